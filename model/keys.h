@@ -34,6 +34,13 @@ enum class Table : char {
   kJobRun = 'r',            // the job's ordinal, the index
   kShare = 'u',             // queue, NUL, share identifier
 
+  kAccessKey = 'k',       // id
+  kHostCredential = 'l',  // the instance's id
+  kJoinToken = 'n',       // id
+  kSecret = 'x',          // name
+
+  kLogTail = 'T',            // number
+  kLogTailName = 'U',        // the task's id
   kShelfTotals = 'A',        // the shelf's table
   kFinishedChild = 'C',      // number
   kFinishedChildName = 'D',  // the job's id, the index

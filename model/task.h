@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "berth/agent/v1/messages.pb.h"
+#include "berth/agent/v1/status.pb.h"
 #include "berth/store/v1/records.pb.h"
 #include "model/ids.h"
 #include "model/moment.h"

@@ -79,6 +79,10 @@ class Transaction {
   // Claims the store for this server. A new store gets `store_id`.
   void StartEpoch(const std::string& store_id);
 
+  // Adds a write to the commit, for a table that State does not hold. Its owner keeps it in memory,
+  // and reads it from the store at start.
+  void Stage(Write write) { batch_.push_back(std::move(write)); }
+
   void PutCluster(store::v1::Cluster record);
   void PutSetting(const State::SettingName& name, const std::string& value);
   void EraseSetting(const State::SettingName& name);

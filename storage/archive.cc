@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "berth/store/v1/archive.pb.h"
 
 namespace berth {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "berth/store/v1/archive.pb.h"
 #include "model/transaction.h"
 #include "storage/overlay.h"
 #include "storage/shelf.h"

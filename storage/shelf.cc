@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "berth/store/v1/archive.pb.h"
 #include "model/encoding.h"
 
 namespace berth {

@@ -6,7 +6,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
-#include "berth/store/v1/records.pb.h"
+#include "berth/store/v1/archive.pb.h"
 #include "storage/overlay.h"
 
 namespace berth {

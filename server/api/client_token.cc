@@ -9,6 +9,7 @@
 #include "base/check.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "berth/store/v1/archive.pb.h"
 #include "model/encoding.h"
 #include "server/api/errors.h"
 #include "storage/archive.h"

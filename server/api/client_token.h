@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "berth/store/v1/archive.pb.h"
 #include "berth/v1/task.pb.h"
 #include "server/api/call.h"
 #include "storage/shelf.h"

@@ -6,6 +6,7 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "berth/store/v1/archive.pb.h"
 #include "model/encoding.h"
 #include "server/api/errors.h"
 #include "server/api/lookup.h"

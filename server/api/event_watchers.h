@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "berth/store/v1/archive.pb.h"
 #include "berth/v1/streams.pb.h"
 #include "server/api/call.h"
 #include "server/api/stream.h"

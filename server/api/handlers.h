@@ -1,7 +1,16 @@
 #pragma once
 
 #include "absl/status/status.h"
-#include "berth/v1/control_plane.pb.h"
+#include "berth/v1/account.pb.h"
+#include "berth/v1/capacity_provider.pb.h"
+#include "berth/v1/cluster.pb.h"
+#include "berth/v1/container_instance.pb.h"
+#include "berth/v1/explanation.pb.h"
+#include "berth/v1/instance_group.pb.h"
+#include "berth/v1/service.pb.h"
+#include "berth/v1/service_deployment.pb.h"
+#include "berth/v1/task.pb.h"
+#include "berth/v1/task_definition.pb.h"
 #include "server/api/call.h"
 
 // A handler for each unary method of berth.v1.ControlPlane, which documents them. Most fill in

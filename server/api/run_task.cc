@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "berth/store/v1/archive.pb.h"
 #include "scheduler/scheduler.h"
 #include "server/api/client_token.h"
 #include "server/api/errors.h"

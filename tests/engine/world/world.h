@@ -10,7 +10,22 @@
 #include <string>
 #include <vector>
 
-#include "berth/v1/control_plane.pb.h"
+#include "berth/v1/account.pb.h"
+#include "berth/v1/capacity_provider.pb.h"
+#include "berth/v1/cluster.pb.h"
+#include "berth/v1/compute_environment.pb.h"
+#include "berth/v1/container_instance.pb.h"
+#include "berth/v1/endpoints.pb.h"
+#include "berth/v1/explanation.pb.h"
+#include "berth/v1/instance_group.pb.h"
+#include "berth/v1/job.pb.h"
+#include "berth/v1/job_definition.pb.h"
+#include "berth/v1/job_queue.pb.h"
+#include "berth/v1/service.pb.h"
+#include "berth/v1/service_deployment.pb.h"
+#include "berth/v1/streams.pb.h"
+#include "berth/v1/task.pb.h"
+#include "berth/v1/task_definition.pb.h"
 #include "server/engine/engine.h"
 #include "tests/engine/world/cloud.h"
 #include "tests/engine/world/host.h"
