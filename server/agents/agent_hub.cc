@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "server/agents/assignments.h"
 #include "server/agents/registration.h"
 #include "server/agents/reports.h"
@@ -168,12 +169,20 @@ absl::Time AgentHub::next_check() const {
   return checks_.empty() ? absl::InfiniteFuture() : checks_.begin()->first;
 }
 
+void AgentHub::ExcuseSilence(absl::Duration pause) {
+  if (pause < HeartbeatPeriod()) return;
+  listening_since_ = transaction_.now();
+  Log(LogLevel::kWarning, "the server was held up; agents get their time again",
+      {{"for", ShortDuration(pause)}});
+}
+
 void AgentHub::CheckLiveness() {
   const absl::Time now = transaction_.now();
   for (int checked = 0; checked < kMaxChecksPerTurn && next_check() <= now; ++checked) {
     Link& link = links_.at(checks_.begin()->second);
     const absl::Time due =
-        link.last_heard + (link.peer != nullptr ? kMissedHeartbeats * link.heartbeat : lost_after_);
+        std::max(link.last_heard, listening_since_) +
+        (link.peer != nullptr ? kMissedHeartbeats * link.heartbeat : lost_after_);
     if (due > now) {
       CheckAt(link, due);
     } else if (link.peer != nullptr) {

@@ -33,6 +33,9 @@ class AgentHub final : public StateObserver {
   // Drops silent links, and declares absent instances lost.
   void CheckLiveness();
   absl::Time next_check() const;
+  // The server has not listened for `pause`, up to now: it was frozen, or its clock was stepped. If
+  // that could have hidden a heartbeat, every agent gets its full time again.
+  void ExcuseSilence(absl::Duration pause);
 
   // Sends each agent what has changed for it since the last call.
   void SendAssignments();
@@ -88,6 +91,7 @@ class AgentHub final : public StateObserver {
   absl::btree_set<std::pair<absl::Time, InstanceId>> checks_;
   std::vector<InstanceId> to_update_;
   uint64_t last_generation_ = 0;
+  absl::Time listening_since_ = absl::InfinitePast();
 };
 
 }  // namespace berth

@@ -19,6 +19,9 @@ class Peer {
 
   // Ends the stream, after what has been sent.
   virtual void Close(const absl::Status& status) = 0;
+
+  // One of its messages has left the engine's inbox. A peer with many still there is not read from.
+  virtual void OnTaken() {}
 };
 
 using PeerPtr = std::shared_ptr<Peer>;

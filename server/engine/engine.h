@@ -29,7 +29,7 @@ namespace berth {
 // that batch is durable, while the next turns go on.
 class Engine {
  public:
-  // While this much is not yet durable, no new turn may begin.
+  // While this much waits for the disk, in changes and in replies, no new turn may begin.
   static constexpr size_t kMaxBacklogBytes = size_t{32} << 20;
 
   // Loads the state, and runs a first turn that claims the store.
@@ -45,6 +45,7 @@ class Engine {
               Reply reply);
   void Deliver(StreamEvent event);
   void OnDriverResult(const DriverResult& result) { scheduler_.scaler().OnResult(result); }
+  void ExcuseSilence(absl::Duration pause) { agents_.ExcuseSilence(pause); }
   void AfterDurable(Outbox::Effect effect) { outbox_.Add(std::move(effect)); }
   Call& call() { return call_; }
 
@@ -56,7 +57,7 @@ class Engine {
 
   // When the next turn is due, if no command comes first.
   absl::Time next_turn() const;
-  bool backlogged() const { return backlog_bytes_ >= kMaxBacklogBytes; }
+  bool backlogged() const { return backlog_bytes_ + held_reply_bytes_ >= kMaxBacklogBytes; }
   size_t backlog_bytes() const { return backlog_bytes_; }
   // Whether every call that it has taken has been answered.
   bool settled() const { return backlog_.empty() && scheduler_.admissions().size() == 0; }
@@ -91,6 +92,7 @@ class Engine {
   uint64_t last_sequence_;
   std::deque<size_t> backlog_;  // The sizes of the batches that are not yet durable.
   size_t backlog_bytes_ = 0;
+  size_t held_reply_bytes_ = 0;
 };
 
 }  // namespace berth
