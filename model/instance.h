@@ -91,6 +91,7 @@ struct Instance {
   bool lost() const { return HasHappened(lost_at); }
   // Whether an operator keeps new work off it.
   bool closed() const { return cordoned || drain; }
+  bool short_of_disk() const { return !disk_shortage.empty(); }
   // Makes it ACTIVE again. Daemons may have stopped, so it is gated as a new instance is.
   void EndDrain() {
     gated |= drain.has_value();
@@ -136,8 +137,9 @@ struct Instance {
   DaemonClaims claims;
   absl::btree_map<uint64_t, const Task*> tasks;  // Those that hold resources, by ordinal.
   int32_t unknown_tasks =
-      0;               // Its agent runs them, but the store has not heard of them. Not stored.
-  bool dirty = false;  // Changed in the open transaction.
+      0;  // Its agent runs them, but the store has not heard of them. Not stored.
+  std::string disk_shortage;  // In its agent's words; empty while it has room. Not stored.
+  bool dirty = false;         // Changed in the open transaction.
 };
 
 // The agent's attributes, overlaid with the custom ones.

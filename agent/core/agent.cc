@@ -59,8 +59,22 @@ void Agent::ReportInterruption(absl::Time time) {
   OnWork();
 }
 
+void Agent::ReportDiskShortage(std::string shortage) {
+  disk_shortage_ = std::move(shortage);
+  OnWork();
+}
+
+bool Agent::AskForTags(const std::string& task_id) {
+  if (!session_.IsWelcomed()) return false;
+  v1::AgentMessage message;
+  message.mutable_tags_query()->set_task_id(task_id);
+  session_.Send(message);
+  return true;
+}
+
 void Agent::FillHello(v1::Hello& hello) {
   describe_host_(hello);
+  hello.set_disk_shortage(disk_shortage_sent_ = disk_shortage_);
   hello.set_instance_id(instance_.instance_id());
   if (tasks_.HasUnacknowledged()) {
     hello.set_store_id(instance_.store_id());
@@ -80,7 +94,9 @@ absl::Status Agent::OnWelcome(const v1::ServerMessage& message) {
                                                       ", but this host has seen epoch ",
                                                       instance_.epoch(), " of the same store"));
   }
-  if (!same_store || message.epoch() != instance_.epoch()) {
+  const std::string& arn = message.welcome().instance_arn();
+  if (!same_store || message.epoch() != instance_.epoch() || arn != instance_.instance_arn()) {
+    instance_.set_instance_arn(arn);
     instance_.set_store_id(message.store_id());
     instance_.set_epoch(message.epoch());
     seams_.store.SaveInstance(instance_);
@@ -97,6 +113,7 @@ absl::Status Agent::OnWelcome(const v1::ServerMessage& message) {
 absl::Status Agent::OnMessage(v1::ServerMessage& message) {
   if (message.has_assignments()) return OnAssignments(*message.mutable_assignments());
   if (message.has_report_ack()) OnReportAck(message.report_ack());
+  if (message.has_tags_answer()) seams_.observer.OnTags(message.tags_answer());
   if (message.has_log_open()) OnLogOpen(message.log_open());
   if (message.has_log_flow()) OnLogFlow(message.log_flow());
   return absl::OkStatus();
@@ -225,13 +242,16 @@ void Agent::SendReport() {
   v1::Report& report = *message.mutable_report();
   tasks_.FillReport(report);
   *report.mutable_gpu_faults() = instance_.gpu_faults();
+  if (disk_shortage_ != disk_shortage_sent_) {
+    report.set_disk_shortage(disk_shortage_sent_ = disk_shortage_);
+  }
   interruption_in_flight_ = instance_.interrupt_at();
   if (interruption_in_flight_ != 0) {
     // As a span, since the server's clock may differ from the host's.
     const absl::Duration left = absl::FromUnixMicros(interruption_in_flight_) - seams_.clock.Now();
     report.set_interruption_seconds(
         static_cast<int32_t>(std::clamp<int64_t>(absl::ToInt64Seconds(left), 0, INT32_MAX)));
-  } else if (report.tasks().empty() && report.gpu_faults().empty()) {
+  } else if (report.tasks().empty() && report.gpu_faults().empty() && !report.has_disk_shortage()) {
     return;
   }
   report.set_id(++last_report_id_);

@@ -26,6 +26,8 @@ class Agent final : private Session::Owner, private TaskSet::Owner {
     virtual void OnReported(const v1::TaskStatus& status) = 0;
     // The agent will do no more. OK means that it was deregistered, and has cleared the host.
     virtual void OnFinished(const absl::Status& result) = 0;
+    // The server has answered AskForTags.
+    virtual void OnTags(const v1::TagsAnswer& /*answer*/) {}
 
    protected:
     ~Observer() = default;
@@ -59,6 +61,17 @@ class Agent final : private Session::Owner, private TaskSet::Owner {
   void ReportGpuFault(v1::GpuFault fault);
   // The host will be taken away at `time`. The server is told until it has acknowledged that.
   void ReportInterruption(absl::Time time);
+  // Which disk is too full for new work, in a phrase; or empty, when there is room again.
+  void ReportDiskShortage(std::string shortage);
+  // Removes the stopped tasks that are only kept for their output, and returns how many there were.
+  size_t RemoveStoppedTasks() { return tasks_.RemoveRetained(); }
+
+  // Null if the host does not have it. Good until control returns to the event loop.
+  const Task* FindTask(absl::string_view id) { return tasks_.Find(id); }
+  // Empty until this instance has been welcomed for the first time.
+  const std::string& instance_arn() const { return instance_.instance_arn(); }
+  // False if the server is away. Otherwise OnTags follows, unless the connection ends first.
+  bool AskForTags(const std::string& task_id);
 
  private:
   void FillHello(v1::Hello& hello) override;
@@ -91,12 +104,14 @@ class Agent final : private Session::Owner, private TaskSet::Owner {
   bool work_is_due_ = false;
   TaskSet tasks_;
   Session session_;
+  std::string disk_shortage_;
 
   // These belong to one connection.
   std::optional<uint64_t> assignments_version_;  // Absent while a full set is awaited.
   uint64_t last_report_id_ = 0;
   bool report_in_flight_ = false;
   int faults_in_flight_ = 0;
+  std::string disk_shortage_sent_;
   int64_t interruption_in_flight_ = 0;  // As SavedInstance has it.
   absl::btree_map<uint64_t, std::unique_ptr<LogStream>> log_streams_;
 };

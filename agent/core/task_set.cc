@@ -111,6 +111,11 @@ void TaskSet::Abandon() {
   RemoveExpired();
 }
 
+size_t TaskSet::RemoveRetained() {
+  for (const Retained& retained : retained_) retained.task->Remove();
+  return std::exchange(retained_, {}).size();
+}
+
 void TaskSet::Advance() {
   std::vector<Task*> batch;
   while (!awake_.empty()) {

@@ -43,6 +43,8 @@ class TaskSet {
   absl::Status Assign(v1::Assignments& assignments);
   // Stops every task and removes it, without waiting for the server.
   void Abandon();
+  // Removes the stopped tasks that the server knows of, ahead of their time. Returns their number.
+  size_t RemoveRetained();
   // Runs the tasks that have something to do, until none has.
   void Advance();
 

@@ -54,6 +54,16 @@ void ExplainGate(const Shape&, const Site& site, Shortfall& out) {
                       " (`berth explain ", instance.host_id, "` says why it has not)");
 }
 
+// Daemons still come, since they are what watches a host and ships its logs away.
+bool ShortOfDisk(const Shape& shape, const Site& site) {
+  return site.instance.short_of_disk() && !shape.daemon;
+}
+
+void ExplainDisk(const Shape&, const Site& site, Shortfall& out) {
+  out.detail = site.instance.disk_shortage;
+  out.wanted = StrCat("Free some disk space on ", site.instance.host_id);
+}
+
 bool WrongProvider(const Shape& shape, const Site& site) {
   return !shape.provider.empty() && shape.provider != site.instance.provider;
 }
@@ -304,6 +314,7 @@ constexpr std::array<Rule, kCheckCount> kRules{{
     {"AGENT", "AGENT", AgentAway, ExplainAgent},
     {"CORDON", "DRAINING", Cordoned, ExplainCordon},
     {"DAEMON_GATE", "DAEMON", Gated, ExplainGate},
+    {"DISK", "RESOURCE:DISK", ShortOfDisk, ExplainDisk},
     {"PROVIDER", "ATTRIBUTE", WrongProvider, ExplainProvider},
     {"PLATFORM", "ATTRIBUTE", WrongPlatform, ExplainPlatform},
     {"SUBNET", "ATTRIBUTE", OutsideSubnets, ExplainSubnet},
@@ -326,12 +337,13 @@ constexpr std::array<Rule, kCheckCount> kRules{{
 absl::string_view NameOf(Check check) { return kRules[static_cast<size_t>(check)].name; }
 
 bool TakesWork(const Instance& instance) {
-  return IsAccountedFor(instance) && !instance.closed() && !instance.gated;
+  return IsAccountedFor(instance) && !instance.closed() && !instance.gated &&
+         !instance.short_of_disk();
 }
 
 Checks Fit(const Shape& shape, const Site& site) {
   Checks failed;
-#pragma GCC unroll 16
+#pragma GCC unroll 17
   for (size_t index = 0; index < kRules.size(); ++index) {
     if (kRules[index].fails(shape, site)) failed.Add(static_cast<Check>(index));
   }

@@ -20,6 +20,7 @@ enum class Check : uint8_t {
   kAgent,
   kCordon,
   kDaemonGate,
+  kDisk,
   kProvider,
   kPlatform,
   kSubnet,
@@ -67,12 +68,13 @@ inline constexpr Checks kRoomChecks{Check::kGpu, Check::kCpu,     Check::kMemory
                                     Check::kHeld};
 
 // The checks that shut an instance for now, whatever room it has; and whether it passes them.
-inline constexpr Checks kShutChecks{Check::kAgent, Check::kCordon, Check::kDaemonGate};
+inline constexpr Checks kShutChecks{Check::kAgent, Check::kCordon, Check::kDaemonGate,
+                                    Check::kDisk};
 bool TakesWork(const Instance& instance);
 
 // The checks that are not cured by freeing something on the instance.
-inline constexpr Checks kDoneChecks{Check::kAgent, Check::kCordon, Check::kDaemonGate,
-                                    Check::kConstraint, Check::kAddress};
+inline constexpr Checks kDoneChecks{Check::kAgent, Check::kCordon,     Check::kDaemonGate,
+                                    Check::kDisk,  Check::kConstraint, Check::kAddress};
 
 // The checks that decide whether a daemon belongs on an instance.
 inline constexpr Checks kMatchChecks{Check::kPlatform, Check::kSubnet, Check::kConstraint};

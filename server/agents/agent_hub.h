@@ -70,6 +70,7 @@ class AgentHub final : public StateObserver {
   absl::Duration HeartbeatPeriod() const;
   void Receive(Link& link, agent::v1::AgentMessage& message);
   void ApplyReport(Link& link, const agent::v1::Report& report);
+  void AnswerProbe(const PeerPtr& peer, const agent::v1::Hello& hello);
   void OnStrayTask(Link& link, TaskId id);
   void Disconnect(Link& link);
   void DeclareLost(const Instance& instance);
