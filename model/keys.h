@@ -37,7 +37,7 @@ enum class Table : char {
   kAccessKey = 'k',       // id
   kHostCredential = 'l',  // the instance's id
   kJoinToken = 'n',       // id
-  kSecret = 'x',          // name
+  kSecret = 'x',          // cluster (empty for all), NUL, name
 
   kLogTail = 'T',            // number
   kLogTailName = 'U',        // the task's id

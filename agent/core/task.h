@@ -31,6 +31,8 @@ class Task final : private Sandbox::Observer {
 
   // Only the first cause counts.
   void Stop(v1::StopCause cause = v1::STOP_CAUSE_UNSPECIFIED, absl::string_view reason = "");
+  // Takes the values that it waits for, or fails for want of them. Otherwise it does nothing.
+  void SupplySecrets(v1::TaskSecrets secrets);
   // The server has stored that the task is STOPPED.
   void Acknowledge();
   // For a STOPPED task: deletes what it has on the host.
@@ -64,6 +66,7 @@ class Task final : private Sandbox::Observer {
   void NoteRunning(int index, const ContainerFacts& facts);
   void NoteExit(int index, const ContainerFacts& facts);
 
+  bool AwaitsSecrets() const;
   void AdvanceStart();
   void AdvanceContainer(int index, std::optional<int64_t>& next_deadline);
   void StartOnceSaved(int index);

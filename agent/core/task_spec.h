@@ -26,9 +26,17 @@ struct TaskSpec {
     return !container(index).has_essential() || container(index).essential();
   }
   std::optional<int> IndexOf(absl::string_view container_name) const;
+  // Only for the work of Sandbox::Pull and Sandbox::Create. Empty for a container that has none.
+  const v1::ContainerSecrets& SecretsOf(int index) const {
+    return secrets == nullptr ? v1::ContainerSecrets::default_instance()
+                              : secrets->containers(index);
+  }
 
   v1::Assignment assignment;
   std::shared_ptr<const TaskDefinition> definition;  // Never null.
+  // The one exception: these are not saved, so a task that is loaded gets them anew. They are set
+  // once, before its first pull or creation.
+  mutable std::shared_ptr<const v1::TaskSecrets> secrets;
 };
 
 // Whether `id` is fit to be part of the name of a file or a container.

@@ -42,6 +42,7 @@ class DriverLink {
   void OnStranger() { list_soon_ = true; }
 
   GroupStatus status() const;
+  const RollCall& roll() const { return roll_; }
 
  private:
   struct Retry {

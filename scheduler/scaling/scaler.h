@@ -48,6 +48,9 @@ class Scaler final : public StateObserver {
 
   PoolStatus StatusOf(const Provider& provider) const;
   GroupStatus StatusOf(const Group& group) const;
+  // Whether the group's latest listing has that machine, and it is not leaving. If not, the group
+  // is listed again soon.
+  bool Vouches(const std::string& group, const std::string& machine);
   // absl::Time() unless it is idle.
   absl::Time IdleSince(const Machine& machine) const;
 

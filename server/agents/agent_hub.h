@@ -17,6 +17,9 @@
 
 namespace berth {
 
+class Enrolment;
+class SecretCourier;
+
 // The server's end of every agent's link, on the engine's thread. It tells agents what has changed,
 // applies what they report, and notices when they go silent. Only the facts that an instance
 // connected, left or was declared lost are stored; heartbeats stay here.
@@ -24,6 +27,12 @@ class AgentHub final : public StateObserver {
  public:
   AgentHub(Transaction& transaction, const Archive& archive, Outbox& outbox, const Arns& arns,
            absl::Duration lost_after);
+
+  // Call it before Start.
+  void Use(Enrolment& enrolment, SecretCourier& courier) {
+    enrolment_ = &enrolment;
+    courier_ = &courier;
+  }
 
   // Gives each stored instance `lost_after` to come back.
   void Start();
@@ -62,11 +71,14 @@ class AgentHub final : public StateObserver {
     absl::Time check_at = absl::InfiniteFuture();
     uint64_t version = 0;  // Of the assignments last sent.
     bool send_all = false;
+    bool takes_secrets = false;
+    absl::Time renew_credential_at = absl::InfiniteFuture();
     std::vector<TaskId> changed;
     absl::btree_set<TaskId> unknown;  // Tasks that the agent runs, and the store has not heard of.
   };
 
   void Greet(const PeerPtr& peer, const agent::v1::Hello& hello);
+  void RenewCredentialIfDue(Link& link);
   absl::Duration HeartbeatPeriod() const;
   void Receive(Link& link, agent::v1::AgentMessage& message);
   void ApplyReport(Link& link, const agent::v1::Report& report);
@@ -86,6 +98,8 @@ class AgentHub final : public StateObserver {
   Outbox& outbox_;
   const Arns& arns_;
   const absl::Duration lost_after_;
+  Enrolment* enrolment_ = nullptr;
+  SecretCourier* courier_ = nullptr;
 
   absl::node_hash_map<InstanceId, Link> links_;
   absl::flat_hash_map<const Peer*, Link*> by_peer_;

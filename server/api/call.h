@@ -12,7 +12,9 @@
 namespace berth {
 
 class Archive;
+class Enrolment;
 class Scheduler;
+class SecretStore;
 
 // What a handler works with, on the engine's thread. A handler checks the whole request before it
 // changes anything, since a transaction cannot be rolled back. All but `wire` outlive the call.
@@ -29,6 +31,8 @@ struct Call {
   const Arns& arns;
   TokensInFlight& tokens_in_flight;
   Wire wire = Wire::kGrpc;
+  SecretStore* secrets = nullptr;
+  Enrolment* enrolment = nullptr;
 };
 
 }  // namespace berth

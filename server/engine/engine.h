@@ -21,6 +21,8 @@
 
 namespace berth {
 
+struct FetchedSecret;
+
 // The control plane without its threads, sockets, clock or disk: the single writer of the state.
 // Given the same seed and the same calls, it does exactly the same.
 //
@@ -46,6 +48,7 @@ class Engine {
   void Deliver(StreamEvent event);
   void OnDriverResult(const DriverResult& result) { scheduler_.scaler().OnResult(result); }
   void ExcuseSilence(absl::Duration pause) { agents_.ExcuseSilence(pause); }
+  void OnSecretFetched(FetchedSecret fetched);
   void AfterDurable(Outbox::Effect effect) { outbox_.Add(std::move(effect)); }
   Call& call() { return call_; }
 
@@ -84,6 +87,9 @@ class Engine {
   Scheduler scheduler_;
   Call::TokensInFlight tokens_in_flight_;
   Call call_{state_, transaction_, scheduler_, archive_, arns_, tokens_in_flight_};
+  std::shared_ptr<SecretStore> secrets_;
+  std::shared_ptr<SecretCourier> courier_;
+  std::shared_ptr<Enrolment> enrolment_;
   AgentHub agents_;
   LogRelay logs_{call_, agents_, outbox_};
   EventWatchers watchers_{call_, outbox_};

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -12,6 +14,8 @@
 
 namespace berth {
 
+class SecretHook;
+
 // The server's config, checked, and with its defaults.
 struct Settings {
   static absl::StatusOr<Settings> FromConfig(const config::v1::ServerConfig& config);
@@ -23,6 +27,11 @@ struct Settings {
   absl::Duration agent_lost_after = absl::Seconds(120);
   absl::Duration job_lost_grace = absl::Seconds(300);
   ArchiveLimits archive;
+  std::string advertise_address;
+  absl::Duration host_credential_lifetime = absl::Hours(24) * 30;
+  SecretHook* secret_hook = nullptr;  // If there is one, it outlives the engine.
+  // Set if gRPC has TLS. Returns the certificates that it now presents, its authority's last.
+  std::function<std::string()> authority_pem;
 };
 
 }  // namespace berth

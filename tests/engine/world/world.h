@@ -105,6 +105,9 @@ class World {
   void CheckInvariants();
 
   const State& state() const { return engine_->state(); }
+  Engine& engine() { return *engine_; }
+  // A change takes effect at the next Restart.
+  Settings& settings() { return settings_; }
   Scheduler& scheduler() { return engine_->call().scheduler; }
   std::shared_ptr<const EndpointBoard> endpoints() const { return engine_->endpoints(); }
 
