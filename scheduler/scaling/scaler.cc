@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "scheduler/scaling/consolidation.h"
+#include "scheduler/scaling/driver_link.h"
 
 namespace berth {
 namespace {
@@ -36,6 +37,8 @@ Scaler::Scaler(Transaction& transaction, Placers& placers, Random& random)
   };
 }
 
+Scaler::~Scaler() = default;
+
 void Scaler::Start() {
   lifecycle_.Start();
   const auto send = [this](DriverCall call) {
@@ -44,7 +47,8 @@ void Scaler::Start() {
     calls_.push_back(std::move(call));
   };
   for (const auto& [name, group] : state_.groups()) {
-    if (group.spec) links_.try_emplace(name, transaction_, lifecycle_, group, send);
+    if (group.spec)
+      links_[name] = std::make_unique<DriverLink>(transaction_, lifecycle_, group, send);
   }
   OnSupplyChanged();
 }
@@ -146,7 +150,7 @@ void Scaler::Meet(const Instance& instance) {
   if (machine == nullptr) {
     for (const Provider* provider : ProvidersOf(state_, *state_.FindCluster(instance.cluster))) {
       if (!links_.contains(provider->group())) continue;
-      links_.at(provider->group()).OnStranger();
+      links_.at(provider->group())->OnStranger();
       MarkGroup(provider->group());
     }
     return;
@@ -235,7 +239,7 @@ void Scaler::Pass(const Group& group) {
     }
     next = std::min(next, due);
   }
-  next = std::min(next, links_.at(group.name()).Converse());
+  next = std::min(next, links_.at(group.name())->Converse());
   passes_.Mark(group.name(), next);
 }
 
@@ -243,7 +247,7 @@ void Scaler::OnResult(const DriverResult& result) {
   const auto asked = asked_.extract(result.call);
   if (asked.empty()) return;
   const DriverCall& call = asked.mapped().call;
-  links_.at(call.group).OnResult(call, asked.mapped().at, result);
+  links_.at(call.group)->OnResult(call, asked.mapped().at, result);
   MarkGroup(call.group);
 }
 
@@ -269,7 +273,7 @@ PoolStatus Scaler::StatusOf(const Provider& provider) const {
 
 GroupStatus Scaler::StatusOf(const Group& group) const {
   const auto link = links_.find(group.name());
-  return link == links_.end() ? GroupStatus() : link->second.status();
+  return link == links_.end() ? GroupStatus() : link->second->status();
 }
 
 absl::Time Scaler::IdleSince(const Machine& machine) const {

@@ -1,15 +1,19 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "scheduler/agenda.h"
-#include "scheduler/scaling/driver_link.h"
+#include "scheduler/scaling/driver_call.h"
+#include "scheduler/scaling/lifecycle.h"
 #include "scheduler/scaling/status.h"
 #include "scheduler/scaling/waiting_demand.h"
 
 namespace berth {
+
+class DriverLink;
 
 // Managed scaling. A change marks its cluster for a plan, which decides what to launch, and its
 // group for a pass, which decides what to end and which calls to make. Both start from the records
@@ -20,6 +24,7 @@ class Scaler final : public StateObserver {
   static constexpr absl::Duration kPlanDelay = absl::Milliseconds(200);
 
   Scaler(Transaction& transaction, Placers& placers, Random& random);
+  ~Scaler() override;
 
   void AddSource(DemandSource& source) { sources_.push_back(&source); }
   void Start();
@@ -81,7 +86,7 @@ class Scaler final : public StateObserver {
   Lifecycle lifecycle_;
   WaitingDemand waiting_{transaction_, placers_, prospects_};
   std::vector<DemandSource*> sources_{&waiting_};
-  std::map<std::string, DriverLink> links_;  // For the groups of the config.
+  std::map<std::string, std::unique_ptr<DriverLink>> links_;  // For the groups of the config.
   Backlogs backlogs_;
   Agenda<InstanceId> arrivals_;
   Agenda<std::string> plans_;                                    // By cluster.
