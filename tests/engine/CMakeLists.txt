@@ -1,4 +1,4 @@
-berth_test(engine berth_server berth_packing)
+berth_test(engine berth_support berth_packing)
 # Every file here includes the same large headers, so they are compiled a few files at a time.
 set_target_properties(engine_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 # Its view of the model has names that tests use for types of their own.

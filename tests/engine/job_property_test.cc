@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "tests/engine/world/batch.h"
+#include "tests/support/audit.h"
 
 namespace berth {
 namespace {
@@ -48,7 +49,7 @@ class JobStorm {
       world_.Advance(absl::Seconds(Below(150)));
     }
     world_.Settle();
-    batch_.CheckInvariants();
+    world_.CheckInvariants();
     EXPECT_NE(world_.Explain(Any()).verdict(), "FITS") << "it waits, though it fits";
   }
 
@@ -99,26 +100,9 @@ class JobStorm {
     sizes_[jobs_.back()] = size;
   }
 
-  // It ran only after all that it depends on had succeeded, and one attempt at a time.
   void CheckOrder(const std::string& id) {
-    const v1::JobDetail job = batch_.Describe(id);
-    EXPECT_LE(job.attempts_size(), job.retry_strategy().attempts());
-    if (job.attempts().empty()) return;
-    const int index = job.array_properties().index();
-    int64_t free_at = 0;
-    for (const v1::JobDependency& dependency : job.depends_on()) {
-      std::string other = dependency.job_id();
-      if (dependency.type() == "N_TO_N") absl::StrAppend(&other, ":", index);
-      if (other.empty() && index == 0) continue;
-      if (other.empty()) other = absl::StrCat(id.substr(0, id.find(':')), ":", index - 1);
-      EXPECT_EQ(batch_.StatusOf(other), "SUCCEEDED") << id;
-      free_at = batch_.Describe(other).stopped_at();
-    }
-    for (const v1::AttemptDetail& attempt : job.attempts()) {
-      EXPECT_GE(attempt.has_started_at() ? attempt.started_at() : attempt.stopped_at(), free_at)
-          << id;
-      free_at = attempt.stopped_at();
-    }
+    EXPECT_EQ(CheckJobOrder(id, [&](const std::string& job) { return batch_.Describe(job); }),
+              absl::OkStatus());
   }
 
   Random random_;

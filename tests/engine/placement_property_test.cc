@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "tests/engine/world/world.h"
+#include "tests/support/dice.h"
 
 namespace berth {
 namespace {
@@ -15,20 +16,6 @@ constexpr int kSeeds = 25;
 constexpr const char* kSubnetConfig =
     "subnets: [{id: a, zone: a, cidr: 10.0.0.0/28}, {id: b, zone: b, cidr: 10.1.0.0/24}]";
 constexpr int kAddressesInA = 11;
-
-class Dice {
- public:
-  explicit Dice(uint64_t seed) : random_(seed) {}
-
-  int Below(int bound) { return static_cast<int>(random_() % bound); }
-  template <typename T>
-  T OneOf(std::initializer_list<T> choices) {
-    return choices.begin()[Below(static_cast<int>(choices.size()))];
-  }
-
- private:
-  Random random_;
-};
 
 struct Job {
   int cpu = 0;

@@ -78,9 +78,10 @@ class Storm {
   bool Fault(uint64_t one_in) { return !calm_ && random_() % one_in == 0; }
 
   void CheckUnused(const std::string& machine) {
-    const auto server = world_.cloud.servers.find(machine);
-    if (server == world_.cloud.servers.end() || server->second.host == nullptr) return;
-    for (const std::string& task : tasks_) EXPECT_FALSE(server->second.host->Runs(task)) << machine;
+    for (const Host* host : world_.cloud.Hosts()) {
+      if (host->name() != machine) continue;
+      for (const std::string& task : tasks_) EXPECT_FALSE(host->Runs(task)) << machine;
+    }
   }
 
   Random random_;

@@ -2,7 +2,6 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "model/jobs/job_state.h"
 
 namespace berth {
@@ -19,30 +18,6 @@ std::string Submission(const std::string& container, const std::string& more) {
   return absl::StrJoin(fields, ", ");
 }
 
-// What is derived is compared only as far as the records say it.
-std::string Stored(const JobState& jobs, const Job& job) {
-  std::string text = RecordOf(job).SerializeAsString();
-  for (int32_t index = 0; index < job.size(); ++index) {
-    const JobStatus status = job.StatusOf(index);
-    text += HasEnded(status) ? NameOf(status)[0] : IsPlaced(status) ? 'p' : 'w';
-    if (const JobRun* run = jobs.FindRun(job, index)) text += run->SerializeAsString();
-  }
-  return text;
-}
-
-void CheckLoad(const JobQueue& queue) {
-  JobLoad load;
-  for (const JobStatus status : kJobStatuses) {
-    for (const auto& [ordinal, job] : queue.jobs[status]) {
-      EXPECT_EQ(job->status(), status);
-      for (int32_t index = 0; index < job->size(); ++index)
-        load.Count(*job->needs, job->StatusOf(index), 1);
-    }
-  }
-  EXPECT_EQ(load.pieces.values, queue.load.pieces.values) << queue.name();
-  EXPECT_EQ(load.cpu, queue.load.cpu) << queue.name();
-}
-
 }  // namespace
 
 Batches::Batches(World& world) : world_(world) {
@@ -52,33 +27,6 @@ Batches::Batches(World& world) : world_(world) {
   world.Call<v1::RegisterJobDefinitionResponse>(
       "jobDefinitionName: work, type: container, containerProperties: {image: busybox, vcpus: 1, "
       "memory: 256}");
-}
-
-Batches::~Batches() {
-  world_.disk_syncs = true;
-  world_.Settle();
-  CheckInvariants();
-}
-
-void Batches::CheckInvariants() {
-  State rebuilt(world_.state().subnets());
-  std::vector<Table> tables{Table::kCluster, Table::kDefinition};
-  tables.insert(tables.end(), kJobTables.begin(), kJobTables.end());
-  const auto& rows = world_.disk.rows();
-  for (const Table table : tables) {
-    for (auto row = rows.lower_bound(Key(table)); row != rows.end() && TableOf(row->first) == table;
-         ++row) {
-      ASSERT_EQ(rebuilt.Load(row->first, row->second), absl::OkStatus());
-    }
-  }
-  const JobState& live = world_.state().jobs();
-  ASSERT_EQ(live.jobs().size(), rebuilt.jobs().jobs().size());
-  EXPECT_EQ(live.dependents().size(), rebuilt.jobs().dependents().size());
-  for (const auto& [id, job] : live.jobs()) {
-    EXPECT_TRUE(Stored(live, *job) == Stored(rebuilt.jobs(), *rebuilt.jobs().FindJob(id)))
-        << id.ToString();
-  }
-  for (const auto& [name, queue] : live.queues()) CheckLoad(queue);
 }
 
 size_t Batches::LiveJobs() const { return world_.state().jobs().jobs().size(); }
@@ -192,29 +140,6 @@ std::map<std::string, std::string> Batches::VariablesOf(const std::string& job) 
   for (const v1::KeyValuePair& each : container.environment())
     variables[each.name()] = each.value();
   return variables;
-}
-
-std::string Needs(const std::string& amounts) {
-  Ids entries;
-  for (const absl::string_view amount : absl::StrSplit(amounts, ' ')) {
-    const std::pair<std::string, std::string> parts = absl::StrSplit(amount, '=');
-    entries.push_back("{type: " + parts.first + ", value: '" + parts.second + "'}");
-  }
-  return "resourceRequirements: [" + absl::StrJoin(entries, ", ") + "]";
-}
-
-std::string ArrayOf(int size) { return StrCat("arrayProperties: {size: ", size, "}"); }
-
-std::string DependsOn(const std::string& job, const std::string& type) {
-  return "dependsOn: [{jobId: '" + job + "', type: '" + type + "'}]";
-}
-
-std::string Tries(int attempts, const std::string& rules) {
-  return StrCat("retryStrategy: {attempts: ", attempts, ", evaluateOnExit: [", rules, "]}");
-}
-
-std::string TimeLimit(int seconds) {
-  return StrCat("timeout: {attemptDurationSeconds: ", seconds, "}");
 }
 
 }  // namespace berth

@@ -8,12 +8,10 @@
 namespace berth {
 
 // The job queues of a World. It starts with the environment "site" on the default cluster, the
-// queue "main" with priority 1, and the definition "work" of 1 vCPU and 256 MiB. When it ends, it
-// checks that the jobs' indexes match their records.
+// queue "main" with priority 1, and the definition "work" of 1 vCPU and 256 MiB.
 class Batches {
  public:
   explicit Batches(World& world);
-  ~Batches();
 
   // A MANAGED environment on an instance group, and a queue of the same name.
   void Manage(const std::string& group, int max_vcpus = 1000);
@@ -55,18 +53,8 @@ class Batches {
   size_t LiveJobs() const;
   int64_t Unfinished(const std::string& queue) const;
 
-  void CheckInvariants();
-
  private:
   World& world_;
 };
-
-// A container's resourceRequirements, from "VCPU=2 GPU=1".
-std::string Needs(const std::string& amounts);
-// Parts of a submission.
-std::string ArrayOf(int size);
-std::string DependsOn(const std::string& job, const std::string& type = "");
-std::string Tries(int attempts, const std::string& rules = "");
-std::string TimeLimit(int seconds);
 
 }  // namespace berth

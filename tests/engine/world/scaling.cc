@@ -4,14 +4,6 @@
 
 namespace berth {
 
-std::string ExecGroup(const std::string& name, const std::string& fields) {
-  return "{name: " + name + ", driver: exec, command: [x], " + fields + "}";
-}
-
-std::string Groups(const std::vector<std::string>& groups) {
-  return "instanceGroups: [" + absl::StrJoin(groups, ", ") + "]";
-}
-
 void Provide(World& world, const std::string& group, const std::string& scaling,
              const std::string& more) {
   world.Call<v1::CreateCapacityProviderResponse>(
@@ -23,11 +15,6 @@ void Provide(World& world, const std::string& group, const std::string& scaling,
   world.Call<v1::PutClusterCapacityProvidersResponse>(absl::StrCat(
       "cluster: default, capacityProviders: [", absl::StrJoin(names, ", "),
       "], defaultCapacityProviderStrategy: [{capacityProvider: ", names[0], ", weight: 1}]"));
-}
-
-std::string Strategy(const std::vector<std::string>& items) {
-  return "capacityProviderStrategy: [{capacityProvider: " +
-         absl::StrJoin(items, "}, {capacityProvider: ") + "}]";
 }
 
 int CountWith(World& world, const Ids& tasks, const std::string& status) {

@@ -1,9 +1,5 @@
 #include "tests/engine/world/services.h"
 
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
-
 namespace berth {
 
 Svc Svc::Replicas(World& world, const std::string& name, int count, const std::string& container,
@@ -81,20 +77,6 @@ std::vector<int> Svc::PerHost() const {
 int Svc::Ready() const { return static_cast<int>(std::ranges::count_if(Live(), &Task::ready)); }
 
 int Svc::Present() const { return static_cast<int>(Live().size()); }
-
-std::string BerthTags(const std::string& tags) {
-  Ids entries;
-  for (const absl::string_view tag : absl::StrSplit(tags, ' ', absl::SkipEmpty())) {
-    entries.push_back(
-        "{key: 'berth:" + absl::StrReplaceAll(tag, {{"=", "', value: '"}, {"+", " "}}) + "'}");
-  }
-  return "tags: [" + absl::StrJoin(entries, ", ") + "]";
-}
-
-std::string Limits(int min_percent, int max_percent, const std::string& more) {
-  return absl::StrCat("deploymentConfiguration: {minimumHealthyPercent: ", min_percent,
-                      ", maximumPercent: ", max_percent, ", ", more, "}");
-}
 
 void SetState(World& world, const Host& host, const std::string& status, const std::string& more) {
   world.Call<v1::UpdateContainerInstancesStateResponse>("containerInstances: ['" + host.id() +

@@ -45,15 +45,6 @@ class Svc {
   std::string name_;
 };
 
-// "tags: [...]" from "drain=keep gate=false". A "+" in a value stands for a space.
-std::string BerthTags(const std::string& tags);
-
-// "deploymentConfiguration: {...}".
-std::string Limits(int min_percent, int max_percent, const std::string& more = "");
-
-inline constexpr const char* kChecked = "healthCheck: {command: [CMD, ok]}";
-inline constexpr const char* kPort80 = "portMappings: [{containerPort: 80, hostPort: 80}]";
-
 void SetState(World& world, const Host& host, const std::string& status,
               const std::string& more = "");
 

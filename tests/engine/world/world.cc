@@ -1,11 +1,8 @@
 #include "tests/engine/world/world.h"
 
-#include <set>
-
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "base/log.h"
 #include "codec/document.h"
+#include "tests/support/audit.h"
 
 namespace berth {
 namespace {
@@ -19,56 +16,6 @@ void ParseYaml(const std::string& inside, google::protobuf::Message& message) {
 
 std::string With(const std::string& first, const std::string& more) {
   return more.empty() ? first : first + ", " + more;
-}
-
-// Adds up the tasks themselves, with none of the state's indexes.
-void CheckBookings(const State& state) {
-  std::map<std::string, int64_t> booked;
-  const auto book = [&](const std::string& what, int64_t amount, int64_t capacity) {
-    EXPECT_LE(booked[what] += amount, capacity) << what << " is overbooked";
-  };
-  for (const auto& [id, task] : state.tasks()) {
-    if (!task->holds_resources()) continue;
-    const Instance& host = *state.FindInstance(task->placement->instance);
-    const Reservation& need = task->launch->reservation;
-    book(host.host_id + " CPU", need.cpu, host.cpu);
-    book(host.host_id + " memory", need.memory_mib, host.memory_mib);
-    book(host.host_id + " ENIs", need.enis, host.enis);
-    for (const HostPort port : need.ports) book(host.host_id + PortName(port), 1, 1);
-    for (const GpuGrant& gpu : task->placement->gpus)
-      book(host.host_id + gpu.gpu_id, gpu.milli, kWholeGpu);
-    if (const std::optional<Interface>& eni = task->placement->interface) {
-      book((eni->host_local ? host.host_id : "") + FormatIpv4(eni->address), 1, 1);
-    }
-  }
-}
-
-void CheckSameIndexes(const State& live, const State& rebuilt) {
-  ASSERT_EQ(live.tasks().size(), rebuilt.tasks().size());
-  ASSERT_EQ(live.instances().size(), rebuilt.instances().size());
-  for (const auto& [id, instance] : live.instances()) {
-    const Usage& one = instance->usage;
-    const Usage& other = rebuilt.FindInstance(id)->usage;
-    EXPECT_TRUE(one.cpu == other.cpu && one.memory_mib == other.memory_mib &&
-                one.enis == other.enis && one.running_tasks == other.running_tasks &&
-                one.gpu_milli == other.gpu_milli && one.groups == other.groups &&
-                one.cohorts == other.cohorts && one.ports == other.ports &&
-                one.local_addresses.free() == other.local_addresses.free())
-        << instance->host_id;
-  }
-  for (const auto& [name, cluster] : live.clusters()) {
-    const Cluster& other = *rebuilt.FindCluster(name);
-    // Connections are not stored.
-    ClusterTotals totals = cluster->totals;
-    totals.disconnected_instances += std::exchange(totals.connected_instances, 0);
-    EXPECT_TRUE(totals == other.totals && cluster->cohorts == other.cohorts &&
-                cluster->wanted_tasks.size() == other.wanted_tasks.size() &&
-                cluster->stopping_tasks.size() == other.stopping_tasks.size())
-        << name;
-  }
-  for (const Subnet& subnet : live.subnets().all()) {
-    EXPECT_EQ(subnet.addresses.free(), rebuilt.subnets().Find(subnet.id)->addresses.free());
-  }
 }
 
 }  // namespace
@@ -94,19 +41,8 @@ void World::Open() {
 }
 
 void World::CheckInvariants() {
-  CheckBookings(state());
-  State rebuilt(settings_.subnets);
-  for (const Table table : kLiveTables) {
-    for (auto row = disk.rows().lower_bound(Key(table));
-         row != disk.rows().end() && TableOf(row->first) == table; ++row) {
-      ASSERT_TRUE(rebuilt.Load(row->first, row->second).ok());
-    }
-  }
-  CheckSameIndexes(state(), rebuilt);
-  ASSERT_EQ(state().machines().size(), rebuilt.machines().size());
-  for (const auto& [id, machine] : state().machines()) {
-    EXPECT_EQ(machine.SerializeAsString(), rebuilt.FindMachine(id)->SerializeAsString()) << id;
-  }
+  EXPECT_EQ(CheckBookings(state()), absl::OkStatus());
+  EXPECT_EQ(CheckIndexes(state(), settings_, disk), absl::OkStatus());
 }
 
 void World::Turn() {
@@ -276,25 +212,6 @@ Ids World::List(const std::string& request) {
     token = page.next_token();
   } while (!token.empty());
   return ids;
-}
-
-std::string IdIn(const std::string& arn) { return arn.substr(arn.rfind('/') + 1); }
-
-std::string Gpus(const std::string& value) {
-  return "resourceRequirements: [{type: GPU, value: '" + value + "'}]";
-}
-
-std::string InSubnets(const std::string& ids) {
-  return "networkConfiguration: {awsvpcConfiguration: {subnets: [" + ids + "]}}";
-}
-
-std::string Behaves(const std::string& variables) {
-  std::vector<std::string> entries;
-  for (const absl::string_view variable : absl::StrSplit(variables, ' ')) {
-    const std::pair<std::string, std::string> parts = absl::StrSplit(variable, '=');
-    entries.push_back("{name: " + parts.first + ", value: '" + parts.second + "'}");
-  }
-  return "environment: [" + absl::StrJoin(entries, ", ") + "]";
 }
 
 }  // namespace berth

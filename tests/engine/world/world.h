@@ -29,7 +29,8 @@
 #include "server/engine/engine.h"
 #include "tests/engine/world/cloud.h"
 #include "tests/engine/world/host.h"
-#include "tests/engine/world/memory_store.h"
+#include "tests/support/memory_store.h"
+#include "tests/support/requests.h"
 
 namespace berth {
 
@@ -132,15 +133,5 @@ class World {
   std::vector<absl::AnyInvocable<void()>> inbox_;
   std::multimap<absl::Time, std::function<void()>> timers_;
 };
-
-// The last part of an ARN.
-std::string IdIn(const std::string& arn);
-
-// A container's requirement for this many GPUs, and a launch's subnets, in YAML.
-std::string Gpus(const std::string& value);
-std::string InSubnets(const std::string& ids);
-
-// "environment: [...]" for a Host's variables, from "RUN=60 EXIT=1".
-std::string Behaves(const std::string& variables);
 
 }  // namespace berth

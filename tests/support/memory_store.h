@@ -34,6 +34,7 @@ class MemoryStore final : public StoreReader, public CommitLog {
   void Crash() { unsynced_.clear(); }
 
   std::map<std::string, std::string>& rows() { return rows_; }
+  const std::map<std::string, std::string>& rows() const { return rows_; }
 
   uint64_t opening_sequence() const override { return synced_; }
 

@@ -1,0 +1,177 @@
+#include "tests/support/audit.h"
+
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "base/status.h"
+#include "berth/v1/job.pb.h"
+#include "model/jobs/job_state.h"
+#include "server/engine/settings.h"
+#include "tests/support/memory_store.h"
+
+namespace berth {
+namespace {
+
+using absl::StrCat;
+
+absl::Status Same(bool same, absl::string_view what, absl::string_view whose = "") {
+  if (same) return absl::OkStatus();
+  return absl::InternalError(StrCat("memory and disk differ on ", what, " ", whose));
+}
+
+absl::Status CheckInstances(const State& live, const State& rebuilt) {
+  RETURN_IF_ERROR(Same(live.instances().size() == rebuilt.instances().size(), "the instances"));
+  for (const auto& [id, instance] : live.instances()) {
+    const Instance* twin = rebuilt.FindInstance(id);
+    RETURN_IF_ERROR(Same(twin != nullptr, "the instance", instance->host_id));
+    const Usage& one = instance->usage;
+    const Usage& other = twin->usage;
+    RETURN_IF_ERROR(Same(one.cpu == other.cpu && one.memory_mib == other.memory_mib &&
+                             one.enis == other.enis && one.running_tasks == other.running_tasks &&
+                             one.gpu_milli == other.gpu_milli && one.groups == other.groups &&
+                             one.cohorts == other.cohorts && one.ports == other.ports &&
+                             one.local_addresses.free() == other.local_addresses.free(),
+                         "the usage of", instance->host_id));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckClusters(const State& live, const State& rebuilt) {
+  RETURN_IF_ERROR(Same(live.tasks().size() == rebuilt.tasks().size(), "the tasks"));
+  for (const auto& [name, cluster] : live.clusters()) {
+    const Cluster* other = rebuilt.FindCluster(name);
+    // Connections are not stored.
+    ClusterTotals totals = cluster->totals;
+    totals.disconnected_instances += std::exchange(totals.connected_instances, 0);
+    RETURN_IF_ERROR(Same(other != nullptr && totals == other->totals &&
+                             cluster->cohorts == other->cohorts &&
+                             cluster->wanted_tasks.size() == other->wanted_tasks.size() &&
+                             cluster->stopping_tasks.size() == other->stopping_tasks.size(),
+                         "the indexes of cluster", name));
+  }
+  for (const Subnet& subnet : live.subnets().all()) {
+    RETURN_IF_ERROR(
+        Same(subnet.addresses.free() == rebuilt.subnets().Find(subnet.id)->addresses.free(),
+             "the addresses of subnet", subnet.id));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckMachines(const State& live, const State& rebuilt) {
+  RETURN_IF_ERROR(Same(live.machines().size() == rebuilt.machines().size(), "the machines"));
+  for (const auto& [id, machine] : live.machines()) {
+    const Machine* other = rebuilt.FindMachine(id);
+    RETURN_IF_ERROR(Same(other && machine.SerializeAsString() == other->SerializeAsString(),
+                         "the machine", id));
+  }
+  return absl::OkStatus();
+}
+
+// What is derived is compared only as far as the records say it.
+std::string Stored(const JobState& jobs, const Job& job) {
+  std::string text = RecordOf(job).SerializeAsString();
+  for (int32_t index = 0; index < job.size(); ++index) {
+    const JobStatus status = job.StatusOf(index);
+    text += HasEnded(status) ? NameOf(status)[0] : IsPlaced(status) ? 'p' : 'w';
+    if (const JobRun* run = jobs.FindRun(job, index)) text += run->SerializeAsString();
+  }
+  return text;
+}
+
+absl::Status CheckLoad(const JobQueue& queue) {
+  JobLoad load;
+  for (const JobStatus status : kJobStatuses) {
+    for (const auto& [ordinal, job] : queue.jobs[status]) {
+      RETURN_IF_ERROR(Same(job->status() == status, "a job's status in queue", queue.name()));
+      for (int32_t index = 0; index < job->size(); ++index)
+        load.Count(*job->needs, job->StatusOf(index), 1);
+    }
+  }
+  return Same(load.pieces.values == queue.load.pieces.values && load.cpu == queue.load.cpu,
+              "the load of queue", queue.name());
+}
+
+absl::Status CheckJobs(const JobState& live, const JobState& rebuilt) {
+  RETURN_IF_ERROR(Same(live.jobs().size() == rebuilt.jobs().size(), "the jobs"));
+  RETURN_IF_ERROR(Same(live.dependents().size() == rebuilt.dependents().size(), "dependencies"));
+  for (const auto& [id, job] : live.jobs()) {
+    const Job* other = rebuilt.FindJob(id);
+    if (other == nullptr || Stored(live, *job) != Stored(rebuilt, *other))
+      return Same(false, "the job", id.ToString());
+  }
+  for (const auto& [name, queue] : live.queues()) RETURN_IF_ERROR(CheckLoad(queue));
+  return absl::OkStatus();
+}
+
+absl::Status Load(Table table, const MemoryStore& disk, State& state) {
+  const auto& rows = disk.rows();
+  for (auto row = rows.lower_bound(Key(table)); row != rows.end() && TableOf(row->first) == table;
+       ++row) {
+    RETURN_IF_ERROR(state.Load(row->first, row->second));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckBookings(const State& state) {
+  std::map<std::string, int64_t> booked;
+  absl::Status status;
+  const auto book = [&](const std::string& what, int64_t amount, int64_t capacity) {
+    if ((booked[what] += amount) > capacity) status = absl::InternalError(what + " is overbooked");
+  };
+  for (const auto& [id, task] : state.tasks()) {
+    if (!task->holds_resources()) continue;
+    const Instance& host = *state.FindInstance(task->placement->instance);
+    const Reservation& need = task->launch->reservation;
+    book(host.host_id + " CPU", need.cpu, host.cpu);
+    book(host.host_id + " memory", need.memory_mib, host.memory_mib);
+    book(host.host_id + " ENIs", need.enis, host.enis);
+    for (const HostPort port : need.ports) book(host.host_id + PortName(port), 1, 1);
+    for (const GpuGrant& gpu : task->placement->gpus)
+      book(host.host_id + gpu.gpu_id, gpu.milli, kWholeGpu);
+    if (const std::optional<Interface>& eni = task->placement->interface) {
+      book((eni->host_local ? host.host_id : "") + FormatIpv4(eni->address), 1, 1);
+    }
+  }
+  return status;
+}
+
+absl::Status CheckIndexes(const State& live, const Settings& settings, const MemoryStore& disk) {
+  State rebuilt(settings.subnets);
+  for (const Table table : kLiveTables) RETURN_IF_ERROR(Load(table, disk, rebuilt));
+  for (const Table table : kJobTables) RETURN_IF_ERROR(Load(table, disk, rebuilt));
+  RETURN_IF_ERROR(CheckInstances(live, rebuilt));
+  RETURN_IF_ERROR(CheckClusters(live, rebuilt));
+  RETURN_IF_ERROR(CheckMachines(live, rebuilt));
+  return CheckJobs(live.jobs(), rebuilt.jobs());
+}
+
+absl::Status CheckJobOrder(const std::string& id,
+                           const std::function<v1::JobDetail(const std::string&)>& describe) {
+  const auto broken = [&](absl::string_view how) {
+    return absl::InternalError(StrCat("job ", id, " ", how));
+  };
+  const v1::JobDetail job = describe(id);
+  if (job.attempts_size() > job.retry_strategy().attempts()) return broken("was tried too often");
+  if (job.attempts().empty()) return absl::OkStatus();
+  const int index = job.array_properties().index();
+  int64_t free_at = 0;
+  for (const v1::JobDependency& dependency : job.depends_on()) {
+    std::string other = dependency.job_id();
+    if (dependency.type() == "N_TO_N") absl::StrAppend(&other, ":", index);
+    if (other.empty() && index == 0) continue;
+    if (other.empty()) other = StrCat(id.substr(0, id.find(':')), ":", index - 1);
+    const v1::JobDetail awaited = describe(other);
+    if (awaited.status() != "SUCCEEDED") return broken("ran, though " + other + " did not succeed");
+    free_at = awaited.stopped_at();
+  }
+  for (const v1::AttemptDetail& attempt : job.attempts()) {
+    if ((attempt.has_started_at() ? attempt.started_at() : attempt.stopped_at()) < free_at)
+      return broken("ran before its dependency or its last attempt had ended");
+    free_at = attempt.stopped_at();
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace berth
