@@ -31,6 +31,17 @@ class Connection {
                       const std::function<absl::Status()>& on_response,
                       const std::stop_token& stop);
 
+  // Sends one more request, when the server has room for it. False if the call has ended.
+  using Send = std::function<bool(const google::protobuf::Message&)>;
+  using Speaker = std::function<void(const Send&, const std::stop_token&)>;
+
+  // As Stream, while `speak` sends further requests from a thread of its own. Its return ends them,
+  // and it is asked to stop when the call has ended.
+  absl::Status Converse(const google::protobuf::Message& request,
+                        google::protobuf::Message& response,
+                        const std::function<absl::Status()>& on_response, const Speaker& speak,
+                        const std::stop_token& stop);
+
   const std::string& address() const { return address_; }
 
  private:

@@ -25,7 +25,10 @@ Archive::Archive(const StoreReader& store, const ArchiveLimits& limits)
                 {kReceiptLife, limits.history.max_bytes / 4}),
       finished_jobs_(rows_, Table::kFinishedJob, Table::kFinishedJobName, limits.history),
       finished_children_(rows_, Table::kFinishedChild, Table::kFinishedChildName,
-                         {limits.history.max_age, limits.history.max_bytes / 2}) {}
+                         {limits.history.max_age, limits.history.max_bytes / 2}),
+      log_tails_(rows_, Table::kLogTail, Table::kLogTailName,
+                 {limits.history.max_age, limits.max_tail_bytes}),
+      tail_bytes_per_container_(limits.tail_bytes_per_container) {}
 
 absl::Status Archive::Load() {
   for (Shelf* shelf : shelves_) RETURN_IF_ERROR(shelf->Load());

@@ -12,6 +12,8 @@ namespace berth {
 struct ArchiveLimits {
   Retention history{absl::Hours(7 * 24), int64_t{1024} << 20};
   int64_t max_event_bytes = int64_t{64} << 20;
+  int64_t max_tail_bytes = int64_t{512} << 20;
+  int32_t tail_bytes_per_container = 64 << 10;
 };
 
 // What the server remembers on disk but not in memory. It belongs to the engine's thread, and its
@@ -36,6 +38,9 @@ class Archive {
   const Shelf& finished_children() const { return finished_children_; }
   // store::v1::Receipt, named by cluster and client token.
   Shelf& receipts() { return receipts_; }
+  // agent::v1::TaskTail, named by the task's id.
+  Shelf& log_tails() { return log_tails_; }
+  int32_t tail_bytes_per_container() const { return tail_bytes_per_container_; }
 
   // When Trim next has something to do.
   absl::Time next_trim() const;
@@ -57,8 +62,10 @@ class Archive {
   Shelf receipts_;
   Shelf finished_jobs_;
   Shelf finished_children_;
-  const std::array<Shelf*, 6> shelves_{&stopped_tasks_, &former_instances_, &events_,
-                                       &receipts_,      &finished_jobs_,    &finished_children_};
+  Shelf log_tails_;
+  const int32_t tail_bytes_per_container_;
+  const std::array<Shelf*, 7> shelves_{&stopped_tasks_, &former_instances_,  &events_,   &receipts_,
+                                       &finished_jobs_, &finished_children_, &log_tails_};
 };
 
 }  // namespace berth

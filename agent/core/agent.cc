@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "agent/core/exec_sessions.h"
+#include "agent/core/tail_readers.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -27,6 +29,8 @@ Agent::Agent(Seams seams, Settings settings, SavedState saved)
   if (instance_.interrupt_at() < seams.clock.NowMicros()) instance_.clear_interrupt_at();
   tasks_.Restore(std::move(saved.tasks));
 }
+
+Agent::~Agent() = default;
 
 void Agent::GoOnline() {
   if (standing_ == Standing::kMember) session_.Resume();
@@ -205,6 +209,8 @@ void Agent::EndLogStream(uint64_t stream_id, std::string error) {
   data.set_error(std::move(error));
   session_.Send(message);
 }
+
+std::optional<v1::TaskTail> Agent::TakeTail(Task& /*task*/) { return v1::TaskTail(); }
 
 void Agent::OnForget(const Task& task) {
   for (auto stream = log_streams_.begin(); stream != log_streams_.end();) {

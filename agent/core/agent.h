@@ -12,6 +12,9 @@
 
 namespace berth::agent {
 
+class ExecSessions;
+class TailReaders;
+
 // The agent's logic: keeps one host's tasks in step with the server. It has no thread, socket or
 // file of its own, and given the same calls in the same order it does the same things.
 class Agent final : private Session::Owner, private TaskSet::Owner {
@@ -53,6 +56,7 @@ class Agent final : private Session::Owner, private TaskSet::Owner {
 
   // Takes up the saved tasks at once. `saved.instance` has its id.
   Agent(Seams seams, Settings settings, SavedState saved);
+  ~Agent();
 
   // Connects, and stays connected.
   void GoOnline();
@@ -80,6 +84,7 @@ class Agent final : private Session::Owner, private TaskSet::Owner {
   void OnDisconnected(const absl::Status& why) override;
   void OnDismissed(const v1::Dismissal& dismissal) override;
   void OnWork() override;
+  std::optional<v1::TaskTail> TakeTail(Task& task) override;
   void OnForget(const Task& task) override;
 
   absl::Status OnAssignments(v1::Assignments& assignments);
@@ -87,6 +92,8 @@ class Agent final : private Session::Owner, private TaskSet::Owner {
   void OnLogOpen(const v1::LogOpen& open);
   void OnLogFlow(const v1::LogFlow& flow);
   void EndLogStream(uint64_t stream_id, std::string error);
+  // Drops what belongs to the connection, which has ended.
+  void DropStreams();
 
   // Does all that has become due. Running it once for many events is what merges their reports.
   void Work();
@@ -114,6 +121,8 @@ class Agent final : private Session::Owner, private TaskSet::Owner {
   std::string disk_shortage_sent_;
   int64_t interruption_in_flight_ = 0;  // As SavedInstance has it.
   absl::btree_map<uint64_t, std::unique_ptr<LogStream>> log_streams_;
+  std::unique_ptr<TailReaders> tails_;  // Null if none are kept.
+  std::unique_ptr<ExecSessions> execs_;
 };
 
 }  // namespace berth::agent

@@ -55,6 +55,19 @@ class OutputReader {
   virtual Batch Take() = 0;
 };
 
+// A command that runs inside a container. Destroying it hangs up on the command.
+class Process {
+ public:
+  virtual ~Process() = default;
+
+  // The caller bounds how many inputs wait to be taken.
+  virtual void Send(const ::berth::v1::ExecInput& input) = 0;
+  virtual void EndInput() = 0;
+  // What the command has done next, or why no more will be known; nothing if there is no news. Only
+  // a bounded amount of output is read ahead.
+  virtual std::optional<absl::StatusOr<::berth::v1::ExecResponse>> Take() = 0;
+};
+
 // One task's containers. Destroying it abandons its calls and leaves the containers as they are.
 class Sandbox {
  public:
@@ -96,6 +109,12 @@ class Sandbox {
   virtual std::unique_ptr<OutputReader> ReadOutput(int index, const std::string& runtime_id,
                                                    const OutputRequest& request,
                                                    std::function<void()> on_ready) = 0;
+  // `on_ready` is as for ReadOutput. Null if the runtime has no real containers.
+  virtual std::unique_ptr<Process> Exec(const std::string& /*runtime_id*/,
+                                        const ::berth::v1::ExecStart& /*start*/,
+                                        const std::function<void()>& /*on_ready*/) {
+    return nullptr;
+  }
 };
 
 class Runtime {

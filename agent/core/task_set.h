@@ -4,6 +4,7 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,8 @@ class TaskSet {
    public:
     // Asks for a call of Advance, from outside the present call.
     virtual void OnWork() = 0;
+    // The last output of a STOPPED task, to be reported with it. Nothing while that is being read.
+    virtual std::optional<v1::TaskTail> TakeTail(Task& task) = 0;
     // The task is about to be destroyed.
     virtual void OnForget(const Task& task) = 0;
 

@@ -51,11 +51,14 @@ class AgentHub final : public StateObserver {
 
   // Changes whenever the instance's agent connects anew; 0 while it is not connected.
   uint64_t GenerationOf(InstanceId id) const;
-  // Requires that it is connected.
+  // Both require that it is connected.
+  bool ServesExec(InstanceId id) const { return links_.at(id).serves_exec; }
   void Send(InstanceId id, agent::v1::ServerMessage message);
 
   // Takes the output that agents send.
   std::function<void(InstanceId, agent::v1::LogData&)> on_log_data;
+  std::function<void(InstanceId, const agent::v1::TaskTail&)> on_tail;
+  std::function<void(InstanceId, const agent::v1::ExecNews&)> on_exec_news;
 
   void OnInstanceChanged(const Instance& instance) override;
   void OnTaskChanged(const Task& task, std::optional<TaskStage> before) override;
@@ -73,6 +76,7 @@ class AgentHub final : public StateObserver {
     bool send_all = false;
     bool takes_secrets = false;
     absl::Time renew_credential_at = absl::InfiniteFuture();
+    bool serves_exec = false;
     std::vector<TaskId> changed;
     absl::btree_set<TaskId> unknown;  // Tasks that the agent runs, and the store has not heard of.
   };

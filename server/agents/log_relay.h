@@ -9,7 +9,8 @@
 namespace berth {
 
 // Serves StreamLogs from the task's host, over its agent's link. The agent sends more only when the
-// reader has taken the last, so a slow reader holds up nobody else.
+// reader has taken the last, so a slow reader holds up nobody else. Where the host cannot give the
+// output, the reader gets the tail that the archive has kept.
 class LogRelay {
  public:
   static constexpr size_t kMaxStreams = 1024;
@@ -29,11 +30,14 @@ class LogRelay {
     InstanceId instance;
     uint64_t generation = 0;  // Of the link that it was opened on; 0 until it is.
     bool owes_flow = false;
+    bool has_output = false;  // Some has been passed on.
   };
 
   absl::Status Accept(const PeerPtr& reader, const v1::StreamLogsRequest& request);
   // Returns how the stream ends, if it does.
   std::optional<absl::Status> Advance(uint64_t id, Stream& stream);
+  // Sends the kept tail instead. Returns how the stream ends: with `trouble`, if there is none.
+  absl::Status FallBack(const Stream& stream, const absl::Status& trouble);
   void OnData(InstanceId from, agent::v1::LogData& data);
   void SendFlow(uint64_t id, const Stream& stream, bool cancel);
   void Close(const PeerPtr& reader, absl::Status status);

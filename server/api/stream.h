@@ -26,7 +26,7 @@ class Peer {
 
 using PeerPtr = std::shared_ptr<Peer>;
 
-enum class StreamKind { kAgentLink, kWatchEvents, kWatchEndpoints, kStreamLogs };
+enum class StreamKind { kAgentLink, kWatchEvents, kWatchEndpoints, kStreamLogs, kExec };
 
 struct StreamMethod {
   StreamKind kind;
@@ -39,8 +39,9 @@ std::span<const StreamMethod> StreamMethods();
 struct StreamEvent {
   enum Type {
     kMessage,
-    kDrained,  // The peer has taken all that was sent. An agent's link does not report this.
-    kClosed,   // The last event of every stream.
+    kDrained,     // The peer has taken all that was sent. An agent's link does not report this.
+    kInputEnded,  // The peer will send no more, but still listens. Only exec reports this.
+    kClosed,      // The last event of every stream.
   };
 
   StreamKind kind;

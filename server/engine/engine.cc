@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "server/agents/exec_relay.h"
 #include "server/api/field_rules.h"
 #include "server/api/lookup.h"
 
@@ -22,6 +23,8 @@ Engine::Engine(const Settings& settings, const StoreReader& store, CommitLog& lo
   transaction_.AddObserver(agents_);
   transaction_.AddObserver(directory_);
 }
+
+Engine::~Engine() = default;
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const Settings& settings,
                                                      const StoreReader& store, CommitLog& log,
@@ -84,6 +87,8 @@ void Engine::Deliver(StreamEvent event) {
       return endpoint_watchers_.Handle(std::move(event));
     case StreamKind::kStreamLogs:
       return logs_.Handle(std::move(event));
+    case StreamKind::kExec:
+      return;
   }
 }
 

@@ -22,6 +22,7 @@
 namespace berth {
 
 struct FetchedSecret;
+class ExecRelay;
 
 // The control plane without its threads, sockets, clock or disk: the single writer of the state.
 // Given the same seed and the same calls, it does exactly the same.
@@ -39,6 +40,8 @@ class Engine {
                                                       const StoreReader& store, CommitLog& log,
                                                       InstanceDriver& driver, const Random& random,
                                                       absl::Time now);
+
+  ~Engine();
 
   void BeginTurn(absl::Time now) { transaction_.Begin(now); }
 
@@ -92,6 +95,7 @@ class Engine {
   std::shared_ptr<Enrolment> enrolment_;
   AgentHub agents_;
   LogRelay logs_{call_, agents_, outbox_};
+  std::unique_ptr<ExecRelay> execs_;
   EventWatchers watchers_{call_, outbox_};
   EndpointDirectory directory_{state_, outbox_};
   EndpointWatchers endpoint_watchers_{call_, directory_, outbox_};

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "agent/core/task.h"
+
+namespace berth::agent {
+
+// Reads the last output of STOPPED tasks, for the server to keep. Nothing is saved: a task's
+// containers stay until the server has stored its STOPPED, so they can always be read again.
+// Agent's thread only.
+class TailReaders {
+ public:
+  // The longest that a task's STOPPED waits for its output.
+  static constexpr absl::Duration kMaxWait = absl::Seconds(5);
+  // Of all the containers of one task, whatever the server asks for. It bounds a report.
+  static constexpr size_t kMaxTaskBytes = size_t{1} << 20;
+
+  // `on_ready` is called when Take may have an answer.
+  TailReaders(Clock& clock, size_t bytes_per_container, std::function<void()> on_ready);
+  ~TailReaders();
+
+  // Begins to read, or goes on. Nothing until it has finished, after which it forgets the task.
+  std::optional<v1::TaskTail> Take(Task& task);
+  // The task is about to be destroyed.
+  void Forget(const Task& task);
+
+ private:
+  struct Reading;
+
+  Clock& clock_;
+  const size_t bytes_per_container_;
+  const std::function<void()> on_ready_;
+  absl::flat_hash_map<const Task*, std::unique_ptr<Reading>> readings_;
+};
+
+}  // namespace berth::agent

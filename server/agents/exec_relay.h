@@ -1,0 +1,7 @@
+#pragma once
+
+namespace berth {
+
+class ExecRelay {};
+
+}  // namespace berth
