@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "base/channel.h"
 
 // The two ways to run an agent. Each blocks until `stop` is requested or it cannot go on, and keeps
 // trying to reach a server that is away. An agent whose instance is deregistered returns OK.
@@ -26,6 +27,7 @@ struct JoinOptions {
   // If set, it is polled from any thread, and returns each interruption notice once: the time at
   // which the host will be taken away.
   std::function<std::optional<absl::Time>()> take_notice;
+  ChannelSecurity security;
 };
 
 enum class PullPolicy {

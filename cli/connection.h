@@ -52,6 +52,7 @@ class Connection {
 
   std::string address_;
   std::shared_ptr<grpc::Channel> channel_;
+  std::string bearer_;  // From the environment, as the channel is dialled.
 };
 
 // INVALID_ARGUMENT, naming `flag`, unless `address` is HOST:PORT.

@@ -6,8 +6,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "agent/docker/image_name.h"
-#include "agent/host/files.h"
 #include "agent/host/json.h"
+#include "base/files.h"
 #include "base/status.h"
 #include "base/text.h"
 

@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "agent/host/files.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"

@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "agent/core/store.h"
-#include "agent/host/files.h"
+#include "base/files.h"
 
 namespace berth::agent {
 

@@ -7,8 +7,8 @@
 #include <csignal>
 
 #include "absl/strings/str_cat.h"
-#include "agent/host/files.h"
 #include "agent/host/workers.h"
+#include "base/files.h"
 #include "base/spawn.h"
 #include "base/status.h"
 #include "base/text.h"

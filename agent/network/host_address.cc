@@ -12,7 +12,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "agent/host/files.h"
+#include "base/files.h"
 #include "base/text.h"
 
 namespace berth::agent {

@@ -12,12 +12,15 @@
 namespace berth {
 
 class Archive;
+class Gatekeeper;
 class Enrolment;
 class Scheduler;
+struct Security;
 class SecretStore;
 
 // What a handler works with, on the engine's thread. A handler checks the whole request before it
-// changes anything, since a transaction cannot be rolled back. All but `wire` outlive the call.
+// changes anything, since a transaction cannot be rolled back. All but `wire` and `caller`
+// outlive the call.
 struct Call {
   // For each client token whose call is still being placed, the repeats of it that wait for that.
   using TokensInFlight = absl::flat_hash_map<std::string, std::vector<std::function<void()>>>;
@@ -31,6 +34,10 @@ struct Call {
   const Arns& arns;
   TokensInFlight& tokens_in_flight;
   Wire wire = Wire::kGrpc;
+  // The engine sets these three.
+  CallerPtr caller;
+  Security* security = nullptr;
+  Gatekeeper* gatekeeper = nullptr;
   SecretStore* secrets = nullptr;
   Enrolment* enrolment = nullptr;
 };

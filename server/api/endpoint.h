@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "server/api/access_rule.h"
 
 // All that a wire needs to serve the API: the table of methods, and somewhere to send calls.
 namespace berth {
@@ -20,8 +21,6 @@ using MessagePtr = std::unique_ptr<google::protobuf::Message>;
 // Takes a call's outcome. It runs once, on any thread, and must not block.
 using Reply = std::function<void(absl::StatusOr<MessagePtr>)>;
 
-struct Call;
-
 // A unary method of berth.v1.ControlPlane.
 struct Method {
   const google::protobuf::MethodDescriptor* descriptor;
@@ -29,6 +28,7 @@ struct Method {
   bool on_aws_wire;
   // Runs on the engine's thread.
   void (*handle)(Call& call, const google::protobuf::Message& request, Reply reply);
+  AccessRule rule;
 };
 
 // Every unary method. One that is added here appears on both wires.
@@ -43,7 +43,8 @@ class Endpoint {
   virtual ~Endpoint() = default;
 
   // Checks and runs a request, and counts it in the metrics. Does not block.
-  virtual void Submit(const Method& method, Wire wire, MessagePtr request, Reply reply) = 0;
+  virtual void Submit(const Method& method, Wire wire, CallerPtr caller, MessagePtr request,
+                      Reply reply) = 0;
 
   // Counts a request that the wire refused itself. `method` is null if it named none that exists.
   virtual void CountRefusal(const Method* method, Wire wire, absl::StatusCode code) = 0;

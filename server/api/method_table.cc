@@ -55,7 +55,7 @@ template <typename Request, typename Output>
 Request RequestOf(absl::Status (*handler)(Call&, const Request&, Output));
 
 template <auto kHandler>
-Method Entry() {
+Method Entry(AccessRule rule = {}) {
   using Request = decltype(RequestOf(kHandler));
   const MethodDescriptor* descriptor = MethodOf<Request>();
   return {descriptor, &Request::default_instance(),
@@ -65,7 +65,8 @@ Method Entry() {
             if (absl::Status status = Run(kHandler, call, request, reply); !status.ok()) {
               reply(std::move(status));
             }
-          }};
+          },
+          rule};
 }
 
 std::vector<Method> ClusterMethods() {

@@ -32,6 +32,7 @@ struct StreamMethod {
   StreamKind kind;
   const google::protobuf::MethodDescriptor* descriptor;
   const google::protobuf::Message* request_prototype;
+  AccessRule rule;
 };
 
 std::span<const StreamMethod> StreamMethods();
@@ -48,6 +49,7 @@ struct StreamEvent {
   Type type;
   PeerPtr peer;
   MessagePtr message;
+  CallerPtr caller;  // Set by the wire, or else by the engine to Caller::Anyone.
 };
 
 // Safe to use from any thread.

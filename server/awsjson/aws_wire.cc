@@ -39,7 +39,8 @@ class AwsWire {
       endpoint_.CountRefusal(call.method, Wire::kAwsJson, call.input.status().code());
       return reply(call.input.status());
     }
-    endpoint_.Submit(*call.method, Wire::kAwsJson, *std::move(call.input), std::move(reply));
+    endpoint_.Submit(*call.method, Wire::kAwsJson, nullptr, *std::move(call.input),
+                     std::move(reply));
   }
 
  private:

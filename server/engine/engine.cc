@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "server/access/caller.h"
+#include "server/access/security.h"
 #include "server/agents/exec_relay.h"
 #include "server/api/field_rules.h"
 #include "server/api/lookup.h"
@@ -15,11 +17,14 @@ Engine::Engine(const Settings& settings, const StoreReader& store, CommitLog& lo
       driver_(driver),
       random_(random),
       arns_(settings.region, settings.account_id),
+      security_(settings.security != nullptr ? settings.security : std::make_shared<Security>()),
       state_(settings.subnets, settings.groups),
       archive_(store, settings.archive),
       scheduler_(transaction_, random_, settings.job_lost_grace),
       agents_(transaction_, archive_, outbox_, arns_, settings.agent_lost_after),
       last_sequence_(store.opening_sequence()) {
+  call_.caller = Caller::Anyone();
+  call_.security = security_.get();
   transaction_.AddObserver(agents_);
   transaction_.AddObserver(directory_);
 }
@@ -65,19 +70,21 @@ absl::Status Engine::Load(const StoreReader& store) {
 }
 
 void Engine::Submit(const Method& method, Wire wire, const google::protobuf::Message& request,
-                    Reply reply) {
+                    Reply reply, const CallerPtr& caller) {
   if (absl::Status status = CheckStrings(request); !status.ok()) {
     reply(std::move(status));
     return;
   }
   Call call = call_;
   call.wire = wire;
+  if (caller != nullptr) call.caller = caller;
   method.handle(call, request, [this, reply = std::move(reply)](absl::StatusOr<MessagePtr> result) {
     outbox_.Add([reply, result = std::move(result)]() mutable { reply(std::move(result)); });
   });
 }
 
 void Engine::Deliver(StreamEvent event) {
+  if (event.caller == nullptr) event.caller = Caller::Anyone();
   switch (event.kind) {
     case StreamKind::kAgentLink:
       return agents_.Handle(std::move(event));

@@ -45,9 +45,9 @@ class Engine {
 
   void BeginTurn(absl::Time now) { transaction_.Begin(now); }
 
-  // Commands, for use within a turn.
+  // Commands, for use within a turn. One without a caller is the server's own, and may do anything.
   void Submit(const Method& method, Wire wire, const google::protobuf::Message& request,
-              Reply reply);
+              Reply reply, const CallerPtr& caller = nullptr);
   void Deliver(StreamEvent event);
   void OnDriverResult(const DriverResult& result) { scheduler_.scaler().OnResult(result); }
   void ExcuseSilence(absl::Duration pause) { agents_.ExcuseSilence(pause); }
@@ -83,6 +83,8 @@ class Engine {
   InstanceDriver& driver_;
   Random random_;
   const Arns arns_;
+  std::shared_ptr<Security> security_;
+  std::shared_ptr<Gatekeeper> gatekeeper_;
   State state_;
   Transaction transaction_{state_};
   Archive archive_;

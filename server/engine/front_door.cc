@@ -37,16 +37,18 @@ class OpenCall {
 
 }  // namespace
 
-void FrontDoor::Submit(const Method& method, Wire wire, MessagePtr request, Reply reply) {
+void FrontDoor::Submit(const Method& method, Wire wire, CallerPtr caller, MessagePtr request,
+                       Reply reply) {
   auto call = std::make_shared<OpenCall>(metrics_, method, wire, std::move(reply));
   if (engine_.overloaded()) {
     call->Answer(absl::ResourceExhaustedError("the server is overloaded; try again shortly"));
     return;
   }
-  engine_.Post([&method, wire, request = std::move(request),
+  engine_.Post([&method, wire, caller = std::move(caller), request = std::move(request),
                 call = std::move(call)](Engine& engine) {
-    engine.Submit(method, wire, *request,
-                  [call](absl::StatusOr<MessagePtr> result) { call->Answer(std::move(result)); });
+    engine.Submit(
+        method, wire, *request,
+        [call](absl::StatusOr<MessagePtr> result) { call->Answer(std::move(result)); }, caller);
   });
 }
 

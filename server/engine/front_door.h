@@ -13,7 +13,8 @@ class FrontDoor final : public Endpoint, public StreamEndpoint {
  public:
   FrontDoor(EngineThread& engine, Metrics& metrics) : engine_(engine), metrics_(metrics) {}
 
-  void Submit(const Method& method, Wire wire, MessagePtr request, Reply reply) override;
+  void Submit(const Method& method, Wire wire, CallerPtr caller, MessagePtr request,
+              Reply reply) override;
   void CountRefusal(const Method* method, Wire wire, absl::StatusCode code) override;
   void Deliver(StreamEvent event) override;
 

@@ -16,6 +16,8 @@ namespace berth {
 
 class SecretHook;
 
+struct Security;
+
 // The server's config, checked, and with its defaults.
 struct Settings {
   static absl::StatusOr<Settings> FromConfig(const config::v1::ServerConfig& config);
@@ -27,6 +29,7 @@ struct Settings {
   absl::Duration agent_lost_after = absl::Seconds(120);
   absl::Duration job_lost_grace = absl::Seconds(300);
   ArchiveLimits archive;
+  std::shared_ptr<Security> security;  // Set by the server. Null for the defaults.
   std::string advertise_address;
   absl::Duration host_credential_lifetime = absl::Hours(24) * 30;
   SecretHook* secret_hook = nullptr;  // If there is one, it outlives the engine.

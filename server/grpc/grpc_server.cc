@@ -127,7 +127,7 @@ class UnaryCall {
       return Finish(std::move(request));
     }
     route_.hub.calls.Submit(
-        method_, Wire::kGrpc, *std::move(request),
+        method_, Wire::kGrpc, nullptr, *std::move(request),
         [this](absl::StatusOr<MessagePtr> result) { Finish(std::move(result)); });
   }
 

@@ -18,7 +18,8 @@ using testing::MatchesRegex;
 // Answers ListTasks with the cluster's name, or fails as it is told to.
 class FakeEndpoint : public Endpoint {
  public:
-  void Submit(const Method& method, Wire wire, MessagePtr request, Reply reply) override {
+  void Submit(const Method& method, Wire wire, CallerPtr /*caller*/, MessagePtr request,
+              Reply reply) override {
     EXPECT_EQ(wire, Wire::kAwsJson);
     ASSERT_EQ(method.descriptor->name(), "ListTasks");
     if (!failure.ok()) return reply(failure);

@@ -1,13 +1,14 @@
-#include "agent/host/files.h"
+#include "base/files.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <cerrno>
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 
-namespace berth::agent {
+namespace berth {
 namespace {
 
 constexpr size_t kMaxFileBytes = size_t{64} << 20;
@@ -18,8 +19,9 @@ absl::Status Failure(absl::string_view verb, const std::filesystem::path& path) 
 }
 
 absl::Status SyncFolderOf(const std::filesystem::path& path) {
-  const Descriptor folder(open(path.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (!folder.ok() || fsync(folder.number()) != 0) return Failure("sync", path.parent_path());
+  const std::filesystem::path parent = path.has_parent_path() ? path.parent_path() : ".";
+  const Descriptor folder(open(parent.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!folder.ok() || fsync(folder.number()) != 0) return Failure("sync", parent);
   return absl::OkStatus();
 }
 
@@ -55,7 +57,9 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path) {
 
 absl::Status WriteFile(const std::filesystem::path& path, absl::string_view contents) {
   const std::string draft = absl::StrCat(path.string(), kUnfinishedSuffix);
-  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+  // A file that is already there would keep its mode, or lead elsewhere.
+  unlink(draft.c_str());
+  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file.ok() || !WriteAll(file, contents) || fsync(file.number()) != 0 ||
       rename(draft.c_str(), path.c_str()) != 0) {
     absl::Status failure = Failure("write", path);
@@ -65,9 +69,18 @@ absl::Status WriteFile(const std::filesystem::path& path, absl::string_view cont
   return SyncFolderOf(path);
 }
 
+absl::Status MakePrivateFolder(const std::filesystem::path& path) {
+  std::error_code ignored;  // mkdir then gives the cause.
+  if (path.empty() || std::filesystem::is_directory(path, ignored)) return absl::OkStatus();
+  const std::filesystem::path folder = path.has_filename() ? path : path.parent_path();
+  std::filesystem::create_directories(folder.parent_path(), ignored);
+  if (mkdir(folder.c_str(), 0700) != 0) return Failure("make the folder", folder);
+  return SyncFolderOf(folder);
+}
+
 absl::Status RemoveFile(const std::filesystem::path& path) {
   if (unlink(path.c_str()) == 0) return SyncFolderOf(path);
   return errno == ENOENT ? absl::OkStatus() : Failure("remove", path);
 }
 
-}  // namespace berth::agent
+}  // namespace berth

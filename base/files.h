@@ -10,7 +10,7 @@
 #include "base/descriptor.h"
 
 // Small files, whole. These block, and any thread may call them.
-namespace berth::agent {
+namespace berth {
 
 // What WriteFile leaves behind if it is interrupted ends with this.
 inline constexpr absl::string_view kUnfinishedSuffix = ".new";
@@ -23,7 +23,9 @@ bool WriteAll(const Descriptor& file, absl::string_view contents);
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path);
 // After a crash the file has its old contents or the new. Only its owner can read it.
 absl::Status WriteFile(const std::filesystem::path& path, absl::string_view contents);
+// Makes the folder and its parents if need be. Only its owner can enter a new one.
+absl::Status MakePrivateFolder(const std::filesystem::path& path);
 // It is no error if the file is missing.
 absl::Status RemoveFile(const std::filesystem::path& path);
 
-}  // namespace berth::agent
+}  // namespace berth

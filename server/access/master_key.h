@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace berth {
+
+// The key that seals the secrets in the store. Its file is outside the store and its backups, and
+// holds 32 bytes in base64. For one thread at a time.
+class MasterKey {
+ public:
+  // A key that lasts as long as the process.
+  MasterKey();
+  // Touches the file only when the key is first needed.
+  explicit MasterKey(std::filesystem::path file) : file_(std::move(file)) {}
+
+  // Makes the file if there is none. So whoever keeps sealed records must unseal them at start, and
+  // fail if it cannot: or a lost key would be replaced unnoticed. `context` is as for berth::Seal.
+  absl::StatusOr<std::string> Seal(absl::string_view context, absl::string_view plain);
+
+  // FAILED_PRECONDITION, with the file and the remedy, if the key is missing or is another.
+  absl::StatusOr<std::string> Unseal(absl::string_view context, absl::string_view sealed);
+
+ private:
+  // NOT_FOUND if there is no file.
+  absl::Status Read();
+  absl::Status Make();
+
+  std::filesystem::path file_;
+  std::string key_;
+};
+
+}  // namespace berth
