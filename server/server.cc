@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
+#include "base/http/http_server.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "server/awsjson/aws_wire.h"
@@ -13,7 +14,6 @@
 #include "server/engine/engine_thread.h"
 #include "server/engine/front_door.h"
 #include "server/grpc/grpc_server.h"
-#include "server/http/http_server.h"
 #include "server/listen_address.h"
 #include "server/metrics/metrics.h"
 #include "server/traffic/discovery_pages.h"

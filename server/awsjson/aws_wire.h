@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "base/http/http_server.h"
 #include "server/api/endpoint.h"
-#include "server/http/http_server.h"
 
 namespace berth {
 

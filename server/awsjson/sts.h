@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "absl/strings/string_view.h"
-#include "server/http/http_server.h"
+#include "base/http/http_server.h"
 
 namespace berth {
 

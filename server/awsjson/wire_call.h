@@ -1,8 +1,8 @@
 #pragma once
 
 #include "absl/status/statusor.h"
+#include "base/http/http_server.h"
 #include "server/api/endpoint.h"
-#include "server/http/http_server.h"
 
 namespace berth {
 

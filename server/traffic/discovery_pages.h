@@ -1,7 +1,7 @@
 #pragma once
 
 #include "absl/strings/string_view.h"
-#include "server/http/http_server.h"
+#include "base/http/http_server.h"
 #include "server/traffic/endpoint_board.h"
 
 namespace berth {

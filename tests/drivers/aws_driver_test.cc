@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "server/http/http_server.h"
+#include "base/http/http_server.h"
 
 namespace berth {
 namespace {

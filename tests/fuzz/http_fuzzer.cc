@@ -1,6 +1,6 @@
 #include "absl/strings/str_cat.h"
 #include "base/check.h"
-#include "server/http/request_parser.h"
+#include "base/http/request_parser.h"
 
 namespace berth {
 namespace {

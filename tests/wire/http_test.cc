@@ -8,8 +8,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "server/http/http_server.h"
-#include "server/http/request_parser.h"
+#include "base/http/http_server.h"
+#include "base/http/request_parser.h"
 
 namespace berth {
 namespace {

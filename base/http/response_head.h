@@ -3,7 +3,7 @@
 #include <string>
 
 #include "absl/time/time.h"
-#include "server/http/http_server.h"
+#include "base/http/http_server.h"
 
 namespace berth {
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
-#include "server/http/http_server.h"
+#include "base/http/http_server.h"
 
 namespace berth {
 

@@ -1,4 +1,4 @@
-#include "server/http/response_head.h"
+#include "base/http/response_head.h"
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"

@@ -1,4 +1,4 @@
-#include "server/http/http_server.h"
+#include "base/http/http_server.h"
 
 #include <sys/resource.h>
 
@@ -16,11 +16,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
+#include "base/http/request_parser.h"
+#include "base/http/response_head.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "server/http/request_parser.h"
-#include "server/http/response_head.h"
 
 namespace berth {
 namespace {

@@ -1,4 +1,4 @@
-#include "server/http/request_parser.h"
+#include "base/http/request_parser.h"
 
 #include <utility>  // Boost 1.74 uses it without including it.
 
