@@ -41,6 +41,12 @@ absl::StatusOr<std::string> MasterKey::Unseal(absl::string_view context, absl::s
   return *std::move(plain);
 }
 
+absl::StatusOr<std::string> MasterKey::Derive(absl::string_view purpose) {
+  const absl::Status reading = Read();
+  RETURN_IF_ERROR(absl::IsNotFound(reading) ? Make() : reading);
+  return HmacSha256(key_, purpose);
+}
+
 absl::Status MasterKey::Read() {
   if (!key_.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::string text, ReadFile(file_));

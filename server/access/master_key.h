@@ -24,6 +24,10 @@ class MasterKey {
   // FAILED_PRECONDITION, with the file and the remedy, if the key is missing or is another.
   absl::StatusOr<std::string> Unseal(absl::string_view context, absl::string_view sealed);
 
+  // A key for `purpose` that follows from this one alone, so that what it signs holds in any copy
+  // of the store. Makes the file if there is none.
+  absl::StatusOr<std::string> Derive(absl::string_view purpose);
+
  private:
   // NOT_FOUND if there is no file.
   absl::Status Read();

@@ -26,6 +26,7 @@ struct Security {
   // Whether to drop, at start, the records for which Unseal gives FAILED_PRECONDITION.
   bool discard_sealed = false;
   std::shared_ptr<AuditLog> audit;
+  bool has_tls = false;
   // From any thread. Empty without TLS, or if the server was not told its CA.
   std::function<Authority()> authority = [] { return Authority(); };
 };

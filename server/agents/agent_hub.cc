@@ -54,14 +54,15 @@ void AgentHub::Handle(StreamEvent event) {
   }
   auto& message = static_cast<AgentMessage&>(*event.message);
   if (link == nullptr) {
-    if (message.has_hello()) Greet(event.peer, message.hello());
+    if (message.has_hello()) Greet(event.peer, event.caller, message.hello());
   } else if (message.generation() == link->generation) {
     link->last_heard = transaction_.now();
     Receive(*link, message);
   }
 }
 
-void AgentHub::Greet(const PeerPtr& peer, const agent::v1::Hello& hello) {
+void AgentHub::Greet(const PeerPtr& peer, const CallerPtr& /*caller*/,
+                     const agent::v1::Hello& hello) {
   absl::StatusOr<Registration> registration = Register(transaction_, archive_, hello);
   if (!registration.ok()) {
     peer->Close(registration.status());

@@ -81,7 +81,7 @@ class AgentHub final : public StateObserver {
     absl::btree_set<TaskId> unknown;  // Tasks that the agent runs, and the store has not heard of.
   };
 
-  void Greet(const PeerPtr& peer, const agent::v1::Hello& hello);
+  void Greet(const PeerPtr& peer, const CallerPtr& caller, const agent::v1::Hello& hello);
   void RenewCredentialIfDue(Link& link);
   absl::Duration HeartbeatPeriod() const;
   void Receive(Link& link, agent::v1::AgentMessage& message);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -33,8 +32,6 @@ struct Settings {
   std::string advertise_address;
   absl::Duration host_credential_lifetime = absl::Hours(24) * 30;
   SecretHook* secret_hook = nullptr;  // If there is one, it outlives the engine.
-  // Set if gRPC has TLS. Returns the certificates that it now presents, its authority's last.
-  std::function<std::string()> authority_pem;
 };
 
 }  // namespace berth
