@@ -35,6 +35,7 @@ enum class Table : char {
   kShare = 'u',             // queue, NUL, share identifier
 
   kAccessKey = 'k',       // id
+  kFamilyOwner = 'w',     // family
   kHostCredential = 'l',  // the instance's id
   kJoinToken = 'n',       // id
   kSecret = 'x',          // cluster (empty for all), NUL, name
