@@ -10,8 +10,9 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import (BERTH, DockerHost, Groups, Process, Server, aws_environment,  # noqa: E402
-                     require_tool)
+from harness import (BERTH, ROOT, DockerHost, Groups, Process, Server,  # noqa: E402
+                     aws_environment, require_program, require_tool, wait_for)
+from harness.disk import FaultyDisk  # noqa: E402
 
 SHOWN_LOG_LINES = 40
 ALL_SKIPPED = 77  # CMakeLists.txt gives this to ctest.
@@ -73,6 +74,33 @@ def start_server(tmp_path, cleanup):
         cleanup.callback(server.kill)
         return server.start()
     return start
+
+
+@pytest.fixture
+def refused(spawn):
+    """refused(FOLDER, FLAG...) starts a server that must exit with `code`, and returns its log."""
+    def start(folder, *flags, grpc="127.0.0.1:0", http="127.0.0.1:0", code=1, under=()):
+        process = spawn(*under, BERTH, "server", "--data-dir", folder, "--grpc-addr", grpc,
+                        "--http-addr", http, *flags, name="refused")
+        wait_for(lambda: not process.running or "msg=ready" in process.log(), "it to give up")
+        assert "msg=ready" not in process.log()
+        assert process.wait() == code, process.log()
+        return process.log()
+    return start
+
+
+@pytest.fixture(scope="session")
+def _disk_shim(tmp_path_factory):
+    library = tmp_path_factory.mktemp("shim") / "disk_shim.so"
+    subprocess.run([require_program("gcc"), "-shared", "-fPIC", "-o", library,
+                    ROOT / "tests/e2e/disk_shim.c"], check=True)
+    return library
+
+
+@pytest.fixture
+def disk(_disk_shim, tmp_path):
+    """A FaultyDisk, for a server that is started with its `env`."""
+    return FaultyDisk(_disk_shim, tmp_path / "shim")
 
 
 @pytest.fixture

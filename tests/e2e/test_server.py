@@ -1,24 +1,21 @@
-"""The server as a process: its ports, folder and metrics, and how it starts, stops and dies."""
+"""The server as a process: its ports, folder and metrics, and how it starts and stops."""
 
-import concurrent.futures
 import contextlib
 import http.client
 import itertools
 import json
 import re
-import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from harness import (BERTH, Server, clean_environment, container, definition, require_program,
+from harness import (BERTH, clean_environment, container, definition, require_program,
                      require_root, require_tool, wait_for)
+from harness.wire import call, run_tasks
 
 SERVICE = "berth.v1.ControlPlane"
-ANY_PORT = "127.0.0.1:0"
-FAILURE, BAD_INPUT = 1, 2
+BAD_INPUT = 2
 
 
 @pytest.fixture
@@ -31,51 +28,6 @@ def grpcurl(server):
         return subprocess.run([program, "-plaintext", *data, server.grpc_address, *words],
                               env=clean_environment(), capture_output=True, text=True, timeout=60)
     return run
-
-
-@pytest.fixture
-def refused(spawn):
-    """refused(FOLDER, FLAG...) starts a server that must exit with `code`, and returns its log."""
-    def start(folder, *flags, grpc=ANY_PORT, http=ANY_PORT, code=FAILURE, under=()):
-        process = spawn(*under, BERTH, "server", "--data-dir", folder, "--grpc-addr", grpc,
-                        "--http-addr", http, *flags, name="refused")
-        wait_for(lambda: not process.running or "msg=ready" in process.log(), "it to give up")
-        assert "msg=ready" not in process.log()
-        assert process.wait() == code, process.log()
-        return process.log()
-    return start
-
-
-def call(server, operation, **request):
-    """One call on the JSON wire. Raises ConnectionError if the server is stopping or has gone."""
-    with contextlib.closing(http.client.HTTPConnection(server.http_address, timeout=60)) as link:
-        link.request("POST", "/", json.dumps(request),
-                     {"X-Amz-Target": f"AmazonEC2ContainerServiceV20141113.{operation}"})
-        try:
-            response = link.getresponse()
-            body = response.read()
-        except http.client.HTTPException as error:
-            raise ConnectionError from error
-    if response.status == 503:
-        raise ConnectionError(body)
-    assert response.status == 200, body
-    return json.loads(body)
-
-
-def run_tasks(server, **fields):
-    response = call(server, "RunTask", taskDefinition="job", **fields)
-    assert response["failures"] == []
-    return [task["taskArn"].rsplit("/", 1)[1] for task in response["tasks"]]
-
-
-def live_tasks(server):
-    ids, page = [], {}
-    while True:
-        response = call(server, "ListTasks", maxResults=1000, **page)
-        ids += [arn.rsplit("/", 1)[1] for arn in response["taskArns"]]
-        if "nextToken" not in response:
-            return sorted(ids)
-        page = {"nextToken": response["nextToken"]}
 
 
 # gRPC, through reflection alone
@@ -169,168 +121,7 @@ def test_only_insecure_allows_an_address_beyond_loopback(refused, spawn, tmp_pat
     allowed.wait_for_log(r"msg=ready grpc=0\.0\.0\.0:\d+ http=0\.0\.0\.0:\d+")
 
 
-def lose_the_database(folder):
-    shutil.rmtree(folder / "db")
-
-
-def lose_the_log(folder):
-    for log in folder.glob("db/*.log"):
-        log.unlink()
-
-
-def flip_bytes_in_tables(folder):
-    for table in folder.glob("db/*.sst"):
-        data = bytearray(table.read_bytes())
-        data[10] ^= 0x55
-        table.write_bytes(data)
-
-
-def come_from_a_newer_version(folder):
-    (folder / "FORMAT").write_text("berth store format 999\n")
-
-
-@pytest.mark.parametrize("harm, words", [
-    (lose_the_database, "is damaged"),
-    (lose_the_log, "is damaged"),
-    (flip_bytes_in_tables, "is damaged"),
-    (come_from_a_newer_version, "newer version"),
-])
-def test_a_store_that_cannot_be_read_never_becomes_an_empty_cluster(
-        server, berth, refused, tmp_path, harm, words):
-    berth.register(definition())
-    server.restart()
-    berth.register(definition())
-    server.kill()
-    shutil.copytree(server.data_dir, tmp_path / "copy")
-    harm(server.data_dir)
-    for _ in range(2):
-        log = refused(server.data_dir)
-        assert words in log and server.data_dir.name in log
-
-    shutil.rmtree(server.data_dir)
-    shutil.copytree(tmp_path / "copy", server.data_dir)
-    server.start()
-    assert berth.register(definition()) == "job:3"
-
-
-# A full disk
-
-@pytest.fixture
-def small_disk(spawn, tmp_path):
-    """A tmpfs that is mounted only in a namespace of its own, and reached through /proc."""
-    require_root()
-    (tmp_path / "disk").mkdir()
-    holder = spawn(require_program("unshare"), "--mount", "sh", "-c",
-                   'mount -t tmpfs -o size=16m tmpfs "$0" && echo ready >&2 && exec sleep 900',
-                   tmp_path / "disk", name="disk")
-    holder.wait_for_log("ready")
-    return Path(f"/proc/{holder.pid}/root{tmp_path}/disk")
-
-
-def fill(disk):
-    with open(disk / "ballast", "ab", buffering=0) as ballast:
-        with pytest.raises(OSError, match="No space left"):
-            while True:
-                ballast.write(bytes(1 << 16))
-
-
-def test_a_full_disk_stops_the_server_and_loses_nothing_acknowledged(
-        small_disk, refused, cleanup, tmp_path):
-    server = Server(tmp_path / "server")
-    server.data_dir = small_disk / "data"
-    cleanup.callback(server.kill)
-    server.start().cli().register(definition())
-    waiting = {"count": 100, "tags": [{"key": "berth:wait", "value": "true"}]}
-    acknowledged = run_tasks(server, **waiting)
-
-    fill(small_disk)
-    with pytest.raises(ConnectionError):
-        for _ in range(1000):
-            acknowledged += run_tasks(server, **waiting)
-    assert server.wait() == FAILURE
-    assert "is full" in server.log()
-    fill(small_disk)
-    assert "is full" in refused(server.data_dir)
-
-    (small_disk / "ballast").unlink()
-    server.start()
-    assert set(acknowledged) <= set(live_tasks(server))
-    assert len(run_tasks(server, **waiting)) == 100
-
-
-@pytest.mark.parametrize("free_pages", [0, 1, 2, 3, 7])
-def test_a_first_start_on_a_full_disk_can_be_tried_again(small_disk, spawn, free_pages):
-    fill(small_disk)
-    with open(small_disk / "ballast", "ab") as ballast:
-        ballast.truncate(ballast.tell() - 4096 * free_pages)
-    server = spawn(BERTH, "server", "--data-dir", small_disk / "data", "--grpc-addr", ANY_PORT,
-                   "--http-addr", ANY_PORT)
-    assert server.wait() == FAILURE
-    assert "is full" in server.log()
-    (small_disk / "ballast").unlink()
-    server.start().wait_for_log("msg=ready")
-
-
-# Dying and stopping
-
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM], ids=["kill", "term"])
-def test_acknowledged_tasks_outlive_a_stop_under_load_and_retries_add_none(
-        server, berth, start_fleet, ending):
-    start_fleet(count=20, cpu=1 << 17, memory=1 << 18)
-    berth.register(definition())
-    acknowledged = {}
-    numbers = itertools.count()
-
-    def load():
-        """Returns the token of the call that got no answer."""
-        while True:
-            token = f"token-{next(numbers)}"
-            try:
-                acknowledged[token] = run_tasks(server, count=3, clientToken=token)
-            except ConnectionError:
-                return token
-
-    for _ in range(2):
-        goal = len(acknowledged) + 100
-        with concurrent.futures.ThreadPoolExecutor(8) as pool:
-            clients = [pool.submit(load) for _ in range(8)]
-            try:
-                wait_for(lambda: len(acknowledged) >= goal, "calls to be answered")
-            finally:
-                code = server.stop(ending)
-        assert code == (0 if ending == signal.SIGTERM else -ending)
-        server.start()
-        assert set(sum(acknowledged.values(), [])) <= set(live_tasks(server))
-        berth.wait_for_instances(20)
-        for token in [client.result() for client in clients]:
-            acknowledged[token] = run_tasks(server, count=3, clientToken=token)
-
-    for token, ids in acknowledged.items():
-        assert run_tasks(server, count=3, clientToken=token) == ids
-    assert live_tasks(server) == sorted(sum(acknowledged.values(), []))
-
-
-def test_a_call_for_10000_tasks_is_completed_by_its_retry(server, berth, start_fleet, spawn):
-    start_fleet(count=50, cpu=8192, memory=16384)
-    berth.register(definition())
-    words = ["run", "job", "--count", 10_000, "--client-token", "big"]
-    client = spawn(BERTH, *words, env=berth.env)
-    # The call takes many commits, so the kill nearly always finds it half done.
-    while not (seen := call(server, "ListTasks")["taskArns"]):
-        assert client.running, client.log()
-    server.kill()
-    client.kill()
-    server.start()
-    survivors = live_tasks(server)
-    assert {arn.rsplit("/", 1)[1] for arn in seen} <= set(survivors)
-
-    berth.wait_for_instances(50)
-    ids = berth(*words).stdout.split()
-    assert len(ids) == 10_000 and set(survivors) <= set(ids)
-    server.restart()
-    assert berth(*words).stdout.split() == ids
-    assert live_tasks(server) == sorted(ids)
-
+# Stopping
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT], ids=["term", "int"])
 def test_a_signal_stops_it_cleanly_with_streams_open(

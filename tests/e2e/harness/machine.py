@@ -11,6 +11,10 @@ SHARED = ROOT.parent / "shared"
 BERTH = Path(os.environ.get("BERTH_BINARY", ROOT / "build/berth"))
 TOOLS = Path(os.environ.get("BERTH_TOOLS", Path.home() / ".cache/berth/tools"))
 
+KILL_ROUNDS = int(os.environ.get("BERTH_KILL_ROUNDS", 6))
+# A sanitizer holds on to freed memory, so a process's size then says nothing.
+SANITIZED = "ASAN_OPTIONS" in os.environ
+
 # Debian's programs, and not those of the same name that a developer has put before them.
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 

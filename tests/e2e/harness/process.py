@@ -44,6 +44,10 @@ class Process:
         """Standard output."""
         return self.output_path.read_text(errors="replace")
 
+    def peak_memory_mib(self):
+        with open(f"/proc/{self.pid}/status") as status:
+            return int(re.search(r"VmHWM:\s*(\d+)", status.read())[1]) // 1024
+
     def wait_for_log(self, pattern):
         """Returns the match of a regular expression in log(), or fails if the program ends."""
         def matched():
