@@ -65,8 +65,26 @@ void Usage::Add(const Launch& launch, const Placement& placement) {
 
 void Usage::Remove(const Launch& launch, const Placement& placement) {
   AdjustAmounts(*this, launch, placement, -1);
-  for (const HostPort port : launch.reservation.ports) ports.erase(port);
+  for (const HostPort port : launch.reservation.ports) ports.erase(ports.find(port));
   if (HasLocalAddress(placement)) local_addresses.Release(placement.interface->address);
+}
+
+void Usage::Count(const UnknownTask& task, int32_t sign) {
+  cpu += sign * task.reservation().cpu();
+  memory_mib += sign * task.reservation().memory_mib();
+  enis += sign * task.reservation().enis();
+  for (const store::v1::GpuGrant& grant : task.gpus()) {
+    Adjust(gpu_milli, grant.gpu_id(), sign * grant.milli());
+  }
+  for (const HostPort port : task.reservation().ports()) {
+    if (sign > 0) {
+      ports.insert(port);
+    } else {
+      ports.erase(ports.find(port));
+    }
+  }
+  if (!task.host_local()) return;
+  sign > 0 ? local_addresses.Take(task.address()) : local_addresses.Release(task.address());
 }
 
 int32_t Usage::GpuMilli(absl::string_view gpu_id) const { return CountOf(gpu_milli, gpu_id); }
@@ -89,9 +107,15 @@ int32_t Instance::GpusInService() const {
 }
 
 bool Instance::HasWork() const {
-  return unknown_tasks > 0 || std::ranges::any_of(tasks, [](const auto& entry) {
+  return MayHaveUnknownWork() || std::ranges::any_of(tasks, [](const auto& entry) {
            return !entry.second->launch->daemon();
          });
+}
+
+bool Instance::IsAccountedFor() const {
+  return !unaccounted && std::ranges::none_of(unknown_tasks, [](const auto& entry) {
+    return entry.second.family().empty();
+  });
 }
 
 Attributes MergedAttributes(const Instance& instance) {

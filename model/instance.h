@@ -16,6 +16,7 @@
 namespace berth {
 
 using Attributes = absl::btree_map<std::string, std::string>;
+using UnknownTask = store::v1::UnknownTask;
 using Tags = google::protobuf::RepeatedPtrField<v1::Tag>;
 
 inline constexpr absl::string_view kZoneAttribute = "ecs.availability-zone";
@@ -49,6 +50,7 @@ struct Gpu {
 struct Usage {
   void Add(const Launch& launch, const Placement& placement);
   void Remove(const Launch& launch, const Placement& placement);
+  void Count(const UnknownTask& task, int32_t sign);
 
   int32_t GpuMilli(absl::string_view gpu_id) const;
   int32_t TasksOfGroup(absl::string_view group) const;
@@ -62,7 +64,7 @@ struct Usage {
   absl::btree_map<std::string, int32_t> gpu_milli;  // By device id.
   absl::btree_map<std::string, int32_t> groups;     // Tasks by group.
   absl::btree_map<std::string, int32_t> cohorts;    // Wanted tasks by cohort.
-  absl::btree_set<HostPort> ports;
+  absl::btree_multiset<HostPort> ports;  // An unknown task may have one that is booked too.
   AddressPool local_addresses{kHostLocalRange};
 };
 
@@ -99,8 +101,11 @@ struct Instance {
   }
   const Gpu* FindGpu(absl::string_view gpu_id) const;
   int32_t GpusInService() const;
-  // Whether it has a task that is not a daemon's, or one that the store does not know.
+  // Whether it has a task that is not a daemon's, or may have unknown work.
   bool HasWork() const;
+  bool MayHaveUnknownWork() const { return unaccounted || !unknown_tasks.empty(); }
+  // Whether `usage` has all that its host runs.
+  bool IsAccountedFor() const;
 
   InstanceId id;
   uint32_t ordinal = 0;  // Its place in the order of registration.
@@ -130,14 +135,16 @@ struct Instance {
   std::string provider;  // Its capacity provider, if it has one.
   std::string machine;   // The id of its Machine, if it has one.
 
+  bool unaccounted = false;  // Its host may run tasks that the store has not heard of.
+  absl::btree_map<TaskId, UnknownTask> unknown_tasks;  // They count in `usage`.
+  std::vector<std::string> missing_features;           // What its agent is too old to do.
+
   // The rest is derived, and kept up to date by State.
   std::shared_ptr<const AttributeClass> attributes;  // The agent's, overlaid with the custom ones.
   std::shared_ptr<const HostFacts> facts;
   Usage usage;
   DaemonClaims claims;
   absl::btree_map<uint64_t, const Task*> tasks;  // Those that hold resources, by ordinal.
-  int32_t unknown_tasks =
-      0;  // Its agent runs them, but the store has not heard of them. Not stored.
   std::string disk_shortage;  // In its agent's words; empty while it has room. Not stored.
   bool dirty = false;         // Changed in the open transaction.
 };

@@ -43,6 +43,8 @@ struct ClusterTotals {
   int32_t running_tasks = 0;
   int32_t stopping_tasks = 0;
   int32_t unreachable_tasks = 0;
+  int32_t unknown_tasks = 0;
+  int32_t unaccounted_instances = 0;
   Amounts registered;
   Amounts used;
 };
@@ -89,6 +91,8 @@ class State {
   absl::Status Load(absl::string_view key, absl::string_view value);
 
   const store::v1::Meta& meta() const { return meta_; }
+  // Whether nothing is scheduled, since the store was restored and may not know what hosts run.
+  bool holding() const { return meta_.restore().holding(); }
   const Subnets& subnets() const { return subnets_; }
   const auto& clusters() const { return clusters_; }
   const auto& families() const { return families_; }
@@ -140,6 +144,7 @@ class State {
 
   // A record is counted out (-1) of the indexes before it changes, and in (+1) again afterwards.
   void CountInstance(Instance& instance, int32_t sign);
+  void CountUnknownTasks(Instance& instance, int32_t sign);
   void CountStatus(const Task& task, int32_t sign);
   void CountListing(const Task& task, int32_t sign);
   void CountBooking(const Task& task, int32_t sign);

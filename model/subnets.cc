@@ -49,8 +49,16 @@ Ipv4 AddressPool::Next() const {
 
 void AddressPool::Take(Ipv4 address) {
   if (address < range_.first_usable() || address > range_.last_usable()) return;
-  taken_.insert(address);
+  if (!taken_.insert(address).second) taken_again_.insert(address);
   last_taken_ = address;
+}
+
+void AddressPool::Release(Ipv4 address) {
+  if (const auto again = taken_again_.find(address); again != taken_again_.end()) {
+    taken_again_.erase(again);
+  } else {
+    taken_.erase(address);
+  }
 }
 
 const Subnet* Subnets::Find(absl::string_view id) const {

@@ -45,11 +45,13 @@ class AddressPool {
 
   // An address outside the usable range, left by an earlier config, is ignored.
   void Take(Ipv4 address);
-  void Release(Ipv4 address) { taken_.erase(address); }
+  // An address that was taken twice, as by a task that the store does not know, is released twice.
+  void Release(Ipv4 address);
 
  private:
   Cidr range_;
   absl::btree_set<Ipv4> taken_;
+  absl::btree_multiset<Ipv4> taken_again_;
   Ipv4 last_taken_ = 0;
 };
 

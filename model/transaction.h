@@ -78,6 +78,9 @@ class Transaction {
 
   // Claims the store for this server. A new store gets `store_id`.
   void StartEpoch(const std::string& store_id);
+  void NoteBackup(absl::Time taken_at);
+  // Ends the hold that follows a restore.
+  void EndHold();
 
   // Adds a write to the commit, for a table that State does not hold. Its owner keeps it in memory,
   // and reads it from the store at start.

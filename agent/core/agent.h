@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/container/btree_map.h"
 #include "agent/core/log_stream.h"
@@ -65,6 +66,9 @@ class Agent final : private Session::Owner, private TaskSet::Owner {
   void ReportGpuFault(v1::GpuFault fault);
   // The host will be taken away at `time`. The server is told until it has acknowledged that.
   void ReportInterruption(absl::Time time);
+  // All that the host still runs for earlier agents, whose records are gone. It is reported, and
+  // stopped only on the server's order.
+  void SetLeftovers(std::vector<v1::HeldTask> leftovers);
   // Which disk is too full for new work, in a phrase; or empty, when there is room again.
   void ReportDiskShortage(std::string shortage);
   // Removes the stopped tasks that are only kept for their output, and returns how many there were.
@@ -97,6 +101,7 @@ class Agent final : private Session::Owner, private TaskSet::Owner {
 
   // Does all that has become due. Running it once for many events is what merges their reports.
   void Work();
+  void SendInventory();
   void SendReport();
   void SendLogs();
 
@@ -110,6 +115,7 @@ class Agent final : private Session::Owner, private TaskSet::Owner {
   Timer work_timer_;
   bool work_is_due_ = false;
   TaskSet tasks_;
+  std::vector<v1::HeldTask> leftovers_;
   Session session_;
   std::string disk_shortage_;
 

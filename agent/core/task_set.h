@@ -58,6 +58,9 @@ class TaskSet {
   // A new connection: whatever the server may not have is news again.
   void RepeatUnacknowledged();
 
+  // Every task that it has, also those that have stopped.
+  std::vector<v1::HeldTask> Inventory() const;
+
   Task* Find(absl::string_view id);
   bool empty() const { return tasks_.empty(); }
   // Whether any task is live, or STOPPED without the server's knowledge.

@@ -64,7 +64,7 @@ class HostPlanner {
     }
     plan_.claims.room = room_.kept();
     plan_.claims.evictions = room_.evictions();
-    plan_.drained = instance_.drain && to_go_ == 0 && instance_.unknown_tasks == 0;
+    plan_.drained = instance_.drain && to_go_ == 0 && !instance_.MayHaveUnknownWork();
     plan_.next = std::min(plan_.next, room_.next());
     return std::move(plan_);
   }
@@ -154,7 +154,7 @@ class HostPlanner {
   std::string Obstacle(DaemonPlan& daemon) {
     const Service& service = *daemon.service;
     if (!instance_.connected) return "the agent is away";
-    if (instance_.unknown_tasks > 0) return "the host runs tasks that the store does not know";
+    if (!instance_.IsAccountedFor()) return "the host runs tasks that the store does not know";
     if (service.primary().rollout() == Deployment::ROLLOUT_FAILED) {
       return "its deployment has failed; deploy a revision that works";
     }

@@ -28,6 +28,9 @@ class Attempts final : public StateObserver {
   // Starts a RUNNABLE piece. It takes a placement for each task, in the order of the job's parts.
   void Begin(const Job& job, int32_t index, const ComputeEnvironment& environment,
              std::vector<Placement> placements);
+  // The same for tasks that their hosts already have, in the order of the job's nodes.
+  void Adopt(const Job& job, int32_t index, const ComputeEnvironment& environment,
+             std::vector<Placement> placements, const std::vector<TaskId>& ids);
 
   // Brings a placed piece up to date with its tasks, and with any request to terminate it.
   void Follow(const Job& job, int32_t index);

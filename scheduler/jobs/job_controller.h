@@ -38,6 +38,8 @@ class JobController {
   }
   JobReporter Reporter() { return {transaction_, lanes_, placers_, scaler_}; }
 
+  Attempts& attempts() { return attempts_; }
+
  private:
   Transaction& transaction_;
   Placers& placers_;

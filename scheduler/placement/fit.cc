@@ -20,14 +20,14 @@ using absl::StrCat;
 constexpr size_t kMaxExpressionBytes = 200;
 
 bool IsAccountedFor(const Instance& instance) {
-  return instance.connected && instance.unknown_tasks == 0;
+  return instance.connected && instance.IsAccountedFor();
 }
 
 bool AgentAway(const Shape&, const Site& site) { return !IsAccountedFor(site.instance); }
 
 void ExplainAgent(const Shape&, const Site& site, Shortfall& out) {
   if (site.instance.connected) {
-    out.detail = StrCat("it runs ", Counted(site.instance.unknown_tasks, "task"),
+    out.detail = StrCat("it runs ", Counted(std::ssize(site.instance.unknown_tasks), "task"),
                         " that the store does not know");
     out.wanted = StrCat("Let those tasks end, or stop their containers on ", site.instance.host_id);
     return;

@@ -25,7 +25,7 @@ Role RoleOf(const State& state, const Machine& machine) {
   const Instance* instance = state.InstanceOf(machine);
   if (instance == nullptr) return machine.instance().empty() ? Role::kComing : Role::kLeaving;
   if (instance->drain) return Role::kLeaving;
-  if (instance->cordoned || instance->lost() || instance->unknown_tasks > 0 ||
+  if (instance->cordoned || instance->lost() || !instance->IsAccountedFor() ||
       (ready && instance->gated)) {
     return Role::kUnavailable;
   }

@@ -20,7 +20,8 @@ constexpr absl::Duration kTimeToAttempt = absl::Seconds(30);
 constexpr size_t kMaxFailureBytes = 500;
 
 bool HasOnlyServiceTasks(const Instance& instance, absl::Time now) {
-  return instance.unknown_tasks == 0 && std::ranges::all_of(instance.tasks, [&](const auto& entry) {
+  return !instance.MayHaveUnknownWork() &&
+         std::ranges::all_of(instance.tasks, [&](const auto& entry) {
            const Task& task = *entry.second;
            return !task.wanted() || (task.launch->in_service() && task.protected_until <= now);
          });

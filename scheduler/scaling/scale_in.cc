@@ -16,7 +16,8 @@ constexpr absl::Duration kGraceAfterStart = absl::Seconds(30);
 // The tasks of a lost instance may have been given up, although they cannot be seen to stop.
 bool IsInUse(const Instance& instance) {
   if (!instance.lost()) return instance.HasWork();
-  return instance.unknown_tasks > 0 || std::ranges::any_of(instance.tasks, [](const auto& entry) {
+  return instance.MayHaveUnknownWork() ||
+         std::ranges::any_of(instance.tasks, [](const auto& entry) {
            return entry.second->wanted() && !entry.second->launch->daemon();
          });
 }

@@ -223,8 +223,9 @@ void Reporter::AddDrainBlockers(const Instance& instance, Report& report) {
     report.remedies.emplace_back(
         "Stop that task, or drain again with --deadline and --on-deadline force.");
   }
-  if (instance.unknown_tasks > 0) {
-    report.blockers.push_back(StrCat("It runs ", Counted(instance.unknown_tasks, "task"),
+  if (!instance.unknown_tasks.empty()) {
+    report.blockers.push_back(StrCat("It runs ",
+                                     Counted(std::ssize(instance.unknown_tasks), "task"),
                                      " that the store does not know."));
     report.remedies.emplace_back("Let those end, or stop their containers on the host.");
   }
@@ -261,9 +262,9 @@ Report Reporter::OnInstance(const Instance& instance) {
     AddDrainBlockers(instance, report);
   } else if (!instance.connected) {
     report = {"UNREACHABLE", "It takes no new work."};
-  } else if (instance.unknown_tasks > 0) {
+  } else if (!instance.unknown_tasks.empty()) {
     report = {NameOf(Verdict::kHeld),
-              StrCat("It runs ", Counted(instance.unknown_tasks, "task"),
+              StrCat("It runs ", Counted(std::ssize(instance.unknown_tasks), "task"),
                      " that the store does not know, and takes no work meanwhile."),
               {},
               {"Let them end, or stop their containers on the host."}};

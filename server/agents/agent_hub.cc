@@ -38,7 +38,7 @@ absl::Duration AgentHub::HeartbeatPeriod() const {
   return std::min(std::max(kUsualHeartbeat, affordable), lost_after_ / (kMissedHeartbeats + 1));
 }
 
-void AgentHub::Start() {
+void AgentHub::Start(Scheduler& /*scheduler*/) {
   for (const auto& [id, instance] : state_.instances()) {
     Link& link = links_[id] = Link{.instance = id, .last_heard = transaction_.now()};
     if (!instance->lost()) CheckAt(link, link.last_heard + lost_after_);
@@ -87,7 +87,6 @@ void AgentHub::Greet(const PeerPtr& peer, const CallerPtr& /*caller*/,
   }
   link.instance = instance.id;
   link.peer = peer;
-  link.unknown.clear();
   link.generation = ++last_generation_;
   link.heartbeat = HeartbeatPeriod();
   link.last_heard = transaction_.now();
@@ -132,18 +131,15 @@ void AgentHub::ApplyReport(Link& link, const agent::v1::Report& report) {
       if (task->placement->instance == link.instance) ApplyTaskStatus(transaction_, *task, status);
     } else if (status.phase() != agent::v1::PHASE_STOPPED) {
       OnStrayTask(link, *id);
-    } else {
-      link.unknown.erase(*id);
+    } else if (const Instance& host = *state_.FindInstance(link.instance);
+               host.unknown_tasks.contains(*id)) {
+      transaction_.UpdateInstance(host,
+                                  [&](Instance& changed) { changed.unknown_tasks.erase(*id); });
     }
   }
   const Instance& instance = *state_.FindInstance(link.instance);
   if (report.has_interruption_seconds()) {
     ApplyInterruption(transaction_, instance, absl::Seconds(report.interruption_seconds()));
-  }
-  if (const auto unknown = static_cast<int32_t>(link.unknown.size());
-      unknown != instance.unknown_tasks) {
-    transaction_.UpdateInstance(instance,
-                                [&](Instance& changed) { changed.unknown_tasks = unknown; });
   }
   ServerMessage ack;
   ack.mutable_report_ack()->set_id(report.id());
@@ -161,7 +157,10 @@ void AgentHub::OnStrayTask(Link& link, TaskId id) {
     MarkChanged(link, id);
     return;
   }
-  if (link.unknown.size() >= kMaxUnknownTasks || !link.unknown.insert(id).second) return;
+  const Instance& host = *state_.FindInstance(link.instance);
+  if (host.unknown_tasks.size() >= kMaxUnknownTasks || host.unknown_tasks.contains(id)) return;
+  transaction_.UpdateInstance(
+      host, [&](Instance& changed) { changed.unknown_tasks[id].set_id(id.ToBytes()); });
   Log(LogLevel::kWarning, "agent runs a task that the store does not know; leaving it alone",
       {{"host", state_.FindInstance(link.instance)->host_id}, {"task", id.ToString()}});
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -20,6 +21,9 @@ namespace berth {
 class Enrolment;
 class SecretCourier;
 
+class Scheduler;
+class Stocktaking;
+
 // The server's end of every agent's link, on the engine's thread. It tells agents what has changed,
 // applies what they report, and notices when they go silent. Only the facts that an instance
 // connected, left or was declared lost are stored; heartbeats stay here.
@@ -35,7 +39,7 @@ class AgentHub final : public StateObserver {
   }
 
   // Gives each stored instance `lost_after` to come back.
-  void Start();
+  void Start(Scheduler& scheduler);
 
   void Handle(StreamEvent event);
 
@@ -78,7 +82,6 @@ class AgentHub final : public StateObserver {
     absl::Time renew_credential_at = absl::InfiniteFuture();
     bool serves_exec = false;
     std::vector<TaskId> changed;
-    absl::btree_set<TaskId> unknown;  // Tasks that the agent runs, and the store has not heard of.
   };
 
   void Greet(const PeerPtr& peer, const CallerPtr& caller, const agent::v1::Hello& hello);
@@ -88,6 +91,7 @@ class AgentHub final : public StateObserver {
   void ApplyReport(Link& link, const agent::v1::Report& report);
   void AnswerProbe(const PeerPtr& peer, const agent::v1::Hello& hello);
   void OnStrayTask(Link& link, TaskId id);
+  void AskForInventory(const Link& link);
   void Disconnect(Link& link);
   void DeclareLost(const Instance& instance);
   void Detach(Link& link);
@@ -105,6 +109,7 @@ class AgentHub final : public StateObserver {
   Enrolment* enrolment_ = nullptr;
   SecretCourier* courier_ = nullptr;
 
+  std::shared_ptr<Stocktaking> stocktaking_;
   absl::node_hash_map<InstanceId, Link> links_;
   absl::flat_hash_map<const Peer*, Link*> by_peer_;
   absl::btree_set<std::pair<absl::Time, InstanceId>> checks_;

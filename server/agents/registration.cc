@@ -136,7 +136,7 @@ void Apply(const Hello& hello, Instance& instance) {
   instance.host_id = hello.host_id();
   instance.address = hello.address();
   instance.connected = true;
-  instance.unknown_tasks = 0;
+  instance.unknown_tasks.clear();
   instance.lost_at = absl::Time();
   instance.cpu = hello.cpu();
   instance.memory_mib = hello.memory_mib();

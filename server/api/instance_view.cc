@@ -19,7 +19,7 @@ std::string AgentTrouble(const Instance& instance) {
 
 std::string StatusReason(const Instance& instance) {
   if (!instance.active || !instance.connected) return AgentTrouble(instance);
-  if (instance.unknown_tasks > 0)
+  if (!instance.IsAccountedFor())
     return "It runs tasks that the store does not know, and takes no work until they end.";
   if (instance.drain)
     return instance.drain->completed() ? "Its drain has completed." : "It is draining.";
@@ -50,7 +50,7 @@ void ShowResources(const Instance& instance, const Usage& usage, Resources& out)
   add("MEMORY", "INTEGER").set_integer_value(instance.memory_mib - usage.memory_mib);
   v1::Resource& tcp = add("PORTS", "STRINGSET");
   v1::Resource& udp = add("PORTS_UDP", "STRINGSET");
-  absl::btree_set<HostPort> ports = usage.ports;
+  absl::btree_set<HostPort> ports(usage.ports.begin(), usage.ports.end());
   ports.insert(instance.reserved_ports.begin(), instance.reserved_ports.end());
   for (const HostPort port : ports) {
     (IsUdp(port) ? udp : tcp).add_string_set_value(absl::StrCat(PortNumber(port)));

@@ -26,7 +26,14 @@ class Peer {
 
 using PeerPtr = std::shared_ptr<Peer>;
 
-enum class StreamKind { kAgentLink, kWatchEvents, kWatchEndpoints, kStreamLogs, kExec };
+enum class StreamKind {
+  kAgentLink,
+  kWatchEvents,
+  kWatchEndpoints,
+  kStreamBackup,
+  kStreamLogs,
+  kExec
+};
 
 struct StreamMethod {
   StreamKind kind;

@@ -64,7 +64,7 @@ absl::Status Engine::Load(const StoreReader& store) {
   }
   RETURN_IF_ERROR(archive_.Load());
   transaction_.StartEpoch(Id<Engine>::Generate(random_).ToString());
-  agents_.Start();
+  agents_.Start(scheduler_);
   directory_.Start();
   return scheduler_.Start();
 }
@@ -92,6 +92,8 @@ void Engine::Deliver(StreamEvent event) {
       return watchers_.Handle(std::move(event));
     case StreamKind::kWatchEndpoints:
       return endpoint_watchers_.Handle(std::move(event));
+    case StreamKind::kStreamBackup:
+      return event.peer->Close(absl::UnimplementedError("the engine serves no backups"));
     case StreamKind::kStreamLogs:
       return logs_.Handle(std::move(event));
     case StreamKind::kExec:
