@@ -49,10 +49,10 @@ v1::Hello BasicHello(const JoinOptions& join, const std::vector<v1::Gpu>& gpus) 
   for (const int32_t port : kReservedTcpPorts) hello.add_reserved_tcp_ports(port);
   DescribeGpus(gpus, hello);
   auto& attributes = *hello.mutable_attributes();
-  attributes["ecs.os-type"] = "linux";
-  attributes["ecs.os-family"] = "LINUX";
-  attributes["ecs.cpu-architecture"] = kArchitecture;
-  if (!join.zone.empty()) attributes["ecs.availability-zone"] = Printable(join.zone);
+  attributes[std::string("ecs.os-type")] = "linux";
+  attributes[std::string("ecs.os-family")] = "LINUX";
+  attributes[std::string("ecs.cpu-architecture")] = kArchitecture;
+  if (!join.zone.empty()) attributes[std::string("ecs.availability-zone")] = Printable(join.zone);
   for (const auto& [name, value] : join.attributes) attributes[Printable(name)] = Printable(value);
   return hello;
 }

@@ -4,6 +4,7 @@
 #include "base/check.h"
 #include "berth/agent/v1/agent_link.pb.h"
 #include "berth/agent/v1/messages.pb.h"
+#include "berth/v1/control_plane.pb.h"
 #include "berth/v1/endpoints.pb.h"
 #include "server/api/batch/batch_handlers.h"
 #include "server/api/endpoint.h"
