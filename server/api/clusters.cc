@@ -9,6 +9,7 @@
 #include "server/api/handlers.h"
 #include "server/api/lookup.h"
 #include "server/api/page.h"
+#include "server/api/service_state.h"
 
 namespace berth {
 namespace {
@@ -80,14 +81,13 @@ void SummarizeServices(const Call& call, const Cluster& cluster,
   for (const auto& [name, service] : cluster.services) {
     if (!service->active()) continue;
     const Roster& roster = rosters.Of(*service);
-    const int32_t missing = std::max(roster.desired() - roster.ready(), 0) +
-                            static_cast<int32_t>(roster.hosts_too_small.size());
-    if (service->daemon()) out.set_missing_daemons(out.missing_daemons() + missing);
-    if (service->primary().rollout() == Deployment::ROLLOUT_FAILED) {
+    if (service->daemon()) out.set_missing_daemons(out.missing_daemons() + MissingTasks(roster));
+    const ServiceState state = StateOf(roster);
+    if (state == ServiceState::kFailed) {
       out.set_failed_services(out.failed_services() + 1);
-    } else if (service->primary().rollout() == Deployment::ROLLOUT_IN_PROGRESS) {
+    } else if (state == ServiceState::kDeploying) {
       out.set_deploying_services(out.deploying_services() + 1);
-    } else if (missing > 0) {
+    } else if (state == ServiceState::kDegraded) {
       out.set_degraded_services(out.degraded_services() + 1);
     } else {
       out.set_steady_services(out.steady_services() + 1);

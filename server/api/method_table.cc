@@ -9,6 +9,7 @@
 #include "server/api/batch/batch_handlers.h"
 #include "server/api/endpoint.h"
 #include "server/api/handlers.h"
+#include "server/api/overview.h"
 #include "server/api/stream.h"
 
 namespace berth {
@@ -29,11 +30,13 @@ const MethodDescriptor* Describe(const google::protobuf::internal::DescriptorTab
   return descriptor;
 }
 
-// The method XRequest belongs to is X.
+// The method XRequest belongs to is X, in the service of its own file or else in ControlPlane.
 template <typename Request>
 const MethodDescriptor* MethodOf() {
   const std::string& name = Request::descriptor()->name();
-  return Describe(descriptor_table_berth_2fv1_2fcontrol_5fplane_2eproto,
+  const bool of_overview = Request::descriptor()->file()->service_count() > 0;
+  return Describe(of_overview ? descriptor_table_berth_2fv1_2foverview_2eproto
+                              : descriptor_table_berth_2fv1_2fcontrol_5fplane_2eproto,
                   name.substr(0, name.rfind("Request")));
 }
 
@@ -79,6 +82,8 @@ std::vector<Method> ClusterMethods() {
       Entry<DescribeClusters>(),
       Entry<ListClusters>(),
       Entry<SummarizeCluster>(),
+      Entry<SurveyCluster>(),
+      Entry<MapFleet>(),
       Entry<PutClusterCapacityProviders>(),
       Entry<CreateCapacityProvider>(),
       Entry<UpdateCapacityProvider>(),
