@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "server/awsjson/aws_wire.h"
+#include "server/console/console.h"
 #include "server/drivers/drivers.h"
 #include "server/engine/engine_thread.h"
 #include "server/engine/front_door.h"
@@ -51,6 +52,9 @@ class RunningServer final : public Server {
 
     ASSIGN_OR_RETURN(grpc_, GrpcServer::Start(options.grpc_address, door_, door_));
     aws_wire_ = AwsWireHandler(door_, settings.account_id);
+    console_ = Console::Create(door_, door_, [this](std::function<void(Call&)> visit) {
+      engine_.Post([visit = std::move(visit)](Engine& engine) { visit(engine.call()); });
+    });
     ASSIGN_OR_RETURN(http_, HttpServer::Start(options.http_address,
                                               std::bind_front(&RunningServer::Route, this)));
     grpc_address_ = WithPort(options.grpc_address, grpc_->port());
@@ -130,6 +134,8 @@ class RunningServer final : public Server {
       });
     } else if (absl::StartsWith(request.path, kDiscoveryPrefix)) {
       respond(DiscoveryPage(*endpoints_, request));
+    } else if (Console::Serves(request)) {
+      console_->Handle(request, nullptr, std::move(respond));
     } else {
       aws_wire_(std::move(request), std::move(respond));
     }
@@ -161,6 +167,7 @@ class RunningServer final : public Server {
   std::unique_ptr<Drivers> drivers_;
   FrontDoor door_{engine_, *metrics_};
   HttpHandler aws_wire_;
+  std::unique_ptr<Console> console_;
   std::shared_ptr<const EndpointBoard> endpoints_;
   std::unique_ptr<DnsServer> dns_;
   std::unique_ptr<GrpcServer> grpc_;

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "berth/v1/streams.pb.h"
+#include "server/api/stream.h"
+
+namespace berth {
+
+// Turns StreamLogs into a call with one answer: the end of a task's output so far. For one thread.
+class LogReads {
+ public:
+  static constexpr size_t kMaxOpenReads = 64;
+  static constexpr int32_t kMaxTailLines = 2000;
+  // Of each read. Earlier output is dropped.
+  static constexpr size_t kMaxKeptBytes = size_t{256} * 1024;
+  // A read is given up when it has gone through this much, which only very long lines can cause.
+  static constexpr size_t kMaxReadBytes = size_t{8} << 20;
+  // An older read is given up at the next Start.
+  static constexpr absl::Duration kPatience = absl::Seconds(30);
+
+  using Chunks = std::deque<v1::StreamLogsResponse>;
+  // Runs once, on any thread.
+  using Done = std::function<void(absl::StatusOr<Chunks>)>;
+
+  explicit LogReads(StreamEndpoint& streams) : streams_(streams) {}
+
+  void Start(CallerPtr caller, v1::StreamLogsRequest request, absl::Time now, Done done);
+
+ private:
+  class Reader;
+
+  StreamEndpoint& streams_;
+  std::vector<std::shared_ptr<Reader>> open_;
+};
+
+}  // namespace berth

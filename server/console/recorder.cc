@@ -1,0 +1,67 @@
+#include "server/console/recorder.h"
+
+#include <condition_variable>
+
+#include "model/jobs/job_state.h"
+#include "scheduler/scheduler.h"
+#include "server/api/call.h"
+#include "server/console/history.h"
+
+namespace berth {
+namespace {
+
+// A queue's jobs count in each cluster that could take them.
+std::map<std::string, int64_t> RunnableJobsByCluster(const JobState& jobs) {
+  std::map<std::string, int64_t> counts;
+  for (const auto& [name, queue] : jobs.queues()) {
+    for (const v1::ComputeEnvironmentOrder& entry : queue.document().compute_environment_order()) {
+      counts[jobs.FindEnvironment(entry.compute_environment())->cluster()] +=
+          queue.load.pieces[JobStatus::kRunnable];
+    }
+  }
+  return counts;
+}
+
+std::vector<History::Reading> TakeReadings(const Call& call) {
+  std::vector<History::Reading> readings;
+  std::map<std::string, int64_t> jobs = RunnableJobsByCluster(call.state.jobs());
+  for (const auto& [name, cluster] : call.state.clusters()) {
+    if (readings.size() >= History::kMaxTrends) break;
+    if (!cluster->record.active()) continue;
+    const ClusterTotals& totals = cluster->totals;
+    readings.push_back({name, "", "instances", totals.connected_instances});
+    readings.push_back({name, "", "running", totals.running_tasks});
+    readings.push_back({name, "", "waiting", totals.provisioning_tasks + jobs[name]});
+  }
+  for (const auto& [name, provider] : call.state.providers()) {
+    if (readings.size() >= History::kMaxTrends) break;
+    const Cluster* cluster = call.state.ClusterOf(provider);
+    if (cluster == nullptr || provider.group().empty()) continue;
+    const PoolStatus pool = call.scheduler.scaler().StatusOf(provider);
+    readings.push_back({cluster->name(), name, "machines", pool.running()});
+    readings.push_back({cluster->name(), name, "needed", pool.needed});
+  }
+  return readings;
+}
+
+}  // namespace
+
+std::jthread RecordHistory(std::shared_ptr<History> history, EngineVisit visit) {
+  return std::jthread(
+      [history = std::move(history), visit = std::move(visit)](const std::stop_token& stop) {
+        // Each visit holds a copy, so that none piles up behind another while the engine is held
+        // up.
+        const auto ticket = std::make_shared<char>();
+        std::mutex mutex;
+        std::unique_lock lock(mutex);
+        std::condition_variable_any never;
+        while (!stop.stop_requested()) {
+          if (ticket.use_count() == 1) {
+            visit([history, ticket](Call& call) { history->Add(call.now(), TakeReadings(call)); });
+          }
+          never.wait_for(lock, stop, absl::ToChronoSeconds(History::kPeriod), [] { return false; });
+        }
+      });
+}
+
+}  // namespace berth
