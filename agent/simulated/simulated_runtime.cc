@@ -25,12 +25,16 @@ std::optional<absl::Duration> ParseSeconds(absl::string_view text) {
   return absl::Seconds(std::min(seconds, kMaxSeconds));
 }
 
-absl::Duration TimeToStop(const ContainerDefinition& container) {
+std::string VariableOf(const ContainerDefinition& container, absl::string_view name) {
   for (const auto& variable : container.environment()) {
-    if (variable.name() != "BERTH_SIM_STOP_SECONDS") continue;
-    return ParseSeconds(variable.value()).value_or(absl::ZeroDuration());
+    if (variable.name() == name) return variable.value();
   }
-  return absl::ZeroDuration();
+  return "";
+}
+
+absl::Duration TimeToStop(const ContainerDefinition& container) {
+  return ParseSeconds(VariableOf(container, "BERTH_SIM_STOP_SECONDS"))
+      .value_or(absl::ZeroDuration());
 }
 
 v1::Health HealthOf(const ContainerDefinition& container) {
@@ -40,9 +44,18 @@ v1::Health HealthOf(const ContainerDefinition& container) {
   return check == "false" || check == "exit 1" ? v1::HEALTH_UNHEALTHY : v1::HEALTH_HEALTHY;
 }
 
-class NoOutput final : public OutputReader {
+class FixedOutput final : public OutputReader {
  public:
-  Batch Take() override { return {.end = absl::OkStatus()}; }
+  explicit FixedOutput(std::string text) : text_(std::move(text)) {}
+
+  Batch Take() override {
+    Batch batch{.end = absl::OkStatus()};
+    if (!text_.empty()) batch.chunks.push_back({.data = std::exchange(text_, "")});
+    return batch;
+  }
+
+ private:
+  std::string text_;
 };
 
 class SimulatedSandbox final : public Sandbox {
@@ -94,9 +107,9 @@ class SimulatedSandbox final : public Sandbox {
   void Release() override { observer_.OnReleased(); }
   void Remove() override { observer_.OnRemoved(); }
 
-  std::unique_ptr<OutputReader> ReadOutput(int, const std::string&, const OutputRequest&,
+  std::unique_ptr<OutputReader> ReadOutput(int index, const std::string&, const OutputRequest&,
                                            std::function<void()>) override {
-    return std::make_unique<NoOutput>();
+    return std::make_unique<FixedOutput>(VariableOf(spec_->container(index), "BERTH_SIM_OUTPUT"));
   }
 
  private:

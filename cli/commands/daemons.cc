@@ -12,6 +12,7 @@
 #include "agent/run.h"
 #include "base/log.h"
 #include "cli/commands/commands.h"
+#include "cli/demo/demo.h"
 #include "cli/session.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
@@ -79,7 +80,7 @@ Parameters ServerFlags() {
            .fallback = defaults.grpc_address},
           {.name = "--http-addr",
            .value = "ADDR",
-           .help = "Where the ECS API, /metrics, /healthz and /readyz are served",
+           .help = "Where the console, the ECS API, /metrics, /healthz and /readyz are served",
            .fallback = defaults.http_address},
           {.name = "--dns-addr",
            .value = "ADDR",
@@ -89,8 +90,8 @@ Parameters ServerFlags() {
           {.name = "--config", .value = "FILE", .help = "Settings, as YAML or JSON"}};
 }
 
-absl::StatusOr<std::unique_ptr<Server>> StartServer(const Arguments& arguments,
-                                                    const std::string& subfolder) {
+absl::StatusOr<ServerOptions> ServerOptionsFor(const Arguments& arguments,
+                                               const std::string& subfolder) {
   if (arguments.Text("--data-dir").empty()) {
     return absl::InvalidArgumentError("--data-dir: \"\" is not a folder");
   }
@@ -102,6 +103,12 @@ absl::StatusOr<std::unique_ptr<Server>> StartServer(const Arguments& arguments,
   if (arguments.Has("--config")) {
     RETURN_IF_ERROR(ReadDocument(arguments.Text("--config"), options.config));
   }
+  return options;
+}
+
+absl::StatusOr<std::unique_ptr<Server>> StartServer(const Arguments& arguments,
+                                                    const std::string& subfolder) {
+  ASSIGN_OR_RETURN(const ServerOptions options, ServerOptionsFor(arguments, subfolder));
   return Server::Start(options);
 }
 
@@ -275,7 +282,20 @@ Outcome Simulate(const Arguments& arguments) {
   return kSuccess;
 }
 
+Outcome Demonstrate(const Arguments& arguments) {
+  // A folder of its own, since the demo must never meet real hosts.
+  ASSIGN_OR_RETURN(ServerOptions options, ServerOptionsFor(arguments, "/demo"));
+  if (!arguments.Given("--data-dir")) options.data_dir.clear();
+  const std::stop_token stop = BecomeDaemon(arguments);
+  if (!arguments.Given("--log-level") && !arguments.Given("--log-format")) {
+    ConfigureLog(LogLevel::kError, LogFormat::kLogfmt);
+  }
+  RETURN_IF_ERROR(RunDemo(std::move(options), stop));
+  return kSuccess;
+}
+
 Outcome Develop(const Arguments& arguments) {
+  if (arguments.Has("--demo")) return Demonstrate(arguments);
   // Either half ends the other.
   std::stop_source stop;
   const std::stop_callback on_signal(BecomeDaemon(arguments), [&stop] { stop.request_stop(); });
@@ -386,7 +406,8 @@ Command FleetCommand() {
           .details =
               "They use the real agent's logic and protocol. A container whose command is "
               "`sleep N` exits 0 after N seconds, `false` exits 1, and any other runs until it is "
-              "stopped. BERTH_SIM_STOP_SECONDS in its environment slows its stop. SIGUSR1 gives "
+              "stopped. BERTH_SIM_STOP_SECONDS in its environment slows its stop, and "
+              "BERTH_SIM_OUTPUT is what it prints. SIGUSR1 gives "
               "every instance an interruption notice of two minutes.",
           .parameters =
               DaemonParameters({sizes, {ServerFlag(), ClusterFlag()}, IdentityFlags("BERTH_ENIS")}),
@@ -401,10 +422,20 @@ Command DevCommand() {
                            .value = "DIR",
                            .help = "Where the server and the agent keep their state",
                            .fallback = StateFolder("dev")};
+  Parameter demo{.name = "--demo",
+                 .help =
+                     "Run busy simulated clusters instead, with no Docker or root; their state is "
+                     "temporary unless --data-dir is given",
+                 .excludes = {"--config"}};
+  for (const Parameters& flags : {HostFlags(), IdentityFlags()}) {
+    for (const Parameter& flag : flags) demo.excludes.push_back(flag.name);
+  }
   return {.name = "dev",
           .summary = "Run a server and an agent together, as a cluster of this one host",
-          .parameters = DaemonParameters({{data_dir}, ServerFlags(), HostFlags(), IdentityFlags()}),
-          .examples = {"berth dev", "berth dev --data-dir /tmp/berth --grpc-addr 127.0.0.1:7500"},
+          .parameters =
+              DaemonParameters({{demo, data_dir}, ServerFlags(), HostFlags(), IdentityFlags()}),
+          .examples = {"berth dev", "berth dev --demo",
+                       "berth dev --data-dir /tmp/berth --grpc-addr 127.0.0.1:7500"},
           .run = Develop,
           .is_daemon = true};
 }

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cli/connection.h"
+
+namespace berth::cli {
+
+// What the demo's clusters run, given through the public API. Call these in their order.
+class DemoWorkload {
+ public:
+  DemoWorkload(std::string server, std::stop_token stop)
+      : connection_(std::move(server)), stop_(std::move(stop)) {}
+
+  // Also deregisters the simulated instances of an earlier run on this store.
+  absl::Status PrepareClusters();
+
+  absl::Status AwaitHosts(const std::map<std::string, int>& count_by_cluster);
+
+  // Creates what an earlier run has not. Returns the id of the task that can never fit.
+  absl::StatusOr<std::string> Deploy();
+
+  // Call it once a second: it starts deployments, drains, jobs and short tasks in turn.
+  absl::Status Step(int64_t second);
+
+ private:
+  // `request` is YAML.
+  absl::Status Send(absl::string_view method, absl::string_view request,
+                    google::protobuf::Message* response = nullptr);
+  absl::StatusOr<std::vector<std::string>> Instances(absl::string_view cluster,
+                                                     absl::string_view filter);
+  absl::Status CreateAll();
+  absl::Status SetDrainState(absl::string_view status);
+
+  Connection connection_;
+  const std::stop_token stop_;
+  std::string drained_;  // The ARN of the instance whose turn it is.
+};
+
+}  // namespace berth::cli
