@@ -9,11 +9,10 @@
 
 namespace berth {
 
-// "a", "a and b", "a, b and c", or "a, b, c, d, e and 1,200 more".
-inline std::string Listed(std::span<const std::string> names) {
-  constexpr size_t kMaxNamed = 5;
+// "a", "a and b" or "a, b and c". Past `most_named`, "a, b, c, d, e and 1,200 more".
+inline std::string Listed(std::span<const std::string> names, size_t most_named = 5) {
   if (names.size() < 2) return absl::StrJoin(names, "");
-  const size_t first = std::min(names.size() - 1, kMaxNamed);
+  const size_t first = std::min(names.size() - 1, most_named);
   const auto rest = static_cast<int64_t>(names.size() - first);
   return absl::StrCat(absl::StrJoin(names.first(first), ", "), " and ",
                       rest == 1 ? names.back() : WithCommas(rest) + " more");

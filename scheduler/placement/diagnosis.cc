@@ -5,8 +5,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "base/listing.h"
 #include "base/text.h"
 #include "scheduler/placement/gpu_room.h"
 
@@ -94,12 +94,6 @@ std::string Label(Check check) {
   return absl::AsciiStrToLower(absl::StrReplaceAll(name, {{"_", " "}}));
 }
 
-// "a, b and c".
-std::string Listed(const std::vector<std::string>& items) {
-  if (items.size() < 2) return absl::StrJoin(items, "");
-  return StrCat(absl::StrJoin(items.begin(), items.end() - 1, ", "), " and ", items.back());
-}
-
 std::string RemedyFor(const Diagnosis& diagnosis) {
   const std::string& host = diagnosis.nearest->host_id;
   std::vector<std::string> differences;
@@ -117,18 +111,19 @@ std::string RemedyFor(const Diagnosis& diagnosis) {
     }
   }
   if (!differences.empty()) {
-    return StrCat("Add an instance like ", host, " but ", Listed(differences),
+    return StrCat("Add an instance like ", host, " but ", Listed(differences, kCheckCount),
                   lacks_address ? ", and free an address" : "", "; or change the task.");
   }
   if (!actions.empty()) {
-    return to_free.empty() ? actions
-                           : StrCat(actions, " Also free ", Listed(to_free), " on ", host, ".");
+    return to_free.empty()
+               ? actions
+               : StrCat(actions, " Also free ", Listed(to_free, kCheckCount), " on ", host, ".");
   }
   if (diagnosis.verdict == Verdict::kHeld) {
     return StrCat("Wait for that task to start, queue this one with a higher priority, or add an ",
                   "instance like ", host, ".");
   }
-  return StrCat("Free ", Listed(to_free), " on ", host,
+  return StrCat("Free ", Listed(to_free, kCheckCount), " on ", host,
                 " by stopping tasks or letting them end; or add an instance like it.");
 }
 
@@ -147,7 +142,7 @@ std::string AccountOfInstances(const Diagnosis& diagnosis) {
           StrCat(Label(static_cast<Check>(index)), " on ", WithCommas(diagnosis.failing[index])));
     }
     StrAppend(&summary, " (of ", Counted(diagnosis.instances, "instance"), ", it fails for ",
-              Listed(counts), ")");
+              Listed(counts, kCheckCount), ")");
   }
   StrAppend(&summary, ". The nearest, ", diagnosis.nearest->host_id, ", fails for ",
             Describe(diagnosis.nearest->shortfalls), ". ");
@@ -190,7 +185,7 @@ std::string Describe(const std::vector<Shortfall>& shortfalls) {
   for (const Shortfall& shortfall : shortfalls) {
     details.push_back(StrCat(Label(shortfall.check), " (", shortfall.detail, ")"));
   }
-  return Listed(details);
+  return Listed(details, kCheckCount);
 }
 
 double MissingFraction(const Shape& shape, const Site& site) {
@@ -217,14 +212,17 @@ Diagnosis Diagnose(const Shape& shape, std::span<const Site> sites) {
       diagnosis.failing[index] += failed.Has(static_cast<Check>(index)) ? 1 : 0;
     }
     if ((failed - kRoomChecks).empty()) fragments.Add(site);
-    const Distance distance{LastingFailures(shape, site, failed).size(),
-                            failed.Has(Check::kCordon),
-                            failed.Has(Check::kAgent),
-                            !(failed - kShutChecks - Checks{Check::kHeld}).empty(),
-                            failed.size(),
-                            MissingFraction(shape, site)};
-    if (nearest == nullptr || distance < least)
-      std::tie(nearest, least) = std::pair(&site, distance);
+    Distance distance{.closed = failed.Has(Check::kCordon),
+                      .agent_away = failed.Has(Check::kAgent),
+                      .lacks_room = !(failed - kShutChecks - Checks{Check::kHeld}).empty(),
+                      .failures = failed.size()};
+    // The costly terms only add to the distance, so most sites are ruled out without them.
+    const auto could_be_nearest = [&] { return nearest == nullptr || distance < least; };
+    if (!could_be_nearest()) continue;
+    distance.missing_fraction = MissingFraction(shape, site);
+    if (!could_be_nearest()) continue;
+    distance.lasting_failures = LastingFailures(shape, site, failed).size();
+    if (could_be_nearest()) std::tie(nearest, least) = std::pair(&site, distance);
   }
   if (nearest == nullptr) {
     diagnosis.remedy = "Start `berth agent` on a host, with this cluster's name.";

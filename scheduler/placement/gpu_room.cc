@@ -1,8 +1,8 @@
 #include "scheduler/placement/gpu_room.h"
 
 #include <algorithm>
-
 #include <optional>
+#include <utility>
 
 namespace berth {
 
@@ -17,8 +17,17 @@ int32_t LargestPieceMilli(const std::vector<GpuNeed>& needs) {
 }
 
 GpuRoom::GpuRoom(const Instance& instance, const Usage& usage) : instance_(instance) {
-  for (const Gpu& gpu : instance.gpus) {
-    free_milli_.push_back(gpu.in_service() ? kWholeGpu - usage.GpuMilli(gpu.id) : 0);
+  const std::vector<Gpu>& gpus = instance.gpus;
+  for (const Gpu& gpu : gpus) free_milli_.push_back(gpu.in_service() ? kWholeGpu : 0);
+  // A host has few devices, so going round them costs less than a search of the map for each.
+  size_t device = 0;
+  for (const auto& [id, milli] : usage.gpu_milli) {
+    for (size_t tried = 0; tried < gpus.size(); ++tried) {
+      const size_t at = std::exchange(device, device + 1 == gpus.size() ? 0 : device + 1);
+      if (gpus[at].id != id) continue;
+      if (gpus[at].in_service()) free_milli_[at] -= milli;
+      break;
+    }
   }
 }
 

@@ -64,6 +64,16 @@ Load Draw(const packing::Scene& trace, int tasks, int per_call, std::mt19937_64&
   return load;
 }
 
+// The control: tasks that are as easy to place as any, but that wake as many agents as a mix does.
+std::vector<v1::RunTaskRequest> IdenticalButScattered(int tasks, int per_call) {
+  v1::RunTaskRequest request = Testbed::Task();
+  request.set_count(per_call);
+  v1::PlacementStrategy& strategy = *request.add_placement_strategy();
+  strategy.set_type("spread");
+  strategy.set_field("instanceId");
+  return std::vector(tasks / per_call, request);
+}
+
 void CheckGpus(const Load& load, const std::vector<v1::RunTaskResponse>& replies) {
   std::map<std::string, int> booked;
   for (size_t call = 0; call < replies.size(); ++call) {
@@ -95,22 +105,28 @@ void MeasureMixed(const Plan& plan, Report& report) {
   Testbed testbed(plan);
   AddHosts(plan, *trace, testbed);
   std::mt19937_64 random(1);
-  const auto run = [&](Client& client, int per_call) {
-    const Load load = Draw(*trace, plan.tasks / 2, per_call, random);
-    const Round round = testbed.Run(client, load.calls);
-    CheckGpus(load, round.replies);
-    return round.per_second;
-  };
   const Samples idle = testbed.IdleCalls(Draw(*trace, plan.idle_calls, 1, random).calls);
   const std::unique_ptr<Client> client = Client::OverGrpc(testbed.grpc_address(), kConnections);
-  Samples bulk, single;
-  for (int round = 0; round < plan.rounds; ++round) {
-    bulk.push_back(run(*client, std::min(kTasksInBulkCall, plan.instances)));
-    single.push_back(run(*client, 1));
+  const int tasks = plan.tasks / 2;
+  for (const int per_call : {std::min(kTasksInBulkCall, plan.instances), 1}) {
+    Samples rate, cpu, control_rate, control_cpu;
+    for (int round = 0; round < plan.rounds; ++round) {
+      const Load load = Draw(*trace, tasks, per_call, random);
+      const Round mixed = testbed.Run(*client, load.calls);
+      CheckGpus(load, mixed.replies);
+      rate.push_back(mixed.per_second);
+      cpu.push_back(mixed.cpu_micros);
+      const Round control = testbed.Run(*client, IdenticalButScattered(tasks, per_call));
+      control_rate.push_back(control.per_second);
+      control_cpu.push_back(control.cpu_micros);
+    }
+    report.Add(per_call > 1 ? "Mixed workload: bulk" : "Mixed workload: single calls", rate,
+               "tasks/s");
+    report.Add("  server CPU for a task", cpu, "us");
+    report.Add("  identical tasks, each on another host", control_rate, "tasks/s");
+    report.Add("  server CPU for one of those", control_cpu, "us");
   }
-  report.Add("Mixed workload: bulk", bulk, "tasks/s");
-  report.Add("  single calls, gRPC", single, "tasks/s");
-  report.Add("  one task when idle, p50", {Percentile(idle, 50)}, "ms");
+  report.Add("Mixed workload: one task when idle, p50", {Percentile(idle, 50)}, "ms");
 }
 
 }  // namespace berth::bench
