@@ -41,5 +41,6 @@ Command DevCommand();
 Command ServerCommand();
 Command AgentCommand();
 Command FleetCommand();
+Command CompletionCommand();
 
 }  // namespace berth::cli
