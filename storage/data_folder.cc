@@ -7,6 +7,7 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <fstream>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
@@ -123,6 +124,29 @@ void DataFolder::NoteSequence(uint64_t sequence) {
   const std::string text = absl::StrFormat("%020d\n", sequence);
   // A failed note only leaves the check weaker; the write that it follows is already safe.
   if (pwrite(sequence_fd_, text.data(), text.size(), 0) > 0) noted_sequence_ = sequence;
+}
+
+bool DataFolder::LogEndsInZeros() const {
+  constexpr uintmax_t kSectorBytes = 512;
+  std::error_code error;
+  std::filesystem::path newest;
+  uint64_t highest = 0;
+  for (std::filesystem::directory_iterator file(database(), error), end; file != end;
+       file.increment(error)) {
+    uint64_t number = 0;
+    if (file->path().extension() == ".log" &&
+        absl::SimpleAtoi(file->path().stem().string(), &number) && number > highest) {
+      highest = number;
+      newest = file->path();
+    }
+  }
+  const uintmax_t size = std::filesystem::file_size(newest, error);
+  if (error || size == 0) return false;
+  std::string sector((size - 1) % kSectorBytes + 1, '?');
+  std::ifstream(newest, std::ios::binary)
+      .seekg(static_cast<std::streamoff>(size - sector.size()))
+      .read(sector.data(), std::ssize(sector));
+  return sector.find_first_not_of('\0') == std::string::npos;
 }
 
 absl::Status DataFolder::Damaged(absl::string_view cause) const {

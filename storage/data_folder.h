@@ -35,6 +35,10 @@ class DataFolder {
   // Not synced, so after a power cut the note can be behind the store, but never ahead of it.
   void NoteSequence(uint64_t sequence);
 
+  // Whether the newest log's last sector is blank, as when a power cut came after the file system
+  // had recorded the log's size and before it had written the data.
+  bool LogEndsInZeros() const;
+
   // Errors that name the folder, the cause and the remedy.
   absl::Status Damaged(absl::string_view cause) const;
   absl::Status Full(absl::string_view cause) const;

@@ -125,8 +125,11 @@ class Rocks final : public RocksStore {
     options.create_if_missing = fresh;
     options.create_missing_column_families = fresh;
     // A crash can tear the last write, which nobody was told of. RocksDB's default would also drop
-    // everything after a damaged record in the middle of the log.
-    options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
+    // everything after a damaged record in the middle of the log, so that is only for a tear that
+    // RocksDB cannot tell from damage.
+    options.wal_recovery_mode = folder_->LogEndsInZeros()
+                                    ? rocksdb::WALRecoveryMode::kPointInTimeRecovery
+                                    : rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
     options.max_total_wal_size = kMaxWalBytes;
     options.max_bgerror_resume_count = 0;
     options.allow_concurrent_memtable_write = false;

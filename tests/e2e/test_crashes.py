@@ -64,7 +64,13 @@ def leave_only_zeros(log, unsynced):
     os.truncate(log, unsynced.stop)
 
 
-@pytest.mark.parametrize("tear", [cut_short, leave_only_zeros])
+def leave_zeros_after_a_sector(log, unsynced):
+    """A file system can record a file's new size before it has written the data."""
+    os.truncate(log, (unsynced.start // SECTOR + 2) * SECTOR)
+    os.truncate(log, unsynced.stop)
+
+
+@pytest.mark.parametrize("tear", [cut_short, leave_only_zeros, leave_zeros_after_a_sector])
 def test_a_torn_write_is_dropped_whole_and_was_never_acknowledged(server, berth, disk, spawn,
                                                                   tmp_path, tear):
     berth.register(definition())

@@ -236,6 +236,20 @@ TEST_F(ClosedStore, OpensWithATornTailThatWasNeverAcknowledged) {
   EXPECT_EQ(ScanOf(*store_, "t").size(), kCommits + 1);
 }
 
+TEST_F(ClosedStore, OpensWithABlankEndToItsLogOnlyIfThatWasNeverAcknowledged) {
+  const std::string note = Contents(File("SEQUENCE"));
+  store_.Reopen();
+  Commit();
+  store_.Close();
+  const fs::path log = DatabaseFile(".log");
+  const uintmax_t size = fs::file_size(log);
+  fs::resize_file(log, size - kValueBytes / 2);
+  fs::resize_file(log, size);
+  ExpectDamaged();
+  Replace(File("SEQUENCE"), note);
+  ExpectWhole();
+}
+
 TEST_F(ClosedStore, OpensWithANoteThatAPowerCutLeftBehindOrEmpty) {
   for (const char* note : {"00000000000000000007\n", ""}) {
     Replace(File("SEQUENCE"), note);
