@@ -125,9 +125,10 @@ class RunningServer final : public Server {
     if (request.path == "/healthz") {
       respond({.body = "ok\n"});
     } else if (request.path == "/readyz") {
-      AskEngine(std::move(respond), [](Engine&) { return HttpResponse{.body = "ready\n"}; });
+      AskEngine(EngineThread::kCalls, std::move(respond),
+                [](Engine&) { return HttpResponse{.body = "ready\n"}; });
     } else if (request.path == "/metrics") {
-      AskEngine(std::move(respond), [this](Engine& engine) {
+      AskEngine(EngineThread::kMonitoring, std::move(respond), [this](Engine& engine) {
         return HttpResponse{
             .content_type = "text/plain; version=0.0.4; charset=utf-8",
             .body = metrics_->Render(Gauges::Take(engine.call(), engine.backlog_bytes()))};
@@ -142,15 +143,17 @@ class RunningServer final : public Server {
   }
 
   // Answers from the engine's thread, or with 503 if that is overloaded or stopping.
-  void AskEngine(HttpResponder respond, std::function<HttpResponse(Engine&)> answer) {
+  void AskEngine(EngineThread::Lane lane, HttpResponder respond,
+                 std::function<HttpResponse(Engine&)> answer) {
     const std::shared_ptr<HttpResponse> response(
         new HttpResponse{.status = 503, .body = "the server is overloaded or stopping\n"},
         [respond = std::move(respond)](HttpResponse* last) {
           respond(std::move(*std::unique_ptr<HttpResponse>(last)));
         });
-    if (engine_.overloaded()) return;
+    if (engine_.Overloaded(lane)) return;
     engine_.Post(
-        [response, answer = std::move(answer)](Engine& engine) { *response = answer(engine); });
+        [response, answer = std::move(answer)](Engine& engine) { *response = answer(engine); },
+        lane);
   }
 
   std::mutex mutex_;

@@ -79,7 +79,12 @@ void Engine::Submit(const Method& method, Wire wire, const google::protobuf::Mes
   call.wire = wire;
   if (caller != nullptr) call.caller = caller;
   method.handle(call, request, [this, reply = std::move(reply)](absl::StatusOr<MessagePtr> result) {
-    outbox_.Add([reply, result = std::move(result)]() mutable { reply(std::move(result)); });
+    const size_t bytes = result.ok() ? (*result)->ByteSizeLong() : 0;
+    held_reply_bytes_ += bytes;
+    outbox_.Add([this, bytes, reply, result = std::move(result)]() mutable {
+      held_reply_bytes_ -= bytes;
+      reply(std::move(result));
+    });
   });
 }
 

@@ -4,18 +4,27 @@
 
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "absl/time/clock.h"
 
 namespace berth {
 namespace {
 
+using Steady = std::chrono::steady_clock;
+
 // Also how soon a step of the system's clock is noticed.
 constexpr absl::Duration kLongestSleep = absl::Seconds(1);
 
+// A lane's share of a turn ends at whichever of these comes first.
+constexpr auto kShareOfTurn = std::chrono::milliseconds(5);
+constexpr size_t kMaxCommandsPerShare = 256;
+
 // Records hold microseconds, so a time reads the same before and after a restart.
 absl::Time Now() { return absl::FromUnixMicros(absl::ToUnixMicros(absl::Now())); }
+
+bool MayRun(const Engine& engine, int lane) {
+  return lane < EngineThread::kEvents || !engine.backlogged();
+}
 
 }  // namespace
 
@@ -23,7 +32,7 @@ void EngineThread::Start(std::unique_ptr<Engine> engine) {
   thread_ = std::thread([this, engine = std::move(engine)]() mutable {
     pthread_setname_np(pthread_self(), "berth-engine");
     Run(*engine);
-    std::deque<Command> dropped;
+    Inbox dropped;
     const std::lock_guard lock(mutex_);
     stopping_ = true;
     dropped.swap(inbox_);
@@ -39,18 +48,18 @@ void EngineThread::Stop() {
   if (thread_.joinable()) thread_.join();
 }
 
-void EngineThread::Post(Command command) {
+void EngineThread::Post(Command command, Lane lane) {
   {
     const std::lock_guard lock(mutex_);
     if (stopping_) return;
-    inbox_.push_back(std::move(command));
+    inbox_[lane].push_back({std::move(command), Steady::now()});
   }
   wake_.notify_one();
 }
 
-bool EngineThread::overloaded() const {
+bool EngineThread::Overloaded(Lane lane) const {
   const std::lock_guard lock(mutex_);
-  return inbox_.size() >= kMaxWaitingCalls;
+  return !inbox_[lane].empty() && Steady::now() - inbox_[lane].front().at >= kMaxWait;
 }
 
 void EngineThread::OnDurable(uint64_t sequence) {
@@ -71,35 +80,63 @@ void EngineThread::Fail(const absl::Status& status) {
 }
 
 void EngineThread::Run(Engine& engine) {
-  uint64_t durable = 0;
-  std::vector<Command> commands;
+  absl::Time last_listened = Now();
   while (true) {
-    const bool open = !engine.backlogged();
-    const absl::Time due = open ? engine.next_turn() : absl::InfiniteFuture();
-    {
-      std::unique_lock lock(mutex_);
-      const auto finished = [&] {
-        return failed_ || (stopping_ && inbox_.empty() && engine.settled());
-      };
-      if (const absl::Duration sleep = due - Now(); sleep > absl::ZeroDuration()) {
-        wake_.wait_for(lock, absl::ToChronoNanoseconds(std::min(sleep, kLongestSleep)), [&] {
-          return finished() || durable_sequence_ != durable || (open && !inbox_.empty());
-        });
-      }
-      if (finished()) return;
-      durable = durable_sequence_;
-      for (; open && !inbox_.empty() && commands.size() < kMaxCommandsPerTurn; inbox_.pop_front()) {
-        commands.push_back(std::move(inbox_.front()));
-      }
-    }
-    engine.OnDurable(durable);
+    const absl::Time due = engine.backlogged() ? absl::InfiniteFuture() : engine.next_turn();
+    const absl::Duration sleep = std::clamp(due - Now(), absl::ZeroDuration(), kLongestSleep);
+    if (!Await(engine, sleep)) return;
     const absl::Time now = Now();
-    if (commands.empty() && now < due) continue;
     engine.BeginTurn(now);
-    for (Command& command : commands) command(engine);
-    commands.clear();
+    Serve(engine, kHeartbeats);
+    Serve(engine, kMonitoring);
+    if (engine.backlogged()) continue;
+    engine.ExcuseSilence(now - std::exchange(last_listened, now) - sleep);
+    bool worked = false;
+    for (const Lane lane : {kEvents, kHellos, kCalls}) worked |= Serve(engine, lane);
+    if (!worked && now < due) continue;
     if (const absl::Status status = engine.EndTurn(); !status.ok()) Fail(status);
   }
+}
+
+bool EngineThread::Await(Engine& engine, absl::Duration longest) {
+  const auto has_commands = [&] {
+    for (int lane = 0; lane < kLaneCount; ++lane) {
+      if (!inbox_[lane].empty() && MayRun(engine, lane)) return true;
+    }
+    return false;
+  };
+  const auto finished = [&] {
+    return failed_ || (stopping_ && engine.settled() && !has_commands());
+  };
+  std::unique_lock lock(mutex_);
+  if (longest > absl::ZeroDuration()) {
+    wake_.wait_for(lock, absl::ToChronoNanoseconds(longest), [&] {
+      return finished() || durable_sequence_ != told_sequence_ || has_commands();
+    });
+  }
+  if (finished()) return false;
+  const uint64_t durable = told_sequence_ = durable_sequence_;
+  lock.unlock();
+  engine.OnDurable(durable);
+  return true;
+}
+
+bool EngineThread::Serve(Engine& engine, Lane lane) {
+  const Steady::time_point end = Steady::now() + kShareOfTurn;
+  // A heartbeat adds nothing to the turn's batch, so only time limits those.
+  const size_t most = lane == kHeartbeats ? SIZE_MAX : kMaxCommandsPerShare;
+  size_t served = 0;
+  while (served < most && MayRun(engine, lane)) {
+    std::unique_lock lock(mutex_);
+    if (inbox_[lane].empty()) break;
+    Command command = std::move(inbox_[lane].front().command);
+    inbox_[lane].pop_front();
+    lock.unlock();
+    command(engine);
+    ++served;
+    if (Steady::now() >= end) break;
+  }
+  return served > 0;
 }
 
 }  // namespace berth

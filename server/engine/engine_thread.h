@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -17,9 +19,20 @@ class EngineThread {
  public:
   using Command = absl::AnyInvocable<void(Engine&)>;
 
-  // Calls beyond this many are refused. Streams' events are never refused: each stream has few.
-  static constexpr size_t kMaxWaitingCalls = 20'000;
-  static constexpr size_t kMaxCommandsPerTurn = 256;
+  // Commands keep their order only within a lane. Each lane has a share of every turn, so a flood
+  // in one cannot starve another.
+  enum Lane {
+    // These two run even while the engine waits for the disk, so they must change nothing stored.
+    kHeartbeats,
+    kMonitoring,
+    kEvents,  // Of open streams and of drivers. Their sources bound them, and none is refused.
+    kHellos,
+    kCalls,
+    kLaneCount,
+  };
+
+  // Half of the time that an agent waits for its welcome.
+  static constexpr std::chrono::seconds kMaxWait{5};
 
   // `on_failure` runs once, on any thread, when the store fails. The engine then does nothing more.
   explicit EngineThread(std::function<void(const absl::Status&)> on_failure)
@@ -31,22 +44,33 @@ class EngineThread {
   // Answers the calls that it has taken, and destroys the engine. Later commands are dropped.
   void Stop();
 
-  // Runs the command in the next turn.
-  void Post(Command command);
-  bool overloaded() const;
+  void Post(Command command, Lane lane = kEvents);
+  // Whether the lane's first command has waited for kMaxWait, so that more should be refused.
+  bool Overloaded(Lane lane) const;
 
   // From the commit log.
   void OnDurable(uint64_t sequence);
   void Fail(const absl::Status& status);
 
  private:
+  struct Posted {
+    Command command;
+    std::chrono::steady_clock::time_point at;
+  };
+  using Inbox = std::array<std::deque<Posted>, kLaneCount>;
+
   void Run(Engine& engine);
+  // Sleeps until there is something to do, and tells the engine what is durable. False means stop.
+  bool Await(Engine& engine, absl::Duration longest);
+  // Runs the lane's share of commands, and returns whether it had any.
+  bool Serve(Engine& engine, Lane lane);
 
   const std::function<void(const absl::Status&)> on_failure_;
   mutable std::mutex mutex_;
   std::condition_variable wake_;
-  std::deque<Command> inbox_;
+  Inbox inbox_;
   uint64_t durable_sequence_ = 0;
+  uint64_t told_sequence_ = 0;
   bool stopping_ = false;
   bool failed_ = false;
   std::thread thread_;

@@ -1,16 +1,55 @@
 #include "server/engine/front_door.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
 namespace berth {
 namespace {
 
+using Steady = std::chrono::steady_clock;
+
+absl::Status Overloaded() {
+  return absl::ResourceExhaustedError("the server is overloaded; try again shortly");
+}
+
+// A request can be a hundred times larger in memory than on the wire, but measuring that is slow.
+size_t MemoryOf(const google::protobuf::Message& request) {
+  constexpr size_t kSmall = 1024;
+  const size_t encoded = request.ByteSizeLong();
+  return encoded <= kSmall ? encoded : request.SpaceUsedLong();
+}
+
+// Only a stream's first message may be in kHellos or kCalls.
+EngineThread::Lane LaneOf(const StreamEvent& event) {
+  if (event.type != StreamEvent::kMessage) return EngineThread::kEvents;
+  if (event.kind == StreamKind::kAgentLink) {
+    const auto& message = static_cast<const agent::v1::AgentMessage&>(*event.message);
+    if (message.has_heartbeat()) return EngineThread::kHeartbeats;
+    return message.has_hello() || message.has_probe() ? EngineThread::kHellos
+                                                      : EngineThread::kEvents;
+  }
+  const bool only_message = std::ranges::any_of(StreamMethods(), [&](const StreamMethod& method) {
+    return method.kind == event.kind && !method.descriptor->client_streaming();
+  });
+  return only_message ? EngineThread::kCalls : EngineThread::kEvents;
+}
+
+void HandOver(StreamEvent event, Engine& engine) {
+  if (event.type == StreamEvent::kMessage) event.peer->OnTaken();
+  engine.Deliver(std::move(event));
+}
+
+}  // namespace
+
 // A call that awaits its answer. If all who could give one let go, it answers for them.
-class OpenCall {
+class FrontDoor::OpenCall {
  public:
-  OpenCall(Metrics& metrics, const Method& method, Wire wire, Reply reply)
-      : metrics_(metrics), method_(method), wire_(wire), reply_(std::move(reply)) {}
+  OpenCall(FrontDoor& door, const Method& method, Wire wire, size_t bytes, Reply reply)
+      : door_(door), method_(method), wire_(wire), bytes_(bytes), reply_(std::move(reply)) {
+    ++door_.open_calls_;
+    door_.open_call_bytes_ += bytes_;
+  }
 
   OpenCall(const OpenCall&) = delete;
   OpenCall& operator=(const OpenCall&) = delete;
@@ -22,34 +61,38 @@ class OpenCall {
   }
 
   void Answer(absl::StatusOr<MessagePtr> result) {
-    metrics_.CountRequest(&method_, wire_, result.status().code());
-    metrics_.ObserveRequest(method_, absl::FromChrono(std::chrono::steady_clock::now() - start_));
+    --door_.open_calls_;
+    door_.open_call_bytes_ -= bytes_;
+    door_.metrics_.CountRequest(&method_, wire_, result.status().code());
+    door_.metrics_.ObserveRequest(method_, absl::FromChrono(Steady::now() - start_));
     std::exchange(reply_, nullptr)(std::move(result));
   }
 
  private:
-  Metrics& metrics_;
+  FrontDoor& door_;
   const Method& method_;
   const Wire wire_;
+  const size_t bytes_;
   Reply reply_;
-  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  const Steady::time_point start_ = Steady::now();
 };
-
-}  // namespace
 
 void FrontDoor::Submit(const Method& method, Wire wire, CallerPtr caller, MessagePtr request,
                        Reply reply) {
-  auto call = std::make_shared<OpenCall>(metrics_, method, wire, std::move(reply));
-  if (engine_.overloaded()) {
-    call->Answer(absl::ResourceExhaustedError("the server is overloaded; try again shortly"));
-    return;
-  }
-  engine_.Post([&method, wire, caller = std::move(caller), request = std::move(request),
-                call = std::move(call)](Engine& engine) {
-    engine.Submit(
-        method, wire, *request,
-        [call](absl::StatusOr<MessagePtr> result) { call->Answer(std::move(result)); }, caller);
-  });
+  // Judged without this call, so that no request is too large ever to be taken.
+  const bool full = open_calls_ >= kMaxOpenCalls || open_call_bytes_ >= kMaxOpenCallBytes ||
+                    engine_.Overloaded(EngineThread::kCalls);
+  auto call = std::make_shared<OpenCall>(*this, method, wire, full ? 0 : MemoryOf(*request),
+                                         std::move(reply));
+  if (full) return call->Answer(Overloaded());
+  engine_.Post(
+      [&method, wire, caller = std::move(caller), request = std::move(request),
+       call = std::move(call)](Engine& engine) {
+        engine.Submit(
+            method, wire, *request,
+            [call](absl::StatusOr<MessagePtr> result) { call->Answer(std::move(result)); }, caller);
+      },
+      EngineThread::kCalls);
 }
 
 void FrontDoor::CountRefusal(const Method* method, Wire wire, absl::StatusCode code) {
@@ -57,8 +100,35 @@ void FrontDoor::CountRefusal(const Method* method, Wire wire, absl::StatusCode c
 }
 
 void FrontDoor::Deliver(StreamEvent event) {
+  if (event.type == StreamEvent::kClosed && RemoveStranger(*event.peer)) return;
+  const EngineThread::Lane lane = LaneOf(event);
+  if (lane == EngineThread::kHellos || lane == EngineThread::kCalls) {
+    return Introduce(std::move(event), lane);
+  }
   engine_.Post(
-      [event = std::move(event)](Engine& engine) mutable { engine.Deliver(std::move(event)); });
+      [event = std::move(event)](Engine& engine) mutable { HandOver(std::move(event), engine); },
+      lane);
+}
+
+void FrontDoor::Introduce(StreamEvent first, EngineThread::Lane lane) {
+  {
+    const std::lock_guard lock(mutex_);
+    strangers_.insert(first.peer.get());
+  }
+  if (engine_.Overloaded(lane)) return first.peer->Close(Overloaded());
+  const Steady::time_point deadline = Steady::now() + EngineThread::kMaxWait;
+  engine_.Post(
+      [this, deadline, first = std::move(first)](Engine& engine) mutable {
+        // An agent whose welcome came too late would dial again, and the work would be wasted.
+        if (Steady::now() > deadline) return first.peer->Close(Overloaded());
+        if (RemoveStranger(*first.peer)) HandOver(std::move(first), engine);
+      },
+      lane);
+}
+
+bool FrontDoor::RemoveStranger(const Peer& peer) {
+  const std::lock_guard lock(mutex_);
+  return strangers_.erase(&peer) > 0;
 }
 
 }  // namespace berth

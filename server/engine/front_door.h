@@ -1,5 +1,9 @@
 #pragma once
 
+#include <atomic>
+#include <mutex>
+
+#include "absl/container/flat_hash_set.h"
 #include "server/api/endpoint.h"
 #include "server/api/stream.h"
 #include "server/engine/engine_thread.h"
@@ -7,10 +11,14 @@
 
 namespace berth {
 
-// Where both wires hand their requests to the engine's thread. Every call is answered and counted,
-// also one that the engine never gets to.
+// Where both wires hand their requests to the engine's thread, and where overload is refused. Every
+// call is answered and counted, also one that the engine never gets to.
 class FrontDoor final : public Endpoint, public StreamEndpoint {
  public:
+  // Of the calls that have been taken and not yet answered.
+  static constexpr size_t kMaxOpenCalls = 10'000;
+  static constexpr size_t kMaxOpenCallBytes = size_t{64} << 20;
+
   FrontDoor(EngineThread& engine, Metrics& metrics) : engine_(engine), metrics_(metrics) {}
 
   void Submit(const Method& method, Wire wire, CallerPtr caller, MessagePtr request,
@@ -19,8 +27,19 @@ class FrontDoor final : public Endpoint, public StreamEndpoint {
   void Deliver(StreamEvent event) override;
 
  private:
+  class OpenCall;
+
+  void Introduce(StreamEvent first, EngineThread::Lane lane);
+  // Returns whether the peer was one of `strangers_`.
+  bool RemoveStranger(const Peer& peer);
+
   EngineThread& engine_;
   Metrics& metrics_;
+  std::atomic<size_t> open_calls_ = 0;
+  std::atomic<size_t> open_call_bytes_ = 0;
+  std::mutex mutex_;
+  // Streams whose first message the engine has not been given. If one ends, it is told of neither.
+  absl::flat_hash_set<const Peer*> strangers_;
 };
 
 }  // namespace berth

@@ -17,7 +17,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "server/grpc/completion_queues.h"
+#include "server/grpc/cut_connections.h"
 #include "server/grpc/health.h"
+#include "server/grpc/unread_replies.h"
 
 namespace berth {
 namespace {
@@ -27,6 +29,11 @@ using google::protobuf::MethodDescriptor;
 
 constexpr int kMaxRequestBytes = 4 << 20;
 constexpr size_t kMaxUnsentBytes = size_t{64} << 20;
+// One thread reads every socket, and serves all that one has brought before it reads the next. So
+// without this a client could keep heartbeats unread. Clients hold back further calls themselves.
+constexpr int kMaxCallsPerConnection = 2048;
+// More than an agent has in flight, so that its heartbeats are still read while the engine waits.
+constexpr int kMaxUntakenMessages = 256;
 // Clients refuse more than 8 KiB of trailers, and a message is percent-encoded in them.
 constexpr size_t kMaxErrorBytes = 2400;
 constexpr auto kShutdownGrace = std::chrono::milliseconds(100);
@@ -82,6 +89,8 @@ struct Hub {
   Endpoint& calls;
   std::optional<CompletionQueues> queues;
   std::atomic<int64_t> open_calls = 0;
+  UnreadReplies unread;
+  int port = 0;
 };
 
 class OpenCall {
@@ -132,8 +141,13 @@ class UnaryCall {
   }
 
   void Finish(absl::StatusOr<MessagePtr> result) {
+    const grpc::ByteBuffer reply = result.ok() ? Serialize(**result) : grpc::ByteBuffer();
+    route_.hub.unread.Add(ticket_, reply.Length(), [this] {
+      CutIfStuck(route_.hub.port, context_.peer());
+      context_.TryCancel();
+    });
     if (result.ok()) {
-      writer_.Finish(Serialize(**result), grpc::Status::OK, &finished_);
+      writer_.Finish(reply, grpc::Status::OK, &finished_);
     } else {
       writer_.FinishWithError(ToGrpc(result.status()), &finished_);
     }
@@ -145,8 +159,12 @@ class UnaryCall {
   grpc::ServerContext context_;
   grpc::ByteBuffer request_;
   grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> writer_{&context_};
+  UnreadReplies::Ticket ticket_;
   Step arrived_ = [this](bool ok) { OnArrived(ok); };
-  Step finished_ = [this](bool) { delete this; };
+  Step finished_ = [this](bool) {
+    route_.hub.unread.Remove(ticket_);
+    delete this;
+  };
 };
 
 // Keeps itself alive until gRPC has ended the call and each of its operations.
@@ -184,6 +202,11 @@ class Stream final : public Peer {
     WriteNext();
   }
 
+  void OnTaken() override {
+    const std::lock_guard lock(mutex_);
+    if (untaken_-- == kMaxUntakenMessages && !closing_ && !done_) Read();
+  }
+
  private:
   // Runs `body` for an operation that has ended, and lets go of the stream after the last.
   Step Then(void (Stream::*body)(bool)) {
@@ -211,6 +234,7 @@ class Stream final : public Peer {
     if (!message.ok()) return Close(message.status());
     if (!done_) Report(StreamEvent::kMessage, *std::move(message));
     const std::lock_guard lock(mutex_);
+    if (++untaken_ == kMaxUntakenMessages) return;
     if (method_.descriptor->client_streaming() && !closing_ && !done_) Read();
   }
 
@@ -284,6 +308,7 @@ class Stream final : public Peer {
   int operations_ = 2;  // At first the arrival and the end, which can come on different threads.
   std::deque<grpc::ByteBuffer> unsent_;
   size_t unsent_bytes_ = 0;
+  int untaken_ = 0;
   bool writing_ = false;
   std::optional<grpc::Status> closing_;
   bool done_ = false;  // Written only by queue_'s thread, which may read it without the lock.
@@ -294,7 +319,10 @@ class Transport final : public GrpcServer {
   Transport(Endpoint& calls, StreamEndpoint& streams) : hub_{calls}, streams_(streams) {}
 
   ~Transport() override {
-    if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+    if (server_ != nullptr) {
+      const std::jthread cutter = CutConnectionsAfter(5 * kShutdownGrace, hub_.port);
+      server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+    }
     while (const int64_t open = hub_.open_calls) hub_.open_calls.wait(open);
     hub_.queues->Stop();
   }
@@ -302,11 +330,12 @@ class Transport final : public GrpcServer {
   absl::Status Start(const std::string& address) {
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
-    builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port_);
+    builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &hub_.port);
     // Or a second server would silently share the port.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     // Nothing reads these counters.
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
     hub_.queues.emplace(builder.AddCompletionQueue());
 
@@ -337,7 +366,7 @@ class Transport final : public GrpcServer {
     return absl::OkStatus();
   }
 
-  int port() const override { return port_; }
+  int port() const override { return hub_.port; }
 
  private:
   Route Add(const MethodDescriptor& method, bool as_stream) {
@@ -351,7 +380,6 @@ class Transport final : public GrpcServer {
   HealthMethod health_watch_{HealthMethod::kWatch};
   std::map<std::string, RawService> services_;
   std::unique_ptr<grpc::Server> server_;
-  int port_ = 0;
 };
 
 }  // namespace

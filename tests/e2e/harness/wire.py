@@ -5,6 +5,9 @@ import http.client
 import json
 import socket
 import struct
+import threading
+
+from .waiting import wait_for
 
 
 def call(server, operation, **request):
@@ -46,27 +49,31 @@ def list_tasks(server, **filters):
         page = {"nextToken": response["nextToken"]}
 
 
-class DeafClient:
-    """Makes gRPC calls and never reads its socket, like a client that has been suspended."""
+class RawClient:
+    """Makes gRPC calls without waiting. If `deaf`, it never reads, as if it had been suspended."""
 
     _DATA, _HEADERS, _SETTINGS, _WINDOW_UPDATE = 0, 1, 4, 8
     _END_STREAM, _END_HEADERS = 1, 4
-    _INITIAL_WINDOW_SIZE = 4
+    _MAX_CONCURRENT_STREAMS, _INITIAL_WINDOW_SIZE = 3, 4
     _WIDE_OPEN = 1 << 30
 
-    def __init__(self, server):
+    def __init__(self, server, deaf):
         host, port = server.grpc_address.rsplit(":", 1)
         self._socket = socket.socket()
         self._socket.settimeout(60)
-        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        if deaf:
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         self._socket.connect((host, int(port)))
-        self._stream = -1
+        self._made = self._answered = 0
+        self._allowed = None
         # With HTTP/2's windows open, it is the server's socket that fills.
         self._socket.sendall(
             b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
             + self._frame(self._SETTINGS, 0, 0,
                           struct.pack(">HI", self._INITIAL_WINDOW_SIZE, self._WIDE_OPEN))
             + self._frame(self._WINDOW_UPDATE, 0, 0, struct.pack(">I", self._WIDE_OPEN)))
+        if not deaf:
+            threading.Thread(target=self._discard_replies, daemon=True).start()
 
     def close(self):
         self._socket.close()
@@ -81,10 +88,19 @@ class DeafClient:
         message = struct.pack(">BI", 0, len(request)) + request
         frames = []
         for _ in range(times):
-            self._stream += 2
-            frames += [self._frame(self._HEADERS, self._END_HEADERS, self._stream, headers),
-                       self._frame(self._DATA, self._END_STREAM, self._stream, message)]
+            stream = 2 * self._made + 1
+            self._made += 1
+            frames += [self._frame(self._HEADERS, self._END_HEADERS, stream, headers),
+                       self._frame(self._DATA, self._END_STREAM, stream, message)]
         self._socket.sendall(b"".join(frames))
+
+    def room(self):
+        """How many more calls the server lets this connection have open."""
+        return wait_for(lambda: self._allowed, "the server's limit") - self._made + self._answered
+
+    def nudge(self):
+        """Soon raises ConnectionError if the server has hung up."""
+        self._socket.sendall(self._frame(self._WINDOW_UPDATE, 0, 0, struct.pack(">I", 1)))
 
     def stuck_bytes(self):
         """How much the server has written to its socket that cannot be delivered."""
@@ -96,6 +112,16 @@ class DeafClient:
                     if [local[-5:], remote[-5:]] == ends:
                         return int(queues.split(":")[0], 16)
         return 0
+
+    def _discard_replies(self):
+        with contextlib.suppress(OSError), self._socket.makefile("rb") as frames:
+            while len(head := frames.read(9)) == 9:
+                kind, flags = head[3:5]
+                payload = frames.read(int.from_bytes(head[:3], "big"))
+                self._answered += kind == self._HEADERS and flags & self._END_STREAM
+                if kind == self._SETTINGS:
+                    settings = dict(struct.iter_unpack(">HI", payload))
+                    self._allowed = settings.get(self._MAX_CONCURRENT_STREAMS, self._allowed)
 
     @staticmethod
     def _frame(kind, flags, stream, payload):

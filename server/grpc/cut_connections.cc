@@ -1,0 +1,76 @@
+#include "server/grpc/cut_connections.h"
+
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <filesystem>
+#include <mutex>
+
+#include "absl/functional/function_ref.h"
+#include "absl/strings/numbers.h"
+
+namespace berth {
+namespace {
+
+using Steady = std::chrono::steady_clock;
+
+constexpr auto kRestAfterSearch = std::chrono::milliseconds(250);
+
+// `name` is getsockname or getpeername. Negative unless it is a TCP socket.
+int PortOf(int descriptor, int (*name)(int, sockaddr*, socklen_t*)) {
+  int protocol = 0;
+  socklen_t size = sizeof(protocol);
+  if (getsockopt(descriptor, SOL_SOCKET, SO_PROTOCOL, &protocol, &size) != 0 ||
+      protocol != IPPROTO_TCP) {
+    return -1;
+  }
+  // IPv4 has its port in the same place.
+  sockaddr_in6 address{};
+  size = sizeof(address);
+  if (name(descriptor, reinterpret_cast<sockaddr*>(&address), &size) != 0) return -1;
+  return ntohs(address.sin6_port);
+}
+
+void CutConnections(int port, absl::FunctionRef<bool(int descriptor)> chosen) {
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry("/proc/self/fd", error), end; entry != end;
+       entry.increment(error)) {
+    int descriptor = -1;
+    if (absl::SimpleAtoi(entry->path().filename().string(), &descriptor) &&
+        PortOf(descriptor, getsockname) == port && chosen(descriptor)) {
+      shutdown(descriptor, SHUT_RDWR);
+    }
+  }
+}
+
+}  // namespace
+
+std::jthread CutConnectionsAfter(std::chrono::milliseconds delay, int port) {
+  return std::jthread([delay, port](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any().wait_for(lock, stop, delay, [] { return false; });
+    if (!stop.stop_requested()) CutConnections(port, [](int) { return true; });
+  });
+}
+
+void CutIfStuck(int port, absl::string_view peer) {
+  static std::atomic<Steady::time_point> rested_at;
+  int peer_port = 0;
+  if (Steady::now() < rested_at.load() ||
+      !absl::SimpleAtoi(peer.substr(peer.rfind(':') + 1), &peer_port)) {
+    return;
+  }
+  CutConnections(port, [&](int descriptor) {
+    int unsent = 0;
+    return PortOf(descriptor, getpeername) == peer_port &&
+           ioctl(descriptor, SIOCOUTQNSD, &unsent) == 0 && unsent > 0;
+  });
+  rested_at = Steady::now() + kRestAfterSearch;
+}
+
+}  // namespace berth

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <mutex>
+#include <optional>
+
+namespace berth {
+
+// The replies that clients have yet to take. gRPC would keep them for ever, so a client that calls
+// and never reads could use any amount of memory. Any thread may use this object.
+class UnreadReplies {
+ private:
+  struct Entry {
+    size_t bytes;
+    std::function<void()> cancel;
+    std::optional<std::list<Entry>::iterator>* ticket;
+  };
+
+ public:
+  static constexpr size_t kMaxBytes = size_t{128} << 20;
+  // Roughly what gRPC keeps for a call, besides its reply.
+  static constexpr size_t kBytesPerCall = size_t{16} << 10;
+
+  // A reply's place here. It must not move between Add and Remove.
+  using Ticket = std::optional<std::list<Entry>::iterator>;
+
+  // Makes room by cancelling the oldest replies. `cancel` must not use this object.
+  void Add(Ticket& ticket, size_t bytes, std::function<void()> cancel) {
+    bytes += kBytesPerCall;
+    const std::lock_guard lock(mutex_);
+    while (!entries_.empty() && bytes_ + bytes > kMaxBytes) {
+      entries_.front().cancel();
+      Erase(*entries_.front().ticket);
+    }
+    bytes_ += bytes;
+    ticket = entries_.insert(entries_.end(), {bytes, std::move(cancel), &ticket});
+  }
+
+  // Once this has returned, the reply's `cancel` does not run.
+  void Remove(Ticket& ticket) {
+    const std::lock_guard lock(mutex_);
+    if (ticket) Erase(ticket);
+  }
+
+ private:
+  void Erase(Ticket& ticket) {
+    bytes_ -= (*ticket)->bytes;
+    entries_.erase(*ticket);
+    ticket.reset();
+  }
+
+  std::mutex mutex_;
+  std::list<Entry> entries_;
+  size_t bytes_ = 0;
+};
+
+}  // namespace berth

@@ -1,0 +1,1 @@
+berth_test(threads berth_server berth_agent)
