@@ -27,6 +27,10 @@ function(berth_test folder)
   # Tests run for milliseconds and would take seconds each to optimise.
   target_compile_options(${folder}_test PRIVATE -O0)
   berth_warnings(${folder}_test)
+  set(timeout 120)
+  if(BERTH_SANITIZE)
+    set(timeout 1200)
+  endif()
   gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                       PROPERTIES TIMEOUT 120)
+                       PROPERTIES TIMEOUT ${timeout})
 endfunction()

@@ -16,6 +16,23 @@ if(BERTH_FUZZ)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+if(BERTH_SANITIZE)
+  # Optimising instrumented code takes longer than the tests then save. NDEBUG stays, since it
+  # changes the layout of types that Debian's libraries share.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1 -DNDEBUG")
+  if(BERTH_SANITIZE STREQUAL address)
+    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+    # Linked in, they come before a test's LD_PRELOAD, and share one log.
+    add_link_options(-static-libasan -static-libubsan)
+  else()
+    set(sanitizers -fsanitize=${BERTH_SANITIZE})
+    # Asio has fences, which TSan does not follow. That could only add reports.
+    add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+  endif()
+  add_compile_options(${sanitizers})
+  add_link_options(${sanitizers})
+endif()
+
 # Relative paths let checkouts in different folders share one cache.
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)

@@ -8,6 +8,7 @@ source scripts/lib/packages.sh
 PATH=/usr/sbin:/usr/bin:/sbin:/bin:$PATH
 BERTH_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/berth
 export BERTH_TOOLS=${BERTH_TOOLS:-$BERTH_CACHE/tools}
+BERTH_BUILD_FOLDER=${BERTH_BUILD_FOLDER:-build}
 
 say() { printf '\n==> %s\n' "$*" >&2; }
 
@@ -77,12 +78,13 @@ install_tools() {
 
 # build TARGET [CMAKE_OPTION]...
 build() {
-  say "Building $1 in build/"
+  say "Building $1 in $BERTH_BUILD_FOLDER/"
   local options=("${@:2}")
   # A folder that is already configured keeps its generator.
-  [[ -e build/CMakeCache.txt ]] || options+=(-G Ninja)
-  cmake -S . -B build --log-level=WARNING "${options[@]}" >/dev/null
-  cmake --build build --parallel "$(nproc)" --target "$1"
+  [[ -e $BERTH_BUILD_FOLDER/CMakeCache.txt ]] || options+=(-G Ninja)
+  cmake -S . -B "$BERTH_BUILD_FOLDER" --log-level=WARNING "${options[@]}" >/dev/null
+  cmake --build "$BERTH_BUILD_FOLDER" --target "$1" \
+    --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 }
 
 build_with_tests() {
