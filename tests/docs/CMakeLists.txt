@@ -1,0 +1,2 @@
+add_test(NAME docs COMMAND /usr/bin/python3 -B -m pytest -q -p no:cacheprovider
+                           ${CMAKE_CURRENT_SOURCE_DIR})
