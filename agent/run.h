@@ -36,6 +36,14 @@ enum class PullPolicy {
   kPreferCached,  // Pull only what the host lacks.
 };
 
+struct ImageOptions {
+  PullPolicy pull_policy = PullPolicy::kDefault;
+  int32_t pull_attempts = 5;
+  std::string registry_auth_file;  // In the format of Docker's config.json.
+  bool auth_file_may_be_missing = false;
+  absl::Duration keep_unused = absl::Hours(24);
+};
+
 // For tasks in awsvpc mode.
 struct NetworkOptions {
   std::vector<std::string> cni_plugin_dirs = {"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"};
@@ -52,8 +60,8 @@ struct HostOptions {
   int32_t reserved_cpu = 0;       // Kept from tasks, for the host itself.
   int32_t reserved_memory_mib = 256;
   std::optional<int32_t> enis;
-  PullPolicy pull_policy = PullPolicy::kDefault;
-  std::string registry_auth_file;  // In the format of Docker's config.json.
+  ImageOptions images;
+  int32_t min_free_disk_mib = 2048;  // 0: the disk is not watched.
   // Stopped tasks keep their containers, and so their output, within both of these bounds.
   int32_t keep_stopped_seconds = 3 * 3600;
   int32_t keep_stopped_tasks = 200;

@@ -10,6 +10,7 @@
 #include "agent/gpu/gpu_watch.h"
 #include "agent/host/notices.h"
 #include "agent/host/state_folder.h"
+#include "agent/housekeeping.h"
 #include "agent/network/host_address.h"
 #include "agent/network/task_network.h"
 #include "agent/registration.h"
@@ -89,6 +90,7 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
     Workers& workers;
     StateFolder& folder;
     DockerServices& docker;
+    ImageServices& images;
   };
 
   HostAgent(const HostOptions& options, Parts parts, v1::Hello hello, std::string boot_id,
@@ -99,7 +101,7 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
         instance_id_(saved.instance.instance_id()),
         has_joined_before_(!saved.instance.store_id().empty()),
         link_(loop_.NewLink()),
-        runtime_(parts.workers, parts.docker, options.pull_policy, *this),
+        runtime_(parts.workers, parts.docker, parts.images, *this),
         agent_({loop_, *link_, runtime_, parts.folder, *this},
                {.describe_host = [this](v1::Hello& greeting) { greeting = Greeting(); },
                 .boot_id = std::move(boot_id),
@@ -107,7 +109,12 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
                               .tasks = static_cast<size_t>(options.keep_stopped_tasks)},
                 .seed = std::hash<std::string>()(instance_id_)},
                std::move(saved)),
-        engine_timer_(loop_) {}
+        engine_timer_(loop_),
+        housekeeping_(parts.workers) {
+    housekeeping_.Follow<DiskNews>(
+        std::bind_front(KeepHouse, std::cref(options), std::ref(parts.images)),
+        [this](const DiskNews& news) { OnDiskNews(news); });
+  }
 
   Agent& agent() { return agent_; }
   const absl::Status& result() const { return result_; }
@@ -127,10 +134,22 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
     has_joined_before_ = true;
     hello_.set_runtime_version(Printable(version));
     engine_timer_.Cancel();
-    agent_.GoOnline();
+    has_engine_ = true;
+    if (knows_disk_) agent_.GoOnline();
+  }
+
+  // The first Hello waits for this, so that a full host is not given work for a moment.
+  void OnDiskNews(const DiskNews& news) {
+    agent_.ReportDiskShortage(news.shortage);
+    if (const size_t removed = news.remove_stopped_tasks ? agent_.RemoveStoppedTasks() : 0) {
+      Log(LogLevel::kInfo, "removing stopped tasks' containers early, to free the disk",
+          {{"tasks", removed}});
+    }
+    if (!std::exchange(knows_disk_, true) && has_engine_) agent_.GoOnline();
   }
 
   void OnEngineDown(const absl::Status& why) override {
+    has_engine_ = false;
     if (!has_joined_before_) {
       const absl::Status failure = absl::UnavailableError(
           absl::StrCat(why.message(),
@@ -194,6 +213,9 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
   DockerRuntime runtime_;
   Agent agent_;
   Timer engine_timer_;
+  Jobs housekeeping_;
+  bool has_engine_ = false;
+  bool knows_disk_ = false;
   bool is_ready_ = false;
   absl::Time next_warning_ = absl::InfinitePast();
   absl::StatusCode last_trouble_ = absl::StatusCode::kOk;
@@ -214,7 +236,8 @@ absl::Status RunHostAgent(const HostOptions& options, std::stop_token stop) {
   ASSIGN_OR_RETURN(SavedState saved, folder->Load(NewInstanceId()));
   ASSIGN_OR_RETURN(std::string boot_id, ReadFile("/proc/sys/kernel/random/boot_id"));
   absl::StripAsciiWhitespace(&boot_id);
-  ASSIGN_OR_RETURN(RegistryLogins logins, RegistryLogins::Load(options.registry_auth_file));
+  ASSIGN_OR_RETURN(const std::string key, folder->LocalKey());
+  ASSIGN_OR_RETURN(const auto ledger, ImageLedger::Load(folder->ImagesPath(), key));
 
   TaskNetwork network(options.network, folder->NetworksPath());
   const std::unique_ptr<GpuDriver> gpu_driver = FindGpuDriver(stop);
@@ -224,13 +247,15 @@ absl::Status RunHostAgent(const HostOptions& options, std::stop_token stop) {
   DockerServices docker{
       .engine = Engine(options.docker_socket),
       .network = network,
-      .logins = std::move(logins),
       .host = {.instance_id = saved.instance.instance_id(), .dns = options.network.dns_servers}};
+
+  ImageServices images{.engine = docker.engine, .ledger = *ledger, .options = options.images};
+  if (!options.images.auth_file_may_be_missing) RETURN_IF_ERROR(images.logins.Helpers().status());
 
   // What follows is destroyed first, which ends the jobs that use what is above.
   Workers workers(*loop);
-  HostAgent host(options, {*loop, workers, *folder, docker}, std::move(hello), std::move(boot_id),
-                 std::move(saved));
+  HostAgent host(options, {*loop, workers, *folder, docker, images}, std::move(hello),
+                 std::move(boot_id), std::move(saved));
   Jobs gpu_watch(workers);
   if (gpu_driver != nullptr) {
     gpu_watch.Follow<v1::GpuFault>([&](const std::stop_token& ended,

@@ -183,6 +183,7 @@ void Transaction::DeregisterInstance(const Instance& instance) {
   UpdateInstance(instance, [](Instance& leaving) {
     leaving.active = false;
     leaving.connected = false;
+    leaving.disk_shortage.clear();
   });
 }
 

@@ -40,7 +40,11 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
         spec_(std::move(spec)),
         observer_(observer),
         containers_(spec_->container_count()),
-        jobs_(runtime.workers_) {}
+        jobs_(runtime.workers_) {
+    for (int index = 0; index < spec_->container_count(); ++index) {
+      containers_[index].image = runtime.puller_.Keep(spec_->container(index).image());
+    }
+  }
 
   ~DockerSandbox() override {
     for (const Container& container : containers_) runtime_.watched_.erase(container.id);
@@ -53,7 +57,7 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
 
   void Pull(int index) override {
     containers_[index].pull = runtime_.puller_.Pull(
-        spec_->container(index).image(),
+        PullRequestFor(*spec_, index),
         [this, index](const auto& digest) { observer_.OnPulled(index, digest); });
   }
 
@@ -124,6 +128,7 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
  private:
   struct Container {
     std::string id;
+    ImageLedger::Lease image;
     ImagePuller::Ticket pull;
     bool is_looking = false;
     bool is_stale = false;  // Something has happened since the present look began.
@@ -169,11 +174,11 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
   Jobs jobs_;
 };
 
-DockerRuntime::DockerRuntime(Workers& workers, DockerServices& docker, PullPolicy policy,
+DockerRuntime::DockerRuntime(Workers& workers, DockerServices& docker, ImageServices& images,
                              Observer& observer)
     : workers_(workers),
       docker_(docker),
-      puller_(workers, docker, policy),
+      puller_(workers, images),
       sweep_(workers.loop()),
       jobs_(workers) {
   FollowEngine(observer);

@@ -5,9 +5,9 @@
 #include <string>
 
 #include "agent/core/runtime.h"
-#include "agent/docker/image_puller.h"
 #include "agent/docker/steps.h"
 #include "agent/host/workers.h"
+#include "agent/images/image_puller.h"
 
 namespace berth::agent {
 
@@ -26,7 +26,8 @@ class DockerRuntime final : public Runtime {
     ~Observer() = default;
   };
 
-  DockerRuntime(Workers& workers, DockerServices& docker, PullPolicy policy, Observer& observer);
+  DockerRuntime(Workers& workers, DockerServices& docker, ImageServices& images,
+                Observer& observer);
 
   std::unique_ptr<Sandbox> Open(std::shared_ptr<const TaskSpec> spec,
                                 Sandbox::Observer& observer) override;

@@ -24,6 +24,7 @@ namespace {
 constexpr int kOldestApiMinor = 40;
 constexpr int kPreferredApiMinor = 44;
 constexpr absl::Duration kVersionTimeout = absl::Seconds(10);
+constexpr absl::Duration kQueryTimeout = absl::Seconds(20);
 constexpr absl::Duration kPullIdleTimeout = absl::Minutes(10);
 constexpr absl::Duration kStopMargin = absl::Minutes(1);
 constexpr absl::Duration kFirstRetryDelay = absl::Milliseconds(250);
@@ -123,6 +124,7 @@ ContainerFacts FactsOf(const Json& container) {
 }
 
 std::string ContainerPath(const std::string& id) { return "/containers/" + UrlEscape(id); }
+std::string ImagePath(const std::string& name) { return "/images/" + UrlEscape(name, "/:@"); }
 
 }  // namespace
 
@@ -170,17 +172,48 @@ absl::Status Engine::CallWithProgress(HttpRequest request, Stop stop) {
   return error.empty() ? absl::OkStatus() : absl::UnknownError(error);
 }
 
-absl::StatusOr<std::string> Engine::ImageDigest(const std::string& image, Stop stop) {
+absl::StatusOr<EngineFacts> Engine::Describe(Stop stop) {
   ASSIGN_OR_RETURN(const std::string body,
-                   Call({.target = "/images/" + UrlEscape(image, "/:@") + "/json"}, stop));
+                   Call({.target = "/info", .answer_timeout = kQueryTimeout}, stop));
+  const Json info = ParseJson(body);
+  return EngineFacts{
+      .data_folder = TextOf(Member(info, "DockerRootDir")),
+      .cgroup_driver = TextOf(Member(info, "CgroupDriver")),
+      .cgroup_version = TextOf(Member(info, "CgroupVersion")),
+      .limits_memory = IsTrue(Member(info, "MemoryLimit")),
+      .limits_cpu = IsTrue(Member(info, "CpuCfsQuota")) && IsTrue(Member(info, "CPUShares")),
+      .live_restore = IsTrue(Member(info, "LiveRestoreEnabled"))};
+}
+
+absl::StatusOr<std::string> Engine::BridgeInterface(Stop stop) {
+  ASSIGN_OR_RETURN(const std::string body,
+                   Call({.target = "/networks/bridge", .answer_timeout = kQueryTimeout}, stop));
+  return TextOf(Member(Member(ParseJson(body), "Options"), "com.docker.network.bridge.name"));
+}
+
+absl::StatusOr<ImageFacts> Engine::InspectImage(const std::string& name_or_id, Stop stop) {
+  ASSIGN_OR_RETURN(const std::string body, Call({.target = ImagePath(name_or_id) + "/json"}, stop));
   const Json details = ParseJson(body);
-  std::string digest = TextOf(Member(details, "Id"));
-  for (const Json& entry : Member(details, "RepoDigests")) {
-    const ImageName known = ParseImageName(TextOf(entry));
-    digest = known.version;
-    if (known.repository == ParseImageName(image).repository) break;
+  ImageFacts image{.id = TextOf(Member(details, "Id"))};
+  if (image.id.empty()) return absl::UnknownError("the engine did not describe the image");
+  for (const Json& name : Member(details, "RepoTags")) {
+    image.tags.push_back(FullImageName(TextOf(name)));
   }
-  return digest;
+  for (const Json& name : Member(details, "RepoDigests")) {
+    image.digests.push_back(FullImageName(TextOf(name)));
+  }
+  // With containerd's store, an image that was pulled by digest has that among its tags too.
+  std::erase_if(image.tags, [](const std::string& tag) { return absl::StrContains(tag, '@'); });
+  return image;
+}
+
+absl::StatusOr<std::vector<std::string>> Engine::ImagesInUse(Stop stop) {
+  ASSIGN_OR_RETURN(const std::string body, Call({.target = "/containers/json?all=1"}, stop));
+  return Pluck(ParseJson(body), "ImageID");
+}
+
+absl::Status Engine::RemoveImage(const std::string& name_or_id, Stop stop) {
+  return Call({.method = "DELETE", .target = ImagePath(name_or_id) + "?noprune=1"}, stop).status();
 }
 
 absl::Status Engine::PullImage(const std::string& image, const std::string& login,
@@ -216,9 +249,19 @@ absl::StatusOr<std::string> Engine::CreateContainer(const std::string& name, std
   return id;
 }
 
+absl::StatusOr<std::string> Engine::DescribeContainer(const std::string& id_or_name, Stop stop) {
+  return Call({.target = ContainerPath(id_or_name) + "/json"}, stop);
+}
+
+absl::StatusOr<std::string> Engine::ContainerStats(const std::string& id, Stop stop) {
+  return Call({.target = ContainerPath(id) + "/stats?stream=0",
+               .answer_timeout = kQueryTimeout,
+               .idle_timeout = kQueryTimeout},
+              stop);
+}
+
 absl::StatusOr<Inspection> Engine::InspectContainer(const std::string& id_or_name, Stop stop) {
-  ASSIGN_OR_RETURN(const std::string body,
-                   Call({.target = ContainerPath(id_or_name) + "/json"}, stop));
+  ASSIGN_OR_RETURN(const std::string body, DescribeContainer(id_or_name, stop));
   const Json container = ParseJson(body);
   Inspection inspection{.id = TextOf(Member(container, "Id")),
                         .pid = NumberOf(Member(Member(container, "State"), "Pid")),

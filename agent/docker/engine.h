@@ -17,6 +17,21 @@ struct Inspection {
   ContainerFacts facts;
 };
 
+struct ImageFacts {
+  std::string id;
+  std::vector<std::string> tags;     // As FullImageName writes them.
+  std::vector<std::string> digests;  // REPOSITORY@DIGEST, likewise.
+};
+
+struct EngineFacts {
+  std::string data_folder;
+  std::string cgroup_driver;
+  std::string cgroup_version;
+  bool limits_memory = false;
+  bool limits_cpu = false;
+  bool live_restore = false;
+};
+
 struct EngineEvent {
   std::string container_id;
   bool out_of_memory = false;
@@ -34,8 +49,15 @@ class Engine {
   // Agrees on a version of the API, and returns the engine's own version.
   absl::StatusOr<std::string> Negotiate(Stop stop);
 
-  // The digest that the image has in its registry, or its id if it is from none.
-  absl::StatusOr<std::string> ImageDigest(const std::string& image, Stop stop);
+  absl::StatusOr<EngineFacts> Describe(Stop stop);
+  // The host's interface for containers in bridge mode. NOT_FOUND if the engine has none.
+  absl::StatusOr<std::string> BridgeInterface(Stop stop);
+
+  absl::StatusOr<ImageFacts> InspectImage(const std::string& name_or_id, Stop stop);
+  // The ids of the images of all containers, whoever made them and whether or not they run.
+  absl::StatusOr<std::vector<std::string>> ImagesInUse(Stop stop);
+  // Never by force. With its last tag, the image itself goes.
+  absl::Status RemoveImage(const std::string& name_or_id, Stop stop);
   // `login` is a registry's, or empty. The engine answers only once it has reached the registry.
   absl::Status PullImage(const std::string& image, const std::string& login,
                          absl::Duration answer_timeout, Stop stop);
@@ -44,6 +66,9 @@ class Engine {
   absl::StatusOr<std::string> CreateContainer(const std::string& name, std::string config,
                                               Stop stop);
   absl::StatusOr<Inspection> InspectContainer(const std::string& id_or_name, Stop stop);
+  // These two give the engine's JSON as it is. The second takes a second or two, to sample the CPU.
+  absl::StatusOr<std::string> DescribeContainer(const std::string& id_or_name, Stop stop);
+  absl::StatusOr<std::string> ContainerStats(const std::string& id, Stop stop);
   absl::Status StartContainer(const std::string& id, Stop stop);
   // Returns when the container has exited.
   absl::Status StopContainer(const std::string& id, absl::Duration grace, Stop stop);

@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 
 namespace berth::agent {
@@ -36,6 +38,22 @@ inline ImageName ParseImageName(absl::string_view image) {
     name.registry = std::string(first);
   }
   return name;
+}
+
+// The one spelling of a repository: "busybox:1" gives "docker.io/library/busybox".
+inline std::string FullRepository(absl::string_view image) {
+  const ImageName name = ParseImageName(image);
+  absl::string_view path = name.repository;
+  if (absl::StartsWith(path, name.registry + "/")) path.remove_prefix(name.registry.size() + 1);
+  const bool on_hub = name.registry == kDefaultRegistry || name.registry == "index.docker.io";
+  return absl::StrCat(on_hub ? kDefaultRegistry : name.registry,
+                      on_hub && !absl::StrContains(path, '/') ? "/library/" : "/", path);
+}
+
+// The same with its tag or its digest.
+inline std::string FullImageName(absl::string_view image) {
+  const ImageName name = ParseImageName(image);
+  return absl::StrCat(FullRepository(image), name.is_pinned ? "@" : ":", name.version);
 }
 
 }  // namespace berth::agent

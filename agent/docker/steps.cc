@@ -4,38 +4,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "agent/docker/image_name.h"
 #include "agent/docker/pause_image.h"
-#include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
 
 namespace berth::agent {
 namespace {
-
-// How long a registry has to answer, with and without a copy of the image to fall back on.
-constexpr absl::Duration kRefreshPatience = absl::Seconds(5);
-constexpr absl::Duration kPullPatience = absl::Minutes(2);
-
-absl::StatusOr<std::string> TryObtainImage(DockerServices& docker, const std::string& image,
-                                           PullPolicy policy, const std::stop_token& stop) {
-  absl::StatusOr<std::string> cached = docker.engine.ImageDigest(image, stop);
-  const bool may_use_cached = cached.ok() && policy != PullPolicy::kAlways;
-  if (may_use_cached && (policy == PullPolicy::kPreferCached || ParseImageName(image).is_pinned)) {
-    return cached;
-  }
-  if (absl::IsUnavailable(cached.status())) return cached;
-
-  const absl::StatusOr<std::string> login = docker.logins.For(image);
-  const absl::Duration patience = may_use_cached ? kRefreshPatience : kPullPatience;
-  const absl::Status pulled =
-      login.ok() ? docker.engine.PullImage(image, *login, patience, stop) : login.status();
-  if (pulled.ok()) return docker.engine.ImageDigest(image, stop);
-  if (!may_use_cached || absl::IsUnavailable(pulled) || stop.stop_requested()) return pulled;
-  Log(LogLevel::kInfo, "using the host's copy of an image that could not be pulled",
-      {{"image", image}, {"error", pulled.message()}});
-  return cached;
-}
 
 absl::Status ProvideVolume(Engine& engine, const VolumeRequest& volume,
                            const std::stop_token& stop) {
@@ -48,7 +22,7 @@ absl::Status ProvideVolume(Engine& engine, const VolumeRequest& volume,
 
 absl::Status ProvidePauseImage(DockerServices& docker, const std::stop_token& stop) {
   const std::scoped_lock lock(docker.pause_import);
-  absl::Status found = docker.engine.ImageDigest(kPauseImage, stop).status();
+  absl::Status found = docker.engine.InspectImage(kPauseImage, stop).status();
   if (!absl::IsNotFound(found)) return found;
   return docker.engine.ImportImage(kPauseImage, PauseImageArchive(), stop);
 }
@@ -82,14 +56,6 @@ absl::Status ProvidePause(DockerServices& docker, const TaskSpec& spec,
 }
 
 }  // namespace
-
-absl::StatusOr<std::string> ObtainImage(DockerServices& docker, const std::string& image,
-                                        PullPolicy policy, const std::stop_token& stop) {
-  absl::StatusOr<std::string> digest;
-  RETURN_IF_ERROR(UntilAnswered(
-      stop, [&] { return (digest = TryObtainImage(docker, image, policy, stop)).status(); }));
-  return digest;
-}
 
 absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec,
                          const std::stop_token& stop) {

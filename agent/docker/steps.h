@@ -6,9 +6,7 @@
 
 #include "agent/docker/container_config.h"
 #include "agent/docker/engine.h"
-#include "agent/docker/registry_logins.h"
 #include "agent/network/task_network.h"
-#include "agent/run.h"
 
 // What the Sandbox's calls come to on a Docker host. Each step blocks, outlasts an absence of the
 // engine, and may be repeated after a crash at any point. Any thread may run one.
@@ -17,14 +15,10 @@ namespace berth::agent {
 struct DockerServices {
   Engine engine;
   TaskNetwork& network;
-  const RegistryLogins logins;
   const HostSettings host;
   std::mutex pause_import;
 };
 
-// Returns the image's digest.
-absl::StatusOr<std::string> ObtainImage(DockerServices& docker, const std::string& image,
-                                        PullPolicy policy, const std::stop_token& stop);
 absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop);
 // Returns the container's id.
 absl::StatusOr<std::string> CreateOnce(DockerServices& docker, const TaskSpec& spec, int index,

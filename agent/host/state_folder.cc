@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/crypto.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -18,6 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr absl::string_view kFormat = "berth-agent 1";
+constexpr size_t kLocalKeyBytes = 32;
 
 absl::Status Trouble(const fs::path& path, absl::string_view what) {
   return absl::FailedPreconditionError(absl::StrCat(Printable(path.string()), " ", what));
@@ -117,6 +119,19 @@ absl::StatusOr<SavedState> StateFolder::Load(const std::string& new_instance_id)
                    "state folder and the containers that have the label berth.instance");
   }
   return state;
+}
+
+absl::StatusOr<std::string> StateFolder::LocalKey() const {
+  const fs::path file = path_ / "local-key";
+  absl::StatusOr<std::string> key = ReadFile(file);
+  if (absl::IsNotFound(key.status())) {
+    key = RandomBytes(kLocalKeyBytes);
+    RETURN_IF_ERROR(WriteFile(file, *key));
+  }
+  if (!key.ok() || key->size() == kLocalKeyBytes) return key;
+  return Trouble(
+      file,
+      "is damaged; remove the file, and the containers that run now will lose their task metadata");
 }
 
 void StateFolder::SaveInstance(const v1::SavedInstance& instance) {

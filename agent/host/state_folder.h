@@ -21,6 +21,8 @@ namespace berth::agent {
 //   instance    a SavedInstance
 //   tasks/ID    a SavedTask
 //   networks/   the task network's own records
+//   images      a SavedImages
+//   local-key   random bytes that never leave the host
 //   interruption  a notice on its way in; see notices.h
 //
 // A thread of its own does the writing, so that a busy disk does not hold up the agent.
@@ -38,6 +40,9 @@ class StateFolder final : public Store {
   // A folder that has no instance is given `new_instance_id`, durably.
   absl::StatusOr<SavedState> Load(const std::string& new_instance_id);
   std::filesystem::path NetworksPath() const { return path_ / "networks"; }
+  std::filesystem::path ImagesPath() const { return path_ / "images"; }
+  // It is made, durably, the first time.
+  absl::StatusOr<std::string> LocalKey() const;
 
   void SaveInstance(const v1::SavedInstance& instance) override;
   void SaveTask(const TaskSpec& spec, const v1::TaskProgress& progress,

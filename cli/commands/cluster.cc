@@ -127,7 +127,8 @@ Outcome ShowStatus(const Arguments& arguments) {
   fields.AddField("Cluster", summary.cluster_name());
   fields.AddField("Instances", Tally({{summary.connected_instances(), "connected"},
                                       {summary.disconnected_instances(), "disconnected"},
-                                      {summary.lost_instances(), "lost"}}));
+                                      {summary.lost_instances(), "lost"},
+                                      {summary.instances_short_of_disk(), "short of disk"}}));
   fields.AddField("Tasks", Tally({{summary.running_tasks(), "running"},
                                   {summary.pending_tasks(), "starting"},
                                   {summary.provisioning_tasks(), "waiting"},

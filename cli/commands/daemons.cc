@@ -25,6 +25,7 @@ namespace {
 using Parameters = std::vector<Parameter>;
 
 constexpr int32_t kMaxSimulatedInstances = 100'000;
+constexpr int32_t kMaxPullAttempts = 100;
 // What EC2 gives a Spot Instance.
 constexpr absl::Duration kUsualNotice = absl::Minutes(2);
 
@@ -33,10 +34,16 @@ std::string Variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+// systemd gives a service of root's no $HOME.
+std::string Home() {
+  const std::string home = Variable("HOME");
+  return home.empty() && geteuid() == 0 ? "/root" : home;
+}
+
 std::string StateFolder(absl::string_view name) {
   if (geteuid() == 0) return absl::StrCat("/var/lib/berth/", name);
   const std::string state = Variable("XDG_STATE_HOME");
-  return absl::StrCat(state.empty() ? Variable("HOME") + "/.local/state" : state, "/berth/", name);
+  return absl::StrCat(state.empty() ? Home() + "/.local/state" : state, "/berth/", name);
 }
 
 Parameters DaemonParameters(std::initializer_list<Parameters> groups) {
@@ -161,56 +168,89 @@ absl::Status ChooseServer(const Arguments& arguments, agent::JoinOptions& join) 
 
 Parameters HostFlags() {
   const agent::HostOptions defaults;
-  return {{.name = "--docker-socket",
-           .value = "PATH",
-           .help = "The Docker engine's Unix socket",
-           .variable = "DOCKER_HOST",
-           .fallback = defaults.docker_socket},
-          {.name = "--advertise-address",
-           .value = "IP",
-           .help = "Where load balancers reach this host, if not on its default route's interface"},
-          {.name = "--reserved-cpu",
-           .value = "UNITS",
-           .help = "CPU to keep from tasks; 1024 is one vCPU",
-           .kind = ValueKind::kInteger,
-           .fallback = absl::StrCat(defaults.reserved_cpu)},
-          {.name = "--reserved-memory",
-           .value = "MIB",
-           .help = "Memory to keep from tasks",
-           .kind = ValueKind::kInteger,
-           .fallback = absl::StrCat(defaults.reserved_memory_mib)},
-          {.name = "--pull",
-           .value = "POLICY",
-           .help = "When images are pulled; by default a failed pull falls back on the host's copy",
-           .choices = {"default", "always", "prefer-cached"},
-           .fallback = "default"},
-          {.name = "--registry-auth",
-           .value = "FILE",
-           .help = "Logins to registries, in the format of Docker's config.json"},
-          {.name = "--keep-stopped",
-           .value = "DURATION",
-           .help = "How long a stopped task keeps its containers and their output",
-           .kind = ValueKind::kDuration,
-           .fallback = ShortDuration(absl::Seconds(defaults.keep_stopped_seconds))},
-          {.name = "--keep-stopped-tasks",
-           .value = "N",
-           .help = "The most stopped tasks that keep them",
-           .kind = ValueKind::kInteger,
-           .fallback = absl::StrCat(defaults.keep_stopped_tasks)},
-          {.name = "--cni-plugin-dir",
-           .value = "DIR",
-           .help = "Where the CNI plugins are, if not in one of the usual places",
-           .repeated = true},
-          {.name = "--cni-config-dir",
-           .value = "DIR",
-           .help = "SUBNET_ID.conflist or default.conflist there replaces the built-in network"},
-          {.name = "--uplink",
-           .value = "INTERFACE",
-           .help = "How tasks in awsvpc mode reach other hosts, if not by the routing table"},
-          {.name = "--task-dns",
-           .value = "ADDRESS",
-           .help = "A DNS server for tasks in awsvpc mode, in place of the engine's",
-           .repeated = true}};
+  return {
+      {.name = "--docker-socket",
+       .value = "PATH",
+       .help = "The Docker engine's Unix socket",
+       .variable = "DOCKER_HOST",
+       .fallback = defaults.docker_socket},
+      {.name = "--advertise-address",
+       .value = "IP",
+       .help = "Where load balancers reach this host, if not on its default route's interface"},
+      {.name = "--reserved-cpu",
+       .value = "UNITS",
+       .help = "CPU to keep from tasks; 1024 is one vCPU",
+       .kind = ValueKind::kInteger,
+       .fallback = absl::StrCat(defaults.reserved_cpu)},
+      {.name = "--reserved-memory",
+       .value = "MIB",
+       .help = "Memory to keep from tasks",
+       .kind = ValueKind::kInteger,
+       .fallback = absl::StrCat(defaults.reserved_memory_mib)},
+      {.name = "--pull",
+       .value = "POLICY",
+       .help = "When images are pulled; by default a failed pull falls back on the host's copy",
+       .choices = {"default", "always", "prefer-cached"},
+       .fallback = "default"},
+      {.name = "--pull-attempts",
+       .value = "N",
+       .help = "How often a pull is tried, if what is wrong may pass",
+       .kind = ValueKind::kInteger,
+       .min = 1,
+       .max = kMaxPullAttempts,
+       .fallback = absl::StrCat(defaults.images.pull_attempts)},
+      {.name = "--registry-auth",
+       .value = "FILE",
+       .help = "The config.json with the host's logins and credential helpers, if not Docker's"},
+      {.name = "--keep-images",
+       .value = "DURATION",
+       .help = "How long an image that Berth pulled is kept while nothing uses it",
+       .kind = ValueKind::kDuration,
+       .fallback = ShortDuration(defaults.images.keep_unused)},
+      {.name = "--min-free-disk",
+       .value = "MIB",
+       .help = "With less on the engine's disk, clean up and take no new work; 0 for no limit",
+       .kind = ValueKind::kInteger,
+       .fallback = absl::StrCat(defaults.min_free_disk_mib)},
+      {.name = "--keep-stopped",
+       .value = "DURATION",
+       .help = "How long a stopped task keeps its containers and their output",
+       .kind = ValueKind::kDuration,
+       .fallback = ShortDuration(absl::Seconds(defaults.keep_stopped_seconds))},
+      {.name = "--keep-stopped-tasks",
+       .value = "N",
+       .help = "The most stopped tasks that keep them",
+       .kind = ValueKind::kInteger,
+       .fallback = absl::StrCat(defaults.keep_stopped_tasks)},
+      {.name = "--cni-plugin-dir",
+       .value = "DIR",
+       .help = "Where the CNI plugins are, if not in one of the usual places",
+       .repeated = true},
+      {.name = "--cni-config-dir",
+       .value = "DIR",
+       .help = "SUBNET_ID.conflist or default.conflist there replaces the built-in network"},
+      {.name = "--uplink",
+       .value = "INTERFACE",
+       .help = "How tasks in awsvpc mode reach other hosts, if not by the routing table"},
+      {.name = "--task-dns",
+       .value = "ADDRESS",
+       .help = "A DNS server for tasks in awsvpc mode, in place of the engine's",
+       .repeated = true}};
+}
+
+agent::ImageOptions Images(const Arguments& arguments) {
+  agent::ImageOptions images{.pull_attempts = arguments.Integer("--pull-attempts"),
+                             .registry_auth_file = arguments.Text("--registry-auth"),
+                             .keep_unused = absl::Seconds(arguments.Seconds("--keep-images"))};
+  const std::string pull = arguments.Text("--pull");
+  if (pull == "always") images.pull_policy = agent::PullPolicy::kAlways;
+  if (pull == "prefer-cached") images.pull_policy = agent::PullPolicy::kPreferCached;
+  if (images.registry_auth_file.empty()) {
+    const std::string folder = Variable("DOCKER_CONFIG");
+    images.registry_auth_file = (folder.empty() ? Home() + "/.docker" : folder) + "/config.json";
+    images.auth_file_may_be_missing = true;
+  }
+  return images;
 }
 
 absl::StatusOr<agent::HostOptions> Host(const Arguments& arguments, std::string state_dir) {
@@ -229,10 +269,8 @@ absl::StatusOr<agent::HostOptions> Host(const Arguments& arguments, std::string 
   options.reserved_cpu = arguments.Integer("--reserved-cpu");
   options.reserved_memory_mib = arguments.Integer("--reserved-memory");
   if (arguments.Has("--enis")) options.enis = arguments.Integer("--enis");
-  const std::string pull = arguments.Text("--pull");
-  if (pull == "always") options.pull_policy = agent::PullPolicy::kAlways;
-  if (pull == "prefer-cached") options.pull_policy = agent::PullPolicy::kPreferCached;
-  options.registry_auth_file = arguments.Text("--registry-auth");
+  options.images = Images(arguments);
+  options.min_free_disk_mib = arguments.Integer("--min-free-disk");
   options.keep_stopped_seconds = arguments.Seconds("--keep-stopped");
   options.keep_stopped_tasks = arguments.Integer("--keep-stopped-tasks");
   if (arguments.Has("--cni-plugin-dir")) {

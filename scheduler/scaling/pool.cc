@@ -26,7 +26,7 @@ Role RoleOf(const State& state, const Machine& machine) {
   if (instance == nullptr) return machine.instance().empty() ? Role::kComing : Role::kLeaving;
   if (instance->drain) return Role::kLeaving;
   if (instance->cordoned || instance->lost() || !instance->IsAccountedFor() ||
-      (ready && instance->gated)) {
+      (ready && (instance->gated || instance->short_of_disk()))) {
     return Role::kUnavailable;
   }
   if (!ready || !instance->connected) return Role::kComing;

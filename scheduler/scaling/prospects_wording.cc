@@ -62,6 +62,7 @@ std::string ProgressOf(const State& state, const Machine& machine, absl::Time no
   const Instance* instance = state.InstanceOf(machine);
   if (instance != nullptr && !instance->connected)
     return name + " has room, and its agent is expected back";
+  if (instance != nullptr && instance->short_of_disk()) return name + " is short of disk";
   return StrCat(name, " was launched ",
                 ShortDuration(now - absl::FromUnixMicros(machine.launched_at())), " ago, and ",
                 instance != nullptr ? StrCat("waits for daemon ", instance->claims.gate_for)

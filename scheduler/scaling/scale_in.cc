@@ -123,6 +123,9 @@ class Pass {
     if (IsUnnamed(group_, machine)) return "the group added no machine" + within;
     if (instance == nullptr) return StrCat("machine ", machine.id(), " never joined", within);
     if (!instance->connected) return StrCat("machine ", machine.id(), " joined, and went silent");
+    if (instance->short_of_disk()) {
+      return StrCat("machine ", machine.id(), " is short of disk: ", instance->disk_shortage);
+    }
     return StrCat("daemon ", instance->claims.gate_for, " never came up on ", machine.id(), within);
   }
 
@@ -146,14 +149,15 @@ class Pass {
       return End(machine, /*drain=*/true, "its provider was detached");
     }
     const bool drained = instance.drain && instance.drain->completed();
-    if (!drained && !instance.lost() && !instance.gated) return;
+    if (!drained && !instance.lost() && !instance.gated && !instance.short_of_disk()) return;
     const absl::Time since = std::max({lifecycle_.IdleSince(machine), instance.lost_at,
                                        drained ? instance.drain->completed_at : absl::Time()});
     if (!Passed(since + (instance.gated ? spec_.join_timeout : spec_.idle_time))) return;
     End(machine, /*drain=*/true,
         drained           ? "it was drained"
         : instance.lost() ? "its agent was lost"
-                          : "its daemons did not come back");
+        : instance.gated  ? "its daemons did not come back"
+                          : "it was idle and short of disk");
   }
 
   void ShedIdle(const Pool& pool, bool starved) {

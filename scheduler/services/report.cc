@@ -273,6 +273,12 @@ Report Reporter::OnInstance(const Instance& instance) {
               "It takes no new work.",
               {},
               {"Lift the cordon with `berth instance uncordon`."}};
+  } else if (instance.short_of_disk()) {
+    report = {NameOf(Verdict::kHeld),
+              StrCat("It is short of disk, and takes no new work: ", instance.disk_shortage, "."),
+              {},
+              {"Free some space on the host. Its agent has removed the images and the containers "
+               "that it may."}};
   } else if (instance.gated) {
     report = {NameOf(Verdict::kHeld),
               StrCat("It takes no other work until daemon ", instance.claims.gate_for, " is up."),

@@ -75,6 +75,7 @@ void AgentHub::Greet(const PeerPtr& peer, const CallerPtr& /*caller*/,
     return;
   }
   const Instance& instance = *registration->instance;
+  ApplyDiskShortage(transaction_, instance, hello.disk_shortage());
   Link& link = links_[instance.id];
   if (link.peer != nullptr) {
     Dismissal superseded;
@@ -109,6 +110,10 @@ void AgentHub::Receive(Link& link, AgentMessage& message) {
     MarkChanged(link, std::nullopt);
   } else if (message.has_log_data()) {
     on_log_data(link.instance, *message.mutable_log_data());
+  } else if (message.has_tags_query()) {
+    ServerMessage answer;
+    *answer.mutable_tags_answer() = TagsFor(state_, link.instance, message.tags_query());
+    Send(link.instance, std::move(answer));
   } else if (message.has_heartbeat()) {
     // It says nothing of the state, so a slow disk need not make the server look dead.
     ServerMessage echo;
@@ -138,6 +143,7 @@ void AgentHub::ApplyReport(Link& link, const agent::v1::Report& report) {
     }
   }
   const Instance& instance = *state_.FindInstance(link.instance);
+  if (report.has_disk_shortage()) ApplyDiskShortage(transaction_, instance, report.disk_shortage());
   if (report.has_interruption_seconds()) {
     ApplyInterruption(transaction_, instance, absl::Seconds(report.interruption_seconds()));
   }
@@ -200,7 +206,10 @@ void AgentHub::Disconnect(Link& link) {
   CheckAt(link, link.last_heard + lost_after_);
   const Instance& instance = *state_.FindInstance(link.instance);
   Log(LogLevel::kDebug, "agent disconnected", {{"host", instance.host_id}});
-  transaction_.UpdateInstance(instance, [](Instance& changed) { changed.connected = false; });
+  transaction_.UpdateInstance(instance, [](Instance& changed) {
+    changed.connected = false;
+    changed.disk_shortage.clear();
+  });
 }
 
 void AgentHub::DeclareLost(const Instance& instance) {

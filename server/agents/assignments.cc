@@ -45,8 +45,25 @@ void AddAssignments(const State& state, std::span<const TaskId> tasks,
     const auto [index, is_new] = indexes.try_emplace(&definition, out.definitions_size());
     if (is_new) *out.add_definitions() = definition;
     assignment.set_definition(index->second);
+    assignment.set_service_name(task->launch->record.service());
     AddDevices(*task, assignment);
   }
+}
+
+agent::v1::TagsAnswer TagsFor(const State& state, InstanceId asker,
+                              const agent::v1::TagsQuery& query) {
+  agent::v1::TagsAnswer answer;
+  const std::optional<TaskId> id = TaskId::Parse(query.task_id());
+  if (!id) return answer;
+  answer.set_task_id(query.task_id());
+  const Task* task = state.FindTask(*id);
+  if (task == nullptr || !task->holds_resources() || task->placement->instance != asker) {
+    return answer;
+  }
+  answer.set_found(true);
+  *answer.mutable_task_tags() = task->launch->record.tags();
+  *answer.mutable_instance_tags() = state.FindInstance(asker)->tags;
+  return answer;
 }
 
 }  // namespace berth

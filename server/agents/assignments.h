@@ -11,4 +11,8 @@ namespace berth {
 // an order to stop.
 void AddAssignments(const State& state, std::span<const TaskId> tasks, agent::v1::Assignments& out);
 
+// An instance learns only of its own tasks.
+agent::v1::TagsAnswer TagsFor(const State& state, InstanceId asker,
+                              const agent::v1::TagsQuery& query);
+
 }  // namespace berth

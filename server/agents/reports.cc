@@ -139,6 +139,17 @@ void ApplyInterruption(Transaction& transaction, const Instance& instance, absl:
   });
 }
 
+void ApplyDiskShortage(Transaction& transaction, const Instance& instance,
+                       absl::string_view shortage) {
+  const std::string words = Excerpt(shortage, kMaxReasonBytes);
+  if (words == instance.disk_shortage) return;
+  if (!instance.short_of_disk()) {
+    Log(LogLevel::kWarning, "instance is short of disk",
+        {{"host", instance.host_id}, {"reason", words}});
+  }
+  transaction.UpdateInstance(instance, [&](Instance& changed) { changed.disk_shortage = words; });
+}
+
 void ApplyGpuFault(Transaction& transaction, const Instance& instance,
                    const agent::v1::GpuFault& fault) {
   const Gpu* gpu = instance.FindGpu(fault.gpu_id());

@@ -19,4 +19,8 @@ void ApplyInterruption(Transaction& transaction, const Instance& instance, absl:
 void ApplyGpuFault(Transaction& transaction, const Instance& instance,
                    const agent::v1::GpuFault& fault);
 
+// `shortage` is as an agent gives it: empty when the host has room.
+void ApplyDiskShortage(Transaction& transaction, const Instance& instance,
+                       absl::string_view shortage);
+
 }  // namespace berth

@@ -231,6 +231,7 @@ absl::Status SummarizeCluster(Call& call, const v1::SummarizeClusterRequest& req
   response.set_connected_instances(totals.connected_instances);
   response.set_disconnected_instances(totals.disconnected_instances);
   response.set_lost_instances(totals.lost_instances);
+  response.set_instances_short_of_disk(totals.instances_short_of_disk);
   response.set_provisioning_tasks(totals.provisioning_tasks);
   response.set_pending_tasks(totals.pending_tasks);
   response.set_running_tasks(totals.running_tasks);

@@ -23,6 +23,9 @@ std::string StatusReason(const Instance& instance) {
     return "It runs tasks that the store does not know, and takes no work until they end.";
   if (instance.drain)
     return instance.drain->completed() ? "Its drain has completed." : "It is draining.";
+  if (instance.short_of_disk())
+    return absl::StrCat("It is short of disk, and takes no new work: ", instance.disk_shortage,
+                        ".");
   if (HasHappened(instance.drain_abandoned_at))
     return "Its last drain was abandoned at its deadline.";
   if (instance.cordoned) return "It is cordoned.";
@@ -122,6 +125,7 @@ void ShowInstanceHealth(const Instance& instance, v1::ContainerInstanceHealthSta
     if (!trouble.empty()) out.set_overall_status("IMPAIRED");
   };
   add("AGENT_CONNECTIVITY", AgentTrouble(instance));
+  if (instance.short_of_disk()) add("CONTAINER_RUNTIME", instance.disk_shortage);
   if (instance.gpus.empty()) return;
   std::vector<std::string> faults;
   for (const Gpu& gpu : instance.gpus) {

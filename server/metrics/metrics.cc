@@ -82,6 +82,8 @@ void AddCluster(const Gauges::OfCluster& cluster, GaugeSet& set) {
   }
   set.Set("berth_unreachable_tasks", "Tasks on lost instances.", {{"cluster", name}},
           summary.unreachable_tasks());
+  set.Set("berth_instances_short_of_disk", "Instances that take no new work for lack of disk.",
+          {{"cluster", name}}, summary.instances_short_of_disk());
   set.Set("berth_failed_gpus", "GPUs that are out of service.", {{"cluster", name}},
           cluster.failed_gpus);
   for (const v1::ResourceUse& use : summary.resources()) {

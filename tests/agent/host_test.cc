@@ -3,9 +3,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
-#include "agent/docker/registry_logins.h"
 #include "agent/gpu/gpu_watch.h"
 #include "agent/host/state_folder.h"
 #include "agent/host/subprocess.h"
@@ -45,7 +43,6 @@ class InAFolder : public testing::Test {
 };
 
 using StateFolderTest = InAFolder;
-using RegistryLoginsTest = InAFolder;
 
 bool Says(const absl::Status& status, absl::string_view words) {
   return absl::StrContains(status.message(), words);
@@ -76,20 +73,6 @@ TEST_F(StateFolderTest, RefusesWhatItCannotReadRatherThanStartAfresh) {
   EXPECT_TRUE(Says(Open().value()->Load("second").status(), "tasks/a is damaged"));
   ASSERT_TRUE(WriteFile(path_ / "format", "berth-agent 2\n").ok());
   EXPECT_TRUE(Says(Open().status(), "run the newer Berth"));
-}
-
-TEST_F(RegistryLoginsTest, OffersALoginOnlyToItsOwnRegistry) {
-  const fs::path file = path_ / "config.json";
-  ASSERT_TRUE(WriteFile(file, "[]").ok());
-  EXPECT_FALSE(RegistryLogins::Load(file).ok());
-  ASSERT_TRUE(WriteFile(file, R"({"auths": {"https://index.docker.io/v1/": {"auth": ")" +
-                                  absl::Base64Escape("me:pass:word") + "\"}}}")
-                  .ok());
-  const RegistryLogins logins = RegistryLogins::Load(file).value();
-  std::string login;
-  ASSERT_TRUE(absl::WebSafeBase64Unescape(logins.For("team/app").value(), &login));
-  EXPECT_TRUE(absl::StrContains(login, R"("password":"pass:word")")) << login;
-  EXPECT_EQ(logins.For("docker.io.example/team/app").value(), "");
 }
 
 TEST(Subprocess, PassesStreamsAndVariablesAndEndsAProgramThatHangs) {

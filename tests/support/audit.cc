@@ -43,6 +43,7 @@ absl::Status CheckClusters(const State& live, const State& rebuilt) {
     // Connections are not stored.
     ClusterTotals totals = cluster->totals;
     totals.disconnected_instances += std::exchange(totals.connected_instances, 0);
+    totals.instances_short_of_disk = 0;
     RETURN_IF_ERROR(Same(other != nullptr && totals == other->totals &&
                              cluster->cohorts == other->cohorts &&
                              cluster->wanted_tasks.size() == other->wanted_tasks.size() &&

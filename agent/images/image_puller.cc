@@ -1,4 +1,4 @@
-#include "agent/docker/image_puller.h"
+#include "agent/images/image_puller.h"
 
 namespace berth::agent {
 
@@ -14,17 +14,18 @@ struct ImagePuller::Transfer {
   std::vector<std::weak_ptr<Waiter>> waiters;
 };
 
-ImagePuller::Ticket ImagePuller::Pull(const std::string& image, Callback done) {
+ImagePuller::Ticket ImagePuller::Pull(const PullRequest& request, Callback done) {
   std::erase_if(transfers_, [](const auto& entry) { return entry.second.expired(); });
-  std::shared_ptr<Transfer> transfer = transfers_[image].lock();
+  const std::pair key(request.image, images_.ledger.HashOf(request.login));
+  std::shared_ptr<Transfer> transfer = transfers_[key].lock();
   if (transfer == nullptr) {
-    transfers_[image] = transfer = std::make_shared<Transfer>(workers_);
+    transfers_[key] = transfer = std::make_shared<Transfer>(workers_);
     transfer->jobs.Run(
-        [&docker = docker_, image, policy = policy_](const std::stop_token& stop) {
-          return ObtainImage(docker, image, policy, stop);
+        [&images = images_, request](const std::stop_token& stop) {
+          return ObtainImage(images, request, stop);
         },
-        [this, image](const absl::StatusOr<std::string>& digest) {
-          const std::shared_ptr<Transfer> finished = transfers_.extract(image).mapped().lock();
+        [this, key](const absl::StatusOr<std::string>& digest) {
+          const std::shared_ptr<Transfer> finished = transfers_.extract(key).mapped().lock();
           for (const std::weak_ptr<Waiter>& entry : finished->waiters) {
             if (const std::shared_ptr<Waiter> waiter = entry.lock()) waiter->done(digest);
           }

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+#include <stop_token>
+#include <string>
+
+#include "agent/images/pull.h"
+#include "agent/run.h"
+
+namespace berth::agent {
+
+struct DiskNews {
+  std::string shortage;  // As ShortageOn gives it.
+  bool remove_stopped_tasks = false;
+};
+
+// Removes old images and watches the disk, until it is stopped. The first news comes as soon as the
+// engine has answered. After that, a disk that runs low is cleaned before it is called short.
+void KeepHouse(const HostOptions& options, ImageServices& images, const std::stop_token& stop,
+               const std::function<void(DiskNews)>& emit);
+
+}  // namespace berth::agent

@@ -1,0 +1,92 @@
+#include "agent/images/cleanup.h"
+
+#include <algorithm>
+
+#include "absl/time/clock.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "base/text.h"
+
+namespace berth::agent {
+namespace {
+
+struct Unused {
+  absl::Time since;
+  std::string id;
+};
+
+// The names that Berth gave the image; or its id, if those have moved on and it has no other.
+std::vector<std::string> WhatToRemove(const ImageFacts& image,
+                                      const ImageLedger::Entries& entries) {
+  std::vector<std::string> names;
+  for (const v1::SavedImage& entry : entries) {
+    if (entry.removable() && IsNameOf(image, entry.reference())) names.push_back(entry.reference());
+  }
+  if (names.empty() && image.tags.empty() &&
+      std::ranges::all_of(entries, &v1::SavedImage::removable)) {
+    names.push_back(image.id);
+  }
+  return names;
+}
+
+// Also brings the ledger up to date with the engine.
+absl::StatusOr<std::vector<Unused>> FindUnused(ImageServices& images, const std::stop_token& stop) {
+  ImageLedger& ledger = images.ledger;
+  RETURN_IF_ERROR(ledger.SettlePulls(
+      [&](const std::string& name) { return images.engine.InspectImage(name, stop); }));
+  const std::map<std::string, ImageLedger::Entries> known = ledger.ById();
+  std::vector<Unused> unused;
+  if (known.empty()) return unused;
+  ASSIGN_OR_RETURN(const std::vector<std::string> in_use, images.engine.ImagesInUse(stop));
+  for (const auto& [id, entries] : known) {
+    const absl::Time now = absl::Now();
+    const absl::StatusOr<ImageFacts> image = images.engine.InspectImage(id, stop);
+    RETURN_IF_ERROR(IgnoreNotFound(image.status()));
+    if (!image.ok()) {
+      ledger.Forget(id, now);
+    } else if (std::ranges::count(in_use, id) > 0 || ledger.IsKept(*image)) {
+      ledger.NoteUse(id, now);
+    } else if (!WhatToRemove(*image, entries).empty()) {
+      const auto latest = std::ranges::max_element(entries, {}, &v1::SavedImage::last_used_at);
+      unused.push_back({absl::FromUnixMicros(latest->last_used_at()), id});
+    }
+  }
+  std::ranges::sort(unused, {}, &Unused::since);
+  return unused;
+}
+
+// Looks again, since removing the images before it can have taken minutes.
+absl::Status Remove(ImageServices& images, const Unused& unused, const std::stop_token& stop) {
+  const std::scoped_lock lock(images.ledger.removal);
+  ASSIGN_OR_RETURN(const ImageFacts image, images.engine.InspectImage(unused.id, stop));
+  ASSIGN_OR_RETURN(const std::vector<std::string> in_use, images.engine.ImagesInUse(stop));
+  if (std::ranges::count(in_use, image.id) > 0 || images.ledger.IsKept(image)) {
+    return absl::OkStatus();
+  }
+  for (const std::string& name : WhatToRemove(image, images.ledger.ById()[image.id])) {
+    // A digest goes with the last tag of its repository.
+    RETURN_IF_ERROR(IgnoreNotFound(images.engine.RemoveImage(name, stop)));
+    images.ledger.ForgetName(image.id, name);
+    Log(LogLevel::kInfo, "removed an unused image",
+        {{"image", name}, {"unused_for", ShortDuration(absl::Now() - unused.since)}});
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status RemoveUnusedImages(ImageServices& images, absl::FunctionRef<bool()> needs_room,
+                                const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(const std::vector<Unused> candidates, FindUnused(images, stop));
+  absl::Status trouble;
+  for (const Unused& unused : candidates) {
+    if (absl::Now() - unused.since < images.options.keep_unused && !needs_room()) break;
+    // One that the engine will not give up, such as the parent of another, must not shield the
+    // rest.
+    trouble.Update(IgnoreNotFound(Remove(images, unused, stop)));
+  }
+  trouble.Update(images.ledger.Save());
+  return trouble;
+}
+
+}  // namespace berth::agent

@@ -1,0 +1,251 @@
+#include "agent/images/image_ledger.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "agent/docker/image_name.h"
+#include "base/crypto.h"
+#include "base/files.h"
+#include "base/status.h"
+#include "base/text.h"
+
+namespace berth::agent {
+namespace {
+
+// Credentials that are forgotten only have to go to the registry again.
+constexpr int kMaxHashesOfAnImage = 16;
+
+bool HasHash(const v1::SavedImage& entry, const std::string& hash) {
+  return std::ranges::any_of(entry.credential_hashes(), [&](const std::string& known) {
+    return EqualInConstantTime(known, hash);
+  });
+}
+
+v1::SavedImage NewEntry(const std::string& reference) {
+  v1::SavedImage entry;
+  entry.set_reference(reference);
+  entry.set_last_used_at(absl::ToUnixMicros(absl::Now()));
+  return entry;
+}
+
+// The engine gives an image its digest first, and its tag a moment later.
+bool MayBeArriving(const ImageFacts& image, const std::string& reference) {
+  return IsNameOf(image, reference) ||
+         (image.tags.empty() && std::ranges::any_of(image.digests, [&](const std::string& digest) {
+            return FullRepository(digest) == FullRepository(reference);
+          }));
+}
+
+// The engine may go on with a pull that the agent has stopped waiting for.
+bool IsInDoubt(const absl::Status& status) {
+  return absl::IsCancelled(status) || absl::IsUnavailable(status) ||
+         absl::IsDeadlineExceeded(status);
+}
+
+}  // namespace
+
+bool IsNameOf(const ImageFacts& image, const std::string& reference) {
+  return std::ranges::count(image.tags, reference) + std::ranges::count(image.digests, reference) >
+         0;
+}
+
+absl::StatusOr<std::unique_ptr<ImageLedger>> ImageLedger::Load(std::filesystem::path file,
+                                                               std::string key) {
+  const absl::StatusOr<std::string> bytes = ReadFile(file);
+  RETURN_IF_ERROR(IgnoreNotFound(bytes.status()));
+  v1::SavedImages saved;
+  if (bytes.ok() && !saved.ParseFromString(*bytes)) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        Printable(file.string()), " is damaged; remove the file, and the images that the host ",
+        "has now will be open to every task and never be removed"));
+  }
+  std::unique_ptr<ImageLedger> ledger(new ImageLedger(std::move(file), std::move(key)));
+  for (const v1::SavedImage& entry : saved.images()) ledger->entries_.push_back({entry});
+  ledger->saved_bytes_ = bytes.value_or("");
+  return ledger;
+}
+
+ImageLedger::Lease ImageLedger::Keep(const std::string& name) {
+  const std::scoped_lock lock(mutex_);
+  const auto lease = leases_.try_emplace(FullImageName(name)).first;
+  ++lease->second;
+  return Lease(this, [this, lease](void*) {
+    const std::scoped_lock relock(mutex_);
+    if (--lease->second > 0) return;
+    for (Entry& entry : entries_) {
+      if (entry.saved.reference() != lease->first) continue;
+      entry.saved.set_last_used_at(absl::ToUnixMicros(absl::Now()));
+    }
+    leases_.erase(lease);
+  });
+}
+
+std::string ImageLedger::HashOf(const std::string& login) const {
+  return login.empty() ? "" : HmacSha256(key_, "registry login\n" + login);
+}
+
+ImageLedger::Access ImageLedger::AccessTo(const ImageFacts& image, const std::string& hash) const {
+  const std::scoped_lock lock(mutex_);
+  return Judge(image, hash);
+}
+
+ImageLedger::Access ImageLedger::Judge(const ImageFacts& image, const std::string& hash) const {
+  bool restricted = false;
+  Access access{.open = false};
+  std::vector<std::string> operators_tags = image.tags;
+  for (const auto& [entry, pulling] : entries_) {
+    const bool is_settled = entry.id() == image.id;
+    if (!is_settled && !(entry.id().empty() && MayBeArriving(image, entry.reference()))) continue;
+    restricted |= entry.restricted();
+    access.open |= is_settled && !entry.restricted();
+    access.proven |= is_settled && HasHash(entry, hash);
+    std::erase(operators_tags, entry.reference());
+  }
+  access.open |= !restricted || !operators_tags.empty();
+  return access;
+}
+
+v1::SavedImage* ImageLedger::Find(const std::string& reference, const std::string& id) {
+  for (Entry& entry : entries_) {
+    if (entry.saved.id() == id && entry.saved.reference() == reference) return &entry.saved;
+  }
+  return nullptr;
+}
+
+bool ImageLedger::Merge(const v1::SavedImage& pulled) {
+  v1::SavedImage* known = Find(pulled.reference(), pulled.id());
+  if (known == nullptr) {
+    entries_.push_back({pulled});
+    return true;
+  }
+  bool changed = known->restricted() && !pulled.restricted();
+  if (changed) known->set_restricted(false);
+  known->set_last_used_at(pulled.last_used_at());
+  for (const std::string& hash : pulled.credential_hashes()) {
+    if (HasHash(*known, hash)) continue;
+    auto& hashes = *known->mutable_credential_hashes();
+    if (hashes.size() >= kMaxHashesOfAnImage) hashes.DeleteSubrange(0, 1);
+    *hashes.Add() = hash;
+    changed = true;
+  }
+  return changed;
+}
+
+absl::StatusOr<ImageFacts> ImageLedger::Record(
+    const std::string& name, const std::string& hash, const ImageFacts* before,
+    absl::FunctionRef<absl::StatusOr<ImageFacts>()> pull) {
+  v1::SavedImage pulled = NewEntry(FullImageName(name));
+  std::unique_lock lock(mutex_);
+  if (before != nullptr && IsNameOf(*before, pulled.reference()) && Judge(*before, "").open &&
+      Find(pulled.reference(), before->id) == nullptr) {
+    // The host had it without Berth, and a pull that brings the same image does not change that.
+    entries_.emplace_back(Entry{pulled}).saved.set_id(before->id);
+  }
+  pulled.set_removable(true);
+  pulled.set_restricted(!hash.empty());
+  const auto attempt = entries_.insert(entries_.end(), {.saved = pulled, .pulling = true});
+  lock.unlock();
+
+  // The usual pull only confirms an open copy, and is spared a wait for the disk.
+  const bool is_written = before == nullptr || !hash.empty();
+  const absl::Status written = is_written ? Save() : absl::OkStatus();
+  absl::StatusOr<ImageFacts> image = written.ok() ? pull() : written;
+
+  bool changed = is_written;
+  lock.lock();
+  attempt->pulling = false;
+  if (!IsInDoubt(image.status())) entries_.erase(attempt);
+  if (image.ok()) {
+    pulled.set_id(image->id);
+    pulled.set_last_used_at(absl::ToUnixMicros(absl::Now()));
+    if (!hash.empty()) pulled.add_credential_hashes(hash);
+    changed |= Merge(pulled);
+  }
+  lock.unlock();
+  // What is on the disk already errs on the safe side, and the next clean-up saves again.
+  if (changed) Save().IgnoreError();
+  return image;
+}
+
+absl::Status ImageLedger::SettlePulls(
+    absl::FunctionRef<absl::StatusOr<ImageFacts>(const std::string&)> inspect) {
+  std::unique_lock lock(mutex_);
+  for (auto entry = entries_.begin(); entry != entries_.end();) {
+    if (entry->pulling || !entry->saved.id().empty()) {
+      ++entry;
+      continue;
+    }
+    // No other thread changes the reference of this entry, or erases it.
+    const std::string reference = entry->saved.reference();
+    lock.unlock();
+    const absl::StatusOr<ImageFacts> image = inspect(reference);
+    lock.lock();
+    if (absl::IsUnavailable(image.status()) || absl::IsCancelled(image.status())) {
+      return image.status();
+    }
+    if (image.ok() && Find(reference, image->id) == nullptr) {
+      // Another's pull may be what brought the image, so a doubtful one never opens it.
+      if (!Judge(*image, "").open) entry->saved.set_restricted(true);
+      entry->saved.set_id(image->id);
+      ++entry;
+    } else {
+      entry = entries_.erase(entry);
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::map<std::string, ImageLedger::Entries> ImageLedger::ById() const {
+  const std::scoped_lock lock(mutex_);
+  std::map<std::string, Entries> images;
+  for (const Entry& entry : entries_) {
+    if (!entry.saved.id().empty()) images[entry.saved.id()].push_back(entry.saved);
+  }
+  return images;
+}
+
+bool ImageLedger::IsKept(const ImageFacts& image) const {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(leases_, [&](const auto& lease) {
+    return IsNameOf(image, lease.first) || lease.first == FullImageName(image.id);
+  });
+}
+
+void ImageLedger::NoteUse(const std::string& id, absl::Time now) {
+  const std::scoped_lock lock(mutex_);
+  for (Entry& entry : entries_) {
+    if (entry.saved.id() == id) entry.saved.set_last_used_at(absl::ToUnixMicros(now));
+  }
+}
+
+// A pull may have brought it back since.
+void ImageLedger::Forget(const std::string& id, absl::Time asked_at) {
+  const std::scoped_lock lock(mutex_);
+  entries_.remove_if([&](const Entry& entry) {
+    return entry.saved.id() == id && entry.saved.last_used_at() < absl::ToUnixMicros(asked_at);
+  });
+}
+
+void ImageLedger::ForgetName(const std::string& id, const std::string& reference) {
+  const std::scoped_lock lock(mutex_);
+  entries_.remove_if([&](const Entry& entry) {
+    return entry.saved.id() == id && entry.saved.reference() == reference;
+  });
+}
+
+absl::Status ImageLedger::Save() {
+  const std::scoped_lock one_writer(save_mutex_);
+  v1::SavedImages saved;
+  {
+    const std::scoped_lock lock(mutex_);
+    for (const Entry& entry : entries_) *saved.add_images() = entry.saved;
+  }
+  std::string bytes = saved.SerializeAsString();
+  if (bytes == saved_bytes_) return absl::OkStatus();
+  RETURN_IF_ERROR(WriteFile(file_, bytes));
+  saved_bytes_ = std::move(bytes);
+  return absl::OkStatus();
+}
+
+}  // namespace berth::agent

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "agent/host/workers.h"
+#include "agent/images/pull.h"
+
+namespace berth::agent {
+
+// Lets the containers that want an image at the same time, and have the same credentials, share one
+// pull, since registries count requests. Agent's thread only.
+class ImagePuller {
+ public:
+  using Callback = std::function<void(const absl::StatusOr<std::string>& digest)>;
+  // Dropping it withdraws the callback. The pull is abandoned when nobody waits for it.
+  using Ticket = std::shared_ptr<void>;
+
+  ImagePuller(Workers& workers, ImageServices& images) : workers_(workers), images_(images) {}
+
+  // Whoever pulls an image must have called this first.
+  [[nodiscard]] ImageLedger::Lease Keep(const std::string& image) {
+    return images_.ledger.Keep(image);
+  }
+  [[nodiscard]] Ticket Pull(const PullRequest& request, Callback done);
+
+ private:
+  struct Waiter;
+  struct Transfer;
+
+  Workers& workers_;
+  ImageServices& images_;
+  // By the image and the hash of the credentials.
+  std::map<std::pair<std::string, std::string>, std::weak_ptr<Transfer>> transfers_;
+};
+
+}  // namespace berth::agent
