@@ -60,6 +60,7 @@ struct HostOptions {
   int32_t reserved_cpu = 0;       // Kept from tasks, for the host itself.
   int32_t reserved_memory_mib = 256;
   std::optional<int32_t> enis;
+  std::string metadata_address;  // IP, IP:PORT or "off". Empty: on the engine's bridge.
   ImageOptions images;
   int32_t min_free_disk_mib = 2048;  // 0: the disk is not watched.
   // Stopped tasks keep their containers, and so their output, within both of these bounds.

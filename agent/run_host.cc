@@ -11,6 +11,7 @@
 #include "agent/host/notices.h"
 #include "agent/host/state_folder.h"
 #include "agent/housekeeping.h"
+#include "agent/metadata/service.h"
 #include "agent/network/host_address.h"
 #include "agent/network/task_network.h"
 #include "agent/registration.h"
@@ -91,6 +92,7 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
     StateFolder& folder;
     DockerServices& docker;
     ImageServices& images;
+    MetadataListener& metadata;
   };
 
   HostAgent(const HostOptions& options, Parts parts, v1::Hello hello, std::string boot_id,
@@ -110,13 +112,16 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
                 .seed = std::hash<std::string>()(instance_id_)},
                std::move(saved)),
         engine_timer_(loop_),
-        housekeeping_(parts.workers) {
-    housekeeping_.Follow<DiskNews>(
+        metadata_(parts.metadata, parts.workers, parts.docker.engine, agent_, options.join.zone),
+        watches_(parts.workers) {
+    watches_.Follow<DiskNews>(
         std::bind_front(KeepHouse, std::cref(options), std::ref(parts.images)),
         [this](const DiskNews& news) { OnDiskNews(news); });
   }
 
   Agent& agent() { return agent_; }
+  // For what follows the host for as long as the agent runs.
+  Jobs& watches() { return watches_; }
   const absl::Status& result() const { return result_; }
 
  private:
@@ -198,6 +203,8 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
     }
   }
 
+  void OnTags(const v1::TagsAnswer& answer) override { metadata_.OnTags(answer); }
+
   void OnFinished(const absl::Status& result) override {
     if (result.ok()) Log(LogLevel::kInfo, "instance deregistered", {{"instance", instance_id_}});
     result_ = result;
@@ -213,7 +220,8 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
   DockerRuntime runtime_;
   Agent agent_;
   Timer engine_timer_;
-  Jobs housekeeping_;
+  MetadataService metadata_;
+  Jobs watches_;
   bool has_engine_ = false;
   bool knows_disk_ = false;
   bool is_ready_ = false;
@@ -251,23 +259,26 @@ absl::Status RunHostAgent(const HostOptions& options, std::stop_token stop) {
 
   ImageServices images{.engine = docker.engine, .ledger = *ledger, .options = options.images};
   if (!options.images.auth_file_may_be_missing) RETURN_IF_ERROR(images.logins.Helpers().status());
+  MetadataListener metadata(*loop, docker.engine, options.metadata_address, key);
+  if (!options.metadata_address.empty()) RETURN_IF_ERROR(metadata.Open(stop));
+  docker.metadata_uri = std::bind_front(&MetadataListener::UriFor, &metadata);
 
   // What follows is destroyed first, which ends the jobs that use what is above.
   Workers workers(*loop);
-  HostAgent host(options, {*loop, workers, *folder, docker, images}, std::move(hello),
+  HostAgent host(options, {*loop, workers, *folder, docker, images, metadata}, std::move(hello),
                  std::move(boot_id), std::move(saved));
-  Jobs gpu_watch(workers);
   if (gpu_driver != nullptr) {
-    gpu_watch.Follow<v1::GpuFault>([&](const std::stop_token& ended,
-                                       const auto& emit) { WatchGpus(*gpu_driver, ended, emit); },
-                                   [&host](const v1::GpuFault& fault) {
-                                     Log(LogLevel::kError, "a GPU has failed",
-                                         {{"gpu", fault.gpu_id()}, {"reason", fault.reason()}});
-                                     host.agent().ReportGpuFault(fault);
-                                   });
+    host.watches().Follow<v1::GpuFault>(
+        [&](const std::stop_token& ended, const auto& emit) {
+          WatchGpus(*gpu_driver, ended, emit);
+        },
+        [&host](const v1::GpuFault& fault) {
+          Log(LogLevel::kError, "a GPU has failed",
+              {{"gpu", fault.gpu_id()}, {"reason", fault.reason()}});
+          host.agent().ReportGpuFault(fault);
+        });
   }
-  Jobs notice_watch(workers);
-  notice_watch.Follow<absl::Time>(
+  host.watches().Follow<absl::Time>(
       std::bind_front(WatchNotices, std::cref(options)), [&](absl::Time time) {
         Log(LogLevel::kWarning, "this host has an interruption notice",
             {{"in", ShortDuration(std::max(time - loop->Now(), absl::ZeroDuration()))}});

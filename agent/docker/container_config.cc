@@ -279,7 +279,8 @@ bool NeedsPause(const TaskSpec& spec) {
 
 bool HasOwnNetwork(const TaskSpec& spec) { return spec.definition->network_mode() == "awsvpc"; }
 
-std::string ContainerConfig(const TaskSpec& spec, int index, const HostSettings& host) {
+std::string ContainerConfig(const TaskSpec& spec, int index, const HostSettings& host,
+                            const std::string& metadata_uri) {
   const ContainerDefinition& container = spec.container(index);
   Json config;
   Json& labels = config["Labels"] = WithOwnLabels(ObjectOf(container.docker_labels()), spec, host);
@@ -289,6 +290,9 @@ std::string ContainerConfig(const TaskSpec& spec, int index, const HostSettings&
   SetProcess(container, config);
   SetGpus(spec, container, config);
   SetNetwork(spec, index, config);
+  if (!metadata_uri.empty() && config["HostConfig"]["NetworkMode"] != "none") {
+    config["Env"].push_back("ECS_CONTAINER_METADATA_URI_V4=" + metadata_uri);
+  }
   Json& host_config = config["HostConfig"];
   SetResources(spec, container, host_config);
   SetStorage(spec, container, host_config);

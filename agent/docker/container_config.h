@@ -25,7 +25,8 @@ std::string PauseName(const TaskSpec& spec);
 bool NeedsPause(const TaskSpec& spec);
 bool HasOwnNetwork(const TaskSpec& spec);
 
-std::string ContainerConfig(const TaskSpec& spec, int index, const HostSettings& host);
+std::string ContainerConfig(const TaskSpec& spec, int index, const HostSettings& host,
+                            const std::string& metadata_uri = "");
 std::string PauseConfig(const TaskSpec& spec, const HostSettings& host);
 
 struct VolumeRequest {

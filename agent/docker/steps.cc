@@ -70,9 +70,11 @@ absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec,
 absl::StatusOr<std::string> CreateOnce(DockerServices& docker, const TaskSpec& spec, int index,
                                        const std::stop_token& stop) {
   const std::string name = ContainerName(spec, index);
+  const std::string metadata_uri = docker.metadata_uri(spec.id(), index, stop);
   absl::StatusOr<std::string> id;
   RETURN_IF_ERROR(UntilAnswered(stop, [&] {
-    id = docker.engine.CreateContainer(name, ContainerConfig(spec, index, docker.host), stop);
+    id = docker.engine.CreateContainer(
+        name, ContainerConfig(spec, index, docker.host, metadata_uri), stop);
     if (!absl::IsAlreadyExists(id.status())) return id.status();
     const absl::StatusOr<Inspection> existing = docker.engine.InspectContainer(name, stop);
     if (existing.ok()) id = existing->id;

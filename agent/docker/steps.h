@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <mutex>
 #include <stop_token>
 #include <string>
@@ -16,6 +17,9 @@ struct DockerServices {
   Engine engine;
   TaskNetwork& network;
   const HostSettings host;
+  // A container's ECS_CONTAINER_METADATA_URI_V4, or empty. It can block.
+  std::function<std::string(const std::string& task_id, int index, const std::stop_token&)>
+      metadata_uri;
   std::mutex pause_import;
 };
 

@@ -123,12 +123,14 @@ absl::StatusOr<SavedState> StateFolder::Load(const std::string& new_instance_id)
 
 absl::StatusOr<std::string> StateFolder::LocalKey() const {
   const fs::path file = path_ / "local-key";
-  absl::StatusOr<std::string> key = ReadFile(file);
+  const absl::StatusOr<std::string> key = ReadFile(file);
   if (absl::IsNotFound(key.status())) {
-    key = RandomBytes(kLocalKeyBytes);
-    RETURN_IF_ERROR(WriteFile(file, *key));
+    std::string made = RandomBytes(kLocalKeyBytes);
+    RETURN_IF_ERROR(WriteFile(file, made));
+    return made;
   }
-  if (!key.ok() || key->size() == kLocalKeyBytes) return key;
+  RETURN_IF_ERROR(key.status());
+  if (key->size() == kLocalKeyBytes) return *key;
   return Trouble(
       file,
       "is damaged; remove the file, and the containers that run now will lose their task metadata");

@@ -46,18 +46,6 @@ std::string DefaultInterface() {
   return best;
 }
 
-std::string AddressOn(const std::string& interface) {
-  ifaddrs* all = nullptr;
-  if (getifaddrs(&all) != 0) return "";
-  const absl::Cleanup release = [all] { freeifaddrs(all); };
-  for (const ifaddrs* one = all; one != nullptr; one = one->ifa_next) {
-    if (one->ifa_name == interface && one->ifa_addr && one->ifa_addr->sa_family == AF_INET) {
-      return Format(*reinterpret_cast<const sockaddr_in*>(one->ifa_addr));
-    }
-  }
-  return "";
-}
-
 std::string AddressTowards(const std::string& host) {
   sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(kDiscardPort)};
   if (inet_pton(AF_INET, host == "localhost" ? "127.0.0.1" : host.c_str(), &address.sin_addr) !=
@@ -75,6 +63,18 @@ std::string AddressTowards(const std::string& host) {
 }
 
 }  // namespace
+
+std::string AddressOn(const std::string& interface) {
+  ifaddrs* all = nullptr;
+  if (getifaddrs(&all) != 0) return "";
+  const absl::Cleanup release = [all] { freeifaddrs(all); };
+  for (const ifaddrs* one = all; one != nullptr; one = one->ifa_next) {
+    if (one->ifa_name == interface && one->ifa_addr && one->ifa_addr->sa_family == AF_INET) {
+      return Format(*reinterpret_cast<const sockaddr_in*>(one->ifa_addr));
+    }
+  }
+  return "";
+}
 
 absl::Status CheckAdvertisedAddress(const std::string& address) {
   if (in_addr parsed{}; inet_pton(AF_INET, address.c_str(), &parsed) == 1 &&

@@ -177,6 +177,9 @@ Parameters HostFlags() {
       {.name = "--advertise-address",
        .value = "IP",
        .help = "Where load balancers reach this host, if not on its default route's interface"},
+      {.name = "--metadata-address",
+       .value = "IP[:PORT]",
+       .help = "Where tasks read their metadata, if not on the engine's bridge; or \"off\""},
       {.name = "--reserved-cpu",
        .value = "UNITS",
        .help = "CPU to keep from tasks; 1024 is one vCPU",
@@ -206,7 +209,7 @@ Parameters HostFlags() {
        .value = "DURATION",
        .help = "How long an image that Berth pulled is kept while nothing uses it",
        .kind = ValueKind::kDuration,
-       .fallback = ShortDuration(defaults.images.keep_unused)},
+       .fallback = absl::FormatDuration(defaults.images.keep_unused)},
       {.name = "--min-free-disk",
        .value = "MIB",
        .help = "With less on the engine's disk, clean up and take no new work; 0 for no limit",
@@ -269,6 +272,7 @@ absl::StatusOr<agent::HostOptions> Host(const Arguments& arguments, std::string 
   options.reserved_cpu = arguments.Integer("--reserved-cpu");
   options.reserved_memory_mib = arguments.Integer("--reserved-memory");
   if (arguments.Has("--enis")) options.enis = arguments.Integer("--enis");
+  options.metadata_address = arguments.Text("--metadata-address");
   options.images = Images(arguments);
   options.min_free_disk_mib = arguments.Integer("--min-free-disk");
   options.keep_stopped_seconds = arguments.Seconds("--keep-stopped");

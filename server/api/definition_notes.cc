@@ -56,9 +56,11 @@ class NoteTaker {
                   task);
     }
     NoteIf(!task.task_role_arn().empty(), nullptr, "taskRoleArn", kNoEffect,
-           "the containers get no AWS credentials; give them their own if they call AWS");
-    NoteIf(!task.execution_role_arn().empty(), nullptr, "executionRoleArn", kNoEffect,
-           "the host pulls images and keeps logs without an AWS role");
+           "the containers get no AWS credentials for it; if they call AWS, give them keys through "
+           "secrets");
+    NoteIf(
+        !task.execution_role_arn().empty(), nullptr, "executionRoleArn", kNoEffect,
+        "the host pulls images without an AWS role; for ECR, give it a Docker credential helper");
     for (int i = 0; i < task.volumes_size(); ++i) {
       OnVolume({.list = "volumes", .index = i}, task.volumes(i));
     }

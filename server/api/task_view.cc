@@ -1,4 +1,5 @@
 #include "absl/strings/str_cat.h"
+#include "base/part_id.h"
 #include "server/api/views.h"
 
 namespace berth {
@@ -16,20 +17,13 @@ const char* NameOf(agent::v1::Health health) {
   return health == agent::v1::HEALTH_UNHEALTHY ? "UNHEALTHY" : "UNKNOWN";
 }
 
-// ECS names a task's parts with UUIDs. These follow from the task's id, so they need no storing.
-std::string PartId(TaskId task, uint32_t part) {
-  std::string uuid = TaskId{task.high, task.low ^ part}.ToString();
-  for (const size_t hyphen : {20, 16, 12, 8}) uuid.insert(hyphen, 1, '-');
-  return uuid;
-}
-
 void ShowAttachment(const Task& task, v1::Attachment& out) {
   const auto add = [&](const char* name, const std::string& value) {
     v1::KeyValuePair& detail = *out.add_details();
     detail.set_name(name);
     detail.set_value(value);
   };
-  out.set_id(PartId(task.id, 0));
+  out.set_id(PartId(task.id.ToString(), 0));
   out.set_type("ElasticNetworkInterface");
   out.set_status(task.status == TaskStatus::kStopped ? "DELETED"
                  : HasHappened(task.started_at)      ? "ATTACHED"
@@ -75,7 +69,7 @@ void ShowContainer(const Task& task, int index, v1::Container& out) {
   }
   if (task.placement->interface) {
     v1::NetworkInterface& interface = *out.add_network_interfaces();
-    interface.set_attachment_id(PartId(task.id, 0));
+    interface.set_attachment_id(PartId(task.id.ToString(), 0));
     interface.set_private_ipv4_address(FormatIpv4(task.placement->interface->address));
   }
 }
@@ -144,7 +138,7 @@ void ShowTask(const Arns& arns, const Task& task, bool with_tags, v1::Task& out)
     v1::Container& container = *out.add_containers();
     container.set_task_arn(out.task_arn());
     container.set_container_arn(
-        arns.Of("container", launch.cluster(), absl::StrCat(id, "/", PartId(task.id, index + 1))));
+        arns.Of("container", launch.cluster(), absl::StrCat(id, "/", PartId(id, index + 1))));
     ShowContainer(task, index, container);
     // ECS lists each container here even if nothing was overridden.
     if (names_only) overrides.add_container_overrides()->set_name(container.name());

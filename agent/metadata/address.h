@@ -1,0 +1,22 @@
+#pragma once
+
+#include <stop_token>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "agent/docker/engine.h"
+
+namespace berth::agent {
+
+// The value of --metadata-address that turns the endpoint off.
+inline constexpr char kNoMetadata[] = "off";
+
+// IP:PORT, from IP or IP:PORT. It refuses what is not one address of a host's own, and so every
+// link-local address: those are where clouds serve their metadata and their credentials.
+absl::StatusOr<std::string> ParseMetadataAddress(const std::string& text);
+
+// The host's address on the engine's bridge, which containers in every network mode can reach. It
+// blocks.
+absl::StatusOr<std::string> DefaultMetadataAddress(Engine& engine, const std::stop_token& stop);
+
+}  // namespace berth::agent

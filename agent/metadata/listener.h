@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "agent/docker/engine.h"
+#include "agent/transport/event_loop.h"
+#include "base/http/http_server.h"
+
+namespace berth::agent {
+
+// A request whose path has proved which container sent it.
+struct MetadataQuery {
+  enum class Page { kContainer, kTask, kTaskWithTags, kStats, kTaskStats };
+
+  std::string task_id;
+  int index = 0;
+  Page page = Page::kContainer;
+};
+
+// A container's path: /v4/TASK-INDEX-PROOF. The proof is a keyed hash of the rest, so it cannot be
+// guessed from another container's, and outlives the agent with nothing stored but the key.
+std::string MetadataPath(const std::string& key, const std::string& task_id, int index);
+// Nothing unless it is such a path, followed by a page.
+std::optional<MetadataQuery> ParseMetadataPath(const std::string& key, absl::string_view path);
+
+// Sends a status and JSON. Call it once.
+using MetadataReply = std::function<void(int status, std::string body)>;
+
+// The port of the task metadata endpoint. It must outlive the agent's workers.
+class MetadataListener {
+ public:
+  // `address` is as --metadata-address has it; empty for the default.
+  MetadataListener(EventLoop& loop, Engine& engine, std::string address, std::string key)
+      : loop_(loop), engine_(engine), wanted_(std::move(address)), key_(std::move(key)) {}
+
+  // Listens, unless it does already or is off. The default address waits for the engine. Any thread
+  // may call these two.
+  absl::Status Open(const std::stop_token& stop);
+  // The value of ECS_CONTAINER_METADATA_URI_V4; or empty, if there is no endpoint.
+  std::string UriFor(const std::string& task_id, int index, const std::stop_token& stop);
+
+  // Called on the agent's thread. Set it before the loop runs.
+  std::function<void(const MetadataQuery&, MetadataReply)> on_query;
+
+ private:
+  void Handle(const ::berth::HttpRequest& request, HttpResponder respond);
+  std::string address();
+
+  EventLoop& loop_;
+  Engine& engine_;
+  const std::string wanted_;
+  const std::string key_;
+  std::mutex mutex_;
+  std::string address_;  // Empty until it listens.
+  std::unique_ptr<HttpServer> server_;
+};
+
+}  // namespace berth::agent
