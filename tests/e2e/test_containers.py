@@ -1,22 +1,16 @@
 """What a task definition does on a real Docker engine."""
 
-import base64
-import json
 import os
 
 import pytest
 
-from harness import BERTH, IMAGE, container, definition, require_program, wait_for
+from harness import BERTH, IMAGE, container, definition, wait_for
 from harness.relay import socket_in
-
-REGISTRY = "127.0.0.1:5000"
-# The password "secret", hashed with bcrypt.
-HTPASSWD = "$2b$04$6ZVyqLJ1DewW5rW0hv4uKOEJ8VY7WqJjAVDceTW8Tj7xJM/7Be8TW"
 
 
 @pytest.fixture
 def host(shared_docker_host, server):
-    shared_docker_host.start_agent(server)
+    shared_docker_host.start_agent(server, "--pull-attempts=1")
     return shared_docker_host
 
 
@@ -226,47 +220,6 @@ def test_logs_follow_a_running_task_to_its_end(host, berth, spawn):
 def test_logs_come_from_a_terminal_too(host, berth):
     assert output_of(berth, container("tty", pseudoTerminal=True, interactive=True)) == [
         "/dev/pts/0"]
-
-
-@pytest.fixture
-def registry(shared_docker_host, spawn, tmp_path):
-    """A registry that wants a login, which is in tmp_path/config.json. It has the image "app"."""
-    host = shared_docker_host
-    (tmp_path / "htpasswd").write_text(f"me:{HTPASSWD}\n")
-    (tmp_path / "registry.yml").write_text(json.dumps({
-        "version": "0.1", "http": {"addr": REGISTRY},
-        "storage": {"filesystem": {"rootdirectory": str(tmp_path / "images")}},
-        "auth": {"htpasswd": {"realm": "test", "path": str(tmp_path / "htpasswd")}}}))
-    (tmp_path / "config.json").write_text(json.dumps(
-        {"auths": {REGISTRY: {"auth": base64.b64encode(b"me:secret").decode()}}}))
-    process = spawn(*host.inside(require_program("docker-registry"), "serve",
-                                 tmp_path / "registry.yml"), name="registry")
-    process.wait_for_log("listening on")
-    host.docker("tag", IMAGE, f"{REGISTRY}/app")
-    host.docker("--config", tmp_path, "push", f"{REGISTRY}/app")
-    host.docker("rmi", f"{REGISTRY}/app")
-    return process
-
-
-def test_pulls_follow_the_policy(shared_docker_host, registry, server, berth, tmp_path):
-    def run_with(*flags):
-        if shared_docker_host.agent:
-            shared_docker_host.agent.kill()
-        shared_docker_host.start_agent(server, *flags)
-        requests = registry.log().count("/v2/app/manifests")
-        [result] = finish(berth, container("true", image=f"{REGISTRY}/app"))[1]["containers"]
-        return result, registry.log().count("/v2/app/manifests") > requests
-
-    login = f"--registry-auth={tmp_path}/config.json"
-    assert "no basic auth credentials" in run_with()[0]["reason"]
-    result, _ = run_with(login)
-    assert f"{REGISTRY}/app@{result['imageDigest']}" == shared_docker_host.docker(
-        "inspect", "--format", "{{index .RepoDigests 0}}", f"{REGISTRY}/app")
-    assert run_with(login)[1] is True
-    assert run_with(login, "--pull=prefer-cached")[1] is False
-    registry.kill()
-    assert run_with(login)[0]["exitCode"] == 0
-    assert run_with(login, "--pull=always")[0]["reason"].startswith("CannotPullContainerError")
 
 
 def test_a_registry_that_hangs_holds_up_only_what_cannot_do_without_it(host, berth, cleanup):

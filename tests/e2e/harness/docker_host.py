@@ -23,7 +23,7 @@ def _run(*command, check=True, stdin=b"", timeout=TIMEOUT_SECONDS):
 
 
 @functools.cache
-def _busybox_tar():
+def busybox_tar():
     return _run(ROOT / "scripts/lib/busybox-image")
 
 
@@ -61,7 +61,7 @@ class DockerHost:
 
     def import_image(self, name):
         self.docker("import", "--change", "ENV PATH=/bin", "--change", 'CMD ["sh"]', "-", name,
-                    stdin=_busybox_tar())
+                    stdin=busybox_tar())
 
     def inside(self, *command):
         """The words that run `command` in the namespace."""
