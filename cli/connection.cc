@@ -3,6 +3,9 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/security/credentials.h>
+#include <grpcpp/support/sync_stream.h>
+
+#include <thread>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -63,6 +66,22 @@ absl::string_view LastClause(absl::string_view message) {
   return colon == absl::string_view::npos ? message : message.substr(colon + 2);
 }
 
+absl::Status StatusOf(const grpc::Status& end, const std::string& address, bool connected,
+                      const std::stop_token& stop) {
+  absl::Status status(static_cast<absl::StatusCode>(end.error_code()), end.error_message());
+  if (stop.stop_requested() && !status.ok()) return absl::CancelledError("interrupted");
+  if (absl::IsDeadlineExceeded(status)) {
+    status = absl::UnavailableError(absl::StrCat(address, " did not answer in time"));
+  } else if (absl::IsCancelled(status)) {
+    status = absl::UnavailableError(absl::StrCat("the server at ", address, " is stopping"));
+  } else if (absl::IsUnavailable(status) && !connected) {
+    status = absl::UnavailableError(absl::StrCat(
+        "no server answers at ", address, " (", LastClause(status.message()),
+        "). Start one with `berth dev`, or give its gRPC address in --server or $BERTH_SERVER."));
+  }
+  return status;
+}
+
 }  // namespace
 
 absl::Status Connection::Call(const Message& request, Message& response,
@@ -114,17 +133,46 @@ absl::Status Connection::Exchange(const Message& request, Message& response,
   completed();
   RETURN_IF_ERROR(status);
 
-  status = absl::Status(static_cast<absl::StatusCode>(end.error_code()), end.error_message());
-  if (stop.stop_requested() && !status.ok()) return absl::CancelledError("interrupted");
-  if (absl::IsDeadlineExceeded(status)) {
-    status = absl::UnavailableError(absl::StrCat(address_, " did not answer in time"));
-  } else if (absl::IsCancelled(status)) {
-    status = absl::UnavailableError(absl::StrCat("the server at ", address_, " is stopping"));
-  } else if (absl::IsUnavailable(status) && !connected) {
-    status = absl::UnavailableError(absl::StrCat(
-        "no server answers at ", address_, " (", LastClause(status.message()),
-        "). Start one with `berth dev`, or give its gRPC address in --server or $BERTH_SERVER."));
+  status = StatusOf(end, address_, connected, stop);
+  if (absl::IsUnavailable(status)) channel_ = nullptr;
+  return status;
+}
+
+absl::Status Connection::Converse(const Message& request, Message& response,
+                                  const std::function<absl::Status()>& on_response,
+                                  const Speaker& speak, const std::stop_token& stop) {
+  RETURN_IF_ERROR(CheckAddress("--server", address_));
+  ASSIGN_OR_RETURN(grpc::ByteBuffer buffer, Encode(request));
+  if (channel_ == nullptr) channel_ = Dial(address_);
+
+  // The blocking interface, since it lets one thread write while another is busy with a response.
+  using Factory = grpc::internal::ClientReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>;
+  grpc::ClientContext context;
+  const std::string method = MethodOf(request);
+  const std::unique_ptr<grpc::ClientReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>> call(
+      Factory::Create(channel_.get(), {method.c_str(), grpc::internal::RpcMethod::BIDI_STREAMING},
+                      &context));
+  const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
+  const bool connected = call->Write(buffer);
+  absl::Status status;
+  {
+    const Send send = [&call](const Message& message) {
+      const absl::StatusOr<grpc::ByteBuffer> bytes = Encode(message);
+      return bytes.ok() && call->Write(*bytes);
+    };
+    const std::jthread speaker([&](const std::stop_token& has_ended) {
+      speak(send, has_ended);
+      call->WritesDone();
+    });
+    while (status.ok() && call->Read(&buffer)) {
+      status = Decode(buffer, response);
+      if (status.ok()) status = on_response();
+    }
+    if (!status.ok()) context.TryCancel();
   }
+  const grpc::Status end = call->Finish();
+  RETURN_IF_ERROR(status);
+  status = StatusOf(end, address_, connected, stop);
   if (absl::IsUnavailable(status)) channel_ = nullptr;
   return status;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "cli/output_text.h"
 #include "cli/session.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
@@ -14,10 +15,20 @@ constexpr size_t kHeadBytes = 4096;
 // A job's last words are worth a few repeated lines.
 constexpr int32_t kLinesAfterGap = 100;
 
+std::string LabelOf(const std::string& container, const OutputOptions& options) {
+  if (!options.label_lines) return options.task_label;
+  return options.task_label.empty() ? container : absl::StrCat(options.task_label, "/", container);
+}
+
 // One container's standard output or error. A new stream starts again at the first byte that the
 // host still has, so this remembers how many to skip, and how they began.
 class Source {
  public:
+  Source(const v1::StreamLogsResponse& first, const OutputOptions& options)
+      : to_stderr_(first.is_stderr() || options.all_to_stderr),
+        text_(!options.raw && IsTerminal(to_stderr_), LabelOf(first.container(), options)) {}
+  ~Source() { Write(text_.Finish()); }
+
   void Rewind() { position_ = 0; }
 
   // Removes from `data` what was shown before. False if the log no longer starts as it did, which
@@ -37,21 +48,16 @@ class Source {
     return true;
   }
 
-  std::string Label(const std::string& container, absl::string_view data) {
-    std::string text;
-    for (const char byte : data) {
-      if (at_line_start_) absl::StrAppend(&text, "[", Printable(container), "] ");
-      text += byte;
-      at_line_start_ = byte == '\n';
-    }
-    return text;
-  }
+  void Show(absl::string_view data) { Write(text_.Add(data)); }
 
  private:
+  void Write(absl::string_view text) const { (to_stderr_ ? PrintError : Print)(text); }
+
+  const bool to_stderr_;
+  OutputText text_;
   std::string head_;
   size_t shown_ = 0;
   size_t position_ = 0;
-  bool at_line_start_ = true;
 };
 
 }  // namespace
@@ -61,13 +67,18 @@ absl::Status CopyTaskOutput(Connection& connection, v1::StreamLogsRequest reques
   std::map<std::pair<std::string, bool>, Source> sources;
   v1::StreamLogsResponse piece;
   bool rotated = false;
+  const std::string subject = options.task_label.empty() ? "" : options.task_label + ": ";
   const auto show = [&] {
-    Source& source = sources[{piece.container(), piece.is_stderr()}];
+    if (!piece.notice().empty()) {
+      Note("berth: ", subject, piece.notice());
+      return absl::OkStatus();
+    }
+    Source& source =
+        sources.try_emplace({piece.container(), piece.is_stderr()}, piece, options).first->second;
     absl::string_view data = piece.data();
     rotated = !source.SkipShown(data);
     if (rotated) return absl::AbortedError("the log was rotated");
-    const auto print = piece.is_stderr() || options.all_to_stderr ? PrintError : Print;
-    print(options.label_lines ? source.Label(piece.container(), data) : std::string(data));
+    source.Show(data);
     return OutputStatus();
   };
 
@@ -78,41 +89,14 @@ absl::Status CopyTaskOutput(Connection& connection, v1::StreamLogsRequest reques
       return status;
     }
     if (rotated || (request.has_tail() && !sources.empty())) {
-      Note("berth: the output was interrupted here, so lines may be missing or repeated");
+      Note("berth: ", subject,
+           "the output was interrupted here, so lines may be missing or repeated");
       request.set_tail(kLinesAfterGap);
       sources.clear();
       rotated = false;
     }
     for (auto& [name, source] : sources) source.Rewind();
   }
-}
-
-Parameter FollowFlag() {
-  return {.name = "--follow", .help = "Go on until the task stops", .short_name = "-f"};
-}
-
-Parameter TailFlag() {
-  return {.name = "--tail",
-          .value = "N",
-          .help = "Start with each container's last N lines",
-          .kind = ValueKind::kInteger};
-}
-
-absl::Status ShowOutput(const Arguments& arguments, Connection& connection,
-                        v1::StreamLogsRequest request, OutputSource source) {
-  if (arguments.Text("--output") == "json") {
-    return absl::InvalidArgumentError("--output: logs are the container's own bytes, never json");
-  }
-  request.set_follow(arguments.Has("--follow"));
-  if (arguments.Has("--tail")) request.set_tail(arguments.Integer("--tail"));
-  OutputOptions options{.label_lines = source.label_lines};
-  if (request.follow() && source.live) {
-    options.should_retry = [told = false](const absl::Status& status) mutable {
-      if (!std::exchange(told, true)) Note("berth: ", status.message(), "; trying again");
-      return true;
-    };
-  }
-  return CopyTaskOutput(connection, std::move(request), options, {});
 }
 
 }  // namespace berth::cli

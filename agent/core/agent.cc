@@ -38,7 +38,13 @@ void Agent::GoOnline() {
 
 void Agent::GoOffline() {
   session_.Pause();
+  DropStreams();
+}
+
+void Agent::DropStreams() {
   log_streams_.clear();
+  tails_ = nullptr;
+  execs_ = nullptr;
 }
 
 void Agent::ReportGpuFault(v1::GpuFault fault) {
@@ -80,6 +86,7 @@ void Agent::FillHello(v1::Hello& hello) {
   describe_host_(hello);
   hello.set_disk_shortage(disk_shortage_sent_ = disk_shortage_);
   hello.set_instance_id(instance_.instance_id());
+  hello.set_serves_exec(true);
   if (tasks_.HasUnacknowledged()) {
     hello.set_store_id(instance_.store_id());
     hello.set_epoch(instance_.epoch());
@@ -108,6 +115,9 @@ absl::Status Agent::OnWelcome(const v1::ServerMessage& message) {
   assignments_version_.reset();
   report_in_flight_ = false;
   faults_in_flight_ = 0;
+  if (const int32_t bytes = message.welcome().tail_bytes(); bytes > 0 && keeps_output_) {
+    tails_ = std::make_unique<TailReaders>(seams_.clock, bytes, [this] { OnWork(); });
+  }
   tasks_.RepeatUnacknowledged();
   OnWork();
   seams_.observer.OnWelcomed(message.welcome());
@@ -120,16 +130,21 @@ absl::Status Agent::OnMessage(v1::ServerMessage& message) {
   if (message.has_tags_answer()) seams_.observer.OnTags(message.tags_answer());
   if (message.has_log_open()) OnLogOpen(message.log_open());
   if (message.has_log_flow()) OnLogFlow(message.log_flow());
+  if (message.has_exec()) {
+    if (execs_ == nullptr)
+      execs_ = std::make_unique<ExecSessions>(tasks_, session_, [this] { OnWork(); });
+    execs_->Obey(message.exec());
+  }
   return absl::OkStatus();
 }
 
 void Agent::OnDisconnected(const absl::Status& why) {
-  log_streams_.clear();
+  DropStreams();
   seams_.observer.OnDisconnected(why);
 }
 
 void Agent::OnDismissed(const v1::Dismissal& dismissal) {
-  log_streams_.clear();
+  DropStreams();
   if (dismissal.reason() == v1::Dismissal::REASON_DEREGISTERED) {
     standing_ = Standing::kDeregistered;
     tasks_.Abandon();
@@ -210,9 +225,13 @@ void Agent::EndLogStream(uint64_t stream_id, std::string error) {
   session_.Send(message);
 }
 
-std::optional<v1::TaskTail> Agent::TakeTail(Task& /*task*/) { return v1::TaskTail(); }
+std::optional<v1::TaskTail> Agent::TakeTail(Task& task) {
+  return tails_ == nullptr ? v1::TaskTail() : tails_->Take(task);
+}
 
 void Agent::OnForget(const Task& task) {
+  if (tails_ != nullptr) tails_->Forget(task);
+  if (execs_ != nullptr) execs_->Forget(task);
   for (auto stream = log_streams_.begin(); stream != log_streams_.end();) {
     if (&stream->second->task() == &task) {
       EndLogStream(stream->first, keeps_output_ ? "the task was removed from its host" : "");
@@ -235,6 +254,7 @@ void Agent::Work() {
   if (session_.IsWelcomed()) {
     SendReport();
     SendLogs();
+    if (execs_ != nullptr) execs_->SendNews();
   } else if (standing_ == Standing::kDeregistered && tasks_.empty()) {
     standing_ = Standing::kFinished;
     seams_.store.EraseInstance();

@@ -30,7 +30,6 @@ class ExecSessions {
  private:
   struct Running {
     const Task* task = nullptr;
-    int container = 0;
     std::unique_ptr<Process> process;
     uint32_t responses_ahead = 0;
   };

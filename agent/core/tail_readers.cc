@@ -14,8 +14,8 @@ constexpr size_t kMaxErrorBytes = 500;
 constexpr size_t kPieceOverheadBytes = 10;
 constexpr int32_t kFirstLines = 128;
 constexpr int32_t kLinesGrowth = 16;
-// Docker counts each 16 KiB of a long line as a line, and so an unfinished last one.
-constexpr int32_t kMaxUnendedLines = 96;
+// Docker also counts as a line each 16 KiB of a long one, and what a run left unfinished.
+constexpr int32_t kMaxUnendedLines = 32;
 
 // The last pieces of some output, within a size.
 class Window {
@@ -122,12 +122,6 @@ class ContainerReading {
   v1::ContainerTail tail_;
 };
 
-// "none" is how a definition asks that no output be kept.
-bool HasOutput(const Task& task, int index) {
-  return task.progress().containers(index).started_at() != 0 &&
-         task.spec().container(index).log_configuration().log_driver() != "none";
-}
-
 }  // namespace
 
 struct TailReaders::Reading {
@@ -149,7 +143,7 @@ std::optional<v1::TaskTail> TailReaders::Take(Task& task) {
     reading = std::make_unique<Reading>(clock_);
     const int count = task.spec().container_count();
     for (int index = 0; index < count; ++index) {
-      if (!HasOutput(task, index)) continue;
+      if (task.progress().containers(index).started_at() == 0) continue;
       reading->containers.emplace_back(
           task, index, std::min(bytes_per_container_, kMaxTaskBytes / count), on_ready_);
     }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
-#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "agent/core/task.h"

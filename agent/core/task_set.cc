@@ -139,19 +139,24 @@ void TaskSet::Advance() {
 void TaskSet::FillReport(v1::Report& report) {
   size_t bytes = 0;
   auto next = with_news_.begin();
-  for (;
-       next != with_news_.end() && report.tasks_size() < kMaxReportTasks && bytes < kMaxReportBytes;
-       ++next) {
+  while (next != with_news_.end() && report.tasks_size() < kMaxReportTasks &&
+         bytes < kMaxReportBytes) {
     Task& task = *next->second;
-    // One that has changed again since will be back when that is saved.
-    if (!task.HasNews()) continue;
-    *report.add_tasks() = task.TakeNews();
-    bytes += task.progress().status().ByteSizeLong();
-    if (task.phase() == v1::PHASE_STOPPED && !task.progress().acknowledged()) {
-      reported_stopped_.push_back(&task);
+    if (task.HasNews() && task.phase() == v1::PHASE_STOPPED) {
+      // STOPPED may be what lets the host be taken away, so the output goes no later.
+      std::optional<v1::TaskTail> tail = owner_.TakeTail(task);
+      if (!tail) {
+        ++next;
+        continue;
+      }
+      if (!tail->containers().empty())
+        bytes += (*report.add_tails() = *std::move(tail)).ByteSizeLong();
+      if (!task.progress().acknowledged()) reported_stopped_.push_back(&task);
     }
+    // One that has changed again since will be back when that is saved.
+    if (task.HasNews()) bytes += (*report.add_tasks() = task.TakeNews()).ByteSizeLong();
+    next = with_news_.erase(next);
   }
-  with_news_.erase(with_news_.begin(), next);
 }
 
 void TaskSet::Acknowledge() {

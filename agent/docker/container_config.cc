@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "agent/docker/log_config.h"
 #include "agent/docker/pause_image.h"
 #include "agent/host/json.h"
 
@@ -250,14 +251,6 @@ void SetPrivileges(const TaskSpec& spec, const ContainerDefinition& container, J
   set_mode("IpcMode", spec.definition->ipc_mode());
 }
 
-Json LogConfig(const ::berth::v1::LogConfiguration& logging) {
-  const std::string& driver = logging.log_driver();
-  if (driver.empty() || driver == "awslogs" || driver == "awsfirelens") {
-    return {{"Type", "json-file"}, {"Config", {{"max-size", "20m"}, {"max-file", "5"}}}};
-  }
-  return {{"Type", driver}, {"Config", ObjectOf(logging.options())}};
-}
-
 }  // namespace
 
 std::string InstanceLabel(const HostSettings& host) {
@@ -297,7 +290,8 @@ std::string ContainerConfig(const TaskSpec& spec, int index, const HostSettings&
   SetResources(spec, container, host_config);
   SetStorage(spec, container, host_config);
   SetPrivileges(spec, container, host_config);
-  host_config["LogConfig"] = LogConfig(container.log_configuration());
+  const LogConfig logs = LogConfigOf(spec, index);
+  host_config["LogConfig"] = {{"Type", logs.driver}, {"Config", logs.options}};
   return ToText(config);
 }
 

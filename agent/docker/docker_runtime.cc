@@ -2,6 +2,7 @@
 
 #include <variant>
 
+#include "agent/docker/exec_process.h"
 #include "agent/docker/output_reader.h"
 #include "base/log.h"
 
@@ -109,6 +110,11 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
     return ReadContainerOutput(runtime_.workers_, runtime_.docker_.engine, runtime_id,
                                spec_->container(index).pseudo_terminal(), request,
                                std::move(on_ready));
+  }
+
+  std::unique_ptr<Process> Exec(const std::string& runtime_id, const ::berth::v1::ExecStart& start,
+                                const std::function<void()>& on_ready) override {
+    return ExecInContainer(runtime_.workers_, runtime_.docker_.engine, runtime_id, start, on_ready);
   }
 
   // One look at a time, so that facts cannot overtake each other.

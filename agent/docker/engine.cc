@@ -151,10 +151,14 @@ absl::StatusOr<std::string> Engine::Negotiate(Stop stop) {
   return TextOf(Member(version, "Version"));
 }
 
-absl::StatusOr<std::string> Engine::Call(HttpRequest request, Stop stop) {
+absl::StatusOr<std::string> Engine::Versioned(const std::string& target, Stop stop) {
   int minor = 0;
   while ((minor = api_minor_) == 0) RETURN_IF_ERROR(Negotiate(stop).status());
-  request.target = absl::StrCat("/v1.", minor, request.target);
+  return absl::StrCat("/v1.", minor, target);
+}
+
+absl::StatusOr<std::string> Engine::Call(HttpRequest request, Stop stop) {
+  ASSIGN_OR_RETURN(request.target, Versioned(request.target, stop));
   absl::StatusOr<std::string> body = BodyOf(Exchange(socket_path_, request, stop));
   // The engine may come back upgraded.
   if (absl::IsUnavailable(body.status())) api_minor_ = 0;

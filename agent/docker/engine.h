@@ -8,6 +8,7 @@
 
 #include "agent/core/runtime.h"
 #include "agent/docker/http.h"
+#include "base/descriptor.h"
 
 namespace berth::agent {
 
@@ -30,6 +31,11 @@ struct EngineFacts {
   bool limits_memory = false;
   bool limits_cpu = false;
   bool live_restore = false;
+};
+
+struct ExecFacts {
+  int pid = 0;  // 0 until the command has started, and if it could not.
+  std::optional<int32_t> exit_code;
 };
 
 struct EngineEvent {
@@ -79,6 +85,13 @@ class Engine {
   absl::Status ReadLogs(const std::string& id, const OutputRequest& request,
                         std::function<bool(absl::string_view)> on_bytes, Stop stop);
 
+  absl::StatusOr<std::string> CreateExec(const std::string& container_id,
+                                         const ::berth::v1::ExecStart& start, Stop stop);
+  // A socket that takes the command's input, and gives its output as ReadLogs does.
+  absl::StatusOr<Descriptor> StartExec(const std::string& id, bool has_terminal, Stop stop);
+  absl::StatusOr<ExecFacts> InspectExec(const std::string& id, Stop stop);
+  absl::Status ResizeExec(const std::string& id, const ::berth::v1::TerminalSize& size, Stop stop);
+
   absl::Status CreateVolume(std::string config, Stop stop);
   absl::Status FindVolume(const std::string& name, Stop stop);
   absl::Status RemoveVolume(const std::string& name, Stop stop);
@@ -90,6 +103,7 @@ class Engine {
                             const std::function<void(EngineEvent)>& on_event, Stop stop);
 
  private:
+  absl::StatusOr<std::string> Versioned(const std::string& target, Stop stop);
   absl::StatusOr<std::string> Call(HttpRequest request, Stop stop);
   absl::Status CallWithProgress(HttpRequest request, Stop stop);
 

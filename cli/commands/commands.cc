@@ -33,12 +33,13 @@ Command RootCommand() {
           .examples = {"berth dev", "berth definition register examples/hello.json",
                        "berth run hello --wait"},
           .subcommands = {
-              RunCommand(),         LogsCommand(),      ExplainCommand(),    StatusCommand(),
-              EventsCommand(),      EndpointsCommand(), TaskCommands(),      ServiceCommands(),
-              DefinitionCommands(), InstanceCommands(), ClusterCommands(),   ProviderCommands(),
-              GroupCommands(),      JobCommands(),      QueueCommands(),     EnvironmentCommands(),
-              PolicyCommands(),     TagCommands(),      DevCommand(),        ServerCommand(),
-              AgentCommand(),       FleetCommand(),     CompletionCommand(), VersionCommand()}};
+              RunCommand(),          LogsCommand(),        ExecCommand(),      ExplainCommand(),
+              StatusCommand(),       EventsCommand(),      EndpointsCommand(), TaskCommands(),
+              ServiceCommands(),     DefinitionCommands(), InstanceCommands(), ClusterCommands(),
+              ProviderCommands(),    GroupCommands(),      JobCommands(),      QueueCommands(),
+              EnvironmentCommands(), PolicyCommands(),     TagCommands(),      DevCommand(),
+              ServerCommand(),       AgentCommand(),       FleetCommand(),     CompletionCommand(),
+              VersionCommand()}};
 }
 
 }  // namespace berth::cli

@@ -9,6 +9,7 @@ Command RootCommand();
 
 Command RunCommand();
 Command LogsCommand();
+Command ExecCommand();
 Command ExplainCommand();
 Command StatusCommand();
 Command EventsCommand();
@@ -29,6 +30,7 @@ Command PolicyCommands();
 
 // Of `berth job`.
 Command SubmitCommand();
+Command JobLogsCommand();
 Command JobDefinitionCommands();
 
 // Of `berth instance`.

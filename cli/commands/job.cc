@@ -4,12 +4,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
-#include "absl/time/clock.h"
 #include "cli/batch_resources.h"
 #include "cli/commands/commands.h"
 #include "cli/format.h"
 #include "cli/job_format.h"
-#include "cli/task_output.h"
 #include "cli/terminal.h"
 
 namespace berth::cli {
@@ -140,18 +138,6 @@ Outcome Describe(const Arguments& arguments) {
   return kSuccess;
 }
 
-absl::StatusOr<v1::JobDetail> AwaitStart(Session& session, v1::JobDetail job) {
-  const auto waits = [&] {
-    return job.attempts().empty() && (job.status() == "PENDING" || job.status() == "RUNNABLE");
-  };
-  if (waits()) Note(Title(job), " has not started; waiting for it.");
-  while (waits()) {
-    absl::SleepFor(absl::Milliseconds(500));
-    ASSIGN_OR_RETURN(job, DescribeJob(session, std::string(job.job_id())));
-  }
-  return job;
-}
-
 // For an array, whether every child that has not ended has.
 bool HasStarted(const v1::JobDetail& job) {
   const auto count = [&](const char* status) {
@@ -161,41 +147,6 @@ bool HasStarted(const v1::JobDetail& job) {
                                                       : 0;
   };
   return count("STARTING") + count("RUNNING") > 0 && count("PENDING") + count("RUNNABLE") == 0;
-}
-
-Outcome Logs(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(v1::JobDetail job, FindJob(session, arguments.Text("JOB")));
-  const std::string id = ShortJobId(job.job_id());
-  if (job.array_properties().has_size()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(Title(job), " is an array; name one of its children, such as ", id, ":0"));
-  }
-  if (arguments.Has("--follow")) {
-    ASSIGN_OR_RETURN(job, AwaitStart(session, std::move(job)));
-  }
-  if (const std::string node = MainNodeOf(job); !node.empty()) {
-    ASSIGN_OR_RETURN(job, DescribeJob(session, node));
-  }
-  std::vector<std::string> tasks;
-  for (const auto& attempt : job.attempts()) tasks.push_back(attempt.container().task_arn());
-  if (job.status() == "STARTING" || job.status() == "RUNNING") {
-    tasks.push_back(job.container().task_arn());
-  }
-  if (tasks.empty()) {
-    Note(Title(job), " has not started, so it has no output. `berth explain ", id, "` says why.");
-    return kSuccess;
-  }
-  const size_t attempt = arguments.Has("--attempt") ? arguments.Integer("--attempt") : tasks.size();
-  if (attempt > tasks.size()) {
-    return absl::NotFoundError(absl::StrCat("--attempt: ", Title(job), " has had only ",
-                                            Counted(std::ssize(tasks), "attempt")));
-  }
-  v1::StreamLogsRequest request;
-  request.set_task(tasks[attempt - 1]);
-  const bool live = attempt > static_cast<size_t>(job.attempts_size());
-  RETURN_IF_ERROR(ShowOutput(arguments, session.connection(), request, {.live = live}));
-  return kSuccess;
 }
 
 template <typename Request, typename Response>
@@ -278,44 +229,30 @@ Command ListCommand() {
 }  // namespace
 
 Command JobCommands() {
-  return {
-      .name = "job",
-      .summary = "Submit work to queues, and follow it",
-      .examples = {"berth queue create main",
-                   "berth job definition register examples/hello-job.json",
-                   "berth job submit hello --wait"},
-      .subcommands = {
-          SubmitCommand(),
-          ListCommand(),
-          {.name = "describe",
-           .summary = "Show jobs and their attempts",
-           .parameters = ClientParameters({JobOperand(/*repeated=*/true)}),
-           .examples = {"berth job describe 7f3a", "berth job describe 7f3a:12"},
-           .run = Describe},
-          {.name = "logs",
-           .summary = "Show the output of a job's latest attempt",
-           .details = "The bytes come from the attempt's host, so they go when that machine does.",
-           .parameters = ClientParameters({JobOperand(/*repeated=*/false),
-                                           FollowFlag(),
-                                           TailFlag(),
-                                           {.name = "--attempt",
-                                            .value = "N",
-                                            .help = "An earlier attempt; the first is 1",
-                                            .kind = ValueKind::kInteger,
-                                            .min = 1}}),
-           .examples = {"berth job logs -f 7f3a", "berth job logs 7f3a:12 --attempt 1"},
-           .run = Logs},
-          {.name = "cancel",
-           .summary = "Fail jobs that have not started",
-           .parameters = EndParameters("Cancelled by a user"),
-           .examples = {"berth job cancel 7f3a --reason 'wrong data set'"},
-           .run = End<v1::CancelJobRequest, v1::CancelJobResponse>},
-          {.name = "terminate",
-           .summary = "Fail jobs, and stop any that run",
-           .parameters = EndParameters("Terminated by a user"),
-           .examples = {"berth job terminate 7f3a 91c2"},
-           .run = End<v1::TerminateJobRequest, v1::TerminateJobResponse>},
-          JobDefinitionCommands()}};
+  return {.name = "job",
+          .summary = "Submit work to queues, and follow it",
+          .examples = {"berth queue create main",
+                       "berth job definition register examples/hello-job.json",
+                       "berth job submit hello --wait"},
+          .subcommands = {SubmitCommand(),
+                          ListCommand(),
+                          {.name = "describe",
+                           .summary = "Show jobs and their attempts",
+                           .parameters = ClientParameters({JobOperand(/*repeated=*/true)}),
+                           .examples = {"berth job describe 7f3a", "berth job describe 7f3a:12"},
+                           .run = Describe},
+                          JobLogsCommand(),
+                          {.name = "cancel",
+                           .summary = "Fail jobs that have not started",
+                           .parameters = EndParameters("Cancelled by a user"),
+                           .examples = {"berth job cancel 7f3a --reason 'wrong data set'"},
+                           .run = End<v1::CancelJobRequest, v1::CancelJobResponse>},
+                          {.name = "terminate",
+                           .summary = "Fail jobs, and stop any that run",
+                           .parameters = EndParameters("Terminated by a user"),
+                           .examples = {"berth job terminate 7f3a 91c2"},
+                           .run = End<v1::TerminateJobRequest, v1::TerminateJobResponse>},
+                          JobDefinitionCommands()}};
 }
 
 }  // namespace berth::cli

@@ -1,4 +1,4 @@
-// `berth task` and `berth logs`.
+// `berth task`.
 
 #include <array>
 
@@ -8,7 +8,6 @@
 #include "cli/commands/commands.h"
 #include "cli/format.h"
 #include "cli/session.h"
-#include "cli/task_output.h"
 #include "cli/terminal.h"
 
 namespace berth::cli {
@@ -216,27 +215,6 @@ Outcome Protect(const Arguments& arguments) {
 
 Outcome Unprotect(const Arguments& arguments) { return UpdateProtection(arguments, {}); }
 
-Outcome ShowLogs(const Arguments& arguments) {
-  Session session(arguments);
-  v1::StreamLogsRequest request;
-  ASSIGN_OR_RETURN(*request.mutable_task(), session.ResolveTask(arguments.Text("TASK")));
-  request.set_cluster(session.cluster());
-  request.set_container(arguments.Text("--container"));
-
-  ASSIGN_OR_RETURN(const auto described, DescribeAll(session, {request.task()}));
-  if (described.tasks().empty()) return ReportFailures(described.failures());
-  const v1::Task& task = described.tasks(0);
-  if (task.container_instance_arn().empty()) {
-    Note(Title(task), " has not been placed, so it has no output. `berth explain ",
-         ShortId(task.task_arn()), "` says why.");
-  }
-  RETURN_IF_ERROR(
-      ShowOutput(arguments, session.connection(), request,
-                 {.live = task.last_status() != "STOPPED",
-                  .label_lines = request.container().empty() && task.containers_size() > 1}));
-  return kSuccess;
-}
-
 }  // namespace
 
 Command TaskCommands() {
@@ -295,21 +273,6 @@ Command TaskCommands() {
                .parameters = ClientParameters({tasks}),
                .examples = {"berth task unprotect 7f3a"},
                .run = Unprotect}}};
-}
-
-Command LogsCommand() {
-  return {.name = "logs",
-          .summary = "Show a task's output",
-          .details =
-              "The bytes come from the task's host, unchanged, and standard error stays standard "
-              "error. With several containers, each line starts with its container's name.",
-          .parameters = ClientParameters(
-              {TaskOperand(),
-               FollowFlag(),
-               {.name = "--container", .value = "NAME", .help = "Only this container"},
-               TailFlag()}),
-          .examples = {"berth logs 7f3a", "berth logs -f --tail 20 --container trainer 7f3a"},
-          .run = ShowLogs};
 }
 
 }  // namespace berth::cli

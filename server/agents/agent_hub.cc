@@ -88,6 +88,7 @@ void AgentHub::Greet(const PeerPtr& peer, const CallerPtr& /*caller*/,
   }
   link.instance = instance.id;
   link.peer = peer;
+  link.serves_exec = hello.serves_exec();
   link.generation = ++last_generation_;
   link.heartbeat = HeartbeatPeriod();
   link.last_heard = transaction_.now();
@@ -99,6 +100,7 @@ void AgentHub::Greet(const PeerPtr& peer, const CallerPtr& /*caller*/,
   welcome.mutable_welcome()->set_heartbeat_millis(
       static_cast<int32_t>(absl::ToInt64Milliseconds(link.heartbeat)));
   welcome.mutable_welcome()->set_instance_arn(arns_.OfInstance(instance.cluster, instance.id));
+  welcome.mutable_welcome()->set_tail_bytes(archive_.tail_bytes_per_container());
   Send(instance.id, std::move(welcome));
   MarkChanged(link, std::nullopt);
 }
@@ -114,6 +116,8 @@ void AgentHub::Receive(Link& link, AgentMessage& message) {
     ServerMessage answer;
     *answer.mutable_tags_answer() = TagsFor(state_, link.instance, message.tags_query());
     Send(link.instance, std::move(answer));
+  } else if (message.has_exec()) {
+    on_exec_news(link.instance, message.exec());
   } else if (message.has_heartbeat()) {
     // It says nothing of the state, so a slow disk need not make the server look dead.
     ServerMessage echo;
@@ -142,6 +146,7 @@ void AgentHub::ApplyReport(Link& link, const agent::v1::Report& report) {
                                   [&](Instance& changed) { changed.unknown_tasks.erase(*id); });
     }
   }
+  for (const agent::v1::TaskTail& tail : report.tails()) on_tail(link.instance, tail);
   const Instance& instance = *state_.FindInstance(link.instance);
   if (report.has_disk_shortage()) ApplyDiskShortage(transaction_, instance, report.disk_shortage());
   if (report.has_interruption_seconds()) {

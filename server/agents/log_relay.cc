@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "server/agents/kept_tails.h"
 #include "server/api/errors.h"
 #include "server/api/field_rules.h"
 #include "server/api/lookup.h"
@@ -14,6 +15,9 @@ namespace berth {
 LogRelay::LogRelay(const Call& call, AgentHub& agents, Outbox& outbox)
     : call_(call), agents_(agents), outbox_(outbox) {
   agents.on_log_data = [this](InstanceId from, agent::v1::LogData& data) { OnData(from, data); };
+  agents.on_tail = [&call](InstanceId from, const agent::v1::TaskTail& tail) {
+    KeepTail(call, from, tail);
+  };
 }
 
 void LogRelay::Handle(StreamEvent event) {
@@ -67,7 +71,8 @@ void LogRelay::Advance() {
 std::optional<absl::Status> LogRelay::Advance(uint64_t id, Stream& stream) {
   if (stream.generation != 0) {
     if (agents_.GenerationOf(stream.instance) == stream.generation) return std::nullopt;
-    return absl::UnavailableError("the task's agent has disconnected; try again when it is back");
+    return FallBack(stream, absl::UnavailableError(
+                                "the task's agent has disconnected; try again when it is back"));
   }
   const absl::StatusOr<TaskPtr> found = FindTask(call_, stream.task);
   if (!found.ok() || *found == nullptr) return found.status();
@@ -78,9 +83,14 @@ std::optional<absl::Status> LogRelay::Advance(uint64_t id, Stream& stream) {
   stream.generation = agents_.GenerationOf(stream.instance);
   if (stream.generation == 0) {
     const std::string where = absl::StrCat("the output is on ", task.placement->host->host_id);
-    return call_.state.FindInstance(stream.instance) == nullptr
-               ? absl::FailedPreconditionError(where + ", which has been deregistered")
-               : absl::UnavailableError(where + ", whose agent is away; try again when it is back");
+    return FallBack(
+        stream,
+        call_.state.FindInstance(stream.instance) == nullptr
+            ? absl::FailedPreconditionError(
+                  where +
+                  ", which has been deregistered. The server has none: the task wrote nothing, its "
+                  "host went before it stopped, or newer output took its place")
+            : absl::UnavailableError(where + ", whose agent is away; try again when it is back"));
   }
   agent::v1::ServerMessage message;
   message.mutable_log_open()->set_stream_id(id);
@@ -89,15 +99,27 @@ std::optional<absl::Status> LogRelay::Advance(uint64_t id, Stream& stream) {
   return std::nullopt;
 }
 
+absl::Status LogRelay::FallBack(const Stream& stream, const absl::Status& trouble) {
+  if (stream.has_output) return trouble;
+  ASSIGN_OR_RETURN(auto responses, ReadKeptTail(call_, stream.task, stream.request));
+  if (!responses) return trouble;
+  outbox_.Add([reader = stream.reader, responses = *std::move(responses)] {
+    for (const v1::StreamLogsResponse& response : responses) reader->Send(response);
+  });
+  return absl::OkStatus();
+}
+
 void LogRelay::OnData(InstanceId from, agent::v1::LogData& data) {
   const auto found = streams_.find(data.stream_id());
   if (found == streams_.end() || found->second.instance != from) return;
   Stream& stream = found->second;
   for (const v1::StreamLogsResponse& chunk : data.chunks()) stream.reader->Send(chunk);
+  stream.has_output |= !data.chunks().empty();
   if (data.end()) {
-    Close(stream.reader, data.error().empty()
-                             ? absl::OkStatus()
-                             : absl::FailedPreconditionError(Excerpt(data.error(), 1024)));
+    Close(stream.reader,
+          data.error().empty()
+              ? absl::OkStatus()
+              : FallBack(stream, absl::FailedPreconditionError(Excerpt(data.error(), 1024))));
     streams_.erase(found);
   } else if (data.chunks().empty()) {
     SendFlow(found->first, stream, /*cancel=*/false);

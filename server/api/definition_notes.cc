@@ -112,7 +112,8 @@ class NoteTaker {
              kNoAccelerators);
     }
     NoteIf(container.has_firelens_configuration(), &place, "firelensConfiguration", kNoEffect,
-           "the router runs as an ordinary container and gets no logs");
+           "the router runs as an ordinary container, with no logs and no generated config; remove "
+           "it");
     NoteIf(!container.credential_specs().empty(), &place, "credentialSpecs", kRefused,
            kNoActiveDirectory);
   }
@@ -128,7 +129,10 @@ class NoteTaker {
   void OnLogs(const Place& place, const v1::LogConfiguration& logs) {
     const bool mapped = logs.log_driver() == "awslogs" || logs.log_driver() == "awsfirelens";
     NoteIf(mapped, &place, "logConfiguration.logDriver", kMapped, logs.log_driver(),
-           " means the host's own rotated logs; read them with `berth logs`");
+           " means the host's own rotated logs; read them with `berth logs`. Nothing is sent to ",
+           logs.log_driver() == "awslogs"
+               ? "CloudWatch"
+               : "the FireLens router; to ship them, use the fluentd driver");
     NoteIf(mapped && !logs.options().empty(), &place, "logConfiguration.options", kNoEffect,
            "the host's own logs do not use the options of ", logs.log_driver());
     NoteIf(!logs.secret_options().empty(), &place, "logConfiguration.secretOptions",

@@ -215,9 +215,6 @@ absl::StatusOr<std::shared_ptr<const Launch>> MakeLaunch(const Call& call, const
                                                          const v1::RunTaskRequest& request) {
   ASSIGN_OR_RETURN(const Definition* definition, RunnableDefinition(call, request));
   const v1::TaskDefinition& document = *definition->document;
-  if (request.enable_execute_command()) {
-    return InvalidParameter("enableExecuteCommand", "Berth has no ECS Exec; leave it out");
-  }
   RETURN_IF_ERROR(CheckLength("group", request.group(), 255));
   RETURN_IF_ERROR(CheckLength("startedBy", request.started_by(), 128));
   RETURN_IF_ERROR(CheckLength("platformVersion", request.platform_version(), 64));
@@ -229,6 +226,7 @@ absl::StatusOr<std::shared_ptr<const Launch>> MakeLaunch(const Call& call, const
   launch.set_group(request.group().empty() ? "family:" + document.family() : request.group());
   launch.set_started_by(request.started_by());
   launch.set_platform_version(request.platform_version());
+  launch.set_enable_execute_command(request.enable_execute_command());
   store::v1::Shape& shape = *launch.mutable_shape();
   if (request.has_overrides()) {
     ASSIGN_OR_RETURN(*launch.mutable_overrides(),

@@ -194,6 +194,7 @@ std::span<const StreamMethod> StreamMethods() {
        &v1::WatchEndpointsRequest::default_instance()},
       {StreamKind::kStreamLogs, MethodOf<v1::StreamLogsRequest>(),
        &v1::StreamLogsRequest::default_instance()},
+      {StreamKind::kExec, MethodOf<v1::ExecRequest>(), &v1::ExecRequest::default_instance()},
   };
   return methods;
 }

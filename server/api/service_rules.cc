@@ -161,6 +161,7 @@ v1::RunTaskRequest AsRunTask(const Request& service, const Request& revision, ui
   if (IsDaemon(service) && run.launch_type().empty()) run.set_launch_type("EC2");
   run.set_platform_version(revision.platform_version());
   run.set_enable_ecs_managed_tags(service.enable_ecs_managed_tags());
+  run.set_enable_execute_command(service.enable_execute_command());
   run.mutable_wait();
   if (revision.placement_strategy().empty() && !IsDaemon(service)) {
     for (const std::string& field :
@@ -231,9 +232,6 @@ absl::Status NormalizeService(const Cluster& cluster, Request& service) {
     return InvalidParameter("desiredCount", "is missing; say how many tasks to keep running");
   }
   RETURN_IF_ERROR(CheckRange("desiredCount", service.desired_count(), 0, kMaxDesiredCount));
-  if (service.enable_execute_command()) {
-    return InvalidParameter("enableExecuteCommand", "Berth has no ECS Exec; leave it out");
-  }
   if (service.service_connect_configuration().enabled()) {
     return InvalidParameter("serviceConnectConfiguration",
                             "Berth has no Service Connect; use serviceRegistries");

@@ -120,6 +120,7 @@ void ShowService(const Call& call, const Service& service, bool with_tags, v1::S
   out.mutable_deployment_controller()->set_type("ECS");
   if (with_tags) *out.mutable_tags() = document.tags();
   out.set_enable_ecs_managed_tags(document.enable_ecs_managed_tags());
+  out.set_enable_execute_command(document.enable_execute_command());
   out.set_propagate_tags(document.propagate_tags());
   out.set_availability_zone_rebalancing(document.availability_zone_rebalancing());
   out.set_role_arn(document.role());

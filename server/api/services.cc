@@ -69,7 +69,8 @@ absl::Status Apply(const Call& call, const v1::UpdateServiceRequest& update,
   if (!update.availability_zone_rebalancing().empty()) {
     service.set_availability_zone_rebalancing(update.availability_zone_rebalancing());
   }
-  service.set_enable_execute_command(update.enable_execute_command());
+  if (update.has_enable_execute_command())
+    service.set_enable_execute_command(update.enable_execute_command());
   if (update.has_service_connect_configuration()) {
     *service.mutable_service_connect_configuration() = update.service_connect_configuration();
   }

@@ -122,6 +122,7 @@ void ShowTask(const Arns& arns, const Task& task, bool with_tags, v1::Task& out)
   out.set_launch_type(launch.launch_type());
   out.set_capacity_provider_name(launch.capacity_provider());
   out.set_platform_version(launch.platform_version());
+  out.set_enable_execute_command(launch.enable_execute_command());
   out.set_version(task.version);
   if (!task.wanted()) {
     out.set_stop_code(std::string(NameOf(task.stop_code)));

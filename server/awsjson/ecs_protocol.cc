@@ -45,6 +45,11 @@ absl::StatusOr<const Method*> MethodFor(absl::string_view target) {
                     absl::StrCat("Berth does not serve ", Quote(target),
                                  "; X-Amz-Target must start with ", Quote(kTargetPrefix)));
   }
+  if (target == "ExecuteCommand") {
+    return absl::UnimplementedError(
+        "ExecuteCommand opens a session in AWS Systems Manager, which Berth does not have; use "
+        "`berth exec TASK`");
+  }
   const Method* method = FindMethod(target);
   if (method == nullptr) {
     return absl::UnimplementedError(absl::StrCat("Berth does not serve ", Quote(target),

@@ -22,6 +22,7 @@ Engine::Engine(const Settings& settings, const StoreReader& store, CommitLog& lo
       archive_(store, settings.archive),
       scheduler_(transaction_, random_, settings.job_lost_grace),
       agents_(transaction_, archive_, outbox_, arns_, settings.agent_lost_after),
+      execs_(std::make_unique<ExecRelay>(call_, agents_, outbox_)),
       last_sequence_(store.opening_sequence()) {
   call_.caller = Caller::Anyone();
   call_.security = security_.get();
@@ -102,7 +103,7 @@ void Engine::Deliver(StreamEvent event) {
     case StreamKind::kStreamLogs:
       return logs_.Handle(std::move(event));
     case StreamKind::kExec:
-      return;
+      return execs_->Handle(event);
   }
 }
 
@@ -114,6 +115,7 @@ absl::Status Engine::EndTurn() {
     outbox_.Add([this, call = std::move(call)]() mutable { driver_.Start(std::move(call)); });
   }
   logs_.Advance();
+  execs_->Advance();
   RETURN_IF_ERROR(archive_.Trim(transaction_.now()));
   Commit();
   watchers_.Pump();

@@ -229,6 +229,7 @@ class Stream final : public Peer {
   }
 
   void OnRead(bool ok) {
+    if (!ok && method_.kind == StreamKind::kExec && !done_) return Report(StreamEvent::kInputEnded);
     if (!ok) return Close(absl::OkStatus());
     absl::StatusOr<MessagePtr> message = Parse(incoming_, *method_.request_prototype);
     if (!message.ok()) return Close(message.status());
@@ -253,7 +254,7 @@ class Stream final : public Peer {
     WriteNext();
     const bool drained = !writing_ && !done_;
     lock.unlock();
-    if (drained && !method_.descriptor->client_streaming()) Report(StreamEvent::kDrained);
+    if (drained && method_.kind != StreamKind::kAgentLink) Report(StreamEvent::kDrained);
   }
 
   void OnFinished(bool /*ok*/) {}

@@ -3,6 +3,7 @@
 #include "agent/docker/container_config.h"
 #include "agent/docker/engine.h"
 #include "agent/docker/image_name.h"
+#include "agent/docker/log_config.h"
 #include "agent/docker/output_reader.h"
 #include "agent/host/json.h"
 #include "tests/agent/world.h"
@@ -192,6 +193,24 @@ TEST(ImageName, AlwaysHasOneVersion) {
   EXPECT_EQ(parts("host:5000/app"), "host:5000 host:5000/app latest");
   EXPECT_EQ(parts("a.example/app:1@sha256:ff"), "a.example a.example/app sha256:ff");
   EXPECT_EQ(parts("app:"), "docker.io app: latest");
+}
+
+TEST(LogConfig, PassesOnOptionsAndSecretsAndNeverLeavesAFileUnrotated) {
+  const auto options_of = [](const std::string& logging, const std::string& secrets = "") {
+    const TaskSpec spec{.definition = std::make_shared<TaskDefinition>(
+                            OneContainer("log_configuration {" + logging + "}")),
+                        .secrets = std::make_shared<v1::TaskSecrets>(
+                            Parse<v1::TaskSecrets>("containers {" + secrets + "}"))};
+    return LogConfigOf(spec, 0).options;
+  };
+  using Options = std::map<std::string, std::string>;
+  EXPECT_EQ(options_of("log_driver: 'splunk' options { key: 'splunk-url' value: 'u' }",
+                       "log_options { name: 'splunk-token' value: 't' }"),
+            (Options{{"splunk-url", "u"}, {"splunk-token", "t"}}));
+  EXPECT_EQ(options_of("log_driver: 'json-file'"),
+            (Options{{"max-size", "20m"}, {"max-file", "5"}}));
+  EXPECT_EQ(options_of("log_driver: 'json-file' options { key: 'max-size' value: '1g' }"),
+            (Options{{"max-size", "1g"}}));
 }
 
 TEST(LogDecoder, GivesTheSameWhereverTheStreamIsCut) {

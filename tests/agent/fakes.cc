@@ -121,6 +121,8 @@ class FakeRuntime::FakeSandbox final : public Sandbox {
                                            std::function<void()> on_ready) override {
     Container& container = host_.containers.at(Name(index));
     container.on_output = std::move(on_ready);
+    if (request.tail_lines)
+      container.unread_output = LastLines(container.output, *request.tail_lines);
     return std::make_unique<Reader>(container, request.follow);
   }
 
@@ -131,6 +133,7 @@ class FakeRuntime::FakeSandbox final : public Sandbox {
         : container_(container), follow_(follow), run_(container.starts) {}
 
     Batch Take() override {
+      if (container_.output_hangs) return {};
       if (container_.starts != run_) return {.end = absl::OkStatus()};
       Batch batch;
       if (!container_.unread_output.empty()) {
@@ -145,6 +148,12 @@ class FakeRuntime::FakeSandbox final : public Sandbox {
     const bool follow_;
     const int run_;
   };
+
+  static std::string LastLines(const std::string& text, int count) {
+    size_t start = text.size();
+    for (; count > 0 && start > 0; --count) start = start < 2 ? 0 : text.rfind('\n', start - 2) + 1;
+    return text.substr(start);
+  }
 
   std::string Name(int index) const { return spec_->id() + "/" + spec_->container(index).name(); }
   bool IsMine(const std::string& name) const { return absl::StartsWith(name, spec_->id() + "/"); }
@@ -195,6 +204,7 @@ void FakeRuntime::SetHealth(const std::string& name, v1::Health health) {
 
 void FakeRuntime::Print(const std::string& name, const std::string& text) {
   Container& container = containers.at(name);
+  container.output += text;
   container.unread_output += text;
   if (container.on_output) container.on_output();
 }
@@ -263,6 +273,7 @@ void FakeServer::Receive(const v1::AgentMessage& message) {
     ++generation_;
     welcomed_ = true;
     answer.mutable_welcome()->set_heartbeat_millis(5000);
+    answer.mutable_welcome()->set_tail_bytes(tail_bytes);
     Deliver(answer);
     SendAssignments("");
   } else if (message.has_resync()) {

@@ -67,7 +67,9 @@ class FakeRuntime final : public Runtime {
   struct Container {
     ContainerFacts facts;
     int starts = 0;
+    std::string output;
     std::string unread_output;
+    bool output_hangs = false;
     std::function<void()> on_change;
     std::function<void()> on_output;
   };
@@ -117,6 +119,7 @@ class FakeServer final : public Link {
   bool is_up = true;
   bool is_silent = false;
   bool acknowledges = true;
+  int32_t tail_bytes = 0;
   std::string store_id = "store";
   uint64_t epoch = 1;
   uint64_t version = 0;

@@ -115,7 +115,7 @@ def test_an_array_is_followed_as_a_whole_and_listed_by_child(berth, queue, start
     assert [row["ID"] for row in rows(berth("job", "list", "--of", array).stdout)] == [
         f"{array}:0", f"{array}:1"]
     assert job(berth, f"{array}:1")["arrayProperties"]["index"] == 1
-    assert f"such as {array}:0" in berth("job", "logs", array, code=2).stderr
+    assert berth("job", "logs", array).stdout == ""
     limited = berth("job", "list", "--limit=1")
     assert len(rows(limited.stdout)) == 1 and "--limit" in limited.stderr
 

@@ -179,9 +179,6 @@ absl::Status CheckJobContainer(const std::string& field, const v1::NodeRangeProp
     return InvalidParameter(field + ".environment", Quote(variable.name()),
                             " starts with AWS_BATCH, which is reserved; rename it");
   }
-  if (container.enable_execute_command()) {
-    return InvalidParameter(field + ".enableExecuteCommand", "Berth has no ECS Exec; leave it out");
-  }
   if (!container.instance_type().empty()) {
     RETURN_IF_ERROR(CheckInstanceType(field + ".instanceType", container.instance_type()));
   }

@@ -17,6 +17,7 @@ Host::Host(World& world, const HostSpec& spec, int number) : world_(world) {
   hello.set_memory_mib(spec.memory_mib);
   hello.set_enis(spec.enis);
   hello.add_reserved_tcp_ports(22);
+  hello.set_serves_exec(true);
   for (int gpu = 0; gpu < spec.gpus; ++gpu) hello.add_gpus()->set_id(absl::StrCat("GPU-", gpu));
   auto& attributes = *hello.mutable_attributes();
   attributes["ecs.availability-zone"] = spec.zone;

@@ -1,0 +1,209 @@
+#include "agent/docker/exec_process.h"
+
+#include <sys/socket.h>
+
+#include <csignal>
+#include <fstream>
+#include <thread>
+#include <variant>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "agent/docker/exec_mailbox.h"
+#include "agent/docker/output_reader.h"
+#include "agent/docker/upgrade.h"
+#include "base/exec_limits.h"
+#include "base/status.h"
+
+namespace berth::agent {
+namespace {
+
+using ::berth::v1::ExecResponse;
+using ::berth::v1::ExecStart;
+
+constexpr size_t kMaxReadAheadBytes = kMaxExecMessagesAhead * kMaxExecDataBytes;
+// Two seconds after a command exits, the engine drops what output it has not been able to buffer.
+// So all that is left then is taken at once, however slow the client. The engine holds about 1 MB.
+constexpr size_t kMaxBytesAfterExit = size_t{4} << 20;
+constexpr absl::Duration kExitCheckInterval = absl::Milliseconds(100);
+
+constexpr absl::Duration kPollInterval = absl::Milliseconds(20);
+constexpr int kMaxPolls = 1500;
+constexpr int kMaxPollsAfterKill = 50;
+constexpr int32_t kKilled = 128 + SIGKILL;
+constexpr char kEndOfFileKey[] = "\x04";
+
+absl::Status ContainerStopped() {
+  return absl::FailedPreconditionError("the container stopped while the command was running");
+}
+
+// One command from its start to its end, as blocking code.
+class Run {
+ public:
+  Run(Engine& engine, const std::string& container_id, const ExecStart& start, ExecMailbox& mailbox,
+      std::function<void()> notify)
+      : engine_(engine),
+        container_id_(container_id),
+        start_(start),
+        mailbox_(mailbox),
+        notify_(std::move(notify)) {}
+
+  // Returns the last response.
+  absl::StatusOr<ExecResponse> ToEnd(const std::stop_token& stop) {
+    ASSIGN_OR_RETURN(id_, engine_.CreateExec(container_id_, start_, stop));
+    ASSIGN_OR_RETURN(const Descriptor socket, engine_.StartExec(id_, start_.has_terminal(), stop));
+    // Not cut short by a stop, since only with the process's id can it be hung up on.
+    ASSIGN_OR_RETURN(const ExecFacts facts, AwaitFacts(/*until_exit=*/false, {}));
+    if (facts.pid == 0) return WhyNotStarted(socket);
+    pid_ = facts.pid;
+    // Before version 1.42 of its API, the engine takes no size at the start.
+    if (start_.has_terminal()) engine_.ResizeExec(id_, start_.terminal(), stop).IgnoreError();
+    mailbox_.PutNews(ExecResponse());
+    notify_();
+
+    Relay(socket, stop);
+    absl::StatusOr<ExecResponse> end = AwaitExit(stop);
+    if (!end.ok()) HangUp();
+    return end;
+  }
+
+ private:
+  absl::StatusOr<ExecFacts> AwaitFacts(bool until_exit, const std::stop_token& stop) {
+    // A command can close its output and go on, so only a start has a deadline.
+    for (int64_t polls = 0; until_exit || polls < kMaxPolls; ++polls) {
+      absl::StatusOr<ExecFacts> facts = engine_.InspectExec(id_, stop);
+      if (absl::IsNotFound(facts.status())) return ContainerStopped();
+      if (!facts.ok() || facts->exit_code || (facts->pid != 0 && !until_exit)) return facts;
+      Sleep(kPollInterval, stop);
+    }
+    return absl::DeadlineExceededError("the Docker engine did not start the command in time");
+  }
+
+  // The engine gives the reason as if it were the command's output.
+  absl::Status WhyNotStarted(const Descriptor& socket) const {
+    std::vector<OutputReader::Chunk> chunks;
+    LogDecoder(start_.has_terminal()).Decode(ReceiveSome(socket, kMaxExecDataBytes), chunks);
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the command could not be started: ",
+        chunks.empty() ? "the engine gave no reason" : absl::StripAsciiWhitespace(chunks[0].data)));
+  }
+
+  void Relay(const Descriptor& socket, const std::stop_token& stop) {
+    const auto unblock = [&socket] { shutdown(socket.number(), SHUT_RDWR); };
+    const std::stop_callback on_stop(stop, unblock);
+    const std::jthread input([&](const std::stop_token& done) { PassInput(socket, done); });
+    PassOutput(socket, stop);
+    unblock();
+  }
+
+  void PassInput(const Descriptor& socket, const std::stop_token& stop) {
+    while (const ExecMailbox::Input input = mailbox_.AwaitInput(stop)) {
+      if (!input->has_resize()) {
+        if (!SendAll(socket, input->data())) return;
+      } else if (start_.has_terminal()) {
+        engine_.ResizeExec(id_, input->resize(), stop).IgnoreError();
+      }
+      mailbox_.CountInputTaken();
+      notify_();
+    }
+    // With a terminal, the engine would take a closed input as the end of the output too.
+    if (start_.has_terminal()) {
+      SendAll(socket, kEndOfFileKey);
+    } else {
+      shutdown(socket.number(), SHUT_WR);
+    }
+  }
+
+  void PassOutput(const Descriptor& socket, const std::stop_token& stop) {
+    LogDecoder decoder(start_.has_terminal());
+    size_t max_waiting_bytes = kMaxReadAheadBytes;
+    while (!stop.stop_requested()) {
+      if (!mailbox_.AwaitRoom(max_waiting_bytes, kExitCheckInterval, stop)) {
+        if (!IsInContainer()) max_waiting_bytes = kMaxBytesAfterExit;
+        continue;
+      }
+      const std::string bytes = ReceiveSome(socket, kMaxExecDataBytes);
+      if (bytes.empty()) return;
+      std::vector<OutputReader::Chunk> chunks;
+      decoder.Decode(bytes, chunks);
+      for (const OutputReader::Chunk& chunk : chunks) mailbox_.PutOutput(chunk);
+      notify_();
+    }
+  }
+
+  absl::StatusOr<ExecResponse> AwaitExit(const std::stop_token& stop) {
+    ASSIGN_OR_RETURN(const ExecFacts facts, AwaitFacts(/*until_exit=*/true, stop));
+    // A container that stops kills its commands first, and is seen to have stopped a little later.
+    for (int polls = 0; facts.exit_code == kKilled && polls < kMaxPollsAfterKill; ++polls) {
+      const absl::StatusOr<Inspection> container = engine_.InspectContainer(container_id_, stop);
+      if (!container.ok() || container->pid == 0) return ContainerStopped();
+      Sleep(kPollInterval, stop);
+    }
+    ExecResponse last;
+    last.set_exit_code(*facts.exit_code);
+    return last;
+  }
+
+  // False once the command has ended, and if the agent does not see the engine's processes.
+  bool IsInContainer() const {
+    std::ifstream groups(absl::StrCat("/proc/", pid_, "/cgroup"));
+    for (std::string line; std::getline(groups, line);) {
+      if (absl::StrContains(line, container_id_)) return true;
+    }
+    return false;
+  }
+
+  // The engine would leave the command running, and has no call that ends one.
+  void HangUp() const {
+    if (!IsInContainer()) return;
+    for (const int signal : {SIGHUP, SIGCONT}) {
+      if (kill(-pid_, signal) != 0) kill(pid_, signal);
+    }
+  }
+
+  Engine& engine_;
+  const std::string& container_id_;
+  const ExecStart& start_;
+  ExecMailbox& mailbox_;
+  const std::function<void()> notify_;
+  std::string id_;
+  int pid_ = 0;
+};
+
+class DockerProcess final : public Process {
+ public:
+  explicit DockerProcess(Workers& workers) : jobs_(workers) {}
+
+  void Begin(Engine& engine, const std::string& container_id, const ExecStart& start,
+             std::function<void()> on_ready) {
+    jobs_.Follow<std::monostate>(
+        [&engine, container_id, start, mailbox = mailbox_](const std::stop_token& stop,
+                                                           const auto& emit) {
+          Run run(engine, container_id, start, *mailbox, [&emit] { emit({}); });
+          mailbox->PutNews(run.ToEnd(stop));
+          emit({});
+        },
+        [on_ready = std::move(on_ready)](std::monostate) { on_ready(); });
+  }
+
+  void Send(const ::berth::v1::ExecInput& input) override { mailbox_->PutInput(input); }
+  void EndInput() override { mailbox_->PutInput(std::nullopt); }
+  std::optional<ExecMailbox::News> Take() override { return mailbox_->Take(); }
+
+ private:
+  const std::shared_ptr<ExecMailbox> mailbox_ = std::make_shared<ExecMailbox>();
+  Jobs jobs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Process> ExecInContainer(Workers& workers, Engine& engine,
+                                         const std::string& container_id, const ExecStart& start,
+                                         std::function<void()> on_ready) {
+  auto process = std::make_unique<DockerProcess>(workers);
+  process->Begin(engine, container_id, start, std::move(on_ready));
+  return process;
+}
+
+}  // namespace berth::agent

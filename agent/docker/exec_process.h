@@ -1,0 +1,19 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "agent/core/runtime.h"
+#include "agent/docker/engine.h"
+#include "agent/host/workers.h"
+
+namespace berth::agent {
+
+// Sandbox::Exec for a Docker container. For the agent's thread.
+std::unique_ptr<Process> ExecInContainer(Workers& workers, Engine& engine,
+                                         const std::string& container_id,
+                                         const ::berth::v1::ExecStart& start,
+                                         std::function<void()> on_ready);
+
+}  // namespace berth::agent

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "base/descriptor.h"
+
+// An HTTP request after which the connection carries plain bytes both ways, which libcurl cannot
+// make. These block, and any thread may call them.
+namespace berth::agent {
+
+// Posts a JSON body over a Unix socket, and returns the socket at the first byte after the answer.
+absl::StatusOr<Descriptor> Upgrade(const std::string& socket_path, const std::string& target,
+                                   const std::string& body);
+
+// False if the other side has gone.
+bool SendAll(const Descriptor& socket, absl::string_view bytes);
+// Up to `max_bytes`, as soon as there are any. Empty if the other side has finished or gone.
+std::string ReceiveSome(const Descriptor& socket, size_t max_bytes);
+
+}  // namespace berth::agent

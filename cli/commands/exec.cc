@@ -1,0 +1,125 @@
+// `berth exec`.
+
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <optional>
+
+#include "base/exec_limits.h"
+#include "cli/commands/commands.h"
+#include "cli/exec/input_pump.h"
+#include "cli/exec/raw_terminal.h"
+#include "cli/output_text.h"
+#include "cli/session.h"
+#include "cli/terminal.h"
+
+namespace berth::cli {
+namespace {
+
+// One session, from the request to the exit code.
+class RemoteCommand {
+ public:
+  explicit RemoteCommand(const v1::ExecRequest& request)
+      : request_(request), input_(request.start()), texts_{TextFor(false), TextFor(true)} {}
+
+  Outcome Run(Connection& connection) {
+    std::stop_source abandon;
+    absl::Status input_status;
+    const auto speak = [&](const Connection::Send& send, const std::stop_token& stop) {
+      input_status = input_.Run(send, stop);
+      if (!input_status.ok()) abandon.request_stop();
+    };
+    const absl::Status ended = connection.Converse(
+        request_, response_, [this] { return OnResponse(); }, speak, abandon.get_token());
+    Print(texts_[0].Finish());
+    PrintError(texts_[1].Finish());
+    if (exit_code_) return *exit_code_;
+    // The cursor can be anywhere.
+    if (terminal_) Print("\r\n");
+    RETURN_IF_ERROR(input_status);
+    if (absl::IsUnimplemented(ended)) {
+      return absl::FailedPreconditionError("the server is too old for exec; upgrade it");
+    }
+    if (!has_started_ && !ended.ok()) return ended;
+    return absl::UnavailableError(absl::StrCat(
+        "the session ended before the command did: ",
+        absl::IsUnavailable(ended) || ended.ok() ? "the way to its host was lost. " : "",
+        ended.message()));
+  }
+
+ private:
+  // A program that has a terminal is meant to control it.
+  OutputText TextFor(bool is_stderr) const {
+    return {!request_.start().has_terminal() && IsTerminal(is_stderr), ""};
+  }
+
+  absl::Status OnResponse() {
+    if (!std::exchange(has_started_, true)) {
+      if (request_.start().has_terminal()) terminal_.emplace(input_.wake_event());
+      input_.Allow(kMaxExecMessagesAhead);
+    }
+    if (response_.inputs_taken() > 0) input_.Allow(response_.inputs_taken());
+    const bool is_stderr = response_.is_stderr();
+    (is_stderr ? PrintError : Print)(texts_[is_stderr ? 1 : 0].Add(response_.data()));
+    RETURN_IF_ERROR(OutputStatus());
+    if (response_.has_exit_code()) exit_code_ = response_.exit_code();
+    return absl::OkStatus();
+  }
+
+  const v1::ExecRequest& request_;
+  v1::ExecResponse response_;
+  InputPump input_;
+  std::array<OutputText, 2> texts_;
+  std::optional<RawTerminal> terminal_;
+  bool has_started_ = false;
+  std::optional<int> exit_code_;
+};
+
+Outcome Exec(const Arguments& arguments) {
+  Session session(arguments);
+  v1::ExecRequest request;
+  v1::ExecStart& start = *request.mutable_start();
+  ASSIGN_OR_RETURN(*start.mutable_task(), session.ResolveTask(arguments.Text("TASK")));
+  start.set_cluster(session.cluster());
+  start.set_container(arguments.Text("--container"));
+  for (const std::string& word : arguments.List("COMMAND")) start.add_command(word);
+  // A terminal would add returns to output that is meant for a file.
+  if (isatty(STDIN_FILENO) == 1 && IsTerminal(/*is_stderr=*/false) && !arguments.Has("--no-tty")) {
+    *start.mutable_terminal() = SizeOfTerminal();
+    if (const char* term = std::getenv("TERM")) start.set_term(term);
+  }
+  return RemoteCommand(request).Run(session.connection());
+}
+
+// Every other code is the command's.
+Outcome ExecOr125(const Arguments& arguments) {
+  const Outcome outcome = Exec(arguments);
+  if (!outcome.ok()) Note("berth: ", outcome.status().message());
+  return outcome.value_or(kNoContainerCode);
+}
+
+}  // namespace
+
+Command ExecCommand() {
+  return {
+      .name = "exec",
+      .summary = "Run a shell or a command in a task's container",
+      .details =
+          "It goes through the agent's own connection, and is audited. The command gets a terminal "
+          "if standard input and output are one, and pipes otherwise. Enter, then ~. disconnects. "
+          "The exit code is the command's, or 125 if there is none.",
+      .parameters = {{.name = "TASK", .help = "The start of its id, or its ARN", .required = true},
+                     {.name = "--container",
+                      .value = "NAME",
+                      .help = "The container, if not the only essential one"},
+                     {.name = "--no-tty", .help = "Use pipes even at a terminal"},
+                     ServerFlag(),
+                     ClusterFlag()},
+      .after_dashes = "COMMAND",
+      .examples = {"berth exec 7f3a", "berth exec 7f3a --container trainer -- nvidia-smi",
+                   "berth exec 7f3a -- tar -cf - /checkpoints > checkpoints.tar"},
+      .run = ExecOr125};
+}
+
+}  // namespace berth::cli

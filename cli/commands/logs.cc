@@ -1,0 +1,117 @@
+// `berth logs` and `berth job logs`.
+
+#include <array>
+
+#include "absl/strings/match.h"
+#include "cli/batch_resources.h"
+#include "cli/commands/commands.h"
+#include "cli/logs/log_sources.h"
+#include "cli/resources.h"
+#include "cli/terminal.h"
+
+namespace berth::cli {
+namespace {
+
+struct Kind {
+  const char* name;
+  decltype(&AddTask) add;
+};
+
+constexpr Kind kJob{"job", AddJob};
+// A service comes first, since its name can look like the start of an id.
+constexpr std::array kKinds{Kind{"service", AddService}, Kind{"task", AddTask}, kJob};
+
+Outcome Show(const Arguments& arguments, Session& session, const Kind& kind,
+             const std::string& arn) {
+  if (arguments.Text("--output") == "json") {
+    return absl::InvalidArgumentError("--output: logs are the container's own bytes, never json");
+  }
+  if (arguments.Has("--attempt") && kind.add != AddJob) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--attempt: a ", kind.name, " has no attempts; name a job"));
+  }
+  LogReader reader(arguments);
+  RETURN_IF_ERROR(kind.add(arguments, session, arn, reader));
+  return reader.Finish();
+}
+
+Outcome ShowAny(const Arguments& arguments) {
+  Session session(arguments);
+  const std::string target = arguments.Text("TARGET");
+  const bool has_kind = absl::StrContains(target, '/');
+  for (const Kind& kind : kKinds) {
+    const std::string prefix = absl::StrCat(kind.name, "/");
+    if (has_kind && !target.starts_with(prefix) && !absl::StrContains(target, ":" + prefix)) {
+      continue;
+    }
+    const absl::StatusOr<std::string> arn = ArnOf(session, has_kind ? target : prefix + target);
+    if (arn.ok()) return Show(arguments, session, kind, *arn);
+    if (has_kind || !absl::IsNotFound(arn.status())) return arn.status();
+  }
+  return absl::NotFoundError(absl::StrCat("no service, task or job matches ", Quote(target),
+                                          "; see `berth task list`, or give --cluster"));
+}
+
+Outcome ShowJob(const Arguments& arguments) {
+  Session session(arguments);
+  ASSIGN_OR_RETURN(const std::string arn, ResolveJob(session, arguments.Text("JOB")));
+  return Show(arguments, session, kJob, arn);
+}
+
+std::vector<Parameter> Parameters(Parameter operand) {
+  return ClientParameters(
+      {std::move(operand),
+       {.name = "--follow",
+        .help = "Go on as output comes, also from new tasks and attempts",
+        .short_name = "-f"},
+       {.name = "--tail",
+        .value = "N",
+        .help = "Start with each container's last N lines",
+        .kind = ValueKind::kInteger},
+       {.name = "--container", .value = "NAME", .help = "Only this container"},
+       {.name = "--attempt",
+        .value = "N",
+        .help = "Only this attempt of a job; the first is 1",
+        .kind = ValueKind::kInteger,
+        .min = 1,
+        .excludes = {"--all"}},
+       {.name = "--all",
+        .help = "Also a job's earlier attempts, or a service's last stopped tasks"},
+       {.name = "--raw", .help = "Give a terminal control characters unescaped"}});
+}
+
+constexpr char kDetails[] =
+    "The output comes from each task's host or, once that cannot give it, from the last part that "
+    "the server has kept. Standard error stays standard error. With several tasks or containers, "
+    "each line starts with whose it is.";
+
+}  // namespace
+
+Command LogsCommand() {
+  return {.name = "logs",
+          .summary = "Show the output of a task, a service or a job",
+          .details = kDetails,
+          .parameters = Parameters({.name = "TARGET",
+                                    .help = "A service's name, the start of a task's or job's id, "
+                                            "or an ARN; service/, task/ or job/ may come first",
+                                    .required = true}),
+          .examples = {"berth logs 7f3a", "berth logs -f --tail 20 --container trainer 7f3a",
+                       "berth logs -f service/web", "berth logs --all job/5c1e"},
+          .run = ShowAny};
+}
+
+Command JobLogsCommand() {
+  return {
+      .name = "logs",
+      .summary = "Show the output of a job, or of its children or nodes",
+      .details = kDetails,
+      .parameters = Parameters(
+          {.name = "JOB",
+           .help =
+               "The start of a job's id, with :INDEX for a child or #INDEX for a node; or an ARN",
+           .required = true}),
+      .examples = {"berth job logs -f 7f3a", "berth job logs 7f3a:12 --attempt 1"},
+      .run = ShowJob};
+}
+
+}  // namespace berth::cli

@@ -1,0 +1,141 @@
+#include <map>
+
+#include "cli/batch_resources.h"
+#include "cli/job_format.h"
+#include "cli/logs/log_sources.h"
+#include "cli/signals.h"
+#include "cli/terminal.h"
+
+namespace berth::cli {
+namespace {
+
+constexpr size_t kJobsPerDescribe = 100;
+constexpr absl::Duration kPollInterval = absl::Milliseconds(500);
+// A large array costs the server more to list, so it is asked less often.
+constexpr absl::Duration kPollIntervalPerChild = absl::Milliseconds(1);
+
+bool HasEnded(const std::string& status) { return status == "SUCCEEDED" || status == "FAILED"; }
+bool IsPlaced(const std::string& status) { return status == "STARTING" || status == "RUNNING"; }
+
+// The task of each attempt, the oldest first.
+std::vector<std::string> TasksOf(const v1::JobDetail& job) {
+  std::vector<std::string> tasks;
+  for (const auto& attempt : job.attempts()) tasks.push_back(attempt.container().task_arn());
+  // A node can end before its attempt does.
+  const std::string& present = job.container().task_arn();
+  if (!present.empty() && std::ranges::count(tasks, present) == 0) tasks.push_back(present);
+  return tasks;
+}
+
+// The attempts of a job, or of its children or nodes, which are its parts.
+class JobTasks {
+ public:
+  JobTasks(const Arguments& arguments, Session& session, const std::string& arn, LogReader& reader)
+      : arguments_(arguments), session_(session), arn_(arn), reader_(reader) {}
+
+  absl::Status AddAll() {
+    RETURN_IF_ERROR(Look());
+    has_looked_ = true;
+    const bool follows = arguments_.Has("--follow") && !HasEnded(job_.status());
+    if (most_attempts_ == 0) {
+      Note(Title(job_), follows
+                            ? " has not started; waiting for it."
+                            : absl::StrCat(" has not started, so it has no output. `berth explain ",
+                                           ShortJobId(arn_), "` says why."));
+    }
+    for (Outage outage; follows && !IsOver();) {
+      Sleep(kPollInterval + kPollIntervalPerChild * job_.array_properties().size(), {});
+      absl::Status looked = Look();
+      while (!looked.ok() && outage.ShouldRetry(looked, {})) looked = Look();
+      RETURN_IF_ERROR(looked);
+      outage.End();
+    }
+    if (most_attempts_ == 0 || most_attempts_ >= OnlyAttempt()) return absl::OkStatus();
+    return absl::NotFoundError(absl::StrCat("--attempt: ", Title(job_), " has had only ",
+                                            Counted(most_attempts_, "attempt")));
+  }
+
+ private:
+  struct Part {
+    int attempts = 0;  // That have been added or passed over.
+    bool has_ended = false;
+  };
+
+  // 0 for any.
+  int OnlyAttempt() const { return arguments_.Integer("--attempt"); }
+  bool IsArray() const { return job_.array_properties().has_size(); }
+  bool HasParts() const { return IsArray() || !MainNodeOf(job_).empty(); }
+  bool IsOver() const {
+    return HasEnded(job_.status()) ||
+           (OnlyAttempt() > 0 && !IsArray() && most_attempts_ >= OnlyAttempt());
+  }
+
+  absl::Status Look() {
+    ASSIGN_OR_RETURN(job_, DescribeJob(session_, arn_));
+    if (HasParts()) {
+      ASSIGN_OR_RETURN(const std::vector<std::string> ids, PartsWithNews());
+      ASSIGN_OR_RETURN(const auto described,
+                       session_.CallForAll<v1::DescribeJobsResponse>(
+                           v1::DescribeJobsRequest(), &v1::DescribeJobsRequest::mutable_jobs, ids,
+                           {}, kJobsPerDescribe));
+      for (const v1::JobDetail& part : described.jobs()) RETURN_IF_ERROR(AddAttempts(part));
+    } else {
+      RETURN_IF_ERROR(AddAttempts(job_));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<std::string>> PartsWithNews() {
+    v1::ListJobsRequest request;
+    request.set_all_statuses(true);
+    *(IsArray() ? request.mutable_array_job_id() : request.mutable_multi_node_job_id()) =
+        job_.job_id();
+    ASSIGN_OR_RETURN(const auto listed, ListJobs(session_, request, INT32_MAX));
+    std::vector<std::string> ids;
+    for (const v1::JobSummary& part : listed.job_summary_list()) {
+      const bool may_have_run = IsPlaced(part.status()) || HasEnded(part.status()) ||
+                                (part.status() == "RUNNABLE" && !has_looked_);
+      if (may_have_run && !parts_[part.job_id()].has_ended) ids.push_back(part.job_id());
+    }
+    return ids;
+  }
+
+  absl::Status AddAttempts(const v1::JobDetail& job) {
+    const std::vector<std::string> tasks = TasksOf(job);
+    const int count = static_cast<int>(tasks.size());
+    const std::string id = ShortJobId(job.job_id());
+    Part& part = parts_[job.job_id()];
+    // A node that has ended runs again with its job.
+    part.has_ended = IsArray() && HasEnded(job.status());
+    most_attempts_ = std::max(most_attempts_, count);
+    for (int attempt = std::exchange(part.attempts, count) + 1; attempt <= count; ++attempt) {
+      const bool is_one_of_many = has_looked_ || arguments_.Has("--all");
+      if (OnlyAttempt() > 0 ? attempt != OnlyAttempt() : attempt < count && !is_one_of_many)
+        continue;
+      LogSource source{
+          .task_arn = tasks[attempt - 1], .label = HasParts() ? id : "", .is_new = has_looked_};
+      if (is_one_of_many && count > 1)
+        source.heading = absl::StrCat("Attempt ", attempt, " of ", id);
+      RETURN_IF_ERROR(reader_.Add(std::move(source)));
+    }
+    return absl::OkStatus();
+  }
+
+  const Arguments& arguments_;
+  Session& session_;
+  const std::string& arn_;
+  LogReader& reader_;
+  v1::JobDetail job_;
+  std::map<std::string, Part> parts_;
+  int most_attempts_ = 0;
+  bool has_looked_ = false;
+};
+
+}  // namespace
+
+absl::Status AddJob(const Arguments& arguments, Session& session, const std::string& arn,
+                    LogReader& reader) {
+  return JobTasks(arguments, session, arn, reader).AddAll();
+}
+
+}  // namespace berth::cli

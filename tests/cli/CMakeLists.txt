@@ -1,0 +1,1 @@
+berth_test(cli berth_cli)
