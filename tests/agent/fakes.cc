@@ -91,16 +91,19 @@ class FakeRuntime::FakeSandbox final : public Sandbox {
       container.facts = {.state = State::kRunning, .started_at = host_.clock_.NowMicros()};
       ++container.starts;
       host_.history.push_back("start " + Name(index));
+      if (host_.on_start) host_.on_start(*spec_, Name(index));
     }
     Look(index);
   }
 
   void Stop(int index, absl::Duration grace) override {
     host_.history.push_back("signal " + Name(index));
+    const absl::Duration time =
+        host_.time_to_stop ? host_.time_to_stop(*spec_) : absl::Milliseconds(1);
     const bool stubborn = Command(index) == "stubborn";
     host_.engine_.Do(
         [&host = host_, name = Name(index), stubborn] { host.Exit(name, stubborn ? 137 : 143); },
-        stubborn ? grace : absl::Milliseconds(1));
+        stubborn ? grace : time);
   }
 
   void Release() override {
@@ -199,7 +202,7 @@ void FakeRuntime::Exit(const std::string& name, int code, bool out_of_memory) {
 
 void FakeRuntime::SetHealth(const std::string& name, v1::Health health) {
   containers.at(name).facts.health = health;
-  containers.at(name).on_change();
+  if (containers.at(name).on_change) containers.at(name).on_change();
 }
 
 void FakeRuntime::Print(const std::string& name, const std::string& text) {

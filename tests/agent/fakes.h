@@ -89,6 +89,9 @@ class FakeRuntime final : public Runtime {
   std::vector<std::string> history;  // Such as "start a/web" and "signal a/web".
   std::set<std::string> prepared;    // Tasks that have not been released.
   absl::Status prepare_result;
+  // If set: hears of each container that starts, and says how long one takes to obey the signal.
+  std::function<void(const TaskSpec&, const std::string& name)> on_start;
+  std::function<absl::Duration(const TaskSpec&)> time_to_stop;
 
  private:
   class FakeSandbox;

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "tests/engine/world/world.h"
+#include "tests/support/census.h"
 #include "tests/support/dice.h"
 
 namespace berth {
@@ -15,17 +16,8 @@ using absl::StrCat;
 constexpr int kSeeds = 25;
 constexpr const char* kSubnetConfig =
     "subnets: [{id: a, zone: a, cidr: 10.0.0.0/28}, {id: b, zone: b, cidr: 10.1.0.0/24}]";
-constexpr int kAddressesInA = 11;
 
-struct Job {
-  int cpu = 0;
-  int memory = 0;
-  int gpu_milli = 0;
-  bool port = false;
-  bool distinct = false;
-  std::string subnet;
-  std::string rack;
-  std::string group;
+struct Job : Ask {
   Ids strategies;
   std::string definition;
 };
@@ -40,14 +32,14 @@ HostSpec RandomHost(Dice& dice) {
 }
 
 Job RandomJob(World& world, Dice& dice) {
-  Job job{.cpu = dice.OneOf({0, 128, 512, 3000}),
-          .memory = dice.OneOf({64, 256, 1000, 5000}),
-          .gpu_milli = dice.OneOf({0, 0, 0, 0, 300, 500, 1000, 2000}),
-          .port = dice.Below(6) == 0,
-          .distinct = dice.Below(6) == 0,
-          .subnet = dice.OneOf({"", "", "", "a", "b"}),
-          .rack = dice.OneOf({"", "", "r1", "r2"}),
-          .group = dice.OneOf({"x", "y"})};
+  Job job{{.cpu = dice.OneOf({0, 128, 512, 3000}),
+           .memory = dice.OneOf({64, 256, 1000, 5000}),
+           .gpu_milli = dice.OneOf({0, 0, 0, 0, 300, 500, 1000, 2000}),
+           .port = dice.Below(6) == 0,
+           .distinct = dice.Below(6) == 0,
+           .subnet = dice.OneOf({"", "", "", "a", "b"}),
+           .rack = dice.OneOf({"", "", "r1", "r2"}),
+           .group = dice.OneOf({"x", "y"})}};
   for (int n = dice.Below(4); n > 0; --n) {
     job.strategies.push_back(dice.OneOf({"cpu", "memory", "host", "zone", "rack", "random"}));
   }
@@ -81,64 +73,20 @@ std::string LaunchOf(const Job& job) {
                 job.subnet.empty() ? "" : ", " + InSubnets(job.subnet));
 }
 
-// An instance's state, added up from the tasks.
-struct Tally {
-  const Instance* instance = nullptr;
-  int cpu = 0;
-  int memory = 0;
-  int enis = 0;
-  bool port = false;
-  int group = 0;
-  int wanted_in_group = 0;          // What spreading counts.
-  std::map<std::string, int> gpus;  // What is free of each.
-  std::string zone;
-  std::string rack;
-};
-
-class BruteForce {
+class BruteForce : public Census {
  public:
-  BruteForce(const State& state, const Job& job) : job_(job) {
-    for (const auto& [id, instance] : state.instances()) {
-      const Attributes attributes = MergedAttributes(*instance);
-      Tally& host = hosts_[id.ToString()] = {instance.get(), instance->cpu, instance->memory_mib,
-                                             instance->enis};
-      host.zone = attributes.at("ecs.availability-zone");
-      host.rack = attributes.at("rack");
-      for (const Gpu& gpu : instance->gpus) host.gpus[gpu.id] = 1000;
+  BruteForce(const State& state, const Job& job) : Census(state, job), job_(job) {
+    for (const auto& [id, host] : hosts()) {
+      group_by_value_[host.zone] += host.wanted_in_group;
+      group_by_value_[host.rack] += host.wanted_in_group;
     }
-    for (const auto& [id, task] : state.tasks()) {
-      if (!task->holds_resources()) continue;
-      Tally& host = hosts_.at(task->placement->instance.ToString());
-      const Reservation& need = task->launch->reservation;
-      host.cpu -= need.cpu;
-      host.memory -= need.memory_mib;
-      host.enis -= need.enis;
-      host.port |= !need.ports.empty();
-      for (const GpuGrant& grant : task->placement->gpus) host.gpus[grant.gpu_id] -= grant.milli;
-      if (need.enis > 0 && task->placement->interface->subnet_id == "a") ++addresses_in_a_;
-      if (task->launch->record.group() != job.group) continue;
-      ++host.group;
-      if (!task->wanted()) continue;
-      ++host.wanted_in_group;
-      ++group_by_value_[host.zone];
-      ++group_by_value_[host.rack];
-    }
-  }
-
-  // How many instances fail each check.
-  std::map<std::string, int> Failing() const {
-    std::map<std::string, int> counts;
-    for (const auto& [id, host] : hosts_) {
-      for (const std::string& check : Failures(host)) ++counts[check];
-    }
-    return counts;
   }
 
   // The ids of the instances that fit and that no other that fits is preferred to. Between grades,
   // GPU packing chooses by what it has learned, so the best of each is allowed.
   Ids Best() const {
     std::map<Grade, std::map<std::vector<int>, Ids>> by_grade;
-    for (const auto& [id, host] : hosts_) {
+    for (const auto& [id, host] : hosts()) {
       if (Failures(host).empty()) by_grade[GradeOf(host)][Rank(host)].push_back(id);
     }
     Ids best;
@@ -167,27 +115,6 @@ class BruteForce {
     };
     return std::tuple(doublings(host.cpu), doublings(host.memory), host.rack);
   }
-  Ids Failures(const Tally& host) const {
-    const auto devices = std::ranges::count_if(
-        host.gpus, [&](const auto& gpu) { return gpu.second >= std::min(job_.gpu_milli, 1000); });
-    const bool vpc = !job_.subnet.empty();
-    Ids failed;
-    for (const auto& [check, fails] :
-         std::map<std::string, bool>{{"AGENT", !host.instance->connected},
-                                     {"CPU", job_.cpu > host.cpu},
-                                     {"MEMORY", job_.memory > host.memory},
-                                     {"GPU", devices < (job_.gpu_milli + 999) / 1000},
-                                     {"PORT", job_.port && host.port},
-                                     {"ENI", vpc && host.enis < 1},
-                                     {"SUBNET", vpc && host.zone != job_.subnet},
-                                     {"ADDRESS", job_.subnet == "a" && host.zone == "a" &&
-                                                     addresses_in_a_ == kAddressesInA},
-                                     {"CONSTRAINT", !job_.rack.empty() && host.rack != job_.rack},
-                                     {"DISTINCT_INSTANCE", job_.distinct && host.group > 0}}) {
-      if (fails) failed.push_back(check);
-    }
-    return failed;
-  }
 
   std::vector<int> Rank(const Tally& host) const {
     const auto in_group = [&](const std::string& value) {
@@ -210,9 +137,8 @@ class BruteForce {
   }
 
   const Job& job_;
-  std::map<std::string, Tally> hosts_;
+
   std::map<std::string, int> group_by_value_;
-  int addresses_in_a_ = 0;
 };
 
 void Disturb(World& world, Dice& dice) {

@@ -1,0 +1,239 @@
+#include "absl/strings/str_join.h"
+#include "berth/v1/explanation.pb.h"
+#include "model/jobs/job_state.h"
+#include "tests/sim/checks.h"
+#include "tests/support/census.h"
+
+namespace berth::sim {
+namespace {
+
+using absl::StrCat;
+
+// Work that waits: the first task of a launch, or a job that is RUNNABLE.
+struct Waiter {
+  std::string id;
+  std::optional<Ask> ask;  // None for a multi-node job.
+};
+
+Ask AskOf(const store::v1::Launch& launch) {
+  const store::v1::Shape& shape = launch.shape();
+  const Reservation need = Reservation::FromRecord(shape.reservation());
+  const std::string rule = shape.member_of().empty() ? "" : shape.member_of(0);
+  return {.cpu = need.cpu,
+          .memory = need.memory_mib,
+          .gpu_milli = need.GpuMilli(),
+          .port = !need.ports.empty(),
+          .distinct = shape.distinct_instance(),
+          .subnet = shape.subnets().empty() ? "" : shape.subnets(0),
+          .rack = rule.substr(rule.rfind(' ') + 1),
+          .group = launch.group(),
+          .provider = shape.provider(),
+          .daemon = shape.daemon()};
+}
+
+std::vector<Waiter> Waiters(const State& state) {
+  std::vector<Waiter> waiters;
+  std::set<const void*> kinds;
+  for (const auto& [ordinal, task] : state.FindCluster("default")->wanted_tasks) {
+    if (task->waiting() && kinds.insert(task->launch.get()).second)
+      waiters.push_back({task->id.ToString(), AskOf(task->launch->record)});
+  }
+  for (const auto& [id, job] : state.jobs().jobs()) {
+    if (job->Count(JobStatus::kRunnable) == 0 || !kinds.insert(job->needs.get()).second) continue;
+    Waiter& waiter = waiters.emplace_back(Waiter{job->RefTo(job->FirstRunnable()).ToString()});
+    store::v1::Launch launch;
+    if (!job->needs->record.gang() && launch.ParseFromString(job->needs->record.parts(0).launch()))
+      waiter.ask = AskOf(launch);
+  }
+  return waiters;
+}
+
+v1::Explanation Explain(Call& call, const std::string& id) {
+  v1::ExplainRequest request;
+  request.set_id(id);
+  v1::ExplainResponse response;
+  Read(call, "Explain", request, response);
+  return std::move(*response.mutable_explanation());
+}
+
+std::vector<const Task*> CopiesOf(const Instance& instance, const std::string& daemon) {
+  std::vector<const Task*> copies;
+  for (const auto& [ordinal, task] : instance.tasks) {
+    if (task->launch->record.service() == daemon) copies.push_back(task);
+  }
+  return copies;
+}
+
+// The daemons that belong on the instance, and have no copy of their primary deployment there.
+std::vector<std::string> MissingDaemons(Cast& cast, const State& state, const Instance& instance) {
+  std::vector<std::string> missing;
+  for (const auto& [name, daemon] : state.FindCluster(instance.cluster)->daemons) {
+    const auto is_current = [primary = daemon->record.primary()](const Task* copy) {
+      return copy->wanted() && copy->launch->record.deployment() == primary;
+    };
+    if (Matches(cast.workload.intents().at(name), instance) &&
+        std::ranges::none_of(CopiesOf(instance, name), is_current)) {
+      missing.push_back(name);
+    }
+  }
+  return missing;
+}
+
+// What is false in an explanation; empty if nothing is.
+std::string Falsehood(Cast& cast, const State& state, const Ask& ask, const v1::Explanation& why,
+                      bool& held) {
+  std::map<std::string, int> told;
+  for (const v1::FailedCheck& failed : why.failed_checks())
+    told[failed.check()] = failed.instances();
+  const int for_work = told["HELD"];
+  const int for_daemons = told["DAEMON_ROOM"];
+  told.erase("HELD");
+  told.erase("DAEMON_ROOM");
+  const Census census(state, ask);
+  if (const std::map<std::string, int> truth = census.Failing(); told != truth)
+    return "the checks that fail are " + absl::StrJoin(truth, ", ", absl::PairFormatter(" on "));
+  int fitting = 0;
+  int lacking_daemons = 0;
+  for (const auto& [id, host] : census.hosts()) {
+    if (why.verdict() == "NEVER_FITS" && census.FitsWhenEmpty(host))
+      return StrCat(host.instance->host_id, " could hold it");
+    if (!census.Failures(host).empty()) continue;
+    ++fitting;
+    lacking_daemons += MissingDaemons(cast, state, *host.instance).empty() ? 0 : 1;
+  }
+  held |= fitting > 0 && for_work > 0;
+  return fitting > for_work + std::min(for_daemons, lacking_daemons) ? "it fits" : "";
+}
+
+std::string UnsettledHosts(Cast& cast, const State& state, absl::Time now) {
+  for (Host* host : cast.fleet.Present()) {
+    if (state.FindInstance(host->instance()) == nullptr) return host->name() + " has not joined";
+    for (const auto& [id, container] : host->Running()) {
+      const Task* task = state.FindTask(id);
+      if (container.finite || task == nullptr || !task->wanted())
+        return StrCat(host->name(), " still runs task ", id.Short());
+    }
+  }
+  for (const auto& [id, instance] : state.instances()) {
+    if (!instance->connected) return instance->host_id + " is away";
+    if (instance->drain && !instance->drain->completed() &&
+        (!instance->HasWork() || instance->drain->deadline > now)) {
+      return instance->host_id + " is still draining";
+    }
+  }
+  return "";
+}
+
+std::string UnsettledTasks(Cast& cast, const State& state, absl::Time now) {
+  for (const auto& [id, task] : state.tasks()) {
+    const store::v1::Launch& launch = task->launch->record;
+    const bool has_timer =
+        (task->waiting() ? launch.wait_seconds() : launch.max_run_seconds()) > 0 ||
+        (task->protected_until > now && task->protected_until < now + absl::Hours(1));
+    const bool runs = task->status == TaskStatus::kRunning && task->wanted() &&
+                      cast.fleet.Find(task->placement->host->host_id)->Running().contains(id);
+    if (has_timer || !(runs || task->waiting()))
+      return StrCat("task ", id.Short(), " stays ", NameOf(task->status));
+  }
+  int runnable = 0;
+  for (const auto& [id, job] : state.jobs().jobs()) runnable += job->Count(JobStatus::kRunnable);
+  for (const auto& [id, job] : state.jobs().jobs()) {
+    if (job->Count(JobStatus::kStarting) + job->Count(JobStatus::kRunning) > 0 || runnable == 0)
+      return StrCat("job ", id.Short(), " stays ", NameOf(job->status()));
+  }
+  return "";
+}
+
+std::string UnsettledWaits(Call& call) {
+  const std::vector<Waiter> waiters = Waiters(call.state);
+  for (const Waiter& waiter : waiters) {
+    const v1::Explanation why = Explain(call, waiter.id);
+    bool stuck = why.verdict() == "CAPACITY_COMING";
+    for (const v1::GroupFinding& finding : why.groups()) {
+      const Group& group = *call.state.FindGroup(finding.group());
+      stuck |= finding.cause() == "GROUP_AT_MAX" && std::ssize(group.machines) < group.spec->max;
+      stuck |= finding.cause() == "LAUNCH_FAILED" && why.verdict() == "FULL";
+    }
+    if (stuck) return StrCat(waiter.id, " waits for ever: ", why.summary());
+  }
+  return "";
+}
+
+// Whether something that only its owner can change keeps a service from its steady state.
+bool HasExcuse(Cast& cast, const State& state, const Service& service, absl::Time now) {
+  const Intent& intent = cast.workload.intents().at(service.name());
+  if (!service.daemon()) {
+    const int32_t desired = service.record.document().desired_count();
+    return service.MaxTasks(desired) <= service.MinHealthy(desired) ||
+           std::ranges::any_of(state.tasks(), [&](const auto& entry) {
+             const Task& task = *entry.second;
+             return task.launch->record.service() == service.name() &&
+                    (task.waiting() || task.protected_until > now);
+           });
+  }
+  const Census census(state, AskOf(service.launch->record));
+  return std::ranges::any_of(census.hosts(), [&](const auto& entry) {
+    const Instance& instance = *entry.second.instance;
+    const std::vector<std::string> missing = MissingDaemons(cast, state, instance);
+    if (std::ranges::count(missing, service.name()) == 0) return false;
+    const bool is_needed = !CopiesOf(instance, service.name()).empty() && intent.min_percent > 0;
+    return is_needed || missing.size() > 1 || !census.Failures(entry.second).empty();
+  });
+}
+
+bool IsSteady(Cast& cast, const State& state, const Service& service) {
+  int32_t ready = 0;
+  for (const auto& [id, task] : state.tasks()) {
+    if (task->launch->record.service() != service.name()) continue;
+    if (!task->ready() || task->launch->record.deployment() != service.record.primary())
+      return false;
+    ++ready;
+  }
+  if (!service.daemon()) return ready == service.record.document().desired_count();
+  return std::ranges::all_of(state.instances(), [&](const auto& entry) {
+    return entry.second->drain ||
+           std::ranges::count(MissingDaemons(cast, state, *entry.second), service.name()) == 0;
+  });
+}
+
+std::string UnsettledServices(Cast& cast, Call& call) {
+  for (const auto& [name, service] : call.state.FindCluster("default")->services) {
+    if (service->record.status() == store::v1::Service::STATUS_INACTIVE) continue;
+    const v1::Explanation why = Explain(call, name);
+    const bool blocked =
+        why.verdict() == "HELD" || why.verdict() == "FULL" || why.verdict() == "NEVER_FITS";
+    if (why.verdict() == "STEADY"
+            ? !IsSteady(cast, call.state, *service)
+            : !blocked || !HasExcuse(cast, call.state, *service, call.now())) {
+      return StrCat("service ", name, " stays ", why.verdict(), ": ", why.summary());
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+bool AuditWaits(Cast& cast, Call& call) {
+  bool held = false;
+  for (const Waiter& waiter : Waiters(call.state)) {
+    cast.stage.See(Sight::kWaitExplained);
+    const v1::Explanation why = Explain(call, waiter.id);
+    std::string falsehood = why.verdict() == "FITS" ? "it fits" : "";
+    if (waiter.ask && falsehood.empty())
+      falsehood = Falsehood(cast, call.state, *waiter.ask, why, held);
+    if (falsehood.empty()) continue;
+    cast.stage.Breach(Promise::kConvergence, waiter.id, " waits, but ", falsehood,
+                      "; Berth says: ", why.summary());
+  }
+  if (held) cast.stage.See(Sight::kRoomHeld);
+  return held;
+}
+
+std::string Unsettled(Cast& cast, Call& call) {
+  std::string reason = UnsettledHosts(cast, call.state, call.now());
+  if (reason.empty()) reason = UnsettledTasks(cast, call.state, call.now());
+  if (reason.empty()) reason = UnsettledWaits(call);
+  return reason.empty() ? UnsettledServices(cast, call) : reason;
+}
+
+}  // namespace berth::sim

@@ -1,0 +1,111 @@
+#include "absl/strings/match.h"
+#include "model/jobs/job_state.h"
+#include "scheduler/scheduler.h"
+#include "server/api/lookup.h"
+#include "tests/sim/checks.h"
+
+namespace berth::sim {
+namespace {
+
+using absl::StrCat;
+
+constexpr int kOmissionsOfTheVanished = 2;
+
+bool HasGrave(const Group& group, const std::string& id) {
+  return std::ranges::any_of(group.record.graves(), [&](const store::v1::Grave& grave) {
+    return grave.machine().id() == id;
+  });
+}
+
+bool GangWaits(const State& state) {
+  return std::ranges::any_of(state.jobs().jobs(), [](const auto& entry) {
+    return entry.second->status() == JobStatus::kRunnable && entry.second->needs->record.gang();
+  });
+}
+
+}  // namespace
+
+MachineCheck::MachineCheck(Cast& cast) : cast_(cast), stage_(cast.stage) {
+  cast.cloud.on_terminate = [this](const std::string& id) {
+    stage_.See(Sight::kMachineTerminated);
+    Host* host = cast_.fleet.Find(id);
+    if (host == nullptr) return;
+    for (const auto& [task, container] : host->Running()) {
+      if (container.daemon) continue;
+      const bool excused =
+          lost_.contains(container.instance) || cast_.workload.GaveUp(container.instance);
+      casualties_.push_back({task, id, excused, last_ordinal_});
+    }
+  };
+}
+
+void MachineCheck::OnCommit(const State& state) {
+  last_ordinal_ = state.meta().last_task_ordinal();
+  for (const auto& [id, machine] : state.machines()) {
+    const Instance* instance = state.InstanceOf(machine);
+    if (instance == nullptr) continue;
+    const bool ending = machine.phase() == Machine::PHASE_TERMINATING;
+    if (instance->lost()) {
+      lost_.insert(instance->id);
+    } else if (!ending) {
+      lost_.erase(instance->id);
+    }
+    for (const auto& [ordinal, task] : instance->tasks) {
+      if (!ending || !task->wanted() || task->launch->daemon()) continue;
+      stage_.Breach(Promise::kMachines, id, " is to be terminated, but has task ",
+                    task->id.Short());
+    }
+  }
+}
+
+// Berth cannot see the tasks of a lost host stop. So it may end the machine under those that it has
+// already given up, and it gives up the rest if two listings lack the machine.
+void MachineCheck::Audit(Call& call) {
+  for (const Casualty& casualty : std::exchange(casualties_, {})) {
+    const TaskPtr task = FindTask(call, casualty.task).value();
+    if (task == nullptr) continue;
+    const bool vanished = absl::StrContains(task->stop_reason, "has gone");
+    if (casualty.excused && !task->wanted() && task->stop_ordinal <= casualty.last_ordinal &&
+        (!vanished || cast_.cloud.omissions(casualty.machine) >= kOmissionsOfTheVanished)) {
+      stage_.See(Sight::kLostWorkTerminated);
+      continue;
+    }
+    stage_.Breach(Promise::kMachines, casualty.machine, " was terminated while it ran task ",
+                  task->id.Short());
+  }
+  for (const auto& [id, server] : cast_.cloud.servers) {
+    const Group& group = *call.state.FindGroup(server.group);
+    if (group.spec->picks_machines || group.machines.contains(id) || HasGrave(group, id)) continue;
+    stage_.Breach(Promise::kMachines, "Berth launched ", id, ", and has no record of it");
+  }
+}
+
+std::string MachineCheck::Leak(Call& call, bool final) {
+  const State& state = call.state;
+  for (const auto& [id, server] : cast_.cloud.servers) {
+    if (state.FindMachine(id) != nullptr) continue;
+    // What a group has made by itself becomes Berth's only when its agent joins.
+    const Group& group = *state.FindGroup(server.group);
+    if (!group.spec->picks_machines || cast_.fleet.Find(id) != nullptr || HasGrave(group, id) ||
+        std::ranges::count(call.scheduler.scaler().StatusOf(group).strays, id) == 0) {
+      return StrCat(id, " runs without a record");
+    }
+    if (final) stage_.See(Sight::kStrayLeft);
+  }
+  for (const auto& [id, machine] : state.machines()) {
+    if (!cast_.cloud.servers.contains(id)) return StrCat(id, " is on record, but does not exist");
+    const Instance* instance = state.InstanceOf(machine);
+    if (machine.phase() != Machine::PHASE_READY || instance == nullptr)
+      return StrCat(id, " is ", NameOf(machine.phase()), " for ever");
+    if (instance->HasWork() || instance->cordoned || GangWaits(state)) continue;
+    const Group& group = *state.FindGroup(machine.group());
+    const auto open = std::ranges::count_if(group.machines, [&](const auto& entry) {
+      const Instance* other = state.InstanceOf(*entry.second);
+      return other != nullptr && !other->closed();
+    });
+    if (instance->drain || open > group.spec->min) return StrCat(id, " stays, with no work");
+  }
+  return "";
+}
+
+}  // namespace berth::sim

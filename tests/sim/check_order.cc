@@ -1,0 +1,177 @@
+#include "absl/strings/match.h"
+#include "berth/v1/job.pb.h"
+#include "tests/sim/checks.h"
+#include "tests/support/audit.h"
+
+namespace berth::sim {
+namespace {
+
+const std::string& ServiceOf(const Task& task) { return task.launch->record.service(); }
+
+bool IsForced(const Task& task) { return absl::StrContains(task.stop_reason, "was forced"); }
+
+}  // namespace
+
+bool Matches(const Intent& daemon, const Instance& instance) {
+  return daemon.rack.empty() || instance.agent_attributes.at("rack") == daemon.rack;
+}
+
+const Intent& OrderCheck::IntentOf(const std::string& service) const {
+  return cast_.workload.intents().at(service);
+}
+
+// As the turn's decisions began.
+bool OrderCheck::WasReady(const Task& task) const {
+  const bool was_wanted = task.wanted() || (task.stopping_at == now_ &&
+                                            task.stop_code == StopCode::kServiceSchedulerInitiated);
+  return was_wanted && task.status == TaskStatus::kRunning && !task.unreachable() &&
+         (!task.has_health_check() || task.health() == agent::v1::HEALTH_HEALTHY);
+}
+
+bool OrderCheck::HasReadyCopy(const Instance& instance, const std::string& daemon) const {
+  return std::ranges::any_of(instance.tasks, [&](const auto& entry) {
+    return ServiceOf(*entry.second) == daemon && WasReady(*entry.second);
+  });
+}
+
+void OrderCheck::OnCommit(const State& state, absl::Time now, bool first) {
+  now_ = now;
+  latest_ = std::max(latest_, now);
+  const Cluster& cluster = *state.FindCluster("default");
+  for (const auto& [id, instance] : state.instances()) {
+    // The crash may have undone what was seen.
+    if (first && !instance->gated) open_.insert(id);
+    WatchGate(cluster, *instance);
+    for (const auto& [ordinal, task] : instance->tasks) {
+      if (task->placed_at == now) CheckStart(cluster, *instance, *task);
+      if (task->stopping_at == now && task->stop_code == StopCode::kServiceSchedulerInitiated)
+        CheckStop(cluster, *instance, *task);
+    }
+  }
+}
+
+void OrderCheck::WatchGate(const Cluster& cluster, const Instance& instance) {
+  if (instance.drain) {
+    open_.erase(instance.id);
+    return;
+  }
+  if (open_.contains(instance.id)) return;
+  for (const auto& [name, daemon] : cluster.daemons) {
+    if (IntentOf(name).gate && Matches(IntentOf(name), instance) && !HasReadyCopy(instance, name) &&
+        daemon->record.created_at() != absl::ToUnixMicros(now_)) {
+      return;
+    }
+  }
+  open_.insert(instance.id);
+}
+
+void OrderCheck::CheckStart(const Cluster& cluster, const Instance& instance, const Task& task) {
+  if (!task.launch->daemon()) {
+    // A drain may have begun later in the turn.
+    const bool was_open =
+        instance.drain ? instance.drain->started_at == now_ : open_.contains(instance.id);
+    if (was_open) return;
+    return stage_.Breach(Promise::kOrder, "task ", task.id.Short(), " was placed on ",
+                         instance.host_id,
+                         instance.drain ? " as it drains" : " before its daemons");
+  }
+  const auto earlier = cluster.daemons.find(IntentOf(ServiceOf(task)).after);
+  if (earlier == cluster.daemons.end() ||
+      (instance.drain &&
+       absl::FromUnixMicros(earlier->second->record.created_at()) > instance.drain->started_at)) {
+    return;
+  }
+  stage_.See(Sight::kDaemonStartedInTurn);
+  if (HasReadyCopy(instance, earlier->first)) return;
+  stage_.Breach(Promise::kOrder, "daemon ", ServiceOf(task), " was placed on ", instance.host_id,
+                " before ", earlier->first, " was up");
+}
+
+void OrderCheck::CheckStop(const Cluster& cluster, const Instance& instance, const Task& task) {
+  if (IsForced(task) && !task.launch->daemon()) {
+    if (instance.drain && instance.drain->force && instance.drain->deadline <= now_) return;
+    return stage_.Breach(Promise::kOrder, "task ", task.id.Short(), " was forced out of ",
+                         instance.host_id, " before a deadline");
+  }
+  if (!task.launch->in_service())
+    return stage_.Breach(Promise::kOrder, "Berth stopped the standalone task ", task.id.Short());
+  const Service& service = *cluster.FindService(ServiceOf(task));
+  if (!service.active() || task.health() == agent::v1::HEALTH_UNHEALTHY) return;
+  if (task.protected_until > latest_ && !task.unreachable())
+    stage_.Breach(Promise::kOrder, "Berth stopped the protected task ", task.id.Short());
+  if (service.daemon() && !absl::StartsWith(task.stop_reason, "Scaling activity"))
+    return CheckDaemonStop(instance, task);
+  CheckHealth(cluster, service, task);
+}
+
+void OrderCheck::CheckDaemonStop(const Instance& instance, const Task& task) {
+  const std::string& name = ServiceOf(task);
+  const DrainMode mode = IntentOf(name).drain;
+  const auto breach = [&](const std::string& when) {
+    stage_.Breach(Promise::kOrder, "daemon ", name, " was stopped on ", instance.host_id, when);
+  };
+  if (!instance.drain || mode == DrainMode::kKeep) return breach(", where it should stay");
+  stage_.See(Sight::kDaemonStoppedInTurn);
+  for (const auto& [ordinal, other] : instance.tasks) {
+    bool goes_first = mode == DrainMode::kLast;
+    if (other->launch->daemon()) {
+      const Intent& intent = IntentOf(ServiceOf(*other));
+      const bool deleted =
+          !cast_.server.state().FindCluster("default")->daemons.contains(ServiceOf(*other));
+      goes_first = !deleted && (intent.after == name || intent.drain < mode);
+    } else if (other->launch->in_service() && !other->stop_ordered()) {
+      goes_first = true;
+    }
+    if (goes_first) breach(" before task " + other->id.Short());
+  }
+}
+
+void OrderCheck::CheckHealth(const Cluster& cluster, const Service& service, const Task& stopped) {
+  const Intent& intent = IntentOf(service.name());
+  const auto was_healthy = [&](const Task& task, absl::Time by) {
+    return WasReady(task) && (task.has_health_check() ||
+                              task.started_at + absl::Seconds(intent.settle_seconds) <= by);
+  };
+  if (!was_healthy(stopped, now_)) return;
+  int healthy = 0;
+  int hosts = 0;
+  for (const auto& [ordinal, instance] : cluster.instances) {
+    bool has_copy = false;
+    for (const auto& [its_ordinal, task] : instance->tasks) {
+      if (ServiceOf(*task) != service.name()) continue;
+      has_copy = true;
+      // A drain may have taken it later in the turn.
+      const bool stays = task->wanted() || IsForced(*task) ||
+                         (intent.daemon && absl::EndsWith(task->stop_reason, "is draining"));
+      healthy += stays && was_healthy(*task, latest_) ? 1 : 0;
+    }
+    hosts += has_copy && !instance->lost() && !instance->drain ? 1 : 0;
+  }
+  const int desired = intent.daemon ? hosts : service.record.document().desired_count();
+  const int minimum = (desired * intent.min_percent + 99) / 100;
+  if (minimum > 0 && healthy == minimum) stage_.See(Sight::kStoppedAtMinimumHealth);
+  if (healthy >= minimum) return;
+  stage_.Breach(Promise::kOrder, "stopping task ", stopped.id.Short(), " left ", service.name(),
+                " with ", healthy, " healthy of ", desired, "; it needs ", minimum);
+}
+
+void OrderCheck::AuditJobs(Call& call) {
+  // The order is read from times of day.
+  if (stage_.result.coverage.times(Fault::kClockBack) > 0) return;
+  const auto describe = [&](const std::string& id) {
+    v1::DescribeJobsRequest request;
+    request.add_jobs(id);
+    v1::DescribeJobsResponse response;
+    Read(call, "DescribeJobs", request, response);
+    return response.jobs().empty() ? v1::JobDetail() : response.jobs(0);
+  };
+  for (const auto& [id, size] : cast_.workload.jobs()) {
+    for (int child = size > 0 ? 0 : -1; child < size; ++child) {
+      const absl::Status status =
+          CheckJobOrder(child < 0 ? id : absl::StrCat(id, ":", child), describe);
+      if (!status.ok()) stage_.Breach(Promise::kOrder, status.message());
+    }
+  }
+}
+
+}  // namespace berth::sim

@@ -1,0 +1,105 @@
+#include "tests/sim/coverage.h"
+
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+
+namespace berth::sim {
+namespace {
+
+constexpr std::array kFaultNames{
+    "server crashes",
+    "server freezes",
+    "disk stalls",
+    "server's clock steps forward",
+    "server's clock steps back",
+    "request is lost",
+    "reply is lost",
+    "link message is delayed",
+    "link message is repeated",
+    "link is cut",
+    "host is partitioned",
+    "agent restarts",
+    "host reboots",
+    "host comes back without its state",
+    "host is lost for good",
+    "host's clock steps",
+    "container crashes",
+    "container turns unhealthy",
+    "GPU fails",
+    "host gets an interruption notice",
+    "driver fails",
+    "driver acts, and says that it failed",
+    "driver hangs",
+    "driver does nothing, and says that it succeeded",
+    "listing omits machines",
+    "listing is stale",
+    "machine never boots",
+    "group ends a machine by itself",
+};
+
+constexpr std::array kSightNames{
+    "full audit",
+    "commit checked",
+    "crash discards unsynced writes",
+    "client retries a call",
+    "client token is answered again",
+    "container starts",
+    "wait is explained, and checked",
+    "room is held from a task that fits it",
+    "instance is declared lost",
+    "lost task is replaced",
+    "stop leaves a service at its minimum health",
+    "deployment is rolled back",
+    "daemon starts after another",
+    "daemon stops in a drain",
+    "replica is moved for a daemon",
+    "drain completes",
+    "drain is forced",
+    "drain is abandoned",
+    "machine is terminated",
+    "machine is adopted",
+    "machine is consolidated",
+    "launch fails",
+    "machine vanishes",
+    "job is retried",
+    "multi-node job is placed",
+    "agent is turned away, and restarted",
+    "limit: work that was given up dies with its machine",
+    "limit: a stray is reported, and left running",
+    "limit: a restart gives held room to other work",
+    "cluster converges",
+};
+
+static_assert(kFaultNames.size() == kFaults && kSightNames.size() == kSights);
+
+}  // namespace
+
+absl::string_view NameOfFault(Fault fault) { return kFaultNames[static_cast<size_t>(fault)]; }
+
+Coverage::Coverage() {
+  for (size_t index = 0; index < rows_.size(); ++index)
+    rows_[index].name = index < kFaults ? kFaultNames[index] : kSightNames[index - kFaults];
+}
+
+void Coverage::Add(const Coverage& other) {
+  for (size_t index = 0; index < rows_.size(); ++index) {
+    rows_[index].times += other.rows_[index].times;
+    rows_[index].seeds += other.rows_[index].seeds;
+  }
+}
+
+std::string Coverage::Tables() const {
+  std::string text;
+  for (size_t index = 0; index < rows_.size(); ++index) {
+    if (index == 0 || index == kFaults) {
+      absl::StrAppend(&text, "\n| ", index == 0 ? "Fault" : "State",
+                      " | Times | Seeds |\n|---|--:|--:|\n");
+    }
+    const Row& row = rows_[index];
+    absl::StrAppend(&text, "| ", row.name, " | ", WithCommas(row.times), " | ",
+                    WithCommas(row.seeds), " |\n");
+  }
+  return text;
+}
+
+}  // namespace berth::sim

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+
+// What a run has been through. A simulator proves nothing about what it never reaches.
+namespace berth::sim {
+
+enum class Fault {
+  kServerCrash,
+  kServerFreeze,
+  kDiskStall,
+  kClockForward,
+  kClockBack,
+  kRequestLost,
+  kReplyLost,
+  kMessageDelayed,
+  kMessageRepeated,
+  kLinkCut,
+  kPartition,
+  kAgentRestart,
+  kReboot,
+  kHostRebuilt,
+  kHostLost,
+  kHostClockStep,
+  kContainerCrash,
+  kContainerSick,
+  kGpuFault,
+  kInterruption,
+  kDriverFails,
+  kDriverFailsAfterActing,
+  kDriverHangs,
+  kDriverPretends,
+  kShortListing,
+  kStaleListing,
+  kDudMachine,
+  kGroupEndsMachine,
+};
+
+enum class Sight {
+  kAudit,
+  kCommit,
+  kWritesDiscarded,
+  kCallRetried,
+  kTokenAnsweredTwice,
+  kContainerStarted,
+  kWaitExplained,
+  kRoomHeld,
+  kInstanceLost,
+  kLostTaskReplaced,
+  kStoppedAtMinimumHealth,
+  kRolledBack,
+  kDaemonStartedInTurn,
+  kDaemonStoppedInTurn,
+  kMovedForDaemon,
+  kDrainCompleted,
+  kDrainForced,
+  kDrainAbandoned,
+  kMachineTerminated,
+  kMachineAdopted,
+  kMachineConsolidated,
+  kLaunchFailed,
+  kMachineVanished,
+  kJobRetried,
+  kGangPlaced,
+  kAgentTurnedAway,
+  kLostWorkTerminated,
+  kStrayLeft,
+  kRestartMovedHold,
+  kConverged,
+};
+
+inline constexpr size_t kFaults = static_cast<size_t>(Fault::kGroupEndsMachine) + 1;
+inline constexpr size_t kSights = static_cast<size_t>(Sight::kConverged) + 1;
+
+absl::string_view NameOfFault(Fault fault);
+
+class Coverage {
+ public:
+  struct Row {
+    bool operator==(const Row&) const = default;
+
+    absl::string_view name;
+    int64_t times = 0;
+    int64_t seeds = 0;
+  };
+
+  Coverage();
+
+  void Count(Fault fault) { Count(rows_[static_cast<size_t>(fault)]); }
+  void Count(Sight sight) { Count(rows_[kFaults + static_cast<size_t>(sight)]); }
+  int64_t times(Fault fault) const { return rows_[static_cast<size_t>(fault)].times; }
+  // Adds what other seeds reached.
+  void Add(const Coverage& other);
+
+  // The faults, and then the sights.
+  const std::array<Row, kFaults + kSights>& rows() const { return rows_; }
+  // In Markdown.
+  std::string Tables() const;
+
+ private:
+  static void Count(Row& row) {
+    ++row.times;
+    row.seeds = 1;
+  }
+
+  std::array<Row, kFaults + kSights> rows_;
+};
+
+}  // namespace berth::sim

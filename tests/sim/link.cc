@@ -1,0 +1,121 @@
+#include "tests/sim/link.h"
+
+#include "tests/sim/server.h"
+
+namespace berth::sim {
+namespace {
+
+using agent::v1::AgentMessage;
+using agent::v1::ServerMessage;
+
+constexpr absl::Duration kUsualLatency = absl::Milliseconds(3);
+constexpr size_t kDelayOdds = 60;
+constexpr size_t kRepeatOdds = 40;
+
+}  // namespace
+
+class Link::Stream final : public Peer, public std::enable_shared_from_this<Stream> {
+ public:
+  Stream(Link& link, Observer& observer)
+      : observer(&observer), link_(link), stage_(link.stage_), life_(link.server_.life()) {}
+
+  void Send(const google::protobuf::Message& message) override {
+    if (closed_by_server_) return;
+    for (int copies = Copies(); copies > 0; --copies) {
+      Carry(down_, [this, copy = static_cast<const ServerMessage&>(message)]() mutable {
+        if (stage_.options.sabotage.link) stage_.options.sabotage.link(copy);
+        if (observer != nullptr && !broken) observer->OnMessage(copy);
+      });
+    }
+  }
+
+  void Close(const absl::Status& status) override {
+    if (!std::exchange(closed_by_server_, true)) TellAgent(status);
+  }
+
+  void SendUp(const AgentMessage& message) {
+    for (int copies = Copies(); copies > 0; --copies) {
+      Carry(up_, [this, copy = message]() mutable {
+        if (stage_.options.sabotage.link) stage_.options.sabotage.link(copy);
+        if (broken || closed_by_server_) return;
+        Deliver(StreamEvent::kMessage, std::make_unique<AgentMessage>(std::move(copy)));
+      });
+    }
+  }
+
+  void TellAgent(const absl::Status& why) {
+    Carry(down_, [this, why] {
+      if (observer != nullptr) std::exchange(observer, nullptr)->OnClosed(why);
+    });
+  }
+
+  void TellServer() {
+    Carry(up_, [this] { Deliver(StreamEvent::kClosed, nullptr); });
+  }
+
+  Observer* observer;  // Null once the agent has left the stream.
+  bool broken = false;
+
+ private:
+  int Copies() { return stage_.Strikes(Fault::kMessageRepeated, link_.host_, kRepeatOdds) ? 2 : 1; }
+
+  // `last` is when the latest message in the same direction arrives.
+  template <typename Arrival>
+  void Carry(absl::Duration& last, Arrival arrival) {
+    const absl::Duration latency = stage_.Strikes(Fault::kMessageDelayed, link_.host_, kDelayOdds)
+                                       ? absl::Seconds(stage_.dice.OneOf({1, 1, 5, 20}))
+                                       : kUsualLatency;
+    last = std::max({last, stage_.elapsed() + stage_.dice.UpTo(latency), link_.partitioned_until_});
+    stage_.After(last - stage_.elapsed(), [self = shared_from_this(),
+                                           arrival = std::move(arrival)]() mutable { arrival(); });
+  }
+
+  void Deliver(StreamEvent::Type type, MessagePtr message) {
+    if (link_.server_.life() != life_ || ended_) return;
+    ended_ = type == StreamEvent::kClosed;
+    link_.server_.Post(
+        [event = StreamEvent{StreamKind::kAgentLink, type, shared_from_this(), std::move(message)}](
+            Engine& engine) mutable { engine.Deliver(std::move(event)); });
+  }
+
+  Link& link_;
+  Stage& stage_;
+  const int life_;
+  absl::Duration up_;
+  absl::Duration down_;
+  bool closed_by_server_ = false;
+  bool ended_ = false;
+};
+
+void Link::Open(Observer& observer) {
+  stream_ = std::make_shared<Stream>(*this, observer);
+  stream_->broken = !server_.up() || partitioned_until_ > stage_.elapsed();
+  if (stream_->broken) stream_->TellAgent(absl::UnavailableError("cannot connect"));
+}
+
+void Link::Send(const AgentMessage& message) {
+  if (stream_ != nullptr && !stream_->broken) stream_->SendUp(message);
+}
+
+void Link::Close() {
+  if (stream_ == nullptr) return;
+  if (!stream_->broken) stream_->TellServer();
+  Vanish();
+}
+
+void Link::Cut() {
+  if (stream_ == nullptr || std::exchange(stream_->broken, true)) return;
+  stream_->TellAgent(absl::UnavailableError("the connection was reset"));
+  stream_->TellServer();
+}
+
+void Link::Partition(absl::Duration duration) {
+  stage_.Note(host_, "is cut off for ", absl::ToInt64Seconds(duration), "s");
+  partitioned_until_ = std::max(partitioned_until_, stage_.elapsed() + duration);
+}
+
+void Link::Vanish() {
+  if (stream_ != nullptr) std::exchange(stream_, nullptr)->observer = nullptr;
+}
+
+}  // namespace berth::sim

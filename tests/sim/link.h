@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "agent/core/link.h"
+#include "tests/sim/stage.h"
+
+namespace berth::sim {
+
+class Server;
+
+// The network between one host and the server. Each stream keeps its order, as gRPC's do, but what
+// is late on an old stream can arrive after what was sent on a new one.
+class Link final : public agent::Link {
+ public:
+  Link(Stage& stage, Server& server, std::string host)
+      : stage_(stage), server_(server), host_(std::move(host)) {}
+
+  void Open(Observer& observer) override;
+  void Send(const agent::v1::AgentMessage& message) override;
+  void Close() override;
+
+  // What is on its way is lost, and each end hears of that in its own time.
+  void Cut();
+  // Nothing gets through for this long, and neither end is told.
+  void Partition(absl::Duration duration);
+  // The host has lost its power, so the server is not told.
+  void Vanish();
+
+ private:
+  class Stream;
+
+  Stage& stage_;
+  Server& server_;
+  const std::string host_;
+  std::shared_ptr<Stream> stream_;
+  absl::Duration partitioned_until_;
+};
+
+}  // namespace berth::sim

@@ -1,0 +1,174 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "absl/strings/match.h"
+#include "berth/agent/v1/messages.pb.h"
+#include "berth/store/v1/records.pb.h"
+#include "berth/v1/service.pb.h"
+#include "berth/v1/task.pb.h"
+#include "tests/sim/simulation.h"
+#include "tests/support/fake_cloud.h"
+#include "tests/support/memory_store.h"
+
+namespace berth::sim {
+namespace {
+
+using google::protobuf::Message;
+
+constexpr uint64_t kSeeds = 500;
+
+TEST(Simulation, KeepsEveryPromiseAndReachesEveryFaultAndState) {
+  Coverage coverage;
+  for (uint64_t seed = 1; seed <= kSeeds; ++seed) {
+    const Result result = Simulate({.seed = seed});
+    EXPECT_EQ(result.breach, "") << "replay it with berth_sim --trace " << seed;
+    coverage.Add(result.coverage);
+  }
+  for (const Coverage::Row& row : coverage.rows()) {
+    EXPECT_TRUE(row.times > 0 || absl::StartsWith(row.name, "limit:")) << "never: " << row.name;
+  }
+}
+
+TEST(Simulation, ASeedReplaysExactlyWithOrWithoutATrace) {
+  std::string previous;
+  for (uint64_t seed = 1; seed <= 20; ++seed) {
+    std::string one;
+    std::string other;
+    const Result traced = Simulate({seed, [&](const std::string& line) { one += line + "\n"; }});
+    Simulate({seed, [&](const std::string& line) { other += line + "\n"; }});
+    EXPECT_TRUE(one == other) << seed;
+    EXPECT_TRUE(one != previous) << seed;
+    EXPECT_TRUE(traced.coverage.rows() == Simulate({seed}).coverage.rows()) << seed;
+    previous = one;
+  }
+}
+
+// The seeds are among those that pass when nothing is sabotaged.
+void ExpectCaught(Promise promise, const Sabotage& sabotage, const std::string& words) {
+  for (uint64_t seed = 1; seed <= kSeeds; ++seed) {
+    const std::string breach =
+        Simulate({.seed = seed, .only = promise, .sabotage = sabotage}).breach;
+    if (absl::StrContains(breach, words)) return;
+  }
+  ADD_FAILURE() << "no seed says: " << words;
+}
+
+// A hook that changes the messages of one type.
+template <typename Type>
+std::function<void(Message&)> Changing(void (*change)(Type&)) {
+  return [change](Message& message) {
+    if (auto* typed = dynamic_cast<Type*>(&message)) change(*typed);
+  };
+}
+
+Sabotage Retagging(const std::string& key, const std::string& value) {
+  return {.request = [=](Message& message) {
+    auto* request = dynamic_cast<v1::CreateServiceRequest*>(&message);
+    if (request == nullptr || request->scheduling_strategy() != "DAEMON") return;
+    v1::Tag* tag = nullptr;
+    for (v1::Tag& given : *request->mutable_tags()) tag = given.key() == key ? &given : tag;
+    if (tag == nullptr) tag = request->add_tags();
+    tag->set_key(key);
+    tag->set_value(value);
+  }};
+}
+
+TEST(Check1, CatchesADiskThatForgetsWhatItSynced) {
+  MemoryStore platter;
+  const auto write_back = [&](MemoryStore& cache) {
+    if (cache.opening_sequence() % 32 == 1) platter = cache;
+  };
+  const auto lose_cache = [&](MemoryStore& cache) {
+    cache = platter;
+    cache.Crash();
+  };
+  ExpectCaught(Promise::kDurability, {.after_sync = write_back, .after_crash = lose_cache},
+               "does not bear out the answer to RunTask");
+}
+
+TEST(Check1, CatchesAWireThatDropsTheClientToken) {
+  ExpectCaught(Promise::kDurability,
+               {.request = Changing<v1::RunTaskRequest>(
+                    [](v1::RunTaskRequest& request) { request.clear_client_token(); })},
+               "the token of run-");
+}
+
+TEST(Check2, CatchesADiskThatKeepsWhatWasErased) {
+  const auto keep = [](Batch& batch) {
+    std::erase_if(batch, [](const Write& write) {
+      return TableOf(write.key) == Table::kTask && !write.value;
+    });
+  };
+  ExpectCaught(Promise::kBookings, {.write = keep}, "memory and disk differ");
+}
+
+TEST(Check2, CatchesALinkThatReportsAStopEarly) {
+  const auto hasten = Changing<agent::v1::AgentMessage>([](agent::v1::AgentMessage& message) {
+    if (!message.has_report()) return;
+    for (agent::v1::TaskStatus& task : *message.mutable_report()->mutable_tasks()) {
+      if (task.phase() == agent::v1::PHASE_STOPPING) task.set_phase(agent::v1::PHASE_STOPPED);
+    }
+  });
+  ExpectCaught(Promise::kBookings, {.link = hasten}, "whose resources count as free");
+}
+
+TEST(Check2, CatchesALinkThatShrinksAHostUnderItsTasks) {
+  const auto shrink = Changing<agent::v1::AgentMessage>([](agent::v1::AgentMessage& message) {
+    if (message.hello().epoch() > 0) message.mutable_hello()->set_memory_mib(100);
+  });
+  ExpectCaught(Promise::kBookings, {.link = shrink}, "memory is overbooked");
+}
+
+TEST(Check3, CatchesAWireThatLosesTheMinimumHealth) {
+  const auto lower = Changing<v1::CreateServiceRequest>([](v1::CreateServiceRequest& request) {
+    request.mutable_deployment_configuration()->set_minimum_healthy_percent(0);
+  });
+  ExpectCaught(Promise::kOrder, {.request = lower}, "healthy of");
+}
+
+TEST(Check3, CatchesAWireThatChangesTheOrderOfDaemons) {
+  ExpectCaught(Promise::kOrder, Retagging("berth:gate", "false"), "before its daemons");
+  ExpectCaught(Promise::kOrder, Retagging("berth:after", "nobody"), "before logs was up");
+  ExpectCaught(Promise::kOrder, Retagging("berth:drain", "with-tasks"), "daemon logs was stopped");
+}
+
+TEST(Check4, CatchesADriverThatTerminatesAnotherMachine) {
+  const auto confuse = [](DriverCall& call, FakeCloud& cloud) {
+    if (call.verb == DriverCall::kTerminate && !cloud.servers.empty())
+      call.machines = {cloud.servers.begin()->first};
+  };
+  ExpectCaught(Promise::kMachines, {.driver = confuse}, "was terminated while it ran task");
+}
+
+TEST(Check4, CatchesADriverThatLaunchesTwoForOne) {
+  const auto twice = [](DriverCall& call, FakeCloud& cloud) {
+    if (call.verb == DriverCall::kLaunch) cloud.servers[call.machines[0] + "-twin"] = {call.group};
+  };
+  ExpectCaught(Promise::kMachines, {.driver = twice}, "has no record of it");
+}
+
+TEST(Check5, CatchesALinkThatSwallowsAssignments) {
+  const auto swallow = Changing<agent::v1::ServerMessage>([](agent::v1::ServerMessage& message) {
+    if (message.has_assignments()) message.mutable_assignments()->clear_tasks();
+  });
+  ExpectCaught(Promise::kConvergence, {.link = swallow}, "stays PENDING");
+}
+
+TEST(Check5, CatchesWorkThatOnlyASweepFinds) {
+  const auto inflate = [](Batch& batch) {
+    for (Write& write : batch) {
+      store::v1::Service service;
+      if (TableOf(write.key) != Table::kService ||
+          !service.ParseFromString(write.value.value_or("")) ||
+          service.document().desired_count() == 0) {
+        continue;
+      }
+      service.mutable_document()->set_desired_count(service.document().desired_count() + 1);
+      write.value = service.SerializeAsString();
+    }
+  };
+  ExpectCaught(Promise::kConvergence, {.write = inflate}, "a restart changed");
+}
+
+}  // namespace
+}  // namespace berth::sim

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "model/keys.h"
+#include "tests/sim/coverage.h"
+
+namespace google::protobuf {
+class Message;
+}
+
+namespace berth {
+class FakeCloud;
+class MemoryStore;
+struct DriverCall;
+}  // namespace berth
+
+// A whole cluster from one seed: the real engine and real agents, on one thread and a fake clock.
+namespace berth::sim {
+
+enum class Promise {
+  kDurability = 1,  // No acknowledged write is lost, and one client token gives one result.
+  kBookings,        // Nothing is booked twice, and every index equals one rebuilt from the records.
+  kOrder,           // Daemons and jobs keep their order, and services their minimum health.
+  kMachines,        // No machine with work is terminated, and none is leaked.
+  kConvergence,     // All that fits runs, all that waits is explained, and a sweep changes nothing.
+};
+
+// Ways to break what Berth relies on, for tests that show that the checks fire.
+struct Sabotage {
+  std::function<void(google::protobuf::Message& request)> request;  // At each attempt.
+  std::function<void(google::protobuf::Message& message)> link;     // In both directions.
+  std::function<void(Batch& batch)> write;
+  std::function<void(MemoryStore& disk)> after_sync;
+  std::function<void(MemoryStore& disk)> after_crash;
+  std::function<void(DriverCall& call, FakeCloud& cloud)> driver;
+};
+
+struct Options {
+  uint64_t seed = 1;
+  // Takes each line of the trace, as it happens. It does not change the run.
+  std::function<void(const std::string&)> trace;
+  std::optional<Promise> only;  // If set, breaches of the others are ignored.
+  Sabotage sabotage;
+};
+
+struct Result {
+  std::string breach;  // The first, which ends the run; empty if there was none.
+  Coverage coverage;
+  int64_t seconds = 0;  // Simulated.
+};
+
+Result Simulate(const Options& options);
+
+}  // namespace berth::sim

@@ -1,0 +1,123 @@
+#include "tests/sim/snapshot.h"
+
+#include "absl/strings/match.h"
+#include "model/jobs/job_state.h"
+#include "tests/sim/stage.h"
+
+namespace berth::sim {
+namespace {
+
+using absl::StrAppend;
+using absl::StrCat;
+using absl::StrContains;
+
+std::string Describe(const Task& task) {
+  const store::v1::Launch& launch = task.launch->record;
+  std::string text = StrCat(launch.family(), ":", launch.revision(), " ", NameOf(task.status));
+  if (task.placement) StrAppend(&text, " on ", task.placement->host->host_id);
+  if (!launch.capacity_provider().empty()) StrAppend(&text, ", of ", launch.capacity_provider());
+  if (task.health() == agent::v1::HEALTH_HEALTHY) text += ", healthy";
+  if (task.health() == agent::v1::HEALTH_UNHEALTHY) text += ", unhealthy";
+  if (task.unreachable()) text += ", unreachable";
+  if (HasHappened(task.protected_until)) text += ", protected";
+  if (!task.wanted())
+    StrAppend(&text, task.deactivating ? ", deactivating: " : ", to stop: ", task.stop_reason);
+  return text;
+}
+
+std::string Describe(const Instance& instance) {
+  return StrCat(instance.host_id,
+                instance.connected ? " connected"
+                : instance.lost()  ? " lost"
+                                   : " away",
+                instance.gated ? ", gated" : "", instance.cordoned ? ", cordoned" : "",
+                !instance.drain               ? ""
+                : instance.drain->completed() ? ", drained"
+                                              : ", draining",
+                instance.provider.empty() ? "" : ", of ", instance.provider);
+}
+
+std::string Describe(const Service& service) {
+  if (!service.active()) return store::v1::Service::Status_Name(service.record.status());
+  return StrCat("revision ", service.launch->record.revision(), " ",
+                Deployment::Rollout_Name(service.primary().rollout()), ", wants ",
+                service.record.document().desired_count(),
+                service.record.steady() ? ", steady" : "");
+}
+
+std::string Describe(const Job& job) {
+  std::string text;
+  for (int32_t index = 0; index < job.size(); ++index)
+    StrAppend(&text, index == 0 ? "" : " ", NameOf(job.StatusOf(index)));
+  return text;
+}
+
+void CountTaskSights(const State& state, const Task& task, absl::Time now, Stage& stage) {
+  if (task.stopping_at == now) {
+    if (StrContains(task.stop_reason, "was replaced")) stage.See(Sight::kLostTaskReplaced);
+    if (StrContains(task.stop_reason, "room for daemon")) stage.See(Sight::kMovedForDaemon);
+    if (StrContains(task.stop_reason, "was forced")) stage.See(Sight::kDrainForced);
+  }
+  const Piece* piece = task.placed_at == now ? state.jobs().FindPiece(task.id) : nullptr;
+  if (piece == nullptr) return;
+  const JobRun& run = *state.jobs().FindRun(*piece->job, piece->index);
+  if (OpenAttempt(run)->tasks(0).id() != task.id.ToBytes()) return;
+  if (piece->job->needs->record.gang()) stage.See(Sight::kGangPlaced);
+  if (run.attempts_size() > 1) stage.See(Sight::kJobRetried);
+}
+
+}  // namespace
+
+Snapshot TakeSnapshot(const State& state) {
+  Snapshot lines;
+  for (const auto& [id, task] : state.tasks()) lines["task " + id.Short()] = Describe(*task);
+  for (const auto& [id, instance] : state.instances())
+    lines["instance " + id.Short()] = Describe(*instance);
+  for (const auto& [name, service] : state.FindCluster("default")->services)
+    lines["service " + name] = Describe(*service);
+  for (const auto& [id, machine] : state.machines()) {
+    lines["machine " + id] = StrCat(NameOf(machine.phase()), machine.adopted() ? ", adopted" : "",
+                                    machine.reason().empty() ? "" : ": ", machine.reason());
+  }
+  for (const auto& [id, job] : state.jobs().jobs()) lines["job " + id.Short()] = Describe(*job);
+  return lines;
+}
+
+std::vector<std::string> Changes(const Snapshot& before, const Snapshot& after) {
+  std::vector<std::string> changes;
+  for (const auto& [name, line] : before) {
+    if (!after.contains(name)) changes.push_back(name + " is gone");
+  }
+  for (const auto& [name, line] : after) {
+    if (!before.contains(name) || before.at(name) != line) changes.push_back(name + ": " + line);
+  }
+  return changes;
+}
+
+void CountSights(const State& state, absl::Time now, Stage& stage) {
+  const int64_t micros = absl::ToUnixMicros(now);
+  for (const auto& [id, task] : state.tasks()) CountTaskSights(state, *task, now, stage);
+  for (const auto& [id, instance] : state.instances()) {
+    if (instance->lost_at == now) stage.See(Sight::kInstanceLost);
+    if (instance->drain_abandoned_at == now) stage.See(Sight::kDrainAbandoned);
+    if (instance->drain && instance->drain->completed_at == now) stage.See(Sight::kDrainCompleted);
+  }
+  for (const auto& [name, service] : state.FindCluster("default")->services) {
+    for (const Deployment& deployment : service->record.deployments()) {
+      if (deployment.outcome() == Deployment::OUTCOME_ROLLBACK_SUCCESSFUL &&
+          deployment.finished_at() == micros) {
+        stage.See(Sight::kRolledBack);
+      }
+    }
+  }
+  for (const auto& [id, machine] : state.machines()) {
+    if (machine.phase_at() != micros) continue;
+    if (machine.adopted() && machine.created_at() == micros) stage.See(Sight::kMachineAdopted);
+    if (machine.reason() == "its launch failed") stage.See(Sight::kLaunchFailed);
+    if (machine.reason() == "it vanished") stage.See(Sight::kMachineVanished);
+    if (machine.phase() == Machine::PHASE_RETIRING && StrContains(machine.reason(), "replicas fit"))
+      stage.See(Sight::kMachineConsolidated);
+  }
+}
+
+}  // namespace berth::sim

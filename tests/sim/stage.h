@@ -1,0 +1,81 @@
+#pragma once
+
+#include <bitset>
+#include <functional>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "agent/core/timer_queue.h"
+#include "tests/sim/simulation.h"
+#include "tests/support/dice.h"
+
+namespace berth::sim {
+
+// What every part of a run shares: time, chance, the trace and the verdict.
+class Stage {
+ public:
+  explicit Stage(const Options& options);
+
+  absl::Duration elapsed() const { return elapsed_; }
+  agent::TimerId After(absl::Duration delay, std::function<void()> action) {
+    return timers_.Add(elapsed_ + std::max(delay, absl::ZeroDuration()), std::move(action));
+  }
+  void Cancel(agent::TimerId id) { timers_.Cancel(id); }
+  // Stops early at a breach.
+  void Advance(absl::Duration duration);
+
+  // Each seed has only some of the faults, so that a rare one is not always drowned by the rest.
+  bool Allows(Fault fault) const { return stormy && allowed_[static_cast<size_t>(fault)]; }
+  // Whether the fault hits `victim` now. If so, it is counted and traced.
+  bool Strikes(Fault fault, absl::string_view victim, size_t one_in = 1);
+  void See(Sight sight) { result.coverage.Count(sight); }
+
+  bool tracing() const { return options.trace != nullptr; }
+  template <typename... Words>
+  void Note(absl::string_view who, const Words&... words) {
+    if (tracing()) Trace(who, absl::StrCat(words...));
+  }
+
+  template <typename... Words>
+  void Breach(Promise promise, const Words&... words) {
+    if (options.only.value_or(promise) == promise) Abandon(promise, absl::StrCat(words...));
+  }
+  // A breach after which the run cannot go on, so that it is never ignored.
+  void Abandon(Promise promise, const std::string& text);
+  bool breached() const { return !result.breach.empty(); }
+
+  const Options& options;
+  Dice dice;
+  bool stormy = false;
+  Result result;
+
+ private:
+  void Trace(absl::string_view who, const std::string& text);
+
+  absl::Duration elapsed_;
+  agent::TimerQueue timers_;
+  std::bitset<kFaults> allowed_;
+};
+
+// One machine's time of day, which can be stepped. Delays are not affected by that.
+class WallClock final : public agent::Clock {
+ public:
+  explicit WallClock(Stage& stage) : stage_(stage) {}
+
+  // In whole microseconds, as the server's own clock is.
+  absl::Time Now() const override {
+    return absl::FromUnixMicros(absl::ToUnixMicros(origin_ + stage_.elapsed()));
+  }
+  agent::TimerId Schedule(absl::Duration delay, std::function<void()> callback) override {
+    return stage_.After(delay, std::move(callback));
+  }
+  void Cancel(agent::TimerId id) override { stage_.Cancel(id); }
+
+  void Step(absl::Duration by) { origin_ += by; }
+
+ private:
+  Stage& stage_;
+  absl::Time origin_ = absl::FromUnixSeconds(1'800'000'000);
+};
+
+}  // namespace berth::sim

@@ -1,0 +1,277 @@
+#include "tests/sim/workload.h"
+
+#include "absl/strings/str_join.h"
+#include "berth/v1/container_instance.pb.h"
+#include "berth/v1/task.pb.h"
+#include "tests/sim/host.h"
+#include "tests/sim/server.h"
+#include "tests/support/requests.h"
+
+namespace berth::sim {
+namespace {
+
+using absl::StrCat;
+using google::protobuf::Message;
+
+constexpr size_t kMaxHosts = 6;
+
+std::vector<TaskId> TasksIn(const Message& response) {
+  std::vector<TaskId> ids;
+  for (const std::string& id : static_cast<const v1::RunTaskResponse&>(response).task_ids())
+    ids.push_back(TaskId::Parse(id).value());
+  return ids;
+}
+
+// The call made these tasks, and no others.
+Client::Fact MadeJust(std::vector<TaskId> ids, const std::string& token) {
+  return [ids = std::move(ids), token](Call& call) {
+    for (const auto& [id, task] : call.state.tasks()) {
+      if (task->launch->record.started_by() == token && std::ranges::count(ids, id) == 0)
+        return false;
+    }
+    return std::ranges::all_of(ids, [&](TaskId id) { return HasTask(call, id); });
+  };
+}
+
+}  // namespace
+
+bool HasTask(const Call& call, TaskId id) {
+  return call.state.FindTask(id) != nullptr ||
+         call.archive.stopped_tasks().Find(id.ToBytes()).value().has_value();
+}
+
+Workload::Workload(Stage& stage, Server& server, Client& client, Fleet& fleet)
+    : stage_(stage), dice_(stage.dice), server_(server), client_(client), fleet_(fleet) {}
+
+std::string Workload::Config(Dice& dice) {
+  std::string config = StrCat("agentLostSeconds: ", dice.OneOf({40, 60}),
+                              ", jobLostGraceSeconds: 20, subnets: [{id: a, zone: a, cidr: "
+                              "10.0.0.0/29}, {id: b, zone: b, cidr: 10.1.0.0/24}]");
+  const std::string common = "max: 3, joinTimeoutSeconds: 45, attributes: {rack: r1}, ";
+  std::vector<std::string> groups;
+  if (dice.OneIn(2)) {
+    std::string fields = StrCat(common, "zones: [a, b], idleSeconds: 15, min: ", dice.Below(5) / 4);
+    absl::StrAppend(&fields, ", consolidate: ", dice.OneOf({"true", "false"}),
+                    ", shape: {cpu: 2048, memory: 4096, gpus: 1, enis: 2}");
+    groups.push_back(ExecGroup("pool", fields));
+  }
+  if (dice.OneIn(4)) {
+    groups.push_back(StrCat("{name: asg, driver: aws, instanceType: m5.large, ", common,
+                            "zones: [a], idleSeconds: 5}"));
+  }
+  return config + ", " + Groups(groups);
+}
+
+void Workload::SetUp() {
+  const bool scales = !server_.settings().groups.empty();
+  for (int hosts = dice_.Below(3) + (scales ? 0 : 2); hosts > 0; --hosts) AddHost();
+  if (scales) SetUpScaling();
+  const bool replicas = !dice_.OneIn(3);
+  const bool jobs = dice_.OneIn(3);
+  const bool daemons = dice_.OneIn(2);
+  if (dice_.OneIn(2) || !(replicas || jobs)) {
+    for (int kinds = 0; kinds < 3; ++kinds) DefineTask();
+    actions_.insert(actions_.end(), 4, &Workload::RunTask);
+    actions_.push_back(&Workload::RepeatRun);
+  }
+  PlanServices(replicas, daemons);
+  if (jobs) SetUpJobs();
+  if (dice_.OneIn(2)) actions_.insert(actions_.end(), 3, &Workload::ChangeInstance);
+  actions_.push_back(&Workload::StopTask);
+}
+
+void Workload::Act() {
+  if (dice_.OneIn(30) && fleet_.Present().size() < kMaxHosts) return AddHost();
+  (this->*dice_.Among(actions_))();
+}
+
+void Workload::Mend() {
+  if (!server_.up()) return;
+  const State& state = server_.state();
+  for (const auto& [name, service] : state.FindCluster("default")->services) {
+    if (service->active() &&
+        (service->launch->definition->container_definitions(0).image() == "missing" ||
+         service->primary().rollout() == Deployment::ROLLOUT_FAILED)) {
+      Deploy(name, /*broken=*/false);
+    }
+  }
+  for (const auto& [id, instance] : state.instances()) {
+    if (!instance->lost()) continue;
+    // Berth gives up a machine by itself, unless the group's listing is empty.
+    const Machine* machine = state.FindMachine(instance->machine);
+    const auto lives = [&](const auto& entry) {
+      const Host* host = fleet_.Find(entry.first);
+      return host != nullptr && !host->gone();
+    };
+    if (machine != nullptr &&
+        std::ranges::any_of(state.FindGroup(machine->group())->machines, lives))
+      continue;
+    if (fleet_.Find(instance->host_id)->instance() != id) Deregister(*instance);
+  }
+}
+
+void Workload::Plain(const std::string& method, const std::string& request) {
+  client_.Send({StrCat("call-", ++serial_), method, request});
+}
+
+void Workload::SetUpScaling() {
+  std::vector<std::string> names;
+  for (const GroupSpec& group : server_.settings().groups) {
+    names.push_back(group.name);
+    const char* draining = dice_.OneOf({"ENABLED", "ENABLED", "DISABLED"});
+    Plain("CreateCapacityProvider",
+          StrCat("name: ", group.name, ", autoScalingGroupProvider: {autoScalingGroupArn: ",
+                 group.name, ", managedScaling: {status: ENABLED}, managedDraining: ", draining,
+                 ", managedTerminationProtection: ", dice_.OneOf({"ENABLED", "DISABLED"}), "}"));
+  }
+  Plain("PutClusterCapacityProviders",
+        StrCat("cluster: default, capacityProviders: [", absl::StrJoin(names, ", "),
+               "], defaultCapacityProviderStrategy: []"));
+}
+
+void Workload::AddHost() {
+  fleet_.Add(StrCat("host-", ++serial_), {.cpu = dice_.OneOf({2048, 4096}),
+                                          .memory_mib = dice_.OneOf({2048, 4096}),
+                                          .gpus = dice_.OneOf({0, 1, 2}),
+                                          .enis = dice_.OneOf({1, 3}),
+                                          .zone = dice_.OneOf({"a", "a", "b"}),
+                                          .rack = dice_.OneOf({"r1", "r2"})});
+}
+
+// A call's arguments are evaluated in no fixed order, so none here or elsewhere throws two dice.
+std::string Workload::Behaviour(bool finite) {
+  std::string variables = StrCat("STOP=", dice_.OneOf({0, 0, 3, 20}));
+  absl::StrAppend(&variables, " HEALTHY=", dice_.OneOf({0, 2, 10}));
+  if (finite) absl::StrAppend(&variables, " RUN=", 4 + dice_.Below(60));
+  if (finite && dice_.OneIn(4)) variables += " EXIT=1";
+  return Behaves(variables);
+}
+
+std::string Workload::Size() {
+  std::string size = StrCat("cpu: ", dice_.OneOf({0, 256, 1024}));
+  absl::StrAppend(&size, ", memory: ", dice_.OneOf({256, 600, 1000, 1900}));
+  if (dice_.OneIn(5)) absl::StrAppend(&size, ", ", Gpus(dice_.OneOf({"0.5", "1"})));
+  return size;
+}
+
+std::string Workload::Where() {
+  std::string where =
+      dice_.OneOf({"", "", "", "", "placementConstraints: [{type: distinctInstance}], ",
+                   "placementConstraints: [{type: memberOf, expression: "
+                   "'attribute:rack == r1'}], "});
+  if (server_.settings().groups.empty() || dice_.OneIn(4)) return where;
+  std::vector<std::string> items;
+  for (const GroupSpec& group : server_.settings().groups)
+    items.push_back(group.name + ", weight: 1");
+  return where + Strategy(items) + ", ";
+}
+
+void Workload::Define(const std::string& family, const std::string& container,
+                      const std::string& task, std::function<void(const std::string&)> then) {
+  client_.Send(
+      {"family " + family, "RegisterTaskDefinition",
+       StrCat(task, "family: ", family, ", containerDefinitions: [{name: app, ", container, "}]"),
+       [this, family, then = std::move(then)](const Message& response) {
+         const int32_t revision = static_cast<const v1::RegisterTaskDefinitionResponse&>(response)
+                                      .task_definition()
+                                      .revision();
+         if (then) then(StrCat("'", family, ":", revision, "'"));
+         return [=](Call& call) { return call.state.FindDefinition(family, revision) != nullptr; };
+       }});
+}
+
+void Workload::DefineTask() {
+  Definition definition{StrCat("task-", ++serial_)};
+  std::string container = "image: work, " + Size();
+  // One that never ends stands for a three-day job.
+  absl::StrAppend(&container, ", ", Behaviour(/*finite=*/!dice_.OneIn(4)));
+  if (dice_.OneIn(4)) {
+    definition.network = InSubnets(dice_.OneOf({"a", "a", "b"})) + ", ";
+  } else if (dice_.OneIn(4)) {
+    absl::StrAppend(&container, ", ", kPort80);
+  }
+  Define(definition.family, container, definition.network.empty() ? "" : "networkMode: awsvpc, ");
+  definitions_.push_back(std::move(definition));
+}
+
+void Workload::RunTask() {
+  const Definition& definition = dice_.Among(definitions_);
+  const std::string token = StrCat("run-", ++serial_);
+  std::string request = StrCat("taskDefinition: ", definition.family, ", ", definition.network,
+                               "count: ", 1 + dice_.Below(3), ", ");
+  request += Where();
+  request += dice_.OneOf({"", "", "wait: {}, ", "wait: {priority: 1}, ", "maxRunSeconds: 30, ",
+                          "wait: {deadlineSeconds: 40}, "});
+  absl::StrAppend(&request, "startedBy: ", token, ", clientToken: ", token);
+  runs_.push_back({token, "RunTask", request,
+                   [token](const Message& response) { return MadeJust(TasksIn(response), token); },
+                   [](const Message& response) {
+                     std::string tasks;
+                     for (const TaskId id : TasksIn(response)) tasks += " " + id.Short();
+                     return "[" + tasks + " ]";
+                   }});
+  client_.Send(runs_.back());
+}
+
+void Workload::RepeatRun() {
+  if (!runs_.empty()) client_.Send(dice_.Among(runs_));
+}
+
+void Workload::StopTask() {
+  if (!server_.up() || server_.state().tasks().empty()) return;
+  const TaskId id = dice_.Among(server_.state().tasks()).first;
+  client_.Send(
+      {"stop " + id.Short(), "StopTask", "task: '" + id.ToString() + "'", [id](const Message&) {
+         return [id](Call& call) {
+           const Task* task = call.state.FindTask(id);
+           return task != nullptr ? !task->wanted() : HasTask(call, id);
+         };
+       }});
+}
+
+void Workload::ChangeInstance() {
+  if (!server_.up() || server_.state().instances().empty()) return;
+  const Instance& instance = *dice_.Among(server_.state().instances()).second;
+  if (dice_.OneIn(12)) return Deregister(instance);
+  const std::string which = "containerInstances: ['" + instance.id.ToString() + "']";
+  // The scaler opens and closes its own machines.
+  const auto promising = [id = instance.id](bool (*holds)(const Instance&)) {
+    return [=](const Message& response) -> Client::Fact {
+      const auto* failures = response.GetDescriptor()->FindFieldByName("failures");
+      if (response.GetReflection()->FieldSize(response, failures) > 0) return nullptr;
+      return [=](Call& call) {
+        const Instance* now = call.state.FindInstance(id);
+        return now == nullptr || !now->host_id.starts_with("host-") || holds(*now);
+      };
+    };
+  };
+  const std::string subject = "instance " + instance.id.Short();
+  if (instance.closed() && !dice_.OneIn(4)) {
+    client_.Send({subject, "UpdateContainerInstancesState", which + ", status: ACTIVE",
+                  promising([](const Instance& now) {
+                    return !now.cordoned && (!now.drain || now.drain->interrupted);
+                  })});
+  } else if (dice_.OneIn(5)) {
+    client_.Send({subject, "CordonContainerInstances", which,
+                  promising([](const Instance& now) { return now.cordoned; })});
+  } else {
+    client_.Send({subject, "UpdateContainerInstancesState",
+                  StrCat(which, ", status: DRAINING",
+                         dice_.OneOf({"", "", ", deadlineSeconds: 20, onDeadline: force",
+                                      ", deadlineSeconds: 20, onDeadline: abort"})),
+                  promising([](const Instance& now) {
+                    return now.drain || HasHappened(now.drain_abandoned_at);
+                  })});
+  }
+}
+
+void Workload::Deregister(const Instance& instance) {
+  const InstanceId id = instance.id;
+  given_up_.insert(id);
+  client_.Send({"deregister " + id.Short(), "DeregisterContainerInstance",
+                "force: true, containerInstance: '" + id.ToString() + "'", [id](const Message&) {
+                  return [id](Call& call) { return call.state.FindInstance(id) == nullptr; };
+                }});
+}
+
+}  // namespace berth::sim

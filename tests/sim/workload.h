@@ -1,0 +1,103 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "model/service.h"
+#include "tests/sim/client.h"
+
+namespace berth::sim {
+
+class Fleet;
+
+// What a service's owner asks for. It is the same all through a run, and the checks go by it and
+// not by what the server has stored.
+struct Intent {
+  bool daemon = false;
+  int min_percent = 0;
+  int settle_seconds = 0;
+  // For a daemon.
+  DrainMode drain = DrainMode::kLast;
+  std::string after;
+  bool gate = true;
+  std::string rack;
+};
+
+using Intents = std::map<std::string, Intent>;  // By name.
+
+// What users and operators do. Each seed has only some kinds of work.
+class Workload {
+ public:
+  Workload(Stage& stage, Server& server, Client& client, Fleet& fleet);
+
+  // A server's config.
+  static std::string Config(Dice& dice);
+
+  // Brings up the first hosts, and makes the providers, queues and definitions.
+  void SetUp();
+  void Act();
+  // Does what only an operator can: deploys revisions that work, and gives up hosts that are gone.
+  void Mend();
+
+  const Intents& intents() const { return intents_; }
+  // Whether an operator has asked to deregister it by force.
+  bool GaveUp(InstanceId instance) const { return given_up_.contains(instance); }
+  // Each job that was accepted, with its number of children.
+  const std::map<std::string, int>& jobs() const { return jobs_; }
+
+ private:
+  struct Definition {
+    std::string family;
+    std::string network;  // What a launch has to say of it.
+  };
+
+  void Plain(const std::string& method, const std::string& request);
+  void SetUpScaling();
+  void AddHost();
+  std::string Behaviour(bool finite);
+  std::string Size();
+  std::string Where();
+  void Define(const std::string& family, const std::string& container, const std::string& task,
+              std::function<void(const std::string& name)> then = nullptr);
+
+  void DefineTask();
+  void RunTask();
+  void RepeatRun();
+  void StopTask();
+  void ChangeInstance();
+  void Deregister(const Instance& instance);
+
+  // workload_services.cc
+  void PlanServices(bool replicas, bool daemons);
+  void ChangeService();
+  void DefineRevision(const std::string& name, bool broken,
+                      std::function<void(const std::string&)> then);
+  void CreateService(const std::string& name);
+  void Deploy(const std::string& name, bool broken);
+  void Scale(const std::string& name);
+  void Protect();
+
+  // workload_jobs.cc
+  void SetUpJobs();
+  void SubmitJob();
+  void EndJob();
+
+  Stage& stage_;
+  Dice& dice_;
+  Server& server_;
+  Client& client_;
+  Fleet& fleet_;
+  std::vector<void (Workload::*)()> actions_;
+  int serial_ = 0;
+  std::vector<Definition> definitions_;
+  std::vector<Client::Errand> runs_;
+  std::set<InstanceId> given_up_;
+  Intents intents_;
+  std::map<std::string, int> jobs_;
+};
+
+// Whether it is live or in the archive.
+bool HasTask(const Call& call, TaskId id);
+
+}  // namespace berth::sim

@@ -1,0 +1,89 @@
+// The members of Workload that submit and end jobs.
+
+#include "absl/strings/str_join.h"
+#include "berth/v1/job.pb.h"
+#include "server/api/batch/batch_lookup.h"
+#include "tests/sim/workload.h"
+#include "tests/support/requests.h"
+
+namespace berth::sim {
+
+using absl::StrCat;
+using google::protobuf::Message;
+
+void Workload::SetUpJobs() {
+  const std::string site = "computeEnvironmentOrder: [{order: 0, computeEnvironment: site}]";
+  Plain("CreateComputeEnvironment",
+        "computeEnvironmentName: site, type: UNMANAGED, tags: {'berth:cluster': default}");
+  Plain("CreateSchedulingPolicy", "name: fair, fairsharePolicy: {}");
+  Plain("CreateJobQueue", "jobQueueName: main, priority: 1, " + site);
+  Plain("CreateJobQueue", "jobQueueName: fair, priority: 0, schedulingPolicyArn: fair, " + site);
+  Plain("RegisterJobDefinition",
+        "jobDefinitionName: one, type: container, containerProperties: {image: work, vcpus: 1, "
+        "memory: 256}");
+  Plain("RegisterJobDefinition",
+        StrCat("jobDefinitionName: nodes, type: multinode, nodeProperties: {numNodes: 2, mainNode: "
+               "0, nodeRangeProperties: [{targetNodes: '0:', container: {image: work, vcpus: 1, "
+               "memory: 256, ",
+               Behaviour(/*finite=*/true), "}}]}"));
+  actions_.insert(actions_.end(), 4, &Workload::SubmitJob);
+  actions_.push_back(&Workload::EndJob);
+}
+
+void Workload::SubmitJob() {
+  const std::string name = StrCat("job-", ++serial_);
+  std::vector<std::string> fields{
+      "jobName: " + name, Tries(1 + dice_.Below(3)),
+      StrCat("jobQueue: ", dice_.OneOf({"main", "main", "fair, shareIdentifier: a",
+                                        "fair, shareIdentifier: b"}))};
+  const int kind = dice_.Below(5);
+  const int size = kind == 0 ? 3 : 0;
+  if (size > 0) fields.push_back(ArrayOf(size));
+  if (kind == 1) {
+    fields.emplace_back("jobDefinition: nodes");
+  } else {
+    const char* amounts = dice_.OneOf({"VCPU=1", "VCPU=1", "VCPU=2", "VCPU=1 GPU=1"});
+    fields.push_back(StrCat("jobDefinition: one, containerOverrides: {", Needs(amounts), ", ",
+                            Behaviour(/*finite=*/true), "}"));
+  }
+  if (dice_.OneIn(3)) fields.push_back(TimeLimit(20 + dice_.Below(80)));
+  if (size > 0 && dice_.OneIn(2)) {
+    fields.push_back(DependsOn("", "SEQUENTIAL"));
+  } else if (!jobs_.empty() && dice_.OneIn(3)) {
+    const auto& [other, its_size] = dice_.Among(jobs_);
+    fields.push_back(DependsOn(other, size > 0 && its_size > 0 ? "N_TO_N" : ""));
+  }
+  client_.Send(
+      {name, "SubmitJob", absl::StrJoin(fields, ", "), [this, size](const Message& response) {
+         const std::string id = static_cast<const v1::SubmitJobResponse&>(response).job_id();
+         jobs_[id] = size;
+         return [id](Call& call) { return FindJob(call, id).value().has_value(); };
+       }});
+}
+
+void Workload::EndJob() {
+  if (jobs_.empty()) return;
+  const auto& [job, size] = dice_.Among(jobs_);
+  const std::string id = size > 0 && dice_.OneIn(2) ? StrCat(job, ":", dice_.Below(size)) : job;
+  const bool terminates = dice_.OneIn(2);
+  client_.Send({"end " + id, terminates ? "TerminateJob" : "CancelJob",
+                "reason: enough, jobId: '" + id + "'", [=](const Message&) -> Client::Fact {
+                  if (!terminates) return nullptr;
+                  // Whatever of it has not ended is being stopped, and will not be tried again.
+                  return [id](Call& call) {
+                    const std::optional<FoundJob> found = FindJob(call, id).value();
+                    if (!found) return false;
+                    const Job& whole = *found->job;
+                    for (int32_t index = 0; index < whole.size(); ++index) {
+                      if (found->ref.child.value_or(index) == index &&
+                          !HasEnded(whole.StatusOf(index)) &&
+                          call.state.jobs().FindStop(whole, index) == nullptr) {
+                        return false;
+                      }
+                    }
+                    return true;
+                  };
+                }});
+}
+
+}  // namespace berth::sim
