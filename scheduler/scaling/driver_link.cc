@@ -6,7 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/log.h"
-#include "base/text.h"
 
 namespace berth {
 namespace {
@@ -25,18 +24,9 @@ constexpr absl::Duration kDoubt = absl::Seconds(30);
 constexpr absl::Duration kTimeToDisappear = absl::Minutes(1);
 
 constexpr size_t kMaxProtectedPerCall = 50;
-constexpr size_t kMaxFailureBytes = 500;
 
-std::string MessageOf(const absl::Status& status) {
-  return Excerpt(status.message(), kMaxFailureBytes);
-}
-
-std::vector<const Machine*> InPhase(const Group& group, Machine::Phase phase) {
-  std::vector<const Machine*> machines;
-  for (const auto& [id, machine] : group.machines) {
-    if (machine->phase() == phase) machines.push_back(machine);
-  }
-  return machines;
+std::string FailureOf(const absl::Status& status) {
+  return StrCat("the driver failed: ", DriverWords(status.message()));
 }
 
 }  // namespace
@@ -47,8 +37,7 @@ absl::Time DriverLink::Converse() {
   const auto busy = [&] { return picks && std::accumulate(calls_.begin(), calls_.end(), 0) > 0; };
   if (calls_[DriverCall::kList] == 0 && !busy() && NextListing() <= transaction_.now()) {
     last_asked_to_list_ = transaction_.now();
-    list_soon_ = false;
-    roll_.OnAsked();
+    list_within_ = absl::InfiniteDuration();
     Ask({.verb = DriverCall::kList});
   }
   absl::Time next = absl::InfiniteFuture();
@@ -60,9 +49,10 @@ absl::Time DriverLink::Converse() {
   return calls_[DriverCall::kList] > 0 || busy() ? next : std::min(next, NextListing());
 }
 
+void DriverLink::OnStranger() { ListWithin(kHastyListing); }
+
 absl::Time DriverLink::NextListing() const {
-  if (roll_.awaits_listing()) return absl::InfinitePast();
-  if (list_soon_) return last_asked_to_list_ + kHastyListing;
+  if (list_within_ < kEagerListing) return last_asked_to_list_ + list_within_;
   const bool picks = group_.spec->picks_machines;
   const bool eager = std::ranges::any_of(group_.machines, [&](const auto& entry) {
     const Machine::Phase phase = entry.second->phase();
@@ -101,7 +91,7 @@ void DriverLink::Launch(const Machine& machine) {
 
 void DriverLink::ConverseAboutSize(absl::Time& next) {
   if (!roll_.size()) return;
-  for (const Machine* machine : InPhase(group_, Machine::PHASE_TERMINATING)) {
+  for (const Machine* machine : MachinesOf(group_, Machine::PHASE_TERMINATING)) {
     // Terminating one that the group has given up already would lower its size a second time.
     const Member* member = roll_.Find(machine->id());
     if (member == nullptr || member->leaving || !IsDue(machine->id(), next)) continue;
@@ -164,7 +154,7 @@ void DriverLink::OnResult(const DriverCall& call, absl::Time asked_at, const Dri
       roll_.Take(result, asked_at, in_call_);
     } else if (group_.spec->picks_machines && !roll_.size()) {
       BeginLaunches();
-      FailLaunches(result.status);
+      roll_.FailLaunches(FailureOf(result.status), absl::InfiniteFuture());
     } else {
       roll_.OnNoListing();
     }
@@ -189,8 +179,7 @@ void DriverLink::OnResult(const DriverCall& call, absl::Time asked_at, const Dri
 void DriverLink::OnLaunched(const Machine& machine, const absl::Status& status) {
   if (machine.phase() != Machine::PHASE_LAUNCHING) return;
   if (!status.ok()) {
-    return lifecycle_.FailLaunch(machine, Scope::kOffering,
-                                 StrCat("the driver failed: ", MessageOf(status)));
+    return lifecycle_.FailLaunch(machine, Scope::kOffering, FailureOf(status));
   }
   ClearSetback(transaction_, machine, Scope::kOffering);
   lifecycle_.SetPhase(machine, Machine::PHASE_BOOTING);
@@ -200,27 +189,23 @@ void DriverLink::OnTerminated(const Machine& machine, const absl::Status& status
   NoteOutcome(machine.id(), "terminate", status);
   if (status.ok()) {
     retries_[machine.id()].at = transaction_.now() + kTimeToDisappear;
+    if (!group_.spec->picks_machines) ListWithin(absl::ZeroDuration());
     return roll_.OnTerminated(machine);
   }
   // The usual reason is that there is no such machine, which a listing will tell.
   roll_.Suspect(machine.id());
-  list_soon_ |= retries_[machine.id()].failures == 1;
+  if (retries_[machine.id()].failures == 1) ListWithin(kHastyListing);
 }
 
 void DriverLink::OnResized(const DriverCall& call, const absl::Status& status) {
   NoteOutcome("resize", "resize", status);
-  status.ok() ? roll_.OnResized(call.size) : FailLaunches(status);
+  status.ok() ? roll_.OnResized(call.size)
+              : roll_.FailLaunches(FailureOf(status), absl::InfiniteFuture());
 }
 
 void DriverLink::BeginLaunches() {
-  for (const Machine* planned : InPhase(group_, Machine::PHASE_PLANNED)) {
+  for (const Machine* planned : MachinesOf(group_, Machine::PHASE_PLANNED)) {
     lifecycle_.SetPhase(*planned, Machine::PHASE_LAUNCHING);
-  }
-}
-
-void DriverLink::FailLaunches(const absl::Status& status) {
-  for (const Machine* launch : InPhase(group_, Machine::PHASE_LAUNCHING)) {
-    lifecycle_.FailLaunch(*launch, Scope::kGroup, StrCat("the driver failed: ", MessageOf(status)));
   }
 }
 
@@ -233,7 +218,7 @@ void DriverLink::NoteOutcome(const std::string& subject, const char* verb,
   }
   Retry& retry = retries_[subject];
   retry.at = transaction_.now() + PauseAfter(++retry.failures);
-  std::string failure = StrCat(verb, " failed: ", MessageOf(status));
+  std::string failure = StrCat(verb, " failed: ", DriverWords(status.message()));
   if (failures_[verb] == failure) return;
   Log(LogLevel::kWarning, "driver failed", {{"group", group_.name()}, {"reason", failure}});
   failures_[verb] = std::move(failure);
@@ -241,7 +226,7 @@ void DriverLink::NoteOutcome(const std::string& subject, const char* verb,
 
 GroupStatus DriverLink::status() const {
   GroupStatus status{.listed_at = roll_.asked_at(), .strays = roll_.Strays()};
-  const bool terminating = !InPhase(group_, Machine::PHASE_TERMINATING).empty();
+  const bool terminating = !MachinesOf(group_, Machine::PHASE_TERMINATING).empty();
   std::vector<std::string> troubles;
   for (const auto& [verb, failure] : failures_) {
     if (verb == "terminate" && !terminating) continue;

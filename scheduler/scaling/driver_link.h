@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <optional>
@@ -39,7 +40,7 @@ class DriverLink {
   void OnResult(const DriverCall& call, absl::Time asked_at, const DriverResult& result);
 
   // An agent has joined that may be one of the group's.
-  void OnStranger() { list_soon_ = true; }
+  void OnStranger();
 
   GroupStatus status() const;
   const RollCall& roll() const { return roll_; }
@@ -50,6 +51,7 @@ class DriverLink {
     absl::Time at = absl::InfinitePast();
   };
 
+  void ListWithin(absl::Duration time) { list_within_ = std::min(list_within_, time); }
   absl::Time NextListing() const;
   void Launch(const Machine& machine);
   void ConverseAboutMachines(absl::Time& next);
@@ -60,7 +62,7 @@ class DriverLink {
   void OnTerminated(const Machine& machine, const absl::Status& status);
   void OnResized(const DriverCall& call, const absl::Status& status);
   void BeginLaunches();
-  void FailLaunches(const absl::Status& status);
+
   void NoteOutcome(const std::string& subject, const char* verb, const absl::Status& status);
 
   Transaction& transaction_;
@@ -74,7 +76,7 @@ class DriverLink {
   absl::flat_hash_map<std::string, Retry> retries_;        // By machine, or by verb.
   absl::btree_map<std::string, std::string> failures_;     // By verb.
   absl::Time last_asked_to_list_ = absl::InfinitePast();
-  bool list_soon_ = false;
+  absl::Duration list_within_ = absl::InfiniteDuration();  // Of that, if there is a hurry.
 };
 
 }  // namespace berth

@@ -13,6 +13,7 @@ constexpr int32_t kAbsencesOfTheVanished = 2;
 constexpr int32_t kAbsencesOfTheUnterminated = 6;
 constexpr absl::Duration kMassLossPatience = absl::Minutes(10);
 constexpr absl::Duration kAfterimage = absl::Minutes(10);
+constexpr absl::Duration kGraveLife = absl::Hours(24);
 
 // By then a group has tried to grow, so its latest failure is not one from before it was asked to.
 constexpr absl::Duration kTimeToAttempt = absl::Seconds(30);
@@ -27,14 +28,35 @@ bool HasOnlyServiceTasks(const Instance& instance, absl::Time now) {
          });
 }
 
-std::vector<const Machine*> MachinesOf(const Group& group) {
+// Null if its agent has not joined anew since it was given up.
+const Instance* NewInstanceOn(const State& state, const Machine& machine) {
+  for (const auto& [id, instance] : state.instances()) {
+    if (instance->active && instance->host_id == machine.id()) return instance.get();
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::vector<const Machine*> MachinesOf(const Group& group, std::optional<Machine::Phase> phase) {
   std::vector<const Machine*> machines;
-  for (const auto& [id, machine] : group.machines) machines.push_back(machine);
+  for (const auto& [id, machine] : group.machines) {
+    if (!phase || machine->phase() == *phase) machines.push_back(machine);
+  }
   std::ranges::stable_sort(machines, {}, &Machine::created_at);
   return machines;
 }
 
-}  // namespace
+std::string DriverWords(absl::string_view words) { return Excerpt(words, kMaxFailureBytes); }
+
+RollCall::RollCall(Transaction& transaction, Lifecycle& lifecycle, const Group& group)
+    : transaction_(transaction), state_(transaction.state()), lifecycle_(lifecycle), group_(group) {
+  for (const store::v1::Grave& grave : group.record.graves()) {
+    Notes& notes = notes_[grave.machine().id()];
+    notes.grave = grave;
+    if (grave.terminated()) notes.terminated_at = absl::FromUnixMicros(grave.at());
+  }
+}
 
 void RollCall::Take(const DriverResult& listing, absl::Time asked_at,
                     const absl::flat_hash_set<std::string>& in_call) {
@@ -43,20 +65,22 @@ void RollCall::Take(const DriverResult& listing, absl::Time asked_at,
   has_suspects_ = false;
   const absl::btree_map<std::string, Member> earlier = std::exchange(members_, {});
   for (const Member& member : listing.members) members_[member.id] = member;
-  absl::erase_if(terminated_,
-                 [&](const auto& entry) { return entry.second + kAfterimage < asked_at; });
+  Forget();
   Exhume();
   if (size_) {
     KeepBounds();
     for (const auto& [id, member] : members_) {
       if (IsStray(member) && !earlier.contains(id))
-        newcomers_[id] = first ? absl::InfinitePast() : asked_at;
+        notes_[id].appeared_at = first ? absl::InfinitePast() : asked_at;
     }
     NameLaunches();
-    absl::erase_if(newcomers_, [&](const auto& entry) {
-      return entry.second + group_.spec->join_timeout / 2 < asked_at;
-    });
-    if (!listing.launch_failure.empty()) FailLaunches(listing.launch_failure);
+    for (auto& [id, notes] : notes_) {
+      if (notes.appeared_at < asked_at - group_.spec->join_timeout / 2) notes.appeared_at.reset();
+    }
+    if (!listing.launch_failure.empty()) {
+      FailLaunches("the group could not grow: " + DriverWords(listing.launch_failure),
+                   asked_at - kTimeToAttempt);
+    }
   }
   MeetAgents();
   Weigh();
@@ -65,21 +89,77 @@ void RollCall::Take(const DriverResult& listing, absl::Time asked_at,
     const Member* member = Find(machine->id());
     member != nullptr ? OnPresent(*machine, *member) : OnAbsent(*machine);
   }
-  const auto erased = [&](const auto& entry) { return state_.FindMachine(entry.first) == nullptr; };
-  absl::erase_if(absences_, erased);
-  absl::erase_if(unkillable_, erased);
+  SaveGraves();
 }
 
-// Only listings said that these had gone, and listings can be short.
+void RollCall::Forget() {
+  for (auto entry = notes_.begin(); entry != notes_.end();) {
+    Notes& notes = entry->second;
+    if (notes.terminated_at < asked_at_ - kAfterimage) notes.terminated_at.reset();
+    if (notes.grave) {
+      // An id that an operator chose may come back as another machine.
+      const bool reusable = notes.grave->machine().adopted() && !group_.spec->picks_machines;
+      if (absl::FromUnixMicros(notes.grave->at()) + (reusable ? kAfterimage : kGraveLife) <
+          asked_at_) {
+        notes.grave.reset();
+        graves_changed_ = true;
+      }
+    }
+    const bool needed = notes.appeared_at || notes.terminated_at || notes.grave ||
+                        group_.machines.contains(entry->first);
+    entry = needed ? std::next(entry) : notes_.erase(entry);
+  }
+}
+
+// Only the driver said that these had gone, and it can be wrong.
 void RollCall::Exhume() {
-  absl::erase_if(written_off_, [&](const auto& entry) {
-    const auto& [id, machine] = entry;
-    const Member* member = Find(id);
-    if (member == nullptr || !IsStray(*member))
-      return absl::FromUnixMicros(machine.phase_at()) + kAfterimage < asked_at_;
-    transaction_.AddMachine(machine);
-    return true;
+  for (auto& [id, notes] : notes_) {
+    const Member* member = notes.grave ? Find(id) : nullptr;
+    if (member == nullptr || !IsStray(*member)) continue;
+    Machine machine = std::exchange(notes, {}).grave->machine();
+    graves_changed_ = true;
+    // Its agent may have come back, and been given work.
+    const Instance* instance = NewInstanceOn(state_, machine);
+    if (instance == nullptr) {
+      transaction_.AddMachine(std::move(machine));
+    } else if (instance->cluster == machine.cluster()) {
+      const Machine& alive = transaction_.AddMachine(std::move(machine));
+      lifecycle_.SetPhase(alive, Machine::PHASE_READY);
+      lifecycle_.Join(alive, *instance);
+    }
+  }
+}
+
+void RollCall::Bury(const Machine& machine) {
+  Notes& notes = notes_[machine.id()];
+  notes = {.terminated_at = notes.terminated_at, .grave = store::v1::Grave()};
+  *notes.grave->mutable_machine() = machine;
+  notes.grave->set_at(absl::ToUnixMicros(notes.terminated_at.value_or(transaction_.now())));
+  notes.grave->set_terminated(notes.terminated_at.has_value());
+  graves_changed_ = true;
+  lifecycle_.Bury(machine);
+}
+
+void RollCall::SaveGraves() {
+  if (!std::exchange(graves_changed_, false)) return;
+  std::vector<Notes*> buried;
+  for (auto& [id, notes] : notes_) {
+    if (notes.grave) buried.push_back(&notes);
+  }
+  // A machine that the driver has terminated is the least likely to come back.
+  std::ranges::stable_sort(buried, {}, [](const Notes* notes) {
+    return std::pair(!notes->grave->terminated(), notes->grave->at());
   });
+  store::v1::Group record = group_.record;
+  record.clear_graves();
+  for (size_t index = 0; index < buried.size(); ++index) {
+    if (buried.size() - index > kMaxGraves) {
+      buried[index]->grave.reset();
+    } else {
+      *record.add_graves() = *buried[index]->grave;
+    }
+  }
+  transaction_.PutGroup(std::move(record));
 }
 
 void RollCall::KeepBounds() {
@@ -92,28 +172,24 @@ void RollCall::KeepBounds() {
 }
 
 void RollCall::NameLaunches() {
-  if (newcomers_.empty()) return;
-  for (const Machine* launch : MachinesOf(group_)) {
-    while (launch->phase() == Machine::PHASE_LAUNCHING && !newcomers_.empty()) {
-      const auto newcomer = newcomers_.extract(newcomers_.begin());
-      const Member* member = Find(newcomer.key());
-      if (member == nullptr || !IsStray(*member)) continue;
-      // One that may have been there before the launch is used, but is not Berth's to give up on.
-      const bool adopted = newcomer.mapped() < absl::FromUnixMicros(launch->launched_at());
-      lifecycle_.Identify(*launch, *member, adopted);
-      break;
-    }
+  auto newcomer = notes_.begin();
+  for (const Machine* launch : MachinesOf(group_, Machine::PHASE_LAUNCHING)) {
+    newcomer = std::find_if(newcomer, notes_.end(), [&](const auto& entry) {
+      const Member* member = entry.second.appeared_at ? Find(entry.first) : nullptr;
+      return member != nullptr && IsStray(*member);
+    });
+    if (newcomer == notes_.end()) return;
+    // One that may have been there before the launch is used, but is not Berth's to give up on.
+    const bool adopted = std::exchange(newcomer->second.appeared_at, std::nullopt) <
+                         absl::FromUnixMicros(launch->launched_at());
+    lifecycle_.Identify(*launch, *Find(newcomer->first), adopted);
   }
 }
 
-void RollCall::FailLaunches(const std::string& reason) {
-  for (const Machine* launch : MachinesOf(group_)) {
-    if (launch->phase() != Machine::PHASE_LAUNCHING ||
-        absl::FromUnixMicros(launch->launched_at()) + kTimeToAttempt > asked_at_) {
-      continue;
-    }
-    lifecycle_.FailLaunch(*launch, Scope::kGroup,
-                          "the group could not grow: " + Excerpt(reason, kMaxFailureBytes));
+void RollCall::FailLaunches(const std::string& reason, absl::Time launched_by) {
+  for (const Machine* launch : MachinesOf(group_, Machine::PHASE_LAUNCHING)) {
+    if (absl::FromUnixMicros(launch->launched_at()) <= launched_by)
+      lifecycle_.FailLaunch(*launch, Scope::kGroup, reason);
   }
 }
 
@@ -163,8 +239,9 @@ void RollCall::Weigh() {
 }
 
 void RollCall::OnPresent(const Machine& machine, const Member& member) {
-  absences_.erase(machine.id());
-  has_suspects_ |= terminated_.contains(machine.id());
+  Notes& notes = notes_[machine.id()];
+  notes.absences = 0;
+  has_suspects_ |= notes.terminated_at.has_value();
   if (machine.phase() == Machine::PHASE_LAUNCHING) {
     return lifecycle_.SetPhase(machine, Machine::PHASE_BOOTING);
   }
@@ -183,27 +260,26 @@ void RollCall::OnPresent(const Machine& machine, const Member& member) {
 
 void RollCall::OnAbsent(const Machine& machine) {
   const Instance* instance = state_.InstanceOf(machine);
+  Notes& notes = notes_[machine.id()];
   if (instance != nullptr && instance->connected) {
-    absences_.erase(machine.id());
+    notes.absences = 0;
     return;
   }
   if (machine.phase() == Machine::PHASE_TERMINATING) {
-    const auto failed = unkillable_.find(machine.id());
-    const bool tried = size_ || (failed != unkillable_.end() && failed->second <= asked_at_);
-    if (terminated_.contains(machine.id())) return lifecycle_.Bury(machine);
+    if (notes.terminated_at) return Bury(machine);
+    const bool tried = size_ || (notes.unkillable_at && *notes.unkillable_at <= asked_at_);
     if (!tried || is_short_) return;
     const bool existed = size_ || !machine.instance().empty();
-    if (existed && ++absences_[machine.id()] < kAbsencesOfTheUnterminated) {
+    if (existed && ++notes.absences < kAbsencesOfTheUnterminated) {
       has_suspects_ = true;
       return;
     }
-    written_off_[machine.id()] = machine;
-    return lifecycle_.Bury(machine);
+    return Bury(machine);
   }
   // One that is still booting has its join timeout.
   if (machine.phase() < Machine::PHASE_READY || instance == nullptr) return;
   if (members_.empty() && !all_lost_) return;
-  if (++absences_[machine.id()] < kAbsencesOfTheVanished) {
+  if (++notes.absences < kAbsencesOfTheVanished) {
     has_suspects_ = true;
   } else if (instance->lost()) {
     lifecycle_.Vanish(machine);
@@ -212,19 +288,18 @@ void RollCall::OnAbsent(const Machine& machine) {
 
 void RollCall::OnTerminated(const Machine& machine) {
   members_.erase(machine.id());
-  terminated_[machine.id()] = transaction_.now();
-  if (size_) {
-    --size_->desired;
-    return lifecycle_.Bury(machine);
-  }
-  lifecycle_.EndInstance(machine);
-  awaits_listing_ = true;
+  notes_[machine.id()].terminated_at = transaction_.now();
+  if (!size_) return lifecycle_.EndInstance(machine);
+  --size_->desired;
+  Bury(machine);
+  SaveGraves();
 }
 
 void RollCall::OnNoListing() {
-  for (const Machine* machine : MachinesOf(group_)) {
-    if (terminated_.contains(machine->id())) lifecycle_.Bury(*machine);
+  for (const Machine* machine : MachinesOf(group_, Machine::PHASE_TERMINATING)) {
+    if (WasTerminated(machine->id())) Bury(*machine);
   }
+  SaveGraves();
 }
 
 std::string RollCall::Doubt(absl::Duration time_to_disappear) const {
@@ -236,7 +311,7 @@ std::string RollCall::Doubt(absl::Duration time_to_disappear) const {
                           ", whose agent is lost; if that has gone, use ",
                           "`berth instance deregister --force ", id, "`");
     }
-    if (listed && terminated_.contains(id) &&
+    if (listed && WasTerminated(id) &&
         absl::FromUnixMicros(machine->phase_at()) + time_to_disappear / 2 < asked_at_) {
       return absl::StrCat("it still lists ", id, ", which it has terminated");
     }
@@ -256,8 +331,12 @@ const Member* RollCall::Find(const std::string& id) const {
 }
 
 bool RollCall::IsStray(const Member& member) const {
-  return !member.leaving && state_.FindMachine(member.id) == nullptr &&
-         !terminated_.contains(member.id);
+  return !member.leaving && state_.FindMachine(member.id) == nullptr && !WasTerminated(member.id);
+}
+
+bool RollCall::WasTerminated(const std::string& id) const {
+  const auto notes = notes_.find(id);
+  return notes != notes_.end() && notes->second.terminated_at;
 }
 
 std::vector<std::string> RollCall::Strays() const {
@@ -270,8 +349,7 @@ std::vector<std::string> RollCall::Strays() const {
 
 int32_t RollCall::SizeToAskFor() const {
   int32_t size = 0;
-  for (const auto& [id, member] : members_)
-    size += member.leaving || terminated_.contains(id) ? 0 : 1;
+  for (const auto& [id, member] : members_) size += member.leaving || WasTerminated(id) ? 0 : 1;
   // Launches that have no name yet, and machines that a short listing has left out.
   for (const auto& [id, machine] : group_.machines) {
     size += Find(id) == nullptr && machine->phase() != Machine::PHASE_TERMINATING ? 1 : 0;

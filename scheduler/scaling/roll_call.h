@@ -5,25 +5,32 @@
 #include <vector>
 
 #include "absl/container/btree_map.h"
-#include "absl/container/flat_hash_map.h"
+
 #include "absl/container/flat_hash_set.h"
 #include "scheduler/scaling/driver_call.h"
 #include "scheduler/scaling/lifecycle.h"
 
 namespace berth {
 
+// The oldest first.
+std::vector<const Machine*> MachinesOf(const Group& group,
+                                       std::optional<Machine::Phase> phase = std::nullopt);
+
+// A driver's own words, cut to what a record or a log line should hold.
+std::string DriverWords(absl::string_view words);
+
 // What a group's driver last listed, set against the records.
 //
 // A listing may be stale, short or wrong, so it never suffices to end a machine that has an agent.
 // Nor does Berth terminate a machine only because it is listed: one that it did not launch becomes
-// its own when that machine's agent joins, and is a stray until then.
+// its own when that machine's agent joins, and is a stray until then. One that Berth has given up
+// leaves a grave in the group's record, so it does not become a stray if it is listed again.
 class RollCall {
  public:
-  RollCall(Transaction& transaction, Lifecycle& lifecycle, const Group& group)
-      : transaction_(transaction),
-        state_(transaction.state()),
-        lifecycle_(lifecycle),
-        group_(group) {}
+  // The newest are kept. They are all written whenever the group's record is.
+  static constexpr size_t kMaxGraves = 256;
+
+  RollCall(Transaction& transaction, Lifecycle& lifecycle, const Group& group);
 
   // `in_call` are the machines that the driver is launching or terminating.
   void Take(const DriverResult& listing, absl::Time asked_at,
@@ -32,17 +39,17 @@ class RollCall {
   // What other calls have changed since the listing.
   // Where Berth picks the machines, one stays on record until a listing lacks it, or fails.
   void OnTerminated(const Machine& machine);
-  void OnAsked() { awaits_listing_ = false; }
+
   void OnNoListing();
   void OnResized(int32_t size) { size_->desired = size; }
   void OnProtected(const std::vector<std::string>& ids);
   // The driver could not terminate it. If the next listing lacks it, it is gone.
-  void Suspect(const std::string& id) { unkillable_[id] = transaction_.now(); }
+  void Suspect(const std::string& id) { notes_[id].unkillable_at = transaction_.now(); }
 
   absl::Time asked_at() const { return asked_at_; }
   // Whether a machine is missing, and one more listing would settle that.
   bool has_suspects() const { return has_suspects_; }
-  bool awaits_listing() const { return awaits_listing_; }
+
   // What an operator should know of a machine that listings and records disagree on, if there is
   // one.
   std::string Doubt(absl::Duration time_to_disappear) const;
@@ -54,11 +61,25 @@ class RollCall {
   int32_t SizeToAskFor() const;
   // Matches its launches with the members that have lately appeared, also by the group's own doing.
   void NameLaunches();
+  // Gives up the launches that have no name yet, and were asked for by then.
+  void FailLaunches(const std::string& reason, absl::Time launched_by);
 
  private:
-  bool IsStray(const Member& member) const;
+  // What is remembered of one machine from listing to listing. Only its grave is stored.
+  struct Notes {
+    std::optional<absl::Time> appeared_at;    // If it is a stray that a launch may yet claim.
+    std::optional<absl::Time> unkillable_at;  // When a termination last failed.
+    std::optional<absl::Time> terminated_at;  // While listings may go on showing it.
+    int32_t absences = 0;                     // In a row.
+    std::optional<store::v1::Grave> grave;
+  };
 
-  void FailLaunches(const std::string& reason);
+  bool IsStray(const Member& member) const;
+  bool WasTerminated(const std::string& id) const;
+
+  void Forget();
+  void Bury(const Machine& machine);
+  void SaveGraves();
   void MeetAgents();
   void Weigh();
   void OnPresent(const Machine& machine, const Member& member);
@@ -73,14 +94,10 @@ class RollCall {
   absl::Time asked_at_;
   absl::btree_map<std::string, Member> members_;
   std::optional<GroupSize> size_;
-  // Each by machine.
-  absl::btree_map<std::string, absl::Time> newcomers_;       // When a stray appeared, if lately.
-  absl::flat_hash_map<std::string, int32_t> absences_;       // In a row.
-  absl::flat_hash_map<std::string, absl::Time> unkillable_;  // When a termination last failed.
-  absl::flat_hash_map<std::string, absl::Time> terminated_;  // Listings may show these for a while.
-  absl::btree_map<std::string, Machine> written_off_;        // Given up without a termination.
+  absl::btree_map<std::string, Notes> notes_;  // By machine.
+  bool graves_changed_ = false;
   bool has_suspects_ = false;
-  bool awaits_listing_ = false;
+
   bool is_short_ = false;  // The listing lacks a machine whose agent is there.
   bool all_lost_ = false;  // An empty listing can be believed.
 };
