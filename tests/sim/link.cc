@@ -73,9 +73,11 @@ class Link::Stream final : public Peer, public std::enable_shared_from_this<Stre
   void Deliver(StreamEvent::Type type, MessagePtr message) {
     if (link_.server_.life() != life_ || ended_) return;
     ended_ = type == StreamEvent::kClosed;
+    const bool heartbeat = message && static_cast<AgentMessage&>(*message).has_heartbeat();
     link_.server_.Post(
         [event = StreamEvent{StreamKind::kAgentLink, type, shared_from_this(), std::move(message)}](
-            Engine& engine) mutable { engine.Deliver(std::move(event)); });
+            Engine& engine) mutable { engine.Deliver(std::move(event)); },
+        heartbeat);
   }
 
   Link& link_;

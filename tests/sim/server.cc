@@ -52,6 +52,7 @@ void Server::Crash(absl::Duration downtime) {
   ++life_;
   engine_ = nullptr;
   inbox_.clear();
+  heartbeats_.clear();
   wake_.Cancel();
   sync_.Cancel();
   wake_at_ = absl::InfiniteDuration();
@@ -80,9 +81,9 @@ void Server::StepClock(absl::Duration by) {
   WakeIn(kTurnTime);
 }
 
-void Server::Post(Command command) {
+void Server::Post(Command command, bool heartbeat) {
   if (!up()) return;
-  inbox_.push_back(std::move(command));
+  (heartbeat ? heartbeats_ : inbox_).push_back(std::move(command));
   WakeIn(kTurnTime);
 }
 
@@ -124,6 +125,10 @@ void Server::Run() {
   wake_at_ = absl::InfiniteDuration();
   if (frozen_until_ > stage_.elapsed()) return WakeIn(frozen_until_ - stage_.elapsed());
   engine_->OnDurable(synced_);
+  engine_->BeginTurn(now());
+  for (Command& heartbeat : heartbeats_) heartbeat(*engine_);
+  heartbeats_.clear();
+  engine_->ExcuseSilence(std::exchange(pause_, {}));
   if (inbox_.empty() && engine_->next_turn() > now() && synced_ == appended_) {
     for (auto& look : std::exchange(looks_, {}))
       inbox_.emplace_back([look = std::move(look)](Engine& engine) { look(engine.call()); });
@@ -138,8 +143,6 @@ void Server::Run() {
 
 void Server::Turn() {
   const uint64_t before = appended_;
-  engine_->BeginTurn(now());
-  if (pause_ > absl::ZeroDuration()) engine_->ExcuseSilence(std::exchange(pause_, {}));
   for (Command& command : std::exchange(inbox_, {})) command(*engine_);
   BERTH_CHECK(engine_->EndTurn().ok());
   if (appended_ != before) on_commit(engine_->call(), /*first=*/false);

@@ -32,8 +32,8 @@ class Server final : private CommitLog {
   bool up() const { return engine_ != nullptr; }
   // Changes at each crash.
   int life() const { return life_; }
-  // Dropped if the server is down.
-  void Post(Command command);
+  // Dropped if the server is down. A heartbeat causes no turn, as in EngineThread.
+  void Post(Command command, bool heartbeat = false);
   // Runs `look` in a turn of its own, as soon as the engine has nothing to do and all is synced.
   void WhenIdle(std::function<void(Call&)> look);
 
@@ -63,6 +63,7 @@ class Server final : private CommitLog {
   std::unique_ptr<Engine> engine_;
   int life_ = 0;
   std::vector<Command> inbox_;
+  std::vector<Command> heartbeats_;
   std::vector<std::function<void(Call&)>> looks_;
   agent::Timer wake_{clock_};
   agent::Timer sync_{clock_};

@@ -1,8 +1,8 @@
 #include "tests/sim/workload.h"
 
 #include "absl/strings/str_join.h"
-#include "berth/v1/container_instance.pb.h"
 #include "berth/v1/task.pb.h"
+#include "berth/v1/task_definition.pb.h"
 #include "tests/sim/host.h"
 #include "tests/sim/server.h"
 #include "tests/support/requests.h"

@@ -1,7 +1,7 @@
 // The members of Workload that create, deploy and scale services.
 
 #include "berth/v1/service.pb.h"
-#include "berth/v1/task.pb.h"
+#include "berth/v1/service_deployment.pb.h"
 #include "tests/sim/server.h"
 #include "tests/sim/workload.h"
 #include "tests/support/requests.h"
