@@ -1,8 +1,8 @@
 #include "cli/connection.h"
 
-#include <grpcpp/create_channel.h>
+#include <grpcpp/channel.h>
 #include <grpcpp/generic/generic_stub.h>
-#include <grpcpp/security/credentials.h>
+#include <grpcpp/support/channel_arguments.h>
 #include <grpcpp/support/sync_stream.h>
 
 #include <thread>
@@ -13,6 +13,7 @@
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "cli/credentials.h"
 
 namespace berth::cli {
 namespace {
@@ -24,7 +25,11 @@ constexpr int kMaxResponseBytes = 256 << 20;
 // Finds a server that vanished under a quiet stream. gRPC servers allow a ping every five minutes.
 constexpr int kKeepaliveMs = 6 * 60 * 1000;
 
-std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
+// Also gives the credential to present with each call.
+absl::StatusOr<std::shared_ptr<grpc::Channel>> Dial(const std::string& address,
+                                                    std::string& bearer) {
+  ASSIGN_OR_RETURN(const ChannelSecurity security, SecurityFromEnvironment(address));
+  bearer = security.bearer;
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxResponseBytes);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
@@ -32,7 +37,7 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   // A shared pool would hand a new channel the back-off of the one that failed.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+  return OpenChannel(address, security, arguments);
 }
 
 std::string MethodOf(const Message& request) {
@@ -66,6 +71,23 @@ absl::string_view LastClause(absl::string_view message) {
   return colon == absl::string_view::npos ? message : message.substr(colon + 2);
 }
 
+// A server with TLS hangs up on a client without, and gRPC can say no more than that.
+absl::Status DialFailure(const std::string& address, absl::string_view message) {
+  const bool answered =
+      absl::StrContains(message, "Socket closed") || absl::StrContains(message, "reset by peer") ||
+      absl::StrContains(message, "handshake") || absl::StrContains(message, "Handshake") ||
+      absl::StrContains(message, "peer certificate");
+  if (answered) {
+    return absl::UnavailableError(absl::StrCat(
+        "cannot talk to ", address, " (", LastClause(message),
+        "). Set $BERTH_CA_FILE to the server's CA if it has TLS, and only then; and dial a name "
+        "that its certificate bears."));
+  }
+  return absl::UnavailableError(absl::StrCat(
+      "no server answers at ", address, " (", LastClause(message),
+      "). Start one with `berth dev`, or give its gRPC address in --server or $BERTH_SERVER."));
+}
+
 absl::Status StatusOf(const grpc::Status& end, const std::string& address, bool connected,
                       const std::stop_token& stop) {
   absl::Status status(static_cast<absl::StatusCode>(end.error_code()), end.error_message());
@@ -75,9 +97,10 @@ absl::Status StatusOf(const grpc::Status& end, const std::string& address, bool 
   } else if (absl::IsCancelled(status)) {
     status = absl::UnavailableError(absl::StrCat("the server at ", address, " is stopping"));
   } else if (absl::IsUnavailable(status) && !connected) {
-    status = absl::UnavailableError(absl::StrCat(
-        "no server answers at ", address, " (", LastClause(status.message()),
-        "). Start one with `berth dev`, or give its gRPC address in --server or $BERTH_SERVER."));
+    status = DialFailure(address, status.message());
+  } else if (absl::IsUnauthenticated(status) && absl::EndsWith(status.message(), "has none")) {
+    status = absl::UnauthenticatedError(
+        absl::StrCat(status.message(), "; name its file in $BERTH_CREDENTIALS"));
   }
   return status;
 }
@@ -100,10 +123,13 @@ absl::Status Connection::Exchange(const Message& request, Message& response,
                                   const std::stop_token& stop) {
   RETURN_IF_ERROR(CheckAddress("--server", address_));
   ASSIGN_OR_RETURN(grpc::ByteBuffer buffer, Encode(request));
-  if (channel_ == nullptr) channel_ = Dial(address_);
+  if (channel_ == nullptr) {
+    ASSIGN_OR_RETURN(channel_, Dial(address_, bearer_));
+  }
 
   grpc::CompletionQueue queue;
   grpc::ClientContext context;
+  Present(bearer_, context);
   if (!on_response) context.set_deadline(std::chrono::system_clock::now() + kCallTimeout);
   const auto call = grpc::GenericStub(channel_).PrepareCall(&context, MethodOf(request), &queue);
   const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
@@ -143,11 +169,14 @@ absl::Status Connection::Converse(const Message& request, Message& response,
                                   const Speaker& speak, const std::stop_token& stop) {
   RETURN_IF_ERROR(CheckAddress("--server", address_));
   ASSIGN_OR_RETURN(grpc::ByteBuffer buffer, Encode(request));
-  if (channel_ == nullptr) channel_ = Dial(address_);
+  if (channel_ == nullptr) {
+    ASSIGN_OR_RETURN(channel_, Dial(address_, bearer_));
+  }
 
   // The blocking interface, since it lets one thread write while another is busy with a response.
   using Factory = grpc::internal::ClientReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>;
   grpc::ClientContext context;
+  Present(bearer_, context);
   const std::string method = MethodOf(request);
   const std::unique_ptr<grpc::ClientReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>> call(
       Factory::Create(channel_.get(), {method.c_str(), grpc::internal::RpcMethod::BIDI_STREAMING},

@@ -2,21 +2,17 @@
 
 #include <arpa/inet.h>
 
-#include <optional>
-
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "base/text.h"
 #include "server/api/errors.h"
 
 namespace berth {
-namespace {
 
 absl::string_view HostOf(absl::string_view address) {
   return address.substr(0, address.rfind(':'));
 }
 
-// Nothing if `host` is not an address.
 std::optional<bool> IsLoopback(absl::string_view host) {
   if (host == "localhost") return true;
   if (absl::ConsumePrefix(&host, "[") && absl::ConsumeSuffix(&host, "]")) {
@@ -29,9 +25,7 @@ std::optional<bool> IsLoopback(absl::string_view host) {
   return ntohl(address.s_addr) >> 24 == 127;
 }
 
-}  // namespace
-
-absl::Status CheckListenAddress(absl::string_view flag, absl::string_view address, bool insecure) {
+absl::StatusOr<bool> ListensOnLoopback(absl::string_view flag, absl::string_view address) {
   const absl::string_view host = HostOf(address);
   const std::optional<bool> loopback = IsLoopback(host);
   uint32_t port = 0;
@@ -40,10 +34,7 @@ absl::Status CheckListenAddress(absl::string_view flag, absl::string_view addres
     return InvalidParameter(flag, Quote(address), " is not valid; give an IP address and a port, ",
                             "such as 127.0.0.1:7400");
   }
-  if (*loopback || insecure) return absl::OkStatus();
-  return InvalidParameter(flag, Quote(address), " can be reached from other machines, and whoever ",
-                          "reaches it can run code on every host, with no credentials; add ",
-                          "--insecure if the network is trusted");
+  return *loopback;
 }
 
 std::string WithPort(absl::string_view address, int port) {

@@ -1,17 +1,22 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
 namespace berth {
 
-// HOST:PORT, where HOST is an IP address or localhost. Whoever can reach a port can run code on
-// every host, so an address beyond loopback is refused unless `insecure` is set.
-absl::Status CheckListenAddress(absl::string_view flag, absl::string_view address, bool insecure);
+// Whether only this machine can reach `address`. INVALID_ARGUMENT, naming `flag`, unless it is
+// HOST:PORT, where HOST is an IP address or localhost.
+absl::StatusOr<bool> ListensOnLoopback(absl::string_view flag, absl::string_view address);
 
-// `address` with another port.
+// Nothing if `host` is neither localhost nor an IP address, with IPv6 in brackets.
+std::optional<bool> IsLoopback(absl::string_view host);
+
+// `address` without its port, and with another.
+absl::string_view HostOf(absl::string_view address);
 std::string WithPort(absl::string_view address, int port);
 
 }  // namespace berth

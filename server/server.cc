@@ -9,6 +9,9 @@
 #include "base/http/http_server.h"
 #include "base/log.h"
 #include "base/status.h"
+#include "server/access/access.h"
+#include "server/access/audited_endpoint.h"
+#include "server/access/gatekeeper.h"
 #include "server/awsjson/aws_wire.h"
 #include "server/console/console.h"
 #include "server/drivers/drivers.h"
@@ -35,28 +38,34 @@ Random SeededByTheSystem() {
 class RunningServer final : public Server {
  public:
   // The engine goes first, so that each call that it took is answered while the ports still serve.
-  ~RunningServer() override { engine_.Stop(); }
+  ~RunningServer() override {
+    if (access_ != nullptr) access_->StopFollowing();
+    engine_.Stop();
+  }
 
   absl::Status Start(const ServerOptions& options) {
-    ASSIGN_OR_RETURN(const Settings settings, Settings::FromConfig(options.config));
-    RETURN_IF_ERROR(CheckListenAddress("--grpc-addr", options.grpc_address, options.insecure));
-    RETURN_IF_ERROR(CheckListenAddress("--http-addr", options.http_address, options.insecure));
-    if (!options.dns_address.empty()) {
-      RETURN_IF_ERROR(CheckListenAddress("--dns-addr", options.dns_address, options.insecure));
-    }
+    ASSIGN_OR_RETURN(Settings settings, Settings::FromConfig(options.config));
+    ASSIGN_OR_RETURN(access_, Access::Open(options));
+    settings.security = access_->security();
+    open_metrics_ = options.config.access().open_metrics();
+    open_discovery_ = options.config.access().open_discovery();
     ASSIGN_OR_RETURN(drivers_,
                      Drivers::Create(options.config, settings.region,
                                      std::bind_front(&RunningServer::OnDriverResult, this)));
     RETURN_IF_ERROR(StartEngine(settings, options.data_dir));
+    RETURN_IF_ERROR(access_->Start(std::bind_front(&RunningServer::OnAdminKey, this)));
     if (!options.dns_address.empty()) RETURN_IF_ERROR(StartDns(options.dns_address));
 
-    ASSIGN_OR_RETURN(grpc_, GrpcServer::Start(options.grpc_address, door_, door_));
-    aws_wire_ = AwsWireHandler(door_, settings.account_id);
-    console_ = Console::Create(door_, door_, [this](std::function<void(Call&)> visit) {
+    calls_.emplace(door_, access_->audit());
+    ASSIGN_OR_RETURN(grpc_, GrpcServer::Start(options.grpc_address, *calls_, door_,
+                                              access_->authenticator(), access_->certificates()));
+    aws_wire_ = AwsWireHandler(*calls_, access_->authenticator(), settings.account_id);
+    console_ = Console::Create(*calls_, door_, [this](std::function<void(Call&)> visit) {
       engine_.Post([visit = std::move(visit)](Engine& engine) { visit(engine.call()); });
     });
-    ASSIGN_OR_RETURN(http_, HttpServer::Start(options.http_address,
-                                              std::bind_front(&RunningServer::Route, this)));
+    ASSIGN_OR_RETURN(
+        http_, HttpServer::Start(options.http_address, std::bind_front(&RunningServer::Route, this),
+                                 {}, access_->https()));
     grpc_address_ = WithPort(options.grpc_address, grpc_->port());
     http_address_ = WithPort(options.http_address, http_->port());
     drivers_->Open(grpc_address_);
@@ -87,6 +96,7 @@ class RunningServer final : public Server {
                      .on_failure = [this](const absl::Status& status) { engine_.Fail(status); }});
     absl::StatusOr<std::unique_ptr<Engine>> engine =
         Engine::Open(settings, *store_, *log_, *drivers_, SeededByTheSystem(), absl::Now());
+    if (MasterKey::IsOwnError(engine.status())) return engine.status();
     if (!engine.ok()) return store_->Explained(engine.status());
     const State& state = (*engine)->state();
     Log(LogLevel::kInfo, "store loaded",
@@ -115,6 +125,14 @@ class RunningServer final : public Server {
     engine_.Post([result = std::move(result)](Engine& engine) { engine.OnDriverResult(result); });
   }
 
+  void OnAdminKey(KeyPair key) {
+    engine_.Post([key = std::move(key)](Engine& engine) {
+      if (const absl::Status status = engine.call().gatekeeper->Adopt(key); !status.ok()) {
+        Log(LogLevel::kError, "cannot adopt the admin key", {{"error", status.message()}});
+      }
+    });
+  }
+
   void Update(absl::FunctionRef<void()> change) {
     const std::lock_guard lock(mutex_);
     change();
@@ -128,15 +146,22 @@ class RunningServer final : public Server {
       AskEngine(EngineThread::kCalls, std::move(respond),
                 [](Engine&) { return HttpResponse{.body = "ready\n"}; });
     } else if (request.path == "/metrics") {
+      if (auto refusal = access_->RefusePage(request, open_metrics_, std::nullopt)) {
+        return respond(*std::move(refusal));
+      }
       AskEngine(EngineThread::kMonitoring, std::move(respond), [this](Engine& engine) {
         return HttpResponse{
             .content_type = "text/plain; version=0.0.4; charset=utf-8",
             .body = metrics_->Render(Gauges::Take(engine.call(), engine.backlog_bytes()))};
       });
     } else if (absl::StartsWith(request.path, kDiscoveryPrefix)) {
-      respond(DiscoveryPage(*endpoints_, request));
+      auto refusal = access_->RefusePage(request, open_discovery_, DiscoveredCluster(request));
+      respond(refusal ? *std::move(refusal) : DiscoveryPage(*endpoints_, request));
     } else if (Console::Serves(request)) {
-      console_->Handle(request, nullptr, std::move(respond));
+      const absl::StatusOr<CallerPtr> caller = access_->authenticator().Identify(request);
+      if (caller.ok()) return console_->Handle(request, *caller, std::move(respond));
+      access_->authenticator().NoteRefusal(request.path, caller.status(), request.address);
+      respond(PageRefusal(caller.status()));
     } else {
       aws_wire_(std::move(request), std::move(respond));
     }
@@ -161,6 +186,9 @@ class RunningServer final : public Server {
   bool claimed_ = false;
   absl::Status failure_;
 
+  std::unique_ptr<Access> access_;
+  bool open_metrics_ = false;
+  bool open_discovery_ = false;
   const std::unique_ptr<Metrics> metrics_ = Metrics::Create();
   std::unique_ptr<RocksStore> store_;
   EngineThread engine_{[this](const absl::Status& status) {
@@ -169,6 +197,7 @@ class RunningServer final : public Server {
   std::unique_ptr<GroupCommit> log_;
   std::unique_ptr<Drivers> drivers_;
   FrontDoor door_{engine_, *metrics_};
+  std::optional<AuditedEndpoint> calls_;
   HttpHandler aws_wire_;
   std::unique_ptr<Console> console_;
   std::shared_ptr<const EndpointBoard> endpoints_;

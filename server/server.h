@@ -13,8 +13,9 @@ struct ServerOptions {
   std::string data_dir;
   std::string grpc_address = "127.0.0.1:7400";  // Port 0 picks a free one.
   std::string http_address = "127.0.0.1:7401";
-  std::string dns_address;  // Empty for no DNS.
-  bool insecure = false;    // Allows addresses beyond loopback.
+  std::string dns_address;      // Empty for no DNS.
+  bool insecure = false;        // Allows addresses beyond loopback without TLS and keys.
+  bool discard_sealed = false;  // Gives up what the master key does not open.
   config::v1::ServerConfig config;
 };
 

@@ -65,6 +65,7 @@ class Connection;
 struct Site {
   HttpHandler handler;
   HttpLimits limits;
+  TlsSource tls;
   std::shared_ptr<Mailbox> mailbox;
   absl::flat_hash_set<std::shared_ptr<Connection>> connections;
 };
@@ -73,7 +74,14 @@ struct Site {
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   Connection(Socket socket, Site& site)
-      : socket_(std::move(socket)), site_(site), parser_(site.limits) {}
+      : socket_(std::move(socket)), site_(site), parser_(site.limits) {
+    Error ignored;
+    const tcp::endpoint client = socket_.remote_endpoint(ignored);
+    const std::string host = client.address().to_string();
+    address_ = absl::StrCat(client.address().is_v6() ? "[" + host + "]" : host, ":", client.port());
+    socket_.non_blocking(true, ignored);
+    if (site.tls != nullptr) tls_.emplace(*site.tls());
+  }
 
   void AwaitRequest() {
     Enter(Phase::kIdle, site_.limits.idle_timeout);
@@ -115,8 +123,18 @@ class Connection : public std::enable_shared_from_this<Connection> {
                               if (phase_ == Phase::kSending) return;
                               if (error || phase_ == Phase::kClosed) return Close();
                               if (phase_ == Phase::kLingering) return Read();
-                              Parse({input_.data(), size});
+                              Receive({input_.data(), size});
                             });
+  }
+
+  void Receive(absl::string_view bytes) {
+    if (!tls_) return Parse(bytes);
+    if (tls_->IsPlainText(bytes)) {
+      tls_.reset();
+      return Refuse(400, "this port takes HTTPS; use https://");
+    }
+    const std::optional<std::string> plain = tls_->Decrypt(bytes);
+    return WriteAtOnce(tls_->TakeOutput()) && plain ? Parse(*plain) : Close();
   }
 
   void Parse(absl::string_view bytes) {
@@ -137,19 +155,26 @@ class Connection : public std::enable_shared_from_this<Connection> {
     }
   }
 
-  // It fails to fit the socket's buffer only if the client has stopped reading.
+  // For a few kilobytes, which fail to fit the socket's buffer only if the client has stopped
+  // reading.
+  bool WriteAtOnce(absl::string_view bytes) {
+    Error error;
+    return bytes.empty() ||
+           socket_.write_some(asio::buffer(bytes.data(), bytes.size()), error) == bytes.size();
+  }
+
   void SendContinue() {
     constexpr absl::string_view kLine = "HTTP/1.1 100 Continue\r\n\r\n";
-    Error error;
-    socket_.non_blocking(true, error);
-    const size_t sent = socket_.write_some(asio::buffer(kLine.data(), kLine.size()), error);
-    return sent == kLine.size() ? Read() : Close();
+    const bool sent =
+        tls_ ? tls_->Encrypt(kLine) && WriteAtOnce(tls_->TakeOutput()) : WriteAtOnce(kLine);
+    return sent ? Read() : Close();
   }
 
   void Handle() {
     Enter(Phase::kHandling, site_.limits.idle_timeout);
     keep_alive_ = parser_.KeepsAlive();
     HttpRequest request = parser_.TakeRequest();
+    request.address = address_;
     omit_body_ = request.method == "HEAD";
     site_.handler(std::move(request),
                   [mailbox = site_.mailbox, weak = weak_from_this()](HttpResponse response) {
@@ -164,6 +189,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
     Enter(Phase::kSending, site_.limits.request_timeout);
     head_ = ResponseHead(response, keep_alive_, absl::Now());
     body_ = std::exchange(omit_body_, false) ? "" : std::move(response.body);
+    if (tls_) {
+      if (!tls_->Encrypt(std::exchange(head_, {}) + body_)) return Close();
+      if (!keep_alive_) tls_->Finish();
+      body_ = tls_->TakeOutput();
+    }
     asio::async_write(socket_, std::array{asio::buffer(head_), asio::buffer(body_)},
                       [this, self = shared_from_this()](const Error& error, size_t) {
                         std::string().swap(body_);
@@ -190,6 +220,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Socket socket_;
   Site& site_;
   RequestParser parser_;
+  std::optional<TlsSession> tls_;
+  std::string address_;
   Phase phase_ = Phase::kIdle;
   Clock::time_point deadline_;
   bool reading_ = false;
@@ -211,8 +243,9 @@ HttpLimits WithinOpenFileLimit(HttpLimits limits) {
 
 class Server final : public HttpServer {
  public:
-  Server(HttpHandler handler, const HttpLimits& limits)
-      : site_{std::move(handler), WithinOpenFileLimit(limits), std::make_shared<Mailbox>(io_)} {}
+  Server(HttpHandler handler, const HttpLimits& limits, TlsSource tls)
+      : site_{std::move(handler), WithinOpenFileLimit(limits), std::move(tls),
+              std::make_shared<Mailbox>(io_)} {}
 
   ~Server() override {
     site_.mailbox->Close();
@@ -320,8 +353,9 @@ class Server final : public HttpServer {
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(absl::string_view address,
                                                               HttpHandler handler,
-                                                              const HttpLimits& limits) {
-  auto server = std::make_unique<Server>(std::move(handler), limits);
+                                                              const HttpLimits& limits,
+                                                              TlsSource tls) {
+  auto server = std::make_unique<Server>(std::move(handler), limits, std::move(tls));
   RETURN_IF_ERROR(server->Listen(address));
   return server;
 }

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
+#include "base/http/tls.h"
 
 namespace berth {
 
@@ -23,6 +24,7 @@ struct HttpRequest {
   std::string query;  // What follows the "?", undecoded.
   HttpHeaders headers;
   std::string body;
+  std::string address;  // The client's IP:PORT.
 };
 
 struct HttpResponse {
@@ -51,10 +53,11 @@ struct HttpLimits {
 // connection.
 class HttpServer {
  public:
-  // `address` is HOST:PORT; port 0 picks a free one.
+  // `address` is HOST:PORT; port 0 picks a free one. With `tls` it serves only HTTPS.
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(absl::string_view address,
                                                            HttpHandler handler,
-                                                           const HttpLimits& limits = {});
+                                                           const HttpLimits& limits = {},
+                                                           TlsSource tls = nullptr);
   virtual ~HttpServer() = default;
 
   virtual int port() const = 0;

@@ -11,6 +11,8 @@ absl::string_view ReasonPhrase(int status) {
   constexpr std::pair<int, absl::string_view> kPhrases[] = {
       {200, "OK"},
       {400, "Bad Request"},
+      {401, "Unauthorized"},
+      {403, "Forbidden"},
       {404, "Not Found"},
       {405, "Method Not Allowed"},
       {408, "Request Timeout"},

@@ -37,9 +37,9 @@ Command RootCommand() {
               StatusCommand(),       EventsCommand(),      EndpointsCommand(), TaskCommands(),
               ServiceCommands(),     DefinitionCommands(), InstanceCommands(), ClusterCommands(),
               ProviderCommands(),    GroupCommands(),      JobCommands(),      QueueCommands(),
-              EnvironmentCommands(), PolicyCommands(),     TagCommands(),      DevCommand(),
-              ServerCommand(),       AgentCommand(),       FleetCommand(),     CompletionCommand(),
-              VersionCommand()}};
+              EnvironmentCommands(), PolicyCommands(),     TagCommands(),      KeyCommands(),
+              InitCommand(),         DevCommand(),         ServerCommand(),    AgentCommand(),
+              FleetCommand(),        CompletionCommand(),  VersionCommand()}};
 }
 
 }  // namespace berth::cli

@@ -39,6 +39,9 @@ Command ActivateCommand();
 Command CordonCommand();
 Command UncordonCommand();
 
+Command InitCommand();
+Command KeyCommands();
+
 Command DevCommand();
 Command ServerCommand();
 Command AgentCommand();

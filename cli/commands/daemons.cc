@@ -12,6 +12,7 @@
 #include "agent/run.h"
 #include "base/log.h"
 #include "cli/commands/commands.h"
+#include "cli/credentials.h"
 #include "cli/demo/demo.h"
 #include "cli/session.h"
 #include "cli/signals.h"
@@ -81,20 +82,22 @@ std::stop_token BecomeDaemon(const Arguments& arguments) {
 
 Parameters ServerFlags() {
   const ServerOptions defaults;
-  return {{.name = "--grpc-addr",
-           .value = "ADDR",
-           .help = "Where agents and this program connect; port 0 picks a free one",
-           .fallback = defaults.grpc_address},
-          {.name = "--http-addr",
-           .value = "ADDR",
-           .help = "Where the console, the ECS API, /metrics, /healthz and /readyz are served",
-           .fallback = defaults.http_address},
-          {.name = "--dns-addr",
-           .value = "ADDR",
-           .help = "Where to serve DNS for services' registries, over UDP and TCP; off by default"},
-          {.name = "--insecure",
-           .help = "Allow addresses beyond loopback, where anyone who connects can run code"},
-          {.name = "--config", .value = "FILE", .help = "Settings, as YAML or JSON"}};
+  return {
+      {.name = "--grpc-addr",
+       .value = "ADDR",
+       .help = "Where agents and this program connect; port 0 picks a free one",
+       .fallback = defaults.grpc_address},
+      {.name = "--http-addr",
+       .value = "ADDR",
+       .help = "Where the console, the ECS API, /metrics, /healthz and /readyz are served",
+       .fallback = defaults.http_address},
+      {.name = "--dns-addr",
+       .value = "ADDR",
+       .help = "Where to serve DNS for services' registries, over UDP and TCP; off by default"},
+      {.name = "--insecure", .help = "Allow addresses beyond loopback without TLS and access keys"},
+      {.name = "--discard-sealed",
+       .help = "If the master key is lost, give up the access keys and secrets that it sealed"},
+      {.name = "--config", .value = "FILE", .help = "Settings, as YAML or JSON"}};
 }
 
 absl::StatusOr<ServerOptions> ServerOptionsFor(const Arguments& arguments,
@@ -106,7 +109,8 @@ absl::StatusOr<ServerOptions> ServerOptionsFor(const Arguments& arguments,
                         .grpc_address = arguments.Text("--grpc-addr"),
                         .http_address = arguments.Text("--http-addr"),
                         .dns_address = arguments.Text("--dns-addr"),
-                        .insecure = arguments.Has("--insecure")};
+                        .insecure = arguments.Has("--insecure"),
+                        .discard_sealed = arguments.Has("--discard-sealed")};
   if (arguments.Has("--config")) {
     RETURN_IF_ERROR(ReadDocument(arguments.Text("--config"), options.config));
   }
@@ -163,7 +167,9 @@ agent::JoinOptions Identity(const Arguments& arguments) {
 absl::Status ChooseServer(const Arguments& arguments, agent::JoinOptions& join) {
   join.server = arguments.Text("--server");
   if (arguments.Has("--cluster")) join.cluster = arguments.Text("--cluster");
-  return CheckAddress("--server", join.server);
+  RETURN_IF_ERROR(CheckAddress("--server", join.server));
+  ASSIGN_OR_RETURN(join.security, SecurityFromEnvironment(join.server));
+  return absl::OkStatus();
 }
 
 Parameters HostFlags() {

@@ -11,7 +11,7 @@ namespace berth {
 
 // A change or a refusal. Nothing in it may be a secret.
 struct AuditEntry {
-  CallerPtr caller;
+  CallerPtr caller;    // Null for the server itself.
   std::string action;  // A method's name, or another such as "JoinHost".
   // UNAUTHENTICATED and PERMISSION_DENIED make it a refusal.
   absl::Status outcome;
@@ -19,13 +19,17 @@ struct AuditEntry {
   std::vector<std::pair<std::string, std::string>> subjects;
 };
 
-// The front door records calls and streams by their rules. Others record only what it cannot see.
+// AuditedEndpoint and the gatekeeper record calls and streams by their rules. Others record the
+// rest.
 class AuditLog {
  public:
   virtual ~AuditLog() = default;
 
   // From any thread. Does not block.
   virtual void Record(AuditEntry entry) = 0;
+
+  // Whether so many changes wait to be written that no more should be made.
+  virtual bool backlogged() const { return false; }
 };
 
 }  // namespace berth

@@ -1,6 +1,7 @@
 #include "server/access/master_key.h"
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/cord.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "base/crypto.h"
@@ -12,11 +13,18 @@
 namespace berth {
 namespace {
 
+constexpr absl::string_view kOwnErrorMark = "berth/master-key";
+
+absl::Status Own(absl::Status status) {
+  status.SetPayload(kOwnErrorMark, absl::Cord());
+  return status;
+}
+
 absl::Status Unusable(const std::filesystem::path& file, absl::string_view problem) {
-  return absl::FailedPreconditionError(absl::StrCat(
+  return Own(absl::FailedPreconditionError(absl::StrCat(
       "the store holds sealed keys or secrets, and the master key ", Printable(file.string()), " ",
       problem, ". Put back the file that this store was used with, or name it in ",
-      "access.masterKeyFile. If it is lost, start once with --discard-sealed to give them up"));
+      "access.masterKeyFile. If it is lost, start once with --discard-sealed to give them up")));
 }
 
 }  // namespace
@@ -27,24 +35,31 @@ MasterKey::MasterKey() {
 }
 
 absl::StatusOr<std::string> MasterKey::Seal(absl::string_view context, absl::string_view plain) {
-  const absl::Status reading = Read();
-  RETURN_IF_ERROR(absl::IsNotFound(reading) ? Make() : reading);
+  RETURN_IF_ERROR(Provide());
   return berth::Seal(key_, context, plain);
 }
 
 absl::StatusOr<std::string> MasterKey::Unseal(absl::string_view context, absl::string_view sealed) {
   const absl::Status reading = Read();
   if (absl::IsNotFound(reading)) return Unusable(file_, "is missing");
-  RETURN_IF_ERROR(reading);
+  RETURN_IF_ERROR(Own(reading));
   std::optional<std::string> plain = berth::Unseal(key_, context, sealed);
   if (!plain) return Unusable(file_, "does not open them");
   return *std::move(plain);
 }
 
 absl::StatusOr<std::string> MasterKey::Derive(absl::string_view purpose) {
-  const absl::Status reading = Read();
-  RETURN_IF_ERROR(absl::IsNotFound(reading) ? Make() : reading);
+  RETURN_IF_ERROR(Provide());
   return HmacSha256(key_, purpose);
+}
+
+absl::Status MasterKey::Provide() {
+  const absl::Status reading = Read();
+  return Own(absl::IsNotFound(reading) ? Make() : reading);
+}
+
+bool MasterKey::IsOwnError(const absl::Status& status) {
+  return status.GetPayload(kOwnErrorMark).has_value();
 }
 
 absl::Status MasterKey::Read() {

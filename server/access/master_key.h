@@ -28,6 +28,12 @@ class MasterKey {
   // of the store. Makes the file if there is none.
   absl::StatusOr<std::string> Derive(absl::string_view purpose);
 
+  // Whether one of these returned it. Such an error does not mean that the store is damaged.
+  static bool IsOwnError(const absl::Status& status);
+
+  // Reads the file, or makes it if there is none.
+  absl::Status Provide();
+
  private:
   // NOT_FOUND if there is no file.
   absl::Status Read();

@@ -2,9 +2,12 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "server/access/audit.h"
+#include "server/access/key_board.h"
+#include "server/access/key_pair.h"
 #include "server/access/master_key.h"
 
 namespace berth {
@@ -25,6 +28,8 @@ struct Security {
   MasterKey master_key;  // For the engine's thread.
   // Whether to drop, at start, the records for which Unseal gives FAILED_PRECONDITION.
   bool discard_sealed = false;
+  std::optional<KeyPair> admin_key;  // What its file held when the server started.
+  std::shared_ptr<KeyBoard> keys = std::make_shared<KeyBoard>();
   std::shared_ptr<AuditLog> audit;
   bool has_tls = false;
   // From any thread. Empty without TLS, or if the server was not told its CA.

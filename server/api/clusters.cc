@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "model/jobs/job_state.h"
 #include "scheduler/scheduler.h"
+#include "server/access/caller.h"
 #include "server/api/cluster_limit.h"
 #include "server/api/cluster_providers.h"
 #include "server/api/errors.h"
@@ -215,6 +216,7 @@ absl::Status ListClusters(Call& call, const v1::ListClustersRequest& request,
   ASSIGN_OR_RETURN(Page page, Page::For("clusters", request));
   const auto& clusters = call.state.clusters();
   for (auto it = clusters.upper_bound(page.after()); it != clusters.end(); ++it) {
+    if (!call.caller->Reaches(it->first)) continue;
     const bool active = it->second->record.active();
     if (!page.Admit(it->first, active)) break;
     if (active) response.add_cluster_arns(call.arns.OfCluster(it->first));

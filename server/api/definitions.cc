@@ -2,6 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "base/status.h"
+#include "server/access/gatekeeper.h"
 #include "server/api/definition_notes.h"
 #include "server/api/definition_rules.h"
 #include "server/api/errors.h"
@@ -69,6 +70,7 @@ absl::Status RegisterTaskDefinition(Call& call, const v1::RegisterTaskDefinition
   ASSIGN_OR_RETURN(v1::TaskDefinition document, NormalizeDefinition(request));
   const Definition& definition =
       call.transaction.AddDefinition(std::move(document), request.tags());
+  call.gatekeeper->families().NoteRevision(call, definition);
   ShowDefinition(call, definition, *response.mutable_task_definition());
   *response.mutable_tags() = request.tags();
   for (v1::DefinitionNote& note : NotesOn(*definition.document)) {

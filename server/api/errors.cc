@@ -34,6 +34,9 @@ std::string EcsExceptionName(const absl::Status& status) {
     case absl::StatusCode::kNotFound:
     case absl::StatusCode::kFailedPrecondition:
       return "ClientException";
+    case absl::StatusCode::kPermissionDenied:
+    case absl::StatusCode::kUnauthenticated:
+      return "AccessDeniedException";
     case absl::StatusCode::kUnimplemented:
       return "UnsupportedFeatureException";
     case absl::StatusCode::kResourceExhausted:

@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "model/encoding.h"
+#include "server/access/refusals.h"
 #include "server/api/errors.h"
 #include "storage/archive.h"
 
@@ -23,16 +24,23 @@ absl::Status NotInCluster(absl::string_view field, absl::string_view noun, absl:
                                " was not found in cluster ", cluster.name(), "; ", remedy));
 }
 
+absl::string_view ClusterName(absl::string_view name_or_arn) {
+  return name_or_arn.empty() ? kDefaultCluster : NameIn(name_or_arn, "cluster");
+}
+
 }  // namespace
 
 const Cluster* FindCluster(const Call& call, absl::string_view name_or_arn) {
-  return call.state.FindCluster(name_or_arn.empty() ? kDefaultCluster
-                                                    : NameIn(name_or_arn, "cluster"));
+  const absl::string_view name = ClusterName(name_or_arn);
+  return call.caller->Reaches(name) ? call.state.FindCluster(name) : nullptr;
 }
 
 absl::StatusOr<const Cluster*> RequireCluster(const Call& call, absl::string_view name_or_arn) {
   const Cluster* cluster = FindCluster(call, name_or_arn);
   if (cluster != nullptr && cluster->record.active()) return cluster;
+  if (const absl::string_view name = ClusterName(name_or_arn); !call.caller->Reaches(name)) {
+    return OutOfReach(*call.caller, "cluster " + Quote(name));
+  }
   return EcsError(
       absl::StatusCode::kNotFound, "ClusterNotFoundException",
       absl::StrCat("cluster: ", Quote(name_or_arn.empty() ? kDefaultCluster : name_or_arn),

@@ -9,7 +9,7 @@
 #include "server/api/call.h"
 
 // From the names, ids and ARNs in requests to records. Find returns null for what is not there, and
-// Require returns the error that ECS gives.
+// Require returns the error that ECS gives. A confined caller finds only its own clusters.
 namespace berth {
 
 inline constexpr absl::string_view kDefaultCluster = "default";

@@ -7,6 +7,7 @@
 #include "model/jobs/job_spec.h"
 #include "scheduler/scheduler.h"
 #include "server/access/caller.h"
+#include "server/api/batch/batch_lookup.h"
 #include "server/api/lookup.h"
 #include "server/api/page.h"
 #include "server/api/service_state.h"
@@ -104,6 +105,7 @@ void GroupRunnable(const JobQueue& queue, std::vector<JobGroup>& groups) {
 void SurveyJobs(const Call& call, const Cluster& cluster, v1::SurveyClusterResponse& out) {
   std::vector<JobGroup> groups;
   for (const auto& [name, queue] : call.state.jobs().queues()) {
+    if (!InReach(call, queue)) continue;
     if (!ShowsQueue(call, queue, cluster)) continue;
     out.add_job_queues(name);
     out.set_runnable_jobs(out.runnable_jobs() + queue.load.pieces[JobStatus::kRunnable]);

@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "codec/json.h"
+#include "server/access/authenticator.h"
 #include "server/awsjson/sts.h"
 #include "server/awsjson/wire_call.h"
 
@@ -23,29 +24,43 @@ HttpResponse WithRequestId(HttpResponse response, std::string request_id) {
 // Lives on the HTTP server's thread.
 class AwsWire {
  public:
-  AwsWire(Endpoint& endpoint, std::string account_id)
-      : endpoint_(endpoint), account_id_(std::move(account_id)) {}
+  AwsWire(Endpoint& endpoint, const Authenticator& authenticator, std::string account_id)
+      : endpoint_(endpoint), authenticator_(authenticator), account_id_(std::move(account_id)) {}
 
-  void operator()(const HttpRequest& request, HttpResponder respond) {
+  void operator()(HttpRequest request, HttpResponder respond) {
     std::string id = NewRequestId();
     const bool for_batch = absl::StartsWith(request.path, kBatchPrefix);
     if (!for_batch && request.Header("X-Amz-Target").empty()) {
       return respond(WithRequestId(AnswerWithoutTarget(request, id), id));
     }
+    absl::StatusOr<CallerPtr> caller = authenticator_.Identify(request);
+    // A stranger's request is read only for its method's name and its protocol's way to say no.
+    if (!caller.ok()) request.body.clear();
     WireCall call = for_batch ? ReadBatchCall(request) : ReadEcsCall(request);
+    if (!caller.ok()) {
+      call.input = caller.status();
+      authenticator_.NoteRefusal(
+          call.method != nullptr ? call.method->descriptor->name() : "Unknown", caller.status(),
+          request.address);
+    }
     Reply reply = [answer = call.answer, respond = std::move(respond), id = std::move(id)](
                       const auto& outcome) { respond(WithRequestId(answer(outcome), id)); };
     if (!call.input.ok()) {
       endpoint_.CountRefusal(call.method, Wire::kAwsJson, call.input.status().code());
       return reply(call.input.status());
     }
-    endpoint_.Submit(*call.method, Wire::kAwsJson, nullptr, *std::move(call.input),
+    endpoint_.Submit(*call.method, Wire::kAwsJson, *std::move(caller), *std::move(call.input),
                      std::move(reply));
   }
 
  private:
   HttpResponse AnswerWithoutTarget(const HttpRequest& request, absl::string_view id) const {
-    if (auto response = AnswerQueryProtocol(request, account_id_, id)) return *std::move(response);
+    if (const std::optional<absl::string_view> action = QueryActionOf(request)) {
+      const absl::StatusOr<CallerPtr> caller = authenticator_.Identify(request);
+      if (caller.ok()) return AnswerQuery(*action, **caller, account_id_, id);
+      authenticator_.NoteRefusal(*action, caller.status(), request.address);
+      return RefuseQuery(caller.status(), id);
+    }
     return {.status = 404,
             .body = absl::StrCat("Berth serves nothing at ", Quote(request.path),
                                  ". An ECS call is a POST with an X-Amz-Target header, and a Batch "
@@ -65,6 +80,7 @@ class AwsWire {
   }
 
   Endpoint& endpoint_;
+  const Authenticator& authenticator_;
   std::string account_id_;
   std::mt19937_64 random_{std::random_device()()};
 };
@@ -81,8 +97,9 @@ absl::StatusOr<MessagePtr> ReadPostedInput(const HttpRequest& request, const Met
   return input;
 }
 
-HttpHandler AwsWireHandler(Endpoint& endpoint, std::string account_id) {
-  return AwsWire(endpoint, std::move(account_id));
+HttpHandler AwsWireHandler(Endpoint& endpoint, const Authenticator& authenticator,
+                           std::string account_id) {
+  return AwsWire(endpoint, authenticator, std::move(account_id));
 }
 
 }  // namespace berth

@@ -7,8 +7,11 @@
 
 namespace berth {
 
+class Authenticator;
+
 // Serves ECS's and Batch's protocols from the method table, and the STS call that AWS tools make
-// first. `endpoint` must outlive the handler.
-HttpHandler AwsWireHandler(Endpoint& endpoint, std::string account_id);
+// first. Both references must outlive the handler.
+HttpHandler AwsWireHandler(Endpoint& endpoint, const Authenticator& authenticator,
+                           std::string account_id);
 
 }  // namespace berth

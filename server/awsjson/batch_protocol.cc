@@ -14,6 +14,7 @@
 #include "berth/v1/common.pb.h"
 #include "berth/v1/options.pb.h"
 #include "codec/json.h"
+#include "server/access/refusals.h"
 #include "server/api/errors.h"
 #include "server/awsjson/wire_call.h"
 
@@ -22,9 +23,10 @@ namespace {
 
 constexpr char kJsonType[] = "application/json";
 
-// Batch's model has two exceptions. The third is its gateway's, which the SDKs retry.
-std::pair<int, const char*> ExceptionOf(const absl::Status& status) {
+// Batch's model has two exceptions. The others are its gateway's.
+std::pair<int, std::string> ExceptionOf(const absl::Status& status) {
   const std::string in_ecs = EcsExceptionName(status);
+  if (IsRefusal(status)) return {403, in_ecs};
   if (in_ecs == "ThrottlingException") return {429, "TooManyRequestsException"};
   if (in_ecs != "ServerException" || absl::IsAlreadyExists(status)) return {400, "ClientException"};
   return {absl::IsUnavailable(status) ? 503 : 500, "ServerException"};

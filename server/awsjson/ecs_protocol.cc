@@ -3,6 +3,7 @@
 #include "absl/strings/strip.h"
 #include "base/text.h"
 #include "codec/json.h"
+#include "server/access/refusals.h"
 #include "server/api/errors.h"
 #include "server/awsjson/wire_call.h"
 
@@ -12,9 +13,10 @@ namespace {
 constexpr absl::string_view kTargetPrefix = "AmazonEC2ContainerServiceV20141113.";
 constexpr char kJsonType[] = "application/x-amz-json-1.1";
 
-// The SDKs retry 429 and 5xx. ECS throttles with 400, but Terraform reads a 400 from some describe
-// calls as "deleted".
+// The SDKs retry 429 and 5xx. ECS throttles and refuses with 400, but Terraform reads a 400 from
+// some describe calls as "deleted".
 int HttpStatusOf(const absl::Status& status, absl::string_view exception) {
+  if (IsRefusal(status)) return 403;
   if (absl::IsUnavailable(status)) return 503;
   if (exception == "ThrottlingException") return 429;
   return exception == "ServerException" ? 500 : 400;

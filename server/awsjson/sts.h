@@ -4,13 +4,19 @@
 
 #include "absl/strings/string_view.h"
 #include "base/http/http_server.h"
+#include "server/access/caller.h"
 
 namespace berth {
 
-// Answers a request in AWS's query protocol, of which Berth serves only STS's GetCallerIdentity.
+// AWS's query protocol, of which Berth serves only STS's GetCallerIdentity.
+
 // Nothing if the request names no Action.
-std::optional<HttpResponse> AnswerQueryProtocol(const HttpRequest& request,
-                                                absl::string_view account_id,
-                                                absl::string_view request_id);
+std::optional<absl::string_view> QueryActionOf(const HttpRequest& request);
+
+HttpResponse AnswerQuery(absl::string_view action, const Caller& caller,
+                         absl::string_view account_id, absl::string_view request_id);
+
+// For a caller who could not be identified.
+HttpResponse RefuseQuery(const absl::Status& why, absl::string_view request_id);
 
 }  // namespace berth

@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "server/access/caller.h"
+#include "server/access/gatekeeper.h"
 #include "server/access/security.h"
 #include "server/agents/exec_relay.h"
 #include "server/api/field_rules.h"
@@ -26,6 +27,8 @@ Engine::Engine(const Settings& settings, const StoreReader& store, CommitLog& lo
       last_sequence_(store.opening_sequence()) {
   call_.caller = Caller::Anyone();
   call_.security = security_.get();
+  gatekeeper_ = std::make_shared<Gatekeeper>(call_, outbox_);
+  call_.gatekeeper = gatekeeper_.get();
   transaction_.AddObserver(agents_);
   transaction_.AddObserver(directory_);
 }
@@ -64,9 +67,11 @@ absl::Status Engine::Load(const StoreReader& store) {
     return absl::DataLossError("it has commits, but no record of its identity");
   }
   RETURN_IF_ERROR(archive_.Load());
+  RETURN_IF_ERROR(gatekeeper_->Load(store));
   transaction_.StartEpoch(Id<Engine>::Generate(random_).ToString());
   agents_.Start(scheduler_);
   directory_.Start();
+  RETURN_IF_ERROR(gatekeeper_->Start());
   return scheduler_.Start();
 }
 
@@ -79,6 +84,11 @@ void Engine::Submit(const Method& method, Wire wire, const google::protobuf::Mes
   Call call = call_;
   call.wire = wire;
   if (caller != nullptr) call.caller = caller;
+  if (absl::Status verdict = gatekeeper_->Admit(*method.descriptor, method.rule, call, request);
+      !verdict.ok()) {
+    outbox_.Add([reply = std::move(reply), verdict = std::move(verdict)] { reply(verdict); });
+    return;
+  }
   method.handle(call, request, [this, reply = std::move(reply)](absl::StatusOr<MessagePtr> result) {
     const size_t bytes = result.ok() ? (*result)->ByteSizeLong() : 0;
     held_reply_bytes_ += bytes;
@@ -91,6 +101,7 @@ void Engine::Submit(const Method& method, Wire wire, const google::protobuf::Mes
 
 void Engine::Deliver(StreamEvent event) {
   if (event.caller == nullptr) event.caller = Caller::Anyone();
+  if (!gatekeeper_->Admit(event)) return;
   switch (event.kind) {
     case StreamKind::kAgentLink:
       return agents_.Handle(std::move(event));

@@ -16,9 +16,12 @@
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "server/access/caller.h"
 #include "server/grpc/completion_queues.h"
 #include "server/grpc/cut_connections.h"
 #include "server/grpc/health.h"
+#include "server/grpc/identify.h"
+#include "server/grpc/tls_credentials.h"
 #include "server/grpc/unread_replies.h"
 
 namespace berth {
@@ -87,6 +90,7 @@ class RawService final : public grpc::Service {
 // What all calls share. It counts them, since the queues may only be shut down when none is left.
 struct Hub {
   Endpoint& calls;
+  const Authenticator& authenticator;
   std::optional<CompletionQueues> queues;
   std::atomic<int64_t> open_calls = 0;
   UnreadReplies unread;
@@ -110,6 +114,7 @@ struct Route {
   Hub& hub;
   RawService& service;
   int index;
+  bool is_public = false;
 };
 
 // Owns itself, from the wait for a request to the end of the reply.
@@ -130,13 +135,16 @@ class UnaryCall {
       return;
     }
     Await(route_, method_);
-    absl::StatusOr<MessagePtr> request = Parse(request_, *method_.request_prototype);
+    absl::StatusOr<CallerPtr> caller =
+        IdentifyCall(route_.hub.authenticator, context_, *method_.descriptor, method_.rule);
+    absl::StatusOr<MessagePtr> request =
+        caller.ok() ? Parse(request_, *method_.request_prototype) : caller.status();
     if (!request.ok()) {
       route_.hub.calls.CountRefusal(&method_, Wire::kGrpc, request.status().code());
       return Finish(std::move(request));
     }
     route_.hub.calls.Submit(
-        method_, Wire::kGrpc, nullptr, *std::move(request),
+        method_, Wire::kGrpc, *std::move(caller), *std::move(request),
         [this](absl::StatusOr<MessagePtr> result) { Finish(std::move(result)); });
   }
 
@@ -219,13 +227,20 @@ class Stream final : public Peer {
   }
 
   void OnArrived(bool ok) {
-    if (ok) Await(route_, method_, endpoint_);
-    const std::lock_guard lock(mutex_);
-    if (ok) {
-      Read();
-    } else {
+    if (!ok) {
+      const std::lock_guard lock(mutex_);
       --operations_;  // gRPC reports the end only of a call that began.
+      return;
     }
+    Await(route_, method_, endpoint_);
+    absl::StatusOr<CallerPtr> caller =
+        route_.is_public
+            ? std::make_shared<const Caller>()
+            : IdentifyCall(route_.hub.authenticator, context_, *method_.descriptor, method_.rule);
+    if (!caller.ok()) return Close(caller.status());
+    const std::lock_guard lock(mutex_);
+    caller_ = *std::move(caller);
+    Read();
   }
 
   void OnRead(bool ok) {
@@ -263,6 +278,7 @@ class Stream final : public Peer {
     {
       const std::lock_guard lock(mutex_);
       done_ = true;
+      if (caller_ == nullptr) return;
     }
     Report(StreamEvent::kClosed);
   }
@@ -285,7 +301,7 @@ class Stream final : public Peer {
   }
 
   void Report(StreamEvent::Type type, MessagePtr message = nullptr) {
-    endpoint_.Deliver({method_.kind, type, self_, std::move(message)});
+    endpoint_.Deliver({method_.kind, type, self_, std::move(message), caller_});
   }
 
   const Route route_;
@@ -312,12 +328,14 @@ class Stream final : public Peer {
   int untaken_ = 0;
   bool writing_ = false;
   std::optional<grpc::Status> closing_;
+  CallerPtr caller_;   // Set once. Without one, the endpoint never hears of the stream.
   bool done_ = false;  // Written only by queue_'s thread, which may read it without the lock.
 };
 
 class Transport final : public GrpcServer {
  public:
-  Transport(Endpoint& calls, StreamEndpoint& streams) : hub_{calls}, streams_(streams) {}
+  Transport(Endpoint& calls, StreamEndpoint& streams, const Authenticator& authenticator)
+      : hub_{calls, authenticator}, streams_(streams) {}
 
   ~Transport() override {
     if (server_ != nullptr) {
@@ -328,10 +346,12 @@ class Transport final : public GrpcServer {
     hub_.queues->Stop();
   }
 
-  absl::Status Start(const std::string& address) {
+  absl::Status Start(const std::string& address, const Certificates* certificates) {
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
-    builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &hub_.port);
+    credentials_ =
+        certificates != nullptr ? TlsCredentials(*certificates) : grpc::InsecureServerCredentials();
+    builder.AddListeningPort(address, credentials_, &hub_.port);
     // Or a second server would silently share the port.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     // Nothing reads these counters.
@@ -346,13 +366,17 @@ class Transport final : public GrpcServer {
         UnaryCall::Await(route, method);
       });
     }
-    const auto add_stream = [&](const StreamMethod& method, StreamEndpoint& endpoint) {
-      starts.emplace_back([route = Add(*method.descriptor, /*as_stream=*/true), &method,
-                           &endpoint] { Stream::Await(route, method, endpoint); });
+    const auto add_stream = [&](const StreamMethod& method, StreamEndpoint& endpoint,
+                                bool is_public) {
+      Route route = Add(*method.descriptor, /*as_stream=*/true);
+      route.is_public = is_public;
+      starts.emplace_back([route, &method, &endpoint] { Stream::Await(route, method, endpoint); });
     };
-    for (const StreamMethod& method : StreamMethods()) add_stream(method, streams_);
+    for (const StreamMethod& method : StreamMethods()) {
+      add_stream(method, streams_, /*is_public=*/false);
+    }
     for (HealthMethod* health : {&health_check_, &health_watch_}) {
-      add_stream(health->method(), *health);
+      add_stream(health->method(), *health, /*is_public=*/true);
       for (const auto& [name, service] : services_) health->AddService(name);
     }
     for (auto& [name, service] : services_) builder.RegisterService(&service);
@@ -380,6 +404,7 @@ class Transport final : public GrpcServer {
   HealthMethod health_check_{HealthMethod::kCheck};
   HealthMethod health_watch_{HealthMethod::kWatch};
   std::map<std::string, RawService> services_;
+  std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::unique_ptr<grpc::Server> server_;
 };
 
@@ -387,12 +412,14 @@ class Transport final : public GrpcServer {
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const std::string& address,
                                                               Endpoint& calls,
-                                                              StreamEndpoint& streams) {
+                                                              StreamEndpoint& streams,
+                                                              const Authenticator& authenticator,
+                                                              const Certificates* certificates) {
   gpr_set_log_function([](gpr_log_func_args* entry) {
     Log(LogLevel::kDebug, "gRPC", {{"detail", entry->message}});
   });
-  auto transport = std::make_unique<Transport>(calls, streams);
-  if (absl::Status status = transport->Start(address); !status.ok()) return status;
+  auto transport = std::make_unique<Transport>(calls, streams, authenticator);
+  if (absl::Status status = transport->Start(address, certificates); !status.ok()) return status;
   return transport;
 }
 

@@ -9,13 +9,18 @@
 
 namespace berth {
 
-// Serves the method tables over gRPC, with health and reflection, on one thread of its own.
+class Authenticator;
+class Certificates;
+
+// Serves the method tables over gRPC, on one thread of its own. Health and reflection, which tell
+// nothing about the cluster, need no credentials.
 class GrpcServer {
  public:
-  // `address` is HOST:PORT; port 0 picks a free one.
+  // `address` is HOST:PORT; port 0 picks a free one. `certificates` is null for no TLS.
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const std::string& address,
-                                                           Endpoint& calls,
-                                                           StreamEndpoint& streams);
+                                                           Endpoint& calls, StreamEndpoint& streams,
+                                                           const Authenticator& authenticator,
+                                                           const Certificates* certificates);
 
   // Cuts the streams that are open. It waits until every call has been answered and every Peer has
   // been let go of, so stop the engine first.

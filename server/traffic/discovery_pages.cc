@@ -23,7 +23,7 @@ using Pieces = std::vector<std::string>;
 constexpr size_t kMaxValueBytes = 255;
 
 struct Query {
-  std::string cluster{kDefaultCluster};
+  std::string cluster;
   std::string option;  // The value of the page's own parameter.
 };
 
@@ -119,6 +119,14 @@ HttpResponse Refusal(int status, const Words&... words) {
 
 }  // namespace
 
+std::string DiscoveredCluster(const HttpRequest& request) {
+  absl::string_view cluster = kDefaultCluster;
+  for (absl::string_view parameter : absl::StrSplit(request.query, '&')) {
+    if (absl::ConsumePrefix(&parameter, "cluster=")) cluster = parameter;
+  }
+  return std::string(cluster);
+}
+
 HttpResponse DiscoveryPage(const EndpointBoard& board, const HttpRequest& request) {
   const Page* page =
       std::ranges::find(kPages, absl::StripPrefix(request.path, kDiscoveryPrefix), &Page::name);
@@ -129,7 +137,7 @@ HttpResponse DiscoveryPage(const EndpointBoard& board, const HttpRequest& reques
   if (request.method != "GET" && request.method != "HEAD") {
     return {.status = 405, .headers = {{"Allow", "GET, HEAD"}}, .body = "use GET\n"};
   }
-  Query query;
+  Query query{DiscoveredCluster(request)};
   for (const absl::string_view parameter : absl::StrSplit(request.query, '&', absl::SkipEmpty())) {
     const std::pair<absl::string_view, std::string> parts =
         absl::StrSplit(parameter, absl::MaxSplits('=', 1));
@@ -141,7 +149,7 @@ HttpResponse DiscoveryPage(const EndpointBoard& board, const HttpRequest& reques
       return Refusal(400, name, ": ", Quote(value), " is not valid; use 1 to ", kMaxValueBytes,
                      " letters, digits, hyphens, underscores and dots");
     }
-    (name == "cluster" ? query.cluster : query.option) = value;
+    if (name != "cluster") query.option = value;
   }
   const std::optional<EndpointBoard::Listing> listing = board.List(query.cluster);
   if (!listing) {

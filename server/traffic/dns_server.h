@@ -16,7 +16,7 @@ class DnsServer {
   // For each query on a connection to arrive, and its response to be taken.
   static constexpr int kExchangeTimeoutSeconds = 10;
 
-  // `address` has passed CheckListenAddress. Port 0 picks a free one.
+  // `address` has passed ListensOnLoopback. Port 0 picks a free one.
   static absl::StatusOr<std::unique_ptr<DnsServer>> Start(absl::string_view address, DnsZone zone);
   virtual ~DnsServer() = default;
 

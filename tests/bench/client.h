@@ -19,12 +19,21 @@ struct Replies {
   absl::Duration took;              // From the first request to the last reply.
 };
 
+// For a server with TLS and keys; empty for one without.
+struct Credentials {
+  std::string ca_file;
+  std::string key_id;
+  std::string secret;
+};
+
 // Connections to one server, each with one call at a time, all driven by the caller's thread. A
 // call that fails ends the benchmark.
 class Client {
  public:
-  static std::unique_ptr<Client> OverGrpc(const std::string& address, int connections);
-  static std::unique_ptr<Client> OverJson(const std::string& address, int connections);
+  static std::unique_ptr<Client> OverGrpc(const std::string& address, int connections,
+                                          const Credentials& credentials = {});
+  static std::unique_ptr<Client> OverJson(const std::string& address, int connections,
+                                          const Credentials& credentials = {});
   virtual ~Client() = default;
 
   // Encoding and decoding are not timed: on a small machine they would measure the client.

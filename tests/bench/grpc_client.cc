@@ -1,10 +1,12 @@
-#include <grpcpp/create_channel.h>
+#include <grpcpp/channel.h>
 #include <grpcpp/generic/generic_stub.h>
-#include <grpcpp/security/credentials.h>
+#include <grpcpp/support/channel_arguments.h>
 
 #include <deque>
 #include <optional>
 
+#include "base/channel.h"
+#include "base/files.h"
 #include "tests/bench/client.h"
 #include "tests/bench/require.h"
 
@@ -13,7 +15,12 @@ namespace {
 
 class GrpcClient final : public Client {
  public:
-  GrpcClient(const std::string& address, int connections) {
+  GrpcClient(const std::string& address, int connections, const Credentials& credentials) {
+    if (!credentials.ca_file.empty()) {
+      security_ = {.tls = true,
+                   .ca_pem = ReadFile(credentials.ca_file).value(),
+                   .bearer = credentials.key_id + ":" + credentials.secret};
+    }
     grpc::ChannelArguments arguments;
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     // Or the channels would share one connection.
@@ -22,8 +29,7 @@ class GrpcClient final : public Client {
     arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
     arguments.SetInt(GRPC_ARG_MINIMAL_STACK, 1);
     for (int i = 0; i < connections; ++i) {
-      const auto channel =
-          grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+      const auto channel = OpenChannel(address, security_, arguments);
       Require(channel->WaitForConnected(Deadline()), "cannot connect to ", address);
       connections_.emplace_back(channel);
     }
@@ -55,7 +61,8 @@ class GrpcClient final : public Client {
       if (sent == bodies.size()) return;
       connection.body = &bodies[sent++];
       const grpc::Slice slice(*connection.body);
-      const auto call = connection.stub.PrepareUnaryCall(&connection.context.emplace(), path,
+      Present(security_.bearer, connection.context.emplace());
+      const auto call = connection.stub.PrepareUnaryCall(&*connection.context, path,
                                                          grpc::ByteBuffer(&slice, 1), &queue_);
       call->StartCall();
       call->Finish(&connection.reply, &connection.status, &connection);
@@ -86,14 +93,16 @@ class GrpcClient final : public Client {
     Require(response.ParseFromString(body), "a reply is not a ", response.GetTypeName());
   }
 
+  ChannelSecurity security_;
   grpc::CompletionQueue queue_;
   std::deque<Connection> connections_;
 };
 
 }  // namespace
 
-std::unique_ptr<Client> Client::OverGrpc(const std::string& address, int connections) {
-  return std::make_unique<GrpcClient>(address, connections);
+std::unique_ptr<Client> Client::OverGrpc(const std::string& address, int connections,
+                                         const Credentials& credentials) {
+  return std::make_unique<GrpcClient>(address, connections, credentials);
 }
 
 }  // namespace berth::bench

@@ -1,11 +1,15 @@
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
+#include <openssl/ssl.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
 
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_split.h"
+#include "base/crypto.h"
 #include "codec/json.h"
 #include "tests/bench/client.h"
 #include "tests/bench/require.h"
@@ -39,23 +43,56 @@ bool TakeBody(std::string& response) {
   return true;
 }
 
+// The headers of AWS's Signature Version 4, each after a line break.
+std::string Signature(const Credentials& credentials, const std::string& host,
+                      const std::string& target, const std::string& body) {
+  constexpr char kSigned[] = "host;x-amz-date;x-amz-target";
+  const std::string time = absl::FormatTime("%Y%m%dT%H%M%SZ", absl::Now(), absl::UTCTimeZone());
+  const std::string scope = time.substr(0, 8) + "/us-east-1/ecs/aws4_request";
+  const std::string request =
+      absl::StrCat("POST\n/\n\nhost:", host, "\nx-amz-date:", time, "\nx-amz-target:", target,
+                   "\n\n", kSigned, "\n", Sha256Hex(body));
+  std::string key = "AWS4" + credentials.secret;
+  for (const absl::string_view part : absl::StrSplit(scope, '/')) key = HmacSha256(key, part);
+  const std::string signature = HmacSha256(
+      key, absl::StrCat("AWS4-HMAC-SHA256\n", time, "\n", scope, "\n", Sha256Hex(request)));
+  return absl::StrCat("\r\nX-Amz-Date: ", time,
+                      "\r\nAuthorization: AWS4-HMAC-SHA256 Credential=", credentials.key_id, "/",
+                      scope, ", SignedHeaders=", kSigned,
+                      ", Signature=", absl::BytesToHexString(signature));
+}
+
 // Speaks ECS's JSON protocol over HTTP/1.1 connections that stay open, as the SDKs do.
 class JsonClient final : public Client {
  public:
-  JsonClient(const std::string& address, int connections) : address_(address) {
+  JsonClient(const std::string& address, int connections, const Credentials& credentials)
+      : address_(address), credentials_(credentials) {
     for (int i = 0; i < connections; ++i) sockets_.push_back({Connect(address), POLLIN});
+    if (credentials.ca_file.empty()) return;
+    SSL_CTX* context = SSL_CTX_new(TLS_client_method());
+    SSL_CTX_load_verify_file(context, credentials.ca_file.c_str());
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+    for (const pollfd& socket : sockets_) {
+      SSL* session = sessions_.emplace_back(SSL_new(context));
+      Require(SSL_set_fd(session, socket.fd) == 1 && SSL_connect(session) == 1, "no TLS at ",
+              address);
+    }
+    SSL_CTX_free(context);
   }
 
   ~JsonClient() override {
+    for (SSL* session : sessions_) SSL_free(session);
     for (const pollfd& socket : sockets_) close(socket.fd);
   }
 
  private:
   std::string Encode(const std::string& method, const Message& request) const override {
     const std::string body = ToJson(request, JsonDialect::kAws);
+    const std::string target = "AmazonEC2ContainerServiceV20141113." + method;
     return absl::StrCat("POST / HTTP/1.1\r\nHost: ", address_,
                         "\r\nContent-Type: application/x-amz-json-1.1",
-                        "\r\nX-Amz-Target: AmazonEC2ContainerServiceV20141113.", method,
+                        "\r\nX-Amz-Target: ", target,
+                        sessions_.empty() ? "" : Signature(credentials_, address_, target, body),
                         "\r\nContent-Length: ", body.size(), "\r\n\r\n", body);
   }
 
@@ -65,8 +102,7 @@ class JsonClient final : public Client {
     const auto send_next = [&](size_t index) {
       if (sent == bodies.size()) return;
       std::string& body = *(awaited[index] = &bodies[sent++]);
-      Require(send(sockets_[index].fd, body.data(), body.size(), MSG_NOSIGNAL) == std::ssize(body),
-              "cannot send ", method);
+      Require(Send(index, body) == std::ssize(body), "cannot send ", method);
       body.clear();
     };
     for (size_t index = 0; index < sockets_.size(); ++index) send_next(index);
@@ -76,7 +112,7 @@ class JsonClient final : public Client {
       Require(poll(sockets_.data(), sockets_.size(), timeout_ms) > 0, method, " was not answered");
       for (size_t index = 0; index < sockets_.size(); ++index) {
         if (sockets_[index].revents == 0) continue;
-        const ssize_t size = read(sockets_[index].fd, buffer.data(), buffer.size());
+        const ssize_t size = Receive(index, buffer);
         Require(size > 0, "the server closed a connection during ", method);
         if (!TakeBody(awaited[index]->append(buffer.data(), size))) continue;
         ++answered;
@@ -85,19 +121,34 @@ class JsonClient final : public Client {
     }
   }
 
+  ssize_t Send(size_t index, const std::string& bytes) {
+    if (sessions_.empty())
+      return send(sockets_[index].fd, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    return SSL_write(sessions_[index], bytes.data(), static_cast<int>(bytes.size()));
+  }
+
+  // `buffer` holds a whole TLS record, so OpenSSL keeps nothing back that poll would miss.
+  ssize_t Receive(size_t index, std::span<char> buffer) {
+    if (sessions_.empty()) return read(sockets_[index].fd, buffer.data(), buffer.size());
+    return SSL_read(sessions_[index], buffer.data(), static_cast<int>(buffer.size()));
+  }
+
   void Decode(const std::string& body, Message& response) const override {
     const absl::Status status = FromAwsJson(body, response);
     Require(status.ok(), "cannot read a reply: ", status.message());
   }
 
   const std::string address_;
+  const Credentials credentials_;
   std::vector<pollfd> sockets_;
+  std::vector<SSL*> sessions_;  // One for each socket, or none.
 };
 
 }  // namespace
 
-std::unique_ptr<Client> Client::OverJson(const std::string& address, int connections) {
-  return std::make_unique<JsonClient>(address, connections);
+std::unique_ptr<Client> Client::OverJson(const std::string& address, int connections,
+                                         const Credentials& credentials) {
+  return std::make_unique<JsonClient>(address, connections, credentials);
 }
 
 }  // namespace berth::bench

@@ -32,6 +32,7 @@ int Run(std::vector<std::string> words) {
                                 {"scale", MeasureScale},
                                 {"scaling", MeasureScaling},
                                 {"throughput", MeasureThroughput},
+                                {"secured", MeasureSecured},
                                 {"constraints", MeasureConstraints},
                                 {"waiting", MeasureWaiting},
                                 {"explain", MeasureExplain},

@@ -35,6 +35,7 @@ void MeasureLives(const Plan& plan, Report& report);
 void MeasureScale(const Plan& plan, Report& report);
 void MeasureScaling(const Plan& plan, Report& report);
 void MeasureThroughput(const Plan& plan, Report& report);
+void MeasureSecured(const Plan& plan, Report& report);
 void MeasureConstraints(const Plan& plan, Report& report);
 void MeasureWaiting(const Plan& plan, Report& report);
 void MeasureExplain(const Plan& plan, Report& report);

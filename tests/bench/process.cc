@@ -26,11 +26,16 @@ std::optional<std::string> RestOfLine(const std::string& path, absl::string_view
 
 }  // namespace
 
-Process::Process(std::vector<std::string> arguments, std::string log_path)
+Process::Process(std::vector<std::string> arguments, std::string log_path,
+                 std::vector<std::string> environment)
     : log_path_(std::move(log_path)) {
   std::vector<char*> words;
   for (std::string& argument : arguments) words.push_back(argument.data());
   words.push_back(nullptr);
+  // No BERTH_ variable of the user's may steer it.
+  std::vector<char*> variables;
+  for (std::string& variable : environment) variables.push_back(variable.data());
+  variables.push_back(nullptr);
   const int log = open(log_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
   Require(log >= 0, "cannot write ", log_path_);
   pid_ = fork();
@@ -38,9 +43,7 @@ Process::Process(std::vector<std::string> arguments, std::string log_path)
   if (pid_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     dup2(log, STDERR_FILENO);
-    // No BERTH_ variable of the user's may steer it.
-    char* no_environment[] = {nullptr};
-    execve(words[0], words.data(), no_environment);
+    execve(words[0], words.data(), variables.data());
     _exit(127);
   }
   close(log);

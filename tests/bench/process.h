@@ -13,7 +13,8 @@ namespace berth::bench {
 // A child program. It is killed with this object, or with the benchmark if that ends first.
 class Process {
  public:
-  Process(std::vector<std::string> arguments, std::string log_path);
+  Process(std::vector<std::string> arguments, std::string log_path,
+          std::vector<std::string> environment = {});
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process();

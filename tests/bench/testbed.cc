@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "berth/v1/access_key.pb.h"
 #include "tests/bench/require.h"
 
 namespace berth::bench {
@@ -91,16 +92,40 @@ void Testbed::Restart() {
   server_.reset();
   StartServer(std::string(grpc_address_), std::string(http_address_));
   for (const Process& fleet : fleets_) fleet.Signal(SIGCONT);
-  client_ = Client::OverGrpc(grpc_address_, 1);
+  client_ = Client::OverGrpc(grpc_address_, 1, admin_);
   // Every agent dials at once.
   client_->patient = true;
 }
 
-Testbed::Testbed(const Plan& plan, const std::string& config)
+void Testbed::Secure() {
+  const std::string keys = folder_.path + "/data/keys/";
+  Process init({"/bin/sh", "-c", R"(exec "$0" init --data-dir "$1" --host localhost >&2)", berth_,
+                folder_.path + "/data"},
+               folder_.path + "/init.log");
+  init.AwaitLastWords("AWS_CA_BUNDLE");
+  admin_.ca_file = keys + "ca.crt";
+  std::string skipped;
+  std::ifstream(keys + "admin.credentials") >> skipped >> skipped >> skipped >> admin_.key_id >>
+      skipped >> skipped >> admin_.secret;
+  fleet_environment_ = {"BERTH_CA_FILE=" + admin_.ca_file,
+                        "BERTH_CREDENTIALS=" + keys + "admin.credentials"};
+}
+
+Credentials Testbed::MakeDeployerKey() {
+  v1::CreateAccessKeyRequest request;
+  request.set_name("bench");
+  request.set_role("deployer");
+  request.add_clusters("default");
+  const auto made = client_->Call<v1::CreateAccessKeyResponse>(request);
+  return {admin_.ca_file, made.key().id(), made.secret()};
+}
+
+Testbed::Testbed(const Plan& plan, const std::string& config, bool secured)
     : berth_(plan.berth), folder_(plan.folder) {
   std::ofstream(folder_.path + "/config.yaml") << config;
+  if (secured) Secure();
   StartServer("127.0.0.1:0", "127.0.0.1:0");
-  client_ = Client::OverGrpc(grpc_address_, 1);
+  client_ = Client::OverGrpc(grpc_address_, 1, admin_);
 
   v1::RegisterTaskDefinitionRequest definition;
   definition.set_family(kFamily);
@@ -125,7 +150,7 @@ void Testbed::AddFleet(int count, std::vector<std::string> options) {
   options.insert(options.begin(),
                  {berth_, "fleet", "--server=" + grpc_address_, absl::StrCat("--count=", count)});
   const std::string log_path = absl::StrCat(folder_.path, "/fleet-", fleets_.size(), ".log");
-  fleets_.emplace_back(std::move(options), log_path).AwaitLog("fleet ready");
+  fleets_.emplace_back(std::move(options), log_path, fleet_environment_).AwaitLog("fleet ready");
   Await("instances to connect", [&] { return Summary().connected_instances() == expected; });
 }
 

@@ -49,7 +49,11 @@ class Testbed {
   static std::vector<v1::RunTaskRequest> InBulk(int tasks, v1::RunTaskRequest request = Task());
   static std::vector<v1::RunTaskRequest> Singly(int tasks);
 
-  explicit Testbed(const Plan& plan, const std::string& config = "{}");
+  // A `secured` server has TLS and keys, and the fleet and client() use its admin's.
+  explicit Testbed(const Plan& plan, const std::string& config = "{}", bool secured = false);
+
+  // A deployer's that is confined to the cluster and is not privileged, so that each check runs.
+  Credentials MakeDeployerKey();
 
   // Kills the server, and returns when another is ready on the same folder and ports.
   void Restart();
@@ -98,6 +102,7 @@ class Testbed {
   };
 
   void StartServer(const std::string& grpc_address, const std::string& http_address);
+  void Secure();
   v1::Cluster DescribeCluster();
 
   const std::string berth_;
@@ -106,6 +111,8 @@ class Testbed {
   std::deque<Process> fleets_;
   std::string grpc_address_;
   std::string http_address_;
+  Credentials admin_;
+  std::vector<std::string> fleet_environment_;
   std::unique_ptr<Client> client_;
 };
 

@@ -63,4 +63,32 @@ void MeasureThroughput(const Plan& plan, Report& report) {
   report.Add("Server memory, peak of all rounds", {testbed.server().peak_memory_mib()}, "MiB");
 }
 
+void MeasureSecured(const Plan& plan, Report& report) {
+  Testbed open(plan);
+  Testbed secured(plan, "{}", /*secured=*/true);
+  open.AddInstances(plan.instances);
+  secured.AddInstances(plan.instances);
+  const Credentials deployer = secured.MakeDeployerKey();
+  const std::vector<v1::RunTaskRequest> singles = Testbed::Singly(plan.tasks);
+  for (const bool grpc : {true, false}) {
+    const auto run = [&](Testbed& testbed, const Credentials& credentials) {
+      const auto client = grpc
+                              ? Client::OverGrpc(testbed.grpc_address(), kConnections, credentials)
+                              : Client::OverJson(testbed.http_address(), kConnections, credentials);
+      return testbed.Run(*client, singles);
+    };
+    Series without, with;
+    Samples kept;
+    for (int round = 0; round < plan.rounds; ++round) {
+      without.Add(run(open, {}));
+      with.Add(run(secured, deployer));
+      kept.push_back(100 * with.per_second.back() / without.per_second.back());
+    }
+    const std::string wire = grpc ? "gRPC" : "JSON";
+    without.AddTo(report, "Single calls, " + wire + ", open");
+    with.AddTo(report, "Single calls, " + wire + ", TLS and keys");
+    report.Add("Rate kept with TLS and keys, " + wire, kept, "%", AtLeast(70));
+  }
+}
+
 }  // namespace berth::bench

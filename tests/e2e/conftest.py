@@ -110,8 +110,14 @@ def server_config():
 
 
 @pytest.fixture
-def server(start_server, server_config):
-    return start_server(server_config)
+def secured():
+    """Whether `server` has TLS and keys. Override or parametrize it to say so."""
+    return False
+
+
+@pytest.fixture
+def server(start_server, server_config, secured):
+    return start_server(server_config, secured=secured)
 
 
 @pytest.fixture
@@ -130,7 +136,7 @@ def aws(server, tmp_path):
     program = require_tool("aws")
 
     def run(*words, fails=False):
-        result = subprocess.run([program, *words], env=aws_environment(server.url, HOME=tmp_path),
+        result = subprocess.run([program, *words], env=server.aws_environment(HOME=tmp_path),
                                 capture_output=True, text=True, timeout=120)
         assert (result.returncode != 0) == fails, result.stdout + result.stderr
         return result.stderr if fails else result.stdout

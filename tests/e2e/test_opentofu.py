@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, TOOLS, aws_environment, require_tool, wait_for
+from harness import ROOT, TOOLS, require_tool, wait_for
 
 NO_CHANGES = 0  # The exit code of "plan -detailed-exitcode".
 
@@ -26,8 +26,8 @@ def tofu(server, tmp_path):
     program = require_tool("tofu")
     folder = shutil.copytree(Path(__file__).parent / "opentofu", tmp_path / "opentofu")
     shutil.copytree(ROOT / "examples/terraform", folder / "example")
-    environment = aws_environment(server.url, HOME=tmp_path, TF_IN_AUTOMATION=1, TF_INPUT=0,
-                                  TF_VAR_endpoint=server.url)
+    environment = server.aws_environment(HOME=tmp_path, TF_IN_AUTOMATION=1, TF_INPUT=0,
+                                         TF_VAR_endpoint=server.url)
 
     def run(command, *words, code=0):
         result = subprocess.run([program, command, "-no-color", *words], cwd=folder, timeout=300,

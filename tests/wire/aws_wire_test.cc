@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "berth/v1/task.pb.h"
+#include "server/access/authenticator.h"
 #include "server/api/errors.h"
 
 namespace berth {
@@ -39,6 +40,8 @@ class FakeEndpoint : public Endpoint {
 
 class AwsWire : public testing::Test {
  protected:
+  AwsWire() { security_.keys->Post(std::make_shared<KeySet>(KeySet{.closed = false})); }
+
   HttpResponse Send(HttpRequest request) {
     HttpResponse response{.status = 0};
     handler_(std::move(request), [&](HttpResponse sent) { response = std::move(sent); });
@@ -61,7 +64,9 @@ class AwsWire : public testing::Test {
   }
 
   FakeEndpoint endpoint_;
-  HttpHandler handler_ = AwsWireHandler(endpoint_, "012345678901");
+  Security security_;
+  Authenticator authenticator_{security_};
+  HttpHandler handler_ = AwsWireHandler(endpoint_, authenticator_, "012345678901");
 };
 
 std::string RequestId(const HttpResponse& response) {

@@ -8,6 +8,7 @@
 #include "absl/strings/strip.h"
 #include "base/text.h"
 #include "model/encoding.h"
+#include "server/access/refusals.h"
 #include "server/api/errors.h"
 #include "storage/archive.h"
 
@@ -29,7 +30,35 @@ absl::StatusOr<const Record*> Required(const Record* record, absl::string_view f
       StrCat(field, ": ", noun, " ", Quote(given), " does not exist; create it first"));
 }
 
+template <typename Record>
+absl::StatusOr<const Record*> Reached(const Call& call, const Record* record,
+                                      absl::string_view field, absl::string_view noun,
+                                      absl::string_view given) {
+  if (record == nullptr || InReach(call, *record)) return Required(record, field, noun, given);
+  return OutOfReach(*call.caller, StrCat(noun, " ", Quote(given)));
+}
+
+// A job that is older than the queue belonged to another of that name.
+bool JobInReach(const Call& call, const Job& job) {
+  if (!call.caller->confined()) return true;
+  const JobQueue* queue = call.state.jobs().FindQueue(job.needs->record.queue());
+  return queue != nullptr && InReach(call, *queue) &&
+         job.created_at >= absl::FromUnixMicros(queue->record.created_at());
+}
+
 }  // namespace
+
+bool InReach(const Call& call, const ComputeEnvironment& environment) {
+  return call.caller->Reaches(environment.cluster());
+}
+
+bool InReach(const Call& call, const JobQueue& queue) {
+  if (!call.caller->confined()) return true;
+  return std::ranges::all_of(queue.document().compute_environment_order(), [&](const auto& entry) {
+    const auto* environment = call.state.jobs().FindEnvironment(entry.compute_environment());
+    return environment != nullptr && InReach(call, *environment);
+  });
+}
 
 absl::string_view BatchNameIn(absl::string_view text, absl::string_view kind) {
   if (!absl::StartsWith(text, "arn:")) return text;
@@ -107,8 +136,9 @@ absl::string_view ValueOf(const TagMap& tags, absl::string_view key) {
 absl::StatusOr<const ComputeEnvironment*> RequireEnvironment(const Call& call,
                                                              absl::string_view field,
                                                              absl::string_view name_or_arn) {
-  return Required(call.state.jobs().FindEnvironment(BatchNameIn(name_or_arn, kEnvironmentKind)),
-                  field, "compute environment", name_or_arn);
+  return Reached(call,
+                 call.state.jobs().FindEnvironment(BatchNameIn(name_or_arn, kEnvironmentKind)),
+                 field, "compute environment", name_or_arn);
 }
 
 absl::StatusOr<const SchedulingPolicy*> RequirePolicy(const Call& call, absl::string_view field,
@@ -119,8 +149,8 @@ absl::StatusOr<const SchedulingPolicy*> RequirePolicy(const Call& call, absl::st
 
 absl::StatusOr<const JobQueue*> RequireQueue(const Call& call, absl::string_view field,
                                              absl::string_view name_or_arn) {
-  return Required(call.state.jobs().FindQueue(BatchNameIn(name_or_arn, kQueueKind)), field,
-                  "job queue", name_or_arn);
+  return Reached(call, call.state.jobs().FindQueue(BatchNameIn(name_or_arn, kQueueKind)), field,
+                 "job queue", name_or_arn);
 }
 
 absl::StatusOr<const JobDefinition*> RequireJobDefinition(const Call& call, absl::string_view field,
@@ -193,6 +223,7 @@ absl::StatusOr<std::optional<FoundJob>> FindJob(const Call& call, absl::string_v
     if (!entry) return std::nullopt;
     ASSIGN_OR_RETURN(found, FinishedJob(call, entry->record));
   }
+  if (!JobInReach(call, *found.job)) return std::nullopt;
   if (ref->node && *ref->node >= NodesOf(*found.job)) return std::nullopt;
   found.ref = *ref;
   if (!ref->child) return found;

@@ -60,6 +60,15 @@ absl::StatusOr<const JobDefinition*> RequireJobDefinition(const Call& call, absl
                                                           absl::string_view reference,
                                                           Revision revision);
 
+// A confined caller reaches an environment by its cluster, a queue by all of its environments, and
+// a job by its queue. The look-ups here find nothing else.
+bool InReach(const Call& call, const ComputeEnvironment& environment);
+bool InReach(const Call& call, const JobQueue& queue);
+inline bool InReach(const Call& /*call*/, const SchedulingPolicy& /*policy*/) { return true; }
+
+// Without the prefix, a job definition would take over the latest revision of a user's family.
+inline std::string FamilyOfJobDefinition(const std::string& name) { return "batch-" + name; }
+
 // "NAME:REVISION".
 std::string NameOf(const JobDefinition& definition);
 
@@ -88,7 +97,8 @@ int32_t NodesOf(const Job& job);
 
 // Shows a page of the records that `names` has, or of all if it is empty. Returns the next token.
 template <typename Record, typename Request, typename Show>
-absl::StatusOr<std::string> ShowNamed(absl::string_view kind, const ByName<Record>& records,
+absl::StatusOr<std::string> ShowNamed(const Call& call, absl::string_view kind,
+                                      const ByName<Record>& records,
                                       const google::protobuf::RepeatedPtrField<std::string>& names,
                                       const Request& request, Show show) {
   RETURN_IF_ERROR(CheckCount("names", names.size(), 0, kMaxNamesPerCall));
@@ -96,6 +106,7 @@ absl::StatusOr<std::string> ShowNamed(absl::string_view kind, const ByName<Recor
   absl::btree_set<absl::string_view> wanted;
   for (const std::string& name : names) wanted.insert(BatchNameIn(name, kind));
   for (auto entry = records.upper_bound(page.after()); entry != records.end(); ++entry) {
+    if (!InReach(call, entry->second)) continue;
     const bool matches = wanted.empty() || wanted.contains(entry->first);
     if (!page.Admit(entry->first, matches)) break;
     if (matches) show(entry->second);

@@ -206,7 +206,7 @@ absl::Status DescribeComputeEnvironments(Call& call,
     ShowEnvironment(call, environment, *response.add_compute_environments());
   };
   ASSIGN_OR_RETURN(*response.mutable_next_token(),
-                   ShowNamed(kEnvironmentKind, call.state.jobs().environments(),
+                   ShowNamed(call, kEnvironmentKind, call.state.jobs().environments(),
                              request.compute_environments(), request, show));
   return absl::OkStatus();
 }

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "scheduler/jobs/job_controller.h"
 #include "scheduler/scheduler.h"
+#include "server/access/caller.h"
 #include "server/api/batch/batch_handlers.h"
 #include "server/api/batch/job_view.h"
 #include "server/api/errors.h"
@@ -20,6 +21,8 @@ using absl::StrAppend;
 using absl::StrCat;
 
 constexpr size_t kMaxMatches = 4;
+// For a confined caller, which has other clusters' jobs to step over.
+constexpr size_t kMaxCandidates = 1000;
 
 std::string EndingOf(const store::v1::JobAttempt& attempt, const FoundJob& found) {
   const store::v1::JobTask& task = TaskIn(attempt, found);
@@ -134,11 +137,12 @@ absl::Status ResolveJobId(Call& call, const v1::ResolveIdRequest& request,
   const absl::string_view given = BatchNameIn(request.prefix(), kJobKind);
   if (given.empty()) return InvalidParameter("prefix", "is empty; give the first digits of an id");
   const std::string digits = absl::AsciiStrToLower(absl::StrReplaceAll(given, {{"-", ""}}));
-  absl::btree_set<std::string> matches;
+  const size_t limit = call.caller->confined() ? kMaxCandidates : kMaxMatches;
+  absl::btree_set<std::string> candidates;
   const auto offer = [&](JobId id) {
     if (!absl::StartsWith(id.ToString(), digits)) return false;
-    matches.insert(JobRef{id}.ToString());
-    return matches.size() < kMaxMatches;
+    candidates.insert(JobRef{id}.ToString());
+    return candidates.size() < limit;
   };
   if (const std::optional<JobId> lowest = LowestWith<JobId>(digits)) {
     const auto& live = call.state.jobs().jobs();
@@ -146,6 +150,14 @@ absl::Status ResolveJobId(Call& call, const v1::ResolveIdRequest& request,
     RETURN_IF_ERROR(call.archive.finished_jobs().ScanNames(
         lowest->ToBytes(),
         [&](absl::string_view id) { return offer(JobId::FromBytes(id).value_or(JobId())); }));
+  }
+  std::vector<std::string> matches;
+  for (auto id = candidates.begin(); id != candidates.end() && matches.size() < kMaxMatches; ++id) {
+    ASSIGN_OR_RETURN(const std::optional<FoundJob> found, FindJob(call, *id));
+    if (found) matches.push_back(*id);
+  }
+  if (matches.size() <= 1 && candidates.size() >= limit) {
+    return InvalidParameter("prefix", Quote(given), " starts too many ids; give more digits");
   }
   if (matches.empty())
     return absl::NotFoundError(StrCat("no job matches ", Quote(given), "; see `berth job list`"));

@@ -1,3 +1,4 @@
+#include "server/access/gatekeeper.h"
 #include "server/api/batch/batch_handlers.h"
 #include "server/api/batch/batch_lookup.h"
 #include "server/api/batch/job_rules.h"
@@ -97,15 +98,15 @@ absl::Status RegisterJobDefinition(Call& call, const v1::RegisterJobDefinitionRe
   RETURN_IF_ERROR(CheckJobTimeout(request.timeout()));
   RETURN_IF_ERROR(CheckBatchTags("tags", request.tags()));
   JobDefinition record;
-  // Without the prefix, this would take over the latest revision of a user's family.
-  record.set_family("batch-" + name);
+  record.set_family(FamilyOfJobDefinition(name));
   ASSIGN_OR_RETURN(std::vector<v1::TaskDefinition> tasks,
                    TaskDefinitionsOf(request, record.family()));
 
   for (v1::TaskDefinition& task : tasks) {
     for (v1::DefinitionNote& note : NotesOn(task)) *response.add_notes() = std::move(note);
-    record.add_task_revisions(
-        call.transaction.AddDefinition(std::move(task), {}).document->revision());
+    const Definition& added = call.transaction.AddDefinition(std::move(task), {});
+    call.gatekeeper->families().NoteRevision(call, added);
+    record.add_task_revisions(added.document->revision());
   }
   const auto& all = call.state.jobs().definitions();
   const auto earlier = all.find(name);

@@ -181,8 +181,9 @@ absl::Status DescribeJobQueues(Call& call, const v1::DescribeJobQueuesRequest& r
   const auto show = [&](const JobQueue& queue) {
     ShowQueue(call, queue, *response.add_job_queues());
   };
-  ASSIGN_OR_RETURN(*response.mutable_next_token(), ShowNamed(kQueueKind, call.state.jobs().queues(),
-                                                             request.job_queues(), request, show));
+  ASSIGN_OR_RETURN(
+      *response.mutable_next_token(),
+      ShowNamed(call, kQueueKind, call.state.jobs().queues(), request.job_queues(), request, show));
   return absl::OkStatus();
 }
 
@@ -194,7 +195,7 @@ absl::Status SummarizeJobQueues(Call& call, const v1::SummarizeJobQueuesRequest&
     return absl::OkStatus();
   }
   for (const auto& [name, queue] : call.state.jobs().queues()) {
-    Summarize(queue, call.now(), *response.add_job_queues());
+    if (InReach(call, queue)) Summarize(queue, call.now(), *response.add_job_queues());
   }
   return absl::OkStatus();
 }

@@ -6,12 +6,12 @@ from .groups import Groups, attach_provider
 from .machine import (BERTH, ROOT, SHARED, TOOLS, aws_environment, clean_environment, missing,
                       require_docker, require_program, require_root, require_shared, require_tool)
 from .process import Process
-from .server import Server
+from .server import Key, Server
 from .waiting import wait_for
 
 __all__ = [
-    "BERTH", "Cli", "DockerHost", "Groups", "IMAGE", "Process", "ROOT", "SHARED", "Server", "TOOLS",
-    "attach_provider", "aws_environment", "clean_environment", "container", "definition",
+    "BERTH", "Cli", "DockerHost", "Groups", "IMAGE", "Key", "Process", "ROOT", "SHARED", "Server",
+    "TOOLS", "attach_provider", "aws_environment", "clean_environment", "container", "definition",
     "job_definition", "missing", "require_docker", "require_program", "require_root",
     "require_shared", "require_tool", "rows", "wait_for", "words",
 ]

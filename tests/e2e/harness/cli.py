@@ -41,8 +41,9 @@ def words(text):
 class Cli:
     """Runs client commands against one server: berth("task", "list").stdout."""
 
-    def __init__(self, address, cluster=None):
-        self.env = {"BERTH_SERVER": address, **({"BERTH_CLUSTER": cluster} if cluster else {})}
+    def __init__(self, address, cluster=None, env=None):
+        self.env = {"BERTH_SERVER": address, **({"BERTH_CLUSTER": cluster} if cluster else {}),
+                    **(env or {})}
 
     def __call__(self, *words, code=0, stdin="", env=None, timeout=TIMEOUT_SECONDS):
         """Returns the CompletedProcess, and fails unless it exits with `code`; None allows any."""

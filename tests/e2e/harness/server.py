@@ -1,21 +1,41 @@
 """`berth server`, and the ways to reach it."""
 
+import base64
+import configparser
 import json
+import ssl
 import urllib.request
 
 from .cli import Cli
-from .machine import BERTH, missing
+from .machine import BERTH, aws_environment, missing
 from .process import Process
 from .waiting import wait_for
+
+
+class Key:
+    """An access key, from its file."""
+
+    def __init__(self, path):
+        self.path = path
+        profiles = configparser.ConfigParser()
+        profiles.read_string(path.read_text())
+        self.id = profiles["default"]["aws_access_key_id"]
+        self.secret = profiles["default"]["aws_secret_access_key"]
+
+    @property
+    def basic(self):
+        """As an Authorization header."""
+        return "Basic " + base64.b64encode(f"{self.id}:{self.secret}".encode()).decode()
 
 
 class Server(Process):
     """A server on free loopback ports, which it keeps, with its folder, when it is restarted.
 
     `config` is a dict in the config file's spelling. A change takes effect at the next start.
+    With `secured`, it has been through `berth init`, and each way to reach it uses TLS and `key`.
     """
 
-    def __init__(self, folder, config=None, flags=(), env=None):
+    def __init__(self, folder, config=None, flags=(), env=None, secured=False):
         folder.mkdir(exist_ok=True)
         super().__init__(None, folder / "server.log", env)
         self.data_dir = folder / "data"
@@ -23,6 +43,12 @@ class Server(Process):
         self.flags = list(flags)
         self.grpc_address = self.http_address = "127.0.0.1:0"
         self._config_path = folder / "config.json"
+        self.keys_dir = self.data_dir / "keys"
+        self.ca_file = self.key = None
+        if secured:
+            Cli("")("init", "--data-dir", self.data_dir, "--host", "localhost")
+            self.ca_file = self.keys_dir / "ca.crt"
+            self.key = Key(self.keys_dir / "admin.credentials")
 
     def start(self):
         self.command = [BERTH, "server", "--data-dir", self.data_dir, *self.flags,
@@ -38,12 +64,17 @@ class Server(Process):
 
     @property
     def url(self):
-        return f"http://{self.http_address}"
+        return f"{'https' if self.ca_file else 'http'}://{self.http_address}"
 
     def get(self, path):
         """The body of a page on the HTTP port, such as /metrics."""
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(self.url + path, timeout=30) as response:
+        handlers = [urllib.request.ProxyHandler({})]
+        if self.ca_file:
+            handlers.append(urllib.request.HTTPSHandler(
+                context=ssl.create_default_context(cafile=self.ca_file)))
+        request = urllib.request.Request(
+            self.url + path, headers={"Authorization": self.key.basic} if self.key else {})
+        with urllib.request.build_opener(*handlers).open(request, timeout=30) as response:
             return response.read().decode()
 
     def metrics(self):
@@ -58,10 +89,34 @@ class Server(Process):
             return {series: values.get(series) for series in expected}
         wait_for(lambda: current() == expected, lambda: f"{expected}, not {current()}")
 
-    def cli(self, cluster=None):
-        return Cli(self.grpc_address, cluster)
+    def cli(self, cluster=None, key=None):
+        key = key or self.key
+        return Cli(self.grpc_address, cluster, {
+            **({"BERTH_CA_FILE": self.ca_file} if self.ca_file else {}),
+            **({"BERTH_CREDENTIALS": key.path} if key else {})})
 
-    def boto3_client(self, service="ecs", **config):
+    def make_key(self, name, role, *flags):
+        path = self.log_path.with_name(f"{name}.credentials")
+        self.cli()("key", "create", name, "--role", role, "--file", path, *flags)
+        return Key(path)
+
+    def aws_environment(self, key=None, **extra):
+        """For AWS's tools, with the same files as `berth init` tells its user to give them."""
+        key = key or self.key
+        environment = aws_environment(self.url, **extra)
+        if self.ca_file:
+            environment["AWS_CA_BUNDLE"] = str(self.ca_file)
+        if key:
+            del environment["AWS_ACCESS_KEY_ID"], environment["AWS_SECRET_ACCESS_KEY"]
+            environment["AWS_SHARED_CREDENTIALS_FILE"] = str(key.path)
+        return environment
+
+    def audit(self, book):
+        """The entries that "changes" or "refusals" has so far."""
+        text = (self.data_dir / f"audit/{book}.jsonl").read_text()
+        return [json.loads(line) for line in text.split("\n")[:-1]]
+
+    def boto3_client(self, service="ecs", key=None, **config):
         """A client that does not retry, so that a test sees each error."""
         try:
             import boto3
@@ -69,6 +124,9 @@ class Server(Process):
         except ImportError:
             missing("needs python3-boto3; run scripts/test")
         settings = {"retries": {"total_max_attempts": 1}, "proxies": {}, **config}
-        session = boto3.Session("test", "test", region_name="us-east-1")
+        key = key or self.key
+        pair = (key.id, key.secret) if key else ("test", "test")
+        session = boto3.Session(*pair, region_name="us-east-1")
         return session.client(service, endpoint_url=self.url,
+                              verify=self.ca_file and str(self.ca_file),
                               config=botocore.config.Config(**settings))

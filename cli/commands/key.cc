@@ -1,0 +1,136 @@
+// `berth key`.
+
+#include "absl/strings/str_join.h"
+#include "base/files.h"
+#include "berth/v1/access_key.pb.h"
+#include "cli/commands/commands.h"
+#include "cli/format.h"
+#include "cli/session.h"
+#include "cli/terminal.h"
+#include "server/access/key_pair.h"
+
+namespace berth::cli {
+namespace {
+
+// The secret is shown once, so find out first whether it could be kept.
+absl::Status CheckMayWrite(const std::string& file) {
+  if (std::error_code ignored; std::filesystem::exists(file, ignored)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--file: ", Quote(file), " exists; remove it, or name another"));
+  }
+  const absl::Status trial = WriteFile(file, "");
+  if (!trial.ok()) return absl::InvalidArgumentError(absl::StrCat("--file: ", trial.message()));
+  return RemoveFile(file);
+}
+
+Outcome Create(const Arguments& arguments) {
+  const std::string file = arguments.Text("--file");
+  if (arguments.Has("--file")) RETURN_IF_ERROR(CheckMayWrite(file));
+  v1::CreateAccessKeyRequest request;
+  request.set_name(arguments.Text("NAME"));
+  request.set_role(arguments.Text("--role"));
+  request.set_privileged(arguments.Has("--privileged"));
+  for (const std::string& cluster : arguments.List("--cluster")) request.add_clusters(cluster);
+  v1::CreateAccessKeyResponse response;
+  RETURN_IF_ERROR(Connection(arguments.Text("--server")).Call(request, response));
+
+  const v1::AccessKey& key = response.key();
+  const std::string text = KeyPair{key.id(), response.secret()}.AsFile();
+  if (!file.empty()) {
+    RETURN_IF_ERROR(WriteFile(file, text));
+    response.clear_secret();
+  }
+  if (PrintedJson(arguments, response)) return kSuccess;
+  if (file.empty()) {
+    Print(text);
+    Note("Created key ", key.name(), ". Its secret will not be shown again.");
+  } else {
+    Say("Created key ", key.name(), " (", key.id(), ") in ", file, ".");
+  }
+  return kSuccess;
+}
+
+Outcome List(const Arguments& arguments) {
+  v1::ListAccessKeysRequest request;
+  request.set_include_revoked(arguments.Has("--all"));
+  v1::ListAccessKeysResponse response;
+  RETURN_IF_ERROR(Connection(arguments.Text("--server")).Call(request, response));
+  if (PrintedJson(arguments, response)) return kSuccess;
+  Table table({"ID", "NAME", "ROLE", "PRIVILEGED", "STATE", "AGE", "CLUSTERS"});
+  for (const v1::AccessKey& key : response.keys()) {
+    table.Add({key.id(), key.name(), key.role(), key.privileged() ? "yes" : "no",
+               key.has_revoked_at() ? "REVOKED" : "ACTIVE", Age(key.created_at()),
+               key.clusters().empty() ? "*" : absl::StrJoin(key.clusters(), ",")});
+  }
+  Print(table.Render());
+  return kSuccess;
+}
+
+Outcome Revoke(const Arguments& arguments) {
+  v1::RevokeAccessKeyRequest request;
+  request.set_key(arguments.Text("KEY"));
+  v1::RevokeAccessKeyResponse response;
+  RETURN_IF_ERROR(Connection(arguments.Text("--server")).Call(request, response));
+  if (!PrintedJson(arguments, response)) {
+    Say("Revoked key ", response.key().name(), " (", response.key().id(), ").");
+  }
+  return kSuccess;
+}
+
+std::vector<Parameter> WithServer(std::vector<Parameter> parameters) {
+  parameters.insert(parameters.end(), {ServerFlag(), OutputFlag()});
+  return parameters;
+}
+
+Command CreateCommand() {
+  return {
+      .name = "create",
+      .summary = "Make an access key",
+      .details =
+          "It prints the key as a credentials file, for $BERTH_CREDENTIALS and "
+          "$AWS_SHARED_CREDENTIALS_FILE. From its first key on, a server asks everyone for one.",
+      .parameters = WithServer(
+          {{.name = "NAME", .help = "Whose it is", .required = true},
+           {.name = "--role",
+            .value = "ROLE",
+            .help = "A viewer reads, a deployer also runs work, and an admin also keeps hosts",
+            .choices = {"viewer", "deployer", "admin"},
+            .required = true},
+           {.name = "--cluster",
+            .value = "NAME",
+            .help = "Confine it to this cluster; without any, it reaches all",
+            .repeated = true},
+           {.name = "--privileged",
+            .help = "Let it run containers that can take over a host, such as with a host mount"},
+           {.name = "--file",
+            .value = "FILE",
+            .help =
+                "Write the key to this new file, which only you can read, and print no secret"}}),
+      .examples = {"berth key create ci --role deployer --cluster web --file ci.credentials",
+                   "berth key create prometheus --role viewer"},
+      .run = Create};
+}
+
+}  // namespace
+
+Command KeyCommands() {
+  return {
+      .name = "key",
+      .summary = "Create, list and revoke access keys",
+      .subcommands = {
+          CreateCommand(),
+          {.name = "list",
+           .summary = "List access keys",
+           .parameters = WithServer({{.name = "--all", .help = "Also those that were revoked"}}),
+           .examples = {"berth key list"},
+           .run = List},
+          {.name = "revoke",
+           .summary = "Revoke an access key, and end its streams",
+           .details = "What it has started keeps running.",
+           .parameters =
+               WithServer({{.name = "KEY", .help = "Its name or its id", .required = true}}),
+           .examples = {"berth key revoke ci"},
+           .run = Revoke}}};
+}
+
+}  // namespace berth::cli

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "base/channel.h"
+
+namespace berth::cli {
+
+// How to reach the server at `address`. Nothing comes from flags, which other users can read.
+//
+//   BERTH_CREDENTIALS          A file from `berth init` or `berth key create`; or else
+//   BERTH_ACCESS_KEY_ID and BERTH_SECRET_ACCESS_KEY
+//   BERTH_CA_FILE              Turns TLS on, and says which CA to trust.
+//   BERTH_TLS_SERVER_NAME      The name in the certificate, if it is not the host in `address`.
+//   BERTH_INSECURE=1           Lets a key go beyond loopback without TLS. Otherwise such a key
+//                              turns TLS on, with the system's CAs.
+absl::StatusOr<ChannelSecurity> SecurityFromEnvironment(absl::string_view address);
+
+}  // namespace berth::cli

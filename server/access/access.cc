@@ -1,0 +1,195 @@
+#include "server/access/access.h"
+
+#include <condition_variable>
+
+#include "absl/time/clock.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "server/access/key_folder.h"
+#include "server/access/refusals.h"
+#include "server/api/errors.h"
+#include "server/api/field_rules.h"
+#include "server/listen_address.h"
+
+namespace berth {
+namespace {
+
+using std::filesystem::path;
+
+constexpr int32_t kDefaultAuditMib = 1024;
+constexpr int32_t kMaxAuditMib = 1 << 24;
+constexpr auto kFollowPeriod = std::chrono::seconds(1);
+constexpr absl::Duration kExpiryNotice = absl::Hours(24 * 30);
+constexpr absl::Duration kExpiryReminder = absl::Hours(12);
+
+path GivenOr(const std::string& given, const path& usual) {
+  return given.empty() ? usual : path(given);
+}
+
+// Anything that is there counts, so that a file that cannot be read is an error, and not a server
+// that quietly runs without it.
+bool IsThere(const path& file) {
+  std::error_code error;
+  const auto type = std::filesystem::symlink_status(file, error).type();
+  return type != std::filesystem::file_type::not_found && type != std::filesystem::file_type::none;
+}
+
+absl::Status Exposed(absl::string_view flag, absl::string_view address, absl::string_view problem) {
+  return InvalidParameter(flag, Quote(address), " can be reached from other machines, ", problem,
+                          ", or add --insecure if the network is trusted");
+}
+
+// Logs a fault when it first appears, and not again each second.
+void Report(const absl::Status& status, absl::Status& last, absl::string_view message) {
+  if (!status.ok() && status != last) Log(LogLevel::kError, message, {{"error", status.message()}});
+  last = status;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Access>> Access::Open(const ServerOptions& options) {
+  const config::v1::Access& config = options.config.access();
+  const KeyFolder folder(options.data_dir);
+  std::unique_ptr<Access> access(new Access);
+  RETURN_IF_ERROR(access->FindCertificates(options));
+  RETURN_IF_ERROR(access->CheckAddresses(options));
+
+  const int32_t audit_mib = config.has_audit_max_mib() ? config.audit_max_mib() : kDefaultAuditMib;
+  RETURN_IF_ERROR(CheckRange("access.auditMaxMib", audit_mib, 1, kMaxAuditMib));
+  access->audit_ = std::make_shared<AuditFiles>(
+      GivenOr(config.audit_dir(), path(options.data_dir) / "audit"), int64_t{audit_mib} << 20);
+
+  Security& security = *access->security_;
+  security.audit = access->audit_;
+  security.master_key = MasterKey(GivenOr(config.master_key_file(), folder.master_key));
+  security.discard_sealed = options.discard_sealed;
+  access->admin_key_file_ = GivenOr(config.admin_key_file(), folder.admin_key);
+  if (!config.admin_key_file().empty() || IsThere(folder.admin_key)) {
+    ASSIGN_OR_RETURN(security.admin_key, KeyPair::Read(access->admin_key_file_));
+  }
+
+  // Under TLS a browser checks the name itself, and beyond loopback the server has unknown ones.
+  std::optional<std::vector<std::string>> hosts;
+  if (!security.has_tls && IsLoopback(HostOf(options.http_address)).value_or(false)) {
+    hosts.emplace(config.allowed_hosts().begin(), config.allowed_hosts().end());
+  }
+  access->authenticator_.emplace(security, std::move(hosts));
+  return access;
+}
+
+absl::Status Access::FindCertificates(const ServerOptions& options) {
+  const config::v1::Tls& tls = options.config.tls();
+  const KeyFolder folder(options.data_dir);
+  Certificates::Files files{tls.cert_file(), tls.key_file(), tls.ca_file()};
+  if (!options.config.has_tls()) {
+    if (!IsThere(folder.certificate)) return absl::OkStatus();
+    files = {folder.certificate, folder.key,
+             IsThere(folder.ca_certificate) ? folder.ca_certificate : path()};
+  } else if (files.certificate.empty() || files.key.empty()) {
+    return InvalidParameter("tls", "needs both certFile and keyFile");
+  }
+  certificates_ = std::make_shared<Certificates>(std::move(files));
+  security_->has_tls = true;
+  security_->authority = [all = certificates_] { return all->current()->authority; };
+  return FollowCertificates();
+}
+
+absl::Status Access::CheckAddresses(const ServerOptions& options) {
+  for (const auto& [flag, address] : {std::pair("--grpc-addr", options.grpc_address),
+                                      std::pair("--http-addr", options.http_address)}) {
+    ASSIGN_OR_RETURN(const bool local, ListensOnLoopback(flag, address));
+    if (local || options.insecure) continue;
+    if_open_ = Exposed(flag, address,
+                       "and whoever calls it can run code on every host, so it needs TLS and "
+                       "access keys; run `berth init` with this --data-dir");
+    if (!security_->has_tls) return if_open_;
+    if_open_ = Exposed(flag, address,
+                       "and the server has no access key; run `berth init --new-admin-key` with "
+                       "this --data-dir, or set access.adminKeyFile");
+  }
+  if (options.dns_address.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const bool local, ListensOnLoopback("--dns-addr", options.dns_address));
+  if (local || options.insecure || options.config.access().open_discovery())
+    return absl::OkStatus();
+  return Exposed("--dns-addr", options.dns_address,
+                 "and DNS tells anyone where services run; set access.openDiscovery to allow that");
+}
+
+absl::Status Access::Start(std::function<void(KeyPair)> adopt) {
+  RETURN_IF_ERROR(audit_->Start());
+  if (!security_->keys->Read()->closed) RETURN_IF_ERROR(if_open_);
+  follower_ = std::jthread(
+      [this, adopt = std::move(adopt)](const std::stop_token& stop) { Follow(stop, adopt); });
+  return absl::OkStatus();
+}
+
+// Contents are compared, since Kubernetes replaces a Secret's files by swapping a link above them.
+void Access::Follow(const std::stop_token& stop, const std::function<void(KeyPair)>& adopt) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any never;
+  std::optional<KeyPair> admin_key = security_->admin_key;
+  absl::Status certificate_fault;
+  absl::Status key_fault;
+  while (!never.wait_for(lock, stop, kFollowPeriod, [&] { return stop.stop_requested(); })) {
+    if (certificates_ != nullptr) {
+      Report(FollowCertificates(), certificate_fault,
+             "cannot reload the certificate; the last good one stays in use");
+    }
+    if (!IsThere(admin_key_file_)) continue;
+    const absl::StatusOr<KeyPair> read = KeyPair::Read(admin_key_file_);
+    Report(read.status(), key_fault, "cannot read the admin key's file");
+    if (read.ok() && std::exchange(admin_key, *read) != *read) adopt(*read);
+  }
+}
+
+absl::Status Access::FollowCertificates() {
+  const absl::StatusOr<bool> changed = certificates_->Reload();
+  const std::shared_ptr<const TlsIdentity> identity = certificates_->current();
+  if (identity == nullptr) return changed.status();
+  const auto expiry = [&] {
+    return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", identity->expires, absl::UTCTimeZone());
+  };
+  if (changed.value_or(false)) {
+    Log(LogLevel::kInfo, "certificate loaded",
+        {{"expires", expiry()}, {"ca", identity->authority.fingerprint}});
+    next_expiry_warning_ = identity->expires - kExpiryNotice;
+  }
+  if (const absl::Time now = absl::Now(); now >= next_expiry_warning_) {
+    Log(LogLevel::kWarning,
+        "the certificate expires soon, or has; replace it, or run `berth init --renew`",
+        {{"expires", expiry()}});
+    next_expiry_warning_ = now + kExpiryReminder;
+  }
+  return changed.status();
+}
+
+TlsSource Access::https() const {
+  if (certificates_ == nullptr) return nullptr;
+  return [all = certificates_] { return all->current()->https; };
+}
+
+std::optional<HttpResponse> Access::RefusePage(const HttpRequest& request, bool is_public,
+                                               const std::optional<std::string>& cluster) const {
+  const absl::StatusOr<CallerPtr> caller = authenticator_->Identify(request, is_public);
+  absl::Status verdict = caller.status();
+  if (caller.ok() && (cluster ? !(*caller)->Reaches(*cluster) : (*caller)->confined())) {
+    verdict =
+        OutOfReach(**caller, cluster ? "cluster " + Quote(*cluster) : "a page of all clusters");
+  }
+  if (verdict.ok()) return std::nullopt;
+  authenticator_->NoteRefusal(request.path, verdict, request.address, caller.value_or(nullptr));
+  return PageRefusal(verdict);
+}
+
+HttpResponse PageRefusal(const absl::Status& why) {
+  HttpResponse refusal{.status = 403, .body = absl::StrCat(why.message(), "\n")};
+  if (absl::IsUnauthenticated(why)) {
+    refusal.status = 401;
+    refusal.headers.emplace_back("WWW-Authenticate", "Basic realm=\"Berth\"");
+  }
+  return refusal;
+}
+
+}  // namespace berth

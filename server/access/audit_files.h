@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "server/access/audit.h"
+#include "server/access/rotated_file.h"
+
+namespace berth {
+
+// The audit log on disk, written by a thread of its own. What took effect, or may have, goes to
+// changes.jsonl, and the rest to refusals.jsonl. Each has its own queue and its own room, so no
+// number of refusals can displace a change.
+class AuditFiles final : public AuditLog {
+ public:
+  static constexpr size_t kMaxUnwrittenChanges = 50'000;
+  // For callers with a key, and as many for those without. The rest are only counted.
+  static constexpr size_t kMaxRefusalsPerSecond = 200;
+
+  // Touches no file until Start.
+  AuditFiles(const std::filesystem::path& folder, int64_t max_bytes);
+  // Writes all that was recorded.
+  ~AuditFiles() override = default;
+
+  absl::Status Start();
+
+  void Record(AuditEntry entry) override;
+  bool backlogged() const override { return changes_.unwritten >= kMaxUnwrittenChanges; }
+
+ private:
+  struct Timed {
+    absl::Time at;
+    AuditEntry entry;
+  };
+
+  struct Book {
+    std::vector<Timed> queue;
+    size_t dropped = 0;
+    std::atomic<size_t> unwritten = 0;
+    // The writer's own.
+    RotatedFile file;
+    std::string lines;
+    size_t entries_in_lines = 0;
+  };
+
+  // Requires the lock.
+  bool TakeTurn(absl::Time now, const AuditEntry& refusal);
+  void Run(const std::stop_token& stop);
+  absl::Status WriteQueued(Book& book);
+
+  std::mutex mutex_;
+  std::condition_variable_any wake_;
+  Book changes_;
+  Book refusals_;
+  int64_t second_ = 0;
+  std::array<size_t, 2> refusals_this_second_{};  // Without a key, and with one.
+  std::jthread writer_;
+};
+
+}  // namespace berth

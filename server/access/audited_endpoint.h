@@ -1,0 +1,25 @@
+#pragma once
+
+#include "server/access/audit.h"
+#include "server/api/endpoint.h"
+
+namespace berth {
+
+// Records the calls whose rules ask for it, and every refusal, as they are answered. While the log
+// is backlogged it turns changes away, so that none goes unrecorded.
+class AuditedEndpoint final : public Endpoint {
+ public:
+  AuditedEndpoint(Endpoint& next, AuditLog& log) : next_(next), log_(log) {}
+
+  void Submit(const Method& method, Wire wire, CallerPtr caller, MessagePtr request,
+              Reply reply) override;
+  void CountRefusal(const Method* method, Wire wire, absl::StatusCode code) override {
+    next_.CountRefusal(method, wire, code);
+  }
+
+ private:
+  Endpoint& next_;
+  AuditLog& log_;
+};
+
+}  // namespace berth

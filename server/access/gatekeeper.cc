@@ -1,0 +1,94 @@
+#include "server/access/gatekeeper.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "server/access/audit_subjects.h"
+#include "server/access/refusals.h"
+
+namespace berth {
+
+absl::Status Gatekeeper::Load(const StoreReader& store) {
+  RETURN_IF_ERROR(keys_.Load(store));
+  return families_.Load(store);
+}
+
+absl::Status Gatekeeper::Start() {
+  if (call_.security->admin_key) return Adopt(*call_.security->admin_key);
+  OnKeysChanged();
+  return absl::OkStatus();
+}
+
+absl::Status Gatekeeper::Adopt(const KeyPair& admin_key) {
+  RETURN_IF_ERROR(keys_.Adopt(admin_key));
+  OnKeysChanged();
+  return absl::OkStatus();
+}
+
+// The wire went by the keys as they were when the request arrived.
+absl::Status Gatekeeper::CheckStillKnown(const Caller& caller) const {
+  if (caller.kind == Caller::kKey && !keys_.InForce(caller.key_id)) {
+    return UnknownKey(caller.key_id);
+  }
+  return caller.kind == Caller::kAnyone && closed() ? CredentialsNeeded() : absl::OkStatus();
+}
+
+absl::Status Gatekeeper::Admit(const google::protobuf::MethodDescriptor& method,
+                               const AccessRule& rule, Call& call,
+                               const google::protobuf::Message& request) const {
+  if (call.caller == Caller::Anyone()) return absl::OkStatus();
+  const Caller& caller = *call.caller;
+  RETURN_IF_ERROR(CheckStillKnown(caller));
+  if (caller.kind == Caller::kAnyone) return absl::OkStatus();
+  if (caller.kind == Caller::kBearer) {
+    return rule.takes_bearer ? absl::OkStatus() : CredentialsNeeded();
+  }
+  if (!rule.role) return Denied(caller, absl::StrCat("may not call ", method.name(), "; none may"));
+  if (caller.role < *rule.role) {
+    return Denied(caller, absl::StrCat("has the role ", NameOf(caller.role), ", and ",
+                                       method.name(), " needs ", NameOf(*rule.role)));
+  }
+  if (rule.subject != nullptr) RETURN_IF_ERROR(rule.subject(call, request));
+  if (caller.confined()) {
+    if (rule.scope == nullptr) return OutOfReach(caller, method.name());
+    RETURN_IF_ERROR(rule.scope(call, request));
+  }
+  if (caller.privileged || rule.unprivileged == nullptr) return absl::OkStatus();
+  return rule.unprivileged(call, request);
+}
+
+bool Gatekeeper::Admit(const StreamEvent& event) {
+  if (event.caller == Caller::Anyone()) return true;
+  if (event.type == StreamEvent::kClosed) streams_.erase(event.peer);
+  if (event.type != StreamEvent::kMessage) return true;
+  const auto [entry, is_new] = streams_.try_emplace(event.peer, OpenStream{event.caller});
+  if (!is_new) return !entry->second.ended;
+
+  const std::span<const StreamMethod> methods = StreamMethods();
+  const auto method = std::ranges::find(methods, event.kind, &StreamMethod::kind);
+  Call call = call_;
+  call.caller = event.caller;
+  const absl::Status verdict = Admit(*method->descriptor, method->rule, call, *event.message);
+  if (!verdict.ok() || method->rule.audited) {
+    AuditEntry audit{event.caller, method->descriptor->name(), verdict};
+    AddRequestSubjects(*event.message, audit);
+    call_.security->Audit(std::move(audit));
+  }
+  if (!verdict.ok()) End(event.peer, entry->second, verdict);
+  return verdict.ok();
+}
+
+void Gatekeeper::OnKeysChanged() {
+  outbox_.Add([board = call_.security->keys, keys = keys_.Snapshot()] { board->Post(keys); });
+  for (auto& [peer, stream] : streams_) {
+    const absl::Status known = CheckStillKnown(*stream.caller);
+    if (!known.ok() && !stream.ended) End(peer, stream, known);
+  }
+}
+
+void Gatekeeper::End(const PeerPtr& peer, OpenStream& stream, const absl::Status& why) {
+  stream.ended = true;
+  outbox_.Add([peer, why] { peer->Close(why); });
+}
+
+}  // namespace berth

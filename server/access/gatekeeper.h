@@ -1,0 +1,59 @@
+#pragma once
+
+#include "absl/container/flat_hash_map.h"
+#include "server/access/families.h"
+#include "server/access/key_ring.h"
+#include "server/api/call.h"
+#include "server/api/stream.h"
+#include "server/engine/outbox.h"
+
+namespace berth {
+
+// Holds each call and stream to its rule, and keeps the keys. A wire has already established who
+// the caller is. It belongs to the engine's thread.
+class Gatekeeper {
+ public:
+  Gatekeeper(Call& call, Outbox& outbox)
+      : call_(call), outbox_(outbox), keys_(call.transaction, *call.security) {}
+
+  absl::Status Load(const StoreReader& store);
+  // After everything that is sealed has been loaded, since this may make the master key.
+  absl::Status Start();
+
+  // Whether `call.caller` may make this request.
+  absl::Status Admit(const google::protobuf::MethodDescriptor& method, const AccessRule& rule,
+                     Call& call, const google::protobuf::Message& request) const;
+
+  // Whether the event should reach its handler. It ends a stream that it refuses.
+  bool Admit(const StreamEvent& event);
+
+  // Whether callers need credentials. Once they do, they always will.
+  bool closed() const { return keys_.ever_had_a_key(); }
+
+  // For a change of the admin key's file.
+  absl::Status Adopt(const KeyPair& admin_key);
+
+  // Whoever changes the keys calls OnKeysChanged, which tells the wires once that is durable, and
+  // ends the streams of those who are no longer let in.
+  KeyRing& keys() { return keys_; }
+  void OnKeysChanged();
+
+  FamilyOwners& families() { return families_; }
+
+ private:
+  struct OpenStream {
+    CallerPtr caller;
+    bool ended = false;
+  };
+
+  absl::Status CheckStillKnown(const Caller& caller) const;
+  void End(const PeerPtr& peer, OpenStream& stream, const absl::Status& why);
+
+  Call& call_;
+  Outbox& outbox_;
+  KeyRing keys_;
+  FamilyOwners families_;
+  absl::flat_hash_map<PeerPtr, OpenStream> streams_;
+};
+
+}  // namespace berth

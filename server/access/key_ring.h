@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "berth/store/v1/access.pb.h"
+#include "model/transaction.h"
+#include "server/access/key_board.h"
+#include "server/access/security.h"
+#include "storage/store.h"
+
+namespace berth {
+
+// "viewer", "deployer" or "admin".
+absl::string_view NameOf(AccessRole role);
+
+// The access keys and their records. It belongs to the engine's thread.
+class KeyRing {
+ public:
+  static constexpr size_t kMaxKeysInForce = 1000;
+  // Beyond this many, the oldest revoked key that came from no file is forgotten.
+  static constexpr size_t kMaxRecords = 10'000;
+
+  KeyRing(Transaction& transaction, Security& security)
+      : transaction_(transaction), security_(security) {}
+
+  // Fails if the master key does not open a key in force, unless such keys are to be discarded.
+  absl::Status Load(const StoreReader& store);
+
+  // Makes `pair` the admin's key, in place of the one that the file held before. One that has been
+  // revoked stays so. If this fails, nothing has changed.
+  absl::Status Adopt(const KeyPair& pair);
+
+  // `key` lacks its id and its time. If this fails, nothing has changed.
+  absl::StatusOr<const v1::AccessKey*> Add(v1::AccessKey key, const KeyPair& pair);
+  void Revoke(const std::string& id);
+
+  // By its id, or by its name if it is in force. Null if there is none.
+  const v1::AccessKey* Find(absl::string_view id_or_name) const;
+  bool InForce(absl::string_view id) const;
+  // Oldest first.
+  std::vector<const v1::AccessKey*> List(bool with_revoked) const;
+
+  bool ever_had_a_key() const { return !entries_.empty(); }
+  std::shared_ptr<const KeySet> Snapshot() const;
+
+ private:
+  struct Entry {
+    bool in_force() const { return !record.key().has_revoked_at(); }
+
+    store::v1::AccessKeyRecord record;
+    std::string secret;
+  };
+
+  absl::Status LoadRecord(absl::string_view key, absl::string_view value);
+  absl::StatusOr<Entry*> Put(store::v1::AccessKeyRecord record, const KeyPair& pair);
+  void Store(const Entry& entry);
+  void RevokeUnasked(const std::string& id, const char* why);
+  void ForgetOneIfFull();
+
+  Transaction& transaction_;
+  Security& security_;
+  std::map<std::string, Entry, std::less<>> entries_;  // By id.
+};
+
+}  // namespace berth

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <openssl/pem.h>
+#include <openssl/x509.h>
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+// OpenSSL's certificates and keys, to and from PEM. `file` is only for the words of an error.
+namespace berth::pem {
+
+template <auto kFree>
+struct Freeing {
+  void operator()(auto* object) const { kFree(object); }
+};
+
+template <typename T, auto kFree>
+using Owned = std::unique_ptr<T, Freeing<kFree>>;
+
+using Certificate = Owned<X509, X509_free>;
+using PrivateKey = Owned<EVP_PKEY, EVP_PKEY_free>;
+
+// At least one.
+absl::StatusOr<std::vector<Certificate>> ParseCertificates(absl::string_view text,
+                                                           const std::filesystem::path& file);
+absl::StatusOr<PrivateKey> ParseKey(absl::string_view text, const std::filesystem::path& file);
+
+std::string TextOf(X509& certificate);
+std::string TextOf(EVP_PKEY& key);
+
+// The SHA-256 of its DER form, in lower-case hexadecimal.
+std::string FingerprintOf(const X509& certificate);
+
+}  // namespace berth::pem

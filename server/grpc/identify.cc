@@ -1,0 +1,41 @@
+#include "server/grpc/identify.h"
+
+#include <grpcpp/server_context.h>
+
+#include "absl/strings/str_replace.h"
+#include "server/access/authenticator.h"
+
+namespace berth {
+namespace {
+
+absl::string_view Metadata(const grpc::ServerContext& context, const char* name) {
+  const auto found = context.client_metadata().find(name);
+  if (found == context.client_metadata().end()) return {};
+  return {found->second.data(), found->second.size()};
+}
+
+// gRPC gives "ipv4:10.0.0.1:80" or "ipv6:%5B::1%5D:80".
+std::string AddressOf(const grpc::ServerContext& context) {
+  std::string peer = context.peer();
+  peer.erase(0, peer.find(':') + 1);
+  if (peer.starts_with('%')) absl::StrReplaceAll({{"%5B", "["}, {"%5D", "]"}}, &peer);
+  return peer;
+}
+
+}  // namespace
+
+absl::StatusOr<CallerPtr> IdentifyCall(const Authenticator& authenticator,
+                                       const grpc::ServerContext& context,
+                                       const google::protobuf::MethodDescriptor& method,
+                                       const AccessRule& rule) {
+  // Under TLS a browser can speak HTTP/2 to this port, which has no pages of its own.
+  const absl::string_view origin = Metadata(context, "origin");
+  absl::StatusOr<CallerPtr> caller =
+      origin.empty() ? authenticator.Identify(Metadata(context, "authorization"),
+                                              AddressOf(context), rule.takes_bearer)
+                     : ForeignOrigin(origin);
+  if (!caller.ok()) authenticator.NoteRefusal(method.name(), caller.status(), AddressOf(context));
+  return caller;
+}
+
+}  // namespace berth

@@ -1,0 +1,157 @@
+#include "absl/strings/escaping.h"
+#include "base/crypto.h"
+#include "base/files.h"
+#include "server/access/gatekeeper.h"
+#include "tests/access/keep.h"
+
+namespace berth {
+namespace {
+
+bool IsOpen(const Keep& keep) { return keep.authenticator.Identify("", "", false).ok(); }
+
+TEST(Keys, TheFirstClosesTheServerForGood) {
+  Keep keep(std::nullopt);
+  const CallerPtr anyone = keep.authenticator.Identify("", "127.0.0.1:1", false).value();
+  const auto watch = keep.Open(anyone, StreamKind::kWatchEvents);
+  EXPECT_TRUE(
+      absl::IsFailedPrecondition(keep.Try(anyone, "CreateAccessKey", "name: first, role: viewer")));
+  EXPECT_TRUE(IsOpen(keep));
+  EXPECT_FALSE(watch->closed);
+
+  const KeyPair first = keep.MakePair("name: first, role: admin");
+  EXPECT_FALSE(IsOpen(keep));
+  EXPECT_TRUE(absl::IsUnauthenticated(watch->closed.value()));
+  EXPECT_TRUE(absl::IsUnauthenticated(keep.Try(anyone, "ListClusters")));
+
+  EXPECT_EQ(keep.Try(keep.Identify(first).value(), "RevokeAccessKey", "key: first"),
+            absl::OkStatus());
+  ASSERT_EQ(keep.Restart(), absl::OkStatus());
+  EXPECT_FALSE(IsOpen(keep));
+  EXPECT_TRUE(absl::IsUnauthenticated(keep.Identify(first).status()));
+}
+
+TEST(Keys, RevokingOneEndsItsStreamsAndItsQueuedCalls) {
+  Keep keep;
+  const CallerPtr key = keep.MakeKey("role: viewer");
+  const auto its = keep.Open(key, StreamKind::kWatchEvents);
+  const auto other = keep.Open(keep.admin, StreamKind::kWatchEvents);
+  keep.Must("RevokeAccessKey", "key: " + key->key_id);
+  EXPECT_TRUE(absl::IsUnauthenticated(its->closed.value()));
+  EXPECT_FALSE(other->closed);
+  EXPECT_TRUE(absl::IsUnauthenticated(keep.Try(key, "ListClusters")));
+  EXPECT_TRUE(absl::IsUnauthenticated(keep.Open(key, StreamKind::kWatchEvents)->closed.value()));
+}
+
+TEST(Keys, TheWiresHearOfOneOnlyOnceItIsDurable) {
+  Keep keep;
+  keep.disk_syncs = false;
+  EXPECT_TRUE(
+      absl::IsDeadlineExceeded(keep.Try(keep.admin, "CreateAccessKey", "name: a, role: admin")));
+  EXPECT_EQ(keep.security->keys->Read()->by_id.size(), 1);
+  keep.engine().OnDurable(keep.disk.Sync());
+  EXPECT_EQ(keep.security->keys->Read()->by_id.size(), 2);
+}
+
+TEST(Keys, ASecretIsInNoRecordListingOrAuditEntry) {
+  Keep keep;
+  const KeyPair pair = keep.MakePair("name: ci, role: deployer, clusters: [b, a, b]");
+  std::string everything = keep.Must("ListAccessKeys").text();
+  for (const auto& [key, value] : keep.disk.rows()) everything += value;
+  for (const AuditEntry& entry : keep.audit->entries) {
+    everything += testing::PrintToString(entry.subjects);
+  }
+  EXPECT_THAT(everything, HasSubstr(pair.id));
+  EXPECT_THAT(everything, Not(HasSubstr(pair.secret)));
+  ASSERT_EQ(keep.Restart(), absl::OkStatus());
+  EXPECT_THAT(keep.Identify(pair).value()->clusters, ElementsAre("a", "b"));
+  EXPECT_THAT(keep.Identify({pair.secret, pair.id}).status().message(),
+              Not(HasSubstr(pair.secret)));
+  EXPECT_FALSE(keep.Identify({pair.id, pair.secret.substr(1)}).ok());
+  EXPECT_FALSE(keep.Identify({pair.id, ""}).ok());
+}
+
+TEST(Keys, BadRequestsAreRefusedByField) {
+  Keep keep;
+  const std::pair<std::string, std::string> faults[] = {
+      {"role: viewer", "name: "},
+      {"name: \"a\\nb\", role: viewer", "name: "},
+      {"name: admin, role: viewer", "name: there is a key"},
+      {"name: a", "role: is required"},
+      {"name: a, role: viewer, privileged: true", "privileged: "},
+      {"name: a, role: viewer, clusters: ['']", "clusters: "}};
+  for (const auto& [request, words] : faults) {
+    EXPECT_THAT(std::string(keep.Try(keep.admin, "CreateAccessKey", request).message()),
+                HasSubstr(words));
+  }
+}
+
+TEST(AdminKeyFile, ANewKeyReplacesTheOldWhichCannotComeBack) {
+  Keep keep;
+  const KeyPair old_key = *keep.security->admin_key;
+  const KeyPair new_key = KeyPair::Generate();
+  const KeyPair made = keep.MakePair("name: ci, role: viewer");
+  keep.Turn([&] { EXPECT_TRUE(keep.engine().call().gatekeeper->Adopt(new_key).ok()); });
+  ASSERT_EQ(keep.Restart(), absl::OkStatus());
+  EXPECT_FALSE(keep.Identify(old_key).ok());
+  EXPECT_EQ(keep.Identify(new_key).value()->key_name, "admin");
+  EXPECT_TRUE(keep.Identify(made).ok());
+}
+
+TEST(MasterKeyFile, IsMadeOnFirstNeedAndItsLossIsAnError) {
+  const ScratchFolder folder;
+  const std::filesystem::path file = folder.path / "keys/master.key";
+  Keep keep(std::nullopt);
+  const auto restart = [&] {
+    keep.security->master_key = MasterKey(file);
+    return keep.Restart();
+  };
+  ASSERT_EQ(restart(), absl::OkStatus());
+  EXPECT_FALSE(std::filesystem::exists(file));
+  keep.security->admin_key = KeyPair::Generate();
+  ASSERT_EQ(restart(), absl::OkStatus());
+  const KeyPair made = keep.MakePair("name: ci, role: viewer");
+  EXPECT_EQ(std::filesystem::status(file).permissions(), std::filesystem::perms(0600));
+
+  std::filesystem::remove(file);
+  EXPECT_THAT(std::string(restart().message()), HasSubstr("master.key is missing"));
+  EXPECT_FALSE(std::filesystem::exists(file));
+  ASSERT_TRUE(WriteFile(file, "short").ok());
+  EXPECT_THAT(std::string(restart().message()), HasSubstr("is not 32 bytes"));
+  std::filesystem::remove(file);
+  ASSERT_TRUE(MasterKey(file).Provide().ok());
+  EXPECT_THAT(std::string(restart().message()), HasSubstr("does not open them"));
+
+  keep.security->discard_sealed = true;
+  ASSERT_EQ(restart(), absl::OkStatus());
+  keep.security->discard_sealed = false;
+  ASSERT_EQ(restart(), absl::OkStatus());
+  EXPECT_TRUE(keep.Identify(*keep.security->admin_key).ok());
+  EXPECT_FALSE(keep.Identify(made).ok());
+}
+
+TEST(Crypto, MatchesThePublishedVectors) {
+  // FIPS 180-2, and case 2 of RFC 4231.
+  EXPECT_EQ(Sha256Hex("abc"), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+  EXPECT_EQ(absl::BytesToHexString(HmacSha256("Jefe", "what do ya want for nothing?")),
+            "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843");
+}
+
+TEST(Crypto, ASealOpensOnlyUntouchedAndInItsPlace) {
+  const std::string key = RandomBytes(kSealingKeyBytes);
+  for (const std::string plain : {"", "a secret"}) {
+    const std::string sealed = Seal(key, "here", plain);
+    EXPECT_EQ(Unseal(key, "here", sealed), plain);
+    EXPECT_NE(Seal(key, "here", plain), sealed);
+    EXPECT_FALSE(Unseal(key, "there", sealed));
+    EXPECT_FALSE(Unseal(RandomBytes(kSealingKeyBytes), "here", sealed));
+    for (size_t at = 0; at < sealed.size(); ++at) {
+      std::string altered = sealed;
+      altered[at] ^= 1;
+      EXPECT_FALSE(Unseal(key, "here", altered));
+      EXPECT_FALSE(Unseal(key, "here", sealed.substr(0, at)));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace berth

@@ -1,0 +1,106 @@
+#include "tests/access/keep.h"
+
+namespace berth {
+namespace {
+
+struct Privilege {
+  std::string field;
+  std::string container;
+  std::string task;
+};
+
+std::string DockerVolume(const std::string& fields) {
+  return "volumes: [{name: v, dockerVolumeConfiguration: {" + fields + "}}]";
+}
+
+TEST(Privileges, EachNeedsThePermissionByEveryRouteOfTasks) {
+  const Privilege privileges[] = {
+      {"privileged", "privileged: true"},
+      {"capabilities.add", "linuxParameters: {capabilities: {add: [SYS_ADMIN]}}"},
+      {"devices", "linuxParameters: {devices: [{hostPath: /dev/sda}]}"},
+      {"tmpfs", "linuxParameters: {tmpfs: [{containerPath: /t, size: 1, mountOptions: [rbind]}]}"},
+      {"dockerSecurityOptions", "dockerSecurityOptions: ['apparmor:unconfined']"},
+      {"logConfiguration",
+       "logConfiguration: {logDriver: syslog, options: {syslog-address: 'unix:///run/a.sock'}}"},
+      {"networkMode", "", "networkMode: host"},
+      {"pidMode", "", "pidMode: host"},
+      {"ipcMode", "", "ipcMode: host"},
+      {"host.sourcePath", "", "volumes: [{name: v, host: {sourcePath: /}}]"},
+      {"driverOpts", "", DockerVolume("driverOpts: {type: none, o: bind, device: /}")},
+      {"driver", "", DockerVolume("driver: local-persist")},
+      {"scope", "", DockerVolume("scope: shared")}};
+  Keep keep;
+  const CallerPtr plain = keep.MakeKey("role: admin");
+  const CallerPtr trusted = keep.MakeKey("role: deployer, privileged: true");
+  keep.Must("RegisterTaskDefinition", TaskFields("tame"));
+  keep.Must("CreateService", "serviceName: tame, taskDefinition: tame, desiredCount: 0");
+  int number = 0;
+  for (const auto& [field, container, task] : privileges) {
+    SCOPED_TRACE(field);
+    const std::string name = absl::StrCat("wild", ++number);
+    const std::pair<std::string, std::string> routes[] = {
+        {"RegisterTaskDefinition", TaskFields(name, container, task)},
+        {"RunTask", absl::StrCat(kWaits, ", taskDefinition: ", name)},
+        {"RunTask",
+         absl::StrCat(kWaits, ", taskDefinition: 'arn:aws:ecs:r:1:task-definition/", name,
+                      ":1', overrides: {containerOverrides: [{name: app, command: [sh]}]}")},
+        {"CreateService",
+         absl::StrCat("desiredCount: 0, serviceName: ", name, ", taskDefinition: ", name)},
+        {"UpdateService", "desiredCount: 1, service: " + name}};
+    for (const auto& [method, request] : routes) {
+      EXPECT_THAT(keep.Try(plain, method, request), IsDenied(field)) << method;
+      EXPECT_EQ(keep.Try(trusted, method, request), absl::OkStatus()) << method;
+    }
+    EXPECT_THAT(keep.Try(plain, "StartTask", "taskDefinition: " + name), IsDenied(field));
+    EXPECT_THAT(keep.Try(plain, "UpdateService", "service: tame, taskDefinition: " + name),
+                IsDenied(field));
+    EXPECT_EQ(keep.Try(plain, "DeleteService", "force: true, service: " + name), absl::OkStatus());
+  }
+}
+
+TEST(Privileges, JobsNeedItToo) {
+  const std::pair<std::string, std::string> definitions[] = {
+      {"privileged", JobFields("work", "privileged: true")},
+      {"host.sourcePath", JobFields("work", "volumes: [{name: v, host: {sourcePath: /}}]")},
+      {"devices", JobFields("work", "linuxParameters: {devices: [{hostPath: /dev/sda}]}")},
+      {"multi-node",
+       "jobDefinitionName: work, type: multinode, nodeProperties: {numNodes: 2, mainNode: 0, "
+       "nodeRangeProperties: [{targetNodes: '0:', container: {image: a, vcpus: 1, memory: 64}}]}"}};
+  Keep keep;
+  AddSite(keep, "site");
+  const CallerPtr plain = keep.MakeKey("role: deployer");
+  const std::string job = "jobName: a, jobQueue: site, jobDefinition: work";
+  for (const auto& [field, definition] : definitions) {
+    EXPECT_THAT(keep.Try(plain, "RegisterJobDefinition", definition), IsDenied(field));
+    keep.Must("RegisterJobDefinition", definition);
+    EXPECT_THAT(keep.Try(plain, "SubmitJob", job), IsDenied(field));
+    keep.Must("SubmitJob", job);
+  }
+}
+
+TEST(Privileges, WhatStaysInsideAContainerNeedsNone) {
+  Keep keep;
+  const CallerPtr plain = keep.MakeKey("role: deployer");
+  const std::string definition = TaskFields(
+      "tame",
+      "user: root, privileged: false, dockerSecurityOptions: [no-new-privileges], "
+      "linuxParameters: {capabilities: {drop: [ALL]}, sharedMemorySize: 64}, resourceRequirements: "
+      "[{type: GPU, value: '1'}], logConfiguration: {logDriver: awslogs, options: {awslogs-group: "
+      "/a}}",
+      "networkMode: bridge, pidMode: task, ipcMode: task, volumes: [{name: a, host: {}}, {name: b, "
+      "dockerVolumeConfiguration: {scope: task, driver: local}}]");
+  EXPECT_EQ(keep.Try(plain, "RegisterTaskDefinition", definition), absl::OkStatus());
+  EXPECT_EQ(keep.Try(plain, "RunTask", absl::StrCat("taskDefinition: tame, ", kWaits)),
+            absl::OkStatus());
+}
+
+TEST(Privileges, NobodyGrantsWhatTheyLack) {
+  Keep keep;
+  const CallerPtr plain = keep.MakeKey("role: admin");
+  EXPECT_THAT(keep.Try(plain, "CreateAccessKey", "name: a, role: deployer, privileged: true"),
+              IsDenied("privileged permission"));
+  EXPECT_EQ(keep.Try(plain, "CreateAccessKey", "name: a, role: deployer"), absl::OkStatus());
+}
+
+}  // namespace
+}  // namespace berth

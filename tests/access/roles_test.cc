@@ -1,0 +1,354 @@
+// Every method and stream, with every role, and from outside its cluster.
+
+#include <map>
+
+#include "absl/strings/str_replace.h"
+#include "server/access/gatekeeper.h"
+#include "server/access/refusals.h"
+#include "tests/access/keep.h"
+
+namespace berth {
+namespace {
+
+constexpr AccessRole kViewer = AccessRole::kViewer;
+constexpr AccessRole kDeployer = AccessRole::kDeployer;
+constexpr AccessRole kAdmin = AccessRole::kAdmin;
+
+// What a key that is confined to another cluster gets for a request about "theirs".
+enum Outside {
+  kRefused,
+  kHidden,  // An answer as if there were no such thing.
+  kShared,  // The answer, since every cluster shares it.
+};
+
+struct Expected {
+  AccessRole role;
+  Outside outside;
+  std::string request = "cluster: theirs";  // With $TASK, $JOB, $SERVICE and $ROLLOUT for ARNs.
+};
+
+// Written out by itself, so that a rule has to be given twice. A new method needs a line here.
+const std::map<std::string, Expected>& Expectations() {
+  static const std::map<std::string, Expected> all{
+      {"CreateCluster", {kAdmin, kRefused, "clusterName: theirs"}},
+      {"UpdateCluster", {kAdmin, kRefused}},
+      {"UpdateClusterSettings", {kAdmin, kRefused}},
+      {"DeleteCluster", {kAdmin, kRefused}},
+      {"DescribeClusters", {kViewer, kHidden, "clusters: [theirs], include: [TAGS]"}},
+      {"ListClusters", {kViewer, kHidden, ""}},
+      {"SummarizeCluster", {kViewer, kRefused}},
+      {"SurveyCluster", {kViewer, kRefused}},
+      {"MapFleet", {kViewer, kRefused}},
+      {"PutClusterCapacityProviders", {kAdmin, kRefused, "cluster: ours"}},
+      {"CreateCapacityProvider", {kAdmin, kRefused, ""}},
+      {"UpdateCapacityProvider", {kAdmin, kRefused, ""}},
+      {"DeleteCapacityProvider", {kAdmin, kRefused, ""}},
+      {"DescribeCapacityProviders", {kViewer, kRefused, ""}},
+      {"ListInstanceGroups", {kViewer, kRefused, ""}},
+      {"DescribeInstanceGroup", {kViewer, kRefused, ""}},
+      {"ResetInstanceGroup", {kAdmin, kRefused, ""}},
+      {"RegisterTaskDefinition", {kDeployer, kRefused, TaskFields("web")}},
+      {"DescribeTaskDefinition", {kViewer, kShared, "taskDefinition: web"}},
+      {"DeregisterTaskDefinition", {kDeployer, kRefused, "taskDefinition: 'web:1'"}},
+      {"DeleteTaskDefinitions", {kDeployer, kRefused, "taskDefinitions: ['none:1', 'web:1']"}},
+      {"ListTaskDefinitions", {kViewer, kShared, ""}},
+      {"ListTaskDefinitionFamilies", {kViewer, kShared, ""}},
+      {"ListContainerInstances", {kViewer, kRefused}},
+      {"DescribeContainerInstances", {kViewer, kRefused}},
+      {"DeregisterContainerInstance", {kAdmin, kRefused}},
+      {"UpdateContainerInstancesState", {kAdmin, kRefused}},
+      {"CordonContainerInstances", {kAdmin, kRefused}},
+      {"ClearGpuFault", {kAdmin, kRefused}},
+      {"StopUnknownTasks", {kAdmin, kRefused}},
+      {"PutAttributes", {kAdmin, kRefused}},
+      {"DeleteAttributes", {kAdmin, kRefused}},
+      {"ListAttributes", {kViewer, kRefused}},
+      {"RunTask", {kDeployer, kRefused, "cluster: 'arn:aws:ecs:r:1:cluster/theirs'"}},
+      {"StartTask", {kDeployer, kRefused}},
+      {"StopTask", {kDeployer, kHidden, "cluster: ours, task: $TASK"}},
+      {"StopTasks", {kDeployer, kHidden, "cluster: ours, tasks: [$TASK]"}},
+      {"DescribeTasks", {kViewer, kHidden, "cluster: ours, tasks: [$TASK]"}},
+      {"ListTasks", {kViewer, kRefused}},
+      {"CreateService", {kDeployer, kRefused}},
+      {"UpdateService", {kDeployer, kRefused, "cluster: ours, service: $SERVICE, desiredCount: 1"}},
+      {"DeleteService", {kDeployer, kRefused, "cluster: ours, service: $SERVICE"}},
+      {"DescribeServices", {kViewer, kHidden, "cluster: ours, services: [$SERVICE]"}},
+      {"ListServices", {kViewer, kRefused}},
+      {"ListServiceDeployments", {kViewer, kRefused, "cluster: ours, service: $SERVICE"}},
+      {"DescribeServiceDeployments", {kViewer, kHidden, "serviceDeploymentArns: [$ROLLOUT]"}},
+      {"DescribeServiceRevisions", {kViewer, kHidden, "serviceRevisionArns: [$ROLLOUT]"}},
+      {"UpdateTaskProtection", {kDeployer, kRefused}},
+      {"GetTaskProtection", {kViewer, kRefused}},
+      {"Explain", {kViewer, kRefused, "cluster: ours, id: $TASK"}},
+      {"ResolveId", {kViewer, kRefused, "cluster: ours, prefix: $TASK"}},
+      {"TagResource", {kDeployer, kRefused, "resourceArn: $TASK, tags: [{key: a}]"}},
+      {"UntagResource", {kDeployer, kRefused, "resourceArn: $SERVICE, tagKeys: [a]"}},
+      {"ListTagsForResource", {kViewer, kHidden, "resourceArn: $JOB"}},
+      {"PutAccountSetting", {kAdmin, kRefused, ""}},
+      {"PutAccountSettingDefault", {kAdmin, kRefused, ""}},
+      {"DeleteAccountSetting", {kAdmin, kRefused, ""}},
+      {"ListAccountSettings", {kViewer, kShared, ""}},
+      {"CreateAccessKey", {kAdmin, kRefused, "name: wider, role: admin"}},
+      {"ListAccessKeys", {kAdmin, kRefused, ""}},
+      {"RevokeAccessKey", {kAdmin, kRefused, "key: admin"}},
+      {"CreateComputeEnvironment", {kAdmin, kRefused, ""}},
+      {"UpdateComputeEnvironment", {kAdmin, kRefused, ""}},
+      {"DeleteComputeEnvironment", {kAdmin, kRefused, ""}},
+      {"DescribeComputeEnvironments", {kViewer, kHidden, ""}},
+      {"CreateSchedulingPolicy", {kAdmin, kRefused, ""}},
+      {"UpdateSchedulingPolicy", {kAdmin, kRefused, ""}},
+      {"DeleteSchedulingPolicy", {kAdmin, kRefused, ""}},
+      {"DescribeSchedulingPolicies", {kViewer, kShared, "arns: [fair]"}},
+      {"ListSchedulingPolicies", {kViewer, kShared, ""}},
+      {"CreateJobQueue", {kAdmin, kRefused, ""}},
+      {"UpdateJobQueue", {kAdmin, kRefused, "jobQueue: ours"}},
+      {"DeleteJobQueue", {kAdmin, kRefused, ""}},
+      {"DescribeJobQueues", {kViewer, kHidden, ""}},
+      {"SummarizeJobQueues", {kViewer, kHidden, ""}},
+      {"RegisterJobDefinition", {kDeployer, kRefused, JobFields("work")}},
+      {"DeregisterJobDefinition", {kDeployer, kRefused, "jobDefinition: 'work:1'"}},
+      {"DescribeJobDefinitions", {kViewer, kShared, ""}},
+      {"SubmitJob", {kDeployer, kRefused, "jobName: a, jobQueue: theirs, jobDefinition: work"}},
+      {"DescribeJobs", {kViewer, kHidden, "jobs: [$JOB]"}},
+      {"ListJobs", {kViewer, kRefused, "jobQueue: theirs"}},
+      {"CancelJob", {kDeployer, kHidden, "jobId: $JOB"}},
+      {"TerminateJob", {kDeployer, kHidden, "jobId: $JOB"}},
+      {"PutSecret", {kDeployer, kRefused, "cluster: theirs, name: a, value: YQ=="}},
+      {"DeleteSecret", {kDeployer, kRefused, "cluster: ours, name: a, allClusters: true"}},
+      {"ListSecrets", {kViewer, kRefused}},
+      {"CreateJoinToken", {kAdmin, kRefused}},
+      {"ListJoinTokens", {kAdmin, kRefused}},
+      {"RevokeJoinToken", {kAdmin, kRefused}},
+      {"DescribeStore", {kViewer, kRefused, ""}},
+      {"ConfirmBackup", {kAdmin, kRefused, ""}},
+      {"ResumeScheduling", {kAdmin, kRefused, ""}},
+      {"StreamBackup", {kAdmin, kRefused, ""}},
+      {"WatchEvents", {kViewer, kRefused}},
+      {"WatchEndpoints", {kViewer, kRefused, "cluster: ours, service: $SERVICE"}},
+      {"StreamLogs", {kViewer, kRefused, "cluster: ours, task: $TASK"}},
+      {"Exec", {kDeployer, kRefused, "start: {cluster: ours, task: $TASK}"}},
+      // The hub checks the cluster in the Hello.
+      {"Connect", {kAdmin, kShared, ""}},
+  };
+  return all;
+}
+
+// A unary method or a stream.
+struct Way {
+  std::string name;
+  AccessRule rule;
+  std::optional<StreamKind> stream;
+};
+
+std::vector<Way> AllWays() {
+  std::vector<Way> ways;
+  for (const Method& each : Methods()) ways.push_back({each.descriptor->name(), each.rule});
+  for (const StreamMethod& each : StreamMethods()) {
+    ways.push_back({each.descriptor->name(), each.rule, each.kind});
+  }
+  return ways;
+}
+
+Keep::Outcome Use(Keep& keep, const CallerPtr& caller, const Way& way, const std::string& request) {
+  if (!way.stream) return keep.Ask(caller, way.name, request);
+  const auto peer = keep.Open(caller, *way.stream, request);
+  EXPECT_TRUE(peer->received == 0 || !IsRefusal(peer->closed.value_or(absl::OkStatus())));
+  return {peer->closed.value_or(absl::OkStatus())};
+}
+
+TEST(Roles, EveryMethodHasARuleAndEachRoleGetsItsOwn) {
+  Keep keep;
+  const CallerPtr callers[] = {keep.MakeKey("role: viewer"), keep.MakeKey("role: deployer"),
+                               keep.MakeKey("role: admin")};
+  for (const Way& way : AllWays()) {
+    SCOPED_TRACE(way.name);
+    ASSERT_TRUE(way.rule.role) << "give it a rule in the method table";
+    ASSERT_TRUE(Expectations().contains(way.name)) << "give it a line in this file";
+    for (const CallerPtr& caller : callers) {
+      const absl::Status status = Use(keep, caller, way, "").status;
+      if (caller->role < Expectations().at(way.name).role) {
+        EXPECT_THAT(status, IsDenied("has the role"));
+        EXPECT_EQ(keep.audit->entries.back().action, way.name);
+        EXPECT_EQ(keep.audit->entries.back().outcome, status);
+      } else {
+        EXPECT_FALSE(IsRefusal(status)) << status;
+      }
+    }
+    if (way.name != "Connect") {
+      const CallerPtr stranger = std::make_shared<Caller>(Caller{.bearer = "anything"});
+      EXPECT_TRUE(absl::IsUnauthenticated(Use(keep, stranger, way, "").status));
+    }
+  }
+}
+
+TEST(Roles, AMethodWithoutARuleIsRefusedEvenToAnAdmin) {
+  Keep keep;
+  const Method& method = *FindMethod("ListClusters");
+  Call call = keep.engine().call();
+  call.caller = keep.admin;
+  EXPECT_THAT(call.gatekeeper->Admit(*method.descriptor, {}, call, *method.request_prototype),
+              IsDenied("ListClusters"));
+}
+
+class TwoClusters : public testing::Test {
+ protected:
+  TwoClusters() {
+    AddSite(keep, "ours");
+    AddSite(keep, "theirs");
+    keep.Must("RegisterTaskDefinition", TaskFields("web"));
+    keep.Must("RegisterJobDefinition", JobFields("work"));
+    task = keep.Must("RunTask", absl::StrCat("cluster: theirs, taskDefinition: web, ", kWaits))
+               .Field("task_arn");
+    job = keep.Must("SubmitJob", "jobName: theirs, jobQueue: theirs, jobDefinition: work")
+              .Field("job_arn");
+    service = keep.Must("CreateService",
+                        "cluster: theirs, serviceName: api, taskDefinition: web, desiredCount: 0")
+                  .Field("service_arn");
+    rollout = keep.Must("ListServiceDeployments", "cluster: theirs, service: api")
+                  .Field("service_deployment_arn");
+  }
+
+  std::string Filled(const std::string& request) const {
+    return absl::StrReplaceAll(request, {{"$TASK", "'" + task + "'"},
+                                         {"$JOB", "'" + job + "'"},
+                                         {"$SERVICE", "'" + service + "'"},
+                                         {"$ROLLOUT", "'" + rollout + "'"}});
+  }
+
+  Keep keep;
+  std::string task, job, service, rollout;
+};
+
+// What a response shows, without the failures that repeat the request.
+std::string Shown(const Keep::Outcome& outcome) {
+  if (outcome.response == nullptr) return "";
+  google::protobuf::Message& response = *outcome.response;
+  if (const auto* failures = response.GetDescriptor()->FindFieldByName("failures")) {
+    response.GetReflection()->ClearField(&response, failures);
+  }
+  return outcome.text();
+}
+
+TEST_F(TwoClusters, NoMethodShowsOrChangesAnotherCluster) {
+  const CallerPtr outsider = keep.MakeKey("role: admin, privileged: true, clusters: [ours]");
+  const auto before = keep.disk.rows();
+  for (const Way& way : AllWays()) {
+    SCOPED_TRACE(way.name);
+    const Expected& expected = Expectations().at(way.name);
+    const Keep::Outcome outcome = Use(keep, outsider, way, Filled(expected.request));
+    if (expected.outside == kRefused) {
+      EXPECT_TRUE(absl::IsPermissionDenied(outcome.status)) << outcome.status;
+    } else if (expected.outside == kHidden) {
+      EXPECT_TRUE(outcome.status.ok() || absl::IsNotFound(outcome.status)) << outcome.status;
+    } else {
+      EXPECT_FALSE(IsRefusal(outcome.status)) << outcome.status;
+    }
+    EXPECT_THAT(Shown(outcome), Not(HasSubstr("theirs")));
+    ASSERT_TRUE(keep.disk.rows() == before);
+  }
+}
+
+TEST_F(TwoClusters, WhatIsHiddenFromOneKeyIsShownToItsOwner) {
+  const CallerPtr owner = keep.MakeKey("role: viewer, clusters: [theirs]");
+  for (const auto& [name, expected] : Expectations()) {
+    if (expected.outside != kHidden || expected.role != kViewer) continue;
+    const Keep::Outcome outcome = keep.Ask(
+        owner, name, absl::StrReplaceAll(Filled(expected.request), {{": ours", ": theirs"}}));
+    EXPECT_EQ(outcome.status, absl::OkStatus()) << name;
+    if (name == "ListTagsForResource") continue;
+    EXPECT_THAT(Shown(outcome), HasSubstr("theirs")) << name;
+  }
+}
+
+TEST_F(TwoClusters, AConfinedDeployerWorksInItsOwn) {
+  const CallerPtr key = keep.MakeKey("role: deployer, clusters: [ours]");
+  const std::string own =
+      keep.Ask(key, "RunTask", absl::StrCat("cluster: ours, taskDefinition: web, ", kWaits))
+          .Field("task_arn");
+  EXPECT_EQ(keep.Try(key, "TagResource", "resourceArn: '" + own + "', tags: [{key: a}]"),
+            absl::OkStatus());
+  EXPECT_EQ(keep.Try(key, "StopTask", "cluster: ours, task: '" + own + "'"), absl::OkStatus());
+  const std::string id =
+      keep.Ask(key, "SubmitJob", "jobName: a, jobQueue: ours, jobDefinition: work").Field("job_id");
+  EXPECT_EQ(keep.Ask(key, "ResolveId", "kind: job, prefix: '" + id.substr(0, 8) + "'").Field("id"),
+            id);
+  EXPECT_EQ(keep.Try(key, "TerminateJob", "jobId: " + id), absl::OkStatus());
+  EXPECT_EQ(keep.Try(key, "Explain", "id: " + id), absl::OkStatus());
+  EXPECT_EQ(keep.Open(key, StreamKind::kWatchEvents, "cluster: ours")->received, 1);
+  EXPECT_THAT(keep.Try(key, "ListTasks"), IsDenied("cluster \"default\""));
+}
+
+TEST_F(TwoClusters, IdsAndForgedArnsFindNothingElsewhere) {
+  const CallerPtr key = keep.MakeKey("role: deployer, clusters: [ours]");
+  const std::string task_id = task.substr(task.rfind('/') + 1);
+  const std::string job_id = job.substr(job.rfind('/') + 1);
+  const std::string forged = absl::StrReplaceAll(task, {{"theirs", "ours"}});
+  const std::pair<std::string, std::string> attempts[] = {
+      {"ResolveId", "cluster: ours, prefix: '" + task_id.substr(0, 6) + "'"},
+      {"ResolveId", "kind: job, prefix: '" + job_id.substr(0, 6) + "'"},
+      {"Explain", "cluster: ours, id: '" + task_id + "'"},
+      {"Explain", "id: " + job_id},
+      {"Explain", "id: '" + forged + "'"},
+      {"ListTagsForResource", "resourceArn: '" + forged + "'"},
+      {"TagResource", "tags: [{key: a}], resourceArn: '" + job + "'"},
+      {"ListJobs", "arrayJobId: " + job_id},
+      {"SubmitJob",
+       "jobName: a, jobQueue: ours, jobDefinition: work, dependsOn: [{jobId: " + job_id + "}]"}};
+  for (const auto& [method, request] : attempts) {
+    EXPECT_TRUE(absl::IsNotFound(keep.Try(key, method, request))) << method << " " << request;
+  }
+}
+
+TEST_F(TwoClusters, AQueueNeedsEveryClusterThatItReaches) {
+  keep.Must("CreateJobQueue",
+            "jobQueueName: both, priority: 1, computeEnvironmentOrder: [{order: 1, "
+            "computeEnvironment: ours}, {order: 2, computeEnvironment: theirs}]");
+  const std::string job_fields = "jobName: a, jobQueue: both, jobDefinition: work";
+  EXPECT_THAT(keep.Try(keep.MakeKey("role: deployer, clusters: [ours]"), "SubmitJob", job_fields),
+              IsDenied("job queue \"both\""));
+  EXPECT_EQ(
+      keep.Try(keep.MakeKey("role: deployer, clusters: [ours, theirs]"), "SubmitJob", job_fields),
+      absl::OkStatus());
+}
+
+TEST_F(TwoClusters, AFamilyBelongsToTheClustersOfTheKeyThatBeganIt) {
+  const CallerPtr ours = keep.MakeKey("role: deployer, clusters: [ours]");
+  const CallerPtr theirs = keep.MakeKey("role: deployer, clusters: [theirs]");
+  const std::pair<std::string, std::string> changes[] = {
+      {"RegisterTaskDefinition", TaskFields("mine")},
+      {"RegisterJobDefinition", JobFields("mine")},
+      {"RegisterTaskDefinition", TaskFields("batch-mine")},
+      {"TagResource", "resourceArn: 'arn:aws:ecs:r:1:task-definition/mine:1', tags: [{key: a}]"},
+      {"TagResource", "resourceArn: 'arn:aws:batch:r:1:job-definition/mine:1', tags: [{key: a}]"},
+      {"DeregisterTaskDefinition", "taskDefinition: 'mine:1'"}};
+  for (const auto& [method, request] : changes) {
+    SCOPED_TRACE(request);
+    EXPECT_EQ(keep.Try(ours, method, request), absl::OkStatus());
+    ASSERT_EQ(keep.Restart(), absl::OkStatus());
+    EXPECT_THAT(keep.Try(theirs, method, request), IsDenied("was begun by"));
+    EXPECT_EQ(keep.Try(keep.admin, method, request), absl::OkStatus());
+    EXPECT_EQ(keep.Try(ours, method, request), absl::OkStatus());
+  }
+}
+
+TEST_F(TwoClusters, TagsTakeTheRoleThatMakesTheResource) {
+  const CallerPtr deployer = keep.MakeKey("role: deployer");
+  const CallerPtr local_admin = keep.MakeKey("role: admin, clusters: [ours]");
+  const std::string cluster = "tags: [{key: a}], resourceArn: 'arn:aws:ecs:r:1:cluster/ours'";
+  const std::string queue = "tags: [{key: a}], resourceArn: 'arn:aws:batch:r:1:job-queue/ours'";
+  EXPECT_THAT(keep.Try(deployer, "TagResource", cluster), IsDenied("has the role"));
+  EXPECT_THAT(keep.Try(deployer, "TagResource", queue), IsDenied("has the role"));
+  EXPECT_EQ(keep.Try(local_admin, "TagResource", cluster), absl::OkStatus());
+  EXPECT_THAT(keep.Try(local_admin, "TagResource", queue), IsDenied("is confined"));
+}
+
+TEST_F(TwoClusters, ARefusedStreamGetsNoSecondTry) {
+  const CallerPtr key = keep.MakeKey("role: viewer, clusters: [ours]");
+  const auto peer = keep.Open(key, StreamKind::kWatchEvents, "cluster: theirs");
+  keep.Say(peer, key, StreamKind::kWatchEvents, "cluster: theirs");
+  EXPECT_THAT(peer->closed.value(), IsDenied("theirs"));
+  EXPECT_EQ(peer->received, 0);
+}
+
+}  // namespace
+}  // namespace berth
