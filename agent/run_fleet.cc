@@ -8,6 +8,9 @@
 #include "agent/run.h"
 #include "agent/simulated/simulated_runtime.h"
 #include "agent/transport/event_loop.h"
+#include "agent/transport/server_trust.h"
+#include "base/crypto.h"
+#include "base/join_token.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -43,13 +46,14 @@ std::string MadeUpAddress(const std::string& fleet, int number) {
 
 class Fleet {
  public:
-  explicit Fleet(const FleetOptions& options)
+  Fleet(const FleetOptions& options, const ChannelSecurity& security)
       : count_(options.count),
         name_(options.join.host_id.empty() ? "sim-" + NewInstanceId().substr(0, 6)
                                            : Printable(options.join.host_id)),
         numbered_(options.count > 1 || options.join.host_id.empty()),
         hello_(SharedHello(options)),
-        loop_(EventLoop::Create(options.join.server, 1 + options.count / kStreamsPerConnection)),
+        loop_(EventLoop::Create(options.join.server, security,
+                                1 + options.count / kStreamsPerConnection)),
         runtime_(*loop_),
         take_notice_(options.join.take_notice),
         notice_timer_(*loop_) {}
@@ -89,6 +93,7 @@ class Fleet {
     static SavedState NewState(const std::string& id) {
       SavedState state;
       state.instance.set_instance_id(id);
+      state.instance.set_host_key(RandomBytes(kHostKeyBytes));
       return state;
     }
 
@@ -162,7 +167,9 @@ absl::Status RunFleet(const FleetOptions& options, std::stop_token stop) {
   if (options.count < 1 || options.gpus < 0) {
     return absl::InvalidArgumentError("a fleet needs a count of 1 or more, and 0 or more GPUs");
   }
-  return Fleet(options).Run(std::move(stop));
+  const absl::StatusOr<ChannelSecurity> security = SecurityFor(options.join, {}, stop);
+  if (!security.ok()) return stop.stop_requested() ? absl::OkStatus() : security.status();
+  return Fleet(options, *security).Run(std::move(stop));
 }
 
 }  // namespace berth::agent

@@ -16,6 +16,7 @@
 #include "agent/network/task_network.h"
 #include "agent/registration.h"
 #include "agent/run.h"
+#include "agent/transport/server_trust.h"
 #include "base/files.h"
 #include "base/host_defaults.h"
 #include "base/log.h"
@@ -236,11 +237,15 @@ absl::Status RunHostAgent(const HostOptions& options, std::stop_token stop) {
   if (!options.advertise_address.empty()) {
     RETURN_IF_ERROR(CheckAdvertisedAddress(options.advertise_address));
   }
-  const std::unique_ptr<EventLoop> loop = EventLoop::Create(options.join.server, 1);
+  const absl::StatusOr<ChannelSecurity> security =
+      SecurityFor(options.join, options.state_dir, stop);
+  if (!security.ok()) return stop.stop_requested() ? absl::OkStatus() : security.status();
+  const std::unique_ptr<EventLoop> loop = EventLoop::Create(options.join.server, *security, 1);
   ASSIGN_OR_RETURN(const std::unique_ptr<StateFolder> folder,
                    StateFolder::Open(options.state_dir, [&loop](std::function<void()> callback) {
                      loop->Post(std::move(callback));
                    }));
+  RETURN_IF_ERROR(KeepTrust(*security, options.state_dir));
   ASSIGN_OR_RETURN(SavedState saved, folder->Load(NewInstanceId()));
   ASSIGN_OR_RETURN(std::string boot_id, ReadFile("/proc/sys/kernel/random/boot_id"));
   absl::StripAsciiWhitespace(&boot_id);

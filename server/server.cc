@@ -18,8 +18,10 @@
 #include "server/engine/engine_thread.h"
 #include "server/engine/front_door.h"
 #include "server/grpc/grpc_server.h"
+#include "server/joining/enrolment.h"
 #include "server/listen_address.h"
 #include "server/metrics/metrics.h"
+#include "server/secrets/exec_hook.h"
 #include "server/traffic/discovery_pages.h"
 #include "server/traffic/dns_server.h"
 #include "storage/group_commit.h"
@@ -52,6 +54,10 @@ class RunningServer final : public Server {
     ASSIGN_OR_RETURN(drivers_,
                      Drivers::Create(options.config, settings.region,
                                      std::bind_front(&RunningServer::OnDriverResult, this)));
+    ASSIGN_OR_RETURN(
+        secret_hook_,
+        ExecHook::Create(options.config, std::bind_front(&RunningServer::OnSecretFetched, this)));
+    settings.secret_hook = secret_hook_.get();
     RETURN_IF_ERROR(StartEngine(settings, options.data_dir));
     RETURN_IF_ERROR(access_->Start(std::bind_front(&RunningServer::OnAdminKey, this)));
     if (!options.dns_address.empty()) RETURN_IF_ERROR(StartDns(options.dns_address));
@@ -75,6 +81,7 @@ class RunningServer final : public Server {
 
   std::string grpc_address() const override { return grpc_address_; }
   std::string http_address() const override { return http_address_; }
+  std::string own_host_token() const override { return own_host_token_; }
 
   absl::Status Wait(std::stop_token stop) override {
     std::unique_lock lock(mutex_);
@@ -106,6 +113,7 @@ class RunningServer final : public Server {
          {"tasks", state.tasks().size()}});
     (*engine)->AddObserver(*metrics_);
     endpoints_ = (*engine)->endpoints();
+    own_host_token_ = (*engine)->call().enrolment->OwnHostToken();
     engine_.Start(*std::move(engine));
     engine_.Post([this](Engine& running) {
       running.AfterDurable([this] { Update([this] { claimed_ = true; }); });
@@ -130,6 +138,12 @@ class RunningServer final : public Server {
       if (const absl::Status status = engine.call().gatekeeper->Adopt(key); !status.ok()) {
         Log(LogLevel::kError, "cannot adopt the admin key", {{"error", status.message()}});
       }
+    });
+  }
+
+  void OnSecretFetched(FetchedSecret fetched) {
+    engine_.Post([fetched = std::move(fetched)](Engine& engine) mutable {
+      engine.OnSecretFetched(std::move(fetched));
     });
   }
 
@@ -196,6 +210,7 @@ class RunningServer final : public Server {
   }};
   std::unique_ptr<GroupCommit> log_;
   std::unique_ptr<Drivers> drivers_;
+  std::unique_ptr<ExecHook> secret_hook_;
   FrontDoor door_{engine_, *metrics_};
   std::optional<AuditedEndpoint> calls_;
   HttpHandler aws_wire_;
@@ -206,6 +221,7 @@ class RunningServer final : public Server {
   std::unique_ptr<HttpServer> http_;
   std::string grpc_address_;
   std::string http_address_;
+  std::string own_host_token_;
 };
 
 }  // namespace

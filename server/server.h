@@ -30,6 +30,8 @@ class Server {
   // HOST:PORT, with the port that was really bound.
   virtual std::string grpc_address() const = 0;
   virtual std::string http_address() const = 0;
+  // The join token for an agent within this process.
+  virtual std::string own_host_token() const = 0;
 
   // Blocks until `stop` is requested, or until the store fails, which is returned.
   virtual absl::Status Wait(std::stop_token stop) = 0;

@@ -87,6 +87,9 @@ void Agent::FillHello(v1::Hello& hello) {
   hello.set_disk_shortage(disk_shortage_sent_ = disk_shortage_);
   hello.set_instance_id(instance_.instance_id());
   hello.set_serves_exec(true);
+  hello.set_host_key(instance_.host_key());
+  hello.set_credential(instance_.credential());
+  hello.set_takes_secrets(true);
   if (tasks_.HasUnacknowledged()) {
     hello.set_store_id(instance_.store_id());
     hello.set_epoch(instance_.epoch());
@@ -128,6 +131,10 @@ absl::Status Agent::OnMessage(v1::ServerMessage& message) {
   if (message.has_assignments()) return OnAssignments(*message.mutable_assignments());
   if (message.has_report_ack()) OnReportAck(message.report_ack());
   if (message.has_tags_answer()) seams_.observer.OnTags(message.tags_answer());
+  if (message.has_credential()) {
+    instance_.set_credential(message.credential());
+    seams_.store.SaveInstance(instance_);
+  }
   if (message.has_log_open()) OnLogOpen(message.log_open());
   if (message.has_log_flow()) OnLogFlow(message.log_flow());
   if (message.has_exec()) {

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "agent/core/dependencies.h"
+#include "agent/core/redaction.h"
 #include "base/host_defaults.h"
 #include "base/text.h"
 
@@ -58,6 +59,23 @@ void Task::Stop(v1::StopCause cause, absl::string_view reason) {
   status().set_stop_reason(Excerpt(reason, kMaxReasonBytes));
   start_timeout_.Cancel();
   Changed();
+}
+
+void Task::SupplySecrets(v1::TaskSecrets secrets) {
+  if (!AwaitsSecrets()) return;
+  if (secrets.containers_size() != spec_->container_count()) {
+    return Stop(v1::STOP_CAUSE_FAILED_TO_START, secrets.error());
+  }
+  spec_->secrets = std::make_shared<const v1::TaskSecrets>(std::move(secrets));
+  Wake();
+}
+
+// A container that has been created has its values, in the runtime's keeping.
+bool Task::AwaitsSecrets() const {
+  return spec_->assignment.needs_secrets() && spec_->secrets == nullptr &&
+         std::ranges::any_of(progress_.status().containers(), [](const auto& container) {
+           return container.phase() == v1::PHASE_PENDING && container.runtime_id().empty();
+         });
 }
 
 void Task::Acknowledge() {
@@ -140,7 +158,7 @@ void Task::AdvanceStart() {
 void Task::AdvanceContainer(int index, std::optional<int64_t>& next_deadline) {
   if (calls_[index] != Call::kNone) return;
   if (run(index).restarting()) return StartOnceSaved(index);
-  if (status(index).phase() != v1::PHASE_PENDING) return;
+  if (status(index).phase() != v1::PHASE_PENDING || AwaitsSecrets()) return;
   if (!run(index).pulled()) {
     calls_[index] = Call::kPull;
     return sandbox_->Pull(index);
@@ -212,7 +230,7 @@ void Task::EndContainer(int index, absl::string_view reason) {
   calls_[index] = Call::kNone;
   run(index).set_restarting(false);
   status(index).set_phase(v1::PHASE_STOPPED);
-  status(index).set_reason(Excerpt(reason, kMaxReasonBytes));
+  status(index).set_reason(Excerpt(Redacted(reason, spec_->SecretsOf(index)), kMaxReasonBytes));
   Changed();
 }
 

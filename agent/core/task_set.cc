@@ -66,6 +66,9 @@ absl::Status TaskSet::Assign(v1::Assignments& assignments) {
     definitions.push_back(std::make_shared<TaskDefinition>(std::move(definition)));
   }
   for (v1::Assignment& assignment : *assignments.mutable_tasks()) {
+    // They are taken out first, since an assignment is saved.
+    const std::unique_ptr<v1::TaskSecrets> secrets(assignment.release_secrets());
+    const std::string secrets_for = secrets == nullptr ? "" : assignment.task_id();
     if (Task* task = Find(assignment.task_id())) {
       if (assignment.stop()) task->Stop();
       // The server has lost what it once acknowledged, as after a restore from a backup.
@@ -75,6 +78,7 @@ absl::Status TaskSet::Assign(v1::Assignments& assignments) {
     } else {
       Accept(assignment, definitions[assignment.definition()]);
     }
+    if (secrets != nullptr) Find(secrets_for)->SupplySecrets(std::move(*secrets));
   }
   return absl::OkStatus();
 }

@@ -76,12 +76,6 @@ void SetProcess(const ContainerDefinition& container, Json& config) {
   config["WorkingDir"] = container.working_directory();
   config["Tty"] = container.pseudo_terminal();
   config["OpenStdin"] = container.interactive();
-  for (const auto& variable : container.environment()) {
-    const std::string entry = absl::StrCat(variable.name(), "=", variable.value());
-    if (!variable.name().empty() && !absl::StartsWith(entry, kVisibleGpus)) {
-      config["Env"].push_back(entry);
-    }
-  }
   if (!container.has_health_check()) return;
   const auto& check = container.health_check();
   Json& health = config["Healthcheck"];
@@ -90,6 +84,23 @@ void SetProcess(const ContainerDefinition& container, Json& config) {
   health["Timeout"] = (check.has_timeout() ? check.timeout() : 5) * kNanosPerSecond;
   health["Retries"] = check.has_retries() ? check.retries() : 3;
   health["StartPeriod"] = check.start_period() * kNanosPerSecond;
+}
+
+// A secret beats an override of the same name.
+void SetEnvironment(const ContainerDefinition& container, const v1::ContainerSecrets& secrets,
+                    Json& config) {
+  const auto add = [&](const auto& variable) {
+    const std::string entry = absl::StrCat(variable.name(), "=", variable.value());
+    if (!variable.name().empty() && !absl::StartsWith(entry, kVisibleGpus)) {
+      config["Env"].push_back(entry);
+    }
+  };
+  for (const auto& variable : container.environment()) {
+    if (std::ranges::count(secrets.environment(), variable.name(), &v1::SecretValue::name) == 0) {
+      add(variable);
+    }
+  }
+  for (const v1::SecretValue& variable : secrets.environment()) add(variable);
 }
 
 // CUDA's images ask for every device, which a host with NVIDIA's runtime as its default would
@@ -281,6 +292,7 @@ std::string ContainerConfig(const TaskSpec& spec, int index, const HostSettings&
   labels["berth.definition"] =
       absl::StrCat(spec.definition->family(), ":", spec.definition->revision());
   SetProcess(container, config);
+  SetEnvironment(container, spec.SecretsOf(index), config);
   SetGpus(spec, container, config);
   SetNetwork(spec, index, config);
   if (!metadata_uri.empty() && config["HostConfig"]["NetworkMode"] != "none") {

@@ -8,7 +8,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "agent/transport/server_trust.h"
 #include "base/crypto.h"
+#include "base/join_token.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -108,15 +110,17 @@ absl::StatusOr<SavedState> StateFolder::Load(const std::string& new_instance_id)
   const absl::StatusOr<std::string> bytes = ReadFile(file);
   if (absl::IsNotFound(bytes.status()) && state.tasks.empty()) {
     state.instance.set_instance_id(new_instance_id);
-    RETURN_IF_ERROR(WriteFile(file, state.instance.SerializeAsString()));
-    return state;
-  }
-  if (!bytes.ok() && !absl::IsNotFound(bytes.status())) return bytes.status();
-  if (!bytes.ok() || !state.instance.ParseFromString(*bytes) ||
-      state.instance.instance_id().empty()) {
+  } else if (!bytes.ok() && !absl::IsNotFound(bytes.status())) {
+    return bytes.status();
+  } else if (!bytes.ok() || !state.instance.ParseFromString(*bytes) ||
+             state.instance.instance_id().empty()) {
     return Trouble(file,
                    "is missing or damaged; restore it, or to join as a new instance remove the "
                    "state folder and the containers that have the label berth.instance");
+  }
+  if (state.instance.host_key().empty()) {
+    state.instance.set_host_key(RandomBytes(kHostKeyBytes));
+    RETURN_IF_ERROR(WriteFile(file, state.instance.SerializeAsString()));
   }
   return state;
 }
@@ -155,7 +159,10 @@ void StateFolder::EraseTask(const std::string& task_id) {
   Enqueue({.path = path_ / "tasks" / task_id});
 }
 
-void StateFolder::EraseInstance() { Enqueue({.path = path_ / "instance"}); }
+void StateFolder::EraseInstance() {
+  Enqueue({.path = path_ / "instance"});
+  Enqueue({.path = AuthorityPath(path_)});
+}
 
 void StateFolder::Enqueue(Write write) {
   const std::scoped_lock lock(mutex_);

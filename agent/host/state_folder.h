@@ -18,7 +18,8 @@ namespace berth::agent {
 //
 //   lock        held for as long as an agent uses the folder
 //   format      the version of this layout
-//   instance    a SavedInstance
+//   instance    a SavedInstance, with the host's key and credential
+//   server-ca.pem  see server_trust.h
 //   tasks/ID    a SavedTask
 //   networks/   the task network's own records
 //   images      a SavedImages
@@ -37,7 +38,7 @@ class StateFolder final : public Store {
   // Finishes the writes that are waiting.
   ~StateFolder() override;
 
-  // A folder that has no instance is given `new_instance_id`, durably.
+  // A folder that has no instance is given `new_instance_id` and a host key, durably.
   absl::StatusOr<SavedState> Load(const std::string& new_instance_id);
   std::filesystem::path NetworksPath() const { return path_ / "networks"; }
   std::filesystem::path ImagesPath() const { return path_ / "images"; }

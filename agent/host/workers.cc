@@ -42,4 +42,6 @@ void Workers::Drain() {
   if (--threads_ == 0) all_done_.notify_all();
 }
 
+Jobs::Jobs(Workers& workers) : workers_(workers) {}
+
 }  // namespace berth::agent

@@ -40,7 +40,8 @@ class Workers {
 // stop and no more results are delivered. So `done` may refer to the owner, and `work` must not.
 class Jobs {
  public:
-  explicit Jobs(Workers& workers) : workers_(workers) {}
+  // Not inline, where GCC 12 takes the stop source for uninitialised.
+  explicit Jobs(Workers& workers);
   Jobs(const Jobs&) = delete;
   ~Jobs() { stop_.request_stop(); }
 

@@ -7,6 +7,7 @@
 
 #include "agent/core/clock.h"
 #include "agent/core/link.h"
+#include "base/channel.h"
 
 namespace berth::agent {
 
@@ -15,7 +16,8 @@ namespace berth::agent {
 class EventLoop : public Clock {
  public:
   // Links are spread over `connections` TCP connections to `server`, which is HOST:PORT.
-  static std::unique_ptr<EventLoop> Create(const std::string& server, int connections);
+  static std::unique_ptr<EventLoop> Create(const std::string& server,
+                                           const ChannelSecurity& security, int connections);
 
   virtual std::unique_ptr<Link> NewLink() = 0;
   // Has the loop call `callback`, unless it stops first.

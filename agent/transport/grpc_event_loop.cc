@@ -1,8 +1,8 @@
 #include <grpcpp/alarm.h>
-#include <grpcpp/create_channel.h>
+#include <grpcpp/channel.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
-#include <grpcpp/security/credentials.h>
+#include <grpcpp/support/channel_arguments.h>
 
 #include <algorithm>
 #include <chrono>
@@ -11,6 +11,7 @@
 #include <mutex>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "agent/core/timer_queue.h"
 #include "agent/transport/event_loop.h"
 
@@ -59,7 +60,8 @@ bool HandleOne(grpc::CompletionQueue& queue, absl::Duration patience) {
 // off for up to two minutes, and would not notice a peer that has silently gone.
 class Connection {
  public:
-  explicit Connection(std::string server) : server_(std::move(server)) {}
+  Connection(std::string server, ChannelSecurity security)
+      : server_(std::move(server)), security_(std::move(security)) {}
   ~Connection() {
     while (live_streams_ > 0) HandleOne(queue_, kMaxWait);
     queue_.Shutdown();
@@ -68,6 +70,7 @@ class Connection {
     while (queue_.Next(&tag, &ok)) continue;
   }
 
+  const ChannelSecurity& security() const { return security_; }
   grpc::CompletionQueue& queue() { return queue_; }
   void CountStreams(int change) { live_streams_ += change; }
 
@@ -78,7 +81,7 @@ class Connection {
       arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
       arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
       arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
-      channel_ = grpc::CreateCustomChannel(server_, grpc::InsecureChannelCredentials(), arguments);
+      channel_ = OpenChannel(server_, security_, arguments);
       created_ = Uptime();
       suspect_ = false;
     }
@@ -95,6 +98,7 @@ class Connection {
 
  private:
   const std::string server_;
+  const ChannelSecurity security_;
   // A queue for each connection, because Debian's gRPC has its debug checks on, and one of those
   // searches all of a queue's pending tags for every completion.
   grpc::CompletionQueue queue_;
@@ -113,6 +117,7 @@ class Stream {
         observer_(&observer),
         call_(Stub(channel_).PrepareCall(&context_, kConnectMethod, &connection.queue())) {
     connection_.CountStreams(1);
+    Present(connection.security().bearer, context_);
     call_->StartCall(&on_written_);
   }
 
@@ -168,9 +173,14 @@ class Stream {
     finished_ = true;
     if (status_.error_code() == grpc::StatusCode::UNAVAILABLE) connection_.NoteFailure(channel_);
     if (observer_ == nullptr) return DeleteIfDone();
+    std::string why =
+        status_.error_message().empty() ? "the server hung up" : status_.error_message();
+    if (!connection_.security().tls && absl::StrContains(why, "failed to connect") &&
+        !absl::StrContains(why, "refused")) {
+      why += "; if the server has TLS, give the agent a BERTH_JOIN_TOKEN";
+    }
     // This may delete the stream.
-    observer_->OnClosed(absl::UnavailableError(
-        status_.error_message().empty() ? "the server hung up" : status_.error_message()));
+    observer_->OnClosed(absl::UnavailableError(why));
   }
 
   void DeleteIfDone() {
@@ -215,8 +225,8 @@ class GrpcLink final : public Link {
 
 class GrpcEventLoop final : public EventLoop {
  public:
-  GrpcEventLoop(const std::string& server, int connections) {
-    for (int index = 0; index < connections; ++index) connections_.emplace_back(server);
+  GrpcEventLoop(const std::string& server, const ChannelSecurity& security, int connections) {
+    for (int index = 0; index < connections; ++index) connections_.emplace_back(server, security);
   }
 
   ~GrpcEventLoop() override {
@@ -295,8 +305,9 @@ class GrpcEventLoop final : public EventLoop {
 
 }  // namespace
 
-std::unique_ptr<EventLoop> EventLoop::Create(const std::string& server, int connections) {
-  return std::make_unique<GrpcEventLoop>(server, connections);
+std::unique_ptr<EventLoop> EventLoop::Create(const std::string& server,
+                                             const ChannelSecurity& security, int connections) {
+  return std::make_unique<GrpcEventLoop>(server, security, connections);
 }
 
 }  // namespace berth::agent

@@ -38,8 +38,9 @@ Command RootCommand() {
               ServiceCommands(),     DefinitionCommands(), InstanceCommands(), ClusterCommands(),
               ProviderCommands(),    GroupCommands(),      JobCommands(),      QueueCommands(),
               EnvironmentCommands(), PolicyCommands(),     TagCommands(),      KeyCommands(),
-              InitCommand(),         DevCommand(),         ServerCommand(),    AgentCommand(),
-              FleetCommand(),        CompletionCommand(),  VersionCommand()}};
+              SecretCommands(),      TokenCommands(),      InitCommand(),      DevCommand(),
+              ServerCommand(),       AgentCommand(),       FleetCommand(),     CompletionCommand(),
+              VersionCommand()}};
 }
 
 }  // namespace berth::cli

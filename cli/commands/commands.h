@@ -27,6 +27,8 @@ Command JobCommands();
 Command QueueCommands();
 Command EnvironmentCommands();
 Command PolicyCommands();
+Command SecretCommands();
+Command TokenCommands();
 
 // Of `berth job`.
 Command SubmitCommand();

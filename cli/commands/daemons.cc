@@ -6,14 +6,15 @@
 #include <cstdlib>
 #include <thread>
 
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "agent/host/notices.h"
 #include "agent/run.h"
 #include "base/log.h"
 #include "cli/commands/commands.h"
-#include "cli/credentials.h"
 #include "cli/demo/demo.h"
+#include "cli/join_flags.h"
 #include "cli/session.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
@@ -150,10 +151,7 @@ Parameters IdentityFlags(std::string enis_variable = "") {
 }
 
 agent::JoinOptions Identity(const Arguments& arguments) {
-  agent::JoinOptions join{.host_id = arguments.Text("--host-id"),
-                          .zone = arguments.Text("--zone"),
-                          // Never a flag, which other users of the host could read.
-                          .join_token = Variable("BERTH_JOIN_TOKEN")};
+  agent::JoinOptions join{.host_id = arguments.Text("--host-id"), .zone = arguments.Text("--zone")};
   join.take_notice = [signalled = WatchUserSignal()] {
     return signalled() ? std::optional(absl::Now() + kUsualNotice) : std::nullopt;
   };
@@ -162,14 +160,6 @@ agent::JoinOptions Identity(const Arguments& arguments) {
   }
   for (const auto& [key, value] : arguments.Pairs("--attribute")) join.attributes[key] = value;
   return join;
-}
-
-absl::Status ChooseServer(const Arguments& arguments, agent::JoinOptions& join) {
-  join.server = arguments.Text("--server");
-  if (arguments.Has("--cluster")) join.cluster = arguments.Text("--cluster");
-  RETURN_IF_ERROR(CheckAddress("--server", join.server));
-  ASSIGN_OR_RETURN(join.security, SecurityFromEnvironment(join.server));
-  return absl::OkStatus();
 }
 
 Parameters HostFlags() {
@@ -301,8 +291,9 @@ Outcome Serve(const Arguments& arguments) {
 
 Outcome RunAgent(const Arguments& arguments) {
   ASSIGN_OR_RETURN(agent::HostOptions options, Host(arguments, arguments.Text("--state-dir")));
+  const std::stop_token stop = BecomeDaemon(arguments);
   RETURN_IF_ERROR(ChooseServer(arguments, options.join));
-  RETURN_IF_ERROR(agent::RunHostAgent(options, BecomeDaemon(arguments)));
+  RETURN_IF_ERROR(agent::RunHostAgent(options, stop));
   return kSuccess;
 }
 
@@ -325,8 +316,9 @@ Outcome Simulate(const Arguments& arguments) {
   if (arguments.Has("--architecture")) {
     options.join.attributes.emplace("ecs.cpu-architecture", arguments.Text("--architecture"));
   }
+  const std::stop_token stop = BecomeDaemon(arguments);
   RETURN_IF_ERROR(ChooseServer(arguments, options.join));
-  RETURN_IF_ERROR(agent::RunFleet(options, BecomeDaemon(arguments)));
+  RETURN_IF_ERROR(agent::RunFleet(options, stop));
   return kSuccess;
 }
 
@@ -350,7 +342,9 @@ Outcome Develop(const Arguments& arguments) {
   ASSIGN_OR_RETURN(agent::HostOptions host,
                    Host(arguments, arguments.Text("--data-dir") + "/agent"));
   ASSIGN_OR_RETURN(const auto server, StartServer(arguments, "/server"));
-  host.join.server = server->grpc_address();
+  host.join.server = absl::StrReplaceAll(server->grpc_address(),
+                                         {{"0.0.0.0:", "127.0.0.1:"}, {"[::]:", "[::1]:"}});
+  host.join.join_token = server->own_host_token();
 
   absl::Status agent_status;
   std::thread agent([&] {
@@ -414,8 +408,7 @@ Command AgentCommand() {
   return {.name = "agent",
           .summary = "Run a cluster's tasks on this host, with Docker",
           .details = "Stopping the agent leaves its containers running, and it adopts them again.",
-          .parameters = DaemonParameters(
-              {{ServerFlag(), ClusterFlag(), state_dir}, HostFlags(), IdentityFlags()}),
+          .parameters = DaemonParameters({JoinFlags(), {state_dir}, HostFlags(), IdentityFlags()}),
           .examples = {"berth agent --server 10.0.0.2:7400",
                        "berth agent --cluster gpu --zone a --attribute rack=12"},
           .run = RunAgent,
@@ -457,8 +450,7 @@ Command FleetCommand() {
               "stopped. BERTH_SIM_STOP_SECONDS in its environment slows its stop, and "
               "BERTH_SIM_OUTPUT is what it prints. SIGUSR1 gives "
               "every instance an interruption notice of two minutes.",
-          .parameters =
-              DaemonParameters({sizes, {ServerFlag(), ClusterFlag()}, IdentityFlags("BERTH_ENIS")}),
+          .parameters = DaemonParameters({sizes, JoinFlags(), IdentityFlags("BERTH_ENIS")}),
           .examples = {"berth fleet --count 1000 --cpu 4096 --memory 16384",
                        "berth fleet --count 4 --cpu 8192 --memory 65536 --gpus 8 --zone b"},
           .run = Simulate,

@@ -8,6 +8,10 @@ set -euo pipefail
 
 server=10.0.0.2:7400
 cluster=default
+# From `berth token create --group GROUP`. It admits only the group's present members, once each.
+token=berth1.REPLACE.THIS.TOKEN
+
+install -D --mode 600 /dev/stdin /etc/berth/join-token <<<"$token"
 
 instance_id=$(cloud-init query v1.instance_id)
 zone=$(cloud-init query v1.availability_zone)
@@ -22,7 +26,7 @@ After=docker.service network-online.target
 [Service]
 Environment=BERTH_SERVER=$server BERTH_CLUSTER=$cluster
 Environment=BERTH_INSTANCE_ID=$instance_id BERTH_ZONE=$zone BERTH_INSTANCE_TYPE=$instance_type
-ExecStart=/usr/local/bin/berth agent
+ExecStart=/usr/local/bin/berth agent --join-token-file /etc/berth/join-token
 Restart=on-failure
 RestartSec=2
 

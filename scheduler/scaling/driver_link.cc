@@ -132,7 +132,6 @@ void DriverLink::Ask(DriverCall call, const Machine* machine) {
     call.cluster = machine->cluster();
     call.machines = {machine->id()};
     call.zone = machine->zone();
-    call.join_token = machine->join_token();
     const MachineType* type = group_.spec->FindType(machine->type());
     call.type = type != nullptr ? *type : MachineType{machine->type()};
     in_call_.insert(machine->id());

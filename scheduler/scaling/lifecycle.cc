@@ -45,7 +45,6 @@ void Lifecycle::Plan(const Pool& pool, const Offering& offering, Manifest manife
       Record(picks ? "launch" + id.substr(1) : id, *pool.provider, Machine::PHASE_PLANNED);
   record.set_type(offering.type->name);
   record.set_zone(offering.zone);
-  if (!picks) record.set_join_token(Id<Machine>::Generate(random_).ToString());
   *record.mutable_manifest() = std::move(manifest);
   on_change(transaction_.AddMachine(std::move(record)));
 }

@@ -69,6 +69,16 @@ void Scaler::MarkGroup(const std::string& name) {
   passes_.Mark(name, transaction_.now() + 100 * hundreds * kRestPerEffort);
 }
 
+bool Scaler::Vouches(const std::string& group, const std::string& machine) {
+  const auto link = links_.find(group);
+  if (link == links_.end()) return false;
+  const Member* member = link->second->roll().Find(machine);
+  if (member != nullptr) return !member->leaving;
+  link->second->OnStranger();
+  MarkGroup(group);
+  return false;
+}
+
 void Scaler::OnSupplyChanged() {
   offerings_.Forget();
   for (const auto& [name, link] : links_) MarkGroup(name);

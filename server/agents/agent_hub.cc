@@ -7,6 +7,8 @@
 #include "server/agents/assignments.h"
 #include "server/agents/registration.h"
 #include "server/agents/reports.h"
+#include "server/joining/enrolment.h"
+#include "server/secrets/secret_courier.h"
 
 namespace berth {
 namespace {
@@ -61,12 +63,17 @@ void AgentHub::Handle(StreamEvent event) {
   }
 }
 
-void AgentHub::Greet(const PeerPtr& peer, const CallerPtr& /*caller*/,
-                     const agent::v1::Hello& hello) {
-  absl::StatusOr<Registration> registration = Register(transaction_, archive_, hello);
+void AgentHub::Greet(const PeerPtr& peer, const CallerPtr& caller, const agent::v1::Hello& hello) {
+  const Admittance admittance = enrolment_->Judge(*caller, hello);
+  absl::StatusOr<Registration> registration = admittance.refusal
+                                                  ? Registration{.dismissal = *admittance.refusal}
+                                                  : Register(transaction_, archive_, hello);
   if (!registration.ok()) {
     peer->Close(registration.status());
     return;
+  }
+  if (admittance.refusal || registration->instance != nullptr) {
+    enrolment_->Conclude(caller, hello, admittance);
   }
   if (registration->instance == nullptr) {
     Log(LogLevel::kWarning, "agent refused",
@@ -89,6 +96,8 @@ void AgentHub::Greet(const PeerPtr& peer, const CallerPtr& /*caller*/,
   link.instance = instance.id;
   link.peer = peer;
   link.serves_exec = hello.serves_exec();
+  link.takes_secrets = hello.takes_secrets();
+  link.renew_credential_at = admittance.renew_at;
   link.generation = ++last_generation_;
   link.heartbeat = HeartbeatPeriod();
   link.last_heard = transaction_.now();
@@ -102,7 +111,16 @@ void AgentHub::Greet(const PeerPtr& peer, const CallerPtr& /*caller*/,
   welcome.mutable_welcome()->set_instance_arn(arns_.OfInstance(instance.cluster, instance.id));
   welcome.mutable_welcome()->set_tail_bytes(archive_.tail_bytes_per_container());
   Send(instance.id, std::move(welcome));
+  RenewCredentialIfDue(link);
   MarkChanged(link, std::nullopt);
+}
+
+void AgentHub::RenewCredentialIfDue(Link& link) {
+  if (transaction_.now() < link.renew_credential_at) return;
+  link.renew_credential_at = transaction_.now() + enrolment_->renewal_period();
+  ServerMessage message;
+  message.set_credential(enrolment_->NewCredential(*state_.FindInstance(link.instance)));
+  Send(link.instance, std::move(message));
 }
 
 void AgentHub::Receive(Link& link, AgentMessage& message) {
@@ -195,6 +213,7 @@ void AgentHub::CheckLiveness() {
         std::max(link.last_heard, listening_since_) +
         (link.peer != nullptr ? kMissedHeartbeats * link.heartbeat : lost_after_);
     if (due > now) {
+      if (link.peer != nullptr) RenewCredentialIfDue(link);
       CheckAt(link, due);
     } else if (link.peer != nullptr) {
       link.peer->Close(absl::UnavailableError("the server heard no heartbeat"));
@@ -266,6 +285,12 @@ void AgentHub::MarkChanged(Link& link, std::optional<TaskId> task) {
 }
 
 void AgentHub::SendAssignments() {
+  for (const TaskId id : courier_->ready()) {
+    const Task* task = state_.FindTask(id);
+    if (task != nullptr && task->status == TaskStatus::kPending) {
+      MarkChanged(links_.at(task->placement->instance), id);
+    }
+  }
   for (const InstanceId id : std::exchange(to_update_, {})) {
     const auto found = links_.find(id);
     if (found == links_.end()) continue;
@@ -289,8 +314,10 @@ void AgentHub::SendAssignments() {
     assignments.set_base_version(link.version);
     assignments.set_version(++link.version);
     AddAssignments(state_, tasks, assignments);
+    courier_->Serve(id, link.takes_secrets, assignments);
     Send(id, std::move(message));
   }
+  courier_->DropReady();
 }
 
 uint64_t AgentHub::GenerationOf(InstanceId id) const {

@@ -102,12 +102,6 @@ std::optional<Dismissal> RefusalOfMachine(const State& state, const Hello& hello
         StrCat("machine ", machine->id(), " was launched for cluster ", machine->cluster(),
                "; pass on BERTH_CLUSTER as the driver was given it"));
   }
-  if (!hello.join_token().empty() && !machine->join_token().empty() &&
-      hello.join_token() != machine->join_token()) {
-    return Dismiss(Dismissal::REASON_INVALID,
-                   StrCat("the join token is not the one that was made for machine ", machine->id(),
-                          "; pass on BERTH_JOIN_TOKEN as the driver was given it"));
-  }
   const Instance* former = state.InstanceOf(*machine);
   if (former == nullptr || !former->connected) return std::nullopt;
   return Dismiss(Dismissal::REASON_WRONG_SERVER,
@@ -153,6 +147,12 @@ void Apply(const Hello& hello, Instance& instance) {
 
 }  // namespace
 
+std::optional<Dismissal> FaultOf(const Hello& hello) {
+  std::string fault = FaultIn(hello);
+  if (fault.empty()) return std::nullopt;
+  return Dismiss(Dismissal::REASON_INVALID, std::move(fault));
+}
+
 Dismissal DeregisteredDismissal() {
   return Dismiss(Dismissal::REASON_DEREGISTERED,
                  "this instance was deregistered; start the agent again to register a new one");
@@ -161,9 +161,6 @@ Dismissal DeregisteredDismissal() {
 absl::StatusOr<Registration> Register(Transaction& transaction, const Archive& archive,
                                       const Hello& hello) {
   const State& state = transaction.state();
-  if (std::string fault = FaultIn(hello); !fault.empty()) {
-    return Registration{.dismissal = Dismiss(Dismissal::REASON_INVALID, std::move(fault))};
-  }
   const InstanceId id = *InstanceId::Parse(hello.instance_id());
   const Instance* instance = state.FindInstance(id);
   ASSIGN_OR_RETURN(const std::optional<ShelfEntry> former,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string>
+#include <optional>
 
 #include "berth/agent/v1/messages.pb.h"
 #include "model/transaction.h"
@@ -14,7 +14,11 @@ struct Registration {
   agent::v1::Dismissal dismissal;
 };
 
-// Checks a Hello, and records its instance as connected, with what the agent now says of its host.
+// What is wrong with a Hello in itself, if anything is.
+std::optional<agent::v1::Dismissal> FaultOf(const agent::v1::Hello& hello);
+
+// Checks a Hello that Enrolment has admitted against the state, and records its instance as
+// connected, with what the agent now says of its host.
 absl::StatusOr<Registration> Register(Transaction& transaction, const Archive& archive,
                                       const agent::v1::Hello& hello);
 

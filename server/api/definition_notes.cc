@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "server/api/definition_checks.h"
+#include "server/secrets/task_secrets.h"
 
 namespace berth {
 namespace {
@@ -18,8 +19,6 @@ constexpr absl::string_view kRefused = "REFUSED";
 constexpr size_t kMaxExplainedRefusals = 5;
 constexpr size_t kMaxRefusalBytes = 4000;
 
-constexpr absl::string_view kNoSecrets =
-    "Berth cannot fetch secrets from AWS; pass the values another way, such as a mounted file";
 constexpr absl::string_view kNoActiveDirectory =
     "Berth cannot fetch Active Directory credentials; remove the credential spec";
 constexpr absl::string_view kNoAccelerators =
@@ -84,9 +83,10 @@ class NoteTaker {
 
   void OnContainer(const Place& place, const v1::ContainerDefinition& container,
                    const v1::TaskDefinition& task) {
-    NoteIf(container.has_repository_credentials(), &place, "repositoryCredentials", kRefused,
-           "Berth cannot fetch registry credentials from AWS; remove them, and give the host "
-           "access to the image");
+    if (container.has_repository_credentials()) {
+      OnReference(place, "repositoryCredentials",
+                  container.repository_credentials().credentials_parameter());
+    }
     for (int i = 0; i < container.port_mappings_size(); ++i) {
       const Place port{.parent = &place, .list = "portMappings", .index = i};
       NoteIf(!container.port_mappings(i).name().empty(), &port, "name", kNoEffect,
@@ -97,7 +97,7 @@ class NoteTaker {
     NoteIf(!container.environment_files().empty(), &place, "environmentFiles", kRefused,
            "Berth cannot read files from S3; give the variables in environment");
     OnSwap(place, container.linux_parameters(), container.has_memory() || !task.memory().empty());
-    NoteIf(!container.secrets().empty(), &place, "secrets", kRefused, kNoSecrets);
+    OnSecrets(place, "secrets", container.secrets());
     NoteIf(!container.version_consistency().empty(), &place, "versionConsistency", kNoEffect,
            "each host resolves the image's tag itself; name a digest to pin the image");
     for (int i = 0; i < container.docker_security_options_size(); ++i) {
@@ -127,7 +127,7 @@ class NoteTaker {
   }
 
   void OnLogs(const Place& place, const v1::LogConfiguration& logs) {
-    const bool mapped = logs.log_driver() == "awslogs" || logs.log_driver() == "awsfirelens";
+    const bool mapped = UsesOwnLogs(logs);
     NoteIf(mapped, &place, "logConfiguration.logDriver", kMapped, logs.log_driver(),
            " means the host's own rotated logs; read them with `berth logs`. Nothing is sent to ",
            logs.log_driver() == "awslogs"
@@ -135,9 +135,24 @@ class NoteTaker {
                : "the FireLens router; to ship them, use the fluentd driver");
     NoteIf(mapped && !logs.options().empty(), &place, "logConfiguration.options", kNoEffect,
            "the host's own logs do not use the options of ", logs.log_driver());
-    NoteIf(!logs.secret_options().empty(), &place, "logConfiguration.secretOptions",
-           mapped ? kNoEffect : kRefused,
-           mapped ? "the host's own logs need no secrets, so these are not fetched" : kNoSecrets);
+    NoteIf(mapped && !logs.secret_options().empty(), &place, "logConfiguration.secretOptions",
+           kNoEffect, "the host's own logs need no secrets, so these are not fetched");
+    if (!mapped) OnSecrets(place, "logConfiguration.secretOptions", logs.secret_options());
+  }
+
+  void OnSecrets(const Place& place, absl::string_view list, const Repeated<v1::Secret>& secrets) {
+    for (int i = 0; i < secrets.size(); ++i) {
+      OnReference({.parent = &place, .list = list, .index = i}, "", secrets[i].value_from());
+    }
+  }
+
+  void OnReference(const Place& place, absl::string_view field, const std::string& text) {
+    const absl::StatusOr<SecretReference> reference = SecretReference::Parse(text);
+    if (!reference.ok()) return NoteIf(true, &place, field, kRefused, reference.status().message());
+    const bool versioned = !reference->version_stage.empty() || !reference->version_id.empty();
+    NoteIf(true, &place, field, kMapped, "it means Berth's own secret ", reference->name,
+           versioned ? ", in its latest version unless a hook serves it" : "",
+           "; set it with `berth secret put`");
   }
 
   void OnVolume(const Place& place, const v1::Volume& volume) {

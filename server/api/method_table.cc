@@ -13,6 +13,8 @@
 #include "server/api/handlers.h"
 #include "server/api/overview.h"
 #include "server/api/stream.h"
+#include "server/joining/token_handlers.h"
+#include "server/secrets/secret_handlers.h"
 
 namespace berth {
 namespace {
@@ -138,6 +140,12 @@ std::vector<Method> ClusterMethods() {
       Entry<CreateAccessKey>(rules::kMakeKey),
       Entry<ListAccessKeys>(rules::kInspectServer),
       Entry<RevokeAccessKey>(rules::kAdministerServer),
+      Entry<PutSecret>(rules::kKeepSecret),
+      Entry<ListSecrets>(rules::kView),
+      Entry<DeleteSecret>(rules::kKeepSecret),
+      Entry<CreateJoinToken>(rules::kAdministerCluster),
+      Entry<ListJoinTokens>(rules::kInspectCluster),
+      Entry<RevokeJoinToken>(rules::kAdministerCluster),
   };
 }
 

@@ -1,18 +1,14 @@
 #include "server/drivers/exec_driver.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <filesystem>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "base/spawn.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "server/api/errors.h"
 #include "server/drivers/program.h"
 
 namespace berth {
@@ -105,32 +101,13 @@ class ExecDriver final : public GroupDriver {
   const std::vector<std::string> command_;
 };
 
-absl::StatusOr<std::string> Locate(const std::string& field, const std::string& program) {
-  const std::string path =
-      absl::StrContains(program, '/') ? program : FindProgram(program).value_or("");
-  std::error_code error;
-  if (!std::filesystem::is_regular_file(path, error)) {
-    return InvalidParameter(field, "there is no program ", Quote(program), "; give its path",
-                            absl::StrContains(program, ' ')
-                                ? ", and each argument as an entry of its own, since no shell runs"
-                                : "");
-  }
-  if (access(path.c_str(), X_OK) != 0) {
-    return InvalidParameter(field, Quote(program), " cannot be run by this user; use chmod +x");
-  }
-  return path;
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<GroupDriver>> NewExecDriver(const std::string& field,
                                                            const config::v1::InstanceGroup& group) {
-  std::vector<std::string> command(group.command().begin(), group.command().end());
-  for (const std::string& word : command) {
-    if (!absl::StrContains(word, '\0')) continue;
-    return InvalidParameter(field + ".command", Quote(word), " holds a NUL; remove it");
-  }
-  ASSIGN_OR_RETURN(command[0], Locate(field + ".command[0]", command[0]));
+  ASSIGN_OR_RETURN(
+      std::vector<std::string> command,
+      CheckedCommand(field + ".command", {group.command().begin(), group.command().end()}));
   return std::make_unique<ExecDriver>(std::move(command));
 }
 

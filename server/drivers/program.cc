@@ -5,10 +5,12 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <filesystem>
 #include <optional>
 #include <thread>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -16,13 +18,13 @@
 #include "base/spawn.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "server/api/errors.h"
 
 namespace berth {
 namespace {
 
 using absl::StrCat;
 
-constexpr size_t kMaxOutputMib = 16;
 constexpr size_t kMaxReasonBytes = 400;
 constexpr size_t kPipeBytes = 65536;
 constexpr int kPollMillis = 20;
@@ -137,12 +139,17 @@ class Run {
       if (program_.is_query) Kill();
       return absl::CancelledError("the server is stopping");
     }
-    const bool too_much = output_.text().size() > kMaxOutputMib << 20;
+    const bool too_much = output_.text().size() > program_.max_output_kib << 10;
     if (!too_much && !patience_.expired()) return absl::OkStatus();
     Kill();
-    return Failure(too_much ? StrCat("printed more than ", kMaxOutputMib, " MiB, and was killed")
-                            : StrCat("did not finish within ", ShortDuration(patience_.limit()),
-                                     " (driverTimeoutSeconds), and was killed"));
+    if (too_much) {
+      const size_t kib = program_.max_output_kib;
+      return Failure(StrCat("printed more than ", kib >= 1024 ? kib >> 10 : kib,
+                            kib >= 1024 ? " MiB" : " KiB", ", and was killed"));
+    }
+    return Failure(StrCat("did not finish within ", ShortDuration(patience_.limit()),
+                          program_.is_secret ? " (timeoutSeconds)" : " (driverTimeoutSeconds)",
+                          ", and was killed"));
   }
 
   void Kill() {
@@ -156,6 +163,7 @@ class Run {
 
   // The last words are the ones that say what went wrong.
   absl::Status Failure(absl::string_view what) {
+    if (program_.is_secret) return absl::UnknownError(what);
     std::vector<absl::string_view> lines;
     for (const absl::string_view line :
          absl::StrSplit(errors_.text(), absl::ByAnyChar("\r\n"), absl::SkipWhitespace())) {
@@ -175,7 +183,35 @@ class Run {
   std::optional<int> status_;  // As waitpid gives it.
 };
 
+absl::StatusOr<std::string> Locate(const std::string& field, const std::string& program) {
+  const std::string path =
+      absl::StrContains(program, '/') ? program : FindProgram(program).value_or("");
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(path, error)) {
+    return InvalidParameter(field, "there is no program ", Quote(program), "; give its path",
+                            absl::StrContains(program, ' ')
+                                ? ", and each argument as an entry of its own, since no shell runs"
+                                : "");
+  }
+  if (access(path.c_str(), X_OK) != 0) {
+    return InvalidParameter(field, Quote(program), " cannot be run by this user; use chmod +x");
+  }
+  return path;
+}
+
 }  // namespace
+
+absl::StatusOr<std::vector<std::string>> CheckedCommand(const std::string& field,
+                                                        std::vector<std::string> command) {
+  if (command.empty())
+    return InvalidParameter(field, "is required; give a program and its arguments");
+  for (const std::string& word : command) {
+    if (!absl::StrContains(word, '\0')) continue;
+    return InvalidParameter(field, Quote(word), " holds a NUL; remove it");
+  }
+  ASSIGN_OR_RETURN(command[0], Locate(field + "[0]", command[0]));
+  return command;
+}
 
 absl::StatusOr<std::string> RunProgram(const Program& program, const Patience& patience) {
   return Run(program, patience).Finish();

@@ -9,6 +9,8 @@
 #include "server/agents/exec_relay.h"
 #include "server/api/field_rules.h"
 #include "server/api/lookup.h"
+#include "server/joining/enrolment.h"
+#include "server/secrets/secret_courier.h"
 
 namespace berth {
 
@@ -22,6 +24,11 @@ Engine::Engine(const Settings& settings, const StoreReader& store, CommitLog& lo
       state_(settings.subnets, settings.groups),
       archive_(store, settings.archive),
       scheduler_(transaction_, random_, settings.job_lost_grace),
+      secrets_(std::make_unique<SecretStore>(transaction_, *security_)),
+      courier_(
+          std::make_unique<SecretCourier>(transaction_, *secrets_, settings.secret_hook, outbox_)),
+      enrolment_(
+          std::make_unique<Enrolment>(transaction_, scheduler_.scaler(), *security_, settings)),
       agents_(transaction_, archive_, outbox_, arns_, settings.agent_lost_after),
       execs_(std::make_unique<ExecRelay>(call_, agents_, outbox_)),
       last_sequence_(store.opening_sequence()) {
@@ -29,6 +36,9 @@ Engine::Engine(const Settings& settings, const StoreReader& store, CommitLog& lo
   call_.security = security_.get();
   gatekeeper_ = std::make_shared<Gatekeeper>(call_, outbox_);
   call_.gatekeeper = gatekeeper_.get();
+  call_.secrets = secrets_.get();
+  call_.enrolment = enrolment_.get();
+  agents_.Use(*enrolment_, *courier_);
   transaction_.AddObserver(agents_);
   transaction_.AddObserver(directory_);
 }
@@ -68,6 +78,8 @@ absl::Status Engine::Load(const StoreReader& store) {
   }
   RETURN_IF_ERROR(archive_.Load());
   RETURN_IF_ERROR(gatekeeper_->Load(store));
+  RETURN_IF_ERROR(secrets_->Load(store));
+  RETURN_IF_ERROR(enrolment_->Load(store));
   transaction_.StartEpoch(Id<Engine>::Generate(random_).ToString());
   agents_.Start(scheduler_);
   directory_.Start();
@@ -118,11 +130,16 @@ void Engine::Deliver(StreamEvent event) {
   }
 }
 
+void Engine::OnSecretFetched(FetchedSecret fetched) { courier_->OnFetched(std::move(fetched)); }
+
 absl::Status Engine::EndTurn() {
   agents_.CheckLiveness();
   scheduler_.RunSlice();
   agents_.SendAssignments();
   for (DriverCall& call : scheduler_.scaler().TakeCalls()) {
+    if (call.verb == DriverCall::kLaunch || call.verb == DriverCall::kTerminate) {
+      call.join_token = enrolment_->MachineToken(call.machines.front());
+    }
     outbox_.Add([this, call = std::move(call)]() mutable { driver_.Start(std::move(call)); });
   }
   logs_.Advance();

@@ -92,9 +92,9 @@ class Engine {
   Scheduler scheduler_;
   Call::TokensInFlight tokens_in_flight_;
   Call call_{state_, transaction_, scheduler_, archive_, arns_, tokens_in_flight_};
-  std::shared_ptr<SecretStore> secrets_;
-  std::shared_ptr<SecretCourier> courier_;
-  std::shared_ptr<Enrolment> enrolment_;
+  std::unique_ptr<SecretStore> secrets_;
+  std::unique_ptr<SecretCourier> courier_;
+  std::unique_ptr<Enrolment> enrolment_;
   AgentHub agents_;
   LogRelay logs_{call_, agents_, outbox_};
   std::unique_ptr<ExecRelay> execs_;

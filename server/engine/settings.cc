@@ -72,6 +72,11 @@ absl::StatusOr<Settings> Settings::FromConfig(const config::v1::ServerConfig& co
     RETURN_IF_ERROR(CheckRange("jobLostGraceSeconds", config.job_lost_grace_seconds(), 0, 604'800));
     settings.job_lost_grace = absl::Seconds(config.job_lost_grace_seconds());
   }
+  settings.advertise_address = config.advertise_address();
+  if (config.has_host_credential_days()) {
+    RETURN_IF_ERROR(CheckRange("hostCredentialDays", config.host_credential_days(), 1, 3650));
+    settings.host_credential_lifetime = absl::Hours(24) * config.host_credential_days();
+  }
   if (config.has_history_days()) {
     RETURN_IF_ERROR(CheckRange("historyDays", config.history_days(), 1, 3650));
     settings.archive.history.max_age = absl::Hours(24) * config.history_days();

@@ -252,6 +252,7 @@ TEST(Machines, AnAgentThatLostItsStateTakesOverOnceTheOldLinkHasGone) {
   old.GoSilent();
   Host& reborn = world.hosts().emplace_back(world, kS, 2);
   reborn.hello.set_host_id(old.name());
+  reborn.hello.set_join_token(old.hello.join_token());
   reborn.Connect();
   world.Advance(absl::Seconds(40));
   EXPECT_THAT(reborn.heard.at(0).dismissal().message(), HasSubstr("has another agent"));

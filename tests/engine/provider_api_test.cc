@@ -239,8 +239,9 @@ TEST_F(ProviderApi, AGroupShowsItsMachinesInPagesAndNeverTheirTokens) {
   EXPECT_EQ(first.group().size(), 3);
   EXPECT_EQ(first.group().target(), 3);
   EXPECT_EQ(first.group().pools(0).needed(), 4);
-  const std::string& token = world.state().FindMachine(first.machines(0).id())->join_token();
-  EXPECT_THAT(first.SerializeAsString(), Not(HasSubstr(token)));
+  for (const DriverCall& launch : world.cloud.Calls(DriverCall::kLaunch)) {
+    EXPECT_THAT(first.SerializeAsString(), Not(HasSubstr(launch.join_token)));
+  }
   EXPECT_EQ(world.Describe(*world.cloud.Hosts()[0]).capacity_provider_name(), "small");
 }
 

@@ -139,8 +139,8 @@ TEST(Notes, NameSwapSettingsThatLackWhatTheyBuildOn) {
 TEST(Notes, RefuseByNameEachThingThatBerthCannotSupply) {
   const Sketch sketch = {
       .app =
-          R"(repositoryCredentials: {credentialsParameter: 'a'}, environmentFiles: [{value: 'a'}],
-                secrets: [{name: 'A', valueFrom: 'b'}], credentialSpecs: ['a'],
+          R"(repositoryCredentials: {credentialsParameter: '?'}, environmentFiles: [{value: 'a'}],
+                secrets: [{name: 'A', valueFrom: 'arn:aws:s3:::b'}], credentialSpecs: ['a'],
                 dockerSecurityOptions: ['no-new-privileges', 'credentialspec:a'],
                 logConfiguration: {logDriver: 'splunk', secretOptions: [{name: 'a'}]},
                 resourceRequirements: [{type: 'NeuronDevice', value: 'ALL'}])",
@@ -157,9 +157,9 @@ TEST(Notes, RefuseByNameEachThingThatBerthCannotSupply) {
   for (const char* field : {
            "containerDefinitions[0].repositoryCredentials",
            "containerDefinitions[0].environmentFiles",
-           "containerDefinitions[0].secrets",
+           "containerDefinitions[0].secrets[0]",
            "containerDefinitions[0].dockerSecurityOptions[1]",
-           "containerDefinitions[0].logConfiguration.secretOptions",
+           "containerDefinitions[0].logConfiguration.secretOptions[0]",
            "containerDefinitions[0].resourceRequirements[0]",
            "containerDefinitions[0].credentialSpecs",
            "volumes[0].efsVolumeConfiguration",

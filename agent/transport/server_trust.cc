@@ -1,0 +1,139 @@
+#include "agent/transport/server_trust.h"
+
+#include <curl/curl.h>
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "absl/time/clock.h"
+#include "agent/host/workers.h"
+#include "base/crypto.h"
+#include "base/files.h"
+#include "base/join_token.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "base/text.h"
+
+namespace berth::agent {
+namespace {
+
+constexpr long kHandshakeSeconds = 10;
+constexpr absl::Duration kRetryInterval = absl::Seconds(1);
+constexpr absl::Duration kWarningInterval = absl::Minutes(1);
+constexpr size_t kOldTokenDigits = 32;
+
+// Empty unless `pem` is exactly one certificate.
+std::string FingerprintOf(absl::string_view pem) {
+  pem = absl::StripAsciiWhitespace(pem);
+  std::string der;
+  const bool valid = absl::ConsumePrefix(&pem, "-----BEGIN CERTIFICATE-----") &&
+                     absl::ConsumeSuffix(&pem, "-----END CERTIFICATE-----") &&
+                     absl::Base64Unescape(pem, &der);
+  return valid ? Sha256Hex(der) : "";
+}
+
+int AbortIfStopped(void* stop, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+  return static_cast<const std::stop_token*>(stop)->stop_requested() ? 1 : 0;
+}
+
+// What the server presents. Nothing is verified, and nothing is sent after the handshake.
+absl::StatusOr<std::vector<std::string>> CertificatesOf(const std::string& server,
+                                                        const std::stop_token& stop) {
+  const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> owner(curl_easy_init(),
+                                                                  curl_easy_cleanup);
+  CURL* const curl = owner.get();
+  if (curl == nullptr) return absl::InternalError("cannot start libcurl");
+  char error[CURL_ERROR_SIZE] = {};
+  curl_easy_setopt(curl, CURLOPT_URL, ("https://" + server).c_str());
+  curl_easy_setopt(curl, CURLOPT_PROXY, "");
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kHandshakeSeconds);
+  curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
+  curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
+  curl_easy_setopt(curl, CURLOPT_CERTINFO, 1L);
+  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, error);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, AbortIfStopped);
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &stop);
+  curl_certinfo* chain = nullptr;
+  if (curl_easy_perform(curl) != CURLE_OK ||
+      curl_easy_getinfo(curl, CURLINFO_CERTINFO, &chain) != CURLE_OK) {
+    return absl::UnavailableError(absl::StrCat("no TLS handshake with ", server, ": ", error));
+  }
+  std::vector<std::string> certificates;
+  for (int index = 0; index < chain->num_of_certs; ++index) {
+    for (const curl_slist* fact = chain->certinfo[index]; fact != nullptr; fact = fact->next) {
+      absl::string_view text = fact->data;
+      if (absl::ConsumePrefix(&text, "Cert:")) certificates.emplace_back(text);
+    }
+  }
+  return certificates;
+}
+
+absl::StatusOr<std::string> FetchAuthority(const std::string& server,
+                                           const std::string& fingerprint,
+                                           const std::stop_token& stop, bool patient) {
+  absl::StatusOr<std::vector<std::string>> chain = CertificatesOf(server, stop);
+  for (absl::Time next_warning; !chain.ok() && patient; chain = CertificatesOf(server, stop)) {
+    if (!stop.stop_requested() && absl::Now() >= next_warning) {
+      next_warning = absl::Now() + kWarningInterval;
+      Log(LogLevel::kWarning, "waiting for the server", {{"error", chain.status().message()}});
+    }
+    if (!Sleep(kRetryInterval, stop)) return absl::CancelledError("the agent is stopping");
+  }
+  RETURN_IF_ERROR(chain.status());
+  const auto found = std::ranges::find(*chain, fingerprint, FingerprintOf);
+  if (found != chain->end()) return std::move(*found);
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the server at ", Printable(server), " does not have the CA that the join token ",
+      "names, so nothing was sent to it; check --server, or create a new token"));
+}
+
+// Servers gave these to their drivers before there was TLS.
+bool IsOldToken(const std::string& text) {
+  return text.size() == kOldTokenDigits && std::ranges::all_of(text, absl::ascii_isxdigit);
+}
+
+}  // namespace
+
+absl::StatusOr<ChannelSecurity> SecurityFor(const JoinOptions& join,
+                                            const std::filesystem::path& state_dir,
+                                            const std::stop_token& stop, bool patient) {
+  const std::optional<JoinToken> token = JoinToken::Parse(join.join_token);
+  if (!token && !join.join_token.empty() && !IsOldToken(join.join_token)) {
+    return absl::InvalidArgumentError(
+        "the join token is malformed; copy the whole of it, from \"berth1.\" to the next space");
+  }
+  ChannelSecurity security = join.security;
+  if (!security.ca_pem.empty()) return security;
+  const absl::StatusOr<std::string> kept =
+      state_dir.empty() ? absl::NotFoundError("") : ReadFile(AuthorityPath(state_dir));
+  if (!kept.ok() && !absl::IsNotFound(kept.status())) return kept.status();
+  if (!token || token->trust == JoinToken::kNoTls) {
+    // A machine that was launched while its server had no TLS keeps that token for life.
+    security.tls |= kept.ok();
+    security.ca_pem = kept.value_or("");
+    return security;
+  }
+  security.tls = true;
+  if (kept.ok() && FingerprintOf(*kept) == token->trust) {
+    security.ca_pem = *kept;
+  } else if (token->trust != JoinToken::kSystemCas) {
+    ASSIGN_OR_RETURN(security.ca_pem, FetchAuthority(join.server, token->trust, stop, patient));
+  }
+  return security;
+}
+
+absl::Status KeepTrust(const ChannelSecurity& security, const std::filesystem::path& state_dir) {
+  const absl::StatusOr<std::string> kept = ReadFile(AuthorityPath(state_dir));
+  if (!security.tls || (kept.ok() && *kept == security.ca_pem)) return absl::OkStatus();
+  return WriteFile(AuthorityPath(state_dir), security.ca_pem);
+}
+
+}  // namespace berth::agent

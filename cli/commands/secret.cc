@@ -1,0 +1,119 @@
+// `berth secret`.
+
+#include <fcntl.h>
+
+#include "base/files.h"
+#include "berth/v1/secret.pb.h"
+#include "cli/commands/commands.h"
+#include "cli/format.h"
+#include "cli/session.h"
+#include "cli/terminal.h"
+#include "server/secrets/task_secrets.h"
+
+namespace berth::cli {
+namespace {
+
+absl::StatusOr<std::string> ReadValue(const Arguments& arguments) {
+  const std::string path = arguments.Text("--file");
+  const bool is_file = !path.empty() && path != "-";
+  // A terminal would show the value, and keep it in its scrollback.
+  if (!is_file && isatty(STDIN_FILENO) != 0) {
+    return absl::InvalidArgumentError(
+        "pipe the value in, or give --file. To type one: read -rs v; printf %s \"$v\" | berth "
+        "secret put NAME");
+  }
+  const Descriptor input(is_file ? open(path.c_str(), O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO));
+  std::string value;
+  if (!input.ok() || (!ReadAll(input, value) && errno != EFBIG)) {
+    const int cause = errno;
+    return absl::ErrnoToStatus(cause, "cannot read " + (is_file ? Quote(path) : "standard input"));
+  }
+  value = WithoutLoneLineEnd(value);
+  if (const absl::Status usable = CheckSecretValue(value); !usable.ok()) {
+    return absl::InvalidArgumentError(absl::StrCat("the value ", usable.message()));
+  }
+  return value;
+}
+
+template <typename Response, typename Request>
+absl::StatusOr<Response> CallAbout(const Arguments& arguments, Request request) {
+  request.set_name(arguments.Text("NAME"));
+  request.set_all_clusters(arguments.Has("--all-clusters"));
+  Session session(arguments);
+  if (request.all_clusters() && !arguments.Given("--cluster")) session.set_cluster("");
+  return session.Call<Response>(std::move(request));
+}
+
+std::string Title(const v1::SecretSummary& secret) {
+  return absl::StrCat("secret ", secret.name(), " of ",
+                      secret.cluster().empty() ? "all clusters" : "cluster " + secret.cluster());
+}
+
+Outcome Put(const Arguments& arguments) {
+  v1::PutSecretRequest request;
+  ASSIGN_OR_RETURN(*request.mutable_value(), ReadValue(arguments));
+  ASSIGN_OR_RETURN(const auto response,
+                   CallAbout<v1::PutSecretResponse>(arguments, std::move(request)));
+  if (PrintedJson(arguments, response)) return kSuccess;
+  if (response.secret().version() == 1) {
+    Say("Created ", Title(response.secret()), ".");
+  } else {
+    Say("Updated ", Title(response.secret()), ". Tasks that have started keep the old value.");
+  }
+  return kSuccess;
+}
+
+Outcome List(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const auto all,
+                   Session(arguments).AllPages<v1::ListSecretsResponse>(v1::ListSecretsRequest()));
+  if (PrintedJson(arguments, all)) return kSuccess;
+  Table table({"NAME", "CLUSTER", "VERSION", "UPDATED"});
+  for (const v1::SecretSummary& secret : all.secrets()) {
+    table.Add({secret.name(), secret.cluster().empty() ? "(all)" : secret.cluster(),
+               absl::StrCat(secret.version()), LocalTime(secret.updated_at())});
+  }
+  Print(table.Render());
+  return kSuccess;
+}
+
+Outcome Delete(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const auto response,
+                   CallAbout<v1::DeleteSecretResponse>(arguments, v1::DeleteSecretRequest()));
+  if (!PrintedJson(arguments, response)) Say("Deleted ", Title(response.secret()), ".");
+  return kSuccess;
+}
+
+}  // namespace
+
+Command SecretCommands() {
+  const Parameter name{.name = "NAME",
+                       .help = "The secret's name, as its ARN has it, without the random suffix",
+                       .required = true};
+  const Parameter all{.name = "--all-clusters",
+                      .help = "The secret is for the tasks of every cluster"};
+  return {
+      .name = "secret",
+      .summary = "Keep the values that definitions name in valueFrom",
+      .subcommands = {
+          {.name = "put",
+           .summary = "Create a secret or replace its value, from standard input or a file",
+           .details = "Whoever may run a task in the cluster can use the secret. A value of one "
+                      "line loses its line break. No command shows a value.",
+           .parameters = ClientParameters(
+               {name, {.name = "--file", .value = "FILE", .help = "Where the value is"}, all}),
+           .examples = {"openssl rand -hex 32 | berth secret put shop/session-key",
+                        "berth secret put registry --file login.json --all-clusters"},
+           .run = Put},
+          {.name = "list",
+           .summary = "List the secrets that a cluster's tasks can use",
+           .parameters = ClientParameters(),
+           .examples = {"berth secret list --cluster shop"},
+           .run = List},
+          {.name = "delete",
+           .summary = "Delete a secret; tasks that have started go on",
+           .parameters = ClientParameters({name, all}),
+           .examples = {"berth secret delete shop/session-key"},
+           .run = Delete}}};
+}
+
+}  // namespace berth::cli

@@ -1,0 +1,113 @@
+// `berth token`.
+
+#include "absl/strings/str_split.h"
+#include "berth/v1/join_token.pb.h"
+#include "cli/commands/commands.h"
+#include "cli/format.h"
+#include "cli/session.h"
+#include "cli/terminal.h"
+
+namespace berth::cli {
+namespace {
+
+std::string Expiry(const v1::JoinToken& token) {
+  return token.has_expires_at() ? LocalTime(token.expires_at()) : "never";
+}
+
+// The token alone goes to standard output, for a script to take.
+Outcome Create(const Arguments& arguments) {
+  v1::CreateJoinTokenRequest request;
+  if (arguments.Has("--expires")) request.set_lifetime_seconds(arguments.Seconds("--expires"));
+  request.set_max_uses(arguments.Integer("--uses"));
+  request.set_group(arguments.Text("--group"));
+  request.set_description(arguments.Text("--description"));
+  request.set_adopts(arguments.Has("--adopt"));
+  Session session(arguments);
+  ASSIGN_OR_RETURN(const auto response, session.Call<v1::CreateJoinTokenResponse>(request));
+  if (PrintedJson(arguments, response)) return kSuccess;
+  const v1::JoinToken& token = response.join_token();
+  Say(response.token());
+  Note("");
+  Note("Token ", token.id(), " is shown only now, and lasts until ",
+       token.has_expires_at() ? Expiry(token) : "it is revoked", ". On the host, as root:");
+  Note("");
+  Note("  BERTH_JOIN_TOKEN=", response.token(), " berth agent --server ",
+       response.server().empty() ? session.connection().address() : response.server(),
+       " --cluster ", token.cluster(), token.group().empty() ? "" : " --host-id EC2_INSTANCE_ID");
+  return kSuccess;
+}
+
+Outcome List(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const auto all, Session(arguments).Call<v1::ListJoinTokensResponse>(
+                                       v1::ListJoinTokensRequest()));
+  if (PrintedJson(arguments, all)) return kSuccess;
+  Table table({"ID", "GROUP", "ADOPTS", "USES", "EXPIRES", "DESCRIPTION"});
+  for (const v1::JoinToken& token : all.join_tokens()) {
+    table.Add({token.id(), token.group(), token.adopts() ? "yes" : "",
+               token.max_uses() == 0 ? absl::StrCat(token.uses())
+                                     : absl::StrCat(token.uses(), "/", token.max_uses()),
+               Expiry(token), token.description()});
+  }
+  Print(table.Render());
+  return kSuccess;
+}
+
+Outcome Revoke(const Arguments& arguments) {
+  v1::RevokeJoinTokenRequest request;
+  // Of a whole token, the secret must not get as far as the audit log.
+  const std::vector<std::string> parts = absl::StrSplit(arguments.Text("ID"), '.');
+  request.set_id(parts[parts.size() > 1 ? 1 : 0]);
+  ASSIGN_OR_RETURN(const auto response,
+                   Session(arguments).Call<v1::RevokeJoinTokenResponse>(request));
+  if (PrintedJson(arguments, response)) return kSuccess;
+  Say("Revoked token ", request.id(), ". Hosts that joined with it stay until they are ",
+      "deregistered.");
+  return kSuccess;
+}
+
+Command CreateCommand() {
+  return {
+      .name = "create",
+      .summary = "Create a token, and show the command with which a host joins",
+      .details = "The token also names the server's CA, so the host needs nothing else.",
+      .parameters = ClientParameters(
+          {{.name = "--expires",
+            .value = "DURATION",
+            .help = "How long it lasts; by default 1h, and with --group until it is revoked",
+            .kind = ValueKind::kDuration},
+           {.name = "--uses",
+            .value = "N",
+            .help = "The most hosts that may join with it",
+            .kind = ValueKind::kInteger,
+            .min = 1},
+           {.name = "--group",
+            .value = "NAME",
+            .help = "Only the present members of this Auto Scaling group may use it"},
+           {.name = "--adopt",
+            .help = "Let hosts that registered while the server was open keep their instances"},
+           {.name = "--description", .value = "TEXT", .help = "What it is for"}}),
+      .examples = {"berth token create", "berth token create --cluster gpu --uses 8 --expires 2h",
+                   "berth token create --group training"},
+      .run = Create};
+}
+
+}  // namespace
+
+Command TokenCommands() {
+  return {.name = "token",
+          .summary = "Let hosts join a secured server",
+          .subcommands = {CreateCommand(),
+                          {.name = "list",
+                           .summary = "List a cluster's tokens that have not expired",
+                           .parameters = ClientParameters(),
+                           .examples = {"berth token list"},
+                           .run = List},
+                          {.name = "revoke",
+                           .summary = "End a token; hosts that have joined with it stay",
+                           .parameters = ClientParameters(
+                               {{.name = "ID", .help = "The token's id", .required = true}}),
+                           .examples = {"berth token revoke 5c1e09f27f3a"},
+                           .run = Revoke}}};
+}
+
+}  // namespace berth::cli

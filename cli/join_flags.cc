@@ -1,0 +1,48 @@
+#include "cli/join_flags.h"
+
+#include <cstdlib>
+
+#include "absl/strings/ascii.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "cli/credentials.h"
+#include "cli/session.h"
+
+namespace berth::cli {
+namespace {
+
+// Never from a flag, which other users of the host could read.
+absl::StatusOr<std::string> JoinTokenOf(const Arguments& arguments) {
+  const char* variable = std::getenv("BERTH_JOIN_TOKEN");
+  if (!arguments.Has("--join-token-file")) return variable == nullptr ? "" : variable;
+  absl::StatusOr<std::string> text = ReadFile(arguments.Text("--join-token-file"));
+  if (!absl::IsNotFound(text.status())) return text;
+  // It is good practice to remove the file once the host has joined.
+  Log(LogLevel::kInfo, "there is no join token file, so only a host that has joined can connect",
+      {{"file", arguments.Text("--join-token-file")}});
+  return "";
+}
+
+}  // namespace
+
+std::vector<Parameter> JoinFlags() {
+  return {ServerFlag(),
+          ClusterFlag(),
+          {.name = "--join-token-file",
+           .value = "FILE",
+           .help = "The token from `berth token create`, in place of $BERTH_JOIN_TOKEN"}};
+}
+
+absl::Status ChooseServer(const Arguments& arguments, agent::JoinOptions& join) {
+  join.server = arguments.Text("--server");
+  if (arguments.Has("--cluster")) join.cluster = arguments.Text("--cluster");
+  RETURN_IF_ERROR(CheckAddress("--server", join.server));
+  ASSIGN_OR_RETURN(join.join_token, JoinTokenOf(arguments));
+  absl::StripAsciiWhitespace(&join.join_token);
+  ASSIGN_OR_RETURN(join.security, SecurityFromEnvironment(join.server));
+  // A driver passes on the server's environment, whose key is not for a machine to present.
+  if (!join.join_token.empty()) join.security.bearer.clear();
+  return absl::OkStatus();
+}
+
+}  // namespace berth::cli

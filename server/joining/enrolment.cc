@@ -1,0 +1,101 @@
+#include "server/joining/enrolment.h"
+
+#include "absl/strings/escaping.h"
+#include "base/crypto.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "server/access/security.h"
+#include "server/engine/settings.h"
+
+// All but the judging of a Hello, which is in judgement.cc.
+namespace berth {
+namespace {
+
+// So a host that goes away has nearly the whole lifetime in which to come back.
+constexpr int kRenewalsPerLifetime = 30;
+constexpr size_t kMaxAuditedBytes = 255;
+
+std::string NameOfGrounds(const Admittance& admittance) {
+  switch (admittance.grounds) {
+    case Admittance::kToken:
+      return "token " + admittance.token->id();
+    case Admittance::kMachineToken:
+      return "machine token";
+    case Admittance::kOwnHostToken:
+      return "own process";
+    case Admittance::kAccessKey:
+      return "access key";
+    default:
+      return "credential";
+  }
+}
+
+}  // namespace
+
+Enrolment::Enrolment(Transaction& transaction, Scaler& scaler, Security& security,
+                     const Settings& settings)
+    : transaction_(transaction),
+      state_(transaction.state()),
+      scaler_(scaler),
+      security_(security),
+      lifetime_(settings.host_credential_lifetime),
+      advertise_address_(settings.advertise_address),
+      own_host_proof_(absl::BytesToHexString(RandomBytes(JoinToken::kProofDigits / 2))) {
+  transaction.AddObserver(hosts_);
+}
+
+absl::Status Enrolment::Load(const StoreReader& store) {
+  RETURN_IF_ERROR(tokens_.Load(store));
+  return hosts_.Load(store);
+}
+
+void Enrolment::Conclude(const CallerPtr& caller, const agent::v1::Hello& hello,
+                         const Admittance& admittance) {
+  const auto audit = [&](absl::Status outcome, std::pair<std::string, std::string> more) {
+    AuditEntry entry{caller,
+                     "JoinHost",
+                     std::move(outcome),
+                     {{"cluster", Excerpt(hello.cluster(), kMaxAuditedBytes)},
+                      {"host", Excerpt(hello.host_id(), kMaxAuditedBytes)},
+                      std::move(more)}};
+    security_.Audit(std::move(entry));
+  };
+  if (admittance.refusal) {
+    return audit(absl::UnauthenticatedError(admittance.refusal->message()),
+                 {"instance", Excerpt(hello.instance_id(), kMaxAuditedBytes)});
+  }
+  if (admittance.grounds == Admittance::kOpenServer) return;
+  const InstanceId id = *InstanceId::Parse(hello.instance_id());
+  const bool joins = admittance.grounds != Admittance::kMembership;
+  // A member lacks its record only in a store that was restored from before it joined.
+  if (!joins && hosts_.Find(id) != nullptr) return;
+
+  HostRecords::Record record;
+  record.set_key_digest(admittance.key_digest);
+  if (joins) record.set_key_suffices_until(absl::ToUnixMicros(transaction_.now() + lifetime_));
+  if (state_.FindMachine(hello.host_id()) != nullptr ||
+      (admittance.token != nullptr && !admittance.token->group().empty())) {
+    record.set_machine(hello.host_id());
+  }
+  hosts_.Put(id, std::move(record));
+  if (admittance.token != nullptr) tokens_.CountUse(*admittance.token);
+  audit(absl::OkStatus(), {"by", NameOfGrounds(admittance)});
+}
+
+std::string Enrolment::NewCredential(const Instance& instance) {
+  const absl::Time now = transaction_.now();
+  return signer_.Issue({now, now + lifetime_, instance.cluster, instance.host_id}, instance.id,
+                       hosts_.Find(instance.id)->key_digest());
+}
+
+absl::Duration Enrolment::renewal_period() const { return lifetime_ / kRenewalsPerLifetime; }
+
+std::string Enrolment::MachineToken(const std::string& machine) {
+  return signer_.Token(kMachineTokenId, machine);
+}
+
+std::string Enrolment::OwnHostToken() const {
+  return JoinToken{std::string(kOwnHostTokenId), own_host_proof_, signer_.Trust()}.ToString();
+}
+
+}  // namespace berth

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "berth/store/v1/trust.pb.h"
+#include "model/transaction.h"
+#include "server/joining/signer.h"
+#include "storage/store.h"
+
+namespace berth {
+
+// The tokens that operators have created, on the engine's thread.
+class JoinTokens {
+ public:
+  using Record = store::v1::JoinToken;
+
+  static constexpr size_t kMaxPerCluster = 1000;
+
+  JoinTokens(Transaction& transaction, Signer& signer)
+      : transaction_(transaction), signer_(signer) {}
+
+  absl::Status Load(const StoreReader& store);
+
+  // Gives `record` its id and its time, and stores it. Returns the token itself.
+  absl::StatusOr<std::string> Create(Record& record);
+  void Revoke(const Record& record);
+  void CountUse(const Record& record);
+
+  // Those that have not expired, oldest first.
+  std::vector<const Record*> Of(const std::string& cluster) const;
+  // The record of a token that is genuine, and has neither expired nor been revoked; or else why
+  // not.
+  absl::StatusOr<const Record*> Verify(const JoinToken& token) const;
+
+ private:
+  bool HasExpired(const Record& record) const;
+  void Store(const Record& record);
+
+  Transaction& transaction_;
+  Signer& signer_;
+  std::map<std::string, Record> records_;  // By id.
+  uint64_t created_ = 0;
+};
+
+}  // namespace berth

@@ -1,0 +1,231 @@
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "base/crypto.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "scheduler/scaling/scaler.h"
+#include "server/access/caller.h"
+#include "server/agents/registration.h"
+#include "server/joining/enrolment.h"
+
+// The rules by which a Hello is admitted. The message of an error here is for the host's operator.
+// UNAVAILABLE means that time may cure it.
+namespace berth {
+namespace {
+
+using absl::StrCat;
+using agent::v1::Dismissal;
+
+constexpr absl::string_view kGetToken =
+    "; give the agent a BERTH_JOIN_TOKEN from `berth token create`";
+
+template <typename... Pieces>
+absl::Status Refuse(const Pieces&... why) {
+  return absl::UnauthenticatedError(StrCat(why...));
+}
+
+}  // namespace
+
+class Enrolment::Judgement {
+ public:
+  Judgement(Enrolment& enrolment, const Caller& caller, const agent::v1::Hello& hello,
+            InstanceId id)
+      : enrolment_(enrolment),
+        state_(enrolment.state_),
+        now_(enrolment.transaction_.now()),
+        caller_(caller),
+        hello_(hello),
+        id_(id),
+        instance_(state_.FindInstance(id)),
+        record_(enrolment.hosts_.Find(id)),
+        machine_(state_.FindMachine(hello.host_id())) {}
+
+  Admittance Give() && {
+    const absl::Status status =
+        caller_.kind == Caller::kAnyone ? OnOpenServer() : OnSecuredServer();
+    if (status.ok()) return std::move(admittance_);
+    // An agent that may have tasks must stay, to look after them. Any other had better say no.
+    const bool has_stake = !hello_.credential().empty() || !hello_.store_id().empty();
+    Dismissal refusal;
+    refusal.set_reason(has_stake || absl::IsUnavailable(status) ? Dismissal::REASON_WRONG_SERVER
+                                                                : Dismissal::REASON_INVALID);
+    refusal.set_message(std::string(status.message()));
+    return {.refusal = std::move(refusal)};
+  }
+
+ private:
+  // Anybody may join, but a machine is terminated for what its instance does, so a mix-up is
+  // costly.
+  absl::Status OnOpenServer() {
+    admittance_.renew_at = absl::InfiniteFuture();
+    if (instance_ != nullptr || !IsLaunchedMachine()) return absl::OkStatus();
+    const std::string& stored = machine_->join_token();
+    if (!stored.empty() && EqualInConstantTime(stored, hello_.join_token()))
+      return absl::OkStatus();
+    return CheckMachineToken();
+  }
+
+  absl::Status OnSecuredServer() {
+    if (hello_.host_key().size() != kHostKeyBytes) {
+      return Refuse("this agent is too old to join a server that asks for credentials; upgrade it");
+    }
+    admittance_.key_digest = Sha256(hello_.host_key());
+    if (record_ != nullptr && !EqualInConstantTime(record_->key_digest(), admittance_.key_digest)) {
+      return Refuse(
+          "the instance id belongs to another host; give this agent an empty --state-dir");
+    }
+    if (record_ != nullptr && record_->deregistered_at() != 0) {
+      admittance_.refusal = DeregisteredDismissal();
+      return absl::OkStatus();
+    }
+    const absl::Status membership = CheckMembership();
+    if (membership.ok()) return absl::OkStatus();
+    if (hello_.join_token().empty() && caller_.kind != Caller::kKey) return membership;
+    RETURN_IF_ERROR(hello_.join_token().empty() ? CheckAccessKey() : CheckToken());
+    return CheckClaims();
+  }
+
+  absl::Status CheckMembership() {
+    const std::optional<HostCredential> credential =
+        enrolment_.signer_.Read(hello_.credential(), id_, admittance_.key_digest);
+    // A lifetime that has been shortened since counts at once, as HostRecords needs it to.
+    const absl::Time end =
+        credential ? std::min(credential->expires_at, credential->issued_at + enrolment_.lifetime_)
+                   : absl::InfinitePast();
+    const bool key_suffices = instance_ != nullptr && record_ != nullptr &&
+                              now_ < absl::FromUnixMicros(record_->key_suffices_until());
+    if (now_ >= end && !key_suffices) {
+      if (credential) {
+        return Refuse("this host's credential expired ", ShortDuration(now_ - end), " ago",
+                      kGetToken, ", and it keeps its instance and its tasks");
+      }
+      return Refuse(hello_.credential().empty()
+                        ? "this host has not joined the server"
+                        : "this host's credential was not signed with the server's master key",
+                    kGetToken);
+    }
+    const std::string& cluster = instance_ != nullptr ? instance_->cluster : credential->cluster;
+    const std::string& name = instance_ != nullptr ? instance_->host_id : credential->host_id;
+    if (hello_.cluster() != cluster) {
+      return Refuse("this host has joined cluster ", cluster,
+                    "; give that as --cluster, or deregister it there first");
+    }
+    if (hello_.host_id() != name && IsOfAGroup()) {
+      return Refuse(Quote(hello_.host_id()), " is a machine of an instance group, and this host ",
+                    "joined as ", name, "; give it that --host-id");
+    }
+    admittance_.grounds = Admittance::kMembership;
+    if (now_ < end && credential->host_id == hello_.host_id()) {
+      admittance_.renew_at = credential->issued_at + enrolment_.renewal_period();
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckAccessKey() {
+    admittance_.grounds = Admittance::kAccessKey;
+    if (caller_.role == AccessRole::kAdmin && caller_.Reaches(hello_.cluster())) {
+      return absl::OkStatus();
+    }
+    return Refuse("the access key is not that of an admin of cluster ", Quote(hello_.cluster()));
+  }
+
+  absl::Status CheckToken() {
+    const std::optional<JoinToken> token = JoinToken::Parse(hello_.join_token());
+    if (!token) return Refuse("the join token is malformed", kGetToken);
+    if (token->id == kMachineTokenId) {
+      admittance_.grounds = Admittance::kMachineToken;
+      return CheckMachineToken();
+    }
+    if (token->id == kOwnHostTokenId &&
+        EqualInConstantTime(token->proof, enrolment_.own_host_proof_)) {
+      admittance_.grounds = Admittance::kOwnHostToken;
+      return absl::OkStatus();
+    }
+    const absl::StatusOr<const JoinTokens::Record*> record = enrolment_.tokens_.Verify(*token);
+    if (!record.ok()) {
+      return Refuse("the join token ", token->id, " ", record.status().message(), kGetToken);
+    }
+    admittance_.grounds = Admittance::kToken;
+    admittance_.token = *record;
+    if ((*record)->cluster() != hello_.cluster()) {
+      return Refuse("the join token is for cluster ", (*record)->cluster(),
+                    "; give that as --cluster");
+    }
+    const std::string& group = (*record)->group();
+    if (group.empty() || enrolment_.scaler_.Vouches(group, hello_.host_id()))
+      return absl::OkStatus();
+    return absl::UnavailableError(StrCat(
+        "the join token is for the members of group ", group, ", which does not list ",
+        Quote(hello_.host_id()), " so far; --host-id must be the EC2 instance's id, and the ",
+        "cluster needs a capacity provider for the group"));
+  }
+
+  absl::Status CheckMachineToken() const {
+    const std::optional<JoinToken> token = JoinToken::Parse(hello_.join_token());
+    if (!token || token->id != kMachineTokenId ||
+        !enrolment_.signer_.Verifies(*token, hello_.host_id())) {
+      return Refuse("the agent lacks the join token that was made for machine ",
+                    Quote(hello_.host_id()), "; pass on BERTH_JOIN_TOKEN and BERTH_INSTANCE_ID as ",
+                    "the driver was given them");
+    }
+    if (IsLaunchedMachine()) return absl::OkStatus();
+    return Refuse("the join token is that of machine ", hello_.host_id(), ", which has gone");
+  }
+
+  // A host that has shown its right to join has none to another's instance or machine.
+  absl::Status CheckClaims() const {
+    const Admittance::Grounds grounds = admittance_.grounds;
+    const bool is_its_machine = machine_ != nullptr && machine_->instance() == id_.ToBytes();
+    const bool adopts = grounds == Admittance::kToken          ? admittance_.token->adopts()
+                        : grounds == Admittance::kMachineToken ? is_its_machine
+                                                               : true;
+    if (instance_ != nullptr && record_ == nullptr && !adopts) {
+      return Refuse("this instance registered while the server was open; to keep it, give the ",
+                    "agent a token from `berth token create --adopt`");
+    }
+    if (is_its_machine) return absl::OkStatus();
+    if (enrolment_.hosts_.IsTakenFrom(id_, hello_.host_id()) ||
+        (machine_ != nullptr && state_.InstanceOf(*machine_) != nullptr)) {
+      return Refuse("another agent has joined as machine ", hello_.host_id(),
+                    "; if that has lost its state, deregister its instance");
+    }
+    if (!IsLaunchedMachine()) return absl::OkStatus();
+    if (grounds != Admittance::kMachineToken) return CheckMachineToken();
+    if (machine_->instance().empty() && machine_->phase() != Machine::PHASE_TERMINATING) {
+      return absl::OkStatus();
+    }
+    return Refuse("the join token of machine ", machine_->id(), " has been used, or has lapsed");
+  }
+
+  // Whether Berth chose the host id, and gave a driver a token for it.
+  bool IsLaunchedMachine() const {
+    if (machine_ == nullptr || machine_->adopted()) return false;
+    const std::optional<GroupSpec>& spec = state_.FindGroup(machine_->group())->spec;
+    return spec && !spec->picks_machines;
+  }
+
+  bool IsOfAGroup() const {
+    return machine_ != nullptr || std::ranges::any_of(state_.groups(), [&](const auto& group) {
+             return enrolment_.scaler_.Vouches(group.first, hello_.host_id());
+           });
+  }
+
+  Enrolment& enrolment_;
+  const State& state_;
+  const absl::Time now_;
+  const Caller& caller_;
+  const agent::v1::Hello& hello_;
+  const InstanceId id_;
+  const Instance* const instance_;
+  const HostRecords::Record* const record_;
+  const Machine* const machine_;
+  Admittance admittance_;
+};
+
+Admittance Enrolment::Judge(const Caller& caller, const agent::v1::Hello& hello) {
+  if (std::optional<Dismissal> fault = FaultOf(hello)) return {.refusal = std::move(fault)};
+  return Judgement(*this, caller, hello, *InstanceId::Parse(hello.instance_id())).Give();
+}
+
+}  // namespace berth

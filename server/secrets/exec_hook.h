@@ -1,0 +1,54 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "berth/config/v1/config.pb.h"
+#include "server/secrets/secret_hook.h"
+
+namespace berth {
+
+// The config's secretHooks. Each has its own threads and its own queue, so one that hangs holds up
+// no other. Any thread may use this object.
+class ExecHook final : public SecretHook {
+ public:
+  static constexpr int kMaxRunsPerHook = 8;
+  static constexpr size_t kMaxWaitingPerHook = 1000;
+
+  // Runs on any thread.
+  using Deliver = std::function<void(FetchedSecret)>;
+
+  // Destroying it kills the runs that are under way, with no result.
+  static absl::StatusOr<std::unique_ptr<ExecHook>> Create(const config::v1::ServerConfig& config,
+                                                          Deliver deliver);
+
+  bool Serves(const std::string& cluster) const override { return LaneOf(cluster) != nullptr; }
+  void Fetch(SecretQuery query) override;
+
+ private:
+  struct Lane {
+    std::vector<std::string> clusters;
+    std::vector<std::string> command;
+    absl::Duration timeout;
+    std::deque<SecretQuery> waiting;
+    std::condition_variable_any changed;
+  };
+
+  explicit ExecHook(Deliver deliver) : deliver_(std::move(deliver)) {}
+  absl::Status AddLane(const std::string& field, const config::v1::SecretHook& config);
+  Lane* LaneOf(const std::string& cluster) const;
+  void Serve(Lane& lane, const std::stop_token& stop);
+
+  const Deliver deliver_;
+  std::vector<std::unique_ptr<Lane>> lanes_;
+  std::mutex mutex_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace berth

@@ -1,0 +1,113 @@
+#include "server/secrets/secret_courier.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "base/status.h"
+#include "server/secrets/task_secrets.h"
+
+namespace berth {
+namespace {
+
+using absl::StrCat;
+
+// ECS's name for a task that fails for want of its secrets.
+constexpr absl::string_view kFailure = "ResourceInitializationError: ";
+
+}  // namespace
+
+void SecretCourier::Serve(InstanceId to, bool agent_takes_secrets,
+                          agent::v1::Assignments& assignments) {
+  if (std::ranges::none_of(assignments.definitions(), NeedsSecrets)) return;
+  for (agent::v1::Assignment& assignment : *assignments.mutable_tasks()) {
+    if (assignment.stop()) continue;
+    const Task& task = *transaction_.state().FindTask(*TaskId::Parse(assignment.task_id()));
+    if (task.status != TaskStatus::kPending || task.placement->instance != to ||
+        !NeedsSecrets(*task.launch->definition)) {
+      continue;
+    }
+    agent_takes_secrets ? Supply(task, assignment) : Withdraw(task, assignment);
+  }
+}
+
+void SecretCourier::Withdraw(const Task& task, agent::v1::Assignment& assignment) {
+  transaction_.StopTask(task, StopCode::kFailedToStart,
+                        StrCat(kFailure, "the agent on ", task.placement->host->host_id,
+                               " is too old to take secrets; upgrade it"));
+  assignment.set_stop(true);
+  assignment.clear_definition();
+}
+
+void SecretCourier::Supply(const Task& task, agent::v1::Assignment& assignment) {
+  assignment.set_needs_secrets(true);
+  absl::StatusOr<agent::v1::TaskSecrets> secrets =
+      ResolveSecrets(*task.launch->definition,
+                     [&](const SecretReference& reference) { return ValueOf(task, reference); });
+  if (asked_.contains(task.id) && !IsAnswered(task.id)) return;
+  asked_.erase(task.id);
+  if (secrets.ok()) {
+    *assignment.mutable_secrets() = *std::move(secrets);
+  } else {
+    assignment.mutable_secrets()->set_error(StrCat(kFailure, secrets.status().message()));
+  }
+}
+
+absl::StatusOr<std::string> SecretCourier::ValueOf(const Task& task,
+                                                   const SecretReference& reference) {
+  if (const SecretStore::Secret* secret = store_.Resolve(task.cluster(), reference)) {
+    return store_.Reveal(*secret);
+  }
+  if (hook_ == nullptr || !hook_->Serves(task.cluster())) {
+    return absl::NotFoundError(
+        StrCat("does not exist; create it with `berth secret put ", reference.name, " --cluster ",
+               task.cluster(), "`",
+               reference.suffixed_name.empty() ? "" : ", or as " + reference.suffixed_name));
+  }
+  const Fetch& fetch = Ask(task.id, {task.cluster(), reference.name, reference.suffixed_name,
+                                     reference.version_stage, reference.version_id});
+  if (!fetch.value) return absl::UnavailableError("is on its way");
+  const auto unavailable = [](absl::string_view why) {
+    return absl::NotFoundError(StrCat("is not in the store, and the hook", why));
+  };
+  if (!fetch.value->ok()) return unavailable(StrCat(" ", fetch.value->status().message()));
+  const absl::Status usable = CheckSecretValue(**fetch.value);
+  if (!usable.ok()) return unavailable(StrCat("'s output ", usable.message()));
+  return *fetch.value;
+}
+
+const SecretCourier::Fetch& SecretCourier::Ask(TaskId task, const SecretQuery& query) {
+  std::shared_ptr<Fetch>& own = asked_[task][query];
+  if (own != nullptr) return *own;
+  std::shared_ptr<Fetch>& shared = in_flight_[query];
+  if (shared == nullptr) {
+    shared = std::make_shared<Fetch>();
+    outbox_.Add([hook = hook_, query] { hook->Fetch(query); });
+  }
+  shared->waiters.push_back(task);
+  own = shared;
+  return *own;
+}
+
+void SecretCourier::OnFetched(FetchedSecret fetched) {
+  const auto entry = in_flight_.extract(fetched.query);
+  if (!entry) return;
+  entry.mapped()->value = std::move(fetched.value);
+  for (const TaskId task : entry.mapped()->waiters) {
+    if (IsAnswered(task)) ready_.push_back(task);
+  }
+}
+
+void SecretCourier::DropReady() {
+  for (const TaskId task : std::exchange(ready_, {})) {
+    if (IsAnswered(task)) asked_.erase(task);
+  }
+}
+
+bool SecretCourier::IsAnswered(TaskId task) const {
+  const auto asked = asked_.find(task);
+  return asked != asked_.end() && std::ranges::all_of(asked->second, [](const auto& entry) {
+           return entry.second->value.has_value();
+         });
+}
+
+}  // namespace berth

@@ -1,0 +1,254 @@
+// Who is admitted as an instance of a server that asks for credentials.
+
+#include "absl/strings/str_format.h"
+#include "berth/v1/join_token.pb.h"
+#include "server/access/caller.h"
+#include "tests/engine/world/scaling.h"
+
+namespace berth {
+namespace {
+
+class Joining : public testing::Test {
+ protected:
+  using Hello = agent::v1::Hello;
+
+  static Hello NewHost(int number, const std::string& token, const std::string& name = "") {
+    Hello hello;
+    hello.set_cluster("default");
+    hello.set_instance_id(absl::StrFormat("%032x", number));
+    hello.set_host_id(name.empty() ? absl::StrCat("host-", number) : name);
+    hello.set_host_key(absl::StrFormat("%032d", number));
+    hello.set_cpu(2048);
+    hello.set_memory_mib(4096);
+    hello.set_join_token(token);
+    return hello;
+  }
+
+  std::string Token(const std::string& request = "") {
+    return world.Call<v1::CreateJoinTokenResponse>(request).token();
+  }
+
+  void Send(const agent::v1::AgentMessage& message) {
+    world.Deliver({StreamKind::kAgentLink, StreamEvent::kMessage, peer,
+                   std::make_unique<agent::v1::AgentMessage>(message),
+                   std::make_shared<Caller>(caller)});
+    world.Settle();
+  }
+
+  // Takes what the server has sent, as an agent would. Returns "welcome", or the refusal.
+  std::string Listen(Hello& hello) {
+    std::string outcome;
+    for (const std::string& bytes : std::exchange(peer->received, {})) {
+      last.ParseFromString(bytes);
+      if (last.has_welcome()) outcome = "welcome";
+      if (last.has_dismissal()) outcome = last.dismissal().message();
+      if (last.has_credential()) hello.set_credential(last.credential());
+    }
+    return outcome;
+  }
+
+  std::string Dial(Hello& hello) {
+    peer = std::make_shared<RecordingPeer>();
+    agent::v1::AgentMessage message;
+    *message.mutable_hello() = hello;
+    Send(message);
+    return Listen(hello);
+  }
+  std::string Dial(Hello&& hello) { return Dial(hello); }
+
+  // One that has a credential, and no token any more.
+  Hello Member(int number) {
+    Hello hello = NewHost(number, Token());
+    EXPECT_EQ(Dial(hello), "welcome");
+    hello.clear_join_token();
+    return hello;
+  }
+
+  void Deregister(const Hello& hello) {
+    world.Call<v1::DeregisterContainerInstanceResponse>("force: true, containerInstance: '" +
+                                                        hello.instance_id() + "'");
+  }
+
+  // Its machine never joins by itself.
+  DriverCall Launch() {
+    world.cloud.build = [](const DriverCall&, HostSpec&) { return false; };
+    Provide(world, "pool");
+    world.Run(world.Define("web"));
+    world.Advance(absl::Seconds(5));
+    return world.cloud.Calls(DriverCall::kLaunch).at(0);
+  }
+
+  World world{"agentLostSeconds: 86400, " +
+              Groups({ExecGroup("pool", absl::StrCat(kShapeS, ", max: 1")),
+                      "{name: asg, driver: aws, instanceType: m5.large, zones: [a], max: 4}"})};
+  Caller caller;
+  std::shared_ptr<RecordingPeer> peer;
+  agent::v1::ServerMessage last;
+};
+
+TEST_F(Joining, ATokenIsGoodOnlyForItsClusterItsTimeAndItsUses) {
+  world.Call<v1::CreateClusterResponse>("clusterName: other");
+  EXPECT_THAT(Dial(NewHost(1, "")), HasSubstr("has not joined"));
+  EXPECT_EQ(last.dismissal().reason(), agent::v1::Dismissal::REASON_INVALID);
+  EXPECT_THAT(Dial(NewHost(1, Token("cluster: other"))), HasSubstr("is for cluster other"));
+  std::string forged = Token();
+  forged[25] = forged[25] == '0' ? '1' : '0';
+  EXPECT_THAT(Dial(NewHost(1, forged)), HasSubstr("is not this server's"));
+  const std::string brief = Token("lifetimeSeconds: 60");
+  world.Advance(absl::Seconds(61));
+  EXPECT_THAT(Dial(NewHost(1, brief)), HasSubstr("expired 1s ago"));
+  const auto revoked = world.Call<v1::CreateJoinTokenResponse>();
+  world.Call<v1::RevokeJoinTokenResponse>("id: '" + revoked.join_token().id() + "'");
+  const std::string once = Token("maxUses: 1");
+  world.Restart();
+  EXPECT_THAT(Dial(NewHost(1, revoked.token())), HasSubstr("was revoked"));
+  EXPECT_THAT(world.state().instances(), IsEmpty());
+
+  EXPECT_EQ(Dial(NewHost(1, once)), "welcome");
+  world.Restart();
+  EXPECT_THAT(Dial(NewHost(2, once)), HasSubstr("has admitted the 1 host"));
+  for (const auto& [key, value] : world.disk.rows()) {
+    EXPECT_THAT(value, Not(HasSubstr(once.substr(20, 40))));
+  }
+}
+
+TEST_F(Joining, ALostReplyIsHarmless) {
+  const std::string token = Token("maxUses: 1");
+  ASSERT_EQ(Dial(NewHost(1, token)), "welcome");
+  world.Advance(absl::Hours(2));
+  Hello again = NewHost(1, token);
+  EXPECT_EQ(Dial(again), "welcome");
+  EXPECT_THAT(again.credential(), Not(IsEmpty()));
+  EXPECT_THAT(world.state().instances(), SizeIs(1));
+}
+
+TEST_F(Joining, NeitherATokenNorACredentialOpensAnothersInstance) {
+  const Hello victim = Member(1);
+  const std::shared_ptr<RecordingPeer> victims_link = peer;
+  Hello thief = Member(2);
+  thief.set_instance_id(victim.instance_id());
+  thief.set_join_token(Token("adopts: true"));
+  thief.set_credential(victim.credential());
+  EXPECT_THAT(Dial(thief), HasSubstr("belongs to another host"));
+  EXPECT_FALSE(victims_link->closed);
+
+  Hello twin = Member(3);
+  twin.set_instance_id(absl::StrFormat("%032x", 4));
+  EXPECT_THAT(Dial(twin), HasSubstr("was not signed"));
+  twin.clear_host_key();
+  EXPECT_THAT(Dial(twin), HasSubstr("too old"));
+}
+
+TEST_F(Joining, ACredentialIsRenewedForAsLongAsItsHostIsConnected) {
+  world.settings().host_credential_lifetime = absl::Minutes(30);
+  world.Restart();
+  Hello host = Member(1);
+  agent::v1::AgentMessage beat;
+  beat.set_generation(last.generation());
+  beat.mutable_heartbeat();
+  for (int beats = 0; beats < 200; ++beats) {
+    world.Advance(absl::Seconds(20));
+    Send(beat);
+  }
+  Listen(host);
+  world.Advance(absl::Minutes(28));
+  const std::string held = host.credential();
+  EXPECT_EQ(Dial(host), "welcome");
+  EXPECT_NE(host.credential(), held);
+}
+
+TEST_F(Joining, AHostThatWasOffTooLongComesBackWithATokenAsTheSameInstance) {
+  Hello host = Member(1);
+  world.Advance(absl::Hours(24 * 32));
+  EXPECT_THAT(Dial(host),
+              HasSubstr("credential expired 2d ago; give the agent a BERTH_JOIN_TOKEN"));
+  EXPECT_EQ(last.dismissal().reason(), agent::v1::Dismissal::REASON_WRONG_SERVER);
+  host.set_join_token(Token());
+  EXPECT_EQ(Dial(host), "welcome");
+  EXPECT_THAT(world.state().instances(), SizeIs(1));
+}
+
+TEST_F(Joining, ADeregisteredInstanceStaysOutAfterTheArchiveHasForgottenIt) {
+  Hello host = Member(1);
+  Deregister(host);
+  world.Advance(absl::Hours(24 * 29));
+  std::erase_if(world.disk.rows(),
+                [](const auto& row) { return TableOf(row.first) == Table::kFormerInstanceName; });
+  world.Restart();
+  EXPECT_THAT(Dial(host), HasSubstr("was deregistered"));
+
+  world.Advance(absl::Hours(24 * 2));
+  Deregister(Member(2));
+  EXPECT_EQ(std::ranges::count(world.disk.rows(), Table::kHostCredential,
+                               [](const auto& row) { return TableOf(row.first); }),
+            1);
+  EXPECT_THAT(Dial(host), HasSubstr("expired"));
+}
+
+TEST_F(Joining, AHostThatJoinedAfterABackupGetsIntoTheRestoredStore) {
+  const MemoryStore backup = world.disk;
+  Hello host = Member(1);
+  world.disk = backup;
+  world.Restart();
+  ASSERT_THAT(world.state().instances(), IsEmpty());
+  world.Call<v1::CreateClusterResponse>("clusterName: other");
+  Hello moved = host;
+  moved.set_cluster("other");
+  EXPECT_THAT(Dial(moved), HasSubstr("has joined cluster default"));
+  EXPECT_EQ(Dial(host), "welcome");
+  Hello thief = NewHost(2, Token("adopts: true"));
+  thief.set_instance_id(host.instance_id());
+  EXPECT_THAT(Dial(thief), HasSubstr("belongs to another host"));
+}
+
+TEST_F(Joining, AnInstanceOfTheOpenServerNeedsATokenThatAdopts) {
+  world.AddHost().PowerOff();
+  EXPECT_THAT(Dial(NewHost(1, Token())), HasSubstr("--adopt"));
+  EXPECT_EQ(Dial(NewHost(1, Token("adopts: true"))), "welcome");
+  EXPECT_THAT(world.state().instances(), SizeIs(1));
+}
+
+TEST_F(Joining, AMachineTakesItsOwnTokenOnly) {
+  const DriverCall launch = Launch();
+  const std::string& machine = launch.machines.at(0);
+  EXPECT_THAT(Dial(NewHost(1, launch.join_token)), HasSubstr("lacks the join token"));
+  EXPECT_THAT(Dial(NewHost(1, Token(), machine)), HasSubstr("lacks the join token"));
+  Hello renamed = Member(2);
+  renamed.set_host_id(machine);
+  EXPECT_THAT(Dial(renamed), HasSubstr("is a machine of an instance group"));
+  renamed.set_host_id("new-name");
+  EXPECT_EQ(Dial(renamed), "welcome");
+  caller = Caller::Unrestricted();
+  EXPECT_THAT(Dial(NewHost(1, "", machine)), HasSubstr("lacks the join token"));
+}
+
+TEST_F(Joining, AMachinesTokenOutlastsARestartAndWorksOnce) {
+  const DriverCall launch = Launch();
+  world.Restart();
+  Hello first = NewHost(1, launch.join_token, launch.machines.at(0));
+  EXPECT_EQ(Dial(first), "welcome");
+  world.Restart();
+  const Hello second = NewHost(2, launch.join_token, launch.machines.at(0));
+  EXPECT_THAT(Dial(Hello(second)), HasSubstr("another agent has joined"));
+  Deregister(first);
+  EXPECT_THAT(Dial(Hello(second)), HasSubstr("the join token"));
+  EXPECT_THAT(world.state().instances(), IsEmpty());
+}
+
+TEST_F(Joining, AGroupsTokenIsForItsPresentMembersOnceEach) {
+  EXPECT_THAT(world.Try("CreateJoinToken", "group: pool").message(), HasSubstr("exec driver"));
+  world.cloud.build = [](const DriverCall&, HostSpec&) { return false; };
+  Provide(world, "asg");
+  const std::string token = Token("group: asg");
+  world.Advance(absl::Hours(2));
+  world.cloud.Boot({.group = "asg"}, "i-new");
+  EXPECT_THAT(Dial(NewHost(1, token, "i-new")), HasSubstr("does not list"));
+  EXPECT_EQ(last.dismissal().reason(), agent::v1::Dismissal::REASON_WRONG_SERVER);
+  world.Advance(absl::Seconds(2));
+  EXPECT_EQ(Dial(NewHost(1, token, "i-new")), "welcome");
+  EXPECT_THAT(Dial(NewHost(2, token, "i-new")), HasSubstr("another agent has joined"));
+  EXPECT_THAT(Dial(NewHost(2, token, "i-stranger")), HasSubstr("does not list"));
+}
+
+}  // namespace
+}  // namespace berth

@@ -1,0 +1,263 @@
+// Which values reach which host, and what happens when there are none.
+
+#include "berth/v1/secret.pb.h"
+#include "server/access/security.h"
+#include "server/secrets/secret_hook.h"
+#include "server/secrets/secret_reference.h"
+#include "tests/engine/world/batch.h"
+
+namespace berth {
+namespace {
+
+constexpr char kManagerArn[] = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:";
+
+class Secrets : public testing::Test, private SecretHook {
+ protected:
+  Secrets() {
+    world.settings().secret_hook = this;
+    world.Restart();
+  }
+
+  Host& AddHost(const std::string& cluster = "default") {
+    world.Call<v1::CreateClusterResponse>("clusterName: " + cluster);
+    Host& host = world.hosts().emplace_back(world, HostSpec{.cluster = cluster},
+                                            static_cast<int>(world.hosts().size()) + 1);
+    host.hello.set_takes_secrets(true);
+    host.environment["START"] = "60";
+    host.Connect();
+    world.Settle();
+    return host;
+  }
+
+  absl::Status Put(const std::string& name, const std::string& value,
+                   const std::string& cluster = "default") {
+    v1::PutSecretRequest request;
+    request.set_name(name);
+    request.set_value(value);
+    cluster.empty() ? request.set_all_clusters(true) : request.set_cluster(cluster);
+    absl::Status outcome;
+    world.engine().BeginTurn(world.now());
+    world.engine().Submit(*FindMethod("PutSecret"), Wire::kGrpc, request,
+                          [&](absl::StatusOr<MessagePtr> result) { outcome = result.status(); });
+    world.Turn();
+    world.Settle();
+    return outcome;
+  }
+
+  std::string RunWith(const std::string& value_from, const std::string& more = "") {
+    const std::string secrets = "secrets: [{name: KEY, valueFrom: '" + value_from + "'}]";
+    return world.Run(world.Define("app", "memory: 8, " + secrets), more).at(0);
+  }
+
+  // The last that the host has been sent for the task: a value, an error or nothing.
+  static std::string Heard(const Host& host, const std::string& task) {
+    std::string last;
+    for (const agent::v1::ServerMessage& message : host.heard) {
+      for (const agent::v1::Assignment& assignment : message.assignments().tasks()) {
+        if (assignment.task_id() != task) continue;
+        const agent::v1::TaskSecrets& secrets = assignment.secrets();
+        last = secrets.containers().empty() ? secrets.error()
+                                            : secrets.containers(0).environment(0).value();
+      }
+    }
+    return last;
+  }
+
+  void Answer(absl::StatusOr<std::string> value) {
+    world.engine().OnSecretFetched({asked.back(), std::move(value)});
+    world.Turn();
+    world.Settle();
+  }
+
+  bool Serves(const std::string& cluster) const override { return cluster == "hooked"; }
+  void Fetch(SecretQuery query) override { asked.push_back(std::move(query)); }
+
+  std::vector<SecretQuery> asked;
+  World world;
+};
+
+TEST_F(Secrets, EveryFormOfReferenceResolvesByName) {
+  const Host& host = AddHost();
+  ASSERT_TRUE(Put("/shop/db", R"({"user": "me", "port": 5432, "User": "other"})").ok());
+  ASSERT_TRUE(Put("jwt-secret", "whole").ok());
+  ASSERT_TRUE(Put("jwt", "stem").ok());
+  const std::string manager = kManagerArn;
+  for (const auto& [reference, value] : std::vector<std::pair<std::string, std::string>>{
+           {manager + "shop/db-AbC123:user::", "me"},
+           {manager + "shop/db:port:AWSCURRENT:", "5432"},
+           {manager + "shop/db-AbC123:User::1234", "other"},
+           {manager + "jwt-secret", "whole"},
+           {manager + "jwt-secret-AbCdEf", "whole"},
+           {manager + "jwt-AbCdEf:::", "stem"},
+           {"arn:aws-cn:ssm:cn-north-1:123456789012:parameter/jwt", "stem"},
+           {"/jwt:3", "stem"},
+           {"jwt", "stem"}}) {
+    EXPECT_EQ(Heard(host, RunWith(reference)), value) << reference;
+  }
+}
+
+TEST_F(Secrets, ANameCannotClimbOutOfAFolderOrPassForAFlag) {
+  for (const char* text : {"", "/", "a//b", "../a", "a/./b", "-a", "a b", "a\nb", "$(a)", "arn:aws",
+                           "arn:aws:s3:::bucket/a", "arn:aws:ssm:r:1:parameter/../a",
+                           "arn:aws:secretsmanager:r:1:secret:a:b:c:d:e"}) {
+    EXPECT_FALSE(SecretReference::Parse(text).ok()) << text;
+  }
+  EXPECT_EQ(SecretReference::Parse(std::string(kManagerArn) + "a/..-AbCdEf")->name, "a/..-AbCdEf");
+  world.Define("bad", "memory: 8, secrets: [{name: A, valueFrom: '../a'}]");
+  EXPECT_THAT(world.Try("RunTask", "taskDefinition: bad").message(), HasSubstr("secrets[0]"));
+}
+
+TEST_F(Secrets, ATaskGetsItsOwnClustersOrElseThoseOfAll) {
+  const Host& own = AddHost();
+  const Host& other = AddHost("other");
+  ASSERT_TRUE(Put("db", "private").ok());
+  EXPECT_THAT(Heard(other, RunWith("db", "cluster: other")), HasSubstr("does not exist"));
+  ASSERT_TRUE(Put("db", "common", "").ok());
+  EXPECT_EQ(Heard(other, RunWith("db", "cluster: other")), "common");
+  EXPECT_EQ(Heard(own, RunWith("db")), "private");
+
+  const auto first = world.Call<v1::ListSecretsResponse>("maxResults: 1");
+  const auto rest = world.Call<v1::ListSecretsResponse>("nextToken: '" + first.next_token() + "'");
+  EXPECT_EQ(first.secrets().at(0).cluster(), "");
+  ASSERT_THAT(rest.secrets(), SizeIs(1));
+  EXPECT_EQ(rest.secrets(0).cluster(), "default");
+  EXPECT_THAT(world.Call<v1::ListSecretsResponse>("cluster: other").secrets(), SizeIs(1));
+}
+
+TEST_F(Secrets, AFailureNamesTheSecretAndNothingOfItsValue) {
+  const Host& host = AddHost();
+  ASSERT_TRUE(Put("text", "MARKER").ok());
+  ASSERT_TRUE(Put("json", R"({"MARKER": {"a": "MARKER"}})").ok());
+  const std::string manager = kManagerArn;
+  for (const auto& [reference, words] : std::vector<std::pair<std::string, std::string>>{
+           {"gone", R"(the secret "gone", for "KEY" in container app, does not exist)"},
+           {manager + "text:a::", "is not a JSON object"},
+           {manager + "json:a::", R"(has no JSON key "a")"}}) {
+    const std::string error = Heard(host, RunWith(reference));
+    EXPECT_THAT(error, HasSubstr(words));
+    EXPECT_THAT(error, Not(HasSubstr("MARKER")));
+  }
+  for (const std::string& value : {std::string(), std::string("MARKER\0", 7),
+                                   std::string("MARKER\xff"), std::string(65 << 10, 'a')}) {
+    const absl::Status refusal = Put("bad", value);
+    EXPECT_TRUE(absl::IsInvalidArgument(refusal));
+    EXPECT_THAT(refusal.message(), Not(HasSubstr("MARKER")));
+  }
+}
+
+TEST_F(Secrets, AreSealedOnDiskAndSentOnlyUntilTheTaskHasStarted) {
+  Host& host = AddHost();
+  ASSERT_TRUE(Put("db", "MARKER").ok());
+  const std::string task = RunWith("db");
+  host.heard.clear();
+  world.Restart();
+  EXPECT_EQ(Heard(host, task), "MARKER");
+  world.Advance(absl::Minutes(1));
+  world.Restart();
+  EXPECT_EQ(Heard(host, task), "");
+  for (const auto& [key, value] : world.disk.rows()) EXPECT_THAT(value, Not(HasSubstr("MARKER")));
+
+  world.Call<v1::DeleteSecretResponse>("name: db");
+  world.Restart();
+  EXPECT_THAT(world.Call<v1::ListSecretsResponse>().secrets(), IsEmpty());
+  EXPECT_EQ(world.StatusOf(task), "RUNNING");
+}
+
+TEST_F(Secrets, ARecordThatWasMovedToAnotherClusterDoesNotOpen) {
+  ASSERT_TRUE(Put("db", "MARKER").ok());
+  std::string& row = world.disk.rows().at(Key(Table::kSecret, Joined("default", "db")));
+  row.replace(row.find("default"), 7, "another");
+  MemoryStore copy = world.disk;
+  EXPECT_TRUE(absl::IsFailedPrecondition(
+      Engine::Open(world.settings(), copy, copy, world.cloud, Random(1), world.now()).status()));
+  world.settings().security = std::make_shared<Security>();
+  world.settings().security->discard_sealed = true;
+  world.Restart();
+  EXPECT_THAT(world.Call<v1::ListSecretsResponse>().secrets(), IsEmpty());
+}
+
+TEST_F(Secrets, AHostThatReportsAnothersTaskIsNotSentIt) {
+  const Host& owner = AddHost();
+  ASSERT_TRUE(Put("db", "MARKER").ok());
+  const std::string task = RunWith("db");
+  Host& nosy = AddHost();
+  agent::v1::AgentMessage message;
+  agent::v1::TaskStatus& status = *message.mutable_report()->add_tasks();
+  status.set_task_id(task);
+  status.set_phase(agent::v1::PHASE_RUNNING);
+  nosy.Send(message);
+  message.mutable_resync();
+  nosy.Send(message);
+  world.Settle();
+  EXPECT_EQ(Heard(owner, task), "MARKER");
+  EXPECT_EQ(Heard(nosy, task), "");
+  EXPECT_EQ(world.StatusOf(task), "PENDING");
+}
+
+TEST_F(Secrets, AnAgentThatIsTooOldIsNeverGivenTheTask) {
+  const Host& old = world.AddHost();
+  ASSERT_TRUE(Put("db", "MARKER").ok());
+  const v1::Task task = world.Describe(RunWith("db"));
+  EXPECT_EQ(task.last_status(), "STOPPED");
+  EXPECT_EQ(task.stop_code(), "TaskFailedToStart");
+  EXPECT_THAT(task.stopped_reason(), HasSubstr("too old"));
+  EXPECT_FALSE(task.has_started_at());
+  for (const auto& message : old.heard)
+    EXPECT_THAT(message.DebugString(), Not(HasSubstr("MARKER")));
+  EXPECT_EQ(world.StatusOf(world.Run(world.Define("plain")).at(0)), "RUNNING");
+}
+
+TEST_F(Secrets, TasksShareOneRunOfTheHookAndLaterOnesAskAgain) {
+  const Host& host = AddHost("hooked");
+  const std::string reference = std::string(kManagerArn) + "db-AbCdEf:password:AWSPREVIOUS:";
+  const std::string one = RunWith(reference, "cluster: hooked");
+  const std::string two = RunWith(reference, "cluster: hooked");
+  EXPECT_THAT(asked, ElementsAre(SecretQuery{"hooked", "db", "db-AbCdEf", "AWSPREVIOUS"}));
+  EXPECT_EQ(Heard(host, one), "");
+  Answer(R"({"password": "first"})");
+  EXPECT_EQ(Heard(host, one), "first");
+  EXPECT_EQ(Heard(host, two), "first");
+
+  const std::string three = RunWith(reference, "cluster: hooked");
+  Answer(absl::UnknownError("exited with 2"));
+  EXPECT_THAT(Heard(host, three), HasSubstr("the hook exited with 2"));
+  ASSERT_TRUE(Put("db", R"({"password": "stored"})", "hooked").ok());
+  EXPECT_EQ(Heard(host, RunWith(reference, "cluster: hooked")), "stored");
+  EXPECT_THAT(asked, SizeIs(2));
+}
+
+TEST_F(Secrets, AnAnswerThatFindsTheHostAwayIsNotKept) {
+  Host& host = AddHost("hooked");
+  const std::string task = RunWith("db", "cluster: hooked");
+  host.Disconnect();
+  world.Settle();
+  Answer("stale");
+  host.Connect();
+  world.Settle();
+  ASSERT_THAT(asked, SizeIs(2));
+  Answer("fresh");
+  EXPECT_EQ(Heard(host, task), "fresh");
+}
+
+TEST_F(Secrets, AJobGetsVariablesALoginAndLogOptions) {
+  const Host& host = AddHost();
+  Batches batches(world);
+  ASSERT_TRUE(Put("db", "value").ok());
+  ASSERT_TRUE(Put("registry", R"({"username": "me", "password": "word"})").ok());
+  world.Call<v1::RegisterJobDefinitionResponse>(R"(
+      jobDefinitionName: work, type: container, containerProperties: {
+        image: a, vcpus: 1, memory: 8, secrets: [{name: KEY, valueFrom: db}],
+        repositoryCredentials: {credentialsParameter: registry},
+        logConfiguration: {logDriver: splunk, secretOptions: [{name: token, valueFrom: db}]}})");
+  batches.Submit();
+  const auto sent = std::ranges::find_if(
+      host.heard, [](const auto& message) { return !message.assignments().tasks().empty(); });
+  ASSERT_NE(sent, host.heard.end());
+  const auto& secrets = sent->assignments().tasks(0).secrets().containers().at(0);
+  EXPECT_EQ(secrets.ShortDebugString(), R"(environment { name: "KEY" value: "value" } )"
+                                        R"(registry_login { username: "me" password: "word" } )"
+                                        R"(log_options { name: "token" value: "value" })");
+}
+
+}  // namespace
+}  // namespace berth
