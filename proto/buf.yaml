@@ -12,3 +12,8 @@ lint:
     # The link is one stream of mixed messages, not requests and responses.
     RPC_REQUEST_STANDARD_NAME: [berth/agent/v1/agent_link.proto]
     RPC_RESPONSE_STANDARD_NAME: [berth/agent/v1/agent_link.proto]
+breaking:
+  # Against baseline.binpb; docs/backup.md says how to move that. Nothing may be removed, renamed,
+  # renumbered or retyped, but a message may move to another file.
+  use:
+    - PACKAGE
