@@ -18,14 +18,14 @@ absl::Status Failure(absl::string_view verb, const std::filesystem::path& path) 
   return absl::ErrnoToStatus(cause, absl::StrCat("cannot ", verb, " ", Printable(path.string())));
 }
 
+}  // namespace
+
 absl::Status SyncFolderOf(const std::filesystem::path& path) {
   const std::filesystem::path parent = path.has_parent_path() ? path.parent_path() : ".";
   const Descriptor folder(open(parent.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!folder.ok() || fsync(folder.number()) != 0) return Failure("sync", parent);
   return absl::OkStatus();
 }
-
-}  // namespace
 
 bool ReadAll(const Descriptor& file, std::string& contents) {
   char buffer[16384];

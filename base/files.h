@@ -25,6 +25,8 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path);
 absl::Status WriteFile(const std::filesystem::path& path, absl::string_view contents);
 // Makes the folder and its parents if need be. Only its owner can enter a new one.
 absl::Status MakePrivateFolder(const std::filesystem::path& path);
+// Makes the creation, renaming or removal of `path` durable.
+absl::Status SyncFolderOf(const std::filesystem::path& path);
 // It is no error if the file is missing.
 absl::Status RemoveFile(const std::filesystem::path& path);
 

@@ -82,6 +82,10 @@ absl::Status State::LoadInstance(absl::string_view value) {
 absl::Status State::LoadTask(absl::string_view value) {
   ASSIGN_OR_RETURN(Task decoded, DecodeTask(value));
   if (FindCluster(decoded.cluster()) == nullptr) return MissingRecord("cluster", decoded.cluster());
+  if (decoded.placement.has_value() == decoded.waiting() ||
+      decoded.status == TaskStatus::kStopped) {
+    return absl::DataLossError("a stored task's status contradicts its placement");
+  }
   if (decoded.placement) {
     const Instance* instance = FindInstance(decoded.placement->instance);
     if (instance == nullptr)

@@ -62,6 +62,27 @@ absl::StatusOr<std::unique_ptr<DataFolder>> DataFolder::Open(const std::string& 
   return folder;
 }
 
+absl::StatusOr<std::unique_ptr<DataFolder>> DataFolder::Inspect(const std::string& path) {
+  std::unique_ptr<DataFolder> folder(new DataFolder(path));
+  RETURN_IF_ERROR(folder->ReadFormat());
+  if (!folder->formatted_) {
+    return absl::NotFoundError(absl::StrCat("there is no store in ", Quote(path),
+                                            ", which has no FORMAT; give a server's --data-dir"));
+  }
+  // A copy of a folder may lack either file.
+  folder->lock_fd_ = open((folder->path_ / "LOCK").c_str(), O_RDONLY | O_CLOEXEC);
+  if (folder->lock_fd_ >= 0 && flock(folder->lock_fd_, LOCK_SH | LOCK_NB) != 0) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("a server is using the data folder ", Quote(path),
+                     "; stop it first, or check a backup with `berth restore`"));
+  }
+  folder->sequence_fd_ = open((folder->path_ / "SEQUENCE").c_str(), O_RDONLY | O_CLOEXEC);
+  if (!absl::SimpleAtoi(ReadShortFile(folder->sequence_fd_), &folder->noted_sequence_)) {
+    folder->noted_sequence_ = 0;
+  }
+  return folder;
+}
+
 DataFolder::~DataFolder() {
   if (sequence_fd_ >= 0) close(sequence_fd_);
   if (lock_fd_ >= 0) close(lock_fd_);

@@ -23,6 +23,8 @@ class DataFolder {
  public:
   // Creates the folder if need be. Refuses one that is in use, or that has a newer format.
   static absl::StatusOr<std::unique_ptr<DataFolder>> Open(const std::string& path);
+  // The same, only to read a store that is there. It creates and changes nothing.
+  static absl::StatusOr<std::unique_ptr<DataFolder>> Inspect(const std::string& path);
   ~DataFolder();
 
   std::filesystem::path database() const { return path_ / "db"; }

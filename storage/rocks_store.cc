@@ -5,6 +5,7 @@
 #include <rocksdb/env.h>
 #include <rocksdb/filter_policy.h>
 #include <rocksdb/slice_transform.h>
+#include <rocksdb/snapshot.h>
 #include <rocksdb/table.h>
 #include <rocksdb/write_batch.h>
 
@@ -116,7 +117,7 @@ class Rocks final : public RocksStore {
     for (rocksdb::ColumnFamilyHandle* handle : handles_) db_->DestroyColumnFamilyHandle(handle);
   }
 
-  absl::Status Open() {
+  absl::Status Open(bool read_only) {
     const bool fresh = !folder_->formatted() && folder_->noted_sequence() == 0;
     if (!fresh && !std::filesystem::exists(folder_->database() / "CURRENT")) {
       return folder_->Damaged("db/CURRENT is missing");
@@ -143,8 +144,12 @@ class Rocks final : public RocksStore {
     }
     rocksdb::DB* db = nullptr;
     RETURN_IF_ERROR(Explained(
-        rocksdb::DB::Open(options, folder_->database(), ColumnFamilies(), &handles_, &db)));
+        read_only
+            ? rocksdb::DB::OpenForReadOnly(options, folder_->database(), ColumnFamilies(),
+                                           &handles_, &db)
+            : rocksdb::DB::Open(options, folder_->database(), ColumnFamilies(), &handles_, &db)));
     db_.reset(db);
+    if (read_only) RETURN_IF_ERROR(Explained(db_->VerifyChecksum()));
 
     ASSIGN_OR_RETURN(const std::optional<std::string> sequence, Get(kSequenceKey));
     opening_sequence_ = ReadBigEndian(sequence.value_or(""));
@@ -154,28 +159,18 @@ class Rocks final : public RocksStore {
   uint64_t opening_sequence() const override { return opening_sequence_; }
 
   absl::StatusOr<std::optional<std::string>> Get(absl::string_view key) const override {
-    std::string value;
-    const rocksdb::Status status = db_->Get({}, HandleOf(key), ToSlice(key), &value);
-    if (status.IsNotFound()) return std::nullopt;
-    RETURN_IF_ERROR(Explained(status));
-    return value;
+    return GetWith({}, key);
   }
 
   absl::Status Scan(absl::string_view from, Direction direction, RowVisitor visit) const override {
-    const std::string first = Key(TableOf(from));
-    const std::string beyond(1, static_cast<char>(from.front() + 1));
-    const rocksdb::Slice lower_bound = first;
-    const rocksdb::Slice upper_bound = beyond;
-    rocksdb::ReadOptions options;
-    options.iterate_lower_bound = &lower_bound;
-    options.iterate_upper_bound = &upper_bound;
-    const std::unique_ptr<rocksdb::Iterator> row(db_->NewIterator(options, HandleOf(from)));
-    const bool forward = direction == Direction::kForward;
-    forward ? row->Seek(ToSlice(from)) : row->SeekForPrev(ToSlice(from));
-    while (row->Valid() && visit(ToView(row->key()), ToView(row->value()))) {
-      forward ? row->Next() : row->Prev();
-    }
-    return Explained(row->status());
+    return ScanWith({}, from, direction, visit);
+  }
+
+  absl::StatusOr<std::unique_ptr<StoreReader>> Snapshot() const override {
+    auto frozen = std::make_unique<Frozen>(*this);
+    ASSIGN_OR_RETURN(const std::optional<std::string> sequence, frozen->Get(kSequenceKey));
+    frozen->sequence = ReadBigEndian(sequence.value_or(""));
+    return frozen;
   }
 
   absl::Status WriteSynced(std::span<const Batch> batches, uint64_t last_sequence) override {
@@ -199,6 +194,54 @@ class Rocks final : public RocksStore {
   }
 
  private:
+  struct Frozen final : StoreReader {
+    explicit Frozen(const Rocks& live) : store(live), snapshot(live.db_.get()) {
+      options.snapshot = snapshot.snapshot();
+      // One pass over everything must not push out what the engine reads.
+      options.fill_cache = false;
+    }
+
+    uint64_t opening_sequence() const override { return sequence; }
+    absl::StatusOr<std::optional<std::string>> Get(absl::string_view key) const override {
+      return store.GetWith(options, key);
+    }
+    absl::Status Scan(absl::string_view from, Direction direction,
+                      RowVisitor visit) const override {
+      return store.ScanWith(options, from, direction, visit);
+    }
+
+    const Rocks& store;
+    rocksdb::ManagedSnapshot snapshot;
+    rocksdb::ReadOptions options;
+    uint64_t sequence = 0;
+  };
+
+  absl::StatusOr<std::optional<std::string>> GetWith(const rocksdb::ReadOptions& options,
+                                                     absl::string_view key) const {
+    std::string value;
+    const rocksdb::Status status = db_->Get(options, HandleOf(key), ToSlice(key), &value);
+    if (status.IsNotFound()) return std::nullopt;
+    RETURN_IF_ERROR(Explained(status));
+    return value;
+  }
+
+  absl::Status ScanWith(rocksdb::ReadOptions options, absl::string_view from, Direction direction,
+                        RowVisitor visit) const {
+    const std::string first = Key(TableOf(from));
+    const std::string beyond(1, static_cast<char>(from.front() + 1));
+    const rocksdb::Slice lower_bound = first;
+    const rocksdb::Slice upper_bound = beyond;
+    options.iterate_lower_bound = &lower_bound;
+    options.iterate_upper_bound = &upper_bound;
+    const std::unique_ptr<rocksdb::Iterator> row(db_->NewIterator(options, HandleOf(from)));
+    const bool forward = direction == Direction::kForward;
+    forward ? row->Seek(ToSlice(from)) : row->SeekForPrev(ToSlice(from));
+    while (row->Valid() && visit(ToView(row->key()), ToView(row->value()))) {
+      forward ? row->Next() : row->Prev();
+    }
+    return Explained(row->status());
+  }
+
   // Reads without writing. An ordinary open would declare a missing log obsolete, and delete it if
   // the operator put it back.
   absl::Status CheckComplete(const rocksdb::DBOptions& options) const {
@@ -237,7 +280,14 @@ class Rocks final : public RocksStore {
 absl::StatusOr<std::unique_ptr<RocksStore>> RocksStore::Open(const std::string& data_dir) {
   ASSIGN_OR_RETURN(std::unique_ptr<DataFolder> folder, DataFolder::Open(data_dir));
   auto store = std::make_unique<Rocks>(std::move(folder));
-  RETURN_IF_ERROR(store->Open());
+  RETURN_IF_ERROR(store->Open(/*read_only=*/false));
+  return store;
+}
+
+absl::StatusOr<std::unique_ptr<RocksStore>> RocksStore::Inspect(const std::string& data_dir) {
+  ASSIGN_OR_RETURN(std::unique_ptr<DataFolder> folder, DataFolder::Inspect(data_dir));
+  auto store = std::make_unique<Rocks>(std::move(folder));
+  RETURN_IF_ERROR(store->Open(/*read_only=*/true));
   return store;
 }
 

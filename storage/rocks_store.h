@@ -16,6 +16,14 @@ class RocksStore : public StoreReader {
   // damaged, incomplete, newer or in use is an error, never an empty store.
   static absl::StatusOr<std::unique_ptr<RocksStore>> Open(const std::string& data_dir);
 
+  // Opens a store only to read it, and checks the checksums of all its files. Nothing in the folder
+  // is changed, and no server can start on it meanwhile.
+  static absl::StatusOr<std::unique_ptr<RocksStore>> Inspect(const std::string& data_dir);
+
+  // The store as it is now, whatever is written later. Its opening_sequence is that of its last
+  // batch. It must not outlive the store, and may be read on a thread of its own.
+  virtual absl::StatusOr<std::unique_ptr<StoreReader>> Snapshot() const = 0;
+
   // Writes the batches and the number of the last, all or nothing, and syncs. After an error the
   // disk's state is unknown, so the store must be closed.
   virtual absl::Status WriteSynced(std::span<const Batch> batches, uint64_t last_sequence) = 0;

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "berth/store/v1/backup.pb.h"
+#include "storage/store.h"
+
+// A backup is the store's rows, and has nothing of the database that held them:
+//
+//   "berth backup 1\n"
+//   for each BackupFrame: its size (8 bytes, big-endian), the frame, and a SHA-256
+//
+// Each SHA-256 is of the one before it and the frame, so a frame cannot be changed, dropped or
+// moved unnoticed. A file that stops short lacks its BackupEnd.
+namespace berth {
+
+// Turns a store that does not change into the bytes of a backup, a bounded part at a time.
+class BackupEncoder {
+ public:
+  // A part ends with the row that takes it past this size.
+  static constexpr size_t kPartBytes = size_t{512} << 10;
+
+  BackupEncoder(const StoreReader& snapshot, absl::Time taken_at)
+      : snapshot_(snapshot), taken_at_(taken_at) {}
+
+  bool done() const { return done_; }
+  // Requires that it is not done.
+  absl::StatusOr<std::string> Next();
+
+ private:
+  absl::StatusOr<std::string> Opening();
+  std::string Framed(const store::v1::BackupFrame& frame);
+
+  const StoreReader& snapshot_;
+  const absl::Time taken_at_;
+  std::string next_key_;  // Empty before the header.
+  std::string digest_;
+  uint64_t rows_ = 0;
+  bool done_ = false;
+};
+
+struct BackupSummary {
+  store::v1::BackupHeader header;
+  uint64_t rows = 0;
+  uint64_t bytes = 0;
+};
+
+using RowsVisitor =
+    absl::FunctionRef<absl::Status(const store::v1::BackupHeader&, store::v1::BackupRows&)>;
+
+// Reads a whole file, a frame at a time, and passes on each frame of rows once its checksum holds.
+// Only an OK result says that no rows are missing. Errors call the file `name`.
+absl::StatusOr<BackupSummary> ReadBackup(const std::string& path, const std::string& name,
+                                         RowsVisitor visit);
+
+// The same, for the checks alone.
+absl::StatusOr<BackupSummary> CheckBackup(const std::string& path, const std::string& name);
+
+// Whether the file begins as a backup does, of whatever version.
+bool LooksLikeBackup(const std::string& path);
+
+}  // namespace berth

@@ -1,0 +1,194 @@
+#include "storage/restore.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "model/encoding.h"
+#include "model/instance_group.h"
+#include "storage/data_folder.h"
+#include "storage/rocks_store.h"
+
+namespace berth {
+namespace {
+
+namespace fs = std::filesystem;
+using store::v1::BackupHeader;
+using store::v1::BackupRow;
+using store::v1::BackupRows;
+
+// More starts than a store can have had since its backup, should the clock be no guide.
+constexpr uint64_t kEpochLeap = 1'000'000;
+
+template <typename Record, typename Change>
+absl::Status Edit(BackupRow& row, Change change) {
+  Record record;
+  RETURN_IF_ERROR(ParseRecord(row.value(), record));
+  change(record);
+  row.set_value(record.SerializeAsString());
+  return absl::OkStatus();
+}
+
+absl::Status Occupied(const std::string& data_dir) {
+  return absl::AlreadyExistsError(
+      absl::StrCat(Quote(data_dir), " already holds a store, which a restore never overwrites; ",
+                   "give a new --data-dir, or move that folder away"));
+}
+
+absl::Status Unsound(const std::string& file, const absl::Status& status) {
+  if (!absl::IsDataLoss(status) || DataFolder::IsOwnError(status)) return status;
+  return absl::DataLossError(absl::StrCat(Quote(file), " is a true copy of a damaged store: ",
+                                          status.message(), "; use an earlier backup"));
+}
+
+absl::Status Interruption(const std::stop_token& stop) {
+  return stop.stop_requested() ? absl::CancelledError("interrupted; nothing was restored")
+                               : absl::OkStatus();
+}
+
+absl::StatusOr<BackupSummary> Survey(const std::string& file, RestoreEditor& editor,
+                                     const std::stop_token& stop) {
+  return ReadBackup(file, file, [&](const BackupHeader& header, BackupRows& rows) {
+    if (header.store_format() > kFormatVersion) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          Quote(file), " holds a store of format ", header.store_format(), ", from Berth ",
+          Excerpt(header.server_version(), 40), "; this version reads up to format ",
+          kFormatVersion, ". Restore it with the newer version"));
+    }
+    for (const BackupRow& row : rows.rows()) RETURN_IF_ERROR(Unsound(file, editor.Survey(row)));
+    return Interruption(stop);
+  });
+}
+
+absl::StatusOr<StoreReport> Build(const std::string& file, const fs::path& folder,
+                                  RestoreEditor& editor, const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<RocksStore> store, RocksStore::Open(folder));
+  const auto write = [&](const BackupHeader& header, BackupRows& rows) {
+    Batch batch;
+    for (BackupRow& row : *rows.mutable_rows()) {
+      RETURN_IF_ERROR(Unsound(file, editor.Revise(header, row)));
+      batch.push_back({std::move(*row.mutable_key()), std::move(*row.mutable_value())});
+    }
+    RETURN_IF_ERROR(store->WriteSynced({&batch, 1}, header.sequence()));
+    return Interruption(stop);
+  };
+  RETURN_IF_ERROR(ReadBackup(file, file, write).status());
+  absl::StatusOr<StoreReport> report = VerifyStore(*store);
+  return report.ok() ? report : Unsound(file, report.status());
+}
+
+// The outermost folder on the way to `path` that does not exist; empty if they all do.
+fs::path FirstMissing(fs::path path) {
+  fs::path missing;
+  std::error_code ignored;
+  for (; !path.empty() && fs::symlink_status(path, ignored).type() == fs::file_type::not_found;
+       path = path.parent_path()) {
+    missing = path;
+  }
+  return missing;
+}
+
+}  // namespace
+
+absl::Status RestoreEditor::Survey(const BackupRow& row) {
+  if (TableOf(row.key()) != Table::kMachine) return absl::OkStatus();
+  Machine machine;
+  RETURN_IF_ERROR(ParseRecord(row.value(), machine));
+  if (machine.phase() == Machine::PHASE_RETIRING) retiring_.insert(machine.id());
+  return absl::OkStatus();
+}
+
+absl::Status RestoreEditor::Revise(const BackupHeader& header, BackupRow& row) {
+  const absl::Time backup_at = absl::FromUnixMicros(header.taken_at());
+  switch (TableOf(row.key())) {
+    case Table::kMeta:
+      return Edit<store::v1::Meta>(row, [&](auto& meta) { ReviseMeta(backup_at, meta); });
+    case Table::kInstance:
+      return Edit<store::v1::Instance>(row, [&](auto& instance) { ReviseInstance(instance); });
+    case Table::kMachine:
+      // One that had yet to join may be busy by now. If it is late, it is let go, not terminated.
+      return Edit<Machine>(row, [](Machine& machine) {
+        if (machine.phase() <= Machine::PHASE_BOOTING && machine.instance().empty()) {
+          machine.set_adopted(true);
+        }
+      });
+    case Table::kTask:
+      // Its protection may have been renewed ever since, so it keeps the time that it had left.
+      return Edit<store::v1::Task>(row, [&](store::v1::Task& task) {
+        if (task.protected_until() <= header.taken_at() || now_ < backup_at) return;
+        task.set_protected_until(task.protected_until() +
+                                 absl::ToInt64Microseconds(now_ - backup_at));
+      });
+    default:
+      return absl::OkStatus();
+  }
+}
+
+// An epoch from the clock is also above those that an earlier restore of the same backup led to.
+void RestoreEditor::ReviseMeta(absl::Time backup_at, store::v1::Meta& meta) const {
+  const auto millis = static_cast<uint64_t>(std::max<int64_t>(absl::ToUnixMillis(now_), 0));
+  meta.set_epoch(std::max(meta.epoch() + kEpochLeap, millis));
+  meta.set_last_backup_at(absl::ToUnixMicros(backup_at));
+  store::v1::Restore& restore = *meta.mutable_restore();
+  restore.set_at(absl::ToUnixMicros(now_));
+  restore.set_backup_at(absl::ToUnixMicros(backup_at));
+  restore.set_epoch(meta.epoch());
+  restore.set_holding(true);
+  restore.set_manual(manual_hold_);
+}
+
+// A drain may have been called off since, and its deadline has passed. Scale-in decides again by
+// itself; an operator's drain stays as a cordon.
+void RestoreEditor::ReviseInstance(store::v1::Instance& instance) {
+  instance.set_unaccounted(true);
+  const store::v1::Drain& drain = instance.drain();
+  if (!instance.has_drain() || drain.completed_at() != 0 || drain.interrupted()) return;
+  instance.clear_drain();
+  instance.set_gated(true);
+  if (retiring_.contains(instance.machine())) return;
+  instance.set_cordoned(true);
+  ++cordoned_;
+}
+
+// The store is built in a folder within `data_dir`, so on the same disk, and one rename commits it.
+absl::StatusOr<Restored> Restore(const std::string& file, const std::string& data_dir,
+                                 RestoreEditor editor, const std::stop_token& stop) {
+  const fs::path path = fs::path(data_dir).lexically_normal();
+  std::error_code error;
+  if (fs::exists(path / "FORMAT", error) || fs::exists(path / "db", error)) {
+    return Occupied(data_dir);
+  }
+  Restored restored;
+  ASSIGN_OR_RETURN(restored.backup, Survey(file, editor, stop));
+
+  const fs::path created = FirstMissing(path);
+  ASSIGN_OR_RETURN(const std::unique_ptr<DataFolder> folder, DataFolder::Open(data_dir));
+  if (folder->formatted() || folder->noted_sequence() != 0) return Occupied(data_dir);
+  const fs::path draft = path / "db.restoring";
+  absl::Cleanup undo = [&] {
+    for (const fs::path& made : {draft, path / "SEQUENCE", path / "LOCK"}) {
+      fs::remove_all(made, error);
+    }
+    for (fs::path empty = path; !created.empty() && fs::exists(created, error) && !empty.empty();
+         empty = empty.parent_path()) {
+      fs::remove(empty, error);
+      if (empty == created) break;
+    }
+  };
+  fs::remove_all(draft, error);
+  ASSIGN_OR_RETURN(restored.store, Build(file, draft, editor, stop));
+  RETURN_IF_ERROR(Interruption(stop));
+  fs::rename(draft / "db", folder->database(), error);
+  if (error) return folder->Unusable(error.message());
+  std::move(undo).Cancel();
+  fs::remove_all(draft, error);
+  RETURN_IF_ERROR(folder->MarkFormatted());
+  folder->NoteSequence(restored.backup.header.sequence());
+  restored.cordoned = editor.cordoned();
+  return restored;
+}
+
+}  // namespace berth
