@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "agent/core/agent.h"
 #include "agent/docker/docker_runtime.h"
+#include "agent/docker/leftovers.h"
 #include "agent/gpu/gpu_watch.h"
 #include "agent/host/notices.h"
 #include "agent/host/state_folder.h"
@@ -118,6 +119,11 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
     watches_.Follow<DiskNews>(
         std::bind_front(KeepHouse, std::cref(options), std::ref(parts.images)),
         [this](const DiskNews& news) { OnDiskNews(news); });
+    watches_.Follow<std::vector<v1::HeldTask>>(
+        [&engine = parts.docker.engine, id = instance_id_](const auto& stop, const auto& emit) {
+          WatchLeftovers(engine, id, stop, emit);
+        },
+        [this](const std::vector<v1::HeldTask>& leftovers) { OnLeftovers(leftovers); });
   }
 
   Agent& agent() { return agent_; }
@@ -141,17 +147,32 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
     hello_.set_runtime_version(Printable(version));
     engine_timer_.Cancel();
     has_engine_ = true;
-    if (knows_disk_) agent_.GoOnline();
+    GoOnlineIfReady();
   }
 
-  // The first Hello waits for this, so that a full host is not given work for a moment.
+  // The first Hello waits for these, so that room that the host lacks is not given out for a
+  // moment.
+  void GoOnlineIfReady() {
+    if (has_engine_ && knows_disk_ && knows_leftovers_) agent_.GoOnline();
+  }
+
+  void OnLeftovers(const std::vector<v1::HeldTask>& leftovers) {
+    agent_.SetLeftovers(leftovers);
+    if (std::exchange(knows_leftovers_, true)) return;
+    if (!leftovers.empty()) {
+      Log(LogLevel::kWarning, "an earlier agent's tasks still run here; leaving them alone",
+          {{"tasks", leftovers.size()}});
+    }
+    GoOnlineIfReady();
+  }
+
   void OnDiskNews(const DiskNews& news) {
     agent_.ReportDiskShortage(news.shortage);
     if (const size_t removed = news.remove_stopped_tasks ? agent_.RemoveStoppedTasks() : 0) {
       Log(LogLevel::kInfo, "removing stopped tasks' containers early, to free the disk",
           {{"tasks", removed}});
     }
-    if (!std::exchange(knows_disk_, true) && has_engine_) agent_.GoOnline();
+    if (!std::exchange(knows_disk_, true)) GoOnlineIfReady();
   }
 
   void OnEngineDown(const absl::Status& why) override {
@@ -225,6 +246,7 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
   Jobs watches_;
   bool has_engine_ = false;
   bool knows_disk_ = false;
+  bool knows_leftovers_ = false;
   bool is_ready_ = false;
   absl::Time next_warning_ = absl::InfinitePast();
   absl::StatusCode last_trouble_ = absl::StatusCode::kOk;

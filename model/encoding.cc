@@ -178,6 +178,10 @@ std::string EncodeInstance(const Instance& instance) {
   record.set_drain_abandoned_at(ToUnixMicros(instance.drain_abandoned_at));
   record.set_provider(instance.provider);
   record.set_machine(instance.machine);
+  record.set_unaccounted(instance.unaccounted);
+  for (const auto& [id, task] : instance.unknown_tasks) *record.add_unknown_tasks() = task;
+  record.mutable_missing_features()->Add(instance.missing_features.begin(),
+                                         instance.missing_features.end());
   return record.SerializeAsString();
 }
 
@@ -214,6 +218,13 @@ absl::StatusOr<Instance> DecodeInstance(absl::string_view encoded) {
                       drain.force(), FromUnixMicros(drain.completed_at()), drain.interrupted()};
   }
   ASSIGN_OR_RETURN(instance.id, DecodeId<InstanceId>(record.id()));
+  instance.unaccounted = record.unaccounted();
+  for (const UnknownTask& task : record.unknown_tasks()) {
+    ASSIGN_OR_RETURN(const TaskId id, DecodeId<TaskId>(task.id()));
+    instance.unknown_tasks[id] = task;
+  }
+  instance.missing_features.assign(record.missing_features().begin(),
+                                   record.missing_features().end());
   for (const store::v1::Gpu& gpu : record.gpus()) {
     instance.gpus.push_back({gpu.id(), gpu.model(), gpu.memory_mib(), gpu.fault(), gpu.missing()});
   }

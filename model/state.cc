@@ -147,10 +147,27 @@ void State::CountInstance(Instance& instance, int32_t sign) {
   if (instance.short_of_disk()) totals.instances_short_of_disk += sign;
   const int32_t gpus = instance.GpusInService();
   totals.failed_gpus += sign * (static_cast<int32_t>(instance.gpus.size()) - gpus);
+  if (instance.unaccounted) totals.unaccounted_instances += sign;
+  CountUnknownTasks(instance, sign);
   totals.registered.cpu += int64_t{sign} * instance.cpu;
   totals.registered.memory_mib += int64_t{sign} * instance.memory_mib;
   totals.registered.gpu_milli += int64_t{sign} * gpus * kWholeGpu;
   totals.registered.enis += int64_t{sign} * instance.enis;
+}
+
+void State::CountUnknownTasks(Instance& instance, int32_t sign) {
+  for (const auto& [id, task] : instance.unknown_tasks) {
+    instance.usage.Count(task, sign);
+    if (task.address() != 0 && !task.host_local()) {
+      sign > 0 ? subnets_.Take(task.address()) : subnets_.Release(task.address());
+    }
+    ClusterTotals& totals = MutableCluster(instance.cluster).totals;
+    totals.unknown_tasks += sign;
+    totals.used.cpu += int64_t{sign} * task.reservation().cpu();
+    totals.used.memory_mib += int64_t{sign} * task.reservation().memory_mib();
+    totals.used.enis += int64_t{sign} * task.reservation().enis();
+    for (const auto& grant : task.gpus()) totals.used.gpu_milli += int64_t{sign} * grant.milli();
+  }
 }
 
 void State::CountStatus(const Task& task, int32_t sign) {

@@ -76,6 +76,17 @@ void Transaction::StartEpoch(const std::string& store_id) {
   meta_changed_ = true;
 }
 
+void Transaction::NoteBackup(absl::Time taken_at) {
+  state_.meta_.set_last_backup_at(
+      std::max(state_.meta_.last_backup_at(), absl::ToUnixMicros(taken_at)));
+  meta_changed_ = true;
+}
+
+void Transaction::EndHold() {
+  state_.meta_.mutable_restore()->set_holding(false);
+  meta_changed_ = true;
+}
+
 void Transaction::PutCluster(store::v1::Cluster record) {
   batch_.push_back({Key(Table::kCluster, record.name()), record.SerializeAsString()});
   state_.StoreCluster(std::move(record));
@@ -184,6 +195,8 @@ void Transaction::DeregisterInstance(const Instance& instance) {
     leaving.active = false;
     leaving.connected = false;
     leaving.disk_shortage.clear();
+    leaving.unaccounted = false;
+    leaving.unknown_tasks.clear();
   });
 }
 

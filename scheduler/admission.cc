@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "model/restore.h"
 
 namespace berth {
 namespace {
@@ -21,6 +22,10 @@ void Admissions::Start() {
 }
 
 absl::Status Admissions::Submit(Admission admission) {
+  // A call can wait out a hold that is expected to be short.
+  if (state_.holding() && (state_.meta().restore().manual() || transaction_.now() > grace_ends_)) {
+    return absl::UnavailableError(HoldReason(state_));
+  }
   ASSIGN_OR_RETURN(std::shared_ptr<const Shape> shape, placers_.Compile(*admission.launch));
   line_.push_back({std::move(admission), std::move(shape), transaction_.now()});
   return absl::OkStatus();

@@ -34,6 +34,7 @@ absl::Status Scheduler::Start() {
 }
 
 absl::Time Scheduler::next_work() const {
+  if (transaction_.state().holding()) return jobs_->next();
   if (placers_.has_work()) return absl::InfinitePast();
   return std::min({admissions_.next(), deadlines_.next(), rosters_.next(), hosts_.next(),
                    scaler_.next(), jobs_->next()});
@@ -47,6 +48,7 @@ void Scheduler::RunSlice() {
 void Scheduler::Decide() {
   int32_t budget = kSliceBudget;
   jobs_->CatchUp(budget);
+  if (transaction_.state().holding()) return;
   // Nothing new is placed until every daemon has claimed its room, and the tasks that already wait
   // have had their chance.
   const auto caught_up = [&] {

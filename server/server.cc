@@ -13,6 +13,7 @@
 #include "server/access/audited_endpoint.h"
 #include "server/access/gatekeeper.h"
 #include "server/awsjson/aws_wire.h"
+#include "server/backup/backup_streams.h"
 #include "server/console/console.h"
 #include "server/drivers/drivers.h"
 #include "server/engine/engine_thread.h"
@@ -43,6 +44,7 @@ class RunningServer final : public Server {
   ~RunningServer() override {
     if (access_ != nullptr) access_->StopFollowing();
     engine_.Stop();
+    backups_ = nullptr;
   }
 
   absl::Status Start(const ServerOptions& options) {
@@ -112,6 +114,8 @@ class RunningServer final : public Server {
          {"instances", state.instances().size()},
          {"tasks", state.tasks().size()}});
     (*engine)->AddObserver(*metrics_);
+    backups_ = std::make_unique<BackupStreams>(*store_);
+    (*engine)->ServeBackups(*backups_);
     endpoints_ = (*engine)->endpoints();
     own_host_token_ = (*engine)->call().enrolment->OwnHostToken();
     engine_.Start(*std::move(engine));
@@ -205,6 +209,7 @@ class RunningServer final : public Server {
   bool open_discovery_ = false;
   const std::unique_ptr<Metrics> metrics_ = Metrics::Create();
   std::unique_ptr<RocksStore> store_;
+  std::unique_ptr<BackupStreams> backups_;
   EngineThread engine_{[this](const absl::Status& status) {
     Update([&] { failure_ = store_->Explained(status); });
   }};

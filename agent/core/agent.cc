@@ -5,7 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "agent/core/exec_sessions.h"
+#include "agent/core/inventory.h"
 #include "agent/core/tail_readers.h"
+#include "base/agent_features.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -82,6 +84,11 @@ bool Agent::AskForTags(const std::string& task_id) {
   return true;
 }
 
+void Agent::SetLeftovers(std::vector<v1::HeldTask> leftovers) {
+  leftovers_ = std::move(leftovers);
+  if (session_.IsWelcomed()) SendInventory();
+}
+
 void Agent::FillHello(v1::Hello& hello) {
   describe_host_(hello);
   hello.set_disk_shortage(disk_shortage_sent_ = disk_shortage_);
@@ -90,6 +97,8 @@ void Agent::FillHello(v1::Hello& hello) {
   hello.set_host_key(instance_.host_key());
   hello.set_credential(instance_.credential());
   hello.set_takes_secrets(true);
+  hello.set_has_leftovers(!leftovers_.empty());
+  for (const absl::string_view feature : kAgentFeatures) hello.add_features(std::string(feature));
   if (tasks_.HasUnacknowledged()) {
     hello.set_store_id(instance_.store_id());
     hello.set_epoch(instance_.epoch());
@@ -129,6 +138,7 @@ absl::Status Agent::OnWelcome(const v1::ServerMessage& message) {
 
 absl::Status Agent::OnMessage(v1::ServerMessage& message) {
   if (message.has_assignments()) return OnAssignments(*message.mutable_assignments());
+  if (message.has_inventory_request()) SendInventory();
   if (message.has_report_ack()) OnReportAck(message.report_ack());
   if (message.has_tags_answer()) seams_.observer.OnTags(message.tags_answer());
   if (message.has_credential()) {
@@ -266,6 +276,16 @@ void Agent::Work() {
     standing_ = Standing::kFinished;
     seams_.store.EraseInstance();
     seams_.observer.OnFinished(absl::OkStatus());
+  }
+}
+
+void Agent::SendInventory() {
+  std::vector<v1::HeldTask> held = tasks_.Inventory();
+  held.insert(held.begin(), leftovers_.begin(), leftovers_.end());
+  for (v1::Inventory& part : InventoryParts(std::move(held))) {
+    v1::AgentMessage message;
+    *message.mutable_inventory() = std::move(part);
+    session_.Send(message);
   }
 }
 

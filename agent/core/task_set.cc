@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "agent/core/inventory.h"
 #include "base/text.h"
 
 namespace berth::agent {
@@ -177,6 +178,15 @@ void TaskSet::RepeatUnacknowledged() {
   for (const auto& [id, task] : tasks_) {
     if (!task->progress().acknowledged()) task->Repeat();
   }
+}
+
+std::vector<v1::HeldTask> TaskSet::Inventory() const {
+  std::vector<v1::HeldTask> inventory;
+  for (const auto& [id, task] : tasks_) {
+    v1::HeldTask& held = inventory.emplace_back(OutlineOf(task->spec()));
+    *held.mutable_status() = task->progress().status();
+  }
+  return inventory;
 }
 
 Task* TaskSet::Find(absl::string_view id) {

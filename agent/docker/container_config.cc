@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "agent/docker/leftovers.h"
 #include "agent/docker/log_config.h"
 #include "agent/docker/pause_image.h"
 #include "agent/host/json.h"
@@ -289,6 +290,7 @@ std::string ContainerConfig(const TaskSpec& spec, int index, const HostSettings&
   Json config;
   Json& labels = config["Labels"] = WithOwnLabels(ObjectOf(container.docker_labels()), spec, host);
   labels["berth.container"] = container.name();
+  labels[kOutlineLabel] = OutlineLabelValue(spec);
   labels["berth.definition"] =
       absl::StrCat(spec.definition->family(), ":", spec.definition->revision());
   SetProcess(container, config);

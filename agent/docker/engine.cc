@@ -299,6 +299,22 @@ absl::StatusOr<std::vector<std::string>> Engine::ListContainers(const std::strin
   return Pluck(ParseJson(body), "Id");
 }
 
+absl::StatusOr<std::vector<ContainerSummary>> Engine::ListRunning(const std::string& label_name,
+                                                                  Stop stop) {
+  ASSIGN_OR_RETURN(const std::string body,
+                   Call({.target = "/containers/json?" + LabelFilter(label_name)}, stop));
+  std::vector<ContainerSummary> containers;
+  for (const Json& entry : ParseJson(body)) {
+    ContainerSummary& container = containers.emplace_back();
+    const Json& created = Member(entry, "Created");
+    if (created.is_number_integer())
+      container.created_at = absl::ToUnixMicros(absl::FromUnixSeconds(created.get<int64_t>()));
+    for (const auto& label : Member(entry, "Labels").items())
+      container.labels[label.key()] = TextOf(label.value());
+  }
+  return containers;
+}
+
 absl::Status Engine::ReadLogs(const std::string& id, const OutputRequest& request,
                               std::function<bool(absl::string_view)> on_bytes, Stop stop) {
   std::string target = ContainerPath(id) + "/logs?stdout=1&stderr=1";

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -36,6 +37,11 @@ struct EngineFacts {
 struct ExecFacts {
   int pid = 0;  // 0 until the command has started, and if it could not.
   std::optional<int32_t> exit_code;
+};
+
+struct ContainerSummary {
+  int64_t created_at = 0;  // In microseconds.
+  std::map<std::string, std::string> labels;
 };
 
 struct EngineEvent {
@@ -81,6 +87,9 @@ class Engine {
   absl::Status RemoveContainer(const std::string& id_or_name, Stop stop);
   absl::StatusOr<std::vector<std::string>> ListContainers(const std::string& label,
                                                           bool only_running, Stop stop);
+  // The running containers that have a label of this name.
+  absl::StatusOr<std::vector<ContainerSummary>> ListRunning(const std::string& label_name,
+                                                            Stop stop);
   // Passes on the bytes as they come, framed unless the container has a terminal.
   absl::Status ReadLogs(const std::string& id, const OutputRequest& request,
                         std::function<bool(absl::string_view)> on_bytes, Stop stop);

@@ -134,6 +134,16 @@ Outcome ShowStatus(const Arguments& arguments) {
                                   {summary.provisioning_tasks(), "waiting"},
                                   {summary.stopping_tasks(), "stopping"},
                                   {summary.unreachable_tasks(), "unreachable in all"}}));
+  if (summary.unknown_tasks() > 0) {
+    fields.AddField("Unknown",
+                    Counted(summary.unknown_tasks(), "task") +
+                        " that the store does not know; `berth instance list` shows where");
+  }
+  if (summary.unaccounted_instances() > 0) {
+    fields.AddField("Not heard", Counted(summary.unaccounted_instances(), "instance") +
+                                     " that may run such tasks");
+  }
+  fields.AddField("Hold", summary.hold_reason());
   AddServiceFields(summary, fields);
   Print(fields.RenderWrapped());
   PrintResources(summary.resources());

@@ -43,6 +43,9 @@ Command UncordonCommand();
 
 Command InitCommand();
 Command KeyCommands();
+Command BackupCommand();
+Command RestoreCommand();
+Command StoreCommands();
 
 Command DevCommand();
 Command ServerCommand();

@@ -1,6 +1,7 @@
 // `berth instance`.
 
 #include "absl/strings/str_join.h"
+#include "berth/v1/backup.pb.h"
 #include "cli/commands/commands.h"
 #include "cli/format.h"
 #include "cli/resources.h"
@@ -53,6 +54,28 @@ std::string ZoneOf(const Instance& instance) {
   return "";
 }
 
+// "3", or "3+2unknown".
+std::string TasksOf(const Instance& instance) {
+  const int unknown = instance.unknown_tasks_size();
+  return absl::StrCat(instance.running_tasks_count() + instance.pending_tasks_count(),
+                      unknown > 0 ? absl::StrCat("+", unknown, "unknown") : "");
+}
+
+std::string RenderUnknown(const Repeated<v1::UnknownTask>& tasks) {
+  Table table({"UNKNOWN", "DEFINITION", "STATE", "CPU", "MEMORY", "GPUS", "PORTS", "ADDRESS", "JOB",
+               "AGE"});
+  for (const v1::UnknownTask& task : tasks) {
+    const auto amount = [&](int32_t value) {
+      return task.task_definition().empty() ? "?" : absl::StrCat(value);
+    };
+    table.Add(
+        {ShortId(task.task_id()), task.task_definition(), task.stopping() ? "STOPPING" : "RUNNING",
+         amount(task.cpu()), amount(task.memory_mib()), absl::StrJoin(task.gpu_ids(), ","),
+         absl::StrJoin(task.ports(), ","), task.address(), task.job_id(), Age(task.started_at())});
+  }
+  return table.Render();
+}
+
 Outcome List(const Arguments& arguments) {
   Session session(arguments);
   v1::ListContainerInstancesRequest request;
@@ -65,10 +88,9 @@ Outcome List(const Arguments& arguments) {
   Table table({"ID", "HOST", "STATUS", "ZONE", "TASKS", "CPU", "MEMORY", "GPUS", "ENIS", "AGE"});
   for (const Instance& instance : response.container_instances()) {
     table.Add({ShortId(instance.container_instance_arn()), instance.ec2_instance_id(),
-               StateOf(instance), ZoneOf(instance),
-               absl::StrCat(instance.running_tasks_count() + instance.pending_tasks_count()),
-               UseOf(instance, "CPU"), UseOf(instance, "MEMORY"), GpuUseOf(instance),
-               UseOf(instance, "ENI"), Age(instance.registered_at())});
+               StateOf(instance), ZoneOf(instance), TasksOf(instance), UseOf(instance, "CPU"),
+               UseOf(instance, "MEMORY"), GpuUseOf(instance), UseOf(instance, "ENI"),
+               Age(instance.registered_at())});
   }
   Print(table.Render());
   if (arns.empty() && !arguments.Has("--filter")) {
@@ -106,6 +128,7 @@ std::string Render(const Instance& instance) {
   fields.AddField("Registered", LocalTime(instance.registered_at()));
   fields.AddField("Lost", LocalTime(instance.lost_at()));
   fields.AddField("Agent", instance.version_info().agent_version());
+  fields.AddField("Too old for", absl::StrJoin(instance.missing_features(), ", "));
   fields.AddField("Engine", instance.version_info().docker_version());
   fields.AddField("Tasks", absl::StrCat(instance.running_tasks_count(), " running, ",
                                         instance.pending_tasks_count(), " starting"));
@@ -116,6 +139,7 @@ std::string Render(const Instance& instance) {
   fields.AddField("UDP ports taken", taken("PORTS_UDP"));
   fields.AddField("Tags", TagList(instance.tags()));
   std::string text = fields.RenderWrapped();
+  if (!instance.unknown_tasks().empty()) text += "\n" + RenderUnknown(instance.unknown_tasks());
 
   Table gpus({"GPU", "MODEL", "MEMORY", "USED", "FAULT"});
   for (const v1::GpuDevice& gpu : instance.gpus()) {
@@ -189,6 +213,34 @@ Outcome ClearGpu(const Arguments& arguments) {
   return kSuccess;
 }
 
+Outcome StopUnknown(const Arguments& arguments) {
+  if (arguments.Has("--all") == arguments.Has("TASK")) {
+    return absl::InvalidArgumentError("give either the ids of some unknown tasks, or --all");
+  }
+  Session session(arguments);
+  v1::StopUnknownTasksRequest request;
+  ASSIGN_OR_RETURN(*request.mutable_container_instance(),
+                   session.ResolveInstance(arguments.Text("INSTANCE")));
+  request.set_all(arguments.Has("--all"));
+  for (const std::string& task : arguments.List("TASK")) request.add_tasks(task);
+  ASSIGN_OR_RETURN(const auto response, session.Call<v1::StopUnknownTasksResponse>(request));
+  if (!PrintedJson(arguments, response))
+    Say("Stopping ", Counted(response.tasks_size(), "unknown task"), ".");
+  return kSuccess;
+}
+
+Command StopUnknownCommand() {
+  return {.name = "stop-unknown",
+          .summary = "Stop tasks that a host runs and the store does not know, as after a restore",
+          .parameters = ClientParameters(
+              {InstanceOperand(),
+               {.name = "TASK", .help = "An id from `berth instance describe`", .repeated = true},
+               {.name = "--all", .help = "All of the instance's unknown tasks"}}),
+          .examples = {"berth instance stop-unknown gpu-host-3 7f3a91c2",
+                       "berth instance stop-unknown gpu-host-3 --all"},
+          .run = StopUnknown};
+}
+
 }  // namespace
 
 Command InstanceCommands() {
@@ -219,6 +271,7 @@ Command InstanceCommands() {
           ActivateCommand(),
           CordonCommand(),
           UncordonCommand(),
+          StopUnknownCommand(),
           {.name = "deregister",
            .summary = "Remove an instance from its cluster; its agent exits",
            .parameters = ClientParameters(

@@ -41,6 +41,7 @@ class HostPlanner {
     for (const auto& [name, service] : cluster_.daemons)
       copies_[name].shape = placers.ShapeOf(*service->launch);
     for (const auto& [ordinal, task] : instance.tasks) Count(*task);
+    if (instance.MayHaveUnknownWork()) ++work_;
     for (auto& [name, copies] : copies_) copies.matches = Matches(copies);
   }
 
@@ -52,6 +53,10 @@ class HostPlanner {
       daemon.should_run = copies.matches && OutlastsDrain(*service);
       if (!daemon.should_run) {
         Retire(daemon, copies);
+        continue;
+      }
+      if (copies.wanted() == nullptr && HasUnknownCopy(*service)) {
+        daemon.blocker = "the host runs a copy that the store does not know";
         continue;
       }
       if (instance_.gated && service->policy.gate && !copies.ready())
@@ -76,6 +81,12 @@ class HostPlanner {
     plan_.claims.follows_tasks = true;
     const Usage others = Without(instance_.usage, copies.all);
     return (Fit(*copies.shape, {instance_, others, site_.subnets}) & kMatchChecks).empty();
+  }
+
+  bool HasUnknownCopy(const Service& daemon) const {
+    return std::ranges::any_of(instance_.unknown_tasks, [&](const auto& entry) {
+      return entry.second.family() == daemon.launch->record.family();
+    });
   }
 
   // Those that are there already keep their room.
@@ -154,7 +165,7 @@ class HostPlanner {
   std::string Obstacle(DaemonPlan& daemon) {
     const Service& service = *daemon.service;
     if (!instance_.connected) return "the agent is away";
-    if (!instance_.IsAccountedFor()) return "the host runs tasks that the store does not know";
+    if (!instance_.IsAccountedFor()) return "it is not known what the host runs";
     if (service.primary().rollout() == Deployment::ROLLOUT_FAILED) {
       return "its deployment has failed; deploy a revision that works";
     }

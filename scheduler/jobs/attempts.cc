@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "model/jobs/job_spec.h"
+#include "model/restore.h"
 #include "scheduler/jobs/job_launches.h"
 #include "scheduler/run_limit.h"
 
@@ -29,6 +30,7 @@ std::string HostsFault(const Task& task, const std::string& reason) {
 // Batch's words, since users' retry rules match on them; above all on "Host EC2*".
 std::string ReasonOf(const State& state, const Task& task) {
   if (TimedOut(task)) return "Job attempt duration exceeded timeout";
+  if (task.stop_reason == kOutcomeUnknown) return task.stop_reason;
   const Instance* instance = state.FindInstance(task.placement->instance);
   const bool hosts_fault = task.stop_code == StopCode::kInfrastructureHealth ||
                            task.stop_code == StopCode::kServiceSchedulerInitiated ||
@@ -59,6 +61,12 @@ bool MayRetry(const v1::RetryStrategy& strategy, const JobRun& run) {
 
 void Attempts::Begin(const Job& job, int32_t index, const ComputeEnvironment& environment,
                      std::vector<Placement> placements) {
+  Adopt(job, index, environment, std::move(placements), {});
+}
+
+// Without ids, the tasks are new.
+void Attempts::Adopt(const Job& job, int32_t index, const ComputeEnvironment& environment,
+                     std::vector<Placement> placements, const std::vector<TaskId>& ids) {
   const State& state = transaction_.state();
   const JobRun* earlier = jobs_.FindRun(job, index);
   const JobLaunches launches(state, job, index, environment,
@@ -67,8 +75,11 @@ void Attempts::Begin(const Job& job, int32_t index, const ComputeEnvironment& en
   attempt.set_cluster(environment.cluster());
   attempt.set_main(launches.main_node());
   for (int32_t node = 0; node < std::ssize(placements); ++node) {
-    const Task& task = placers_.Create(launches.LaunchOf(node), transaction_.now(),
-                                       placements[launches.SeatOf(node)]);
+    const Placement& placement = placements[launches.SeatOf(node)];
+    const Task& task = ids.empty()
+                           ? placers_.Create(launches.LaunchOf(node), transaction_.now(), placement)
+                           : transaction_.AddTask(ids[node], launches.LaunchOf(node),
+                                                  transaction_.now(), placement);
     JobTask& record = *attempt.add_tasks();
     record.set_id(task.id.ToBytes());
     record.set_instance(task.placement->instance.ToBytes());
@@ -135,7 +146,8 @@ void Attempts::FollowTask(PieceId piece, int32_t node, JobAttempt& attempt) {
     }
   }
   // Another node may exit as it likes. If it is taken away, the rest would only wait for it.
-  const bool exited = task->stop_code == StopCode::kEssentialContainerExited;
+  const bool exited = task->stop_code == StopCode::kEssentialContainerExited ||
+                      task->stop_reason == kOutcomeUnknown;
   if (!attempt.reason().empty() || (exited && (node != attempt.main() || !over))) return;
   attempt.set_reason(ReasonOf(transaction_.state(), *task));
   attempt.set_timed_out(TimedOut(*task));
@@ -178,8 +190,14 @@ void Attempts::Follow(const Job& job, int32_t index) {
 void Attempts::Conclude(const Job& job, int32_t index, const JobAttempt& attempt) {
   JobTransaction& jobs = transaction_.jobs();
   const store::v1::JobStop* stop = jobs_.FindStop(job, index);
-  if (attempt.succeeded() || stop != nullptr ||
-      !MayRetry(JobSpec::Of(jobs_, job).retry(), *jobs_.FindRun(job, index))) {
+  // One whose outcome is not known may have succeeded, so it never runs again. It only waits out
+  // the hold, in case a host has a later attempt.
+  const bool goes_on =
+      !attempt.succeeded() && stop == nullptr &&
+      (attempt.reason() == kOutcomeUnknown
+           ? transaction_.state().holding()
+           : MayRetry(JobSpec::Of(jobs_, job).retry(), *jobs_.FindRun(job, index)));
+  if (!goes_on) {
     jobs.End(job, index, attempt.succeeded(), attempt.reason());
   } else {
     jobs.SetStatus(job, index, JobStatus::kRunnable, transaction_.now());

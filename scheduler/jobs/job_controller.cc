@@ -40,12 +40,15 @@ JobId JobController::NewId() {
 }
 
 absl::Time JobController::next() const {
-  if (readiness_.has_work() || lanes_.has_untried()) return absl::InfinitePast();
+  if (readiness_.has_work()) return absl::InfinitePast();
+  if (transaction_.state().holding()) return absl::InfiniteFuture();
+  if (lanes_.has_untried()) return absl::InfinitePast();
   return std::min({attempts_.next(), limits_.next(), teardown_.next()});
 }
 
 void JobController::CatchUp(int32_t& budget) {
   attempts_.FollowChanges();
+  if (transaction_.state().holding()) return readiness_.Advance(budget);
   // The failure of a large array must not hold up placement, so it gets only part of a slice.
   const int32_t allowance = budget / 2;
   int32_t left = allowance;

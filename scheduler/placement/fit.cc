@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "base/check.h"
 #include "base/text.h"
+#include "model/agent_needs.h"
 #include "scheduler/placement/gpu_room.h"
 
 namespace berth {
@@ -26,10 +27,16 @@ bool IsAccountedFor(const Instance& instance) {
 bool AgentAway(const Shape&, const Site& site) { return !IsAccountedFor(site.instance); }
 
 void ExplainAgent(const Shape&, const Site& site, Shortfall& out) {
+  if (site.instance.connected && site.instance.unaccounted) {
+    out.detail = "its agent has yet to say what it runs";
+    out.wanted = StrCat("Wait for the agent on ", site.instance.host_id);
+    return;
+  }
   if (site.instance.connected) {
     out.detail = StrCat("it runs ", Counted(std::ssize(site.instance.unknown_tasks), "task"),
-                        " that the store does not know");
-    out.wanted = StrCat("Let those tasks end, or stop their containers on ", site.instance.host_id);
+                        " that the store does not know, and its agent cannot say what they hold");
+    out.wanted = StrCat("Let those tasks end, or use `berth instance stop-unknown ",
+                        site.instance.host_id, " --all`");
     return;
   }
   out.detail = site.instance.lost() ? "its agent has been declared lost" : "its agent is away";
@@ -74,10 +81,17 @@ void ExplainProvider(const Shape& shape, const Site&, Shortfall& out) {
 }
 
 bool WrongPlatform(const Shape& shape, const Site& site) {
-  return !shape.architecture.empty() && shape.architecture != site.instance.facts->architecture;
+  return (!shape.architecture.empty() && shape.architecture != site.instance.facts->architecture) ||
+         !FirstLacking(site.instance, shape.agent_features).empty();
 }
 
 void ExplainPlatform(const Shape& shape, const Site& site, Shortfall& out) {
+  if (const absl::string_view feature = FirstLacking(site.instance, shape.agent_features);
+      !feature.empty()) {
+    out.detail = StrCat("needs ", feature, "; its agent is too old for that");
+    out.wanted = "with an agent as new as the server";
+    return;
+  }
   const std::string& actual = site.instance.facts->architecture;
   out.detail =
       StrCat("needs ", shape.architecture, "; it is ", actual.empty() ? "unknown" : actual);

@@ -64,11 +64,12 @@ class Placers final : public StateObserver {
   void OnInstanceChanged(const Instance& instance) override;
   void OnClaimsChanged(const Instance& instance) override { OnInstanceChanged(instance); }
   void OnTaskChanged(const Task& task, std::optional<TaskStage> before) override;
+  // For an address that no task of the state held.
+  void OnAddressFreed(const Interface& interface);
 
  private:
   void RecallGpuMix(const std::string& name, const Cluster& cluster);
   void NoteWork(const std::string& name, ClusterScheduler& cluster);
-  void OnAddressFreed(const Interface& interface);
   void CountInSplit(const Launch& launch, int32_t sign);
 
   Transaction& transaction_;

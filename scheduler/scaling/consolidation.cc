@@ -26,7 +26,7 @@ bool CanMove(const Cluster& cluster, const Task& task, absl::Time now) {
 }
 
 bool CanEmpty(const Cluster& cluster, const Instance& instance, absl::Time now) {
-  return instance.drain_abandoned_at + kRestAfterFailure <= now &&
+  return !instance.MayHaveUnknownWork() && instance.drain_abandoned_at + kRestAfterFailure <= now &&
          std::ranges::all_of(instance.tasks, [&](const auto& entry) {
            return entry.second->launch->daemon() || CanMove(cluster, *entry.second, now);
          });

@@ -57,6 +57,8 @@ void Correct(const Correction& correction, Instance& instance) {
   instance.memory_mib = correction.memory_mib();
   instance.enis = correction.enis();
   instance.agent_version = correction.agent_version();
+  instance.missing_features.assign(correction.missing_features().begin(),
+                                   correction.missing_features().end());
   AddGpus(correction.gpus(), instance);
   instance.reserved_ports.assign(correction.reserved_ports().begin(),
                                  correction.reserved_ports().end());
@@ -197,6 +199,7 @@ void LearnFrom(Transaction& transaction, const Machine& machine, const Instance&
   seen.set_gpus(static_cast<int32_t>(instance.gpus.size()));
   seen.set_enis(instance.enis);
   seen.set_agent_version(instance.agent_version);
+  for (const std::string& feature : instance.missing_features) seen.add_missing_features(feature);
   seen.mutable_reserved_ports()->Add(instance.reserved_ports.begin(),
                                      instance.reserved_ports.end());
   // What an operator has put on this one instance says nothing of the next.

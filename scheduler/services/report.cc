@@ -227,7 +227,7 @@ void Reporter::AddDrainBlockers(const Instance& instance, Report& report) {
     report.blockers.push_back(StrCat("It runs ",
                                      Counted(std::ssize(instance.unknown_tasks), "task"),
                                      " that the store does not know."));
-    report.remedies.emplace_back("Let those end, or stop their containers on the host.");
+    report.remedies.emplace_back("Let those end, or use `berth instance stop-unknown`.");
   }
   if (!stopping.empty()) {
     report.blockers.push_back(
@@ -262,12 +262,14 @@ Report Reporter::OnInstance(const Instance& instance) {
     AddDrainBlockers(instance, report);
   } else if (!instance.connected) {
     report = {"UNREACHABLE", "It takes no new work."};
-  } else if (!instance.unknown_tasks.empty()) {
+  } else if (instance.unaccounted) {
+    report = {NameOf(Verdict::kHeld), "It takes no work until its agent has said what it runs."};
+  } else if (!instance.IsAccountedFor()) {
     report = {NameOf(Verdict::kHeld),
               StrCat("It runs ", Counted(std::ssize(instance.unknown_tasks), "task"),
                      " that the store does not know, and takes no work meanwhile."),
               {},
-              {"Let them end, or stop their containers on the host."}};
+              {"Let them end, or use `berth instance stop-unknown`."}};
   } else if (instance.cordoned) {
     report = {"CORDONED",
               "It takes no new work.",

@@ -7,6 +7,7 @@
 #include "server/agents/assignments.h"
 #include "server/agents/registration.h"
 #include "server/agents/reports.h"
+#include "server/agents/stocktaking.h"
 #include "server/joining/enrolment.h"
 #include "server/secrets/secret_courier.h"
 
@@ -21,7 +22,6 @@ constexpr absl::Duration kUsualHeartbeat = absl::Seconds(10);
 constexpr int64_t kHeartbeatsPerSecond = 1000;
 constexpr int kMissedHeartbeats = 3;
 constexpr int kMaxChecksPerTurn = 500;
-constexpr size_t kMaxUnknownTasks = 10'000;
 
 }  // namespace
 
@@ -40,7 +40,8 @@ absl::Duration AgentHub::HeartbeatPeriod() const {
   return std::min(std::max(kUsualHeartbeat, affordable), lost_after_ / (kMissedHeartbeats + 1));
 }
 
-void AgentHub::Start(Scheduler& /*scheduler*/) {
+void AgentHub::Start(Scheduler& scheduler) {
+  stocktaking_ = std::make_shared<Stocktaking>(transaction_, archive_, scheduler, lost_after_);
   for (const auto& [id, instance] : state_.instances()) {
     Link& link = links_[id] = Link{.instance = id, .last_heard = transaction_.now()};
     if (!instance->lost()) CheckAt(link, link.last_heard + lost_after_);
@@ -112,6 +113,7 @@ void AgentHub::Greet(const PeerPtr& peer, const CallerPtr& caller, const agent::
   welcome.mutable_welcome()->set_tail_bytes(archive_.tail_bytes_per_container());
   Send(instance.id, std::move(welcome));
   RenewCredentialIfDue(link);
+  if (stocktaking_->OnHello(instance, hello)) AskForInventory(link);
   MarkChanged(link, std::nullopt);
 }
 
@@ -126,6 +128,8 @@ void AgentHub::RenewCredentialIfDue(Link& link) {
 void AgentHub::Receive(Link& link, AgentMessage& message) {
   if (message.has_report()) {
     ApplyReport(link, message.report());
+  } else if (message.has_inventory()) {
+    stocktaking_->OnInventory(*state_.FindInstance(link.instance), *message.mutable_inventory());
   } else if (message.has_resync()) {
     MarkChanged(link, std::nullopt);
   } else if (message.has_log_data()) {
@@ -150,23 +154,23 @@ void AgentHub::ApplyReport(Link& link, const agent::v1::Report& report) {
   for (const agent::v1::GpuFault& fault : report.gpu_faults()) {
     ApplyGpuFault(transaction_, *state_.FindInstance(link.instance), fault);
   }
+  std::vector<const agent::v1::TaskStatus*> strays;
   for (const agent::v1::TaskStatus& status : report.tasks()) {
     const std::optional<TaskId> id = TaskId::Parse(status.task_id());
     if (!id) continue;
     const Task* task = state_.FindTask(*id);
-    if (task != nullptr && task->holds_resources()) {
-      if (task->placement->instance == link.instance) ApplyTaskStatus(transaction_, *task, status);
-    } else if (status.phase() != agent::v1::PHASE_STOPPED) {
-      OnStrayTask(link, *id);
-    } else if (const Instance& host = *state_.FindInstance(link.instance);
-               host.unknown_tasks.contains(*id)) {
-      transaction_.UpdateInstance(host,
-                                  [&](Instance& changed) { changed.unknown_tasks.erase(*id); });
+    if (task != nullptr && task->holds_resources() && task->placement->instance == link.instance) {
+      ApplyTaskStatus(transaction_, *task, status);
+    } else {
+      strays.push_back(&status);
     }
   }
   for (const agent::v1::TaskTail& tail : report.tails()) on_tail(link.instance, tail);
   const Instance& instance = *state_.FindInstance(link.instance);
   if (report.has_disk_shortage()) ApplyDiskShortage(transaction_, instance, report.disk_shortage());
+  std::vector<TaskId> to_stop;
+  if (stocktaking_->OnStrays(instance, report, strays, to_stop)) AskForInventory(link);
+  for (const TaskId id : to_stop) MarkChanged(link, id);
   if (report.has_interruption_seconds()) {
     ApplyInterruption(transaction_, instance, absl::Seconds(report.interruption_seconds()));
   }
@@ -175,27 +179,15 @@ void AgentHub::ApplyReport(Link& link, const agent::v1::Report& report) {
   Send(link.instance, std::move(ack));
 }
 
-// Only a task that is known to be STOPPED is ordered to stop. One that is not known at all may be a
-// three-day job that this copy of the store is too old to have heard of. What it holds is not
-// known either, so its instance takes no work until it has ended.
-void AgentHub::OnStrayTask(Link& link, TaskId id) {
-  const Task* task = state_.FindTask(id);
-  const absl::StatusOr<std::optional<ShelfEntry>> archived =
-      archive_.stopped_tasks().Find(id.ToBytes());
-  if (task != nullptr ? !task->wanted() : archived.ok() && archived->has_value()) {
-    MarkChanged(link, id);
-    return;
-  }
-  const Instance& host = *state_.FindInstance(link.instance);
-  if (host.unknown_tasks.size() >= kMaxUnknownTasks || host.unknown_tasks.contains(id)) return;
-  transaction_.UpdateInstance(
-      host, [&](Instance& changed) { changed.unknown_tasks[id].set_id(id.ToBytes()); });
-  Log(LogLevel::kWarning, "agent runs a task that the store does not know; leaving it alone",
-      {{"host", state_.FindInstance(link.instance)->host_id}, {"task", id.ToString()}});
+void AgentHub::AskForInventory(const Link& link) {
+  ServerMessage request;
+  request.mutable_inventory_request();
+  Send(link.instance, std::move(request));
 }
 
 absl::Time AgentHub::next_check() const {
-  return checks_.empty() ? absl::InfiniteFuture() : checks_.begin()->first;
+  return std::min(stocktaking_->next(),
+                  checks_.empty() ? absl::InfiniteFuture() : checks_.begin()->first);
 }
 
 void AgentHub::ExcuseSilence(absl::Duration pause) {
@@ -207,7 +199,9 @@ void AgentHub::ExcuseSilence(absl::Duration pause) {
 
 void AgentHub::CheckLiveness() {
   const absl::Time now = transaction_.now();
-  for (int checked = 0; checked < kMaxChecksPerTurn && next_check() <= now; ++checked) {
+  stocktaking_->Advance();
+  const auto has_due = [&] { return !checks_.empty() && checks_.begin()->first <= now; };
+  for (int checked = 0; checked < kMaxChecksPerTurn && has_due(); ++checked) {
     Link& link = links_.at(checks_.begin()->second);
     const absl::Time due =
         std::max(link.last_heard, listening_since_) +
@@ -249,12 +243,16 @@ void AgentHub::DeclareLost(const Instance& instance) {
 }
 
 void AgentHub::Detach(Link& link) {
+  stocktaking_->OnDisconnected(link.instance);
   by_peer_.erase(link.peer.get());
   link.peer = nullptr;
   link.generation = 0;
 }
 
 void AgentHub::OnInstanceChanged(const Instance& instance) {
+  for (const auto& [id, task] : instance.unknown_tasks) {
+    if (task.stop()) MarkChanged(links_.at(instance.id), id);
+  }
   if (instance.active) return;
   Link& link = links_.at(instance.id);
   if (link.peer != nullptr) {
@@ -298,14 +296,18 @@ void AgentHub::SendAssignments() {
     std::vector<TaskId> tasks = std::exchange(link.changed, {});
     const bool full = std::exchange(link.send_all, false);
     if (link.peer == nullptr) continue;
+    const Instance& instance = *state_.FindInstance(id);
+    const bool has_stops = std::erase_if(tasks, [&](TaskId task) {
+                             return instance.unknown_tasks.contains(task);
+                           }) > 0;
     // An agent needs no order to stop a task that it has itself reported as stopping.
     std::erase_if(tasks, [&](TaskId changed) {
       const Task* task = state_.FindTask(changed);
       return task != nullptr && (full || task->status >= TaskStatus::kStopping);
     });
     if (full) {
-      for (const auto& [ordinal, task] : state_.FindInstance(id)->tasks) tasks.push_back(task->id);
-    } else if (tasks.empty()) {
+      for (const auto& [ordinal, task] : instance.tasks) tasks.push_back(task->id);
+    } else if (tasks.empty() && !has_stops) {
       continue;
     }
     ServerMessage message;
@@ -315,6 +317,7 @@ void AgentHub::SendAssignments() {
     assignments.set_version(++link.version);
     AddAssignments(state_, tasks, assignments);
     courier_->Serve(id, link.takes_secrets, assignments);
+    AddStopsOfUnknownTasks(instance, assignments);
     Send(id, std::move(message));
   }
   courier_->DropReady();

@@ -90,7 +90,6 @@ class AgentHub final : public StateObserver {
   void Receive(Link& link, agent::v1::AgentMessage& message);
   void ApplyReport(Link& link, const agent::v1::Report& report);
   void AnswerProbe(const PeerPtr& peer, const agent::v1::Hello& hello);
-  void OnStrayTask(Link& link, TaskId id);
   void AskForInventory(const Link& link);
   void Disconnect(Link& link);
   void DeclareLost(const Instance& instance);

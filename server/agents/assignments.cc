@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "model/restore.h"
 
 namespace berth {
 namespace {
@@ -36,7 +37,8 @@ void AddAssignments(const State& state, std::span<const TaskId> tasks,
     agent::v1::Assignment& assignment = *out.add_tasks();
     assignment.set_task_id(id.ToString());
     const Task* task = state.FindTask(id);
-    assignment.set_started(task != nullptr && HasHappened(task->started_at));
+    assignment.set_started(task != nullptr &&
+                           (HasHappened(task->started_at) || WasPlacedBeforeRestore(state, *task)));
     if (task == nullptr || task->stop_ordered()) {
       assignment.set_stop(true);
       continue;
@@ -64,6 +66,15 @@ agent::v1::TagsAnswer TagsFor(const State& state, InstanceId asker,
   *answer.mutable_task_tags() = task->launch->record.tags();
   *answer.mutable_instance_tags() = state.FindInstance(asker)->tags;
   return answer;
+}
+
+void AddStopsOfUnknownTasks(const Instance& instance, agent::v1::Assignments& out) {
+  for (const auto& [id, task] : instance.unknown_tasks) {
+    if (!task.stop()) continue;
+    agent::v1::Assignment& assignment = *out.add_tasks();
+    assignment.set_task_id(id.ToString());
+    assignment.set_stop(true);
+  }
 }
 
 }  // namespace berth

@@ -15,4 +15,7 @@ void AddAssignments(const State& state, std::span<const TaskId> tasks, agent::v1
 agent::v1::TagsAnswer TagsFor(const State& state, InstanceId asker,
                               const agent::v1::TagsQuery& query);
 
+// Adds an order to stop each of the instance's unknown tasks that an operator has chosen.
+void AddStopsOfUnknownTasks(const Instance& instance, agent::v1::Assignments& out);
+
 }  // namespace berth

@@ -4,8 +4,10 @@
 
 #include "absl/container/btree_set.h"
 #include "absl/strings/str_cat.h"
+#include "base/agent_features.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "model/agent_needs.h"
 
 namespace berth {
 namespace {
@@ -82,7 +84,7 @@ std::string MismatchWith(const State& state, const Hello& hello) {
     return StrCat("this server's store is at epoch ", state.meta().epoch(), ", and the host has ",
                   "seen epoch ", hello.epoch(),
                   ": it is an old copy, so the host's tasks are left ",
-                  "alone; start the server on the current data folder");
+                  "alone; start the server on the current data folder, or use `berth restore`");
   }
   const Cluster* cluster = state.FindCluster(hello.cluster());
   if (cluster == nullptr || !cluster->record.active()) {
@@ -130,7 +132,11 @@ void Apply(const Hello& hello, Instance& instance) {
   instance.host_id = hello.host_id();
   instance.address = hello.address();
   instance.connected = true;
-  instance.unknown_tasks.clear();
+  instance.missing_features.clear();
+  for (const absl::string_view feature : kAgentFeatures) {
+    if (std::ranges::count(hello.features(), feature) == 0)
+      instance.missing_features.emplace_back(feature);
+  }
   instance.lost_at = absl::Time();
   instance.cpu = hello.cpu();
   instance.memory_mib = hello.memory_mib();
@@ -143,6 +149,18 @@ void Apply(const Hello& hello, Instance& instance) {
   for (const int32_t port : hello.reserved_tcp_ports()) ports.insert(PortNumber(port));
   for (const int32_t port : hello.reserved_udp_ports()) ports.insert(PortNumber(port) + kUdp);
   instance.reserved_ports.assign(ports.begin(), ports.end());
+}
+
+// Its agent may have been swapped for an older one between a task's placement and its delivery.
+void FailTasksBeyondAgent(Transaction& transaction, const Instance& instance) {
+  for (const auto& [ordinal, task] : instance.tasks) {
+    const absl::string_view feature =
+        FirstLacking(instance, task->launch->record.shape().agent_features());
+    if (feature.empty() || task->status != TaskStatus::kPending) continue;
+    transaction.StopTask(*task, StopCode::kFailedToStart,
+                         StrCat("It needs ", feature, ", and the agent on ", instance.host_id,
+                                " is too old for that; upgrade it"));
+  }
 }
 
 }  // namespace
@@ -190,6 +208,7 @@ absl::StatusOr<Registration> Register(Transaction& transaction, const Archive& a
     if (!task->unreachable()) continue;
     transaction.UpdateTask(*task, [](Task& changed) { changed.unreachable_at = absl::Time(); });
   }
+  FailTasksBeyondAgent(transaction, *instance);
   return Registration{instance};
 }
 

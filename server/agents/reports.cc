@@ -6,6 +6,7 @@
 #include "base/host_defaults.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "model/restore.h"
 
 namespace berth {
 namespace {
@@ -31,6 +32,14 @@ StopCode CodeFor(agent::v1::StopCause cause) {
   if (cause == agent::v1::STOP_CAUSE_FAILED_TO_START) return StopCode::kFailedToStart;
   if (cause == agent::v1::STOP_CAUSE_ESSENTIAL_EXITED) return StopCode::kEssentialContainerExited;
   return StopCode::kInfrastructureHealth;
+}
+
+std::string ReasonFor(const State& state, const Task& task, const agent::v1::TaskStatus& status) {
+  const bool no_trace =
+      status.stop_cause() == agent::v1::STOP_CAUSE_HOST_FAILURE && status.pull_started_at() == 0;
+  if (no_trace && WasPlacedBeforeRestore(state, task)) return std::string(kOutcomeUnknown);
+  return status.stop_reason().empty() ? "The agent stopped the task"
+                                      : Excerpt(status.stop_reason(), kMaxReasonBytes);
 }
 
 using Containers = std::vector<agent::v1::ContainerStatus>;
@@ -105,9 +114,7 @@ void ApplyTaskStatus(Transaction& transaction, const Task& task,
   const bool ends_itself = reported >= TaskStatus::kStopping && task.wanted();
   if (ends_itself) {
     transaction.StopTask(task, CodeFor(status.stop_cause()),
-                         status.stop_reason().empty()
-                             ? "The agent stopped the task"
-                             : Excerpt(status.stop_reason(), kMaxReasonBytes));
+                         ReasonFor(transaction.state(), task, status));
   }
   transaction.UpdateTask(task, [&](Task& changed) {
     changed.status = std::min(reported, TaskStatus::kStopping);

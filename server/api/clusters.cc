@@ -1,6 +1,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "model/jobs/job_state.h"
+#include "model/restore.h"
 #include "scheduler/scheduler.h"
 #include "server/access/caller.h"
 #include "server/api/cluster_limit.h"
@@ -239,6 +240,9 @@ absl::Status SummarizeCluster(Call& call, const v1::SummarizeClusterRequest& req
   response.set_running_tasks(totals.running_tasks);
   response.set_stopping_tasks(totals.stopping_tasks);
   response.set_unreachable_tasks(totals.unreachable_tasks);
+  response.set_unknown_tasks(totals.unknown_tasks);
+  response.set_unaccounted_instances(totals.unaccounted_instances);
+  response.set_hold_reason(HoldReason(call.state));
   const auto add = [&](const char* name, int64_t Amounts::*amount, double unit) {
     v1::ResourceUse& use = *response.add_resources();
     use.set_name(name);

@@ -54,7 +54,8 @@ absl::Status EventWatchers::Open(const PeerPtr& peer, const v1::WatchEventsReque
                               " is not a cursor; give one from an earlier response, or none");
     }
     if (request.cursor() != Cursor(watcher.seen) || watcher.seen > last) {
-      return Expired(request.cursor(), "is not from this server's store");
+      return Expired(request.cursor(),
+                     "is not from this server's store, or is from before its restore");
     }
   }
   RETURN_IF_ERROR(SendNext(watcher, /*even_if_empty=*/true));
@@ -127,7 +128,10 @@ absl::Status EventWatchers::Show(const store::v1::Event& stored, v1::Event& out)
 }
 
 std::string EventWatchers::Cursor(uint64_t number) const {
-  return absl::StrCat(call_.state.meta().store_id().substr(0, 8), "-", number);
+  // A restored store gives its numbers out again, so it must take no cursor from before.
+  const store::v1::Meta& meta = call_.state.meta();
+  const std::string restore = meta.has_restore() ? absl::StrCat(".", meta.restore().epoch()) : "";
+  return absl::StrCat(meta.store_id().substr(0, 8), restore, "-", number);
 }
 
 void EventWatchers::Fail(const PeerPtr& peer, absl::Status status) {

@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "model/restore.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/services/report.h"
 #include "server/api/batch/batch_handlers.h"
@@ -174,9 +175,11 @@ void ShowDiagnosis(const Arns& arns, absl::string_view cluster, const Diagnosis&
   ShowShortfalls(diagnosis.nearest->shortfalls, *nearest.mutable_shortfalls());
 }
 
-absl::Status Explain(Call& call, const v1::ExplainRequest& request, v1::ExplainResponse& response) {
+namespace {
+
+absl::Status ExplainInCluster(Call& call, const v1::ExplainRequest& request,
+                              v1::ExplainResponse& response) {
   const std::string& id = request.id();
-  if (NamesJob(id)) return ExplainJob(call, request, response);
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireClusterOf(call, id, request.cluster()));
   v1::Explanation& out = *response.mutable_explanation();
   Reporter reporter(call.state, call.scheduler.rosters(), call.scheduler.placers(), call.now());
@@ -204,6 +207,18 @@ absl::Status Explain(Call& call, const v1::ExplainRequest& request, v1::ExplainR
                                       " has no task, instance, service ", "or deployment ",
                                       Quote(id), "; give a whole id, a service's name or an ARN"));
   }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Explain(Call& call, const v1::ExplainRequest& request, v1::ExplainResponse& response) {
+  RETURN_IF_ERROR(NamesJob(request.id()) ? ExplainJob(call, request, response)
+                                         : ExplainInCluster(call, request, response));
+  if (!call.state.holding()) return absl::OkStatus();
+  v1::Explanation& out = *response.mutable_explanation();
+  if (out.verdict() == NameOf(Verdict::kFits)) out.set_verdict(std::string(NameOf(Verdict::kHeld)));
+  out.set_summary(StrCat(HoldReason(call.state), " ", out.summary()));
   return absl::OkStatus();
 }
 

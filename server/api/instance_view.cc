@@ -1,5 +1,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "server/api/store_handlers.h"
 #include "server/api/views.h"
 
 namespace berth {
@@ -19,6 +20,7 @@ std::string AgentTrouble(const Instance& instance) {
 
 std::string StatusReason(const Instance& instance) {
   if (!instance.active || !instance.connected) return AgentTrouble(instance);
+  if (instance.unaccounted) return "It takes no work until its agent has said what it runs.";
   if (!instance.IsAccountedFor())
     return "It runs tasks that the store does not know, and takes no work until they end.";
   if (instance.drain)
@@ -84,6 +86,9 @@ void ShowInstanceRecord(const Arns& arns, const Instance& instance, v1::Containe
   out.set_status_reason(StatusReason(instance));
   out.set_capacity_provider_name(instance.provider);
   out.set_cordoned(instance.cordoned);
+  for (const auto& [id, task] : instance.unknown_tasks)
+    ShowUnknownTask(id, task, *out.add_unknown_tasks());
+  for (const std::string& feature : instance.missing_features) out.add_missing_features(feature);
   out.set_address(instance.address);
   if (instance.drain) ShowDrain(*instance.drain, *out.mutable_drain());
   out.set_agent_connected(instance.connected);

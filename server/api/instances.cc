@@ -72,10 +72,17 @@ absl::Status DeregisterContainerInstance(Call& call,
   ASSIGN_OR_RETURN(const Instance* instance, RequireInstance(call, *cluster, "containerInstance",
                                                              request.container_instance()));
   const auto work =
+      std::ssize(instance->unknown_tasks) +
       std::count_if(instance->tasks.begin(), instance->tasks.end(), [&](const auto& entry) {
         // Daemons that outlast a drain run until the instance is removed.
         return !entry.second->launch->daemon() || !instance->drain || !instance->drain->completed();
       });
+  if (instance->unaccounted && !request.force()) {
+    return EcsError(
+        absl::StatusCode::kFailedPrecondition, "InvalidParameterException",
+        absl::StrCat("containerInstance: ", instance->host_id, " has not said what it runs ",
+                     "since the restore; wait for its agent, or use force to give it up"));
+  }
   if (work > 0 && !request.force()) {
     return EcsError(
         absl::StatusCode::kFailedPrecondition, "InvalidParameterException",

@@ -12,6 +12,7 @@
 #include "server/api/endpoint.h"
 #include "server/api/handlers.h"
 #include "server/api/overview.h"
+#include "server/api/store_handlers.h"
 #include "server/api/stream.h"
 #include "server/joining/token_handlers.h"
 #include "server/secrets/secret_handlers.h"
@@ -109,6 +110,10 @@ std::vector<Method> ClusterMethods() {
       Entry<UpdateContainerInstancesState>(rules::kAdministerCluster),
       Entry<CordonContainerInstances>(rules::kAdministerCluster),
       Entry<ClearGpuFault>(rules::kAdministerCluster),
+      Entry<StopUnknownTasks>(rules::kAdministerCluster),
+      Entry<ConfirmBackup>(rules::kAdministerServer),
+      Entry<DescribeStore>(rules::kViewServer),
+      Entry<ResumeScheduling>(rules::kAdministerServer),
       Entry<PutAttributes>(rules::kAdministerCluster),
       Entry<DeleteAttributes>(rules::kAdministerCluster),
       Entry<ListAttributes>(rules::kView),
@@ -206,6 +211,8 @@ std::span<const StreamMethod> StreamMethods() {
        &v1::WatchEventsRequest::default_instance(), rules::kWatch},
       {StreamKind::kWatchEndpoints, MethodOf<v1::WatchEndpointsRequest>(),
        &v1::WatchEndpointsRequest::default_instance(), rules::kWatch},
+      {StreamKind::kStreamBackup, MethodOf<v1::StreamBackupRequest>(),
+       &v1::StreamBackupRequest::default_instance(), rules::kAdministerServer},
       {StreamKind::kStreamLogs, MethodOf<v1::StreamLogsRequest>(),
        &v1::StreamLogsRequest::default_instance(), rules::kWatch},
       {StreamKind::kExec, MethodOf<v1::ExecRequest>(), &v1::ExecRequest::default_instance(),

@@ -122,7 +122,8 @@ void Engine::Deliver(StreamEvent event) {
     case StreamKind::kWatchEndpoints:
       return endpoint_watchers_.Handle(std::move(event));
     case StreamKind::kStreamBackup:
-      return event.peer->Close(absl::UnimplementedError("the engine serves no backups"));
+      if (backups_ != nullptr) return backups_->Deliver(std::move(event));
+      return event.peer->Close(absl::UnimplementedError("this engine serves no backups"));
     case StreamKind::kStreamLogs:
       return logs_.Handle(std::move(event));
     case StreamKind::kExec:

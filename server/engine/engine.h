@@ -70,6 +70,8 @@ class Engine {
 
   const State& state() const { return state_; }
   std::shared_ptr<const EndpointBoard> endpoints() const { return directory_.board(); }
+  // Passes on the events of StreamBackup, once their caller has been checked.
+  void ServeBackups(StreamEndpoint& backups) { backups_ = &backups; }
   void AddObserver(StateObserver& observer) { transaction_.AddObserver(observer); }
 
  private:
@@ -101,6 +103,7 @@ class Engine {
   EventWatchers watchers_{call_, outbox_};
   EndpointDirectory directory_{state_, outbox_};
   EndpointWatchers endpoint_watchers_{call_, directory_, outbox_};
+  StreamEndpoint* backups_ = nullptr;
   uint64_t last_sequence_;
   std::deque<size_t> backlog_;  // The sizes of the batches that are not yet durable.
   size_t backlog_bytes_ = 0;

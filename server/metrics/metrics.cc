@@ -84,6 +84,10 @@ void AddCluster(const Gauges::OfCluster& cluster, GaugeSet& set) {
           summary.unreachable_tasks());
   set.Set("berth_instances_short_of_disk", "Instances that take no new work for lack of disk.",
           {{"cluster", name}}, summary.instances_short_of_disk());
+  set.Set("berth_unknown_tasks", "Tasks that hosts run and the store does not know.",
+          {{"cluster", name}}, summary.unknown_tasks());
+  set.Set("berth_unaccounted_instances", "Instances that have yet to say what they run.",
+          {{"cluster", name}}, summary.unaccounted_instances());
   set.Set("berth_failed_gpus", "GPUs that are out of service.", {{"cluster", name}},
           cluster.failed_gpus);
   for (const v1::ResourceUse& use : summary.resources()) {
@@ -224,6 +228,11 @@ class PrometheusMetrics final : public Metrics {
             static_cast<double>(gauges.backlog_bytes));
     set.Set("berth_history_bytes", "Stopped tasks on disk, before compression.", {},
             static_cast<double>(gauges.history_bytes));
+    set.Set("berth_last_backup_timestamp_seconds",
+            "When the newest completed backup was taken; 0 if none was.", {},
+            static_cast<double>(absl::ToUnixSeconds(gauges.last_backup_at)));
+    set.Set("berth_restore_hold", "1 while nothing is scheduled after a restore.", {},
+            gauges.holding ? 1 : 0);
     set.Set("berth_clusters_without_metrics", "Clusters beyond the limit of those with series.", {},
             static_cast<double>(gauges.clusters_left_out));
     for (const Gauges::OfCluster& cluster : gauges.clusters) AddCluster(cluster, set);
@@ -268,6 +277,8 @@ class PrometheusMetrics final : public Metrics {
 Gauges Gauges::Take(Call& call, size_t backlog_bytes) {
   Gauges gauges{.backlog_bytes = backlog_bytes,
                 .history_bytes = call.archive.stopped_tasks().bytes()};
+  gauges.last_backup_at = absl::FromUnixMicros(call.state.meta().last_backup_at());
+  gauges.holding = call.state.holding();
   for (const auto& [name, cluster] : call.state.clusters()) {
     if (!cluster->record.active()) continue;
     if (gauges.clusters.size() == kMaxClusters) {

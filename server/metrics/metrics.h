@@ -36,6 +36,8 @@ struct Gauges {
   size_t clusters_left_out = 0;
   size_t backlog_bytes = 0;
   int64_t history_bytes = 0;
+  absl::Time last_backup_at;
+  bool holding = false;
 };
 
 // What /metrics serves. Safe to use from any thread. docs/operating.md lists the series.

@@ -3,6 +3,7 @@
 import base64
 import configparser
 import json
+import shutil
 import ssl
 import urllib.request
 
@@ -35,10 +36,11 @@ class Server(Process):
     With `secured`, it has been through `berth init`, and each way to reach it uses TLS and `key`.
     """
 
-    def __init__(self, folder, config=None, flags=(), env=None, secured=False):
+    def __init__(self, folder, config=None, flags=(), env=None, secured=False, binary=BERTH):
         folder.mkdir(exist_ok=True)
         super().__init__(None, folder / "server.log", env)
         self.data_dir = folder / "data"
+        self.binary = binary
         self.config = config
         self.flags = list(flags)
         self.grpc_address = self.http_address = "127.0.0.1:0"
@@ -51,7 +53,7 @@ class Server(Process):
             self.key = Key(self.keys_dir / "admin.credentials")
 
     def start(self):
-        self.command = [BERTH, "server", "--data-dir", self.data_dir, *self.flags,
+        self.command = [self.binary, "server", "--data-dir", self.data_dir, *self.flags,
                         "--grpc-addr", self.grpc_address, "--http-addr", self.http_address]
         if self.config is not None:
             self._config_path.write_text(json.dumps(self.config))
@@ -61,6 +63,15 @@ class Server(Process):
         fields = dict(field.split("=", 1) for field in ready.split() if "=" in field)
         self.grpc_address, self.http_address = fields["grpc"], fields["http"]
         return self
+
+    def restore(self, backup, *flags):
+        """kill -9, and a new start on a store that is restored from a file."""
+        self.kill()
+        shutil.rmtree(self.data_dir / "db")
+        for name in ("FORMAT", "SEQUENCE"):
+            (self.data_dir / name).unlink()
+        self.cli()("restore", backup, "--data-dir", self.data_dir, *flags)
+        return self.start()
 
     @property
     def url(self):

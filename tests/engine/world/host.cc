@@ -1,6 +1,7 @@
 #include "tests/engine/world/host.h"
 
 #include "absl/strings/str_format.h"
+#include "base/agent_features.h"
 #include "tests/engine/world/world.h"
 
 namespace berth {
@@ -18,6 +19,9 @@ Host::Host(World& world, const HostSpec& spec, int number) : world_(world) {
   hello.set_enis(spec.enis);
   hello.add_reserved_tcp_ports(22);
   hello.set_serves_exec(true);
+  for (const absl::string_view feature : kAgentFeatures) {
+    if (feature != kInventoryFeature) hello.add_features(std::string(feature));
+  }
   for (int gpu = 0; gpu < spec.gpus; ++gpu) hello.add_gpus()->set_id(absl::StrCat("GPU-", gpu));
   auto& attributes = *hello.mutable_attributes();
   attributes["ecs.availability-zone"] = spec.zone;

@@ -1,0 +1,235 @@
+// `berth backup`, `berth restore` and `berth store`.
+
+#include "berth/v1/backup.pb.h"
+
+#include <fcntl.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
+#include "base/files.h"
+#include "cli/commands/commands.h"
+#include "cli/format.h"
+#include "cli/session.h"
+#include "cli/signals.h"
+#include "cli/terminal.h"
+#include "storage/restore.h"
+#include "storage/rocks_store.h"
+
+namespace berth::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+google::protobuf::Timestamp TakenAt(const BackupSummary& backup) {
+  google::protobuf::Timestamp time;
+  time.set_seconds(absl::ToUnixSeconds(absl::FromUnixMicros(backup.header.taken_at())));
+  return time;
+}
+
+bool WantsJson(const Arguments& arguments) { return arguments.Text("--output") == "json"; }
+
+// Prints what the file holds, after `headline`.
+void Show(const Arguments& arguments, const std::string& headline, const BackupSummary& backup) {
+  if (WantsJson(arguments)) {
+    return Print(absl::StrFormat(R"({"takenAt": %d, "commit": %d, "records": %d, "bytes": %d})"
+                                 "\n",
+                                 TakenAt(backup).seconds(), backup.header.sequence(), backup.rows,
+                                 backup.bytes));
+  }
+  Say(headline, ": ", Counted(static_cast<int64_t>(backup.rows), "record"), " in ",
+      Counted(static_cast<int64_t>(backup.bytes), "byte"), ", as of ", LocalTime(TakenAt(backup)),
+      ".");
+}
+
+absl::Status CheckDestination(const std::string& file) {
+  if (file.empty()) return absl::InvalidArgumentError("FILE is empty; name a file to write");
+  std::error_code error;
+  if (!fs::exists(file, error)) return absl::OkStatus();
+  if (fs::is_regular_file(file, error) && (fs::is_empty(file, error) || LooksLikeBackup(file))) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      "FILE: ", Quote(file), " exists and is not a backup, so it is not replaced; name another"));
+}
+
+// What is checked is what the disk has, and it gets its name only then.
+absl::StatusOr<BackupSummary> Download(Session& session, const std::string& file) {
+  const auto failure = [&] {
+    return absl::InternalError(absl::StrCat("cannot write ", Quote(file), ": ", strerror(errno)));
+  };
+  const std::stop_token stop = StopOnSignal();
+  std::string draft = file + ".partial-XXXXXX";
+  const Descriptor out(mkostemp(draft.data(), O_CLOEXEC));
+  if (!out.ok()) return failure();
+  const absl::Cleanup remover = [&] { unlink(draft.c_str()); };
+  v1::StreamBackupResponse part;
+  RETURN_IF_ERROR(session.connection().Stream(
+      v1::StreamBackupRequest(), part,
+      [&] { return WriteAll(out, part.data()) ? absl::OkStatus() : failure(); }, stop));
+  if (fsync(out.number()) != 0) return failure();
+  ASSIGN_OR_RETURN(BackupSummary backup, CheckBackup(draft, "what the server sent"));
+  if (rename(draft.c_str(), file.c_str()) != 0) return failure();
+  RETURN_IF_ERROR(SyncFolderOf(file));
+  return backup;
+}
+
+Outcome Backup(const Arguments& arguments) {
+  const std::string file = arguments.Text("FILE");
+  RETURN_IF_ERROR(CheckDestination(file));
+  Session session(arguments);
+  ASSIGN_OR_RETURN(const BackupSummary backup, Download(session, file));
+  v1::ConfirmBackupRequest request;
+  *request.mutable_taken_at() = TakenAt(backup);
+  if (const auto noted = session.Call<v1::ConfirmBackupResponse>(request); !noted.ok()) {
+    Note("The backup is complete, but the server could not be told: ", noted.status().message());
+  }
+  Show(arguments, "Wrote " + file, backup);
+  return kSuccess;
+}
+
+void NoteConflicts(const StoreReport& report) {
+  for (const std::string& conflict : report.conflicts) Note("Overbooked: ", conflict, ".");
+}
+
+Outcome RestoreStore(const Arguments& arguments) {
+  const std::string folder = arguments.Text("--data-dir");
+  if (folder.empty()) return absl::InvalidArgumentError("--data-dir: \"\" is not a folder");
+  const bool hold = arguments.Has("--hold");
+  ASSIGN_OR_RETURN(const Restored restored,
+                   Restore(arguments.Text("FILE"), folder, {absl::Now(), hold}, StopOnSignal()));
+  Show(arguments, "Restored into " + folder, restored.backup);
+  NoteConflicts(restored.store);
+  if (restored.cordoned > 0) {
+    Note("Unfinished drains are called off, which leaves ", Counted(restored.cordoned, "instance"),
+         " cordoned.");
+  }
+  const auto has = [&](Table table) { return restored.store.rows.contains(table); };
+  if (has(Table::kAccessKey) || has(Table::kSecret) || has(Table::kHostCredential)) {
+    Note("A backup has no key files. Put the server's back before you start it.");
+  }
+  Note("Start the server on that folder. It schedules nothing until ",
+       hold ? "`berth store resume`" : "the hosts have said what they run",
+       ", and leaves running what the backup does not know.");
+  return kSuccess;
+}
+
+Outcome Verify(const Arguments& arguments) {
+  if (arguments.Has("--backup")) {
+    const std::string file = arguments.Text("--backup");
+    ASSIGN_OR_RETURN(const BackupSummary backup, CheckBackup(file, file));
+    Show(arguments, file + " is whole", backup);
+    return kSuccess;
+  }
+  const std::string folder = arguments.Text("--data-dir");
+  if (folder.empty()) return absl::InvalidArgumentError("give --data-dir DIR or --backup FILE");
+  ASSIGN_OR_RETURN(const std::unique_ptr<RocksStore> store, RocksStore::Inspect(folder));
+  const absl::StatusOr<StoreReport> report = VerifyStore(*store);
+  if (!report.ok()) return store->Explained(report.status());
+  int64_t records = 0;
+  for (const auto& [table, rows] : report->rows) records += rows;
+  NoteConflicts(*report);
+  if (WantsJson(arguments)) {
+    Print(absl::StrFormat(R"({"commit": %d, "records": %d, "conflicts": %d})"
+                          "\n",
+                          store->opening_sequence(), records, report->conflicts.size()));
+  } else {
+    Say("The store in ", folder,
+        report->conflicts.empty() ? " is sound: " : " is whole: ", Counted(records, "record"),
+        ", up to commit ", store->opening_sequence(), ".");
+  }
+  return report->conflicts.empty() ? kSuccess : kFailure;
+}
+
+Outcome ShowStore(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const auto store,
+                   Session(arguments).Call<v1::DescribeStoreResponse>(v1::DescribeStoreRequest()));
+  if (PrintedJson(arguments, store)) return kSuccess;
+  Table fields;
+  fields.AddField("Store", store.store_id());
+  fields.AddField("Epoch", absl::StrCat(store.epoch()));
+  fields.AddField("Last backup",
+                  store.has_last_backup_at() ? LocalTime(store.last_backup_at()) : "never");
+  fields.AddField("Restored", LocalTime(store.restored_at()));
+  fields.AddField("From a backup of", LocalTime(store.restored_backup_at()));
+  fields.AddField("Hold", store.hold_reason());
+  fields.AddField("Unknown tasks", WithCommas(store.unknown_tasks()));
+  fields.AddField("Instances not heard", WithCommas(store.unaccounted_instances()));
+  Print(fields.RenderWrapped());
+  return kSuccess;
+}
+
+Outcome Resume(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const auto response, Session(arguments).Call<v1::ResumeSchedulingResponse>(
+                                            v1::ResumeSchedulingRequest()));
+  if (!PrintedJson(arguments, response)) {
+    Say(response.was_held() ? "Scheduling has resumed." : "Scheduling was not held.");
+  }
+  return kSuccess;
+}
+
+}  // namespace
+
+Command BackupCommand() {
+  return {.name = "backup",
+          .summary = "Write a consistent copy of a running server's store to a file",
+          .details =
+              "FILE appears only when it is whole, and replaces an earlier backup of that name. "
+              "It has all clusters, but not the server's config or key files.",
+          .parameters = ClientParameters(
+              {{.name = "FILE", .help = "Where to write it, on this machine", .required = true}}),
+          .examples = {"berth backup /backups/berth-monday.backup"},
+          .run = Backup};
+}
+
+Command RestoreCommand() {
+  return {.name = "restore",
+          .summary = "Make a data folder from a backup",
+          .details =
+              "It checks the whole file first, and never overwrites a store. A server that starts "
+              "on the folder leaves running what the backup does not know.",
+          .parameters = {{.name = "FILE", .help = "What `berth backup` wrote", .required = true},
+                         {.name = "--data-dir",
+                          .value = "DIR",
+                          .help = "Where to make the store; made if it is missing",
+                          .required = true},
+                         {.name = "--hold",
+                          .help = "Let the server schedule nothing until `berth store resume`"},
+                         OutputFlag()},
+          .examples = {"berth restore /backups/berth-monday.backup --data-dir /var/lib/berth"},
+          .run = RestoreStore};
+}
+
+Command StoreCommands() {
+  return {.name = "store",
+          .summary = "Check a store or a backup, and follow a restore",
+          .subcommands = {
+              {.name = "verify",
+               .summary = "Check every record of a stopped server's store, and change nothing",
+               .parameters = {{.name = "--data-dir", .value = "DIR", .help = "The data folder"},
+                              {.name = "--backup",
+                               .value = "FILE",
+                               .help = "Check a backup's checksums instead",
+                               .excludes = {"--data-dir"}},
+                              OutputFlag()},
+               .examples = {"berth store verify --data-dir /var/lib/berth",
+                            "berth store verify --backup /backups/berth-monday.backup"},
+               .run = Verify},
+              {.name = "status",
+               .summary = "Show a running server's last backup and restore",
+               .parameters = ClientParameters(),
+               .examples = {"berth store status"},
+               .run = ShowStore},
+              {.name = "resume",
+               .summary = "End the hold on scheduling that follows a restore",
+               .parameters = ClientParameters(),
+               .examples = {"berth store resume"},
+               .run = Resume}}};
+}
+
+}  // namespace berth::cli

@@ -1,0 +1,216 @@
+#include "server/agents/stocktaking.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
+#include "base/agent_features.h"
+#include "base/log.h"
+#include "model/agent_needs.h"
+#include "model/restore.h"
+#include "scheduler/jobs/job_controller.h"
+#include "scheduler/scheduler.h"
+#include "server/agents/reports.h"
+
+namespace berth {
+namespace {
+
+using agent::v1::HeldTask;
+
+constexpr absl::Duration kCheckInterval = absl::Milliseconds(500);
+// A report with fewer tasks than this has all that its agent had to say.
+constexpr int kFullReport = 1000;
+// Of one inventory, with the tasks that have ended.
+constexpr size_t kMaxHeldTasks = 3 * Stocktaking::kMaxUnknownTasks;
+
+bool TakesInventory(const Instance& instance) { return !AgentLacks(instance, kInventoryFeature); }
+
+bool HasEnded(const agent::v1::TaskStatus& status) {
+  return status.phase() == agent::v1::PHASE_STOPPED;
+}
+
+bool EveryHostIsHeard(const State& state) {
+  return std::ranges::all_of(state.instances(), [](const auto& entry) {
+    const Instance& instance = *entry.second;
+    return instance.connected ? !instance.unaccounted : instance.lost() || !instance.active;
+  });
+}
+
+}  // namespace
+
+// Hosts that joined after the backup are not waited for by name, so they get a moment to dial.
+Stocktaking::Stocktaking(Transaction& transaction, const Archive& archive, Scheduler& scheduler,
+                         absl::Duration longest_hold)
+    : transaction_(transaction),
+      state_(transaction.state()),
+      archive_(archive),
+      scheduler_(scheduler),
+      jobs_(transaction, scheduler.jobs().attempts()),
+      holding_(state_.holding()),
+      check_at_(state_.meta().restore().manual() ? absl::InfiniteFuture()
+                                                 : transaction.now() + Admissions::kReconnectGrace),
+      hold_ends_by_(transaction.now() + longest_hold) {}
+
+bool Stocktaking::OnHello(const Instance& instance, const agent::v1::Hello& hello) {
+  parts_.erase(instance.id);
+  const bool is_new = instance.registered_at == transaction_.now();
+  const bool has_tasks = !hello.store_id().empty();
+  const bool doubtful =
+      instance.unaccounted || holding_ || hello.has_leftovers() || (is_new && has_tasks);
+  // An agent that is too old for an inventory reports whatever it runs, but nothing if it is idle.
+  const bool idle = !TakesInventory(instance) && !has_tasks;
+  if (idle ? instance.MayHaveUnknownWork() : doubtful != instance.unaccounted) {
+    Store(instance, idle ? UnknownTasks() : instance.unknown_tasks, doubtful && !idle);
+  }
+  return TakesInventory(instance) && instance.MayHaveUnknownWork();
+}
+
+Stocktaking::Record Stocktaking::RecordOf(TaskId id, const Instance& instance) const {
+  const auto judge = [&](const Task& task) {
+    const bool here = task.placement && task.placement->instance == instance.id;
+    return here ? Record::kStoppedHere : Record::kOther;
+  };
+  if (const Task* task = state_.FindTask(id)) return judge(*task);
+  const absl::StatusOr<std::optional<ShelfEntry>> entry =
+      archive_.stopped_tasks().Find(id.ToBytes());
+  if (!entry.ok()) return Record::kOther;
+  if (!entry->has_value()) return Record::kNone;
+  const absl::StatusOr<Task> task = state_.DecodeTask((*entry)->record);
+  return task.ok() ? judge(*task) : Record::kOther;
+}
+
+bool Stocktaking::OnStrays(const Instance& instance, const agent::v1::Report& report,
+                           std::span<const agent::v1::TaskStatus* const> strays,
+                           std::vector<TaskId>& to_stop) {
+  const bool awaits_inventory = instance.unaccounted && TakesInventory(instance);
+  const bool unaccounted =
+      instance.unaccounted && (awaits_inventory || report.tasks_size() >= kFullReport);
+  if (strays.empty() && unaccounted == instance.unaccounted) return false;
+  UnknownTasks tasks = instance.unknown_tasks;
+  bool added = false;
+  for (const agent::v1::TaskStatus* status : strays) {
+    const TaskId id = *TaskId::Parse(status->task_id());
+    jobs_.Update(id, instance, *status);
+    if (!TakesInventory(instance)) Withdraw(id, instance);
+    if (HasEnded(*status)) {
+      tasks.erase(id);
+    } else if (tasks.contains(id)) {
+      continue;
+    } else if (RecordOf(id, instance) == Record::kStoppedHere) {
+      to_stop.push_back(id);
+    } else if (!awaits_inventory && tasks.size() < kMaxUnknownTasks) {
+      tasks[id].set_id(id.ToBytes());
+      added = true;
+    }
+  }
+  if (added || tasks.size() != instance.unknown_tasks.size() ||
+      unaccounted != instance.unaccounted) {
+    Store(instance, std::move(tasks), unaccounted);
+  }
+  return added && TakesInventory(instance);
+}
+
+// A waiting task that a host has already, and that cannot be taken up there, must not be placed.
+void Stocktaking::Withdraw(TaskId id, const Instance& instance) {
+  const Task* task = state_.FindTask(id);
+  if (task == nullptr || !task->waiting() || task->cluster() != instance.cluster) return;
+  transaction_.StopTask(
+      *task, StopCode::kInfrastructureHealth,
+      absl::StrCat("It was started on ", instance.host_id,
+                   " after the backup that the store was restored from, and is left alone there"));
+}
+
+void Stocktaking::OnInventory(const Instance& instance, agent::v1::Inventory& part) {
+  std::vector<HeldTask>& inventory = parts_[instance.id];
+  for (HeldTask& held : *part.mutable_tasks()) {
+    if (inventory.size() <= kMaxHeldTasks) inventory.push_back(std::move(held));
+  }
+  if (!part.last()) return;
+  TakeStock(instance, parts_.extract(instance.id).mapped());
+  if (!holding_) jobs_.AdoptAll();
+}
+
+// Returns whether the store now has the task on this instance.
+bool Stocktaking::Recognise(TaskId id, const HeldTask& held, const Instance& instance) {
+  const Task* task = state_.FindTask(id);
+  if (task != nullptr && task->holds_resources() && task->placement->instance == instance.id) {
+    ApplyTaskStatus(transaction_, *task, held.status());
+    return true;
+  }
+  const Record record = RecordOf(id, instance);
+  if (record == Record::kStoppedHere) return !held.leftover();
+  if (!state_.meta().has_restore()) return false;
+  if (record == Record::kNone && !held.leftover()) jobs_.Sight(id, held, instance);
+  if (task == nullptr || !task->waiting() || task->cluster() != instance.cluster) return false;
+  Placement placement = PlacementOf(held, instance);
+  if (held.leftover() || !Suits(placement, *task->launch)) {
+    Withdraw(id, instance);
+    return false;
+  }
+  AdoptTask(transaction_, *task, std::move(placement), held.status());
+  return true;
+}
+
+void Stocktaking::TakeStock(const Instance& instance, const std::vector<HeldTask>& inventory) {
+  bool complete = inventory.size() <= kMaxHeldTasks;
+  absl::flat_hash_set<TaskId> listed;
+  UnknownTasks tasks;
+  ClaimBudget budget;
+  for (const HeldTask& held : inventory) {
+    const std::optional<TaskId> id = TaskId::Parse(held.status().task_id());
+    if (!id || !listed.insert(*id).second) continue;
+    if (Recognise(*id, held, instance) || HasEnded(held.status())) continue;
+    complete &= tasks.size() < kMaxUnknownTasks;
+    if (!complete) continue;
+    UnknownTask& task = tasks[*id] = ToUnknownTask(*id, held, instance, budget);
+    const auto before = instance.unknown_tasks.find(*id);
+    task.set_stop(before != instance.unknown_tasks.end() && before->second.stop());
+  }
+  std::vector<const Task*> gone;
+  for (const auto& [ordinal, task] : instance.tasks) {
+    if (complete && !listed.contains(task->id) && WasPlacedBeforeRestore(state_, *task)) {
+      gone.push_back(task);
+    }
+  }
+  for (const Task* task : gone) {
+    transaction_.StopTask(*task, StopCode::kInfrastructureHealth, kOutcomeUnknown);
+    transaction_.EndTask(*task);
+  }
+  Store(instance, std::move(tasks), /*unaccounted=*/!complete);
+}
+
+void Stocktaking::Store(const Instance& instance, UnknownTasks tasks, bool unaccounted) {
+  if (tasks.size() > instance.unknown_tasks.size()) {
+    Log(LogLevel::kWarning, "a host runs tasks that the store does not know; leaving them alone",
+        {{"host", instance.host_id}, {"tasks", tasks.size()}});
+  }
+  // One at a time, since the placers notice only the address that ends a shortage.
+  for (const auto& [id, task] : UnknownTasks(instance.unknown_tasks)) {
+    if (task.address() == 0 || task.host_local() || tasks.contains(id)) continue;
+    transaction_.UpdateInstance(
+        instance, [ended = id](Instance& changed) { changed.unknown_tasks.erase(ended); });
+    scheduler_.placers().OnAddressFreed({.address = task.address()});
+  }
+  transaction_.UpdateInstance(instance, [&](Instance& changed) {
+    changed.unknown_tasks = std::move(tasks);
+    changed.unaccounted = unaccounted;
+  });
+}
+
+void Stocktaking::Advance() {
+  if (!holding_) return;
+  scheduler_.jobs().Settle();
+  const absl::Time now = transaction_.now();
+  if (state_.holding()) {
+    if (now < check_at_) return;
+    check_at_ = now + kCheckInterval;
+    if (now < hold_ends_by_ && !EveryHostIsHeard(state_)) return;
+    transaction_.EndHold();
+  }
+  holding_ = false;
+  jobs_.AdoptAll();
+  FailJobsOfUnknownOutcome(transaction_);
+  Log(LogLevel::kInfo, "scheduling resumes after the restore");
+}
+
+}  // namespace berth

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <thread>
+
+#include "absl/time/time.h"
+#include "server/api/stream.h"
+#include "storage/rocks_store.h"
+
+namespace berth {
+
+// Serves StreamBackup. Each backup reads a snapshot on a thread of its own, and makes its next part
+// only when the client has taken the last, so neither the engine nor memory feels it.
+class BackupStreams final : public StreamEndpoint {
+ public:
+  static constexpr size_t kMaxBackups = 2;
+  // A snapshot keeps what has since been overwritten on disk, so a client may not sit on one.
+  static constexpr absl::Duration kMaxStall = absl::Minutes(2);
+
+  explicit BackupStreams(const RocksStore& store, absl::Duration max_stall = kMaxStall)
+      : store_(store), max_stall_(max_stall) {}
+
+  // Takes only streams whose caller may have a backup.
+  void Deliver(StreamEvent event) override;
+
+ private:
+  struct Backup {
+    PeerPtr peer;
+    bool drained = true;
+    bool finished = false;
+    std::jthread thread;
+  };
+
+  void Begin(const PeerPtr& peer);
+  absl::Status Send(Backup& backup, const std::stop_token& stop);
+
+  const RocksStore& store_;
+  const absl::Duration max_stall_;
+  std::mutex mutex_;
+  std::condition_variable_any drained_;
+  std::list<Backup> backups_;  // Last, so that its threads end first.
+};
+
+}  // namespace berth
