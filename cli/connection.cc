@@ -98,9 +98,9 @@ absl::Status StatusOf(const grpc::Status& end, const std::string& address, bool 
     status = absl::UnavailableError(absl::StrCat("the server at ", address, " is stopping"));
   } else if (absl::IsUnavailable(status) && !connected) {
     status = DialFailure(address, status.message());
-  } else if (absl::IsUnauthenticated(status) && absl::EndsWith(status.message(), "has none")) {
+  } else if (absl::IsUnauthenticated(status)) {
     status = absl::UnauthenticatedError(
-        absl::StrCat(status.message(), "; name its file in $BERTH_CREDENTIALS"));
+        absl::StrCat(status.message(), ". $BERTH_CREDENTIALS names the file of the key to use."));
   }
   return status;
 }

@@ -16,7 +16,7 @@ using google::protobuf::Message;
 // batch_lookup.h, which keep a confined caller to its own; or that reads only what all share.
 absl::Status ByLookup(Call& call, const Message& request);
 
-// The first message of WatchEvents, WatchEndpoints, StreamLogs or Exec, whose handlers look things
+// WatchEvents, WatchEndpoints, StreamLogs or Exec, whose handlers look things
 // up for no caller in particular.
 absl::Status StreamsCluster(Call& call, const Message& request);
 

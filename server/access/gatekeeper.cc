@@ -57,38 +57,52 @@ absl::Status Gatekeeper::Admit(const google::protobuf::MethodDescriptor& method,
   return rule.unprivileged(call, request);
 }
 
+// A stream's end can overtake a message or be withheld under load, so those that have gone are also
+// swept out, each time that the table has doubled.
+std::pair<Gatekeeper::OpenStream&, bool> Gatekeeper::Track(const StreamEvent& event) {
+  if (streams_.size() >= next_sweep_) {
+    absl::erase_if(streams_, [](const auto& entry) { return entry.second.peer.expired(); });
+    next_sweep_ = 2 * streams_.size() + 1;
+  }
+  OpenStream& stream = streams_[event.peer.get()];
+  const bool is_new = stream.peer.expired();
+  if (is_new) stream = {event.peer, event.caller};
+  return {stream, is_new};
+}
+
+// A handler that has turned one message down may still get the next, so the first is not enough.
 bool Gatekeeper::Admit(const StreamEvent& event) {
   if (event.caller == Caller::Anyone()) return true;
-  if (event.type == StreamEvent::kClosed) streams_.erase(event.peer);
+  if (event.type == StreamEvent::kClosed) streams_.erase(event.peer.get());
   if (event.type != StreamEvent::kMessage) return true;
-  const auto [entry, is_new] = streams_.try_emplace(event.peer, OpenStream{event.caller});
-  if (!is_new) return !entry->second.ended;
+  const auto [stream, is_new] = Track(event);
+  if (stream.ended) return false;
 
   const std::span<const StreamMethod> methods = StreamMethods();
   const auto method = std::ranges::find(methods, event.kind, &StreamMethod::kind);
+  // No check looks into a host's messages, of which there are very many.
+  if (!is_new && method->rule.takes_bearer) return true;
   Call call = call_;
   call.caller = event.caller;
   const absl::Status verdict = Admit(*method->descriptor, method->rule, call, *event.message);
-  if (!verdict.ok() || method->rule.audited) {
+  if (!verdict.ok() || (is_new && method->rule.audited)) {
     AuditEntry audit{event.caller, method->descriptor->name(), verdict};
     AddRequestSubjects(*event.message, audit);
     call_.security->Audit(std::move(audit));
   }
-  if (!verdict.ok()) End(event.peer, entry->second, verdict);
-  return verdict.ok();
+  if (verdict.ok()) return true;
+  stream.ended = true;
+  event.peer->Close(verdict);
+  return false;
 }
 
 void Gatekeeper::OnKeysChanged() {
   outbox_.Add([board = call_.security->keys, keys = keys_.Snapshot()] { board->Post(keys); });
-  for (auto& [peer, stream] : streams_) {
+  for (auto& [address, stream] : streams_) {
     const absl::Status known = CheckStillKnown(*stream.caller);
-    if (!known.ok() && !stream.ended) End(peer, stream, known);
+    if (known.ok() || std::exchange(stream.ended, true)) continue;
+    if (const PeerPtr peer = stream.peer.lock()) outbox_.Add([peer, known] { peer->Close(known); });
   }
-}
-
-void Gatekeeper::End(const PeerPtr& peer, OpenStream& stream, const absl::Status& why) {
-  stream.ended = true;
-  outbox_.Add([peer, why] { peer->Close(why); });
 }
 
 }  // namespace berth

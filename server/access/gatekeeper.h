@@ -42,18 +42,21 @@ class Gatekeeper {
 
  private:
   struct OpenStream {
+    std::weak_ptr<Peer> peer;
     CallerPtr caller;
     bool ended = false;
   };
 
   absl::Status CheckStillKnown(const Caller& caller) const;
-  void End(const PeerPtr& peer, OpenStream& stream, const absl::Status& why);
+  // The bool says whether the stream is new.
+  std::pair<OpenStream&, bool> Track(const StreamEvent& event);
 
   Call& call_;
   Outbox& outbox_;
   KeyRing keys_;
   FamilyOwners families_;
-  absl::flat_hash_map<PeerPtr, OpenStream> streams_;
+  absl::flat_hash_map<const Peer*, OpenStream> streams_;
+  size_t next_sweep_ = 0;
 };
 
 }  // namespace berth

@@ -97,7 +97,7 @@ absl::Status NoHostAccess(Call& call, const Message& request) {
     return Check(call, *job);
   }
   if (const auto* exec = DynamicCastToGenerated<v1::ExecRequest>(&request)) {
-    return Check(call, exec->start());
+    return exec->has_start() ? Check(call, exec->start()) : absl::OkStatus();
   }
   const std::optional<std::string> field =
       FirstPrivilegeIn(dynamic_cast<const v1::RegisterTaskDefinitionRequest&>(request));

@@ -70,8 +70,9 @@ absl::Status StreamsCluster(Call& call, const Message& request) {
   if (const auto* logs = DynamicCastToGenerated<v1::StreamLogsRequest>(&request)) {
     return Within(call, logs->task(), logs->cluster());
   }
-  const v1::ExecStart& start = dynamic_cast<const v1::ExecRequest&>(request).start();
-  return Within(call, start.task(), start.cluster());
+  const auto& exec = dynamic_cast<const v1::ExecRequest&>(request);
+  return exec.has_start() ? Within(call, exec.start().task(), exec.start().cluster())
+                          : absl::OkStatus();
 }
 
 absl::Status NamesCluster(Call& call, const Message& request) {

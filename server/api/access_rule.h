@@ -18,8 +18,8 @@ using CallerPtr = std::shared_ptr<const Caller>;
 // Each may do all that those before it may.
 enum class AccessRole { kViewer, kDeployer, kAdmin };
 
-// Who may use a method or a stream. As it is by default, it refuses every key. A stream is checked
-// at its first message.
+// Who may use a method or a stream. As it is by default, it refuses every key. Each message of a
+// stream is checked.
 struct AccessRule {
   // Runs on the engine's thread, before the handler.
   using Check = absl::Status (*)(Call& call, const google::protobuf::Message& request);

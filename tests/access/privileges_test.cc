@@ -51,6 +51,10 @@ TEST(Privileges, EachNeedsThePermissionByEveryRouteOfTasks) {
       EXPECT_THAT(keep.Try(plain, method, request), IsDenied(field)) << method;
       EXPECT_EQ(keep.Try(trusted, method, request), absl::OkStatus()) << method;
     }
+    const std::string running = keep.Must("ListTasks", "family: " + name).Field("task_arns");
+    EXPECT_THAT(
+        keep.Open(plain, StreamKind::kExec, "start: {task: '" + running + "'}")->closed.value(),
+        IsDenied(field));
     EXPECT_THAT(keep.Try(plain, "StartTask", "taskDefinition: " + name), IsDenied(field));
     EXPECT_THAT(keep.Try(plain, "UpdateService", "service: tame, taskDefinition: " + name),
                 IsDenied(field));

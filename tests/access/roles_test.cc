@@ -342,6 +342,13 @@ TEST_F(TwoClusters, TagsTakeTheRoleThatMakesTheResource) {
   EXPECT_THAT(keep.Try(local_admin, "TagResource", queue), IsDenied("is confined"));
 }
 
+TEST_F(TwoClusters, ALaterMessageOfAStreamIsCheckedToo) {
+  const CallerPtr key = keep.MakeKey("role: deployer, clusters: [ours]");
+  const auto peer = keep.Open(key, StreamKind::kExec, "start: {cluster: ours, task: none}");
+  keep.Say(peer, key, StreamKind::kExec, Filled("start: {task: $TASK}"));
+  EXPECT_THAT(keep.audit->entries.back().outcome, IsDenied("theirs"));
+}
+
 TEST_F(TwoClusters, ARefusedStreamGetsNoSecondTry) {
   const CallerPtr key = keep.MakeKey("role: viewer, clusters: [ours]");
   const auto peer = keep.Open(key, StreamKind::kWatchEvents, "cluster: theirs");
