@@ -328,7 +328,7 @@ Outcome Demonstrate(const Arguments& arguments) {
   if (!arguments.Given("--data-dir")) options.data_dir.clear();
   const std::stop_token stop = BecomeDaemon(arguments);
   if (!arguments.Given("--log-level") && !arguments.Given("--log-format")) {
-    ConfigureLog(LogLevel::kError, LogFormat::kLogfmt);
+    ConfigureLog(LogLevel::kWarning, LogFormat::kLogfmt);
   }
   RETURN_IF_ERROR(RunDemo(std::move(options), stop));
   return kSuccess;

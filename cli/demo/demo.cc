@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/log.h"
 #include "base/status.h"
@@ -67,6 +68,14 @@ absl::Status Play(const Server& server, DemoHosts& hosts, const std::stop_token&
 }  // namespace
 
 absl::Status RunDemo(ServerOptions options, const std::stop_token& stop) {
+  // These are for some other server, and the demo's would refuse them.
+  std::vector<std::string> foreign;
+  for (const char* name :
+       {"BERTH_CA_FILE", "BERTH_CREDENTIALS", "BERTH_ACCESS_KEY_ID", "BERTH_SECRET_ACCESS_KEY"}) {
+    if (std::getenv(name) != nullptr && unsetenv(name) == 0) foreign.emplace_back(name);
+  }
+  if (!foreign.empty())
+    Note("The demo has no TLS or keys. To reach it, unset ", absl::StrJoin(foreign, " "));
   // Machines last no longer than this process, so their folder is temporary in any case.
   ASSIGN_OR_RETURN(const std::string scratch, MakeTemporaryFolder());
   const absl::Cleanup remove = [&scratch] {

@@ -35,7 +35,7 @@ constexpr Program kPrograms[] = {
     {"cache", 1024, 36864},
     {"inference", 8192, 32768, "resourceRequirements: [{type: GPU, value: '1'}]"},
     {"report", 512, 1024, "command: [sleep, '25']"},
-    {"pretrain", 32768, 131072, "resourceRequirements: [{type: GPU, value: '8'}]"}};
+    {"pretrain", 4096, 16384, "resourceRequirements: [{type: GPU, value: '8'}]"}};
 
 constexpr char kDefinition[] = R"(
 family: $0
@@ -51,13 +51,15 @@ containerDefinitions:
     $3
 $4)";
 
-constexpr char kNetwork[] =
-    "networkConfiguration: {awsvpcConfiguration: {subnets: [subnet-a, subnet-b, subnet-c]}}";
+// Off the GPU machines, which could not be scaled in while they had replicas.
+constexpr char kFrontEnd[] = R"(
+    networkConfiguration: {awsvpcConfiguration: {subnets: [subnet-a, subnet-b, subnet-c]}},
+    placementConstraints: [{type: memberOf, expression: 'attribute:ecs.instance-type !~ g.*'}])";
 
 struct Service {
   const char* name;  // Also its family.
   const char* fields;
-  const char* network = "";
+  const char* more_fields = "";
 };
 
 constexpr Service kServices[] = {
@@ -67,10 +69,10 @@ constexpr Service kServices[] = {
     {"inference", "desiredCount: 6"},
     {"cache", R"(desiredCount: 6, placementConstraints: [
         {type: memberOf, expression: 'attribute:ecs.instance-type =~ r6i.*'}])"},
-    {"api", "desiredCount: 24", kNetwork},
-    {"web", "desiredCount: 48, deploymentConfiguration: {maximumPercent: 125}", kNetwork},
-    {"worker", R"(desiredCount: 36, placementStrategy: [{type: binpack, field: memory}])"},
-    {"web", "cluster: staging, desiredCount: 6", kNetwork}};
+    {"api", "desiredCount: 24", kFrontEnd},
+    {"web", "desiredCount: 48, deploymentConfiguration: {maximumPercent: 125}", kFrontEnd},
+    {"worker", "desiredCount: 48, placementStrategy: [{type: binpack, field: memory}]"},
+    {"web", "cluster: staging, desiredCount: 6", kFrontEnd}};
 
 constexpr std::pair<const char*, const char*> kJobSetup[] = {
     {"CreateCapacityProvider", R"({name: gpu-burst, autoScalingGroupProvider: {
@@ -144,10 +146,10 @@ absl::Status DemoWorkload::CreateAll() {
     RETURN_IF_ERROR(Send("RegisterTaskDefinition",
                          Substitute(kDefinition, family, cpu, memory_mib, container, task)));
   }
-  for (const auto& [name, fields, network] : kServices) {
-    RETURN_IF_ERROR(Send(
-        "CreateService",
-        Substitute("{serviceName: $0, taskDefinition: '$0:1', $1, $2}", name, fields, network)));
+  for (const auto& [name, fields, more_fields] : kServices) {
+    RETURN_IF_ERROR(
+        Send("CreateService", Substitute("{serviceName: $0, taskDefinition: '$0:1', $1, $2}", name,
+                                         fields, more_fields)));
   }
   for (const auto& [method, request] : kJobSetup) RETURN_IF_ERROR(Send(method, request));
   return absl::OkStatus();
@@ -174,8 +176,8 @@ absl::Status DemoWorkload::SetDrainState(absl::string_view status) {
 }
 
 absl::Status DemoWorkload::Step(int64_t second) {
-  if (second % 180 == 0) {
-    for (const auto& [team, size] : {std::pair("vision", 30), std::pair("speech", 18)}) {
+  if (second % 210 == 0) {
+    for (const auto& [team, size] : {std::pair("vision", 44), std::pair("speech", 28)}) {
       RETURN_IF_ERROR(Send("SubmitJob", Substitute(R"({jobName: $0-sweep, jobQueue: training,
           jobDefinition: finetune, shareIdentifier: $0, arrayProperties: {size: $1}})",
                                                    team, size)));

@@ -118,7 +118,7 @@ void SurveyJobs(const Call& call, const Cluster& cluster, v1::SurveyClusterRespo
     v1::WaitingJobs& shown = *out.add_waiting_jobs();
     shown.set_job_queue(oldest->needs->record.queue());
     shown.set_count(count);
-    shown.set_oldest_job_id(JobRef{oldest->id}.ToString());
+    shown.set_oldest_job_id(oldest->RefTo(oldest->FirstRunnable()).ToString());
     shown.set_oldest_job_name(JobSpec::Of(call.state.jobs(), *oldest).request().job_name());
     shown.set_oldest_seconds(absl::ToDoubleSeconds(call.now() - oldest->runnable_at));
   }

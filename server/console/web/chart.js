@@ -6,9 +6,9 @@ import { muted, note } from "./parts.js";
 
 /** @typedef {{trend: Api.Trend | undefined, label: string, colour: string}} Line */
 
-/** The least of 2, 4, 6, 8, 10, 20... that holds `peak`, so that its half is whole. @param {number} peak */
+/** A round number that holds `peak`, and whose half is whole. @param {number} peak */
 function ceilingFor(peak) {
-  const step = 2 * 10 ** Math.floor(Math.log10(Math.max(peak, 1)));
+  const step = 2 * 10 ** Math.floor(Math.log10(Math.max(peak / 4, 1)));
   return Math.max(Math.ceil(peak / step), 1) * step;
 }
 

@@ -66,5 +66,8 @@ function patchElement(live, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (live.getAttribute(name) !== value) setAttribute(live, name, value);
   }
+  if (live instanceof HTMLInputElement && live !== document.activeElement) {
+    live.value = live.defaultValue;
+  }
   patch(live, fresh);
 }

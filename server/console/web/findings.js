@@ -23,7 +23,7 @@ function hostFindings(summary, survey) {
   const { clusterName: cluster, unreachableTasks, replacementsHeld, holdReason } = summary;
   const held = replacementsHeld ? " So many hosts are away that they are not being replaced." : "";
   const stranded = `${counted(unreachableTasks, "task")} cannot be reached.${held}`;
-  /** @type {[state: string, count: number, title: string, detail: string][]} */
+  /** @type {[state: string, count: number, noun: string, detail: string][]} */
   const counts = [
     ["LOST", summary.lostInstances, "host", stranded],
     ["AWAY", summary.disconnectedInstances, "host", "No agent is connected there."],
@@ -141,9 +141,9 @@ export async function examine(cluster, explained) {
 /** The answer to "is anything stuck?". @param {Finding[]} problems */
 export function headline(problems) {
   const stuck = problems.filter(({ state }) => toneOf(state) === "bad").length;
-  if (stuck > 0)
-    return h("span.dot.bad", {}, `${counted(stuck, "thing")} ${stuck > 1 ? "need" : "needs"} you`);
-  if (problems.length > 0) return h("span.dot.warn", {}, "Some work is waiting");
+  const verb = stuck > 1 ? "need" : "needs";
+  if (stuck > 0) return h("span.dot.bad", {}, `${counted(stuck, "problem")} ${verb} attention`);
+  if (problems.length > 0) return h("span.dot.warn", {}, "Some work is held up");
   return h("span.dot.good", {}, "Nothing is stuck");
 }
 

@@ -4,8 +4,8 @@ import { now } from "./api.js";
 
 const NUMBERS = new Intl.NumberFormat("en-US", { maximumFractionDigits: 1 });
 
-/** @param {number} value */
-export const number = (value) => NUMBERS.format(value);
+/** With one decimal at most, and none from 100 on. @param {number} value */
+export const number = (value) => NUMBERS.format(value < 100 ? value : Math.round(value));
 
 /** "1 task", "2,000 tasks". @param {number} count @param {string} noun */
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
@@ -52,7 +52,7 @@ export const RESOURCES = [
   { key: "eni", label: "ENI", unit: "ENIs", scale: 1 },
 ];
 
-/** "2.5 of 8 vCPUs". @param {typeof RESOURCES[0]} resource @param {number} used @param {number} all */
+/** @param {typeof RESOURCES[0]} resource @param {number} used @param {number} all */
 export const amount = ({ unit, scale }, used, all) =>
   `${number(used / scale)} of ${number(all / scale)} ${unit}`;
 

@@ -17,7 +17,7 @@ import { amount, counted, RESOURCES, toneOf, words } from "./format.js";
 
 /** By the most hosts that each is for. */
 const TILES = [
-  { most: 150, width: 68, height: 40, gap: 8, label: 18, pad: 3 },
+  { most: 150, width: 72, height: 40, gap: 8, label: 18, pad: 3 },
   { most: 1500, width: 24, height: 22, gap: 3, label: 0, pad: 2 },
   { most: 20_000, width: 12, height: 11, gap: 2, label: 0, pad: 0 },
 ];
@@ -36,7 +36,10 @@ class HostMap extends HTMLElement {
   #columns = 1;
   #selected = -1;
   #redraw = () => this.#draw();
-  #resizes = new ResizeObserver(() => requestAnimationFrame(this.#redraw));
+  #width = 0;
+  #resizes = new ResizeObserver(() => {
+    if (this.clientWidth !== this.#width) requestAnimationFrame(this.#redraw);
+  });
 
   constructor() {
     super();
@@ -62,6 +65,9 @@ class HostMap extends HTMLElement {
 
   /** @param {HostMap} fresh */
   update({ hosts, tile, resource, ariaLabel }) {
+    const same =
+      hosts.length === this.hosts.length && hosts.every((host, at) => host === this.hosts[at]);
+    if (same && tile === this.tile && resource === this.resource) return;
     Object.assign(this, { hosts, tile, resource, ariaLabel });
     this.#draw();
   }
@@ -139,6 +145,7 @@ class HostMap extends HTMLElement {
     const context = this.#canvas.getContext("2d");
     if (!context || !this.isConnected) return;
     const width = this.clientWidth;
+    this.#width = width;
     this.#columns = Math.max(Math.floor((width + this.tile.gap) / this.#step.x), 1);
     const height = Math.ceil(this.hosts.length / this.#columns) * this.#step.y;
     this.#canvas.width = width * devicePixelRatio;
@@ -158,7 +165,7 @@ class HostMap extends HTMLElement {
       if (this.tile.label === 0) continue;
       const colour = host.state === "ACTIVE" ? "muted" : toneOf(host.state);
       context.fillStyle = style.getPropertyValue(`--${colour}`);
-      const name = host.name.length > 11 ? `…${host.name.slice(-10)}` : host.name;
+      const name = host.name.length > 11 ? `…${host.name.slice(-8)}` : host.name;
       context.fillText(name, x, y + this.tile.height + 13, this.tile.width);
     }
     for (const [colour, boxes] of layers) {

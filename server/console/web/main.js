@@ -110,7 +110,7 @@ async function update() {
   timer = setTimeout(() => document.hidden || update(), pause);
 }
 
-/** Tries a word in the order that `berth explain` does. @param {string} cluster @param {string} word */
+/** In the order that `berth explain` tries. @param {string} cluster @param {string} word */
 async function find(cluster, word) {
   const named = await attempt(call("DescribeServices", { cluster, services: [word] }));
   if (!(named instanceof Refusal) && named.services.length > 0) return to(cluster, "service", word);

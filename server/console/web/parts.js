@@ -103,28 +103,32 @@ export function pager(route, nextToken) {
 export const prose = (text) =>
   text.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? h("code", {}, piece) : piece));
 
-/** The cause, and then the remedy on a line of its own. @param {Api.Explanation} explanation */
-export function reasons({ summary, remedy = "" }) {
-  const cause = remedy && summary.endsWith(remedy) ? summary.slice(0, -remedy.length) : summary;
-  return [h("p.cause", {}, prose(cause)), cause !== summary && h("p.remedy", {}, prose(remedy))];
+/**
+ * What the nearest host lacks, the whole cause, and the remedy, each on a line of its own.
+ * @param {Api.Explanation} explanation
+ */
+export function reasons({ summary, remedy = "", nearestMiss }) {
+  const lacks = nearestMiss?.shortfalls?.map(({ check, detail }) => `${words(check)}: ${detail}`);
+  const rest = remedy && summary !== remedy ? summary.replace(remedy, "") : summary;
+  return [
+    lacks &&
+      h("p.gist", {}, muted(`Nearest host, ${nearestMiss?.ec2InstanceId} · `), lacks.join(" · ")),
+    h("p.cause", {}, prose(rest)),
+    rest !== summary && h("p.remedy", {}, prose(remedy)),
+  ];
 }
 
 /** All of an explanation but its timeline. @param {Api.Explanation} explanation */
 export function verdictCard(explanation) {
   const { verdict, failedChecks = [], instances } = explanation;
-  const rows = failedChecks.map((failed) => [
+  const worstFirst = failedChecks.toSorted((a, b) => b.instances - a.instances);
+  const rows = worstFirst.map((failed) => [
     words(failed.check),
     `${number(failed.instances)} of ${number(instances)}`,
     bar(failed.instances, instances, toneOf(verdict)),
   ]);
   const checks = rows.length > 0 && table(["Check", "Hosts that fail it", ""], rows);
-  return h(
-    `section.card.verdict.${toneOf(verdict)}`,
-    {},
-    badge(verdict),
-    reasons(explanation),
-    checks,
-  );
+  return h(`section.card.${toneOf(verdict)}`, {}, badge(verdict), reasons(explanation), checks);
 }
 
 /** @param {Api.TimelineEntry[]} entries */

@@ -106,8 +106,17 @@ declare namespace Api {
     summary: string;
     instances: number;
     failedChecks?: FailedCheck[];
+    nearestMiss?: NearestMiss;
     remedy?: string;
     timeline?: TimelineEntry[];
+  }
+  interface NearestMiss {
+    ec2InstanceId: string;
+    shortfalls?: Shortfall[];
+  }
+  interface Shortfall {
+    check: string;
+    detail: string;
   }
   interface FailedCheck {
     check: string;

@@ -40,8 +40,8 @@ export async function scalingPage(route) {
   ]);
   const groups = listing instanceof Refusal ? [] : (listing.groups ?? []);
   const span = SPANS.get(options.get("span") ?? "") ?? USUAL_SPAN;
-  /** @param {string} name @param {string} label @param {string} colour @param {string} [provider] */
-  const line = (name, label, colour, provider) => {
+  /** @param {[name: string, label: string, colour: string, provider?: string]} _ */
+  const line = (...[name, label, colour, provider]) => {
     const trend = trends.find((each) => each.name === name && each.capacityProvider === provider);
     return { trend, label, colour };
   };

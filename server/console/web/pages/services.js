@@ -16,6 +16,10 @@ const SHOWN_EVENTS = 15;
 const gauge = (part, whole, state) =>
   h("span.gauge", {}, ui.bar(part, whole, toneOf(state)), `${number(part)} / ${number(whole)}`);
 
+/** Without the service's own name, and with short ids. @param {string} event */
+const shorten = (event) =>
+  event.replace(/^\(service \S+\) /, "").replace(/\(task (\w{8})\w{24}\)/g, "$1");
+
 /** @param {Route} route */
 export async function servicesPage({ cluster }) {
   const { services } = await call("SurveyCluster", { cluster });
@@ -59,7 +63,7 @@ export async function servicePage(route) {
   const headings = ["Definition", "State", "Running", "Failed", "Began"];
   const events = service.events
     .slice(0, SHOWN_EVENTS)
-    .map(({ createdAt, message }) => ({ at: createdAt, event: message }));
+    .map(({ createdAt, message }) => ({ at: createdAt, event: shorten(message) }));
   return [
     ui.heading(id, "Service"),
     ui.columns(

@@ -8,7 +8,7 @@ import { to } from "../route.js";
 
 /** @import { Route } from "../route.js" */
 
-const TASKS_PER_PAGE = 50;
+const TASKS_PER_PAGE = 25;
 const LOG_LINES = 500;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are a terminal's colour codes.
 const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
