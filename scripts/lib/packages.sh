@@ -21,6 +21,10 @@ TEST_PACKAGES=(
   docker-registry containernetworking-plugins ca-certificates socat
 )
 
+# For testing and checking the console, with what package.json lists. Building needs none of it.
+BROWSER_PACKAGES=(chromium)
+NODE_PACKAGES=(nodejs npm)
+
 LINT_PACKAGES=(git clang-format clang-tidy shellcheck flake8)
 
 # From conda-forge, through micromamba, since Debian 12 lacks them or has them too old.

@@ -76,6 +76,14 @@ install_tools() {
     "${CONDA_PACKAGES[@]}"
 }
 
+install_node_modules() {
+  # Node.js from elsewhere brings its own npm, with which Debian's conflicts.
+  command -v npm >/dev/null || install_packages "${NODE_PACKAGES[@]}"
+  [[ node_modules/.package-lock.json -nt package-lock.json ]] && return
+  say "Installing from npm into node_modules/"
+  npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
+}
+
 # build TARGET [CMAKE_OPTION]...
 build() {
   say "Building $1 in $BERTH_BUILD_FOLDER/"

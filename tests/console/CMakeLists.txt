@@ -1,0 +1,1 @@
+berth_test(console berth_server)

@@ -1,0 +1,77 @@
+#include "server/console/log_reads.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+namespace berth {
+namespace {
+
+class LogReadsTest : public testing::Test, public StreamEndpoint {
+ protected:
+  void Deliver(StreamEvent event) override { events_.push_back(std::move(event)); }
+
+  void Start(absl::Duration after = {}, const v1::StreamLogsRequest& request = {}) {
+    reads_.Start(nullptr, request, absl::UnixEpoch() + after,
+                 [this](auto chunks) { answers_.push_back(std::move(chunks)); });
+  }
+
+  void Send(const std::string& data) {
+    v1::StreamLogsResponse chunk;
+    chunk.set_data(data);
+    peer()->Send(chunk);
+  }
+
+  PeerPtr peer() const { return events_.front().peer; }
+  int64_t Count(StreamEvent::Type type) const {
+    return std::ranges::count(events_, type, &StreamEvent::type);
+  }
+
+  std::vector<StreamEvent> events_;
+  std::vector<absl::StatusOr<LogReads::Chunks>> answers_;
+  LogReads reads_{*this};
+};
+
+TEST_F(LogReadsTest, NeverFollowsAndAsksForABoundedTail) {
+  v1::StreamLogsRequest request;
+  request.set_follow(true);
+  request.set_tail(1'000'000);
+  Start({}, request);
+  const auto& asked = static_cast<const v1::StreamLogsRequest&>(*events_.front().message);
+  EXPECT_FALSE(asked.follow());
+  EXPECT_EQ(asked.tail(), LogReads::kMaxTailLines);
+}
+
+TEST_F(LogReadsTest, KeepsTheEndOfTheOutput) {
+  Start();
+  for (const char letter : {'a', 'b', 'c'}) Send(std::string(100'000, letter));
+  EXPECT_EQ(Count(StreamEvent::kDrained), 3);
+  peer()->Close(absl::OkStatus());
+  ASSERT_EQ(answers_.size(), 1);
+  ASSERT_EQ(answers_[0]->size(), 2);
+  EXPECT_EQ(answers_[0]->front().data()[0], 'b');
+  EXPECT_EQ(Count(StreamEvent::kClosed), 1);
+}
+
+TEST_F(LogReadsTest, GivesUpOnOutputWithoutEnd) {
+  Start();
+  for (int chunk = 0; chunk < 100; ++chunk) Send(std::string(100'000, 'x'));
+  peer()->Close(absl::CancelledError(""));
+  ASSERT_EQ(answers_.size(), 1);
+  EXPECT_NE(answers_[0]->back().notice(), "");
+  EXPECT_EQ(Count(StreamEvent::kClosed), 1);
+}
+
+TEST_F(LogReadsTest, RefusesTooManyUntilSilentOnesHaveExpired) {
+  for (size_t read = 0; read <= LogReads::kMaxOpenReads; ++read) Start();
+  ASSERT_EQ(answers_.size(), 1);
+  EXPECT_TRUE(absl::IsResourceExhausted(answers_[0].status()));
+
+  Start(LogReads::kPatience);
+  EXPECT_EQ(answers_.size(), 1 + LogReads::kMaxOpenReads);
+  EXPECT_TRUE(absl::IsUnavailable(answers_.back().status()));
+  EXPECT_EQ(events_.back().type, StreamEvent::kMessage);
+}
+
+}  // namespace
+}  // namespace berth
