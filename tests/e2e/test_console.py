@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import ssl
 import urllib.error
 import urllib.request
 
@@ -31,11 +32,12 @@ def browser(_browser, server):
     _browser.open("about:blank")
 
 
-def fetch(server, path, body=None):
+def fetch(server, path, body=None, **headers):
     """The status, the headers and the body. With a body it is a POST."""
-    request = urllib.request.Request(server.url + path, body and body.encode())
+    request = urllib.request.Request(server.url + path, body and body.encode(), headers)
+    tls = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=server.ca_file))
     try:
-        response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
+        response = urllib.request.build_opener(urllib.request.ProxyHandler({}), tls).open(request)
     except urllib.error.HTTPError as error:
         response = error
     with response:
@@ -270,3 +272,39 @@ def test_scaling_is_charted(start_server, groups, _browser):
     _browser.shows("Machines 2 peak 2", "Needed 3", "2 busy", within=".card")
     _browser.shows("Running tasks 2", "Waiting tasks and jobs 1", within=".card")
     assert _browser.complaints() == []
+
+
+@pytest.mark.parametrize("secured", [True])
+def test_a_key_is_asked_for_and_sees_only_its_clusters(server, berth, start_fleet, browser):
+    berth("cluster", "create", "team")
+    start_fleet(cluster="team")
+    start_fleet(host_id="hidden")
+    make_queue(server)("secret-job")
+    ours = server.cli("team").start(definition(container(**prints("ours"))))
+    theirs = berth.start(definition(container(**prints("theirs"))))
+    key = server.make_key("team", "viewer", "--cluster", "team")
+
+    for path, body in [("/", None), ("/console/main.js", None), ("/console/api/MapFleet", "{}")]:
+        status, headers, _ = fetch(server, path, body)
+        assert status == 401 and headers["WWW-Authenticate"].startswith("Basic")
+    assert fetch(server, "/console/api/ListClusters", "{}", Authorization=key.basic,
+                 Origin="https://elsewhere.example")[0] == 403
+    for method, body in [("MapFleet", {}), ("SurveyCluster", {}), ("ReadHistory", {}),
+                         ("ReadLogs", {"task": theirs})]:
+        answer = fetch(server, f"/console/api/{method}", json.dumps(body), Authorization=key.basic)
+        assert answer[0] == 403, answer
+
+    browser.start({"ignoreHTTPSErrors": True,
+                   "httpCredentials": {"username": key.id, "password": key.secret}})
+    browser.open(server.url + "/")
+    assert "default" not in browser.shows("team", "1 host")
+    for address, text in [("team", "Capacity"), (f"team/task/{ours}", "ours"),
+                          ("team/queues", "No queue"), ("team/scaling", "Work"),
+                          ("default/fleet", "Cannot show this")]:
+        browser.open(f"{server.url}/#/{address}")
+        assert "hidden" not in browser.shows(text)
+
+    browser.open(server.url + "/#/team")
+    browser.shows("Capacity")
+    berth("key", "revoke", key.id)
+    browser.shows("Cannot show this")
