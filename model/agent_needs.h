@@ -8,6 +8,11 @@
 // What tasks need of an agent, by the names in base/agent_features.h.
 namespace berth {
 
+// Whether the driver stands for the host's own logs, which take no options.
+bool UsesOwnLogs(const v1::LogConfiguration& logs);
+
+bool NeedsSecrets(const v1::TaskDefinition& definition);
+
 // Sets the shape's `agent_features`.
 void AddAgentNeeds(const v1::TaskDefinition& definition, store::v1::Shape& shape);
 

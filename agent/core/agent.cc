@@ -96,7 +96,6 @@ void Agent::FillHello(v1::Hello& hello) {
   hello.set_serves_exec(true);
   hello.set_host_key(instance_.host_key());
   hello.set_credential(instance_.credential());
-  hello.set_takes_secrets(true);
   hello.set_has_leftovers(!leftovers_.empty());
   for (const absl::string_view feature : kAgentFeatures) hello.add_features(std::string(feature));
   if (tasks_.HasUnacknowledged()) {

@@ -345,6 +345,7 @@ Outcome Develop(const Arguments& arguments) {
   host.join.server = absl::StrReplaceAll(server->grpc_address(),
                                          {{"0.0.0.0:", "127.0.0.1:"}, {"[::]:", "[::1]:"}});
   host.join.join_token = server->own_host_token();
+  host.join.security.server_name = Variable("BERTH_TLS_SERVER_NAME");
 
   absl::Status agent_status;
   std::thread agent([&] {

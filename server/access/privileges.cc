@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "model/agent_needs.h"
 
 namespace berth {
 namespace {
@@ -22,7 +23,7 @@ bool ReachesHostMounts(const v1::Tmpfs& tmpfs) {
 
 // The engine, as root, would write the container's output to that socket, or read that file.
 bool NamesHostPath(const v1::LogConfiguration& logs) {
-  if (logs.log_driver() == "awslogs" || logs.log_driver() == "awsfirelens") return false;
+  if (UsesOwnLogs(logs)) return false;
   const auto is_address = [](const v1::Secret& option) {
     return absl::EndsWith(option.name(), "-address");
   };

@@ -97,7 +97,6 @@ void AgentHub::Greet(const PeerPtr& peer, const CallerPtr& caller, const agent::
   link.instance = instance.id;
   link.peer = peer;
   link.serves_exec = hello.serves_exec();
-  link.takes_secrets = hello.takes_secrets();
   link.renew_credential_at = admittance.renew_at;
   link.generation = ++last_generation_;
   link.heartbeat = HeartbeatPeriod();
@@ -316,7 +315,7 @@ void AgentHub::SendAssignments() {
     assignments.set_base_version(link.version);
     assignments.set_version(++link.version);
     AddAssignments(state_, tasks, assignments);
-    courier_->Serve(id, link.takes_secrets, assignments);
+    courier_->Serve(id, assignments);
     AddStopsOfUnknownTasks(instance, assignments);
     Send(id, std::move(message));
   }

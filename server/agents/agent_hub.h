@@ -78,7 +78,6 @@ class AgentHub final : public StateObserver {
     absl::Time check_at = absl::InfiniteFuture();
     uint64_t version = 0;  // Of the assignments last sent.
     bool send_all = false;
-    bool takes_secrets = false;
     absl::Time renew_credential_at = absl::InfiniteFuture();
     bool serves_exec = false;
     std::vector<TaskId> changed;

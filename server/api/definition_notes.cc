@@ -5,8 +5,9 @@
 
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "model/agent_needs.h"
 #include "server/api/definition_checks.h"
-#include "server/secrets/task_secrets.h"
+#include "server/secrets/secret_reference.h"
 
 namespace berth {
 namespace {

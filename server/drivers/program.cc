@@ -139,11 +139,11 @@ class Run {
       if (program_.is_query) Kill();
       return absl::CancelledError("the server is stopping");
     }
-    const bool too_much = output_.text().size() > program_.max_output_kib << 10;
+    const bool too_much = output_.text().size() > program_.max_output_bytes;
     if (!too_much && !patience_.expired()) return absl::OkStatus();
     Kill();
     if (too_much) {
-      const size_t kib = program_.max_output_kib;
+      const size_t kib = program_.max_output_bytes >> 10;
       return Failure(StrCat("printed more than ", kib >= 1024 ? kib >> 10 : kib,
                             kib >= 1024 ? " MiB" : " KiB", ", and was killed"));
     }

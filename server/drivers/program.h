@@ -10,6 +10,8 @@ namespace berth {
 
 // A program that may leave processes running, which must outlive both it and the server.
 struct Program {
+  static constexpr size_t kMaxOutputBytes = 16 << 20;
+
   std::vector<std::string> arguments;    // The first is its path.
   std::vector<std::string> environment;  // Changes to the server's own, as Spawn takes them.
   // It only reports. Its standard output is kept, and it is killed if the server stops, whereas a
@@ -17,7 +19,7 @@ struct Program {
   bool is_query = false;
   // It handles secrets. A failure's message then says only how it ended, and none of its words.
   bool is_secret = false;
-  size_t max_output_kib = 16 << 10;
+  size_t max_output_bytes = kMaxOutputBytes;
 };
 
 // A command from the config's `field`, with its program's full path; or why it cannot be run.

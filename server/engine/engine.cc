@@ -25,8 +25,7 @@ Engine::Engine(const Settings& settings, const StoreReader& store, CommitLog& lo
       archive_(store, settings.archive),
       scheduler_(transaction_, random_, settings.job_lost_grace),
       secrets_(std::make_unique<SecretStore>(transaction_, *security_)),
-      courier_(
-          std::make_unique<SecretCourier>(transaction_, *secrets_, settings.secret_hook, outbox_)),
+      courier_(std::make_unique<SecretCourier>(state_, *secrets_, settings.secret_hook, outbox_)),
       enrolment_(
           std::make_unique<Enrolment>(transaction_, scheduler_.scaler(), *security_, settings)),
       agents_(transaction_, archive_, outbox_, arns_, settings.agent_lost_after),

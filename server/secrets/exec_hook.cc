@@ -14,6 +14,8 @@ namespace berth {
 namespace {
 
 constexpr int kMaxHooks = 16;
+// More than a value may have, so that one that is too long is reported as that.
+constexpr size_t kMaxOutputBytes = 128 << 10;
 constexpr int32_t kDefaultTimeoutSeconds = 10;
 constexpr int32_t kMaxTimeoutSeconds = 300;
 constexpr absl::string_view kEveryCluster = "*";
@@ -93,7 +95,7 @@ void ExecHook::Serve(Lane& lane, const std::stop_token& stop) {
                                 .environment = EnvironmentFor(fetched.query),
                                 .is_query = true,
                                 .is_secret = true,
-                                .max_output_kib = 2 * kMaxSecretBytes >> 10},
+                                .max_output_bytes = kMaxOutputBytes},
                                Patience(lane.timeout, stop));
     if (fetched.value.ok()) *fetched.value = WithoutLoneLineEnd(*fetched.value);
     if (!stop.stop_requested()) deliver_(std::move(fetched));

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
+#include "model/agent_needs.h"
 #include "server/secrets/task_secrets.h"
 
 namespace berth {
@@ -16,26 +17,16 @@ constexpr absl::string_view kFailure = "ResourceInitializationError: ";
 
 }  // namespace
 
-void SecretCourier::Serve(InstanceId to, bool agent_takes_secrets,
-                          agent::v1::Assignments& assignments) {
+void SecretCourier::Serve(InstanceId to, agent::v1::Assignments& assignments) {
   if (std::ranges::none_of(assignments.definitions(), NeedsSecrets)) return;
   for (agent::v1::Assignment& assignment : *assignments.mutable_tasks()) {
     if (assignment.stop()) continue;
-    const Task& task = *transaction_.state().FindTask(*TaskId::Parse(assignment.task_id()));
-    if (task.status != TaskStatus::kPending || task.placement->instance != to ||
-        !NeedsSecrets(*task.launch->definition)) {
-      continue;
+    const Task& task = *state_.FindTask(*TaskId::Parse(assignment.task_id()));
+    if (task.status == TaskStatus::kPending && task.placement->instance == to &&
+        NeedsSecrets(*task.launch->definition)) {
+      Supply(task, assignment);
     }
-    agent_takes_secrets ? Supply(task, assignment) : Withdraw(task, assignment);
   }
-}
-
-void SecretCourier::Withdraw(const Task& task, agent::v1::Assignment& assignment) {
-  transaction_.StopTask(task, StopCode::kFailedToStart,
-                        StrCat(kFailure, "the agent on ", task.placement->host->host_id,
-                               " is too old to take secrets; upgrade it"));
-  assignment.set_stop(true);
-  assignment.clear_definition();
 }
 
 void SecretCourier::Supply(const Task& task, agent::v1::Assignment& assignment) {

@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "berth/agent/v1/messages.pb.h"
-#include "model/transaction.h"
+#include "model/state.h"
 #include "server/engine/outbox.h"
 #include "server/secrets/secret_hook.h"
 #include "server/secrets/secret_store.h"
@@ -22,13 +22,11 @@ namespace berth {
 class SecretCourier {
  public:
   // `hook` may be null.
-  SecretCourier(Transaction& transaction, const SecretStore& store, SecretHook* hook,
-                Outbox& outbox)
-      : transaction_(transaction), store_(store), hook_(hook), outbox_(outbox) {}
+  SecretCourier(const State& state, const SecretStore& store, SecretHook* hook, Outbox& outbox)
+      : state_(state), store_(store), hook_(hook), outbox_(outbox) {}
 
-  // Completes a message on its way to an instance. If its agent is too old to know of secrets, and
-  // would run a task without them, that task is stopped instead.
-  void Serve(InstanceId to, bool agent_takes_secrets, agent::v1::Assignments& assignments);
+  // Completes a message on its way to an instance.
+  void Serve(InstanceId to, agent::v1::Assignments& assignments);
 
   void OnFetched(FetchedSecret fetched);
 
@@ -44,13 +42,12 @@ class SecretCourier {
   using Fetches = std::map<SecretQuery, std::shared_ptr<Fetch>>;
 
   void Supply(const Task& task, agent::v1::Assignment& assignment);
-  void Withdraw(const Task& task, agent::v1::Assignment& assignment);
   absl::StatusOr<std::string> ValueOf(const Task& task, const SecretReference& reference);
   const Fetch& Ask(TaskId task, const SecretQuery& query);
   // Whether the task has asked the hook, and has had every answer.
   bool IsAnswered(TaskId task) const;
 
-  Transaction& transaction_;
+  const State& state_;
   const SecretStore& store_;
   SecretHook* const hook_;
   Outbox& outbox_;

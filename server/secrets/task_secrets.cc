@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "codec/tree.h"
+#include "model/agent_needs.h"
 
 namespace berth {
 namespace {
@@ -112,18 +113,6 @@ std::string WithoutLoneLineEnd(absl::string_view text) {
   absl::string_view line = text;
   if (absl::ConsumeSuffix(&line, "\n")) absl::ConsumeSuffix(&line, "\r");
   return std::string(absl::StrContains(line, '\n') ? text : line);
-}
-
-bool UsesOwnLogs(const v1::LogConfiguration& logs) {
-  return logs.log_driver() == "awslogs" || logs.log_driver() == "awsfirelens";
-}
-
-bool NeedsSecrets(const v1::TaskDefinition& definition) {
-  return std::ranges::any_of(definition.container_definitions(), [](const auto& container) {
-    const v1::LogConfiguration& logs = container.log_configuration();
-    return !container.secrets().empty() || container.has_repository_credentials() ||
-           (!logs.secret_options().empty() && !UsesOwnLogs(logs));
-  });
 }
 
 absl::StatusOr<agent::v1::TaskSecrets> ResolveSecrets(const v1::TaskDefinition& definition,

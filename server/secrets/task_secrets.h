@@ -22,11 +22,6 @@ absl::Status CheckSecretValue(absl::string_view value);
 // One line loses its line break, which `echo` and editors add. More, such as a PEM file, keep it.
 std::string WithoutLoneLineEnd(absl::string_view text);
 
-// Whether the driver stands for the host's own logs, which take no options.
-bool UsesOwnLogs(const v1::LogConfiguration& logs);
-
-bool NeedsSecrets(const v1::TaskDefinition& definition);
-
 // The whole value. An error's message follows `the secret "NAME"`.
 using SecretSource = absl::FunctionRef<absl::StatusOr<std::string>(const SecretReference&)>;
 

@@ -22,7 +22,6 @@ class Secrets : public testing::Test, private SecretHook {
     world.Call<v1::CreateClusterResponse>("clusterName: " + cluster);
     Host& host = world.hosts().emplace_back(world, HostSpec{.cluster = cluster},
                                             static_cast<int>(world.hosts().size()) + 1);
-    host.hello.set_takes_secrets(true);
     host.environment["START"] = "60";
     host.Connect();
     world.Settle();
@@ -195,16 +194,18 @@ TEST_F(Secrets, AHostThatReportsAnothersTaskIsNotSentIt) {
 }
 
 TEST_F(Secrets, AnAgentThatIsTooOldIsNeverGivenTheTask) {
-  const Host& old = world.AddHost();
+  Host& host = AddHost();
   ASSERT_TRUE(Put("db", "MARKER").ok());
-  const v1::Task task = world.Describe(RunWith("db"));
-  EXPECT_EQ(task.last_status(), "STOPPED");
-  EXPECT_EQ(task.stop_code(), "TaskFailedToStart");
-  EXPECT_THAT(task.stopped_reason(), HasSubstr("too old"));
-  EXPECT_FALSE(task.has_started_at());
-  for (const auto& message : old.heard)
-    EXPECT_THAT(message.DebugString(), Not(HasSubstr("MARKER")));
-  EXPECT_EQ(world.StatusOf(world.Run(world.Define("plain")).at(0)), "RUNNING");
+  host.GoSilent();
+  const std::string task = RunWith("db");
+  host.hello.clear_features();
+  host.Connect();
+  world.Settle();
+  EXPECT_THAT(world.Describe(task).stopped_reason(), HasSubstr("too old"));
+  EXPECT_EQ(world.StatusOf(task), "STOPPED");
+  world.Refused("app");
+  for (const auto& message : host.heard)
+    EXPECT_THAT(message.assignments().definitions(), IsEmpty());
 }
 
 TEST_F(Secrets, TasksShareOneRunOfTheHookAndLaterOnesAskAgain) {
