@@ -1,8 +1,3 @@
-#include <sys/sysinfo.h>
-#include <unistd.h>
-
-#include <climits>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "agent/core/agent.h"
@@ -11,6 +6,7 @@
 #include "agent/gpu/gpu_watch.h"
 #include "agent/host/notices.h"
 #include "agent/host/state_folder.h"
+#include "agent/host_description.h"
 #include "agent/housekeeping.h"
 #include "agent/metadata/service.h"
 #include "agent/network/host_address.h"
@@ -27,18 +23,11 @@
 namespace berth::agent {
 namespace {
 
-constexpr int32_t kCpuUnitsPerCore = 1024;
 // A first start that finds no engine is more likely a wrong path than an engine on its way up.
 constexpr absl::Duration kFirstEnginePatience = absl::Seconds(5);
 // After this long without an engine the agent hangs up, so that it is given no more work.
 constexpr absl::Duration kEngineAbsencePatience = absl::Seconds(15);
 constexpr absl::Duration kWarningInterval = absl::Minutes(1);
-
-absl::StatusOr<int32_t> LessReserve(int64_t total, int32_t reserve, absl::string_view flag) {
-  if (reserve >= 0 && reserve < total) return static_cast<int32_t>(total - reserve);
-  return absl::InvalidArgumentError(absl::StrCat(flag, " is ", reserve, ", but this host has ",
-                                                 total, " in all; reserve less than that"));
-}
 
 absl::StatusOr<int32_t> CountEnis(std::optional<int32_t> wanted, const TaskNetwork& network) {
   if (wanted == 0) return 0;
@@ -51,29 +40,6 @@ absl::StatusOr<int32_t> CountEnis(std::optional<int32_t> wanted, const TaskNetwo
   Log(LogLevel::kWarning, "this host has no ENI slots, and takes no tasks in awsvpc mode",
       {{"reason", usable.message()}});
   return 0;
-}
-
-absl::StatusOr<v1::Hello> DescribeHost(const HostOptions& options, const TaskNetwork& network,
-                                       const std::vector<v1::Gpu>& gpus) {
-  struct sysinfo system {};
-  char host_name[HOST_NAME_MAX + 1] = {};
-  if (sysinfo(&system) != 0 || gethostname(host_name, HOST_NAME_MAX) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot read the host's name and memory");
-  }
-  const auto total_mib = static_cast<int64_t>((uint64_t{system.totalram} * system.mem_unit) >> 20);
-  ASSIGN_OR_RETURN(const int32_t cpu, LessReserve(int64_t{get_nprocs()} * kCpuUnitsPerCore,
-                                                  options.reserved_cpu, "--reserved-cpu"));
-  ASSIGN_OR_RETURN(const int32_t memory_mib,
-                   LessReserve(total_mib, options.reserved_memory_mib, "--reserved-memory"));
-  ASSIGN_OR_RETURN(const int32_t enis, CountEnis(options.enis, network));
-
-  v1::Hello hello = BasicHello(options.join, gpus);
-  hello.set_host_id(Printable(options.join.host_id.empty() ? host_name : options.join.host_id));
-  hello.set_address(options.advertise_address);
-  hello.set_cpu(cpu);
-  hello.set_memory_mib(memory_mib);
-  hello.set_enis(enis);
-  return hello;
 }
 
 void WatchNotices(const HostOptions& options, const std::stop_token& stop,
@@ -256,9 +222,6 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
 }  // namespace
 
 absl::Status RunHostAgent(const HostOptions& options, std::stop_token stop) {
-  if (!options.advertise_address.empty()) {
-    RETURN_IF_ERROR(CheckAdvertisedAddress(options.advertise_address));
-  }
   const absl::StatusOr<ChannelSecurity> security =
       SecurityFor(options.join, options.state_dir, stop);
   if (!security.ok()) return stop.stop_requested() ? absl::OkStatus() : security.status();
@@ -276,9 +239,10 @@ absl::Status RunHostAgent(const HostOptions& options, std::stop_token stop) {
 
   TaskNetwork network(options.network, folder->NetworksPath());
   const std::unique_ptr<GpuDriver> gpu_driver = FindGpuDriver(stop);
+  ASSIGN_OR_RETURN(const int32_t enis, CountEnis(options.enis, network));
   ASSIGN_OR_RETURN(
       v1::Hello hello,
-      DescribeHost(options, network, gpu_driver ? gpu_driver->devices() : std::vector<v1::Gpu>()));
+      DescribeHost(options, enis, gpu_driver ? gpu_driver->devices() : std::vector<v1::Gpu>()));
   DockerServices docker{
       .engine = Engine(options.docker_socket),
       .network = network,

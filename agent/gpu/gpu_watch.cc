@@ -35,15 +35,20 @@ constexpr HardwareXid kHardwareXids[] = {
 
 }  // namespace
 
-std::unique_ptr<GpuDriver> FindGpuDriver(const std::stop_token& stop) {
+absl::StatusOr<std::unique_ptr<GpuDriver>> OpenGpuDriver(const std::stop_token& stop) {
   absl::StatusOr<std::unique_ptr<GpuDriver>> nvml = OpenNvml();
-  if (nvml.ok()) return *std::move(nvml);
+  if (nvml.ok()) return nvml;
   absl::StatusOr<std::unique_ptr<GpuDriver>> smi = OpenNvidiaSmi(stop);
-  if (smi.ok()) return *std::move(smi);
-  const absl::Status& trouble = absl::IsNotFound(nvml.status()) ? smi.status() : nvml.status();
-  if (!absl::IsNotFound(trouble)) {
+  if (smi.ok() || absl::IsNotFound(nvml.status())) return smi;
+  return nvml;
+}
+
+std::unique_ptr<GpuDriver> FindGpuDriver(const std::stop_token& stop) {
+  absl::StatusOr<std::unique_ptr<GpuDriver>> driver = OpenGpuDriver(stop);
+  if (driver.ok()) return *std::move(driver);
+  if (!absl::IsNotFound(driver.status())) {
     Log(LogLevel::kWarning, "NVIDIA's driver does not answer, so this host offers no GPUs",
-        {{"error", trouble.message()}});
+        {{"error", driver.status().message()}});
   }
   return nullptr;
 }

@@ -8,7 +8,9 @@
 
 namespace berth::agent {
 
-// NVML, or else nvidia-smi. Null on a host that has neither, or whose driver does not work.
+// NVML, or else nvidia-smi. NOT_FOUND on a host that has neither.
+absl::StatusOr<std::unique_ptr<GpuDriver>> OpenGpuDriver(const std::stop_token& stop);
+// The same, but null if there is none, and with a warning if there is one that does not work.
 std::unique_ptr<GpuDriver> FindGpuDriver(const std::stop_token& stop);
 
 // Blocks until it is stopped, and calls `on_fault` once for each failure of a device: an Xid that

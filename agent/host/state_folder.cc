@@ -45,6 +45,19 @@ absl::Status CheckFormat(const fs::path& path) {
                                     Quote(kFormat), "; run the newer Berth that wrote it"));
 }
 
+absl::StatusOr<v1::SavedInstance> LoadInstance(const fs::path& path, bool may_be_missing) {
+  const absl::StatusOr<std::string> bytes = ReadFile(path);
+  if (!bytes.ok() && !absl::IsNotFound(bytes.status())) return bytes.status();
+  v1::SavedInstance instance;
+  if (bytes.ok() ? instance.ParseFromString(*bytes) && !instance.instance_id().empty()
+                 : may_be_missing) {
+    return instance;
+  }
+  return Trouble(path,
+                 "is missing or damaged; restore it, or to join as a new instance remove the "
+                 "state folder and the containers that have the label berth.instance");
+}
+
 absl::StatusOr<v1::SavedTask> LoadTask(const fs::path& path) {
   ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
   v1::SavedTask task;
@@ -93,6 +106,12 @@ StateFolder::~StateFolder() {
   writer_.join();
 }
 
+absl::StatusOr<v1::SavedInstance> StateFolder::PeekAtInstance(const fs::path& path) {
+  std::error_code error;
+  const bool has_tasks = !fs::is_empty(path / "tasks", error) && !error;
+  return LoadInstance(path / "instance", /*may_be_missing=*/!has_tasks);
+}
+
 absl::StatusOr<SavedState> StateFolder::Load(const std::string& new_instance_id) {
   SavedState state;
   std::error_code error;
@@ -107,17 +126,8 @@ absl::StatusOr<SavedState> StateFolder::Load(const std::string& new_instance_id)
   if (error) return Trouble(path_ / "tasks", absl::StrCat("cannot be read: ", error.message()));
 
   const fs::path file = path_ / "instance";
-  const absl::StatusOr<std::string> bytes = ReadFile(file);
-  if (absl::IsNotFound(bytes.status()) && state.tasks.empty()) {
-    state.instance.set_instance_id(new_instance_id);
-  } else if (!bytes.ok() && !absl::IsNotFound(bytes.status())) {
-    return bytes.status();
-  } else if (!bytes.ok() || !state.instance.ParseFromString(*bytes) ||
-             state.instance.instance_id().empty()) {
-    return Trouble(file,
-                   "is missing or damaged; restore it, or to join as a new instance remove the "
-                   "state folder and the containers that have the label berth.instance");
-  }
+  ASSIGN_OR_RETURN(state.instance, LoadInstance(file, /*may_be_missing=*/state.tasks.empty()));
+  if (state.instance.instance_id().empty()) state.instance.set_instance_id(new_instance_id);
   if (state.instance.host_key().empty()) {
     state.instance.set_host_key(RandomBytes(kHostKeyBytes));
     RETURN_IF_ERROR(WriteFile(file, state.instance.SerializeAsString()));

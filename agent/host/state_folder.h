@@ -38,6 +38,9 @@ class StateFolder final : public Store {
   // Finishes the writes that are waiting.
   ~StateFolder() override;
 
+  // Reads the instance without the lock, and changes nothing. It is empty if there is none yet.
+  static absl::StatusOr<v1::SavedInstance> PeekAtInstance(const std::filesystem::path& path);
+
   // A folder that has no instance is given `new_instance_id` and a host key, durably.
   absl::StatusOr<SavedState> Load(const std::string& new_instance_id);
   std::filesystem::path NetworksPath() const { return path_ / "networks"; }

@@ -76,6 +76,13 @@ std::string AddressOn(const std::string& interface) {
   return "";
 }
 
+bool IsOwnAddress(const std::string& address) {
+  sockaddr_in parsed{.sin_family = AF_INET};
+  const Descriptor probe(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return inet_pton(AF_INET, address.c_str(), &parsed.sin_addr) == 1 && probe.ok() &&
+         bind(probe.number(), reinterpret_cast<const sockaddr*>(&parsed), sizeof(parsed)) == 0;
+}
+
 absl::Status CheckAdvertisedAddress(const std::string& address) {
   if (in_addr parsed{}; inet_pton(AF_INET, address.c_str(), &parsed) == 1 &&
                         parsed.s_addr != INADDR_ANY && parsed.s_addr != INADDR_NONE) {

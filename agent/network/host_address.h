@@ -9,6 +9,9 @@ namespace berth::agent {
 // The first IPv4 address of one of this host's interfaces; empty if it has none.
 std::string AddressOn(const std::string& interface);
 
+// Whether a program on this host could listen on that IPv4 address.
+bool IsOwnAddress(const std::string& address);
+
 // Fails unless `address` is an IPv4 address that one host could have.
 absl::Status CheckAdvertisedAddress(const std::string& address);
 

@@ -60,18 +60,30 @@ struct Invocation {
   const std::stop_token& stop;
 };
 
+absl::StatusOr<std::string> FindPlugin(const std::string& type,
+                                       const std::vector<std::string>& folders) {
+  if (std::optional<std::string> program = FindProgram(type, folders)) return *std::move(program);
+  return absl::FailedPreconditionError(
+      absl::StrCat("there is no CNI plugin ", Quote(type), " in ", absl::StrJoin(folders, " or ")));
+}
+
+absl::Status CheckList(const std::filesystem::path& file, const std::vector<std::string>& folders) {
+  ASSIGN_OR_RETURN(const std::string text, ReadFile(file));
+  ASSIGN_OR_RETURN(const Json plugins, PluginsOf(ParseJson(text), Subnet(), ""));
+  for (const Json& plugin : plugins) {
+    RETURN_IF_ERROR(FindPlugin(TextOf(Member(plugin, "type")), folders).status());
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Json> Invoke(const Invocation& call, const char* verb, Json plugin,
                             const Json& previous) {
   const std::string type = TextOf(Member(plugin, "type"));
-  const std::optional<std::string> program = FindProgram(type, call.plugin_dirs);
-  if (!program) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "there is no CNI plugin ", Quote(type), " in ", absl::StrJoin(call.plugin_dirs, " or ")));
-  }
+  ASSIGN_OR_RETURN(const std::string program, FindPlugin(type, call.plugin_dirs));
   if (!previous.is_null()) plugin["prevResult"] = previous;
   const std::string name_space = call.pid == 0 ? "" : absl::StrCat("/proc/", call.pid, "/ns/net");
   const Command command{
-      .arguments = {*program},
+      .arguments = {program},
       .environment = {absl::StrCat("CNI_COMMAND=", verb), "CNI_CONTAINERID=" + call.task_id,
                       "CNI_NETNS=" + name_space, "CNI_IFNAME=eth0",
                       "CNI_PATH=" + absl::StrJoin(call.plugin_dirs, ":")},
@@ -113,6 +125,18 @@ absl::Status TaskNetwork::CheckUsable() const {
   }
   if (FindProgram("ip") && FindProgram("iptables")) return absl::OkStatus();
   return absl::FailedPreconditionError("ip or iptables is missing; install iproute2 and iptables");
+}
+
+absl::Status TaskNetwork::CheckOperatorConfigs() const {
+  std::error_code error;
+  for (std::filesystem::directory_iterator file(options_.cni_config_dir, error), end;
+       !error && file != end; file.increment(error)) {
+    if (file->path().extension() != ".conflist") continue;
+    if (const absl::Status valid = CheckList(file->path(), options_.cni_plugin_dirs); !valid.ok()) {
+      return {valid.code(), absl::StrCat(Printable(file->path().string()), ": ", valid.message())};
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::string> TaskNetwork::OperatorConfig(const v1::Interface& interface) const {

@@ -21,6 +21,8 @@ class TaskNetwork {
 
   // Says what is missing, and how to get it.
   absl::Status CheckUsable() const;
+  // Whether each of the operator's configurations is valid, and has its plugins.
+  absl::Status CheckOperatorConfigs() const;
 
   // Sets up the network namespace of the process `pid`. Detach has to follow, even after an error.
   absl::Status Attach(const std::string& task_id, const v1::Interface& interface, int pid,

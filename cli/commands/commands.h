@@ -50,6 +50,7 @@ Command StoreCommands();
 Command DevCommand();
 Command ServerCommand();
 Command AgentCommand();
+Command DoctorCommand();
 Command FleetCommand();
 Command CompletionCommand();
 

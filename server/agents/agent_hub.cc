@@ -58,6 +58,7 @@ void AgentHub::Handle(StreamEvent event) {
   auto& message = static_cast<AgentMessage&>(*event.message);
   if (link == nullptr) {
     if (message.has_hello()) Greet(event.peer, event.caller, message.hello());
+    if (message.has_probe()) AnswerProbe(event.peer, event.caller, message.probe());
   } else if (message.generation() == link->generation) {
     link->last_heard = transaction_.now();
     Receive(*link, message);
@@ -114,6 +115,28 @@ void AgentHub::Greet(const PeerPtr& peer, const CallerPtr& caller, const agent::
   RenewCredentialIfDue(link);
   if (stocktaking_->OnHello(instance, hello)) AskForInventory(link);
   MarkChanged(link, std::nullopt);
+}
+
+void AgentHub::AnswerProbe(const PeerPtr& peer, const CallerPtr& caller,
+                           const agent::v1::Hello& hello) {
+  const Admittance admittance = enrolment_->Judge(*caller, hello);
+  // This only audits, so that a probe is no quieter a way to try tokens than a Hello.
+  if (admittance.refusal) enrolment_->Conclude(caller, hello, admittance);
+  absl::StatusOr<std::optional<Dismissal>> refusal = admittance.refusal;
+  if (!admittance.refusal) refusal = ConflictOf(state_, archive_, hello);
+  if (!refusal.ok()) {
+    peer->Close(refusal.status());
+    return;
+  }
+  ServerMessage message;
+  agent::v1::ProbeAnswer& answer = *message.mutable_probe_answer();
+  answer.set_now(absl::ToUnixMicros(transaction_.now()));
+  answer.set_server_version(BERTH_VERSION);
+  if (refusal->has_value()) *answer.mutable_dismissal() = **refusal;
+  outbox_.Add([peer, message = std::move(message)] {
+    peer->Send(message);
+    peer->Close(absl::OkStatus());
+  });
 }
 
 void AgentHub::RenewCredentialIfDue(Link& link) {

@@ -88,7 +88,7 @@ class AgentHub final : public StateObserver {
   absl::Duration HeartbeatPeriod() const;
   void Receive(Link& link, agent::v1::AgentMessage& message);
   void ApplyReport(Link& link, const agent::v1::Report& report);
-  void AnswerProbe(const PeerPtr& peer, const agent::v1::Hello& hello);
+  void AnswerProbe(const PeerPtr& peer, const CallerPtr& caller, const agent::v1::Hello& hello);
   void AskForInventory(const Link& link);
   void Disconnect(Link& link);
   void DeclareLost(const Instance& instance);

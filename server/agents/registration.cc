@@ -176,32 +176,38 @@ Dismissal DeregisteredDismissal() {
                  "this instance was deregistered; start the agent again to register a new one");
 }
 
-absl::StatusOr<Registration> Register(Transaction& transaction, const Archive& archive,
-                                      const Hello& hello) {
-  const State& state = transaction.state();
+absl::StatusOr<std::optional<Dismissal>> ConflictOf(const State& state, const Archive& archive,
+                                                    const Hello& hello) {
   const InstanceId id = *InstanceId::Parse(hello.instance_id());
   const Instance* instance = state.FindInstance(id);
   ASSIGN_OR_RETURN(const std::optional<ShelfEntry> former,
                    archive.former_instances().Find(id.ToBytes()));
+  std::optional<Dismissal> conflict;
   if (former || (instance != nullptr && !instance->active)) {
-    return Registration{.dismissal = DeregisteredDismissal()};
+    conflict = DeregisteredDismissal();
+  } else if (std::string mismatch = MismatchWith(state, hello); !mismatch.empty()) {
+    conflict = Dismiss(Dismissal::REASON_WRONG_SERVER, std::move(mismatch));
+  } else if (instance == nullptr) {
+    conflict = RefusalOfMachine(state, hello);
+  } else if (instance->cluster != hello.cluster()) {
+    conflict = Dismiss(Dismissal::REASON_INVALID,
+                       StrCat("this host is registered in cluster ", instance->cluster,
+                              "; give that as --cluster, or deregister it there first"));
   }
-  if (std::string mismatch = MismatchWith(state, hello); !mismatch.empty()) {
-    return Registration{.dismissal = Dismiss(Dismissal::REASON_WRONG_SERVER, std::move(mismatch))};
-  }
+  return conflict;
+}
+
+absl::StatusOr<Registration> Register(Transaction& transaction, const Archive& archive,
+                                      const Hello& hello) {
+  const State& state = transaction.state();
+  ASSIGN_OR_RETURN(std::optional<Dismissal> conflict, ConflictOf(state, archive, hello));
+  if (conflict) return Registration{.dismissal = *std::move(conflict)};
+  const InstanceId id = *InstanceId::Parse(hello.instance_id());
+  const Instance* instance = state.FindInstance(id);
   if (instance == nullptr) {
-    if (std::optional<Dismissal> refusal = RefusalOfMachine(state, hello)) {
-      return Registration{.dismissal = *std::move(refusal)};
-    }
     Instance added{.id = id, .cluster = hello.cluster()};
     Apply(hello, added);
     return Registration{&transaction.AddInstance(std::move(added))};
-  }
-  if (instance->cluster != hello.cluster()) {
-    return Registration{
-        .dismissal = Dismiss(Dismissal::REASON_INVALID,
-                             StrCat("this host is registered in cluster ", instance->cluster,
-                                    "; give that as --cluster, or deregister it there first"))};
   }
   transaction.UpdateInstance(*instance, [&](Instance& changed) { Apply(hello, changed); });
   for (const auto& [ordinal, task] : instance->tasks) {

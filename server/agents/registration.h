@@ -17,7 +17,12 @@ struct Registration {
 // What is wrong with a Hello in itself, if anything is.
 std::optional<agent::v1::Dismissal> FaultOf(const agent::v1::Hello& hello);
 
-// Checks a Hello that Enrolment has admitted against the state, and records its instance as
+// Why the state does not allow a Hello that Enrolment has admitted, if it does not.
+absl::StatusOr<std::optional<agent::v1::Dismissal>> ConflictOf(const State& state,
+                                                               const Archive& archive,
+                                                               const agent::v1::Hello& hello);
+
+// Unless there is such a conflict, records the Hello's instance as
 // connected, with what the agent now says of its host.
 absl::StatusOr<Registration> Register(Transaction& transaction, const Archive& archive,
                                       const agent::v1::Hello& hello);

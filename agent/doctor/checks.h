@@ -1,0 +1,54 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "absl/time/time.h"
+#include "agent/docker/engine.h"
+#include "agent/doctor/doctor.h"
+#include "berth/agent/v1/state.pb.h"
+
+// The checks behind Examine, which gives the findings their names.
+namespace berth::agent {
+
+inline Finding Passed(std::string detail) { return {.detail = std::move(detail)}; }
+inline Finding Skipped(std::string why) {
+  return {.verdict = Finding::kSkipped, .detail = std::move(why)};
+}
+// From an error that reads "what is wrong; what to do", as the agent's do. `remedy` is for one
+// that has no second part.
+Finding FindingOf(const absl::Status& error, Finding::Verdict verdict, std::string remedy);
+
+// The path itself, or the nearest of its parents that exists.
+std::filesystem::path NearestExisting(const std::filesystem::path& path);
+
+// `facts` is set if the engine has answered.
+Finding CheckDocker(Engine& engine, std::optional<EngineFacts>& facts, const std::stop_token& stop);
+Finding CheckCgroups(const EngineFacts& engine);
+// `engine` is null if that is away.
+Finding CheckDisk(const HostOptions& options, const EngineFacts* engine);
+Finding CheckCni(const HostOptions& options);
+// `pci_devices` is the kernel's folder of them.
+Finding CheckGpus(const std::filesystem::path& pci_devices, const std::stop_token& stop);
+Finding CheckLogins(const ImageOptions& options);
+Finding CheckMetadata(const HostOptions& options, Engine& engine, const std::stop_token& stop);
+
+// The server's time, and this host's before the question and after the answer.
+struct ClockReading {
+  absl::Time asked_at;
+  absl::Time servers;
+  absl::Time answered_at;
+};
+
+struct LinkFindings {
+  Finding server;
+  Finding admission;
+  std::optional<ClockReading> clock;
+};
+
+// Asks the server what it would say to this host. `instance` is empty for one that has never run.
+LinkFindings CheckLink(const HostOptions& options, const v1::SavedInstance& instance,
+                       const std::stop_token& stop);
+Finding CheckClock(const ClockReading& reading);
+
+}  // namespace berth::agent

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "agent/run.h"
+
+// Whether an agent with these options would work on this host. Nothing on the host or on the server
+// is changed, so an agent may be running meanwhile.
+namespace berth::agent {
+
+struct Finding {
+  enum Verdict {
+    kOk,
+    kSkipped,  // It does not apply, or depends on a check that failed.
+    kWarning,  // The agent works, without something that it could have.
+    kFailed,
+  };
+
+  std::string check;
+  Verdict verdict = kOk;
+  std::string detail;
+  std::string remedy;  // For a warning or a failure.
+};
+
+// "ok", "skipped", "warning" or "failed".
+absl::string_view NameOf(Finding::Verdict verdict);
+
+// One finding for each check, always in the same order. It blocks.
+std::vector<Finding> Examine(const HostOptions& options, const std::stop_token& stop);
+
+bool IsHealthy(const std::vector<Finding>& findings);
+std::string FindingsAsJson(const std::vector<Finding>& findings);
+
+}  // namespace berth::agent

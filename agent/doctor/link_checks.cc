@@ -1,0 +1,143 @@
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "agent/doctor/checks.h"
+#include "agent/host_description.h"
+#include "agent/registration.h"
+#include "agent/transport/event_loop.h"
+#include "agent/transport/server_trust.h"
+#include "base/crypto.h"
+#include "base/join_token.h"
+#include "base/text.h"
+
+namespace berth::agent {
+namespace {
+
+using absl::StrCat;
+
+constexpr absl::Duration kProbePatience = absl::Seconds(10);
+// Beyond the first, times in logs and timelines mislead. The second is well short of where
+// certificates, tokens and the signatures of tasks that call AWS are refused.
+constexpr absl::Duration kNoticeableSkew = absl::Seconds(2);
+constexpr absl::Duration kHarmfulSkew = absl::Minutes(1);
+
+// One question and its answer, over the agent's own kind of connection.
+class Probe final : private Link::Observer {
+ public:
+  Probe(const std::string& server, const ChannelSecurity& security)
+      : loop_(EventLoop::Create(server, security, 1)) {}
+
+  absl::StatusOr<v1::ProbeAnswer> Ask(v1::Hello hello, const std::stop_token& stop) && {
+    v1::AgentMessage message;
+    *message.mutable_probe() = std::move(hello);
+    const std::unique_ptr<Link> link = loop_->NewLink();
+    link->Open(*this);
+    link->Send(message);
+    Timer patience(*loop_);
+    patience.Set(kProbePatience, [this] { loop_->Quit(); });
+    loop_->Run(stop);
+    if (answer_) return *std::move(answer_);
+    return absl::DeadlineExceededError("there was no answer within " +
+                                       ShortDuration(kProbePatience));
+  }
+
+ private:
+  void OnMessage(v1::ServerMessage& message) override {
+    if (message.has_probe_answer()) End(message.probe_answer());
+  }
+  void OnClosed(const absl::Status& why) override { End(why); }
+  void End(absl::StatusOr<v1::ProbeAnswer> answer) {
+    if (!answer_) answer_.emplace(std::move(answer));
+    loop_->Quit();
+  }
+
+  const std::unique_ptr<EventLoop> loop_;
+  std::optional<absl::StatusOr<v1::ProbeAnswer>> answer_;
+};
+
+v1::Hello HelloFor(HostOptions options, const v1::SavedInstance& instance) {
+  // Another check speaks of these.
+  options.reserved_cpu = options.reserved_memory_mib = 0;
+  options.advertise_address.clear();
+  v1::Hello hello = DescribeHost(options, 0, {}).value_or(v1::Hello());
+  hello.set_instance_id(instance.instance_id().empty() ? NewInstanceId() : instance.instance_id());
+  hello.set_host_key(instance.host_key().empty() ? RandomBytes(kHostKeyBytes)
+                                                 : instance.host_key());
+  hello.set_credential(instance.credential());
+  return hello;
+}
+
+Finding Unreachable(const std::string& server, const absl::Status& why, bool has_tls) {
+  const bool is_silent = absl::IsDeadlineExceeded(why);
+  const bool may_be_tls = has_tls && !is_silent && !absl::StrContains(why.message(), "refused");
+  Finding finding = FindingOf(
+      why, Finding::kFailed,
+      may_be_tls
+          ? "check that the server has TLS, that its certificate bears the name in --server and "
+            "is from the CA that this host trusts, and that this host's date is right"
+          : StrCat("start the server, give its gRPC port as --server, and let this host "
+                   "through any firewall",
+                   is_silent ? "; upgrade a server that is older than this program" : ""));
+  finding.detail = StrCat(server, ": ", finding.detail);
+  return finding;
+}
+
+Finding Admission(const JoinOptions& join, const v1::SavedInstance& instance, bool has_tls,
+                  const v1::ProbeAnswer& answer) {
+  if (answer.has_dismissal()) {
+    const bool is_over = answer.dismissal().reason() == v1::Dismissal::REASON_DEREGISTERED;
+    return FindingOf(
+        absl::UnknownError(answer.dismissal().message()), Finding::kFailed,
+        is_over ? "start the agent again" : "give the agent a new token from `berth token create`");
+  }
+  const std::string cluster = StrCat("cluster ", join.cluster, " accepts this host");
+  if (!instance.credential().empty()) return Passed(cluster + "'s credential");
+  return Passed(has_tls && !join.join_token.empty() ? cluster + "'s join token" : cluster);
+}
+
+}  // namespace
+
+LinkFindings CheckLink(const HostOptions& options, const v1::SavedInstance& instance,
+                       const std::stop_token& stop) {
+  const std::string& server = options.join.server;
+  LinkFindings findings{.admission = Skipped("it needs the server")};
+  const absl::StatusOr<ChannelSecurity> security =
+      SecurityFor(options.join, options.state_dir, stop, /*patient=*/false);
+  if (!security.ok()) {
+    findings.server = FindingOf(security.status(), Finding::kFailed,
+                                "start the server, and give its gRPC port as --server");
+    return findings;
+  }
+  const absl::Time asked_at = absl::Now();
+  const absl::StatusOr<v1::ProbeAnswer> answer =
+      Probe(server, *security).Ask(HelloFor(options, instance), stop);
+  if (!answer.ok()) {
+    findings.server = Unreachable(server, answer.status(), security->tls);
+    return findings;
+  }
+  findings.clock = ClockReading{asked_at, absl::FromUnixMicros(answer->now()), absl::Now()};
+  findings.server = Passed(StrCat(server, " runs version ", answer->server_version(),
+                                  security->tls ? ", with TLS" : ", without TLS"));
+  findings.admission = Admission(options.join, instance, security->tls, *answer);
+  return findings;
+}
+
+// The server read its clock at some moment between the host's two readings.
+Finding CheckClock(const ClockReading& reading) {
+  const absl::Duration ahead = reading.asked_at - reading.servers;
+  const absl::Duration behind = reading.servers - reading.answered_at;
+  const absl::Duration skew = std::max(ahead, behind);
+  if (skew <= kNoticeableSkew) {
+    return Passed(StrCat("within ", ShortDuration(kNoticeableSkew), " of the server's"));
+  }
+  return {.verdict = skew > kHarmfulSkew ? Finding::kFailed : Finding::kWarning,
+          .detail = StrCat(ShortDuration(skew), ahead > behind ? " ahead of" : " behind",
+                           " the server's"),
+          .remedy =
+              "run chrony or systemd-timesyncd on this host and on the server (`timedatectl "
+              "set-ntp true`)"};
+}
+
+}  // namespace berth::agent
