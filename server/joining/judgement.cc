@@ -169,7 +169,10 @@ class Enrolment::Judgement {
                     Quote(hello_.host_id()), "; pass on BERTH_JOIN_TOKEN and BERTH_INSTANCE_ID as ",
                     "the driver was given them");
     }
-    if (IsLaunchedMachine()) return absl::OkStatus();
+    // A restore marks a machine that is on its way as adopted.
+    if (IsLaunchedMachine() || (machine_ != nullptr && machine_->instance().empty())) {
+      return absl::OkStatus();
+    }
     return Refuse("the join token is that of machine ", hello_.host_id(), ", which has gone");
   }
 
