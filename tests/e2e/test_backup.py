@@ -155,6 +155,25 @@ def test_work_that_began_since_is_counted_or_taken_up(server, berth, start_fleet
     berth("store", "verify", "--data-dir", server.data_dir)
 
 
+def test_a_host_that_joined_a_secured_server_since_gets_back_in(start_server, spawn, tmp_path):
+    server = start_server(secured=True)
+    berth = server.cli()
+    deployer = server.cli(key=server.make_key("ci", "deployer"))
+    assert "admin" in deployer("backup", tmp_path / "copy", code=1).stderr
+    assert not list(tmp_path.glob("copy*"))
+    berth("backup", tmp_path / "copy")
+    assert server.key.secret.encode() not in (tmp_path / "copy").read_bytes()
+
+    token = berth("token", "create", "--uses", "1").stdout.strip()
+    berth.wait_for_instances(1, spawn(
+        BERTH, "fleet", "--count=1", "--cpu=1024", "--memory=1024",
+        env={"BERTH_SERVER": server.grpc_address, "BERTH_JOIN_TOKEN": token}))
+    task = berth.start(definition())
+    berth.wait_for_task(task, "RUNNING")
+    server.restore(tmp_path / "copy")
+    wait_for(lambda: task in unknown_tasks(berth), "the host to come back")
+
+
 @pytest.mark.parametrize("lost", ["store", "state folder"])
 def test_a_container_outlives_the_records_of_it(lost, shared_docker_host, server, berth, tmp_path):
     host = shared_docker_host

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from harness import BERTH, ROOT, Server, container, definition, require_tool, wait_for
+from harness import BERTH, ROOT, Server, container, definition, require_tool, wait_for, words
 
 
 @pytest.fixture
@@ -57,6 +57,18 @@ def test_a_cluster_is_upgraded_part_by_part_under_a_running_container(
         assert berth.task(task)["lastStatus"] == "RUNNING"
         assert host.containers_of(task)["main"]["State"] == before
     assert len(berth.instances()) == 1
+
+
+def test_an_old_agent_gets_no_task_that_it_would_run_wrongly(old, server, berth, spawn):
+    fleet(spawn, old, server)
+    if "secrets" not in berth.instances()[0].get("missingFeatures", []):
+        pytest.skip("the old agent has secrets already")
+    berth("secret", "put", "db", stdin="password")
+    needy = definition(container(secrets=[{"name": "PASSWORD", "valueFrom": "db"}]))
+    task = berth.start(needy, "--queue")
+    assert "its agent is too old" in words(berth("explain", task).stdout)
+    fleet(spawn, BERTH, server)
+    berth.wait_for_task(task, "RUNNING")
 
 
 def test_a_restore_leaves_an_old_agents_task_running(old, server, berth, spawn, tmp_path):
