@@ -90,8 +90,7 @@ class DockerHost:
             self.inside(BERTH, "agent", "--server", server.grpc_address, "--cluster", cluster,
                         "--state-dir", self.state_dir, "--docker-socket", self.socket,
                         "--host-id", self.name, *flags),
-            self._log_folder / f"agent-{self.name}.log",
-            {"DOCKER_CONFIG": self.folder / "client", **(env or {})}).start()
+            self._log_folder / f"agent-{self.name}.log", env).start()
         berth.wait_for_instances(before + 1, self.agent)
         return self.agent
 

@@ -63,7 +63,8 @@ def clean_environment(**extra):
     kept = {name: value for name, value in os.environ.items()
             if not name.startswith(("BERTH_", "AWS_", "DOCKER_", "TF_"))
             and not name.lower().endswith("_proxy")}
-    return {**kept, "PATH": SYSTEM_PATH, **{name: str(value) for name, value in extra.items()}}
+    return {**kept, "PATH": SYSTEM_PATH, "DOCKER_CONFIG": "/nonexistent",
+            **{name: str(value) for name, value in extra.items()}}
 
 
 def aws_environment(endpoint_url, **extra):
