@@ -35,7 +35,7 @@ constexpr Program kPrograms[] = {
     {"cache", 1024, 36864},
     {"inference", 8192, 32768, "resourceRequirements: [{type: GPU, value: '1'}]"},
     {"report", 512, 1024, "command: [sleep, '25']"},
-    {"pretrain", 4096, 16384, "resourceRequirements: [{type: GPU, value: '8'}]"}};
+    {"pretrain", 16384, 65536, "resourceRequirements: [{type: GPU, value: '8'}]"}};
 
 constexpr char kDefinition[] = R"(
 family: $0

@@ -3,7 +3,7 @@
 import { attempt, call, explain, Refusal } from "./api.js";
 import { h } from "./dom.js";
 import { age, counted, duration, nameIn, number, severity, toneOf, words } from "./format.js";
-import { badge, bar, link, muted, note, prose, reasons } from "./parts.js";
+import { badge, bar, gist, link, muted, note, prose, reasons } from "./parts.js";
 import { to } from "./route.js";
 
 /**
@@ -15,6 +15,7 @@ import { to } from "./route.js";
  * @property {string} [detail] For one that the server does not explain.
  * @property {string} [subject] The id for Explain.
  * @property {Api.Explanation} [explanation]
+ * @property {boolean} [isChange] It is a deployment or a drain.
  * @property {[done: number, all: number]} [progress]
  */
 
@@ -84,7 +85,8 @@ function surveyFindings(cluster, { waitingJobs, services, drains }) {
       }
       /** @type {[number, number]} */
       const progress = [updated, desired];
-      return { ...finding, title: `${name} → ${taskDefinition}`, since: age(deployedAt), progress };
+      const title = `${name} → ${taskDefinition} · ${number(updated)} of ${number(desired)}`;
+      return { ...finding, title, since: age(deployedAt), progress, isChange: true };
     }),
     ...drains.map(({ instanceId, host, tasks, startedAt }) => ({
       state: "DRAINING",
@@ -92,6 +94,7 @@ function surveyFindings(cluster, { waitingJobs, services, drains }) {
       href: to(cluster, "host", instanceId),
       since: age(startedAt),
       subject: instanceId,
+      isChange: true,
     })),
   ];
 }
@@ -123,41 +126,55 @@ export async function examine(cluster, explained) {
     ...(await taskFindings(summary)),
     ...surveyFindings(cluster, survey),
   ];
-  /** @param {Finding} finding */
-  const isChange = ({ state }) => state === "DEPLOYING" || state === "DRAINING";
-  /** @param {boolean} changes */
-  const sorted = (changes) =>
-    all
-      .filter((f) => isChange(f) === changes)
-      .sort((a, b) => severity(a.state) - severity(b.state));
+  /** @param {Finding[]} list */
+  const worstFirst = (list) => list.toSorted((a, b) => severity(a.state) - severity(b.state));
+  const changes = all.filter((finding) => finding.isChange);
+  const problems = worstFirst(all.filter((finding) => !finding.isChange));
   // Each can cost the server a scan of the fleet, so they go one at a time, between its other work.
-  for (const list of [sorted(false), sorted(true)]) {
+  for (const list of [problems, changes]) {
     const asked = list.filter((finding) => finding.subject).slice(0, explained);
     for (const finding of asked) await addExplanation(cluster, finding);
   }
-  return { summary, survey, problems: sorted(false), changes: sorted(true) };
+  return { summary, survey, problems: worstFirst(problems), changes: worstFirst(changes) };
 }
 
-/** The answer to "is anything stuck?". @param {Finding[]} problems */
-export function headline(problems) {
-  const stuck = problems.filter(({ state }) => toneOf(state) === "bad").length;
+/** The answer to "is anything stuck?". @param {Finding[]} problems @param {Finding[]} changes */
+export function headline(problems, changes) {
+  /** @param {Finding[]} list @param {string} tone */
+  const count = (list, tone) => list.filter(({ state }) => toneOf(state) === tone).length;
+  // What stops a deployment or a drain is mostly among the problems already.
+  const stuck = count(problems, "bad") || count(changes, "bad");
   const verb = stuck > 1 ? "need" : "needs";
   if (stuck > 0) return h("span.dot.bad", {}, `${counted(stuck, "problem")} ${verb} attention`);
-  if (problems.length > 0) return h("span.dot.warn", {}, "Some work is held up");
-  return h("span.dot.good", {}, "Nothing is stuck");
+  const held = count([...problems, ...changes], "warn") > 0;
+  return held
+    ? h("span.dot.warn", {}, "Some work is held up")
+    : h("span.dot.good", {}, "Nothing is stuck");
+}
+
+/** In a few lines; the finding's own page has all of it. @param {Finding} finding */
+function why({ explanation, detail, isChange }) {
+  if (!explanation) return !!detail && h("p.cause", {}, prose(detail));
+  const lines = gist(explanation);
+  if (isChange) {
+    const blockers = explanation.blockers?.join(" ");
+    return lines.length > 0 ? lines : !!blockers && h("p.cause", {}, prose(blockers));
+  }
+  const { cause, remedy } = reasons(explanation);
+  return [lines, !(lines.length > 0 && remedy) && cause, remedy];
 }
 
 /** @param {Finding[]} findings @param {number} limit @param {string} ifEmpty */
 export function findingList(findings, limit, ifEmpty) {
   if (findings.length === 0) return note(ifEmpty);
   const items = findings.slice(0, limit).map((finding) => {
-    const { state, title, href, since, detail, explanation, progress } = finding;
+    const { state, title, href, since, progress } = finding;
     return h(
       `li.${toneOf(state)}`,
       {},
       h("div.line", {}, badge(state), link(href, title), muted(since)),
       progress && bar(...progress, toneOf(state)),
-      explanation ? reasons(explanation) : !!detail && h("p.cause", {}, prose(detail)),
+      why(finding),
     );
   });
   const more = findings.length - limit;

@@ -103,24 +103,29 @@ export function pager(route, nextToken) {
 export const prose = (text) =>
   text.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? h("code", {}, piece) : piece));
 
-/**
- * What the nearest host lacks, the whole cause, and the remedy, each on a line of its own.
- * @param {Api.Explanation} explanation
- */
-export function reasons({ summary, remedy = "", nearestMiss }) {
+/** What the nearest host lacks, and what scaling can do. @param {Api.Explanation} explanation */
+export function gist({ nearestMiss, groups = [] }) {
   const lacks = nearestMiss?.shortfalls?.map(({ check, detail }) => `${words(check)}: ${detail}`);
-  const rest = remedy && summary !== remedy ? summary.replace(remedy, "") : summary;
-  return [
-    lacks &&
-      h("p.gist", {}, muted(`Nearest host, ${nearestMiss?.ec2InstanceId} · `), lacks.join(" · ")),
-    h("p.cause", {}, prose(rest)),
-    rest !== summary && h("p.remedy", {}, prose(remedy)),
+  const lines = [
+    [`Nearest host, ${nearestMiss?.ec2InstanceId}`, lacks?.join(" · ")],
+    [`Group ${groups[0]?.group}`, groups[0]?.detail],
   ];
+  return lines.flatMap(([who, what]) => (what ? h("p.gist", {}, muted(who, " · "), what) : []));
+}
+
+/** The cause, and the remedy on a line of its own. @param {Api.Explanation} explanation */
+export function reasons({ summary, remedy = "" }) {
+  const rest = remedy && summary !== remedy ? summary.replace(remedy, "") : summary;
+  return {
+    cause: h("p.cause", {}, prose(rest)),
+    remedy: rest !== summary && h("p.remedy", {}, prose(remedy)),
+  };
 }
 
 /** All of an explanation but its timeline. @param {Api.Explanation} explanation */
 export function verdictCard(explanation) {
   const { verdict, failedChecks = [], instances } = explanation;
+  const { cause, remedy } = reasons(explanation);
   const worstFirst = failedChecks.toSorted((a, b) => b.instances - a.instances);
   const rows = worstFirst.map((failed) => [
     words(failed.check),
@@ -128,7 +133,15 @@ export function verdictCard(explanation) {
     bar(failed.instances, instances, toneOf(verdict)),
   ]);
   const checks = rows.length > 0 && table(["Check", "Hosts that fail it", ""], rows);
-  return h(`section.card.${toneOf(verdict)}`, {}, badge(verdict), reasons(explanation), checks);
+  return h(
+    `section.card.${toneOf(verdict)}`,
+    {},
+    badge(verdict),
+    gist(explanation),
+    cause,
+    remedy,
+    checks,
+  );
 }
 
 /** @param {Api.TimelineEntry[]} entries */

@@ -109,6 +109,12 @@ declare namespace Api {
     nearestMiss?: NearestMiss;
     remedy?: string;
     timeline?: TimelineEntry[];
+    blockers?: string[];
+    groups?: GroupFinding[];
+  }
+  interface GroupFinding {
+    group: string;
+    detail?: string;
   }
   interface NearestMiss {
     ec2InstanceId: string;

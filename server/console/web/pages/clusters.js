@@ -43,7 +43,7 @@ export async function clustersPage(route) {
     const findings = findingList([...problems, ...changes], 4, "Nothing is waiting or changing.");
     const name = link(to(summary.clusterName), summary.clusterName);
     const body = h("div.columns", {}, h("div", {}, findings), capacity(summary));
-    return card([name, " ", muted(census(summary, survey))], body, headline(problems));
+    return card([name, " ", muted(census(summary, survey))], body, headline(problems, changes));
   });
   return [
     heading("Clusters"),
@@ -59,7 +59,7 @@ export async function overviewPage(route) {
     loadHosts(route.cluster),
   ]);
   return [
-    heading(headline(problems), census(summary, survey)),
+    heading(headline(problems, changes), census(summary, survey)),
     columns(card("Stuck or waiting", findingList(problems, 30, "Nothing waits for room.")), [
       card("Capacity", capacity(summary)),
       card(
