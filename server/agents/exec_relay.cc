@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
+#include "absl/strings/str_cat.h"
 #include "base/exec_limits.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -17,17 +16,6 @@ namespace {
 using agent::v1::ExecOrder;
 
 constexpr size_t kMaxErrorBytes = 1024;
-constexpr size_t kMaxAuditedBytes = 8192;
-
-// As a shell would take it, so that an auditor can tell where each word ends.
-std::string CommandLine(const v1::ExecStart& start) {
-  return absl::StrJoin(start.command(), " ", [](std::string* line, const std::string& word) {
-    const bool is_plain = !word.empty() && std::ranges::all_of(word, [](char c) {
-      return absl::ascii_isalnum(c) || absl::string_view("%+,-./:=@_").find(c) != std::string::npos;
-    });
-    *line += is_plain ? word : absl::StrCat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
-  });
-}
 
 AuditEntry EntryFor(const char* action, const CallerPtr& caller, const v1::ExecStart& start,
                     const absl::Status& outcome) {
@@ -37,9 +25,7 @@ AuditEntry EntryFor(const char* action, const CallerPtr& caller, const v1::ExecS
                     {"container", start.container()},
                     {"command", CommandLine(start)}};
   // Only a request that was refused can have longer ones.
-  for (auto& [name, value] : entry.subjects) {
-    if (!outcome.ok() && value.size() > kMaxAuditedBytes) value = Excerpt(value, kMaxAuditedBytes);
-  }
+  for (auto& [name, value] : entry.subjects) value = value.substr(0, kMaxExecCommandBytes);
   return entry;
 }
 
@@ -186,9 +172,11 @@ void ExecRelay::End(const Session& session, const absl::Status& why,
 
 void ExecRelay::AuditEnd(const Session& session, const absl::Status& why,
                          std::optional<int32_t> exit_code) {
-  AuditEntry entry = EntryFor("ExecEnd", session.caller, session.start, why);
+  // However it ended, the session took place, so it belongs with the changes.
+  AuditEntry entry = EntryFor("ExecEnd", session.caller, session.start, absl::OkStatus());
   entry.subjects.emplace_back("session", absl::StrCat(session.id));
   if (exit_code) entry.subjects.emplace_back("exitCode", absl::StrCat(*exit_code));
+  if (!why.ok()) entry.subjects.emplace_back("reason", why.message());
   call_.security->Audit(std::move(entry));
 }
 

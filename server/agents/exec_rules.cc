@@ -1,7 +1,11 @@
 #include "server/agents/exec_rules.h"
 
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "base/exec_limits.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -11,8 +15,6 @@
 namespace berth {
 namespace {
 
-// The audit log takes the whole of a command.
-constexpr size_t kMaxCommandBytes = 4096;
 constexpr int64_t kMaxTerminalSide = 65535;
 constexpr size_t kMaxTermLength = 64;
 
@@ -24,16 +26,14 @@ absl::Status CheckSize(const std::string& field, const v1::TerminalSize& size) {
 }
 
 absl::Status CheckCommand(const v1::ExecStart& start) {
-  size_t bytes = 0;
   for (const std::string& word : start.command()) {
-    bytes += word.size() + 1;
     if (absl::StrContains(word, '\0')) {
       return InvalidParameter("command", Quote(word), " has a NUL, which no argument can");
     }
   }
-  if (bytes > kMaxCommandBytes) {
+  if (const size_t bytes = CommandLine(start).size(); bytes > kMaxExecCommandBytes) {
     return InvalidParameter("command", "has ", WithCommas(static_cast<int64_t>(bytes)),
-                            " bytes, and the limit is ", WithCommas(kMaxCommandBytes),
+                            " bytes, and the limit is ", WithCommas(kMaxExecCommandBytes),
                             "; pipe a long script to `sh` instead");
   }
   if (!start.command().empty() && start.command(0).empty()) {
@@ -63,6 +63,15 @@ absl::StatusOr<int> ChooseContainer(const v1::TaskDefinition& definition, const 
 }
 
 }  // namespace
+
+std::string CommandLine(const v1::ExecStart& start) {
+  return absl::StrJoin(start.command(), " ", [](std::string* line, const std::string& word) {
+    const bool is_plain = !word.empty() && std::ranges::all_of(word, [](char c) {
+      return absl::ascii_isalnum(c) || absl::string_view("%+,-./:=@_").find(c) != std::string::npos;
+    });
+    *line += is_plain ? word : absl::StrCat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
+  });
+}
 
 absl::StatusOr<TaskPtr> NormalizeExecStart(const Call& call, v1::ExecStart& start) {
   RETURN_IF_ERROR(CheckCommand(start));

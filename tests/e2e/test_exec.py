@@ -164,3 +164,39 @@ def test_a_simulated_host_has_nothing_to_enter(berth, start_fleet):
     task_id = berth.start(definition())
     berth.wait_for_task(task_id, "RUNNING")
     assert "simulated" in berth("exec", task_id, code=125).stderr
+
+
+@pytest.mark.parametrize("secured", [True])
+def test_exec_needs_its_permissions_and_is_audited(server, shared_docker_host, cleanup):
+    admin = server.cli("prod")
+    admin("cluster", "create", "prod")
+    token = admin("token", "create").stdout.strip()
+    shared_docker_host.start_agent(server, cluster="prod", env={"BERTH_JOIN_TOKEN": token})
+    plain = admin.start(definition(container(stopTimeout=0)))
+    mighty = admin.start(definition(container(stopTimeout=0, privileged=True), family="mighty"))
+    for task_id in (plain, mighty):
+        admin.wait_for_task(task_id, "RUNNING")
+    key = server.make_key("dev", "deployer", "--cluster", "prod")
+    deployer = server.cli("prod", key)
+    viewer = server.cli("prod", server.make_key("eyes", "viewer"))
+    outsider = server.cli("prod", server.make_key("other", "deployer", "--cluster", "default"))
+
+    assert deployer("exec", plain, "--", "cat", stdin="typed").stdout == "typed"
+    assert "deployer" in viewer("exec", plain, "--", "true", code=125).stderr
+    assert "prod" in outsider("exec", plain, "--", "true", code=125).stderr
+    assert "privileged" in deployer("exec", mighty, "--", "true", code=125).stderr
+    admin("exec", mighty, "--", "true")
+    shell = cleanup.enter_context(Terminal([BERTH, "exec", plain, "--", "sh"], deployer.env))
+    shell.expect("/ # ")
+    admin("key", "revoke", key.id)
+    assert shell.wait() == 125 and b"revoked" in shell.screen
+
+    def audited():
+        return [(entry["action"], entry["about"]["task"], entry["about"]["command"],
+                 entry["about"].get("exitCode")) for entry in server.audit("changes")
+                if entry.get("key") == key.id]
+    expected = [("Exec", plain, "cat", None), ("ExecEnd", plain, "cat", "0"),
+                ("Exec", plain, "sh", None), ("ExecEnd", plain, "sh", None)]
+    wait_for(lambda: audited() == expected, lambda: str(audited()))
+    assert {entry["keyName"] for entry in server.audit("refusals")
+            if entry["action"] == "Exec"} == {"dev", "eyes"}

@@ -125,20 +125,20 @@ TEST_F(ExecTest, TakesOutputOnlyFromTheTasksOwnHost) {
 TEST_F(ExecTest, EndsAndIsAuditedWhenTheClientTheAgentOrTheServerGoes) {
   Signal(Open(), StreamEvent::kClosed);
   EXPECT_TRUE(LastOrder().cancel());
-  EXPECT_THAT(trail->lines.back(), HasSubstr("session=1: the connection closed"));
+  EXPECT_THAT(trail->lines.back(), HasSubstr("session=1 reason=the connection closed"));
 
   const Client client = Open();
   host.Disconnect();
   world.Settle();
   EXPECT_THAT(WhyClosed(client), HasSubstr("agent has disconnected"));
-  EXPECT_THAT(trail->lines.back(), HasSubstr("session=2: the task's agent"));
+  EXPECT_THAT(trail->lines.back(), HasSubstr("session=2 reason=the task's agent"));
   EXPECT_THAT(WhyClosed(Open()), HasSubstr("host-1 is away"));
 
   host.Connect();
   world.Settle();
   Open();
   world.Restart();
-  EXPECT_THAT(trail->lines.back(), HasSubstr("session=3: the server stopped"));
+  EXPECT_THAT(trail->lines.back(), HasSubstr("session=3 reason=the server stopped"));
 }
 
 TEST_F(ExecTest, SaysAtOnceThatAnAgentIsTooOld) {
