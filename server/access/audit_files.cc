@@ -18,7 +18,7 @@ using absl::StrAppend;
 constexpr auto kWritePeriod = std::chrono::milliseconds(20);
 constexpr int kWritesPerSync = 50;
 constexpr size_t kMaxUnwrittenRefusals = 10'000;
-constexpr size_t kMaxTextBytes = 4096;
+constexpr size_t kMaxTextBytes = size_t{64} << 10;
 
 bool MayHaveTakenEffect(const absl::Status& outcome) {
   return outcome.ok() || absl::IsUnavailable(outcome);
