@@ -138,7 +138,7 @@ absl::Status Engine::EndTurn() {
   agents_.SendAssignments();
   for (DriverCall& call : scheduler_.scaler().TakeCalls()) {
     if (call.verb == DriverCall::kLaunch || call.verb == DriverCall::kTerminate) {
-      call.join_token = enrolment_->MachineToken(call.machines.front());
+      call.join_token = enrolment_->MachineToken(call.cluster, call.machines.front());
     }
     outbox_.Add([this, call = std::move(call)]() mutable { driver_.Start(std::move(call)); });
   }

@@ -74,6 +74,7 @@ void Enrolment::Conclude(const CallerPtr& caller, const agent::v1::Hello& hello,
   record.set_key_digest(admittance.key_digest);
   if (joins) record.set_key_suffices_until(absl::ToUnixMicros(transaction_.now() + lifetime_));
   if (state_.FindMachine(hello.host_id()) != nullptr ||
+      admittance.grounds == Admittance::kMachineToken ||
       (admittance.token != nullptr && !admittance.token->group().empty())) {
     record.set_machine(hello.host_id());
   }
@@ -90,8 +91,8 @@ std::string Enrolment::NewCredential(const Instance& instance) {
 
 absl::Duration Enrolment::renewal_period() const { return lifetime_ / kRenewalsPerLifetime; }
 
-std::string Enrolment::MachineToken(const std::string& machine) {
-  return signer_.Token(kMachineTokenId, machine);
+std::string Enrolment::MachineToken(const std::string& cluster, const std::string& machine) {
+  return signer_.Token(kMachineTokenId, Joined(cluster, machine));
 }
 
 std::string Enrolment::OwnHostToken() const {

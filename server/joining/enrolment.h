@@ -54,7 +54,7 @@ class Enrolment {
   absl::Duration renewal_period() const;
 
   // For the driver that launches the machine.
-  std::string MachineToken(const std::string& machine);
+  std::string MachineToken(const std::string& cluster, const std::string& machine);
   // For an agent within the server's own process, until that ends.
   std::string OwnHostToken() const;
 

@@ -164,16 +164,15 @@ class Enrolment::Judgement {
   absl::Status CheckMachineToken() const {
     const std::optional<JoinToken> token = JoinToken::Parse(hello_.join_token());
     if (!token || token->id != kMachineTokenId ||
-        !enrolment_.signer_.Verifies(*token, hello_.host_id())) {
+        !enrolment_.signer_.Verifies(*token, Joined(hello_.cluster(), hello_.host_id()))) {
       return Refuse("the agent lacks the join token that was made for machine ",
-                    Quote(hello_.host_id()), "; pass on BERTH_JOIN_TOKEN and BERTH_INSTANCE_ID as ",
-                    "the driver was given them");
+                    Quote(hello_.host_id()), " of its cluster; pass on BERTH_JOIN_TOKEN, ",
+                    "BERTH_INSTANCE_ID and BERTH_CLUSTER as the driver was given them");
     }
-    // A restore marks a machine that is on its way as adopted.
-    if (IsLaunchedMachine() || (machine_ != nullptr && machine_->instance().empty())) {
-      return absl::OkStatus();
-    }
-    return Refuse("the join token is that of machine ", hello_.host_id(), ", which has gone");
+    // A store that was restored from before the launch has only the driver's word for it.
+    if (IsOfAGroup()) return absl::OkStatus();
+    return absl::UnavailableError(
+        StrCat("the join token is that of machine ", hello_.host_id(), ", which no group lists"));
   }
 
   // A host that has shown its right to join has none to another's instance or machine.
@@ -193,9 +192,11 @@ class Enrolment::Judgement {
       return Refuse("another agent has joined as machine ", hello_.host_id(),
                     "; if that has lost its state, deregister its instance");
     }
-    if (!IsLaunchedMachine()) return absl::OkStatus();
-    if (grounds != Admittance::kMachineToken) return CheckMachineToken();
-    if (machine_->instance().empty() && machine_->phase() != Machine::PHASE_TERMINATING) {
+    if (grounds != Admittance::kMachineToken) {
+      return IsLaunchedMachine() ? CheckMachineToken() : absl::OkStatus();
+    }
+    if (machine_ == nullptr ||
+        (machine_->instance().empty() && machine_->phase() != Machine::PHASE_TERMINATING)) {
       return absl::OkStatus();
     }
     return Refuse("the join token of machine ", machine_->id(), " has been used, or has lapsed");

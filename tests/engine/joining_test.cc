@@ -235,6 +235,26 @@ TEST_F(Joining, AMachinesTokenOutlastsARestartAndWorksOnce) {
   EXPECT_THAT(world.state().instances(), IsEmpty());
 }
 
+TEST_F(Joining, AMachineThatWasLaunchedAfterABackupJoinsOnceItIsListed) {
+  Provide(world, "pool");
+  const MemoryStore backup = world.disk;
+  world.cloud.build = [](const DriverCall&, HostSpec&) { return false; };
+  world.Run(world.Define("web"));
+  world.Advance(absl::Seconds(5));
+  const DriverCall launch = world.cloud.Calls(DriverCall::kLaunch).at(0);
+  world.disk = backup;
+  world.Restart();
+  world.Advance(absl::Seconds(5));
+  ASSERT_THAT(world.state().machines(), IsEmpty());
+  world.Call<v1::CreateClusterResponse>("clusterName: other");
+  Hello elsewhere = NewHost(1, launch.join_token, launch.machines.at(0));
+  elsewhere.set_cluster("other");
+  EXPECT_THAT(Dial(elsewhere), HasSubstr("lacks the join token"));
+  EXPECT_EQ(Dial(NewHost(1, launch.join_token, launch.machines.at(0))), "welcome");
+  EXPECT_THAT(Dial(NewHost(2, launch.join_token, launch.machines.at(0))),
+              HasSubstr("another agent"));
+}
+
 TEST_F(Joining, AGroupsTokenIsForItsPresentMembersOnceEach) {
   EXPECT_THAT(world.Try("CreateJoinToken", "group: pool").message(), HasSubstr("exec driver"));
   world.cloud.build = [](const DriverCall&, HostSpec&) { return false; };
