@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/status.h"
 #include "berth/v1/access_key.pb.h"
 #include "berth/v1/exec.pb.h"
@@ -34,11 +36,20 @@ absl::Status CheckNamed(const Call& call, absl::string_view reference) {
   return definition.ok() ? Check(call, *(*definition)->document) : absl::OkStatus();
 }
 
-// Even a change of count or placement puts the service's containers on other hosts.
+// Even a change of count or placement puts the service's containers on other hosts, and a
+// rollback brings back the last revision that succeeded.
 absl::Status Check(const Call& call, const v1::UpdateServiceRequest& update) {
   const auto service = RequireService(call, update.cluster(), "", update.service());
   if (service.ok() && (*service)->active()) {
     RETURN_IF_ERROR(Check(call, *(*service)->launch->definition));
+    const auto& all = (*service)->record.deployments();
+    const auto good = std::find_if(all.rbegin(), all.rend(), [](const Deployment& one) {
+      return one.outcome() == Deployment::OUTCOME_SUCCESSFUL;
+    });
+    if (good != all.rend()) {
+      ASSIGN_OR_RETURN(const auto launch, call.state.InternLaunch(good->launch()));
+      RETURN_IF_ERROR(Check(call, *launch->definition));
+    }
   }
   return CheckNamed(call, update.task_definition());
 }

@@ -17,7 +17,8 @@ bool Loosens(const std::string& security_option) {
 
 bool ReachesHostMounts(const v1::Tmpfs& tmpfs) {
   return std::ranges::any_of(tmpfs.mount_options(), [](const std::string& option) {
-    return absl::EndsWith(option, "shared") || absl::EndsWith(option, "bind");
+    // Options are joined with commas, so one can hold several.
+    return absl::StrContains(option, "shared") || absl::StrContains(option, "bind");
   });
 }
 

@@ -18,7 +18,9 @@ TEST(Privileges, EachNeedsThePermissionByEveryRouteOfTasks) {
       {"privileged", "privileged: true"},
       {"capabilities.add", "linuxParameters: {capabilities: {add: [SYS_ADMIN]}}"},
       {"devices", "linuxParameters: {devices: [{hostPath: /dev/sda}]}"},
-      {"tmpfs", "linuxParameters: {tmpfs: [{containerPath: /t, size: 1, mountOptions: [rbind]}]}"},
+      {"tmpfs",
+       "linuxParameters: {tmpfs: [{containerPath: /t, size: 1, mountOptions: "
+       "['mode=1,rbind,rw']}]}"},
       {"dockerSecurityOptions", "dockerSecurityOptions: ['apparmor:unconfined']"},
       {"logConfiguration",
        "logConfiguration: {logDriver: syslog, options: {syslog-address: 'unix:///run/a.sock'}}"},
@@ -60,6 +62,19 @@ TEST(Privileges, EachNeedsThePermissionByEveryRouteOfTasks) {
                 IsDenied(field));
     EXPECT_EQ(keep.Try(plain, "DeleteService", "force: true, service: " + name), absl::OkStatus());
   }
+}
+
+TEST(Privileges, SoDoesAServiceThatARollbackWouldGiveThemBackTo) {
+  Keep keep;
+  const CallerPtr plain = keep.MakeKey("role: deployer");
+  keep.Must("RegisterTaskDefinition", TaskFields("wild", "privileged: true"));
+  keep.Must("RegisterTaskDefinition", TaskFields("tame"));
+  keep.Must("CreateService", "serviceName: web, taskDefinition: wild, desiredCount: 0");
+  keep.Must("UpdateService", "service: web, taskDefinition: tame, desiredCount: 1");
+  EXPECT_THAT(keep.Try(plain, "UpdateService", "service: web, desiredCount: 9"),
+              IsDenied("wild:1"));
+  keep.Must("UpdateService", "service: web, desiredCount: 0");
+  EXPECT_EQ(keep.Try(plain, "UpdateService", "service: web, desiredCount: 9"), absl::OkStatus());
 }
 
 TEST(Privileges, JobsNeedItToo) {
