@@ -109,8 +109,9 @@ Outcome RestoreStore(const Arguments& arguments) {
     Note("Unfinished drains are called off, which leaves ", Counted(restored.cordoned, "instance"),
          " cordoned.");
   }
-  const auto has = [&](Table table) { return restored.store.rows.contains(table); };
-  if (has(Table::kAccessKey) || has(Table::kSecret) || has(Table::kHostCredential)) {
+  using enum berth::Table;
+  const auto has = [&](berth::Table table) { return restored.store.rows.contains(table); };
+  if (has(kAccessKey) || has(kSecret) || has(kHostCredential)) {
     Note("A backup has no key files. Put the server's back before you start it.");
   }
   Note("Start the server on that folder. It schedules nothing until ",
