@@ -46,6 +46,7 @@ void JobAdoption::Sight(TaskId id, const agent::v1::HeldTask& held, const Instan
   const std::optional<JobMark> mark = JobMarkOf(held);
   const Job* job = mark ? state_.jobs().FindJob(mark->job.id) : nullptr;
   if (job == nullptr || job->ended() || mark->job.child.value_or(0) >= job->size()) return;
+  if (absl::ToUnixMicros(job->created_at) > state_.meta().restore().backup_at()) return;
   const ComputeEnvironment* environment = state_.jobs().EnvironmentOf(instance.cluster);
   if (environment == nullptr || !Serves(*environment, state_.jobs().QueueOf(*job))) return;
   sightings_[id] = {*mark, PlacementOf(held, instance), held.status()};

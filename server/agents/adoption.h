@@ -20,7 +20,7 @@ class JobAdoption {
   JobAdoption(Transaction& transaction, Attempts& attempts)
       : transaction_(transaction), state_(transaction.state()), attempts_(attempts) {}
 
-  // Notes a task that the store has no record of, if it is of a job that has not ended.
+  // Notes a task that the store has no record of, if it is of a job that the backup had.
   void Sight(TaskId id, const agent::v1::HeldTask& held, const Instance& instance);
   // What has become of a task since; any other is ignored.
   void Update(TaskId id, const Instance& instance, const agent::v1::TaskStatus& status);

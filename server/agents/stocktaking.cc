@@ -22,11 +22,18 @@ constexpr absl::Duration kCheckInterval = absl::Milliseconds(500);
 constexpr int kFullReport = 1000;
 // Of one inventory, with the tasks that have ended.
 constexpr size_t kMaxHeldTasks = 3 * Stocktaking::kMaxUnknownTasks;
+constexpr size_t kMaxInventoryBytes = size_t{16} << 20;
 
 bool TakesInventory(const Instance& instance) { return !AgentLacks(instance, kInventoryFeature); }
 
 bool HasEnded(const agent::v1::TaskStatus& status) {
   return status.phase() == agent::v1::PHASE_STOPPED;
+}
+
+// Only for what waited in the backup is a host's word taken that it has it.
+bool MayBeOn(const State& state, const Task* task, const Instance& instance) {
+  return task != nullptr && task->waiting() && task->cluster() == instance.cluster &&
+         absl::ToUnixMicros(task->created_at) <= state.meta().restore().backup_at();
 }
 
 bool EveryHostIsHeard(const State& state) {
@@ -113,7 +120,7 @@ bool Stocktaking::OnStrays(const Instance& instance, const agent::v1::Report& re
 // A waiting task that a host has already, and that cannot be taken up there, must not be placed.
 void Stocktaking::Withdraw(TaskId id, const Instance& instance) {
   const Task* task = state_.FindTask(id);
-  if (task == nullptr || !task->waiting() || task->cluster() != instance.cluster) return;
+  if (!MayBeOn(state_, task, instance)) return;
   transaction_.StopTask(
       *task, StopCode::kInfrastructureHealth,
       absl::StrCat("It was started on ", instance.host_id,
@@ -121,9 +128,12 @@ void Stocktaking::Withdraw(TaskId id, const Instance& instance) {
 }
 
 void Stocktaking::OnInventory(const Instance& instance, agent::v1::Inventory& part) {
-  std::vector<HeldTask>& inventory = parts_[instance.id];
+  Inventory& inventory = parts_[instance.id];
   for (HeldTask& held : *part.mutable_tasks()) {
-    if (inventory.size() <= kMaxHeldTasks) inventory.push_back(std::move(held));
+    inventory.bytes += held.ByteSizeLong();
+    inventory.complete &=
+        inventory.tasks.size() < kMaxHeldTasks && inventory.bytes <= kMaxInventoryBytes;
+    if (inventory.complete) inventory.tasks.push_back(std::move(held));
   }
   if (!part.last()) return;
   TakeStock(instance, parts_.extract(instance.id).mapped());
@@ -139,9 +149,8 @@ bool Stocktaking::Recognise(TaskId id, const HeldTask& held, const Instance& ins
   }
   const Record record = RecordOf(id, instance);
   if (record == Record::kStoppedHere) return !held.leftover();
-  if (!state_.meta().has_restore()) return false;
   if (record == Record::kNone && !held.leftover()) jobs_.Sight(id, held, instance);
-  if (task == nullptr || !task->waiting() || task->cluster() != instance.cluster) return false;
+  if (!MayBeOn(state_, task, instance)) return false;
   Placement placement = PlacementOf(held, instance);
   if (held.leftover() || !Suits(placement, *task->launch)) {
     Withdraw(id, instance);
@@ -151,17 +160,19 @@ bool Stocktaking::Recognise(TaskId id, const HeldTask& held, const Instance& ins
   return true;
 }
 
-void Stocktaking::TakeStock(const Instance& instance, const std::vector<HeldTask>& inventory) {
-  bool complete = inventory.size() <= kMaxHeldTasks;
+void Stocktaking::TakeStock(const Instance& instance, const Inventory& inventory) {
+  bool complete = inventory.complete;
   absl::flat_hash_set<TaskId> listed;
   UnknownTasks tasks;
   ClaimBudget budget;
-  for (const HeldTask& held : inventory) {
+  for (const HeldTask& held : inventory.tasks) {
     const std::optional<TaskId> id = TaskId::Parse(held.status().task_id());
     if (!id || !listed.insert(*id).second) continue;
     if (Recognise(*id, held, instance) || HasEnded(held.status())) continue;
-    complete &= tasks.size() < kMaxUnknownTasks;
-    if (!complete) continue;
+    if (tasks.size() == kMaxUnknownTasks) {
+      complete = false;
+      continue;
+    }
     UnknownTask& task = tasks[*id] = ToUnknownTask(*id, held, instance, budget);
     const auto before = instance.unknown_tasks.find(*id);
     task.set_stop(before != instance.unknown_tasks.end() && before->second.stop());

@@ -43,11 +43,17 @@ class Stocktaking {
  private:
   using UnknownTasks = absl::btree_map<TaskId, UnknownTask>;
 
+  struct Inventory {
+    std::vector<agent::v1::HeldTask> tasks;
+    size_t bytes = 0;
+    bool complete = true;  // Nothing was dropped for a limit.
+  };
+
   // What the store has under the id of a task that does not hold resources on the instance.
   enum class Record { kNone, kStoppedHere, kOther };
 
   Record RecordOf(TaskId id, const Instance& instance) const;
-  void TakeStock(const Instance& instance, const std::vector<agent::v1::HeldTask>& inventory);
+  void TakeStock(const Instance& instance, const Inventory& inventory);
   bool Recognise(TaskId id, const agent::v1::HeldTask& held, const Instance& instance);
   void Withdraw(TaskId id, const Instance& instance);
   void Store(const Instance& instance, UnknownTasks tasks, bool unaccounted);
@@ -57,7 +63,7 @@ class Stocktaking {
   const Archive& archive_;
   Scheduler& scheduler_;
   JobAdoption jobs_;
-  absl::flat_hash_map<InstanceId, std::vector<agent::v1::HeldTask>> parts_;
+  absl::flat_hash_map<InstanceId, Inventory> parts_;
   bool holding_;
   absl::Time check_at_;
   const absl::Time hold_ends_by_;

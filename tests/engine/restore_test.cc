@@ -340,6 +340,29 @@ TEST(Restore, TakesUpQueuedJobsChildrenAndNodes) {
   EXPECT_EQ(batch.StatusOf(second), "SUCCEEDED");
 }
 
+TEST(Restore, TakesNoHostsWordForWorkThatIsNewerThanTheBackup) {
+  Drill world;
+  Batches batch(world);
+  Host& host = world.AddHost();
+  world.BackUp();
+  world.Restore();
+  const std::string task =
+      world.Run(world.Define("big", "memory: 9999"), BerthTags("wait=true"))[0];
+  const std::string job = batch.Submit(Needs("GPU=1"));
+  std::vector<HeldTask> claims(2);
+  claims[0].mutable_status()->set_task_id(task);
+  claims[1].mutable_status()->set_task_id(std::string(32, 'a'));
+  v1::ContainerDefinition& container = *claims[1].mutable_outline()->add_container_definitions();
+  for (const auto& [name, value] : {std::pair("ID", job.c_str()), std::pair("ATTEMPT", "1")}) {
+    v1::KeyValuePair& variable = *container.add_environment();
+    variable.set_name(absl::StrCat("AWS_BATCH_JOB_", name));
+    variable.set_value(value);
+  }
+  world.Tell(host, claims);
+  EXPECT_EQ(world.StatusOf(task), "PROVISIONING");
+  EXPECT_EQ(batch.StatusOf(job), "RUNNABLE");
+}
+
 TEST(Restore, TakesUpALaterAttemptOfAJob) {
   Drill world;
   Batches batch(world);
