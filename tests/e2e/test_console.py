@@ -1,5 +1,6 @@
 """The web console: its HTTP side, and its pages in Chromium."""
 
+import base64
 import contextlib
 import json
 import re
@@ -121,6 +122,16 @@ def test_the_map_has_each_host_once_over_its_pages(server, berth, start_fleet):
     assert sorted((zone, gpus) for _, zone, _, gpus in sorted(hosts)[3:]) == [("b", 0), ("b", 2)]
 
 
+def test_it_reads_the_end_of_a_real_container_s_output(server, berth, docker_host):
+    task = berth.start(definition(container("seq", "100000")))
+    berth.wait_for_task(task, "STOPPED")
+
+    status, chunks = call(server, "ReadLogs", task=task, tail=500)
+    assert status == 200, chunks
+    lines = b"".join(base64.b64decode(chunk["data"]) for chunk in chunks).split()
+    assert list(map(int, lines)) == list(range(99_501, 100_001))
+
+
 def test_its_types_name_only_fields_that_the_api_has():
     messages = dict(re.findall(r"^message (\w+) \{\n(.*?)^\}", protos(), re.M | re.S))
     types = (ROOT / "server/console/web/types.d.ts").read_text()
@@ -155,12 +166,14 @@ def test_what_waits_is_grouped_by_cause_and_goes_when_it_is_placed(
 
 def test_it_follows_a_deployment_a_drain_and_a_server_that_is_away(
         server, berth, start_fleet, browser):
-    start_fleet(host_id="only")
+    fleet = start_fleet(host_id="only")
     berth("service", "create", "web", berth.register(definition()), "--count=2", "--settle-time=1h")
     browser.open(server.url + "/#/default")
     browser.shows("web → job:1", within=".brief")
     berth("instance", "drain", "only")
     browser.shows("only · 2 tasks left", within=".brief")
+    fleet.kill()
+    browser.shows("away", "1 host", within=".findings li")
     browser.click("text=web → job:1")
     browser.shows("Deployments", "in progress", "has started 2 tasks")
 
