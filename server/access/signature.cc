@@ -24,7 +24,7 @@ using absl::StrAppend;
 using absl::StrCat;
 using Views = std::vector<absl::string_view>;
 
-constexpr char kTimeFormat[] = "%Y%m%dT%H%M%SZ";
+constexpr char kTimeFormat[] = "%E4Y%m%dT%H%M%SZ";
 constexpr size_t kTimeLength = 16;
 constexpr size_t kDayLength = 8;
 constexpr size_t kMaxScopeBytes = 200;

@@ -35,7 +35,8 @@ class FollowingCredentials final : public grpc::ServerCredentials {
       return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
     }
     const grpc_ssl_pem_key_cert_pair pair{identity->key_pem.c_str(), identity->chain_pem.c_str()};
-    *config = grpc_ssl_server_certificate_config_create(nullptr, &pair, 1);
+    // gRPC aborts without roots for clients' certificates, though it asks for none.
+    *config = grpc_ssl_server_certificate_config_create(pair.cert_chain, &pair, 1);
     return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
   }
 
