@@ -1,7 +1,6 @@
 """Makes a store with every kind of record, for tests/fixtures; its README says how to run this."""
 
 import json
-import os
 import shutil
 import subprocess
 import time
@@ -10,6 +9,7 @@ import pytest
 
 from harness import BERTH, ROOT, attach_provider, container, definition, job_definition, wait_for
 
+NAME = "format-1"
 SUBNETS = [{"id": "net", "zone": "a", "cidr": "10.80.0.0/24"}]
 GROUP = {"name": "pool", "driver": "exec", "max": 1, "shape": {"cpu": 1024, "memory": 2048}}
 EVERY_CALL = [
@@ -86,7 +86,7 @@ def add_tasks(berth, ecs, server):
 
 
 def test_make_fixture(server, berth, ecs, start_fleet, start_docker_host):
-    folder = ROOT / "tests/fixtures" / os.environ["BERTH_FIXTURE"]
+    folder = ROOT / "tests/fixtures" / NAME
     assert not folder.exists(), "a fixture is never changed; give the new one another name"
     questions = [(method, {}) for method in EVERY_CALL]
     token = berth("token", "create", "--expires", "24h").stdout.strip()

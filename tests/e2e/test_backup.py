@@ -139,7 +139,8 @@ def test_work_that_began_since_is_counted_or_taken_up(server, berth, start_fleet
 
     server.wait_for_metrics({UNKNOWN: 2, "berth_restore_hold": 1})
     assert "berth store resume" in words(berth("status").stdout)
-    assert "berth store resume" in berth("run", train, code=4).stderr
+    with pytest.raises(Exception, match="berth store resume"):
+        server.boto3_client().run_task(taskDefinition=train)
     berth("store", "resume")
     assert (described()["status"], described()["container"]["taskArn"]) == ("RUNNING", job_task)
     assert berth.task(first)["lastStatus"] == "STOPPED"

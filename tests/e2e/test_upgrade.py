@@ -3,20 +3,20 @@
 BERTH_OLD_BINARY names the previous release's `berth`. Without it, those tests are skipped.
 """
 
-import os
 import shutil
 import subprocess
 
 import pytest
 
 from harness import BERTH, ROOT, Server, container, definition, require_tool, wait_for, words
+from harness.machine import OLD_BERTH
 
 
 @pytest.fixture
 def old():
-    if not os.environ.get("BERTH_OLD_BINARY"):
+    if not OLD_BERTH:
         pytest.skip("set BERTH_OLD_BINARY to the previous release's berth")
-    return os.environ["BERTH_OLD_BINARY"]
+    return OLD_BERTH
 
 
 def fleet(spawn, binary, server):

@@ -9,6 +9,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[3]
 SHARED = ROOT.parent / "shared"
 BERTH = Path(os.environ.get("BERTH_BINARY", ROOT / "build/berth"))
+OLD_BERTH = os.environ.get("BERTH_OLD_BINARY")
 TOOLS = Path(os.environ.get("BERTH_TOOLS", Path.home() / ".cache/berth/tools"))
 
 KILL_ROUNDS = int(os.environ.get("BERTH_KILL_ROUNDS", 6))
