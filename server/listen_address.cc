@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "base/text.h"
 #include "server/api/errors.h"
@@ -39,6 +40,10 @@ absl::StatusOr<bool> ListensOnLoopback(absl::string_view flag, absl::string_view
 
 std::string WithPort(absl::string_view address, int port) {
   return absl::StrCat(HostOf(address), ":", port);
+}
+
+std::string FromThisMachine(absl::string_view address) {
+  return absl::StrReplaceAll(address, {{"0.0.0.0:", "127.0.0.1:"}, {"[::]:", "[::1]:"}});
 }
 
 }  // namespace berth

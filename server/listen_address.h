@@ -19,4 +19,7 @@ std::optional<bool> IsLoopback(absl::string_view host);
 absl::string_view HostOf(absl::string_view address);
 std::string WithPort(absl::string_view address, int port);
 
+// How this machine reaches a server that listens on `address`, which may be a wildcard.
+std::string FromThisMachine(absl::string_view address);
+
 }  // namespace berth

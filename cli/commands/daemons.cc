@@ -4,7 +4,6 @@
 
 #include <thread>
 
-#include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
 #include "agent/host/notices.h"
 #include "agent/run.h"
@@ -17,6 +16,7 @@
 #include "cli/signals.h"
 #include "cli/terminal.h"
 #include "codec/document.h"
+#include "server/listen_address.h"
 #include "server/server.h"
 
 namespace berth::cli {
@@ -144,8 +144,7 @@ Outcome Develop(const Arguments& arguments) {
   ASSIGN_OR_RETURN(agent::HostOptions host,
                    Host(arguments, arguments.Text("--data-dir") + "/agent"));
   ASSIGN_OR_RETURN(const auto server, StartServer(arguments, "/server"));
-  host.join.server = absl::StrReplaceAll(server->grpc_address(),
-                                         {{"0.0.0.0:", "127.0.0.1:"}, {"[::]:", "[::1]:"}});
+  host.join.server = FromThisMachine(server->grpc_address());
   host.join.join_token = server->own_host_token();
   host.join.security.server_name = Variable("BERTH_TLS_SERVER_NAME");
 

@@ -7,13 +7,13 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "cli/demo/hosts.h"
 #include "cli/demo/workload.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
+#include "server/listen_address.h"
 
 namespace berth::cli {
 namespace {
@@ -27,12 +27,8 @@ absl::StatusOr<std::string> MakeTemporaryFolder() {
                                                     std::strerror(errno), "; give --data-dir"));
 }
 
-std::string Reachable(const std::string& address) {
-  return absl::StrReplaceAll(address, {{"0.0.0.0:", "127.0.0.1:"}, {"[::]:", "[::1]:"}});
-}
-
 void PrintWelcome(const Server& server, const std::string& stuck_task) {
-  const std::string address = Reachable(server.grpc_address());
+  const std::string address = FromThisMachine(server.grpc_address());
   Table commands;
   commands.Add({"berth status", "# the cluster at a glance"});
   commands.Add(
@@ -42,14 +38,14 @@ void PrintWelcome(const Server& server, const std::string& stuck_task) {
   commands.Add({"berth group list", "# the GPU machines that are launched for them"});
   Print(absl::StrCat(
       "The demo is running. Its hosts are simulated, and start no containers.\n\n",
-      "Console: http://", Reachable(server.http_address()), "/\n\n",
+      "Console: http://", FromThisMachine(server.http_address()), "/\n\n",
       "In another terminal, try:\n\n",
       address == ServerOptions().grpc_address ? "" : "  export BERTH_SERVER=" + address + "\n",
       commands.Render(2), "\nCtrl-C stops it.\n"));
 }
 
 absl::Status Play(const Server& server, DemoHosts& hosts, const std::stop_token& stop) {
-  const std::string address = Reachable(server.grpc_address());
+  const std::string address = FromThisMachine(server.grpc_address());
   DemoWorkload workload(address, stop);
   RETURN_IF_ERROR(workload.PrepareClusters());
   RETURN_IF_ERROR(workload.AwaitHosts(hosts.Start(address)));

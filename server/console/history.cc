@@ -40,6 +40,7 @@ console::v1::History History::Of(const std::string& cluster) const {
   console::v1::History history;
   for (auto it = trends_.lower_bound({cluster, "", ""});
        it != trends_.end() && std::get<0>(it->first) == cluster; ++it) {
+    if (history.trends_size() == kMaxTrendsShown) break;
     console::v1::Trend& trend = *history.add_trends();
     trend.set_capacity_provider(std::get<1>(it->first));
     trend.set_name(std::get<2>(it->first));

@@ -23,6 +23,9 @@ class History {
   static constexpr absl::Duration kSpan = absl::Hours(24);
   // At 16 KiB each. Readings beyond this many are dropped.
   static constexpr size_t kMaxTrends = 1000;
+  // Of one cluster: its own three, and two for each of 20 providers. A reply is written on the
+  // engine's thread.
+  static constexpr int kMaxTrendsShown = 43;
 
   struct Reading {
     std::string cluster;

@@ -54,6 +54,8 @@ class LogReads::Reader final : public Peer, public std::enable_shared_from_this<
 
   void End(const absl::Status& status) {
     Tell(StreamEvent::kClosed);
+    if (kept_bytes_ < read_bytes_)
+      chunks_.emplace_front().set_notice("Earlier output is left out.");
     if (status.ok()) return std::exchange(done_, nullptr)(std::move(chunks_));
     std::exchange(done_, nullptr)(status);
   }

@@ -51,10 +51,12 @@ TEST(History, ForgetsWhatIsGoneAndWhatIsBeyondItsBound) {
   EXPECT_EQ(history.Of("deleted").trends_size(), 0);
 
   std::vector<History::Reading> many;
-  for (size_t i = 0; i <= History::kMaxTrends; ++i)
+  for (size_t i = 0; i < History::kMaxTrends; ++i)
     many.push_back({"a", std::to_string(i), "needed"});
+  many.push_back({"late", "", "running"});
   history.Add(kStart + 2 * History::kPeriod, many);
-  EXPECT_EQ(history.Of("a").trends().size(), static_cast<int>(History::kMaxTrends));
+  EXPECT_EQ(history.Of("a").trends_size(), History::kMaxTrendsShown);
+  EXPECT_EQ(history.Of("late").trends_size(), 0);
 }
 
 TEST(History, StaysInOrderWhenTheClockIsSetBack) {

@@ -48,8 +48,9 @@ TEST_F(LogReadsTest, KeepsTheEndOfTheOutput) {
   EXPECT_EQ(Count(StreamEvent::kDrained), 3);
   peer()->Close(absl::OkStatus());
   ASSERT_EQ(answers_.size(), 1);
-  ASSERT_EQ(answers_[0]->size(), 2);
-  EXPECT_EQ(answers_[0]->front().data()[0], 'b');
+  ASSERT_EQ(answers_[0]->size(), 3);
+  EXPECT_EQ(answers_[0]->at(0).notice(), "Earlier output is left out.");
+  EXPECT_EQ(answers_[0]->at(1).data()[0], 'b');
   EXPECT_EQ(Count(StreamEvent::kClosed), 1);
 }
 
