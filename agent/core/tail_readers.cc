@@ -12,6 +12,8 @@ namespace {
 constexpr size_t kMaxErrorBytes = 500;
 // What a piece costs in a message besides its bytes.
 constexpr size_t kPieceOverheadBytes = 10;
+// One this small takes in the next, or how much is kept would depend on how it arrived.
+constexpr size_t kSmallPieceBytes = 4096;
 constexpr int32_t kFirstLines = 128;
 constexpr int32_t kLinesGrowth = 16;
 // Docker also counts as a line each 16 KiB of a long one, and what a run left unfinished.
@@ -24,8 +26,14 @@ class Window {
 
   void Add(OutputReader::Chunk chunk) {
     lines_ += std::ranges::count(chunk.data, '\n');
-    bytes_ += chunk.data.size() + kPieceOverheadBytes;
-    chunks_.push_back(std::move(chunk));
+    bytes_ += chunk.data.size();
+    if (!chunks_.empty() && chunks_.back().is_stderr == chunk.is_stderr &&
+        chunks_.back().data.size() < kSmallPieceBytes) {
+      chunks_.back().data += chunk.data;
+    } else {
+      bytes_ += kPieceOverheadBytes;
+      chunks_.push_back(std::move(chunk));
+    }
     while (bytes_ > max_bytes_) {
       overflowed_ = true;
       std::string& oldest = chunks_.front().data;

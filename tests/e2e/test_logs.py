@@ -97,7 +97,7 @@ def test_following_an_array_shows_every_attempt_of_every_child(berth, shared_doc
     assert berth("logs", f"{job}:1", "--all").stdout == "try 1\ntry 2\n"
 
 
-def test_each_node_of_a_job_has_its_prefix(berth, host):
+def test_each_node_of_a_job_has_its_prefix(berth, host, docker_host):
     node = {"image": IMAGE, "vcpus": 1, "memory": 32,
             "command": ["sh", "-c", "echo rank $AWS_BATCH_JOB_NODE_INDEX; exec sleep 600"]}
     define_job(berth, {"jobDefinitionName": "ring", "type": "multinode", "nodeProperties": {
