@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -24,7 +23,6 @@ constexpr char kHelperPrefix[] = "docker-credential-";
 // What `docker login` calls Docker Hub.
 constexpr char kHubAddress[] = "https://index.docker.io/v1/";
 constexpr absl::Duration kHelperTimeout = absl::Seconds(30);
-constexpr size_t kMaxComplaintBytes = 200;
 
 absl::StatusOr<Json> ReadConfig(const std::string& path, bool may_be_missing) {
   const absl::StatusOr<std::string> text = path.empty() ? "" : ReadFile(path);
@@ -79,11 +77,9 @@ absl::StatusOr<std::string> AskHelper(const std::string& name, const std::string
   const Json answer = ParseJson(result.output);
   if (!result.succeeded) {
     if (absl::StrContains(result.output, "credentials not found")) return "";
-    // A helper complains on its standard output, which is also where it would write a password.
-    const std::string words =
-        result.errors + (absl::StrContains(result.output, "Secret") ? "" : result.output);
-    return absl::UnknownError(absl::StrCat(
-        helper, " failed: ", Excerpt(absl::StripAsciiWhitespace(words), kMaxComplaintBytes)));
+    // Its words could hold a password, and this error is shown to every viewer.
+    return absl::UnknownError(absl::StrCat(helper, " failed; to see why, run `", helper,
+                                           " get` with ", AddressOf(image), " as its input"));
   }
   if (!Member(answer, "Secret").is_string()) {
     return absl::UnknownError(helper + " did not answer with JSON that has a \"Secret\"");

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <thread>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -68,7 +69,13 @@ struct Site {
   TlsSource tls;
   std::shared_ptr<Mailbox> mailbox;
   absl::flat_hash_set<std::shared_ptr<Connection>> connections;
+  absl::flat_hash_map<std::string, int> counts;  // Of those, by the client's host.
 };
+
+std::string HostOf(const Socket& socket) {
+  Error ignored;
+  return socket.remote_endpoint(ignored).address().to_string();
+}
 
 // Serves one request at a time. Every phase has a deadline, which the server's tick enforces.
 class Connection : public std::enable_shared_from_this<Connection> {
@@ -77,8 +84,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
       : socket_(std::move(socket)), site_(site), parser_(site.limits) {
     Error ignored;
     const tcp::endpoint client = socket_.remote_endpoint(ignored);
-    const std::string host = client.address().to_string();
-    address_ = absl::StrCat(client.address().is_v6() ? "[" + host + "]" : host, ":", client.port());
+    host_ = client.address().to_string();
+    ++site.counts[host_];
+    address_ =
+        absl::StrCat(client.address().is_v6() ? "[" + host_ + "]" : host_, ":", client.port());
     socket_.non_blocking(true, ignored);
     if (site.tls != nullptr) tls_.emplace(*site.tls());
   }
@@ -91,6 +100,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void Refuse(int status, absl::string_view message) {
     keep_alive_ = false;
     Send({.status = status, .body = absl::StrCat(message, "\n")});
+  }
+
+  // Closes it, if it is from that host and no request of it has been taken up.
+  bool GiveWay(const std::string& host) {
+    if (host != host_ || phase_ == Phase::kHandling || phase_ == Phase::kSending) return false;
+    Close();
+    return true;
   }
 
   void EnforceDeadline(Clock::time_point now) {
@@ -214,13 +230,15 @@ class Connection : public std::enable_shared_from_this<Connection> {
     phase_ = Phase::kClosed;
     Error ignored;
     socket_.close(ignored);
-    site_.connections.erase(shared_from_this());
+    const std::shared_ptr<Connection> self = shared_from_this();
+    if (site_.connections.erase(self) > 0 && --site_.counts[host_] == 0) site_.counts.erase(host_);
   }
 
   Socket socket_;
   Site& site_;
   RequestParser parser_;
   std::optional<TlsSession> tls_;
+  std::string host_;
   std::string address_;
   Phase phase_ = Phase::kIdle;
   Clock::time_point deadline_;
@@ -314,15 +332,31 @@ class Server final : public HttpServer {
     });
   }
 
+  // At the limit, the host with most connections gives one up, so that it cannot shut out the rest.
+  bool MakeRoomFor(const std::string& host) {
+    const auto own = site_.counts.find(host);
+    int most = own == site_.counts.end() ? 1 : own->second + 1;
+    std::string greediest;
+    for (const auto& [other, count] : site_.counts) {
+      if (count > most) std::tie(greediest, most) = std::pair(other, count);
+    }
+    if (greediest.empty()) return false;
+    for (const std::shared_ptr<Connection>& connection : site_.connections) {
+      if (connection->GiveWay(greediest)) return true;
+    }
+    return false;
+  }
+
   void Admit(Socket socket) {
     const size_t limit = site_.limits.max_connections;
     const size_t others = site_.connections.size();
-    if (others >= limit + kMaxRefusedConnections) return;
+    const bool has_room = others < limit || MakeRoomFor(HostOf(socket));
+    if (!has_room && others >= limit + kMaxRefusedConnections) return;
     Error ignored;
     socket.set_option(tcp::no_delay(true), ignored);
     const auto connection = std::make_shared<Connection>(std::move(socket), site_);
     site_.connections.insert(connection);
-    if (others < limit) return connection->AwaitRequest();
+    if (has_room) return connection->AwaitRequest();
     connection->Refuse(429, absl::StrCat("the server is limited to ", Counted(limit, "connection"),
                                          "; reuse one, or try again"));
   }

@@ -116,7 +116,8 @@ def test_dockers_own_config_and_its_credential_helpers_are_used(
         {"credsStore": "absent", "credHelpers": {ADDRESS: "vault"}}))
     restart_agent(host, server,
                   env={"DOCKER_CONFIG": tmp_path, "PATH": f"{tmp_path}:{SYSTEM_PATH}"})
-    assert "docker-credential-vault failed: the vault is sealed" in run(berth, image)
+    reason = run(berth, image)
+    assert "docker-credential-vault failed" in reason and "sealed" not in reason + host.agent.log()
     helper.with_suffix(".password").write_text(PASSWORD)
     assert run(berth, image) == "ran"
 
@@ -170,7 +171,7 @@ def test_only_unused_images_that_berth_pulled_are_removed(host, registry, server
     restart_agent(host, server, login)
     for task_id in [start(berth, image) for image in (old, moved, borrowed, operators)]:
         assert outcome(berth, task_id) == "ran"
-    superseded = host.docker("images", "--quiet", moved)
+    superseded = host.docker("images", "--quiet", f"{moved}:latest")
     registry.push("moved")
     berth.wait_for_task(berth.start(definition(container(image=moved))), "RUNNING")
     host.docker("create", borrowed, "true")

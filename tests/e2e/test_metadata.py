@@ -1,11 +1,14 @@
 """The task metadata endpoint, as containers on a real engine see it."""
 
 import json
+import resource
+import urllib.parse
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import IMAGE, container, definition, wait_for
+from harness.relay import socket_in
 
 VARIABLE = "ECS_CONTAINER_METADATA_URI_V4"
 
@@ -142,6 +145,17 @@ def test_a_path_opens_one_task_for_as_long_as_that_runs(host, berth):
     berth("task", "stop", mine)
     berth.wait_for_task(mine, "STOPPED")
     assert status_of(host, uri) == 404
+
+
+def test_one_client_cannot_take_every_connection(host, berth, cleanup):
+    task_id = running(berth)
+    uri = urllib.parse.urlsplit(uri_of(host, task_id))
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    for _ in range(1024):
+        cleanup.enter_context(socket_in(host.namespace)).connect((uri.hostname, uri.port))
+    assert status_of(host, uri.geturl()) == 429
+    assert ask(host, task_id)["Name"] == "main"
 
 
 def test_the_address_can_be_chosen_or_turned_off(shared_docker_host, server, berth):

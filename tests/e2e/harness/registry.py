@@ -48,10 +48,10 @@ class Registry(Process):
             entry.size = len(filling)
             root.addfile(entry, io.BytesIO(filling))
         image = f"{ADDRESS}/{name}"
-        previous = self.host.docker("images", "--quiet", image)
+        previous = self.host.docker("images", "--quiet", f"{image}:latest")
         self.host.docker("import", "--change", "ENV PATH=/bin", "-", image,
                          stdin=archive.getvalue())
-        pushed = self.host.docker("images", "--quiet", image)
+        pushed = self.host.docker("images", "--quiet", f"{image}:latest")
         self.host.docker("--config", self.login.parent, "push", image)
         if previous:
             self.host.docker("tag", previous, image)
