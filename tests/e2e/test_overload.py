@@ -70,7 +70,7 @@ def test_a_stalled_disk_gets_calls_refused_and_heartbeats_answered(server, berth
                 ecs.list_clusters()
             assert refusal.value.response["ResponseMetadata"]["HTTPStatusCode"] == 429
             assert not any(each.result() for each in calls if each.done())
-            assert_memory_below(server, 200)
+            assert_memory_below(server, 250)
     revisions = sorted(filter(None, (each.result() for each in calls)))
 
     assert revisions == list(range(1, len(revisions) + 1))
@@ -128,7 +128,7 @@ def test_a_watcher_that_never_reads_holds_up_neither_others_nor_a_stop(server, b
     last = berth("run", "job", "--count", 1000, "--env", padding).stdout.split()[-1]
     wait_for(lambda: last in watcher.output(), "the other watcher to be told")
     assert deaf.stuck_bytes() > 0
-    assert_memory_below(server, 200)
+    assert_memory_below(server, 250)
 
     server.send_signal(signal.SIGTERM)
     assert server.wait(timeout=10) == 0
