@@ -42,10 +42,10 @@ class RemoteCommand {
       return absl::FailedPreconditionError("the server is too old for exec; upgrade it");
     }
     if (!has_started_ && !ended.ok()) return ended;
-    return absl::UnavailableError(absl::StrCat(
-        "the session ended before the command did: ",
-        absl::IsUnavailable(ended) || ended.ok() ? "the way to its host was lost. " : "",
-        ended.message()));
+    return absl::AbortedError(
+        absl::IsUnavailable(ended)
+            ? absl::StrCat("the way to the task's host was lost (", ended.message(), ")")
+            : absl::StrCat("the session ended early: ", ended.message()));
   }
 
  private:

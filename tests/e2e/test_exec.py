@@ -110,7 +110,7 @@ def test_leaving_restores_the_terminal_and_hangs_up_on_the_command(open_shell, h
 
 @pytest.mark.parametrize("victim, reason", [
     ("task", "the container stopped"), ("link", "agent has disconnected"),
-    ("server", "the way to its host was lost")])
+    ("server", "host was lost")])
 def test_a_session_says_why_it_ended(open_shell, server, berth, host, task, victim, reason):
     shell = open_shell()
     {"task": lambda: berth("task", "stop", task), "link": host.agent.stop,
@@ -167,13 +167,15 @@ def test_a_simulated_host_has_nothing_to_enter(berth, start_fleet):
 
 
 @pytest.mark.parametrize("secured", [True])
-def test_exec_needs_its_permissions_and_is_audited(server, shared_docker_host, cleanup):
+def test_exec_needs_its_permissions_and_is_audited(server, shared_docker_host, cleanup, tmp_path):
     admin = server.cli("prod")
     admin("cluster", "create", "prod")
     token = admin("token", "create").stdout.strip()
     shared_docker_host.start_agent(server, cluster="prod", env={"BERTH_JOIN_TOKEN": token})
     plain = admin.start(definition(container(stopTimeout=0)))
-    mighty = admin.start(definition(container(stopTimeout=0, privileged=True), family="mighty"))
+    mighty = admin.start(definition(
+        container(stopTimeout=0, mountPoints=[{"sourceVolume": "data", "containerPath": "/data"}]),
+        volumes=[{"name": "data", "host": {"sourcePath": str(tmp_path)}}], family="mighty"))
     for task_id in (plain, mighty):
         admin.wait_for_task(task_id, "RUNNING")
     key = server.make_key("dev", "deployer", "--cluster", "prod")

@@ -51,7 +51,7 @@ def test_a_failed_job_can_be_read_after_its_machine_has_gone(server, berth, host
 
 def test_following_a_service_takes_in_its_replacements(server, berth, host, spawn):
     web = berth.register(definition(shell("echo up; exec sleep 600", stopTimeout=0), family="web"))
-    berth("service", "create", "web", web, "--count=2", "--wait")
+    berth("service", "create", "web", web, "--count=2", "--settle-time=0", "--wait")
     follower = spawn(BERTH, "logs", "-f", "web", env=berth.env)
 
     def running():
