@@ -22,15 +22,20 @@ bool ReachesHostMounts(const v1::Tmpfs& tmpfs) {
   });
 }
 
+bool NamesFile(absl::string_view log_option) {
+  return absl::EndsWith(log_option, "-cert") || absl::EndsWith(log_option, "-tls-key") ||
+         absl::EndsWith(log_option, "-capath");
+}
+
 // The engine, as root, would write the container's output to that socket, or read that file.
 bool NamesHostPath(const v1::LogConfiguration& logs) {
   if (UsesOwnLogs(logs)) return false;
-  const auto is_address = [](const v1::Secret& option) {
-    return absl::EndsWith(option.name(), "-address");
+  const auto could_be_path = [](const v1::Secret& option) {
+    return NamesFile(option.name()) || absl::EndsWith(option.name(), "-address");
   };
-  return std::ranges::any_of(logs.secret_options(), is_address) ||
+  return std::ranges::any_of(logs.secret_options(), could_be_path) ||
          std::any_of(logs.options().begin(), logs.options().end(), [](const auto& option) {
-           return absl::StartsWith(option.second, "/") ||
+           return NamesFile(option.first) || absl::StartsWith(option.second, "/") ||
                   absl::StartsWithIgnoreCase(option.second, "unix");
          });
 }

@@ -24,6 +24,8 @@ TEST(Privileges, EachNeedsThePermissionByEveryRouteOfTasks) {
       {"dockerSecurityOptions", "dockerSecurityOptions: ['apparmor:unconfined']"},
       {"logConfiguration",
        "logConfiguration: {logDriver: syslog, options: {syslog-address: 'unix:///run/a.sock'}}"},
+      {"logConfiguration",
+       "logConfiguration: {logDriver: syslog, options: {syslog-tls-key: etc/key}}"},
       {"networkMode", "", "networkMode: host"},
       {"pidMode", "", "pidMode: host"},
       {"ipcMode", "", "ipcMode: host"},

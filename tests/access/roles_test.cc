@@ -56,7 +56,7 @@ const std::map<std::string, Expected>& Expectations() {
       {"ListContainerInstances", {kViewer, kRefused}},
       {"DescribeContainerInstances", {kViewer, kRefused}},
       {"DeregisterContainerInstance", {kAdmin, kRefused}},
-      {"UpdateContainerInstancesState", {kAdmin, kRefused}},
+      {"UpdateContainerInstancesState", {kAdmin, kRefused, "cluster: theirs, status: DRAINING"}},
       {"CordonContainerInstances", {kAdmin, kRefused}},
       {"ClearGpuFault", {kAdmin, kRefused}},
       {"StopUnknownTasks", {kAdmin, kRefused}},
@@ -160,6 +160,7 @@ TEST(Roles, EveryMethodHasARuleAndEachRoleGetsItsOwn) {
   Keep keep;
   const CallerPtr callers[] = {keep.MakeKey("role: viewer"), keep.MakeKey("role: deployer"),
                                keep.MakeKey("role: admin")};
+  EXPECT_EQ(AllWays().size(), Expectations().size());
   for (const Way& way : AllWays()) {
     SCOPED_TRACE(way.name);
     ASSERT_TRUE(way.rule.role) << "give it a rule in the method table";
