@@ -65,15 +65,18 @@ def test_pipes_carry_any_bytes_the_end_of_input_and_the_exit_code(start_exec):
     assert (output == data, errors, process.returncode) == (True, b"oops\n", 7)
 
 
-def test_a_reader_that_pauses_as_the_command_exits_loses_nothing(start_exec, host, task):
-    process = start_exec(f"head -c {24 * MIB} /dev/zero")
-    size = 0
-    while piece := process.stdout.read(64 * 1024 if size > 22 * MIB else MIB):
-        size += len(piece)
-        if size > 22 * MIB and "head" not in commands_in(host, task):
-            time.sleep(3)  # Longer than the engine waits for a reader.
-            size += len(process.stdout.read())
-    assert (size, process.wait()) == (24 * MIB, 0)
+def test_a_command_that_exits_while_every_buffer_is_full_loses_no_output(start_exec, berth, task):
+    process = start_exec("""
+        dd if=/dev/zero bs=4k &
+        written() { awk '/^wchar/ { print $2 }' /proc/$!/io; }
+        until [ "$(written)" = "$size" ]; do size=$(written); sleep 1; done
+        kill -9 $!
+        echo $size > /tmp/size""")
+    written = int(wait_for(lambda: berth("exec", task, "--", "cat", "/tmp/size", code=None).stdout,
+                           "the command's end"))
+    time.sleep(3)  # After two seconds the engine drops what it has not been able to pass on.
+    assert len(process.stdout.read()) >= written > MIB
+    assert process.wait() == 0
 
 
 def test_a_shell_has_a_terminal_that_follows_the_window(open_shell):
