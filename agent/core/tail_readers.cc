@@ -1,7 +1,10 @@
 #include "agent/core/tail_readers.h"
 
 #include <algorithm>
+#include <array>
 #include <deque>
+#include <iterator>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
@@ -16,62 +19,88 @@ constexpr size_t kPieceOverheadBytes = 10;
 constexpr size_t kSmallPieceBytes = 4096;
 constexpr int32_t kFirstLines = 128;
 constexpr int32_t kLinesGrowth = 16;
+// The engine copies the two streams apart, so a last error can be logged before a few pipes' worth
+// of output that was written earlier. Reading goes back this far to find it.
+constexpr size_t kLookBackBytes = size_t{256} * 1024;
+constexpr int32_t kLookBackLines = 32768;
 // Docker also counts as a line each 16 KiB of a long one, and what a run left unfinished.
 constexpr int32_t kMaxUnendedLines = 32;
 
-// The last pieces of some output, within a size.
+// The last pieces of some output, within a size. Whichever stream has more gives way, so that a
+// flood on one leaves the other's last words.
 class Window {
  public:
   explicit Window(size_t max_bytes) : max_bytes_(max_bytes) {}
 
   void Add(OutputReader::Chunk chunk) {
-    lines_ += std::ranges::count(chunk.data, '\n');
-    bytes_ += chunk.data.size();
-    if (!chunks_.empty() && chunks_.back().is_stderr == chunk.is_stderr &&
-        chunks_.back().data.size() < kSmallPieceBytes) {
-      chunks_.back().data += chunk.data;
+    lines_seen_ += std::ranges::count(chunk.data, '\n');
+    bytes_seen_ += chunk.data.size();
+    Stream& stream = streams_[chunk.is_stderr ? 1 : 0];
+    stream.bytes += chunk.data.size();
+    if (!stream.pieces.empty() && stream.pieces.back().number == last_number_ &&
+        stream.pieces.back().chunk.data.size() < kSmallPieceBytes) {
+      stream.pieces.back().chunk.data += chunk.data;
     } else {
-      bytes_ += kPieceOverheadBytes;
-      chunks_.push_back(std::move(chunk));
+      stream.bytes += kPieceOverheadBytes;
+      stream.pieces.push_back({++last_number_, std::move(chunk)});
     }
-    while (bytes_ > max_bytes_) {
-      overflowed_ = true;
-      std::string& oldest = chunks_.front().data;
-      const size_t excess = std::min(bytes_ - max_bytes_, oldest.size());
-      oldest.erase(0, excess);
-      bytes_ -= excess;
-      if (!oldest.empty()) continue;
-      chunks_.pop_front();
-      bytes_ -= kPieceOverheadBytes;
-    }
+    while (streams_[0].bytes + streams_[1].bytes > max_bytes_) Shrink();
   }
 
   void MoveTo(v1::ContainerTail& tail) {
-    if (overflowed_) DropBrokenLine();
+    std::vector<Piece> pieces;
+    for (Stream& stream : streams_) {
+      if (stream.was_cut && !stream.pieces.empty())
+        DropBrokenLine(stream.pieces.front().chunk.data);
+      std::ranges::move(stream.pieces, std::back_inserter(pieces));
+    }
+    std::ranges::sort(pieces, {}, &Piece::number);
     tail.clear_pieces();
-    for (OutputReader::Chunk& chunk : chunks_) {
-      v1::TailPiece& piece = *tail.add_pieces();
-      piece.set_is_stderr(chunk.is_stderr);
-      piece.set_data(std::move(chunk.data));
+    for (Piece& piece : pieces) {
+      v1::TailPiece& kept = *tail.add_pieces();
+      kept.set_is_stderr(piece.chunk.is_stderr);
+      kept.set_data(std::move(piece.chunk.data));
     }
   }
 
-  int64_t lines() const { return lines_; }
-  bool overflowed() const { return overflowed_; }
+  int64_t lines_seen() const { return lines_seen_; }
+  size_t bytes_seen() const { return bytes_seen_; }
+  bool overflowed() const { return streams_[0].was_cut || streams_[1].was_cut; }
 
  private:
+  struct Piece {
+    int64_t number = 0;
+    OutputReader::Chunk chunk;
+  };
+  struct Stream {
+    std::deque<Piece> pieces;
+    size_t bytes = 0;
+    bool was_cut = false;
+  };
+
+  void Shrink() {
+    Stream& larger = streams_[streams_[1].bytes > streams_[0].bytes ? 1 : 0];
+    std::string& oldest = larger.pieces.front().chunk.data;
+    const size_t excess = std::min({streams_[0].bytes + streams_[1].bytes - max_bytes_,
+                                    larger.bytes - max_bytes_ / 2, oldest.size()});
+    oldest.erase(0, excess);
+    larger.bytes -= excess;
+    larger.was_cut = true;
+    if (!oldest.empty()) return;
+    larger.pieces.pop_front();
+    larger.bytes -= kPieceOverheadBytes;
+  }
+
   // Unless the line is so long that it is much of what there is.
-  void DropBrokenLine() {
-    if (chunks_.empty()) return;
-    std::string& oldest = chunks_.front().data;
+  void DropBrokenLine(std::string& oldest) const {
     if (const size_t end = oldest.find('\n'); end < max_bytes_ / 8) oldest.erase(0, end + 1);
   }
 
   size_t max_bytes_;
-  std::deque<OutputReader::Chunk> chunks_;
-  size_t bytes_ = 0;
-  int64_t lines_ = 0;
-  bool overflowed_ = false;
+  std::array<Stream, 2> streams_;
+  int64_t last_number_ = 0;
+  int64_t lines_seen_ = 0;
+  size_t bytes_seen_ = 0;
 };
 
 // A runtime counts from the end in lines, which can be of any length. So this asks for a few, and
@@ -113,9 +142,11 @@ class ContainerReading {
       return;
     }
     tail_.clear_error();
-    tail_.set_cut(window_.overflowed() || window_.lines() + kMaxUnendedLines >= lines_);
+    const bool may_be_more = window_.lines_seen() + kMaxUnendedLines >= lines_;
+    const bool is_far_enough = window_.bytes_seen() >= kLookBackBytes || lines_ >= kLookBackLines;
+    tail_.set_cut(window_.overflowed() || may_be_more);
     window_.MoveTo(tail_);
-    if (!tail_.cut() || window_.overflowed()) return;
+    if (!may_be_more || (window_.overflowed() && is_far_enough)) return;
     lines_ *= kLinesGrowth;
     BeginPass();
   }

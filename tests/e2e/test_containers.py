@@ -167,7 +167,8 @@ def test_volumes_are_shared_and_go_or_stay_as_declared(shared_docker_host, serve
     assert host.containers_of(task_id) == {}
     assert host.docker("volume", "ls", "--quiet") == "kept"
     assert (host.folder / "new/f").read_text() == "folder\n"
-    assert "--keep-stopped" in berth("logs", task_id, code=1).stderr
+    assert berth("logs", task_id, "--container", "main").stdout.split() == [
+        "scratch", "folder", "kept", "read-only"], "the server's copy"
 
 
 def test_containers_share_the_namespaces_that_the_task_asks_for(host, berth):

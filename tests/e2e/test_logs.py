@@ -26,10 +26,10 @@ def define_job(berth, job):
 
 
 def test_a_failed_job_can_be_read_after_its_machine_has_gone(server, berth, host):
-    # The progress bar is one line, which is longer than what is kept.
-    script = ("if [ $AWS_BATCH_JOB_ATTEMPT = 1 ]; then seq 50000;"
-              "else seq 90000 | tr '\\n' '\\r'; fi;"
-              "sleep 0.2; echo 'CUDA out of memory' >&2; exit 1")
+    # Both write more than is kept: the first after its error, and the second as one line.
+    script = ("echo 'CUDA out of memory' >&2; sleep 0.2;"
+              "if [ $AWS_BATCH_JOB_ATTEMPT = 1 ]; then seq 30000;"
+              "else seq 90000 | tr '\\n' '\\r'; fi; exit 1")
     define_job(berth, job_definition("sh", "-c", script))
     job = berth.json("job", "submit", "work", "--attempts=2", "--wait", code=1)["jobs"][0]["jobId"]
     whole = berth("logs", job, "--attempt=1")
@@ -46,7 +46,7 @@ def test_a_failed_job_can_be_read_after_its_machine_has_gone(server, berth, host
     second = berth("job", "logs", "-f", job)
     assert second.stdout.split()[-2:] == ["89999", "90000"] and "was cut" in second.stderr
     last = berth("logs", job, "--attempt=1", "--tail=2")
-    assert (last.stdout, last.stderr) == ("50000\n", "CUDA out of memory\n")
+    assert (last.stdout, last.stderr) == ("29999\n30000\n", "")
 
 
 def test_following_a_service_takes_in_its_replacements(server, berth, host, spawn):
