@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include <array>
-#include <future>
+#include <thread>
 
 #include "absl/strings/str_cat.h"
 #include "base/descriptor.h"
