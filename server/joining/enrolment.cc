@@ -30,6 +30,21 @@ std::string NameOfGrounds(const Admittance& admittance) {
   }
 }
 
+AuditEntry EntryFor(const CallerPtr& caller, const agent::v1::Hello& hello,
+                    const Admittance& admittance) {
+  AuditEntry entry{.caller = caller,
+                   .action = "JoinHost",
+                   .subjects = {{"cluster", Excerpt(hello.cluster(), kMaxAuditedBytes)},
+                                {"host", Excerpt(hello.host_id(), kMaxAuditedBytes)},
+                                {"instance", Excerpt(hello.instance_id(), kMaxAuditedBytes)}}};
+  if (admittance.refusal) {
+    entry.outcome = absl::UnauthenticatedError(admittance.refusal->message());
+  } else {
+    entry.subjects.emplace_back("by", NameOfGrounds(admittance));
+  }
+  return entry;
+}
+
 }  // namespace
 
 Enrolment::Enrolment(Transaction& transaction, Scaler& scaler, Security& security,
@@ -51,19 +66,7 @@ absl::Status Enrolment::Load(const StoreReader& store) {
 
 void Enrolment::Conclude(const CallerPtr& caller, const agent::v1::Hello& hello,
                          const Admittance& admittance) {
-  const auto audit = [&](absl::Status outcome, std::pair<std::string, std::string> more) {
-    AuditEntry entry{caller,
-                     "JoinHost",
-                     std::move(outcome),
-                     {{"cluster", Excerpt(hello.cluster(), kMaxAuditedBytes)},
-                      {"host", Excerpt(hello.host_id(), kMaxAuditedBytes)},
-                      std::move(more)}};
-    security_.Audit(std::move(entry));
-  };
-  if (admittance.refusal) {
-    return audit(absl::UnauthenticatedError(admittance.refusal->message()),
-                 {"instance", Excerpt(hello.instance_id(), kMaxAuditedBytes)});
-  }
+  if (admittance.refusal) return security_.Audit(EntryFor(caller, hello, admittance));
   if (admittance.grounds == Admittance::kOpenServer) return;
   const InstanceId id = *InstanceId::Parse(hello.instance_id());
   const bool joins = admittance.grounds != Admittance::kMembership;
@@ -80,7 +83,7 @@ void Enrolment::Conclude(const CallerPtr& caller, const agent::v1::Hello& hello,
   }
   hosts_.Put(id, std::move(record));
   if (admittance.token != nullptr) tokens_.CountUse(*admittance.token);
-  audit(absl::OkStatus(), {"by", NameOfGrounds(admittance)});
+  security_.Audit(EntryFor(caller, hello, admittance));
 }
 
 std::string Enrolment::NewCredential(const Instance& instance) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "model/agent_needs.h"
@@ -49,9 +50,11 @@ absl::StatusOr<std::string> SecretCourier::ValueOf(const Task& task,
     return store_.Reveal(*secret);
   }
   if (hook_ == nullptr || !hook_->Serves(task.cluster())) {
+    // RDS's names have a "!", which a shell would expand.
+    const char* quote = absl::StrContains(reference.name, '!') ? "'" : "";
     return absl::NotFoundError(
-        StrCat("does not exist; create it with `berth secret put ", reference.name, " --cluster ",
-               task.cluster(), "`",
+        StrCat("does not exist; create it with `berth secret put ", quote, reference.name, quote,
+               " --cluster ", task.cluster(), "`",
                reference.suffixed_name.empty() ? "" : ", or as " + reference.suffixed_name));
   }
   const Fetch& fetch = Ask(task.id, {task.cluster(), reference.name, reference.suffixed_name,

@@ -118,6 +118,15 @@ def test_an_operators_own_chain_is_pinned_at_its_root(start_server, join_fleet, 
     berth = server.cli()
     berth.wait_for_instances(1, join_fleet(server, new_token(berth)))
 
+    # A server that is not told its root leaves it to the system's CAs.
+    del server.config["tls"]["caFile"]
+    server.restart()
+    token = new_token(berth)
+    assert token.endswith(".system")
+    trusting = join_fleet(server, token, GRPC_DEFAULT_SSL_ROOTS_FILE_PATH=server.ca_file)
+    trusting.wait_for_log("fleet ready")
+    join_fleet(server, token).wait_for_log("handshake failed")
+
 
 def test_a_launched_machine_joins_with_a_token_that_works_once(start_server, join_fleet, groups):
     server = start_server({"instanceGroups": [groups.simulated("pool")]}, secured=True)
