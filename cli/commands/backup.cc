@@ -13,6 +13,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "base/files.h"
+#include "base/log.h"
 #include "cli/commands/commands.h"
 #include "cli/format.h"
 #include "cli/session.h"
@@ -83,7 +84,12 @@ Outcome Backup(const Arguments& arguments) {
   const std::string file = arguments.Text("FILE");
   RETURN_IF_ERROR(CheckDestination(file));
   Session session(arguments);
-  ASSIGN_OR_RETURN(const BackupSummary backup, Download(session, file));
+  const absl::StatusOr<BackupSummary> written = Download(session, file);
+  if (!written.ok()) {
+    return absl::Status(written.status().code(),
+                        absl::StrCat("the backup failed: ", written.status().message()));
+  }
+  const BackupSummary& backup = *written;
   v1::ConfirmBackupRequest request;
   *request.mutable_taken_at() = TakenAt(backup);
   if (const auto noted = session.Call<v1::ConfirmBackupResponse>(request); !noted.ok()) {
@@ -129,6 +135,8 @@ Outcome Verify(const Arguments& arguments) {
   }
   const std::string folder = arguments.Text("--data-dir");
   if (folder.empty()) return absl::InvalidArgumentError("give --data-dir DIR or --backup FILE");
+  // RocksDB warns of nothing that matters when it checks checksums; what does is returned.
+  ConfigureLog(LogLevel::kError, LogFormat::kLogfmt);
   ASSIGN_OR_RETURN(const std::unique_ptr<RocksStore> store, RocksStore::Inspect(folder));
   const absl::StatusOr<StoreReport> report = VerifyStore(*store);
   if (!report.ok()) return store->Explained(report.status());
