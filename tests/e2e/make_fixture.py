@@ -71,7 +71,10 @@ def add_tasks(berth, ecs, server):
         secrets=[{"name": "PASSWORD", "valueFrom": "db"}]), family="train", networkMode="awsvpc"))
     run = {"taskDefinition": "train", "clientToken": "once", "launchType": "EC2",
            "networkConfiguration": {"awsvpcConfiguration": {"subnets": ["net"]}}}
-    tasks = [ecs.run_task(**run)["tasks"][0]["taskArn"]]
+    # Debian's boto3 is older than client tokens.
+    ecs.meta.events.register("before-call.ecs.RunTask",
+                             lambda params, **_: params.update(body=json.dumps(run).encode()))
+    tasks = [ecs.run_task(taskDefinition="train")["tasks"][0]["taskArn"]]
     berth("service", "create", "web", berth.register(definition(family="web")), "--wait")
     attach_provider(ecs, "pool")
     tasks.append(berth.start("web", "--provider", "pool"))
@@ -91,7 +94,7 @@ def test_make_fixture(server, berth, ecs, start_fleet, start_docker_host):
     questions = [(method, {}) for method in EVERY_CALL]
     token = berth("token", "create", "--expires", "24h").stdout.strip()
     questions += add_history(berth, start_docker_host(), server, token)
-    start_fleet(count=1, gpus=1, zone="a")
+    start_fleet(count=1, gpus=1, enis=2, zone="a")
     ecs.put_account_setting_default(name="containerInsights", value="enabled")
     # What came before is then in the database's tables, and what follows in its log.
     server.restart()
