@@ -1,6 +1,7 @@
 #include "storage/restore.h"
 
 #include "base/agent_features.h"
+#include "berth/v1/backup.pb.h"
 #include "tests/engine/world/batch.h"
 #include "tests/engine/world/scaling.h"
 
