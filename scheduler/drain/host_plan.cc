@@ -251,7 +251,9 @@ const DaemonPlan* HostPlan::Of(const Service& service) const {
 int32_t SpareCopies(const Roster& roster) {
   // Just after a start, not every host has been looked at yet.
   const int32_t copies = roster.present() - roster.Count({Standing::kStopping});
-  return roster.serving() - roster.service.MinHealthy(std::max(roster.desired(), copies));
+  // One that has yet to settle may be about to fail, and is not stopped first as a replica is.
+  const int32_t healthy = roster.Count({Standing::kHealthy, Standing::kOutgoingHealthy});
+  return healthy - roster.service.MinHealthy(std::max(roster.desired(), copies));
 }
 
 HostPlan PlanHost(const State& state, const Instance& instance, const Rosters& rosters,

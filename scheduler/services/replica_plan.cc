@@ -121,17 +121,21 @@ ReplicaPlan PlanReplicas(const Roster& roster, bool may_launch, bool replace_los
   plan.stop_unhealthy = std::clamp(
       std::max(roster.serving() + unhealthy - desired, stuck > 0 && stopping == 0 ? 1 : 0), 0,
       unhealthy);
-  const int32_t spare = roster.serving() - service.MinHealthy(desired);
+  // Tasks that have yet to settle can be counted only if they are the first to stop.
+  const int32_t serving =
+      roster.serving() - static_cast<int32_t>(roster.shielded(kOutgoingFresh).size());
+  const int32_t spare = serving - service.MinHealthy(desired);
   plan.stop_outgoing =
-      std::clamp(std::max(roster.serving() - desired, unhealthy > 0 ? 0 : std::min(stuck, spare)),
-                 0, Exposed(roster, kOutgoingFresh) + Exposed(roster, kOutgoingHealthy));
+      std::clamp(std::max(serving - desired, unhealthy > 0 ? 0 : std::min(stuck, spare)), 0,
+                 Exposed(roster, kOutgoingFresh) + Exposed(roster, kOutgoingHealthy));
   return plan;
 }
 
 std::vector<const Task*> ChooseScaleIn(const Roster& roster, int32_t count) {
   std::vector<const Task*> chosen;
   Crowding crowding(roster);
-  int32_t spare = roster.serving() - roster.service.MinHealthy(roster.desired());
+  int32_t spare =
+      roster.Count({kHealthy, kOutgoingHealthy}) - roster.service.MinHealthy(roster.desired());
   ProviderCounts surplus = SurplusOf(roster);
   while (std::ssize(chosen) < count) {
     const Task* task = crowding.Take([&](const Task& candidate) {

@@ -115,7 +115,8 @@ std::string UnsettledHosts(Cast& cast, const State& state, absl::Time now) {
     }
   }
   for (const auto& [id, instance] : state.instances()) {
-    if (!instance->connected) return instance->host_id + " is away";
+    if (!instance->connected || cast.fleet.Find(instance->host_id)->instance() != id)
+      return instance->host_id + " is away";
     if (instance->drain && !instance->drain->completed() &&
         (!instance->HasWork() || instance->drain->deadline > now)) {
       return instance->host_id + " is still draining";

@@ -124,15 +124,17 @@ absl::Status CheckBookings(const State& state) {
   for (const auto& [id, task] : state.tasks()) {
     if (!task->holds_resources()) continue;
     const Instance& host = *state.FindInstance(task->placement->instance);
+    // A host that was rebuilt is two instances.
+    const std::string name = StrCat(host.host_id, "/", host.ordinal);
     const Reservation& need = task->launch->reservation;
-    book(host.host_id + " CPU", need.cpu, host.cpu);
-    book(host.host_id + " memory", need.memory_mib, host.memory_mib);
-    book(host.host_id + " ENIs", need.enis, host.enis);
-    for (const HostPort port : need.ports) book(host.host_id + PortName(port), 1, 1);
+    book(name + " CPU", need.cpu, host.cpu);
+    book(name + " memory", need.memory_mib, host.memory_mib);
+    book(name + " ENIs", need.enis, host.enis);
+    for (const HostPort port : need.ports) book(name + " port " + PortName(port), 1, 1);
     for (const GpuGrant& gpu : task->placement->gpus)
-      book(host.host_id + gpu.gpu_id, gpu.milli, kWholeGpu);
+      book(name + " " + gpu.gpu_id, gpu.milli, kWholeGpu);
     if (const std::optional<Interface>& eni = task->placement->interface) {
-      book((eni->host_local ? host.host_id : "") + FormatIpv4(eni->address), 1, 1);
+      book((eni->host_local ? name + " " : "") + FormatIpv4(eni->address), 1, 1);
     }
   }
   return status;

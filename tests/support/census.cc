@@ -45,6 +45,9 @@ Census::Census(const State& state, Ask ask) : ask_(std::move(ask)) {
     ++host.group;
     if (task->wanted()) ++host.wanted_in_group;
   }
+  std::erase_if(hosts_, [&](const auto& entry) {
+    return !ask_.provider.empty() && entry.second.instance->provider != ask_.provider;
+  });
 }
 
 std::vector<std::string> Census::Failures(const Tally& host) const {
@@ -57,7 +60,7 @@ std::vector<std::string> Census::Failures(const Tally& host) const {
            std::pair{"AGENT", !instance.connected},
            {"CORDON", !ask_.daemon && (instance.cordoned || instance.drain)},
            {"DAEMON_GATE", !ask_.daemon && instance.gated},
-           {"PROVIDER", !ask_.provider.empty() && ask_.provider != instance.provider},
+
            {"CPU", ask_.cpu > host.cpu},
            {"MEMORY", ask_.memory > host.memory},
            {"GPU", devices < (ask_.gpu_milli + 999) / 1000},
