@@ -132,8 +132,12 @@ class HostPlanner {
 
   bool OutlastsDrain(const Service& service) const {
     if (!instance_.drain) return true;
-    if (absl::FromUnixMicros(service.record.created_at()) > instance_.drain->started_at)
+    // The times alone mislead if the clock has been stepped back, and a copy shows that it is
+    // older.
+    if (absl::FromUnixMicros(service.record.created_at()) > instance_.drain->started_at &&
+        copies_.at(service.name()).wanted() == nullptr) {
       return false;
+    }
     if (service.policy.drain == DrainMode::kWithTasks) return serving_replicas_ > 0;
     return service.policy.drain == DrainMode::kKeep || work_ > 0;
   }

@@ -213,8 +213,16 @@ absl::Time AgentHub::next_check() const {
 }
 
 void AgentHub::ExcuseSilence(absl::Duration pause) {
-  if (pause < HeartbeatPeriod()) return;
+  if (absl::AbsDuration(pause) < HeartbeatPeriod()) return;
   listening_since_ = transaction_.now();
+  // After a step back, a silent host would go unnoticed until the clock had caught up.
+  if (pause < absl::ZeroDuration()) {
+    for (auto& [id, link] : links_) {
+      link.last_heard = std::min(link.last_heard, listening_since_);
+      if (link.check_at != absl::InfiniteFuture()) CheckAt(link, listening_since_);
+    }
+    return;
+  }
   Log(LogLevel::kWarning, "the server was held up; agents get their time again",
       {{"for", ShortDuration(pause)}});
 }

@@ -139,7 +139,8 @@ void OrderCheck::CheckHealth(const Cluster& cluster, const Service& service, con
     bool has_copy = false;
     for (const auto& [its_ordinal, task] : instance->tasks) {
       if (ServiceOf(*task) != service.name()) continue;
-      has_copy = true;
+      // A host that has joined in this turn may have done so after the stop.
+      has_copy |= task->placed_at != now_;
       // A drain may have taken it later in the turn.
       const bool stays = task->wanted() || IsForced(*task) ||
                          (intent.daemon && absl::EndsWith(task->stop_reason, "is draining"));

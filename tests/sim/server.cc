@@ -77,7 +77,7 @@ void Server::StepClock(absl::Duration by) {
   stage_.Note("server", "its clock moves by ", absl::ToInt64Seconds(by), "s");
   clock_.Step(by);
   if (!up()) return;
-  pause_ += std::max(by, absl::ZeroDuration());
+  pause_ += by;
   WakeIn(kTurnTime);
 }
 

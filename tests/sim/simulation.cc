@@ -16,6 +16,8 @@ constexpr size_t kLongRunOdds = 16;
 constexpr absl::Duration kLookInterval = absl::Seconds(15);
 // Longer than a machine's idle time, and than a task takes to settle.
 constexpr absl::Duration kQuietTime = absl::Seconds(25);
+// A host that has gone silent is noticed within three heartbeats.
+constexpr absl::Duration kTimeToNotice = absl::Seconds(31);
 constexpr absl::Duration kMaxTimeToConverge = absl::Hours(2);
 
 class Run {
@@ -80,6 +82,10 @@ class Run {
         if (!leak.empty()) stage_.Breach(Promise::kMachines, leak);
         if (!quiet) stage_.Breach(Promise::kConvergence, "the state keeps changing");
       });
+      if (converged) {
+        stage_.Advance(kTimeToNotice);
+        converged = server_.last_commit() + kTimeToNotice <= stage_.elapsed();
+      }
       converged |= overdue;
     }
     Look([&](Call& call) {
