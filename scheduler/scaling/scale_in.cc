@@ -165,7 +165,8 @@ class Pass {
     // A multi-node job's first machines stand idle until its last has come.
     const Holds& holds = placers_.For(pool.cluster->name()).waiting().holds();
     std::erase_if(idle, [&](const Machine* machine) {
-      return holds.HolderOf(*state_.InstanceOf(*machine)) != nullptr;
+      const WaitQueue* holder = holds.HolderOf(*state_.InstanceOf(*machine));
+      return holder != nullptr && holder->gang();
     });
     std::ranges::stable_sort(
         idle, {}, [&](const Machine* machine) { return lifecycle_.IdleSince(*machine); });

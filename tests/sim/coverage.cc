@@ -63,7 +63,7 @@ constexpr std::array kSightNames{
     "machine vanishes",
     "job is retried",
     "multi-node job is placed",
-    "agent is turned away, and restarted",
+    "limit: a late Hello makes an agent exit and restart",
     "limit: work that was given up dies with its machine",
     "limit: a stray is reported, and left running",
     "limit: a restart gives held room to other work",

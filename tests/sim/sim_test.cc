@@ -29,6 +29,18 @@ TEST(Simulation, KeepsEveryPromiseAndReachesEveryFaultAndState) {
   }
 }
 
+// Each found a bug. A change to the workload or the faults gives seeds other meanings.
+TEST(Simulation, SeedsThatOnceFailedPass) {
+  for (const uint64_t seed : {
+           4, 92,    // A daemon's upgrade counted copies that had not settled as healthy.
+           62, 263,  // After a step back of the clock, a drain stopped all daemons at once.
+           304,      // After a step back of the clock, a silent host went unnoticed.
+           744,      // A task that could not fit beside the daemons kept an idle machine for ever.
+       }) {
+    EXPECT_EQ(Simulate({.seed = seed}).breach, "") << seed;
+  }
+}
+
 TEST(Simulation, ASeedReplaysExactlyWithOrWithoutATrace) {
   std::string previous;
   for (uint64_t seed = 1; seed <= 20; ++seed) {

@@ -69,7 +69,9 @@ class Run {
       stage_.Advance(kLookInterval);
       cast_.workload.Mend();
       const bool overdue = stage_.elapsed() > deadline;
-      const bool quiet = cast_.client.idle() && cast_.cloud.quiet() &&
+      // After a step back, timers are late until the clock has caught up.
+      const bool quiet = latest_ + kQuietTime <= server_.now() && cast_.client.idle() &&
+                         cast_.cloud.quiet() &&
                          server_.last_commit() + kQuietTime <= stage_.elapsed();
       if (!quiet && !overdue) continue;
       Look([&](Call& call) {
@@ -144,6 +146,7 @@ class Run {
       traced_ = std::move(snapshot);
     }
     stage_.See(Sight::kCommit);
+    latest_ = std::max(latest_, call.now());
     CountSights(call.state, call.now(), stage_);
     books_.OnCommit(call.state, call.now());
     order_.OnCommit(call.state, call.now(), first);
@@ -166,6 +169,7 @@ class Run {
   OrderCheck order_{cast_};
   MachineCheck machines_{cast_};
   Snapshot traced_;
+  absl::Time latest_;  // Of any commit.
   bool audit_due_ = false;
   bool room_is_held_ = false;
 };
