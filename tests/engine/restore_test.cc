@@ -248,6 +248,7 @@ TEST(Restore, StartsNoSecondCopyOfADaemonAndStopsNoReplica) {
   world.BackUp();
   logs.Deploy("memory: 65");
   web.Deploy("memory: 65");
+  world.Advance(Minutes(5));
   const Ids today{logs.TaskOn(host), web.TaskOn(host)};
   world.Restore();
   world.Advance(Hours(1));

@@ -146,7 +146,7 @@ TEST_F(Backup, IsRestoredOnceAndBesideOtherFiles) {
   AddTask(1);
   fs::create_directories(target_);
   ASSERT_EQ(WriteFile(target_ / "key", "kept"), absl::OkStatus());
-  ASSERT_EQ(RestoreFrom(Encode(*store_)), absl::OkStatus());
+  ASSERT_EQ(RestoreFrom(Encode(*store_->Snapshot().value())), absl::OkStatus());
   EXPECT_THAT(RestoreFrom(Encode(*store_)).message(), HasSubstr("already holds a store"));
   const std::unique_ptr<RocksStore> restored = RocksStore::Open(target_).value();
   EXPECT_EQ(restored->opening_sequence(), store_.sequence());
