@@ -41,7 +41,7 @@ class ExecTest : public ::testing::Test {
     request.mutable_start()->set_task(task);
     request.mutable_start()->set_container(container);
     request.mutable_start()->mutable_command()->Assign(command.begin(), command.end());
-    auto client = std::make_shared<RecordingPeer>();
+    Client client = opened.emplace_back(std::make_shared<RecordingPeer>());
     Send(client, request);
     return client;
   }
@@ -68,6 +68,7 @@ class ExecTest : public ::testing::Test {
   }
 
   const std::shared_ptr<Trail> trail = std::make_shared<Trail>();
+  std::vector<Client> opened;  // A wire keeps a peer until it has reported its end.
   World world;
   Host& host = world.AddHost();
   std::string task;

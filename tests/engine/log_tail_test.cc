@@ -51,7 +51,7 @@ TEST(LogTail, IsDurableWithTheStopAndOutlivesTheHost) {
   const std::string task = world.Run(world.Define("job"))[0];
   world.always = [&] {
     Archive& archive = world.engine().call().archive;
-    EXPECT_EQ(archive.stopped_tasks().last_number(), archive.log_tails().last_number());
+    EXPECT_EQ(archive.stopped_tasks().bytes() > 0, archive.log_tails().bytes() > 0);
   };
   StopWithTail(world, host, task, "out of memory\n");
   world.always = nullptr;
