@@ -221,7 +221,10 @@ class HostPlanner {
 
   void Upgrade(DaemonPlan& daemon, const Task& old) const {
     const Roster& roster = rosters_.Of(*daemon.service);
-    daemon.awaits_health = old.ready() && SpareCopies(roster) <= 0;
+    // Copies that have yet to settle can stand in for each other, but not for a healthy one.
+    const bool fresh = roster.StandingOf(old) == Standing::kOutgoingFresh;
+    const int32_t stand_ins = fresh ? roster.Count({Standing::kOutgoingFresh}) : 0;
+    daemon.awaits_health = old.ready() && SpareCopies(roster) + stand_ins <= 0;
     if (daemon.awaits_health) {
       daemon.blocker =
           StrCat("stopping its old copy would go below minimumHealthyPercent, which is ",
@@ -255,7 +258,6 @@ const DaemonPlan* HostPlan::Of(const Service& service) const {
 int32_t SpareCopies(const Roster& roster) {
   // Just after a start, not every host has been looked at yet.
   const int32_t copies = roster.present() - roster.Count({Standing::kStopping});
-  // One that has yet to settle may be about to fail, and is not stopped first as a replica is.
   const int32_t healthy = roster.Count({Standing::kHealthy, Standing::kOutgoingHealthy});
   return healthy - roster.service.MinHealthy(std::max(roster.desired(), copies));
 }
