@@ -49,8 +49,8 @@ absl::StatusOr<const Method*> MethodFor(absl::string_view target) {
   }
   if (target == "ExecuteCommand") {
     return absl::UnimplementedError(
-        "ExecuteCommand opens a session in AWS Systems Manager, which Berth does not have; use "
-        "`berth exec TASK`");
+        "Berth does not serve \"ExecuteCommand\", which needs AWS Systems Manager; use `berth exec "
+        "TASK`");
   }
   const Method* method = FindMethod(target);
   if (method == nullptr) {
