@@ -13,6 +13,7 @@ include(cmake/Targets.cmake)
 foreach(layer base proto codec model storage scheduler server agent cli)
   add_subdirectory(${layer})
 endforeach()
+include(cmake/Install.cmake)
 
 if(BERTH_BUILD_TESTS)
   enable_testing()

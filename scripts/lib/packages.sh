@@ -25,10 +25,21 @@ TEST_PACKAGES=(
 BROWSER_PACKAGES=(chromium)
 NODE_PACKAGES=(nodejs npm)
 
+# For scripts/package.
+PACKAGING_PACKAGES=(dpkg-dev file)
+
+# For the tests of the package, the image, the chart, the alerts and the manual.
+SHIPPING_PACKAGES=(
+  debootstrap git openssl prometheus systemd python3-grpcio python3-protobuf python3-yaml
+)
+
 LINT_PACKAGES=(git clang-format clang-tidy shellcheck flake8)
 
 # From conda-forge, through micromamba, since Debian 12 lacks them or has them too old.
-CONDA_PACKAGES=(awscli opentofu terraform-provider-aws grpcurl buf traefik moto)
+CONDA_PACKAGES=(
+  awscli opentofu terraform-provider-aws grpcurl buf traefik moto
+  kubernetes-helm kubernetes-server kubernetes-client etcd docker-compose
+)
 
 # What scripts/bench compares Berth with.
 PEER_PACKAGES=(nomad kubernetes-server etcd)

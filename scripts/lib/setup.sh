@@ -43,10 +43,12 @@ install_packages() {
   local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
   as_root "${apt[@]}" update || echo "Going on with the package lists that are here." >&2
   as_root "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null
-  # Debian starts the registry on every interface. The tests start their own.
-  if [[ " ${missing[*]} " == *" docker-registry "* && -d /run/systemd/system ]]; then
-    as_root systemctl disable --now docker-registry
-  fi
+  # Debian starts these on every interface. The tests start their own.
+  for package in docker-registry prometheus; do
+    if [[ " ${missing[*]} " == *" $package "* && -d /run/systemd/system ]]; then
+      as_root systemctl disable --now "$package"
+    fi
+  done
 }
 
 # install_conda FOLDER WHAT_IS_SKIPPED_WITHOUT PACKAGE...
@@ -72,7 +74,7 @@ install_conda() {
 
 install_tools() {
   install_conda "$BERTH_TOOLS" \
-    "The tests with the aws CLI, OpenTofu, Traefik and grpcurl are skipped, and so is buf lint." \
+    "The tests that use them are skipped, and so are buf's checks." \
     "${CONDA_PACKAGES[@]}"
 }
 
@@ -93,6 +95,13 @@ build() {
   cmake -S . -B "$BERTH_BUILD_FOLDER" --log-level=WARNING "${options[@]}" >/dev/null
   cmake --build "$BERTH_BUILD_FOLDER" --target "$1" \
     --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+}
+
+# Requires build/berth.
+make_package() {
+  say "Making the Debian package"
+  rm -f build/berth_*.deb
+  (cd build && cpack >/dev/null)
 }
 
 build_with_tests() {

@@ -12,6 +12,7 @@ BERTH = Path(os.environ.get("BERTH_BINARY", ROOT / "build/berth"))
 OLD_BERTH = os.environ.get("BERTH_OLD_BINARY")
 TOOLS = Path(os.environ.get("BERTH_TOOLS", Path.home() / ".cache/berth/tools"))
 
+MAY_SUDO = os.environ.get("BERTH_TEST_SUDO") == "1"
 KILL_ROUNDS = int(os.environ.get("BERTH_KILL_ROUNDS", 6))
 # A sanitizer holds on to freed memory, so a process's size then says nothing.
 SANITIZED = "ASAN_OPTIONS" in os.environ

@@ -1,0 +1,52 @@
+"""The Debian package, and the image that the Dockerfile makes of it."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+
+from .machine import BERTH, ROOT, clean_environment, missing
+
+VERSION = re.search(r"project\(Berth VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
+BASE_IMAGE = "berth-test/base"
+BERTH_IMAGE = f"berth:{VERSION}"
+
+
+def output_of(*command, stdin="", code=0, timeout=300, cwd=None, **env):
+    """Standard output, or standard error if it is to fail."""
+    result = subprocess.run([str(word) for word in command], input=stdin, capture_output=True,
+                            text=True, env=clean_environment(**env), timeout=timeout, cwd=cwd)
+    assert result.returncode == code, f"{command}:\n{result.stdout}{result.stderr}"
+    return result.stderr if code else result.stdout
+
+
+def free_ports(count):
+    listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [listener.getsockname()[1] for listener in listeners]
+    for listener in listeners:
+        listener.close()
+    return ports
+
+
+def require_package():
+    packages = list(BERTH.parent.glob("berth_*.deb"))
+    if not packages or os.path.getmtime(packages[0]) < os.path.getmtime(BERTH):
+        missing("needs a package of this build; run scripts/package")
+    return packages[0]
+
+
+def build_image(host):
+    """Gives a DockerHost BASE_IMAGE, BERTH_IMAGE, and the image that the examples name."""
+    base = BERTH.parent / "base-image.tar"
+    if not base.exists():
+        missing("needs a base image; run scripts/test")
+    context = host.folder / "context"
+    context.mkdir()
+    shutil.copy(require_package(), context)
+    host.docker("import", base, BASE_IMAGE, timeout=300)
+    host.import_image("busybox:stable")
+    output_of("docker", "--config", host.folder / "client", "--host", f"unix://{host.socket}",
+              "build", "--file", ROOT / "deploy/docker/Dockerfile", "--tag", BERTH_IMAGE,
+              "--build-arg", f"BASE={BASE_IMAGE}", "--build-arg", "PACKAGE=given", context,
+              DOCKER_BUILDKIT=1)
