@@ -1,0 +1,93 @@
+# docs/kubernetes.md explains the chart.
+
+image:
+  # Build it from deploy/docker/Dockerfile, and push it where the cluster can pull.
+  repository: berth
+  # The chart's appVersion by default.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+server:
+  # The server's config file. A change restarts the server, and no container.
+  config: {}
+  logLevel: info
+  storage:
+    size: 20Gi
+    # The cluster's default class if empty. Every reply waits for a sync, so choose a fast one.
+    className: ""
+  service:
+    # Hosts outside Kubernetes need LoadBalancer or NodePort, and its name in tls.extraHosts.
+    type: ClusterIP
+    grpcPort: 7400
+    httpPort: 7401
+    annotations: {}
+  resources:
+    requests: {cpu: 500m, memory: 512Mi}
+  podAnnotations: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  # For drivers and secret hooks.
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt, as cert-manager writes. If empty, the chart makes a CA
+  # once, and a certificate at each upgrade.
+  existingSecret: ""
+  # Names and IP addresses that the chart's certificate bears, besides the Service's and localhost.
+  extraHosts: []
+
+keys:
+  # A Secret with master.key and admin.credentials, as `berth init` writes them. If empty, the chart
+  # makes them once. A tool that only renders charts, such as Argo CD, needs both Secrets given.
+  existingSecret: ""
+
+# Makes nodes that run a Docker engine into instances. Kubernetes does not count what Berth runs
+# there, so select nodes that are set aside for it.
+agent:
+  enabled: false
+  cluster: default
+  # A Secret whose `token` is from `berth token create`. The pods wait until it exists.
+  tokenSecret: berth-join-token
+  # Only tasks in awsvpc mode need it.
+  privileged: true
+  dockerSocket: /var/run/docker.sock
+  dockerRoot: /var/lib/docker
+  # More flags of `berth agent`.
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+  nodeSelector: {berth/agent: "true"}
+  tolerations: []
+
+# The first two need the Prometheus Operator.
+monitoring:
+  serviceMonitor:
+    enabled: false
+    # A Secret with the `id` and `secret` of a viewer's key. It may be empty only with
+    # server.config.access.openMetrics.
+    keySecret: ""
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
+backup:
+  enabled: false
+  schedule: "17 */6 * * *"
+  # How many of the newest copies are kept.
+  keep: 28
+  storage:
+    # If empty, the chart makes a claim, which outlives the release.
+    existingClaim: ""
+    size: 20Gi
+    className: ""

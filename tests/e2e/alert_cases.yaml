@@ -1,0 +1,189 @@
+# For `promtool test rules`: each rule keeps quiet at one time, and fires at another.
+rule_files: [../../deploy/monitoring/alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="berth"}', values: 1x10 0 1x10 0x10}
+    alert_rule_test:
+      - {alertname: BerthServerDown, eval_time: 13m, exp_alerts: []}
+      - alertname: BerthServerDown
+        eval_time: 27m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No Berth server answers"
+              description: "Containers keep running, but nothing is placed or replaced. Read the server's log."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_restore_hold', values: 1x40}
+    alert_rule_test:
+      - {alertname: BerthSchedulingHeld, eval_time: 29m, exp_alerts: []}
+      - alertname: BerthSchedulingHeld
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Nothing has been scheduled since a restore"
+              description: "`berth status` says what the server waits for."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_commit_duration_seconds_bucket{le="0.25"}', values: 0+100x20 2000+0x20}
+      - {series: 'berth_commit_duration_seconds_bucket{le="1"}', values: 0+100x20 2000+0x20}
+      - {series: 'berth_commit_duration_seconds_bucket{le="+Inf"}', values: 0+100x41}
+    alert_rule_test:
+      - {alertname: BerthSlowCommits, eval_time: 20m, exp_alerts: []}
+      - alertname: BerthSlowCommits
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "One write in a hundred takes 1s to sync"
+              description: "Every reply waits for the disk. Give the data folder a faster or a quieter one."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_last_backup_timestamp_seconds', values: 3600x2200}
+    alert_rule_test:
+      - {alertname: BerthBackupStale, eval_time: 27h, exp_alerts: []}
+      - alertname: BerthBackupStale
+        eval_time: 36h
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "No backup has completed in over a day"
+              description: "Schedule `berth backup FILE`, or find out why it fails."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_instances{cluster="gpu", state="disconnected"}', values: 3x20}
+      - {series: 'berth_instances{cluster="gpu", state="lost"}', values: 0x10 2x10}
+    alert_rule_test:
+      - {alertname: BerthHostLost, eval_time: 10m, exp_alerts: []}
+      - alertname: BerthHostLost
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: gpu, state: lost}
+            exp_annotations:
+              summary: "Lost hosts in cluster gpu: 2"
+              description: "`berth instance list` names them. Bring their agents back, or deregister them."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_replacements_held{cluster="gpu"}', values: 0x10 1x10}
+    alert_rule_test:
+      - {alertname: BerthReplacementsHeld, eval_time: 10m, exp_alerts: []}
+      - alertname: BerthReplacementsHeld
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: gpu}
+            exp_annotations:
+              summary: "Most hosts of cluster gpu are away"
+              description: "Their tasks are not replaced meanwhile. Check the network between them and the server."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_instances_short_of_disk{cluster="gpu"}', values: 1x10 0 1x20}
+    alert_rule_test:
+      - {alertname: BerthHostShortOfDisk, eval_time: 20m, exp_alerts: []}
+      - alertname: BerthHostShortOfDisk
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: gpu}
+            exp_annotations:
+              summary: "Hosts of cluster gpu that are short of disk: 1"
+              description: "They take no new work, and cleaning up has not helped. Run `berth doctor` on each."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_failed_gpus{cluster="gpu"}', values: 0x10 1x10}
+    alert_rule_test:
+      - {alertname: BerthGpuFailed, eval_time: 10m, exp_alerts: []}
+      - alertname: BerthGpuFailed
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: gpu}
+            exp_annotations:
+              summary: "GPUs out of service in cluster gpu: 1"
+              description: "`berth instance describe` gives each device's fault."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_missing_daemons{cluster="gpu"}', values: 4x5 0 1x20}
+    alert_rule_test:
+      - {alertname: BerthDaemonMissing, eval_time: 12m, exp_alerts: []}
+      - alertname: BerthDaemonMissing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: gpu}
+            exp_annotations:
+              summary: "Missing daemons in cluster gpu: 1"
+              description: "`berth explain SERVICE` says where, and why."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_oldest_drain_seconds{cluster="gpu"}', values: 0+60x80}
+    alert_rule_test:
+      - {alertname: BerthDrainStuck, eval_time: 60m, exp_alerts: []}
+      - alertname: BerthDrainStuck
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: gpu}
+            exp_annotations:
+              summary: "A drain in cluster gpu has taken 1h 10m 0s"
+              description: "`berth explain INSTANCE` says what it waits for."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_waiting_tasks{cluster="gpu", verdict="FULL", cause="CPU"}', values: 9x20}
+      - {series: 'berth_waiting_tasks{cluster="gpu", verdict="NEVER_FITS", cause="GPU"}', values: _x10 3x10}
+    alert_rule_test:
+      - {alertname: BerthTaskCanNeverFit, eval_time: 10m, exp_alerts: []}
+      - alertname: BerthTaskCanNeverFit
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: gpu, verdict: NEVER_FITS, cause: GPU}
+            exp_annotations:
+              summary: "Tasks in cluster gpu that nothing could hold, for GPU: 3"
+              description: "Waiting will not help. `berth status` names one, and `berth explain` the remedy."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_oldest_waiting_task_seconds{cluster="gpu"}', values: 0+60x50}
+    alert_rule_test:
+      - {alertname: BerthTaskWaitingTooLong, eval_time: 30m, exp_alerts: []}
+      - alertname: BerthTaskWaitingTooLong
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: gpu}
+            exp_annotations:
+              summary: "A task in cluster gpu has waited 40m 0s"
+              description: "`berth status` groups what waits by its cause."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_queue_oldest_job_seconds{queue="main"}', values: 0+60x400}
+    alert_rule_test:
+      - {alertname: BerthJobWaitingTooLong, eval_time: 6h, exp_alerts: []}
+      - alertname: BerthJobWaitingTooLong
+        eval_time: 370m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: main}
+            exp_annotations:
+              summary: "A job in queue main has waited 6h 10m 0s"
+              description: "`berth explain JOB` says what it waits for."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_group_failing_launches{group="spot"}', values: 1x10 2x10}
+      - {series: 'berth_group_driver_failing{group="spot"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: BerthLaunchesFailing, eval_time: 10m, exp_alerts: []}
+      - alertname: BerthLaunchesFailing
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: spot}
+            exp_annotations:
+              summary: "The driver of group spot keeps failing"
+              description: "`berth group describe spot` has its own words."
