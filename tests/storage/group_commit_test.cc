@@ -34,6 +34,9 @@ class SlowStore final : public RocksStore {
   absl::Status Scan(absl::string_view from, Direction direction, RowVisitor visit) const override {
     return real_.Scan(from, direction, visit);
   }
+  absl::StatusOr<std::unique_ptr<StoreReader>> Snapshot() const override {
+    return real_.Snapshot();
+  }
   absl::Status Explained(const absl::Status& status) const override { return status; }
 
  private:
