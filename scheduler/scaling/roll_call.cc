@@ -297,7 +297,9 @@ void RollCall::OnTerminated(const Machine& machine) {
 
 void RollCall::OnNoListing() {
   for (const Machine* machine : MachinesOf(group_, Machine::PHASE_TERMINATING)) {
-    if (WasTerminated(machine->id())) Bury(*machine);
+    // An agent that is back shows that it still runs. With no record, it would be given work.
+    const Instance* instance = state_.InstanceOf(*machine);
+    if (WasTerminated(machine->id()) && !(instance && instance->connected)) Bury(*machine);
   }
   SaveGraves();
 }

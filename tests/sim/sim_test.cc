@@ -36,6 +36,7 @@ TEST(Simulation, SeedsThatOnceFailedPass) {
            62, 263,  // After a step back of the clock, a drain stopped all daemons at once.
            304,      // After a step back of the clock, a silent host went unnoticed.
            744,      // A task that could not fit beside the daemons kept an idle machine for ever.
+           2286,     // A machine that outlived its termination was forgotten, and given work.
        }) {
     EXPECT_EQ(Simulate({.seed = seed}).breach, "") << seed;
   }
