@@ -60,7 +60,12 @@ void Task::OnCreated(int index, const absl::StatusOr<std::string>& runtime_id) {
 
 void Task::OnStartFailed(int index, const absl::Status& why) {
   if (calls_[index] != Call::kStart) return;
-  EndContainer(index, absl::StrCat("CannotStartContainerError: ", why.message()));
+  // After a restart the agent may no longer have the values that it would have to take out.
+  const bool unredactable = spec_->assignment.needs_secrets() && spec_->secrets == nullptr;
+  EndContainer(index, absl::StrCat("CannotStartContainerError: ",
+                                   unredactable ? "the engine's words may hold a secret; its own "
+                                                  "log on the host has them"
+                                                : why.message()));
 }
 
 void Task::OnFacts(int index, const ContainerFacts& facts) {

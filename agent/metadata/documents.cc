@@ -36,7 +36,9 @@ struct Names {
 
 // ECS leaves out what is empty.
 void SetIfAny(Json& object, const char* key, const Json& value) {
-  if (!value.empty() && value != "") object[key] = value;
+  const bool empty =
+      value.is_string() ? value.get_ref<const std::string&>().empty() : value.empty();
+  if (!empty) object[key] = value;
 }
 
 void SetTime(Json& object, const char* key, int64_t micros) {

@@ -21,6 +21,7 @@ using agent::v1::ServerMessage;
 constexpr absl::Duration kUsualHeartbeat = absl::Seconds(10);
 constexpr int64_t kHeartbeatsPerSecond = 1000;
 constexpr int kMissedHeartbeats = 3;
+constexpr size_t kMaxLoggedBytes = 512;
 constexpr int kMaxChecksPerTurn = 500;
 
 }  // namespace
@@ -79,7 +80,8 @@ void AgentHub::Greet(const PeerPtr& peer, const CallerPtr& caller, const agent::
   }
   if (registration->instance == nullptr) {
     Log(LogLevel::kWarning, "agent refused",
-        {{"host", hello.host_id()}, {"reason", registration->dismissal.message()}});
+        {{"host", Excerpt(hello.host_id(), kMaxLoggedBytes)},
+         {"reason", Excerpt(registration->dismissal.message(), kMaxLoggedBytes)}});
     Dismiss(peer, 0, std::move(registration->dismissal));
     return;
   }

@@ -52,6 +52,8 @@ Containers ContainersIn(const agent::v1::TaskStatus& status, const Task& task) {
   for (agent::v1::ContainerStatus& container : containers) {
     if (!container.reason().empty())
       container.set_reason(Excerpt(container.reason(), kMaxReasonBytes));
+    if (container.runtime_id().size() > kMaxReasonBytes) container.clear_runtime_id();
+    if (container.image_digest().size() > kMaxReasonBytes) container.clear_image_digest();
   }
   return containers;
 }

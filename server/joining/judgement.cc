@@ -187,6 +187,10 @@ class Enrolment::Judgement {
                     "agent a token from `berth token create --adopt`");
     }
     if (is_its_machine) return absl::OkStatus();
+    if (machine_ != nullptr && machine_->cluster() != hello_.cluster()) {
+      return Refuse(hello_.host_id(),
+                    " is a machine of another cluster; check --cluster and --host-id");
+    }
     if (enrolment_.hosts_.IsTakenFrom(id_, hello_.host_id()) ||
         (machine_ != nullptr && state_.InstanceOf(*machine_) != nullptr)) {
       return Refuse("another agent has joined as machine ", hello_.host_id(),

@@ -18,6 +18,9 @@ namespace {
 using absl::StrCat;
 using Values = google::protobuf::RepeatedPtrField<agent::v1::SecretValue>;
 
+// A secret is opened and parsed for each reference to it, on the engine's thread.
+constexpr size_t kMaxReadMib = 2;
+
 absl::Status Fault(absl::string_view what) { return absl::InvalidArgumentError(what); }
 
 // The parser's own errors quote the text, so they are dropped.
@@ -70,7 +73,7 @@ class Resolver {
   }
 
   void Use(absl::string_view purpose, absl::string_view text, Taker take) {
-    if (bytes_ > kMaxTaskSecretsBytes) return;
+    if (bytes_ > kMaxTaskSecretsBytes || read_bytes_ > kMaxReadMib << 20) return;
     const absl::StatusOr<SecretReference> reference = SecretReference::Parse(text);
     if (!reference.ok()) return status_.Update(reference.status());
     const absl::Status result = Fetch(*reference, take);
@@ -81,6 +84,10 @@ class Resolver {
 
   absl::Status Fetch(const SecretReference& reference, Taker take) {
     ASSIGN_OR_RETURN(std::string value, source_(reference));
+    if ((read_bytes_ += value.size()) > kMaxReadMib << 20) {
+      return Fault(StrCat("is read whole for each key, which takes the task past ", kMaxReadMib,
+                          " MiB; split it into smaller secrets"));
+    }
     if (!reference.json_key.empty()) {
       ASSIGN_OR_RETURN(value, MemberOf(value, reference.json_key));
     }
@@ -92,6 +99,7 @@ class Resolver {
   const SecretSource source_;
   absl::string_view container_;
   size_t bytes_ = 0;
+  size_t read_bytes_ = 0;
   absl::Status status_;
 };
 

@@ -255,6 +255,20 @@ TEST_F(Joining, AMachineThatWasLaunchedAfterABackupJoinsOnceItIsListed) {
               HasSubstr("another agent"));
 }
 
+TEST_F(Joining, AHostCannotTakeTheNameOfAnotherClustersMachine) {
+  world.cloud.build = [](const DriverCall&, HostSpec&) { return false; };
+  Provide(world, "asg");
+  world.cloud.Boot({.group = "asg"}, "i-new");
+  world.Advance(absl::Minutes(2));
+  world.Call<v1::CreateClusterResponse>("clusterName: other");
+  Hello outsider = NewHost(1, Token("cluster: other"));
+  outsider.set_cluster("other");
+  ASSERT_EQ(Dial(outsider), "welcome");
+  outsider.set_host_id("i-new");
+  EXPECT_THAT(Dial(outsider), HasSubstr("a machine of another cluster"));
+  EXPECT_EQ(Dial(NewHost(2, Token("group: asg"), "i-new")), "welcome");
+}
+
 TEST_F(Joining, AGroupsTokenIsForItsPresentMembersOnceEach) {
   EXPECT_THAT(world.Try("CreateJoinToken", "group: pool").message(), HasSubstr("exec driver"));
   world.cloud.build = [](const DriverCall&, HostSpec&) { return false; };

@@ -144,6 +144,21 @@ TEST_F(Secrets, AFailureNamesTheSecretAndNothingOfItsValue) {
   }
 }
 
+TEST_F(Secrets, ManyKeysOfALargeSecretCannotHoldUpTheEngine) {
+  const Host& host = AddHost();
+  ASSERT_TRUE(Put("big", R"({"a": "b", "rest": ")" + std::string(60 << 10, 'x') + R"("})").ok());
+  const auto run = [&](int keys) {
+    std::string container = "memory: 8, secrets: [";
+    for (int key = 0; key < keys; ++key) {
+      absl::StrAppend(&container, key > 0 ? ", " : "", "{name: K", key, ", valueFrom: '",
+                      kManagerArn, "big:a::'}");
+    }
+    return Heard(host, world.Run(world.Define("app", container + "]")).at(0));
+  };
+  EXPECT_EQ(run(30), "b");
+  EXPECT_THAT(run(40), HasSubstr("split it into smaller secrets"));
+}
+
 TEST_F(Secrets, AreSealedOnDiskAndSentOnlyUntilTheTaskHasStarted) {
   Host& host = AddHost();
   ASSERT_TRUE(Put("db", "MARKER").ok());
