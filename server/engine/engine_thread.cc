@@ -90,7 +90,9 @@ void EngineThread::Run(Engine& engine) {
     Serve(engine, kHeartbeats);
     Serve(engine, kMonitoring);
     if (engine.backlogged()) continue;
-    engine.ExcuseSilence(now - std::exchange(last_listened, now) - sleep);
+    // Waking early is no step of the clock.
+    const absl::Duration passed = now - std::exchange(last_listened, now);
+    engine.ExcuseSilence(passed - std::clamp(passed, absl::ZeroDuration(), sleep));
     bool worked = false;
     for (const Lane lane : {kEvents, kHellos, kCalls}) worked |= Serve(engine, lane);
     if (!worked && now < due) continue;

@@ -28,110 +28,107 @@ struct Expected {
 };
 
 // Written out by itself, so that a rule has to be given twice. A new method needs a line here.
-const std::map<std::string, Expected>& Expectations() {
-  static const std::map<std::string, Expected> all{
-      {"CreateCluster", {kAdmin, kRefused, "clusterName: theirs"}},
-      {"UpdateCluster", {kAdmin, kRefused}},
-      {"UpdateClusterSettings", {kAdmin, kRefused}},
-      {"DeleteCluster", {kAdmin, kRefused}},
-      {"DescribeClusters", {kViewer, kHidden, "clusters: [theirs], include: [TAGS]"}},
-      {"ListClusters", {kViewer, kHidden, ""}},
-      {"SummarizeCluster", {kViewer, kRefused}},
-      {"SurveyCluster", {kViewer, kRefused}},
-      {"MapFleet", {kViewer, kRefused}},
-      {"PutClusterCapacityProviders", {kAdmin, kRefused, "cluster: ours"}},
-      {"CreateCapacityProvider", {kAdmin, kRefused, ""}},
-      {"UpdateCapacityProvider", {kAdmin, kRefused, ""}},
-      {"DeleteCapacityProvider", {kAdmin, kRefused, ""}},
-      {"DescribeCapacityProviders", {kViewer, kRefused, ""}},
-      {"ListInstanceGroups", {kViewer, kRefused, ""}},
-      {"DescribeInstanceGroup", {kViewer, kRefused, ""}},
-      {"ResetInstanceGroup", {kAdmin, kRefused, ""}},
-      {"RegisterTaskDefinition", {kDeployer, kRefused, TaskFields("web")}},
-      {"DescribeTaskDefinition", {kViewer, kShared, "taskDefinition: web"}},
-      {"DeregisterTaskDefinition", {kDeployer, kRefused, "taskDefinition: 'web:1'"}},
-      {"DeleteTaskDefinitions", {kDeployer, kRefused, "taskDefinitions: ['none:1', 'web:1']"}},
-      {"ListTaskDefinitions", {kViewer, kShared, ""}},
-      {"ListTaskDefinitionFamilies", {kViewer, kShared, ""}},
-      {"ListContainerInstances", {kViewer, kRefused}},
-      {"DescribeContainerInstances", {kViewer, kRefused}},
-      {"DeregisterContainerInstance", {kAdmin, kRefused}},
-      {"UpdateContainerInstancesState", {kAdmin, kRefused, "cluster: theirs, status: DRAINING"}},
-      {"CordonContainerInstances", {kAdmin, kRefused}},
-      {"ClearGpuFault", {kAdmin, kRefused}},
-      {"StopUnknownTasks", {kAdmin, kRefused}},
-      {"PutAttributes", {kAdmin, kRefused}},
-      {"DeleteAttributes", {kAdmin, kRefused}},
-      {"ListAttributes", {kViewer, kRefused}},
-      {"RunTask", {kDeployer, kRefused, "cluster: 'arn:aws:ecs:r:1:cluster/theirs'"}},
-      {"StartTask", {kDeployer, kRefused}},
-      {"StopTask", {kDeployer, kHidden, "cluster: ours, task: $TASK"}},
-      {"StopTasks", {kDeployer, kHidden, "cluster: ours, tasks: [$TASK]"}},
-      {"DescribeTasks", {kViewer, kHidden, "cluster: ours, tasks: [$TASK]"}},
-      {"ListTasks", {kViewer, kRefused}},
-      {"CreateService", {kDeployer, kRefused}},
-      {"UpdateService", {kDeployer, kRefused, "cluster: ours, service: $SERVICE, desiredCount: 1"}},
-      {"DeleteService", {kDeployer, kRefused, "cluster: ours, service: $SERVICE"}},
-      {"DescribeServices", {kViewer, kHidden, "cluster: ours, services: [$SERVICE]"}},
-      {"ListServices", {kViewer, kRefused}},
-      {"ListServiceDeployments", {kViewer, kRefused, "cluster: ours, service: $SERVICE"}},
-      {"DescribeServiceDeployments", {kViewer, kHidden, "serviceDeploymentArns: [$ROLLOUT]"}},
-      {"DescribeServiceRevisions", {kViewer, kHidden, "serviceRevisionArns: [$ROLLOUT]"}},
-      {"UpdateTaskProtection", {kDeployer, kRefused}},
-      {"GetTaskProtection", {kViewer, kRefused}},
-      {"Explain", {kViewer, kRefused, "cluster: ours, id: $TASK"}},
-      {"ResolveId", {kViewer, kRefused, "cluster: ours, prefix: $TASK"}},
-      {"TagResource", {kDeployer, kRefused, "resourceArn: $TASK, tags: [{key: a}]"}},
-      {"UntagResource", {kDeployer, kRefused, "resourceArn: $SERVICE, tagKeys: [a]"}},
-      {"ListTagsForResource", {kViewer, kHidden, "resourceArn: $JOB"}},
-      {"PutAccountSetting", {kAdmin, kRefused, ""}},
-      {"PutAccountSettingDefault", {kAdmin, kRefused, ""}},
-      {"DeleteAccountSetting", {kAdmin, kRefused, ""}},
-      {"ListAccountSettings", {kViewer, kShared, ""}},
-      {"CreateAccessKey", {kAdmin, kRefused, "name: wider, role: admin"}},
-      {"ListAccessKeys", {kAdmin, kRefused, ""}},
-      {"RevokeAccessKey", {kAdmin, kRefused, "key: admin"}},
-      {"CreateComputeEnvironment", {kAdmin, kRefused, ""}},
-      {"UpdateComputeEnvironment", {kAdmin, kRefused, ""}},
-      {"DeleteComputeEnvironment", {kAdmin, kRefused, ""}},
-      {"DescribeComputeEnvironments", {kViewer, kHidden, ""}},
-      {"CreateSchedulingPolicy", {kAdmin, kRefused, ""}},
-      {"UpdateSchedulingPolicy", {kAdmin, kRefused, ""}},
-      {"DeleteSchedulingPolicy", {kAdmin, kRefused, ""}},
-      {"DescribeSchedulingPolicies", {kViewer, kShared, "arns: [fair]"}},
-      {"ListSchedulingPolicies", {kViewer, kShared, ""}},
-      {"CreateJobQueue", {kAdmin, kRefused, ""}},
-      {"UpdateJobQueue", {kAdmin, kRefused, "jobQueue: ours"}},
-      {"DeleteJobQueue", {kAdmin, kRefused, ""}},
-      {"DescribeJobQueues", {kViewer, kHidden, ""}},
-      {"SummarizeJobQueues", {kViewer, kHidden, ""}},
-      {"RegisterJobDefinition", {kDeployer, kRefused, JobFields("work")}},
-      {"DeregisterJobDefinition", {kDeployer, kRefused, "jobDefinition: 'work:1'"}},
-      {"DescribeJobDefinitions", {kViewer, kShared, ""}},
-      {"SubmitJob", {kDeployer, kRefused, "jobName: a, jobQueue: theirs, jobDefinition: work"}},
-      {"DescribeJobs", {kViewer, kHidden, "jobs: [$JOB]"}},
-      {"ListJobs", {kViewer, kRefused, "jobQueue: theirs"}},
-      {"CancelJob", {kDeployer, kHidden, "jobId: $JOB"}},
-      {"TerminateJob", {kDeployer, kHidden, "jobId: $JOB"}},
-      {"PutSecret", {kDeployer, kRefused, "cluster: theirs, name: a, value: YQ=="}},
-      {"DeleteSecret", {kDeployer, kRefused, "cluster: ours, name: a, allClusters: true"}},
-      {"ListSecrets", {kViewer, kRefused}},
-      {"CreateJoinToken", {kAdmin, kRefused}},
-      {"ListJoinTokens", {kAdmin, kRefused}},
-      {"RevokeJoinToken", {kAdmin, kRefused}},
-      {"DescribeStore", {kViewer, kRefused, ""}},
-      {"ConfirmBackup", {kAdmin, kRefused, ""}},
-      {"ResumeScheduling", {kAdmin, kRefused, ""}},
-      {"StreamBackup", {kAdmin, kRefused, ""}},
-      {"WatchEvents", {kViewer, kRefused}},
-      {"WatchEndpoints", {kViewer, kRefused, "cluster: ours, service: $SERVICE"}},
-      {"StreamLogs", {kViewer, kRefused, "cluster: ours, task: $TASK"}},
-      {"Exec", {kDeployer, kRefused, "start: {cluster: ours, task: $TASK}"}},
-      // The hub checks the cluster in the Hello.
-      {"Connect", {kAdmin, kShared, ""}},
-  };
-  return all;
-}
+const std::map<std::string, Expected> kExpectations{
+    {"CreateCluster", {kAdmin, kRefused, "clusterName: theirs"}},
+    {"UpdateCluster", {kAdmin, kRefused}},
+    {"UpdateClusterSettings", {kAdmin, kRefused}},
+    {"DeleteCluster", {kAdmin, kRefused}},
+    {"DescribeClusters", {kViewer, kHidden, "clusters: [theirs], include: [TAGS]"}},
+    {"ListClusters", {kViewer, kHidden, ""}},
+    {"SummarizeCluster", {kViewer, kRefused}},
+    {"SurveyCluster", {kViewer, kRefused}},
+    {"MapFleet", {kViewer, kRefused}},
+    {"PutClusterCapacityProviders", {kAdmin, kRefused, "cluster: ours"}},
+    {"CreateCapacityProvider", {kAdmin, kRefused, ""}},
+    {"UpdateCapacityProvider", {kAdmin, kRefused, ""}},
+    {"DeleteCapacityProvider", {kAdmin, kRefused, ""}},
+    {"DescribeCapacityProviders", {kViewer, kRefused, ""}},
+    {"ListInstanceGroups", {kViewer, kRefused, ""}},
+    {"DescribeInstanceGroup", {kViewer, kRefused, ""}},
+    {"ResetInstanceGroup", {kAdmin, kRefused, ""}},
+    {"RegisterTaskDefinition", {kDeployer, kRefused, TaskFields("web")}},
+    {"DescribeTaskDefinition", {kViewer, kShared, "taskDefinition: web"}},
+    {"DeregisterTaskDefinition", {kDeployer, kRefused, "taskDefinition: 'web:1'"}},
+    {"DeleteTaskDefinitions", {kDeployer, kRefused, "taskDefinitions: ['none:1', 'web:1']"}},
+    {"ListTaskDefinitions", {kViewer, kShared, ""}},
+    {"ListTaskDefinitionFamilies", {kViewer, kShared, ""}},
+    {"ListContainerInstances", {kViewer, kRefused}},
+    {"DescribeContainerInstances", {kViewer, kRefused}},
+    {"DeregisterContainerInstance", {kAdmin, kRefused}},
+    {"UpdateContainerInstancesState", {kAdmin, kRefused, "cluster: theirs, status: DRAINING"}},
+    {"CordonContainerInstances", {kAdmin, kRefused}},
+    {"ClearGpuFault", {kAdmin, kRefused}},
+    {"StopUnknownTasks", {kAdmin, kRefused}},
+    {"PutAttributes", {kAdmin, kRefused}},
+    {"DeleteAttributes", {kAdmin, kRefused}},
+    {"ListAttributes", {kViewer, kRefused}},
+    {"RunTask", {kDeployer, kRefused, "cluster: 'arn:aws:ecs:r:1:cluster/theirs'"}},
+    {"StartTask", {kDeployer, kRefused}},
+    {"StopTask", {kDeployer, kHidden, "cluster: ours, task: $TASK"}},
+    {"StopTasks", {kDeployer, kHidden, "cluster: ours, tasks: [$TASK]"}},
+    {"DescribeTasks", {kViewer, kHidden, "cluster: ours, tasks: [$TASK]"}},
+    {"ListTasks", {kViewer, kRefused}},
+    {"CreateService", {kDeployer, kRefused}},
+    {"UpdateService", {kDeployer, kRefused, "cluster: ours, service: $SERVICE, desiredCount: 1"}},
+    {"DeleteService", {kDeployer, kRefused, "cluster: ours, service: $SERVICE"}},
+    {"DescribeServices", {kViewer, kHidden, "cluster: ours, services: [$SERVICE]"}},
+    {"ListServices", {kViewer, kRefused}},
+    {"ListServiceDeployments", {kViewer, kRefused, "cluster: ours, service: $SERVICE"}},
+    {"DescribeServiceDeployments", {kViewer, kHidden, "serviceDeploymentArns: [$ROLLOUT]"}},
+    {"DescribeServiceRevisions", {kViewer, kHidden, "serviceRevisionArns: [$ROLLOUT]"}},
+    {"UpdateTaskProtection", {kDeployer, kRefused}},
+    {"GetTaskProtection", {kViewer, kRefused}},
+    {"Explain", {kViewer, kRefused, "cluster: ours, id: $TASK"}},
+    {"ResolveId", {kViewer, kRefused, "cluster: ours, prefix: $TASK"}},
+    {"TagResource", {kDeployer, kRefused, "resourceArn: $TASK, tags: [{key: a}]"}},
+    {"UntagResource", {kDeployer, kRefused, "resourceArn: $SERVICE, tagKeys: [a]"}},
+    {"ListTagsForResource", {kViewer, kHidden, "resourceArn: $JOB"}},
+    {"PutAccountSetting", {kAdmin, kRefused, ""}},
+    {"PutAccountSettingDefault", {kAdmin, kRefused, ""}},
+    {"DeleteAccountSetting", {kAdmin, kRefused, ""}},
+    {"ListAccountSettings", {kViewer, kShared, ""}},
+    {"CreateAccessKey", {kAdmin, kRefused, "name: wider, role: admin"}},
+    {"ListAccessKeys", {kAdmin, kRefused, ""}},
+    {"RevokeAccessKey", {kAdmin, kRefused, "key: admin"}},
+    {"CreateComputeEnvironment", {kAdmin, kRefused, ""}},
+    {"UpdateComputeEnvironment", {kAdmin, kRefused, ""}},
+    {"DeleteComputeEnvironment", {kAdmin, kRefused, ""}},
+    {"DescribeComputeEnvironments", {kViewer, kHidden, ""}},
+    {"CreateSchedulingPolicy", {kAdmin, kRefused, ""}},
+    {"UpdateSchedulingPolicy", {kAdmin, kRefused, ""}},
+    {"DeleteSchedulingPolicy", {kAdmin, kRefused, ""}},
+    {"DescribeSchedulingPolicies", {kViewer, kShared, "arns: [fair]"}},
+    {"ListSchedulingPolicies", {kViewer, kShared, ""}},
+    {"CreateJobQueue", {kAdmin, kRefused, ""}},
+    {"UpdateJobQueue", {kAdmin, kRefused, "jobQueue: ours"}},
+    {"DeleteJobQueue", {kAdmin, kRefused, ""}},
+    {"DescribeJobQueues", {kViewer, kHidden, ""}},
+    {"SummarizeJobQueues", {kViewer, kHidden, ""}},
+    {"RegisterJobDefinition", {kDeployer, kRefused, JobFields("work")}},
+    {"DeregisterJobDefinition", {kDeployer, kRefused, "jobDefinition: 'work:1'"}},
+    {"DescribeJobDefinitions", {kViewer, kShared, ""}},
+    {"SubmitJob", {kDeployer, kRefused, "jobName: a, jobQueue: theirs, jobDefinition: work"}},
+    {"DescribeJobs", {kViewer, kHidden, "jobs: [$JOB]"}},
+    {"ListJobs", {kViewer, kRefused, "jobQueue: theirs"}},
+    {"CancelJob", {kDeployer, kHidden, "jobId: $JOB"}},
+    {"TerminateJob", {kDeployer, kHidden, "jobId: $JOB"}},
+    {"PutSecret", {kDeployer, kRefused, "cluster: theirs, name: a, value: YQ=="}},
+    {"DeleteSecret", {kDeployer, kRefused, "cluster: ours, name: a, allClusters: true"}},
+    {"ListSecrets", {kViewer, kRefused}},
+    {"CreateJoinToken", {kAdmin, kRefused}},
+    {"ListJoinTokens", {kAdmin, kRefused}},
+    {"RevokeJoinToken", {kAdmin, kRefused}},
+    {"DescribeStore", {kViewer, kRefused, ""}},
+    {"ConfirmBackup", {kAdmin, kRefused, ""}},
+    {"ResumeScheduling", {kAdmin, kRefused, ""}},
+    {"StreamBackup", {kAdmin, kRefused, ""}},
+    {"WatchEvents", {kViewer, kRefused}},
+    {"WatchEndpoints", {kViewer, kRefused, "cluster: ours, service: $SERVICE"}},
+    {"StreamLogs", {kViewer, kRefused, "cluster: ours, task: $TASK"}},
+    {"Exec", {kDeployer, kRefused, "start: {cluster: ours, task: $TASK}"}},
+    // The hub checks the cluster in the Hello.
+    {"Connect", {kAdmin, kShared, ""}},
+};
 
 // A unary method or a stream.
 struct Way {
@@ -160,14 +157,14 @@ TEST(Roles, EveryMethodHasARuleAndEachRoleGetsItsOwn) {
   Keep keep;
   const CallerPtr callers[] = {keep.MakeKey("role: viewer"), keep.MakeKey("role: deployer"),
                                keep.MakeKey("role: admin")};
-  EXPECT_EQ(AllWays().size(), Expectations().size());
+  EXPECT_EQ(AllWays().size(), kExpectations.size());
   for (const Way& way : AllWays()) {
     SCOPED_TRACE(way.name);
     ASSERT_TRUE(way.rule.role) << "give it a rule in the method table";
-    ASSERT_TRUE(Expectations().contains(way.name)) << "give it a line in this file";
+    ASSERT_TRUE(kExpectations.contains(way.name)) << "give it a line in this file";
     for (const CallerPtr& caller : callers) {
       const absl::Status status = Use(keep, caller, way, "").status;
-      if (caller->role < Expectations().at(way.name).role) {
+      if (caller->role < kExpectations.at(way.name).role) {
         EXPECT_THAT(status, IsDenied("has the role"));
         EXPECT_EQ(keep.audit->entries.back().action, way.name);
         EXPECT_EQ(keep.audit->entries.back().outcome, status);
@@ -235,7 +232,7 @@ TEST_F(TwoClusters, NoMethodShowsOrChangesAnotherCluster) {
   const auto before = keep.disk.rows();
   for (const Way& way : AllWays()) {
     SCOPED_TRACE(way.name);
-    const Expected& expected = Expectations().at(way.name);
+    const Expected& expected = kExpectations.at(way.name);
     const Keep::Outcome outcome = Use(keep, outsider, way, Filled(expected.request));
     if (expected.outside == kRefused) {
       EXPECT_TRUE(absl::IsPermissionDenied(outcome.status)) << outcome.status;
@@ -251,7 +248,7 @@ TEST_F(TwoClusters, NoMethodShowsOrChangesAnotherCluster) {
 
 TEST_F(TwoClusters, WhatIsHiddenFromOneKeyIsShownToItsOwner) {
   const CallerPtr owner = keep.MakeKey("role: viewer, clusters: [theirs]");
-  for (const auto& [name, expected] : Expectations()) {
+  for (const auto& [name, expected] : kExpectations) {
     if (expected.outside != kHidden || expected.role != kViewer) continue;
     const Keep::Outcome outcome = keep.Ask(
         owner, name, absl::StrReplaceAll(Filled(expected.request), {{": ours", ": theirs"}}));

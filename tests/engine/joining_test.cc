@@ -258,15 +258,17 @@ TEST_F(Joining, AMachineThatWasLaunchedAfterABackupJoinsOnceItIsListed) {
 TEST_F(Joining, AHostCannotTakeTheNameOfAnotherClustersMachine) {
   world.cloud.build = [](const DriverCall&, HostSpec&) { return false; };
   Provide(world, "asg");
-  world.cloud.Boot({.group = "asg"}, "i-new");
+  world.Run(world.Define("web"));
   world.Advance(absl::Minutes(2));
+  ASSERT_EQ(world.engine().state().machines().size(), 1U);
+  const std::string booting = world.engine().state().machines().begin()->first;
   world.Call<v1::CreateClusterResponse>("clusterName: other");
   Hello outsider = NewHost(1, Token("cluster: other"));
   outsider.set_cluster("other");
   ASSERT_EQ(Dial(outsider), "welcome");
-  outsider.set_host_id("i-new");
+  outsider.set_host_id(booting);
   EXPECT_THAT(Dial(outsider), HasSubstr("a machine of another cluster"));
-  EXPECT_EQ(Dial(NewHost(2, Token("group: asg"), "i-new")), "welcome");
+  EXPECT_EQ(Dial(NewHost(2, Token("group: asg"), booting)), "welcome");
 }
 
 TEST_F(Joining, AGroupsTokenIsForItsPresentMembersOnceEach) {

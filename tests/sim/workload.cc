@@ -155,10 +155,10 @@ std::string Workload::Size() {
 }
 
 std::string Workload::Where() {
+  const char* const on_rack =
+      "placementConstraints: [{type: memberOf, expression: 'attribute:rack == r1'}], ";
   std::string where =
-      dice_.OneOf({"", "", "", "", "placementConstraints: [{type: distinctInstance}], ",
-                   "placementConstraints: [{type: memberOf, expression: "
-                   "'attribute:rack == r1'}], "});
+      dice_.OneOf({"", "", "", "", "placementConstraints: [{type: distinctInstance}], ", on_rack});
   if (server_.settings().groups.empty() || dice_.OneIn(4)) return where;
   std::vector<std::string> items;
   for (const GroupSpec& group : server_.settings().groups)
