@@ -11,6 +11,7 @@
 #include "base/files.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "codec/encoding.h"
 
 namespace berth {
 namespace {
@@ -31,7 +32,8 @@ KeyPair KeyPair::Generate() {
 }
 
 absl::StatusOr<KeyPair> KeyPair::Read(const std::filesystem::path& file) {
-  ASSIGN_OR_RETURN(const std::string text, ReadFile(file));
+  ASSIGN_OR_RETURN(const std::string bytes, ReadFile(file));
+  const std::string text = ToUtf8(bytes).value_or("");
   KeyPair pair;
   bool in_profile = false;
   for (absl::string_view line : absl::StrSplit(text, '\n')) {

@@ -82,6 +82,15 @@ def test_init_makes_private_files_says_what_is_next_and_overwrites_nothing(tmp_p
     assert {path.name: path.read_bytes() for path in keys.iterdir()} == files
 
 
+@pytest.mark.parametrize("secured", [True])
+def test_a_key_file_works_as_windows_saves_it(server, berth, tmp_path):
+    text = (server.keys_dir / "admin.credentials").read_text()
+    for encoding in ("utf-8-sig", "utf-16"):
+        saved = tmp_path / f"{encoding}.credentials"
+        saved.write_text(text, encoding=encoding, newline="\r\n")
+        assert "admin" in berth("key", "list", env={"BERTH_CREDENTIALS": saved}).stdout
+
+
 def test_beyond_loopback_it_needs_both_tls_and_a_key(spawn, tmp_path):
     require_root()
     # In an empty network namespace, so that nothing is exposed even if the check is broken.
