@@ -13,7 +13,9 @@ namespace berth {
 inline constexpr absl::string_view kInventoryFeature = "inventory";
 // It gives containers their secrets and registry credentials.
 inline constexpr absl::string_view kSecretsFeature = "secrets";
+// It answers an ExecOrder.
+inline constexpr absl::string_view kExecFeature = "exec";
 
-inline constexpr std::array kAgentFeatures{kInventoryFeature, kSecretsFeature};
+inline constexpr std::array kAgentFeatures{kInventoryFeature, kSecretsFeature, kExecFeature};
 
 }  // namespace berth

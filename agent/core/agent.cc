@@ -93,7 +93,6 @@ void Agent::FillHello(v1::Hello& hello) {
   describe_host_(hello);
   hello.set_disk_shortage(disk_shortage_sent_ = disk_shortage_);
   hello.set_instance_id(instance_.instance_id());
-  hello.set_serves_exec(true);
   hello.set_host_key(instance_.host_key());
   hello.set_credential(instance_.credential());
   hello.set_has_leftovers(!leftovers_.empty());

@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "base/agent_features.h"
 #include "base/exec_limits.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "model/agent_needs.h"
 #include "server/access/security.h"
 #include "server/agents/exec_rules.h"
 #include "server/api/errors.h"
@@ -94,7 +96,7 @@ absl::Status ExecRelay::Route(Session& session) const {
   if (session.generation == 0) {
     return absl::UnavailableError(agent + " is away; try again when it is back");
   }
-  if (!agents_.ServesExec(session.instance)) {
+  if (AgentLacks(*call_.state.FindInstance(session.instance), kExecFeature)) {
     return absl::FailedPreconditionError(
         agent + " is too old for exec; upgrade it, which leaves its tasks running");
   }

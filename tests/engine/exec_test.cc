@@ -144,7 +144,7 @@ TEST_F(ExecTest, EndsAndIsAuditedWhenTheClientTheAgentOrTheServerGoes) {
 
 TEST_F(ExecTest, SaysAtOnceThatAnAgentIsTooOld) {
   host.Disconnect();
-  host.hello.clear_serves_exec();
+  host.hello.clear_features();
   host.Connect();
   world.Settle();
   EXPECT_THAT(WhyClosed(Open()), HasSubstr("host-1 is too old for exec"));

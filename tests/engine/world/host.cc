@@ -18,7 +18,6 @@ Host::Host(World& world, const HostSpec& spec, int number) : world_(world) {
   hello.set_memory_mib(spec.memory_mib);
   hello.set_enis(spec.enis);
   hello.add_reserved_tcp_ports(22);
-  hello.set_serves_exec(true);
   for (const absl::string_view feature : kAgentFeatures) {
     if (feature != kInventoryFeature) hello.add_features(std::string(feature));
   }
