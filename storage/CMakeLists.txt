@@ -1,1 +1,1 @@
-berth_library(storage berth_model RocksDB::rocksdb-shared)
+berth_library(storage berth_model RocksDB::rocksdb-shared PkgConfig::LZ4)

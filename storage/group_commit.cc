@@ -9,7 +9,7 @@
 
 namespace berth {
 
-GroupCommit::GroupCommit(RocksStore& store, Callbacks callbacks)
+GroupCommit::GroupCommit(Store& store, Callbacks callbacks)
     : store_(store),
       callbacks_(std::move(callbacks)),
       last_sequence_(store.opening_sequence()),

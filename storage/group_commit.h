@@ -7,12 +7,11 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "storage/rocks_store.h"
 #include "storage/store.h"
 
 namespace berth {
 
-// The commit log of a single server. Its thread merges the batches that arrived during one sync
+// The commit log of a running server. Its thread merges the batches that arrived during one sync
 // into the next, so a busy server pays for few syncs and an idle one waits for only one.
 class GroupCommit final : public CommitLog {
  public:
@@ -24,18 +23,19 @@ class GroupCommit final : public CommitLog {
     std::function<void(const absl::Status&)> on_failure;
   };
 
-  GroupCommit(RocksStore& store, Callbacks callbacks);
+  GroupCommit(Store& store, Callbacks callbacks);
 
   // Writes what has been appended first.
   ~GroupCommit() override = default;
 
-  // The folder's lock already keeps other writers out, so the epoch has nothing to fence here.
+  // The store keeps other writers out, by a lock or a fence of its own, so the epoch is not needed.
   void Append(uint64_t epoch, uint64_t sequence, Batch batch) override;
+  bool shared() const override { return store_.shared(); }
 
  private:
   void Run(const std::stop_token& stop);
 
-  RocksStore& store_;
+  Store& store_;
   const Callbacks callbacks_;
   std::mutex mutex_;
   std::condition_variable_any appended_;

@@ -1,5 +1,6 @@
 #include "storage/rocks_store.h"
 
+#include <fcntl.h>
 #include <rocksdb/cache.h>
 #include <rocksdb/db.h>
 #include <rocksdb/env.h>
@@ -7,14 +8,18 @@
 #include <rocksdb/slice_transform.h>
 #include <rocksdb/snapshot.h>
 #include <rocksdb/table.h>
+#include <rocksdb/utilities/checkpoint.h>
 #include <rocksdb/write_batch.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdio>
+#include <cstring>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "storage/data_folder.h"
@@ -109,13 +114,32 @@ class RocksLog final : public rocksdb::Logger {
   void LogHeader(const char* /*format*/, va_list /*arguments*/) override {}
 };
 
+using Handles = std::vector<rocksdb::ColumnFamilyHandle*>;
+
+void Close(std::unique_ptr<rocksdb::DB>& db, Handles& handles) {
+  for (rocksdb::ColumnFamilyHandle* handle : handles) db->DestroyColumnFamilyHandle(handle);
+  handles.clear();
+  db = nullptr;
+}
+
+rocksdb::Status CheckCopy(const std::string& folder) {
+  rocksdb::DBOptions options;
+  options.info_log = std::make_shared<RocksLog>();
+  Handles handles;
+  rocksdb::DB* opened = nullptr;
+  rocksdb::Status status =
+      rocksdb::DB::OpenForReadOnly(options, folder, ColumnFamilies(), &handles, &opened);
+  std::unique_ptr<rocksdb::DB> db(opened);
+  if (status.ok()) status = db->VerifyChecksum();
+  Close(db, handles);
+  return status;
+}
+
 class Rocks final : public RocksStore {
  public:
   explicit Rocks(std::unique_ptr<DataFolder> folder) : folder_(std::move(folder)) {}
 
-  ~Rocks() override {
-    for (rocksdb::ColumnFamilyHandle* handle : handles_) db_->DestroyColumnFamilyHandle(handle);
-  }
+  ~Rocks() override { Close(db_, handles_); }
 
   absl::Status Open(bool read_only) {
     const bool fresh = !folder_->formatted() && folder_->noted_sequence() == 0;
@@ -187,6 +211,27 @@ class Rocks final : public RocksStore {
     RETURN_IF_ERROR(Explained(db_->Write(options, &merged)));
     folder_->NoteSequence(last_sequence);
     return absl::OkStatus();
+  }
+
+  absl::Status Checkpoint(const std::string& folder) const override {
+    rocksdb::Checkpoint* made = nullptr;
+    RETURN_IF_ERROR(Explained(rocksdb::Checkpoint::Create(db_.get(), &made)));
+    return Explained(std::unique_ptr<rocksdb::Checkpoint>(made)->CreateCheckpoint(folder));
+  }
+
+  absl::Status Exchange(const std::string& folder) override {
+    if (const rocksdb::Status status = CheckCopy(folder); !status.ok()) {
+      return absl::FailedPreconditionError(status.ToString());
+    }
+    Close(db_, handles_);
+    if (renameat2(AT_FDCWD, folder.c_str(), AT_FDCWD, folder_->database().c_str(),
+                  RENAME_EXCHANGE) != 0) {
+      return folder_->Unusable(absl::StrCat("swapping in a checkpoint: ", std::strerror(errno)));
+    }
+    if (const absl::Status synced = SyncFolderOf(folder_->database()); !synced.ok()) {
+      return folder_->Unusable(synced.message());
+    }
+    return Open(/*read_only=*/false);
   }
 
   absl::Status Explained(const absl::Status& status) const override {
@@ -271,7 +316,7 @@ class Rocks final : public RocksStore {
 
   std::unique_ptr<DataFolder> folder_;
   std::unique_ptr<rocksdb::DB> db_;
-  std::vector<rocksdb::ColumnFamilyHandle*> handles_;
+  Handles handles_;
   uint64_t opening_sequence_ = 0;
 };
 

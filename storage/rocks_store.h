@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -9,8 +8,8 @@
 
 namespace berth {
 
-// The store on RocksDB. One thread may write while another reads.
-class RocksStore : public StoreReader {
+// The store on RocksDB.
+class RocksStore : public Store {
  public:
   // Opens the store in the folder, or makes one if the folder never had one. A store that is
   // damaged, incomplete, newer or in use is an error, never an empty store.
@@ -24,9 +23,13 @@ class RocksStore : public StoreReader {
   // batch. It must not outlive the store, and may be read on a thread of its own.
   virtual absl::StatusOr<std::unique_ptr<StoreReader>> Snapshot() const = 0;
 
-  // Writes the batches and the number of the last, all or nothing, and syncs. After an error the
-  // disk's state is unknown, so the store must be closed.
-  virtual absl::Status WriteSynced(std::span<const Batch> batches, uint64_t last_sequence) = 0;
+  // Makes `folder`, on the store's disk, a RocksDB checkpoint: the files of a whole database, most
+  // of them as hard links. It may run while the store is written.
+  virtual absl::Status Checkpoint(const std::string& folder) const = 0;
+
+  // Checks a copy of another store's checkpoint, on this one's disk, and swaps the two databases in
+  // one step. FAILED_PRECONDITION leaves all as it was. Nothing else may use the store meanwhile.
+  virtual absl::Status Exchange(const std::string& folder) = 0;
 
   // Gives the error of a record that was read, but makes no sense, the folder and the remedy that
   // the store's own errors have. Those are returned as they are.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "absl/functional/function_ref.h"
@@ -10,7 +11,7 @@
 #include "absl/strings/string_view.h"
 #include "model/keys.h"
 
-// The engine's two seams to the disk.
+// The seams to the disk. The engine has the first two.
 namespace berth {
 
 // Makes batches durable, in order. The log tells its owner when, by a way of its own.
@@ -20,6 +21,10 @@ class CommitLog {
 
   // Does not block. Sequence numbers are consecutive, and go on from the store's last one.
   virtual void Append(uint64_t epoch, uint64_t sequence, Batch batch) = 0;
+
+  // Whether another server may take the log over at any moment. Then even a read has to wait for a
+  // batch, if only an empty one, whose being durable proves that none had when the read was made.
+  virtual bool shared() const { return false; }
 };
 
 enum class Direction { kForward, kBackward };
@@ -40,6 +45,17 @@ class StoreReader {
   // Visits the rows of one table, from the key `from` (included) to the table's end or start.
   virtual absl::Status Scan(absl::string_view from, Direction direction,
                             RowVisitor visit) const = 0;
+};
+
+// One thread may write while others read.
+class Store : public StoreReader {
+ public:
+  // Writes the batches and the number of the last, all or nothing, and syncs. After an error it is
+  // unknown what was written, so the store must be closed.
+  virtual absl::Status WriteSynced(std::span<const Batch> batches, uint64_t last_sequence) = 0;
+
+  // As CommitLog's.
+  virtual bool shared() const { return false; }
 };
 
 }  // namespace berth

@@ -18,7 +18,6 @@ using agent::v1::AgentMessage;
 using agent::v1::Dismissal;
 using agent::v1::ServerMessage;
 
-constexpr absl::Duration kUsualHeartbeat = absl::Seconds(10);
 constexpr int64_t kHeartbeatsPerSecond = 1000;
 constexpr int kMissedHeartbeats = 3;
 constexpr size_t kMaxLoggedBytes = 512;
@@ -27,18 +26,19 @@ constexpr int kMaxChecksPerTurn = 500;
 }  // namespace
 
 AgentHub::AgentHub(Transaction& transaction, const Archive& archive, Outbox& outbox,
-                   const Arns& arns, absl::Duration lost_after)
+                   const Arns& arns, absl::Duration usual_heartbeat, absl::Duration lost_after)
     : transaction_(transaction),
       state_(transaction.state()),
       archive_(archive),
       outbox_(outbox),
       arns_(arns),
+      usual_heartbeat_(usual_heartbeat),
       lost_after_(lost_after) {}
 
 // Each beat is two messages, so in a large fleet they would take the server's whole time.
 absl::Duration AgentHub::HeartbeatPeriod() const {
   const absl::Duration affordable = absl::Seconds(1) * std::ssize(links_) / kHeartbeatsPerSecond;
-  return std::min(std::max(kUsualHeartbeat, affordable), lost_after_ / (kMissedHeartbeats + 1));
+  return std::min(std::max(usual_heartbeat_, affordable), lost_after_ / (kMissedHeartbeats + 1));
 }
 
 void AgentHub::Start(Scheduler& scheduler) {
@@ -99,7 +99,6 @@ void AgentHub::Greet(const PeerPtr& peer, const CallerPtr& caller, const agent::
   }
   link.instance = instance.id;
   link.peer = peer;
-  link.serves_exec = hello.serves_exec();
   link.renew_credential_at = admittance.renew_at;
   link.generation = ++last_generation_;
   link.heartbeat = HeartbeatPeriod();

@@ -30,7 +30,7 @@ class Stocktaking;
 class AgentHub final : public StateObserver {
  public:
   AgentHub(Transaction& transaction, const Archive& archive, Outbox& outbox, const Arns& arns,
-           absl::Duration lost_after);
+           absl::Duration usual_heartbeat, absl::Duration lost_after);
 
   // Call it before Start.
   void Use(Enrolment& enrolment, SecretCourier& courier) {
@@ -55,8 +55,7 @@ class AgentHub final : public StateObserver {
 
   // Changes whenever the instance's agent connects anew; 0 while it is not connected.
   uint64_t GenerationOf(InstanceId id) const;
-  // Both require that it is connected.
-  bool ServesExec(InstanceId id) const { return links_.at(id).serves_exec; }
+  // Requires that it is connected.
   void Send(InstanceId id, agent::v1::ServerMessage message);
 
   // Takes the output that agents send.
@@ -79,7 +78,6 @@ class AgentHub final : public StateObserver {
     uint64_t version = 0;  // Of the assignments last sent.
     bool send_all = false;
     absl::Time renew_credential_at = absl::InfiniteFuture();
-    bool serves_exec = false;
     std::vector<TaskId> changed;
   };
 
@@ -103,6 +101,7 @@ class AgentHub final : public StateObserver {
   const Archive& archive_;
   Outbox& outbox_;
   const Arns& arns_;
+  const absl::Duration usual_heartbeat_;
   const absl::Duration lost_after_;
   Enrolment* enrolment_ = nullptr;
   SecretCourier* courier_ = nullptr;

@@ -32,7 +32,8 @@ enum class StreamKind {
   kWatchEndpoints,
   kStreamBackup,
   kStreamLogs,
-  kExec
+  kExec,
+  kPeering  // From another server. It never reaches an engine.
 };
 
 struct StreamMethod {

@@ -28,7 +28,8 @@ Engine::Engine(const Settings& settings, const StoreReader& store, CommitLog& lo
       courier_(std::make_unique<SecretCourier>(state_, *secrets_, settings.secret_hook, outbox_)),
       enrolment_(
           std::make_unique<Enrolment>(transaction_, scheduler_.scaler(), *security_, settings)),
-      agents_(transaction_, archive_, outbox_, arns_, settings.agent_lost_after),
+      agents_(transaction_, archive_, outbox_, arns_, settings.agent_heartbeat,
+              settings.agent_lost_after),
       execs_(std::make_unique<ExecRelay>(call_, agents_, outbox_)),
       last_sequence_(store.opening_sequence()) {
   call_.caller = Caller::Anyone();
@@ -127,6 +128,8 @@ void Engine::Deliver(StreamEvent event) {
       return logs_.Handle(std::move(event));
     case StreamKind::kExec:
       return execs_->Handle(event);
+    case StreamKind::kPeering:
+      return;
   }
 }
 
@@ -145,18 +148,19 @@ absl::Status Engine::EndTurn() {
   logs_.Advance();
   execs_->Advance();
   RETURN_IF_ERROR(archive_.Trim(transaction_.now()));
-  Commit();
+  Batch batch = archive_.Seal(transaction_.Finish(), transaction_.now(), last_sequence_ + 1);
+  const bool changed = !batch.empty();
+  if (changed) Append(std::move(batch));
   watchers_.Pump();
   directory_.Publish();
   endpoint_watchers_.Pump();
+  if (!changed && log_.shared() && outbox_.has_unsealed()) Append({});
   outbox_.Seal(last_sequence_);
   outbox_.Release(last_sequence_ - backlog_.size());
   return absl::OkStatus();
 }
 
-void Engine::Commit() {
-  Batch batch = archive_.Seal(transaction_.Finish(), transaction_.now(), last_sequence_ + 1);
-  if (batch.empty()) return;
+void Engine::Append(Batch batch) {
   size_t bytes = 0;
   for (const auto& [key, value] : batch) bytes += key.size() + (value ? value->size() : 0);
   backlog_.push_back(bytes);

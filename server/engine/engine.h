@@ -79,7 +79,7 @@ class Engine {
          const Random& random);
 
   absl::Status Load(const StoreReader& store);
-  void Commit();
+  void Append(Batch batch);
 
   CommitLog& log_;
   InstanceDriver& driver_;

@@ -16,6 +16,7 @@ class Outbox {
   using Effect = absl::AnyInvocable<void()>;
 
   void Add(Effect effect) { open_.push_back(std::move(effect)); }
+  bool has_unsealed() const { return !open_.empty(); }
 
   // What has been added so far depends on the commits up to `sequence`.
   void Seal(uint64_t sequence) {

@@ -8,7 +8,7 @@ namespace berth {
 namespace {
 
 // A real store whose first write waits to be let go, and can then fail.
-class SlowStore final : public RocksStore {
+class SlowStore final : public Store {
  public:
   explicit SlowStore(RocksStore& real) : real_(real) {}
 
@@ -34,10 +34,6 @@ class SlowStore final : public RocksStore {
   absl::Status Scan(absl::string_view from, Direction direction, RowVisitor visit) const override {
     return real_.Scan(from, direction, visit);
   }
-  absl::StatusOr<std::unique_ptr<StoreReader>> Snapshot() const override {
-    return real_.Snapshot();
-  }
-  absl::Status Explained(const absl::Status& status) const override { return status; }
 
  private:
   RocksStore& real_;

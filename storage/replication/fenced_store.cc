@@ -1,0 +1,42 @@
+#include "storage/replication/fenced_store.h"
+
+#include "base/status.h"
+
+namespace berth {
+
+absl::Status FencedStore::WriteSynced(std::span<const Batch> batches, uint64_t /*last_sequence*/) {
+  const EtcdLog& log = replica_.log();
+  const LogPosition head = replica_.position();
+  LogEntry entry{head.term(), options_.term};
+  for (const Batch& batch : batches) {
+    entry.writes.insert(entry.writes.end(), batch.begin(), batch.end());
+  }
+  if (entry.writes.empty()) return Persist([&] { return log.Confirm(fence_, head); });
+
+  RETURN_IF_ERROR(Persist([this] {
+    return log_bytes() < options_.max_log_bytes / 4 * 5 ? absl::OkStatus()
+                                                        : absl::UnavailableError("the log is full");
+  }));
+  LogPosition end = head;
+  end.set_index(head.index() + 1);
+  end.set_term(options_.term);
+  const std::vector<std::string> parts = EncodeEntry(entry, options_.max_part_bytes);
+  for (const std::string& part : parts) {
+    const uint64_t offset = end.offset();
+    end.set_offset(offset + EtcdLog::SpanOf(part));
+    RETURN_IF_ERROR(Persist([&] {
+      return log.Append(fence_, head, offset, part, &part == &parts.back() ? &end : nullptr);
+    }));
+  }
+  return replica_.Apply(std::move(entry.writes), end);
+}
+
+// Nothing is ever assumed of an attempt that got no answer: a later one finds out, or this server
+// stops leading.
+absl::Status FencedStore::Persist(absl::FunctionRef<absl::Status()> attempt) const {
+  absl::Status status = attempt();
+  while (absl::IsUnavailable(status) && options_.keep_trying()) status = attempt();
+  return status.ok() ? status : absl::AbortedError(status.message());
+}
+
+}  // namespace berth

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "model/keys.h"
+
+// Batches, to and from the parts of an entry.
+namespace berth {
+
+struct LogEntry {
+  uint64_t previous_term = 0;
+  uint64_t term = 0;
+  Batch writes;
+};
+
+// Encoded LogParts, none larger than `max_part_bytes`.
+std::vector<std::string> EncodeEntry(const LogEntry& entry, size_t max_part_bytes);
+
+// Takes a log's parts in order, and gives each entry when its last has come.
+class EntryDecoder {
+ public:
+  absl::StatusOr<std::optional<LogEntry>> Add(const std::string& encoded);
+
+ private:
+  std::string data_;
+};
+
+}  // namespace berth

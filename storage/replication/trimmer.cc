@@ -1,0 +1,58 @@
+#include "storage/replication/trimmer.h"
+
+#include <algorithm>
+#include <functional>
+#include <vector>
+
+#include "base/status.h"
+
+namespace berth {
+namespace {
+
+// etcd does nothing else while it removes a range, and leases must not run out meanwhile.
+constexpr uint64_t kMaxTrimBytes = uint64_t{4} << 20;
+// Servers that come and go leave history too, which no trimming follows.
+constexpr int64_t kMaxUncompactedRevisions = 100'000;
+
+}  // namespace
+
+// An eighth is always kept, so that a server that restarts needs no checkpoint. Up to three
+// quarters are kept for one that runs and lags, or it might never finish copying one.
+uint64_t TrimPoint(const LogSurvey& survey, uint64_t max_bytes) {
+  if (survey.synced.empty()) return 0;
+  const auto keeping = [&](uint64_t bytes) {
+    return survey.head.offset() - std::min(survey.head.offset(), bytes);
+  };
+  uint64_t wanted = keeping(max_bytes / 8);
+  std::vector<uint64_t> offsets;
+  for (const auto& [server, synced] : survey.synced) {
+    offsets.push_back(synced.offset());
+    if (survey.present.contains(server)) wanted = std::min(wanted, synced.offset());
+  }
+  std::ranges::sort(offsets, std::greater());
+  return std::min(std::max(wanted, keeping(max_bytes / 4 * 3)), offsets[offsets.size() / 2]);
+}
+
+absl::Status Trimmer::Step() {
+  ASSIGN_OR_RETURN(const LogSurvey survey, log_.Survey());
+  uint64_t floor = survey.floor;
+  int64_t revision = survey.revision;
+  const uint64_t point = TrimPoint(survey, max_bytes_);
+  // Each compaction reads all of etcd's keys, so a little is not worth one.
+  if (point >= floor + max_bytes_ / 16 || BytesUpTo(survey.head) >= max_bytes_) {
+    while (floor < point) {
+      const uint64_t next = std::min(point, floor + kMaxTrimBytes);
+      ASSIGN_OR_RETURN(revision, log_.Trim(fence_, floor, next));
+      floor = next;
+    }
+  }
+  if (floor == reclaimed_ && revision < compacted_revision_ + kMaxUncompactedRevisions) {
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(log_.etcd().Compact(revision));
+  compacted_revision_ = revision;
+  reclaimed_ = floor;
+  return absl::OkStatus();
+}
+
+}  // namespace berth
