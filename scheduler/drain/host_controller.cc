@@ -42,6 +42,15 @@ void HostController::OnInstanceChanged(const Instance& instance) {
   const Cluster& cluster = *state_.FindCluster(instance.cluster);
   if (instance.active) {
     if (instance.drain || instance.gated || !cluster.daemons.empty()) Mark(instance.id);
+    if (instance.lost() || instance.drain || cluster.daemons.empty()) return;
+    // The copies of a host that is back count as healthy at once. So it must count among their
+    // hosts before any is planned, or an upgrade would take them for spares.
+    for (const auto& [ordinal, task] : instance.tasks) {
+      if (!task->launch->daemon()) continue;
+      const auto daemon = cluster.daemons.find(task->launch->record.service());
+      if (daemon != cluster.daemons.end())
+        rosters_.Of(*daemon->second).hosts.insert(instance.ordinal);
+    }
     return;
   }
   for (const auto& [name, daemon] : cluster.daemons) {

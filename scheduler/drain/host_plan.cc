@@ -256,7 +256,7 @@ const DaemonPlan* HostPlan::Of(const Service& service) const {
 }
 
 int32_t SpareCopies(const Roster& roster) {
-  // Just after a start, not every host has been looked at yet.
+  // A copy can outlast its reason to be there, as on a host that drains.
   const int32_t copies = roster.present() - roster.Count({Standing::kStopping});
   const int32_t healthy = roster.Count({Standing::kHealthy, Standing::kOutgoingHealthy});
   return healthy - roster.service.MinHealthy(std::max(roster.desired(), copies));

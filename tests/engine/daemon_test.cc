@@ -194,6 +194,24 @@ TEST(Daemon, AHostThatIsTooSmallIsReportedButHoldsUpNoRollout) {
   EXPECT_EQ(world.Call<v1::SummarizeClusterResponse>().missing_daemons(), 1);
 }
 
+TEST(Daemon, AnUpgradeDoesNotTakeTheCopyOfAHostThatComesBackForASpare) {
+  World world;
+  world.AddHost();
+  world.AddHost();
+  Host& away = world.AddHost();
+  Svc logs = Svc::Daemon(world, "logs", "memory: 64, " + Behaves("STOP=20"), "", Limits(50, 100));
+  world.Advance(Minutes(1));
+  away.Disconnect();
+  world.Advance(Minutes(10));
+  logs.Deploy("memory: 65");
+  ASSERT_EQ(logs.Ready(), 1);
+  away.Connect();
+  world.Settle();
+  EXPECT_EQ(logs.Ready(), 2);
+  world.Advance(Minutes(5));
+  EXPECT_EQ(logs.Rollout(), "COMPLETED");
+}
+
 TEST(DaemonOrder, StartsInOrderAndSkipsAnAbsentPredecessorWithAnEvent) {
   World world;
   const std::string slow = "memory: 64, " + Behaves("START=10");
