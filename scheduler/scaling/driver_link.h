@@ -41,6 +41,7 @@ class DriverLink {
 
   // An agent has joined that may be one of the group's.
   void OnStranger();
+  void OnAgent(const Instance& instance) { roll_.OnAgent(instance); }
 
   GroupStatus status() const;
   const RollCall& roll() const { return roll_; }

@@ -19,6 +19,28 @@ void Tell(LogLevel level, const char* what, const Machine& machine, const std::s
   Log(level, what, {{"group", machine.group()}, {"machine", machine.id()}, {"reason", reason}});
 }
 
+// The other instances with the machine's host id. An agent that loses its state leaves a link that
+// looks alive for a while, and both can register before either is known to be the machine's.
+std::vector<const Instance*> TwinsOn(const State& state, const Machine& machine) {
+  std::vector<const Instance*> twins;
+  const Cluster* cluster = state.FindCluster(machine.cluster());
+  if (cluster == nullptr || machine.instance().empty()) return twins;
+  for (const auto& [ordinal, instance] : cluster->instances) {
+    if (instance->host_id == machine.id() && instance->active && instance->machine.empty())
+      twins.push_back(instance);
+  }
+  return twins;
+}
+
+// Null unless ending the machine could end a twin's work.
+const Instance* BusyTwinOn(const State& state, const Machine& machine) {
+  const Instance* own = state.InstanceOf(machine);
+  for (const Instance* twin : TwinsOn(state, machine)) {
+    if (twin->HasWork() && !(twin->lost() && own != nullptr && own->connected)) return twin;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 bool IsUnnamed(const Group& group, const Machine& machine) {
@@ -85,6 +107,11 @@ void Lifecycle::Adopt(const Provider& provider, const Instance& instance, const 
 
 void Lifecycle::Join(const Machine& machine, const Instance& instance) {
   const Group& group = *state_.FindGroup(machine.group());
+  // Its agent has lost its state, and come back as a new instance.
+  if (const Instance* former = state_.InstanceOf(machine)) {
+    transaction_.AbandonInstance(*former, StopCode::kInfrastructureHealth,
+                                 "Its machine has come back as a new instance");
+  }
   transaction_.UpdateMachine(machine,
                              [&](Machine& record) { record.set_instance(instance.id.ToBytes()); });
   transaction_.UpdateInstance(instance, [&](Instance& joined) {
@@ -176,7 +203,15 @@ void Lifecycle::Terminate(const Machine& machine, std::string reason) {
     return Erase(machine);
   }
   if (machine.adopted() && machine.instance().empty()) return Release(machine);
+  if (const Instance* twin = BusyTwinOn(state_, machine)) {
+    SetPhase(machine, Machine::PHASE_READY);
+    return Join(machine, *twin);
+  }
   Tell(LogLevel::kInfo, "terminating machine", machine, reason);
+  for (const Instance* twin : TwinsOn(state_, machine)) {
+    transaction_.AbandonInstance(*twin, StopCode::kInfrastructureHealth,
+                                 "Its machine has another instance");
+  }
   if (const Instance* instance = state_.InstanceOf(machine)) {
     transaction_.UpdateInstance(*instance, [](Instance& closed) { closed.cordoned = true; });
   }

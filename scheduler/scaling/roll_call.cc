@@ -28,6 +28,11 @@ bool HasOnlyServiceTasks(const Instance& instance, absl::Time now) {
          });
 }
 
+// An id that an operator chose may come back as another machine.
+bool IsReusable(const Group& group, const Machine& machine) {
+  return machine.adopted() && !group.spec->picks_machines;
+}
+
 // Null if its agent has not joined anew since it was given up.
 const Instance* NewInstanceOn(const State& state, const Machine& machine) {
   for (const auto& [id, instance] : state.instances()) {
@@ -97,8 +102,7 @@ void RollCall::Forget() {
     Notes& notes = entry->second;
     if (notes.terminated_at < asked_at_ - kAfterimage) notes.terminated_at.reset();
     if (notes.grave) {
-      // An id that an operator chose may come back as another machine.
-      const bool reusable = notes.grave->machine().adopted() && !group_.spec->picks_machines;
+      const bool reusable = IsReusable(group_, notes.grave->machine());
       if (absl::FromUnixMicros(notes.grave->at()) + (reusable ? kAfterimage : kGraveLife) <
           asked_at_) {
         notes.grave.reset();
@@ -128,6 +132,20 @@ void RollCall::Exhume() {
       lifecycle_.Join(alive, *instance);
     }
   }
+}
+
+void RollCall::OnAgent(const Instance& instance) {
+  const auto notes = notes_.find(instance.host_id);
+  if (notes == notes_.end() || !notes->second.grave) return;
+  const Machine& buried = notes->second.grave->machine();
+  if (IsReusable(group_, buried) || buried.cluster() != instance.cluster || instance.HasWork() ||
+      state_.FindMachine(buried.id()) != nullptr) {
+    return;
+  }
+  transaction_.AddMachine(buried);
+  notes->second.grave.reset();
+  graves_changed_ = true;
+  SaveGraves();
 }
 
 void RollCall::Bury(const Machine& machine) {
@@ -195,9 +213,13 @@ void RollCall::FailLaunches(const std::string& reason, absl::Time launched_by) {
 
 // An agent says which machine it is on, and only the listing confirms that this is the group's.
 void RollCall::MeetAgents() {
+  const auto lacks_agent = [&](const Machine& machine) {
+    const Instance* instance = state_.InstanceOf(machine);
+    return instance != nullptr ? !instance->connected : machine.instance().empty();
+  };
   const auto awaits_agent = [&](const auto& entry) {
     const Machine* machine = state_.FindMachine(entry.first);
-    return machine != nullptr ? machine->instance().empty() : IsStray(entry.second);
+    return machine != nullptr ? lacks_agent(*machine) : IsStray(entry.second);
   };
   if (std::ranges::none_of(members_, awaits_agent)) return;
   for (const Provider* provider : ProvidersOf(state_, group_)) {
@@ -213,7 +235,7 @@ void RollCall::MeetAgents() {
       const Machine* machine = state_.FindMachine(member.id);
       if (IsStray(member)) {
         lifecycle_.Adopt(*provider, *instance, member.type);
-      } else if (machine && machine->instance().empty() && machine->cluster() == cluster.name()) {
+      } else if (machine && lacks_agent(*machine) && machine->cluster() == cluster.name()) {
         lifecycle_.Join(*machine, *instance);
       }
     }

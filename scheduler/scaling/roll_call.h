@@ -36,6 +36,10 @@ class RollCall {
   void Take(const DriverResult& listing, absl::Time asked_at,
             const absl::flat_hash_set<std::string>& in_call);
 
+  // An agent on a machine that was given up shows that it still runs. A termination may yet take
+  // effect, so its record is put back before it can be given work.
+  void OnAgent(const Instance& instance);
+
   // What other calls have changed since the listing.
   // Where Berth picks the machines, one stays on record until a listing lacks it, or fails.
   void OnTerminated(const Machine& machine);

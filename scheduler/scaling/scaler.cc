@@ -156,6 +156,7 @@ bool Scaler::Receive(int32_t& budget) {
 }
 
 void Scaler::Meet(const Instance& instance) {
+  for (const auto& [name, link] : links_) link->OnAgent(instance);
   const Machine* machine = state_.FindMachine(instance.host_id);
   if (machine == nullptr) {
     for (const Provider* provider : ProvidersOf(state_, *state_.FindCluster(instance.cluster))) {
@@ -166,13 +167,11 @@ void Scaler::Meet(const Instance& instance) {
     return;
   }
   if (machine->cluster() != instance.cluster) return;
-  // Its agent has lost its state, and come back as a new instance.
-  if (const Instance* former = state_.InstanceOf(*machine)) {
-    if (former->connected) return;
-    transaction_.AbandonInstance(*former, StopCode::kInfrastructureHealth,
-                                 "Its machine has come back as a new instance");
-  }
-  lifecycle_.Join(*machine, instance);
+  // Of two that are connected, the first keeps the machine until its link is seen to have gone.
+  // One that is being terminated has no work to keep, and the newcomer must get none.
+  const Instance* former = state_.InstanceOf(*machine);
+  if (former == nullptr || !former->connected || machine->phase() == Machine::PHASE_TERMINATING)
+    lifecycle_.Join(*machine, instance);
 }
 
 int32_t Scaler::Unload(const Machine& machine, const Instance& instance,

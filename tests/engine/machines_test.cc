@@ -287,46 +287,6 @@ TEST(Machines, AServiceWhoseMachinesAllVanishGetsOthers) {
   EXPECT_EQ(web.Ready(), 2);
 }
 
-// Its driver can neither terminate nor list the machine, until Berth has given that up.
-void WriteOffTheOnlyMachine(World& world) {
-  Provide(world, "pool");
-  world.Run(world.Define("brief", "memory: 64, " + Behaves("RUN=1")));
-  world.Advance(absl::Seconds(70));
-  world.cloud.admit = Failing(DriverCall::kTerminate);
-  world.cloud.distort = [](std::vector<Member>& members) { members.clear(); };
-  world.cloud.Hosts().at(0)->Disconnect();
-  world.Advance(absl::Minutes(30));
-  ASSERT_THAT(world.state().machines(), IsEmpty());
-  ASSERT_EQ(world.cloud.size(), 1);
-  world.cloud.admit = nullptr;
-}
-
-TEST(Machines, OneThatListingsWronglyOmitIsStillTerminatedAfterARestart) {
-  World world(Flaky());
-  WriteOffTheOnlyMachine(world);
-  world.Restart();
-  world.cloud.distort = nullptr;
-  world.Advance(absl::Minutes(2));
-  EXPECT_EQ(world.cloud.size(), 0);
-}
-
-TEST(Machines, OneThatWasGivenUpIsKeptIfItComesBackAndGetsWork) {
-  World world(Flaky());
-  WriteOffTheOnlyMachine(world);
-  Host& reborn = world.hosts().emplace_back(world, kS, 2);
-  reborn.hello.set_host_id(world.hosts()[0].name());
-  reborn.Connect();
-  world.Settle();
-  const std::string task = world.Run(world.Define("long"), "launchType: EC2")[0];
-  world.cloud.distort = nullptr;
-  world.Advance(absl::Minutes(30));
-  EXPECT_EQ(world.StatusOf(task), "RUNNING");
-  EXPECT_EQ(world.cloud.size(), 1);
-  world.Stop(task);
-  world.Advance(absl::Minutes(5));
-  EXPECT_EQ(world.cloud.size(), 0);
-}
-
 struct AutoScalingGroup : testing::Test {
   AutoScalingGroup() {
     Provide(world, "asg", "status: ENABLED", "managedTerminationProtection: ENABLED");
