@@ -14,6 +14,11 @@ constexpr absl::Duration kWelcomeTimeout = absl::Seconds(10);
 constexpr absl::Duration kMinHeartbeatPeriod = absl::Milliseconds(10);
 constexpr int kMaxSilentBeats = 3;
 
+// A Hello that this host sent on a connection that it has given up can arrive late, and supersede
+// a new one. So a young connection is dialled again, but not so often that two agents fight on.
+constexpr int kBeatsOfYouth = 6;
+constexpr int kMaxDoubtedDismissals = 3;
+
 }  // namespace
 
 Session::Session(Owner& owner, Clock& clock, Link& link, uint64_t seed)
@@ -51,8 +56,9 @@ void Session::OnMessage(v1::ServerMessage& message) {
 
   if (message.has_dismissal()) {
     const v1::Dismissal& dismissal = message.dismissal();
-    const bool is_final = dismissal.reason() == v1::Dismissal::REASON_INVALID ||
-                          dismissal.reason() == v1::Dismissal::REASON_SUPERSEDED ||
+    const bool superseded = dismissal.reason() == v1::Dismissal::REASON_SUPERSEDED &&
+                            (beats_ >= kBeatsOfYouth || ++doubted_ > kMaxDoubtedDismissals);
+    const bool is_final = superseded || dismissal.reason() == v1::Dismissal::REASON_INVALID ||
                           dismissal.reason() == v1::Dismissal::REASON_DEREGISTERED;
     if (!is_final) return OnClosed(absl::FailedPreconditionError(dismissal.message()));
     Pause();
@@ -74,6 +80,7 @@ absl::Status Session::Accept(const v1::ServerMessage& message) {
   if (!message.has_welcome()) return absl::InternalError("the server did not begin with a Welcome");
   RETURN_IF_ERROR(owner_.OnWelcome(message));
   state_ = State::kWelcomed;
+  beats_ = 0;
   store_id_ = message.store_id();
   epoch_ = message.epoch();
   generation_ = message.generation();
@@ -100,6 +107,7 @@ void Session::Beat() {
   }
   // Only a connection that lasts ends the backing off.
   failures_ = 0;
+  if (beats_ < kBeatsOfYouth && ++beats_ == kBeatsOfYouth) doubted_ = 0;
   v1::AgentMessage message;
   message.mutable_heartbeat();
   Send(message);

@@ -62,6 +62,8 @@ class Session final : private Link::Observer {
   State state_ = State::kPaused;
   int failures_ = 0;
   int silent_beats_ = 0;
+  int beats_ = 0;    // Of this connection, as far as its age matters.
+  int doubted_ = 0;  // Young connections in a row that were superseded.
   absl::Duration heartbeat_period_;
   std::string store_id_;
   uint64_t epoch_ = 0;

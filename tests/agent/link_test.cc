@@ -215,6 +215,7 @@ TEST(Dismissal, LeavesTheContainersAloneUnlessTheInstanceIsDeregistered) {
                             v1::Dismissal::REASON_WRONG_SERVER}) {
     World world;
     world.Run("a", OneContainer());
+    world.clock.Advance(absl::Minutes(2));
     world.server.Dismiss(reason);
     world.clock.Advance(absl::Minutes(1));
     const bool tries_again = reason == v1::Dismissal::REASON_WRONG_SERVER;
@@ -222,6 +223,24 @@ TEST(Dismissal, LeavesTheContainersAloneUnlessTheInstanceIsDeregistered) {
     EXPECT_EQ(world.server.IsConnected(), tries_again);
     EXPECT_EQ(world.finished && !world.finished->ok(), !tries_again);
   }
+}
+
+TEST(Dismissal, ANewConnectionThatItsOwnLateHelloMayHaveSupersededIsDialledAgainAFewTimes) {
+  World world;
+  const auto supersede = [&](int times) {
+    for (; times > 0; --times) {
+      world.server.Dismiss(v1::Dismissal::REASON_SUPERSEDED);
+      world.clock.Advance(kLongestBackoff);
+    }
+  };
+  supersede(3);
+  EXPECT_TRUE(world.server.IsConnected());
+  world.clock.Advance(absl::Minutes(2));
+  Reconnect(world);
+  supersede(3);
+  EXPECT_TRUE(world.server.IsConnected());
+  supersede(1);
+  EXPECT_TRUE(world.finished && !world.finished->ok());
 }
 
 TEST(Dismissal, DeregistrationClearsTheHost) {
