@@ -1,6 +1,8 @@
 #include "absl/strings/str_join.h"
+#include "base/check.h"
 #include "berth/v1/explanation.pb.h"
 #include "model/jobs/job_state.h"
+#include "scheduler/scaling/setbacks.h"
 #include "tests/sim/checks.h"
 #include "tests/support/census.h"
 
@@ -12,7 +14,8 @@ using absl::StrCat;
 // Work that waits: the first task of a launch, or a job that is RUNNABLE.
 struct Waiter {
   std::string id;
-  std::optional<Ask> ask;  // None for a multi-node job.
+  Ask ask;
+  int nodes = 1;  // Each asks for the same.
 };
 
 Ask AskOf(const store::v1::Launch& launch) {
@@ -40,10 +43,11 @@ std::vector<Waiter> Waiters(const State& state) {
   }
   for (const auto& [id, job] : state.jobs().jobs()) {
     if (job->Count(JobStatus::kRunnable) == 0 || !kinds.insert(job->needs.get()).second) continue;
-    Waiter& waiter = waiters.emplace_back(Waiter{job->RefTo(job->FirstRunnable()).ToString()});
     store::v1::Launch launch;
-    if (!job->needs->record.gang() && launch.ParseFromString(job->needs->record.parts(0).launch()))
-      waiter.ask = AskOf(launch);
+    BERTH_CHECK(launch.ParseFromString(job->needs->record.parts(0).launch()));
+    int nodes = 0;
+    for (const store::v1::JobPart& part : job->needs->record.parts()) nodes += part.count();
+    waiters.push_back({job->RefTo(job->FirstRunnable()).ToString(), AskOf(launch), nodes});
   }
   return waiters;
 }
@@ -80,8 +84,8 @@ std::vector<std::string> MissingDaemons(Cast& cast, const State& state, const In
 }
 
 // What is false in an explanation; empty if nothing is.
-std::string Falsehood(Cast& cast, const State& state, const Ask& ask, const v1::Explanation& why,
-                      bool& held) {
+std::string Falsehood(Cast& cast, const State& state, const Waiter& waiter,
+                      const v1::Explanation& why, bool& held) {
   std::map<std::string, int> told;
   for (const v1::FailedCheck& failed : why.failed_checks())
     told[failed.check()] = failed.instances();
@@ -89,20 +93,24 @@ std::string Falsehood(Cast& cast, const State& state, const Ask& ask, const v1::
   const int for_daemons = told["DAEMON_ROOM"];
   told.erase("HELD");
   told.erase("DAEMON_ROOM");
-  const Census census(state, ask);
-  if (const std::map<std::string, int> truth = census.Failing(); told != truth)
+  const Census census(state, waiter.ask);
+  // Of a job that has too few instances for its nodes, nothing else is said.
+  const bool too_few = waiter.nodes > 1 && why.verdict() == "NEVER_FITS";
+  if (const std::map<std::string, int> truth = census.Failing(); told != truth && !too_few)
     return "the checks that fail are " + absl::StrJoin(truth, ", ", absl::PairFormatter(" on "));
   int fitting = 0;
   int lacking_daemons = 0;
+  int could_hold = 0;
   for (const auto& [id, host] : census.hosts()) {
-    if (why.verdict() == "NEVER_FITS" && census.FitsWhenEmpty(host))
+    if (why.verdict() == "NEVER_FITS" && census.FitsWhenEmpty(host) && ++could_hold == waiter.nodes)
       return StrCat(host.instance->host_id, " could hold it");
     if (!census.Failures(host).empty()) continue;
     ++fitting;
     lacking_daemons += MissingDaemons(cast, state, *host.instance).empty() ? 0 : 1;
   }
-  held |= fitting > 0 && for_work > 0;
-  return fitting > for_work + std::min(for_daemons, lacking_daemons) ? "it fits" : "";
+  held |= fitting >= waiter.nodes && for_work > 0;
+  const int kept = for_work + std::min(for_daemons, lacking_daemons);
+  return fitting - kept >= waiter.nodes ? "it fits" : "";
 }
 
 std::string UnsettledHosts(Cast& cast, const State& state, absl::Time now) {
@@ -146,6 +154,11 @@ std::string UnsettledTasks(Cast& cast, const State& state, absl::Time now) {
 }
 
 std::string UnsettledWaits(Call& call) {
+  for (const auto& [name, group] : call.state.groups()) {
+    for (const Setback& setback : group.record.setbacks()) {
+      if (RetryTime(setback) > call.now()) return "the launches of " + name + " keep failing";
+    }
+  }
   const std::vector<Waiter> waiters = Waiters(call.state);
   for (const Waiter& waiter : waiters) {
     const v1::Explanation why = Explain(call, waiter.id);
@@ -218,10 +231,10 @@ bool AuditWaits(Cast& cast, Call& call) {
   bool held = false;
   for (const Waiter& waiter : Waiters(call.state)) {
     cast.stage.See(Sight::kWaitExplained);
-    const v1::Explanation why = Explain(call, waiter.id);
-    std::string falsehood = why.verdict() == "FITS" ? "it fits" : "";
-    if (waiter.ask && falsehood.empty())
-      falsehood = Falsehood(cast, call.state, *waiter.ask, why, held);
+    v1::Explanation why = Explain(call, waiter.id);
+    if (cast.stage.options.sabotage.explanation) cast.stage.options.sabotage.explanation(why);
+    const std::string falsehood =
+        why.verdict() == "FITS" ? "it fits" : Falsehood(cast, call.state, waiter, why, held);
     if (falsehood.empty()) continue;
     cast.stage.Breach(Promise::kConvergence, waiter.id, " waits, but ", falsehood,
                       "; Berth says: ", why.summary());

@@ -36,7 +36,7 @@ bool OrderCheck::HasReadyCopy(const Instance& instance, const std::string& daemo
 
 void OrderCheck::OnCommit(const State& state, absl::Time now, bool first) {
   now_ = now;
-  latest_ = std::max(latest_, now);
+  latest_ = cast_.server.latest();
   const Cluster& cluster = *state.FindCluster("default");
   for (const auto& [id, instance] : state.instances()) {
     // The crash may have undone what was seen.

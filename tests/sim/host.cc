@@ -98,9 +98,13 @@ void Host::PowerOff() {
   gone_ = true;
 }
 
+void Host::OnDisconnected(const absl::Status& why) {
+  if (absl::StartsWith(why.message(), "another agent connected")) stage_.See(Sight::kLateHello);
+}
+
 void Host::OnFinished(const absl::Status& result) {
   stage_.Note(name_, "its agent exits: ", result.ToString());
-  if (!result.ok()) stage_.See(Sight::kAgentTurnedAway);
+  if (!result.ok()) stage_.Breach(Promise::kConvergence, name_, " gave up: ", result.message());
   // Its last writes are flushed first.
   supervisor_.Set(absl::Milliseconds(10), [this] { RestartAgent(kSupervisorDelay); });
 }

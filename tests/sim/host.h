@@ -65,7 +65,7 @@ class Host final : private agent::Agent::Observer {
 
  private:
   void OnWelcomed(const agent::v1::Welcome&) override {}
-  void OnDisconnected(const absl::Status&) override {}
+  void OnDisconnected(const absl::Status& why) override;
   void OnReported(const agent::v1::TaskStatus&) override {}
   void OnFinished(const absl::Status& result) override;
 

@@ -75,6 +75,7 @@ void Server::Freeze(absl::Duration duration) {
 
 void Server::StepClock(absl::Duration by) {
   stage_.Note("server", "its clock moves by ", absl::ToInt64Seconds(by), "s");
+  before_step_ = latest();
   clock_.Step(by);
   if (!up()) return;
   pause_ += by;
@@ -146,6 +147,7 @@ void Server::Turn() {
   for (Command& command : std::exchange(inbox_, {})) command(*engine_);
   BERTH_CHECK(engine_->EndTurn().ok());
   if (appended_ != before) on_commit(engine_->call(), /*first=*/false);
+  if (stage_.options.sabotage.memory) stage_.options.sabotage.memory(engine_->state());
 }
 
 }  // namespace berth::sim

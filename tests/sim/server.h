@@ -42,6 +42,8 @@ class Server final : private CommitLog {
   const Settings& settings() const { return settings_; }
   const MemoryStore& disk() const { return disk_; }
   absl::Time now() const { return clock_.Now(); }
+  // The latest time that its clock has shown.
+  absl::Time latest() const { return std::max(before_step_, now()); }
   absl::Duration last_commit() const { return last_commit_; }
 
   // After each turn that wrote something, and whether that was the first of a life.
@@ -71,6 +73,7 @@ class Server final : private CommitLog {
   absl::Duration frozen_until_;
   absl::Duration stalled_until_;
   absl::Duration last_commit_;
+  absl::Time before_step_;
   absl::Duration pause_;  // For which it has not listened, as far as its clock says.
   uint64_t appended_ = 0;
   uint64_t synced_ = 0;

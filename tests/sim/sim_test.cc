@@ -4,8 +4,10 @@
 #include "absl/strings/match.h"
 #include "berth/agent/v1/messages.pb.h"
 #include "berth/store/v1/records.pb.h"
+#include "berth/v1/explanation.pb.h"
 #include "berth/v1/service.pb.h"
 #include "berth/v1/task.pb.h"
+#include "model/state.h"
 #include "tests/sim/simulation.h"
 #include "tests/support/fake_cloud.h"
 #include "tests/support/memory_store.h"
@@ -167,7 +169,29 @@ TEST(Check5, CatchesALinkThatSwallowsAssignments) {
   ExpectCaught(Promise::kConvergence, {.link = swallow}, "stays PENDING");
 }
 
-TEST(Check5, CatchesWorkThatOnlyASweepFinds) {
+TEST(Check5, CatchesAChangeThatNoControllerWasMarkedFor) {
+  std::set<InstanceId> closed;
+  const auto close_gates = [&](const State& state) {
+    for (const auto& [id, instance] : state.instances()) {
+      if (!instance->gated && closed.insert(id).second) instance->gated = true;
+    }
+  };
+  ExpectCaught(Promise::kConvergence, {.memory = close_gates}, "marking every key changed");
+}
+
+TEST(Check5, CatchesAFalseExplanation) {
+  const auto blame_cpu = Changing<v1::Explanation>([](v1::Explanation& why) {
+    for (v1::FailedCheck& failed : *why.mutable_failed_checks()) {
+      if (failed.check() == "MEMORY") failed.set_check("CPU");
+    }
+  });
+  ExpectCaught(Promise::kConvergence, {.explanation = blame_cpu}, "the checks that fail are");
+  const auto despair =
+      Changing<v1::Explanation>([](v1::Explanation& why) { why.set_verdict("NEVER_FITS"); });
+  ExpectCaught(Promise::kConvergence, {.explanation = despair}, "could hold it");
+}
+
+TEST(Check5, CatchesWorkThatOnlyARestartFinds) {
   const auto inflate = [](Batch& batch) {
     for (Write& write : batch) {
       store::v1::Service service;

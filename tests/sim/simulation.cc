@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/log.h"
+#include "model/jobs/job_state.h"
 #include "tests/sim/checks.h"
 #include "tests/sim/snapshot.h"
 
@@ -63,11 +64,16 @@ class Run {
   }
 
   void Converge() {
-    const absl::Duration deadline = stage_.elapsed() + kMaxTimeToConverge;
+    const absl::Duration calm_at = stage_.elapsed();
+    absl::Duration deadline = calm_at + kMaxTimeToConverge;
+    size_t jobs = SIZE_MAX;
     bool converged = false;
     while (!converged && !stage_.breached()) {
       stage_.Advance(kLookInterval);
       cast_.workload.Mend();
+      // SubmitJob has no client token, so an outage can leave hundreds of repeats to work off.
+      if (server_.up() && std::exchange(jobs, Jobs()) > Jobs() && cast_.client.idle())
+        deadline = stage_.elapsed() + kMaxTimeToConverge;
       const bool overdue = stage_.elapsed() > deadline;
       // After a step back, timers are late until the clock has caught up.
       const bool quiet = latest_ + kQuietTime <= server_.now() && cast_.client.idle() &&
@@ -90,11 +96,14 @@ class Run {
       }
       converged |= overdue;
     }
+    if (stage_.elapsed() > calm_at + kMaxTimeToConverge) stage_.See(Sight::kRepeatedJobsOverrun);
     Look([&](Call& call) {
       Audit(call);
       machines_.Leak(call, /*final=*/true);
     });
   }
+
+  size_t Jobs() const { return server_.state().jobs().jobs().size(); }
 
   // Every record is written again as it is, so every controller hears of all its keys.
   static void Touch(Call& call) {

@@ -15,6 +15,7 @@ class Message;
 namespace berth {
 class FakeCloud;
 class MemoryStore;
+class State;
 struct DriverCall;
 }  // namespace berth
 
@@ -37,6 +38,8 @@ struct Sabotage {
   std::function<void(MemoryStore& disk)> after_sync;
   std::function<void(MemoryStore& disk)> after_crash;
   std::function<void(DriverCall& call, FakeCloud& cloud)> driver;
+  std::function<void(const State& state)> memory;  // After each turn.
+  std::function<void(google::protobuf::Message& explanation)> explanation;
 };
 
 struct Options {
