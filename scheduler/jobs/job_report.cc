@@ -95,10 +95,11 @@ const JobReporter::Finding& JobReporter::Examine(const Venue& venue) {
   const Bid& bid = venue.bid;
   const Cluster& cluster = *state_.FindCluster(venue.terms.cluster);
   const ClusterScheduler& scheduler = placers_.For(cluster.name());
+  const absl::Time now = scheduler.JudgedAt(transaction_.now());
   Seating seating;
   finding.most = 1;
   if (TasksIn(bid.parts) > 1) {
-    seating = scheduler.SeatNow(bid, transaction_.now());
+    seating = scheduler.SeatNow(bid, now);
     finding.seated = seating.seated;
     finding.most = MostSeatsFor(cluster, bid, placers_, scaler_);
     while (finding.part + 1 < bid.parts.size() &&
@@ -107,7 +108,7 @@ const JobReporter::Finding& JobReporter::Examine(const Venue& venue) {
     }
     if (seating.seated == TasksIn(bid.parts)) seating = {};
   }
-  finding.diagnosis = scheduler.Explain(bid, finding.part, seating, transaction_.now());
+  finding.diagnosis = scheduler.Explain(bid, finding.part, seating, now);
   effort_ += std::ssize(cluster.instances) / 4;
   return finding;
 }

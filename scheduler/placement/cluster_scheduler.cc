@@ -52,6 +52,7 @@ bool ClusterScheduler::ServeWaiting(Transaction& transaction, Random& random, in
   const auto charge = [&](size_t checks) {
     budget -= static_cast<int32_t>(checks / kSitesPerPlacement);
   };
+  served_at_ = JudgedAt(transaction.now());
   while (waiting_.has_work() && budget > 0) {
     if (waiting_.has_news()) {
       charge(waiting_.WakeNext(transaction.now()));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -45,6 +46,9 @@ class ClusterScheduler {
   // Places waiting tasks and bids in their turn, taking one from `budget` for each. Returns whether
   // it got to the end, so that all who still wait are known not to fit.
   bool ServeWaiting(Transaction& transaction, Random& random, int32_t& budget);
+  // The time as of which a wait is explained. A clock that steps back gives a bid no more time to
+  // backfill in than it was judged to have.
+  absl::Time JudgedAt(absl::Time now) const { return std::max(now, served_at_); }
 
   // The best place for a task with this turn. `ends_by` is as in Holds.
   std::optional<Placement> Place(const std::shared_ptr<const Shape>& shape, Turn turn,
@@ -87,6 +91,7 @@ class ClusterScheduler {
   Placer placer_;
   WaitList waiting_;
   uint64_t changes_ = 0;
+  absl::Time served_at_;
 };
 
 }  // namespace berth

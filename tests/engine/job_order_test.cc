@@ -91,6 +91,18 @@ TEST(JobOrder, ALargeJobGetsRoomHeldAndOnlyWhatEndsInTimeBackfills) {
   EXPECT_EQ(batch.StatusOf(large), "RUNNING");
 }
 
+TEST(JobOrder, AClockThatStepsBackDoesNotMakeAJobThatCannotBackfillSeemToFit) {
+  World world;
+  Batches batch(world);
+  batch.AddQueue("urgent", "priority: 5");
+  FillWithSmallJobs(world, batch, TimeLimit(600));
+  batch.Submit(Needs("GPU=8"), "jobQueue: urgent");
+  world.Advance(absl::Minutes(4));
+  const std::string too_long = batch.Submit(Needs("GPU=1"), TimeLimit(300));
+  world.StepClockBack(absl::Minutes(3));
+  EXPECT_THAT(world.Explain(too_long).summary(), HasSubstr("kept for job"));
+}
+
 TEST(JobOrder, NothingBackfillsBesideJobsThatMayEndAtAnyMoment) {
   World world;
   Batches batch(world);

@@ -89,6 +89,7 @@ class World {
   absl::Time now() const { return now_; }
   void After(absl::Duration delay, std::function<void()> action);
   void Advance(absl::Duration duration);
+  void StepClockBack(absl::Duration by) { now_ -= by; }
   void Settle();
 
   // Kills the server, which loses what it had not synced, and starts it again after `downtime`.
