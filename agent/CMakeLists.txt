@@ -1,4 +1,4 @@
-berth_library(agent berth_base berth_proto)
+berth_library(agent berth_base berth_proto ALONE docker/pause_image.cc)
 target_link_libraries(berth_agent PRIVATE gRPC::grpc++ CURL::libcurl nlohmann_json::nlohmann_json
                                           ${CMAKE_DL_LIBS})
 

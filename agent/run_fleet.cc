@@ -20,7 +20,7 @@ namespace {
 constexpr int kStreamsPerConnection = 2000;
 // Instances join a window at a time, so that the last are not kept waiting until they time out.
 constexpr int kMaxJoining = 512;
-constexpr absl::Duration kWarningInterval = absl::Seconds(10);
+constexpr absl::Duration kFleetWarningInterval = absl::Seconds(10);
 constexpr int32_t kGpuMemoryMib = 16384;
 constexpr Retention kRetention{.tasks = 0, .removed_ids = 32};
 
@@ -133,7 +133,7 @@ class Fleet {
 
   void Warn(const absl::Status& why) {
     if (loop_->Now() < next_warning_) return;
-    next_warning_ = loop_->Now() + kWarningInterval;
+    next_warning_ = loop_->Now() + kFleetWarningInterval;
     Log(LogLevel::kWarning, "instances are not connected, and keep trying",
         {{"error", why.message()}});
   }

@@ -27,7 +27,7 @@ namespace {
 constexpr absl::Duration kFirstEnginePatience = absl::Seconds(5);
 // After this long without an engine the agent hangs up, so that it is given no more work.
 constexpr absl::Duration kEngineAbsencePatience = absl::Seconds(15);
-constexpr absl::Duration kWarningInterval = absl::Minutes(1);
+constexpr absl::Duration kHostWarningInterval = absl::Minutes(1);
 
 absl::StatusOr<int32_t> CountEnis(std::optional<int32_t> wanted, const TaskNetwork& network) {
   if (wanted == 0) return 0;
@@ -174,7 +174,7 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
 
   void OnDisconnected(const absl::Status& why) override {
     if (loop_.Now() < next_warning_ && why.code() == last_trouble_) return;
-    next_warning_ = loop_.Now() + kWarningInterval;
+    next_warning_ = loop_.Now() + kHostWarningInterval;
     last_trouble_ = why.code();
     Log(LogLevel::kWarning, "not connected to the server; tasks go on, and the agent keeps trying",
         {{"error", why.message()}});

@@ -1,4 +1,5 @@
-berth_library(cli berth_server berth_agent)
+# With CLI11, this one file takes as long as a batch.
+berth_library(cli berth_server berth_agent ALONE dispatch.cc)
 target_link_libraries(berth_cli PRIVATE CLI11::CLI11 gRPC::grpc++)
 # Nothing here is hot, and CLI11 takes twice as long to compile at -O2.
 if(NOT BERTH_SANITIZE)

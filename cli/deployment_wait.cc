@@ -26,7 +26,7 @@ std::string CountsOf(const v1::ServiceDeployment& deployment) {
   return text;
 }
 
-Progress ProgressOf(const v1::ServiceDeployment& deployment, const v1::Deployment& own) {
+Progress DeploymentProgress(const v1::ServiceDeployment& deployment, const v1::Deployment& own) {
   const std::string& status = deployment.status();
   const std::string name = NameIn(own.task_definition());
   if (status == "IN_PROGRESS") {
@@ -65,7 +65,7 @@ Outcome WaitForDeployment(const Arguments& arguments, Session& session,
                                               "; see `berth service describe ",
                                               service.service_name(), "`"));
     }
-    Progress progress = ProgressOf(response.service_deployments(0), own);
+    Progress progress = DeploymentProgress(response.service_deployments(0), own);
     if (progress.exit_code) PrintedJson(arguments, response);
     return progress;
   };

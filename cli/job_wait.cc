@@ -6,15 +6,13 @@
 #include "cli/batch_resources.h"
 #include "cli/job_format.h"
 #include "cli/output_copier.h"
+#include "cli/progress.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
 #include "cli/wait_reasons.h"
 
 namespace berth::cli {
 namespace {
-
-constexpr absl::Duration kShortestPoll = absl::Milliseconds(20);
-constexpr absl::Duration kLongestPoll = absl::Seconds(1);
 
 bool HasEnded(const v1::JobDetail& job) {
   return job.status() == "SUCCEEDED" || job.status() == "FAILED";
@@ -23,7 +21,7 @@ bool HasEnded(const v1::JobDetail& job) {
 bool IsArray(const v1::JobDetail& job) { return job.array_properties().has_size(); }
 
 // An array is PENDING also while its children run.
-bool IsWaiting(const v1::JobDetail& job) {
+bool IsJobWaiting(const v1::JobDetail& job) {
   if (!IsArray(job)) return job.status() == "PENDING" || job.status() == "RUNNABLE";
   const auto& children = job.array_properties().status_summary();
   return !HasEnded(job) && std::ranges::none_of(children, [](const auto& count) {
@@ -31,7 +29,7 @@ bool IsWaiting(const v1::JobDetail& job) {
   });
 }
 
-std::string ProgressOf(const v1::JobDetail& job) {
+std::string JobProgress(const v1::JobDetail& job) {
   const std::string status = absl::AsciiStrToLower(job.status());
   if (IsArray(job)) {
     return absl::StrCat(Title(job), HasEnded(job) ? " " + status : "", ": ",
@@ -95,7 +93,7 @@ int FailureCode(int32_t exit_code) {
   return exit_code > 0 && exit_code <= 255 ? exit_code : kNoContainerCode;
 }
 
-Outcome ExitCodeOf(Session& session, const v1::JobDetail& job) {
+Outcome JobExitCode(Session& session, const v1::JobDetail& job) {
   if (job.status() == "SUCCEEDED") return kSuccess;
   if (!IsArray(job)) {
     return FailureCode(job.attempts().empty() ? 0
@@ -129,7 +127,7 @@ Outcome WaitForJob(const Arguments& arguments, Session& session, const std::stri
     outage.End();
 
     attempts.ShowEnded(*job, stop);
-    const std::string progress = ProgressOf(*job);
+    const std::string progress = JobProgress(*job);
     // An array's counts can change all the time, and so do not quicken the polls.
     poll = progress == shown || IsArray(*job) ? std::min(poll * 1.25, kLongestPoll) : kShortestPoll;
     if (progress != shown) Note(progress);
@@ -138,10 +136,10 @@ Outcome WaitForJob(const Arguments& arguments, Session& session, const std::stri
       v1::DescribeJobsResponse response;
       *response.add_jobs() = *job;
       PrintedJson(arguments, response);
-      return ExitCodeOf(session, *job);
+      return JobExitCode(session, *job);
     }
     if (!attempts.following()) attempts.Follow(RunningTask(session, *job, stop));
-    if (IsWaiting(*job)) reasons.Update(session, job->job_arn(), stop);
+    if (IsJobWaiting(*job)) reasons.Update(session, job->job_arn(), stop);
   } while (Sleep(poll, stop));
   Note("No longer waiting, but the job goes on. `berth job terminate ", ShortJobId(id),
        "` ends it.");

@@ -11,8 +11,7 @@
 namespace berth::cli {
 namespace {
 
-constexpr absl::Duration kShortestPoll = absl::Milliseconds(100);
-constexpr absl::Duration kLongestPoll = absl::Seconds(1);
+constexpr absl::Duration kShortestCheckPause = absl::Milliseconds(100);
 // An explanation looks at every instance, so it is asked for ever more rarely.
 constexpr absl::Duration kShortestStall = absl::Seconds(1);
 constexpr absl::Duration kLongestStall = absl::Seconds(30);
@@ -70,7 +69,7 @@ Outcome Follow(Session& session,
   Outage outage;
   Blockers blockers;
   std::string shown;
-  absl::Duration poll = kShortestPoll;
+  absl::Duration poll = kShortestCheckPause;
   absl::Duration stall = kShortestStall;
   absl::Time explain_at = absl::InfiniteFuture();
   do {
@@ -84,7 +83,7 @@ Outcome Follow(Session& session,
     if (progress->line != shown) {
       shown = progress->line;
       if (!shown.empty()) Note(shown);
-      poll = kShortestPoll;
+      poll = kShortestCheckPause;
       stall = kShortestStall;
       explain_at = absl::Now() + stall;
     }

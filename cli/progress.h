@@ -10,6 +10,11 @@
 
 namespace berth::cli {
 
+// The pauses of a wait. Asking about our own work costs the server less than sending us a busy
+// cluster's every event.
+inline constexpr absl::Duration kShortestPoll = absl::Milliseconds(20);
+inline constexpr absl::Duration kLongestPoll = absl::Seconds(1);
+
 // How something that takes a while stands now.
 struct Progress {
   std::string line;                     // May be empty.

@@ -10,7 +10,7 @@ namespace {
 
 using Halves = std::pair<absl::string_view, absl::string_view>;
 
-bool Parse(absl::string_view text, v1::CapacityProviderStrategyItem& item) {
+bool ParseStrategyItem(absl::string_view text, v1::CapacityProviderStrategyItem& item) {
   const Halves parts = absl::StrSplit(text, absl::MaxSplits(':', 1));
   item.set_capacity_provider(std::string(parts.first));
   item.set_weight(1);
@@ -46,7 +46,7 @@ Parameter OrderedFlag() {
 absl::Status AddProviders(const Arguments& arguments, absl::string_view name,
                           ProviderStrategy& strategy) {
   for (const std::string& text : arguments.List(name)) {
-    if (Parse(text, *strategy.Add())) continue;
+    if (ParseStrategyItem(text, *strategy.Add())) continue;
     return absl::InvalidArgumentError(absl::StrCat(name, ": ", Quote(text), " is not ",
                                                    kProviderForm, ", such as spot:weight=3"));
   }

@@ -111,7 +111,7 @@ absl::Status SetTags(const Arguments& arguments, bool daemon, Repeated<v1::Tag>&
   return absl::OkStatus();
 }
 
-std::vector<Parameter> DaemonParameters() {
+std::vector<Parameter> DaemonServiceParameters() {
   return {
       {.name = "--daemon",
        .help = "One task on every instance that meets the constraints",
@@ -200,7 +200,7 @@ std::vector<Parameter> ServiceParameters() {
       StrategyFlag(),
       SubnetFlag(),
       TagFlag("service")};
-  for (const auto& group : {DaemonParameters(), LimitParameters(), TrafficParameters()}) {
+  for (const auto& group : {DaemonServiceParameters(), LimitParameters(), TrafficParameters()}) {
     parameters.insert(parameters.end(), group.begin(), group.end());
   }
   return parameters;

@@ -8,6 +8,7 @@
 #include "absl/time/clock.h"
 #include "cli/format.h"
 #include "cli/output_copier.h"
+#include "cli/progress.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
 #include "cli/wait_reasons.h"
@@ -15,13 +16,9 @@
 namespace berth::cli {
 namespace {
 
-// Asking about our own tasks costs the server less than sending us a busy cluster's every event.
-constexpr absl::Duration kShortestPoll = absl::Milliseconds(20);
-constexpr absl::Duration kLongestPoll = absl::Seconds(1);
-
 bool HasStopped(const v1::Task& task) { return task.last_status() == "STOPPED"; }
 
-bool IsWaiting(const v1::Task& task) {
+bool IsTaskWaiting(const v1::Task& task) {
   return task.container_instance_arn().empty() && !HasStopped(task);
 }
 
@@ -31,7 +28,7 @@ bool MayHaveOutput(const v1::Task& task) {
   });
 }
 
-std::string ProgressOf(const v1::Task& task) {
+std::string TaskProgress(const v1::Task& task) {
   const std::string state = StateOf(task);
   const std::string name = Title(task);
   const std::string& host = task.ec2_instance_id();
@@ -45,8 +42,8 @@ std::string ProgressOf(const v1::Task& task) {
                       host);
 }
 
-std::string ProgressOf(const Repeated<v1::Task>& tasks) {
-  if (tasks.size() == 1) return ProgressOf(tasks[0]);
+std::string TaskProgress(const Repeated<v1::Task>& tasks) {
+  if (tasks.size() == 1) return TaskProgress(tasks[0]);
   std::map<std::string, int> counts;
   for (const v1::Task& task : tasks) ++counts[absl::AsciiStrToLower(StateOf(task))];
   const auto count = [](std::string* out, const auto& entry) {
@@ -55,7 +52,7 @@ std::string ProgressOf(const Repeated<v1::Task>& tasks) {
   return absl::StrCat(Counted(tasks.size(), "task"), ": ", absl::StrJoin(counts, ", ", count));
 }
 
-int ExitCodeOf(const v1::Task& task, const std::string& container_name) {
+int TaskExitCode(const v1::Task& task, const std::string& container_name) {
   const v1::Container* decider = DecidingContainer(task);
   for (const v1::Container& container : task.containers()) {
     if (container.name() == container_name) decider = &container;
@@ -67,11 +64,11 @@ int ExitCodeOf(const v1::Task& task, const std::string& container_name) {
   return (code == 0 && cut_short) || code < 0 || code > 255 ? kNoContainerCode : code;
 }
 
-int ExitCodeOf(const Repeated<v1::Task>& tasks, const std::string& container) {
+int TaskExitCode(const Repeated<v1::Task>& tasks, const std::string& container) {
   for (const v1::Task& task : tasks) {
-    const int code = ExitCodeOf(task, container);
+    const int code = TaskExitCode(task, container);
     if (code == kSuccess) continue;
-    if (tasks.size() > 1) Note("The first to fail: ", ProgressOf(task));
+    if (tasks.size() > 1) Note("The first to fail: ", TaskProgress(task));
     return code;
   }
   return kSuccess;
@@ -110,21 +107,21 @@ Outcome WaitForTasks(const Arguments& arguments, Session& session,
     RETURN_IF_ERROR(response.status());
     const Repeated<v1::Task>& tasks = response->tasks();
     const bool finished = std::all_of(tasks.begin(), tasks.end(), HasStopped);
-    const std::string progress = ProgressOf(tasks);
+    const std::string progress = TaskProgress(tasks);
 
     poll = progress == shown ? std::min(poll * 1.25, kLongestPoll) : shortest_poll;
     if (progress != shown && !finished) Note(progress);
     shown = progress;
     if (!output && tasks.size() == 1 && MayHaveOutput(tasks[0]))
       output.emplace(arguments, tasks[0].task_arn(), tasks[0].containers_size() > 1);
-    const auto waiting = std::ranges::find_if(tasks, IsWaiting);
+    const auto waiting = std::ranges::find_if(tasks, IsTaskWaiting);
     if (waiting != tasks.end()) reasons.Update(session, waiting->task_arn(), stop);
     if (!finished) continue;
 
     if (output) output->Finish(stop);
     Note(progress);
     PrintedJson(arguments, *response);
-    return ExitCodeOf(tasks, container);
+    return TaskExitCode(tasks, container);
   } while (Sleep(poll, stop));
 
   if (ids.size() == 1) {

@@ -9,13 +9,73 @@ function(berth_warnings target)
                                            $<$<BOOL:${BERTH_WERROR}>:-Werror>)
 endfunction()
 
-# berth_library(NAME DEPENDENCY...): the library berth_NAME, from this folder and those below it.
+# berth_batch(TARGET [ALONE FILE...] [PER_FILE NAME...]): compiles the target's sources a few at a
+# time, since nearly all of a file's cost is its headers. A batch holds files of one folder, whose
+# private names must therefore differ; each NAME is made to. Each FILE is left out.
+#
+# CMake's own UNITY_BUILD writes absolute paths, so checkouts would not share ccache's results.
+function(berth_batch target)
+  if(NOT BERTH_UNITY)
+    return()
+  endif()
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "ALONE;PER_FILE")
+  set(max_files 12)
+  # GCC takes an included .cc file for a header, whose classes must not hold private types.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(ABSOLUTE_PATH source NORMALIZE)
+    file(RELATIVE_PATH name ${CMAKE_CURRENT_SOURCE_DIR} ${source})
+    if(NOT name IN_LIST arg_ALONE)
+      cmake_path(GET source PARENT_PATH parent)
+      cmake_path(IS_PREFIX CMAKE_CURRENT_BINARY_DIR ${source} generated)
+      set(root ${PROJECT_SOURCE_DIR})
+      if(generated)
+        set(root ${CMAKE_CURRENT_BINARY_DIR})
+      endif()
+      file(RELATIVE_PATH folder ${root} ${parent})
+      file(RELATIVE_PATH include ${root} ${source})
+      list(APPEND folders ${folder})
+      list(APPEND in_${folder} ${include})
+      set_source_files_properties(${source} PROPERTIES HEADER_FILE_ONLY ON)
+    endif()
+  endforeach()
+
+  list(REMOVE_DUPLICATES folders)
+  foreach(folder ${folders})
+    list(LENGTH in_${folder} files)
+    math(EXPR batches "(${files} + ${max_files} - 1) / ${max_files}")
+    foreach(batch RANGE 1 ${batches})
+      math(EXPR first "(${batch} - 1) * ${files} / ${batches}")
+      math(EXPR last "${batch} * ${files} / ${batches} - 1")
+      set(text "")
+      foreach(index RANGE ${first} ${last})
+        foreach(name ${arg_PER_FILE})
+          string(APPEND text "#undef ${name}\n#define ${name} ${name}_${index}\n")
+        endforeach()
+        list(GET in_${folder} ${index} include)
+        string(APPEND text "#include \"${include}\"\n")
+      endforeach()
+      string(REPLACE / _ stem ${folder})
+      set(path ${CMAKE_CURRENT_BINARY_DIR}/batches/${target}/${stem}_${batch}.cc)
+      # It leaves a file alone that has this content already.
+      file(CONFIGURE OUTPUT ${path} CONTENT "${text}" @ONLY)
+      target_sources(${target} PRIVATE ${path})
+    endforeach()
+  endforeach()
+endfunction()
+
+# berth_library(NAME DEPENDENCY... [ALONE FILE...]): the library berth_NAME, from this folder and
+# those below it.
 function(berth_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" ALONE)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   add_library(berth_${name} STATIC ${sources})
   target_include_directories(berth_${name} PUBLIC ${PROJECT_SOURCE_DIR})
-  target_link_libraries(berth_${name} PUBLIC ${ARGN})
+  target_link_libraries(berth_${name} PUBLIC ${arg_UNPARSED_ARGUMENTS})
+  berth_batch(berth_${name} ALONE ${arg_ALONE})
   berth_warnings(berth_${name})
 endfunction()
 
@@ -26,6 +86,7 @@ function(berth_test folder)
   target_link_libraries(${folder}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
   # Tests run for milliseconds and would take seconds each to optimise.
   target_compile_options(${folder}_test PRIVATE -O0)
+  berth_batch(${folder}_test)
   berth_warnings(${folder}_test)
   set(timeout 120)
   if(BERTH_SANITIZE)

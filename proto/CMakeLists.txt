@@ -14,6 +14,7 @@ foreach(proto ${protos})
 endforeach()
 
 add_library(berth_proto STATIC ${sources})
+berth_batch(berth_proto PER_FILE schemas file_default_instances)
 target_include_directories(berth_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(berth_proto PUBLIC protobuf::libprotobuf)
 target_compile_definitions(berth_proto INTERFACE BERTH_VERSION="${PROJECT_VERSION}")

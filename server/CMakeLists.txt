@@ -1,4 +1,5 @@
-berth_library(server berth_codec berth_scheduler berth_storage)
+# The macros of ldns would reach the files after it.
+berth_library(server berth_codec berth_scheduler berth_storage ALONE traffic/dns_zone.cc)
 target_link_libraries(berth_server PRIVATE gRPC::grpc++ gRPC::grpc++_reflection
                                            prometheus-cpp::core Boost::headers OpenSSL::SSL
                                            PkgConfig::LDNS CURL::libcurl pugixml::pugixml)

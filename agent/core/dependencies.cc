@@ -78,8 +78,8 @@ std::optional<absl::Duration> TimeoutOf(const ContainerDefinition& awaited, Cond
   return std::nullopt;
 }
 
-Readiness Check(const TaskSpec& spec, const v1::TaskProgress& progress, Dependency dependency,
-                int64_t now) {
+Readiness CheckDependency(const TaskSpec& spec, const v1::TaskProgress& progress,
+                          Dependency dependency, int64_t now) {
   const v1::ContainerStatus& status = progress.status().containers(dependency.on);
   const int64_t started_at = progress.containers(dependency.on).started_at();
   if (IsMet(dependency.condition, status, started_at != 0)) return {};
@@ -132,7 +132,7 @@ Readiness ReadinessToStart(const TaskSpec& spec, const v1::TaskProgress& progres
   Readiness worst;
   std::optional<int64_t> earliest;
   for (const Dependency& dependency : DependenciesOf(spec, index)) {
-    Readiness one = Check(spec, progress, dependency, now);
+    Readiness one = CheckDependency(spec, progress, dependency, now);
     if (one.deadline && (!earliest || *one.deadline < *earliest)) earliest = one.deadline;
     if (one.verdict > worst.verdict) worst = std::move(one);
   }

@@ -7,11 +7,7 @@
 #include "base/text.h"
 
 namespace berth::agent {
-namespace {
-
-constexpr size_t kMaxErrorBytes = 1000;
-
-}  // namespace
+namespace {}  // namespace
 
 void ExecSessions::Obey(const v1::ExecOrder& order) {
   if (order.has_start()) {
@@ -90,7 +86,7 @@ void ExecSessions::Forget(const Task& task) {
 void ExecSessions::SendError(uint64_t id, absl::string_view error) {
   v1::AgentMessage message;
   message.mutable_exec()->set_session_id(id);
-  message.mutable_exec()->set_error(Excerpt(error, kMaxErrorBytes));
+  message.mutable_exec()->set_error(Excerpt(error, kMaxRuntimeErrorBytes));
   link_.Send(message);
 }
 

@@ -6,11 +6,7 @@
 #include "base/text.h"
 
 namespace berth::agent {
-namespace {
-
-constexpr size_t kMaxErrorBytes = 500;
-
-}  // namespace
+namespace {}  // namespace
 
 LogStream::LogStream(Task& task, const ::berth::v1::StreamLogsRequest& request,
                      std::function<void()> on_ready)
@@ -79,7 +75,7 @@ void LogStream::Read(Source& source, v1::LogData& data) {
   source.done = !request_.follow || !batch.end->ok();
   if (!batch.end->ok() && error_.empty()) {
     error_ = absl::StrCat("container ", Quote(name), ": ",
-                          Excerpt(batch.end->message(), kMaxErrorBytes));
+                          Excerpt(batch.end->message(), kMaxRuntimeErrorBytes));
   }
 }
 

@@ -12,7 +12,6 @@
 namespace berth::agent {
 namespace {
 
-constexpr size_t kMaxErrorBytes = 500;
 // What a piece costs in a message besides its bytes.
 constexpr size_t kPieceOverheadBytes = 10;
 // One this small takes in the next, or how much is kept would depend on how it arrived.
@@ -138,7 +137,7 @@ class ContainerReading {
 
   void EndPass(const absl::Status& result) {
     if (!result.ok()) {
-      if (tail_.pieces().empty()) tail_.set_error(Excerpt(result.message(), kMaxErrorBytes));
+      if (tail_.pieces().empty()) tail_.set_error(Excerpt(result.message(), kMaxRuntimeErrorBytes));
       return;
     }
     tail_.clear_error();

@@ -10,6 +10,9 @@
 
 namespace berth::agent {
 
+// Of an error from the runtime about output or a command, as the server is told it.
+inline constexpr size_t kMaxRuntimeErrorBytes = 1000;
+
 // The life of one task on its host. Whatever happens only records a fact and wakes the owner;
 // Advance then works out everything else from the record. So a task that is loaded after a crash
 // goes on by the same code as one that was never interrupted. Agent's thread only.

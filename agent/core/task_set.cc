@@ -13,7 +13,7 @@ namespace {
 constexpr int kMaxReportTasks = 1000;
 constexpr size_t kMaxReportBytes = size_t{1} << 20;
 
-absl::Status Check(const v1::Assignments& assignments) {
+absl::Status CheckAssignments(const v1::Assignments& assignments) {
   for (const v1::Assignment& assignment : assignments.tasks()) {
     const bool has_definition =
         assignment.has_definition() &&
@@ -60,7 +60,7 @@ void TaskSet::Restore(std::vector<v1::SavedTask> saved) {
 }
 
 absl::Status TaskSet::Assign(v1::Assignments& assignments) {
-  if (absl::Status malformed = Check(assignments); !malformed.ok()) return malformed;
+  if (absl::Status malformed = CheckAssignments(assignments); !malformed.ok()) return malformed;
   std::vector<std::shared_ptr<const TaskDefinition>> definitions;
   definitions.reserve(assignments.definitions_size());
   for (TaskDefinition& definition : *assignments.mutable_definitions()) {

@@ -28,7 +28,7 @@ constexpr size_t kMaxReadAheadBytes = kMaxExecMessagesAhead * kMaxExecDataBytes;
 constexpr size_t kMaxBytesAfterExit = size_t{4} << 20;
 constexpr absl::Duration kExitCheckInterval = absl::Milliseconds(100);
 
-constexpr absl::Duration kPollInterval = absl::Milliseconds(20);
+constexpr absl::Duration kExecPollInterval = absl::Milliseconds(20);
 constexpr int kMaxPolls = 1500;
 constexpr int kMaxPollsAfterKill = 50;
 constexpr int32_t kKilled = 128 + SIGKILL;
@@ -75,7 +75,7 @@ class Run {
       absl::StatusOr<ExecFacts> facts = engine_.InspectExec(id_, stop);
       if (absl::IsNotFound(facts.status())) return ContainerStopped();
       if (!facts.ok() || facts->exit_code || (facts->pid != 0 && !until_exit)) return facts;
-      Sleep(kPollInterval, stop);
+      Sleep(kExecPollInterval, stop);
     }
     return absl::DeadlineExceededError("the Docker engine did not start the command in time");
   }
@@ -138,7 +138,7 @@ class Run {
     for (int polls = 0; facts.exit_code == kKilled && polls < kMaxPollsAfterKill; ++polls) {
       const absl::StatusOr<Inspection> container = engine_.InspectContainer(container_id_, stop);
       if (!container.ok() || container->pid == 0) return ContainerStopped();
-      Sleep(kPollInterval, stop);
+      Sleep(kExecPollInterval, stop);
     }
     ExecResponse last;
     last.set_exit_code(*facts.exit_code);

@@ -11,7 +11,7 @@ namespace berth::agent {
 namespace {
 
 constexpr absl::Duration kRetryInterval = absl::Milliseconds(250);
-constexpr absl::Duration kPollInterval = absl::Seconds(2);
+constexpr absl::Duration kLeftoverPollInterval = absl::Seconds(2);
 
 std::string LabelOf(const ContainerSummary& container, const std::string& name) {
   const auto found = container.labels.find(name);
@@ -63,7 +63,7 @@ void WatchLeftovers(Engine& engine, const std::string& instance_id, const std::s
     if (ids != last_ids) emit(std::move(leftovers));
     if (ids.empty()) return;
     last_ids = std::move(ids);
-  } while (Sleep(last_ids ? kPollInterval : kRetryInterval, stop));
+  } while (Sleep(last_ids ? kLeftoverPollInterval : kRetryInterval, stop));
 }
 
 }  // namespace berth::agent

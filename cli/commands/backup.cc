@@ -36,7 +36,8 @@ google::protobuf::Timestamp TakenAt(const BackupSummary& backup) {
 bool WantsJson(const Arguments& arguments) { return arguments.Text("--output") == "json"; }
 
 // Prints what the file holds, after `headline`.
-void Show(const Arguments& arguments, const std::string& headline, const BackupSummary& backup) {
+void ShowBackup(const Arguments& arguments, const std::string& headline,
+                const BackupSummary& backup) {
   if (WantsJson(arguments)) {
     return Print(absl::StrFormat(R"({"takenAt": %d, "commit": %d, "records": %d, "bytes": %d})"
                                  "\n",
@@ -95,7 +96,7 @@ Outcome Backup(const Arguments& arguments) {
   if (const auto noted = session.Call<v1::ConfirmBackupResponse>(request); !noted.ok()) {
     Note("The backup is complete, but the server could not be told: ", noted.status().message());
   }
-  Show(arguments, "Wrote " + file, backup);
+  ShowBackup(arguments, "Wrote " + file, backup);
   return kSuccess;
 }
 
@@ -109,7 +110,7 @@ Outcome RestoreStore(const Arguments& arguments) {
   const bool hold = arguments.Has("--hold");
   ASSIGN_OR_RETURN(const Restored restored,
                    Restore(arguments.Text("FILE"), folder, {absl::Now(), hold}, StopOnSignal()));
-  Show(arguments, "Restored into " + folder, restored.backup);
+  ShowBackup(arguments, "Restored into " + folder, restored.backup);
   NoteConflicts(restored.store);
   if (restored.cordoned > 0) {
     Note("Unfinished drains are called off, which leaves ", Counted(restored.cordoned, "instance"),
@@ -130,7 +131,7 @@ Outcome Verify(const Arguments& arguments) {
   if (arguments.Has("--backup")) {
     const std::string file = arguments.Text("--backup");
     ASSIGN_OR_RETURN(const BackupSummary backup, CheckBackup(file, file));
-    Show(arguments, file + " is whole", backup);
+    ShowBackup(arguments, file + " is whole", backup);
     return kSuccess;
   }
   const std::string folder = arguments.Text("--data-dir");

@@ -14,15 +14,15 @@
 namespace berth::cli {
 namespace {
 
-absl::StatusOr<v1::DescribeClustersResponse> DescribeAll(Session& session,
-                                                         const std::vector<std::string>& names) {
+absl::StatusOr<v1::DescribeClustersResponse> DescribeAllClusters(
+    Session& session, const std::vector<std::string>& names) {
   v1::DescribeClustersRequest request;
   for (const char* part : {"TAGS", "SETTINGS", "CONFIGURATIONS"}) request.add_include(part);
   return session.CallForAll<v1::DescribeClustersResponse>(
       request, &v1::DescribeClustersRequest::mutable_clusters, names);
 }
 
-Outcome Create(const Arguments& arguments) {
+Outcome CreateCluster(const Arguments& arguments) {
   v1::CreateClusterRequest request;
   request.set_cluster_name(arguments.Text("NAME"));
   AddTags(arguments, "--tag", *request.mutable_tags());
@@ -34,11 +34,11 @@ Outcome Create(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome List(const Arguments& arguments) {
+Outcome ListClusters(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto arns, session.List(v1::ListClustersRequest(),
                                                  &v1::ListClustersResponse::cluster_arns));
-  ASSIGN_OR_RETURN(const auto response, DescribeAll(session, arns));
+  ASSIGN_OR_RETURN(const auto response, DescribeAllClusters(session, arns));
   if (PrintedJson(arguments, response)) return kSuccess;
   Table table({"NAME", "INSTANCES", "RUNNING", "PENDING"});
   for (const v1::Cluster& cluster : response.clusters()) {
@@ -50,10 +50,11 @@ Outcome List(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome Describe(const Arguments& arguments) {
+Outcome ShowCluster(const Arguments& arguments) {
   Session session(arguments);
   const std::string name = arguments.Has("NAME") ? arguments.Text("NAME") : session.cluster();
-  ASSIGN_OR_RETURN(const auto response, DescribeAll(session, {name.empty() ? "default" : name}));
+  ASSIGN_OR_RETURN(const auto response,
+                   DescribeAllClusters(session, {name.empty() ? "default" : name}));
   if (PrintedJson(arguments, response)) return ReportFailures(response.failures());
   for (const v1::Cluster& cluster : response.clusters()) {
     Table fields;
@@ -73,7 +74,7 @@ Outcome Describe(const Arguments& arguments) {
   return ReportFailures(response.failures());
 }
 
-Outcome Delete(const Arguments& arguments) {
+Outcome DeleteCluster(const Arguments& arguments) {
   // An unset shell variable must not come to mean the default cluster.
   if (arguments.Text("NAME").empty()) return absl::InvalidArgumentError("NAME is empty");
   v1::DeleteClusterRequest request;
@@ -172,22 +173,22 @@ Command ClusterCommands() {
                .summary = "Create a cluster, unless it exists",
                .parameters = ClientParameters({name, TagFlag("cluster")}),
                .examples = {"berth cluster create gpu --tag team=ml"},
-               .run = Create},
+               .run = CreateCluster},
               {.name = "list",
                .summary = "List the clusters",
                .parameters = ClientParameters(),
                .examples = {"berth cluster list"},
-               .run = List},
+               .run = ListClusters},
               {.name = "describe",
                .summary = "Show a cluster",
                .parameters = ClientParameters({{.name = "NAME", .help = "In place of --cluster"}}),
                .examples = {"berth cluster describe gpu"},
-               .run = Describe},
+               .run = ShowCluster},
               {.name = "delete",
                .summary = "Delete a cluster that has no instances, services or tasks",
                .parameters = ClientParameters({name}),
                .examples = {"berth cluster delete gpu"},
-               .run = Delete}}};
+               .run = DeleteCluster}}};
 }
 
 Command StatusCommand() {

@@ -13,7 +13,7 @@
 namespace berth::cli {
 namespace {
 
-Outcome Register(const Arguments& arguments) {
+Outcome RegisterDefinition(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto request, ReadDefinition(arguments.Text("FILE")));
   ASSIGN_OR_RETURN(const auto response,
                    Session(arguments).Call<v1::RegisterTaskDefinitionResponse>(request));
@@ -24,7 +24,7 @@ Outcome Register(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome Check(const Arguments& arguments) {
+Outcome CheckDefinition(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto request, ReadDefinition(arguments.Text("FILE")));
   RETURN_IF_ERROR(CheckStrings(request));
   v1::RegisterTaskDefinitionResponse result;
@@ -50,7 +50,7 @@ Outcome Check(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome List(const Arguments& arguments) {
+Outcome ListDefinitions(const Arguments& arguments) {
   v1::ListTaskDefinitionsRequest request;
   request.set_family_prefix(arguments.Text("FAMILY"));
   request.set_status(arguments.Has("--inactive") ? "INACTIVE" : "ACTIVE");
@@ -66,7 +66,7 @@ Outcome List(const Arguments& arguments) {
   return kSuccess;
 }
 
-std::string RenderContainers(const v1::TaskDefinition& definition) {
+std::string RenderDefinitionContainers(const v1::TaskDefinition& definition) {
   Table table({"CONTAINER", "IMAGE", "ESSENTIAL", "CPU", "MEMORY", "GPUS", "COMMAND"});
   for (const v1::ContainerDefinition& container : definition.container_definitions()) {
     const int32_t memory_mib =
@@ -83,7 +83,7 @@ std::string RenderContainers(const v1::TaskDefinition& definition) {
   return table.Render();
 }
 
-Outcome Describe(const Arguments& arguments) {
+Outcome ShowDefinition(const Arguments& arguments) {
   v1::DescribeTaskDefinitionRequest request;
   request.set_task_definition(arguments.Text("DEFINITION"));
   request.add_include("TAGS");
@@ -106,11 +106,11 @@ Outcome Describe(const Arguments& arguments) {
   }
   for (const v1::Volume& volume : definition.volumes()) fields.AddField("Volume", volume.name());
   fields.AddField("Tags", TagList(response.tags()));
-  Print(fields.Render() + "\n" + RenderContainers(definition));
+  Print(fields.Render() + "\n" + RenderDefinitionContainers(definition));
   return kSuccess;
 }
 
-Outcome Deregister(const Arguments& arguments) {
+Outcome DeregisterDefinition(const Arguments& arguments) {
   v1::DeregisterTaskDefinitionRequest request;
   request.set_task_definition(arguments.Text("REVISION"));
   ASSIGN_OR_RETURN(const auto response,
@@ -121,7 +121,7 @@ Outcome Deregister(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome Delete(const Arguments& arguments) {
+Outcome DeleteDefinition(const Arguments& arguments) {
   ASSIGN_OR_RETURN(
       const auto response,
       Session(arguments).CallForAll<v1::DeleteTaskDefinitionsResponse>(
@@ -157,7 +157,7 @@ Command DefinitionCommands() {
            .examples = {"berth definition register examples/hello.json",
                         "aws ecs describe-task-definition --task-definition web | "
                         "berth definition register -"},
-           .run = Register},
+           .run = RegisterDefinition},
           {.name = "check",
            .summary = "Check a file without a server, and list what differs from ECS",
            .details =
@@ -165,31 +165,31 @@ Command DefinitionCommands() {
                "REFUSED when the task is run. The exit code is 0 if the file would register.",
            .parameters = ClientParameters({file}),
            .examples = {"berth definition check web.json"},
-           .run = Check},
+           .run = CheckDefinition},
           {.name = "list",
            .summary = "List revisions",
            .parameters = ClientParameters(
                {{.name = "FAMILY", .help = "Only this family"},
                 {.name = "--inactive", .help = "List the deregistered ones instead"}}),
            .examples = {"berth definition list", "berth definition list web --inactive"},
-           .run = List},
+           .run = ListDefinitions},
           {.name = "describe",
            .summary = "Show a revision; its JSON can be registered again",
            .parameters = ClientParameters({{.name = "DEFINITION",
                                             .help = "FAMILY, FAMILY:REVISION or an ARN",
                                             .required = true}}),
            .examples = {"berth definition describe web:3 --output json"},
-           .run = Describe},
+           .run = ShowDefinition},
           {.name = "deregister",
            .summary = "Start no more tasks from a revision; those that run go on",
            .parameters = ClientParameters({revision}),
            .examples = {"berth definition deregister web:3"},
-           .run = Deregister},
+           .run = DeregisterDefinition},
           {.name = "delete",
            .summary = "Delete deregistered revisions, once their last task has stopped",
            .parameters = ClientParameters({revisions}),
            .examples = {"berth definition delete web:2 web:3"},
-           .run = Delete}}};
+           .run = DeleteDefinition}}};
 }
 
 }  // namespace berth::cli

@@ -52,7 +52,7 @@ std::vector<std::string> Row(const v1::Endpoint& endpoint) {
       Ports(endpoint),    absl::StrJoin(groups, ","),  absl::StrJoin(names, ",")};
 }
 
-Outcome List(const Arguments& arguments) {
+Outcome ListEndpoints(const Arguments& arguments) {
   Session session(arguments);
   v1::WatchEndpointsResponse response;
   Endpoints endpoints;
@@ -127,7 +127,7 @@ class ChangeLog {
   bool in_snapshot_ = false;
 };
 
-Outcome Watch(const Arguments& arguments) {
+Outcome WatchEndpoints(const Arguments& arguments) {
   const std::stop_token stop = StopOnSignal();
   Session session(arguments);
   v1::WatchEndpointsResponse response;
@@ -156,7 +156,7 @@ Outcome Watch(const Arguments& arguments) {
 }
 
 Outcome ShowEndpoints(const Arguments& arguments) {
-  return arguments.Has("--watch") ? Watch(arguments) : List(arguments);
+  return arguments.Has("--watch") ? WatchEndpoints(arguments) : ListEndpoints(arguments);
 }
 
 }  // namespace

@@ -12,7 +12,7 @@
 namespace berth::cli {
 namespace {
 
-Outcome Create(const Arguments& arguments) {
+Outcome CreateEnvironment(const Arguments& arguments) {
   v1::CreateComputeEnvironmentRequest request;
   if (arguments.Has("--file")) RETURN_IF_ERROR(ReadDocument(arguments.Text("--file"), request));
   if (arguments.Has("NAME")) request.set_compute_environment_name(arguments.Text("NAME"));
@@ -28,7 +28,7 @@ Outcome Create(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome List(const Arguments& arguments) {
+Outcome ListEnvironments(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto response,
                    Session(arguments).AllPages<v1::DescribeComputeEnvironmentsResponse>(
                        v1::DescribeComputeEnvironmentsRequest()));
@@ -42,7 +42,7 @@ Outcome List(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome Describe(const Arguments& arguments) {
+Outcome ShowEnvironment(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto environment, DescribeEnvironment(session, arguments.Text("NAME")));
   if (PrintedJson(arguments, environment)) return kSuccess;
@@ -61,7 +61,7 @@ Outcome Describe(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome Update(const Arguments& arguments) {
+Outcome UpdateEnvironment(const Arguments& arguments) {
   v1::UpdateComputeEnvironmentRequest request;
   request.set_compute_environment(arguments.Text("NAME"));
   request.set_state(StateIn(arguments));
@@ -77,7 +77,7 @@ Outcome Update(const Arguments& arguments) {
 }
 
 // Batch wants it disabled first, which must not happen to one that a queue keeps from going.
-Outcome Delete(const Arguments& arguments) {
+Outcome RemoveEnvironment(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto environment, DescribeEnvironment(session, arguments.Text("NAME")));
   const std::string& name = environment.compute_environment_name();
@@ -110,28 +110,28 @@ Command EnvironmentCommands() {
                .parameters = ClientParameters(std::move(create)),
                .examples = {"berth environment create racks --cluster default",
                             "berth environment create burst --group spot --max-vcpus 512"},
-               .run = Create},
+               .run = CreateEnvironment},
               {.name = "list",
                .summary = "List the environments",
                .parameters = ClientParameters(),
                .examples = {"berth environment list"},
-               .run = List},
+               .run = ListEnvironments},
               {.name = "describe",
                .summary = "Show an environment",
                .parameters = ClientParameters({name}),
                .examples = {"berth environment describe burst"},
-               .run = Describe},
+               .run = ShowEnvironment},
               {.name = "update",
                .summary = "Change the settings that are given",
                .parameters = ClientParameters(
                    {name, StateFlag("A disabled one starts no more jobs"), MaxVcpusFlag()}),
                .examples = {"berth environment update burst --max-vcpus 1024"},
-               .run = Update},
+               .run = UpdateEnvironment},
               {.name = "delete",
                .summary = "Disable and delete an environment that no queue uses",
                .parameters = ClientParameters({name}),
                .examples = {"berth environment delete burst"},
-               .run = Delete}}};
+               .run = RemoveEnvironment}}};
 }
 
 }  // namespace berth::cli

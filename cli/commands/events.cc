@@ -29,7 +29,7 @@ std::string TextLine(const v1::Event& event) {
   return line("task", task.task_arn(), StateOf(task), detail);
 }
 
-Outcome Watch(const Arguments& arguments) {
+Outcome WatchEvents(const Arguments& arguments) {
   const std::stop_token stop = StopOnSignal();
   const bool as_json = arguments.Text("--output") == "json";
   Session session(arguments);
@@ -75,7 +75,7 @@ Command EventsCommand() {
                                            .value = "CURSOR",
                                            .help = "Start after this event, instead of now"}}),
           .examples = {"berth events", "berth events --output json | jq .task.lastStatus"},
-          .run = Watch};
+          .run = WatchEvents};
 }
 
 }  // namespace berth::cli

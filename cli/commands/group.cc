@@ -10,7 +10,7 @@
 namespace berth::cli {
 namespace {
 
-std::string StateOf(const v1::InstanceGroup& group) {
+std::string GroupState(const v1::InstanceGroup& group) {
   if (group.driver().empty()) return "UNCONFIGURED";
   if (!group.launch_failures().empty() || !group.driver_failure().empty()) return "FAILING";
   const auto attached = [](const v1::MachinePool& pool) { return !pool.cluster().empty(); };
@@ -32,14 +32,14 @@ std::string TypesOf(const v1::InstanceGroup& group) {
                       group.types_size() > 1 ? absl::StrCat("+", group.types_size() - 1) : "");
 }
 
-Outcome List(const Arguments& arguments) {
+Outcome ListGroups(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto response, Session(arguments).AllPages<v1::ListInstanceGroupsResponse>(
                                             v1::ListInstanceGroupsRequest()));
   if (PrintedJson(arguments, response)) return kSuccess;
   Table table(
       {"NAME", "STATUS", "DRIVER", "TYPES", "ZONES", "SIZE", "TARGET", "MIN", "MAX", "PROVIDERS"});
   for (const v1::InstanceGroup& group : response.groups()) {
-    table.Add({group.name(), StateOf(group), group.driver(), TypesOf(group),
+    table.Add({group.name(), GroupState(group), group.driver(), TypesOf(group),
                absl::StrJoin(group.zones(), ","), WithCommas(group.size()),
                WithCommas(group.target()), WithCommas(group.min()), WithCommas(group.max()),
                absl::StrJoin(group.pools(), ",", [](std::string* out, const v1::MachinePool& pool) {
@@ -59,10 +59,10 @@ std::string TextOf(const v1::LaunchFailure& failure) {
                       ", last ", Age(failure.at()), " ago: ", failure.reason());
 }
 
-std::string RenderFields(const v1::InstanceGroup& group) {
+std::string RenderGroupFields(const v1::InstanceGroup& group) {
   Table fields;
   fields.AddField("Group", group.name());
-  fields.AddField("Status", StateOf(group));
+  fields.AddField("Status", GroupState(group));
   if (group.driver().empty()) {
     fields.AddField("Warning", "The config no longer has it, so its machines are left alone.");
     return fields.RenderWrapped();
@@ -117,7 +117,7 @@ std::string RenderMachines(const Repeated<v1::GroupMachine>& machines) {
   return machines.empty() ? "" : "\n" + table.Render();
 }
 
-Outcome Describe(const Arguments& arguments) {
+Outcome ShowGroup(const Arguments& arguments) {
   Session session(arguments);
   v1::DescribeInstanceGroupRequest request;
   request.set_group(arguments.Text("GROUP"));
@@ -126,7 +126,7 @@ Outcome Describe(const Arguments& arguments) {
                    session.AllPages<v1::DescribeInstanceGroupResponse>(
                        request, [](v1::DescribeInstanceGroupResponse& all) { all.clear_group(); }));
   if (!PrintedJson(arguments, response)) {
-    Print(RenderFields(response.group()) + RenderTypes(response.group()) +
+    Print(RenderGroupFields(response.group()) + RenderTypes(response.group()) +
           RenderMachines(response.machines()));
   }
   return kSuccess;
@@ -154,12 +154,12 @@ Command GroupCommands() {
                .summary = "List the groups, with their sizes",
                .parameters = ClientParameters(),
                .examples = {"berth group list"},
-               .run = List},
+               .run = ListGroups},
               {.name = "describe",
                .summary = "Show a group's types, machines and failures",
                .parameters = ClientParameters({group}),
                .examples = {"berth group describe gpu"},
-               .run = Describe},
+               .run = ShowGroup},
               {.name = "reset",
                .summary = "Forget a group's failed launches, and what its machines registered",
                .details = "Use it after fixing the driver or the machines' image.",

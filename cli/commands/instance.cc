@@ -13,7 +13,7 @@ namespace {
 
 using Instance = v1::ContainerInstance;
 
-absl::StatusOr<v1::DescribeContainerInstancesResponse> DescribeAll(
+absl::StatusOr<v1::DescribeContainerInstancesResponse> DescribeAllInstances(
     Session& session, const std::vector<std::string>& arns) {
   v1::DescribeContainerInstancesRequest request;
   request.add_include("TAGS");
@@ -76,14 +76,14 @@ std::string RenderUnknown(const Repeated<v1::UnknownTask>& tasks) {
   return table.Render();
 }
 
-Outcome List(const Arguments& arguments) {
+Outcome ListInstances(const Arguments& arguments) {
   Session session(arguments);
   v1::ListContainerInstancesRequest request;
   request.set_filter(arguments.Text("--filter"));
   ASSIGN_OR_RETURN(
       const auto arns,
       session.List(request, &v1::ListContainerInstancesResponse::container_instance_arns));
-  ASSIGN_OR_RETURN(const auto response, DescribeAll(session, arns));
+  ASSIGN_OR_RETURN(const auto response, DescribeAllInstances(session, arns));
   if (PrintedJson(arguments, response)) return kSuccess;
   Table table({"ID", "HOST", "STATUS", "ZONE", "TASKS", "CPU", "MEMORY", "GPUS", "ENIS", "AGE"});
   for (const Instance& instance : response.container_instances()) {
@@ -104,7 +104,7 @@ std::string DeadlineOf(const v1::Drain& drain) {
   return absl::StrCat(LocalTime(drain.deadline()), ", then ", drain.on_deadline());
 }
 
-std::string Render(const Instance& instance) {
+std::string RenderInstance(const Instance& instance) {
   const auto used = [&](const char* resource, const char* unit) {
     const std::string use = UseOf(instance, resource);
     return use.empty() ? "" : absl::StrCat(use, " ", unit, " used");
@@ -154,18 +154,19 @@ std::string Render(const Instance& instance) {
   return text + "\n" + attributes.Render();
 }
 
-Outcome Describe(const Arguments& arguments) {
+Outcome ShowInstance(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto arns, session.ResolveInstances(arguments.List("INSTANCE")));
-  ASSIGN_OR_RETURN(const auto response, DescribeAll(session, arns));
+  ASSIGN_OR_RETURN(const auto response, DescribeAllInstances(session, arns));
   if (!PrintedJson(arguments, response)) {
-    Print(absl::StrJoin(response.container_instances(), "\n",
-                        [](std::string* out, const Instance& one) { *out += Render(one); }));
+    Print(
+        absl::StrJoin(response.container_instances(), "\n",
+                      [](std::string* out, const Instance& one) { *out += RenderInstance(one); }));
   }
   return ReportFailures(response.failures());
 }
 
-Outcome Deregister(const Arguments& arguments) {
+Outcome DeregisterInstance(const Arguments& arguments) {
   Session session(arguments);
   v1::DeregisterContainerInstanceRequest request;
   ASSIGN_OR_RETURN(*request.mutable_container_instance(),
@@ -261,12 +262,12 @@ Command InstanceCommands() {
                                             .help = "A test in the cluster query language"}}),
            .examples = {"berth instance list",
                         "berth instance list --filter 'attribute:rack in [11, 12]'"},
-           .run = List},
+           .run = ListInstances},
           {.name = "describe",
            .summary = "Show instances, with their GPUs and attributes",
            .parameters = ClientParameters({instances}),
            .examples = {"berth instance describe gpu-host-3"},
-           .run = Describe},
+           .run = ShowInstance},
           DrainCommand(),
           ActivateCommand(),
           CordonCommand(),
@@ -277,7 +278,7 @@ Command InstanceCommands() {
            .parameters = ClientParameters(
                {instance, {.name = "--force", .help = "Even if it has tasks, which are stopped"}}),
            .examples = {"berth instance deregister gpu-host-3 --force"},
-           .run = Deregister},
+           .run = DeregisterInstance},
           {.name = "set-attribute",
            .summary = "Set attributes that placement constraints can test",
            .parameters = ClientParameters({instance, attributes("NAME=VALUE, or only NAME")}),

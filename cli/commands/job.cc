@@ -48,7 +48,7 @@ std::string RemarkOn(const v1::JobSummary& job) {
   return Excerpt(EndOf(job.container(), job.status_reason()), kMaxRemarkBytes);
 }
 
-Outcome List(const Arguments& arguments) {
+Outcome ShowJobs(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto listings, Listings(arguments, session));
   v1::ListJobsResponse all;
@@ -95,7 +95,7 @@ std::string RenderAttempts(const v1::JobDetail& job) {
   return job.attempts().empty() ? "" : "\n" + table.RenderWrapped();
 }
 
-std::string Render(const v1::JobDetail& job) {
+std::string RenderJob(const v1::JobDetail& job) {
   const v1::ContainerDetail& container = job.container();
   Table fields;
   fields.AddField("Job", job.job_id());
@@ -125,15 +125,16 @@ std::string Render(const v1::JobDetail& job) {
   return fields.RenderWrapped() + RenderAttempts(job);
 }
 
-Outcome Describe(const Arguments& arguments) {
+Outcome ShowJob(const Arguments& arguments) {
   Session session(arguments);
   v1::DescribeJobsResponse all;
   for (const std::string& reference : arguments.List("JOB")) {
     ASSIGN_OR_RETURN(*all.add_jobs(), FindJob(session, reference));
   }
   if (!PrintedJson(arguments, all)) {
-    Print(absl::StrJoin(all.jobs(), "\n",
-                        [](std::string* out, const v1::JobDetail& job) { *out += Render(job); }));
+    Print(absl::StrJoin(all.jobs(), "\n", [](std::string* out, const v1::JobDetail& job) {
+      *out += RenderJob(job);
+    }));
   }
   return kSuccess;
 }
@@ -223,7 +224,7 @@ Command ListCommand() {
                 .min = 1,
                 .fallback = "100"}}),
           .examples = {"berth job list", "berth job list --of 7f3a --status failed"},
-          .run = List};
+          .run = ShowJobs};
 }
 
 }  // namespace
@@ -240,7 +241,7 @@ Command JobCommands() {
                            .summary = "Show jobs and their attempts",
                            .parameters = ClientParameters({JobOperand(/*repeated=*/true)}),
                            .examples = {"berth job describe 7f3a", "berth job describe 7f3a:12"},
-                           .run = Describe},
+                           .run = ShowJob},
                           JobLogsCommand(),
                           {.name = "cancel",
                            .summary = "Fail jobs that have not started",

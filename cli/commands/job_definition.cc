@@ -33,7 +33,7 @@ absl::StatusOr<v1::RegisterJobDefinitionRequest> ReadJobDefinition(const std::st
   return request;
 }
 
-Outcome Register(const Arguments& arguments) {
+Outcome RegisterJobDefinition(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto request, ReadJobDefinition(arguments.Text("FILE")));
   ASSIGN_OR_RETURN(const auto response,
                    Session(arguments).Call<v1::RegisterJobDefinitionResponse>(request));
@@ -42,7 +42,7 @@ Outcome Register(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome List(const Arguments& arguments) {
+Outcome ListJobDefinitions(const Arguments& arguments) {
   v1::DescribeJobDefinitionsRequest request;
   request.set_job_definition_name(arguments.Text("NAME"));
   request.set_status(arguments.Has("--inactive") ? "INACTIVE" : "ACTIVE");
@@ -60,7 +60,7 @@ Outcome List(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome Describe(const Arguments& arguments) {
+Outcome ShowJobDefinition(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto definition,
                    DescribeJobDefinition(session, arguments.Text("DEFINITION")));
@@ -68,7 +68,7 @@ Outcome Describe(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome Deregister(const Arguments& arguments) {
+Outcome DeregisterJobDefinition(const Arguments& arguments) {
   v1::DeregisterJobDefinitionRequest request;
   request.set_job_definition(arguments.Text("DEFINITION"));
   ASSIGN_OR_RETURN(const auto response,
@@ -91,26 +91,26 @@ Command JobDefinitionCommands() {
                                             .help = BatchFileFlag("register-job-definition").help,
                                             .required = true}}),
            .examples = {"berth job definition register examples/hello-job.json"},
-           .run = Register},
+           .run = RegisterJobDefinition},
           {.name = "list",
            .summary = "List the active revisions",
            .parameters =
                ClientParameters({{.name = "NAME", .help = "Only the revisions of this name"},
                                  {.name = "--inactive", .help = "The deregistered ones instead"}}),
            .examples = {"berth job definition list"},
-           .run = List},
+           .run = ListJobDefinitions},
           {.name = "describe",
            .summary = "Print a revision as JSON, which can be registered again",
            .parameters = ClientParameters(
                {{.name = "DEFINITION", .help = "NAME, NAME:REVISION or an ARN", .required = true}}),
            .examples = {"berth job definition describe hello"},
-           .run = Describe},
+           .run = ShowJobDefinition},
           {.name = "deregister",
            .summary = "Keep new jobs from using a revision",
            .parameters = ClientParameters(
                {{.name = "DEFINITION", .help = "NAME:REVISION or an ARN", .required = true}}),
            .examples = {"berth job definition deregister hello:1"},
-           .run = Deregister}}};
+           .run = DeregisterJobDefinition}}};
 }
 
 }  // namespace berth::cli

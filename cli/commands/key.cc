@@ -23,7 +23,7 @@ absl::Status CheckMayWrite(const std::string& file) {
   return RemoveFile(file);
 }
 
-Outcome Create(const Arguments& arguments) {
+Outcome CreateKey(const Arguments& arguments) {
   const std::string file = arguments.Text("--file");
   if (arguments.Has("--file")) RETURN_IF_ERROR(CheckMayWrite(file));
   v1::CreateAccessKeyRequest request;
@@ -50,7 +50,7 @@ Outcome Create(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome List(const Arguments& arguments) {
+Outcome ListKeys(const Arguments& arguments) {
   v1::ListAccessKeysRequest request;
   request.set_include_revoked(arguments.Has("--all"));
   v1::ListAccessKeysResponse response;
@@ -66,7 +66,7 @@ Outcome List(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome Revoke(const Arguments& arguments) {
+Outcome RevokeKey(const Arguments& arguments) {
   v1::RevokeAccessKeyRequest request;
   request.set_key(arguments.Text("KEY"));
   v1::RevokeAccessKeyResponse response;
@@ -82,7 +82,7 @@ std::vector<Parameter> WithServer(std::vector<Parameter> parameters) {
   return parameters;
 }
 
-Command CreateCommand() {
+Command CreateKeyCommand() {
   return {
       .name = "create",
       .summary = "Make an access key",
@@ -108,7 +108,7 @@ Command CreateCommand() {
                 "Write the key to this new file, which only you can read, and print no secret"}}),
       .examples = {"berth key create ci --role deployer --cluster web --file ci.credentials",
                    "berth key create prometheus --role viewer"},
-      .run = Create};
+      .run = CreateKey};
 }
 
 }  // namespace
@@ -118,19 +118,19 @@ Command KeyCommands() {
       .name = "key",
       .summary = "Create, list and revoke access keys",
       .subcommands = {
-          CreateCommand(),
+          CreateKeyCommand(),
           {.name = "list",
            .summary = "List access keys",
            .parameters = WithServer({{.name = "--all", .help = "Also those that were revoked"}}),
            .examples = {"berth key list"},
-           .run = List},
+           .run = ListKeys},
           {.name = "revoke",
            .summary = "Revoke an access key, and end its streams",
            .details = "What it has started keeps running.",
            .parameters =
                WithServer({{.name = "KEY", .help = "Its name or its id", .required = true}}),
            .examples = {"berth key revoke ci"},
-           .run = Revoke}}};
+           .run = RevokeKey}}};
 }
 
 }  // namespace berth::cli

@@ -21,8 +21,8 @@ constexpr Kind kJob{"job", AddJob};
 // A service comes first, since its name can look like the start of an id.
 constexpr std::array kKinds{Kind{"service", AddService}, Kind{"task", AddTask}, kJob};
 
-Outcome Show(const Arguments& arguments, Session& session, const Kind& kind,
-             const std::string& arn) {
+Outcome ShowLogs(const Arguments& arguments, Session& session, const Kind& kind,
+                 const std::string& arn) {
   if (arguments.Text("--output") == "json") {
     return absl::InvalidArgumentError("--output: logs are the container's own bytes, never json");
   }
@@ -45,20 +45,20 @@ Outcome ShowAny(const Arguments& arguments) {
       continue;
     }
     const absl::StatusOr<std::string> arn = ArnOf(session, has_kind ? target : prefix + target);
-    if (arn.ok()) return Show(arguments, session, kind, *arn);
+    if (arn.ok()) return ShowLogs(arguments, session, kind, *arn);
     if (has_kind || !absl::IsNotFound(arn.status())) return arn.status();
   }
   return absl::NotFoundError(absl::StrCat("no service, task or job matches ", Quote(target),
                                           "; see `berth task list`, or give --cluster"));
 }
 
-Outcome ShowJob(const Arguments& arguments) {
+Outcome ShowJobLogs(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const std::string arn, ResolveJob(session, arguments.Text("JOB")));
-  return Show(arguments, session, kJob, arn);
+  return ShowLogs(arguments, session, kJob, arn);
 }
 
-std::vector<Parameter> Parameters(Parameter operand) {
+std::vector<Parameter> LogParameters(Parameter operand) {
   return ClientParameters(
       {std::move(operand),
        {.name = "--follow",
@@ -88,16 +88,17 @@ constexpr char kDetails[] =
 }  // namespace
 
 Command LogsCommand() {
-  return {.name = "logs",
-          .summary = "Show the output of a task, a service or a job",
-          .details = kDetails,
-          .parameters = Parameters({.name = "TARGET",
-                                    .help = "A service's name, the start of a task's or job's id, "
-                                            "or an ARN; service/, task/ or job/ may come first",
-                                    .required = true}),
-          .examples = {"berth logs 7f3a", "berth logs -f --tail 20 --container trainer 7f3a",
-                       "berth logs -f service/web", "berth logs --all job/5c1e"},
-          .run = ShowAny};
+  return {
+      .name = "logs",
+      .summary = "Show the output of a task, a service or a job",
+      .details = kDetails,
+      .parameters = LogParameters({.name = "TARGET",
+                                   .help = "A service's name, the start of a task's or job's id, "
+                                           "or an ARN; service/, task/ or job/ may come first",
+                                   .required = true}),
+      .examples = {"berth logs 7f3a", "berth logs -f --tail 20 --container trainer 7f3a",
+                   "berth logs -f service/web", "berth logs --all job/5c1e"},
+      .run = ShowAny};
 }
 
 Command JobLogsCommand() {
@@ -105,13 +106,13 @@ Command JobLogsCommand() {
       .name = "logs",
       .summary = "Show the output of a job, or of its children or nodes",
       .details = kDetails,
-      .parameters = Parameters(
+      .parameters = LogParameters(
           {.name = "JOB",
            .help =
                "The start of a job's id, with :INDEX for a child or #INDEX for a node; or an ARN",
            .required = true}),
       .examples = {"berth job logs -f 7f3a", "berth job logs 7f3a:12 --attempt 1"},
-      .run = ShowJob};
+      .run = ShowJobLogs};
 }
 
 }  // namespace berth::cli

@@ -31,7 +31,7 @@ absl::Status SetTerms(const Arguments& arguments, v1::FairsharePolicy& terms) {
   return absl::OkStatus();
 }
 
-Outcome Create(const Arguments& arguments) {
+Outcome CreatePolicy(const Arguments& arguments) {
   v1::CreateSchedulingPolicyRequest request;
   if (arguments.Has("--file")) RETURN_IF_ERROR(ReadDocument(arguments.Text("--file"), request));
   if (arguments.Has("NAME")) request.set_name(arguments.Text("NAME"));
@@ -43,7 +43,7 @@ Outcome Create(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome List(const Arguments& arguments) {
+Outcome ListPolicies(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto listed, session.AllPages<v1::ListSchedulingPoliciesResponse>(
                                           v1::ListSchedulingPoliciesRequest()));
@@ -70,7 +70,7 @@ Outcome List(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome Update(const Arguments& arguments) {
+Outcome UpdatePolicy(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto policy, DescribePolicy(session, arguments.Text("NAME")));
   v1::UpdateSchedulingPolicyRequest request;
@@ -82,7 +82,7 @@ Outcome Update(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome Delete(const Arguments& arguments) {
+Outcome DeletePolicy(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto policy, DescribePolicy(session, arguments.Text("NAME")));
   v1::DeleteSchedulingPolicyRequest request;
@@ -125,22 +125,22 @@ Command PolicyCommands() {
                                                     BatchFileFlag("create-scheduling-policy"),
                                                     TagFlag("policy")}),
                            .examples = {"berth policy create teams --share vision=0.5 --decay 1h"},
-                           .run = Create},
+                           .run = CreatePolicy},
                           {.name = "list",
                            .summary = "List the policies and their terms",
                            .parameters = ClientParameters(),
                            .examples = {"berth policy list"},
-                           .run = List},
+                           .run = ListPolicies},
                           {.name = "update",
                            .summary = "Change the terms that are given",
                            .parameters = WithTerms({name}),
                            .examples = {"berth policy update teams --share speech=2"},
-                           .run = Update},
+                           .run = UpdatePolicy},
                           {.name = "delete",
                            .summary = "Delete a policy that no queue has",
                            .parameters = ClientParameters({name}),
                            .examples = {"berth policy delete teams"},
-                           .run = Delete}}};
+                           .run = DeletePolicy}}};
 }
 
 }  // namespace berth::cli

@@ -25,7 +25,7 @@ std::string Switch(const Arguments& arguments, absl::string_view flag) {
 const char* OnOrOff(const std::string& setting) { return setting == "ENABLED" ? "on" : "off"; }
 
 template <typename Settings>
-void SetSettings(const Arguments& arguments, Settings& settings) {
+void SetProviderSettings(const Arguments& arguments, Settings& settings) {
   settings.set_managed_termination_protection(Switch(arguments, "--termination-protection"));
   settings.set_managed_draining(Switch(arguments, "--draining"));
   v1::ManagedScaling& scaling = *settings.mutable_managed_scaling();
@@ -44,14 +44,14 @@ void SetSettings(const Arguments& arguments, Settings& settings) {
   if (arguments.Has("--warmup")) scaling.set_instance_warmup_period(arguments.Seconds("--warmup"));
 }
 
-Outcome Create(const Arguments& arguments) {
+Outcome CreateProvider(const Arguments& arguments) {
   v1::CreateCapacityProviderRequest request;
   request.set_name(arguments.Text("NAME"));
   AddTags(arguments, "--tag", *request.mutable_tags());
   v1::AutoScalingGroupProvider& settings = *request.mutable_auto_scaling_group_provider();
   settings.set_auto_scaling_group_arn(
       arguments.Text(arguments.Has("--group") ? "--group" : "NAME"));
-  SetSettings(arguments, settings);
+  SetProviderSettings(arguments, settings);
   if (!arguments.Has("--scaling")) settings.mutable_managed_scaling()->set_status("ENABLED");
   if (!arguments.Has("--termination-protection")) {
     settings.set_managed_termination_protection(settings.managed_scaling().status());
@@ -66,10 +66,10 @@ Outcome Create(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome Update(const Arguments& arguments) {
+Outcome UpdateProvider(const Arguments& arguments) {
   v1::UpdateCapacityProviderRequest request;
   request.set_name(arguments.Text("NAME"));
-  SetSettings(arguments, *request.mutable_auto_scaling_group_provider());
+  SetProviderSettings(arguments, *request.mutable_auto_scaling_group_provider());
   ASSIGN_OR_RETURN(const auto response,
                    Session(arguments).Call<v1::UpdateCapacityProviderResponse>(request));
   if (!PrintedJson(arguments, response)) {
@@ -78,7 +78,7 @@ Outcome Update(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome Delete(const Arguments& arguments) {
+Outcome DeleteProvider(const Arguments& arguments) {
   v1::DeleteCapacityProviderRequest request;
   request.set_capacity_provider(arguments.Text("NAME"));
   ASSIGN_OR_RETURN(const auto response,
@@ -90,7 +90,7 @@ Outcome Delete(const Arguments& arguments) {
 }
 
 // Providers are not inside a cluster, so BERTH_CLUSTER does not hide any.
-absl::StatusOr<v1::DescribeCapacityProvidersResponse> DescribeAll(
+absl::StatusOr<v1::DescribeCapacityProvidersResponse> DescribeAllProviders(
     const Arguments& arguments, const std::vector<std::string>& names) {
   Session session(arguments);
   if (!arguments.Given("--cluster")) session.set_cluster("");
@@ -104,8 +104,8 @@ std::string ReservationOf(const v1::MachinePool& pool) {
   return absl::StrCat(std::lround(pool.reservation()), "%");
 }
 
-Outcome List(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const auto response, DescribeAll(arguments, {}));
+Outcome ListProviders(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const auto response, DescribeAllProviders(arguments, {}));
   if (PrintedJson(arguments, response)) return kSuccess;
   Table table({"NAME", "GROUP", "CLUSTER", "SCALING", "BUSY", "IDLE", "COMING", "LEAVING", "TARGET",
                "RESERVATION"});
@@ -124,7 +124,7 @@ Outcome List(const Arguments& arguments) {
   return kSuccess;
 }
 
-std::string Render(const v1::CapacityProvider& provider) {
+std::string RenderProvider(const v1::CapacityProvider& provider) {
   Table fields;
   fields.AddField("Provider", provider.name());
   fields.AddField("ARN", provider.capacity_provider_arn());
@@ -152,17 +152,17 @@ std::string Render(const v1::CapacityProvider& provider) {
   return fields.RenderWrapped();
 }
 
-Outcome Describe(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const auto response, DescribeAll(arguments, arguments.List("NAME")));
+Outcome ShowProvider(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const auto response, DescribeAllProviders(arguments, arguments.List("NAME")));
   if (!PrintedJson(arguments, response)) {
     Print(absl::StrJoin(response.capacity_providers(), "\n",
-                        [](std::string* out, const auto& one) { *out += Render(one); }));
+                        [](std::string* out, const auto& one) { *out += RenderProvider(one); }));
   }
   return ReportFailures(response.failures());
 }
 
-Outcome Put(const Arguments& arguments, Session& session, const v1::Cluster& wanted,
-            const Repeated<v1::Tag>& new_tags = {}) {
+Outcome PutProviders(const Arguments& arguments, Session& session, const v1::Cluster& wanted,
+                     const Repeated<v1::Tag>& new_tags = {}) {
   v1::PutClusterCapacityProvidersRequest request;
   request.set_cluster(wanted.cluster_name());
   *request.mutable_capacity_providers() = wanted.capacity_providers();
@@ -202,7 +202,7 @@ Outcome Attach(const Arguments& arguments) {
     if (std::ranges::count(cluster.capacity_providers(), item.capacity_provider()) > 0) continue;
     cluster.add_capacity_providers(item.capacity_provider());
   }
-  if (!arguments.Has("--default")) return Put(arguments, session, cluster);
+  if (!arguments.Has("--default")) return PutProviders(arguments, session, cluster);
   *cluster.mutable_default_capacity_provider_strategy() = strategy;
   Repeated<v1::Tag> tags;
   if (arguments.Has("--ordered") ||
@@ -211,7 +211,7 @@ Outcome Attach(const Arguments& arguments) {
     tag.set_key(kStrategyTag);
     tag.set_value(arguments.Has("--ordered") ? "ordered" : "weighted");
   }
-  return Put(arguments, session, cluster, tags);
+  return PutProviders(arguments, session, cluster, tags);
 }
 
 Outcome Detach(const Arguments& arguments) {
@@ -231,14 +231,14 @@ Outcome Detach(const Arguments& arguments) {
         std::ranges::find(strategy, name, &v1::CapacityProviderStrategyItem::capacity_provider);
     if (item != strategy.end()) strategy.erase(item);
   }
-  return Put(arguments, session, cluster);
+  return PutProviders(arguments, session, cluster);
 }
 
 Parameter NameOperand(bool repeated = false) {
   return {.name = "NAME", .help = "A provider's name", .required = true, .repeated = repeated};
 }
 
-std::vector<Parameter> WithSettings(std::vector<Parameter> parameters) {
+std::vector<Parameter> WithProviderSettings(std::vector<Parameter> parameters) {
   const auto toggle = [](const char* name, const char* help) {
     return Parameter{.name = name, .value = "STATE", .help = help, .choices = {"on", "off"}};
   };
@@ -290,28 +290,28 @@ Command ProviderCommands() {
       .subcommands = {
           {.name = "create",
            .summary = "Create a provider for an instance group of the server's config",
-           .parameters = WithSettings(
+           .parameters = WithProviderSettings(
                {NameOperand(),
                 {.name = "--group", .value = "NAME", .help = "The group, if its name is not NAME"},
                 TagFlag("provider")}),
            .examples = {"berth provider create gpu",
                         "berth provider create web --group small --target 80 --max-step 10"},
-           .run = Create},
+           .run = CreateProvider},
           {.name = "list",
            .summary = "List providers and their machines; with --cluster, only that cluster's",
            .parameters = ClientParameters(),
            .examples = {"berth provider list"},
-           .run = List},
+           .run = ListProviders},
           {.name = "describe",
            .summary = "Show providers",
            .parameters = ClientParameters({NameOperand(/*repeated=*/true)}),
            .examples = {"berth provider describe gpu"},
-           .run = Describe},
+           .run = ShowProvider},
           {.name = "update",
            .summary = "Change the settings that are given",
-           .parameters = WithSettings({NameOperand()}),
+           .parameters = WithProviderSettings({NameOperand()}),
            .examples = {"berth provider update web --target 90"},
-           .run = Update},
+           .run = UpdateProvider},
           AttachCommand(),
           {.name = "detach",
            .summary = "Take providers from a cluster and its default strategy",
@@ -324,7 +324,7 @@ Command ProviderCommands() {
            .summary = "Delete a provider that is not attached",
            .parameters = ClientParameters({NameOperand()}),
            .examples = {"berth provider delete gpu"},
-           .run = Delete}}};
+           .run = DeleteProvider}}};
 }
 
 }  // namespace berth::cli

@@ -15,7 +15,7 @@ namespace berth::cli {
 namespace {
 
 template <typename Request>
-void SetSettings(const Arguments& arguments, Request& request) {
+void SetQueueSettings(const Arguments& arguments, Request& request) {
   if (arguments.Has("--priority")) request.set_priority(arguments.Integer("--priority"));
   if (arguments.Has("--policy")) request.set_scheduling_policy_arn(arguments.Text("--policy"));
   if (arguments.Has("--environment")) request.clear_compute_environment_order();
@@ -52,14 +52,14 @@ absl::StatusOr<v1::CreateJobQueueResponse> CreateWithEnvironment(
   return response;
 }
 
-Outcome Create(const Arguments& arguments) {
+Outcome CreateQueue(const Arguments& arguments) {
   v1::CreateJobQueueRequest request;
   if (arguments.Has("--file")) RETURN_IF_ERROR(ReadDocument(arguments.Text("--file"), request));
   if (arguments.Has("NAME")) request.set_job_queue_name(arguments.Text("NAME"));
   if (request.job_queue_name().empty()) {
     return absl::InvalidArgumentError("give NAME, or a --file that has jobQueueName");
   }
-  SetSettings(arguments, request);
+  SetQueueSettings(arguments, request);
   SetPairs(arguments, "--tag", *request.mutable_tags());
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto response, request.compute_environment_order().empty()
@@ -88,7 +88,7 @@ std::string OldestOf(const v1::JobQueueSummary& queue) {
   return queue.runnable() == 0 ? "" : ShortDuration(absl::Seconds(queue.oldest_runnable_seconds()));
 }
 
-Outcome List(const Arguments& arguments) {
+Outcome ListQueues(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto response, Summarize(session, ""));
   if (PrintedJson(arguments, response)) return kSuccess;
@@ -117,7 +117,7 @@ std::string RenderShares(const v1::JobQueueSummary& queue) {
   return queue.shares().empty() ? "" : "\n" + table.Render();
 }
 
-Outcome Describe(const Arguments& arguments) {
+Outcome ShowQueue(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto queue, DescribeQueue(session, arguments.Text("NAME")));
   if (PrintedJson(arguments, queue)) return kSuccess;
@@ -146,11 +146,11 @@ Outcome Describe(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome Update(const Arguments& arguments) {
+Outcome UpdateQueue(const Arguments& arguments) {
   v1::UpdateJobQueueRequest request;
   request.set_job_queue(arguments.Text("NAME"));
   request.set_state(StateIn(arguments));
-  SetSettings(arguments, request);
+  SetQueueSettings(arguments, request);
   ASSIGN_OR_RETURN(const auto response,
                    Session(arguments).Call<v1::UpdateJobQueueResponse>(request));
   if (!PrintedJson(arguments, response)) Say("Updated queue ", response.job_queue_name(), ".");
@@ -166,7 +166,7 @@ absl::Status CheckEmpty(Session& session, const std::string& name) {
       "queue ", name, " has ", Counted(unfinished, "unfinished job"), "; --force terminates them"));
 }
 
-Outcome Delete(const Arguments& arguments) {
+Outcome DeleteQueue(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto queue, DescribeQueue(session, arguments.Text("NAME")));
   const std::string& name = queue.job_queue_name();
@@ -187,7 +187,7 @@ Outcome Delete(const Arguments& arguments) {
   return kSuccess;
 }
 
-std::vector<Parameter> WithSettings(std::vector<Parameter> parameters) {
+std::vector<Parameter> WithQueueSettings(std::vector<Parameter> parameters) {
   parameters.insert(parameters.end(),
                     {{.name = "--environment",
                       .value = "NAME",
@@ -203,7 +203,7 @@ std::vector<Parameter> WithSettings(std::vector<Parameter> parameters) {
   return ClientParameters(std::move(parameters));
 }
 
-Command CreateCommand() {
+Command CreateQueueCommand() {
   std::vector<Parameter> parameters{{.name = "NAME", .help = "The queue's name"},
                                     BatchFileFlag("create-job-queue"),
                                     TagFlag("queue")};
@@ -217,11 +217,11 @@ Command CreateCommand() {
               "Without --environment it also creates an environment of the same name: on the "
               "hosts of --cluster, or with --group or --instance-type on machines that are "
               "launched for its jobs.",
-          .parameters = WithSettings(std::move(parameters)),
+          .parameters = WithQueueSettings(std::move(parameters)),
           .examples =
               {"berth queue create main", "berth queue create gpu --group gpu --policy teams",
                "berth queue create urgent --priority 10 --environment racks --environment burst"},
-          .run = Create};
+          .run = CreateQueue};
 }
 
 }  // namespace
@@ -232,29 +232,29 @@ Command QueueCommands() {
       .name = "queue",
       .summary = "Create, list and delete job queues",
       .subcommands = {
-          CreateCommand(),
+          CreateQueueCommand(),
           {.name = "list",
            .summary = "List the queues, with their unfinished jobs",
            .parameters = ClientParameters(),
            .examples = {"berth queue list"},
-           .run = List},
+           .run = ListQueues},
           {.name = "describe",
            .summary = "Show a queue, and what each share uses",
            .parameters = ClientParameters({name}),
            .examples = {"berth queue describe main"},
-           .run = Describe},
+           .run = ShowQueue},
           {.name = "update",
            .summary = "Change the settings that are given",
-           .parameters = WithSettings(
+           .parameters = WithQueueSettings(
                {name, StateFlag("A disabled queue takes no new jobs, and finishes those it has")}),
            .examples = {"berth queue update main --state disabled"},
-           .run = Update},
+           .run = UpdateQueue},
           {.name = "delete",
            .summary = "Disable and delete a queue that has no unfinished jobs",
            .parameters = ClientParameters(
                {name, {.name = "--force", .help = "Even if it has some, which are terminated"}}),
            .examples = {"berth queue delete main"},
-           .run = Delete}}};
+           .run = DeleteQueue}}};
 }
 
 }  // namespace berth::cli

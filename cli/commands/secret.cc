@@ -44,26 +44,27 @@ absl::StatusOr<Response> CallAbout(const Arguments& arguments, Request request) 
   return session.Call<Response>(std::move(request));
 }
 
-std::string Title(const v1::SecretSummary& secret) {
+std::string SecretTitle(const v1::SecretSummary& secret) {
   return absl::StrCat("secret ", secret.name(), " of ",
                       secret.cluster().empty() ? "all clusters" : "cluster " + secret.cluster());
 }
 
-Outcome Put(const Arguments& arguments) {
+Outcome PutSecret(const Arguments& arguments) {
   v1::PutSecretRequest request;
   ASSIGN_OR_RETURN(*request.mutable_value(), ReadValue(arguments));
   ASSIGN_OR_RETURN(const auto response,
                    CallAbout<v1::PutSecretResponse>(arguments, std::move(request)));
   if (PrintedJson(arguments, response)) return kSuccess;
   if (response.secret().version() == 1) {
-    Say("Created ", Title(response.secret()), ".");
+    Say("Created ", SecretTitle(response.secret()), ".");
   } else {
-    Say("Updated ", Title(response.secret()), ". Tasks that have started keep the old value.");
+    Say("Updated ", SecretTitle(response.secret()),
+        ". Tasks that have started keep the old value.");
   }
   return kSuccess;
 }
 
-Outcome List(const Arguments& arguments) {
+Outcome ListSecrets(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto all,
                    Session(arguments).AllPages<v1::ListSecretsResponse>(v1::ListSecretsRequest()));
   if (PrintedJson(arguments, all)) return kSuccess;
@@ -76,10 +77,10 @@ Outcome List(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome Delete(const Arguments& arguments) {
+Outcome DeleteSecret(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto response,
                    CallAbout<v1::DeleteSecretResponse>(arguments, v1::DeleteSecretRequest()));
-  if (!PrintedJson(arguments, response)) Say("Deleted ", Title(response.secret()), ".");
+  if (!PrintedJson(arguments, response)) Say("Deleted ", SecretTitle(response.secret()), ".");
   return kSuccess;
 }
 
@@ -103,17 +104,17 @@ Command SecretCommands() {
                {name, {.name = "--file", .value = "FILE", .help = "Where the value is"}, all}),
            .examples = {"openssl rand -hex 32 | berth secret put shop/session-key",
                         "berth secret put registry --file login.json --all-clusters"},
-           .run = Put},
+           .run = PutSecret},
           {.name = "list",
            .summary = "List the secrets that a cluster's tasks can use",
            .parameters = ClientParameters(),
            .examples = {"berth secret list --cluster shop"},
-           .run = List},
+           .run = ListSecrets},
           {.name = "delete",
            .summary = "Delete a secret; tasks that have started go on",
            .parameters = ClientParameters({name, all}),
            .examples = {"berth secret delete shop/session-key"},
-           .run = Delete}}};
+           .run = DeleteSecret}}};
 }
 
 }  // namespace berth::cli

@@ -30,7 +30,7 @@ Outcome Deployed(const Arguments& arguments, Session& session, const Response& r
   return kSuccess;
 }
 
-Outcome Create(const Arguments& arguments) {
+Outcome CreateService(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto request, ServiceFrom(arguments, session));
   ASSIGN_OR_RETURN(const auto response, session.Call<v1::CreateServiceResponse>(request));
@@ -67,7 +67,7 @@ Outcome Deploy(const Arguments& arguments) {
   return Deployed(arguments, session, response, "Deploying");
 }
 
-Outcome Scale(const Arguments& arguments) {
+Outcome ScaleService(const Arguments& arguments) {
   Session session(arguments);
   session.AdoptClusterOf(arguments.Text("SERVICE"));
   v1::UpdateServiceRequest request;
@@ -81,7 +81,7 @@ Outcome Scale(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome Delete(const Arguments& arguments) {
+Outcome DeleteService(const Arguments& arguments) {
   Session session(arguments);
   session.AdoptClusterOf(arguments.Text("SERVICE"));
   v1::DeleteServiceRequest request;
@@ -94,7 +94,7 @@ Outcome Delete(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome List(const Arguments& arguments) {
+Outcome ListServices(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto arns, session.List(v1::ListServicesRequest(),
                                                  &v1::ListServicesResponse::service_arns));
@@ -124,7 +124,7 @@ std::string WithPort(const std::string& name, const std::string& container, int3
   return absl::StrCat(name, " (", container.empty() ? "port " : container + ":", port, ")");
 }
 
-std::string RenderFields(const v1::Service& service) {
+std::string RenderServiceFields(const v1::Service& service) {
   Table fields;
   fields.AddField("Service", service.service_name());
   fields.AddField("ARN", service.service_arn());
@@ -162,8 +162,8 @@ std::string RenderFields(const v1::Service& service) {
   return fields.RenderWrapped();
 }
 
-std::string Render(const v1::Service& service, int most_events) {
-  std::string text = RenderFields(service);
+std::string RenderService(const v1::Service& service, int most_events) {
+  std::string text = RenderServiceFields(service);
   Table deployments({"DEPLOYMENT", "STATUS", "ROLLOUT", "DEFINITION", "DESIRED", "RUNNING",
                      "PENDING", "FAILED", "AGE"});
   for (const v1::Deployment& one : service.deployments()) {
@@ -180,12 +180,12 @@ std::string Render(const v1::Service& service, int most_events) {
   return events.empty() ? text : text + "\n" + events.RenderWrapped();
 }
 
-Outcome Describe(const Arguments& arguments) {
+Outcome ShowService(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto response, DescribeServices(session, arguments.List("SERVICE")));
   if (!PrintedJson(arguments, response)) {
     Print(absl::StrJoin(response.services(), "\n", [&](std::string* out, const v1::Service& one) {
-      *out += Render(one, arguments.Integer("--events"));
+      *out += RenderService(one, arguments.Integer("--events"));
     }));
   }
   return ReportFailures(response.failures());
@@ -200,7 +200,7 @@ Parameter WaitFlag() {
           .help = "Show progress and what blocks it, and fail if the deployment does"};
 }
 
-Command CreateCommand() {
+Command CreateServiceCommand() {
   std::vector<Parameter> parameters = ServiceParameters();
   parameters.push_back(WaitFlag());
   return {.name = "create",
@@ -213,7 +213,7 @@ Command CreateCommand() {
           .examples = {"berth service create web web:3 --count 4 --target-group shop --wait",
                        "berth service create logs fluent-bit --daemon --drain keep",
                        "berth service create --file web-service.json"},
-          .run = Create};
+          .run = CreateService};
 }
 
 Command DeployCommand() {
@@ -249,12 +249,12 @@ Command ServiceCommands() {
       .name = "service",
       .summary = "Keep tasks running, and roll out new revisions",
       .subcommands = {
-          CreateCommand(),
+          CreateServiceCommand(),
           {.name = "list",
            .summary = "List the services",
            .parameters = ClientParameters(),
            .examples = {"berth service list"},
-           .run = List},
+           .run = ListServices},
           {.name = "describe",
            .summary = "Show services, with their deployments and latest events",
            .parameters = ClientParameters({services,
@@ -264,7 +264,7 @@ Command ServiceCommands() {
                                             .kind = ValueKind::kInteger,
                                             .fallback = "10"}}),
            .examples = {"berth service describe web"},
-           .run = Describe},
+           .run = ShowService},
           {.name = "scale",
            .summary = "Change the number of replicas",
            .parameters = ClientParameters({ServiceOperand(),
@@ -273,14 +273,14 @@ Command ServiceCommands() {
                                             .kind = ValueKind::kInteger,
                                             .required = true}}),
            .examples = {"berth service scale web 8"},
-           .run = Scale},
+           .run = ScaleService},
           DeployCommand(),
           {.name = "delete",
            .summary = "Delete a service, and stop its tasks",
            .parameters = ClientParameters(
                {ServiceOperand(), {.name = "--force", .help = "Even if it is not scaled to 0"}}),
            .examples = {"berth service delete web --force"},
-           .run = Delete}}};
+           .run = DeleteService}}};
 }
 
 }  // namespace berth::cli

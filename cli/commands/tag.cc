@@ -9,7 +9,7 @@ namespace berth::cli {
 namespace {
 
 // Every tag command ends by showing the tags as they now are.
-Outcome Show(const Arguments& arguments, Session& session, const std::string& arn) {
+Outcome ShowTags(const Arguments& arguments, Session& session, const std::string& arn) {
   v1::ListTagsForResourceRequest request;
   request.set_resource_arn(arn);
   ASSIGN_OR_RETURN(const auto response, session.Call<v1::ListTagsForResourceResponse>(request));
@@ -20,28 +20,28 @@ Outcome Show(const Arguments& arguments, Session& session, const std::string& ar
   return kSuccess;
 }
 
-Outcome Add(const Arguments& arguments) {
+Outcome TagResource(const Arguments& arguments) {
   Session session(arguments);
   v1::TagResourceRequest request;
   ASSIGN_OR_RETURN(*request.mutable_resource_arn(), ArnOf(session, arguments.Text("RESOURCE")));
   AddTags(arguments, "TAG", *request.mutable_tags());
   RETURN_IF_ERROR(session.Call<v1::TagResourceResponse>(request).status());
-  return Show(arguments, session, request.resource_arn());
+  return ShowTags(arguments, session, request.resource_arn());
 }
 
-Outcome Remove(const Arguments& arguments) {
+Outcome UntagResource(const Arguments& arguments) {
   Session session(arguments);
   v1::UntagResourceRequest request;
   ASSIGN_OR_RETURN(*request.mutable_resource_arn(), ArnOf(session, arguments.Text("RESOURCE")));
   for (const std::string& key : arguments.List("KEY")) request.add_tag_keys(key);
   RETURN_IF_ERROR(session.Call<v1::UntagResourceResponse>(request).status());
-  return Show(arguments, session, request.resource_arn());
+  return ShowTags(arguments, session, request.resource_arn());
 }
 
-Outcome List(const Arguments& arguments) {
+Outcome ListTags(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const std::string arn, ArnOf(session, arguments.Text("RESOURCE")));
-  return Show(arguments, session, arn);
+  return ShowTags(arguments, session, arn);
 }
 
 }  // namespace
@@ -61,17 +61,17 @@ Command TagCommands() {
                            .parameters = ClientParameters({resource, tags}),
                            .examples = {"berth tag add task/7f3a team=ml run=12",
                                         "berth tag add service/logs berth:drain=keep"},
-                           .run = Add},
+                           .run = TagResource},
                           {.name = "remove",
                            .summary = "Remove tags",
                            .parameters = ClientParameters({resource, keys}),
                            .examples = {"berth tag remove definition/web:3 team"},
-                           .run = Remove},
+                           .run = UntagResource},
                           {.name = "list",
                            .summary = "List tags",
                            .parameters = ClientParameters({resource}),
                            .examples = {"berth tag list cluster/default"},
-                           .run = List}}};
+                           .run = ListTags}}};
 }
 
 }  // namespace berth::cli

@@ -47,8 +47,8 @@ absl::StatusOr<v1::ListTasksRequest> Filter(const Arguments& arguments, Session&
   return request;
 }
 
-absl::StatusOr<v1::DescribeTasksResponse> DescribeAll(Session& session,
-                                                      const std::vector<std::string>& arns) {
+absl::StatusOr<v1::DescribeTasksResponse> DescribeAllTasks(Session& session,
+                                                           const std::vector<std::string>& arns) {
   v1::DescribeTasksRequest request;
   request.add_include("TAGS");
   return session.CallForAll<v1::DescribeTasksResponse>(
@@ -89,10 +89,10 @@ std::string DetailOf(const v1::Task& task) {
   return task.health_status() == "UNKNOWN" ? "" : task.health_status();
 }
 
-Outcome List(const Arguments& arguments) {
+Outcome ListTasks(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto arns, ListArns(arguments, session));
-  ASSIGN_OR_RETURN(const auto response, DescribeAll(session, arns));
+  ASSIGN_OR_RETURN(const auto response, DescribeAllTasks(session, arns));
   if (PrintedJson(arguments, response)) return kSuccess;
   Table table({"ID", "DEFINITION", "STATUS", "HOST", "AGE", "DETAIL"});
   for (const v1::Task& task : response.tasks()) {
@@ -103,7 +103,7 @@ Outcome List(const Arguments& arguments) {
   return kSuccess;
 }
 
-std::string RenderContainers(const v1::Task& task) {
+std::string RenderTaskContainers(const v1::Task& task) {
   const auto port = [](std::string* out, const v1::NetworkBinding& binding) {
     absl::StrAppend(out, binding.host_port(), "->", binding.container_port(), "/",
                     binding.protocol());
@@ -122,7 +122,7 @@ std::string RenderContainers(const v1::Task& task) {
   return table.Render();
 }
 
-std::string Render(const v1::Task& task) {
+std::string RenderTask(const v1::Task& task) {
   Table fields;
   fields.AddField("Task", NameIn(task.task_arn()));
   fields.AddField("ARN", task.task_arn());
@@ -149,16 +149,16 @@ std::string Render(const v1::Task& task) {
   fields.AddField("Started", LocalTime(task.started_at()));
   fields.AddField("Stopped", LocalTime(task.stopped_at()));
   fields.AddField("Tags", TagList(task.tags()));
-  return fields.RenderWrapped() + "\n" + RenderContainers(task);
+  return fields.RenderWrapped() + "\n" + RenderTaskContainers(task);
 }
 
-Outcome Describe(const Arguments& arguments) {
+Outcome ShowTask(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto arns, session.ResolveTasks(arguments.List("TASK")));
-  ASSIGN_OR_RETURN(const auto response, DescribeAll(session, arns));
+  ASSIGN_OR_RETURN(const auto response, DescribeAllTasks(session, arns));
   if (!PrintedJson(arguments, response)) {
     Print(absl::StrJoin(response.tasks(), "\n",
-                        [](std::string* out, const v1::Task& task) { *out += Render(task); }));
+                        [](std::string* out, const v1::Task& task) { *out += RenderTask(task); }));
   }
   return ReportFailures(response.failures());
 }
@@ -175,7 +175,7 @@ absl::StatusOr<std::vector<std::string>> TasksToStop(const Arguments& arguments,
   return session.List(request, &v1::ListTasksResponse::task_arns);
 }
 
-Outcome Stop(const Arguments& arguments) {
+Outcome StopTask(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto arns, TasksToStop(arguments, session));
   v1::StopTasksRequest request;
@@ -243,12 +243,12 @@ Command TaskCommands() {
                                            .fallback = "20"}}),
                .examples = {"berth task list",
                             "berth task list --status stopped --family train --last 500"},
-               .run = List},
+               .run = ListTasks},
               {.name = "describe",
                .summary = "Show tasks and their containers",
                .parameters = ClientParameters({tasks}),
                .examples = {"berth task describe 7f3a"},
-               .run = Describe},
+               .run = ShowTask},
               {.name = "stop",
                .summary = "Stop tasks, by id or by filter",
                .parameters = WithFilters(
@@ -257,7 +257,7 @@ Command TaskCommands() {
                     {.name = "--all", .help = "Every task of the cluster"}}),
                .examples = {"berth task stop 7f3a 91c2 --reason 'wrong data set'",
                             "berth task stop --started-by sweep-12"},
-               .run = Stop},
+               .run = StopTask},
               {.name = "protect",
                .summary = "Keep a service's tasks from scale-in, deployments and drains",
                .parameters = ClientParameters(

@@ -15,7 +15,7 @@ std::string Expiry(const v1::JoinToken& token) {
 }
 
 // The token alone goes to standard output, for a script to take.
-Outcome Create(const Arguments& arguments) {
+Outcome CreateToken(const Arguments& arguments) {
   v1::CreateJoinTokenRequest request;
   if (arguments.Has("--expires")) request.set_lifetime_seconds(arguments.Seconds("--expires"));
   request.set_max_uses(arguments.Integer("--uses"));
@@ -37,7 +37,7 @@ Outcome Create(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome List(const Arguments& arguments) {
+Outcome ListTokens(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto all, Session(arguments).Call<v1::ListJoinTokensResponse>(
                                        v1::ListJoinTokensRequest()));
   if (PrintedJson(arguments, all)) return kSuccess;
@@ -52,7 +52,7 @@ Outcome List(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome Revoke(const Arguments& arguments) {
+Outcome RevokeToken(const Arguments& arguments) {
   v1::RevokeJoinTokenRequest request;
   // Of a whole token, the secret must not get as far as the audit log.
   const std::vector<std::string> parts = absl::StrSplit(arguments.Text("ID"), '.');
@@ -65,7 +65,7 @@ Outcome Revoke(const Arguments& arguments) {
   return kSuccess;
 }
 
-Command CreateCommand() {
+Command CreateTokenCommand() {
   return {
       .name = "create",
       .summary = "Create a token, and show the command with which a host joins",
@@ -88,7 +88,7 @@ Command CreateCommand() {
            {.name = "--description", .value = "TEXT", .help = "What it is for"}}),
       .examples = {"berth token create", "berth token create --cluster gpu --uses 8 --expires 2h",
                    "berth token create --group training"},
-      .run = Create};
+      .run = CreateToken};
 }
 
 }  // namespace
@@ -96,18 +96,18 @@ Command CreateCommand() {
 Command TokenCommands() {
   return {.name = "token",
           .summary = "Let hosts join a secured server",
-          .subcommands = {CreateCommand(),
+          .subcommands = {CreateTokenCommand(),
                           {.name = "list",
                            .summary = "List a cluster's tokens that have not expired",
                            .parameters = ClientParameters(),
                            .examples = {"berth token list"},
-                           .run = List},
+                           .run = ListTokens},
                           {.name = "revoke",
                            .summary = "End a token; hosts that have joined with it stay",
                            .parameters = ClientParameters(
                                {{.name = "ID", .help = "The token's id", .required = true}}),
                            .examples = {"berth token revoke 5c1e09f27f3a"},
-                           .run = Revoke}}};
+                           .run = RevokeToken}}};
 }
 
 }  // namespace berth::cli

@@ -9,7 +9,6 @@
 namespace berth {
 namespace {
 
-using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using Names = std::span<const absl::string_view>;
@@ -33,8 +32,9 @@ constexpr absl::string_view kResultFields[] = {
 // clang-format on
 
 // Remembered, since the engine's thread asks for each audited call.
-const std::vector<const FieldDescriptor*>& FieldsOf(const Descriptor& type, Names names) {
-  thread_local absl::node_hash_map<std::pair<const Descriptor*, const void*>,
+const std::vector<const FieldDescriptor*>& FieldsOf(const google::protobuf::Descriptor& type,
+                                                    Names names) {
+  thread_local absl::node_hash_map<std::pair<const google::protobuf::Descriptor*, const void*>,
                                    std::vector<const FieldDescriptor*>>
       known;
   const auto [entry, is_new] = known.try_emplace(std::pair(&type, names.data()));

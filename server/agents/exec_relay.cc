@@ -10,14 +10,13 @@
 #include "model/agent_needs.h"
 #include "server/access/security.h"
 #include "server/agents/exec_rules.h"
+#include "server/agents/reports.h"
 #include "server/api/errors.h"
 
 namespace berth {
 namespace {
 
 using agent::v1::ExecOrder;
-
-constexpr size_t kMaxErrorBytes = 1024;
 
 AuditEntry EntryFor(const char* action, const CallerPtr& caller, const v1::ExecStart& start,
                     const absl::Status& outcome) {
@@ -130,7 +129,7 @@ std::optional<absl::Status> ExecRelay::OnClientEvent(Session& session, const Str
 
 std::optional<absl::Status> ExecRelay::OnNews(Session& session, const agent::v1::ExecNews& news) {
   if (!news.has_response()) {
-    return absl::FailedPreconditionError(Excerpt(news.error(), kMaxErrorBytes));
+    return absl::FailedPreconditionError(Excerpt(news.error(), kMaxAgentErrorBytes));
   }
   const v1::ExecResponse& response = news.response();
   if (++session.responses_ahead > kMaxExecMessagesAhead ||

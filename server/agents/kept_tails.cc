@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "model/encoding.h"
+#include "server/agents/reports.h"
 #include "server/api/lookup.h"
 #include "storage/archive.h"
 
@@ -17,7 +18,6 @@ using agent::v1::ContainerTail;
 using agent::v1::TailPiece;
 using Responses = std::vector<v1::StreamLogsResponse>;
 
-constexpr size_t kMaxErrorBytes = 1024;
 // For the task's id, and for each container's name and error.
 constexpr size_t kMaxBytesBesideOutput = 2048;
 
@@ -47,8 +47,9 @@ void AddResponses(ContainerTail& tail, const v1::StreamLogsRequest& request, Res
   };
   const bool has_enough = request.has_tail() && KeepLastLines(tail, request.tail());
   if (!tail.error().empty()) {
-    add().set_notice(absl::StrCat("the output of container ", Quote(tail.name()),
-                                  " could not be kept: ", Excerpt(tail.error(), kMaxErrorBytes)));
+    add().set_notice(
+        absl::StrCat("the output of container ", Quote(tail.name()),
+                     " could not be kept: ", Excerpt(tail.error(), kMaxAgentErrorBytes)));
   } else if (tail.cut() && !has_enough) {
     size_t bytes = 0;
     for (const TailPiece& piece : tail.pieces()) bytes += piece.data().size();

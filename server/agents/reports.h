@@ -7,6 +7,9 @@
 // and neither does any harm: a task only advances.
 namespace berth {
 
+// Of an agent's error about output or a command, as a caller is shown it.
+inline constexpr size_t kMaxAgentErrorBytes = 1024;
+
 // Requires that the task holds resources on the instance that reports it.
 void ApplyTaskStatus(Transaction& transaction, const Task& task,
                      const agent::v1::TaskStatus& status);

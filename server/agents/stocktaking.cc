@@ -26,7 +26,7 @@ constexpr size_t kMaxInventoryBytes = size_t{16} << 20;
 
 bool TakesInventory(const Instance& instance) { return !AgentLacks(instance, kInventoryFeature); }
 
-bool HasEnded(const agent::v1::TaskStatus& status) {
+bool IsReportedStopped(const agent::v1::TaskStatus& status) {
   return status.phase() == agent::v1::PHASE_STOPPED;
 }
 
@@ -99,7 +99,7 @@ bool Stocktaking::OnStrays(const Instance& instance, const agent::v1::Report& re
     const TaskId id = *TaskId::Parse(status->task_id());
     jobs_.Update(id, instance, *status);
     if (!TakesInventory(instance)) Withdraw(id, instance);
-    if (HasEnded(*status)) {
+    if (IsReportedStopped(*status)) {
       tasks.erase(id);
     } else if (tasks.contains(id)) {
       continue;
@@ -168,7 +168,7 @@ void Stocktaking::TakeStock(const Instance& instance, const Inventory& inventory
   for (const HeldTask& held : inventory.tasks) {
     const std::optional<TaskId> id = TaskId::Parse(held.status().task_id());
     if (!id || !listed.insert(*id).second) continue;
-    if (Recognise(*id, held, instance) || HasEnded(held.status())) continue;
+    if (Recognise(*id, held, instance) || IsReportedStopped(held.status())) continue;
     if (tasks.size() == kMaxUnknownTasks) {
       complete = false;
       continue;

@@ -13,7 +13,7 @@ namespace berth {
 namespace {
 
 constexpr size_t kMaxProviders = 10'000;
-constexpr size_t kMaxArnLength = 1600;
+constexpr size_t kMaxGroupArnLength = 1600;
 constexpr int32_t kMaxStep = 10'000;
 constexpr int32_t kMaxWarmupSeconds = 10'000;
 constexpr absl::string_view kSettings = "autoScalingGroupProvider.";
@@ -54,7 +54,7 @@ absl::Status CheckSettings(const Provider& provider) {
 
 // Takes the settings that are given, and checks the result.
 template <typename Settings>
-absl::Status Apply(const Settings& settings, Provider& provider) {
+absl::Status ApplySettings(const Settings& settings, Provider& provider) {
   const v1::ManagedScaling& scaling = settings.managed_scaling();
   if (!scaling.status().empty()) provider.set_managed_scaling(scaling.status() == "ENABLED");
   if (scaling.has_target_capacity()) provider.set_target_capacity(scaling.target_capacity());
@@ -79,7 +79,7 @@ absl::Status Apply(const Settings& settings, Provider& provider) {
 // The group that `arn` names, if a new provider may have it.
 absl::StatusOr<const Group*> RequireFreeGroup(const State& state, absl::string_view arn) {
   const std::string field = absl::StrCat(kSettings, "autoScalingGroupArn");
-  RETURN_IF_ERROR(CheckLength(field, arn, kMaxArnLength));
+  RETURN_IF_ERROR(CheckLength(field, arn, kMaxGroupArnLength));
   const absl::string_view name = arn.substr(arn.rfind('/') + 1);
   const Group* group = state.FindGroup(name);
   if (group == nullptr || !group->spec) {
@@ -145,7 +145,7 @@ void ShowProvider(const Call& call, const std::string& name, bool with_tags,
   ShowPool(call, *provider, *out.mutable_pool());
 }
 
-absl::Status Store(Call& call, Provider record, v1::CapacityProvider& out) {
+absl::Status StoreProvider(Call& call, Provider record, v1::CapacityProvider& out) {
   const std::string name = record.name();
   call.transaction.PutProvider(std::move(record));
   ShowProvider(call, name, /*with_tags=*/true, out);
@@ -173,14 +173,14 @@ absl::Status CreateCapacityProvider(Call& call, const v1::CreateCapacityProvider
   RETURN_IF_ERROR(CheckTags("tags", request.tags()));
   const v1::AutoScalingGroupProvider& settings = request.auto_scaling_group_provider();
   Provider record = WithDefaults();
-  RETURN_IF_ERROR(Apply(settings, record));
+  RETURN_IF_ERROR(ApplySettings(settings, record));
   ASSIGN_OR_RETURN(const Group* group,
                    RequireFreeGroup(call.state, settings.auto_scaling_group_arn()));
   record.set_name(request.name());
   record.set_group_arn(settings.auto_scaling_group_arn());
   record.set_group(group->name());
   *record.mutable_tags() = request.tags();
-  return Store(call, std::move(record), *response.mutable_capacity_provider());
+  return StoreProvider(call, std::move(record), *response.mutable_capacity_provider());
 }
 
 absl::Status UpdateCapacityProvider(Call& call, const v1::UpdateCapacityProviderRequest& request,
@@ -188,9 +188,9 @@ absl::Status UpdateCapacityProvider(Call& call, const v1::UpdateCapacityProvider
   ASSIGN_OR_RETURN(const Provider* provider, RequireProvider(call.state, "name", request.name()));
   RETURN_IF_ERROR(CheckUnowned("name", *provider));
   Provider record = *provider;
-  RETURN_IF_ERROR(Apply(request.auto_scaling_group_provider(), record));
+  RETURN_IF_ERROR(ApplySettings(request.auto_scaling_group_provider(), record));
   record.set_updated(true);
-  return Store(call, std::move(record), *response.mutable_capacity_provider());
+  return StoreProvider(call, std::move(record), *response.mutable_capacity_provider());
 }
 
 absl::Status DeleteCapacityProvider(Call& call, const v1::DeleteCapacityProviderRequest& request,
@@ -207,7 +207,7 @@ absl::Status DeleteCapacityProvider(Call& call, const v1::DeleteCapacityProvider
   Provider record = *provider;
   record.set_active(false);
   record.clear_tags();
-  return Store(call, std::move(record), *response.mutable_capacity_provider());
+  return StoreProvider(call, std::move(record), *response.mutable_capacity_provider());
 }
 
 absl::Status DescribeCapacityProviders(Call& call,

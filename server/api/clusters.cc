@@ -65,7 +65,7 @@ void ShowCluster(const Call& call, const Cluster& cluster, Parts parts, v1::Clus
   }
 }
 
-absl::Status Store(Call& call, store::v1::Cluster record, v1::Cluster& out) {
+absl::Status StoreCluster(Call& call, store::v1::Cluster record, v1::Cluster& out) {
   RETURN_IF_ERROR(CheckCount("settings", record.settings_size(), 0, 1));
   if (record.ByteSizeLong() > kMaxClusterBytes) {
     return InvalidParameter("configuration", "the cluster would take more than ",
@@ -128,7 +128,7 @@ absl::Status CreateCluster(Call& call, const v1::CreateClusterRequest& request,
   *record.mutable_settings() = request.settings();
   if (request.has_configuration()) *record.mutable_configuration() = request.configuration();
   record.set_service_connect_namespace(request.service_connect_defaults().namespace_());
-  return Store(call, std::move(record), *response.mutable_cluster());
+  return StoreCluster(call, std::move(record), *response.mutable_cluster());
 }
 
 absl::Status UpdateCluster(Call& call, const v1::UpdateClusterRequest& request,
@@ -140,7 +140,7 @@ absl::Status UpdateCluster(Call& call, const v1::UpdateClusterRequest& request,
   if (request.has_service_connect_defaults()) {
     record.set_service_connect_namespace(request.service_connect_defaults().namespace_());
   }
-  return Store(call, std::move(record), *response.mutable_cluster());
+  return StoreCluster(call, std::move(record), *response.mutable_cluster());
 }
 
 absl::Status UpdateClusterSettings(Call& call, const v1::UpdateClusterSettingsRequest& request,
@@ -148,7 +148,7 @@ absl::Status UpdateClusterSettings(Call& call, const v1::UpdateClusterSettingsRe
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
   store::v1::Cluster record = cluster->record;
   *record.mutable_settings() = request.settings();
-  return Store(call, std::move(record), *response.mutable_cluster());
+  return StoreCluster(call, std::move(record), *response.mutable_cluster());
 }
 
 absl::Status PutClusterCapacityProviders(Call& call,
@@ -158,7 +158,7 @@ absl::Status PutClusterCapacityProviders(Call& call,
   store::v1::Cluster record = cluster->record;
   RETURN_IF_ERROR(SetProviders(call, request.capacity_providers(),
                                request.default_capacity_provider_strategy(), record));
-  return Store(call, std::move(record), *response.mutable_cluster());
+  return StoreCluster(call, std::move(record), *response.mutable_cluster());
 }
 
 absl::Status DeleteCluster(Call& call, const v1::DeleteClusterRequest& request,
@@ -190,7 +190,7 @@ absl::Status DeleteCluster(Call& call, const v1::DeleteClusterRequest& request,
   }
   store::v1::Cluster record;
   record.set_name(cluster->name());
-  return Store(call, std::move(record), *response.mutable_cluster());
+  return StoreCluster(call, std::move(record), *response.mutable_cluster());
 }
 
 absl::Status DescribeClusters(Call& call, const v1::DescribeClustersRequest& request,

@@ -15,22 +15,23 @@
 namespace berth {
 namespace {
 
-using Record = store::v1::Definition;
+using DefinitionRecord = store::v1::Definition;
 
-absl::string_view StatusOf(const Definition& definition) {
-  if (definition.record.status() == Record::STATUS_ACTIVE) return "ACTIVE";
-  return definition.record.status() == Record::STATUS_INACTIVE ? "INACTIVE" : "DELETE_IN_PROGRESS";
+absl::string_view DefinitionStatus(const Definition& definition) {
+  if (definition.record.status() == DefinitionRecord::STATUS_ACTIVE) return "ACTIVE";
+  return definition.record.status() == DefinitionRecord::STATUS_INACTIVE ? "INACTIVE"
+                                                                         : "DELETE_IN_PROGRESS";
 }
 
-std::string ArnOf(const Call& call, const Definition& definition) {
+std::string DefinitionArnOf(const Call& call, const Definition& definition) {
   return call.arns.OfDefinition(definition.document->family(), definition.document->revision());
 }
 
 void ShowDefinition(const Call& call, const Definition& definition, v1::TaskDefinition& out) {
-  const Record& record = definition.record;
+  const DefinitionRecord& record = definition.record;
   out = *definition.document;
-  out.set_task_definition_arn(ArnOf(call, definition));
-  out.set_status(std::string(StatusOf(definition)));
+  out.set_task_definition_arn(DefinitionArnOf(call, definition));
+  out.set_status(std::string(DefinitionStatus(definition)));
   out.set_registered_by(call.arns.root());
   SetTime(absl::FromUnixMicros(record.registered_at()), *out.mutable_registered_at());
   if (record.deregistered_at() != 0) {
@@ -56,9 +57,9 @@ void ListRevisions(const Call& call, Iterator family, Iterator end, bool descend
     }
     for (; revision >= 1 && revision <= count; revision += step) {
       const Definition& definition = family->second[revision - 1];
-      const bool matches = IsVisible(definition) && StatusOf(definition) == status;
+      const bool matches = IsVisible(definition) && DefinitionStatus(definition) == status;
       if (!page.Admit(BigEndian(revision) + family->first, matches)) return;
-      if (matches) response.add_task_definition_arns(ArnOf(call, definition));
+      if (matches) response.add_task_definition_arns(DefinitionArnOf(call, definition));
     }
   }
 }
@@ -93,9 +94,9 @@ absl::Status DeregisterTaskDefinition(Call& call,
                                       v1::DeregisterTaskDefinitionResponse& response) {
   ASSIGN_OR_RETURN(const Definition* definition,
                    RequireDefinition(call, request.task_definition(), Revision::kRequired));
-  if (definition->record.status() == Record::STATUS_ACTIVE) {
-    call.transaction.UpdateDefinition(*definition, [&](Record& record) {
-      record.set_status(Record::STATUS_INACTIVE);
+  if (definition->record.status() == DefinitionRecord::STATUS_ACTIVE) {
+    call.transaction.UpdateDefinition(*definition, [&](DefinitionRecord& record) {
+      record.set_status(DefinitionRecord::STATUS_INACTIVE);
       record.set_deregistered_at(absl::ToUnixMicros(call.now()));
     });
   }
@@ -118,11 +119,11 @@ absl::Status DeleteTaskDefinitions(Call& call, const v1::DeleteTaskDefinitionsRe
         RequireDefinition(call, reference, Revision::kRequired);
     if (!definition.ok()) {
       fail("MISSING", definition.status().message());
-    } else if ((*definition)->record.status() == Record::STATUS_ACTIVE) {
+    } else if ((*definition)->record.status() == DefinitionRecord::STATUS_ACTIVE) {
       fail("ACTIVE", "The revision is still ACTIVE. Deregister it first.");
     } else {
-      call.transaction.UpdateDefinition(**definition, [&](Record& record) {
-        record.set_status(Record::STATUS_DELETED);
+      call.transaction.UpdateDefinition(**definition, [&](DefinitionRecord& record) {
+        record.set_status(DefinitionRecord::STATUS_DELETED);
         if (record.deleted_at() == 0) record.set_deleted_at(absl::ToUnixMicros(call.now()));
       });
       ShowDefinition(call, **definition, *response.add_task_definitions());
@@ -166,7 +167,7 @@ absl::Status ListTaskDefinitionFamilies(Call& call,
   for (; it != families.end() && absl::StartsWith(it->first, request.family_prefix()); ++it) {
     const bool active =
         std::any_of(it->second.rbegin(), it->second.rend(),
-                    [](const Definition& one) { return StatusOf(one) == "ACTIVE"; });
+                    [](const Definition& one) { return DefinitionStatus(one) == "ACTIVE"; });
     const bool matches =
         active ? request.status() != "INACTIVE"
                : request.status() != "ACTIVE" && std::ranges::any_of(it->second, IsVisible);

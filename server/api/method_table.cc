@@ -46,8 +46,8 @@ const MethodDescriptor* MethodOf() {
 }
 
 template <typename Request, typename Response>
-absl::Status Run(absl::Status (*handler)(Call&, const Request&, Response&), Call& call,
-                 const Message& request, const Reply& reply) {
+absl::Status RunHandler(absl::Status (*handler)(Call&, const Request&, Response&), Call& call,
+                        const Message& request, const Reply& reply) {
   auto response = std::make_unique<Response>();
   absl::Status status = handler(call, static_cast<const Request&>(request), *response);
   if (status.ok()) reply(std::move(response));
@@ -55,8 +55,8 @@ absl::Status Run(absl::Status (*handler)(Call&, const Request&, Response&), Call
 }
 
 template <typename Request>
-absl::Status Run(absl::Status (*handler)(Call&, const Request&, const Reply&), Call& call,
-                 const Message& request, const Reply& reply) {
+absl::Status RunHandler(absl::Status (*handler)(Call&, const Request&, const Reply&), Call& call,
+                        const Message& request, const Reply& reply) {
   return handler(call, static_cast<const Request&>(request), reply);
 }
 
@@ -72,7 +72,7 @@ Method Entry(AccessRule rule = {}) {
           !descriptor->options().GetExtension(v1::grpc_only) &&
               !descriptor->options().GetExtension(v1::batch),
           [](Call& call, const Message& request, Reply reply) {
-            if (absl::Status status = Run(kHandler, call, request, reply); !status.ok()) {
+            if (absl::Status status = RunHandler(kHandler, call, request, reply); !status.ok()) {
               reply(std::move(status));
             }
           },

@@ -21,7 +21,7 @@ constexpr size_t kMaxSurveyedDrains = 50;
 constexpr size_t kMaxSurveyedJobGroups = 50;
 constexpr int kMaxSurveyedJobsPerQueue = 2000;
 
-const char* NameOf(ServiceState state) {
+const char* StateName(ServiceState state) {
   constexpr std::array kNames{"STEADY", "DEGRADED", "DEPLOYING", "FAILED"};
   return kNames[static_cast<size_t>(state)];
 }
@@ -47,7 +47,7 @@ void SurveyServices(const Call& call, const Cluster& cluster, v1::SurveyClusterR
       v1::ServiceProgress& shown = *out.add_services();
       shown.set_name(name);
       shown.set_daemon(service->daemon());
-      shown.set_state(NameOf(state));
+      shown.set_state(StateName(state));
       shown.set_task_definition(primary.document().task_definition());
       shown.set_desired(roster.desired());
       shown.set_ready(roster.ready());

@@ -146,7 +146,8 @@ absl::Status CheckTraffic(const Request& revision, const v1::TaskDefinition& def
 }
 
 // A service's tasks are those that this call would run.
-v1::RunTaskRequest AsRunTask(const Request& service, const Request& revision, uint64_t deployment) {
+v1::RunTaskRequest TaskRequestOf(const Request& service, const Request& revision,
+                                 uint64_t deployment) {
   v1::RunTaskRequest run;
   run.set_task_definition(revision.task_definition());
   run.set_group(ServiceGroup(service.service_name()));
@@ -259,7 +260,7 @@ absl::StatusOr<Deployment> MakeDeployment(const Call& call, const Cluster& clust
   Deployment deployment;
   deployment.set_id(call.transaction.NextDeploymentId());
   ASSIGN_OR_RETURN(const std::shared_ptr<const Launch> plain,
-                   MakeLaunch(call, cluster, AsRunTask(service, revision, deployment.id())));
+                   MakeLaunch(call, cluster, TaskRequestOf(service, revision, deployment.id())));
   RETURN_IF_ERROR(CheckTraffic(revision, *plain->definition));
   RETURN_IF_ERROR(call.scheduler.placers().Compile(*plain).status());
 

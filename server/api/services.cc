@@ -12,7 +12,7 @@
 namespace berth {
 namespace {
 
-using Record = store::v1::Service;
+using ServiceRecord = store::v1::Service;
 
 constexpr size_t kMaxServices = 50'000;
 constexpr int kMaxServicesPerCall = 100;
@@ -47,8 +47,8 @@ void ApplyLimits(const v1::DeploymentConfiguration& given, v1::DeploymentConfigu
   limits.MergeFrom(given);
 }
 
-absl::Status Apply(const Call& call, const v1::UpdateServiceRequest& update,
-                   v1::CreateServiceRequest& service) {
+absl::Status ApplyUpdate(const Call& call, const v1::UpdateServiceRequest& update,
+                         v1::CreateServiceRequest& service) {
   if (!update.task_definition().empty()) {
     ASSIGN_OR_RETURN(const Definition* definition,
                      RequireDefinition(call, update.task_definition(), Revision::kLatestByDefault));
@@ -82,7 +82,7 @@ absl::Status Apply(const Call& call, const v1::UpdateServiceRequest& update,
 absl::Status CreateService(Call& call, const v1::CreateServiceRequest& request,
                            v1::CreateServiceResponse& response) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
-  Record record;
+  ServiceRecord record;
   v1::CreateServiceRequest& document = *record.mutable_document() = request;
   RETURN_IF_ERROR(NormalizeService(*cluster, document));
   record.set_fingerprint(FingerprintOf(document));
@@ -92,7 +92,7 @@ absl::Status CreateService(Call& call, const v1::CreateServiceRequest& request,
     ShowService(call, *existing, /*with_tags=*/true, *response.mutable_service());
     return absl::OkStatus();
   }
-  if (existing != nullptr && existing->record.status() != Record::STATUS_INACTIVE) {
+  if (existing != nullptr && existing->record.status() != ServiceRecord::STATUS_INACTIVE) {
     return EcsError(
         absl::StatusCode::kAlreadyExists, "InvalidParameterException",
         absl::StrCat("serviceName: ", existing->name(),
@@ -107,7 +107,7 @@ absl::Status CreateService(Call& call, const v1::CreateServiceRequest& request,
   v1::CreateServiceRequest revision = SplitOffRevision(document);
   ASSIGN_OR_RETURN(Deployment deployment,
                    MakeDeployment(call, *cluster, document, std::move(revision)));
-  record.set_status(Record::STATUS_ACTIVE);
+  record.set_status(ServiceRecord::STATUS_ACTIVE);
   record.set_created_at(absl::ToUnixMicros(call.now()));
   BeginDeployment(record, std::move(deployment), call.now());
   ShowService(call, call.transaction.PutService(std::move(record)), /*with_tags=*/true,
@@ -122,7 +122,7 @@ absl::Status UpdateService(Call& call, const v1::UpdateServiceRequest& request,
   if (!service->active()) return NotActive(*service);
   const Cluster& cluster = *call.state.FindCluster(service->cluster());
   v1::CreateServiceRequest document = WholeRequest(*service);
-  RETURN_IF_ERROR(Apply(call, request, document));
+  RETURN_IF_ERROR(ApplyUpdate(call, request, document));
   RETURN_IF_ERROR(NormalizeService(cluster, document));
   v1::CreateServiceRequest revision = SplitOffRevision(document);
   std::optional<Deployment> deployment;
@@ -130,7 +130,7 @@ absl::Status UpdateService(Call& call, const v1::UpdateServiceRequest& request,
       revision.SerializeAsString() != service->primary().document().SerializeAsString()) {
     ASSIGN_OR_RETURN(deployment, MakeDeployment(call, cluster, document, std::move(revision)));
   }
-  call.transaction.UpdateService(*service, [&](Record& record) {
+  call.transaction.UpdateService(*service, [&](ServiceRecord& record) {
     *record.mutable_document() = std::move(document);
     if (deployment) BeginDeployment(record, *std::move(deployment), call.now());
   });
@@ -150,8 +150,8 @@ absl::Status DeleteService(Call& call, const v1::DeleteServiceRequest& request,
                                    " cannot be stopped while it is scaled above 0, at ", desired,
                                    "; scale it to 0 first, or use force"));
     }
-    call.transaction.UpdateService(*service, [&](Record& record) {
-      record.set_status(Record::STATUS_DRAINING);
+    call.transaction.UpdateService(*service, [&](ServiceRecord& record) {
+      record.set_status(ServiceRecord::STATUS_DRAINING);
       AbandonRollouts(record, "Its service was deleted.", call.now());
     });
   }
@@ -180,7 +180,7 @@ absl::Status ListServices(Call& call, const v1::ListServicesRequest& request,
   for (auto it = cluster->services.upper_bound(page.after()); it != cluster->services.end(); ++it) {
     const Service& service = *it->second;
     const bool matches =
-        service.record.status() != Record::STATUS_INACTIVE &&
+        service.record.status() != ServiceRecord::STATUS_INACTIVE &&
         Passes(request.launch_type(), service.launch->record.launch_type()) &&
         Passes(request.scheduling_strategy(), service.record.document().scheduling_strategy());
     if (!page.Admit(it->first, matches)) break;

@@ -7,12 +7,12 @@ namespace {
 
 using agent::v1::ContainerStatus;
 
-const ContainerStatus& StatusOf(const Task& task, int index) {
+const ContainerStatus& ContainerStatusOf(const Task& task, int index) {
   return index < std::ssize(task.containers) ? task.containers[index]
                                              : ContainerStatus::default_instance();
 }
 
-const char* NameOf(agent::v1::Health health) {
+const char* HealthName(agent::v1::Health health) {
   if (health == agent::v1::HEALTH_HEALTHY) return "HEALTHY";
   return health == agent::v1::HEALTH_UNHEALTHY ? "UNHEALTHY" : "UNKNOWN";
 }
@@ -47,13 +47,13 @@ void ShowContainer(const Task& task, int index, v1::Container& out) {
     out.set_memory_reservation(absl::StrCat(definition.memory_reservation()));
   }
 
-  const ContainerStatus& status = StatusOf(task, index);
+  const ContainerStatus& status = ContainerStatusOf(task, index);
   const bool stopped =
       task.status == TaskStatus::kStopped || status.phase() == agent::v1::PHASE_STOPPED;
   out.set_last_status(stopped                                      ? "STOPPED"
                       : status.phase() >= agent::v1::PHASE_RUNNING ? "RUNNING"
                                                                    : "PENDING");
-  out.set_health_status(NameOf(status.health()));
+  out.set_health_status(HealthName(status.health()));
   if (index < std::ssize(task.containers)) {
     out.set_runtime_id(status.runtime_id());
     out.set_image_digest(status.image_digest());
@@ -114,7 +114,7 @@ void ShowTask(const Arns& arns, const Task& task, bool with_tags, v1::Task& out)
       task.status == TaskStatus::kRunning && HasHappened(task.deactivating_until);
   out.set_last_status(deactivating ? "DEACTIVATING" : std::string(NameOf(task.status)));
   out.set_desired_status(task.wanted() ? "RUNNING" : "STOPPED");
-  out.set_health_status(NameOf(task.health()));
+  out.set_health_status(HealthName(task.health()));
   out.set_cpu(absl::StrCat(task.launch->reservation.cpu));
   out.set_memory(absl::StrCat(task.launch->reservation.memory_mib));
   out.set_group(launch.group());

@@ -21,7 +21,7 @@
 namespace berth {
 namespace {
 
-constexpr char kJsonType[] = "application/json";
+constexpr char kBatchContentType[] = "application/json";
 
 // Batch's model has two exceptions. The others are its gateway's.
 std::pair<int, std::string> ExceptionOf(const absl::Status& status) {
@@ -34,10 +34,10 @@ std::pair<int, std::string> ExceptionOf(const absl::Status& status) {
 
 HttpResponse Answer(const absl::StatusOr<MessagePtr>& outcome) {
   if (outcome.ok())
-    return {.content_type = kJsonType, .body = ToJson(**outcome, JsonDialect::kAws)};
+    return {.content_type = kBatchContentType, .body = ToJson(**outcome, JsonDialect::kAws)};
   const auto [status, exception] = ExceptionOf(outcome.status());
   return {.status = status,
-          .content_type = kJsonType,
+          .content_type = kBatchContentType,
           .headers = {{"x-amzn-ErrorType", exception}},
           .body = absl::StrCat("{\"message\":", JsonString(outcome.status().message()), "}")};
 }

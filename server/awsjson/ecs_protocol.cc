@@ -11,7 +11,7 @@ namespace berth {
 namespace {
 
 constexpr absl::string_view kTargetPrefix = "AmazonEC2ContainerServiceV20141113.";
-constexpr char kJsonType[] = "application/x-amz-json-1.1";
+constexpr char kEcsContentType[] = "application/x-amz-json-1.1";
 
 // The SDKs retry 429 and 5xx. ECS throttles and refuses with 400, but Terraform reads a 400 from
 // some describe calls as "deleted".
@@ -31,14 +31,14 @@ HttpResponse ErrorResponse(const absl::Status& status) {
     absl::StrAppend(&body, ",\"resourceIds\":[", absl::StrJoin(ids, ","), "]");
   }
   return {.status = HttpStatusOf(status, exception),
-          .content_type = kJsonType,
+          .content_type = kEcsContentType,
           .headers = {{"x-amzn-ErrorType", exception}},
           .body = std::move(body) + "}"};
 }
 
 HttpResponse ResponseTo(const absl::StatusOr<MessagePtr>& result) {
   if (!result.ok()) return ErrorResponse(result.status());
-  return {.content_type = kJsonType, .body = ToJson(**result, JsonDialect::kAws)};
+  return {.content_type = kEcsContentType, .body = ToJson(**result, JsonDialect::kAws)};
 }
 
 absl::StatusOr<const Method*> MethodFor(absl::string_view target) {

@@ -57,28 +57,29 @@ HttpResponse Response(int status, std::string type, std::string body) {
 
 HttpResponse Json(std::string body) { return Response(200, "application/json", std::move(body)); }
 
-HttpResponse Refusal(int status, absl::string_view message) {
+HttpResponse ErrorResponse(int status, absl::string_view message) {
   return Response(status, "application/json", StrCat("{\"message\": ", JsonString(message), "}"));
 }
 
-HttpResponse Refusal(const absl::Status& status) {
+HttpResponse ErrorResponse(const absl::Status& status) {
   using enum absl::StatusCode;
   constexpr std::pair<absl::StatusCode, int> kStatuses[] = {
       {kInvalidArgument, 400},  {kFailedPrecondition, 400}, {kUnauthenticated, 401},
       {kPermissionDenied, 403}, {kNotFound, 404},           {kResourceExhausted, 429},
       {kUnavailable, 503}};
   for (const auto& [code, number] : kStatuses) {
-    if (code == status.code()) return Refusal(number, status.message());
+    if (code == status.code()) return ErrorResponse(number, status.message());
   }
-  return Refusal(500, status.message());
+  return ErrorResponse(500, status.message());
 }
 
 HttpResponse Answer(const absl::StatusOr<MessagePtr>& outcome) {
-  return outcome.ok() ? Json(ToJson(**outcome, JsonDialect::kBerth)) : Refusal(outcome.status());
+  return outcome.ok() ? Json(ToJson(**outcome, JsonDialect::kBerth))
+                      : ErrorResponse(outcome.status());
 }
 
 HttpResponse AnswerWithLogs(const absl::StatusOr<LogReads::Chunks>& chunks) {
-  if (!chunks.ok()) return Refusal(chunks.status());
+  if (!chunks.ok()) return ErrorResponse(chunks.status());
   const auto append = [](std::string* out, const v1::StreamLogsResponse& chunk) {
     out->append(ToJson(chunk, JsonDialect::kBerth));
   };
@@ -95,10 +96,10 @@ HttpResponse File(const HttpRequest& request) {
   const std::string path = request.path == "/" ? "index.html" : request.path.substr(kPrefix.size());
   for (const Asset& asset : ConsoleAssets()) {
     if (asset.path != path) continue;
-    if (request.method != "GET") return Refusal(405, "the console's files take GET");
+    if (request.method != "GET") return ErrorResponse(405, "the console's files take GET");
     return Response(200, TypeOf(path), std::string(asset.bytes));
   }
-  return Refusal(404, StrCat("the console has no file ", Quote(path), "; its page is at /"));
+  return ErrorResponse(404, StrCat("the console has no file ", Quote(path), "; its page is at /"));
 }
 
 absl::Status ReadInput(const HttpRequest& request, google::protobuf::Message& input) {
@@ -115,11 +116,12 @@ class WebConsole final : public Console {
   void Handle(const HttpRequest& request, CallerPtr caller, HttpResponder respond) override {
     absl::string_view name = request.path;
     if (!absl::ConsumePrefix(&name, kApiPrefix)) return respond(File(request));
-    if (request.method != "POST") return respond(Refusal(405, "the console's methods take POST"));
+    if (request.method != "POST")
+      return respond(ErrorResponse(405, "the console's methods take POST"));
     if (name == "ReadLogs") return ReadLogs(request, std::move(caller), std::move(respond));
     if (name == "ReadHistory") return ReadHistory(request, std::move(caller), std::move(respond));
     if (std::ranges::count(kReadMethods, name) == 0) {
-      return respond(Refusal(
+      return respond(ErrorResponse(
           404, StrCat("the console only reads, and has no method ", Quote(name), "; use gRPC")));
     }
     Submit(name, request, std::move(caller),
@@ -142,7 +144,7 @@ class WebConsole final : public Console {
   void ReadHistory(const HttpRequest& request, CallerPtr caller, HttpResponder respond) {
     Submit("SummarizeCluster", request, std::move(caller),
            [history = history_, respond = std::move(respond)](const auto& outcome) {
-             if (!outcome.ok()) return respond(Refusal(outcome.status()));
+             if (!outcome.ok()) return respond(ErrorResponse(outcome.status()));
              const auto& summary = static_cast<const v1::SummarizeClusterResponse&>(**outcome);
              respond(Json(ToJson(history->Of(summary.cluster_name()), JsonDialect::kBerth)));
            });
@@ -151,7 +153,7 @@ class WebConsole final : public Console {
   void ReadLogs(const HttpRequest& request, CallerPtr caller, HttpResponder respond) {
     v1::StreamLogsRequest input;
     if (const absl::Status status = ReadInput(request, input); !status.ok()) {
-      return respond(Refusal(status));
+      return respond(ErrorResponse(status));
     }
     logs_.Start(
         std::move(caller), std::move(input), absl::Now(),

@@ -82,7 +82,7 @@ std::vector<std::string> MeasureSubmissions(const Plan& plan, Testbed& testbed, 
   return oldest;
 }
 
-v1::JobDetail Describe(Client& client, const std::string& job) {
+v1::JobDetail DescribeJob(Client& client, const std::string& job) {
   v1::DescribeJobsRequest request;
   request.add_jobs(job);
   return client.Call<v1::DescribeJobsResponse>(request).jobs(0);
@@ -100,12 +100,12 @@ void MeasureHandover(const Plan& plan, Testbed& testbed, const std::vector<std::
   for (int turn = 0; turn <= plan.replacements; ++turn) {
     v1::JobDetail job;
     Await("the next job to run",
-          [&] { return (job = Describe(client, jobs[turn])).status() == "RUNNING"; });
+          [&] { return (job = DescribeJob(client, jobs[turn])).status() == "RUNNING"; });
     v1::TerminateJobRequest terminate;
     terminate.set_job_id(jobs[turn]);
     client.Call<v1::TerminateJobResponse>(terminate);
     // Looking at the next job while it still waits would cost the server a scan of the fleet.
-    Await("a job to end", [&] { return Describe(client, jobs[turn]).status() == "FAILED"; });
+    Await("a job to end", [&] { return DescribeJob(client, jobs[turn]).status() == "FAILED"; });
 
     v1::DescribeTasksRequest describe;
     describe.add_tasks(job.container().task_arn());

@@ -12,7 +12,7 @@ namespace berth::bench {
 namespace {
 
 constexpr int kSmallService = 10;
-constexpr int kTasksPerInstance = 25;
+constexpr int kReplicasPerInstance = 25;
 constexpr size_t kTasksPerPage = 1000;
 
 v1::CreateServiceRequest Service(const std::string& name) {
@@ -25,7 +25,7 @@ v1::CreateServiceRequest Service(const std::string& name) {
   return request;
 }
 
-v1::Service Describe(Testbed& testbed, const std::string& service) {
+v1::Service DescribeService(Testbed& testbed, const std::string& service) {
   v1::DescribeServicesRequest request;
   request.add_services(service);
   return testbed.client().Call<v1::DescribeServicesResponse>(request).services(0);
@@ -56,12 +56,13 @@ v1::Cluster Counts(Testbed& testbed) {
 class Replicas {
  public:
   Replicas(const Plan& plan, int count) : testbed_(plan), count_(count) {
-    testbed_.AddInstances(plan.tasks / kTasksPerInstance);
+    testbed_.AddInstances(plan.tasks / kReplicasPerInstance);
     v1::CreateServiceRequest request = Service("web");
     request.set_desired_count(count);
     testbed_.client().Call<v1::CreateServiceResponse>(request);
-    Await("a deployment",
-          [&] { return Describe(testbed_, "web").deployments(0).rollout_state() == "COMPLETED"; });
+    Await("a deployment", [&] {
+      return DescribeService(testbed_, "web").deployments(0).rollout_state() == "COMPLETED";
+    });
   }
 
   // The server's CPU for stopping one task and running its replacement, one at a time.
@@ -87,7 +88,8 @@ class Replicas {
     v1::StopTaskRequest request;
     request.set_task(task);
     testbed_.client().Call<v1::StopTaskResponse>(request);
-    Await("a replacement", [&] { return Describe(testbed_, "web").running_count() == count_; });
+    Await("a replacement",
+          [&] { return DescribeService(testbed_, "web").running_count() == count_; });
   }
 
   Testbed testbed_;

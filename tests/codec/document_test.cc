@@ -27,15 +27,15 @@ containerDefinitions:
     essential: yes
 )";
 
-v1::RegisterTaskDefinitionRequest Read(absl::string_view bytes) {
+v1::RegisterTaskDefinitionRequest Parsed(absl::string_view bytes) {
   const auto request = ParseDefinition(bytes);
   EXPECT_TRUE(request.ok()) << request.status();
   return request.value_or(v1::RegisterTaskDefinitionRequest());
 }
 
-std::string Meaning(absl::string_view bytes) { return ToJson(Read(bytes), JsonDialect::kAws); }
+std::string Meaning(absl::string_view bytes) { return ToJson(Parsed(bytes), JsonDialect::kAws); }
 
-std::string Refusal(absl::string_view bytes) {
+std::string ParseError(absl::string_view bytes) {
   const absl::Status status = ParseDefinition(bytes).status();
   EXPECT_TRUE(absl::IsInvalidArgument(status)) << status;
   return std::string(status.message());
@@ -53,11 +53,11 @@ std::string Encoded(const std::basic_string<Unit>& text, bool big_endian) {
 }
 
 TEST(Document, ReadsJsonAndYamlAlike) {
-  EXPECT_EQ(Read(kWeb).container_definitions(0).memory(), 512);
+  EXPECT_EQ(Parsed(kWeb).container_definitions(0).memory(), 512);
   EXPECT_EQ(Meaning(kWebYaml), Meaning(kWeb));
   EXPECT_EQ(Meaning(absl::StrCat("---\n", kWebYaml, "---\n")), Meaning(kWeb));
   EXPECT_EQ(Meaning(absl::StrCat("// Ours.\n", kWeb)), Meaning(kWeb));
-  EXPECT_EQ(Read("{family: web}").family(), "web");
+  EXPECT_EQ(Parsed("{family: web}").family(), "web");
 }
 
 TEST(Document, ReadsWhatWindowsSaves) {
@@ -65,23 +65,23 @@ TEST(Document, ReadsWhatWindowsSaves) {
     EXPECT_EQ(Meaning(absl::StrCat("\xEF\xBB\xBF", absl::StrReplaceAll(text, {{"\n", "\r\n"}}))),
               Meaning(kWeb));
   }
-  EXPECT_EQ(Read("family: |\r\n  a\r\n  b\r\n").family(), "a\nb\n");
+  EXPECT_EQ(Parsed("family: |\r\n  a\r\n  b\r\n").family(), "a\nb\n");
   for (const bool big_endian : {false, true}) {
-    EXPECT_EQ(Read(Encoded<char16_t>(u"\uFEFF{\"family\":\"é☃😀\"}", big_endian)).family(), "é☃😀");
-    EXPECT_EQ(Read(Encoded<char16_t>(u"family: é☃😀", big_endian)).family(), "é☃😀");
-    EXPECT_EQ(Read(Encoded<char32_t>(U"\uFEFFfamily: é☃😀", big_endian)).family(), "é☃😀");
+    EXPECT_EQ(Parsed(Encoded<char16_t>(u"\uFEFF{\"family\":\"é☃😀\"}", big_endian)).family(), "é☃😀");
+    EXPECT_EQ(Parsed(Encoded<char16_t>(u"family: é☃😀", big_endian)).family(), "é☃😀");
+    EXPECT_EQ(Parsed(Encoded<char32_t>(U"\uFEFFfamily: é☃😀", big_endian)).family(), "é☃😀");
   }
 }
 
 TEST(Document, SaysWhereAnEncodingIsBroken) {
-  EXPECT_THAT(Refusal(Encoded<char16_t>(u"a: b\nc: ", false) + "x"),
+  EXPECT_THAT(ParseError(Encoded<char16_t>(u"a: b\nc: ", false) + "x"),
               StartsWith("line 2, column 4: the file starts as UTF-16"));
-  EXPECT_THAT(Refusal("{\n\"family\": \"caf\xE9\"}"), HasSubstr("save it as UTF-8"));
-  EXPECT_THAT(Refusal("cpu: 1\nfamily: caf\xE9 noir\n"), StartsWith("line 2, column "));
+  EXPECT_THAT(ParseError("{\n\"family\": \"caf\xE9\"}"), HasSubstr("save it as UTF-8"));
+  EXPECT_THAT(ParseError("cpu: 1\nfamily: caf\xE9 noir\n"), StartsWith("line 2, column "));
 }
 
 TEST(Document, KeepsTheTextOfScalarsInStringFields) {
-  const auto request = Read(R"(
+  const auto request = Parsed(R"(
 cpu: .25 vcpu
 memory: 2GB
 containerDefinitions: [{command: [010, no, 1.10, 0x1F, 1e3, 12:30, "null", !!str ~, True]}])");
@@ -89,7 +89,7 @@ containerDefinitions: [{command: [010, no, 1.10, 0x1F, 1e3, 12:30, "null", !!str
   EXPECT_EQ(request.memory(), "2GB");
   EXPECT_THAT(request.container_definitions(0).command(),
               ElementsAre("010", "no", "1.10", "0x1F", "1e3", "12:30", "null", "~", "True"));
-  EXPECT_EQ(Read(R"({"family": 1.10})").family(), "1.10");
+  EXPECT_EQ(Parsed(R"({"family": 1.10})").family(), "1.10");
 
   config::v1::ServerConfig config;
   ASSERT_TRUE(ParseDocument("accountId: 000000000010\nhistoryDays: 3.0", config).ok());
@@ -98,15 +98,15 @@ containerDefinitions: [{command: [010, no, 1.10, 0x1F, 1e3, 12:30, "null", !!str
 }
 
 TEST(Document, TakesNullForAbsent) {
-  EXPECT_EQ(Read(R"({"cpu": null, "volumes": null, "newerThanBerth": null})").ByteSizeLong(), 0);
-  EXPECT_EQ(Read("cpu:\nmemory: ~\nvolumes: null").ByteSizeLong(), 0);
+  EXPECT_EQ(Parsed(R"({"cpu": null, "volumes": null, "newerThanBerth": null})").ByteSizeLong(), 0);
+  EXPECT_EQ(Parsed("cpu:\nmemory: ~\nvolumes: null").ByteSizeLong(), 0);
 }
 
 TEST(Document, TakesAnEmptyConfigButNoEmptyDefinition) {
   config::v1::ServerConfig config;
   EXPECT_TRUE(ParseDocument("# region: eu-west-1\n", config).ok());
-  EXPECT_EQ(Refusal(""), "expected a task definition, found nothing");
-  EXPECT_THAT(Refusal(R"([{"name": "web"}])"), HasSubstr("containerDefinitions"));
+  EXPECT_EQ(ParseError(""), "expected a task definition, found nothing");
+  EXPECT_THAT(ParseError(R"([{"name": "web"}])"), HasSubstr("containerDefinitions"));
 }
 
 TEST(Document, ReadsADescribedDefinitionWithItsTags) {
@@ -114,8 +114,9 @@ TEST(Document, ReadsADescribedDefinitionWithItsTags) {
         "taskDefinitionArn": "arn", "registeredAt": "03/04/2024 10:00", "compatibilities": ["EC2"]},
       "tags": [{"key": "team", "value": "ml"}], "ResponseMetadata": {"RetryAttempts": 0}})"),
             R"({"family":"web","tags":[{"key":"team","value":"ml"}]})");
-  EXPECT_THAT(Refusal(R"({"taskDefinition": {}, "tgas": []})"), HasSubstr("did you mean \"tags\""));
-  EXPECT_THAT(Refusal(R"({"taskDefinition": "web:3"})"), HasSubstr("only refers to one"));
+  EXPECT_THAT(ParseError(R"({"taskDefinition": {}, "tgas": []})"),
+              HasSubstr("did you mean \"tags\""));
+  EXPECT_THAT(ParseError(R"({"taskDefinition": "web:3"})"), HasSubstr("only refers to one"));
 }
 
 TEST(Document, ReadsCloudFormation) {
@@ -123,52 +124,54 @@ TEST(Document, ReadsCloudFormation) {
       "Family": "web", "Volumes": [{"EFSVolumeConfiguration": {"FilesystemId": "fs-1"}}],
       "ProxyConfiguration": {"ProxyConfigurationProperties": [{"Name": "AppPorts"}]},
       "ContainerDefinitions": [{"DockerLabels": {"Team": "ml"}}]}})";
-  const auto request = Read(resource);
+  const auto request = Parsed(resource);
   EXPECT_EQ(request.volumes(0).efs_volume_configuration().file_system_id(), "fs-1");
   EXPECT_EQ(request.proxy_configuration().properties(0).name(), "AppPorts");
   EXPECT_EQ(request.container_definitions(0).docker_labels().count("Team"), 1);
   EXPECT_EQ(Meaning(R"({"Resources": {"Queue": {"Type": "x"}, "A": )" + resource + "}}"),
             Meaning(resource));
-  EXPECT_THAT(Refusal(R"({"Resources": {"A": )" + resource + ", \"B\": " + resource + "}}"),
+  EXPECT_THAT(ParseError(R"({"Resources": {"A": )" + resource + ", \"B\": " + resource + "}}"),
               HasSubstr("found 2"));
 }
 
 TEST(Document, RefusesCloudFormationsFunctions) {
-  EXPECT_THAT(Refusal("Cpu: 1\nFamily: !Ref Name"),
+  EXPECT_THAT(ParseError("Cpu: 1\nFamily: !Ref Name"),
               StartsWith("line 2, column 9: the tag \"!Ref\" is not evaluated"));
-  EXPECT_THAT(Refusal(R"({"Family": {"Fn::Sub": "${Name}"}})"),
+  EXPECT_THAT(ParseError(R"({"Family": {"Fn::Sub": "${Name}"}})"),
               StartsWith("Family: CloudFormation's \"Fn::Sub\" is not evaluated"));
 }
 
 TEST(Document, GivesAMisspeltKeysPathAndTheNearestName) {
-  EXPECT_EQ(Refusal("containerDefinitions: [{}, {portMappings: [{containerProt: 80}]}]"),
+  EXPECT_EQ(ParseError("containerDefinitions: [{}, {portMappings: [{containerProt: 80}]}]"),
             "containerDefinitions[1].portMappings[0].containerProt: unknown key; did you mean "
             "\"containerPort\"?");
-  EXPECT_THAT(Refusal("containerDefinitions: [{env: []}]"), HasSubstr("mean \"environment\""));
-  EXPECT_THAT(Refusal("containerDefinitions: [{ports: []}]"), HasSubstr("mean \"portMappings\""));
-  EXPECT_THAT(Refusal("network_mode: host"), HasSubstr("mean \"networkMode\""));
-  EXPECT_THAT(Refusal("zzz: 1"), StartsWith("zzz: unknown key; the nearest valid one here is"));
+  EXPECT_THAT(ParseError("containerDefinitions: [{env: []}]"), HasSubstr("mean \"environment\""));
+  EXPECT_THAT(ParseError("containerDefinitions: [{ports: []}]"),
+              HasSubstr("mean \"portMappings\""));
+  EXPECT_THAT(ParseError("network_mode: host"), HasSubstr("mean \"networkMode\""));
+  EXPECT_THAT(ParseError("zzz: 1"), StartsWith("zzz: unknown key; the nearest valid one here is"));
 }
 
 TEST(Document, GivesTheLineAndColumnOfASyntaxError) {
-  EXPECT_THAT(Refusal("{\n  \"family\": \"é\",}"), StartsWith("line 2, column 17: invalid JSON"));
-  EXPECT_THAT(Refusal("family: web\n  cpu: 1\n"), StartsWith("line 2, column 6: invalid YAML"));
-  EXPECT_THAT(Refusal("family: \"web\ncpu: 1\n"), HasSubstr("that starts on line 1"));
-  EXPECT_THAT(Refusal("# é\nvolumes:\n\t- name: a\n"), HasSubstr("not tabs"));
-  EXPECT_THAT(Refusal("family: {{ name }}\n"), HasSubstr("template"));
+  EXPECT_THAT(ParseError("{\n  \"family\": \"é\",}"),
+              StartsWith("line 2, column 17: invalid JSON"));
+  EXPECT_THAT(ParseError("family: web\n  cpu: 1\n"), StartsWith("line 2, column 6: invalid YAML"));
+  EXPECT_THAT(ParseError("family: \"web\ncpu: 1\n"), HasSubstr("that starts on line 1"));
+  EXPECT_THAT(ParseError("# é\nvolumes:\n\t- name: a\n"), HasSubstr("not tabs"));
+  EXPECT_THAT(ParseError("family: {{ name }}\n"), HasSubstr("template"));
 }
 
 TEST(Document, NamesTheUsualCausesOfASyntaxError) {
-  EXPECT_THAT(Refusal("{\"volumes\": [{},\n]}"), HasSubstr("remove the comma"));
-  EXPECT_THAT(Refusal("```json\n{}\n```"), HasSubstr("line 1 has a Markdown fence"));
-  EXPECT_THAT(Refusal("family:\u00A0web\ncpu: 1"), HasSubstr("line 1 has a no-break space"));
-  EXPECT_THAT(Refusal("{\"family\":\n“web”}"), HasSubstr("line 2 has a curly quote"));
+  EXPECT_THAT(ParseError("{\"volumes\": [{},\n]}"), HasSubstr("remove the comma"));
+  EXPECT_THAT(ParseError("```json\n{}\n```"), HasSubstr("line 1 has a Markdown fence"));
+  EXPECT_THAT(ParseError("family:\u00A0web\ncpu: 1"), HasSubstr("line 1 has a no-break space"));
+  EXPECT_THAT(ParseError("{\"family\":\n“web”}"), HasSubstr("line 2 has a curly quote"));
 }
 
 TEST(Document, RefusesWhatWouldLoseAValue) {
-  EXPECT_THAT(Refusal("cpu: 1\nfamily: a\ncpu: 2"), HasSubstr("\"cpu\" is given twice"));
-  EXPECT_THAT(Refusal("cpu: 1\nCpu: 2"), HasSubstr("\"cpu\" is given twice"));
-  EXPECT_THAT(Refusal("family: a\n---\nfamily: b"), HasSubstr("line 3, column 1: a second"));
+  EXPECT_THAT(ParseError("cpu: 1\nfamily: a\ncpu: 2"), HasSubstr("\"cpu\" is given twice"));
+  EXPECT_THAT(ParseError("cpu: 1\nCpu: 2"), HasSubstr("\"cpu\" is given twice"));
+  EXPECT_THAT(ParseError("family: a\n---\nfamily: b"), HasSubstr("line 3, column 1: a second"));
 }
 
 TEST(Document, ResolvesAliasesAndMergeKeys) {
@@ -180,7 +183,7 @@ containerDefinitions:
 containerDefinitions:
   - {name: a, image: app, links: [app]}
   - {name: b, image: app, links: [app]})"));
-  EXPECT_THAT(Refusal("volumes: &loop [*loop]"), HasSubstr("names no anchor"));
+  EXPECT_THAT(ParseError("volumes: &loop [*loop]"), HasSubstr("names no anchor"));
 }
 
 TEST(Document, RefusesAliasesThatExpandPastTheLimits) {
@@ -190,14 +193,14 @@ TEST(Document, RefusesAliasesThatExpandPastTheLimits) {
     absl::StrAppend(&many, "a", i, ": &a", i, " [*a", i - 1, ", *a", i - 1, "]\n");
     absl::StrAppend(&deep, "a", i, ": &a", i, " [*a", i - 1, "]\n");
   }
-  EXPECT_THAT(Refusal(many), HasSubstr("100,000 values"));
-  EXPECT_THAT(Refusal(deep), HasSubstr("32 levels"));
-  EXPECT_THAT(Refusal("a: [&a " + std::string(1'000'000, 'x') + ", *a, *a, *a, *a]"),
+  EXPECT_THAT(ParseError(many), HasSubstr("100,000 values"));
+  EXPECT_THAT(ParseError(deep), HasSubstr("32 levels"));
+  EXPECT_THAT(ParseError("a: [&a " + std::string(1'000'000, 'x') + ", *a, *a, *a, *a]"),
               HasSubstr("4,194,304 bytes"));
 }
 
 TEST(Document, RefusesHugeAndDeepInput) {
-  EXPECT_THAT(Refusal("a: " + std::string(1'000'000, '[')), HasSubstr("32 levels"));
+  EXPECT_THAT(ParseError("a: " + std::string(1'000'000, '[')), HasSubstr("32 levels"));
   EXPECT_EQ(ReadDefinition("/dev/zero").status().message(),
             "/dev/zero: a file is limited to 1,048,576 bytes");
 }

@@ -3,6 +3,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/(main|sim_test)\\.cc$")
 add_library(berth_simulation STATIC ${sources} ../agent/fakes.cc)
 target_link_libraries(berth_simulation PUBLIC berth_support berth_agent)
+berth_batch(berth_simulation)
 berth_warnings(berth_simulation)
 
 add_executable(berth_sim main.cc)

@@ -13,7 +13,7 @@ constexpr absl::Duration kLongestCall = absl::Seconds(2);
 constexpr absl::Duration kDriverTimeout = absl::Seconds(40);
 constexpr absl::Duration kLongestBoot = absl::Seconds(15);
 
-std::string Describe(const DriverCall& call) {
+std::string DescribeCall(const DriverCall& call) {
   constexpr std::array kVerbs{"list", "launch", "terminate", "resize", "protect"};
   return absl::StrCat(kVerbs[call.verb], " ", call.group, call.machines.empty() ? "" : " ",
                       absl::StrJoin(call.machines, " "),
@@ -70,7 +70,7 @@ DriverResult Cloud::Act(DriverCall call) {
   if (stage_.options.sabotage.driver) stage_.options.sabotage.driver(call, *this);
   const GroupSpec& spec =
       *std::ranges::find(server_.settings().groups, call.group, &GroupSpec::name);
-  if (call.verb != DriverCall::kList) stage_.Note("cloud", "does ", Describe(call));
+  if (call.verb != DriverCall::kList) stage_.Note("cloud", "does ", DescribeCall(call));
   if (call.verb == DriverCall::kTerminate) {
     const auto server = servers.find(call.machines[0]);
     if (spec.picks_machines && (server == servers.end() || server->second.leaving))
@@ -100,7 +100,7 @@ void Cloud::Answer(const DriverCall& call, int life, DriverResult result) {
   if (stage_.tracing() && (stage_.stormy || call.verb != DriverCall::kList)) {
     std::string answer = result.status.ok() ? "ok" : std::string(result.status.message());
     for (const Member& member : result.members) answer += " " + member.id;
-    stage_.Note("driver", Describe(call), " -> ", answer);
+    stage_.Note("driver", DescribeCall(call), " -> ", answer);
   }
   result.call = call.id;
   server_.Post([result = std::move(result)](Engine& engine) { engine.OnDriverResult(result); });
