@@ -19,6 +19,7 @@ ENGINE_PACKAGES=(docker.io iproute2 iptables)
 TEST_PACKAGES=(
   libgtest-dev libgmock-dev libbenchmark-dev python3-pytest python3-boto3 python3-dnspython
   docker-registry containernetworking-plugins ca-certificates socat
+  etcd-server etcd-client nftables rocksdb-tools
 )
 
 # For testing and checking the console, with what package.json lists. Building needs none of it.

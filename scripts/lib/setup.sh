@@ -43,10 +43,10 @@ install_packages() {
   local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
   as_root "${apt[@]}" update || echo "Going on with the package lists that are here." >&2
   as_root "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null
-  # Debian starts these on every interface. The tests start their own.
-  for package in docker-registry prometheus; do
+  # Debian starts these, most on every interface. The tests start their own.
+  for package in docker-registry etcd-server prometheus; do
     if [[ " ${missing[*]} " == *" $package "* && -d /run/systemd/system ]]; then
-      as_root systemctl disable --now "$package"
+      as_root systemctl disable --now "${package%-server}"
     fi
   done
 }
