@@ -67,8 +67,8 @@ absl::Status ProvideCluster(Call& call, ComputeEnvironment& record) {
 }
 
 template <typename Response>
-absl::Status Store(Call& call, ComputeEnvironment record, std::vector<Provider> providers,
-                   Response& response) {
+absl::Status Establish(Call& call, ComputeEnvironment record, std::vector<Provider> providers,
+                       Response& response) {
   const std::string& name = record.document().compute_environment_name();
   response.set_compute_environment_name(name);
   response.set_compute_environment_arn(call.arns.OfBatch(kEnvironmentKind, name));
@@ -140,7 +140,7 @@ absl::Status CreateComputeEnvironment(Call& call,
   ASSIGN_OR_RETURN(std::vector<Provider> providers, CheckEnvironment(call, document));
   RETURN_IF_ERROR(ProvideCluster(call, record));
   document.set_uuid(JobRef{call.scheduler.jobs().NewId()}.ToString());
-  return Store(call, std::move(record), std::move(providers), response);
+  return Establish(call, std::move(record), std::move(providers), response);
 }
 
 absl::Status UpdateComputeEnvironment(Call& call,
@@ -171,7 +171,7 @@ absl::Status UpdateComputeEnvironment(Call& call,
     providers.emplace();
   }
   RETURN_IF_ERROR(providers.status());
-  return Store(call, std::move(record), *std::move(providers), response);
+  return Establish(call, std::move(record), *std::move(providers), response);
 }
 
 absl::Status DeleteComputeEnvironment(Call& call,
