@@ -9,7 +9,8 @@
 namespace berth {
 
 // The seam to etcd. Calls block, and any thread may make them. UNAVAILABLE means that a call may
-// have taken effect, may not have, or may yet.
+// have taken effect, may not have, or may yet. A call may also be sent twice, and give the second
+// answer.
 class Etcd {
  public:
   virtual ~Etcd() = default;

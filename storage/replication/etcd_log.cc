@@ -39,13 +39,17 @@ class Txn {
     put.set_lease(lease);
     return *this;
   }
-  // These two take one key, all that begin with one that ends in "/", or those up to `end`.
+  // These two take one key, or those from it up to `end`.
   Txn& Get(absl::string_view key, absl::string_view end = {}) {
     return Span(key, end, *Next().mutable_get());
   }
   Txn& Erase(absl::string_view key, absl::string_view end = {}) {
     return Span(key, end, *Next().mutable_erase());
   }
+
+  // These two take all the keys that begin with `folder`.
+  Txn& GetAll(absl::string_view folder) { return Get(folder, EndOf(folder)); }
+  Txn& EraseAll(absl::string_view folder) { return Erase(folder, EndOf(folder)); }
 
   Txn& Otherwise() {
     operations_ = request_.mutable_otherwise();
@@ -62,6 +66,12 @@ class Txn {
   }
 
  private:
+  static std::string EndOf(absl::string_view folder) {
+    std::string end(folder);
+    ++end.back();
+    return end;
+  }
+
   Txn& IfCreatedAt(absl::string_view key, int64_t revision) {
     Add(key, Condition::TARGET_CREATION).set_creation(revision);
     return *this;
@@ -78,12 +88,7 @@ class Txn {
 
   Txn& Span(absl::string_view key, absl::string_view end, etcd::v1::KeyRange& range) {
     range.set_key(absl::StrCat(prefix_, key));
-    if (!end.empty()) {
-      range.set_end(absl::StrCat(prefix_, end));
-    } else if (key.back() == '/') {
-      range.set_end(range.key());
-      ++range.mutable_end()->back();
-    }
+    if (!end.empty()) range.set_end(absl::StrCat(prefix_, end));
     return *this;
   }
 
@@ -125,9 +130,7 @@ absl::Status Deposed() { return absl::AbortedError("this server no longer leads"
 
 absl::StatusOr<LogSurvey> EtcdLog::Survey() const {
   Txn txn(prefix_);
-  for (const absl::string_view key : {kIdentity, kHead, kFloor, kLeader, kServers, kPresent}) {
-    txn.Get(key);
-  }
+  txn.Get(kIdentity).Get(kHead).Get(kFloor).Get(kLeader).GetAll(kServers).GetAll(kPresent);
   ASSIGN_OR_RETURN(const TxnResponse response, txn.On(etcd_));
   LogSurvey survey{.revision = response.header().revision(), .leader = ValueOf(response, 3)};
   for (const Row& row : RowsOf(response, 0))
@@ -151,7 +154,7 @@ absl::Status EtcdLog::Found(const store::v1::LogIdentity& identity,
       .Put(kIdentity, identity.SerializeAsString())
       .Put(kHead, start.SerializeAsString())
       .Put(kFloor, absl::StrCat(start.offset()))
-      .Erase(kServers)
+      .EraseAll(kServers)
       .On(etcd_)
       .status();
 }
@@ -159,7 +162,7 @@ absl::Status EtcdLog::Found(const store::v1::LogIdentity& identity,
 absl::StatusOr<bool> EtcdLog::Remove(const LogPosition& head) const {
   Txn txn(prefix_);
   txn.IfAbsent(kLeader).IfEquals(kHead, head.SerializeAsString());
-  for (const absl::string_view key : {kIdentity, kHead, kFloor, kServers, kParts}) txn.Erase(key);
+  txn.Erase(kIdentity).Erase(kHead).Erase(kFloor).EraseAll(kServers).EraseAll(kParts);
   ASSIGN_OR_RETURN(const TxnResponse response, txn.Otherwise().Get(kIdentity).On(etcd_));
   return response.held() || RowsOf(response, 0).empty();
 }
@@ -172,7 +175,12 @@ absl::StatusOr<bool> EtcdLog::Announce(const std::string& server,
   ASSIGN_OR_RETURN(
       const TxnResponse response,
       Txn(prefix_).IfAbsent(key).Put(key, value, lease).Otherwise().Get(key).On(etcd_));
-  return response.held() || ValueOf(response, 0) == value;
+  if (response.held() || ValueOf(response, 0) != value) return response.held();
+  // The key is this run's, but may be under a lease that it has given up.
+  ASSIGN_OR_RETURN(const TxnResponse moved,
+                   Txn(prefix_).IfEquals(key, value).Put(key, value, lease).On(etcd_));
+  if (moved.held()) return true;
+  return absl::UnavailableError("this server's earlier lease has only just ended");
 }
 
 absl::Status EtcdLog::Report(const std::string& server, const store::v1::ServerPresence& presence,
@@ -192,7 +200,8 @@ absl::StatusOr<bool> EtcdLog::Forget(const std::string& server) const {
   return response.held();
 }
 
-// A leader that was deposed within an entry has left parts beyond the head.
+// A leader that was deposed within an entry has left parts beyond the head. A server that finds its
+// own key cannot tell whether it has led under that fence before, so it must not take it up.
 absl::StatusOr<std::optional<Fence>> EtcdLog::Campaign(const std::string& server, int64_t lease,
                                                        const LogPosition& head) const {
   ASSIGN_OR_RETURN(const TxnResponse response, Txn(prefix_)
@@ -200,8 +209,12 @@ absl::StatusOr<std::optional<Fence>> EtcdLog::Campaign(const std::string& server
                                                    .IfEquals(kHead, head.SerializeAsString())
                                                    .Put(kLeader, server, lease)
                                                    .Erase(Part(head.offset()), Part(UINT64_MAX))
+                                                   .Otherwise()
+                                                   .Get(kLeader)
                                                    .On(etcd_));
-  return response.held() ? std::optional(Fence{response.header().revision()}) : std::nullopt;
+  if (response.held()) return Fence{response.header().revision()};
+  if (ValueOf(response, 0) != server) return std::nullopt;
+  return absl::UnavailableError("an earlier attempt took the lead, and its answer was lost");
 }
 
 // etcd answers a transaction that only compares from one member's copy, which can be stale. The
@@ -233,9 +246,13 @@ absl::StatusOr<int64_t> EtcdLog::Trim(Fence fence, uint64_t old_floor, uint64_t 
                                                    .IfEquals(kFloor, absl::StrCat(old_floor))
                                                    .Erase(Part(0), Part(floor))
                                                    .Put(kFloor, absl::StrCat(floor))
+                                                   .Otherwise()
+                                                   .Get(kLeader)
                                                    .On(etcd_));
-  if (!response.held()) return Deposed();
-  return response.header().revision();
+  if (response.held()) return response.header().revision();
+  const auto& leader = RowsOf(response, 0);
+  if (leader.empty() || Fence{leader[0].creation()} != fence) return Deposed();
+  return absl::UnavailableError("an earlier attempt trimmed the log, and its answer was lost");
 }
 
 absl::StatusOr<std::vector<std::string>> EtcdLog::Read(uint64_t from, uint64_t to) const {

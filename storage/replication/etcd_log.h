@@ -51,7 +51,8 @@ class EtcdLog {
   // Removes the log, and says whether it did. It does not if it has a leader, or another head.
   absl::StatusOr<bool> Remove(const LogPosition& head) const;
 
-  // False if another server, or an earlier run of this one, still has the address.
+  // False if another server, or an earlier run of this one, still has the address. Otherwise the
+  // server is present for as long as this lease lasts.
   absl::StatusOr<bool> Announce(const std::string& server,
                                 const store::v1::ServerPresence& presence, int64_t lease) const;
   // Both do nothing unless the server is present, or absent, respectively. The second says which.

@@ -93,8 +93,11 @@ absl::StatusOr<Replica::Progress> Replica::Follow(const LogSurvey& survey) {
   RETURN_IF_ERROR(CheckBelongs(survey));
   log_id_ = survey.identity->id();
   LogPosition reached = position();
+  if (reached.SerializeAsString() == survey.head.SerializeAsString()) return kCaughtUp;
   if (reached.offset() >= survey.head.offset()) {
-    if (reached.SerializeAsString() == survey.head.SerializeAsString()) return kCaughtUp;
+    // The survey may only be older than a checkpoint, or than this server's own last entry.
+    ASSIGN_OR_RETURN(const LogSurvey fresh, log_.Survey());
+    if (fresh.head.offset() > survey.head.offset()) return kBehind;
     return Diverged(absl::StrCat("it ends at another commit ", survey.head.index()));
   }
   const absl::StatusOr<std::vector<std::string>> parts =

@@ -46,7 +46,8 @@ absl::Status Trimmer::Step() {
       floor = next;
     }
   }
-  if (floor == reclaimed_ && revision < compacted_revision_ + kMaxUncompactedRevisions) {
+  if (floor == reclaimed_ && compacted_revision_ &&
+      revision < *compacted_revision_ + kMaxUncompactedRevisions) {
     return absl::OkStatus();
   }
   RETURN_IF_ERROR(log_.etcd().Compact(revision));

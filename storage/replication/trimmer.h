@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <optional>
 
 #include "absl/status/status.h"
 #include "storage/replication/etcd_log.h"
@@ -22,7 +24,9 @@ class Trimmer {
   absl::Status Step();
 
   // The room that the log takes in etcd. What is trimmed still counts until it has been compacted.
-  uint64_t BytesUpTo(const LogPosition& head) const { return head.offset() - reclaimed_; }
+  uint64_t BytesUpTo(const LogPosition& head) const {
+    return head.offset() - std::min(head.offset(), reclaimed_.load());
+  }
   uint64_t max_bytes() const { return max_bytes_; }
 
  private:
@@ -30,7 +34,8 @@ class Trimmer {
   const Fence fence_;
   const uint64_t max_bytes_;
   std::atomic<uint64_t> reclaimed_;
-  int64_t compacted_revision_ = 0;
+  // Nothing at first, since the last leader may have trimmed and got no further.
+  std::optional<int64_t> compacted_revision_;
 };
 
 }  // namespace berth
