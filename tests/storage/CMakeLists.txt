@@ -1,1 +1,1 @@
-berth_test(storage berth_storage)
+berth_test(storage berth_support)
