@@ -17,7 +17,7 @@
 namespace berth::agent {
 
 struct JoinOptions {
-  std::string server = "127.0.0.1:7400";
+  std::vector<std::string> servers = {"127.0.0.1:7400"};  // Each is HOST:PORT. Never empty.
   std::string cluster = "default";
   // Shown as ec2InstanceId. Empty: the host name, or a name for each simulated one.
   std::string host_id;

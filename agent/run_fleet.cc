@@ -52,7 +52,7 @@ class Fleet {
                                            : Printable(options.join.host_id)),
         numbered_(options.count > 1 || options.join.host_id.empty()),
         hello_(SharedHello(options)),
-        loop_(EventLoop::Create(options.join.server, security,
+        loop_(EventLoop::Create(options.join.servers, security,
                                 1 + options.count / kStreamsPerConnection)),
         runtime_(*loop_),
         take_notice_(options.join.take_notice),

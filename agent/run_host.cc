@@ -101,7 +101,7 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
   // The address is looked up for each connection, since the network may come up after the agent.
   const v1::Hello& Greeting() {
     if (options_.advertise_address.empty()) {
-      const std::string address = FindHostAddress(options_.join.server);
+      const std::string address = FindHostAddress(options_.join.servers);
       if (!address.empty()) hello_.set_address(address);
     }
     return hello_;
@@ -225,7 +225,7 @@ absl::Status RunHostAgent(const HostOptions& options, std::stop_token stop) {
   const absl::StatusOr<ChannelSecurity> security =
       SecurityFor(options.join, options.state_dir, stop);
   if (!security.ok()) return stop.stop_requested() ? absl::OkStatus() : security.status();
-  const std::unique_ptr<EventLoop> loop = EventLoop::Create(options.join.server, *security, 1);
+  const std::unique_ptr<EventLoop> loop = EventLoop::Create(options.join.servers, *security, 1);
   ASSIGN_OR_RETURN(const std::unique_ptr<StateFolder> folder,
                    StateFolder::Open(options.state_dir, [&loop](std::function<void()> callback) {
                      loop->Post(std::move(callback));

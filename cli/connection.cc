@@ -5,15 +5,16 @@
 #include <grpcpp/support/channel_arguments.h>
 #include <grpcpp/support/sync_stream.h>
 
+#include <optional>
 #include <thread>
 
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
-#include "base/text.h"
 #include "cli/credentials.h"
+#include "cli/vigil.h"
 
 namespace berth::cli {
 namespace {
@@ -25,19 +26,9 @@ constexpr int kMaxResponseBytes = 256 << 20;
 // Finds a server that vanished under a quiet stream. gRPC servers allow a ping every five minutes.
 constexpr int kKeepaliveMs = 6 * 60 * 1000;
 
-// Also gives the credential to present with each call.
-absl::StatusOr<std::shared_ptr<grpc::Channel>> Dial(const std::string& address,
-                                                    std::string& bearer) {
-  ASSIGN_OR_RETURN(const ChannelSecurity security, SecurityFromEnvironment(address));
-  bearer = security.bearer;
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(kMaxResponseBytes);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
-  // $http_proxy is meant for the web, not for a cluster's own network.
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  // A shared pool would hand a new channel the back-off of the one that failed.
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  return OpenChannel(address, security, arguments);
+absl::StatusOr<ServerRing> RingOf(absl::string_view servers) {
+  ASSIGN_OR_RETURN(std::vector<std::string> list, ParseServerList("--server", servers));
+  return ServerRing(std::move(list));
 }
 
 std::string MethodOf(const Message& request) {
@@ -72,67 +63,147 @@ absl::string_view LastClause(absl::string_view message) {
 }
 
 // A server with TLS hangs up on a client without, and gRPC can say no more than that.
-absl::Status DialFailure(const std::string& address, absl::string_view message) {
+absl::Status DialFailure(const ServerRing& ring, absl::string_view message) {
+  const auto says = [&](absl::string_view words) { return absl::StrContains(message, words); };
   const bool answered =
-      absl::StrContains(message, "Socket closed") || absl::StrContains(message, "reset by peer") ||
-      absl::StrContains(message, "handshake") || absl::StrContains(message, "Handshake") ||
-      absl::StrContains(message, "peer certificate");
+      !says("timed out") && (says("Socket closed") || says("reset by peer") || says("handshake") ||
+                             says("Handshake") || says("peer certificate"));
   if (answered) {
     return absl::UnavailableError(absl::StrCat(
-        "cannot talk to ", address, " (", LastClause(message),
+        "cannot talk to ", ring.current(), " (", LastClause(message),
         "). Set $BERTH_CA_FILE to the server's CA if it has TLS, and only then; and dial a name "
         "that its certificate bears."));
   }
-  return absl::UnavailableError(absl::StrCat(
-      "no server answers at ", address, " (", LastClause(message),
-      "). Start one with `berth dev`, or give its gRPC address in --server or $BERTH_SERVER."));
+  return absl::UnavailableError(
+      absl::StrCat("no server answers at ", ring.current(), " (", LastClause(message), ")",
+                   ring.has_several() ? ""
+                                      : ". Start one with `berth dev`, or give its gRPC address in "
+                                        "--server or $BERTH_SERVER."));
 }
 
-absl::Status StatusOf(const grpc::Status& end, const std::string& address, bool connected,
-                      const std::stop_token& stop) {
-  absl::Status status(static_cast<absl::StatusCode>(end.error_code()), end.error_message());
-  if (stop.stop_requested() && !status.ok()) return absl::CancelledError("interrupted");
-  if (absl::IsDeadlineExceeded(status)) {
-    status = absl::UnavailableError(absl::StrCat(address, " did not answer in time"));
-  } else if (absl::IsCancelled(status)) {
-    status = absl::UnavailableError(absl::StrCat("the server at ", address, " is stopping"));
-  } else if (absl::IsUnavailable(status) && !connected) {
-    status = DialFailure(address, status.message());
-  } else if (absl::IsUnauthenticated(status)) {
-    status = absl::UnauthenticatedError(
-        absl::StrCat(status.message(), ". $BERTH_CREDENTIALS names the file of the key to use."));
+// One call to the ring's current server: what can end it early, and how far it has come.
+class CallInProgress {
+ public:
+  CallInProgress(const ServerRing& ring, const std::shared_ptr<grpc::Channel>& channel,
+                 const std::string& bearer, const std::stop_token& stop)
+      : ring_(ring), stop_(stop), cancel_(stop, [this] { context_.TryCancel(); }) {
+    Present(bearer, context_);
+    // A lone server is waited for, since there is nowhere else to go.
+    if (ring.has_several()) vigil_.emplace(channel, context_);
   }
-  return status;
-}
+
+  grpc::ClientContext& context() { return context_; }
+  void NoteSent() { progress_ = Attempt::kSent; }
+
+  // Returns whether to read on.
+  bool Take(const grpc::ByteBuffer& buffer, Message& response,
+            const std::function<absl::Status()>& on_response) {
+    if (vigil_) vigil_->NoteMessage();
+    own_error_ = Decode(buffer, response);
+    if (on_response) progress_ = Attempt::kStreaming;
+    if (own_error_.ok() && on_response) own_error_ = on_response();
+    if (!own_error_.ok()) context_.TryCancel();
+    return own_error_.ok();
+  }
+
+  Attempt Ended(const grpc::Status& end) const {
+    if (!own_error_.ok()) return {own_error_, progress_};
+    const bool timed_out =
+        progress_ == Attempt::kSent && end.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED;
+    return {StatusOf(end), timed_out ? Attempt::kTimedOut : progress_};
+  }
+
+ private:
+  absl::Status StatusOf(const grpc::Status& end) const {
+    absl::Status status(static_cast<absl::StatusCode>(end.error_code()), end.error_message());
+    if (stop_.stop_requested() && !status.ok()) return absl::CancelledError("interrupted");
+    const bool fell_silent = absl::IsCancelled(status) && vigil_ && vigil_->has_cancelled();
+    if (absl::IsDeadlineExceeded(status) || fell_silent) {
+      return absl::UnavailableError(absl::StrCat(ring_.current(), " did not answer in time"));
+    }
+    if (absl::IsCancelled(status)) {
+      return absl::UnavailableError(
+          absl::StrCat("the server at ", ring_.current(), " is stopping"));
+    }
+    if (absl::IsUnavailable(status) && progress_ == Attempt::kNotSent) {
+      return DialFailure(ring_, status.message());
+    }
+    if (absl::IsUnauthenticated(status)) {
+      return absl::UnauthenticatedError(
+          absl::StrCat(status.message(), ". $BERTH_CREDENTIALS names the file of the key to use."));
+    }
+    return status;
+  }
+
+  const ServerRing& ring_;
+  const std::stop_token& stop_;
+  grpc::ClientContext context_;
+  const std::stop_callback<std::function<void()>> cancel_;
+  std::optional<Vigil> vigil_;
+  Attempt::Progress progress_ = Attempt::kNotSent;
+  absl::Status own_error_;
+};
 
 }  // namespace
 
+Connection::Connection(absl::string_view servers) : ring_(RingOf(servers)) {}
+
 absl::Status Connection::Call(const Message& request, Message& response,
                               const std::stop_token& stop) {
-  return Exchange(request, response, nullptr, stop);
+  return Stream(request, response, nullptr, stop);
 }
 
 absl::Status Connection::Stream(const Message& request, Message& response,
                                 const std::function<absl::Status()>& on_response,
                                 const std::stop_token& stop) {
-  return Exchange(request, response, on_response, stop);
+  return OnAnyServer(request, [&](const grpc::ByteBuffer& buffer) {
+    return Exchange(MethodOf(request), buffer, response, on_response, stop);
+  });
 }
 
-absl::Status Connection::Exchange(const Message& request, Message& response,
+absl::Status Connection::Converse(const Message& request, Message& response,
                                   const std::function<absl::Status()>& on_response,
-                                  const std::stop_token& stop) {
-  RETURN_IF_ERROR(CheckAddress("--server", address_));
-  ASSIGN_OR_RETURN(grpc::ByteBuffer buffer, Encode(request));
-  if (channel_ == nullptr) {
-    ASSIGN_OR_RETURN(channel_, Dial(address_, bearer_));
-  }
+                                  const Speaker& speak, const std::stop_token& stop) {
+  return OnAnyServer(request, [&](const grpc::ByteBuffer& buffer) {
+    return ExchangeBothWays(MethodOf(request), buffer, response, on_response, speak, stop);
+  });
+}
 
+std::string Connection::servers() const { return absl::StrJoin(ring_->servers(), ","); }
+
+absl::Status Connection::OnAnyServer(const Message& request, Exchanger exchange) {
+  RETURN_IF_ERROR(ring_.status());
+  ASSIGN_OR_RETURN(const grpc::ByteBuffer buffer, Encode(request));
+  return TryServers(*ring_, MayRepeat(request), [&] {
+    Attempt attempt{.status = channel_ == nullptr ? Dial() : absl::OkStatus()};
+    if (attempt.status.ok()) attempt = exchange(buffer);
+    if (absl::IsUnavailable(attempt.status)) channel_ = nullptr;
+    return attempt;
+  });
+}
+
+absl::Status Connection::Dial() {
+  ASSIGN_OR_RETURN(const ChannelSecurity security, SecurityFromEnvironment(ring_->servers()));
+  bearer_ = security.bearer;
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kMaxResponseBytes);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
+  // $http_proxy is meant for the web, not for a cluster's own network.
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  // A shared pool would hand a new channel the back-off of the one that failed.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  channel_ = ring_->Open(security, arguments);
+  return absl::OkStatus();
+}
+
+Attempt Connection::Exchange(const std::string& method, grpc::ByteBuffer buffer, Message& response,
+                             const std::function<absl::Status()>& on_response,
+                             const std::stop_token& stop) {
   grpc::CompletionQueue queue;
-  grpc::ClientContext context;
-  Present(bearer_, context);
+  CallInProgress progress(*ring_, channel_, bearer_, stop);
+  grpc::ClientContext& context = progress.context();
   if (!on_response) context.set_deadline(std::chrono::system_clock::now() + kCallTimeout);
-  const auto call = grpc::GenericStub(channel_).PrepareCall(&context, MethodOf(request), &queue);
-  const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
+  const auto call = grpc::GenericStub(channel_).PrepareCall(&context, method, &queue);
   // One operation is under way at a time, so the tag says nothing.
   void* tag = &queue;
   const auto completed = [&] {
@@ -141,80 +212,48 @@ absl::Status Connection::Exchange(const Message& request, Message& response,
   };
 
   call->StartCall(tag);
-  const bool connected = completed();
-  absl::Status status;
-  if (connected) {
+  if (completed()) {
+    progress.NoteSent();
     call->WriteLast(buffer, grpc::WriteOptions(), tag);
     completed();
-    while (status.ok()) {
+    do {
       call->Read(&buffer, tag);
-      if (!completed()) break;
-      status = Decode(buffer, response);
-      if (status.ok() && on_response) status = on_response();
-    }
-    if (!status.ok()) context.TryCancel();
+    } while (completed() && progress.Take(buffer, response, on_response));
   }
   grpc::Status end;
   call->Finish(&end, tag);
   completed();
-  RETURN_IF_ERROR(status);
-
-  status = StatusOf(end, address_, connected, stop);
-  if (absl::IsUnavailable(status)) channel_ = nullptr;
-  return status;
+  return progress.Ended(end);
 }
 
-absl::Status Connection::Converse(const Message& request, Message& response,
-                                  const std::function<absl::Status()>& on_response,
-                                  const Speaker& speak, const std::stop_token& stop) {
-  RETURN_IF_ERROR(CheckAddress("--server", address_));
-  ASSIGN_OR_RETURN(grpc::ByteBuffer buffer, Encode(request));
-  if (channel_ == nullptr) {
-    ASSIGN_OR_RETURN(channel_, Dial(address_, bearer_));
-  }
-
+Attempt Connection::ExchangeBothWays(const std::string& method, grpc::ByteBuffer buffer,
+                                     Message& response,
+                                     const std::function<absl::Status()>& on_response,
+                                     const Speaker& speak, const std::stop_token& stop) {
   // The blocking interface, since it lets one thread write while another is busy with a response.
   using Factory = grpc::internal::ClientReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>;
-  grpc::ClientContext context;
-  Present(bearer_, context);
-  const std::string method = MethodOf(request);
+  CallInProgress progress(*ring_, channel_, bearer_, stop);
   const std::unique_ptr<grpc::ClientReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>> call(
       Factory::Create(channel_.get(), {method.c_str(), grpc::internal::RpcMethod::BIDI_STREAMING},
-                      &context));
-  const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
-  const bool connected = call->Write(buffer);
-  absl::Status status;
+                      &progress.context()));
+  // A write that fails on a live connection may have arrived all the same.
+  const bool is_connected = channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY;
+  if (call->Write(buffer) || is_connected) progress.NoteSent();
   {
     const Send send = [&call](const Message& message) {
       const absl::StatusOr<grpc::ByteBuffer> bytes = Encode(message);
       return bytes.ok() && call->Write(*bytes);
     };
-    const std::jthread speaker([&](const std::stop_token& has_ended) {
-      speak(send, has_ended);
-      call->WritesDone();
-    });
-    while (status.ok() && call->Read(&buffer)) {
-      status = Decode(buffer, response);
-      if (status.ok()) status = on_response();
+    std::optional<std::jthread> speaker;
+    while (call->Read(&buffer) && progress.Take(buffer, response, on_response)) {
+      if (speaker) continue;
+      speaker.emplace([&](const std::stop_token& has_ended) {
+        speak(send, has_ended);
+        call->WritesDone();
+      });
     }
-    if (!status.ok()) context.TryCancel();
   }
-  const grpc::Status end = call->Finish();
-  RETURN_IF_ERROR(status);
-  status = StatusOf(end, address_, connected, stop);
-  if (absl::IsUnavailable(status)) channel_ = nullptr;
-  return status;
-}
-
-absl::Status CheckAddress(absl::string_view flag, absl::string_view address) {
-  const size_t colon = address.rfind(':');
-  if (uint32_t port = 0; colon != absl::string_view::npos && colon > 0 &&
-                         absl::SimpleAtoi(address.substr(colon + 1), &port) && port <= 65535 &&
-                         !absl::StrContains(address, '/')) {
-    return absl::OkStatus();
-  }
-  return absl::InvalidArgumentError(
-      absl::StrCat(flag, ": ", Quote(address), " is not HOST:PORT, such as 127.0.0.1:7400"));
+  return progress.Ended(call->Finish());
 }
 
 }  // namespace berth::cli

@@ -7,21 +7,25 @@
 #include <stop_token>
 #include <string>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "cli/failover.h"
 
 namespace grpc {
+class ByteBuffer;
 class Channel;
-}
+}  // namespace grpc
 
 namespace berth::cli {
 
 // gRPC to berth.v1.ControlPlane. A request of type XRequest goes to the method X. For one thread.
 //
-// UNAVAILABLE means that the server could not be reached or asks for a retry, and the next call
-// dials afresh. A call that `stop` ends is CANCELLED.
+// Of several servers it keeps to the first that answers, and a call goes on to the next as far as
+// TryServers allows. UNAVAILABLE means that no server could be reached, or that one was lost or
+// asks for a retry; the next call dials afresh. A call that `stop` ends is CANCELLED.
 class Connection {
  public:
-  explicit Connection(std::string address) : address_(std::move(address)) {}
+  // `servers` is the value of --server. If that is not valid, each call says so.
+  explicit Connection(absl::string_view servers);
 
   absl::Status Call(const google::protobuf::Message& request, google::protobuf::Message& response,
                     const std::stop_token& stop = {});
@@ -35,27 +39,32 @@ class Connection {
   using Send = std::function<bool(const google::protobuf::Message&)>;
   using Speaker = std::function<void(const Send&, const std::stop_token&)>;
 
-  // As Stream, while `speak` sends further requests from a thread of its own. Its return ends them,
-  // and it is asked to stop when the call has ended.
+  // As Stream, while `speak` sends further requests from a thread of its own, which starts with the
+  // first response. Its return ends them, and it is asked to stop when the call has ended.
   absl::Status Converse(const google::protobuf::Message& request,
                         google::protobuf::Message& response,
                         const std::function<absl::Status()>& on_response, const Speaker& speak,
                         const std::stop_token& stop);
 
-  const std::string& address() const { return address_; }
+  // As --server takes them. Requires that a call has succeeded.
+  std::string servers() const;
 
  private:
-  absl::Status Exchange(const google::protobuf::Message& request,
-                        google::protobuf::Message& response,
-                        const std::function<absl::Status()>& on_response,
-                        const std::stop_token& stop);
+  using Exchanger = absl::FunctionRef<Attempt(const grpc::ByteBuffer& encoded_request)>;
 
-  std::string address_;
-  std::shared_ptr<grpc::Channel> channel_;
-  std::string bearer_;  // From the environment, as the channel is dialled.
+  absl::Status OnAnyServer(const google::protobuf::Message& request, Exchanger exchange);
+  absl::Status Dial();
+  Attempt Exchange(const std::string& method, grpc::ByteBuffer buffer,
+                   google::protobuf::Message& response,
+                   const std::function<absl::Status()>& on_response, const std::stop_token& stop);
+  Attempt ExchangeBothWays(const std::string& method, grpc::ByteBuffer buffer,
+                           google::protobuf::Message& response,
+                           const std::function<absl::Status()>& on_response, const Speaker& speak,
+                           const std::stop_token& stop);
+
+  absl::StatusOr<ServerRing> ring_;
+  std::shared_ptr<grpc::Channel> channel_;  // To the ring's current server.
+  std::string bearer_;                      // From the environment, as the channel is dialled.
 };
-
-// INVALID_ARGUMENT, naming `flag`, unless `address` is HOST:PORT.
-absl::Status CheckAddress(absl::string_view flag, absl::string_view address);
 
 }  // namespace berth::cli

@@ -1,5 +1,6 @@
 #include "cli/credentials.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "absl/strings/match.h"
@@ -43,7 +44,7 @@ absl::StatusOr<std::string> BearerFromEnvironment() {
 
 }  // namespace
 
-absl::StatusOr<ChannelSecurity> SecurityFromEnvironment(absl::string_view address) {
+absl::StatusOr<ChannelSecurity> SecurityFromEnvironment(std::span<const std::string> servers) {
   ChannelSecurity security{.server_name = ValueOf("BERTH_TLS_SERVER_NAME")};
   ASSIGN_OR_RETURN(security.bearer, BearerFromEnvironment());
   if (const std::string file = ValueOf("BERTH_CA_FILE"); !file.empty()) {
@@ -55,8 +56,11 @@ absl::StatusOr<ChannelSecurity> SecurityFromEnvironment(absl::string_view addres
     }
     security.ca_pem = *text;
   }
+  const auto is_local = [](const std::string& server) {
+    return IsLoopback(HostOf(server)).value_or(false);
+  };
   const bool key_would_show = !security.bearer.empty() && ValueOf("BERTH_INSECURE") != "1" &&
-                              !IsLoopback(HostOf(address)).value_or(false);
+                              !std::ranges::all_of(servers, is_local);
   security.tls = !security.ca_pem.empty() || key_would_show;
   return security;
 }

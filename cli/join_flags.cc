@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/server_list.h"
 #include "cli/credentials.h"
 #include "cli/session.h"
 
@@ -34,12 +35,11 @@ std::vector<Parameter> JoinFlags() {
 }
 
 absl::Status ChooseServer(const Arguments& arguments, agent::JoinOptions& join) {
-  join.server = arguments.Text("--server");
+  ASSIGN_OR_RETURN(join.servers, ParseServerList("--server", arguments.Text("--server")));
   if (arguments.Has("--cluster")) join.cluster = arguments.Text("--cluster");
-  RETURN_IF_ERROR(CheckAddress("--server", join.server));
   ASSIGN_OR_RETURN(join.join_token, JoinTokenOf(arguments));
   absl::StripAsciiWhitespace(&join.join_token);
-  ASSIGN_OR_RETURN(join.security, SecurityFromEnvironment(join.server));
+  ASSIGN_OR_RETURN(join.security, SecurityFromEnvironment(join.servers));
   // A driver passes on the server's environment, whose key is not for a machine to present.
   if (!join.join_token.empty()) join.security.bearer.clear();
   return absl::OkStatus();

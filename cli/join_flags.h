@@ -11,7 +11,7 @@ namespace berth::cli {
 // --server, --cluster and --join-token-file.
 std::vector<Parameter> JoinFlags();
 
-// Sets the server, the cluster, the token, and what the environment says of TLS and keys.
+// Sets the servers, the cluster, the token, and what the environment says of TLS and keys.
 absl::Status ChooseServer(const Arguments& arguments, agent::JoinOptions& join);
 
 }  // namespace berth::cli

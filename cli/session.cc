@@ -14,7 +14,7 @@ namespace berth::cli {
 Parameter ServerFlag() {
   return {.name = "--server",
           .value = "ADDR",
-          .help = "The server's gRPC address",
+          .help = "The server's gRPC address, or several, with commas",
           .variable = "BERTH_SERVER",
           .fallback = "127.0.0.1:7400"};
 }

@@ -55,7 +55,7 @@ class Outage {
   absl::Time began_ = absl::InfiniteFuture();
 };
 
-// Calls to the server that --server names, about the cluster that --cluster names. For one thread.
+// Calls to the servers that --server names, about the cluster that --cluster names. For one thread.
 class Session {
  public:
   explicit Session(const Arguments& arguments);

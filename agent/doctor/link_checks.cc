@@ -2,6 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "agent/doctor/checks.h"
 #include "agent/host_description.h"
@@ -27,7 +28,7 @@ constexpr absl::Duration kHarmfulSkew = absl::Minutes(1);
 class Probe final : private Link::Observer {
  public:
   Probe(const std::string& server, const ChannelSecurity& security)
-      : loop_(EventLoop::Create(server, security, 1)) {}
+      : loop_(EventLoop::Create({server}, security, 1)) {}
 
   absl::StatusOr<v1::ProbeAnswer> Ask(v1::Hello hello, const std::stop_token& stop) && {
     v1::AgentMessage message;
@@ -97,30 +98,49 @@ Finding Admission(const JoinOptions& join, const v1::SavedInstance& instance, bo
   return Passed(has_tls && !join.join_token.empty() ? cluster + "'s join token" : cluster);
 }
 
+LinkFindings WithoutServer(Finding why) {
+  return {.server = std::move(why), .admission = Skipped("it needs the server")};
+}
+
+LinkFindings AskServer(const std::string& server, const ChannelSecurity& security,
+                       const HostOptions& options, const v1::SavedInstance& instance,
+                       const std::stop_token& stop) {
+  const absl::Time asked_at = absl::Now();
+  const absl::StatusOr<v1::ProbeAnswer> answer =
+      Probe(server, security).Ask(HelloFor(options, instance), stop);
+  if (!answer.ok()) return WithoutServer(Unreachable(server, answer.status(), security.tls));
+  return {.server = Passed(StrCat(server, " runs version ", answer->server_version(),
+                                  security.tls ? ", with TLS" : ", without TLS")),
+          .admission = Admission(options.join, instance, security.tls, *answer),
+          .clock = ClockReading{asked_at, absl::FromUnixMicros(answer->now()), absl::Now()}};
+}
+
 }  // namespace
 
+// Every server is asked, since one that this host cannot reach is of no use in a failover.
 LinkFindings CheckLink(const HostOptions& options, const v1::SavedInstance& instance,
                        const std::stop_token& stop) {
-  const std::string& server = options.join.server;
-  LinkFindings findings{.admission = Skipped("it needs the server")};
   const absl::StatusOr<ChannelSecurity> security =
       SecurityFor(options.join, options.state_dir, stop, /*patient=*/false);
   if (!security.ok()) {
-    findings.server = FindingOf(security.status(), Finding::kFailed,
-                                "start the server, and give its gRPC port as --server");
-    return findings;
+    return WithoutServer(FindingOf(security.status(), Finding::kFailed,
+                                   "start the server, and give its gRPC port as --server"));
   }
-  const absl::Time asked_at = absl::Now();
-  const absl::StatusOr<v1::ProbeAnswer> answer =
-      Probe(server, *security).Ask(HelloFor(options, instance), stop);
-  if (!answer.ok()) {
-    findings.server = Unreachable(server, answer.status(), security->tls);
-    return findings;
+  std::optional<LinkFindings> reached;
+  std::optional<Finding> missed;
+  std::vector<std::string> details;
+  for (const std::string& server : options.join.servers) {
+    LinkFindings findings = AskServer(server, *security, options, instance, stop);
+    details.push_back(findings.server.detail);
+    if (findings.clock) {
+      reached = std::move(findings);
+    } else {
+      missed = std::move(findings.server);
+    }
   }
-  findings.clock = ClockReading{asked_at, absl::FromUnixMicros(answer->now()), absl::Now()};
-  findings.server = Passed(StrCat(server, " runs version ", answer->server_version(),
-                                  security->tls ? ", with TLS" : ", without TLS"));
-  findings.admission = Admission(options.join, instance, security->tls, *answer);
+  LinkFindings findings = reached ? *reached : WithoutServer(*missed);
+  if (reached && missed) findings.server = {.verdict = Finding::kWarning, .remedy = missed->remedy};
+  findings.server.detail = absl::StrJoin(details, "; ");
   return findings;
 }
 

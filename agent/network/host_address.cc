@@ -93,9 +93,12 @@ absl::Status CheckAdvertisedAddress(const std::string& address) {
                    "at which load balancers reach this host, with no port"));
 }
 
-std::string FindHostAddress(const std::string& server) {
-  const std::string address = AddressOn(DefaultInterface());
-  return address.empty() ? AddressTowards(server.substr(0, server.rfind(':'))) : address;
+std::string FindHostAddress(std::span<const std::string> servers) {
+  std::string address = AddressOn(DefaultInterface());
+  for (const std::string& server : servers) {
+    if (address.empty()) address = AddressTowards(server.substr(0, server.rfind(':')));
+  }
+  return address;
 }
 
 }  // namespace berth::agent

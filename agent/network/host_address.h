@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "absl/status/status.h"
@@ -16,8 +17,9 @@ bool IsOwnAddress(const std::string& address);
 absl::Status CheckAdvertisedAddress(const std::string& address);
 
 // The IPv4 address at which others are most likely to reach this host: that of its default route's
-// interface, or else the one from which it would reach `server`, if that is given by address. Empty
-// if there is neither. It only asks the kernel, sends nothing and does not block.
-std::string FindHostAddress(const std::string& server);
+// interface, or else the one from which it would reach the first of `servers` that is given by
+// address and has a route. Empty if there is neither. It only asks the kernel, sends nothing and
+// does not block.
+std::string FindHostAddress(std::span<const std::string> servers);
 
 }  // namespace berth::agent

@@ -4,6 +4,7 @@
 #include <memory>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "agent/core/clock.h"
 #include "agent/core/link.h"
@@ -15,8 +16,9 @@ namespace berth::agent {
 // Only Post may be called from another thread. Links must be destroyed before their loop.
 class EventLoop : public Clock {
  public:
-  // Links are spread over `connections` TCP connections to `server`, which is HOST:PORT.
-  static std::unique_ptr<EventLoop> Create(const std::string& server,
+  // Links are spread over `connections` TCP connections. Each begins with any of `servers`, and
+  // takes the next after each failure.
+  static std::unique_ptr<EventLoop> Create(const std::vector<std::string>& servers,
                                            const ChannelSecurity& security, int connections);
 
   virtual std::unique_ptr<Link> NewLink() = 0;

@@ -9,11 +9,15 @@
 #include <deque>
 #include <list>
 #include <mutex>
+#include <random>
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "agent/core/timer_queue.h"
 #include "agent/transport/event_loop.h"
+#include "base/log.h"
+#include "base/server_list.h"
 
 // The loop waits on a gRPC completion queue, so a message reaches the agent without changing
 // threads.
@@ -56,12 +60,14 @@ bool HandleOne(grpc::CompletionQueue& queue, absl::Duration patience) {
   return true;
 }
 
-// A TCP connection that streams share. After trouble it is replaced and not reused: gRPC would back
-// off for up to two minutes, and would not notice a peer that has silently gone.
+// A TCP connection that streams share. After trouble it is replaced, by one to the next server, and
+// not reused: gRPC would back off for up to two minutes, and would not notice a peer that has
+// silently gone.
 class Connection {
  public:
-  Connection(std::string server, ChannelSecurity security)
-      : server_(std::move(server)), security_(std::move(security)) {}
+  // Hosts start at random, so that the loss of one server cuts off only its share of them.
+  Connection(std::vector<std::string> servers, ChannelSecurity security)
+      : ring_(std::move(servers), std::random_device()()), security_(std::move(security)) {}
   ~Connection() {
     while (live_streams_ > 0) HandleOne(queue_, kMaxWait);
     queue_.Shutdown();
@@ -70,20 +76,26 @@ class Connection {
     while (queue_.Next(&tag, &ok)) continue;
   }
 
+  const ServerRing& ring() const { return ring_; }
   const ChannelSecurity& security() const { return security_; }
   grpc::CompletionQueue& queue() { return queue_; }
   void CountStreams(int change) { live_streams_ += change; }
 
   std::shared_ptr<grpc::Channel> Get() {
-    if (channel_ == nullptr || (suspect_ && Uptime() - created_ >= kMinChannelAge)) {
+    if (suspect_ &&
+        (Uptime() - created_ >= kMinChannelAge || (!has_heard_ && ring_.has_untried()))) {
+      ring_.MoveOn();
+      channel_ = nullptr;
+    }
+    if (channel_ == nullptr) {
       grpc::ChannelArguments arguments;
       arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
       arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
       arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
       arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
-      channel_ = OpenChannel(server_, security_, arguments);
+      channel_ = ring_.Open(security_, arguments);
       created_ = Uptime();
-      suspect_ = false;
+      suspect_ = has_heard_ = false;
     }
     return channel_;
   }
@@ -93,11 +105,15 @@ class Connection {
   }
   // One stream's trouble says nothing against a connection that other streams still hear from.
   void NoteMessage(const std::shared_ptr<grpc::Channel>& channel) {
-    if (channel == channel_) suspect_ = false;
+    if (channel != channel_) return;
+    suspect_ = false;
+    if (std::exchange(has_heard_, true) || !ring_.has_several()) return;
+    ring_.NoteAnswer();
+    Log(LogLevel::kInfo, "a server has answered", {{"server", ring_.current()}});
   }
 
  private:
-  const std::string server_;
+  ServerRing ring_;
   const ChannelSecurity security_;
   // A queue for each connection, because Debian's gRPC has its debug checks on, and one of those
   // searches all of a queue's pending tags for every completion.
@@ -106,6 +122,7 @@ class Connection {
   std::shared_ptr<grpc::Channel> channel_;
   absl::Duration created_;
   bool suspect_ = false;
+  bool has_heard_ = false;
 };
 
 // One call. It owns itself, since it has to outlast its link until gRPC has returned all its tags.
@@ -114,6 +131,7 @@ class Stream {
   Stream(Connection& connection, Link::Observer& observer)
       : connection_(connection),
         channel_(connection.Get()),
+        server_(connection.ring().current()),
         observer_(&observer),
         call_(Stub(channel_).PrepareCall(&context_, kConnectMethod, &connection.queue())) {
     connection_.CountStreams(1);
@@ -171,16 +189,22 @@ class Stream {
 
   void OnFinished() {
     finished_ = true;
-    if (status_.error_code() == grpc::StatusCode::UNAVAILABLE) connection_.NoteFailure(channel_);
+    const bool has_others = connection_.ring().has_several();
+    // One that was abandoned has been counted, and others may have been heard from since.
+    if (status_.error_code() == grpc::StatusCode::UNAVAILABLE ||
+        (has_others && observer_ != nullptr)) {
+      connection_.NoteFailure(channel_);
+    }
     if (observer_ == nullptr) return DeleteIfDone();
     std::string why =
         status_.error_message().empty() ? "the server hung up" : status_.error_message();
     if (!connection_.security().tls && absl::StrContains(why, "failed to connect") &&
-        !absl::StrContains(why, "refused")) {
+        !absl::StrContains(why, "refused") && !absl::StrContains(why, "timed out")) {
       why += "; if the server has TLS, give the agent a BERTH_JOIN_TOKEN";
     }
     // This may delete the stream.
-    observer_->OnClosed(absl::UnavailableError(why));
+    observer_->OnClosed(
+        absl::UnavailableError(has_others ? absl::StrCat(server_, ": ", why) : why));
   }
 
   void DeleteIfDone() {
@@ -189,6 +213,7 @@ class Stream {
 
   Connection& connection_;
   const std::shared_ptr<grpc::Channel> channel_;
+  const std::string& server_;
   Link::Observer* observer_;
   grpc::ClientContext context_;
   const std::unique_ptr<grpc::ClientAsyncReaderWriter<grpc::ByteBuffer, v1::ServerMessage>> call_;
@@ -225,8 +250,9 @@ class GrpcLink final : public Link {
 
 class GrpcEventLoop final : public EventLoop {
  public:
-  GrpcEventLoop(const std::string& server, const ChannelSecurity& security, int connections) {
-    for (int index = 0; index < connections; ++index) connections_.emplace_back(server, security);
+  GrpcEventLoop(const std::vector<std::string>& servers, const ChannelSecurity& security,
+                int connections) {
+    for (int index = 0; index < connections; ++index) connections_.emplace_back(servers, security);
   }
 
   ~GrpcEventLoop() override {
@@ -305,9 +331,9 @@ class GrpcEventLoop final : public EventLoop {
 
 }  // namespace
 
-std::unique_ptr<EventLoop> EventLoop::Create(const std::string& server,
+std::unique_ptr<EventLoop> EventLoop::Create(const std::vector<std::string>& servers,
                                              const ChannelSecurity& security, int connections) {
-  return std::make_unique<GrpcEventLoop>(server, security, connections);
+  return std::make_unique<GrpcEventLoop>(servers, security, connections);
 }
 
 }  // namespace berth::agent

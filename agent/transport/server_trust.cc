@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "agent/host/workers.h"
@@ -16,13 +17,14 @@
 #include "base/files.h"
 #include "base/join_token.h"
 #include "base/log.h"
+#include "base/server_list.h"
 #include "base/status.h"
 #include "base/text.h"
 
 namespace berth::agent {
 namespace {
 
-constexpr long kHandshakeSeconds = 10;
+constexpr absl::Duration kLoneHandshakePatience = absl::Seconds(10);
 constexpr absl::Duration kRetryInterval = absl::Seconds(1);
 constexpr absl::Duration kWarningInterval = absl::Minutes(1);
 constexpr size_t kOldTokenDigits = 32;
@@ -41,9 +43,12 @@ int AbortIfStopped(void* stop, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
   return static_cast<const std::stop_token*>(stop)->stop_requested() ? 1 : 0;
 }
 
-// What the server presents. Nothing is verified, and nothing is sent after the handshake.
-absl::StatusOr<std::vector<std::string>> CertificatesOf(const std::string& server,
+// What the ring's current server presents. Nothing is verified, and nothing is sent after the
+// handshake.
+absl::StatusOr<std::vector<std::string>> CertificatesOf(const ServerRing& ring,
                                                         const std::stop_token& stop) {
+  const std::string& server = ring.current();
+  const absl::Duration patience = ring.handshake_patience().value_or(kLoneHandshakePatience);
   const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> owner(curl_easy_init(),
                                                                   curl_easy_cleanup);
   CURL* const curl = owner.get();
@@ -53,7 +58,7 @@ absl::StatusOr<std::vector<std::string>> CertificatesOf(const std::string& serve
   curl_easy_setopt(curl, CURLOPT_PROXY, "");
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kHandshakeSeconds);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, static_cast<long>(absl::ToInt64Seconds(patience)));
   curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
   curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
   curl_easy_setopt(curl, CURLOPT_CERTINFO, 1L);
@@ -76,23 +81,41 @@ absl::StatusOr<std::vector<std::string>> CertificatesOf(const std::string& serve
   return certificates;
 }
 
-absl::StatusOr<std::string> FetchAuthority(const std::string& server,
+// Asks each server once. One that has another CA settles nothing while the rest have yet to answer,
+// so that is FAILED_PRECONDITION only if all do.
+absl::StatusOr<std::string> AskForAuthority(ServerRing& ring, const std::string& fingerprint,
+                                            const std::stop_token& stop) {
+  std::vector<std::string> troubles;
+  absl::StatusCode code = absl::StatusCode::kFailedPrecondition;
+  for (; troubles.size() < ring.servers().size(); ring.MoveOn()) {
+    absl::StatusOr<std::vector<std::string>> chain = CertificatesOf(ring, stop);
+    if (!chain.ok()) {
+      code = absl::StatusCode::kUnavailable;
+      troubles.emplace_back(chain.status().message());
+      continue;
+    }
+    const auto found = std::ranges::find(*chain, fingerprint, FingerprintOf);
+    if (found != chain->end()) return std::move(*found);
+    troubles.push_back(absl::StrCat(
+        "the server at ", Printable(ring.current()), " does not have the CA that the join token ",
+        "names, so nothing was sent to it; check --server, or create a new token"));
+  }
+  return absl::Status(code, absl::StrJoin(troubles, ". Also, "));
+}
+
+absl::StatusOr<std::string> FetchAuthority(const std::vector<std::string>& servers,
                                            const std::string& fingerprint,
                                            const std::stop_token& stop, bool patient) {
-  absl::StatusOr<std::vector<std::string>> chain = CertificatesOf(server, stop);
-  for (absl::Time next_warning; !chain.ok() && patient; chain = CertificatesOf(server, stop)) {
+  ServerRing ring(servers);
+  for (absl::Time next_warning;;) {
+    absl::StatusOr<std::string> authority = AskForAuthority(ring, fingerprint, stop);
+    if (!patient || !absl::IsUnavailable(authority.status())) return authority;
     if (!stop.stop_requested() && absl::Now() >= next_warning) {
       next_warning = absl::Now() + kWarningInterval;
-      Log(LogLevel::kWarning, "waiting for the server", {{"error", chain.status().message()}});
+      Log(LogLevel::kWarning, "waiting for the server", {{"error", authority.status().message()}});
     }
     if (!Sleep(kRetryInterval, stop)) return absl::CancelledError("the agent is stopping");
   }
-  RETURN_IF_ERROR(chain.status());
-  const auto found = std::ranges::find(*chain, fingerprint, FingerprintOf);
-  if (found != chain->end()) return std::move(*found);
-  return absl::FailedPreconditionError(absl::StrCat(
-      "the server at ", Printable(server), " does not have the CA that the join token ",
-      "names, so nothing was sent to it; check --server, or create a new token"));
 }
 
 // Servers gave these to their drivers before there was TLS.
@@ -125,7 +148,7 @@ absl::StatusOr<ChannelSecurity> SecurityFor(const JoinOptions& join,
   if (kept.ok() && FingerprintOf(*kept) == token->trust) {
     security.ca_pem = *kept;
   } else if (token->trust != JoinToken::kSystemCas) {
-    ASSIGN_OR_RETURN(security.ca_pem, FetchAuthority(join.server, token->trust, stop, patient));
+    ASSIGN_OR_RETURN(security.ca_pem, FetchAuthority(join.servers, token->trust, stop, patient));
   }
   return security;
 }

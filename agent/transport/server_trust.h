@@ -12,8 +12,9 @@ namespace berth::agent {
 // decides: `join.security` with a CA of its own; the join token; what `state_dir` has kept of an
 // earlier token; `join.security` as it is. `state_dir` is empty for an agent that keeps nothing.
 //
-// The CA that a token names is taken from a bare handshake, which is repeated until the server
-// answers. That is CANCELLED by `stop`, and without `patient` it is tried once.
+// The CA that a token names is taken from a bare handshake, which is repeated until a server has
+// that CA, or all have another. That is CANCELLED by `stop`, and without `patient` each is tried
+// once.
 absl::StatusOr<ChannelSecurity> SecurityFor(const JoinOptions& join,
                                             const std::filesystem::path& state_dir,
                                             const std::stop_token& stop, bool patient = true);

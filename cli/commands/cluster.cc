@@ -120,6 +120,16 @@ void AddServiceFields(const v1::SummarizeClusterResponse& summary, Table& fields
   }
 }
 
+void PrintServers(const Repeated<v1::ServerStanding>& servers) {
+  if (servers.empty()) return;
+  Table table({"SERVER", "ROLE", "COMMIT", "BEHIND", "VERSION"});
+  for (const v1::ServerStanding& server : servers) {
+    table.Add({server.address(), server.role(), WithCommas(server.commit()),
+               WithCommas(server.commits_behind()), server.version()});
+  }
+  Print("\n" + table.Render());
+}
+
 Outcome ShowStatus(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto summary, Session(arguments).Call<v1::SummarizeClusterResponse>(
                                            v1::SummarizeClusterRequest()));
@@ -147,6 +157,7 @@ Outcome ShowStatus(const Arguments& arguments) {
   fields.AddField("Hold", summary.hold_reason());
   AddServiceFields(summary, fields);
   Print(fields.RenderWrapped());
+  PrintServers(summary.servers());
   PrintResources(summary.resources());
 
   if (!summary.waiting().empty()) {

@@ -144,7 +144,7 @@ Outcome Develop(const Arguments& arguments) {
   ASSIGN_OR_RETURN(agent::HostOptions host,
                    Host(arguments, arguments.Text("--data-dir") + "/agent"));
   ASSIGN_OR_RETURN(const auto server, StartServer(arguments, "/server"));
-  host.join.server = FromThisMachine(server->grpc_address());
+  host.join.servers = {FromThisMachine(server->grpc_address())};
   host.join.join_token = server->own_host_token();
   host.join.security.server_name = Variable("BERTH_TLS_SERVER_NAME");
 

@@ -32,7 +32,7 @@ Outcome CreateToken(const Arguments& arguments) {
        token.has_expires_at() ? Expiry(token) : "it is revoked", ". On the host, as root:");
   Note("");
   Note("  BERTH_JOIN_TOKEN=", response.token(), " berth agent --server ",
-       response.server().empty() ? session.connection().address() : response.server(),
+       response.server().empty() ? session.connection().servers() : response.server(),
        " --cluster ", token.cluster(), token.group().empty() ? "" : " --host-id EC2_INSTANCE_ID");
   return kSuccess;
 }

@@ -68,7 +68,7 @@ constexpr Rack kRacks[] = {
 
 std::jthread Simulate(const std::string& server, const Rack& rack, std::string join_token = "") {
   agent::FleetOptions options;
-  options.join.server = server;
+  options.join.servers = {server};
   options.join.cluster = rack.cluster;
   options.join.host_id = rack.name;
   options.join.zone = rack.zone;

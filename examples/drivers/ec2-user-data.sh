@@ -6,6 +6,7 @@
 # counts it as one of the group's machines only if the Auto Scaling group has an instance of this id.
 set -euo pipefail
 
+# Or several, with commas and no spaces between them.
 server=10.0.0.2:7400
 cluster=default
 # From `berth token create --group GROUP`. It admits only the group's present members, once each.

@@ -1,0 +1,67 @@
+#include "cli/failover.h"
+
+#include <google/protobuf/message.h>
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+namespace berth::cli {
+namespace {
+
+constexpr std::array<absl::string_view, 10> kReadingVerbs{
+    "Describe", "Explain", "Get",       "List",   "Map",
+    "Resolve",  "Stream",  "Summarize", "Survey", "Watch"};
+
+absl::Status UnknownOutcome(const std::string& server, const absl::Status& why) {
+  return absl::UnavailableError(absl::StrCat(
+      "the call to ", server, " failed (", why.message(), "). It may have taken effect, so it was ",
+      "not sent to another server; check before you run the command again"));
+}
+
+}  // namespace
+
+bool MayRepeat(const google::protobuf::Message& request) {
+  const google::protobuf::Descriptor& type = *request.GetDescriptor();
+  const google::protobuf::FieldDescriptor* token = type.FindFieldByName("client_token");
+  if (token != nullptr) return !request.GetReflection()->GetString(request, token).empty();
+  return std::ranges::any_of(
+      kReadingVerbs, [&](absl::string_view verb) { return absl::StartsWith(type.name(), verb); });
+}
+
+absl::Status TryServers(ServerRing& ring, bool may_repeat, absl::FunctionRef<Attempt()> attempt) {
+  const size_t count = ring.servers().size();
+  std::vector<std::string> unreached;
+  // What a server that was reached has to say is of more use than that another is down.
+  absl::Status refusal;
+  bool was_lost = false;
+  for (size_t left = count; left > 0; --left) {
+    const std::string& server = ring.current();
+    auto [status, progress] = attempt();
+    const bool has_failed = absl::IsUnavailable(status);
+    if (!has_failed || progress == Attempt::kStreaming) ring.NoteAnswer();
+    if (!has_failed || count == 1) return status;
+    ring.MoveOn();
+    if (progress == Attempt::kStreaming) return status;
+    if (progress == Attempt::kNotSent) {
+      unreached.emplace_back(status.message());
+      continue;
+    }
+    refusal = status;
+    if (absl::StartsWith(status.message(), kNoLeaderRefusal)) continue;
+    if (!may_repeat) return UnknownOutcome(server, status);
+    if (progress == Attempt::kTimedOut) return status;
+    // It may have been the leader that was lost, and this server the only one that is left.
+    if (!std::exchange(was_lost, true)) left = count + 1;
+  }
+  if (!refusal.ok()) return refusal;
+  return absl::UnavailableError(absl::StrCat(
+      "none of the ", count, " servers can be reached: ", absl::StrJoin(unreached, "; ")));
+}
+
+}  // namespace berth::cli

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <stop_token>
+#include <thread>
+
+namespace grpc {
+class Channel;
+class ClientContext;
+}  // namespace grpc
+
+namespace berth::cli {
+
+// Cancels a call whose server hangs, or is cut off, within seconds. A call may rightly be quiet for
+// hours, so while it is, a thread asks for the server's health on the same connection. gRPC's own
+// pings will not do: a server hangs up on a client that sends them so often.
+class Vigil {
+ public:
+  // `call` must outlive this.
+  Vigil(std::shared_ptr<grpc::Channel> channel, grpc::ClientContext& call);
+
+  void NoteMessage() { has_heard_ = true; }
+  bool has_cancelled() const { return has_cancelled_; }
+
+ private:
+  bool ServerAnswers(const std::stop_token& stop) const;
+
+  const std::shared_ptr<grpc::Channel> channel_;
+  std::atomic<bool> has_heard_ = false;
+  std::atomic<bool> has_cancelled_ = false;
+  std::jthread thread_;
+};
+
+}  // namespace berth::cli

@@ -1,0 +1,119 @@
+#include "cli/failover.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <deque>
+
+#include "berth/v1/exec.pb.h"
+#include "berth/v1/streams.pb.h"
+#include "berth/v1/task.pb.h"
+#include "server/api/endpoint.h"
+
+namespace berth::cli {
+namespace {
+
+using testing::HasSubstr;
+
+Attempt Down() { return {absl::UnavailableError("down"), Attempt::kNotSent}; }
+Attempt Leaderless() {
+  return {absl::UnavailableError("this server has no leader: etcd is away"), Attempt::kSent};
+}
+Attempt Lost(Attempt::Progress progress = Attempt::kSent) {
+  return {absl::UnavailableError("Socket closed"), progress};
+}
+Attempt Answered(absl::Status status = absl::OkStatus()) { return {status, Attempt::kSent}; }
+
+// Servers whose names are single letters, and which of them the calls went to.
+struct Servers {
+  absl::Status Read(std::deque<Attempt> script) { return Call(true, std::move(script)); }
+  absl::Status Change(std::deque<Attempt> script) { return Call(false, std::move(script)); }
+
+  absl::Status Call(bool may_repeat, std::deque<Attempt> script) {
+    return TryServers(ring, may_repeat, [&] {
+      tried += ring.current();
+      if (script.empty()) return Answered(absl::InternalError("one attempt too many"));
+      Attempt attempt = script.front();
+      script.pop_front();
+      return attempt;
+    });
+  }
+
+  ServerRing ring{{"a", "b", "c"}};
+  std::string tried;
+};
+
+TEST(Failover, AChangeGoesOnWhileItHasCertainlyDoneNothing) {
+  Servers servers;
+  EXPECT_TRUE(servers.Change({Down(), Leaderless(), Answered()}).ok());
+  EXPECT_TRUE(servers.Change({Answered()}).ok());
+  EXPECT_EQ(servers.tried, "abcc");
+}
+
+TEST(Failover, AChangeWhoseOutcomeIsUnknownIsNotRepeated) {
+  for (const Attempt::Progress progress : {Attempt::kSent, Attempt::kTimedOut}) {
+    Servers servers;
+    const absl::Status status = servers.Change({Down(), Lost(progress)});
+    EXPECT_THAT(std::string(status.message()),
+                HasSubstr("the call to b failed (Socket closed). It may have taken effect"));
+    EXPECT_EQ(servers.tried, "ab");
+    EXPECT_EQ(servers.ring.current(), "c");
+  }
+}
+
+TEST(Failover, ALostReadComesBackToItsServerIfNoOtherIsLeft) {
+  Servers servers;
+  EXPECT_TRUE(servers.Read({Lost(), Down(), Down(), Answered()}).ok());
+  EXPECT_EQ(servers.tried, "abca");
+}
+
+TEST(Failover, AReadIsNotRepeatedForEver) {
+  Servers servers;
+  EXPECT_EQ(servers.Read(std::deque<Attempt>(100, Lost())), Lost().status);
+  EXPECT_EQ(servers.tried, "abca");
+  EXPECT_EQ(servers.Read({Lost(Attempt::kTimedOut)}), Lost().status);
+}
+
+TEST(Failover, AStreamThatHasBegunIsLeftToItsCallerToResumeOnTheNextServer) {
+  Servers servers;
+  EXPECT_EQ(servers.Read({Lost(Attempt::kStreaming)}), Lost().status);
+  EXPECT_TRUE(servers.Read({Answered()}).ok());
+  EXPECT_EQ(servers.tried, "ab");
+}
+
+TEST(Failover, AnyOtherErrorIsTheAnswer) {
+  Servers servers;
+  EXPECT_TRUE(absl::IsNotFound(servers.Read({Answered(absl::NotFoundError(""))})));
+  EXPECT_EQ(servers.ring.current(), "a");
+}
+
+TEST(Failover, TheErrorIsAServersOwnIfAnyWasReached) {
+  Servers servers;
+  EXPECT_EQ(servers.Change({Down(), Leaderless(), Down()}), Leaderless().status);
+  EXPECT_EQ(servers.Change({Down(), Down(), Down()}).message(),
+            "none of the 3 servers can be reached: down; down; down");
+}
+
+TEST(Failover, ALoneServerIsTriedOnceAndItsErrorIsUnchanged) {
+  Servers servers{.ring = ServerRing({"a"})};
+  EXPECT_EQ(servers.Read({Lost()}), Lost().status);
+  EXPECT_EQ(servers.Change({Lost()}), Lost().status);
+  EXPECT_EQ(servers.Change({Down()}), Down().status);
+}
+
+TEST(Failover, OnlyReadsAndRequestsWithATokenMayBeRepeated) {
+  // The server audits every change, and nothing else.
+  for (const Method& method : Methods()) {
+    EXPECT_EQ(MayRepeat(*method.request_prototype), !method.rule.audited)
+        << method.descriptor->name();
+  }
+  EXPECT_TRUE(MayRepeat(v1::WatchEventsRequest()));
+  EXPECT_TRUE(MayRepeat(v1::StreamLogsRequest()));
+  EXPECT_FALSE(MayRepeat(v1::ExecRequest()));
+  v1::RunTaskRequest run;
+  run.set_client_token("once");
+  EXPECT_TRUE(MayRepeat(run));
+}
+
+}  // namespace
+}  // namespace berth::cli
