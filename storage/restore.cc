@@ -105,7 +105,10 @@ absl::Status RestoreEditor::Revise(const BackupHeader& header, BackupRow& row) {
   const absl::Time backup_at = absl::FromUnixMicros(header.taken_at());
   switch (TableOf(row.key())) {
     case Table::kMeta:
-      return Edit<store::v1::Meta>(row, [&](auto& meta) { ReviseMeta(backup_at, meta); });
+      return Edit<store::v1::Meta>(row, [&](store::v1::Meta& meta) {
+        ReviseMeta(backup_at, meta);
+        if (!is_in_place_) meta.set_last_backup_at(header.taken_at());
+      });
     case Table::kInstance:
       return Edit<store::v1::Instance>(row, [&](auto& instance) { ReviseInstance(instance); });
     case Table::kMachine:
@@ -127,11 +130,35 @@ absl::Status RestoreEditor::Revise(const BackupHeader& header, BackupRow& row) {
   }
 }
 
+// Every record is older than now, which is all that a server asks of a backup's time. As of now, no
+// task needs a change.
+absl::StatusOr<Batch> RestoreEditor::ReviseInPlace(const StoreReader& store) {
+  is_in_place_ = true;
+  std::vector<BackupRow> rows;
+  const auto collect = [&](absl::string_view key, absl::string_view value) {
+    BackupRow& row = rows.emplace_back();
+    row.set_key(key.data(), key.size());
+    row.set_value(value.data(), value.size());
+    return true;
+  };
+  for (const Table table : {Table::kMeta, Table::kInstance, Table::kMachine}) {
+    RETURN_IF_ERROR(store.Scan(Key(table), Direction::kForward, collect));
+  }
+  for (const BackupRow& row : rows) RETURN_IF_ERROR(Survey(row));
+  BackupHeader header;
+  header.set_taken_at(absl::ToUnixMicros(now_));
+  Batch batch;
+  for (BackupRow& row : rows) {
+    RETURN_IF_ERROR(Revise(header, row));
+    batch.push_back({std::move(*row.mutable_key()), std::move(*row.mutable_value())});
+  }
+  return batch;
+}
+
 // An epoch from the clock is also above those that an earlier restore of the same backup led to.
 void RestoreEditor::ReviseMeta(absl::Time backup_at, store::v1::Meta& meta) const {
   const auto millis = static_cast<uint64_t>(std::max<int64_t>(absl::ToUnixMillis(now_), 0));
   meta.set_epoch(std::max(meta.epoch() + kEpochLeap, millis));
-  meta.set_last_backup_at(absl::ToUnixMicros(backup_at));
   store::v1::Restore& restore = *meta.mutable_restore();
   restore.set_at(absl::ToUnixMicros(now_));
   restore.set_backup_at(absl::ToUnixMicros(backup_at));

@@ -22,6 +22,8 @@ class RestoreEditor {
 
   absl::Status Survey(const store::v1::BackupRow& row);
   absl::Status Revise(const store::v1::BackupHeader& header, store::v1::BackupRow& row);
+  // Instead of those two: the writes that revise a store which is its own backup, of unknown age.
+  absl::StatusOr<Batch> ReviseInPlace(const StoreReader& store);
 
   // The instances whose drain it has turned into a cordon.
   int64_t cordoned() const { return cordoned_; }
@@ -32,6 +34,7 @@ class RestoreEditor {
 
   const absl::Time now_;
   const bool manual_hold_;
+  bool is_in_place_ = false;
   absl::flat_hash_set<std::string> retiring_;  // Machines.
   int64_t cordoned_ = 0;
 };

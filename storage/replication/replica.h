@@ -43,6 +43,9 @@ class Replica {
   absl::Status CheckMayFound() const;
   // Begins a log with what the store holds, unless another server is first. `id` is random.
   absl::Status Found(uint64_t id, const std::string& master_key_check);
+  // Marks a replica as one that lacks nothing, and so may found its log anew, or takes that back.
+  // The next entry that it applies does too.
+  absl::Status SetFounding(bool founding) { return Commit({}, position(), founding); }
 
   // Whether the store belongs to the survey's log, which must have been founded.
   absl::Status CheckBelongs(const LogSurvey& survey) const;
