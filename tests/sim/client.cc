@@ -40,13 +40,23 @@ void Client::Attempt(const std::shared_ptr<Pending>& pending) {
   if (stage_.Strikes(Fault::kRequestLost, pending->errand.subject, kLossOdds)) return;
   stage_.After(kLatency, [this, pending] {
     if (stage_.options.sabotage.request) stage_.options.sabotage.request(*pending->request);
-    server_.Post([this, pending](Engine& engine) {
-      engine.Submit(*pending->method, Wire::kGrpc, *pending->request,
-                    [this, pending](const absl::StatusOr<MessagePtr>& answer) {
-                      if (!stage_.Strikes(Fault::kReplyLost, pending->errand.subject, kLossOdds))
-                        OnAnswer(*pending, answer);
-                    });
-    });
+    Deliver(pending, server_.AnyLife());
+  });
+}
+
+void Client::Deliver(const std::shared_ptr<Pending>& pending, int life) {
+  const bool deposed = life != server_.life();
+  if (deposed) stage_.See(Sight::kDeposedLeaderAsked);
+  const Reply reply = [this, pending, deposed](const absl::StatusOr<MessagePtr>& answer) {
+    const Errand& errand = pending->errand;
+    if (deposed) {
+      stage_.Breach(Promise::kDurability, "a deposed leader answered ", errand.method, " of ",
+                    errand.subject, ", which came when it already had a successor");
+    }
+    if (!stage_.Strikes(Fault::kReplyLost, errand.subject, kLossOdds)) OnAnswer(*pending, answer);
+  };
+  server_.Post(life, [pending, reply](Engine& engine) {
+    engine.Submit(*pending->method, Wire::kGrpc, *pending->request, reply);
   });
 }
 

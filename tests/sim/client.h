@@ -47,6 +47,7 @@ class Client {
   };
 
   void Attempt(const std::shared_ptr<Pending>& pending);
+  void Deliver(const std::shared_ptr<Pending>& pending, int life);
   void OnAnswer(Pending& pending, const absl::StatusOr<MessagePtr>& answer);
 
   Stage& stage_;

@@ -36,7 +36,7 @@ void Cloud::Later(absl::Duration delay, std::function<void()> action) {
 }
 
 void Cloud::Start(DriverCall call) {
-  const int life = server_.life();
+  const int life = server_.calling_life();
   if (stage_.Strikes(Fault::kDriverHangs, call.group, 2 * odds_)) {
     // The driver is killed at its timeout, but what it asked of the cloud may still happen.
     if (stage_.dice.OneIn(2))
@@ -96,14 +96,15 @@ void Cloud::Distort(const DriverCall& call, std::vector<Member>& members) {
 }
 
 void Cloud::Answer(const DriverCall& call, int life, DriverResult result) {
-  if (life != server_.life()) return;
+  if (!server_.lives(life)) return;
   if (stage_.tracing() && (stage_.stormy || call.verb != DriverCall::kList)) {
     std::string answer = result.status.ok() ? "ok" : std::string(result.status.message());
     for (const Member& member : result.members) answer += " " + member.id;
     stage_.Note("driver", DescribeCall(call), " -> ", answer);
   }
   result.call = call.id;
-  server_.Post([result = std::move(result)](Engine& engine) { engine.OnDriverResult(result); });
+  server_.Post(life,
+               [result = std::move(result)](Engine& engine) { engine.OnDriverResult(result); });
 }
 
 void Cloud::PowerOn(const DriverCall& call, const std::string& id) {

@@ -40,6 +40,15 @@ enum class Fault {
   kStaleListing,
   kDudMachine,
   kGroupEndsMachine,
+  // Only with several servers.
+  kLeaderDeposed,
+  kFollowerCrash,
+  kFollowerRebuilt,
+  kEtcdOutage,
+  kEtcdCallLost,
+  kEtcdAnswerLost,
+  kEtcdCallLate,
+  kEtcdCallRepeated,
 };
 
 enum class Sight {
@@ -69,6 +78,16 @@ enum class Sight {
   kJobRetried,
   kGangPlaced,
   kLateHello,
+  kLeaderChanged,
+  kTwoLeaders,
+  kDeposedLeaderAsked,
+  kDeposedLeaderWrote,
+  kWriteGivenUp,
+  kCommittedUnawares,
+  kLogTrimmed,
+  kLogFull,
+  kCheckpointCopied,
+  kReplicaCompared,
   kRepeatedJobsOverrun,
   kLostWorkTerminated,
   kStrayLeft,
@@ -76,7 +95,7 @@ enum class Sight {
   kConverged,
 };
 
-inline constexpr size_t kFaults = static_cast<size_t>(Fault::kGroupEndsMachine) + 1;
+inline constexpr size_t kFaults = static_cast<size_t>(Fault::kEtcdCallRepeated) + 1;
 inline constexpr size_t kSights = static_cast<size_t>(Sight::kConverged) + 1;
 
 absl::string_view NameOfFault(Fault fault);

@@ -1,4 +1,5 @@
 #include "tests/sim/cast.h"
+#include "tests/sim/replicas.h"
 
 namespace berth::sim {
 namespace {
@@ -61,15 +62,18 @@ bool CanStrike(Cast& cast, Host& host, Fault fault) {
 void Disturb(Cast& cast) {
   using enum Fault;
   Stage& stage = cast.stage;
-  std::vector<Fault> faults{kServerCrash, kServerCrash,   kServerCrash,   kServerFreeze,
-                            kDiskStall,   kClockForward,  kClockBack,     kLinkCut,
-                            kPartition,   kPartition,     kAgentRestart,  kReboot,
-                            kHostRebuilt, kHostLost,      kHostClockStep, kContainerCrash,
-                            kGpuFault,    kContainerSick, kInterruption,  kGroupEndsMachine};
+  std::vector<Fault> faults{kServerCrash,   kServerCrash,     kServerCrash,   kServerFreeze,
+                            kDiskStall,     kClockForward,    kClockBack,     kLinkCut,
+                            kPartition,     kPartition,       kAgentRestart,  kReboot,
+                            kHostRebuilt,   kHostLost,        kHostClockStep, kContainerCrash,
+                            kGpuFault,      kContainerSick,   kInterruption,  kGroupEndsMachine,
+                            kLeaderDeposed, kLeaderDeposed,   kLeaderDeposed, kFollowerCrash,
+                            kFollowerCrash, kFollowerRebuilt, kEtcdOutage};
   std::erase_if(faults, [&](Fault fault) { return !stage.Allows(fault); });
   if (faults.empty()) return;
   const Fault fault = stage.dice.Among(faults);
   if (fault <= kClockBack) return DisturbServer(cast, fault);
+  if (fault >= kLeaderDeposed) return cast.server.replicas()->Disturb(fault, Outage(stage.dice));
   std::vector<Host*> hosts = cast.fleet.Present();
   std::erase_if(hosts, [&](Host* host) { return !CanStrike(cast, *host, fault); });
   if (!hosts.empty()) DisturbHost(cast, *stage.dice.Among(hosts), fault);

@@ -17,7 +17,7 @@ constexpr size_t kRepeatOdds = 40;
 class Link::Stream final : public Peer, public std::enable_shared_from_this<Stream> {
  public:
   Stream(Link& link, Observer& observer)
-      : observer(&observer), link_(link), stage_(link.stage_), life_(link.server_.life()) {}
+      : observer(&observer), life(link.server_.life()), link_(link), stage_(link.stage_) {}
 
   void Send(const google::protobuf::Message& message) override {
     if (closed_by_server_) return;
@@ -54,6 +54,7 @@ class Link::Stream final : public Peer, public std::enable_shared_from_this<Stre
   }
 
   Observer* observer;  // Null once the agent has left the stream.
+  const int life;
   bool broken = false;
 
  private:
@@ -71,10 +72,11 @@ class Link::Stream final : public Peer, public std::enable_shared_from_this<Stre
   }
 
   void Deliver(StreamEvent::Type type, MessagePtr message) {
-    if (link_.server_.life() != life_ || ended_) return;
+    if (ended_) return;
     ended_ = type == StreamEvent::kClosed;
     const bool heartbeat = message && static_cast<AgentMessage&>(*message).has_heartbeat();
     link_.server_.Post(
+        life,
         [event = StreamEvent{StreamKind::kAgentLink, type, shared_from_this(), std::move(message)}](
             Engine& engine) mutable { engine.Deliver(std::move(event)); },
         heartbeat);
@@ -82,7 +84,6 @@ class Link::Stream final : public Peer, public std::enable_shared_from_this<Stre
 
   Link& link_;
   Stage& stage_;
-  const int life_;
   absl::Duration up_;
   absl::Duration down_;
   bool closed_by_server_ = false;
@@ -109,6 +110,10 @@ void Link::Cut() {
   if (stream_ == nullptr || std::exchange(stream_->broken, true)) return;
   stream_->TellAgent(absl::UnavailableError("the connection was reset"));
   stream_->TellServer();
+}
+
+void Link::CutFrom(int life) {
+  if (stream_ != nullptr && stream_->life == life) Cut();
 }
 
 void Link::Partition(absl::Duration duration) {

@@ -23,6 +23,8 @@ class Link final : public agent::Link {
 
   // What is on its way is lost, and each end hears of that in its own time.
   void Cut();
+  // The same, if its stream leads to this life of the server.
+  void CutFrom(int life);
   // Nothing gets through for this long, and neither end is told.
   void Partition(absl::Duration duration);
   // The host has lost its power, so the server is not told.

@@ -1,4 +1,4 @@
-// berth_sim [--trace] FIRST [LAST]: runs the seeds from FIRST to LAST.
+// berth_sim [--trace] [--one-server] FIRST [LAST]: runs the seeds from FIRST to LAST.
 
 #include <unistd.h>
 
@@ -29,16 +29,17 @@ void OnFatalSignal(int signal) {
 
 int Main(std::vector<absl::string_view> arguments) {
   const bool trace = std::erase(arguments, "--trace") > 0;
+  const bool one_server = std::erase(arguments, "--one-server") > 0;
   uint64_t first = 0;
   uint64_t last = 0;
   if (arguments.empty() || arguments.size() > 2 || !absl::SimpleAtoi(arguments.front(), &first) ||
       !absl::SimpleAtoi(arguments.back(), &last) || last < first || last == UINT64_MAX) {
-    std::fputs("Usage: berth_sim [--trace] FIRST_SEED [LAST_SEED]\n", stderr);
+    std::fputs("Usage: berth_sim [--trace] [--one-server] FIRST_SEED [LAST_SEED]\n", stderr);
     return 2;
   }
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   for (const int signal : {SIGABRT, SIGSEGV}) std::signal(signal, OnFatalSignal);
-  Options options;
+  Options options{.one_server = one_server};
   if (trace) options.trace = [](const std::string& line) { std::puts(line.c_str()); };
   Coverage coverage;
   int64_t seeds = 0;

@@ -3,13 +3,14 @@
 #include "base/check.h"
 #include "base/text.h"
 #include "codec/document.h"
+#include "tests/sim/replicas.h"
+#include "tests/sim/term.h"
 
 namespace berth::sim {
 namespace {
 
-constexpr absl::Duration kTurnTime = absl::Microseconds(50);
-constexpr absl::Duration kLongestSync = absl::Milliseconds(8);
-constexpr int kMaxTurnsWithoutRest = 2000;
+// Until the servers that relay to a deposed leader have all seen its successor.
+constexpr absl::Duration kLongestStaleRoute = absl::Seconds(5);
 
 }  // namespace
 
@@ -24,42 +25,55 @@ Server::Server(Stage& stage, const std::string& config) : stage_(stage) {
   config::v1::ServerConfig parsed;
   ParseYaml(config, parsed);
   settings_ = Settings::FromConfig(parsed).value();
+  if (stage.replicated) replicas_ = std::make_unique<Replicas>(stage, *this);
 }
 
+Server::~Server() = default;
+
 void Server::Start(InstanceDriver& driver) {
-  stage_.Note("server", "starts");
   driver_ = &driver;
-  appended_ = synced_ = disk_.opening_sequence();
-  absl::StatusOr<std::unique_ptr<Engine>> opened =
-      Engine::Open(settings_, disk_, *this, driver, Random(stage_.dice.Seed()), now());
-  if (!opened.ok()) {
-    return stage_.Abandon(Promise::kDurability,
-                          absl::StrCat("the store does not open: ", opened.status().message()));
+  replicas_ != nullptr ? replicas_->Start() : Restart();
+}
+
+void Server::Restart() {
+  stage_.Note("server", "starts");
+  disk_.Reopen();
+  Begin(disk_, disk_);
+}
+
+void Server::Begin(Store& store, const MemoryDisk& disk) {
+  if (up()) {
+    stage_.See(Sight::kTwoLeaders);
+    stage_.After(stage_.dice.UpTo(kLongestStaleRoute), [this, life = life_] { on_hang_up(life); });
   }
-  engine_ = *std::move(opened);
-  on_commit(engine_->call(), /*first=*/true);
-  WakeIn(kTurnTime);
+  ++life_;
+  latest_disk_ = &disk;
+  terms_[life_] = std::make_unique<Term>(*this, life_, store);
+  if (const absl::Status status = term().Open(); !status.ok()) {
+    terms_.erase(life_);
+    stage_.Abandon(Promise::kDurability,
+                   absl::StrCat("the store does not open: ", status.message()));
+  }
+}
+
+void Server::Silence(int life) {
+  if (lives(life)) terms_.at(life)->Silence();
+}
+
+void Server::End(int life) {
+  if (terms_.erase(life) > 0) on_hang_up(life);
 }
 
 void Server::Crash(absl::Duration downtime) {
   if (!up()) return;
-  const uint64_t kept = disk_.Sync(stage_.dice.Below(appended_ - synced_ + 1));
-  disk_.Crash();
-  if (kept < appended_) stage_.See(Sight::kWritesDiscarded);
-  stage_.Note("server", "dies, and loses ",
-              Counted(static_cast<int64_t>(appended_ - kept), "commit"));
+  const size_t lost = term().Interrupt();
+  if (lost > 0) stage_.See(Sight::kWritesDiscarded);
+  stage_.Note("server", "dies, and loses ", Counted(static_cast<int64_t>(lost), "commit"));
   if (stage_.options.sabotage.after_crash) stage_.options.sabotage.after_crash(disk_);
-  ++life_;
-  engine_ = nullptr;
-  inbox_.clear();
-  heartbeats_.clear();
-  wake_.Cancel();
-  sync_.Cancel();
-  wake_at_ = absl::InfiniteDuration();
-  frozen_until_ = pause_ = absl::ZeroDuration();
   writes_until_crash_ = 0;
-  on_crash();
-  stage_.After(downtime + kTurnTime, [this] { Start(*driver_); });
+  End(life_);
+  if (replicas_ != nullptr) return replicas_->OnCrash(life_, downtime);
+  stage_.After(downtime + kTurnTime, [this] { Restart(); });
 }
 
 void Server::CrashSoon(absl::Duration downtime) {
@@ -69,85 +83,36 @@ void Server::CrashSoon(absl::Duration downtime) {
 
 void Server::Freeze(absl::Duration duration) {
   if (!up()) return;
-  frozen_until_ = stage_.elapsed() + duration;
-  pause_ += duration;
+  term().Freeze(duration);
+  if (replicas_ != nullptr) replicas_->OnFreeze(life_, duration);
 }
 
 void Server::StepClock(absl::Duration by) {
   stage_.Note("server", "its clock moves by ", absl::ToInt64Seconds(by), "s");
   before_step_ = latest();
   clock_.Step(by);
-  if (!up()) return;
-  pause_ += by;
-  WakeIn(kTurnTime);
+  for (const auto& [life, term] : terms_) term->OnClockStep(by);
 }
 
-void Server::Post(Command command, bool heartbeat) {
-  if (!up()) return;
-  (heartbeat ? heartbeats_ : inbox_).push_back(std::move(command));
-  WakeIn(kTurnTime);
+int Server::AnyLife() { return terms_.size() > 1 ? stage_.dice.Among(terms_).first : life_; }
+
+void Server::Post(int life, Command command, bool heartbeat) {
+  if (lives(life)) terms_.at(life)->Post(std::move(command), heartbeat);
 }
 
 void Server::WhenIdle(std::function<void(Call&)> look) {
   looks_.push_back(std::move(look));
-  if (up()) WakeIn(kTurnTime);
+  if (up()) term().Wake();
 }
 
-void Server::Append(uint64_t epoch, uint64_t sequence, Batch batch) {
-  if (stage_.options.sabotage.write) stage_.options.sabotage.write(batch);
-  disk_.Append(epoch, sequence, std::move(batch));
+const State& Server::state() const { return term().state(); }
+
+void Server::OnChange() {
   last_commit_ = stage_.elapsed();
-  if (std::exchange(appended_, sequence) == synced_) Sync();
   if (writes_until_crash_ == 0 || --writes_until_crash_ > 0) return;
   stage_.After(stage_.dice.UpTo(kLongestSync), [this] {
     if (up() && stage_.Strikes(Fault::kServerCrash, "server")) Crash(next_downtime_);
   });
-}
-
-// One sync at a time, of all that was written before it began.
-void Server::Sync() {
-  const absl::Duration delay =
-      std::max(stage_.dice.UpTo(kLongestSync), stalled_until_ - stage_.elapsed());
-  sync_.Set(delay, [this, batches = appended_ - synced_] {
-    synced_ = disk_.Sync(batches);
-    if (stage_.options.sabotage.after_sync) stage_.options.sabotage.after_sync(disk_);
-    if (synced_ < appended_) Sync();
-    WakeIn(kTurnTime);
-  });
-}
-
-void Server::WakeIn(absl::Duration delay) {
-  if (stage_.elapsed() + delay >= wake_at_) return;
-  wake_at_ = stage_.elapsed() + delay;
-  wake_.Set(delay, [this] { Run(); });
-}
-
-void Server::Run() {
-  wake_at_ = absl::InfiniteDuration();
-  if (frozen_until_ > stage_.elapsed()) return WakeIn(frozen_until_ - stage_.elapsed());
-  engine_->OnDurable(synced_);
-  engine_->BeginTurn(now());
-  for (Command& heartbeat : heartbeats_) heartbeat(*engine_);
-  heartbeats_.clear();
-  engine_->ExcuseSilence(std::exchange(pause_, {}));
-  if (inbox_.empty() && engine_->next_turn() > now() && synced_ == appended_) {
-    for (auto& look : std::exchange(looks_, {}))
-      inbox_.emplace_back([look = std::move(look)](Engine& engine) { look(engine.call()); });
-  }
-  if (!inbox_.empty() || engine_->next_turn() <= now()) Turn();
-  const absl::Duration rest = engine_->next_turn() - now();
-  turns_without_rest_ = rest > absl::ZeroDuration() ? 0 : turns_without_rest_ + 1;
-  if (turns_without_rest_ > kMaxTurnsWithoutRest)
-    return stage_.Abandon(Promise::kConvergence, "the engine never rests");
-  WakeIn(!looks_.empty() && synced_ == appended_ ? kTurnTime : std::max(rest, kTurnTime));
-}
-
-void Server::Turn() {
-  const uint64_t before = appended_;
-  for (Command& command : std::exchange(inbox_, {})) command(*engine_);
-  BERTH_CHECK(engine_->EndTurn().ok());
-  if (appended_ != before) on_commit(engine_->call(), /*first=*/false);
-  if (stage_.options.sabotage.memory) stage_.options.sabotage.memory(engine_->state());
 }
 
 }  // namespace berth::sim

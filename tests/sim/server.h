@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -8,17 +9,21 @@
 #include "absl/functional/any_invocable.h"
 #include "server/engine/engine.h"
 #include "tests/sim/stage.h"
-#include "tests/support/memory_store.h"
+#include "tests/support/memory_disk.h"
 
 namespace berth::sim {
 
-// The server's process: the real engine, with the simulator in place of its threads and its disk.
-// No two turns have the same time, so a record that bears a turn's time was changed in that turn.
-class Server final : private CommitLog {
+class Replicas;
+
+// The control plane: one server on its disk, or three on etcd. Each run of an engine is a life,
+// with a number of its own. What names no life is about the latest, but an earlier one goes on
+// until it finds that it no longer leads.
+class Server final {
  public:
   using Command = absl::AnyInvocable<void(Engine&)>;
 
   Server(Stage& stage, const std::string& config);
+  ~Server();
 
   void Start(InstanceDriver& driver);
   // Of the writes that are not yet synced, only the first few survive.
@@ -29,55 +34,61 @@ class Server final : private CommitLog {
   void StallDisk(absl::Duration duration) { stalled_until_ = stage_.elapsed() + duration; }
   void StepClock(absl::Duration by);
 
-  bool up() const { return engine_ != nullptr; }
-  // Changes at each crash.
+  // Opens an engine on `store`, whose writes end up on `disk`. It becomes the latest life.
+  void Begin(Store& store, const MemoryDisk& disk);
+  // By its own clock its lease has run out, so it tells the world nothing more. It may still write.
+  void Silence(int life);
+  void End(int life);
+
+  bool lives(int life) const { return terms_.contains(life); }
+  bool up() const { return lives(life_); }
   int life() const { return life_; }
-  // Dropped if the server is down. A heartbeat causes no turn, as in EngineThread.
-  void Post(Command command, bool heartbeat = false);
+  // The life that is calling the driver.
+  int calling_life() const { return calling_life_; }
+  // The life that a request reaches.
+  int AnyLife();
+  // Dropped if the life is over. A heartbeat causes no turn, as in EngineThread.
+  void Post(int life, Command command, bool heartbeat = false);
   // Runs `look` in a turn of its own, as soon as the engine has nothing to do and all is synced.
   void WhenIdle(std::function<void(Call&)> look);
 
-  // Requires that it is up.
-  const State& state() const { return engine_->state(); }
+  // Both require that it is up.
+  const State& state() const;
+  const MemoryStore& disk() const { return latest_disk_->contents(); }
+  // Null for a single server.
+  Replicas* replicas() const { return replicas_.get(); }
   const Settings& settings() const { return settings_; }
-  const MemoryStore& disk() const { return disk_; }
   absl::Time now() const { return clock_.Now(); }
   // The latest time that its clock has shown.
   absl::Time latest() const { return std::max(before_step_, now()); }
   absl::Duration last_commit() const { return last_commit_; }
 
-  // After each turn that wrote something, and whether that was the first of a life.
+  // After each turn of the latest life that changed something, and whether that was its first.
   std::function<void(Call&, bool first)> on_commit;
-  std::function<void()> on_crash;
+  // Its connections are gone.
+  std::function<void(int life)> on_hang_up;
 
  private:
-  void Append(uint64_t epoch, uint64_t sequence, Batch batch) override;
-  void Sync();
-  void WakeIn(absl::Duration delay);
-  void Run();
-  void Turn();
+  class Term;
+
+  Term& term() const { return *terms_.at(life_); }
+  void Restart();
+  void OnChange();
 
   Stage& stage_;
   Settings settings_;
   WallClock clock_{stage_};
-  MemoryStore disk_;
-  InstanceDriver* driver_ = nullptr;
-  std::unique_ptr<Engine> engine_;
+  MemoryDisk disk_;  // Of a single server.
+  std::unique_ptr<Replicas> replicas_;
+  const MemoryDisk* latest_disk_ = nullptr;
+  std::map<int, std::unique_ptr<Term>> terms_;  // By life.
   int life_ = 0;
-  std::vector<Command> inbox_;
-  std::vector<Command> heartbeats_;
+  InstanceDriver* driver_ = nullptr;
+  int calling_life_ = 0;
   std::vector<std::function<void(Call&)>> looks_;
-  agent::Timer wake_{clock_};
-  agent::Timer sync_{clock_};
-  absl::Duration wake_at_ = absl::InfiniteDuration();
-  absl::Duration frozen_until_;
   absl::Duration stalled_until_;
   absl::Duration last_commit_;
   absl::Time before_step_;
-  absl::Duration pause_;  // For which it has not listened, as far as its clock says.
-  uint64_t appended_ = 0;
-  uint64_t synced_ = 0;
-  int turns_without_rest_ = 0;
   int writes_until_crash_ = 0;
   absl::Duration next_downtime_;
 };

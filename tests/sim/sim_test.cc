@@ -3,6 +3,7 @@
 
 #include "absl/strings/match.h"
 #include "berth/agent/v1/messages.pb.h"
+#include "berth/etcd/v1/etcd.pb.h"
 #include "berth/store/v1/records.pb.h"
 #include "berth/v1/explanation.pb.h"
 #include "berth/v1/service.pb.h"
@@ -10,7 +11,7 @@
 #include "model/state.h"
 #include "tests/sim/simulation.h"
 #include "tests/support/fake_cloud.h"
-#include "tests/support/memory_store.h"
+#include "tests/support/memory_disk.h"
 
 namespace berth::sim {
 namespace {
@@ -19,28 +20,31 @@ using google::protobuf::Message;
 
 constexpr uint64_t kSeeds = 500;
 
+// With one server, each found a bug. A change to the workload or the faults gives seeds other
+// meanings.
+constexpr std::array kSeedsThatOnceFailed{
+    4,     92,    // A daemon's upgrade counted copies that had not settled as healthy.
+    62,    263,   // After a step back of the clock, a drain stopped all daemons at once.
+    264,          // An agent's own late Hello made it exit.
+    304,          // After a step back of the clock, a silent host went unnoticed.
+    744,          // A task that could not fit beside the daemons kept an idle machine for ever.
+    2286,         // A machine that outlived its termination was forgotten, and given work.
+    5602,  8281,  // A host that came back made a daemon's upgrade stop one copy too many.
+    25039, 26391, 29257, 31493,  // A machine's record lost track of the agent that ran on it.
+};
+
 TEST(Simulation, KeepsEveryPromiseAndReachesEveryFaultAndState) {
   Coverage coverage;
-  for (uint64_t seed = 1; seed <= kSeeds; ++seed) {
-    const Result result = Simulate({.seed = seed});
-    EXPECT_EQ(result.breach, "") << "replay it with berth_sim --trace " << seed;
+  const auto run = [&](uint64_t seed, bool one_server) {
+    const Result result = Simulate({.seed = seed, .one_server = one_server});
+    EXPECT_EQ(result.breach, "") << "replay it with berth_sim --trace "
+                                 << (one_server ? "--one-server " : "") << seed;
     coverage.Add(result.coverage);
-  }
+  };
+  for (uint64_t seed = 1; seed <= kSeeds; ++seed) run(seed, /*one_server=*/false);
+  for (const int seed : kSeedsThatOnceFailed) run(seed, /*one_server=*/true);
   for (const Coverage::Row& row : coverage.rows()) {
     EXPECT_TRUE(row.times > 0 || absl::StartsWith(row.name, "limit:")) << "never: " << row.name;
-  }
-}
-
-// Each found a bug. A change to the workload or the faults gives seeds other meanings.
-TEST(Simulation, SeedsThatOnceFailedPass) {
-  for (const uint64_t seed : {
-           4, 92,    // A daemon's upgrade counted copies that had not settled as healthy.
-           62, 263,  // After a step back of the clock, a drain stopped all daemons at once.
-           304,      // After a step back of the clock, a silent host went unnoticed.
-           744,      // A task that could not fit beside the daemons kept an idle machine for ever.
-           2286,     // A machine that outlived its termination was forgotten, and given work.
-       }) {
-    EXPECT_EQ(Simulate({.seed = seed}).breach, "") << seed;
   }
 }
 
@@ -89,14 +93,11 @@ Sabotage Retagging(const std::string& key, const std::string& value) {
 }
 
 TEST(Check1, CatchesADiskThatForgetsWhatItSynced) {
-  MemoryStore platter;
-  const auto write_back = [&](MemoryStore& cache) {
-    if (cache.opening_sequence() % 32 == 1) platter = cache;
+  MemoryDisk platter;
+  const auto write_back = [&](MemoryDisk& cache) {
+    if (cache.sequence() % 32 == 1) platter = cache;
   };
-  const auto lose_cache = [&](MemoryStore& cache) {
-    cache = platter;
-    cache.Crash();
-  };
+  const auto lose_cache = [&](MemoryDisk& cache) { cache = platter; };
   ExpectCaught(Promise::kDurability, {.after_sync = write_back, .after_crash = lose_cache},
                "does not bear out the answer to RunTask");
 }
@@ -106,6 +107,27 @@ TEST(Check1, CatchesAWireThatDropsTheClientToken) {
                {.request = Changing<v1::RunTaskRequest>(
                     [](v1::RunTaskRequest& request) { request.clear_client_token(); })},
                "the token of run-");
+}
+
+// Lets a leader write, and confirm that it leads, whatever has happened in etcd.
+void RemoveFence(etcd::v1::TxnRequest& request) {
+  if (!request.conditions().empty() && request.conditions(0).creation() != 0)
+    request.clear_conditions();
+}
+
+TEST(Check1, CatchesALogWithoutAFence) {
+  const Sabotage unfenced{.etcd = Changing(RemoveFence)};
+  ExpectCaught(Promise::kDurability, unfenced, "a deposed leader answered");
+  ExpectCaught(Promise::kDurability, unfenced, "the log in etcd does not go on from this store's");
+}
+
+TEST(Check1, CatchesALeaderWhoseEntriesAreNeverCommitted) {
+  const auto keep_head = Changing<etcd::v1::TxnRequest>([](etcd::v1::TxnRequest& request) {
+    RemoveFence(request);
+    if (request.then_size() == 2 && absl::EndsWith(request.then(1).put().key(), "/head"))
+      *request.mutable_then(1) = request.then(0);
+  });
+  ExpectCaught(Promise::kDurability, {.etcd = keep_head}, "does not bear out the answer to");
 }
 
 TEST(Check2, CatchesADiskThatKeepsWhatWasErased) {

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "model/jobs/job_state.h"
 #include "tests/sim/checks.h"
+#include "tests/sim/replicas.h"
 #include "tests/sim/snapshot.h"
 
 namespace berth::sim {
@@ -25,8 +26,8 @@ class Run {
  public:
   explicit Run(const Options& options) : cast_(options) {
     server_.on_commit = [this](Call& call, bool first) { OnCommit(call, first); };
-    server_.on_crash = [this] {
-      for (Host* host : cast_.fleet.Present()) host->link.Cut();
+    server_.on_hang_up = [this](int life) {
+      for (Host* host : cast_.fleet.Present()) host->link.CutFrom(life);
     };
   }
 
@@ -37,7 +38,8 @@ class Run {
     Storm();
     Converge();
     Sweep(
-        "marking every key", [this] { server_.Post([](Engine& engine) { Touch(engine.call()); }); },
+        "marking every key",
+        [this] { server_.Post(server_.life(), [](Engine& engine) { Touch(engine.call()); }); },
         absl::Seconds(3));
     Sweep(
         "a restart", [this] { server_.Crash(absl::ZeroDuration()); }, kQuietTime);
@@ -77,7 +79,7 @@ class Run {
       const bool overdue = stage_.elapsed() > deadline;
       // After a step back, timers are late until the clock has caught up.
       const bool quiet = latest_ + kQuietTime <= server_.now() && cast_.client.idle() &&
-                         cast_.cloud.quiet() &&
+                         cast_.cloud.quiet() && (replicas_ == nullptr || replicas_->quiet()) &&
                          server_.last_commit() + kQuietTime <= stage_.elapsed();
       if (!quiet && !overdue) continue;
       Look([&](Call& call) {
@@ -166,6 +168,7 @@ class Run {
     audit_due_ = false;
     stage_.See(Sight::kAudit);
     cast_.client.CheckFacts(call);
+    if (replicas_ != nullptr) replicas_->Audit();
     books_.Audit(call);
     machines_.Audit(call);
     room_is_held_ = AuditWaits(cast_, call);
@@ -174,6 +177,7 @@ class Run {
   Cast cast_;
   Stage& stage_ = cast_.stage;
   Server& server_ = cast_.server;
+  Replicas* const replicas_ = server_.replicas();
   BookCheck books_{cast_};
   OrderCheck order_{cast_};
   MachineCheck machines_{cast_};

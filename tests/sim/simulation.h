@@ -14,7 +14,7 @@ class Message;
 
 namespace berth {
 class FakeCloud;
-class MemoryStore;
+class MemoryDisk;
 class State;
 struct DriverCall;
 }  // namespace berth
@@ -35,8 +35,10 @@ struct Sabotage {
   std::function<void(google::protobuf::Message& request)> request;  // At each attempt.
   std::function<void(google::protobuf::Message& message)> link;     // In both directions.
   std::function<void(Batch& batch)> write;
-  std::function<void(MemoryStore& disk)> after_sync;
-  std::function<void(MemoryStore& disk)> after_crash;
+  // These two get the disk of a single server.
+  std::function<void(MemoryDisk& disk)> after_sync;
+  std::function<void(MemoryDisk& disk)> after_crash;
+  std::function<void(google::protobuf::Message& transaction)> etcd;
   std::function<void(DriverCall& call, FakeCloud& cloud)> driver;
   std::function<void(const State& state)> memory;  // After each turn.
   std::function<void(google::protobuf::Message& explanation)> explanation;
@@ -48,6 +50,7 @@ struct Options {
   std::function<void(const std::string&)> trace;
   std::optional<Promise> only;  // If set, breaches of the others are ignored.
   Sabotage sabotage;
+  bool one_server = false;  // Otherwise every fourth seed has three servers on etcd.
 };
 
 struct Result {

@@ -4,9 +4,15 @@
 
 namespace berth::sim {
 
-Stage::Stage(const Options& options) : options(options), dice(options.seed) {
+Stage::Stage(const Options& options)
+    : options(options),
+      replicated(options.seed % 4 == 0 && !options.one_server),
+      dice(options.seed) {
   const int percent = dice.OneOf({15, 30, 50, 90});
-  for (size_t fault = 0; fault < kFaults; ++fault) allowed_[fault] = dice.Below(100) < percent;
+  size_t fault = 0;
+  for (; fault < static_cast<size_t>(Fault::kLeaderDeposed); ++fault)
+    allowed_[fault] = dice.Below(100) < percent;
+  for (; fault < kFaults && replicated; ++fault) allowed_[fault] = !dice.OneIn(3);
   if (!dice.OneIn(3)) allowed_.set(static_cast<size_t>(Fault::kServerCrash));
 }
 

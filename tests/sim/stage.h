@@ -45,6 +45,7 @@ class Stage {
   bool breached() const { return !result.breach.empty(); }
 
   const Options& options;
+  const bool replicated;  // Whether it has three servers on etcd.
   Dice dice;
   bool stormy = false;
   Result result;

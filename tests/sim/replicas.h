@@ -1,0 +1,81 @@
+#pragma once
+
+#include <deque>
+#include <string>
+
+#include "tests/sim/stage.h"
+#include "tests/support/fake_etcd.h"
+#include "tests/support/log_member.h"
+
+namespace berth::sim {
+
+class Server;
+
+// Three servers on a fake etcd, each with a real Replica, and a real FencedStore while it leads. To
+// keep a seed cheap, they look at etcd only after it has changed, and a lease lasts until a fault
+// ends it.
+class Replicas {
+ public:
+  Replicas(Stage& stage, Server& server);
+
+  void Start();
+  // One of the faults that only servers on etcd have, but for those of a single call.
+  void Disturb(Fault fault, absl::Duration duration);
+
+  // Each is about the server that has this life. The last ends the life.
+  bool HasRoom(int life);
+  void OnCrash(int life, absl::Duration downtime);
+  void OnFreeze(int life, absl::Duration duration);
+  void OnWriteFailed(int life, const absl::Status& status);
+
+  // Whether every server runs, and none has anything to do.
+  bool quiet() const;
+  // Stores that have come equally far are equal, and at rest all have.
+  void Audit();
+
+ private:
+  struct Node {
+    Node(const EtcdLog& log, std::string name, agent::Clock& clock)
+        : member(log, std::move(name)), step(clock) {}
+
+    LogMember member;
+    agent::Timer step;
+    absl::Duration step_at = absl::InfiniteDuration();
+    absl::Duration frozen_until;
+    absl::Duration deaf_until;  // It does not look at etcd before then, but its engine runs.
+    int life = 0;               // Of its engine; 0 while it has none.
+    uint64_t term = 0;
+    bool down = false;
+  };
+
+  Node& NodeOf(int life);
+  bool cut_off() const { return stage_.elapsed() < outage_until_; }
+  FakeEtcd::Fate ChooseFate();
+  bool KeepTrying();
+
+  void StepWithin(Node& node, absl::Duration most);
+  void Step(Node& node);
+  absl::Status Act(Node& node, Replica::Progress progress);
+  absl::Status CopyCheckpoint(Node& node);
+  absl::Status Campaign(Node& node);
+  void StepDown(Node& node);
+  void LetLeaseRunOut(const Node& node);
+  void Lapse(const Node& node);
+  void Kill(Node& node, absl::Duration downtime);
+  void DisturbFollower(Fault fault, absl::Duration downtime);
+
+  Stage& stage_;
+  Server& server_;
+  WallClock clock_{stage_};
+  const size_t odds_;  // Against each fault, at each call.
+  const uint64_t max_log_bytes_;
+  const size_t max_part_bytes_;
+  const absl::Duration longest_election_;
+  FakeEtcd etcd_;
+  const EtcdLog log_{etcd_, "/berth/"};
+  std::deque<Node> nodes_;
+  const Node* last_leader_ = nullptr;
+  absl::Duration outage_until_;
+};
+
+}  // namespace berth::sim

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "tests/sim/server.h"
+
+namespace berth::sim {
+
+inline constexpr absl::Duration kTurnTime = absl::Microseconds(50);
+inline constexpr absl::Duration kLongestSync = absl::Milliseconds(8);
+
+// One life of the real engine, with the simulator in place of its threads. No two of its turns have
+// the same time, so a record that bears a turn's time was changed in that turn.
+class Server::Term final : private CommitLog, private InstanceDriver {
+ public:
+  Term(Server& server, int life, Store& store) : server_(server), life_(life), store_(store) {}
+
+  absl::Status Open();
+  void Post(Command command, bool heartbeat);
+  void Wake() { WakeIn(kTurnTime); }
+  void Freeze(absl::Duration duration);
+  void OnClockStep(absl::Duration by);
+  void Silence() { silenced_ = true; }
+  // Writes the first few of the batches that are not yet synced, and returns how many it did not.
+  size_t Interrupt();
+
+  const State& state() const { return engine_->state(); }
+
+ private:
+  void Append(uint64_t epoch, uint64_t sequence, Batch batch) override;
+  bool shared() const override { return store_.shared(); }
+  void Start(DriverCall call) override;
+
+  bool latest() const { return life_ == server_.life_; }
+  absl::Status WriteFirst(size_t batches);
+  void Sync(absl::Duration delay = absl::ZeroDuration());
+  void WakeIn(absl::Duration delay);
+  void Run();
+  void Turn();
+
+  Server& server_;
+  Stage& stage_ = server_.stage_;
+  const int life_;
+  Store& store_;
+  std::vector<Command> inbox_;
+  std::vector<Command> heartbeats_;
+  std::vector<Batch> unsynced_;
+  uint64_t synced_ = store_.opening_sequence();
+  std::unique_ptr<Engine> engine_;
+  agent::Timer wake_{server_.clock_};
+  agent::Timer sync_{server_.clock_};
+  absl::Duration wake_at_ = absl::InfiniteDuration();
+  absl::Duration frozen_until_;
+  absl::Duration pause_;  // For which it has not listened, as far as its clock says.
+  int turns_without_rest_ = 0;
+  bool changed_ = false;  // In this turn.
+  bool silenced_ = false;
+};
+
+}  // namespace berth::sim
