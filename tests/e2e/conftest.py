@@ -13,6 +13,8 @@ pytest.register_assert_rewrite("harness")
 from harness import (BERTH, ROOT, DockerHost, Groups, Process, Server,  # noqa: E402
                      aws_environment, require_program, require_tool, wait_for)
 from harness.disk import FaultyDisk  # noqa: E402
+from harness.etcd import Etcd  # noqa: E402
+from harness.peers import Peers  # noqa: E402
 
 SHOWN_LOG_LINES = 40
 ALL_SKIPPED = 77  # CMakeLists.txt gives this to ctest.
@@ -73,6 +75,31 @@ def start_server(tmp_path, cleanup):
         server = Server(tmp_path / f"server-{next(numbers)}", config, **options)
         cleanup.callback(server.kill)
         return server.start()
+    return start
+
+
+@pytest.fixture
+def make_etcd(tmp_path, cleanup):
+    """make_etcd(hosts=None, flags=[], tls=False) gives an Etcd that has yet to be started."""
+    numbers = itertools.count(1)
+    return lambda **options: cleanup.enter_context(
+        contextlib.closing(Etcd(tmp_path / f"etcd-{next(numbers)}", **options)))
+
+
+@pytest.fixture
+def start_peers(tmp_path, cleanup, make_etcd):
+    """start_peers(count=3, etcd=None, config={}, flags=[], secured=False) gives ready Peers.
+
+    Every other keyword is a key of the config's `etcd`. By default they get an Etcd of their own.
+    """
+    numbers = itertools.count(1)
+
+    def start(count=3, etcd=None, **options):
+        peers = Peers(tmp_path / f"peers-{next(numbers)}", etcd or make_etcd().start(), **options)
+        cleanup.callback(peers.close)
+        for _ in range(count):
+            peers.add()
+        return peers.wait_until_ready()
     return start
 
 

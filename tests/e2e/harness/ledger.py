@@ -37,6 +37,13 @@ def exclusive_holdings(task):
     return held + [("port", host, 80)] * (task["group"] == "family:port")
 
 
+def usage(task):
+    """The amounts that it takes of its host's."""
+    [main] = SHAPES[task["group"].removeprefix("family:")][0]["containerDefinitions"]
+    return {"cpu": main["cpu"], "memory": main["memory"],
+            "enis": int(task["group"] == "family:eni")}
+
+
 class Ledger:
     """For a server that has CONFIG, and a fleet with FLEET's flags."""
 
@@ -176,10 +183,8 @@ class Ledger:
         used, held = collections.Counter(), collections.Counter()
         for task in tasks:
             if task["lastStatus"] != "STOPPED":
-                [main] = SHAPES[task["group"].removeprefix("family:")][0]["containerDefinitions"]
                 host = task["containerInstanceArn"]
-                used.update({("cpu", host): main["cpu"], ("memory", host): main["memory"],
-                             ("enis", host): int(task["group"] == "family:eni")})
+                used.update({(name, host): amount for name, amount in usage(task).items()})
                 held.update(exclusive_holdings(task))
         assert [key for key, count in held.items() if count > 1] == [], "booked twice"
         assert [key for key, amount in used.items() if amount > self.FLEET[key[0]]] == []

@@ -14,6 +14,7 @@ TOOLS = Path(os.environ.get("BERTH_TOOLS", Path.home() / ".cache/berth/tools"))
 
 MAY_SUDO = os.environ.get("BERTH_TEST_SUDO") == "1"
 KILL_ROUNDS = int(os.environ.get("BERTH_KILL_ROUNDS", 6))
+FAULT_ROUNDS = int(os.environ.get("BERTH_FAULT_ROUNDS", 1))
 # A sanitizer holds on to freed memory, so a process's size then says nothing.
 SANITIZED = "ASAN_OPTIONS" in os.environ
 

@@ -10,12 +10,17 @@ from concurrent.futures import ThreadPoolExecutor
 CLONE_NEWNET = 0x40000000
 
 
+def enter(path):
+    """Moves this thread to a network namespace. The threads and programs that it starts follow."""
+    with open(path) as handle:
+        if ctypes.CDLL(None, use_errno=True).setns(handle.fileno(), CLONE_NEWNET) != 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
 def socket_in(namespace):
     """A TCP socket that belongs to a network namespace, and can be used from outside it."""
     def make():
-        with open(f"/run/netns/{namespace}") as handle:
-            if ctypes.CDLL(None, use_errno=True).setns(handle.fileno(), CLONE_NEWNET) != 0:
-                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        enter(f"/run/netns/{namespace}")
         return socket.socket()
     # setns moves only the calling thread, which then ends.
     with ThreadPoolExecutor(1) as thread:
@@ -29,19 +34,20 @@ def _hang_up(*sockets):
 
 
 class Relay:
-    """Makes a loopback address of ours answer inside a namespace too, until it is cut."""
+    """Makes loopback addresses of ours, "a,b", answer inside a namespace too, until it is cut."""
 
-    def __init__(self, namespace, address):
-        host, port = address.rsplit(":", 1)
-        self._target = (host, int(port))
+    def __init__(self, namespace, addresses):
         self._open = threading.Event()
         self._open.set()
         self._sockets = []
-        self._listener = socket_in(namespace)
-        self._listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self._listener.bind(self._target)
-        self._listener.listen()
-        threading.Thread(target=self._accept, daemon=True).start()
+        for address in addresses.split(","):
+            host, port = address.rsplit(":", 1)
+            listener = socket_in(namespace)
+            self._sockets.append(listener)
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind((host, int(port)))
+            listener.listen()
+            threading.Thread(target=self._accept, args=[listener], daemon=True).start()
 
     def cut(self):
         """Like a pulled cable: nothing gets through, and neither side is told."""
@@ -51,17 +57,17 @@ class Relay:
         self._open.set()
 
     def close(self):
-        _hang_up(self._listener, *self._sockets)
+        _hang_up(*self._sockets)
         self.mend()
-        for one in (self._listener, *self._sockets):
+        for one in self._sockets:
             one.close()
 
-    def _accept(self):
+    def _accept(self, listener):
         with contextlib.suppress(OSError):
             while True:
-                inside, _ = self._listener.accept()
+                inside, _ = listener.accept()
                 try:
-                    outside = socket.create_connection(self._target)
+                    outside = socket.create_connection(listener.getsockname())
                 except OSError:
                     inside.close()
                     continue

@@ -43,8 +43,9 @@ class Server(Process):
         self.binary = binary
         self.config = config
         self.flags = list(flags)
+        self.under = []  # A command to run it under, such as nsenter.
         self.grpc_address = self.http_address = "127.0.0.1:0"
-        self._config_path = folder / "config.json"
+        self.config_path = folder / "config.json"
         self.keys_dir = self.data_dir / "keys"
         self.ca_file = self.key = None
         if secured:
@@ -52,24 +53,32 @@ class Server(Process):
             self.ca_file = self.keys_dir / "ca.crt"
             self.key = Key(self.keys_dir / "admin.credentials")
 
-    def start(self):
-        self.command = [self.binary, "server", "--data-dir", self.data_dir, *self.flags,
-                        "--grpc-addr", self.grpc_address, "--http-addr", self.http_address]
+    def prepare(self):
+        """Sets `command`, and writes the config that it names."""
+        self.command = [*self.under, self.binary, "server", "--data-dir", self.data_dir,
+                        *self.flags, "--grpc-addr", self.grpc_address,
+                        "--http-addr", self.http_address]
         if self.config is not None:
-            self._config_path.write_text(json.dumps(self.config))
-            self.command += ["--config", self._config_path]
+            self.config_path.write_text(json.dumps(self.config))
+            self.command += ["--config", self.config_path]
+
+    def start(self):
+        self.prepare()
         super().start()
         ready = self.wait_for_log(r"msg=ready (.*)\n")[1]
         fields = dict(field.split("=", 1) for field in ready.split() if "=" in field)
         self.grpc_address, self.http_address = fields["grpc"], fields["http"]
         return self
 
-    def restore(self, backup, *flags):
-        """kill -9, and a new start on a store that is restored from a file."""
-        self.kill()
+    def remove_store(self):
         shutil.rmtree(self.data_dir / "db")
         for name in ("FORMAT", "SEQUENCE"):
             (self.data_dir / name).unlink()
+
+    def restore(self, backup, *flags):
+        """kill -9, and a new start on a store that is restored from a file."""
+        self.kill()
+        self.remove_store()
         self.cli()("restore", backup, "--data-dir", self.data_dir, *flags)
         return self.start()
 

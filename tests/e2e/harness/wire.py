@@ -12,9 +12,19 @@ from .waiting import wait_for
 
 def call(server, operation, **request):
     """One call on the JSON wire. Raises ConnectionError if the server is stopping or has gone."""
-    with contextlib.closing(http.client.HTTPConnection(server.http_address, timeout=60)) as link:
-        link.request("POST", "/", json.dumps(request),
-                     {"X-Amz-Target": f"AmazonEC2ContainerServiceV20141113.{operation}"})
+    return receive(send(server, operation, request))
+
+
+def send(server, operation, request, timeout=60):
+    """The first half of a call. Returns what receive() takes."""
+    link = http.client.HTTPConnection(server.http_address, timeout=timeout)
+    link.request("POST", "/", json.dumps(request),
+                 {"X-Amz-Target": f"AmazonEC2ContainerServiceV20141113.{operation}"})
+    return link
+
+
+def receive(link):
+    with contextlib.closing(link):
         try:
             response = link.getresponse()
             body = response.read()
