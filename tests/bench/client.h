@@ -32,6 +32,8 @@ class Client {
  public:
   static std::unique_ptr<Client> OverGrpc(const std::string& address, int connections,
                                           const Credentials& credentials = {});
+  // One connection, with up to `calls` at a time. They are sent in order.
+  static std::unique_ptr<Client> Pipelined(const std::string& address, int calls);
   static std::unique_ptr<Client> OverJson(const std::string& address, int connections,
                                           const Credentials& credentials = {});
   virtual ~Client() = default;

@@ -15,7 +15,8 @@ namespace {
 
 class GrpcClient final : public Client {
  public:
-  GrpcClient(const std::string& address, int connections, const Credentials& credentials) {
+  GrpcClient(const std::string& address, int connections, int calls_on_each,
+             const Credentials& credentials) {
     if (!credentials.ca_file.empty()) {
       security_ = {.tls = true,
                    .ca_pem = ReadFile(credentials.ca_file).value(),
@@ -31,7 +32,7 @@ class GrpcClient final : public Client {
     for (int i = 0; i < connections; ++i) {
       const auto channel = OpenChannel(address, security_, arguments);
       Require(channel->WaitForConnected(Deadline()), "cannot connect to ", address);
-      connections_.emplace_back(channel);
+      for (int call = 0; call < calls_on_each; ++call) connections_.emplace_back(channel);
     }
   }
 
@@ -102,7 +103,11 @@ class GrpcClient final : public Client {
 
 std::unique_ptr<Client> Client::OverGrpc(const std::string& address, int connections,
                                          const Credentials& credentials) {
-  return std::make_unique<GrpcClient>(address, connections, credentials);
+  return std::make_unique<GrpcClient>(address, connections, 1, credentials);
+}
+
+std::unique_ptr<Client> Client::Pipelined(const std::string& address, int calls) {
+  return std::make_unique<GrpcClient>(address, 1, calls, Credentials());
 }
 
 }  // namespace berth::bench

@@ -1,9 +1,10 @@
 // How much of a fleet's GPUs the default placement allocates. docs/gpu-packing.md gives the method.
 
 #include <algorithm>
+#include <atomic>
 #include <functional>
-#include <future>
 #include <iostream>
+#include <thread>
 
 #include "tests/bench/require.h"
 #include "tests/bench/testbed.h"
@@ -19,14 +20,16 @@ using packing::Workload;
 
 // Hosts that join together come from one `berth fleet`, so a shuffle moves them in batches.
 constexpr int kHostsInBatch = 32;
-// A run mostly waits for its syncs.
-constexpr int kRunsAtOnce = 5;
+// Calls that are sent together share a sync.
+constexpr int kCallsAtOnce = 128;
+// A run spends part of its time waiting, so there are more of them than cores.
+constexpr int kRunsPerCore = 2;
 
 int NumberAfterLastDash(const std::string& name) {
   return std::stoi(name.substr(name.rfind('-') + 1));
 }
 
-// A new server, which is sent one request at a time.
+// A new server, which is sent a call for each request, in order.
 class RealServer final : public packing::Policy {
  public:
   RealServer(const Plan& plan, const std::vector<packing::HostType>& hosts) : testbed_(plan) {
@@ -43,9 +46,19 @@ class RealServer final : public packing::Policy {
     }
   }
 
-  std::optional<packing::Seat> Place(const packing::Request& request,
+  int window() const override { return kCallsAtOnce; }
+
+  void Send(std::span<const packing::Request> requests) override {
+    std::vector<v1::RunTaskRequest> calls(requests.size());
+    std::ranges::transform(requests, calls.begin(), Testbed::TaskLike);
+    replies_ = pipeline_->CallAll<v1::RunTaskResponse>(calls).responses;
+    std::ranges::reverse(replies_);
+  }
+
+  std::optional<packing::Seat> Place(const packing::Request& /*request*/,
                                      const std::vector<packing::Vacancy>& /*fleet*/) override {
-    const auto reply = testbed_.client().Call<v1::RunTaskResponse>(Testbed::TaskLike(request));
+    const v1::RunTaskResponse reply = std::move(replies_.back());
+    replies_.pop_back();
     const int number = requests_++;
     if (reply.tasks().empty()) return std::nullopt;
     const v1::Task& task = reply.tasks(0);
@@ -95,43 +108,51 @@ class RealServer final : public packing::Policy {
   }
 
   Testbed testbed_;
+  const std::unique_ptr<Client> pipeline_ =
+      Client::Pipelined(testbed_.grpc_address(), kCallsAtOnce);
+  std::vector<v1::RunTaskResponse> replies_;  // That Place has yet to give, the next one last.
   int requests_ = 0;
   std::map<int, std::pair<std::string, packing::Seat>> tasks_;  // With their ARNs, by request.
 };
 
-// Percentages of GPU allocated, one for each seed.
-struct Results {
-  Samples berth;
-  Samples first_fit;
-  Samples best_fit;
-};
+using Maker = std::function<Workload(int seed)>;
 
-Results Compare(const Plan& plan, const std::string& name, JoinOrder order,
-                const std::function<Workload(int seed)>& make) {
-  const auto seeds = static_cast<size_t>(plan.packing_seeds);
-  Results results{Samples(seeds), Samples(seeds), Samples(seeds)};
-  const auto run = [&](int seed) {
+// The percentage of GPU allocated, for each seed.
+Samples ForEachSeed(const Plan& plan, const std::function<double(int seed)>& run) {
+  Samples results(plan.packing_seeds);
+  std::atomic<int> taken = 0;
+  std::vector<std::thread> workers(kRunsPerCore *
+                                   std::max(std::thread::hardware_concurrency(), 1U));
+  for (std::thread& worker : workers) {
+    worker = std::thread([&] {
+      for (int seed = ++taken; seed <= plan.packing_seeds; seed = ++taken)
+        results[seed - 1] = run(seed);
+    });
+  }
+  for (std::thread& worker : workers) worker.join();
+  return results;
+}
+
+Samples ByBerth(const Plan& plan, const std::string& name, JoinOrder order, const Maker& make) {
+  return ForEachSeed(plan, [&](int seed) {
     Workload workload = make(seed);
-    // The baselines get the order that they are published with, and that suits them.
-    packing::Arrange(workload.hosts, JoinOrder::kShuffled, seed);
-    results.first_fit[seed - 1] = packing::FirstFit(workload);
-    results.best_fit[seed - 1] = packing::BestFit(workload);
     packing::Arrange(workload.hosts, order, seed, kHostsInBatch);
     RealServer server(plan, workload.hosts);
     const absl::StatusOr<double> allocated = packing::Play(workload, server);
     Require(allocated.ok(), name, ", seed ", seed, ": ", allocated.status().message());
     server.ReadBack();
-    results.berth[seed - 1] = *allocated;
     std::cerr << absl::StrCat("  ", name, ", seed ", seed, ": ", *allocated, "%\n");
-  };
-  for (int seed = 1; seed <= plan.packing_seeds;) {
-    std::vector<std::future<void>> runs;
-    while (seed <= plan.packing_seeds && runs.size() < kRunsAtOnce) {
-      runs.push_back(std::async(std::launch::async, run, seed++));
-    }
-    for (std::future<void>& one : runs) one.get();
-  }
-  return results;
+    return *allocated;
+  });
+}
+
+// The baselines get the order that they are published with, and that suits them.
+Samples ByBaseline(const Plan& plan, double (*policy)(const Workload&), const Maker& make) {
+  return ForEachSeed(plan, [&](int seed) {
+    Workload workload = make(seed);
+    packing::Arrange(workload.hosts, JoinOrder::kShuffled, seed);
+    return policy(workload);
+  });
 }
 
 template <typename T>
@@ -154,16 +175,16 @@ void MeasureTracePacking(const Plan& plan, Report& report) {
     Thin(scene->requests, plan.trace_stride);
     const auto make = [&](int seed) { return packing::Overload(*scene, seed); };
     const std::string name = absl::StrCat("Trace ", pods);
-    const Results shuffled = Compare(plan, name, JoinOrder::kShuffled, make);
-    report.AddMean(name + ": GPU allocated", shuffled.berth, "%", AtLeast(target));
+    report.AddMean(name + ": GPU allocated", ByBerth(plan, name, JoinOrder::kShuffled, make), "%",
+                   AtLeast(target));
     for (const auto& [label, order] :
          {std::pair("smallest hosts first", JoinOrder::kSmallestFirst),
           std::pair("largest hosts first", JoinOrder::kLargestFirst)}) {
-      const Results grouped = Compare(plan, absl::StrCat(name, ", ", label), order, make);
-      report.AddMean(absl::StrCat("  ", label), grouped.berth, "%", AtLeast(target));
+      const Samples grouped = ByBerth(plan, absl::StrCat(name, ", ", label), order, make);
+      report.AddMean(absl::StrCat("  ", label), grouped, "%", AtLeast(target));
     }
-    report.AddMean("  by first fit", shuffled.first_fit, "%");
-    report.AddMean("  by best fit", shuffled.best_fit, "%");
+    report.AddMean("  by first fit", ByBaseline(plan, packing::FirstFit, make), "%");
+    report.AddMean("  by best fit", ByBaseline(plan, packing::BestFit, make), "%");
   }
 }
 
@@ -173,16 +194,17 @@ void MeasureGeneratedPacking(const Plan& plan, Report& report) {
                                                         {"Shares only", Kind::kSharesOnly},
                                                         {"With departures", Kind::kDepartures}};
   for (const auto& entry : kinds) {
-    const Results results = Compare(plan, entry.first, JoinOrder::kSmallestFirst, [&](int seed) {
+    const auto make = [&](int seed) {
       return packing::Generate(entry.second, plan.generated_instances, seed);
-    });
+    };
+    const Samples berth = ByBerth(plan, entry.first, JoinOrder::kSmallestFirst, make);
     const auto add_lead = [&](const std::string& name, Samples other) {
-      std::ranges::transform(results.berth, other, other.begin(), std::minus());
+      std::ranges::transform(berth, other, other.begin(), std::minus());
       report.AddMean(name, other, "points", AtLeast(-0.2));
     };
-    report.AddMean(entry.first + ": GPU allocated", results.berth, "%");
-    add_lead("  more than first fit", results.first_fit);
-    add_lead("  more than best fit", results.best_fit);
+    report.AddMean(entry.first + ": GPU allocated", berth, "%");
+    add_lead("  more than first fit", ByBaseline(plan, packing::FirstFit, make));
+    add_lead("  more than best fit", ByBaseline(plan, packing::BestFit, make));
   }
 }
 

@@ -1,9 +1,12 @@
 #include "tests/packing/referee.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <map>
 #include <numeric>
+#include <tuple>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 
@@ -34,6 +37,22 @@ class Books {
 
   double allocated_percent() const { return 100 * allocated_milli_ / capacity_milli_; }
 
+  // The longest start of `requests`, up to `window`, in which each request either fits nowhere, or
+  // fits more hosts than the others could take.
+  std::span<const Request> Independent(std::span<const Request> requests, int window) const {
+    if (window == 1) return requests.first(1);
+    int fitting = 0;
+    int fewest_hosts = window;
+    size_t length = 0;
+    for (; length < requests.size() && std::cmp_less(length, window); ++length) {
+      const int hosts = HostsFor(requests[length], fewest_hosts);
+      if (hosts == 0) continue;
+      if (++fitting > hosts) break;
+      fewest_hosts = hosts;
+    }
+    return requests.first(length);
+  }
+
   absl::Status Arrive(const Request& request, Policy& policy) {
     const int number = arrivals_++;
     const auto wrong = [&](const auto&... words) {
@@ -41,9 +60,7 @@ class Books {
     };
     const std::optional<Seat> seat = policy.Place(request, fleet_);
     if (!seat) {
-      const bool fits =
-          std::ranges::any_of(fleet_, [&](const Vacancy& host) { return Fits(request, host); });
-      return fits ? wrong(" was refused, though it fits") : absl::OkStatus();
+      return HostsFor(request, 1) > 0 ? wrong(" was refused, though it fits") : absl::OkStatus();
     }
     const Vacancy& host = fleet_.at(seat->host);
     if (!Fits(request, host)) return wrong(" does not fit host ", seat->host);
@@ -70,6 +87,14 @@ class Books {
   }
 
  private:
+  int HostsFor(const Request& request, int enough) const {
+    int hosts = 0;
+    for (const Vacancy& host : fleet_) {
+      if (Fits(request, host) && ++hosts == enough) break;
+    }
+    return hosts;
+  }
+
   void Book(const Request& request, const Seat& seat, int sign) {
     Vacancy& host = fleet_[seat.host];
     host.cpu -= sign * request.cpu;
@@ -93,8 +118,11 @@ class LeastCost final : public Policy {
 
   std::optional<Seat> Place(const Request& request, const std::vector<Vacancy>& fleet) override {
     const Vacancy* best = nullptr;
+    double least = INFINITY;
     for (const Vacancy& host : fleet) {
-      if (Fits(request, host) && (best == nullptr || cost_(host) < cost_(*best))) best = &host;
+      if (!Fits(request, host)) continue;
+      if (const double cost = cost_(host); cost < least)
+        std::tie(best, least) = std::pair(&host, cost);
     }
     if (best == nullptr) return std::nullopt;
     Seat seat{static_cast<int>(best - fleet.data())};
@@ -119,8 +147,13 @@ absl::StatusOr<double> Play(const Workload& workload, Policy& policy) {
   int measured = 0;
   for (const Step& step : workload.steps) {
     books.Depart(step.departures, policy);
-    for (const Request& request : step.arrivals) {
-      if (absl::Status status = books.Arrive(request, policy); !status.ok()) return status;
+    for (std::span<const Request> rest = step.arrivals; !rest.empty();) {
+      const std::span<const Request> together = books.Independent(rest, policy.window());
+      rest = rest.subspan(together.size());
+      policy.Send(together);
+      for (const Request& request : together) {
+        if (absl::Status status = books.Arrive(request, policy); !status.ok()) return status;
+      }
     }
     if (!step.measured) continue;
     sum += books.allocated_percent();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -29,6 +30,11 @@ class Policy {
  public:
   virtual ~Policy() = default;
 
+  // How many requests it can be sent ahead of their answers.
+  virtual int window() const { return 1; }
+  // The requests that Place is asked for next. Whether each has room does not depend on the order
+  // in which they are served, so a wrong refusal cannot hide behind another request.
+  virtual void Send(std::span<const Request> /*requests*/) {}
   // Nothing if the request is refused.
   virtual std::optional<Seat> Place(const Request& request, const std::vector<Vacancy>& fleet) = 0;
   // Returns once these requests, all of which were placed, have given back what they held. They are
