@@ -52,14 +52,13 @@ class Fragments {
   explicit Fragments(const Reservation& need)
       : need_(need), one_share_(need.gpus.size() == 1 && need.gpus[0].request.share_milli > 0) {}
 
-  void Add(const Site& site) {
+  void Add(const Site& site, const std::optional<GpuRoom>& room) {
     cpu_.Add(site.free_cpu(), site.free_cpu());
     memory_.Add(site.free_memory_mib(), site.free_memory_mib());
-    if (need_.gpus.empty()) return;
-    const GpuRoom room(site.instance, site.usage);
-    const int64_t whole = int64_t{room.whole_devices()} * kWholeGpu;
-    gpu_.Add(one_share_ ? room.total_milli() : whole,
-             one_share_ ? room.largest_share_milli() : whole);
+    if (!room) return;
+    const int64_t whole = int64_t{room->whole_devices()} * kWholeGpu;
+    gpu_.Add(one_share_ ? room->total_milli() : whole,
+             one_share_ ? room->largest_share_milli() : whole);
   }
 
   std::vector<std::string> Describe() const {
@@ -86,6 +85,22 @@ class Fragments {
   Scatter memory_;
   Scatter gpu_;
 };
+
+double MissingFractionWith(const std::optional<GpuRoom>& gpus, const Shape& shape,
+                           const Site& site) {
+  const auto missing = [](int32_t need, int32_t free) {
+    return need > free ? static_cast<double>(need - free) / need : 0.0;
+  };
+  const Reservation& need = shape.reservation;
+  const double sum =
+      missing(need.cpu, site.free_cpu()) + missing(need.memory_mib, site.free_memory_mib());
+  return gpus ? sum + missing(need.GpuMilli(), gpus->total_milli()) : sum;
+}
+
+std::optional<GpuRoom> GpusFor(const Shape& shape, const Site& site) {
+  if (shape.reservation.gpus.empty()) return std::nullopt;
+  return std::make_optional<GpuRoom>(site.instance, site.usage);
+}
 
 // "GPU", "memory", "distinct instance".
 std::string Label(Check check) {
@@ -189,16 +204,7 @@ std::string Describe(const std::vector<Shortfall>& shortfalls) {
 }
 
 double MissingFraction(const Shape& shape, const Site& site) {
-  const auto missing = [](int32_t need, int32_t free) {
-    return need > free ? static_cast<double>(need - free) / need : 0.0;
-  };
-  const Reservation& need = shape.reservation;
-  double sum =
-      missing(need.cpu, site.free_cpu()) + missing(need.memory_mib, site.free_memory_mib());
-  if (!need.gpus.empty()) {
-    sum += missing(need.GpuMilli(), GpuRoom(site.instance, site.usage).total_milli());
-  }
-  return sum;
+  return MissingFractionWith(GpusFor(shape, site), shape, site);
 }
 
 Diagnosis Diagnose(const Shape& shape, std::span<const Site> sites) {
@@ -211,15 +217,18 @@ Diagnosis Diagnose(const Shape& shape, std::span<const Site> sites) {
     for (int index = 0; index < kCheckCount; ++index) {
       diagnosis.failing[index] += failed.Has(static_cast<Check>(index)) ? 1 : 0;
     }
-    if ((failed - kRoomChecks).empty()) fragments.Add(site);
+
     Distance distance{.closed = failed.Has(Check::kCordon),
                       .agent_away = failed.Has(Check::kAgent),
                       .lacks_room = !(failed - kShutChecks - Checks{Check::kHeld}).empty(),
                       .failures = failed.size()};
     // The costly terms only add to the distance, so most sites are ruled out without them.
     const auto could_be_nearest = [&] { return nearest == nullptr || distance < least; };
-    if (!could_be_nearest()) continue;
-    distance.missing_fraction = MissingFraction(shape, site);
+    const bool lacks_only_room = (failed - kRoomChecks).empty();
+    if (!lacks_only_room && !could_be_nearest()) continue;
+    const std::optional<GpuRoom> gpus = GpusFor(shape, site);
+    if (lacks_only_room) fragments.Add(site, gpus);
+    distance.missing_fraction = MissingFractionWith(gpus, shape, site);
     if (!could_be_nearest()) continue;
     distance.lasting_failures = LastingFailures(shape, site, failed).size();
     if (could_be_nearest()) std::tie(nearest, least) = std::pair(&site, distance);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 #include <utility>
 
 namespace berth {
@@ -16,16 +17,18 @@ int32_t LargestPieceMilli(const std::vector<GpuNeed>& needs) {
   return std::max(whole * kWholeGpu, share);
 }
 
-GpuRoom::GpuRoom(const Instance& instance, const Usage& usage) : instance_(instance) {
-  const std::vector<Gpu>& gpus = instance.gpus;
-  for (const Gpu& gpu : gpus) free_milli_.push_back(gpu.in_service() ? kWholeGpu : 0);
+GpuRoom::GpuRoom(const Instance& instance, const Usage& usage)
+    : instance_(instance), free_milli_(instance.gpus.size()) {
+  const std::span<const Gpu> gpus = instance.gpus;
+  const std::span<int32_t> free(free_milli_.data(), gpus.size());
+  for (size_t at = 0; at < gpus.size(); ++at) free[at] = gpus[at].in_service() ? kWholeGpu : 0;
   // A host has few devices, so going round them costs less than a search of the map for each.
   size_t device = 0;
   for (const auto& [id, milli] : usage.gpu_milli) {
     for (size_t tried = 0; tried < gpus.size(); ++tried) {
       const size_t at = std::exchange(device, device + 1 == gpus.size() ? 0 : device + 1);
       if (gpus[at].id != id) continue;
-      if (gpus[at].in_service()) free_milli_[at] -= milli;
+      if (gpus[at].in_service()) free[at] -= milli;
       break;
     }
   }
