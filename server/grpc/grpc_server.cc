@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <deque>
+#include <list>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -247,6 +248,8 @@ class Stream final : public Peer {
     if (!ok && method_.kind == StreamKind::kExec && !done_) return Report(StreamEvent::kInputEnded);
     if (!ok) return Close(absl::OkStatus());
     absl::StatusOr<MessagePtr> message = Parse(incoming_, *method_.request_prototype);
+    // Or a quiet stream would hold on to the buffer that its last message was read into.
+    incoming_.Clear();
     if (!message.ok()) return Close(message.status());
     if (!done_) Report(StreamEvent::kMessage, *std::move(message));
     const std::lock_guard lock(mutex_);
@@ -323,7 +326,7 @@ class Stream final : public Peer {
 
   std::mutex mutex_;
   int operations_ = 2;  // At first the arrival and the end, which can come on different threads.
-  std::deque<grpc::ByteBuffer> unsent_;
+  std::list<grpc::ByteBuffer> unsent_;  // An empty deque would hold half a kibibyte.
   size_t unsent_bytes_ = 0;
   int untaken_ = 0;
   bool writing_ = false;
