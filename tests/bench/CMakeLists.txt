@@ -8,5 +8,6 @@ berth_warnings(berth_bench)
 add_dependencies(berth_bench berth)
 
 # Every case at a tiny size. It checks each placement, and judges no time.
-add_test(NAME bench.smoke COMMAND berth_bench --smoke $<TARGET_FILE:berth> ${CMAKE_CURRENT_BINARY_DIR})
+add_test(NAME bench.smoke
+         COMMAND berth_bench --smoke $<TARGET_FILE:berth> ${CMAKE_CURRENT_BINARY_DIR} all)
 set_tests_properties(bench.smoke PROPERTIES TIMEOUT 300)

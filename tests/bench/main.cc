@@ -1,10 +1,13 @@
 // The benchmark that scripts/bench runs. docs/performance.md gives its method.
 
 #include <algorithm>
+#include <array>
 #include <iostream>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "absl/synchronization/mutex.h"
+#include "absl/time/clock.h"
 #include "tests/bench/plan.h"
 
 namespace berth::bench {
@@ -18,11 +21,27 @@ struct Case {
   void (*measure)(const Plan&, Report&);
 };
 
-int Usage(const std::vector<Case>& cases) {
-  std::cerr << "usage: berth_bench [--smoke] BERTH FOLDER [CASE]...\ncases:";
+// What runs when no case is named.
+constexpr std::array kHeadlineCases{"peers", "mixed", "lives", "scale", "gpu-trace"};
+
+int Usage(const std::vector<Case>& cases, const std::string& complaint) {
+  std::cerr << "bench: " << complaint << "\nusage: berth_bench [--smoke] BERTH FOLDER [CASE]...\n"
+            << "cases: all";
   for (const Case& one : cases) std::cerr << ' ' << one.name;
-  std::cerr << '\n';
+  std::cerr << "\nwith none: " << absl::StrJoin(kHeadlineCases, " ") << '\n';
   return kBadUsage;
+}
+
+Report Measure(const Plan& plan, const std::vector<Case>& cases) {
+  Report report;
+  for (int number = 0; const Case& one : cases) {
+    std::cerr << "Measuring " << one.name << ", case " << ++number << " of " << cases.size()
+              << '\n';
+    const absl::Time start = absl::Now();
+    one.measure(plan, report);
+    std::cerr << "  took " << absl::Ceil(absl::Now() - start, absl::Seconds(1)) << '\n';
+  }
+  return report;
 }
 
 int Run(std::vector<std::string> words) {
@@ -42,7 +61,7 @@ int Run(std::vector<std::string> words) {
                                 {"gpu-trace", MeasureTracePacking},
                                 {"gpu-generated", MeasureGeneratedPacking}};
   const bool smoke = std::erase(words, "--smoke") > 0;
-  if (words.size() < 2) return Usage(cases);
+  if (words.size() < 2) return Usage(cases, "name the berth program and a folder");
   Plan plan;
   if (smoke) {
     plan = {.rounds = 2,
@@ -65,17 +84,16 @@ int Run(std::vector<std::string> words) {
   if (const char* peers = std::getenv("BERTH_PEERS"); peers != nullptr && !smoke)
     plan.peers = peers;
 
+  std::vector<std::string> names(words.begin() + 2, words.end());
+  if (names.empty()) names.assign(kHeadlineCases.begin(), kHeadlineCases.end());
   std::vector<Case> chosen;
-  for (size_t i = 2; i < words.size(); ++i) {
-    const auto found = std::ranges::find(cases, words[i], &Case::name);
-    if (found == cases.end()) return Usage(cases);
-    chosen.push_back(*found);
+  for (const std::string& name : names) {
+    const size_t before = chosen.size();
+    std::ranges::copy_if(cases, std::back_inserter(chosen),
+                         [&](const Case& one) { return name == "all" || name == one.name; });
+    if (chosen.size() == before) return Usage(cases, "there is no case " + name);
   }
-  Report report;
-  for (const Case& one : chosen.empty() ? cases : chosen) {
-    std::cerr << "Measuring " << one.name << '\n';
-    one.measure(plan, report);
-  }
+  const Report report = Measure(plan, chosen);
   if (smoke) return 0;
   std::cout << report.Table();
   return report.all_met() ? 0 : kMissedTarget;

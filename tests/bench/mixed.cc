@@ -122,11 +122,13 @@ void MeasureMixed(const Plan& plan, Report& report) {
     }
     report.Add(per_call > 1 ? "Mixed workload: bulk" : "Mixed workload: single calls", rate,
                "tasks/s");
+    per_call > 1 ? report.CompareBulk(rate) : report.CompareSingles(rate);
     report.Add("  server CPU for a task", cpu, "us");
     report.Add("  identical tasks, each on another host", control_rate, "tasks/s");
     report.Add("  server CPU for one of those", control_cpu, "us");
   }
   report.Add("Mixed workload: one task when idle, p50", {Percentile(idle, 50)}, "ms");
+  report.CompareIdle({Percentile(idle, 50)});
 }
 
 }  // namespace berth::bench

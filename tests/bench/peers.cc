@@ -31,11 +31,6 @@ Peer MeasurePeer(const Plan& plan, const std::string& name) {
   return peer;
 }
 
-Samples Over(Samples samples, double divisor) {
-  for (double& sample : samples) sample /= divisor;
-  return samples;
-}
-
 }  // namespace
 
 void MeasurePeers(const Plan& plan, Report& report) {
@@ -66,22 +61,24 @@ void MeasurePeers(const Plan& plan, Report& report) {
     json.push_back(
         testbed->Run(*Client::OverJson(testbed->http_address(), kConnections), singles).per_second);
   }
+  report.peers = {.bulk_per_second = nomad.per_second,
+                  .singles_per_second = kubernetes.per_second,
+                  .idle_millis = std::min(nomad.idle_millis, kubernetes.idle_millis)};
   report.Add("Bulk: Nomad", {nomad.per_second}, "tasks/s");
   report.Add("  Berth", bulk, "tasks/s");
-  report.Add("  Berth against Nomad", Over(bulk, nomad.per_second), "x", AtLeast(100));
+  report.CompareBulk(bulk);
   report.Add("Single calls: Kubernetes", {kubernetes.per_second}, "tasks/s");
   report.Add("  Berth, gRPC", grpc, "tasks/s");
-  report.Add("  Berth against Kubernetes", Over(grpc, kubernetes.per_second), "x", AtLeast(40));
+  report.CompareSingles(grpc);
   report.Add("  Berth, JSON", json, "tasks/s");
-  report.Add("  Berth against Kubernetes", Over(json, kubernetes.per_second), "x", AtLeast(40));
+  report.CompareSingles(json);
   report.Add("One task when idle, p50: Nomad", {nomad.idle_millis}, "ms");
   report.Add("  Kubernetes", {kubernetes.idle_millis}, "ms");
   report.Add("  Berth", idle, "ms");
-  report.Add("  Berth against the better",
-             Over(idle, std::min(nomad.idle_millis, kubernetes.idle_millis)), "x", AtMost(0.2));
+  report.CompareIdle(idle);
   report.Add("Peak memory after bulk: Nomad", {nomad.memory_mib}, "MiB");
   report.Add("  Berth", memory, "MiB");
-  report.Add("  Berth against Nomad", Over(memory, nomad.memory_mib), "x", AtMost(0.2));
+  report.Add("  against Nomad", Over(memory, nomad.memory_mib), "x", AtMost(0.2));
 }
 
 }  // namespace berth::bench

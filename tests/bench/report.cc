@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iostream>
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
@@ -22,6 +23,11 @@ double Percentile(Samples samples, int percent) {
   return samples[std::min(samples.size() * percent / 100, samples.size() - 1)];
 }
 
+Samples Over(Samples samples, double divisor) {
+  for (double& sample : samples) sample /= divisor;
+  return samples;
+}
+
 void Report::Add(const std::string& name, const Samples& samples, const std::string& unit,
                  Target target) {
   AddRow(name, Percentile(samples, 50), samples, unit, target, Number);
@@ -35,11 +41,25 @@ void Report::AddMean(const std::string& name, const Samples& samples, const std:
          [](double value) { return absl::StrFormat("%.2f", value); });
 }
 
+void Report::CompareBulk(const Samples& per_second) {
+  if (peers) Add("  against Nomad", Over(per_second, peers->bulk_per_second), "x", AtLeast(100));
+}
+
+void Report::CompareSingles(const Samples& per_second) {
+  if (!peers) return;
+  Add("  against Kubernetes", Over(per_second, peers->singles_per_second), "x", AtLeast(40));
+}
+
+void Report::CompareIdle(const Samples& millis) {
+  if (peers) Add("  against the better peer", Over(millis, peers->idle_millis), "x", AtMost(0.2));
+}
+
 void Report::AddRow(const std::string& name, double figure, const Samples& samples,
                     const std::string& unit, Target target, std::string (*spell)(double)) {
   auto& [label, value, range, goal, result] = rows_.emplace_back();
   label = name;
   value = absl::StrCat(spell(figure), " ", unit);
+  std::cerr << "  " << label << ": " << value << '\n';
   if (samples.size() > 1) {
     range = absl::StrCat(spell(Percentile(samples, 0)), " to ", spell(Percentile(samples, 100)));
   }
