@@ -29,6 +29,7 @@ class GrpcClient final : public Client {
     // As in the JSON client, a call is sent once.
     arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
     arguments.SetInt(GRPC_ARG_MINIMAL_STACK, 1);
+    arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
     for (int i = 0; i < connections; ++i) {
       const auto channel = OpenChannel(address, security_, arguments);
       Require(channel->WaitForConnected(Deadline()), "cannot connect to ", address);
