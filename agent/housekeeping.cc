@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "agent/host/disk_space.h"
-#include "agent/host/workers.h"
 #include "agent/images/cleanup.h"
 #include "base/log.h"
+#include "base/waiting.h"
 
 namespace berth::agent {
 namespace {

@@ -19,6 +19,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/waiting.h"
 
 namespace berth::agent {
 namespace {

@@ -20,7 +20,18 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address,
   if (!security.server_name.empty()) arguments.SetSslTargetNameOverride(security.server_name);
   grpc::SslCredentialsOptions options;
   options.pem_root_certs = security.ca_pem;
+  options.pem_cert_chain = security.certificate_pem;
+  options.pem_private_key = security.key_pem;
   return grpc::CreateCustomChannel(address, grpc::SslCredentials(options), arguments);
+}
+
+std::shared_ptr<grpc::Channel> OpenDirectChannel(const std::string& address,
+                                                 const ChannelSecurity& security) {
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetMaxReceiveMessageSize(-1);
+  return OpenChannel(address, security, arguments);
 }
 
 void Present(absl::string_view bearer, grpc::ClientContext& context) {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "absl/strings/ascii.h"
+#include "base/waiting.h"
 #include "cli/batch_resources.h"
 #include "cli/job_format.h"
 #include "cli/output_copier.h"

@@ -4,6 +4,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "base/waiting.h"
 #include "berth/v1/explanation.pb.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"

@@ -3,9 +3,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "base/waiting.h"
 #include "berth/v1/task.pb.h"
 #include "cli/format.h"
-#include "cli/signals.h"
 #include "cli/terminal.h"
 #include "codec/json.h"
 

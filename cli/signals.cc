@@ -3,9 +3,7 @@
 #include <semaphore.h>
 
 #include <atomic>
-#include <condition_variable>
 #include <csignal>
-#include <mutex>
 #include <thread>
 
 namespace berth::cli {
@@ -52,14 +50,6 @@ std::function<bool()> WatchUserSignal() {
 void SurviveBrokenPipes() {
   const auto nothing = [](int) {};
   Handle(SIGPIPE, nothing, 0);
-}
-
-bool Sleep(absl::Duration duration, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, absl::ToChronoMilliseconds(duration),
-                                         [] { return false; });
-  return !stop.stop_requested();
 }
 
 }  // namespace berth::cli

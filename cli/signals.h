@@ -3,8 +3,6 @@
 #include <functional>
 #include <stop_token>
 
-#include "absl/time/time.h"
-
 namespace berth::cli {
 
 // From the first call on, SIGINT and SIGTERM request a stop of the returned token instead of ending
@@ -17,8 +15,5 @@ std::function<bool()> WatchUserSignal();
 
 // Makes a write to a closed socket an error, rather than the end of the process.
 void SurviveBrokenPipes();
-
-// False if a stop was requested before `duration` had passed.
-bool Sleep(absl::Duration duration, const std::stop_token& stop);
 
 }  // namespace berth::cli

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "base/waiting.h"
 #include "cli/output_text.h"
 #include "cli/session.h"
-#include "cli/signals.h"
 #include "cli/terminal.h"
 
 namespace berth::cli {

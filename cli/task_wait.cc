@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "base/waiting.h"
 #include "cli/format.h"
 #include "cli/output_copier.h"
 #include "cli/progress.h"

@@ -3,7 +3,7 @@
 #include <grpcpp/channel.h>
 #include <grpcpp/generic/generic_stub.h>
 
-#include "cli/signals.h"
+#include "base/waiting.h"
 
 namespace berth::cli {
 namespace {

@@ -1,7 +1,12 @@
 #include "server/listen_address.h"
 
 #include <arpa/inet.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <climits>
+
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
@@ -9,6 +14,11 @@
 #include "server/api/errors.h"
 
 namespace berth {
+namespace {
+
+bool IsWildcard(absl::string_view host) { return host == "0.0.0.0" || host == "[::]"; }
+
+}  // namespace
 
 absl::string_view HostOf(absl::string_view address) {
   return address.substr(0, address.rfind(':'));
@@ -44,6 +54,28 @@ std::string WithPort(absl::string_view address, int port) {
 
 std::string FromThisMachine(absl::string_view address) {
   return absl::StrReplaceAll(address, {{"0.0.0.0:", "127.0.0.1:"}, {"[::]:", "[::1]:"}});
+}
+
+std::string Dialable(absl::string_view address) {
+  char host[HOST_NAME_MAX + 1] = {};
+  if (!IsWildcard(HostOf(address)) || gethostname(host, HOST_NAME_MAX) != 0)
+    return std::string(address);
+  return absl::StrCat(host, address.substr(HostOf(address).size()));
+}
+
+absl::Status CheckDialable(absl::string_view field, absl::string_view address,
+                           absl::string_view example) {
+  const absl::string_view host = HostOf(address);
+  uint32_t port = 0;
+  if (!host.empty() && host != address && !IsWildcard(host) &&
+      host.find_first_of("/,") == absl::string_view::npos &&
+      std::ranges::all_of(address, absl::ascii_isgraph) &&
+      absl::SimpleAtoi(address.substr(host.size() + 1), &port) && port >= 1 && port <= 65535) {
+    return absl::OkStatus();
+  }
+  return InvalidParameter(field, Quote(address),
+                          " is not valid; give the HOST:PORT that other machines ",
+                          "can dial, such as ", example);
 }
 
 }  // namespace berth

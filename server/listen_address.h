@@ -22,4 +22,11 @@ std::string WithPort(absl::string_view address, int port);
 // How this machine reaches a server that listens on `address`, which may be a wildcard.
 std::string FromThisMachine(absl::string_view address);
 
+// How another machine does: a wildcard becomes this host's name.
+std::string Dialable(absl::string_view address);
+
+// INVALID_ARGUMENT, naming `field`, unless `address` is a HOST:PORT that can be dialled.
+absl::Status CheckDialable(absl::string_view field, absl::string_view address,
+                           absl::string_view example);
+
 }  // namespace berth

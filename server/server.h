@@ -14,6 +14,7 @@ struct ServerOptions {
   std::string grpc_address = "127.0.0.1:7400";  // Port 0 picks a free one.
   std::string http_address = "127.0.0.1:7401";
   std::string dns_address;      // Empty for no DNS.
+  std::string peer_address;     // With etcd, where other servers dial gRPC. Empty for its own.
   bool insecure = false;        // Allows addresses beyond loopback without TLS and keys.
   bool discard_sealed = false;  // Gives up what the master key does not open.
   config::v1::ServerConfig config;
@@ -23,7 +24,8 @@ struct ServerOptions {
 class Server {
  public:
   // Returns once the store is loaded and every port serves. It then logs msg=ready with the fields
-  // grpc and http, which hold the addresses. The address for DNS is logged before that.
+  // grpc and http, which hold the addresses. The address for DNS is logged before that. With etcd
+  // it does not wait for that, or for a leader.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const ServerOptions& options);
   virtual ~Server() = default;
 

@@ -5,6 +5,7 @@
 #include "agent/docker/exec_process.h"
 #include "agent/docker/output_reader.h"
 #include "base/log.h"
+#include "base/waiting.h"
 
 namespace berth::agent {
 namespace {

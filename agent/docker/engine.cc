@@ -12,10 +12,10 @@
 #include "absl/time/clock.h"
 #include "agent/docker/image_name.h"
 #include "agent/host/json.h"
-#include "agent/host/workers.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/waiting.h"
 
 namespace berth::agent {
 namespace {

@@ -15,6 +15,7 @@
 #include "agent/docker/upgrade.h"
 #include "base/exec_limits.h"
 #include "base/status.h"
+#include "base/waiting.h"
 
 namespace berth::agent {
 namespace {

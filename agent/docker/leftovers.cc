@@ -5,7 +5,7 @@
 
 #include "absl/strings/escaping.h"
 #include "agent/core/inventory.h"
-#include "agent/host/workers.h"
+#include "base/waiting.h"
 
 namespace berth::agent {
 namespace {

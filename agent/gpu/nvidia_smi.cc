@@ -4,10 +4,10 @@
 #include "absl/strings/str_split.h"
 #include "agent/gpu/gpu_driver.h"
 #include "agent/host/subprocess.h"
-#include "agent/host/workers.h"
 #include "base/spawn.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/waiting.h"
 
 // For hosts where the library cannot be loaded. It sees a device vanish, but no Xid.
 namespace berth::agent {

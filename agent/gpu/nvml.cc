@@ -4,10 +4,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "agent/gpu/gpu_driver.h"
-#include "agent/host/workers.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/waiting.h"
 
 // NVIDIA's management library comes with the driver, so it is loaded at run time, and the little of
 // its interface that is needed is declared here.

@@ -7,11 +7,11 @@
 #include <csignal>
 
 #include "absl/strings/str_cat.h"
-#include "agent/host/workers.h"
 #include "base/files.h"
 #include "base/spawn.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/waiting.h"
 
 namespace berth::agent {
 namespace {

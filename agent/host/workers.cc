@@ -9,14 +9,6 @@ constexpr int kMaxThreads = 2048;
 
 }  // namespace
 
-bool Sleep(absl::Duration duration, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, absl::ToChronoMicroseconds(duration),
-                                         [] { return false; });
-  return !stop.stop_requested();
-}
-
 Workers::~Workers() {
   std::unique_lock lock(mutex_);
   all_done_.wait(lock, [this] { return threads_ == 0; });

@@ -7,15 +7,11 @@
 #include <stop_token>
 #include <utility>
 
-#include "absl/time/time.h"
 #include "agent/transport/event_loop.h"
 
 // Whatever blocks is written as plain sequential code and given a thread of its own, so that one
 // slow call holds up nothing else. Results come back to the agent's thread.
 namespace berth::agent {
-
-// Returns false, at once, if a stop is requested.
-bool Sleep(absl::Duration duration, const std::stop_token& stop);
 
 // The threads. The destructor waits for them, so every Jobs must have been destroyed before.
 class Workers {

@@ -7,10 +7,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "agent/docker/image_name.h"
-#include "agent/host/workers.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/waiting.h"
 
 namespace berth::agent {
 namespace {

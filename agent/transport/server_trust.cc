@@ -12,7 +12,6 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
-#include "agent/host/workers.h"
 #include "base/crypto.h"
 #include "base/files.h"
 #include "base/join_token.h"
@@ -20,6 +19,7 @@
 #include "base/server_list.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/waiting.h"
 
 namespace berth::agent {
 namespace {

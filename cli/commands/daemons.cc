@@ -78,15 +78,11 @@ absl::StatusOr<ServerOptions> ServerOptionsFor(const Arguments& arguments,
   return options;
 }
 
-absl::StatusOr<std::unique_ptr<Server>> StartServer(const Arguments& arguments,
-                                                    const std::string& subfolder) {
-  ASSIGN_OR_RETURN(const ServerOptions options, ServerOptionsFor(arguments, subfolder));
-  return Server::Start(options);
-}
-
 Outcome Serve(const Arguments& arguments) {
   const std::stop_token stop = BecomeDaemon(arguments);
-  ASSIGN_OR_RETURN(const auto server, StartServer(arguments, ""));
+  ASSIGN_OR_RETURN(ServerOptions options, ServerOptionsFor(arguments, ""));
+  options.peer_address = arguments.Text("--peer-addr");
+  ASSIGN_OR_RETURN(const auto server, Server::Start(options));
   RETURN_IF_ERROR(server->Wait(stop));
   return kSuccess;
 }
@@ -143,7 +139,12 @@ Outcome Develop(const Arguments& arguments) {
   const std::stop_callback on_signal(BecomeDaemon(arguments), [&stop] { stop.request_stop(); });
   ASSIGN_OR_RETURN(agent::HostOptions host,
                    Host(arguments, arguments.Text("--data-dir") + "/agent"));
-  ASSIGN_OR_RETURN(const auto server, StartServer(arguments, "/server"));
+  ASSIGN_OR_RETURN(const ServerOptions options, ServerOptionsFor(arguments, "/server"));
+  if (options.config.has_etcd()) {
+    return absl::InvalidArgumentError(
+        "etcd: `berth dev` runs a single server; remove it from the config, or run `berth server`");
+  }
+  ASSIGN_OR_RETURN(const auto server, Server::Start(options));
   host.join.servers = {FromThisMachine(server->grpc_address())};
   host.join.join_token = server->own_host_token();
   host.join.security.server_name = Variable("BERTH_TLS_SERVER_NAME");
@@ -178,10 +179,16 @@ Command ServerCommand() {
                            .value = "DIR",
                            .help = "Where the state is kept; made if it is missing",
                            .required = true};
+  const Parameter peer_address{.name = "--peer-addr",
+                               .value = "ADDR",
+                               .help =
+                                   "With etcd, where the other servers reach this one's gRPC port; "
+                                   "by default --grpc-addr, with this host's name for a wildcard",
+                               .variable = "BERTH_PEER_ADDR"};
   return {.name = "server",
           .summary = "Run the control plane",
           .details = "SIGTERM or SIGINT stops it cleanly. Tasks keep running while it is away.",
-          .parameters = DaemonParameters({{data_dir}, ServerFlags()}),
+          .parameters = DaemonParameters({{data_dir}, ServerFlags(), {peer_address}}),
           .examples = {"berth server --data-dir /var/lib/berth/server",
                        "berth server --data-dir data --config berth.yaml --log-format json"},
           .run = Serve,

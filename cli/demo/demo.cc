@@ -9,9 +9,9 @@
 #include "absl/strings/str_join.h"
 #include "base/log.h"
 #include "base/status.h"
+#include "base/waiting.h"
 #include "cli/demo/hosts.h"
 #include "cli/demo/workload.h"
-#include "cli/signals.h"
 #include "cli/terminal.h"
 #include "server/listen_address.h"
 

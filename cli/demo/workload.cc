@@ -3,9 +3,9 @@
 #include "absl/strings/substitute.h"
 #include "absl/time/clock.h"
 #include "base/status.h"
+#include "base/waiting.h"
 #include "berth/v1/container_instance.pb.h"
 #include "berth/v1/service.pb.h"
-#include "cli/signals.h"
 #include "codec/document.h"
 #include "server/api/endpoint.h"
 

@@ -1,9 +1,9 @@
 #include <map>
 
+#include "base/waiting.h"
 #include "cli/batch_resources.h"
 #include "cli/job_format.h"
 #include "cli/logs/log_sources.h"
-#include "cli/signals.h"
 #include "cli/terminal.h"
 
 namespace berth::cli {

@@ -1,12 +1,12 @@
 #include "server/access/access.h"
 
-#include <condition_variable>
-
 #include "absl/time/clock.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/waiting.h"
 #include "server/access/key_folder.h"
+#include "server/access/key_ring.h"
 #include "server/access/refusals.h"
 #include "server/api/errors.h"
 #include "server/api/field_rules.h"
@@ -19,7 +19,7 @@ using std::filesystem::path;
 
 constexpr int32_t kDefaultAuditMib = 1024;
 constexpr int32_t kMaxAuditMib = 1 << 24;
-constexpr auto kFollowPeriod = std::chrono::seconds(1);
+constexpr absl::Duration kFollowPeriod = absl::Seconds(1);
 constexpr absl::Duration kExpiryNotice = absl::Hours(24 * 30);
 constexpr absl::Duration kExpiryReminder = absl::Hours(12);
 
@@ -62,7 +62,8 @@ absl::StatusOr<std::unique_ptr<Access>> Access::Open(const ServerOptions& option
 
   Security& security = *access->security_;
   security.audit = access->audit_;
-  security.master_key = MasterKey(GivenOr(config.master_key_file(), folder.master_key));
+  access->master_key_file_ = GivenOr(config.master_key_file(), folder.master_key);
+  security.master_key = MasterKey(access->master_key_file_);
   security.discard_sealed = options.discard_sealed;
   access->admin_key_file_ = GivenOr(config.admin_key_file(), folder.admin_key);
   if (!config.admin_key_file().empty() || IsThere(folder.admin_key)) {
@@ -118,21 +119,25 @@ absl::Status Access::CheckAddresses(const ServerOptions& options) {
 
 absl::Status Access::Start(std::function<void(KeyPair)> adopt) {
   RETURN_IF_ERROR(audit_->Start());
-  if (!security_->keys->Read()->closed) RETURN_IF_ERROR(if_open_);
-  follower_ = std::jthread(
-      [this, adopt = std::move(adopt)](const std::stop_token& stop) { Follow(stop, adopt); });
+  RETURN_IF_ERROR(CheckClosed());
+  follower_ = std::jthread([this, key = security_->admin_key, adopt = std::move(adopt)](
+                               const std::stop_token& stop) { Follow(stop, key, adopt); });
+  return absl::OkStatus();
+}
+
+absl::Status Access::PostKeysOf(const StoreReader& store) {
+  ASSIGN_OR_RETURN(std::shared_ptr<const KeySet> keys, KeyRing::SnapshotOf(store, *security_));
+  if (!keys->closed) RETURN_IF_ERROR(if_open_);
+  security_->keys->Post(std::move(keys));
   return absl::OkStatus();
 }
 
 // Contents are compared, since Kubernetes replaces a Secret's files by swapping a link above them.
-void Access::Follow(const std::stop_token& stop, const std::function<void(KeyPair)>& adopt) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any never;
-  std::optional<KeyPair> admin_key = security_->admin_key;
+void Access::Follow(const std::stop_token& stop, std::optional<KeyPair> admin_key,
+                    const std::function<void(KeyPair)>& adopt) {
   absl::Status certificate_fault;
   absl::Status key_fault;
-  while (!never.wait_for(lock, stop, kFollowPeriod, [&] { return stop.stop_requested(); })) {
+  while (Sleep(kFollowPeriod, stop)) {
     if (certificates_ != nullptr) {
       Report(FollowCertificates(), certificate_fault,
              "cannot reload the certificate; the last good one stays in use");

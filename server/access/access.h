@@ -9,6 +9,7 @@
 #include "server/access/authenticator.h"
 #include "server/access/certificates.h"
 #include "server/server.h"
+#include "storage/store.h"
 
 namespace berth {
 
@@ -26,6 +27,14 @@ class Access {
   // Call it before what `adopt` uses is destroyed.
   void StopFollowing() { follower_ = {}; }
 
+  // Why the server may not serve its addresses, if there has never been a key.
+  absl::Status CheckClosed() const {
+    return security_->keys->Read()->closed ? absl::OkStatus() : if_open_;
+  }
+  // For a server without an engine: posts the keys in its replica, and makes the same check.
+  absl::Status PostKeysOf(const StoreReader& store);
+
+  const std::filesystem::path& master_key_file() const { return master_key_file_; }
   const std::shared_ptr<Security>& security() const { return security_; }
   AuditLog& audit() { return *audit_; }
   const Authenticator& authenticator() const { return *authenticator_; }
@@ -43,13 +52,15 @@ class Access {
 
   absl::Status FindCertificates(const ServerOptions& options);
   absl::Status CheckAddresses(const ServerOptions& options);
-  void Follow(const std::stop_token& stop, const std::function<void(KeyPair)>& adopt);
+  void Follow(const std::stop_token& stop, std::optional<KeyPair> admin_key,
+              const std::function<void(KeyPair)>& adopt);
   absl::Status FollowCertificates();
 
   const std::shared_ptr<Security> security_ = std::make_shared<Security>();
   std::shared_ptr<AuditFiles> audit_;
   std::shared_ptr<Certificates> certificates_;
   std::optional<Authenticator> authenticator_;
+  std::filesystem::path master_key_file_;
   std::filesystem::path admin_key_file_;
   absl::Status if_open_;  // Why the server may not run without keys, if it may not.
   absl::Time next_expiry_warning_ = absl::InfinitePast();

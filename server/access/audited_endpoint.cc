@@ -5,12 +5,16 @@
 
 namespace berth {
 
+absl::Status AuditedEndpoint::CheckRoom() const {
+  if (!log_.backlogged()) return check_room_ != nullptr ? check_room_() : absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      "the audit log cannot be written, so the server takes no changes; see the server's log");
+}
+
 void AuditedEndpoint::Submit(const Method& method, Wire wire, CallerPtr caller, MessagePtr request,
                              Reply reply) {
   const bool audited = method.rule.audited;
-  if (audited && log_.backlogged()) {
-    const absl::Status refusal = absl::ResourceExhaustedError(
-        "the audit log cannot be written, so the server takes no changes; see the server's log");
+  if (const absl::Status refusal = audited ? CheckRoom() : absl::OkStatus(); !refusal.ok()) {
     next_.CountRefusal(&method, wire, refusal.code());
     return reply(refusal);
   }

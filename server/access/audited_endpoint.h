@@ -9,7 +9,9 @@ namespace berth {
 // is backlogged it turns changes away, so that none goes unrecorded.
 class AuditedEndpoint final : public Endpoint {
  public:
-  AuditedEndpoint(Endpoint& next, AuditLog& log) : next_(next), log_(log) {}
+  // The error of `check_room` turns changes away too.
+  AuditedEndpoint(Endpoint& next, AuditLog& log, std::function<absl::Status()> check_room = nullptr)
+      : next_(next), log_(log), check_room_(std::move(check_room)) {}
 
   void Submit(const Method& method, Wire wire, CallerPtr caller, MessagePtr request,
               Reply reply) override;
@@ -18,8 +20,11 @@ class AuditedEndpoint final : public Endpoint {
   }
 
  private:
+  absl::Status CheckRoom() const;
+
   Endpoint& next_;
   AuditLog& log_;
+  const std::function<absl::Status()> check_room_;
 };
 
 }  // namespace berth

@@ -59,6 +59,10 @@ absl::Status CheckOrigin(const HttpRequest& request) {
 
 }  // namespace
 
+CallerPtr Unverified(std::string authorization, std::string address) {
+  return At(std::move(address), {.bearer = std::move(authorization)});
+}
+
 absl::Status ForeignOrigin(absl::string_view origin) {
   return absl::PermissionDeniedError(
       absl::StrCat("Origin: ", Quote(origin), " is another site, whose pages may not call Berth"));
@@ -76,6 +80,15 @@ absl::StatusOr<CallerPtr> Authenticator::Identify(absl::string_view authorizatio
   Caller caller = keys->closed ? Caller() : Caller::Unrestricted();
   if (is_bearer) caller.bearer = std::move(credential);
   return At(std::move(address), std::move(caller));
+}
+
+absl::StatusOr<CallerPtr> Authenticator::Verify(absl::string_view authorization,
+                                                const std::string& address,
+                                                absl::string_view method,
+                                                const AccessRule& rule) const {
+  absl::StatusOr<CallerPtr> caller = Identify(authorization, address, rule.takes_bearer);
+  if (!caller.ok()) NoteRefusal(method, caller.status(), address);
+  return caller;
 }
 
 absl::StatusOr<CallerPtr> Authenticator::Identify(const HttpRequest& request,

@@ -26,6 +26,10 @@ class Authenticator {
   absl::StatusOr<CallerPtr> Identify(absl::string_view authorization, std::string address,
                                      bool takes_bearer) const;
 
+  // The same for a use of `method`, and notes a refusal.
+  absl::StatusOr<CallerPtr> Verify(absl::string_view authorization, const std::string& address,
+                                   absl::string_view method, const AccessRule& rule) const;
+
   // Also refuses what a page of another site could make a browser send. A `public_page` takes
   // anyone, whether or not the server has keys.
   absl::StatusOr<CallerPtr> Identify(const HttpRequest& request, bool public_page = false) const;
@@ -40,6 +44,10 @@ class Authenticator {
   const Security& security_;
   const std::optional<std::vector<std::string>> hosts_;
 };
+
+// A caller that may do nothing, whose `bearer` is its whole authorization, for Verify to judge
+// later.
+CallerPtr Unverified(std::string authorization, std::string address);
 
 // PERMISSION_DENIED, for a request with this Origin header.
 absl::Status ForeignOrigin(absl::string_view origin);

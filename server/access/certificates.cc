@@ -54,8 +54,7 @@ absl::StatusOr<TlsIdentity> IdentityFrom(const std::array<std::string, 3>& conte
   const auto& [certificate_text, key_text, authority_text] = contents;
   ASSIGN_OR_RETURN(Chain chain, pem::ParseCertificates(certificate_text, files.certificate));
   ASSIGN_OR_RETURN(const pem::PrivateKey key, pem::ParseKey(key_text, files.key));
-  if (X509_check_private_key(chain.front().get(), key.get()) != 1) {
-    ERR_clear_error();
+  if (!pem::IsKeyOf(*chain.front(), *key)) {
     return absl::InvalidArgumentError(absl::StrCat(Printable(files.key.string()),
                                                    " is not the key of the first certificate in ",
                                                    Printable(files.certificate.string())));
@@ -64,7 +63,9 @@ absl::StatusOr<TlsIdentity> IdentityFrom(const std::array<std::string, 3>& conte
     ASSIGN_OR_RETURN(const Chain roots, pem::ParseCertificates(authority_text, files.authority));
     ASSIGN_OR_RETURN(chain, Completed(chain, roots, files));
   }
-  TlsIdentity identity{.key_pem = pem::TextOf(*key), .expires = absl::InfiniteFuture()};
+  TlsIdentity identity{.key_pem = pem::TextOf(*key),
+                       .name = pem::FirstNameOf(*chain.front()),
+                       .expires = absl::InfiniteFuture()};
   for (const pem::Certificate& each : chain) {
     identity.chain_pem += pem::TextOf(*each);
     identity.expires = std::min(identity.expires, EndOf(*each));

@@ -17,6 +17,7 @@ namespace berth {
 struct TlsIdentity {
   std::string chain_pem;  // Ends with the authority, if that is known.
   std::string key_pem;
+  std::string name;  // One of those that the certificate bears.
   Authority authority;
   absl::Time expires;
   std::shared_ptr<const TlsContext> https;

@@ -53,6 +53,15 @@ absl::Status KeyRing::LoadRecord(absl::string_view key, absl::string_view value)
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::shared_ptr<const KeySet>> KeyRing::SnapshotOf(const StoreReader& store,
+                                                                  Security& security) {
+  State state(Subnets{});
+  Transaction unused(state);
+  KeyRing ring(unused, security);
+  RETURN_IF_ERROR(ring.Load(store));
+  return ring.Snapshot();
+}
+
 absl::Status KeyRing::Adopt(const KeyPair& pair) {
   store::v1::AccessKeyRecord record;
   if (const auto known = entries_.find(pair.id); known != entries_.end()) {

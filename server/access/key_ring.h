@@ -46,6 +46,9 @@ class KeyRing {
 
   bool ever_had_a_key() const { return !entries_.empty(); }
   std::shared_ptr<const KeySet> Snapshot() const;
+  // The same, of a store that no engine has open.
+  static absl::StatusOr<std::shared_ptr<const KeySet>> SnapshotOf(const StoreReader& store,
+                                                                  Security& security);
 
  private:
   struct Entry {

@@ -1,6 +1,8 @@
 #include "server/access/pem.h"
 
+#include <arpa/inet.h>
 #include <openssl/err.h>
+#include <openssl/x509v3.h>
 
 #include "absl/strings/str_cat.h"
 #include "base/check.h"
@@ -59,6 +61,31 @@ std::string TextOf(EVP_PKEY& key) {
   return Written([&](BIO* out) {
     return PEM_write_bio_PrivateKey(out, &key, nullptr, nullptr, 0, nullptr, nullptr);
   });
+}
+
+bool IsKeyOf(const X509& certificate, const EVP_PKEY& key) {
+  const bool matches = X509_check_private_key(&certificate, &key) == 1;
+  ERR_clear_error();
+  return matches;
+}
+
+std::string FirstNameOf(const X509& certificate) {
+  const Owned<GENERAL_NAMES, GENERAL_NAMES_free> names(static_cast<GENERAL_NAMES*>(
+      X509_get_ext_d2i(&certificate, NID_subject_alt_name, nullptr, nullptr)));
+  char text[256] = {};
+  for (int index = 0; index < sk_GENERAL_NAME_num(names.get()); ++index) {
+    int type = 0;
+    const auto* value = static_cast<const ASN1_STRING*>(
+        GENERAL_NAME_get0_value(sk_GENERAL_NAME_value(names.get(), index), &type));
+    if (type == GEN_DNS) return {value->data, value->data + value->length};
+    if (type != GEN_IPADD) continue;
+    if (value->length == sizeof(in_addr)) return inet_ntop(AF_INET, value->data, text, sizeof text);
+    if (value->length == sizeof(in6_addr)) {
+      return absl::StrCat("[", inet_ntop(AF_INET6, value->data, text, sizeof text), "]");
+    }
+  }
+  X509_NAME_get_text_by_NID(X509_get_subject_name(&certificate), NID_commonName, text, sizeof text);
+  return text;
 }
 
 std::string FingerprintOf(const X509& certificate) {

@@ -33,6 +33,11 @@ absl::StatusOr<PrivateKey> ParseKey(absl::string_view text, const std::filesyste
 std::string TextOf(X509& certificate);
 std::string TextOf(EVP_PKEY& key);
 
+bool IsKeyOf(const X509& certificate, const EVP_PKEY& key);
+
+// A host name or IP address for which a client takes the certificate.
+std::string FirstNameOf(const X509& certificate);
+
 // The SHA-256 of its DER form, in lower-case hexadecimal.
 std::string FingerprintOf(const X509& certificate);
 

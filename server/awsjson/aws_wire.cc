@@ -21,6 +21,16 @@ HttpResponse WithRequestId(HttpResponse response, std::string request_id) {
   return response;
 }
 
+bool IsForBatch(const HttpRequest& request) { return absl::StartsWith(request.path, kBatchPrefix); }
+
+bool IsAwsCall(const HttpRequest& request) {
+  return IsForBatch(request) || !request.Header("X-Amz-Target").empty();
+}
+
+WireCall ReadAwsCall(const HttpRequest& request) {
+  return IsForBatch(request) ? ReadBatchCall(request) : ReadEcsCall(request);
+}
+
 // Lives on the HTTP server's thread.
 class AwsWire {
  public:
@@ -29,14 +39,13 @@ class AwsWire {
 
   void operator()(HttpRequest request, HttpResponder respond) {
     std::string id = NewRequestId();
-    const bool for_batch = absl::StartsWith(request.path, kBatchPrefix);
-    if (!for_batch && request.Header("X-Amz-Target").empty()) {
+    if (!IsAwsCall(request)) {
       return respond(WithRequestId(AnswerWithoutTarget(request, id), id));
     }
     absl::StatusOr<CallerPtr> caller = authenticator_.Identify(request);
     // A stranger's request is read only for its method's name and its protocol's way to say no.
     if (!caller.ok()) request.body.clear();
-    WireCall call = for_batch ? ReadBatchCall(request) : ReadEcsCall(request);
+    WireCall call = ReadAwsCall(request);
     if (!caller.ok()) {
       call.input = caller.status();
       authenticator_.NoteRefusal(
@@ -95,6 +104,12 @@ absl::StatusOr<MessagePtr> ReadPostedInput(const HttpRequest& request, const Met
   MessagePtr input(method.request_prototype->New());
   RETURN_IF_ERROR(FromAwsJson(request.body, *input));
   return input;
+}
+
+std::optional<HttpResponse> RefuseAwsCall(HttpRequest request, const absl::Status& why) {
+  if (!IsAwsCall(request)) return std::nullopt;
+  request.body.clear();
+  return ReadAwsCall(request).answer(why);
 }
 
 HttpHandler AwsWireHandler(Endpoint& endpoint, const Authenticator& authenticator,

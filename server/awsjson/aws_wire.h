@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "base/http/http_server.h"
@@ -13,5 +14,8 @@ class Authenticator;
 // first. Both references must outlive the handler.
 HttpHandler AwsWireHandler(Endpoint& endpoint, const Authenticator& authenticator,
                            std::string account_id);
+
+// Refuses a request unread, as its protocol would. Nothing if it is neither ECS's nor Batch's.
+std::optional<HttpResponse> RefuseAwsCall(HttpRequest request, const absl::Status& why);
 
 }  // namespace berth

@@ -1,22 +1,19 @@
 #include "server/drivers/drivers.h"
 
 #include <pthread.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <climits>
 #include <system_error>
 #include <thread>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "server/api/errors.h"
 #include "server/drivers/aws_driver.h"
 #include "server/drivers/exec_driver.h"
+#include "server/listen_address.h"
 
 namespace berth {
 namespace {
@@ -25,32 +22,6 @@ constexpr absl::Duration kDefaultTimeout = absl::Minutes(2);
 // More than the scaler's launches in flight, so that hung ones do not hold up a listing.
 constexpr int kMaxThreadsPerGroup = 64;
 
-bool IsWildcard(absl::string_view address) {
-  return absl::StartsWith(address, "0.0.0.0:") || absl::StartsWith(address, "[::]:");
-}
-
-absl::Status CheckAdvertised(const std::string& address) {
-  const size_t colon = address.rfind(':');
-  uint32_t port = 0;
-  if (colon != std::string::npos && colon > 0 && !IsWildcard(address) &&
-      !absl::StrContains(address, '/') && std::ranges::all_of(address, absl::ascii_isgraph) &&
-      absl::SimpleAtoi(address.substr(colon + 1), &port) && port >= 1 && port <= 65535) {
-    return absl::OkStatus();
-  }
-  return InvalidParameter("advertiseAddress", Quote(address), " is not valid; give the HOST:PORT ",
-                          "at which machines reach gRPC, such as 10.0.0.2:7400");
-}
-
-// No machine can dial a wildcard.
-std::string Dialable(const std::string& listen_address) {
-  char host[HOST_NAME_MAX + 1] = {};
-  if (!IsWildcard(listen_address) || gethostname(host, HOST_NAME_MAX) != 0) return listen_address;
-  std::string address = host + listen_address.substr(listen_address.rfind(':'));
-  Log(LogLevel::kInfo, "drivers are given this host's name; advertiseAddress gives another",
-      {{"server", address}});
-  return address;
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Drivers>> Drivers::Create(const config::v1::ServerConfig& config,
@@ -58,7 +29,11 @@ absl::StatusOr<std::unique_ptr<Drivers>> Drivers::Create(const config::v1::Serve
                                                          Deliver deliver) {
   std::unique_ptr<Drivers> drivers(new Drivers(std::move(deliver)));
   drivers->server_ = config.advertise_address();
-  if (!drivers->server_.empty()) RETURN_IF_ERROR(CheckAdvertised(drivers->server_));
+  if (!drivers->server_.empty()) {
+    for (const absl::string_view address : absl::StrSplit(drivers->server_, ',')) {
+      RETURN_IF_ERROR(CheckDialable("advertiseAddress", address, "10.0.0.2:7400"));
+    }
+  }
   std::map<std::string, std::string> owners;
   for (const config::v1::InstanceGroup& group : config.instance_groups()) {
     const std::string field = absl::StrCat("instanceGroups[", drivers->lanes_.size(), "]");
@@ -83,18 +58,31 @@ absl::StatusOr<std::unique_ptr<Drivers>> Drivers::Create(const config::v1::Serve
 }
 
 Drivers::~Drivers() {
+  Halt();
   std::unique_lock lock(mutex_);
-  stop_.request_stop();
-  changed_.notify_all();
   changed_.wait(lock, [this] {
     return std::ranges::all_of(lanes_, [](const auto& lane) { return lane.second.threads == 0; });
   });
 }
 
-void Drivers::Open(const std::string& listen_address) {
+void Drivers::Halt() {
   const std::lock_guard lock(mutex_);
-  if (server_.empty() && !lanes_.empty()) server_ = Dialable(listen_address);
-  open_ = true;
+  stop_.request_stop();
+  changed_.notify_all();
+}
+
+void Drivers::Open(const std::string& listen_address) {
+  const std::string address = Dialable(listen_address);
+  if (address != listen_address && server_.empty() && !lanes_.empty()) {
+    Log(LogLevel::kInfo, "drivers are given this host's name; advertiseAddress gives another",
+        {{"server", address}});
+  }
+  Open([address]() -> absl::StatusOr<std::string> { return address; });
+}
+
+void Drivers::Open(Permit permit) {
+  const std::lock_guard lock(mutex_);
+  permit_ = std::move(permit);
   changed_.notify_all();
 }
 
@@ -124,14 +112,17 @@ void Drivers::Start(DriverCall call) {
 void Drivers::Serve(Lane& lane) {
   pthread_setname_np(pthread_self(), "berth-driver");
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return open_ || stop_.stop_requested(); });
+  changed_.wait(lock, [this] { return permit_ != nullptr || stop_.stop_requested(); });
   while (!lane.waiting.empty() && !stop_.stop_requested()) {
     const DriverCall call = std::move(lane.waiting.front());
     lane.waiting.pop_front();
     lock.unlock();
     DriverResult result{.call = call.id};
-    result.status =
-        lane.driver->Run(call, server_, Patience(lane.timeout, stop_.get_token()), result);
+    const absl::StatusOr<std::string> servers = permit_();
+    result.status = servers.ok()
+                        ? lane.driver->Run(call, server_.empty() ? *servers : server_,
+                                           Patience(lane.timeout, stop_.get_token()), result)
+                        : servers.status();
     if (!stop_.stop_requested()) deliver_(std::move(result));
     lock.lock();
   }

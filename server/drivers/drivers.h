@@ -32,6 +32,13 @@ class Drivers final : public InstanceDriver {
 
   // Calls wait until this says where gRPC listens.
   void Open(const std::string& listen_address);
+  // The same, for a leader. `permit` runs before each call, and gives the addresses that machines
+  // are to dial, or the reason why the call must not be made.
+  using Permit = std::function<absl::StatusOr<std::string>()>;
+  void Open(Permit permit);
+
+  // Gives up the calls that are under way, with no result, and makes no more.
+  void Halt();
 
   void Start(DriverCall call) override;
 
@@ -51,8 +58,8 @@ class Drivers final : public InstanceDriver {
   std::stop_source stop_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::string server_;  // Constant once `open_` is set.
-  bool open_ = false;
+  std::string server_;  // The config's advertiseAddress.
+  Permit permit_;       // Constant once it is set.
 };
 
 }  // namespace berth

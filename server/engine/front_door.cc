@@ -4,14 +4,12 @@
 #include <chrono>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+
 namespace berth {
 namespace {
 
 using Steady = std::chrono::steady_clock;
-
-absl::Status Overloaded() {
-  return absl::ResourceExhaustedError("the server is overloaded; try again shortly");
-}
 
 // A request can be a hundred times larger in memory than on the wire, but measuring that is slow.
 size_t MemoryOf(const google::protobuf::Message& request) {
@@ -42,6 +40,15 @@ void HandOver(StreamEvent event, Engine& engine) {
 
 }  // namespace
 
+absl::Status Overloaded() {
+  return absl::ResourceExhaustedError("the server is overloaded; try again shortly");
+}
+
+absl::Status Unanswered(absl::string_view why) {
+  return absl::UnavailableError(
+      absl::StrCat(why, ", and the call may or may not have taken effect; try again"));
+}
+
 // A call that awaits its answer. If all who could give one let go, it answers for them.
 class FrontDoor::OpenCall {
  public:
@@ -56,8 +63,7 @@ class FrontDoor::OpenCall {
 
   ~OpenCall() {
     if (reply_ == nullptr) return;
-    Answer(absl::UnavailableError(
-        "the server is stopping, and the call may or may not have taken effect; try again"));
+    Answer(Unanswered(door_.ending_));
   }
 
   void Answer(absl::StatusOr<MessagePtr> result) {

@@ -11,6 +11,10 @@
 
 namespace berth {
 
+// Errors that a client may answer by trying again.
+absl::Status Overloaded();
+absl::Status Unanswered(absl::string_view why);
+
 // Where both wires hand their requests to the engine's thread, and where overload is refused. Every
 // call is answered and counted, also one that the engine never gets to.
 class FrontDoor final : public Endpoint, public StreamEndpoint {
@@ -19,7 +23,11 @@ class FrontDoor final : public Endpoint, public StreamEndpoint {
   static constexpr size_t kMaxOpenCalls = 10'000;
   static constexpr size_t kMaxOpenCallBytes = size_t{64} << 20;
 
-  FrontDoor(EngineThread& engine, Metrics& metrics) : engine_(engine), metrics_(metrics) {}
+  static constexpr const char* kStopping = "the server is stopping";
+
+  // `ending` tells a caller why the engine has let go of its call.
+  FrontDoor(EngineThread& engine, Metrics& metrics, const char* ending = kStopping)
+      : engine_(engine), metrics_(metrics), ending_(ending) {}
 
   void Submit(const Method& method, Wire wire, CallerPtr caller, MessagePtr request,
               Reply reply) override;
@@ -35,6 +43,7 @@ class FrontDoor final : public Endpoint, public StreamEndpoint {
 
   EngineThread& engine_;
   Metrics& metrics_;
+  const char* const ending_;
   std::atomic<size_t> open_calls_ = 0;
   std::atomic<size_t> open_call_bytes_ = 0;
   std::mutex mutex_;

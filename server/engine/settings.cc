@@ -64,11 +64,14 @@ absl::StatusOr<Settings> Settings::FromConfig(const config::v1::ServerConfig& co
   settings.subnets = Subnets(std::move(subnets));
   ASSIGN_OR_RETURN(settings.groups, GroupsFromConfig(config));
 
-  // An agent whose server has lost its power finds out only by missing heartbeats.
-  if (config.has_etcd()) settings.agent_heartbeat = absl::Seconds(2);
   if (config.has_agent_lost_seconds()) {
     RETURN_IF_ERROR(CheckRange("agentLostSeconds", config.agent_lost_seconds(), 1, 86'400));
     settings.agent_lost_after = absl::Seconds(config.agent_lost_seconds());
+  }
+  // An agent whose server has lost its power finds out only by missing heartbeats, and must then
+  // reach another in time.
+  if (config.has_etcd()) {
+    settings.agent_heartbeat = std::min(absl::Seconds(2), settings.agent_lost_after / 8);
   }
   if (config.has_job_lost_grace_seconds()) {
     RETURN_IF_ERROR(CheckRange("jobLostGraceSeconds", config.job_lost_grace_seconds(), 0, 604'800));

@@ -17,7 +17,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "server/access/caller.h"
+#include "berth/peer/v1/peer.pb.h"
+#include "server/access/authenticator.h"
 #include "server/grpc/completion_queues.h"
 #include "server/grpc/cut_connections.h"
 #include "server/grpc/health.h"
@@ -31,8 +32,9 @@ namespace {
 using google::protobuf::Message;
 using google::protobuf::MethodDescriptor;
 
-constexpr int kMaxRequestBytes = 4 << 20;
 constexpr size_t kMaxUnsentBytes = size_t{64} << 20;
+// A relay has the replies for all of a follower's clients.
+constexpr size_t kMaxUnsentPeerBytes = size_t{512} << 20;
 // One thread reads every socket, and serves all that one has brought before it reads the next. So
 // without this a client could keep heartbeats unread. Clients hold back further calls themselves.
 constexpr int kMaxCallsPerConnection = 2048;
@@ -91,7 +93,7 @@ class RawService final : public grpc::Service {
 // What all calls share. It counts them, since the queues may only be shut down when none is left.
 struct Hub {
   Endpoint& calls;
-  const Authenticator& authenticator;
+  const CallScreen screen;
   std::optional<CompletionQueues> queues;
   std::atomic<int64_t> open_calls = 0;
   UnreadReplies unread;
@@ -137,7 +139,7 @@ class UnaryCall {
     }
     Await(route_, method_);
     absl::StatusOr<CallerPtr> caller =
-        IdentifyCall(route_.hub.authenticator, context_, *method_.descriptor, method_.rule);
+        route_.hub.screen.Identify(context_, *method_.descriptor, method_.rule);
     absl::StatusOr<MessagePtr> request =
         caller.ok() ? Parse(request_, *method_.request_prototype) : caller.status();
     if (!request.ok()) {
@@ -195,7 +197,9 @@ class Stream final : public Peer {
     grpc::ByteBuffer buffer = Serialize(message);
     const std::lock_guard lock(mutex_);
     if (closing_ || done_) return;
-    if (unsent_bytes_ > kMaxUnsentBytes) return context_.TryCancel();
+    const bool is_peer = method_.kind == StreamKind::kPeering;
+    if (unsent_bytes_ > (is_peer ? kMaxUnsentPeerBytes : kMaxUnsentBytes))
+      return context_.TryCancel();
     unsent_bytes_ += buffer.Length();
     unsent_.emplace_back().Swap(&buffer);
     if (std::exchange(writing_, true)) return;
@@ -235,9 +239,8 @@ class Stream final : public Peer {
     }
     Await(route_, method_, endpoint_);
     absl::StatusOr<CallerPtr> caller =
-        route_.is_public
-            ? std::make_shared<const Caller>()
-            : IdentifyCall(route_.hub.authenticator, context_, *method_.descriptor, method_.rule);
+        route_.is_public ? Unverified("", AddressOf(context_))
+                         : route_.hub.screen.Identify(context_, *method_.descriptor, method_.rule);
     if (!caller.ok()) return Close(caller.status());
     const std::lock_guard lock(mutex_);
     caller_ = *std::move(caller);
@@ -337,8 +340,9 @@ class Stream final : public Peer {
 
 class Transport final : public GrpcServer {
  public:
-  Transport(Endpoint& calls, StreamEndpoint& streams, const Authenticator& authenticator)
-      : hub_{calls, authenticator}, streams_(streams) {}
+  Transport(const Endpoints& endpoints, const Authenticator& authenticator)
+      : hub_{endpoints.calls, {authenticator, /*verifies=*/endpoints.peers == nullptr}},
+        endpoints_(endpoints) {}
 
   ~Transport() override {
     if (server_ != nullptr) {
@@ -376,8 +380,9 @@ class Transport final : public GrpcServer {
       starts.emplace_back([route, &method, &endpoint] { Stream::Await(route, method, endpoint); });
     };
     for (const StreamMethod& method : StreamMethods()) {
-      add_stream(method, streams_, /*is_public=*/false);
+      add_stream(method, endpoints_.streams, /*is_public=*/false);
     }
+    if (endpoints_.peers != nullptr) add_stream(peering_, *endpoints_.peers, /*is_public=*/true);
     for (HealthMethod* health : {&health_check_, &health_watch_}) {
       add_stream(health->method(), *health, /*is_public=*/true);
       for (const auto& [name, service] : services_) health->AddService(name);
@@ -403,7 +408,10 @@ class Transport final : public GrpcServer {
   }
 
   Hub hub_;
-  StreamEndpoint& streams_;
+  const Endpoints endpoints_;
+  const StreamMethod peering_{StreamKind::kPeering,
+                              peer::v1::OpenRequest::descriptor()->file()->service(0)->method(0),
+                              &peer::v1::OpenRequest::default_instance()};
   HealthMethod health_check_{HealthMethod::kCheck};
   HealthMethod health_watch_{HealthMethod::kWatch};
   std::map<std::string, RawService> services_;
@@ -414,14 +422,13 @@ class Transport final : public GrpcServer {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const std::string& address,
-                                                              Endpoint& calls,
-                                                              StreamEndpoint& streams,
+                                                              const Endpoints& endpoints,
                                                               const Authenticator& authenticator,
                                                               const Certificates* certificates) {
   gpr_set_log_function([](gpr_log_func_args* entry) {
     Log(LogLevel::kDebug, "gRPC", {{"detail", entry->message}});
   });
-  auto transport = std::make_unique<Transport>(calls, streams, authenticator);
+  auto transport = std::make_unique<Transport>(endpoints, authenticator);
   if (absl::Status status = transport->Start(address, certificates); !status.ok()) return status;
   return transport;
 }

@@ -16,9 +16,19 @@ class Certificates;
 // nothing about the cluster, need no credentials.
 class GrpcServer {
  public:
+  static constexpr int kMaxRequestBytes = 4 << 20;
+
+  struct Endpoints {
+    Endpoint& calls;
+    StreamEndpoint& streams;
+    // Null for a single server. With peers, the other two get each caller as an Unverified one,
+    // since only the leader knows the keys for certain.
+    StreamEndpoint* peers = nullptr;
+  };
+
   // `address` is HOST:PORT; port 0 picks a free one. `certificates` is null for no TLS.
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const std::string& address,
-                                                           Endpoint& calls, StreamEndpoint& streams,
+                                                           const Endpoints& endpoints,
                                                            const Authenticator& authenticator,
                                                            const Certificates* certificates);
 

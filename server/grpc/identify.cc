@@ -14,6 +14,8 @@ absl::string_view Metadata(const grpc::ServerContext& context, const char* name)
   return {found->second.data(), found->second.size()};
 }
 
+}  // namespace
+
 // gRPC gives "ipv4:10.0.0.1:80" or "ipv6:%5B::1%5D:80".
 std::string AddressOf(const grpc::ServerContext& context) {
   std::string peer = context.peer();
@@ -22,20 +24,17 @@ std::string AddressOf(const grpc::ServerContext& context) {
   return peer;
 }
 
-}  // namespace
-
-absl::StatusOr<CallerPtr> IdentifyCall(const Authenticator& authenticator,
-                                       const grpc::ServerContext& context,
-                                       const google::protobuf::MethodDescriptor& method,
-                                       const AccessRule& rule) {
+absl::StatusOr<CallerPtr> CallScreen::Identify(const grpc::ServerContext& context,
+                                               const google::protobuf::MethodDescriptor& method,
+                                               const AccessRule& rule) const {
   // Under TLS a browser can speak HTTP/2 to this port, which has no pages of its own.
-  const absl::string_view origin = Metadata(context, "origin");
-  absl::StatusOr<CallerPtr> caller =
-      origin.empty() ? authenticator.Identify(Metadata(context, "authorization"),
-                                              AddressOf(context), rule.takes_bearer)
-                     : ForeignOrigin(origin);
-  if (!caller.ok()) authenticator.NoteRefusal(method.name(), caller.status(), AddressOf(context));
-  return caller;
+  if (const absl::string_view origin = Metadata(context, "origin"); !origin.empty()) {
+    authenticator.NoteRefusal(method.name(), ForeignOrigin(origin), AddressOf(context));
+    return ForeignOrigin(origin);
+  }
+  const absl::string_view authorization = Metadata(context, "authorization");
+  if (!verifies) return Unverified(std::string(authorization), AddressOf(context));
+  return authenticator.Verify(authorization, AddressOf(context), method.name(), rule);
 }
 
 }  // namespace berth

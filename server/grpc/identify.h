@@ -2,6 +2,8 @@
 
 #include <google/protobuf/descriptor.h>
 
+#include <string>
+
 #include "absl/status/statusor.h"
 #include "server/api/access_rule.h"
 
@@ -13,10 +15,17 @@ namespace berth {
 
 class Authenticator;
 
-// Who has made a call, by its metadata. A refusal goes to the audit log.
-absl::StatusOr<CallerPtr> IdentifyCall(const Authenticator& authenticator,
-                                       const grpc::ServerContext& context,
-                                       const google::protobuf::MethodDescriptor& method,
-                                       const AccessRule& rule);
+// The client's IP:PORT.
+std::string AddressOf(const grpc::ServerContext& context);
+
+// Says who has made a call, by its metadata. A refusal goes to the audit log.
+struct CallScreen {
+  absl::StatusOr<CallerPtr> Identify(const grpc::ServerContext& context,
+                                     const google::protobuf::MethodDescriptor& method,
+                                     const AccessRule& rule) const;
+
+  const Authenticator& authenticator;
+  bool verifies;  // If not, credentials are passed on for the leader to verify.
+};
 
 }  // namespace berth

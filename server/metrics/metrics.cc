@@ -6,6 +6,7 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
+#include <algorithm>
 #include <mutex>
 #include <tuple>
 
@@ -35,6 +36,12 @@ class GaugeSet {
  public:
   void Set(const std::string& name, const std::string& help, const Labels& labels, double value) {
     prometheus::BuildGauge().Name(name).Help(help).Register(registry_).Add(labels).Set(value);
+  }
+
+  // For a total that is kept elsewhere.
+  void Count(const std::string& name, const std::string& help, uint64_t total) {
+    prometheus::BuildCounter().Name(name).Help(help).Register(registry_).Add({}).Increment(
+        static_cast<double>(total));
   }
 
   std::vector<prometheus::MetricFamily> Collect() const { return registry_.Collect(); }
@@ -180,6 +187,25 @@ void AddQueue(const v1::JobQueueSummary& queue, GaugeSet& set) {
     AddShare(name, queue.shares(i), set);
 }
 
+void AddState(const Gauges& gauges, GaugeSet& set) {
+  set.Set("berth_commit_backlog_bytes", "Changes that are not yet on disk.", {},
+          static_cast<double>(gauges.backlog_bytes));
+  set.Set("berth_history_bytes", "Stopped tasks on disk, before compression.", {},
+          static_cast<double>(gauges.history_bytes));
+  set.Set("berth_last_backup_timestamp_seconds",
+          "When the newest completed backup was taken; 0 if none was.", {},
+          static_cast<double>(absl::ToUnixSeconds(gauges.last_backup_at)));
+  set.Set("berth_restore_hold", "1 while nothing is scheduled after a restore.", {},
+          gauges.holding ? 1 : 0);
+  set.Set("berth_clusters_without_metrics", "Clusters beyond the limit of those with series.", {},
+          static_cast<double>(gauges.clusters_left_out));
+  for (const Gauges::OfCluster& cluster : gauges.clusters) AddCluster(cluster, set);
+  for (const v1::InstanceGroup& group : gauges.groups) AddGroup(group, set);
+  for (int i = 0; i < std::min(gauges.queues.job_queues_size(), Gauges::kMaxQueues); ++i) {
+    AddQueue(gauges.queues.job_queues(i), set);
+  }
+}
+
 class PrometheusMetrics final : public Metrics {
  public:
   PrometheusMetrics() {
@@ -221,25 +247,10 @@ class PrometheusMetrics final : public Metrics {
     }
   }
 
-  std::string Render(const Gauges& gauges) const override {
+  std::string Render(const std::optional<Gauges>& gauges) const override {
     GaugeSet set;
     set.Set("berth_build_info", "The server's version.", {{"version", BERTH_VERSION}}, 1);
-    set.Set("berth_commit_backlog_bytes", "Changes that are not yet on disk.", {},
-            static_cast<double>(gauges.backlog_bytes));
-    set.Set("berth_history_bytes", "Stopped tasks on disk, before compression.", {},
-            static_cast<double>(gauges.history_bytes));
-    set.Set("berth_last_backup_timestamp_seconds",
-            "When the newest completed backup was taken; 0 if none was.", {},
-            static_cast<double>(absl::ToUnixSeconds(gauges.last_backup_at)));
-    set.Set("berth_restore_hold", "1 while nothing is scheduled after a restore.", {},
-            gauges.holding ? 1 : 0);
-    set.Set("berth_clusters_without_metrics", "Clusters beyond the limit of those with series.", {},
-            static_cast<double>(gauges.clusters_left_out));
-    for (const Gauges::OfCluster& cluster : gauges.clusters) AddCluster(cluster, set);
-    for (const v1::InstanceGroup& group : gauges.groups) AddGroup(group, set);
-    for (int i = 0; i < std::min(gauges.queues.job_queues_size(), Gauges::kMaxQueues); ++i) {
-      AddQueue(gauges.queues.job_queues(i), set);
-    }
+    if (gauges) AddState(*gauges, set);
     const prometheus::TextSerializer serializer;
     return serializer.Serialize(registry_.Collect()) + serializer.Serialize(set.Collect());
   }
@@ -296,6 +307,36 @@ Gauges Gauges::Take(Call& call, size_t backlog_bytes) {
   }
   BERTH_CHECK(SummarizeJobQueues(call, {}, gauges.queues).ok());
   return gauges;
+}
+
+std::string ReplicaGauges::Render() const {
+  GaugeSet set;
+  set.Set("berth_ha_leader", "With etcd, 1 on the server that leads.", {}, leading ? 1 : 0);
+  set.Set("berth_ha_ready", "1 if this server leads, or can pass requests to the leader.", {},
+          ready ? 1 : 0);
+  set.Set("berth_ha_etcd_reachable", "1 if etcd answered this server's latest look at the log.", {},
+          etcd_reachable ? 1 : 0);
+  set.Set("berth_ha_commit", "The last commit that is on this server's disk.", {},
+          static_cast<double>(commit));
+  set.Set("berth_ha_commits_behind", "Commits in etcd that this server has yet to apply.", {},
+          static_cast<double>(commits_behind));
+  set.Count("berth_ha_leaderships_total", "Times that this server has become the leader.",
+            leaderships);
+  set.Count("berth_ha_checkpoints_total", "Checkpoints that this server has copied from a peer.",
+            checkpoints);
+  if (leading) {
+    for (const char* role : {"LEADER", "FOLLOWER", "AWAY"}) {
+      set.Set("berth_ha_servers", "Servers that have joined, by state. Only the leader has it.",
+              {{"state", absl::AsciiStrToLower(role)}},
+              static_cast<double>(
+                  std::ranges::count(leading->servers, role, &v1::ServerStanding::role)));
+    }
+    set.Set("berth_ha_log_bytes", "The room that the log takes in etcd. Only the leader has it.",
+            {}, static_cast<double>(leading->log_bytes));
+    set.Set("berth_ha_log_limit_bytes", "The size of the log at which changes are refused.", {},
+            static_cast<double>(leading->log_limit_bytes));
+  }
+  return prometheus::TextSerializer().Serialize(set.Collect());
 }
 
 std::unique_ptr<Metrics> Metrics::Create() { return std::make_unique<PrometheusMetrics>(); }

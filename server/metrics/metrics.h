@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,27 @@ struct Gauges {
   bool holding = false;
 };
 
+// The figures of a server that is one of several.
+struct ReplicaGauges {
+  // Those that only the leader gives.
+  struct OfLeader {
+    std::vector<v1::ServerStanding> servers;
+    uint64_t log_bytes = 0;
+    uint64_t log_limit_bytes = 0;
+  };
+
+  // In Prometheus's text format.
+  std::string Render() const;
+
+  bool ready = false;
+  bool etcd_reachable = false;
+  uint64_t commit = 0;
+  uint64_t commits_behind = 0;
+  uint64_t leaderships = 0;
+  uint64_t checkpoints = 0;
+  std::optional<OfLeader> leading;
+};
+
 // What /metrics serves. Safe to use from any thread. docs/operating.md lists the series.
 class Metrics : public StateObserver {
  public:
@@ -50,8 +72,9 @@ class Metrics : public StateObserver {
   virtual void ObserveRequest(const Method& method, absl::Duration took) = 0;
   virtual void ObserveCommit(absl::Duration took) = 0;
 
-  // In Prometheus's text format.
-  virtual std::string Render(const Gauges& gauges) const = 0;
+  static constexpr const char* kContentType = "text/plain; version=0.0.4; charset=utf-8";
+  // In Prometheus's text format. A server without an engine has no gauges.
+  virtual std::string Render(const std::optional<Gauges>& gauges) const = 0;
 };
 
 }  // namespace berth

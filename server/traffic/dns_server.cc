@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <array>
+#include <boost/asio/dispatch.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/ip/udp.hpp>
@@ -31,12 +32,12 @@ constexpr size_t kMaxQueryBytes = 4096;
 constexpr int kAttemptsAtAFreePort = 16;
 constexpr auto kPauseAfterFailedAccept = std::chrono::milliseconds(500);
 
-// Takes queries one at a time, each after its length in two bytes. It lives while one of its reads
-// or writes is pending.
+// Takes queries one at a time, each after its length in two bytes. It lives while a read, a write
+// or an answer is pending.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(tcp::socket socket, DnsZone& zone, int& count)
-      : socket_(std::move(socket)), zone_(zone), count_(count) {
+  Connection(tcp::socket socket, const DnsResolver& resolver, int& count)
+      : socket_(std::move(socket)), resolver_(resolver), count_(count) {
     ++count_;
   }
   ~Connection() { --count_; }
@@ -60,11 +61,22 @@ class Connection : public std::enable_shared_from_this<Connection> {
     const size_t length = length_[0] << 8 | length_[1];
     if (length > kMaxQueryBytes) return;
     message_.resize(length);
-    asio::async_read(socket_, asio::buffer(message_), Then(&Connection::Respond));
+    asio::async_read(socket_, asio::buffer(message_), Then(&Connection::Resolve));
   }
 
-  void Respond() {
-    message_ = zone_.Answer(message_, DnsTransport::kTcp);
+  void Resolve() {
+    resolver_(message_, DnsTransport::kTcp,
+              [self = shared_from_this()](std::string response) mutable {
+                const auto executor = self->socket_.get_executor();
+                asio::dispatch(executor,
+                               [self = std::move(self), response = std::move(response)]() mutable {
+                                 self->Respond(std::move(response));
+                               });
+              });
+  }
+
+  void Respond(std::string response) {
+    message_ = std::move(response);
     if (message_.empty()) return;
     length_ = {static_cast<uint8_t>(message_.size() >> 8), static_cast<uint8_t>(message_.size())};
     asio::async_write(socket_, std::array{asio::buffer(length_), asio::buffer(message_)},
@@ -73,7 +85,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   tcp::socket socket_;
   asio::steady_timer deadline_{socket_.get_executor()};
-  DnsZone& zone_;
+  const DnsResolver& resolver_;
   int& count_;
   std::array<uint8_t, 2> length_{};
   std::string message_;
@@ -81,7 +93,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
 class Server final : public DnsServer {
  public:
-  explicit Server(DnsZone zone) : zone_(std::move(zone)) {}
+  explicit Server(DnsResolver resolver) : resolver_(std::move(resolver)) {}
 
   ~Server() override {
     io_.stop();
@@ -144,7 +156,7 @@ class Server final : public DnsServer {
         return pause_.async_wait([this](const Error&) { Accept(); });
       }
       if (connections_ < kMaxConnections) {
-        std::make_shared<Connection>(std::move(socket), zone_, connections_)->ReadLength();
+        std::make_shared<Connection>(std::move(socket), resolver_, connections_)->ReadLength();
       }
       Accept();
     });
@@ -152,16 +164,24 @@ class Server final : public DnsServer {
 
   void Receive() {
     datagrams_.async_receive_from(asio::buffer(query_), client_, [this](Error error, size_t size) {
-      const std::string response =
-          error ? "" : zone_.Answer({query_.data(), size}, DnsTransport::kUdp);
-      // If it cannot be sent now, the client asks again.
-      if (!response.empty()) datagrams_.send_to(asio::buffer(response), client_, 0, error);
+      if (!error)
+        resolver_({query_.data(), size}, DnsTransport::kUdp,
+                  std::bind_front(&Server::Respond, this, client_));
       Receive();
     });
   }
 
+  // If it cannot be sent now, the client asks again.
+  void Respond(const udp::endpoint& client, std::string response) {
+    if (response.empty()) return;
+    asio::dispatch(io_, [this, client, response = std::move(response)] {
+      Error ignored;
+      datagrams_.send_to(asio::buffer(response), client, 0, ignored);
+    });
+  }
+
   // The connections use these two until io_ destroys them.
-  DnsZone zone_;
+  const DnsResolver resolver_;
   int connections_ = 0;
 
   asio::io_context io_{1};
@@ -177,8 +197,8 @@ class Server final : public DnsServer {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<DnsServer>> DnsServer::Start(absl::string_view address,
-                                                            DnsZone zone) {
-  auto server = std::make_unique<Server>(std::move(zone));
+                                                            DnsResolver resolver) {
+  auto server = std::make_unique<Server>(std::move(resolver));
   RETURN_IF_ERROR(server->Listen(address));
   return server;
 }

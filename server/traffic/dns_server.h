@@ -8,7 +8,11 @@
 
 namespace berth {
 
-// Serves a zone over UDP and TCP on one port, on a thread of its own, until it is destroyed.
+// Runs on the DNS server's thread, and must not block. It must reply before the server is
+// destroyed.
+using DnsResolver = std::function<void(absl::string_view query, DnsTransport, DnsReply)>;
+
+// Serves DNS over UDP and TCP on one port, on a thread of its own, until it is destroyed.
 class DnsServer {
  public:
   // Further connections are closed at once.
@@ -17,7 +21,8 @@ class DnsServer {
   static constexpr int kExchangeTimeoutSeconds = 10;
 
   // `address` has passed ListensOnLoopback. Port 0 picks a free one.
-  static absl::StatusOr<std::unique_ptr<DnsServer>> Start(absl::string_view address, DnsZone zone);
+  static absl::StatusOr<std::unique_ptr<DnsServer>> Start(absl::string_view address,
+                                                          DnsResolver resolver);
   virtual ~DnsServer() = default;
 
   virtual int port() const = 0;

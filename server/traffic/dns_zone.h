@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
@@ -12,6 +13,9 @@
 namespace berth {
 
 enum class DnsTransport { kUdp, kTcp };
+
+// Takes a query's response, which is empty if it is to get none. Call it once, from any thread.
+using DnsReply = std::function<void(std::string)>;
 
 // Answers DNS messages for the names in `serviceRegistries`, with authority and without recursion:
 //

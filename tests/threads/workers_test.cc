@@ -4,6 +4,8 @@
 
 #include <list>
 
+#include "base/waiting.h"
+
 namespace berth::agent {
 namespace {
 

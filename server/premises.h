@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+
+#include "server/access/access.h"
+#include "server/engine/settings.h"
+#include "server/metrics/metrics.h"
+#include "server/server.h"
+#include "storage/rocks_store.h"
+
+namespace berth {
+
+// What a server has for as long as it runs, whether or not it leads.
+struct Premises {
+  ServerOptions options;
+  Settings settings;
+  std::unique_ptr<Access> access;
+  std::unique_ptr<Metrics> metrics = Metrics::Create();
+  std::unique_ptr<RocksStore> store;
+};
+
+}  // namespace berth

@@ -1,0 +1,26 @@
+#include "server/replication/errand.h"
+
+#include "absl/strings/str_cat.h"
+#include "base/server_list.h"
+#include "server/awsjson/aws_wire.h"
+
+namespace berth {
+
+void Refuse(Errand errand, const absl::Status& why) {
+  std::visit(ByType{[&](CallErrand& call) { call.reply(why); },
+                    [&](StreamEvent& event) { event.peer->Close(why); },
+                    [&](HttpErrand& http) {
+                      const HttpResponse page{.status = 503,
+                                              .body = absl::StrCat(why.message(), "\n")};
+                      http.respond(RefuseAwsCall(std::move(http.request), why).value_or(page));
+                    },
+                    [](DnsErrand& dns) { dns.reply(""); }},
+             errand);
+}
+
+absl::Status NoLeader(absl::string_view why) {
+  return absl::UnavailableError(absl::StrCat(
+      kNoLeaderRefusal, ": ", why, ". Nothing was done, and tasks keep running; try again"));
+}
+
+}  // namespace berth

@@ -1,0 +1,203 @@
+#include "server/replication/etcd_client.h"
+
+#include <grpcpp/channel.h>
+#include <grpcpp/client_context.h>
+#include <grpcpp/impl/client_unary_call.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
+#include <grpcpp/impl/rpc_method.h>
+
+#include <algorithm>
+#include <mutex>
+#include <stop_token>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/time/clock.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "base/waiting.h"
+
+namespace berth {
+namespace {
+
+using google::protobuf::MessageLite;
+
+constexpr absl::Duration kCompactionTimeout = absl::Minutes(2);
+constexpr size_t kMaxEtcdErrorBytes = 300;
+
+class GrpcEtcd final : public EtcdClient {
+ public:
+  explicit GrpcEtcd(EtcdSettings settings) : settings_(std::move(settings)) {}
+
+  absl::StatusOr<etcd::v1::TxnResponse> Transact(const etcd::v1::TxnRequest& request) override {
+    etcd::v1::TxnResponse response;
+    RETURN_IF_ERROR(Invoke({"/etcdserverpb.KV/Txn", request, response, settings_.lease * 2 / 3}));
+    return response;
+  }
+
+  absl::Status Compact(int64_t revision) override {
+    etcd::v1::CompactRequest request;
+    request.set_revision(revision);
+    request.set_physical(true);
+    etcd::v1::TxnResponse ignored;
+    return Invoke({"/etcdserverpb.KV/Compact", request, ignored, kCompactionTimeout,
+                   /*done_already=*/grpc::StatusCode::OUT_OF_RANGE});
+  }
+
+  absl::StatusOr<int64_t> Grant(absl::Duration length) override {
+    etcd::v1::GrantRequest request;
+    request.set_seconds(absl::ToInt64Seconds(length));
+    etcd::v1::LeaseResponse response;
+    RETURN_IF_ERROR(Invoke({"/etcdserverpb.Lease/LeaseGrant", request, response, length / 2}));
+    return response.id();
+  }
+
+  // The method is a stream, which etcd ends when its one request has been answered. The time allows
+  // for other members before the lease runs out.
+  absl::Status Renew(int64_t lease) override {
+    etcd::v1::LeaseRequest request;
+    request.set_id(lease);
+    etcd::v1::LeaseResponse response;
+    RETURN_IF_ERROR(
+        Invoke({"/etcdserverpb.Lease/LeaseKeepAlive", request, response, settings_.lease / 3}));
+    return response.seconds() > 0 ? absl::OkStatus() : absl::NotFoundError("the lease has ended");
+  }
+
+  absl::Status Revoke(int64_t lease) override {
+    etcd::v1::LeaseRequest request;
+    request.set_id(lease);
+    etcd::v1::LeaseResponse ignored;
+    return Invoke({"/etcdserverpb.Lease/LeaseRevoke", request, ignored, settings_.lease / 3,
+                   /*done_already=*/grpc::StatusCode::NOT_FOUND});
+  }
+
+  void Interrupt() override {
+    const std::lock_guard lock(mutex_);
+    std::exchange(interruption_, std::stop_source()).request_stop();
+  }
+
+ private:
+  struct Rpc {
+    const char* method;
+    const MessageLite& request;
+    MessageLite& response;
+    absl::Duration timeout;
+    grpc::StatusCode done_already = grpc::StatusCode::OK;
+  };
+
+  // A connection to one member. After trouble it is replaced, since gRPC would back off.
+  struct Line {
+    std::string endpoint;
+    std::shared_ptr<grpc::Channel> channel;
+    std::mutex login;
+    std::string token;
+  };
+
+  // A member that fails at once costs no time, so the next is tried too. With a user, so is the
+  // first again, as its token may only have expired.
+  absl::Status Invoke(const Rpc& rpc) {
+    const std::stop_token interrupted = NextInterruption();
+    absl::Status failure;
+    const size_t attempts = settings_.endpoints.size() + (settings_.config.user().empty() ? 0 : 1);
+    for (size_t attempt = 0; attempt < attempts; ++attempt) {
+      const absl::StatusOr<std::shared_ptr<Line>> line = CurrentLine();
+      if (!line.ok()) return absl::UnavailableError(line.status().message());
+      std::string token;
+      grpc::Status status = LogIn(**line, interrupted, token);
+      if (status.ok()) status = Send(**line, token, rpc, interrupted);
+      if (status.ok() || status.error_code() == rpc.done_already) return absl::OkStatus();
+
+      const bool silent = status.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED;
+      failure = absl::UnavailableError(absl::StrCat(
+          "etcd at ", (*line)->endpoint, ": ",
+          silent ? "no answer in time" : Excerpt(status.error_message(), kMaxEtcdErrorBytes)));
+      Abandon(*line, silent);
+      if (silent || interrupted.stop_requested()) break;
+    }
+    return failure;
+  }
+
+  std::stop_token NextInterruption() {
+    const std::lock_guard lock(mutex_);
+    return interruption_.get_token();
+  }
+
+  static grpc::Status Send(const Line& line, const std::string& token, const Rpc& rpc,
+                           const std::stop_token& interrupted) {
+    grpc::ClientContext context;
+    context.set_deadline(absl::ToChronoTime(absl::Now() + rpc.timeout));
+    // A member that is cut off from its own leader then fails the call, and does not sit on it.
+    context.AddMetadata("hasleader", "true");
+    if (!token.empty()) context.AddMetadata("token", token);
+    const std::stop_callback cancel(interrupted, [&context] { context.TryCancel(); });
+    return grpc::internal::BlockingUnaryCall<MessageLite, MessageLite>(
+        line.channel.get(), {rpc.method, grpc::internal::RpcMethod::NORMAL_RPC}, &context,
+        rpc.request, &rpc.response);
+  }
+
+  grpc::Status LogIn(Line& line, const std::stop_token& interrupted, std::string& token) const {
+    if (settings_.config.user().empty()) return grpc::Status::OK;
+    const std::lock_guard lock(line.login);
+    if (line.token.empty()) {
+      const absl::StatusOr<std::string> password = settings_.ReadPassword();
+      if (!password.ok()) return {grpc::UNAUTHENTICATED, std::string(password.status().message())};
+      etcd::v1::AuthenticateRequest request;
+      request.set_name(settings_.config.user());
+      request.set_password(*password);
+      etcd::v1::AuthenticateResponse response;
+      grpc::Status status = Send(
+          line, "", {"/etcdserverpb.Auth/Authenticate", request, response, settings_.lease / 3},
+          interrupted);
+      if (!status.ok()) return status;
+      // gRPC aborts on a value that HTTP/2 cannot carry.
+      if (std::ranges::all_of(response.token(), absl::ascii_isgraph)) line.token = response.token();
+    }
+    token = line.token;
+    return grpc::Status::OK;
+  }
+
+  absl::StatusOr<std::shared_ptr<Line>> CurrentLine() {
+    const std::lock_guard lock(mutex_);
+    if (line_ != nullptr) return line_;
+    ASSIGN_OR_RETURN(const ChannelSecurity security, settings_.ReadSecurity());
+    line_ = std::make_shared<Line>();
+    line_->endpoint = NextEndpoint();
+    line_->channel = OpenDirectChannel(line_->endpoint, security);
+    return line_;
+  }
+
+  // Requires the lock. While etcd elects, its live members fail at once, and each turn of a silent
+  // one would cost a whole timeout.
+  const std::string& NextEndpoint() {
+    const auto next = [this]() -> const std::string& {
+      return settings_.endpoints[lines_opened_++ % settings_.endpoints.size()];
+    };
+    const std::string& endpoint = next();
+    return endpoint == silent_ && SinceBoot() < shun_until_ ? next() : endpoint;
+  }
+
+  void Abandon(const std::shared_ptr<Line>& line, bool silent) {
+    const std::lock_guard lock(mutex_);
+    if (line_ != line) return;
+    line_ = nullptr;
+    if (!silent || SinceBoot() < shun_until_) return;
+    silent_ = line->endpoint;
+    shun_until_ = SinceBoot() + settings_.lease;
+  }
+
+  const EtcdSettings settings_;
+  std::mutex mutex_;
+  std::stop_source interruption_;
+  std::shared_ptr<Line> line_;
+  size_t lines_opened_ = 0;
+  std::string silent_;
+  absl::Duration shun_until_;  // By SinceBoot.
+};
+
+}  // namespace
+
+std::unique_ptr<EtcdClient> EtcdClient::Create(EtcdSettings settings) {
+  return std::make_unique<GrpcEtcd>(std::move(settings));
+}
+
+}  // namespace berth

@@ -1,0 +1,124 @@
+#include "server/replication/leadership.h"
+
+#include <pthread.h>
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "base/waiting.h"
+#include "server/replication/random_id.h"
+
+namespace berth {
+namespace {
+
+constexpr absl::Duration kAppendRetry = absl::Milliseconds(50);
+constexpr absl::Duration kLeaseCheckPeriod = absl::Milliseconds(50);
+constexpr absl::Duration kTrimPeriod = absl::Milliseconds(500);
+
+absl::Status LeaseLapsed() { return absl::AbortedError("its lease in etcd has lapsed"); }
+
+absl::Status CheckLogRoom(FencedStore& store) {
+  if (!store.full()) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the log in etcd has reached its limit of ", store.trimmer().max_bytes() >> 20,
+                   " MiB, and is ",
+                   "trimmed only past what most servers have; try again. If `berth status` shows "
+                   "servers that are ",
+                   "away, start them, or run `berth store forget`"));
+}
+
+}  // namespace
+
+Leadership::Leadership(Premises& premises, Replica& replica, EtcdClient& etcd,
+                       const ClusterView& view, const Mandate& mandate)
+    : premises_(premises),
+      replica_(replica),
+      max_stall_(mandate.max_stall),
+      etcd_(etcd),
+      view_(view),
+      lease_(mandate.lease),
+      store_(std::make_shared<FencedStore>(
+          replica, mandate.fence, mandate.survey,
+          FencedStore::Options{.term = RandomId(),
+                               .max_log_bytes = mandate.max_log_bytes,
+                               .keep_trying = [lease = lease_, ending = mandate.stop] {
+                                 return Sleep(kAppendRetry, ending) && lease->held();
+                               }})) {}
+
+// Trimming comes first, since a full log may have no room for the engine's claim.
+absl::Status Leadership::Begin() {
+  trimming_ = true;
+  trimmer_ = std::jthread(std::bind_front(&Leadership::Trim, this));
+  ASSIGN_OR_RETURN(
+      term_,
+      Term::Start(premises_, {.store = *store_,
+                              .on_failure = std::bind_front(&Leadership::OnFailure, this),
+                              .check_room = [store = store_] { return CheckLogRoom(*store); }}));
+  RETURN_IF_ERROR(premises_.access->CheckClosed());
+  reception_ = std::make_shared<Reception>(term_, lease_, premises_.access->authenticator(), view_);
+  term_->drivers().Open([this]() -> absl::StatusOr<std::string> {
+    if (!lease_->held()) return LeaseLapsed();
+    return view_.Addresses();
+  });
+  watcher_ = std::jthread(std::bind_front(&Leadership::Watch, this));
+  return absl::OkStatus();
+}
+
+absl::Status Leadership::End() {
+  watcher_ = {};
+  if (reception_ != nullptr) reception_->Close();
+  if (term_ != nullptr) {
+    if (!lease_->held()) term_->Abort(LeaseLapsed());
+    term_->Stop();
+  }
+  trimmer_.request_stop();
+  // A compaction is given minutes.
+  while (trimming_ && Sleep(kLeaseCheckPeriod, {}) && trimming_) etcd_.Interrupt();
+  const std::lock_guard lock(mutex_);
+  return failure_;
+}
+
+absl::Status Leadership::CheckRoom() const { return CheckLogRoom(*store_); }
+
+ReplicaGauges::OfLeader Leadership::Measure() const {
+  return {view_.Standings(), store_->log_bytes(), store_->trimmer().max_bytes()};
+}
+
+void Leadership::OnFailure(const absl::Status& status) {
+  const std::lock_guard lock(mutex_);
+  failure_.Update(status);
+  lease_->LetGo();
+}
+
+// The member's own thread may be waiting for etcd when the lease lapses.
+void Leadership::Watch(const std::stop_token& stop) {
+  uint64_t applied = 0;
+  for (absl::Duration stalled; lease_->held();) {
+    if (!Sleep(kLeaseCheckPeriod, stop)) return;
+    // A commit that etcd has and the replica lacks is waiting for this server's disk.
+    const uint64_t before = std::exchange(applied, replica_.position().index());
+    const bool waits = applied == before && applied < view_.Read()->head.index();
+    stalled = waits ? stalled + kLeaseCheckPeriod : absl::ZeroDuration();
+    if (stalled >= max_stall_) OnFailure(absl::AbortedError("its disk has stalled"));
+  }
+  term_->Abort(LeaseLapsed());
+  term_->drivers().Halt();
+  reception_->Close();
+}
+
+void Leadership::Trim(const std::stop_token& stop) {
+  pthread_setname_np(pthread_self(), "berth-trimmer");
+  absl::Status last;
+  do {
+    const absl::Status status = store_->trimmer().Step();
+    if (!status.ok() && last.ok() && !stop.stop_requested()) {
+      Log(LogLevel::kWarning, "cannot trim the log", {{"error", status.message()}});
+    }
+    last = status;
+  } while (Sleep(kTrimPeriod, stop));
+  trimming_ = false;
+}
+
+}  // namespace berth

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <thread>
+
+#include "absl/status/statusor.h"
+#include "storage/replication/etcd.h"
+
+namespace berth {
+
+// A lease in etcd, which a thread of its own renews. Any thread may use it.
+class Lease {
+ public:
+  static absl::StatusOr<std::shared_ptr<Lease>> Take(Etcd& etcd, absl::Duration length);
+
+  int64_t id() const { return id_; }
+
+  // Whether etcd cannot have ended it yet, by this machine's clock. Once false, it stays so. The
+  // log does not depend on this; it is what silences a deposed leader that has nothing to write.
+  bool held() const;
+  // Stops renewing it, and makes `held` false.
+  void LetGo() { lapsed_ = true; }
+  // For the lease's owner. After this it does not use etcd, and its destructor does not block.
+  void AwaitRenewer() { renewer_ = {}; }
+
+ private:
+  Lease(int64_t id, absl::Duration until)
+      : id_(id), until_nanos_(absl::ToInt64Nanoseconds(until)) {}
+  void Renew(Etcd& etcd, absl::Duration length, const std::stop_token& stop);
+
+  const int64_t id_;
+  std::atomic<int64_t> until_nanos_;
+  mutable std::atomic<bool> lapsed_ = false;
+  std::jthread renewer_;
+};
+
+}  // namespace berth

@@ -1,0 +1,68 @@
+#include "server/replication/peer_service.h"
+
+#include "base/status.h"
+
+namespace berth {
+
+void PeerService::Deliver(StreamEvent event) {
+  if (event.type != StreamEvent::kMessage) parts_.checkpoints.Deliver(event);
+  const std::lock_guard lock(mutex_);
+  if (event.type == StreamEvent::kClosed) links_.erase(event.peer.get());
+  if (event.type != StreamEvent::kMessage) return;
+  event.peer->OnTaken();
+  auto& request = static_cast<peer::v1::OpenRequest&>(*event.message);
+  const auto [link, is_new] = links_.try_emplace(event.peer.get());
+  if (is_new) {
+    if (const absl::Status status = Greet(event, request.greeting(), link->second); !status.ok())
+      event.peer->Close(status);
+  } else if (link->second.relay != nullptr) {
+    link->second.relay->OnRequest(request);
+  }
+}
+
+void PeerService::Lead(const std::shared_ptr<Desk>& reception) {
+  const std::lock_guard lock(mutex_);
+  reception_ = reception;
+  for (auto& [peer, link] : links_) link.relay = nullptr;
+}
+
+absl::Status PeerService::Greet(const StreamEvent& event, const peer::v1::Greeting& greeting,
+                                Link& link) {
+  if (!parts_.view.Vouches(greeting.server(), greeting.token())) {
+    absl::Status refusal = absl::UnauthenticatedError(
+        "this is only for servers that have announced themselves in etcd");
+    parts_.security.Audit({event.caller, "Peering", refusal});
+    return refusal;
+  }
+  switch (greeting.purpose()) {
+    case peer::v1::Greeting::PURPOSE_RELAY: {
+      std::shared_ptr<Desk> desk = reception_.lock();
+      if (desk == nullptr || !desk->open())
+        return absl::UnavailableError("it has yet to take the lead");
+      // A server has one relay, and an earlier one may have been cut without a word.
+      for (auto& [peer, other] : links_) {
+        if (other.server == greeting.server()) other.relay = nullptr;
+      }
+      link = {greeting.server(), std::make_unique<RelayEnd>(event.peer, std::move(desk))};
+      return absl::OkStatus();
+    }
+    case peer::v1::Greeting::PURPOSE_CHECKPOINT:
+      if (parts_.replica.position().offset() < std::max<uint64_t>(parts_.view.Read()->floor, 1)) {
+        return absl::UnavailableError("it needs one too");
+      }
+      parts_.checkpoints.Send(event.peer);
+      return absl::OkStatus();
+    case peer::v1::Greeting::PURPOSE_MASTER_KEY: {
+      peer::v1::OpenResponse response;
+      ASSIGN_OR_RETURN(*response.mutable_master_key(), parts_.key.Share());
+      parts_.security.Audit({event.caller, "CopyMasterKey"});
+      event.peer->Send(response);
+      event.peer->Close(absl::OkStatus());
+      return absl::OkStatus();
+    }
+    default:
+      return absl::UnimplementedError("its version, " BERTH_VERSION ", does not know that purpose");
+  }
+}
+
+}  // namespace berth

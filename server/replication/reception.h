@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "absl/container/flat_hash_map.h"
+#include "server/access/authenticator.h"
+#include "server/backend.h"
+#include "server/replication/cluster_view.h"
+#include "server/replication/errand.h"
+#include "server/replication/lease.h"
+
+namespace berth {
+
+// The leader's desk, for its own clients and for those of its peers. It verifies each caller, and
+// lets nothing out to a stream once the lease has lapsed, so a deposed leader commands no agent.
+class Reception final : public Desk {
+ public:
+  Reception(std::shared_ptr<Backend> term, std::shared_ptr<const Lease> lease,
+            const Authenticator& authenticator, const ClusterView& view)
+      : term_(std::move(term)),
+        lease_(std::move(lease)),
+        authenticator_(authenticator),
+        view_(view) {}
+
+  bool open() const override { return !closed_ && lease_->held(); }
+  void Take(Errand errand) override;
+
+  // Takes no more errands, and ends every stream.
+  void Close();
+
+ private:
+  struct Line {
+    PeerPtr peer;      // As the engine knows it.
+    CallerPtr caller;  // Null if it was turned away.
+  };
+
+  void Submit(CallErrand call);
+  void Deliver(StreamEvent event);
+  Line Admit(const StreamEvent& first) const;
+
+  const std::shared_ptr<Backend> term_;
+  const std::shared_ptr<const Lease> lease_;
+  const Authenticator& authenticator_;
+  const ClusterView& view_;
+  std::atomic<bool> closed_ = false;
+  std::mutex http_mutex_;
+  std::mutex dns_mutex_;
+  std::mutex lines_mutex_;
+  absl::flat_hash_map<const Peer*, Line> lines_;
+};
+
+}  // namespace berth

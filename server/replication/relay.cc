@@ -1,0 +1,179 @@
+#include "server/replication/relay.h"
+
+#include <google/protobuf/empty.pb.h>
+#include <pthread.h>
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "server/engine/front_door.h"
+#include "server/grpc/grpc_server.h"
+#include "server/replication/relay_coding.h"
+
+namespace berth {
+namespace {
+
+constexpr auto kPingPeriod = std::chrono::milliseconds(250);
+// Errands are sent together up to this size. One that is larger goes alone.
+constexpr size_t kMaxBundleBytes = size_t{1} << 20;
+// What the leader's port takes, less room for the id and the framing.
+constexpr size_t kMaxErrandBytes = GrpcServer::kMaxRequestBytes - 64;
+
+// A message of any type, whose fields are all kept as unknown ones.
+MessagePtr Opaque(const std::string& encoded) {
+  auto message = std::make_unique<google::protobuf::Empty>();
+  message->ParseFromString(encoded);
+  return message;
+}
+
+void Answer(Errand errand, peer::v1::OpenResponse answer) {
+  if (answer.has_ending()) return Refuse(std::move(errand), relay_coding::Decode(answer.ending()));
+  std::visit(ByType{[&](CallErrand& call) { call.reply(Opaque(answer.message())); },
+                    [&](HttpErrand& http) {
+                      http.respond(relay_coding::Decode(std::move(*answer.mutable_http())));
+                    },
+                    [&](DnsErrand& dns) { dns.reply(answer.message()); }, [](StreamEvent&) {}},
+             errand);
+}
+
+// Frees what has been encoded, and keeps what a refusal needs.
+Errand Lightened(Errand errand) {
+  if (auto* call = std::get_if<CallErrand>(&errand)) call->request = nullptr;
+  if (auto* http = std::get_if<HttpErrand>(&errand)) std::string().swap(http->request.body);
+  return errand;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Relay>> Relay::Open(const PeerCall& leader, absl::Duration patience,
+                                                   const std::stop_token& stop) {
+  std::unique_ptr<PeerStream> link = PeerStream::Dial(leader, patience, stop);
+  if (peer::v1::OpenResponse acceptance; link->Read(acceptance))
+    return std::make_shared<Relay>(std::move(link));
+  RETURN_IF_ERROR(link->Finish());
+  return absl::UnavailableError(absl::StrCat("the server at ", leader.address, " gave no answer"));
+}
+
+Relay::Relay(std::unique_ptr<PeerStream> link)
+    : link_(std::move(link)), reader_(&Relay::ReadAnswers, this) {}
+
+void Relay::Close() {
+  link_->Cut();
+  if (reader_.joinable()) reader_.join();
+}
+
+void Relay::Take(Errand errand) {
+  peer::v1::Errand encoded = relay_coding::Encode(errand);
+  const StreamEvent* event = std::get_if<StreamEvent>(&errand);
+  const bool is_end = event != nullptr && event->type == StreamEvent::kClosed;
+  std::unique_lock lock(mutex_);
+  if (const absl::Status room = CheckRoom(encoded.ByteSizeLong()); !room.ok() && !is_end) {
+    if (event != nullptr && open_) refused_.insert(event->peer.get());
+    lock.unlock();
+    return Refuse(std::move(errand), room);
+  }
+  if (event == nullptr) {
+    encoded.set_id(++last_id_);
+    unanswered_.emplace(last_id_, Lightened(std::move(errand)));
+  } else if (!Track(*event, encoded)) {
+    return;
+  }
+  unsent_bytes_ += encoded.ByteSizeLong();
+  unsent_.push_back(std::move(encoded));
+  lock.unlock();
+  queued_.notify_one();
+}
+
+absl::Status Relay::CheckRoom(size_t bytes) const {
+  if (!open_) return NoLeader("the link to it has ended");
+  if (bytes > kMaxErrandBytes) {
+    return absl::InvalidArgumentError(absl::StrCat("the request takes ", bytes,
+                                                   " bytes with its credentials, and the limit is ",
+                                                   kMaxErrandBytes));
+  }
+  return unsent_bytes_ < kMaxUnsentBytes ? absl::OkStatus() : Overloaded();
+}
+
+bool Relay::Track(const StreamEvent& event, peer::v1::Errand& encoded) {
+  if (event.type == StreamEvent::kClosed) refused_.erase(event.peer.get());
+  if (refused_.contains(event.peer.get())) return false;
+  const auto known = stream_ids_.find(event.peer.get());
+  if (known == stream_ids_.end()) {
+    if (event.type == StreamEvent::kClosed) return false;
+    encoded.set_id(++last_id_);
+    stream_ids_.emplace(event.peer.get(), last_id_);
+    streams_.emplace(last_id_, Stream{event.peer});
+    return true;
+  }
+  encoded.set_id(known->second);
+  encoded.clear_address();
+  encoded.clear_authorization();
+  encoded.mutable_stream()->clear_method();
+  if (event.type == StreamEvent::kDrained)
+    encoded.mutable_stream()->set_received(streams_.at(known->second).received);
+  if (event.type == StreamEvent::kClosed) {
+    streams_.erase(known->second);
+    stream_ids_.erase(known);
+  }
+  return true;
+}
+
+void Relay::SendErrands(const std::stop_token& stop) {
+  pthread_setname_np(pthread_self(), "berth-relay-out");
+  auto next_ping = std::chrono::steady_clock::now();
+  while (!stop.stop_requested()) {
+    peer::v1::OpenRequest bundle;
+    if (const auto now = std::chrono::steady_clock::now(); now >= next_ping) {
+      next_ping = now + kPingPeriod;
+    } else {
+      std::unique_lock lock(mutex_);
+      if (!queued_.wait_until(lock, stop, next_ping, [this] { return !unsent_.empty(); })) continue;
+      for (size_t total = 0; !unsent_.empty(); unsent_.pop_front()) {
+        const size_t bytes = unsent_.front().GetCachedSize();
+        total += bytes;
+        if (total > kMaxBundleBytes && total > bytes) break;
+        unsent_bytes_ -= bytes;
+        *bundle.add_errands() = std::move(unsent_.front());
+      }
+    }
+    if (!link_->Write(bundle)) return;
+  }
+}
+
+void Relay::ReadAnswers() {
+  pthread_setname_np(pthread_self(), "berth-relay-in");
+  std::jthread writer(std::bind_front(&Relay::SendErrands, this));
+  for (peer::v1::OpenResponse answer; link_->Read(answer);) OnAnswer(std::move(answer));
+
+  std::unique_lock lock(mutex_);
+  open_ = false;
+  auto unanswered = std::exchange(unanswered_, {});
+  const absl::Status lost = Unanswered("the link to the leader has ended");
+  for (const auto& [id, stream] : std::exchange(streams_, {})) stream.client->Close(lost);
+  stream_ids_.clear();
+  unsent_.clear();
+  lock.unlock();
+  for (auto& [id, errand] : unanswered) Refuse(std::move(errand), lost);
+  writer = {};
+  Log(LogLevel::kInfo, "the link to the leader has ended", {{"detail", link_->Finish().message()}});
+}
+
+void Relay::OnAnswer(peer::v1::OpenResponse answer) {
+  std::unique_lock lock(mutex_);
+  if (auto asked = unanswered_.extract(answer.id())) {
+    lock.unlock();
+    return Answer(std::move(asked.mapped()), std::move(answer));
+  }
+  const auto stream = streams_.find(answer.id());
+  if (stream == streams_.end()) return;
+  if (answer.has_message()) ++stream->second.received;
+  const PeerPtr client = stream->second.client;
+  lock.unlock();
+  if (answer.has_message()) client->Send(*Opaque(answer.message()));
+  if (answer.has_ending()) client->Close(relay_coding::Decode(answer.ending()));
+  for (int taken = 0; taken < answer.taken(); ++taken) client->OnTaken();
+}
+
+}  // namespace berth

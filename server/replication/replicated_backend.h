@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <thread>
+
+#include "server/backend.h"
+#include "server/premises.h"
+#include "server/replication/candidacy.h"
+#include "server/replication/etcd_settings.h"
+#include "server/replication/switchboard.h"
+
+namespace berth {
+
+// The backend of a server that is one of several. It answers for its own health, and passes all
+// else to whichever server leads.
+class ReplicatedBackend final : public Backend, private Endpoint, private StreamEndpoint {
+ public:
+  ReplicatedBackend(Premises& premises, EtcdSettings settings, OnFailure on_failure);
+  ~ReplicatedBackend() override { Stop(); }
+
+  // Where the streams of other servers go.
+  StreamEndpoint& peers() { return peers_; }
+  // Starts to follow the log, and to stand for leader, as the server at `address`.
+  absl::Status Join(const std::string& address);
+
+  Endpoint& calls() override { return *this; }
+  StreamEndpoint& streams() override { return *this; }
+  void Serve(HttpRequest request, HttpResponder respond) override;
+  void Resolve(absl::string_view query, DnsTransport transport, DnsReply reply) override;
+  void Adopt(KeyPair admin_key) override;
+  void Stop() override;
+
+ private:
+  // The ports open before the address, and so the candidacy, is known.
+  struct Peers final : StreamEndpoint {
+    explicit Peers(ReplicatedBackend& owner) : member(owner) {}
+    void Deliver(StreamEvent event) override;
+    ReplicatedBackend& member;
+  };
+
+  void Submit(const Method& method, Wire wire, CallerPtr caller, MessagePtr request,
+              Reply reply) override;
+  void CountRefusal(const Method* method, Wire wire, absl::StatusCode code) override;
+  void Deliver(StreamEvent event) override { switchboard_.Take(std::move(event)); }
+  void ServeMetrics(HttpRequest request, HttpResponder respond);
+
+  Premises& premises_;
+  const EtcdSettings settings_;
+  const OnFailure on_failure_;
+  Switchboard switchboard_{settings_.failover()};
+  Peers peers_{*this};
+  std::unique_ptr<Candidacy> owned_;
+  std::atomic<Candidacy*> candidacy_ = nullptr;
+  std::jthread thread_;
+};
+
+}  // namespace berth
