@@ -19,6 +19,7 @@
 #include "cli/session.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
+#include "storage/replication/replica.h"
 #include "storage/restore.h"
 #include "storage/rocks_store.h"
 
@@ -112,18 +113,12 @@ Outcome RestoreStore(const Arguments& arguments) {
                    Restore(arguments.Text("FILE"), folder, {absl::Now(), hold}, StopOnSignal()));
   ShowBackup(arguments, "Restored into " + folder, restored.backup);
   NoteConflicts(restored.store);
-  if (restored.cordoned > 0) {
-    Note("Unfinished drains are called off, which leaves ", Counted(restored.cordoned, "instance"),
-         " cordoned.");
-  }
   using enum berth::Table;
   const auto has = [&](berth::Table table) { return restored.store.rows.contains(table); };
   if (has(kAccessKey) || has(kSecret) || has(kHostCredential)) {
     Note("A backup has no key files. Put the server's back before you start it.");
   }
-  Note("Start the server on that folder. It schedules nothing until ",
-       hold ? "`berth store resume`" : "the hosts have said what they run",
-       ", and leaves running what the backup does not know.");
+  NoteAftermathOfRestore(restored.cordoned, hold);
   return kSuccess;
 }
 
@@ -141,17 +136,21 @@ Outcome Verify(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const std::unique_ptr<RocksStore> store, RocksStore::Inspect(folder));
   const absl::StatusOr<StoreReport> report = VerifyStore(*store);
   if (!report.ok()) return store->Explained(report.status());
+  const auto mark = Replica::MarkOf(*store);
+  if (!mark.ok()) return store->Explained(mark.status());
   int64_t records = 0;
   for (const auto& [table, rows] : report->rows) records += rows;
   NoteConflicts(*report);
   if (WantsJson(arguments)) {
-    Print(absl::StrFormat(R"({"commit": %d, "records": %d, "conflicts": %d})"
+    Print(absl::StrFormat(R"({"commit": %d, "records": %d, "conflicts": %d, "replica": %s})"
                           "\n",
-                          store->opening_sequence(), records, report->conflicts.size()));
+                          store->opening_sequence(), records, report->conflicts.size(),
+                          mark->has_value() ? "true" : "false"));
   } else {
     Say("The store in ", folder,
         report->conflicts.empty() ? " is sound: " : " is whole: ", Counted(records, "record"),
         ", up to commit ", store->opening_sequence(), ".");
+    if (mark->has_value()) Say("It is a replica, so its cluster may have later commits.");
   }
   return report->conflicts.empty() ? kSuccess : kFailure;
 }
@@ -185,6 +184,16 @@ Outcome Resume(const Arguments& arguments) {
 
 }  // namespace
 
+void NoteAftermathOfRestore(int64_t cordoned, bool hold) {
+  if (cordoned > 0) {
+    Note("Unfinished drains are called off, which leaves ", Counted(cordoned, "instance"),
+         " cordoned.");
+  }
+  Note("Start the server on that folder. It schedules nothing until ",
+       hold ? "`berth store resume`" : "the hosts have said what they run",
+       ", and leaves running what the backup does not know.");
+}
+
 Command BackupCommand() {
   return {.name = "backup",
           .summary = "Write a consistent copy of a running server's store to a file",
@@ -217,7 +226,7 @@ Command RestoreCommand() {
 
 Command StoreCommands() {
   return {.name = "store",
-          .summary = "Check a store or a backup, and follow a restore",
+          .summary = "Check a store or a backup, follow a restore, or take out a replica",
           .subcommands = {
               {.name = "verify",
                .summary = "Check every record of a stopped server's store, and change nothing",
@@ -239,7 +248,9 @@ Command StoreCommands() {
                .summary = "End the hold on scheduling that follows a restore",
                .parameters = ClientParameters(),
                .examples = {"berth store resume"},
-               .run = Resume}}};
+               .run = Resume},
+              DetachCommand(),
+              ForgetCommand()}};
 }
 
 }  // namespace berth::cli

@@ -47,6 +47,12 @@ Command BackupCommand();
 Command RestoreCommand();
 Command StoreCommands();
 
+// Of `berth store`.
+Command DetachCommand();
+Command ForgetCommand();
+// Tells the operator what a server will do with a store that has been restored.
+void NoteAftermathOfRestore(int64_t cordoned, bool hold);
+
 Command DevCommand();
 Command ServerCommand();
 Command AgentCommand();

@@ -83,6 +83,25 @@ def test_bad_files_and_folders_are_refused_and_nothing_is_lost(server, berth, tm
     assert copy.read_bytes() == good and not list(tmp_path.glob("copy.*"))
 
 
+def test_detach_and_forget_leave_a_single_server_alone(server, berth, tmp_path):
+    def detach(*flags, folder=server.data_dir, code=0):
+        return berth("store", "detach", "--data-dir", folder, *flags, code=code)
+    (tmp_path / "config").write_text("{}")
+    assert "already using" in detach("--without-etcd", code=1).stderr
+    server.kill()
+    assert "give --config FILE, or --without-etcd" in detach(code=2).stderr
+    assert "has no `etcd`" in detach("--config", tmp_path / "config", code=2).stderr
+    assert "has no `etcd`" in berth(
+        "store", "forget", "a:1", "--config", tmp_path / "config", code=2).stderr
+    assert "there is no store" in detach("--without-etcd", folder=tmp_path / "typo", code=3).stderr
+    assert not (tmp_path / "typo").exists()
+
+    assert "already a single server's" in detach("--without-etcd").stdout
+    assert not berth.json("store", "verify", "--data-dir", server.data_dir)["replica"]
+    server.start()
+    assert "restoredAt" not in berth.json("store", "status")
+
+
 def test_verify_changes_nothing_and_finds_a_damaged_file(server, berth, tmp_path):
     def verify(folder=server.data_dir, code=0):
         return berth("store", "verify", "--data-dir", folder, code=code)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 
 import pytest
 
@@ -42,6 +43,19 @@ def test_a_real_container_runs_from_zero_and_the_group_returns_to_zero(groups, s
     wait_for(lambda: not groups.machines("real") and not berth.instances(), "an empty group")
     assert [call.id for call in groups.calls("real", "terminate")] == [launch.id]
     wait_for(lambda: not groups.processes(), "the machine's processes to end")
+
+
+@pytest.mark.parametrize("kind", ["simulated", "namespace"])
+def test_a_machine_is_given_every_advertised_server(groups, start_server, cleanup, kind):
+    dead = cleanup.enter_context(socket.socket())
+    dead.bind(("127.0.0.1", 0))
+    server = start_server({"instanceGroups": [getattr(groups, kind)("some")]})
+    server.config["advertiseAddress"] = f"127.0.0.1:{dead.getsockname()[1]},{server.grpc_address}"
+    attach_provider(server.restart().boto3_client(), "some")
+    berth = server.cli()
+
+    berth.wait_for_task(berth.start(BIG_JOB), "RUNNING")
+    assert f"--server {server.config['advertiseAddress']} " in berth("token", "create").stderr
 
 
 def test_a_simulated_machine_is_what_the_server_asked_for(groups, scaled):

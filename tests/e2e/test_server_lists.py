@@ -93,6 +93,14 @@ def test_clients_pass_over_a_dead_server_and_a_hung_one(server, berth, door, dea
     server.cli("gpu").wait_for_instances(20, fleet)
 
 
+def test_a_change_passes_over_a_server_that_has_no_leader(server, berth, start_server, dead):
+    waiting = start_server({"etcd": {"endpoints": [dead()], "leaseSeconds": 2}})
+    Cli(f"{waiting.grpc_address},{server.grpc_address}")("cluster", "create", "gpu")
+    berth("cluster", "describe", "gpu")
+    refusal = Cli(f"{waiting.grpc_address},{dead()}")("cluster", "create", "gpu", code=4).stderr
+    assert refusal.startswith("berth: this server has no leader")
+
+
 def test_the_error_names_every_server_that_was_tried(door, dead):
     addresses = [dead(), hung(door())]
     error = Cli(",".join(addresses))("status", code=4).stderr
