@@ -58,6 +58,8 @@ class Client {
 
   // A refusal for overload is tried again. Only for one gRPC connection.
   bool patient = false;
+  // The same for a server that knows of no leader.
+  bool persistent = false;
 
  protected:
   using Message = google::protobuf::Message;

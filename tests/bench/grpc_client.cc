@@ -58,6 +58,7 @@ class GrpcClient final : public Client {
 
   void Exchange(const std::string& method, std::span<std::string> bodies) override {
     const std::string path = "/berth.v1.ControlPlane/" + method;
+    const absl::Time give_up = absl::Now() + kPatience;
     size_t sent = 0;
     const auto send_next = [&](Connection& connection) {
       if (sent == bodies.size()) return;
@@ -76,7 +77,9 @@ class GrpcClient final : public Client {
       Require(queue_.AsyncNext(&tag, &ok, Deadline()) == grpc::CompletionQueue::GOT_EVENT, method,
               " was not answered");
       Connection& connection = *static_cast<Connection*>(tag);
-      if (patient && connection.status.error_code() == grpc::StatusCode::RESOURCE_EXHAUSTED) {
+      const grpc::StatusCode code = connection.status.error_code();
+      if ((patient && code == grpc::StatusCode::RESOURCE_EXHAUSTED) ||
+          (persistent && code == grpc::StatusCode::UNAVAILABLE && absl::Now() < give_up)) {
         absl::SleepFor(absl::Milliseconds(100));
         --sent;
         send_next(connection);

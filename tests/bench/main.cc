@@ -58,6 +58,7 @@ int Run(std::vector<std::string> words) {
                                 {"daemon", MeasureDaemon},
                                 {"service", MeasureServiceSize},
                                 {"jobs", MeasureJobs},
+                                {"failover", MeasureFailover},
                                 {"gpu-trace", MeasureTracePacking},
                                 {"gpu-generated", MeasureGeneratedPacking}};
   const bool smoke = std::erase(words, "--smoke") > 0;

@@ -40,6 +40,7 @@ void MeasureConstraints(const Plan& plan, Report& report);
 void MeasureWaiting(const Plan& plan, Report& report);
 void MeasureExplain(const Plan& plan, Report& report);
 void MeasureJobs(const Plan& plan, Report& report);
+void MeasureFailover(const Plan& plan, Report& report);
 void MeasureDaemon(const Plan& plan, Report& report);
 void MeasureServiceSize(const Plan& plan, Report& report);
 void MeasureTracePacking(const Plan& plan, Report& report);

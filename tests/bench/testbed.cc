@@ -76,6 +76,10 @@ std::vector<v1::RunTaskRequest> Testbed::InBulk(int tasks, v1::RunTaskRequest re
 
 std::vector<v1::RunTaskRequest> Testbed::Singly(int tasks) { return std::vector(tasks, Task()); }
 
+std::vector<v1::DescribeTasksRequest> Testbed::Describing(std::span<const std::string> tasks) {
+  return Naming<v1::DescribeTasksRequest>(tasks, kTasksPerDescribe);
+}
+
 void Testbed::StartServer(const std::string& grpc_address, const std::string& http_address) {
   server_.emplace(std::vector<std::string>{berth_, "server", "--data-dir", folder_.path + "/data",
                                            "--config", folder_.path + "/config.yaml", "--grpc-addr",
@@ -134,7 +138,10 @@ Testbed::Testbed(const Plan& plan, const std::string& config, bool secured)
   container.set_image("busybox");
   container.set_cpu(kTaskCpu);
   container.set_memory(kTaskMemoryMib);
+  // A server on etcd opens its ports before it leads.
+  client_->persistent = true;
   client_->Call<v1::RegisterTaskDefinitionResponse>(definition);
+  client_->persistent = false;
 }
 
 void Testbed::AddInstances(int count, const std::string& zone) {
@@ -147,8 +154,10 @@ void Testbed::AddInstances(int count, const std::string& zone) {
 
 void Testbed::AddFleet(int count, std::vector<std::string> options) {
   const int expected = Summary().connected_instances() + count;
+  std::string servers = grpc_address_;
+  for (const std::string& other : other_servers) absl::StrAppend(&servers, ",", other);
   options.insert(options.begin(),
-                 {berth_, "fleet", "--server=" + grpc_address_, absl::StrCat("--count=", count)});
+                 {berth_, "fleet", "--server=" + servers, absl::StrCat("--count=", count)});
   const std::string log_path = absl::StrCat(folder_.path, "/fleet-", fleets_.size(), ".log");
   fleets_.emplace_back(std::move(options), log_path, fleet_environment_).AwaitLog("fleet ready");
   Await("instances to connect", [&] { return Summary().connected_instances() == expected; });
@@ -235,8 +244,7 @@ Round Testbed::Check(const std::vector<std::string>& tasks) {
   for (std::span<const std::string> rest = tasks; !rest.empty();) {
     const std::span<const std::string> some = rest.first(std::min(rest.size(), kTasksPerCheck));
     rest = rest.subspan(some.size());
-    const auto described = client_->CallAll<v1::DescribeTasksResponse>(
-        Naming<v1::DescribeTasksRequest>(some, kTasksPerDescribe));
+    const auto described = client_->CallAll<v1::DescribeTasksResponse>(Describing(some));
     for (const v1::DescribeTasksResponse& response : described.responses) {
       Require(response.failures().empty(), "a task is missing");
       for (const v1::Task& task : response.tasks()) {

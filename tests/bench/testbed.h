@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -42,12 +43,20 @@ class Testbed {
  public:
   static constexpr int kTasksPerInstance = 32;
 
+  // Removes its folder, after the programs that use it have gone.
+  struct Folder {
+    explicit Folder(const std::string& parent);
+    ~Folder();
+    std::string path;
+  };
+
   // A request for one task of 1 core and 2 GiB, or of another shape.
   static v1::RunTaskRequest Task();
   static v1::RunTaskRequest TaskLike(const packing::Request& shape);
   // The request, repeated to ask for `tasks` in ten calls, or in a call each.
   static std::vector<v1::RunTaskRequest> InBulk(int tasks, v1::RunTaskRequest request = Task());
   static std::vector<v1::RunTaskRequest> Singly(int tasks);
+  static std::vector<v1::DescribeTasksRequest> Describing(std::span<const std::string> tasks);
 
   // A `secured` server has TLS and keys, and the fleet and client() use its admin's.
   explicit Testbed(const Plan& plan, const std::string& config = "{}", bool secured = false);
@@ -92,15 +101,9 @@ class Testbed {
 
   Capacity capacity;    // Of each instance.
   int other_tasks = 0;  // Daemons, which run throughout and are left out of the counts.
+  std::vector<std::string> other_servers;  // Those that new instances are also given.
 
  private:
-  // Removes its folder, after the programs that use it have gone.
-  struct Folder {
-    explicit Folder(const std::string& parent);
-    ~Folder();
-    std::string path;
-  };
-
   void StartServer(const std::string& grpc_address, const std::string& http_address);
   void Secure();
   v1::Cluster DescribeCluster();
