@@ -187,3 +187,121 @@ tests:
             exp_annotations:
               summary: "The driver of group spot keeps failing"
               description: "`berth group describe spot` has its own words."
+
+  # The first server leads, and dies. The second takes over, and later loses etcd.
+  - interval: 1m
+    input_series:
+      - {series: 'berth_ha_ready{job="berth", instance="a"}', values: 1x5 stale}
+      - {series: 'berth_ha_ready{job="berth", instance="b"}', values: 1x5 0 1x9 0x10}
+      - {series: 'berth_ha_ready{job="berth", instance="c"}', values: 0x30}
+      - {series: 'berth_ha_ready{job="berth", namespace="other", instance="d"}', values: 1x30}
+      - {series: 'berth_ha_etcd_reachable{job="berth", instance="b"}', values: 1x5 0 1x9 0x10}
+    alert_rule_test:
+      - {alertname: BerthNoLeader, eval_time: 6m, exp_alerts: []}
+      - {alertname: BerthNoLeader, eval_time: 15m, exp_alerts: []}
+      - alertname: BerthNoLeader
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: berth}
+            exp_annotations:
+              summary: "No Berth server leads"
+              description: "Containers keep running, but nothing is placed or replaced. Check etcd, and read the servers' logs."
+      - {alertname: BerthEtcdUnreachable, eval_time: 6m, exp_alerts: []}
+      - alertname: BerthEtcdUnreachable
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: berth, instance: b}
+            exp_annotations:
+              summary: "Server b cannot reach etcd"
+              description: "It can neither lead nor follow. Its log has the error."
+
+  # Only the leader's word counts, and the alert outlasts a failover.
+  - interval: 1m
+    input_series:
+      - {series: 'berth_ha_leader{job="berth", instance="a"}', values: 1x25 0x15}
+      - {series: 'berth_ha_leader{job="berth", instance="b"}', values: 0x25 1x15}
+      - {series: 'berth_ha_servers{job="berth", instance="a", state="follower"}', values: 2x20 1x20}
+      - {series: 'berth_ha_servers{job="berth", instance="a", state="away"}', values: 0x20 1x20}
+      - {series: 'berth_ha_servers{job="berth", instance="b", state="away"}', values: 1x41}
+    alert_rule_test:
+      - {alertname: BerthServerAway, eval_time: 25m, exp_alerts: []}
+      - alertname: BerthServerAway
+        eval_time: 32m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: berth}
+            exp_annotations:
+              summary: "Servers that are away: 1"
+              description: "`berth status` names them. Bring each back, or drop it with `berth store forget`."
+
+  # One keeps up with a busy leader, one falls behind it, and one is stuck in a quiet cluster.
+  - interval: 1m
+    input_series:
+      - {series: 'berth_ha_commit{instance="a"}', values: 0+9000x30}
+      - {series: 'berth_ha_commits_behind{instance="a"}', values: 40x30}
+      - {series: 'berth_ha_commit{instance="b"}', values: 0+9000x30}
+      - {series: 'berth_ha_commits_behind{instance="b"}', values: 40x10 5000x20}
+      - {series: 'berth_ha_commit{instance="c"}', values: 7x30}
+      - {series: 'berth_ha_commits_behind{instance="c"}', values: 0x10 2x20}
+    alert_rule_test:
+      - {alertname: BerthFollowerLagging, eval_time: 14m, exp_alerts: []}
+      - alertname: BerthFollowerLagging
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: b}
+            exp_annotations:
+              summary: "Commits that server b lacks: 5000"
+              description: "It must catch up before it can lead. Check its disk, and its link to etcd."
+          - exp_labels: {severity: warning, instance: c}
+            exp_annotations:
+              summary: "Commits that server c lacks: 2"
+              description: "It must catch up before it can lead. Check its disk, and its link to etcd."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_ha_leader{job="berth", instance="a"}', values: 1x20}
+      - {series: 'berth_ha_log_bytes{job="berth", instance="a"}', values: 81x10 90x10}
+      - {series: 'berth_ha_log_limit_bytes{job="berth", instance="a"}', values: 100x20}
+    alert_rule_test:
+      - {alertname: BerthLogFilling, eval_time: 10m, exp_alerts: []}
+      - alertname: BerthLogFilling
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: berth}
+            exp_annotations:
+              summary: "The log in etcd is 90% full"
+              description: "Changes are refused when it is full. Bring back the servers that are away, or drop them with `berth store forget`."
+
+  # A rolling restart, and an hour later two servers that keep taking turns.
+  - interval: 1m
+    input_series:
+      - {series: 'berth_ha_leaderships_total{job="berth", instance="a"}', values: 1x10 0 1x60 2+1x4 6x20}
+      - {series: 'berth_ha_leaderships_total{job="berth", instance="b"}', values: 0x8 1 1 1 1 0 1x58 2+1x4 6x20}
+    alert_rule_test:
+      - {alertname: BerthLeadershipFlapping, eval_time: 30m, exp_alerts: []}
+      - alertname: BerthLeadershipFlapping
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: berth}
+            exp_annotations:
+              summary: "The leader has changed 10 times in half an hour"
+              description: "Check etcd's disks and the servers' links to it, or raise `etcd.leaseSeconds`."
+
+  # The cluster's gauges move to the next leader, and so do their alerts.
+  - interval: 1m
+    input_series:
+      - {series: 'berth_last_backup_timestamp_seconds{instance="a"}', values: 3600x60 stale}
+      - {series: 'berth_last_backup_timestamp_seconds{instance="b"}', values: _x61 3600+60x2200}
+      - {series: 'berth_instances{instance="a", cluster="web", state="lost"}', values: 1x60 stale}
+      - {series: 'berth_instances{instance="b", cluster="web", state="lost"}', values: _x61 1x20}
+      - {series: 'up{job="berth", instance="a"}', values: 1x60 0x2200}
+      - {series: 'up{job="berth", instance="b"}', values: 1x2260}
+    alert_rule_test:
+      - {alertname: BerthBackupStale, eval_time: 36h, exp_alerts: []}
+      - {alertname: BerthServerDown, eval_time: 36h, exp_alerts: []}
+      - alertname: BerthHostLost
+        eval_time: 64m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: b, cluster: web, state: lost}
+            exp_annotations:
+              summary: "Lost hosts in cluster web: 1"
+              description: "`berth instance list` names them. Bring their agents back, or deregister them."

@@ -1,4 +1,4 @@
-# Alerting rules for Prometheus. They expect the server to be scraped as the job "berth".
+# Alerting rules for Prometheus. They expect every server to be scraped as the job "berth".
 groups:
   - name: berth
     rules:
@@ -114,3 +114,54 @@ groups:
         annotations:
           summary: The driver of group {{ $labels.group }} keeps failing
           description: "`berth group describe {{ $labels.group }}` has its own words."
+
+      # The rest are for servers on etcd. Under Kubernetes, `namespace` tells installations apart.
+      - alert: BerthNoLeader
+        expr: max by (job, namespace) (berth_ha_ready) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No Berth server leads
+          description: Containers keep running, but nothing is placed or replaced. Check etcd, and read the servers' logs.
+
+      - alert: BerthEtcdUnreachable
+        expr: berth_ha_etcd_reachable == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Server {{ $labels.instance }} cannot reach etcd
+          description: It can neither lead nor follow. Its log has the error.
+
+      - alert: BerthServerAway
+        expr: max by (job, namespace) (berth_ha_servers{state="away"} and ignoring (state) berth_ha_leader == 1) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Servers that are away: {{ $value }}"
+          description: "`berth status` names them. Bring each back, or drop it with `berth store forget`."
+
+      # A busy cluster's followers are always a little behind, and a quiet one's never far.
+      - alert: BerthFollowerLagging
+        expr: berth_ha_commits_behind > 1000 or (berth_ha_commits_behind > 0 and changes(berth_ha_commit[3m]) == 0)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Commits that server {{ $labels.instance }} lacks: {{ $value }}"
+          description: It must catch up before it can lead. Check its disk, and its link to etcd.
+
+      # A little over three quarters can be kept for a server that is catching up.
+      - alert: BerthLogFilling
+        expr: max by (job, namespace) (berth_ha_log_bytes / berth_ha_log_limit_bytes and berth_ha_leader == 1) > 0.85
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The log in etcd is {{ $value | humanizePercentage }} full
+          description: Changes are refused when it is full. Bring back the servers that are away, or drop them with `berth store forget`.
+
+      # A rolling restart of five servers can change the leader five times.
+      - alert: BerthLeadershipFlapping
+        expr: sum by (job, namespace) (increase(berth_ha_leaderships_total[30m])) > 6
+        labels: {severity: warning}
+        annotations:
+          summary: The leader has changed {{ $value | printf "%.0f" }} times in half an hour
+          description: Check etcd's disks and the servers' links to it, or raise `etcd.leaseSeconds`.
