@@ -9,6 +9,8 @@ image:
   pullSecrets: []
 
 server:
+  # More than one needs etcd.endpoints.
+  replicas: 1
   # The server's config file. A change restarts the server, and no container.
   config: {}
   logLevel: info
@@ -28,17 +30,33 @@ server:
   priorityClassName: ""
   nodeSelector: {}
   tolerations: []
+  # On etcd, servers prefer to be on different nodes and zones, unless this has a podAntiAffinity.
   affinity: {}
   # For drivers and secret hooks.
   extraEnv: []
   extraVolumes: []
   extraVolumeMounts: []
 
+# An etcd that you run for Berth, and never that of Kubernetes. leaseSeconds and maxLogMib go in
+# server.config.etcd.
+etcd:
+  # Its members, as http://HOST:PORT or https://HOST:PORT.
+  endpoints: []
+  # What the keys begin with; /berth/NAMESPACE/RELEASE/ by default.
+  prefix: ""
+  # A Secret whose ca.crt signs etcd's certificates. It turns TLS on.
+  caSecret: ""
+  # A Secret with the tls.crt and tls.key to show etcd.
+  clientSecret: ""
+  # For an etcd with authentication on: a user, and a Secret with its `password`.
+  user: ""
+  passwordSecret: ""
+
 tls:
   # A Secret with tls.crt, tls.key and ca.crt, as cert-manager writes. If empty, the chart makes a CA
   # once, and a certificate at each upgrade.
   existingSecret: ""
-  # Names and IP addresses that the chart's certificate bears, besides the Service's and localhost.
+  # Names and IP addresses that the chart's certificate bears, besides the Services' and localhost.
   extraHosts: []
 
 keys:

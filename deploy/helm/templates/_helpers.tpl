@@ -36,6 +36,9 @@ app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
 {{- $tls := dict "certFile" "/etc/berth/tls/tls.crt" "keyFile" "/etc/berth/tls/tls.key" "caFile" "/etc/berth/tls/ca.crt" -}}
 {{- $access := dict "masterKeyFile" "/etc/berth/keys/master.key" "adminKeyFile" "/etc/berth/keys/admin.credentials" -}}
 {{- $ours := dict "tls" $tls "access" $access "advertiseAddress" (include "berth.grpcAddress" .) -}}
+{{- if include "berth.onEtcd" . -}}
+{{- $_ := set $ours "etcd" (include "berth.etcdConfig" . | fromYaml) -}}
+{{- end -}}
 {{- mergeOverwrite $ours (deepCopy .Values.server.config) | toYaml -}}
 {{- end -}}
 

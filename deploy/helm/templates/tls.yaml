@@ -8,6 +8,11 @@
 {{- end }}
 {{- $addresses := list "127.0.0.1" }}
 {{- $hosts := list (include "berth.host" .) (printf "%s.%s" $name .Release.Namespace) $name "localhost" }}
+{{- if include "berth.onEtcd" . }}
+{{- range $ordinal := include "berth.replicas" . | int | until }}
+{{- $hosts = append $hosts (printf "%s-%d.%s.svc" $name $ordinal $.Release.Namespace) }}
+{{- end }}
+{{- end }}
 {{- range .Values.tls.extraHosts }}
 {{- if regexMatch "^[0-9.]+$|:" . }}
 {{- $addresses = append $addresses . }}

@@ -71,7 +71,7 @@ class Kubernetes:
 
 class Node:
     """Runs a pod's one container on a DockerHost, with the user, the rights and the files that a
-    kubelet would give it. Every pod shares the host's network, where `service` is loopback."""
+    kubelet would give it. A pod shares the host's network, where `service` is loopback."""
 
     NAME = "node-1"
 
@@ -80,15 +80,18 @@ class Node:
         self._namespace, self._service = namespace, service
 
     def folder_of(self, volume_name):
-        return self._host.folder / "volumes" / volume_name
+        return self._host.folder / "volumes" / self._namespace / volume_name
 
-    def run(self, pod, *flags):
+    def run(self, pod, *flags, name=None, among="containers"):
         """Takes a pod's spec, and returns the output of `docker run FLAG...`."""
-        [container] = pod["containers"]
+        [container] = pod[among]
+        pod_name = name or container["name"]
         security = {**pod["securityContext"], **container["securityContext"]}
-        env = {one["name"]: one.get("value", self.NAME) for one in container["env"]}
+        fields = {"spec.nodeName": self.NAME, "metadata.name": pod_name}
+        env = {one["name"]: one.get("value") or fields[one["valueFrom"]["fieldRef"]["fieldPath"]]
+               for one in container["env"]}
         dropped = security.get("capabilities", {}).get("drop", [])
-        flags += ("--network=host", f"--add-host={self._service}:127.0.0.1",
+        flags += (*self._network(pod_name),
                   f"--user={security['runAsUser']}:{security['runAsGroup']}",
                   *(f"--env={name}={value}" for name, value in env.items()),
                   *(f"--cap-drop={one}" for one in dropped),
@@ -97,16 +100,29 @@ class Node:
                   *(["--pid=host"] if pod.get("hostPID") else []))
         volumes = {volume["name"]: volume for volume in pod["volumes"]}
         for mount in container["volumeMounts"]:
-            source = self._provide(container["name"], mount["name"], volumes.get(mount["name"], {}),
+            source = self._provide(pod_name, mount["name"], volumes.get(mount["name"], {}),
                                    security.get("fsGroup", 0))
             mode = "ro" if mount.get("readOnly") else "rw"
             flags += (f"--volume={source}:{mount['mountPath']}:{mode}",)
         words = container.get("command", []) + container.get("args", [])
         if "command" in container:
             flags += (f"--entrypoint={words.pop(0)}",)
-        for name, value in env.items():
-            words = [word.replace(f"$({name})", value) for word in words]
+        for variable, value in env.items():
+            words = [word.replace(f"$({variable})", value) for word in words]
         return self._host.docker("run", *flags, container["image"], *words, timeout=120)
+
+    def probe(self, pod, kind, address="127.0.0.1"):
+        """Whether a probe of the pod's container passes."""
+        [container] = pod["containers"]
+        ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+        probe = container[kind]["httpGet"]
+        url = f"{probe['scheme'].lower()}://{address}:{ports[probe['port']]}{probe['path']}"
+        # A kubelet does not check the certificate either.
+        return self._host.run(require_program("curl"), "--insecure", "--silent", "--write-out",
+                              "%{http_code}", url, check=False).endswith("200")
+
+    def _network(self, pod_name):
+        return ["--network=host", f"--add-host={self._service}:127.0.0.1"]
 
     def _provide(self, owner, name, volume, group):
         if volume.get("hostPath", {}).get("type") in ("Socket", "Directory"):
@@ -128,3 +144,29 @@ class Node:
             (folder / item["path"]).write_bytes(data[item["key"]])
             (folder / item["path"]).chmod(source["defaultMode"])
         return folder
+
+
+class NodeOfReplicas(Node):
+    """Each of the three pods of the StatefulSet `berth` has an address on a bridge, where the host
+    is GATEWAY. In every pod, a Service's name resolves to those of them that it selects."""
+
+    GATEWAY = "192.0.2.1"
+    ADDRESSES = {f"berth-{ordinal}": f"192.0.2.{10 + ordinal}" for ordinal in range(3)}
+
+    def __init__(self, host, kubernetes, namespace):
+        super().__init__(host, kubernetes, namespace, service=None)
+        host.docker("network", "create", "--subnet=192.0.2.0/24", f"--gateway={self.GATEWAY}",
+                    namespace)
+
+    def _network(self, pod_name):
+        address = self.ADDRESSES.get(pod_name)
+        flags = ["--network", *([self._namespace, f"--ip={address}"] if address else ["host"])]
+        template = self._kubernetes.get(self._namespace, "statefulset/berth")["spec"]["template"]
+        for service in self._kubernetes.get(self._namespace, "services")["items"]:
+            host_name = f"{service['metadata']['name']}.{self._namespace}.svc"
+            for name, selected in self.ADDRESSES.items():
+                labels = {**template["metadata"]["labels"],
+                          "statefulset.kubernetes.io/pod-name": name}
+                if service["spec"]["selector"].items() <= labels.items():
+                    flags.append(f"--add-host={host_name}:{selected}")
+        return flags
