@@ -70,6 +70,12 @@ class LogReads::Reader final : public Peer, public std::enable_shared_from_this<
   size_t kept_bytes_ = 0;
 };
 
+LogReads::~LogReads() {
+  for (const std::shared_ptr<Reader>& reader : open_) {
+    reader->Close(absl::UnavailableError("the server has stopped, or no longer leads; try again"));
+  }
+}
+
 void LogReads::Start(CallerPtr caller, v1::StreamLogsRequest request, absl::Time now, Done done) {
   for (const std::shared_ptr<Reader>& reader : open_) {
     if (reader->deadline() > now) continue;

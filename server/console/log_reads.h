@@ -28,6 +28,8 @@ class LogReads {
   using Done = std::function<void(absl::StatusOr<Chunks>)>;
 
   explicit LogReads(StreamEndpoint& streams) : streams_(streams) {}
+  // Fails the reads that are open.
+  ~LogReads();
 
   void Start(CallerPtr caller, v1::StreamLogsRequest request, absl::Time now, Done done);
 

@@ -22,11 +22,24 @@ using peer::v1::Greeting;
 
 // Asking, unlike watching, cannot miss an event or be fooled by a member that is cut off.
 constexpr absl::Duration kSurveyPeriod = absl::Milliseconds(100);
+constexpr absl::Duration kWaitForErrandsUnderWay = absl::Milliseconds(50);
 constexpr int kLeasesOfStall = 3;
+// Times as long as it took. A copy that fails late, as on a small disk, has cost a peer much.
+constexpr int kRestAfterFailedCopy = 4;
 constexpr absl::Duration kKeyReadPeriod = absl::Seconds(1);
 // Shorter trouble is part of every failover.
 constexpr absl::Duration kTroubleNotice = absl::Seconds(1);
 constexpr absl::Duration kTroubleReminder = absl::Seconds(30);
+
+// Does long work on another thread, and `attend` on this one until that is done.
+absl::Status Meanwhile(const std::function<absl::Status()>& work,
+                       const std::function<void()>& attend) {
+  std::future<absl::Status> done = std::async(std::launch::async, work);
+  do {
+    attend();
+  } while (done.wait_for(absl::ToChronoMilliseconds(kSurveyPeriod)) != std::future_status::ready);
+  return done.get();
+}
 
 class Candidate final : public Candidacy {
  public:
@@ -54,7 +67,7 @@ class Candidate final : public Candidacy {
       if (absl::IsUnavailable(status)) NoteTrouble(status.message());
       if (pace.value_or(kRest) == kRest) Sleep(kSurveyPeriod, stop);
     }
-    uplink_.Close();
+    uplink_.Finish();
     enlistment_.Resign();
     return absl::IsUnavailable(status) ? absl::OkStatus() : status;
   }
@@ -155,8 +168,15 @@ class Candidate final : public Candidacy {
   }
 
   absl::Status CopyCheckpoint(const LogSurvey& survey, const std::stop_token& stop) {
+    const absl::Duration began = SinceBoot();
+    if (began < next_copy_) return last_copy_;
     ASSIGN_OR_RETURN(const PeerCall source, NextSource(survey, Greeting::PURPOSE_CHECKPOINT));
-    RETURN_IF_ERROR(checkpoints_.Fetch(source, replica_, stop));
+    last_copy_ = Meanwhile([&] { return checkpoints_.Fetch(source, replica_, stop); },
+                           [this] { AttendAsFollower(); });
+    if (!last_copy_.ok()) {
+      next_copy_ = SinceBoot() + kRestAfterFailedCopy * (SinceBoot() - began);
+      return last_copy_;
+    }
     ++checkpoints_copied_;
     Log(LogLevel::kInfo, "copied a checkpoint",
         {{"from", source.address}, {"commit", replica_.position().index()}});
@@ -169,11 +189,23 @@ class Candidate final : public Candidacy {
       next_key_read_ = SinceBoot() + kKeyReadPeriod;
       exposure_ = access_.PostKeysOf(*premises_.store);
     }
+    return KeepUplink(survey);
+  }
+
+  absl::Status KeepUplink(const LogSurvey& survey) {
     if (!exposure_.ok()) return absl::UnavailableError(exposure_.message());
     if (survey.leader.empty()) return absl::OkStatus();
     ASSIGN_OR_RETURN(const PeerCall leader,
                      enlistment_.CallTo(survey.leader, survey, Greeting::PURPOSE_RELAY));
     return uplink_.Keep(leader);
+  }
+
+  // It leaves the store alone, which is being replaced.
+  void AttendAsFollower() {
+    const absl::StatusOr<LogSurvey> survey = Survey();
+    if (!survey.ok()) return;
+    uplink_.CloseUnlessTo(survey->leader);
+    KeepUplink(*survey).IgnoreError();
   }
 
   absl::Status Campaign(const LogSurvey& survey, const std::stop_token& stop) {
@@ -184,6 +216,8 @@ class Candidate final : public Candidacy {
                           {*fence, survey, enlistment_.lease(), settings_.max_log_bytes,
                            kLeasesOfStall * settings_.lease, stop});
     absl::Status outcome = Lead(leadership, stop);
+    peers_.WindDown();
+    if (outcome.ok() && enlistment_.lease()->held()) Sleep(kWaitForErrandsUnderWay, {});
     Publish(nullptr);
     outcome.Update(leadership.End());
     peers_.Lead(nullptr);
@@ -199,13 +233,8 @@ class Candidate final : public Candidacy {
       if (admin_key_) access_.security()->admin_key = std::exchange(admin_key_, std::nullopt);
     }
     // Loading takes seconds, and if the log is full the claim waits for peers, which need this one.
-    std::future<absl::Status> begun =
-        std::async(std::launch::async, &Leadership::Begin, &leadership);
-    do {
-      AttendAsLeader(leadership);
-    } while (begun.wait_for(absl::ToChronoMilliseconds(kSurveyPeriod)) !=
-             std::future_status::ready);
-    RETURN_IF_ERROR(begun.get());
+    RETURN_IF_ERROR(
+        Meanwhile([&] { return leadership.Begin(); }, [&] { AttendAsLeader(leadership); }));
     ++leaderships_;
     Log(LogLevel::kInfo, "leading", {{"commit", replica_.position().index()}});
     Publish(&leadership);
@@ -267,7 +296,9 @@ class Candidate final : public Candidacy {
   int forget_attempts_ = 0;
   size_t sources_tried_ = 0;
   absl::Status exposure_;  // Why this server may not serve its addresses.
+  absl::Status last_copy_;
   // By SinceBoot.
+  absl::Duration next_copy_;
   absl::Duration next_key_read_;
   absl::Duration troubled_since_ = absl::InfiniteDuration();
   absl::Duration next_warning_;

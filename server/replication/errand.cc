@@ -6,6 +6,18 @@
 
 namespace berth {
 
+size_t BytesOf(const Errand& errand) {
+  return std::visit(ByType{[](const CallErrand& call) { return call.request->SpaceUsedLong(); },
+                           [](const StreamEvent& event) {
+                             return event.message ? event.message->SpaceUsedLong() : 0;
+                           },
+                           [](const HttpErrand& http) {
+                             return http.request.body.size() + HttpLimits().max_header_bytes;
+                           },
+                           [](const DnsErrand& dns) { return dns.query.size(); }},
+                    errand);
+}
+
 void Refuse(Errand errand, const absl::Status& why) {
   std::visit(ByType{[&](CallErrand& call) { call.reply(why); },
                     [&](StreamEvent& event) { event.peer->Close(why); },

@@ -31,6 +31,9 @@ struct DnsErrand {
 
 using Errand = std::variant<CallErrand, StreamEvent, HttpErrand, DnsErrand>;
 
+// About how much memory it takes.
+size_t BytesOf(const Errand& errand);
+
 // Answers with an error, in the errand's own protocol. DNS gets silence, so its client moves on.
 void Refuse(Errand errand, const absl::Status& why);
 

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -24,6 +25,12 @@ using google::protobuf::MessageLite;
 
 constexpr absl::Duration kCompactionTimeout = absl::Minutes(2);
 constexpr size_t kMaxEtcdErrorBytes = 300;
+constexpr absl::Duration kRestAfterRefusal = absl::Seconds(1);
+
+bool IsRefusalOfUser(const grpc::Status& status) {
+  return status.error_code() == grpc::StatusCode::PERMISSION_DENIED ||
+         absl::StrContains(status.error_message(), "authentication failed");
+}
 
 class GrpcEtcd final : public EtcdClient {
  public:
@@ -91,6 +98,7 @@ class GrpcEtcd final : public EtcdClient {
     std::shared_ptr<grpc::Channel> channel;
     std::mutex login;
     std::string token;
+    std::stop_source gone_silent;  // Or a compaction would wait there for minutes.
   };
 
   // A member that fails at once costs no time, so the next is tried too. With a user, so is the
@@ -112,9 +120,17 @@ class GrpcEtcd final : public EtcdClient {
           "etcd at ", (*line)->endpoint, ": ",
           silent ? "no answer in time" : Excerpt(status.error_message(), kMaxEtcdErrorBytes)));
       Abandon(*line, silent);
+      if (IsRefusalOfUser(status)) return RestAfter(failure);
       if (silent || interrupted.stop_requested()) break;
     }
     return failure;
+  }
+
+  // Every member would say the same, and each login costs etcd a slow hash.
+  absl::Status RestAfter(const absl::Status& refusal) {
+    const std::lock_guard lock(mutex_);
+    rest_until_ = SinceBoot() + kRestAfterRefusal;
+    return refusal_ = refusal;
   }
 
   std::stop_token NextInterruption() {
@@ -129,7 +145,9 @@ class GrpcEtcd final : public EtcdClient {
     // A member that is cut off from its own leader then fails the call, and does not sit on it.
     context.AddMetadata("hasleader", "true");
     if (!token.empty()) context.AddMetadata("token", token);
-    const std::stop_callback cancel(interrupted, [&context] { context.TryCancel(); });
+    const auto cancel = [&context] { context.TryCancel(); };
+    const std::stop_callback on_interruption(interrupted, cancel);
+    const std::stop_callback on_silence(line.gone_silent.get_token(), cancel);
     return grpc::internal::BlockingUnaryCall<MessageLite, MessageLite>(
         line.channel.get(), {rpc.method, grpc::internal::RpcMethod::NORMAL_RPC}, &context,
         rpc.request, &rpc.response);
@@ -159,6 +177,7 @@ class GrpcEtcd final : public EtcdClient {
   absl::StatusOr<std::shared_ptr<Line>> CurrentLine() {
     const std::lock_guard lock(mutex_);
     if (line_ != nullptr) return line_;
+    if (SinceBoot() < rest_until_) return refusal_;
     ASSIGN_OR_RETURN(const ChannelSecurity security, settings_.ReadSecurity());
     line_ = std::make_shared<Line>();
     line_->endpoint = NextEndpoint();
@@ -177,6 +196,7 @@ class GrpcEtcd final : public EtcdClient {
   }
 
   void Abandon(const std::shared_ptr<Line>& line, bool silent) {
+    if (silent) line->gone_silent.request_stop();
     const std::lock_guard lock(mutex_);
     if (line_ != line) return;
     line_ = nullptr;
@@ -191,7 +211,10 @@ class GrpcEtcd final : public EtcdClient {
   std::shared_ptr<Line> line_;
   size_t lines_opened_ = 0;
   std::string silent_;
-  absl::Duration shun_until_;  // By SinceBoot.
+  absl::Status refusal_;
+  // By SinceBoot.
+  absl::Duration shun_until_;
+  absl::Duration rest_until_;
 };
 
 }  // namespace

@@ -23,10 +23,8 @@ absl::Status CheckLogRoom(FencedStore& store) {
   if (!store.full()) return absl::OkStatus();
   return absl::ResourceExhaustedError(
       absl::StrCat("the log in etcd has reached its limit of ", store.trimmer().max_bytes() >> 20,
-                   " MiB, and is ",
-                   "trimmed only past what most servers have; try again. If `berth status` shows "
-                   "servers that are ",
-                   "away, start them, or run `berth store forget`"));
+                   " MiB, and is trimmed only past what most servers have; try again. If `berth "
+                   "status` shows servers that are away, start them, or run `berth store forget`"));
 }
 
 }  // namespace
@@ -47,10 +45,11 @@ Leadership::Leadership(Premises& premises, Replica& replica, EtcdClient& etcd,
                                  return Sleep(kAppendRetry, ending) && lease->held();
                                }})) {}
 
-// Trimming comes first, since a full log may have no room for the engine's claim.
+// The engine's claim waits while the log is full or the disk stalls, so those are seen to first.
 absl::Status Leadership::Begin() {
   trimming_ = true;
   trimmer_ = std::jthread(std::bind_front(&Leadership::Trim, this));
+  disk_watcher_ = std::jthread(std::bind_front(&Leadership::WatchDisk, this));
   ASSIGN_OR_RETURN(
       term_,
       Term::Start(premises_, {.store = *store_,
@@ -62,17 +61,18 @@ absl::Status Leadership::Begin() {
     if (!lease_->held()) return LeaseLapsed();
     return view_.Addresses();
   });
-  watcher_ = std::jthread(std::bind_front(&Leadership::Watch, this));
+  lease_watcher_ = std::jthread(std::bind_front(&Leadership::WatchLease, this));
   return absl::OkStatus();
 }
 
 absl::Status Leadership::End() {
-  watcher_ = {};
+  lease_watcher_ = {};
   if (reception_ != nullptr) reception_->Close();
   if (term_ != nullptr) {
     if (!lease_->held()) term_->Abort(LeaseLapsed());
     term_->Stop();
   }
+  disk_watcher_ = {};
   trimmer_.request_stop();
   // A compaction is given minutes.
   while (trimming_ && Sleep(kLeaseCheckPeriod, {}) && trimming_) etcd_.Interrupt();
@@ -92,16 +92,22 @@ void Leadership::OnFailure(const absl::Status& status) {
   lease_->LetGo();
 }
 
-// The member's own thread may be waiting for etcd when the lease lapses.
-void Leadership::Watch(const std::stop_token& stop) {
+void Leadership::WatchDisk(const std::stop_token& stop) {
   uint64_t applied = 0;
-  for (absl::Duration stalled; lease_->held();) {
+  for (absl::Duration stalled; stalled < max_stall_;) {
     if (!Sleep(kLeaseCheckPeriod, stop)) return;
     // A commit that etcd has and the replica lacks is waiting for this server's disk.
     const uint64_t before = std::exchange(applied, replica_.position().index());
     const bool waits = applied == before && applied < view_.Read()->head.index();
     stalled = waits ? stalled + kLeaseCheckPeriod : absl::ZeroDuration();
-    if (stalled >= max_stall_) OnFailure(absl::AbortedError("its disk has stalled"));
+  }
+  OnFailure(absl::AbortedError("its disk has stalled"));
+}
+
+// The member's own thread may be waiting for etcd when the lease lapses.
+void Leadership::WatchLease(const std::stop_token& stop) {
+  while (lease_->held()) {
+    if (!Sleep(kLeaseCheckPeriod, stop)) return;
   }
   term_->Abort(LeaseLapsed());
   term_->drivers().Halt();

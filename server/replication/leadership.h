@@ -46,7 +46,8 @@ class Leadership {
 
  private:
   void OnFailure(const absl::Status& status);
-  void Watch(const std::stop_token& stop);
+  void WatchDisk(const std::stop_token& stop);
+  void WatchLease(const std::stop_token& stop);
   void Trim(const std::stop_token& stop);
 
   Premises& premises_;
@@ -60,7 +61,8 @@ class Leadership {
   absl::Status failure_;
   std::shared_ptr<Term> term_;
   std::shared_ptr<Reception> reception_;
-  std::jthread watcher_;
+  std::jthread disk_watcher_;
+  std::jthread lease_watcher_;
   std::atomic<bool> trimming_ = false;
   std::jthread trimmer_;
 };

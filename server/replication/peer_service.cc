@@ -26,6 +26,14 @@ void PeerService::Lead(const std::shared_ptr<Desk>& reception) {
   for (auto& [peer, link] : links_) link.relay = nullptr;
 }
 
+void PeerService::WindDown() {
+  const std::lock_guard lock(mutex_);
+  reception_.reset();
+  for (auto& [peer, link] : links_) {
+    if (link.relay != nullptr) link.relay->AnnounceClosing();
+  }
+}
+
 absl::Status PeerService::Greet(const StreamEvent& event, const peer::v1::Greeting& greeting,
                                 Link& link) {
   if (!parts_.view.Vouches(greeting.server(), greeting.token())) {

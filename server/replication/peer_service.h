@@ -30,6 +30,8 @@ class PeerService final : public StreamEndpoint {
 
   // Relays are accepted for as long as this desk is open.
   void Lead(const std::shared_ptr<Desk>& reception);
+  // Accepts no more relays, and asks those that it has to send nothing new.
+  void WindDown();
 
  private:
   struct Link {

@@ -34,17 +34,30 @@ class LeasedPeer final : public Peer {
 
 }  // namespace
 
+Reception::Reception(std::shared_ptr<Backend> term, std::shared_ptr<const Lease> lease,
+                     const Authenticator& authenticator, const ClusterView& view)
+    : term_(std::move(term)),
+      lease_(std::move(lease)),
+      authenticator_(authenticator),
+      view_(view),
+      http_("berth-pages", std::bind_front(&Reception::Serve, this)),
+      dns_("berth-answers", std::bind_front(&Reception::Serve, this)) {}
+
 void Reception::Take(Errand errand) {
+  if (std::holds_alternative<HttpErrand>(errand)) return http_.Take(std::move(errand));
+  if (std::holds_alternative<DnsErrand>(errand)) return dns_.Take(std::move(errand));
+  Serve(std::move(errand));
+}
+
+void Reception::Serve(Errand errand) {
   if (!open() && !std::holds_alternative<StreamEvent>(errand))
     return Refuse(std::move(errand), SteppedDown());
   std::visit(ByType{[this](CallErrand& call) { Submit(std::move(call)); },
                     [this](StreamEvent& event) { Deliver(std::move(event)); },
                     [this](HttpErrand& http) {
-                      const std::lock_guard lock(http_mutex_);
                       term_->Serve(std::move(http.request), std::move(http.respond));
                     },
                     [this](DnsErrand& dns) {
-                      const std::lock_guard lock(dns_mutex_);
                       term_->Resolve(dns.query, dns.transport, std::move(dns.reply));
                     }},
              errand);

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "server/access/authenticator.h"
 #include "server/backend.h"
+#include "server/replication/clerk.h"
 #include "server/replication/cluster_view.h"
 #include "server/replication/errand.h"
 #include "server/replication/lease.h"
@@ -18,11 +19,7 @@ namespace berth {
 class Reception final : public Desk {
  public:
   Reception(std::shared_ptr<Backend> term, std::shared_ptr<const Lease> lease,
-            const Authenticator& authenticator, const ClusterView& view)
-      : term_(std::move(term)),
-        lease_(std::move(lease)),
-        authenticator_(authenticator),
-        view_(view) {}
+            const Authenticator& authenticator, const ClusterView& view);
 
   bool open() const override { return !closed_ && lease_->held(); }
   void Take(Errand errand) override;
@@ -36,6 +33,7 @@ class Reception final : public Desk {
     CallerPtr caller;  // Null if it was turned away.
   };
 
+  void Serve(Errand errand);
   void Submit(CallErrand call);
   void Deliver(StreamEvent event);
   Line Admit(const StreamEvent& first) const;
@@ -45,10 +43,10 @@ class Reception final : public Desk {
   const Authenticator& authenticator_;
   const ClusterView& view_;
   std::atomic<bool> closed_ = false;
-  std::mutex http_mutex_;
-  std::mutex dns_mutex_;
   std::mutex lines_mutex_;
   absl::flat_hash_map<const Peer*, Line> lines_;
+  Clerk http_;
+  Clerk dns_;
 };
 
 }  // namespace berth

@@ -59,6 +59,12 @@ absl::StatusOr<std::shared_ptr<Relay>> Relay::Open(const PeerCall& leader, absl:
 Relay::Relay(std::unique_ptr<PeerStream> link)
     : link_(std::move(link)), reader_(&Relay::ReadAnswers, this) {}
 
+void Relay::AwaitAnswers(absl::Duration longest) {
+  std::unique_lock lock(mutex_);
+  answered_.wait_for(lock, absl::ToChronoMilliseconds(longest),
+                     [this] { return unanswered_.empty(); });
+}
+
 void Relay::Close() {
   link_->Cut();
   if (reader_.joinable()) reader_.join();
@@ -70,7 +76,7 @@ void Relay::Take(Errand errand) {
   const bool is_end = event != nullptr && event->type == StreamEvent::kClosed;
   std::unique_lock lock(mutex_);
   if (const absl::Status room = CheckRoom(encoded.ByteSizeLong()); !room.ok() && !is_end) {
-    if (event != nullptr && open_) refused_.insert(event->peer.get());
+    if (event != nullptr && !ended_) refused_.insert(event->peer.get());
     lock.unlock();
     return Refuse(std::move(errand), room);
   }
@@ -87,7 +93,7 @@ void Relay::Take(Errand errand) {
 }
 
 absl::Status Relay::CheckRoom(size_t bytes) const {
-  if (!open_) return NoLeader("the link to it has ended");
+  if (ended_) return NoLeader("the link to it has ended");
   if (bytes > kMaxErrandBytes) {
     return absl::InvalidArgumentError(absl::StrCat("the request takes ", bytes,
                                                    " bytes with its credentials, and the limit is ",
@@ -131,7 +137,7 @@ void Relay::SendErrands(const std::stop_token& stop) {
       std::unique_lock lock(mutex_);
       if (!queued_.wait_until(lock, stop, next_ping, [this] { return !unsent_.empty(); })) continue;
       for (size_t total = 0; !unsent_.empty(); unsent_.pop_front()) {
-        const size_t bytes = unsent_.front().GetCachedSize();
+        const size_t bytes = unsent_.front().ByteSizeLong();
         total += bytes;
         if (total > kMaxBundleBytes && total > bytes) break;
         unsent_bytes_ -= bytes;
@@ -149,7 +155,9 @@ void Relay::ReadAnswers() {
 
   std::unique_lock lock(mutex_);
   open_ = false;
+  ended_ = true;
   auto unanswered = std::exchange(unanswered_, {});
+  answered_.notify_all();
   const absl::Status lost = Unanswered("the link to the leader has ended");
   for (const auto& [id, stream] : std::exchange(streams_, {})) stream.client->Close(lost);
   stream_ids_.clear();
@@ -162,7 +170,9 @@ void Relay::ReadAnswers() {
 
 void Relay::OnAnswer(peer::v1::OpenResponse answer) {
   std::unique_lock lock(mutex_);
+  if (answer.closing()) open_ = false;
   if (auto asked = unanswered_.extract(answer.id())) {
+    answered_.notify_all();
     lock.unlock();
     return Answer(std::move(asked.mapped()), std::move(answer));
   }

@@ -32,6 +32,10 @@ class Relay final : public Desk {
   bool open() const override { return open_; }
   void Take(Errand errand) override;
 
+  // Whether the link has ended. Until then it carries errands and answers, even if not open.
+  bool ended() const { return ended_; }
+  // Waits until no call is unanswered, for at most that long.
+  void AwaitAnswers(absl::Duration longest);
   // Fails the errands that are under way, and ends their streams. For one thread.
   void Close();
 
@@ -51,8 +55,10 @@ class Relay final : public Desk {
 
   const std::unique_ptr<PeerStream> link_;
   std::atomic<bool> open_ = true;
+  std::atomic<bool> ended_ = false;
   std::mutex mutex_;
   std::condition_variable_any queued_;
+  std::condition_variable answered_;
   std::deque<peer::v1::Errand> unsent_;
   size_t unsent_bytes_ = 0;
   uint64_t last_id_ = 0;

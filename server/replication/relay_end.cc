@@ -101,7 +101,7 @@ RelayEnd::RelayEnd(PeerPtr link, std::shared_ptr<Desk> desk)
 }
 
 RelayEnd::~RelayEnd() {
-  link_->Close(absl::UnavailableError("the relay has been replaced"));
+  link_->Close(absl::UnavailableError("it no longer leads, or the relay has been replaced"));
   for (const auto& [id, client] : streams_) {
     desk_->Take(StreamEvent{client->method().kind, StreamEvent::kClosed, client, nullptr,
                             client->caller()});
@@ -110,7 +110,7 @@ RelayEnd::~RelayEnd() {
 
 void RelayEnd::OnRequest(peer::v1::OpenRequest& request) {
   if (request.errands().empty()) {
-    if (!desk_->open()) return link_->Close(absl::UnavailableError("it no longer leads"));
+    if (!desk_->open()) return AnnounceClosing();
     return link_->Send(peer::v1::OpenResponse());
   }
   for (peer::v1::Errand& errand : *request.mutable_errands()) {
@@ -131,6 +131,12 @@ void RelayEnd::OnRequest(peer::v1::OpenRequest& request) {
       path.End(NotUnderstood("kind of request"));
     }
   }
+}
+
+void RelayEnd::AnnounceClosing() {
+  peer::v1::OpenResponse notice;
+  notice.set_closing(true);
+  link_->Send(notice);
 }
 
 void RelayEnd::OnCall(const peer::v1::Errand& errand) {

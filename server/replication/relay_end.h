@@ -19,6 +19,8 @@ class RelayEnd {
   ~RelayEnd();
 
   void OnRequest(peer::v1::OpenRequest& request);
+  // Tells the follower to keep its new errands for the next leader.
+  void AnnounceClosing();
 
  private:
   class Client;

@@ -6,21 +6,6 @@
 #include "server/engine/front_door.h"
 
 namespace berth {
-namespace {
-
-size_t BytesOf(const Errand& errand) {
-  return std::visit(ByType{[](const CallErrand& call) { return call.request->SpaceUsedLong(); },
-                           [](const StreamEvent& event) {
-                             return event.message ? event.message->SpaceUsedLong() : 0;
-                           },
-                           [](const HttpErrand& http) {
-                             return http.request.body.size() + HttpLimits().max_header_bytes;
-                           },
-                           [](const DnsErrand& dns) { return dns.query.size(); }},
-                    errand);
-}
-
-}  // namespace
 
 Switchboard::Switchboard(absl::Duration patience)
     : patience_(patience),
@@ -36,10 +21,11 @@ void Switchboard::Take(Errand errand) {
     if (desk != nullptr) desk->Take(std::move(errand));
     return;
   }
+  const size_t most = std::holds_alternative<DnsErrand>(errand) ? kMaxHeldForDns : kMaxHeld;
   absl::Status refusal;
   if (stopped_ || (!connecting_ && SinceBoot() >= hold_until_)) {
     refusal = NoLeader(why_);
-  } else if (held_.size() >= kMaxHeld || held_bytes_ >= kMaxHeldBytes) {
+  } else if (held_.size() >= most || held_bytes_ >= kMaxHeldBytes) {
     // A stream's end must follow its other events, or the leader would keep it for ever.
     if (event == nullptr || event->type != StreamEvent::kClosed) refusal = Overloaded();
   }

@@ -18,6 +18,8 @@ namespace berth {
 class Switchboard {
  public:
   static constexpr size_t kMaxHeld = 10'000;
+  // A DNS query is held only while there are fewer. Queries are many, and would crowd out calls.
+  static constexpr size_t kMaxHeldForDns = 1'000;
   static constexpr size_t kMaxHeldBytes = size_t{64} << 20;
 
   // Once it has been without a desk for `patience`, it refuses errands at once.

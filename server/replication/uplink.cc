@@ -15,6 +15,8 @@ constexpr auto kWaitForAcceptance = std::chrono::milliseconds(20);
 
 absl::Status Uplink::Keep(const PeerCall& leader) {
   if (relay_ != nullptr && relay_->open()) return absl::OkStatus();
+  if (relay_ != nullptr && !relay_->ended())
+    return absl::UnavailableError(absl::StrCat("the server at ", leader_, " is stepping down"));
   if (!dialling_.valid()) {
     Close();
     if (std::exchange(leader_, leader.address) != leader.address || last_failure_.ok()) {
@@ -37,6 +39,11 @@ absl::Status Uplink::Keep(const PeerCall& leader) {
 
 void Uplink::CloseUnlessTo(const std::string& leader) {
   if (leader != leader_) Close();
+}
+
+void Uplink::Finish() {
+  if (relay_ != nullptr) relay_->AwaitAnswers(patience_);
+  Close();
 }
 
 void Uplink::Close() {

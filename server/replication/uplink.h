@@ -22,6 +22,8 @@ class Uplink {
   absl::Status Keep(const PeerCall& leader);
   // Closes, unless it is to that server.
   void CloseUnlessTo(const std::string& leader);
+  // Closes, once the calls in hand are answered or its patience has run out.
+  void Finish();
   void Close();
 
  private:

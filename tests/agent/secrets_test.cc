@@ -58,6 +58,19 @@ TEST(Secrets, AFailureLeavesAloneATaskThatHasStarted) {
   EXPECT_TRUE(world.runtime.IsRunning("a/main"));
 }
 
+TEST(Secrets, AnAgentThatNoLongerHasThemWithholdsTheEnginesWords) {
+  World world;
+  AssignWith(world, kValues, "restart_policy { enabled: true restart_attempt_period: 60 }");
+  world.KillAgent();
+  world.store.tasks.at("a").mutable_definition()->mutable_container_definitions(0)->add_command(
+      "broken");
+  world.StartAgent(absl::Minutes(2));
+  world.Exit("a/main", 1);
+  world.clock.Advance(absl::Minutes(1));
+  EXPECT_THAT(world.StatusOf("a").containers(0).reason(), HasSubstr("may hold a secret"));
+  EXPECT_THAT(world.StatusOf("a").DebugString(), Not(HasSubstr("no such file")));
+}
+
 TEST(Secrets, AreTakenOutOfTheEnginesWords) {
   const auto secrets = Parse<v1::ContainerSecrets>(
       R"(log_options { value: 'a"b\nc' } environment { value: '1' } registry_login { password: 'word' })");

@@ -4,7 +4,9 @@ import base64
 import json
 import random
 import signal
+import threading
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -215,6 +217,47 @@ def test_a_leader_whose_disk_stalls_gives_way(make_etcd, make_peers, disk):
     assert first.wait_until_ready().cli().register(definition()) == "job:3"
 
 
+def test_a_server_whose_disk_has_stalled_does_not_keep_the_lead_that_it_wins(make_etcd, make_peers,
+                                                                             disk):
+    peers = make_peers(make_etcd().start())
+    first = peers.add().wait_until_ready()
+    peers.append(second := peers.make())
+    second.env = disk.env
+    second.start().wait_until_ready()
+    peers.wait_until_level()
+    with disk.stalled():
+        first.stop()
+        wait_for(lambda: second.grpc_address.encode() in peers.etcd.contents().get("leader", b""),
+                 "it to win")
+        assert first.start().wait_until_ready().cli().register(definition()) == "job:1"
+
+
+def test_a_handover_leaves_no_call_in_doubt(start_peers):
+    peers = start_peers(count=2)
+    leader, [follower] = peers.leader(), peers.followers()
+    stopped, made, failures = threading.Event(), [], []
+
+    def register():
+        while not stopped.is_set():
+            try:
+                reply = call(follower, "RegisterTaskDefinition", **definition())
+                made.append(reply["taskDefinition"]["revision"])
+            except ConnectionError as failure:
+                failures.append(NO_LEADER in str(failure))
+    with ThreadPoolExecutor() as pool:
+        client = pool.submit(register)
+        try:
+            wait_for(lambda: made, "a call")
+            assert leader.stop() == 0
+            before = len(made)
+            wait_for(lambda: client.done() or len(made) > before + 1, "more calls")
+        finally:
+            stopped.set()
+    client.result()
+    assert made == list(range(1, len(made) + 1))
+    assert failures in ([], [True]), "only a call that was slow on its way may be refused"
+
+
 def test_a_call_waits_out_a_failover(peers):
     leader, [follower, _] = peers.leader(), peers.followers()
     leader.kill()
@@ -230,12 +273,15 @@ def test_events_miss_and_repeat_nothing_across_a_failover(peers, berth, start_fl
     peers.depose()
     berth("task", "stop", task)
 
-    def changes():
-        events = map(json.loads, watcher.output().split("\n")[:-1])
-        return [event["task"] for event in events if "task" in event]
-    wait_for(lambda: changes() and changes()[-1]["lastStatus"] == "STOPPED", "the last event")
-    versions = [int(change["version"]) for change in changes()]
-    assert versions == list(range(versions[0], versions[-1] + 1))
+    def events():
+        return list(map(json.loads, watcher.output().split("\n")[:-1]))
+
+    def statuses():
+        return [event["task"]["lastStatus"] for event in events() if "task" in event]
+    wait_for(lambda: "STOPPED" in statuses(), "the last event")
+    assert statuses() == ["PENDING", "RUNNING", "RUNNING", "STOPPED"]
+    numbers = [int(event["cursor"].split("-")[1]) for event in events()]
+    assert numbers == list(range(numbers[0], numbers[-1] + 1))
 
 
 def test_secrets_are_sealed_in_etcd_and_readable_after_a_failover(peers, berth, start_fleet):
@@ -360,7 +406,8 @@ def insist(peer, number):
     def taken():
         try:
             return call(peer, "RegisterTaskDefinition", **bulky(number))
-        except ConnectionError:
+        except AssertionError as refusal:
+            assert "the log in etcd has reached its limit" in str(refusal)
             return None
     wait_for(taken, "room in the log")
 
@@ -399,7 +446,7 @@ def test_a_lone_survivor_pushes_back_until_the_others_are_forgotten(start_peers)
     for number in range(9):
         ecs.register_task_definition(**bulky(number))
     status, message = error_of(ecs.register_task_definition, **bulky(9))
-    assert status in (429, 503) and "berth store forget" in message
+    assert status == 429 and "berth store forget" in message
     assert has_bulky(leader, 0) and leader.readiness()[0] == 200
     assert len(peers.etcd.contents("/berth/log/")) >= 9, "only one disk has these"
 
@@ -439,7 +486,8 @@ def test_keys_are_enforced_through_a_follower(peers, berth, join_through):
         finally:
             follower.key = admin
     viewer = follower.make_key("watcher", "viewer")
-    assert [metrics_status(key) for key in (None, deployer, viewer)] == [401, 403, 200]
+    wait_for(lambda: metrics_status(viewer) == 200, "the follower to learn of the key")
+    assert [metrics_status(key) for key in (None, deployer)] == [401, 403]
     berth("key", "revoke", "watcher")
     wait_for(lambda: metrics_status(viewer) == 401, "the follower to refuse a revoked key")
 
@@ -576,7 +624,7 @@ def test_an_etcd_that_is_restored_from_a_snapshot_is_not_followed(peers, berth):
 
 
 @pytest.mark.parametrize("etcd, complaint", [
-    ({}, "etcd.endpoints is empty"),
+    ({}, "etcd.endpoints: is empty"),
     ({"endpoints": ["127.0.0.1"]}, "etcd.endpoints[0]"),
     ({"endpoints": ["https://127.0.0.1:1", "http://127.0.0.1:2"]}, "write https://"),
     ({"endpoints": ["127.0.0.1:1"], "leaseSeconds": 1}, "etcd.leaseSeconds"),

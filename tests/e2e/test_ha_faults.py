@@ -4,6 +4,7 @@ What the clients were told is checked by harness/history.py. BERTH_FAULT_ROUNDS 
 """
 
 import contextlib
+import json
 import signal
 import statistics
 import time
@@ -20,6 +21,7 @@ from harness.peers import Peers
 from harness.wire import call
 
 GROUP = "whole"
+UNREACHABLE = 4
 
 
 class Site:
@@ -60,7 +62,12 @@ class Site:
     def wait_for_hosts(self, server):
         """Waits until every host is connected, and every need has its machine."""
         def counts():
-            summaries = [server.cli(name).json("status") for name in ("default", "elastic")]
+            # An election within etcd can outlast the lease, and so cause a failover.
+            replies = [server.cli(name)("status", "--output=json", code=None)
+                       for name in ("default", "elastic")]
+            if UNREACHABLE in [reply.returncode for reply in replies]:
+                return [-1]
+            summaries = [json.loads(reply.stdout) for reply in replies]
             return [summaries[0]["connectedInstances"], summaries[1]["connectedInstances"],
                     summaries[1]["runningTasks"]]
         wanted = [Ledger.FLEET["count"], self._needs, self._needs]

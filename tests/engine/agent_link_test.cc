@@ -62,6 +62,26 @@ TEST(AgentLink, IgnoresReportsThatAreOldOrFromAnotherHostOrConnection) {
   EXPECT_EQ(world.Describe(task).version(), version);
 }
 
+TEST(AgentLink, KeepsNoContainerIdOrDigestThatIsTooLongToBeOne) {
+  World world;
+  Host& host = world.AddHost();
+  const std::string task = world.Run(world.Define("web"))[0];
+  const auto report = [&](const std::string& text) {
+    agent::v1::AgentMessage message;
+    agent::v1::TaskStatus& status = *message.mutable_report()->add_tasks();
+    status.set_task_id(task);
+    status.set_phase(agent::v1::PHASE_RUNNING);
+    status.add_containers()->set_runtime_id(text);
+    status.mutable_containers(0)->set_image_digest(text);
+    host.Send(message);
+    world.Settle();
+    const v1::Container kept = world.Describe(task).containers(0);
+    return kept.runtime_id() + kept.image_digest();
+  };
+  EXPECT_EQ(report("abc"), "abcabc");
+  EXPECT_EQ(report(std::string(100'000, 'x')), "");
+}
+
 TEST(AgentLink, ReportsAnExitThatHappenedWhileTheServerWasDown) {
   World world;
   world.AddHost();

@@ -5,9 +5,13 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <future>
+
 #include "berth/v1/cluster.pb.h"
 #include "berth/v1/streams.pb.h"
 #include "server/access/authenticator.h"
+#include "server/grpc/grpc_server.h"
+#include "server/replication/clerk.h"
 #include "server/replication/relay_end.h"
 #include "server/replication/switchboard.h"
 
@@ -90,6 +94,7 @@ class Loopback final : public PeerStream {
     return next.has_value();
   }
   bool Write(const peer::v1::OpenRequest& request) override {
+    EXPECT_LE(request.ByteSizeLong(), GrpcServer::kMaxRequestBytes);
     peer::v1::OpenRequest copy = request;
     far_end_->OnRequest(copy);
     return true;
@@ -203,7 +208,7 @@ TEST_F(Forwarding, ACallOnALinkThatEndsIsNotSaidToHaveDoneNothing) {
   relay->Take(Event(StreamEvent::kMessage));
   leader_->Next<CallErrand>();
   leader_->Next<StreamEvent>();
-  leader_->is_open = false;
+  relay->Close();
 
   EXPECT_THAT(std::string(replies_.Next().status().message()), HasSubstr("may or may not"));
   EXPECT_TRUE(absl::IsUnavailable(client_->endings.Next()));
@@ -212,6 +217,57 @@ TEST_F(Forwarding, ACallOnALinkThatEndsIsNotSaidToHaveDoneNothing) {
   relay->Take(Ask("too late"));
   EXPECT_THAT(std::string(replies_.Next().status().message()),
               StartsWith("this server has no leader"));
+}
+
+TEST_F(Forwarding, ALeaderThatStepsDownGetsNoMoreAndStillAnswers) {
+  const auto relay = Link();
+  relay->Take(Ask("in hand"));
+  const auto call = leader_->Next<CallErrand>();
+  leader_->is_open = false;
+  while (relay->open()) std::this_thread::yield();
+
+  call.reply(std::make_unique<v1::SummarizeClusterResponse>());
+  relay->AwaitAnswers(absl::Minutes(1));
+  EXPECT_TRUE(replies_.Next().ok());
+  EXPECT_FALSE(relay->ended());
+}
+
+TEST_F(Forwarding, ALinkCarriesMoreThanItCanHoldAndInMessagesThatFit) {
+  const auto relay = Link();
+  const std::string large(size_t{3} << 20, 'x');
+  for (size_t sent = 0; sent <= Relay::kMaxUnsentBytes; sent += 4 * large.size()) {
+    for (int call = 0; call < 4; ++call) relay->Take(Ask(large));
+    ASSERT_TRUE(replies_.empty());
+    for (int call = 0; call < 4; ++call) leader_->Next<CallErrand>();
+  }
+}
+
+TEST_F(Forwarding, DnsQueriesLeaveRoomForCalls) {
+  Switchboard switchboard(absl::Hours(1));
+  size_t dropped = 0;
+  for (size_t query = 0; query < Switchboard::kMaxHeld; ++query) {
+    switchboard.Take(DnsErrand{"", DnsTransport::kUdp, [&](const std::string&) { ++dropped; }});
+  }
+  EXPECT_EQ(dropped, Switchboard::kMaxHeld - Switchboard::kMaxHeldForDns);
+  switchboard.Take(Ask("any"));
+  EXPECT_TRUE(replies_.empty());
+}
+
+TEST_F(Forwarding, ABusyClerkHoldsUpNobodyAndRefusesWhatItHasNoRoomFor) {
+  std::promise<void> go_on;
+  std::optional<Clerk> clerk;
+  clerk.emplace("clerk", [this, gate = go_on.get_future().share()](Errand errand) {
+    leader_->Take(std::move(errand));
+    gate.wait();
+  });
+  clerk->Take(Ask("slow"));
+  leader_->Next<CallErrand>();
+  for (size_t call = 0; call <= Clerk::kMaxWaiting; ++call) clerk->Take(Ask("any"));
+  EXPECT_TRUE(absl::IsResourceExhausted(replies_.Next().status()));
+  go_on.set_value();
+  clerk.reset();
+  for (size_t call = 0; call < Clerk::kMaxWaiting; ++call) leader_->Next<CallErrand>();
+  EXPECT_TRUE(replies_.empty());
 }
 
 TEST_F(Forwarding, ARequestThatWouldBreakTheLinkIsRefusedAlone) {

@@ -48,7 +48,8 @@ class Etcd:
             [*inside, require_program("etcd"), f"--name=etcd-{n}", f"--data-dir={folder}/{n}",
              f"--listen-client-urls={url}", f"--advertise-client-urls={url}",
              f"--listen-peer-urls=http://{peer}", f"--initial-advertise-peer-urls=http://{peer}",
-             f"--initial-cluster={peers}", "--logger=zap", *flags], folder / f"etcd-{n}.log")
+             f"--initial-cluster={peers}", "--pre-vote", "--logger=zap", *flags],
+            folder / f"etcd-{n}.log")
             for n, (url, (_, peer, inside)) in enumerate(zip(self.endpoints, places))]
 
     def start(self):
