@@ -61,7 +61,8 @@ std::string Trio::StartEtcd() {
                                  absl::StrCat(folder_.path, "/", name), "--listen-peer-urls", peer,
                                  "--initial-advertise-peer-urls", peer, "--listen-client-urls",
                                  client, "--advertise-client-urls", client, "--initial-cluster",
-                                 absl::StrJoin(cluster, ",")},
+                                 absl::StrJoin(cluster, ","), "--pre-vote",
+                                 "--snapshot-count=10000"},
         absl::StrCat(folder_.path, "/", name, ".log"));
     endpoints.push_back(absl::StrCat("'", client, "'"));
   }
