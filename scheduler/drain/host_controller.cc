@@ -48,8 +48,10 @@ void HostController::OnInstanceChanged(const Instance& instance) {
     for (const auto& [ordinal, task] : instance.tasks) {
       if (!task->launch->daemon()) continue;
       const auto daemon = cluster.daemons.find(task->launch->record.service());
-      if (daemon != cluster.daemons.end())
-        rosters_.Of(*daemon->second).hosts.insert(instance.ordinal);
+      if (daemon != cluster.daemons.end() &&
+          rosters_.Of(*daemon->second).hosts.insert(instance.ordinal).second) {
+        rosters_.Mark(*daemon->second, transaction_.now());
+      }
     }
     return;
   }
