@@ -109,7 +109,8 @@ def test_it_tries_tls_the_token_and_the_credential_and_spends_nothing(
         host, doctor, server, berth, start_server):
     assert "BERTH_JOIN_TOKEN" in failed(doctor())["server"]
     assert "has not joined" in failed(doctor(BERTH_CA_FILE=server.ca_file))["admission"]
-    assert [entry for entry in server.audit("refusals") if "JoinHost" in entry.values()]
+    wait_for(lambda: any("JoinHost" in entry.values() for entry in server.audit("refusals")),
+             "the refusal to be written")
     stranger = start_server(secured=True)
     assert "server" in failed(doctor(BERTH_CA_FILE=stranger.ca_file))
     assert "does not have the CA" in failed(
