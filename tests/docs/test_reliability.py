@@ -48,7 +48,7 @@ def test_a_limit_is_its_constant(figures, constants):
 def test_the_table_is_read_and_a_wrong_figure_is_found():
     assert len(ROWS) > 50
     with pytest.raises(AssertionError):
-        check("4 KiB", "grpc_server.cc: `kMaxRequestBytes`")
+        check("4 KiB", "grpc_server.h: `kMaxRequestBytes`")
 
 
 def test_every_cited_test_exists():

@@ -132,10 +132,13 @@ def test_every_query_runs_and_names_series_and_labels_that_exist(prometheus, ser
         selectors = re.findall(r"\b(?:berth_\w+|up)\b(?:\{[^}]*\})?", query)
         assert selectors, query
         grouped = re.findall(r"\w+", " ".join(re.findall(r"\bby \(([^)]*)\)", query)))
+        # The right side of `and ignoring (label)` only filters, and gives the result no labels.
+        ignored = re.findall(r"and ignoring \((\w+)\) (\w+)", query)
         for selector in selectors:
             series = prometheus("query", query=selector)["result"]
             assert series, f"{selector} matches nothing"
-            assert set(grouped) <= set(series[0]["metric"]), query
+            needed = {label for label in grouped if (label, selector) not in ignored}
+            assert needed <= set(series[0]["metric"]), query
     wait_for_alerts(prometheus, {(name, servers[0].http_address) for name in OF_THE_CLUSTER})
 
 
