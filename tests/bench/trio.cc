@@ -57,12 +57,11 @@ std::string Trio::StartEtcd() {
     const std::string peer = "http://" + addresses[i];
     const std::string client = "http://" + addresses[kTrioSize + i];
     members_.emplace_back(
-        std::vector<std::string>{kEtcdProgram, "--name", name, "--data-dir",
-                                 absl::StrCat(folder_.path, "/", name), "--listen-peer-urls", peer,
-                                 "--initial-advertise-peer-urls", peer, "--listen-client-urls",
-                                 client, "--advertise-client-urls", client, "--initial-cluster",
-                                 absl::StrJoin(cluster, ","), "--pre-vote",
-                                 "--snapshot-count=10000"},
+        std::vector<std::string>{
+            kEtcdProgram, "--name", name, "--data-dir", absl::StrCat(folder_.path, "/", name),
+            "--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer,
+            "--listen-client-urls", client, "--advertise-client-urls", client, "--initial-cluster",
+            absl::StrJoin(cluster, ","), "--pre-vote", "--snapshot-count=10000"},
         absl::StrCat(folder_.path, "/", name, ".log"));
     endpoints.push_back(absl::StrCat("'", client, "'"));
   }
