@@ -14,8 +14,8 @@ namespace berth::cli {
 // What the demo's clusters run, given through the public API. Call these in their order.
 class DemoWorkload {
  public:
-  DemoWorkload(std::string server, std::stop_token stop)
-      : connection_(std::move(server)), stop_(std::move(stop)) {}
+  DemoWorkload(absl::string_view server, std::stop_token stop)
+      : connection_(server), stop_(std::move(stop)) {}
 
   // Also deregisters the simulated instances of an earlier run on this store.
   absl::Status PrepareClusters();
