@@ -28,6 +28,9 @@ if(BERTH_SANITIZE)
     set(sanitizers -fsanitize=${BERTH_SANITIZE})
     # Asio has fences, which TSan does not follow. That could only add reports.
     add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+    # Told of TSan, protobuf's headers add members to its maps that Debian's library lacks. The
+    # standard library still has to know.
+    add_compile_options(-U__SANITIZE_THREAD__ -D_GLIBCXX_TSAN=1)
   endif()
   add_compile_options(${sanitizers})
   add_link_options(${sanitizers})
