@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import BERTH, clean_environment, container, definition, wait_for
+from harness.machine import SANITIZED
 from harness.terminal import Terminal
 
 MIB = 1 << 20
@@ -140,8 +141,9 @@ def test_stalled_sessions_grow_no_memory_and_hold_up_nothing(start_exec, server,
 
     assert berth("exec", task, "--", "echo", "hello").stdout == "hello\n"
     for process, mib in zip((server, host.agent), before):
-        assert resident_mib(process) < mib + 24
-    assert resident_mib(deaf) < 100 and deaf.poll() is None
+        assert SANITIZED or resident_mib(process) < mib + 24
+    assert SANITIZED or resident_mib(deaf) < 100
+    assert deaf.poll() is None
     assert unread.stdout.read(16 * MIB) == b"y\n" * (8 * MIB)
 
 
