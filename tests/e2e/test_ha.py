@@ -378,24 +378,23 @@ def test_two_clusters_share_an_etcd_under_two_prefixes(make_etcd, start_peers):
 
 def test_a_commit_of_over_1_mib_is_stored_in_parts(make_etcd, start_peers):
     etcd = make_etcd(flags=[f"--max-request-bytes={MIB}"]).start()
-    peers = start_peers(2, etcd, leaseSeconds=10)
-    leader, made = peers.leader(), []
+    peers = start_peers(2, etcd, leaseSeconds=30)
+    leader, made = peers.leader(), range(24)
 
-    def split_entry():
-        # What arrives while one commit waits for etcd becomes the next.
-        numbers = range(len(made), len(made) + 24)
-        etcd.members[0].send_signal(signal.SIGSTOP)
-        links = [send(leader, "RegisterTaskDefinition", bulky(number)) for number in numbers]
-        etcd.members[0].send_signal(signal.SIGCONT)
-        made.extend(map(receive, links))
-        parts = list(etcd.contents("/berth/log/").values())
-        assert max(map(len, parts)) < MIB
-        return any(len(part) > 0.9 * MIB and len(rest) > 0.1 * MIB
-                   for part, rest in zip(parts, parts[1:]))
-    wait_for(split_entry, "an entry of several parts")
+    # What arrives while one commit waits for etcd becomes the next, so one of the two has half.
+    etcd.members[0].send_signal(signal.SIGSTOP)
+    links = [send(leader, "RegisterTaskDefinition", bulky(number)) for number in made]
+    wait_for(lambda: leader.metrics()["berth_commit_backlog_bytes"] > len(made) * 120_000,
+             "every definition to wait for etcd")
+    etcd.members[0].send_signal(signal.SIGCONT)
+    for link in links:
+        receive(link)
+    parts = list(map(len, etcd.contents("/berth/log/").values()))
+    assert max(parts) < MIB
+    assert any(part > 0.9 * MIB and rest > 0.1 * MIB for part, rest in zip(parts, parts[1:]))
 
     peers.depose(signal.SIGTERM)
-    assert all(has_bulky(peers.leader(), number) for number in range(len(made)))
+    assert all(has_bulky(peers.leader(), number) for number in made)
     peers.stop_and_compare()
 
 

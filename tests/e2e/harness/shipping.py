@@ -6,7 +6,9 @@ import shutil
 import socket
 import subprocess
 
-from .machine import BERTH, ROOT, clean_environment, missing
+import pytest
+
+from .machine import BERTH, ROOT, SANITIZED, clean_environment, missing
 
 VERSION = re.search(r"project\(Berth VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
 BASE_IMAGE = "berth-test/base"
@@ -38,6 +40,8 @@ def require_package():
 
 def build_image(host):
     """Gives a DockerHost BASE_IMAGE, BERTH_IMAGE, and the image that the examples name."""
+    if SANITIZED:
+        pytest.skip("a sanitizer's build is never packaged")
     base = BERTH.parent / "base-image.tar"
     if not base.exists():
         missing("needs a base image; run scripts/test")
