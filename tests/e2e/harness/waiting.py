@@ -2,8 +2,11 @@
 
 import time
 
-# Generous, since it only has to end a test that has already failed.
-TIMEOUT_SECONDS = 60
+from .machine import SANITIZED
+
+# Generous, since it only has to end a test that has already failed. An unoptimised build with ASan
+# takes minutes to work off a full queue.
+TIMEOUT_SECONDS = 600 if SANITIZED else 60
 
 
 def wait_for(condition, what, timeout=TIMEOUT_SECONDS):

@@ -7,7 +7,7 @@ import socket
 import struct
 import threading
 
-from .waiting import wait_for
+from .waiting import TIMEOUT_SECONDS, wait_for
 
 
 def call(server, operation, **request):
@@ -15,7 +15,7 @@ def call(server, operation, **request):
     return receive(send(server, operation, request))
 
 
-def send(server, operation, request, timeout=60):
+def send(server, operation, request, timeout=TIMEOUT_SECONDS):
     """The first half of a call. Returns what receive() takes."""
     link = http.client.HTTPConnection(server.http_address, timeout=timeout)
     link.request("POST", "/", json.dumps(request),
@@ -70,7 +70,7 @@ class RawClient:
     def __init__(self, server, deaf):
         host, port = server.grpc_address.rsplit(":", 1)
         self._socket = socket.socket()
-        self._socket.settimeout(60)
+        self._socket.settimeout(TIMEOUT_SECONDS)
         if deaf:
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         self._socket.connect((host, int(port)))
