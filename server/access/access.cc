@@ -128,6 +128,12 @@ absl::Status Access::Start(std::function<void(KeyPair)> adopt) {
 absl::Status Access::PostKeysOf(const StoreReader& store) {
   ASSIGN_OR_RETURN(std::shared_ptr<const KeySet> keys, KeyRing::SnapshotOf(store, *security_));
   if (!keys->closed) RETURN_IF_ERROR(if_open_);
+  // A server with an admin key is meant to be closed, even before its replica has caught up.
+  if (!keys->closed && IsThere(admin_key_file_)) {
+    return absl::UnavailableError(
+        "this server has an admin key, and the cluster has no key yet; if that lasts, give the "
+        "leader the same file");
+  }
   security_->keys->Post(std::move(keys));
   return absl::OkStatus();
 }

@@ -500,6 +500,13 @@ def test_keys_are_enforced_through_a_follower(peers, berth, join_through):
     assert error_of(ecs.list_tasks)[0] == 403
 
 
+def test_a_secured_server_is_closed_before_it_has_the_keys(make_etcd, make_peers):
+    peer = make_peers(make_etcd(), secured=True).add()
+    peer.key = None
+    wait_for(lambda: "etcd at" in peer.readiness()[1], peer.readiness)
+    assert peer.page("/metrics")[0] == 401
+
+
 def test_the_first_key_closes_every_server(peers):
     first, second = peers.followers()
     key = first.make_key("first", "admin")
