@@ -17,10 +17,10 @@ constexpr size_t kMaxSettings = 10'000;
 
 struct Known {
   absl::string_view name;
-  absl::string_view values;  // Separated by spaces; the first is the default.
+  absl::string_view values;  // The values are separated by spaces, and the first is the default.
 };
 
-// Sorted by name.
+// The settings are sorted by name, which paging relies on.
 constexpr std::array<Known, 11> kKnown{{
     {"awsvpcTrunking", "disabled enabled"},
     {"containerInsights", "disabled enabled enhanced"},

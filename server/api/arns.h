@@ -9,7 +9,7 @@
 
 namespace berth {
 
-// Writes ARNs. The store holds none, so the region and the account can be changed at any time.
+// Builds ARNs. The store holds none, so the region and the account can be changed at any time.
 class Arns {
  public:
   Arns(absl::string_view region, absl::string_view account_id)
@@ -26,7 +26,7 @@ class Arns {
   std::string OfDefinition(absl::string_view family, int32_t revision) const {
     return absl::StrCat(prefix_, "task-definition/", family, ":", revision);
   }
-  // From "family:revision".
+  // `name` has the form "family:revision".
   std::string OfDefinition(absl::string_view name) const {
     return absl::StrCat(prefix_, "task-definition/", name);
   }
@@ -45,7 +45,7 @@ class Arns {
     return absl::StrCat(batch_prefix_, kind, "/", name);
   }
 
-  // The principal that every caller is.
+  // Returns the ARN of the account's root, which is the principal of every caller.
   const std::string& root() const { return root_; }
 
  private:
@@ -54,7 +54,7 @@ class Arns {
   std::string root_;
 };
 
-// What follows the account in an ECS ARN. The region and the account are not compared, so files
+// The parts that follow the account in an ECS ARN. The region and the account are ignored, so files
 // that were written for AWS work unchanged.
 struct ArnParts {
   absl::string_view kind;     // "task", "cluster" and so on.
@@ -64,7 +64,7 @@ struct ArnParts {
 
 std::optional<ArnParts> SplitArn(absl::string_view text);
 
-// The name in an ARN of this kind, or else `text` itself.
+// Returns the name in an ARN of this kind, or `text` itself if it is no such ARN.
 absl::string_view NameIn(absl::string_view text, absl::string_view kind);
 
 }  // namespace berth

@@ -44,7 +44,7 @@ absl::Status EditAttributes(Call& call, absl::string_view cluster_name,
                             const AttributeList& attributes, Edit edit, AttributeList& done) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, cluster_name));
   RETURN_IF_ERROR(CheckCount("attributes", attributes.size(), 1, kMaxNamesPerCall));
-  absl::btree_map<uint32_t, Attributes> results;  // By the instance's ordinal.
+  absl::btree_map<uint32_t, Attributes> results;  // Keyed by the instance's ordinal.
   for (int index = 0; index < attributes.size(); ++index) {
     const v1::Attribute& attribute = attributes[index];
     const std::string field = absl::StrCat("attributes[", index, "]");

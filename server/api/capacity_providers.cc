@@ -52,7 +52,7 @@ absl::Status CheckSettings(const Provider& provider) {
   return absl::OkStatus();
 }
 
-// Takes the settings that are given, and checks the result.
+// Applies the settings that are given to `provider`, and checks the result.
 template <typename Settings>
 absl::Status ApplySettings(const Settings& settings, Provider& provider) {
   const v1::ManagedScaling& scaling = settings.managed_scaling();
@@ -76,7 +76,7 @@ absl::Status ApplySettings(const Settings& settings, Provider& provider) {
   return CheckSettings(provider);
 }
 
-// The group that `arn` names, if a new provider may have it.
+// Returns the group that `arn` names, or an error if a new provider cannot use it.
 absl::StatusOr<const Group*> RequireFreeGroup(const State& state, absl::string_view arn) {
   const std::string field = absl::StrCat(kSettings, "autoScalingGroupArn");
   RETURN_IF_ERROR(CheckLength(field, arn, kMaxGroupArnLength));
@@ -128,7 +128,7 @@ void ShowSettings(const Provider& provider, v1::AutoScalingGroupProvider& out) {
   scaling.set_instance_warmup_period(provider.warmup_seconds());
 }
 
-// `name` is that of a stored provider, or one of Fargate's.
+// `name` names either a stored provider or one of Fargate's.
 void ShowProvider(const Call& call, const std::string& name, bool with_tags,
                   v1::CapacityProvider& out) {
   out.set_capacity_provider_arn(call.arns.OfProvider(name));
@@ -152,7 +152,7 @@ absl::Status StoreProvider(Call& call, Provider record, v1::CapacityProvider& ou
   return absl::OkStatus();
 }
 
-// Those that `cluster` lists or, if it is null, all that are active.
+// Returns the providers that `cluster` lists, or all active providers if `cluster` is null.
 absl::btree_set<std::string> ActiveNames(const State& state, const Cluster* cluster) {
   if (cluster != nullptr) {
     const auto& listed = cluster->record.capacity_providers();

@@ -62,7 +62,7 @@ absl::StatusOr<ClientToken> ClientToken::Look(const Call& call, const Cluster& c
 
 void ClientToken::Save(const Call& call, store::v1::Receipt receipt) {
   Shelf& shelf = call.archive.receipts();
-  // A receipt that is rewritten moves to the young end, unless it has been dropped meanwhile.
+  // A rewritten record becomes the newest, so its old entry is removed if the archive still has it.
   if (stored_ && stored_->number > shelf.last_dropped()) shelf.Remove(*stored_);
   receipt_ = std::move(receipt);
   receipt_.set_fingerprint(fingerprint_);

@@ -11,18 +11,20 @@
 
 namespace berth {
 
-// The SHA-256 of a request that has no maps, so that equal ones are encoded alike.
+// Returns the SHA-256 of a request. It must have no maps, so that equal requests encode alike.
 std::string FingerprintOf(const google::protobuf::Message& request);
 
-// Makes a RunTask call safe to repeat. Its receipt is written in the same batches as its tasks, so
-// after a crash the receipt lists exactly the tasks that exist, and a repeat can finish the call.
+// Makes a RunTask call safe to repeat. The token's record is written in the same batches as the
+// call's tasks, so after a crash it lists exactly the tasks that exist, and a repeat can finish the
+// call.
 class ClientToken {
  public:
-  // Finds the receipt of an earlier call, if there was one. It is a conflict if that call differed.
+  // Finds the record of an earlier call with the request's token, if there was one. Returns a
+  // conflict if that call was different.
   static absl::StatusOr<ClientToken> Look(const Call& call, const Cluster& cluster,
                                           const v1::RunTaskRequest& request);
 
-  // Unique among all clusters.
+  // Returns a name for the token that is unique across all clusters.
   const std::string& name() const { return name_; }
   bool is_repeat() const { return stored_.has_value(); }
   const store::v1::Receipt& receipt() const { return receipt_; }

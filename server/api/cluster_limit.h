@@ -6,7 +6,7 @@
 
 namespace berth {
 
-// A cluster's record is never erased, so the limit is on names.
+// Checks the limit on clusters. A cluster's record is never erased, so deleted names count too.
 inline absl::Status CheckRoomForCluster(const State& state, absl::string_view field,
                                         absl::string_view name) {
   constexpr size_t kMaxClusters = 100'000;

@@ -12,11 +12,11 @@
 #include "base/status.h"
 #include "berth/v1/task_definition.pb.h"
 
-// The parts of definition_rules.h. Each check returns InvalidParameter, because overrides share
-// some of them; NormalizeDefinition renames the exception.
+// The individual checks behind definition_rules.h. Each returns InvalidParameter, because overrides
+// share some of them. NormalizeDefinition changes the exception to ClientException.
 namespace berth {
 
-// Each is above ECS's limit, which is in the comment.
+// Each limit is higher than ECS's own, which the comment beside it gives.
 inline constexpr size_t kMaxDefinitionBytes = 256 << 10;  // 64 KiB.
 inline constexpr size_t kMaxOverridesBytes = 32 << 10;    // 8 KiB.
 inline constexpr int kMaxContainers = 32;                 // 10.
@@ -26,7 +26,7 @@ inline constexpr int32_t kMaxMemoryMib = 32 << 20;        // What the largest in
 template <typename Entry>
 using Repeated = google::protobuf::RepeatedPtrField<Entry>;
 
-// "PATH[INDEX]".
+// Returns "PATH[INDEX]".
 inline std::string EntryPath(absl::string_view path, int index) {
   return absl::StrCat(path, "[", index, "]");
 }
@@ -47,14 +47,15 @@ inline bool IsForWindows(const v1::TaskDefinition& definition) {
 // definition_containers.cc
 
 absl::Status CheckPresent(absl::string_view field, absl::string_view text);
-// The index of the container called `name`, or an error that lists the names.
+// Returns the index of the container called `name`, or an error that lists the names.
 absl::StatusOr<int> FindContainer(absl::string_view field, absl::string_view name,
                                   const v1::TaskDefinition& definition);
 absl::Status CheckEnvironment(absl::string_view field, const Repeated<v1::KeyValuePair>& variables);
-// An absolute path. A definition for Windows never runs, so any path will do there.
+// Checks that a path is absolute. A definition for Windows never runs, so any path passes there.
 absl::Status CheckPath(absl::string_view field, absl::string_view path,
                        const v1::TaskDefinition& definition);
-// Names, images, processes, health checks and Linux settings. The checks below rely on the names.
+// Checks names, images, processes, health checks and Linux settings. The checks below assume that
+// the names are valid.
 absl::Status CheckContainers(const v1::TaskDefinition& definition);
 
 // definition_sizes.cc
@@ -62,25 +63,28 @@ absl::Status CheckContainers(const v1::TaskDefinition& definition);
 // Checks a task's cpu and memory, either of which may be empty, and rewrites them as plain numbers.
 absl::Status NormalizeTaskCpu(absl::string_view field, std::string& cpu);
 absl::Status NormalizeTaskMemory(absl::string_view field, std::string& memory);
-// CPU, memory and devices: of each container, and together against the task's normalised size.
-// An error calls container `i` by `container_paths[i]`, and puts `task_prefix` before other fields.
+// Checks the CPU, memory and devices of each container, and their sums against the task's
+// normalised size. An error names container `i` by `container_paths[i]`, and puts `task_prefix`
+// before the task's own fields.
 absl::Status CheckSizes(const v1::TaskDefinition& definition, absl::string_view task_prefix,
                         const std::vector<std::string>& container_paths);
 
 // definition_network.cc
 
-// A name for /etc/hosts or /etc/resolv.conf, where a space or a line break would add entries.
+// Checks a name for /etc/hosts or /etc/resolv.conf, where a space or a line break would add
+// entries.
 absl::Status CheckDomain(absl::string_view field, absl::string_view name);
-// Ports, names and addresses, and what the network mode forbids. Requires the defaults.
+// Checks ports, names, addresses and what the network mode forbids. Defaults must be filled in.
 absl::Status CheckNetworking(const v1::TaskDefinition& definition);
 
 // definition_references.cc
 
-// How many of a host path, a Docker volume, EFS and so on the volume names. None means scratch.
+// Counts the sources that a volume names, such as a host path or EFS. A scratch volume has none.
 int CountVolumeSources(const v1::Volume& volume);
-// Volumes, and the mounts that name them.
+// Checks the volumes, and the mounts that name them.
 absl::Status CheckVolumes(const v1::TaskDefinition& definition);
-// dependsOn, links and volumesFrom, which together order the containers. Requires the defaults.
+// Checks dependsOn, links and volumesFrom, which together order the containers. Defaults must be
+// filled in.
 absl::Status CheckStartOrder(const v1::TaskDefinition& definition);
 
 }  // namespace berth

@@ -44,7 +44,7 @@ bool IsAmong(absl::string_view word, absl::string_view words) {
 }
 
 absl::Status CheckImage(const std::string& field, const std::string& image) {
-  // Docker's grammar for references. The group is what comes before the digest.
+  // This is Docker's grammar for references. The capture group is all that precedes the digest.
   static const auto* const reference = new RE2(
       R"(((?:(?:[a-zA-Z0-9][a-zA-Z0-9.-]*|\[[a-fA-F0-9:]+\])(?::[0-9]+)?/)?)"
       R"([a-z0-9]+(?:(?:[._/]|__|-+)[a-z0-9]+)*(?::\w[\w.-]{0,127})?)(?:@sha256:[a-fA-F0-9]{64})?)");

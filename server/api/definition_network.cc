@@ -19,7 +19,7 @@ constexpr int kMaxPortMappings = 1024;
 // In bridge mode each port of a range takes one of the host's ephemeral ports.
 constexpr int kMaxBridgePorts = 16384;
 constexpr size_t kMaxPortNameLength = 64;
-// The kernel's limit, and that of DNS.
+// The first limit is the kernel's, and the second is that of DNS.
 constexpr size_t kMaxHostnameLength = 64;
 constexpr size_t kMaxDomainLength = 253;
 
@@ -131,8 +131,8 @@ class PortChecker {
   }
 
   const absl::string_view mode_;
-  PortClaims of_task_;       // The host's ports, or in awsvpc mode the task's own.
-  PortClaims of_container_;  // Only in bridge mode has a container ports of its own.
+  PortClaims of_task_;       // These are the host's ports, or in awsvpc mode the task's own.
+  PortClaims of_container_;  // A container has ports of its own only in bridge mode.
   absl::flat_hash_set<absl::string_view> names_;
   int mappings_ = 0;
   int bridge_ports_ = 0;
@@ -188,7 +188,7 @@ absl::Status CheckNamesAndAddresses(const std::string& path,
   return CheckEach(path + ".extraHosts", container.extra_hosts(),
                    [](const std::string& entry, const v1::HostEntry& host) {
                      RETURN_IF_ERROR(CheckDomain(entry + ".hostname", host.hostname()));
-                     // Docker's name for the host's own address.
+                     // This is Docker's name for the host's own address.
                      if (host.ip_address() == "host-gateway") return absl::OkStatus();
                      return CheckAddress(entry + ".ipAddress", host.ip_address());
                    });

@@ -25,8 +25,8 @@ constexpr absl::string_view kNoActiveDirectory =
 constexpr absl::string_view kNoAccelerators =
     "Berth assigns no devices but GPUs; ask for a GPU, or use linuxParameters.devices";
 
-// Where a note is, as far as a list entry. Every launch looks for refusals and most find none, so
-// the path is spelt out only for a note.
+// The list entry that a note is about. Every RunTask looks for refusals and most find none, so the
+// path is built only when there is a note.
 struct Place {
   const Place* parent = nullptr;
   absl::string_view list;
@@ -169,7 +169,8 @@ class NoteTaker {
     refuse_if(volume.configured_at_launch(), "configuredAtLaunch", "EBS");
   }
 
-  // With no `place`, the field is the task's; with no `field`, the note is on the entry itself.
+  // Adds a note if `applies` is true. A null `place` means a field of the task itself, and an empty
+  // `field` means the list entry as a whole.
   template <typename... Pieces>
   void NoteIf(bool applies, const Place* place, absl::string_view field,
               absl::string_view treatment, const Pieces&... effect) {

@@ -8,10 +8,10 @@
 // Nothing in a definition is silently ignored: each field that does not act as in ECS has a note.
 namespace berth {
 
-// The notes on a normalised definition, in the order of its fields.
+// Returns the notes on a normalised definition, in the order of its fields.
 std::vector<v1::DefinitionNote> NotesOn(const v1::TaskDefinition& definition);
 
-// FAILED_PRECONDITION, naming each field whose note is REFUSED, if there is one.
+// Returns FAILED_PRECONDITION if any field's note is REFUSED, and names each such field.
 absl::Status CheckRunnable(const v1::TaskDefinition& definition);
 
 }  // namespace berth

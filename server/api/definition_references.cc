@@ -77,13 +77,13 @@ absl::Status CheckCondition(const std::string& field, const std::string& conditi
   return absl::OkStatus();
 }
 
-// Which containers wait for which. It refuses the edge that would close a cycle.
+// The graph of which containers wait for which. It refuses an edge that would close a cycle.
 class StartOrder {
  public:
   explicit StartOrder(const v1::TaskDefinition& definition)
       : definition_(definition), awaited_by_(definition.container_definitions_size()) {}
 
-  // Returns the awaited container.
+  // Adds an edge from `waiter`, and returns the container that it waits for.
   absl::StatusOr<const v1::ContainerDefinition*> Add(const std::string& field, int waiter,
                                                      absl::string_view awaited_name) {
     ASSIGN_OR_RETURN(const int awaited, FindContainer(field, awaited_name, definition_));

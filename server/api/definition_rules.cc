@@ -23,10 +23,10 @@ absl::Status CheckBytes(absl::string_view field, size_t bytes, size_t max_bytes)
                           " KiB; move large values into the image or a volume");
 }
 
-// The two messages share their field numbers, so a field added to both is carried over unasked.
+// The two messages share their field numbers, so a field added to both is copied automatically.
 absl::StatusOr<v1::TaskDefinition> AsGiven(const v1::RegisterTaskDefinitionRequest& request) {
   v1::RegisterTaskDefinitionRequest known = request;
-  // Here they are unknown, but a number such as 31 would be read back as the revision.
+  // An unknown field of the request, such as number 31, could be read back as the revision.
   known.DiscardUnknownFields();
   known.clear_tags();
   v1::TaskDefinition definition;
@@ -53,7 +53,7 @@ void AddDefaults(absl::string_view network_mode, v1::ContainerDefinition& contai
   }
 }
 
-// The launch types that ECS would list, and any other that the author asked for: all run here.
+// Adds the launch types that ECS would list, and any other that was asked for. Berth runs them all.
 void AddCompatibilities(v1::TaskDefinition& definition) {
   const bool awsvpc = definition.network_mode() == "awsvpc";
   const bool sized = !definition.cpu().empty() && !definition.memory().empty();

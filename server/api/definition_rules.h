@@ -4,7 +4,8 @@
 #include "berth/v1/task.pb.h"
 #include "berth/v1/task_definition.pb.h"
 
-// ECS's rules for task definitions. Pure functions, which the CLI also runs without a server.
+// ECS's rules for task definitions. These are pure functions, which the CLI also runs without a
+// server.
 namespace berth {
 
 // Checks a registration, tags included, and returns the definition as it was given, plus ECS's
@@ -13,8 +14,8 @@ namespace berth {
 absl::StatusOr<v1::TaskDefinition> NormalizeDefinition(
     const v1::RegisterTaskDefinitionRequest& request);
 
-// Checks a launch's overrides against a normalised definition, and that the result still obeys the
-// rules for sizes. Returns the overrides with cpu and memory as plain numbers.
+// Checks a request's overrides against a normalised definition, including the rules for sizes.
+// Returns the overrides with cpu and memory as plain numbers.
 absl::StatusOr<v1::TaskOverride> NormalizeOverrides(const v1::TaskDefinition& definition,
                                                     const v1::TaskOverride& overrides);
 

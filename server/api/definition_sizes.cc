@@ -9,7 +9,7 @@
 namespace berth {
 namespace {
 
-// ECS's own lower bounds.
+// These are ECS's own lower bounds.
 constexpr int32_t kMinTaskCpuUnits = 128;
 constexpr int32_t kMinMemoryLimitMib = 4;
 

@@ -42,7 +42,8 @@ void ShowDefinition(const Call& call, const Definition& definition, v1::TaskDefi
   }
 }
 
-// Lists a range of families, forwards or backwards. A position is the revision, then the family.
+// Lists the revisions of a range of families, forwards or backwards. A position in the listing is
+// the revision followed by the family.
 template <typename Iterator>
 void ListRevisions(const Call& call, Iterator family, Iterator end, bool descending,
                    absl::string_view status, Page& page,

@@ -16,7 +16,7 @@
 namespace berth {
 namespace {
 
-// A response ends at whichever of these comes first.
+// A response ends when it reaches either of these limits.
 constexpr uint64_t kMaxEventsPerResponse = 256;
 constexpr size_t kMaxBytesPerResponse = size_t{1} << 20;
 
@@ -128,7 +128,7 @@ absl::Status EventWatchers::Show(const store::v1::Event& stored, v1::Event& out)
 }
 
 std::string EventWatchers::Cursor(uint64_t number) const {
-  // A restored store gives its numbers out again, so it must take no cursor from before.
+  // A restored store reuses event numbers, so it must refuse cursors from before the restore.
   const store::v1::Meta& meta = call_.state.meta();
   const std::string restore = meta.has_restore() ? absl::StrCat(".", meta.restore().epoch()) : "";
   return absl::StrCat(meta.store_id().substr(0, 8), restore, "-", number);

@@ -13,7 +13,7 @@
 namespace berth {
 
 // Serves WatchEvents. A watcher is only a position in the archive's events, and gets its next
-// response when it has taken the last, so one that never reads costs nothing.
+// response when it has taken the previous one, so a watcher that never reads costs nothing.
 class EventWatchers {
  public:
   static constexpr size_t kMaxWatchers = 1024;
@@ -31,7 +31,7 @@ class EventWatchers {
   struct Watcher {
     PeerPtr peer;
     std::string cluster;
-    uint64_t seen = 0;  // The number of the last event that it was sent or spared.
+    uint64_t seen = 0;  // The number of the last event that was sent or skipped.
     bool ready = false;
   };
 

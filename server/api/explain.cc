@@ -43,8 +43,8 @@ void ShowTimeline(const Task& task, v1::Explanation& out) {
   }
 }
 
-// " Container app exited with code 137 (OutOfMemoryError: ...)." for each that has something to
-// say.
+// Returns a sentence for each container that has exited, failed or is unhealthy, such as "
+// Container app exited with code 137 (OutOfMemoryError: ...).".
 std::string ContainerNews(const Task& task) {
   std::string news;
   for (int index = 0; index < std::ssize(task.containers); ++index) {
@@ -138,7 +138,7 @@ void ShowProgress(const Call& call, const Task& task, v1::Explanation& out) {
                            instance.connected ? " " + StartingStep(task) : ""));
   }
   if (instance.connected) return;
-  // By id, since a host that was rebuilt comes back as a second instance with the same name.
+  // The remedy uses the id, since a rebuilt host comes back as a second instance of the same name.
   out.set_remedy(StrCat("Bring back the agent on ", host,
                         "; or give the task up with `berth instance deregister --force ",
                         instance.id.Short(), "`."));

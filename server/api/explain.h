@@ -5,7 +5,7 @@
 
 namespace berth {
 
-// Explains a task that is no longer the scheduler's concern.
+// Explains a task that has been placed or has stopped.
 void ShowProgress(const Call& call, const Task& task, v1::Explanation& out);
 
 }  // namespace berth

@@ -27,7 +27,7 @@ constexpr size_t kMaxNameLength = 255;
 constexpr size_t kMaxTagKeyLength = 128;
 constexpr size_t kMaxTagValueLength = 256;
 
-// The path grows at its front as the search unwinds, so a sound request builds none.
+// The path is built from its end as the search returns, so a valid request builds no path.
 struct Fault {
   std::string path;
   std::string problem;

@@ -12,23 +12,25 @@ namespace berth {
 inline constexpr int kMaxTags = 50;
 inline constexpr int32_t kMaxDeadlineSeconds = 366 * 24 * 3600;
 
-// Every string with the `choices` option, at any depth, is empty or one of its choices, and no
-// string holds a NUL. The method table runs this on each request, before its handler.
+// Checks that no string at any depth holds a NUL, and that each string with the `choices` option is
+// empty or one of its choices. This runs on each request before its handler.
 absl::Status CheckStrings(const google::protobuf::Message& request);
 
-// 1 to 255 letters, digits, hyphens and underscores: a cluster, family, container or volume.
+// Checks the name of a cluster, family, container or volume: 1 to 255 letters, digits, hyphens and
+// underscores.
 absl::Status CheckName(absl::string_view field, absl::string_view name);
 
-// At most `max` characters.
+// Checks that a text has at most `max` characters.
 absl::Status CheckLength(absl::string_view field, absl::string_view text, size_t max);
 
-// A number from `min` to `max`.
+// Checks that a number is from `min` to `max`.
 absl::Status CheckRange(absl::string_view field, int64_t value, int64_t min, int64_t max);
 
-// A list of `min` to `max` entries.
+// Checks that a list has `min` to `max` entries.
 absl::Status CheckCount(absl::string_view field, int64_t count, int64_t min, int64_t max);
 
-// At most kMaxTags tags, with distinct keys of ECS's lengths, none of which starts with "aws:".
+// Checks that there are at most kMaxTags tags, within ECS's lengths, and that their keys are
+// distinct and do not start with "aws:".
 absl::Status CheckTags(absl::string_view field,
                        const google::protobuf::RepeatedPtrField<v1::Tag>& tags);
 

@@ -3,13 +3,13 @@
 #include "berth/v1/instance_group.pb.h"
 #include "server/api/call.h"
 
-// Instance groups and their machines as the API shows them.
+// Converts instance groups and their machines to the API's messages.
 namespace berth {
 
-// One that the config has dropped is gone once it has no machines.
+// A group that has left the config disappears from the API once it has no machines.
 inline bool IsVisible(const Group& group) { return group.spec || !group.machines.empty(); }
 
-// The end of a message about an unknown group: which there are, or how to declare one.
+// Returns the end of a message about an unknown group: the known groups, or how to declare one.
 std::string KnownGroups(const State& state);
 
 void ShowPool(const Call& call, const Provider& provider, v1::MachinePool& out);

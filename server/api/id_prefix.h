@@ -5,7 +5,7 @@
 
 namespace berth {
 
-// The lowest id that starts with `prefix`.
+// Returns the lowest id that starts with `prefix`.
 template <typename IdType>
 std::optional<IdType> LowestWith(std::string prefix) {
   if (prefix.size() < IdType::kDigits) prefix.resize(IdType::kDigits, '0');

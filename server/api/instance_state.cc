@@ -33,8 +33,8 @@ absl::StatusOr<std::vector<const Instance*>> InstancesIn(const Call& call, const
   return instances;
 }
 
-// The drain that a request asks of an instance. Its own fields take precedence over the instance's
-// tags.
+// Returns the drain that a request asks for. The request's fields take precedence over the
+// instance's tags.
 absl::StatusOr<Drain> DrainOf(const Instance& instance,
                               const v1::UpdateContainerInstancesStateRequest& request,
                               absl::Time now) {

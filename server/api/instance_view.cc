@@ -42,8 +42,7 @@ void ShowDrain(const Drain& drain, v1::Drain& out) {
   if (drain.completed()) SetTime(drain.completed_at, *out.mutable_completed_at());
 }
 
-// What is left with the tasks of `usage` on it. As in ECS, the ports listed are those that are
-// taken.
+// Shows what the instance has left after `usage`. As in ECS, the ports listed are the taken ones.
 void ShowResources(const Instance& instance, const Usage& usage, Resources& out) {
   const auto add = [&](const char* name, const char* type) -> v1::Resource& {
     v1::Resource& resource = *out.Add();

@@ -111,7 +111,7 @@ absl::Status ClearGpuFault(Call& call, const v1::ClearGpuFaultRequest& request,
   call.transaction.UpdateInstance(*instance, [&](Instance& changed) {
     const auto gpu = std::ranges::find(changed.gpus, request.gpu_id(), &Gpu::id);
     gpu->fault.clear();
-    // A card that has been taken out is forgotten.
+    // A GPU that has been removed from the host is forgotten.
     if (gpu->missing && changed.usage.GpuMilli(gpu->id) == 0) changed.gpus.erase(gpu);
   });
   ShowInstance(call.arns, *instance, *response.mutable_container_instance());

@@ -90,7 +90,7 @@ absl::Status AddPlacement(const v1::TaskDefinition& definition, const v1::RunTas
   return absl::OkStatus();
 }
 
-// Requires the launch's tags.
+// Applies the capacity provider strategy. AddTags must have run first.
 absl::Status AddProviders(const Call& call, const Cluster& cluster,
                           const v1::RunTaskRequest& request, store::v1::Launch& launch) {
   const ProviderStrategy& asked = request.capacity_provider_strategy();

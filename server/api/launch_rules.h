@@ -8,7 +8,7 @@
 
 namespace berth {
 
-// Checks all of a request that its tasks will share, and turns it into their launch.
+// Checks the parts of a request that all its tasks will share, and returns their template.
 absl::StatusOr<std::shared_ptr<const Launch>> MakeLaunch(const Call& call, const Cluster& cluster,
                                                          const v1::RunTaskRequest& request);
 

@@ -8,8 +8,9 @@
 #include "berth/v1/common.pb.h"
 #include "server/api/call.h"
 
-// From the names, ids and ARNs in requests to records. Find returns null for what is not there, and
-// Require returns the error that ECS gives. A confined caller finds only its own clusters.
+// Finds records by the names, ids and ARNs in requests. A Find function returns null for what does
+// not exist, and a Require function returns the error that ECS gives. A caller that is confined to
+// some clusters finds only those.
 namespace berth {
 
 inline constexpr absl::string_view kDefaultCluster = "default";
@@ -17,15 +18,15 @@ inline constexpr absl::string_view kDefaultCluster = "default";
 // The most names that one request may list, unless its field says otherwise.
 inline constexpr int kMaxNamesPerCall = 1000;
 
-// Active or not.
+// Finds a cluster, whether it is active or deleted.
 const Cluster* FindCluster(const Call& call, absl::string_view name_or_arn);
 absl::StatusOr<const Cluster*> RequireCluster(const Call& call, absl::string_view name_or_arn);
 
-// The cluster that `resource` names if it is an ARN with one, or else `name_or_arn`.
+// Returns the cluster in `resource` if that is an ARN with a cluster, or else `name_or_arn`'s.
 absl::StatusOr<const Cluster*> RequireClusterOf(const Call& call, absl::string_view resource,
                                                 absl::string_view name_or_arn);
 
-// A deleted revision is gone once it has no live task.
+// A deleted revision disappears from the API once it has no live task.
 bool IsVisible(const Definition& definition);
 
 enum class Revision { kRequired, kLatestByDefault };
@@ -33,18 +34,18 @@ enum class Revision { kRequired, kLatestByDefault };
 absl::StatusOr<const Definition*> RequireDefinition(const Call& call, absl::string_view reference,
                                                     Revision revision);
 
-// Registered instances only.
+// Finds an instance that is still registered.
 const Instance* FindInstance(const Call& call, const Cluster& cluster, absl::string_view id_or_arn);
 absl::StatusOr<const Instance*> RequireInstance(const Call& call, const Cluster& cluster,
                                                 absl::string_view field,
                                                 absl::string_view id_or_arn);
 
-// For one that FindInstance does not find: its last record, if it was deregistered.
+// Returns the last record of a deregistered instance. Call it after FindInstance has found nothing.
 absl::StatusOr<std::optional<Instance>> FindFormerInstance(const Call& call, const Cluster& cluster,
                                                            absl::string_view id_or_arn);
 
-// A live task itself, or a copy of a stopped one from the archive. Only one that is still wanted()
-// may be passed to the transaction.
+// Points to the live task itself, or to a copy of a stopped task from the archive. Only a task that
+// is still wanted() may be passed to the transaction.
 using TaskPtr = std::shared_ptr<const Task>;
 
 absl::StatusOr<TaskPtr> FindTask(const Call& call, TaskId id);
@@ -53,12 +54,13 @@ absl::StatusOr<TaskPtr> FindTask(const Call& call, const Cluster& cluster,
 absl::StatusOr<TaskPtr> RequireTask(const Call& call, const Cluster& cluster,
                                     absl::string_view field, absl::string_view id_or_arn);
 
-// In any status. An ARN's own cluster takes precedence over `cluster`.
+// Returns a service in any status. The cluster in an ARN takes precedence over `cluster`.
 absl::StatusOr<const Service*> RequireService(const Call& call, absl::string_view cluster,
                                               absl::string_view field,
                                               absl::string_view name_or_arn);
 
-// From the ARN of a service deployment or revision, or from "ecs-svc/ID" in `cluster`.
+// Finds a deployment by the ARN of a service deployment or revision, or by "ecs-svc/ID" in
+// `cluster`.
 std::pair<const Service*, const Deployment*> FindDeployment(const Call& call,
                                                             absl::string_view cluster,
                                                             absl::string_view reference);

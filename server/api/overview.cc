@@ -26,7 +26,7 @@ const char* StateName(ServiceState state) {
   return kNames[static_cast<size_t>(state)];
 }
 
-// Leaves the `count` least items, in their order.
+// Keeps only the `count` items with the lowest keys, in sorted order.
 template <typename Item, typename Key>
 void KeepFirst(std::vector<Item>& items, size_t count, Key key) {
   count = std::min(count, items.size());
@@ -73,7 +73,7 @@ void SurveyDrains(const Cluster& cluster, v1::SurveyClusterResponse& out) {
   }
 }
 
-// A queue that also feeds a cluster beyond the caller's reach is not the caller's to see.
+// Returns whether a queue feeds the cluster, and feeds no cluster that the caller cannot see.
 bool ShowsQueue(const Call& call, const JobQueue& queue, const Cluster& cluster) {
   bool feeds = false;
   for (const v1::ComputeEnvironmentOrder& entry : queue.document().compute_environment_order()) {

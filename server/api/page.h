@@ -9,8 +9,8 @@
 
 namespace berth {
 
-// One page of a listing. A token holds the position of the last thing looked at, not an offset, so
-// paging is stable while things come and go.
+// One page of a listing. A token holds the position of the last record looked at, not an offset, so
+// paging is stable while records come and go.
 class Page {
  public:
   static constexpr int32_t kDefaultSize = 100;
@@ -27,14 +27,14 @@ class Page {
                 request.has_max_results() ? request.max_results() : kDefaultSize);
   }
 
-  // Where the previous page ended; empty on the first.
+  // Returns the position at which the previous page ended. It is empty on the first page.
   const std::string& after() const { return after_; }
 
-  // Call it for each candidate in order, with whether it matches. It returns false, and the
-  // candidate belongs to the next page, if this one is full.
+  // Call this for each candidate in order, with whether it matches the filters. It returns false if
+  // the page is full, in which case the candidate belongs to the next page.
   bool Admit(absl::string_view position, bool matches, int32_t effort = 1);
 
-  // Empty if no candidate was turned away.
+  // Returns the token of the next page, or an empty string if Admit refused no candidate.
   std::string NextToken() const;
 
  private:

@@ -13,12 +13,12 @@ namespace berth {
 using ProviderNames = google::protobuf::RepeatedPtrField<std::string>;
 using ProviderStrategy = google::protobuf::RepeatedPtrField<v1::CapacityProviderStrategyItem>;
 
-// ECS's two built-in providers, which both mean any instance of the cluster.
+// Returns whether this is one of ECS's two built-in providers. Both mean any instance here.
 inline bool IsFargate(absl::string_view name) {
   return name == "FARGATE" || name == "FARGATE_SPOT";
 }
 
-// `attached` are the providers of the cluster.
+// Checks a strategy. `attached` lists the providers of the cluster.
 absl::Status CheckProviderStrategy(const State& state, const ProviderNames& attached,
                                    absl::string_view field, const ProviderStrategy& strategy);
 

@@ -17,7 +17,7 @@ namespace {
 
 constexpr size_t kMaxMatches = 4;
 
-// Ids are shared by all clusters, so a short prefix has other clusters' to step over.
+// All clusters share one space of ids, so a search skips other clusters' ids, up to this many.
 constexpr int kMaxCandidates = 1000;
 
 using Matches = absl::btree_set<std::string>;

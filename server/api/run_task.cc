@@ -18,11 +18,11 @@ namespace {
 constexpr int32_t kMaxCount = 10'000;
 constexpr int32_t kMaxTargets = 100;
 
-// gRPC clients take 4 MiB by default. Past either of these, a reply has only the tasks' ids.
+// gRPC clients accept 4 MiB by default. Past either limit, a reply has only the tasks' ids.
 constexpr int32_t kMaxTasksShown = 1000;
 constexpr size_t kMaxBytesShown = size_t{3} << 20;
 
-// Each task's record holds its launch.
+// Each task's record holds a copy of its template, so one call's total is limited.
 constexpr size_t kMaxLaunchBytesPerCall = size_t{64} << 20;
 
 constexpr size_t kMaxAdmissions = 10'000;
@@ -56,14 +56,15 @@ void ShowRefusal(const Call& call, const std::string& cluster, const Refusal& re
   out.set_count(refusal.count);
 }
 
-// Tasks are shown as they are now. One that has left the archive has only its id.
+// Builds the reply from the tasks as they are now. A task that has left the archive has only its
+// id.
 absl::StatusOr<std::unique_ptr<v1::RunTaskResponse>> ShowReceipt(
     const Call& call, int32_t count, const store::v1::Receipt& receipt) {
   auto response = std::make_unique<v1::RunTaskResponse>();
   *response->mutable_failures() = receipt.failures();
   bool showing = count <= kMaxTasksShown;
-  // Over gRPC, many tasks are encoded one by one from a single message, as the field that they are.
-  // Building and freeing a message for each would cost more than placing them.
+  // Over gRPC, the tasks are encoded one by one from a single scratch message, straight into the
+  // reply's `tasks` field. A new message for each task would cost more than placing it.
   const bool encoded = count > 1 && call.wire == Wire::kGrpc;
   google::protobuf::UnknownFieldSet& encodings =
       *response->GetReflection()->MutableUnknownFields(response.get());
@@ -76,7 +77,7 @@ absl::StatusOr<std::unique_ptr<v1::RunTaskResponse>> ShowReceipt(
     scratch.Clear();
     ShowTask(call.arns, *task, /*with_tags=*/true, encoded ? scratch : *response->add_tasks());
     if (!encoded) continue;
-    // The tasks of one call are nearly the same size, so the first speaks for all.
+    // The tasks of one call are nearly the same size, so the first one decides whether all fit.
     showing =
         !encodings.empty() || scratch.ByteSizeLong() * receipt.task_ids_size() <= kMaxBytesShown;
     if (showing)
@@ -110,7 +111,7 @@ absl::Status DryRun(Call& call, const Launch& launch, int32_t count, const Reply
   return absl::OkStatus();
 }
 
-// A RunTask call, from its admission to its reply.
+// The state of a RunTask call, from its admission to its reply.
 struct Run {
   void OnProgress(const Outcome& outcome) {
     for (; tasks_seen < outcome.tasks.size(); ++tasks_seen) {

@@ -58,7 +58,7 @@ absl::Status NormalizeLimits(bool daemon, v1::DeploymentConfiguration& limits) {
 
 using Policies = absl::btree_map<std::string, const ServicePolicy*>;
 
-// Extends `path` along berth:after until it is back at its start, if it can be.
+// Extends `path` along berth:after, and returns true if that leads back to its start.
 bool CloseCycle(const Policies& daemons, std::vector<std::string>& path,
                 absl::btree_set<std::string>& seen) {
   const auto daemon = daemons.find(path.back());
@@ -145,7 +145,7 @@ absl::Status CheckTraffic(const Request& revision, const v1::TaskDefinition& def
   return absl::OkStatus();
 }
 
-// A service's tasks are those that this call would run.
+// Returns the RunTask request that would run the service's tasks.
 v1::RunTaskRequest TaskRequestOf(const Request& service, const Request& revision,
                                  uint64_t deployment) {
   v1::RunTaskRequest run;
@@ -158,7 +158,7 @@ v1::RunTaskRequest TaskRequestOf(const Request& service, const Request& revision
   run.set_launch_type(revision.launch_type());
   *run.mutable_capacity_provider_strategy() = revision.capacity_provider_strategy();
   run.set_ordered_strategy(IsOrderedStrategy(service.tags()).value_or(false));
-  // The cluster's default strategy is not for daemons.
+  // The cluster's default strategy does not apply to daemons.
   if (IsDaemon(service) && run.launch_type().empty()) run.set_launch_type("EC2");
   run.set_platform_version(revision.platform_version());
   run.set_enable_ecs_managed_tags(service.enable_ecs_managed_tags());

@@ -7,14 +7,15 @@
 // The rules for a service as a whole, whether it is being created, updated or tagged.
 namespace berth {
 
-// Moves the parts of a request that tasks are made from into a document of their own, and back.
+// SplitOffRevision moves the fields that tasks are made from into a document of their own, and
+// FullServiceRequest merges them back.
 v1::CreateServiceRequest SplitOffRevision(v1::CreateServiceRequest& service);
 v1::CreateServiceRequest WholeRequest(const Service& service);
 
-// Checks all but what SplitOffRevision takes, and fills in ECS's defaults.
+// Checks all fields but those that SplitOffRevision takes, and fills in ECS's defaults.
 absl::Status NormalizeService(const Cluster& cluster, v1::CreateServiceRequest& service);
 
-// The tags must be valid, and leave the cluster's daemons with an order that can be kept.
+// Checks that the tags are valid, and that they leave the cluster's daemons in a possible order.
 absl::Status CheckServiceTags(const Cluster& cluster, const v1::CreateServiceRequest& service,
                               const Tags& tags);
 

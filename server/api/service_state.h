@@ -6,10 +6,10 @@
 
 namespace berth {
 
-// How an active service stands, as summaries give it.
+// The state of an active service, as summaries give it.
 enum class ServiceState { kSteady, kDegraded, kDeploying, kFailed };
 
-// The tasks that should be ready and are not.
+// Returns how many tasks should be ready and are not.
 inline int32_t MissingTasks(const Roster& roster) {
   return std::max(roster.desired() - roster.ready(), 0) +
          static_cast<int32_t>(roster.hosts_too_small.size());

@@ -12,7 +12,7 @@ void SetMicros(int64_t micros, google::protobuf::Timestamp& out) {
   SetTime(absl::FromUnixMicros(micros), out);
 }
 
-// The stored enumerations are ECS's, after their prefix.
+// The stored enumerations have ECS's names behind a prefix.
 std::string WithoutPrefix(const std::string& name) { return name.substr(name.find('_') + 1); }
 
 std::string LaunchTypeOf(const v1::CreateServiceRequest& revision) {
@@ -21,7 +21,7 @@ std::string LaunchTypeOf(const v1::CreateServiceRequest& revision) {
   return by_default ? "EC2" : revision.launch_type();
 }
 
-// What a Service, a Deployment and a ServiceRevision all say of the tasks.
+// Fills the fields about tasks that a Service, a Deployment and a ServiceRevision share.
 template <typename Message>
 void ShowTemplate(const Call& call, const v1::CreateServiceRequest& revision, Message& out) {
   out.set_task_definition(call.arns.OfDefinition(revision.task_definition()));

@@ -5,7 +5,7 @@
 #include "berth/v1/service_deployment.pb.h"
 #include "server/api/call.h"
 
-// Services and their deployments as the API shows them.
+// Converts services and their deployments to the API's messages.
 namespace berth {
 
 std::string ArnOf(const Call& call, const Service& service);

@@ -41,7 +41,7 @@ absl::Status ApplyLists(const v1::UpdateServiceRequest& update, v1::CreateServic
 }
 
 void ApplyLimits(const v1::DeploymentConfiguration& given, v1::DeploymentConfiguration& limits) {
-  // Merging could turn their flags on, but never off.
+  // A merge could turn the flags in these two messages on, but never off.
   if (given.has_deployment_circuit_breaker()) limits.clear_deployment_circuit_breaker();
   if (given.has_alarms()) limits.clear_alarms();
   limits.MergeFrom(given);

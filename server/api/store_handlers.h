@@ -3,7 +3,7 @@
 #include "berth/v1/backup.pb.h"
 #include "server/api/call.h"
 
-// The calls about backups, and about what follows a restore. They are as those of handlers.h.
+// The handlers of the calls about backups, and about recovery after a restore.
 namespace berth {
 
 absl::Status ConfirmBackup(Call& call, const v1::ConfirmBackupRequest& request,

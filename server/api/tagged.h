@@ -7,7 +7,7 @@
 
 namespace berth {
 
-// A resource's tags, and the way to replace them.
+// A resource's tags, and a function that replaces them.
 struct Tagged {
   Tags tags;
   std::function<absl::Status(const Tags&)> store;

@@ -56,7 +56,7 @@ absl::StatusOr<Tagged> TaggedInstance(Call& call, absl::string_view arn) {
                 }};
 }
 
-// A task's tags are part of its launch, so it gets a launch of its own.
+// A task's tags are part of its shared template, so a retagged task gets a template of its own.
 absl::Status Retag(Call& call, const Task& task, const Tags& tags) {
   if (task.status == TaskStatus::kStopped) {
     return InvalidParameter("resourceArn", "task ", task.id.Short(),

@@ -13,10 +13,10 @@ namespace {
 
 constexpr int kMaxStopsPerCall = 10'000;
 constexpr size_t kMaxReasonLength = 1024;
-// An explanation looks at every instance.
+// Explaining a wait looks at every instance, so one call explains only a few tasks.
 constexpr int kMaxExplanationsPerCall = 10;
 
-// Reading a task from the archive, in units of looking at a live one.
+// Reading a task from the archive costs this many times as much as looking at a live one.
 constexpr int32_t kArchiveEffort = 8;
 
 void Stop(Call& call, const Task& task, const std::string& reason) {
@@ -24,7 +24,7 @@ void Stop(Call& call, const Task& task, const std::string& reason) {
                             reason.empty() ? "Task stopped by user" : reason);
 }
 
-// One page of ListTasks.
+// Fills one page of ListTasks.
 class TaskLister {
  public:
   TaskLister(const Call& call, const Cluster& cluster, const v1::ListTasksRequest& request,
@@ -45,8 +45,8 @@ class TaskLister {
     }
   }
 
-  // A task keeps its stop ordinal when it moves from memory to the archive, so merging the two by
-  // it shows each task once, whenever it moves.
+  // A task keeps its stop ordinal when it moves from memory to the archive. Merging the two by that
+  // ordinal therefore shows each task once, even if it moves between two pages.
   absl::Status ListStopped() {
     const uint64_t before = page_.after().empty() ? UINT64_MAX : ReadBigEndian(page_.after());
     if (before == 0) return absl::OkStatus();
@@ -155,7 +155,7 @@ absl::Status ListTasks(Call& call, const v1::ListTasksRequest& request,
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
   const bool stopped = request.desired_status() == "STOPPED";
   ASSIGN_OR_RETURN(Page page, Page::For(stopped ? "stopped-tasks" : "tasks", request));
-  // The instance may be long gone, and its stopped tasks still of interest.
+  // The id is not looked up, since a caller may want the stopped tasks of a former instance.
   const std::optional<InstanceId> instance =
       InstanceId::Parse(NameIn(request.container_instance(), "container-instance"));
   if (!instance && !request.container_instance().empty()) {

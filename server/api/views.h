@@ -10,7 +10,7 @@
 #include "scheduler/placement/diagnosis.h"
 #include "server/api/arns.h"
 
-// Records as the API shows them.
+// Converts records to the API's messages.
 namespace berth {
 
 inline void SetTime(absl::Time time, google::protobuf::Timestamp& out) {
@@ -20,15 +20,15 @@ inline void SetTime(absl::Time time, google::protobuf::Timestamp& out) {
 }
 
 void ShowTask(const Arns& arns, const Task& task, bool with_tags, v1::Task& out);
-// The AWS wire has no Explain, so there a waiting task gives its reason through its containers.
+// The AWS protocol has no Explain, so there a waiting task gives its reason in its containers.
 void ShowWhyWaiting(const std::string& summary, v1::Task& out);
 
-// ACTIVE, DRAINING or INACTIVE.
+// Returns ACTIVE, DRAINING or INACTIVE.
 const char* StatusOf(const Instance& instance);
 
-// What the instance's record holds, without its tags and health.
+// Shows what the instance's record holds, without its tags and health.
 void ShowInstanceRecord(const Arns& arns, const Instance& instance, v1::ContainerInstance& out);
-// The same, and what its tasks leave free.
+// Shows the instance's record, and the resources that its tasks leave free.
 void ShowInstance(const Arns& arns, const Instance& instance, v1::ContainerInstance& out);
 void ShowInstanceHealth(const Instance& instance, v1::ContainerInstanceHealthStatus& out);
 

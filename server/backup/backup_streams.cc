@@ -38,7 +38,7 @@ void BackupStreams::Begin(const PeerPtr& peer) {
     {
       const std::lock_guard lock(mutex_);
       backup.finished = true;
-      // The transport waits for its streams to be let go before it stops.
+      // The transport does not stop until every reference to its streams is released.
       backup.peer = nullptr;
     }
     peer->Close(status);

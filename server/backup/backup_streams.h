@@ -12,17 +12,18 @@
 namespace berth {
 
 // Serves StreamBackup. Each backup reads a snapshot on a thread of its own, and makes its next part
-// only when the client has taken the last, so neither the engine nor memory feels it.
+// only when the client has taken the previous one. It therefore takes none of the engine's time and
+// little memory.
 class BackupStreams final : public StreamEndpoint {
  public:
   static constexpr size_t kMaxBackups = 2;
-  // A snapshot keeps what has since been overwritten on disk, so a client may not sit on one.
+  // A snapshot keeps overwritten data on disk, so a client that stalls for this long is cut off.
   static constexpr absl::Duration kMaxStall = absl::Minutes(2);
 
   explicit BackupStreams(const RocksStore& store, absl::Duration max_stall = kMaxStall)
       : store_(store), max_stall_(max_stall) {}
 
-  // Takes only streams whose caller may have a backup.
+  // The caller must already have checked that the stream's client may take a backup.
   void Deliver(StreamEvent event) override;
 
  private:
@@ -40,7 +41,7 @@ class BackupStreams final : public StreamEndpoint {
   const absl::Duration max_stall_;
   std::mutex mutex_;
   std::condition_variable_any drained_;
-  std::list<Backup> backups_;  // Last, so that its threads end first.
+  std::list<Backup> backups_;  // This is the last member, so that its threads end first.
 };
 
 }  // namespace berth

@@ -31,14 +31,14 @@ const prometheus::Histogram::BucketBoundaries& Buckets() {
   return seconds;
 }
 
-// Gauges are made anew for each scrape, so a series goes when its cluster or its cause does.
+// Gauges are made anew for each scrape, so a series disappears with its cluster or its cause.
 class GaugeSet {
  public:
   void Set(const std::string& name, const std::string& help, const Labels& labels, double value) {
     prometheus::BuildGauge().Name(name).Help(help).Register(registry_).Add(labels).Set(value);
   }
 
-  // For a total that is kept elsewhere.
+  // Adds a counter whose total is kept elsewhere.
   void Count(const std::string& name, const std::string& help, uint64_t total) {
     prometheus::BuildCounter().Name(name).Help(help).Register(registry_).Add({}).Increment(
         static_cast<double>(total));
@@ -277,7 +277,8 @@ class PrometheusMetrics final : public Metrics {
                  "From a task's acceptance to its placement, with any wait for room.")
           .Add({}, Buckets());
   absl::flat_hash_map<const Method*, prometheus::Histogram*> request_durations_;
-  absl::flat_hash_map<StopCode, prometheus::Counter*> stop_counters_;  // The engine's thread only.
+  // Only the engine's thread uses this.
+  absl::flat_hash_map<StopCode, prometheus::Counter*> stop_counters_;
   std::mutex mutex_;
   absl::flat_hash_map<std::tuple<const Method*, Wire, absl::StatusCode>, prometheus::Counter*>
       request_counters_;

@@ -18,9 +18,9 @@ namespace berth {
 
 // The figures that come from the state. They are taken on the engine's thread at each scrape.
 struct Gauges {
-  // Labels are bounded: only this many clusters have series, the first by name.
+  // To bound the number of series, only this many clusters have them: the first ones by name.
   static constexpr size_t kMaxClusters = 100;
-  // Likewise for job queues, and for the shares of each.
+  // The same kind of bound applies to job queues, and to the shares of each queue.
   static constexpr int kMaxQueues = 100;
   static constexpr int kMaxShares = 100;
 
@@ -43,14 +43,14 @@ struct Gauges {
 
 // The figures of a server that is one of several.
 struct ReplicaGauges {
-  // Those that only the leader gives.
+  // The figures that only the leader has.
   struct OfLeader {
     std::vector<v1::ServerStanding> servers;
     uint64_t log_bytes = 0;
     uint64_t log_limit_bytes = 0;
   };
 
-  // In Prometheus's text format.
+  // Returns the figures in Prometheus's text format.
   std::string Render() const;
 
   bool ready = false;
@@ -62,18 +62,18 @@ struct ReplicaGauges {
   std::optional<OfLeader> leading;
 };
 
-// What /metrics serves. Safe to use from any thread. docs/operating.md lists the series.
+// Collects the series that /metrics serves. Any thread may use it.
 class Metrics : public StateObserver {
  public:
   static std::unique_ptr<Metrics> Create();
 
-  // `method` is null for a request that named none.
+  // `method` is null for a request that named no known method.
   virtual void CountRequest(const Method* method, Wire wire, absl::StatusCode code) = 0;
   virtual void ObserveRequest(const Method& method, absl::Duration took) = 0;
   virtual void ObserveCommit(absl::Duration took) = 0;
 
   static constexpr const char* kContentType = "text/plain; version=0.0.4; charset=utf-8";
-  // In Prometheus's text format. A server without an engine has no gauges.
+  // Returns all series in Prometheus's text format. A server without an engine has no gauges.
   virtual std::string Render(const std::optional<Gauges>& gauges) const = 0;
 };
 

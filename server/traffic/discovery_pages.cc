@@ -42,7 +42,7 @@ std::string Array(const Pieces& items) { return StrCat("[", absl::StrJoin(items,
 
 absl::btree_map<std::string, Pieces> ServersByGroup(const EndpointBoard::Listing& listing) {
   absl::btree_map<std::string, Pieces> groups;
-  // A router to an empty group answers 503, where one to an unknown group would be an error.
+  // Traefik answers 503 for an empty group, but treats an unknown group as a config error.
   for (const std::string& name : listing.target_groups) groups.try_emplace(name);
   for (const EndpointPtr& endpoint : listing.endpoints) {
     for (const v1::EndpointPort& port : endpoint->ports()) {

@@ -16,7 +16,7 @@ inline constexpr absl::string_view kDiscoveryPrefix = "/discovery/";
 // The same endpoints always give the same bytes, which is how Traefik knows that nothing changed.
 HttpResponse DiscoveryPage(const EndpointBoard& board, const HttpRequest& request);
 
-// The cluster that the page would show.
+// Returns the cluster that the requested page would show.
 std::string DiscoveredCluster(const HttpRequest& request);
 
 }  // namespace berth

@@ -26,14 +26,14 @@ using asio::ip::tcp;
 using asio::ip::udp;
 using Error = boost::system::error_code;
 
-// Far more than a question with every usual option takes.
+// This is far more than a question with all the usual options takes.
 constexpr size_t kMaxQueryBytes = 4096;
 // A port that is free for TCP may be taken for UDP.
 constexpr int kAttemptsAtAFreePort = 16;
 constexpr auto kPauseAfterFailedAccept = std::chrono::milliseconds(500);
 
-// Takes queries one at a time, each after its length in two bytes. It lives while a read, a write
-// or an answer is pending.
+// A TCP connection, which reads queries one at a time, each preceded by its length in two bytes. It
+// stays alive while a read, a write or an answer is pending.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   Connection(tcp::socket socket, const DnsResolver& resolver, int& count)
@@ -151,7 +151,7 @@ class Server final : public DnsServer {
   void Accept() {
     acceptor_.async_accept([this](const Error& error, tcp::socket socket) {
       if (error) {
-        // Trying again at once would spin for as long as descriptors are short.
+        // Trying again at once would spin for as long as file descriptors are short.
         pause_.expires_after(kPauseAfterFailedAccept);
         return pause_.async_wait([this](const Error&) { Accept(); });
       }
@@ -171,7 +171,7 @@ class Server final : public DnsServer {
     });
   }
 
-  // If it cannot be sent now, the client asks again.
+  // If the response cannot be sent now, it is dropped and the client asks again.
   void Respond(const udp::endpoint& client, std::string response) {
     if (response.empty()) return;
     asio::dispatch(io_, [this, client, response = std::move(response)] {

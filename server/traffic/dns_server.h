@@ -15,9 +15,9 @@ using DnsResolver = std::function<void(absl::string_view query, DnsTransport, Dn
 // Serves DNS over UDP and TCP on one port, on a thread of its own, until it is destroyed.
 class DnsServer {
  public:
-  // Further connections are closed at once.
+  // Connections beyond this many are closed at once.
   static constexpr int kMaxConnections = 256;
-  // For each query on a connection to arrive, and its response to be taken.
+  // The time that a connection has to send each query and to read its response.
   static constexpr int kExchangeTimeoutSeconds = 10;
 
   // `address` has passed ListensOnLoopback. Port 0 picks a free one.

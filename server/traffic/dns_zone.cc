@@ -23,7 +23,7 @@ namespace {
 using absl::StrCat;
 
 constexpr size_t kPlainUdpBytes = 512;
-// With EDNS: the most that crosses any usual path without being fragmented.
+// With EDNS, this is the most that crosses any usual network path without being fragmented.
 constexpr size_t kMaxUdpBytes = 1232;
 constexpr size_t kMaxTcpBytes = 65535;
 constexpr uint8_t kBadVersionUpperBits = 1;
@@ -56,13 +56,14 @@ void Add(Records& records, absl::string_view owner, absl::string_view data) {
   }
 }
 
-// Resolvers take from it how long to remember that there was no answer.
+// Resolvers read from the SOA record how long to remember that there was no answer.
 void AddStartOfAuthority(Records& records) {
   Add(records, kDnsZone,
       StrCat("SOA ", kDnsZone, ". nobody.invalid. 1 3600 600 86400 ", DnsZone::kTtlSeconds));
 }
 
-// In lower case and without its last dot. Unusual bytes are escaped, so they match no name of ours.
+// Returns the question's name in lower case and without its last dot. Unusual bytes are escaped, so
+// they match none of Berth's names.
 std::string NameOf(const ldns_rr& question) {
   const std::unique_ptr<char, Deleter<free>> text(ldns_rdf2str(ldns_rr_owner(&question)));
   return text == nullptr ? "" : absl::AsciiStrToLower(absl::StripSuffix(text.get(), "."));
@@ -150,7 +151,7 @@ std::string Encode(const ldns_pkt& query, const Reply& reply) {
   return {bytes, bytes + size};
 }
 
-// Null unless `message` is well formed.
+// Returns null unless `message` is well formed.
 Packet Decode(absl::string_view message) {
   ldns_pkt* packet = nullptr;
   const ldns_status status =
@@ -181,7 +182,7 @@ std::string DnsZone::Answer(absl::string_view message, DnsTransport transport) {
     reply.additional.clear();
     response = Encode(*query, reply);
   }
-  // What fits is sent, since some resolvers never try TCP.
+  // A truncated response keeps the answers that fit, since some resolvers never try TCP.
   while (response.size() > limit && !reply.answers.empty()) {
     reply.truncated = true;
     reply.answers.resize(reply.answers.size() * limit / response.size());

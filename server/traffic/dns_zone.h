@@ -14,7 +14,7 @@ namespace berth {
 
 enum class DnsTransport { kUdp, kTcp };
 
-// Takes a query's response, which is empty if it is to get none. Call it once, from any thread.
+// Receives a query's response, or an empty string for no response. Call it once, from any thread.
 using DnsReply = std::function<void(std::string)>;
 
 // Answers DNS messages for the names in `serviceRegistries`, with authority and without recursion:
@@ -25,7 +25,7 @@ using DnsReply = std::function<void(std::string)>;
 // It has no socket, and is for one thread.
 class DnsZone {
  public:
-  // Well within the default deregistration delay. It also holds for a name that does not exist.
+  // The TTL is well within the default deregistration delay. It also applies to unknown names.
   static constexpr uint32_t kTtlSeconds = 5;
   // A larger service is sampled. This many fit in one TCP message even with the longest names.
   static constexpr size_t kMaxTasksPerAnswer = 128;
@@ -33,7 +33,7 @@ class DnsZone {
   DnsZone(std::shared_ptr<const EndpointBoard> board, const Random& random)
       : board_(std::move(board)), random_(random) {}
 
-  // The response to a message from anyone; empty if it is to get none.
+  // Returns the response to an untrusted message, or an empty string if none is to be sent.
   std::string Answer(absl::string_view message, DnsTransport transport);
 
  private:

@@ -23,13 +23,13 @@ class EndpointBoard {
   struct TaskChange {
     std::string cluster;
     TaskId task;
-    EndpointPtr endpoint;  // Null if the task is no longer one.
+    EndpointPtr endpoint;  // This is null if the task is no longer an endpoint.
   };
 
   struct ServiceChange {
     std::string cluster;
     std::string service;
-    std::vector<std::string> target_groups;  // Those that it now names.
+    std::vector<std::string> target_groups;  // The groups that the service now names.
   };
 
   // What one commit changed.
@@ -42,17 +42,18 @@ class EndpointBoard {
   };
 
   struct Listing {
-    std::vector<EndpointPtr> endpoints;          // By task id.
-    absl::btree_set<std::string> target_groups;  // Those that services name, even if empty.
+    std::vector<EndpointPtr> endpoints;          // Sorted by task id.
+    absl::btree_set<std::string> target_groups;  // All that services name, even empty ones.
   };
 
-  // Readers see all of it or none.
+  // Applies the changes atomically, so that readers see all of them or none.
   void Apply(Changes changes);
 
-  // Nothing if there has never been such a cluster.
+  // Returns nothing if there has never been such a cluster.
   std::optional<Listing> List(absl::string_view cluster) const;
 
-  // At most `limit` of the endpoints with this DNS name: those from `first` on, then the lowest.
+  // Returns at most `limit` of the endpoints with this DNS name, starting at the task `first` and
+  // wrapping round to the lowest id.
   std::vector<EndpointPtr> Named(absl::string_view dns_name, TaskId first, size_t limit) const;
 
  private:
@@ -60,7 +61,7 @@ class EndpointBoard {
 
   struct ClusterEntry {
     Endpoints endpoints;
-    absl::btree_map<std::string, std::vector<std::string>> target_groups;  // By service.
+    absl::btree_map<std::string, std::vector<std::string>> target_groups;  // Keyed by service.
   };
 
   void Remove(Endpoints& endpoints, TaskId task);

@@ -48,7 +48,7 @@ void EndpointDirectory::Start() {
 }
 
 void EndpointDirectory::OnInstanceChanged(const Instance& instance) {
-  // Its address may be another.
+  // The instance's address may have changed.
   for (const auto& [ordinal, task] : instance.tasks) Mark(*task);
 }
 

@@ -28,7 +28,7 @@ class EndpointJournal {
     bool removed = false;
   };
 
-  // Records what a task now is: null if it is no endpoint. Returns whether that is a change.
+  // Records a task's endpoint, or null if it has none. Returns whether that is a change.
   bool Put(TaskId task, EndpointPtr endpoint);
 
   const absl::btree_map<uint64_t, Entry>& entries() const { return entries_; }
@@ -39,26 +39,27 @@ class EndpointJournal {
  private:
   void DropOldestRemoval();
 
-  absl::btree_map<uint64_t, Entry> entries_;  // By version.
+  absl::btree_map<uint64_t, Entry> entries_;  // Keyed by version.
   absl::flat_hash_map<TaskId, uint64_t> versions_;
-  std::deque<uint64_t> removals_;  // Their versions, also of tasks that have since come back.
+  // The versions of removals, including those of tasks that have since come back.
+  std::deque<uint64_t> removals_;
   uint64_t last_version_ = 0;
   uint64_t last_dropped_ = 0;
 };
 
-// Keeps the endpoints of every service, on the engine's thread. A task of a service is one exactly
-// while it is ready(). Nothing of this is stored, and a turn costs only what it changed.
+// Keeps the endpoints of every service, on the engine's thread. A service's task is an endpoint
+// exactly while it is ready(). None of this is stored, and a turn costs only what it changed.
 class EndpointDirectory final : public StateObserver {
  public:
   EndpointDirectory(const State& state, Outbox& outbox) : state_(state), outbox_(outbox) {}
 
-  // Takes in the state that was loaded.
+  // Reads the endpoints from the state that was loaded.
   void Start();
 
-  // Ends a turn: the journals follow it at once, and the board when it is durable.
+  // Publishes the turn's changes: to the journals at once, and to the snapshot once durable.
   void Publish();
 
-  // Its address never changes.
+  // The reference stays valid for as long as the directory exists.
   const EndpointJournal& JournalOf(const Cluster& cluster) { return journals_[&cluster]; }
   std::shared_ptr<const EndpointBoard> board() const { return board_; }
 

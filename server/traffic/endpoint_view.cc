@@ -17,7 +17,7 @@ std::string AddressOf(const State& state, const Task& task) {
   return state.FindInstance(task.placement->instance)->address;
 }
 
-// Nothing if the agent has reported no binding for it.
+// Returns the port that clients dial, or nothing if the agent has reported no binding for it.
 std::optional<int32_t> ReachablePort(const Task& task, int container,
                                      const v1::PortMapping& mapping) {
   if (task.placement->interface || task.launch->definition->network_mode() == "host") {
@@ -52,7 +52,7 @@ void AddPorts(const Task& task, v1::Endpoint& out) {
   }
 }
 
-// The port that a load balancer or a registry names. If it is mapped for both protocols, TCP's.
+// Finds the port that a load balancer or a registry names, preferring TCP to UDP.
 template <typename Reference>
 v1::EndpointPort* FindPort(v1::Endpoint& endpoint, const Reference& reference) {
   v1::EndpointPort* found = nullptr;

@@ -11,7 +11,7 @@ namespace berth {
 // Every DNS name is NAME.CLUSTER.berth, in lower case.
 inline constexpr absl::string_view kDnsZone = "berth";
 
-// Where a ready task of a service is reached, and under which names.
+// Returns the addresses and names at which a ready task of a service is reached.
 v1::Endpoint EndpointOf(const State& state, const Task& task);
 
 }  // namespace berth

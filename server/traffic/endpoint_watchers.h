@@ -12,12 +12,12 @@
 namespace berth {
 
 // Serves WatchEndpoints, on the engine's thread. A watcher is only a position in its cluster's
-// journal, and gets its next response when it has taken the last, so one that never reads costs
-// nothing.
+// journal, and gets its next response when it has taken the previous one, so a watcher that never
+// reads costs nothing.
 class EndpointWatchers {
  public:
   static constexpr size_t kMaxWatchers = 1024;
-  // A response ends at whichever of these comes first. Entries that a filter hides count too.
+  // A response ends when it reaches either limit. Entries that a filter hides count too.
   static constexpr int kMaxEntriesPerResponse = 500;
   static constexpr size_t kMaxBytesPerResponse = size_t{1} << 20;
 
@@ -40,9 +40,9 @@ class EndpointWatchers {
     const EndpointJournal* journal = nullptr;
     std::string service;
     std::string target_group;
-    uint64_t seen = 0;         // The version of the last entry that it was sent or spared.
+    uint64_t seen = 0;         // The version of the last entry that was sent or skipped.
     uint64_t snapshot_at = 0;  // Removals up to this version are older than its snapshot.
-    bool fresh = true;         // It has been sent nothing.
+    bool fresh = true;         // Whether the watcher has been sent nothing yet.
     bool in_snapshot = false;
     bool ready = true;
   };

@@ -7,14 +7,14 @@
 // The names of target groups and registries, which a request may give alone or in AWS's ARNs.
 namespace berth {
 
-// NAME in "...:targetgroup/NAME/ID", or else `name_or_arn` itself.
+// Returns NAME from "...:targetgroup/NAME/ID", or else `name_or_arn` itself.
 absl::string_view TargetGroupName(absl::string_view name_or_arn);
 absl::string_view TargetGroupName(const v1::LoadBalancer& balancer);
 
-// What follows the last "/", if there is one.
+// Returns what follows the last "/" of the registry's ARN, or all of it if it has none.
 absl::string_view RegistryName(const v1::ServiceRegistry& registry);
 
-// Both kinds end up in host names and in proxies' rules, so each has to be one plain DNS label.
+// Both kinds of name end up in host names and in proxies' rules, so each must be one DNS label.
 absl::Status CheckTrafficName(absl::string_view field, absl::string_view name);
 
 }  // namespace berth

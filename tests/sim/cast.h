@@ -8,7 +8,7 @@
 
 namespace berth::sim {
 
-// Everything that takes part in a run.
+// All the parts of one simulated cluster.
 struct Cast {
   explicit Cast(const Options& options) : stage(options) {}
 
@@ -20,7 +20,7 @@ struct Cast {
   Workload workload{stage, server, client, fleet};
 };
 
-// Lets one of the seed's faults strike, of those that do not wait for a message or a call.
+// Injects one of the seed's faults. Faults in messages and calls are injected where those are sent.
 void Disturb(Cast& cast);
 
 }  // namespace berth::sim

@@ -11,11 +11,11 @@ namespace {
 
 using absl::StrCat;
 
-// Work that waits: the first task of a launch, or a job that is RUNNABLE.
+// One piece of waiting work: the first waiting task of its kind, or a job that is RUNNABLE.
 struct Waiter {
   std::string id;
   Ask ask;
-  int nodes = 1;  // Each asks for the same.
+  int nodes = 1;  // Every node has the same requirements.
 };
 
 Ask AskOf(const store::v1::Launch& launch) {
@@ -68,7 +68,8 @@ std::vector<const Task*> CopiesOf(const Instance& instance, const std::string& d
   return copies;
 }
 
-// The daemons that belong on the instance, and have no copy of their primary deployment there.
+// Returns the daemons that belong on the instance and have no task of their primary deployment
+// there.
 std::vector<std::string> MissingDaemons(Cast& cast, const State& state, const Instance& instance) {
   std::vector<std::string> missing;
   for (const auto& [name, daemon] : state.FindCluster(instance.cluster)->daemons) {
@@ -83,7 +84,7 @@ std::vector<std::string> MissingDaemons(Cast& cast, const State& state, const In
   return missing;
 }
 
-// What is false in an explanation; empty if nothing is.
+// Returns what is false in an explanation, or an empty string if all of it is true.
 std::string Falsehood(Cast& cast, const State& state, const Waiter& waiter,
                       const v1::Explanation& why, bool& held) {
   std::map<std::string, int> told;
@@ -94,7 +95,7 @@ std::string Falsehood(Cast& cast, const State& state, const Waiter& waiter,
   told.erase("HELD");
   told.erase("DAEMON_ROOM");
   const Census census(state, waiter.ask);
-  // Of a job that has too few instances for its nodes, nothing else is said.
+  // When a job has more nodes than there are instances, the explanation lists no other checks.
   const bool too_few = waiter.nodes > 1 && why.verdict() == "NEVER_FITS";
   if (const std::map<std::string, int> truth = census.Failing(); told != truth && !too_few)
     return "the checks that fail are " + absl::StrJoin(truth, ", ", absl::PairFormatter(" on "));
@@ -173,7 +174,8 @@ std::string UnsettledWaits(Call& call) {
   return "";
 }
 
-// Whether something that only its owner can change keeps a service from its steady state.
+// Returns whether the service is kept from its steady state by something that only its owner can
+// change.
 bool HasExcuse(Cast& cast, const State& state, const Service& service, absl::Time now) {
   const Intent& intent = cast.workload.intents().at(service.name());
   if (!service.daemon()) {

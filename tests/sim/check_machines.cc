@@ -58,8 +58,9 @@ void MachineCheck::OnCommit(const State& state) {
   }
 }
 
-// Berth cannot see the tasks of a lost host stop. So it may end the machine under those that it has
-// already given up, and it gives up the rest if two listings lack the machine.
+// Berth cannot see the tasks of a lost host stop. It may therefore terminate the machine while it
+// runs tasks that were already given up, and it gives up the other tasks if two listings lack the
+// machine.
 void MachineCheck::Audit(Call& call) {
   for (const Casualty& casualty : std::exchange(casualties_, {})) {
     const TaskPtr task = FindTask(call, casualty.task).value();
@@ -84,7 +85,7 @@ std::string MachineCheck::Leak(Call& call, bool final) {
   const State& state = call.state;
   for (const auto& [id, server] : cast_.cloud.servers) {
     if (state.FindMachine(id) != nullptr) continue;
-    // What a group has made by itself becomes Berth's only when its agent joins.
+    // Berth adopts a machine that a group made by itself only when the machine's agent joins.
     const Group& group = *state.FindGroup(server.group);
     if (!group.spec->picks_machines || cast_.fleet.Find(id) != nullptr || HasGrave(group, id) ||
         std::ranges::count(call.scheduler.scaler().StatusOf(group).strays, id) == 0) {

@@ -20,7 +20,7 @@ const Intent& OrderCheck::IntentOf(const std::string& service) const {
   return cast_.workload.intents().at(service);
 }
 
-// As the turn's decisions began.
+// Returns whether the task was ready before the decisions of the current turn.
 bool OrderCheck::WasReady(const Task& task) const {
   const bool was_wanted = task.wanted() || (task.stopping_at == now_ &&
                                             task.stop_code == StopCode::kServiceSchedulerInitiated);
@@ -39,7 +39,7 @@ void OrderCheck::OnCommit(const State& state, absl::Time now, bool first) {
   latest_ = cast_.server.latest();
   const Cluster& cluster = *state.FindCluster("default");
   for (const auto& [id, instance] : state.instances()) {
-    // The crash may have undone what was seen.
+    // A crash may have undone the commits that this check saw earlier.
     if (first && !instance->gated) open_.insert(id);
     WatchGate(cluster, *instance);
     for (const auto& [ordinal, task] : instance->tasks) {
@@ -67,7 +67,7 @@ void OrderCheck::WatchGate(const Cluster& cluster, const Instance& instance) {
 
 void OrderCheck::CheckStart(const Cluster& cluster, const Instance& instance, const Task& task) {
   if (!task.launch->daemon()) {
-    // A drain may have begun later in the turn.
+    // The drain may have begun later in the same turn.
     const bool was_open =
         instance.drain ? instance.drain->started_at == now_ : open_.contains(instance.id);
     if (was_open) return;
@@ -139,9 +139,9 @@ void OrderCheck::CheckHealth(const Cluster& cluster, const Service& service, con
     bool has_copy = false;
     for (const auto& [its_ordinal, task] : instance->tasks) {
       if (ServiceOf(*task) != service.name()) continue;
-      // A host that has joined in this turn may have done so after the stop.
+      // A host that joined in this turn may have joined after the stop.
       has_copy |= task->placed_at != now_;
-      // A drain may have taken it later in the turn.
+      // A drain may have stopped this task later in the same turn.
       const bool stays = task->wanted() || IsForced(*task) ||
                          (intent.daemon && absl::EndsWith(task->stop_reason, "is draining"));
       healthy += stays && was_healthy(*task, latest_) ? 1 : 0;

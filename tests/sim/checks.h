@@ -7,12 +7,12 @@
 
 #include "tests/sim/cast.h"
 
-// The five checks. Those that take a Call run when the engine is idle and its disk is synced, and
-// the others after each commit.
+// The checks of the five invariants. A check that takes a Call runs when the engine is idle and its
+// disk is synced. The others run after each commit.
 namespace berth::sim {
 
-// Checks 1 and 2, but for the clients' own facts: the hosts run nothing twice, and nothing that is
-// not booked; and the indexes equal those rebuilt from the disk.
+// Checks durability and bookings (invariants 1 and 2): the hosts run no task twice and no task that
+// is not booked, and the indexes equal those rebuilt from the disk. Client checks the answers.
 class BookCheck {
  public:
   explicit BookCheck(Cast& cast);
@@ -28,13 +28,14 @@ class BookCheck {
   std::set<TaskId> started_;
 };
 
-// Check 3.
+// Checks the order of daemons and jobs, and the minimum health of services (invariant 3).
 class OrderCheck {
  public:
   explicit OrderCheck(Cast& cast) : cast_(cast), stage_(cast.stage) {}
 
   void OnCommit(const State& state, absl::Time now, bool first);
-  // Jobs ran in the order of their dependencies. Once is enough, at the end.
+  // Checks that jobs ran in the order of their dependencies. One call at the end of a run is
+  // enough.
   void AuditJobs(Call& call);
 
  private:
@@ -50,27 +51,29 @@ class OrderCheck {
   Cast& cast_;
   Stage& stage_;
   absl::Time now_;
-  absl::Time latest_;          // That the server's clock has shown.
-  std::set<InstanceId> open_;  // Their daemons have been up since they joined, or were drained.
+  absl::Time latest_;          // The latest time that the server's clock has shown.
+  // The instances whose daemons have been up since they joined or were last drained.
+  std::set<InstanceId> open_;
 };
 
-// Check 4.
+// Checks that no machine is terminated while it has work, and that none is leaked (invariant 4).
 class MachineCheck {
  public:
   explicit MachineCheck(Cast& cast);
 
   void OnCommit(const State& state);
   void Audit(Call& call);
-  // A machine that should not be there in a cluster at rest; empty if there is none.
+  // Describes a machine that should not exist in a settled cluster. Returns "" if there is none.
   std::string Leak(Call& call, bool final);
 
  private:
-  // Work that was running on a machine as it was terminated.
+  // A task that was running on a machine when the machine was terminated.
   struct Casualty {
     TaskId task;
     std::string machine;
     bool excused = false;
-    uint64_t last_ordinal = 0;  // Of the starts and stops that the server had decided on by then.
+    // The ordinal of the last start or stop that the server had decided on by then.
+    uint64_t last_ordinal = 0;
   };
 
   Cast& cast_;
@@ -80,14 +83,14 @@ class MachineCheck {
   std::vector<Casualty> casualties_;
 };
 
-// Check 5, as far as it holds at all times: all that waits has a true explanation. Returns whether
-// any of it is only kept from room that is held for other work.
+// Checks the part of invariant 5 that holds at all times: all waiting work has a true explanation.
+// Returns whether any of that work fits only in room that is reserved for other work.
 bool AuditWaits(Cast& cast, Call& call);
 
-// Check 5: why the cluster has not converged; empty if it has.
+// Returns why the cluster has not converged (invariant 5), or an empty string if it has.
 std::string Unsettled(Cast& cast, Call& call);
 
-// Whether a daemon belongs on the instance.
+// Returns whether a daemon belongs on the instance.
 bool Matches(const Intent& daemon, const Instance& instance);
 
 }  // namespace berth::sim

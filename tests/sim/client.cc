@@ -6,7 +6,7 @@
 namespace berth::sim {
 namespace {
 
-// The same for every request, so none overtakes another.
+// Every request has the same latency, so none overtakes another.
 constexpr absl::Duration kLatency = absl::Milliseconds(1);
 constexpr absl::Duration kPatience = absl::Seconds(3);
 constexpr size_t kLossOdds = 5;

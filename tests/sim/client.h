@@ -13,27 +13,27 @@ namespace berth::sim {
 
 class Server;
 
-// The API's users. Requests and replies can be lost, and a call is repeated until it is answered.
-// They remember what they were promised.
+// The API's users. Requests and replies can be lost, so they repeat each call until it is answered.
+// They remember what each answer implies, and check that it stays true.
 class Client {
  public:
-  // What must stay true of the state after a call has succeeded.
+  // Returns whether the state still agrees with the answer to a successful call.
   using Fact = std::function<bool(Call&)>;
 
   struct Errand {
-    // What it changes. A later errand about the same thing overrides this one's fact.
+    // Names what the call changes. A later call with the same subject replaces its postcondition.
     std::string subject;
     std::string method;
-    std::string request;  // The inside of a YAML map.
-    // Hears of the first answer, if that is a success, and returns what it promises, if anything.
+    std::string request;  // The request, written as the inside of a YAML map.
+    // Is called if the first answer is a success. It returns the postcondition, or null for none.
     std::function<Fact(const google::protobuf::Message& response)> on_success;
-    // What must be the same in all successful answers to requests about this subject.
+    // Extracts the part of an answer that must be equal in all successful calls on this subject.
     std::function<std::string(const google::protobuf::Message& response)> result_of;
   };
 
   Client(Stage& stage, Server& server) : stage_(stage), server_(server) {}
 
-  // Does nothing while an errand about the same subject is unanswered.
+  // Sends a call, unless an earlier call with the same subject is still unanswered.
   void Send(Errand errand);
   bool idle() const { return busy_.empty(); }
 
@@ -52,13 +52,13 @@ class Client {
 
   Stage& stage_;
   Server& server_;
-  // Each by subject.
+  // All three are keyed by subject.
   std::set<std::string> busy_;
   std::map<std::string, Promised> facts_;
   std::map<std::string, std::string> results_;
 };
 
-// Makes a call that changes nothing and must succeed, within a turn.
+// Makes a read-only call within the current turn. The call must succeed.
 void Read(Call& call, absl::string_view method, const google::protobuf::Message& request,
           google::protobuf::Message& response);
 

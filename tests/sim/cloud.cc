@@ -86,7 +86,7 @@ void Cloud::Distort(const DriverCall& call, std::vector<Member>& members) {
   if (stage_.Strikes(Fault::kStaleListing, call.group, odds_)) {
     members = last;
   } else if (!members.empty() && stage_.Strikes(Fault::kShortListing, call.group, odds_ / 2)) {
-    // The same ones go missing each time, as when a later page cannot be had.
+    // The same machines go missing each time, as they would if a later page could not be read.
     members.resize(stage_.dice.Below(members.size()));
   }
   for (const Member& member : truth) {

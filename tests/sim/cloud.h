@@ -12,26 +12,26 @@ namespace berth::sim {
 class Fleet;
 class Server;
 
-// Drivers that fail, hang and lie, and the machines behind them. A call goes on when the server
-// dies, and only its answer is lost.
+// Instance drivers that fail, hang and lie, and the machines behind them. If the server dies, a
+// call still takes effect, and only its answer is lost.
 class Cloud final : public FakeCloud {
  public:
   Cloud(Stage& stage, sim::Server& server, Fleet& fleet);
 
   void Start(DriverCall call) override;
 
-  // The group takes the machine away by itself, after showing it as leaving for a while.
+  // Has the group terminate the machine by itself, after listing it as leaving for `notice`.
   void Reclaim(const std::string& id, absl::Duration notice);
-  // How many listings have wrongly lacked the machine.
+  // Returns how many listings have wrongly left out the machine.
   int omissions(const std::string& id) const {
     return omissions_.contains(id) ? omissions_.at(id) : 0;
   }
-  // Schedules something that the cloud is not quiet without.
+  // Schedules an action. quiet() is false until it has run.
   void Later(absl::Duration delay, std::function<void()> action);
-  // Whether no call is under way, and no machine is booting or about to be taken away.
+  // Returns whether no call is under way, and no machine is booting or about to be terminated.
   bool quiet() const { return under_way_ == 0; }
 
-  // Hears of each machine that is about to be terminated at the server's request.
+  // Is called just before a machine is terminated at the server's request.
   std::function<void(const std::string& id)> on_terminate;
 
  private:
@@ -46,10 +46,10 @@ class Cloud final : public FakeCloud {
   Stage& stage_;
   sim::Server& server_;
   Fleet& fleet_;
-  const size_t odds_;  // Against each fault, at each call.
+  const size_t odds_;  // Each fault hits about one call in this many.
   int under_way_ = 0;
   std::map<std::string, int> omissions_;
-  std::map<std::string, std::vector<Member>> last_listings_;  // By group.
+  std::map<std::string, std::vector<Member>> last_listings_;  // Keyed by group.
 };
 
 }  // namespace berth::sim

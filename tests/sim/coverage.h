@@ -8,7 +8,8 @@
 
 #include "absl/strings/string_view.h"
 
-// What a run has been through. A simulator proves nothing about what it never reaches.
+// Counts the faults and states that runs have reached, since a simulator proves nothing about what
+// it never reaches.
 namespace berth::sim {
 
 enum class Fault {
@@ -40,7 +41,7 @@ enum class Fault {
   kStaleListing,
   kDudMachine,
   kGroupEndsMachine,
-  // Only with several servers.
+  // The faults from here on need several servers.
   kLeaderDeposed,
   kFollowerCrash,
   kFollowerRebuilt,
@@ -115,12 +116,12 @@ class Coverage {
   void Count(Fault fault) { Count(rows_[static_cast<size_t>(fault)]); }
   void Count(Sight sight) { Count(rows_[kFaults + static_cast<size_t>(sight)]); }
   int64_t times(Fault fault) const { return rows_[static_cast<size_t>(fault)].times; }
-  // Adds what other seeds reached.
+  // Adds the counts of other seeds.
   void Add(const Coverage& other);
 
-  // The faults, and then the sights.
+  // Returns a row for each fault, followed by a row for each coverage point.
   const std::array<Row, kFaults + kSights>& rows() const { return rows_; }
-  // In Markdown.
+  // Returns the counts as Markdown tables.
   std::string Tables() const;
 
  private:

@@ -4,7 +4,8 @@
 namespace berth::sim {
 namespace {
 
-// A blip, an outage that is noticed, or one long enough for a host to be declared lost.
+// Picks the length of an outage: too short to be noticed, long enough to be noticed, or long enough
+// for a host to be declared lost.
 absl::Duration Outage(Dice& dice) { return dice.UpTo(absl::Seconds(dice.OneOf({2, 30, 150}))); }
 
 absl::Duration ClockStep(Dice& dice) { return dice.UpTo(absl::Seconds(dice.OneOf({5, 120, 600}))); }

@@ -105,7 +105,7 @@ void Host::OnDisconnected(const absl::Status& why) {
 void Host::OnFinished(const absl::Status& result) {
   stage_.Note(name_, "its agent exits: ", result.ToString());
   if (!result.ok()) stage_.Breach(Promise::kConvergence, name_, " gave up: ", result.message());
-  // Its last writes are flushed first.
+  // The delay lets the agent flush its last writes.
   supervisor_.Set(absl::Milliseconds(10), [this] { RestartAgent(kSupervisorDelay); });
 }
 

@@ -30,7 +30,7 @@ struct Hardware {
 //   HEALTHY  until its health check passes (0)
 class Host final : private agent::Agent::Observer {
  public:
-  // A container that has been started here. Every task has just one.
+  // A container that has been started on this host. Every task has exactly one.
   struct Container {
     std::string name;
     InstanceId instance;
@@ -43,14 +43,14 @@ class Host final : private agent::Agent::Observer {
   const std::string& name() const { return name_; }
   const Hardware& hardware() const { return hardware_; }
   bool gone() const { return gone_; }
-  // The one that its agent is, or will be when it is back; zero if there is none.
+  // Returns the id with which the host's agent registers, or zero if it has none.
   InstanceId instance() const {
     return InstanceId::Parse(store_.instance.instance_id()).value_or(InstanceId());
   }
-  // By task. One that has ended is forgotten.
+  // Returns the running containers by task, and forgets those that have ended.
   const std::map<TaskId, Container>& Running();
 
-  // Each does nothing to a host that has gone.
+  // These faults do nothing to a host that is gone.
   void RestartAgent(absl::Duration downtime);
   void Reboot(absl::Duration downtime, bool wipe);
   void PowerOff();
@@ -86,15 +86,15 @@ class Host final : private agent::Agent::Observer {
   std::optional<agent::Agent> agent_;
 };
 
-// Every host that there has been.
+// All the hosts of a run, including those that are gone.
 class Fleet {
  public:
   Fleet(Stage& stage, Server& server) : stage_(stage), server_(server) {}
 
   Host& Add(const std::string& name, const Hardware& hardware);
-  // Null if there never was one.
+  // Returns null if there has never been a host with this name.
   Host* Find(absl::string_view name);
-  // Those that have not gone.
+  // Returns the hosts that are not gone.
   std::vector<Host*> Present();
 
   std::function<void(TaskId)> on_start;

@@ -21,13 +21,13 @@ class Link final : public agent::Link {
   void Send(const agent::v1::AgentMessage& message) override;
   void Close() override;
 
-  // What is on its way is lost, and each end hears of that in its own time.
+  // Loses the messages in flight. Each end learns of the break after a delay of its own.
   void Cut();
-  // The same, if its stream leads to this life of the server.
+  // Cuts the link if its stream leads to this incarnation of the server.
   void CutFrom(int life);
-  // Nothing gets through for this long, and neither end is told.
+  // Lets nothing through for `duration`, and tells neither end.
   void Partition(absl::Duration duration);
-  // The host has lost its power, so the server is not told.
+  // Drops the stream without telling the server, as a host does when it loses power.
   void Vanish();
 
  private:

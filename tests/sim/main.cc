@@ -17,7 +17,7 @@ namespace {
 
 constexpr int64_t kProgressInterval = 10'000;
 
-// A crash of the product is a finding too, and is of no use without its seed.
+// A crash in Berth is a finding too, so the signal handler prints the seed that reproduces it.
 std::array<char, 64> last_words;
 
 void OnFatalSignal(int signal) {

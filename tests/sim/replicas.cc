@@ -8,7 +8,7 @@ namespace berth::sim {
 namespace {
 
 constexpr absl::Duration kLease = absl::Seconds(3);
-// Long, so that a follower is often behind when it is needed.
+// The lag is long so that a follower is often behind when it has to take the lead.
 constexpr absl::Duration kLongestLag = absl::Seconds(10);
 constexpr absl::Duration kLongestRetry = absl::Milliseconds(500);
 constexpr char kLeaderKey[] = "/berth/leader";
@@ -83,7 +83,7 @@ void Replicas::Step(Node& node) {
   stage_.Abandon(Promise::kDurability, absl::StrCat(member.name(), " stops: ", status.message()));
 }
 
-// UNAVAILABLE if it has more to do.
+// Takes the node's next step. Returns UNAVAILABLE if the node has more to do.
 absl::Status Replicas::Act(Node& node, Replica::Progress progress) {
   if (FencedStore* leadership = node.member.leadership()) {
     const uint64_t before = leadership->log_bytes();
@@ -135,7 +135,7 @@ void Replicas::LetLeaseRunOut(const Node& node) {
   stage_.After(kLease, [this, lease = node.member.lease()] { etcd_.Expire(lease); });
 }
 
-// Its lease has not been renewed in time, as both etcd and its own clock can tell.
+// Ends a lease that was not renewed in time. Both etcd and the node's own clock can tell that.
 void Replicas::Lapse(const Node& node) {
   stage_.Note(node.member.name(), "its lease runs out");
   etcd_.Expire(node.member.lease());
@@ -206,7 +206,8 @@ void Replicas::Disturb(Fault fault, absl::Duration duration) {
   }
 }
 
-// The only store that has some entry is spared, since the log may have been trimmed past it.
+// A store that holds the only copy of an entry is never wiped, since the log may have been trimmed
+// past that entry.
 void Replicas::DisturbFollower(Fault fault, absl::Duration downtime) {
   Node& victim = stage_.dice.Among(nodes_);
   const auto as_far = std::ranges::count_if(nodes_, [&](const Node& node) {

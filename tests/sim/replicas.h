@@ -11,26 +11,26 @@ namespace berth::sim {
 
 class Server;
 
-// Three servers on a fake etcd, each with a real Replica, and a real FencedStore while it leads. To
-// keep a seed cheap, they look at etcd only after it has changed, and a lease lasts until a fault
-// ends it.
+// Three servers on a fake etcd. Each has a real Replica, and a real FencedStore while it leads. To
+// keep a seed cheap, they read etcd only after it has changed, and a lease lasts until a fault ends
+// it.
 class Replicas {
  public:
   Replicas(Stage& stage, Server& server);
 
   void Start();
-  // One of the faults that only servers on etcd have, but for those of a single call.
+  // Injects a fault that needs several servers. Faults in single etcd calls come from ChooseFate.
   void Disturb(Fault fault, absl::Duration duration);
 
-  // Each is about the server that has this life. The last ends the life.
+  // These concern the server that runs this incarnation. OnWriteFailed ends the incarnation.
   bool HasRoom(int life);
   void OnCrash(int life, absl::Duration downtime);
   void OnFreeze(int life, absl::Duration duration);
   void OnWriteFailed(int life, const absl::Status& status);
 
-  // Whether every server runs, and none has anything to do.
+  // Returns whether every server is running and has nothing to do.
   bool quiet() const;
-  // Stores that have come equally far are equal, and at rest all have.
+  // Checks that stores at the same position are equal, and that all have caught up once quiet().
   void Audit();
 
  private:
@@ -42,8 +42,9 @@ class Replicas {
     agent::Timer step;
     absl::Duration step_at = absl::InfiniteDuration();
     absl::Duration frozen_until;
-    absl::Duration deaf_until;  // It does not look at etcd before then, but its engine runs.
-    int life = 0;               // Of its engine; 0 while it has none.
+    // Until then the server does not read etcd, but its engine keeps running.
+    absl::Duration deaf_until;
+    int life = 0;               // The incarnation of its engine, or 0 while it has none.
     uint64_t term = 0;
     bool down = false;
   };
@@ -67,7 +68,7 @@ class Replicas {
   Stage& stage_;
   Server& server_;
   WallClock clock_{stage_};
-  const size_t odds_;  // Against each fault, at each call.
+  const size_t odds_;  // Each fault hits about one call in this many.
   const uint64_t max_log_bytes_;
   const size_t max_part_bytes_;
   const absl::Duration longest_election_;

@@ -9,7 +9,7 @@
 namespace berth::sim {
 namespace {
 
-// Until the servers that relay to a deposed leader have all seen its successor.
+// The longest time for which other servers keep forwarding requests to a deposed leader.
 constexpr absl::Duration kLongestStaleRoute = absl::Seconds(5);
 
 }  // namespace

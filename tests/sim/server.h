@@ -15,9 +15,9 @@ namespace berth::sim {
 
 class Replicas;
 
-// The control plane: one server on its disk, or three on etcd. Each run of an engine is a life,
-// with a number of its own. What names no life is about the latest, but an earlier one goes on
-// until it finds that it no longer leads.
+// The control plane: one server on its own disk, or three on etcd. Each run of an engine is a
+// numbered incarnation. A method that takes no incarnation acts on the latest, but an earlier
+// incarnation keeps running until it finds that it no longer leads.
 class Server final {
  public:
   using Command = absl::AnyInvocable<void(Engine&)>;
@@ -26,46 +26,49 @@ class Server final {
   ~Server();
 
   void Start(InstanceDriver& driver);
-  // Of the writes that are not yet synced, only the first few survive.
+  // Kills the server. Of its unsynced writes, only the first few survive.
   void Crash(absl::Duration downtime);
-  // The same, while one of its next few writes is on its way to the disk or has just got there.
+  // Kills the server while one of its next few writes is being synced, or just after the sync.
   void CrashSoon(absl::Duration downtime);
   void Freeze(absl::Duration duration);
   void StallDisk(absl::Duration duration) { stalled_until_ = stage_.elapsed() + duration; }
   void StepClock(absl::Duration by);
 
-  // Opens an engine on `store`, whose writes end up on `disk`. It becomes the latest life.
+  // Opens an engine on `store`, whose writes end up on `disk`. It becomes the latest incarnation.
   void Begin(Store& store, const MemoryDisk& disk);
-  // By its own clock its lease has run out, so it tells the world nothing more. It may still write.
+  // Stops an incarnation from sending anything, because its own clock shows that its lease has run
+  // out. It may still try to write.
   void Silence(int life);
   void End(int life);
 
   bool lives(int life) const { return terms_.contains(life); }
   bool up() const { return lives(life_); }
   int life() const { return life_; }
-  // The life that is calling the driver.
+  // Returns the incarnation that is calling the driver.
   int calling_life() const { return calling_life_; }
-  // The life that a request reaches.
+  // Picks the incarnation that a request reaches, which may be a deposed leader.
   int AnyLife();
-  // Dropped if the life is over. A heartbeat causes no turn, as in EngineThread.
+  // Queues a command, or drops it if the incarnation has ended. As in EngineThread, a heartbeat
+  // causes no turn.
   void Post(int life, Command command, bool heartbeat = false);
-  // Runs `look` in a turn of its own, as soon as the engine has nothing to do and all is synced.
+  // Runs a function in a turn of its own, as soon as the engine is idle and all is synced.
   void WhenIdle(std::function<void(Call&)> look);
 
-  // Both require that it is up.
+  // Both of these require that the server is up.
   const State& state() const;
   const MemoryStore& disk() const { return latest_disk_->contents(); }
-  // Null for a single server.
+  // Returns null for a single server.
   Replicas* replicas() const { return replicas_.get(); }
   const Settings& settings() const { return settings_; }
   absl::Time now() const { return clock_.Now(); }
-  // The latest time that its clock has shown.
+  // Returns the latest time that the server's clock has shown.
   absl::Time latest() const { return std::max(before_step_, now()); }
   absl::Duration last_commit() const { return last_commit_; }
 
-  // After each turn of the latest life that changed something, and whether that was its first.
+  // Is called after each turn of the latest incarnation that changed something. `first` is true
+  // when the engine has just opened.
   std::function<void(Call&, bool first)> on_commit;
-  // Its connections are gone.
+  // Is called when an incarnation's connections close.
   std::function<void(int life)> on_hang_up;
 
  private:
@@ -78,10 +81,10 @@ class Server final {
   Stage& stage_;
   Settings settings_;
   WallClock clock_{stage_};
-  MemoryDisk disk_;  // Of a single server.
+  MemoryDisk disk_;  // Only a single server uses this disk.
   std::unique_ptr<Replicas> replicas_;
   const MemoryDisk* latest_disk_ = nullptr;
-  std::map<int, std::unique_ptr<Term>> terms_;  // By life.
+  std::map<int, std::unique_ptr<Term>> terms_;  // Keyed by incarnation.
   int life_ = 0;
   InstanceDriver* driver_ = nullptr;
   int calling_life_ = 0;
@@ -93,7 +96,7 @@ class Server final {
   absl::Duration next_downtime_;
 };
 
-// Fills a message from the inside of a YAML map, which must be right for it.
+// Fills a message from the inside of a YAML map, and aborts if the text is not valid for it.
 void ParseYaml(const std::string& inside, google::protobuf::Message& message);
 
 }  // namespace berth::sim

@@ -20,8 +20,8 @@ using google::protobuf::Message;
 
 constexpr uint64_t kSeeds = 500;
 
-// With one server, each found a bug. A change to the workload or the faults gives seeds other
-// meanings.
+// Each of these seeds once found a bug, when run with one server. A change to the workload or the
+// faults changes what a seed does.
 constexpr std::array kSeedsThatOnceFailed{
     4,     92,    // A daemon's upgrade counted copies that had not settled as healthy.
     62,    263,   // After a step back of the clock, a drain stopped all daemons at once.
@@ -63,7 +63,7 @@ TEST(Simulation, ASeedReplaysExactlyWithOrWithoutATrace) {
   }
 }
 
-// The seeds are among those that pass when nothing is sabotaged.
+// Expects that some seed catches the planted bug. All these seeds pass without it.
 void ExpectCaught(Promise promise, const Sabotage& sabotage, const std::string& words) {
   for (uint64_t seed = 1; seed <= kSeeds; ++seed) {
     const std::string breach =
@@ -73,7 +73,7 @@ void ExpectCaught(Promise promise, const Sabotage& sabotage, const std::string& 
   ADD_FAILURE() << "no seed says: " << words;
 }
 
-// A hook that changes the messages of one type.
+// Returns a hook that changes the messages of one type.
 template <typename Type>
 std::function<void(Message&)> Changing(void (*change)(Type&)) {
   return [change](Message& message) {

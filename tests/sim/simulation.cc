@@ -10,13 +10,13 @@
 namespace berth::sim {
 namespace {
 
-// Most seeds are short, since a new cluster finds more than a longer life of the same one.
+// Most seeds are short, since a new cluster finds more bugs than a longer run of the same one.
 constexpr int kShortRun = 12;
 constexpr int kLongRun = 80;
 constexpr size_t kLongRunOdds = 16;
 
 constexpr absl::Duration kLookInterval = absl::Seconds(15);
-// Longer than a machine's idle time, and than a task takes to settle.
+// This is longer than a machine's idle time, and longer than a task takes to settle.
 constexpr absl::Duration kQuietTime = absl::Seconds(25);
 // A host that has gone silent is noticed within three heartbeats.
 constexpr absl::Duration kTimeToNotice = absl::Seconds(31);
@@ -107,7 +107,7 @@ class Run {
 
   size_t Jobs() const { return server_.state().jobs().jobs().size(); }
 
-  // Every record is written again as it is, so every controller hears of all its keys.
+  // Rewrites every record unchanged, so that every controller reconciles all of its keys.
   static void Touch(Call& call) {
     Transaction& transaction = call.transaction;
     const Cluster& cluster = *call.state.FindCluster("default");
@@ -119,7 +119,8 @@ class Run {
     transaction.PutCluster(cluster.record);
   }
 
-  // A controller that has missed a change makes up for it now.
+  // Checks that an action which makes the controllers reconcile everything changes no decision. If
+  // it does change one, a controller had missed a change.
   void Sweep(absl::string_view how, absl::FunctionRef<void()> sweep, absl::Duration time) {
     if (stage_.breached()) return;
     stage_.Note("SWEEP", how);
@@ -135,7 +136,7 @@ class Run {
     });
   }
 
-  // Waits for the server to be idle.
+  // Waits until the server is idle, and then runs the function in a turn of its own.
   void Look(const std::function<void(Call&)>& look) {
     if (stage_.breached()) return;
     bool done = false;
@@ -182,7 +183,7 @@ class Run {
   OrderCheck order_{cast_};
   MachineCheck machines_{cast_};
   Snapshot traced_;
-  absl::Time latest_;  // Of any commit.
+  absl::Time latest_;  // The latest time of any commit.
   bool audit_due_ = false;
   bool room_is_held_ = false;
 };

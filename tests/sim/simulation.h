@@ -19,7 +19,8 @@ class State;
 struct DriverCall;
 }  // namespace berth
 
-// A whole cluster from one seed: the real engine and real agents, on one thread and a fake clock.
+// Simulates a whole cluster from one seed, with the real engine and real agents on one thread and a
+// fake clock.
 namespace berth::sim {
 
 enum class Promise {
@@ -30,33 +31,35 @@ enum class Promise {
   kConvergence,     // All that fits runs, all that waits is explained, and a sweep changes nothing.
 };
 
-// Ways to break what Berth relies on, for tests that show that the checks fire.
+// Hooks that break what Berth relies on. Tests use them to show that the checks fire.
 struct Sabotage {
-  std::function<void(google::protobuf::Message& request)> request;  // At each attempt.
-  std::function<void(google::protobuf::Message& message)> link;     // In both directions.
+  // Changes each attempt at a request.
+  std::function<void(google::protobuf::Message& request)> request;
+  // Changes messages in both directions.
+  std::function<void(google::protobuf::Message& message)> link;
   std::function<void(Batch& batch)> write;
-  // These two get the disk of a single server.
+  // These two hooks get the disk of a single server.
   std::function<void(MemoryDisk& disk)> after_sync;
   std::function<void(MemoryDisk& disk)> after_crash;
   std::function<void(google::protobuf::Message& transaction)> etcd;
   std::function<void(DriverCall& call, FakeCloud& cloud)> driver;
-  std::function<void(const State& state)> memory;  // After each turn.
+  std::function<void(const State& state)> memory;  // Runs after each turn.
   std::function<void(google::protobuf::Message& explanation)> explanation;
 };
 
 struct Options {
   uint64_t seed = 1;
-  // Takes each line of the trace, as it happens. It does not change the run.
+  // Receives each line of the trace as it happens. Tracing does not change the run.
   std::function<void(const std::string&)> trace;
-  std::optional<Promise> only;  // If set, breaches of the others are ignored.
+  std::optional<Promise> only;  // If this is set, violations of other invariants are ignored.
   Sabotage sabotage;
-  bool one_server = false;  // Otherwise every fourth seed has three servers on etcd.
+  bool one_server = false;  // If this is false, every fourth seed has three servers on etcd.
 };
 
 struct Result {
-  std::string breach;  // The first, which ends the run; empty if there was none.
+  std::string breach;  // The first violation, which ends the run. It is empty if there was none.
   Coverage coverage;
-  int64_t seconds = 0;  // Simulated.
+  int64_t seconds = 0;  // The simulated time that the run took.
 };
 
 Result Simulate(const Options& options);

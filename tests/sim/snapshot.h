@@ -10,16 +10,16 @@ namespace berth::sim {
 
 class Stage;
 
-// All that the server has decided, in words: a line for each task, instance, service, machine and
-// job, by its name.
+// The server's decisions as text: a line for each task, instance, service, machine and job, keyed
+// by its name.
 using Snapshot = std::map<std::string, std::string>;
 
 Snapshot TakeSnapshot(const State& state);
 
-// A line for each thing that differs.
+// Returns a line for each entry that differs.
 std::vector<std::string> Changes(const Snapshot& before, const Snapshot& after);
 
-// Counts the states of interest that the turn at `now` has entered.
+// Counts the coverage points that the turn at `now` has reached.
 void CountSights(const State& state, absl::Time now, Stage& stage);
 
 }  // namespace berth::sim

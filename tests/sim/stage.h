@@ -11,7 +11,7 @@
 
 namespace berth::sim {
 
-// What every part of a run shares: time, chance, the trace and the verdict.
+// What all parts of a run share: the time, the random source, the trace and the result.
 class Stage {
  public:
   explicit Stage(const Options& options);
@@ -21,12 +21,12 @@ class Stage {
     return timers_.Add(elapsed_ + std::max(delay, absl::ZeroDuration()), std::move(action));
   }
   void Cancel(agent::TimerId id) { timers_.Cancel(id); }
-  // Stops early at a breach.
+  // Runs the timers that are due within `duration`, and stops early at a violation.
   void Advance(absl::Duration duration);
 
-  // Each seed has only some of the faults, so that a rare one is not always drowned by the rest.
+  // Each seed allows only some of the faults, so that common ones do not always mask a rare one.
   bool Allows(Fault fault) const { return stormy && allowed_[static_cast<size_t>(fault)]; }
-  // Whether the fault hits `victim` now. If so, it is counted and traced.
+  // Decides whether the fault hits `victim` now. If it does, it is counted and traced.
   bool Strikes(Fault fault, absl::string_view victim, size_t one_in = 1);
   void See(Sight sight) { result.coverage.Count(sight); }
 
@@ -40,12 +40,12 @@ class Stage {
   void Breach(Promise promise, const Words&... words) {
     if (options.only.value_or(promise) == promise) Abandon(promise, absl::StrCat(words...));
   }
-  // A breach after which the run cannot go on, so that it is never ignored.
+  // Reports a violation after which the run cannot go on. Options::only never hides it.
   void Abandon(Promise promise, const std::string& text);
   bool breached() const { return !result.breach.empty(); }
 
   const Options& options;
-  const bool replicated;  // Whether it has three servers on etcd.
+  const bool replicated;  // Whether the run has three servers on etcd.
   Dice dice;
   bool stormy = false;
   Result result;
@@ -58,12 +58,12 @@ class Stage {
   std::bitset<kFaults> allowed_;
 };
 
-// One machine's time of day, which can be stepped. Delays are not affected by that.
+// One machine's wall clock, which can be stepped. A step does not affect timers.
 class WallClock final : public agent::Clock {
  public:
   explicit WallClock(Stage& stage) : stage_(stage) {}
 
-  // In whole microseconds, as the server's own clock is.
+  // Returns whole microseconds, as the server's own clock does.
   absl::Time Now() const override {
     return absl::FromUnixMicros(absl::ToUnixMicros(origin_ + stage_.elapsed()));
   }

@@ -63,8 +63,8 @@ absl::Status Server::Term::WriteFirst(size_t batches) {
   return absl::OkStatus();
 }
 
-// One sync at a time, of all that was written before it began. A write takes no simulated time, so
-// one that would wait for room in the log is put off instead.
+// Runs one sync at a time, which covers all that was written before it began. A write takes no
+// simulated time, so one that would wait for room in the log is tried again later.
 void Server::Term::Sync(absl::Duration delay) {
   delay += std::max(stage_.dice.UpTo(kLongestSync), server_.stalled_until_ - stage_.elapsed());
   sync_.Set(delay, [this, batches = unsynced_.size()] {

@@ -10,8 +10,8 @@ namespace berth::sim {
 inline constexpr absl::Duration kTurnTime = absl::Microseconds(50);
 inline constexpr absl::Duration kLongestSync = absl::Milliseconds(8);
 
-// One life of the real engine, with the simulator in place of its threads. No two of its turns have
-// the same time, so a record that bears a turn's time was changed in that turn.
+// Runs one incarnation of the real engine, in place of its threads. No two turns have the same
+// time, so a record that bears a turn's time was changed in that turn.
 class Server::Term final : private CommitLog, private InstanceDriver {
  public:
   Term(Server& server, int life, Store& store) : server_(server), life_(life), store_(store) {}
@@ -52,9 +52,9 @@ class Server::Term final : private CommitLog, private InstanceDriver {
   agent::Timer sync_{server_.clock_};
   absl::Duration wake_at_ = absl::InfiniteDuration();
   absl::Duration frozen_until_;
-  absl::Duration pause_;  // For which it has not listened, as far as its clock says.
+  absl::Duration pause_;  // How long the engine has not listened, according to its own clock.
   int turns_without_rest_ = 0;
-  bool changed_ = false;  // In this turn.
+  bool changed_ = false;  // Whether the current turn has changed anything.
   bool silenced_ = false;
 };
 

@@ -22,7 +22,7 @@ std::vector<TaskId> TasksIn(const Message& response) {
   return ids;
 }
 
-// The call made these tasks, and no others.
+// Returns the postcondition that a call created these tasks and no others.
 Client::Fact MadeJust(std::vector<TaskId> ids, const std::string& token) {
   return [ids = std::move(ids), token](Call& call) {
     for (const auto& [id, task] : call.state.tasks()) {
@@ -97,7 +97,7 @@ void Workload::Mend() {
   }
   for (const auto& [id, instance] : state.instances()) {
     if (!instance->lost()) continue;
-    // Berth gives up a machine by itself, unless the group's listing is empty.
+    // Berth gives up a lost machine by itself, unless the group's listing is empty.
     const Machine* machine = state.FindMachine(instance->machine);
     const auto lives = [&](const auto& entry) {
       const Host* host = fleet_.Find(entry.first);
@@ -138,7 +138,8 @@ void Workload::AddHost() {
                                           .rack = dice_.OneOf({"r1", "r2"})});
 }
 
-// A call's arguments are evaluated in no fixed order, so none here or elsewhere throws two dice.
+// A call's arguments are evaluated in no fixed order, so no call in the simulator draws two random
+// numbers in its arguments.
 std::string Workload::Behaviour(bool finite) {
   std::string variables = StrCat("STOP=", dice_.OneOf({0, 0, 3, 20}));
   absl::StrAppend(&variables, " HEALTHY=", dice_.OneOf({0, 2, 10}));
@@ -183,7 +184,7 @@ void Workload::Define(const std::string& family, const std::string& container,
 void Workload::DefineTask() {
   Definition definition{StrCat("task-", ++serial_)};
   std::string container = "image: work, " + Size();
-  // One that never ends stands for a three-day job.
+  // A task that never ends stands for a job that takes days.
   absl::StrAppend(&container, ", ", Behaviour(/*finite=*/!dice_.OneIn(4)));
   if (dice_.OneIn(4)) {
     definition.network = InSubnets(dice_.OneOf({"a", "a", "b"})) + ", ";
@@ -234,7 +235,7 @@ void Workload::ChangeInstance() {
   const Instance& instance = *dice_.Among(server_.state().instances()).second;
   if (dice_.OneIn(12)) return Deregister(instance);
   const std::string which = "containerInstances: ['" + instance.id.ToString() + "']";
-  // The scaler opens and closes its own machines.
+  // The scaler drains and reopens its own machines, so only fixed hosts are checked.
   const auto promising = [id = instance.id](bool (*holds)(const Instance&)) {
     return [=](const Message& response) -> Client::Fact {
       const auto* failures = response.GetDescriptor()->FindFieldByName("failures");

@@ -11,45 +11,45 @@ namespace berth::sim {
 
 class Fleet;
 
-// What a service's owner asks for. It is the same all through a run, and the checks go by it and
-// not by what the server has stored.
+// What a service's owner asks for. It stays the same throughout a run, and the checks rely on it
+// instead of on what the server has stored.
 struct Intent {
   bool daemon = false;
   int min_percent = 0;
   int settle_seconds = 0;
-  // For a daemon.
+  // The remaining fields are only for daemons.
   DrainMode drain = DrainMode::kLast;
   std::string after;
   bool gate = true;
   std::string rack;
 };
 
-using Intents = std::map<std::string, Intent>;  // By name.
+using Intents = std::map<std::string, Intent>;  // Keyed by the service's name.
 
-// What users and operators do. Each seed has only some kinds of work.
+// Acts as the cluster's users and operators. Each seed has only some kinds of work.
 class Workload {
  public:
   Workload(Stage& stage, Server& server, Client& client, Fleet& fleet);
 
-  // A server's config.
+  // Returns a random config for the server.
   static std::string Config(Dice& dice);
 
   // Brings up the first hosts, and makes the providers, queues and definitions.
   void SetUp();
   void Act();
-  // Does what only an operator can: deploys revisions that work, and gives up hosts that are gone.
+  // Does what only an operator can: replaces broken revisions, and deregisters hosts that are gone.
   void Mend();
 
   const Intents& intents() const { return intents_; }
-  // Whether an operator has asked to deregister it by force.
+  // Returns whether an operator has asked to deregister the instance by force.
   bool GaveUp(InstanceId instance) const { return given_up_.contains(instance); }
-  // Each job that was accepted, with its number of children.
+  // Returns each job that was accepted, with its number of children.
   const std::map<std::string, int>& jobs() const { return jobs_; }
 
  private:
   struct Definition {
     std::string family;
-    std::string network;  // What a launch has to say of it.
+    std::string network;  // The networkConfiguration that RunTask must give, if any.
   };
 
   void Plain(const std::string& method, const std::string& request);
@@ -68,7 +68,7 @@ class Workload {
   void ChangeInstance();
   void Deregister(const Instance& instance);
 
-  // workload_services.cc
+  // These are defined in workload_services.cc.
   void PlanServices(bool replicas, bool daemons);
   void ChangeService();
   void DefineRevision(const std::string& name, bool broken,
@@ -78,7 +78,7 @@ class Workload {
   void Scale(const std::string& name);
   void Protect();
 
-  // workload_jobs.cc
+  // These are defined in workload_jobs.cc.
   void SetUpJobs();
   void SubmitJob();
   void EndJob();
@@ -97,7 +97,7 @@ class Workload {
   std::map<std::string, int> jobs_;
 };
 
-// Whether it is live or in the archive.
+// Returns whether the task is live or in the archive.
 bool HasTask(const Call& call, TaskId id);
 
 }  // namespace berth::sim

@@ -69,7 +69,8 @@ void Workload::EndJob() {
   client_.Send({"end " + id, terminates ? "TerminateJob" : "CancelJob",
                 "reason: enough, jobId: '" + id + "'", [=](const Message&) -> Client::Fact {
                   if (!terminates) return nullptr;
-                  // Whatever of it has not ended is being stopped, and will not be tried again.
+                  // Every part of the job that has not ended is being stopped, and will not be
+                  // retried.
                   return [id](Call& call) {
                     const std::optional<FoundJob> found = FindJob(call, id).value();
                     if (!found) return false;

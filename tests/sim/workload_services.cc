@@ -17,7 +17,7 @@ const Service* ServiceIn(const State& state, const std::string& name) {
   return state.FindCluster("default")->FindService(name);
 }
 
-// The service is active, and has the deployment that the answer gives as its primary one.
+// Returns the postcondition that the service is active and has the answer's primary deployment.
 Client::Fact HasDeployment(const v1::Service& shown) {
   return [name = shown.service_name(), id = shown.deployments(0).id()](Call& call) {
     const Service* service = ServiceIn(call.state, name);

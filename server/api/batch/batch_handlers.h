@@ -52,10 +52,9 @@ BERTH_HANDLER(ListJobs);
 
 #undef BERTH_HANDLER
 
-// The parts of other handlers that concern Batch's resources.
+// The functions below are the parts of other handlers that concern Batch's resources.
 
-// explain_job.cc
-// Whether the text has the form of a job's id or ARN, which nothing else has.
+// Returns whether the text has the form of a job's id or ARN. No other id has that form.
 bool NamesJob(absl::string_view id_or_arn);
 absl::Status ExplainJob(Call& call, const v1::ExplainRequest& request,
                         v1::ExplainResponse& response);

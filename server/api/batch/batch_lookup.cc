@@ -38,7 +38,7 @@ absl::StatusOr<const Record*> Reached(const Call& call, const Record* record,
   return OutOfReach(*call.caller, StrCat(noun, " ", Quote(given)));
 }
 
-// A job that is older than the queue belonged to another of that name.
+// A job that is older than its queue belonged to an earlier queue of the same name.
 bool JobInReach(const Call& call, const Job& job) {
   if (!call.caller->confined()) return true;
   const JobQueue* queue = call.state.jobs().FindQueue(job.needs->record.queue());
@@ -196,7 +196,7 @@ absl::StatusOr<FoundJob> ChildOf(const Call& call, const FoundJob& array, int32_
   if (const JobRun* run = call.state.jobs().FindRun(*array.job, index)) {
     child.run = *run;
   } else if (HasEnded(array.job->StatusOf(index))) {
-    // Its shelf may have dropped it, in which case only its outcome is known.
+    // The archive may have dropped the child, in which case only its outcome is known.
     ASSIGN_OR_RETURN(const std::optional<ShelfEntry> entry,
                      call.archive.finished_children().Find(ShelfName(array.job->id, index)));
     if (entry) RETURN_IF_ERROR(ParseRecord(entry->record, child.run));

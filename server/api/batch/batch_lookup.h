@@ -13,40 +13,41 @@
 #include "server/api/lookup.h"
 #include "server/api/page.h"
 
-// From the names, ids and ARNs in Batch's requests to records, as in server/api/lookup.h; and the
-// rules that all of Batch's resources share.
+// Finds records by the names, ids and ARNs in Batch's requests, as server/api/lookup.h does for
+// ECS. It also has the rules that all of Batch's resources share.
 namespace berth {
 
 using TagMap = google::protobuf::Map<std::string, std::string>;
 
-// The kinds in ARNs.
+// The resource kinds that appear in Batch's ARNs.
 inline constexpr absl::string_view kEnvironmentKind = "compute-environment";
 inline constexpr absl::string_view kPolicyKind = "scheduling-policy";
 inline constexpr absl::string_view kQueueKind = "job-queue";
 inline constexpr absl::string_view kJobDefinitionKind = "job-definition";
 inline constexpr absl::string_view kJobKind = "job";
 
-// The name in a Batch ARN of this kind, or else `text` itself.
+// Returns the name in a Batch ARN of this kind, or `text` itself if it is no such ARN.
 absl::string_view BatchNameIn(absl::string_view text, absl::string_view kind);
 
-// 1 to 128 letters, digits, hyphens and underscores.
+// Checks that a name has 1 to 128 letters, digits, hyphens and underscores.
 absl::Status CheckBatchName(absl::string_view field, absl::string_view name);
-// The same, for one more of the `count` environments, queues or policies that there are.
+// Checks the name of a new environment, queue or policy, and that `count` of them leaves room for
+// one more.
 absl::Status CheckNewName(absl::string_view field, absl::string_view name, bool taken,
                           size_t count);
 
-// `name` if that is not taken, or else the first of "name-2", "name-3" and so on.
+// Returns `name` if it is not taken, or else the first free one of "name-2", "name-3" and so on.
 std::string FreeName(const std::string& name, absl::FunctionRef<bool(const std::string&)> is_taken);
 
-// At most 30 KiB when encoded.
+// Checks that the encoded message takes at most 30 KiB.
 absl::Status CheckBatchBytes(absl::string_view field, const google::protobuf::Message& message);
 
-// Sorted by key.
+// Returns the tags as a list that is sorted by key.
 Tags ListOf(const TagMap& tags);
-// As CheckTags. The only keys that may start with "berth:" are `settings`.
+// Checks tags as CheckTags does. Only the keys in `settings` may start with "berth:".
 absl::Status CheckBatchTags(absl::string_view field, const TagMap& tags,
                             std::initializer_list<absl::string_view> settings = {});
-// Empty if there is no such tag.
+// Returns a tag's value, or an empty string if there is no such tag.
 absl::string_view ValueOf(const TagMap& tags, absl::string_view key);
 
 absl::StatusOr<const ComputeEnvironment*> RequireEnvironment(const Call& call,
@@ -60,8 +61,9 @@ absl::StatusOr<const JobDefinition*> RequireJobDefinition(const Call& call, absl
                                                           absl::string_view reference,
                                                           Revision revision);
 
-// A confined caller reaches an environment by its cluster, a queue by all of its environments, and
-// a job by its queue. The look-ups here find nothing else.
+// A caller that is confined to some clusters sees an environment if it may use its cluster, a queue
+// if it sees all of its environments, and a job if it sees its queue. The look-ups in this file
+// find nothing else.
 bool InReach(const Call& call, const ComputeEnvironment& environment);
 bool InReach(const Call& call, const JobQueue& queue);
 inline bool InReach(const Call& /*call*/, const SchedulingPolicy& /*policy*/) { return true; }
@@ -69,33 +71,34 @@ inline bool InReach(const Call& /*call*/, const SchedulingPolicy& /*policy*/) { 
 // Without the prefix, a job definition would take over the latest revision of a user's family.
 inline std::string FamilyOfJobDefinition(const std::string& name) { return "batch-" + name; }
 
-// "NAME:REVISION".
+// Returns "NAME:REVISION".
 std::string NameOf(const JobDefinition& definition);
 
-// A job, a child or a node, live or finished.
+// A job, an array's child or a multi-node job's node, which may be live or finished.
 struct FoundJob {
   int32_t index() const { return ref.child.value_or(0); }
   bool whole_array() const { return job->array != nullptr && !ref.child; }
 
   JobRef ref;
-  // A live job itself, or a copy from the archive. Only one that has not ended may be passed to the
-  // transaction.
+  // Points to the live job itself, or to a copy from the archive. Only a job that has not ended may
+  // be passed to the transaction.
   std::shared_ptr<const Job> job;
-  JobRun run;  // Empty for a whole array, and for a piece to which nothing has happened.
+  JobRun run;  // This is empty for a whole array, and for a job or child that is still untouched.
 };
 
 absl::StatusOr<std::optional<FoundJob>> FindJob(const Call& call, absl::string_view id_or_arn);
 absl::StatusOr<FoundJob> RequireJob(const Call& call, absl::string_view field,
                                     absl::string_view id_or_arn);
 FoundJob LiveJob(const Call& call, const Job& job);
-// From a record of the shelf of finished jobs.
+// Decodes a record from the archive of finished jobs.
 absl::StatusOr<FoundJob> FinishedJob(const Call& call, absl::string_view record);
-// `index` is in range.
+// Returns an array's child. `index` must be in range.
 absl::StatusOr<FoundJob> ChildOf(const Call& call, const FoundJob& array, int32_t index);
-// 0 unless it is a multi-node job.
+// Returns the number of nodes of a multi-node job, and 0 for any other job.
 int32_t NodesOf(const Job& job);
 
-// Shows a page of the records that `names` has, or of all if it is empty. Returns the next token.
+// Shows one page of the records listed in `names`, or of all records if `names` is empty. Returns
+// the token of the next page.
 template <typename Record, typename Request, typename Show>
 absl::StatusOr<std::string> ShowNamed(const Call& call, absl::string_view kind,
                                       const ByName<Record>& records,

@@ -14,7 +14,7 @@ using absl::StrCat;
 constexpr absl::string_view kClusterTag = "berth:cluster";
 constexpr int32_t kMaxVcpus = 100'000'000;
 
-// Returns the providers that it should have.
+// Checks an environment, and returns the capacity providers that it should have.
 absl::StatusOr<std::vector<Provider>> CheckEnvironment(
     const Call& call, const v1::ComputeEnvironmentDetail& document) {
   RETURN_IF_ERROR(CheckBatchBytes("computeEnvironment", document));
@@ -78,7 +78,7 @@ absl::Status Establish(Call& call, ComputeEnvironment record, std::vector<Provid
   return absl::OkStatus();
 }
 
-// Unlike a merge, this replaces lists.
+// Copies the fields that `changes` sets. Unlike a protobuf merge, this replaces lists.
 void ReplaceFields(const v1::ComputeResource& changes, v1::ComputeResource& resources) {
   std::vector<const google::protobuf::FieldDescriptor*> given;
   v1::ComputeResource::GetReflection()->ListFields(changes, &given);
@@ -163,7 +163,7 @@ absl::Status UpdateComputeEnvironment(Call& call,
     ReplaceFields(request.compute_resources(), *document.mutable_compute_resources());
   }
   absl::StatusOr<std::vector<Provider>> providers = CheckEnvironment(call, document);
-  // One whose groups have left the config must still be possible to disable, and then to delete.
+  // An environment whose groups have left the config can still be disabled, and then deleted.
   if (!providers.ok() && request.state() == "DISABLED" && !request.has_compute_resources() &&
       !CheckEnvironment(call, environment->document()).ok()) {
     record = *environment;

@@ -21,7 +21,7 @@ using absl::StrAppend;
 using absl::StrCat;
 
 constexpr size_t kMaxMatches = 4;
-// For a confined caller, which has other clusters' jobs to step over.
+// A confined caller's search has to skip other clusters' jobs, and looks at no more ids than this.
 constexpr size_t kMaxCandidates = 1000;
 
 std::string EndingOf(const store::v1::JobAttempt& attempt, const FoundJob& found) {

@@ -65,7 +65,7 @@ void ShowDefinition(const Call& call, const JobDefinition& definition, v1::JobDe
   out.set_container_orchestration_type("ECS");
 }
 
-// A position is the revision, then the name.
+// Lists one page of revisions. A position in the listing is the revision followed by the name.
 void ListRevisions(const Call& call, const v1::DescribeJobDefinitionsRequest& request, Page& page,
                    v1::DescribeJobDefinitionsResponse& response) {
   const std::string& after = page.after();

@@ -70,7 +70,7 @@ absl::Status CheckRetryRule(const std::string& field, const v1::EvaluateOnExit& 
                           " could match no exit code; use digits, and * at the end if you like");
 }
 
-// They go into a placement constraint.
+// Instance types end up in a placement constraint, so they must be plain names.
 absl::Status CheckInstanceType(const std::string& field, const std::string& type) {
   return CheckName(field, absl::StrReplaceAll(type, {{".", "-"}}));
 }

@@ -6,7 +6,8 @@
 #include "berth/v1/job.pb.h"
 #include "berth/v1/task_definition.pb.h"
 
-// Batch's rules for what both a job definition and a submission can say. Pure functions.
+// Batch's rules for the fields that both a job definition and a submission have. These are pure
+// functions.
 namespace berth {
 
 using JobRequirements = google::protobuf::RepeatedPtrField<v1::JobResourceRequirement>;
@@ -15,19 +16,19 @@ absl::Status CheckRequirements(const std::string& field, const JobRequirements& 
 absl::Status CheckRetryStrategy(const v1::RetryStrategy& strategy);
 absl::Status CheckJobTimeout(const v1::JobTimeout& timeout);
 
-// That every node is in a range, and that the main one exists.
+// Checks that every node is in a range, and that the main node exists.
 absl::Status CheckNodes(const std::string& field, const v1::NodeProperties& nodes);
 
-// What Batch asks of a container, beyond what ECS asks of a task's.
+// Checks what Batch requires of a container, beyond what ECS requires of a task's container.
 absl::Status CheckJobContainer(const std::string& field, const v1::NodeRangeProperty& range);
 
-// The normalised task definition of a container that has passed CheckJobContainer. It has no GPUs,
-// since an override could not take them away: each job's task asks for its own.
+// Returns the normalised task definition for a container that has passed CheckJobContainer. It has
+// no GPUs, since an override could not take them away. Each job's task asks for its own.
 absl::StatusOr<v1::TaskDefinition> TaskDefinitionOf(const std::string& field,
                                                     const std::string& family, bool multi_node,
                                                     const v1::ContainerProperties& container);
 
-// A fault in what a container became, in the words of the request that it came in.
+// Rewrites an error in a derived task definition so that it names the field of the job's request.
 absl::Status InJobTerms(const std::string& field, const absl::Status& fault);
 
 }  // namespace berth

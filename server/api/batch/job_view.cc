@@ -47,7 +47,7 @@ void ShowArray(const FoundJob& found, v1::ArrayPropertiesDetail& out) {
     counts[std::string(NameOf(status))] = found.job->Count(status);
 }
 
-// The fields that a summary and a detail share.
+// Fills the fields that a summary and a detail share.
 template <typename Out>
 void ShowCommon(const Call& call, JobReporter& reporter, const FoundJob& found, const JobSpec& spec,
                 Out& out) {
@@ -147,7 +147,7 @@ JobStatus StatusOf(const FoundJob& found) {
   const JobTask& task = TaskIn(*attempt, found);
   if (task.stopped_at() == 0)
     return task.started_at() != 0 ? JobStatus::kRunning : JobStatus::kStarting;
-  // A node that was stopped because the main one had finished has done nothing wrong.
+  // A node that was stopped because the main node had finished counts as succeeded.
   const bool outlived_main = task.stopped_at() >= attempt->tasks(attempt->main()).stopped_at();
   const bool exited_well = task.has_exit_code() && task.exit_code() == 0;
   const bool is_main = found.ref.node == attempt->main();

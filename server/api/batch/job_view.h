@@ -4,18 +4,20 @@
 #include "scheduler/jobs/job_report.h"
 #include "server/api/batch/batch_lookup.h"
 
-// Jobs as the API shows them.
+// Converts jobs to the API's messages.
 namespace berth {
 
 JobStatus StatusOf(const FoundJob& found);
 
-// The task that stands for it in an attempt: its own if it is a node, and else the main one.
+// Returns the task that represents `found` in an attempt: its own for a node, or else the main one.
 const store::v1::JobTask& TaskIn(const store::v1::JobAttempt& attempt, const FoundJob& found);
 
-// The attempt that is open, or that it ended with; null if it is waiting, or never had one.
+// Returns the open attempt, or the one with which the job ended. Returns null if the job is waiting
+// or never had an attempt.
 const store::v1::JobAttempt* PresentAttempt(const FoundJob& found);
 
-// The piece whose wait is that of the job, if it waits: itself, or an array's first that does.
+// If the job waits, returns the index that explains why: its own, or that of an array's first
+// waiting child.
 std::optional<int32_t> WaitingPiece(const FoundJob& found);
 
 void ShowJobSummary(const Call& call, JobReporter& reporter, const FoundJob& found,

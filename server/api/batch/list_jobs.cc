@@ -16,12 +16,12 @@ namespace {
 constexpr int kMaxFilters = 5;
 constexpr int kMaxFilterValues = 20;
 
-// In Page's units.
+// The cost of reading a finished job, in the units of Page::kMaxScanCost.
 constexpr int32_t kEffortOfFinishedJob = 5;
 
-// A position is one of these, and then a number.
-constexpr char kLive = 'L';      // An ordinal, or an index.
-constexpr char kFinished = 'F';  // A number on the shelf.
+// A position in the listing is one of these letters, followed by a number.
+constexpr char kLive = 'L';      // The number is a job's ordinal, or the index of a child or node.
+constexpr char kFinished = 'F';  // The number is that of an entry in the archive.
 
 absl::Status CheckFilters(const v1::ListJobsRequest& request) {
   RETURN_IF_ERROR(CheckCount("filters", request.filters_size(), 0, kMaxFilters));
@@ -88,7 +88,7 @@ class Listing {
   absl::Status OfArray(const FoundJob& array) {
     for (uint64_t index = FirstIndex(); index < array.job->statuses.size(); ++index) {
       const auto child = static_cast<int32_t>(index);
-      // Stepping over a child costs nothing, so it does not count against the page.
+      // Skipping a child costs almost nothing, so it does not count against the page.
       if (!Wants(array.job->StatusOf(child))) continue;
       ASSIGN_OR_RETURN(const FoundJob found, ChildOf(call_, array, child));
       if (!Offer(kLive, index, found, /*in_scope=*/true, kEffortOfFinishedJob)) break;
@@ -123,7 +123,7 @@ class Listing {
     });
   }
 
-  // Returns whether the page had room.
+  // Adds the job to the page if it matches. Returns false if the page is full.
   bool Offer(char phase, uint64_t number, const FoundJob& found, bool in_scope, int32_t effort) {
     const bool matches = in_scope && Wants(StatusOf(found)) && PassesFilters(*found.job);
     if (!page_.Admit(phase + BigEndian(number), matches, effort + reporter_.TakeEffort()))
@@ -157,7 +157,8 @@ class Listing {
   v1::ListJobsResponse& response_;
   JobReporter reporter_;
   const bool any_status_;
-  std::optional<JobStatus> status_;  // Nothing for any, and for SUBMITTED, which no job has.
+  // This is unset for any status, and for SUBMITTED, which no job has.
+  std::optional<JobStatus> status_;
 };
 
 }  // namespace

@@ -36,7 +36,8 @@ Provider ProviderFor(const GroupSpec& group, const v1::ComputeEnvironmentDetail&
   return provider;
 }
 
-// A group that picks its own machines cannot tell two clusters' apart. Null if it is free.
+// Returns the provider that already uses a group which cannot be shared, or null. A group that
+// picks its own machines cannot be shared, because it cannot tell two clusters' machines apart.
 const Provider* OtherUserOf(const State& state, const GroupSpec& group, const std::string& owner) {
   for (const auto& [name, provider] : state.providers()) {
     if (group.picks_machines && provider.active() && provider.group() == group.name &&

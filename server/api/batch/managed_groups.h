@@ -10,15 +10,15 @@ namespace berth {
 
 inline constexpr absl::string_view kGroupTag = "berth:group";
 
-// A provider, without its name, for each group that the environment's tag or instance types choose.
+// Returns an unnamed provider for each group that the environment's tag or instance types select.
 absl::StatusOr<std::vector<Provider>> ChooseGroups(const State& state,
                                                    const v1::ComputeEnvironmentDetail& document);
 
-// Makes these the environment's providers, and retires the others that it had.
+// Makes these the environment's providers, and deactivates the others that it had.
 void UseGroups(Transaction& transaction, const ComputeEnvironment& environment,
                std::vector<Provider> providers);
 
-// Those of its groups that the config still has.
+// Returns those of the environment's groups that are still in the config.
 std::vector<std::string> GroupsOf(const State& state, const ComputeEnvironment& environment);
 
 }  // namespace berth

@@ -11,7 +11,7 @@ using absl::StrCat;
 
 constexpr int32_t kMaxDecaySeconds = 604'800;
 
-// Batch's clients send weights as 32-bit floats, which are a little off at both ends.
+// Batch's clients send weights as 32-bit floats, so the limits allow for their rounding.
 constexpr double kMinWeight = 0.0000999;
 constexpr double kMaxWeight = 1000;
 

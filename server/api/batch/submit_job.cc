@@ -37,7 +37,7 @@ absl::Status CheckFields(const v1::SubmitJobRequest& request) {
                           " is not valid; use true or false");
 }
 
-// Returns a share that has to be forgotten to make room for the job's, if one has.
+// Checks a job's share. Returns the share that must be forgotten to make room for it, or null.
 absl::StatusOr<const Share*> CheckShare(const JobQueue& queue, const std::string& identifier) {
   if (queue.policy == nullptr) {
     if (identifier.empty()) return nullptr;
