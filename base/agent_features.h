@@ -4,16 +4,16 @@
 
 #include "absl/strings/string_view.h"
 
-// What an agent may be too old to do. It names those that it has in its Hello. Protobuf drops what
-// a reader does not know without a word, so a new part of an assignment that a task cannot do
-// without needs a name here, and a line in model/agent_needs.cc.
+// These are the features that an agent may lack. An agent lists the ones that it has in its Hello.
+// Protobuf silently drops fields that a reader does not know, so a new part of an assignment that a
+// task cannot do without needs a name here and a line in model/agent_needs.cc.
 namespace berth {
 
-// It answers an InventoryRequest.
+// The agent answers an InventoryRequest.
 inline constexpr absl::string_view kInventoryFeature = "inventory";
-// It gives containers their secrets and registry credentials.
+// The agent gives containers their secrets and registry credentials.
 inline constexpr absl::string_view kSecretsFeature = "secrets";
-// It answers an ExecOrder.
+// The agent answers an ExecOrder.
 inline constexpr absl::string_view kExecFeature = "exec";
 
 inline constexpr std::array kAgentFeatures{kInventoryFeature, kSecretsFeature, kExecFeature};

@@ -11,15 +11,19 @@ class ChannelArguments;
 class ClientContext;
 }  // namespace grpc
 
-// How the CLI and the agent reach a server, and say who they are.
+// The CLI, the agent and other servers use these to connect to a server and authenticate.
 namespace berth {
 
 struct ChannelSecurity {
   bool tls = false;
-  std::string ca_pem;       // What the server's certificate must chain to. Empty: the system's CAs.
-  std::string server_name;  // The name that it must bear, if not the host that is dialled.
-  std::string bearer;       // An access key as ID:SECRET, or a host's credential. Empty for none.
-  std::string certificate_pem;  // To show a server that asks for one, as etcd can.
+  // The CAs that the server's certificate must chain to. If it is empty, the system's are used.
+  std::string ca_pem;
+  // The name that the certificate must have, if it differs from the host that is dialled.
+  std::string server_name;
+  // An access key as ID:SECRET, or a host's credential. It is empty if the client has neither.
+  std::string bearer;
+  // A client certificate, for a server that asks for one, as etcd can.
+  std::string certificate_pem;
   std::string key_pem;
 };
 
@@ -27,11 +31,12 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address,
                                            const ChannelSecurity& security,
                                            grpc::ChannelArguments& arguments);
 
-// For links among servers: no proxy, and a connection of its own, which shares no other's back-off.
+// Opens a channel between servers. It ignores proxies and has its own connection, so it does not
+// share another channel's reconnection backoff.
 std::shared_ptr<grpc::Channel> OpenDirectChannel(const std::string& address,
                                                  const ChannelSecurity& security);
 
-// Sends "authorization: Bearer ..." with a call, unless `bearer` is empty or is not visible ASCII.
+// Adds "authorization: Bearer ..." to a call, unless `bearer` is empty or is not visible ASCII.
 void Present(absl::string_view bearer, grpc::ClientContext& context);
 
 }  // namespace berth

@@ -19,20 +19,20 @@ constexpr size_t kTagBytes = 16;
 
 using Cipher = std::unique_ptr<EVP_CIPHER_CTX, decltype(&EVP_CIPHER_CTX_free)>;
 
-// OpenSSL gives a null pointer meanings of its own, and an empty view may hold one.
+// OpenSSL treats a null pointer specially, and an empty view may hold one.
 const unsigned char* In(absl::string_view bytes) {
   return reinterpret_cast<const unsigned char*>(bytes.empty() ? "" : bytes.data());
 }
 unsigned char* Out(std::string& bytes) { return reinterpret_cast<unsigned char*>(bytes.data()); }
 int Size(absl::string_view bytes) { return static_cast<int>(bytes.size()); }
 
-// Fetched once, since a look-up costs more than the digest of a request.
+// The algorithm is fetched once, because the look-up costs more than the digest of a request.
 const EVP_MD* Sha256Algorithm() {
   static const EVP_MD* const algorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
   return algorithm;
 }
 
-// Runs GCM over `bytes` in place, up to the tag.
+// Encrypts or decrypts `bytes` in place. The caller then gets or checks the authentication tag.
 Cipher RunGcm(bool encrypt, absl::string_view key, absl::string_view nonce,
               absl::string_view context, std::string& bytes) {
   BERTH_CHECK(key.size() == kSealingKeyBytes);

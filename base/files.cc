@@ -57,7 +57,7 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path) {
 
 absl::Status WriteFile(const std::filesystem::path& path, absl::string_view contents) {
   const std::string draft = absl::StrCat(path.string(), kUnfinishedSuffix);
-  // A file that is already there would keep its mode, or lead elsewhere.
+  // A leftover file would keep its old permissions, or could be a link to somewhere else.
   unlink(draft.c_str());
   const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file.ok() || !WriteAll(file, contents) || fsync(file.number()) != 0 ||
@@ -70,7 +70,7 @@ absl::Status WriteFile(const std::filesystem::path& path, absl::string_view cont
 }
 
 absl::Status MakePrivateFolder(const std::filesystem::path& path) {
-  std::error_code ignored;  // mkdir then gives the cause.
+  std::error_code ignored;  // If these calls fail, mkdir reports the cause.
   if (path.empty() || std::filesystem::is_directory(path, ignored)) return absl::OkStatus();
   const std::filesystem::path folder = path.has_filename() ? path : path.parent_path();
   std::filesystem::create_directories(folder.parent_path(), ignored);

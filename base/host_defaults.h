@@ -4,10 +4,10 @@
 
 #include "absl/time/time.h"
 
-// What an agent does unless it is told otherwise, and the server has to know.
+// These are the agent's defaults that the server also has to know.
 namespace berth {
 
-// The ENI slots that a host registers.
+// The number of network interfaces (ENIs) that a host registers.
 inline constexpr int32_t kDefaultEnis = 64;
 
 // How long a container has between its stop signal and SIGKILL.

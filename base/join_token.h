@@ -5,16 +5,16 @@
 
 #include "absl/strings/string_view.h"
 
-// What a server and an agent must agree on, for a host to join.
+// The server and the agent share these definitions, which a host needs to join a cluster.
 namespace berth {
 
-// A host's own secret, which the agent chooses.
+// The size of the secret key that an agent generates for its host.
 inline constexpr size_t kHostKeyBytes = 32;
 
-// "berth1.ID.PROOF.TRUST". Only the proof is secret.
+// A join token is written "berth1.ID.PROOF.TRUST". Only the proof is secret.
 struct JoinToken {
   static constexpr size_t kProofDigits = 40;
-  // The values of `trust`, besides the fingerprint of the server's CA.
+  // `trust` is one of these two words, or the fingerprint of the server's CA.
   static constexpr absl::string_view kNoTls = "plain";
   static constexpr absl::string_view kSystemCas = "system";
 

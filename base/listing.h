@@ -9,7 +9,8 @@
 
 namespace berth {
 
-// "a", "a and b" or "a, b and c". Past `most_named`, "a, b, c, d, e and 1,200 more".
+// Joins names as "a", "a and b" or "a, b and c". Beyond `most_named` names, it gives "a, b, c, d, e
+// and 1,200 more".
 inline std::string Listed(std::span<const std::string> names, size_t most_named = 5) {
   if (names.size() < 2) return absl::StrJoin(names, "");
   const size_t first = std::min(names.size() - 1, most_named);

@@ -38,7 +38,7 @@ struct Output {
   LogFormat format = LogFormat::kLogfmt;
 };
 
-// Never destroyed, since threads may log while the process exits.
+// The output is never destroyed, because threads may log while the process exits.
 Output& TheOutput() {
   static auto* output = new Output;
   return *output;

@@ -6,8 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 
-// Structured logs on standard error, one line each, from any thread. The message is a constant;
-// everything that varies is a field, and is escaped.
+// Any thread may write structured logs, which go to standard error as one line each. The message is
+// a constant. Everything that varies goes in a field, which is escaped.
 namespace berth {
 
 enum class LogLevel { kDebug, kInfo, kWarning, kError };

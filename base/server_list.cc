@@ -66,7 +66,8 @@ std::optional<absl::Duration> ServerRing::handshake_patience() const {
 std::shared_ptr<grpc::Channel> ServerRing::Open(const ChannelSecurity& security,
                                                 grpc::ChannelArguments& arguments) const {
   if (const std::optional<absl::Duration> patience = handshake_patience()) {
-    // For all its name, this is the time that gRPC gives TCP, TLS and HTTP/2's first frame.
+    // Despite its name, this argument is the time that gRPC allows for connecting: TCP, TLS and the
+    // first frame of HTTP/2.
     arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS,
                      static_cast<int>(absl::ToInt64Milliseconds(*patience)));
   }

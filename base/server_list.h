@@ -11,45 +11,47 @@
 #include "absl/time/time.h"
 #include "base/channel.h"
 
-// The servers that a client is given, any of which can take its calls.
+// A client is given a list of servers, any of which can take its calls.
 namespace berth {
 
-// How the message of an UNAVAILABLE begins if the request was passed to no leader, and so did
-// nothing.
+// An UNAVAILABLE error starts with this text if the request reached no leader, and so had no
+// effect.
 inline constexpr absl::string_view kNoLeaderRefusal = "this server has no leader";
 
-// One HOST:PORT, or several with commas between them; each is returned once, in the order given.
-// Otherwise INVALID_ARGUMENT, naming `field`.
+// Parses one HOST:PORT or a comma-separated list, and returns the addresses in order without
+// repeats. An error is INVALID_ARGUMENT and names `field`.
 absl::StatusOr<std::vector<std::string>> ParseServerList(absl::string_view field,
                                                          absl::string_view text);
 
-// Which server to dial: the same until it fails, and then the next. For one thread.
+// Chooses the server to dial: it stays with one until that fails, and then moves to the next. Only
+// one thread may use it.
 class ServerRing {
  public:
-  // `servers` is not empty. `first` may be any number.
+  // `servers` must not be empty. `first` is taken modulo their number.
   explicit ServerRing(std::vector<std::string> servers, size_t first = 0);
 
   const std::vector<std::string>& servers() const { return servers_; }
   const std::string& current() const { return servers_[index_]; }
   bool has_several() const { return servers_.size() > 1; }
 
-  // The current server has failed, or has answered.
+  // Call Advance when the current server has failed, and RecordSuccess when it has answered.
   void MoveOn();
   void NoteAnswer() { failures_ = 0; }
-  // Whether the next server has yet to fail since the last answer.
+  // Whether the next server is one that has not failed since the last success.
   bool has_untried() const { return failures_ + 1 < servers_.size(); }
 
-  // How long the current server may take to accept a connection. It is short while another might do
-  // better, and grows when all have failed, in case all are slow. Nothing for a lone server.
+  // Returns how long the current server may take to accept a connection, or nothing if there is
+  // only one server. The timeout starts short, and grows each time that all servers have failed, in
+  // case they are all just slow.
   std::optional<absl::Duration> handshake_patience() const;
-  // A channel to the current server, whose calls fail unsent once that patience has run out.
+  // Opens a channel to the current server. Its calls fail, unsent, after handshake_timeout().
   std::shared_ptr<grpc::Channel> Open(const ChannelSecurity& security,
                                       grpc::ChannelArguments& arguments) const;
 
  private:
   std::vector<std::string> servers_;
   size_t index_;
-  size_t failures_ = 0;  // In a row.
+  size_t failures_ = 0;  // The number of consecutive failures.
 };
 
 }  // namespace berth

@@ -10,13 +10,13 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
-// Starting other programs, without a shell. Any thread may call these.
+// These functions start other programs without a shell. Any thread may call them.
 namespace berth {
 
-// The path of an executable file in the first of `folders` that has one.
+// Returns the path of the executable `name` in the first of `folders` that has one.
 std::optional<std::string> FindProgram(absl::string_view name,
                                        const std::vector<std::string>& folders);
-// The same, in PATH and then in the folders of system programs, which PATH can lack.
+// Searches PATH and then /usr/sbin and /sbin, which PATH can lack.
 std::optional<std::string> FindProgram(absl::string_view name);
 
 // Starts the program at the path arguments[0], as the leader of a new session and process group.

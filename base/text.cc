@@ -51,7 +51,7 @@ std::string Printable(absl::string_view text) {
 }
 
 std::string Excerpt(absl::string_view text, size_t max_bytes) {
-  // Four more bytes keep whole the character that straddles the limit.
+  // Reading four more bytes avoids splitting a character that straddles the limit.
   std::string result = Printable(text.substr(0, max_bytes + 4));
   if (result.size() <= max_bytes) return result;
   size_t end = max_bytes;

@@ -6,10 +6,10 @@
 
 namespace berth {
 
-// Returns false, at once, if a stop is requested.
+// Sleeps for `duration`. Returns false as soon as a stop is requested.
 bool Sleep(absl::Duration duration, const std::stop_token& stop);
 
-// By a clock that never steps, and that goes on while the machine is suspended.
+// Returns the time since boot, from a clock that never jumps and keeps running during a suspend.
 absl::Duration SinceBoot();
 
 }  // namespace berth

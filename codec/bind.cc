@@ -29,7 +29,8 @@ using google::protobuf::Timestamp;
 constexpr double kLastSecondOfYear9999 = 253'402'300'799;
 constexpr double kLargestExactInteger = 9'007'199'254'740'992;
 
-// Where a value is. Places are chained on the stack, so a path costs nothing until an error.
+// The position of a value in the document. Each level points to its parent on the stack, so no
+// string is built until there is an error.
 struct Place {
   std::string Path() const {
     if (parent == nullptr) return "";
@@ -82,7 +83,7 @@ std::optional<Real> ParseReal(absl::string_view text) {
 template <typename Integer>
 std::optional<Integer> ParseInteger(absl::string_view text) {
   if (Integer value = 0; absl::SimpleAtoi(text, &value)) return value;
-  // Templates and scripts write 512.0.
+  // Templates and scripts often write whole numbers as 512.0.
   const std::optional<double> real = ParseReal<double>(text);
   if (!real || std::trunc(*real) != *real || std::abs(*real) >= kLargestExactInteger ||
       !std::in_range<Integer>(static_cast<int64_t>(*real))) {

@@ -20,13 +20,13 @@ bool HasField(const google::protobuf::Descriptor& type, absl::string_view key) {
   });
 }
 
-// A field that the server fills in, such as revision.
+// Whether the member is a field that the server fills in, such as revision.
 bool IsReadOnly(const Node& member) {
   return HasField(*v1::TaskDefinition::descriptor(), member.key) &&
          !HasField(*v1::RegisterTaskDefinitionRequest::descriptor(), member.key);
 }
 
-// The properties of a CloudFormation resource that is a task definition, or null.
+// Returns a CloudFormation resource's properties if it is a task definition, and otherwise null.
 Node* DefinitionProperties(Node& resource) {
   const Node* type = resource.Find("Type");
   return type != nullptr && type->text == kResourceType ? resource.Find("Properties") : nullptr;
@@ -43,8 +43,8 @@ absl::StatusOr<Node> OnlyDefinitionAmong(Node& resources) {
                                                  "; give each definition its own file"));
 }
 
-// What stands beside the wrapped definition moves into it. The tags belong there, and any stray key
-// is then reported like the others.
+// Moves the wrapper's other members into the wrapped definition. The tags belong there, and any
+// stray key is then reported as unknown.
 Node Unwrap(Node& wrapper, Node& wrapped) {
   Node definition = std::exchange(wrapped, {});
   for (Node& member : wrapper.children) {
@@ -83,7 +83,7 @@ absl::StatusOr<Node> ToRegistrationForm(Node tree) {
   }
   ASSIGN_OR_RETURN(Node definition, FindDefinition(std::move(tree)));
   std::erase_if(definition.children, IsReadOnly);
-  // The one key that CloudFormation does more to than capitalise.
+  // This is the only key whose CloudFormation name differs by more than its capital letter.
   if (Node* proxy = definition.Find("proxyConfiguration")) {
     if (Node* list = proxy->Find("ProxyConfigurationProperties")) list->key = "properties";
   }

@@ -52,7 +52,8 @@ bool LooksLikeJson(absl::string_view text) {
   return absl::StartsWith(text, "//") || absl::StartsWith(text, "/*");
 }
 
-// What a paste from a web page or a chat brings along, and a parser's message does not reveal.
+// Adds a hint about characters that come with text pasted from a web page or a chat, which a
+// parser's message does not reveal.
 absl::Status WithPasteHint(const absl::Status& error, absl::string_view text) {
   constexpr std::pair<absl::string_view, absl::string_view> kSuspects[] = {
       {"```", "a Markdown fence"}, {"\u00A0", "a no-break space"}, {"\u201C", "a curly quote"}};

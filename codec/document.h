@@ -9,7 +9,7 @@
 #include "absl/strings/string_view.h"
 #include "berth/v1/task_definition.pb.h"
 
-// The one reader of every file that Berth takes: JSON or YAML, as people really save them.
+// These functions read every JSON or YAML file that Berth takes.
 namespace berth {
 
 inline constexpr size_t kMaxDocumentBytes = size_t{1024} * 1024;

@@ -7,8 +7,9 @@
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 
-// Messages as JSON in ECS's spelling, driven by reflection and by proto/berth/v1/options.proto.
-// Protobuf's own mapping will not do: it quotes 64-bit numbers and rejects numeric timestamps.
+// These functions convert messages to and from JSON in ECS's spelling, using reflection and the
+// options in proto/berth/v1/options.proto. Protobuf's own mapping will not do, because it quotes
+// 64-bit numbers and rejects numeric timestamps.
 namespace berth {
 
 enum class JsonDialect {
@@ -20,7 +21,7 @@ enum class JsonDialect {
 // left out unless they are `optional` and set, and empty lists unless they are `always`.
 std::string ToJson(const google::protobuf::Message& message, JsonDialect dialect);
 
-// `text` as a JSON string, with its quotes. Bytes that are not UTF-8 become U+FFFD.
+// Returns `text` as a JSON string, with its quotes. Bytes that are not UTF-8 become U+FFFD.
 std::string JsonString(absl::string_view text);
 
 // Reads a request body from the AWS wire. An error is INVALID_ARGUMENT and names the field's path.

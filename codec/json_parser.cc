@@ -13,7 +13,8 @@ using Json = nlohmann::json;
 
 constexpr size_t kMaxProblemBytes = 200;
 
-// The library's message, less its own numbering and position, and less the token that it repeats.
+// Returns the library's message without its error number, its position and the token that it
+// quotes.
 std::string Problem(absl::string_view message) {
   if (absl::StrContains(message, "ill-formed UTF-8")) return "this is not UTF-8; save it as UTF-8";
   if (const size_t dash = message.find(" - "); dash != message.npos) {
@@ -29,7 +30,7 @@ bool ClosesAfterComma(absl::string_view text, size_t offset) {
          absl::EndsWith(absl::StripTrailingAsciiWhitespace(text.substr(0, offset)), ",");
 }
 
-// The library's SAX interface.
+// Receives the library's parsing events, and builds a tree from them.
 class Events {
  public:
   explicit Events(absl::string_view text) : text_(text) {}
@@ -80,7 +81,7 @@ class Events {
 }  // namespace
 
 absl::StatusOr<Node> ParseJson(absl::string_view text, JsonComments comments) {
-  // The library would take it for the end of the input, and drop the rest.
+  // The library would treat a NUL as the end of the input, and ignore the rest.
   if (const size_t nul = text.find('\0'); nul != text.npos) {
     return SyntaxError(text, nul, "invalid JSON: a NUL byte");
   }

@@ -122,7 +122,8 @@ class Writer {
     Close(']');
   }
 
-  // Sorted, since a map's own order differs from run to run. Every map of the API has string keys.
+  // The entries are sorted, because a map's own order differs from run to run. Every map of the API
+  // has string keys.
   void WriteMap(Slot slot, int size) {
     const auto entry_layout = LayoutOf(*slot.layout.field->message_type());
     std::vector<std::pair<std::string, const Message*>> entries;
@@ -229,7 +230,7 @@ class Writer {
   std::string out_;
   std::string scratch_;
   size_t depth_ = 0;
-  bool is_empty_ = true;  // Of the innermost open list or object.
+  bool is_empty_ = true;  // Whether the innermost open list or object has no items yet.
 };
 
 }  // namespace

@@ -8,7 +8,7 @@
 namespace berth {
 
 std::span<const FieldLayout> LayoutOf(const google::protobuf::Descriptor& type) {
-  // A copy for each thread needs no lock.
+  // Each thread has its own cache, so no lock is needed.
   thread_local std::unordered_map<const void*, std::vector<FieldLayout>> layouts;
   const auto [entry, is_new] = layouts.try_emplace(&type);
   for (int i = 0; is_new && i < type.field_count(); ++i) {

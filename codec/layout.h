@@ -8,7 +8,7 @@
 
 namespace berth {
 
-// What JSON needs to know about a field, looked up once.
+// The facts about a field that reading and writing JSON need, cached to save reflection calls.
 struct FieldLayout {
   const google::protobuf::FieldDescriptor* field;
   absl::string_view name;
@@ -18,7 +18,8 @@ struct FieldLayout {
   bool always;
 };
 
-// The fields of a type, as declared. The result is valid for the life of the calling thread.
+// Returns a type's fields in the order of declaration. The result is valid for the life of the
+// calling thread.
 std::span<const FieldLayout> LayoutOf(const google::protobuf::Descriptor& type);
 
 }  // namespace berth

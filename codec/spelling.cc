@@ -42,7 +42,8 @@ NearestName FindNearestName(absl::string_view typed, std::span<const absl::strin
   for (const absl::string_view name : names) {
     const std::string candidate = absl::AsciiStrToLower(name);
     const size_t distance = EditDistance(wanted, candidate);
-    // "env" and "ports" are far from their fields by edits, and plain to a person.
+    // Abbreviations such as "env" and "ports" are many edits away from their fields, but obvious to
+    // a person.
     const absl::string_view stem = absl::StripSuffix(wanted, "s");
     const bool abbreviates =
         stem.size() >= kShortestAbbreviation && absl::StartsWith(candidate, stem);

@@ -11,7 +11,7 @@ struct NearestName {
   bool is_close = false;   // Whether it is likely to be what was meant.
 };
 
-// The one of `names` that the fewest edits turn `typed` into, in any case.
+// Returns the one of `names` that is the fewest edits away from `typed`, ignoring case.
 NearestName FindNearestName(absl::string_view typed, std::span<const absl::string_view> names);
 
 }  // namespace berth

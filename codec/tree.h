@@ -8,24 +8,24 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
-// What JSON and YAML both parse into. A scalar keeps the text that was written, because only the
-// field that receives it knows whether 010 is a number.
+// JSON and YAML both parse into this tree. A scalar keeps the text that was written, because only
+// the field that receives it knows whether 010 is a number.
 namespace berth {
 
 inline constexpr size_t kMaxTreeDepth = 32;
 inline constexpr size_t kMaxListLength = 10'000;
-// These two count what a YAML alias stands for each time that it is used.
+// These two limits count a YAML alias's contents again each time that the alias is used.
 inline constexpr size_t kMaxTreeValues = 100'000;
 inline constexpr size_t kMaxTreeTextBytes = size_t{4} * 1024 * 1024;
 
 struct Node {
   enum class Kind { kNull, kScalar, kList, kObject };
 
-  // The member of an object that has this key in any case, or null.
+  // Returns the object's member that has this key, ignoring case, or null.
   Node* Find(absl::string_view name);
 
   Kind kind = Kind::kNull;
-  std::string key;  // For a member of an object.
+  std::string key;  // Only a member of an object has a key.
   std::string text;
   std::vector<Node> children;
 };
@@ -55,18 +55,18 @@ class TreeBuilder {
   size_t text_bytes_ = 0;
 };
 
-// Extend a path such as containerDefinitions[0].image.
+// These two extend a path such as containerDefinitions[0].image.
 void AppendKeyToPath(absl::string_view key, std::string& path);
 void AppendIndexToPath(size_t index, std::string& path);
 
-// INVALID_ARGUMENT, worded "line L, column C: PROBLEM", for the byte of `text` at `offset`.
+// Returns INVALID_ARGUMENT, worded "line L, column C: PROBLEM", for the byte of `text` at `offset`.
 absl::Status SyntaxError(absl::string_view text, size_t offset, absl::string_view problem);
 
 enum class JsonComments { kRefused, kSkipped };
 
 absl::StatusOr<Node> ParseJson(absl::string_view text, JsonComments comments);
 
-// Takes one document, and resolves its aliases and merge keys.
+// Parses a single YAML document, and resolves its aliases and merge keys.
 absl::StatusOr<Node> ParseYaml(absl::string_view text);
 
 }  // namespace berth

@@ -53,8 +53,8 @@ bool IsNull(absl::string_view text) {
   return text.empty() || text == "~" || text == "null" || text == "Null" || text == "NULL";
 }
 
-// Feeds events to a TreeBuilder. It keeps them, so that an alias can feed its anchor's again and
-// come under the same limits as text that was written out.
+// Feeds the parser's events to a TreeBuilder. It also records them, so that an alias can replay its
+// anchor's events and count against the same limits as text that was written out.
 class Composer {
  public:
   absl::Status Take(const yaml_event_t& event) {
@@ -91,7 +91,7 @@ class Composer {
 
  private:
   struct Step {
-    std::optional<Node::Kind> kind;  // Nothing closes a list or an object.
+    std::optional<Node::Kind> kind;  // A step without a kind closes a list or an object.
     std::string text;
   };
   struct OpenCollection {

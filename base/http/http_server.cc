@@ -34,12 +34,13 @@ using Clock = std::chrono::steady_clock;
 using Error = boost::system::error_code;
 
 constexpr size_t kReadBytes = size_t{16} * 1024;
-// Connections past the limit that are being told so. Any more are closed without a word.
+// At most this many connections beyond the limit are sent a 429. Any more are just closed.
 constexpr size_t kMaxRefusedConnections = 64;
 constexpr absl::Duration kLinger = absl::Seconds(2);
 constexpr absl::Duration kLongestTick = absl::Milliseconds(500);
 
-// The way from other threads to the server's. Responders share it, so it outlives the server.
+// Lets other threads post work to the server's thread. Responders share it, so it outlives the
+// server.
 class Mailbox {
  public:
   explicit Mailbox(asio::io_context& io) : io_(&io) {}
@@ -62,14 +63,15 @@ class Mailbox {
 
 class Connection;
 
-// What the connections of a server share. Only the server's thread uses it.
+// The state that a server's connections share. Only the server's thread uses it.
 struct Site {
   HttpHandler handler;
   HttpLimits limits;
   TlsSource tls;
   std::shared_ptr<Mailbox> mailbox;
   absl::flat_hash_set<std::shared_ptr<Connection>> connections;
-  absl::flat_hash_map<std::string, int> counts;  // Of those, by the client's host.
+  // The number of connections from each client host.
+  absl::flat_hash_map<std::string, int> counts;
 };
 
 std::string HostOf(const Socket& socket) {
@@ -102,7 +104,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     Send({.status = status, .body = absl::StrCat(message, "\n")});
   }
 
-  // Closes it, if it is from that host and no request of it has been taken up.
+  // Closes the connection if it is from `host` and is not handling or answering a request.
   bool GiveWay(const std::string& host) {
     if (host != host_ || phase_ == Phase::kHandling || phase_ == Phase::kSending) return false;
     Close();
@@ -250,7 +252,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::array<char, kReadBytes> input_;
 };
 
-// Clients must not be able to take the descriptors that the store and the agents need.
+// Caps the connections, so that clients cannot take the file descriptors that the store and the
+// agents need.
 HttpLimits WithinOpenFileLimit(HttpLimits limits) {
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     limits.max_connections =
@@ -322,7 +325,7 @@ class Server final : public HttpServer {
     accepting_ = true;
     acceptor_.async_accept([this](const Error& error, Socket socket) {
       if (error) {
-        // Trying again at once would spin for as long as descriptors are short. The tick does it.
+        // An immediate retry would spin while file descriptors are short, so the next tick retries.
         accepting_ = false;
         return Log(LogLevel::kWarning, "cannot accept an HTTP connection",
                    {{"error", error.message()}});
@@ -332,7 +335,7 @@ class Server final : public HttpServer {
     });
   }
 
-  // At the limit, the host with most connections gives one up, so that it cannot shut out the rest.
+  // At the limit, the host with the most connections loses one, so that it cannot shut others out.
   bool MakeRoomFor(const std::string& host) {
     const auto own = site_.counts.find(host);
     int most = own == site_.counts.end() ? 1 : own->second + 1;
@@ -365,7 +368,7 @@ class Server final : public HttpServer {
   void Tick() {
     if (!accepting_) Accept();
     const Clock::time_point now = Clock::now();
-    // A copy, since a connection that closes leaves the set.
+    // The set is copied, because a connection that closes removes itself from it.
     const std::vector<std::shared_ptr<Connection>> connections(site_.connections.begin(),
                                                                site_.connections.end());
     for (const auto& connection : connections) connection->EnforceDeadline(now);

@@ -16,12 +16,12 @@ namespace berth {
 using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
 
 struct HttpRequest {
-  // The first header of this name, in any case; empty if there is none.
+  // Returns the first header with this name, ignoring case, or an empty view if there is none.
   absl::string_view Header(absl::string_view name) const;
 
   std::string method;
   std::string path;
-  std::string query;  // What follows the "?", undecoded.
+  std::string query;  // The text after the "?", not decoded.
   HttpHeaders headers;
   std::string body;
   std::string address;  // The client's IP:PORT.
@@ -40,13 +40,16 @@ using HttpResponder = std::function<void(HttpResponse)>;
 // Runs on the HTTP server's thread, and must not block.
 using HttpHandler = std::function<void(HttpRequest, HttpResponder)>;
 
-// Past one of these, a client gets a 4xx that names it; an idle connection is just closed.
+// A client that exceeds a limit gets a 4xx that names it. An idle connection is just closed.
 struct HttpLimits {
   size_t max_header_bytes = size_t{32} * 1024;
   size_t max_body_bytes = size_t{1024} * 1024;
-  int max_connections = 4096;  // Or half of the process's limit on open files, if that is less.
-  absl::Duration request_timeout = absl::Seconds(30);  // From a request's first byte to its last.
-  absl::Duration idle_timeout = absl::Seconds(120);    // Between requests, and for a handler.
+  // The server lowers this to half of the process's limit on open files, if that is less.
+  int max_connections = 4096;
+  // The time allowed from a request's first byte to its last.
+  absl::Duration request_timeout = absl::Seconds(30);
+  // The time allowed between requests, and for a handler to respond.
+  absl::Duration idle_timeout = absl::Seconds(120);
 };
 
 // An HTTP/1.1 server with keep-alive, on one thread of its own. Destroying it closes every

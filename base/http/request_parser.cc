@@ -14,8 +14,8 @@ namespace berth {
 
 namespace http = boost::beast::http;
 
-// One request on its way through Beast. The limits are checked here and not by Beast, which applies
-// its header limit to each piece of input instead of to the whole.
+// Parses one request with Beast. RequestParser checks the limits itself, because Beast applies its
+// header limit to each piece of input instead of to the whole header.
 class RequestParser::Message final : public http::basic_parser<true> {
  public:
   Message() {
@@ -31,7 +31,8 @@ class RequestParser::Message final : public http::basic_parser<true> {
         const size_t used = put(boost::asio::const_buffer(input.data(), input.size()), error);
         input.remove_prefix(used);
         if (in_header) header_bytes += used;
-      } catch (const std::length_error&) {  // From a long header that is folded over lines.
+        // Beast throws this for a long header that is folded over several lines.
+      } catch (const std::length_error&) {
         error = http::error::bad_obs_fold;
       }
     }

@@ -27,8 +27,8 @@ path GivenOr(const std::string& given, const path& usual) {
   return given.empty() ? usual : path(given);
 }
 
-// Anything that is there counts, so that a file that cannot be read is an error, and not a server
-// that quietly runs without it.
+// Any kind of entry counts, so that an unreadable file causes an error instead of a server that
+// quietly runs without it.
 bool IsThere(const path& file) {
   std::error_code error;
   const auto type = std::filesystem::symlink_status(file, error).type();
@@ -70,7 +70,8 @@ absl::StatusOr<std::unique_ptr<Access>> Access::Open(const ServerOptions& option
     ASSIGN_OR_RETURN(security.admin_key, KeyPair::Read(access->admin_key_file_));
   }
 
-  // Under TLS a browser checks the name itself, and beyond loopback the server has unknown ones.
+  // The Host header is checked only on plain loopback. With TLS the browser checks the name itself,
+  // and on other addresses the server cannot know all of its names.
   std::optional<std::vector<std::string>> hosts;
   if (!security.has_tls && IsLoopback(HostOf(options.http_address)).value_or(false)) {
     hosts.emplace(config.allowed_hosts().begin(), config.allowed_hosts().end());
@@ -128,7 +129,7 @@ absl::Status Access::Start(std::function<void(KeyPair)> adopt) {
 absl::Status Access::PostKeysOf(const StoreReader& store) {
   ASSIGN_OR_RETURN(std::shared_ptr<const KeySet> keys, KeyRing::SnapshotOf(store, *security_));
   if (!keys->closed) RETURN_IF_ERROR(if_open_);
-  // A server with an admin key is meant to be closed, even before its replica has caught up.
+  // A server with an admin key must require credentials, even before its replica has caught up.
   if (!keys->closed && IsThere(admin_key_file_)) {
     return absl::UnavailableError(
         "this server has an admin key, and the cluster has no key yet; if that lasts, give the "
@@ -138,7 +139,8 @@ absl::Status Access::PostKeysOf(const StoreReader& store) {
   return absl::OkStatus();
 }
 
-// Contents are compared, since Kubernetes replaces a Secret's files by swapping a link above them.
+// The files' contents are compared instead of their times, because Kubernetes replaces a Secret's
+// files by swapping a symbolic link to their folder.
 void Access::Follow(const std::stop_token& stop, std::optional<KeyPair> admin_key,
                     const std::function<void(KeyPair)>& adopt) {
   absl::Status certificate_fault;

@@ -13,37 +13,38 @@
 
 namespace berth {
 
-// The part of a running server that keeps its doors: certificates, key files and the audit log.
+// Owns the security files of a running server: its certificates, its key files and the audit log.
 class Access {
  public:
-  // Reads the files, and refuses an address that would be reached from afar without TLS. It writes
-  // nothing, since the data folder may yet turn out to be another server's.
+  // Reads the files, and refuses an address that other machines could reach without TLS. It writes
+  // nothing, because the data folder may yet turn out to be another server's.
   static absl::StatusOr<std::unique_ptr<Access>> Open(const ServerOptions& options);
 
-  // Call it once the engine has posted the keys. Refuses an address that would be reached from afar
-  // without credentials. From then on it follows the files, and passes each new admin key to
-  // `adopt`, on a thread of its own.
+  // Call this once the engine has published the keys. It refuses an address that other machines
+  // could reach without credentials. It then watches the files on a thread of its own, and passes
+  // each new admin key to `adopt`.
   absl::Status Start(std::function<void(KeyPair)> adopt);
-  // Call it before what `adopt` uses is destroyed.
+  // Call this before destroying anything that `adopt` uses.
   void StopFollowing() { follower_ = {}; }
 
-  // Why the server may not serve its addresses, if there has never been a key.
+  // Fails if the server has never had a key, and listens on an address that needs credentials.
   absl::Status CheckClosed() const {
     return security_->keys->Read()->closed ? absl::OkStatus() : if_open_;
   }
-  // For a server without an engine: posts the keys in its replica, and makes the same check.
+  // A follower has no engine, so it calls this to publish the keys in its replica and make the same
+  // check.
   absl::Status PostKeysOf(const StoreReader& store);
 
   const std::filesystem::path& master_key_file() const { return master_key_file_; }
   const std::shared_ptr<Security>& security() const { return security_; }
   AuditLog& audit() { return *audit_; }
   const Authenticator& authenticator() const { return *authenticator_; }
-  // Null without TLS.
+  // Returns null if the server has no TLS.
   const Certificates* certificates() const { return certificates_.get(); }
   TlsSource https() const;
 
-  // The refusal of a request for a page, if it is refused. `cluster` is the one that the page
-  // shows, or nothing if it shows all.
+  // Returns the response that refuses a request for a page, or nothing if the request is allowed.
+  // `cluster` is the cluster that the page shows, or nothing if it shows all.
   std::optional<HttpResponse> RefusePage(const HttpRequest& request, bool is_public,
                                          const std::optional<std::string>& cluster) const;
 
@@ -62,12 +63,14 @@ class Access {
   std::optional<Authenticator> authenticator_;
   std::filesystem::path master_key_file_;
   std::filesystem::path admin_key_file_;
-  absl::Status if_open_;  // Why the server may not run without keys, if it may not.
+  // The error to give if the server has no keys. It is OK if its addresses need none.
+  absl::Status if_open_;
   absl::Time next_expiry_warning_ = absl::InfinitePast();
   std::jthread follower_;
 };
 
-// For a request that Authenticator::Identify turns away. A 401 makes a browser ask for a key.
+// Returns the response for a request that Authenticator::Identify refuses. A 401 makes a browser
+// ask for a key.
 HttpResponse PageRefusal(const absl::Status& why);
 
 }  // namespace berth

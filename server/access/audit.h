@@ -9,23 +9,23 @@
 
 namespace berth {
 
-// A change or a refusal. Nothing in it may be a secret.
+// The record of a change or a refusal. Nothing in it may be a secret.
 struct AuditEntry {
   CallerPtr caller;    // Null for the server itself.
   std::string action;  // A method's name, or another such as "JoinHost".
-  // UNAUTHENTICATED and PERMISSION_DENIED make it a refusal.
+  // The entry is a refusal if this is UNAUTHENTICATED or PERMISSION_DENIED.
   absl::Status outcome;
-  // What it was about, such as {"cluster", "prod"}.
+  // What the action was about, such as {"cluster", "prod"}.
   std::vector<std::pair<std::string, std::string>> subjects;
 };
 
-// AuditedEndpoint and the gatekeeper record calls and streams by their rules. Others record the
-// rest.
+// AuditedEndpoint records calls and the Authorizer records streams, as their access rules ask.
+// Other events are recorded where they happen.
 class AuditLog {
  public:
   virtual ~AuditLog() = default;
 
-  // From any thread. Does not block.
+  // Any thread may call this. It does not block.
   virtual void Record(AuditEntry entry) = 0;
 
   // Whether so many changes wait to be written that no more should be made.

@@ -65,7 +65,8 @@ void AuditFiles::Record(AuditEntry entry) {
   const bool is_change = MayHaveTakenEffect(entry.outcome);
   Book& book = is_change ? changes_ : refusals_;
   const std::lock_guard lock(mutex_);
-  // Calls stop at half of this, so a change is lost only if the server makes that many by itself.
+  // API calls are refused at half of this limit, so an entry is lost only if the server makes that
+  // many changes by itself.
   const bool has_room = is_change ? book.unwritten < 2 * kMaxUnwrittenChanges
                                   : book.unwritten < kMaxUnwrittenRefusals && TakeTurn(now, entry);
   if (has_room) {
@@ -109,7 +110,7 @@ void AuditFiles::Run(const std::stop_token& stop) {
 }
 
 absl::Status AuditFiles::WriteQueued(Book& book) {
-  // After a failure, the lines that are left go first.
+  // Lines that an earlier failure left unwritten go first.
   RETURN_IF_ERROR(book.file.Append(book.lines));
   book.unwritten -= std::exchange(book.entries_in_lines, 0);
   std::unique_lock lock(mutex_);

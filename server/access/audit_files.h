@@ -13,13 +13,14 @@
 
 namespace berth {
 
-// The audit log on disk, written by a thread of its own. What took effect, or may have, goes to
-// changes.jsonl, and the rest to refusals.jsonl. Each has its own queue and its own room, so no
-// number of refusals can displace a change.
+// Writes the audit log to disk, on a thread of its own. Actions that took effect, or may have, go
+// to changes.jsonl, and the rest to refusals.jsonl. Each file has its own queue and its own share
+// of the disk, so no number of refusals can displace a change.
 class AuditFiles final : public AuditLog {
  public:
   static constexpr size_t kMaxUnwrittenChanges = 50'000;
-  // For callers with a key, and as many for those without. The rest are only counted.
+  // This limit applies separately to callers with a key and to those without. Refusals beyond it
+  // are only counted.
   static constexpr size_t kMaxRefusalsPerSecond = 200;
 
   // Touches no file until Start.
@@ -42,13 +43,13 @@ class AuditFiles final : public AuditLog {
     std::vector<Timed> queue;
     size_t dropped = 0;
     std::atomic<size_t> unwritten = 0;
-    // The writer's own.
+    // Only the writer's thread uses the members below.
     RotatedFile file;
     std::string lines;
     size_t entries_in_lines = 0;
   };
 
-  // Requires the lock.
+  // Counts a refusal against this second's limit. The caller must hold the lock.
   bool TakeTurn(absl::Time now, const AuditEntry& refusal);
   void Run(const std::stop_token& stop);
   absl::Status WriteQueued(Book& book);
@@ -58,7 +59,8 @@ class AuditFiles final : public AuditLog {
   Book changes_;
   Book refusals_;
   int64_t second_ = 0;
-  std::array<size_t, 2> refusals_this_second_{};  // Without a key, and with one.
+  // The counts for callers without a key, and with one.
+  std::array<size_t, 2> refusals_this_second_{};
   std::jthread writer_;
 };
 

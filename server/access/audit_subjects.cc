@@ -16,7 +16,7 @@ using Names = std::span<const absl::string_view>;
 constexpr int kMaxListed = 10;
 constexpr size_t kMaxValueBytes = 300;
 
-// A field that holds messages is looked into, for the same names.
+// A listed field that holds messages is searched in turn for the same names.
 // clang-format off
 constexpr absl::string_view kRequestFields[] = {
     "all_clusters", "arn", "capacity_provider", "capacity_providers", "cluster", "cluster_name",
@@ -31,7 +31,7 @@ constexpr absl::string_view kResultFields[] = {
     "task_definition_arn", "tasks"};
 // clang-format on
 
-// Remembered, since the engine's thread asks for each audited call.
+// The result is cached, because the engine's thread needs it for each audited call.
 const std::vector<const FieldDescriptor*>& FieldsOf(const google::protobuf::Descriptor& type,
                                                     Names names) {
   thread_local absl::node_hash_map<std::pair<const google::protobuf::Descriptor*, const void*>,
@@ -72,7 +72,8 @@ void Append(const std::string& subject, std::string value, AuditEntry& entry) {
   }
 }
 
-// With a `subject`, only the first field that a message has is taken, and all go under that name.
+// If `subject` is given, only the first listed field that a message has set is taken, and all
+// values are recorded under that name.
 void Collect(const Message& message, Names names, const std::string* subject, AuditEntry& entry) {
   const auto& reflection = *message.GetReflection();
   for (const FieldDescriptor* field : FieldsOf(*message.GetDescriptor(), names)) {

@@ -4,13 +4,14 @@
 
 #include "server/access/audit.h"
 
-// What the audit log keeps of a message: only fields whose names are known to hold no secret, so
-// that a new field is left out until someone adds it. Any thread may call these.
+// These functions choose what the audit log keeps of a message. They take only fields that are
+// known to hold no secret, so a new field is left out until someone lists it. Any thread may call
+// them.
 namespace berth {
 
 void AddRequestSubjects(const google::protobuf::Message& request, AuditEntry& entry);
 
-// The ids of what the call made or changed, as the subject "result".
+// Adds the ids of what the call made or changed, as the subject "result".
 void AddResult(const google::protobuf::Message& response, AuditEntry& entry);
 
 }  // namespace berth

@@ -5,11 +5,11 @@
 
 namespace berth {
 
-// Records the calls whose rules ask for it, and every refusal, as they are answered. While the log
-// is backlogged it turns changes away, so that none goes unrecorded.
+// Records every refusal, and the calls whose rules ask for it, as they are answered. While the log
+// is backlogged it refuses changes, so that none goes unrecorded.
 class AuditedEndpoint final : public Endpoint {
  public:
-  // The error of `check_room` turns changes away too.
+  // Changes are also refused while `check_room` returns an error.
   AuditedEndpoint(Endpoint& next, AuditLog& log, std::function<absl::Status()> check_room = nullptr)
       : next_(next), log_(log), check_room_(std::move(check_room)) {}
 

@@ -25,7 +25,7 @@ CallerPtr At(std::string address, Caller caller) {
   return std::make_shared<const Caller>(std::move(caller));
 }
 
-// Empty if the header holds neither kind of credential.
+// Returns the Bearer or Basic credential in the header, or an empty string if it has neither.
 std::string CredentialIn(absl::string_view authorization) {
   const std::pair<absl::string_view, absl::string_view> parts =
       absl::StrSplit(authorization, absl::MaxSplits(' ', 1));
@@ -47,7 +47,8 @@ absl::StatusOr<const KeySet::Key*> VerifyPair(absl::string_view credential, cons
                   absl::StrCat("the secret is not that of access key ", pair.first));
 }
 
-// A browser adds a cached password to whatever any page sends, so this holds with keys too.
+// A browser adds a cached password to requests from any page, so this check is needed even when the
+// server has keys.
 absl::Status CheckOrigin(const HttpRequest& request) {
   const absl::string_view origin = request.Header("Origin");
   const std::pair<absl::string_view, absl::string_view> parts =
@@ -106,7 +107,8 @@ absl::StatusOr<CallerPtr> Authenticator::Identify(const HttpRequest& request,
   return At(request.address, key->holder);
 }
 
-// A page can point its own name at 127.0.0.1, and its requests are then of its own origin.
+// This prevents DNS rebinding, in which a web page points its own name at 127.0.0.1 so that its
+// requests pass the check of their origin.
 absl::Status Authenticator::CheckHost(absl::string_view host) const {
   if (!hosts_ || host.empty()) return absl::OkStatus();
   const std::string name = absl::AsciiStrToLower(absl::EndsWith(host, "]") ? host : HostOf(host));

@@ -10,31 +10,31 @@
 
 namespace berth {
 
-// Establishes who a caller is, on the wires' threads. Any thread may use it.
+// Establishes who a caller is, before the request reaches the engine. Any thread may use it.
 //
-// A key comes as a SigV4 signature, as "Bearer ID:SECRET", or as the name and password of basic
-// authentication. Until the server has had a key, it takes anyone, and ignores what they show.
+// A key arrives as a SigV4 signature, as "Bearer ID:SECRET", or as the name and password of basic
+// authentication. Until the server has had a key, it accepts anyone and ignores their credentials.
 class Authenticator {
  public:
-  // `hosts` are the names besides loopback's that the Host header may have while no credentials are
-  // needed. Nothing allows any.
+  // `hosts` lists the names, besides loopback's, that the Host header of a request without
+  // credentials may have. If it is nullopt, every name is allowed.
   explicit Authenticator(const Security& security,
                          std::optional<std::vector<std::string>> hosts = std::nullopt)
       : security_(security), hosts_(std::move(hosts)) {}
 
-  // For gRPC. Only with `takes_bearer` does it return a Caller::kBearer.
+  // Identifies a gRPC caller. The result can be a Caller::kBearer only if `takes_bearer` is set.
   absl::StatusOr<CallerPtr> Identify(absl::string_view authorization, std::string address,
                                      bool takes_bearer) const;
 
-  // The same for a use of `method`, and notes a refusal.
+  // Identifies the caller of `method` in the same way, and writes a refusal to the audit log.
   absl::StatusOr<CallerPtr> Verify(absl::string_view authorization, const std::string& address,
                                    absl::string_view method, const AccessRule& rule) const;
 
-  // Also refuses what a page of another site could make a browser send. A `public_page` takes
-  // anyone, whether or not the server has keys.
+  // Identifies an HTTP caller, and refuses requests that another site's page could make a browser
+  // send. A `public_page` accepts anyone, whether or not the server has keys.
   absl::StatusOr<CallerPtr> Identify(const HttpRequest& request, bool public_page = false) const;
 
-  // For the audit log. `caller` is null if it could not be identified.
+  // Writes a refusal to the audit log. `caller` is null if it could not be identified.
   void NoteRefusal(absl::string_view action, const absl::Status& why, std::string address,
                    CallerPtr caller = nullptr) const;
 
@@ -45,11 +45,11 @@ class Authenticator {
   const std::optional<std::vector<std::string>> hosts_;
 };
 
-// A caller that may do nothing, whose `bearer` is its whole authorization, for Verify to judge
-// later.
+// Returns a caller that may do nothing yet. Its `bearer` holds the whole authorization header, for
+// Verify to check later.
 CallerPtr Unverified(std::string authorization, std::string address);
 
-// PERMISSION_DENIED, for a request with this Origin header.
+// Returns the PERMISSION_DENIED error for a request with this Origin header.
 absl::Status ForeignOrigin(absl::string_view origin);
 
 }  // namespace berth

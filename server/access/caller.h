@@ -10,18 +10,19 @@
 
 namespace berth {
 
-// Who made a call or opened a stream, as a wire has established it.
+// The identity behind a call or a stream, as the Authenticator established it.
 struct Caller {
   enum Kind {
-    kBearer,  // Has shown `bearer`, which nobody has verified yet, and may do nothing by its role.
-    kKey,     // Has proved that it holds an access key.
+    // The caller has sent `bearer`, which is not yet verified. Its role grants it nothing.
+    kBearer,
+    kKey,     // The caller has proved that it holds an access key.
     kAnyone,  // The server asks for no credentials, or is itself the caller.
   };
 
   static Caller Unrestricted() {
     return {.kind = kAnyone, .role = AccessRole::kAdmin, .privileged = true};
   }
-  // One such caller, to share.
+  // Returns a shared, unrestricted caller.
   static const CallerPtr& Anyone() {
     static const auto& anyone = *new CallerPtr(std::make_shared<Caller>(Unrestricted()));
     return anyone;
@@ -36,11 +37,12 @@ struct Caller {
   std::string key_id;
   std::string key_name;
   AccessRole role = AccessRole::kViewer;
-  bool privileged = false;            // May run containers that can take over their host.
-  std::vector<std::string> clusters;  // Those that it is confined to. Empty for all.
-  std::string address;                // IP:PORT.
-  // A bearer credential that is not an access key, for a rule that takes one. kAnyone can have one
-  // too. It is a secret.
+  bool privileged = false;  // Whether it may run containers that can take over their host.
+  // The clusters that it is confined to. If this is empty, it may use them all.
+  std::vector<std::string> clusters;
+  std::string address;  // IP:PORT.
+  // A bearer credential that is not an access key, for a rule that accepts one. A kAnyone caller
+  // can have one too. It is a secret.
   std::string bearer;
 };
 

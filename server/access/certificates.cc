@@ -16,8 +16,9 @@ using Chain = std::vector<pem::Certificate>;
 
 void FreeList(STACK_OF(X509) * list) { sk_X509_free(list); }
 
-// From the first of `given` to one of `authorities`. Dates are left to clients: a server whose
-// certificate has expired must still start, and run the cluster until it gets another.
+// Builds the chain from the first of `given` to one of `authorities`. Dates are left for clients to
+// check, because a server whose certificate has expired must still start and run the cluster until
+// it gets a new one.
 absl::StatusOr<Chain> Completed(const Chain& given, const Chain& authorities,
                                 const Certificates::Files& files) {
   const pem::Owned<X509_STORE, X509_STORE_free> trusted(X509_STORE_new());

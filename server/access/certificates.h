@@ -13,17 +13,17 @@
 
 namespace berth {
 
-// What both ports present in a handshake.
+// The certificate and key that the gRPC and HTTP ports present in a handshake.
 struct TlsIdentity {
-  std::string chain_pem;  // Ends with the authority, if that is known.
+  std::string chain_pem;  // The chain ends with the CA, if that is known.
   std::string key_pem;
-  std::string name;  // One of those that the certificate bears.
+  std::string name;  // One of the host names or addresses in the certificate.
   Authority authority;
   absl::Time expires;
   std::shared_ptr<const TlsContext> https;
 };
 
-// The server's certificate, as its files last held it in good order.
+// Holds the last valid certificate that was read from the server's files.
 class Certificates {
  public:
   struct Files {
@@ -34,11 +34,12 @@ class Certificates {
 
   explicit Certificates(Files files) : files_(std::move(files)) {}
 
-  // Reads the files, and says whether they have changed. If they are faulty, as they may be while
-  // they are being replaced, the last identity stays. For one thread at a time.
+  // Reads the files, and returns whether they have changed. If they are invalid, as they may be
+  // while they are being replaced, the last identity stays in use. Only one thread at a time may
+  // call this.
   absl::StatusOr<bool> Reload();
 
-  // Null before the first good Reload. From any thread.
+  // Returns null until Reload has succeeded. Any thread may call this.
   std::shared_ptr<const TlsIdentity> current() const {
     const std::lock_guard lock(mutex_);
     return current_;

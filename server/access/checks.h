@@ -3,48 +3,49 @@
 #include "absl/status/status.h"
 #include "server/api/access_rule.h"
 
-// The checks that the method table's rules are made of. Each takes only the requests that its
-// comment names, and passes one that is faulty in another way: the handler makes the same look-up,
-// and has the better words for it.
+// Access rules are made of these checks. Each accepts only the request types that its comment
+// names. A request that is wrong in some other way passes, because its handler makes the same
+// look-up and gives a better error.
 namespace berth::checks {
 
 using google::protobuf::Message;
 
-// Scopes.
+// These checks keep a confined key within its clusters.
 
-// For a handler that gets at clusters, queues and jobs only through server/api/lookup.h and
-// batch_lookup.h, which keep a confined caller to its own; or that reads only what all share.
+// Passes every request. It is for a handler that reads only what all clusters share, or that finds
+// clusters, queues and jobs only through the look-up functions, which enforce confinement.
 absl::Status ByLookup(Call& call, const Message& request);
 
-// WatchEvents, WatchEndpoints, StreamLogs or Exec, whose handlers look things
-// up for no caller in particular.
+// Checks the cluster of WatchEvents, WatchEndpoints, StreamLogs or Exec, whose handlers do not know
+// the caller when they look things up.
 absl::Status StreamsCluster(Call& call, const Message& request);
 
-// DescribeCapacityProviders: it must name a cluster.
+// Requires DescribeCapacityProviders to name a cluster.
 absl::Status NamesCluster(Call& call, const Message& request);
 
-// PutSecret and DeleteSecret: a secret of all clusters needs an admin of all.
+// In PutSecret and DeleteSecret, only an unconfined admin may change a secret of all clusters.
 absl::Status SecretOfOneCluster(Call& call, const Message& request);
 
-// The five that register, deregister and delete definitions of tasks and jobs.
+// Requires the caller to own the family, in the five methods that register, deregister and delete
+// task and job definitions.
 absl::Status OwnFamily(Call& call, const Message& request);
 
-// ListTagsForResource; and TagResource and UntagResource.
+// The first is for ListTagsForResource, and the second for TagResource and UntagResource.
 absl::Status ReadsOwnTags(Call& call, const Message& request);
 absl::Status ChangesOwnTags(Call& call, const Message& request);
 
-// Subjects.
+// This check raises the role that a request needs, according to what it acts on.
 
-// TagResource and UntagResource: tags hold settings, so they take the role that makes the resource.
+// Tags hold settings, so TagResource and UntagResource need the role that can create the resource.
 absl::Status MayMakeTagged(Call& call, const Message& request);
 
-// Privileges.
+// These checks apply to keys that lack the privileged permission.
 
-// RegisterTaskDefinition, RunTask, StartTask, CreateService, UpdateService, RegisterJobDefinition,
-// SubmitJob and Exec.
+// Refuses containers that could take over their host, in RegisterTaskDefinition, RunTask,
+// StartTask, CreateService, UpdateService, RegisterJobDefinition, SubmitJob and Exec.
 absl::Status NoHostAccess(Call& call, const Message& request);
 
-// CreateAccessKey: nobody gives what they lack.
+// Stops CreateAccessKey from granting a permission that the caller lacks.
 absl::Status GrantsNoPrivilege(Call& call, const Message& request);
 
 }  // namespace berth::checks

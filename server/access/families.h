@@ -9,17 +9,18 @@
 
 namespace berth {
 
-// Definitions belong to no cluster, and whoever can add a revision to a family decides what its
-// name runs. So a confined key may change only the families that it, or a key with no other
-// clusters, began. It belongs to the engine's thread.
+// Records who owns each family of definitions. Definitions belong to no cluster, and whoever can
+// add a revision to a family decides what its name runs. So a confined key may change a family only
+// if it has all the clusters of the confined key that created the family. The object belongs to the
+// engine's thread.
 class FamilyOwners {
  public:
   absl::Status Load(const StoreReader& store);
 
-  // Call it for each definition that is registered.
+  // Call this for each definition that is registered.
   void NoteRevision(Call& call, const Definition& definition);
 
-  // For a confined caller.
+  // Checks that a confined caller may change the family.
   absl::Status CheckMayChange(const Call& call, absl::string_view family) const;
 
  private:

@@ -25,7 +25,7 @@ absl::Status Gatekeeper::Adopt(const KeyPair& admin_key) {
   return absl::OkStatus();
 }
 
-// The wire went by the keys as they were when the request arrived.
+// The caller was authenticated when its request arrived, and its key may have been revoked since.
 absl::Status Gatekeeper::CheckStillKnown(const Caller& caller) const {
   if (caller.kind == Caller::kKey && !keys_.InForce(caller.key_id)) {
     return UnknownKey(caller.key_id);
@@ -57,8 +57,8 @@ absl::Status Gatekeeper::Admit(const google::protobuf::MethodDescriptor& method,
   return rule.unprivileged(call, request);
 }
 
-// A stream's end can overtake a message or be withheld under load, so those that have gone are also
-// swept out, each time that the table has doubled.
+// A stream's closing event can overtake a message or be dropped under load, so closed streams are
+// also swept out whenever the table has doubled in size.
 std::pair<Gatekeeper::OpenStream&, bool> Gatekeeper::Track(const StreamEvent& event) {
   if (streams_.size() >= next_sweep_) {
     absl::erase_if(streams_, [](const auto& entry) { return entry.second.peer.expired(); });
@@ -70,7 +70,7 @@ std::pair<Gatekeeper::OpenStream&, bool> Gatekeeper::Track(const StreamEvent& ev
   return {stream, is_new};
 }
 
-// A handler that has turned one message down may still get the next, so the first is not enough.
+// Every message is checked, because a handler that has rejected one may still act on the next.
 bool Gatekeeper::Admit(const StreamEvent& event) {
   if (event.caller == Caller::Anyone()) return true;
   if (event.type == StreamEvent::kClosed) streams_.erase(event.peer.get());
@@ -80,7 +80,7 @@ bool Gatekeeper::Admit(const StreamEvent& event) {
 
   const std::span<const StreamMethod> methods = StreamMethods();
   const auto method = std::ranges::find(methods, event.kind, &StreamMethod::kind);
-  // No check looks into a host's messages, of which there are very many.
+  // No check depends on the contents of an agent's messages, and there are very many of them.
   if (!is_new && method->rule.takes_bearer) return true;
   Call call = call_;
   call.caller = event.caller;

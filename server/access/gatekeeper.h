@@ -9,32 +9,32 @@
 
 namespace berth {
 
-// Holds each call and stream to its rule, and keeps the keys. A wire has already established who
-// the caller is. It belongs to the engine's thread.
+// Enforces the access rule of each call and stream, and owns the access keys. The Authenticator has
+// already established who the caller is. The object belongs to the engine's thread.
 class Gatekeeper {
  public:
   Gatekeeper(Call& call, Outbox& outbox)
       : call_(call), outbox_(outbox), keys_(call.transaction, *call.security) {}
 
   absl::Status Load(const StoreReader& store);
-  // After everything that is sealed has been loaded, since this may make the master key.
+  // Call this after all encrypted records have been loaded, because it may create the master key.
   absl::Status Start();
 
-  // Whether `call.caller` may make this request.
+  // Checks that `call.caller` may make this request.
   absl::Status Admit(const google::protobuf::MethodDescriptor& method, const AccessRule& rule,
                      Call& call, const google::protobuf::Message& request) const;
 
-  // Whether the event should reach its handler. It ends a stream that it refuses.
+  // Returns whether the event should reach its handler. It closes a stream that it refuses.
   bool Admit(const StreamEvent& event);
 
   // Whether callers need credentials. Once they do, they always will.
   bool closed() const { return keys_.ever_had_a_key(); }
 
-  // For a change of the admin key's file.
+  // Call this when the admin key's file has changed.
   absl::Status Adopt(const KeyPair& admin_key);
 
-  // Whoever changes the keys calls OnKeysChanged, which tells the wires once that is durable, and
-  // ends the streams of those who are no longer let in.
+  // Whoever changes the keys must call OnKeysChanged. Once the change is durable, that publishes
+  // the keys to the Authenticator and closes the streams of callers who have lost access.
   KeyRing& keys() { return keys_; }
   void OnKeysChanged();
 

@@ -53,7 +53,7 @@ struct Terms {
   std::vector<std::pair<int, std::string>> extensions;
 };
 
-// Without an `issuer`, it signs itself.
+// If `issuer` is null, the certificate is self-signed.
 pem::Certificate Issue(const Terms& terms, EVP_PKEY& key, X509* issuer, EVP_PKEY& issuer_key) {
   pem::Certificate owned(X509_new());
   X509* certificate = owned.get();
@@ -63,7 +63,7 @@ pem::Certificate Issue(const Terms& terms, EVP_PKEY& key, X509* issuer, EVP_PKEY
   BERTH_CHECK(X509_set_version(certificate, X509_VERSION_3) == 1 &&
               BN_rand(serial.get(), kSerialBits, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) == 1 &&
               BN_to_ASN1_INTEGER(serial.get(), X509_get_serialNumber(certificate)) != nullptr &&
-              // A day early, for hosts whose clocks are behind.
+              // The certificate is valid from a day ago, for hosts whose clocks are behind.
               X509_time_adj_ex(X509_getm_notBefore(certificate), -1, 0, nullptr) != nullptr &&
               X509_time_adj_ex(X509_getm_notAfter(certificate), terms.days - 1, 0, nullptr) !=
                   nullptr &&
@@ -95,7 +95,7 @@ bool IsCertifiable(const std::string& host) {
 
 absl::Status MakeAuthority(const KeyFolder& folder) {
   const pem::PrivateKey key = NewKey();
-  // Two servers' CAs can then share a bundle.
+  // The random name lets the CAs of two servers share a bundle.
   const Terms terms{"Berth CA " + RandomText(8),
                     kAuthorityDays,
                     {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},

@@ -10,19 +10,19 @@
 
 namespace berth {
 
-// The access keys in force at one moment.
+// The access keys that are active at one moment.
 struct KeySet {
   struct Key {
     std::string secret;
-    Caller holder;  // Without an address.
+    Caller holder;  // Its address is empty.
   };
 
-  bool closed = true;  // Whether callers need credentials: there is a key, or ever was.
+  bool closed = true;  // Callers need credentials if the server has ever had a key.
   absl::flat_hash_map<std::string, Key> by_id;
 };
 
-// Where the engine posts the keys once they are durable, so that the wires can verify callers on
-// their own threads. Until the first posting it lets nobody in. Any thread may use it.
+// The engine publishes the keys here once they are durable, so that callers can be authenticated on
+// other threads. Until the first publication it lets nobody in. Any thread may use it.
 class KeyBoard {
  public:
   std::shared_ptr<const KeySet> Read() const {

@@ -4,8 +4,8 @@
 
 namespace berth {
 
-// What `berth init` writes, and where a server looks for what its config does not name. Backups
-// leave it out.
+// The files that `berth init` writes. A server looks here for any that its config does not name.
+// Backups leave the folder out.
 struct KeyFolder {
   explicit KeyFolder(const std::filesystem::path& data_dir) : path(data_dir / "keys") {}
 

@@ -16,7 +16,7 @@
 namespace berth {
 namespace {
 
-// AWS's lengths, which some tools check.
+// These are the lengths of AWS's keys, which some tools check.
 constexpr size_t kIdLength = 20;
 constexpr size_t kSecretLength = 40;
 

@@ -8,20 +8,20 @@
 
 namespace berth {
 
-// An access key as its holder has it.
+// An access key's id and secret, as a client holds them.
 struct KeyPair {
   static constexpr absl::string_view kIdPrefix = "BKEY";
 
   static KeyPair Generate();
 
-  // From the profile "default" of a file in the format of ~/.aws/credentials. NOT_FOUND if there is
-  // no file. An error repeats nothing that the file holds.
+  // Reads the profile "default" of a file in the format of ~/.aws/credentials. It returns NOT_FOUND
+  // if there is no file. An error never quotes the file's contents.
   static absl::StatusOr<KeyPair> Read(const std::filesystem::path& file);
 
-  // What Read takes, and AWS tools too.
+  // Returns the text of a file that both Read and AWS's tools accept.
   std::string AsFile() const;
 
-  // INVALID_ARGUMENT, naming `source`, unless it has the form that Generate gives.
+  // Returns INVALID_ARGUMENT, naming `source`, unless the key has the form that Generate gives.
   absl::Status Check(absl::string_view source) const;
 
   bool operator==(const KeyPair&) const = default;
@@ -30,7 +30,8 @@ struct KeyPair {
   std::string secret;
 };
 
-// Only such text may be repeated in a message: anything else could be a misplaced secret.
+// Whether `text` has the form of a key's id. Only such text may be quoted in a message, because
+// anything else could be a misplaced secret.
 bool IsKeyId(absl::string_view text);
 
 }  // namespace berth

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::array<absl::string_view, 3> kRoleNames{"viewer", "deployer", "admin"};
 
-// A role that a later version wrote counts as the least.
+// An unknown role, which a later version may have written, gets the fewest permissions.
 AccessRole RoleNamed(absl::string_view name) {
   const auto* found = std::ranges::find(kRoleNames, name);
   return found == kRoleNames.end() ? AccessRole::kViewer
@@ -45,7 +45,8 @@ absl::Status KeyRing::LoadRecord(absl::string_view key, absl::string_view value)
     ASSIGN_OR_RETURN(entry.secret, std::move(secret));
     return absl::OkStatus();
   }
-  // Adopt seals the file's key anew, so that its holder can still get in.
+  // The key in the admin key's file is spared, because AdoptAdminKey encrypts it again, so that its
+  // holder can still get in.
   const std::string& id = entry.record.key().id();
   if (!security_.admin_key || security_.admin_key->id != id) {
     RevokeUnasked(id, "the master key does not open it");
@@ -134,7 +135,8 @@ void KeyRing::Store(const Entry& entry) {
       {Key(Table::kAccessKey, entry.record.key().id()), entry.record.SerializeAsString()});
 }
 
-// A key from a file is remembered for ever, or an old copy of that file would bring it back.
+// A revoked key that came from a file is remembered for ever, because an old copy of that file
+// would otherwise bring it back.
 void KeyRing::ForgetOneIfFull() {
   if (entries_.size() < kMaxRecords) return;
   for (const v1::AccessKey* key : List(/*with_revoked=*/true)) {

@@ -14,39 +14,39 @@
 
 namespace berth {
 
-// "viewer", "deployer" or "admin".
+// Returns "viewer", "deployer" or "admin".
 absl::string_view NameOf(AccessRole role);
 
-// The access keys and their records. It belongs to the engine's thread.
+// Holds the access keys and stores their records. It belongs to the engine's thread.
 class KeyRing {
  public:
   static constexpr size_t kMaxKeysInForce = 1000;
-  // Beyond this many, the oldest revoked key that came from no file is forgotten.
+  // Beyond this many records, the oldest revoked key that did not come from a file is deleted.
   static constexpr size_t kMaxRecords = 10'000;
 
   KeyRing(Transaction& transaction, Security& security)
       : transaction_(transaction), security_(security) {}
 
-  // Fails if the master key does not open a key in force, unless such keys are to be discarded.
+  // Fails if the master key cannot decrypt an active key, unless such keys are to be discarded.
   absl::Status Load(const StoreReader& store);
 
-  // Makes `pair` the admin's key, in place of the one that the file held before. One that has been
-  // revoked stays so. If this fails, nothing has changed.
+  // Makes `pair` the admin's key, and revokes the key that the file held before. A revoked key
+  // stays revoked. If this fails, nothing has changed.
   absl::Status Adopt(const KeyPair& pair);
 
-  // `key` lacks its id and its time. If this fails, nothing has changed.
+  // Stores a new key, and fills in its id and creation time. If this fails, nothing has changed.
   absl::StatusOr<const v1::AccessKey*> Add(v1::AccessKey key, const KeyPair& pair);
   void Revoke(const std::string& id);
 
-  // By its id, or by its name if it is in force. Null if there is none.
+  // Finds any key by its id, or an active key by its name. Returns null if there is none.
   const v1::AccessKey* Find(absl::string_view id_or_name) const;
   bool InForce(absl::string_view id) const;
-  // Oldest first.
+  // Lists the keys, oldest first.
   std::vector<const v1::AccessKey*> List(bool with_revoked) const;
 
   bool ever_had_a_key() const { return !entries_.empty(); }
   std::shared_ptr<const KeySet> Snapshot() const;
-  // The same, of a store that no engine has open.
+  // Returns the active keys of a store that no engine has open.
   static absl::StatusOr<std::shared_ptr<const KeySet>> SnapshotOf(const StoreReader& store,
                                                                   Security& security);
 

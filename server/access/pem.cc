@@ -26,7 +26,7 @@ std::string Written(const auto& write) {
   return {data, static_cast<size_t>(size)};
 }
 
-// Or OpenSSL would ask at the terminal.
+// Without this callback, OpenSSL would ask for a passphrase at the terminal.
 int NoPassphrase(char*, int, int, void*) { return -1; }
 
 }  // namespace

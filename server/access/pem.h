@@ -11,7 +11,8 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
-// OpenSSL's certificates and keys, to and from PEM. `file` is only for the words of an error.
+// These functions convert OpenSSL's certificates and keys to and from PEM. `file` is used only in
+// error messages.
 namespace berth::pem {
 
 template <auto kFree>
@@ -25,7 +26,7 @@ using Owned = std::unique_ptr<T, Freeing<kFree>>;
 using Certificate = Owned<X509, X509_free>;
 using PrivateKey = Owned<EVP_PKEY, EVP_PKEY_free>;
 
-// At least one.
+// Fails unless the text holds at least one certificate.
 absl::StatusOr<std::vector<Certificate>> ParseCertificates(absl::string_view text,
                                                            const std::filesystem::path& file);
 absl::StatusOr<PrivateKey> ParseKey(absl::string_view text, const std::filesystem::path& file);
@@ -35,10 +36,10 @@ std::string TextOf(EVP_PKEY& key);
 
 bool IsKeyOf(const X509& certificate, const EVP_PKEY& key);
 
-// A host name or IP address for which a client takes the certificate.
+// Returns a host name or IP address for which a client would accept the certificate.
 std::string FirstNameOf(const X509& certificate);
 
-// The SHA-256 of its DER form, in lower-case hexadecimal.
+// Returns the SHA-256 of the certificate's DER form, in lower-case hexadecimal.
 std::string FingerprintOf(const X509& certificate);
 
 }  // namespace berth::pem

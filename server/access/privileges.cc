@@ -9,7 +9,7 @@
 namespace berth {
 namespace {
 
-// Any other can replace or switch off seccomp, AppArmor or SELinux.
+// Any option but no-new-privileges can replace or switch off seccomp, AppArmor or SELinux.
 bool Loosens(const std::string& security_option) {
   return security_option != "no-new-privileges" && security_option != "no-new-privileges:true" &&
          security_option != "no-new-privileges=true";
@@ -27,7 +27,8 @@ bool NamesFile(absl::string_view log_option) {
          absl::EndsWith(log_option, "-capath");
 }
 
-// The engine, as root, would write the container's output to that socket, or read that file.
+// Docker, which runs as root, would write the container's output to such a socket, or read such a
+// file.
 bool NamesHostPath(const v1::LogConfiguration& logs) {
   if (UsesOwnLogs(logs)) return false;
   const auto could_be_path = [](const v1::Secret& option) {
@@ -40,7 +41,7 @@ bool NamesHostPath(const v1::LogConfiguration& logs) {
          });
 }
 
-// Null if there is none.
+// Returns the name of the first privileged field, or null if there is none.
 const char* PrivilegeOf(const v1::ContainerDefinition& container) {
   const v1::LinuxParameters& parameters = container.linux_parameters();
   if (container.privileged()) return "privileged";
@@ -61,7 +62,8 @@ const char* PrivilegeOf(const v1::Volume& volume) {
   if (!docker.driver().empty() && docker.driver() != "local") {
     return "dockerVolumeConfiguration.driver";
   }
-  // It is whatever volume has that name on the host, which may be another task's, or a bind.
+  // A shared volume is whichever volume has that name on the host, which may be another task's or a
+  // bind mount.
   return docker.scope() == "shared" ? "dockerVolumeConfiguration.scope" : nullptr;
 }
 

@@ -7,8 +7,9 @@
 
 namespace berth {
 
-// The path of the first field by which a task could reach past its containers into its host, such
-// as "volumes[0].host.sourcePath". Overrides have no such fields, so the definition alone decides.
+// Returns the path of the first field that would let a task reach out of its containers into its
+// host, such as "volumes[0].host.sourcePath". Overrides have no such fields, so the definition
+// alone decides.
 std::optional<std::string> FirstPrivilegeIn(const v1::TaskDefinition& definition);
 std::optional<std::string> FirstPrivilegeIn(const v1::RegisterTaskDefinitionRequest& definition);
 

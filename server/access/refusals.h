@@ -4,24 +4,24 @@
 #include "absl/strings/string_view.h"
 #include "server/access/caller.h"
 
-// The wording of refusals. Their messages go to the audit log, so they repeat only names.
+// These functions word refusals. Their messages go to the audit log, so they quote only names.
 namespace berth {
 
-// Whether a caller was turned away for who it is, and not for what it asked.
+// Whether the error refuses the caller's identity or permissions, and not the request's contents.
 inline bool IsRefusal(const absl::Status& status) {
   return absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status);
 }
 
-// PERMISSION_DENIED, worded "access key NAME (ID) PROBLEM".
+// Returns PERMISSION_DENIED, worded "access key NAME (ID) PROBLEM".
 absl::Status Denied(const Caller& caller, absl::string_view problem);
 
-// For a confined key and a `subject` such as "cluster prod".
+// Refuses a confined key access to a `subject` such as "cluster prod".
 absl::Status OutOfReach(const Caller& caller, absl::string_view subject);
 
-// UNAUTHENTICATED, for a caller that has shown nothing.
+// Returns UNAUTHENTICATED, for a caller that has sent no credentials.
 absl::Status CredentialsNeeded();
 
-// UNAUTHENTICATED, for an id that is not that of a key in force.
+// Returns UNAUTHENTICATED, for an id that is not that of an active key.
 absl::Status UnknownKey(absl::string_view id);
 
 }  // namespace berth

@@ -28,7 +28,7 @@ absl::Status RotatedFile::Open() {
   Descriptor file(open(PathOf(0).c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
   if (!file.ok()) return Failure("open");
   size_ = std::max<int64_t>(lseek(file.number(), 0, SEEK_END), 0);
-  // A line that a crash cut short must not swallow the next.
+  // If a crash cut the last line short, it is ended here so that the next line stands alone.
   if (char last = '\n';
       size_ > 0 && pread(file.number(), &last, 1, size_ - 1) == 1 && last != '\n') {
     if (!WriteAll(file, "\n")) return Failure("write");

@@ -11,8 +11,8 @@
 
 namespace berth {
 
-// Lines in STEM.jsonl, and older ones in STEM.1.jsonl to STEM.7.jsonl, within `max_bytes` in all.
-// It blocks, and is for one thread at a time.
+// Appends lines to STEM.jsonl, and rotates older ones through STEM.1.jsonl to STEM.7.jsonl, within
+// `max_bytes` in all. It blocks, and only one thread at a time may use it.
 class RotatedFile {
  public:
   static constexpr int kFiles = 8;

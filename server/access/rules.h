@@ -2,7 +2,8 @@
 
 #include "server/access/checks.h"
 
-// The rules that the method table gives out. docs/security.md has them as a table of roles.
+// Each method and stream has one of these access rules. docs/security.md shows them as a table of
+// roles.
 namespace berth::rules {
 
 inline constexpr AccessRule kView{.role = AccessRole::kViewer, .scope = checks::ByLookup};
@@ -32,7 +33,7 @@ inline constexpr AccessRule kKeepSecret{.role = AccessRole::kDeployer,
                                         .subject = checks::SecretOfOneCluster,
                                         .scope = checks::ByLookup,
                                         .audited = true};
-// The relay audits a session's start and its end.
+// This rule is not audited, because the exec relay records a session's start and end itself.
 inline constexpr AccessRule kExec{.role = AccessRole::kDeployer,
                                   .scope = checks::StreamsCluster,
                                   .unprivileged = checks::NoHostAccess};
@@ -44,7 +45,7 @@ inline constexpr AccessRule kInspectServer{.role = AccessRole::kAdmin};
 inline constexpr AccessRule kAdministerServer{.role = AccessRole::kAdmin, .audited = true};
 inline constexpr AccessRule kMakeKey{
     .role = AccessRole::kAdmin, .unprivileged = checks::GrantsNoPrivilege, .audited = true};
-// The hub verifies a host's credential, and the cluster that a key registers an instance in.
+// AgentHub checks a host's credential, and that a key may register an instance in its cluster.
 inline constexpr AccessRule kBeHost{
     .role = AccessRole::kAdmin, .scope = checks::ByLookup, .takes_bearer = true};
 

@@ -43,7 +43,7 @@ const std::string& TaggedArn(const Message& request) {
   return dynamic_cast<const v1::UntagResourceRequest&>(request).resource_arn();
 }
 
-// Empty if it is the ARN of nothing that has tags.
+// Returns the kind of resource that an ARN names, or an empty view if it names nothing with tags.
 absl::string_view KindOf(absl::string_view arn) {
   for (const absl::string_view kind :
        {kEnvironmentKind, kPolicyKind, kQueueKind, kJobDefinitionKind, kJobKind}) {

@@ -19,20 +19,22 @@ struct Authority {
   std::string fingerprint;  // The SHA-256 of its DER form, in lower-case hexadecimal.
 };
 
-// What the engine takes from outside to keep the door and its secrets. The defaults suit a test.
+// The keys and the audit log, which the engine is given from outside. The defaults suit a test.
 struct Security {
   void Audit(AuditEntry entry) const {
     if (audit != nullptr) audit->Record(std::move(entry));
   }
 
-  MasterKey master_key;  // For the engine's thread.
+  MasterKey master_key;  // Only the engine's thread uses it.
   // Whether to drop, at start, the records for which Unseal gives FAILED_PRECONDITION.
   bool discard_sealed = false;
-  std::optional<KeyPair> admin_key;  // What its file held when the server started.
+  // The key that the admin key's file held when the server started.
+  std::optional<KeyPair> admin_key;
   std::shared_ptr<KeyBoard> keys = std::make_shared<KeyBoard>();
   std::shared_ptr<AuditLog> audit;
   bool has_tls = false;
-  // From any thread. Empty without TLS, or if the server was not told its CA.
+  // Any thread may call this. Its result is empty without TLS, or if the server does not know its
+  // CA.
   std::function<Authority()> authority = [] { return Authority(); };
 };
 

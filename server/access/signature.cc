@@ -75,7 +75,8 @@ absl::StatusOr<Claim> ReadClaim(absl::string_view authorization) {
   return claim;
 }
 
-// X-Amz-Target names the operation, so without this a signed read could be replayed as a write.
+// Checks that the signature covers the headers that matter. X-Amz-Target names the operation, so
+// without this check a signed read could be replayed as a write.
 absl::Status CheckCoverage(const HttpRequest& request, const Claim& claim) {
   const auto check = [&](absl::string_view name) {
     const bool covered = std::ranges::any_of(
@@ -94,7 +95,7 @@ absl::Status CheckCoverage(const HttpRequest& request, const Claim& claim) {
   return absl::OkStatus();
 }
 
-// The SDKs know these words, and correct their clocks by the response's Date.
+// The SDKs recognise these messages, and correct their clocks from the response's Date header.
 absl::Status CheckTime(absl::string_view stamp, const Claim& claim, absl::Time now) {
   absl::Time at;
   if (stamp.size() != kTimeLength || !absl::ParseTime(kTimeFormat, stamp, &at, nullptr)) {
@@ -156,7 +157,8 @@ std::string CanonicalRequest(const HttpRequest& request, const Claim& claim) {
   return text;
 }
 
-// It takes four of the five HMACs of a request, and changes once a day.
+// The signing key is cached, because it takes four of a request's five HMACs and changes only once
+// a day.
 const std::string& SigningKey(const std::string& secret, absl::string_view scope) {
   thread_local absl::flat_hash_map<std::string, std::string> cache;
   if (cache.size() >= kMaxCachedKeys) cache.clear();

@@ -23,7 +23,8 @@ constexpr int kMaxPages = 1000;
 constexpr absl::Duration kConnectTimeout = absl::Seconds(10);
 constexpr absl::Duration kRequestTimeout = absl::Seconds(30);
 
-// The SDKs' figures, but for their three attempts: nobody waits at a terminal for these calls.
+// These are the AWS SDKs' values, except that the SDKs make three attempts. More are affordable
+// here, because nobody waits at a terminal for these calls.
 constexpr int kMaxAttempts = 5;
 constexpr absl::Duration kFirstBackoff = absl::Milliseconds(50);
 constexpr absl::Duration kFirstThrottledBackoff = absl::Seconds(1);
@@ -159,7 +160,7 @@ absl::Status AwsClient::Retry(absl::FunctionRef<absl::Status()> attempt) {
         (throttled ? kFirstThrottledBackoff : kFirstBackoff) * (1 << (attempts - 1)), kMaxBackoff);
     const absl::Duration pause = longest * std::uniform_real_distribution<>()(random);
     if (attempts == kMaxAttempts || pause >= patience_.left()) {
-      // With another code, an enclosing Retry does not multiply the attempts.
+      // The code is changed so that an enclosing Retry does not multiply the attempts.
       return absl::AbortedError(StrCat(status.message(), " (", Counted(attempts, "attempt"), ")"));
     }
     std::mutex mutex;

@@ -12,13 +12,14 @@
 
 namespace berth {
 
-// EC2 Auto Scaling's Query API, for the length of one driver call and on its thread. A failure
-// that is worth another attempt is RESOURCE_EXHAUSTED, for throttling, or else UNAVAILABLE.
+// A client of EC2 Auto Scaling's Query API, which lives for one driver call and on its thread. A
+// failure that is worth retrying is RESOURCE_EXHAUSTED if it is throttling, and otherwise
+// UNAVAILABLE.
 class AwsClient {
  public:
   using Parameters = std::vector<std::pair<std::string, std::string>>;
 
-  // The arguments must outlive it.
+  // The arguments must outlive the client.
   AwsClient(const std::string& endpoint, const std::string& region, const Patience& patience)
       : endpoint_(endpoint), region_(region), patience_(patience) {}
 

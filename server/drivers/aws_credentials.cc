@@ -24,7 +24,7 @@ absl::StatusOr<AwsCredentials> Checked(AwsCredentials found, absl::string_view s
   if (found.access_key_id.empty() || found.secret_access_key.empty()) {
     return NoCredentials(StrCat(source, " lacks the access key's id or its secret"));
   }
-  // They go into headers.
+  // These values go into HTTP headers.
   if (!std::ranges::all_of(found.access_key_id + found.secret_access_key + found.session_token,
                            absl::ascii_isgraph)) {
     return NoCredentials(StrCat(source, " has a key or token with a space or control character"));

@@ -12,11 +12,12 @@ struct AwsCredentials {
   std::string session_token;  // May be empty.
 };
 
-// From the environment, or else from the shared credentials file, which is read anew each time so
-// that it can be rotated. No metadata address is asked. An error's message holds no secret.
+// Takes credentials from the environment, or else from the shared credentials file, which is read
+// on every call so that it can be rotated. It never asks a metadata address. An error's message
+// contains no secret.
 absl::StatusOr<AwsCredentials> FindAwsCredentials();
 
-// The value of an environment variable, or `fallback` if it is unset or empty.
+// Returns the value of an environment variable, or `fallback` if it is unset or empty.
 std::string VariableOr(const char* name, const std::string& fallback);
 
 }  // namespace berth

@@ -28,10 +28,11 @@ constexpr size_t kMaxFailureBytes = 400;
 struct Description {
   std::vector<Member> members;
   GroupSize size;
-  // AWS leaves members on standby out of its sizes, and the scaler counts every member.
+  // AWS leaves members on standby out of its sizes, whereas the scaler counts every member.
   int32_t standing_by = 0;
-  absl::flat_hash_set<std::string> counted;      // The members that make up the desired capacity.
-  absl::flat_hash_set<std::string> protectable;  // AWS refuses a whole call for any other.
+  absl::flat_hash_set<std::string> counted;  // The members that make up the desired capacity.
+  // The members that can be protected from scale-in. AWS refuses a whole call that names any other.
+  absl::flat_hash_set<std::string> protectable;
 };
 
 absl::Status Unusable(const std::string& group, absl::string_view why) {
@@ -76,8 +77,8 @@ class AwsDriver final : public GroupDriver {
 
   absl::Status Run(const DriverCall& call, const std::string&, const Patience& patience,
                    DriverResult& result) override {
-    // A resize that overlapped a termination would undo its decrement. Taking turns also keeps a
-    // group within AWS's request rate.
+    // Calls run one at a time, because a resize that overlapped a termination would undo its
+    // decrement. This also keeps a group within AWS's request rate.
     const std::unique_lock turn(mutex_, absl::ToChronoMilliseconds(patience.left()));
     if (!turn || patience.stop().stop_requested()) {
       return absl::DeadlineExceededError(StrCat("earlier calls to AWS took all of ",
@@ -117,7 +118,8 @@ class AwsDriver final : public GroupDriver {
     return found;
   }
 
-  // Activities only explain, so the group can be run without the right to read them.
+  // Scaling activities only explain failures, so an error in reading them is ignored, and the group
+  // works without the permission.
   std::string LaunchFailure(AwsClient& client) const {
     std::string failure;
     int read = 0;
@@ -181,8 +183,9 @@ class AwsDriver final : public GroupDriver {
     return absl::OkStatus();
   }
 
-  // The action names no group, and would take any group's instance. A blind repeat after a lost
-  // reply could lower the size twice, and the group would then pick a victim of its own.
+  // AWS's action names no group and would terminate any group's instance, so membership is checked
+  // first. The check also makes a retry safe: a blind repeat after a lost reply could lower the
+  // size twice, and AWS would then terminate another machine of its own choice.
   absl::Status Terminate(AwsClient& client, const std::string& id) const {
     ASSIGN_OR_RETURN(const Description group, Describe(client));
     const auto member = std::ranges::find(group.members, id, &Member::id);

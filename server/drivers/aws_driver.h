@@ -9,7 +9,7 @@
 
 namespace berth {
 
-// An EC2 Auto Scaling group, and where to ask about it.
+// An EC2 Auto Scaling group, and the endpoint that serves it.
 struct AwsTarget {
   std::string group;
   std::string region;

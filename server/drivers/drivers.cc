@@ -19,7 +19,8 @@ namespace berth {
 namespace {
 
 constexpr absl::Duration kDefaultTimeout = absl::Minutes(2);
-// More than the scaler's launches in flight, so that hung ones do not hold up a listing.
+// This exceeds the scaler's limit on launches in flight, so that hung launches do not block a
+// listing.
 constexpr int kMaxThreadsPerGroup = 64;
 
 }  // namespace

@@ -16,28 +16,29 @@
 
 namespace berth {
 
-// The real drivers of the config's groups. Each group has its own threads and its own queue, so a
-// slow one holds up no other. Any thread may use this object.
+// Runs the drivers of the config's instance groups. Each group has its own threads and queue, so a
+// slow group does not delay the others. Any thread may use this object.
 class Drivers final : public InstanceDriver {
  public:
-  // Runs on any thread.
+  // Receives each result. It may be called on any thread.
   using Deliver = std::function<void(DriverResult)>;
 
-  // `config` has passed Settings::FromConfig, and `region` is the server's. This checks the rest.
+  // `config` must have passed Settings::FromConfig. This checks the drivers' own settings. `region`
+  // is the server's region.
   static absl::StatusOr<std::unique_ptr<Drivers>> Create(const config::v1::ServerConfig& config,
                                                          const std::string& region,
                                                          Deliver deliver);
-  // Gives up the calls that are under way, with no result. Machines are left as they are.
+  // Abandons the calls in progress without delivering results. Machines are left as they are.
   ~Drivers() override;
 
-  // Calls wait until this says where gRPC listens.
+  // Lets calls start. They wait until this tells the pool where the server's gRPC port listens.
   void Open(const std::string& listen_address);
-  // The same, for a leader. `permit` runs before each call, and gives the addresses that machines
-  // are to dial, or the reason why the call must not be made.
+  // A leader uses this form instead. `gate` runs before each call, and returns the addresses that
+  // machines should dial, or the reason why the call must not be made.
   using Permit = std::function<absl::StatusOr<std::string>()>;
   void Open(Permit permit);
 
-  // Gives up the calls that are under way, with no result, and makes no more.
+  // Abandons the calls in progress without delivering results, and starts no more.
   void Halt();
 
   void Start(DriverCall call) override;
@@ -59,7 +60,7 @@ class Drivers final : public InstanceDriver {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::string server_;  // The config's advertiseAddress.
-  Permit permit_;       // Constant once it is set.
+  Permit permit_;       // It does not change once it is set.
 };
 
 }  // namespace berth

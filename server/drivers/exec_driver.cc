@@ -19,14 +19,15 @@ using absl::StrCat;
 constexpr size_t kMaxIdBytes = 255;
 constexpr size_t kMaxListed = 200'000;
 
-// Narrower than a host id, so that a table, a JSON document or an error is not taken for ids.
+// This is stricter than the rule for host ids, so that a table, a JSON document or an error message
+// is not mistaken for a list of ids.
 bool IsMachineId(absl::string_view text) {
   return text.size() <= kMaxIdBytes && absl::ascii_isalnum(text.front()) &&
          std::ranges::all_of(
              text, [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("-_.:/@", c); });
 }
 
-// A line that is passed over could be a machine that then seems to be gone.
+// A bad line fails the whole listing, because skipping it could make a machine seem to be gone.
 absl::StatusOr<std::vector<Member>> ParseListing(absl::string_view listing) {
   std::vector<Member> members;
   absl::flat_hash_set<absl::string_view> seen;
@@ -51,7 +52,8 @@ absl::StatusOr<std::vector<Member>> ParseListing(absl::string_view listing) {
 std::vector<std::string> EnvironmentFor(const DriverCall& call, const std::string& server) {
   std::vector<std::string> environment = {
       "BERTH_GROUP=" + call.group, "BERTH_CLUSTER=" + call.cluster, "BERTH_SERVER=" + server};
-  // The server's own environment may have these, if a driver launched the server's host.
+  // A variable that does not apply is removed, because the server's own environment may have it if
+  // a driver launched the server's host.
   const auto set = [&](bool applies, absl::string_view name, const absl::AlphaNum& value) {
     environment.push_back(applies ? StrCat(name, "=", value) : std::string(name));
   };

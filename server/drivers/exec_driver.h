@@ -9,8 +9,8 @@
 
 namespace berth {
 
-// Runs the group's command for each call, as docs/drivers.md lays down. It is an error if the
-// program cannot be found. `field` is the group's place in the config.
+// Returns a driver that runs the group's command for each call, as docs/drivers.md specifies. It
+// fails if the program cannot be found. `field` is the group's path in the config.
 absl::StatusOr<std::unique_ptr<GroupDriver>> NewExecDriver(const std::string& field,
                                                            const config::v1::InstanceGroup& group);
 

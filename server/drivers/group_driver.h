@@ -8,7 +8,7 @@
 
 namespace berth {
 
-// How long one call may go on: until its time is up, or the server stops.
+// Limits one call, which must end when its time is up or when the server stops.
 class Patience {
  public:
   Patience(absl::Duration limit, std::stop_token stop) : limit_(limit), stop_(std::move(stop)) {}
@@ -26,12 +26,12 @@ class Patience {
   const std::stop_token stop_;
 };
 
-// The way to one group's machines. Each call blocks a thread of its own, and several run at once.
+// Manages one group's machines. Each call blocks a thread of its own, and several can run at once.
 class GroupDriver {
  public:
   virtual ~GroupDriver() = default;
 
-  // `server` is the HOST:PORT that machines dial. Fills in what a listing adds to `result`.
+  // `server` is the HOST:PORT that machines dial. A listing fills in `result`.
   virtual absl::Status Run(const DriverCall& call, const std::string& server,
                            const Patience& patience, DriverResult& result) = 0;
 };

@@ -4,7 +4,8 @@
 
 namespace berth {
 
-// The engine's way to machines. It makes a call only once the state behind that is durable.
+// The engine starts driver calls through this interface, and only after the state that led to a
+// call is durable.
 class InstanceDriver {
  public:
   virtual ~InstanceDriver() = default;

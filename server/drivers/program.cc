@@ -28,14 +28,15 @@ using absl::StrCat;
 constexpr size_t kMaxReasonBytes = 400;
 constexpr size_t kPipeBytes = 65536;
 constexpr int kPollMillis = 20;
-// For a process that a query's output passes through, and that ends after the query itself.
+// A query's output may pass through another process, which gets this long to finish after the
+// query.
 constexpr absl::Duration kOutputGrace = absl::Seconds(2);
 // A process that is stuck in the kernel does not die even of SIGKILL.
 constexpr absl::Duration kDeathGrace = absl::Seconds(1);
 
 Descriptor Null() { return Descriptor(open("/dev/null", O_RDWR | O_CLOEXEC)); }
 
-// A pipe, and what has come out of it.
+// A pipe from the program, and the text that has been read from it.
 class Stream {
  public:
   Stream() : Stream(NewPipe()) {}
@@ -60,7 +61,7 @@ class Stream {
   Descriptor& writer() { return writer_; }
   std::string& text() { return text_; }
 
-  // Takes what the pipe holds, without waiting. The second read is the one that sees its end.
+  // Reads what the pipe holds, without waiting. The second read detects the end of the output.
   void Read() {
     char buffer[kPipeBytes];
     for (int reads = 0; open() && reads < 2; ++reads) {
@@ -161,7 +162,7 @@ class Run {
     }
   }
 
-  // The last words are the ones that say what went wrong.
+  // The message quotes the end of standard error, which is where a program says what went wrong.
   absl::Status Failure(absl::string_view what) {
     if (program_.is_secret) return absl::UnknownError(what);
     std::vector<absl::string_view> lines;
@@ -180,7 +181,7 @@ class Run {
   Stream output_;
   Stream errors_;
   pid_t child_ = 0;
-  std::optional<int> status_;  // As waitpid gives it.
+  std::optional<int> status_;  // The wait status, once the program has exited.
 };
 
 absl::StatusOr<std::string> Locate(const std::string& field, const std::string& program) {

@@ -7,11 +7,12 @@
 #include "server/access/security.h"
 #include "server/engine/settings.h"
 
-// All but the judging of a Hello, which is in judgement.cc.
+// The rules that decide whether a Hello is accepted are in a separate file, in HelloCheck.
 namespace berth {
 namespace {
 
-// So a host that goes away has nearly the whole lifetime in which to come back.
+// Renewals are frequent, so that a host that goes offline has nearly the whole lifetime to come
+// back.
 constexpr int kRenewalsPerLifetime = 30;
 constexpr size_t kMaxAuditedBytes = 255;
 
@@ -70,7 +71,7 @@ void Enrolment::Conclude(const CallerPtr& caller, const agent::v1::Hello& hello,
   if (admittance.grounds == Admittance::kOpenServer) return;
   const InstanceId id = *InstanceId::Parse(hello.instance_id());
   const bool joins = admittance.grounds != Admittance::kMembership;
-  // A member lacks its record only in a store that was restored from before it joined.
+  // A host that has joined lacks its record only if the store was restored from before it joined.
   if (!joins && hosts_.Find(id) != nullptr) return;
 
   HostRecords::Record record;

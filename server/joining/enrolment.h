@@ -13,12 +13,12 @@ namespace berth {
 class Scaler;
 struct Settings;
 
-// Whether the sender of a Hello may be the instance that it names, and on what grounds.
+// Says whether the sender of a Hello may act as the instance that it names, and on what basis.
 struct Admittance {
   enum Grounds {
     kOpenServer,
-    kMembership,  // It has joined before.
-    // With the rest it joins, or comes back after its credential has expired.
+    kMembership,  // The host has joined before.
+    // With any of the following, the host joins, or comes back after its credential has expired.
     kToken,
     kMachineToken,
     kOwnHostToken,
@@ -29,33 +29,35 @@ struct Admittance {
   Grounds grounds = kOpenServer;
   const JoinTokens::Record* token = nullptr;
   std::string key_digest;
-  absl::Time renew_at = absl::InfinitePast();  // When it is due a new credential.
+  absl::Time renew_at = absl::InfinitePast();  // When the host should be sent a new credential.
 };
 
-// Who may be an instance, on the engine's thread.
+// Decides which hosts may act as which instances. It belongs to the engine's thread.
 //
-// An agent chooses a random key along with its instance id. A token binds the two, once, and the
-// server answers with a signed credential that it renews from then on. So a token is no way into
-// another host's instance, and a reconnection costs a hash and a signature, and writes nothing.
+// An agent generates a random key along with its instance id. When it first joins with a token, the
+// server binds the key to the id and returns a signed credential, which it renews from then on. So
+// a token cannot take over another host's instance, and a reconnection costs one hash and one
+// signature and writes nothing.
 class Enrolment {
  public:
   Enrolment(Transaction& transaction, Scaler& scaler, Security& security, const Settings& settings);
 
   absl::Status Load(const StoreReader& store);
 
-  // Stores nothing, and spends no token.
+  // Checks a Hello. It stores nothing, and does not count as a use of a token.
   Admittance Judge(const Caller& caller, const agent::v1::Hello& hello);
-  // Records the outcome of a Hello: its refusal, or that its instance has been registered.
+  // Records the outcome of a Hello: either that it was refused, or that its instance is registered.
   void Conclude(const CallerPtr& caller, const agent::v1::Hello& hello,
                 const Admittance& admittance);
 
-  // For an instance that was admitted to a secured server. It stores nothing.
+  // Issues a credential for an instance that a secured server has accepted. It stores nothing.
   std::string NewCredential(const Instance& instance);
   absl::Duration renewal_period() const;
 
-  // For the driver that launches the machine.
+  // Returns the join token that a driver passes to the machine that it launches.
   std::string MachineToken(const std::string& cluster, const std::string& machine);
-  // For an agent within the server's own process, until that ends.
+  // Returns the join token for an agent inside the server's own process. It lasts as long as the
+  // process.
   std::string OwnHostToken() const;
 
   JoinTokens& tokens() { return tokens_; }

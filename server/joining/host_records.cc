@@ -5,7 +5,7 @@
 namespace berth {
 namespace {
 
-// More than the one that each deregistration adds, so that a backlog shrinks.
+// Each deregistration adds one record and removes up to this many, so a backlog shrinks.
 constexpr int kMaxForgottenAtOnce = 4;
 
 std::string KeyOf(InstanceId id) { return Key(Table::kHostCredential, id.ToBytes()); }

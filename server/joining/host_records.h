@@ -12,8 +12,9 @@
 
 namespace berth {
 
-// Which host each instance is, on the engine's thread. A signed credential cannot be taken back, so
-// a deregistered instance stays on record for as long as one could last.
+// Records which host's key each instance is bound to. A signed credential cannot be revoked, so a
+// deregistered instance stays on record for as long as its credential could be valid. The object
+// belongs to the engine's thread.
 class HostRecords final : public StateObserver {
  public:
   using Record = store::v1::HostRecord;
@@ -38,7 +39,8 @@ class HostRecords final : public StateObserver {
   const absl::Duration credential_lifetime_;
   absl::node_hash_map<InstanceId, Record> records_;
   absl::flat_hash_map<std::string, InstanceId> machines_;
-  absl::btree_set<std::pair<int64_t, InstanceId>> deregistered_;  // By time.
+  // Ordered by the time of deregistration.
+  absl::btree_set<std::pair<int64_t, InstanceId>> deregistered_;
 };
 
 }  // namespace berth

@@ -10,7 +10,7 @@
 
 namespace berth {
 
-// The tokens that operators have created, on the engine's thread.
+// Holds the join tokens that operators have created. It belongs to the engine's thread.
 class JoinTokens {
  public:
   using Record = store::v1::JoinToken;
@@ -27,10 +27,9 @@ class JoinTokens {
   void Revoke(const Record& record);
   void CountUse(const Record& record);
 
-  // Those that have not expired, oldest first.
+  // Returns the cluster's tokens that have not expired, oldest first.
   std::vector<const Record*> Of(const std::string& cluster) const;
-  // The record of a token that is genuine, and has neither expired nor been revoked; or else why
-  // not.
+  // Returns the record of a token that is genuine and still usable. An error says why it is not.
   absl::StatusOr<const Record*> Verify(const JoinToken& token) const;
 
  private:

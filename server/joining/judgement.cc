@@ -9,8 +9,8 @@
 #include "server/agents/registration.h"
 #include "server/joining/enrolment.h"
 
-// The rules by which a Hello is admitted. The message of an error here is for the host's operator.
-// UNAVAILABLE means that time may cure it.
+// These rules decide whether a Hello is accepted. An error's message is for the host's operator,
+// and UNAVAILABLE means that a later attempt may succeed.
 namespace berth {
 namespace {
 
@@ -45,7 +45,8 @@ class Enrolment::Judgement {
     const absl::Status status =
         caller_.kind == Caller::kAnyone ? OnOpenServer() : OnSecuredServer();
     if (status.ok()) return std::move(admittance_);
-    // An agent that may have tasks must stay, to look after them. Any other had better say no.
+    // An agent that may have tasks must keep running and retrying, to look after them. Any other
+    // agent is told to exit, so that its operator sees the error.
     const bool has_stake = !hello_.credential().empty() || !hello_.store_id().empty();
     Dismissal refusal;
     refusal.set_reason(has_stake || absl::IsUnavailable(status) ? Dismissal::REASON_WRONG_SERVER
@@ -55,8 +56,8 @@ class Enrolment::Judgement {
   }
 
  private:
-  // Anybody may join, but a machine is terminated for what its instance does, so a mix-up is
-  // costly.
+  // Anybody may join an open server. A launched machine must still show its token, because the
+  // scaler terminates a machine according to what its instance does, so a mix-up is costly.
   absl::Status OnOpenServer() {
     admittance_.renew_at = absl::InfiniteFuture();
     if (instance_ != nullptr || !IsLaunchedMachine()) return absl::OkStatus();
@@ -89,7 +90,8 @@ class Enrolment::Judgement {
   absl::Status CheckMembership() {
     const std::optional<HostCredential> credential =
         enrolment_.signer_.Read(hello_.credential(), id_, admittance_.key_digest);
-    // A lifetime that has been shortened since counts at once, as HostRecords needs it to.
+    // If the configured lifetime has been shortened since the credential was issued, the shorter
+    // one applies. HostRecords relies on this when it prunes records.
     const absl::Time end =
         credential ? std::min(credential->expires_at, credential->issued_at + enrolment_.lifetime_)
                    : absl::InfinitePast();
@@ -169,13 +171,14 @@ class Enrolment::Judgement {
                     Quote(hello_.host_id()), " of its cluster; pass on BERTH_JOIN_TOKEN, ",
                     "BERTH_INSTANCE_ID and BERTH_CLUSTER as the driver was given them");
     }
-    // A store that was restored from before the launch has only the driver's word for it.
+    // If the store was restored from before the launch, only the driver's listing knows the
+    // machine.
     if (IsOfAGroup()) return absl::OkStatus();
     return absl::UnavailableError(
         StrCat("the join token is that of machine ", hello_.host_id(), ", which no group lists"));
   }
 
-  // A host that has shown its right to join has none to another's instance or machine.
+  // The right to join does not include the right to take over another host's instance or machine.
   absl::Status CheckClaims() const {
     const Admittance::Grounds grounds = admittance_.grounds;
     const bool is_its_machine = machine_ != nullptr && machine_->instance() == id_.ToBytes();

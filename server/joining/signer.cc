@@ -44,7 +44,7 @@ std::string Signer::Proof(absl::string_view id, absl::string_view subject) {
   return absl::BytesToHexString(Sign({"token", id, subject})).substr(0, JoinToken::kProofDigits);
 }
 
-// The signature, both times, the cluster, a NUL and the host id.
+// A credential is the signature, the two times, the cluster, a NUL and the host id, in that order.
 std::string Signer::Issue(const HostCredential& credential, InstanceId instance,
                           absl::string_view key_digest) {
   const std::string claims =
@@ -70,7 +70,8 @@ std::optional<HostCredential> Signer::Read(absl::string_view credential, Instanc
 std::string Signer::Sign(std::initializer_list<absl::string_view> parts) {
   if (key_.empty()) {
     const absl::StatusOr<std::string> derived = security_.master_key.Derive("joining");
-    // A secured server has read its master key to start at all. An open one must still scale.
+    // A secured server cannot start without its master key. An open server may lack one, and must
+    // still be able to launch machines.
     if (!derived.ok()) {
       Log(LogLevel::kWarning, "join tokens will not outlast this process, for want of a master key",
           {{"error", derived.status().message()}});

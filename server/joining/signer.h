@@ -13,7 +13,7 @@ namespace berth {
 
 struct Security;
 
-// What a credential says of the host that holds a certain key, as a certain instance.
+// The contents of a credential. Its signature also binds it to an instance id and a host's key.
 struct HostCredential {
   absl::Time issued_at;
   absl::Time expires_at;
@@ -21,24 +21,25 @@ struct HostCredential {
   std::string host_id;
 };
 
-// Makes and checks join tokens and host credentials, on the engine's thread. They are signed with a
-// key that follows from the master key, so they take nothing from the engine's random source, no
-// store holds them, and a store that is older than they are still accepts them.
+// Makes and checks join tokens and host credentials, on the engine's thread. The signing key is
+// derived from the master key. So they need nothing from the engine's random source, they are never
+// stored, and a store that was restored from before they were issued still accepts them.
 class Signer {
  public:
   explicit Signer(Security& security) : security_(security) {}
 
-  // `subject` is whatever, besides the id, the token is good for.
+  // `subject` is what the token is valid for, such as a cluster. The proof covers it and the id.
   std::string Token(absl::string_view id, absl::string_view subject);
   bool Verifies(const JoinToken& token, absl::string_view subject);
-  // What a token tells an agent about the server's certificate.
+  // Returns the part of a token that tells an agent how to verify the server's certificate.
   std::string Trust() const;
-  // An id for a token, which differs whenever `seed` does.
+  // Returns an id for a token, which differs whenever `seed` does.
   std::string TokenId(absl::string_view seed);
 
   std::string Issue(const HostCredential& credential, InstanceId instance,
                     absl::string_view key_digest);
-  // Nothing unless it was issued for this instance and key. It may have expired.
+  // Returns nothing unless the credential was issued for this instance and key. The caller checks
+  // whether it has expired.
   std::optional<HostCredential> Read(absl::string_view credential, InstanceId instance,
                                      absl::string_view key_digest);
 
@@ -47,7 +48,8 @@ class Signer {
   std::string Sign(std::initializer_list<absl::string_view> parts);
 
   Security& security_;
-  std::string key_;  // Empty until it is needed, so that a server without it has no key file.
+  // The key is derived on first use, so that a server that never signs makes no master key file.
+  std::string key_;
 };
 
 }  // namespace berth

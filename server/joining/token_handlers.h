@@ -3,7 +3,7 @@
 #include "berth/v1/join_token.pb.h"
 #include "server/api/call.h"
 
-// As in server/api/handlers.h.
+// These handlers follow the same contract as the other API handlers.
 namespace berth {
 
 absl::Status CreateJoinToken(Call& call, const v1::CreateJoinTokenRequest& request,

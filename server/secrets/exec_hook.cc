@@ -14,7 +14,7 @@ namespace berth {
 namespace {
 
 constexpr int kMaxHooks = 16;
-// More than a value may have, so that one that is too long is reported as that.
+// This exceeds the limit on a value, so that a value that is too long gets the clearer error.
 constexpr size_t kMaxOutputBytes = 128 << 10;
 constexpr int32_t kDefaultTimeoutSeconds = 10;
 constexpr int32_t kMaxTimeoutSeconds = 300;

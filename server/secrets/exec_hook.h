@@ -14,17 +14,18 @@
 
 namespace berth {
 
-// The config's secretHooks. Each has its own threads and its own queue, so one that hangs holds up
-// no other. Any thread may use this object.
+// Fetches secrets by running the programs in the config's secretHooks. Each hook has its own
+// threads and queue, so one that hangs does not delay the others. Any thread may use this object.
 class ExecHook final : public SecretHook {
  public:
   static constexpr int kMaxRunsPerHook = 8;
   static constexpr size_t kMaxWaitingPerHook = 1000;
 
-  // Runs on any thread.
+  // Receives each result. It may be called on any thread.
   using Deliver = std::function<void(FetchedSecret)>;
 
-  // Destroying it kills the runs that are under way, with no result.
+  // Destroying the object kills the programs that are still running, and delivers no result for
+  // them.
   static absl::StatusOr<std::unique_ptr<ExecHook>> Create(const config::v1::ServerConfig& config,
                                                           Deliver deliver);
 

@@ -13,7 +13,7 @@ namespace {
 
 using absl::StrCat;
 
-// ECS's name for a task that fails for want of its secrets.
+// On ECS, the stop reason of a task that cannot get its secrets starts with this text.
 constexpr absl::string_view kFailure = "ResourceInitializationError: ";
 
 }  // namespace

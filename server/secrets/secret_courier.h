@@ -14,23 +14,26 @@
 
 namespace berth {
 
-// Puts the values of a task's secrets in its assignment, on the engine's thread. They come from the
-// store, or else from the hook; then the assignment goes without them, and again when they are in.
+// Adds the values of a task's secrets to its assignment. It belongs to the engine's thread. A value
+// comes from the secret store, or else from the hook. While the hook is working, the assignment is
+// sent without its secrets, and it is sent again once they have all arrived.
 //
-// A failure is sent too, for the agent to act on. The server cannot tell whether a task that it
-// knows as PENDING has started since, and one that has must not be stopped for a hook that is down.
+// A failure is also sent to the agent, which decides what to do. The server cannot tell whether a
+// task that it knows as PENDING has started since, and a task that has started must not be stopped
+// because a hook is down.
 class SecretCourier {
  public:
   // `hook` may be null.
   SecretCourier(const State& state, const SecretStore& store, SecretHook* hook, Outbox& outbox)
       : state_(state), store_(store), hook_(hook), outbox_(outbox) {}
 
-  // Completes a message on its way to an instance.
+  // Adds the secrets to assignments that are about to be sent to an instance.
   void Serve(InstanceId to, agent::v1::Assignments& assignments);
 
   void OnFetched(FetchedSecret fetched);
 
-  // The tasks whose answers are all in. What is not served before DropReady is fetched anew.
+  // Lists the tasks whose fetches have all finished. DropReady discards the values that
+  // AttachSecrets has not used by then, so they are fetched again if they are needed.
   const std::vector<TaskId>& ready() const { return ready_; }
   void DropReady();
 
@@ -44,14 +47,14 @@ class SecretCourier {
   void Supply(const Task& task, agent::v1::Assignment& assignment);
   absl::StatusOr<std::string> ValueOf(const Task& task, const SecretReference& reference);
   const Fetch& Ask(TaskId task, const SecretQuery& query);
-  // Whether the task has asked the hook, and has had every answer.
+  // Whether the task has started fetches from the hook, and all of them have finished.
   bool IsAnswered(TaskId task) const;
 
   const State& state_;
   const SecretStore& store_;
   SecretHook* const hook_;
   Outbox& outbox_;
-  Fetches in_flight_;  // The hook bounds them.
+  Fetches in_flight_;  // The hook's queue bounds their number.
   absl::flat_hash_map<TaskId, Fetches> asked_;
   std::vector<TaskId> ready_;
 };

@@ -20,13 +20,13 @@ void Show(const SecretStore::Secret& secret, v1::SecretSummary& out) {
   SetTime(absl::FromUnixMicros(secret.updated_at()), *out.mutable_updated_at());
 }
 
-// A deleted cluster will do, since its secrets wait for it to be created again.
+// A deleted cluster is accepted, because its secrets are kept in case it is created again.
 absl::StatusOr<std::string> OwnerNamed(const Call& call, const std::string& name_or_arn) {
   if (const Cluster* cluster = FindCluster(call, name_or_arn)) return cluster->name();
   return RequireCluster(call, name_or_arn).status();
 }
 
-// The secret's cluster, as SecretStore has it.
+// Returns the secret's cluster in SecretStore's form, in which an empty name means all clusters.
 template <typename Request>
 absl::StatusOr<std::string> ScopeOf(const Call& call, const Request& request) {
   if (!request.all_clusters()) return OwnerNamed(call, request.cluster());

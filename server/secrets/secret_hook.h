@@ -7,7 +7,7 @@
 
 namespace berth {
 
-// What a hook is asked for. Tasks that need the same at the same time share one answer.
+// A request to a hook. Tasks that need the same secret at the same time share one request.
 struct SecretQuery {
   auto operator<=>(const SecretQuery&) const = default;
 
@@ -21,11 +21,11 @@ struct SecretQuery {
 struct FetchedSecret {
   SecretQuery query;
   absl::StatusOr<std::string>
-      value;  // An error's message follows "the hook", and is shown to users.
+      value;  // An error's message continues "the hook", and is shown to users.
 };
 
-// The engine's way to secrets that are kept elsewhere. Calls come on its thread, and must not
-// block.
+// The engine fetches secrets that are kept outside Berth through this interface. Its methods are
+// called on the engine's thread, and must not block.
 class SecretHook {
  public:
   virtual ~SecretHook() = default;

@@ -17,7 +17,7 @@ namespace {
 constexpr size_t kMaxNameBytes = 512;
 constexpr size_t kMaxReferenceBytes = 2048;
 constexpr size_t kSuffixBytes = 7;
-// arn:PARTITION:SERVICE:REGION:ACCOUNT:RESOURCE.
+// An ARN is arn:PARTITION:SERVICE:REGION:ACCOUNT:RESOURCE.
 constexpr size_t kArnParts = 6;
 
 using Parts = std::vector<absl::string_view>;
@@ -33,7 +33,7 @@ absl::Status Unknown(absl::string_view text) {
       Quote(text), " names no secret; give its name, or an ARN of Secrets Manager or of SSM"));
 }
 
-// NAME[-SUFFIX][:JSON_KEY:VERSION_STAGE:VERSION_ID].
+// Parses NAME[-SUFFIX][:JSON_KEY:VERSION_STAGE:VERSION_ID].
 absl::StatusOr<SecretReference> OfSecretsManager(Parts parts) {
   parts.resize(4);
   SecretReference reference{.json_key = std::string(parts[1]),
@@ -52,7 +52,7 @@ absl::StatusOr<SecretReference> OfSecretsManager(Parts parts) {
   return reference;
 }
 
-// NAME[:VERSION_OR_LABEL].
+// Parses NAME[:VERSION_OR_LABEL].
 absl::StatusOr<SecretReference> OfParameter(absl::string_view text) {
   const std::pair<absl::string_view, absl::string_view> parts =
       absl::StrSplit(text, absl::MaxSplits(':', 1));

@@ -5,24 +5,26 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
-// From what a definition says to the name of a secret. Regions and accounts play no part.
+// These turn a reference in a definition into the name of a secret. An ARN's region and account are
+// ignored.
 namespace berth {
 
-// The name without a leading "/", which an SSM parameter has and its ARN lacks. A name is safe as
-// a path and as an argument: no part of it is empty, "." or "..", and it does not start with "-".
+// Checks a secret's name, and removes a leading "/", which an SSM parameter has and its ARN lacks.
+// A valid name is safe as a path and as an argument: no part of it is empty, "." or "..", and it
+// does not start with "-".
 absl::StatusOr<std::string> SecretName(absl::string_view text);
 
-// A `valueFrom` or a `credentialsParameter`.
+// A parsed `valueFrom` or `credentialsParameter`.
 struct SecretReference {
   static absl::StatusOr<SecretReference> Parse(absl::string_view text);
 
   std::string name;
-  // Secrets Manager ends an ARN with "-" and six random characters, but also takes one without.
-  // If this one seems to have them, here is the name with them.
+  // Secrets Manager ends an ARN with "-" and six random characters, but also accepts one without
+  // them. If the reference seems to have such a suffix, `name` lacks it and this field keeps it.
   std::string suffixed_name;
   std::string json_key;
   std::string version_stage;  // Empty for AWSCURRENT.
-  std::string version_id;     // Also the version or the label of an SSM parameter.
+  std::string version_id;     // For an SSM parameter, this is its version or label.
 };
 
 }  // namespace berth

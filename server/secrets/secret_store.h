@@ -12,8 +12,8 @@ namespace berth {
 
 struct Security;
 
-// The stored secrets, on the engine's thread. They stay sealed in memory too. Each belongs to one
-// cluster, or with an empty `cluster` to all.
+// Holds the stored secrets, which stay encrypted in memory too. Each belongs to one cluster, or to
+// all clusters if its `cluster` is empty. The object belongs to the engine's thread.
 class SecretStore {
  public:
   using Secret = store::v1::Secret;
@@ -25,18 +25,19 @@ class SecretStore {
   SecretStore(Transaction& transaction, Security& security)
       : transaction_(transaction), security_(security) {}
 
-  // Fails if the master key does not open them.
+  // Fails if the master key cannot decrypt the secrets.
   absl::Status Load(const StoreReader& store);
 
-  // `name` has passed SecretName, and `value` CheckSecretValue.
+  // `name` must have passed SecretName, and `value` must have passed CheckSecretValue.
   absl::StatusOr<const Secret*> Put(const std::string& cluster, const std::string& name,
                                     absl::string_view value);
   void Erase(const Secret& secret);
 
-  // By name.
+  // Returns the cluster's secrets, keyed by name.
   const Secrets& Of(const std::string& cluster) const;
   const Secret* Find(const std::string& cluster, const std::string& name) const;
-  // What a task of that cluster gets: the cluster's own secret, or else that of all clusters.
+  // Returns the secret that a task of `cluster` gets: the cluster's own if there is one, and
+  // otherwise the one that all clusters share.
   const Secret* Resolve(const std::string& cluster, const SecretReference& reference) const;
   absl::StatusOr<std::string> Reveal(const Secret& secret) const;
 

@@ -18,12 +18,13 @@ namespace {
 using absl::StrCat;
 using Values = google::protobuf::RepeatedPtrField<agent::v1::SecretValue>;
 
-// A secret is opened and parsed for each reference to it, on the engine's thread.
+// This bounds the engine's work for one task, since a secret is decrypted and parsed again for each
+// reference to it.
 constexpr size_t kMaxReadMib = 2;
 
 absl::Status Fault(absl::string_view what) { return absl::InvalidArgumentError(what); }
 
-// The parser's own errors quote the text, so they are dropped.
+// The parser's errors would quote the secret, so they are replaced.
 absl::StatusOr<std::string> MemberOf(absl::string_view json, absl::string_view key) {
   const absl::StatusOr<Node> root = ParseJson(json, JsonComments::kRefused);
   if (!root.ok() || root->kind != Node::Kind::kObject) {
