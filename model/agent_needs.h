@@ -8,7 +8,7 @@
 // What tasks need of an agent, by the names in base/agent_features.h.
 namespace berth {
 
-// Whether the driver stands for the host's own logs, which take no options.
+// Whether Berth serves this log driver from the host's own logs, and so ignores its options.
 bool UsesOwnLogs(const v1::LogConfiguration& logs);
 
 bool NeedsSecrets(const v1::TaskDefinition& definition);
@@ -20,7 +20,7 @@ inline bool AgentLacks(const Instance& instance, absl::string_view feature) {
   return std::ranges::count(instance.missing_features, feature) > 0;
 }
 
-// The first of `features` that the instance's agent lacks; empty if it has them all.
+// Returns the first of `features` that the instance's agent lacks, or "" if it has them all.
 template <typename Features>
 absl::string_view FirstLacking(const Instance& instance, const Features& features) {
   for (const std::string& feature : features) {

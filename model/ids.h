@@ -14,7 +14,8 @@
 
 namespace berth {
 
-// The one source of chance. Its output is the same everywhere, so a seed replays exactly.
+// The server's only source of random numbers. Its output is the same on every platform, so a seed
+// replays exactly.
 using Random = std::mt19937_64;
 
 // 128 random bits, written as 32 hexadecimal digits. Ids sort as their text does.
@@ -41,7 +42,7 @@ struct Id {
   std::string ToBytes() const { return BigEndian(high).append(BigEndian(low)); }
   std::string ToString() const { return absl::BytesToHexString(ToBytes()); }
 
-  // The first digits, which is how people refer to it.
+  // Returns the first eight digits, by which people refer to the id.
   std::string Short() const { return ToString().substr(0, 8); }
 
   auto operator<=>(const Id&) const = default;

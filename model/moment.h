@@ -4,7 +4,7 @@
 
 namespace berth {
 
-// Records give a moment that has not come as absl::Time(), which is stored as 0.
+// A record gives the time of something that has not happened as absl::Time(), which is stored as 0.
 inline bool HasHappened(absl::Time moment) { return moment != absl::Time(); }
 
 }  // namespace berth

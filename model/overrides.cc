@@ -11,7 +11,7 @@ namespace {
 // A replaced variable keeps its place, and a new one goes last.
 void ApplyEnvironment(const v1::ContainerOverride& changes, v1::ContainerDefinition& container) {
   if (changes.environment().empty()) return;
-  // Of two variables with one name the later counts, so that is the one to replace.
+  // If two variables have one name, the later one takes effect, so that is the one to replace.
   absl::flat_hash_map<absl::string_view, v1::KeyValuePair*> by_name;
   for (v1::KeyValuePair& variable : *container.mutable_environment()) {
     by_name[variable.name()] = &variable;

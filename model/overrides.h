@@ -5,7 +5,7 @@
 
 namespace berth {
 
-// What a launch really runs. Requires that each override names a container of the definition.
+// Returns the definition that a task really runs. Each override must name one of its containers.
 v1::TaskDefinition ApplyOverrides(const v1::TaskDefinition& definition,
                                   const v1::TaskOverride& overrides);
 

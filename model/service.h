@@ -13,13 +13,13 @@
 
 namespace berth {
 
-// When a daemon stops on a draining instance. They are in the order in which they stop.
+// When a daemon stops on a draining instance. The values are in the order in which daemons stop.
 enum class DrainMode { kWithTasks, kLast, kKeep };
 
 // "with-tasks", "last" or "keep".
 absl::string_view NameOf(DrainMode mode);
 
-// On a task, a service or a cluster: "ordered" or "weighted".
+// The tag of a task, a service or a cluster whose value is "ordered" or "weighted".
 inline constexpr absl::string_view kStrategyTag = "berth:strategy";
 
 // Whether the tags ask for capacity providers to be used in order.
@@ -27,8 +27,8 @@ absl::StatusOr<bool> IsOrderedStrategy(const Tags& tags);
 
 // What a service's `berth:` tags say.
 struct ServicePolicy {
-  // INVALID_ARGUMENT for a tag that is unknown, has a bad value, or is not for this kind of
-  // service.
+  // Returns INVALID_ARGUMENT for a tag that is unknown, has a bad value, or does not apply to this
+  // kind of service.
   static absl::StatusOr<ServicePolicy> FromTags(const Tags& tags, bool daemon);
 
   DrainMode drain = DrainMode::kLast;
@@ -36,7 +36,7 @@ struct ServicePolicy {
   bool gate = true;                // Other work waits for it on a new instance.
   bool overlap = false;            // A new copy may start while the old one stops.
 
-  // From a task's leaving its load balancer and DNS to its stop signal.
+  // The time between a task's removal from its load balancer and DNS, and its stop signal.
   absl::Duration deregistration_delay = absl::Seconds(15);
   // How long a task without a health check must have run to count as healthy.
   absl::Duration settle_time = absl::Seconds(40);
@@ -44,10 +44,10 @@ struct ServicePolicy {
 
 using Deployment = store::v1::Deployment;
 
-// "ecs-svc/123".
+// Returns a name such as "ecs-svc/123".
 std::string DeploymentName(uint64_t id);
 
-// "service:web".
+// Returns the task group of a service, such as "service:web".
 std::string ServiceGroup(absl::string_view name);
 
 struct Service {
@@ -62,11 +62,12 @@ struct Service {
     return record.document().deployment_configuration();
   }
 
-  // Null if it has none with this id, or no longer remembers it.
+  // Returns null if the service has no such deployment, or no longer remembers it.
   const Deployment* FindDeployment(uint64_t id) const;
   const Deployment& primary() const { return *FindDeployment(record.primary()); }
 
-  // ECS's bounds on the tasks of a service that wants `desired`.
+  // The task counts that minimumHealthyPercent (rounded up) and maximumPercent (rounded down) stand
+  // for when the service wants `desired` tasks.
   int32_t MinHealthy(int32_t desired) const;
   int32_t MaxTasks(int32_t desired) const;
 
@@ -80,7 +81,7 @@ struct Service {
 
 Deployment* FindDeployment(store::v1::Service& record, uint64_t id);
 
-// Makes a new deployment the primary one, and settles the outcome of those that it overtakes.
+// Makes a new deployment the primary one, and ends any rollout that is still under way.
 void BeginDeployment(store::v1::Service& record, Deployment deployment, absl::Time now);
 
 // Ends every rollout and rollback that is under way.

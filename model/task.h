@@ -16,19 +16,20 @@
 
 namespace berth {
 
-// What the tasks of one call have in common. Immutable, and shared by all tasks with equal ones.
+// Everything that the tasks of one RunTask call, deployment or job attempt have in common. It is
+// immutable, and tasks with equal templates share one copy. On disk it is a store::v1::Launch.
 struct Launch {
   bool in_service() const { return record.deployment() != 0; }
   bool daemon() const { return record.shape().daemon(); }
-  // Whether its tasks cause machines to be launched while they wait.
+  // Whether waiting tasks of this template make the scaler launch machines.
   bool scales() const {
     return !record.shape().provider().empty() || record.shape().any_provider();
   }
   bool takes_traffic() const {
     return !record.load_balancers().empty() || !record.registries().empty();
   }
-  // The tasks that a spread strategy counts together: those of one deployment, or else of one
-  // group.
+  // Names the set of tasks that a spread strategy counts together: the deployment for a service's
+  // tasks, and otherwise the task group.
   const std::string& cohort() const { return in_service() ? record.started_by() : record.group(); }
 
   store::v1::Launch record;
@@ -40,7 +41,7 @@ struct Launch {
       0;  // A hash of `shape_key`. It is stored, so it is the same in every version.
 };
 
-// The numbers of both enumerations are stored. The gaps are for ECS's other states.
+// The numbers of TaskStatus and StopCode are stored. The gaps are left for ECS's other states.
 enum class TaskStatus : int32_t {
   kProvisioning = 10,  // Waiting for an instance.
   kPending = 20,
@@ -58,7 +59,7 @@ enum class StopCode : int32_t {
   kServiceSchedulerInitiated = 5,
 };
 
-// ECS's spelling, such as "RUNNING" and "TaskFailedToStart".
+// Returns ECS's spelling, such as "RUNNING" or "TaskFailedToStart".
 absl::string_view NameOf(TaskStatus status);
 absl::string_view NameOf(StopCode code);
 
@@ -70,7 +71,7 @@ struct GpuGrant {
 
 // The network interface of a task in awsvpc mode.
 struct Interface {
-  // Locally administered, and as unique as the address.
+  // Returns a locally administered MAC address that is derived from the IP address.
   std::string MacAddress() const;
 
   std::string subnet_id;
@@ -96,20 +97,21 @@ struct Placement {
 };
 
 struct Task {
-  // Whether it is meant to run: ECS's desiredStatus.
+  // Whether the task is meant to run, which ECS calls a desiredStatus of RUNNING.
   bool wanted() const { return stop_ordinal == 0; }
   bool waiting() const { return status == TaskStatus::kProvisioning; }
   bool holds_resources() const { return placement && status != TaskStatus::kStopped; }
   const std::string& cluster() const { return launch->record.cluster(); }
-  // Whether its agent is to stop it.
+  // Whether the agent has been told to stop the task.
   bool stop_ordered() const { return !wanted() && !deactivating; }
   bool unreachable() const { return HasHappened(unreachable_at); }
 
   // Whether an essential container has a health check.
   bool has_health_check() const;
-  // Over those containers, UNHEALTHY beats unknown, which beats HEALTHY.
+  // Combines the health of those containers: UNHEALTHY if any is, HEALTHY if all are, and otherwise
+  // unknown.
   agent::v1::Health health() const;
-  // Whether it can be given work: wanted, RUNNING, reachable, and healthy if it has a check.
+  // Whether the task can serve: it is wanted, RUNNING, reachable, and healthy if it has a check.
   bool ready() const;
 
   TaskId id;
@@ -120,7 +122,7 @@ struct Task {
   StopCode stop_code = StopCode::kNone;
   int64_t version = 0;
   std::optional<Placement> placement;
-  // In the definition's order; empty until the agent has reported.
+  // The containers, in the definition's order. It is empty until the agent has reported.
   std::vector<agent::v1::ContainerStatus> containers;
   std::string stop_reason;
   absl::Time created_at;

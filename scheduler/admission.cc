@@ -9,7 +9,7 @@
 namespace berth {
 namespace {
 
-// What an explanation takes from the budget.
+// Explaining a refusal costs one unit of the budget for each this many instances.
 constexpr int32_t kInstancesPerUnit = 25;
 
 }  // namespace
@@ -22,7 +22,7 @@ void Admissions::Start() {
 }
 
 absl::Status Admissions::Submit(Admission admission) {
-  // A call can wait out a hold that is expected to be short.
+  // Scheduling is paused after a restore. A call is queued only if that pause should end soon.
   if (state_.holding() && (state_.meta().restore().manual() || transaction_.now() > grace_ends_)) {
     return absl::UnavailableError(HoldReason(state_));
   }
@@ -136,7 +136,7 @@ Admissions::Progress Admissions::AdmitToTargets(Pending& pending, int32_t& budge
   if (AwaitsAgents(pending) && std::ranges::any_of(targets, away)) return Progress::kDeferred;
   const ClusterScheduler& cluster = placers_.For(pending.cluster());
   for (const InstanceId id : targets) {
-    // It can have been deregistered since the call was checked.
+    // The instance may have been deregistered since the call was checked.
     std::vector<Site> site;
     if (const Instance* instance = state_.FindInstance(id); instance && instance->active) {
       site.push_back(cluster.SiteAt(*instance, Turn::Last(0)));

@@ -26,23 +26,22 @@ struct Outcome {
   bool complete = false;
 };
 
-// The intent of a RunTask or StartTask call, for the scheduling loop to act on. A task that is
-// refused never exists, so the loop creates each one only as it places or queues it.
+// A RunTask or StartTask call that the scheduling loop has yet to act on. A refused task must never
+// exist, so the loop creates each task only when it places or queues it.
 struct Admission {
   std::shared_ptr<const Launch> launch;
   int32_t count = 0;
-  // For StartTask, an instance for each task. Empty lets the placer choose.
+  // For StartTask, the instance of each task. If it is empty, placement chooses.
   std::vector<InstanceId> targets;
-  // Runs after each slice of work, in the transaction that did it, with all that has been done so
-  // far.
+  // Is called after each slice of work, in the same transaction, with the result so far.
   std::function<void(const Outcome&)> on_progress;
 };
 
-// The calls that await their verdict.
+// The queue of RunTask and StartTask calls whose tasks have not all been created or refused.
 class Admissions final : public StateObserver {
  public:
-  // After a start, agents need a moment to dial again. For this long, a call that finds no room
-  // waits for those that are still expected, instead of failing.
+  // After the server starts, agents need a moment to reconnect. For this long, a call that finds no
+  // room waits for the missing agents instead of failing.
   static constexpr absl::Duration kReconnectGrace = absl::Seconds(5);
 
   Admissions(Transaction& transaction, Placers& placers)
@@ -50,14 +49,15 @@ class Admissions final : public StateObserver {
 
   void Start();
 
-  // Fails only if the launch's constraints or strategies are not valid.
+  // Fails if the template's constraints or strategies are not valid, or if scheduling is paused
+  // after a restore.
   absl::Status Submit(Admission admission);
   size_t size() const { return line_.size() + deferred_.size(); }
   bool Any(absl::FunctionRef<bool(const Launch&)> test) const;
   bool AnyFor(absl::string_view cluster) const;
 
   absl::Time next() const;
-  // Works on the first call in line. Returns false if there is none.
+  // Works on the first call in the queue. Returns false if there is none.
   bool AdmitNext(int32_t& budget);
 
   void OnInstanceChanged(const Instance& instance) override;
@@ -85,7 +85,7 @@ class Admissions final : public StateObserver {
   const State& state_;
   Placers& placers_;
   std::deque<Pending> line_;
-  std::deque<Pending> deferred_;               // Those that wait out kReconnectGrace.
+  std::deque<Pending> deferred_;               // Calls that wait for agents to reconnect.
   absl::btree_set<std::string> reconnecting_;  // Clusters whose agents are not all back yet.
   absl::Time grace_ends_;
 };

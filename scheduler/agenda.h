@@ -9,9 +9,9 @@
 
 namespace berth {
 
-// The keys that a controller has to look at, and when. A change marks a key for now and a timer
-// marks it for later; the earlier time stands, and whoever takes a key marks it again for what it
-// still awaits.
+// The keys that a controller has to look at, each with the time when it is due. A change marks a
+// key for now, and a timer marks it for later. A key that is marked twice keeps only the earlier
+// time, so whoever takes a key must mark it again for any later time that still matters.
 template <typename Key>
 class Agenda {
  public:
@@ -32,7 +32,7 @@ class Agenda {
 
   absl::Time next() const { return due_.empty() ? absl::InfiniteFuture() : due_.begin()->first; }
 
-  // The key that has been due longest, if any is.
+  // Removes and returns the key that has been due longest, if any is due.
   std::optional<Key> Take(absl::Time now) {
     if (next() > now) return std::nullopt;
     Key key = due_.begin()->second;

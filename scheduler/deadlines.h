@@ -6,14 +6,16 @@
 
 namespace berth {
 
-// Acts when a task runs out of time: to wait for room, to run, or to finish its requests before it
-// is signalled. Each deadline follows from the task's record, so it survives a restart.
+// Enforces a task's three time limits: how long it may wait for room, how long it may run, and how
+// long it may finish requests before its stop signal. Each deadline is computed from the task's
+// record, so it survives a restart.
 class Deadlines final : public StateObserver {
  public:
   Deadlines(Transaction& transaction, Placers& placers)
       : transaction_(transaction), placers_(placers) {}
 
-  // A task whose wait ran out while the server was down is judged when the agents are back.
+  // A task whose wait ran out while the server was down gets `reconnect_grace` more, so that the
+  // agents can come back first.
   void Start(absl::Duration reconnect_grace);
 
   void OnTaskChanged(const Task& task, std::optional<TaskStage> before) override;

@@ -5,9 +5,11 @@
 
 namespace berth {
 
-// When a task runs out of time; absl::InfiniteFuture() if it has no limit, or has not begun.
+// Returns when the task reaches its run time limit, or absl::InfiniteFuture() if it has no limit or
+// has not begun.
 inline absl::Time RunLimitOf(const Task& task) {
-  // Some of a task's containers can run for ever while others wait for them, and it stays PENDING.
+  // The clock starts when the images are pulled. A task stays PENDING while some of its containers
+  // wait for others, and those others could otherwise run for ever.
   const absl::Time began =
       HasHappened(task.pull_stopped_at) ? task.pull_stopped_at : task.started_at;
   const int32_t seconds = task.launch->record.max_run_seconds();

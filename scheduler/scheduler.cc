@@ -45,12 +45,24 @@ void Scheduler::RunSlice() {
   jobs_->Settle();
 }
 
+// The order of the passes decides who gets free room. They share one budget, and whatever is left
+// undone stays marked for the next slice.
+//
+// 1. Jobs follow their tasks and dependencies, so that a retry or a freed job is in the queue
+//    before any room is handed out. Nothing else runs while scheduling is paused after a restore.
+// 2. `caught_up` serves those who already have a claim. It updates the categories of services'
+//    tasks, lets daemons claim their room, stops waiting tasks that no service needs any more,
+//    gives each new machine the work that it was launched for, and then places the waiting tasks
+//    and jobs. Every later pass can free room or create work, so this runs again before each.
+// 3. Task deadlines and job time limits come next, so that nothing is failed for waiting when it
+//    could have been placed.
+// 4. The scaler plans after that, and so launches machines only for work that really does not fit.
+// 5. New work comes last: RunTask calls, and the tasks that services want. It can therefore never
+//    overtake work that was already waiting.
 void Scheduler::Decide() {
   int32_t budget = kSliceBudget;
   jobs_->CatchUp(budget);
   if (transaction_.state().holding()) return;
-  // Nothing new is placed until every daemon has claimed its room, and the tasks that already wait
-  // have had their chance.
   const auto caught_up = [&] {
     return rosters_.CatchUp(budget) && hosts_.Reconcile(budget) &&
            rosters_.WithdrawNeedless(budget) && scaler_.Receive(budget) &&
@@ -60,7 +72,7 @@ void Scheduler::Decide() {
   while (caught_up() && jobs_->Reconcile(budget)) {
   }
   if (caught_up()) scaler_.Reconcile(budget);
-  // Calls and services take turns to go first, so that neither can shut the other out.
+  // Calls and services go first in alternate slices, so that neither can starve the other.
   services_first_ = !services_first_;
   while (caught_up()) {
     const bool worked = services_first_

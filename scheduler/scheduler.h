@@ -15,23 +15,23 @@ namespace berth {
 
 class JobController;
 
-// The scheduling loop. It decides and nothing else: it has no clock, thread, socket or disk, and
-// its owner runs it in slices between API commands. Changes only leave notes for the next slice, so
-// a slice costs what has changed and not what exists.
+// The scheduling loop. It only makes decisions: it has no clock, thread, socket or disk, and the
+// engine runs it in slices between API calls. A change to the state only marks keys for the next
+// slice, so the cost of a slice depends on what has changed and not on the size of the cluster.
 class Scheduler {
  public:
-  // The work of one slice, in placements: a few milliseconds.
+  // The work of one slice, counted in placements. It takes a few milliseconds.
   static constexpr int32_t kSliceBudget = 500;
 
   Scheduler(Transaction& transaction, Random& random, absl::Duration job_lost_grace);
   ~Scheduler();
 
-  // Takes up a loaded state.
+  // Builds the indexes from the loaded state, and marks every key as due.
   absl::Status Start();
 
   void RunSlice();
 
-  // When RunSlice next has something to do, if nothing else changes.
+  // Returns when RunSlice will next have work, if nothing changes before then.
   absl::Time next_work() const;
 
   Placers& placers() { return placers_; }

@@ -13,8 +13,8 @@
 #include "model/ids.h"
 #include "model/moment.h"
 
-// A job is made of pieces, each of which is placed, retried and ended by itself: the children of an
-// array, or else the one piece with index 0.
+// A job is made of elements, each of which is placed, retried and ended by itself. The elements of
+// an array job are its children. Any other job has one element, with index 0.
 namespace berth {
 
 inline constexpr int32_t kCpuUnitsPerVcpu = 1024;
@@ -27,7 +27,7 @@ struct JobRef {
   static std::optional<JobRef> Parse(absl::string_view text);
 
   std::string ToString() const;
-  // With only the first digits of the id, which is how people refer to it.
+  // Like ToString, but with only the first digits of the id.
   std::string Short() const;
 
   JobId id;
@@ -35,15 +35,15 @@ struct JobRef {
   std::optional<int32_t> node;
 };
 
-// The numbers of the last two are stored. A submission is decided on as it is made, so no job is
-// ever in Batch's SUBMITTED.
+// The numbers of kSucceeded and kFailed are stored. SubmitJob accepts or refuses a job at once, so
+// no job is ever in Batch's SUBMITTED state.
 enum class JobStatus : char { kPending, kRunnable, kStarting, kRunning, kSucceeded, kFailed };
 
 inline constexpr std::array kJobStatuses{JobStatus::kPending,   JobStatus::kRunnable,
                                          JobStatus::kStarting,  JobStatus::kRunning,
                                          JobStatus::kSucceeded, JobStatus::kFailed};
 
-// "RUNNABLE" and so on.
+// Returns Batch's spelling, such as "RUNNABLE".
 absl::string_view NameOf(JobStatus status);
 
 inline bool HasEnded(JobStatus status) { return status >= JobStatus::kSucceeded; }
@@ -59,13 +59,14 @@ struct ByStatus {
   std::array<T, kJobStatuses.size()> values{};
 };
 
-// Immutable, and shared by all jobs with equal ones.
+// What one attempt of a job needs in order to be placed. It is immutable, and jobs with equal needs
+// share one copy.
 struct JobNeeds {
   static absl::StatusOr<JobNeeds> Decode(absl::string_view encoded);
 
   store::v1::JobNeeds record;
   std::string encoded;
-  int64_t cpu = 0;  // Over the tasks of one attempt.
+  int64_t cpu = 0;  // Summed over the tasks of one attempt.
   int64_t gpu_milli = 0;
 };
 
@@ -77,14 +78,14 @@ struct Awaited {
   static constexpr int32_t kWhole = -1;
   static constexpr int32_t kPairwise = -2;
 
-  // What the piece with this index awaits, and how that stands.
+  // The job or child that the dependent's element `index` waits for, and the status of that.
   JobRef TargetOf(int32_t index) const;
   JobStatus StatusFor(int32_t index) const;
 
   JobId id;
   int32_t part = kWhole;
-  const Job* job = nullptr;  // Null if it had left the state before the dependency was made.
-  std::string outcomes;      // In that case, its `statuses`.
+  const Job* job = nullptr;  // Null if it was archived before the dependent came.
+  std::string outcomes;      // If `job` is null, the final `statuses` of that job.
 };
 
 struct JobArray {
@@ -96,7 +97,7 @@ struct JobArray {
   std::optional<store::v1::JobStop> stop;
 };
 
-// A server holds a million of these, so the request stays encoded until it is needed.
+// A server can hold a million jobs, so the request stays encoded until it is needed.
 struct Job {
   static constexpr int32_t kMaxChildren = 100'000;
   static constexpr int32_t kMaxPriority = 9999;
@@ -107,21 +108,21 @@ struct Job {
   // An array is PENDING until all its children have ended.
   JobStatus status() const;
   int32_t Count(JobStatus status) const;
-  // Requires that a piece is RUNNABLE.
+  // Returns the lowest index that is RUNNABLE. There must be one.
   int32_t FirstRunnable() const;
-  // Of an array; its size if every child has ended.
+  // Returns an array's lowest index that has not ended, or its size if every child has ended.
   int32_t FirstUnfinished() const;
   JobRef RefTo(int32_t index) const { return {id, array ? std::optional(index) : std::nullopt}; }
 
   JobId id;
-  uint64_t ordinal = 0;  // Its place in the order of creation, which it shares with tasks.
+  uint64_t ordinal = 0;  // Its place in the order in which jobs and tasks were created.
   std::string request;
   std::shared_ptr<const JobNeeds> needs;
-  std::string statuses;  // A JobStatus for each piece. Those that have not ended are derived.
+  std::string statuses;  // A JobStatus for each element. Only final ones are stored.
   std::unique_ptr<JobArray> array;
   std::vector<Awaited> awaited;
   absl::Time created_at;
-  absl::Time runnable_at;  // Since when some piece has been RUNNABLE, if one is. Derived.
+  absl::Time runnable_at;  // Since when some element has been RUNNABLE. It is not stored.
   absl::Time stopped_at;
   int32_t priority = 0;
   bool archived = false;  // It has ended, and is only here for the jobs that depend on it.
@@ -129,17 +130,17 @@ struct Job {
 
 store::v1::Job RecordOf(const Job& job);
 
-// All but `needs`, and the jobs in `awaited`. A piece that has not ended is PENDING if it depends
-// on anything, and RUNNABLE if not.
+// Decodes everything but `needs` and the job pointers in `dependencies`. An element that has not
+// ended is PENDING if it depends on anything, and otherwise RUNNABLE.
 absl::StatusOr<Job> JobFromRecord(store::v1::Job& record);
 
-// Batch's patterns are plain text, but for a "*" at the end, which matches the rest.
+// A Batch pattern is plain text, except that a "*" at its end matches any rest.
 bool MatchesPattern(absl::string_view pattern, absl::string_view text);
 
-// Null if no attempt is open.
+// Returns the attempt that has not ended yet, or null if there is none.
 const store::v1::JobAttempt* OpenAttempt(const JobRun& run);
 
-// What a child that has ended is named on its shelf.
+// Returns the name under which a finished child of an array is archived.
 inline std::string ShelfName(JobId id, int32_t index) { return id.ToBytes() + BigEndian(index); }
 
 }  // namespace berth

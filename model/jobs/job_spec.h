@@ -9,18 +9,18 @@
 #include "berth/v1/task.pb.h"
 #include "model/jobs/job_state.h"
 
-// What a submission means, once it is laid over its definition.
+// The effective settings of a job: its SubmitJob request, laid over its definition.
 namespace berth {
 
 // The name of the one container of a job's task, as in Batch.
 inline constexpr absl::string_view kJobContainer = "default";
 
-// Every node of every multi-node job is in this task group, and no two share a host, since they use
-// its network.
+// Every node of every multi-node job is in this task group. Nodes use their host's network, so no
+// two tasks of the group share a host.
 inline constexpr absl::string_view kNodeGroup = "job:multi-node";
 
 struct NodeRange {
-  // "2", "0:3", "1:" or ":". An open end is the first or the last of `nodes`.
+  // Parses "2", "0:3", "1:" or ":". An open end stands for the first or the last of `nodes`.
   static std::optional<NodeRange> Parse(absl::string_view text, int32_t nodes);
 
   bool operator==(const NodeRange&) const = default;
@@ -29,23 +29,24 @@ struct NodeRange {
   int32_t last = 0;  // Included.
 };
 
-// For each node, the index of the narrowest range that has it; -1 if none has.
+// Returns for each node the index of the narrowest range that contains it, or -1 if none does.
 std::vector<int32_t> RangesOfNodes(const v1::NodeProperties& properties);
 
-// The value of the requirement of this type, or else of the older field; empty if there is neither.
+// Returns the resource requirement of this type, or else the deprecated vcpus or memory field, or
+// else "".
 std::string RequirementOf(const v1::ContainerProperties& container, absl::string_view type);
 
-// "4" or "0.25" vCPUs, as CPU units.
+// Converts a number of vCPUs, such as "4" or "0.25", to CPU units.
 std::optional<int32_t> ParseVcpus(absl::string_view text);
 
-// What turns the task definition of a job definition's container into `container`, whose sizes are
-// valid.
+// Returns the overrides that make the task definition behind a job definition run `container`. The
+// container's sizes must be valid.
 v1::TaskOverride OverridesFor(const v1::ContainerProperties& container);
 
 class JobSpec {
  public:
   JobSpec(const JobDefinition& definition, v1::SubmitJobRequest request);
-  // Of a job that was accepted.
+  // Returns the spec of a job that has been accepted.
   static JobSpec Of(const JobState& jobs, const Job& job);
 
   const JobDefinition& definition() const { return definition_; }
@@ -57,10 +58,11 @@ class JobSpec {
   bool propagates_tags() const;
   std::optional<int32_t> scheduling_priority() const;
   absl::btree_map<std::string, std::string> Parameters() const;
-  // The definition's, overlaid with the job's.
+  // Returns the definition's tags, overlaid with the job's.
   absl::btree_map<std::string, std::string> AllTags() const;
 
-  // With overrides and parameters applied. A job that is not multi-node has one node, in one range.
+  // Returns the nodes with overrides and parameters applied. A job that is not multi-node has one
+  // node, in one range.
   v1::NodeProperties Nodes() const;
 
  private:

@@ -21,7 +21,7 @@ using ComputeEnvironment = store::v1::Environment;
 using SchedulingPolicy = store::v1::SchedulingPolicy;
 using JobDefinition = store::v1::JobDefinition;
 
-// Addresses in it are stable.
+// A map by name whose values keep their addresses.
 template <typename T>
 using ByName = std::map<std::string, T, std::less<>>;
 
@@ -31,9 +31,9 @@ struct JobQueue {
   const v1::JobQueueDetail& document() const { return record.document(); }
   const std::string& name() const { return document().job_queue_name(); }
 
-  // The one with the lowest `order` first.
+  // Returns the queue's compute environments, the one with the lowest `order` first.
   std::vector<const v1::ComputeEnvironmentOrder*> EnvironmentsInOrder() const;
-  // Its job with the nearest ordinal in that direction; null if there is none.
+  // Each returns the queue's job with the nearest ordinal in that direction, or null.
   const Job* JobAfter(uint64_t ordinal) const;
   const Job* JobBefore(uint64_t ordinal, std::optional<JobStatus> status) const;
 
@@ -45,6 +45,7 @@ struct JobQueue {
   ByName<Share> shares;
 };
 
+// One element of a job: a child of an array, or the whole of any other job.
 struct Piece {
   const Job* job = nullptr;
   int32_t index = 0;
@@ -54,7 +55,8 @@ struct Piece {
 // commit.
 class JobState {
  public:
-  // The ordinal of a job, Awaited::part, and the ordinal of a job that depends on that.
+  // The ordinal of the awaited job, the JobDependency::part that is awaited, and the ordinal of the
+  // job that waits.
   using Dependency = std::tuple<uint64_t, int32_t, uint64_t>;
 
   // Outcomes are stored for this many children at a time, so that an ending writes little.
@@ -80,12 +82,12 @@ class JobState {
   const JobDefinition* FindDefinition(absl::string_view name_and_revision) const;
   const Job* FindJob(JobId id) const;
   const JobRun* FindRun(const Job& job, int32_t index) const;
-  // The request to stop the piece or its whole array.
+  // Finds the request to stop the element, or else the one to stop its whole array.
   const store::v1::JobStop* FindStop(const Job& job, int32_t index) const;
-  // The piece whose open attempt has the task.
+  // Finds the element whose open attempt contains the task.
   const Piece* FindPiece(TaskId task) const;
 
-  // For a job that has not ended.
+  // The job must not have ended.
   const JobQueue& QueueOf(const Job& job) const { return queues_.at(job.needs->record.queue()); }
 
   // Decodes a stored job, live or not, without the jobs that it awaits.

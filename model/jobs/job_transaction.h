@@ -12,7 +12,7 @@
 
 namespace berth {
 
-// As StateObserver.
+// Hears of changes to jobs, under the same rules as a StateObserver.
 class JobObserver {
  public:
   virtual ~JobObserver() = default;
@@ -21,7 +21,7 @@ class JobObserver {
   virtual void OnSetupChanged() {}
   // A job was submitted, or its record changed.
   virtual void OnJobChanged(const Job& /*job*/) {}
-  // A piece had the status `before`.
+  // The status of one element changed from `before`.
   virtual void OnStatusChanged(const Job& /*job*/, int32_t /*index*/, JobStatus /*before*/) {}
 };
 
@@ -45,19 +45,19 @@ class JobTransaction {
   // Replaces a revision, or adds the next.
   void PutDefinition(JobDefinition record);
 
-  // Gives it its ordinal and its time. The record must be sound.
+  // Adds a job, and gives it its ordinal and creation time. The record must be valid.
   const Job& AddJob(store::v1::Job record);
   // `change` may set the request's tags, and an array's `stop`.
   void UpdateJob(const Job& job, absl::FunctionRef<void(Job&)> change);
-  // Makes the piece's run, if it has none.
+  // Changes the element's record of attempts, which is created if it does not exist.
   void UpdateRun(const Job& job, int32_t index, absl::FunctionRef<void(JobRun&)> change);
-  // Not for ending a piece. These statuses are derived, so the job is not written again. `since` is
+  // Sets a status that is not final. Such statuses are derived, so nothing is written. `since` is
   // when the status began to be true.
   void SetStatus(const Job& job, int32_t index, JobStatus status, absl::Time since);
-  // Ends a piece that has no open attempt, and the job with its last piece.
+  // Ends an element that has no open attempt. The job ends with its last element.
   void End(const Job& job, int32_t index, bool succeeded, absl::string_view reason);
 
-  // For Transaction::Finish.
+  // Adds the changed records to the commit. Only Transaction::Finish calls it.
   void Finish(Commit& commit);
 
  private:

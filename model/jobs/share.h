@@ -5,7 +5,7 @@
 
 namespace berth {
 
-// The pieces of a queue or of a share that have not ended, and what the placed ones hold.
+// Counts the unfinished elements of a queue or a share, and the resources of those that are placed.
 struct JobLoad {
   void Count(const JobNeeds& needs, JobStatus status, int64_t change);
 
@@ -17,7 +17,8 @@ struct JobLoad {
 
 // The jobs of a queue that have one share identifier.
 struct Share {
-  // Its averages, brought up to `now`. Its load must not have changed since the record's time.
+  // Returns the record with its moving averages brought up to `now`. The load must not have changed
+  // since the time in the record.
   store::v1::Share RecordAt(absl::Time now, const v1::FairsharePolicy& policy) const;
 
   store::v1::Share record;
@@ -27,7 +28,7 @@ struct Share {
 // How long past use is remembered: a moving average forgets all but 1/e of it in this time.
 absl::Duration DecayOf(const v1::FairsharePolicy& policy);
 
-// A share with half the weight gets twice as much.
+// Returns the share's weightFactor. A share with half the weight gets twice the resources.
 double WeightOf(const v1::FairsharePolicy& policy, absl::string_view identifier);
 
 }  // namespace berth

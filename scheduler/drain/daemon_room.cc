@@ -9,7 +9,7 @@
 namespace berth {
 namespace {
 
-// An agent that is away changes nothing about the room.
+// Returns the checks that fail for lack of room. A disconnected agent does not affect the room.
 Checks Lacks(const Shape& shape, const Site& site) {
   return Fit(shape, site) - Checks{Check::kAgent};
 }
@@ -89,7 +89,8 @@ std::optional<size_t> DaemonRoom::MakeRoom(const Launch& launch, const Shape& sh
   const Site site{site_.instance, usage, site_.subnets};
   std::vector<TaskId> moving;
   Checks lacks = Lacks(shape, site);
-  // The youngest go first, which also keeps the choice the same from one look to the next.
+  // The youngest replicas move first, which also keeps the choice the same from one plan to the
+  // next.
   for (auto it = tasks.rbegin(); it != tasks.rend() && !lacks.empty(); ++it) {
     const Task& task = *it->second;
     if (!task.wanted() || !task.launch->in_service() || task.launch->daemon() ||

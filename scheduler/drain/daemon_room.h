@@ -9,17 +9,17 @@
 
 namespace berth {
 
-// An instance's usage as it would be without some of its tasks.
+// Returns an instance's usage as it would be without some of its tasks.
 Usage Without(Usage usage, const std::vector<const Task*>& tasks);
 
-// Where there is not room for every daemon, the least goes first: those that other work waits for,
-// and then the oldest.
+// The sort key that decides which daemons get room when not all of them fit: first those that other
+// work waits for, and then the oldest.
 inline std::pair<bool, int64_t> ClaimOrder(const Service& daemon) {
   return {!daemon.policy.gate, daemon.record.created_at()};
 }
 
-// Finds room on one instance for the daemons that lack a copy there, one after another: what has to
-// be kept free for them, and which replicas have to move.
+// Finds room on one instance for each daemon that lacks a copy there. The result is the room that
+// must be kept free for the daemons, and the replicas that must move away.
 class DaemonRoom {
  public:
   struct Answer {
@@ -29,23 +29,24 @@ class DaemonRoom {
 
   DaemonRoom(const Site& site, absl::Time now) : site_(site), now_(now) {}
 
-  // `copies` are the daemon's tasks on the instance, whose room becomes the new copy's.
+  // Claims room for one daemon. `copies` are its tasks on the instance, whose room the new copy
+  // inherits.
   Answer Claim(const Launch& launch, const Shape& shape, const std::vector<const Task*>& copies);
 
   const Reservation& kept() const { return kept_; }
   const std::vector<TaskId>& evictions() const { return evictions_; }
-  // When a replica that was spared loses its protection.
+  // Returns when a replica that could not be moved loses its scale-in protection.
   absl::Time next() const { return next_; }
 
  private:
   void Keep(const Reservation& need, const std::vector<const Task*>& copies);
-  // Returns how many replicas have to move, or nothing if moving them all would not do.
+  // Returns how many replicas must move, or nothing if moving all of them would not be enough.
   std::optional<size_t> MakeRoom(const Launch& launch, const Shape& shape,
                                  const std::vector<const Task*>& copies);
 
   const Site& site_;
   const absl::Time now_;
-  // The instance as it will be when what is leaving has gone, and the daemons so far have come.
+  // The usage once the departing tasks have gone and the daemons claimed so far have started.
   std::optional<Usage> future_;
   Reservation kept_;
   std::vector<TaskId> evictions_;

@@ -8,7 +8,8 @@ namespace {
 
 using absl::StrCat;
 
-// Addresses are freed on other instances, of which a daemon that lacks room hears nothing.
+// A daemon that lacks a subnet address is retried this often, because it is not told when another
+// instance frees one.
 constexpr absl::Duration kRetryForRoom = absl::Seconds(30);
 
 template <typename Set>
@@ -43,8 +44,8 @@ void HostController::OnInstanceChanged(const Instance& instance) {
   if (instance.active) {
     if (instance.drain || instance.gated || !cluster.daemons.empty()) Mark(instance.id);
     if (instance.lost() || instance.drain || cluster.daemons.empty()) return;
-    // The copies of a host that is back count as healthy at once. So it must count among their
-    // hosts before any is planned, or an upgrade would take them for spares.
+    // When a host comes back, its copies count as healthy at once. The host must therefore be
+    // counted before any host is planned, or an upgrade would treat those copies as spare.
     for (const auto& [ordinal, task] : instance.tasks) {
       if (!task->launch->daemon()) continue;
       const auto daemon = cluster.daemons.find(task->launch->record.service());
@@ -65,8 +66,8 @@ void HostController::OnInstanceChanged(const Instance& instance) {
   }
 }
 
-// Other tasks matter only to a drain, to a daemon that lacks room, and to one that follows them
-// about.
+// A task that is not a daemon's matters only to a drain, to a daemon that lacks room, and to a
+// daemon whose constraints refer to other tasks.
 void HostController::OnTaskChanged(const Task& task, std::optional<TaskStage> /*before*/) {
   if (!task.placement) return;
   const Instance& instance = *state_.FindInstance(task.placement->instance);
@@ -112,7 +113,7 @@ void HostController::EnforceDeadline(const Instance& instance) {
   if (now < instance.drain->deadline) {
     agenda_.Mark(instance.id, instance.drain->deadline);
   } else if (instance.drain->force) {
-    // Daemons still stop in their order, after these.
+    // The daemons stop after these tasks, in their usual order.
     for (const auto& [ordinal, task] : instance.tasks) {
       if (task->launch->daemon()) continue;
       transaction_.StopTask(
@@ -146,7 +147,7 @@ void HostController::Carry(const DaemonPlan& daemon, const Instance& instance) {
     transaction_.StopTask(*daemon.stop, StopCode::kServiceSchedulerInitiated, daemon.stop_reason);
   }
   if (!daemon.start) return;
-  // Another daemon may just have taken the room. Its task has marked the instance for another look.
+  // Another daemon may just have taken the room. If so, its new task has marked the instance again.
   const std::shared_ptr<const Shape> shape = placers_.ShapeOf(*service.launch);
   const Site site{instance, instance.usage, state_.subnets()};
   if (!Fit(*shape, site).empty()) return;
@@ -155,7 +156,7 @@ void HostController::Carry(const DaemonPlan& daemon, const Instance& instance) {
   if (backoff != roster.host_backoffs.end()) backoff->second.OnLaunch();
 }
 
-// Each thing is told once for a deployment, by the first host that meets it.
+// Each kind of problem gets one service event for each deployment, from the first host that has it.
 void HostController::Tell(const DaemonPlan& daemon, const Instance& instance) {
   const auto tell = [&](const std::string& topic, const std::string& message) {
     if (!rosters_.Of(*daemon.service).told.insert(topic).second) return;

@@ -6,8 +6,8 @@
 
 namespace berth {
 
-// Reconciles one instance at a time: its daemons, its gate and its drain. Each is on its own, so
-// one that is slow or stuck delays no other.
+// Reconciles one instance at a time: it starts and stops the instance's daemons, admits other work
+// once the gating daemons are up, and completes a drain. A slow or stuck instance delays no other.
 class HostController final : public StateObserver {
  public:
   HostController(Transaction& transaction, Placers& placers, Rosters& rosters);
@@ -15,10 +15,11 @@ class HostController final : public StateObserver {
   void Start();
 
   absl::Time next() const { return agenda_.next(); }
-  // Returns whether it got to the end of the instances that are due.
+  // Returns true if it handled every instance that was due.
   bool Reconcile(int32_t& budget);
 
-  // Looks again at as many of the hosts where the daemon's upgrade waits as its health now allows.
+  // Marks as many of the hosts where the daemon's upgrade waits as minimumHealthyPercent now
+  // allows.
   void ResumeUpgrades(Roster& roster);
 
   void OnInstanceChanged(const Instance& instance) override;

@@ -19,9 +19,9 @@ struct Copies {
 
   std::shared_ptr<const Shape> shape;
   bool matches = false;
-  const Task* current = nullptr;  // Wanted, and of the primary deployment.
-  const Task* old = nullptr;      // Wanted, and of another.
-  std::vector<const Task*> all;   // Also those that are stopping.
+  const Task* current = nullptr;  // The wanted copy of the primary deployment.
+  const Task* old = nullptr;      // The wanted copy of an older deployment.
+  std::vector<const Task*> all;   // Every copy, including those that are stopping.
 };
 
 void AddName(std::string& names, const std::string& name) {
@@ -75,7 +75,8 @@ class HostPlanner {
   }
 
  private:
-  // A daemon's own copy does not count, or it could make the instance stop matching.
+  // Whether the instance meets the daemon's constraints. The daemon's own copy is left out, since
+  // it could otherwise make the instance stop matching.
   bool Matches(const Copies& copies) {
     if (!copies.shape->ReadsTasks()) return (Fit(*copies.shape, site_) & kMatchChecks).empty();
     plan_.claims.follows_tasks = true;
@@ -89,7 +90,7 @@ class HostPlanner {
     });
   }
 
-  // Those that are there already keep their room.
+  // Daemons that already have a copy here come first, so that they keep their room.
   std::vector<const Service*> ByClaim() const {
     std::vector<const Service*> daemons;
     for (const auto& [name, service] : cluster_.daemons) daemons.push_back(service);
@@ -99,7 +100,8 @@ class HostPlanner {
     return daemons;
   }
 
-  // Whether a daemon that comes after this one, however indirectly, still has a copy here.
+  // Whether any daemon that depends on this one through berth:after, directly or not, still has a
+  // copy here.
   bool HasFollowerLeft(const std::string& name) const {
     std::vector<std::string> chain{name};
     for (size_t next = 0; next < chain.size(); ++next) {
@@ -132,8 +134,8 @@ class HostPlanner {
 
   bool OutlastsDrain(const Service& service) const {
     if (!instance_.drain) return true;
-    // The times alone mislead if the clock has been stepped back, and a copy shows that it is
-    // older.
+    // A daemon that was created after the drain began does not start here. The times alone would
+    // mislead if the clock was stepped back, so an existing copy counts as proof that it is older.
     if (absl::FromUnixMicros(service.record.created_at()) > instance_.drain->started_at &&
         copies_.at(service.name()).wanted() == nullptr) {
       return false;
@@ -165,7 +167,7 @@ class HostPlanner {
                                                      : "is starting");
   }
 
-  // The first thing, other than room, that keeps a new copy from starting; empty if nothing does.
+  // Returns the first obstacle to a new copy other than room, or "" if there is none.
   std::string Obstacle(DaemonPlan& daemon) {
     const Service& service = *daemon.service;
     if (!instance_.connected) return "the agent is away";
@@ -221,7 +223,7 @@ class HostPlanner {
 
   void Upgrade(DaemonPlan& daemon, const Task& old) const {
     const Roster& roster = rosters_.Of(*daemon.service);
-    // Copies that have yet to settle can stand in for each other, but not for a healthy one.
+    // Old copies that have not settled can replace each other in the count, but not a healthy copy.
     const bool fresh = roster.StandingOf(old) == Standing::kOutgoingFresh;
     const int32_t stand_ins = fresh ? roster.Count({Standing::kOutgoingFresh}) : 0;
     daemon.awaits_health = old.ready() && SpareCopies(roster) + stand_ins <= 0;
@@ -256,7 +258,7 @@ const DaemonPlan* HostPlan::Of(const Service& service) const {
 }
 
 int32_t SpareCopies(const Roster& roster) {
-  // A copy can outlast its reason to be there, as on a host that drains.
+  // There can be more copies than desired, for example while a host drains.
   const int32_t copies = roster.present() - roster.Count({Standing::kStopping});
   const int32_t healthy = roster.Count({Standing::kHealthy, Standing::kOutgoingHealthy});
   return healthy - roster.service.MinHealthy(std::max(roster.desired(), copies));

@@ -27,7 +27,8 @@ std::string HostsFault(const Task& task, const std::string& reason) {
   return StrCat("Host EC2 (instance ", task.placement->host->host_id, "): ", reason);
 }
 
-// Batch's words, since users' retry rules match on them; above all on "Host EC2*".
+// Returns the reason in Batch's words, because users' retry rules match on them, most often on
+// "Host EC2*".
 std::string ReasonOf(const State& state, const Task& task) {
   if (TimedOut(task)) return "Job attempt duration exceeded timeout";
   if (task.stop_reason == kOutcomeUnknown) return task.stop_reason;
@@ -64,7 +65,7 @@ void Attempts::Begin(const Job& job, int32_t index, const ComputeEnvironment& en
   Adopt(job, index, environment, std::move(placements), {});
 }
 
-// Without ids, the tasks are new.
+// If `ids` is empty, the tasks are new.
 void Attempts::Adopt(const Job& job, int32_t index, const ComputeEnvironment& environment,
                      std::vector<Placement> placements, const std::vector<TaskId>& ids) {
   const State& state = transaction_.state();
@@ -128,7 +129,7 @@ void Attempts::FollowTask(PieceId piece, int32_t node, JobAttempt& attempt) {
     if (over) {
       const std::string reason = StrCat("Its instance was lost for ", ShortDuration(lost_grace_));
       transaction_.StopTask(*task, StopCode::kInfrastructureHealth, reason);
-      // Its time ran out on a host that may have been dead already.
+      // The host may have died before the time ran out, so this does not count as a timeout.
       if (attempt.timed_out()) attempt.set_reason(HostsFault(*task, reason));
       attempt.set_timed_out(false);
     } else {
@@ -145,7 +146,8 @@ void Attempts::FollowTask(PieceId piece, int32_t node, JobAttempt& attempt) {
       record.set_container_reason(container.reason());
     }
   }
-  // Another node may exit as it likes. If it is taken away, the rest would only wait for it.
+  // A node other than the main one may exit without ending the attempt. If it is stopped from
+  // outside, the attempt ends, because the other nodes would wait for it for ever.
   const bool exited = task->stop_code == StopCode::kEssentialContainerExited ||
                       task->stop_reason == kOutcomeUnknown;
   if (!attempt.reason().empty() || (exited && (node != attempt.main() || !over))) return;
@@ -190,8 +192,8 @@ void Attempts::Follow(const Job& job, int32_t index) {
 void Attempts::Conclude(const Job& job, int32_t index, const JobAttempt& attempt) {
   JobTransaction& jobs = transaction_.jobs();
   const store::v1::JobStop* stop = jobs_.FindStop(job, index);
-  // One whose outcome is not known may have succeeded, so it never runs again. It only waits out
-  // the hold, in case a host has a later attempt.
+  // An attempt whose outcome is not known may have succeeded, so the element never runs again. It
+  // stays RUNNABLE only while scheduling is paused, in case a host reports a later attempt.
   const bool goes_on =
       !attempt.succeeded() && stop == nullptr &&
       (attempt.reason() == kOutcomeUnknown

@@ -11,8 +11,8 @@
 
 namespace berth {
 
-// Runs pieces of jobs as tasks, follows those tasks, and decides what their endings mean: success,
-// failure, or another attempt.
+// Runs the elements of jobs as tasks, follows those tasks, and decides whether their end means
+// success, failure or another attempt.
 class Attempts final : public StateObserver {
  public:
   // An attempt is given up `lost_grace` after one of its instances is declared lost.
@@ -22,22 +22,23 @@ class Attempts final : public StateObserver {
         placers_(placers),
         lost_grace_(lost_grace) {}
 
-  // Gives nothing up before `agents_back_at`.
+  // No attempt on a lost instance is given up before `agents_back_at`.
   void Start(absl::Time agents_back_at) { agents_back_at_ = agents_back_at; }
 
-  // Starts a RUNNABLE piece. It takes a placement for each task, in the order of the job's parts.
+  // Starts a RUNNABLE element. It takes a placement for each task, in the order of the job's parts.
   void Begin(const Job& job, int32_t index, const ComputeEnvironment& environment,
              std::vector<Placement> placements);
-  // The same for tasks that their hosts already have, in the order of the job's nodes.
+  // Like Begin, for tasks that already run on their hosts. `ids` is in the order of the job's
+  // nodes.
   void Adopt(const Job& job, int32_t index, const ComputeEnvironment& environment,
              std::vector<Placement> placements, const std::vector<TaskId>& ids);
 
-  // Brings a placed piece up to date with its tasks, and with any request to terminate it.
+  // Updates a placed element from its tasks, and applies any request to terminate it.
   void Follow(const Job& job, int32_t index);
 
-  // Follows each piece whose tasks have changed. A stopped task leaves the state at the next
-  // commit, so this has no budget, and must run before that. Its work is bounded by what changed
-  // the tasks.
+  // Follows each element whose tasks have changed. A stopped task leaves the state at the next
+  // commit, so this must run before each commit and has no budget. Whatever changed the tasks was
+  // bounded, and so is this.
   void FollowChanges();
 
   absl::Time next() const { return changed_.empty() ? lost_.next() : absl::InfinitePast(); }

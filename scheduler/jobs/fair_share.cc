@@ -6,7 +6,7 @@
 namespace berth {
 namespace {
 
-// Averages move slowly, so a score that no job has changed is good for this fraction of the decay.
+// Averages move slowly, so all shares are scored again only this many times in each decay period.
 constexpr int kScoresPerDecay = 20;
 
 // Scores are whole numbers, with room below them for a job's own priority.
@@ -18,7 +18,7 @@ const ComputeEnvironment& EnvironmentIn(const JobState& jobs,
   return *jobs.FindEnvironment(entry.compute_environment());
 }
 
-// Nothing while the queue's clusters have no GPU.
+// Returns the rate at which GPUs are compared with CPU, or nothing if the clusters have no GPU.
 std::optional<double> CpuPerGpuMilli(const State& state, const JobQueue& queue) {
   Amounts total;
   for (const auto& entry : queue.document().compute_environment_order()) {

@@ -10,23 +10,24 @@
 
 namespace berth {
 
-// The order of the shares of one queue that have RUNNABLE jobs.
+// Ranks those shares of one queue that have RUNNABLE jobs.
 //
-// A share's use is what it holds now plus its moving average, so it pays at once for a job that
-// starts, and is made good for a wait. CPU and GPUs are each taken as a fraction of what the
-// queue's clusters have, and the larger counts. The least use, times the weight, goes first.
+// A share's use is what it holds now plus its moving average. A job that starts therefore counts
+// against its share at once, and a share that has waited moves up. CPU and GPUs are each measured
+// as a fraction of what the queue's clusters have, and the larger fraction counts. The share with
+// the least use, multiplied by its weight, goes first.
 class FairShare {
  public:
-  // Scores one share again, and all of them if their scores are old. Returns those whose rank has
+  // Scores `share` again, or every share if the scores are old. Returns the shares whose rank has
   // changed.
   std::vector<std::string> Update(const State& state, const JobQueue& queue,
                                   const std::string& share, absl::Time now,
                                   absl::FunctionRef<bool(const std::string&)> can_run);
-  // Has the next Update score them all.
+  // Makes the next Update score every share.
   void Expire() { scored_at_ = absl::InfinitePast(); }
 
-  // The first share that can run has 0, as have any before it. That is the rank of other queues'
-  // jobs, so the queue is not put behind those of the same priority.
+  // The first share that can run has rank 0, and so has any share before it. The jobs of other
+  // queues also have rank 0, so this queue does not fall behind queues of the same priority.
   int64_t RankOf(const std::string& share) const;
 
  private:
@@ -42,8 +43,9 @@ class FairShare {
   double cpu_per_gpu_milli_ = 0;
 };
 
-// The CPU units that the queue's active shares may still take under its policy's
-// computeReservation. Nothing if it has none, or if an environment states no size.
+// Returns the CPU units that the queue's active shares may still take under the policy's
+// computeReservation. Returns nothing if there is no reservation, or if an environment states no
+// size.
 std::optional<int64_t> UnreservedCpu(const JobState& jobs, const JobQueue& queue);
 
 }  // namespace berth

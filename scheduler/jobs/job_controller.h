@@ -8,8 +8,9 @@
 
 namespace berth {
 
-// Job queues' part of the scheduling loop. It decides which jobs are ready and in what order, and
-// what their tasks' endings mean. Where and when they run is left to placement and scaling.
+// The part of the scheduling loop that runs job queues. It decides which jobs are ready, in what
+// order they go, and what the ends of their tasks mean. Placement and scaling decide where and when
+// they run.
 class JobController {
  public:
   JobController(Transaction& transaction, Placers& placers, Scaler& scaler,
@@ -19,20 +20,20 @@ class JobController {
   absl::Status Start();
 
   absl::Time next() const;
-  // Call it before anything is placed, so that freed room goes to the job whose turn it is.
+  // Call it before anything is placed, so that freed room goes to the job that is next in order.
   void CatchUp(int32_t& budget);
   // Call it when all that fits has been placed. Returns whether it found work.
   bool Reconcile(int32_t& budget);
   // Call it last before each commit.
   void Settle() { attempts_.FollowChanges(); }
 
-  // Whether a job with these needs would stay within Lanes::kMaxLanes.
+  // Whether a job with these needs can be accepted without exceeding JobClasses::kMaxClasses.
   bool HasLaneFor(const JobNeeds& needs) {
     return lanes_.all().size() < Lanes::kMaxLanes || lanes_.Find(needs) != nullptr;
   }
-  // A version 4 UUID, since some clients check.
+  // Returns a random id that is a valid version 4 UUID, since some clients check that.
   JobId NewId();
-  // As in JobReadiness.
+  // See JobReadiness::Stop.
   void Stop(const Job& job, std::optional<int32_t> index, const store::v1::JobStop& stop) {
     readiness_.Stop(job, index, stop);
   }

@@ -8,7 +8,7 @@
 namespace berth {
 namespace {
 
-// More than any plan launches for. Counts are added up, and must not overflow.
+// This is more than any plan launches machines for. It keeps the sums of counts from overflowing.
 constexpr int64_t kMaxDemandPerShape = 1'000'000;
 
 Venue* PostedIn(Lane& lane, const std::string& cluster) {
@@ -24,7 +24,7 @@ uint64_t ShapeIdOf(const Bid& bid, size_t part) { return bid.stand_ins[part].lau
 
 int32_t MostSeatsFor(const Cluster& cluster, const Bid& bid, Placers& placers, Scaler& scaler) {
   const Seating seating = placers.For(cluster.name()).SeatIfEmpty(bid);
-  int32_t machines = 0;  // Of those that are seated.
+  int32_t machines = 0;  // The chosen instances that the scaler launched.
   int32_t more = 0;
   int32_t most = 0;
   for (size_t part = 0; part < bid.parts.size(); ++part) {
@@ -38,7 +38,7 @@ int32_t MostSeatsFor(const Cluster& cluster, const Bid& bid, Placers& placers, S
     machines += launched;
     most += limit;
   }
-  // Parts that one group serves count it more than once, so this errs on the side of hope.
+  // A group that serves several parts is counted once for each, so the result may be too high.
   return seating.seated + std::clamp(most - machines, 0, more);
 }
 
@@ -86,7 +86,8 @@ void JobDemand::AddDemand(const Cluster& cluster, std::vector<Demand>& demand) {
   }
 }
 
-// A node cannot start alone. Its job has the new machine held for it instead.
+// Places single-task jobs only. The nodes of a multi-node job must start together, so the new
+// machine is reserved for that job instead.
 int32_t JobDemand::PlaceOn(const Instance& instance, const Demand& demand, int32_t count) {
   std::vector<std::shared_ptr<const JobNeeds>> candidates;
   for (auto& [key, lane] : lanes_.all()) {
@@ -118,7 +119,7 @@ void JobDemand::OnPlanned(const Cluster& cluster, const std::vector<Demand>& dem
   struct Tally {
     int64_t asked = 0;
     int64_t unserved = 0;
-    int64_t unclaimed = 0;  // Of `unserved`, what no lane has been told of yet.
+    int64_t unclaimed = 0;  // The part of `unserved` not yet assigned to a class.
   };
   absl::flat_hash_map<uint64_t, Tally> tallies;  // By shape.
   for (const Demand& each : demand) tallies[each.launch->shape_id].asked = each.count;
@@ -126,7 +127,8 @@ void JobDemand::OnPlanned(const Cluster& cluster, const std::vector<Demand>& dem
     Tally& tally = tallies[demand[each.demand].launch->shape_id];
     tally.unserved = tally.unclaimed = each.count;
   }
-  // Lanes with one key share a queue in the wait list, and some may have asked for nothing here.
+  // Classes whose requests have the same key share a queue in the wait list, and some of them may
+  // have asked for nothing in this cluster.
   absl::btree_map<absl::string_view, std::pair<const Bid*, bool>> scaled;
   for (auto& [key, lane] : lanes_.all()) {
     Venue* venue = PostedIn(lane, cluster.name());

@@ -5,11 +5,12 @@
 
 namespace berth {
 
-// How many of a bid's tasks the cluster could hold at once, if it were empty and fully grown.
+// Returns how many of a request's tasks the cluster could hold at once, if it were empty and its
+// groups were at their maximum size.
 int32_t MostSeatsFor(const Cluster& cluster, const Bid& bid, Placers& placers, Scaler& scaler);
 
-// RUNNABLE jobs, as scaling sees them. They are demand in their queue's first environment, and in
-// each later one as far as those before can launch nothing for them.
+// Presents RUNNABLE jobs to the scaler as demand. A job counts in its queue's first environment,
+// and in a later one only if the earlier ones can launch no machine for it.
 class JobDemand final : public DemandSource {
  public:
   JobDemand(const Transaction& transaction, Lanes& lanes, Placers& placers, Scaler& scaler)

@@ -79,7 +79,7 @@ store::v1::JobNeeds NeedsOf(const State& state, const JobSpec& spec) {
 }
 
 absl::Status CheckShapes(const State& state, Placers& placers, const store::v1::JobNeeds& needs) {
-  // Only nodes have constraints.
+  // Only multi-node jobs have constraints.
   if (!needs.gang()) return absl::OkStatus();
   for (const store::v1::JobPart& part : needs.parts()) {
     RETURN_IF_ERROR(placers.Compile(*SampleLaunch(state, part, "", 0)).status());

@@ -10,17 +10,18 @@
 
 namespace berth {
 
-// A job's needs, from its definition and its overrides, which are valid.
+// Computes a job's needs from its definition and its overrides, which must be valid.
 store::v1::JobNeeds NeedsOf(const State& state, const JobSpec& spec);
 
-// INVALID_ARGUMENT if a part's constraints are not valid.
+// Returns INVALID_ARGUMENT if a part's constraints are not valid.
 absl::Status CheckShapes(const State& state, Placers& placers, const store::v1::JobNeeds& needs);
 
-// A launch like that of any task of this part in this cluster, for asking about room.
+// Returns a template that stands for any task of this part in this cluster, for asking whether
+// there is room.
 std::shared_ptr<const Launch> SampleLaunch(const State& state, const store::v1::JobPart& part,
                                            const std::string& cluster, int32_t priority);
 
-// The launches of the tasks of one attempt. It must not outlive its arguments.
+// Builds the task templates of one attempt. It must not outlive its arguments.
 class JobLaunches {
  public:
   // `attempt` counts from 1. `placements` are in the order of the job's parts.
@@ -29,9 +30,9 @@ class JobLaunches {
               std::span<const Placement> placements);
 
   int32_t main_node() const { return nodes_.main_node(); }
-  // The index of the node's placement.
+  // Returns the index of the node's entry in `placements`.
   int32_t SeatOf(int32_t node) const { return seats_[node].placement; }
-  // Where the other nodes reach it.
+  // Returns the address at which the other nodes reach this one.
   const std::string& AddressOf(int32_t node) const;
   std::shared_ptr<const Launch> LaunchOf(int32_t node) const;
 

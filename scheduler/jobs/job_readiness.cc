@@ -7,7 +7,7 @@
 namespace berth {
 namespace {
 
-// Looking at this many pieces without ending one costs about as much as a placement.
+// Reviewing this many elements without ending one costs about as much as a placement.
 constexpr int32_t kPiecesPerStep = 64;
 
 std::optional<Obstacle> PredecessorOf(const Job& job, int32_t index) {
@@ -41,12 +41,12 @@ void JobReadiness::Start() {
                                       RunnableSince(*job, index));
       }
     }
-    // Failures are written, so they are left to the slices.
+    // Failing an element writes a record, so that work is queued for the bounded slices.
     OnJobChanged(*job);
   }
 }
 
-// When a child of another array ended is not kept in memory, so that counts as now.
+// The time at which a child of an array ended is not kept in memory, so the current time is used.
 absl::Time JobReadiness::RunnableSince(const Job& job, int32_t index) const {
   if (const JobRun* run = jobs_.FindRun(job, index); run != nullptr && !run->attempts().empty()) {
     return absl::FromUnixMicros(run->attempts().rbegin()->stopped_at());
@@ -108,7 +108,7 @@ void JobReadiness::Advance(int32_t& budget) {
   }
 }
 
-// Each step goes to the back of the line, so that a long piece of work delays no short one.
+// Unfinished work goes to the back of the queue, so that a long sweep delays no short one.
 void JobReadiness::SpreadNews() {
   const News news = news_.front();
   news_.pop_front();
@@ -134,7 +134,7 @@ void JobReadiness::ContinueSweep() {
   if (sweep.next < sweep.end) sweeps_.push_back(sweep);
 }
 
-// Returns whether it did something costly.
+// Returns whether it did costly work, such as writing a record.
 bool JobReadiness::Review(const Job& job, int32_t index) {
   const JobStatus status = job.StatusOf(index);
   if (HasEnded(status)) return false;

@@ -8,18 +8,19 @@
 
 namespace berth {
 
-// A dependency that keeps a piece from running.
+// A dependency that keeps an element from running.
 struct Obstacle {
   JobRef job;
   JobStatus status;
 };
 
-// One that has failed, or else the first that has not ended; nothing if the piece is free to run.
+// Returns a dependency that has failed, or else the first that has not ended. Returns nothing if
+// the element is free to run.
 std::optional<Obstacle> ObstacleOf(const Job& job, int32_t index);
 
-// Carries news to the pieces that it concerns: that a dependency has ended, or that they are to
-// stop. One ending may concern a million, so that happens in bounded steps, none of which is
-// stored: a start looks at every piece again.
+// Updates the elements that are affected when a dependency ends or a job is stopped. One ending can
+// affect a million elements, so the work is done in bounded steps. The steps are not stored,
+// because a restart looks at every element again.
 class JobReadiness final : public JobObserver {
  public:
   JobReadiness(Transaction& transaction, Attempts& attempts)
@@ -27,7 +28,8 @@ class JobReadiness final : public JobObserver {
 
   void Start();
 
-  // Stops one piece, or without an index all of them. One that has ended is left alone.
+  // Stops one element, or all of them if there is no index. An element that has ended is left
+  // alone.
   void Stop(const Job& job, std::optional<int32_t> index, const store::v1::JobStop& stop);
 
   bool has_work() const { return !sweeps_.empty() || !news_.empty(); }
@@ -37,14 +39,14 @@ class JobReadiness final : public JobObserver {
   void OnStatusChanged(const Job& job, int32_t index, JobStatus before) override;
 
  private:
-  // Pieces to look at.
+  // A range of one job's elements that remain to be reviewed.
   struct Sweep {
     JobId job;
     int32_t next = 0;
     int32_t end = 0;
   };
 
-  // An ending, and the next of its dependents that has to hear of it.
+  // A job or child that has ended, and the next of its dependents that must be reviewed.
   struct News {
     JobState::Dependency next;
     int32_t index = 0;

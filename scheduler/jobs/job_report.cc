@@ -13,7 +13,7 @@ namespace {
 
 using absl::StrCat;
 
-// Scaling's verdict differs only near the front of a lane.
+// The scaler's verdict depends on a job's position only near the front of its class.
 constexpr int64_t kMaxCountedForVerdict = 1000;
 
 JobWait Held(std::string summary, std::string remedy = "") {
@@ -28,14 +28,14 @@ std::string Vcpus(int64_t cpu) {
   return StrCat(static_cast<double>(cpu) / kCpuUnitsPerVcpu, " vCPUs");
 }
 
-// "4 vCPUs, 8,192 MiB and 1 GPU".
+// Returns text such as "4 vCPUs, 8,192 MiB and 1 GPU".
 std::string SizeOf(const Reservation& reservation) {
   const std::string memory = WithCommas(reservation.memory_mib) + " MiB";
   if (reservation.gpus.empty()) return StrCat(Vcpus(reservation.cpu), " and ", memory);
   return StrCat(Vcpus(reservation.cpu), ", ", memory, " and ", GpuAmount(reservation.GpuMilli()));
 }
 
-// Of a queue's environments, the one that gives most hope speaks for the job.
+// A job's wait is explained by the environment with the best outlook, which is the highest value.
 int HopeOf(const JobWait& wait) {
   switch (wait.diagnosis.verdict) {
     case Verdict::kFits:
@@ -133,7 +133,7 @@ JobWait JobReporter::OnVenue(const Lane& lane, const Venue& venue, int64_t ahead
   scaler_.Amend(*venue.bid.stand_ins[finding.part].launch, shape,
                 static_cast<int32_t>(std::min<int64_t>(tasks_ahead, INT32_MAX)), diagnosis);
   effort_ += 5 + std::ssize(state_.machines()) / 10;
-  // A cluster that has nothing yet, and launches nothing, says nothing about the job.
+  // A cluster with no instances and no scaling gives no evidence that the job is too large.
   const bool bare = state_.FindCluster(wait.cluster)->instances.empty() &&
                     std::ranges::all_of(diagnosis.groups, [](const GroupFinding& group) {
                       return group.cause == "NOT_SCALED";

@@ -8,27 +8,27 @@
 
 namespace berth {
 
-// The codes that Batch starts a blocked job's statusReason with. Tools kill jobs on the strength of
-// the last two, so those are given only when nothing that is configured could ever run the job.
+// The codes with which Batch begins a blocked job's statusReason. Tools cancel a job when they see
+// one of the last two, so those are given only if nothing that is configured could ever run it.
 inline constexpr absl::string_view kNoCapacity = "CAPACITY:INSUFFICIENT_INSTANCE_CAPACITY";
 inline constexpr absl::string_view kJobTooLarge = "MISCONFIGURATION:JOB_RESOURCE_REQUIREMENT";
 inline constexpr absl::string_view kEnvironmentTooSmall =
     "MISCONFIGURATION:COMPUTE_ENVIRONMENT_MAX_RESOURCE";
 
-// Why a piece that is not placed waits.
+// Why an element that is not placed waits.
 struct JobWait {
   std::string StatusReason() const;
 
   absl::string_view code;  // Empty if it is not blocked in any of those ways.
-  std::string cluster;     // The one that `diagnosis` is of, if any.
+  std::string cluster;     // The cluster that `diagnosis` describes, if any.
   Diagnosis diagnosis;
 };
 
-// Works out why jobs wait as of now; nothing of it is stored. It keeps what it learns of the fleet,
-// so the state must not change while it lives.
+// Computes why jobs wait at this moment. No reason is stored. It caches what it learns about the
+// instances, so the state must not change while it exists.
 class JobReporter {
  public:
-  // Jobs are counted one by one, and no further than this.
+  // The jobs ahead of another are counted one by one, so the count stops here.
   static constexpr int64_t kMaxCounted = 10'000;
 
   JobReporter(const Transaction& transaction, Lanes& lanes, Placers& placers, Scaler& scaler)
@@ -38,22 +38,22 @@ class JobReporter {
         placers_(placers),
         scaler_(scaler) {}
 
-  // For a piece that is PENDING or RUNNABLE.
+  // The element must be PENDING or RUNNABLE.
   JobWait OnPiece(const Job& job, int32_t index);
-  // For a piece with `ahead` others before it in its lane.
+  // Explains the wait of an element that has `ahead` others before it in its class.
   JobWait OnLane(const Lane& lane, int64_t ahead);
-  // "It is number 3 of 20 RUNNABLE jobs in queue main."; empty if the piece is not in line.
+  // Returns "It is number 3 of 20 RUNNABLE jobs in queue main.", or "" if it is not RUNNABLE.
   std::string PlaceOf(const Job& job, int32_t index);
 
-  // The work done since the last call, in units of about a microsecond.
+  // Returns the work done since the last call, in units of about a microsecond.
   int32_t TakeEffort() { return static_cast<int32_t>(std::exchange(effort_, 0)); }
 
  private:
   struct Finding {
-    Diagnosis diagnosis;  // Without what scaling will do.
-    size_t part = 0;      // The one that it is of.
-    int32_t seated = 0;   // For a multi-node job, the nodes that have room now,
-    int32_t most = 0;     // and that ever could.
+    Diagnosis diagnosis;  // It leaves out what the scaler will do.
+    size_t part = 0;      // The part of the job that `diagnosis` describes.
+    int32_t seated = 0;   // How many nodes of a multi-node job have room now.
+    int32_t most = 0;     // How many of them could ever have room.
   };
 
   const Finding& Examine(const Venue& venue);

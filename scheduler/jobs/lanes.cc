@@ -100,7 +100,7 @@ bool Lanes::CanRun(const std::string& queue, const std::string& share) {
   return can;
 }
 
-// What is reserved is there for a share that holds nothing.
+// Whether computeReservation blocks the class. A share that holds nothing may use the reserve.
 bool Lanes::IsReserved(const Lane& lane) const {
   const store::v1::JobNeeds& needs = lane.needs->record;
   return reserving_.contains(needs.queue()) &&
@@ -166,7 +166,7 @@ std::vector<Venue::Terms> Lanes::TermsFor(const JobNeeds& needs) const {
   return terms;
 }
 
-// Requires that it has no bid posted.
+// The class must have no request posted.
 void Lanes::Furnish(Lane& lane) {
   const store::v1::JobNeeds& needs = lane.needs->record;
   const auto order = fair_shares_.find(needs.queue());
@@ -193,7 +193,7 @@ void Lanes::Furnish(Lane& lane) {
   if (!lane.reserved) Post(lane);
 }
 
-// After a change to its jobs or its rank.
+// Updates the class's requests after a change to its jobs or its rank.
 void Lanes::Refresh(Lane& lane) {
   const Job& first = lane.first();
   const Turn turn = lane.TurnOf(first);
@@ -217,9 +217,10 @@ void Lanes::Post(Lane& lane) {
   }
 }
 
-// A lane bids in all its environments at once, so that it keeps its turn in each. Offered room in a
-// later one while an earlier has yet to be served, it has that served for a step instead, and its
-// bid stays where it is. The lane may not outlast that.
+// A class posts a request in all its environments at once, so that it keeps its position in each.
+// If a later environment offers room while an earlier one has unserved work, this serves the
+// earlier one for one step and returns true, and the offer is declined. That step can start the
+// class's last element, and so destroy the class.
 bool Lanes::YieldsToEarlier(const Lane& lane, const Venue& venue) {
   for (const Venue* earlier = lane.venues.data(); earlier != &venue; ++earlier) {
     ClusterScheduler& cluster = placers_.For(earlier->terms.cluster);

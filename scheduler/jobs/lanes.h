@@ -14,7 +14,8 @@
 
 namespace berth {
 
-// A lane in one of its queue's environments.
+// One of the compute environments where a job class can run, with the class's request for room
+// there.
 struct Venue {
   struct Terms {
     bool operator==(const Terms&) const = default;
@@ -22,8 +23,8 @@ struct Venue {
     std::string environment;
     std::string cluster;
     bool enabled = false;
-    bool too_small = false;  // One of the lane's jobs is more than its maxvCpus.
-    int32_t priority = 0;    // The queue's.
+    bool too_small = false;  // One job of the class needs more than maxvCpus.
+    int32_t priority = 0;    // The priority of the job queue.
   };
 
   bool open() const { return terms.enabled && !terms.too_small; }
@@ -31,10 +32,11 @@ struct Venue {
   Terms terms;
   Bid bid;
   bool posted = false;
-  int64_t unserved = 0;  // The pieces that the cluster's last plan could launch nothing for.
+  int64_t unserved = 0;  // Elements for which the last scaling plan found no machine.
 };
 
-// The jobs with RUNNABLE pieces that have equal needs. Only the first can be next.
+// The RUNNABLE jobs that have the same queue, share and needs. They are interchangeable for
+// placement, so only the first of them is ever a candidate.
 struct Lane {
   struct Entry {
     const Job* job = nullptr;
@@ -47,18 +49,18 @@ struct Lane {
   std::shared_ptr<const JobNeeds> needs;
   absl::btree_map<std::pair<int32_t, uint64_t>, Entry> jobs;  // By negated priority and ordinal.
   int64_t pieces = 0;
-  int32_t priority = 0;   // Its queue's.
-  int64_t rank = 0;       // Its share's.
-  bool reserved = false;  // What is left of its environments is reserved for other shares.
+  int32_t priority = 0;   // The priority of its queue.
+  int64_t rank = 0;       // The fair-share rank of its share.
+  bool reserved = false;  // computeReservation keeps the remaining CPU for other shares.
   std::vector<Venue> venues;
 };
 
-// Keeps each lane's bid in the wait lists of its clusters, where it takes its turn, is parked and
-// has room held for it as a waiting task does. So a queue costs placement its lanes, and not its
-// jobs.
+// Keeps one placement request for each job class in the wait list of each of its clusters. There
+// the request is ordered, parked and given reserved room just like a waiting task. The cost of
+// placement therefore grows with the number of classes, and not with the number of jobs.
 class Lanes final : public JobObserver {
  public:
-  // A freed instance is checked against every lane that waits, so their number is bounded.
+  // An instance that gains room is checked against every waiting class, so their number is bounded.
   static constexpr size_t kMaxLanes = 20'000;
 
   // The queue, the share and the encoded needs.
@@ -77,14 +79,14 @@ class Lanes final : public JobObserver {
   absl::Status Start();
 
   auto& all() { return lanes_; }
-  // Null if no such job is RUNNABLE.
+  // Returns null if no job with these needs is RUNNABLE.
   Lane* Find(const JobNeeds& needs);
 
-  // Starts the lane's first piece. The lane may not outlast that.
+  // Starts the first element of the class. This destroys the class if that was its last element.
   void Accept(const Lane& lane, const Venue& venue, std::vector<Placement> placements);
 
-  // Whether a new lane can run at all bears on the order of shares, and is known only once it has
-  // been tried. So call RankAgain when all that fits has been placed.
+  // The order of shares depends on whether a new class can run at all, which is known only after
+  // placement has tried it. So call RankAgain once all that fits has been placed.
   bool has_untried() const { return !untried_.empty(); }
   void RankAgain();
 
@@ -115,10 +117,10 @@ class Lanes final : public JobObserver {
   Attempts& attempts_;
   Random& random_;
   std::map<Key, Lane> lanes_;
-  std::set<std::string> untried_;                 // Fair-share queues with new lanes.
-  std::vector<std::string> yielding_;             // The clusters whose turn is being put off.
+  std::set<std::string> untried_;                 // Fair-share queues with new classes.
+  std::vector<std::string> yielding_;             // The clusters that wait in YieldsToEarlier.
   ByName<FairShare> fair_shares_;                 // By queue.
-  std::set<std::string, std::less<>> reserving_;  // Queues that have used all that is not reserved.
+  std::set<std::string, std::less<>> reserving_;  // Queues whose unreserved CPU is all in use.
 };
 
 }  // namespace berth

@@ -55,7 +55,7 @@ bool Teardown::HasMachines(const ComputeEnvironment& environment) const {
          });
 }
 
-// A cluster that somebody has put to other use is left to them.
+// Also deletes the cluster that the environment created, unless something else now uses it.
 void Teardown::Erase(const ComputeEnvironment& environment) {
   const Cluster& cluster = *state_.FindCluster(environment.cluster());
   const bool owned = environment.owns_cluster();

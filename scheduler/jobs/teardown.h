@@ -9,7 +9,8 @@ namespace berth {
 // terminated, and an environment once the machines that it launched are gone.
 class Teardown final : public JobObserver {
  public:
-  // Nothing tells of a machine's end, so an environment that waits for one looks this often.
+  // No observer hears when a machine is gone, so an environment that waits for that polls this
+  // often.
   static constexpr absl::Duration kInterval = absl::Seconds(1);
 
   Teardown(Transaction& transaction, JobReadiness& readiness, const Admissions& admissions)
@@ -34,7 +35,7 @@ class Teardown final : public JobObserver {
   JobReadiness& readiness_;
   const Admissions& admissions_;
   absl::Time next_ = absl::InfinitePast();
-  ByName<uint64_t> terminated_;  // For each queue, the last ordinal that has been dealt with.
+  ByName<uint64_t> terminated_;  // For each queue, the ordinal of the last job terminated.
 };
 
 }  // namespace berth

@@ -64,10 +64,10 @@ absl::Time TimeLimits::Judge(Watch& watch, int32_t& budget) {
   JobReporter reporter(transaction_, lanes_, placers_, scaler_);
   const JobWait wait = reporter.OnLane(*lane, 0);
   budget -= reporter.TakeEffort() / kEffortPerPlacement;
-  // A job that never fits is taken to have been so all along. A full cluster may have been making
-  // progress before a restart.
+  // At the first diagnosis, a job that can never fit counts as blocked since it became RUNNABLE. A
+  // lack of capacity counts only from now, since jobs may have been starting before a restart.
   const bool changed = watch.code ? *watch.code != wait.code : wait.code == kNoCapacity;
-  // Another try at a launch is not progress.
+  // Another try at launching a machine does not count as progress.
   const bool retrying =
       watch.code == kNoCapacity && wait.diagnosis.verdict == Verdict::kCapacityComing;
   if (changed && !retrying) watch.since = now;

@@ -8,11 +8,12 @@
 
 namespace berth {
 
-// Carries out queues' jobStateTimeLimitActions. A limit for a code counts from when the job's lane
-// was first seen blocked in that way, and starts again whenever the lane moves.
+// Enforces the jobStateTimeLimitActions of queues. A limit that names a reason code counts from
+// when the job's class was first seen blocked for that reason. It starts again whenever a job of
+// the class is placed.
 class TimeLimits final : public JobObserver {
  public:
-  // How often the lanes of a queue with limits are diagnosed.
+  // How often the classes of a queue with limits are diagnosed.
   static constexpr absl::Duration kInterval = absl::Seconds(10);
 
   TimeLimits(Transaction& transaction, Lanes& lanes, Placers& placers, Scaler& scaler)
@@ -22,7 +23,7 @@ class TimeLimits final : public JobObserver {
         placers_(placers),
         scaler_(scaler) {}
 
-  // Judges nothing before `agents_back_at`.
+  // No job is cancelled before `agents_back_at`.
   void Start(absl::Time agents_back_at);
 
   absl::Time next() const { return agenda_.next(); }
@@ -36,13 +37,13 @@ class TimeLimits final : public JobObserver {
  private:
   struct Watch {
     std::shared_ptr<const JobNeeds> needs;
-    absl::Time moved_at;  // When a job of it was last placed, or else when the watch began.
-    std::optional<absl::string_view> code;  // As last seen.
+    absl::Time moved_at;  // When one of its jobs was last placed, or the watch began.
+    std::optional<absl::string_view> code;  // The reason code at the last diagnosis.
     absl::Time since = absl::InfinitePast();
   };
 
   void Add(const std::shared_ptr<const JobNeeds>& needs);
-  // Returns when to look again.
+  // Cancels the overdue jobs of one class, and returns when to look at the class again.
   absl::Time Judge(Watch& watch, int32_t& budget);
 
   Transaction& transaction_;

@@ -12,13 +12,13 @@ int32_t Exposed(const Roster& roster, Standing standing) {
   return static_cast<int32_t>(roster.exposed(standing).size());
 }
 
-// The staying tasks by zone and host, from which the most crowded can be taken one by one.
+// Groups the staying tasks by zone and host, and hands them out in the order of scale-in.
 class Crowding {
  public:
   explicit Crowding(const Roster& roster) {
     const auto& strategies = roster.service.launch->record.shape().strategies();
     packs_ = !strategies.empty() && strategies[0].type() == "binpack";
-    // The last candidate of a host goes first: its youngest that is still starting.
+    // Candidates are taken from the back, so a host's youngest starting task goes first.
     for (const Standing standing : {kHealthy, kStarting}) {
       for (const auto& [ordinal, task] : roster.shielded(standing)) HostOf(*task);
       for (const auto& [ordinal, task] : roster.exposed(standing))
@@ -29,7 +29,8 @@ class Crowding {
     }
   }
 
-  // Null if there is no candidate left. It counts as gone only if `accept` agrees.
+  // Returns the next candidate that `accept` agrees to, or null if none is left. A rejected
+  // candidate still counts towards its host and zone.
   const Task* Take(absl::FunctionRef<bool(const Task&)> accept) {
     while (Zone* zone = FullestZone()) {
       const InstanceId id = zone->line.extract(zone->line.begin()).value().second;
@@ -84,8 +85,8 @@ class Crowding {
   absl::btree_map<std::string, Zone> zones_;
 };
 
-// How many more tasks each capacity provider has than the strategy gives it. Empty if there is one
-// provider, or if protection may stand in the way of the split.
+// Returns how many more tasks each capacity provider has than the strategy gives it. The result is
+// empty if there is one provider, or if protected tasks may make the split impossible.
 ProviderCounts SurplusOf(const Roster& roster) {
   const Launch& launch = *roster.service.launch;
   if (!IsSplit(launch) || !roster.shielded(kStarting).empty() || !roster.shielded(kHealthy).empty())
@@ -99,6 +100,21 @@ ProviderCounts SurplusOf(const Roster& roster) {
 
 }  // namespace
 
+// The rollout arithmetic. Deployments, drains and unhealthy tasks all use it, because each only
+// moves tasks out of the "staying" categories, which leaves the service short of `desired`.
+//
+// The service starts the missing tasks first, as far as maximumPercent leaves room among the tasks
+// that are present. While it can still start or scale in, it stops nothing else but lost tasks.
+// After that, an unhealthy or outgoing task stops for one of two reasons. Either it is surplus,
+// because `desired` tasks serve without it. Or a replacement is stuck, for lack of room or of
+// maximumPercent, and no stop that is under way will free it. A stuck replacement costs an
+// unhealthy task if there is one, and otherwise a serving one, but never below
+// minimumHealthyPercent.
+//
+// For example, take 4 desired tasks with limits of 50% and 100%. No new task may start, so 4 are
+// stuck and 2 old tasks are spare. Those 2 stop, 2 new ones start, and each new task that becomes
+// healthy makes one more old task spare. With limits of 100% and 200%, all 4 new tasks start at
+// once, and each that becomes healthy makes one old task surplus.
 ReplicaPlan PlanReplicas(const Roster& roster, bool may_launch, bool replace_lost) {
   const Service& service = roster.service;
   const int32_t desired = roster.desired();
@@ -110,18 +126,20 @@ ReplicaPlan PlanReplicas(const Roster& roster, bool may_launch, bool replace_los
                              Exposed(roster, kStarting) + Exposed(roster, kHealthy));
   if (may_launch)
     plan.launch = std::max(std::min(missing, service.MaxTasks(desired) - roster.present()), 0);
-  // A lost task may be alive and well, so it is given up only for one that has been placed.
+  // A lost task may still be running, so it is stopped only once its replacement has been placed.
   plan.stop_lost = std::clamp(roster.staying() - waiting + lost - desired, 0, lost);
   if (plan.scale_in > 0 || plan.launch > 0) return plan;
 
-  // Replacements that can only start if something stops, less the stops that are under way.
+  // `stuck` counts the replacements that can start only if something stops, less the stops that are
+  // already under way.
   const int32_t stopping = roster.Count({kStopping, kOutgoingIdle});
   const int32_t stuck = (may_launch ? std::max(missing, 0) : 0) + waiting - stopping;
   const int32_t unhealthy = roster.Count({kUnhealthy});
   plan.stop_unhealthy = std::clamp(
       std::max(roster.serving() + unhealthy - desired, stuck > 0 && stopping == 0 ? 1 : 0), 0,
       unhealthy);
-  // Tasks that have yet to settle can be counted only if they are the first to stop.
+  // An outgoing task that has not settled counts as serving only because it would be stopped first.
+  // A protected one would not be, so it does not count.
   const int32_t serving =
       roster.serving() - static_cast<int32_t>(roster.shielded(kOutgoingFresh).size());
   const int32_t spare = serving - service.MinHealthy(desired);

@@ -16,14 +16,14 @@ void AddOnce(std::vector<std::string>& lines, std::string line) {
   if (std::ranges::count(lines, line) == 0) lines.push_back(std::move(line));
 }
 
-// "task 7f3a91c2 on host-1", with " and 3 more" if there are.
+// Returns "task 7f3a91c2 on host-1", followed by " and 3 more" if there are more.
 std::string Naming(const Task& task, size_t count) {
   return StrCat("task ", task.id.Short(),
                 task.placement ? StrCat(" on ", task.placement->host->host_id) : "",
                 count > 1 ? StrCat(" and ", count - 1, " more") : "");
 }
 
-// Empty if none of the tasks has one of the standings.
+// Names the tasks in these categories, or returns "" if there are none.
 std::string Naming(const Roster& roster, std::initializer_list<Standing> standings,
                    std::initializer_list<bool> shielded = {false, true}) {
   const Task* first = nullptr;
@@ -182,7 +182,7 @@ Report Reporter::OnDeployment(const Service& service, const Deployment& deployme
           {"Deploy a revision that works."}};
 }
 
-// The replicas that have to leave an instance, and what their services say of that.
+// Adds the replicas that must leave the instance, with what blocks each of their services.
 void Reporter::AddMovingReplicas(const Instance& instance, Report& report) {
   absl::btree_map<std::string, std::vector<const Task*>> by_service;
   for (const auto& [ordinal, task] : instance.tasks) {

@@ -9,7 +9,8 @@
 
 namespace berth {
 
-// How a service, a deployment or an instance stands, what is in its way, and the ways out.
+// What `berth explain` says of a service, a deployment or an instance: its state, what blocks it,
+// and what the user can do.
 struct Report {
   absl::string_view verdict;
   std::string headline;

@@ -5,8 +5,8 @@
 
 namespace berth {
 
-// Brings a service's record up to date with its roster, for replicas and daemons alike: its events,
-// its failures and circuit breaker, the end of its rollout, and its steady state.
+// Updates the record of a replica or daemon service from its tasks. It adds events, counts failures
+// for the circuit breaker, completes or fails the rollout, and notes a steady state.
 void RecordProgress(Transaction& transaction, Roster& roster);
 
 }  // namespace berth

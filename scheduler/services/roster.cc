@@ -8,7 +8,7 @@ namespace {
 
 constexpr size_t kMaxNamedInEvent = 10;
 
-// A moment that a task's standing depends on.
+// Tests moments against the current time, and remembers the earliest that is still to come.
 class Horizon {
  public:
   explicit Horizon(absl::Time now) : now_(now) {}
@@ -71,7 +71,7 @@ absl::Time Roster::Update(const Task& task, const Instance* instance, absl::Time
   const Standing standing = Judge(task, service, instance, time);
   const bool in_use = task.wanted() && !task.unreachable();
   const bool running = task.status == TaskStatus::kRunning;
-  // Protection is from being scaled in or moved, not from being replaced when it has failed.
+  // Protection prevents scale-in and moves. It does not prevent the replacement of a failed task.
   const Entry entry{.standing = standing,
                     .shielded = task.placement && standing < Standing::kUnhealthy &&
                                 !time.Passed(task.protected_until),

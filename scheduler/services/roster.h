@@ -13,21 +13,22 @@
 
 namespace berth {
 
-// What one of a service's tasks is to it.
+// How a service regards one of its tasks. Code compares these values, so their order matters.
 enum class Standing {
-  // Of the primary deployment, and meant to stay.
+  // "Staying" tasks belong to the primary deployment, and nothing calls for their replacement.
   kWaiting,
   kStarting,  // Placed, but not yet healthy.
   kHealthy,
-  // To be replaced: of another deployment, on a draining instance, or in a daemon's way.
+  // "Outgoing" tasks must be replaced because they belong to an older deployment, are on a draining
+  // instance, or occupy room that a daemon needs.
   kSuperseded,     // Still waiting for a place.
   kOutgoingIdle,   // Not ready, so nothing is lost by stopping it.
   kOutgoingFresh,  // Ready, but not for long enough to be called healthy.
   kOutgoingHealthy,
-  // To be replaced for its own sake.
+  // These tasks must be replaced because they failed their health check or their instance is lost.
   kUnhealthy,
   kLost,
-  // No longer wanted.
+  // These tasks have been told to stop.
   kStopping,
   kStranded,  // On a lost instance, so it cannot be waited for.
 };
@@ -52,8 +53,8 @@ class Backoff {
   std::string reason_;
 };
 
-// A service's live tasks, sorted by standing as they change, so that deciding what the service
-// needs costs the same whatever its size.
+// A service's live tasks, grouped by category. The groups are updated as each task changes, so
+// deciding what the service needs costs the same for any number of tasks.
 class Roster {
  public:
   using Members = absl::btree_map<uint64_t, const Task*>;  // By ordinal.
@@ -64,7 +65,7 @@ class Roster {
     int32_t present = 0;  // Not STOPPED, and not on a lost instance.
   };
 
-  // Tasks that an event has yet to tell of.
+  // Tasks that no service event has reported yet.
   struct News {
     void Add(TaskId id);
 
@@ -74,14 +75,14 @@ class Roster {
 
   explicit Roster(const Service& service) : service(service) {}
 
-  // Sorts the task anew; `instance` is its instance, if it has one. Returns when its standing will
-  // next change by time alone.
+  // Puts the task in its current category. `instance` is null if the task is not placed. Returns
+  // when the passing of time alone will next change the category.
   absl::Time Update(const Task& task, const Instance* instance, absl::Time now);
 
   // Requires a task that has not stopped.
   Standing StandingOf(const Task& task) const { return entries_.at(task.ordinal).standing; }
 
-  // Those that the service may stop, and those that are protected from that.
+  // The tasks of a category that the service may stop, and those with scale-in protection.
   const Members& exposed(Standing standing) const { return members_[Index(standing, false)]; }
   const Members& shielded(Standing standing) const { return members_[Index(standing, true)]; }
   std::vector<const Task*> All() const;
@@ -90,14 +91,14 @@ class Roster {
   int32_t staying() const {
     return Count({Standing::kWaiting, Standing::kStarting, Standing::kHealthy});
   }
-  // Those that count towards minimumHealthyPercent, and towards maximumPercent.
+  // serving() counts towards minimumHealthyPercent, and present() towards maximumPercent.
   int32_t serving() const {
     return Count({Standing::kHealthy, Standing::kOutgoingFresh, Standing::kOutgoingHealthy});
   }
   int32_t present() const { return size() - Count({Standing::kLost, Standing::kStranded}); }
   int32_t size() const { return static_cast<int32_t>(entries_.size()); }
   int32_t ready() const { return ready_; }
-  // Those that are meant to stay, if the service has several capacity providers.
+  // Counts the staying tasks of each capacity provider, if the service has several.
   const ProviderCounts& by_provider() const { return by_provider_; }
   Counts CountsOf(uint64_t deployment) const;
   const absl::btree_map<uint64_t, Counts>& deployments() const { return deployments_; }
@@ -112,17 +113,17 @@ class Roster {
   News stopped;
   int32_t failures = 0;  // Of the primary deployment.
 
-  // For replicas.
+  // Delays the launches of a replica service. A daemon has one backoff for each host instead.
   Backoff backoff;
 
-  // For a daemon, by the instance's ordinal: where it should run, where its launches are failing,
-  // and where its upgrade waits for more healthy copies elsewhere.
+  // These are for a daemon, and hold instance ordinals: the hosts where it should run, where its
+  // tasks keep failing, and where its upgrade waits for more healthy copies elsewhere.
   absl::btree_set<uint32_t> hosts;
   absl::flat_hash_map<uint32_t, Backoff> host_backoffs;
   absl::btree_set<uint32_t> hosts_awaiting_health;
-  // Where it should run but never could. These are reported, but hold up no rollout elsewhere.
+  // The hosts that could never fit the daemon. They are reported, but do not block a rollout.
   absl::btree_set<uint32_t> hosts_too_small;
-  absl::btree_set<std::string> told;  // The troubles of its hosts that an event has reported.
+  absl::btree_set<std::string> told;  // The problems that events have reported.
 
  private:
   static constexpr size_t kStandings = static_cast<size_t>(Standing::kStranded) + 1;

@@ -15,7 +15,7 @@ bool HasFailed(const Task& task) {
           task.stop_reason == kUnhealthyReason);
 }
 
-// A waiting task that the service has no use for any more; null if it has none.
+// Returns a waiting task that the service no longer needs, or null if it has none.
 const Task* Needless(const Roster& roster) {
   const Roster::Members& superseded = roster.exposed(Standing::kSuperseded);
   if (!superseded.empty()) return superseded.begin()->second;

@@ -18,12 +18,13 @@ inline std::string ScalingReason(const Service& service) {
          ")";
 }
 
-// The roster of every service, kept in step with the state, and the agenda of those to reconcile.
+// Keeps the ServiceTasks of every service in step with the state, and queues the services that need
+// to be reconciled.
 class Rosters final : public StateObserver {
  public:
-  // When most instances are away at once, the likelier fault is between them and the server. Their
-  // tasks are then not replaced, and for this much longer, so that the stragglers can come back
-  // too.
+  // When most instances are away at once, the fault is probably in the network or the server. Their
+  // tasks are not replaced during such a mass loss, nor for this long after it, so that the last
+  // agents can come back too.
   static constexpr absl::Duration kMassLossGrace = absl::Minutes(2);
 
   explicit Rosters(Transaction& transaction)
@@ -35,24 +36,25 @@ class Rosters final : public StateObserver {
   const Roster& Of(const Service& service) const { return entries_.at(KeyOf(service)).roster; }
   void Erase(const Service& service);
 
-  // Until when the tasks of lost instances are not replaced.
+  // Returns the time before which the tasks of lost instances are not replaced.
   absl::Time ReplacementsHeldUntil(const std::string& cluster) const;
 
   void Mark(const Service& service, absl::Time time) { services_.Mark(KeyOf(service), time); }
-  // Null if no service is due.
+  // Removes a due service from the queue, and returns its tasks. Returns null if none is due.
   Roster* TakeDue();
 
   absl::Time next() const {
     return std::min({services_.next(), withdrawals_.next(), tasks_.next()});
   }
-  // Sorts anew the tasks whose standing has changed by time alone. Returns whether it got to the
-  // end.
+  // Updates the tasks whose category has changed through the passing of time. Returns true if it
+  // handled them all.
   bool CatchUp(int32_t& budget);
-  // Likewise stops the waiting tasks that are no longer needed, before they can be placed.
+  // Stops the waiting tasks that their service no longer needs, before they can be placed. Returns
+  // true if it handled them all.
   bool WithdrawNeedless(int32_t& budget);
 
-  // Hears of each daemon's task that has been sorted anew, and of each daemon that has changed in
-  // more than its progress.
+  // These are called when a daemon's task has been categorized again, and when a daemon has changed
+  // in more than its progress.
   std::function<void(const Task&)> on_daemon_task;
   std::function<void(const Service&)> on_daemon;
 
@@ -68,7 +70,7 @@ class Rosters final : public StateObserver {
     explicit Entry(const Service& service) : roster(service) {}
 
     Roster roster;
-    std::string signature;  // All of the service but its progress.
+    std::string signature;  // Changes when anything but the service's progress does.
   };
 
   static Key KeyOf(const Service& service) { return {service.cluster(), service.name()}; }

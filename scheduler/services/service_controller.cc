@@ -14,8 +14,8 @@ const Task& Oldest(const Roster::Members& members) { return *members.begin()->se
 
 }  // namespace
 
-// Each task that is started or stopped marks the service again, so one that runs out of budget, or
-// that acts in steps, is soon back.
+// Every task that starts or stops marks its service again. A service that runs out of budget, or
+// that needs several steps, is therefore reconciled again soon.
 bool ServiceController::ReconcileNext(int32_t& budget) {
   Roster* roster = rosters_.TakeDue();
   if (roster == nullptr) return false;
@@ -59,8 +59,8 @@ void ServiceController::ReconcileReplicas(Roster& roster, int32_t& budget) {
   Launch(roster, plan.launch, budget);
 }
 
-// Tasks that find no room wait for it like any others, so they start the moment that there is some,
-// and can be explained meanwhile.
+// A task that finds no room is created anyway, and waits like any other. It then starts as soon as
+// there is room, and `berth explain` can say why it waits.
 void ServiceController::Launch(Roster& roster, int32_t count, int32_t& budget) {
   if (count == 0) return;
   const Service& service = roster.service;

@@ -7,8 +7,8 @@
 
 namespace berth {
 
-// Reconciles one service at a time: starts and stops its replicas, records its progress, and winds
-// it up once it is deleted. A daemon's tasks are HostController's.
+// Reconciles one service at a time: it starts and stops replicas, records the service's progress,
+// and finishes its deletion. HostController starts and stops the tasks of daemons.
 class ServiceController {
  public:
   // A deleted service can be described for this long.
