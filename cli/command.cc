@@ -25,7 +25,7 @@ std::optional<int32_t> ParseSeconds(const std::string& text) {
   return static_cast<int32_t>(seconds);
 }
 
-// What the value should have been, or nothing if it is fine.
+// Describes what `parameter` accepts, or returns nothing if `value` is acceptable.
 std::optional<std::string> Expectation(const Parameter& parameter, const std::string& value) {
   switch (parameter.kind) {
     case ValueKind::kText:

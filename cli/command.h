@@ -11,10 +11,11 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
-// Commands as data. Parsing, checking and help all come from these descriptions.
+// Each command is described as data. Its parsing, its checks and its help all come from that
+// description.
 namespace berth::cli {
 
-// docs/cli.md promises these to scripts.
+// Scripts rely on these codes, which are documented, so they must not change.
 enum ExitCode : int {
   kSuccess = 0,
   kFailure = 1,
@@ -22,7 +23,8 @@ enum ExitCode : int {
   kNotFound = 3,
   kUnreachable = 4,
   kNotPlaced = 5,
-  kNoContainerCode = 125,  // Any failure of Berth's own, where the other codes are a container's.
+  // Berth itself failed, in a command that otherwise exits with a container's code.
+  kNoContainerCode = 125,
   kInterrupted = 130,
 };
 
@@ -31,29 +33,31 @@ using Outcome = absl::StatusOr<int>;
 
 enum class ValueKind {
   kText,
-  kInteger,   // From `min` to `max`.
-  kDuration,  // "90", "90s" or "1h30m".
-  kDelay,     // The same, or 0.
+  kInteger,   // An integer from `min` to `max`.
+  kDuration,  // A positive length of time: "90", "90s" or "1h30m".
+  kDelay,     // A length of time that may also be 0.
   kPair,      // KEY=VALUE.
 };
 
 // A flag such as "--count", or an operand such as "FILE".
 struct Parameter {
   std::string name;
-  std::string value;  // What help calls a flag's value. A flag without one is a switch.
+  std::string value;  // The placeholder in help, such as "N". A flag without one is a switch.
   std::string help;
   ValueKind kind = ValueKind::kText;
   int32_t min = 0;
   int32_t max = std::numeric_limits<int32_t>::max();
   std::vector<std::string> choices;
-  std::string variable;  // The environment variable that stands in when it is not given.
-  std::string fallback;  // The value when neither is.
+  std::string variable;  // The environment variable that is read if the flag is absent.
+  std::string fallback;  // Used if neither the flag nor the variable is set.
   bool required = false;
   bool repeated = false;
   std::string short_name;
-  std::string needs;                  // A flag without which this one means nothing.
-  std::vector<std::string> excludes;  // Flags that contradict it.
-  bool yields_exit_codes = false;     // With this switch, every error is kNoContainerCode.
+  std::string needs;                  // Another flag that must be given with this one.
+  std::vector<std::string> excludes;  // Flags that must not be given with this one.
+  // With this switch the command exits with a container's code, so every error of Berth's own
+  // becomes kNoContainerCode.
+  bool yields_exit_codes = false;
 
   bool is_flag() const { return name.starts_with('-'); }
 };
@@ -65,13 +69,13 @@ class Arguments {
   void Set(const std::string& name, std::vector<std::string> values);
   void MarkGiven(const std::string& name) { given_.insert(name); }
 
-  // Whether there is a value: given, from the environment or by default.
+  // Whether the parameter has a value, from the command line, the environment or its default.
   bool Has(absl::string_view name) const { return !List(name).empty(); }
-  // Whether it was on the command line itself.
+  // Whether the parameter was on the command line itself.
   bool Given(const std::string& name) const { return given_.contains(name); }
   const std::vector<std::string>& List(absl::string_view name) const;
 
-  // The last value, or else "" and 0.
+  // These return the parameter's last value, or "" and 0 if it has none.
   std::string Text(absl::string_view name) const;
   int32_t Integer(absl::string_view name) const;
   int32_t Seconds(absl::string_view name) const;
@@ -83,19 +87,22 @@ class Arguments {
   std::set<std::string> given_;
 };
 
-// INVALID_ARGUMENT, naming the parameter, if `value` does not match its description.
+// Returns INVALID_ARGUMENT, naming the parameter, if `value` does not match its description.
 absl::Status CheckValue(const Parameter& parameter, const std::string& value);
 
-// A group of `subcommands`, or something to `run`. If it is both, the next word decides.
+// A command has `subcommands`, a function to `run`, or both. If it has both, it runs unless the
+// next word names a subcommand.
 struct Command {
   std::string name;
   std::string summary;
   std::string details;
   std::vector<Parameter> parameters;
-  std::string after_dashes;  // The name of the words after "--", if it takes them as they are.
+  // If this is set, the words after "--" are kept unparsed, under this name.
+  std::string after_dashes;
   std::vector<std::string> examples;
   Outcome (*run)(const Arguments&) = nullptr;
-  bool is_daemon = false;  // It waits for a server that is away, so kUnreachable is never its code.
+  // A long-running command waits for an unreachable server, so it never exits with kUnreachable.
+  bool is_daemon = false;
   std::vector<Command> subcommands;
 };
 

@@ -23,7 +23,8 @@ using google::protobuf::Message;
 
 constexpr std::chrono::seconds kCallTimeout{60};
 constexpr int kMaxResponseBytes = 256 << 20;
-// Finds a server that vanished under a quiet stream. gRPC servers allow a ping every five minutes.
+// Keepalive pings detect a server that has vanished during an idle stream. gRPC servers allow at
+// most one ping every five minutes.
 constexpr int kKeepaliveMs = 6 * 60 * 1000;
 
 absl::StatusOr<ServerRing> RingOf(absl::string_view servers) {
@@ -46,7 +47,8 @@ absl::Status Decode(const grpc::ByteBuffer& buffer, Message& message) {
 }
 
 absl::StatusOr<grpc::ByteBuffer> Encode(const Message& request) {
-  // Protobuf would log the fault and send the bytes, for the server to refuse without naming it.
+  // Protobuf would only log invalid UTF-8 and send it, and the server's error could not say what is
+  // wrong.
   const google::protobuf::LogSilencer silencer;
   const std::string bytes = request.SerializeAsString();
   if (!std::unique_ptr<Message>(request.New())->ParseFromString(bytes)) {
@@ -56,13 +58,15 @@ absl::StatusOr<grpc::ByteBuffer> Encode(const Message& request) {
   return grpc::ByteBuffer(&slice, 1);
 }
 
-// gRPC's own words for a failed dial end with the system's.
+// gRPC's message for a failed connection ends with the operating system's error, which is the
+// useful part.
 absl::string_view LastClause(absl::string_view message) {
   const size_t colon = message.rfind(": ");
   return colon == absl::string_view::npos ? message : message.substr(colon + 2);
 }
 
-// A server with TLS hangs up on a client without, and gRPC can say no more than that.
+// Words a failure to connect. A server with TLS just hangs up on a client without it, so a
+// connection that was opened and then closed gets advice about TLS.
 absl::Status DialFailure(const ServerRing& ring, absl::string_view message) {
   const auto says = [&](absl::string_view words) { return absl::StrContains(message, words); };
   const bool answered =
@@ -81,21 +85,21 @@ absl::Status DialFailure(const ServerRing& ring, absl::string_view message) {
                                         "--server or $BERTH_SERVER."));
 }
 
-// One call to the ring's current server: what can end it early, and how far it has come.
+// The state of one call to the ring's current server: how far it has got, and what can cancel it.
 class CallInProgress {
  public:
   CallInProgress(const ServerRing& ring, const std::shared_ptr<grpc::Channel>& channel,
                  const std::string& bearer, const std::stop_token& stop)
       : ring_(ring), stop_(stop), cancel_(stop, [this] { context_.TryCancel(); }) {
     Present(bearer, context_);
-    // A lone server is waited for, since there is nowhere else to go.
+    // With a single server there is nowhere to fail over to, so the call just waits.
     if (ring.has_several()) vigil_.emplace(channel, context_);
   }
 
   grpc::ClientContext& context() { return context_; }
   void NoteSent() { progress_ = Attempt::kSent; }
 
-  // Returns whether to read on.
+  // Decodes one response and passes it to `on_response`. Returns whether to read another.
   bool Take(const grpc::ByteBuffer& buffer, Message& response,
             const std::function<absl::Status()>& on_response) {
     if (vigil_) vigil_->NoteMessage();
@@ -190,7 +194,7 @@ absl::Status Connection::Dial() {
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
   // $http_proxy is meant for the web, not for a cluster's own network.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  // A shared pool would hand a new channel the back-off of the one that failed.
+  // With gRPC's shared pool, a new channel would inherit the backoff of the one that failed.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   channel_ = ring_->Open(security, arguments);
   return absl::OkStatus();
@@ -204,7 +208,7 @@ Attempt Connection::Exchange(const std::string& method, grpc::ByteBuffer buffer,
   grpc::ClientContext& context = progress.context();
   if (!on_response) context.set_deadline(std::chrono::system_clock::now() + kCallTimeout);
   const auto call = grpc::GenericStub(channel_).PrepareCall(&context, method, &queue);
-  // One operation is under way at a time, so the tag says nothing.
+  // Only one operation is in flight at a time, so they can all use the same tag.
   void* tag = &queue;
   const auto completed = [&] {
     bool ok = false;
@@ -230,7 +234,7 @@ Attempt Connection::ExchangeBothWays(const std::string& method, grpc::ByteBuffer
                                      Message& response,
                                      const std::function<absl::Status()>& on_response,
                                      const Speaker& speak, const std::stop_token& stop) {
-  // The blocking interface, since it lets one thread write while another is busy with a response.
+  // The blocking interface lets one thread write while another handles a response.
   using Factory = grpc::internal::ClientReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>;
   CallInProgress progress(*ring_, channel_, bearer_, stop);
   const std::unique_ptr<grpc::ClientReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>> call(

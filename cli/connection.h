@@ -17,36 +17,41 @@ class Channel;
 
 namespace berth::cli {
 
-// gRPC to berth.v1.ControlPlane. A request of type XRequest goes to the method X. For one thread.
+// A gRPC connection to berth.v1.ControlPlane. A request of type XRequest goes to the method X. Only
+// one thread may use it.
 //
-// Of several servers it keeps to the first that answers, and a call goes on to the next as far as
-// TryServers allows. UNAVAILABLE means that no server could be reached, or that one was lost or
-// asks for a retry; the next call dials afresh. A call that `stop` ends is CANCELLED.
+// Given several servers, it stays with the first that answers, and retries a failed call on the
+// next one when CallWithFailover allows. UNAVAILABLE means that no server could be reached, that
+// the connection broke, or that the server asks for a retry; the next call then reconnects. A call
+// that `stop` ends returns CANCELLED.
 class Connection {
  public:
-  // `servers` is the value of --server. If that is not valid, each call says so.
+  // `servers` is the value of --server. If it is invalid, every call returns that error.
   explicit Connection(absl::string_view servers);
 
   absl::Status Call(const google::protobuf::Message& request, google::protobuf::Message& response,
                     const std::stop_token& stop = {});
 
-  // Reads each message of a stream into `response` and calls `on_response`, whose error ends it.
+  // Reads each message of a stream into `response` and calls `on_response`. An error from
+  // `on_response` ends the stream.
   absl::Status Stream(const google::protobuf::Message& request, google::protobuf::Message& response,
                       const std::function<absl::Status()>& on_response,
                       const std::stop_token& stop);
 
-  // Sends one more request, when the server has room for it. False if the call has ended.
+  // Sends one more request, blocking until the server has room for it. Returns false if the call
+  // has ended.
   using Send = std::function<bool(const google::protobuf::Message&)>;
   using Speaker = std::function<void(const Send&, const std::stop_token&)>;
 
-  // As Stream, while `speak` sends further requests from a thread of its own, which starts with the
-  // first response. Its return ends them, and it is asked to stop when the call has ended.
+  // Works like Stream, but also runs `write_requests` on its own thread once the first response has
+  // arrived. When that function returns, the request stream is closed. Its token is stopped when
+  // the call ends.
   absl::Status Converse(const google::protobuf::Message& request,
                         google::protobuf::Message& response,
                         const std::function<absl::Status()>& on_response, const Speaker& speak,
                         const std::stop_token& stop);
 
-  // As --server takes them. Requires that a call has succeeded.
+  // Returns the servers in the form that --server takes. A call must have succeeded first.
   std::string servers() const;
 
  private:
@@ -63,8 +68,8 @@ class Connection {
                            const std::stop_token& stop);
 
   absl::StatusOr<ServerRing> ring_;
-  std::shared_ptr<grpc::Channel> channel_;  // To the ring's current server.
-  std::string bearer_;                      // From the environment, as the channel is dialled.
+  std::shared_ptr<grpc::Channel> channel_;  // The channel to the ring's current server.
+  std::string bearer_;                      // Read from the environment when the channel is opened.
 };
 
 }  // namespace berth::cli

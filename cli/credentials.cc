@@ -23,7 +23,7 @@ absl::Status Faulty(absl::string_view variable, absl::string_view problem) {
   return absl::InvalidArgumentError(absl::StrCat("$", variable, ": ", problem));
 }
 
-// Empty if the environment has no key.
+// Returns "" if the environment names no access key.
 absl::StatusOr<std::string> BearerFromEnvironment() {
   KeyPair pair{ValueOf("BERTH_ACCESS_KEY_ID"), ValueOf("BERTH_SECRET_ACCESS_KEY")};
   const bool in_variables = pair != KeyPair();

@@ -8,7 +8,8 @@
 
 namespace berth::cli {
 
-// How to reach `servers`, all alike. Nothing comes from flags, which other users can read.
+// Reads the TLS settings and the access key for `servers` from the environment. None of them is a
+// flag, because other users of the machine can read a command line.
 //
 //   BERTH_CREDENTIALS          A file from `berth init` or `berth key create`; or else
 //   BERTH_ACCESS_KEY_ID and BERTH_SECRET_ACCESS_KEY

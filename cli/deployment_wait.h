@@ -5,9 +5,9 @@
 
 namespace berth::cli {
 
-// Follows the deployment that is primary in `service`, and no later one, until its outcome is
-// settled. Only its own success is kSuccess: a service that is stable again after a rollback is
-// not.
+// Waits until the deployment that is primary in `service` has succeeded or failed, ignoring later
+// deployments. It returns kSuccess only if that deployment succeeds, and not if the service is
+// stable again after a rollback.
 Outcome WaitForDeployment(const Arguments& arguments, Session& session, const v1::Service& service);
 
 }  // namespace berth::cli

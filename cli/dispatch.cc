@@ -18,12 +18,13 @@ namespace {
 struct Selection {
   const Command* command;
   std::string path;
-  std::vector<std::string> words;  // Those left for the command itself.
+  std::vector<std::string> words;  // The words that remain for the command to parse.
 };
 
 bool AsksForHelp(const std::string& word) { return word == "--help" || word == "-h"; }
 
-// Descends through groups. Flags may come before a command's name, where each must have a value.
+// Walks down the tree of commands to the one that `words` name. Flags may come before a command's
+// name, but only flags that take a value.
 absl::Status Select(const std::vector<std::string>& words, Selection& selection) {
   auto word = words.begin();
   const auto descends = [&] {
@@ -102,7 +103,7 @@ absl::Status Parse(const Command& command, std::vector<std::string> words, Argum
   app.allow_extras();
   for (const Parameter& parameter : command.parameters) Declare(parameter, app);
   try {
-    // CLI11 takes its words from the back.
+    // CLI11 expects the words in reverse order.
     app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
   } catch (const CLI::ArgumentMismatch& error) {
     // CLI11's words are "--flag: 1 required  missing" or "flag was given a disallowed ...".
@@ -172,7 +173,7 @@ int Dispatch(const Command& root, std::vector<std::string> words) {
   const Outcome outcome = selected.ok() ? Run(selection) : selected;
   if (outcome.ok()) return *outcome;
   Note("berth: ", outcome.status().message());
-  // Looked for among the words, so that it also holds when they could not be parsed.
+  // The switch is looked for in the raw words, so that it also applies when parsing has failed.
   const bool yields = std::ranges::any_of(selection.command->parameters, [&](const Parameter& p) {
     return p.yields_exit_codes && std::find(first, dashes, p.name) != dashes;
   });

@@ -6,7 +6,7 @@
 namespace berth::cli {
 namespace {
 
-// Batch requires a limit. This one leaves it to the groups' own maximums.
+// Batch requires a limit. This one is so high that only the groups' own maximums apply.
 constexpr int32_t kUnlimitedVcpus = 1'000'000;
 
 }  // namespace

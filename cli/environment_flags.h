@@ -11,8 +11,8 @@ namespace berth::cli {
 std::vector<Parameter> MachineParameters();
 Parameter MaxVcpusFlag();
 
-// Makes it MANAGED if the flags name a group or instance types. One that then has no type is
-// UNMANAGED, on the hosts of --cluster.
+// Makes the environment MANAGED if the flags name a group, instance types or a limit on vCPUs.
+// Otherwise an environment without a type becomes UNMANAGED, on the hosts of --cluster.
 void SetMachines(const Arguments& arguments, v1::CreateComputeEnvironmentRequest& request);
 
 // "the hosts of cluster default", or "machines from group gpu, up to 256 vCPUs".

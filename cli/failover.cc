@@ -37,7 +37,7 @@ bool MayRepeat(const google::protobuf::Message& request) {
 absl::Status TryServers(ServerRing& ring, bool may_repeat, absl::FunctionRef<Attempt()> attempt) {
   const size_t count = ring.servers().size();
   std::vector<std::string> unreached;
-  // What a server that was reached has to say is of more use than that another is down.
+  // An error from a server that was reached is more useful than the news that another is down.
   absl::Status refusal;
   bool was_lost = false;
   for (size_t left = count; left > 0; --left) {
@@ -56,7 +56,8 @@ absl::Status TryServers(ServerRing& ring, bool may_repeat, absl::FunctionRef<Att
     if (absl::StartsWith(status.message(), kNoLeaderRefusal)) continue;
     if (!may_repeat) return UnknownOutcome(server, status);
     if (progress == Attempt::kTimedOut) return status;
-    // It may have been the leader that was lost, and this server the only one that is left.
+    // The lost server may have been the leader that this one forwarded to, so every server gets one
+    // more try, including this one.
     if (!std::exchange(was_lost, true)) left = count + 1;
   }
   if (!refusal.ok()) return refusal;

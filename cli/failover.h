@@ -10,28 +10,28 @@ namespace google::protobuf {
 class Message;
 }
 
-// When a call that has failed on one server goes to the next.
+// These decide whether a call that has failed on one server is retried on the next.
 namespace berth::cli {
 
-// How one server dealt with a call.
+// The result of one attempt at a call, and how far the attempt got.
 struct Attempt {
   enum Progress : uint8_t {
     kNotSent,
     kSent,
-    kTimedOut,   // It was sent, and has used up all the time that a call has.
-    kStreaming,  // The caller has been given a response, so only it knows where to go on from.
+    kTimedOut,   // The call was sent and has used up its whole deadline.
+    kStreaming,  // A response has reached the caller, so only the caller knows where to resume.
   };
 
   absl::Status status;
   Progress progress = kNotSent;
 };
 
-// Whether `request` can do no harm if it runs twice: it only reads, or has a client token.
+// Whether `request` is safe to run twice, because it only reads or has a client token.
 bool MayRepeat(const google::protobuf::Message& request);
 
-// Calls `attempt` for the ring's current server, and moves the ring on after each UNAVAILABLE. The
-// next server is tried if the call has certainly done nothing, or `may_repeat`, until all have
-// been.
+// Calls `attempt` for the ring's current server, and advances the ring after each UNAVAILABLE. It
+// tries the next server only if the call certainly had no effect or `is_idempotent` is set, and
+// stops when all have been tried.
 absl::Status TryServers(ServerRing& ring, bool may_repeat, absl::FunctionRef<Attempt()> attempt);
 
 }  // namespace berth::cli

@@ -20,14 +20,16 @@ absl::Time TimeOf(const google::protobuf::Timestamp& time) {
   return absl::FromUnixSeconds(time.seconds()) + absl::Nanoseconds(time.nanos());
 }
 
-// Of containers that ended at once, a failure outranks a success.
+// Ranks how likely `container` is to have ended its task. If several ended at once, a failure
+// outranks a success.
 int ClaimToHaveEndedTask(const v1::Container& container) {
   if (container.reason() == agent::kStoppedWithItsTask) return 0;
   return container.exit_code() == 0 ? 1 : 2;
 }
 
-// A summary stands alone on the AWS wire, so it goes on to the blockers, the groups, the counts,
-// the nearest miss and the remedy. Here those are laid out below it.
+// Returns the opening of an explanation's summary. AWS clients see only the summary, so it also
+// repeats the blockers, the groups, the counts, the nearest miss and the remedy. The CLI cuts those
+// off, because it prints them as tables.
 std::string Headline(const v1::Explanation& explanation) {
   absl::string_view summary = explanation.summary();
   if (summary != explanation.remedy()) absl::ConsumeSuffix(&summary, explanation.remedy());

@@ -11,13 +11,14 @@
 #include "berth/v1/task.pb.h"
 #include "berth/v1/task_definition.pb.h"
 
-// How the API's values read in a terminal. Only what the Render functions return is escaped.
+// These format the API's values for a terminal. Only the Render functions escape control characters
+// in their result.
 namespace berth::cli {
 
-// What follows an ARN's last "/": an id, a name or "family:revision".
+// Returns the part after an ARN's last "/": an id, a name or "family:revision".
 std::string NameIn(absl::string_view arn);
 
-// The start of the id in an ARN, which every command takes for the whole.
+// Returns the first characters of the id in an ARN. Every command accepts them in place of the id.
 std::string ShortId(absl::string_view arn);
 
 // "2025-03-01 14:05:09", in local time; empty for a time that is not set.
@@ -29,7 +30,7 @@ std::string Age(const google::protobuf::Timestamp& time);
 // "1,024" or "0.25".
 std::string Amount(double amount);
 
-// "3 running, 1 stopping", without the states that have none; or else "none".
+// Returns "3 running, 1 stopping", leaving out counts of 0, or "none" if all are 0.
 std::string Tally(std::initializer_list<std::pair<int64_t, const char*>> counts);
 
 // "2 busy, 1 coming; the target is 3".
@@ -44,28 +45,28 @@ std::string Title(const v1::Task& task);
 // "gpu-host-3 (5c1e09f2)".
 std::string Title(const v1::ContainerInstance& instance);
 
-// The task's last status; but STOPPING once it is asked to and is no longer DEACTIVATING, and
-// UNREACHABLE while its host is lost.
+// Returns the task's last status, with two exceptions: STOPPING once a stop was requested and the
+// task is past DEACTIVATING, and UNREACHABLE while its host is lost.
 std::string StateOf(const v1::Task& task);
 
-// ACTIVE, CORDONED, DRAINING or DRAINED; but DISCONNECTED or LOST while its agent is away, and
-// INACTIVE once it is deregistered.
+// Returns ACTIVE, CORDONED, DRAINING or DRAINED while the agent is connected, DISCONNECTED or LOST
+// while it is not, and INACTIVE once the instance is deregistered.
 std::string StateOf(const v1::ContainerInstance& instance);
 
-// STEADY, DEGRADED, DEPLOYING or FAILED; after deletion DELETING, then DELETED.
+// Returns STEADY, DEGRADED, DEPLOYING or FAILED, and after a deletion DELETING and then DELETED.
 std::string StateOf(const v1::Service& service);
 
-// The essential container whose end was the task's, or null if none has an exit code.
+// Returns the essential container whose exit ended the task, or null if none has an exit code.
 const v1::Container* DecidingContainer(const v1::Task& task);
 
-// Why a task is stopping or has stopped, with its exit code; empty for any other.
+// Says why a task is stopping or has stopped, with its exit code. It is empty for any other task.
 std::string EndOf(const v1::Task& task);
 
-// A line for each field of a definition that does not act as in ECS.
+// Returns a warning line for each field of a definition that does not act as it does in ECS.
 std::string RenderNotes(const google::protobuf::RepeatedPtrField<v1::DefinitionNote>& notes);
 
-// The summary, the blockers, the checks that fail, the nearest miss, what each group can do, the
-// remedy and the timeline. It opens with the name of `task`, if there is one.
+// Lays out the summary, the blockers, the failed checks, the nearest miss, the finding for each
+// group, the timeline and the remedy. If `task` is given, the text begins with its name.
 std::string RenderExplanation(const v1::Explanation& explanation, const v1::Task* task = nullptr);
 
 }  // namespace berth::cli

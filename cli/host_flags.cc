@@ -17,7 +17,7 @@ namespace {
 
 constexpr int32_t kMaxPullAttempts = 100;
 
-// systemd gives a service of root's no $HOME.
+// systemd does not set $HOME for a service that runs as root.
 std::string Home() {
   const std::string home = Variable("HOME");
   return home.empty() && geteuid() == 0 ? "/root" : home;

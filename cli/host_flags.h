@@ -7,33 +7,33 @@
 #include "agent/run.h"
 #include "cli/command.h"
 
-// The flags that describe a host, and the agent's options that they come to.
+// The flags that describe a host, and the functions that turn them into the agent's options.
 namespace berth::cli {
 
 using Parameters = std::vector<Parameter>;
 
-// What EC2 gives a Spot Instance.
+// This is the notice that EC2 gives before it reclaims a Spot Instance.
 inline constexpr absl::Duration kUsualNotice = absl::Minutes(2);
 
-// An environment variable; empty if it is not set.
+// Returns the value of an environment variable, or "" if it is not set.
 std::string Variable(const char* name);
 
-// Where this user's state of that name is kept by default.
+// Returns the current user's default folder for the state of `name`, such as "agent".
 std::string StateFolder(absl::string_view name);
 Parameter StateDirFlag();
 
-// The groups in their order, and then the flags for logging.
+// Concatenates `groups`, and appends the flags for logging.
 Parameters DaemonParameters(std::initializer_list<Parameters> groups);
 
-// `enis_variable` stands in for --enis.
+// `enis_variable` names the environment variable that is read if --enis is absent.
 Parameters IdentityFlags(std::string enis_variable = "");
 agent::JoinOptions Identity(const Arguments& arguments);
 
 Parameters HostFlags();
-// Requires IdentityFlags too. The server is not set.
+// The command must have both HostFlags and IdentityFlags. The result names no server.
 absl::StatusOr<agent::HostOptions> Host(const Arguments& arguments, std::string state_dir);
 
-// All those of `berth agent`.
+// Returns all the flags of `berth agent`.
 Parameters AgentFlags();
 
 }  // namespace berth::cli

@@ -6,7 +6,7 @@
 #include "berth/v1/job.pb.h"
 #include "cli/session.h"
 
-// How Batch's values are typed, and how they read in a terminal.
+// These format Batch's values for a terminal.
 namespace berth::cli {
 
 using TagMap = google::protobuf::Map<std::string, std::string>;
@@ -29,19 +29,19 @@ std::string EndOf(const Container& container, const std::string& status_reason) 
   return absl::StrCat("exit ", container.exit_code(), reason.empty() ? "" : " (" + reason + ")");
 }
 
-// One of Batch's times, for LocalTime and Age. 0 is a time that is not set.
+// Converts one of Batch's times, in milliseconds, for LocalTime and Age. 0 means not set.
 google::protobuf::Timestamp FromMillis(int64_t millis);
 
-// "a=1, b=2", by key.
+// Returns "a=1, b=2", sorted by key.
 std::string PairList(const TagMap& pairs);
 
 // Sets the KEY=VALUE pairs of a parameter in `pairs`.
 void SetPairs(const Arguments& arguments, absl::string_view name, TagMap& pairs);
 
-// -f, for the input of `aws batch OPERATION`.
+// The flag --file, which takes the same input as `aws batch OPERATION`.
 Parameter BatchFileFlag(absl::string_view operation);
 
-// --state, which takes enabled or disabled; and its value as Batch spells it, or empty.
+// The flag --state. StateIn returns its value in Batch's spelling, or "" if it is absent.
 Parameter StateFlag(std::string help);
 std::string StateIn(const Arguments& arguments);
 

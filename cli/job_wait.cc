@@ -21,7 +21,7 @@ bool HasEnded(const v1::JobDetail& job) {
 
 bool IsArray(const v1::JobDetail& job) { return job.array_properties().has_size(); }
 
-// An array is PENDING also while its children run.
+// An array stays PENDING while its children run, so its children's statuses decide.
 bool IsJobWaiting(const v1::JobDetail& job) {
   if (!IsArray(job)) return job.status() == "PENDING" || job.status() == "RUNNABLE";
   const auto& children = job.array_properties().status_summary();
@@ -48,14 +48,14 @@ std::string JobProgress(const v1::JobDetail& job) {
   return absl::StrCat(Title(job), " failed: ", EndOf(last, job.status_reason()));
 }
 
-// Shows the output of a job's attempts, one after another, and how each ended if another follows.
+// Shows the output of a job's attempts in order, and why each one that was retried had failed.
 class Attempts {
  public:
   explicit Attempts(const Arguments& arguments) : arguments_(arguments) {}
 
   bool following() const { return output_.has_value(); }
 
-  // Starts on the output of the attempt that has not ended, unless `task` is empty.
+  // Starts copying the output of the running attempt. It does nothing if `task` is empty.
   void Follow(const std::string& task) {
     if (!task.empty()) output_.emplace(arguments_, task, /*label_lines=*/false);
   }
@@ -84,7 +84,7 @@ std::string RunningTask(Session& session, const v1::JobDetail& job, const std::s
   if (job.status() != "RUNNING") return "";
   const std::string node = MainNodeOf(job);
   if (node.empty()) return job.container().task_arn();
-  // The next poll reports an error that matters.
+  // An error is ignored here. If it lasts, the next poll reports it.
   const auto main = DescribeJob(session, node, stop);
   const bool same_attempt = main.ok() && main->attempts_size() == job.attempts_size();
   return same_attempt && main->status() == "RUNNING" ? main->container().task_arn() : "";
@@ -129,7 +129,7 @@ Outcome WaitForJob(const Arguments& arguments, Session& session, const std::stri
 
     attempts.ShowEnded(*job, stop);
     const std::string progress = JobProgress(*job);
-    // An array's counts can change all the time, and so do not quicken the polls.
+    // An array's counts may change constantly, so a change in them does not speed up the polling.
     poll = progress == shown || IsArray(*job) ? std::min(poll * 1.25, kLongestPoll) : kShortestPoll;
     if (progress != shown) Note(progress);
     shown = progress;

@@ -7,9 +7,10 @@
 
 namespace berth::cli {
 
-// Follows a job until it has ended, through any restart of the server, with progress on standard
-// error and, unless it is an array, the output of each attempt. Returns 0 if it succeeded, and else
-// the exit code of the container that failed or kNoContainerCode. A signal leaves the job alone.
+// Waits until a job has ended, even across restarts of the server. It prints progress on standard
+// error and, unless the job is an array, the output of each attempt. It returns 0 if the job
+// succeeded, and otherwise the failed container's exit code or kNoContainerCode. A signal ends the
+// wait and leaves the job running.
 Outcome WaitForJob(const Arguments& arguments, Session& session, const std::string& id);
 
 }  // namespace berth::cli

@@ -12,7 +12,7 @@
 namespace berth::cli {
 namespace {
 
-// Never from a flag, which other users of the host could read.
+// The token itself is never a flag, because other users of the host can read a command line.
 absl::StatusOr<std::string> JoinTokenOf(const Arguments& arguments) {
   const char* variable = std::getenv("BERTH_JOIN_TOKEN");
   if (!arguments.Has("--join-token-file")) return variable == nullptr ? "" : variable;
@@ -40,7 +40,8 @@ absl::Status ChooseServer(const Arguments& arguments, agent::JoinOptions& join) 
   ASSIGN_OR_RETURN(join.join_token, JoinTokenOf(arguments));
   absl::StripAsciiWhitespace(&join.join_token);
   ASSIGN_OR_RETURN(join.security, SecurityFromEnvironment(join.servers));
-  // A driver passes on the server's environment, whose key is not for a machine to present.
+  // A machine that a driver launched may inherit the server's environment. It must present its join
+  // token, and not the access key in that environment.
   if (!join.join_token.empty()) join.security.bearer.clear();
   return absl::OkStatus();
 }

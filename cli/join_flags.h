@@ -5,13 +5,15 @@
 #include "agent/run.h"
 #include "cli/command.h"
 
-// How `berth agent` and its kin find their server, and prove themselves to it.
+// The flags that tell `berth agent`, `fleet` and `doctor` where the server is and how to
+// authenticate.
 namespace berth::cli {
 
 // --server, --cluster and --join-token-file.
 std::vector<Parameter> JoinFlags();
 
-// Sets the servers, the cluster, the token, and what the environment says of TLS and keys.
+// Sets the servers, the cluster and the join token from the flags, and the TLS settings and access
+// key from the environment.
 absl::Status ChooseServer(const Arguments& arguments, agent::JoinOptions& join);
 
 }  // namespace berth::cli

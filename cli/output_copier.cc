@@ -7,7 +7,7 @@
 namespace berth::cli {
 namespace {
 
-// How long a stopped task's output is waited for, if its agent is away.
+// How long to wait for a stopped task's output while its agent is disconnected.
 constexpr absl::Duration kOutputPatience = absl::Seconds(15);
 
 }  // namespace

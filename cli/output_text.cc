@@ -16,13 +16,13 @@ constexpr size_t kMaxSequenceBytes = 64;
 constexpr absl::string_view kIntroducer = "\x1b[";
 constexpr absl::string_view kPlainColour = "\x1b[0m";
 
-// Where the last byte of a control sequence is or would be, for bytes that start with its
-// introducer.
+// Returns the position of a control sequence's final byte, or the size of `bytes` if that byte has
+// not arrived. `bytes` must start with the introducer.
 size_t EndOfParameters(absl::string_view bytes) {
   return std::min(bytes.find_first_not_of("0123456789;:", kIntroducer.size()), bytes.size());
 }
 
-// Whether `bytes` are too few to tell what they begin.
+// Whether `bytes` end in the middle of their first character or control sequence.
 bool IsUnfinished(absl::string_view bytes) {
   if (bytes.size() >= kMaxSequenceBytes) return false;
   if (absl::StartsWith(bytes, kIntroducer)) return EndOfParameters(bytes) == bytes.size();
@@ -31,7 +31,7 @@ bool IsUnfinished(absl::string_view bytes) {
   return bytes.size() < needed;
 }
 
-// The sequence that sets a colour or erases the line's rest, if `bytes` start with one.
+// If `bytes` start with a sequence that sets a colour or erases the rest of the line, returns it.
 absl::string_view HarmlessSequence(absl::string_view bytes) {
   if (!absl::StartsWith(bytes, kIntroducer)) return "";
   bytes = bytes.substr(0, kMaxSequenceBytes);

@@ -6,26 +6,29 @@
 
 namespace berth::cli {
 
-// Turns one stream of a container's bytes, which may be cut anywhere, into what is printed.
+// Prepares one of a container's output streams for printing. The bytes may arrive in pieces that
+// are cut anywhere.
 class OutputText {
  public:
   // A longer line is broken, and gets its label again.
   static constexpr size_t kMaxLineBytes = size_t{256} * 1024;
 
-  // `for_terminal` writes as escapes all that could do more than draw on the present line: only
-  // text, tabs, returns, backspaces, erasing the line's rest and colours pass, and colours end with
-  // their line. With a `label`, only whole lines are given, each starting with it, and a return
-  // ends a line, so that streams can share a file and none can pass for another.
+  // With `for_terminal`, it escapes everything that could affect more than the current line. Only
+  // text, tabs, carriage returns, backspaces, erasing to the end of the line and colours pass, and
+  // a colour ends with its line. With a `label`, it returns only whole lines, each prefixed with
+  // the label, and treats a carriage return as the end of a line. Several streams can then share a
+  // file, and none can imitate another.
   OutputText(bool for_terminal, absl::string_view label);
 
   std::string Add(absl::string_view bytes);
-  // What Add has held back.
+  // Returns the incomplete line or character that Add has buffered.
   std::string Finish();
 
  private:
   std::string Labelled(absl::string_view bytes);
   std::string TakeLine();
-  // Removes from `bytes` what it has used, which is all unless `more_may_come`.
+  // Escapes `bytes` and consumes them. If `more_may_come`, it leaves an incomplete sequence at the
+  // end unconsumed.
   std::string Harmless(absl::string_view& bytes, bool more_may_come);
   absl::string_view EndColour();
 
@@ -36,7 +39,7 @@ class OutputText {
   bool coloured_ = false;
 };
 
-// Whether standard error, or else standard output, is a terminal.
+// Whether standard error (if `is_stderr`) or standard output is a terminal.
 bool IsTerminal(bool is_stderr);
 
 }  // namespace berth::cli

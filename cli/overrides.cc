@@ -26,7 +26,8 @@ absl::StatusOr<const v1::ContainerDefinition*> Target(const Arguments& arguments
   return NotA(arguments, "--container", "one of " + absl::StrJoin(names, ", "));
 }
 
-// A lone container that has a size of its own follows its task's, or that size would still bind.
+// Applies --cpu and --memory. If a task's only container has a size of its own, that size changes
+// with the task's, since the old one would otherwise still limit it.
 absl::Status Resize(const Arguments& arguments, const v1::TaskDefinition& definition,
                     const v1::ContainerDefinition& target, v1::TaskOverride& task,
                     v1::ContainerOverride& container) {

@@ -13,12 +13,12 @@ namespace berth::cli {
 namespace {
 
 constexpr absl::Duration kShortestCheckPause = absl::Milliseconds(100);
-// An explanation looks at every instance, so it is asked for ever more rarely.
+// An explanation examines every instance, so the requests for one back off.
 constexpr absl::Duration kShortestStall = absl::Seconds(1);
 constexpr absl::Duration kLongestStall = absl::Seconds(30);
 constexpr size_t kMaxExplained = 10;
 
-// Shows what is in the way, but not again for as long as it stays so.
+// Prints what blocks progress. A blocker is printed once for as long as it lasts.
 class Blockers {
  public:
   void Show(Session& session, std::span<const std::string> ids, const std::stop_token& stop) {
@@ -27,7 +27,7 @@ class Blockers {
       v1::ExplainRequest request;
       request.set_id(id);
       const auto response = session.Call<v1::ExplainResponse>(request, stop);
-      // The next check reports an error that matters.
+      // An error is ignored here. If it lasts, the next check reports it.
       if (!response.ok()) return;
       const v1::Explanation& explanation = response->explanation();
       bool any_new = false;
@@ -46,7 +46,8 @@ class Blockers {
   }
 
  private:
-  // A blocker is not news because a time in it has moved on.
+  // Returns `blocker` without its durations, so that the passing of time does not count as a
+  // change.
   static std::string Gist(const std::string& blocker) {
     std::string gist;
     for (const absl::string_view word : absl::StrSplit(blocker, absl::ByAnyChar(" ,.;()"))) {

@@ -10,21 +10,21 @@
 
 namespace berth::cli {
 
-// The pauses of a wait. Asking about our own work costs the server less than sending us a busy
-// cluster's every event.
+// The bounds of the polling interval. Waits poll because that costs the server less than streaming
+// every event of a busy cluster.
 inline constexpr absl::Duration kShortestPoll = absl::Milliseconds(20);
 inline constexpr absl::Duration kLongestPoll = absl::Seconds(1);
 
-// How something that takes a while stands now.
+// The result of one poll.
 struct Progress {
-  std::string line;                     // May be empty.
-  std::vector<std::string> to_explain;  // What to ask about, if it stands still.
-  std::optional<int> exit_code;         // Set when it is over.
+  std::string line;                     // A line of progress, which may be empty.
+  std::vector<std::string> to_explain;  // The ids to explain if progress stalls.
+  std::optional<int> exit_code;         // Set when the wait is over.
 };
 
-// Calls `check` until it gives an exit code, through any restart of the server. Standard error gets
-// each new line and, while the line stays the same, each new blocker. A signal ends the wait with
-// `farewell` and kInterrupted.
+// Calls `check` until it gives an exit code, even across restarts of the server. It prints each new
+// line of progress on standard error and, while the line stays the same, each new blocker. On a
+// signal it prints `interrupt_message` and returns kInterrupted.
 Outcome Follow(Session& session,
                absl::FunctionRef<absl::StatusOr<Progress>(const std::stop_token&)> check,
                absl::string_view farewell);

@@ -6,7 +6,7 @@
 #include "berth/v1/common.pb.h"
 #include "cli/session.h"
 
-// Capacity provider strategies, as they are typed and shown.
+// These parse and format capacity provider strategies.
 namespace berth::cli {
 
 using ProviderStrategy = Repeated<v1::CapacityProviderStrategyItem>;
@@ -21,7 +21,8 @@ Parameter OrderedFlag();
 absl::Status AddProviders(const Arguments& arguments, absl::string_view name,
                           ProviderStrategy& strategy);
 
-// "spot (base 2, weight 3), fixed (weight 1)" or, if `tags` order it, "spot, then fixed".
+// Returns "spot (base 2, weight 3), fixed (weight 1)" or, if `tags` make the strategy ordered,
+// "spot, then fixed".
 std::string StrategyText(const ProviderStrategy& strategy, const Repeated<v1::Tag>& tags);
 
 }  // namespace berth::cli

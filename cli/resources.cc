@@ -21,7 +21,7 @@ absl::StatusOr<std::string> ArnIn(const absl::StatusOr<Detail>& detail,
 absl::StatusOr<std::string> ResolveProvider(Session& session, const std::string& name) {
   v1::DescribeCapacityProvidersRequest request;
   request.add_capacity_providers(name);
-  // Not through the session, which would narrow the search to its cluster.
+  // This bypasses ApiClient::Call, which would limit the search to the current cluster.
   v1::DescribeCapacityProvidersResponse response;
   RETURN_IF_ERROR(session.connection().Call(request, response));
   if (response.failures().empty()) return response.capacity_providers(0).capacity_provider_arn();

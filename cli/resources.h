@@ -7,7 +7,7 @@
 #include "berth/v1/service.pb.h"
 #include "cli/session.h"
 
-// From what a user calls something to what the API calls it.
+// These functions look up resources by the names that users type.
 namespace berth::cli {
 
 inline constexpr char kResourceForms[] =
@@ -16,17 +16,17 @@ inline constexpr char kResourceForms[] =
 
 Parameter InstanceOperand();
 
-// The ARN of a resource that is written in one of kResourceForms.
+// Returns the ARN of a resource that is written in one of kResourceForms.
 absl::StatusOr<std::string> ArnOf(Session& session, const std::string& resource);
 
-// With its tags. An empty name means the default cluster.
+// Describes a cluster, with its tags. An empty name means the default cluster.
 absl::StatusOr<v1::Cluster> DescribeCluster(Session& session, const std::string& name);
 
 // Describes any number of services, by name or ARN, with their tags.
 absl::StatusOr<v1::DescribeServicesResponse> DescribeServices(Session& session,
                                                               std::span<const std::string> names);
 
-// NOT_FOUND if there is none of this name.
+// Returns the service's ARN, or NOT_FOUND.
 absl::StatusOr<std::string> ResolveService(Session& session, const std::string& name);
 
 }  // namespace berth::cli

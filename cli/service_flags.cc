@@ -32,7 +32,8 @@ std::vector<Port> PortsOf(const v1::TaskDefinition& definition) {
   return ports;
 }
 
-// The one port that `choice` stands for: "CONTAINER:PORT", "PORT", or "" where there is only one.
+// Returns the port that `choice` selects. `choice` is "CONTAINER:PORT", "PORT", or "" if the
+// definition has only one port.
 absl::StatusOr<Port> ChoosePort(const std::vector<Port>& ports, absl::string_view flag,
                                 const std::string& name, const std::string& choice) {
   std::vector<Port> matches;

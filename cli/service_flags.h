@@ -8,17 +8,18 @@
 // The flags that describe a service.
 namespace berth::cli {
 
-// The limits of a rolling deployment, and its circuit breaker.
+// The flags for the limits of a rolling deployment and its circuit breaker.
 std::vector<Parameter> LimitParameters();
 
-// Sets those of them that were given.
+// Copies the values of those flags that were given into `limits`.
 void SetLimits(const Arguments& arguments, v1::DeploymentConfiguration& limits);
 
-// NAME, DEFINITION, --file, the limits and all else that a new service can have.
+// All the parameters of `berth service create` that describe the service.
 std::vector<Parameter> ServiceParameters();
 
-// The request in --file, if there is one, with the other parameters on top: a value replaces the
-// file's, and a list adds to it. `session` looks up the ports that were left out.
+// Builds the request from --file, if it is given, and then applies the other parameters: a single
+// value replaces the file's, and a list is appended to it. It looks up the definition's ports for a
+// target group or a registry.
 absl::StatusOr<v1::CreateServiceRequest> ServiceFrom(const Arguments& arguments, Session& session);
 
 }  // namespace berth::cli

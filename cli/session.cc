@@ -55,7 +55,7 @@ bool PrintedJson(const Arguments& arguments, const google::protobuf::Message& me
   return true;
 }
 
-// A JSON string holds no raw line break, so the space around each one is only layout.
+// A JSON string never contains a raw line break, so the white space around each one can be removed.
 std::string JsonLine(const google::protobuf::Message& message) {
   const std::string indented = ToJson(message, JsonDialect::kBerth);
   std::string line;

@@ -17,23 +17,23 @@ namespace berth::cli {
 template <typename T>
 using Repeated = google::protobuf::RepeatedPtrField<T>;
 
-// The most that one List or Describe call may hold.
+// The most items in one List or Describe call.
 inline constexpr int kPageSize = 1000;
 inline constexpr absl::Duration kRetryInterval = absl::Milliseconds(250);
 
 Parameter ServerFlag();
 Parameter ClusterFlag();
 Parameter OutputFlag();
-// --tag, for a new `noun`.
+// The flag --tag, for a command that creates a `noun`.
 Parameter TagFlag(absl::string_view noun);
 
-// `parameters`, followed by --server, --cluster and --output.
+// Returns `parameters`, followed by --server, --cluster and --output.
 std::vector<Parameter> ClientParameters(std::vector<Parameter> parameters = {});
 
 // Prints `message` if --output asks for JSON, and says whether it did.
 bool PrintedJson(const Arguments& arguments, const google::protobuf::Message& message);
 
-// `message` as JSON on one line, without a line break.
+// Returns `message` as one line of JSON, without a final line break.
 std::string JsonLine(const google::protobuf::Message& message);
 
 // Prints each failure on standard error, and returns the exit code that they amount to.
@@ -42,10 +42,12 @@ int ReportFailures(const Repeated<v1::Failure>& failures);
 // Adds the KEY=VALUE pairs of a parameter to `tags`.
 void AddTags(const Arguments& arguments, absl::string_view name, Repeated<v1::Tag>& tags);
 
-// Tells the user once that the server is away, and once that it is back.
+// Paces the retries of a command while the server is unavailable. It tells the user once when the
+// outage begins, and once when it ends.
 class Outage {
  public:
-  // Pauses before another attempt. False if `status` is not worth one, or `stop` was requested.
+  // Sleeps and returns true if the call should be retried. Returns false if `status` is not a
+  // temporary failure, or if a stop was requested.
   bool ShouldRetry(const absl::Status& status, const std::stop_token& stop);
   void End();
 
@@ -55,7 +57,8 @@ class Outage {
   absl::Time began_ = absl::InfiniteFuture();
 };
 
-// Calls to the servers that --server names, about the cluster that --cluster names. For one thread.
+// Calls the API on the servers that --server names, and fills in the cluster that --cluster names.
+// Only one thread may use it.
 class Session {
  public:
   explicit Session(const Arguments& arguments);
@@ -70,7 +73,7 @@ class Session {
     return response;
   }
 
-  // The `items` of every page of a List call, or the first `limit` of them.
+  // Returns the `items` of every page of a List call, up to `limit` of them.
   template <typename Response, typename Request>
   absl::StatusOr<std::vector<std::string>> List(Request request,
                                                 const Repeated<std::string>& (Response::*items)()
@@ -101,7 +104,7 @@ class Session {
     return all;
   }
 
-  // Makes one call for each page of `names`, which go in `field`, and merges the responses.
+  // Splits `names` into pages, makes one call with each page in `field`, and merges the responses.
   template <typename Response, typename Request>
   absl::StatusOr<Response> CallForAll(Request request, Repeated<std::string>* (Request::*field)(),
                                       std::span<const std::string> names,
@@ -118,15 +121,15 @@ class Session {
     return all;
   }
 
-  // The ARN of what an id prefix, an ARN or a host's name stands for. If no cluster was chosen, the
-  // first ARN chooses its own.
+  // These return the ARN for an id's prefix, an ARN or a host's name. If no cluster was chosen, the
+  // cluster of the first ARN that they are given is used from then on.
   absl::StatusOr<std::string> ResolveTask(const std::string& reference);
   absl::StatusOr<std::string> ResolveInstance(const std::string& reference);
   absl::StatusOr<std::vector<std::string>> ResolveTasks(std::span<const std::string> references);
   absl::StatusOr<std::vector<std::string>> ResolveInstances(
       std::span<const std::string> references);
 
-  // If no cluster was chosen and `reference` is an ARN within one, chooses that.
+  // If no cluster was chosen and `reference` is an ARN that names one, uses that cluster.
   void AdoptClusterOf(const std::string& reference);
 
   void set_cluster(std::string cluster) { cluster_ = std::move(cluster); }

@@ -11,7 +11,7 @@ namespace {
 
 sem_t signalled;
 
-// Handlers, unlike a blocked or ignored signal, are not inherited by the programs that we start.
+// A handler is installed because child processes would inherit a blocked or ignored signal.
 void Handle(int signal, void (*handler)(int), unsigned flags) {
   struct sigaction action = {};
   action.sa_handler = handler;
@@ -24,7 +24,7 @@ std::stop_token WatchSignals() {
   const auto post = [](int) { sem_post(&signalled); };
   for (const int signal : {SIGINT, SIGTERM}) Handle(signal, post, SA_RESETHAND);
 
-  // A stop runs callbacks, which a signal handler may not.
+  // Requesting a stop runs callbacks, which is unsafe in a signal handler, so a thread does it.
   std::stop_source source;
   std::thread([source] {
     while (sem_wait(&signalled) != 0) continue;

@@ -5,8 +5,8 @@
 
 namespace berth::cli {
 
-// From the first call on, SIGINT and SIGTERM request a stop of the returned token instead of ending
-// the process. The same signal again does end it.
+// After the first call, SIGINT and SIGTERM stop the returned token and do not end the process. A
+// second signal of the same kind does end it.
 std::stop_token StopOnSignal();
 
 // From this call on, SIGUSR1 does not end the process. Any thread may call the returned function,

@@ -12,7 +12,8 @@ namespace berth::cli {
 namespace {
 
 constexpr size_t kHeadBytes = 4096;
-// A job's last words are worth a few repeated lines.
+// After a gap, this many lines are read again. Repeating a few is better than losing a job's final
+// output.
 constexpr int32_t kLinesAfterGap = 100;
 
 std::string LabelOf(const std::string& container, const OutputOptions& options) {
@@ -20,8 +21,9 @@ std::string LabelOf(const std::string& container, const OutputOptions& options) 
   return options.task_label.empty() ? container : absl::StrCat(options.task_label, "/", container);
 }
 
-// One container's standard output or error. A new stream starts again at the first byte that the
-// host still has, so this remembers how many to skip, and how they began.
+// One container's standard output or standard error. After a reconnection the host resends the log
+// from the first byte that it still has. This class remembers how many bytes to skip, and keeps the
+// first few to check that it is still the same log.
 class Source {
  public:
   Source(const v1::StreamLogsResponse& first, const OutputOptions& options)
@@ -31,8 +33,8 @@ class Source {
 
   void Rewind() { position_ = 0; }
 
-  // Removes from `data` what was shown before. False if the log no longer starts as it did, which
-  // means that the host has rotated it.
+  // Removes from `data` what was already shown. Returns false if the log now starts differently,
+  // which means that the host has rotated it.
   bool SkipShown(absl::string_view& data) {
     if (position_ < head_.size()) {
       const size_t overlap = std::min(data.size(), head_.size() - position_);

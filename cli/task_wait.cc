@@ -59,7 +59,7 @@ int TaskExitCode(const v1::Task& task, const std::string& container_name) {
     if (container.name() == container_name) decider = &container;
   }
   if (decider == nullptr || !decider->has_exit_code()) return kNoContainerCode;
-  // A program that was told to stop, and obeyed politely, has not finished its work.
+  // A program that exits with 0 because it was asked to stop has not finished its work.
   const bool cut_short = task.stop_code() != "EssentialContainerExited";
   const int code = decider->exit_code();
   return (code == 0 && cut_short) || code < 0 || code > 255 ? kNoContainerCode : code;

@@ -9,10 +9,11 @@
 
 namespace berth::cli {
 
-// Follows tasks until all have stopped, through any restart of the server, with progress on
-// standard error and, for a single task, its output. Returns the first exit code that is not 0: of
-// `container` if one is named, else of the essential container. A signal leaves the tasks running.
-// Why they wait is shown whenever it has changed, at first from `told`.
+// Waits until all the tasks have stopped, even across restarts of the server. It prints progress on
+// standard error and, for a single task, its output. It returns the first non-zero exit code of
+// `container` or, if that is empty, of the essential containers. A signal ends the wait and leaves
+// the tasks running. The reason why tasks wait is printed whenever it differs from the last one,
+// starting from `already_shown`.
 Outcome WaitForTasks(const Arguments& arguments, Session& session,
                      const std::vector<std::string>& ids, const std::string& container,
                      const v1::Explanation& told);

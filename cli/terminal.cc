@@ -14,7 +14,7 @@ size_t Width(absl::string_view text) {
   return std::count_if(text.begin(), text.end(), [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
-// A `command` counts as one word, so that it can be copied from one line.
+// Splits `text` at spaces. Text in backquotes stays one word, so that a command is never wrapped.
 std::vector<absl::string_view> Words(absl::string_view text) {
   std::vector<absl::string_view> words;
   size_t start = 0;

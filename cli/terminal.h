@@ -11,26 +11,26 @@
 // Results go to standard output, and remarks about them to standard error. Any thread may print.
 namespace berth::cli {
 
-// Write bytes as they are, at once. The caller has escaped whatever needs it.
+// These write and flush `bytes` unchanged. The caller must have escaped any untrusted text.
 void Print(absl::string_view bytes);
 void PrintError(absl::string_view bytes);
 
-// An error if some of standard output could not be written, as on a full disk.
+// Returns an error if some of standard output could not be written, as on a full disk.
 absl::Status OutputStatus();
 
-// One escaped line on standard output.
+// Prints one line on standard output, with control characters escaped.
 template <typename... Pieces>
 void Say(const Pieces&... pieces) {
   Print(Printable(absl::StrCat(pieces...)) + "\n");
 }
 
-// One escaped line on standard error.
+// Prints one line on standard error, with control characters escaped.
 template <typename... Pieces>
 void Note(const Pieces&... pieces) {
   PrintError(Printable(absl::StrCat(pieces...)) + "\n");
 }
 
-// `text` broken at spaces to fit a terminal, for a place that is `indent` columns from the left.
+// Wraps `text` at spaces to fit a terminal, given that it starts `indent` columns from the left.
 std::string Wrapped(absl::string_view text, size_t indent = 0);
 
 // Aligned columns of escaped text. An empty cell shows as "-", so that awk can count columns.
@@ -40,14 +40,14 @@ class Table {
   explicit Table(std::vector<std::string> header) { Add(std::move(header)); }
 
   void Add(std::vector<std::string> row);
-  // A row of a "name  value" list, left out if there is no value.
+  // Adds a row to a list of names and values, unless `value` is empty.
   void AddField(std::string name, std::string value);
 
   bool empty() const { return rows_.empty(); }
 
-  // One line for each row.
+  // Returns one line for each row.
   std::string Render(size_t indent = 0) const { return Render(indent, false); }
-  // The same, but a long last cell goes on in its column.
+  // Works like Render, but wraps a long last cell within its column.
   std::string RenderWrapped(size_t indent = 0) const { return Render(indent, true); }
 
  private:

@@ -17,14 +17,15 @@ constexpr std::chrono::seconds kHealthTimeout{4};
 Vigil::Vigil(std::shared_ptr<grpc::Channel> channel, grpc::ClientContext& call)
     : channel_(std::move(channel)), thread_([this, &call](const std::stop_token& stop) {
         while (Sleep(kQuietBeforeAsking, stop)) {
-          // On a slow link the answer can be stuck behind the call's own messages.
+          // On a slow link the probe's answer can be stuck behind the call's own messages, so those
+          // also count as signs of life.
           if (has_heard_.exchange(false) || ServerAnswers(stop) || has_heard_) continue;
           has_cancelled_ = true;
           return call.TryCancel();
         }
       }) {}
 
-// Any answer will do, and a broken connection ends the call by itself.
+// Only a timeout counts as silence. A broken connection fails the call by itself.
 bool Vigil::ServerAnswers(const std::stop_token& stop) const {
   grpc::CompletionQueue queue;
   grpc::ClientContext context;

@@ -12,9 +12,9 @@ class ClientContext;
 
 namespace berth::cli {
 
-// Cancels a call whose server hangs, or is cut off, within seconds. A call may rightly be quiet for
-// hours, so while it is, a thread asks for the server's health on the same connection. gRPC's own
-// pings will not do: a server hangs up on a client that sends them so often.
+// Cancels a call within seconds if its server hangs or is cut off. A healthy call may be idle for
+// hours, so while it is idle a thread sends health checks on the same connection. gRPC's keepalive
+// pings cannot do this, because a server disconnects a client that pings so often.
 class Vigil {
  public:
   // `call` must outlive this.

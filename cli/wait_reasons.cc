@@ -7,11 +7,11 @@
 namespace berth::cli {
 namespace {
 
-// An explanation looks at every instance.
+// An explanation examines every instance, so the requests for one back off.
 constexpr absl::Duration kShortestPause = absl::Milliseconds(250);
 constexpr absl::Duration kLongestPause = absl::Seconds(10);
 
-// The words hold times and counts, which move on without being news.
+// Returns the verdict and causes without the text, whose times and counts change all the time.
 std::string Gist(const v1::Explanation& explanation) {
   std::string gist = explanation.verdict();
   for (const v1::GroupFinding& finding : explanation.groups()) {

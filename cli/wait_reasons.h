@@ -12,10 +12,10 @@ namespace berth::cli {
 // Tells someone who waits for a task or a job why it has not started, each time that this changes.
 class WaitReasons {
  public:
-  // `told` is what they have been shown already.
+  // `already_shown` is the explanation that the user has already seen, if any.
   explicit WaitReasons(const v1::Explanation& told = {});
 
-  // Call it as often as you like while `id` waits: it asks the server ever more rarely.
+  // This may be called at any rate while `id` waits. It asks the server less and less often.
   void Update(Session& session, const std::string& id, const std::stop_token& stop);
 
  private:

@@ -61,7 +61,8 @@ absl::Status CheckDestination(const std::string& file) {
       "FILE: ", Quote(file), " exists and is not a backup, so it is not replaced; name another"));
 }
 
-// What is checked is what the disk has, and it gets its name only then.
+// Writes the backup under a temporary name, checks it by reading it back from the disk, and only
+// then renames it to `file`.
 absl::StatusOr<BackupSummary> Download(Session& session, const std::string& file) {
   const auto failure = [&] {
     return absl::InternalError(absl::StrCat("cannot write ", Quote(file), ": ", strerror(errno)));
@@ -131,7 +132,7 @@ Outcome Verify(const Arguments& arguments) {
   }
   const std::string folder = arguments.Text("--data-dir");
   if (folder.empty()) return absl::InvalidArgumentError("give --data-dir DIR or --backup FILE");
-  // RocksDB warns of nothing that matters when it checks checksums; what does is returned.
+  // RocksDB's warnings during verification are noise. Real problems come back as errors.
   ConfigureLog(LogLevel::kError, LogFormat::kLogfmt);
   ASSIGN_OR_RETURN(const std::unique_ptr<RocksStore> store, RocksStore::Inspect(folder));
   const absl::StatusOr<StoreReport> report = VerifyStore(*store);

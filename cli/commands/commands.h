@@ -4,7 +4,7 @@
 
 namespace berth::cli {
 
-// `berth` itself, with all of the following.
+// The `berth` command itself. All the commands below are its descendants.
 Command RootCommand();
 
 Command RunCommand();
@@ -30,12 +30,12 @@ Command PolicyCommands();
 Command SecretCommands();
 Command TokenCommands();
 
-// Of `berth job`.
+// Subcommands of `berth job`.
 Command SubmitCommand();
 Command JobLogsCommand();
 Command JobDefinitionCommands();
 
-// Of `berth instance`.
+// Subcommands of `berth instance`.
 Command DrainCommand();
 Command ActivateCommand();
 Command CordonCommand();
@@ -47,7 +47,7 @@ Command BackupCommand();
 Command RestoreCommand();
 Command StoreCommands();
 
-// Of `berth store`.
+// Subcommands of `berth store`.
 Command DetachCommand();
 Command ForgetCommand();
 // Tells the operator what a server will do with a store that has been restored.

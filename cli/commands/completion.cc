@@ -1,4 +1,4 @@
-// `berth completion`: a shell's script, written from the same descriptions that parse commands.
+// `berth completion`, which generates a shell's completion script from the commands' descriptions.
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -9,7 +9,7 @@
 namespace berth::cli {
 namespace {
 
-// Where it has nothing to offer, the shell offers files.
+// When the script has no suggestion, the shell falls back to file names.
 constexpr absl::string_view kScript =
     R"(# Prints what may follow a command or a flag, and fails for anything else.
 _berth_after() {

@@ -24,7 +24,8 @@ namespace {
 
 constexpr int32_t kMaxSimulatedInstances = 100'000;
 
-// Prepares the process for a long life, and returns the token that ends it.
+// Sets up logging, the limit on open files and signal handling. Returns the token that SIGINT and
+// SIGTERM stop.
 std::stop_token BecomeDaemon(const Arguments& arguments) {
   const std::string level = arguments.Text("--log-level");
   ConfigureLog(level == "debug"     ? LogLevel::kDebug
@@ -32,7 +33,7 @@ std::stop_token BecomeDaemon(const Arguments& arguments) {
                : level == "warning" ? LogLevel::kWarning
                                     : LogLevel::kError,
                arguments.Text("--log-format") == "json" ? LogFormat::kJson : LogFormat::kLogfmt);
-  // Each agent is a connection, and the usual soft limit is 1,024.
+  // Each agent holds a connection, and the usual soft limit is only 1,024 open files.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
@@ -121,7 +122,7 @@ Outcome Simulate(const Arguments& arguments) {
 }
 
 Outcome Demonstrate(const Arguments& arguments) {
-  // A folder of its own, since the demo must never meet real hosts.
+  // The demo has its own data folder, so that its simulated hosts never mix with real ones.
   ASSIGN_OR_RETURN(ServerOptions options, ServerOptionsFor(arguments, "/demo"));
   if (!arguments.Given("--data-dir")) options.data_dir.clear();
   const std::stop_token stop = BecomeDaemon(arguments);
@@ -134,7 +135,7 @@ Outcome Demonstrate(const Arguments& arguments) {
 
 Outcome Develop(const Arguments& arguments) {
   if (arguments.Has("--demo")) return Demonstrate(arguments);
-  // Either half ends the other.
+  // When the server or the agent ends, it stops the other.
   std::stop_source stop;
   const std::stop_callback on_signal(BecomeDaemon(arguments), [&stop] { stop.request_stop(); });
   ASSIGN_OR_RETURN(agent::HostOptions host,

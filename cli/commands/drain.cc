@@ -22,7 +22,7 @@ absl::StatusOr<Response> Change(const Arguments& arguments, Session& session,
   return session.CallForAll<Response>(request, &Request::mutable_container_instances, arns);
 }
 
-// Of what was asked for, whether or not its agent is there to hear of it.
+// Returns the state that the user asked for, even if the instance's agent is disconnected.
 std::string IntentOf(Instance instance) {
   instance.set_agent_connected(true);
   return absl::AsciiStrToLower(StateOf(instance));
@@ -49,7 +49,8 @@ std::string EndOfDrain(const Instance& instance) {
                       instance.status_reason());
 }
 
-// An instance's first outcome is its last: what becomes of it afterwards is not this drain's.
+// Follows the drains of several instances. It stops watching an instance as soon as its drain ends,
+// so that later changes to the instance are not reported as the result of this drain.
 class Drains {
  public:
   explicit Drains(const Repeated<Instance>& instances) {

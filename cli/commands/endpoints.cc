@@ -85,7 +85,8 @@ Outcome ListEndpoints(const Arguments& arguments) {
   return kSuccess;
 }
 
-// Prints only what is news, also when a new snapshot follows an outage.
+// Prints only the endpoints that have changed. After a reconnection the server sends a whole
+// snapshot, which is compared with what was already shown.
 class ChangeLog {
  public:
   void Take(const v1::WatchEndpointsResponse& response) {
@@ -148,7 +149,7 @@ Outcome WatchEndpoints(const Arguments& arguments) {
   absl::Status status;
   do {
     status = session.connection().Stream(RequestFor(arguments, session), response, show, stop);
-    // The stream has no end of its own, so this is a server that is stopping.
+    // The server ends this stream only when it is shutting down.
     if (status.ok()) status = absl::UnavailableError("the server ended the stream");
   } while (watching && outage.ShouldRetry(status, stop));
   if (!stop.stop_requested()) return status;

@@ -76,7 +76,8 @@ Outcome UpdateEnvironment(const Arguments& arguments) {
   return kSuccess;
 }
 
-// Batch wants it disabled first, which must not happen to one that a queue keeps from going.
+// Batch deletes only a disabled environment. This checks first that no queue uses it, so that a
+// refused deletion does not leave it disabled.
 Outcome RemoveEnvironment(const Arguments& arguments) {
   Session session(arguments);
   ASSIGN_OR_RETURN(const auto environment, DescribeEnvironment(session, arguments.Text("NAME")));

@@ -55,7 +55,7 @@ Outcome WatchEvents(const Arguments& arguments) {
   absl::Status status;
   do {
     status = session.connection().Stream(request, response, show, stop);
-    // The stream has no end of its own, so this is a server that is stopping.
+    // The server ends this stream only when it is shutting down.
     if (status.ok()) status = absl::UnavailableError("the server ended the stream");
   } while (watching && outage.ShouldRetry(status, stop));
   if (!stop.stop_requested()) return status;

@@ -17,7 +17,7 @@
 namespace berth::cli {
 namespace {
 
-// One session, from the request to the exit code.
+// Runs one command in a container, from the request to the exit code.
 class RemoteCommand {
  public:
   explicit RemoteCommand(const v1::ExecRequest& request)
@@ -35,7 +35,7 @@ class RemoteCommand {
     Print(texts_[0].Finish());
     PrintError(texts_[1].Finish());
     if (exit_code_) return *exit_code_;
-    // The cursor can be anywhere.
+    // The remote program may have left the cursor anywhere, so start a new line.
     if (terminal_) Print("\r\n");
     RETURN_IF_ERROR(input_status);
     if (absl::IsUnimplemented(ended)) {
@@ -49,7 +49,8 @@ class RemoteCommand {
   }
 
  private:
-  // A program that has a terminal is meant to control it.
+  // The output of a program that was given a terminal is not escaped, since it is meant to control
+  // that terminal.
   OutputText TextFor(bool is_stderr) const {
     return {!request_.start().has_terminal() && IsTerminal(is_stderr), ""};
   }
@@ -84,7 +85,7 @@ Outcome Exec(const Arguments& arguments) {
   start.set_cluster(session.cluster());
   start.set_container(arguments.Text("--container"));
   for (const std::string& word : arguments.List("COMMAND")) start.add_command(word);
-  // A terminal would add returns to output that is meant for a file.
+  // A remote terminal would add carriage returns to output that is redirected to a file.
   if (isatty(STDIN_FILENO) == 1 && IsTerminal(/*is_stderr=*/false) && !arguments.Has("--no-tty")) {
     *start.mutable_terminal() = SizeOfTerminal();
     if (const char* term = std::getenv("TERM")) start.set_term(term);
@@ -92,7 +93,7 @@ Outcome Exec(const Arguments& arguments) {
   return RemoteCommand(request).Run(session.connection());
 }
 
-// Every other code is the command's.
+// Every error of Berth's own exits with 125, since all other codes belong to the remote command.
 Outcome ExecOr125(const Arguments& arguments) {
   const Outcome outcome = Exec(arguments);
   if (!outcome.ok()) Note("berth: ", outcome.status().message());

@@ -12,7 +12,7 @@
 namespace berth::cli {
 namespace {
 
-// A service goes first: its name is whole, where the same letters only start an id.
+// A service is tried first, because its name must match exactly, while an id matches by prefix.
 absl::StatusOr<std::string> IdOf(Session& session, const std::string& subject) {
   if (subject.empty()) return absl::InvalidArgumentError("SUBJECT is empty");
   if (subject.starts_with("ecs-svc/")) return subject;
@@ -28,7 +28,8 @@ absl::StatusOr<std::string> IdOf(Session& session, const std::string& subject) {
                    Quote(subject)));
 }
 
-// The server says "It", and a word may not have stood for what its user meant.
+// Puts the subject's kind and name into the summary, where the server says only "It". The user can
+// then see what their word was taken to mean.
 v1::Explanation Named(const v1::ExplainResponse& response) {
   v1::Explanation explanation = response.explanation();
   const std::string& arn = response.arn();

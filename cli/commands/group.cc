@@ -25,7 +25,7 @@ std::string GroupState(const v1::InstanceGroup& group) {
   return moving > 0 ? "SCALING" : "STEADY";
 }
 
-// "m5.large", or "m5.large+2" with two more.
+// Returns "m5.large", or "m5.large+2" if the group has two more types.
 std::string TypesOf(const v1::InstanceGroup& group) {
   if (group.types().empty()) return "";
   return absl::StrCat(group.types(0).name(),
@@ -121,7 +121,7 @@ Outcome ShowGroup(const Arguments& arguments) {
   Session session(arguments);
   v1::DescribeInstanceGroupRequest request;
   request.set_group(arguments.Text("GROUP"));
-  // Every page has the group, whose lists would add up.
+  // Every page repeats the group. Merging the copies would duplicate its lists.
   ASSIGN_OR_RETURN(const auto response,
                    session.AllPages<v1::DescribeInstanceGroupResponse>(
                        request, [](v1::DescribeInstanceGroupResponse& all) { all.clear_group(); }));

@@ -32,7 +32,7 @@ bool Exists(const path& file) {
   return std::filesystem::exists(file, ignored);
 }
 
-// Its name, and its IPv4 addresses.
+// Returns this machine's host name and IPv4 addresses.
 Hosts ThisMachine() {
   Hosts hosts;
   if (char name[HOST_NAME_MAX + 1] = {}; gethostname(name, HOST_NAME_MAX) == 0) {
@@ -71,7 +71,7 @@ absl::StatusOr<Hosts> ChooseHosts(const Arguments& arguments, const KeyFolder& f
   return hosts;
 }
 
-// As a word that can be pasted into a shell.
+// Quotes a path so that it can be pasted into a shell.
 std::string Word(const path& file) {
   const std::string text = Printable(file.string());
   const bool plain = std::ranges::all_of(text, [](char c) {
@@ -113,7 +113,7 @@ absl::Status Begin(const Arguments& arguments, const KeyFolder& folder) {
   const path data_dir = folder.path.parent_path();
   RETURN_IF_ERROR(MakePrivateFolder(data_dir));
   RETURN_IF_ERROR(MakePrivateFolder(folder.path));
-  // Whatever is there is kept, so that a run that was cut short can be repeated.
+  // Existing files are kept, so that an interrupted run can be repeated.
   RETURN_IF_ERROR(MasterKey(folder.master_key).Provide());
   if (!Exists(folder.admin_key)) {
     RETURN_IF_ERROR(WriteFile(folder.admin_key, KeyPair::Generate().AsFile()));

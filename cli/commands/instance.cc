@@ -28,7 +28,7 @@ const v1::Resource& Find(const Repeated<v1::Resource>& resources, absl::string_v
   return v1::Resource::default_instance();
 }
 
-// "512/4096": what tasks hold, and what there is.
+// Returns "512/4096": how much of `resource` tasks use, and how much the instance has.
 std::string UseOf(const Instance& instance, absl::string_view resource) {
   const int32_t total = Find(instance.registered_resources(), resource).integer_value();
   const int32_t free = Find(instance.remaining_resources(), resource).integer_value();

@@ -13,7 +13,7 @@
 namespace berth::cli {
 namespace {
 
-// `describe` and `explain` have the whole of a reason.
+// The list shortens a long reason. `describe` and `explain` show all of it.
 constexpr size_t kMaxRemarkBytes = 100;
 
 absl::StatusOr<v1::JobDetail> FindJob(Session& session, const std::string& reference) {
@@ -21,7 +21,8 @@ absl::StatusOr<v1::JobDetail> FindJob(Session& session, const std::string& refer
   return DescribeJob(session, arn);
 }
 
-// One listing for each queue, or the one of --of's children or nodes.
+// Returns one request for each queue or, with --of, a single request for that job's children or
+// nodes.
 absl::StatusOr<std::vector<v1::ListJobsRequest>> Listings(const Arguments& arguments,
                                                           Session& session) {
   v1::ListJobsRequest request;
@@ -139,7 +140,7 @@ Outcome ShowJob(const Arguments& arguments) {
   return kSuccess;
 }
 
-// For an array, whether every child that has not ended has.
+// An array counts as started when all of its unfinished children have started.
 bool HasStarted(const v1::JobDetail& job) {
   const auto count = [&](const char* status) {
     const auto& children = job.array_properties().status_summary();
@@ -166,7 +167,7 @@ Outcome End(const Arguments& arguments) {
     RETURN_IF_ERROR(session.Call<Response>(request).status());
     ASSIGN_OR_RETURN(const v1::JobDetail job, DescribeJob(session, before.job_id()));
     *after.add_jobs() = job;
-    // An array whose waiting children were cancelled has had some good of it.
+    // Cancelling an array counts as a success if it had waiting children, even if others run on.
     const bool placed =
         HasStarted(job) && (HasStarted(before) || !job.array_properties().has_size());
     if (placed && std::is_same_v<Request, v1::CancelJobRequest>) {

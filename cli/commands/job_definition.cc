@@ -12,7 +12,8 @@
 namespace berth::cli {
 namespace {
 
-// A description has the fields of a registration and a few more, so a file can be either.
+// A described definition has all the fields of a registration and a few more, so the file may hold
+// either.
 absl::StatusOr<v1::RegisterJobDefinitionRequest> ReadJobDefinition(const std::string& path) {
   v1::JobDefinition described;
   RETURN_IF_ERROR(ReadDocument(path, described));

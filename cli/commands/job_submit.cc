@@ -115,7 +115,7 @@ absl::StatusOr<v1::SubmitJobRequest> JobFrom(const Arguments& arguments, Session
     request.set_scheduling_priority_override(arguments.Integer("--priority"));
   }
   if (arguments.Has("--attempts")) {
-    // A job's strategy replaces the whole of its definition's, whose rules should stay.
+    // A job's retry strategy replaces its definition's entirely, so copy the definition's rules.
     if (!request.has_retry_strategy()) {
       ASSIGN_OR_RETURN(const auto definition,
                        DescribeJobDefinition(session, request.job_definition()));

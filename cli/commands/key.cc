@@ -12,7 +12,8 @@
 namespace berth::cli {
 namespace {
 
-// The secret is shown once, so find out first whether it could be kept.
+// The server reveals a key's secret only once, so check that the file can be written before
+// creating the key.
 absl::Status CheckMayWrite(const std::string& file) {
   if (std::error_code ignored; std::filesystem::exists(file, ignored)) {
     return absl::InvalidArgumentError(

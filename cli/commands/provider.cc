@@ -16,7 +16,7 @@ namespace {
 
 constexpr int32_t kMaxStep = 10'000;
 
-// ENABLED, DISABLED, or empty if the flag was not given.
+// Returns ENABLED or DISABLED for an on/off flag, or "" if the flag was not given.
 std::string Switch(const Arguments& arguments, absl::string_view flag) {
   if (!arguments.Has(flag)) return "";
   return arguments.Text(flag) == "on" ? "ENABLED" : "DISABLED";
@@ -30,7 +30,7 @@ void SetProviderSettings(const Arguments& arguments, Settings& settings) {
   settings.set_managed_draining(Switch(arguments, "--draining"));
   v1::ManagedScaling& scaling = *settings.mutable_managed_scaling();
   scaling.set_status(Switch(arguments, "--scaling"));
-  // ECS allows no protection without scaling.
+  // ECS allows termination protection only together with managed scaling.
   if (scaling.status() == "DISABLED" && !arguments.Has("--termination-protection")) {
     settings.set_managed_termination_protection("DISABLED");
   }
@@ -89,7 +89,8 @@ Outcome DeleteProvider(const Arguments& arguments) {
   return kSuccess;
 }
 
-// Providers are not inside a cluster, so BERTH_CLUSTER does not hide any.
+// Providers do not belong to a cluster, so only an explicit --cluster filters them, and
+// $BERTH_CLUSTER does not.
 absl::StatusOr<v1::DescribeCapacityProvidersResponse> DescribeAllProviders(
     const Arguments& arguments, const std::vector<std::string>& names) {
   Session session(arguments);

@@ -26,7 +26,8 @@ void SetQueueSettings(const Arguments& arguments, Request& request) {
   }
 }
 
-// Makes an environment with the queue's name, and takes it back if the queue is refused.
+// Creates an environment with the queue's name and then the queue. If the queue is refused, it
+// deletes the environment again.
 absl::StatusOr<v1::CreateJobQueueResponse> CreateWithEnvironment(
     const Arguments& arguments, Session& session, v1::CreateJobQueueRequest request) {
   const std::string& name = request.job_queue_name();
@@ -172,7 +173,7 @@ Outcome DeleteQueue(const Arguments& arguments) {
   const std::string& name = queue.job_queue_name();
   const bool force = arguments.Has("--force");
   if (queue.state() != "DISABLED") {
-    // A queue that is in use stays enabled.
+    // Check before disabling, so that a refused deletion leaves the queue enabled.
     if (!force) RETURN_IF_ERROR(CheckEmpty(session, name));
     v1::UpdateJobQueueRequest disable;
     disable.set_job_queue(name);

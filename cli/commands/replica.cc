@@ -31,7 +31,7 @@ absl::StatusOr<EtcdSettings> EtcdSettingsFor(const Arguments& arguments) {
   return EtcdSettings::FromConfig(config.etcd());
 }
 
-// Unlike a server, it makes no store where there is none.
+// Unlike a server, this fails if the folder has no store, and does not create one.
 absl::StatusOr<std::unique_ptr<RocksStore>> OpenExistingStore(const std::string& folder) {
   const absl::Status found = DataFolder::Inspect(folder).status();
   if (absl::IsNotFound(found)) return found;

@@ -25,7 +25,7 @@ std::string NewClientToken() {
   return absl::StrFormat("cli-%08x%08x%08x%08x", random(), random(), random(), random());
 }
 
-// The fields that RunTask and StartTask share.
+// Returns a request with the fields that RunTask and StartTask share.
 template <typename Request>
 Request Launch(const Arguments& arguments, const v1::TaskOverride& overrides) {
   Request request;
@@ -87,7 +87,8 @@ absl::StatusOr<v1::RunTaskResponse> StartOnInstances(const Arguments& arguments,
   return response;
 }
 
-// ECS makes an error of a cluster with no instances. To a script it is one more lack of room.
+// ECS answers with an error when a cluster has no instances. This turns that error into a placement
+// failure, so that scripts get the same exit code as for a full cluster.
 absl::StatusOr<v1::RunTaskResponse> EmptyClusterAsFailure(
     const Arguments& arguments, absl::StatusOr<v1::RunTaskResponse> response) {
   const absl::string_view message = response.status().message();

@@ -13,7 +13,7 @@
 namespace berth::cli {
 namespace {
 
-// Prints the reply to a call that began a deployment, or with --wait follows that.
+// Prints the reply to a call that began a deployment or, with --wait, follows the deployment.
 template <typename Response>
 Outcome Deployed(const Arguments& arguments, Session& session, const Response& response,
                  absl::string_view what) {

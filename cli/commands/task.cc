@@ -55,7 +55,7 @@ absl::StatusOr<v1::DescribeTasksResponse> DescribeAllTasks(Session& session,
       request, &v1::DescribeTasksRequest::mutable_tasks, arns);
 }
 
-// Active tasks, oldest first, then the latest to stop.
+// Returns the active tasks, oldest first, followed by the most recently stopped ones.
 absl::StatusOr<std::vector<std::string>> ListArns(const Arguments& arguments, Session& session) {
   ASSIGN_OR_RETURN(v1::ListTasksRequest request, Filter(arguments, session));
   const std::string status = arguments.Text("--status");

@@ -14,7 +14,7 @@ std::string Expiry(const v1::JoinToken& token) {
   return token.has_expires_at() ? LocalTime(token.expires_at()) : "never";
 }
 
-// The token alone goes to standard output, for a script to take.
+// Only the token goes to standard output, so that a script can capture it.
 Outcome CreateToken(const Arguments& arguments) {
   v1::CreateJoinTokenRequest request;
   if (arguments.Has("--expires")) request.set_lifetime_seconds(arguments.Seconds("--expires"));
@@ -54,7 +54,7 @@ Outcome ListTokens(const Arguments& arguments) {
 
 Outcome RevokeToken(const Arguments& arguments) {
   v1::RevokeJoinTokenRequest request;
-  // Of a whole token, the secret must not get as far as the audit log.
+  // If the user gave a whole token, send only its id, to keep its secret out of the audit log.
   const std::vector<std::string> parts = absl::StrSplit(arguments.Text("ID"), '.');
   request.set_id(parts[parts.size() > 1 ? 1 : 0]);
   ASSIGN_OR_RETURN(const auto response,

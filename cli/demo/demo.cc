@@ -53,7 +53,7 @@ absl::Status Play(const Server& server, DemoHosts& hosts, const std::stop_token&
   PrintWelcome(server, stuck_task);
   for (int64_t second = 0; Sleep(absl::Seconds(1), stop); ++second) {
     hosts.FollowDriver();
-    // Whoever looks around may have deleted what a step needs.
+    // The user may have deleted something that this step needs, which must not end the demo.
     if (const absl::Status status = workload.Step(second); !status.ok() && !stop.stop_requested()) {
       Log(LogLevel::kWarning, "the demo skips a step", {{"error", status.message()}});
     }
@@ -64,7 +64,7 @@ absl::Status Play(const Server& server, DemoHosts& hosts, const std::stop_token&
 }  // namespace
 
 absl::Status RunDemo(ServerOptions options, const std::stop_token& stop) {
-  // These are for some other server, and the demo's would refuse them.
+  // These variables are meant for another server, and the demo's server would refuse them.
   std::vector<std::string> foreign;
   for (const char* name :
        {"BERTH_CA_FILE", "BERTH_CREDENTIALS", "BERTH_ACCESS_KEY_ID", "BERTH_SECRET_ACCESS_KEY"}) {
@@ -72,7 +72,7 @@ absl::Status RunDemo(ServerOptions options, const std::stop_token& stop) {
   }
   if (!foreign.empty())
     Note("The demo has no TLS or keys. To reach it, unset ", absl::StrJoin(foreign, " "));
-  // Machines last no longer than this process, so their folder is temporary in any case.
+  // The simulated machines end with this process, so their folder is always temporary.
   ASSIGN_OR_RETURN(const std::string scratch, MakeTemporaryFolder());
   const absl::Cleanup remove = [&scratch] {
     std::error_code ignored;
@@ -82,7 +82,7 @@ absl::Status RunDemo(ServerOptions options, const std::stop_token& stop) {
   ASSIGN_OR_RETURN(options.config, DemoHosts::Configure(scratch + "/machines"));
   ASSIGN_OR_RETURN(const auto server, Server::Start(options));
 
-  // Either half ends the other.
+  // When the server or the workload ends, it stops the other.
   std::stop_source end;
   const std::stop_callback on_stop(stop, [&end] { end.request_stop(); });
   absl::Status played;

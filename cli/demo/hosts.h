@@ -11,9 +11,9 @@
 
 namespace berth::cli {
 
-// The demo's simulated instances, which are threads of this process and so cannot outlive it. The
-// driver of its instance group only keeps a file for each machine in a folder, and this follows
-// that.
+// The demo's simulated instances. They are threads of this process, so they cannot outlive it. The
+// driver of the demo's instance group only creates and removes one file for each machine, and
+// SyncWithDriver starts and stops instances to match those files.
 class DemoHosts {
  public:
   // Makes the folder, and returns the config of a server whose driver uses it.

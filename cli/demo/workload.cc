@@ -20,11 +20,11 @@ struct Program {
   const char* family;
   int cpu;
   int memory_mib;
-  const char* container = "";  // More fields of its container,
-  const char* task = "";       // and of its definition.
+  const char* container = "";  // Extra YAML fields for the container.
+  const char* task = "";       // Extra YAML fields for the task definition.
 };
 
-// Its second web is the revision that deployments alternate with.
+// "web" is registered twice, so that deployments can alternate between two revisions.
 constexpr Program kPrograms[] = {
     {"log-shipper", 128, 256},
     {"node-exporter", 64, 128},
@@ -51,13 +51,13 @@ containerDefinitions:
     $3
 $4)";
 
-// Off the GPU machines, which could not be scaled in while they had replicas.
+// The constraint keeps replicas off the GPU machines, which could otherwise never be scaled in.
 constexpr char kFrontEnd[] = R"(
     networkConfiguration: {awsvpcConfiguration: {subnets: [subnet-a, subnet-b, subnet-c]}},
     placementConstraints: [{type: memberOf, expression: 'attribute:ecs.instance-type !~ g.*'}])";
 
 struct Service {
-  const char* name;  // Also its family.
+  const char* name;  // The name of both the service and its family.
   const char* fields;
   const char* more_fields = "";
 };

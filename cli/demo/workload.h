@@ -11,18 +11,20 @@
 
 namespace berth::cli {
 
-// What the demo's clusters run, given through the public API. Call these in their order.
+// Creates the demo's services, jobs and tasks through the public API. Call the methods in the order
+// of their declaration.
 class DemoWorkload {
  public:
   DemoWorkload(absl::string_view server, std::stop_token stop)
       : connection_(server), stop_(std::move(stop)) {}
 
-  // Also deregisters the simulated instances of an earlier run on this store.
+  // Creates the clusters, and deregisters the simulated instances that an earlier run left in the
+  // store.
   absl::Status PrepareClusters();
 
   absl::Status AwaitHosts(const std::map<std::string, int>& count_by_cluster);
 
-  // Creates what an earlier run has not. Returns the id of the task that can never fit.
+  // Creates whatever an earlier run has not created. Returns the id of the task that can never fit.
   absl::StatusOr<std::string> Deploy();
 
   // Call it once a second: it starts deployments, drains, jobs and short tasks in turn.
@@ -39,7 +41,7 @@ class DemoWorkload {
 
   Connection connection_;
   const std::stop_token stop_;
-  std::string drained_;  // The ARN of the instance whose turn it is.
+  std::string drained_;  // The ARN of the instance that is being drained.
 };
 
 }  // namespace berth::cli

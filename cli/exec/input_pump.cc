@@ -22,7 +22,7 @@ void InputPump::Allow(uint32_t messages) {
 absl::Status InputPump::Run(const Connection::Send& send, const std::stop_token& stop) {
   const std::stop_callback wake(stop, [this] { eventfd_write(wake_.number(), 1); });
   while (!stop.stop_requested() && SendWhatIsAllowed(send) && !(has_ended_ && unsent_.empty())) {
-    // It reads a little ahead, so that "~." also works when the session is stuck.
+    // Reading a little ahead lets "~." work even when the remote command has stopped taking input.
     const bool reads = has_started_ && !has_ended_ && unsent_.size() < kMaxExecDataBytes;
     std::array<pollfd, 2> watched{{{.fd = wake_.number(), .events = POLLIN},
                                    {.fd = reads ? STDIN_FILENO : -1, .events = POLLIN}}};
@@ -68,7 +68,7 @@ absl::Status InputPump::Read() {
   return absl::OkStatus();
 }
 
-// As in ssh, where "~~" stands for one tilde.
+// Handles ssh's escapes at the start of a line: "~." disconnects, and "~~" sends one tilde.
 absl::Status InputPump::AddKeys(absl::string_view keys) {
   for (const char key : keys) {
     if (std::exchange(holds_tilde_, false)) {

@@ -12,19 +12,21 @@
 
 namespace berth::cli {
 
-// Passes standard input, and a terminal's size, to an exec session as fast as the command takes it.
+// Sends standard input and changes of the terminal's size to a remote command, no faster than the
+// command takes them.
 class InputPump {
  public:
   explicit InputPump(const v1::ExecStart& start)
       : has_terminal_(start.has_terminal()), size_(start.terminal()) {}
 
-  // Lets it send this many more messages. It reads nothing before the first call. From any thread.
+  // Allows this many more messages to be sent. Standard input is not read before the first call.
+  // Any thread may call this.
   void Allow(uint32_t messages);
-  // An event descriptor that makes it look at the terminal's size.
+  // Writing to this eventfd makes the pump check the terminal's size.
   int wake_event() const { return wake_.number(); }
 
-  // Until the input ends, or the call does. An error means that the session is to be abandoned:
-  // the input failed, or the user typed "~." at the start of a line.
+  // Runs until the input or the call ends. An error means that the call must be abandoned, because
+  // reading failed or the user typed "~." at the start of a line.
   absl::Status Run(const Connection::Send& send, const std::stop_token& stop);
 
  private:
@@ -36,7 +38,7 @@ class InputPump {
   const Descriptor wake_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   std::atomic<uint32_t> allowed_ = 0;
   std::atomic<bool> has_started_ = false;
-  v1::TerminalSize size_;  // As last sent.
+  v1::TerminalSize size_;  // The size that was last sent.
   std::string unsent_;
   bool has_ended_ = false;
   bool at_line_start_ = true;

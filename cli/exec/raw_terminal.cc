@@ -15,7 +15,7 @@ namespace {
 constexpr std::array kFatalSignals{SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGPIPE, SIGALRM,
                                    SIGUSR1, SIGUSR2, SIGABRT, SIGSEGV, SIGBUS};
 
-// Signal handlers can reach only these.
+// These are global because signal handlers need them.
 termios former_settings;
 std::atomic<int> resize_event = -1;
 

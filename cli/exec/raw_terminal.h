@@ -2,13 +2,13 @@
 
 #include "berth/v1/exec.pb.h"
 
-// The terminal on standard input.
+// Returns the size of the terminal on standard input.
 namespace berth::cli {
 
 v1::TerminalSize SizeOfTerminal();
 
-// While there is one, the terminal passes on each key as it is and draws only what it is given. Its
-// settings come back at the end, also if a signal ends the process. There can be one at a time.
+// Keeps the terminal in raw mode, without echo or line editing, for as long as the object exists.
+// The old settings are restored even if a signal ends the process. Only one may exist at a time.
 class RawTerminal {
  public:
   // Adds 1 to the event descriptor `on_resize` whenever the window's size changes.

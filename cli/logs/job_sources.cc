@@ -17,17 +17,18 @@ constexpr absl::Duration kPollIntervalPerChild = absl::Milliseconds(1);
 bool HasEnded(const std::string& status) { return status == "SUCCEEDED" || status == "FAILED"; }
 bool IsPlaced(const std::string& status) { return status == "STARTING" || status == "RUNNING"; }
 
-// The task of each attempt, the oldest first.
+// Returns the task of each attempt, oldest first.
 std::vector<std::string> TasksOf(const v1::JobDetail& job) {
   std::vector<std::string> tasks;
   for (const auto& attempt : job.attempts()) tasks.push_back(attempt.container().task_arn());
-  // A node can end before its attempt does.
+  // A node can end before its attempt does, so its task may be missing from the attempts.
   const std::string& present = job.container().task_arn();
   if (!present.empty() && std::ranges::count(tasks, present) == 0) tasks.push_back(present);
   return tasks;
 }
 
-// The attempts of a job, or of its children or nodes, which are its parts.
+// Finds the tasks of a job's attempts, and adds them to a reader. A "part" is a child of an array
+// or a node of a multi-node job.
 class JobTasks {
  public:
   JobTasks(const Arguments& arguments, Session& session, const std::string& arn, LogReader& reader)
@@ -57,11 +58,11 @@ class JobTasks {
 
  private:
   struct Part {
-    int attempts = 0;  // That have been added or passed over.
+    int attempts = 0;  // How many attempts have been added or skipped.
     bool has_ended = false;
   };
 
-  // 0 for any.
+  // Returns the attempt that --attempt selects, or 0 if the flag is absent.
   int OnlyAttempt() const { return arguments_.Integer("--attempt"); }
   bool IsArray() const { return job_.array_properties().has_size(); }
   bool HasParts() const { return IsArray() || !MainNodeOf(job_).empty(); }
@@ -105,7 +106,7 @@ class JobTasks {
     const int count = static_cast<int>(tasks.size());
     const std::string id = ShortJobId(job.job_id());
     Part& part = parts_[job.job_id()];
-    // A node that has ended runs again with its job.
+    // Only a child ends for good. A node runs again when its job is retried.
     part.has_ended = IsArray() && HasEnded(job.status());
     most_attempts_ = std::max(most_attempts_, count);
     for (int attempt = std::exchange(part.attempts, count) + 1; attempt <= count; ++attempt) {

@@ -8,7 +8,8 @@
 namespace berth::cli {
 namespace {
 
-// Whether the task has stopped, or has been given up with its host. False while the server is away.
+// Whether the task has stopped, or was given up when its host was lost. It is false while the
+// server is unreachable.
 bool IsOver(Session& session, const std::string& task_arn, const std::stop_token& stop) {
   session.AdoptClusterOf(task_arn);
   v1::DescribeTasksRequest request;
@@ -90,7 +91,8 @@ absl::Status LogReader::Copy(Session& session, const LogSource& source,
   bool was_over = false;
   if (request.follow()) {
     options.should_retry = [&](const absl::Status& why) {
-      // One more try once it is over, since its last output may have reached the server with that.
+      // Try once more after the task is over, since its last output may have reached the server
+      // together with the report of its end.
       if (std::exchange(was_over, IsOver(session, source.task_arn, stop))) return false;
       if (!was_over && !std::exchange(has_told, true)) {
         Note("berth: ", why.message(), "; trying again");

@@ -15,25 +15,27 @@ namespace berth::cli {
 // One task whose output is to be shown.
 struct LogSource {
   std::string task_arn;
-  std::string label;    // What its lines start with, if anything.
-  std::string heading;  // A remark that comes before them, if any.
+  std::string label;    // An optional prefix for each line.
+  std::string heading;  // An optional line that is printed before the output.
   bool has_several_containers = false;
-  bool is_new = false;  // It began after the command did, so --tail does not apply.
+  bool is_new = false;  // The task started after the command did, so --tail does not apply.
 };
 
-// Shows the output of any number of tasks, as the flags of `berth logs` ask: one after another, or
-// with --follow side by side. Those with the same label always take turns. For one thread.
+// Shows the output of any number of tasks, as the flags of `berth logs` ask: one after another or,
+// with --follow, concurrently. Sources with the same label are never shown at the same time. Only
+// one thread may call its methods.
 class LogReader {
  public:
-  // As many as one host serves.
+  // This matches the number of log streams that one host serves at once.
   static constexpr size_t kMaxFollowed = 64;
-  // Every attempt of the largest array.
+  // This is enough for every attempt of the largest array job.
   static constexpr size_t kMaxWaiting = 100'000;
 
   explicit LogReader(const Arguments& arguments) : arguments_(arguments) {}
 
   absl::Status Add(LogSource source);
-  // Waits for them all. A labelled source that fails is remarked on, and does not end the others.
+  // Waits until every source has been shown. If a labelled source fails, its error is printed and
+  // the others continue.
   Outcome Finish();
 
  private:

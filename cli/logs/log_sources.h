@@ -4,8 +4,8 @@
 
 #include "cli/logs/log_reader.h"
 
-// Which tasks make up the output of a task, a service or a job. Each function adds them to the
-// reader and, with --follow, goes on until no more can come.
+// Each of these finds the tasks of a task, a service or a job, and adds them to the reader. With
+// --follow it keeps adding new tasks until no more can come.
 namespace berth::cli {
 
 absl::Status AddTask(const Arguments& arguments, Session& session, const std::string& arn,

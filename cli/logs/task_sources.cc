@@ -3,7 +3,7 @@
 #include "cli/logs/log_sources.h"
 #include "cli/terminal.h"
 
-// Of a task, and of a service.
+// The log sources of a task and of a service.
 namespace berth::cli {
 namespace {
 
@@ -37,7 +37,7 @@ class ServiceTasks {
     return absl::OkStatus();
   }
 
-  // Events, unlike listings, miss no replacement, however soon it fails.
+  // This watches events and does not poll, so that it sees even a replacement that fails at once.
   absl::Status Follow() {
     v1::WatchEventsRequest request;
     request.set_cluster(session_.cluster());
@@ -68,7 +68,7 @@ class ServiceTasks {
 
   absl::Status OnChange(const v1::Task& task) {
     if (task.group() != "service:" + name_) return absl::OkStatus();
-    // One that was already stopping when this began is not a replacement.
+    // A task that was already stopping when the command began is not added.
     if (task.desired_status() == "RUNNING") return Add(task, /*is_new=*/true);
     if (task.last_status() == "STOPPED") added_.erase(task.task_arn());
     return absl::OkStatus();
@@ -88,7 +88,7 @@ class ServiceTasks {
   Session& session_;
   const std::string name_;
   LogReader& reader_;
-  std::set<std::string> added_;  // Until their last event.
+  std::set<std::string> added_;  // A task stays here until its STOPPED event.
 };
 
 }  // namespace

@@ -24,7 +24,7 @@ constexpr absl::string_view kPrefix = "/console/";
 constexpr absl::string_view kApiPrefix = "/console/api/";
 constexpr size_t kMaxConsoleRequestBytes = size_t{64} * 1024;
 
-// All that the console can reach in the method table. None of them changes anything.
+// The only API methods that the console may call. None of them changes anything.
 constexpr absl::string_view kReadMethods[] = {"DescribeContainerInstances",
                                               "DescribeJobs",
                                               "DescribeServices",
@@ -129,7 +129,7 @@ class WebConsole final : public Console {
   }
 
  private:
-  // As over gRPC, whose replies have Berth's own fields.
+  // The call is submitted as a gRPC call, because only those get Berth's own fields in the reply.
   void Submit(absl::string_view name, const HttpRequest& request, CallerPtr caller, Reply reply) {
     const Method& method = *FindMethod(name);
     MessagePtr input(method.request_prototype->New());

@@ -14,15 +14,17 @@ namespace berth {
 //   GET /console/FILE          its styles and scripts
 //   POST /console/api/METHOD   a method that changes nothing, with JSON in and out
 //
-// Each call goes through the endpoints as its caller, so the rules of access are theirs.
+// Each call is submitted to the endpoints with its caller's identity, so the usual access rules
+// apply.
 class Console {
  public:
-  // Starts to record the history that its charts show.
+  // Creates the console, and starts recording the history that its charts show.
   static std::unique_ptr<Console> Create(Endpoint& endpoint, StreamEndpoint& streams,
                                          EngineVisit visit);
   virtual ~Console() = default;
 
-  // AWS's protocols also use the path "/".
+  // Whether `request` is for the console. The path is not enough, since AWS's protocols also use
+  // "/".
   static bool Serves(const HttpRequest& request);
 
   virtual void Handle(const HttpRequest& request, CallerPtr caller, HttpResponder respond) = 0;

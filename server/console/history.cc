@@ -5,7 +5,7 @@
 namespace berth {
 
 void History::Trend::Add(Point point) {
-  // After the clock is set back, what seems to lie ahead goes.
+  // If the clock was set back, drop the points that now lie in the future.
   for (std::deque<Point>* points : {&fine, &coarse}) {
     while (!points->empty() && points->back().second >= point.second) points->pop_back();
   }

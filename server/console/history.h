@@ -13,28 +13,30 @@
 
 namespace berth {
 
-// A day of figures about each cluster, in memory only. Safe to use from any thread.
+// Keeps a day of samples about each cluster for the console's charts, in memory only. Any thread
+// may use it.
 class History {
  public:
   static constexpr absl::Duration kPeriod = absl::Seconds(5);
-  // Readings of this age give way to the peak of each kCoarsePeriod.
+  // Samples older than this are replaced by the highest one in each kCoarsePeriod.
   static constexpr absl::Duration kFineSpan = absl::Hours(1);
   static constexpr absl::Duration kCoarsePeriod = absl::Minutes(5);
   static constexpr absl::Duration kSpan = absl::Hours(24);
-  // At 16 KiB each. Readings beyond this many are dropped.
+  // A trend takes 16 KiB. Samples for further trends are dropped.
   static constexpr size_t kMaxTrends = 1000;
-  // Of one cluster: its own three, and two for each of 20 providers. A reply is written on the
-  // engine's thread.
+  // The most trends in a reply: the cluster's own three, and two for each of 20 providers. The
+  // bound matters because the reply is built on the engine's thread.
   static constexpr int kMaxTrendsShown = 43;
 
   struct Reading {
     std::string cluster;
-    std::string provider;  // Empty for one of the cluster's own.
+    std::string provider;  // Empty for a sample about the cluster as a whole.
     std::string name;
     int64_t value = 0;
   };
 
-  // Takes all the readings of one moment, once in each kPeriod. A trend that has none is forgotten.
+  // Adds all the samples of one moment. Call it once in each kPeriod. A trend without a new sample
+  // is forgotten.
   void Add(absl::Time now, const std::vector<Reading>& readings);
 
   console::v1::History Of(const std::string& cluster) const;
@@ -52,7 +54,7 @@ class History {
     std::deque<Point> fine;
   };
 
-  using Key = std::tuple<std::string, std::string, std::string>;  // In the order of Reading's.
+  using Key = std::tuple<std::string, std::string, std::string>;  // Cluster, provider and name.
 
   mutable std::mutex mutex_;
   std::map<Key, Trend> trends_;

@@ -11,20 +11,21 @@
 
 namespace berth {
 
-// Turns StreamLogs into a call with one answer: the end of a task's output so far. For one thread.
+// Reads the end of a task's output through StreamLogs, and returns it as a single answer. Only one
+// thread may use it.
 class LogReads {
  public:
   static constexpr size_t kMaxOpenReads = 64;
   static constexpr int32_t kMaxTailLines = 2000;
-  // Of each read. Earlier output is dropped.
+  // The most output that one read returns. Earlier output is dropped.
   static constexpr size_t kMaxKeptBytes = size_t{256} * 1024;
-  // A read is given up when it has gone through this much, which only very long lines can cause.
+  // A read is abandoned after it has received this much, which only very long lines can cause.
   static constexpr size_t kMaxReadBytes = size_t{8} << 20;
-  // An older read is given up at the next Start.
+  // A read that is older than this fails at the next call to Start.
   static constexpr absl::Duration kPatience = absl::Seconds(30);
 
   using Chunks = std::deque<v1::StreamLogsResponse>;
-  // Runs once, on any thread.
+  // The callback runs exactly once, on any thread.
   using Done = std::function<void(absl::StatusOr<Chunks>)>;
 
   explicit LogReads(StreamEndpoint& streams) : streams_(streams) {}

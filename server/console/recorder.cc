@@ -49,8 +49,8 @@ std::vector<History::Reading> TakeReadings(const Call& call) {
 std::jthread RecordHistory(std::shared_ptr<History> history, EngineVisit visit) {
   return std::jthread(
       [history = std::move(history), visit = std::move(visit)](const std::stop_token& stop) {
-        // Each visit holds a copy, so that none piles up behind another while the engine is held
-        // up.
+        // Each pending function holds a copy of this pointer. No new one is posted while a copy
+        // exists, so they do not pile up when the engine is stalled.
         const auto ticket = std::make_shared<char>();
         std::mutex mutex;
         std::unique_lock lock(mutex);

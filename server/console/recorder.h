@@ -12,7 +12,8 @@ class History;
 // Runs a function on the engine's thread, or drops it if the engine has stopped. Does not block.
 using EngineVisit = std::function<void(std::function<void(Call&)>)>;
 
-// Adds the state's readings to `history` in each of its periods, until the thread is destroyed.
+// Starts a thread that samples the state into `history` once in each period, until the thread is
+// destroyed.
 std::jthread RecordHistory(std::shared_ptr<History> history, EngineVisit visit);
 
 }  // namespace berth

@@ -5,7 +5,7 @@
 namespace berth {
 namespace {
 
-// A search of this many takes about a microsecond.
+// gRPC takes about a microsecond to search the operations of this many streams.
 constexpr int kStreamsPerQueue = 1024;
 
 class NonPollingQueue final : public grpc::CompletionQueue {
@@ -19,7 +19,7 @@ void RunSteps(grpc::CompletionQueue* queue) {
   pthread_setname_np(pthread_self(), "berth-grpc");
   void* tag = nullptr;
   bool ok = false;
-  // The step is copied, since it may destroy the call that owns it.
+  // The completion is copied before it runs, since it may destroy the call that owns it.
   while (queue->Next(&tag, &ok)) Step (*static_cast<Step*>(tag))(ok);
 }
 

@@ -10,10 +10,11 @@
 
 namespace berth {
 
-// What a queue hands back when an operation has ended.
+// The callback that runs when a gRPC operation has ended. Its address is the operation's tag.
 using Step = std::function<void(bool ok)>;
 
-// A server's completion queues, each with a thread that runs its steps. Any thread may use it.
+// A server's completion queues, each with a thread that runs its callbacks. Any thread may use this
+// object.
 //
 // Debian's build of gRPC searches all of a queue's open operations each time that one ends. On one
 // queue, a message would cost in proportion to the number of agents, so streams overflow to others.
@@ -24,13 +25,15 @@ class CompletionQueues {
 
   // Call it once the server is built, before any other method.
   void Start();
-  // Requires that no call is left.
+  // Call it only when every call has ended.
   void Stop();
 
-  // Takes every arrival and every unary call. Its thread alone reads the sockets.
+  // The main queue gets every new call and all operations of unary calls. Only its thread reads the
+  // sockets.
   grpc::ServerCompletionQueue* main() const { return main_.get(); }
 
-  // A queue with room for a stream, which has that room until it lets go of the pointer.
+  // Returns a queue that has room for one more stream. The stream occupies that room for as long as
+  // it holds the pointer.
   std::shared_ptr<grpc::CompletionQueue> ForStream();
 
  private:

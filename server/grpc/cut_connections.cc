@@ -20,7 +20,8 @@ using Steady = std::chrono::steady_clock;
 
 constexpr auto kRestAfterSearch = std::chrono::milliseconds(250);
 
-// `name` is getsockname or getpeername. Negative unless it is a TCP socket.
+// Returns the socket's local port if `name` is getsockname, or its remote port if `name` is
+// getpeername. Returns -1 for anything but a TCP socket.
 int PortOf(int descriptor, int (*name)(int, sockaddr*, socklen_t*)) {
   int protocol = 0;
   socklen_t size = sizeof(protocol);
@@ -28,7 +29,7 @@ int PortOf(int descriptor, int (*name)(int, sockaddr*, socklen_t*)) {
       protocol != IPPROTO_TCP) {
     return -1;
   }
-  // IPv4 has its port in the same place.
+  // sockaddr_in has its port at the same offset, so this also works for IPv4.
   sockaddr_in6 address{};
   size = sizeof(address);
   if (name(descriptor, reinterpret_cast<sockaddr*>(&address), &size) != 0) return -1;

@@ -5,16 +5,16 @@
 
 #include "absl/strings/string_view.h"
 
-// While a write to a connection is stuck, gRPC neither closes it nor frees its cancelled calls, and
-// it does not say which sockets it has. These find them among the process's, by the server's
-// `port`.
+// While a write to a connection is stuck, gRPC neither closes the connection nor frees its
+// cancelled calls, and it does not expose its sockets. These functions search the process's file
+// descriptors for the sockets on the server's `port`, and shut them down.
 namespace berth {
 
-// Cuts every connection after `delay`, unless the returned thread is destroyed first.
+// Closes every connection after `delay`, unless the returned thread is destroyed first.
 std::jthread CutConnectionsAfter(std::chrono::milliseconds delay, int port);
 
-// Cuts the connection from `peer`, as gRPC names it, if it has bytes that it cannot send. A search
-// is slow, so a call that comes soon after another does nothing.
+// Closes the connection from `peer` (in gRPC's spelling) if it has bytes that it cannot send. The
+// search is slow, so a call that closely follows another does nothing.
 void CutIfStuck(int port, absl::string_view peer);
 
 }  // namespace berth

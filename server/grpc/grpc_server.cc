@@ -33,12 +33,14 @@ using google::protobuf::Message;
 using google::protobuf::MethodDescriptor;
 
 constexpr size_t kMaxUnsentBytes = size_t{64} << 20;
-// A relay has the replies for all of a follower's clients.
+// A follower's forwarding stream carries the replies for all of that follower's clients.
 constexpr size_t kMaxUnsentPeerBytes = size_t{512} << 20;
-// One thread reads every socket, and serves all that one has brought before it reads the next. So
-// without this a client could keep heartbeats unread. Clients hold back further calls themselves.
+// One thread reads every socket, and handles all that one socket has delivered before it reads the
+// next. Without this limit, one client could delay the agents' heartbeats. A client queues its
+// further calls by itself.
 constexpr int kMaxCallsPerConnection = 2048;
-// More than an agent has in flight, so that its heartbeats are still read while the engine waits.
+// This is more than an agent has in flight, so its heartbeats are still read while the engine is
+// busy.
 constexpr int kMaxUntakenMessages = 256;
 // Clients refuse more than 8 KiB of trailers, and a message is percent-encoded in them.
 constexpr size_t kMaxErrorBytes = 2400;
@@ -90,7 +92,8 @@ class RawService final : public grpc::Service {
   std::deque<std::string> paths_;
 };
 
-// What all calls share. It counts them, since the queues may only be shut down when none is left.
+// The state that all calls share. It counts the open calls, since the queues may be shut down only
+// when none is left.
 struct Hub {
   Endpoint& calls;
   const CallScreen screen;
@@ -120,7 +123,8 @@ struct Route {
   bool is_public = false;
 };
 
-// Owns itself, from the wait for a request to the end of the reply.
+// One unary call. The object is created to wait for a request, and deletes itself once the reply is
+// sent.
 class UnaryCall {
  public:
   static void Await(Route route, const Method& method) { new UnaryCall(route, method); }
@@ -178,7 +182,10 @@ class UnaryCall {
   };
 };
 
-// Keeps itself alive until gRPC has ended the call and each of its operations.
+// One streaming call. The object keeps itself alive through `self_` until gRPC has ended the call
+// and each of its operations, which `operations_` counts. At most one read and one write are in
+// flight. Reading pauses while the endpoint has kMaxUnprocessedMessages unprocessed messages, and a
+// client that lets too many unsent bytes pile up is cancelled.
 class Stream final : public Peer {
  public:
   static void Await(Route route, const StreamMethod& method, StreamEndpoint& endpoint) {
@@ -203,7 +210,8 @@ class Stream final : public Peer {
     unsent_bytes_ += buffer.Length();
     unsent_.emplace_back().Swap(&buffer);
     if (std::exchange(writing_, true)) return;
-    // A write makes system calls, which the caller, the one writer of the state, has no time for.
+    // Writing makes system calls, which are too slow for the engine's thread, so an alarm hands the
+    // write to the queue's thread.
     ++operations_;
     wake_.Set(queue_.get(), gpr_time_0(GPR_CLOCK_MONOTONIC), &woken_step_);
   }
@@ -221,7 +229,7 @@ class Stream final : public Peer {
   }
 
  private:
-  // Runs `body` for an operation that has ended, and lets go of the stream after the last.
+  // Returns a completion that runs `body`, and releases the stream if that was its last operation.
   Step Then(void (Stream::*body)(bool)) {
     return [this, body](bool ok) {
       (this->*body)(ok);
@@ -234,7 +242,7 @@ class Stream final : public Peer {
   void OnArrived(bool ok) {
     if (!ok) {
       const std::lock_guard lock(mutex_);
-      --operations_;  // gRPC reports the end only of a call that began.
+      --operations_;  // gRPC never signals the end of a call that did not begin.
       return;
     }
     Await(route_, method_, endpoint_);
@@ -251,7 +259,7 @@ class Stream final : public Peer {
     if (!ok && method_.kind == StreamKind::kExec && !done_) return Report(StreamEvent::kInputEnded);
     if (!ok) return Close(absl::OkStatus());
     absl::StatusOr<MessagePtr> message = Parse(incoming_, *method_.request_prototype);
-    // Or a quiet stream would hold on to the buffer that its last message was read into.
+    // Otherwise an idle stream would keep the buffer of its last message.
     incoming_.Clear();
     if (!message.ok()) return Close(message.status());
     if (!done_) Report(StreamEvent::kMessage, *std::move(message));
@@ -289,7 +297,7 @@ class Stream final : public Peer {
     Report(StreamEvent::kClosed);
   }
 
-  // Both require the lock.
+  // Read and WriteNext require `mutex_`.
   void Read() {
     ++operations_;
     stream_.Read(&incoming_, &read_step_);
@@ -328,13 +336,17 @@ class Stream final : public Peer {
   Step done_step_ = Then(&Stream::OnDone);
 
   std::mutex mutex_;
-  int operations_ = 2;  // At first the arrival and the end, which can come on different threads.
-  std::list<grpc::ByteBuffer> unsent_;  // An empty deque would hold half a kibibyte.
+  // The first two operations are the call's arrival and its end, which may complete on different
+  // threads.
+  int operations_ = 2;
+  // A list is used because even an empty deque allocates 512 bytes.
+  std::list<grpc::ByteBuffer> unsent_;
   size_t unsent_bytes_ = 0;
   int untaken_ = 0;
   bool writing_ = false;
   std::optional<grpc::Status> closing_;
-  CallerPtr caller_;   // Set once. Without one, the endpoint never hears of the stream.
+  // This is set once. While it is null, the endpoint is not told about the stream.
+  CallerPtr caller_;
   bool done_ = false;  // Written only by queue_'s thread, which may read it without the lock.
 };
 
@@ -359,9 +371,9 @@ class Transport final : public GrpcServer {
     credentials_ =
         certificates != nullptr ? TlsCredentials(*certificates) : grpc::InsecureServerCredentials();
     builder.AddListeningPort(address, credentials_, &hub_.port);
-    // Or a second server would silently share the port.
+    // Otherwise a second server could silently share the port.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    // Nothing reads these counters.
+    // Nothing reads channelz's counters.
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);

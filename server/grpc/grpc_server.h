@@ -21,8 +21,8 @@ class GrpcServer {
   struct Endpoints {
     Endpoint& calls;
     StreamEndpoint& streams;
-    // Null for a single server. With peers, the other two get each caller as an Unverified one,
-    // since only the leader knows the keys for certain.
+    // This is null for a single server. If it is set, `calls` and `streams` get unverified callers,
+    // since only the leader has the current access keys.
     StreamEndpoint* peers = nullptr;
   };
 
@@ -32,8 +32,8 @@ class GrpcServer {
                                                            const Authenticator& authenticator,
                                                            const Certificates* certificates);
 
-  // Cuts the streams that are open. It waits until every call has been answered and every Peer has
-  // been let go of, so stop the engine first.
+  // Closes the open streams, and waits until every call has been answered and every stream
+  // released. Stop the engine first.
   virtual ~GrpcServer() = default;
 
   virtual int port() const = 0;

@@ -7,9 +7,9 @@
 
 namespace berth {
 
-// One method of grpc.health.v1.Health, as a stream. A service is healthy for as long as its port is
-// open. gRPC's own health service would do, but it starts threads that take the reading of every
-// socket away from the server's, which costs each call a switch of threads.
+// Serves one method of grpc.health.v1.Health as a stream. A service counts as healthy for as long
+// as the port is open. gRPC's built-in health service is not used, because it starts threads that
+// take over the reading of the sockets, which costs every call a switch of threads.
 class HealthMethod final : public StreamEndpoint {
  public:
   enum Which { kCheck, kWatch };
@@ -26,7 +26,7 @@ class HealthMethod final : public StreamEndpoint {
  private:
   const Which which_;
   StreamMethod method_{};
-  std::set<std::string> services_{""};  // No name stands for the whole server.
+  std::set<std::string> services_{""};  // The empty name means the whole server.
 };
 
 }  // namespace berth

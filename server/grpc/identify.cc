@@ -27,7 +27,8 @@ std::string AddressOf(const grpc::ServerContext& context) {
 absl::StatusOr<CallerPtr> CallScreen::Identify(const grpc::ServerContext& context,
                                                const google::protobuf::MethodDescriptor& method,
                                                const AccessRule& rule) const {
-  // Under TLS a browser can speak HTTP/2 to this port, which has no pages of its own.
+  // With TLS a browser can speak HTTP/2 to this port. The port serves no pages, so any request with
+  // an origin comes from a foreign site.
   if (const absl::string_view origin = Metadata(context, "origin"); !origin.empty()) {
     authenticator.NoteRefusal(method.name(), ForeignOrigin(origin), AddressOf(context));
     return ForeignOrigin(origin);

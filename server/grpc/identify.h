@@ -15,17 +15,17 @@ namespace berth {
 
 class Authenticator;
 
-// The client's IP:PORT.
+// Returns the client's IP:PORT.
 std::string AddressOf(const grpc::ServerContext& context);
 
-// Says who has made a call, by its metadata. A refusal goes to the audit log.
+// Identifies the caller of a gRPC call from its metadata. Refusals are written to the audit log.
 struct CallScreen {
   absl::StatusOr<CallerPtr> Identify(const grpc::ServerContext& context,
                                      const google::protobuf::MethodDescriptor& method,
                                      const AccessRule& rule) const;
 
   const Authenticator& authenticator;
-  bool verifies;  // If not, credentials are passed on for the leader to verify.
+  bool verifies;  // If false, the credentials are passed on for the leader to verify.
 };
 
 }  // namespace berth

@@ -10,7 +10,8 @@ namespace berth {
 
 class Certificates;
 
-// Each handshake gets the certificate of the moment. `certificates` must outlive the server.
+// Returns credentials that use the current certificate for each new handshake. `certificates` must
+// outlive the server.
 std::shared_ptr<grpc::ServerCredentials> TlsCredentials(const Certificates& certificates);
 
 }  // namespace berth

@@ -7,8 +7,9 @@
 
 namespace berth {
 
-// The replies that clients have yet to take. gRPC would keep them for ever, so a client that calls
-// and never reads could use any amount of memory. Any thread may use this object.
+// Bounds the memory of replies that clients have not yet read. gRPC keeps them indefinitely, so a
+// client that calls and never reads could otherwise exhaust the server's memory. Any thread may use
+// this object.
 class UnreadReplies {
  private:
   struct Entry {
@@ -22,10 +23,11 @@ class UnreadReplies {
   // Roughly what gRPC keeps for a call, besides its reply.
   static constexpr size_t kBytesPerCall = size_t{16} << 10;
 
-  // A reply's place here. It must not move between Add and Remove.
+  // Identifies a reply in this object. It must not be moved between Add and Remove.
   using Ticket = std::optional<std::list<Entry>::iterator>;
 
-  // Makes room by cancelling the oldest replies. `cancel` must not use this object.
+  // Adds a reply, and cancels the oldest ones if that is needed to stay under kMaxBytes. `cancel`
+  // must not use this object.
   void Add(Ticket& ticket, size_t bytes, std::function<void()> cancel) {
     bytes += kBytesPerCall;
     const std::lock_guard lock(mutex_);
