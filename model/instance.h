@@ -22,9 +22,9 @@ using Tags = google::protobuf::RepeatedPtrField<v1::Tag>;
 inline constexpr absl::string_view kZoneAttribute = "ecs.availability-zone";
 inline constexpr absl::string_view kArchitectureAttribute = "ecs.cpu-architecture";
 
-// 1 to 128 letters, digits and "-_./\", as in ECS.
+// As in ECS, a name has 1 to 128 letters, digits and characters of "-_./\".
 bool IsAttributeName(absl::string_view name);
-// Up to 128 printable ASCII characters, with no space at either end.
+// A value has up to 128 printable ASCII characters, with no space at either end.
 bool IsAttributeValue(absl::string_view value);
 
 // Instances with equal attributes share one of these, so a match is worked out once for all of
@@ -32,7 +32,7 @@ bool IsAttributeValue(absl::string_view value);
 struct AttributeClass {
   std::optional<absl::string_view> Find(absl::string_view name) const;
 
-  uint64_t id = 0;  // Never reused while the server runs.
+  uint64_t id = 0;  // An id is never reused while the server runs.
   Attributes values;
 };
 
@@ -42,11 +42,11 @@ struct Gpu {
   std::string id;
   std::string model;
   int32_t memory_mib = 0;
-  std::string fault;     // Stays until an operator clears it.
+  std::string fault;     // A fault stays until an operator clears it.
   bool missing = false;  // The agent no longer finds it.
 };
 
-// The sum of what tasks hold on one instance.
+// The total of what tasks take on one instance.
 struct Usage {
   void Add(const Launch& launch, const Placement& placement);
   void Remove(const Launch& launch, const Placement& placement);
@@ -64,7 +64,8 @@ struct Usage {
   absl::btree_map<std::string, int32_t> gpu_milli;  // By device id.
   absl::btree_map<std::string, int32_t> groups;     // Tasks by group.
   absl::btree_map<std::string, int32_t> cohorts;    // Wanted tasks by cohort.
-  absl::btree_multiset<HostPort> ports;  // An unknown task may have one that is booked too.
+  // An unknown task may use a port that a known task has too.
+  absl::btree_multiset<HostPort> ports;
   AddressPool local_addresses{kHostLocalRange};
 };
 
@@ -78,37 +79,38 @@ struct Drain {
   bool interrupted = false;  // Its machine is about to be taken away.
 };
 
-// What an instance's daemons ask of it, beyond what their tasks hold. The scheduler works it out.
+// What an instance's daemons need beyond what their tasks already take. The scheduler computes it.
 struct DaemonClaims {
   bool operator==(const DaemonClaims&) const = default;
 
-  Reservation room;               // Kept free for copies that are not there, or are to grow.
-  std::string room_for;           // Their names.
-  std::string gate_for;           // The names of those that other work still waits for.
-  bool follows_tasks = false;     // Whether one of them matches the instance depends on its tasks.
-  std::vector<TaskId> evictions;  // Replicas that must move to make room.
+  Reservation room;      // This stays free for daemon tasks that are missing or are about to grow.
+  std::string room_for;  // These are the names of the daemons that `room` is for.
+  std::string gate_for;  // These are the names of the daemons that other work waits for.
+  bool follows_tasks = false;     // A daemon's constraint depends on the instance's tasks.
+  std::vector<TaskId> evictions;  // These replicas must move to make room.
 };
 
 struct Instance {
   bool lost() const { return HasHappened(lost_at); }
-  // Whether an operator keeps new work off it.
+  // Returns whether an operator keeps new work off the instance.
   bool closed() const { return cordoned || drain; }
   bool short_of_disk() const { return !disk_shortage.empty(); }
-  // Makes it ACTIVE again. Daemons may have stopped, so it is gated as a new instance is.
+  // Makes the instance ACTIVE again. Its daemons may have stopped, so it waits for them as a new
+  // instance does.
   void EndDrain() {
     gated |= drain.has_value();
     drain.reset();
   }
   const Gpu* FindGpu(absl::string_view gpu_id) const;
   int32_t GpusInService() const;
-  // Whether it has a task that is not a daemon's, or may have unknown work.
+  // Returns whether it runs a task that is not a daemon's, or may run unknown tasks.
   bool HasWork() const;
   bool MayHaveUnknownWork() const { return unaccounted || !unknown_tasks.empty(); }
-  // Whether `usage` has all that its host runs.
+  // Returns whether `usage` counts everything that the host runs.
   bool IsAccountedFor() const;
 
   InstanceId id;
-  uint32_t ordinal = 0;  // Its place in the order of registration.
+  uint32_t ordinal = 0;  // Instances are numbered in the order of their registration.
   std::string cluster;
   std::string host_id;
   bool active = true;
@@ -126,30 +128,33 @@ struct Instance {
   Tags tags;
   std::string agent_version;
   std::string runtime_version;
-  std::string address;  // Where its published ports are reached; may be empty.
+  std::string address;  // Its published ports are reached here. It may be empty.
   bool cordoned = false;
   bool gated =
       false;  // It is new or newly active, and takes no other work until its daemons are up.
   std::optional<Drain> drain;
   absl::Time drain_abandoned_at;
-  std::string provider;  // Its capacity provider, if it has one.
-  std::string machine;   // The id of its Machine, if it has one.
+  std::string provider;  // This is empty unless it belongs to a capacity provider.
+  std::string machine;   // This is the id of its Machine, if it has one.
 
   bool unaccounted = false;  // Its host may run tasks that the store has not heard of.
   absl::btree_map<TaskId, UnknownTask> unknown_tasks;  // They count in `usage`.
-  std::vector<std::string> missing_features;           // What its agent is too old to do.
+  std::vector<std::string> missing_features;           // Its agent is too old for these features.
 
   // The rest is derived, and kept up to date by State.
-  std::shared_ptr<const AttributeClass> attributes;  // The agent's, overlaid with the custom ones.
+  // These are the agent's attributes, overlaid with the custom ones.
+  std::shared_ptr<const AttributeClass> attributes;
   std::shared_ptr<const HostFacts> facts;
   Usage usage;
   DaemonClaims claims;
-  absl::btree_map<uint64_t, const Task*> tasks;  // Those that hold resources, by ordinal.
-  std::string disk_shortage;  // In its agent's words; empty while it has room. Not stored.
-  bool dirty = false;         // Changed in the open transaction.
+  // These are the tasks that take resources here, by ordinal.
+  absl::btree_map<uint64_t, const Task*> tasks;
+  // This is the agent's description of a shortage, or empty if there is none. It is not stored.
+  std::string disk_shortage;
+  bool dirty = false;  // It has changed in the open transaction.
 };
 
-// The agent's attributes, overlaid with the custom ones.
+// Returns the agent's attributes, overlaid with the custom ones.
 Attributes MergedAttributes(const Instance& instance);
 
 }  // namespace berth

@@ -17,17 +17,17 @@ inline constexpr absl::string_view kInstanceTypeAttribute = "ecs.instance-type";
 
 // A kind of machine, with the amounts that its agent is expected to register.
 struct MachineType {
-  std::string name;  // Empty for a group's `shape`.
+  std::string name;  // This is empty if the group declares a `shape` instead of types.
   int32_t cpu = 0;
   int32_t memory_mib = 0;
   int32_t gpus = 0;
   int32_t enis = 0;
   std::string gpu_model;
   std::string architecture = "x86_64";
-  double price = 0;  // For an hour; 0 if it is not known.
+  double price = 0;  // This is for one hour, and is 0 if it is not known.
 };
 
-// The EC2 types that a config can name without declaring them, the cheapest first.
+// Returns the EC2 types that a config can name without declaring them, the cheapest first.
 std::span<const MachineType> KnownMachineTypes();
 
 // An instance group as the server's config declares it.
@@ -35,13 +35,14 @@ struct GroupSpec {
   const MachineType* FindType(absl::string_view type) const;
 
   std::string name;
-  std::string driver;  // "exec" or "aws", for display.
-  // Berth can only ask the group for a size, and the group picks each machine's id, type and zone.
+  std::string driver;  // This is "exec" or "aws", and is only for display.
+  // If this is set, Berth can only ask the group for a size, and the group picks each machine's id,
+  // type and zone.
   bool picks_machines = false;
   int32_t min = 0;
   int32_t max = 0;
-  std::vector<std::string> zones;  // May be empty.
-  std::vector<MachineType> types;  // At least one.
+  std::vector<std::string> zones;  // There may be none.
+  std::vector<MachineType> types;  // There is at least one.
   Attributes attributes;           // Its machines have these, unless their agents say otherwise.
   absl::Duration join_timeout = absl::Minutes(10);
   absl::Duration idle_time = absl::Minutes(5);
@@ -51,13 +52,13 @@ struct GroupSpec {
 using Provider = store::v1::Provider;
 using Machine = store::v1::Machine;
 
-// "BOOTING" and so on.
+// Returns the name that the API shows, such as "BOOTING".
 absl::string_view NameOf(Machine::Phase phase);
 
 struct Group {
   const std::string& name() const { return record.name(); }
 
-  // Empty if the config no longer has the group. Its machines are then left alone.
+  // This is empty if the config no longer has the group. Its machines are then left alone.
   std::optional<GroupSpec> spec;
   store::v1::Group record;
   std::map<std::string, const Machine*, std::less<>> machines;  // By id.

@@ -37,7 +37,8 @@ std::optional<Decimal> ParseDecimal(absl::string_view text) {
   return number;
 }
 
-// A whole number, or any decimal followed by `unit`, which is rounded to the nearest whole.
+// Parses a whole number, or any decimal followed by `unit`. The result is rounded to a whole
+// number.
 std::optional<int32_t> ParseAmount(absl::string_view text, absl::string_view unit,
                                    int32_t per_unit) {
   text = absl::StripAsciiWhitespace(text);

@@ -5,17 +5,17 @@
 
 #include "absl/strings/string_view.h"
 
-// The amounts that ECS writes as strings. Each parser returns nothing for text that is not an
-// amount.
+// These functions parse the amounts that ECS writes as strings. Each returns nothing for text that
+// is not an amount.
 namespace berth {
 
 // GPUs are counted in thousandths of a device, so that shares add up exactly.
 inline constexpr int32_t kWholeGpu = 1000;
 
-// "512", "1 vCPU" or ".25 vcpu", as positive CPU units.
+// Parses "512", "1 vCPU" or ".25 vcpu" as a positive number of CPU units.
 std::optional<int32_t> ParseCpuUnits(absl::string_view text);
 
-// "2048", "2GB" or "0.5 gb", as positive MiB.
+// Parses "2048", "2GB" or "0.5 gb" as a positive number of MiB.
 std::optional<int32_t> ParseMemoryMib(absl::string_view text);
 
 // What a container asks of an instance's GPUs. Exactly one member is set.
@@ -27,15 +27,15 @@ struct GpuRequest {
   bool operator==(const GpuRequest&) const = default;
 };
 
-// "2", "0.25" or "ALL".
+// Parses "2", "0.25" or "ALL".
 std::optional<GpuRequest> ParseGpuRequest(absl::string_view text);
 
 struct PortRange {
   int32_t first = 0;
-  int32_t last = 0;  // Included.
+  int32_t last = 0;  // The range includes this port.
 };
 
-// "8000-8010", within 1 to 65535 and rising.
+// Parses a rising range such as "8000-8010", within 1 to 65535.
 std::optional<PortRange> ParsePortRange(absl::string_view text);
 
 }  // namespace berth

@@ -17,8 +17,8 @@ int32_t Saturated(int64_t amount) {
   return static_cast<int32_t>(std::min<int64_t>(amount, std::numeric_limits<int32_t>::max()));
 }
 
-// In bridge mode only fixed host ports are held, since the engine picks the others. In host mode
-// every port is. A task in awsvpc mode has an address of its own, and so holds none.
+// In bridge mode a task reserves only its fixed host ports, since Docker picks the others. In host
+// mode it reserves every port. In awsvpc mode it has an address of its own, and reserves none.
 void AddHostPorts(const v1::PortMapping& mapping, const std::string& mode,
                   absl::btree_set<HostPort>& ports) {
   const HostPort protocol = mapping.protocol() == "udp" ? kUdp : 0;

@@ -18,7 +18,7 @@ inline constexpr HostPort kUdp = 1 << 16;
 inline bool IsUdp(HostPort port) { return port >= kUdp; }
 inline uint32_t PortNumber(HostPort port) { return port % kUdp; }
 
-// "80/tcp".
+// Returns text like "80/tcp".
 std::string PortName(HostPort port);
 
 struct GpuNeed {
@@ -28,24 +28,27 @@ struct GpuNeed {
   GpuRequest request;
 };
 
-// What a task holds on its instance, from its placement until it is STOPPED.
+// What a task takes on its instance, from its placement until it is STOPPED.
 struct Reservation {
   static Reservation FromRecord(const store::v1::Reservation& record);
 
   bool operator==(const Reservation&) const = default;
 
-  // Thousandths of a GPU, over all containers. "ALL" counts as the least that satisfies it: one.
+  // Returns the thousandths of a GPU that all containers need. "ALL" counts as one device, which is
+  // the least that satisfies it.
   int32_t GpuMilli() const;
   bool SharesPortWith(const Reservation& other) const;
 
   int32_t cpu = 0;
   int32_t memory_mib = 0;
   int32_t enis = 0;
-  std::vector<GpuNeed> gpus;    // The largest first, which is the order that they are assigned in.
+  // These are sorted largest first, which is the order that they are assigned in.
+  std::vector<GpuNeed> gpus;
   std::vector<HostPort> ports;  // Sorted.
 };
 
-// ECS's rules for what a task reserves. `definition` is valid, and has its overrides applied.
+// Applies ECS's rules for what a task reserves. `definition` must be valid, with its overrides
+// applied.
 store::v1::Reservation ReservationOf(const v1::TaskDefinition& definition);
 
 }  // namespace berth

@@ -14,9 +14,9 @@ using Ipv4 = uint32_t;
 
 std::string FormatIpv4(Ipv4 address);
 
-// An IPv4 range. As in a VPC, its first four addresses and its last are kept from tasks.
+// An IPv4 range. As in a VPC, tasks never get its first four addresses or its last.
 struct Cidr {
-  // Nothing unless `text` is like "10.80.0.0/20", with no bit set beyond the prefix.
+  // Returns nothing unless `text` is like "10.80.0.0/20", with no bit set beyond the prefix.
   static std::optional<Cidr> Parse(absl::string_view text);
   static Cidr Around(Ipv4 address, int32_t prefix_length);
 
@@ -31,7 +31,7 @@ struct Cidr {
   int32_t prefix_length = 32;
 };
 
-// The addresses of one range that tasks hold.
+// Tracks which addresses of one range are in use by tasks.
 class AddressPool {
  public:
   explicit AddressPool(Cidr range) : range_(range) {}
@@ -39,13 +39,13 @@ class AddressPool {
   const Cidr& range() const { return range_; }
   int64_t free() const { return range_.usable() - static_cast<int64_t>(taken_.size()); }
 
-  // The first free address after the one taken last, so that an address rests before its next task
-  // and neighbours' caches can forget it. Requires free() > 0.
+  // Returns the first free address after the one taken last. That delays the reuse of an address,
+  // so that neighbours' caches can forget it. Requires free() > 0.
   Ipv4 Next() const;
 
   // An address outside the usable range, left by an earlier config, is ignored.
   void Take(Ipv4 address);
-  // An address that was taken twice, as by a task that the store does not know, is released twice.
+  // An address that was taken twice, as can happen with an unknown task, must be released twice.
   void Release(Ipv4 address);
 
  private:
@@ -60,7 +60,7 @@ inline constexpr Cidr kHostLocalRange{.base = 0x0AD50000, .prefix_length = 22};
 
 struct Subnet {
   std::string id;
-  std::string zone;  // Empty if every instance can use it.
+  std::string zone;  // This is empty if every instance can use the subnet.
   AddressPool addresses;
 };
 
@@ -73,7 +73,7 @@ class Subnets {
   const std::vector<Subnet>& all() const { return subnets_; }
   const Subnet* Find(absl::string_view id) const;
 
-  // Null if no subnet holds the address.
+  // Returns null if no subnet contains the address.
   const Subnet* Holding(Ipv4 address) const;
 
   void Take(Ipv4 address);

@@ -13,7 +13,7 @@
 
 namespace berth {
 
-// Tasks of one shape that are to start together.
+// The tasks of one request that have the same shape.
 struct Part {
   std::shared_ptr<const Shape> shape;
   int32_t count = 1;
@@ -21,37 +21,39 @@ struct Part {
 
 int32_t TasksIn(std::span<const Part> parts);
 
-// Work that waits in line without having tasks yet: a job. It gets its tasks all at once, each on
-// an instance of its own.
+// A job's request for room. It waits in the same queues as tasks do, but has no tasks yet. It gets
+// all of its tasks at once, each on a different instance. A request for several tasks is a gang.
 struct Bid {
-  // When the work would have left, if it were placed now.
+  // Returns the latest time at which the job would be gone if it were placed now.
   absl::Time EndsBy(absl::Time now) const;
 
-  std::string key;  // Bids with equal keys have equal parts and time limits.
+  std::string key;  // Requests with equal keys have equal parts and time limits.
   std::vector<Part> parts;
-  // For each part, a task like those that it would have. It has the job's id and no ordinal.
+  // There is one sample for each part: a task like those that the part would get. A sample has the
+  // job's id and no ordinal.
   std::vector<Task> stand_ins;
   Turn turn;
-  // Takes a placement for each task, in the order of the parts. It may withdraw the bid.
+  // This is called with a placement for each task, in the order of the parts. It may remove the
+  // request.
   std::function<void(std::vector<Placement>)> accept;
 };
 
-// For each part, the instances that its tasks get.
+// The instances that were found for each part of a request.
 struct Seating {
   std::vector<std::vector<const Instance*>> instances;
   int32_t seated = 0;
 };
 
-// Less is better. Nothing means that the instance will not do.
+// A lower cost is better, and no cost means that the instance cannot be used.
 using SeatCost = std::optional<std::array<double, 3>>;
 
-// Gives as many tasks as it can an instance each, those with least choice first. It scans the
-// fleet.
+// Finds a different instance for as many tasks as it can, starting with the part that has the
+// fewest instances to spare. It scans the fleet.
 Seating Seat(const Cluster& cluster, std::span<const Part> parts,
              absl::FunctionRef<SeatCost(const Shape&, const Instance&)> cost_of);
 
-// When the instance will have room for the shape, going by its tasks' time limits. One that has no
-// limit may end at any moment, and so counts as gone.
+// Estimates when the instance will have room for the shape, from the time limits of its tasks. A
+// task without a limit may end at any moment, so it counts as gone already.
 absl::Time RoomExpectedAt(const Shape& shape, const Site& site);
 
 }  // namespace berth

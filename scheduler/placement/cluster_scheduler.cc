@@ -8,7 +8,7 @@
 namespace berth {
 namespace {
 
-// About 10 ms of checks.
+// Checking this many sites takes about 10 ms.
 constexpr size_t kMaxSitesPerSummary = 100'000;
 
 // Scanning this many instances takes about as long as placing one task.
@@ -98,7 +98,8 @@ bool ClusterScheduler::ServeFirst(WaitList::Queue& queue, Transaction& transacti
   return true;
 }
 
-// The index finds one instance at a time, and would step over each that a gang had taken already.
+// A gang is placed by a scan. The index finds one instance at a time, and would have to step over
+// every instance that the gang had already taken.
 Seating ClusterScheduler::SeatNow(const Bid& bid, absl::Time now) const {
   return Seat(cluster_, bid.parts, [&](const Shape& shape, const Instance& instance) -> SeatCost {
     const Site site = SiteAt(instance, bid.turn, bid.EndsBy(now));
@@ -153,7 +154,7 @@ Diagnosis ClusterScheduler::Explain(const Bid& bid, size_t part, const Seating& 
 }
 
 bool ClusterScheduler::IsCurrent(const WaitList::Queue& queue, absl::Time now) const {
-  // What is said of launches has times in it.
+  // An explanation that mentions instance groups contains times, so it soon goes out of date.
   if (queue.answer && !queue.answer->diagnosis.groups.empty() &&
       now - queue.answer->at >= absl::Seconds(1))
     return false;

@@ -14,7 +14,7 @@
 
 namespace berth {
 
-// Waiting tasks that have one verdict and cause.
+// Waiting tasks that share a verdict and a cause.
 struct WaitingGroup {
   absl::string_view verdict;
   absl::string_view cause;
@@ -28,56 +28,62 @@ struct Rehearsal {
   std::optional<Diagnosis> rest;
 };
 
-// Adds to a diagnosis what scaling will do about work with `ahead` pieces of its shape before it.
+// Adds to a diagnosis what scaling will do for a task that has `ahead` tasks of its shape before
+// it.
 using Amendment = std::function<void(const Launch&, const Shape&, int32_t ahead, Diagnosis&)>;
 
-// Placement in one cluster: its index, its waiting tasks, and the reasons why they wait.
+// Places tasks in one cluster. It owns the cluster's instance selector and wait list, and explains
+// why tasks wait.
 class ClusterScheduler {
  public:
   ClusterScheduler(const Cluster& cluster, const Subnets& subnets, const Amendment& amend);
 
   void OnInstanceChanged(const Instance& instance);
-  // `joined_cohort` is as Placer's `change`, and `freed` as WaitList's.
+  // `joined_cohort` is +1 if the task has joined its cohort on the instance, -1 if it has left, and
+  // otherwise 0. `freed` says whether it has given back its resources.
   void OnTasksChanged(const Instance& instance, const Task& task, int32_t joined_cohort, bool freed,
                       absl::Time now);
   void OnOutlookChanged();
   WaitList& waiting() { return waiting_; }
 
-  // Places waiting tasks and bids in their turn, taking one from `budget` for each. Returns whether
-  // it got to the end, so that all who still wait are known not to fit.
+  // Places waiting tasks and requests in queue order, and takes one from `budget` for each. Returns
+  // whether it finished, in which case nothing that still waits fits.
   bool ServeWaiting(Transaction& transaction, Random& random, int32_t& budget);
-  // The time as of which a wait is explained. A clock that steps back gives a bid no more time to
-  // backfill in than it was judged to have.
+  // Returns the time to use when explaining a wait. It is never earlier than the last placement
+  // pass, so that an explanation allows no backfill which that pass refused.
   absl::Time JudgedAt(absl::Time now) const { return std::max(now, served_at_); }
 
-  // The best place for a task with this turn. `ends_by` is as in Holds.
+  // Returns the best placement for a task at this queue position. A task that will be gone by
+  // `ends_by` may backfill reserved room.
   std::optional<Placement> Place(const std::shared_ptr<const Shape>& shape, Turn turn,
                                  Random& random, absl::Time ends_by = absl::InfiniteFuture());
 
-  // As in Placer.
+  // Tells GPU packing of a task that was placed before the server started.
   void Recall(const std::shared_ptr<const Shape>& shape) { placer_.Recall(shape); }
 
-  // Where a bid's tasks could go now, and where if no instance had tasks. Each scans the fleet.
+  // These return where a request's tasks could go now, and where they could go if every instance
+  // were empty. Each scans the fleet.
   Seating SeatNow(const Bid& bid, absl::Time now) const;
   Seating SeatIfEmpty(const Bid& bid) const;
 
   Site SiteAt(const Instance& instance, Turn turn,
               absl::Time ends_by = absl::InfiniteFuture()) const;
 
-  // Why a task with this turn does not fit on the instances that there are. It scans the fleet.
+  // Explains why a task at this queue position fits on no existing instance. It scans the fleet.
   Diagnosis Explain(const Shape& shape, Turn turn) const;
 
-  // The same for one more task of a bid's part, beside those that are seated.
+  // Explains why one more task of a request's part does not fit beside those that were placed.
   Diagnosis Explain(const Bid& bid, size_t part, const Seating& seated, absl::Time now) const;
 
-  // The same for the first task of a waiting task's queue. An earlier answer is used again if the
+  // Explains why the first task in `task`'s queue does not fit. The last answer is reused if the
   // fleet has not changed since, or if it is younger than `max_age`.
   const Diagnosis& ExplainQueue(const Task& task, absl::Time now, absl::Duration max_age);
 
+  // Counts how many of `count` new tasks would fit now, and changes nothing.
   Rehearsal Rehearse(const Launch& launch, const Shape& shape, int32_t count) const;
 
-  // Ordered by verdict and cause. It works out a bounded number of answers afresh, the stalest
-  // first.
+  // Groups the waiting tasks, ordered by verdict and cause. Each call refreshes only a bounded
+  // number of explanations, the oldest first.
   std::vector<WaitingGroup> SummarizeWaiting(absl::Time now);
 
  private:

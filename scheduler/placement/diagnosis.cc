@@ -16,12 +16,12 @@ namespace {
 using absl::StrAppend;
 using absl::StrCat;
 
-// How near a site is to fitting. The least is the nearest.
+// How far a site is from fitting a shape. The members are compared in order, and less is nearer.
 struct Distance {
   auto operator<=>(const Distance&) const = default;
 
   int lasting_failures = 0;
-  bool closed = false;  // An operator has shut it, which is less likely to pass than the rest.
+  bool closed = false;  // An operator closed it, so this is the least likely to end soon.
   bool agent_away = false;
   bool lacks_room = false;
   int failures = 0;
@@ -35,7 +35,7 @@ Verdict VerdictAt(const Distance& distance) {
                                                                          : Verdict::kHeld;
 }
 
-// Free amounts of one resource, over the instances that the shape could otherwise use.
+// The free amounts of one resource, on the instances that lack nothing but room.
 struct Scatter {
   void Add(int64_t free, int64_t in_one_piece) {
     total += free;
@@ -47,6 +47,7 @@ struct Scatter {
   int64_t most = 0;
 };
 
+// Finds the resources of which the cluster has enough in total, but no instance has enough.
 class Fragments {
  public:
   explicit Fragments(const Reservation& need)
@@ -102,7 +103,7 @@ std::optional<GpuRoom> GpusFor(const Shape& shape, const Site& site) {
   return std::make_optional<GpuRoom>(site.instance, site.usage);
 }
 
-// "GPU", "memory", "distinct instance".
+// Returns a check's name for use in a sentence: "GPU", "memory" or "distinct instance".
 std::string Label(Check check) {
   const absl::string_view name = NameOf(check);
   if (name.size() == 3) return std::string(name);
@@ -142,7 +143,7 @@ std::string RemedyFor(const Diagnosis& diagnosis) {
                 " by stopping tasks or letting them end; or add an instance like it.");
 }
 
-// What the instances that there are have to say, without the remedy.
+// Describes why the existing instances do not fit, without the remedy.
 std::string AccountOfInstances(const Diagnosis& diagnosis) {
   const bool lasting = std::ranges::any_of(diagnosis.nearest->shortfalls, &Shortfall::lasting);
   std::string summary = lasting ? "No instance could hold it, even when empty"
@@ -165,7 +166,7 @@ std::string AccountOfInstances(const Diagnosis& diagnosis) {
   return summary;
 }
 
-// The check that no stopping of tasks would satisfy, or else the first.
+// Returns the first failure that stopping tasks would not cure, or else the first failure.
 const Shortfall* MainShortfall(const Diagnosis& diagnosis) {
   if (!diagnosis.nearest) return nullptr;
   const std::vector<Shortfall>& shortfalls = diagnosis.nearest->shortfalls;
@@ -262,7 +263,7 @@ void SummarizeWithGroups(Diagnosis& diagnosis) {
     StrAppend(&summary, "Group ", finding.group, " (", finding.state, "): ", finding.detail, ". ");
   }
   if (diagnosis.nearest && !coming) summary += AccountOfInstances(diagnosis);
-  // Where launching cannot help but an instance could, the way out is on that instance.
+  // If no launch could help but an existing instance could, that instance's remedy stays.
   if (first.verdict != Verdict::kNeverFits || diagnosis.verdict == Verdict::kNeverFits) {
     diagnosis.remedy = first.remedy;
   }

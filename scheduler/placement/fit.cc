@@ -61,7 +61,7 @@ void ExplainGate(const Shape&, const Site& site, Shortfall& out) {
                       " (`berth explain ", instance.host_id, "` says why it has not)");
 }
 
-// Daemons still come, since they are what watches a host and ships its logs away.
+// Daemons are still placed, since they watch the host and ship its logs away.
 bool ShortOfDisk(const Shape& shape, const Site& site) {
   return site.instance.short_of_disk() && !shape.daemon;
 }
@@ -98,7 +98,7 @@ void ExplainPlatform(const Shape& shape, const Site& site, Shortfall& out) {
   out.wanted = StrCat("with an ", shape.architecture, " CPU");
 }
 
-// The declared subnet that the instance can use and that has most addresses left.
+// Returns the declared subnet that the instance can use and that has the most addresses left.
 const Subnet* BestSubnet(const Shape& shape, const Site& site) {
   const Subnet* best = nullptr;
   for (const std::string& id : shape.subnets) {
@@ -110,7 +110,7 @@ const Subnet* BestSubnet(const Shape& shape, const Site& site) {
   return best;
 }
 
-// Null if the task needs no address, or the instance is in none of its subnets.
+// Returns null if the task needs no address, or the instance is in none of its subnets.
 const AddressPool* AddressesFor(const Shape& shape, const Site& site) {
   if (shape.subnets.empty()) return nullptr;
   if (site.subnets.all().empty()) return &site.usage.local_addresses;
@@ -267,8 +267,8 @@ void ExplainPorts(const Shape& shape, const Site& site, Shortfall& out) {
   out.wanted = out.lasting ? StrCat("that does not reserve ", ports) : ports;
 }
 
-// A task may use an instance where room is kept, but not any resource of which too little would
-// then be left. Returns ECS's reason for that resource, or nothing.
+// A task may use an instance where room is reserved, as long as it leaves enough of each resource
+// that it takes. Returns ECS's reason for the first resource that would run short, or nothing.
 absl::string_view CrowdedResource(const Shape& shape, const Site& site, const Reservation& held) {
   const Reservation& mine = shape.reservation;
   const auto crowds = [](int64_t need, int64_t holder_need, int64_t free) {
@@ -323,7 +323,7 @@ struct Rule {
   void (*explain)(const Shape&, const Site&, Shortfall&);
 };
 
-// In the order of Check.
+// The rules are in the order of Check.
 constexpr std::array<Rule, kCheckCount> kRules{{
     {"AGENT", "AGENT", AgentAway, ExplainAgent},
     {"CORDON", "DRAINING", Cordoned, ExplainCordon},

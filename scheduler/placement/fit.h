@@ -11,11 +11,13 @@
 #include "model/subnets.h"
 #include "scheduler/placement/shape.h"
 
-// The rules of placement. There is no second copy: the placer needs no check to fail, an
-// explanation counts the failures, and both can ask about an instance as it is or as it might be.
+// These are the rules of placement, and there is no other copy of them. Placement looks for an
+// instance where no check fails, and an explanation counts the checks that do. Both can ask about
+// an instance as it is, or as it would be with other tasks.
 namespace berth {
 
-// Where an instance fails several, the first gives the reason that ECS's clients see.
+// If an instance fails several checks, the first in this order is the reason that ECS's clients
+// see.
 enum class Check : uint8_t {
   kAgent,
   kCordon,
@@ -37,9 +39,10 @@ enum class Check : uint8_t {
 };
 inline constexpr int kCheckCount = static_cast<int>(Check::kHeld) + 1;
 
-// "GPU", "DISTINCT_INSTANCE" and so on.
+// Returns the name that the API shows, such as "GPU" or "DISTINCT_INSTANCE".
 absl::string_view NameOf(Check check);
 
+// A set of checks.
 class Checks {
  public:
   constexpr Checks() = default;
@@ -67,22 +70,23 @@ inline constexpr Checks kRoomChecks{Check::kGpu, Check::kCpu,     Check::kMemory
                                     Check::kEni, Check::kAddress, Check::kDaemonRoom,
                                     Check::kHeld};
 
-// The checks that shut an instance for now, whatever room it has; and whether it passes them.
+// The checks that close an instance to new tasks for now, however much room it has. TakesWork
+// returns whether an instance passes all of them.
 inline constexpr Checks kShutChecks{Check::kAgent, Check::kCordon, Check::kDaemonGate,
                                     Check::kDisk};
 bool TakesWork(const Instance& instance);
 
-// The checks that are not cured by freeing something on the instance.
+// The checks whose remedy is an action, and not the freeing of something on the instance.
 inline constexpr Checks kDoneChecks{Check::kAgent, Check::kCordon,     Check::kDaemonGate,
                                     Check::kDisk,  Check::kConstraint, Check::kAddress};
 
 // The checks that decide whether a daemon belongs on an instance.
 inline constexpr Checks kMatchChecks{Check::kPlatform, Check::kSubnet, Check::kConstraint};
 
-// The checks that keep a task from room that is there.
+// The checks that fail because free room is reserved for other work.
 inline constexpr Checks kKeptChecks{Check::kDaemonRoom, Check::kHeld};
 
-// Where a task might go.
+// An instance that a task might go to. `usage` is the instance's own, or one that a plan supposes.
 struct Site {
   int32_t free_cpu() const { return std::max(instance.cpu - usage.cpu, 0); }
   int32_t free_memory_mib() const { return std::max(instance.memory_mib - usage.memory_mib, 0); }
@@ -91,21 +95,22 @@ struct Site {
   const Instance& instance;
   const Usage& usage;
   const Subnets& subnets;
-  // A waiting task, or a job's stand-in, that goes first and has room kept for it here.
+  // The waiting task, or a job's sample task, that is ahead in the queue and has room reserved
+  // here.
   const Task* held_for = nullptr;
 };
 
-// Every check that fails.
+// Returns every check that fails.
 Checks Fit(const Shape& shape, const Site& site);
 
-// Of the checks that have `failed`, those that would still fail if the instance had no tasks.
+// Returns those of the `failed` checks that would still fail if the instance had no tasks.
 Checks LastingFailures(const Shape& shape, const Site& site, Checks failed);
 
 inline bool FitsWhenEmpty(const Shape& shape, const Site& site) {
   return LastingFailures(shape, site, Fit(shape, site)).empty();
 }
 
-// The devices and the address that a task gets. Requires that it fits.
+// Chooses the GPU devices and the address that a task gets. The shape must fit the site.
 Placement Grant(const Shape& shape, const Site& site);
 
 // A failed check, in numbers and in words.
@@ -122,10 +127,10 @@ struct Shortfall {
   std::string wanted;
 };
 
-// Every check that fails, in their order.
+// Describes every check that fails, in the order of the checks.
 std::vector<Shortfall> Shortfalls(const Shape& shape, const Site& site);
 
-// "1 GPU", "0.25 of a GPU", "2.5 GPUs".
+// Returns text like "1 GPU", "0.25 of a GPU" or "2.5 GPUs".
 std::string GpuAmount(int64_t milli);
 
 }  // namespace berth

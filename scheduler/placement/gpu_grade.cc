@@ -9,8 +9,8 @@ GpuGrade GpuGrade::Of(const Site& site, const GpuMix& mix) {
   if (site.instance.gpus.empty()) return {kNoGpus};
   const int32_t free_milli = GpuRoom(site.instance, site.usage).total_milli();
   if (free_milli <= 0) return {kNoneFree};
-  // Less than a device counts as one, or the crumbs on full instances would make most of the
-  // grades.
+  // Less than one free device counts as one. Otherwise the small remainders on full instances would
+  // account for most of the grades.
   const auto log2_per_gpu = [&](uint64_t amount) {
     return static_cast<uint8_t>(
         std::bit_width(amount * kWholeGpu / std::max(free_milli, kWholeGpu)));

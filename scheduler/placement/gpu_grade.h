@@ -12,7 +12,7 @@ namespace berth {
 // GPU, to within a factor of two, and meet the same constraints. So the number of grades depends on
 // how varied a fleet is, and not on its size.
 struct GpuGrade {
-  // Instances that have nothing to lose come first.
+  // Instances with no free GPU sort first, since a task can strand no GPU on them.
   enum Kind : uint8_t { kNoGpus, kNoneFree, kSomeFree };
 
   static GpuGrade Of(const Site& site, const GpuMix& mix);
@@ -20,7 +20,7 @@ struct GpuGrade {
   auto operator<=>(const GpuGrade&) const = default;
 
   Kind kind = kNoGpus;
-  // The rest is 0 unless some is free.
+  // The other members are 0 unless the kind is kSomeFree.
   uint8_t cpu_log2 = 0;
   uint8_t memory_log2 = 0;
   ConstraintBits met = 0;

@@ -14,7 +14,7 @@ constexpr size_t kMaxFollowed = std::numeric_limits<ConstraintBits>::digits;
 // back. So a refused request counts as this many for each device that it asked for.
 constexpr float kRefusalWeight = 4;
 
-// Stands for the size of a request for "ALL".
+// This stands for the size of a request for "ALL".
 constexpr int32_t kEveryDevice = std::numeric_limits<int32_t>::max();
 
 int32_t UsableMilli(const GpuRoom& room, int32_t piece_milli) {
@@ -31,7 +31,7 @@ void GpuMix::Observe(const std::shared_ptr<const Shape>& shape, bool refused) {
   if (sample_.size() < kSampleSize) {
     sample_.push_back({shape, refused});
   } else {
-    // Reservoir sampling, with a count that stops at the horizon so that old requests fade.
+    // This is reservoir sampling, but the count stops at the horizon so that old requests fade.
     const size_t place = random_() % std::min(requests_, kHorizon);
     if (place >= kSampleSize) return;
     sample_[place] = {shape, refused};
@@ -85,7 +85,7 @@ GpuMix::Demand GpuMix::DemandOf(const Request& request) const {
   const Reservation& need = request.shape->reservation;
   const bool all = need.gpus.front().request.all;
   const int32_t piece_milli = LargestPieceMilli(need.gpus);
-  // One task takes all that "ALL" can use, so that CPU and memory need only suffice for one.
+  // A task that asks for "ALL" takes every GPU, so CPU and memory need only suffice for one task.
   const auto milli = static_cast<float>(all ? kEveryDevice : need.GpuMilli());
   const auto per = [&](int32_t amount) {
     return amount > 0 ? milli / static_cast<float>(amount) : static_cast<float>(kEveryDevice);
@@ -122,7 +122,7 @@ void GpuMix::Summarize() {
 }
 
 float GpuMix::Worth(const Spare& spare) const {
-  // One more of each, so that a shape which needs none of it is not limited where there is none.
+  // Adding one keeps a shape that needs no CPU or memory from being limited where none is free.
   const auto cpu = static_cast<float>(spare.cpu) + 1;
   const auto memory_mib = static_cast<float>(spare.memory_mib) + 1;
   float worth = 0;
@@ -137,8 +137,8 @@ float GpuMix::Worth(const Spare& spare) const {
         (demand.required & ~spare.met) != 0) {
       continue;
     }
-    // The part that CPU or memory would run out before counts only by its square, since lighter
-    // shapes make up for a small shortage.
+    // GPUs that would be left without CPU or memory lower the worth only by the square of their
+    // share, since lighter shapes make up for a small shortage.
     const float fed = std::min(cpu * demand.milli_per_cpu, memory_mib * demand.milli_per_mib);
     const float starved = std::max(usable - fed, 0.0F);
     worth += demand.weight * (usable - starved * starved / usable);

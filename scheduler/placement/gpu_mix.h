@@ -10,7 +10,7 @@
 
 namespace berth {
 
-// A set of the constraints that a GpuMix follows, with a bit for each.
+// A set of the constraints that a GpuMix tracks, with one bit for each.
 using ConstraintBits = uint16_t;
 
 // What an instance has free, as it is or as it would be.
@@ -21,9 +21,10 @@ struct Spare {
   ConstraintBits met = 0;
 };
 
-// What one cluster's GPU tasks ask for, learned from a sample of its recent requests, and so what
-// an instance's free GPUs are worth. It only ranks instances that fit, so where it simplifies a
-// shape it can cost tightness, but never a placement. docs/gpu-packing.md has the reasoning.
+// Learns what one cluster's GPU tasks ask for from a sample of recent requests, and from that
+// estimates what an instance's free GPUs are worth. It only ranks instances that fit, so its
+// simplifications can make packing less tight but never prevent a placement. The page on GPU
+// packing in the docs has the reasoning.
 class GpuMix {
  public:
   // A request stays in the sample for about this many later ones.
@@ -32,15 +33,16 @@ class GpuMix {
   // Learns from a request for GPUs.
   void Observe(const std::shared_ptr<const Shape>& shape, bool refused);
 
-  // Starts to follow the shape's constraints on attributes, and returns whether any was new, which
-  // costs a pass over the fleet. So once every bit is taken, one changes hands only after as many
-  // requests as there are `instances`.
+  // Starts to track the shape's constraints on attributes, and returns whether any of them is new.
+  // A new one costs a pass over the fleet. So once every bit is in use, a bit is given to another
+  // constraint at most once in `instances` requests.
   bool Follow(const Shape& shape, size_t instances);
 
   ConstraintBits RequiredBy(const Shape& shape) const;
   ConstraintBits MetBy(const Instance& instance) const;
 
-  // The thousandths of a GPU that tasks of one shape could use there, as a mean over the mix.
+  // Returns the thousandths of a GPU that tasks of one shape could use in this capacity, averaged
+  // over the sampled shapes.
   float Worth(const Spare& spare) const;
 
  private:
@@ -49,9 +51,9 @@ class GpuMix {
     bool refused = false;
   };
 
-  // The sampled requests that ask for the same.
+  // The sampled requests that ask for the same resources and constraints.
   struct Demand {
-    int32_t gpu_milli = 0;  // That it takes in one piece.
+    int32_t gpu_milli = 0;  // This much must be free in one piece.
     ConstraintBits required = 0;
     int32_t cpu = 0;
     int32_t memory_mib = 0;
@@ -69,11 +71,13 @@ class GpuMix {
   void Summarize();
 
   std::vector<Request> sample_;
-  std::vector<Demand> demands_;     // Sorted by GPU, with weights that add up to 1.
-  std::vector<Followed> followed_;  // By bit.
-  uint64_t requests_ = 0;           // So far. It is the clock of `asked_at` and `replaced_at_`.
+  std::vector<Demand> demands_;     // These are sorted by GPU, and their weights add up to 1.
+  std::vector<Followed> followed_;  // The index is the constraint's bit.
+  // The number of requests so far serves as the clock for `asked_at` and `replaced_at_`.
+  uint64_t requests_ = 0;
   uint64_t replaced_at_ = 0;
-  std::minstd_rand random_;  // Its own, so that what it learns depends on the requests alone.
+  // The mix has its own generator, so that what it learns depends on the requests alone.
+  std::minstd_rand random_;
 };
 
 }  // namespace berth

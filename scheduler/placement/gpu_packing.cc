@@ -24,7 +24,7 @@ const Instance* Pack(const Shape& shape, const View& view, const GpuMix& mix, Fi
   const Room need = RoomNeeded(shape.reservation);
   const ConstraintBits required = mix.RequiredBy(shape);
   const Instance* best = nullptr;
-  // Age is not in it, so the order in which instances joined does not choose between grades.
+  // The rank leaves out age, so the order in which instances joined does not choose between grades.
   std::pair<int32_t, decltype(SortKey::terms)> best_rank;
   for (const auto& [cell, root] : view.cells()) {
     const GpuGrade& grade = cell.grade;

@@ -8,12 +8,13 @@
 
 namespace berth {
 
-// The instance in a slot if the task fits there, and otherwise nothing.
+// Returns the site of the instance in a slot if the task fits there.
 using FitTest = absl::FunctionRef<std::optional<Site>(Slot)>;
 
-// Where a task that names no strategy goes; null if it fits nowhere. Each grade of the view
-// proposes its fullest instance that fits. One with no GPU free wins outright. Otherwise the winner
-// is the one whose worth to the mix the task would lower least, and among those the fullest.
+// Chooses the instance for a task that names no strategy, or returns null if it fits nowhere. Each
+// grade in the index proposes its fullest instance that fits. An instance with no free GPU wins
+// outright. Otherwise the winner is the instance whose worth to the GPU mix the task would lower
+// least, and among those the fullest.
 const Instance* Pack(const Shape& shape, const View& view, const GpuMix& mix, FitTest fits);
 
 }  // namespace berth

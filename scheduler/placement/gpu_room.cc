@@ -22,7 +22,7 @@ GpuRoom::GpuRoom(const Instance& instance, const Usage& usage)
   const std::span<const Gpu> gpus = instance.gpus;
   const std::span<int32_t> free(free_milli_.data(), gpus.size());
   for (size_t at = 0; at < gpus.size(); ++at) free[at] = gpus[at].in_service() ? kWholeGpu : 0;
-  // A host has few devices, so going round them costs less than a search of the map for each.
+  // A host has few devices, so cycling through them costs less than a map lookup for each.
   size_t device = 0;
   for (const auto& [id, milli] : usage.gpu_milli) {
     for (size_t tried = 0; tried < gpus.size(); ++tried) {

@@ -9,8 +9,8 @@
 
 namespace berth {
 
-// The most that `needs` must find in one piece: all their whole devices, or else their largest
-// share. "ALL" counts as one device.
+// Returns the most that `needs` must find in one piece: all of their whole devices, or else their
+// largest share. "ALL" counts as one device.
 int32_t LargestPieceMilli(const std::vector<GpuNeed>& needs);
 
 // What is free of each GPU of one instance. A device that is out of service has nothing free.
@@ -26,9 +26,9 @@ class GpuRoom {
   int32_t whole_devices() const;
   int32_t largest_share_milli() const;
   int32_t total_milli() const { return MilliOnDevicesWith(0); }
-  // What is free of the devices that each have at least this much free.
+  // Returns the total that is free on the devices that each have at least `milli` free.
   int32_t MilliOnDevicesWith(int32_t milli) const;
-  // Whether every device in service is whole.
+  // Returns whether every device in service is entirely free.
   bool untouched() const { return whole_devices() == instance_.GpusInService(); }
 
  private:

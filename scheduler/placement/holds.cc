@@ -7,11 +7,11 @@
 namespace berth {
 namespace {
 
-// What keeping room free on an instance can cure.
+// These are the failures that reserving room on an instance can cure.
 constexpr Checks kCuredByHolding{Check::kGpu, Check::kCpu, Check::kMemory, Check::kEni,
                                  Check::kPort};
 
-// Jobs, and tasks with time limits, do end. What has collected beside them is not given up so soon.
+// Jobs and tasks with time limits are sure to end, so room beside them stays reserved for longer.
 constexpr absl::Duration kPatienceWithJobs = absl::Hours(1);
 
 bool WillEmpty(const Instance& instance) {
@@ -83,7 +83,8 @@ Site Holds::SiteFor(const WaitQueue& queue, const Instance& instance) const {
 }
 
 bool Holds::CanHold(const WaitQueue& queue, const Shape& shape, const Instance& instance) const {
-  // A gang needs its machines kept for it while the rest of them are launched.
+  // Scaling will serve a single task elsewhere. A gang needs its first machines reserved while the
+  // rest are launched.
   if (queue.scaled && !queue.gang()) return false;
   const Site site = SiteFor(queue, instance);
   if (site.held_for != nullptr) return false;
@@ -139,7 +140,7 @@ bool Holds::Reconsider(WaitQueue& queue, const Instance& instance, absl::Time no
   return false;
 }
 
-// Gives up the part's instance that is furthest from fitting.
+// Swaps the part's instance that is furthest from fitting for `to`.
 void Holds::Move(Holder& holder, size_t part, const Instance& to, absl::Time now) {
   const Shape& shape = *holder.queue->parts[part].shape;
   const Instance& from =
@@ -159,7 +160,7 @@ void Holds::Move(Holder& holder, size_t part, const Instance& to, absl::Time now
 void Holds::Take(Holder& holder, size_t part, const Instance& instance, absl::Time now) {
   if (const WaitQueue* former = HolderOf(instance); former != holder.queue) {
     if (former != nullptr) Release(*former);
-    // Its start may now be later, which lets more backfill.
+    // The owner may now start later, which lets more work backfill.
     if (holder.start_at) {
       for (const Instance* held : holder.instances) on_eased(*held);
     }
@@ -204,7 +205,7 @@ void Holds::OnFirstFallingBack(const WaitQueue& queue) {
   const auto fits = [&](const Instance* held) {
     return Fit(*queue.parts[holds_.at(held).part].shape, {*held, held->usage, subnets_}).empty();
   };
-  // One that lacks an instance could be left waiting for one that waits for it.
+  // A queue that still lacks an instance could deadlock with another if it kept its position.
   if (!holder->collecting || std::ssize(holder->instances) < TasksIn(queue.parts) ||
       std::ranges::all_of(holder->instances, fits)) {
     return Demote(queue);
@@ -213,7 +214,7 @@ void Holds::OnFirstFallingBack(const WaitQueue& queue) {
   if (holder->former_turn->rank <= 0) holder->former_turn->rank = INT64_MIN;
 }
 
-// The holds stay, for a later turn, which more work is ahead of.
+// The instances stay reserved, but for a later position, so more work may now use them.
 void Holds::Demote(const WaitQueue& queue) {
   Holder* holder = Find(queue);
   if (holder == nullptr) return;
@@ -236,7 +237,7 @@ void Holds::OnTasksChanged(const Instance& instance, bool freed, absl::Time now)
   if (freed) holder.progress_at = now;
   holder.collecting |= freed;
   hold->second.room_at.reset();
-  // Somebody has asked to backfill, and the answer may now be another.
+  // A cached start means that work has asked to backfill, and the answer may now be different.
   if (!std::exchange(holder.start_at, std::nullopt)) return;
   for (const Instance* held : holder.instances) on_eased(*held);
 }

@@ -10,13 +10,15 @@
 
 namespace berth {
 
-// The room that one cluster keeps for the queues at the front of its line. A queue holds an
-// instance for each task that it has to start at once, and what that task needs there is kept from
-// the work behind it. A queue that goes first can take an instance from one behind, so no two ever
-// wait for each other.
+// The room that one cluster reserves for its first few waiting queues, so that a stream of small
+// tasks cannot starve a large one.
 //
-// The tasks on a held instance may never end. So a hold that sees none end for a while moves to an
-// instance where one has, and waits twice as long there.
+// A queue owns one instance for each task that it must start at once. Work that is behind the queue
+// may still use such an instance, but not the resources that the queue's task needs there. A queue
+// can take an instance from a queue that is behind it, so two queues never wait for each other.
+//
+// The tasks on a reserved instance may never end. So if none ends for a while, the queue moves to
+// an instance where a task has ended, and waits twice as long there.
 class Holds {
  public:
   static constexpr size_t kMaxHolders = 16;
@@ -24,38 +26,41 @@ class Holds {
 
   Holds(const Cluster& cluster, const Subnets& subnets) : cluster_(cluster), subnets_(subnets) {}
 
-  // The task that has room kept on the instance from work with this turn; null if none has. Work
-  // that has left by the time that the holder can start does not delay it, and may backfill.
+  // Returns the task for which room on the instance is reserved against work at this position, or
+  // null. Work that ends before the owner can start does not delay it, and so may backfill.
   const Task* HeldFor(const Instance& instance, Turn turn,
                       absl::Time ends_by = absl::InfiniteFuture()) const;
   WaitQueue* HolderOf(const Instance& instance) const;
   bool Has(const WaitQueue& queue) const;
   std::vector<WaitQueue*> Gangs() const;
-  // Whether a queue with this turn is near enough to the front to have holds.
+  // Returns whether a queue at this position is near enough to the front to reserve room.
   bool HasRoomFor(Turn turn) const;
 
-  // Gives the queue the instances that are nearest to fitting it. It scans the fleet.
+  // Reserves the instances that are nearest to fitting the queue. It scans the fleet.
   void Seek(WaitQueue& queue, absl::Time now);
-  // An instance has changed or gained room, but not enough for the queue. Returns whether the queue
-  // should seek again.
+  // Called when an instance has changed or gained room, but not enough for the queue. Returns
+  // whether the queue lacks an instance and could reserve this one.
   bool Reconsider(WaitQueue& queue, const Instance& instance, absl::Time now);
-  // Gives a queue of single tasks that has no hold the instance that Reconsider has just approved.
+  // Reserves the instance that Reconsider has just approved, for a queue of single tasks that has
+  // none.
   void Keep(WaitQueue& queue, const Instance& instance, absl::Time now);
   void Release(const WaitQueue& queue);
 
-  // The queue's first piece is about to go. `placed_on` is null unless it was placed.
+  // Called before the queue's first task or request leaves. `placed_on` is null unless it was
+  // placed.
   void OnFirstLeaving(const WaitQueue& queue, const InstanceId* placed_on);
-  // Fair share is about to move it back. If room has begun to collect for it, that stays its own;
-  // or shares would take turns to lead, and each take what was kept for the other.
+  // Called before fair share moves the queue's first request back. If tasks have begun to end on
+  // its instances, it keeps them at its old position. Otherwise shares would alternate at the
+  // front, and each would take the room that was reserved for the other.
   void OnFirstFallingBack(const WaitQueue& queue);
-  // Ends that favour.
+  // Stops protecting the room that OnFirstFallingBack kept for `queue` at its old position.
   void Demote(const WaitQueue& queue);
   void OnInstanceChanged(const Instance& instance);
   void OnTasksChanged(const Instance& instance, bool freed, absl::Time now);
 
-  // Work that was kept off the instance may now be let on.
+  // This is called when work that was kept off the instance may now be allowed on it.
   std::function<void(const Instance&)> on_eased;
-  // The queue has lost its holds.
+  // This is called when a queue has lost all of its reserved instances.
   std::function<void(WaitQueue&)> on_released;
 
  private:
@@ -66,15 +71,16 @@ class Holds {
     std::vector<const Instance*> instances;
     std::optional<Turn> former_turn;
     bool collecting = false;  // A task has ended on one of its instances.
-    absl::Time progress_at;   // When a hold was taken, or a task last ended on one of them.
+    // This is when an instance was last reserved, or a task last ended on one.
+    absl::Time progress_at;
     absl::Duration patience = kFirstPatience;
-    std::optional<absl::Time> start_at;  // When it is expected to start, once worked out.
+    std::optional<absl::Time> start_at;  // This caches when the queue is expected to start.
   };
 
   struct Hold {
     Holder* holder = nullptr;
     size_t part = 0;
-    std::optional<absl::Time> room_at;  // When its part is expected to fit, once worked out.
+    std::optional<absl::Time> room_at;  // This caches when the part is expected to fit here.
   };
 
   Site SiteFor(const WaitQueue& queue, const Instance& instance) const;

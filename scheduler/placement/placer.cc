@@ -8,7 +8,7 @@
 namespace berth {
 namespace {
 
-// A view takes about 100 bytes an instance. Large clusters get fewer of them.
+// An index takes about 100 bytes for each instance, so large clusters get fewer indexes.
 constexpr size_t kMaxEntriesInViews = 2'000'000;
 constexpr size_t kFewestViews = 8;
 constexpr size_t kMostViews = 128;
@@ -16,8 +16,8 @@ constexpr size_t kMaxWasteCounters = 4096;
 
 }  // namespace
 
-// One decision for a shape that names strategies: the best instance of each cell, and the best of
-// those.
+// One search for a shape that names strategies. It finds the best instance of each bucket, and the
+// best of those.
 class Placer::Search {
  public:
   Search(Placer& placer, const View& view, const Shape& shape, HoldLookup held_for)
@@ -46,12 +46,12 @@ class Placer::Search {
   size_t wasted_steps() const { return steps_ > 0 ? steps_ - 1 : 0; }
 
  private:
-  // The amount of each of the shape's preferences. The least is the best.
+  // A rank is an instance's amount of each of the shape's preferences. The lowest rank is the best.
   using Rank = std::array<int32_t, 8>;
 
   struct Cell {
     Slot root = kNoSlot;
-    Rank rank{};  // With 0 for what varies within the cell, so no member's is less.
+    Rank rank{};  // Terms that vary within the bucket are 0, so no member has a lower rank.
   };
 
   struct Candidate {
@@ -74,7 +74,7 @@ class Placer::Search {
     return rank;
   }
 
-  // What the view's key makes of an instance's rank, which is never more than the truth.
+  // Returns the lower bound on an instance's rank that its sort key gives.
   Rank LeastRank(const Cell& cell, const SortKey& key) const {
     Rank rank = cell.rank;
     auto amount = key.terms.begin();
@@ -84,7 +84,7 @@ class Placer::Search {
     return rank;
   }
 
-  // The instance's true rank, if it fits.
+  // Returns the instance's true rank if the shape fits on it.
   std::optional<Rank> Try(const Instance& instance, Rank least) const {
     const Site site = placer_.SiteOf(instance, held_for_);
     if (!Fit(shape_, site).empty()) return std::nullopt;
@@ -110,7 +110,7 @@ class Placer::Search {
   }
 
   // Takes the first instance after a random point that is as good as the best. If there is none,
-  // the circle wraps round to the best itself.
+  // the search wraps round to the best itself.
   void DrawAmongEquals(Random& random) {
     const SortKey from{best_.key.terms, static_cast<uint32_t>(random())};
     view_.forest().Walk(best_.cell.root, from, need_, [&](Slot slot, const SortKey& key) {

@@ -14,28 +14,30 @@
 
 namespace berth {
 
-// The waiting task, if any, that has room kept on an instance ahead of the task being placed.
+// Returns the waiting task, if any, that is ahead of the task being placed and has room reserved on
+// an instance.
 using HoldLookup = absl::FunctionRef<const Task*(const Instance&)>;
 
 // Finds the best instance of one cluster for a shape, without scanning the fleet. The answer is
-// exact: the index only proposes instances in order, and Fit decides.
+// exact, because an index only proposes instances in order and Fit decides.
 //
-// A shape starts on the general view for its order, which costs nothing to share. Each instance
-// that it has to step over there is counted, and once that has cost as much as building a filtered
-// view would, it gets one. So a one-off constraint never builds an index, and a busy one never
-// scans.
+// A shape starts on the general index for its order, which it shares with other shapes. The
+// selector counts the instances that the shape has to step over there. Once those steps have cost
+// as much as building a filtered index would, the shape gets one. So a constraint that is used once
+// never builds an index, and one that is used often does not keep scanning.
 class Placer {
  public:
   Placer(const Cluster& cluster, const Subnets& subnets);
 
   void OnInstanceChanged(const Instance& instance);
-  // A task of `cohort` was placed there (+1), is no longer wanted (-1), or changed its status (0).
+  // `change` is +1 if a task of `cohort` was placed on the instance, -1 if one is no longer wanted,
+  // and 0 if one only changed its status.
   void OnTasksChanged(const Instance& instance, const std::string& cohort, int32_t change);
 
-  // Null if the shape fits nowhere. The mix learns from the request either way.
+  // Returns null if the shape fits nowhere. The GPU mix learns from the request either way.
   const Instance* Choose(const std::shared_ptr<const Shape>& shape, HoldLookup held_for,
                          Random& random);
-  // Tells the mix of a GPU task that was placed before the server started.
+  // Tells the GPU mix of a task that was placed before the server started.
   void Recall(const std::shared_ptr<const Shape>& shape);
 
  private:

@@ -34,7 +34,7 @@ absl::Status Placers::Start() {
   return absl::OkStatus();
 }
 
-// The mix is not stored. The newest placed tasks stand in for it, and the waiting ones add
+// The GPU mix is not stored, so it is rebuilt from the newest placed tasks. Waiting tasks add
 // themselves when they are tried.
 void Placers::RecallGpuMix(const std::string& name, const Cluster& cluster) {
   uint64_t recalled = 0;
@@ -180,7 +180,7 @@ void Placers::OnTaskChanged(const Task& task, std::optional<TaskStage> before) {
   NoteWork(task.cluster(), cluster);
 }
 
-// An address is the one resource whose return gives room on other instances, in any cluster.
+// An address is the only resource whose release gives room on other instances, in any cluster.
 void Placers::OnAddressFreed(const Interface& interface) {
   const Subnet* subnet = state_.subnets().Holding(interface.address);
   if (subnet == nullptr || subnet->addresses.free() != 1) return;

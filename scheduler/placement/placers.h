@@ -11,8 +11,8 @@
 
 namespace berth {
 
-// Placement in every cluster, kept in step with the state. Whoever makes tasks, for a call or for a
-// service, makes them through this.
+// Owns a ClusterPlacer for every cluster, and keeps each in step with the state. All tasks are
+// created through this class, whether for an API call or for a service.
 class Placers final : public StateObserver {
  public:
   Placers(Transaction& transaction, Random& random)
@@ -21,50 +21,52 @@ class Placers final : public StateObserver {
   // Queues the waiting tasks of a loaded state, and learns from its GPU tasks.
   absl::Status Start();
 
-  // INVALID_ARGUMENT if the launch's constraints or strategies are not valid.
+  // Returns INVALID_ARGUMENT if the constraints or strategies are not valid.
   absl::StatusOr<std::shared_ptr<const Shape>> Compile(const Launch& launch) {
     return shapes_.Get(launch);
   }
-  // For a launch that has compiled before.
+  // The same as Compile, for a shape that has compiled before.
   std::shared_ptr<const Shape> ShapeOf(const Launch& launch);
 
   ClusterScheduler& For(const std::string& cluster);
 
-  // The best place for a new task, behind those of its priority that already wait.
+  // Returns the best placement for a new task, which goes behind the waiting tasks of its priority.
   std::optional<Placement> Place(const Launch& launch, const std::shared_ptr<const Shape>& shape);
 
-  // The launch on the provider whose turn it is, going by the wanted tasks of its group. Requires
-  // IsSplit, and a launch that is not a service's.
+  // Returns a copy for the capacity provider that is due the next task, judging by the wanted tasks
+  // of its group. IsSplit must be true, and the tasks must not belong to a service.
   std::shared_ptr<const Launch> OnNextProvider(const Launch& launch) const;
 
-  // Without a placement, the task waits for one.
+  // Creates a task. If it has no placement, it waits for one.
   const Task& Create(std::shared_ptr<const Launch> launch, absl::Time accepted_at,
                      std::optional<Placement> placement);
 
-  // As in WaitList.
+  // These call the cluster's WaitList, and note that the cluster has work to do.
   void Post(const std::string& cluster, const Bid& bid);
   void Requeue(const std::string& cluster, Bid& bid, Turn turn);
   void Withdraw(const std::string& cluster, const Bid& bid);
   void SetScaled(const std::string& cluster, const Bid& bid, bool scaled);
 
   bool has_work() const { return !clusters_with_work_.empty(); }
-  // As in ClusterScheduler, for all clusters.
+  // Calls ClusterPlacer::ServeWaiting for every cluster that has work.
   bool ServeWaiting(int32_t& budget);
 
-  // Why a waiting task waits, as of now. It scans the fleet.
+  // Explains why a waiting task waits now. It scans the fleet.
   Diagnosis Explain(const Task& task);
-  // Why its queue waits, as of at most a second ago, so that a flood of tasks shares one scan.
+  // Explains why the task's queue waits. The answer may be a second old, so that a flood of tasks
+  // shares one scan.
   const Diagnosis& ExplainQueue(const Task& task);
 
   Amendment amend;
-  // Scaling has made a new plan for the cluster.
+  // Called when scaling has made a new plan for the cluster.
   void OnOutlookChanged(const std::string& cluster);
 
   void OnLaunchChanged(const Task& task, const Launch& before) override;
   void OnInstanceChanged(const Instance& instance) override;
   void OnClaimsChanged(const Instance& instance) override { OnInstanceChanged(instance); }
   void OnTaskChanged(const Task& task, std::optional<TaskStage> before) override;
-  // For an address that no task of the state held.
+  // Wakes the queues that wait for an address. Callers need it only for an address that no task in
+  // the state had.
   void OnAddressFreed(const Interface& interface);
 
  private:

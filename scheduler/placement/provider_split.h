@@ -6,18 +6,19 @@
 
 #include "model/state.h"
 
-// How the tasks of a launch with several capacity providers are split between them.
+// These functions split tasks between the capacity providers of their strategy.
 namespace berth {
 
 using ProviderCounts = std::map<std::string, int32_t>;
 
 inline bool IsSplit(const Launch& launch) { return launch.record.strategy_size() > 1; }
 
-// Where the next task goes, given those that there are: to a base until that is met, and then by
-// weight, or to the first of an ordered strategy. Requires IsSplit.
+// Returns the provider for the next task, given how many each has. A provider's base is met first.
+// After that tasks go by weight, or to the first provider of an ordered strategy. IsSplit must be
+// true.
 const std::string& NextProvider(const Launch& launch, const ProviderCounts& counts);
 
-// The same launch, for tasks on another provider of its strategy.
+// Returns a copy whose tasks go to another provider of the strategy.
 std::shared_ptr<const Launch> OnProvider(const State& state, const Launch& launch,
                                          const std::string& provider);
 

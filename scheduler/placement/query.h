@@ -17,9 +17,9 @@ class QuerySubject {
  public:
   virtual ~QuerySubject() = default;
 
-  // Nothing if the instance lacks the attribute; empty if it has it without a value.
+  // Returns nothing if the instance lacks the attribute, and "" if the attribute has no value.
   virtual std::optional<absl::string_view> Attribute(absl::string_view name) const = 0;
-  // The groups of the tasks that hold resources on the instance, each once.
+  // Returns the distinct groups of the tasks that use resources on the instance.
   virtual std::vector<absl::string_view> TaskGroups() const = 0;
   virtual bool AgentConnected() const = 0;
   virtual absl::string_view AgentVersion() const = 0;
@@ -28,7 +28,7 @@ class QuerySubject {
   virtual absl::Time RegisteredAt() const = 0;
 };
 
-// A parsed expression of ECS's cluster query language. Immutable, and cheap to copy.
+// A parsed expression in ECS's cluster query language. It is immutable and cheap to copy.
 class Query {
  public:
   static constexpr size_t kMaxLength = 2000;
@@ -39,10 +39,11 @@ class Query {
 
   bool Matches(const QuerySubject& subject) const;
 
-  // Whether the answer depends on attributes alone, and so holds for a whole class of instances.
+  // Returns whether the answer depends on attributes alone, and so is the same for all instances
+  // with equal attributes.
   bool ReadsOnlyAttributes() const;
 
-  // Whether the answer can change as tasks come and go.
+  // Returns whether the answer can change as tasks come and go.
   bool ReadsTasks() const;
 
   // The expression as it was written.

@@ -15,9 +15,9 @@
 namespace berth::query {
 namespace {
 
-// What one pattern may take for its program and its caches.
+// One pattern may use this much memory for its program and its caches.
 constexpr int64_t kMaxPatternBytes = 256 << 10;
-// For all the patterns of a query together. It bounds the work of a match, per byte of text.
+// This limits all of a query's patterns together, and so bounds the work for each byte of text.
 constexpr int kMaxPatternInstructions = 5000;
 constexpr size_t kMaxPatternErrorBytes = 120;
 
@@ -116,8 +116,8 @@ size_t BareValueLength(absl::string_view text, bool in_list) {
   return text.size();
 }
 
-// Recursive descent straight over the text, since what a token is depends on where it stands.
-// Between calls, `rest_` starts at a token or is empty.
+// A recursive-descent parser. It has no separate lexer, since what a token is depends on where it
+// stands. Between calls, `rest_` starts at a token or is empty.
 class Parser {
  public:
   explicit Parser(absl::string_view expression) : expression_(expression), rest_(expression) {}
@@ -134,7 +134,7 @@ class Parser {
   }
 
  private:
-  // Operands joined by "or", each of which is operands joined by "and".
+  // Parses operands joined by "or", each of which is operands joined by "and".
   absl::StatusOr<Node> ParseChain(Node::Kind kind, int depth) {
     const bool any = kind == Node::Kind::kAnyOf;
     Node chain{.kind = kind};
@@ -269,7 +269,7 @@ class Parser {
     return absl::OkStatus();
   }
 
-  // A bare or quoted value. Quotes have no escapes, which leaves backslashes to patterns.
+  // Parses a bare or quoted value. Quotes have no escapes, so that patterns can use backslashes.
   absl::StatusOr<absl::string_view> ParseText(Operator op) {
     if (absl::StartsWith(rest_, "'") || absl::StartsWith(rest_, "\"")) {
       const size_t close = rest_.find(rest_.front(), 1);

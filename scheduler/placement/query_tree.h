@@ -29,7 +29,7 @@ enum class Subject {
   kRegisteredAt,
 };
 
-// Only the positive operators. A negative one is parsed as the negation of its opposite.
+// These are only the positive operators. A negative one is parsed as the negation of its opposite.
 enum class Operator { kEquals, kIn, kMatches, kExists, kLess, kAtMost, kGreater, kAtLeast };
 
 // "1.10", "v2.0.3" or "1.4.0-rc1". Missing parts are 0, and a prerelease precedes its release.
@@ -68,7 +68,7 @@ struct Node {
   std::vector<Node> operands;  // For the others.
 };
 
-// Errors are as for Query::Parse.
+// Returns the same errors as Query::Parse.
 absl::StatusOr<Node> ParseTree(absl::string_view expression);
 
 }  // namespace berth::query

@@ -21,13 +21,15 @@ struct SortKey {
   auto operator<=>(const SortKey&) const = default;
 
   std::array<int32_t, 4> terms{};
-  uint32_t tie = 0;  // Unique in a tree.
+  uint32_t tie = 0;  // This is unique within a tree.
 };
 
-// Sorted trees of instances, where each node also knows the most room that any instance below it
-// has. A search for the first instance with enough room therefore skips whole subtrees that have
-// too little of something. They are treaps whose priorities are a hash of the slot, so their form
-// does not depend on history. A slot is in at most one tree; the caller keeps the roots.
+// A set of sorted trees of instances. Each node also knows the most that any instance below it has
+// free of each resource, so a search for the first instance with enough room skips whole subtrees
+// that have too little of something.
+//
+// The trees are treaps whose priorities are a hash of the slot, so their form does not depend on
+// the order of past changes. A slot is in at most one tree, and the caller keeps the roots.
 class RoomForest {
  public:
   void Insert(Slot& root, Slot slot, const SortKey& key, const Room& room);

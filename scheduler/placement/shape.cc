@@ -53,8 +53,9 @@ absl::Status CompileStrategies(const store::v1::Shape& record, Shape& shape) {
     }
     prefer(*std::move(preference));
   }
-  // The ties that are left: fill GPU hosts one by one with GPU work, keep other work off them, and
-  // pack tightly. Packed shapes take both terms, so that they all share one order.
+  // The remaining ties are broken so as to fill GPU hosts one by one with GPU work, keep other work
+  // off them, and pack tightly. Packed shapes take both GPU terms, so that they all share one
+  // order.
   shape.packed = record.strategies().empty();
   const bool needs_gpus = !shape.reservation.gpus.empty();
   if (shape.packed || !needs_gpus) prefer({Preference::kHasGpus});

@@ -12,7 +12,7 @@
 
 namespace berth {
 
-// One term of the order among instances that fit. The instance with the least of it is preferred.
+// One criterion for choosing among instances that fit. The instance with the lowest value wins.
 struct Preference {
   enum Kind {
     kHasGpus,
@@ -29,7 +29,8 @@ struct Preference {
   std::string attribute;
 };
 
-// A memberOf expression, which remembers its answer for each class of instance where it can.
+// A memberOf expression. If it reads only attributes, it caches its answer for each class of
+// instance.
 class Constraint {
  public:
   explicit Constraint(Query query) : query_(std::move(query)) {}
@@ -44,12 +45,14 @@ class Constraint {
   mutable absl::flat_hash_map<uint64_t, bool> answers_;
 };
 
-// All that placement looks at, ready to use. Tasks of one shape are interchangeable.
+// Everything about a task that placement looks at, in compiled form. Tasks of one shape are
+// interchangeable.
 struct Shape {
-  // INVALID_ARGUMENT if an expression or a strategy is not valid.
+  // Returns INVALID_ARGUMENT if an expression or a strategy is not valid.
   static absl::StatusOr<Shape> Compile(const store::v1::Shape& record);
 
-  // Whether an instance can start to match without gaining room or being changed.
+  // Returns whether a constraint depends on an instance's tasks, so that the instance can start to
+  // match without gaining room.
   bool ReadsTasks() const;
 
   Reservation reservation;
@@ -61,20 +64,20 @@ struct Shape {
   std::string group;
   std::string cohort;
   bool daemon = false;
-  std::string provider;                // Empty for any instance.
-  std::vector<std::string> providers;  // Of its strategy, if that has several.
+  std::string provider;                // If this is empty, any instance will do.
+  std::vector<std::string> providers;  // These are its strategy's providers, if it has several.
   bool ordered = false;
   std::vector<Preference> preferences;  // Each breaks the ties of the one before.
-  bool random = false;                  // Chance breaks the last ties, and not age.
+  bool random = false;                  // The last ties are broken at random, and not by age.
   bool packed = false;  // It names no strategy, so GPU packing goes before the preferences.
 
-  // Shapes with equal order keys sort instances alike, their cohorts aside. Those with equal filter
-  // keys also have the same cohort, and accept the same instances, their sizes aside.
+  // Shapes with equal order keys sort instances alike, apart from their cohorts. Shapes with equal
+  // filter keys also have the same cohort, and accept the same instances apart from size.
   std::string order_key;
   std::string filter_key;
 };
 
-// Compiling parses expressions, so recent shapes are kept.
+// Keeps recent shapes, since compiling one parses its expressions.
 class ShapeCache {
  public:
   absl::StatusOr<std::shared_ptr<const Shape>> Get(const Launch& launch);

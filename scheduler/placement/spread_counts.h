@@ -7,8 +7,8 @@
 
 namespace berth {
 
-// How many tasks of a cohort are on instances with each value of an attribute, such as the zone. A
-// count is worked out when a strategy first asks for it, and kept up to date from then on.
+// Counts a cohort's tasks for each value of an instance attribute, such as the zone. A count is
+// computed when a strategy first asks for it, and is kept up to date from then on.
 class SpreadCounts {
  public:
   using ByValue = absl::flat_hash_map<std::string, int32_t>;
@@ -19,14 +19,15 @@ class SpreadCounts {
   // Instances that lack the attribute count under "". The result lasts until the next call.
   const ByValue& Of(const std::string& cohort, const std::string& attribute);
 
-  // A task of the cohort was placed on the instance (+1), or is no longer wanted (-1).
+  // `change` is +1 if a task of the cohort was placed on the instance, and -1 if one is no longer
+  // wanted.
   void OnBooking(const std::string& cohort, const Instance& instance, int32_t change);
 
   void OnAttributesChanged(const Instance& instance);
 
  private:
   const Cluster& cluster_;
-  // By cohort, then by attribute. Only cohorts that have tasks are here.
+  // The keys are the cohort and then the attribute. Only cohorts that have tasks are here.
   absl::flat_hash_map<std::string, absl::flat_hash_map<std::string, ByValue>> counts_;
   const ByValue no_tasks_;
 };

@@ -7,10 +7,11 @@
 
 namespace berth {
 
-// A place in line: by priority, then by rank, then by age. The least goes first.
+// A position in the order of waiting work: by priority, then by rank, then by age. The lowest
+// position goes first.
 struct Turn {
   static Turn Of(const Task& task) { return {-task.launch->record.priority(), task.ordinal}; }
-  // Behind all work of this priority that already waits.
+  // Returns the position behind all work of this priority that already waits.
   static Turn Last(int32_t priority) { return {-priority, UINT64_MAX, INT64_MAX}; }
 
   bool operator==(const Turn&) const = default;

@@ -12,29 +12,31 @@
 
 namespace berth {
 
-// An instance's amount of a preference that depends on that instance alone.
+// Returns an instance's value for a preference that depends on that instance alone.
 int32_t AmountOf(Preference::Kind kind, const Shape& shape, const Site& site);
 
-// The least room that the reservation can be placed in. Having it is necessary, but not sufficient.
+// Returns the least room that the reservation can be placed in. Having it is necessary, but not
+// sufficient.
 Room RoomNeeded(const Reservation& reservation);
 
-// A cluster's instances that take work, sorted as some shapes prefer them. It catches up with
-// changes only when it is used.
+// The instances of a cluster that take work, sorted in the order that some shapes prefer them. The
+// index catches up with changes only when it is used.
 //
-// A general view serves every shape with its order key. It counts no cohort's tasks, so an
-// instance's key is never more than it should be, and a search has to look past instances that have
-// some. A filtered view serves the shapes with its filter key: it counts their cohort, and leaves
-// out the instances that they can never take whatever their size.
+// A general index serves every shape with its order key. It counts no cohort's tasks, so an
+// instance's sort key is only a lower bound, and a search has to look past instances that run tasks
+// of the cohort. A filtered index serves the shapes with its filter key. It counts their cohort,
+// and leaves out the instances that they cannot use whatever their size.
 class View {
  public:
   // What the instances in one tree have in common.
   struct Cell {
     auto operator<=>(const Cell&) const = default;
 
-    GpuGrade grade;                   // If the shape is packed.
-    std::vector<std::string> values;  // Of the attributes that it spreads over.
+    GpuGrade grade;  // This is set only if the shape is packed.
+    // These are the values of the attributes that the shape spreads over.
+    std::vector<std::string> values;
   };
-  using Cells = absl::btree_map<Cell, Slot>;  // To the root of their tree.
+  using Cells = absl::btree_map<Cell, Slot>;  // Each maps to the root of its tree.
 
   View(std::shared_ptr<const Shape> shape, bool filtered, size_t slots, const GpuMix& mix);
 
@@ -43,10 +45,11 @@ class View {
   const RoomForest& forest() const { return forest_; }
 
   void MarkStale(Slot slot);
-  // For when the mix has come to follow other constraints.
+  // Marks the instances whose grade has changed because the GPU mix now tracks other constraints.
   void Regrade(std::span<const Instance* const> instances);
 
-  // `instances` is indexed by slot, and is null where one is free.
+  // Catches up with the stale slots. `instances` is indexed by slot, and is null where a slot is
+  // free.
   void Refresh(std::span<const Instance* const> instances, const Subnets& subnets);
 
   uint64_t last_used = 0;

@@ -24,7 +24,7 @@ void WaitList::Add(const Task& task, std::shared_ptr<const Shape> shape) {
   } else {
     Leave(*queue);
   }
-  // A new first task may be ahead of the holds that stopped the old one.
+  // A new first task may be ahead of the queue whose reserved room stopped the old one.
   queue->tasks.emplace(turn, &task);
   queue->stage = Queue::kReady;
   Enter(*queue);
@@ -96,7 +96,7 @@ void WaitList::Withdraw(const Bid& bid) {
 
 void WaitList::Award(Queue& queue, std::vector<Placement> placements) {
   holds_.OnFirstLeaving(queue, &placements.front().instance);
-  // Accepting can be the end of the bid, and of its queue.
+  // Accepting can destroy the request and its queue.
   const std::string key = queue.first_bid()->key;
   const auto accept = queue.first_bid()->accept;
   accept(std::move(placements));
@@ -112,7 +112,7 @@ void WaitList::SetScaled(Queue& queue, bool scaled) {
 
 void WaitList::Enter(Queue& queue) {
   lines_[queue.stage].emplace(queue.turn(), &queue);
-  // An instance that has woken a gang may be better than one that it holds.
+  // An instance that has woken a gang may be better than one that the gang has reserved.
   if (queue.gang() || !holds_.Has(queue)) Seek(queue);
 }
 
@@ -137,7 +137,7 @@ void WaitList::OnInstanceChanged(const Instance& instance) {
   holds_.OnInstanceChanged(instance);
   if (!lines_[Queue::kParked].empty()) gained_.insert(instance.ordinal);
   if (!lines_[Queue::kShelved].empty()) changed_.insert(instance.ordinal);
-  // A gang that has become impossible must let go of the rest.
+  // A gang that can no longer be placed must release its other instances.
   if (instance.active && TakesWork(instance)) return;
   for (WaitQueue* gang : holds_.Gangs()) Seek(*gang);
 }
@@ -167,7 +167,7 @@ size_t WaitList::WakeNext(absl::Time now) {
     if (Wakes(*queue, instance, now)) {
       woken.push_back(queue);
     } else if (stage == Queue::kParked && holds_.Reconsider(*queue, instance, now)) {
-      // One that has scanned the fleet in vain need not scan it again to find this instance.
+      // A queue that has scanned the fleet in vain need not scan it again to find this instance.
       const bool scanned = !queue->gang() && !seeking_.contains(turn) && holds_.HasRoomFor(turn);
       scanned ? holds_.Keep(*queue, instance, now) : Seek(*queue);
     }
@@ -188,7 +188,8 @@ bool WaitList::CouldEverTake(const Shape& shape, const Instance& instance) const
   return FitsWhenEmpty(shape, {instance, instance.usage, subnets_});
 }
 
-// Part of a gang's room would stand idle for nothing while an instance that it needs is away.
+// A gang counts only the instances that take work. Otherwise the room reserved for it would stand
+// idle while an instance that it needs is away.
 bool WaitList::IsHopeless(const Queue& queue) const {
   if (!queue.gang()) {
     return std::ranges::none_of(cluster_.instances, [&](const auto& entry) {

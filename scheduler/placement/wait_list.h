@@ -13,14 +13,15 @@
 
 namespace berth {
 
-// One cluster's waiting tasks and bids, in a queue for each shape.
+// One cluster's waiting tasks and placement requests, in a queue for each shape.
 //
-// A queue is ready until its first piece fails to fit. It is then parked, and costs nothing until
-// an instance gains room or changes, when it is checked against that instance alone. One that the
-// instances could not hold even when empty is shelved, and only a changed instance concerns it.
+// A queue is ready until its first entry fails to fit. It is then parked, and costs nothing until
+// an instance gains room or changes, when it is checked against that instance alone. A queue that
+// would not fit even on empty instances is infeasible, and is checked only when an instance
+// changes.
 //
 // Small tasks would take each bit of room before a large one could use it. So the first few parked
-// queues have room held for them, unless scaling is going to serve them.
+// queues have room reserved for them, unless scaling is going to serve them.
 class WaitList {
  public:
   using Queue = WaitQueue;
@@ -30,36 +31,37 @@ class WaitList {
   WaitList& operator=(const WaitList&) = delete;
 
   void Add(const Task& task, std::shared_ptr<const Shape> shape);
-  // `launch` is the one that it was added with.
+  // The second argument is the one that the task had when it was added.
   void Remove(const Task& task, const Launch& launch);
 
-  // A bid must stay where it is until it is withdrawn, and only Requeue may change its turn.
+  // A request must not move in memory until it is removed, and only Requeue may change its
+  // position.
   void Post(const Bid& bid);
   void Requeue(Bid& bid, Turn turn);
   void Withdraw(const Bid& bid);
-  // Has the queue's first bid accept its placements.
+  // Gives the placements to the queue's first request.
   void Award(Queue& queue, std::vector<Placement> placements);
   Queue& QueueOf(const Bid& bid) { return *bid_queues_.at(bid.key); }
 
   void SetScaled(Queue& queue, bool scaled);
 
   void OnInstanceChanged(const Instance& instance);
-  // `freed` if a task there has given back its resources.
+  // `freed` says whether a task on the instance has given back its resources.
   void OnTasksChanged(const Instance& instance, bool freed, absl::Time now);
   void OnAddressFreed();
 
   bool has_work() const { return !lines_[Queue::kReady].empty() || has_news() || HoldToTake(); }
   bool has_news() const { return !gained_.empty() || !changed_.empty(); }
 
-  // Readies the queues that one of the instances in the news can now take. Returns how many it
-  // checked.
+  // Takes one instance that has changed or gained room, and makes the queues that now fit on it
+  // ready. Returns how many queues it checked.
   size_t WakeNext(absl::Time now);
 
-  // Takes one queue's holds, if any are due, at the cost of a scan of the fleet. Returns whether
-  // they were.
+  // Reserves room for the next queue that is due some, which scans the fleet. Returns whether a
+  // queue was due.
   bool TakeNextHold(absl::Time now);
 
-  // The ready queue that goes first; null if none is ready.
+  // Returns the ready queue that goes first, or null if none is ready.
   Queue* NextReady() const {
     return lines_[Queue::kReady].empty() ? nullptr : lines_[Queue::kReady].begin()->second;
   }
@@ -67,7 +69,7 @@ class WaitList {
 
   const Holds& holds() const { return holds_; }
 
-  // Those of tasks, in no order.
+  // Returns the queues of tasks, but not of requests, in no order.
   const auto& queues() const { return queues_; }
 
  private:
@@ -85,12 +87,13 @@ class WaitList {
   const Cluster& cluster_;
   const Subnets& subnets_;
   absl::flat_hash_map<std::string, std::unique_ptr<Queue>> queues_;      // By shape key.
-  absl::flat_hash_map<std::string, std::unique_ptr<Queue>> bid_queues_;  // By their bids' key.
+  absl::flat_hash_map<std::string, std::unique_ptr<Queue>> bid_queues_;  // By request key.
   std::array<Line, 3> lines_;                                            // By stage.
-  Line seeking_;  // Parked queues that may be able to get holds.
+  Line seeking_;  // These parked queues may be able to reserve room.
   Holds holds_{cluster_, subnets_};
-  absl::btree_set<uint32_t> gained_;   // Ordinals of instances to check the parked queues against.
-  absl::btree_set<uint32_t> changed_;  // The same for the shelved ones.
+  // These are the ordinals of the instances to check the parked queues against.
+  absl::btree_set<uint32_t> gained_;
+  absl::btree_set<uint32_t> changed_;  // These are the ones to check the infeasible queues against.
   int32_t queues_reading_tasks_ = 0;
 };
 

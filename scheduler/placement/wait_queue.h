@@ -11,11 +11,12 @@
 
 namespace berth {
 
-// Waiting work that is interchangeable: the tasks of one shape, or the bids with one key.
+// Waiting work that is interchangeable: the tasks of one shape, or the requests with one key.
 struct WaitQueue {
   enum Stage { kReady, kParked, kShelved };
 
-  // The last explanation of its first task, and the circumstances that it was true in.
+  // The last explanation of why the first task waits, with what is needed to tell whether it is
+  // stale.
   struct Answer {
     Diagnosis diagnosis;
     absl::Time at;
@@ -24,7 +25,7 @@ struct WaitQueue {
   };
 
   bool empty() const { return tasks.empty() && bids.empty(); }
-  // Null if it is a queue of tasks.
+  // Returns null for a queue of tasks.
   const Bid* first_bid() const { return bids.empty() ? nullptr : bids.begin()->second; }
   const Task& first(size_t part = 0) const {
     return bids.empty() ? *tasks.begin()->second : first_bid()->stand_ins[part];
@@ -35,13 +36,13 @@ struct WaitQueue {
   }
   bool gang() const { return parts.size() > 1 || parts.front().count > 1; }
 
-  std::shared_ptr<const Shape> shape;  // Of its first part.
+  std::shared_ptr<const Shape> shape;  // This is the shape of the first part.
   std::vector<Part> parts;
   absl::btree_map<Turn, const Task*> tasks;
   absl::btree_map<Turn, const Bid*> bids;
   Stage stage = kReady;
   bool scaled = false;           // Scaling is going to serve it.
-  std::optional<Answer> answer;  // For ClusterScheduler to fill.
+  std::optional<Answer> answer;  // ClusterPlacer fills this in.
 };
 
 }  // namespace berth

@@ -7,7 +7,7 @@
 namespace berth {
 namespace {
 
-// Each costs a scan of the pool for each of its replicas.
+// Each candidate costs a scan of the pool for each of its replicas.
 constexpr size_t kMaxCandidates = 5;
 
 constexpr absl::Duration kLongestDrain = absl::Minutes(30);

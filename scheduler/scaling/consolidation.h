@@ -5,9 +5,9 @@
 
 namespace berth {
 
-// Drains one of the pool's machines, if it has nothing but daemons and replicas, and those fit on
-// the pool's other machines. The drain starts each replacement before it stops the replica. It does
-// nothing unless the pool is calm: every machine busy, and more of them than its minimum.
+// Drains one of the pool's machines if it runs only daemons and replicas, and those replicas fit on
+// the other machines. The drain starts each replacement before it stops the replica. Nothing
+// happens unless every machine is busy and the pool could do with one fewer.
 void Consolidate(const Pool& pool, Transaction& transaction, Placers& placers,
                  Lifecycle& lifecycle);
 

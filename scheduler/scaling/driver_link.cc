@@ -16,8 +16,8 @@ constexpr absl::Duration kCalmListing = absl::Seconds(30);
 constexpr absl::Duration kEagerListing = absl::Seconds(5);
 constexpr absl::Duration kHastyListing = absl::Seconds(1);
 
-// A launch that a restart cut off may still be at work. It has this long to show in a listing
-// before it is repeated.
+// A launch call that a restart cut off may still take effect. The machine has this long to show in
+// a listing before the call is repeated.
 constexpr absl::Duration kDoubt = absl::Seconds(30);
 
 // A machine that is still listed this long after it was terminated is terminated again.
@@ -174,7 +174,7 @@ void DriverLink::OnResult(const DriverCall& call, absl::Time asked_at, const Dri
   }
 }
 
-// Its agent may have joined meanwhile, which counts for more than what the driver says.
+// The machine's agent may have joined meanwhile, which overrides what the driver says.
 void DriverLink::OnLaunched(const Machine& machine, const absl::Status& status) {
   if (machine.phase() != Machine::PHASE_LAUNCHING) return;
   if (!status.ok()) {

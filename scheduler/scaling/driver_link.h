@@ -16,13 +16,13 @@
 
 namespace berth {
 
-// One group's dealings with its driver: the calls that the records of its machines ask for, and
-// what the answers do to those records. Nothing here is stored. After a restart, the phases say
-// what is still owed, and a listing says what was done.
+// Makes the driver calls that one group's machine records ask for, and applies the results to those
+// records. Nothing here is stored. After a restart, the machines' phases say which calls are still
+// due, and a listing says which took effect.
 class DriverLink {
  public:
-  // Of each verb. A group that picks its own machines has one call at a time, since a termination
-  // changes its size.
+  // This many calls of each verb may be in flight. A group that picks its own machines has only one
+  // call at a time, since a termination changes its size.
   static constexpr int32_t kMaxCalls = 32;
 
   using Send = std::function<void(DriverCall)>;
@@ -35,11 +35,11 @@ class DriverLink {
         send_(std::move(send)),
         roll_(transaction, lifecycle, group) {}
 
-  // Makes the calls that are due. Returns when time alone makes another due.
+  // Makes the calls that are due. Returns when the next is due if nothing else changes.
   absl::Time Converse();
   void OnResult(const DriverCall& call, absl::Time asked_at, const DriverResult& result);
 
-  // An agent has joined that may be one of the group's.
+  // Lists the group soon, because an agent has joined that may be on one of its machines.
   void OnStranger();
   void OnAgent(const Instance& instance) { roll_.OnAgent(instance); }
 
@@ -72,12 +72,14 @@ class DriverLink {
   const Group& group_;
   const Send send_;
   RollCall roll_;
-  std::array<int32_t, DriverCall::kProtect + 1> calls_{};  // In flight, by verb.
-  absl::flat_hash_set<std::string> in_call_;               // Machines.
-  absl::flat_hash_map<std::string, Retry> retries_;        // By machine, or by verb.
-  absl::btree_map<std::string, std::string> failures_;     // By verb.
+  // This counts the calls in flight, by verb.
+  std::array<int32_t, DriverCall::kProtect + 1> calls_{};
+  absl::flat_hash_set<std::string> in_call_;            // These machines have a call in flight.
+  absl::flat_hash_map<std::string, Retry> retries_;     // By machine, or by verb.
+  absl::btree_map<std::string, std::string> failures_;  // By verb.
   absl::Time last_asked_to_list_ = absl::InfinitePast();
-  absl::Duration list_within_ = absl::InfiniteDuration();  // Of that, if there is a hurry.
+  // If a listing is urgent, it is due this long after the last one was asked for.
+  absl::Duration list_within_ = absl::InfiniteDuration();
 };
 
 }  // namespace berth

@@ -10,7 +10,7 @@ namespace {
 
 using absl::StrCat;
 
-// As EC2 writes them, since people's scripts expect that.
+// Ids have EC2's form, since people's scripts expect that.
 std::string NewMachineId(Random& random) {
   return "i-" + Id<Machine>::Generate(random).ToString().substr(0, 17);
 }
@@ -19,8 +19,9 @@ void Tell(LogLevel level, const char* what, const Machine& machine, const std::s
   Log(level, what, {{"group", machine.group()}, {"machine", machine.id()}, {"reason", reason}});
 }
 
-// The other instances with the machine's host id. An agent that loses its state leaves a link that
-// looks alive for a while, and both can register before either is known to be the machine's.
+// Returns the other instances that have the machine's host id. An agent that loses its state leaves
+// a connection that looks alive for a while, and both instances can register before either is
+// matched to the machine.
 std::vector<const Instance*> TwinsOn(const State& state, const Machine& machine) {
   std::vector<const Instance*> twins;
   const Cluster* cluster = state.FindCluster(machine.cluster());
@@ -32,7 +33,7 @@ std::vector<const Instance*> TwinsOn(const State& state, const Machine& machine)
   return twins;
 }
 
-// Null unless ending the machine could end a twin's work.
+// Returns a duplicate instance whose work would end with the machine, or null.
 const Instance* BusyTwinOn(const State& state, const Machine& machine) {
   const Instance* own = state.InstanceOf(machine);
   for (const Instance* twin : TwinsOn(state, machine)) {
@@ -107,7 +108,7 @@ void Lifecycle::Adopt(const Provider& provider, const Instance& instance, const 
 
 void Lifecycle::Join(const Machine& machine, const Instance& instance) {
   const Group& group = *state_.FindGroup(machine.group());
-  // Its agent has lost its state, and come back as a new instance.
+  // The machine's agent has lost its state, and come back as a new instance.
   if (const Instance* former = state_.InstanceOf(machine)) {
     transaction_.AbandonInstance(*former, StopCode::kInfrastructureHealth,
                                  "Its machine has come back as a new instance");
@@ -118,7 +119,8 @@ void Lifecycle::Join(const Machine& machine, const Instance& instance) {
     joined.machine = machine.id();
     joined.provider = machine.provider();
     joined.cordoned |= machine.phase() >= Machine::PHASE_RETIRING;
-    // Its daemons were chosen without the attributes that follow.
+    // Its daemons were chosen without the attributes that are added below, so it waits for them
+    // again.
     joined.gated |= machine.phase() <= Machine::PHASE_BOOTING && !joined.HasWork() &&
                     !state_.FindCluster(joined.cluster)->daemons.empty();
     if (!group.spec) return;
@@ -130,7 +132,8 @@ void Lifecycle::Join(const Machine& machine, const Instance& instance) {
   LearnFrom(transaction_, machine, instance);
   on_change(machine);
   if (machine.phase() > Machine::PHASE_BOOTING) return;
-  // Work that needs the zone would have one useless machine launched after another.
+  // A wrong zone fails the launch. Otherwise work that needs the zone would cause one useless
+  // launch after another.
   if (!machine.zone().empty() && instance.facts->zone != machine.zone() && !instance.HasWork()) {
     FailLaunch(machine, Scope::kGroup,
                StrCat("machine ", machine.id(), " was launched in zone ", machine.zone(),

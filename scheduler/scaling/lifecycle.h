@@ -14,13 +14,13 @@ namespace berth {
 
 using Manifest = google::protobuf::RepeatedPtrField<store::v1::Cargo>;
 
-// Every step in a machine's life, with what it means for the machine's instance.
+// Moves machines from phase to phase, and makes the matching changes to their instances.
 //
-//   PLANNED > LAUNCHING > BOOTING > READY > RETIRING > TERMINATING > (erased)
+// PLANNED > LAUNCHING > BOOTING > READY > RETIRING > TERMINATING > (erased)
 //
-// A machine with work gets to TERMINATING only through Vanish. From RETIRING on its instance is
-// closed, and one thread makes every decision, so no task can land between the last look and the
-// end.
+// A machine that has work gets to TERMINATING only through OnVanished. From RETIRING on, its
+// instance is closed to new tasks, and one thread makes every decision. So no task can be placed
+// between the last check for work and the termination.
 class Lifecycle {
  public:
   Lifecycle(Transaction& transaction, Random& random)
@@ -31,20 +31,21 @@ class Lifecycle {
 
   void Plan(const Pool& pool, const Offering& offering, Manifest manifest);
   void SetPhase(const Machine& machine, Machine::Phase phase);
-  // A launch in a group that picks its own machines has turned out to be this one.
+  // Gives a launch the id of the listed machine that it produced, in a group that picks its own
+  // machines.
   void Identify(const Machine& launch, const Member& member, bool adopted);
   void Adopt(const Provider& provider, const Instance& instance, const std::string& type);
   void Join(const Machine& machine, const Instance& instance);
   void BecomeReady(const Machine& machine);
-  // An empty name leaves it with no provider.
+  // An empty name leaves the machine with no provider.
   void HandTo(const Machine& machine, const std::string& provider);
 
-  // Each requires that its agent has joined.
+  // Each of these requires that the machine's agent has joined.
   void Retire(const Machine& machine, std::string reason, absl::Time deadline = absl::Time());
   void Interrupt(const Machine& machine);
   void Recall(const Machine& machine);
 
-  // For a machine that the driver has terminated.
+  // Gives up the instance of a machine that the driver has terminated.
   void EndInstance(const Machine& machine);
 
   // Each of these may erase the machine.
@@ -54,14 +55,14 @@ class Lifecycle {
   void Bury(const Machine& machine);
   // Forgets the machine, and leaves it running.
   void Release(const Machine& machine);
-  // The same, as a failed launch.
+  // Does the same, and records a failed launch.
   void Disown(const Machine& machine, const std::string& reason);
 
   void NoteWork(const Instance& instance) { last_work_[instance.machine] = transaction_.now(); }
-  // Counted from the server's start at the earliest.
+  // The result is never earlier than the server's start.
   absl::Time IdleSince(const Machine& machine) const;
 
-  // Hears of each machine that is added, changes its phase or is about to be erased.
+  // This is called for each machine that is added, changes its phase or is about to be erased.
   std::function<void(const Machine&)> on_change;
 
  private:
@@ -75,7 +76,8 @@ class Lifecycle {
   absl::flat_hash_map<std::string, absl::Time> last_work_;  // By machine.
 };
 
-// A launch in a group that picks its own machines, before the group has named the machine.
+// Returns whether this is a launch in a group that picks its own machines, and the group has not
+// yet said which machine it is.
 bool IsUnnamed(const Group& group, const Machine& machine);
 
 }  // namespace berth

@@ -20,7 +20,8 @@ std::string Declaration(const GroupSpec& spec, const MachineType& type) {
   return text;
 }
 
-// Where a price is missing, size stands in for all of them, in about EC2's proportions.
+// If any type lacks a price, all of the group's prices are estimated from size, in about EC2's
+// proportions.
 double PriceOf(const GroupSpec& spec, const MachineType& type) {
   const bool priced =
       std::ranges::all_of(spec.types, [](const MachineType& each) { return each.price > 0; });

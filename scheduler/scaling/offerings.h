@@ -8,17 +8,18 @@
 #include "scheduler/placement/placers.h"
 #include "scheduler/scaling/pool.h"
 
-// Machines that do not exist yet, as instances that Fit can be asked about.
+// This file models machines that do not exist yet as instances, so that Fit can be asked about
+// them.
 namespace berth {
 
 // One type of a group in one zone.
 struct Offering {
   const MachineType* type = nullptr;
   std::string zone;
-  Instance instance;       // As it will register, with its daemons running.
-  double price = 0;        // Only comparable within the group.
+  Instance instance;       // This is how it will register, with its daemons running.
+  double price = 0;        // Prices can be compared only within a group.
   bool corrected = false;  // Its amounts are those that a real machine registered.
-  std::string obstacle;    // If not empty, why it would never take work.
+  std::string obstacle;    // If this is not empty, it says why the machine would never take work.
 };
 
 class Offerings {
@@ -26,23 +27,23 @@ class Offerings {
   Offerings(const Transaction& transaction, Placers& placers)
       : transaction_(transaction), state_(transaction.state()), placers_(placers) {}
 
-  // By type, then by zone. Valid until Forget.
+  // Returns the pool's offerings by type and then by zone. They are valid until Forget.
   const std::vector<Offering>& Of(const Pool& pool);
-  // For when a provider, a group or a daemon has changed.
+  // Drops the cached offerings. Call it when a provider, a group or a daemon has changed.
   void Forget() {
     by_provider_.clear();
     kinds_.clear();
   }
 
-  // A real instance as it will be once its agent is there and its daemons are up.
+  // Returns a real instance as it will be once its agent is connected and its daemons are up.
   Instance Foresee(const Instance& instance);
-  // The same with nothing but its daemons.
+  // Returns a real instance as it would be with nothing but its daemons.
   Instance Bare(const Instance& instance);
-  // One of those for each size and set of attributes among the pool's instances. Valid until
-  // Forget.
+  // Returns one emptied instance for each size and set of attributes in the pool. They are valid
+  // until Forget.
   const std::vector<Instance>& KindsIn(const Pool& pool);
 
-  // The offering as it would be with another type, to see whether that would help.
+  // Returns the offering as it would be with another type, to see whether that type would help.
   Instance WithType(const Pool& pool, const Offering& offering, const MachineType& type);
 
  private:
@@ -57,22 +58,23 @@ class Offerings {
   absl::node_hash_map<std::string, std::vector<Instance>> kinds_;
 };
 
-// Whether a task of this shape would be placed on it.
+// Returns whether a task of this shape would fit on a machine of the offering.
 bool CanHost(const Offering& offering, const Shape& shape, const Subnets& subnets);
 
-// Whether a launch in the pool would give the shape a place. If the group picks its own machines,
-// every one that it might pick has to.
+// Returns whether a launch in the pool would give the shape a place. If the group picks its own
+// machines, the shape must fit on every one that the group might pick.
 bool CanHost(const Pool& pool, const std::vector<Offering>& offerings, const Shape& shape,
              const Subnets& subnets);
 
-// The attributes that the config promises for a machine, beyond what any agent reports.
+// Returns the attributes that the config promises for a machine, beyond what an agent reports.
 Attributes PromisedAttributes(const GroupSpec& spec, absl::string_view type,
                               absl::string_view zone);
 
-// Null if the type has none, or the config has changed the type since.
+// Returns what the last machine of this type registered. It is null if none has, or the config has
+// changed the type since.
 const store::v1::Correction* CorrectionOf(const Group& group, const MachineType& type);
 
-// Keeps what a machine has registered, as the truth about its type.
+// Stores what a machine has registered, to be used for its type in place of what the config says.
 void LearnFrom(Transaction& transaction, const Machine& machine, const Instance& instance);
 
 }  // namespace berth

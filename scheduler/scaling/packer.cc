@@ -14,14 +14,14 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr size_t kGpu = 2;
 
-// Of a group with more types than twice this, only so many of the best value and of the lowest
-// price are tried for one machine.
+// In a group with more than twice this many types, only this many of the cheapest and this many of
+// the best value are tried for each machine.
 constexpr size_t kTypesOfEachKind = 5;
 
-// Closer than this, two prices are the same.
+// Two prices that are closer than this count as equal.
 constexpr double kTolerance = 1e-6;
 
-// The largest part of any resource that `need` takes of `room`.
+// Returns the largest fraction of any one resource in `room` that `need` takes.
 double ShareOf(const std::array<double, 4>& need, const std::array<double, 4>& room) {
   double share = 0;
   for (size_t resource = 0; resource < need.size(); ++resource) {
@@ -38,7 +38,7 @@ int64_t TasksIn(const Bin& bin) {
 
 }  // namespace
 
-// One call of Pack.
+// The state of one call of Pack.
 class Packer::Run {
  public:
   Run(Packer& packer, const Indexes& demands, Order order)
@@ -61,7 +61,7 @@ class Packer::Run {
       std::erase_if(seeds_, [&](size_t demand) { return packer_.left(demand) == 0; });
       if (seeds_.empty()) break;
       const std::optional<Bin> best = BestFor(seeds_.front());
-      // Its subnets have run out of addresses.
+      // The seed's subnets have run out of addresses.
       if (!best) {
         seeds_.erase(seeds_.begin());
         continue;
@@ -73,7 +73,8 @@ class Packer::Run {
   }
 
  private:
-  // One machine that could take all that the first `after` left.
+  // A way to finish the plan: one machine that takes all the work that the first `after` machines
+  // leave.
   struct Ending {
     size_t after;
     Bin bin;
@@ -94,7 +95,7 @@ class Packer::Run {
     return order_.zones[one.zone] < order_.zones[other.zone];
   }
 
-  // For each type that can take the seed, its emptiest zone that can.
+  // Returns, for each type that can take the seed, its offering in the emptiest zone that can.
   Indexes CandidatesFor(size_t seed) {
     Indexes candidates;
     for (size_t index = 0; index < order_.offerings.size(); ++index) {
@@ -142,7 +143,7 @@ class Packer::Run {
     return best;
   }
 
-  // The type's offering in the emptiest zone where all of the load can go.
+  // Returns the offering of the pattern's type in the emptiest zone where all of its load can go.
   const Offering& ZoneFor(const Bin& pattern) {
     const Offering* best = pattern.offering;
     for (size_t index = 0; index < order_.offerings.size(); ++index) {
@@ -279,7 +280,7 @@ void Packer::TryFill(Bin& bin, const Indexes& demands) {
       const auto each = appeal(item);
       if (best == nullptr || each > most) std::tie(best, most) = std::pair(&item, each);
     }
-    // Small tasks go in by the handful: a quarter of the room at a time.
+    // Small tasks are added several at once, up to a quarter of the room.
     const double handful = 0.25 / ShareOf(needs_[best->demand], room);
     const auto count = static_cast<int32_t>(std::clamp(handful, 1.0, 1.0 * best->count));
     const bool all = TryStow(bin, {best->demand, count}, /*take_addresses=*/false) == count;

@@ -14,7 +14,7 @@ namespace berth {
 // A machine, real or not, and the work that is planned for it.
 struct Bin {
   struct Item {
-    size_t demand = 0;  // An index.
+    size_t demand = 0;  // This is an index into the packer's demand.
     int32_t count = 0;
   };
 
@@ -24,16 +24,16 @@ struct Bin {
   const Instance* instance;
   const Offering* offering = nullptr;
   Usage usage;
-  std::vector<Item> load;  // In the order that it was stowed in, which matters for shared GPUs.
+  std::vector<Item> load;  // This is in the order of assignment, which matters for shared GPUs.
 };
 
-// Packs demand onto machines. Its arithmetic only chooses what to try: every task is stowed through
-// Fit and Grant, so a plan holds whatever placement checks.
+// Packs demand onto machines. Its arithmetic only chooses what to try. Every task is assigned
+// through Fit and Grant, so a plan passes every check that placement makes.
 //
 // A machine starts with one seed task, and is filled with whatever best matches the room that is
 // left, so that work that is heavy on CPU meets work that is heavy on memory. Of the types that can
 // take the seed, the one that carries most for its price wins, and its load is repeated for as long
-// as the demand lasts. So the choosing costs the number of shapes, and not of tasks.
+// as the demand lasts. So the cost of choosing grows with the number of shapes, and not of tasks.
 class Packer {
  public:
   using Indexes = std::vector<size_t>;
@@ -41,29 +41,29 @@ class Packer {
 
   struct Order {
     std::span<const Offering* const> offerings;  // Sorted by type.
-    ZoneCounts zones;                            // The machines that there are, to even out.
+    ZoneCounts zones;  // This counts the existing machines, so that zones can be evened out.
     int32_t limit = 0;
-    bool in_turn = false;  // Not all will fit, so those that go first are the seeds.
-    bool fewest = false;   // Machines are scarcer than money.
+    bool in_turn = false;  // Not all work will fit, so the seeds are taken in queue order.
+    bool fewest = false;   // The fewest machines are wanted, whatever they cost.
   };
 
-  // `demand` is sorted by turn, and outlives this.
+  // `demand` must be sorted by queue position, and must outlive the packer.
   Packer(std::span<const Demand> demand, const Subnets& subnets);
 
-  // How much of a demand has no place yet.
+  // Returns how many tasks of a demand have no place yet.
   int32_t left(size_t demand) const { return left_[demand]; }
   int64_t Left(const Indexes& demands) const;
 
   // Adds as many of `count` as are left and fit. Returns whether that was all of them.
   bool Stow(Bin& bin, Bin::Item item);
   void Fill(Bin& bin, const Indexes& demands);
-  // Gives a machine's load back.
+  // Makes the work that was planned for a machine unplaced again.
   void Unload(const Bin& bin);
 
-  // New machines for the demands.
+  // Returns the new machines that the demands need.
   std::vector<Bin> Pack(const Indexes& demands, Order order);
 
-  // At least how many machines what is left would take, by its amounts alone.
+  // Returns the fewest machines that the unplaced work could fit on, judging by its amounts alone.
   int32_t LowerBound(const Indexes& demands, std::span<const Offering* const> offerings) const;
 
  private:
@@ -71,14 +71,14 @@ class Packer {
   class Run;
 
   static Amounts RoomOf(const Bin& bin);
-  // The same as Stow and Fill, but what they add is still left.
+  // These are like Assign and Fill, but the work that they add still counts as unplaced.
   int32_t TryStow(Bin& bin, Bin::Item item, bool take_addresses);
   void TryFill(Bin& bin, const Indexes& demands);
 
   std::span<const Demand> demand_;
   std::vector<Amounts> needs_;
   std::vector<int32_t> left_;
-  Subnets subnets_;  // With the addresses that the plan has taken.
+  Subnets subnets_;  // This copy includes the addresses that the plan has taken.
 };
 
 }  // namespace berth

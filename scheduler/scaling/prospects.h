@@ -5,19 +5,19 @@
 #include "scheduler/placement/diagnosis.h"
 #include "scheduler/scaling/offerings.h"
 
-// What a capacity provider can do for work of one shape. The planner acts on this and explanations
-// tell of it, so the two cannot disagree.
+// This file decides what a capacity provider can do for work of one shape. Plans and explanations
+// both use it, so the two cannot disagree.
 namespace berth {
 
-// From the worst to the best.
+// The values go from the worst to the best.
 enum class Prospect {
   kNever,    // None of its machines, real or possible, could hold the work.
-  kBlocked,  // One could, but it can launch none now.
+  kBlocked,  // A machine could, but the provider can launch none now.
   kOpen,     // It can launch a machine for the work.
 };
 
-// The offerings that may be launched now. A group that picks its own machines has just one: the
-// smallest, so that what is planned for it fits whatever comes.
+// Returns the offerings that may be launched now. For a group that picks its own machines that is
+// only the smallest, so that what is planned for it fits on whichever machine comes.
 std::vector<const Offering*> OpenOfferings(const Pool& pool, const std::vector<Offering>& offerings,
                                            absl::Time now);
 
@@ -29,21 +29,22 @@ class Prospects {
         placers_(placers),
         offerings_(offerings) {}
 
-  // `shape` names this provider or none.
+  // `shape` must name this provider or none.
   Prospect Of(const Pool& pool, const Shape& shape);
 
-  // Whether work should leave a provider with this prospect, for one of its strategy with a better.
+  // Returns whether work should leave a provider with this feasibility for a better one in its
+  // strategy.
   static bool ShouldLeave(Prospect prospect, const Shape& shape) {
     return prospect == Prospect::kNever || (prospect == Prospect::kBlocked && shape.ordered);
   }
 
-  // As in Scaler.
+  // Scaler's functions of the same names describe these two.
   void Amend(const Launch& launch, const Shape& shape, int32_t ahead, Diagnosis& diagnosis);
   int32_t MostMachinesFor(const Launch& launch, const Shape& shape);
 
  private:
   std::vector<const Provider*> Candidates(const Launch& launch, const Shape& shape) const;
-  // Takes from `ahead` the tasks that its machines are already planned for.
+  // Subtracts from `ahead` the tasks that the provider's machines are already planned for.
   GroupFinding Examine(const Provider& provider, const Launch& launch, const Shape& shape,
                        int32_t& ahead);
   void ExplainMisfit(const Pool& pool, const Shape& shape, GroupFinding& finding);

@@ -1,4 +1,4 @@
-// The members of Prospects that put it into words.
+// These members of FeasibilityChecker explain to a person what scaling will do.
 
 #include <algorithm>
 
@@ -15,7 +15,7 @@ namespace {
 using absl::StrAppend;
 using absl::StrCat;
 
-// What another type of machine could cure.
+// These are the failures that another type of machine could cure.
 constexpr Checks kSizeChecks{Check::kGpu, Check::kCpu, Check::kMemory, Check::kEni,
                              Check::kPlatform};
 
@@ -25,7 +25,7 @@ std::string NameOf(const MachineType& type) {
              : type.name;
 }
 
-// "m5.large, 0 of 10 running".
+// Returns text like "m5.large, 0 of 10 running".
 std::string StateOf(const Pool& pool) {
   const std::vector<MachineType>& types = pool.spec().types;
   std::string state =
@@ -40,7 +40,7 @@ std::string StateOf(const Pool& pool) {
   return state;
 }
 
-// The machine that is planned for the task with `ahead` others before it. Null if none is.
+// Returns the machine that is planned for the task with `ahead` others before it, or null.
 const Machine* MachineFor(const Pool& pool, uint64_t shape_id, int32_t& ahead) {
   for (const Machine* machine : OldestFirst(pool.machines(Role::kComing))) {
     for (const store::v1::Cargo& cargo : machine->manifest()) {
@@ -70,7 +70,7 @@ std::string ProgressOf(const State& state, const Machine& machine, absl::Time no
                                                               : "its agent has yet to join");
 }
 
-// Of the setbacks of the offerings that could host the shape, the one that ends first.
+// Returns the backoff that ends first, among the offerings that could host the shape.
 const Setback* SetbackFor(const Pool& pool, const std::vector<Offering>& offerings,
                           const Shape& shape, const Subnets& subnets) {
   const Setback* first = nullptr;
@@ -89,8 +89,8 @@ std::string Story(const Setback& setback, absl::Time now) {
       ShortDuration(now - absl::FromUnixMicros(setback.at())), " ago: ", setback.reason());
 }
 
-// The offering that comes nearest to hosting the shape, or in a group that picks its own machines,
-// the one that is furthest from it.
+// Returns the offering that comes nearest to hosting the shape. In a group that picks its own
+// machines, it returns the one that is furthest from it.
 const Offering& Telling(const Pool& pool, const std::vector<Offering>& offerings,
                         const Shape& shape, const Subnets& subnets) {
   const auto distance = [&](const Offering& offering) {
@@ -270,7 +270,7 @@ void Prospects::Amend(const Launch& launch, const Shape& shape, int32_t ahead,
               " It names no capacity provider, so no machine is launched for it.");
     return;
   }
-  // The finding that decides: of its own provider, or of a better one that it may use.
+  // The deciding finding is that of the task's own provider, or of a better one that it may use.
   size_t best = 0;
   const auto rank = [](Verdict verdict) {
     return verdict == Verdict::kCapacityComing ? Prospect::kOpen

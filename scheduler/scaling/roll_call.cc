@@ -33,7 +33,7 @@ bool IsReusable(const Group& group, const Machine& machine) {
   return machine.adopted() && !group.spec->picks_machines;
 }
 
-// Null if its agent has not joined anew since it was given up.
+// Returns null unless the machine's agent has joined again since the machine was given up.
 const Instance* NewInstanceOn(const State& state, const Machine& machine) {
   for (const auto& [id, instance] : state.instances()) {
     if (instance->active && instance->host_id == machine.id()) return instance.get();
@@ -115,7 +115,8 @@ void RollCall::Forget() {
   }
 }
 
-// Only the driver said that these had gone, and it can be wrong.
+// Restores the records of machines that have tombstones and are listed again. Only the driver had
+// said that they were gone, and it can be wrong.
 void RollCall::Exhume() {
   for (auto& [id, notes] : notes_) {
     const Member* member = notes.grave ? Find(id) : nullptr;
@@ -197,7 +198,8 @@ void RollCall::NameLaunches() {
       return member != nullptr && IsStray(*member);
     });
     if (newcomer == notes_.end()) return;
-    // One that may have been there before the launch is used, but is not Berth's to give up on.
+    // A machine that may have been there before the launch is used, but counts as adopted, so Berth
+    // does not terminate it if it never joins.
     const bool adopted = std::exchange(newcomer->second.appeared_at, std::nullopt) <
                          absl::FromUnixMicros(launch->launched_at());
     lifecycle_.Identify(*launch, *Find(newcomer->first), adopted);
@@ -242,8 +244,9 @@ void RollCall::MeetAgents() {
   }
 }
 
-// A broken driver lists nothing. That is also the truth when all of a group's machines have gone,
-// but too weak a sign to give up work that cannot simply be started elsewhere.
+// Decides how far the listing can be believed. A broken driver lists nothing, and so does a sound
+// one when all of a group's machines have gone. That is too weak a sign to give up work that cannot
+// simply be started elsewhere.
 void RollCall::Weigh() {
   const absl::Time now = transaction_.now();
   const absl::Duration patience =
@@ -298,7 +301,7 @@ void RollCall::OnAbsent(const Machine& machine) {
     }
     return Bury(machine);
   }
-  // One that is still booting has its join timeout.
+  // A machine that is still booting is left to its join timeout.
   if (machine.phase() < Machine::PHASE_READY || instance == nullptr) return;
   if (members_.empty() && !all_lost_) return;
   if (++notes.absences < kAbsencesOfTheVanished) {
@@ -319,7 +322,8 @@ void RollCall::OnTerminated(const Machine& machine) {
 
 void RollCall::OnNoListing() {
   for (const Machine* machine : MachinesOf(group_, Machine::PHASE_TERMINATING)) {
-    // An agent that is back shows that it still runs. With no record, it would be given work.
+    // A connected agent shows that the machine still runs. Without a record, it would be given
+    // work.
     const Instance* instance = state_.InstanceOf(*machine);
     if (WasTerminated(machine->id()) && !(instance && instance->connected)) Bury(*machine);
   }
@@ -374,7 +378,7 @@ std::vector<std::string> RollCall::Strays() const {
 int32_t RollCall::SizeToAskFor() const {
   int32_t size = 0;
   for (const auto& [id, member] : members_) size += member.leaving || WasTerminated(id) ? 0 : 1;
-  // Launches that have no name yet, and machines that a short listing has left out.
+  // The size also counts unnamed launches, and machines that an incomplete listing has left out.
   for (const auto& [id, machine] : group_.machines) {
     size += Find(id) == nullptr && machine->phase() != Machine::PHASE_TERMINATING ? 1 : 0;
   }

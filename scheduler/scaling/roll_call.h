@@ -12,22 +12,23 @@
 
 namespace berth {
 
-// The oldest first.
+// Returns the group's machines, the oldest first.
 std::vector<const Machine*> MachinesOf(const Group& group,
                                        std::optional<Machine::Phase> phase = std::nullopt);
 
-// A driver's own words, cut to what a record or a log line should hold.
+// Cuts a driver's message to a length that suits a record or a log line.
 std::string DriverWords(absl::string_view words);
 
-// What a group's driver last listed, set against the records.
+// Compares what a group's driver last listed with the machine records, and corrects the records.
 //
-// A listing may be stale, short or wrong, so it never suffices to end a machine that has an agent.
-// Nor does Berth terminate a machine only because it is listed: one that it did not launch becomes
-// its own when that machine's agent joins, and is a stray until then. One that Berth has given up
-// leaves a grave in the group's record, so it does not become a stray if it is listed again.
+// A listing may be stale, incomplete or wrong, so it is never enough to end a machine whose agent
+// is connected. Nor does Berth terminate a machine only because it is listed. A machine that Berth
+// did not launch is a stray until its agent joins, and is then adopted. A machine that Berth has
+// given up leaves a tombstone in the group's record, so that it does not become a stray if it is
+// listed again.
 class RollCall {
  public:
-  // The newest are kept. They are all written whenever the group's record is.
+  // Only this many tombstones are kept, since all are written whenever the group's record is.
   static constexpr size_t kMaxGraves = 256;
 
   RollCall(Transaction& transaction, Lifecycle& lifecycle, const Group& group);
@@ -36,45 +37,46 @@ class RollCall {
   void Take(const DriverResult& listing, absl::Time asked_at,
             const absl::flat_hash_set<std::string>& in_call);
 
-  // An agent on a machine that was given up shows that it still runs. A termination may yet take
-  // effect, so its record is put back before it can be given work.
+  // Called when an agent joins. If its machine has a tombstone, the machine still runs, but a
+  // termination may yet take effect. So its record is put back before it can be given work.
   void OnAgent(const Instance& instance);
 
-  // What other calls have changed since the listing.
-  // Where Berth picks the machines, one stays on record until a listing lacks it, or fails.
+  // The next functions record what other driver calls have changed since the listing. Where Berth
+  // picks the machines, a terminated one stays on record until a listing lacks it or fails.
   void OnTerminated(const Machine& machine);
 
   void OnNoListing();
   void OnResized(int32_t size) { size_->desired = size; }
   void OnProtected(const std::vector<std::string>& ids);
-  // The driver could not terminate it. If the next listing lacks it, it is gone.
+  // Notes that the driver could not terminate the machine. If later listings lack it, it is gone.
   void Suspect(const std::string& id) { notes_[id].unkillable_at = transaction_.now(); }
 
   absl::Time asked_at() const { return asked_at_; }
-  // Whether a machine is missing, and one more listing would settle that.
+  // Returns whether a machine is missing, and another listing would help to decide its fate.
   bool has_suspects() const { return has_suspects_; }
 
-  // What an operator should know of a machine that listings and records disagree on, if there is
+  // Describes for an operator a machine on which the listing and the records disagree, if there is
   // one.
   std::string Doubt(absl::Duration time_to_disappear) const;
   const Member* Find(const std::string& id) const;
   std::vector<std::string> Strays() const;
 
-  // For a group that picks its own machines; empty before its first listing.
+  // The size is known only for a group that picks its own machines, after its first listing.
   const std::optional<GroupSize>& size() const { return size_; }
   int32_t SizeToAskFor() const;
-  // Matches its launches with the members that have lately appeared, also by the group's own doing.
+  // Matches such a group's launches with the machines that have lately appeared, even those that
+  // the group added by itself.
   void NameLaunches();
-  // Gives up the launches that have no name yet, and were asked for by then.
+  // Fails the launches that have no machine yet and were asked for by `launched_by`.
   void FailLaunches(const std::string& reason, absl::Time launched_by);
 
  private:
-  // What is remembered of one machine from listing to listing. Only its grave is stored.
+  // What is remembered of one machine from listing to listing. Only its tombstone is stored.
   struct Notes {
-    std::optional<absl::Time> appeared_at;    // If it is a stray that a launch may yet claim.
-    std::optional<absl::Time> unkillable_at;  // When a termination last failed.
-    std::optional<absl::Time> terminated_at;  // While listings may go on showing it.
-    int32_t absences = 0;                     // In a row.
+    std::optional<absl::Time> appeared_at;  // This is set for a stray that a launch may yet claim.
+    std::optional<absl::Time> unkillable_at;  // This is when a termination last failed.
+    std::optional<absl::Time> terminated_at;  // This is set while stale listings may still show it.
+    int32_t absences = 0;                     // This many listings in a row have lacked it.
     std::optional<store::v1::Grave> grave;
   };
 
@@ -102,7 +104,7 @@ class RollCall {
   bool graves_changed_ = false;
   bool has_suspects_ = false;
 
-  bool is_short_ = false;  // The listing lacks a machine whose agent is there.
+  bool is_short_ = false;  // The listing lacks a machine whose agent is connected.
   bool all_lost_ = false;  // An empty listing can be believed.
 };
 

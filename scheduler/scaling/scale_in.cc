@@ -54,7 +54,8 @@ class Pass {
     return time <= now_;
   }
 
-  // Its own if that still serves its cluster, or else one that has taken over.
+  // Returns the machine's own provider if that still serves its cluster, or else one that has taken
+  // over.
   const Provider* ProviderOf(const Machine& machine) const {
     const Provider* heir = nullptr;
     for (const Provider* provider : providers_) {
@@ -71,7 +72,7 @@ class Pass {
       lifecycle_.HandTo(machine, name);
     }
     const Instance* instance = state_.InstanceOf(machine);
-    // Without managed scaling, machines are their owner's to end.
+    // Without managed scaling, only their owner ends machines.
     const bool may_end = provider != nullptr ? provider->managed_scaling() : !machine.adopted();
     if (machine.phase() <= Machine::PHASE_BOOTING && (instance || machine.instance().empty())) {
       TendLaunch(machine, provider, instance);

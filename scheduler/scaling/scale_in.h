@@ -8,7 +8,7 @@
 
 namespace berth {
 
-// What the last plan left for a provider's machines that do not exist yet.
+// The work that a provider's last plan could not launch machines for.
 struct Backlog {
   int32_t machines = 0;  // At least this many more are needed.
   bool starved =
@@ -17,9 +17,8 @@ struct Backlog {
 
 using Backlogs = absl::flat_hash_map<std::string, Backlog>;  // By provider.
 
-// Moves a group's machines towards their end: those that never came up, those that are not needed,
-// and those whose drain has completed. It costs the size of the group. Returns when time alone
-// changes that.
+// Ends a group's machines that never came up, are not needed, or have finished draining. The cost
+// grows with the size of the group. Returns when to call it again if nothing else changes.
 absl::Time ScaleIn(const Group& group, const Backlogs& backlogs, Transaction& transaction,
                    Placers& placers, Lifecycle& lifecycle);
 

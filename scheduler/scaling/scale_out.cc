@@ -8,7 +8,8 @@
 namespace berth {
 namespace {
 
-// Choosing a machine's load costs the number of shapes. The rest wait for the next plan.
+// The cost of choosing a machine's load grows with the number of shapes, so those beyond this many
+// wait for the next plan.
 constexpr size_t kMaxShapesPerPlan = 500;
 
 // When only a few machines may be launched, the types are chosen with this many more in view.
@@ -68,8 +69,8 @@ class Planner {
     coming_.clear();
   }
 
-  // A machine that is still there is sooner than a new one. Returns whether one that had work was
-  // kept: its replicas then stay, and the demand is not what it was.
+  // Keeps retiring machines that waiting work could use, since they are ready sooner than new ones.
+  // Returns whether it kept one that had work. Its replicas then stay, so the demand has changed.
   bool Recall(const Pool& pool) {
     for (const Machine* machine : pool.machines(Role::kLeaving)) {
       const Instance* instance = state_.InstanceOf(*machine);
@@ -129,7 +130,7 @@ class Planner {
     Bin bin;
   };
 
-  // Null if the config no longer has its type.
+  // Returns the instance that the machine will be, or null if the config no longer has its type.
   const Instance* Expected(const Pool& pool, const Machine& machine) {
     ++result_.effort;
     if (const Instance* real = state_.InstanceOf(machine)) {
@@ -181,8 +182,8 @@ class Planner {
     lifecycle_.on_change(machine);
   }
 
-  // The cheapest machines for all of the work, if the group may have that many. If it may not, the
-  // work that goes first gets the machines that hold most.
+  // Returns the cheapest machines for all of the work, if the group may have that many. If it may
+  // not, the work that goes first gets the machines that hold the most.
   std::vector<Bin> PackNew(const Pool& pool, Packer::Indexes wanted, Packer::Order order,
                            int32_t limit) {
     if (wanted.size() > kMaxShapesPerPlan) {
@@ -211,8 +212,8 @@ class Planner {
     return bins;
   }
 
-  // Machines with no work planned: for the target capacity, the group's minimum, the smallest step,
-  // and in place of those that are being taken away.
+  // Returns how many machines to launch with no work planned. They are for the target capacity, the
+  // group's minimum and the smallest step, and replace those that are being taken away.
   static int32_t SparesFor(const Pool& pool, int32_t launching) {
     const int32_t supply = pool.supply() + launching;
     const int32_t spares = std::max(
@@ -220,7 +221,7 @@ class Planner {
     return launching + spares > 0 ? std::max(spares, pool.provider->min_step() - launching) : 0;
   }
 
-  // Of the type that the work was last given, or else the cheapest; and in the emptiest zone.
+  // Chooses the type that work was last given, or else the cheapest, in the emptiest zone.
   const Offering& SpareOffering(const Pool& pool, const std::vector<Bin>& bins,
                                 Packer::Order& order) const {
     std::optional<std::string> type;
@@ -254,7 +255,7 @@ class Planner {
     return launched;
   }
 
-  // When a pause or a warm-up ends, and more may be launched.
+  // Asks for another plan when a backoff or a warm-up ends, since more may be launched then.
   void AwaitLeave(const Pool& pool) {
     const auto await = [&](absl::Time time) {
       if (time > transaction_.now()) result_.next = std::min(result_.next, time);

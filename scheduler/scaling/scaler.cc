@@ -8,8 +8,8 @@
 namespace berth {
 namespace {
 
-// About ten times what a plan takes for each task, and a pass for each machine, so that scaling a
-// large fleet leaves the engine to its other work.
+// Scaling pauses this long for each task or machine that it has looked at. That is about ten times
+// what the work takes, so a large fleet leaves the engine time for other things.
 constexpr absl::Duration kRestPerEffort = absl::Microseconds(5);
 
 // Looking at this many tasks or machines takes about as long as one placement.
@@ -29,7 +29,7 @@ Scaler::Scaler(Transaction& transaction, Placers& placers, Random& random)
   lifecycle_.on_change = [this](const Machine& machine) {
     MarkGroup(machine.group());
     MarkDemand(machine.cluster());
-    // Its end may be what another cluster waits for.
+    // Another cluster may be waiting for this machine's place in the group.
     if (machine.phase() != Machine::PHASE_TERMINATING && !machine.provider().empty()) return;
     for (const Provider* provider : ProvidersOf(state_, *state_.FindGroup(machine.group()))) {
       MarkDemand(state_.ClusterOf(*provider)->name());
@@ -167,8 +167,8 @@ void Scaler::Meet(const Instance& instance) {
     return;
   }
   if (machine->cluster() != instance.cluster) return;
-  // Of two that are connected, the first keeps the machine until its link is seen to have gone.
-  // One that is being terminated has no work to keep, and the newcomer must get none.
+  // If two instances claim the machine, the first keeps it until its agent is seen to disconnect. A
+  // machine that is being terminated has no work to keep, and the newcomer must get none.
   const Instance* former = state_.InstanceOf(*machine);
   if (former == nullptr || !former->connected || machine->phase() == Machine::PHASE_TERMINATING)
     lifecycle_.Join(*machine, instance);

@@ -15,9 +15,9 @@ namespace berth {
 
 class DriverLink;
 
-// Managed scaling. A change marks its cluster for a plan, which decides what to launch, and its
-// group for a pass, which decides what to end and which calls to make. Both start from the records
-// alone.
+// Runs managed scaling. A change marks its cluster for a plan, which decides what to launch, and
+// its group for a pass, which decides what to end and which driver calls to make. Both start from
+// the records alone.
 class Scaler final : public StateObserver {
  public:
   // A plan waits this long for the rest of a burst of calls, and longer if plans are large.
@@ -30,33 +30,33 @@ class Scaler final : public StateObserver {
   void Start();
 
   absl::Time next() const;
-  // Meets the agents of new machines, and gives each machine that has come up the work that it was
-  // launched for. Call it before other work is placed. Returns whether it got to the end.
+  // Matches new agents to their machines, and gives each machine that has come up the work that it
+  // was launched for. Call it before other work is placed. Returns whether it finished.
   bool Receive(int32_t& budget);
   // Makes one plan or pass, if one is due. Call it when all that fits has been placed.
   void Reconcile(int32_t& budget);
 
   void MarkDemand(const std::string& cluster);
 
-  // The calls to make once the present transaction is durable.
+  // Returns the calls to make once the present transaction is durable.
   std::vector<DriverCall> TakeCalls() { return std::exchange(calls_, {}); }
   void OnResult(const DriverResult& result);
 
-  // Adds what scaling will do about work that has `ahead` pieces of the same shape before it.
+  // Adds to a diagnosis what scaling will do for a task with `ahead` tasks of its shape before it.
   void Amend(const Launch& launch, const Shape& shape, int32_t ahead, Diagnosis& diagnosis) {
     prospects_.Amend(launch, shape, ahead, diagnosis);
   }
-  // How many machines that could hold the work its providers may have.
+  // Returns the most machines that fit the work which its providers may have.
   int32_t MostMachinesFor(const Launch& launch, const Shape& shape) {
     return prospects_.MostMachinesFor(launch, shape);
   }
 
   PoolStatus StatusOf(const Provider& provider) const;
   GroupStatus StatusOf(const Group& group) const;
-  // Whether the group's latest listing has that machine, and it is not leaving. If not, the group
-  // is listed again soon.
+  // Returns whether the group's latest listing has the machine, and it is not leaving. If the
+  // listing lacks it, the group is listed again soon.
   bool Vouches(const std::string& group, const std::string& machine);
-  // absl::Time() unless it is idle.
+  // Returns absl::Time() unless the machine is idle.
   absl::Time IdleSince(const Machine& machine) const;
 
   void OnInstanceChanged(const Instance& instance) override;
@@ -86,7 +86,8 @@ class Scaler final : public StateObserver {
   Lifecycle lifecycle_;
   WaitingDemand waiting_{transaction_, placers_, prospects_};
   std::vector<DemandSource*> sources_{&waiting_};
-  std::map<std::string, std::unique_ptr<DriverLink>> links_;  // For the groups of the config.
+  // There is one for each group in the config.
+  std::map<std::string, std::unique_ptr<DriverLink>> links_;
   Backlogs backlogs_;
   Agenda<InstanceId> arrivals_;
   Agenda<std::string> plans_;                                    // By cluster.

@@ -77,13 +77,13 @@ bool WaitingDemand::Move(const Demand& demand, const Unserved& unserved, int32_t
       !Prospects::ShouldLeave(unserved.prospect, *demand.shape)) {
     return false;
   }
-  // Those at the front have machines coming.
+  // The tasks at the front have machines coming, so those at the back move.
   std::deque<const Task*> tasks;
   for (auto task = queue->tasks.rbegin();
        task != queue->tasks.rend() && std::ssize(tasks) < unserved.count; ++task) {
     tasks.push_front(task->second);
   }
-  // Room that is free goes before a launch, and a launch before another wait.
+  // Free room is preferred to a launch, and a launch to waiting on another provider.
   for (const Prospect least : {Prospect::kOpen, Prospect::kBlocked}) {
     for (const std::string& name : demand.shape->providers) {
       const Provider* provider = state.FindProvider(name);

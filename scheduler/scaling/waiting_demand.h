@@ -6,7 +6,7 @@
 
 namespace berth {
 
-// The tasks that wait, as scaling sees them.
+// Presents the waiting tasks to scaling as demand.
 class WaitingDemand final : public DemandSource {
  public:
   WaitingDemand(Transaction& transaction, Placers& placers, Prospects& prospects)
@@ -15,8 +15,8 @@ class WaitingDemand final : public DemandSource {
   void AddDemand(const Cluster& cluster, std::vector<Demand>& demand) override;
   int32_t PlaceOn(const Instance& instance, const Demand& demand, int32_t count) override;
 
-  // Follows a plan. Tasks that it left unserved go to another provider of their strategy if they
-  // should, and otherwise compete for the room that there is. Returns whether any were moved.
+  // Acts on a plan. Tasks that it left unserved move to another provider of their strategy if they
+  // should, and otherwise compete for the existing room. Returns whether any tasks moved.
   bool Settle(const Cluster& cluster, const std::vector<Demand>& demand,
               const std::vector<Unserved>& unserved);
 
