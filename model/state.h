@@ -29,7 +29,7 @@ struct Amounts {
   int64_t enis = 0;
 };
 
-// Running totals, so that a summary costs nothing.
+// Totals that are updated with each change, so that a summary of the cluster needs no scan.
 struct ClusterTotals {
   bool operator==(const ClusterTotals&) const = default;
 
@@ -52,7 +52,7 @@ struct ClusterTotals {
 // A cluster's record and indexes. Its address never changes, even if it is deleted and made again.
 struct Cluster {
   const std::string& name() const { return record.name(); }
-  // In any status; null if there is none.
+  // Finds a service in any status, and returns null if there is none.
   const Service* FindService(absl::string_view name) const;
 
   store::v1::Cluster record;
@@ -62,21 +62,22 @@ struct Cluster {
   // For each cohort, how many of its wanted tasks are on the instance with each ordinal.
   absl::flat_hash_map<std::string, absl::btree_map<uint32_t, int32_t>> cohorts;
   absl::btree_map<std::string, std::unique_ptr<Service>> services;
-  absl::btree_map<std::string, const Service*> daemons;  // The active ones.
-  absl::btree_map<uint32_t, const Instance*> draining;   // Those whose drain has not completed.
+  absl::btree_map<std::string, const Service*> daemons;  // The active daemon services.
+  // The instances whose drain has not completed.
+  absl::btree_map<uint32_t, const Instance*> draining;
   ClusterTotals totals;
 };
 
 struct Definition {
-  store::v1::Definition record;  // Without its document, which is shared with launches.
+  store::v1::Definition record;  // The document is moved out of it, to `document`.
   std::shared_ptr<const v1::TaskDefinition> document;
   int64_t live_tasks = 0;
 };
 
 using Family = std::vector<Definition>;  // Revision N is at N - 1.
 
-// Everything that is live, with its indexes. It belongs to the engine's thread. After loading, only
-// a Transaction changes it. A stopped task or a deregistered instance leaves it at the next commit.
+// All live records, with their indexes. It belongs to the engine's thread. After loading, only a
+// Transaction changes it. A stopped task or a deregistered instance leaves it at the next commit.
 class State {
  public:
   using SettingName = std::pair<std::string, std::string>;  // The name, then the principal.
@@ -91,7 +92,8 @@ class State {
   absl::Status Load(absl::string_view key, absl::string_view value);
 
   const store::v1::Meta& meta() const { return meta_; }
-  // Whether nothing is scheduled, since the store was restored and may not know what hosts run.
+  // Returns whether scheduling is paused because the store was restored from a backup, and may not
+  // know what the hosts are running.
   bool holding() const { return meta_.restore().holding(); }
   const Subnets& subnets() const { return subnets_; }
   const auto& clusters() const { return clusters_; }
@@ -112,15 +114,17 @@ class State {
   const Provider* FindProvider(absl::string_view name) const;  // Active or not.
   const Group* FindGroup(absl::string_view name) const;
   const Machine* FindMachine(absl::string_view id) const;
-  // The active cluster that lists the provider. A provider other than Fargate's has at most one.
+  // Returns the active cluster that lists the provider. Only Fargate's providers can be listed by
+  // more than one.
   const Cluster* ClusterOf(const Provider& provider) const;
-  // Null before its agent has joined, and after it has been deregistered.
+  // Returns null before the machine's agent has joined, and after its instance is deregistered.
   const Instance* InstanceOf(const Machine& machine) const;
 
-  // Works out an instance's `attributes` and `facts`, also for one that does not exist yet.
+  // Computes an instance's `attributes` and `facts`. The instance need not be registered.
   void Classify(Instance& instance) const;
 
-  // The shared form of an encoded launch. It fails if the bytes or their definition are not sound.
+  // Decodes a task template, and returns the one copy that all equal templates share. It fails if
+  // the bytes do not parse or the task definition is missing.
   absl::StatusOr<std::shared_ptr<const Launch>> InternLaunch(absl::string_view encoded) const;
 
   // Decodes a stored task, live or not.
@@ -142,14 +146,16 @@ class State {
   Group& MutableGroup(const std::string& name);
   Machine& StoreMachine(Machine record);
 
-  // A record is counted out (-1) of the indexes before it changes, and in (+1) again afterwards.
+  // These keep the indexes and totals current. A record is subtracted (`sign` is -1) before it
+  // changes, and added (+1) again afterwards.
   void CountInstance(Instance& instance, int32_t sign);
   void CountUnknownTasks(Instance& instance, int32_t sign);
   void CountStatus(const Task& task, int32_t sign);
   void CountListing(const Task& task, int32_t sign);
   void CountBooking(const Task& task, int32_t sign);
   void CountCohort(const Task& task, int32_t sign);
-  // Fills in what is derived from a service's record, and indexes it.
+  // Computes the members that are derived from a service's record, and updates the cluster's index
+  // of daemons.
   absl::Status Derive(Service& service);
 
   store::v1::Meta meta_;

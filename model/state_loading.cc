@@ -1,5 +1,5 @@
-// The members of State that read stored records. None trusts them: a record that is unreadable, or
-// refers to one that is not there, is an error and not an abort.
+// The members of State that read stored records. They do not trust the store: a record that is
+// unreadable or refers to a missing one is an error, and never an abort.
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"

@@ -345,7 +345,8 @@ absl::Duration Transaction::DeregistrationDelay(const Task& task) const {
   }
   const Service* service =
       state_.FindCluster(task.cluster())->FindService(task.launch->record.service());
-  // An interrupted host will be gone whether or not its traffic has.
+  // An interrupted host disappears at its deadline even if it still has traffic, so the delay must
+  // end by then.
   const std::optional<Drain>& drain = state_.FindInstance(task.placement->instance)->drain;
   const bool hurried = drain && drain->interrupted && HasHappened(drain->deadline);
   return std::min(service->policy.deregistration_delay,

@@ -39,13 +39,13 @@ class StateObserver {
   virtual void OnTaskChanged(const Task& /*task*/, std::optional<TaskStage> /*before*/) {}
 };
 
-// A task or an instance as it stood at a commit.
+// A task or an instance that has changed, encoded as it was at the end of the transaction.
 struct Image {
   std::string cluster;
   std::string id;  // As bytes.
   std::string encoded;
-  bool departed = false;      // It has left the state for good.
-  uint64_t stop_ordinal = 0;  // For a task.
+  bool departed = false;      // It has moved from the live state to the archive.
+  uint64_t stop_ordinal = 0;  // Only a task has one.
 };
 
 struct Commit {
@@ -57,8 +57,8 @@ struct Commit {
   std::vector<Image> children;
 };
 
-// The one way to change the state. Each call updates a record and every index at once, and Finish
-// turns what has changed since the last one into record images. There is no rollback: callers check
+// The only way to change the state. Each call updates a record and every index at once, and Finish
+// turns all changes since the previous Finish into writes. There is no rollback: callers validate
 // first, and nothing that they see leaves the process until its commit is on disk.
 class Transaction {
  public:
@@ -71,15 +71,15 @@ class Transaction {
   // The part that changes jobs and their queues: model/jobs/job_transaction.h.
   JobTransaction& jobs() { return *jobs_; }
 
-  // Everything between two commits happens at one moment.
+  // Sets the time of every change until the next commit.
   void Begin(absl::Time now) { now_ = now; }
   absl::Time now() const { return now_; }
   Commit Finish();
 
-  // Claims the store for this server. A new store gets `store_id`.
+  // Claims the store for this server by raising its epoch. A new store gets `store_id`.
   void StartEpoch(const std::string& store_id);
   void NoteBackup(absl::Time taken_at);
-  // Ends the hold that follows a restore.
+  // Ends the pause in scheduling that follows a restore.
   void EndHold();
 
   // Adds a write to the commit, for a table that State does not hold. Its owner keeps it in memory,
@@ -100,7 +100,7 @@ class Transaction {
   void UpdateInstance(const Instance& instance, absl::FunctionRef<void(Instance&)> change);
   // Requires that it has no tasks.
   void DeregisterInstance(const Instance& instance);
-  // Gives up the instance's tasks as STOPPED, and deregisters it.
+  // Marks the instance's tasks STOPPED without waiting for its agent, and deregisters it.
   void AbandonInstance(const Instance& instance, StopCode code, absl::string_view reason);
 
   void PutProvider(Provider record);
@@ -111,18 +111,19 @@ class Transaction {
   void UpdateMachine(const Machine& machine, absl::FunctionRef<void(Machine&)> change);
   void EraseMachine(const Machine& machine);
 
-  // Claims are derived, so this writes nothing.
+  // Claims are derived from other records, so this writes nothing to the store.
   void SetClaims(const Instance& instance, DaemonClaims claims);
 
-  // A service's tags must be valid and its primary launch sound, after each of these.
-  // PutService replaces an INACTIVE service of the same name, at the same address.
+  // After PutService and UpdateService, the service's tags must be valid and its primary
+  // deployment's task template must decode. PutService replaces an INACTIVE service of the same
+  // name in place, so pointers to it stay valid.
   const Service& PutService(store::v1::Service record);
   void UpdateService(const Service& service, absl::FunctionRef<void(store::v1::Service&)> change);
   // `message` follows "(service NAME) ". It is dropped if it repeats the latest event.
   void AddServiceEvent(const Service& service, absl::string_view message);
   // Requires an INACTIVE service that has not changed in this transaction.
   void EraseService(const Service& service);
-  // Ids have 19 digits, as ECS's do, so that none is part of another.
+  // Deployment ids have 19 digits, as in ECS, so that no id is a substring of another.
   uint64_t NextDeploymentId() const;
 
   // Without a placement, the task waits for one.
@@ -134,8 +135,9 @@ class Transaction {
   // `change` may not move the task, change its reservation, or take its status backwards. Use
   // StopTask and EndTask to stop it.
   void UpdateTask(const Task& task, absl::FunctionRef<void(Task&)> change);
-  // Orders a stop; the first reason stands. A task that was never placed is STOPPED at once. One
-  // that may be taking traffic is first left deactivating for its service's deregistration delay.
+  // Asks for the task to stop. If it is already stopping, the first reason is kept. A task that was
+  // never placed is STOPPED at once. One that may be taking traffic first deactivates for its
+  // service's deregistration delay.
   void StopTask(const Task& task, StopCode code, absl::string_view reason);
   // Marks a task that is no longer wanted STOPPED, and frees what it holds.
   void EndTask(const Task& task);

@@ -8,7 +8,7 @@
 namespace berth {
 namespace {
 
-// A watcher reads whole runs, so they are kept small.
+// Events are stored in runs. A watcher always reads a whole run, so runs are kept small.
 constexpr int kMaxEventsPerRun = 128;
 constexpr size_t kMaxBytesPerRun = size_t{64} * 1024;
 

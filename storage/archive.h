@@ -16,8 +16,8 @@ struct ArchiveLimits {
   int32_t tail_bytes_per_container = 64 << 10;
 };
 
-// What the server remembers on disk but not in memory. It belongs to the engine's thread, and its
-// writes go in the same batches as the state's.
+// The history that the server keeps on disk but not in memory. It belongs to the engine's thread,
+// and its writes go in the same batches as those of the live state.
 class Archive {
  public:
   static constexpr absl::Duration kReceiptLife = absl::Hours(24);
@@ -42,12 +42,12 @@ class Archive {
   Shelf& log_tails() { return log_tails_; }
   int32_t tail_bytes_per_container() const { return tail_bytes_per_container_; }
 
-  // When Trim next has something to do.
+  // Returns the time at which Trim next has something to do.
   absl::Time next_trim() const;
   absl::Status Trim(absl::Time now);
 
-  // Files what left the state in a commit, and an event for each change. Returns all that has to be
-  // written under this sequence number, which may be nothing.
+  // Archives the records that left the live state in `commit`, and records an event for each
+  // change. It returns everything that must be written under `sequence`, which may be nothing.
   Batch Seal(Commit commit, absl::Time now, uint64_t sequence);
 
   void OnDurable(uint64_t sequence) { rows_.OnDurable(sequence); }

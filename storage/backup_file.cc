@@ -30,7 +30,7 @@ using File = std::unique_ptr<FILE, decltype(&std::fclose)>;
 
 File OpenToRead(const std::string& path) { return {std::fopen(path.c_str(), "rbe"), std::fclose}; }
 
-// Its first line, or as much as a backup's could have.
+// Reads the file's first line, but no more bytes than a backup's first line can have.
 std::string FirstLine(FILE* file) {
   std::string line;
   for (int byte = 0; line.size() < 32 && byte != '\n' && (byte = std::fgetc(file)) != EOF;) {

@@ -19,7 +19,7 @@
 // moved unnoticed. A file that stops short lacks its BackupEnd.
 namespace berth {
 
-// Turns a store that does not change into the bytes of a backup, a bounded part at a time.
+// Encodes a snapshot of a store as a backup file, one bounded part at a time.
 class BackupEncoder {
  public:
   // A part ends with the row that takes it past this size.
@@ -29,7 +29,7 @@ class BackupEncoder {
       : snapshot_(snapshot), taken_at_(taken_at) {}
 
   bool done() const { return done_; }
-  // Requires that it is not done.
+  // Returns the file's next bytes. It requires that done() is false.
   absl::StatusOr<std::string> Next();
 
  private:
@@ -38,7 +38,7 @@ class BackupEncoder {
 
   const StoreReader& snapshot_;
   const absl::Time taken_at_;
-  std::string next_key_;  // Empty before the header.
+  std::string next_key_;  // Empty until the header has been encoded.
   std::string digest_;
   uint64_t rows_ = 0;
   bool done_ = false;
@@ -53,15 +53,15 @@ struct BackupSummary {
 using RowsVisitor =
     absl::FunctionRef<absl::Status(const store::v1::BackupHeader&, store::v1::BackupRows&)>;
 
-// Reads a whole file, a frame at a time, and passes on each frame of rows once its checksum holds.
-// Only an OK result says that no rows are missing. Errors call the file `name`.
+// Reads a whole backup, and passes each frame of rows to `visit` once its checksum has been
+// verified. Rows may be missing unless the result is OK. Errors refer to the file as `name`.
 absl::StatusOr<BackupSummary> ReadBackup(const std::string& path, const std::string& name,
                                          RowsVisitor visit);
 
-// The same, for the checks alone.
+// Verifies a backup as ReadBackup does, without using its rows.
 absl::StatusOr<BackupSummary> CheckBackup(const std::string& path, const std::string& name);
 
-// Whether the file begins as a backup does, of whatever version.
+// Returns whether the file begins like a backup of any version.
 bool LooksLikeBackup(const std::string& path);
 
 }  // namespace berth

@@ -51,7 +51,7 @@ absl::StatusOr<std::unique_ptr<DataFolder>> DataFolder::Open(const std::string& 
   }
   std::unique_ptr<DataFolder> folder(new DataFolder(path));
   std::error_code error;
-  // Definitions hold environment variables, so a new folder is its owner's alone.
+  // Task definitions hold environment variables, so only its owner may read a new folder.
   if (std::filesystem::create_directories(path, error)) {
     std::filesystem::permissions(path, std::filesystem::perms::owner_all, error);
   }
@@ -143,7 +143,7 @@ absl::Status DataFolder::MarkFormatted() {
 
 void DataFolder::NoteSequence(uint64_t sequence) {
   const std::string text = absl::StrFormat("%020d\n", sequence);
-  // A failed note only leaves the check weaker; the write that it follows is already safe.
+  // If this write fails, the check at the next start is weaker, but the commit is already safe.
   if (pwrite(sequence_fd_, text.data(), text.size(), 0) > 0) noted_sequence_ = sequence;
 }
 

@@ -23,28 +23,30 @@ class DataFolder {
  public:
   // Creates the folder if need be. Refuses one that is in use, or that has a newer format.
   static absl::StatusOr<std::unique_ptr<DataFolder>> Open(const std::string& path);
-  // The same, only to read a store that is there. It creates and changes nothing.
+  // Opens a folder that already has a store, for reading only. It creates and changes nothing.
   static absl::StatusOr<std::unique_ptr<DataFolder>> Inspect(const std::string& path);
   ~DataFolder();
 
   std::filesystem::path database() const { return path_ / "db"; }
 
-  // Whether a store was ever completed here.
+  // Returns whether a store was ever completely created in this folder.
   bool formatted() const { return formatted_; }
   absl::Status MarkFormatted();
 
   uint64_t noted_sequence() const { return noted_sequence_; }
-  // Not synced, so after a power cut the note can be behind the store, but never ahead of it.
+  // Writes SEQUENCE without syncing it. After a power cut the file can be behind the store, but
+  // never ahead of it.
   void NoteSequence(uint64_t sequence);
 
-  // Whether the newest log's last sector is blank, as when a power cut came after the file system
-  // had recorded the log's size and before it had written the data.
+  // Returns whether the last sector of RocksDB's newest log is all zeros. That happens when power
+  // is cut after the file system has recorded the log's size and before it has written the data.
   bool LogEndsInZeros() const;
 
-  // Errors that name the folder, the cause and the remedy.
+  // These three make errors that name the folder, the cause and the remedy.
   absl::Status Damaged(absl::string_view cause) const;
   absl::Status Full(absl::string_view cause) const;
   absl::Status Unusable(absl::string_view cause) const;
+  // Returns whether one of those three made `status`.
   static bool IsOwnError(const absl::Status& status);
 
  private:

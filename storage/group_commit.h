@@ -15,7 +15,7 @@ namespace berth {
 // into the next, so a busy server pays for few syncs and an idle one waits for only one.
 class GroupCommit final : public CommitLog {
  public:
-  // Both run on the log's thread.
+  // Both callbacks run on the commit thread.
   struct Callbacks {
     // Every batch up to `sequence` is on disk; the write that completed them took `took`.
     std::function<void(uint64_t sequence, absl::Duration took)> on_durable;
@@ -25,7 +25,7 @@ class GroupCommit final : public CommitLog {
 
   GroupCommit(Store& store, Callbacks callbacks);
 
-  // Writes what has been appended first.
+  // Writes the batches that have been appended before it returns.
   ~GroupCommit() override = default;
 
   // The store keeps other writers out, by a lock or a fence of its own, so the epoch is not needed.

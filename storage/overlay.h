@@ -10,16 +10,16 @@
 
 namespace berth {
 
-// The store as it will be once every write made so far is durable. It lets the engine read its own
-// writes to tables that it does not keep in memory.
+// A view of the store as it will be once every write made so far is durable. It lets the engine
+// read its own writes to tables that it does not keep in memory.
 class Overlay {
  public:
   explicit Overlay(const StoreReader& store) : store_(store) {}
 
-  // No value erases the row.
+  // Writes a row, or erases it if `value` is empty.
   void Put(std::string key, std::optional<std::string> value);
 
-  // As in StoreReader. `visit` must not write.
+  // These work as StoreReader's do. `visit` must not write.
   absl::StatusOr<std::optional<std::string>> Get(absl::string_view key) const;
   absl::Status Scan(absl::string_view from, Direction direction, RowVisitor visit) const;
 
@@ -28,13 +28,13 @@ class Overlay {
   // Adds the writes made since the last call to the batch that will have this sequence number.
   void Seal(uint64_t sequence, Batch& batch);
 
-  // Forgets what the store now has.
+  // Drops the writes up to `sequence`, which the store now has.
   void OnDurable(uint64_t sequence);
 
  private:
   struct Row {
     std::optional<std::string> value;
-    int32_t writes = 0;  // Those that are not yet durable.
+    int32_t writes = 0;  // How many writes to the row are not yet durable.
   };
 
   struct Sealed {

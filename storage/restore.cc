@@ -20,7 +20,8 @@ using store::v1::BackupHeader;
 using store::v1::BackupRow;
 using store::v1::BackupRows;
 
-// More starts than a store can have had since its backup, should the clock be no guide.
+// The epoch grows by at least this much, which is more than the number of times that a server can
+// have started since the backup. It matters only if the clock is wrong.
 constexpr uint64_t kEpochLeap = 1'000'000;
 
 template <typename Record, typename Change>
@@ -80,7 +81,7 @@ absl::StatusOr<StoreReport> Build(const std::string& file, const fs::path& folde
   return report.ok() ? report : Unsound(file, report.status());
 }
 
-// The outermost folder on the way to `path` that does not exist; empty if they all do.
+// Returns the outermost folder of `path` that does not exist, or an empty path if they all do.
 fs::path FirstMissing(fs::path path) {
   fs::path missing;
   std::error_code ignored;
@@ -112,14 +113,16 @@ absl::Status RestoreEditor::Revise(const BackupHeader& header, BackupRow& row) {
     case Table::kInstance:
       return Edit<store::v1::Instance>(row, [&](auto& instance) { ReviseInstance(instance); });
     case Table::kMachine:
-      // One that had yet to join may be busy by now. If it is late, it is let go, not terminated.
+      // A machine that had not joined at the backup may be running tasks by now. Marking it adopted
+      // means that if it is late, it is forgotten instead of terminated.
       return Edit<Machine>(row, [](Machine& machine) {
         if (machine.phase() <= Machine::PHASE_BOOTING && machine.instance().empty()) {
           machine.set_adopted(true);
         }
       });
     case Table::kTask:
-      // Its protection may have been renewed ever since, so it keeps the time that it had left.
+      // The task's protection may have been renewed since the backup, so it keeps the time that it
+      // had left then.
       return Edit<store::v1::Task>(row, [&](store::v1::Task& task) {
         if (task.protected_until() <= header.taken_at() || now_ < backup_at) return;
         task.set_protected_until(task.protected_until() +
@@ -130,8 +133,8 @@ absl::Status RestoreEditor::Revise(const BackupHeader& header, BackupRow& row) {
   }
 }
 
-// Every record is older than now, which is all that a server asks of a backup's time. As of now, no
-// task needs a change.
+// The backup's time is taken to be now, because a server only needs it to be later than every
+// record. With that time no task needs an edit, so tasks are not read.
 absl::StatusOr<Batch> RestoreEditor::ReviseInPlace(const StoreReader& store) {
   is_in_place_ = true;
   std::vector<BackupRow> rows;
@@ -155,7 +158,8 @@ absl::StatusOr<Batch> RestoreEditor::ReviseInPlace(const StoreReader& store) {
   return batch;
 }
 
-// An epoch from the clock is also above those that an earlier restore of the same backup led to.
+// Taking the epoch from the clock also puts it above any epoch that an earlier restore of the same
+// backup led to.
 void RestoreEditor::ReviseMeta(absl::Time backup_at, store::v1::Meta& meta) const {
   const auto millis = static_cast<uint64_t>(std::max<int64_t>(absl::ToUnixMillis(now_), 0));
   meta.set_epoch(std::max(meta.epoch() + kEpochLeap, millis));
@@ -167,8 +171,9 @@ void RestoreEditor::ReviseMeta(absl::Time backup_at, store::v1::Meta& meta) cons
   restore.set_manual(manual_hold_);
 }
 
-// A drain may have been called off since, and its deadline has passed. Scale-in decides again by
-// itself; an operator's drain stays as a cordon.
+// Cancels an unfinished drain, which may have been called off since the backup and whose deadline
+// has passed. The scaler will decide again about its own drains, and an operator's drain becomes a
+// cordon.
 void RestoreEditor::ReviseInstance(store::v1::Instance& instance) {
   instance.set_unaccounted(true);
   const store::v1::Drain& drain = instance.drain();
@@ -180,7 +185,8 @@ void RestoreEditor::ReviseInstance(store::v1::Instance& instance) {
   ++cordoned_;
 }
 
-// The store is built in a folder within `data_dir`, so on the same disk, and one rename commits it.
+// The store is built in a subfolder of `data_dir`, which is on the same disk, so that one rename
+// puts it in place.
 absl::StatusOr<Restored> Restore(const std::string& file, const std::string& data_dir,
                                  RestoreEditor editor, const std::stop_token& stop) {
   const fs::path path = fs::path(data_dir).lexically_normal();

@@ -13,19 +13,20 @@
 
 namespace berth {
 
-// Takes out of a backup's rows what would be acted on as if no time had passed. It is shown every
-// row twice: first to Survey, then to Revise.
+// Edits a backup's rows so that the server does not act on stale intentions, such as a drain whose
+// deadline has long passed. Every row must be passed first to Inspect, and then to Revise.
 class RestoreEditor {
  public:
-  // With `manual_hold`, only an operator lets scheduling resume.
+  // With `manual_resume`, scheduling stays paused until an operator resumes it.
   RestoreEditor(absl::Time now, bool manual_hold) : now_(now), manual_hold_(manual_hold) {}
 
   absl::Status Survey(const store::v1::BackupRow& row);
   absl::Status Revise(const store::v1::BackupHeader& header, store::v1::BackupRow& row);
-  // Instead of those two: the writes that revise a store which is its own backup, of unknown age.
+  // Treats an existing store as a backup of unknown age, and returns the writes that edit it. Use
+  // it instead of Inspect and Revise.
   absl::StatusOr<Batch> ReviseInPlace(const StoreReader& store);
 
-  // The instances whose drain it has turned into a cordon.
+  // Returns how many instances had their drain turned into a cordon.
   int64_t cordoned() const { return cordoned_; }
 
  private:
@@ -35,7 +36,7 @@ class RestoreEditor {
   const absl::Time now_;
   const bool manual_hold_;
   bool is_in_place_ = false;
-  absl::flat_hash_set<std::string> retiring_;  // Machines.
+  absl::flat_hash_set<std::string> retiring_;  // The ids of machines that were being retired.
   int64_t cordoned_ = 0;
 };
 
@@ -45,9 +46,9 @@ struct Restored {
   int64_t cordoned = 0;
 };
 
-// Makes a store in `data_dir`, which must not have one, from a backup. The file is checked before
-// anything is written, and the store before it takes its place. After an error or a stop, all is as
-// it was. Other files in the folder, such as keys, are left alone.
+// Creates a store from a backup in `data_dir`, which must not have one. The file is verified before
+// anything is written, and the new store before it is moved into place. An error or a stop leaves
+// the folder as it was. Other files in it, such as keys, are not touched.
 absl::StatusOr<Restored> Restore(const std::string& file, const std::string& data_dir,
                                  RestoreEditor editor, const std::stop_token& stop);
 

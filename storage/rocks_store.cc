@@ -30,10 +30,10 @@ namespace {
 constexpr size_t kMebibyte = size_t{1} << 20;
 constexpr size_t kWriteBufferBytes = 8 * kMebibyte;
 constexpr size_t kBlockCacheBytes = 16 * kMebibyte;
-// A start replays this much, twice.
+// This bounds the write-ahead log, which a starting server replays twice.
 constexpr size_t kMaxWalBytes = 48 * kMebibyte;
 
-// Sorts before every table.
+// This key sorts before every table, so a backup leaves it out.
 constexpr absl::string_view kSequenceKey = "#sequence";
 
 // Tables that are written in key order are kept apart from those that are not, so that compaction
@@ -69,11 +69,11 @@ std::vector<rocksdb::ColumnFamilyDescriptor> ColumnFamilies() {
   ordered.compression = rocksdb::kLZ4Compression;
   ordered.level_compaction_dynamic_level_bytes = true;
   ordered.max_bytes_for_level_base = 8 * kWriteBufferBytes;
-  // Each table remembers where its last key went.
+  // This makes the memtable remember where each table's last key was inserted.
   ordered.memtable_insert_with_hint_prefix_extractor.reset(rocksdb::NewFixedPrefixTransform(1));
   ordered.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
 
-  // Most lookups of a client token find nothing.
+  // A Bloom filter helps here, because most lookups of a client token find nothing.
   rocksdb::ColumnFamilyOptions named = ordered;
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
   table.block_size = size_t{4} * 1024;
@@ -84,8 +84,8 @@ std::vector<rocksdb::ColumnFamilyDescriptor> ColumnFamilies() {
           {"names", named}};
 }
 
-// The last write to each key, in the order of keys: a memtable finds the place of a key that
-// follows the one before with a few comparisons, and that of any other with dozens.
+// Returns the last write to each key, in key order. A memtable inserts a key that follows the
+// previous one with a few comparisons, and any other key with dozens.
 std::vector<const Write*> LastWrites(std::span<const Batch> batches) {
   std::vector<const Write*> writes;
   for (const Batch& batch : batches) {
@@ -149,9 +149,9 @@ class Rocks final : public RocksStore {
     rocksdb::DBOptions options;
     options.create_if_missing = fresh;
     options.create_missing_column_families = fresh;
-    // A crash can tear the last write, which nobody was told of. RocksDB's default would also drop
-    // everything after a damaged record in the middle of the log, so that is only for a tear that
-    // RocksDB cannot tell from damage.
+    // A crash can tear the last write, which was never acknowledged. RocksDB's default recovery
+    // would also drop everything after a damaged record in the middle of the log, so it is used
+    // only for the kind of tear that RocksDB cannot tell from damage.
     options.wal_recovery_mode = folder_->LogEndsInZeros()
                                     ? rocksdb::WALRecoveryMode::kPointInTimeRecovery
                                     : rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
@@ -160,7 +160,8 @@ class Rocks final : public RocksStore {
     options.allow_concurrent_memtable_write = false;
     options.info_log = std::make_shared<RocksLog>();
     if (fresh) {
-      // RocksDB would make it too, after logging an error. If this fails, it says why.
+      // RocksDB would create the folder itself, but logs an error first. If this fails, opening the
+      // database reports why.
       std::error_code ignored;
       std::filesystem::create_directory(folder_->database(), ignored);
     } else {
@@ -242,7 +243,7 @@ class Rocks final : public RocksStore {
   struct Frozen final : StoreReader {
     explicit Frozen(const Rocks& live) : store(live), snapshot(live.db_.get()) {
       options.snapshot = snapshot.snapshot();
-      // One pass over everything must not push out what the engine reads.
+      // A scan of the whole store must not evict the blocks that the engine reads from the cache.
       options.fill_cache = false;
     }
 
@@ -287,8 +288,9 @@ class Rocks final : public RocksStore {
     return Explained(row->status());
   }
 
-  // Reads without writing. An ordinary open would declare a missing log obsolete, and delete it if
-  // the operator put it back.
+  // Checks that the database has every acknowledged commit. It opens it read-only, because an
+  // ordinary open would declare a missing log file obsolete, and delete it if the operator put it
+  // back.
   absl::Status CheckComplete(const rocksdb::DBOptions& options) const {
     rocksdb::DB* opened = nullptr;
     RETURN_IF_ERROR(Explained(rocksdb::DB::OpenForReadOnly(

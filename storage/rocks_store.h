@@ -19,20 +19,21 @@ class RocksStore : public Store {
   // is changed, and no server can start on it meanwhile.
   static absl::StatusOr<std::unique_ptr<RocksStore>> Inspect(const std::string& data_dir);
 
-  // The store as it is now, whatever is written later. Its opening_sequence is that of its last
-  // batch. It must not outlive the store, and may be read on a thread of its own.
+  // Returns a view of the store that later writes do not change. Its opening_sequence is that of
+  // the last batch in it. It must not outlive the store, and may be read on another thread.
   virtual absl::StatusOr<std::unique_ptr<StoreReader>> Snapshot() const = 0;
 
   // Makes `folder`, on the store's disk, a RocksDB checkpoint: the files of a whole database, most
   // of them as hard links. It may run while the store is written.
   virtual absl::Status Checkpoint(const std::string& folder) const = 0;
 
-  // Checks a copy of another store's checkpoint, on this one's disk, and swaps the two databases in
-  // one step. FAILED_PRECONDITION leaves all as it was. Nothing else may use the store meanwhile.
+  // Verifies a copy of another store's checkpoint, which must be on this store's disk, and swaps
+  // the two databases atomically. After FAILED_PRECONDITION nothing has changed. Nothing else may
+  // use the store during the call.
   virtual absl::Status Exchange(const std::string& folder) = 0;
 
-  // Gives the error of a record that was read, but makes no sense, the folder and the remedy that
-  // the store's own errors have. Those are returned as they are.
+  // Turns the error about an unreadable record into one that names the folder and the remedy, as
+  // the store's own errors do. Those are returned unchanged.
   virtual absl::Status Explained(const absl::Status& status) const = 0;
 };
 

@@ -14,8 +14,8 @@ namespace {
 constexpr size_t kMaxDropsPerTrim = 2000;
 constexpr int64_t kMaxBytesPerTrim = int64_t{2} << 20;
 
-// A full shelf is trimmed by this fraction more than it must be, and an old record waits this long
-// for others to join it, so that trimming happens in runs and not at every commit.
+// A full table is trimmed by an extra 1/64 of its limit, and an expired record is kept for an extra
+// minute, so that records are dropped in batches and not at every commit.
 constexpr int64_t kSlackDivisor = 64;
 constexpr absl::Duration kExpirySlack = absl::Minutes(1);
 

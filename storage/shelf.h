@@ -23,11 +23,12 @@ struct ShelfEntry {
   std::string record;
 };
 
-// Numbered records that live on disk only, until they are too old or too many. The lowest numbers
-// are dropped first. A record can also be found by a name, which is unique on its shelf.
+// A table of numbered records that are kept only on disk, until they are too old or take too much
+// room. The lowest numbers are dropped first. A record can also be found by its name, which is
+// unique in the table.
 class Shelf {
  public:
-  // A shelf without a table for `names` takes no named records.
+  // Without `names`, which is the index from names to numbers, records cannot have names.
   Shelf(Overlay& rows, Table records, std::optional<Table> names, Retention retention)
       : rows_(rows), records_(records), names_(names), retention_(retention) {}
 
@@ -37,20 +38,20 @@ class Shelf {
   uint64_t last_dropped() const { return totals_.last_dropped(); }
   int64_t bytes() const { return totals_.bytes(); }
 
-  // Requires a number and a name that the shelf does not hold.
+  // Requires that the table has no record with the same number or name.
   void Add(ShelfEntry entry);
-  // Requires an entry that it holds, as it was added or found.
+  // Requires an entry that is in the table, exactly as it was added or found.
   void Remove(const ShelfEntry& entry);
 
   absl::StatusOr<std::optional<ShelfEntry>> Find(absl::string_view name) const;
 
-  // Each visits from its first argument (included) for as long as `visit` returns true.
+  // Both start at their first argument, inclusive, and go on for as long as `visit` returns true.
   absl::Status Scan(uint64_t number, Direction direction,
                     absl::FunctionRef<bool(ShelfEntry&)> visit) const;
   absl::Status ScanNames(absl::string_view name,
                          absl::FunctionRef<bool(absl::string_view)> visit) const;
 
-  // When Trim next has something to do.
+  // Returns the time at which Trim next has something to do.
   absl::Time next_trim() const;
 
   // Drops a bounded number of records that are past the retention.

@@ -11,10 +11,11 @@
 #include "absl/strings/string_view.h"
 #include "model/keys.h"
 
-// The seams to the disk. The engine has the first two.
+// The interfaces to the disk. The engine uses only CommitLog and StoreReader.
 namespace berth {
 
-// Makes batches durable, in order. The log tells its owner when, by a way of its own.
+// Makes batches durable, in order. Each implementation has its own way to tell its owner when a
+// batch is durable.
 class CommitLog {
  public:
   virtual ~CommitLog() = default;
@@ -22,14 +23,15 @@ class CommitLog {
   // Does not block. Sequence numbers are consecutive, and go on from the store's last one.
   virtual void Append(uint64_t epoch, uint64_t sequence, Batch batch) = 0;
 
-  // Whether another server may take the log over at any moment. Then even a read has to wait for a
-  // batch, if only an empty one, whose being durable proves that none had when the read was made.
+  // Returns whether another server may take over the log at any moment. If so, even the answer to a
+  // read must wait for a batch, which may be empty. That batch becoming durable proves that this
+  // server still led when the read was made.
   virtual bool shared() const { return false; }
 };
 
 enum class Direction { kForward, kBackward };
 
-// Returns whether to go on. The views are valid only during the call.
+// Returns whether the scan should continue. The views are valid only during the call.
 using RowVisitor = absl::FunctionRef<bool(absl::string_view key, absl::string_view value)>;
 
 // Reads what is durable.
@@ -37,7 +39,8 @@ class StoreReader {
  public:
   virtual ~StoreReader() = default;
 
-  // The sequence number of the last batch that the store had when it was opened; 0 if it is new.
+  // Returns the sequence number of the last batch that the store had when it was opened, or 0 for a
+  // new store.
   virtual uint64_t opening_sequence() const = 0;
 
   virtual absl::StatusOr<std::optional<std::string>> Get(absl::string_view key) const = 0;
@@ -50,11 +53,11 @@ class StoreReader {
 // One thread may write while others read.
 class Store : public StoreReader {
  public:
-  // Writes the batches and the number of the last, all or nothing, and syncs. After an error it is
-  // unknown what was written, so the store must be closed.
+  // Atomically writes the batches and the last one's sequence number, and syncs. After an error it
+  // is unknown what was written, so the store must be closed.
   virtual absl::Status WriteSynced(std::span<const Batch> batches, uint64_t last_sequence) = 0;
 
-  // As CommitLog's.
+  // This means the same as CommitLog::shared.
   virtual bool shared() const { return false; }
 };
 

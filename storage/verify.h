@@ -13,13 +13,15 @@ namespace berth {
 struct StoreReport {
   static constexpr size_t kMaxConflicts = 100;
 
-  std::map<Table, int64_t> rows;  // Of the tables that have some.
-  // Resources that are booked beyond what there is. A server can start on such a store.
+  std::map<Table, int64_t> rows;  // Empty tables are left out.
+  // Describes each resource that is reserved beyond its capacity. A server can start on such a
+  // store.
   std::vector<std::string> conflicts;
 };
 
-// Reads every row. DATA_LOSS, naming the row, if one does not parse, is under the wrong key, or
-// refers to one that is missing. It needs as much memory as a server on this store, and no key.
+// Reads every row, and returns DATA_LOSS naming the first that does not parse, has the wrong key,
+// or refers to a missing record. It needs as much memory as a server on this store, but not the
+// master key.
 absl::StatusOr<StoreReport> VerifyStore(const StoreReader& store);
 
 }  // namespace berth

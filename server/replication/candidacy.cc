@@ -20,18 +20,20 @@ namespace {
 
 using peer::v1::Greeting;
 
-// Asking, unlike watching, cannot miss an event or be fooled by a member that is cut off.
+// The elector polls etcd instead of watching it. A poll cannot miss an event, and is not misled by
+// an etcd member that is cut off from the others.
 constexpr absl::Duration kSurveyPeriod = absl::Milliseconds(100);
 constexpr absl::Duration kWaitForErrandsUnderWay = absl::Milliseconds(50);
 constexpr int kLeasesOfStall = 3;
-// Times as long as it took. A copy that fails late, as on a small disk, has cost a peer much.
+// After a checkpoint copy fails, the server waits this many times as long as the copy took. A copy
+// that fails late, as on a disk that is too small, has been expensive for the peer.
 constexpr int kRestAfterFailedCopy = 4;
 constexpr absl::Duration kKeyReadPeriod = absl::Seconds(1);
-// Shorter trouble is part of every failover.
+// A problem is logged only once it has lasted this long, because every failover causes a brief one.
 constexpr absl::Duration kTroubleNotice = absl::Seconds(1);
 constexpr absl::Duration kTroubleReminder = absl::Seconds(30);
 
-// Does long work on another thread, and `attend` on this one until that is done.
+// Runs `work` on another thread, and calls `poll` on this one periodically until it has finished.
 absl::Status Meanwhile(const std::function<absl::Status()>& work,
                        const std::function<void()>& attend) {
   std::future<absl::Status> done = std::async(std::launch::async, work);
@@ -54,7 +56,8 @@ class Candidate final : public Candidacy {
     if (const absl::Status loaded = replica_.Load(); !loaded.ok())
       return premises_.store->Explained(loaded);
     former_address_ = replica_.former_server();
-    // So that /metrics can be had without etcd. The master key may have yet to be fetched.
+    // Publishing the keys now lets /metrics be read while etcd is down. An error is ignored,
+    // because the master key may not have been fetched yet.
     access_.PostKeysOf(*premises_.store).IgnoreError();
     return absl::OkStatus();
   }
@@ -105,8 +108,9 @@ class Candidate final : public Candidacy {
     uplink_.CloseUnlessTo(survey.leader);
     if (!survey.identity) return Then(Found(), kGoOn);
     RETURN_IF_ERROR(replica_.CheckBelongs(survey));
-    // Peers are given a moment to see the new presence. If this server has the lead without having
-    // heard so, the end of its lease frees that.
+    // After announcing itself, the server sleeps so that its peers can see the announcement. If
+    // etcd names this server as the leader although it never learnt that it won, taking a new lease
+    // ends the old one and frees the leader's key.
     if (!enlistment_.current() || survey.leader == address_)
       return Then(enlistment_.Renew(), kRest);
     ASSIGN_OR_RETURN(const bool has_key, key_.Verify(survey.identity->master_key_check()));
@@ -136,7 +140,8 @@ class Candidate final : public Candidacy {
     return survey;
   }
 
-  // A log must not be founded on a store that cannot be led, or with a key that does not open it.
+  // Creates the log in etcd. It first checks that an engine can load this store and that the master
+  // key opens it, because every other server will copy both.
   absl::Status Found() {
     RETURN_IF_ERROR(replica_.CheckMayFound());
     if (replica_.position().index() > 0) RETURN_IF_ERROR(Term::Rehearse(premises_));
@@ -147,14 +152,15 @@ class Candidate final : public Candidacy {
   absl::Status Report() {
     RETURN_IF_ERROR(enlistment_.Report(replica_.position()));
     if (former_address_.empty()) return absl::OkStatus();
-    // Or this store would count twice among the servers, once as one that never catches up.
+    // This store used to have another address. Unless etcd forgets that one, the store counts as
+    // two servers, one of which never catches up.
     ASSIGN_OR_RETURN(const bool forgotten, log_.Forget(former_address_));
     if (forgotten || ++forget_attempts_ * kSurveyPeriod > 2 * settings_.lease)
       former_address_.clear();
     return absl::OkStatus();
   }
 
-  // Each running peer in turn.
+  // Chooses the peer to copy from. Successive calls go through the running peers in turn.
   absl::StatusOr<PeerCall> NextSource(const LogSurvey& survey, Greeting::Purpose purpose) {
     std::vector<std::string> others;
     for (const auto& [server, presence] : survey.present) {
@@ -183,7 +189,8 @@ class Candidate final : public Candidacy {
     return absl::OkStatus();
   }
 
-  // Every error is worth another try, since the leader may yet add the key that is missing.
+  // Publishes the store's access keys and connects to the leader. Every error is retried, because
+  // the leader may still add the key that is missing.
   absl::Status Route(const LogSurvey& survey) {
     if (!exposure_.ok() || SinceBoot() >= next_key_read_) {
       next_key_read_ = SinceBoot() + kKeyReadPeriod;
@@ -200,7 +207,8 @@ class Candidate final : public Candidacy {
     return uplink_.Keep(leader);
   }
 
-  // It leaves the store alone, which is being replaced.
+  // Keeps forwarding requests while a checkpoint is copied. It must not touch the store, which is
+  // being replaced.
   void AttendAsFollower() {
     const absl::StatusOr<LogSurvey> survey = Survey();
     if (!survey.ok()) return;
@@ -232,7 +240,8 @@ class Candidate final : public Candidacy {
       const std::lock_guard lock(mutex_);
       if (admin_key_) access_.security()->admin_key = std::exchange(admin_key_, std::nullopt);
     }
-    // Loading takes seconds, and if the log is full the claim waits for peers, which need this one.
+    // This thread keeps polling while the engine starts. Loading takes seconds, and if the log is
+    // full, the engine's first write waits for peers that need this server's help to catch up.
     RETURN_IF_ERROR(
         Meanwhile([&] { return leadership.Begin(); }, [&] { AttendAsLeader(leadership); }));
     ++leaderships_;
@@ -260,7 +269,7 @@ class Candidate final : public Candidacy {
     if (leadership != nullptr && admin_key_) leadership->Adopt(*admin_key_);
   }
 
-  // Requires the lock.
+  // Requires `mutex_`.
   bool leads() const { return leadership_ != nullptr && leadership_->desk()->open(); }
 
   void NoteTrouble(absl::string_view trouble) {
@@ -295,9 +304,10 @@ class Candidate final : public Candidacy {
   std::string former_address_;
   int forget_attempts_ = 0;
   size_t sources_tried_ = 0;
-  absl::Status exposure_;  // Why this server may not serve its addresses.
+  // The reason why this server must not serve clients, if there is one.
+  absl::Status exposure_;
   absl::Status last_copy_;
-  // By SinceBoot.
+  // These four are times on the SinceBoot clock.
   absl::Duration next_copy_;
   absl::Duration next_key_read_;
   absl::Duration troubled_since_ = absl::InfiniteDuration();
@@ -308,7 +318,8 @@ class Candidate final : public Candidacy {
   std::atomic<uint64_t> checkpoints_copied_ = 0;
   mutable std::mutex mutex_;
   Leadership* leadership_ = nullptr;
-  std::optional<KeyPair> admin_key_;  // If its file has changed since the last term began.
+  // This is set if the key's file has changed since the last term began.
+  std::optional<KeyPair> admin_key_;
 };
 
 }  // namespace

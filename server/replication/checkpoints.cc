@@ -76,7 +76,7 @@ absl::Status Checkpoints::Fetch(const PeerCall& source, Replica& replica,
     return failed(exchanged);
   RETURN_IF_ERROR(exchanged);
   RETURN_IF_ERROR(replica.Load());
-  // Its mark still names the other server.
+  // The copied store's replica mark still names the other server, so it is written again.
   return replica.Apply({}, replica.position());
 }
 

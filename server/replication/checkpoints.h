@@ -13,27 +13,29 @@
 
 namespace berth {
 
-// Copies of the whole store, for a server that needs more than the log has kept.
+// Sends and fetches checkpoints, which are copies of the whole store. A server needs one when the
+// log entries that it lacks have been trimmed.
 class Checkpoints {
  public:
   static constexpr size_t kMaxSent = 2;
-  // How long either end waits for the other.
+  // The sender and the receiver each give up after waiting this long for the other.
   static constexpr absl::Duration kMaxStall = absl::Seconds(30);
 
-  // `scratch` is a folder on the store's disk, for this alone.
+  // `scratch` must be a folder on the store's disk that nothing else uses.
   Checkpoints(RocksStore& store, std::filesystem::path scratch);
 
-  // Replaces the replica's store with a peer's. UNAVAILABLE leaves it as it was.
+  // Replaces the replica's store with a copy of a peer's. After UNAVAILABLE the store is unchanged.
   absl::Status Fetch(const PeerCall& source, Replica& replica, const std::stop_token& stop);
 
-  // From any thread. Sends one on a thread of its own, and each part once the last has been taken.
+  // Sends a checkpoint to `peer` from a new thread, one part at a time as the peer reads them. Any
+  // thread may call it.
   void Send(const PeerPtr& peer);
-  // Takes the later events of such a stream, and ignores those of others.
+  // Handles an event of a stream that was passed to Send. Events of other streams are ignored.
   void Deliver(const StreamEvent& event);
 
  private:
   struct Transfer {
-    PeerPtr peer;  // Null once it has ended.
+    PeerPtr peer;  // Null once the transfer has ended.
     bool drained = true;
     std::jthread thread;
   };
@@ -49,7 +51,8 @@ class Checkpoints {
   std::mutex mutex_;
   std::condition_variable_any drained_;
   uint64_t last_number_ = 0;
-  std::list<Transfer> transfers_;  // Last, so that its threads end first.
+  // This is declared last, so that its threads end before the other members are destroyed.
+  std::list<Transfer> transfers_;
 };
 
 }  // namespace berth

@@ -11,16 +11,16 @@
 
 namespace berth {
 
-// Works through errands on a thread of its own. A page can take long to make, and a relayed request
-// arrives on the thread that also reads heartbeats.
+// Serves requests in order on a thread of its own. An HTTP page can be slow to render, and
+// forwarded requests arrive on the thread that also reads agents' heartbeats.
 class Clerk {
  public:
-  // Beyond either, errands are refused.
+  // New requests are refused while either limit is reached.
   static constexpr size_t kMaxWaiting = 10'000;
   static constexpr size_t kMaxWaitingBytes = size_t{256} << 20;
 
   Clerk(const char* thread_name, std::function<void(Errand)> serve);
-  // Serves those that wait.
+  // Serves the requests that are still queued before it returns.
   ~Clerk() = default;
 
   void Take(Errand errand);

@@ -9,7 +9,7 @@
 namespace berth {
 namespace {
 
-// One that has only just started has yet to report what it has synced.
+// Both maps are needed, because a server that has just started has not yet reported its position.
 std::set<std::string> ServersOf(const LogSurvey& survey) {
   std::set<std::string> servers;
   for (const auto& [server, position] : survey.synced) servers.insert(server);

@@ -10,17 +10,19 @@
 
 namespace berth {
 
-// What this server last learnt from etcd. Any thread may use it.
+// The servers, the leader and the log's position, as this server last read them from etcd. Any
+// thread may use it.
 class ClusterView {
  public:
   void Post(LogSurvey survey);
-  // Empty before the first posting.
+  // Returns an empty state until Update has been called.
   std::shared_ptr<const LogSurvey> Read() const;
 
-  // Whether `server` runs, and has put the digest of `token` in etcd.
+  // Returns whether `server` is running and has put the digest of `token` in etcd.
   bool Vouches(const std::string& server, absl::string_view token) const;
   std::vector<v1::ServerStanding> Standings() const;
-  // Each server that has joined, with commas between, as --server takes them.
+  // Returns the address of every server that has joined, separated by commas as --server takes
+  // them.
   std::string Addresses() const;
 
  private:

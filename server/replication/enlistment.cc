@@ -39,7 +39,7 @@ void Enlistment::Resign() {
   if (lease_ == nullptr) return;
   lease_->LetGo();
   lease_->AwaitRenewer();
-  // If this fails, the lease runs out.
+  // If revoking fails, the lease expires by itself.
   log_.etcd().Revoke(lease_->id()).IgnoreError();
   lease_ = nullptr;
 }

@@ -10,8 +10,8 @@
 
 namespace berth {
 
-// This server's standing in etcd: a lease, and under it the presence by which its peers know it.
-// Each lease has a token of its own. For one thread.
+// This server's registration in etcd: a lease, and a ServerPresence record under it that tells
+// peers how to reach and verify the server. Each lease gets a new token. One thread owns it.
 class Enlistment {
  public:
   // `certificates` is null without TLS.
@@ -22,16 +22,17 @@ class Enlistment {
         lease_length_(lease_length),
         certificates_(certificates) {}
 
-  // False once the lease has lapsed, or peers could no longer verify this server's certificate.
+  // Returns false once the lease has lapsed, or once the TLS certificate has changed so that peers
+  // could no longer verify it.
   bool current() const;
-  // Gives up what it has, and announces the server anew.
+  // Gives up the current registration, if there is one, and registers the server again.
   absl::Status Renew();
   // Ends the lease, and any leadership with it, without waiting for it to run out.
   void Resign();
 
-  // These require that it is current.
+  // The next three members require that current() is true.
   const std::shared_ptr<Lease>& lease() const { return lease_; }
-  // Tells etcd how far the store has come, unless it has lately.
+  // Records in etcd how much of the log the store has synced, unless that was done recently.
   absl::Status Report(const LogPosition& synced);
   absl::StatusOr<PeerCall> CallTo(const std::string& server, const LogSurvey& survey,
                                   peer::v1::Greeting::Purpose purpose) const;
@@ -48,7 +49,7 @@ class Enlistment {
   store::v1::ServerPresence presence_;
   bool announced_ = false;
   std::optional<uint64_t> reported_;
-  absl::Duration next_report_;  // By SinceBoot.
+  absl::Duration next_report_;  // On the SinceBoot clock.
 };
 
 }  // namespace berth

@@ -7,8 +7,8 @@
 #include "server/api/stream.h"
 #include "server/traffic/dns_zone.h"
 
-// What clients ask of a server that is one of several, on its way to the leader. Nobody has yet
-// verified who they are: a caller here is an Unverified one.
+// A client's request on its way to the leader, when there are several servers. The caller has not
+// been authenticated yet; the leader does that.
 namespace berth {
 
 struct CallErrand {
@@ -31,27 +31,30 @@ struct DnsErrand {
 
 using Errand = std::variant<CallErrand, StreamEvent, HttpErrand, DnsErrand>;
 
-// About how much memory it takes.
+// Estimates how much memory the request takes.
 size_t BytesOf(const Errand& errand);
 
-// Answers with an error, in the errand's own protocol. DNS gets silence, so its client moves on.
+// Answers with an error in the request's own protocol. A DNS query gets no answer, so that its
+// client tries another server.
 void Refuse(Errand errand, const absl::Status& why);
 
-// For an errand that has had no effect. Clients know it by its first words, and try another server.
+// The error for a request that has had no effect because there is no leader. Clients recognise it,
+// and try another server.
 absl::Status NoLeader(absl::string_view why);
 
-// A way to the leader: its own engine, or a link to it. Any thread may use it.
+// Somewhere to send requests so that they reach the leader: this server's engine (LocalLeader) or a
+// stream to another server (Forwarder). Any thread may use it.
 class Desk {
  public:
   virtual ~Desk() = default;
 
-  // Once false, it stays so.
+  // Returns whether it accepts requests. Once it is false, it stays false.
   virtual bool open() const = 0;
-  // Does not block. A desk that has closed refuses the errand.
+  // Passes the request on without blocking. A target that has closed refuses it.
   virtual void Take(Errand errand) = 0;
 };
 
-// For std::visit.
+// Combines lambdas into one visitor for std::visit.
 template <typename... Cases>
 struct ByType : Cases... {
   using Cases::operator()...;

@@ -59,8 +59,8 @@ class GrpcEtcd final : public EtcdClient {
     return response.id();
   }
 
-  // The method is a stream, which etcd ends when its one request has been answered. The time allows
-  // for other members before the lease runs out.
+  // LeaseKeepAlive is a stream, which etcd ends once it has answered the one request. The timeout
+  // is a third of the lease, which leaves time to try other members.
   absl::Status Renew(int64_t lease) override {
     etcd::v1::LeaseRequest request;
     request.set_id(lease);
@@ -92,17 +92,19 @@ class GrpcEtcd final : public EtcdClient {
     grpc::StatusCode done_already = grpc::StatusCode::OK;
   };
 
-  // A connection to one member. After trouble it is replaced, since gRPC would back off.
+  // A connection to one member. It is replaced after any failure, because gRPC would otherwise back
+  // off before it reconnects.
   struct Line {
     std::string endpoint;
     std::shared_ptr<grpc::Channel> channel;
     std::mutex login;
     std::string token;
-    std::stop_source gone_silent;  // Or a compaction would wait there for minutes.
+    // This cancels all calls once one has timed out. A compaction would otherwise wait for minutes.
+    std::stop_source gone_silent;
   };
 
-  // A member that fails at once costs no time, so the next is tried too. With a user, so is the
-  // first again, as its token may only have expired.
+  // Tries each member in turn for as long as they fail quickly. With authentication there is one
+  // more attempt, because the first failure may only have been an expired token.
   absl::Status Invoke(const Rpc& rpc) {
     const std::stop_token interrupted = NextInterruption();
     absl::Status failure;
@@ -126,7 +128,8 @@ class GrpcEtcd final : public EtcdClient {
     return failure;
   }
 
-  // Every member would say the same, and each login costs etcd a slow hash.
+  // Stops calling etcd for a while after it has rejected the user. Every member would do the same,
+  // and each login costs etcd a slow password hash.
   absl::Status RestAfter(const absl::Status& refusal) {
     const std::lock_guard lock(mutex_);
     rest_until_ = SinceBoot() + kRestAfterRefusal;
@@ -142,7 +145,7 @@ class GrpcEtcd final : public EtcdClient {
                            const std::stop_token& interrupted) {
     grpc::ClientContext context;
     context.set_deadline(absl::ToChronoTime(absl::Now() + rpc.timeout));
-    // A member that is cut off from its own leader then fails the call, and does not sit on it.
+    // This header makes a member that has lost etcd's own leader fail the call instead of waiting.
     context.AddMetadata("hasleader", "true");
     if (!token.empty()) context.AddMetadata("token", token);
     const auto cancel = [&context] { context.TryCancel(); };
@@ -185,8 +188,8 @@ class GrpcEtcd final : public EtcdClient {
     return line_;
   }
 
-  // Requires the lock. While etcd elects, its live members fail at once, and each turn of a silent
-  // one would cost a whole timeout.
+  // Requires `mutex_`. It skips a member that recently timed out: during etcd's own election the
+  // live members fail at once, and each retry on the silent one would cost a whole timeout.
   const std::string& NextEndpoint() {
     const auto next = [this]() -> const std::string& {
       return settings_.endpoints[lines_opened_++ % settings_.endpoints.size()];
@@ -212,7 +215,7 @@ class GrpcEtcd final : public EtcdClient {
   size_t lines_opened_ = 0;
   std::string silent_;
   absl::Status refusal_;
-  // By SinceBoot.
+  // These two are times on the SinceBoot clock.
   absl::Duration shun_until_;
   absl::Duration rest_until_;
 };

@@ -7,14 +7,14 @@
 
 namespace berth {
 
-// etcd's v3 API over gRPC. It keeps to one member until that fails, and then takes the next. Every
-// failure is UNAVAILABLE, with the member and its words: a wrong password, like a lost quorum, is
-// for an operator to mend while the server waits.
+// A client of etcd's v3 API over gRPC. It uses one member until that fails, and then the next.
+// Every failure is UNAVAILABLE and quotes the member's error, because the server should keep
+// waiting while an operator fixes even a wrong password.
 class EtcdClient : public Etcd {
  public:
   static std::unique_ptr<EtcdClient> Create(EtcdSettings settings);
 
-  // Fails the calls that are under way.
+  // Makes the calls that are in flight fail.
   virtual void Interrupt() = 0;
 };
 

@@ -46,7 +46,7 @@ absl::Status InField(absl::string_view field, const absl::Status& status) {
   return status.ok() ? status : InvalidParameter(field, status.message());
 }
 
-// Empty if `file` is.
+// Reads the file that a config field names. It returns an empty string if the field is empty.
 absl::StatusOr<std::string> ReadNamed(absl::string_view field, const std::string& file) {
   if (file.empty()) return "";
   absl::StatusOr<std::string> text = ReadFile(file);
@@ -90,7 +90,7 @@ absl::StatusOr<ChannelSecurity> EtcdSettings::ReadSecurity() const {
   ASSIGN_OR_RETURN(security.ca_pem, ReadNamed("etcd.caFile", config.ca_file()));
   ASSIGN_OR_RETURN(security.certificate_pem, ReadNamed("etcd.certFile", config.cert_file()));
   ASSIGN_OR_RETURN(security.key_pem, ReadNamed("etcd.keyFile", config.key_file()));
-  // gRPC would say no more than that it cannot connect.
+  // The files are parsed here for a useful error. gRPC would only say that it cannot connect.
   if (!config.ca_file().empty()) {
     RETURN_IF_ERROR(
         InField("etcd.caFile", pem::ParseCertificates(security.ca_pem, config.ca_file()).status()));

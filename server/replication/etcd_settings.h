@@ -11,15 +11,16 @@
 
 namespace berth {
 
-// The config's `etcd`, checked, and with its defaults.
+// The config's `etcd` section, validated and with its defaults filled in.
 struct EtcdSettings {
   static absl::StatusOr<EtcdSettings> FromConfig(const config::v1::Etcd& config);
 
-  // These two read their files anew, so that those can be replaced.
+  // These two read their files on each call, so that the files can be replaced while the server
+  // runs.
   absl::StatusOr<ChannelSecurity> ReadSecurity() const;
   absl::StatusOr<std::string> ReadPassword() const;
 
-  // How long a failover takes at most, if etcd and another server are well.
+  // Returns the longest that a failover takes while etcd and another server are healthy.
   absl::Duration failover() const { return lease + absl::Seconds(2); }
 
   config::v1::Etcd config;

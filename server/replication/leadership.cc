@@ -45,7 +45,8 @@ Leadership::Leadership(Premises& premises, Replica& replica, EtcdClient& etcd,
                                  return Sleep(kAppendRetry, ending) && lease->held();
                                }})) {}
 
-// The engine's claim waits while the log is full or the disk stalls, so those are seen to first.
+// The engine's first write waits while the log is full or the disk is stalled, so the threads that
+// deal with those start before it.
 absl::Status Leadership::Begin() {
   trimming_ = true;
   trimmer_ = std::jthread(std::bind_front(&Leadership::Trim, this));
@@ -74,7 +75,7 @@ absl::Status Leadership::End() {
   }
   disk_watcher_ = {};
   trimmer_.request_stop();
-  // A compaction is given minutes.
+  // A compaction has a timeout of minutes, so it is interrupted instead of awaited.
   while (trimming_ && Sleep(kLeaseCheckPeriod, {}) && trimming_) etcd_.Interrupt();
   const std::lock_guard lock(mutex_);
   return failure_;
@@ -104,7 +105,8 @@ void Leadership::WatchDisk(const std::stop_token& stop) {
   OnFailure(absl::AbortedError("its disk has stalled"));
 }
 
-// The member's own thread may be waiting for etcd when the lease lapses.
+// This has a thread of its own because the elector's thread may be blocked on etcd when the lease
+// lapses.
 void Leadership::WatchLease(const std::stop_token& stop) {
   while (lease_->held()) {
     if (!Sleep(kLeaseCheckPeriod, stop)) return;

@@ -13,30 +13,31 @@
 
 namespace berth {
 
-// One spell as the leader, from a won campaign until the lease lapses or the fence fails: an engine
-// whose store writes by way of etcd, its desk, and the trimming of the log.
+// One period as the leader, from a won campaign until the lease lapses or the fence fails. It owns
+// an engine whose writes go through etcd, the LocalLeader that feeds it, and the threads that trim
+// the log and watch the lease and the disk.
 class Leadership {
  public:
   struct Mandate {
     Fence fence;
-    LogSurvey survey;  // From before the campaign.
+    LogSurvey survey;  // As read just before the campaign.
     std::shared_ptr<Lease> lease;
     uint64_t max_log_bytes;
-    absl::Duration max_stall;  // Of its own disk, before another server had better lead.
-    std::stop_token stop;      // Ends the wait of a write for etcd.
+    absl::Duration max_stall;  // The leader steps down if its own disk stalls for this long.
+    std::stop_token stop;      // Stops a write from retrying while etcd is unavailable.
   };
 
   Leadership(Premises& premises, Replica& replica, EtcdClient& etcd, const ClusterView& view,
              const Mandate& mandate);
   ~Leadership() { End().IgnoreError(); }
 
-  // Loads the engine, and returns when its claim is in the log.
+  // Loads the engine, and returns once its first write, which starts a new epoch, is in the log.
   absl::Status Begin();
-  // Answers the calls that it has taken, if it still can. Returns the failure that ended it, if one
-  // did. That is ABORTED if the server has merely lost its place.
+  // Stops the engine, after answering the accepted calls if that is still possible. It returns the
+  // failure that ended the leadership, if any, which is ABORTED if the server only lost the lead.
   absl::Status End();
 
-  // RESOURCE_EXHAUSTED while the log is full.
+  // Returns RESOURCE_EXHAUSTED while the log is full.
   absl::Status CheckRoom() const;
 
   // After Begin has succeeded, any thread may use these.

@@ -8,7 +8,7 @@
 namespace berth {
 namespace {
 
-// Often, so that most of a lease is left to ride out an election within etcd.
+// Renewals are frequent, so that most of the lease is left to outlast an election within etcd.
 constexpr int kRenewalsPerLease = 10;
 constexpr absl::Duration kRenewalRetry = absl::Milliseconds(50);
 

@@ -17,12 +17,14 @@ class Lease {
 
   int64_t id() const { return id_; }
 
-  // Whether etcd cannot have ended it yet, by this machine's clock. Once false, it stays so. The
-  // log does not depend on this; it is what silences a deposed leader that has nothing to write.
+  // Returns whether the lease is certainly still valid, by this machine's clock. Once it is false,
+  // it stays false. The log's safety does not depend on it; it stops a deposed leader that has
+  // nothing to write from commanding agents.
   bool held() const;
   // Stops renewing it, and makes `held` false.
   void LetGo() { lapsed_ = true; }
-  // For the lease's owner. After this it does not use etcd, and its destructor does not block.
+  // Waits for the renewing thread to end. Only the lease's owner calls it. Afterwards the lease
+  // does not use etcd, and its destructor does not block.
   void AwaitRenewer() { renewer_ = {}; }
 
  private:

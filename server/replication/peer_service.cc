@@ -47,7 +47,8 @@ absl::Status PeerService::Greet(const StreamEvent& event, const peer::v1::Greeti
       std::shared_ptr<Desk> desk = reception_.lock();
       if (desk == nullptr || !desk->open())
         return absl::UnavailableError("it has yet to take the lead");
-      // A server has one relay, and an earlier one may have been cut without a word.
+      // Each follower has one session. Its earlier one may have been cut without this server
+      // noticing.
       for (auto& [peer, other] : links_) {
         if (other.server == greeting.server()) other.relay = nullptr;
       }

@@ -13,7 +13,8 @@
 
 namespace berth {
 
-// Serves berth.peer.v1.Peering, to those for whom etcd vouches. Any thread may use it.
+// Serves berth.peer.v1.Peering to other servers, which prove who they are with the token that they
+// registered in etcd. Any thread may use it.
 class PeerService final : public StreamEndpoint {
  public:
   struct Parts {
@@ -28,15 +29,15 @@ class PeerService final : public StreamEndpoint {
 
   void Deliver(StreamEvent event) override;
 
-  // Relays are accepted for as long as this desk is open.
+  // Accepts forwarded requests for as long as `local_leader` is open, and ends earlier sessions.
   void Lead(const std::shared_ptr<Desk>& reception);
-  // Accepts no more relays, and asks those that it has to send nothing new.
+  // Accepts no new forwarding sessions, and asks the followers to send no new requests.
   void WindDown();
 
  private:
   struct Link {
     std::string server;
-    std::unique_ptr<RelayEnd> relay;  // Null for a stream with another purpose, or none.
+    std::unique_ptr<RelayEnd> relay;  // Null unless the stream forwards requests.
   };
 
   absl::Status Greet(const StreamEvent& event, const peer::v1::Greeting& greeting, Link& link);

@@ -60,7 +60,8 @@ class GrpcPeerStream final : public PeerStream {
   using Streams =
       grpc::internal::ClientReaderWriterFactory<peer::v1::OpenRequest, peer::v1::OpenResponse>;
 
-  // It counts its own sleeps, so a pause of this process is not held against the other.
+  // Silence is measured by counting sleeps instead of reading a clock, so that a pause of this
+  // process is not blamed on the other server.
   void Watch(absl::Duration patience, const std::stop_token& stop) {
     for (absl::Duration silence; Sleep(kWatchPeriod, stop);) {
       silence = heard_.exchange(false) ? absl::ZeroDuration() : silence + kWatchPeriod;
@@ -75,7 +76,7 @@ class GrpcPeerStream final : public PeerStream {
   grpc::ClientContext context_;
   std::atomic<bool> heard_ = false;
   std::atomic<bool> silent_ = false;
-  // These two come first, since opening the stream blocks until there is a connection.
+  // These two are declared before `stream_`, because opening it blocks until there is a connection.
   const std::stop_callback<std::function<void()>> on_stop_;
   const std::jthread watchdog_;
   const std::unique_ptr<grpc::ClientReaderWriter<peer::v1::OpenRequest, peer::v1::OpenResponse>>

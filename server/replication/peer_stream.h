@@ -11,29 +11,31 @@
 
 namespace berth {
 
-// What it takes to dial another server.
+// Everything that is needed to open a stream to another server.
 struct PeerCall {
   std::string address;
-  store::v1::ServerPresence presence;  // That server's.
+  store::v1::ServerPresence presence;  // As the other server announced it.
   peer::v1::Greeting greeting;
 };
 
-// A stream of berth.peer.v1.Peering, from the end that dials. Its calls block. One thread may read
-// while another writes.
+// The client's end of a berth.peer.v1.Peering stream. Its calls block. One thread may read while
+// another writes.
 class PeerStream {
  public:
-  // Sends the greeting. The stream is cut once nothing has come for `patience`, or at a stop.
+  // Opens the stream and sends the greeting. The stream is cancelled when nothing has arrived for
+  // `timeout`, or when `stop` is requested.
   static std::unique_ptr<PeerStream> Dial(const PeerCall& call, absl::Duration patience,
                                           const std::stop_token& stop);
   virtual ~PeerStream() = default;
 
-  // Both are false once the stream has ended.
+  // Both return false once the stream has ended.
   virtual bool Read(peer::v1::OpenResponse& response) = 0;
   virtual bool Write(const peer::v1::OpenRequest& request) = 0;
 
-  // From any thread.
+  // Ends the stream. Any thread may call it.
   virtual void Cut() = 0;
-  // Call it once, when Read has failed and nothing is being written. Every error is UNAVAILABLE.
+  // Returns the stream's final status, in which every error is UNAVAILABLE. Call it once, after
+  // Read has failed and while nothing is being written.
   virtual absl::Status Finish() = 0;
 };
 

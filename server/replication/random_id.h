@@ -7,7 +7,7 @@
 
 namespace berth {
 
-// For a log or a term.
+// Returns a random id for a log or a term.
 inline uint64_t RandomId() {
   uint64_t id = 0;
   std::memcpy(&id, RandomBytes(sizeof id).data(), sizeof id);

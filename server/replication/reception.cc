@@ -8,7 +8,7 @@ namespace {
 
 absl::Status SteppedDown() { return NoLeader("the leader has stepped down"); }
 
-// Not NoLeader, since what the stream has brought may have taken effect.
+// This is not a NoLeader error, because the stream's earlier messages may have taken effect.
 absl::Status LeadershipEnded() {
   return absl::UnavailableError("the leader has stepped down; try again");
 }

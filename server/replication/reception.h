@@ -14,8 +14,9 @@
 
 namespace berth {
 
-// The leader's desk, for its own clients and for those of its peers. It verifies each caller, and
-// lets nothing out to a stream once the lease has lapsed, so a deposed leader commands no agent.
+// Hands requests to this server's engine while it leads, both from its own clients and from
+// followers. It authenticates each caller. Once the lease has lapsed it sends nothing on any
+// stream, so a deposed leader cannot command an agent.
 class Reception final : public Desk {
  public:
   Reception(std::shared_ptr<Backend> term, std::shared_ptr<const Lease> lease,
@@ -24,13 +25,13 @@ class Reception final : public Desk {
   bool open() const override { return !closed_ && lease_->held(); }
   void Take(Errand errand) override;
 
-  // Takes no more errands, and ends every stream.
+  // Refuses all later requests, and ends every stream.
   void Close();
 
  private:
   struct Line {
-    PeerPtr peer;      // As the engine knows it.
-    CallerPtr caller;  // Null if it was turned away.
+    PeerPtr peer;      // The wrapper that the engine sends to.
+    CallerPtr caller;  // Null if authentication failed.
   };
 
   void Serve(Errand errand);

@@ -16,12 +16,13 @@ namespace berth {
 namespace {
 
 constexpr auto kPingPeriod = std::chrono::milliseconds(250);
-// Errands are sent together up to this size. One that is larger goes alone.
+// Requests are bundled into messages of up to this size. A larger request is sent alone.
 constexpr size_t kMaxBundleBytes = size_t{1} << 20;
-// What the leader's port takes, less room for the id and the framing.
+// This is the leader's limit on a gRPC message, less room for the id and the framing.
 constexpr size_t kMaxErrandBytes = GrpcServer::kMaxRequestBytes - 64;
 
-// A message of any type, whose fields are all kept as unknown ones.
+// Wraps encoded bytes in a message that keeps them as unknown fields, so that they are passed on
+// unchanged.
 MessagePtr Opaque(const std::string& encoded) {
   auto message = std::make_unique<google::protobuf::Empty>();
   message->ParseFromString(encoded);
@@ -38,7 +39,7 @@ void Answer(Errand errand, peer::v1::OpenResponse answer) {
              errand);
 }
 
-// Frees what has been encoded, and keeps what a refusal needs.
+// Frees the body of a request that has been encoded, and keeps what is needed to answer it.
 Errand Lightened(Errand errand) {
   if (auto* call = std::get_if<CallErrand>(&errand)) call->request = nullptr;
   if (auto* http = std::get_if<HttpErrand>(&errand)) std::string().swap(http->request.body);

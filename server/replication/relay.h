@@ -15,14 +15,15 @@
 
 namespace berth {
 
-// A follower's desk. It carries all errands to the leader over one stream, so a follower with ten
-// thousand agents costs the leader one connection. RelayEnd is its far end.
+// Forwards a follower's requests to the leader. They all share one stream, so a follower with ten
+// thousand agents costs the leader one connection. ForwardingSession is the leader's end.
 class Relay final : public Desk {
  public:
-  // Beyond this, errands are refused.
+  // New requests are refused while this many bytes are waiting to be sent.
   static constexpr size_t kMaxUnsentBytes = size_t{64} << 20;
 
-  // Returns once the leader has accepted it. It closes if the leader is silent for `patience`.
+  // Returns once the leader has accepted the stream. The stream closes if the leader is silent for
+  // `timeout`.
   static absl::StatusOr<std::shared_ptr<Relay>> Open(const PeerCall& leader,
                                                      absl::Duration patience,
                                                      const std::stop_token& stop);
@@ -32,11 +33,13 @@ class Relay final : public Desk {
   bool open() const override { return open_; }
   void Take(Errand errand) override;
 
-  // Whether the link has ended. Until then it carries errands and answers, even if not open.
+  // Returns whether the stream has ended. Until then it still carries requests and answers, even if
+  // open() is false.
   bool ended() const { return ended_; }
-  // Waits until no call is unanswered, for at most that long.
+  // Waits until every call has been answered, or until `longest` has passed.
   void AwaitAnswers(absl::Duration longest);
-  // Fails the errands that are under way, and ends their streams. For one thread.
+  // Fails the requests that are in flight, and ends the clients' streams. Only one thread may call
+  // it.
   void Close();
 
  private:
@@ -45,7 +48,7 @@ class Relay final : public Desk {
     uint64_t received = 0;
   };
 
-  // Both require the lock. The first says whether the leader is to be told of the event.
+  // Both require `mutex_`. Track returns whether the event must be sent to the leader.
   bool Track(const StreamEvent& event, peer::v1::Errand& encoded);
   absl::Status CheckRoom(size_t bytes) const;
 
@@ -65,7 +68,8 @@ class Relay final : public Desk {
   absl::flat_hash_map<uint64_t, Errand> unanswered_;
   absl::flat_hash_map<uint64_t, Stream> streams_;
   absl::flat_hash_map<const Peer*, uint64_t> stream_ids_;
-  absl::flat_hash_set<const Peer*> refused_;  // The leader must not get what follows a gap in one.
+  // These streams had an event refused. The leader must not receive the events that follow the gap.
+  absl::flat_hash_set<const Peer*> refused_;
   std::thread reader_;
 };
 

@@ -3,10 +3,10 @@
 #include "berth/peer/v1/peer.pb.h"
 #include "server/replication/errand.h"
 
-// Errands and their answers, to and from the messages of a relay.
+// Converts requests and their answers to and from the messages of a forwarding stream.
 namespace berth::relay_coding {
 
-// All but its id.
+// Sets every field but the id.
 peer::v1::Errand Encode(const Errand& errand);
 
 peer::v1::HttpResponse Encode(HttpResponse response);

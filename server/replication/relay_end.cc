@@ -12,10 +12,11 @@
 namespace berth {
 namespace {
 
-// A quarter of the messages that a client may have waiting, so it is seldom held up.
+// The follower is told each time this many messages have been consumed. That is a quarter of what a
+// client may have waiting, so the client is seldom blocked.
 constexpr int kTakenPerNotice = 64;
 
-// Sends the answers to one errand, from any thread.
+// Sends the answers to one request. Any thread may use it.
 struct ReturnPath {
   void SendMessage(std::string encoded) const {
     peer::v1::OpenResponse answer;
@@ -44,7 +45,7 @@ struct ReturnPath {
   uint64_t id;
 };
 
-// Null if it is not one.
+// Returns null if the bytes are not a message of the prototype's type.
 MessagePtr ParseAs(const google::protobuf::Message& prototype, const std::string& encoded) {
   MessagePtr message(prototype.New());
   return message->ParseFromString(encoded) ? std::move(message) : nullptr;
@@ -78,7 +79,8 @@ class RelayEnd::Client final : public Peer {
     path_.Send(answer);
   }
 
-  // A client that has taken all that reached it has not drained while more is on its way.
+  // Returns whether the client has newly read everything that was sent to it. That is not so while
+  // messages are still on their way to the follower.
   bool NoteDrained(uint64_t received) {
     return received == sent_ && std::exchange(drained_at_, received) != received;
   }

@@ -8,18 +8,18 @@
 
 namespace berth {
 
-// The leader's end of a follower's Relay. It hands the errands to the leader's desk, and sends back
-// the answers. For one thread at a time.
+// The leader's end of a follower's Forwarder. It hands the requests to the LocalLeader, and sends
+// the answers back. Only one thread may use it at a time.
 class RelayEnd {
  public:
-  // Accepts the relay.
+  // Tells the follower that its stream has been accepted.
   RelayEnd(PeerPtr link, std::shared_ptr<Desk> desk);
   RelayEnd(const RelayEnd&) = delete;
-  // Ends the relay, and tells the desk that its streams have ended.
+  // Ends the follower's stream, and tells the target that the clients' streams in it have ended.
   ~RelayEnd();
 
   void OnRequest(peer::v1::OpenRequest& request);
-  // Tells the follower to keep its new errands for the next leader.
+  // Tells the follower to keep new requests for the next leader.
   void AnnounceClosing();
 
  private:

@@ -57,7 +57,8 @@ void ReplicatedBackend::CountRefusal(const Method* method, Wire wire, absl::Stat
   premises_.metrics->CountRequest(method, wire, code);
 }
 
-// Each server is scraped, so only the leader may have the cluster's figures.
+// Every server is scraped, so only the leader reports the cluster's figures. Each server adds its
+// own replication gauges.
 void ReplicatedBackend::ServeMetrics(HttpRequest request, HttpResponder respond) {
   const Candidacy* candidacy = candidacy_;
   const std::shared_ptr<Desk> desk = candidacy != nullptr ? candidacy->own_desk() : nullptr;

@@ -13,16 +13,16 @@
 
 namespace berth {
 
-// The backend of a server that is one of several. It answers for its own health, and passes all
-// else to whichever server leads.
+// The backend of a server that is one of several. It serves /readyz and /metrics itself, and routes
+// every other request to the leader.
 class ReplicatedBackend final : public Backend, private Endpoint, private StreamEndpoint {
  public:
   ReplicatedBackend(Premises& premises, EtcdSettings settings, OnFailure on_failure);
   ~ReplicatedBackend() override { Stop(); }
 
-  // Where the streams of other servers go.
+  // Returns the endpoint for streams that other servers open.
   StreamEndpoint& peers() { return peers_; }
-  // Starts to follow the log, and to stand for leader, as the server at `address`.
+  // Starts to follow the log and to take part in elections, as the server at `address`.
   absl::Status Join(const std::string& address);
 
   Endpoint& calls() override { return *this; }
@@ -33,7 +33,8 @@ class ReplicatedBackend final : public Backend, private Endpoint, private Stream
   void Stop() override;
 
  private:
-  // The ports open before the address, and so the candidacy, is known.
+  // Refuses other servers' streams until the elector exists. The ports open first, because the
+  // elector needs to know their address.
   struct Peers final : StreamEndpoint {
     explicit Peers(ReplicatedBackend& owner) : member(owner) {}
     void Deliver(StreamEvent event) override;

@@ -35,7 +35,7 @@ absl::StatusOr<bool> SharedKey::Verify(const std::string& check) {
                      " is not the cluster's. Copy that of another ",
                      "server, or move this one away so that the server fetches it"));
   }
-  // Another server founded the log first, and nothing has been sealed with this key.
+  // Another server created the log first. Nothing has been encrypted with this key, so it can go.
   RETURN_IF_ERROR(RemoveFile(file_));
   made_here_ = false;
   return false;
@@ -60,7 +60,7 @@ absl::StatusOr<std::string> SharedKey::Share() const {
   return ReadFile(file_);
 }
 
-// A file that cannot be looked at counts, so that reading it gives the reason.
+// A file that cannot be examined counts as existing, so that reading it reports the reason.
 bool SharedKey::exists() const {
   std::error_code error;
   return std::filesystem::exists(file_, error) || error;

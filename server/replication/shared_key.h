@@ -10,21 +10,21 @@
 
 namespace berth {
 
-// The master key's file, which must be the same on every server. etcd holds only a check of it, so
-// a server that lacks the file copies a peer's.
+// The master key's file, which must be the same on every server. etcd holds only a check value
+// derived from the key, so a server that lacks the file copies it from a peer.
 class SharedKey {
  public:
   explicit SharedKey(std::filesystem::path file) : file_(std::move(file)) {}
 
-  // The check for a new log. Makes the key if there is none.
+  // Returns the check value for a new log. It creates the key if there is none.
   absl::StatusOr<std::string> Propose();
 
-  // Whether the file holds the key that `check` is of. False if it must be fetched, and an error if
-  // it holds another, which this server did not make.
+  // Returns true if the file holds the key that `check` was derived from, and false if the key must
+  // be fetched. It is an error if the file holds a different key that this server did not create.
   absl::StatusOr<bool> Verify(const std::string& check);
   absl::Status Fetch(const PeerCall& source, const std::stop_token& stop);
 
-  // From any thread: the file's contents, once they have been verified.
+  // Returns the file's contents for a peer, once they have been verified. Any thread may call it.
   absl::StatusOr<std::string> Share() const;
 
  private:

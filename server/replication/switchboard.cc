@@ -26,7 +26,8 @@ void Switchboard::Take(Errand errand) {
   if (stopped_ || (!connecting_ && SinceBoot() >= hold_until_)) {
     refusal = NoLeader(why_);
   } else if (held_.size() >= most || held_bytes_ >= kMaxHeldBytes) {
-    // A stream's end must follow its other events, or the leader would keep it for ever.
+    // A stream's end is queued even when the queue is full, or the leader would keep the stream for
+    // ever.
     if (event == nullptr || event->type != StreamEvent::kClosed) refusal = Overloaded();
   }
   if (refusal.ok()) {
@@ -38,7 +39,8 @@ void Switchboard::Take(Errand errand) {
   Refuse(std::move(errand), refusal);
 }
 
-// New errands are held until the old have been passed on, so a stream's events keep their order.
+// New requests are queued until the old ones have been passed on, so that a stream's events stay in
+// order.
 void Switchboard::Connect(const std::shared_ptr<Desk>& desk) {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<Desk> former = std::move(desk_);

@@ -13,34 +13,36 @@
 
 namespace berth {
 
-// Passes errands to the desk that is open. While there is none it holds them, so that most clients
-// see a failover only as a pause. Any thread may use it.
+// Passes requests to the current LeaderTarget. While there is none it queues them, so that most
+// clients see a failover only as a pause. Any thread may use it.
 class Switchboard {
  public:
   static constexpr size_t kMaxHeld = 10'000;
-  // A DNS query is held only while there are fewer. Queries are many, and would crowd out calls.
+  // A DNS query is queued only while fewer requests than this are, so that queries cannot crowd out
+  // calls.
   static constexpr size_t kMaxHeldForDns = 1'000;
   static constexpr size_t kMaxHeldBytes = size_t{64} << 20;
 
-  // Once it has been without a desk for `patience`, it refuses errands at once.
+  // Once there has been no target for `max_wait`, requests are refused instead of queued.
   explicit Switchboard(absl::Duration patience);
 
   void Take(Errand errand);
 
-  // For one thread. The streams that an earlier desk has taken stay with that one.
+  // Sends the queued requests and all later ones to `target`. Streams that began on an earlier
+  // target stay with that one. Only one thread may call it.
   void Connect(const std::shared_ptr<Desk>& desk);
-  // What errands are told while there is no desk.
+  // Sets the reason that refused requests are given while there is no target.
   void Explain(std::string why);
-  // Refuses what it holds, and all that comes later.
+  // Refuses the queued requests and all later ones.
   void Stop();
 
-  // What an errand would be told if it could not wait.
+  // Returns the error that a request would get if it could not wait, or OK if there is a target.
   absl::Status Check();
 
  private:
-  // These require the lock.
+  // The next three members require `mutex_`.
   bool HasDesk();
-  // Null if the errand is an event of a stream whose desk has gone.
+  // Returns null if the request is an event of a stream whose target no longer exists.
   std::shared_ptr<Desk> DeskFor(const Errand& errand, const std::shared_ptr<Desk>& current);
   std::vector<Errand> TakeHeld();
 
@@ -52,7 +54,7 @@ class Switchboard {
   std::shared_ptr<Desk> desk_;
   bool connecting_ = false;
   bool stopped_ = false;
-  absl::Duration hold_until_;  // By SinceBoot.
+  absl::Duration hold_until_;  // On the SinceBoot clock.
   std::string why_ = "it has only just started";
   std::vector<Errand> held_;
   size_t held_bytes_ = 0;

@@ -8,7 +8,7 @@
 namespace berth {
 namespace {
 
-// Enough for a leader that is well.
+// A healthy leader accepts a stream within this time.
 constexpr auto kWaitForAcceptance = std::chrono::milliseconds(20);
 
 }  // namespace

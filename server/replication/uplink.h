@@ -9,20 +9,22 @@
 
 namespace berth {
 
-// Keeps a follower's switchboard connected to the leader. It never waits for the leader, since one
-// that has gone silent must not keep its followers from campaigning. For one thread.
+// Keeps a follower's RequestRouter connected to the leader through a Forwarder. It never blocks on
+// the leader, because a silent leader must not keep its followers from campaigning. One thread owns
+// it.
 class Uplink {
  public:
-  // The leader may be silent for `patience`.
+  // The connection closes if the leader is silent for `timeout`.
   Uplink(Switchboard& switchboard, absl::Duration patience)
       : switchboard_(switchboard), patience_(patience) {}
   ~Uplink() { Close(); }
 
-  // Dials, unless it has a relay or is dialling. UNAVAILABLE until there is a relay.
+  // Starts to connect, unless it is connected or connecting. It returns UNAVAILABLE until it is
+  // connected.
   absl::Status Keep(const PeerCall& leader);
-  // Closes, unless it is to that server.
+  // Closes the connection unless it goes to `leader`.
   void CloseUnlessTo(const std::string& leader);
-  // Closes, once the calls in hand are answered or its patience has run out.
+  // Closes the connection once the calls in flight have been answered or the timeout has passed.
   void Finish();
   void Close();
 

@@ -46,8 +46,9 @@ absl::Status ApplyWholeLog(Replica& replica, const LogSurvey& survey) {
       ", and etcd no longer has those that follow. Detach a store that is further on", latest));
 }
 
-// The store is first marked as able to found the log. So if this is cut short after the removal, it
-// can be told from the other replicas, which may lack commits; and its server could start again.
+// The store is first marked as able to bootstrap the log. If the command is interrupted after the
+// log is removed, that mark tells this store from the other replicas, which may lack commits, and
+// lets its server start again.
 absl::Status RemoveLog(Replica& replica) {
   RETURN_IF_ERROR(replica.SetFounding(true));
   ASSIGN_OR_RETURN(const bool removed, replica.log().Remove(replica.position()));
@@ -88,7 +89,8 @@ absl::StatusOr<Detached> Detach(Store& store, const EtcdLog& log) {
       .was_replica = true, .commit = commit, .applied = commit - store.opening_sequence()};
 }
 
-// A write that the mark does not describe voids it, so the revision is what detaches the store.
+// A replica mark is void once the store has a write that it does not describe, so writing the edits
+// is what detaches the store.
 absl::StatusOr<Detached> DetachWithoutLog(Store& store, absl::Time now, bool manual_hold) {
   ASSIGN_OR_RETURN(const std::optional<store::v1::ReplicaMark> mark, Replica::MarkOf(store));
   const uint64_t commit = store.opening_sequence();

@@ -8,20 +8,20 @@
 
 namespace berth {
 
-// The seam to etcd. Calls block, and any thread may make them. UNAVAILABLE means that a call may
-// have taken effect, may not have, or may yet. A call may also be sent twice, and give the second
-// answer.
+// The interface to etcd. Calls block, and any thread may make them. After UNAVAILABLE a call may
+// have taken effect, may not have, or may still do so. A call may also be sent twice, and then
+// returns the second answer.
 class Etcd {
  public:
   virtual ~Etcd() = default;
 
   virtual absl::StatusOr<etcd::v1::TxnResponse> Transact(const etcd::v1::TxnRequest& request) = 0;
 
-  // Returns once the room that the history before `revision` took can be used again.
+  // Discards etcd's history before `revision`, and returns once its space can be used again.
   virtual absl::Status Compact(int64_t revision) = 0;
 
-  // A lease lasts at least `length` from the moment when it was asked for, or last asked to be
-  // renewed. Renewing one that has ended is NOT_FOUND; revoking it is no error.
+  // A lease lasts at least `length` from when its grant or last renewal was requested. Renewing a
+  // lease that has ended returns NOT_FOUND, and revoking one succeeds.
   virtual absl::StatusOr<int64_t> Grant(absl::Duration length) = 0;
   virtual absl::Status Renew(int64_t lease) = 0;
   virtual absl::Status Revoke(int64_t lease) = 0;

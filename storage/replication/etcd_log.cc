@@ -20,7 +20,8 @@ using log_keys::kPresent;
 using log_keys::kServers;
 using log_keys::Part;
 
-// A transaction on the keys under one prefix, in the order in which it reads.
+// Builds an etcd transaction on the keys under one prefix: first the conditions, then the
+// operations to run if they hold, and after Otherwise those to run if they do not.
 class Txn {
  public:
   explicit Txn(const std::string& prefix) : prefix_(prefix) {}
@@ -101,7 +102,7 @@ const auto& RowsOf(const TxnResponse& response, int operation) {
   return response.results(operation).found().rows();
 }
 
-// Empty if the key is absent.
+// Returns an empty string if the key is absent.
 std::string ValueOf(const TxnResponse& response, int operation) {
   return RowsOf(response, operation).empty() ? "" : RowsOf(response, operation)[0].value();
 }
@@ -176,7 +177,7 @@ absl::StatusOr<bool> EtcdLog::Announce(const std::string& server,
       const TxnResponse response,
       Txn(prefix_).IfAbsent(key).Put(key, value, lease).Otherwise().Get(key).On(etcd_));
   if (response.held() || ValueOf(response, 0) != value) return response.held();
-  // The key is this run's, but may be under a lease that it has given up.
+  // This process wrote the key, but perhaps under a lease that it has since given up.
   ASSIGN_OR_RETURN(const TxnResponse moved,
                    Txn(prefix_).IfEquals(key, value).Put(key, value, lease).On(etcd_));
   if (moved.held()) return true;
@@ -200,8 +201,9 @@ absl::StatusOr<bool> EtcdLog::Forget(const std::string& server) const {
   return response.held();
 }
 
-// A leader that was deposed within an entry has left parts beyond the head. A server that finds its
-// own key cannot tell whether it has led under that fence before, so it must not take it up.
+// The winner erases any parts beyond the head, which a leader leaves if it is deposed in the middle
+// of an entry. A server that finds its own address in the leader's key cannot tell whether it has
+// already led under that fence, so it must not use it.
 absl::StatusOr<std::optional<Fence>> EtcdLog::Campaign(const std::string& server, int64_t lease,
                                                        const LogPosition& head) const {
   ASSIGN_OR_RETURN(const TxnResponse response, Txn(prefix_)
@@ -239,7 +241,7 @@ absl::Status EtcdLog::Append(Fence fence, const LogPosition& head, uint64_t offs
   return done ? absl::OkStatus() : Deposed();
 }
 
-// The test of the floor keeps an attempt that etcd applies late from lowering it again.
+// Comparing the old floor stops an earlier attempt that etcd applies late from lowering it again.
 absl::StatusOr<int64_t> EtcdLog::Trim(Fence fence, uint64_t old_floor, uint64_t floor) const {
   ASSIGN_OR_RETURN(const TxnResponse response, Txn(prefix_)
                                                    .IfHeld(fence)

@@ -31,8 +31,8 @@ absl::Status FencedStore::WriteSynced(std::span<const Batch> batches, uint64_t /
   return replica_.Apply(std::move(entry.writes), end);
 }
 
-// Nothing is ever assumed of an attempt that got no answer: a later one finds out, or this server
-// stops leading.
+// An attempt that got no answer may or may not have taken effect. Either a later attempt finds out
+// which, or this server stops leading.
 absl::Status FencedStore::Persist(absl::FunctionRef<absl::Status()> attempt) const {
   absl::Status status = attempt();
   while (absl::IsUnavailable(status) && options_.keep_trying()) status = attempt();

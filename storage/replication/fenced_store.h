@@ -8,23 +8,23 @@
 
 namespace berth {
 
-// The store as a leader's engine has it, for one leadership. A write goes to etcd, which takes it
-// only while the fence holds, and then to the leader's own replica. A write of nothing only
+// The store that a leader's engine writes to, for one leadership. A write goes first to etcd, which
+// accepts it only while the fence holds, and then to the leader's own replica. An empty write only
 // confirms the fence.
 //
-// ABORTED means that the server no longer leads. The write may have been committed even so, in
-// which case the replica gets it by following, like any other's.
+// ABORTED means that the server no longer leads. The write may still have been committed, and then
+// the replica gets it from the log like any other entry.
 class FencedStore final : public Store {
  public:
   struct Options {
-    uint64_t term = 0;  // Random.
+    uint64_t term = 0;  // A random id for this leadership.
     uint64_t max_log_bytes = 0;
     size_t max_part_bytes = EtcdLog::kMaxPartBytes;
     // Pauses before another attempt, and says whether the server may still be the leader.
     std::function<bool()> keep_trying;
   };
 
-  // `fence` was won at the replica's position, after `survey`.
+  // `fence` must have been won at the replica's current position, after `log_state` was read.
   FencedStore(Replica& replica, Fence fence, const LogSurvey& survey, Options options)
       : replica_(replica),
         fence_(fence),
@@ -33,12 +33,13 @@ class FencedStore final : public Store {
         trimmer_(replica.log(), fence, survey, options_.max_log_bytes) {}
 
   Trimmer& trimmer() { return trimmer_; }
-  // From any thread. While the log is full, callers' changes should be refused. What happens to
-  // tasks has a quarter more room, after which writes wait.
+  // Any thread may call these two. While the log is full, callers' changes should be refused. Other
+  // writes, such as agents' reports, may use a quarter more room, and then they wait.
   uint64_t log_bytes() const { return trimmer_.BytesUpTo(replica_.position()); }
   bool full() const { return log_bytes() >= options_.max_log_bytes; }
 
-  // An entry has all the batches, so the log's numbers are not the engine's.
+  // All the batches become one entry, so the log's indexes differ from the engine's sequence
+  // numbers.
   absl::Status WriteSynced(std::span<const Batch> batches, uint64_t last_sequence) override;
   bool shared() const override { return true; }
 

@@ -10,9 +10,9 @@
 namespace berth {
 namespace {
 
-// What a LogPart takes besides its data.
+// An encoded LogPart takes at most this many bytes besides its data.
 constexpr size_t kPartFramingBytes = 16;
-// LZ4 can shrink nothing further than this.
+// LZ4 cannot compress anything by a higher ratio than this.
 constexpr uint64_t kMaxCompression = 256;
 
 std::string Compressed(const std::string& plain) {

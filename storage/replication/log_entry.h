@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "model/keys.h"
 
-// Batches, to and from the parts of an entry.
+// Converts batches of writes to and from the parts that a log entry is stored as.
 namespace berth {
 
 struct LogEntry {
@@ -17,10 +17,10 @@ struct LogEntry {
   Batch writes;
 };
 
-// Encoded LogParts, none larger than `max_part_bytes`.
+// Returns the entry as encoded LogParts, none of which is larger than `max_part_bytes`.
 std::vector<std::string> EncodeEntry(const LogEntry& entry, size_t max_part_bytes);
 
-// Takes a log's parts in order, and gives each entry when its last has come.
+// Takes a log's parts in order, and returns each entry once its last part has arrived.
 class EntryDecoder {
  public:
   absl::StatusOr<std::optional<LogEntry>> Add(const std::string& encoded);

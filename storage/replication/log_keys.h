@@ -6,8 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 
-// What follows the prefix in the keys that a cluster has in etcd. They are part of the store's
-// format, and proto/berth/store/v1/log.proto has their values.
+// The keys that the servers use in etcd, without the configured prefix. They are part of the
+// store's format, and proto/berth/store/v1/log.proto defines their values.
 namespace berth::log_keys {
 
 inline constexpr absl::string_view kIdentity = "identity";  // A LogIdentity.

@@ -11,7 +11,7 @@
 namespace berth {
 namespace {
 
-// Sorts before every table, so a backup leaves it out.
+// This key sorts before every table, so a backup leaves it out.
 constexpr char kMarkKey[] = "#replica";
 
 constexpr absl::string_view kToJoinAfresh =
@@ -56,8 +56,9 @@ absl::Status Replica::CheckMayFound() const {
       "server first. ", kToJoinAfresh));
 }
 
-// A store with data is marked first, so that a crash leaves it either able to try again, or known
-// as the log's. That log begins at offset 1, which sends empty stores for a checkpoint.
+// A store with data is marked before the log is created, so that after a crash it can either try
+// again or be recognised as part of the log. Such a log begins at offset 1, so that empty stores
+// see that they need a checkpoint.
 absl::Status Replica::Found(uint64_t id, const std::string& master_key_check) {
   RETURN_IF_ERROR(CheckMayFound());
   LogPosition start = position();
@@ -95,7 +96,8 @@ absl::StatusOr<Replica::Progress> Replica::Follow(const LogSurvey& survey) {
   LogPosition reached = position();
   if (reached.SerializeAsString() == survey.head.SerializeAsString()) return kCaughtUp;
   if (reached.offset() >= survey.head.offset()) {
-    // The survey may only be older than a checkpoint, or than this server's own last entry.
+    // The log may only have been read before a checkpoint was copied, or before this server's own
+    // last entry, so it is read again.
     ASSIGN_OR_RETURN(const LogSurvey fresh, log_.Survey());
     if (fresh.head.offset() > survey.head.offset()) return kBehind;
     return Diverged(absl::StrCat("it ends at another commit ", survey.head.index()));

@@ -12,23 +12,26 @@
 
 namespace berth {
 
-// A server's own store, as a copy of the log. Every write to it carries a mark of how far it has
-// come, so after a crash it goes on from exactly there. It has no thread or clock. It is for one
-// thread at a time, but any may ask for its position.
+// A server's own store, kept as a copy of the log. Every write to it includes a mark with its
+// position in the log, so after a crash it continues from exactly there. It has no thread or clock.
+// Only one thread may use it at a time, except that any may call position().
 //
-// UNAVAILABLE is etcd's, and worth another try. After any other error the server must stop.
+// UNAVAILABLE comes from etcd, and the call should be retried. After any other error the server
+// must stop.
 class Replica {
  public:
   enum Progress {
     kCaughtUp,
     kBehind,
-    kNeedsCheckpoint,  // What it lacks has been trimmed, so it must copy another server's store.
+    // The missing entries have been trimmed, so it must copy another server's store.
+    kNeedsCheckpoint,
   };
 
-  // The most of the log that one step reads.
+  // One call to Follow reads at most this much of the log.
   static constexpr uint64_t kMaxStepBytes = uint64_t{2} << 20;
 
-  // Nothing unless the store is a replica. One that has since been written in any other way is not.
+  // Returns the store's mark, or nothing if the store is not a replica. A store stops being a
+  // replica when it is written in any other way.
   static absl::StatusOr<std::optional<store::v1::ReplicaMark>> MarkOf(const StoreReader& store);
   // Makes a replica an ordinary store again.
   static absl::Status Unmark(Store& store, uint64_t sequence);
@@ -36,26 +39,29 @@ class Replica {
   Replica(Store& store, const EtcdLog& log, std::string server)
       : store_(store), log_(log), server_(std::move(server)) {}
 
-  // Call it first, and again whenever the store has been replaced.
+  // Reads the store's position. Call it first, and again whenever the store has been replaced.
   absl::Status Load();
 
-  // Whether a log that begins with this store could lack nothing that another has.
+  // Fails unless a new log may begin with this store, which requires that no other store can have
+  // commits that this one lacks.
   absl::Status CheckMayFound() const;
-  // Begins a log with what the store holds, unless another server is first. `id` is random.
+  // Creates a log that begins with the store's contents, unless another server does so first. `id`
+  // must be random.
   absl::Status Found(uint64_t id, const std::string& master_key_check);
-  // Marks a replica as one that lacks nothing, and so may found its log anew, or takes that back.
-  // The next entry that it applies does too.
+  // Marks the replica as having every commit, so that it may bootstrap its log again, or clears
+  // that mark. Applying an entry also clears it.
   absl::Status SetFounding(bool founding) { return Commit({}, position(), founding); }
 
-  // Whether the store belongs to the survey's log, which must have been founded.
+  // Fails unless the store belongs to the log in `log_state`, which must exist.
   absl::Status CheckBelongs(const LogSurvey& survey) const;
-  // Applies the next entries, up to the survey's head.
+  // Applies the next entries, up to the head in `log_state`.
   absl::StatusOr<Progress> Follow(const LogSurvey& survey);
-  // Applies what this server has itself appended.
+  // Applies writes that this server has itself appended to the log.
   absl::Status Apply(Batch writes, const LogPosition& reached);
 
   LogPosition position() const;
-  // The address that the store's server had when it last wrote, if that was another.
+  // Returns the address that the store's server had at its last write, or an empty string if the
+  // address is unchanged.
   const std::string& former_server() const { return former_server_; }
   const StoreReader& store() const { return store_; }
   const EtcdLog& log() const { return log_; }
@@ -68,10 +74,12 @@ class Replica {
   const EtcdLog& log_;
   const std::string server_;
   std::string former_server_;
-  std::optional<uint64_t> log_id_;  // Nothing until the store is marked, or an empty one follows.
+  // This is empty until the store is marked, or until an empty store starts to follow a log.
+  std::optional<uint64_t> log_id_;
   bool founding_ = false;
   EntryDecoder decoder_;
-  uint64_t read_to_ = 0;  // Beyond the position while the decoder has part of an entry.
+  // This is beyond `position_` while the decoder holds part of an entry.
+  uint64_t read_to_ = 0;
   mutable std::mutex mutex_;
   LogPosition position_;
 };

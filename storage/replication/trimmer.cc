@@ -11,13 +11,15 @@ namespace {
 
 // etcd does nothing else while it removes a range, and leases must not run out meanwhile.
 constexpr uint64_t kMaxTrimBytes = uint64_t{4} << 20;
-// Servers that come and go leave history too, which no trimming follows.
+// etcd's history also grows as servers come and go, so it is compacted after this many revisions
+// even if nothing was trimmed.
 constexpr int64_t kMaxUncompactedRevisions = 100'000;
 
 }  // namespace
 
-// An eighth is always kept, so that a server that restarts needs no checkpoint. Up to three
-// quarters are kept for one that runs and lags, or it might never finish copying one.
+// An eighth of the limit is always kept, so that a server that restarts needs no checkpoint. Up to
+// three quarters are kept for a running server that lags, which might otherwise never finish
+// copying a checkpoint in time.
 uint64_t TrimPoint(const LogSurvey& survey, uint64_t max_bytes) {
   if (survey.synced.empty()) return 0;
   const auto keeping = [&](uint64_t bytes) {
@@ -38,7 +40,7 @@ absl::Status Trimmer::Step() {
   uint64_t floor = survey.floor;
   int64_t revision = survey.revision;
   const uint64_t point = TrimPoint(survey, max_bytes_);
-  // Each compaction reads all of etcd's keys, so a little is not worth one.
+  // Each compaction reads all of etcd's keys, so the log is not trimmed for a small gain.
   if (point >= floor + max_bytes_ / 16 || BytesUpTo(survey.head) >= max_bytes_) {
     while (floor < point) {
       const uint64_t next = std::min(point, floor + kMaxTrimBytes);

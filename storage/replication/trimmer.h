@@ -10,11 +10,12 @@
 
 namespace berth {
 
-// The offset below which a log of at most `max_bytes` should be trimmed. It is never beyond what a
-// majority of the servers that have joined, running or not, has synced.
+// Returns the offset below which a log limited to `max_bytes` should be trimmed. It never exceeds
+// what a majority of the servers that have joined, running or not, has synced.
 uint64_t TrimPoint(const LogSurvey& survey, uint64_t max_bytes);
 
-// Keeps the log small during one leadership. Step is for one thread, and the rest for any.
+// Keeps the log small during one leadership. Only one thread may call Step, and any may call the
+// rest.
 class Trimmer {
  public:
   Trimmer(const EtcdLog& log, Fence fence, const LogSurvey& survey, uint64_t max_bytes)
@@ -23,7 +24,8 @@ class Trimmer {
   // Trims and compacts, if either is due. Compacting can take seconds.
   absl::Status Step();
 
-  // The room that the log takes in etcd. What is trimmed still counts until it has been compacted.
+  // Returns how many bytes the log takes in etcd. Trimmed parts still count until they have been
+  // compacted.
   uint64_t BytesUpTo(const LogPosition& head) const {
     return head.offset() - std::min(head.offset(), reclaimed_.load());
   }
@@ -34,7 +36,7 @@ class Trimmer {
   const Fence fence_;
   const uint64_t max_bytes_;
   std::atomic<uint64_t> reclaimed_;
-  // Nothing at first, since the last leader may have trimmed and got no further.
+  // This starts empty, because the previous leader may have trimmed the log without compacting it.
   std::optional<int64_t> compacted_revision_;
 };
 
