@@ -1,4 +1,6 @@
-berth_library(agent berth_base berth_proto ALONE docker/pause_image.cc)
+set(pause_source ${PROJECT_SOURCE_DIR}/agent/docker/pause.c)
+file(RELATIVE_PATH pause_image ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/agent/docker/pause_image.cc)
+berth_library(agent berth_base berth_proto ALONE ${pause_image})
 target_link_libraries(berth_agent PRIVATE gRPC::grpc++ CURL::libcurl nlohmann_json::nlohmann_json
                                           ${CMAKE_DL_LIBS})
 
@@ -7,7 +9,7 @@ target_link_libraries(berth_agent PRIVATE gRPC::grpc++ CURL::libcurl nlohmann_js
 set(pause ${CMAKE_CURRENT_BINARY_DIR}/pause)
 add_custom_command(
   OUTPUT ${pause}
-  COMMAND ${CMAKE_C_COMPILER} -Os -static -s -o ${pause} ${CMAKE_CURRENT_SOURCE_DIR}/docker/pause.c
-  DEPENDS docker/pause.c)
-set_source_files_properties(docker/pause_image.cc PROPERTIES
+  COMMAND ${CMAKE_C_COMPILER} -Os -static -s -o ${pause} ${pause_source}
+  DEPENDS ${pause_source})
+set_source_files_properties(${pause_image} PROPERTIES
                             OBJECT_DEPENDS ${pause} COMPILE_DEFINITIONS BERTH_PAUSE_PATH="${pause}")

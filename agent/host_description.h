@@ -9,7 +9,7 @@
 
 namespace berth::agent {
 
-// What a Hello says of this machine. It fails if the options do not suit it.
+// Returns a Hello that describes this machine, or an error if the options do not fit the machine.
 absl::StatusOr<v1::Hello> DescribeHost(const HostOptions& options, int32_t enis,
                                        const std::vector<v1::Gpu>& gpus);
 

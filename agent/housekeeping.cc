@@ -13,10 +13,10 @@ namespace {
 constexpr absl::Duration kRound = absl::Seconds(1);
 constexpr absl::Duration kCleanupInterval = absl::Minutes(1);
 constexpr absl::Duration kCleanupIntervalWhenShort = absl::Seconds(3);
-// Each new figure is a write on the server.
+// A continuing shortage is updated only this often, because each update is a write on the server.
 constexpr absl::Duration kFigureInterval = absl::Minutes(1);
 
-// Times are counted in rounds, so that a clock that is set back holds nothing up.
+// Elapsed time is counted in polls, so that setting the clock back delays nothing.
 class Housekeeper {
  public:
   Housekeeper(const HostOptions& options, ImageServices& images, const std::stop_token& stop,
@@ -70,7 +70,7 @@ class Housekeeper {
                       is_short());
   }
 
-  // Images go first, since they can be had again and a stopped task's output cannot.
+  // Images are removed first, because they can be pulled again and a stopped task's output cannot.
   void CleanUp(bool is_low) {
     since_cleanup_ = absl::ZeroDuration();
     // The engine may have been restarted with another folder.
@@ -105,7 +105,7 @@ class Housekeeper {
   const std::stop_token& stop_;
   const std::function<void(DiskNews)>& emit_;
   std::string engine_folder_;
-  std::string shortage_;  // As last announced.
+  std::string shortage_;  // The shortage that was last reported.
   absl::Duration since_cleanup_ = absl::InfiniteDuration();
   absl::Duration since_news_;
   absl::Status last_trouble_;

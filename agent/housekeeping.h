@@ -14,8 +14,9 @@ struct DiskNews {
   bool remove_stopped_tasks = false;
 };
 
-// Removes old images and watches the disk, until it is stopped. The first news comes as soon as the
-// engine has answered. After that, a disk that runs low is cleaned before it is called short.
+// Removes old images and watches the disk, until `stop` is requested. The first update comes as
+// soon as Docker has answered. After that, a disk that runs low is cleaned before a shortage is
+// reported.
 void KeepHouse(const HostOptions& options, ImageServices& images, const std::stop_token& stop,
                const std::function<void(DiskNews)>& emit);
 

@@ -9,7 +9,7 @@
 // What real and simulated hosts have in common when they register.
 namespace berth::agent {
 
-// 32 random hexadecimal digits.
+// Returns 32 random hexadecimal digits.
 std::string NewInstanceId();
 
 // A Hello with the cluster, the GPUs, the attributes, the reserved ports and the agent's version.

@@ -19,7 +19,8 @@ namespace berth::agent {
 struct JoinOptions {
   std::vector<std::string> servers = {"127.0.0.1:7400"};  // Each is HOST:PORT. Never empty.
   std::string cluster = "default";
-  // Shown as ec2InstanceId. Empty: the host name, or a name for each simulated one.
+  // Shown as ec2InstanceId. If empty, a real host uses its host name, and a simulated one gets a
+  // generated name.
   std::string host_id;
   std::string zone;
   std::map<std::string, std::string> attributes;
@@ -56,8 +57,9 @@ struct HostOptions {
   JoinOptions join;
   std::string state_dir;
   std::string docker_socket = "/var/run/docker.sock";
-  std::string advertise_address;  // Where its published ports are reached. Empty: found out.
-  int32_t reserved_cpu = 0;       // Kept from tasks, for the host itself.
+  // Where published ports are reached. If empty, the agent detects the address.
+  std::string advertise_address;
+  int32_t reserved_cpu = 0;  // Reserved for the host itself.
   int32_t reserved_memory_mib = 256;
   std::optional<int32_t> enis;
   std::string metadata_address;  // IP, IP:PORT or "off". Empty: on the engine's bridge.

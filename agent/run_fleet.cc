@@ -18,7 +18,7 @@ namespace berth::agent {
 namespace {
 
 constexpr int kStreamsPerConnection = 2000;
-// Instances join a window at a time, so that the last are not kept waiting until they time out.
+// At most this many instances join at once, so that the last do not time out while they wait.
 constexpr int kMaxJoining = 512;
 constexpr absl::Duration kFleetWarningInterval = absl::Seconds(10);
 constexpr int32_t kGpuMemoryMib = 16384;
@@ -36,8 +36,8 @@ v1::Hello SharedHello(const FleetOptions& options) {
   return hello;
 }
 
-// In 240.0.0.0/5, which is reserved, so that nothing sent there reaches a real host. Each fleet has
-// a run of addresses that starts where its name says.
+// Returns an address in 240.0.0.0/5, which is reserved, so that nothing sent to it reaches a real
+// host. A fleet's addresses are consecutive, and start at a hash of its name.
 std::string MadeUpAddress(const std::string& fleet, int number) {
   const size_t host = std::hash<std::string>()(fleet) + number;
   return absl::StrCat(240 + (host >> 24 & 7), ".", host >> 16 & 255, ".", host >> 8 & 255, ".",

@@ -24,7 +24,8 @@
 namespace berth::agent {
 namespace {
 
-// A first start that finds no engine is more likely a wrong path than an engine on its way up.
+// An agent that has never run gives up after this long without Docker, because a wrong socket path
+// is more likely than a slow start of Docker.
 constexpr absl::Duration kFirstEnginePatience = absl::Seconds(5);
 // After this long without an engine the agent hangs up, so that it is given no more work.
 constexpr absl::Duration kEngineAbsencePatience = absl::Seconds(15);
@@ -52,7 +53,7 @@ void WatchNotices(const HostOptions& options, const std::stop_token& stop,
   } while (Sleep(kNoticePollInterval, stop));
 }
 
-// Joins the agent's logic to the real world, and keeps the operator informed.
+// Connects the Agent to Docker, the disk and the network, and logs what it does.
 class HostAgent final : private Agent::Observer, private DockerRuntime::Observer {
  public:
   struct Parts {
@@ -94,7 +95,7 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
   }
 
   Agent& agent() { return agent_; }
-  // For what follows the host for as long as the agent runs.
+  // Runs the watchers that last as long as the agent.
   Jobs& watches() { return watches_; }
   const absl::Status& result() const { return result_; }
 
@@ -117,8 +118,8 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
     GoOnlineIfReady();
   }
 
-  // The first Hello waits for these, so that room that the host lacks is not given out for a
-  // moment.
+  // The first Hello waits until the disk and the leftovers are known, so that the server never
+  // places tasks in room that the host lacks.
   void GoOnlineIfReady() {
     if (has_engine_ && knows_disk_ && knows_leftovers_) agent_.GoOnline();
   }
@@ -255,7 +256,7 @@ absl::Status RunHostAgent(const HostOptions& options, std::stop_token stop) {
   if (!options.metadata_address.empty()) RETURN_IF_ERROR(metadata.Open(stop));
   docker.metadata_uri = std::bind_front(&MetadataListener::UriFor, &metadata);
 
-  // What follows is destroyed first, which ends the jobs that use what is above.
+  // These are destroyed first, which ends the background work that uses the objects above.
   Workers workers(*loop);
   HostAgent host(options, {*loop, workers, *folder, docker, images, metadata}, std::move(hello),
                  std::move(boot_id), std::move(saved));

@@ -27,7 +27,8 @@ Agent::Agent(Seams seams, Settings settings, SavedState saved)
       tasks_(*this, seams.clock, seams.runtime, seams.store, std::move(settings.boot_id),
              settings.retention),
       session_(*this, seams.clock, seams.link, settings.seed) {
-  // A host that has outlived its notice was stopped and started again, or was spared.
+  // If the time of an interruption notice has passed and the host is still here, the host was
+  // either restarted or spared, so the notice no longer applies.
   if (instance_.interrupt_at() < seams.clock.NowMicros()) instance_.clear_interrupt_at();
   tasks_.Restore(std::move(saved.tasks));
 }
@@ -50,7 +51,8 @@ void Agent::DropStreams() {
 }
 
 void Agent::ReportGpuFault(v1::GpuFault fault) {
-  // One waiting fault for each device is enough, and bounds them while the server is away.
+  // Keep at most one unsent fault for each device, so that the list stays bounded while the server
+  // is unreachable.
   const auto& faults = instance_.gpu_faults();
   const auto same_device = [&](const auto& other) { return other.gpu_id() == fault.gpu_id(); };
   if (standing_ != Standing::kMember ||
@@ -298,7 +300,7 @@ void Agent::SendReport() {
   }
   interruption_in_flight_ = instance_.interrupt_at();
   if (interruption_in_flight_ != 0) {
-    // As a span, since the server's clock may differ from the host's.
+    // Send the time left and not the deadline, because the server's clock may differ from ours.
     const absl::Duration left = absl::FromUnixMicros(interruption_in_flight_) - seams_.clock.Now();
     report.set_interruption_seconds(
         static_cast<int32_t>(std::clamp<int64_t>(absl::ToInt64Seconds(left), 0, INT32_MAX)));

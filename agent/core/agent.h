@@ -16,19 +16,20 @@ namespace berth::agent {
 class ExecSessions;
 class TailReaders;
 
-// The agent's logic: keeps one host's tasks in step with the server. It has no thread, socket or
-// file of its own, and given the same calls in the same order it does the same things.
+// Keeps one host's tasks in step with the server. It has no thread, socket or file of its own, and
+// it is deterministic: the same calls in the same order have the same effects.
 class Agent final : private Session::Owner, private TaskSet::Owner {
  public:
-  // What the agent has to tell whoever runs it. It must not be destroyed from inside a call.
+  // Receives the agent's events. A callback must not destroy the agent.
   class Observer {
    public:
     virtual void OnWelcomed(const v1::Welcome& welcome) = 0;
-    // After each connection that ends, and each attempt that fails.
+    // Called after each connection that ends, and after each attempt to connect that fails.
     virtual void OnDisconnected(const absl::Status& why) = 0;
-    // A status is on its way to the server.
+    // Called for each task status that is sent to the server.
     virtual void OnReported(const v1::TaskStatus& status) = 0;
-    // The agent will do no more. OK means that it was deregistered, and has cleared the host.
+    // Called when the agent stops working. OK means that its instance was deregistered and its
+    // tasks have been removed from the host.
     virtual void OnFinished(const absl::Status& result) = 0;
     // The server has answered AskForTags.
     virtual void OnTags(const v1::TagsAnswer& /*answer*/) {}
@@ -37,7 +38,7 @@ class Agent final : private Session::Owner, private TaskSet::Owner {
     ~Observer() = default;
   };
 
-  // Each must outlive the agent.
+  // The agent's interfaces to the outside world. Each must outlive the agent.
   struct Seams {
     Clock& clock;
     Link& link;
@@ -47,38 +48,42 @@ class Agent final : private Session::Owner, private TaskSet::Owner {
   };
 
   struct Settings {
-    // Fills in what a Hello says about the host: all but the instance, the store and the epoch.
+    // Fills in the fields of a Hello that describe the host, which are all except those of the
+    // instance, the store and the epoch.
     std::function<void(v1::Hello&)> describe_host;
-    std::string boot_id;  // Differs after a reboot.
+    std::string boot_id;  // Changes when the host reboots.
     Retention retention;
-    bool keeps_output = true;  // If not, there is nothing amiss when a task's output is not found.
+    // False for simulated hosts, where missing task output is not an error.
+    bool keeps_output = true;
     uint64_t seed = 1;
   };
 
-  // Takes up the saved tasks at once. `saved.instance` has its id.
+  // Resumes the saved tasks immediately. `saved.instance` must have an id.
   Agent(Seams seams, Settings settings, SavedState saved);
   ~Agent();
 
-  // Connects, and stays connected.
+  // Connects to the server, and reconnects whenever the connection ends.
   void GoOnline();
-  // Hangs up, so that the server sends no work. The tasks are still looked after.
+  // Disconnects, so that the server sends no more work. The agent still supervises its tasks.
   void GoOffline();
   void ReportGpuFault(v1::GpuFault fault);
-  // The host will be taken away at `time`. The server is told until it has acknowledged that.
+  // Reports that the host will be taken away at `time`, until the server acknowledges it.
   void ReportInterruption(absl::Time time);
-  // All that the host still runs for earlier agents, whose records are gone. It is reported, and
-  // stopped only on the server's order.
+  // Sets the tasks that earlier agents started on this host, and whose records are gone. The agent
+  // reports them, and stops one only when the server orders that.
   void SetLeftovers(std::vector<v1::HeldTask> leftovers);
-  // Which disk is too full for new work, in a phrase; or empty, when there is room again.
+  // `shortage` says which disk is too full for new work. It is empty when there is room again.
   void ReportDiskShortage(std::string shortage);
   // Removes the stopped tasks that are only kept for their output, and returns how many there were.
   size_t RemoveStoppedTasks() { return tasks_.RemoveRetained(); }
 
-  // Null if the host does not have it. Good until control returns to the event loop.
+  // Returns null if the host does not have the task. The pointer is valid until control returns to
+  // the event loop.
   const Task* FindTask(absl::string_view id) { return tasks_.Find(id); }
-  // Empty until this instance has been welcomed for the first time.
+  // Returns an empty string until the server has welcomed this instance for the first time.
   const std::string& instance_arn() const { return instance_.instance_arn(); }
-  // False if the server is away. Otherwise OnTags follows, unless the connection ends first.
+  // Asks the server for a task's tags, and returns false if there is no connection. The answer
+  // comes through OnTags, unless the connection ends first.
   bool AskForTags(const std::string& task_id);
 
  private:
@@ -96,10 +101,11 @@ class Agent final : private Session::Owner, private TaskSet::Owner {
   void OnLogOpen(const v1::LogOpen& open);
   void OnLogFlow(const v1::LogFlow& flow);
   void EndLogStream(uint64_t stream_id, std::string error);
-  // Drops what belongs to the connection, which has ended.
+  // Drops the log streams, tail readers and exec sessions of a connection that has ended.
   void DropStreams();
 
-  // Does all that has become due. Running it once for many events is what merges their reports.
+  // Advances the tasks and sends what is waiting. It runs once for many events, so that their
+  // changes share one report.
   void Work();
   void SendInventory();
   void SendReport();
@@ -119,15 +125,16 @@ class Agent final : private Session::Owner, private TaskSet::Owner {
   Session session_;
   std::string disk_shortage_;
 
-  // These belong to one connection.
-  std::optional<uint64_t> assignments_version_;  // Absent while a full set is awaited.
+  // The remaining members describe the current connection.
+  // Absent while the agent waits for a full set of assignments.
+  std::optional<uint64_t> assignments_version_;
   uint64_t last_report_id_ = 0;
   bool report_in_flight_ = false;
   int faults_in_flight_ = 0;
   std::string disk_shortage_sent_;
-  int64_t interruption_in_flight_ = 0;  // As SavedInstance has it.
+  int64_t interruption_in_flight_ = 0;  // The `interrupt_at` in the unacknowledged report.
   absl::btree_map<uint64_t, std::unique_ptr<LogStream>> log_streams_;
-  std::unique_ptr<TailReaders> tails_;  // Null if none are kept.
+  std::unique_ptr<TailReaders> tails_;  // Null if the server stores no output.
   std::unique_ptr<ExecSessions> execs_;
 };
 

@@ -17,13 +17,13 @@ struct TimerId {
   auto operator<=>(const TimerId&) const = default;
 };
 
-// Time, as the agent's thread sees it. Callbacks run on that thread, in the order in which they
-// fall due, and never inside Schedule.
+// The clock of the agent's thread. Callbacks run on that thread in the order of their due times,
+// and never from inside Schedule.
 class Clock {
  public:
   virtual ~Clock() = default;
 
-  // The time of day. It can jump; delays are not affected when it does.
+  // Returns the wall-clock time. It can jump, but a jump does not affect scheduled delays.
   virtual absl::Time Now() const = 0;
   virtual TimerId Schedule(absl::Duration delay, std::function<void()> callback) = 0;
   // Does nothing if the callback has run.
@@ -32,7 +32,7 @@ class Clock {
   int64_t NowMicros() const { return absl::ToUnixMicros(Now()); }
 };
 
-// At most one callback, which does not run once the timer is gone.
+// Holds at most one scheduled callback, and cancels it when the timer is destroyed.
 class Timer {
  public:
   explicit Timer(Clock& clock) : clock_(clock) {}

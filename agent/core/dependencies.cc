@@ -104,7 +104,8 @@ Readiness CheckDependency(const TaskSpec& spec, const v1::TaskProgress& progress
                                          ShortDuration(*timeout)))};
 }
 
-// Whether every container can get past one step, if `waits` selects what that step waits for.
+// Returns whether the containers can be ordered without a cycle, counting only the dependencies
+// that `waits` selects.
 bool HasOrder(const TaskSpec& spec, bool (Dependency::*waits)() const) {
   std::vector<bool> done(spec.container_count());
   for (bool advanced = true; advanced;) {

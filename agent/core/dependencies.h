@@ -7,16 +7,16 @@
 #include "agent/core/task_spec.h"
 #include "berth/agent/v1/state.pb.h"
 
-// The order of a task's containers, from dependsOn, links and volumesFrom. Pure functions.
+// Pure functions that order a task's containers by dependsOn, links and volumesFrom.
 namespace berth::agent {
 
 struct Readiness {
-  // From the best to the worst.
+  // The values are ordered from best to worst.
   enum class Verdict { kReady, kWaiting, kNever, kTimedOut };
 
   Verdict verdict = Verdict::kReady;
   std::optional<int64_t> deadline;  // When a wait turns into kTimedOut, in microseconds.
-  std::string reason;               // For kNever and kTimedOut.
+  std::string reason;               // Set for kNever and kTimedOut.
 };
 
 // Whether the containers that this one names in links and volumesFrom exist yet.

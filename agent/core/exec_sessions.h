@@ -10,21 +10,22 @@
 
 namespace berth::agent {
 
-// The commands that the server runs in this host's containers over one connection. Destroying it
-// hangs up on them. Agent's thread only.
+// Runs the commands that the server starts in this host's containers over one connection.
+// Destroying it disconnects them. Use it only on the agent's thread.
 class ExecSessions {
  public:
-  // With the window of each, this bounds what a heartbeat can be queued behind.
+  // Each session has a flow-control window, so this limit bounds how much data can be queued ahead
+  // of a heartbeat.
   static constexpr size_t kMaxSessions = 16;
 
-  // `on_ready` asks for a call of SendNews, from outside the present call.
+  // `on_ready` asks the owner to call SendResponses after the current call has returned.
   ExecSessions(TaskSet& tasks, Session& link, std::function<void()> on_ready)
       : tasks_(tasks), link_(link), on_ready_(std::move(on_ready)) {}
 
   void Obey(const v1::ExecOrder& order);
-  // Sends what the commands have done, as far as their clients have kept up.
+  // Sends the commands' output and exit codes, as far as flow control allows.
   void SendNews();
-  // The task is about to be destroyed.
+  // Ends the sessions of a task that is about to be destroyed.
   void Forget(const Task& task);
 
  private:
@@ -35,7 +36,7 @@ class ExecSessions {
   };
 
   absl::Status Start(uint64_t id, const ::berth::v1::ExecStart& start);
-  // Returns whether the session goes on.
+  // Returns whether the session is still open.
   bool SendNews(uint64_t id, Running& running);
   void SendError(uint64_t id, absl::string_view error);
 

@@ -4,14 +4,14 @@
 
 #include "agent/core/task_spec.h"
 
-// Tells a server that may have no record of them which tasks a host holds.
+// Builds the inventory: the list of a host's tasks, for a server that may have no record of them.
 namespace berth::agent {
 
-// All but the status. It has none of the task's commands, variables or secrets, so it is fit to be
-// a label.
+// Returns a task's inventory entry without its status. The entry has none of the task's commands or
+// secrets, so it is safe to put in a container label.
 v1::HeldTask OutlineOf(const TaskSpec& spec);
 
-// At least one message, each within the protocol's bounds.
+// Splits an inventory into one or more messages, each within the protocol's limits.
 std::vector<v1::Inventory> InventoryParts(std::vector<v1::HeldTask> tasks);
 
 }  // namespace berth::agent

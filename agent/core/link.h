@@ -5,15 +5,15 @@
 
 namespace berth::agent {
 
-// The way to the server: one stream at a time. Everything happens on the agent's thread, and the
-// observer is never called from inside a call to the link.
+// The transport to the server, which carries one stream at a time. It is used only on the agent's
+// thread, and never calls the observer from inside one of its own methods.
 class Link {
  public:
   class Observer {
    public:
-    // The observer may take what it likes out of `message`.
+    // The observer may move fields out of `message`.
     virtual void OnMessage(v1::ServerMessage& message) = 0;
-    // The stream could not be opened, or has ended. Nothing follows.
+    // The stream could not be opened, or has ended. This is the stream's last callback.
     virtual void OnClosed(const absl::Status& why) = 0;
 
    protected:
@@ -22,11 +22,11 @@ class Link {
 
   virtual ~Link() = default;
 
-  // Begins a stream, on which messages can be sent at once.
+  // Opens a stream. Messages can be sent on it immediately.
   virtual void Open(Observer& observer) = 0;
   // Queues a message. The protocol bounds how many there can be.
   virtual void Send(const v1::AgentMessage& message) = 0;
-  // Abandons the stream, if there is one. The observer hears no more of it.
+  // Cancels the stream, if there is one. The observer gets no more callbacks for it.
   virtual void Close() = 0;
 };
 

@@ -25,7 +25,7 @@ LogStream::LogStream(Task& task, const ::berth::v1::StreamLogsRequest& request,
 std::optional<v1::LogData> LogStream::Next() {
   if (paused_) return std::nullopt;
   v1::LogData data;
-  // Taking turns keeps one talkative container from hiding the others.
+  // Read the containers round-robin, so that one with much output cannot hide the others.
   for (size_t tried = 0; tried < sources_.size() && data.chunks().empty(); ++tried) {
     Source& source = sources_[turn_++ % sources_.size()];
     OpenIfDue(source);

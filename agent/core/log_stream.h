@@ -9,18 +9,19 @@
 
 namespace berth::agent {
 
-// One request for a task's output, merged over its containers. It must not outlive the task.
-// Agent's thread only.
+// Serves one request for a task's output, merging the output of its containers. It must not outlive
+// the task. Use it only on the agent's thread.
 class LogStream {
  public:
-  // `on_ready` is called when Next may have something new. A change of the task can have the same
-  // effect, and is for the owner to notice.
+  // `on_ready` is called when Next may have something new. A change of the task's status can also
+  // give Next something new, and the owner must watch for that itself.
   LogStream(Task& task, const ::berth::v1::StreamLogsRequest& request,
             std::function<void()> on_ready);
 
-  // The next message, without its stream id, if there is one and the last has been taken.
+  // Returns the next message, without its stream id. Returns nothing if there is no new output, or
+  // if Resume has not been called since the last message.
   std::optional<v1::LogData> Next();
-  // The server's reader has taken the last message.
+  // Allows the next message, once the client has received the last one.
   void Resume() { paused_ = false; }
 
   const Task& task() const { return task_; }
@@ -29,7 +30,7 @@ class LogStream {
   struct Source {
     int index = 0;
     std::unique_ptr<OutputReader> reader;
-    std::optional<int32_t> restarts_read;  // Which run the latest reader was opened in.
+    std::optional<int32_t> restarts_read;  // The restart count when `reader` was last opened.
     bool done = false;
   };
 
@@ -42,7 +43,7 @@ class LogStream {
   std::vector<Source> sources_;
   size_t turn_ = 0;
   bool paused_ = false;
-  std::string error_;  // The first. The other containers are still read to their ends.
+  std::string error_;  // The first error. The other containers are still read to their ends.
 };
 
 }  // namespace berth::agent

@@ -11,17 +11,19 @@
 #include "absl/time/time.h"
 #include "agent/core/task_spec.h"
 
-// What runs containers. Everything here happens on the agent's thread, and nothing blocks it: an
-// answer comes later, or from inside the call. A runtime gives only definite answers, so while it
-// cannot find one out it keeps trying. Every call may be repeated after a crash of the agent.
+// The interface to whatever runs containers. It is used only on the agent's thread and never blocks
+// that thread: a result arrives later, or from inside the call. A runtime reports only definite
+// results, and retries while it cannot get one. Every call is safe to repeat after a crash of the
+// agent.
 namespace berth::agent {
 
-// A container at one moment.
+// The state of a container at one moment.
 struct ContainerFacts {
   enum class State { kCreated, kRunning, kExited, kGone };
 
   State state = State::kCreated;
-  int64_t started_at = 0;  // Of its latest run, in microseconds. Tells one run from another.
+  // The start of the latest run, in microseconds. It also identifies that run.
+  int64_t started_at = 0;
   int64_t finished_at = 0;
   int32_t exit_code = 0;
   bool out_of_memory = false;
@@ -30,12 +32,12 @@ struct ContainerFacts {
 };
 
 struct OutputRequest {
-  bool follow = false;  // Go on until the container's current run ends.
+  bool follow = false;  // Keep reading until the container's current run ends.
   std::optional<int32_t> tail_lines;
   int64_t since = 0;  // In microseconds.
 };
 
-// A container's output, of which only a bounded amount is read ahead.
+// Reads a container's output. It buffers only a bounded amount.
 class OutputReader {
  public:
   static constexpr size_t kMaxBatchBytes = size_t{128} * 1024;
@@ -51,11 +53,11 @@ class OutputReader {
 
   virtual ~OutputReader() = default;
 
-  // What has arrived since the last call, which may be nothing.
+  // Returns what has arrived since the last call, which may be nothing.
   virtual Batch Take() = 0;
 };
 
-// A command that runs inside a container. Destroying it hangs up on the command.
+// A command that runs inside a container. Destroying this object sends the command SIGHUP.
 class Process {
  public:
   virtual ~Process() = default;
@@ -63,22 +65,24 @@ class Process {
   // The caller bounds how many inputs wait to be taken.
   virtual void Send(const ::berth::v1::ExecInput& input) = 0;
   virtual void EndInput() = 0;
-  // What the command has done next, or why no more will be known; nothing if there is no news. Only
-  // a bounded amount of output is read ahead.
+  // Returns the command's next response, or an error if it can no longer be followed. Returns
+  // nothing if there is no new response. Only a bounded amount of output is buffered.
   virtual std::optional<absl::StatusOr<::berth::v1::ExecResponse>> Take() = 0;
 };
 
-// One task's containers. Destroying it abandons its calls and leaves the containers as they are.
+// One task's containers. Destroying a sandbox cancels its pending calls, and leaves the containers
+// as they are.
 class Sandbox {
  public:
-  // The messages of errors are the runtime's own words, in any encoding.
+  // Receives the results of the sandbox's calls. Error messages come straight from the runtime, and
+  // may not be valid UTF-8.
   class Observer {
    public:
     virtual void OnPrepared(const absl::Status& result) = 0;
     virtual void OnPulled(int index, const absl::StatusOr<std::string>& digest) = 0;
     virtual void OnCreated(int index, const absl::StatusOr<std::string>& runtime_id) = 0;
     virtual void OnStartFailed(int index, const absl::Status& why) = 0;
-    // The facts about one container arrive in order, though some can be skipped or repeated.
+    // The snapshots of one container arrive in order, but some can be skipped or repeated.
     virtual void OnFacts(int index, const ContainerFacts& facts) = 0;
     virtual void OnReleased() = 0;
     virtual void OnRemoved() = 0;
@@ -89,19 +93,19 @@ class Sandbox {
 
   virtual ~Sandbox() = default;
 
-  // Makes what the containers share: volumes, namespaces and the network.
+  // Creates what the containers share: volumes, namespaces and the network.
   virtual void Prepare() = 0;
   virtual void Pull(int index) = 0;
-  // Makes the container unless it exists, and from then on reports its facts.
+  // Creates the container unless it exists, and from then on reports it through OnSnapshot.
   virtual void Create(int index) = 0;
-  // Reports the facts of a container that an earlier agent created, now and from then on.
+  // Reports a container that an earlier agent created through OnSnapshot, now and from then on.
   virtual void Adopt(int index, const std::string& runtime_id) = 0;
-  // Starts the container, unless it has had a run since the one that began at `last_started_at`
-  // (0 for none). The answer is that run's facts, or OnStartFailed.
+  // Starts the container, unless it has already run since the run that began at `last_started_at`
+  // (0 if it has never run). The result is a snapshot of the new run, or OnStartFailed.
   virtual void Start(int index, int64_t last_started_at) = 0;
   // Sends the stop signal, and kills the container after `grace`.
   virtual void Stop(int index, absl::Duration grace) = 0;
-  // Ends whatever of the task still runs, pulls included, and frees its ports and its network.
+  // Stops whatever the task still runs, including pulls, and frees its ports and its network.
   virtual void Release() = 0;
   // Deletes the containers, their output and the task's own volumes.
   virtual void Remove() = 0;
@@ -109,7 +113,7 @@ class Sandbox {
   virtual std::unique_ptr<OutputReader> ReadOutput(int index, const std::string& runtime_id,
                                                    const OutputRequest& request,
                                                    std::function<void()> on_ready) = 0;
-  // `on_ready` is as for ReadOutput. Null if the runtime has no real containers.
+  // `on_ready` works as in ReadOutput. Returns null if the runtime has no real containers.
   virtual std::unique_ptr<Process> Exec(const std::string& /*runtime_id*/,
                                         const ::berth::v1::ExecStart& /*start*/,
                                         const std::function<void()>& /*on_ready*/) {

@@ -14,8 +14,10 @@ constexpr absl::Duration kWelcomeTimeout = absl::Seconds(10);
 constexpr absl::Duration kMinHeartbeatPeriod = absl::Milliseconds(10);
 constexpr int kMaxSilentBeats = 3;
 
-// A Hello that this host sent on a connection that it has given up can arrive late, and supersede
-// a new one. So a young connection is dialled again, but not so often that two agents fight on.
+// A Hello from a connection that this agent has already given up can reach the server late, and
+// supersede the agent's new connection. So an agent whose connection is superseded within its first
+// few heartbeats connects again. It does that only a few times in a row, so that two agents with
+// the same instance id do not displace each other for ever.
 constexpr int kBeatsOfYouth = 6;
 constexpr int kMaxDoubtedDismissals = 3;
 
@@ -86,7 +88,7 @@ absl::Status Session::Accept(const v1::ServerMessage& message) {
   generation_ = message.generation();
   heartbeat_period_ =
       std::max(absl::Milliseconds(message.welcome().heartbeat_millis()), kMinHeartbeatPeriod);
-  // Agents that were welcomed together should not beat together.
+  // Add jitter, so that agents that connected together do not all send heartbeats together.
   timer_.Set(Jittered(heartbeat_period_), [this] { Beat(); });
   return absl::OkStatus();
 }
@@ -99,13 +101,13 @@ absl::Status Session::CheckSender(const v1::ServerMessage& message) const {
   return absl::FailedPreconditionError("a message came from another store, epoch or connection");
 }
 
-// Silence is counted in beats and not in time, so that an agent that was itself held up does not
-// blame the server.
+// Silence is counted in heartbeats and not in time, so that an agent that was itself stalled does
+// not conclude that the server has gone.
 void Session::Beat() {
   if (++silent_beats_ > kMaxSilentBeats) {
     return OnClosed(absl::DeadlineExceededError("the server has missed three heartbeats"));
   }
-  // Only a connection that lasts ends the backing off.
+  // The backoff is reset only once a connection has lasted until a heartbeat.
   failures_ = 0;
   if (beats_ < kBeatsOfYouth && ++beats_ == kBeatsOfYouth) doubted_ = 0;
   v1::AgentMessage message;

@@ -9,20 +9,21 @@
 
 namespace berth::agent {
 
-// Keeps a connection to the server: dials, greets, sends heartbeats, and after any trouble backs
-// off and dials again. Only messages of the welcomed connection get past it. Agent's thread only.
+// Keeps a connection to the server. It connects, sends the Hello and the heartbeats, and after any
+// failure backs off and connects again. The owner gets only messages that belong to the connection
+// that the server welcomed. Use it only on the agent's thread.
 class Session final : private Link::Observer {
  public:
   class Owner {
    public:
     virtual void FillHello(v1::Hello& hello) = 0;
-    // An error refuses this server.
+    // Returning an error rejects this server.
     virtual absl::Status OnWelcome(const v1::ServerMessage& message) = 0;
-    // An error drops the connection.
+    // Returning an error drops the connection.
     virtual absl::Status OnMessage(v1::ServerMessage& message) = 0;
     // A connection, or an attempt at one, has ended, and another will be made.
     virtual void OnDisconnected(const absl::Status& why) = 0;
-    // The session has paused, since another attempt would be of no use.
+    // The server has dismissed the agent, and the session has paused because a retry cannot help.
     virtual void OnDismissed(const v1::Dismissal& dismissal) = 0;
 
    protected:
@@ -33,9 +34,9 @@ class Session final : private Link::Observer {
   Session(Owner& owner, Clock& clock, Link& link, uint64_t seed);
   ~Session() { link_.Close(); }
 
-  // A session begins paused.
+  // Starts connecting. A new session is paused until this is called.
   void Resume();
-  // Hangs up without telling the owner.
+  // Disconnects without telling the owner.
   void Pause();
 
   bool IsWelcomed() const { return state_ == State::kWelcomed; }
@@ -52,7 +53,7 @@ class Session final : private Link::Observer {
   absl::Status Accept(const v1::ServerMessage& message);
   absl::Status CheckSender(const v1::ServerMessage& message) const;
   void Beat();
-  // Between half of `most` and all of it.
+  // Returns a random duration between half of `most` and `most`.
   absl::Duration Jittered(absl::Duration most);
 
   Owner& owner_;
@@ -62,8 +63,8 @@ class Session final : private Link::Observer {
   State state_ = State::kPaused;
   int failures_ = 0;
   int silent_beats_ = 0;
-  int beats_ = 0;    // Of this connection, as far as its age matters.
-  int doubted_ = 0;  // Young connections in a row that were superseded.
+  int beats_ = 0;    // Sent on this connection, up to kNewConnectionHeartbeats.
+  int doubted_ = 0;  // How many new connections in a row were superseded.
   absl::Duration heartbeat_period_;
   std::string store_id_;
   uint64_t epoch_ = 0;

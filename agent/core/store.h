@@ -10,14 +10,14 @@
 
 namespace berth::agent {
 
-// What an earlier agent on this host left behind.
+// The state that an earlier agent on this host saved.
 struct SavedState {
   v1::SavedInstance instance;
   std::vector<v1::SavedTask> tasks;
 };
 
-// Where an agent keeps what must outlive it. Writes become durable in the order of the calls.
-// Everything happens on the agent's thread, and nothing blocks it.
+// The agent's persistent state. Writes become durable in the order of the calls. It is used only on
+// the agent's thread, and never blocks that thread.
 class Store {
  public:
   virtual ~Store() = default;
@@ -27,7 +27,7 @@ class Store {
   virtual void SaveTask(const TaskSpec& spec, const v1::TaskProgress& progress,
                         std::function<void(const absl::Status&)> done) = 0;
   virtual void EraseTask(const std::string& task_id) = 0;
-  // The next agent on this host is a new instance.
+  // Erases the instance's identity, so that the next agent on this host registers as a new one.
   virtual void EraseInstance() = 0;
 };
 

@@ -12,21 +12,23 @@
 namespace berth::agent {
 namespace {
 
-// What a piece costs in a message besides its bytes.
+// The bytes that a piece takes in a message in addition to its data.
 constexpr size_t kPieceOverheadBytes = 10;
-// One this small takes in the next, or how much is kept would depend on how it arrived.
+// A piece smaller than this is merged with the next. Otherwise the amount that is kept would depend
+// on how the output was split when it arrived.
 constexpr size_t kSmallPieceBytes = 4096;
 constexpr int32_t kFirstLines = 128;
 constexpr int32_t kLinesGrowth = 16;
-// The engine copies the two streams apart, so a last error can be logged before a few pipes' worth
-// of output that was written earlier. Reading goes back this far to find it.
+// Docker copies stdout and stderr separately, so a program's last error can be logged before a few
+// pipe buffers of output that was written earlier. The reader goes back this far to find it.
 constexpr size_t kLookBackBytes = size_t{256} * 1024;
 constexpr int32_t kLookBackLines = 32768;
-// Docker also counts as a line each 16 KiB of a long one, and what a run left unfinished.
+// Docker counts more lines than there are newlines: one for each 16 KiB of a long line, and one for
+// the unfinished last line of a run. This is the allowance for those.
 constexpr int32_t kMaxUnendedLines = 32;
 
-// The last pieces of some output, within a size. Whichever stream has more gives way, so that a
-// flood on one leaves the other's last words.
+// Keeps the last pieces of a container's output, within a size. When it is full it trims the larger
+// of stdout and stderr, so that a flood on one does not push out the end of the other.
 class Window {
  public:
   explicit Window(size_t max_bytes) : max_bytes_(max_bytes) {}
@@ -90,7 +92,7 @@ class Window {
     larger.bytes -= kPieceOverheadBytes;
   }
 
-  // Unless the line is so long that it is much of what there is.
+  // Drops the partial line at the start, unless it is a large share of the buffer.
   void DropBrokenLine(std::string& oldest) const {
     if (const size_t end = oldest.find('\n'); end < max_bytes_ / 8) oldest.erase(0, end + 1);
   }
@@ -102,8 +104,9 @@ class Window {
   size_t bytes_seen_ = 0;
 };
 
-// A runtime counts from the end in lines, which can be of any length. So this asks for a few, and
-// for more until they fill the window. Each pass leaves a true tail, should time run out.
+// Reads the last bytes of one container's output. A runtime can only count back in lines, which can
+// have any length, so this asks for a few lines and then for more until they fill the buffer. Each
+// pass leaves a valid tail, in case time runs out before the next ends.
 class ContainerReading {
  public:
   ContainerReading(Task& task, int index, size_t max_bytes, const std::function<void()>& on_ready)

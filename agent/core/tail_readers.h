@@ -9,23 +9,24 @@
 
 namespace berth::agent {
 
-// Reads the last output of STOPPED tasks, for the server to keep. Nothing is saved: a task's
-// containers stay until the server has stored its STOPPED, so they can always be read again.
-// Agent's thread only.
+// Reads the last output of STOPPED tasks, for the server to store. The agent saves none of it: a
+// task's containers stay until the server has stored that it is STOPPED, so they can be read again.
+// Use it only on the agent's thread.
 class TailReaders {
  public:
-  // The longest that a task's STOPPED waits for its output.
+  // The longest that the report of a STOPPED task waits for its output.
   static constexpr absl::Duration kMaxWait = absl::Seconds(5);
-  // Of all the containers of one task, whatever the server asks for. It bounds a report.
+  // The limit for all containers of one task, whatever the server asks for. It bounds a report.
   static constexpr size_t kMaxTaskBytes = size_t{1} << 20;
 
   // `on_ready` is called when Take may have an answer.
   TailReaders(Clock& clock, size_t bytes_per_container, std::function<void()> on_ready);
   ~TailReaders();
 
-  // Begins to read, or goes on. Nothing until it has finished, after which it forgets the task.
+  // Starts or continues to read the task's output. Returns nothing until the reading has finished,
+  // and then returns the output and forgets the task.
   std::optional<v1::TaskTail> Take(Task& task);
-  // The task is about to be destroyed.
+  // Stops reading a task that is about to be destroyed.
   void Forget(const Task& task);
 
  private:

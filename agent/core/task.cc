@@ -9,7 +9,7 @@
 #include "base/host_defaults.h"
 #include "base/text.h"
 
-// The task's decisions. What it learns from the runtime is in task_events.cc.
+// This file has a task's decisions. task_events.cc records what the runtime reports.
 namespace berth::agent {
 namespace {
 
@@ -70,7 +70,7 @@ void Task::SupplySecrets(v1::TaskSecrets secrets) {
   Wake();
 }
 
-// A container that has been created has its values, in the runtime's keeping.
+// A container that has been created needs no secrets, because the runtime has stored them.
 bool Task::AwaitsSecrets() const {
   return spec_->assignment.needs_secrets() && spec_->secrets == nullptr &&
          std::ranges::any_of(progress_.status().containers(), [](const auto& container) {
@@ -182,7 +182,8 @@ void Task::AdvanceContainer(int index, std::optional<int64_t>& next_deadline) {
   }
 }
 
-// With the container's id on disk, the next agent can always find out whether it has run.
+// A container starts only once its id is on disk, so that the next agent can always find out
+// whether it has run.
 void Task::StartOnceSaved(int index) {
   if (unsaved_ || saving_) return;
   calls_[index] = Call::kStart;
@@ -239,7 +240,8 @@ void Task::Changed() {
   Wake();
 }
 
-// A failed save holds up only starts: a host with a full disk must still stop and report its tasks.
+// A failed save blocks only the starts of containers, because a host with a full disk must still be
+// able to stop and report its tasks.
 void Task::Save() {
   unsaved_ = false;
   saving_ = true;

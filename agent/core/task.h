@@ -10,12 +10,16 @@
 
 namespace berth::agent {
 
-// Of an error from the runtime about output or a command, as the server is told it.
+// The longest runtime error about logs or exec that the agent sends to the server.
 inline constexpr size_t kMaxRuntimeErrorBytes = 1000;
 
-// The life of one task on its host. Whatever happens only records a fact and wakes the owner;
-// Advance then works out everything else from the record. So a task that is loaded after a crash
-// goes on by the same code as one that was never interrupted. Agent's thread only.
+// The state machine of one task on its host. Use it only on the agent's thread.
+//
+// An event never acts directly. It only updates the task's progress record and wakes the owner, who
+// then calls Advance. Advance compares the record with what the task should be doing, and makes the
+// next call to the runtime: prepare, pull, create, start, stop or release. The record is saved
+// before each step that must not be lost or done twice, and before a status is reported. So a task
+// that is loaded after a crash continues through the same code as one that was never interrupted.
 class Task final : private Sandbox::Observer {
  public:
   struct Context {
@@ -23,7 +27,7 @@ class Task final : private Sandbox::Observer {
     Runtime& runtime;
     Store& store;
     std::string boot_id;
-    // Asks for a call of Advance, from outside the present call.
+    // Asks the owner to call Advance after the current call has returned.
     std::function<void(Task&)> wake;
   };
 
@@ -32,20 +36,21 @@ class Task final : private Sandbox::Observer {
   // `progress` has one entry for each container of `spec`.
   Task(const Context& context, std::shared_ptr<const TaskSpec> spec, v1::TaskProgress progress);
 
-  // Only the first cause counts.
+  // Begins to stop the task. If it is already stopping, the first cause stays.
   void Stop(v1::StopCause cause = v1::STOP_CAUSE_UNSPECIFIED, absl::string_view reason = "");
-  // Takes the values that it waits for, or fails for want of them. Otherwise it does nothing.
+  // Gives the task the secrets that it waits for, or fails it if `secrets` holds an error. Does
+  // nothing if the task is not waiting for secrets.
   void SupplySecrets(v1::TaskSecrets secrets);
-  // The server has stored that the task is STOPPED.
+  // Records that the server has stored the task's STOPPED status.
   void Acknowledge();
-  // For a STOPPED task: deletes what it has on the host.
+  // Deletes a STOPPED task's containers and volumes from the host.
   void Remove();
   void Advance();
 
-  // Whether the status has changed since the last TakeNews, and would survive a crash.
+  // Whether the status has changed since it was last reported, and the change is on disk.
   bool HasNews() const { return news_ && !unsaved_ && !saving_; }
   const v1::TaskStatus& TakeNews();
-  // Makes the status news again.
+  // Marks the status as unreported, so that it is sent again.
   void Repeat();
 
   // Whether nothing refers to the task any more, so that it can be destroyed.
@@ -56,7 +61,7 @@ class Task final : private Sandbox::Observer {
   Sandbox& sandbox() { return *sandbox_; }
 
  private:
-  // The answer that a container is waiting for.
+  // The runtime call whose result a container is waiting for.
   enum class Call : uint8_t { kNone, kPull, kCreate, kAdopt, kStart, kStop };
 
   void OnPrepared(const absl::Status& result) override;

@@ -5,7 +5,7 @@
 #include "agent/reasons.h"
 #include "base/text.h"
 
-// How the runtime's answers enter a task's record.
+// This file records the runtime's results in a task's progress. task.cc acts on them.
 namespace berth::agent {
 namespace {
 
@@ -60,7 +60,7 @@ void Task::OnCreated(int index, const absl::StatusOr<std::string>& runtime_id) {
 
 void Task::OnStartFailed(int index, const absl::Status& why) {
   if (calls_[index] != Call::kStart) return;
-  // After a restart the agent may no longer have the values that it would have to take out.
+  // After a restart the agent may no longer have the secrets, so it cannot redact the error.
   const bool unredactable = spec_->assignment.needs_secrets() && spec_->secrets == nullptr;
   EndContainer(index, absl::StrCat("CannotStartContainerError: ",
                                    unredactable ? "the engine's words may hold a secret; its own "

@@ -67,7 +67,7 @@ absl::Status TaskSet::Assign(v1::Assignments& assignments) {
     definitions.push_back(std::make_shared<TaskDefinition>(std::move(definition)));
   }
   for (v1::Assignment& assignment : *assignments.mutable_tasks()) {
-    // They are taken out first, since an assignment is saved.
+    // Take the secrets out first, because the assignment is saved to disk.
     const std::unique_ptr<v1::TaskSecrets> secrets(assignment.release_secrets());
     const std::string secrets_for = secrets == nullptr ? "" : assignment.task_id();
     if (Task* task = Find(assignment.task_id())) {
@@ -84,7 +84,8 @@ absl::Status TaskSet::Assign(v1::Assignments& assignments) {
   return absl::OkStatus();
 }
 
-// A task that must not run is still made and stopped, which clears the host of any trace of it.
+// A task that must not run is still created and then stopped, because stopping it removes anything
+// that it left on the host.
 void TaskSet::Accept(v1::Assignment& assignment, std::shared_ptr<const TaskDefinition> definition) {
   const bool has_run =
       assignment.started() || std::ranges::count(removed_hashes_, HashOf(assignment.task_id())) > 0;
@@ -148,7 +149,7 @@ void TaskSet::FillReport(v1::Report& report) {
          bytes < kMaxReportBytes) {
     Task& task = *next->second;
     if (task.HasNews() && task.phase() == v1::PHASE_STOPPED) {
-      // STOPPED may be what lets the host be taken away, so the output goes no later.
+      // Send the output in the same report, because STOPPED may let the host be terminated.
       std::optional<v1::TaskTail> tail = owner_.TakeTail(task);
       if (!tail) {
         ++next;
@@ -158,7 +159,7 @@ void TaskSet::FillReport(v1::Report& report) {
         bytes += (*report.add_tails() = *std::move(tail)).ByteSizeLong();
       if (!task.progress().acknowledged()) reported_stopped_.push_back(&task);
     }
-    // One that has changed again since will be back when that is saved.
+    // A task that has changed again is skipped here, and returns to the set once it is saved.
     if (task.HasNews()) bytes += (*report.add_tasks() = task.TakeNews()).ByteSizeLong();
     next = with_news_.erase(next);
   }

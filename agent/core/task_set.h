@@ -21,15 +21,16 @@ struct Retention {
   size_t removed_ids = 4096;
 };
 
-// The tasks of one host: takes assignments, advances tasks, collects their news, and removes them
-// in the end. Agent's thread only.
+// The tasks of one host. It applies assignments, advances the tasks, collects their statuses for
+// reports, and finally removes them. Use it only on the agent's thread.
 class TaskSet {
  public:
   class Owner {
    public:
-    // Asks for a call of Advance, from outside the present call.
+    // Asks the owner to call Advance after the current call has returned.
     virtual void OnWork() = 0;
-    // The last output of a STOPPED task, to be reported with it. Nothing while that is being read.
+    // Returns the last output of a STOPPED task, to be reported with it, or nothing while that is
+    // still being read.
     virtual std::optional<v1::TaskTail> TakeTail(Task& task) = 0;
     // The task is about to be destroyed.
     virtual void OnForget(const Task& task) = 0;
@@ -42,23 +43,24 @@ class TaskSet {
           Retention retention);
 
   void Restore(std::vector<v1::SavedTask> saved);
-  // Takes what it needs out of the message. An error means that nothing was changed.
+  // Applies the assignments, moving fields out of the message. On an error nothing is changed.
   absl::Status Assign(v1::Assignments& assignments);
   // Stops every task and removes it, without waiting for the server.
   void Abandon();
-  // Removes the stopped tasks that the server knows of, ahead of their time. Returns their number.
+  // Removes the stopped tasks that the server has acknowledged, without waiting for their retention
+  // time. Returns how many there were.
   size_t RemoveRetained();
   // Runs the tasks that have something to do, until none has.
   void Advance();
 
   // Adds changed statuses, up to the protocol's bounds.
   void FillReport(v1::Report& report);
-  // The server has stored the last report that was filled.
+  // Records that the server has stored the report that FillReport last filled.
   void Acknowledge();
-  // A new connection: whatever the server may not have is news again.
+  // Marks every unacknowledged status as unreported, for a new connection.
   void RepeatUnacknowledged();
 
-  // Every task that it has, also those that have stopped.
+  // Lists every task, including those that have stopped.
   std::vector<v1::HeldTask> Inventory() const;
 
   Task* Find(absl::string_view id);
@@ -81,13 +83,13 @@ class TaskSet {
   Owner& owner_;
   const Task::Context context_;
   Retention retention_;
-  // A key points into its task.
+  // Each key points to the id inside its task.
   absl::btree_map<absl::string_view, std::unique_ptr<Task>> tasks_;
   std::vector<Task*> awake_;
   absl::btree_map<absl::string_view, Task*> with_news_;
   std::vector<Task*> reported_stopped_;  // In the report that awaits its acknowledgement.
   std::list<Retained> retained_;         // Oldest first.
-  std::vector<size_t> removed_hashes_;   // A ring.
+  std::vector<size_t> removed_hashes_;   // A ring buffer of the removed tasks' ids.
   size_t removed_count_ = 0;
   Timer expiry_;
   bool abandoned_ = false;

@@ -14,8 +14,8 @@ using ContainerDefinition = ::berth::v1::ContainerDefinition;
 using NetworkBinding = ::berth::v1::NetworkBinding;
 using TaskDefinition = ::berth::v1::TaskDefinition;
 
-// What a task is to run. It never changes, so any thread may read it. Containers are known by their
-// index in the definition.
+// What a task has to run. It never changes, so any thread may read it. Containers are identified by
+// their index in the definition.
 struct TaskSpec {
   const std::string& id() const { return assignment.task_id(); }
   int container_count() const { return definition->container_definitions_size(); }
@@ -26,7 +26,8 @@ struct TaskSpec {
     return !container(index).has_essential() || container(index).essential();
   }
   std::optional<int> IndexOf(absl::string_view container_name) const;
-  // Only for the work of Sandbox::Pull and Sandbox::Create. Empty for a container that has none.
+  // Returns a container's secrets, which may be empty. Only the work that Sandbox::Pull and
+  // Sandbox::Create start may call it.
   const v1::ContainerSecrets& SecretsOf(int index) const {
     return secrets == nullptr ? v1::ContainerSecrets::default_instance()
                               : secrets->containers(index);
@@ -34,16 +35,16 @@ struct TaskSpec {
 
   v1::Assignment assignment;
   std::shared_ptr<const TaskDefinition> definition;  // Never null.
-  // The one exception: these are not saved, so a task that is loaded gets them anew. They are set
-  // once, before its first pull or creation.
+  // The secrets are the only part that changes. They are never saved, so the server sends them
+  // again for a task that is loaded from disk. They are set once, before the first pull or create.
   mutable std::shared_ptr<const v1::TaskSecrets> secrets;
 };
 
-// Whether `id` is fit to be part of the name of a file or a container.
+// Whether `id` is safe to use in the name of a file or a container.
 bool IsValidTaskId(absl::string_view id);
 
-// The ports that a container publishes on the host, with ranges written out. A host port of 0 is
-// for the runtime to choose.
+// Returns the ports that a container publishes on the host, with ranges expanded. A host port of 0
+// means that the runtime chooses one.
 std::vector<NetworkBinding> RequestedBindings(const TaskSpec& spec, int index);
 
 }  // namespace berth::agent

@@ -7,14 +7,14 @@
 
 namespace berth::agent {
 
-// The callbacks behind a Clock, real or fake. Times are distances from an origin of the owner's
-// choice. Not thread-safe.
+// The scheduled callbacks of a real or fake Clock. Times are durations since an origin that the
+// owner chooses. It is not thread-safe.
 class TimerQueue {
  public:
   TimerId Add(absl::Duration due, std::function<void()> callback);
   void Cancel(TimerId id) { callbacks_.erase(id); }
 
-  // Infinite if the queue is empty.
+  // Returns the earliest due time, or an infinite duration if the queue is empty.
   absl::Duration NextDue() const;
   // Runs the earliest callback, if it is due by `now`.
   bool RunOne(absl::Duration now);

@@ -25,7 +25,7 @@ constexpr int64_t kMib = 1 << 20;
 constexpr int64_t kNanosPerSecond = 1'000'000'000;
 constexpr int64_t kCpuUnitsPerCore = 1024;
 constexpr int64_t kCpuPeriodMicros = 100'000;
-// The kernel's bounds.
+// These limits are the kernel's.
 constexpr int64_t kMinCpuQuotaMicros = 1000;
 constexpr int64_t kMinCpuShares = 2;
 constexpr int64_t kMaxCpuShares = 262144;
@@ -63,7 +63,7 @@ std::string VolumeName(const TaskSpec& spec, const Volume& volume) {
   return IsShared(volume) ? volume.name() : NameOf(spec, volume.name());
 }
 
-// A parameter has to be set by the container that owns its namespace.
+// A sysctl must be set on the container that owns its namespace, which may be the pause container.
 bool BelongsToPause(const TaskSpec& spec, const ::berth::v1::SystemControl& control) {
   return absl::StartsWith(control.namespace_(), "net.") ? HasOwnNetwork(spec)
                                                         : spec.definition->ipc_mode() == "task";
@@ -87,7 +87,7 @@ void SetProcess(const ContainerDefinition& container, Json& config) {
   health["StartPeriod"] = check.start_period() * kNanosPerSecond;
 }
 
-// A secret beats an override of the same name.
+// A secret takes precedence over an environment variable of the same name.
 void SetEnvironment(const ContainerDefinition& container, const v1::ContainerSecrets& secrets,
                     Json& config) {
   const auto add = [&](const auto& variable) {
@@ -104,8 +104,8 @@ void SetEnvironment(const ContainerDefinition& container, const v1::ContainerSec
   for (const v1::SecretValue& variable : secrets.environment()) add(variable);
 }
 
-// CUDA's images ask for every device, which a host with NVIDIA's runtime as its default would
-// grant.
+// NVIDIA_VISIBLE_DEVICES is always set, because CUDA images ask for every device, and a host whose
+// default runtime is NVIDIA's would grant that.
 void SetGpus(const TaskSpec& spec, const ContainerDefinition& container, Json& config) {
   std::vector<std::string> ids;
   for (const v1::GpuAssignment& gpus : spec.assignment.gpus()) {
@@ -120,7 +120,7 @@ void SetGpus(const TaskSpec& spec, const ContainerDefinition& container, Json& c
        {"Capabilities", Json::array({Json::array({"gpu"})})}});
 }
 
-// Containers that name no CPU divide what the others leave of the task's.
+// Containers that set no CPU share equally what the others leave of the task's CPU.
 int64_t CpuShares(const TaskSpec& spec, const ContainerDefinition& container) {
   int64_t shares = container.cpu();
   if (shares == 0) {
@@ -197,7 +197,8 @@ void SetNetwork(const TaskSpec& spec, int index, Json& config) {
 void AddMount(const TaskSpec& spec, const Volume& volume, const ::berth::v1::MountPoint& point,
               Json& host) {
   const std::string& folder = volume.host().source_path();
-  // Only a bind creates a missing folder, as ECS does; but its syntax cannot hold every path.
+  // Only "Binds" creates a missing folder, as ECS does, but its syntax cannot express a path that
+  // contains a colon.
   if (absl::StartsWith(folder, "/") && !absl::StrContains(folder + point.container_path(), ':')) {
     host["Binds"].push_back(
         absl::StrCat(folder, ":", point.container_path(), point.read_only() ? ":ro" : ""));

@@ -5,19 +5,19 @@
 
 #include "agent/core/task_spec.h"
 
-// What a task's definition means to Docker: names, labels and the JSON of requests. Pure functions.
+// Pure functions that translate a task definition into Docker's names, labels and JSON requests.
 namespace berth::agent {
 
 struct HostSettings {
   std::string instance_id;
-  std::vector<std::string> dns;  // For tasks in awsvpc mode that name no server.
+  std::vector<std::string> dns;  // DNS servers for awsvpc tasks that set none.
 };
 
-// Labels as NAME=VALUE. Every container has both, and so has each volume that goes with its task.
+// These return labels as NAME=VALUE. Every container and every task-scoped volume has both.
 std::string InstanceLabel(const HostSettings& host);
 std::string TaskLabel(const TaskSpec& spec);
 
-// Names follow from the task's id, so that a repeated request cannot make a second of anything.
+// Names are derived from the task's id, so that a repeated request cannot create a duplicate.
 std::string ContainerName(const TaskSpec& spec, int index);
 std::string PauseName(const TaskSpec& spec);
 
@@ -35,7 +35,7 @@ struct VolumeRequest {
   bool may_create = true;
 };
 
-// The Docker volumes that the task needs. A folder of the host needs none.
+// Returns the Docker volumes that the task needs. A bind mount of a host folder needs none.
 std::vector<VolumeRequest> VolumeRequests(const TaskSpec& spec, const HostSettings& host);
 
 }  // namespace berth::agent

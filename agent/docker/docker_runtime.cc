@@ -11,10 +11,11 @@ namespace berth::agent {
 namespace {
 
 constexpr absl::Duration kReconnectDelay = absl::Milliseconds(250);
-// The engine drops events for a listener that is slow.
+// Every container is inspected this often, because Docker drops events for a slow listener.
 constexpr absl::Duration kSweepInterval = absl::Minutes(1);
 
-// The engine's version when it has come, why it has gone, or what has happened in it.
+// One of: Docker's version, when it becomes reachable; the error, when it stops being reachable; or
+// an event.
 using EngineNews = std::variant<std::string, absl::Status, EngineEvent>;
 
 void ListenToEngine(DockerServices& docker, const std::stop_token& stop,
@@ -118,7 +119,7 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
     return ExecInContainer(runtime_.workers_, runtime_.docker_.engine, runtime_id, start, on_ready);
   }
 
-  // One look at a time, so that facts cannot overtake each other.
+  // Inspects the container. Only one inspection runs at a time, so that results stay in order.
   void Refresh(int index) {
     Container& container = containers_[index];
     container.is_stale = std::exchange(container.is_looking, true);
@@ -129,7 +130,8 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
 
   bool released() const { return released_; }
 
-  // The engine's own flag is not always set when the kill and the exit come close together.
+  // Records an OOM event. Docker does not always set OOMKilled when the kill and the exit come
+  // close together.
   void NoteOutOfMemory(int index) { containers_[index].ran_out_of_memory = true; }
 
  private:
@@ -138,7 +140,7 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
     ImageLedger::Lease image;
     ImagePuller::Ticket pull;
     bool is_looking = false;
-    bool is_stale = false;  // Something has happened since the present look began.
+    bool is_stale = false;  // An event has arrived since the current inspection began.
     bool ran_out_of_memory = false;
   };
 
@@ -166,7 +168,8 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
     observer_.OnFacts(index, facts);
   }
 
-  // As after `docker restart`. Its memory, ports and GPUs may be another task's by now.
+  // Stops a container that something like `docker restart` has started after its task stopped. Its
+  // memory, ports and GPUs may belong to another task by now.
   void StopRevived(int index) {
     Log(LogLevel::kWarning, "something else started a stopped task's container; stopping it",
         {{"task", spec_->id()}, {"container", spec_->container(index).name()}});

@@ -11,12 +11,12 @@
 
 namespace berth::agent {
 
-// Containers on a Docker engine. Events only say which container to look at again, and every one is
-// looked at whenever the event stream has been interrupted, so a lost event loses nothing. Agent's
-// thread only; sandboxes must not outlive their runtime.
+// Runs containers on Docker. An event only says which container to inspect again, and all are
+// inspected whenever the event stream has been interrupted, so a lost event does no harm. Use it
+// only on the agent's thread. Sandboxes must not outlive their runtime.
 class DockerRuntime final : public Runtime {
  public:
-  // Hears of each change, and of how things stand at first.
+  // Is told whether Docker is reachable, once at the start and then at each change.
   class Observer {
    public:
     virtual void OnEngineUp(const std::string& version) = 0;

@@ -33,7 +33,7 @@ constexpr size_t kMaxLineBytes = size_t{1} << 20;
 
 absl::StatusOr<std::string> BodyOf(absl::StatusOr<HttpResponse> response) {
   RETURN_IF_ERROR(response.status());
-  // 304 says that the container is already as it was asked to be.
+  // 304 means that the container is already in the requested state.
   if (response->code / 100 == 2 || response->code == 304) return std::move(response->body);
   std::string message = TextOf(Member(ParseJson(response->body), "message"));
   if (message.empty()) {
@@ -44,7 +44,7 @@ absl::StatusOr<std::string> BodyOf(absl::StatusOr<HttpResponse> response) {
   return response->code == 409 ? absl::AlreadyExistsError(message) : absl::UnknownError(message);
 }
 
-// Makes a reader of a stream that has one JSON value a line.
+// Returns a callback that parses a stream with one JSON value on each line.
 std::function<bool(absl::string_view)> EachLine(std::function<void(const Json&)> on_value) {
   return [on_value = std::move(on_value), rest = std::string()](absl::string_view piece) mutable {
     absl::StrAppend(&rest, piece);
@@ -68,7 +68,7 @@ std::vector<std::string> Pluck(const Json& objects, const std::string& key) {
   return values;
 }
 
-// The engine writes the year 1 for never.
+// Docker writes the year 1 for a time that has not happened.
 int64_t MicrosOf(const Json& text) {
   absl::Time time;
   if (!absl::ParseTime(absl::RFC3339_full, TextOf(text), &time, nullptr)) return 0;
@@ -143,7 +143,7 @@ absl::StatusOr<int> ChooseApiMinor(absl::string_view oldest, absl::string_view n
 absl::StatusOr<std::string> Engine::Negotiate(Stop stop) {
   const absl::StatusOr<std::string> body = BodyOf(
       Exchange(socket_path_, {.target = "/version", .answer_timeout = kVersionTimeout}, stop));
-  // Whatever kept the engine from answering, the call that was meant to follow has not been made.
+  // Any failure here is UNAVAILABLE, because the caller's own request has not been sent yet.
   if (!body.ok()) return absl::UnavailableError(body.status().message());
   const Json version = ParseJson(*body);
   ASSIGN_OR_RETURN(api_minor_, ChooseApiMinor(TextOf(Member(version, "MinAPIVersion")),
@@ -160,12 +160,12 @@ absl::StatusOr<std::string> Engine::Versioned(const std::string& target, Stop st
 absl::StatusOr<std::string> Engine::Call(HttpRequest request, Stop stop) {
   ASSIGN_OR_RETURN(request.target, Versioned(request.target, stop));
   absl::StatusOr<std::string> body = BodyOf(Exchange(socket_path_, request, stop));
-  // The engine may come back upgraded.
+  // Negotiate again, because Docker may come back as another version.
   if (absl::IsUnavailable(body.status())) api_minor_ = 0;
   return body;
 }
 
-// Such a call can still fail after it has answered with 200.
+// A call that streams its progress can still fail after it has answered with 200.
 absl::Status Engine::CallWithProgress(HttpRequest request, Stop stop) {
   std::string error;
   request.on_body = EachLine([&](const Json& line) {
@@ -357,7 +357,7 @@ absl::Status Engine::FollowEvents(const std::string& label, const std::function<
     on_event({.container_id = TextOf(Member(Member(event, "Actor"), "ID")),
               .out_of_memory = TextOf(Member(event, "Action")) == "oom"});
   });
-  // The engine answers before it subscribes, so what happens in between has to be replayed.
+  // Docker answers before it subscribes, so ask it to replay the events in between.
   const std::string since = UnixTime(absl::ToUnixMicros(absl::Now()));
   const absl::StatusOr<std::string> ended =
       Call({.target = absl::StrCat("/events?since=", since, "&", LabelFilter(label, filters)),

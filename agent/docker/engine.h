@@ -15,14 +15,14 @@ namespace berth::agent {
 
 struct Inspection {
   std::string id;
-  int pid = 0;  // 0 unless it runs.
+  int pid = 0;  // 0 unless the container is running.
   ContainerFacts facts;
 };
 
 struct ImageFacts {
   std::string id;
   std::vector<std::string> tags;     // As FullImageName writes them.
-  std::vector<std::string> digests;  // REPOSITORY@DIGEST, likewise.
+  std::vector<std::string> digests;  // REPOSITORY@DIGEST, in the same form.
 };
 
 struct EngineFacts {
@@ -49,9 +49,9 @@ struct EngineEvent {
   bool out_of_memory = false;
 };
 
-// The Docker Engine API: one method for each call. They block, and any thread may use them.
-// Errors are those of Exchange, or else NOT_FOUND, ALREADY_EXISTS (for any conflict) or UNKNOWN
-// with the engine's own message. A label is given as NAME=VALUE.
+// A client of Docker's HTTP API, with one method for each call. The methods block, and any thread
+// may call them. An error is either one of SendHttpRequest's, or has Docker's own message and the
+// code NOT_FOUND, ALREADY_EXISTS (for any conflict) or UNKNOWN. A label is given as NAME=VALUE.
 class Engine {
  public:
   using Stop = const std::stop_token&;
@@ -62,15 +62,15 @@ class Engine {
   absl::StatusOr<std::string> Negotiate(Stop stop);
 
   absl::StatusOr<EngineFacts> Describe(Stop stop);
-  // The host's interface for containers in bridge mode. NOT_FOUND if the engine has none.
+  // Returns the name of the host's interface for bridge mode, or NOT_FOUND if there is none.
   absl::StatusOr<std::string> BridgeInterface(Stop stop);
 
   absl::StatusOr<ImageFacts> InspectImage(const std::string& name_or_id, Stop stop);
-  // The ids of the images of all containers, whoever made them and whether or not they run.
+  // Returns the image ids of all containers, whoever created them and whether or not they run.
   absl::StatusOr<std::vector<std::string>> ImagesInUse(Stop stop);
-  // Never by force. With its last tag, the image itself goes.
+  // Removes a name, without force. Removing an image's last tag removes the image.
   absl::Status RemoveImage(const std::string& name_or_id, Stop stop);
-  // `login` is a registry's, or empty. The engine answers only once it has reached the registry.
+  // `login` is a registry login, or empty. Docker answers only once it has reached the registry.
   absl::Status PullImage(const std::string& image, const std::string& login,
                          absl::Duration answer_timeout, Stop stop);
   absl::Status ImportImage(const std::string& image, std::string archive, Stop stop);
@@ -78,7 +78,8 @@ class Engine {
   absl::StatusOr<std::string> CreateContainer(const std::string& name, std::string config,
                                               Stop stop);
   absl::StatusOr<Inspection> InspectContainer(const std::string& id_or_name, Stop stop);
-  // These two give the engine's JSON as it is. The second takes a second or two, to sample the CPU.
+  // These two return Docker's JSON unchanged. ContainerStats takes a second or two, because it
+  // samples the CPU.
   absl::StatusOr<std::string> DescribeContainer(const std::string& id_or_name, Stop stop);
   absl::StatusOr<std::string> ContainerStats(const std::string& id, Stop stop);
   absl::Status StartContainer(const std::string& id, Stop stop);
@@ -87,16 +88,17 @@ class Engine {
   absl::Status RemoveContainer(const std::string& id_or_name, Stop stop);
   absl::StatusOr<std::vector<std::string>> ListContainers(const std::string& label,
                                                           bool only_running, Stop stop);
-  // The running containers that have a label of this name.
+  // Lists the running containers that have a label of this name.
   absl::StatusOr<std::vector<ContainerSummary>> ListRunning(const std::string& label_name,
                                                             Stop stop);
-  // Passes on the bytes as they come, framed unless the container has a terminal.
+  // Passes the output to `on_bytes` as it arrives. It is framed unless the container has a
+  // terminal.
   absl::Status ReadLogs(const std::string& id, const OutputRequest& request,
                         std::function<bool(absl::string_view)> on_bytes, Stop stop);
 
   absl::StatusOr<std::string> CreateExec(const std::string& container_id,
                                          const ::berth::v1::ExecStart& start, Stop stop);
-  // A socket that takes the command's input, and gives its output as ReadLogs does.
+  // Returns a socket that takes the command's input, and gives its output in ReadLogs's format.
   absl::StatusOr<Descriptor> StartExec(const std::string& id, bool has_terminal, Stop stop);
   absl::StatusOr<ExecFacts> InspectExec(const std::string& id, Stop stop);
   absl::Status ResizeExec(const std::string& id, const ::berth::v1::TerminalSize& size, Stop stop);
@@ -106,8 +108,8 @@ class Engine {
   absl::Status RemoveVolume(const std::string& name, Stop stop);
   absl::StatusOr<std::vector<std::string>> ListVolumes(const std::string& label, Stop stop);
 
-  // Follows the containers that have the label, and returns why it could not go on. No change that
-  // comes after `on_open` is missed.
+  // Streams the events of the containers that have the label, and returns the error that ended the
+  // stream. No event after the call of `on_open` is missed.
   absl::Status FollowEvents(const std::string& label, const std::function<void()>& on_open,
                             const std::function<void(EngineEvent)>& on_event, Stop stop);
 
@@ -117,15 +119,15 @@ class Engine {
   absl::Status CallWithProgress(HttpRequest request, Stop stop);
 
   const std::string socket_path_;
-  std::atomic<int> api_minor_ = 0;  // Of version 1.N; 0 while it has to be negotiated.
+  std::atomic<int> api_minor_ = 0;  // The N of version 1.N, or 0 until it is negotiated.
 };
 
-// The newest version 1.N of the API that both sides know, or failing that the engine's oldest.
+// Returns the N of the newest API version 1.N that both sides support, or else Docker's oldest.
 absl::StatusOr<int> ChooseApiMinor(absl::string_view oldest, absl::string_view newest);
 
-// Repeats `call` for as long as the engine is away, and returns what it then says.
+// Repeats `call` for as long as Docker is unreachable, and returns the first other result.
 absl::Status UntilAnswered(const std::stop_token& stop, const std::function<absl::Status()>& call);
-// Repeats `call` until it succeeds or is stopped, for what must not be left undone.
+// Repeats `call`, with backoff, until it succeeds or `stop` is requested.
 absl::Status UntilDone(const std::stop_token& stop, absl::string_view doing,
                        const std::function<absl::Status()>& call);
 

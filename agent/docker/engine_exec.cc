@@ -4,11 +4,11 @@
 #include "agent/host/json.h"
 #include "base/status.h"
 
-// The engine's calls for commands in running containers.
+// The methods of DockerClient that run commands in containers.
 namespace berth::agent {
 namespace {
 
-// Someone is waiting at a terminal.
+// The timeout is short because a person is waiting at a terminal.
 constexpr absl::Duration kAnswerTimeout = absl::Seconds(30);
 
 std::string ExecPath(const std::string& id) { return "/exec/" + UrlEscape(id); }

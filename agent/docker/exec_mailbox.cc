@@ -7,7 +7,7 @@
 namespace berth::agent {
 namespace {
 
-// So that many small pieces count too.
+// Each response counts this much more than its data, so that many small ones also fill the queue.
 constexpr size_t kOverheadBytes = 64;
 
 size_t SizeOf(const ExecMailbox::News& news) {
@@ -37,7 +37,7 @@ void ExecMailbox::CountInputTaken() {
 
 void ExecMailbox::PutOutput(const OutputReader::Chunk& chunk) {
   const std::scoped_lock lock(mutex_);
-  // The window is counted in messages, so those that have to wait are filled up.
+  // Flow control counts messages, so append to a waiting message until it is full.
   if (!news_.empty() && news_.back().ok() && news_.back()->is_stderr() == chunk.is_stderr &&
       news_.back()->data().size() + chunk.data.size() <= kMaxExecDataBytes) {
     news_.back()->mutable_data()->append(chunk.data);

@@ -10,23 +10,24 @@
 
 namespace berth::agent {
 
-// What the agent's thread shares with the two that serve a command's input and output.
+// The queues between the agent's thread and the two threads that copy a command's input and output.
+// It is thread-safe.
 class ExecMailbox {
  public:
-  using Input = std::optional<::berth::v1::ExecInput>;  // Nothing is the end of input.
+  using Input = std::optional<::berth::v1::ExecInput>;  // An empty value ends the input.
   using News = absl::StatusOr<::berth::v1::ExecResponse>;
 
   void PutInput(Input input);
-  // Waits for the next input. A stop also gives nothing.
+  // Waits for the next input. Returns an empty value at the end of the input, or at a stop.
   Input AwaitInput(const std::stop_token& stop);
   void CountInputTaken();
 
   void PutOutput(const OutputReader::Chunk& chunk);
-  // The start, an exit code or an error, which keeps its place in the output.
+  // Queues the command's start, its exit code or an error, in order with the output.
   void PutNews(News news);
-  // False if `max_bytes` or more were still waiting after `patience`, or at a stop.
+  // Waits until fewer than `max_bytes` are queued. Returns false after `timeout`, or at a stop.
   bool AwaitRoom(size_t max_bytes, absl::Duration patience, const std::stop_token& stop);
-  // As Process::Take.
+  // Implements Process::Take.
   std::optional<News> Take();
 
  private:

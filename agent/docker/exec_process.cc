@@ -24,8 +24,9 @@ using ::berth::v1::ExecResponse;
 using ::berth::v1::ExecStart;
 
 constexpr size_t kMaxReadAheadBytes = kMaxExecMessagesAhead * kMaxExecDataBytes;
-// Two seconds after a command exits, the engine drops what output it has not been able to buffer.
-// So all that is left then is taken at once, however slow the client. The engine holds about 1 MB.
+// Two seconds after a command exits, Docker drops the output that it has not been able to buffer.
+// So after the exit the agent reads all the rest at once, however slow the client is. Docker holds
+// about 1 MB.
 constexpr size_t kMaxBytesAfterExit = size_t{4} << 20;
 constexpr absl::Duration kExitCheckInterval = absl::Milliseconds(100);
 
@@ -39,7 +40,7 @@ absl::Status ContainerStopped() {
   return absl::FailedPreconditionError("the container stopped while the command was running");
 }
 
-// One command from its start to its end, as blocking code.
+// Runs one command from its start to its end, blocking the calling thread.
 class Run {
  public:
   Run(Engine& engine, const std::string& container_id, const ExecStart& start, ExecMailbox& mailbox,
@@ -54,7 +55,7 @@ class Run {
   absl::StatusOr<ExecResponse> ToEnd(const std::stop_token& stop) {
     ASSIGN_OR_RETURN(id_, engine_.CreateExec(container_id_, start_, stop));
     ASSIGN_OR_RETURN(const Descriptor socket, engine_.StartExec(id_, start_.has_terminal(), stop));
-    // Not cut short by a stop, since only with the process's id can it be hung up on.
+    // This wait ignores `stop`, because the command can be signalled only once its pid is known.
     ASSIGN_OR_RETURN(const ExecFacts facts, AwaitFacts(/*until_exit=*/false, {}));
     if (facts.pid == 0) return WhyNotStarted(socket);
     pid_ = facts.pid;
@@ -71,7 +72,8 @@ class Run {
 
  private:
   absl::StatusOr<ExecFacts> AwaitFacts(bool until_exit, const std::stop_token& stop) {
-    // A command can close its output and go on, so only a start has a deadline.
+    // A command can close its output and keep running, so only the wait for its start has a
+    // deadline.
     for (int64_t polls = 0; until_exit || polls < kMaxPolls; ++polls) {
       absl::StatusOr<ExecFacts> facts = engine_.InspectExec(id_, stop);
       if (absl::IsNotFound(facts.status())) return ContainerStopped();
@@ -81,7 +83,7 @@ class Run {
     return absl::DeadlineExceededError("the Docker engine did not start the command in time");
   }
 
-  // The engine gives the reason as if it were the command's output.
+  // Docker sends the reason as if it were the command's output.
   absl::Status WhyNotStarted(const Descriptor& socket) const {
     std::vector<OutputReader::Chunk> chunks;
     LogDecoder(start_.has_terminal()).Decode(ReceiveSome(socket, kMaxExecDataBytes), chunks);
@@ -146,7 +148,7 @@ class Run {
     return last;
   }
 
-  // False once the command has ended, and if the agent does not see the engine's processes.
+  // Returns false once the command has ended, and also if the agent cannot see Docker's processes.
   bool IsInContainer() const {
     std::ifstream groups(absl::StrCat("/proc/", pid_, "/cgroup"));
     for (std::string line; std::getline(groups, line);) {
@@ -155,7 +157,7 @@ class Run {
     return false;
   }
 
-  // The engine would leave the command running, and has no call that ends one.
+  // Sends the command SIGHUP. Docker would leave it running, and has no call that ends one.
   void HangUp() const {
     if (!IsInContainer()) return;
     for (const int signal : {SIGHUP, SIGCONT}) {

@@ -10,7 +10,7 @@
 
 namespace berth::agent {
 
-// Sandbox::Exec for a Docker container. For the agent's thread.
+// Implements Sandbox::Exec for a Docker container. Call it on the agent's thread.
 std::unique_ptr<Process> ExecInContainer(Workers& workers, Engine& engine,
                                          const std::string& container_id,
                                          const ::berth::v1::ExecStart& start,

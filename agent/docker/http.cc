@@ -51,7 +51,7 @@ class Transfer {
     curl_slist_free_all(headers_);
   }
 
-  // The multi interface, because only that can be woken at once by a stop.
+  // This uses libcurl's multi interface, because only that can be woken immediately by a stop.
   absl::StatusOr<HttpResponse> Perform(const std::stop_token& stop) {
     if (curl_multi_add_handle(multi_, easy_) != CURLM_OK) return Failure(CURLE_FAILED_INIT);
     const std::stop_callback wake(stop, [this] { curl_multi_wakeup(multi_); });

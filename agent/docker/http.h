@@ -31,12 +31,12 @@ struct HttpResponse {
   std::string body;
 };
 
-// UNAVAILABLE if the connection failed or broke, DEADLINE_EXCEEDED after a timeout, and CANCELLED
-// if the request was stopped or abandoned.
+// Returns UNAVAILABLE if the connection failed or broke, DEADLINE_EXCEEDED after a timeout, and
+// CANCELLED if the request was stopped or abandoned.
 absl::StatusOr<HttpResponse> Exchange(const std::string& socket_path, const HttpRequest& request,
                                       const std::stop_token& stop);
 
-// For a query value, or for a part of a path if `also_keep` has the delimiters that it may hold.
+// Escapes a query value. For a part of a path, pass the delimiters to keep as `also_keep`.
 std::string UrlEscape(absl::string_view text, absl::string_view also_keep = "");
 
 }  // namespace berth::agent

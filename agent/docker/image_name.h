@@ -17,7 +17,7 @@ struct ImageName {
 
 inline constexpr char kDefaultRegistry[] = "docker.io";
 
-// Splits any text. It is for the engine to say whether the name is valid.
+// Splits an image name into its parts. It accepts any text, and leaves validation to Docker.
 inline ImageName ParseImageName(absl::string_view image) {
   constexpr size_t kNone = absl::string_view::npos;
   ImageName name{.version = "latest", .registry = kDefaultRegistry};
@@ -40,7 +40,7 @@ inline ImageName ParseImageName(absl::string_view image) {
   return name;
 }
 
-// The one spelling of a repository: "busybox:1" gives "docker.io/library/busybox".
+// Returns the canonical name of a repository: "busybox:1" gives "docker.io/library/busybox".
 inline std::string FullRepository(absl::string_view image) {
   const ImageName name = ParseImageName(image);
   absl::string_view path = name.repository;
@@ -50,7 +50,7 @@ inline std::string FullRepository(absl::string_view image) {
                       on_hub && !absl::StrContains(path, '/') ? "/library/" : "/", path);
 }
 
-// The same with its tag or its digest.
+// Returns the canonical name of the repository, followed by the tag or the digest.
 inline std::string FullImageName(absl::string_view image) {
   const ImageName name = ParseImageName(image);
   return absl::StrCat(FullRepository(image), name.is_pinned ? "@" : ":", name.version);

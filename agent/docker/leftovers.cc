@@ -29,7 +29,7 @@ std::vector<v1::HeldTask> LeftoversAmong(const std::vector<ContainerSummary>& co
   std::map<std::string, v1::HeldTask> by_id;
   for (const ContainerSummary& container : containers) {
     const std::string id = LabelOf(container, "berth.task");
-    // A pause container outlives its task's work, and holds nothing that is worth a host's room.
+    // Skip pause containers, which outlive a task's work and use no resources worth reserving.
     if (LabelOf(container, "berth.container").empty() || !IsValidTaskId(id) ||
         LabelOf(container, "berth.instance") == instance_id) {
       continue;

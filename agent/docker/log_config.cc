@@ -13,7 +13,7 @@ LogConfig LogConfigOf(const TaskSpec& spec, int index) {
       config.options[secret.name()] = secret.value();
     }
   }
-  // By the engine's own default, one talkative container can fill the disk.
+  // With Docker's default of no limit, one container's output could fill the disk.
   if (config.driver == "json-file" && config.options.emplace("max-size", "20m").second) {
     config.options.emplace("max-file", "5");
   }

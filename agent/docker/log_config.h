@@ -12,7 +12,7 @@ struct LogConfig {
   std::map<std::string, std::string> options;  // May hold secrets.
 };
 
-// What the engine is to do with a container's output. Requires the task's secrets.
+// Returns the log driver and its options for a container. The task's secrets must have arrived.
 LogConfig LogConfigOf(const TaskSpec& spec, int index);
 
 }  // namespace berth::agent

@@ -12,13 +12,13 @@ namespace {
 constexpr size_t kHeaderBytes = 8;
 constexpr char kStdoutStream = 1;
 
-// What the reading thread and the agent's thread share. The former waits while it is full, which in
-// turn holds up the engine.
+// The buffer between the reading thread and the agent's thread. The reading thread waits while it
+// is full, which in turn slows Docker down.
 class Buffer {
  public:
   explicit Buffer(bool has_terminal) : decoder_(has_terminal) {}
 
-  // Returns whether the buffer was empty. The pieces of a transfer are far smaller than a batch.
+  // Returns whether the buffer was empty. `bytes` is always far smaller than a batch.
   bool Put(absl::string_view bytes, const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     const auto fits = [&] {

@@ -11,8 +11,8 @@
 
 namespace berth::agent {
 
-// Takes apart the engine's log stream, which can be cut anywhere. Without a terminal, each frame
-// has eight bytes in front: the stream, three zeros, and the length with its high byte first.
+// Decodes Docker's log stream, which may be split at any byte. Without a terminal, each frame has a
+// header of eight bytes: the stream, three zeros, and the big-endian length.
 class LogDecoder {
  public:
   explicit LogDecoder(bool has_terminal) : has_terminal_(has_terminal) {}
@@ -26,7 +26,7 @@ class LogDecoder {
   bool is_stderr_ = false;
 };
 
-// For the agent's thread.
+// Implements Sandbox::ReadOutput for a Docker container. Call it on the agent's thread.
 std::unique_ptr<OutputReader> ReadContainerOutput(Workers& workers, Engine& engine,
                                                   const std::string& id, bool has_terminal,
                                                   const OutputRequest& request,

@@ -27,7 +27,7 @@ absl::Status ProvidePauseImage(DockerServices& docker, const std::stop_token& st
   return docker.engine.ImportImage(kPauseImage, PauseImageArchive(), stop);
 }
 
-// This does not consult the definition, which a task that is only being cleared away lacks.
+// This does not read the task definition, because a task that is only being cleaned up has none.
 absl::Status RemovePause(DockerServices& docker, const TaskSpec& spec,
                          const std::stop_token& stop) {
   const absl::StatusOr<Inspection> pause = docker.engine.InspectContainer(PauseName(spec), stop);
@@ -84,7 +84,7 @@ absl::StatusOr<std::string> CreateOnce(DockerServices& docker, const TaskSpec& s
   return id;
 }
 
-// The engine would start an exited container again, so each attempt looks first.
+// Docker would start an exited container again, so each attempt inspects the container first.
 absl::Status StartOnce(DockerServices& docker, const std::string& id, int64_t last_started_at,
                        const std::stop_token& stop) {
   return UntilAnswered(stop, [&]() -> absl::Status {
@@ -120,7 +120,7 @@ absl::Status ReleaseTask(DockerServices& docker, const TaskSpec& spec,
                          const std::stop_token& stop) {
   return UntilDone(stop, "releasing task " + spec.id(), [&]() -> absl::Status {
     RETURN_IF_ERROR(RemovePause(docker, spec, stop));
-    // Such as one whose start timed out and then happened after all.
+    // Stop any container that still runs, such as one that started after its start had timed out.
     ASSIGN_OR_RETURN(const std::vector<std::string> strays,
                      docker.engine.ListContainers(TaskLabel(spec), /*only_running=*/true, stop));
     for (const std::string& id : strays) {

@@ -9,15 +9,15 @@
 #include "agent/docker/engine.h"
 #include "agent/network/task_network.h"
 
-// What the Sandbox's calls come to on a Docker host. Each step blocks, outlasts an absence of the
-// engine, and may be repeated after a crash at any point. Any thread may run one.
+// The Docker operations behind a Sandbox's calls. Each blocks, waits while Docker is unreachable,
+// and is safe to repeat after a crash at any point. Any thread may run one.
 namespace berth::agent {
 
 struct DockerServices {
   Engine engine;
   TaskNetwork& network;
   const HostSettings host;
-  // A container's ECS_CONTAINER_METADATA_URI_V4, or empty. It can block.
+  // Returns a container's ECS_CONTAINER_METADATA_URI_V4, or an empty string. It can block.
   std::function<std::string(const std::string& task_id, int index, const std::stop_token&)>
       metadata_uri;
   std::mutex pause_import;
@@ -30,7 +30,7 @@ absl::StatusOr<std::string> CreateOnce(DockerServices& docker, const TaskSpec& s
 absl::Status StartOnce(DockerServices& docker, const std::string& id, int64_t last_started_at,
                        const std::stop_token& stop);
 
-// These end only when they have succeeded or are stopped.
+// These return only when they have succeeded, or when `stop` is requested.
 ContainerFacts LookAt(DockerServices& docker, const std::string& id, const std::stop_token& stop);
 absl::Status StopForGood(DockerServices& docker, const std::string& id, absl::Duration grace,
                          const std::stop_token& stop);

@@ -17,7 +17,7 @@ namespace {
 constexpr size_t kMaxHeadBytes = 8192;
 constexpr int kAnswerSeconds = 30;
 
-// 0 is for ever.
+// A value of 0 means no timeout.
 void SetPatience(const Descriptor& socket, int seconds) {
   const timeval limit{.tv_sec = seconds};
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
@@ -48,7 +48,7 @@ absl::StatusOr<Descriptor> Upgrade(const std::string& socket_path, const std::st
     return failure(std::generic_category().message(errno));
   }
 
-  // A byte at a time, so that none of what follows is taken.
+  // Read a byte at a time, so that nothing after the response head is consumed.
   std::string head;
   while (!head.ends_with("\r\n\r\n")) {
     const std::string byte = ReceiveSome(socket, 1);

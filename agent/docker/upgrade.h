@@ -14,9 +14,10 @@ namespace berth::agent {
 absl::StatusOr<Descriptor> Upgrade(const std::string& socket_path, const std::string& target,
                                    const std::string& body);
 
-// False if the other side has gone.
+// Returns false if the other side has gone.
 bool SendAll(const Descriptor& socket, absl::string_view bytes);
-// Up to `max_bytes`, as soon as there are any. Empty if the other side has finished or gone.
+// Waits for data, and returns up to `max_bytes` of it. The result is empty at the end of the
+// stream.
 std::string ReceiveSome(const Descriptor& socket, size_t max_bytes);
 
 }  // namespace berth::agent

@@ -8,15 +8,15 @@
 #include "agent/doctor/doctor.h"
 #include "berth/agent/v1/state.pb.h"
 
-// The checks behind Examine, which gives the findings their names.
+// The individual checks. RunChecks calls them, and names their findings.
 namespace berth::agent {
 
 inline Finding Passed(std::string detail) { return {.detail = std::move(detail)}; }
 inline Finding Skipped(std::string why) {
   return {.verdict = Finding::kSkipped, .detail = std::move(why)};
 }
-// From an error that reads "what is wrong; what to do", as the agent's do. `remedy` is for one
-// that has no second part.
+// Makes a finding from an error of the form "what is wrong; what to do", which the agent's errors
+// have. `remedy` is used if the error has no second part.
 Finding FindingOf(const absl::Status& error, Finding::Verdict verdict, std::string remedy);
 
 // The path itself, or the nearest of its parents that exists.
@@ -25,10 +25,10 @@ std::filesystem::path NearestExisting(const std::filesystem::path& path);
 // `facts` is set if the engine has answered.
 Finding CheckDocker(Engine& engine, std::optional<EngineFacts>& facts, const std::stop_token& stop);
 Finding CheckCgroups(const EngineFacts& engine);
-// `engine` is null if that is away.
+// `engine` is null if Docker is unreachable.
 Finding CheckDisk(const HostOptions& options, const EngineFacts* engine);
 Finding CheckCni(const HostOptions& options);
-// `pci_devices` is the kernel's folder of them.
+// `pci_devices` is the sysfs folder that lists PCI devices.
 Finding CheckGpus(const std::filesystem::path& pci_devices, const std::stop_token& stop);
 Finding CheckLogins(const ImageOptions& options);
 Finding CheckMetadata(const HostOptions& options, Engine& engine, const std::stop_token& stop);
@@ -46,7 +46,7 @@ struct LinkFindings {
   std::optional<ClockReading> clock;
 };
 
-// Asks the server what it would say to this host. `instance` is empty for one that has never run.
+// Asks the server whether it would admit this host. `instance` is empty if no agent has run here.
 LinkFindings CheckLink(const HostOptions& options, const v1::SavedInstance& instance,
                        const std::stop_token& stop);
 Finding CheckClock(const ClockReading& reading);

@@ -7,15 +7,15 @@
 #include "absl/strings/string_view.h"
 #include "agent/run.h"
 
-// Whether an agent with these options would work on this host. Nothing on the host or on the server
-// is changed, so an agent may be running meanwhile.
+// Checks whether an agent with these options would work on this host. The checks change nothing on
+// the host or on the server, so an agent may be running meanwhile.
 namespace berth::agent {
 
 struct Finding {
   enum Verdict {
     kOk,
     kSkipped,  // It does not apply, or depends on a check that failed.
-    kWarning,  // The agent works, without something that it could have.
+    kWarning,  // The agent works, but lacks a feature.
     kFailed,
   };
 
@@ -28,7 +28,7 @@ struct Finding {
 // "ok", "skipped", "warning" or "failed".
 absl::string_view NameOf(Finding::Verdict verdict);
 
-// One finding for each check, always in the same order. It blocks.
+// Returns one finding for each check, always in the same order. It blocks.
 std::vector<Finding> Examine(const HostOptions& options, const std::stop_token& stop);
 
 bool IsHealthy(const std::vector<Finding>& findings);

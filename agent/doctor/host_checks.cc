@@ -20,7 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 using absl::StrCat;
 
-// What the engine runs to give a container NVIDIA's devices.
+// The program that Docker runs to give a container NVIDIA's devices.
 constexpr char kGpuHook[] = "nvidia-container-runtime-hook";
 
 Finding Failed(std::string detail, std::string remedy) {
@@ -31,7 +31,7 @@ Finding Warning(std::string detail, std::string remedy) {
   return {.verdict = Finding::kWarning, .detail = std::move(detail), .remedy = std::move(remedy)};
 }
 
-// NVIDIA's display and 3D controllers, and not the audio functions or switches beside them.
+// Counts NVIDIA's display and 3D controllers, but not their audio functions or switches.
 int CountNvidiaCards(const fs::path& pci_devices) {
   int cards = 0;
   std::error_code error;
@@ -187,7 +187,7 @@ Finding CheckLogins(const ImageOptions& options) {
                        helpers->empty() ? "" : " and ", absl::StrJoin(*helpers, ", ")));
 }
 
-// Whether the port is free says nothing, since an agent may be running.
+// This does not check that the port is free, because a running agent may hold it.
 Finding CheckMetadata(const HostOptions& options, Engine& engine, const std::stop_token& stop) {
   if (options.metadata_address == kNoMetadata) return Skipped("--metadata-address is off");
   const bool is_chosen = !options.metadata_address.empty();

@@ -19,12 +19,12 @@ namespace {
 using absl::StrCat;
 
 constexpr absl::Duration kProbePatience = absl::Seconds(10);
-// Beyond the first, times in logs and timelines mislead. The second is well short of where
-// certificates, tokens and the signatures of tasks that call AWS are refused.
+// A clock that is off by more than kNoticeableSkew makes logs and timelines misleading.
+// kHarmfulSkew is well below the skew at which certificates, tokens and AWS signatures are refused.
 constexpr absl::Duration kNoticeableSkew = absl::Seconds(2);
 constexpr absl::Duration kHarmfulSkew = absl::Minutes(1);
 
-// One question and its answer, over the agent's own kind of connection.
+// Sends one probe to a server and waits for the answer, over the transport that the agent uses.
 class Probe final : private Link::Observer {
  public:
   Probe(const std::string& server, const ChannelSecurity& security)
@@ -59,7 +59,7 @@ class Probe final : private Link::Observer {
 };
 
 v1::Hello HelloFor(HostOptions options, const v1::SavedInstance& instance) {
-  // Another check speaks of these.
+  // Clear the options that CheckSize validates, so that they do not fail this check too.
   options.reserved_cpu = options.reserved_memory_mib = 0;
   options.advertise_address.clear();
   v1::Hello hello = DescribeHost(options, 0, {}).value_or(v1::Hello());

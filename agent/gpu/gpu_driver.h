@@ -24,15 +24,15 @@ class GpuDriver {
  public:
   virtual ~GpuDriver() = default;
 
-  // Those that answered when the driver was opened.
+  // Returns the devices that answered when the driver was opened.
   virtual const std::vector<v1::Gpu>& devices() const = 0;
   // Whether the device still answers.
   virtual absl::Status Probe(size_t device, const std::stop_token& stop) = 0;
-  // Waits for an Xid, but no longer than is right between two rounds of probes.
+  // Waits for an Xid, for at most the interval between two rounds of probes.
   virtual std::optional<Xid> AwaitXid(const std::stop_token& stop) = 0;
 };
 
-// Each returns NOT_FOUND if that way to the driver is not installed.
+// Each returns NOT_FOUND if its library or program is not installed.
 absl::StatusOr<std::unique_ptr<GpuDriver>> OpenNvml();
 absl::StatusOr<std::unique_ptr<GpuDriver>> OpenNvidiaSmi(const std::stop_token& stop);
 

@@ -17,8 +17,8 @@ struct HardwareXid {
   const char* meaning;
 };
 
-// Those after which a device needs a reset or a repair. Any other, such as 13 or 31, can be caused
-// by a program, which must not be able to take a device out of service.
+// The Xids after which a device needs a reset or a repair. A program can cause any other, such as
+// 13 or 31, and a program must not be able to take a device out of service.
 constexpr HardwareXid kHardwareXids[] = {
     {46, "the GPU stopped processing"},
     {48, "double-bit ECC error"},

@@ -8,9 +8,9 @@
 
 namespace berth::agent {
 
-// NVML, or else nvidia-smi. NOT_FOUND on a host that has neither.
+// Opens NVML, or else nvidia-smi. Returns NOT_FOUND on a host that has neither.
 absl::StatusOr<std::unique_ptr<GpuDriver>> OpenGpuDriver(const std::stop_token& stop);
-// The same, but null if there is none, and with a warning if there is one that does not work.
+// Like OpenGpuDriver, but returns null on any error, and logs a warning if a driver is broken.
 std::unique_ptr<GpuDriver> FindGpuDriver(const std::stop_token& stop);
 
 // Blocks until it is stopped, and calls `on_fault` once for each failure of a device: an Xid that

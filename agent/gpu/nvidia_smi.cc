@@ -9,13 +9,13 @@
 #include "base/text.h"
 #include "base/waiting.h"
 
-// For hosts where the library cannot be loaded. It sees a device vanish, but no Xid.
+// The fallback for hosts where NVML cannot be loaded. It notices a lost device, but sees no Xids.
 namespace berth::agent {
 namespace {
 
 constexpr absl::Duration kProbeInterval = absl::Seconds(5);
 
-// Takes the lines that describe a device. One that has failed gets a line of prose.
+// Parses the lines that describe a device. A failed device has an error line, which is skipped.
 std::vector<v1::Gpu> ParseDevices(const std::string& output) {
   std::vector<v1::Gpu> devices;
   for (const absl::string_view line : absl::StrSplit(output, '\n')) {
@@ -33,7 +33,7 @@ std::vector<v1::Gpu> ParseDevices(const std::string& output) {
   return devices;
 }
 
-// Of the device with this id, or of all.
+// Queries the device with this id, or all devices if `id` is empty.
 absl::StatusOr<std::vector<v1::Gpu>> Query(const std::string& program, const std::string& id,
                                            const std::stop_token& stop) {
   Command command{.arguments = {program, "--query-gpu=uuid,name,memory.total",
@@ -54,7 +54,7 @@ class NvidiaSmi final : public GpuDriver {
 
   const std::vector<v1::Gpu>& devices() const override { return devices_; }
 
-  // One by one, because a query of all can fail as a whole when one is gone.
+  // Devices are probed one by one, because a query of all can fail as a whole when one is gone.
   absl::Status Probe(size_t device, const std::stop_token& stop) override {
     return Query(program_, devices_[device].id(), stop).status();
   }

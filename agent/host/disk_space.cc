@@ -11,7 +11,7 @@
 namespace berth::agent {
 namespace {
 
-// About what one image of a language's runtime unpacks to.
+// This is about the number of files in one image of a language's runtime.
 constexpr int64_t kNeededInodes = 20'000;
 constexpr int64_t kStateFolderMib = 64;
 

@@ -11,7 +11,7 @@ namespace berth::agent {
 
 using Json = nlohmann::json;
 
-// What is not JSON becomes a value that has no members.
+// Returns null if `text` is not valid JSON.
 inline Json ParseJson(absl::string_view text) {
   Json value = Json::parse(text.begin(), text.end(), nullptr, /*allow_exceptions=*/false);
   return value.is_discarded() ? Json() : value;
@@ -21,14 +21,14 @@ inline std::string ToText(const Json& value) {
   return value.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 
-// Null if there is no such member.
+// Returns null if there is no such member.
 inline const Json& Member(const Json& object, const std::string& key) {
   static const Json kNull;
   const auto found = object.find(key);
   return found == object.end() ? kNull : *found;
 }
 
-// These give an empty value for one of another type.
+// These return an empty, zero or false result for a value of another type.
 inline std::string TextOf(const Json& value) {
   return value.is_string() ? value.get<std::string>() : "";
 }

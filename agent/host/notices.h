@@ -9,13 +9,13 @@
 // Interruption notices reach a running agent as a file in its state folder, which it removes.
 namespace berth::agent {
 
-// How often an agent looks for one.
+// How often an agent checks for a notice.
 inline constexpr absl::Duration kNoticePollInterval = absl::Milliseconds(250);
 
 // Says that the host will be taken away at `time`, and waits until the agent has taken the notice.
 absl::Status GiveNotice(const std::filesystem::path& state_dir, absl::Time time);
 
-// The time of the notice that is waiting, if one is.
+// Removes the waiting notice, if there is one, and returns its time.
 std::optional<absl::Time> TakeNotice(const std::filesystem::path& state_dir);
 
 }  // namespace berth::agent

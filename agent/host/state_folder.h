@@ -45,7 +45,7 @@ class StateFolder final : public Store {
   absl::StatusOr<SavedState> Load(const std::string& new_instance_id);
   std::filesystem::path NetworksPath() const { return path_ / "networks"; }
   std::filesystem::path ImagesPath() const { return path_ / "images"; }
-  // It is made, durably, the first time.
+  // Returns the host's local secret key. The first call creates it durably.
   absl::StatusOr<std::string> LocalKey() const;
 
   void SaveInstance(const v1::SavedInstance& instance) override;
@@ -70,7 +70,7 @@ class StateFolder final : public Store {
   const Poster post_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Write> writes_;  // A task has one at a time.
+  std::deque<Write> writes_;  // Each task has at most one write in the queue.
   bool closing_ = false;
   std::thread writer_;
 };

@@ -9,11 +9,11 @@
 
 #include "agent/transport/event_loop.h"
 
-// Whatever blocks is written as plain sequential code and given a thread of its own, so that one
-// slow call holds up nothing else. Results come back to the agent's thread.
+// Blocking work is written as plain sequential code and gets a thread of its own, so that one slow
+// call delays nothing else. Its results are posted back to the agent's thread.
 namespace berth::agent {
 
-// The threads. The destructor waits for them, so every Jobs must have been destroyed before.
+// The worker threads. The destructor waits for them, so destroy every BackgroundWork first.
 class Workers {
  public:
   explicit Workers(EventLoop& loop) : loop_(loop) {}
@@ -32,11 +32,12 @@ class Workers {
   int threads_ = 0;
 };
 
-// The blocking work of one owner, on the agent's thread. When it is destroyed the work is asked to
-// stop and no more results are delivered. So `done` may refer to the owner, and `work` must not.
+// Runs one owner's blocking work on the pool. Use it on the agent's thread. Destroying it asks the
+// work to stop, and no result is delivered after that. So `done` may refer to the owner, but `work`
+// must not.
 class Jobs {
  public:
-  // Not inline, where GCC 12 takes the stop source for uninitialised.
+  // This is not inline, because GCC 12 then wrongly warns that the stop source is uninitialised.
   explicit Jobs(Workers& workers);
   Jobs(const Jobs&) = delete;
   ~Jobs() { stop_.request_stop(); }

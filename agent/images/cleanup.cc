@@ -15,7 +15,8 @@ struct Unused {
   std::string id;
 };
 
-// The names that Berth gave the image; or its id, if those have moved on and it has no other.
+// Returns the names under which Berth pulled the image. If those now name other images and this one
+// has no tag left, returns its id.
 std::vector<std::string> WhatToRemove(const ImageFacts& image,
                                       const ImageLedger::Entries& entries) {
   std::vector<std::string> names;
@@ -29,7 +30,7 @@ std::vector<std::string> WhatToRemove(const ImageFacts& image,
   return names;
 }
 
-// Also brings the ledger up to date with the engine.
+// Lists the unused images, longest unused first, and brings the ledger up to date with Docker.
 absl::StatusOr<std::vector<Unused>> FindUnused(ImageServices& images, const std::stop_token& stop) {
   ImageLedger& ledger = images.ledger;
   RETURN_IF_ERROR(ledger.SettlePulls(
@@ -55,7 +56,7 @@ absl::StatusOr<std::vector<Unused>> FindUnused(ImageServices& images, const std:
   return unused;
 }
 
-// Looks again, since removing the images before it can have taken minutes.
+// Checks again that the image is unused, because removing earlier ones can have taken minutes.
 absl::Status Remove(ImageServices& images, const Unused& unused, const std::stop_token& stop) {
   const std::scoped_lock lock(images.ledger.removal);
   ASSIGN_OR_RETURN(const ImageFacts image, images.engine.InspectImage(unused.id, stop));
@@ -64,7 +65,7 @@ absl::Status Remove(ImageServices& images, const Unused& unused, const std::stop
     return absl::OkStatus();
   }
   for (const std::string& name : WhatToRemove(image, images.ledger.ById()[image.id])) {
-    // A digest goes with the last tag of its repository.
+    // NOT_FOUND is expected, because Docker removes a digest with its repository's last tag.
     RETURN_IF_ERROR(IgnoreNotFound(images.engine.RemoveImage(name, stop)));
     images.ledger.ForgetName(image.id, name);
     Log(LogLevel::kInfo, "removed an unused image",
@@ -81,8 +82,8 @@ absl::Status RemoveUnusedImages(ImageServices& images, absl::FunctionRef<bool()>
   absl::Status trouble;
   for (const Unused& unused : candidates) {
     if (absl::Now() - unused.since < images.options.keep_unused && !needs_room()) break;
-    // One that the engine will not give up, such as the parent of another, must not shield the
-    // rest.
+    // Continue after an error, so that an image that Docker refuses to remove, such as the parent
+    // of another, does not protect the rest.
     trouble.Update(IgnoreNotFound(Remove(images, unused, stop)));
   }
   trouble.Update(images.ledger.Save());

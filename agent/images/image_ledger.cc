@@ -13,7 +13,7 @@
 namespace berth::agent {
 namespace {
 
-// Credentials that are forgotten only have to go to the registry again.
+// Dropping an older hash is harmless: its credentials are checked against the registry again.
 constexpr int kMaxHashesOfAnImage = 16;
 
 bool HasHash(const v1::SavedImage& entry, const std::string& hash) {
@@ -139,7 +139,7 @@ absl::StatusOr<ImageFacts> ImageLedger::Record(
   std::unique_lock lock(mutex_);
   if (before != nullptr && IsNameOf(*before, pulled.reference()) && Judge(*before, "").open &&
       Find(pulled.reference(), before->id) == nullptr) {
-    // The host had it without Berth, and a pull that brings the same image does not change that.
+    // The image was on the host before Berth pulled it, so record it as not removable.
     entries_.emplace_back(Entry{pulled}).saved.set_id(before->id);
   }
   pulled.set_removable(true);
@@ -147,7 +147,7 @@ absl::StatusOr<ImageFacts> ImageLedger::Record(
   const auto attempt = entries_.insert(entries_.end(), {.saved = pulled, .pulling = true});
   lock.unlock();
 
-  // The usual pull only confirms an open copy, and is spared a wait for the disk.
+  // Most pulls only refresh an image that any task may use, and need not wait for a save.
   const bool is_written = before == nullptr || !hash.empty();
   const absl::Status written = is_written ? Save() : absl::OkStatus();
   absl::StatusOr<ImageFacts> image = written.ok() ? pull() : written;
@@ -163,7 +163,7 @@ absl::StatusOr<ImageFacts> ImageLedger::Record(
     changed |= Merge(pulled);
   }
   lock.unlock();
-  // What is on the disk already errs on the safe side, and the next clean-up saves again.
+  // A failed save is harmless: what is on disk is stricter, and the next cleanup saves again.
   if (changed) Save().IgnoreError();
   return image;
 }
@@ -185,7 +185,8 @@ absl::Status ImageLedger::SettlePulls(
       return image.status();
     }
     if (image.ok() && Find(reference, image->id) == nullptr) {
-      // Another's pull may be what brought the image, so a doubtful one never opens it.
+      // Another task's credentials may have pulled the image, so a pull with an unknown outcome
+      // never makes it open to all.
       if (!Judge(*image, "").open) entry->saved.set_restricted(true);
       entry->saved.set_id(image->id);
       ++entry;
@@ -219,7 +220,7 @@ void ImageLedger::NoteUse(const std::string& id, absl::Time now) {
   }
 }
 
-// A pull may have brought it back since.
+// Entries that were used after `asked_at` stay, because a pull may have brought the image back.
 void ImageLedger::Forget(const std::string& id, absl::Time asked_at) {
   const std::scoped_lock lock(mutex_);
   entries_.remove_if([&](const Entry& entry) {

@@ -17,19 +17,24 @@
 
 namespace berth::agent {
 
-// What the engine does not record about its images: which of them Berth pulled, with whose
+// Records what Docker does not know about its images: which of them Berth pulled, with whose
 // credentials, and when a task last needed them. It has an entry for each name of each such image,
-// for as long as the engine has the image. Any thread may use it.
+// for as long as Docker has the image. It is thread-safe.
+//
+// The credentials matter because Docker lets any container use any image on the host. Without the
+// ledger, a task could run a private image that another task's credentials had pulled. So a pull
+// with credentials is written to disk as restricted before it starts, and is completed with the
+// image's id when it ends. If the agent dies in between, the image stays restricted.
 class ImageLedger {
  public:
-  // While one exists, the image of that name is not removed. It must not outlive the ledger.
+  // An image is not removed while a lease on its name exists. A lease must not outlive the ledger.
   using Lease = std::shared_ptr<void>;
   using Entries = std::vector<v1::SavedImage>;
 
   // Who may use the host's copy of an image without asking its registry.
   struct Access {
-    bool open = true;     // Any task: it did not come by a task's own credentials alone.
-    bool proven = false;  // The credentials in question have pulled it.
+    bool open = true;     // Any task may, because the image did not need a task's credentials.
+    bool proven = false;  // The given credentials have pulled this image before.
   };
 
   // `key` is the host's own secret. A missing file is an empty ledger.
@@ -38,34 +43,34 @@ class ImageLedger {
 
   // These two do not block.
   Lease Keep(const std::string& name);
-  // Stands for a task's credentials, and does not give them away. Empty for none.
+  // Returns a keyed hash that identifies a login without revealing it, or "" for no login.
   std::string HashOf(const std::string& login) const;
 
   Access AccessTo(const ImageFacts& image, const std::string& hash) const;
 
-  // Runs `pull`, which returns what the name then stands for, and records it. `before` is what the
-  // name stands for now, or null. An image that arrives is covered from its first moment, even if
-  // the agent is killed.
+  // Runs `pull`, which returns the image that `name` then refers to, and records the result.
+  // `before` is the image that `name` refers to now, or null. The ledger covers a new image from
+  // the moment that it arrives, even if the agent is killed.
   absl::StatusOr<ImageFacts> Record(const std::string& name, const std::string& hash,
                                     const ImageFacts* before,
                                     absl::FunctionRef<absl::StatusOr<ImageFacts>()> pull);
 
-  // The rest is for the one thread that cleans up.
+  // Only the cleanup thread may call the remaining methods.
 
-  // Finds out what came of the pulls that were cut short.
+  // Asks Docker for the outcome of the pulls that were interrupted.
   absl::Status SettlePulls(
       absl::FunctionRef<absl::StatusOr<ImageFacts>(const std::string&)> inspect);
   std::map<std::string, Entries> ById() const;
   bool IsKept(const ImageFacts& image) const;
   void NoteUse(const std::string& id, absl::Time now);
-  // The engine did not have the image when it was asked at `asked_at`.
+  // Forgets an image that Docker did not have when it was asked at `asked_at`.
   void Forget(const std::string& id, absl::Time asked_at);
   void ForgetName(const std::string& id, const std::string& reference);
   // Writes the file, if anything has changed.
   absl::Status Save();
 
-  // Held from the last look at an image's leases until it has been removed. So whoever has a lease,
-  // and then gets this, sees either an image that will stay or none.
+  // The cleanup holds this from its last check of an image's leases until the image is removed. So
+  // a thread that takes a lease and then locks this sees either an image that will stay, or none.
   std::mutex removal;
 
  private:

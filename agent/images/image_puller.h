@@ -16,12 +16,12 @@ namespace berth::agent {
 class ImagePuller {
  public:
   using Callback = std::function<void(const absl::StatusOr<std::string>& digest)>;
-  // Dropping it withdraws the callback. The pull is abandoned when nobody waits for it.
+  // Destroying a ticket cancels its callback. The pull is cancelled when no ticket for it is left.
   using Ticket = std::shared_ptr<void>;
 
   ImagePuller(Workers& workers, ImageServices& images) : workers_(workers), images_(images) {}
 
-  // Whoever pulls an image must have called this first.
+  // Protects an image from cleanup. Call it before Pull.
   [[nodiscard]] ImageLedger::Lease Keep(const std::string& image) {
     return images_.ledger.Keep(image);
   }

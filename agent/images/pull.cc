@@ -45,7 +45,7 @@ absl::Status WithNote(const absl::Status& status, absl::string_view note) {
   return {status.code(), absl::StrCat(status.message(), " (", note, ")")};
 }
 
-// A public image needs no login, so the host's trouble with one matters only if the pull fails.
+// A public image needs no login, so an error in finding one matters only if the pull fails.
 absl::StatusOr<ImageFacts> Pull(ImageServices& images, const PullRequest& request,
                                 absl::Duration patience, const std::stop_token& stop) {
   const absl::StatusOr<std::string> login =
@@ -83,8 +83,8 @@ absl::StatusOr<ImageFacts> Attempt(ImageServices& images, const PullRequest& req
   if (copy.ok() && !access.open && !access.proven) {
     return WithNote(pulled.status(), "the host's copy came by other repositoryCredentials");
   }
-  // A name that no registry has, as of an image built here, is refused too. That is an answer about
-  // credentials only if the task gave some.
+  // A registry also refuses a name that it does not have, such as that of an image built on this
+  // host. So a refusal counts as a verdict on credentials only if the task gave some.
   if (!may_fall_back || (has_own_login && Classify(pulled.status()) == PullFailure::kRefused)) {
     return pulled;
   }

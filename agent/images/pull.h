@@ -9,7 +9,7 @@
 #include "agent/images/registry_logins.h"
 #include "agent/run.h"
 
-// Getting one container its image. docs/images.md has the rules.
+// Pulls the image of one container. docs/images.md has the rules.
 namespace berth::agent {
 
 struct ImageServices {
@@ -21,10 +21,11 @@ struct ImageServices {
 
 struct PullRequest {
   std::string image;
-  std::string login;  // From repositoryCredentials, as EncodeLogin gives it. Empty: the host's.
+  // The task's repositoryCredentials, from EncodeLogin. If empty, the host's login is used.
+  std::string login;
 };
 
-// Requires the task's secrets.
+// The task's secrets must have arrived.
 PullRequest PullRequestFor(const TaskSpec& spec, int index);
 
 enum class PullFailure {
@@ -33,11 +34,11 @@ enum class PullFailure {
   kFinal,
 };
 
-// The engine passes on a registry's answer only as prose.
+// Classifies a failure by its text, because Docker passes on a registry's answer in no other form.
 PullFailure Classify(const absl::Status& failure);
 
-// Returns the digest that the image has in its registry, or its id if it is from none. It blocks,
-// outlasts an absence of the engine, and any thread may call it.
+// Makes sure that the host has the image. Returns its digest in the registry, or its id if it came
+// from no registry. It blocks, waits while Docker is unreachable, and may run on any thread.
 absl::StatusOr<std::string> ObtainImage(ImageServices& images, const PullRequest& request,
                                         const std::stop_token& stop);
 

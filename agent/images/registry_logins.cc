@@ -46,7 +46,7 @@ std::string AddressOf(const std::string& image) {
   return host == kDefaultRegistry ? kHubAddress : host;
 }
 
-// Null if there is none.
+// Returns the entry for the image's registry, or null.
 const Json& EntryFor(const std::string& image, const Json& by_registry) {
   static const Json kNone;
   if (!by_registry.is_object()) return kNone;
@@ -77,7 +77,7 @@ absl::StatusOr<std::string> AskHelper(const std::string& name, const std::string
   const Json answer = ParseJson(result.output);
   if (!result.succeeded) {
     if (absl::StrContains(result.output, "credentials not found")) return "";
-    // Its words could hold a password, and this error is shown to every viewer.
+    // The helper's output is left out, because it could hold a password and any viewer sees this.
     return absl::UnknownError(absl::StrCat(helper, " failed; to see why, run `", helper,
                                            " get` with ", AddressOf(image), " as its input"));
   }

@@ -21,10 +21,12 @@ class RegistryLogins {
   explicit RegistryLogins(const ImageOptions& options)
       : path_(options.registry_auth_file), may_be_missing_(options.auth_file_may_be_missing) {}
 
-  // The programs that the file names, such as "docker-credential-pass". Fails if it is not valid.
+  // Returns the credential helpers that the file names, such as "docker-credential-pass", or an
+  // error if the file is not valid.
   absl::StatusOr<std::vector<std::string>> Helpers() const;
 
-  // As EncodeLogin gives it, or empty if the host has no login to the registry of `image`.
+  // Returns the host's login to the registry of `image` in EncodeLogin's form, or "" if it has
+  // none.
   absl::StatusOr<std::string> For(const std::string& image, const std::stop_token& stop) const;
 
  private:

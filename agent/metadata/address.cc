@@ -13,7 +13,7 @@
 namespace berth::agent {
 namespace {
 
-// ECS's agent has it too, so it is among the ports that no task is given.
+// ECS's agent uses this port too, so it is among the reserved ports that no task is given.
 constexpr int kDefaultPort = 51679;
 
 }  // namespace

@@ -11,8 +11,8 @@ namespace berth::agent {
 // The value of --metadata-address that turns the endpoint off.
 inline constexpr char kNoMetadata[] = "off";
 
-// IP:PORT, from IP or IP:PORT. It refuses what is not one address of a host's own, and so every
-// link-local address: those are where clouds serve their metadata and their credentials.
+// Parses IP or IP:PORT, and returns IP:PORT. It refuses wildcard, multicast and link-local
+// addresses. Clouds serve their own metadata and credentials on link-local addresses.
 absl::StatusOr<std::string> ParseMetadataAddress(const std::string& text);
 
 // The host's address on the engine's bridge, which containers in every network mode can reach. It

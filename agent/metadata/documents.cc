@@ -47,7 +47,7 @@ void SetTime(Json& object, const char* key, int64_t micros) {
       absl::FormatTime("%Y-%m-%dT%H:%M:%E*SZ", absl::FromUnixMicros(micros), absl::UTCTimeZone());
 }
 
-// The engine writes the year 1 for never.
+// Docker writes the year 1 for a time that has not happened.
 void CopyTime(Json& object, const char* key, const Json& time) {
   if (!TextOf(time).starts_with("0001")) SetIfAny(object, key, time);
 }
@@ -56,7 +56,7 @@ const char* DesiredStatus(const TaskPortrait& task) {
   return task.status.phase() >= v1::PHASE_STOPPING ? "STOPPED" : "RUNNING";
 }
 
-// A container can ask before the agent has heard that it runs, so the engine's word comes first.
+// A container can ask before the agent has heard that it runs, so Docker's state counts too.
 const char* KnownStatus(const v1::ContainerStatus& status, const Json& state) {
   if (status.phase() == v1::PHASE_STOPPED) return "STOPPED";
   if (status.phase() == v1::PHASE_RUNNING || IsTrue(Member(state, "Running"))) return "RUNNING";
@@ -169,7 +169,7 @@ Json Container(const TaskPortrait& task, int index) {
   SetIfAny(container, "Networks", Networks(task.spec, inspection));
   SetIfAny(container, "Ports", Ports(task, index));
   SetIfAny(container, "Volumes", Volumes(inspection));
-  // From the definition, since what the engine has includes the values of secretOptions.
+  // These come from the definition, because Docker's copy includes the values of secretOptions.
   SetIfAny(container, "LogDriver", definition.log_configuration().log_driver());
   for (const auto& option : definition.log_configuration().options()) {
     container["LogOptions"][option.first] = option.second;

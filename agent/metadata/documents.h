@@ -14,7 +14,7 @@ namespace berth::agent {
 struct TaskPortrait {
   TaskSpec spec;
   v1::TaskStatus status;
-  std::string instance_arn;  // The other ARNs follow from it.
+  std::string instance_arn;  // The other ARNs are derived from it.
   std::string zone;
   // For each container, the engine's description of it; or empty, if there is none.
   std::vector<std::string> inspections;
@@ -22,7 +22,7 @@ struct TaskPortrait {
 
 std::string ContainerDocument(const TaskPortrait& task, int index);
 std::string TaskDocument(const TaskPortrait& task);
-// Without an answer that has found the task, it says under "Errors" that the tags are missing.
+// If `tags` does not have `found` set, the document says under "Errors" that the tags are missing.
 std::string TaskDocumentWithTags(const TaskPortrait& task, const v1::TagsAnswer& tags);
 
 // The body of an error.

@@ -22,24 +22,24 @@ struct MetadataQuery {
   Page page = Page::kContainer;
 };
 
-// A container's path: /v4/TASK-INDEX-PROOF. The proof is a keyed hash of the rest, so it cannot be
-// guessed from another container's, and outlives the agent with nothing stored but the key.
+// Returns a container's path, /v4/TASK-INDEX-PROOF. The proof is a keyed hash of the rest. So one
+// container cannot guess another's path, and a restarted agent needs only the key to verify it.
 std::string MetadataPath(const std::string& key, const std::string& task_id, int index);
-// Nothing unless it is such a path, followed by a page.
+// Returns nothing unless `path` is a valid container's path, followed by the name of a page.
 std::optional<MetadataQuery> ParseMetadataPath(const std::string& key, absl::string_view path);
 
 // Sends a status and JSON. Call it once.
 using MetadataReply = std::function<void(int status, std::string body)>;
 
-// The port of the task metadata endpoint. It must outlive the agent's workers.
+// The HTTP listener of the task metadata endpoint. It must outlive the agent's worker pool.
 class MetadataListener {
  public:
-  // `address` is as --metadata-address has it; empty for the default.
+  // `address` is the value of --metadata-address, or empty for the default.
   MetadataListener(EventLoop& loop, Engine& engine, std::string address, std::string key)
       : loop_(loop), engine_(engine), wanted_(std::move(address)), key_(std::move(key)) {}
 
-  // Listens, unless it does already or is off. The default address waits for the engine. Any thread
-  // may call these two.
+  // Starts to listen, unless it already does or is turned off. With the default address it waits
+  // for Docker. Any thread may call Open and UriFor.
   absl::Status Open(const std::stop_token& stop);
   // The value of ECS_CONTAINER_METADATA_URI_V4; or empty, if there is no endpoint.
   std::string UriFor(const std::string& task_id, int index, const std::stop_token& stop);

@@ -13,7 +13,8 @@ namespace {
 
 using Page = MetadataQuery::Page;
 
-// Each takes a thread, or for /task/stats one for each container, and the engine's time.
+// Queries are limited because each uses Docker's time and a thread. A query of /task/stats uses a
+// thread for each container.
 constexpr int kMaxMetadataQueriesOfATask = 12;
 constexpr int kMaxMetadataQueries = 96;
 constexpr absl::Duration kTagsPatience = absl::Seconds(3);

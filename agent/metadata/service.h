@@ -40,7 +40,7 @@ class MetadataService {
   Engine& engine_;
   Agent& agent_;
   const std::string zone_;
-  std::map<std::string, int> queries_;  // Those being answered, by task.
+  std::map<std::string, int> queries_;  // The number of open queries of each task.
   int all_queries_ = 0;
   std::map<std::string, TagsWait> tags_waits_;
   Jobs jobs_;

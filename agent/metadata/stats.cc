@@ -30,7 +30,7 @@ struct Traffic {
   std::chrono::steady_clock::time_point at = std::chrono::steady_clock::now();
 };
 
-// From the kernel, since the engine knows nothing of an interface that a CNI plugin made.
+// Reads the counters from the kernel, because Docker does not know a CNI plugin's interfaces.
 Traffic ReadTraffic(int pid) {
   Traffic traffic;
   const std::string table = ReadFile(absl::StrCat("/proc/", pid, "/net/dev")).value_or("");

@@ -21,7 +21,7 @@ namespace {
 // The columns of /proc/net/route.
 enum RouteColumn { kInterface = 0, kMetric = 6, kMask = 7 };
 
-// Any would do: connecting a datagram socket only chooses its route.
+// Any port would do, because connecting a datagram socket only chooses its route.
 constexpr uint16_t kDiscardPort = 9;
 
 std::string Format(const sockaddr_in& address) {

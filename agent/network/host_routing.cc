@@ -24,7 +24,7 @@ using Words = std::vector<std::string>;
 
 constexpr uint32_t kGatewayOffset = 3;
 constexpr int kMaxPrefixLength = 29;
-// Higher than usual, so that a route of the operator's own wins.
+// The metric is higher than usual, so that a route that the operator has set wins.
 constexpr char kRouteMetric[] = "4096";
 
 absl::StatusOr<std::string> Run(const std::string& program, Words words,
@@ -111,7 +111,7 @@ absl::StatusOr<Uplink> FindUplink(const std::string& wanted, const Subnet& subne
 
 absl::Status AdmitSubnet(const Subnet& subnet, bool host_local, const std::stop_token& stop) {
   const std::string& cidr = subnet.cidr;
-  // Docker has the host drop whatever it is not told to forward.
+  // Docker sets the host's policy to drop every forwarded packet that no rule accepts.
   Words inbound = {"-d", cidr, "-j", "ACCEPT"};
   if (host_local) {
     inbound.insert(inbound.begin(), {"-m", "conntrack", "--ctstate", "RELATED,ESTABLISHED"});
@@ -125,7 +125,7 @@ absl::Status Announce(const Subnet& subnet, const std::string& address, const st
                       const std::stop_token& stop) {
   const Words commands[] = {
       {"route", "replace", subnet.cidr, "dev", uplink, "metric", kRouteMetric},
-      // The kernel would otherwise wait up to 0.8 s before it answers for another.
+      // The kernel would otherwise delay a proxy ARP reply by up to 0.8 s.
       {"ntable", "change", "name", "arp_cache", "dev", uplink, "proxy_delay", "0"},
       {"neighbour", "replace", "proxy", address, "dev", uplink}};
   for (const Words& command : commands) RETURN_IF_ERROR(Run("ip", command, stop).status());

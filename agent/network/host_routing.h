@@ -6,17 +6,17 @@
 #include "absl/status/statusor.h"
 #include "berth/agent/v1/messages.pb.h"
 
-// The host's side of the built-in network. Each task hangs off its host by a veth pair. A subnet is
-// on-link at every host's uplink, where the host answers ARP for its own tasks; so tasks find each
-// other wherever they are, and the network sees one hardware address for each host. These functions
-// block, run `ip` and `iptables`, and may be repeated.
+// The host's side of the built-in network. Each task is connected to its host by a veth pair. A
+// subnet is on-link at every host's uplink, and each host answers ARP there for its own tasks. So
+// tasks reach each other on any host, and the network sees one hardware address for each host.
+// These functions block, run `ip` and `iptables`, and are safe to repeat.
 namespace berth::agent {
 
 struct Subnet {
   std::string cidr;
   std::string task_address;  // With the subnet's prefix length.
-  // Every host uses this same address on its end of each pair. It is the subnet's fourth, which
-  // leaves the second to a router.
+  // Every host uses this address on its end of each veth pair. It is the subnet's fourth address,
+  // which leaves the second free for a router.
   std::string gateway;
 };
 

@@ -15,8 +15,9 @@
 #include "base/status.h"
 #include "base/text.h"
 
-// A task's record is JSON: "plugins", the configuration of each as it is given to it; "result",
-// what the last one answered; and "address" and "uplink" if the host announces the task.
+// A task's record is a JSON object. "plugins" has the configuration that each plugin was given, and
+// "result" has the last plugin's answer. "address" and "uplink" are set if the host answers ARP for
+// the task.
 namespace berth::agent {
 namespace {
 
@@ -32,7 +33,7 @@ Json BuiltInList(const Subnet& subnet, const Uplink& uplink) {
   return list;
 }
 
-// As the CNI specification derives a plugin's configuration from a list.
+// Derives each plugin's configuration from a list, as the CNI specification describes.
 absl::StatusOr<Json> PluginsOf(const Json& list, const Subnet& subnet, const std::string& mac) {
   Json plugins = Member(list, "plugins");
   const auto is_plugin = [](const Json& plugin) { return Member(plugin, "type").is_string(); };

@@ -19,7 +19,7 @@ class TaskNetwork {
   TaskNetwork(NetworkOptions options, std::filesystem::path records)
       : options_(std::move(options)), records_(std::move(records)) {}
 
-  // Says what is missing, and how to get it.
+  // Checks that the host can run awsvpc tasks. An error says what is missing, and how to get it.
   absl::Status CheckUsable() const;
   // Whether each of the operator's configurations is valid, and has its plugins.
   absl::Status CheckOperatorConfigs() const;
@@ -32,7 +32,7 @@ class TaskNetwork {
   void Detach(const std::string& task_id, int pid, const std::stop_token& stop);
 
  private:
-  // NOT_FOUND if the built-in network applies.
+  // Returns the operator's CNI configuration, or NOT_FOUND if the built-in network applies.
   absl::StatusOr<std::string> OperatorConfig(const v1::Interface& interface) const;
 
   const NetworkOptions options_;

@@ -25,7 +25,7 @@ class SimulatedRuntime final : public Runtime {
   uint32_t ports_chosen_ = 0;
 };
 
-// The store of an agent that is never restarted.
+// A store that saves nothing, for an agent that is never restarted.
 class ForgetfulStore final : public Store {
  public:
   void SaveInstance(const v1::SavedInstance&) override {}

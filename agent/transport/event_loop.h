@@ -12,8 +12,9 @@
 
 namespace berth::agent {
 
-// The agent's thread: its timers, its streams to the server, and what other threads hand to it.
-// Only Post may be called from another thread. Links must be destroyed before their loop.
+// The event loop of the agent's thread. It runs timers, the streams to the server, and callbacks
+// from other threads. Only Post may be called from another thread. Links must be destroyed before
+// their loop.
 class EventLoop : public Clock {
  public:
   // Links are spread over `connections` TCP connections. Each begins with any of `servers`, and

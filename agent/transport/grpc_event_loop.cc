@@ -26,13 +26,15 @@ namespace {
 
 constexpr char kConnectMethod[] = "/berth.agent.v1.AgentLink/Connect";
 constexpr int kMaxMessageBytes = 256 << 20;
-// A timer leads to a few completions. Were these not the larger share, a loop that had fallen
-// behind would send heartbeats without reading their answers, and then take the server for dead.
+// Each timer causes a few completions, so completions get the larger budget. Otherwise a loop that
+// had fallen behind would send heartbeats without reading their answers, and conclude that the
+// server had gone.
 constexpr int kMaxTimersPerTurn = 256;
 constexpr int kMaxCompletionsPerTurn = 1024;
 constexpr absl::Duration kMaxWait = absl::Minutes(1);
 constexpr absl::Duration kMaxWaitOnOneOfMany = absl::Milliseconds(2);
-// Keeps the many streams of one broken connection from each replacing it.
+// A channel is not replaced sooner than this, so that the many streams of a broken connection do
+// not each replace it.
 constexpr absl::Duration kMinChannelAge = absl::Milliseconds(250);
 
 using Stub = grpc::TemplatedGenericStub<grpc::ByteBuffer, v1::ServerMessage>;
@@ -60,9 +62,9 @@ bool HandleOne(grpc::CompletionQueue& queue, absl::Duration patience) {
   return true;
 }
 
-// A TCP connection that streams share. After trouble it is replaced, by one to the next server, and
-// not reused: gRPC would back off for up to two minutes, and would not notice a peer that has
-// silently gone.
+// A TCP connection that streams share. After a failure it is replaced by a connection to the next
+// server. It is never reused, because gRPC would back off for up to two minutes, and would not
+// notice a peer that has silently gone.
 class Connection {
  public:
   // Hosts start at random, so that the loss of one server cuts off only its share of them.
@@ -103,7 +105,7 @@ class Connection {
   void NoteFailure(const std::shared_ptr<grpc::Channel>& channel) {
     if (channel == channel_) suspect_ = true;
   }
-  // One stream's trouble says nothing against a connection that other streams still hear from.
+  // A message on any stream shows that the connection works, even if another stream has failed.
   void NoteMessage(const std::shared_ptr<grpc::Channel>& channel) {
     if (channel != channel_) return;
     suspect_ = false;
@@ -125,7 +127,8 @@ class Connection {
   bool has_heard_ = false;
 };
 
-// One call. It owns itself, since it has to outlast its link until gRPC has returned all its tags.
+// One gRPC call. It deletes itself, because it must outlive its link until gRPC has returned all of
+// its tags.
 class Stream {
  public:
   Stream(Connection& connection, Link::Observer& observer)
@@ -147,7 +150,7 @@ class Stream {
     if (!writing_) WriteNext();
   }
 
-  // The link's last use of the stream.
+  // Cancels the call. The link must not use the stream afterwards.
   void Abandon() {
     observer_ = nullptr;
     if (!finished_) {
@@ -190,7 +193,7 @@ class Stream {
   void OnFinished() {
     finished_ = true;
     const bool has_others = connection_.ring().has_several();
-    // One that was abandoned has been counted, and others may have been heard from since.
+    // An abandoned stream has already noted its failure, and others may have had messages since.
     if (status_.error_code() == grpc::StatusCode::UNAVAILABLE ||
         (has_others && observer_ != nullptr)) {
       connection_.NoteFailure(channel_);
@@ -291,7 +294,8 @@ class GrpcEventLoop final : public EventLoop {
   void Quit() override { quit_ = true; }
 
  private:
-  // Waiting on one queue does the I/O of all, but only that one can end the wait.
+  // A wait on one queue does the I/O of all queues, but only that queue can end the wait. So with
+  // several connections the wait is kept short.
   void Poll(absl::Duration patience) {
     const absl::Duration limit = connections_.size() == 1 ? kMaxWait : kMaxWaitOnOneOfMany;
     patience = is_busy_ ? absl::ZeroDuration() : std::min(patience, limit);

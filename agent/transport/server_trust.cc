@@ -29,7 +29,7 @@ constexpr absl::Duration kRetryInterval = absl::Seconds(1);
 constexpr absl::Duration kWarningInterval = absl::Minutes(1);
 constexpr size_t kOldTokenDigits = 32;
 
-// Empty unless `pem` is exactly one certificate.
+// Returns an empty string unless `pem` is exactly one certificate.
 std::string FingerprintOf(absl::string_view pem) {
   pem = absl::StripAsciiWhitespace(pem);
   std::string der;
@@ -43,8 +43,8 @@ int AbortIfStopped(void* stop, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
   return static_cast<const std::stop_token*>(stop)->stop_requested() ? 1 : 0;
 }
 
-// What the ring's current server presents. Nothing is verified, and nothing is sent after the
-// handshake.
+// Returns the certificates that the current server presents. Nothing is verified, and nothing is
+// sent after the handshake.
 absl::StatusOr<std::vector<std::string>> CertificatesOf(const ServerRing& ring,
                                                         const std::stop_token& stop) {
   const std::string& server = ring.current();
@@ -81,8 +81,8 @@ absl::StatusOr<std::vector<std::string>> CertificatesOf(const ServerRing& ring,
   return certificates;
 }
 
-// Asks each server once. One that has another CA settles nothing while the rest have yet to answer,
-// so that is FAILED_PRECONDITION only if all do.
+// Asks each server once for the CA with this fingerprint. The result is FAILED_PRECONDITION only if
+// every server answers with another CA, because one that has not answered may have it.
 absl::StatusOr<std::string> AskForAuthority(ServerRing& ring, const std::string& fingerprint,
                                             const std::stop_token& stop) {
   std::vector<std::string> troubles;

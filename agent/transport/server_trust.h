@@ -8,18 +8,19 @@
 
 namespace berth::agent {
 
-// How to dial the server, so that no token or credential goes to any other. The first of these
-// decides: `join.security` with a CA of its own; the join token; what `state_dir` has kept of an
-// earlier token; `join.security` as it is. `state_dir` is empty for an agent that keeps nothing.
+// Decides how to authenticate the server, so that no token or credential is sent to an impostor.
+// The first of these that applies decides: a CA in `join.security`; the join token; the CA that
+// `state_dir` has kept from an earlier token; `join.security` as it is. `state_dir` is empty for an
+// agent that keeps no state.
 //
-// The CA that a token names is taken from a bare handshake, which is repeated until a server has
-// that CA, or all have another. That is CANCELLED by `stop`, and without `patient` each is tried
-// once.
+// A token has only the CA's fingerprint, so the CA itself is fetched with a bare TLS handshake.
+// That is repeated until a server has the CA, or all have another, or `stop` cancels it. Without
+// `retry`, each server is tried once.
 absl::StatusOr<ChannelSecurity> SecurityFor(const JoinOptions& join,
                                             const std::filesystem::path& state_dir,
                                             const std::stop_token& stop, bool patient = true);
 
-// Keeps what a token has said of the server, for the agents that come after it has been removed.
+// Saves the server's CA, so that a later agent can verify the server without the join token.
 absl::Status KeepTrust(const ChannelSecurity& security, const std::filesystem::path& state_dir);
 
 // Where `state_dir` keeps the server's CA. An empty file stands for the system's CAs.

@@ -11,7 +11,8 @@
 namespace berth {
 namespace {
 
-// Its run time limit and its timeline count from when its host took it, not from now.
+// Applies the status of an adopted task. Its timeout and its timeline count from when its host took
+// it, and not from now.
 void CatchUp(Transaction& transaction, const Task& task, const agent::v1::TaskStatus& status) {
   const absl::Time earliest =
       absl::FromUnixMicros(transaction.state().meta().restore().backup_at() + 1);

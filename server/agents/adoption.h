@@ -4,29 +4,30 @@
 #include "model/transaction.h"
 #include "server/agents/held_tasks.h"
 
-// Work that a restored store has as waiting, and that a host turns out to run or to have run. It is
-// taken up where it is, so that it does not run twice. On the engine's thread.
+// After a restore from a backup, a task or job that the store has as waiting may turn out to be
+// running on a host, or to have run there. Adoption records it on that host, so that it does not
+// run twice. All of this runs on the engine's thread.
 namespace berth {
 
 class Attempts;
 
-// Requires a waiting task, and a placement that suits it.
+// Records a waiting task as placed. The placement must be valid for the task.
 void AdoptTask(Transaction& transaction, const Task& task, Placement placement,
                const agent::v1::TaskStatus& status);
 
-// An attempt may have tasks on many hosts, so they are gathered first.
+// Adopts jobs. An attempt may have tasks on many hosts, so its tasks are collected first.
 class JobAdoption {
  public:
   JobAdoption(Transaction& transaction, Attempts& attempts)
       : transaction_(transaction), state_(transaction.state()), attempts_(attempts) {}
 
-  // Notes a task that the store has no record of, if it is of a job that the backup had.
+  // Notes a task that the store has no record of, if it belongs to a job that was in the backup.
   void Sight(TaskId id, const agent::v1::HeldTask& held, const Instance& instance);
-  // What has become of a task since; any other is ignored.
+  // Updates the status of a task that NoteFoundTask has noted. Any other task is ignored.
   void Update(TaskId id, const Instance& instance, const agent::v1::TaskStatus& status);
 
-  // Makes the latest attempt that was seen of each waiting job its open one. If that cannot be
-  // done, the job fails. Forgets all that was seen.
+  // For each waiting job that was found, makes the latest attempt found its current attempt, or
+  // fails the job if that attempt's tasks are incomplete. It then forgets all found tasks.
   void AdoptAll();
 
  private:

@@ -25,7 +25,7 @@ AuditEntry EntryFor(const char* action, const CallerPtr& caller, const v1::ExecS
                     {"task", start.task()},
                     {"container", start.container()},
                     {"command", CommandLine(start)}};
-  // Only a request that was refused can have longer ones.
+  // Truncate the values, because a refused request can have ones of any length.
   for (auto& [name, value] : entry.subjects) value = value.substr(0, kMaxExecCommandBytes);
   return entry;
 }
@@ -173,7 +173,7 @@ void ExecRelay::End(const Session& session, const absl::Status& why,
 
 void ExecRelay::AuditEnd(const Session& session, const absl::Status& why,
                          std::optional<int32_t> exit_code) {
-  // However it ended, the session took place, so it belongs with the changes.
+  // The outcome is always OK, so that the audit log files the session among the changes.
   AuditEntry entry = EntryFor("ExecEnd", session.caller, session.start, absl::OkStatus());
   entry.subjects.emplace_back("session", absl::StrCat(session.id));
   if (exit_code) entry.subjects.emplace_back("exitCode", absl::StrCat(*exit_code));

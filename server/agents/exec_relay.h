@@ -9,9 +9,10 @@
 
 namespace berth {
 
-// Serves Exec over the link of the task's agent, and audits each session's start and end. Who may
-// open one is the method table's business. It keeps none of a session's bytes: each side may be
-// only a few messages ahead of the other, so a stalled session holds up nothing else on the link.
+// Serves Exec over the connection of the task's agent, and audits the start and end of each
+// session. The method table decides who may open one. The relay buffers no session data: each side
+// may be only a few messages ahead of the other, so a stalled session delays nothing else on the
+// connection.
 class ExecRelay {
  public:
   static constexpr size_t kMaxSessions = 128;
@@ -32,7 +33,7 @@ class ExecRelay {
     CallerPtr caller;
     v1::ExecStart start;
     InstanceId instance;
-    uint64_t generation = 0;  // Of the link that it was opened on.
+    uint64_t generation = 0;  // The agent connection on which it was opened.
     uint32_t inputs_ahead = 0;
     uint32_t responses_ahead = 0;
   };
@@ -40,7 +41,7 @@ class ExecRelay {
   // Returns the session's id, or 0 if it was refused.
   uint64_t Open(const StreamEvent& event);
   absl::Status Route(Session& session) const;
-  // Both return how the session ends, if it does.
+  // Both return the session's final status if it has to end, and otherwise nothing.
   std::optional<absl::Status> OnClientEvent(Session& session, const StreamEvent& event);
   std::optional<absl::Status> OnNews(Session& session, const agent::v1::ExecNews& news);
   void Order(const Session& session, agent::v1::ExecOrder order);
@@ -51,7 +52,8 @@ class ExecRelay {
   AgentHub& agents_;
   Outbox& outbox_;
   absl::btree_map<uint64_t, Session> sessions_;
-  // Each open stream that has sent a message. One stays after its session, so as to get no second.
+  // The session id of each open stream that has sent a message. An entry stays after its session
+  // has ended, so that the stream cannot open a second.
   absl::flat_hash_map<const Peer*, uint64_t> session_ids_;
   uint64_t last_id_ = 0;
 };

@@ -3,17 +3,17 @@
 #include "berth/v1/exec.pb.h"
 #include "server/api/lookup.h"
 
-// What a client may ask of an exec session.
+// Validates the requests of an exec session.
 namespace berth {
 
-// Of a CommandLine. It is what the audit log takes whole.
+// The limit on the length of CommandLine's result, so that the audit log can hold all of it.
 inline constexpr size_t kMaxExecCommandBytes = 4096;
 
-// As a shell would take it, so that an auditor can tell where each word ends.
+// Returns the command with shell quoting, so that an auditor can tell where each word ends.
 std::string CommandLine(const v1::ExecStart& start);
 
-// Returns the task, in which the container is running. Fills in the container and the command, and
-// replaces the cluster and the task with their name and whole id.
+// Validates `start`, checks that the container is running, and returns its task. It fills in the
+// default container and command, and rewrites the cluster as its name and the task as its full id.
 absl::StatusOr<TaskPtr> NormalizeExecStart(const Call& call, v1::ExecStart& start);
 
 absl::Status CheckExecInput(const v1::ExecInput& input);

@@ -15,7 +15,8 @@ constexpr int32_t kLastPort = 65535;
 
 bool IsPort(int32_t port) { return port >= 0 && port <= kLastPort; }
 
-// Whether ReservationOf may be asked, and at a bounded cost.
+// Whether the outline is safe to pass to ReservationOf. It subtracts the outline's host ports from
+// `ports_left`, which bounds the cost of that call.
 bool IsSound(const v1::TaskDefinition& outline, int64_t& ports_left) {
   for (const v1::ContainerDefinition& container : outline.container_definitions()) {
     if (container.cpu() < 0 || container.memory() < 0) return false;
@@ -31,7 +32,7 @@ bool IsSound(const v1::TaskDefinition& outline, int64_t& ports_left) {
   return !outline.family().empty();
 }
 
-// Of each of the container's devices.
+// Returns the share that the container has of each of its GPUs, in thousandths.
 int32_t GpuMilliOf(const v1::ContainerDefinition& container) {
   for (const v1::ResourceRequirement& requirement : container.resource_requirements()) {
     const std::optional<GpuRequest> request = ParseGpuRequest(requirement.value());

@@ -7,25 +7,26 @@
 #include "model/instance.h"
 #include "model/jobs/job.h"
 
-// Reads the entries of an agent's inventory. None of it trusts them.
+// Reads the entries of an agent's inventory, which are treated as untrusted input.
 namespace berth {
 
-// What the unknown tasks of one instance may still claim, so that their sums stay small.
+// The resources that the unknown tasks of one instance may still claim. It keeps their sums from
+// overflowing.
 struct ClaimBudget {
   int64_t cpu = 1 << 30;
   int64_t memory_mib = 1 << 30;
   int64_t ports = 2 << 16;
 };
 
-// The record of a task that the store does not know. It has no family, and holds nothing, if the
-// entry does not say what it holds or claims more than `budget`.
+// Builds the record of a task that the store does not know. If the entry does not say what the task
+// uses, or claims more than `budget`, the record has no family and reserves nothing.
 UnknownTask ToUnknownTask(TaskId id, const agent::v1::HeldTask& held, const Instance& instance,
                           ClaimBudget& budget);
 
-// Where it runs, and with which GPUs and address.
+// Returns the task's placement: its instance, its GPUs and its address.
 Placement PlacementOf(const agent::v1::HeldTask& held, const Instance& instance);
 
-// Whether a task of this launch could have been given the placement.
+// Whether the placement's GPUs and network interface match what the task needs.
 bool Suits(const Placement& placement, const Launch& launch);
 
 struct JobMark {
@@ -33,7 +34,7 @@ struct JobMark {
   int32_t attempt = 0;
 };
 
-// Which attempt of which job it is, by the variables that Batch gives a container.
+// Returns the job and attempt that the task belongs to, from Batch's environment variables.
 std::optional<JobMark> JobMarkOf(const agent::v1::HeldTask& held);
 
 }  // namespace berth

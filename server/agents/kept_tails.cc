@@ -18,13 +18,13 @@ using agent::v1::ContainerTail;
 using agent::v1::TailPiece;
 using Responses = std::vector<v1::StreamLogsResponse>;
 
-// For the task's id, and for each container's name and error.
+// The allowance for the task's id, and for each container's name and error.
 constexpr size_t kMaxBytesBesideOutput = 2048;
 
 // Removes all but the last `lines` lines. Returns whether there were more.
 bool KeepLastLines(ContainerTail& tail, int64_t lines) {
   auto& pieces = *tail.mutable_pieces();
-  // The very last byte belongs to the last line, whether or not it ends it.
+  // The very last byte belongs to the last line, even if it is a newline.
   bool is_last_byte = true;
   for (int index = pieces.size() - 1; index >= 0; --index) {
     std::string& data = *pieces[index].mutable_data();

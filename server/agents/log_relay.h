@@ -8,9 +8,9 @@
 
 namespace berth {
 
-// Serves StreamLogs from the task's host, over its agent's link. The agent sends more only when the
-// reader has taken the last, so a slow reader holds up nobody else. Where the host cannot give the
-// output, the reader gets the tail that the archive has kept.
+// Serves StreamLogs from the task's host, over its agent's connection. The agent sends more only
+// when the reader has taken the last message, so a slow reader delays nobody else. If the host
+// cannot give the output, the reader gets the tail that is stored in the archive.
 class LogRelay {
  public:
   static constexpr size_t kMaxStreams = 1024;
@@ -28,15 +28,16 @@ class LogRelay {
     v1::StreamLogsRequest request;
     TaskId task;
     InstanceId instance;
-    uint64_t generation = 0;  // Of the link that it was opened on; 0 until it is.
+    uint64_t generation = 0;  // The agent connection that serves it, or 0 until it is opened.
     bool owes_flow = false;
-    bool has_output = false;  // Some has been passed on.
+    bool has_output = false;  // The reader has been sent some output.
   };
 
   absl::Status Accept(const PeerPtr& reader, const v1::StreamLogsRequest& request);
-  // Returns how the stream ends, if it does.
+  // Returns the stream's final status if it has to end, and otherwise nothing.
   std::optional<absl::Status> Advance(uint64_t id, Stream& stream);
-  // Sends the kept tail instead. Returns how the stream ends: with `trouble`, if there is none.
+  // Sends the stored tail in place of the host's output, and returns the stream's final status.
+  // That is `failure` if there is no stored tail, or if the reader already has some output.
   absl::Status FallBack(const Stream& stream, const absl::Status& trouble);
   void OnData(InstanceId from, agent::v1::LogData& data);
   void SendFlow(uint64_t id, const Stream& stream, bool cancel);

@@ -34,7 +34,7 @@ bool IsName(const std::string& text) {
          std::ranges::all_of(text, absl::ascii_isgraph);
 }
 
-// What is wrong with a Hello in itself; empty if nothing is.
+// Returns what is wrong with a Hello's own fields, or an empty string.
 std::string FaultIn(const Hello& hello) {
   if (!InstanceId::Parse(hello.instance_id())) {
     return StrCat("the instance id ", Quote(hello.instance_id()), " is not 32 hexadecimal digits");
@@ -74,7 +74,7 @@ std::string FaultIn(const Hello& hello) {
   return "";
 }
 
-// Why this is not the server that the agent should be talking to; empty if it is.
+// Returns why the agent should not be talking to this server, or an empty string.
 std::string MismatchWith(const State& state, const Hello& hello) {
   if (!hello.store_id().empty() && hello.store_id() != state.meta().store_id()) {
     return "this server has another store than the one that gave the host its tasks, so they are "
@@ -94,7 +94,8 @@ std::string MismatchWith(const State& state, const Hello& hello) {
   return "";
 }
 
-// A machine of an instance group is ended when its instance is idle, so it may have only the one.
+// A machine of an instance group is terminated when its instance is idle, so it must not have a
+// second instance.
 std::optional<Dismissal> RefusalOfMachine(const State& state, const Hello& hello) {
   const Machine* machine = state.FindMachine(hello.host_id());
   if (machine == nullptr) return std::nullopt;
@@ -111,7 +112,8 @@ std::optional<Dismissal> RefusalOfMachine(const State& state, const Hello& hello
                         "can join once that has gone, or under another --host-id"));
 }
 
-// A fault outlives the agent, and a device that tasks hold outlives its discovery.
+// Merges the GPUs in a Hello with those on record. A recorded fault stays, and a device that has
+// failed or is in use stays on record even if the agent no longer finds it.
 std::vector<Gpu> MergedGpus(const Instance& instance, const Hello& hello) {
   std::vector<Gpu> gpus;
   for (const agent::v1::Gpu& found : hello.gpus()) {

@@ -8,22 +8,22 @@
 
 namespace berth {
 
-// The instance that a Hello stands for, or else why its agent is sent away.
+// The result of a Hello: the registered instance, or else the reason for refusing the agent.
 struct Registration {
   const Instance* instance = nullptr;
   agent::v1::Dismissal dismissal;
 };
 
-// What is wrong with a Hello in itself, if anything is.
+// Returns a dismissal if a Hello's own fields are not valid.
 std::optional<agent::v1::Dismissal> FaultOf(const agent::v1::Hello& hello);
 
-// Why the state does not allow a Hello that Enrolment has admitted, if it does not.
+// Returns a dismissal if a Hello from an authenticated host conflicts with the state.
 absl::StatusOr<std::optional<agent::v1::Dismissal>> ConflictOf(const State& state,
                                                                const Archive& archive,
                                                                const agent::v1::Hello& hello);
 
-// Unless there is such a conflict, records the Hello's instance as
-// connected, with what the agent now says of its host.
+// Records the Hello's instance as connected, with what the agent now says about its host, unless
+// FindConflict finds a conflict.
 absl::StatusOr<Registration> Register(Transaction& transaction, const Archive& archive,
                                       const agent::v1::Hello& hello);
 

@@ -12,7 +12,7 @@ namespace berth {
 namespace {
 
 constexpr size_t kMaxReasonBytes = 1024;
-// For the orders to reach the host, and its reports to come back.
+// The time allowed for the stop orders to reach the host, and for its reports to come back.
 constexpr absl::Duration kInterruptionMargin = absl::Seconds(5);
 
 TaskStatus StatusFor(agent::v1::Phase phase) {
@@ -64,7 +64,8 @@ bool Same(const Containers& left, const Containers& right) {
   });
 }
 
-// At most: containers that wait for others stop before those do, and the rest side by side.
+// Returns the longest that a task can take to stop. Containers with dependencies stop one after
+// another, and the rest stop in parallel.
 absl::Duration TimeToStop(const Task& task) {
   absl::Duration in_turn;
   absl::Duration together;
@@ -82,7 +83,7 @@ absl::Duration TimeToStop(const Task& task) {
   return in_turn + together;
 }
 
-// Daemons stop after the other work.
+// Returns the longest that all tasks can take to stop. Daemons stop after the other tasks.
 absl::Duration TimeToEmpty(const Instance& instance) {
   absl::Duration work;
   absl::Duration daemons;

@@ -3,26 +3,26 @@
 #include "berth/agent/v1/messages.pb.h"
 #include "model/transaction.h"
 
-// What an agent says of its host, applied to the state. A report may be repeated or out of date,
-// and neither does any harm: a task only advances.
+// Applies an agent's reports to the state. A repeated or outdated report does no harm, because a
+// task's status only moves forward.
 namespace berth {
 
-// Of an agent's error about output or a command, as a caller is shown it.
+// The longest agent error about logs or exec that a caller is shown.
 inline constexpr size_t kMaxAgentErrorBytes = 1024;
 
 // Requires that the task holds resources on the instance that reports it.
 void ApplyTaskStatus(Transaction& transaction, const Task& task,
                      const agent::v1::TaskStatus& status);
 
-// The host will be taken away after `notice`. Drains it, with a forced deadline that leaves its
-// tasks the time to stop. A repeat can bring that deadline forward, but never put it back.
+// Drains a host that will be taken away after `notice`, with a forced deadline that leaves its
+// tasks time to stop. A second notice can make that deadline earlier, but never later.
 void ApplyInterruption(Transaction& transaction, const Instance& instance, absl::Duration notice);
 
 // Takes the device out of service, and stops the tasks that use it.
 void ApplyGpuFault(Transaction& transaction, const Instance& instance,
                    const agent::v1::GpuFault& fault);
 
-// `shortage` is as an agent gives it: empty when the host has room.
+// `shortage` is the agent's description of the shortage, or empty when the host has room.
 void ApplyDiskShortage(Transaction& transaction, const Instance& instance,
                        absl::string_view shortage);
 

@@ -18,9 +18,9 @@ namespace {
 using agent::v1::HeldTask;
 
 constexpr absl::Duration kCheckInterval = absl::Milliseconds(500);
-// A report with fewer tasks than this has all that its agent had to say.
+// A report with fewer tasks than this holds everything that its agent had to report.
 constexpr int kFullReport = 1000;
-// Of one inventory, with the tasks that have ended.
+// These limit one inventory, including its tasks that have ended.
 constexpr size_t kMaxHeldTasks = 3 * Stocktaking::kMaxUnknownTasks;
 constexpr size_t kMaxInventoryBytes = size_t{16} << 20;
 
@@ -30,7 +30,8 @@ bool IsReportedStopped(const agent::v1::TaskStatus& status) {
   return status.phase() == agent::v1::PHASE_STOPPED;
 }
 
-// Only for what waited in the backup is a host's word taken that it has it.
+// Whether to believe a host that says that it runs this task. A host is believed only about a task
+// that was waiting when the backup was made.
 bool MayBeOn(const State& state, const Task* task, const Instance& instance) {
   return task != nullptr && task->waiting() && task->cluster() == instance.cluster &&
          absl::ToUnixMicros(task->created_at) <= state.meta().restore().backup_at();
@@ -45,7 +46,8 @@ bool EveryHostIsHeard(const State& state) {
 
 }  // namespace
 
-// Hosts that joined after the backup are not waited for by name, so they get a moment to dial.
+// The store does not know the hosts that joined after the backup, so scheduling stays paused for a
+// short time in any case, to let them connect.
 Stocktaking::Stocktaking(Transaction& transaction, const Archive& archive, Scheduler& scheduler,
                          absl::Duration longest_hold)
     : transaction_(transaction),
@@ -117,7 +119,8 @@ bool Stocktaking::OnStrays(const Instance& instance, const agent::v1::Report& re
   return added && TakesInventory(instance);
 }
 
-// A waiting task that a host has already, and that cannot be taken up there, must not be placed.
+// Stops the record of a waiting task that a host already runs, but that cannot be adopted there.
+// Otherwise the scheduler would start it a second time.
 void Stocktaking::Withdraw(TaskId id, const Instance& instance) {
   const Task* task = state_.FindTask(id);
   if (!MayBeOn(state_, task, instance)) return;
@@ -195,7 +198,8 @@ void Stocktaking::Store(const Instance& instance, UnknownTasks tasks, bool unacc
     Log(LogLevel::kWarning, "a host runs tasks that the store does not know; leaving them alone",
         {{"host", instance.host_id}, {"tasks", tasks.size()}});
   }
-  // One at a time, since the placers notice only the address that ends a shortage.
+  // Free the addresses one at a time, because placement reacts only to the address that ends a
+  // subnet's shortage.
   for (const auto& [id, task] : UnknownTasks(instance.unknown_tasks)) {
     if (task.address() == 0 || task.host_local() || tasks.contains(id)) continue;
     transaction_.UpdateInstance(

@@ -11,32 +11,36 @@ namespace berth {
 
 class Scheduler;
 
-// Squares what hosts run with what the store knows, where the two may differ: after a restore from
-// a backup, and on a host whose agent has lost its records. On the engine's thread.
+// Reconciles what hosts run with what the store knows. The two can differ after a restore from a
+// backup, and on a host whose agent has lost its records. It runs on the engine's thread.
 //
-// A task that the store does not know may be a three-day job, so only an operator stops it. What it
-// holds is booked on its instance. If its agent cannot say what that is, the instance takes no
-// work.
+// Such a host is asked for an inventory, and takes no new work until it has sent one. A listed task
+// that the store has on that host gets its status updated. One that was waiting in the backup is
+// adopted where it runs. Any other running task is recorded on its instance as unknown. A task that
+// the backup had on the host, and that is not listed, is stopped with an unknown outcome.
+//
+// An unknown task may be a three-day job, so only an operator stops it. Its resources are reserved
+// on its instance. If its agent cannot say what they are, the instance takes no work.
 class Stocktaking {
  public:
   static constexpr size_t kMaxUnknownTasks = 10'000;  // On one instance.
 
-  // After a restore, nothing is scheduled until every host has been heard or is lost, and for no
-  // longer than `longest_hold`.
+  // After a restore, scheduling is paused until every host has reported or is lost, but for no
+  // longer than `max_pause`.
   Stocktaking(Transaction& transaction, const Archive& archive, Scheduler& scheduler,
               absl::Duration longest_hold);
 
-  // Each returns whether to ask the agent for an inventory.
+  // OnHello and OnUnexpectedTasks return whether to ask the agent for an inventory.
   bool OnHello(const Instance& instance, const agent::v1::Hello& hello);
-  // Takes what a report says of tasks that hold nothing on this instance, and adds to `to_stop`
-  // those that the store has stopped there.
+  // Handles the reported tasks that hold no resources on this instance, and adds to `to_stop` those
+  // that the store has as stopped there.
   bool OnStrays(const Instance& instance, const agent::v1::Report& report,
                 std::span<const agent::v1::TaskStatus* const> strays, std::vector<TaskId>& to_stop);
 
   void OnInventory(const Instance& instance, agent::v1::Inventory& part);
   void OnDisconnected(InstanceId id) { parts_.erase(id); }
 
-  // Ends the hold when it is due. Call it in each turn, before the scheduler.
+  // Resumes scheduling when that is due. Call it in each turn, before the scheduler.
   void Advance();
   absl::Time next() const { return holding_ ? check_at_ : absl::InfiniteFuture(); }
 
