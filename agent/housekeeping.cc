@@ -10,23 +10,23 @@
 namespace berth::agent {
 namespace {
 
-constexpr absl::Duration kRound = absl::Seconds(1);
+constexpr absl::Duration kDiskPollInterval = absl::Seconds(1);
 constexpr absl::Duration kCleanupInterval = absl::Minutes(1);
 constexpr absl::Duration kCleanupIntervalWhenShort = absl::Seconds(3);
 // A continuing shortage is updated only this often, because each update is a write on the server.
-constexpr absl::Duration kFigureInterval = absl::Minutes(1);
+constexpr absl::Duration kShortageReportInterval = absl::Minutes(1);
 
 // Elapsed time is counted in polls, so that setting the clock back delays nothing.
-class Housekeeper {
+class DiskMonitor {
  public:
-  Housekeeper(const HostOptions& options, ImageServices& images, const std::stop_token& stop,
-              const std::function<void(DiskNews)>& emit)
+  DiskMonitor(const HostOptions& options, ImageServices& images, const std::stop_token& stop,
+              const std::function<void(DiskUpdate)>& emit)
       : options_(options), images_(images), stop_(stop), emit_(emit) {}
 
   void Run() {
-    UntilAnswered(stop_, [this] { return FindEngineFolder(); }).IgnoreError();
-    Announce(Shortage());
-    for (; Sleep(kRound, stop_); since_cleanup_ += kRound, since_news_ += kRound) {
+    RetryWhileUnavailable(stop_, [this] { return FindEngineFolder(); }).IgnoreError();
+    ReportShortage(Shortage());
+    for (; Sleep(kDiskPollInterval, stop_); since_cleanup_ += kDiskPollInterval, since_report_ += kDiskPollInterval) {
       const bool is_low = !EngineShortage(is_short()).empty();
       const absl::Duration interval =
           is_low ? (is_short() ? kCleanupIntervalWhenShort : absl::ZeroDuration())
@@ -34,8 +34,8 @@ class Housekeeper {
       if (since_cleanup_ >= interval) CleanUp(is_low);
       const std::string shortage = Shortage();
       if (shortage.empty() == is_short() ||
-          (shortage != shortage_ && since_news_ >= kFigureInterval)) {
-        Announce(shortage);
+          (shortage != shortage_ && since_report_ >= kShortageReportInterval)) {
+        ReportShortage(shortage);
       }
     }
   }
@@ -44,7 +44,7 @@ class Housekeeper {
   bool is_short() const { return !shortage_.empty(); }
 
   absl::Status FindEngineFolder() {
-    const absl::StatusOr<EngineFacts> engine = images_.engine.Describe(stop_);
+    const absl::StatusOr<DockerInfo> engine = images_.engine.Describe(stop_);
     if (!engine.ok()) return engine.status();
     if (engine->data_folder == engine_folder_) return absl::OkStatus();
     engine_folder_ = engine->data_folder;
@@ -77,16 +77,16 @@ class Housekeeper {
     if (!FindEngineFolder().ok()) return;
     const absl::Status result = RemoveUnusedImages(
         images_, [&] { return is_low && !EngineShortage(/*recovering=*/true).empty(); }, stop_);
-    if (!result.ok() && result != last_trouble_ && !stop_.stop_requested()) {
+    if (!result.ok() && result != last_failure_ && !stop_.stop_requested()) {
       Log(LogLevel::kWarning, "could not clean up all images", {{"error", result.message()}});
     }
-    last_trouble_ = result;
+    last_failure_ = result;
     if (is_low && !EngineShortage(is_short()).empty()) {
       emit_({.shortage = shortage_, .remove_stopped_tasks = true});
     }
   }
 
-  void Announce(const std::string& shortage) {
+  void ReportShortage(const std::string& shortage) {
     if (shortage.empty() == is_short()) {
       if (is_short()) {
         Log(LogLevel::kInfo, "the disk has room again, so this host takes work");
@@ -96,26 +96,26 @@ class Housekeeper {
       }
     }
     shortage_ = shortage;
-    since_news_ = absl::ZeroDuration();
+    since_report_ = absl::ZeroDuration();
     emit_({.shortage = shortage_});
   }
 
   const HostOptions& options_;
   ImageServices& images_;
   const std::stop_token& stop_;
-  const std::function<void(DiskNews)>& emit_;
+  const std::function<void(DiskUpdate)>& emit_;
   std::string engine_folder_;
   std::string shortage_;  // The shortage that was last reported.
   absl::Duration since_cleanup_ = absl::InfiniteDuration();
-  absl::Duration since_news_;
-  absl::Status last_trouble_;
+  absl::Duration since_report_;
+  absl::Status last_failure_;
 };
 
 }  // namespace
 
-void KeepHouse(const HostOptions& options, ImageServices& images, const std::stop_token& stop,
-               const std::function<void(DiskNews)>& emit) {
-  Housekeeper(options, images, stop, emit).Run();
+void MonitorDisk(const HostOptions& options, ImageServices& images, const std::stop_token& stop,
+               const std::function<void(DiskUpdate)>& emit) {
+  DiskMonitor(options, images, stop, emit).Run();
 }
 
 }  // namespace berth::agent

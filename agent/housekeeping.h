@@ -9,7 +9,7 @@
 
 namespace berth::agent {
 
-struct DiskNews {
+struct DiskUpdate {
   std::string shortage;  // As ShortageOn gives it.
   bool remove_stopped_tasks = false;
 };
@@ -17,7 +17,7 @@ struct DiskNews {
 // Removes old images and watches the disk, until `stop` is requested. The first update comes as
 // soon as Docker has answered. After that, a disk that runs low is cleaned before a shortage is
 // reported.
-void KeepHouse(const HostOptions& options, ImageServices& images, const std::stop_token& stop,
-               const std::function<void(DiskNews)>& emit);
+void MonitorDisk(const HostOptions& options, ImageServices& images, const std::stop_token& stop,
+               const std::function<void(DiskUpdate)>& emit);
 
 }  // namespace berth::agent

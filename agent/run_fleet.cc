@@ -38,7 +38,7 @@ v1::Hello SharedHello(const FleetOptions& options) {
 
 // Returns an address in 240.0.0.0/5, which is reserved, so that nothing sent to it reaches a real
 // host. A fleet's addresses are consecutive, and start at a hash of its name.
-std::string MadeUpAddress(const std::string& fleet, int number) {
+std::string FakeAddress(const std::string& fleet, int number) {
   const size_t host = std::hash<std::string>()(fleet) + number;
   return absl::StrCat(240 + (host >> 24 & 7), ".", host >> 16 & 255, ".", host >> 8 & 255, ".",
                       host & 255);
@@ -119,7 +119,7 @@ class Fleet {
   void Describe(int number, v1::Hello& hello) const {
     hello = hello_;
     hello.set_host_id(numbered_ ? absl::StrCat(name_, "-", number) : name_);
-    hello.set_address(MadeUpAddress(name_, number));
+    hello.set_address(FakeAddress(name_, number));
     const absl::Hex host(std::hash<std::string>()(hello.host_id()), absl::kZeroPad16);
     for (int index = 0; index < hello.gpus_size(); ++index) {
       hello.mutable_gpus(index)->set_id(absl::StrCat("GPU-", host, "-", index));
@@ -153,7 +153,7 @@ class Fleet {
   SimulatedRuntime runtime_;
   const decltype(JoinOptions::take_notice) take_notice_;
   Timer notice_timer_;
-  ForgetfulStore store_;
+  NullStore store_;
   std::deque<Instance> instances_;
   int joined_ = 0;
   int deregistered_ = 0;

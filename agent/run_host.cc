@@ -26,9 +26,9 @@ namespace {
 
 // An agent that has never run gives up after this long without Docker, because a wrong socket path
 // is more likely than a slow start of Docker.
-constexpr absl::Duration kFirstEnginePatience = absl::Seconds(5);
+constexpr absl::Duration kFirstDockerTimeout = absl::Seconds(5);
 // After this long without an engine the agent hangs up, so that it is given no more work.
-constexpr absl::Duration kEngineAbsencePatience = absl::Seconds(15);
+constexpr absl::Duration kDockerAbsenceTimeout = absl::Seconds(15);
 constexpr absl::Duration kHostWarningInterval = absl::Minutes(1);
 
 absl::StatusOr<int32_t> CountEnis(std::optional<int32_t> wanted, const TaskNetwork& network) {
@@ -47,7 +47,7 @@ absl::StatusOr<int32_t> CountEnis(std::optional<int32_t> wanted, const TaskNetwo
 void WatchNotices(const HostOptions& options, const std::stop_token& stop,
                   const std::function<void(absl::Time)>& emit) {
   do {
-    std::optional<absl::Time> time = TakeNotice(options.state_dir);
+    std::optional<absl::Time> time = TakeInterruptionNotice(options.state_dir);
     if (!time && options.join.take_notice) time = options.join.take_notice();
     if (time) emit(*time);
   } while (Sleep(kNoticePollInterval, stop));
@@ -58,7 +58,7 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
  public:
   struct Parts {
     EventLoop& loop;
-    Workers& workers;
+    WorkerPool& workers;
     StateFolder& folder;
     DockerServices& docker;
     ImageServices& images;
@@ -75,7 +75,7 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
         link_(loop_.NewLink()),
         runtime_(parts.workers, parts.docker, parts.images, *this),
         agent_({loop_, *link_, runtime_, parts.folder, *this},
-               {.describe_host = [this](v1::Hello& greeting) { greeting = Greeting(); },
+               {.describe_host = [this](v1::Hello& greeting) { greeting = CurrentHello(); },
                 .boot_id = std::move(boot_id),
                 .retention = {.time = absl::Seconds(options.keep_stopped_seconds),
                               .tasks = static_cast<size_t>(options.keep_stopped_tasks)},
@@ -84,10 +84,10 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
         engine_timer_(loop_),
         metadata_(parts.metadata, parts.workers, parts.docker.engine, agent_, options.join.zone),
         watches_(parts.workers) {
-    watches_.Follow<DiskNews>(
-        std::bind_front(KeepHouse, std::cref(options), std::ref(parts.images)),
-        [this](const DiskNews& news) { OnDiskNews(news); });
-    watches_.Follow<std::vector<v1::HeldTask>>(
+    watches_.RunStreaming<DiskUpdate>(
+        std::bind_front(MonitorDisk, std::cref(options), std::ref(parts.images)),
+        [this](const DiskUpdate& update) { OnDiskUpdate(update); });
+    watches_.RunStreaming<std::vector<v1::HeldTask>>(
         [&engine = parts.docker.engine, id = instance_id_](const auto& stop, const auto& emit) {
           WatchLeftovers(engine, id, stop, emit);
         },
@@ -96,12 +96,12 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
 
   Agent& agent() { return agent_; }
   // Runs the watchers that last as long as the agent.
-  Jobs& watches() { return watches_; }
+  BackgroundWork& watches() { return watches_; }
   const absl::Status& result() const { return result_; }
 
  private:
   // The address is looked up for each connection, since the network may come up after the agent.
-  const v1::Hello& Greeting() {
+  const v1::Hello& CurrentHello() {
     if (options_.advertise_address.empty()) {
       const std::string address = FindHostAddress(options_.join.servers);
       if (!address.empty()) hello_.set_address(address);
@@ -134,9 +134,9 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
     GoOnlineIfReady();
   }
 
-  void OnDiskNews(const DiskNews& news) {
-    agent_.ReportDiskShortage(news.shortage);
-    if (const size_t removed = news.remove_stopped_tasks ? agent_.RemoveStoppedTasks() : 0) {
+  void OnDiskUpdate(const DiskUpdate& update) {
+    agent_.ReportDiskShortage(update.shortage);
+    if (const size_t removed = update.remove_stopped_tasks ? agent_.RemoveStoppedTasks() : 0) {
       Log(LogLevel::kInfo, "removing stopped tasks' containers early, to free the disk",
           {{"tasks", removed}});
     }
@@ -149,10 +149,10 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
       const absl::Status failure = absl::UnavailableError(
           absl::StrCat(why.message(),
                        "; start Docker, or give --docker-socket a socket that this user may use"));
-      return engine_timer_.Set(kFirstEnginePatience, [this, failure] { OnFinished(failure); });
+      return engine_timer_.Set(kFirstDockerTimeout, [this, failure] { OnFinished(failure); });
     }
     Log(LogLevel::kWarning, "waiting for the Docker engine", {{"error", why.message()}});
-    engine_timer_.Set(kEngineAbsencePatience, [this] {
+    engine_timer_.Set(kDockerAbsenceTimeout, [this] {
       Log(LogLevel::kWarning, "taking no work until the Docker engine is back");
       agent_.GoOffline();
     });
@@ -175,9 +175,9 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
   }
 
   void OnDisconnected(const absl::Status& why) override {
-    if (loop_.Now() < next_warning_ && why.code() == last_trouble_) return;
+    if (loop_.Now() < next_warning_ && why.code() == last_failure_) return;
     next_warning_ = loop_.Now() + kHostWarningInterval;
-    last_trouble_ = why.code();
+    last_failure_ = why.code();
     Log(LogLevel::kWarning, "not connected to the server; tasks go on, and the agent keeps trying",
         {{"error", why.message()}});
   }
@@ -211,13 +211,13 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
   Agent agent_;
   Timer engine_timer_;
   MetadataService metadata_;
-  Jobs watches_;
+  BackgroundWork watches_;
   bool has_engine_ = false;
   bool knows_disk_ = false;
   bool knows_leftovers_ = false;
   bool is_ready_ = false;
   absl::Time next_warning_ = absl::InfinitePast();
-  absl::StatusCode last_trouble_ = absl::StatusCode::kOk;
+  absl::StatusCode last_failure_ = absl::StatusCode::kOk;
   absl::Status result_;
 };
 
@@ -232,7 +232,7 @@ absl::Status RunHostAgent(const HostOptions& options, std::stop_token stop) {
                    StateFolder::Open(options.state_dir, [&loop](std::function<void()> callback) {
                      loop->Post(std::move(callback));
                    }));
-  RETURN_IF_ERROR(KeepTrust(*security, options.state_dir));
+  RETURN_IF_ERROR(SaveServerCa(*security, options.state_dir));
   ASSIGN_OR_RETURN(SavedState saved, folder->Load(NewInstanceId()));
   ASSIGN_OR_RETURN(std::string boot_id, ReadFile("/proc/sys/kernel/random/boot_id"));
   absl::StripAsciiWhitespace(&boot_id);
@@ -246,7 +246,7 @@ absl::Status RunHostAgent(const HostOptions& options, std::stop_token stop) {
       v1::Hello hello,
       DescribeHost(options, enis, gpu_driver ? gpu_driver->devices() : std::vector<v1::Gpu>()));
   DockerServices docker{
-      .engine = Engine(options.docker_socket),
+      .engine = DockerClient(options.docker_socket),
       .network = network,
       .host = {.instance_id = saved.instance.instance_id(), .dns = options.network.dns_servers}};
 
@@ -257,11 +257,11 @@ absl::Status RunHostAgent(const HostOptions& options, std::stop_token stop) {
   docker.metadata_uri = std::bind_front(&MetadataListener::UriFor, &metadata);
 
   // These are destroyed first, which ends the background work that uses the objects above.
-  Workers workers(*loop);
+  WorkerPool workers(*loop);
   HostAgent host(options, {*loop, workers, *folder, docker, images, metadata}, std::move(hello),
                  std::move(boot_id), std::move(saved));
   if (gpu_driver != nullptr) {
-    host.watches().Follow<v1::GpuFault>(
+    host.watches().RunStreaming<v1::GpuFault>(
         [&](const std::stop_token& ended, const auto& emit) {
           WatchGpus(*gpu_driver, ended, emit);
         },
@@ -271,7 +271,7 @@ absl::Status RunHostAgent(const HostOptions& options, std::stop_token stop) {
           host.agent().ReportGpuFault(fault);
         });
   }
-  host.watches().Follow<absl::Time>(
+  host.watches().RunStreaming<absl::Time>(
       std::bind_front(WatchNotices, std::cref(options)), [&](absl::Time time) {
         Log(LogLevel::kWarning, "this host has an interruption notice",
             {{"in", ShortDuration(std::max(time - loop->Now(), absl::ZeroDuration()))}});

@@ -34,7 +34,7 @@ std::shared_ptr<grpc::Channel> OpenDirectChannel(const std::string& address,
   return OpenChannel(address, security, arguments);
 }
 
-void Present(absl::string_view bearer, grpc::ClientContext& context) {
+void AddBearerToken(absl::string_view bearer, grpc::ClientContext& context) {
   // gRPC aborts on a value that HTTP/2 cannot carry.
   if (bearer.empty() || !std::all_of(bearer.begin(), bearer.end(), absl::ascii_isgraph)) return;
   context.AddMetadata("authorization", absl::StrCat("Bearer ", bearer));

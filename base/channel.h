@@ -37,6 +37,6 @@ std::shared_ptr<grpc::Channel> OpenDirectChannel(const std::string& address,
                                                  const ChannelSecurity& security);
 
 // Adds "authorization: Bearer ..." to a call, unless `bearer` is empty or is not visible ASCII.
-void Present(absl::string_view bearer, grpc::ClientContext& context);
+void AddBearerToken(absl::string_view bearer, grpc::ClientContext& context);
 
 }  // namespace berth

@@ -7,11 +7,11 @@
 namespace berth {
 
 // Owns a file descriptor, which is negative if the call that should have made it failed.
-class Descriptor {
+class FileDescriptor {
  public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  ~Descriptor() { Close(); }
+  explicit FileDescriptor(int number) : number_(number) {}
+  FileDescriptor(FileDescriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  ~FileDescriptor() { Close(); }
 
   bool ok() const { return number_ >= 0; }
   int number() const { return number_; }

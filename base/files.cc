@@ -22,12 +22,12 @@ absl::Status Failure(absl::string_view verb, const std::filesystem::path& path) 
 
 absl::Status SyncFolderOf(const std::filesystem::path& path) {
   const std::filesystem::path parent = path.has_parent_path() ? path.parent_path() : ".";
-  const Descriptor folder(open(parent.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  const FileDescriptor folder(open(parent.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!folder.ok() || fsync(folder.number()) != 0) return Failure("sync", parent);
   return absl::OkStatus();
 }
 
-bool ReadAll(const Descriptor& file, std::string& contents) {
+bool ReadAll(const FileDescriptor& file, std::string& contents) {
   char buffer[16384];
   while (contents.size() <= kMaxFileBytes) {
     const ssize_t count = read(file.number(), buffer, sizeof(buffer));
@@ -39,7 +39,7 @@ bool ReadAll(const Descriptor& file, std::string& contents) {
   return false;
 }
 
-bool WriteAll(const Descriptor& file, absl::string_view contents) {
+bool WriteAll(const FileDescriptor& file, absl::string_view contents) {
   while (!contents.empty()) {
     const ssize_t count = write(file.number(), contents.data(), contents.size());
     if (count < 0 && errno != EINTR) return false;
@@ -49,7 +49,7 @@ bool WriteAll(const Descriptor& file, absl::string_view contents) {
 }
 
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::string contents;
   if (!file.ok() || !ReadAll(file, contents)) return Failure("read", path);
   return contents;
@@ -59,7 +59,7 @@ absl::Status WriteFile(const std::filesystem::path& path, absl::string_view cont
   const std::string draft = absl::StrCat(path.string(), kUnfinishedSuffix);
   // A leftover file would keep its old permissions, or could be a link to somewhere else.
   unlink(draft.c_str());
-  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  const FileDescriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file.ok() || !WriteAll(file, contents) || fsync(file.number()) != 0 ||
       rename(draft.c_str(), path.c_str()) != 0) {
     absl::Status failure = Failure("write", path);

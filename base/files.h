@@ -16,8 +16,8 @@ namespace berth {
 inline constexpr absl::string_view kUnfinishedSuffix = ".new";
 
 // These two start at the descriptor's position, and leave the cause of a failure in errno.
-bool ReadAll(const Descriptor& file, std::string& contents);
-bool WriteAll(const Descriptor& file, absl::string_view contents);
+bool ReadAll(const FileDescriptor& file, std::string& contents);
+bool WriteAll(const FileDescriptor& file, absl::string_view contents);
 
 // Returns NOT_FOUND if there is no such file.
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path);

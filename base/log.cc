@@ -39,7 +39,7 @@ struct Output {
 };
 
 // The output is never destroyed, because threads may log while the process exits.
-Output& TheOutput() {
+Output& GlobalOutput() {
   static auto* output = new Output;
   return *output;
 }
@@ -58,12 +58,12 @@ void AppendField(LogFormat format, absl::string_view key, absl::string_view valu
 }  // namespace
 
 void ConfigureLog(LogLevel lowest, LogFormat format) {
-  TheOutput().logger.set_level(ToSpdlog(lowest));
-  TheOutput().Use(format);
+  GlobalOutput().logger.set_level(ToSpdlog(lowest));
+  GlobalOutput().Use(format);
 }
 
 void Log(LogLevel level, absl::string_view message, std::initializer_list<LogField> fields) {
-  Output& output = TheOutput();
+  Output& output = GlobalOutput();
   if (!output.logger.should_log(ToSpdlog(level))) return;
   std::string line;
   AppendField(output.format, "msg", message, line);

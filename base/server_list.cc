@@ -15,8 +15,8 @@
 namespace berth {
 namespace {
 
-constexpr absl::Duration kFirstHandshakePatience = absl::Seconds(2);
-constexpr size_t kMaxPatienceDoublings = 2;
+constexpr absl::Duration kFirstHandshakeTimeout = absl::Seconds(2);
+constexpr size_t kMaxTimeoutDoublings = 2;
 
 // Spaces and semicolons are refused so that a list that uses them does not pass for one host.
 bool IsHostAndPort(absl::string_view address) {
@@ -52,24 +52,24 @@ ServerRing::ServerRing(std::vector<std::string> servers, size_t first)
   index_ %= servers_.size();
 }
 
-void ServerRing::MoveOn() {
+void ServerRing::Advance() {
   index_ = (index_ + 1) % servers_.size();
   ++failures_;
 }
 
-std::optional<absl::Duration> ServerRing::handshake_patience() const {
+std::optional<absl::Duration> ServerRing::handshake_timeout() const {
   if (!has_several()) return std::nullopt;
   const size_t rounds = failures_ / servers_.size();
-  return kFirstHandshakePatience * (1 << std::min(rounds, kMaxPatienceDoublings));
+  return kFirstHandshakeTimeout * (1 << std::min(rounds, kMaxTimeoutDoublings));
 }
 
 std::shared_ptr<grpc::Channel> ServerRing::Open(const ChannelSecurity& security,
                                                 grpc::ChannelArguments& arguments) const {
-  if (const std::optional<absl::Duration> patience = handshake_patience()) {
+  if (const std::optional<absl::Duration> timeout = handshake_timeout()) {
     // Despite its name, this argument is the time that gRPC allows for connecting: TCP, TLS and the
     // first frame of HTTP/2.
     arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS,
-                     static_cast<int>(absl::ToInt64Milliseconds(*patience)));
+                     static_cast<int>(absl::ToInt64Milliseconds(*timeout)));
   }
   return OpenChannel(current(), security, arguments);
 }

@@ -35,15 +35,15 @@ class ServerRing {
   bool has_several() const { return servers_.size() > 1; }
 
   // Call Advance when the current server has failed, and RecordSuccess when it has answered.
-  void MoveOn();
-  void NoteAnswer() { failures_ = 0; }
+  void Advance();
+  void RecordSuccess() { failures_ = 0; }
   // Whether the next server is one that has not failed since the last success.
   bool has_untried() const { return failures_ + 1 < servers_.size(); }
 
   // Returns how long the current server may take to accept a connection, or nothing if there is
   // only one server. The timeout starts short, and grows each time that all servers have failed, in
   // case they are all just slow.
-  std::optional<absl::Duration> handshake_patience() const;
+  std::optional<absl::Duration> handshake_timeout() const;
   // Opens a channel to the current server. Its calls fail, unsent, after handshake_timeout().
   std::shared_ptr<grpc::Channel> Open(const ChannelSecurity& security,
                                       grpc::ChannelArguments& arguments) const;

@@ -13,30 +13,30 @@ namespace berth::cli {
 
 // Returns the ARN of a job. `reference` is an ARN or a prefix of the job's id, followed by ":INDEX"
 // for a child of an array or "#INDEX" for a node.
-absl::StatusOr<std::string> ResolveJob(Session& session, const std::string& reference);
+absl::StatusOr<std::string> ResolveJob(ApiClient& client, const std::string& reference);
 
 // Each of these takes a name, a complete id or an ARN.
-absl::StatusOr<v1::JobDetail> DescribeJob(Session& session, const std::string& id,
+absl::StatusOr<v1::JobDetail> DescribeJob(ApiClient& client, const std::string& id,
                                           const std::stop_token& stop = {});
-absl::StatusOr<v1::JobQueueDetail> DescribeQueue(Session& session, const std::string& name);
-absl::StatusOr<v1::ComputeEnvironmentDetail> DescribeEnvironment(Session& session,
+absl::StatusOr<v1::JobQueueDetail> DescribeQueue(ApiClient& client, const std::string& name);
+absl::StatusOr<v1::ComputeEnvironmentDetail> DescribeEnvironment(ApiClient& client,
                                                                  const std::string& name);
-absl::StatusOr<v1::SchedulingPolicyDetail> DescribePolicy(Session& session,
+absl::StatusOr<v1::SchedulingPolicyDetail> DescribePolicy(ApiClient& client,
                                                           const std::string& name);
 // A name without a revision selects the latest active revision.
-absl::StatusOr<v1::JobDefinition> DescribeJobDefinition(Session& session, const std::string& name);
+absl::StatusOr<v1::JobDefinition> DescribeJobDefinition(ApiClient& client, const std::string& name);
 
 // Disables the environment, as Batch requires, and then deletes it.
-absl::StatusOr<v1::DeleteComputeEnvironmentResponse> DeleteEnvironment(Session& session,
+absl::StatusOr<v1::DeleteComputeEnvironmentResponse> DeleteEnvironment(ApiClient& client,
                                                                        const std::string& name);
 
 // Returns the first `limit` jobs that match `request`, reading as many pages as that takes.
-absl::StatusOr<v1::ListJobsResponse> ListJobs(Session& session, v1::ListJobsRequest request,
+absl::StatusOr<v1::ListJobsResponse> ListJobs(ApiClient& client, v1::ListJobsRequest request,
                                               int32_t limit);
 
 // Returns the id of the node that decides a multi-node job's outcome, or "" for any other job.
 std::string MainNodeOf(const v1::JobDetail& job);
 
-absl::StatusOr<std::vector<std::string>> QueueNames(Session& session);
+absl::StatusOr<std::vector<std::string>> QueueNames(ApiClient& client);
 
 }  // namespace berth::cli

@@ -66,7 +66,7 @@ std::string Synopsis(const Command& command, const std::string& path) {
     }
   }
   if (has_options) line += " [OPTIONS]";
-  if (!command.after_dashes.empty()) absl::StrAppend(&line, " [-- ", command.after_dashes, "...]");
+  if (!command.trailing_args.empty()) absl::StrAppend(&line, " [-- ", command.trailing_args, "...]");
   return line;
 }
 
@@ -77,8 +77,8 @@ std::vector<std::string> HelpRow(const Parameter& parameter) {
 
   std::vector<std::string> notes;
   if (!parameter.choices.empty()) notes.push_back(absl::StrJoin(parameter.choices, "|"));
-  if (!parameter.variable.empty()) notes.push_back("$" + parameter.variable);
-  if (!parameter.fallback.empty()) notes.push_back("default " + parameter.fallback);
+  if (!parameter.env_name.empty()) notes.push_back("$" + parameter.env_name);
+  if (!parameter.default_value.empty()) notes.push_back("default " + parameter.default_value);
   if (parameter.repeated && parameter.is_flag()) notes.emplace_back("repeatable");
   if (notes.empty()) return {name, parameter.help};
   return {name, absl::StrCat(parameter.help, " (", absl::StrJoin(notes, "; "), ")")};

@@ -29,7 +29,7 @@ enum ExitCode : int {
 };
 
 // A command's exit code, or an error for Dispatch to print and turn into one.
-using Outcome = absl::StatusOr<int>;
+using CommandResult = absl::StatusOr<int>;
 
 enum class ValueKind {
   kText,
@@ -48,8 +48,8 @@ struct Parameter {
   int32_t min = 0;
   int32_t max = std::numeric_limits<int32_t>::max();
   std::vector<std::string> choices;
-  std::string variable;  // The environment variable that is read if the flag is absent.
-  std::string fallback;  // Used if neither the flag nor the variable is set.
+  std::string env_name;  // The environment variable that is read if the flag is absent.
+  std::string default_value;  // Used if neither the flag nor the variable is set.
   bool required = false;
   bool repeated = false;
   std::string short_name;
@@ -57,7 +57,7 @@ struct Parameter {
   std::vector<std::string> excludes;  // Flags that must not be given with this one.
   // With this switch the command exits with a container's code, so every error of Berth's own
   // becomes kNoContainerCode.
-  bool yields_exit_codes = false;
+  bool forwards_exit_code = false;
 
   bool is_flag() const { return name.starts_with('-'); }
 };
@@ -98,11 +98,11 @@ struct Command {
   std::string details;
   std::vector<Parameter> parameters;
   // If this is set, the words after "--" are kept unparsed, under this name.
-  std::string after_dashes;
+  std::string trailing_args;
   std::vector<std::string> examples;
-  Outcome (*run)(const Arguments&) = nullptr;
+  CommandResult (*run)(const Arguments&) = nullptr;
   // A long-running command waits for an unreachable server, so it never exits with kUnreachable.
-  bool is_daemon = false;
+  bool is_long_running = false;
   std::vector<Command> subcommands;
 };
 

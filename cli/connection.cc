@@ -91,37 +91,37 @@ class CallInProgress {
   CallInProgress(const ServerRing& ring, const std::shared_ptr<grpc::Channel>& channel,
                  const std::string& bearer, const std::stop_token& stop)
       : ring_(ring), stop_(stop), cancel_(stop, [this] { context_.TryCancel(); }) {
-    Present(bearer, context_);
+    AddBearerToken(bearer, context_);
     // With a single server there is nowhere to fail over to, so the call just waits.
-    if (ring.has_several()) vigil_.emplace(channel, context_);
+    if (ring.has_several()) probe_.emplace(channel, context_);
   }
 
   grpc::ClientContext& context() { return context_; }
-  void NoteSent() { progress_ = Attempt::kSent; }
+  void MarkSent() { stage_ = CallAttempt::kSent; }
 
   // Decodes one response and passes it to `on_response`. Returns whether to read another.
-  bool Take(const grpc::ByteBuffer& buffer, Message& response,
+  bool OnResponse(const grpc::ByteBuffer& buffer, Message& response,
             const std::function<absl::Status()>& on_response) {
-    if (vigil_) vigil_->NoteMessage();
+    if (probe_) probe_->OnMessage();
     own_error_ = Decode(buffer, response);
-    if (on_response) progress_ = Attempt::kStreaming;
+    if (on_response) stage_ = CallAttempt::kStreaming;
     if (own_error_.ok() && on_response) own_error_ = on_response();
     if (!own_error_.ok()) context_.TryCancel();
     return own_error_.ok();
   }
 
-  Attempt Ended(const grpc::Status& end) const {
-    if (!own_error_.ok()) return {own_error_, progress_};
+  CallAttempt Ended(const grpc::Status& end) const {
+    if (!own_error_.ok()) return {own_error_, stage_};
     const bool timed_out =
-        progress_ == Attempt::kSent && end.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED;
-    return {StatusOf(end), timed_out ? Attempt::kTimedOut : progress_};
+        stage_ == CallAttempt::kSent && end.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED;
+    return {StatusOf(end), timed_out ? CallAttempt::kTimedOut : stage_};
   }
 
  private:
   absl::Status StatusOf(const grpc::Status& end) const {
     absl::Status status(static_cast<absl::StatusCode>(end.error_code()), end.error_message());
     if (stop_.stop_requested() && !status.ok()) return absl::CancelledError("interrupted");
-    const bool fell_silent = absl::IsCancelled(status) && vigil_ && vigil_->has_cancelled();
+    const bool fell_silent = absl::IsCancelled(status) && probe_ && probe_->has_cancelled();
     if (absl::IsDeadlineExceeded(status) || fell_silent) {
       return absl::UnavailableError(absl::StrCat(ring_.current(), " did not answer in time"));
     }
@@ -129,7 +129,7 @@ class CallInProgress {
       return absl::UnavailableError(
           absl::StrCat("the server at ", ring_.current(), " is stopping"));
     }
-    if (absl::IsUnavailable(status) && progress_ == Attempt::kNotSent) {
+    if (absl::IsUnavailable(status) && stage_ == CallAttempt::kNotSent) {
       return DialFailure(ring_, status.message());
     }
     if (absl::IsUnauthenticated(status)) {
@@ -143,8 +143,8 @@ class CallInProgress {
   const std::stop_token& stop_;
   grpc::ClientContext context_;
   const std::stop_callback<std::function<void()>> cancel_;
-  std::optional<Vigil> vigil_;
-  Attempt::Progress progress_ = Attempt::kNotSent;
+  std::optional<KeepaliveProbe> probe_;
+  CallAttempt::Stage stage_ = CallAttempt::kNotSent;
   absl::Status own_error_;
 };
 
@@ -160,26 +160,26 @@ absl::Status Connection::Call(const Message& request, Message& response,
 absl::Status Connection::Stream(const Message& request, Message& response,
                                 const std::function<absl::Status()>& on_response,
                                 const std::stop_token& stop) {
-  return OnAnyServer(request, [&](const grpc::ByteBuffer& buffer) {
-    return Exchange(MethodOf(request), buffer, response, on_response, stop);
+  return WithFailover(request, [&](const grpc::ByteBuffer& buffer) {
+    return AttemptCall(MethodOf(request), buffer, response, on_response, stop);
   });
 }
 
-absl::Status Connection::Converse(const Message& request, Message& response,
+absl::Status Connection::BidiStream(const Message& request, Message& response,
                                   const std::function<absl::Status()>& on_response,
-                                  const Speaker& speak, const std::stop_token& stop) {
-  return OnAnyServer(request, [&](const grpc::ByteBuffer& buffer) {
-    return ExchangeBothWays(MethodOf(request), buffer, response, on_response, speak, stop);
+                                  const RequestWriter& write_requests, const std::stop_token& stop) {
+  return WithFailover(request, [&](const grpc::ByteBuffer& buffer) {
+    return AttemptBidiCall(MethodOf(request), buffer, response, on_response, write_requests, stop);
   });
 }
 
 std::string Connection::servers() const { return absl::StrJoin(ring_->servers(), ","); }
 
-absl::Status Connection::OnAnyServer(const Message& request, Exchanger exchange) {
+absl::Status Connection::WithFailover(const Message& request, AttemptFunction exchange) {
   RETURN_IF_ERROR(ring_.status());
   ASSIGN_OR_RETURN(const grpc::ByteBuffer buffer, Encode(request));
-  return TryServers(*ring_, MayRepeat(request), [&] {
-    Attempt attempt{.status = channel_ == nullptr ? Dial() : absl::OkStatus()};
+  return CallWithFailover(*ring_, IsIdempotent(request), [&] {
+    CallAttempt attempt{.status = channel_ == nullptr ? Dial() : absl::OkStatus()};
     if (attempt.status.ok()) attempt = exchange(buffer);
     if (absl::IsUnavailable(attempt.status)) channel_ = nullptr;
     return attempt;
@@ -200,7 +200,7 @@ absl::Status Connection::Dial() {
   return absl::OkStatus();
 }
 
-Attempt Connection::Exchange(const std::string& method, grpc::ByteBuffer buffer, Message& response,
+CallAttempt Connection::AttemptCall(const std::string& method, grpc::ByteBuffer buffer, Message& response,
                              const std::function<absl::Status()>& on_response,
                              const std::stop_token& stop) {
   grpc::CompletionQueue queue;
@@ -217,12 +217,12 @@ Attempt Connection::Exchange(const std::string& method, grpc::ByteBuffer buffer,
 
   call->StartCall(tag);
   if (completed()) {
-    progress.NoteSent();
+    progress.MarkSent();
     call->WriteLast(buffer, grpc::WriteOptions(), tag);
     completed();
     do {
       call->Read(&buffer, tag);
-    } while (completed() && progress.Take(buffer, response, on_response));
+    } while (completed() && progress.OnResponse(buffer, response, on_response));
   }
   grpc::Status end;
   call->Finish(&end, tag);
@@ -230,10 +230,10 @@ Attempt Connection::Exchange(const std::string& method, grpc::ByteBuffer buffer,
   return progress.Ended(end);
 }
 
-Attempt Connection::ExchangeBothWays(const std::string& method, grpc::ByteBuffer buffer,
+CallAttempt Connection::AttemptBidiCall(const std::string& method, grpc::ByteBuffer buffer,
                                      Message& response,
                                      const std::function<absl::Status()>& on_response,
-                                     const Speaker& speak, const std::stop_token& stop) {
+                                     const RequestWriter& write_requests, const std::stop_token& stop) {
   // The blocking interface lets one thread write while another handles a response.
   using Factory = grpc::internal::ClientReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>;
   CallInProgress progress(*ring_, channel_, bearer_, stop);
@@ -242,17 +242,17 @@ Attempt Connection::ExchangeBothWays(const std::string& method, grpc::ByteBuffer
                       &progress.context()));
   // A write that fails on a live connection may have arrived all the same.
   const bool is_connected = channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY;
-  if (call->Write(buffer) || is_connected) progress.NoteSent();
+  if (call->Write(buffer) || is_connected) progress.MarkSent();
   {
     const Send send = [&call](const Message& message) {
       const absl::StatusOr<grpc::ByteBuffer> bytes = Encode(message);
       return bytes.ok() && call->Write(*bytes);
     };
-    std::optional<std::jthread> speaker;
-    while (call->Read(&buffer) && progress.Take(buffer, response, on_response)) {
-      if (speaker) continue;
-      speaker.emplace([&](const std::stop_token& has_ended) {
-        speak(send, has_ended);
+    std::optional<std::jthread> writer_thread;
+    while (call->Read(&buffer) && progress.OnResponse(buffer, response, on_response)) {
+      if (writer_thread) continue;
+      writer_thread.emplace([&](const std::stop_token& has_ended) {
+        write_requests(send, has_ended);
         call->WritesDone();
       });
     }

@@ -41,30 +41,30 @@ class Connection {
   // Sends one more request, blocking until the server has room for it. Returns false if the call
   // has ended.
   using Send = std::function<bool(const google::protobuf::Message&)>;
-  using Speaker = std::function<void(const Send&, const std::stop_token&)>;
+  using RequestWriter = std::function<void(const Send&, const std::stop_token&)>;
 
   // Works like Stream, but also runs `write_requests` on its own thread once the first response has
   // arrived. When that function returns, the request stream is closed. Its token is stopped when
   // the call ends.
-  absl::Status Converse(const google::protobuf::Message& request,
+  absl::Status BidiStream(const google::protobuf::Message& request,
                         google::protobuf::Message& response,
-                        const std::function<absl::Status()>& on_response, const Speaker& speak,
+                        const std::function<absl::Status()>& on_response, const RequestWriter& write_requests,
                         const std::stop_token& stop);
 
   // Returns the servers in the form that --server takes. A call must have succeeded first.
   std::string servers() const;
 
  private:
-  using Exchanger = absl::FunctionRef<Attempt(const grpc::ByteBuffer& encoded_request)>;
+  using AttemptFunction = absl::FunctionRef<CallAttempt(const grpc::ByteBuffer& encoded_request)>;
 
-  absl::Status OnAnyServer(const google::protobuf::Message& request, Exchanger exchange);
+  absl::Status WithFailover(const google::protobuf::Message& request, AttemptFunction exchange);
   absl::Status Dial();
-  Attempt Exchange(const std::string& method, grpc::ByteBuffer buffer,
+  CallAttempt AttemptCall(const std::string& method, grpc::ByteBuffer buffer,
                    google::protobuf::Message& response,
                    const std::function<absl::Status()>& on_response, const std::stop_token& stop);
-  Attempt ExchangeBothWays(const std::string& method, grpc::ByteBuffer buffer,
+  CallAttempt AttemptBidiCall(const std::string& method, grpc::ByteBuffer buffer,
                            google::protobuf::Message& response,
-                           const std::function<absl::Status()>& on_response, const Speaker& speak,
+                           const std::function<absl::Status()>& on_response, const RequestWriter& write_requests,
                            const std::stop_token& stop);
 
   absl::StatusOr<ServerRing> ring_;

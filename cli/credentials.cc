@@ -19,7 +19,7 @@ std::string ValueOf(const char* variable) {
   return value == nullptr ? "" : value;
 }
 
-absl::Status Faulty(absl::string_view variable, absl::string_view problem) {
+absl::Status BadVariable(absl::string_view variable, absl::string_view problem) {
   return absl::InvalidArgumentError(absl::StrCat("$", variable, ": ", problem));
 }
 
@@ -29,10 +29,10 @@ absl::StatusOr<std::string> BearerFromEnvironment() {
   const bool in_variables = pair != KeyPair();
   if (const std::string file = ValueOf("BERTH_CREDENTIALS"); !file.empty()) {
     if (in_variables) {
-      return Faulty("BERTH_CREDENTIALS", "$BERTH_ACCESS_KEY_ID or its secret is set too; keep one");
+      return BadVariable("BERTH_CREDENTIALS", "$BERTH_ACCESS_KEY_ID or its secret is set too; keep one");
     }
     const absl::StatusOr<KeyPair> read = KeyPair::Read(file);
-    if (!read.ok()) return Faulty("BERTH_CREDENTIALS", read.status().message());
+    if (!read.ok()) return BadVariable("BERTH_CREDENTIALS", read.status().message());
     pair = *read;
   } else if (in_variables) {
     RETURN_IF_ERROR(pair.Check("$BERTH_ACCESS_KEY_ID with $BERTH_SECRET_ACCESS_KEY"));
@@ -49,9 +49,9 @@ absl::StatusOr<ChannelSecurity> SecurityFromEnvironment(std::span<const std::str
   ASSIGN_OR_RETURN(security.bearer, BearerFromEnvironment());
   if (const std::string file = ValueOf("BERTH_CA_FILE"); !file.empty()) {
     const absl::StatusOr<std::string> text = ReadFile(file);
-    if (!text.ok()) return Faulty("BERTH_CA_FILE", text.status().message());
+    if (!text.ok()) return BadVariable("BERTH_CA_FILE", text.status().message());
     if (!absl::StrContains(*text, "-----BEGIN CERTIFICATE-----")) {
-      return Faulty("BERTH_CA_FILE",
+      return BadVariable("BERTH_CA_FILE",
                     Quote(file) + " holds no certificate; name the server's ca.crt");
     }
     security.ca_pem = *text;

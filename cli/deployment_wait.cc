@@ -26,9 +26,9 @@ std::string CountsOf(const v1::ServiceDeployment& deployment) {
   return text;
 }
 
-Progress DeploymentProgress(const v1::ServiceDeployment& deployment, const v1::Deployment& own) {
+WaitProgress DeploymentProgress(const v1::ServiceDeployment& deployment, const v1::Deployment& own) {
   const std::string& status = deployment.status();
-  const std::string name = NameIn(own.task_definition());
+  const std::string name = NameFromArn(own.task_definition());
   if (status == "IN_PROGRESS") {
     return {.line = absl::StrCat(name, ": ", CountsOf(deployment)), .to_explain = {own.id()}};
   }
@@ -48,28 +48,28 @@ Progress DeploymentProgress(const v1::ServiceDeployment& deployment, const v1::D
 
 }  // namespace
 
-Outcome WaitForDeployment(const Arguments& arguments, Session& session,
+CommandResult WaitForDeployment(const Arguments& arguments, ApiClient& client,
                           const v1::Service& service) {
   if (service.deployments().empty()) {
     return absl::FailedPreconditionError("the service has no deployment to wait for");
   }
   const v1::Deployment& own = service.deployments(0);
-  session.set_cluster(NameIn(service.cluster_arn()));
+  client.set_cluster(NameFromArn(service.cluster_arn()));
   v1::DescribeServiceDeploymentsRequest request;
   request.add_service_deployment_arns(own.service_deployment_arn());
-  const auto check = [&](const std::stop_token& stop) -> absl::StatusOr<Progress> {
+  const auto check = [&](const std::stop_token& stop) -> absl::StatusOr<WaitProgress> {
     ASSIGN_OR_RETURN(const auto response,
-                     session.Call<v1::DescribeServiceDeploymentsResponse>(request, stop));
+                     client.Call<v1::DescribeServiceDeploymentsResponse>(request, stop));
     if (response.service_deployments().empty()) {
       return absl::NotFoundError(absl::StrCat("the server no longer knows deployment ", own.id(),
                                               "; see `berth service describe ",
                                               service.service_name(), "`"));
     }
-    Progress progress = DeploymentProgress(response.service_deployments(0), own);
-    if (progress.exit_code) PrintedJson(arguments, response);
+    WaitProgress progress = DeploymentProgress(response.service_deployments(0), own);
+    if (progress.exit_code) PrintIfJson(arguments, response);
     return progress;
   };
-  return Follow(session, check,
+  return PollUntilDone(client, check,
                 absl::StrCat("No longer waiting, but the deployment goes on. `berth explain ",
                              own.id(), "` says how it stands."));
 }

@@ -81,10 +81,10 @@ absl::Status Collect(const Parameter& parameter, const CLI::App& app, Arguments&
       if (app.count(other) == 0) continue;
       return absl::InvalidArgumentError(parameter.name + " cannot be used with " + other);
     }
-  } else if (const char* value = std::getenv(parameter.variable.c_str()); value && *value) {
+  } else if (const char* value = std::getenv(parameter.env_name.c_str()); value && *value) {
     values = {value};
-  } else if (!parameter.fallback.empty()) {
-    values = {parameter.fallback};
+  } else if (!parameter.default_value.empty()) {
+    values = {parameter.default_value};
   } else if (parameter.required) {
     return absl::InvalidArgumentError(parameter.name + " is required");
   }
@@ -94,9 +94,9 @@ absl::Status Collect(const Parameter& parameter, const CLI::App& app, Arguments&
 }
 
 absl::Status Parse(const Command& command, std::vector<std::string> words, Arguments& arguments) {
-  if (!command.after_dashes.empty()) {
+  if (!command.trailing_args.empty()) {
     const auto dashes = std::ranges::find(words, "--");
-    arguments.Set(command.after_dashes, {dashes == words.end() ? dashes : dashes + 1, words.end()});
+    arguments.Set(command.trailing_args, {dashes == words.end() ? dashes : dashes + 1, words.end()});
     words.erase(dashes, words.end());
   }
   CLI::App app;
@@ -119,7 +119,7 @@ absl::Status Parse(const Command& command, std::vector<std::string> words, Argum
     if (extra.starts_with('-')) return absl::InvalidArgumentError("unknown option " + Quote(extra));
     return absl::InvalidArgumentError(
         absl::StrCat("unexpected argument ", Quote(extra),
-                     command.after_dashes.empty() ? "" : "; a command goes after \"--\""));
+                     command.trailing_args.empty() ? "" : "; a command goes after \"--\""));
   }
   for (const Parameter& parameter : command.parameters) {
     RETURN_IF_ERROR(Collect(parameter, app, arguments));
@@ -136,13 +136,13 @@ ExitCode ExitCodeFor(const Command& command, absl::StatusCode code) {
       return kNotFound;
     case absl::StatusCode::kUnavailable:
     case absl::StatusCode::kDeadlineExceeded:
-      return command.is_daemon ? kFailure : kUnreachable;
+      return command.is_long_running ? kFailure : kUnreachable;
     default:
       return kFailure;
   }
 }
 
-Outcome Run(const Selection& selection) {
+CommandResult Run(const Selection& selection) {
   if (selection.command->run == nullptr) {
     PrintError(HelpFor(*selection.command, selection.path));
     return kBadInput;
@@ -170,12 +170,12 @@ int Dispatch(const Command& root, std::vector<std::string> words) {
     return kSuccess;
   }
 
-  const Outcome outcome = selected.ok() ? Run(selection) : selected;
+  const CommandResult outcome = selected.ok() ? Run(selection) : selected;
   if (outcome.ok()) return *outcome;
-  Note("berth: ", outcome.status().message());
+  PrintNote("berth: ", outcome.status().message());
   // The switch is looked for in the raw words, so that it also applies when parsing has failed.
   const bool yields = std::ranges::any_of(selection.command->parameters, [&](const Parameter& p) {
-    return p.yields_exit_codes && std::find(first, dashes, p.name) != dashes;
+    return p.forwards_exit_code && std::find(first, dashes, p.name) != dashes;
   });
   return yields ? kNoContainerCode : ExitCodeFor(*selection.command, outcome.status().code());
 }

@@ -19,7 +19,7 @@ Parameter MaxVcpusFlag() {
       .kind = ValueKind::kInteger};
 }
 
-std::vector<Parameter> MachineParameters() {
+std::vector<Parameter> ComputeResourceFlags() {
   return {
       {.name = "--group",
        .value = "NAME",
@@ -33,7 +33,7 @@ std::vector<Parameter> MachineParameters() {
       MaxVcpusFlag()};
 }
 
-void SetMachines(const Arguments& arguments, v1::CreateComputeEnvironmentRequest& request) {
+void SetComputeResources(const Arguments& arguments, v1::CreateComputeEnvironmentRequest& request) {
   if (arguments.Has("--group"))
     (*request.mutable_tags())["berth:group"] = arguments.Text("--group");
   if (arguments.Has("--group") || arguments.Has("--instance-type") ||
@@ -53,9 +53,9 @@ void SetMachines(const Arguments& arguments, v1::CreateComputeEnvironmentRequest
   }
 }
 
-std::string MachinesOf(const v1::ComputeEnvironmentDetail& environment) {
+std::string FormatMachines(const v1::ComputeEnvironmentDetail& environment) {
   if (environment.type() != "MANAGED") {
-    return "the hosts of cluster " + NameIn(environment.ecs_cluster_arn());
+    return "the hosts of cluster " + NameFromArn(environment.ecs_cluster_arn());
   }
   const std::vector<std::string> groups(environment.instance_groups().begin(),
                                         environment.instance_groups().end());

@@ -8,14 +8,14 @@
 // The flags that say which machines a new compute environment has.
 namespace berth::cli {
 
-std::vector<Parameter> MachineParameters();
+std::vector<Parameter> ComputeResourceFlags();
 Parameter MaxVcpusFlag();
 
 // Makes the environment MANAGED if the flags name a group, instance types or a limit on vCPUs.
 // Otherwise an environment without a type becomes UNMANAGED, on the hosts of --cluster.
-void SetMachines(const Arguments& arguments, v1::CreateComputeEnvironmentRequest& request);
+void SetComputeResources(const Arguments& arguments, v1::CreateComputeEnvironmentRequest& request);
 
 // "the hosts of cluster default", or "machines from group gpu, up to 256 vCPUs".
-std::string MachinesOf(const v1::ComputeEnvironmentDetail& environment);
+std::string FormatMachines(const v1::ComputeEnvironmentDetail& environment);
 
 }  // namespace berth::cli

@@ -14,7 +14,7 @@
 namespace berth::cli {
 namespace {
 
-constexpr std::array<absl::string_view, 10> kReadingVerbs{
+constexpr std::array<absl::string_view, 10> kReadOnlyVerbs{
     "Describe", "Explain", "Get",       "List",   "Map",
     "Resolve",  "Stream",  "Summarize", "Survey", "Watch"};
 
@@ -26,15 +26,15 @@ absl::Status UnknownOutcome(const std::string& server, const absl::Status& why) 
 
 }  // namespace
 
-bool MayRepeat(const google::protobuf::Message& request) {
+bool IsIdempotent(const google::protobuf::Message& request) {
   const google::protobuf::Descriptor& type = *request.GetDescriptor();
   const google::protobuf::FieldDescriptor* token = type.FindFieldByName("client_token");
   if (token != nullptr) return !request.GetReflection()->GetString(request, token).empty();
   return std::ranges::any_of(
-      kReadingVerbs, [&](absl::string_view verb) { return absl::StartsWith(type.name(), verb); });
+      kReadOnlyVerbs, [&](absl::string_view verb) { return absl::StartsWith(type.name(), verb); });
 }
 
-absl::Status TryServers(ServerRing& ring, bool may_repeat, absl::FunctionRef<Attempt()> attempt) {
+absl::Status CallWithFailover(ServerRing& ring, bool is_idempotent, absl::FunctionRef<CallAttempt()> attempt) {
   const size_t count = ring.servers().size();
   std::vector<std::string> unreached;
   // An error from a server that was reached is more useful than the news that another is down.
@@ -42,20 +42,20 @@ absl::Status TryServers(ServerRing& ring, bool may_repeat, absl::FunctionRef<Att
   bool was_lost = false;
   for (size_t left = count; left > 0; --left) {
     const std::string& server = ring.current();
-    auto [status, progress] = attempt();
+    auto [status, stage] = attempt();
     const bool has_failed = absl::IsUnavailable(status);
-    if (!has_failed || progress == Attempt::kStreaming) ring.NoteAnswer();
+    if (!has_failed || stage == CallAttempt::kStreaming) ring.RecordSuccess();
     if (!has_failed || count == 1) return status;
-    ring.MoveOn();
-    if (progress == Attempt::kStreaming) return status;
-    if (progress == Attempt::kNotSent) {
+    ring.Advance();
+    if (stage == CallAttempt::kStreaming) return status;
+    if (stage == CallAttempt::kNotSent) {
       unreached.emplace_back(status.message());
       continue;
     }
     refusal = status;
     if (absl::StartsWith(status.message(), kNoLeaderRefusal)) continue;
-    if (!may_repeat) return UnknownOutcome(server, status);
-    if (progress == Attempt::kTimedOut) return status;
+    if (!is_idempotent) return UnknownOutcome(server, status);
+    if (stage == CallAttempt::kTimedOut) return status;
     // The lost server may have been the leader that this one forwarded to, so every server gets one
     // more try, including this one.
     if (!std::exchange(was_lost, true)) left = count + 1;

@@ -14,8 +14,8 @@ class Message;
 namespace berth::cli {
 
 // The result of one attempt at a call, and how far the attempt got.
-struct Attempt {
-  enum Progress : uint8_t {
+struct CallAttempt {
+  enum Stage : uint8_t {
     kNotSent,
     kSent,
     kTimedOut,   // The call was sent and has used up its whole deadline.
@@ -23,15 +23,15 @@ struct Attempt {
   };
 
   absl::Status status;
-  Progress progress = kNotSent;
+  Stage stage = kNotSent;
 };
 
 // Whether `request` is safe to run twice, because it only reads or has a client token.
-bool MayRepeat(const google::protobuf::Message& request);
+bool IsIdempotent(const google::protobuf::Message& request);
 
 // Calls `attempt` for the ring's current server, and advances the ring after each UNAVAILABLE. It
 // tries the next server only if the call certainly had no effect or `is_idempotent` is set, and
 // stops when all have been tried.
-absl::Status TryServers(ServerRing& ring, bool may_repeat, absl::FunctionRef<Attempt()> attempt);
+absl::Status CallWithFailover(ServerRing& ring, bool is_idempotent, absl::FunctionRef<CallAttempt()> attempt);
 
 }  // namespace berth::cli

@@ -22,7 +22,7 @@ absl::Time TimeOf(const google::protobuf::Timestamp& time) {
 
 // Ranks how likely `container` is to have ended its task. If several ended at once, a failure
 // outranks a success.
-int ClaimToHaveEndedTask(const v1::Container& container) {
+int EndedTaskRank(const v1::Container& container) {
   if (container.reason() == agent::kStoppedWithItsTask) return 0;
   return container.exit_code() == 0 ? 1 : 2;
 }
@@ -101,9 +101,9 @@ std::string RenderChecks(const v1::Explanation& explanation) {
 
 }  // namespace
 
-std::string NameIn(absl::string_view arn) { return std::string(arn.substr(arn.rfind('/') + 1)); }
+std::string NameFromArn(absl::string_view arn) { return std::string(arn.substr(arn.rfind('/') + 1)); }
 
-std::string ShortId(absl::string_view arn) { return NameIn(arn).substr(0, kShortIdLength); }
+std::string ShortId(absl::string_view arn) { return NameFromArn(arn).substr(0, kShortIdLength); }
 
 std::string LocalTime(const google::protobuf::Timestamp& time) {
   if (time.seconds() == 0) return "";
@@ -114,11 +114,11 @@ std::string Age(const google::protobuf::Timestamp& time) {
   return time.seconds() == 0 ? "" : ShortDuration(absl::Now() - TimeOf(time));
 }
 
-std::string Amount(double amount) {
+std::string FormatAmount(double amount) {
   return amount == std::floor(amount) ? WithCommas(std::llround(amount)) : absl::StrCat(amount);
 }
 
-std::string Tally(std::initializer_list<std::pair<int64_t, const char*>> counts) {
+std::string FormatCounts(std::initializer_list<std::pair<int64_t, const char*>> counts) {
   std::vector<std::string> parts;
   for (const auto& [count, state] : counts) {
     if (count > 0) parts.push_back(absl::StrCat(WithCommas(count), " ", state));
@@ -126,8 +126,8 @@ std::string Tally(std::initializer_list<std::pair<int64_t, const char*>> counts)
   return parts.empty() ? "none" : absl::StrJoin(parts, ", ");
 }
 
-std::string MachinesOf(const v1::MachinePool& pool) {
-  return absl::StrCat(Tally({{pool.busy(), "busy"},
+std::string FormatMachines(const v1::MachinePool& pool) {
+  return absl::StrCat(FormatCounts({{pool.busy(), "busy"},
                              {pool.idle(), "idle"},
                              {pool.coming(), "coming"},
                              {pool.leaving(), "leaving"},
@@ -135,14 +135,14 @@ std::string MachinesOf(const v1::MachinePool& pool) {
                       "; the target is ", WithCommas(pool.target()));
 }
 
-std::string TagList(const google::protobuf::RepeatedPtrField<v1::Tag>& tags) {
+std::string FormatTags(const google::protobuf::RepeatedPtrField<v1::Tag>& tags) {
   return absl::StrJoin(tags, ", ", [](std::string* out, const v1::Tag& tag) {
     absl::StrAppend(out, tag.key(), "=", tag.value());
   });
 }
 
 std::string Title(const v1::Task& task) {
-  return absl::StrCat("Task ", NameIn(task.task_definition_arn()), " (", ShortId(task.task_arn()),
+  return absl::StrCat("Task ", NameFromArn(task.task_definition_arn()), " (", ShortId(task.task_arn()),
                       ")");
 }
 
@@ -151,21 +151,21 @@ std::string Title(const v1::ContainerInstance& instance) {
                       ")");
 }
 
-std::string StateOf(const v1::Task& task) {
+std::string DisplayState(const v1::Task& task) {
   if (task.last_status() == "STOPPED") return task.last_status();
   if (task.connectivity() == "DISCONNECTED") return "UNREACHABLE";
   if (task.last_status() == "DEACTIVATING") return task.last_status();
   return task.desired_status() == "STOPPED" ? "STOPPING" : task.last_status();
 }
 
-std::string StateOf(const v1::ContainerInstance& instance) {
+std::string DisplayState(const v1::ContainerInstance& instance) {
   if (instance.status() == "INACTIVE") return instance.status();
   if (!instance.agent_connected()) return instance.has_lost_at() ? "LOST" : "DISCONNECTED";
   if (instance.drain().has_completed_at()) return "DRAINED";
   return instance.status() == "ACTIVE" && instance.cordoned() ? "CORDONED" : instance.status();
 }
 
-std::string StateOf(const v1::Service& service) {
+std::string DisplayState(const v1::Service& service) {
   if (service.status() == "DRAINING") return "DELETING";
   if (service.status() == "INACTIVE" || service.deployments().empty()) return "DELETED";
   const std::string& rollout = service.deployments(0).rollout_state();
@@ -173,19 +173,19 @@ std::string StateOf(const v1::Service& service) {
   return service.running_count() < service.desired_count() ? "DEGRADED" : "STEADY";
 }
 
-const v1::Container* DecidingContainer(const v1::Task& task) {
+const v1::Container* ContainerThatEndedTask(const v1::Task& task) {
   const v1::Container* decider = nullptr;
   for (const v1::Container& container : task.containers()) {
     if (!container.essential() || !container.has_exit_code()) continue;
-    if (decider == nullptr || ClaimToHaveEndedTask(container) > ClaimToHaveEndedTask(*decider)) {
+    if (decider == nullptr || EndedTaskRank(container) > EndedTaskRank(*decider)) {
       decider = &container;
     }
   }
   return decider;
 }
 
-std::string EndOf(const v1::Task& task) {
-  const v1::Container* decider = DecidingContainer(task);
+std::string FormatEnd(const v1::Task& task) {
+  const v1::Container* decider = ContainerThatEndedTask(task);
   if (decider == nullptr) return task.stopped_reason();
   const std::string& reason =
       task.stop_code() == "EssentialContainerExited" ? decider->reason() : task.stopped_reason();

@@ -16,7 +16,7 @@
 namespace berth::cli {
 
 // Returns the part after an ARN's last "/": an id, a name or "family:revision".
-std::string NameIn(absl::string_view arn);
+std::string NameFromArn(absl::string_view arn);
 
 // Returns the first characters of the id in an ARN. Every command accepts them in place of the id.
 std::string ShortId(absl::string_view arn);
@@ -28,16 +28,16 @@ std::string LocalTime(const google::protobuf::Timestamp& time);
 std::string Age(const google::protobuf::Timestamp& time);
 
 // "1,024" or "0.25".
-std::string Amount(double amount);
+std::string FormatAmount(double amount);
 
 // Returns "3 running, 1 stopping", leaving out counts of 0, or "none" if all are 0.
-std::string Tally(std::initializer_list<std::pair<int64_t, const char*>> counts);
+std::string FormatCounts(std::initializer_list<std::pair<int64_t, const char*>> counts);
 
 // "2 busy, 1 coming; the target is 3".
-std::string MachinesOf(const v1::MachinePool& pool);
+std::string FormatMachines(const v1::MachinePool& pool);
 
 // "team=ml, tier=2".
-std::string TagList(const google::protobuf::RepeatedPtrField<v1::Tag>& tags);
+std::string FormatTags(const google::protobuf::RepeatedPtrField<v1::Tag>& tags);
 
 // "Task train:4 (7f3a91c2)".
 std::string Title(const v1::Task& task);
@@ -47,20 +47,20 @@ std::string Title(const v1::ContainerInstance& instance);
 
 // Returns the task's last status, with two exceptions: STOPPING once a stop was requested and the
 // task is past DEACTIVATING, and UNREACHABLE while its host is lost.
-std::string StateOf(const v1::Task& task);
+std::string DisplayState(const v1::Task& task);
 
 // Returns ACTIVE, CORDONED, DRAINING or DRAINED while the agent is connected, DISCONNECTED or LOST
 // while it is not, and INACTIVE once the instance is deregistered.
-std::string StateOf(const v1::ContainerInstance& instance);
+std::string DisplayState(const v1::ContainerInstance& instance);
 
 // Returns STEADY, DEGRADED, DEPLOYING or FAILED, and after a deletion DELETING and then DELETED.
-std::string StateOf(const v1::Service& service);
+std::string DisplayState(const v1::Service& service);
 
 // Returns the essential container whose exit ended the task, or null if none has an exit code.
-const v1::Container* DecidingContainer(const v1::Task& task);
+const v1::Container* ContainerThatEndedTask(const v1::Task& task);
 
 // Says why a task is stopping or has stopped, with its exit code. It is empty for any other task.
-std::string EndOf(const v1::Task& task);
+std::string FormatEnd(const v1::Task& task);
 
 // Returns a warning line for each field of a definition that does not act as it does in ECS.
 std::string RenderNotes(const google::protobuf::RepeatedPtrField<v1::DefinitionNote>& notes);

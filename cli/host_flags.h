@@ -13,25 +13,25 @@ namespace berth::cli {
 using Parameters = std::vector<Parameter>;
 
 // This is the notice that EC2 gives before it reclaims a Spot Instance.
-inline constexpr absl::Duration kUsualNotice = absl::Minutes(2);
+inline constexpr absl::Duration kDefaultInterruptionNotice = absl::Minutes(2);
 
 // Returns the value of an environment variable, or "" if it is not set.
-std::string Variable(const char* name);
+std::string GetEnv(const char* name);
 
 // Returns the current user's default folder for the state of `name`, such as "agent".
 std::string StateFolder(absl::string_view name);
 Parameter StateDirFlag();
 
 // Concatenates `groups`, and appends the flags for logging.
-Parameters DaemonParameters(std::initializer_list<Parameters> groups);
+Parameters WithLogFlags(std::initializer_list<Parameters> groups);
 
 // `enis_variable` names the environment variable that is read if --enis is absent.
 Parameters IdentityFlags(std::string enis_variable = "");
-agent::JoinOptions Identity(const Arguments& arguments);
+agent::JoinOptions JoinOptionsFrom(const Arguments& arguments);
 
 Parameters HostFlags();
 // The command must have both HostFlags and IdentityFlags. The result names no server.
-absl::StatusOr<agent::HostOptions> Host(const Arguments& arguments, std::string state_dir);
+absl::StatusOr<agent::HostOptions> HostOptionsFrom(const Arguments& arguments, std::string state_dir);
 
 // Returns all the flags of `berth agent`.
 Parameters AgentFlags();

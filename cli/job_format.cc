@@ -9,7 +9,7 @@
 namespace berth::cli {
 
 std::string ShortJobId(absl::string_view id) {
-  const std::string whole = NameIn(id);
+  const std::string whole = NameFromArn(id);
   return ShortId(whole) + whole.substr(std::min(whole.find_first_of(":#"), whole.size()));
 }
 
@@ -17,12 +17,12 @@ std::string Title(const v1::JobDetail& job) {
   return absl::StrCat("Job ", job.job_name(), " (", ShortJobId(job.job_id()), ")");
 }
 
-std::string ChildrenOf(const v1::ArrayPropertiesDetail& array) {
+std::string FormatChildCounts(const v1::ArrayPropertiesDetail& array) {
   const auto with = [&](const char* status) {
     const auto found = array.status_summary().find(absl::AsciiStrToUpper(status));
     return std::pair(found == array.status_summary().end() ? 0 : found->second, status);
   };
-  return Tally({with("pending"), with("runnable"), with("starting"), with("running"),
+  return FormatCounts({with("pending"), with("runnable"), with("starting"), with("running"),
                 with("succeeded"), with("failed")});
 }
 
@@ -33,7 +33,7 @@ google::protobuf::Timestamp FromMillis(int64_t millis) {
   return time;
 }
 
-std::string PairList(const TagMap& pairs) {
+std::string FormatPairs(const TagMap& pairs) {
   return absl::StrJoin(std::map<std::string, std::string>(pairs.begin(), pairs.end()), ", ",
                        absl::PairFormatter("="));
 }

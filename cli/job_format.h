@@ -18,11 +18,11 @@ std::string ShortJobId(absl::string_view id);
 std::string Title(const v1::JobDetail& job);
 
 // "3 running, 96 succeeded, 1 failed".
-std::string ChildrenOf(const v1::ArrayPropertiesDetail& array);
+std::string FormatChildCounts(const v1::ArrayPropertiesDetail& array);
 
 // "exit 137 (OutOfMemoryError)", or else the reason alone.
 template <typename Container>
-std::string EndOf(const Container& container, const std::string& status_reason) {
+std::string FormatEnd(const Container& container, const std::string& status_reason) {
   const bool plain = status_reason == "Essential container in task exited";
   const std::string& reason = plain || status_reason.empty() ? container.reason() : status_reason;
   if (!container.has_exit_code()) return reason.empty() ? status_reason : reason;
@@ -33,7 +33,7 @@ std::string EndOf(const Container& container, const std::string& status_reason) 
 google::protobuf::Timestamp FromMillis(int64_t millis);
 
 // Returns "a=1, b=2", sorted by key.
-std::string PairList(const TagMap& pairs);
+std::string FormatPairs(const TagMap& pairs);
 
 // Sets the KEY=VALUE pairs of a parameter in `pairs`.
 void SetPairs(const Arguments& arguments, absl::string_view name, TagMap& pairs);

@@ -34,7 +34,7 @@ std::string JobProgress(const v1::JobDetail& job) {
   const std::string status = absl::AsciiStrToLower(job.status());
   if (IsArray(job)) {
     return absl::StrCat(Title(job), HasEnded(job) ? " " + status : "", ": ",
-                        ChildrenOf(job.array_properties()));
+                        FormatChildCounts(job.array_properties()));
   }
   if (!HasEnded(job)) {
     return absl::StrCat(
@@ -45,13 +45,13 @@ std::string JobProgress(const v1::JobDetail& job) {
   const v1::AttemptContainerDetail& last = job.attempts().empty()
                                                ? v1::AttemptContainerDetail::default_instance()
                                                : job.attempts().rbegin()->container();
-  return absl::StrCat(Title(job), " failed: ", EndOf(last, job.status_reason()));
+  return absl::StrCat(Title(job), " failed: ", FormatEnd(last, job.status_reason()));
 }
 
 // Shows the output of a job's attempts in order, and why each one that was retried had failed.
-class Attempts {
+class AttemptOutput {
  public:
-  explicit Attempts(const Arguments& arguments) : arguments_(arguments) {}
+  explicit AttemptOutput(const Arguments& arguments) : arguments_(arguments) {}
 
   bool following() const { return output_.has_value(); }
 
@@ -69,8 +69,8 @@ class Attempts {
       if (output_) output_->Finish(stop);
       output_.reset();
       if (HasEnded(job) && shown_ + 1 == job.attempts_size()) continue;
-      Note("Attempt ", shown_ + 1,
-           " failed: ", EndOf(attempt.container(), attempt.status_reason()));
+      PrintNote("Attempt ", shown_ + 1,
+           " failed: ", FormatEnd(attempt.container(), attempt.status_reason()));
     }
   }
 
@@ -80,12 +80,12 @@ class Attempts {
   std::optional<OutputCopier> output_;
 };
 
-std::string RunningTask(Session& session, const v1::JobDetail& job, const std::stop_token& stop) {
+std::string RunningTask(ApiClient& client, const v1::JobDetail& job, const std::stop_token& stop) {
   if (job.status() != "RUNNING") return "";
   const std::string node = MainNodeOf(job);
   if (node.empty()) return job.container().task_arn();
   // An error is ignored here. If it lasts, the next poll reports it.
-  const auto main = DescribeJob(session, node, stop);
+  const auto main = DescribeJob(client, node, stop);
   const bool same_attempt = main.ok() && main->attempts_size() == job.attempts_size();
   return same_attempt && main->status() == "RUNNING" ? main->container().task_arn() : "";
 }
@@ -94,7 +94,7 @@ int FailureCode(int32_t exit_code) {
   return exit_code > 0 && exit_code <= 255 ? exit_code : kNoContainerCode;
 }
 
-Outcome JobExitCode(Session& session, const v1::JobDetail& job) {
+CommandResult JobExitCode(ApiClient& client, const v1::JobDetail& job) {
   if (job.status() == "SUCCEEDED") return kSuccess;
   if (!IsArray(job)) {
     return FailureCode(job.attempts().empty() ? 0
@@ -103,25 +103,25 @@ Outcome JobExitCode(Session& session, const v1::JobDetail& job) {
   v1::ListJobsRequest request;
   request.set_array_job_id(job.job_id());
   request.set_job_status("FAILED");
-  ASSIGN_OR_RETURN(const auto failed, ListJobs(session, request, 1));
+  ASSIGN_OR_RETURN(const auto failed, ListJobs(client, request, 1));
   if (failed.job_summary_list().empty()) return kNoContainerCode;
   const v1::JobSummary& first = failed.job_summary_list(0);
-  Note("The first child that failed is ", ShortJobId(first.job_id()), ": ",
-       EndOf(first.container(), first.status_reason()));
+  PrintNote("The first child that failed is ", ShortJobId(first.job_id()), ": ",
+       FormatEnd(first.container(), first.status_reason()));
   return FailureCode(first.container().exit_code());
 }
 
 }  // namespace
 
-Outcome WaitForJob(const Arguments& arguments, Session& session, const std::string& id) {
+CommandResult WaitForJob(const Arguments& arguments, ApiClient& client, const std::string& id) {
   const std::stop_token stop = StopOnSignal();
-  Outage outage;
-  WaitReasons reasons;
-  Attempts attempts(arguments);
+  OutageRetrier outage;
+  WaitReasonReporter reasons;
+  AttemptOutput attempts(arguments);
   std::string shown;
   absl::Duration poll = kShortestPoll;
   do {
-    const absl::StatusOr<v1::JobDetail> job = DescribeJob(session, id, stop);
+    const absl::StatusOr<v1::JobDetail> job = DescribeJob(client, id, stop);
     if (outage.ShouldRetry(job.status(), stop)) continue;
     if (stop.stop_requested()) break;
     RETURN_IF_ERROR(job.status());
@@ -131,18 +131,18 @@ Outcome WaitForJob(const Arguments& arguments, Session& session, const std::stri
     const std::string progress = JobProgress(*job);
     // An array's counts may change constantly, so a change in them does not speed up the polling.
     poll = progress == shown || IsArray(*job) ? std::min(poll * 1.25, kLongestPoll) : kShortestPoll;
-    if (progress != shown) Note(progress);
+    if (progress != shown) PrintNote(progress);
     shown = progress;
     if (HasEnded(*job)) {
       v1::DescribeJobsResponse response;
       *response.add_jobs() = *job;
-      PrintedJson(arguments, response);
-      return JobExitCode(session, *job);
+      PrintIfJson(arguments, response);
+      return JobExitCode(client, *job);
     }
-    if (!attempts.following()) attempts.Follow(RunningTask(session, *job, stop));
-    if (IsJobWaiting(*job)) reasons.Update(session, job->job_arn(), stop);
+    if (!attempts.following()) attempts.Follow(RunningTask(client, *job, stop));
+    if (IsJobWaiting(*job)) reasons.Update(client, job->job_arn(), stop);
   } while (Sleep(poll, stop));
-  Note("No longer waiting, but the job goes on. `berth job terminate ", ShortJobId(id),
+  PrintNote("No longer waiting, but the job goes on. `berth job terminate ", ShortJobId(id),
        "` ends it.");
   return kInterrupted;
 }

@@ -11,6 +11,6 @@ namespace berth::cli {
 // error and, unless the job is an array, the output of each attempt. It returns 0 if the job
 // succeeded, and otherwise the failed container's exit code or kNoContainerCode. A signal ends the
 // wait and leaves the job running.
-Outcome WaitForJob(const Arguments& arguments, Session& session, const std::string& id);
+CommandResult WaitForJob(const Arguments& arguments, ApiClient& client, const std::string& id);
 
 }  // namespace berth::cli

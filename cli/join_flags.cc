@@ -34,7 +34,7 @@ std::vector<Parameter> JoinFlags() {
            .help = "The token from `berth token create`, in place of $BERTH_JOIN_TOKEN"}};
 }
 
-absl::Status ChooseServer(const Arguments& arguments, agent::JoinOptions& join) {
+absl::Status SetServerOptions(const Arguments& arguments, agent::JoinOptions& join) {
   ASSIGN_OR_RETURN(join.servers, ParseServerList("--server", arguments.Text("--server")));
   if (arguments.Has("--cluster")) join.cluster = arguments.Text("--cluster");
   ASSIGN_OR_RETURN(join.join_token, JoinTokenOf(arguments));

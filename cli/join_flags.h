@@ -14,6 +14,6 @@ std::vector<Parameter> JoinFlags();
 
 // Sets the servers, the cluster and the join token from the flags, and the TLS settings and access
 // key from the environment.
-absl::Status ChooseServer(const Arguments& arguments, agent::JoinOptions& join);
+absl::Status SetServerOptions(const Arguments& arguments, agent::JoinOptions& join);
 
 }  // namespace berth::cli

@@ -8,7 +8,7 @@ namespace berth::cli {
 namespace {
 
 // How long to wait for a stopped task's output while its agent is disconnected.
-constexpr absl::Duration kOutputPatience = absl::Seconds(15);
+constexpr absl::Duration kOutputTimeout = absl::Seconds(15);
 
 }  // namespace
 
@@ -25,12 +25,12 @@ OutputCopier::OutputCopier(const Arguments& arguments, const std::string& task_a
   thread_ = std::jthread([this, request, options](const std::stop_token& stop) {
     const absl::Status status = CopyTaskOutput(connection_, request, options, stop);
     if (status.ok() || stop.stop_requested()) return;
-    Note("berth: cannot show all of the output: ", status.message());
+    PrintNote("berth: cannot show all of the output: ", status.message());
   });
 }
 
 void OutputCopier::Finish(const std::stop_token& stop) {
-  give_up_at_ = absl::Now() + kOutputPatience;
+  give_up_at_ = absl::Now() + kOutputTimeout;
   const std::stop_callback forward(stop,
                                    [source = thread_.get_stop_source()] { source.request_stop(); });
   thread_.join();

@@ -32,7 +32,7 @@ bool IsUnfinished(absl::string_view bytes) {
 }
 
 // If `bytes` start with a sequence that sets a colour or erases the rest of the line, returns it.
-absl::string_view HarmlessSequence(absl::string_view bytes) {
+absl::string_view SafeSequence(absl::string_view bytes) {
   if (!absl::StartsWith(bytes, kIntroducer)) return "";
   bytes = bytes.substr(0, kMaxSequenceBytes);
   const absl::string_view sequence = bytes.substr(0, EndOfParameters(bytes) + 1);
@@ -41,54 +41,54 @@ absl::string_view HarmlessSequence(absl::string_view bytes) {
 
 }  // namespace
 
-OutputText::OutputText(bool for_terminal, absl::string_view label)
+OutputFormatter::OutputFormatter(bool for_terminal, absl::string_view label)
     : for_terminal_(for_terminal),
       prefix_(label.empty() ? "" : absl::StrCat("[", Printable(label), "] ")) {}
 
-std::string OutputText::Add(absl::string_view bytes) {
+std::string OutputFormatter::Add(absl::string_view bytes) {
   if (!prefix_.empty()) return Labelled(bytes);
   if (!for_terminal_) return std::string(bytes);
-  const std::string all = absl::StrCat(held_, bytes);
+  const std::string all = absl::StrCat(pending_, bytes);
   absl::string_view rest = all;
-  std::string text = Harmless(rest, /*more_may_come=*/true);
-  held_ = std::string(rest);
+  std::string text = Sanitize(rest, /*more_may_come=*/true);
+  pending_ = std::string(rest);
   return text;
 }
 
-std::string OutputText::Finish() {
-  if (!prefix_.empty()) return held_.empty() ? "" : TakeLine();
-  const std::string held = std::exchange(held_, "");
-  absl::string_view rest = held;
-  const std::string text = Harmless(rest, /*more_may_come=*/false);
+std::string OutputFormatter::Finish() {
+  if (!prefix_.empty()) return pending_.empty() ? "" : TakeLine();
+  const std::string pending = std::exchange(pending_, "");
+  absl::string_view rest = pending;
+  const std::string text = Sanitize(rest, /*more_may_come=*/false);
   return absl::StrCat(text, EndColour());
 }
 
-std::string OutputText::Labelled(absl::string_view bytes) {
+std::string OutputFormatter::Labelled(absl::string_view bytes) {
   std::string text;
   for (const char byte : bytes) {
     if (byte == '\r' || byte == '\n') {
       const bool is_blank_line = byte == '\n' && !after_return_;
-      after_return_ = byte == '\r' && (after_return_ || !held_.empty());
-      if (!held_.empty() || is_blank_line) text += TakeLine();
+      after_return_ = byte == '\r' && (after_return_ || !pending_.empty());
+      if (!pending_.empty() || is_blank_line) text += TakeLine();
       continue;
     }
-    if (held_.size() == kMaxLineBytes) text += TakeLine();
-    held_ += byte;
+    if (pending_.size() == kMaxLineBytes) text += TakeLine();
+    pending_ += byte;
   }
   return text;
 }
 
-std::string OutputText::TakeLine() {
-  const std::string line = std::exchange(held_, "") + "\n";
+std::string OutputFormatter::TakeLine() {
+  const std::string line = std::exchange(pending_, "") + "\n";
   absl::string_view rest = line;
-  return prefix_ + (for_terminal_ ? Harmless(rest, /*more_may_come=*/false) : line);
+  return prefix_ + (for_terminal_ ? Sanitize(rest, /*more_may_come=*/false) : line);
 }
 
-std::string OutputText::Harmless(absl::string_view& bytes, bool more_may_come) {
+std::string OutputFormatter::Sanitize(absl::string_view& bytes, bool more_may_come) {
   std::string text;
   while (!bytes.empty() && !(more_may_come && IsUnfinished(bytes))) {
     size_t length = PrintableLength(bytes);
-    if (const absl::string_view sequence = HarmlessSequence(bytes); !sequence.empty()) {
+    if (const absl::string_view sequence = SafeSequence(bytes); !sequence.empty()) {
       if (sequence.back() == 'm') coloured_ = sequence != kPlainColour;
       length = sequence.size();
     } else if (absl::StrContains(prefix_.empty() ? "\n\t\r\b" : "\n\t", bytes[0])) {
@@ -105,7 +105,7 @@ std::string OutputText::Harmless(absl::string_view& bytes, bool more_may_come) {
   return text;
 }
 
-absl::string_view OutputText::EndColour() {
+absl::string_view OutputFormatter::EndColour() {
   return std::exchange(coloured_, false) ? kPlainColour : "";
 }
 

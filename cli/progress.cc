@@ -19,22 +19,22 @@ constexpr absl::Duration kLongestStall = absl::Seconds(30);
 constexpr size_t kMaxExplained = 10;
 
 // Prints what blocks progress. A blocker is printed once for as long as it lasts.
-class Blockers {
+class BlockerReporter {
  public:
-  void Show(Session& session, std::span<const std::string> ids, const std::stop_token& stop) {
+  void Show(ApiClient& client, std::span<const std::string> ids, const std::stop_token& stop) {
     absl::flat_hash_set<std::string> current;
     for (const std::string& id : ids.first(std::min(ids.size(), kMaxExplained))) {
       v1::ExplainRequest request;
       request.set_id(id);
-      const auto response = session.Call<v1::ExplainResponse>(request, stop);
+      const auto response = client.Call<v1::ExplainResponse>(request, stop);
       // An error is ignored here. If it lasts, the next check reports it.
       if (!response.ok()) return;
       const v1::Explanation& explanation = response->explanation();
       bool any_new = false;
       for (const std::string& blocker : explanation.blockers()) {
-        const std::string gist = id + Gist(blocker);
-        current.insert(gist);
-        if (shown_.contains(gist)) continue;
+        const std::string key = id + ChangeKey(blocker);
+        current.insert(key);
+        if (shown_.contains(key)) continue;
         any_new = true;
         PrintError(absl::StrCat("  - ", Wrapped(Printable(blocker), 4), "\n"));
       }
@@ -48,15 +48,15 @@ class Blockers {
  private:
   // Returns `blocker` without its durations, so that the passing of time does not count as a
   // change.
-  static std::string Gist(const std::string& blocker) {
-    std::string gist;
+  static std::string ChangeKey(const std::string& blocker) {
+    std::string key;
     for (const absl::string_view word : absl::StrSplit(blocker, absl::ByAnyChar(" ,.;()"))) {
       const bool is_time = !word.empty() && absl::ascii_isdigit(word[0]) &&
                            word.find_first_not_of("0123456789dhms") == word.npos &&
                            !absl::ascii_isdigit(word.back());
-      if (!is_time) absl::StrAppend(&gist, " ", word);
+      if (!is_time) absl::StrAppend(&key, " ", word);
     }
-    return gist;
+    return key;
   }
 
   absl::flat_hash_set<std::string> shown_;
@@ -64,18 +64,18 @@ class Blockers {
 
 }  // namespace
 
-Outcome Follow(Session& session,
-               absl::FunctionRef<absl::StatusOr<Progress>(const std::stop_token&)> check,
-               absl::string_view farewell) {
+CommandResult PollUntilDone(ApiClient& client,
+               absl::FunctionRef<absl::StatusOr<WaitProgress>(const std::stop_token&)> check,
+               absl::string_view interrupt_message) {
   const std::stop_token stop = StopOnSignal();
-  Outage outage;
-  Blockers blockers;
+  OutageRetrier outage;
+  BlockerReporter blockers;
   std::string shown;
   absl::Duration poll = kShortestCheckPause;
   absl::Duration stall = kShortestStall;
   absl::Time explain_at = absl::InfiniteFuture();
   do {
-    const absl::StatusOr<Progress> progress = check(stop);
+    const absl::StatusOr<WaitProgress> progress = check(stop);
     if (outage.ShouldRetry(progress.status(), stop)) continue;
     if (stop.stop_requested()) break;
     RETURN_IF_ERROR(progress.status());
@@ -84,19 +84,19 @@ Outcome Follow(Session& session,
     poll = std::min(poll * 1.25, kLongestPoll);
     if (progress->line != shown) {
       shown = progress->line;
-      if (!shown.empty()) Note(shown);
+      if (!shown.empty()) PrintNote(shown);
       poll = kShortestCheckPause;
       stall = kShortestStall;
       explain_at = absl::Now() + stall;
     }
     if (progress->exit_code) return *progress->exit_code;
     if (absl::Now() >= explain_at) {
-      blockers.Show(session, progress->to_explain, stop);
+      blockers.Show(client, progress->to_explain, stop);
       stall = std::min(stall * 2, kLongestStall);
       explain_at = absl::Now() + stall;
     }
   } while (Sleep(poll, stop));
-  Note(farewell);
+  PrintNote(interrupt_message);
   return kInterrupted;
 }
 

@@ -16,7 +16,7 @@ inline constexpr absl::Duration kShortestPoll = absl::Milliseconds(20);
 inline constexpr absl::Duration kLongestPoll = absl::Seconds(1);
 
 // The result of one poll.
-struct Progress {
+struct WaitProgress {
   std::string line;                     // A line of progress, which may be empty.
   std::vector<std::string> to_explain;  // The ids to explain if progress stalls.
   std::optional<int> exit_code;         // Set when the wait is over.
@@ -25,8 +25,8 @@ struct Progress {
 // Calls `check` until it gives an exit code, even across restarts of the server. It prints each new
 // line of progress on standard error and, while the line stays the same, each new blocker. On a
 // signal it prints `interrupt_message` and returns kInterrupted.
-Outcome Follow(Session& session,
-               absl::FunctionRef<absl::StatusOr<Progress>(const std::stop_token&)> check,
-               absl::string_view farewell);
+CommandResult PollUntilDone(ApiClient& client,
+               absl::FunctionRef<absl::StatusOr<WaitProgress>(const std::stop_token&)> check,
+               absl::string_view interrupt_message);
 
 }  // namespace berth::cli

@@ -53,7 +53,7 @@ absl::Status AddProviders(const Arguments& arguments, absl::string_view name,
   return absl::OkStatus();
 }
 
-std::string StrategyText(const ProviderStrategy& strategy, const Repeated<v1::Tag>& tags) {
+std::string FormatStrategy(const ProviderStrategy& strategy, const Repeated<v1::Tag>& tags) {
   const auto tag = std::ranges::find(tags, kStrategyTag, &v1::Tag::key);
   const bool ordered = tag != tags.end() && tag->value() == "ordered";
   std::vector<std::string> items;

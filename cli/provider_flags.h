@@ -23,6 +23,6 @@ absl::Status AddProviders(const Arguments& arguments, absl::string_view name,
 
 // Returns "spot (base 2, weight 3), fixed (weight 1)" or, if `tags` make the strategy ordered,
 // "spot, then fixed".
-std::string StrategyText(const ProviderStrategy& strategy, const Repeated<v1::Tag>& tags);
+std::string FormatStrategy(const ProviderStrategy& strategy, const Repeated<v1::Tag>& tags);
 
 }  // namespace berth::cli

@@ -18,12 +18,12 @@ absl::StatusOr<std::string> ArnIn(const absl::StatusOr<Detail>& detail,
   return ((*detail).*arn)();
 }
 
-absl::StatusOr<std::string> ResolveProvider(Session& session, const std::string& name) {
+absl::StatusOr<std::string> ResolveProvider(ApiClient& client, const std::string& name) {
   v1::DescribeCapacityProvidersRequest request;
   request.add_capacity_providers(name);
   // This bypasses ApiClient::Call, which would limit the search to the current cluster.
   v1::DescribeCapacityProvidersResponse response;
-  RETURN_IF_ERROR(session.connection().Call(request, response));
+  RETURN_IF_ERROR(client.connection().Call(request, response));
   if (response.failures().empty()) return response.capacity_providers(0).capacity_provider_arn();
   return absl::NotFoundError("there is no provider " + Quote(name) + "; see `berth provider list`");
 }
@@ -35,62 +35,62 @@ Parameter InstanceOperand() {
       .name = "INSTANCE", .help = "A host's name, the start of an id, or an ARN", .required = true};
 }
 
-absl::StatusOr<std::string> ArnOf(Session& session, const std::string& resource) {
-  session.AdoptClusterOf(resource);
+absl::StatusOr<std::string> ResolveResource(ApiClient& client, const std::string& resource) {
+  client.AdoptClusterOf(resource);
   if (resource.starts_with("arn:")) return resource;
   const std::pair<std::string, std::string> parts =
       absl::StrSplit(resource, absl::MaxSplits('/', 1));
   const auto& [kind, name] = parts;
-  if (kind == "task") return session.ResolveTask(name);
-  if (kind == "service") return ResolveService(session, name);
-  if (kind == "instance") return session.ResolveInstance(name);
+  if (kind == "task") return client.ResolveTask(name);
+  if (kind == "service") return ResolveService(client, name);
+  if (kind == "instance") return client.ResolveInstance(name);
   if (kind == "definition") {
     v1::DescribeTaskDefinitionRequest request;
     request.set_task_definition(name);
     ASSIGN_OR_RETURN(const auto response,
-                     session.Call<v1::DescribeTaskDefinitionResponse>(request));
+                     client.Call<v1::DescribeTaskDefinitionResponse>(request));
     return response.task_definition().task_definition_arn();
   }
   if (kind == "cluster" && !name.empty()) {
-    ASSIGN_OR_RETURN(const v1::Cluster cluster, DescribeCluster(session, name));
+    ASSIGN_OR_RETURN(const v1::Cluster cluster, DescribeCluster(client, name));
     return cluster.cluster_arn();
   }
-  if (kind == "provider") return ResolveProvider(session, name);
-  if (kind == "job") return ResolveJob(session, name);
+  if (kind == "provider") return ResolveProvider(client, name);
+  if (kind == "job") return ResolveJob(client, name);
   if (kind == "queue")
-    return ArnIn(DescribeQueue(session, name), &v1::JobQueueDetail::job_queue_arn);
+    return ArnIn(DescribeQueue(client, name), &v1::JobQueueDetail::job_queue_arn);
   if (kind == "policy")
-    return ArnIn(DescribePolicy(session, name), &v1::SchedulingPolicyDetail::arn);
+    return ArnIn(DescribePolicy(client, name), &v1::SchedulingPolicyDetail::arn);
   if (kind == "environment") {
-    return ArnIn(DescribeEnvironment(session, name),
+    return ArnIn(DescribeEnvironment(client, name),
                  &v1::ComputeEnvironmentDetail::compute_environment_arn);
   }
   if (kind == "job-definition") {
-    return ArnIn(DescribeJobDefinition(session, name), &v1::JobDefinition::job_definition_arn);
+    return ArnIn(DescribeJobDefinition(client, name), &v1::JobDefinition::job_definition_arn);
   }
   return absl::InvalidArgumentError(absl::StrCat(Quote(resource), " is not ", kResourceForms));
 }
 
-absl::StatusOr<v1::Cluster> DescribeCluster(Session& session, const std::string& name) {
+absl::StatusOr<v1::Cluster> DescribeCluster(ApiClient& client, const std::string& name) {
   v1::DescribeClustersRequest request;
   request.add_clusters(name);
   request.add_include("TAGS");
-  ASSIGN_OR_RETURN(const auto response, session.Call<v1::DescribeClustersResponse>(request));
+  ASSIGN_OR_RETURN(const auto response, client.Call<v1::DescribeClustersResponse>(request));
   if (!response.clusters().empty()) return response.clusters(0);
   return absl::NotFoundError("there is no cluster " + Quote(name) + "; see `berth cluster list`");
 }
 
-absl::StatusOr<v1::DescribeServicesResponse> DescribeServices(Session& session,
+absl::StatusOr<v1::DescribeServicesResponse> DescribeServices(ApiClient& client,
                                                               std::span<const std::string> names) {
-  for (const std::string& name : names) session.AdoptClusterOf(name);
+  for (const std::string& name : names) client.AdoptClusterOf(name);
   v1::DescribeServicesRequest request;
   request.add_include("TAGS");
-  return session.CallForAll<v1::DescribeServicesResponse>(
+  return client.CallForAll<v1::DescribeServicesResponse>(
       request, &v1::DescribeServicesRequest::mutable_services, names, {}, kServicesPerDescribe);
 }
 
-absl::StatusOr<std::string> ResolveService(Session& session, const std::string& name) {
-  ASSIGN_OR_RETURN(const auto response, DescribeServices(session, {&name, 1}));
+absl::StatusOr<std::string> ResolveService(ApiClient& client, const std::string& name) {
+  ASSIGN_OR_RETURN(const auto response, DescribeServices(client, {&name, 1}));
   if (!response.services().empty()) return response.services(0).service_arn();
   return absl::NotFoundError("there is no service " + Quote(name) + "; see `berth service list`");
 }

@@ -17,16 +17,16 @@ inline constexpr char kResourceForms[] =
 Parameter InstanceOperand();
 
 // Returns the ARN of a resource that is written in one of kResourceForms.
-absl::StatusOr<std::string> ArnOf(Session& session, const std::string& resource);
+absl::StatusOr<std::string> ResolveResource(ApiClient& client, const std::string& resource);
 
 // Describes a cluster, with its tags. An empty name means the default cluster.
-absl::StatusOr<v1::Cluster> DescribeCluster(Session& session, const std::string& name);
+absl::StatusOr<v1::Cluster> DescribeCluster(ApiClient& client, const std::string& name);
 
 // Describes any number of services, by name or ARN, with their tags.
-absl::StatusOr<v1::DescribeServicesResponse> DescribeServices(Session& session,
+absl::StatusOr<v1::DescribeServicesResponse> DescribeServices(ApiClient& client,
                                                               std::span<const std::string> names);
 
 // Returns the service's ARN, or NOT_FOUND.
-absl::StatusOr<std::string> ResolveService(Session& session, const std::string& name);
+absl::StatusOr<std::string> ResolveService(ApiClient& client, const std::string& name);
 
 }  // namespace berth::cli

@@ -51,13 +51,13 @@ absl::StatusOr<Port> ChoosePort(const std::vector<Port>& ports, absl::string_vie
                                  : "; after \"=\", give one of " + absl::StrJoin(names, ", ")));
 }
 
-absl::Status AddTraffic(const Arguments& arguments, Session& session,
+absl::Status AddTraffic(const Arguments& arguments, ApiClient& client,
                         v1::CreateServiceRequest& request) {
   if (!arguments.Has("--target-group") && !arguments.Has("--registry")) return absl::OkStatus();
   v1::DescribeTaskDefinitionRequest describe;
   describe.set_task_definition(request.task_definition());
   ASSIGN_OR_RETURN(const auto described,
-                   session.Call<v1::DescribeTaskDefinitionResponse>(describe));
+                   client.Call<v1::DescribeTaskDefinitionResponse>(describe));
   const std::vector<Port> ports = PortsOf(described.task_definition());
   for (const auto& [name, choice] : arguments.Pairs("--target-group")) {
     ASSIGN_OR_RETURN(const Port port, ChoosePort(ports, "--target-group", name, choice));
@@ -152,7 +152,7 @@ std::vector<Parameter> TrafficParameters() {
 
 }  // namespace
 
-std::vector<Parameter> LimitParameters() {
+std::vector<Parameter> DeploymentLimitFlags() {
   return {{.name = "--min-healthy-percent",
            .value = "N",
            .help = "The fewest healthy tasks; at first 100, and 0 for a daemon",
@@ -170,7 +170,7 @@ std::vector<Parameter> LimitParameters() {
            .choices = {"off", "on", "rollback"}}};
 }
 
-void SetLimits(const Arguments& arguments, v1::DeploymentConfiguration& limits) {
+void SetDeploymentLimits(const Arguments& arguments, v1::DeploymentConfiguration& limits) {
   if (arguments.Has("--min-healthy-percent")) {
     limits.set_minimum_healthy_percent(arguments.Integer("--min-healthy-percent"));
   }
@@ -201,13 +201,13 @@ std::vector<Parameter> ServiceParameters() {
       StrategyFlag(),
       SubnetFlag(),
       TagFlag("service")};
-  for (const auto& group : {DaemonServiceParameters(), LimitParameters(), TrafficParameters()}) {
+  for (const auto& group : {DaemonServiceParameters(), DeploymentLimitFlags(), TrafficParameters()}) {
     parameters.insert(parameters.end(), group.begin(), group.end());
   }
   return parameters;
 }
 
-absl::StatusOr<v1::CreateServiceRequest> ServiceFrom(const Arguments& arguments, Session& session) {
+absl::StatusOr<v1::CreateServiceRequest> ServiceFrom(const Arguments& arguments, ApiClient& client) {
   v1::CreateServiceRequest request;
   if (arguments.Has("--file")) RETURN_IF_ERROR(ReadDocument(arguments.Text("--file"), request));
   if (arguments.Has("NAME")) request.set_service_name(arguments.Text("NAME"));
@@ -224,14 +224,14 @@ absl::StatusOr<v1::CreateServiceRequest> ServiceFrom(const Arguments& arguments,
   if (arguments.Has("--grace-period")) {
     request.set_health_check_grace_period_seconds(arguments.Seconds("--grace-period"));
   }
-  SetLimits(arguments, *request.mutable_deployment_configuration());
+  SetDeploymentLimits(arguments, *request.mutable_deployment_configuration());
   AddPlacement(arguments, request);
   AddSubnets(arguments, request);
   RETURN_IF_ERROR(
       AddProviders(arguments, "--provider", *request.mutable_capacity_provider_strategy()));
   if (arguments.Has("--provider")) request.clear_launch_type();
   RETURN_IF_ERROR(SetTags(arguments, daemon, *request.mutable_tags()));
-  RETURN_IF_ERROR(AddTraffic(arguments, session, request));
+  RETURN_IF_ERROR(AddTraffic(arguments, client, request));
   return request;
 }
 

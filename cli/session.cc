@@ -15,15 +15,15 @@ Parameter ServerFlag() {
   return {.name = "--server",
           .value = "ADDR",
           .help = "The server's gRPC address, or several, with commas",
-          .variable = "BERTH_SERVER",
-          .fallback = "127.0.0.1:7400"};
+          .env_name = "BERTH_SERVER",
+          .default_value = "127.0.0.1:7400"};
 }
 
 Parameter ClusterFlag() {
   return {.name = "--cluster",
           .value = "NAME",
           .help = "The cluster, if not \"default\"",
-          .variable = "BERTH_CLUSTER"};
+          .env_name = "BERTH_CLUSTER"};
 }
 
 Parameter OutputFlag() {
@@ -31,7 +31,7 @@ Parameter OutputFlag() {
           .value = "FORMAT",
           .help = "How to print the result",
           .choices = {"text", "json"},
-          .fallback = "text",
+          .default_value = "text",
           .short_name = "-o"};
 }
 
@@ -48,7 +48,7 @@ std::vector<Parameter> ClientParameters(std::vector<Parameter> parameters) {
   return parameters;
 }
 
-bool PrintedJson(const Arguments& arguments, const google::protobuf::Message& message) {
+bool PrintIfJson(const Arguments& arguments, const google::protobuf::Message& message) {
   if (arguments.Text("--output") != "json") return false;
   Print(
       absl::StrCat(absl::StripTrailingAsciiWhitespace(ToJson(message, JsonDialect::kBerth)), "\n"));
@@ -70,8 +70,8 @@ int ReportFailures(const Repeated<v1::Failure>& failures) {
   for (const v1::Failure& failure : failures) {
     const bool missing = failure.reason() == "MISSING";
     const std::string reason = missing ? "not found" : failure.reason();
-    const std::string subject = failure.arn().empty() ? "" : Quote(NameIn(failure.arn())) + ": ";
-    Note("berth: ", subject, failure.detail().empty() ? reason : failure.detail());
+    const std::string subject = failure.arn().empty() ? "" : Quote(NameFromArn(failure.arn())) + ": ";
+    PrintNote("berth: ", subject, failure.detail().empty() ? reason : failure.detail());
     if (code != kFailure) code = missing ? kNotFound : kFailure;
   }
   return code;
@@ -85,36 +85,36 @@ void AddTags(const Arguments& arguments, absl::string_view name, Repeated<v1::Ta
   }
 }
 
-bool Outage::ShouldRetry(const absl::Status& status, const std::stop_token& stop) {
+bool OutageRetrier::ShouldRetry(const absl::Status& status, const std::stop_token& stop) {
   if (!absl::IsUnavailable(status) && !absl::IsResourceExhausted(status)) return false;
   if (began_ == absl::InfiniteFuture()) {
     began_ = absl::Now();
-    Note("berth: ", absl::IsUnavailable(status) ? "lost the server" : status.message(),
+    PrintNote("berth: ", absl::IsUnavailable(status) ? "lost the server" : status.message(),
          "; trying again");
   }
   return Sleep(kRetryInterval, stop);
 }
 
-void Outage::End() {
+void OutageRetrier::End() {
   if (began_ == absl::InfiniteFuture()) return;
-  Note("berth: the server is back after ", ShortDuration(length()));
+  PrintNote("berth: the server is back after ", ShortDuration(length()));
   began_ = absl::InfiniteFuture();
 }
 
-absl::Duration Outage::length() const {
+absl::Duration OutageRetrier::length() const {
   return std::max(absl::Now() - began_, absl::ZeroDuration());
 }
 
-Session::Session(const Arguments& arguments)
+ApiClient::ApiClient(const Arguments& arguments)
     : connection_(arguments.Text("--server")), cluster_(arguments.Text("--cluster")) {}
 
-void Session::AdoptClusterOf(const std::string& reference) {
+void ApiClient::AdoptClusterOf(const std::string& reference) {
   if (!cluster_.empty() || !reference.starts_with("arn:")) return;
   const std::vector<std::string> parts = absl::StrSplit(reference, '/');
   if (parts.size() >= 3) cluster_ = parts[1];
 }
 
-absl::StatusOr<std::string> Session::Resolve(const char* kind, const std::string& reference) {
+absl::StatusOr<std::string> ApiClient::Resolve(const char* kind, const std::string& reference) {
   AdoptClusterOf(reference);
   v1::ResolveIdRequest request;
   request.set_kind(kind);
@@ -123,7 +123,7 @@ absl::StatusOr<std::string> Session::Resolve(const char* kind, const std::string
   return response.arn();
 }
 
-absl::StatusOr<std::vector<std::string>> Session::ResolveAll(
+absl::StatusOr<std::vector<std::string>> ApiClient::ResolveAll(
     const char* kind, std::span<const std::string> references) {
   std::vector<std::string> arns;
   for (const std::string& reference : references) {
@@ -132,20 +132,20 @@ absl::StatusOr<std::vector<std::string>> Session::ResolveAll(
   return arns;
 }
 
-absl::StatusOr<std::string> Session::ResolveTask(const std::string& reference) {
+absl::StatusOr<std::string> ApiClient::ResolveTask(const std::string& reference) {
   return Resolve("task", reference);
 }
 
-absl::StatusOr<std::string> Session::ResolveInstance(const std::string& reference) {
+absl::StatusOr<std::string> ApiClient::ResolveInstance(const std::string& reference) {
   return Resolve("container-instance", reference);
 }
 
-absl::StatusOr<std::vector<std::string>> Session::ResolveTasks(
+absl::StatusOr<std::vector<std::string>> ApiClient::ResolveTasks(
     std::span<const std::string> references) {
   return ResolveAll("task", references);
 }
 
-absl::StatusOr<std::vector<std::string>> Session::ResolveInstances(
+absl::StatusOr<std::vector<std::string>> ApiClient::ResolveInstances(
     std::span<const std::string> references) {
   return ResolveAll("container-instance", references);
 }

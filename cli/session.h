@@ -31,7 +31,7 @@ Parameter TagFlag(absl::string_view noun);
 std::vector<Parameter> ClientParameters(std::vector<Parameter> parameters = {});
 
 // Prints `message` if --output asks for JSON, and says whether it did.
-bool PrintedJson(const Arguments& arguments, const google::protobuf::Message& message);
+bool PrintIfJson(const Arguments& arguments, const google::protobuf::Message& message);
 
 // Returns `message` as one line of JSON, without a final line break.
 std::string JsonLine(const google::protobuf::Message& message);
@@ -44,7 +44,7 @@ void AddTags(const Arguments& arguments, absl::string_view name, Repeated<v1::Ta
 
 // Paces the retries of a command while the server is unavailable. It tells the user once when the
 // outage begins, and once when it ends.
-class Outage {
+class OutageRetrier {
  public:
   // Sleeps and returns true if the call should be retried. Returns false if `status` is not a
   // temporary failure, or if a stop was requested.
@@ -59,9 +59,9 @@ class Outage {
 
 // Calls the API on the servers that --server names, and fills in the cluster that --cluster names.
 // Only one thread may use it.
-class Session {
+class ApiClient {
  public:
-  explicit Session(const Arguments& arguments);
+  explicit ApiClient(const Arguments& arguments);
 
   template <typename Response, typename Request>
   absl::StatusOr<Response> Call(Request request, const std::stop_token& stop = {}) {

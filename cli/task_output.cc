@@ -24,12 +24,12 @@ std::string LabelOf(const std::string& container, const OutputOptions& options) 
 // One container's standard output or standard error. After a reconnection the host resends the log
 // from the first byte that it still has. This class remembers how many bytes to skip, and keeps the
 // first few to check that it is still the same log.
-class Source {
+class OutputStream {
  public:
-  Source(const v1::StreamLogsResponse& first, const OutputOptions& options)
+  OutputStream(const v1::StreamLogsResponse& first, const OutputOptions& options)
       : to_stderr_(first.is_stderr() || options.all_to_stderr),
         text_(!options.raw && IsTerminal(to_stderr_), LabelOf(first.container(), options)) {}
-  ~Source() { Write(text_.Finish()); }
+  ~OutputStream() { Write(text_.Finish()); }
 
   void Rewind() { position_ = 0; }
 
@@ -56,7 +56,7 @@ class Source {
   void Write(absl::string_view text) const { (to_stderr_ ? PrintError : Print)(text); }
 
   const bool to_stderr_;
-  OutputText text_;
+  OutputFormatter text_;
   std::string head_;
   size_t shown_ = 0;
   size_t position_ = 0;
@@ -66,16 +66,16 @@ class Source {
 
 absl::Status CopyTaskOutput(Connection& connection, v1::StreamLogsRequest request,
                             const OutputOptions& options, const std::stop_token& stop) {
-  std::map<std::pair<std::string, bool>, Source> sources;
+  std::map<std::pair<std::string, bool>, OutputStream> sources;
   v1::StreamLogsResponse piece;
   bool rotated = false;
   const std::string subject = options.task_label.empty() ? "" : options.task_label + ": ";
   const auto show = [&] {
     if (!piece.notice().empty()) {
-      Note("berth: ", subject, piece.notice());
+      PrintNote("berth: ", subject, piece.notice());
       return absl::OkStatus();
     }
-    Source& source =
+    OutputStream& source =
         sources.try_emplace({piece.container(), piece.is_stderr()}, piece, options).first->second;
     absl::string_view data = piece.data();
     rotated = !source.SkipShown(data);
@@ -91,7 +91,7 @@ absl::Status CopyTaskOutput(Connection& connection, v1::StreamLogsRequest reques
       return status;
     }
     if (rotated || (request.has_tail() && !sources.empty())) {
-      Note("berth: ", subject,
+      PrintNote("berth: ", subject,
            "the output was interrupted here, so lines may be missing or repeated");
       request.set_tail(kLinesAfterGap);
       sources.clear();

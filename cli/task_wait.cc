@@ -30,10 +30,10 @@ bool MayHaveOutput(const v1::Task& task) {
 }
 
 std::string TaskProgress(const v1::Task& task) {
-  const std::string state = StateOf(task);
+  const std::string state = DisplayState(task);
   const std::string name = Title(task);
   const std::string& host = task.ec2_instance_id();
-  if (state == "STOPPED") return absl::StrCat(name, " stopped: ", EndOf(task));
+  if (state == "STOPPED") return absl::StrCat(name, " stopped: ", FormatEnd(task));
   if (host.empty()) return name + " is waiting for room";
   if (state == "PENDING" && task.has_pull_started_at() && !task.has_pull_stopped_at()) {
     return absl::StrCat(name, " is pulling its images on ", host);
@@ -46,7 +46,7 @@ std::string TaskProgress(const v1::Task& task) {
 std::string TaskProgress(const Repeated<v1::Task>& tasks) {
   if (tasks.size() == 1) return TaskProgress(tasks[0]);
   std::map<std::string, int> counts;
-  for (const v1::Task& task : tasks) ++counts[absl::AsciiStrToLower(StateOf(task))];
+  for (const v1::Task& task : tasks) ++counts[absl::AsciiStrToLower(DisplayState(task))];
   const auto count = [](std::string* out, const auto& entry) {
     absl::StrAppend(out, WithCommas(entry.second), " ", entry.first);
   };
@@ -54,7 +54,7 @@ std::string TaskProgress(const Repeated<v1::Task>& tasks) {
 }
 
 int TaskExitCode(const v1::Task& task, const std::string& container_name) {
-  const v1::Container* decider = DecidingContainer(task);
+  const v1::Container* decider = ContainerThatEndedTask(task);
   for (const v1::Container& container : task.containers()) {
     if (container.name() == container_name) decider = &container;
   }
@@ -69,17 +69,17 @@ int TaskExitCode(const Repeated<v1::Task>& tasks, const std::string& container) 
   for (const v1::Task& task : tasks) {
     const int code = TaskExitCode(task, container);
     if (code == kSuccess) continue;
-    if (tasks.size() > 1) Note("The first to fail: ", TaskProgress(task));
+    if (tasks.size() > 1) PrintNote("The first to fail: ", TaskProgress(task));
     return code;
   }
   return kSuccess;
 }
 
 absl::StatusOr<v1::DescribeTasksResponse> DescribeThroughOutages(
-    Session& session, const std::vector<std::string>& ids, const std::stop_token& stop) {
-  Outage outage;
+    ApiClient& client, const std::vector<std::string>& ids, const std::stop_token& stop) {
+  OutageRetrier outage;
   while (true) {
-    auto response = session.CallForAll<v1::DescribeTasksResponse>(
+    auto response = client.CallForAll<v1::DescribeTasksResponse>(
         v1::DescribeTasksRequest(), &v1::DescribeTasksRequest::mutable_tasks, ids, stop);
     if (outage.ShouldRetry(response.status(), stop)) continue;
     RETURN_IF_ERROR(response.status());
@@ -93,17 +93,17 @@ absl::StatusOr<v1::DescribeTasksResponse> DescribeThroughOutages(
 
 }  // namespace
 
-Outcome WaitForTasks(const Arguments& arguments, Session& session,
+CommandResult WaitForTasks(const Arguments& arguments, ApiClient& client,
                      const std::vector<std::string>& ids, const std::string& container,
-                     const v1::Explanation& told) {
+                     const v1::Explanation& already_shown) {
   const std::stop_token stop = StopOnSignal();
-  WaitReasons reasons(told);
+  WaitReasonReporter reasons(already_shown);
   std::optional<OutputCopier> output;
   std::string shown;
   const absl::Duration shortest_poll = ids.size() > kPageSize ? kLongestPoll : kShortestPoll;
   absl::Duration poll = shortest_poll;
   do {
-    const auto response = DescribeThroughOutages(session, ids, stop);
+    const auto response = DescribeThroughOutages(client, ids, stop);
     if (stop.stop_requested()) break;
     RETURN_IF_ERROR(response.status());
     const Repeated<v1::Task>& tasks = response->tasks();
@@ -111,25 +111,25 @@ Outcome WaitForTasks(const Arguments& arguments, Session& session,
     const std::string progress = TaskProgress(tasks);
 
     poll = progress == shown ? std::min(poll * 1.25, kLongestPoll) : shortest_poll;
-    if (progress != shown && !finished) Note(progress);
+    if (progress != shown && !finished) PrintNote(progress);
     shown = progress;
     if (!output && tasks.size() == 1 && MayHaveOutput(tasks[0]))
       output.emplace(arguments, tasks[0].task_arn(), tasks[0].containers_size() > 1);
     const auto waiting = std::ranges::find_if(tasks, IsTaskWaiting);
-    if (waiting != tasks.end()) reasons.Update(session, waiting->task_arn(), stop);
+    if (waiting != tasks.end()) reasons.Update(client, waiting->task_arn(), stop);
     if (!finished) continue;
 
     if (output) output->Finish(stop);
-    Note(progress);
-    PrintedJson(arguments, *response);
+    PrintNote(progress);
+    PrintIfJson(arguments, *response);
     return TaskExitCode(tasks, container);
   } while (Sleep(poll, stop));
 
   if (ids.size() == 1) {
-    Note("No longer waiting, but the task goes on. `berth task stop ", ShortId(ids[0]),
+    PrintNote("No longer waiting, but the task goes on. `berth task stop ", ShortId(ids[0]),
          "` stops it.");
   } else {
-    Note("No longer waiting, but the tasks go on. `berth task stop` stops them.");
+    PrintNote("No longer waiting, but the tasks go on. `berth task stop` stops them.");
   }
   return kInterrupted;
 }

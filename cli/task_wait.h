@@ -14,8 +14,8 @@ namespace berth::cli {
 // `container` or, if that is empty, of the essential containers. A signal ends the wait and leaves
 // the tasks running. The reason why tasks wait is printed whenever it differs from the last one,
 // starting from `already_shown`.
-Outcome WaitForTasks(const Arguments& arguments, Session& session,
+CommandResult WaitForTasks(const Arguments& arguments, ApiClient& client,
                      const std::vector<std::string>& ids, const std::string& container,
-                     const v1::Explanation& told);
+                     const v1::Explanation& already_shown);
 
 }  // namespace berth::cli

@@ -20,13 +20,13 @@ absl::Status OutputStatus();
 
 // Prints one line on standard output, with control characters escaped.
 template <typename... Pieces>
-void Say(const Pieces&... pieces) {
+void PrintLine(const Pieces&... pieces) {
   Print(Printable(absl::StrCat(pieces...)) + "\n");
 }
 
 // Prints one line on standard error, with control characters escaped.
 template <typename... Pieces>
-void Note(const Pieces&... pieces) {
+void PrintNote(const Pieces&... pieces) {
   PrintError(Printable(absl::StrCat(pieces...)) + "\n");
 }
 

@@ -9,24 +9,24 @@ namespace berth::cli {
 namespace {
 
 constexpr char kHealthMethod[] = "/grpc.health.v1.Health/Check";
-constexpr absl::Duration kQuietBeforeAsking = absl::Seconds(1);
+constexpr absl::Duration kIdleBeforeProbe = absl::Seconds(1);
 constexpr std::chrono::seconds kHealthTimeout{4};
 
 }  // namespace
 
-Vigil::Vigil(std::shared_ptr<grpc::Channel> channel, grpc::ClientContext& call)
+KeepaliveProbe::KeepaliveProbe(std::shared_ptr<grpc::Channel> channel, grpc::ClientContext& call)
     : channel_(std::move(channel)), thread_([this, &call](const std::stop_token& stop) {
-        while (Sleep(kQuietBeforeAsking, stop)) {
+        while (Sleep(kIdleBeforeProbe, stop)) {
           // On a slow link the probe's answer can be stuck behind the call's own messages, so those
           // also count as signs of life.
-          if (has_heard_.exchange(false) || ServerAnswers(stop) || has_heard_) continue;
+          if (got_message_.exchange(false) || ServerAnswers(stop) || got_message_) continue;
           has_cancelled_ = true;
           return call.TryCancel();
         }
       }) {}
 
 // Only a timeout counts as silence. A broken connection fails the call by itself.
-bool Vigil::ServerAnswers(const std::stop_token& stop) const {
+bool KeepaliveProbe::ServerAnswers(const std::stop_token& stop) const {
   grpc::CompletionQueue queue;
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + kHealthTimeout);

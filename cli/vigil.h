@@ -15,19 +15,19 @@ namespace berth::cli {
 // Cancels a call within seconds if its server hangs or is cut off. A healthy call may be idle for
 // hours, so while it is idle a thread sends health checks on the same connection. gRPC's keepalive
 // pings cannot do this, because a server disconnects a client that pings so often.
-class Vigil {
+class KeepaliveProbe {
  public:
   // `call` must outlive this.
-  Vigil(std::shared_ptr<grpc::Channel> channel, grpc::ClientContext& call);
+  KeepaliveProbe(std::shared_ptr<grpc::Channel> channel, grpc::ClientContext& call);
 
-  void NoteMessage() { has_heard_ = true; }
+  void OnMessage() { got_message_ = true; }
   bool has_cancelled() const { return has_cancelled_; }
 
  private:
   bool ServerAnswers(const std::stop_token& stop) const;
 
   const std::shared_ptr<grpc::Channel> channel_;
-  std::atomic<bool> has_heard_ = false;
+  std::atomic<bool> got_message_ = false;
   std::atomic<bool> has_cancelled_ = false;
   std::jthread thread_;
 };

@@ -10,16 +10,16 @@
 namespace berth::cli {
 
 // Tells someone who waits for a task or a job why it has not started, each time that this changes.
-class WaitReasons {
+class WaitReasonReporter {
  public:
   // `already_shown` is the explanation that the user has already seen, if any.
-  explicit WaitReasons(const v1::Explanation& told = {});
+  explicit WaitReasonReporter(const v1::Explanation& already_shown = {});
 
   // This may be called at any rate while `id` waits. It asks the server less and less often.
-  void Update(Session& session, const std::string& id, const std::stop_token& stop);
+  void Update(ApiClient& client, const std::string& id, const std::stop_token& stop);
 
  private:
-  std::string told_;
+  std::string shown_key_;
   absl::Duration pause_;
   absl::Time ask_at_;
 };

@@ -31,7 +31,7 @@ constexpr double kLargestExactInteger = 9'007'199'254'740'992;
 
 // The position of a value in the document. Each level points to its parent on the stack, so no
 // string is built until there is an error.
-struct Place {
+struct FieldPath {
   std::string Path() const {
     if (parent == nullptr) return "";
     std::string path = parent->Path();
@@ -49,7 +49,7 @@ struct Place {
         absl::StrCat(Path(), parent == nullptr ? "" : ": ", problem...));
   }
 
-  const Place* parent = nullptr;
+  const FieldPath* parent = nullptr;
   absl::string_view key;
   std::optional<size_t> index;
 };
@@ -59,16 +59,16 @@ bool IsCloudFormationFunction(const Node& node) {
          (node.children[0].key == "Ref" || absl::StartsWith(node.children[0].key, "Fn::"));
 }
 
-absl::Status Mismatch(const Node& node, const Place& place, absl::string_view expected) {
+absl::Status Mismatch(const Node& node, const FieldPath& where, absl::string_view expected) {
   if (IsCloudFormationFunction(node)) {
-    return place.Refuse("CloudFormation's ", Quote(node.children[0].key),
+    return where.Refuse("CloudFormation's ", Quote(node.children[0].key),
                         " is not evaluated; write the value itself");
   }
   const std::string found = node.kind == Node::Kind::kScalar   ? Quote(node.text)
                             : node.kind == Node::Kind::kList   ? "a list"
                             : node.kind == Node::Kind::kObject ? "an object"
                                                                : "null";
-  return place.Refuse("expected ", expected, ", found ", found);
+  return where.Refuse("expected ", expected, ", found ", found);
 }
 
 template <typename Real>
@@ -102,13 +102,13 @@ std::optional<bool> ParseBool(absl::string_view text) {
   return std::nullopt;
 }
 
-absl::Status BindTime(const Node& node, const Place& place, Timestamp& timestamp) {
+absl::Status BindTime(const Node& node, const FieldPath& where, Timestamp& timestamp) {
   std::optional<double> seconds = ParseReal<double>(node.text);
   if (absl::Time time; !seconds && absl::ParseTime(absl::RFC3339_full, node.text, &time, nullptr)) {
     seconds = absl::ToDoubleSeconds(time - absl::UnixEpoch());
   }
   if (!seconds || *seconds < 0 || *seconds > kLastSecondOfYear9999) {
-    return Mismatch(node, place, "a time in epoch seconds or RFC 3339");
+    return Mismatch(node, where, "a time in epoch seconds or RFC 3339");
   }
   const int64_t millis = std::llround(*seconds * 1000);
   timestamp.set_seconds(millis / 1000);
@@ -153,7 +153,7 @@ struct ScalarBinder {
   template <typename T>
   absl::Status Store(std::optional<T> value, absl::string_view expected, Setter<T> set,
                      Setter<T> add) const {
-    if (node.kind != Node::Kind::kScalar || !value) return Mismatch(node, place, expected);
+    if (node.kind != Node::Kind::kScalar || !value) return Mismatch(node, where, expected);
     (message.GetReflection()->*(field.is_repeated() ? add : set))(&message, &field,
                                                                   *std::move(value));
     return absl::OkStatus();
@@ -164,7 +164,7 @@ struct ScalarBinder {
     const std::optional<Integer> value = ParseInteger<Integer>(node.text);
     if (const auto real = value ? std::nullopt : ParseReal<double>(node.text);
         real && std::trunc(*real) == *real) {
-      return place.Refuse(Quote(node.text), " is outside the range ",
+      return where.Refuse(Quote(node.text), " is outside the range ",
                           std::numeric_limits<Integer>::min(), " to ",
                           std::numeric_limits<Integer>::max());
     }
@@ -181,7 +181,7 @@ struct ScalarBinder {
   }
 
   const Node& node;
-  const Place& place;
+  const FieldPath& where;
   Message& message;
   const FieldDescriptor& field;
 };
@@ -197,17 +197,17 @@ void NoteEmptiedList(absl::string_view name, Message& message) {
 
 class Binder {
  public:
-  explicit Binder(Origin origin) : wire_(origin == Origin::kAwsWire) {}
+  explicit Binder(DocumentSource source) : wire_(source == DocumentSource::kAwsWire) {}
 
-  absl::Status BindObject(const Node& node, const Place& place, Message& message) const {
+  absl::Status BindObject(const Node& node, const FieldPath& where, Message& message) const {
     if (node.kind != Node::Kind::kObject || IsCloudFormationFunction(node)) {
-      return Mismatch(node, place, "an object");
+      return Mismatch(node, where, "an object");
     }
     const std::span<const FieldLayout> fields = LayoutOf(*message.GetDescriptor());
     std::vector<bool> seen(fields.size());
     for (const Node& member : node.children) {
       if (member.kind == Node::Kind::kNull) continue;
-      const Place here{.parent = &place, .key = member.key};
+      const FieldPath here{.parent = &where, .key = member.key};
       const auto layout = std::ranges::find_if(
           fields, [&](const FieldLayout& field) { return Names(member.key, field); });
       if (layout == fields.end()) {
@@ -230,36 +230,36 @@ class Binder {
     return wire_ ? key == field.name && !field.berth_only : absl::EqualsIgnoreCase(key, field.name);
   }
 
-  absl::Status UnknownKey(const Place& place, std::span<const FieldLayout> fields) const {
+  absl::Status UnknownKey(const FieldPath& where, std::span<const FieldLayout> fields) const {
     std::vector<absl::string_view> names;
     for (const FieldLayout& field : fields) {
       if (!(wire_ && field.berth_only)) names.push_back(field.name);
     }
-    const NearestName nearest = FindNearestName(place.key, names);
+    const NearestName nearest = FindNearestName(where.key, names);
     const char* problem = wire_ ? "Berth does not serve this field" : "unknown key";
-    if (nearest.is_close) return place.Refuse(problem, "; did you mean ", Quote(nearest.name), "?");
-    if (wire_ || nearest.name.empty()) return place.Refuse(problem, "; leave it out");
-    return place.Refuse(problem, "; the nearest valid one here is ", Quote(nearest.name));
+    if (nearest.is_close) return where.Refuse(problem, "; did you mean ", Quote(nearest.name), "?");
+    if (wire_ || nearest.name.empty()) return where.Refuse(problem, "; leave it out");
+    return where.Refuse(problem, "; the nearest valid one here is ", Quote(nearest.name));
   }
 
-  absl::Status BindField(const Node& node, const Place& place, Message& message,
+  absl::Status BindField(const Node& node, const FieldPath& where, Message& message,
                          const FieldDescriptor& field) const {
-    if (field.is_map()) return BindMap(node, place, message, field);
-    if (!field.is_repeated()) return BindValue(node, place, message, field);
-    if (node.kind != Node::Kind::kList) return Mismatch(node, place, "a list");
+    if (field.is_map()) return BindMap(node, where, message, field);
+    if (!field.is_repeated()) return BindValue(node, where, message, field);
+    if (node.kind != Node::Kind::kList) return Mismatch(node, where, "a list");
     for (size_t i = 0; i < node.children.size(); ++i) {
-      RETURN_IF_ERROR(BindValue(node.children[i], {.parent = &place, .index = i}, message, field));
+      RETURN_IF_ERROR(BindValue(node.children[i], {.parent = &where, .index = i}, message, field));
     }
     return absl::OkStatus();
   }
 
-  absl::Status BindMap(const Node& node, const Place& place, Message& message,
+  absl::Status BindMap(const Node& node, const FieldPath& where, Message& message,
                        const FieldDescriptor& field) const {
-    if (node.kind != Node::Kind::kObject) return Mismatch(node, place, "an object");
+    if (node.kind != Node::Kind::kObject) return Mismatch(node, where, "an object");
     const google::protobuf::Descriptor& type = *field.message_type();
     for (const Node& member : node.children) {
       if (member.kind == Node::Kind::kNull) continue;
-      const Place here{.parent = &place, .key = member.key};
+      const FieldPath here{.parent = &where, .key = member.key};
       Message& entry = *message.GetReflection()->AddMessage(&message, &field);
       const Node key{.kind = Node::Kind::kScalar, .text = member.key};
       RETURN_IF_ERROR(BindValue(key, here, entry, *type.map_key()));
@@ -268,14 +268,14 @@ class Binder {
     return absl::OkStatus();
   }
 
-  absl::Status BindValue(const Node& node, const Place& place, Message& message,
+  absl::Status BindValue(const Node& node, const FieldPath& where, Message& message,
                          const FieldDescriptor& field) const {
-    if (field.message_type() == nullptr) return ScalarBinder{node, place, message, field}.Bind();
+    if (field.message_type() == nullptr) return ScalarBinder{node, where, message, field}.Bind();
     const Reflection& reflection = *message.GetReflection();
     Message& child = field.is_repeated() ? *reflection.AddMessage(&message, &field)
                                          : *reflection.MutableMessage(&message, &field);
-    if (field.message_type() != Timestamp::descriptor()) return BindObject(node, place, child);
-    return BindTime(node, place, static_cast<Timestamp&>(child));
+    if (field.message_type() != Timestamp::descriptor()) return BindObject(node, where, child);
+    return BindTime(node, where, static_cast<Timestamp&>(child));
   }
 
   const bool wire_;
@@ -283,14 +283,14 @@ class Binder {
 
 }  // namespace
 
-absl::Status Bind(const Node& tree, Origin origin, Message& message) {
-  return Binder(origin).BindObject(tree, {}, message);
+absl::Status Bind(const Node& tree, DocumentSource source, Message& message) {
+  return Binder(source).BindObject(tree, {}, message);
 }
 
 absl::Status FromAwsJson(absl::string_view json, Message& message) {
   if (json.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Node tree, ParseJson(json, JsonComments::kRefused));
-  return Bind(tree, Origin::kAwsWire, message);
+  return Bind(tree, DocumentSource::kAwsWire, message);
 }
 
 }  // namespace berth

@@ -7,7 +7,7 @@
 
 namespace berth {
 
-enum class Origin {
+enum class DocumentSource {
   kAwsWire,  // Keys match exactly, and `berth_only` fields do not exist.
   kFile,     // Keys match in any case, which admits CloudFormation's.
 };
@@ -17,6 +17,6 @@ enum class Origin {
 //
 // Protobuf cannot tell an empty list from none. So on the AWS wire, a list that is given as [] has
 // its JSON name added to the message's `emptied_lists`, if it has such a field.
-absl::Status Bind(const Node& tree, Origin origin, google::protobuf::Message& message);
+absl::Status Bind(const Node& tree, DocumentSource source, google::protobuf::Message& message);
 
 }  // namespace berth

@@ -85,7 +85,7 @@ absl::Status ParseDocument(absl::string_view bytes, google::protobuf::Message& m
   ASSIGN_OR_RETURN(const Node tree, ParseTree(bytes));
   // A config file may hold nothing but comments.
   if (tree.kind == Node::Kind::kNull) return absl::OkStatus();
-  return Bind(tree, Origin::kFile, message);
+  return Bind(tree, DocumentSource::kFile, message);
 }
 
 absl::Status ReadDocument(const std::string& path, google::protobuf::Message& message) {
@@ -97,7 +97,7 @@ absl::StatusOr<v1::RegisterTaskDefinitionRequest> ParseDefinition(absl::string_v
   ASSIGN_OR_RETURN(Node tree, ParseTree(bytes));
   ASSIGN_OR_RETURN(tree, ToRegistrationForm(std::move(tree)));
   v1::RegisterTaskDefinitionRequest request;
-  RETURN_IF_ERROR(Bind(tree, Origin::kFile, request));
+  RETURN_IF_ERROR(Bind(tree, DocumentSource::kFile, request));
   return request;
 }
 

@@ -31,9 +31,9 @@ bool ClosesAfterComma(absl::string_view text, size_t offset) {
 }
 
 // Receives the library's parsing events, and builds a tree from them.
-class Events {
+class SaxHandler {
  public:
-  explicit Events(absl::string_view text) : text_(text) {}
+  explicit SaxHandler(absl::string_view text) : text_(text) {}
 
   bool null() { return Keep(builder_.Add(Node::Kind::kNull)); }
   bool boolean(bool value) { return Scalar(value ? "true" : "false"); }
@@ -85,7 +85,7 @@ absl::StatusOr<Node> ParseJson(absl::string_view text, JsonComments comments) {
   if (const size_t nul = text.find('\0'); nul != text.npos) {
     return SyntaxError(text, nul, "invalid JSON: a NUL byte");
   }
-  Events events(text);
+  SaxHandler events(text);
   Json::sax_parse(text.begin(), text.end(), &events, Json::input_format_t::json, /*strict=*/true,
                   /*ignore_comments=*/comments == JsonComments::kSkipped);
   return std::move(events).Finish();

@@ -22,7 +22,7 @@ using google::protobuf::Timestamp;
 constexpr size_t kTypicalReplyBytes = 2048;
 
 // One value of a field: the field itself, or an item of its list.
-struct Slot {
+struct FieldValue {
   static constexpr int kSingular = -1;
 
   template <typename T>
@@ -101,34 +101,34 @@ class Writer {
   std::string Finish() && { return std::move(out_); }
 
  private:
-  void WriteField(Slot slot) {
-    const FieldLayout& layout = slot.layout;
+  void WriteField(FieldValue item) {
+    const FieldLayout& layout = item.layout;
     if (!layout.field->is_repeated()) {
       const bool can_be_absent =
           layout.has_presence || layout.type == FieldDescriptor::CPPTYPE_STRING;
-      if (can_be_absent && !slot.reflection.HasField(slot.message, layout.field)) return;
+      if (can_be_absent && !item.reflection.HasField(item.message, layout.field)) return;
       WriteName(layout.name);
-      return WriteValue(slot);
+      return WriteValue(item);
     }
-    const int size = slot.reflection.FieldSize(slot.message, layout.field);
+    const int size = item.reflection.FieldSize(item.message, layout.field);
     if (size == 0 && !layout.always) return;
     WriteName(layout.name);
-    if (layout.field->is_map()) return WriteMap(slot, size);
+    if (layout.field->is_map()) return WriteMap(item, size);
     Open('[');
-    for (slot.index = 0; slot.index < size; ++slot.index) {
+    for (item.index = 0; item.index < size; ++item.index) {
       StartItem();
-      WriteValue(slot);
+      WriteValue(item);
     }
     Close(']');
   }
 
   // The entries are sorted, because a map's own order differs from run to run. Every map of the API
   // has string keys.
-  void WriteMap(Slot slot, int size) {
-    const auto entry_layout = LayoutOf(*slot.layout.field->message_type());
+  void WriteMap(FieldValue item, int size) {
+    const auto entry_layout = LayoutOf(*item.layout.field->message_type());
     std::vector<std::pair<std::string, const Message*>> entries;
-    for (slot.index = 0; slot.index < size; ++slot.index) {
-      const Message& entry = slot.GetMessage();
+    for (item.index = 0; item.index < size; ++item.index) {
+      const Message& entry = item.GetMessage();
       entries.emplace_back(entry.GetReflection()->GetString(entry, entry_layout[0].field), &entry);
     }
     std::ranges::sort(entries);
@@ -142,33 +142,33 @@ class Writer {
     Close('}');
   }
 
-  void WriteValue(const Slot& slot) {
-    switch (slot.layout.type) {
+  void WriteValue(const FieldValue& item) {
+    switch (item.layout.type) {
       case FieldDescriptor::CPPTYPE_STRING: {
-        const std::string& text = slot.GetString(scratch_);
-        if (slot.layout.field->type() != FieldDescriptor::TYPE_BYTES) return WriteString(text);
+        const std::string& text = item.GetString(scratch_);
+        if (item.layout.field->type() != FieldDescriptor::TYPE_BYTES) return WriteString(text);
         return WriteString(absl::Base64Escape(text));
       }
       case FieldDescriptor::CPPTYPE_MESSAGE:
-        if (slot.layout.field->message_type() != timestamp_) return WriteObject(slot.GetMessage());
-        return WriteTime(static_cast<const Timestamp&>(slot.GetMessage()));
+        if (item.layout.field->message_type() != timestamp_) return WriteObject(item.GetMessage());
+        return WriteTime(static_cast<const Timestamp&>(item.GetMessage()));
       case FieldDescriptor::CPPTYPE_BOOL:
-        out_ += slot.Get(&Reflection::GetBool, &Reflection::GetRepeatedBool) ? "true" : "false";
+        out_ += item.Get(&Reflection::GetBool, &Reflection::GetRepeatedBool) ? "true" : "false";
         return;
       case FieldDescriptor::CPPTYPE_INT32:
-        return WriteNumber(slot.Get(&Reflection::GetInt32, &Reflection::GetRepeatedInt32));
+        return WriteNumber(item.Get(&Reflection::GetInt32, &Reflection::GetRepeatedInt32));
       case FieldDescriptor::CPPTYPE_INT64:
-        return WriteNumber(slot.Get(&Reflection::GetInt64, &Reflection::GetRepeatedInt64));
+        return WriteNumber(item.Get(&Reflection::GetInt64, &Reflection::GetRepeatedInt64));
       case FieldDescriptor::CPPTYPE_UINT32:
-        return WriteNumber(slot.Get(&Reflection::GetUInt32, &Reflection::GetRepeatedUInt32));
+        return WriteNumber(item.Get(&Reflection::GetUInt32, &Reflection::GetRepeatedUInt32));
       case FieldDescriptor::CPPTYPE_UINT64:
-        return WriteNumber(slot.Get(&Reflection::GetUInt64, &Reflection::GetRepeatedUInt64));
+        return WriteNumber(item.Get(&Reflection::GetUInt64, &Reflection::GetRepeatedUInt64));
       case FieldDescriptor::CPPTYPE_DOUBLE:
-        return WriteNumber(slot.Get(&Reflection::GetDouble, &Reflection::GetRepeatedDouble));
+        return WriteNumber(item.Get(&Reflection::GetDouble, &Reflection::GetRepeatedDouble));
       case FieldDescriptor::CPPTYPE_FLOAT:
-        return WriteNumber(slot.Get(&Reflection::GetFloat, &Reflection::GetRepeatedFloat));
+        return WriteNumber(item.Get(&Reflection::GetFloat, &Reflection::GetRepeatedFloat));
       case FieldDescriptor::CPPTYPE_ENUM:
-        return WriteString(slot.Get(&Reflection::GetEnum, &Reflection::GetRepeatedEnum)->name());
+        return WriteString(item.Get(&Reflection::GetEnum, &Reflection::GetRepeatedEnum)->name());
     }
   }
 

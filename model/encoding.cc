@@ -84,7 +84,7 @@ std::string EncodeTask(const Task& task, store::v1::Task& scratch) {
   record.set_id(task.id.ToBytes());
   record.set_ordinal(task.ordinal);
   record.set_stop_ordinal(task.stop_ordinal);
-  record.set_launch(task.launch->encoded);
+  record.set_launch(task.task_template->encoded);
   record.set_status(static_cast<int32_t>(task.status));
   record.set_version(task.version);
   if (task.placement) EncodePlacement(*task.placement, *record.mutable_placement());

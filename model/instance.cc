@@ -24,14 +24,14 @@ int32_t CountOf(const absl::btree_map<std::string, int32_t>& counts, absl::strin
   return found == counts.end() ? 0 : found->second;
 }
 
-void AdjustAmounts(Usage& usage, const Launch& launch, const Placement& placement, int32_t sign) {
-  usage.cpu += sign * launch.reservation.cpu;
-  usage.memory_mib += sign * launch.reservation.memory_mib;
-  usage.enis += sign * launch.reservation.enis;
+void AdjustAmounts(Usage& usage, const TaskTemplate& task_template, const Placement& placement, int32_t sign) {
+  usage.cpu += sign * task_template.reservation.cpu;
+  usage.memory_mib += sign * task_template.reservation.memory_mib;
+  usage.enis += sign * task_template.reservation.enis;
   for (const GpuGrant& grant : placement.gpus) {
     Adjust(usage.gpu_milli, grant.gpu_id, sign * grant.milli);
   }
-  Adjust(usage.groups, launch.record.group(), sign);
+  Adjust(usage.groups, task_template.record.group(), sign);
 }
 
 bool HasLocalAddress(const Placement& placement) {
@@ -57,15 +57,15 @@ std::optional<absl::string_view> AttributeClass::Find(absl::string_view name) co
   return found->second;
 }
 
-void Usage::Add(const Launch& launch, const Placement& placement) {
-  AdjustAmounts(*this, launch, placement, +1);
-  ports.insert(launch.reservation.ports.begin(), launch.reservation.ports.end());
+void Usage::Add(const TaskTemplate& task_template, const Placement& placement) {
+  AdjustAmounts(*this, task_template, placement, +1);
+  ports.insert(task_template.reservation.ports.begin(), task_template.reservation.ports.end());
   if (HasLocalAddress(placement)) local_addresses.Take(placement.interface->address);
 }
 
-void Usage::Remove(const Launch& launch, const Placement& placement) {
-  AdjustAmounts(*this, launch, placement, -1);
-  for (const HostPort port : launch.reservation.ports) ports.erase(ports.find(port));
+void Usage::Remove(const TaskTemplate& task_template, const Placement& placement) {
+  AdjustAmounts(*this, task_template, placement, -1);
+  for (const HostPort port : task_template.reservation.ports) ports.erase(ports.find(port));
   if (HasLocalAddress(placement)) local_addresses.Release(placement.interface->address);
 }
 
@@ -93,8 +93,8 @@ int32_t Usage::TasksOfGroup(absl::string_view group) const { return CountOf(grou
 
 int32_t Usage::TasksOfCohort(absl::string_view cohort) const { return CountOf(cohorts, cohort); }
 
-void Usage::CountInCohort(const Launch& launch, int32_t sign) {
-  Adjust(cohorts, launch.cohort(), sign);
+void Usage::CountInCohort(const TaskTemplate& task_template, int32_t sign) {
+  Adjust(cohorts, task_template.cohort(), sign);
 }
 
 const Gpu* Instance::FindGpu(absl::string_view gpu_id) const {
@@ -108,7 +108,7 @@ int32_t Instance::GpusInService() const {
 
 bool Instance::HasWork() const {
   return MayHaveUnknownWork() || std::ranges::any_of(tasks, [](const auto& entry) {
-           return !entry.second->launch->daemon();
+           return !entry.second->task_template->daemon();
          });
 }
 

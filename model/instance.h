@@ -48,14 +48,14 @@ struct Gpu {
 
 // The total of what tasks take on one instance.
 struct Usage {
-  void Add(const Launch& launch, const Placement& placement);
-  void Remove(const Launch& launch, const Placement& placement);
+  void Add(const TaskTemplate& task_template, const Placement& placement);
+  void Remove(const TaskTemplate& task_template, const Placement& placement);
   void Count(const UnknownTask& task, int32_t sign);
 
   int32_t GpuMilli(absl::string_view gpu_id) const;
   int32_t TasksOfGroup(absl::string_view group) const;
   int32_t TasksOfCohort(absl::string_view cohort) const;
-  void CountInCohort(const Launch& launch, int32_t sign);
+  void CountInCohort(const TaskTemplate& task_template, int32_t sign);
 
   int32_t cpu = 0;
   int32_t memory_mib = 0;

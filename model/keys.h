@@ -42,7 +42,7 @@ enum class Table : char {
 
   kLogTail = 'T',            // number
   kLogTailName = 'U',        // the task's id
-  kShelfTotals = 'A',        // the shelf's table
+  kArchiveTotals = 'A',        // the table's table
   kFinishedChild = 'C',      // number
   kFinishedChildName = 'D',  // the job's id, the index
   kFinishedJob = 'J',        // number
@@ -50,8 +50,8 @@ enum class Table : char {
   kEvents = 'E',             // the number of the last event
   kStoppedTask = 'H',        // stop ordinal
   kStoppedTaskName = 'I',    // id
-  kReceipt = 'K',            // number
-  kReceiptName = 'L',        // cluster, NUL, client token
+  kIdempotencyRecord = 'K',            // number
+  kIdempotencyRecordName = 'L',        // cluster, NUL, client token
   kFormerInstance = 'R',     // number
   kFormerInstanceName = 'S'  // id
 };

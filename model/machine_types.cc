@@ -12,7 +12,7 @@ constexpr const char* kArm = "arm64";
 // The kernel keeps some of the nominal memory. The first machine to join corrects this guess.
 constexpr int64_t kUsableMemoryPercent = 96;
 
-struct Listing {
+struct CatalogEntry {
   const char* name;
   int32_t vcpus;
   int32_t nominal_memory_mib;
@@ -23,7 +23,7 @@ struct Listing {
   double usd_per_hour;
 };
 
-constexpr Listing kListings[] = {
+constexpr CatalogEntry kCatalog[] = {
     {"t3.micro", 2, 1024, 0, "", 2, kX86, 0.0104},
     {"t4g.small", 2, 2048, 0, "", 3, kArm, 0.0168},
     {"t3.small", 2, 2048, 0, "", 3, kX86, 0.0208},
@@ -114,12 +114,12 @@ constexpr Listing kListings[] = {
 std::span<const MachineType> KnownMachineTypes() {
   static const auto& types = *[] {
     auto* list = new std::vector<MachineType>;
-    for (const Listing& listing : kListings) {
+    for (const CatalogEntry& entry : kCatalog) {
       list->push_back(
-          {listing.name, listing.vcpus * 1024,
-           static_cast<int32_t>(listing.nominal_memory_mib * kUsableMemoryPercent / 100),
-           listing.gpus, listing.interfaces - 1, listing.gpu_model, listing.architecture,
-           listing.usd_per_hour});
+          {entry.name, entry.vcpus * 1024,
+           static_cast<int32_t>(entry.nominal_memory_mib * kUsableMemoryPercent / 100),
+           entry.gpus, entry.interfaces - 1, entry.gpu_model, entry.architecture,
+           entry.usd_per_hour});
     }
     return list;
   }();

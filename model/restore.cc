@@ -9,8 +9,8 @@ bool WasPlacedBeforeRestore(const State& state, const Task& task) {
   return task.placement && absl::ToUnixMicros(task.placed_at) <= state.meta().restore().backup_at();
 }
 
-std::string HoldReason(const State& state) {
-  if (!state.holding()) return "";
+std::string SchedulingPauseReason(const State& state) {
+  if (!state.scheduling_paused()) return "";
   if (state.meta().restore().manual()) {
     return "The store was restored with --hold, so nothing is scheduled until `berth store "
            "resume`.";

@@ -18,6 +18,6 @@ inline constexpr absl::string_view kOutcomeUnknown =
 bool WasPlacedBeforeRestore(const State& state, const Task& task);
 
 // Returns why scheduling is paused and what will resume it, or an empty string if it is not paused.
-std::string HoldReason(const State& state);
+std::string SchedulingPauseReason(const State& state);
 
 }  // namespace berth

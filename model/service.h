@@ -75,7 +75,7 @@ struct Service {
 
   // The rest is derived, and kept up to date by State.
   ServicePolicy policy;
-  std::shared_ptr<const Launch> launch;  // Of the primary deployment.
+  std::shared_ptr<const TaskTemplate> task_template;  // Of the primary deployment.
   bool dirty = false;                    // Changed in the open transaction.
 };
 

@@ -120,7 +120,7 @@ Definition& State::AppendDefinition(store::v1::Definition record) {
   return family.emplace_back(Definition{std::move(record), std::move(document)});
 }
 
-void State::Classify(Instance& instance) const {
+void State::ComputeAttributes(Instance& instance) const {
   Attributes values = MergedAttributes(instance);
   std::string key;
   for (const auto& [name, value] : values) absl::StrAppend(&key, name, "\n", value, "\n");
@@ -135,7 +135,7 @@ void State::Classify(Instance& instance) const {
 
 void State::CountInstance(Instance& instance, int32_t sign) {
   if (!instance.active) return;
-  if (sign > 0) Classify(instance);
+  if (sign > 0) ComputeAttributes(instance);
   Cluster& cluster = MutableCluster(instance.cluster);
   Count(cluster.instances, instance.ordinal, &instance, sign);
   if (instance.drain && !instance.drain->completed())
@@ -184,43 +184,43 @@ void State::CountStatus(const Task& task, int32_t sign) {
   }
 }
 
-void State::CountListing(const Task& task, int32_t sign) {
+void State::CountInTaskLists(const Task& task, int32_t sign) {
   Cluster& cluster = MutableCluster(task.cluster());
   Count(task.wanted() ? cluster.wanted_tasks : cluster.stopping_tasks,
         task.wanted() ? task.ordinal : task.stop_ordinal, &task, sign);
-  const store::v1::Launch& launch = task.launch->record;
-  families_.at(launch.family())[launch.revision() - 1].live_tasks += sign;
+  const store::v1::Launch& task_template = task.task_template->record;
+  families_.at(task_template.family())[task_template.revision() - 1].live_tasks += sign;
 }
 
 void State::CountCohort(const Task& task, int32_t sign) {
   Instance& instance = MutableInstance(task.placement->instance);
-  instance.usage.CountInCohort(*task.launch, sign);
+  instance.usage.CountInCohort(*task.task_template, sign);
   auto& cohorts = MutableCluster(task.cluster()).cohorts;
-  auto& cohort = cohorts[task.launch->cohort()];
+  auto& cohort = cohorts[task.task_template->cohort()];
   if ((cohort[instance.ordinal] += sign) == 0) cohort.erase(instance.ordinal);
-  if (cohort.empty()) cohorts.erase(task.launch->cohort());
+  if (cohort.empty()) cohorts.erase(task.task_template->cohort());
 }
 
-void State::CountBooking(const Task& task, int32_t sign) {
-  const Launch& launch = *task.launch;
+void State::CountReservation(const Task& task, int32_t sign) {
+  const TaskTemplate& task_template = *task.task_template;
   const Placement& placement = *task.placement;
   Instance& instance = MutableInstance(placement.instance);
   Count(instance.tasks, task.ordinal, &task, sign);
   const bool shared_address = placement.interface && !placement.interface->host_local;
   if (sign > 0) {
-    instance.usage.Add(launch, placement);
+    instance.usage.Add(task_template, placement);
     if (shared_address) subnets_.Take(placement.interface->address);
   } else {
-    instance.usage.Remove(launch, placement);
+    instance.usage.Remove(task_template, placement);
     if (shared_address) subnets_.Release(placement.interface->address);
   }
 
   if (task.wanted()) CountCohort(task, sign);
 
   Amounts& used = MutableCluster(task.cluster()).totals.used;
-  used.cpu += int64_t{sign} * launch.reservation.cpu;
-  used.memory_mib += int64_t{sign} * launch.reservation.memory_mib;
-  used.enis += int64_t{sign} * launch.reservation.enis;
+  used.cpu += int64_t{sign} * task_template.reservation.cpu;
+  used.memory_mib += int64_t{sign} * task_template.reservation.memory_mib;
+  used.enis += int64_t{sign} * task_template.reservation.enis;
   for (const GpuGrant& grant : placement.gpus) used.gpu_milli += int64_t{sign} * grant.milli;
 }
 

@@ -94,7 +94,7 @@ class State {
   const store::v1::Meta& meta() const { return meta_; }
   // Returns whether scheduling is paused because the store was restored from a backup, and may not
   // know what the hosts are running.
-  bool holding() const { return meta_.restore().holding(); }
+  bool scheduling_paused() const { return meta_.restore().holding(); }
   const Subnets& subnets() const { return subnets_; }
   const auto& clusters() const { return clusters_; }
   const auto& families() const { return families_; }
@@ -121,11 +121,11 @@ class State {
   const Instance* InstanceOf(const Machine& machine) const;
 
   // Computes an instance's `attributes` and `facts`. The instance need not be registered.
-  void Classify(Instance& instance) const;
+  void ComputeAttributes(Instance& instance) const;
 
   // Decodes a task template, and returns the one copy that all equal templates share. It fails if
   // the bytes do not parse or the task definition is missing.
-  absl::StatusOr<std::shared_ptr<const Launch>> InternLaunch(absl::string_view encoded) const;
+  absl::StatusOr<std::shared_ptr<const TaskTemplate>> InternTaskTemplate(absl::string_view encoded) const;
 
   // Decodes a stored task, live or not.
   absl::StatusOr<Task> DecodeTask(absl::string_view encoded) const;
@@ -151,12 +151,12 @@ class State {
   void CountInstance(Instance& instance, int32_t sign);
   void CountUnknownTasks(Instance& instance, int32_t sign);
   void CountStatus(const Task& task, int32_t sign);
-  void CountListing(const Task& task, int32_t sign);
-  void CountBooking(const Task& task, int32_t sign);
+  void CountInTaskLists(const Task& task, int32_t sign);
+  void CountReservation(const Task& task, int32_t sign);
   void CountCohort(const Task& task, int32_t sign);
   // Computes the members that are derived from a service's record, and updates the cluster's index
   // of daemons.
-  absl::Status Derive(Service& service);
+  absl::Status IndexService(Service& service);
 
   store::v1::Meta meta_;
   Subnets subnets_;
@@ -170,7 +170,7 @@ class State {
   std::map<std::string, Group, std::less<>> groups_;
   std::map<std::string, Machine, std::less<>> machines_;
   std::unique_ptr<JobState> jobs_;
-  mutable Interner<Launch> launches_;
+  mutable Interner<TaskTemplate> task_templates_;
   mutable Interner<AttributeClass> attribute_classes_;
   mutable uint64_t last_attribute_class_ = 0;
 };

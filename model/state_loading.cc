@@ -94,9 +94,9 @@ absl::Status State::LoadTask(absl::string_view value) {
   }
   std::unique_ptr<Task>& task = tasks_[decoded.id];
   task = std::make_unique<Task>(std::move(decoded));
-  CountListing(*task, +1);
+  CountInTaskLists(*task, +1);
   CountStatus(*task, +1);
-  if (task->holds_resources()) CountBooking(*task, +1);
+  if (task->holds_resources()) CountReservation(*task, +1);
   return absl::OkStatus();
 }
 
@@ -108,7 +108,7 @@ absl::Status State::LoadService(absl::string_view value) {
   if (service->FindDeployment(service->record.primary()) == nullptr) {
     return MissingRecord("deployment", DeploymentName(service->record.primary()));
   }
-  RETURN_IF_ERROR(Derive(*service));
+  RETURN_IF_ERROR(IndexService(*service));
   std::unique_ptr<Service>& stored = MutableCluster(service->cluster()).services[service->name()];
   stored = std::move(service);
   return absl::OkStatus();
@@ -132,10 +132,10 @@ absl::Status State::LoadScaling(Table table, absl::string_view value) {
   return absl::OkStatus();
 }
 
-absl::Status State::Derive(Service& service) {
+absl::Status State::IndexService(Service& service) {
   ASSIGN_OR_RETURN(service.policy,
                    ServicePolicy::FromTags(service.record.document().tags(), service.daemon()));
-  ASSIGN_OR_RETURN(service.launch, InternLaunch(service.primary().launch()));
+  ASSIGN_OR_RETURN(service.task_template, InternTaskTemplate(service.primary().launch()));
   auto& daemons = MutableCluster(service.cluster()).daemons;
   if (service.daemon() && service.active()) {
     daemons[service.name()] = &service;
@@ -149,27 +149,27 @@ absl::StatusOr<Task> State::DecodeTask(absl::string_view encoded) const {
   store::v1::Task record;
   RETURN_IF_ERROR(ParseRecord(encoded, record));
   ASSIGN_OR_RETURN(Task task, TaskFromRecord(record));
-  ASSIGN_OR_RETURN(task.launch, InternLaunch(record.launch()));
+  ASSIGN_OR_RETURN(task.task_template, InternTaskTemplate(record.launch()));
   return task;
 }
 
-absl::StatusOr<std::shared_ptr<const Launch>> State::InternLaunch(absl::string_view encoded) const {
-  if (std::shared_ptr<const Launch> known = launches_.Find(encoded)) return known;
-  Launch launch{.encoded = std::string(encoded)};
-  RETURN_IF_ERROR(ParseRecord(encoded, launch.record));
-  const store::v1::Launch& record = launch.record;
+absl::StatusOr<std::shared_ptr<const TaskTemplate>> State::InternTaskTemplate(absl::string_view encoded) const {
+  if (std::shared_ptr<const TaskTemplate> known = task_templates_.Find(encoded)) return known;
+  TaskTemplate task_template{.encoded = std::string(encoded)};
+  RETURN_IF_ERROR(ParseRecord(encoded, task_template.record));
+  const store::v1::Launch& record = task_template.record;
   const Definition* definition = FindDefinition(record.family(), record.revision());
   if (definition == nullptr) {
     return MissingRecord("task definition", absl::StrCat(record.family(), ":", record.revision()));
   }
-  launch.shape_key = record.shape().SerializeAsString();
-  launch.shape_id = StableHash(launch.shape_key);
-  launch.reservation = Reservation::FromRecord(record.shape().reservation());
-  launch.definition = record.has_overrides()
+  task_template.shape_key = record.shape().SerializeAsString();
+  task_template.shape_id = StableHash(task_template.shape_key);
+  task_template.reservation = Reservation::FromRecord(record.shape().reservation());
+  task_template.definition = record.has_overrides()
                           ? std::make_shared<const v1::TaskDefinition>(
                                 ApplyOverrides(*definition->document, record.overrides()))
                           : definition->document;
-  return launches_.Add(encoded, std::move(launch));
+  return task_templates_.Add(encoded, std::move(task_template));
 }
 
 }  // namespace berth

@@ -48,14 +48,14 @@ absl::string_view NameOf(StopCode code) {
 }
 
 bool Task::has_health_check() const {
-  return std::ranges::any_of(launch->definition->container_definitions(), IsChecked);
+  return std::ranges::any_of(task_template->definition->container_definitions(), IsChecked);
 }
 
 agent::v1::Health Task::health() const {
   bool any_healthy = false;
   bool any_unknown = containers.empty();
   for (int index = 0; index < std::ssize(containers); ++index) {
-    if (!IsChecked(launch->definition->container_definitions(index))) continue;
+    if (!IsChecked(task_template->definition->container_definitions(index))) continue;
     const agent::v1::Health health = containers[index].health();
     if (health == agent::v1::HEALTH_UNHEALTHY) return health;
     (health == agent::v1::HEALTH_HEALTHY ? any_healthy : any_unknown) = true;

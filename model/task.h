@@ -18,7 +18,7 @@ namespace berth {
 
 // Everything that the tasks of one RunTask call, deployment or job attempt have in common. It is
 // immutable, and tasks with equal templates share one copy. On disk it is a store::v1::Launch.
-struct Launch {
+struct TaskTemplate {
   bool in_service() const { return record.deployment() != 0; }
   bool daemon() const { return record.shape().daemon(); }
   // Whether waiting tasks of this template make the scaler launch machines.
@@ -101,7 +101,7 @@ struct Task {
   bool wanted() const { return stop_ordinal == 0; }
   bool waiting() const { return status == TaskStatus::kProvisioning; }
   bool holds_resources() const { return placement && status != TaskStatus::kStopped; }
-  const std::string& cluster() const { return launch->record.cluster(); }
+  const std::string& cluster() const { return task_template->record.cluster(); }
   // Whether the agent has been told to stop the task.
   bool stop_ordered() const { return !wanted() && !deactivating; }
   bool unreachable() const { return HasHappened(unreachable_at); }
@@ -117,7 +117,7 @@ struct Task {
   TaskId id;
   uint64_t ordinal = 0;       // Its place in the order of creation.
   uint64_t stop_ordinal = 0;  // Its place in the order of stops.
-  std::shared_ptr<const Launch> launch;
+  std::shared_ptr<const TaskTemplate> task_template;
   TaskStatus status = TaskStatus::kProvisioning;
   StopCode stop_code = StopCode::kNone;
   int64_t version = 0;

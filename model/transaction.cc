@@ -16,7 +16,7 @@ Record& Writable(const Record& record) {
   return const_cast<Record&>(record);
 }
 
-TaskStage StageOf(const Task& task) { return {task.status, task.wanted(), task.stop_ordered()}; }
+TaskLifecycle LifecycleOf(const Task& task) { return {task.status, task.wanted(), task.stop_ordered()}; }
 
 std::string SettingKey(const State::SettingName& name) {
   return Key(Table::kSetting, Joined(name.first, name.second));
@@ -26,8 +26,8 @@ std::string ServiceKey(const Service& service) {
   return Key(Table::kService, Joined(service.cluster(), service.name()));
 }
 
-Write LiveWrite(std::string key, const Image& image) {
-  return {std::move(key), image.departed ? std::nullopt : std::optional(image.encoded)};
+Write LiveWrite(std::string key, const ChangedRecord& changed) {
+  return {std::move(key), changed.archived ? std::nullopt : std::optional(changed.encoded)};
 }
 
 }  // namespace
@@ -51,21 +51,21 @@ Commit Transaction::Finish() {
   commit.tasks.reserve(changed_tasks_.size());
   for (Task* task : std::exchange(changed_tasks_, {})) {
     task->dirty = false;
-    const Image& image = commit.tasks.emplace_back(
-        Image{task->cluster(), task->id.ToBytes(), EncodeTask(*task, scratch),
+    const ChangedRecord& changed = commit.tasks.emplace_back(
+        ChangedRecord{task->cluster(), task->id.ToBytes(), EncodeTask(*task, scratch),
               task->status == TaskStatus::kStopped, task->stop_ordinal});
-    commit.batch.push_back(LiveWrite(Key(Table::kTask, task->ordinal), image));
-    if (image.departed) {
-      state_.CountListing(*task, -1);
+    commit.batch.push_back(LiveWrite(Key(Table::kTask, task->ordinal), changed));
+    if (changed.archived) {
+      state_.CountInTaskLists(*task, -1);
       state_.tasks_.erase(TaskId(task->id));
     }
   }
   for (Instance* instance : std::exchange(changed_instances_, {})) {
     instance->dirty = false;
-    const Image& image = commit.instances.emplace_back(Image{
+    const ChangedRecord& changed = commit.instances.emplace_back(ChangedRecord{
         instance->cluster, instance->id.ToBytes(), EncodeInstance(*instance), !instance->active});
-    commit.batch.push_back(LiveWrite(Key(Table::kInstance, instance->ordinal), image));
-    if (image.departed) state_.instances_.erase(InstanceId(instance->id));
+    commit.batch.push_back(LiveWrite(Key(Table::kInstance, instance->ordinal), changed));
+    if (changed.archived) state_.instances_.erase(InstanceId(instance->id));
   }
   return commit;
 }
@@ -82,7 +82,7 @@ void Transaction::NoteBackup(absl::Time taken_at) {
   meta_changed_ = true;
 }
 
-void Transaction::EndHold() {
+void Transaction::ResumeScheduling() {
   state_.meta_.mutable_restore()->set_holding(false);
   meta_changed_ = true;
 }
@@ -90,21 +90,21 @@ void Transaction::EndHold() {
 void Transaction::PutCluster(store::v1::Cluster record) {
   batch_.push_back({Key(Table::kCluster, record.name()), record.SerializeAsString()});
   state_.StoreCluster(std::move(record));
-  for (StateObserver* observer : observers_) observer->OnSupplyChanged();
+  for (StateObserver* observer : observers_) observer->OnCapacityChanged();
 }
 
 void Transaction::PutProvider(Provider record) {
   batch_.push_back({Key(Table::kProvider, record.name()), record.SerializeAsString()});
   Provider& stored = state_.providers_[record.name()];
   stored = std::move(record);
-  for (StateObserver* observer : observers_) observer->OnSupplyChanged();
+  for (StateObserver* observer : observers_) observer->OnCapacityChanged();
 }
 
 void Transaction::PutGroup(store::v1::Group record) {
   batch_.push_back({Key(Table::kGroup, record.name()), record.SerializeAsString()});
   Group& group = state_.MutableGroup(record.name());
   group.record = std::move(record);
-  for (StateObserver* observer : observers_) observer->OnSupplyChanged();
+  for (StateObserver* observer : observers_) observer->OnCapacityChanged();
 }
 
 const Machine& Transaction::AddMachine(Machine record) {
@@ -262,7 +262,7 @@ uint64_t Transaction::NextDeploymentId() const {
 }
 
 void Transaction::Changed(Service& service) {
-  BERTH_CHECK(state_.Derive(service).ok());
+  BERTH_CHECK(state_.IndexService(service).ok());
   if (service.record.primary() > state_.meta_.last_deployment_id()) {
     state_.meta_.set_last_deployment_id(service.record.primary());
     meta_changed_ = true;
@@ -275,17 +275,17 @@ void Transaction::MarkDirty(Service& service) {
   if (!std::exchange(service.dirty, true)) changed_services_.push_back(&service);
 }
 
-const Task& Transaction::AddTask(TaskId id, std::shared_ptr<const Launch> launch,
+const Task& Transaction::AddTask(TaskId id, std::shared_ptr<const TaskTemplate> task_template,
                                  absl::Time accepted_at, std::optional<Placement> placement) {
   std::unique_ptr<Task>& stored = state_.tasks_[id];
   BERTH_CHECK(stored == nullptr);
   stored = std::make_unique<Task>(Task{.id = id,
                                        .ordinal = NextTaskOrdinal(),
-                                       .launch = std::move(launch),
+                                       .task_template = std::move(task_template),
                                        .created_at = accepted_at});
   Task& task = *stored;
-  if (placement) Book(task, *std::move(placement));
-  state_.CountListing(task, +1);
+  if (placement) Reserve(task, *std::move(placement));
+  state_.CountInTaskLists(task, +1);
   state_.CountStatus(task, +1);
   Changed(task, std::nullopt);
   return task;
@@ -293,26 +293,26 @@ const Task& Transaction::AddTask(TaskId id, std::shared_ptr<const Launch> launch
 
 void Transaction::PlaceTask(const Task& task, Placement placement) {
   BERTH_CHECK(task.waiting());
-  UpdateTask(task, [&](Task& placed) { Book(placed, std::move(placement)); });
+  UpdateTask(task, [&](Task& placed) { Reserve(placed, std::move(placement)); });
 }
 
-void Transaction::MoveTask(const Task& task, std::shared_ptr<const Launch> launch) {
+void Transaction::MoveTask(const Task& task, std::shared_ptr<const TaskTemplate> task_template) {
   BERTH_CHECK(task.waiting());
-  const std::shared_ptr<const Launch> before =
-      std::exchange(Writable(task).launch, std::move(launch));
-  for (StateObserver* observer : observers_) observer->OnLaunchChanged(task, *before);
-  Changed(Writable(task), StageOf(task));
+  const std::shared_ptr<const TaskTemplate> before =
+      std::exchange(Writable(task).task_template, std::move(task_template));
+  for (StateObserver* observer : observers_) observer->OnTemplateChanged(task, *before);
+  Changed(Writable(task), LifecycleOf(task));
 }
 
-void Transaction::Book(Task& task, Placement placement) {
+void Transaction::Reserve(Task& task, Placement placement) {
   task.placement = std::move(placement);
   task.status = TaskStatus::kPending;
   task.placed_at = now_;
-  state_.CountBooking(task, +1);
+  state_.CountReservation(task, +1);
 }
 
 void Transaction::UpdateTask(const Task& task, absl::FunctionRef<void(Task&)> change) {
-  const TaskStage before = StageOf(task);
+  const TaskLifecycle before = LifecycleOf(task);
   BERTH_CHECK(before.status != TaskStatus::kStopped);
   state_.CountStatus(task, -1);
   change(Writable(task));
@@ -325,7 +325,7 @@ void Transaction::StopTask(const Task& task, StopCode code, absl::string_view re
   if (!task.wanted()) return;
   UpdateTask(task, [&](Task& stopping) {
     if (stopping.placement) state_.CountCohort(stopping, -1);
-    state_.CountListing(stopping, -1);
+    state_.CountInTaskLists(stopping, -1);
     if (const absl::Duration delay = DeregistrationDelay(task); delay > absl::ZeroDuration()) {
       stopping.deactivating = true;
       stopping.deactivating_until = now_ + delay;
@@ -334,17 +334,17 @@ void Transaction::StopTask(const Task& task, StopCode code, absl::string_view re
     stopping.stop_code = code;
     stopping.stop_reason = std::string(reason);
     stopping.stopping_at = now_;
-    state_.CountListing(stopping, +1);
+    state_.CountInTaskLists(stopping, +1);
   });
   if (!task.placement) EndTask(task);
 }
 
 absl::Duration Transaction::DeregistrationDelay(const Task& task) const {
-  if (!task.launch->takes_traffic() || task.status != TaskStatus::kRunning || task.unreachable()) {
+  if (!task.task_template->takes_traffic() || task.status != TaskStatus::kRunning || task.unreachable()) {
     return absl::ZeroDuration();
   }
   const Service* service =
-      state_.FindCluster(task.cluster())->FindService(task.launch->record.service());
+      state_.FindCluster(task.cluster())->FindService(task.task_template->record.service());
   // An interrupted host disappears at its deadline even if it still has traffic, so the delay must
   // end by then.
   const std::optional<Drain>& drain = state_.FindInstance(task.placement->instance)->drain;
@@ -356,7 +356,7 @@ absl::Duration Transaction::DeregistrationDelay(const Task& task) const {
 void Transaction::EndTask(const Task& task) {
   BERTH_CHECK(!task.wanted());
   UpdateTask(task, [&](Task& ended) {
-    if (ended.holds_resources()) state_.CountBooking(ended, -1);
+    if (ended.holds_resources()) state_.CountReservation(ended, -1);
     ended.status = TaskStatus::kStopped;
     ended.stopped_at = now_;
     ended.deactivating = false;
@@ -369,7 +369,7 @@ uint64_t Transaction::NextTaskOrdinal() {
   return state_.meta_.last_task_ordinal();
 }
 
-void Transaction::Changed(Task& task, std::optional<TaskStage> before) {
+void Transaction::Changed(Task& task, std::optional<TaskLifecycle> before) {
   ++task.version;
   if (!std::exchange(task.dirty, true)) changed_tasks_.push_back(&task);
   for (StateObserver* observer : observers_) observer->OnTaskChanged(task, before);

@@ -14,7 +14,7 @@ namespace berth {
 class JobTransaction;
 
 // The parts of a task that observers compare before and after a change.
-struct TaskStage {
+struct TaskLifecycle {
   TaskStatus status;
   bool wanted;
   bool stop_ordered;
@@ -32,29 +32,29 @@ class StateObserver {
   // A service was created or changed; an event does not count as a change.
   virtual void OnServiceChanged(const Service& /*service*/) {}
   // A cluster, a capacity provider or what is known of an instance group has changed.
-  virtual void OnSupplyChanged() {}
+  virtual void OnCapacityChanged() {}
   // A waiting task had the launch `before`. OnTaskChanged follows.
-  virtual void OnLaunchChanged(const Task& /*task*/, const Launch& /*before*/) {}
+  virtual void OnTemplateChanged(const Task& /*task*/, const TaskTemplate& /*before*/) {}
   // `before` is empty for a new task.
-  virtual void OnTaskChanged(const Task& /*task*/, std::optional<TaskStage> /*before*/) {}
+  virtual void OnTaskChanged(const Task& /*task*/, std::optional<TaskLifecycle> /*before*/) {}
 };
 
 // A task or an instance that has changed, encoded as it was at the end of the transaction.
-struct Image {
+struct ChangedRecord {
   std::string cluster;
   std::string id;  // As bytes.
   std::string encoded;
-  bool departed = false;      // It has moved from the live state to the archive.
+  bool archived = false;      // It has moved from the live state to the archive.
   uint64_t stop_ordinal = 0;  // Only a task has one.
 };
 
 struct Commit {
   Batch batch;  // The writes to the live tables.
-  std::vector<Image> instances;
-  std::vector<Image> tasks;
+  std::vector<ChangedRecord> instances;
+  std::vector<ChangedRecord> tasks;
   // Jobs and children of arrays that have left the state, with only `id` and `encoded`.
-  std::vector<Image> jobs;
-  std::vector<Image> children;
+  std::vector<ChangedRecord> jobs;
+  std::vector<ChangedRecord> children;
 };
 
 // The only way to change the state. Each call updates a record and every index at once, and Finish
@@ -80,7 +80,7 @@ class Transaction {
   void StartEpoch(const std::string& store_id);
   void NoteBackup(absl::Time taken_at);
   // Ends the pause in scheduling that follows a restore.
-  void EndHold();
+  void ResumeScheduling();
 
   // Adds a write to the commit, for a table that State does not hold. Its owner keeps it in memory,
   // and reads it from the store at start.
@@ -127,11 +127,11 @@ class Transaction {
   uint64_t NextDeploymentId() const;
 
   // Without a placement, the task waits for one.
-  const Task& AddTask(TaskId id, std::shared_ptr<const Launch> launch, absl::Time accepted_at,
+  const Task& AddTask(TaskId id, std::shared_ptr<const TaskTemplate> task_template, absl::Time accepted_at,
                       std::optional<Placement> placement);
   void PlaceTask(const Task& task, Placement placement);
   // Gives a waiting task a launch that differs only in its capacity provider.
-  void MoveTask(const Task& task, std::shared_ptr<const Launch> launch);
+  void MoveTask(const Task& task, std::shared_ptr<const TaskTemplate> task_template);
   // `change` may not move the task, change its reservation, or take its status backwards. Use
   // StopTask and EndTask to stop it.
   void UpdateTask(const Task& task, absl::FunctionRef<void(Task&)> change);
@@ -146,13 +146,13 @@ class Transaction {
   friend class JobTransaction;
 
   void PutDefinition(const Definition& definition);
-  void Book(Task& task, Placement placement);
+  void Reserve(Task& task, Placement placement);
   uint64_t NextTaskOrdinal();
   absl::Duration DeregistrationDelay(const Task& task) const;
   void Changed(Service& service);
   void MarkDirty(Service& service);
   void Changed(Instance& instance);
-  void Changed(Task& task, std::optional<TaskStage> before);
+  void Changed(Task& task, std::optional<TaskLifecycle> before);
 
   State& state_;
   std::unique_ptr<JobTransaction> jobs_;

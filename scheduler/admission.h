@@ -14,14 +14,14 @@
 namespace berth {
 
 // Tasks that were asked for and not created.
-struct Refusal {
+struct AdmissionRefusal {
   int32_t count = 0;
   Diagnosis diagnosis;
 };
 
-struct Outcome {
+struct AdmissionResult {
   std::vector<TaskId> tasks;
-  std::vector<Refusal> refusals;
+  std::vector<AdmissionRefusal> refusals;
   std::optional<Diagnosis> waiting;  // Why the last of `tasks` wait, if they do.
   bool complete = false;
 };
@@ -29,22 +29,22 @@ struct Outcome {
 // A RunTask or StartTask call that the scheduling loop has yet to act on. A refused task must never
 // exist, so the loop creates each task only when it places or queues it.
 struct Admission {
-  std::shared_ptr<const Launch> launch;
+  std::shared_ptr<const TaskTemplate> task_template;
   int32_t count = 0;
   // For StartTask, the instance of each task. If it is empty, placement chooses.
   std::vector<InstanceId> targets;
   // Is called after each slice of work, in the same transaction, with the result so far.
-  std::function<void(const Outcome&)> on_progress;
+  std::function<void(const AdmissionResult&)> on_progress;
 };
 
 // The queue of RunTask and StartTask calls whose tasks have not all been created or refused.
-class Admissions final : public StateObserver {
+class AdmissionQueue final : public StateObserver {
  public:
   // After the server starts, agents need a moment to reconnect. For this long, a call that finds no
   // room waits for the missing agents instead of failing.
   static constexpr absl::Duration kReconnectGrace = absl::Seconds(5);
 
-  Admissions(Transaction& transaction, Placers& placers)
+  AdmissionQueue(Transaction& transaction, Placers& placers)
       : transaction_(transaction), state_(transaction.state()), placers_(placers) {}
 
   void Start();
@@ -52,8 +52,8 @@ class Admissions final : public StateObserver {
   // Fails if the template's constraints or strategies are not valid, or if scheduling is paused
   // after a restore.
   absl::Status Submit(Admission admission);
-  size_t size() const { return line_.size() + deferred_.size(); }
-  bool Any(absl::FunctionRef<bool(const Launch&)> test) const;
+  size_t size() const { return queue_.size() + deferred_.size(); }
+  bool Any(absl::FunctionRef<bool(const TaskTemplate&)> test) const;
   bool AnyFor(absl::string_view cluster) const;
 
   absl::Time next() const;
@@ -64,12 +64,12 @@ class Admissions final : public StateObserver {
 
  private:
   struct Pending {
-    const std::string& cluster() const { return admission.launch->record.cluster(); }
+    const std::string& cluster() const { return admission.task_template->record.cluster(); }
 
     Admission admission;
     std::shared_ptr<const Shape> shape;
     absl::Time accepted_at;
-    Outcome outcome;
+    AdmissionResult outcome;
   };
 
   enum class Progress { kDone, kMore, kDeferred };
@@ -84,7 +84,7 @@ class Admissions final : public StateObserver {
   Transaction& transaction_;
   const State& state_;
   Placers& placers_;
-  std::deque<Pending> line_;
+  std::deque<Pending> queue_;
   std::deque<Pending> deferred_;               // Calls that wait for agents to reconnect.
   absl::btree_set<std::string> reconnecting_;  // Clusters whose agents are not all back yet.
   absl::Time grace_ends_;

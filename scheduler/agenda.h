@@ -13,7 +13,7 @@ namespace berth {
 // key for now, and a timer marks it for later. A key that is marked twice keeps only the earlier
 // time, so whoever takes a key must mark it again for any later time that still matters.
 template <typename Key>
-class Agenda {
+class DelayQueue {
  public:
   void Mark(const Key& key, absl::Time time) {
     if (time == absl::InfiniteFuture()) return;

@@ -9,7 +9,7 @@ namespace berth {
 namespace {
 
 absl::Time DeadlineOf(const Task& task) {
-  const store::v1::Launch& launch = task.launch->record;
+  const store::v1::Launch& launch = task.task_template->record;
   if (task.deactivating) return task.deactivating_until;
   if (task.wanted() && task.waiting() && launch.wait_seconds() > 0) {
     return task.created_at + absl::Seconds(launch.wait_seconds());
@@ -19,25 +19,25 @@ absl::Time DeadlineOf(const Task& task) {
 
 }  // namespace
 
-void Deadlines::Start(absl::Duration reconnect_grace) {
+void TaskDeadlines::Start(absl::Duration reconnect_grace) {
   for (const auto& [id, task] : transaction_.state().tasks()) {
     const absl::Time earliest =
         task->waiting() ? transaction_.now() + reconnect_grace : absl::InfinitePast();
-    agenda_.Mark(id, std::max(DeadlineOf(*task), earliest));
+    due_.Mark(id, std::max(DeadlineOf(*task), earliest));
   }
 }
 
-void Deadlines::OnTaskChanged(const Task& task, std::optional<TaskStage> /*before*/) {
-  agenda_.Forget(task.id);
-  agenda_.Mark(task.id, DeadlineOf(task));
+void TaskDeadlines::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> /*before*/) {
+  due_.Forget(task.id);
+  due_.Mark(task.id, DeadlineOf(task));
 }
 
-void Deadlines::Enforce(int32_t& budget) {
+void TaskDeadlines::Enforce(int32_t& budget) {
   for (; budget > 0; --budget) {
-    const std::optional<TaskId> id = agenda_.Take(transaction_.now());
+    const std::optional<TaskId> id = due_.Take(transaction_.now());
     if (!id) return;
     const Task& task = *transaction_.state().FindTask(*id);
-    const store::v1::Launch& launch = task.launch->record;
+    const store::v1::Launch& launch = task.task_template->record;
     if (task.deactivating) {
       transaction_.UpdateTask(task, [](Task& drained) { drained.deactivating = false; });
     } else if (task.waiting()) {

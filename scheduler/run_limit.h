@@ -12,7 +12,7 @@ inline absl::Time RunLimitOf(const Task& task) {
   // wait for others, and those others could otherwise run for ever.
   const absl::Time began =
       HasHappened(task.pull_stopped_at) ? task.pull_stopped_at : task.started_at;
-  const int32_t seconds = task.launch->record.max_run_seconds();
+  const int32_t seconds = task.task_template->record.max_run_seconds();
   return HasHappened(began) && seconds > 0 ? began + absl::Seconds(seconds)
                                            : absl::InfiniteFuture();
 }

@@ -14,7 +14,7 @@ Scheduler::Scheduler(Transaction& transaction, Random& random, absl::Duration jo
   transaction.AddObserver(placers_);
   transaction.AddObserver(admissions_);
   transaction.AddObserver(deadlines_);
-  transaction.AddObserver(rosters_);
+  transaction.AddObserver(tracker_);
   transaction.AddObserver(hosts_);
   transaction.AddObserver(scaler_);
   jobs_ = std::make_unique<JobController>(transaction, placers_, scaler_, admissions_, random,
@@ -26,23 +26,23 @@ Scheduler::~Scheduler() = default;
 absl::Status Scheduler::Start() {
   RETURN_IF_ERROR(placers_.Start());
   admissions_.Start();
-  deadlines_.Start(Admissions::kReconnectGrace);
-  rosters_.Start();
+  deadlines_.Start(AdmissionQueue::kReconnectGrace);
+  tracker_.Start();
   hosts_.Start();
   scaler_.Start();
   return jobs_->Start();
 }
 
 absl::Time Scheduler::next_work() const {
-  if (transaction_.state().holding()) return jobs_->next();
+  if (transaction_.state().scheduling_paused()) return jobs_->next();
   if (placers_.has_work()) return absl::InfinitePast();
-  return std::min({admissions_.next(), deadlines_.next(), rosters_.next(), hosts_.next(),
+  return std::min({admissions_.next(), deadlines_.next(), tracker_.next(), hosts_.next(),
                    scaler_.next(), jobs_->next()});
 }
 
 void Scheduler::RunSlice() {
   Decide();
-  jobs_->Settle();
+  jobs_->FollowTaskChanges();
 }
 
 // The order of the passes decides who gets free room. They share one budget, and whatever is left
@@ -62,10 +62,10 @@ void Scheduler::RunSlice() {
 void Scheduler::Decide() {
   int32_t budget = kSliceBudget;
   jobs_->CatchUp(budget);
-  if (transaction_.state().holding()) return;
+  if (transaction_.state().scheduling_paused()) return;
   const auto caught_up = [&] {
-    return rosters_.CatchUp(budget) && hosts_.Reconcile(budget) &&
-           rosters_.WithdrawNeedless(budget) && scaler_.Receive(budget) &&
+    return tracker_.CatchUp(budget) && hosts_.Reconcile(budget) &&
+           tracker_.StopUnneededWaitingTasks(budget) && scaler_.ServeNewMachines(budget) &&
            placers_.ServeWaiting(budget) && budget > 0;
   };
   if (caught_up()) deadlines_.Enforce(budget);

@@ -35,9 +35,9 @@ class Scheduler {
   absl::Time next_work() const;
 
   Placers& placers() { return placers_; }
-  Admissions& admissions() { return admissions_; }
-  const Admissions& admissions() const { return admissions_; }
-  const Rosters& rosters() const { return rosters_; }
+  AdmissionQueue& admissions() { return admissions_; }
+  const AdmissionQueue& admissions() const { return admissions_; }
+  const ServiceTracker& service_tracker() const { return tracker_; }
   Scaler& scaler() { return scaler_; }
   JobController& jobs() { return *jobs_; }  // scheduler/jobs/job_controller.h
 
@@ -46,11 +46,11 @@ class Scheduler {
 
   Transaction& transaction_;
   Placers placers_;
-  Admissions admissions_{transaction_, placers_};
-  Deadlines deadlines_{transaction_, placers_};
-  Rosters rosters_{transaction_};
-  HostController hosts_{transaction_, placers_, rosters_};
-  ServiceController services_{transaction_, placers_, rosters_, hosts_};
+  AdmissionQueue admissions_{transaction_, placers_};
+  TaskDeadlines deadlines_{transaction_, placers_};
+  ServiceTracker tracker_{transaction_};
+  HostController hosts_{transaction_, placers_, tracker_};
+  ServiceController services_{transaction_, placers_, tracker_, hosts_};
   Scaler scaler_;
   std::unique_ptr<JobController> jobs_;
   bool services_first_ = false;

@@ -11,10 +11,10 @@
 namespace berth {
 
 // What a server has for as long as it runs, whether or not it leads.
-struct Premises {
+struct ServerContext {
   ServerOptions options;
   Settings settings;
-  std::unique_ptr<Access> access;
+  std::unique_ptr<AccessManager> access;
   std::unique_ptr<Metrics> metrics = Metrics::Create();
   std::unique_ptr<RocksStore> store;
 };

@@ -19,23 +19,23 @@ namespace berth {
 namespace {
 
 // Alone, it would make a second cluster out of the same hosts, and might lack the latest commits.
-absl::Status CheckNotAReplica(const Premises& premises) {
-  const auto mark = Replica::MarkOf(*premises.store);
-  if (!mark.ok()) return premises.store->Explained(mark.status());
+absl::Status CheckNotAReplica(const ServerContext& context) {
+  const auto mark = Replica::ReadMark(*context.store);
+  if (!mark.ok()) return context.store->AsStoreError(mark.status());
   if (!mark->has_value()) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat(
-      "the store in ", Quote(premises.options.data_dir), " is a replica of a log in etcd, and the ",
+      "the store in ", Quote(context.options.data_dir), " is a replica of a log in etcd, and the ",
       "config has no etcd. Give the cluster's --config; or, to go on with this server alone, stop ",
       "the others and run `berth store detach`"));
 }
 
 class RunningServer final : public Server {
  public:
-  explicit RunningServer(const ServerOptions& options) : premises_{options} {}
+  explicit RunningServer(const ServerOptions& options) : context_{options} {}
 
   // The backend goes first, so that each call that it took is answered while the ports still serve.
   ~RunningServer() override {
-    if (premises_.access != nullptr) premises_.access->StopFollowing();
+    if (context_.access != nullptr) context_.access->StopWatchingFiles();
     if (backend_ != nullptr) backend_->Stop();
   }
 
@@ -59,18 +59,18 @@ class RunningServer final : public Server {
  private:
   // Drivers and hooks belong to a term, but a fault in their config must not wait for a failover.
   absl::Status ReadConfig() {
-    ASSIGN_OR_RETURN(premises_.settings, Settings::FromConfig(options_.config));
-    ASSIGN_OR_RETURN(premises_.access, Access::Open(options_));
-    premises_.settings.security = premises_.access->security();
-    RETURN_IF_ERROR(Drivers::Create(options_.config, premises_.settings.region, nullptr).status());
+    ASSIGN_OR_RETURN(context_.settings, Settings::FromConfig(options_.config));
+    ASSIGN_OR_RETURN(context_.access, AccessManager::Open(options_));
+    context_.settings.security = context_.access->security();
+    RETURN_IF_ERROR(DriverPool::Create(options_.config, context_.settings.region, nullptr).status());
     return ExecHook::Create(options_.config, nullptr).status();
   }
 
   absl::Status StartAlone() {
-    ASSIGN_OR_RETURN(premises_.store, RocksStore::Open(options_.data_dir));
-    RETURN_IF_ERROR(CheckNotAReplica(premises_));
+    ASSIGN_OR_RETURN(context_.store, RocksStore::Open(options_.data_dir));
+    RETURN_IF_ERROR(CheckNotAReplica(context_));
     ASSIGN_OR_RETURN(std::unique_ptr<Term> started,
-                     Term::Start(premises_, {*premises_.store, on_failure_}));
+                     Term::Start(context_, {*context_.store, on_failure_}));
     Term& term = *started;
     backend_ = std::move(started);
     own_host_token_ = term.own_host_token();
@@ -90,8 +90,8 @@ class RunningServer final : public Server {
           "is for a single server; stop every server, run `berth store detach`, ",
           "and start that one without etcd");
     }
-    ASSIGN_OR_RETURN(premises_.store, RocksStore::Open(options_.data_dir));
-    auto created = std::make_unique<ReplicatedBackend>(premises_, std::move(etcd), on_failure_);
+    ASSIGN_OR_RETURN(context_.store, RocksStore::Open(options_.data_dir));
+    auto created = std::make_unique<ReplicatedBackend>(context_, std::move(etcd), on_failure_);
     ReplicatedBackend& member = *created;
     backend_ = std::move(created);
     RETURN_IF_ERROR(OpenPorts(&member.peers()));
@@ -100,7 +100,7 @@ class RunningServer final : public Server {
   }
 
   absl::Status OpenPorts(StreamEndpoint* peers) {
-    Access& access = *premises_.access;
+    AccessManager& access = *context_.access;
     RETURN_IF_ERROR(access.Start(std::bind_front(&Backend::Adopt, backend_.get())));
     if (!options_.dns_address.empty()) {
       ASSIGN_OR_RETURN(dns_, DnsServer::Start(options_.dns_address,
@@ -132,8 +132,8 @@ class RunningServer final : public Server {
     failed_.notify_all();
   };
 
-  Premises premises_;
-  const ServerOptions& options_ = premises_.options;
+  ServerContext context_;
+  const ServerOptions& options_ = context_.options;
   std::unique_ptr<Backend> backend_;
   std::unique_ptr<DnsServer> dns_;
   std::unique_ptr<GrpcServer> grpc_;

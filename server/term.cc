@@ -32,21 +32,21 @@ Random SeededByTheSystem() {
 
 // Neither a wrong key nor a lost leadership says anything against the store.
 absl::Status Explained(const RocksStore& store, const absl::Status& status) {
-  return MasterKey::IsOwnError(status) || absl::IsAborted(status) ? status
-                                                                  : store.Explained(status);
+  return MasterKey::IsKeyError(status) || absl::IsAborted(status) ? status
+                                                                  : store.AsStoreError(status);
 }
 
 class RunningTerm final : public Term {
  public:
-  RunningTerm(Premises& premises, Options options)
-      : premises_(premises), options_(std::move(options)) {}
+  RunningTerm(ServerContext& context, Options options)
+      : context_(context), options_(std::move(options)) {}
   ~RunningTerm() override { Stop(); }
 
   absl::Status Start() {
-    const config::v1::ServerConfig& config = premises_.options.config;
-    Settings settings = premises_.settings;
+    const config::v1::ServerConfig& config = context_.options.config;
+    Settings settings = context_.settings;
     ASSIGN_OR_RETURN(drivers_,
-                     Drivers::Create(config, settings.region,
+                     DriverPool::Create(config, settings.region,
                                      std::bind_front(&RunningTerm::OnDriverResult, this)));
     ASSIGN_OR_RETURN(
         secret_hook_,
@@ -55,15 +55,15 @@ class RunningTerm final : public Term {
     RETURN_IF_ERROR(StartEngine(settings));
     zone_.emplace(endpoints_, SeededByTheSystem());
     aws_wire_ = AwsWireHandler(calls_, access_.authenticator(), settings.account_id);
-    console_ = Console::Create(calls_, door_, [this](std::function<void(Call&)> visit) {
+    console_ = Console::Create(calls_, requests_, [this](std::function<void(Call&)> visit) {
       engine_.Post([visit = std::move(visit)](Engine& engine) { visit(engine.call()); });
     });
     return absl::OkStatus();
   }
 
   Endpoint& calls() override { return calls_; }
-  StreamEndpoint& streams() override { return door_; }
-  Drivers& drivers() override { return *drivers_; }
+  StreamEndpoint& streams() override { return requests_; }
+  DriverPool& drivers() override { return *drivers_; }
   std::string own_host_token() const override { return own_host_token_; }
 
   void Serve(HttpRequest request, HttpResponder respond) override {
@@ -86,7 +86,7 @@ class RunningTerm final : public Term {
     } else if (Console::Serves(request)) {
       const absl::StatusOr<CallerPtr> caller = access_.authenticator().Identify(request);
       if (caller.ok()) return console_->Handle(request, *caller, std::move(respond));
-      access_.authenticator().NoteRefusal(request.path, caller.status(), request.address);
+      access_.authenticator().AuditRefusal(request.path, caller.status(), request.address);
       respond(PageRefusal(caller.status()));
     } else {
       aws_wire_(std::move(request), std::move(respond));
@@ -99,7 +99,7 @@ class RunningTerm final : public Term {
 
   void Adopt(KeyPair admin_key) override {
     engine_.Post([key = std::move(admin_key)](Engine& engine) {
-      if (const absl::Status status = engine.call().gatekeeper->Adopt(key); !status.ok()) {
+      if (const absl::Status status = engine.call().authorizer->AdoptAdminKey(key); !status.ok()) {
         Log(LogLevel::kError, "cannot adopt the admin key", {{"error", status.message()}});
       }
     });
@@ -129,18 +129,18 @@ class RunningTerm final : public Term {
             .on_failure = [this](const absl::Status& status) { engine_.Fail(status); }});
     absl::StatusOr<std::unique_ptr<Engine>> engine =
         Engine::Open(settings, options_.store, *log_, *drivers_, SeededByTheSystem(), absl::Now());
-    if (!engine.ok()) return Explained(*premises_.store, engine.status());
+    if (!engine.ok()) return Explained(*context_.store, engine.status());
     const State& state = (*engine)->state();
     Log(LogLevel::kInfo, "store loaded",
-        {{"folder", premises_.options.data_dir},
+        {{"folder", context_.options.data_dir},
          {"epoch", state.meta().epoch()},
          {"instances", state.instances().size()},
          {"tasks", state.tasks().size()}});
     (*engine)->AddObserver(metrics_);
-    backups_ = std::make_unique<BackupStreams>(*premises_.store);
+    backups_ = std::make_unique<BackupStreams>(*context_.store);
     (*engine)->ServeBackups(*backups_);
     endpoints_ = (*engine)->endpoints();
-    own_host_token_ = (*engine)->call().enrolment->OwnHostToken();
+    own_host_token_ = (*engine)->call().host_authenticator->OwnHostToken();
     engine_.Start(*std::move(engine));
     engine_.Post(
         [this](Engine& running) { running.AfterDurable([this] { EndClaim(absl::OkStatus()); }); });
@@ -179,11 +179,11 @@ class RunningTerm final : public Term {
         lane);
   }
 
-  Premises& premises_;
+  ServerContext& context_;
   const Options options_;
-  Access& access_ = *premises_.access;
-  Metrics& metrics_ = *premises_.metrics;
-  const config::v1::Access& pages_ = premises_.options.config.access();
+  AccessManager& access_ = *context_.access;
+  Metrics& metrics_ = *context_.metrics;
+  const config::v1::Access& pages_ = context_.options.config.access();
 
   std::mutex mutex_;
   std::condition_variable claim_ended_;
@@ -191,42 +191,42 @@ class RunningTerm final : public Term {
 
   std::unique_ptr<BackupStreams> backups_;
   EngineThread engine_{[this](const absl::Status& status) {
-    options_.on_failure(Explained(*premises_.store, status));
-    EndClaim(Explained(*premises_.store, status));
+    options_.on_failure(Explained(*context_.store, status));
+    EndClaim(Explained(*context_.store, status));
   }};
   std::unique_ptr<GroupCommit> log_;
-  std::unique_ptr<Drivers> drivers_;
+  std::unique_ptr<DriverPool> drivers_;
   std::unique_ptr<ExecHook> secret_hook_;
-  FrontDoor door_{engine_, metrics_,
+  RequestQueue requests_{engine_, metrics_,
                   options_.store.shared() ? "the leader has stopped, or has lost its lease in etcd"
-                                          : FrontDoor::kStopping};
-  AuditedEndpoint calls_{door_, access_.audit(), options_.check_room};
+                                          : RequestQueue::kStopping};
+  AuditedEndpoint calls_{requests_, access_.audit(), options_.check_room};
   HttpHandler aws_wire_;
   std::unique_ptr<Console> console_;
-  std::shared_ptr<const EndpointBoard> endpoints_;
+  std::shared_ptr<const EndpointSnapshot> endpoints_;
   std::optional<DnsZone> zone_;
   std::string own_host_token_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Term>> Term::Start(Premises& premises, Options options) {
-  auto term = std::make_unique<RunningTerm>(premises, std::move(options));
+absl::StatusOr<std::unique_ptr<Term>> Term::Start(ServerContext& context, Options options) {
+  auto term = std::make_unique<RunningTerm>(context, std::move(options));
   RETURN_IF_ERROR(term->Start());
   return term;
 }
 
-absl::Status Term::Rehearse(const Premises& premises) {
+absl::Status Term::DryRun(const ServerContext& context) {
   struct Nowhere final : CommitLog, InstanceDriver {
     void Append(uint64_t /*epoch*/, uint64_t /*sequence*/, Batch /*batch*/) override {}
     void Start(DriverCall /*call*/) override {}
   } nowhere;
-  Settings settings = premises.settings;
-  settings.security = std::make_shared<Security>(Security{settings.security->master_key});
+  Settings settings = context.settings;
+  settings.security = std::make_shared<SecurityContext>(SecurityContext{settings.security->master_key});
   const absl::Status status =
-      Engine::Open(settings, *premises.store, nowhere, nowhere, SeededByTheSystem(), absl::Now())
+      Engine::Open(settings, *context.store, nowhere, nowhere, SeededByTheSystem(), absl::Now())
           .status();
-  return status.ok() ? status : Explained(*premises.store, status);
+  return status.ok() ? status : Explained(*context.store, status);
 }
 
 }  // namespace berth

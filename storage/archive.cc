@@ -21,8 +21,8 @@ Archive::Archive(const StoreReader& store, const ArchiveLimits& limits)
                         {limits.history.max_age, limits.history.max_bytes / 8}),
       events_(rows_, Table::kEvents, std::nullopt,
               {limits.history.max_age, limits.max_event_bytes}),
-      receipts_(rows_, Table::kReceipt, Table::kReceiptName,
-                {kReceiptLife, limits.history.max_bytes / 4}),
+      idempotency_records_(rows_, Table::kIdempotencyRecord, Table::kIdempotencyRecordName,
+                {kIdempotencyRecordLife, limits.history.max_bytes / 4}),
       finished_jobs_(rows_, Table::kFinishedJob, Table::kFinishedJobName, limits.history),
       finished_children_(rows_, Table::kFinishedChild, Table::kFinishedChildName,
                          {limits.history.max_age, limits.history.max_bytes / 2}),
@@ -31,35 +31,35 @@ Archive::Archive(const StoreReader& store, const ArchiveLimits& limits)
       tail_bytes_per_container_(limits.tail_bytes_per_container) {}
 
 absl::Status Archive::Load() {
-  for (Shelf* shelf : shelves_) RETURN_IF_ERROR(shelf->Load());
+  for (ArchiveTable* table : tables_) RETURN_IF_ERROR(table->Load());
   return absl::OkStatus();
 }
 
 absl::Time Archive::next_trim() const {
   absl::Time next = absl::InfiniteFuture();
-  for (const Shelf* shelf : shelves_) next = std::min(next, shelf->next_trim());
+  for (const ArchiveTable* table : tables_) next = std::min(next, table->next_trim());
   return next;
 }
 
 absl::Status Archive::Trim(absl::Time now) {
-  for (Shelf* shelf : shelves_) RETURN_IF_ERROR(shelf->Trim(now));
+  for (ArchiveTable* table : tables_) RETURN_IF_ERROR(table->Trim(now));
   return absl::OkStatus();
 }
 
 Batch Archive::Seal(Commit commit, absl::Time now, uint64_t sequence) {
-  for (const Image& task : commit.tasks) {
-    if (task.departed) stopped_tasks_.Add({task.stop_ordinal, now, task.id, task.encoded});
+  for (const ChangedRecord& task : commit.tasks) {
+    if (task.archived) stopped_tasks_.Add({task.stop_ordinal, now, task.id, task.encoded});
   }
-  const auto append = [&](Shelf& shelf, const Image& image) {
-    shelf.Add({shelf.last_number() + 1, now, image.id, image.encoded});
+  const auto append = [&](ArchiveTable& table, const ChangedRecord& changed) {
+    table.Add({table.last_number() + 1, now, changed.id, changed.encoded});
   };
-  for (const Image& instance : commit.instances) {
-    if (instance.departed) append(former_instances_, instance);
+  for (const ChangedRecord& instance : commit.instances) {
+    if (instance.archived) append(former_instances_, instance);
   }
-  for (const Image& child : commit.children) append(finished_children_, child);
-  for (const Image& job : commit.jobs) append(finished_jobs_, job);
+  for (const ChangedRecord& child : commit.children) append(finished_children_, child);
+  for (const ChangedRecord& job : commit.jobs) append(finished_jobs_, job);
   RecordEvents(commit, now);
-  for (Shelf* shelf : shelves_) shelf->WriteTotals();
+  for (ArchiveTable* table : tables_) table->WriteTotals();
   if (rows_.has_open_writes()) rows_.Seal(sequence, commit.batch);
   return std::move(commit.batch);
 }
@@ -72,15 +72,15 @@ void Archive::RecordEvents(Commit& commit, absl::Time now) {
     run.Clear();
     bytes = 0;
   };
-  const auto next_event = [&](Image& image) -> store::v1::Event& {
+  const auto next_event = [&](ChangedRecord& changed) -> store::v1::Event& {
     if (run.events_size() == kMaxEventsPerRun || bytes >= kMaxBytesPerRun) file_run();
-    bytes += image.encoded.size();
+    bytes += changed.encoded.size();
     store::v1::Event& event = *run.add_events();
-    event.set_cluster(image.cluster);
+    event.set_cluster(changed.cluster);
     return event;
   };
-  for (Image& image : commit.instances) next_event(image).mutable_instance()->swap(image.encoded);
-  for (Image& image : commit.tasks) next_event(image).mutable_task()->swap(image.encoded);
+  for (ChangedRecord& changed : commit.instances) next_event(changed).mutable_instance()->swap(changed.encoded);
+  for (ChangedRecord& changed : commit.tasks) next_event(changed).mutable_task()->swap(changed.encoded);
   if (!run.events().empty()) file_run();
 }
 

@@ -20,26 +20,26 @@ struct ArchiveLimits {
 // and its writes go in the same batches as those of the live state.
 class Archive {
  public:
-  static constexpr absl::Duration kReceiptLife = absl::Hours(24);
+  static constexpr absl::Duration kIdempotencyRecordLife = absl::Hours(24);
 
   Archive(const StoreReader& store, const ArchiveLimits& limits);
 
   absl::Status Load();
 
   // store::v1::Task, numbered by stop ordinal and named by id.
-  const Shelf& stopped_tasks() const { return stopped_tasks_; }
+  const ArchiveTable& stopped_tasks() const { return stopped_tasks_; }
   // store::v1::Instance, named by id.
-  const Shelf& former_instances() const { return former_instances_; }
+  const ArchiveTable& former_instances() const { return former_instances_; }
   // store::v1::Events, numbered by the last of their events.
-  const Shelf& events() const { return events_; }
+  const ArchiveTable& events() const { return events_; }
   // store::v1::FinishedJob, named by id.
-  const Shelf& finished_jobs() const { return finished_jobs_; }
+  const ArchiveTable& finished_jobs() const { return finished_jobs_; }
   // store::v1::JobRun, named by the array's id and the child's index.
-  const Shelf& finished_children() const { return finished_children_; }
+  const ArchiveTable& finished_children() const { return finished_children_; }
   // store::v1::Receipt, named by cluster and client token.
-  Shelf& receipts() { return receipts_; }
+  ArchiveTable& idempotency_records() { return idempotency_records_; }
   // agent::v1::TaskTail, named by the task's id.
-  Shelf& log_tails() { return log_tails_; }
+  ArchiveTable& log_tails() { return log_tails_; }
   int32_t tail_bytes_per_container() const { return tail_bytes_per_container_; }
 
   // Returns the time at which Trim next has something to do.
@@ -56,15 +56,15 @@ class Archive {
   void RecordEvents(Commit& commit, absl::Time now);
 
   Overlay rows_;
-  Shelf stopped_tasks_;
-  Shelf former_instances_;
-  Shelf events_;
-  Shelf receipts_;
-  Shelf finished_jobs_;
-  Shelf finished_children_;
-  Shelf log_tails_;
+  ArchiveTable stopped_tasks_;
+  ArchiveTable former_instances_;
+  ArchiveTable events_;
+  ArchiveTable idempotency_records_;
+  ArchiveTable finished_jobs_;
+  ArchiveTable finished_children_;
+  ArchiveTable log_tails_;
   const int32_t tail_bytes_per_container_;
-  const std::array<Shelf*, 7> shelves_{&stopped_tasks_, &former_instances_,  &events_,   &receipts_,
+  const std::array<ArchiveTable*, 7> tables_{&stopped_tasks_, &former_instances_,  &events_,   &idempotency_records_,
                                        &finished_jobs_, &finished_children_, &log_tails_};
 };
 

@@ -21,12 +21,12 @@ namespace berth {
 namespace {
 
 constexpr absl::string_view kFormatPrefix = "berth store format ";
-constexpr absl::string_view kOwnErrorMark = "berth/data-folder";
+constexpr absl::string_view kFolderErrorMark = "berth/data-folder";
 constexpr mode_t kOwnerOnly = 0600;
 
-absl::Status OwnError(absl::StatusCode code, absl::string_view message) {
+absl::Status FolderError(absl::StatusCode code, absl::string_view message) {
   absl::Status status(code, message);
-  status.SetPayload(kOwnErrorMark, absl::Cord());
+  status.SetPayload(kFolderErrorMark, absl::Cord());
   return status;
 }
 
@@ -171,7 +171,7 @@ bool DataFolder::LogEndsInZeros() const {
 }
 
 absl::Status DataFolder::Damaged(absl::string_view cause) const {
-  return OwnError(
+  return FolderError(
       absl::StatusCode::kDataLoss,
       absl::StrCat("the store in ", Quote(path_.string()), " is damaged: ", Printable(cause),
                    ". Berth will not go on with part of its data. Running containers are "
@@ -179,7 +179,7 @@ absl::Status DataFolder::Damaged(absl::string_view cause) const {
 }
 
 absl::Status DataFolder::Full(absl::string_view cause) const {
-  return OwnError(
+  return FolderError(
       absl::StatusCode::kResourceExhausted,
       absl::StrCat(
           "the disk that holds ", Quote(path_.string()), " is full: ", Printable(cause),
@@ -187,14 +187,14 @@ absl::Status DataFolder::Full(absl::string_view cause) const {
 }
 
 absl::Status DataFolder::Unusable(absl::string_view cause) const {
-  return OwnError(
+  return FolderError(
       absl::StatusCode::kInternal,
       absl::StrCat("cannot use the data folder ", Quote(path_.string()), ": ", Printable(cause),
                    ". Check its permissions and its disk, and start the server again"));
 }
 
-bool DataFolder::IsOwnError(const absl::Status& status) {
-  return status.GetPayload(kOwnErrorMark).has_value();
+bool DataFolder::IsFolderError(const absl::Status& status) {
+  return status.GetPayload(kFolderErrorMark).has_value();
 }
 
 absl::Status DataFolder::SystemError(absl::string_view action, int error) const {

@@ -47,7 +47,7 @@ class DataFolder {
   absl::Status Full(absl::string_view cause) const;
   absl::Status Unusable(absl::string_view cause) const;
   // Returns whether one of those three made `status`.
-  static bool IsOwnError(const absl::Status& status);
+  static bool IsFolderError(const absl::Status& status);
 
  private:
   explicit DataFolder(std::filesystem::path path) : path_(std::move(path)) {}

@@ -39,8 +39,8 @@ absl::Status Occupied(const std::string& data_dir) {
                    "give a new --data-dir, or move that folder away"));
 }
 
-absl::Status Unsound(const std::string& file, const absl::Status& status) {
-  if (!absl::IsDataLoss(status) || DataFolder::IsOwnError(status)) return status;
+absl::Status AsBackupError(const std::string& file, const absl::Status& status) {
+  if (!absl::IsDataLoss(status) || DataFolder::IsFolderError(status)) return status;
   return absl::DataLossError(absl::StrCat(Quote(file), " is a true copy of a damaged store: ",
                                           status.message(), "; use an earlier backup"));
 }
@@ -50,7 +50,7 @@ absl::Status Interruption(const std::stop_token& stop) {
                                : absl::OkStatus();
 }
 
-absl::StatusOr<BackupSummary> Survey(const std::string& file, RestoreEditor& editor,
+absl::StatusOr<BackupSummary> Inspect(const std::string& file, RestoreEditor& editor,
                                      const std::stop_token& stop) {
   return ReadBackup(file, file, [&](const BackupHeader& header, BackupRows& rows) {
     if (header.store_format() > kFormatVersion) {
@@ -59,7 +59,7 @@ absl::StatusOr<BackupSummary> Survey(const std::string& file, RestoreEditor& edi
           Excerpt(header.server_version(), 40), "; this version reads up to format ",
           kFormatVersion, ". Restore it with the newer version"));
     }
-    for (const BackupRow& row : rows.rows()) RETURN_IF_ERROR(Unsound(file, editor.Survey(row)));
+    for (const BackupRow& row : rows.rows()) RETURN_IF_ERROR(AsBackupError(file, editor.Inspect(row)));
     return Interruption(stop);
   });
 }
@@ -70,7 +70,7 @@ absl::StatusOr<StoreReport> Build(const std::string& file, const fs::path& folde
   const auto write = [&](const BackupHeader& header, BackupRows& rows) {
     Batch batch;
     for (BackupRow& row : *rows.mutable_rows()) {
-      RETURN_IF_ERROR(Unsound(file, editor.Revise(header, row)));
+      RETURN_IF_ERROR(AsBackupError(file, editor.Revise(header, row)));
       batch.push_back({std::move(*row.mutable_key()), std::move(*row.mutable_value())});
     }
     RETURN_IF_ERROR(store->WriteSynced({&batch, 1}, header.sequence()));
@@ -78,7 +78,7 @@ absl::StatusOr<StoreReport> Build(const std::string& file, const fs::path& folde
   };
   RETURN_IF_ERROR(ReadBackup(file, file, write).status());
   absl::StatusOr<StoreReport> report = VerifyStore(*store);
-  return report.ok() ? report : Unsound(file, report.status());
+  return report.ok() ? report : AsBackupError(file, report.status());
 }
 
 // Returns the outermost folder of `path` that does not exist, or an empty path if they all do.
@@ -94,7 +94,7 @@ fs::path FirstMissing(fs::path path) {
 
 }  // namespace
 
-absl::Status RestoreEditor::Survey(const BackupRow& row) {
+absl::Status RestoreEditor::Inspect(const BackupRow& row) {
   if (TableOf(row.key()) != Table::kMachine) return absl::OkStatus();
   Machine machine;
   RETURN_IF_ERROR(ParseRecord(row.value(), machine));
@@ -147,7 +147,7 @@ absl::StatusOr<Batch> RestoreEditor::ReviseInPlace(const StoreReader& store) {
   for (const Table table : {Table::kMeta, Table::kInstance, Table::kMachine}) {
     RETURN_IF_ERROR(store.Scan(Key(table), Direction::kForward, collect));
   }
-  for (const BackupRow& row : rows) RETURN_IF_ERROR(Survey(row));
+  for (const BackupRow& row : rows) RETURN_IF_ERROR(Inspect(row));
   BackupHeader header;
   header.set_taken_at(absl::ToUnixMicros(now_));
   Batch batch;
@@ -168,7 +168,7 @@ void RestoreEditor::ReviseMeta(absl::Time backup_at, store::v1::Meta& meta) cons
   restore.set_backup_at(absl::ToUnixMicros(backup_at));
   restore.set_epoch(meta.epoch());
   restore.set_holding(true);
-  restore.set_manual(manual_hold_);
+  restore.set_manual(manual_resume_);
 }
 
 // Cancels an unfinished drain, which may have been called off since the backup and whose deadline
@@ -195,7 +195,7 @@ absl::StatusOr<Restored> Restore(const std::string& file, const std::string& dat
     return Occupied(data_dir);
   }
   Restored restored;
-  ASSIGN_OR_RETURN(restored.backup, Survey(file, editor, stop));
+  ASSIGN_OR_RETURN(restored.backup, Inspect(file, editor, stop));
 
   const fs::path created = FirstMissing(path);
   ASSIGN_OR_RETURN(const std::unique_ptr<DataFolder> folder, DataFolder::Open(data_dir));

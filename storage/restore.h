@@ -18,9 +18,9 @@ namespace berth {
 class RestoreEditor {
  public:
   // With `manual_resume`, scheduling stays paused until an operator resumes it.
-  RestoreEditor(absl::Time now, bool manual_hold) : now_(now), manual_hold_(manual_hold) {}
+  RestoreEditor(absl::Time now, bool manual_resume) : now_(now), manual_resume_(manual_resume) {}
 
-  absl::Status Survey(const store::v1::BackupRow& row);
+  absl::Status Inspect(const store::v1::BackupRow& row);
   absl::Status Revise(const store::v1::BackupHeader& header, store::v1::BackupRow& row);
   // Treats an existing store as a backup of unknown age, and returns the writes that edit it. Use
   // it instead of Inspect and Revise.
@@ -34,7 +34,7 @@ class RestoreEditor {
   void ReviseInstance(store::v1::Instance& instance);
 
   const absl::Time now_;
-  const bool manual_hold_;
+  const bool manual_resume_;
   bool is_in_place_ = false;
   absl::flat_hash_set<std::string> retiring_;  // The ids of machines that were being retired.
   int64_t cordoned_ = 0;

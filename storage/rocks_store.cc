@@ -47,8 +47,8 @@ ColumnFamily ColumnFamilyOf(absl::string_view key) {
     case Table::kEvents:
       return kEvents;
     case Table::kStoppedTaskName:
-    case Table::kReceipt:
-    case Table::kReceiptName:
+    case Table::kIdempotencyRecord:
+    case Table::kIdempotencyRecordName:
     case Table::kFormerInstance:
     case Table::kFormerInstanceName:
       return kNames;
@@ -168,13 +168,13 @@ class Rocks final : public RocksStore {
       RETURN_IF_ERROR(CheckComplete(options));
     }
     rocksdb::DB* db = nullptr;
-    RETURN_IF_ERROR(Explained(
+    RETURN_IF_ERROR(AsStoreError(
         read_only
             ? rocksdb::DB::OpenForReadOnly(options, folder_->database(), ColumnFamilies(),
                                            &handles_, &db)
             : rocksdb::DB::Open(options, folder_->database(), ColumnFamilies(), &handles_, &db)));
     db_.reset(db);
-    if (read_only) RETURN_IF_ERROR(Explained(db_->VerifyChecksum()));
+    if (read_only) RETURN_IF_ERROR(AsStoreError(db_->VerifyChecksum()));
 
     ASSIGN_OR_RETURN(const std::optional<std::string> sequence, Get(kSequenceKey));
     opening_sequence_ = ReadBigEndian(sequence.value_or(""));
@@ -192,7 +192,7 @@ class Rocks final : public RocksStore {
   }
 
   absl::StatusOr<std::unique_ptr<StoreReader>> Snapshot() const override {
-    auto frozen = std::make_unique<Frozen>(*this);
+    auto frozen = std::make_unique<SnapshotReader>(*this);
     ASSIGN_OR_RETURN(const std::optional<std::string> sequence, frozen->Get(kSequenceKey));
     frozen->sequence = ReadBigEndian(sequence.value_or(""));
     return frozen;
@@ -202,25 +202,25 @@ class Rocks final : public RocksStore {
     rocksdb::WriteBatch merged;
     for (const Write* write : LastWrites(batches)) {
       const auto& [key, value] = *write;
-      RETURN_IF_ERROR(Explained(value ? merged.Put(HandleOf(key), key, *value)
+      RETURN_IF_ERROR(AsStoreError(value ? merged.Put(HandleOf(key), key, *value)
                                       : merged.Delete(HandleOf(key), key)));
     }
     RETURN_IF_ERROR(
-        Explained(merged.Put(handles_[kLive], ToSlice(kSequenceKey), BigEndian(last_sequence))));
+        AsStoreError(merged.Put(handles_[kLive], ToSlice(kSequenceKey), BigEndian(last_sequence))));
     rocksdb::WriteOptions options;
     options.sync = true;
-    RETURN_IF_ERROR(Explained(db_->Write(options, &merged)));
+    RETURN_IF_ERROR(AsStoreError(db_->Write(options, &merged)));
     folder_->NoteSequence(last_sequence);
     return absl::OkStatus();
   }
 
   absl::Status Checkpoint(const std::string& folder) const override {
     rocksdb::Checkpoint* made = nullptr;
-    RETURN_IF_ERROR(Explained(rocksdb::Checkpoint::Create(db_.get(), &made)));
-    return Explained(std::unique_ptr<rocksdb::Checkpoint>(made)->CreateCheckpoint(folder));
+    RETURN_IF_ERROR(AsStoreError(rocksdb::Checkpoint::Create(db_.get(), &made)));
+    return AsStoreError(std::unique_ptr<rocksdb::Checkpoint>(made)->CreateCheckpoint(folder));
   }
 
-  absl::Status Exchange(const std::string& folder) override {
+  absl::Status ReplaceWithCheckpoint(const std::string& folder) override {
     if (const rocksdb::Status status = CheckCopy(folder); !status.ok()) {
       return absl::FailedPreconditionError(status.ToString());
     }
@@ -235,13 +235,13 @@ class Rocks final : public RocksStore {
     return Open(/*read_only=*/false);
   }
 
-  absl::Status Explained(const absl::Status& status) const override {
-    return DataFolder::IsOwnError(status) ? status : folder_->Damaged(status.message());
+  absl::Status AsStoreError(const absl::Status& status) const override {
+    return DataFolder::IsFolderError(status) ? status : folder_->Damaged(status.message());
   }
 
  private:
-  struct Frozen final : StoreReader {
-    explicit Frozen(const Rocks& live) : store(live), snapshot(live.db_.get()) {
+  struct SnapshotReader final : StoreReader {
+    explicit SnapshotReader(const Rocks& live) : store(live), snapshot(live.db_.get()) {
       options.snapshot = snapshot.snapshot();
       // A scan of the whole store must not evict the blocks that the engine reads from the cache.
       options.fill_cache = false;
@@ -267,7 +267,7 @@ class Rocks final : public RocksStore {
     std::string value;
     const rocksdb::Status status = db_->Get(options, HandleOf(key), ToSlice(key), &value);
     if (status.IsNotFound()) return std::nullopt;
-    RETURN_IF_ERROR(Explained(status));
+    RETURN_IF_ERROR(AsStoreError(status));
     return value;
   }
 
@@ -285,7 +285,7 @@ class Rocks final : public RocksStore {
     while (row->Valid() && visit(ToView(row->key()), ToView(row->value()))) {
       forward ? row->Next() : row->Prev();
     }
-    return Explained(row->status());
+    return AsStoreError(row->status());
   }
 
   // Checks that the database has every acknowledged commit. It opens it read-only, because an
@@ -293,12 +293,12 @@ class Rocks final : public RocksStore {
   // back.
   absl::Status CheckComplete(const rocksdb::DBOptions& options) const {
     rocksdb::DB* opened = nullptr;
-    RETURN_IF_ERROR(Explained(rocksdb::DB::OpenForReadOnly(
+    RETURN_IF_ERROR(AsStoreError(rocksdb::DB::OpenForReadOnly(
         {options, ColumnFamilies()[kLive].options}, folder_->database(), &opened)));
     const std::unique_ptr<rocksdb::DB> db(opened);
     std::string value;
     const rocksdb::Status found = db->Get({}, ToSlice(kSequenceKey), &value);
-    if (!found.IsNotFound()) RETURN_IF_ERROR(Explained(found));
+    if (!found.IsNotFound()) RETURN_IF_ERROR(AsStoreError(found));
     const uint64_t sequence = ReadBigEndian(value);
     if (sequence >= folder_->noted_sequence()) return absl::OkStatus();
     return folder_->Damaged(absl::StrCat("it ends at commit ", sequence, ", but commit ",
@@ -309,7 +309,7 @@ class Rocks final : public RocksStore {
     return handles_[ColumnFamilyOf(key)];
   }
 
-  absl::Status Explained(const rocksdb::Status& status) const {
+  absl::Status AsStoreError(const rocksdb::Status& status) const {
     if (status.ok()) return absl::OkStatus();
     if (status.IsNoSpace()) return folder_->Full(status.ToString());
     if (status.IsIOError() && !status.IsPathNotFound()) return folder_->Unusable(status.ToString());

@@ -30,11 +30,11 @@ class RocksStore : public Store {
   // Verifies a copy of another store's checkpoint, which must be on this store's disk, and swaps
   // the two databases atomically. After FAILED_PRECONDITION nothing has changed. Nothing else may
   // use the store during the call.
-  virtual absl::Status Exchange(const std::string& folder) = 0;
+  virtual absl::Status ReplaceWithCheckpoint(const std::string& folder) = 0;
 
   // Turns the error about an unreadable record into one that names the folder and the remedy, as
   // the store's own errors do. Those are returned unchanged.
-  virtual absl::Status Explained(const absl::Status& status) const = 0;
+  virtual absl::Status AsStoreError(const absl::Status& status) const = 0;
 };
 
 }  // namespace berth

@@ -16,7 +16,7 @@ struct Retention {
   int64_t max_bytes = 0;
 };
 
-struct ShelfEntry {
+struct ArchiveEntry {
   uint64_t number = 0;
   absl::Time at;
   std::string name;
@@ -26,10 +26,10 @@ struct ShelfEntry {
 // A table of numbered records that are kept only on disk, until they are too old or take too much
 // room. The lowest numbers are dropped first. A record can also be found by its name, which is
 // unique in the table.
-class Shelf {
+class ArchiveTable {
  public:
   // Without `names`, which is the index from names to numbers, records cannot have names.
-  Shelf(Overlay& rows, Table records, std::optional<Table> names, Retention retention)
+  ArchiveTable(Overlay& rows, Table records, std::optional<Table> names, Retention retention)
       : rows_(rows), records_(records), names_(names), retention_(retention) {}
 
   absl::Status Load();
@@ -39,15 +39,15 @@ class Shelf {
   int64_t bytes() const { return totals_.bytes(); }
 
   // Requires that the table has no record with the same number or name.
-  void Add(ShelfEntry entry);
+  void Add(ArchiveEntry entry);
   // Requires an entry that is in the table, exactly as it was added or found.
-  void Remove(const ShelfEntry& entry);
+  void Remove(const ArchiveEntry& entry);
 
-  absl::StatusOr<std::optional<ShelfEntry>> Find(absl::string_view name) const;
+  absl::StatusOr<std::optional<ArchiveEntry>> Find(absl::string_view name) const;
 
   // Both start at their first argument, inclusive, and go on for as long as `visit` returns true.
   absl::Status Scan(uint64_t number, Direction direction,
-                    absl::FunctionRef<bool(ShelfEntry&)> visit) const;
+                    absl::FunctionRef<bool(ArchiveEntry&)> visit) const;
   absl::Status ScanNames(absl::string_view name,
                          absl::FunctionRef<bool(absl::string_view)> visit) const;
 

@@ -63,7 +63,7 @@ constexpr absl::string_view NameOf(Table table) {
       return "log tail";
     case Table::kLogTailName:
       return "log tail name";
-    case Table::kShelfTotals:
+    case Table::kArchiveTotals:
       return "shelf total";
     case Table::kFinishedChild:
       return "finished child";
@@ -79,9 +79,9 @@ constexpr absl::string_view NameOf(Table table) {
       return "stopped task";
     case Table::kStoppedTaskName:
       return "stopped task name";
-    case Table::kReceipt:
+    case Table::kIdempotencyRecord:
       return "receipt";
-    case Table::kReceiptName:
+    case Table::kIdempotencyRecordName:
       return "receipt name";
     case Table::kFormerInstance:
       return "former instance";

@@ -21,10 +21,10 @@ namespace {
 using absl::StrCat;
 
 // The archive's shelves that have names: the table of records, and that of names.
-constexpr std::array<std::pair<Table, Table>, 6> kNamedShelves{{
+constexpr std::array<std::pair<Table, Table>, 6> kNamedArchiveTables{{
     {Table::kStoppedTask, Table::kStoppedTaskName},
     {Table::kFormerInstance, Table::kFormerInstanceName},
-    {Table::kReceipt, Table::kReceiptName},
+    {Table::kIdempotencyRecord, Table::kIdempotencyRecordName},
     {Table::kFinishedJob, Table::kFinishedJobName},
     {Table::kFinishedChild, Table::kFinishedChildName},
     {Table::kLogTail, Table::kLogTailName},
@@ -101,13 +101,13 @@ class Verifier {
     if (table == Table::kHostCredential) return Parses<store::v1::HostRecord>(value);
     if (table == Table::kJoinToken) return Parses<store::v1::JoinToken>(value);
     if (table == Table::kSecret) return Parses<store::v1::Secret>(value);
-    if (table == Table::kShelfTotals) {
-      // It sorts before every shelf.
+    if (table == Table::kArchiveTotals) {
+      // It sorts before every table.
       return ParseRecord(value, totals_[static_cast<Table>(key.back())]);
     }
     // A name is checked with its record.
     const bool is_name =
-        std::ranges::count(kNamedShelves, table, &std::pair<Table, Table>::second) > 0;
+        std::ranges::count(kNamedArchiveTables, table, &std::pair<Table, Table>::second) > 0;
     return is_name ? absl::OkStatus() : CheckArchived(key, value);
   }
 
@@ -117,7 +117,7 @@ class Verifier {
     RETURN_IF_ERROR(ParseRecord(value, entry));
     RETURN_IF_ERROR(Require(ReadBigEndian(key.substr(1)) <= totals_[table].last_number(),
                             "its number is beyond its shelf's last"));
-    for (const auto& [records, names] : kNamedShelves) {
+    for (const auto& [records, names] : kNamedArchiveTables) {
       if (records != table) continue;
       ASSIGN_OR_RETURN(const std::optional<std::string> number,
                        store_.Get(Key(names, entry.name())));
@@ -126,7 +126,7 @@ class Verifier {
     const std::string& record = entry.record();
     if (table == Table::kStoppedTask) return state_.DecodeTask(record).status();
     if (table == Table::kFormerInstance) return DecodeInstance(record).status();
-    if (table == Table::kReceipt) return Parses<store::v1::Receipt>(record);
+    if (table == Table::kIdempotencyRecord) return Parses<store::v1::Receipt>(record);
     if (table == Table::kFinishedChild) return Parses<store::v1::JobRun>(record);
     if (table == Table::kLogTail) return Parses<agent::v1::TaskTail>(record);
     if (table == Table::kFinishedJob) {
@@ -147,7 +147,7 @@ class Verifier {
     const auto count = [&](Table table) {
       return report_.rows.contains(table) ? report_.rows.at(table) : 0;
     };
-    for (const auto& [records, names] : kNamedShelves) {
+    for (const auto& [records, names] : kNamedArchiveTables) {
       RETURN_IF_ERROR(Require(count(records) == count(names),
                               StrCat("an archived ", NameOf(records), " is named, but missing")));
     }
@@ -156,8 +156,8 @@ class Verifier {
 
   absl::Status CheckTasks() const {
     for (const auto& [id, task] : state_.tasks()) {
-      const std::string& service = task->launch->record.service();
-      if (task->launch->in_service() &&
+      const std::string& service = task->task_template->record.service();
+      if (task->task_template->in_service() &&
           state_.FindCluster(task->cluster())->FindService(service) == nullptr) {
         return MissingRecord("service", service);
       }

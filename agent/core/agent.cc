@@ -18,25 +18,25 @@ constexpr size_t kMaxLogStreams = 64;
 
 }  // namespace
 
-Agent::Agent(Seams seams, Settings settings, SavedState saved)
-    : seams_(seams),
+Agent::Agent(Environment env, Settings settings, SavedState saved)
+    : env_(env),
       describe_host_(std::move(settings.describe_host)),
       keeps_output_(settings.keeps_output),
       instance_(std::move(saved.instance)),
-      work_timer_(seams.clock),
-      tasks_(*this, seams.clock, seams.runtime, seams.store, std::move(settings.boot_id),
+      work_timer_(env.clock),
+      tasks_(*this, env.clock, env.runtime, env.store, std::move(settings.boot_id),
              settings.retention),
-      session_(*this, seams.clock, seams.link, settings.seed) {
+      session_(*this, env.clock, env.link, settings.seed) {
   // If the time of an interruption notice has passed and the host is still here, the host was
   // either restarted or spared, so the notice no longer applies.
-  if (instance_.interrupt_at() < seams.clock.NowMicros()) instance_.clear_interrupt_at();
+  if (instance_.interrupt_at() < env.clock.NowMicros()) instance_.clear_interrupt_at();
   tasks_.Restore(std::move(saved.tasks));
 }
 
 Agent::~Agent() = default;
 
 void Agent::GoOnline() {
-  if (standing_ == Standing::kMember) session_.Resume();
+  if (lifecycle_ == Lifecycle::kActive) session_.Resume();
 }
 
 void Agent::GoOffline() {
@@ -55,21 +55,21 @@ void Agent::ReportGpuFault(v1::GpuFault fault) {
   // is unreachable.
   const auto& faults = instance_.gpu_faults();
   const auto same_device = [&](const auto& other) { return other.gpu_id() == fault.gpu_id(); };
-  if (standing_ != Standing::kMember ||
+  if (lifecycle_ != Lifecycle::kActive ||
       std::any_of(faults.begin() + faults_in_flight_, faults.end(), same_device)) {
     return;
   }
   *instance_.add_gpu_faults() = std::move(fault);
-  seams_.store.SaveInstance(instance_);
+  env_.store.SaveInstance(instance_);
   OnWork();
 }
 
 void Agent::ReportInterruption(absl::Time time) {
-  const int64_t micros = absl::ToUnixMicros(std::max(time, seams_.clock.Now()));
+  const int64_t micros = absl::ToUnixMicros(std::max(time, env_.clock.Now()));
   const int64_t waiting = instance_.interrupt_at();
-  if (standing_ != Standing::kMember || (waiting != 0 && waiting <= micros)) return;
+  if (lifecycle_ != Lifecycle::kActive || (waiting != 0 && waiting <= micros)) return;
   instance_.set_interrupt_at(micros);
-  seams_.store.SaveInstance(instance_);
+  env_.store.SaveInstance(instance_);
   OnWork();
 }
 
@@ -122,17 +122,17 @@ absl::Status Agent::OnWelcome(const v1::ServerMessage& message) {
     instance_.set_instance_arn(arn);
     instance_.set_store_id(message.store_id());
     instance_.set_epoch(message.epoch());
-    seams_.store.SaveInstance(instance_);
+    env_.store.SaveInstance(instance_);
   }
   assignments_version_.reset();
   report_in_flight_ = false;
   faults_in_flight_ = 0;
   if (const int32_t bytes = message.welcome().tail_bytes(); bytes > 0 && keeps_output_) {
-    tails_ = std::make_unique<TailReaders>(seams_.clock, bytes, [this] { OnWork(); });
+    tails_ = std::make_unique<TailReaders>(env_.clock, bytes, [this] { OnWork(); });
   }
-  tasks_.RepeatUnacknowledged();
+  tasks_.ReportUnacknowledgedAgain();
   OnWork();
-  seams_.observer.OnWelcomed(message.welcome());
+  env_.observer.OnWelcomed(message.welcome());
   return absl::OkStatus();
 }
 
@@ -140,35 +140,35 @@ absl::Status Agent::OnMessage(v1::ServerMessage& message) {
   if (message.has_assignments()) return OnAssignments(*message.mutable_assignments());
   if (message.has_inventory_request()) SendInventory();
   if (message.has_report_ack()) OnReportAck(message.report_ack());
-  if (message.has_tags_answer()) seams_.observer.OnTags(message.tags_answer());
+  if (message.has_tags_answer()) env_.observer.OnTags(message.tags_answer());
   if (message.has_credential()) {
     instance_.set_credential(message.credential());
-    seams_.store.SaveInstance(instance_);
+    env_.store.SaveInstance(instance_);
   }
   if (message.has_log_open()) OnLogOpen(message.log_open());
   if (message.has_log_flow()) OnLogFlow(message.log_flow());
   if (message.has_exec()) {
     if (execs_ == nullptr)
       execs_ = std::make_unique<ExecSessions>(tasks_, session_, [this] { OnWork(); });
-    execs_->Obey(message.exec());
+    execs_->Handle(message.exec());
   }
   return absl::OkStatus();
 }
 
 void Agent::OnDisconnected(const absl::Status& why) {
   DropStreams();
-  seams_.observer.OnDisconnected(why);
+  env_.observer.OnDisconnected(why);
 }
 
 void Agent::OnDismissed(const v1::Dismissal& dismissal) {
   DropStreams();
   if (dismissal.reason() == v1::Dismissal::REASON_DEREGISTERED) {
-    standing_ = Standing::kDeregistered;
-    tasks_.Abandon();
+    lifecycle_ = Lifecycle::kDeregistered;
+    tasks_.StopAndRemoveAll();
     return OnWork();
   }
-  standing_ = Standing::kFinished;
-  seams_.observer.OnFinished(absl::FailedPreconditionError(
+  lifecycle_ = Lifecycle::kFinished;
+  env_.observer.OnFinished(absl::FailedPreconditionError(
       absl::StrCat("the server turned this agent away: ", Printable(dismissal.message()))));
 }
 
@@ -194,11 +194,11 @@ void Agent::OnReportAck(const v1::ReportAck& ack) {
   report_in_flight_ = false;
   if (faults_in_flight_ > 0) {
     instance_.mutable_gpu_faults()->DeleteSubrange(0, std::exchange(faults_in_flight_, 0));
-    seams_.store.SaveInstance(instance_);
+    env_.store.SaveInstance(instance_);
   }
   if (interruption_in_flight_ != 0 && interruption_in_flight_ == instance_.interrupt_at()) {
     instance_.clear_interrupt_at();
-    seams_.store.SaveInstance(instance_);
+    env_.store.SaveInstance(instance_);
   }
   tasks_.Acknowledge();
   OnWork();
@@ -265,17 +265,17 @@ void Agent::OnWork() {
 }
 
 void Agent::Work() {
-  if (standing_ == Standing::kFinished) return;
+  if (lifecycle_ == Lifecycle::kFinished) return;
   tasks_.Advance();
   work_is_due_ = false;
   if (session_.IsWelcomed()) {
     SendReport();
     SendLogs();
-    if (execs_ != nullptr) execs_->SendNews();
-  } else if (standing_ == Standing::kDeregistered && tasks_.empty()) {
-    standing_ = Standing::kFinished;
-    seams_.store.EraseInstance();
-    seams_.observer.OnFinished(absl::OkStatus());
+    if (execs_ != nullptr) execs_->SendResponses();
+  } else if (lifecycle_ == Lifecycle::kDeregistered && tasks_.empty()) {
+    lifecycle_ = Lifecycle::kFinished;
+    env_.store.EraseInstance();
+    env_.observer.OnFinished(absl::OkStatus());
   }
 }
 
@@ -301,7 +301,7 @@ void Agent::SendReport() {
   interruption_in_flight_ = instance_.interrupt_at();
   if (interruption_in_flight_ != 0) {
     // Send the time left and not the deadline, because the server's clock may differ from ours.
-    const absl::Duration left = absl::FromUnixMicros(interruption_in_flight_) - seams_.clock.Now();
+    const absl::Duration left = absl::FromUnixMicros(interruption_in_flight_) - env_.clock.Now();
     report.set_interruption_seconds(
         static_cast<int32_t>(std::clamp<int64_t>(absl::ToInt64Seconds(left), 0, INT32_MAX)));
   } else if (report.tasks().empty() && report.gpu_faults().empty() && !report.has_disk_shortage()) {
@@ -311,7 +311,7 @@ void Agent::SendReport() {
   report_in_flight_ = true;
   faults_in_flight_ = report.gpu_faults_size();
   session_.Send(message);
-  for (const v1::TaskStatus& status : report.tasks()) seams_.observer.OnReported(status);
+  for (const v1::TaskStatus& status : report.tasks()) env_.observer.OnReported(status);
 }
 
 void Agent::SendLogs() {

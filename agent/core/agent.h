@@ -18,7 +18,7 @@ class TailReaders;
 
 // Keeps one host's tasks in step with the server. It has no thread, socket or file of its own, and
 // it is deterministic: the same calls in the same order have the same effects.
-class Agent final : private Session::Owner, private TaskSet::Owner {
+class Agent final : private ServerSession::Owner, private TaskSet::Owner {
  public:
   // Receives the agent's events. A callback must not destroy the agent.
   class Observer {
@@ -39,7 +39,7 @@ class Agent final : private Session::Owner, private TaskSet::Owner {
   };
 
   // The agent's interfaces to the outside world. Each must outlive the agent.
-  struct Seams {
+  struct Environment {
     Clock& clock;
     Link& link;
     Runtime& runtime;
@@ -59,7 +59,7 @@ class Agent final : private Session::Owner, private TaskSet::Owner {
   };
 
   // Resumes the saved tasks immediately. `saved.instance` must have an id.
-  Agent(Seams seams, Settings settings, SavedState saved);
+  Agent(Environment env, Settings settings, SavedState saved);
   ~Agent();
 
   // Connects to the server, and reconnects whenever the connection ends.
@@ -111,18 +111,18 @@ class Agent final : private Session::Owner, private TaskSet::Owner {
   void SendReport();
   void SendLogs();
 
-  enum class Standing : uint8_t { kMember, kDeregistered, kFinished };
+  enum class Lifecycle : uint8_t { kActive, kDeregistered, kFinished };
 
-  const Seams seams_;
+  const Environment env_;
   const std::function<void(v1::Hello&)> describe_host_;
   const bool keeps_output_;
   v1::SavedInstance instance_;
-  Standing standing_ = Standing::kMember;
+  Lifecycle lifecycle_ = Lifecycle::kActive;
   Timer work_timer_;
   bool work_is_due_ = false;
   TaskSet tasks_;
   std::vector<v1::HeldTask> leftovers_;
-  Session session_;
+  ServerSession session_;
   std::string disk_shortage_;
 
   // The remaining members describe the current connection.

@@ -9,7 +9,7 @@
 namespace berth::agent {
 namespace {}  // namespace
 
-void ExecSessions::Obey(const v1::ExecOrder& order) {
+void ExecSessions::Handle(const v1::ExecOrder& order) {
   if (order.has_start()) {
     const absl::Status started = Start(order.session_id(), order.start());
     if (!started.ok()) SendError(order.session_id(), started.message());
@@ -52,23 +52,23 @@ absl::Status ExecSessions::Start(uint64_t id, const ::berth::v1::ExecStart& star
   return absl::OkStatus();
 }
 
-void ExecSessions::SendNews() {
+void ExecSessions::SendResponses() {
   for (auto it = sessions_.begin(); it != sessions_.end();) {
-    it = SendNews(it->first, it->second) ? std::next(it) : sessions_.erase(it);
+    it = SendResponses(it->first, it->second) ? std::next(it) : sessions_.erase(it);
   }
 }
 
-bool ExecSessions::SendNews(uint64_t id, Running& running) {
+bool ExecSessions::SendResponses(uint64_t id, Running& running) {
   for (; running.responses_ahead < kMaxExecMessagesAhead; ++running.responses_ahead) {
-    std::optional<absl::StatusOr<::berth::v1::ExecResponse>> news = running.process->Take();
-    if (!news) break;
-    if (!news->ok()) {
-      SendError(id, news->status().message());
+    std::optional<absl::StatusOr<::berth::v1::ExecResponse>> response = running.process->Take();
+    if (!response) break;
+    if (!response->ok()) {
+      SendError(id, response->status().message());
       return false;
     }
     v1::AgentMessage message;
     message.mutable_exec()->set_session_id(id);
-    *message.mutable_exec()->mutable_response() = **std::move(news);
+    *message.mutable_exec()->mutable_response() = **std::move(response);
     link_.Send(message);
     if (message.exec().response().has_exit_code()) return false;
   }

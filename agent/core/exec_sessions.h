@@ -19,12 +19,12 @@ class ExecSessions {
   static constexpr size_t kMaxSessions = 16;
 
   // `on_ready` asks the owner to call SendResponses after the current call has returned.
-  ExecSessions(TaskSet& tasks, Session& link, std::function<void()> on_ready)
+  ExecSessions(TaskSet& tasks, ServerSession& link, std::function<void()> on_ready)
       : tasks_(tasks), link_(link), on_ready_(std::move(on_ready)) {}
 
-  void Obey(const v1::ExecOrder& order);
+  void Handle(const v1::ExecOrder& order);
   // Sends the commands' output and exit codes, as far as flow control allows.
-  void SendNews();
+  void SendResponses();
   // Ends the sessions of a task that is about to be destroyed.
   void Forget(const Task& task);
 
@@ -37,11 +37,11 @@ class ExecSessions {
 
   absl::Status Start(uint64_t id, const ::berth::v1::ExecStart& start);
   // Returns whether the session is still open.
-  bool SendNews(uint64_t id, Running& running);
+  bool SendResponses(uint64_t id, Running& running);
   void SendError(uint64_t id, absl::string_view error);
 
   TaskSet& tasks_;
-  Session& link_;
+  ServerSession& link_;
   const std::function<void()> on_ready_;
   absl::btree_map<uint64_t, Running> sessions_;
 };

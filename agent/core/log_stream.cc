@@ -27,7 +27,7 @@ std::optional<v1::LogData> LogStream::Next() {
   v1::LogData data;
   // Read the containers round-robin, so that one with much output cannot hide the others.
   for (size_t tried = 0; tried < sources_.size() && data.chunks().empty(); ++tried) {
-    Source& source = sources_[turn_++ % sources_.size()];
+    Source& source = sources_[next_source_++ % sources_.size()];
     OpenIfDue(source);
     while (source.reader != nullptr && data.chunks().empty()) {
       Read(source, data);

@@ -41,7 +41,7 @@ class LogStream {
   OutputRequest request_;
   const std::function<void()> on_ready_;
   std::vector<Source> sources_;
-  size_t turn_ = 0;
+  size_t next_source_ = 0;
   bool paused_ = false;
   std::string error_;  // The first error. The other containers are still read to their ends.
 };

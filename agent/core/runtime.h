@@ -18,7 +18,7 @@
 namespace berth::agent {
 
 // The state of a container at one moment.
-struct ContainerFacts {
+struct ContainerSnapshot {
   enum class State { kCreated, kRunning, kExited, kGone };
 
   State state = State::kCreated;
@@ -83,7 +83,7 @@ class Sandbox {
     virtual void OnCreated(int index, const absl::StatusOr<std::string>& runtime_id) = 0;
     virtual void OnStartFailed(int index, const absl::Status& why) = 0;
     // The snapshots of one container arrive in order, but some can be skipped or repeated.
-    virtual void OnFacts(int index, const ContainerFacts& facts) = 0;
+    virtual void OnSnapshot(int index, const ContainerSnapshot& snapshot) = 0;
     virtual void OnReleased() = 0;
     virtual void OnRemoved() = 0;
 

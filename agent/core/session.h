@@ -12,7 +12,7 @@ namespace berth::agent {
 // Keeps a connection to the server. It connects, sends the Hello and the heartbeats, and after any
 // failure backs off and connects again. The owner gets only messages that belong to the connection
 // that the server welcomed. Use it only on the agent's thread.
-class Session final : private Link::Observer {
+class ServerSession final : private Link::Observer {
  public:
   class Owner {
    public:
@@ -31,8 +31,8 @@ class Session final : private Link::Observer {
   };
 
   // `seed` decides the jitter.
-  Session(Owner& owner, Clock& clock, Link& link, uint64_t seed);
-  ~Session() { link_.Close(); }
+  ServerSession(Owner& owner, Clock& clock, Link& link, uint64_t seed);
+  ~ServerSession() { link_.Close(); }
 
   // Starts connecting. A new session is paused until this is called.
   void Resume();
@@ -44,7 +44,7 @@ class Session final : private Link::Observer {
   void Send(v1::AgentMessage& message);
 
  private:
-  enum class State : uint8_t { kPaused, kBackingOff, kGreeting, kWelcomed };
+  enum class State : uint8_t { kPaused, kBackingOff, kAwaitingWelcome, kWelcomed };
 
   void OnMessage(v1::ServerMessage& message) override;
   void OnClosed(const absl::Status& why) override;
@@ -52,7 +52,7 @@ class Session final : private Link::Observer {
   void Dial();
   absl::Status Accept(const v1::ServerMessage& message);
   absl::Status CheckSender(const v1::ServerMessage& message) const;
-  void Beat();
+  void SendHeartbeat();
   // Returns a random duration between half of `most` and `most`.
   absl::Duration Jittered(absl::Duration most);
 
@@ -62,9 +62,9 @@ class Session final : private Link::Observer {
   std::minstd_rand random_;
   State state_ = State::kPaused;
   int failures_ = 0;
-  int silent_beats_ = 0;
-  int beats_ = 0;    // Sent on this connection, up to kNewConnectionHeartbeats.
-  int doubted_ = 0;  // How many new connections in a row were superseded.
+  int unanswered_heartbeats_ = 0;
+  int heartbeats_ = 0;    // Sent on this connection, up to kNewConnectionHeartbeats.
+  int ignored_dismissals_ = 0;  // How many new connections in a row were superseded.
   absl::Duration heartbeat_period_;
   std::string store_id_;
   uint64_t epoch_ = 0;

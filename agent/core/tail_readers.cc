@@ -29,9 +29,9 @@ constexpr int32_t kMaxUnendedLines = 32;
 
 // Keeps the last pieces of a container's output, within a size. When it is full it trims the larger
 // of stdout and stderr, so that a flood on one does not push out the end of the other.
-class Window {
+class TailBuffer {
  public:
-  explicit Window(size_t max_bytes) : max_bytes_(max_bytes) {}
+  explicit TailBuffer(size_t max_bytes) : max_bytes_(max_bytes) {}
 
   void Add(OutputReader::Chunk chunk) {
     lines_seen_ += std::ranges::count(chunk.data, '\n');
@@ -107,10 +107,10 @@ class Window {
 // Reads the last bytes of one container's output. A runtime can only count back in lines, which can
 // have any length, so this asks for a few lines and then for more until they fill the buffer. Each
 // pass leaves a valid tail, in case time runs out before the next ends.
-class ContainerReading {
+class ContainerTailReader {
  public:
-  ContainerReading(Task& task, int index, size_t max_bytes, const std::function<void()>& on_ready)
-      : task_(task), index_(index), max_bytes_(max_bytes), on_ready_(on_ready), window_(max_bytes) {
+  ContainerTailReader(Task& task, int index, size_t max_bytes, const std::function<void()>& on_ready)
+      : task_(task), index_(index), max_bytes_(max_bytes), on_ready_(on_ready), buffer_(max_bytes) {
     tail_.set_name(task.spec().container(index).name());
     tail_.set_error(absl::StrCat("the container engine did not give it within ",
                                  ShortDuration(TailReaders::kMaxWait)));
@@ -121,7 +121,7 @@ class ContainerReading {
   bool Advance() {
     while (reader_ != nullptr) {
       OutputReader::Batch batch = reader_->Take();
-      for (OutputReader::Chunk& chunk : batch.chunks) window_.Add(std::move(chunk));
+      for (OutputReader::Chunk& chunk : batch.chunks) buffer_.Add(std::move(chunk));
       if (!batch.end) return false;
       reader_ = nullptr;
       EndPass(*batch.end);
@@ -133,7 +133,7 @@ class ContainerReading {
 
  private:
   void BeginPass() {
-    window_ = Window(max_bytes_);
+    buffer_ = TailBuffer(max_bytes_);
     const std::string& id = task_.progress().status().containers(index_).runtime_id();
     reader_ = task_.sandbox().ReadOutput(index_, id, {.tail_lines = lines_}, on_ready_);
   }
@@ -144,11 +144,11 @@ class ContainerReading {
       return;
     }
     tail_.clear_error();
-    const bool may_be_more = window_.lines_seen() + kMaxUnendedLines >= lines_;
-    const bool is_far_enough = window_.bytes_seen() >= kLookBackBytes || lines_ >= kLookBackLines;
-    tail_.set_cut(window_.overflowed() || may_be_more);
-    window_.MoveTo(tail_);
-    if (!may_be_more || (window_.overflowed() && is_far_enough)) return;
+    const bool may_be_more = buffer_.lines_seen() + kMaxUnendedLines >= lines_;
+    const bool is_far_enough = buffer_.bytes_seen() >= kLookBackBytes || lines_ >= kLookBackLines;
+    tail_.set_cut(buffer_.overflowed() || may_be_more);
+    buffer_.MoveTo(tail_);
+    if (!may_be_more || (buffer_.overflowed() && is_far_enough)) return;
     lines_ *= kLinesGrowth;
     BeginPass();
   }
@@ -158,7 +158,7 @@ class ContainerReading {
   const size_t max_bytes_;
   const std::function<void()>& on_ready_;
   int32_t lines_ = kFirstLines;
-  Window window_;
+  TailBuffer buffer_;
   std::unique_ptr<OutputReader> reader_;
   v1::ContainerTail tail_;
 };
@@ -168,7 +168,7 @@ class ContainerReading {
 struct TailReaders::Reading {
   explicit Reading(Clock& clock) : deadline(clock) {}
 
-  std::deque<ContainerReading> containers;
+  std::deque<ContainerTailReader> containers;
   Timer deadline;
   bool is_late = false;
 };
@@ -194,12 +194,12 @@ std::optional<v1::TaskTail> TailReaders::Take(Task& task) {
     });
   }
   bool finished = true;
-  for (ContainerReading& container : reading->containers) finished &= container.Advance();
+  for (ContainerTailReader& container : reading->containers) finished &= container.Advance();
   if (!finished && !reading->is_late) return std::nullopt;
 
   v1::TaskTail tail;
   tail.set_task_id(task.spec().id());
-  for (ContainerReading& container : reading->containers) {
+  for (ContainerTailReader& container : reading->containers) {
     if (container.tail().pieces().empty() && container.tail().error().empty()) continue;
     *tail.add_containers() = std::move(container.tail());
   }

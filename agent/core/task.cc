@@ -34,10 +34,10 @@ Task::Task(const Context& context, std::shared_ptr<const TaskSpec> spec, v1::Tas
     : context_(context),
       spec_(std::move(spec)),
       progress_(std::move(progress)),
-      calls_(spec_->container_count(), Call::kNone),
+      pending_calls_(spec_->container_count(), PendingCall::kNone),
       sandbox_(context.runtime.Open(spec_, *this)),
       start_timeout_(context.clock),
-      news_(!progress_.acknowledged()) {
+      unreported_(!progress_.acknowledged()) {
   if (progress_.boot_id() != context_.boot_id) {
     Stop(v1::STOP_CAUSE_HOST_FAILURE, "The host rebooted");
   } else if (phase() == v1::PHASE_PENDING && HasCircularDependency(*spec_)) {
@@ -46,7 +46,7 @@ Task::Task(const Context& context, std::shared_ptr<const TaskSpec> spec, v1::Tas
   }
   for (int index = 0; index < spec_->container_count(); ++index) {
     if (status(index).runtime_id().empty() || status(index).phase() == v1::PHASE_STOPPED) continue;
-    calls_[index] = Call::kAdopt;
+    pending_calls_[index] = PendingCall::kAdopt;
     sandbox_->Adopt(index, status(index).runtime_id());
   }
   Wake();
@@ -89,25 +89,25 @@ void Task::Remove() { sandbox_->Remove(); }
 void Task::Advance() {
   awake_ = false;
   // Until the runtime has said what became of the adopted containers, the record may be stale.
-  if (std::ranges::count(calls_, Call::kAdopt) == 0) {
-    if (phase() < v1::PHASE_STOPPING) NoteMilestones();
+  if (std::ranges::count(pending_calls_, PendingCall::kAdopt) == 0) {
+    if (phase() < v1::PHASE_STOPPING) UpdatePhase();
     if (phase() < v1::PHASE_STOPPING) AdvanceStart();
     if (phase() == v1::PHASE_STOPPING) AdvanceStop();
   }
   if (unsaved_ && !saving_ && !removed_) Save();
 }
 
-const v1::TaskStatus& Task::TakeNews() {
-  news_ = false;
+const v1::TaskStatus& Task::TakeStatusForReport() {
+  unreported_ = false;
   return progress_.status();
 }
 
-void Task::Repeat() {
-  news_ = true;
+void Task::ReportAgain() {
+  unreported_ = true;
   Wake();
 }
 
-void Task::NoteMilestones() {
+void Task::UpdatePhase() {
   bool all_pulled = true;
   bool all_started = true;
   std::optional<int> ended;
@@ -156,11 +156,11 @@ void Task::AdvanceStart() {
 }
 
 void Task::AdvanceContainer(int index, std::optional<int64_t>& next_deadline) {
-  if (calls_[index] != Call::kNone) return;
+  if (pending_calls_[index] != PendingCall::kNone) return;
   if (run(index).restarting()) return StartOnceSaved(index);
   if (status(index).phase() != v1::PHASE_PENDING || AwaitsSecrets()) return;
   if (!run(index).pulled()) {
-    calls_[index] = Call::kPull;
+    pending_calls_[index] = PendingCall::kPull;
     return sandbox_->Pull(index);
   }
 
@@ -173,7 +173,7 @@ void Task::AdvanceContainer(int index, std::optional<int64_t>& next_deadline) {
     }
   } else if (status(index).runtime_id().empty()) {
     if (!progress_.prepared() || !MayCreate(*spec_, progress_, index)) return;
-    calls_[index] = Call::kCreate;
+    pending_calls_[index] = PendingCall::kCreate;
     sandbox_->Create(index);
   } else if (readiness.verdict == Readiness::Verdict::kReady) {
     StartOnceSaved(index);
@@ -186,7 +186,7 @@ void Task::AdvanceContainer(int index, std::optional<int64_t>& next_deadline) {
 // whether it has run.
 void Task::StartOnceSaved(int index) {
   if (unsaved_ || saving_) return;
-  calls_[index] = Call::kStart;
+  pending_calls_[index] = PendingCall::kStart;
   if (!last_save_.ok()) return OnStartFailed(index, last_save_);
   sandbox_->Start(index, run(index).started_at());
 }
@@ -207,7 +207,7 @@ void Task::AdvanceStop() {
 
 void Task::StopContainer(int index) {
   if (status(index).phase() == v1::PHASE_STOPPED) return;
-  if (calls_[index] != Call::kNone && calls_[index] != Call::kPull) return;
+  if (pending_calls_[index] != PendingCall::kNone && pending_calls_[index] != PendingCall::kPull) return;
   if (status(index).phase() == v1::PHASE_PENDING || run(index).restarting()) {
     return EndContainer(index, status(index).reason());
   }
@@ -222,13 +222,13 @@ void Task::StopContainer(int index) {
     run(index).set_kill_at(absl::ToUnixMicros(now + timeout));
     unsaved_ = true;
   }
-  calls_[index] = Call::kStop;
+  pending_calls_[index] = PendingCall::kStop;
   sandbox_->Stop(index,
                  std::max(absl::FromUnixMicros(run(index).kill_at()) - now, absl::ZeroDuration()));
 }
 
 void Task::EndContainer(int index, absl::string_view reason) {
-  calls_[index] = Call::kNone;
+  pending_calls_[index] = PendingCall::kNone;
   run(index).set_restarting(false);
   status(index).set_phase(v1::PHASE_STOPPED);
   status(index).set_reason(Excerpt(Redacted(reason, spec_->SecretsOf(index)), kMaxReasonBytes));
@@ -236,7 +236,7 @@ void Task::EndContainer(int index, absl::string_view reason) {
 }
 
 void Task::Changed() {
-  unsaved_ = news_ = true;
+  unsaved_ = unreported_ = true;
   Wake();
 }
 

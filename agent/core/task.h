@@ -48,10 +48,10 @@ class Task final : private Sandbox::Observer {
   void Advance();
 
   // Whether the status has changed since it was last reported, and the change is on disk.
-  bool HasNews() const { return news_ && !unsaved_ && !saving_; }
-  const v1::TaskStatus& TakeNews();
+  bool HasUnreportedStatus() const { return unreported_ && !unsaved_ && !saving_; }
+  const v1::TaskStatus& TakeStatusForReport();
   // Marks the status as unreported, so that it is sent again.
-  void Repeat();
+  void ReportAgain();
 
   // Whether nothing refers to the task any more, so that it can be destroyed.
   bool IsGone() const { return removed_ && !saving_ && !awake_; }
@@ -62,23 +62,23 @@ class Task final : private Sandbox::Observer {
 
  private:
   // The runtime call whose result a container is waiting for.
-  enum class Call : uint8_t { kNone, kPull, kCreate, kAdopt, kStart, kStop };
+  enum class PendingCall : uint8_t { kNone, kPull, kCreate, kAdopt, kStart, kStop };
 
   void OnPrepared(const absl::Status& result) override;
   void OnPulled(int index, const absl::StatusOr<std::string>& digest) override;
   void OnCreated(int index, const absl::StatusOr<std::string>& runtime_id) override;
   void OnStartFailed(int index, const absl::Status& why) override;
-  void OnFacts(int index, const ContainerFacts& facts) override;
+  void OnSnapshot(int index, const ContainerSnapshot& snapshot) override;
   void OnReleased() override;
   void OnRemoved() override;
-  void NoteRunning(int index, const ContainerFacts& facts);
-  void NoteExit(int index, const ContainerFacts& facts);
+  void NoteRunning(int index, const ContainerSnapshot& snapshot);
+  void NoteExit(int index, const ContainerSnapshot& snapshot);
 
   bool AwaitsSecrets() const;
   void AdvanceStart();
   void AdvanceContainer(int index, std::optional<int64_t>& next_deadline);
   void StartOnceSaved(int index);
-  void NoteMilestones();
+  void UpdatePhase();
   void AdvanceStop();
   void StopContainer(int index);
 
@@ -94,14 +94,14 @@ class Task final : private Sandbox::Observer {
   const Context& context_;
   const std::shared_ptr<const TaskSpec> spec_;
   v1::TaskProgress progress_;
-  std::vector<Call> calls_;
+  std::vector<PendingCall> pending_calls_;
   const std::unique_ptr<Sandbox> sandbox_;
   Timer start_timeout_;
   absl::Status last_save_;
   bool awake_ = false;
   bool unsaved_ = false;
   bool saving_ = false;
-  bool news_ = false;
+  bool unreported_ = false;
   bool preparing_ = false;
   bool releasing_ = false;
   bool removed_ = false;

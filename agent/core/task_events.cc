@@ -9,12 +9,12 @@
 namespace berth::agent {
 namespace {
 
-using State = ContainerFacts::State;
+using State = ContainerSnapshot::State;
 
 constexpr absl::Duration kDefaultRestartAttemptPeriod = absl::Seconds(300);
 constexpr absl::string_view kOutOfMemory = "OutOfMemoryError: Container killed due to memory usage";
 
-bool EarnsRestart(const ContainerDefinition& container, const ContainerFacts& exit) {
+bool ShouldRestart(const ContainerDefinition& container, const ContainerSnapshot& exit) {
   const auto& policy = container.restart_policy();
   const absl::Duration period = policy.has_restart_attempt_period()
                                     ? absl::Seconds(policy.restart_attempt_period())
@@ -37,12 +37,12 @@ void Task::OnPrepared(const absl::Status& result) {
 }
 
 void Task::OnPulled(int index, const absl::StatusOr<std::string>& digest) {
-  if (calls_[index] != Call::kPull) return;
+  if (pending_calls_[index] != PendingCall::kPull) return;
   if (!digest.ok()) {
     return EndContainer(index,
                         absl::StrCat("CannotPullContainerError: ", digest.status().message()));
   }
-  calls_[index] = Call::kNone;
+  pending_calls_[index] = PendingCall::kNone;
   run(index).set_pulled(true);
   status(index).set_image_digest(Printable(*digest));
   Changed();
@@ -53,13 +53,13 @@ void Task::OnCreated(int index, const absl::StatusOr<std::string>& runtime_id) {
     return EndContainer(
         index, absl::StrCat("CannotCreateContainerError: ", runtime_id.status().message()));
   }
-  calls_[index] = Call::kNone;
+  pending_calls_[index] = PendingCall::kNone;
   status(index).set_runtime_id(Printable(*runtime_id));
   Changed();
 }
 
 void Task::OnStartFailed(int index, const absl::Status& why) {
-  if (calls_[index] != Call::kStart) return;
+  if (pending_calls_[index] != PendingCall::kStart) return;
   // After a restart the agent may no longer have the secrets, so it cannot redact the error.
   const bool unredactable = spec_->assignment.needs_secrets() && spec_->secrets == nullptr;
   EndContainer(index, absl::StrCat("CannotStartContainerError: ",
@@ -68,55 +68,55 @@ void Task::OnStartFailed(int index, const absl::Status& why) {
                                                 : why.message()));
 }
 
-void Task::OnFacts(int index, const ContainerFacts& facts) {
+void Task::OnSnapshot(int index, const ContainerSnapshot& snapshot) {
   if (status(index).phase() == v1::PHASE_STOPPED) return;
-  if (calls_[index] == Call::kAdopt) {
-    calls_[index] = Call::kNone;
+  if (pending_calls_[index] == PendingCall::kAdopt) {
+    pending_calls_[index] = PendingCall::kNone;
     Wake();
   }
-  if (facts.state == State::kGone) {
+  if (snapshot.state == State::kGone) {
     return EndContainer(index, "The container was removed from the host by something else");
   }
-  if (facts.state == State::kCreated) return;
+  if (snapshot.state == State::kCreated) return;
 
-  if (facts.started_at != run(index).started_at()) {
-    if (calls_[index] == Call::kStart) calls_[index] = Call::kNone;
-    run(index).set_started_at(facts.started_at);
+  if (snapshot.started_at != run(index).started_at()) {
+    if (pending_calls_[index] == PendingCall::kStart) pending_calls_[index] = PendingCall::kNone;
+    run(index).set_started_at(snapshot.started_at);
     run(index).set_restarting(false);
     status(index).set_phase(v1::PHASE_RUNNING);
     status(index).clear_exit_code();
     status(index).clear_reason();
-    status(index).mutable_bindings()->Assign(facts.bindings.begin(), facts.bindings.end());
+    status(index).mutable_bindings()->Assign(snapshot.bindings.begin(), snapshot.bindings.end());
     Changed();
   } else if (run(index).restarting()) {
     return;
   }
-  if (facts.state == State::kRunning) {
-    NoteRunning(index, facts);
+  if (snapshot.state == State::kRunning) {
+    NoteRunning(index, snapshot);
   } else {
-    NoteExit(index, facts);
+    NoteExit(index, snapshot);
   }
 }
 
-void Task::NoteRunning(int index, const ContainerFacts& facts) {
+void Task::NoteRunning(int index, const ContainerSnapshot& snapshot) {
   // As in ECS, a check that only the image declares does not count.
-  if (!spec_->container(index).has_health_check() || facts.health == status(index).health()) return;
-  status(index).set_health(facts.health);
+  if (!spec_->container(index).has_health_check() || snapshot.health == status(index).health()) return;
+  status(index).set_health(snapshot.health);
   Changed();
 }
 
-void Task::NoteExit(int index, const ContainerFacts& facts) {
-  absl::string_view reason = facts.out_of_memory && facts.exit_code != 0 ? kOutOfMemory : "";
+void Task::NoteExit(int index, const ContainerSnapshot& snapshot) {
+  absl::string_view reason = snapshot.out_of_memory && snapshot.exit_code != 0 ? kOutOfMemory : "";
   if (reason.empty() && spec_->IsEssential(index) &&
       status().stop_cause() == v1::STOP_CAUSE_ESSENTIAL_EXITED) {
     reason = kStoppedWithItsTask;
   }
-  status(index).set_exit_code(facts.exit_code);
-  if (phase() >= v1::PHASE_STOPPING || !EarnsRestart(spec_->container(index), facts)) {
+  status(index).set_exit_code(snapshot.exit_code);
+  if (phase() >= v1::PHASE_STOPPING || !ShouldRestart(spec_->container(index), snapshot)) {
     EndContainer(index, reason);
     const auto has_ended = [](const auto& other) { return other.phase() == v1::PHASE_STOPPED; };
     if (std::ranges::all_of(status().containers(), has_ended)) {
-      status().set_execution_stopped_at(facts.finished_at);
+      status().set_execution_stopped_at(snapshot.finished_at);
     }
     return;
   }

@@ -73,7 +73,7 @@ absl::Status TaskSet::Assign(v1::Assignments& assignments) {
     if (Task* task = Find(assignment.task_id())) {
       if (assignment.stop()) task->Stop();
       // The server has lost what it once acknowledged, as after a restore from a backup.
-      if (task->progress().acknowledged()) task->Repeat();
+      if (task->progress().acknowledged()) task->ReportAgain();
     } else if (assignment.stop()) {
       Accept(assignment, std::make_shared<TaskDefinition>());
     } else {
@@ -106,13 +106,13 @@ Task& TaskSet::Add(std::shared_ptr<const TaskSpec> spec, v1::TaskProgress progre
   return *tasks_.emplace(id, std::move(task)).first->second;
 }
 
-void TaskSet::Abandon() {
-  abandoned_ = true;
+void TaskSet::StopAndRemoveAll() {
+  removing_all_ = true;
   retention_.tasks = 0;
   reported_stopped_.clear();
   for (const auto& [id, task] : tasks_) {
     task->Stop();
-    task->Repeat();
+    task->ReportAgain();
   }
   RemoveExpired();
 }
@@ -131,12 +131,12 @@ void TaskSet::Advance() {
       task->Advance();
       if (task->IsGone()) {
         Forget(*task);
-      } else if (abandoned_) {
+      } else if (removing_all_) {
         if (task->phase() != v1::PHASE_STOPPED || task->progress().acknowledged()) continue;
         task->Acknowledge();
         task->Remove();
-      } else if (task->HasNews()) {
-        with_news_.emplace(task->spec().id(), task);
+      } else if (task->HasUnreportedStatus()) {
+        unreported_.emplace(task->spec().id(), task);
       }
     }
   }
@@ -144,11 +144,11 @@ void TaskSet::Advance() {
 
 void TaskSet::FillReport(v1::Report& report) {
   size_t bytes = 0;
-  auto next = with_news_.begin();
-  while (next != with_news_.end() && report.tasks_size() < kMaxReportTasks &&
+  auto next = unreported_.begin();
+  while (next != unreported_.end() && report.tasks_size() < kMaxReportTasks &&
          bytes < kMaxReportBytes) {
     Task& task = *next->second;
-    if (task.HasNews() && task.phase() == v1::PHASE_STOPPED) {
+    if (task.HasUnreportedStatus() && task.phase() == v1::PHASE_STOPPED) {
       // Send the output in the same report, because STOPPED may let the host be terminated.
       std::optional<v1::TaskTail> tail = owner_.TakeTail(task);
       if (!tail) {
@@ -160,8 +160,8 @@ void TaskSet::FillReport(v1::Report& report) {
       if (!task.progress().acknowledged()) reported_stopped_.push_back(&task);
     }
     // A task that has changed again is skipped here, and returns to the set once it is saved.
-    if (task.HasNews()) bytes += (*report.add_tasks() = task.TakeNews()).ByteSizeLong();
-    next = with_news_.erase(next);
+    if (task.HasUnreportedStatus()) bytes += (*report.add_tasks() = task.TakeStatusForReport()).ByteSizeLong();
+    next = unreported_.erase(next);
   }
 }
 
@@ -174,10 +174,10 @@ void TaskSet::Acknowledge() {
   RemoveExpired();
 }
 
-void TaskSet::RepeatUnacknowledged() {
+void TaskSet::ReportUnacknowledgedAgain() {
   reported_stopped_.clear();
   for (const auto& [id, task] : tasks_) {
-    if (!task->progress().acknowledged()) task->Repeat();
+    if (!task->progress().acknowledged()) task->ReportAgain();
   }
 }
 
@@ -225,7 +225,7 @@ void TaskSet::Forget(Task& task) {
   ++removed_count_;
   owner_.OnForget(task);
   context_.store.EraseTask(id);
-  with_news_.erase(id);
+  unreported_.erase(id);
   tasks_.erase(tasks_.find(id));
 }
 

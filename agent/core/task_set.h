@@ -46,7 +46,7 @@ class TaskSet {
   // Applies the assignments, moving fields out of the message. On an error nothing is changed.
   absl::Status Assign(v1::Assignments& assignments);
   // Stops every task and removes it, without waiting for the server.
-  void Abandon();
+  void StopAndRemoveAll();
   // Removes the stopped tasks that the server has acknowledged, without waiting for their retention
   // time. Returns how many there were.
   size_t RemoveRetained();
@@ -58,7 +58,7 @@ class TaskSet {
   // Records that the server has stored the report that FillReport last filled.
   void Acknowledge();
   // Marks every unacknowledged status as unreported, for a new connection.
-  void RepeatUnacknowledged();
+  void ReportUnacknowledgedAgain();
 
   // Lists every task, including those that have stopped.
   std::vector<v1::HeldTask> Inventory() const;
@@ -86,13 +86,13 @@ class TaskSet {
   // Each key points to the id inside its task.
   absl::btree_map<absl::string_view, std::unique_ptr<Task>> tasks_;
   std::vector<Task*> awake_;
-  absl::btree_map<absl::string_view, Task*> with_news_;
+  absl::btree_map<absl::string_view, Task*> unreported_;
   std::vector<Task*> reported_stopped_;  // In the report that awaits its acknowledgement.
   std::list<Retained> retained_;         // Oldest first.
   std::vector<size_t> removed_hashes_;   // A ring buffer of the removed tasks' ids.
   size_t removed_count_ = 0;
   Timer expiry_;
-  bool abandoned_ = false;
+  bool removing_all_ = false;
 };
 
 }  // namespace berth::agent

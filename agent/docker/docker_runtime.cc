@@ -16,10 +16,10 @@ constexpr absl::Duration kSweepInterval = absl::Minutes(1);
 
 // One of: Docker's version, when it becomes reachable; the error, when it stops being reachable; or
 // an event.
-using EngineNews = std::variant<std::string, absl::Status, EngineEvent>;
+using DockerUpdate = std::variant<std::string, absl::Status, DockerEvent>;
 
-void ListenToEngine(DockerServices& docker, const std::stop_token& stop,
-                    const std::function<void(EngineNews)>& emit) {
+void WatchDockerEvents(DockerServices& docker, const std::stop_token& stop,
+                    const std::function<void(DockerUpdate)>& emit) {
   bool is_known_down = false;
   do {
     const absl::StatusOr<std::string> version = docker.engine.Negotiate(stop);
@@ -27,10 +27,10 @@ void ListenToEngine(DockerServices& docker, const std::stop_token& stop,
       is_known_down = false;
       emit(*version);
     };
-    const absl::Status trouble =
+    const absl::Status failure =
         version.ok() ? docker.engine.FollowEvents(InstanceLabel(docker.host), on_open, emit, stop)
                      : version.status();
-    if (!std::exchange(is_known_down, true)) emit(trouble);
+    if (!std::exchange(is_known_down, true)) emit(failure);
   } while (Sleep(kReconnectDelay, stop));
 }
 
@@ -43,9 +43,9 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
         spec_(std::move(spec)),
         observer_(observer),
         containers_(spec_->container_count()),
-        jobs_(runtime.workers_) {
+        background_(runtime.workers_) {
     for (int index = 0; index < spec_->container_count(); ++index) {
-      containers_[index].image = runtime.puller_.Keep(spec_->container(index).image());
+      containers_[index].image = runtime.puller_.AcquireLease(spec_->container(index).image());
     }
   }
 
@@ -66,7 +66,7 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
 
   void Create(int index) override {
     Run([spec = spec_, index](auto& docker,
-                              auto& stop) { return CreateOnce(docker, *spec, index, stop); },
+                              auto& stop) { return EnsureCreated(docker, *spec, index, stop); },
         [this, index](const absl::StatusOr<std::string>& id) {
           if (id.ok()) Watch(index, *id);
           observer_.OnCreated(index, id);
@@ -81,7 +81,7 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
   void Start(int index, int64_t last_started_at) override {
     containers_[index].ran_out_of_memory = false;
     Run([id = containers_[index].id, last_started_at](
-            auto& docker, auto& stop) { return StartOnce(docker, id, last_started_at, stop); },
+            auto& docker, auto& stop) { return EnsureStarted(docker, id, last_started_at, stop); },
         [this, index](const absl::Status& result) {
           if (!result.ok()) return observer_.OnStartFailed(index, result);
           Refresh(index);
@@ -90,7 +90,7 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
 
   void Stop(int index, absl::Duration grace) override {
     Run([id = containers_[index].id, grace](
-            auto& docker, auto& stop) { return StopForGood(docker, id, grace, stop); },
+            auto& docker, auto& stop) { return StopWithRetries(docker, id, grace, stop); },
         [this, index](const absl::Status&) { Refresh(index); });
   }
 
@@ -122,10 +122,10 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
   // Inspects the container. Only one inspection runs at a time, so that results stay in order.
   void Refresh(int index) {
     Container& container = containers_[index];
-    container.is_stale = std::exchange(container.is_looking, true);
+    container.is_stale = std::exchange(container.is_inspecting, true);
     if (container.is_stale) return;
-    Run([id = container.id](auto& docker, auto& stop) { return LookAt(docker, id, stop); },
-        [this, index](ContainerFacts facts) { OnLooked(index, std::move(facts)); });
+    Run([id = container.id](auto& docker, auto& stop) { return InspectWithRetries(docker, id, stop); },
+        [this, index](ContainerSnapshot snapshot) { OnInspected(index, std::move(snapshot)); });
   }
 
   bool released() const { return released_; }
@@ -139,14 +139,14 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
     std::string id;
     ImageLedger::Lease image;
     ImagePuller::Ticket pull;
-    bool is_looking = false;
+    bool is_inspecting = false;
     bool is_stale = false;  // An event has arrived since the current inspection began.
     bool ran_out_of_memory = false;
   };
 
   template <typename Step, typename Done>
   void Run(Step step, Done done) {
-    jobs_.Run([&docker = runtime_.docker_,
+    background_.Run([&docker = runtime_.docker_,
                step = std::move(step)](const std::stop_token& stop) { return step(docker, stop); },
               std::move(done));
   }
@@ -156,16 +156,16 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
     runtime_.watched_[id] = {.sandbox = this, .index = index};
   }
 
-  void OnLooked(int index, ContainerFacts facts) {
+  void OnInspected(int index, ContainerSnapshot snapshot) {
     Container& container = containers_[index];
-    container.is_looking = false;
+    container.is_inspecting = false;
     if (container.is_stale) Refresh(index);
-    if (released_ && facts.state == ContainerFacts::State::kRunning) return StopRevived(index);
-    facts.out_of_memory |= container.ran_out_of_memory;
+    if (released_ && snapshot.state == ContainerSnapshot::State::kRunning) return StopRevived(index);
+    snapshot.out_of_memory |= container.ran_out_of_memory;
     if (spec_->definition->network_mode() == "host") {
-      facts.bindings = RequestedBindings(*spec_, index);
+      snapshot.bindings = RequestedBindings(*spec_, index);
     }
-    observer_.OnFacts(index, facts);
+    observer_.OnSnapshot(index, snapshot);
   }
 
   // Stops a container that something like `docker restart` has started after its task stopped. Its
@@ -181,16 +181,16 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
   Observer& observer_;
   std::vector<Container> containers_;
   bool released_ = false;
-  Jobs jobs_;
+  BackgroundWork background_;
 };
 
-DockerRuntime::DockerRuntime(Workers& workers, DockerServices& docker, ImageServices& images,
+DockerRuntime::DockerRuntime(WorkerPool& workers, DockerServices& docker, ImageServices& images,
                              Observer& observer)
     : workers_(workers),
       docker_(docker),
       puller_(workers, images),
       sweep_(workers.loop()),
-      jobs_(workers) {
+      background_(workers) {
   FollowEngine(observer);
 }
 
@@ -200,19 +200,19 @@ std::unique_ptr<Sandbox> DockerRuntime::Open(std::shared_ptr<const TaskSpec> spe
 }
 
 void DockerRuntime::FollowEngine(Observer& observer) {
-  jobs_.Follow<EngineNews>(
+  background_.RunStreaming<DockerUpdate>(
       [&docker = docker_](const auto& stop, const auto& emit) {
-        ListenToEngine(docker, stop, emit);
+        WatchDockerEvents(docker, stop, emit);
       },
-      [this, &observer](const EngineNews& news) {
-        if (const auto* event = std::get_if<EngineEvent>(&news)) return OnEvent(*event);
-        if (const auto* why = std::get_if<absl::Status>(&news)) return observer.OnEngineDown(*why);
+      [this, &observer](const DockerUpdate& update) {
+        if (const auto* event = std::get_if<DockerEvent>(&update)) return OnEvent(*event);
+        if (const auto* why = std::get_if<absl::Status>(&update)) return observer.OnEngineDown(*why);
         RefreshAll();
-        observer.OnEngineUp(std::get<std::string>(news));
+        observer.OnEngineUp(std::get<std::string>(update));
       });
 }
 
-void DockerRuntime::OnEvent(const EngineEvent& event) {
+void DockerRuntime::OnEvent(const DockerEvent& event) {
   const auto found = watched_.find(event.container_id);
   if (found == watched_.end()) return;
   const auto [sandbox, index] = found->second;

@@ -26,7 +26,7 @@ class DockerRuntime final : public Runtime {
     ~Observer() = default;
   };
 
-  DockerRuntime(Workers& workers, DockerServices& docker, ImageServices& images,
+  DockerRuntime(WorkerPool& workers, DockerServices& docker, ImageServices& images,
                 Observer& observer);
 
   std::unique_ptr<Sandbox> Open(std::shared_ptr<const TaskSpec> spec,
@@ -40,15 +40,15 @@ class DockerRuntime final : public Runtime {
   };
 
   void FollowEngine(Observer& observer);
-  void OnEvent(const EngineEvent& event);
+  void OnEvent(const DockerEvent& event);
   void RefreshAll();
 
-  Workers& workers_;
+  WorkerPool& workers_;
   DockerServices& docker_;
   ImagePuller puller_;
   std::map<std::string, Watched> watched_;  // By container id, until the task is removed.
   Timer sweep_;
-  Jobs jobs_;
+  BackgroundWork background_;
 };
 
 }  // namespace berth::agent

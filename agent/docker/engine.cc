@@ -104,23 +104,23 @@ std::vector<NetworkBinding> BindingsOf(const Json& ports) {
   return bindings;
 }
 
-ContainerFacts FactsOf(const Json& container) {
+ContainerSnapshot SnapshotOf(const Json& container) {
   const Json& state = Member(container, "State");
   const std::string health = TextOf(Member(Member(state, "Health"), "Status"));
-  ContainerFacts facts{
+  ContainerSnapshot snapshot{
       .started_at = MicrosOf(Member(state, "StartedAt")),
       .finished_at = MicrosOf(Member(state, "FinishedAt")),
       .exit_code = NumberOf(Member(state, "ExitCode")),
       .out_of_memory = IsTrue(Member(state, "OOMKilled")),
       .bindings = BindingsOf(Member(Member(container, "NetworkSettings"), "Ports"))};
-  if (health == "healthy") facts.health = v1::HEALTH_HEALTHY;
-  if (health == "unhealthy") facts.health = v1::HEALTH_UNHEALTHY;
+  if (health == "healthy") snapshot.health = v1::HEALTH_HEALTHY;
+  if (health == "unhealthy") snapshot.health = v1::HEALTH_UNHEALTHY;
   if (IsTrue(Member(state, "Running"))) {
-    facts.state = ContainerFacts::State::kRunning;
-  } else if (facts.started_at != 0) {
-    facts.state = ContainerFacts::State::kExited;
+    snapshot.state = ContainerSnapshot::State::kRunning;
+  } else if (snapshot.started_at != 0) {
+    snapshot.state = ContainerSnapshot::State::kExited;
   }
-  return facts;
+  return snapshot;
 }
 
 std::string ContainerPath(const std::string& id) { return "/containers/" + UrlEscape(id); }
@@ -140,9 +140,9 @@ absl::StatusOr<int> ChooseApiMinor(absl::string_view oldest, absl::string_view n
   return std::max(minor_of(oldest), std::min(minor_of(newest), kPreferredApiMinor));
 }
 
-absl::StatusOr<std::string> Engine::Negotiate(Stop stop) {
+absl::StatusOr<std::string> DockerClient::Negotiate(Stop stop) {
   const absl::StatusOr<std::string> body = BodyOf(
-      Exchange(socket_path_, {.target = "/version", .answer_timeout = kVersionTimeout}, stop));
+      SendHttpRequest(socket_path_, {.target = "/version", .answer_timeout = kVersionTimeout}, stop));
   // Any failure here is UNAVAILABLE, because the caller's own request has not been sent yet.
   if (!body.ok()) return absl::UnavailableError(body.status().message());
   const Json version = ParseJson(*body);
@@ -151,22 +151,22 @@ absl::StatusOr<std::string> Engine::Negotiate(Stop stop) {
   return TextOf(Member(version, "Version"));
 }
 
-absl::StatusOr<std::string> Engine::Versioned(const std::string& target, Stop stop) {
+absl::StatusOr<std::string> DockerClient::Versioned(const std::string& target, Stop stop) {
   int minor = 0;
   while ((minor = api_minor_) == 0) RETURN_IF_ERROR(Negotiate(stop).status());
   return absl::StrCat("/v1.", minor, target);
 }
 
-absl::StatusOr<std::string> Engine::Call(HttpRequest request, Stop stop) {
+absl::StatusOr<std::string> DockerClient::Call(HttpRequest request, Stop stop) {
   ASSIGN_OR_RETURN(request.target, Versioned(request.target, stop));
-  absl::StatusOr<std::string> body = BodyOf(Exchange(socket_path_, request, stop));
+  absl::StatusOr<std::string> body = BodyOf(SendHttpRequest(socket_path_, request, stop));
   // Negotiate again, because Docker may come back as another version.
   if (absl::IsUnavailable(body.status())) api_minor_ = 0;
   return body;
 }
 
 // A call that streams its progress can still fail after it has answered with 200.
-absl::Status Engine::CallWithProgress(HttpRequest request, Stop stop) {
+absl::Status DockerClient::CallWithProgress(HttpRequest request, Stop stop) {
   std::string error;
   request.on_body = EachLine([&](const Json& line) {
     if (error.empty()) error = TextOf(Member(Member(line, "errorDetail"), "message"));
@@ -176,11 +176,11 @@ absl::Status Engine::CallWithProgress(HttpRequest request, Stop stop) {
   return error.empty() ? absl::OkStatus() : absl::UnknownError(error);
 }
 
-absl::StatusOr<EngineFacts> Engine::Describe(Stop stop) {
+absl::StatusOr<DockerInfo> DockerClient::Describe(Stop stop) {
   ASSIGN_OR_RETURN(const std::string body,
                    Call({.target = "/info", .answer_timeout = kQueryTimeout}, stop));
   const Json info = ParseJson(body);
-  return EngineFacts{
+  return DockerInfo{
       .data_folder = TextOf(Member(info, "DockerRootDir")),
       .cgroup_driver = TextOf(Member(info, "CgroupDriver")),
       .cgroup_version = TextOf(Member(info, "CgroupVersion")),
@@ -189,16 +189,16 @@ absl::StatusOr<EngineFacts> Engine::Describe(Stop stop) {
       .live_restore = IsTrue(Member(info, "LiveRestoreEnabled"))};
 }
 
-absl::StatusOr<std::string> Engine::BridgeInterface(Stop stop) {
+absl::StatusOr<std::string> DockerClient::BridgeInterface(Stop stop) {
   ASSIGN_OR_RETURN(const std::string body,
                    Call({.target = "/networks/bridge", .answer_timeout = kQueryTimeout}, stop));
   return TextOf(Member(Member(ParseJson(body), "Options"), "com.docker.network.bridge.name"));
 }
 
-absl::StatusOr<ImageFacts> Engine::InspectImage(const std::string& name_or_id, Stop stop) {
+absl::StatusOr<ImageInfo> DockerClient::InspectImage(const std::string& name_or_id, Stop stop) {
   ASSIGN_OR_RETURN(const std::string body, Call({.target = ImagePath(name_or_id) + "/json"}, stop));
   const Json details = ParseJson(body);
-  ImageFacts image{.id = TextOf(Member(details, "Id"))};
+  ImageInfo image{.id = TextOf(Member(details, "Id"))};
   if (image.id.empty()) return absl::UnknownError("the engine did not describe the image");
   for (const Json& name : Member(details, "RepoTags")) {
     image.tags.push_back(FullImageName(TextOf(name)));
@@ -211,16 +211,16 @@ absl::StatusOr<ImageFacts> Engine::InspectImage(const std::string& name_or_id, S
   return image;
 }
 
-absl::StatusOr<std::vector<std::string>> Engine::ImagesInUse(Stop stop) {
+absl::StatusOr<std::vector<std::string>> DockerClient::ImagesInUse(Stop stop) {
   ASSIGN_OR_RETURN(const std::string body, Call({.target = "/containers/json?all=1"}, stop));
   return Pluck(ParseJson(body), "ImageID");
 }
 
-absl::Status Engine::RemoveImage(const std::string& name_or_id, Stop stop) {
+absl::Status DockerClient::RemoveImage(const std::string& name_or_id, Stop stop) {
   return Call({.method = "DELETE", .target = ImagePath(name_or_id) + "?noprune=1"}, stop).status();
 }
 
-absl::Status Engine::PullImage(const std::string& image, const std::string& login,
+absl::Status DockerClient::PullImage(const std::string& image, const std::string& login,
                                absl::Duration answer_timeout, Stop stop) {
   const ImageName name = ParseImageName(image);
   HttpRequest request{
@@ -233,7 +233,7 @@ absl::Status Engine::PullImage(const std::string& image, const std::string& logi
   return CallWithProgress(std::move(request), stop);
 }
 
-absl::Status Engine::ImportImage(const std::string& image, std::string archive, Stop stop) {
+absl::Status DockerClient::ImportImage(const std::string& image, std::string archive, Stop stop) {
   return CallWithProgress({.method = "POST",
                            .target = "/images/create?fromSrc=-&repo=" + UrlEscape(image),
                            .body = std::move(archive),
@@ -241,7 +241,7 @@ absl::Status Engine::ImportImage(const std::string& image, std::string archive, 
                           stop);
 }
 
-absl::StatusOr<std::string> Engine::CreateContainer(const std::string& name, std::string config,
+absl::StatusOr<std::string> DockerClient::CreateContainer(const std::string& name, std::string config,
                                                     Stop stop) {
   ASSIGN_OR_RETURN(const std::string body,
                    Call({.method = "POST",
@@ -253,32 +253,32 @@ absl::StatusOr<std::string> Engine::CreateContainer(const std::string& name, std
   return id;
 }
 
-absl::StatusOr<std::string> Engine::DescribeContainer(const std::string& id_or_name, Stop stop) {
+absl::StatusOr<std::string> DockerClient::DescribeContainer(const std::string& id_or_name, Stop stop) {
   return Call({.target = ContainerPath(id_or_name) + "/json"}, stop);
 }
 
-absl::StatusOr<std::string> Engine::ContainerStats(const std::string& id, Stop stop) {
+absl::StatusOr<std::string> DockerClient::ContainerStats(const std::string& id, Stop stop) {
   return Call({.target = ContainerPath(id) + "/stats?stream=0",
                .answer_timeout = kQueryTimeout,
                .idle_timeout = kQueryTimeout},
               stop);
 }
 
-absl::StatusOr<Inspection> Engine::InspectContainer(const std::string& id_or_name, Stop stop) {
+absl::StatusOr<ContainerInspection> DockerClient::InspectContainer(const std::string& id_or_name, Stop stop) {
   ASSIGN_OR_RETURN(const std::string body, DescribeContainer(id_or_name, stop));
   const Json container = ParseJson(body);
-  Inspection inspection{.id = TextOf(Member(container, "Id")),
+  ContainerInspection inspection{.id = TextOf(Member(container, "Id")),
                         .pid = NumberOf(Member(Member(container, "State"), "Pid")),
-                        .facts = FactsOf(container)};
+                        .snapshot = SnapshotOf(container)};
   if (inspection.id.empty()) return absl::UnknownError("the engine did not describe the container");
   return inspection;
 }
 
-absl::Status Engine::StartContainer(const std::string& id, Stop stop) {
+absl::Status DockerClient::StartContainer(const std::string& id, Stop stop) {
   return Call({.method = "POST", .target = ContainerPath(id) + "/start"}, stop).status();
 }
 
-absl::Status Engine::StopContainer(const std::string& id, absl::Duration grace, Stop stop) {
+absl::Status DockerClient::StopContainer(const std::string& id, absl::Duration grace, Stop stop) {
   const int64_t seconds = absl::ToInt64Seconds(absl::Ceil(grace, absl::Seconds(1)));
   return Call({.method = "POST",
                .target = absl::StrCat(ContainerPath(id), "/stop?t=", seconds),
@@ -287,19 +287,19 @@ absl::Status Engine::StopContainer(const std::string& id, absl::Duration grace, 
       .status();
 }
 
-absl::Status Engine::RemoveContainer(const std::string& id_or_name, Stop stop) {
+absl::Status DockerClient::RemoveContainer(const std::string& id_or_name, Stop stop) {
   return Call({.method = "DELETE", .target = ContainerPath(id_or_name) + "?force=1&v=1"}, stop)
       .status();
 }
 
-absl::StatusOr<std::vector<std::string>> Engine::ListContainers(const std::string& label,
+absl::StatusOr<std::vector<std::string>> DockerClient::ListContainers(const std::string& label,
                                                                 bool only_running, Stop stop) {
   const std::string query = absl::StrCat("all=", only_running ? 0 : 1, "&", LabelFilter(label));
   ASSIGN_OR_RETURN(const std::string body, Call({.target = "/containers/json?" + query}, stop));
   return Pluck(ParseJson(body), "Id");
 }
 
-absl::StatusOr<std::vector<ContainerSummary>> Engine::ListRunning(const std::string& label_name,
+absl::StatusOr<std::vector<ContainerSummary>> DockerClient::ListRunning(const std::string& label_name,
                                                                   Stop stop) {
   ASSIGN_OR_RETURN(const std::string body,
                    Call({.target = "/containers/json?" + LabelFilter(label_name)}, stop));
@@ -315,7 +315,7 @@ absl::StatusOr<std::vector<ContainerSummary>> Engine::ListRunning(const std::str
   return containers;
 }
 
-absl::Status Engine::ReadLogs(const std::string& id, const OutputRequest& request,
+absl::Status DockerClient::ReadLogs(const std::string& id, const OutputRequest& request,
                               std::function<bool(absl::string_view)> on_bytes, Stop stop) {
   std::string target = ContainerPath(id) + "/logs?stdout=1&stderr=1";
   if (request.follow) target += "&follow=1";
@@ -329,27 +329,27 @@ absl::Status Engine::ReadLogs(const std::string& id, const OutputRequest& reques
       .status();
 }
 
-absl::Status Engine::CreateVolume(std::string config, Stop stop) {
+absl::Status DockerClient::CreateVolume(std::string config, Stop stop) {
   return Call({.method = "POST", .target = "/volumes/create", .body = std::move(config)}, stop)
       .status();
 }
 
-absl::Status Engine::FindVolume(const std::string& name, Stop stop) {
+absl::Status DockerClient::FindVolume(const std::string& name, Stop stop) {
   return Call({.target = "/volumes/" + UrlEscape(name)}, stop).status();
 }
 
-absl::Status Engine::RemoveVolume(const std::string& name, Stop stop) {
+absl::Status DockerClient::RemoveVolume(const std::string& name, Stop stop) {
   return Call({.method = "DELETE", .target = "/volumes/" + UrlEscape(name)}, stop).status();
 }
 
-absl::StatusOr<std::vector<std::string>> Engine::ListVolumes(const std::string& label, Stop stop) {
+absl::StatusOr<std::vector<std::string>> DockerClient::ListVolumes(const std::string& label, Stop stop) {
   ASSIGN_OR_RETURN(const std::string body,
                    Call({.target = "/volumes?" + LabelFilter(label)}, stop));
   return Pluck(Member(ParseJson(body), "Volumes"), "Name");
 }
 
-absl::Status Engine::FollowEvents(const std::string& label, const std::function<void()>& on_open,
-                                  const std::function<void(EngineEvent)>& on_event, Stop stop) {
+absl::Status DockerClient::FollowEvents(const std::string& label, const std::function<void()>& on_open,
+                                  const std::function<void(DockerEvent)>& on_event, Stop stop) {
   Json filters;
   filters["type"] = Json::array({"container"});
   filters["event"] = Json::array({"start", "die", "oom", "health_status", "destroy"});
@@ -372,16 +372,16 @@ absl::Status Engine::FollowEvents(const std::string& label, const std::function<
   return ended.ok() ? absl::UnavailableError("the Docker engine is shutting down") : ended.status();
 }
 
-absl::Status UntilAnswered(const std::stop_token& stop, const std::function<absl::Status()>& call) {
+absl::Status RetryWhileUnavailable(const std::stop_token& stop, const std::function<absl::Status()>& call) {
   absl::Status result = call();
   while (absl::IsUnavailable(result) && Sleep(kFirstRetryDelay, stop)) result = call();
   return result;
 }
 
-absl::Status UntilDone(const std::stop_token& stop, absl::string_view doing,
+absl::Status RetryUntilSuccess(const std::stop_token& stop, absl::string_view doing,
                        const std::function<absl::Status()>& call) {
   for (absl::Duration delay = kFirstRetryDelay;; delay = std::min(2 * delay, kMaxRetryDelay)) {
-    absl::Status result = UntilAnswered(stop, call);
+    absl::Status result = RetryWhileUnavailable(stop, call);
     if (result.ok() || stop.stop_requested()) return result;
     Log(LogLevel::kWarning, "a step failed, and will be tried again",
         {{"step", doing}, {"error", result.message()}});

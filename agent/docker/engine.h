@@ -13,19 +13,19 @@
 
 namespace berth::agent {
 
-struct Inspection {
+struct ContainerInspection {
   std::string id;
   int pid = 0;  // 0 unless the container is running.
-  ContainerFacts facts;
+  ContainerSnapshot snapshot;
 };
 
-struct ImageFacts {
+struct ImageInfo {
   std::string id;
   std::vector<std::string> tags;     // As FullImageName writes them.
   std::vector<std::string> digests;  // REPOSITORY@DIGEST, in the same form.
 };
 
-struct EngineFacts {
+struct DockerInfo {
   std::string data_folder;
   std::string cgroup_driver;
   std::string cgroup_version;
@@ -34,7 +34,7 @@ struct EngineFacts {
   bool live_restore = false;
 };
 
-struct ExecFacts {
+struct ExecInfo {
   int pid = 0;  // 0 until the command has started, and if it could not.
   std::optional<int32_t> exit_code;
 };
@@ -44,7 +44,7 @@ struct ContainerSummary {
   std::map<std::string, std::string> labels;
 };
 
-struct EngineEvent {
+struct DockerEvent {
   std::string container_id;
   bool out_of_memory = false;
 };
@@ -52,20 +52,20 @@ struct EngineEvent {
 // A client of Docker's HTTP API, with one method for each call. The methods block, and any thread
 // may call them. An error is either one of SendHttpRequest's, or has Docker's own message and the
 // code NOT_FOUND, ALREADY_EXISTS (for any conflict) or UNKNOWN. A label is given as NAME=VALUE.
-class Engine {
+class DockerClient {
  public:
   using Stop = const std::stop_token&;
 
-  explicit Engine(std::string socket_path) : socket_path_(std::move(socket_path)) {}
+  explicit DockerClient(std::string socket_path) : socket_path_(std::move(socket_path)) {}
 
   // Agrees on a version of the API, and returns the engine's own version.
   absl::StatusOr<std::string> Negotiate(Stop stop);
 
-  absl::StatusOr<EngineFacts> Describe(Stop stop);
+  absl::StatusOr<DockerInfo> Describe(Stop stop);
   // Returns the name of the host's interface for bridge mode, or NOT_FOUND if there is none.
   absl::StatusOr<std::string> BridgeInterface(Stop stop);
 
-  absl::StatusOr<ImageFacts> InspectImage(const std::string& name_or_id, Stop stop);
+  absl::StatusOr<ImageInfo> InspectImage(const std::string& name_or_id, Stop stop);
   // Returns the image ids of all containers, whoever created them and whether or not they run.
   absl::StatusOr<std::vector<std::string>> ImagesInUse(Stop stop);
   // Removes a name, without force. Removing an image's last tag removes the image.
@@ -77,7 +77,7 @@ class Engine {
 
   absl::StatusOr<std::string> CreateContainer(const std::string& name, std::string config,
                                               Stop stop);
-  absl::StatusOr<Inspection> InspectContainer(const std::string& id_or_name, Stop stop);
+  absl::StatusOr<ContainerInspection> InspectContainer(const std::string& id_or_name, Stop stop);
   // These two return Docker's JSON unchanged. ContainerStats takes a second or two, because it
   // samples the CPU.
   absl::StatusOr<std::string> DescribeContainer(const std::string& id_or_name, Stop stop);
@@ -99,8 +99,8 @@ class Engine {
   absl::StatusOr<std::string> CreateExec(const std::string& container_id,
                                          const ::berth::v1::ExecStart& start, Stop stop);
   // Returns a socket that takes the command's input, and gives its output in ReadLogs's format.
-  absl::StatusOr<Descriptor> StartExec(const std::string& id, bool has_terminal, Stop stop);
-  absl::StatusOr<ExecFacts> InspectExec(const std::string& id, Stop stop);
+  absl::StatusOr<FileDescriptor> StartExec(const std::string& id, bool has_terminal, Stop stop);
+  absl::StatusOr<ExecInfo> InspectExec(const std::string& id, Stop stop);
   absl::Status ResizeExec(const std::string& id, const ::berth::v1::TerminalSize& size, Stop stop);
 
   absl::Status CreateVolume(std::string config, Stop stop);
@@ -111,7 +111,7 @@ class Engine {
   // Streams the events of the containers that have the label, and returns the error that ended the
   // stream. No event after the call of `on_open` is missed.
   absl::Status FollowEvents(const std::string& label, const std::function<void()>& on_open,
-                            const std::function<void(EngineEvent)>& on_event, Stop stop);
+                            const std::function<void(DockerEvent)>& on_event, Stop stop);
 
  private:
   absl::StatusOr<std::string> Versioned(const std::string& target, Stop stop);
@@ -126,9 +126,9 @@ class Engine {
 absl::StatusOr<int> ChooseApiMinor(absl::string_view oldest, absl::string_view newest);
 
 // Repeats `call` for as long as Docker is unreachable, and returns the first other result.
-absl::Status UntilAnswered(const std::stop_token& stop, const std::function<absl::Status()>& call);
+absl::Status RetryWhileUnavailable(const std::stop_token& stop, const std::function<absl::Status()>& call);
 // Repeats `call`, with backoff, until it succeeds or `stop` is requested.
-absl::Status UntilDone(const std::stop_token& stop, absl::string_view doing,
+absl::Status RetryUntilSuccess(const std::stop_token& stop, absl::string_view doing,
                        const std::function<absl::Status()>& call);
 
 inline absl::Status IgnoreNotFound(const absl::Status& status) {

@@ -15,7 +15,7 @@ std::string ExecPath(const std::string& id) { return "/exec/" + UrlEscape(id); }
 
 }  // namespace
 
-absl::StatusOr<std::string> Engine::CreateExec(const std::string& container_id,
+absl::StatusOr<std::string> DockerClient::CreateExec(const std::string& container_id,
                                                const ::berth::v1::ExecStart& start, Stop stop) {
   Json config{{"AttachStdin", true}, {"AttachStdout", true}, {"AttachStderr", true}};
   for (const std::string& word : start.command()) config["Cmd"].push_back(word);
@@ -33,24 +33,24 @@ absl::StatusOr<std::string> Engine::CreateExec(const std::string& container_id,
   return TextOf(Member(ParseJson(body), "Id"));
 }
 
-absl::StatusOr<Descriptor> Engine::StartExec(const std::string& id, bool has_terminal, Stop stop) {
+absl::StatusOr<FileDescriptor> DockerClient::StartExec(const std::string& id, bool has_terminal, Stop stop) {
   ASSIGN_OR_RETURN(const std::string target, Versioned(ExecPath(id) + "/start", stop));
-  return Upgrade(socket_path_, target, ToText({{"Tty", has_terminal}}));
+  return PostAndUpgrade(socket_path_, target, ToText({{"Tty", has_terminal}}));
 }
 
-absl::StatusOr<ExecFacts> Engine::InspectExec(const std::string& id, Stop stop) {
+absl::StatusOr<ExecInfo> DockerClient::InspectExec(const std::string& id, Stop stop) {
   ASSIGN_OR_RETURN(
       const std::string body,
       Call({.target = ExecPath(id) + "/json", .answer_timeout = kAnswerTimeout}, stop));
   const Json details = ParseJson(body);
-  ExecFacts facts{.pid = NumberOf(Member(details, "Pid"))};
+  ExecInfo info{.pid = NumberOf(Member(details, "Pid"))};
   if (const Json& code = Member(details, "ExitCode"); !code.is_null()) {
-    facts.exit_code = NumberOf(code);
+    info.exit_code = NumberOf(code);
   }
-  return facts;
+  return info;
 }
 
-absl::Status Engine::ResizeExec(const std::string& id, const ::berth::v1::TerminalSize& size,
+absl::Status DockerClient::ResizeExec(const std::string& id, const ::berth::v1::TerminalSize& size,
                                 Stop stop) {
   return Call({.method = "POST",
                .target =

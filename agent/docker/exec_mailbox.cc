@@ -10,8 +10,8 @@ namespace {
 // Each response counts this much more than its data, so that many small ones also fill the queue.
 constexpr size_t kOverheadBytes = 64;
 
-size_t SizeOf(const ExecMailbox::News& news) {
-  return kOverheadBytes + (news.ok() ? news->data().size() : 0);
+size_t SizeOf(const ExecMailbox::Response& response) {
+  return kOverheadBytes + (response.ok() ? response->data().size() : 0);
 }
 
 }  // namespace
@@ -38,42 +38,42 @@ void ExecMailbox::CountInputTaken() {
 void ExecMailbox::PutOutput(const OutputReader::Chunk& chunk) {
   const std::scoped_lock lock(mutex_);
   // Flow control counts messages, so append to a waiting message until it is full.
-  if (!news_.empty() && news_.back().ok() && news_.back()->is_stderr() == chunk.is_stderr &&
-      news_.back()->data().size() + chunk.data.size() <= kMaxExecDataBytes) {
-    news_.back()->mutable_data()->append(chunk.data);
-    news_bytes_ += chunk.data.size();
+  if (!responses_.empty() && responses_.back().ok() && responses_.back()->is_stderr() == chunk.is_stderr &&
+      responses_.back()->data().size() + chunk.data.size() <= kMaxExecDataBytes) {
+    responses_.back()->mutable_data()->append(chunk.data);
+    response_bytes_ += chunk.data.size();
     return;
   }
   ::berth::v1::ExecResponse response;
   response.set_is_stderr(chunk.is_stderr);
   response.set_data(chunk.data);
-  news_bytes_ += SizeOf(news_.emplace_back(std::move(response)));
+  response_bytes_ += SizeOf(responses_.emplace_back(std::move(response)));
 }
 
-void ExecMailbox::PutNews(News news) {
+void ExecMailbox::PutResponse(Response response) {
   const std::scoped_lock lock(mutex_);
-  news_bytes_ += SizeOf(news_.emplace_back(std::move(news)));
+  response_bytes_ += SizeOf(responses_.emplace_back(std::move(response)));
 }
 
-bool ExecMailbox::AwaitRoom(size_t max_bytes, absl::Duration patience,
+bool ExecMailbox::AwaitRoom(size_t max_bytes, absl::Duration timeout,
                             const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  return changed_.wait_for(lock, stop, absl::ToChronoMilliseconds(patience),
-                           [&] { return news_bytes_ < max_bytes; });
+  return changed_.wait_for(lock, stop, absl::ToChronoMilliseconds(timeout),
+                           [&] { return response_bytes_ < max_bytes; });
 }
 
-std::optional<ExecMailbox::News> ExecMailbox::Take() {
+std::optional<ExecMailbox::Response> ExecMailbox::Take() {
   const std::scoped_lock lock(mutex_);
-  if (news_.empty() && inputs_taken_ == 0) return std::nullopt;
-  News news = ::berth::v1::ExecResponse();
-  if (!news_.empty()) {
-    news = std::move(news_.front());
-    news_.pop_front();
-    news_bytes_ -= SizeOf(news);
+  if (responses_.empty() && inputs_taken_ == 0) return std::nullopt;
+  Response response = ::berth::v1::ExecResponse();
+  if (!responses_.empty()) {
+    response = std::move(responses_.front());
+    responses_.pop_front();
+    response_bytes_ -= SizeOf(response);
     changed_.notify_all();
   }
-  if (news.ok()) news->set_inputs_taken(std::exchange(inputs_taken_, 0));
-  return news;
+  if (response.ok()) response->set_inputs_taken(std::exchange(inputs_taken_, 0));
+  return response;
 }
 
 }  // namespace berth::agent

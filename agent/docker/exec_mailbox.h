@@ -15,7 +15,7 @@ namespace berth::agent {
 class ExecMailbox {
  public:
   using Input = std::optional<::berth::v1::ExecInput>;  // An empty value ends the input.
-  using News = absl::StatusOr<::berth::v1::ExecResponse>;
+  using Response = absl::StatusOr<::berth::v1::ExecResponse>;
 
   void PutInput(Input input);
   // Waits for the next input. Returns an empty value at the end of the input, or at a stop.
@@ -24,19 +24,19 @@ class ExecMailbox {
 
   void PutOutput(const OutputReader::Chunk& chunk);
   // Queues the command's start, its exit code or an error, in order with the output.
-  void PutNews(News news);
+  void PutResponse(Response response);
   // Waits until fewer than `max_bytes` are queued. Returns false after `timeout`, or at a stop.
-  bool AwaitRoom(size_t max_bytes, absl::Duration patience, const std::stop_token& stop);
+  bool AwaitRoom(size_t max_bytes, absl::Duration timeout, const std::stop_token& stop);
   // Implements Process::Take.
-  std::optional<News> Take();
+  std::optional<Response> Take();
 
  private:
   std::mutex mutex_;
   std::condition_variable_any changed_;
   std::deque<Input> inputs_;
   uint32_t inputs_taken_ = 0;
-  std::deque<News> news_;
-  size_t news_bytes_ = 0;
+  std::deque<Response> responses_;
+  size_t response_bytes_ = 0;
 };
 
 }  // namespace berth::agent

@@ -41,9 +41,9 @@ absl::Status ContainerStopped() {
 }
 
 // Runs one command from its start to its end, blocking the calling thread.
-class Run {
+class RunningCommand {
  public:
-  Run(Engine& engine, const std::string& container_id, const ExecStart& start, ExecMailbox& mailbox,
+  RunningCommand(DockerClient& engine, const std::string& container_id, const ExecStart& start, ExecMailbox& mailbox,
       std::function<void()> notify)
       : engine_(engine),
         container_id_(container_id),
@@ -52,39 +52,39 @@ class Run {
         notify_(std::move(notify)) {}
 
   // Returns the last response.
-  absl::StatusOr<ExecResponse> ToEnd(const std::stop_token& stop) {
+  absl::StatusOr<ExecResponse> RunToEnd(const std::stop_token& stop) {
     ASSIGN_OR_RETURN(id_, engine_.CreateExec(container_id_, start_, stop));
-    ASSIGN_OR_RETURN(const Descriptor socket, engine_.StartExec(id_, start_.has_terminal(), stop));
+    ASSIGN_OR_RETURN(const FileDescriptor socket, engine_.StartExec(id_, start_.has_terminal(), stop));
     // This wait ignores `stop`, because the command can be signalled only once its pid is known.
-    ASSIGN_OR_RETURN(const ExecFacts facts, AwaitFacts(/*until_exit=*/false, {}));
-    if (facts.pid == 0) return WhyNotStarted(socket);
-    pid_ = facts.pid;
+    ASSIGN_OR_RETURN(const ExecInfo info, AwaitInfo(/*until_exit=*/false, {}));
+    if (info.pid == 0) return WhyNotStarted(socket);
+    pid_ = info.pid;
     // Before version 1.42 of its API, the engine takes no size at the start.
     if (start_.has_terminal()) engine_.ResizeExec(id_, start_.terminal(), stop).IgnoreError();
-    mailbox_.PutNews(ExecResponse());
+    mailbox_.PutResponse(ExecResponse());
     notify_();
 
-    Relay(socket, stop);
+    CopyStreams(socket, stop);
     absl::StatusOr<ExecResponse> end = AwaitExit(stop);
     if (!end.ok()) HangUp();
     return end;
   }
 
  private:
-  absl::StatusOr<ExecFacts> AwaitFacts(bool until_exit, const std::stop_token& stop) {
+  absl::StatusOr<ExecInfo> AwaitInfo(bool until_exit, const std::stop_token& stop) {
     // A command can close its output and keep running, so only the wait for its start has a
     // deadline.
     for (int64_t polls = 0; until_exit || polls < kMaxPolls; ++polls) {
-      absl::StatusOr<ExecFacts> facts = engine_.InspectExec(id_, stop);
-      if (absl::IsNotFound(facts.status())) return ContainerStopped();
-      if (!facts.ok() || facts->exit_code || (facts->pid != 0 && !until_exit)) return facts;
+      absl::StatusOr<ExecInfo> info = engine_.InspectExec(id_, stop);
+      if (absl::IsNotFound(info.status())) return ContainerStopped();
+      if (!info.ok() || info->exit_code || (info->pid != 0 && !until_exit)) return info;
       Sleep(kExecPollInterval, stop);
     }
     return absl::DeadlineExceededError("the Docker engine did not start the command in time");
   }
 
   // Docker sends the reason as if it were the command's output.
-  absl::Status WhyNotStarted(const Descriptor& socket) const {
+  absl::Status WhyNotStarted(const FileDescriptor& socket) const {
     std::vector<OutputReader::Chunk> chunks;
     LogDecoder(start_.has_terminal()).Decode(ReceiveSome(socket, kMaxExecDataBytes), chunks);
     return absl::FailedPreconditionError(absl::StrCat(
@@ -92,7 +92,7 @@ class Run {
         chunks.empty() ? "the engine gave no reason" : absl::StripAsciiWhitespace(chunks[0].data)));
   }
 
-  void Relay(const Descriptor& socket, const std::stop_token& stop) {
+  void CopyStreams(const FileDescriptor& socket, const std::stop_token& stop) {
     const auto unblock = [&socket] { shutdown(socket.number(), SHUT_RDWR); };
     const std::stop_callback on_stop(stop, unblock);
     const std::jthread input([&](const std::stop_token& done) { PassInput(socket, done); });
@@ -100,7 +100,7 @@ class Run {
     unblock();
   }
 
-  void PassInput(const Descriptor& socket, const std::stop_token& stop) {
+  void PassInput(const FileDescriptor& socket, const std::stop_token& stop) {
     while (const ExecMailbox::Input input = mailbox_.AwaitInput(stop)) {
       if (!input->has_resize()) {
         if (!SendAll(socket, input->data())) return;
@@ -118,7 +118,7 @@ class Run {
     }
   }
 
-  void PassOutput(const Descriptor& socket, const std::stop_token& stop) {
+  void PassOutput(const FileDescriptor& socket, const std::stop_token& stop) {
     LogDecoder decoder(start_.has_terminal());
     size_t max_waiting_bytes = kMaxReadAheadBytes;
     while (!stop.stop_requested()) {
@@ -136,15 +136,15 @@ class Run {
   }
 
   absl::StatusOr<ExecResponse> AwaitExit(const std::stop_token& stop) {
-    ASSIGN_OR_RETURN(const ExecFacts facts, AwaitFacts(/*until_exit=*/true, stop));
+    ASSIGN_OR_RETURN(const ExecInfo info, AwaitInfo(/*until_exit=*/true, stop));
     // A container that stops kills its commands first, and is seen to have stopped a little later.
-    for (int polls = 0; facts.exit_code == kKilled && polls < kMaxPollsAfterKill; ++polls) {
-      const absl::StatusOr<Inspection> container = engine_.InspectContainer(container_id_, stop);
+    for (int polls = 0; info.exit_code == kKilled && polls < kMaxPollsAfterKill; ++polls) {
+      const absl::StatusOr<ContainerInspection> container = engine_.InspectContainer(container_id_, stop);
       if (!container.ok() || container->pid == 0) return ContainerStopped();
       Sleep(kExecPollInterval, stop);
     }
     ExecResponse last;
-    last.set_exit_code(*facts.exit_code);
+    last.set_exit_code(*info.exit_code);
     return last;
   }
 
@@ -165,7 +165,7 @@ class Run {
     }
   }
 
-  Engine& engine_;
+  DockerClient& engine_;
   const std::string& container_id_;
   const ExecStart& start_;
   ExecMailbox& mailbox_;
@@ -176,15 +176,15 @@ class Run {
 
 class DockerProcess final : public Process {
  public:
-  explicit DockerProcess(Workers& workers) : jobs_(workers) {}
+  explicit DockerProcess(WorkerPool& workers) : background_(workers) {}
 
-  void Begin(Engine& engine, const std::string& container_id, const ExecStart& start,
+  void Begin(DockerClient& engine, const std::string& container_id, const ExecStart& start,
              std::function<void()> on_ready) {
-    jobs_.Follow<std::monostate>(
+    background_.RunStreaming<std::monostate>(
         [&engine, container_id, start, mailbox = mailbox_](const std::stop_token& stop,
                                                            const auto& emit) {
-          Run run(engine, container_id, start, *mailbox, [&emit] { emit({}); });
-          mailbox->PutNews(run.ToEnd(stop));
+          RunningCommand run(engine, container_id, start, *mailbox, [&emit] { emit({}); });
+          mailbox->PutResponse(run.RunToEnd(stop));
           emit({});
         },
         [on_ready = std::move(on_ready)](std::monostate) { on_ready(); });
@@ -192,16 +192,16 @@ class DockerProcess final : public Process {
 
   void Send(const ::berth::v1::ExecInput& input) override { mailbox_->PutInput(input); }
   void EndInput() override { mailbox_->PutInput(std::nullopt); }
-  std::optional<ExecMailbox::News> Take() override { return mailbox_->Take(); }
+  std::optional<ExecMailbox::Response> Take() override { return mailbox_->Take(); }
 
  private:
   const std::shared_ptr<ExecMailbox> mailbox_ = std::make_shared<ExecMailbox>();
-  Jobs jobs_;
+  BackgroundWork background_;
 };
 
 }  // namespace
 
-std::unique_ptr<Process> ExecInContainer(Workers& workers, Engine& engine,
+std::unique_ptr<Process> ExecInContainer(WorkerPool& workers, DockerClient& engine,
                                          const std::string& container_id, const ExecStart& start,
                                          std::function<void()> on_ready) {
   auto process = std::make_unique<DockerProcess>(workers);

@@ -11,7 +11,7 @@
 namespace berth::agent {
 
 // Implements Sandbox::Exec for a Docker container. Call it on the agent's thread.
-std::unique_ptr<Process> ExecInContainer(Workers& workers, Engine& engine,
+std::unique_ptr<Process> ExecInContainer(WorkerPool& workers, DockerClient& engine,
                                          const std::string& container_id,
                                          const ::berth::v1::ExecStart& start,
                                          std::function<void()> on_ready);

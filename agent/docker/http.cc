@@ -62,11 +62,11 @@ class Transfer {
         if (ended->data.result != CURLE_OK) return Failure(ended->data.result);
         return std::move(response_);
       }
-      const absl::Duration patience =
+      const absl::Duration timeout =
           response_.code == 0 ? request_.answer_timeout : request_.idle_timeout;
-      if (absl::FromChrono(SteadyClock::now() - last_heard_) > patience) {
+      if (absl::FromChrono(SteadyClock::now() - last_heard_) > timeout) {
         return absl::DeadlineExceededError(
-            absl::StrCat("the Docker engine said nothing for ", ShortDuration(patience)));
+            absl::StrCat("the Docker engine said nothing for ", ShortDuration(timeout)));
       }
       curl_multi_poll(multi_, nullptr, 0, kPollMillis, nullptr);
     }
@@ -119,7 +119,7 @@ class Transfer {
 
 }  // namespace
 
-absl::StatusOr<HttpResponse> Exchange(const std::string& socket_path, const HttpRequest& request,
+absl::StatusOr<HttpResponse> SendHttpRequest(const std::string& socket_path, const HttpRequest& request,
                                       const std::stop_token& stop) {
   [[maybe_unused]] static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
   return Transfer(socket_path, request).Perform(stop);

@@ -51,12 +51,12 @@ class Buffer {
 
 class DockerOutputReader final : public OutputReader {
  public:
-  DockerOutputReader(Workers& workers, bool has_terminal)
-      : buffer_(std::make_shared<Buffer>(has_terminal)), jobs_(workers) {}
+  DockerOutputReader(WorkerPool& workers, bool has_terminal)
+      : buffer_(std::make_shared<Buffer>(has_terminal)), background_(workers) {}
 
-  void Begin(Engine& engine, const std::string& id, const OutputRequest& request,
+  void Begin(DockerClient& engine, const std::string& id, const OutputRequest& request,
              std::function<void()> on_ready) {
-    jobs_.Follow<std::monostate>(
+    background_.RunStreaming<std::monostate>(
         [&engine, id, request, buffer = buffer_](const std::stop_token& stop, const auto& notify) {
           const auto on_bytes = [&](absl::string_view bytes) {
             if (buffer->Put(bytes, stop)) notify({});
@@ -72,7 +72,7 @@ class DockerOutputReader final : public OutputReader {
 
  private:
   const std::shared_ptr<Buffer> buffer_;
-  Jobs jobs_;
+  BackgroundWork background_;
 };
 
 }  // namespace
@@ -99,7 +99,7 @@ void LogDecoder::Decode(absl::string_view bytes, std::vector<OutputReader::Chunk
   }
 }
 
-std::unique_ptr<OutputReader> ReadContainerOutput(Workers& workers, Engine& engine,
+std::unique_ptr<OutputReader> ReadContainerOutput(WorkerPool& workers, DockerClient& engine,
                                                   const std::string& id, bool has_terminal,
                                                   const OutputRequest& request,
                                                   std::function<void()> on_ready) {

@@ -27,7 +27,7 @@ class LogDecoder {
 };
 
 // Implements Sandbox::ReadOutput for a Docker container. Call it on the agent's thread.
-std::unique_ptr<OutputReader> ReadContainerOutput(Workers& workers, Engine& engine,
+std::unique_ptr<OutputReader> ReadContainerOutput(WorkerPool& workers, DockerClient& engine,
                                                   const std::string& id, bool has_terminal,
                                                   const OutputRequest& request,
                                                   std::function<void()> on_ready);

@@ -14,7 +14,7 @@
 namespace berth::agent {
 
 struct DockerServices {
-  Engine engine;
+  DockerClient engine;
   TaskNetwork& network;
   const HostSettings host;
   // Returns a container's ECS_CONTAINER_METADATA_URI_V4, or an empty string. It can block.
@@ -25,14 +25,14 @@ struct DockerServices {
 
 absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop);
 // Returns the container's id.
-absl::StatusOr<std::string> CreateOnce(DockerServices& docker, const TaskSpec& spec, int index,
+absl::StatusOr<std::string> EnsureCreated(DockerServices& docker, const TaskSpec& spec, int index,
                                        const std::stop_token& stop);
-absl::Status StartOnce(DockerServices& docker, const std::string& id, int64_t last_started_at,
+absl::Status EnsureStarted(DockerServices& docker, const std::string& id, int64_t last_started_at,
                        const std::stop_token& stop);
 
 // These return only when they have succeeded, or when `stop` is requested.
-ContainerFacts LookAt(DockerServices& docker, const std::string& id, const std::stop_token& stop);
-absl::Status StopForGood(DockerServices& docker, const std::string& id, absl::Duration grace,
+ContainerSnapshot InspectWithRetries(DockerServices& docker, const std::string& id, const std::stop_token& stop);
+absl::Status StopWithRetries(DockerServices& docker, const std::string& id, absl::Duration grace,
                          const std::stop_token& stop);
 absl::Status ReleaseTask(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop);
 absl::Status RemoveTask(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop);

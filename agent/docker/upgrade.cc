@@ -18,7 +18,7 @@ constexpr size_t kMaxHeadBytes = 8192;
 constexpr int kAnswerSeconds = 30;
 
 // A value of 0 means no timeout.
-void SetPatience(const Descriptor& socket, int seconds) {
+void SetSocketTimeout(const FileDescriptor& socket, int seconds) {
   const timeval limit{.tv_sec = seconds};
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
     setsockopt(socket.number(), SOL_SOCKET, option, &limit, sizeof limit);
@@ -27,7 +27,7 @@ void SetPatience(const Descriptor& socket, int seconds) {
 
 }  // namespace
 
-absl::StatusOr<Descriptor> Upgrade(const std::string& socket_path, const std::string& target,
+absl::StatusOr<FileDescriptor> PostAndUpgrade(const std::string& socket_path, const std::string& target,
                                    const std::string& body) {
   const auto failure = [&](absl::string_view why) {
     return absl::UnavailableError(
@@ -36,8 +36,8 @@ absl::StatusOr<Descriptor> Upgrade(const std::string& socket_path, const std::st
   sockaddr_un address{.sun_family = AF_UNIX};
   if (socket_path.size() >= sizeof address.sun_path) return failure("the path is too long");
   socket_path.copy(address.sun_path, socket_path.size());
-  Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (socket.ok()) SetPatience(socket, kAnswerSeconds);
+  FileDescriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (socket.ok()) SetSocketTimeout(socket, kAnswerSeconds);
   if (!socket.ok() ||
       connect(socket.number(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
       !SendAll(socket, absl::StrCat("POST ", target,
@@ -60,11 +60,11 @@ absl::StatusOr<Descriptor> Upgrade(const std::string& socket_path, const std::st
         absl::StrCat("the Docker engine answered ", head.substr(0, head.find('\r')), " ",
                      absl::StripAsciiWhitespace(ReceiveSome(socket, kMaxHeadBytes))));
   }
-  SetPatience(socket, 0);
+  SetSocketTimeout(socket, 0);
   return socket;
 }
 
-bool SendAll(const Descriptor& socket, absl::string_view bytes) {
+bool SendAll(const FileDescriptor& socket, absl::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t sent = send(socket.number(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
     if (sent < 0 && errno != EINTR) return false;
@@ -73,7 +73,7 @@ bool SendAll(const Descriptor& socket, absl::string_view bytes) {
   return true;
 }
 
-std::string ReceiveSome(const Descriptor& socket, size_t max_bytes) {
+std::string ReceiveSome(const FileDescriptor& socket, size_t max_bytes) {
   std::string bytes(max_bytes, '\0');
   const ssize_t size = TEMP_FAILURE_RETRY(recv(socket.number(), bytes.data(), bytes.size(), 0));
   bytes.resize(std::max<ssize_t>(size, 0));

@@ -11,13 +11,13 @@
 namespace berth::agent {
 
 // Posts a JSON body over a Unix socket, and returns the socket at the first byte after the answer.
-absl::StatusOr<Descriptor> Upgrade(const std::string& socket_path, const std::string& target,
+absl::StatusOr<FileDescriptor> PostAndUpgrade(const std::string& socket_path, const std::string& target,
                                    const std::string& body);
 
 // Returns false if the other side has gone.
-bool SendAll(const Descriptor& socket, absl::string_view bytes);
+bool SendAll(const FileDescriptor& socket, absl::string_view bytes);
 // Waits for data, and returns up to `max_bytes` of it. The result is empty at the end of the
 // stream.
-std::string ReceiveSome(const Descriptor& socket, size_t max_bytes);
+std::string ReceiveSome(const FileDescriptor& socket, size_t max_bytes);
 
 }  // namespace berth::agent

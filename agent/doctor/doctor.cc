@@ -52,24 +52,24 @@ Finding FindingOf(const absl::Status& error, Finding::Verdict verdict, std::stri
           .remedy = mark == std::string::npos ? std::move(remedy) : message.substr(mark + 2)};
 }
 
-std::vector<Finding> Examine(const HostOptions& options, const std::stop_token& stop) {
+std::vector<Finding> RunChecks(const HostOptions& options, const std::stop_token& stop) {
   std::vector<Finding> findings;
   const auto add = [&](const char* check, Finding finding) {
     findings.emplace_back(std::move(finding)).check = check;
   };
   const Finding no_engine = Skipped("it needs Docker");
-  Engine engine(options.docker_socket);
-  std::optional<EngineFacts> facts;
+  DockerClient engine(options.docker_socket);
+  std::optional<DockerInfo> info;
   const absl::StatusOr<v1::SavedInstance> instance = StateFolder::PeekAtInstance(options.state_dir);
 
   add("host", CheckSize(options));
   add("state", CheckState(options.state_dir, instance));
-  add("docker", CheckDocker(engine, facts, stop));
-  add("cgroups", facts ? CheckCgroups(*facts) : no_engine);
-  add("disk", CheckDisk(options, facts ? &*facts : nullptr));
+  add("docker", CheckDocker(engine, info, stop));
+  add("cgroups", info ? CheckCgroups(*info) : no_engine);
+  add("disk", CheckDisk(options, info ? &*info : nullptr));
   add("registries", CheckLogins(options.images));
   add("cni", CheckCni(options));
-  add("metadata", facts ? CheckMetadata(options, engine, stop) : no_engine);
+  add("metadata", info ? CheckMetadata(options, engine, stop) : no_engine);
   add("gpu", CheckGpus("/sys/bus/pci/devices", stop));
   const Finding no_state = Skipped("it needs the state folder");
   const LinkFindings link =

@@ -29,7 +29,7 @@ struct Finding {
 absl::string_view NameOf(Finding::Verdict verdict);
 
 // Returns one finding for each check, always in the same order. It blocks.
-std::vector<Finding> Examine(const HostOptions& options, const std::stop_token& stop);
+std::vector<Finding> RunChecks(const HostOptions& options, const std::stop_token& stop);
 
 bool IsHealthy(const std::vector<Finding>& findings);
 std::string FindingsAsJson(const std::vector<Finding>& findings);

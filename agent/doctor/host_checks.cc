@@ -56,10 +56,10 @@ fs::path NearestExisting(const fs::path& path) {
   return existing;
 }
 
-Finding CheckDocker(Engine& engine, std::optional<EngineFacts>& facts,
+Finding CheckDocker(DockerClient& engine, std::optional<DockerInfo>& info,
                     const std::stop_token& stop) {
   const absl::StatusOr<std::string> version = engine.Negotiate(stop);
-  const absl::StatusOr<EngineFacts> described =
+  const absl::StatusOr<DockerInfo> described =
       version.ok() ? engine.Describe(stop) : version.status();
   if (!described.ok()) {
     const std::string why(described.status().message());
@@ -70,14 +70,14 @@ Finding CheckDocker(Engine& engine, std::optional<EngineFacts>& facts,
                   "install Docker 19.03 or later and start it (`systemctl start docker`), or "
                   "give --docker-socket its socket");
   }
-  facts = *described;
-  if (facts->live_restore) return Passed(StrCat("version ", *version, ", with live-restore"));
+  info = *described;
+  if (info->live_restore) return Passed(StrCat("version ", *version, ", with live-restore"));
   return Warning(
       StrCat("version ", *version, ", but a restart of it would end every task"),
       "set \"live-restore\": true in /etc/docker/daemon.json, and run `systemctl reload docker`");
 }
 
-Finding CheckCgroups(const EngineFacts& engine) {
+Finding CheckCgroups(const DockerInfo& engine) {
   const std::string kind =
       StrCat(engine.cgroup_version.empty() ? "" : StrCat("v", engine.cgroup_version, ", "),
              "driver ", engine.cgroup_driver);
@@ -94,7 +94,7 @@ Finding CheckCgroups(const EngineFacts& engine) {
                 "delegate the cpu controller to its user");
 }
 
-Finding CheckDisk(const HostOptions& options, const EngineFacts* engine) {
+Finding CheckDisk(const HostOptions& options, const DockerInfo* engine) {
   if (options.min_free_disk_mib == 0) return Skipped("--min-free-disk is 0");
   std::vector<std::pair<std::string, int64_t>> needs;
   if (engine != nullptr) needs.emplace_back(engine->data_folder, options.min_free_disk_mib);
@@ -146,16 +146,16 @@ Finding CheckGpus(const fs::path& pci_devices, const std::stop_token& stop) {
     return Failed(StrCat("the host has ", Counted(cards, "NVIDIA GPU"), ", but no driver"),
                   "install NVIDIA's driver, with libnvidia-ml.so.1 or nvidia-smi");
   }
-  constexpr char kRevive[] =
+  constexpr char kDriverRemedy[] =
       "look for NVRM in `dmesg`; reboot if the driver was upgraded or a device has failed";
   if (!driver.ok()) {
-    return Failed(StrCat("NVIDIA's driver does not answer: ", driver.status().message()), kRevive);
+    return Failed(StrCat("NVIDIA's driver does not answer: ", driver.status().message()), kDriverRemedy);
   }
   const std::vector<v1::Gpu>& devices = (*driver)->devices();
-  if (devices.empty()) return Failed("NVIDIA's driver lists no device", kRevive);
+  if (devices.empty()) return Failed("NVIDIA's driver lists no device", kDriverRemedy);
   for (size_t index = 0; index < devices.size(); ++index) {
     if (const absl::Status answer = (*driver)->Probe(index, stop); !answer.ok()) {
-      return Failed(StrCat(devices[index].id(), " does not answer: ", answer.message()), kRevive);
+      return Failed(StrCat(devices[index].id(), " does not answer: ", answer.message()), kDriverRemedy);
     }
   }
   const std::string found =
@@ -165,7 +165,7 @@ Finding CheckGpus(const fs::path& pci_devices, const std::stop_token& stop) {
                   "install nvidia-container-toolkit, and restart Docker");
   }
   if (std::ssize(devices) >= cards) return Passed(found);
-  return Warning(StrCat(found, ", of ", cards, " on the PCI bus"), kRevive);
+  return Warning(StrCat(found, ", of ", cards, " on the PCI bus"), kDriverRemedy);
 }
 
 Finding CheckLogins(const ImageOptions& options) {
@@ -188,7 +188,7 @@ Finding CheckLogins(const ImageOptions& options) {
 }
 
 // This does not check that the port is free, because a running agent may hold it.
-Finding CheckMetadata(const HostOptions& options, Engine& engine, const std::stop_token& stop) {
+Finding CheckMetadata(const HostOptions& options, DockerClient& engine, const std::stop_token& stop) {
   if (options.metadata_address == kNoMetadata) return Skipped("--metadata-address is off");
   const bool is_chosen = !options.metadata_address.empty();
   const absl::StatusOr<std::string> address = is_chosen

@@ -18,7 +18,7 @@ namespace {
 
 using absl::StrCat;
 
-constexpr absl::Duration kProbePatience = absl::Seconds(10);
+constexpr absl::Duration kProbeTimeout = absl::Seconds(10);
 // A clock that is off by more than kNoticeableSkew makes logs and timelines misleading.
 // kHarmfulSkew is well below the skew at which certificates, tokens and AWS signatures are refused.
 constexpr absl::Duration kNoticeableSkew = absl::Seconds(2);
@@ -36,12 +36,12 @@ class Probe final : private Link::Observer {
     const std::unique_ptr<Link> link = loop_->NewLink();
     link->Open(*this);
     link->Send(message);
-    Timer patience(*loop_);
-    patience.Set(kProbePatience, [this] { loop_->Quit(); });
+    Timer timeout(*loop_);
+    timeout.Set(kProbeTimeout, [this] { loop_->Quit(); });
     loop_->Run(stop);
     if (answer_) return *std::move(answer_);
     return absl::DeadlineExceededError("there was no answer within " +
-                                       ShortDuration(kProbePatience));
+                                       ShortDuration(kProbeTimeout));
   }
 
  private:
@@ -85,7 +85,7 @@ Finding Unreachable(const std::string& server, const absl::Status& why, bool has
   return finding;
 }
 
-Finding Admission(const JoinOptions& join, const v1::SavedInstance& instance, bool has_tls,
+Finding CheckAdmission(const JoinOptions& join, const v1::SavedInstance& instance, bool has_tls,
                   const v1::ProbeAnswer& answer) {
   if (answer.has_dismissal()) {
     const bool is_over = answer.dismissal().reason() == v1::Dismissal::REASON_DEREGISTERED;
@@ -111,7 +111,7 @@ LinkFindings AskServer(const std::string& server, const ChannelSecurity& securit
   if (!answer.ok()) return WithoutServer(Unreachable(server, answer.status(), security.tls));
   return {.server = Passed(StrCat(server, " runs version ", answer->server_version(),
                                   security.tls ? ", with TLS" : ", without TLS")),
-          .admission = Admission(options.join, instance, security.tls, *answer),
+          .admission = CheckAdmission(options.join, instance, security.tls, *answer),
           .clock = ClockReading{asked_at, absl::FromUnixMicros(answer->now()), absl::Now()}};
 }
 
@@ -121,7 +121,7 @@ LinkFindings AskServer(const std::string& server, const ChannelSecurity& securit
 LinkFindings CheckLink(const HostOptions& options, const v1::SavedInstance& instance,
                        const std::stop_token& stop) {
   const absl::StatusOr<ChannelSecurity> security =
-      SecurityFor(options.join, options.state_dir, stop, /*patient=*/false);
+      SecurityFor(options.join, options.state_dir, stop, /*retry=*/false);
   if (!security.ok()) {
     return WithoutServer(FindingOf(security.status(), Finding::kFailed,
                                    "start the server, and give its gRPC port as --server"));
@@ -146,8 +146,8 @@ LinkFindings CheckLink(const HostOptions& options, const v1::SavedInstance& inst
 
 // The server read its clock at some moment between the host's two readings.
 Finding CheckClock(const ClockReading& reading) {
-  const absl::Duration ahead = reading.asked_at - reading.servers;
-  const absl::Duration behind = reading.servers - reading.answered_at;
+  const absl::Duration ahead = reading.asked_at - reading.server_time;
+  const absl::Duration behind = reading.server_time - reading.answered_at;
   const absl::Duration skew = std::max(ahead, behind);
   if (skew <= kNoticeableSkew) {
     return Passed(StrCat("within ", ShortDuration(kNoticeableSkew), " of the server's"));

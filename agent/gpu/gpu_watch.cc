@@ -9,7 +9,7 @@
 namespace berth::agent {
 namespace {
 
-constexpr int kMissesOfALostDevice = 2;
+constexpr int kMissesUntilLost = 2;
 constexpr size_t kMaxReasonBytes = 300;
 
 struct HardwareXid {
@@ -58,7 +58,7 @@ void WatchGpus(GpuDriver& driver, const std::stop_token& stop,
   std::vector<int> misses(driver.devices().size());
   const auto report = [&](size_t device, const std::string& reason) {
     // A device that goes silent after an Xid has not failed a second time.
-    misses[device] = kMissesOfALostDevice;
+    misses[device] = kMissesUntilLost;
     v1::GpuFault fault;
     fault.set_gpu_id(driver.devices()[device].id());
     fault.set_reason(Excerpt(reason, kMaxReasonBytes));
@@ -76,8 +76,8 @@ void WatchGpus(GpuDriver& driver, const std::stop_token& stop,
       if (stop.stop_requested()) return;
       if (answer.ok()) {
         misses[device] = 0;
-      } else if (misses[device] < kMissesOfALostDevice &&
-                 ++misses[device] == kMissesOfALostDevice) {
+      } else if (misses[device] < kMissesUntilLost &&
+                 ++misses[device] == kMissesUntilLost) {
         report(device, absl::StrCat("the device has vanished: ", answer.message()));
       }
     }

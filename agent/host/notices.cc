@@ -11,12 +11,12 @@ namespace berth::agent {
 namespace {
 
 constexpr char kFileName[] = "interruption";
-constexpr absl::Duration kPatience = absl::Seconds(5);
+constexpr absl::Duration kNoticeTimeout = absl::Seconds(5);
 constexpr absl::Duration kCheckInterval = absl::Milliseconds(20);
 
 }  // namespace
 
-absl::Status GiveNotice(const std::filesystem::path& state_dir, absl::Time time) {
+absl::Status SendInterruptionNotice(const std::filesystem::path& state_dir, absl::Time time) {
   const absl::Status nobody = absl::UnavailableError(
       absl::StrCat("no agent is running on ", Quote(state_dir.string()),
                    "; give the --state-dir that it was given, as the user that it runs as"));
@@ -24,13 +24,13 @@ absl::Status GiveNotice(const std::filesystem::path& state_dir, absl::Time time)
   const std::filesystem::path file = state_dir / kFileName;
   RETURN_IF_ERROR(WriteFile(file, absl::FormatTime(time, absl::UTCTimeZone())));
   for (absl::Duration waited; access(file.c_str(), F_OK) == 0; waited += kCheckInterval) {
-    if (waited >= kPatience && unlink(file.c_str()) == 0) return nobody;
+    if (waited >= kNoticeTimeout && unlink(file.c_str()) == 0) return nobody;
     absl::SleepFor(kCheckInterval);
   }
   return absl::OkStatus();
 }
 
-std::optional<absl::Time> TakeNotice(const std::filesystem::path& state_dir) {
+std::optional<absl::Time> TakeInterruptionNotice(const std::filesystem::path& state_dir) {
   const std::filesystem::path file = state_dir / kFileName;
   const absl::StatusOr<std::string> text = ReadFile(file);
   if (!text.ok() || unlink(file.c_str()) != 0) return std::nullopt;

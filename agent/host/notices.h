@@ -13,9 +13,9 @@ namespace berth::agent {
 inline constexpr absl::Duration kNoticePollInterval = absl::Milliseconds(250);
 
 // Says that the host will be taken away at `time`, and waits until the agent has taken the notice.
-absl::Status GiveNotice(const std::filesystem::path& state_dir, absl::Time time);
+absl::Status SendInterruptionNotice(const std::filesystem::path& state_dir, absl::Time time);
 
 // Removes the waiting notice, if there is one, and returns its time.
-std::optional<absl::Time> TakeNotice(const std::filesystem::path& state_dir);
+std::optional<absl::Time> TakeInterruptionNotice(const std::filesystem::path& state_dir);
 
 }  // namespace berth::agent

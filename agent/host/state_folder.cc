@@ -23,7 +23,7 @@ namespace fs = std::filesystem;
 constexpr absl::string_view kFormat = "berth-agent 1";
 constexpr size_t kLocalKeyBytes = 32;
 
-absl::Status Trouble(const fs::path& path, absl::string_view what) {
+absl::Status PathError(const fs::path& path, absl::string_view what) {
   return absl::FailedPreconditionError(absl::StrCat(Printable(path.string()), " ", what));
 }
 
@@ -31,7 +31,7 @@ absl::Status MakeFolder(const fs::path& path) {
   std::error_code error;
   if (fs::create_directories(path, error)) fs::permissions(path, fs::perms::owner_all, error);
   if (!error) return absl::OkStatus();
-  return Trouble(path, absl::StrCat("cannot be created: ", error.message(),
+  return PathError(path, absl::StrCat("cannot be created: ", error.message(),
                                     "; give --state-dir a folder that this user may write to"));
 }
 
@@ -41,7 +41,7 @@ absl::Status CheckFormat(const fs::path& path) {
   RETURN_IF_ERROR(format.status());
   const absl::string_view found = absl::StripAsciiWhitespace(*format);
   if (found == kFormat) return absl::OkStatus();
-  return Trouble(path, absl::StrCat("says ", Quote(found), ", and this agent reads only ",
+  return PathError(path, absl::StrCat("says ", Quote(found), ", and this agent reads only ",
                                     Quote(kFormat), "; run the newer Berth that wrote it"));
 }
 
@@ -53,7 +53,7 @@ absl::StatusOr<v1::SavedInstance> LoadInstance(const fs::path& path, bool may_be
                  : may_be_missing) {
     return instance;
   }
-  return Trouble(path,
+  return PathError(path,
                  "is missing or damaged; restore it, or to join as a new instance remove the "
                  "state folder and the containers that have the label berth.instance");
 }
@@ -69,17 +69,17 @@ absl::StatusOr<v1::SavedTask> LoadTask(const fs::path& path) {
       task.progress().status().containers_size() == containers) {
     return task;
   }
-  return Trouble(path, "is damaged; remove the file, and the agent will stop that one task");
+  return PathError(path, "is damaged; remove the file, and the agent will stop that one task");
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<StateFolder>> StateFolder::Open(const fs::path& path, Poster post) {
   RETURN_IF_ERROR(MakeFolder(path));
-  Descriptor lock(open((path / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  FileDescriptor lock(open((path / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!lock.ok() || flock(lock.number(), LOCK_EX | LOCK_NB) != 0) {
     const std::error_code error(errno, std::generic_category());
-    return Trouble(path,
+    return PathError(path,
                    error.value() == EWOULDBLOCK
                        ? "is in use by another agent; stop that one, or use another --state-dir"
                        : absl::StrCat("cannot be locked: ", error.message()));
@@ -91,7 +91,7 @@ absl::StatusOr<std::unique_ptr<StateFolder>> StateFolder::Open(const fs::path& p
   return folder;
 }
 
-StateFolder::StateFolder(fs::path path, Descriptor lock, Poster post)
+StateFolder::StateFolder(fs::path path, FileDescriptor lock, Poster post)
     : path_(std::move(path)),
       lock_(std::move(lock)),
       post_(std::move(post)),
@@ -123,7 +123,7 @@ absl::StatusOr<SavedState> StateFolder::Load(const std::string& new_instance_id)
       ASSIGN_OR_RETURN(state.tasks.emplace_back(), LoadTask(entry->path()));
     }
   }
-  if (error) return Trouble(path_ / "tasks", absl::StrCat("cannot be read: ", error.message()));
+  if (error) return PathError(path_ / "tasks", absl::StrCat("cannot be read: ", error.message()));
 
   const fs::path file = path_ / "instance";
   ASSIGN_OR_RETURN(state.instance, LoadInstance(file, /*may_be_missing=*/state.tasks.empty()));
@@ -145,7 +145,7 @@ absl::StatusOr<std::string> StateFolder::LocalKey() const {
   }
   RETURN_IF_ERROR(key.status());
   if (key->size() == kLocalKeyBytes) return *key;
-  return Trouble(
+  return PathError(
       file,
       "is damaged; remove the file, and the containers that run now will lose their task metadata");
 }
@@ -171,7 +171,7 @@ void StateFolder::EraseTask(const std::string& task_id) {
 
 void StateFolder::EraseInstance() {
   Enqueue({.path = path_ / "instance"});
-  Enqueue({.path = AuthorityPath(path_)});
+  Enqueue({.path = ServerCaPath(path_)});
 }
 
 void StateFolder::Enqueue(Write write) {

@@ -61,12 +61,12 @@ class StateFolder final : public Store {
     std::function<void(const absl::Status&)> done;
   };
 
-  StateFolder(std::filesystem::path path, Descriptor lock, Poster post);
+  StateFolder(std::filesystem::path path, FileDescriptor lock, Poster post);
   void Enqueue(Write write);
   void WriteUntilClosed();
 
   const std::filesystem::path path_;
-  const Descriptor lock_;
+  const FileDescriptor lock_;
   const Poster post_;
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -18,15 +18,15 @@ namespace {
 
 constexpr absl::Duration kPollInterval = absl::Milliseconds(5);
 
-bool Rewind(const Descriptor& file) { return lseek(file.number(), 0, SEEK_SET) == 0; }
+bool Rewind(const FileDescriptor& file) { return lseek(file.number(), 0, SEEK_SET) == 0; }
 
 }  // namespace
 
 // The streams are files in memory, so that neither side can block on a full pipe.
 absl::StatusOr<CommandResult> RunCommand(const Command& command, const std::stop_token& stop) {
-  const auto new_file = [] { return Descriptor(memfd_create("berth", MFD_CLOEXEC)); };
-  const Descriptor streams[3] = {new_file(), new_file(), new_file()};
-  if (!std::ranges::all_of(streams, &Descriptor::ok) || !WriteAll(streams[0], command.input) ||
+  const auto new_file = [] { return FileDescriptor(memfd_create("berth", MFD_CLOEXEC)); };
+  const FileDescriptor streams[3] = {new_file(), new_file(), new_file()};
+  if (!std::ranges::all_of(streams, &FileDescriptor::ok) || !WriteAll(streams[0], command.input) ||
       !Rewind(streams[0])) {
     return absl::ErrnoToStatus(errno, "cannot make the streams of a program");
   }

@@ -9,20 +9,20 @@ constexpr int kMaxThreads = 2048;
 
 }  // namespace
 
-Workers::~Workers() {
+WorkerPool::~WorkerPool() {
   std::unique_lock lock(mutex_);
   all_done_.wait(lock, [this] { return threads_ == 0; });
 }
 
-void Workers::Spawn(std::function<void()> work) {
+void WorkerPool::Spawn(std::function<void()> work) {
   const std::scoped_lock lock(mutex_);
   waiting_.push_back(std::move(work));
   if (threads_ == kMaxThreads) return;
   ++threads_;
-  std::thread([this] { Drain(); }).detach();
+  std::thread([this] { RunQueuedWork(); }).detach();
 }
 
-void Workers::Drain() {
+void WorkerPool::RunQueuedWork() {
   std::unique_lock lock(mutex_);
   while (!waiting_.empty()) {
     std::function<void()> work = std::move(waiting_.front());
@@ -34,6 +34,6 @@ void Workers::Drain() {
   if (--threads_ == 0) all_done_.notify_all();
 }
 
-Jobs::Jobs(Workers& workers) : workers_(workers) {}
+BackgroundWork::BackgroundWork(WorkerPool& workers) : workers_(workers) {}
 
 }  // namespace berth::agent

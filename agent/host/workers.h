@@ -14,16 +14,16 @@
 namespace berth::agent {
 
 // The worker threads. The destructor waits for them, so destroy every BackgroundWork first.
-class Workers {
+class WorkerPool {
  public:
-  explicit Workers(EventLoop& loop) : loop_(loop) {}
-  ~Workers();
+  explicit WorkerPool(EventLoop& loop) : loop_(loop) {}
+  ~WorkerPool();
 
   void Spawn(std::function<void()> work);
   EventLoop& loop() { return loop_; }
 
  private:
-  void Drain();
+  void RunQueuedWork();
 
   EventLoop& loop_;
   std::mutex mutex_;
@@ -35,17 +35,17 @@ class Workers {
 // Runs one owner's blocking work on the pool. Use it on the agent's thread. Destroying it asks the
 // work to stop, and no result is delivered after that. So `done` may refer to the owner, but `work`
 // must not.
-class Jobs {
+class BackgroundWork {
  public:
   // This is not inline, because GCC 12 then wrongly warns that the stop source is uninitialised.
-  explicit Jobs(Workers& workers);
-  Jobs(const Jobs&) = delete;
-  ~Jobs() { stop_.request_stop(); }
+  explicit BackgroundWork(WorkerPool& workers);
+  BackgroundWork(const BackgroundWork&) = delete;
+  ~BackgroundWork() { stop_.request_stop(); }
 
   // Calls done(work(stop_token)).
   template <typename Work, typename Done>
   void Run(Work work, Done done) {
-    Follow<std::invoke_result_t<Work, std::stop_token>>(
+    RunStreaming<std::invoke_result_t<Work, std::stop_token>>(
         [work = std::move(work)](const std::stop_token& stop, const auto& emit) {
           emit(work(stop));
         },
@@ -54,7 +54,7 @@ class Jobs {
 
   // Calls work(stop_token, emit), and `done` with each value that the work gives to emit.
   template <typename Value>
-  void Follow(std::function<void(const std::stop_token&, const std::function<void(Value)>&)> work,
+  void RunStreaming(std::function<void(const std::stop_token&, const std::function<void(Value)>&)> work,
               std::function<void(const Value&)> done) {
     workers_.Spawn([&loop = workers_.loop(), stop = stop_.get_token(), work = std::move(work),
                     done = std::move(done)] {
@@ -67,7 +67,7 @@ class Jobs {
   }
 
  private:
-  Workers& workers_;
+  WorkerPool& workers_;
   std::stop_source stop_;
 };
 

@@ -17,7 +17,7 @@ struct Unused {
 
 // Returns the names under which Berth pulled the image. If those now name other images and this one
 // has no tag left, returns its id.
-std::vector<std::string> WhatToRemove(const ImageFacts& image,
+std::vector<std::string> WhatToRemove(const ImageInfo& image,
                                       const ImageLedger::Entries& entries) {
   std::vector<std::string> names;
   for (const v1::SavedImage& entry : entries) {
@@ -33,7 +33,7 @@ std::vector<std::string> WhatToRemove(const ImageFacts& image,
 // Lists the unused images, longest unused first, and brings the ledger up to date with Docker.
 absl::StatusOr<std::vector<Unused>> FindUnused(ImageServices& images, const std::stop_token& stop) {
   ImageLedger& ledger = images.ledger;
-  RETURN_IF_ERROR(ledger.SettlePulls(
+  RETURN_IF_ERROR(ledger.ResolveInterruptedPulls(
       [&](const std::string& name) { return images.engine.InspectImage(name, stop); }));
   const std::map<std::string, ImageLedger::Entries> known = ledger.ById();
   std::vector<Unused> unused;
@@ -41,11 +41,11 @@ absl::StatusOr<std::vector<Unused>> FindUnused(ImageServices& images, const std:
   ASSIGN_OR_RETURN(const std::vector<std::string> in_use, images.engine.ImagesInUse(stop));
   for (const auto& [id, entries] : known) {
     const absl::Time now = absl::Now();
-    const absl::StatusOr<ImageFacts> image = images.engine.InspectImage(id, stop);
+    const absl::StatusOr<ImageInfo> image = images.engine.InspectImage(id, stop);
     RETURN_IF_ERROR(IgnoreNotFound(image.status()));
     if (!image.ok()) {
       ledger.Forget(id, now);
-    } else if (std::ranges::count(in_use, id) > 0 || ledger.IsKept(*image)) {
+    } else if (std::ranges::count(in_use, id) > 0 || ledger.IsLeased(*image)) {
       ledger.NoteUse(id, now);
     } else if (!WhatToRemove(*image, entries).empty()) {
       const auto latest = std::ranges::max_element(entries, {}, &v1::SavedImage::last_used_at);
@@ -59,9 +59,9 @@ absl::StatusOr<std::vector<Unused>> FindUnused(ImageServices& images, const std:
 // Checks again that the image is unused, because removing earlier ones can have taken minutes.
 absl::Status Remove(ImageServices& images, const Unused& unused, const std::stop_token& stop) {
   const std::scoped_lock lock(images.ledger.removal);
-  ASSIGN_OR_RETURN(const ImageFacts image, images.engine.InspectImage(unused.id, stop));
+  ASSIGN_OR_RETURN(const ImageInfo image, images.engine.InspectImage(unused.id, stop));
   ASSIGN_OR_RETURN(const std::vector<std::string> in_use, images.engine.ImagesInUse(stop));
-  if (std::ranges::count(in_use, image.id) > 0 || images.ledger.IsKept(image)) {
+  if (std::ranges::count(in_use, image.id) > 0 || images.ledger.IsLeased(image)) {
     return absl::OkStatus();
   }
   for (const std::string& name : WhatToRemove(image, images.ledger.ById()[image.id])) {
@@ -79,15 +79,15 @@ absl::Status Remove(ImageServices& images, const Unused& unused, const std::stop
 absl::Status RemoveUnusedImages(ImageServices& images, absl::FunctionRef<bool()> needs_room,
                                 const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const std::vector<Unused> candidates, FindUnused(images, stop));
-  absl::Status trouble;
+  absl::Status failure;
   for (const Unused& unused : candidates) {
     if (absl::Now() - unused.since < images.options.keep_unused && !needs_room()) break;
     // Continue after an error, so that an image that Docker refuses to remove, such as the parent
     // of another, does not protect the rest.
-    trouble.Update(IgnoreNotFound(Remove(images, unused, stop)));
+    failure.Update(IgnoreNotFound(Remove(images, unused, stop)));
   }
-  trouble.Update(images.ledger.Save());
-  return trouble;
+  failure.Update(images.ledger.Save());
+  return failure;
 }
 
 }  // namespace berth::agent

@@ -30,7 +30,7 @@ v1::SavedImage NewEntry(const std::string& reference) {
 }
 
 // The engine gives an image its digest first, and its tag a moment later.
-bool MayBeArriving(const ImageFacts& image, const std::string& reference) {
+bool MayBeArriving(const ImageInfo& image, const std::string& reference) {
   return IsNameOf(image, reference) ||
          (image.tags.empty() && std::ranges::any_of(image.digests, [&](const std::string& digest) {
             return FullRepository(digest) == FullRepository(reference);
@@ -38,14 +38,14 @@ bool MayBeArriving(const ImageFacts& image, const std::string& reference) {
 }
 
 // The engine may go on with a pull that the agent has stopped waiting for.
-bool IsInDoubt(const absl::Status& status) {
+bool HasUnknownOutcome(const absl::Status& status) {
   return absl::IsCancelled(status) || absl::IsUnavailable(status) ||
          absl::IsDeadlineExceeded(status);
 }
 
 }  // namespace
 
-bool IsNameOf(const ImageFacts& image, const std::string& reference) {
+bool IsNameOf(const ImageInfo& image, const std::string& reference) {
   return std::ranges::count(image.tags, reference) + std::ranges::count(image.digests, reference) >
          0;
 }
@@ -66,7 +66,7 @@ absl::StatusOr<std::unique_ptr<ImageLedger>> ImageLedger::Load(std::filesystem::
   return ledger;
 }
 
-ImageLedger::Lease ImageLedger::Keep(const std::string& name) {
+ImageLedger::Lease ImageLedger::AcquireLease(const std::string& name) {
   const std::scoped_lock lock(mutex_);
   const auto lease = leases_.try_emplace(FullImageName(name)).first;
   ++lease->second;
@@ -85,12 +85,12 @@ std::string ImageLedger::HashOf(const std::string& login) const {
   return login.empty() ? "" : HmacSha256(key_, "registry login\n" + login);
 }
 
-ImageLedger::Access ImageLedger::AccessTo(const ImageFacts& image, const std::string& hash) const {
+ImageLedger::Access ImageLedger::AccessTo(const ImageInfo& image, const std::string& hash) const {
   const std::scoped_lock lock(mutex_);
-  return Judge(image, hash);
+  return ComputeAccess(image, hash);
 }
 
-ImageLedger::Access ImageLedger::Judge(const ImageFacts& image, const std::string& hash) const {
+ImageLedger::Access ImageLedger::ComputeAccess(const ImageInfo& image, const std::string& hash) const {
   bool restricted = false;
   Access access{.open = false};
   std::vector<std::string> operators_tags = image.tags;
@@ -132,12 +132,12 @@ bool ImageLedger::Merge(const v1::SavedImage& pulled) {
   return changed;
 }
 
-absl::StatusOr<ImageFacts> ImageLedger::Record(
-    const std::string& name, const std::string& hash, const ImageFacts* before,
-    absl::FunctionRef<absl::StatusOr<ImageFacts>()> pull) {
+absl::StatusOr<ImageInfo> ImageLedger::RecordPull(
+    const std::string& name, const std::string& hash, const ImageInfo* before,
+    absl::FunctionRef<absl::StatusOr<ImageInfo>()> pull) {
   v1::SavedImage pulled = NewEntry(FullImageName(name));
   std::unique_lock lock(mutex_);
-  if (before != nullptr && IsNameOf(*before, pulled.reference()) && Judge(*before, "").open &&
+  if (before != nullptr && IsNameOf(*before, pulled.reference()) && ComputeAccess(*before, "").open &&
       Find(pulled.reference(), before->id) == nullptr) {
     // The image was on the host before Berth pulled it, so record it as not removable.
     entries_.emplace_back(Entry{pulled}).saved.set_id(before->id);
@@ -150,12 +150,12 @@ absl::StatusOr<ImageFacts> ImageLedger::Record(
   // Most pulls only refresh an image that any task may use, and need not wait for a save.
   const bool is_written = before == nullptr || !hash.empty();
   const absl::Status written = is_written ? Save() : absl::OkStatus();
-  absl::StatusOr<ImageFacts> image = written.ok() ? pull() : written;
+  absl::StatusOr<ImageInfo> image = written.ok() ? pull() : written;
 
   bool changed = is_written;
   lock.lock();
   attempt->pulling = false;
-  if (!IsInDoubt(image.status())) entries_.erase(attempt);
+  if (!HasUnknownOutcome(image.status())) entries_.erase(attempt);
   if (image.ok()) {
     pulled.set_id(image->id);
     pulled.set_last_used_at(absl::ToUnixMicros(absl::Now()));
@@ -168,8 +168,8 @@ absl::StatusOr<ImageFacts> ImageLedger::Record(
   return image;
 }
 
-absl::Status ImageLedger::SettlePulls(
-    absl::FunctionRef<absl::StatusOr<ImageFacts>(const std::string&)> inspect) {
+absl::Status ImageLedger::ResolveInterruptedPulls(
+    absl::FunctionRef<absl::StatusOr<ImageInfo>(const std::string&)> inspect) {
   std::unique_lock lock(mutex_);
   for (auto entry = entries_.begin(); entry != entries_.end();) {
     if (entry->pulling || !entry->saved.id().empty()) {
@@ -179,7 +179,7 @@ absl::Status ImageLedger::SettlePulls(
     // No other thread changes the reference of this entry, or erases it.
     const std::string reference = entry->saved.reference();
     lock.unlock();
-    const absl::StatusOr<ImageFacts> image = inspect(reference);
+    const absl::StatusOr<ImageInfo> image = inspect(reference);
     lock.lock();
     if (absl::IsUnavailable(image.status()) || absl::IsCancelled(image.status())) {
       return image.status();
@@ -187,7 +187,7 @@ absl::Status ImageLedger::SettlePulls(
     if (image.ok() && Find(reference, image->id) == nullptr) {
       // Another task's credentials may have pulled the image, so a pull with an unknown outcome
       // never makes it open to all.
-      if (!Judge(*image, "").open) entry->saved.set_restricted(true);
+      if (!ComputeAccess(*image, "").open) entry->saved.set_restricted(true);
       entry->saved.set_id(image->id);
       ++entry;
     } else {
@@ -206,7 +206,7 @@ std::map<std::string, ImageLedger::Entries> ImageLedger::ById() const {
   return images;
 }
 
-bool ImageLedger::IsKept(const ImageFacts& image) const {
+bool ImageLedger::IsLeased(const ImageInfo& image) const {
   const std::scoped_lock lock(mutex_);
   return std::ranges::any_of(leases_, [&](const auto& lease) {
     return IsNameOf(image, lease.first) || lease.first == FullImageName(image.id);

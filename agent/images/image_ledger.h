@@ -42,26 +42,26 @@ class ImageLedger {
                                                            std::string key);
 
   // These two do not block.
-  Lease Keep(const std::string& name);
+  Lease AcquireLease(const std::string& name);
   // Returns a keyed hash that identifies a login without revealing it, or "" for no login.
   std::string HashOf(const std::string& login) const;
 
-  Access AccessTo(const ImageFacts& image, const std::string& hash) const;
+  Access AccessTo(const ImageInfo& image, const std::string& hash) const;
 
   // Runs `pull`, which returns the image that `name` then refers to, and records the result.
   // `before` is the image that `name` refers to now, or null. The ledger covers a new image from
   // the moment that it arrives, even if the agent is killed.
-  absl::StatusOr<ImageFacts> Record(const std::string& name, const std::string& hash,
-                                    const ImageFacts* before,
-                                    absl::FunctionRef<absl::StatusOr<ImageFacts>()> pull);
+  absl::StatusOr<ImageInfo> RecordPull(const std::string& name, const std::string& hash,
+                                    const ImageInfo* before,
+                                    absl::FunctionRef<absl::StatusOr<ImageInfo>()> pull);
 
   // Only the cleanup thread may call the remaining methods.
 
   // Asks Docker for the outcome of the pulls that were interrupted.
-  absl::Status SettlePulls(
-      absl::FunctionRef<absl::StatusOr<ImageFacts>(const std::string&)> inspect);
+  absl::Status ResolveInterruptedPulls(
+      absl::FunctionRef<absl::StatusOr<ImageInfo>(const std::string&)> inspect);
   std::map<std::string, Entries> ById() const;
-  bool IsKept(const ImageFacts& image) const;
+  bool IsLeased(const ImageInfo& image) const;
   void NoteUse(const std::string& id, absl::Time now);
   // Forgets an image that Docker did not have when it was asked at `asked_at`.
   void Forget(const std::string& id, absl::Time asked_at);
@@ -83,7 +83,7 @@ class ImageLedger {
       : file_(std::move(file)), key_(std::move(key)) {}
 
   // These require `mutex_`.
-  Access Judge(const ImageFacts& image, const std::string& hash) const;
+  Access ComputeAccess(const ImageInfo& image, const std::string& hash) const;
   v1::SavedImage* Find(const std::string& reference, const std::string& id);
   // Returns whether more than a time has changed.
   bool Merge(const v1::SavedImage& pulled);
@@ -98,6 +98,6 @@ class ImageLedger {
 };
 
 // Whether `reference`, which is a FullImageName, stands for the image now.
-bool IsNameOf(const ImageFacts& image, const std::string& reference);
+bool IsNameOf(const ImageInfo& image, const std::string& reference);
 
 }  // namespace berth::agent

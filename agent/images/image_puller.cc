@@ -8,9 +8,9 @@ struct ImagePuller::Waiter {
 };
 
 struct ImagePuller::Transfer {
-  explicit Transfer(Workers& workers) : jobs(workers) {}
+  explicit Transfer(WorkerPool& workers) : background(workers) {}
 
-  Jobs jobs;
+  BackgroundWork background;
   std::vector<std::weak_ptr<Waiter>> waiters;
 };
 
@@ -20,9 +20,9 @@ ImagePuller::Ticket ImagePuller::Pull(const PullRequest& request, Callback done)
   std::shared_ptr<Transfer> transfer = transfers_[key].lock();
   if (transfer == nullptr) {
     transfers_[key] = transfer = std::make_shared<Transfer>(workers_);
-    transfer->jobs.Run(
+    transfer->background.Run(
         [&images = images_, request](const std::stop_token& stop) {
-          return ObtainImage(images, request, stop);
+          return EnsureImage(images, request, stop);
         },
         [this, key](const absl::StatusOr<std::string>& digest) {
           const std::shared_ptr<Transfer> finished = transfers_.extract(key).mapped().lock();

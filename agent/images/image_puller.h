@@ -19,11 +19,11 @@ class ImagePuller {
   // Destroying a ticket cancels its callback. The pull is cancelled when no ticket for it is left.
   using Ticket = std::shared_ptr<void>;
 
-  ImagePuller(Workers& workers, ImageServices& images) : workers_(workers), images_(images) {}
+  ImagePuller(WorkerPool& workers, ImageServices& images) : workers_(workers), images_(images) {}
 
   // Protects an image from cleanup. Call it before Pull.
-  [[nodiscard]] ImageLedger::Lease Keep(const std::string& image) {
-    return images_.ledger.Keep(image);
+  [[nodiscard]] ImageLedger::Lease AcquireLease(const std::string& image) {
+    return images_.ledger.AcquireLease(image);
   }
   [[nodiscard]] Ticket Pull(const PullRequest& request, Callback done);
 
@@ -31,7 +31,7 @@ class ImagePuller {
   struct Waiter;
   struct Transfer;
 
-  Workers& workers_;
+  WorkerPool& workers_;
   ImageServices& images_;
   // By the image and the hash of the credentials.
   std::map<std::pair<std::string, std::string>, std::weak_ptr<Transfer>> transfers_;

@@ -16,8 +16,8 @@ namespace berth::agent {
 namespace {
 
 // How long a registry has to answer, with and without a copy of the image to fall back on.
-constexpr absl::Duration kRefreshPatience = absl::Seconds(5);
-constexpr absl::Duration kPullPatience = absl::Minutes(2);
+constexpr absl::Duration kRefreshTimeout = absl::Seconds(5);
+constexpr absl::Duration kPullTimeout = absl::Minutes(2);
 constexpr absl::Duration kFirstRetryDelay = absl::Seconds(1);
 constexpr absl::Duration kMaxRetryDelay = absl::Seconds(30);
 
@@ -28,11 +28,11 @@ constexpr const char* kRefusals[] = {"unauthorized:",
                                      "denied:",
                                      "authentication required",
                                      "no basic auth credentials"};
-constexpr const char* kFinalWords[] = {"manifest unknown", "no matching manifest",
+constexpr const char* kPermanentErrors[] = {"manifest unknown", "no matching manifest",
                                        "invalid reference format",
                                        "cannot be used on this platform"};
 
-std::string DigestOf(const ImageFacts& image, const std::string& name) {
+std::string DigestOf(const ImageInfo& image, const std::string& name) {
   std::string digest = image.id;
   for (const std::string& known : image.digests) {
     digest = ParseImageName(known).version;
@@ -46,22 +46,22 @@ absl::Status WithNote(const absl::Status& status, absl::string_view note) {
 }
 
 // A public image needs no login, so an error in finding one matters only if the pull fails.
-absl::StatusOr<ImageFacts> Pull(ImageServices& images, const PullRequest& request,
-                                absl::Duration patience, const std::stop_token& stop) {
+absl::StatusOr<ImageInfo> Pull(ImageServices& images, const PullRequest& request,
+                                absl::Duration timeout, const std::stop_token& stop) {
   const absl::StatusOr<std::string> login =
       request.login.empty() ? images.logins.For(request.image, stop) : request.login;
   const absl::Status pulled =
-      images.engine.PullImage(request.image, login.value_or(""), patience, stop);
+      images.engine.PullImage(request.image, login.value_or(""), timeout, stop);
   if (pulled.ok()) return images.engine.InspectImage(request.image, stop);
   if (login.ok()) return pulled;
   return WithNote(pulled, absl::StrCat("the host has no login: ", login.status().message()));
 }
 
-absl::StatusOr<ImageFacts> Attempt(ImageServices& images, const PullRequest& request,
+absl::StatusOr<ImageInfo> Attempt(ImageServices& images, const PullRequest& request,
                                    const std::stop_token& stop) {
   std::unique_lock no_removal(images.ledger.removal);
   no_removal.unlock();
-  absl::StatusOr<ImageFacts> copy = images.engine.InspectImage(request.image, stop);
+  absl::StatusOr<ImageInfo> copy = images.engine.InspectImage(request.image, stop);
   if (absl::IsUnavailable(copy.status())) return copy;
 
   const PullPolicy policy = images.options.pull_policy;
@@ -75,9 +75,9 @@ absl::StatusOr<ImageFacts> Attempt(ImageServices& images, const PullRequest& req
     return copy;
   }
 
-  absl::StatusOr<ImageFacts> pulled =
-      images.ledger.Record(request.image, hash, copy.ok() ? &*copy : nullptr, [&] {
-        return Pull(images, request, may_fall_back ? kRefreshPatience : kPullPatience, stop);
+  absl::StatusOr<ImageInfo> pulled =
+      images.ledger.RecordPull(request.image, hash, copy.ok() ? &*copy : nullptr, [&] {
+        return Pull(images, request, may_fall_back ? kRefreshTimeout : kPullTimeout, stop);
       });
   if (pulled.ok() || absl::IsUnavailable(pulled.status()) || stop.stop_requested()) return pulled;
   if (copy.ok() && !access.open && !access.proven) {
@@ -114,21 +114,21 @@ PullFailure Classify(const absl::Status& failure) {
   const std::string words = absl::AsciiStrToLower(failure.message());
   const auto is_said = [&](const char* phrase) { return absl::StrContains(words, phrase); };
   if (std::ranges::any_of(kRefusals, is_said)) return PullFailure::kRefused;
-  return absl::IsNotFound(failure) || std::ranges::any_of(kFinalWords, is_said)
-             ? PullFailure::kFinal
-             : PullFailure::kPassing;
+  return absl::IsNotFound(failure) || std::ranges::any_of(kPermanentErrors, is_said)
+             ? PullFailure::kPermanent
+             : PullFailure::kTransient;
 }
 
-absl::StatusOr<std::string> ObtainImage(ImageServices& images, const PullRequest& request,
+absl::StatusOr<std::string> EnsureImage(ImageServices& images, const PullRequest& request,
                                         const std::stop_token& stop) {
   absl::Duration delay = kFirstRetryDelay;
   for (int attempt = 1;; ++attempt, delay = std::min(2 * delay, kMaxRetryDelay)) {
-    absl::StatusOr<ImageFacts> image;
+    absl::StatusOr<ImageInfo> image;
     absl::Status result =
-        UntilAnswered(stop, [&] { return (image = Attempt(images, request, stop)).status(); });
+        RetryWhileUnavailable(stop, [&] { return (image = Attempt(images, request, stop)).status(); });
     if (result.ok()) return DigestOf(*image, request.image);
     if (stop.stop_requested() || attempt >= images.options.pull_attempts ||
-        Classify(result) != PullFailure::kPassing) {
+        Classify(result) != PullFailure::kTransient) {
       return attempt == 1 ? result : WithNote(result, "after " + Counted(attempt, "attempt"));
     }
     Log(LogLevel::kWarning, "an image could not be pulled, and will be tried again",

@@ -13,7 +13,7 @@
 namespace berth::agent {
 
 struct ImageServices {
-  Engine& engine;
+  DockerClient& engine;
   ImageLedger& ledger;
   const ImageOptions options;
   const RegistryLogins logins{options};
@@ -29,9 +29,9 @@ struct PullRequest {
 PullRequest PullRequestFor(const TaskSpec& spec, int index);
 
 enum class PullFailure {
-  kPassing,  // Another attempt may succeed.
+  kTransient,  // Another attempt may succeed.
   kRefused,  // The registry does not accept the credentials, or their absence.
-  kFinal,
+  kPermanent,
 };
 
 // Classifies a failure by its text, because Docker passes on a registry's answer in no other form.
@@ -39,7 +39,7 @@ PullFailure Classify(const absl::Status& failure);
 
 // Makes sure that the host has the image. Returns its digest in the registry, or its id if it came
 // from no registry. It blocks, waits while Docker is unreachable, and may run on any thread.
-absl::StatusOr<std::string> ObtainImage(ImageServices& images, const PullRequest& request,
+absl::StatusOr<std::string> EnsureImage(ImageServices& images, const PullRequest& request,
                                         const std::stop_token& stop);
 
 }  // namespace berth::agent

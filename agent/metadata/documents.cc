@@ -15,8 +15,8 @@ namespace {
 constexpr double kCpuUnitsPerCore = 1024;
 
 // An instance's ARN is arn:aws:ecs:REGION:ACCOUNT:container-instance/CLUSTER/ID.
-struct Names {
-  explicit Names(const TaskPortrait& task) : task_id(task.spec.id()) {
+struct TaskArns {
+  explicit TaskArns(const TaskSnapshot& task) : task_id(task.spec.id()) {
     const absl::string_view arn = task.instance_arn;
     prefix = std::string(arn.substr(0, arn.rfind(':') + 1));
     const std::vector<std::string> path = absl::StrSplit(arn.substr(prefix.size()), '/');
@@ -52,7 +52,7 @@ void CopyTime(Json& object, const char* key, const Json& time) {
   if (!TextOf(time).starts_with("0001")) SetIfAny(object, key, time);
 }
 
-const char* DesiredStatus(const TaskPortrait& task) {
+const char* DesiredStatus(const TaskSnapshot& task) {
   return task.status.phase() >= v1::PHASE_STOPPING ? "STOPPED" : "RUNNING";
 }
 
@@ -64,8 +64,8 @@ const char* KnownStatus(const v1::ContainerStatus& status, const Json& state) {
   return status.image_digest().empty() ? "NONE" : "PULLED";
 }
 
-Json Labels(const TaskPortrait& task, int index, const Json& inspection) {
-  const Names names(task);
+Json Labels(const TaskSnapshot& task, int index, const Json& inspection) {
+  const TaskArns names(task);
   const Json& own = Member(Member(inspection, "Config"), "Labels");
   Json labels = own.is_object() ? own : Json::object();
   labels["com.amazonaws.ecs.cluster"] = names.cluster;
@@ -101,7 +101,7 @@ Json Networks(const TaskSpec& spec, const Json& inspection) {
   return networks;
 }
 
-Json Ports(const TaskPortrait& task, int index) {
+Json Ports(const TaskSnapshot& task, int index) {
   Json ports = Json::array();
   const auto add = [&](int container_port, int host_port, const std::string& protocol) -> Json& {
     return ports.emplace_back(Json{{"ContainerPort", container_port},
@@ -142,7 +142,7 @@ Json Health(v1::Health health, const Json& state) {
   return shown;
 }
 
-Json Container(const TaskPortrait& task, int index) {
+Json Container(const TaskSnapshot& task, int index) {
   const ContainerDefinition& definition = task.spec.container(index);
   const v1::ContainerStatus& status = task.status.containers(index);
   const Json inspection = ParseJson(task.inspections[index]);
@@ -157,7 +157,7 @@ Json Container(const TaskPortrait& task, int index) {
                     {"KnownStatus", KnownStatus(status, state)},
                     {"Limits", {{"CPU", definition.cpu()}, {"Memory", definition.memory()}}},
                     {"Type", "NORMAL"},
-                    {"ContainerARN", Names(task).ContainerArn(index)}};
+                    {"ContainerARN", TaskArns(task).ContainerArn(index)}};
   CopyTime(container, "CreatedAt", Member(inspection, "Created"));
   CopyTime(container, "StartedAt", Member(state, "StartedAt"));
   if (status.has_exit_code()) {
@@ -177,9 +177,9 @@ Json Container(const TaskPortrait& task, int index) {
   return container;
 }
 
-Json Whole(const TaskPortrait& task) {
+Json TaskJson(const TaskSnapshot& task) {
   const TaskDefinition& definition = *task.spec.definition;
-  const Names names(task);
+  const TaskArns names(task);
   // A task that is being stopped is still RUNNING to ECS's agent, and one that is starting is NONE.
   Json whole = {{"Cluster", names.cluster},
                 {"TaskARN", names.TaskArn()},
@@ -208,14 +208,14 @@ Json Whole(const TaskPortrait& task) {
 
 }  // namespace
 
-std::string ContainerDocument(const TaskPortrait& task, int index) {
+std::string ContainerDocument(const TaskSnapshot& task, int index) {
   return ToText(Container(task, index));
 }
 
-std::string TaskDocument(const TaskPortrait& task) { return ToText(Whole(task)); }
+std::string TaskDocument(const TaskSnapshot& task) { return ToText(TaskJson(task)); }
 
-std::string TaskDocumentWithTags(const TaskPortrait& task, const v1::TagsAnswer& tags) {
-  Json whole = Whole(task);
+std::string TaskDocumentWithTags(const TaskSnapshot& task, const v1::TagsAnswer& tags) {
+  Json whole = TaskJson(task);
   const auto add = [&](const char* field, const auto& list, const std::string& arn) {
     for (const ::berth::v1::Tag& tag : list) whole[field][tag.key()] = tag.value();
     if (tags.found()) return;
@@ -226,7 +226,7 @@ std::string TaskDocumentWithTags(const TaskPortrait& task, const v1::TagsAnswer&
                                {"ResourceARN", arn}});
   };
   add("ContainerInstanceTags", tags.instance_tags(), task.instance_arn);
-  add("TaskTags", tags.task_tags(), Names(task).TaskArn());
+  add("TaskTags", tags.task_tags(), TaskArns(task).TaskArn());
   return ToText(whole);
 }
 

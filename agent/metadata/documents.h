@@ -11,7 +11,7 @@
 namespace berth::agent {
 
 // A task at one moment, without its secrets.
-struct TaskPortrait {
+struct TaskSnapshot {
   TaskSpec spec;
   v1::TaskStatus status;
   std::string instance_arn;  // The other ARNs are derived from it.
@@ -20,10 +20,10 @@ struct TaskPortrait {
   std::vector<std::string> inspections;
 };
 
-std::string ContainerDocument(const TaskPortrait& task, int index);
-std::string TaskDocument(const TaskPortrait& task);
+std::string ContainerDocument(const TaskSnapshot& task, int index);
+std::string TaskDocument(const TaskSnapshot& task);
 // If `tags` does not have `found` set, the document says under "Errors" that the tags are missing.
-std::string TaskDocumentWithTags(const TaskPortrait& task, const v1::TagsAnswer& tags);
+std::string TaskDocumentWithTags(const TaskSnapshot& task, const v1::TagsAnswer& tags);
 
 // The body of an error.
 std::string ErrorDocument(absl::string_view message);

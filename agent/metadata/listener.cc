@@ -64,7 +64,7 @@ std::string MetadataListener::address() {
 absl::Status MetadataListener::Open(const std::stop_token& stop) {
   if (wanted_ == kNoMetadata || !address().empty()) return absl::OkStatus();
   absl::StatusOr<std::string> found;
-  RETURN_IF_ERROR(UntilAnswered(stop, [&] {
+  RETURN_IF_ERROR(RetryWhileUnavailable(stop, [&] {
     found = wanted_.empty() ? DefaultMetadataAddress(engine_, stop) : ParseMetadataAddress(wanted_);
     return found.status();
   }));

@@ -35,7 +35,7 @@ using MetadataReply = std::function<void(int status, std::string body)>;
 class MetadataListener {
  public:
   // `address` is the value of --metadata-address, or empty for the default.
-  MetadataListener(EventLoop& loop, Engine& engine, std::string address, std::string key)
+  MetadataListener(EventLoop& loop, DockerClient& engine, std::string address, std::string key)
       : loop_(loop), engine_(engine), wanted_(std::move(address)), key_(std::move(key)) {}
 
   // Starts to listen, unless it already does or is turned off. With the default address it waits
@@ -52,7 +52,7 @@ class MetadataListener {
   std::string address();
 
   EventLoop& loop_;
-  Engine& engine_;
+  DockerClient& engine_;
   const std::string wanted_;
   const std::string key_;
   std::mutex mutex_;

@@ -17,15 +17,15 @@ using Page = MetadataQuery::Page;
 // thread for each container.
 constexpr int kMaxMetadataQueriesOfATask = 12;
 constexpr int kMaxMetadataQueries = 96;
-constexpr absl::Duration kTagsPatience = absl::Seconds(3);
+constexpr absl::Duration kTagsTimeout = absl::Seconds(3);
 
 void Send(const MetadataReply& reply, const absl::StatusOr<std::string>& document) {
   if (document.ok()) return reply(200, *document);
   reply(503, ErrorDocument(document.status().message()));
 }
 
-absl::StatusOr<std::string> Write(const MetadataQuery& query, TaskPortrait task,
-                                  const v1::TagsAnswer& tags, Engine& engine,
+absl::StatusOr<std::string> BuildDocument(const MetadataQuery& query, TaskSnapshot task,
+                                  const v1::TagsAnswer& tags, DockerClient& engine,
                                   const std::stop_token& stop) {
   task.inspections.resize(task.spec.container_count());
   for (int index = 0; index < task.spec.container_count(); ++index) {
@@ -42,11 +42,11 @@ absl::StatusOr<std::string> Write(const MetadataQuery& query, TaskPortrait task,
 // Collects the samples of one query.
 struct Samples {
   void Add(const std::string& id, const absl::StatusOr<std::string>& sample) {
-    trouble.Update(sample.status());
+    failure.Update(sample.status());
     const std::string json = sample.value_or("{}");
     members.push_back(by_id ? absl::StrCat("\"", id, "\":", json) : json);
     if (members.size() < expected) return;
-    if (!trouble.ok()) return Send(reply, trouble);
+    if (!failure.ok()) return Send(reply, failure);
     Send(reply, by_id ? absl::StrCat("{", absl::StrJoin(members, ","), "}") : members.front());
   }
 
@@ -54,20 +54,20 @@ struct Samples {
   bool by_id = false;
   size_t expected = 0;
   std::vector<std::string> members;
-  absl::Status trouble;
+  absl::Status failure;
 };
 
 }  // namespace
 
-MetadataService::MetadataService(MetadataListener& listener, Workers& workers, Engine& engine,
+MetadataService::MetadataService(MetadataListener& listener, WorkerPool& workers, DockerClient& engine,
                                  Agent& agent, std::string zone)
     : clock_(workers.loop()),
       engine_(engine),
       agent_(agent),
       zone_(std::move(zone)),
-      jobs_(workers) {
+      background_(workers) {
   listener.on_query = std::bind_front(&MetadataService::Serve, this);
-  jobs_.Run([&listener](const std::stop_token& stop) { return listener.Open(stop); },
+  background_.Run([&listener](const std::stop_token& stop) { return listener.Open(stop); },
             [](const absl::Status& result) {
               if (result.ok()) return;
               Log(LogLevel::kWarning, "there is no task metadata endpoint",
@@ -97,30 +97,30 @@ void MetadataService::Serve(const MetadataQuery& query, MetadataReply reply) {
     reply(status, std::move(body));
   };
 
-  TaskPortrait portrait{
+  TaskSnapshot snapshot{
       .spec = {.assignment = task->spec().assignment, .definition = task->spec().definition},
       .status = task->progress().status(),
       .instance_arn = agent_.instance_arn(),
       .zone = zone_};
   if (query.page == Page::kStats || query.page == Page::kTaskStats) {
-    Sample(query, portrait, std::move(finish));
+    Sample(query, snapshot, std::move(finish));
   } else if (query.page == Page::kTaskWithTags) {
-    FetchTags(query.task_id, [this, query, portrait, finish](const v1::TagsAnswer& tags) {
-      Describe(query, portrait, tags, finish);
+    FetchTags(query.task_id, [this, query, snapshot, finish](const v1::TagsAnswer& tags) {
+      Describe(query, snapshot, tags, finish);
     });
   } else {
-    Describe(query, std::move(portrait), {}, std::move(finish));
+    Describe(query, std::move(snapshot), {}, std::move(finish));
   }
 }
 
-void MetadataService::Describe(const MetadataQuery& query, TaskPortrait task, v1::TagsAnswer tags,
+void MetadataService::Describe(const MetadataQuery& query, TaskSnapshot task, v1::TagsAnswer tags,
                                MetadataReply reply) {
-  jobs_.Run([&engine = engine_, query, task = std::move(task), tags = std::move(tags)](
-                const std::stop_token& stop) { return Write(query, task, tags, engine, stop); },
+  background_.Run([&engine = engine_, query, task = std::move(task), tags = std::move(tags)](
+                const std::stop_token& stop) { return BuildDocument(query, task, tags, engine, stop); },
             std::bind_front(Send, std::move(reply)));
 }
 
-void MetadataService::Sample(const MetadataQuery& query, const TaskPortrait& task,
+void MetadataService::Sample(const MetadataQuery& query, const TaskSnapshot& task,
                              MetadataReply reply) {
   const auto samples =
       std::make_shared<Samples>(Samples{std::move(reply), query.page == Page::kTaskStats});
@@ -129,7 +129,7 @@ void MetadataService::Sample(const MetadataQuery& query, const TaskPortrait& tas
     const std::string& id = task.status.containers(index).runtime_id();
     if (id.empty() || (!samples->by_id && index != query.index)) continue;
     ++samples->expected;
-    jobs_.Run(
+    background_.Run(
         [&engine = engine_, id, has_own_network](const std::stop_token& stop) {
           return SampleContainer(engine, id, has_own_network, stop);
         },
@@ -145,7 +145,7 @@ void MetadataService::FetchTags(const std::string& task_id, TagsCallback done) {
   if (!is_new) return;
   v1::TagsAnswer nothing;
   nothing.set_task_id(task_id);
-  wait->second.patience.Set(kTagsPatience, [this, nothing] { OnTags(nothing); });
+  wait->second.timeout.Set(kTagsTimeout, [this, nothing] { OnTags(nothing); });
 }
 
 void MetadataService::OnTags(const v1::TagsAnswer& answer) {

@@ -16,7 +16,7 @@ namespace berth::agent {
 // thread only.
 class MetadataService {
  public:
-  MetadataService(MetadataListener& listener, Workers& workers, Engine& engine, Agent& agent,
+  MetadataService(MetadataListener& listener, WorkerPool& workers, DockerClient& engine, Agent& agent,
                   std::string zone);
 
   void OnTags(const v1::TagsAnswer& answer);
@@ -24,26 +24,26 @@ class MetadataService {
  private:
   using TagsCallback = std::function<void(const v1::TagsAnswer&)>;
   struct TagsWait {
-    explicit TagsWait(Clock& clock) : patience(clock) {}
+    explicit TagsWait(Clock& clock) : timeout(clock) {}
 
-    Timer patience;
+    Timer timeout;
     std::vector<TagsCallback> callbacks;
   };
 
   void Serve(const MetadataQuery& query, MetadataReply reply);
-  void Describe(const MetadataQuery& query, TaskPortrait task, v1::TagsAnswer tags,
+  void Describe(const MetadataQuery& query, TaskSnapshot task, v1::TagsAnswer tags,
                 MetadataReply reply);
-  void Sample(const MetadataQuery& query, const TaskPortrait& task, MetadataReply reply);
+  void Sample(const MetadataQuery& query, const TaskSnapshot& task, MetadataReply reply);
   void FetchTags(const std::string& task_id, TagsCallback done);
 
   Clock& clock_;
-  Engine& engine_;
+  DockerClient& engine_;
   Agent& agent_;
   const std::string zone_;
   std::map<std::string, int> queries_;  // The number of open queries of each task.
   int all_queries_ = 0;
   std::map<std::string, TagsWait> tags_waits_;
-  Jobs jobs_;
+  BackgroundWork background_;
 };
 
 }  // namespace berth::agent

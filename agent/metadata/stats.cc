@@ -59,9 +59,9 @@ void AddTraffic(const Traffic& before, const Traffic& after, Json& stats) {
 
 }  // namespace
 
-absl::StatusOr<std::string> SampleContainer(Engine& engine, const std::string& id,
+absl::StatusOr<std::string> SampleContainer(DockerClient& engine, const std::string& id,
                                             bool has_own_network, const std::stop_token& stop) {
-  const absl::StatusOr<Inspection> container = engine.InspectContainer(id, stop);
+  const absl::StatusOr<ContainerInspection> container = engine.InspectContainer(id, stop);
   RETURN_IF_ERROR(IgnoreNotFound(container.status()));
   if (!container.ok() || container->pid == 0) return "{}";
   const Traffic before = ReadTraffic(container->pid);

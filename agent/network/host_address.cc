@@ -52,7 +52,7 @@ std::string AddressTowards(const std::string& host) {
       1) {
     return "";
   }
-  const Descriptor probe(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const FileDescriptor probe(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   socklen_t size = sizeof(address);
   if (!probe.ok() || connect(probe.number(), generic, size) != 0 ||
@@ -78,7 +78,7 @@ std::string AddressOn(const std::string& interface) {
 
 bool IsOwnAddress(const std::string& address) {
   sockaddr_in parsed{.sin_family = AF_INET};
-  const Descriptor probe(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const FileDescriptor probe(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   return inet_pton(AF_INET, address.c_str(), &parsed.sin_addr) == 1 && probe.ok() &&
          bind(probe.number(), reinterpret_cast<const sockaddr*>(&parsed), sizeof(parsed)) == 0;
 }

@@ -109,7 +109,7 @@ absl::StatusOr<Uplink> FindUplink(const std::string& wanted, const Subnet& subne
   return Uplink();
 }
 
-absl::Status AdmitSubnet(const Subnet& subnet, bool host_local, const std::stop_token& stop) {
+absl::Status AllowForwarding(const Subnet& subnet, bool host_local, const std::stop_token& stop) {
   const std::string& cidr = subnet.cidr;
   // Docker sets the host's policy to drop every forwarded packet that no rule accepts.
   Words inbound = {"-d", cidr, "-j", "ACCEPT"};
@@ -121,7 +121,7 @@ absl::Status AdmitSubnet(const Subnet& subnet, bool host_local, const std::stop_
   return EnsureRule("nat", "POSTROUTING", {"-s", cidr, "!", "-d", cidr, "-j", "MASQUERADE"}, stop);
 }
 
-absl::Status Announce(const Subnet& subnet, const std::string& address, const std::string& uplink,
+absl::Status AddProxyArp(const Subnet& subnet, const std::string& address, const std::string& uplink,
                       const std::stop_token& stop) {
   const Words commands[] = {
       {"route", "replace", subnet.cidr, "dev", uplink, "metric", kRouteMetric},
@@ -132,7 +132,7 @@ absl::Status Announce(const Subnet& subnet, const std::string& address, const st
   return absl::OkStatus();
 }
 
-absl::Status Withdraw(const std::string& address, const std::string& uplink,
+absl::Status RemoveProxyArp(const std::string& address, const std::string& uplink,
                       const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const std::string entry,
                    Run("ip", {"neighbour", "show", "proxy", address, "dev", uplink}, stop));

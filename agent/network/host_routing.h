@@ -34,12 +34,12 @@ absl::StatusOr<Uplink> FindUplink(const std::string& wanted, const Subnet& subne
                                   const std::stop_token& stop);
 
 // Lets the subnet's packets through the host, and masquerades those that leave the subnet.
-absl::Status AdmitSubnet(const Subnet& subnet, bool host_local, const std::stop_token& stop);
+absl::Status AllowForwarding(const Subnet& subnet, bool host_local, const std::stop_token& stop);
 
 // Makes `address` reachable from the uplink's network, and the rest of the subnet from this host.
-absl::Status Announce(const Subnet& subnet, const std::string& address, const std::string& uplink,
+absl::Status AddProxyArp(const Subnet& subnet, const std::string& address, const std::string& uplink,
                       const std::stop_token& stop);
-absl::Status Withdraw(const std::string& address, const std::string& uplink,
+absl::Status RemoveProxyArp(const std::string& address, const std::string& uplink,
                       const std::stop_token& stop);
 
 }  // namespace berth::agent

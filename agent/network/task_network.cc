@@ -160,15 +160,15 @@ absl::Status TaskNetwork::Attach(const std::string& task_id, const v1::Interface
   if (!own.ok()) {
     ASSIGN_OR_RETURN(uplink, FindUplink(options_.uplink, subnet, stop));
     const std::scoped_lock lock(host_rules_);
-    RETURN_IF_ERROR(AdmitSubnet(subnet, interface.host_local(), stop));
+    RETURN_IF_ERROR(AllowForwarding(subnet, interface.host_local(), stop));
   }
-  const bool announces = !uplink.name.empty() && !interface.host_local();
+  const bool needs_proxy_arp = !uplink.name.empty() && !interface.host_local();
 
   Json record;
   ASSIGN_OR_RETURN(record["plugins"],
                    PluginsOf(own.ok() ? ParseJson(*own) : BuiltInList(subnet, uplink), subnet,
                              interface.mac_address()));
-  if (announces) {
+  if (needs_proxy_arp) {
     record["address"] = interface.address();
     record["uplink"] = uplink.name;
   }
@@ -182,27 +182,27 @@ absl::Status TaskNetwork::Attach(const std::string& task_id, const v1::Interface
   record["result"] = result;
   RETURN_IF_ERROR(WriteFile(records_ / task_id, ToText(record)));
   RETURN_IF_ERROR(CheckAddress(result, interface.address()));
-  return announces ? Announce(subnet, interface.address(), uplink.name, stop) : absl::OkStatus();
+  return needs_proxy_arp ? AddProxyArp(subnet, interface.address(), uplink.name, stop) : absl::OkStatus();
 }
 
 void TaskNetwork::Detach(const std::string& task_id, int pid, const std::stop_token& stop) {
   const absl::StatusOr<std::string> text = ReadFile(records_ / task_id);
   if (absl::IsNotFound(text.status())) return;
   const Json record = ParseJson(text.value_or(""));
-  absl::Status trouble = text.status();
+  absl::Status failure = text.status();
   if (const std::string uplink = TextOf(Member(record, "uplink")); !uplink.empty()) {
-    trouble.Update(Withdraw(TextOf(Member(record, "address")), uplink, stop));
+    failure.Update(RemoveProxyArp(TextOf(Member(record, "address")), uplink, stop));
   }
   const Invocation call{options_.cni_plugin_dirs, task_id, pid, stop};
   const Json& plugins = Member(record, "plugins");
   for (auto plugin = plugins.rbegin(); plugin != plugins.rend(); ++plugin) {
-    trouble.Update(Invoke(call, "DEL", *plugin, Member(record, "result")).status());
+    failure.Update(Invoke(call, "DEL", *plugin, Member(record, "result")).status());
   }
   if (stop.stop_requested()) return;
-  trouble.Update(RemoveFile(records_ / task_id));
-  if (trouble.ok()) return;
+  failure.Update(RemoveFile(records_ / task_id));
+  if (failure.ok()) return;
   Log(LogLevel::kWarning, "could not undo all of a task's network",
-      {{"task", task_id}, {"error", trouble.message()}});
+      {{"task", task_id}, {"error", failure.message()}});
 }
 
 }  // namespace berth::agent

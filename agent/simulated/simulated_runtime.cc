@@ -11,7 +11,7 @@
 namespace berth::agent {
 namespace {
 
-using State = ContainerFacts::State;
+using State = ContainerSnapshot::State;
 
 constexpr int32_t kExitOnSigterm = 143;
 constexpr int32_t kExitOnSigkill = 137;
@@ -73,22 +73,22 @@ class SimulatedSandbox final : public Sandbox {
   void Pull(int index) override { observer_.OnPulled(index, std::string()); }
   void Create(int index) override { observer_.OnCreated(index, absl::StrCat("simulated-", index)); }
   void Adopt(int index, const std::string&) override {
-    observer_.OnFacts(index, {.state = State::kGone});
+    observer_.OnSnapshot(index, {.state = State::kGone});
   }
 
   void Start(int index, int64_t) override {
     const ContainerDefinition& container = spec_->container(index);
     runs_[index].started_at = clock_.NowMicros();
-    ContainerFacts facts{.state = State::kRunning,
+    ContainerSnapshot snapshot{.state = State::kRunning,
                          .started_at = runs_[index].started_at,
                          .health = HealthOf(container),
                          .bindings = RequestedBindings(*spec_, index)};
-    for (NetworkBinding& binding : facts.bindings) {
+    for (NetworkBinding& binding : snapshot.bindings) {
       if (binding.host_port() != 0) continue;
       binding.set_host_port(
           static_cast<int32_t>(kFirstDynamicPort + ports_chosen_++ % kDynamicPorts));
     }
-    observer_.OnFacts(index, facts);
+    observer_.OnSnapshot(index, snapshot);
 
     const std::string command = absl::StrJoin(container.command(), " ");
     absl::string_view argument = command;
@@ -124,7 +124,7 @@ class SimulatedSandbox final : public Sandbox {
       return runs_[index].exit.Set(delay, [this, index, code] { ExitAfter({}, index, code); });
     }
     runs_[index].exit.Cancel();
-    observer_.OnFacts(index, {.state = State::kExited,
+    observer_.OnSnapshot(index, {.state = State::kExited,
                               .started_at = runs_[index].started_at,
                               .finished_at = clock_.NowMicros(),
                               .exit_code = code});

@@ -26,7 +26,7 @@ class SimulatedRuntime final : public Runtime {
 };
 
 // A store that saves nothing, for an agent that is never restarted.
-class ForgetfulStore final : public Store {
+class NullStore final : public Store {
  public:
   void SaveInstance(const v1::SavedInstance&) override {}
   void SaveTask(const TaskSpec&, const v1::TaskProgress&,

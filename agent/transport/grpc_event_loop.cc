@@ -29,8 +29,8 @@ constexpr int kMaxMessageBytes = 256 << 20;
 // Each timer causes a few completions, so completions get the larger budget. Otherwise a loop that
 // had fallen behind would send heartbeats without reading their answers, and conclude that the
 // server had gone.
-constexpr int kMaxTimersPerTurn = 256;
-constexpr int kMaxCompletionsPerTurn = 1024;
+constexpr int kMaxTimersPerIteration = 256;
+constexpr int kMaxCompletionsPerIteration = 1024;
 constexpr absl::Duration kMaxWait = absl::Minutes(1);
 constexpr absl::Duration kMaxWaitOnOneOfMany = absl::Milliseconds(2);
 // A channel is not replaced sooner than this, so that the many streams of a broken connection do
@@ -47,12 +47,12 @@ absl::Duration Uptime() {
 using Completion = std::function<void(bool ok)>;
 
 // Returns whether a completion came in time.
-bool HandleOne(grpc::CompletionQueue& queue, absl::Duration patience) {
+bool HandleOne(grpc::CompletionQueue& queue, absl::Duration timeout) {
   const gpr_timespec deadline =
-      patience <= absl::ZeroDuration()
+      timeout <= absl::ZeroDuration()
           ? gpr_inf_past(GPR_CLOCK_MONOTONIC)
           : gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
-                         gpr_time_from_nanos(absl::ToInt64Nanoseconds(patience), GPR_TIMESPAN));
+                         gpr_time_from_nanos(absl::ToInt64Nanoseconds(timeout), GPR_TIMESPAN));
   void* tag = nullptr;
   bool ok = false;
   if (queue.AsyncNext(&tag, &ok, deadline) != grpc::CompletionQueue::GOT_EVENT) return false;
@@ -86,7 +86,7 @@ class Connection {
   std::shared_ptr<grpc::Channel> Get() {
     if (suspect_ &&
         (Uptime() - created_ >= kMinChannelAge || (!has_heard_ && ring_.has_untried()))) {
-      ring_.MoveOn();
+      ring_.Advance();
       channel_ = nullptr;
     }
     if (channel_ == nullptr) {
@@ -110,7 +110,7 @@ class Connection {
     if (channel != channel_) return;
     suspect_ = false;
     if (std::exchange(has_heard_, true) || !ring_.has_several()) return;
-    ring_.NoteAnswer();
+    ring_.RecordSuccess();
     Log(LogLevel::kInfo, "a server has answered", {{"server", ring_.current()}});
   }
 
@@ -138,7 +138,7 @@ class Stream {
         observer_(&observer),
         call_(Stub(channel_).PrepareCall(&context_, kConnectMethod, &connection.queue())) {
     connection_.CountStreams(1);
-    Present(connection.security().bearer, context_);
+    AddBearerToken(connection.security().bearer, context_);
     call_->StartCall(&on_written_);
   }
 
@@ -286,7 +286,7 @@ class GrpcEventLoop final : public EventLoop {
     while (!quit_) {
       const absl::Duration now = Uptime();
       int timers_run = 0;
-      while (!quit_ && timers_run < kMaxTimersPerTurn && timers_.RunOne(now)) ++timers_run;
+      while (!quit_ && timers_run < kMaxTimersPerIteration && timers_.RunOne(now)) ++timers_run;
       if (!quit_) Poll(timers_.NextDue() - now);
     }
   }
@@ -296,14 +296,14 @@ class GrpcEventLoop final : public EventLoop {
  private:
   // A wait on one queue does the I/O of all queues, but only that queue can end the wait. So with
   // several connections the wait is kept short.
-  void Poll(absl::Duration patience) {
+  void Poll(absl::Duration timeout) {
     const absl::Duration limit = connections_.size() == 1 ? kMaxWait : kMaxWaitOnOneOfMany;
-    patience = is_busy_ ? absl::ZeroDuration() : std::min(patience, limit);
+    timeout = is_busy_ ? absl::ZeroDuration() : std::min(timeout, limit);
     is_busy_ = false;
     for (Connection& connection : connections_) {
       int handled = 0;
-      while (handled < kMaxCompletionsPerTurn &&
-             HandleOne(connection.queue(), std::exchange(patience, absl::ZeroDuration()))) {
+      while (handled < kMaxCompletionsPerIteration &&
+             HandleOne(connection.queue(), std::exchange(timeout, absl::ZeroDuration()))) {
         ++handled;
       }
       is_busy_ |= handled > 0 && connections_.size() > 1;

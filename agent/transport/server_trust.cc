@@ -24,7 +24,7 @@
 namespace berth::agent {
 namespace {
 
-constexpr absl::Duration kLoneHandshakePatience = absl::Seconds(10);
+constexpr absl::Duration kSingleServerHandshakeTimeout = absl::Seconds(10);
 constexpr absl::Duration kRetryInterval = absl::Seconds(1);
 constexpr absl::Duration kWarningInterval = absl::Minutes(1);
 constexpr size_t kOldTokenDigits = 32;
@@ -48,7 +48,7 @@ int AbortIfStopped(void* stop, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
 absl::StatusOr<std::vector<std::string>> CertificatesOf(const ServerRing& ring,
                                                         const std::stop_token& stop) {
   const std::string& server = ring.current();
-  const absl::Duration patience = ring.handshake_patience().value_or(kLoneHandshakePatience);
+  const absl::Duration timeout = ring.handshake_timeout().value_or(kSingleServerHandshakeTimeout);
   const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> owner(curl_easy_init(),
                                                                   curl_easy_cleanup);
   CURL* const curl = owner.get();
@@ -58,7 +58,7 @@ absl::StatusOr<std::vector<std::string>> CertificatesOf(const ServerRing& ring,
   curl_easy_setopt(curl, CURLOPT_PROXY, "");
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, static_cast<long>(absl::ToInt64Seconds(patience)));
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, static_cast<long>(absl::ToInt64Seconds(timeout)));
   curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
   curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
   curl_easy_setopt(curl, CURLOPT_CERTINFO, 1L);
@@ -83,33 +83,33 @@ absl::StatusOr<std::vector<std::string>> CertificatesOf(const ServerRing& ring,
 
 // Asks each server once for the CA with this fingerprint. The result is FAILED_PRECONDITION only if
 // every server answers with another CA, because one that has not answered may have it.
-absl::StatusOr<std::string> AskForAuthority(ServerRing& ring, const std::string& fingerprint,
+absl::StatusOr<std::string> AskForServerCa(ServerRing& ring, const std::string& fingerprint,
                                             const std::stop_token& stop) {
-  std::vector<std::string> troubles;
+  std::vector<std::string> failures;
   absl::StatusCode code = absl::StatusCode::kFailedPrecondition;
-  for (; troubles.size() < ring.servers().size(); ring.MoveOn()) {
+  for (; failures.size() < ring.servers().size(); ring.Advance()) {
     absl::StatusOr<std::vector<std::string>> chain = CertificatesOf(ring, stop);
     if (!chain.ok()) {
       code = absl::StatusCode::kUnavailable;
-      troubles.emplace_back(chain.status().message());
+      failures.emplace_back(chain.status().message());
       continue;
     }
     const auto found = std::ranges::find(*chain, fingerprint, FingerprintOf);
     if (found != chain->end()) return std::move(*found);
-    troubles.push_back(absl::StrCat(
+    failures.push_back(absl::StrCat(
         "the server at ", Printable(ring.current()), " does not have the CA that the join token ",
         "names, so nothing was sent to it; check --server, or create a new token"));
   }
-  return absl::Status(code, absl::StrJoin(troubles, ". Also, "));
+  return absl::Status(code, absl::StrJoin(failures, ". Also, "));
 }
 
-absl::StatusOr<std::string> FetchAuthority(const std::vector<std::string>& servers,
+absl::StatusOr<std::string> FetchServerCa(const std::vector<std::string>& servers,
                                            const std::string& fingerprint,
-                                           const std::stop_token& stop, bool patient) {
+                                           const std::stop_token& stop, bool retry) {
   ServerRing ring(servers);
   for (absl::Time next_warning;;) {
-    absl::StatusOr<std::string> authority = AskForAuthority(ring, fingerprint, stop);
-    if (!patient || !absl::IsUnavailable(authority.status())) return authority;
+    absl::StatusOr<std::string> authority = AskForServerCa(ring, fingerprint, stop);
+    if (!retry || !absl::IsUnavailable(authority.status())) return authority;
     if (!stop.stop_requested() && absl::Now() >= next_warning) {
       next_warning = absl::Now() + kWarningInterval;
       Log(LogLevel::kWarning, "waiting for the server", {{"error", authority.status().message()}});
@@ -127,7 +127,7 @@ bool IsOldToken(const std::string& text) {
 
 absl::StatusOr<ChannelSecurity> SecurityFor(const JoinOptions& join,
                                             const std::filesystem::path& state_dir,
-                                            const std::stop_token& stop, bool patient) {
+                                            const std::stop_token& stop, bool retry) {
   const std::optional<JoinToken> token = JoinToken::Parse(join.join_token);
   if (!token && !join.join_token.empty() && !IsOldToken(join.join_token)) {
     return absl::InvalidArgumentError(
@@ -136,7 +136,7 @@ absl::StatusOr<ChannelSecurity> SecurityFor(const JoinOptions& join,
   ChannelSecurity security = join.security;
   if (!security.ca_pem.empty()) return security;
   const absl::StatusOr<std::string> kept =
-      state_dir.empty() ? absl::NotFoundError("") : ReadFile(AuthorityPath(state_dir));
+      state_dir.empty() ? absl::NotFoundError("") : ReadFile(ServerCaPath(state_dir));
   if (!kept.ok() && !absl::IsNotFound(kept.status())) return kept.status();
   if (!token || token->trust == JoinToken::kNoTls) {
     // A machine that was launched while its server had no TLS keeps that token for life.
@@ -148,15 +148,15 @@ absl::StatusOr<ChannelSecurity> SecurityFor(const JoinOptions& join,
   if (kept.ok() && FingerprintOf(*kept) == token->trust) {
     security.ca_pem = *kept;
   } else if (token->trust != JoinToken::kSystemCas) {
-    ASSIGN_OR_RETURN(security.ca_pem, FetchAuthority(join.servers, token->trust, stop, patient));
+    ASSIGN_OR_RETURN(security.ca_pem, FetchServerCa(join.servers, token->trust, stop, retry));
   }
   return security;
 }
 
-absl::Status KeepTrust(const ChannelSecurity& security, const std::filesystem::path& state_dir) {
-  const absl::StatusOr<std::string> kept = ReadFile(AuthorityPath(state_dir));
+absl::Status SaveServerCa(const ChannelSecurity& security, const std::filesystem::path& state_dir) {
+  const absl::StatusOr<std::string> kept = ReadFile(ServerCaPath(state_dir));
   if (!security.tls || (kept.ok() && *kept == security.ca_pem)) return absl::OkStatus();
-  return WriteFile(AuthorityPath(state_dir), security.ca_pem);
+  return WriteFile(ServerCaPath(state_dir), security.ca_pem);
 }
 
 }  // namespace berth::agent

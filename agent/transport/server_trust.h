@@ -18,13 +18,13 @@ namespace berth::agent {
 // `retry`, each server is tried once.
 absl::StatusOr<ChannelSecurity> SecurityFor(const JoinOptions& join,
                                             const std::filesystem::path& state_dir,
-                                            const std::stop_token& stop, bool patient = true);
+                                            const std::stop_token& stop, bool retry = true);
 
 // Saves the server's CA, so that a later agent can verify the server without the join token.
-absl::Status KeepTrust(const ChannelSecurity& security, const std::filesystem::path& state_dir);
+absl::Status SaveServerCa(const ChannelSecurity& security, const std::filesystem::path& state_dir);
 
 // Where `state_dir` keeps the server's CA. An empty file stands for the system's CAs.
-inline std::filesystem::path AuthorityPath(const std::filesystem::path& state_dir) {
+inline std::filesystem::path ServerCaPath(const std::filesystem::path& state_dir) {
   return state_dir / "server-ca.pem";
 }
 

@@ -64,7 +64,7 @@ class Mailbox {
 class Connection;
 
 // The state that a server's connections share. Only the server's thread uses it.
-struct Site {
+struct ServerState {
   HttpHandler handler;
   HttpLimits limits;
   TlsSource tls;
@@ -82,20 +82,20 @@ std::string HostOf(const Socket& socket) {
 // Serves one request at a time. Every phase has a deadline, which the server's tick enforces.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Socket socket, Site& site)
-      : socket_(std::move(socket)), site_(site), parser_(site.limits) {
+  Connection(Socket socket, ServerState& server)
+      : socket_(std::move(socket)), server_(server), parser_(server.limits) {
     Error ignored;
     const tcp::endpoint client = socket_.remote_endpoint(ignored);
     host_ = client.address().to_string();
-    ++site.counts[host_];
+    ++server.counts[host_];
     address_ =
         absl::StrCat(client.address().is_v6() ? "[" + host_ + "]" : host_, ":", client.port());
     socket_.non_blocking(true, ignored);
-    if (site.tls != nullptr) tls_.emplace(*site.tls());
+    if (server.tls != nullptr) tls_.emplace(*server.tls());
   }
 
   void AwaitRequest() {
-    Enter(Phase::kIdle, site_.limits.idle_timeout);
+    Enter(Phase::kIdle, server_.limits.idle_timeout);
     Parse({});
   }
 
@@ -105,7 +105,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   // Closes the connection if it is from `host` and is not handling or answering a request.
-  bool GiveWay(const std::string& host) {
+  bool CloseIfIdleFrom(const std::string& host) {
     if (host != host_ || phase_ == Phase::kHandling || phase_ == Phase::kSending) return false;
     Close();
     return true;
@@ -115,10 +115,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (now < deadline_) return;
     if (phase_ == Phase::kReceiving) {
       Refuse(408, absl::StrCat("a request must arrive in full within ",
-                               ShortDuration(site_.limits.request_timeout)));
+                               ShortDuration(server_.limits.request_timeout)));
     } else if (phase_ == Phase::kHandling) {
       Refuse(503, absl::StrCat("the server had no answer within ",
-                               ShortDuration(site_.limits.idle_timeout)));
+                               ShortDuration(server_.limits.idle_timeout)));
     } else {
       Close();
     }
@@ -158,7 +158,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void Parse(absl::string_view bytes) {
     const RequestParser::Progress progress = parser_.Feed(bytes);
     if (phase_ == Phase::kIdle && parser_.HasBegun()) {
-      Enter(Phase::kReceiving, site_.limits.request_timeout);
+      Enter(Phase::kReceiving, server_.limits.request_timeout);
     }
     switch (progress) {
       case RequestParser::Progress::kNeedsMore:
@@ -189,13 +189,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void Handle() {
-    Enter(Phase::kHandling, site_.limits.idle_timeout);
+    Enter(Phase::kHandling, server_.limits.idle_timeout);
     keep_alive_ = parser_.KeepsAlive();
     HttpRequest request = parser_.TakeRequest();
     request.address = address_;
     omit_body_ = request.method == "HEAD";
-    site_.handler(std::move(request),
-                  [mailbox = site_.mailbox, weak = weak_from_this()](HttpResponse response) {
+    server_.handler(std::move(request),
+                  [mailbox = server_.mailbox, weak = weak_from_this()](HttpResponse response) {
                     mailbox->Post([weak, response = std::move(response)]() mutable {
                       const std::shared_ptr<Connection> self = weak.lock();
                       if (self && self->phase_ == Phase::kHandling) self->Send(std::move(response));
@@ -204,7 +204,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void Send(HttpResponse response) {
-    Enter(Phase::kSending, site_.limits.request_timeout);
+    Enter(Phase::kSending, server_.limits.request_timeout);
     head_ = ResponseHead(response, keep_alive_, absl::Now());
     body_ = std::exchange(omit_body_, false) ? "" : std::move(response.body);
     if (tls_) {
@@ -233,11 +233,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
     Error ignored;
     socket_.close(ignored);
     const std::shared_ptr<Connection> self = shared_from_this();
-    if (site_.connections.erase(self) > 0 && --site_.counts[host_] == 0) site_.counts.erase(host_);
+    if (server_.connections.erase(self) > 0 && --server_.counts[host_] == 0) server_.counts.erase(host_);
   }
 
   Socket socket_;
-  Site& site_;
+  ServerState& server_;
   RequestParser parser_;
   std::optional<TlsSession> tls_;
   std::string host_;
@@ -265,11 +265,11 @@ HttpLimits WithinOpenFileLimit(HttpLimits limits) {
 class Server final : public HttpServer {
  public:
   Server(HttpHandler handler, const HttpLimits& limits, TlsSource tls)
-      : site_{std::move(handler), WithinOpenFileLimit(limits), std::move(tls),
+      : server_{std::move(handler), WithinOpenFileLimit(limits), std::move(tls),
               std::make_shared<Mailbox>(io_)} {}
 
   ~Server() override {
-    site_.mailbox->Close();
+    server_.mailbox->Close();
     io_.stop();
     if (thread_.joinable()) thread_.join();
   }
@@ -337,28 +337,28 @@ class Server final : public HttpServer {
 
   // At the limit, the host with the most connections loses one, so that it cannot shut others out.
   bool MakeRoomFor(const std::string& host) {
-    const auto own = site_.counts.find(host);
-    int most = own == site_.counts.end() ? 1 : own->second + 1;
+    const auto own = server_.counts.find(host);
+    int most = own == server_.counts.end() ? 1 : own->second + 1;
     std::string greediest;
-    for (const auto& [other, count] : site_.counts) {
+    for (const auto& [other, count] : server_.counts) {
       if (count > most) std::tie(greediest, most) = std::pair(other, count);
     }
     if (greediest.empty()) return false;
-    for (const std::shared_ptr<Connection>& connection : site_.connections) {
-      if (connection->GiveWay(greediest)) return true;
+    for (const std::shared_ptr<Connection>& connection : server_.connections) {
+      if (connection->CloseIfIdleFrom(greediest)) return true;
     }
     return false;
   }
 
   void Admit(Socket socket) {
-    const size_t limit = site_.limits.max_connections;
-    const size_t others = site_.connections.size();
+    const size_t limit = server_.limits.max_connections;
+    const size_t others = server_.connections.size();
     const bool has_room = others < limit || MakeRoomFor(HostOf(socket));
     if (!has_room && others >= limit + kMaxRefusedConnections) return;
     Error ignored;
     socket.set_option(tcp::no_delay(true), ignored);
-    const auto connection = std::make_shared<Connection>(std::move(socket), site_);
-    site_.connections.insert(connection);
+    const auto connection = std::make_shared<Connection>(std::move(socket), server_);
+    server_.connections.insert(connection);
     if (has_room) return connection->AwaitRequest();
     connection->Refuse(429, absl::StrCat("the server is limited to ", Counted(limit, "connection"),
                                          "; reuse one, or try again"));
@@ -369,16 +369,16 @@ class Server final : public HttpServer {
     if (!accepting_) Accept();
     const Clock::time_point now = Clock::now();
     // The set is copied, because a connection that closes removes itself from it.
-    const std::vector<std::shared_ptr<Connection>> connections(site_.connections.begin(),
-                                                               site_.connections.end());
+    const std::vector<std::shared_ptr<Connection>> connections(server_.connections.begin(),
+                                                               server_.connections.end());
     for (const auto& connection : connections) connection->EnforceDeadline(now);
     timer_.expires_after(absl::ToChronoMilliseconds(
-        std::min({kLongestTick, site_.limits.request_timeout / 4, site_.limits.idle_timeout / 4})));
+        std::min({kLongestTick, server_.limits.request_timeout / 4, server_.limits.idle_timeout / 4})));
     timer_.async_wait([this](const Error&) { Tick(); });
   }
 
   asio::io_context io_{1};
-  Site site_;
+  ServerState server_;
   asio::basic_socket_acceptor<tcp, Executor> acceptor_{io_};
   asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor> timer_{io_};
   bool accepting_ = false;

@@ -107,10 +107,10 @@ RequestParser::Progress RequestParser::Feed(absl::string_view bytes) {
   absl::string_view rest = unparsed_;
   message_->Consume(rest);
   unparsed_.erase(0, unparsed_.size() - rest.size());
-  return Judge();
+  return CheckProgress();
 }
 
-RequestParser::Progress RequestParser::Judge() {
+RequestParser::Progress RequestParser::CheckProgress() {
   Message& message = *message_;
   const size_t unfinished_line_bytes = message.is_done() || message.error ? 0 : unparsed_.size();
   const size_t header_bytes = message.is_header_done()

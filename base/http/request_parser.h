@@ -38,7 +38,7 @@ class RequestParser {
   class Message;
 
   Progress Refuse(int status, absl::string_view message);
-  Progress Judge();
+  Progress CheckProgress();
 
   const HttpLimits limits_;
   std::unique_ptr<Message> message_;

@@ -45,7 +45,7 @@ void ShowBackup(const Arguments& arguments, const std::string& headline,
                                  TakenAt(backup).seconds(), backup.header.sequence(), backup.rows,
                                  backup.bytes));
   }
-  Say(headline, ": ", Counted(static_cast<int64_t>(backup.rows), "record"), " in ",
+  PrintLine(headline, ": ", Counted(static_cast<int64_t>(backup.rows), "record"), " in ",
       Counted(static_cast<int64_t>(backup.bytes), "byte"), ", as of ", LocalTime(TakenAt(backup)),
       ".");
 }
@@ -63,17 +63,17 @@ absl::Status CheckDestination(const std::string& file) {
 
 // Writes the backup under a temporary name, checks it by reading it back from the disk, and only
 // then renames it to `file`.
-absl::StatusOr<BackupSummary> Download(Session& session, const std::string& file) {
+absl::StatusOr<BackupSummary> Download(ApiClient& client, const std::string& file) {
   const auto failure = [&] {
     return absl::InternalError(absl::StrCat("cannot write ", Quote(file), ": ", strerror(errno)));
   };
   const std::stop_token stop = StopOnSignal();
   std::string draft = file + ".partial-XXXXXX";
-  const Descriptor out(mkostemp(draft.data(), O_CLOEXEC));
+  const FileDescriptor out(mkostemp(draft.data(), O_CLOEXEC));
   if (!out.ok()) return failure();
   const absl::Cleanup remover = [&] { unlink(draft.c_str()); };
   v1::StreamBackupResponse part;
-  RETURN_IF_ERROR(session.connection().Stream(
+  RETURN_IF_ERROR(client.connection().Stream(
       v1::StreamBackupRequest(), part,
       [&] { return WriteAll(out, part.data()) ? absl::OkStatus() : failure(); }, stop));
   if (fsync(out.number()) != 0) return failure();
@@ -83,11 +83,11 @@ absl::StatusOr<BackupSummary> Download(Session& session, const std::string& file
   return backup;
 }
 
-Outcome Backup(const Arguments& arguments) {
+CommandResult Backup(const Arguments& arguments) {
   const std::string file = arguments.Text("FILE");
   RETURN_IF_ERROR(CheckDestination(file));
-  Session session(arguments);
-  const absl::StatusOr<BackupSummary> written = Download(session, file);
+  ApiClient client(arguments);
+  const absl::StatusOr<BackupSummary> written = Download(client, file);
   if (!written.ok()) {
     return absl::Status(written.status().code(),
                         absl::StrCat("the backup failed: ", written.status().message()));
@@ -95,35 +95,35 @@ Outcome Backup(const Arguments& arguments) {
   const BackupSummary& backup = *written;
   v1::ConfirmBackupRequest request;
   *request.mutable_taken_at() = TakenAt(backup);
-  if (const auto noted = session.Call<v1::ConfirmBackupResponse>(request); !noted.ok()) {
-    Note("The backup is complete, but the server could not be told: ", noted.status().message());
+  if (const auto noted = client.Call<v1::ConfirmBackupResponse>(request); !noted.ok()) {
+    PrintNote("The backup is complete, but the server could not be told: ", noted.status().message());
   }
   ShowBackup(arguments, "Wrote " + file, backup);
   return kSuccess;
 }
 
-void NoteConflicts(const StoreReport& report) {
-  for (const std::string& conflict : report.conflicts) Note("Overbooked: ", conflict, ".");
+void PrintConflicts(const StoreReport& report) {
+  for (const std::string& conflict : report.conflicts) PrintNote("Overbooked: ", conflict, ".");
 }
 
-Outcome RestoreStore(const Arguments& arguments) {
+CommandResult RestoreStore(const Arguments& arguments) {
   const std::string folder = arguments.Text("--data-dir");
   if (folder.empty()) return absl::InvalidArgumentError("--data-dir: \"\" is not a folder");
   const bool hold = arguments.Has("--hold");
   ASSIGN_OR_RETURN(const Restored restored,
                    Restore(arguments.Text("FILE"), folder, {absl::Now(), hold}, StopOnSignal()));
   ShowBackup(arguments, "Restored into " + folder, restored.backup);
-  NoteConflicts(restored.store);
+  PrintConflicts(restored.store);
   using enum berth::Table;
   const auto has = [&](berth::Table table) { return restored.store.rows.contains(table); };
   if (has(kAccessKey) || has(kSecret) || has(kHostCredential)) {
-    Note("A backup has no key files. Put the server's back before you start it.");
+    PrintNote("A backup has no key files. Put the server's back before you start it.");
   }
-  NoteAftermathOfRestore(restored.cordoned, hold);
+  PrintRestoreAdvice(restored.cordoned, hold);
   return kSuccess;
 }
 
-Outcome Verify(const Arguments& arguments) {
+CommandResult Verify(const Arguments& arguments) {
   if (arguments.Has("--backup")) {
     const std::string file = arguments.Text("--backup");
     ASSIGN_OR_RETURN(const BackupSummary backup, CheckBackup(file, file));
@@ -136,30 +136,30 @@ Outcome Verify(const Arguments& arguments) {
   ConfigureLog(LogLevel::kError, LogFormat::kLogfmt);
   ASSIGN_OR_RETURN(const std::unique_ptr<RocksStore> store, RocksStore::Inspect(folder));
   const absl::StatusOr<StoreReport> report = VerifyStore(*store);
-  if (!report.ok()) return store->Explained(report.status());
-  const auto mark = Replica::MarkOf(*store);
-  if (!mark.ok()) return store->Explained(mark.status());
+  if (!report.ok()) return store->AsStoreError(report.status());
+  const auto mark = Replica::ReadMark(*store);
+  if (!mark.ok()) return store->AsStoreError(mark.status());
   int64_t records = 0;
   for (const auto& [table, rows] : report->rows) records += rows;
-  NoteConflicts(*report);
+  PrintConflicts(*report);
   if (WantsJson(arguments)) {
     Print(absl::StrFormat(R"({"commit": %d, "records": %d, "conflicts": %d, "replica": %s})"
                           "\n",
                           store->opening_sequence(), records, report->conflicts.size(),
                           mark->has_value() ? "true" : "false"));
   } else {
-    Say("The store in ", folder,
+    PrintLine("The store in ", folder,
         report->conflicts.empty() ? " is sound: " : " is whole: ", Counted(records, "record"),
         ", up to commit ", store->opening_sequence(), ".");
-    if (mark->has_value()) Say("It is a replica, so its cluster may have later commits.");
+    if (mark->has_value()) PrintLine("It is a replica, so its cluster may have later commits.");
   }
   return report->conflicts.empty() ? kSuccess : kFailure;
 }
 
-Outcome ShowStore(const Arguments& arguments) {
+CommandResult ShowStore(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto store,
-                   Session(arguments).Call<v1::DescribeStoreResponse>(v1::DescribeStoreRequest()));
-  if (PrintedJson(arguments, store)) return kSuccess;
+                   ApiClient(arguments).Call<v1::DescribeStoreResponse>(v1::DescribeStoreRequest()));
+  if (PrintIfJson(arguments, store)) return kSuccess;
   Table fields;
   fields.AddField("Store", store.store_id());
   fields.AddField("Epoch", absl::StrCat(store.epoch()));
@@ -174,23 +174,23 @@ Outcome ShowStore(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome Resume(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const auto response, Session(arguments).Call<v1::ResumeSchedulingResponse>(
+CommandResult Resume(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const auto response, ApiClient(arguments).Call<v1::ResumeSchedulingResponse>(
                                             v1::ResumeSchedulingRequest()));
-  if (!PrintedJson(arguments, response)) {
-    Say(response.was_held() ? "Scheduling has resumed." : "Scheduling was not held.");
+  if (!PrintIfJson(arguments, response)) {
+    PrintLine(response.was_held() ? "Scheduling has resumed." : "Scheduling was not held.");
   }
   return kSuccess;
 }
 
 }  // namespace
 
-void NoteAftermathOfRestore(int64_t cordoned, bool hold) {
+void PrintRestoreAdvice(int64_t cordoned, bool hold) {
   if (cordoned > 0) {
-    Note("Unfinished drains are called off, which leaves ", Counted(cordoned, "instance"),
+    PrintNote("Unfinished drains are called off, which leaves ", Counted(cordoned, "instance"),
          " cordoned.");
   }
-  Note("Start the server on that folder. It schedules nothing until ",
+  PrintNote("Start the server on that folder. It schedules nothing until ",
        hold ? "`berth store resume`" : "the hosts have said what they run",
        ", and leaves running what the backup does not know.");
 }

@@ -15,31 +15,31 @@ namespace berth::cli {
 namespace {
 
 absl::StatusOr<v1::DescribeClustersResponse> DescribeAllClusters(
-    Session& session, const std::vector<std::string>& names) {
+    ApiClient& client, const std::vector<std::string>& names) {
   v1::DescribeClustersRequest request;
   for (const char* part : {"TAGS", "SETTINGS", "CONFIGURATIONS"}) request.add_include(part);
-  return session.CallForAll<v1::DescribeClustersResponse>(
+  return client.CallForAll<v1::DescribeClustersResponse>(
       request, &v1::DescribeClustersRequest::mutable_clusters, names);
 }
 
-Outcome CreateCluster(const Arguments& arguments) {
+CommandResult CreateCluster(const Arguments& arguments) {
   v1::CreateClusterRequest request;
   request.set_cluster_name(arguments.Text("NAME"));
   AddTags(arguments, "--tag", *request.mutable_tags());
   ASSIGN_OR_RETURN(const auto response,
-                   Session(arguments).Call<v1::CreateClusterResponse>(request));
-  if (!PrintedJson(arguments, response)) {
-    Say("Cluster ", response.cluster().cluster_name(), " is active.");
+                   ApiClient(arguments).Call<v1::CreateClusterResponse>(request));
+  if (!PrintIfJson(arguments, response)) {
+    PrintLine("Cluster ", response.cluster().cluster_name(), " is active.");
   }
   return kSuccess;
 }
 
-Outcome ListClusters(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto arns, session.List(v1::ListClustersRequest(),
+CommandResult ListClusters(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto arns, client.List(v1::ListClustersRequest(),
                                                  &v1::ListClustersResponse::cluster_arns));
-  ASSIGN_OR_RETURN(const auto response, DescribeAllClusters(session, arns));
-  if (PrintedJson(arguments, response)) return kSuccess;
+  ASSIGN_OR_RETURN(const auto response, DescribeAllClusters(client, arns));
+  if (PrintIfJson(arguments, response)) return kSuccess;
   Table table({"NAME", "INSTANCES", "RUNNING", "PENDING"});
   for (const v1::Cluster& cluster : response.clusters()) {
     table.Add({cluster.cluster_name(), WithCommas(cluster.registered_container_instances_count()),
@@ -50,12 +50,12 @@ Outcome ListClusters(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome ShowCluster(const Arguments& arguments) {
-  Session session(arguments);
-  const std::string name = arguments.Has("NAME") ? arguments.Text("NAME") : session.cluster();
+CommandResult ShowCluster(const Arguments& arguments) {
+  ApiClient client(arguments);
+  const std::string name = arguments.Has("NAME") ? arguments.Text("NAME") : client.cluster();
   ASSIGN_OR_RETURN(const auto response,
-                   DescribeAllClusters(session, {name.empty() ? "default" : name}));
-  if (PrintedJson(arguments, response)) return ReportFailures(response.failures());
+                   DescribeAllClusters(client, {name.empty() ? "default" : name}));
+  if (PrintIfJson(arguments, response)) return ReportFailures(response.failures());
   for (const v1::Cluster& cluster : response.clusters()) {
     Table fields;
     fields.AddField("Cluster", cluster.cluster_name());
@@ -67,22 +67,22 @@ Outcome ShowCluster(const Arguments& arguments) {
     fields.AddField("Services", WithCommas(cluster.active_services_count()));
     fields.AddField("Providers", absl::StrJoin(cluster.capacity_providers(), ", "));
     fields.AddField("Default strategy",
-                    StrategyText(cluster.default_capacity_provider_strategy(), cluster.tags()));
-    fields.AddField("Tags", TagList(cluster.tags()));
+                    FormatStrategy(cluster.default_capacity_provider_strategy(), cluster.tags()));
+    fields.AddField("Tags", FormatTags(cluster.tags()));
     Print(fields.Render());
   }
   return ReportFailures(response.failures());
 }
 
-Outcome DeleteCluster(const Arguments& arguments) {
+CommandResult DeleteCluster(const Arguments& arguments) {
   // An unset shell variable must not come to mean the default cluster.
   if (arguments.Text("NAME").empty()) return absl::InvalidArgumentError("NAME is empty");
   v1::DeleteClusterRequest request;
   request.set_cluster(arguments.Text("NAME"));
   ASSIGN_OR_RETURN(const auto response,
-                   Session(arguments).Call<v1::DeleteClusterResponse>(request));
-  if (!PrintedJson(arguments, response)) {
-    Say("Deleted cluster ", response.cluster().cluster_name(), ".");
+                   ApiClient(arguments).Call<v1::DeleteClusterResponse>(request));
+  if (!PrintIfJson(arguments, response)) {
+    PrintLine("Deleted cluster ", response.cluster().cluster_name(), ".");
   }
   return kSuccess;
 }
@@ -94,15 +94,15 @@ void PrintResources(const Repeated<v1::ResourceUse>& resources) {
     if (use.registered() <= 0) continue;
     any = true;
     const char* unit = use.name() == "CPU" ? " (units)" : use.name() == "MEMORY" ? " (MiB)" : "";
-    table.Add({use.name() + unit, Amount(use.used()), Amount(use.registered() - use.used()),
-               Amount(use.registered()),
+    table.Add({use.name() + unit, FormatAmount(use.used()), FormatAmount(use.registered() - use.used()),
+               FormatAmount(use.registered()),
                absl::StrCat(std::lround(100 * use.used() / use.registered()), "%")});
   }
   if (any) Print("\n" + table.Render());
 }
 
 void AddServiceFields(const v1::SummarizeClusterResponse& summary, Table& fields) {
-  fields.AddField("Services", Tally({{summary.steady_services(), "steady"},
+  fields.AddField("Services", FormatCounts({{summary.steady_services(), "steady"},
                                      {summary.deploying_services(), "deploying"},
                                      {summary.degraded_services(), "degraded"},
                                      {summary.failed_services(), "failed"}}));
@@ -130,17 +130,17 @@ void PrintServers(const Repeated<v1::ServerStanding>& servers) {
   Print("\n" + table.Render());
 }
 
-Outcome ShowStatus(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const auto summary, Session(arguments).Call<v1::SummarizeClusterResponse>(
+CommandResult ShowStatus(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const auto summary, ApiClient(arguments).Call<v1::SummarizeClusterResponse>(
                                            v1::SummarizeClusterRequest()));
-  if (PrintedJson(arguments, summary)) return kSuccess;
+  if (PrintIfJson(arguments, summary)) return kSuccess;
   Table fields;
   fields.AddField("Cluster", summary.cluster_name());
-  fields.AddField("Instances", Tally({{summary.connected_instances(), "connected"},
+  fields.AddField("Instances", FormatCounts({{summary.connected_instances(), "connected"},
                                       {summary.disconnected_instances(), "disconnected"},
                                       {summary.lost_instances(), "lost"},
                                       {summary.instances_short_of_disk(), "short of disk"}}));
-  fields.AddField("Tasks", Tally({{summary.running_tasks(), "running"},
+  fields.AddField("Tasks", FormatCounts({{summary.running_tasks(), "running"},
                                   {summary.pending_tasks(), "starting"},
                                   {summary.provisioning_tasks(), "waiting"},
                                   {summary.stopping_tasks(), "stopping"},
@@ -168,7 +168,7 @@ Outcome ShowStatus(const Arguments& arguments) {
                  ShortDuration(absl::Seconds(group.oldest_seconds()))});
     }
     Print("\n" + table.Render() + "\n");
-    Say("`berth explain ", ShortId(summary.waiting(0).oldest_task_id()), "` says what would help.");
+    PrintLine("`berth explain ", ShortId(summary.waiting(0).oldest_task_id()), "` says what would help.");
   }
   return kSuccess;
 }

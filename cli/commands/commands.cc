@@ -6,7 +6,7 @@
 namespace berth::cli {
 namespace {
 
-Outcome ShowVersion(const Arguments& arguments) {
+CommandResult ShowVersion(const Arguments& arguments) {
   Print(arguments.Text("--output") == "json" ? "{\"version\": \"" BERTH_VERSION "\"}\n"
                                              : "berth " BERTH_VERSION "\n");
   return kSuccess;

@@ -51,7 +51,7 @@ Command StoreCommands();
 Command DetachCommand();
 Command ForgetCommand();
 // Tells the operator what a server will do with a store that has been restored.
-void NoteAftermathOfRestore(int64_t cordoned, bool hold);
+void PrintRestoreAdvice(int64_t cordoned, bool hold);
 
 Command DevCommand();
 Command ServerCommand();

@@ -60,7 +60,7 @@ void AddCases(const Command& command, const std::string& path, std::string& case
   add(path, words);
 }
 
-Outcome PrintScript(const Arguments& arguments) {
+CommandResult PrintScript(const Arguments& arguments) {
   if (arguments.Text("SHELL") == "zsh") Print("autoload -U +X bashcompinit && bashcompinit\n\n");
   std::string cases;
   AddCases(RootCommand(), "berth", cases);

@@ -26,7 +26,7 @@ constexpr int32_t kMaxSimulatedInstances = 100'000;
 
 // Sets up logging, the limit on open files and signal handling. Returns the token that SIGINT and
 // SIGTERM stop.
-std::stop_token BecomeDaemon(const Arguments& arguments) {
+std::stop_token PrepareLongRunning(const Arguments& arguments) {
   const std::string level = arguments.Text("--log-level");
   ConfigureLog(level == "debug"     ? LogLevel::kDebug
                : level == "info"    ? LogLevel::kInfo
@@ -48,11 +48,11 @@ Parameters ServerFlags() {
       {.name = "--grpc-addr",
        .value = "ADDR",
        .help = "Where agents and this program connect; port 0 picks a free one",
-       .fallback = defaults.grpc_address},
+       .default_value = defaults.grpc_address},
       {.name = "--http-addr",
        .value = "ADDR",
        .help = "Where the console, the ECS API, /metrics, /healthz and /readyz are served",
-       .fallback = defaults.http_address},
+       .default_value = defaults.http_address},
       {.name = "--dns-addr",
        .value = "ADDR",
        .help = "Where to serve DNS for services' registries, over UDP and TCP; off by default"},
@@ -79,8 +79,8 @@ absl::StatusOr<ServerOptions> ServerOptionsFor(const Arguments& arguments,
   return options;
 }
 
-Outcome Serve(const Arguments& arguments) {
-  const std::stop_token stop = BecomeDaemon(arguments);
+CommandResult RunServer(const Arguments& arguments) {
+  const std::stop_token stop = PrepareLongRunning(arguments);
   ASSIGN_OR_RETURN(ServerOptions options, ServerOptionsFor(arguments, ""));
   options.peer_address = arguments.Text("--peer-addr");
   ASSIGN_OR_RETURN(const auto server, Server::Start(options));
@@ -88,24 +88,24 @@ Outcome Serve(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome RunAgent(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(agent::HostOptions options, Host(arguments, arguments.Text("--state-dir")));
-  const std::stop_token stop = BecomeDaemon(arguments);
-  RETURN_IF_ERROR(ChooseServer(arguments, options.join));
+CommandResult RunAgent(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(agent::HostOptions options, HostOptionsFrom(arguments, arguments.Text("--state-dir")));
+  const std::stop_token stop = PrepareLongRunning(arguments);
+  RETURN_IF_ERROR(SetServerOptions(arguments, options.join));
   RETURN_IF_ERROR(agent::RunHostAgent(options, stop));
   return kSuccess;
 }
 
-Outcome Interrupt(const Arguments& arguments) {
+CommandResult InterruptAgent(const Arguments& arguments) {
   const absl::Duration left = absl::Seconds(arguments.Seconds("--in"));
-  RETURN_IF_ERROR(agent::GiveNotice(arguments.Text("--state-dir"), absl::Now() + left));
+  RETURN_IF_ERROR(agent::SendInterruptionNotice(arguments.Text("--state-dir"), absl::Now() + left));
   Print(absl::StrCat("The agent has taken the notice: this host goes away in ", ShortDuration(left),
                      ".\n"));
   return kSuccess;
 }
 
-Outcome Simulate(const Arguments& arguments) {
-  agent::FleetOptions options{.join = Identity(arguments),
+CommandResult RunSimulatedFleet(const Arguments& arguments) {
+  agent::FleetOptions options{.join = JoinOptionsFrom(arguments),
                               .count = arguments.Integer("--count"),
                               .cpu = arguments.Integer("--cpu"),
                               .memory_mib = arguments.Integer("--memory"),
@@ -115,17 +115,17 @@ Outcome Simulate(const Arguments& arguments) {
   if (arguments.Has("--architecture")) {
     options.join.attributes.emplace("ecs.cpu-architecture", arguments.Text("--architecture"));
   }
-  const std::stop_token stop = BecomeDaemon(arguments);
-  RETURN_IF_ERROR(ChooseServer(arguments, options.join));
+  const std::stop_token stop = PrepareLongRunning(arguments);
+  RETURN_IF_ERROR(SetServerOptions(arguments, options.join));
   RETURN_IF_ERROR(agent::RunFleet(options, stop));
   return kSuccess;
 }
 
-Outcome Demonstrate(const Arguments& arguments) {
+CommandResult RunDevDemo(const Arguments& arguments) {
   // The demo has its own data folder, so that its simulated hosts never mix with real ones.
   ASSIGN_OR_RETURN(ServerOptions options, ServerOptionsFor(arguments, "/demo"));
   if (!arguments.Given("--data-dir")) options.data_dir.clear();
-  const std::stop_token stop = BecomeDaemon(arguments);
+  const std::stop_token stop = PrepareLongRunning(arguments);
   if (!arguments.Given("--log-level") && !arguments.Given("--log-format")) {
     ConfigureLog(LogLevel::kWarning, LogFormat::kLogfmt);
   }
@@ -133,13 +133,13 @@ Outcome Demonstrate(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome Develop(const Arguments& arguments) {
-  if (arguments.Has("--demo")) return Demonstrate(arguments);
+CommandResult RunDev(const Arguments& arguments) {
+  if (arguments.Has("--demo")) return RunDevDemo(arguments);
   // When the server or the agent ends, it stops the other.
   std::stop_source stop;
-  const std::stop_callback on_signal(BecomeDaemon(arguments), [&stop] { stop.request_stop(); });
+  const std::stop_callback on_signal(PrepareLongRunning(arguments), [&stop] { stop.request_stop(); });
   ASSIGN_OR_RETURN(agent::HostOptions host,
-                   Host(arguments, arguments.Text("--data-dir") + "/agent"));
+                   HostOptionsFrom(arguments, arguments.Text("--data-dir") + "/agent"));
   ASSIGN_OR_RETURN(const ServerOptions options, ServerOptionsFor(arguments, "/server"));
   if (options.config.has_etcd()) {
     return absl::InvalidArgumentError(
@@ -148,7 +148,7 @@ Outcome Develop(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto server, Server::Start(options));
   host.join.servers = {FromThisMachine(server->grpc_address())};
   host.join.join_token = server->own_host_token();
-  host.join.security.server_name = Variable("BERTH_TLS_SERVER_NAME");
+  host.join.security.server_name = GetEnv("BERTH_TLS_SERVER_NAME");
 
   absl::Status agent_status;
   std::thread agent([&] {
@@ -169,7 +169,7 @@ Parameter SizeFlag(std::string name, std::string value, std::string help, std::s
           .help = std::move(help),
           .kind = ValueKind::kInteger,
           .min = 1,
-          .variable = std::move(variable),
+          .env_name = std::move(variable),
           .required = true};
 }
 
@@ -185,15 +185,15 @@ Command ServerCommand() {
                                .help =
                                    "With etcd, where the other servers reach this one's gRPC port; "
                                    "by default --grpc-addr, with this host's name for a wildcard",
-                               .variable = "BERTH_PEER_ADDR"};
+                               .env_name = "BERTH_PEER_ADDR"};
   return {.name = "server",
           .summary = "Run the control plane",
           .details = "SIGTERM or SIGINT stops it cleanly. Tasks keep running while it is away.",
-          .parameters = DaemonParameters({{data_dir}, ServerFlags(), {peer_address}}),
+          .parameters = WithLogFlags({{data_dir}, ServerFlags(), {peer_address}}),
           .examples = {"berth server --data-dir /var/lib/berth/server",
                        "berth server --data-dir data --config berth.yaml --log-format json"},
-          .run = Serve,
-          .is_daemon = true};
+          .run = RunServer,
+          .is_long_running = true};
 }
 
 Command AgentCommand() {
@@ -207,10 +207,10 @@ Command AgentCommand() {
                       .value = "DURATION",
                       .help = "How long the host has left",
                       .kind = ValueKind::kDelay,
-                      .fallback = ShortDuration(kUsualNotice)},
+                      .default_value = ShortDuration(kDefaultInterruptionNotice)},
                      StateDirFlag()},
       .examples = {"berth agent interrupt", "berth agent interrupt --in 30s"},
-      .run = Interrupt};
+      .run = InterruptAgent};
   return {.name = "agent",
           .summary = "Run a cluster's tasks on this host, with Docker",
           .details = "Stopping the agent leaves its containers running, and it adopts them again.",
@@ -218,7 +218,7 @@ Command AgentCommand() {
           .examples = {"berth agent --server 10.0.0.2:7400",
                        "berth agent --cluster gpu --zone a --attribute rack=12"},
           .run = RunAgent,
-          .is_daemon = true,
+          .is_long_running = true,
           .subcommands = {interrupt}};
 }
 
@@ -230,24 +230,24 @@ Command FleetCommand() {
        .kind = ValueKind::kInteger,
        .min = 1,
        .max = kMaxSimulatedInstances,
-       .fallback = "1"},
+       .default_value = "1"},
       SizeFlag("--cpu", "UNITS", "Each one's CPU; 1024 is one vCPU", "BERTH_CPU"),
       SizeFlag("--memory", "MIB", "Each one's memory", "BERTH_MEMORY"),
       {.name = "--gpus",
        .value = "N",
        .help = "Each one's GPUs",
        .kind = ValueKind::kInteger,
-       .variable = "BERTH_GPUS"},
+       .env_name = "BERTH_GPUS"},
       {.name = "--gpu-model",
        .value = "MODEL",
        .help = "The attribute berth.gpu-model",
-       .variable = "BERTH_GPU_MODEL",
-       .fallback = agent::FleetOptions().gpu_model},
+       .env_name = "BERTH_GPU_MODEL",
+       .default_value = agent::FleetOptions().gpu_model},
       {.name = "--architecture",
        .value = "NAME",
        .help = "The attribute ecs.cpu-architecture, if not this host's",
        .choices = {"x86_64", "arm64"},
-       .variable = "BERTH_ARCHITECTURE"}};
+       .env_name = "BERTH_ARCHITECTURE"}};
   return {.name = "fleet",
           .summary = "Run simulated instances, which start no containers",
           .details =
@@ -256,18 +256,18 @@ Command FleetCommand() {
               "stopped. BERTH_SIM_STOP_SECONDS in its environment slows its stop, and "
               "BERTH_SIM_OUTPUT is what it prints. SIGUSR1 gives "
               "every instance an interruption notice of two minutes.",
-          .parameters = DaemonParameters({sizes, JoinFlags(), IdentityFlags("BERTH_ENIS")}),
+          .parameters = WithLogFlags({sizes, JoinFlags(), IdentityFlags("BERTH_ENIS")}),
           .examples = {"berth fleet --count 1000 --cpu 4096 --memory 16384",
                        "berth fleet --count 4 --cpu 8192 --memory 65536 --gpus 8 --zone b"},
-          .run = Simulate,
-          .is_daemon = true};
+          .run = RunSimulatedFleet,
+          .is_long_running = true};
 }
 
 Command DevCommand() {
   const Parameter data_dir{.name = "--data-dir",
                            .value = "DIR",
                            .help = "Where the server and the agent keep their state",
-                           .fallback = StateFolder("dev")};
+                           .default_value = StateFolder("dev")};
   Parameter demo{.name = "--demo",
                  .help =
                      "Run busy simulated clusters instead, with no Docker or root; their state is "
@@ -279,11 +279,11 @@ Command DevCommand() {
   return {.name = "dev",
           .summary = "Run a server and an agent together, as a cluster of this one host",
           .parameters =
-              DaemonParameters({{demo, data_dir}, ServerFlags(), HostFlags(), IdentityFlags()}),
+              WithLogFlags({{demo, data_dir}, ServerFlags(), HostFlags(), IdentityFlags()}),
           .examples = {"berth dev", "berth dev --demo",
                        "berth dev --data-dir /tmp/berth --grpc-addr 127.0.0.1:7500"},
-          .run = Develop,
-          .is_daemon = true};
+          .run = RunDev,
+          .is_long_running = true};
 }
 
 }  // namespace berth::cli

@@ -13,18 +13,18 @@
 namespace berth::cli {
 namespace {
 
-Outcome RegisterDefinition(const Arguments& arguments) {
+CommandResult RegisterDefinition(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto request, ReadDefinition(arguments.Text("FILE")));
   ASSIGN_OR_RETURN(const auto response,
-                   Session(arguments).Call<v1::RegisterTaskDefinitionResponse>(request));
+                   ApiClient(arguments).Call<v1::RegisterTaskDefinitionResponse>(request));
   PrintError(RenderNotes(response.notes()));
-  if (!PrintedJson(arguments, response)) {
-    Say(NameIn(response.task_definition().task_definition_arn()));
+  if (!PrintIfJson(arguments, response)) {
+    PrintLine(NameFromArn(response.task_definition().task_definition_arn()));
   }
   return kSuccess;
 }
 
-Outcome CheckDefinition(const Arguments& arguments) {
+CommandResult CheckDefinition(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto request, ReadDefinition(arguments.Text("FILE")));
   RETURN_IF_ERROR(CheckStrings(request));
   v1::RegisterTaskDefinitionResponse result;
@@ -33,16 +33,16 @@ Outcome CheckDefinition(const Arguments& arguments) {
   for (const v1::DefinitionNote& note : NotesOn(result.task_definition())) {
     *result.add_notes() = note;
   }
-  if (PrintedJson(arguments, result)) return kSuccess;
+  if (PrintIfJson(arguments, result)) return kSuccess;
 
   if (result.notes().empty()) {
-    Say(request.family(), " is valid, and every field acts as it does in ECS.");
+    PrintLine(request.family(), " is valid, and every field acts as it does in ECS.");
     return kSuccess;
   }
-  Say(request.family(), " is valid, with ", Counted(result.notes_size(), "difference"),
+  PrintLine(request.family(), " is valid, with ", Counted(result.notes_size(), "difference"),
       " from ECS.");
   if (!CheckRunnable(result.task_definition()).ok())
-    Say("It can be registered, but not run until what is REFUSED is removed.");
+    PrintLine("It can be registered, but not run until what is REFUSED is removed.");
   for (const v1::DefinitionNote& note : result.notes()) {
     Print(absl::StrCat("\n  ", Printable(note.field()), " (", note.treatment(), ")\n    ",
                        Wrapped(Printable(note.effect()), 4), "\n"));
@@ -50,18 +50,18 @@ Outcome CheckDefinition(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome ListDefinitions(const Arguments& arguments) {
+CommandResult ListDefinitions(const Arguments& arguments) {
   v1::ListTaskDefinitionsRequest request;
   request.set_family_prefix(arguments.Text("FAMILY"));
   request.set_status(arguments.Has("--inactive") ? "INACTIVE" : "ACTIVE");
   ASSIGN_OR_RETURN(
       const auto arns,
-      Session(arguments).List(request, &v1::ListTaskDefinitionsResponse::task_definition_arns));
+      ApiClient(arguments).List(request, &v1::ListTaskDefinitionsResponse::task_definition_arns));
   v1::ListTaskDefinitionsResponse all;
   all.mutable_task_definition_arns()->Assign(arns.begin(), arns.end());
-  if (PrintedJson(arguments, all)) return kSuccess;
+  if (PrintIfJson(arguments, all)) return kSuccess;
   Table table({"DEFINITION", "STATUS", "ARN"});
-  for (const std::string& arn : arns) table.Add({NameIn(arn), request.status(), arn});
+  for (const std::string& arn : arns) table.Add({NameFromArn(arn), request.status(), arn});
   Print(table.Render());
   return kSuccess;
 }
@@ -83,16 +83,16 @@ std::string RenderDefinitionContainers(const v1::TaskDefinition& definition) {
   return table.Render();
 }
 
-Outcome ShowDefinition(const Arguments& arguments) {
+CommandResult ShowDefinition(const Arguments& arguments) {
   v1::DescribeTaskDefinitionRequest request;
   request.set_task_definition(arguments.Text("DEFINITION"));
   request.add_include("TAGS");
   ASSIGN_OR_RETURN(const auto response,
-                   Session(arguments).Call<v1::DescribeTaskDefinitionResponse>(request));
-  if (PrintedJson(arguments, response)) return kSuccess;
+                   ApiClient(arguments).Call<v1::DescribeTaskDefinitionResponse>(request));
+  if (PrintIfJson(arguments, response)) return kSuccess;
   const v1::TaskDefinition& definition = response.task_definition();
   Table fields;
-  fields.AddField("Definition", NameIn(definition.task_definition_arn()));
+  fields.AddField("Definition", NameFromArn(definition.task_definition_arn()));
   fields.AddField("ARN", definition.task_definition_arn());
   fields.AddField("Status", definition.status());
   fields.AddField("Registered", LocalTime(definition.registered_at()));
@@ -105,31 +105,31 @@ Outcome ShowDefinition(const Arguments& arguments) {
     fields.AddField("Constraint", constraint.expression());
   }
   for (const v1::Volume& volume : definition.volumes()) fields.AddField("Volume", volume.name());
-  fields.AddField("Tags", TagList(response.tags()));
+  fields.AddField("Tags", FormatTags(response.tags()));
   Print(fields.Render() + "\n" + RenderDefinitionContainers(definition));
   return kSuccess;
 }
 
-Outcome DeregisterDefinition(const Arguments& arguments) {
+CommandResult DeregisterDefinition(const Arguments& arguments) {
   v1::DeregisterTaskDefinitionRequest request;
   request.set_task_definition(arguments.Text("REVISION"));
   ASSIGN_OR_RETURN(const auto response,
-                   Session(arguments).Call<v1::DeregisterTaskDefinitionResponse>(request));
-  if (!PrintedJson(arguments, response)) {
-    Say("Deregistered ", NameIn(response.task_definition().task_definition_arn()), ".");
+                   ApiClient(arguments).Call<v1::DeregisterTaskDefinitionResponse>(request));
+  if (!PrintIfJson(arguments, response)) {
+    PrintLine("Deregistered ", NameFromArn(response.task_definition().task_definition_arn()), ".");
   }
   return kSuccess;
 }
 
-Outcome DeleteDefinition(const Arguments& arguments) {
+CommandResult DeleteDefinition(const Arguments& arguments) {
   ASSIGN_OR_RETURN(
       const auto response,
-      Session(arguments).CallForAll<v1::DeleteTaskDefinitionsResponse>(
+      ApiClient(arguments).CallForAll<v1::DeleteTaskDefinitionsResponse>(
           v1::DeleteTaskDefinitionsRequest(),
           &v1::DeleteTaskDefinitionsRequest::mutable_task_definitions, arguments.List("REVISION")));
-  if (!PrintedJson(arguments, response)) {
+  if (!PrintIfJson(arguments, response)) {
     for (const v1::TaskDefinition& definition : response.task_definitions()) {
-      Say("Deleted ", NameIn(definition.task_definition_arn()), ".");
+      PrintLine("Deleted ", NameFromArn(definition.task_definition_arn()), ".");
     }
   }
   return ReportFailures(response.failures());

@@ -22,11 +22,11 @@ void PrintFindings(const std::vector<agent::Finding>& findings) {
   if (!remedies.empty()) Print("\nTo fix:\n" + remedies.RenderWrapped(2));
 }
 
-Outcome Diagnose(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(agent::HostOptions options, Host(arguments, arguments.Text("--state-dir")));
-  RETURN_IF_ERROR(ChooseServer(arguments, options.join));
+CommandResult RunDoctor(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(agent::HostOptions options, HostOptionsFrom(arguments, arguments.Text("--state-dir")));
+  RETURN_IF_ERROR(SetServerOptions(arguments, options.join));
   SurviveBrokenPipes();
-  const std::vector<agent::Finding> findings = agent::Examine(options, {});
+  const std::vector<agent::Finding> findings = agent::RunChecks(options, {});
   if (arguments.Text("--output") == "json") {
     Print(agent::FindingsAsJson(findings));
   } else {
@@ -49,7 +49,7 @@ Command DoctorCommand() {
           "check fails; a warning is no failure.",
       .parameters = std::move(parameters),
       .examples = {"berth doctor", "berth doctor --server 10.0.0.2:7400 --cluster gpu -o json"},
-      .run = Diagnose};
+      .run = RunDoctor};
 }
 
 }  // namespace berth::cli

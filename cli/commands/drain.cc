@@ -16,24 +16,24 @@ using StateRequest = v1::UpdateContainerInstancesStateRequest;
 using StateResponse = v1::UpdateContainerInstancesStateResponse;
 
 template <typename Response, typename Request>
-absl::StatusOr<Response> Change(const Arguments& arguments, Session& session,
+absl::StatusOr<Response> UpdateInstances(const Arguments& arguments, ApiClient& client,
                                 const Request& request) {
-  ASSIGN_OR_RETURN(const auto arns, session.ResolveInstances(arguments.List("INSTANCE")));
-  return session.CallForAll<Response>(request, &Request::mutable_container_instances, arns);
+  ASSIGN_OR_RETURN(const auto arns, client.ResolveInstances(arguments.List("INSTANCE")));
+  return client.CallForAll<Response>(request, &Request::mutable_container_instances, arns);
 }
 
 // Returns the state that the user asked for, even if the instance's agent is disconnected.
-std::string IntentOf(Instance instance) {
+std::string RequestedState(Instance instance) {
   instance.set_agent_connected(true);
-  return absl::AsciiStrToLower(StateOf(instance));
+  return absl::AsciiStrToLower(DisplayState(instance));
 }
 
 template <typename Response>
-Outcome Report(const Arguments& arguments, const absl::StatusOr<Response>& response) {
+CommandResult PrintInstanceStates(const Arguments& arguments, const absl::StatusOr<Response>& response) {
   RETURN_IF_ERROR(response.status());
-  if (!PrintedJson(arguments, *response)) {
+  if (!PrintIfJson(arguments, *response)) {
     for (const Instance& instance : response->container_instances()) {
-      Say(Title(instance), " is ", IntentOf(instance), ".");
+      PrintLine(Title(instance), " is ", RequestedState(instance), ".");
     }
   }
   return ReportFailures(response->failures());
@@ -45,23 +45,23 @@ bool IsDraining(const Instance& instance) {
 
 std::string EndOfDrain(const Instance& instance) {
   if (instance.drain().has_completed_at()) return Title(instance) + " is drained.";
-  return absl::StrCat(Title(instance), " was not drained, and is ", IntentOf(instance), ". ",
+  return absl::StrCat(Title(instance), " was not drained, and is ", RequestedState(instance), ". ",
                       instance.status_reason());
 }
 
 // Follows the drains of several instances. It stops watching an instance as soon as its drain ends,
 // so that later changes to the instance are not reported as the result of this drain.
-class Drains {
+class DrainTracker {
  public:
-  explicit Drains(const Repeated<Instance>& instances) {
+  explicit DrainTracker(const Repeated<Instance>& instances) {
     for (const Instance& instance : instances)
       pending_.push_back(instance.container_instance_arn());
   }
 
-  absl::StatusOr<Progress> Check(Session& session, const std::stop_token& stop) {
+  absl::StatusOr<WaitProgress> Check(ApiClient& client, const std::stop_token& stop) {
     ASSIGN_OR_RETURN(
         const auto response,
-        session.CallForAll<v1::DescribeContainerInstancesResponse>(
+        client.CallForAll<v1::DescribeContainerInstancesResponse>(
             v1::DescribeContainerInstancesRequest(),
             &v1::DescribeContainerInstancesRequest::mutable_container_instances, pending_, stop));
     failed_ = ReportFailures(response.failures()) != kSuccess || failed_;
@@ -73,12 +73,12 @@ class Drains {
         tasks += instance.running_tasks_count() + instance.pending_tasks_count();
         continue;
       }
-      Note(EndOfDrain(instance));
+      PrintNote(EndOfDrain(instance));
       failed_ = failed_ || !instance.drain().has_completed_at();
       *ended_.add_container_instances() = instance;
     }
-    if (pending_.empty()) return Progress{.exit_code = failed_ ? kFailure : kSuccess};
-    return Progress{.line = absl::StrCat("Draining ", Counted(std::ssize(pending_), "instance"),
+    if (pending_.empty()) return WaitProgress{.exit_code = failed_ ? kFailure : kSuccess};
+    return WaitProgress{.line = absl::StrCat("Draining ", Counted(std::ssize(pending_), "instance"),
                                          ", with ", Counted(tasks, "task"), " still running"),
                     .to_explain = pending_};
   }
@@ -91,40 +91,40 @@ class Drains {
   bool failed_ = false;
 };
 
-Outcome Drain(const Arguments& arguments) {
-  Session session(arguments);
+CommandResult Drain(const Arguments& arguments) {
+  ApiClient client(arguments);
   StateRequest request;
   request.set_status("DRAINING");
   request.set_deadline_seconds(arguments.Seconds("--deadline"));
   request.set_on_deadline(arguments.Text("--on-deadline"));
-  const auto response = Change<StateResponse>(arguments, session, request);
-  if (!response.ok() || !arguments.Has("--wait")) return Report(arguments, response);
+  const auto response = UpdateInstances<StateResponse>(arguments, client, request);
+  if (!response.ok() || !arguments.Has("--wait")) return PrintInstanceStates(arguments, response);
 
   const int refused = ReportFailures(response->failures());
-  Drains drains(response->container_instances());
+  DrainTracker drains(response->container_instances());
   ASSIGN_OR_RETURN(
       const int code,
-      Follow(
-          session, [&](const std::stop_token& stop) { return drains.Check(session, stop); },
+      PollUntilDone(
+          client, [&](const std::stop_token& stop) { return drains.Check(client, stop); },
           "No longer waiting, but the drain goes on. `berth instance activate` cancels it."));
-  if (code != kInterrupted) PrintedJson(arguments, drains.ended());
+  if (code != kInterrupted) PrintIfJson(arguments, drains.ended());
   return code == kSuccess ? refused : code;
 }
 
-Outcome Activate(const Arguments& arguments) {
-  Session session(arguments);
+CommandResult Activate(const Arguments& arguments) {
+  ApiClient client(arguments);
   StateRequest request;
   request.set_status("ACTIVE");
-  return Report(arguments, Change<StateResponse>(arguments, session, request));
+  return PrintInstanceStates(arguments, UpdateInstances<StateResponse>(arguments, client, request));
 }
 
 template <bool kLift>
-Outcome Cordon(const Arguments& arguments) {
-  Session session(arguments);
+CommandResult Cordon(const Arguments& arguments) {
+  ApiClient client(arguments);
   v1::CordonContainerInstancesRequest request;
   request.set_lift(kLift);
-  return Report(arguments,
-                Change<v1::CordonContainerInstancesResponse>(arguments, session, request));
+  return PrintInstanceStates(arguments,
+                UpdateInstances<v1::CordonContainerInstancesResponse>(arguments, client, request));
 }
 
 Parameter Instances() {

@@ -19,9 +19,9 @@ namespace {
 
 using Endpoints = std::map<std::string, v1::Endpoint>;  // By task id.
 
-v1::WatchEndpointsRequest RequestFor(const Arguments& arguments, const Session& session) {
+v1::WatchEndpointsRequest RequestFor(const Arguments& arguments, const ApiClient& client) {
   v1::WatchEndpointsRequest request;
-  request.set_cluster(session.cluster());
+  request.set_cluster(client.cluster());
   request.set_service(arguments.Text("--service"));
   request.set_target_group(arguments.Text("--target-group"));
   return request;
@@ -52,13 +52,13 @@ std::vector<std::string> Row(const v1::Endpoint& endpoint) {
       Ports(endpoint),    absl::StrJoin(groups, ","),  absl::StrJoin(names, ",")};
 }
 
-Outcome ListEndpoints(const Arguments& arguments) {
-  Session session(arguments);
+CommandResult ListEndpoints(const Arguments& arguments) {
+  ApiClient client(arguments);
   v1::WatchEndpointsResponse response;
   Endpoints endpoints;
   bool complete = false;
   const absl::Status status =
-      session.connection().Stream(RequestFor(arguments, session), response,
+      client.connection().Stream(RequestFor(arguments, client), response,
                                   [&] {
                                     Apply(response, endpoints);
                                     complete = !response.partial();
@@ -74,9 +74,9 @@ Outcome ListEndpoints(const Arguments& arguments) {
       all.mutable_ready()->pointer_begin(), all.mutable_ready()->pointer_end(),
       [](const auto* one, const auto* other) { return one->service() < other->service(); });
   all.set_begins_snapshot(true);
-  if (PrintedJson(arguments, all)) return kSuccess;
+  if (PrintIfJson(arguments, all)) return kSuccess;
   if (all.ready().empty()) {
-    Note("No endpoints: a task of a service is one while it is RUNNING and healthy.");
+    PrintNote("No endpoints: a task of a service is one while it is RUNNING and healthy.");
     return kSuccess;
   }
   Table table({"SERVICE", "TASK", "HOST", "ADDRESS", "PORTS", "TARGET-GROUPS", "DNS"});
@@ -118,7 +118,7 @@ class ChangeLog {
   static void Show(const char* change, const v1::Endpoint& endpoint) {
     google::protobuf::Timestamp now;
     now.set_seconds(absl::ToUnixSeconds(absl::Now()));
-    Say(absl::StrFormat("%s  %-7s  %s  %s on %s  %s  %s", LocalTime(now), change,
+    PrintLine(absl::StrFormat("%s  %-7s  %s  %s on %s  %s  %s", LocalTime(now), change,
                         ShortId(endpoint.task_id()), endpoint.service(), endpoint.host_id(),
                         endpoint.address(), Ports(endpoint)));
   }
@@ -128,15 +128,15 @@ class ChangeLog {
   bool in_snapshot_ = false;
 };
 
-Outcome WatchEndpoints(const Arguments& arguments) {
+CommandResult WatchEndpoints(const Arguments& arguments) {
   const std::stop_token stop = StopOnSignal();
-  Session session(arguments);
+  ApiClient client(arguments);
   v1::WatchEndpointsResponse response;
   ChangeLog log;
-  Outage outage;
+  OutageRetrier outage;
   bool watching = false;
   const auto show = [&] {
-    if (!std::exchange(watching, true)) Note("Watching for changes; Ctrl-C ends it.");
+    if (!std::exchange(watching, true)) PrintNote("Watching for changes; Ctrl-C ends it.");
     outage.End();
     if (arguments.Text("--output") == "json") {
       Print(JsonLine(response) + "\n");
@@ -148,7 +148,7 @@ Outcome WatchEndpoints(const Arguments& arguments) {
 
   absl::Status status;
   do {
-    status = session.connection().Stream(RequestFor(arguments, session), response, show, stop);
+    status = client.connection().Stream(RequestFor(arguments, client), response, show, stop);
     // The server ends this stream only when it is shutting down.
     if (status.ok()) status = absl::UnavailableError("the server ended the stream");
   } while (watching && outage.ShouldRetry(status, stop));
@@ -156,7 +156,7 @@ Outcome WatchEndpoints(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome ShowEndpoints(const Arguments& arguments) {
+CommandResult ShowEndpoints(const Arguments& arguments) {
   return arguments.Has("--watch") ? WatchEndpoints(arguments) : ListEndpoints(arguments);
 }
 

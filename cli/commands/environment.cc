@@ -12,40 +12,40 @@
 namespace berth::cli {
 namespace {
 
-Outcome CreateEnvironment(const Arguments& arguments) {
+CommandResult CreateEnvironment(const Arguments& arguments) {
   v1::CreateComputeEnvironmentRequest request;
   if (arguments.Has("--file")) RETURN_IF_ERROR(ReadDocument(arguments.Text("--file"), request));
   if (arguments.Has("NAME")) request.set_compute_environment_name(arguments.Text("NAME"));
-  SetMachines(arguments, request);
+  SetComputeResources(arguments, request);
   SetPairs(arguments, "--tag", *request.mutable_tags());
-  Session session(arguments);
+  ApiClient client(arguments);
   ASSIGN_OR_RETURN(const auto response,
-                   session.Call<v1::CreateComputeEnvironmentResponse>(request));
-  if (PrintedJson(arguments, response)) return kSuccess;
+                   client.Call<v1::CreateComputeEnvironmentResponse>(request));
+  if (PrintIfJson(arguments, response)) return kSuccess;
   const std::string& name = response.compute_environment_name();
-  ASSIGN_OR_RETURN(const auto environment, DescribeEnvironment(session, name));
-  Say("Created environment ", name, ", on ", MachinesOf(environment), ".");
+  ASSIGN_OR_RETURN(const auto environment, DescribeEnvironment(client, name));
+  PrintLine("Created environment ", name, ", on ", FormatMachines(environment), ".");
   return kSuccess;
 }
 
-Outcome ListEnvironments(const Arguments& arguments) {
+CommandResult ListEnvironments(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto response,
-                   Session(arguments).AllPages<v1::DescribeComputeEnvironmentsResponse>(
+                   ApiClient(arguments).AllPages<v1::DescribeComputeEnvironmentsResponse>(
                        v1::DescribeComputeEnvironmentsRequest()));
-  if (PrintedJson(arguments, response)) return kSuccess;
+  if (PrintIfJson(arguments, response)) return kSuccess;
   Table table({"NAME", "TYPE", "STATE", "STATUS", "CLUSTER", "GROUPS"});
   for (const v1::ComputeEnvironmentDetail& one : response.compute_environments()) {
     table.Add({one.compute_environment_name(), one.type(), one.state(), one.status(),
-               NameIn(one.ecs_cluster_arn()), absl::StrJoin(one.instance_groups(), ",")});
+               NameFromArn(one.ecs_cluster_arn()), absl::StrJoin(one.instance_groups(), ",")});
   }
   Print(table.Render());
   return kSuccess;
 }
 
-Outcome ShowEnvironment(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto environment, DescribeEnvironment(session, arguments.Text("NAME")));
-  if (PrintedJson(arguments, environment)) return kSuccess;
+CommandResult ShowEnvironment(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto environment, DescribeEnvironment(client, arguments.Text("NAME")));
+  if (PrintIfJson(arguments, environment)) return kSuccess;
   Table fields;
   fields.AddField("Environment", environment.compute_environment_name());
   fields.AddField("ARN", environment.compute_environment_arn());
@@ -53,15 +53,15 @@ Outcome ShowEnvironment(const Arguments& arguments) {
   fields.AddField("State", environment.state());
   fields.AddField("Status", environment.status());
   fields.AddField("Reason", environment.status() == "VALID" ? "" : environment.status_reason());
-  fields.AddField("Cluster", NameIn(environment.ecs_cluster_arn()));
-  fields.AddField("Runs on", MachinesOf(environment));
+  fields.AddField("Cluster", NameFromArn(environment.ecs_cluster_arn()));
+  fields.AddField("Runs on", FormatMachines(environment));
   fields.AddField("Types", absl::StrJoin(environment.compute_resources().instance_types(), ", "));
-  fields.AddField("Tags", PairList(environment.tags()));
+  fields.AddField("Tags", FormatPairs(environment.tags()));
   Print(fields.RenderWrapped());
   return kSuccess;
 }
 
-Outcome UpdateEnvironment(const Arguments& arguments) {
+CommandResult UpdateEnvironment(const Arguments& arguments) {
   v1::UpdateComputeEnvironmentRequest request;
   request.set_compute_environment(arguments.Text("NAME"));
   request.set_state(StateIn(arguments));
@@ -69,29 +69,29 @@ Outcome UpdateEnvironment(const Arguments& arguments) {
     request.mutable_compute_resources()->set_maxv_cpus(arguments.Integer("--max-vcpus"));
   }
   ASSIGN_OR_RETURN(const auto response,
-                   Session(arguments).Call<v1::UpdateComputeEnvironmentResponse>(request));
-  if (!PrintedJson(arguments, response)) {
-    Say("Updated environment ", response.compute_environment_name(), ".");
+                   ApiClient(arguments).Call<v1::UpdateComputeEnvironmentResponse>(request));
+  if (!PrintIfJson(arguments, response)) {
+    PrintLine("Updated environment ", response.compute_environment_name(), ".");
   }
   return kSuccess;
 }
 
 // Batch deletes only a disabled environment. This checks first that no queue uses it, so that a
 // refused deletion does not leave it disabled.
-Outcome RemoveEnvironment(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto environment, DescribeEnvironment(session, arguments.Text("NAME")));
+CommandResult RemoveEnvironment(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto environment, DescribeEnvironment(client, arguments.Text("NAME")));
   const std::string& name = environment.compute_environment_name();
   ASSIGN_OR_RETURN(const auto summaries,
-                   session.Call<v1::SummarizeJobQueuesResponse>(v1::SummarizeJobQueuesRequest()));
+                   client.Call<v1::SummarizeJobQueuesResponse>(v1::SummarizeJobQueuesRequest()));
   for (const v1::JobQueueSummary& queue : summaries.job_queues()) {
     if (std::ranges::count(queue.compute_environments(), name) == 0) continue;
     return absl::FailedPreconditionError(
         absl::StrCat("queue ", queue.job_queue_name(), " uses environment ", name,
                      "; delete the queue, or give it other environments"));
   }
-  ASSIGN_OR_RETURN(const auto response, DeleteEnvironment(session, name));
-  if (!PrintedJson(arguments, response)) Say("Deleting environment ", name, ".");
+  ASSIGN_OR_RETURN(const auto response, DeleteEnvironment(client, name));
+  if (!PrintIfJson(arguments, response)) PrintLine("Deleting environment ", name, ".");
   return kSuccess;
 }
 
@@ -99,7 +99,7 @@ Outcome RemoveEnvironment(const Arguments& arguments) {
 
 Command EnvironmentCommands() {
   const Parameter name{.name = "NAME", .help = "An environment's name or ARN", .required = true};
-  std::vector<Parameter> create = MachineParameters();
+  std::vector<Parameter> create = ComputeResourceFlags();
   create.insert(create.begin(), {{.name = "NAME", .help = "The environment's name"},
                                  BatchFileFlag("create-compute-environment"),
                                  TagFlag("environment")});

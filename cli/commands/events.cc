@@ -19,29 +19,29 @@ std::string TextLine(const v1::Event& event) {
   };
   if (event.has_container_instance()) {
     const v1::ContainerInstance& instance = event.container_instance();
-    return line("instance", instance.container_instance_arn(), StateOf(instance),
+    return line("instance", instance.container_instance_arn(), DisplayState(instance),
                 instance.ec2_instance_id());
   }
   const v1::Task& task = event.task();
-  std::string detail = NameIn(task.task_definition_arn());
+  std::string detail = NameFromArn(task.task_definition_arn());
   if (!task.ec2_instance_id().empty()) detail += " on " + task.ec2_instance_id();
-  if (const std::string end = EndOf(task); !end.empty()) detail += ", " + end;
-  return line("task", task.task_arn(), StateOf(task), detail);
+  if (const std::string end = FormatEnd(task); !end.empty()) detail += ", " + end;
+  return line("task", task.task_arn(), DisplayState(task), detail);
 }
 
-Outcome WatchEvents(const Arguments& arguments) {
+CommandResult WatchEvents(const Arguments& arguments) {
   const std::stop_token stop = StopOnSignal();
   const bool as_json = arguments.Text("--output") == "json";
-  Session session(arguments);
+  ApiClient client(arguments);
   v1::WatchEventsRequest request;
-  request.set_cluster(session.cluster());
+  request.set_cluster(client.cluster());
   request.set_cursor(arguments.Text("--cursor"));
 
   v1::WatchEventsResponse response;
-  Outage outage;
+  OutageRetrier outage;
   bool watching = false;
   const auto show = [&] {
-    if (!std::exchange(watching, true)) Note("Watching for changes; Ctrl-C ends it.");
+    if (!std::exchange(watching, true)) PrintNote("Watching for changes; Ctrl-C ends it.");
     outage.End();
     std::string lines;
     for (const v1::Event& event : response.events()) {
@@ -54,12 +54,12 @@ Outcome WatchEvents(const Arguments& arguments) {
 
   absl::Status status;
   do {
-    status = session.connection().Stream(request, response, show, stop);
+    status = client.connection().Stream(request, response, show, stop);
     // The server ends this stream only when it is shutting down.
     if (status.ok()) status = absl::UnavailableError("the server ended the stream");
   } while (watching && outage.ShouldRetry(status, stop));
   if (!stop.stop_requested()) return status;
-  if (watching) Note("To go on from here: berth events --cursor ", request.cursor());
+  if (watching) PrintNote("To go on from here: berth events --cursor ", request.cursor());
   return kSuccess;
 }
 

@@ -23,15 +23,15 @@ class RemoteCommand {
   explicit RemoteCommand(const v1::ExecRequest& request)
       : request_(request), input_(request.start()), texts_{TextFor(false), TextFor(true)} {}
 
-  Outcome Run(Connection& connection) {
+  CommandResult Run(Connection& connection) {
     std::stop_source abandon;
     absl::Status input_status;
-    const auto speak = [&](const Connection::Send& send, const std::stop_token& stop) {
+    const auto write_requests = [&](const Connection::Send& send, const std::stop_token& stop) {
       input_status = input_.Run(send, stop);
       if (!input_status.ok()) abandon.request_stop();
     };
-    const absl::Status ended = connection.Converse(
-        request_, response_, [this] { return OnResponse(); }, speak, abandon.get_token());
+    const absl::Status ended = connection.BidiStream(
+        request_, response_, [this] { return OnResponse(); }, write_requests, abandon.get_token());
     Print(texts_[0].Finish());
     PrintError(texts_[1].Finish());
     if (exit_code_) return *exit_code_;
@@ -51,7 +51,7 @@ class RemoteCommand {
  private:
   // The output of a program that was given a terminal is not escaped, since it is meant to control
   // that terminal.
-  OutputText TextFor(bool is_stderr) const {
+  OutputFormatter TextFor(bool is_stderr) const {
     return {!request_.start().has_terminal() && IsTerminal(is_stderr), ""};
   }
 
@@ -71,18 +71,18 @@ class RemoteCommand {
   const v1::ExecRequest& request_;
   v1::ExecResponse response_;
   InputPump input_;
-  std::array<OutputText, 2> texts_;
+  std::array<OutputFormatter, 2> texts_;
   std::optional<RawTerminal> terminal_;
   bool has_started_ = false;
   std::optional<int> exit_code_;
 };
 
-Outcome Exec(const Arguments& arguments) {
-  Session session(arguments);
+CommandResult Exec(const Arguments& arguments) {
+  ApiClient client(arguments);
   v1::ExecRequest request;
   v1::ExecStart& start = *request.mutable_start();
-  ASSIGN_OR_RETURN(*start.mutable_task(), session.ResolveTask(arguments.Text("TASK")));
-  start.set_cluster(session.cluster());
+  ASSIGN_OR_RETURN(*start.mutable_task(), client.ResolveTask(arguments.Text("TASK")));
+  start.set_cluster(client.cluster());
   start.set_container(arguments.Text("--container"));
   for (const std::string& word : arguments.List("COMMAND")) start.add_command(word);
   // A remote terminal would add carriage returns to output that is redirected to a file.
@@ -90,13 +90,13 @@ Outcome Exec(const Arguments& arguments) {
     *start.mutable_terminal() = SizeOfTerminal();
     if (const char* term = std::getenv("TERM")) start.set_term(term);
   }
-  return RemoteCommand(request).Run(session.connection());
+  return RemoteCommand(request).Run(client.connection());
 }
 
 // Every error of Berth's own exits with 125, since all other codes belong to the remote command.
-Outcome ExecOr125(const Arguments& arguments) {
-  const Outcome outcome = Exec(arguments);
-  if (!outcome.ok()) Note("berth: ", outcome.status().message());
+CommandResult ExecOr125(const Arguments& arguments) {
+  const CommandResult outcome = Exec(arguments);
+  if (!outcome.ok()) PrintNote("berth: ", outcome.status().message());
   return outcome.value_or(kNoContainerCode);
 }
 
@@ -117,7 +117,7 @@ Command ExecCommand() {
                      {.name = "--no-tty", .help = "Use pipes even at a terminal"},
                      ServerFlag(),
                      ClusterFlag()},
-      .after_dashes = "COMMAND",
+      .trailing_args = "COMMAND",
       .examples = {"berth exec 7f3a", "berth exec 7f3a --container trainer -- nvidia-smi",
                    "berth exec 7f3a -- tar -cf - /checkpoints > checkpoints.tar"},
       .run = ExecOr125};

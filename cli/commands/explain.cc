@@ -13,28 +13,28 @@ namespace berth::cli {
 namespace {
 
 // A service is tried first, because its name must match exactly, while an id matches by prefix.
-absl::StatusOr<std::string> IdOf(Session& session, const std::string& subject) {
+absl::StatusOr<std::string> ResolveSubject(ApiClient& client, const std::string& subject) {
   if (subject.empty()) return absl::InvalidArgumentError("SUBJECT is empty");
   if (subject.starts_with("ecs-svc/")) return subject;
-  if (absl::StrContains(subject, '/')) return ArnOf(session, subject);
-  absl::StatusOr<std::string> arn = ResolveService(session, subject);
-  if (absl::IsNotFound(arn.status())) arn = session.ResolveTask(subject);
-  if (absl::IsNotFound(arn.status())) arn = session.ResolveInstance(subject);
-  if (absl::IsNotFound(arn.status())) arn = ResolveJob(session, subject);
+  if (absl::StrContains(subject, '/')) return ResolveResource(client, subject);
+  absl::StatusOr<std::string> arn = ResolveService(client, subject);
+  if (absl::IsNotFound(arn.status())) arn = client.ResolveTask(subject);
+  if (absl::IsNotFound(arn.status())) arn = client.ResolveInstance(subject);
+  if (absl::IsNotFound(arn.status())) arn = ResolveJob(client, subject);
   if (!absl::IsNotFound(arn.status())) return arn;
   return absl::NotFoundError(
       absl::StrCat("no job, and no service, task or instance in cluster ",
-                   Quote(session.cluster().empty() ? "default" : session.cluster()), ", matches ",
+                   Quote(client.cluster().empty() ? "default" : client.cluster()), ", matches ",
                    Quote(subject)));
 }
 
 // Puts the subject's kind and name into the summary, where the server says only "It". The user can
 // then see what their word was taken to mean.
-v1::Explanation Named(const v1::ExplainResponse& response) {
+v1::Explanation WithSubjectName(const v1::ExplainResponse& response) {
   v1::Explanation explanation = response.explanation();
   const std::string& arn = response.arn();
   std::string name;
-  if (absl::StrContains(arn, ":service/")) name = "Service " + NameIn(arn);
+  if (absl::StrContains(arn, ":service/")) name = "Service " + NameFromArn(arn);
   if (absl::StrContains(arn, ":container-instance/")) name = "Instance " + ShortId(arn);
   if (absl::StrContains(arn, ":job/")) name = "Job " + ShortJobId(arn);
   if (name.empty()) return explanation;
@@ -47,19 +47,19 @@ v1::Explanation Named(const v1::ExplainResponse& response) {
   return explanation;
 }
 
-Outcome Explain(const Arguments& arguments) {
-  Session session(arguments);
+CommandResult Explain(const Arguments& arguments) {
+  ApiClient client(arguments);
   v1::ExplainRequest request;
-  ASSIGN_OR_RETURN(*request.mutable_id(), IdOf(session, arguments.Text("SUBJECT")));
-  ASSIGN_OR_RETURN(const auto response, session.Call<v1::ExplainResponse>(request));
-  if (PrintedJson(arguments, response.explanation())) return kSuccess;
+  ASSIGN_OR_RETURN(*request.mutable_id(), ResolveSubject(client, arguments.Text("SUBJECT")));
+  ASSIGN_OR_RETURN(const auto response, client.Call<v1::ExplainResponse>(request));
+  if (PrintIfJson(arguments, response.explanation())) return kSuccess;
   if (!absl::StrContains(response.arn(), ":task/")) {
-    Print(RenderExplanation(Named(response)));
+    Print(RenderExplanation(WithSubjectName(response)));
     return kSuccess;
   }
   v1::DescribeTasksRequest describe;
   describe.add_tasks(response.arn());
-  ASSIGN_OR_RETURN(const auto described, session.Call<v1::DescribeTasksResponse>(describe));
+  ASSIGN_OR_RETURN(const auto described, client.Call<v1::DescribeTasksResponse>(describe));
   if (described.tasks().empty()) return ReportFailures(described.failures());
   Print(RenderExplanation(response.explanation(), &described.tasks(0)));
   return kSuccess;

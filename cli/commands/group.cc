@@ -32,10 +32,10 @@ std::string TypesOf(const v1::InstanceGroup& group) {
                       group.types_size() > 1 ? absl::StrCat("+", group.types_size() - 1) : "");
 }
 
-Outcome ListGroups(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const auto response, Session(arguments).AllPages<v1::ListInstanceGroupsResponse>(
+CommandResult ListGroups(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const auto response, ApiClient(arguments).AllPages<v1::ListInstanceGroupsResponse>(
                                             v1::ListInstanceGroupsRequest()));
-  if (PrintedJson(arguments, response)) return kSuccess;
+  if (PrintIfJson(arguments, response)) return kSuccess;
   Table table(
       {"NAME", "STATUS", "DRIVER", "TYPES", "ZONES", "SIZE", "TARGET", "MIN", "MAX", "PROVIDERS"});
   for (const v1::InstanceGroup& group : response.groups()) {
@@ -48,7 +48,7 @@ Outcome ListGroups(const Arguments& arguments) {
   }
   Print(table.Render());
   if (response.groups().empty()) {
-    Note("No groups. They are declared under instanceGroups in the server's --config file.");
+    PrintNote("No groups. They are declared under instanceGroups in the server's --config file.");
   }
   return kSuccess;
 }
@@ -78,7 +78,7 @@ std::string RenderGroupFields(const v1::InstanceGroup& group) {
     fields.AddField("Provider",
                     absl::StrCat(pool.capacity_provider(),
                                  pool.cluster().empty() ? ", in no cluster" : ", in cluster ",
-                                 pool.cluster(), ": ", MachinesOf(pool)));
+                                 pool.cluster(), ": ", FormatMachines(pool)));
   }
   fields.AddField("Listed", LocalTime(group.listed_at()));
   fields.AddField("Driver failed", group.driver_failure());
@@ -117,28 +117,28 @@ std::string RenderMachines(const Repeated<v1::GroupMachine>& machines) {
   return machines.empty() ? "" : "\n" + table.Render();
 }
 
-Outcome ShowGroup(const Arguments& arguments) {
-  Session session(arguments);
+CommandResult ShowGroup(const Arguments& arguments) {
+  ApiClient client(arguments);
   v1::DescribeInstanceGroupRequest request;
   request.set_group(arguments.Text("GROUP"));
   // Every page repeats the group. Merging the copies would duplicate its lists.
   ASSIGN_OR_RETURN(const auto response,
-                   session.AllPages<v1::DescribeInstanceGroupResponse>(
+                   client.AllPages<v1::DescribeInstanceGroupResponse>(
                        request, [](v1::DescribeInstanceGroupResponse& all) { all.clear_group(); }));
-  if (!PrintedJson(arguments, response)) {
+  if (!PrintIfJson(arguments, response)) {
     Print(RenderGroupFields(response.group()) + RenderTypes(response.group()) +
           RenderMachines(response.machines()));
   }
   return kSuccess;
 }
 
-Outcome Reset(const Arguments& arguments) {
+CommandResult Reset(const Arguments& arguments) {
   v1::ResetInstanceGroupRequest request;
   request.set_group(arguments.Text("GROUP"));
   ASSIGN_OR_RETURN(const auto response,
-                   Session(arguments).Call<v1::ResetInstanceGroupResponse>(request));
-  if (!PrintedJson(arguments, response)) {
-    Say("Group ", request.group(), " is planned from its config again, and may launch at once.");
+                   ApiClient(arguments).Call<v1::ResetInstanceGroupResponse>(request));
+  if (!PrintIfJson(arguments, response)) {
+    PrintLine("Group ", request.group(), " is planned from its config again, and may launch at once.");
   }
   return kSuccess;
 }

@@ -72,7 +72,7 @@ absl::StatusOr<Hosts> ChooseHosts(const Arguments& arguments, const KeyFolder& f
 }
 
 // Quotes a path so that it can be pasted into a shell.
-std::string Word(const path& file) {
+std::string ShellQuoted(const path& file) {
   const std::string text = Printable(file.string());
   const bool plain = std::ranges::all_of(text, [](char c) {
     return absl::ascii_isalnum(c) || c == '/' || c == '.' || c == '-' || c == '_';
@@ -80,7 +80,7 @@ std::string Word(const path& file) {
   return plain ? text : absl::StrCat("'", absl::StrReplaceAll(text, {{"'", "'\\''"}}), "'");
 }
 
-void SayWhatIsNext(const KeyFolder& folder, const Hosts& hosts, const std::string& fingerprint) {
+void PrintNextSteps(const KeyFolder& folder, const Hosts& hosts, const std::string& fingerprint) {
   Table files;
   files.Add({"ca.crt", "the CA that clients trust; SHA-256 " + fingerprint});
   files.Add({"ca.key", "signs the server's certificate; only `berth init --renew` needs it"});
@@ -91,18 +91,18 @@ void SayWhatIsNext(const KeyFolder& folder, const Hosts& hosts, const std::strin
       *std::ranges::find_if(hosts, [](const std::string& host) { return host.front() != '*'; });
   const std::string host = first.find(':') == std::string::npos ? first : "[" + first + "]";
   Print(absl::StrCat(
-      "Wrote to ", Word(folder.path), ":\n", files.Render(2),
+      "Wrote to ", ShellQuoted(folder.path), ":\n", files.Render(2),
       "\nStart the server, or restart it:\n  berth server --data-dir ",
-      Word(folder.path.parent_path()), " --grpc-addr 0.0.0.0:7400 --http-addr 0.0.0.0:7401\n",
+      ShellQuoted(folder.path.parent_path()), " --grpc-addr 0.0.0.0:7400 --http-addr 0.0.0.0:7401\n",
       "\nUse it:\n  export BERTH_SERVER=", host, ":7400\n  export BERTH_CA_FILE=",
-      Word(folder.ca_certificate), "\n  export BERTH_CREDENTIALS=", Word(folder.admin_key),
+      ShellQuoted(folder.ca_certificate), "\n  export BERTH_CREDENTIALS=", ShellQuoted(folder.admin_key),
       "\n  berth status\n  berth key create ci --role deployer --file ci.credentials\n",
       "\nAWS tools take the same files:\n  export AWS_ENDPOINT_URL=https://", host,
       ":7401 AWS_REGION=us-east-1\n  export AWS_CA_BUNDLE=$BERTH_CA_FILE ",
       "AWS_SHARED_CREDENTIALS_FILE=$BERTH_CREDENTIALS\n"));
 }
 
-absl::Status Begin(const Arguments& arguments, const KeyFolder& folder) {
+absl::Status CreateFirstKeys(const Arguments& arguments, const KeyFolder& folder) {
   if (Exists(folder.certificate)) {
     return absl::FailedPreconditionError(
         absl::StrCat(Printable(folder.certificate.string()),
@@ -114,20 +114,20 @@ absl::Status Begin(const Arguments& arguments, const KeyFolder& folder) {
   RETURN_IF_ERROR(MakePrivateFolder(data_dir));
   RETURN_IF_ERROR(MakePrivateFolder(folder.path));
   // Existing files are kept, so that an interrupted run can be repeated.
-  RETURN_IF_ERROR(MasterKey(folder.master_key).Provide());
+  RETURN_IF_ERROR(MasterKey(folder.master_key).LoadOrCreate());
   if (!Exists(folder.admin_key)) {
     RETURN_IF_ERROR(WriteFile(folder.admin_key, KeyPair::Generate().AsFile()));
   }
   if (!Exists(folder.ca_certificate)) RETURN_IF_ERROR(MakeAuthority(folder));
   ASSIGN_OR_RETURN(const std::string fingerprint, IssueCertificate(folder, hosts));
-  SayWhatIsNext(folder, hosts, fingerprint);
+  PrintNextSteps(folder, hosts, fingerprint);
   return absl::OkStatus();
 }
 
 absl::Status Renew(const Arguments& arguments, const KeyFolder& folder) {
   ASSIGN_OR_RETURN(const Hosts hosts, ChooseHosts(arguments, folder));
   RETURN_IF_ERROR(IssueCertificate(folder, hosts).status());
-  Say("Wrote ", folder.certificate.string(), ", for ", absl::StrJoin(hosts, ", "), " and ",
+  PrintLine("Wrote ", folder.certificate.string(), ", for ", absl::StrJoin(hosts, ", "), " and ",
       kCertificateDays, " days. A running server takes it within seconds.");
   return absl::OkStatus();
 }
@@ -137,13 +137,13 @@ absl::Status ReplaceAdminKey(const KeyFolder& folder) {
   RETURN_IF_ERROR(MakePrivateFolder(folder.path));
   const KeyPair pair = KeyPair::Generate();
   RETURN_IF_ERROR(WriteFile(folder.admin_key, pair.AsFile()));
-  Say("Wrote key ", pair.id, " to ", folder.admin_key.string(),
+  PrintLine("Wrote key ", pair.id, " to ", folder.admin_key.string(),
       ". The server adopts it within seconds, or at its next start, and revokes the one that it "
       "replaces.");
   return absl::OkStatus();
 }
 
-Outcome Initialize(const Arguments& arguments) {
+CommandResult Initialize(const Arguments& arguments) {
   if (arguments.Text("--data-dir").empty()) {
     return absl::InvalidArgumentError("--data-dir: \"\" is not a folder");
   }
@@ -153,7 +153,7 @@ Outcome Initialize(const Arguments& arguments) {
       std::filesystem::absolute(arguments.Text("--data-dir"), ignored).lexically_normal());
   RETURN_IF_ERROR(arguments.Has("--new-admin-key") ? ReplaceAdminKey(folder)
                   : arguments.Has("--renew")       ? Renew(arguments, folder)
-                                                   : Begin(arguments, folder));
+                                                   : CreateFirstKeys(arguments, folder));
   return kSuccess;
 }
 

@@ -14,10 +14,10 @@ namespace {
 using Instance = v1::ContainerInstance;
 
 absl::StatusOr<v1::DescribeContainerInstancesResponse> DescribeAllInstances(
-    Session& session, const std::vector<std::string>& arns) {
+    ApiClient& client, const std::vector<std::string>& arns) {
   v1::DescribeContainerInstancesRequest request;
   request.add_include("TAGS");
-  return session.CallForAll<v1::DescribeContainerInstancesResponse>(
+  return client.CallForAll<v1::DescribeContainerInstancesResponse>(
       request, &v1::DescribeContainerInstancesRequest::mutable_container_instances, arns);
 }
 
@@ -76,25 +76,25 @@ std::string RenderUnknown(const Repeated<v1::UnknownTask>& tasks) {
   return table.Render();
 }
 
-Outcome ListInstances(const Arguments& arguments) {
-  Session session(arguments);
+CommandResult ListInstances(const Arguments& arguments) {
+  ApiClient client(arguments);
   v1::ListContainerInstancesRequest request;
   request.set_filter(arguments.Text("--filter"));
   ASSIGN_OR_RETURN(
       const auto arns,
-      session.List(request, &v1::ListContainerInstancesResponse::container_instance_arns));
-  ASSIGN_OR_RETURN(const auto response, DescribeAllInstances(session, arns));
-  if (PrintedJson(arguments, response)) return kSuccess;
+      client.List(request, &v1::ListContainerInstancesResponse::container_instance_arns));
+  ASSIGN_OR_RETURN(const auto response, DescribeAllInstances(client, arns));
+  if (PrintIfJson(arguments, response)) return kSuccess;
   Table table({"ID", "HOST", "STATUS", "ZONE", "TASKS", "CPU", "MEMORY", "GPUS", "ENIS", "AGE"});
   for (const Instance& instance : response.container_instances()) {
     table.Add({ShortId(instance.container_instance_arn()), instance.ec2_instance_id(),
-               StateOf(instance), ZoneOf(instance), TasksOf(instance), UseOf(instance, "CPU"),
+               DisplayState(instance), ZoneOf(instance), TasksOf(instance), UseOf(instance, "CPU"),
                UseOf(instance, "MEMORY"), GpuUseOf(instance), UseOf(instance, "ENI"),
                Age(instance.registered_at())});
   }
   Print(table.Render());
   if (arns.empty() && !arguments.Has("--filter")) {
-    Note("No instances. `berth agent` adds a host, and `berth fleet` simulates some.");
+    PrintNote("No instances. `berth agent` adds a host, and `berth fleet` simulates some.");
   }
   return kSuccess;
 }
@@ -113,12 +113,12 @@ std::string RenderInstance(const Instance& instance) {
     return absl::StrJoin(Find(instance.remaining_resources(), ports).string_set_value(), " ");
   };
   Table fields;
-  fields.AddField("Instance", NameIn(instance.container_instance_arn()));
+  fields.AddField("Instance", NameFromArn(instance.container_instance_arn()));
   fields.AddField("ARN", instance.container_instance_arn());
   fields.AddField("Host", instance.ec2_instance_id());
   fields.AddField("Address", instance.address());
   fields.AddField("Provider", instance.capacity_provider_name());
-  fields.AddField("Status", StateOf(instance));
+  fields.AddField("Status", DisplayState(instance));
   fields.AddField("Reason", instance.status_reason());
   fields.AddField("Cordoned", instance.cordoned() ? "yes" : "");
   fields.AddField("Interrupted", instance.drain().interrupted() ? "yes" : "");
@@ -137,13 +137,13 @@ std::string RenderInstance(const Instance& instance) {
   fields.AddField("ENIs", used("ENI", "slots"));
   fields.AddField("TCP ports taken", taken("PORTS"));
   fields.AddField("UDP ports taken", taken("PORTS_UDP"));
-  fields.AddField("Tags", TagList(instance.tags()));
+  fields.AddField("Tags", FormatTags(instance.tags()));
   std::string text = fields.RenderWrapped();
   if (!instance.unknown_tasks().empty()) text += "\n" + RenderUnknown(instance.unknown_tasks());
 
   Table gpus({"GPU", "MODEL", "MEMORY", "USED", "FAULT"});
   for (const v1::GpuDevice& gpu : instance.gpus()) {
-    gpus.Add({gpu.id(), gpu.model(), absl::StrCat(gpu.memory_mib(), " MiB"), Amount(gpu.used()),
+    gpus.Add({gpu.id(), gpu.model(), absl::StrCat(gpu.memory_mib(), " MiB"), FormatAmount(gpu.used()),
               gpu.fault()});
   }
   if (!instance.gpus().empty()) text += "\n" + gpus.Render();
@@ -154,11 +154,11 @@ std::string RenderInstance(const Instance& instance) {
   return text + "\n" + attributes.Render();
 }
 
-Outcome ShowInstance(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto arns, session.ResolveInstances(arguments.List("INSTANCE")));
-  ASSIGN_OR_RETURN(const auto response, DescribeAllInstances(session, arns));
-  if (!PrintedJson(arguments, response)) {
+CommandResult ShowInstance(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto arns, client.ResolveInstances(arguments.List("INSTANCE")));
+  ASSIGN_OR_RETURN(const auto response, DescribeAllInstances(client, arns));
+  if (!PrintIfJson(arguments, response)) {
     Print(
         absl::StrJoin(response.container_instances(), "\n",
                       [](std::string* out, const Instance& one) { *out += RenderInstance(one); }));
@@ -166,24 +166,24 @@ Outcome ShowInstance(const Arguments& arguments) {
   return ReportFailures(response.failures());
 }
 
-Outcome DeregisterInstance(const Arguments& arguments) {
-  Session session(arguments);
+CommandResult DeregisterInstance(const Arguments& arguments) {
+  ApiClient client(arguments);
   v1::DeregisterContainerInstanceRequest request;
   ASSIGN_OR_RETURN(*request.mutable_container_instance(),
-                   session.ResolveInstance(arguments.Text("INSTANCE")));
+                   client.ResolveInstance(arguments.Text("INSTANCE")));
   request.set_force(arguments.Has("--force"));
   ASSIGN_OR_RETURN(const auto response,
-                   session.Call<v1::DeregisterContainerInstanceResponse>(request));
-  if (!PrintedJson(arguments, response)) {
-    Say("Deregistered ", Title(response.container_instance()), ".");
+                   client.Call<v1::DeregisterContainerInstanceResponse>(request));
+  if (!PrintIfJson(arguments, response)) {
+    PrintLine("Deregistered ", Title(response.container_instance()), ".");
   }
   return kSuccess;
 }
 
 template <typename Request, typename Response>
-Outcome ChangeAttributes(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const std::string arn, session.ResolveInstance(arguments.Text("INSTANCE")));
+CommandResult ChangeAttributes(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const std::string arn, client.ResolveInstance(arguments.Text("INSTANCE")));
   Request request;
   for (const auto& [name, value] : arguments.Pairs("ATTRIBUTE")) {
     v1::Attribute& attribute = *request.add_attributes();
@@ -192,41 +192,41 @@ Outcome ChangeAttributes(const Arguments& arguments) {
     attribute.set_target_type("container-instance");
     attribute.set_target_id(arn);
   }
-  ASSIGN_OR_RETURN(const auto response, session.Call<Response>(request));
-  if (!PrintedJson(arguments, response)) {
-    Say(std::is_same_v<Request, v1::PutAttributesRequest> ? "Set " : "Removed ",
+  ASSIGN_OR_RETURN(const auto response, client.Call<Response>(request));
+  if (!PrintIfJson(arguments, response)) {
+    PrintLine(std::is_same_v<Request, v1::PutAttributesRequest> ? "Set " : "Removed ",
         Counted(response.attributes_size(), "attribute"), ".");
   }
   return kSuccess;
 }
 
-Outcome ClearGpu(const Arguments& arguments) {
-  Session session(arguments);
+CommandResult ClearGpu(const Arguments& arguments) {
+  ApiClient client(arguments);
   v1::ClearGpuFaultRequest request;
   ASSIGN_OR_RETURN(*request.mutable_container_instance(),
-                   session.ResolveInstance(arguments.Text("INSTANCE")));
+                   client.ResolveInstance(arguments.Text("INSTANCE")));
   request.set_gpu_id(arguments.Text("GPU"));
-  ASSIGN_OR_RETURN(const auto response, session.Call<v1::ClearGpuFaultResponse>(request));
-  if (!PrintedJson(arguments, response)) {
-    Say(request.gpu_id(), " on ", response.container_instance().ec2_instance_id(),
+  ASSIGN_OR_RETURN(const auto response, client.Call<v1::ClearGpuFaultResponse>(request));
+  if (!PrintIfJson(arguments, response)) {
+    PrintLine(request.gpu_id(), " on ", response.container_instance().ec2_instance_id(),
         " is in service.");
   }
   return kSuccess;
 }
 
-Outcome StopUnknown(const Arguments& arguments) {
+CommandResult StopUnknown(const Arguments& arguments) {
   if (arguments.Has("--all") == arguments.Has("TASK")) {
     return absl::InvalidArgumentError("give either the ids of some unknown tasks, or --all");
   }
-  Session session(arguments);
+  ApiClient client(arguments);
   v1::StopUnknownTasksRequest request;
   ASSIGN_OR_RETURN(*request.mutable_container_instance(),
-                   session.ResolveInstance(arguments.Text("INSTANCE")));
+                   client.ResolveInstance(arguments.Text("INSTANCE")));
   request.set_all(arguments.Has("--all"));
   for (const std::string& task : arguments.List("TASK")) request.add_tasks(task);
-  ASSIGN_OR_RETURN(const auto response, session.Call<v1::StopUnknownTasksResponse>(request));
-  if (!PrintedJson(arguments, response))
-    Say("Stopping ", Counted(response.tasks_size(), "unknown task"), ".");
+  ASSIGN_OR_RETURN(const auto response, client.Call<v1::StopUnknownTasksResponse>(request));
+  if (!PrintIfJson(arguments, response))
+    PrintLine("Stopping ", Counted(response.tasks_size(), "unknown task"), ".");
   return kSuccess;
 }
 

@@ -14,59 +14,59 @@ namespace berth::cli {
 namespace {
 
 // The list shortens a long reason. `describe` and `explain` show all of it.
-constexpr size_t kMaxRemarkBytes = 100;
+constexpr size_t kMaxReasonColumnBytes = 100;
 
-absl::StatusOr<v1::JobDetail> FindJob(Session& session, const std::string& reference) {
-  ASSIGN_OR_RETURN(const std::string arn, ResolveJob(session, reference));
-  return DescribeJob(session, arn);
+absl::StatusOr<v1::JobDetail> FindJob(ApiClient& client, const std::string& reference) {
+  ASSIGN_OR_RETURN(const std::string arn, ResolveJob(client, reference));
+  return DescribeJob(client, arn);
 }
 
 // Returns one request for each queue or, with --of, a single request for that job's children or
 // nodes.
 absl::StatusOr<std::vector<v1::ListJobsRequest>> Listings(const Arguments& arguments,
-                                                          Session& session) {
+                                                          ApiClient& client) {
   v1::ListJobsRequest request;
   request.set_job_status(absl::AsciiStrToUpper(arguments.Text("--status")));
   request.set_all_statuses(!arguments.Has("--status"));
   if (arguments.Has("--of")) {
-    ASSIGN_OR_RETURN(const v1::JobDetail job, FindJob(session, arguments.Text("--of")));
+    ASSIGN_OR_RETURN(const v1::JobDetail job, FindJob(client, arguments.Text("--of")));
     *(job.has_node_properties() ? request.mutable_multi_node_job_id()
                                 : request.mutable_array_job_id()) = job.job_id();
     return std::vector{request};
   }
   ASSIGN_OR_RETURN(const std::vector<std::string> queues,
-                   arguments.Has("--queue") ? arguments.List("--queue") : QueueNames(session));
+                   arguments.Has("--queue") ? arguments.List("--queue") : QueueNames(client));
   std::vector<v1::ListJobsRequest> listings;
   for (const std::string& queue : queues) listings.emplace_back(request).set_job_queue(queue);
   return listings;
 }
 
-std::string RemarkOn(const v1::JobSummary& job) {
+std::string ReasonColumn(const v1::JobSummary& job) {
   if (job.array_properties().has_size() && !job.array_properties().status_summary().empty()) {
-    return ChildrenOf(job.array_properties());
+    return FormatChildCounts(job.array_properties());
   }
   if (job.status() == "SUCCEEDED") return "";
-  return Excerpt(EndOf(job.container(), job.status_reason()), kMaxRemarkBytes);
+  return Excerpt(FormatEnd(job.container(), job.status_reason()), kMaxReasonColumnBytes);
 }
 
-Outcome ShowJobs(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto listings, Listings(arguments, session));
+CommandResult ShowJobs(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto listings, Listings(arguments, client));
   v1::ListJobsResponse all;
   Table table({"ID", "NAME", "QUEUE", "STATUS", "SHARE", "AGE", "REASON"});
   bool more = false;
   for (const v1::ListJobsRequest& listing : listings) {
-    ASSIGN_OR_RETURN(const auto jobs, ListJobs(session, listing, arguments.Integer("--limit")));
+    ASSIGN_OR_RETURN(const auto jobs, ListJobs(client, listing, arguments.Integer("--limit")));
     more |= !jobs.next_token().empty();
     all.mutable_job_summary_list()->MergeFrom(jobs.job_summary_list());
     for (const v1::JobSummary& job : jobs.job_summary_list()) {
-      table.Add({ShortJobId(job.job_id()), job.job_name(), NameIn(listing.job_queue()),
+      table.Add({ShortJobId(job.job_id()), job.job_name(), NameFromArn(listing.job_queue()),
                  job.status(), job.share_identifier(), Age(FromMillis(job.created_at())),
-                 RemarkOn(job)});
+                 ReasonColumn(job)});
     }
   }
-  if (!PrintedJson(arguments, all)) Print(table.Render());
-  if (more) Note("There may be more; raise --limit, or choose a --status.");
+  if (!PrintIfJson(arguments, all)) Print(table.Render());
+  if (more) PrintNote("There may be more; raise --limit, or choose a --status.");
   return kSuccess;
 }
 
@@ -91,7 +91,7 @@ std::string RenderAttempts(const v1::JobDetail& job) {
     table.Add({absl::StrCat(i + 1), ShortId(attempt.container().task_arn()),
                ShortId(attempt.container().container_instance_arn()),
                attempt.has_started_at() ? ShortDuration(ran) : "",
-               EndOf(attempt.container(), attempt.status_reason())});
+               FormatEnd(attempt.container(), attempt.status_reason())});
   }
   return job.attempts().empty() ? "" : "\n" + table.RenderWrapped();
 }
@@ -104,11 +104,11 @@ std::string RenderJob(const v1::JobDetail& job) {
   fields.AddField("ARN", job.job_arn());
   fields.AddField("Status", job.status());
   fields.AddField("Reason", job.status_reason());
-  fields.AddField("Queue", NameIn(job.job_queue()));
+  fields.AddField("Queue", NameFromArn(job.job_queue()));
   fields.AddField("Share", job.share_identifier());
-  fields.AddField("Definition", NameIn(job.job_definition()));
+  fields.AddField("Definition", NameFromArn(job.job_definition()));
   if (job.array_properties().has_size())
-    fields.AddField("Children", ChildrenOf(job.array_properties()));
+    fields.AddField("Children", FormatChildCounts(job.array_properties()));
   if (job.has_node_properties())
     fields.AddField("Nodes", WithCommas(job.node_properties().num_nodes()));
   for (const v1::JobDependency& dependency : job.depends_on()) {
@@ -122,17 +122,17 @@ std::string RenderJob(const v1::JobDetail& job) {
   fields.AddField("Submitted", LocalTime(FromMillis(job.created_at())));
   fields.AddField("Started", LocalTime(FromMillis(job.started_at())));
   fields.AddField("Ended", LocalTime(FromMillis(job.stopped_at())));
-  fields.AddField("Tags", PairList(job.tags()));
+  fields.AddField("Tags", FormatPairs(job.tags()));
   return fields.RenderWrapped() + RenderAttempts(job);
 }
 
-Outcome ShowJob(const Arguments& arguments) {
-  Session session(arguments);
+CommandResult ShowJob(const Arguments& arguments) {
+  ApiClient client(arguments);
   v1::DescribeJobsResponse all;
   for (const std::string& reference : arguments.List("JOB")) {
-    ASSIGN_OR_RETURN(*all.add_jobs(), FindJob(session, reference));
+    ASSIGN_OR_RETURN(*all.add_jobs(), FindJob(client, reference));
   }
-  if (!PrintedJson(arguments, all)) {
+  if (!PrintIfJson(arguments, all)) {
     Print(absl::StrJoin(all.jobs(), "\n", [](std::string* out, const v1::JobDetail& job) {
       *out += RenderJob(job);
     }));
@@ -152,11 +152,11 @@ bool HasStarted(const v1::JobDetail& job) {
 }
 
 template <typename Request, typename Response>
-Outcome End(const Arguments& arguments) {
-  Session session(arguments);
+CommandResult EndJobs(const Arguments& arguments) {
+  ApiClient client(arguments);
   std::vector<v1::JobDetail> jobs;
   for (const std::string& reference : arguments.List("JOB")) {
-    ASSIGN_OR_RETURN(jobs.emplace_back(), FindJob(session, reference));
+    ASSIGN_OR_RETURN(jobs.emplace_back(), FindJob(client, reference));
   }
   v1::DescribeJobsResponse after;
   int code = kSuccess;
@@ -164,25 +164,25 @@ Outcome End(const Arguments& arguments) {
     Request request;
     request.set_job_id(before.job_id());
     request.set_reason(arguments.Text("--reason"));
-    RETURN_IF_ERROR(session.Call<Response>(request).status());
-    ASSIGN_OR_RETURN(const v1::JobDetail job, DescribeJob(session, before.job_id()));
+    RETURN_IF_ERROR(client.Call<Response>(request).status());
+    ASSIGN_OR_RETURN(const v1::JobDetail job, DescribeJob(client, before.job_id()));
     *after.add_jobs() = job;
     // Cancelling an array counts as a success if it had waiting children, even if others run on.
     const bool placed =
         HasStarted(job) && (HasStarted(before) || !job.array_properties().has_size());
     if (placed && std::is_same_v<Request, v1::CancelJobRequest>) {
-      Note("berth: ", Title(job), " has started, so it cannot be cancelled; `berth job terminate ",
+      PrintNote("berth: ", Title(job), " has started, so it cannot be cancelled; `berth job terminate ",
            ShortJobId(job.job_id()), "` stops it");
       code = kFailure;
     } else if (arguments.Text("--output") != "json") {
-      Say(Title(job),
+      PrintLine(Title(job),
           before.has_stopped_at() ? " had already " + absl::AsciiStrToLower(job.status())
           : job.has_stopped_at()  ? " has ended"
                                   : " is ending",
           ".");
     }
   }
-  PrintedJson(arguments, after);
+  PrintIfJson(arguments, after);
   return code;
 }
 
@@ -199,7 +199,7 @@ std::vector<Parameter> EndParameters(const char* reason) {
                            {.name = "--reason",
                             .value = "TEXT",
                             .help = "Kept as the statusReason",
-                            .fallback = reason}});
+                            .default_value = reason}});
 }
 
 Command ListCommand() {
@@ -209,7 +209,7 @@ Command ListCommand() {
               {{.name = "--queue",
                 .value = "NAME",
                 .help = "Only this queue",
-                .variable = "BERTH_QUEUE"},
+                .env_name = "BERTH_QUEUE"},
                {.name = "--of",
                 .value = "JOB",
                 .help = "The children of an array, or the nodes of a multi-node job",
@@ -223,7 +223,7 @@ Command ListCommand() {
                 .help = "The most jobs to show of each queue",
                 .kind = ValueKind::kInteger,
                 .min = 1,
-                .fallback = "100"}}),
+                .default_value = "100"}}),
           .examples = {"berth job list", "berth job list --of 7f3a --status failed"},
           .run = ShowJobs};
 }
@@ -248,12 +248,12 @@ Command JobCommands() {
                            .summary = "Fail jobs that have not started",
                            .parameters = EndParameters("Cancelled by a user"),
                            .examples = {"berth job cancel 7f3a --reason 'wrong data set'"},
-                           .run = End<v1::CancelJobRequest, v1::CancelJobResponse>},
+                           .run = EndJobs<v1::CancelJobRequest, v1::CancelJobResponse>},
                           {.name = "terminate",
                            .summary = "Fail jobs, and stop any that run",
                            .parameters = EndParameters("Terminated by a user"),
                            .examples = {"berth job terminate 7f3a 91c2"},
-                           .run = End<v1::TerminateJobRequest, v1::TerminateJobResponse>},
+                           .run = EndJobs<v1::TerminateJobRequest, v1::TerminateJobResponse>},
                           JobDefinitionCommands()}};
 }
 

@@ -34,48 +34,48 @@ absl::StatusOr<v1::RegisterJobDefinitionRequest> ReadJobDefinition(const std::st
   return request;
 }
 
-Outcome RegisterJobDefinition(const Arguments& arguments) {
+CommandResult RegisterJobDefinition(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto request, ReadJobDefinition(arguments.Text("FILE")));
   ASSIGN_OR_RETURN(const auto response,
-                   Session(arguments).Call<v1::RegisterJobDefinitionResponse>(request));
+                   ApiClient(arguments).Call<v1::RegisterJobDefinitionResponse>(request));
   PrintError(RenderNotes(response.notes()));
-  if (!PrintedJson(arguments, response)) Say(NameIn(response.job_definition_arn()));
+  if (!PrintIfJson(arguments, response)) PrintLine(NameFromArn(response.job_definition_arn()));
   return kSuccess;
 }
 
-Outcome ListJobDefinitions(const Arguments& arguments) {
+CommandResult ListJobDefinitions(const Arguments& arguments) {
   v1::DescribeJobDefinitionsRequest request;
   request.set_job_definition_name(arguments.Text("NAME"));
   request.set_status(arguments.Has("--inactive") ? "INACTIVE" : "ACTIVE");
   ASSIGN_OR_RETURN(const auto response,
-                   Session(arguments).AllPages<v1::DescribeJobDefinitionsResponse>(request));
-  if (PrintedJson(arguments, response)) return kSuccess;
+                   ApiClient(arguments).AllPages<v1::DescribeJobDefinitionsResponse>(request));
+  if (PrintIfJson(arguments, response)) return kSuccess;
   Table table({"DEFINITION", "TYPE", "IMAGE", "PARAMETERS"});
   for (const v1::JobDefinition& definition : response.job_definitions()) {
     const auto& ranges = definition.node_properties().node_range_properties();
-    table.Add({NameIn(definition.job_definition_arn()), definition.type(),
+    table.Add({NameFromArn(definition.job_definition_arn()), definition.type(),
                (ranges.empty() ? definition.container_properties() : ranges[0].container()).image(),
-               PairList(definition.parameters())});
+               FormatPairs(definition.parameters())});
   }
   Print(table.Render());
   return kSuccess;
 }
 
-Outcome ShowJobDefinition(const Arguments& arguments) {
-  Session session(arguments);
+CommandResult ShowJobDefinition(const Arguments& arguments) {
+  ApiClient client(arguments);
   ASSIGN_OR_RETURN(const auto definition,
-                   DescribeJobDefinition(session, arguments.Text("DEFINITION")));
+                   DescribeJobDefinition(client, arguments.Text("DEFINITION")));
   Print(ToJson(definition, JsonDialect::kBerth) + "\n");
   return kSuccess;
 }
 
-Outcome DeregisterJobDefinition(const Arguments& arguments) {
+CommandResult DeregisterJobDefinition(const Arguments& arguments) {
   v1::DeregisterJobDefinitionRequest request;
   request.set_job_definition(arguments.Text("DEFINITION"));
   ASSIGN_OR_RETURN(const auto response,
-                   Session(arguments).Call<v1::DeregisterJobDefinitionResponse>(request));
-  if (!PrintedJson(arguments, response))
-    Say("Deregistered ", NameIn(request.job_definition()), ".");
+                   ApiClient(arguments).Call<v1::DeregisterJobDefinitionResponse>(request));
+  if (!PrintIfJson(arguments, response))
+    PrintLine("Deregistered ", NameFromArn(request.job_definition()), ".");
   return kSuccess;
 }
 

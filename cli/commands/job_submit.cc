@@ -13,7 +13,7 @@
 namespace berth::cli {
 namespace {
 
-void Require(const char* type, const std::string& value, v1::ContainerOverrides& overrides) {
+void SetRequirement(const char* type, const std::string& value, v1::ContainerOverrides& overrides) {
   auto& requirements = *overrides.mutable_resource_requirements();
   const auto found = std::ranges::find(requirements, type, &v1::JobResourceRequirement::type);
   v1::JobResourceRequirement& requirement =
@@ -31,8 +31,8 @@ absl::Status SetOverrides(const Arguments& arguments, v1::ContainerOverrides& ov
     variable.set_name(name);
     variable.set_value(value);
   }
-  if (arguments.Has("--vcpus")) Require("VCPU", arguments.Text("--vcpus"), overrides);
-  if (arguments.Has("--gpus")) Require("GPU", arguments.Text("--gpus"), overrides);
+  if (arguments.Has("--vcpus")) SetRequirement("VCPU", arguments.Text("--vcpus"), overrides);
+  if (arguments.Has("--gpus")) SetRequirement("GPU", arguments.Text("--gpus"), overrides);
   if (!arguments.Has("--memory")) return absl::OkStatus();
   const std::optional<int32_t> mib = ParseMemoryMib(arguments.Text("--memory"));
   if (!mib) {
@@ -40,12 +40,12 @@ absl::Status SetOverrides(const Arguments& arguments, v1::ContainerOverrides& ov
         absl::StrCat("--memory: ", Quote(arguments.Text("--memory")),
                      " is not an amount of memory, such as 512 or 2GB"));
   }
-  Require("MEMORY", absl::StrCat(*mib), overrides);
+  SetRequirement("MEMORY", absl::StrCat(*mib), overrides);
   return absl::OkStatus();
 }
 
 // For a multi-node job, the same overrides go to every range of nodes.
-absl::Status AddOverrides(const Arguments& arguments, Session& session,
+absl::Status AddOverrides(const Arguments& arguments, ApiClient& client,
                           v1::SubmitJobRequest& request) {
   if (arguments.Has("--nodes")) {
     request.mutable_node_overrides()->set_num_nodes(arguments.Integer("--nodes"));
@@ -53,7 +53,7 @@ absl::Status AddOverrides(const Arguments& arguments, Session& session,
   v1::ContainerOverrides asked;
   RETURN_IF_ERROR(SetOverrides(arguments, asked));
   if (asked.ByteSizeLong() == 0) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const auto definition, DescribeJobDefinition(session, request.job_definition()));
+  ASSIGN_OR_RETURN(const auto definition, DescribeJobDefinition(client, request.job_definition()));
   if (!definition.has_node_properties()) {
     return SetOverrides(arguments, *request.mutable_container_overrides());
   }
@@ -68,7 +68,7 @@ absl::Status AddOverrides(const Arguments& arguments, Session& session,
   return absl::OkStatus();
 }
 
-absl::Status AddOrder(const Arguments& arguments, Session& session, v1::SubmitJobRequest& request) {
+absl::Status AddDependencies(const Arguments& arguments, ApiClient& client, v1::SubmitJobRequest& request) {
   if (arguments.Has("--array")) {
     request.mutable_array_properties()->set_size(arguments.Integer("--array"));
   }
@@ -76,17 +76,17 @@ absl::Status AddOrder(const Arguments& arguments, Session& session, v1::SubmitJo
   if (arguments.Has("--continue-on-failure")) request.set_continue_on_failure(true);
   for (const auto& [flag, type] : {std::pair("--after", ""), std::pair("--after-each", "N_TO_N")}) {
     for (const std::string& reference : arguments.List(flag)) {
-      ASSIGN_OR_RETURN(const std::string arn, ResolveJob(session, reference));
+      ASSIGN_OR_RETURN(const std::string arn, ResolveJob(client, reference));
       v1::JobDependency& dependency = *request.add_depends_on();
-      dependency.set_job_id(NameIn(arn));
+      dependency.set_job_id(NameFromArn(arn));
       dependency.set_type(type);
     }
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> OnlyQueue(Session& session) {
-  ASSIGN_OR_RETURN(const std::vector<std::string> names, QueueNames(session));
+absl::StatusOr<std::string> OnlyQueue(ApiClient& client) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, QueueNames(client));
   if (names.size() == 1) return names[0];
   if (names.empty())
     return absl::NotFoundError("there is no queue; `berth queue create` makes one");
@@ -94,7 +94,7 @@ absl::StatusOr<std::string> OnlyQueue(Session& session) {
       absl::StrCat("there are queues ", Listed(names), "; choose one with --queue"));
 }
 
-absl::StatusOr<v1::SubmitJobRequest> JobFrom(const Arguments& arguments, Session& session) {
+absl::StatusOr<v1::SubmitJobRequest> JobFrom(const Arguments& arguments, ApiClient& client) {
   v1::SubmitJobRequest request;
   if (arguments.Has("--file")) RETURN_IF_ERROR(ReadDocument(arguments.Text("--file"), request));
   if (arguments.Has("DEFINITION")) request.set_job_definition(arguments.Text("DEFINITION"));
@@ -103,12 +103,12 @@ absl::StatusOr<v1::SubmitJobRequest> JobFrom(const Arguments& arguments, Session
   }
   if (arguments.Has("--name")) request.set_job_name(arguments.Text("--name"));
   if (request.job_name().empty()) {
-    const std::string definition = NameIn(request.job_definition());
+    const std::string definition = NameFromArn(request.job_definition());
     request.set_job_name(definition.substr(0, definition.find(':')));
   }
   if (arguments.Given("--queue") || request.job_queue().empty()) {
     ASSIGN_OR_RETURN(*request.mutable_job_queue(),
-                     arguments.Has("--queue") ? arguments.Text("--queue") : OnlyQueue(session));
+                     arguments.Has("--queue") ? arguments.Text("--queue") : OnlyQueue(client));
   }
   if (arguments.Has("--share")) request.set_share_identifier(arguments.Text("--share"));
   if (arguments.Has("--priority")) {
@@ -118,7 +118,7 @@ absl::StatusOr<v1::SubmitJobRequest> JobFrom(const Arguments& arguments, Session
     // A job's retry strategy replaces its definition's entirely, so copy the definition's rules.
     if (!request.has_retry_strategy()) {
       ASSIGN_OR_RETURN(const auto definition,
-                       DescribeJobDefinition(session, request.job_definition()));
+                       DescribeJobDefinition(client, request.job_definition()));
       *request.mutable_retry_strategy() = definition.retry_strategy();
     }
     request.mutable_retry_strategy()->set_attempts(arguments.Integer("--attempts"));
@@ -128,18 +128,18 @@ absl::StatusOr<v1::SubmitJobRequest> JobFrom(const Arguments& arguments, Session
   }
   SetPairs(arguments, "--parameter", *request.mutable_parameters());
   SetPairs(arguments, "--tag", *request.mutable_tags());
-  RETURN_IF_ERROR(AddOverrides(arguments, session, request));
-  RETURN_IF_ERROR(AddOrder(arguments, session, request));
+  RETURN_IF_ERROR(AddOverrides(arguments, client, request));
+  RETURN_IF_ERROR(AddDependencies(arguments, client, request));
   return request;
 }
 
 // SubmitJob has no client token, so it is never retried.
-Outcome Submit(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const v1::SubmitJobRequest request, JobFrom(arguments, session));
-  ASSIGN_OR_RETURN(const auto response, session.Call<v1::SubmitJobResponse>(request));
-  if (arguments.Has("--wait")) return WaitForJob(arguments, session, response.job_id());
-  if (!PrintedJson(arguments, response)) Say(response.job_id());
+CommandResult Submit(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const v1::SubmitJobRequest request, JobFrom(arguments, client));
+  ASSIGN_OR_RETURN(const auto response, client.Call<v1::SubmitJobResponse>(request));
+  if (arguments.Has("--wait")) return WaitForJob(arguments, client, response.job_id());
+  if (!PrintIfJson(arguments, response)) PrintLine(response.job_id());
   return kSuccess;
 }
 
@@ -153,11 +153,11 @@ std::vector<Parameter> JobParameters() {
       BatchFileFlag("submit-job"),
       {.name = "--wait",
        .help = "Show progress and output until it ends, and exit with its code",
-       .yields_exit_codes = true},
+       .forwards_exit_code = true},
       {.name = "--queue",
        .value = "NAME",
        .help = "The queue, unless there is only one",
-       .variable = "BERTH_QUEUE"},
+       .env_name = "BERTH_QUEUE"},
       {.name = "--name", .value = "NAME", .help = "The job's name; by default its definition's"},
       {.name = "--parameter",
        .value = "NAME=VALUE",
@@ -183,7 +183,7 @@ std::vector<Parameter> JobParameters() {
       TagFlag("job")};
 }
 
-std::vector<Parameter> OrderParameters() {
+std::vector<Parameter> DependencyParameters() {
   return {Number("--array", "Run N children, which differ in AWS_BATCH_JOB_ARRAY_INDEX"),
           {.name = "--sequential", .help = "Each child of the array waits for the one before it"},
           {.name = "--continue-on-failure",
@@ -205,7 +205,7 @@ std::vector<Parameter> OrderParameters() {
 
 Command SubmitCommand() {
   std::vector<Parameter> parameters = JobParameters();
-  for (Parameter& parameter : OrderParameters()) parameters.push_back(std::move(parameter));
+  for (Parameter& parameter : DependencyParameters()) parameters.push_back(std::move(parameter));
   return {
       .name = "submit",
       .summary = "Put a job in a queue",
@@ -214,7 +214,7 @@ Command SubmitCommand() {
           "to its lists. With --wait it exits with 0 if the job succeeds, and else with its "
           "container's code, or 125 if there is none to give; Ctrl-C then leaves the job alone.",
       .parameters = ClientParameters(std::move(parameters)),
-      .after_dashes = "COMMAND",
+      .trailing_args = "COMMAND",
       .examples = {"berth job submit hello --wait",
                    "berth job submit train --queue gpu --gpus 2 --attempts 3 -- python train.py",
                    "berth job submit render --array 1000 -p scene=harbour --after 7f3a"},

@@ -24,7 +24,7 @@ absl::Status CheckMayWrite(const std::string& file) {
   return RemoveFile(file);
 }
 
-Outcome CreateKey(const Arguments& arguments) {
+CommandResult CreateKey(const Arguments& arguments) {
   const std::string file = arguments.Text("--file");
   if (arguments.Has("--file")) RETURN_IF_ERROR(CheckMayWrite(file));
   v1::CreateAccessKeyRequest request;
@@ -41,22 +41,22 @@ Outcome CreateKey(const Arguments& arguments) {
     RETURN_IF_ERROR(WriteFile(file, text));
     response.clear_secret();
   }
-  if (PrintedJson(arguments, response)) return kSuccess;
+  if (PrintIfJson(arguments, response)) return kSuccess;
   if (file.empty()) {
     Print(text);
-    Note("Created key ", key.name(), ". Its secret will not be shown again.");
+    PrintNote("Created key ", key.name(), ". Its secret will not be shown again.");
   } else {
-    Say("Created key ", key.name(), " (", key.id(), ") in ", file, ".");
+    PrintLine("Created key ", key.name(), " (", key.id(), ") in ", file, ".");
   }
   return kSuccess;
 }
 
-Outcome ListKeys(const Arguments& arguments) {
+CommandResult ListKeys(const Arguments& arguments) {
   v1::ListAccessKeysRequest request;
   request.set_include_revoked(arguments.Has("--all"));
   v1::ListAccessKeysResponse response;
   RETURN_IF_ERROR(Connection(arguments.Text("--server")).Call(request, response));
-  if (PrintedJson(arguments, response)) return kSuccess;
+  if (PrintIfJson(arguments, response)) return kSuccess;
   Table table({"ID", "NAME", "ROLE", "PRIVILEGED", "STATE", "AGE", "CLUSTERS"});
   for (const v1::AccessKey& key : response.keys()) {
     table.Add({key.id(), key.name(), key.role(), key.privileged() ? "yes" : "no",
@@ -67,13 +67,13 @@ Outcome ListKeys(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome RevokeKey(const Arguments& arguments) {
+CommandResult RevokeKey(const Arguments& arguments) {
   v1::RevokeAccessKeyRequest request;
   request.set_key(arguments.Text("KEY"));
   v1::RevokeAccessKeyResponse response;
   RETURN_IF_ERROR(Connection(arguments.Text("--server")).Call(request, response));
-  if (!PrintedJson(arguments, response)) {
-    Say("Revoked key ", response.key().name(), " (", response.key().id(), ").");
+  if (!PrintIfJson(arguments, response)) {
+    PrintLine("Revoked key ", response.key().name(), " (", response.key().id(), ").");
   }
   return kSuccess;
 }

@@ -14,29 +14,29 @@ namespace {
 
 struct Kind {
   const char* name;
-  decltype(&AddTask) add;
+  decltype(&AddTaskSources) add;
 };
 
-constexpr Kind kJob{"job", AddJob};
+constexpr Kind kJob{"job", AddJobSources};
 // A service comes first, since its name can look like the start of an id.
-constexpr std::array kKinds{Kind{"service", AddService}, Kind{"task", AddTask}, kJob};
+constexpr std::array kKinds{Kind{"service", AddServiceSources}, Kind{"task", AddTaskSources}, kJob};
 
-Outcome ShowLogs(const Arguments& arguments, Session& session, const Kind& kind,
+CommandResult ShowLogs(const Arguments& arguments, ApiClient& client, const Kind& kind,
                  const std::string& arn) {
   if (arguments.Text("--output") == "json") {
     return absl::InvalidArgumentError("--output: logs are the container's own bytes, never json");
   }
-  if (arguments.Has("--attempt") && kind.add != AddJob) {
+  if (arguments.Has("--attempt") && kind.add != AddJobSources) {
     return absl::InvalidArgumentError(
         absl::StrCat("--attempt: a ", kind.name, " has no attempts; name a job"));
   }
   LogReader reader(arguments);
-  RETURN_IF_ERROR(kind.add(arguments, session, arn, reader));
+  RETURN_IF_ERROR(kind.add(arguments, client, arn, reader));
   return reader.Finish();
 }
 
-Outcome ShowAny(const Arguments& arguments) {
-  Session session(arguments);
+CommandResult ShowAny(const Arguments& arguments) {
+  ApiClient client(arguments);
   const std::string target = arguments.Text("TARGET");
   const bool has_kind = absl::StrContains(target, '/');
   for (const Kind& kind : kKinds) {
@@ -44,18 +44,18 @@ Outcome ShowAny(const Arguments& arguments) {
     if (has_kind && !target.starts_with(prefix) && !absl::StrContains(target, ":" + prefix)) {
       continue;
     }
-    const absl::StatusOr<std::string> arn = ArnOf(session, has_kind ? target : prefix + target);
-    if (arn.ok()) return ShowLogs(arguments, session, kind, *arn);
+    const absl::StatusOr<std::string> arn = ResolveResource(client, has_kind ? target : prefix + target);
+    if (arn.ok()) return ShowLogs(arguments, client, kind, *arn);
     if (has_kind || !absl::IsNotFound(arn.status())) return arn.status();
   }
   return absl::NotFoundError(absl::StrCat("no service, task or job matches ", Quote(target),
                                           "; see `berth task list`, or give --cluster"));
 }
 
-Outcome ShowJobLogs(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const std::string arn, ResolveJob(session, arguments.Text("JOB")));
-  return ShowLogs(arguments, session, kJob, arn);
+CommandResult ShowJobLogs(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const std::string arn, ResolveJob(client, arguments.Text("JOB")));
+  return ShowLogs(arguments, client, kJob, arn);
 }
 
 std::vector<Parameter> LogParameters(Parameter operand) {

@@ -12,11 +12,11 @@
 namespace berth::cli {
 namespace {
 
-absl::Status SetTerms(const Arguments& arguments, v1::FairsharePolicy& terms) {
-  if (arguments.Has("--decay")) terms.set_share_decay_seconds(arguments.Seconds("--decay"));
+absl::Status SetFairshareSettings(const Arguments& arguments, v1::FairsharePolicy& settings) {
+  if (arguments.Has("--decay")) settings.set_share_decay_seconds(arguments.Seconds("--decay"));
   if (arguments.Has("--reservation"))
-    terms.set_compute_reservation(arguments.Integer("--reservation"));
-  auto& shares = *terms.mutable_share_distribution();
+    settings.set_compute_reservation(arguments.Integer("--reservation"));
+  auto& shares = *settings.mutable_share_distribution();
   for (const auto& [name, text] : arguments.Pairs("--share")) {
     double weight = 0;
     if (!absl::SimpleAtod(text, &weight)) {
@@ -31,37 +31,37 @@ absl::Status SetTerms(const Arguments& arguments, v1::FairsharePolicy& terms) {
   return absl::OkStatus();
 }
 
-Outcome CreatePolicy(const Arguments& arguments) {
+CommandResult CreatePolicy(const Arguments& arguments) {
   v1::CreateSchedulingPolicyRequest request;
   if (arguments.Has("--file")) RETURN_IF_ERROR(ReadDocument(arguments.Text("--file"), request));
   if (arguments.Has("NAME")) request.set_name(arguments.Text("NAME"));
-  RETURN_IF_ERROR(SetTerms(arguments, *request.mutable_fairshare_policy()));
+  RETURN_IF_ERROR(SetFairshareSettings(arguments, *request.mutable_fairshare_policy()));
   SetPairs(arguments, "--tag", *request.mutable_tags());
   ASSIGN_OR_RETURN(const auto response,
-                   Session(arguments).Call<v1::CreateSchedulingPolicyResponse>(request));
-  if (!PrintedJson(arguments, response)) Say("Created policy ", response.name(), ".");
+                   ApiClient(arguments).Call<v1::CreateSchedulingPolicyResponse>(request));
+  if (!PrintIfJson(arguments, response)) PrintLine("Created policy ", response.name(), ".");
   return kSuccess;
 }
 
-Outcome ListPolicies(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto listed, session.AllPages<v1::ListSchedulingPoliciesResponse>(
+CommandResult ListPolicies(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto listed, client.AllPages<v1::ListSchedulingPoliciesResponse>(
                                           v1::ListSchedulingPoliciesRequest()));
   v1::DescribeSchedulingPoliciesResponse all;
   for (const auto& policy : listed.scheduling_policies()) {
-    ASSIGN_OR_RETURN(*all.add_scheduling_policies(), DescribePolicy(session, policy.arn()));
+    ASSIGN_OR_RETURN(*all.add_scheduling_policies(), DescribePolicy(client, policy.arn()));
   }
-  if (PrintedJson(arguments, all)) return kSuccess;
+  if (PrintIfJson(arguments, all)) return kSuccess;
   Table table({"NAME", "DECAY", "RESERVATION", "WEIGHTS"});
   for (const v1::SchedulingPolicyDetail& policy : all.scheduling_policies()) {
-    const v1::FairsharePolicy& terms = policy.fairshare_policy();
+    const v1::FairsharePolicy& settings = policy.fairshare_policy();
     table.Add(
         {policy.name(),
-         terms.share_decay_seconds() == 0
+         settings.share_decay_seconds() == 0
              ? ""
-             : ShortDuration(absl::Seconds(terms.share_decay_seconds())),
-         absl::StrCat(terms.compute_reservation(), "%"),
-         absl::StrJoin(terms.share_distribution(), ", ", [](std::string* out, const auto& share) {
+             : ShortDuration(absl::Seconds(settings.share_decay_seconds())),
+         absl::StrCat(settings.compute_reservation(), "%"),
+         absl::StrJoin(settings.share_distribution(), ", ", [](std::string* out, const auto& share) {
            absl::StrAppend(out, share.share_identifier(), "=",
                            share.has_weight_factor() ? share.weight_factor() : 1);
          })});
@@ -70,29 +70,29 @@ Outcome ListPolicies(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome UpdatePolicy(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto policy, DescribePolicy(session, arguments.Text("NAME")));
+CommandResult UpdatePolicy(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto policy, DescribePolicy(client, arguments.Text("NAME")));
   v1::UpdateSchedulingPolicyRequest request;
   request.set_arn(policy.arn());
   *request.mutable_fairshare_policy() = policy.fairshare_policy();
-  RETURN_IF_ERROR(SetTerms(arguments, *request.mutable_fairshare_policy()));
-  ASSIGN_OR_RETURN(const auto response, session.Call<v1::UpdateSchedulingPolicyResponse>(request));
-  if (!PrintedJson(arguments, response)) Say("Updated policy ", policy.name(), ".");
+  RETURN_IF_ERROR(SetFairshareSettings(arguments, *request.mutable_fairshare_policy()));
+  ASSIGN_OR_RETURN(const auto response, client.Call<v1::UpdateSchedulingPolicyResponse>(request));
+  if (!PrintIfJson(arguments, response)) PrintLine("Updated policy ", policy.name(), ".");
   return kSuccess;
 }
 
-Outcome DeletePolicy(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto policy, DescribePolicy(session, arguments.Text("NAME")));
+CommandResult DeletePolicy(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto policy, DescribePolicy(client, arguments.Text("NAME")));
   v1::DeleteSchedulingPolicyRequest request;
   request.set_arn(policy.arn());
-  ASSIGN_OR_RETURN(const auto response, session.Call<v1::DeleteSchedulingPolicyResponse>(request));
-  if (!PrintedJson(arguments, response)) Say("Deleted policy ", policy.name(), ".");
+  ASSIGN_OR_RETURN(const auto response, client.Call<v1::DeleteSchedulingPolicyResponse>(request));
+  if (!PrintIfJson(arguments, response)) PrintLine("Deleted policy ", policy.name(), ".");
   return kSuccess;
 }
 
-std::vector<Parameter> WithTerms(std::vector<Parameter> parameters) {
+std::vector<Parameter> WithFairshareFlags(std::vector<Parameter> parameters) {
   parameters.insert(
       parameters.end(),
       {{.name = "--share",
@@ -121,7 +121,7 @@ Command PolicyCommands() {
           .summary = "Share queues fairly, with Batch's scheduling policies",
           .subcommands = {{.name = "create",
                            .summary = "Create a policy, for `berth queue create --policy`",
-                           .parameters = WithTerms({{.name = "NAME", .help = "The policy's name"},
+                           .parameters = WithFairshareFlags({{.name = "NAME", .help = "The policy's name"},
                                                     BatchFileFlag("create-scheduling-policy"),
                                                     TagFlag("policy")}),
                            .examples = {"berth policy create teams --share vision=0.5 --decay 1h"},
@@ -133,7 +133,7 @@ Command PolicyCommands() {
                            .run = ListPolicies},
                           {.name = "update",
                            .summary = "Change the terms that are given",
-                           .parameters = WithTerms({name}),
+                           .parameters = WithFairshareFlags({name}),
                            .examples = {"berth policy update teams --share speech=2"},
                            .run = UpdatePolicy},
                           {.name = "delete",

@@ -44,7 +44,7 @@ void SetProviderSettings(const Arguments& arguments, Settings& settings) {
   if (arguments.Has("--warmup")) scaling.set_instance_warmup_period(arguments.Seconds("--warmup"));
 }
 
-Outcome CreateProvider(const Arguments& arguments) {
+CommandResult CreateProvider(const Arguments& arguments) {
   v1::CreateCapacityProviderRequest request;
   request.set_name(arguments.Text("NAME"));
   AddTags(arguments, "--tag", *request.mutable_tags());
@@ -57,34 +57,34 @@ Outcome CreateProvider(const Arguments& arguments) {
     settings.set_managed_termination_protection(settings.managed_scaling().status());
   }
   ASSIGN_OR_RETURN(const auto response,
-                   Session(arguments).Call<v1::CreateCapacityProviderResponse>(request));
-  if (!PrintedJson(arguments, response)) {
-    Say("Created provider ", request.name(), " for group ",
+                   ApiClient(arguments).Call<v1::CreateCapacityProviderResponse>(request));
+  if (!PrintIfJson(arguments, response)) {
+    PrintLine("Created provider ", request.name(), " for group ",
         response.capacity_provider().pool().group(), ".");
-    Note("`berth provider attach ", request.name(), " --default` puts it to work.");
+    PrintNote("`berth provider attach ", request.name(), " --default` puts it to work.");
   }
   return kSuccess;
 }
 
-Outcome UpdateProvider(const Arguments& arguments) {
+CommandResult UpdateProvider(const Arguments& arguments) {
   v1::UpdateCapacityProviderRequest request;
   request.set_name(arguments.Text("NAME"));
   SetProviderSettings(arguments, *request.mutable_auto_scaling_group_provider());
   ASSIGN_OR_RETURN(const auto response,
-                   Session(arguments).Call<v1::UpdateCapacityProviderResponse>(request));
-  if (!PrintedJson(arguments, response)) {
-    Say("Updated provider ", response.capacity_provider().name(), ".");
+                   ApiClient(arguments).Call<v1::UpdateCapacityProviderResponse>(request));
+  if (!PrintIfJson(arguments, response)) {
+    PrintLine("Updated provider ", response.capacity_provider().name(), ".");
   }
   return kSuccess;
 }
 
-Outcome DeleteProvider(const Arguments& arguments) {
+CommandResult DeleteProvider(const Arguments& arguments) {
   v1::DeleteCapacityProviderRequest request;
   request.set_capacity_provider(arguments.Text("NAME"));
   ASSIGN_OR_RETURN(const auto response,
-                   Session(arguments).Call<v1::DeleteCapacityProviderResponse>(request));
-  if (!PrintedJson(arguments, response)) {
-    Say("Deleted provider ", response.capacity_provider().name(), ".");
+                   ApiClient(arguments).Call<v1::DeleteCapacityProviderResponse>(request));
+  if (!PrintIfJson(arguments, response)) {
+    PrintLine("Deleted provider ", response.capacity_provider().name(), ".");
   }
   return kSuccess;
 }
@@ -93,21 +93,21 @@ Outcome DeleteProvider(const Arguments& arguments) {
 // $BERTH_CLUSTER does not.
 absl::StatusOr<v1::DescribeCapacityProvidersResponse> DescribeAllProviders(
     const Arguments& arguments, const std::vector<std::string>& names) {
-  Session session(arguments);
-  if (!arguments.Given("--cluster")) session.set_cluster("");
+  ApiClient client(arguments);
+  if (!arguments.Given("--cluster")) client.set_cluster("");
   v1::DescribeCapacityProvidersRequest request;
   request.add_include("TAGS");
   request.mutable_capacity_providers()->Assign(names.begin(), names.end());
-  return session.AllPages<v1::DescribeCapacityProvidersResponse>(request);
+  return client.AllPages<v1::DescribeCapacityProvidersResponse>(request);
 }
 
 std::string ReservationOf(const v1::MachinePool& pool) {
   return absl::StrCat(std::lround(pool.reservation()), "%");
 }
 
-Outcome ListProviders(const Arguments& arguments) {
+CommandResult ListProviders(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto response, DescribeAllProviders(arguments, {}));
-  if (PrintedJson(arguments, response)) return kSuccess;
+  if (PrintIfJson(arguments, response)) return kSuccess;
   Table table({"NAME", "GROUP", "CLUSTER", "SCALING", "BUSY", "IDLE", "COMING", "LEAVING", "TARGET",
                "RESERVATION"});
   bool any = false;
@@ -121,7 +121,7 @@ Outcome ListProviders(const Arguments& arguments) {
                WithCommas(pool.leaving()), WithCommas(pool.target()), ReservationOf(pool)});
   }
   Print(table.Render());
-  if (!any) Note("No providers. `berth provider create` makes one for a `berth group list` entry.");
+  if (!any) PrintNote("No providers. `berth provider create` makes one for a `berth group list` entry.");
   return kSuccess;
 }
 
@@ -147,41 +147,41 @@ std::string RenderProvider(const v1::CapacityProvider& provider) {
                               ShortDuration(absl::Seconds(scaling.instance_warmup_period()))));
   fields.AddField("Protection", OnOrOff(settings.managed_termination_protection()));
   fields.AddField("Draining", OnOrOff(settings.managed_draining()));
-  fields.AddField("Machines", MachinesOf(pool));
+  fields.AddField("Machines", FormatMachines(pool));
   fields.AddField("Reservation", ReservationOf(pool));
-  fields.AddField("Tags", TagList(provider.tags()));
+  fields.AddField("Tags", FormatTags(provider.tags()));
   return fields.RenderWrapped();
 }
 
-Outcome ShowProvider(const Arguments& arguments) {
+CommandResult ShowProvider(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto response, DescribeAllProviders(arguments, arguments.List("NAME")));
-  if (!PrintedJson(arguments, response)) {
+  if (!PrintIfJson(arguments, response)) {
     Print(absl::StrJoin(response.capacity_providers(), "\n",
                         [](std::string* out, const auto& one) { *out += RenderProvider(one); }));
   }
   return ReportFailures(response.failures());
 }
 
-Outcome PutProviders(const Arguments& arguments, Session& session, const v1::Cluster& wanted,
+CommandResult PutProviders(const Arguments& arguments, ApiClient& client, const v1::Cluster& wanted,
                      const Repeated<v1::Tag>& new_tags = {}) {
   v1::PutClusterCapacityProvidersRequest request;
   request.set_cluster(wanted.cluster_name());
   *request.mutable_capacity_providers() = wanted.capacity_providers();
   *request.mutable_default_capacity_provider_strategy() =
       wanted.default_capacity_provider_strategy();
-  ASSIGN_OR_RETURN(auto response, session.Call<v1::PutClusterCapacityProvidersResponse>(request));
+  ASSIGN_OR_RETURN(auto response, client.Call<v1::PutClusterCapacityProvidersResponse>(request));
   v1::Cluster& cluster = *response.mutable_cluster();
   if (!new_tags.empty()) {
     v1::TagResourceRequest tag;
     tag.set_resource_arn(cluster.cluster_arn());
     *tag.mutable_tags() = new_tags;
-    RETURN_IF_ERROR(session.Call<v1::TagResourceResponse>(tag).status());
-    ASSIGN_OR_RETURN(cluster, DescribeCluster(session, wanted.cluster_name()));
+    RETURN_IF_ERROR(client.Call<v1::TagResourceResponse>(tag).status());
+    ASSIGN_OR_RETURN(cluster, DescribeCluster(client, wanted.cluster_name()));
   }
-  if (PrintedJson(arguments, response)) return kSuccess;
+  if (PrintIfJson(arguments, response)) return kSuccess;
   const std::string strategy =
-      StrategyText(cluster.default_capacity_provider_strategy(), cluster.tags());
-  Say("Cluster ", cluster.cluster_name(), " has ",
+      FormatStrategy(cluster.default_capacity_provider_strategy(), cluster.tags());
+  PrintLine("Cluster ", cluster.cluster_name(), " has ",
       cluster.capacity_providers().empty() ? "no providers"
                                            : absl::StrJoin(cluster.capacity_providers(), ", "),
       strategy.empty() ? ", and no default strategy" : "; its default strategy is " + strategy,
@@ -189,7 +189,7 @@ Outcome PutProviders(const Arguments& arguments, Session& session, const v1::Clu
   return kSuccess;
 }
 
-Outcome Attach(const Arguments& arguments) {
+CommandResult Attach(const Arguments& arguments) {
   ProviderStrategy strategy;
   RETURN_IF_ERROR(AddProviders(arguments, "PROVIDER", strategy));
   const bool has_shares = std::ranges::any_of(
@@ -197,13 +197,13 @@ Outcome Attach(const Arguments& arguments) {
   if (has_shares && !arguments.Has("--default")) {
     return absl::InvalidArgumentError("a weight or a base belongs to a strategy; add --default");
   }
-  Session session(arguments);
-  ASSIGN_OR_RETURN(v1::Cluster cluster, DescribeCluster(session, session.cluster()));
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(v1::Cluster cluster, DescribeCluster(client, client.cluster()));
   for (const auto& item : strategy) {
     if (std::ranges::count(cluster.capacity_providers(), item.capacity_provider()) > 0) continue;
     cluster.add_capacity_providers(item.capacity_provider());
   }
-  if (!arguments.Has("--default")) return PutProviders(arguments, session, cluster);
+  if (!arguments.Has("--default")) return PutProviders(arguments, client, cluster);
   *cluster.mutable_default_capacity_provider_strategy() = strategy;
   Repeated<v1::Tag> tags;
   if (arguments.Has("--ordered") ||
@@ -212,12 +212,12 @@ Outcome Attach(const Arguments& arguments) {
     tag.set_key(kStrategyTag);
     tag.set_value(arguments.Has("--ordered") ? "ordered" : "weighted");
   }
-  return PutProviders(arguments, session, cluster, tags);
+  return PutProviders(arguments, client, cluster, tags);
 }
 
-Outcome Detach(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(v1::Cluster cluster, DescribeCluster(session, session.cluster()));
+CommandResult Detach(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(v1::Cluster cluster, DescribeCluster(client, client.cluster()));
   auto& providers = *cluster.mutable_capacity_providers();
   ProviderStrategy& strategy = *cluster.mutable_default_capacity_provider_strategy();
   for (const std::string& name : arguments.List("NAME")) {
@@ -232,7 +232,7 @@ Outcome Detach(const Arguments& arguments) {
         std::ranges::find(strategy, name, &v1::CapacityProviderStrategyItem::capacity_provider);
     if (item != strategy.end()) strategy.erase(item);
   }
-  return PutProviders(arguments, session, cluster);
+  return PutProviders(arguments, client, cluster);
 }
 
 Parameter NameOperand(bool repeated = false) {

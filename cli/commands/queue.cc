@@ -29,31 +29,31 @@ void SetQueueSettings(const Arguments& arguments, Request& request) {
 // Creates an environment with the queue's name and then the queue. If the queue is refused, it
 // deletes the environment again.
 absl::StatusOr<v1::CreateJobQueueResponse> CreateWithEnvironment(
-    const Arguments& arguments, Session& session, v1::CreateJobQueueRequest request) {
+    const Arguments& arguments, ApiClient& client, v1::CreateJobQueueRequest request) {
   const std::string& name = request.job_queue_name();
-  if (DescribeQueue(session, name).ok()) {
+  if (DescribeQueue(client, name).ok()) {
     return absl::AlreadyExistsError(absl::StrCat("queue ", name, " already exists"));
   }
-  if (DescribeEnvironment(session, name).ok()) {
+  if (DescribeEnvironment(client, name).ok()) {
     return absl::AlreadyExistsError(
         absl::StrCat("environment ", name, " already exists; to use it, add --environment ", name));
   }
   v1::CreateComputeEnvironmentRequest environment;
   environment.set_compute_environment_name(name);
-  SetMachines(arguments, environment);
-  RETURN_IF_ERROR(session.Call<v1::CreateComputeEnvironmentResponse>(environment).status());
+  SetComputeResources(arguments, environment);
+  RETURN_IF_ERROR(client.Call<v1::CreateComputeEnvironmentResponse>(environment).status());
   v1::ComputeEnvironmentOrder& order = *request.add_compute_environment_order();
   order.set_compute_environment(name);
   order.set_order(1);
-  auto response = session.Call<v1::CreateJobQueueResponse>(request);
-  if (!response.ok() && !DeleteEnvironment(session, name).ok()) {
-    Note("berth: environment ", name, " is left over; `berth environment delete ", name,
+  auto response = client.Call<v1::CreateJobQueueResponse>(request);
+  if (!response.ok() && !DeleteEnvironment(client, name).ok()) {
+    PrintNote("berth: environment ", name, " is left over; `berth environment delete ", name,
          "` removes it");
   }
   return response;
 }
 
-Outcome CreateQueue(const Arguments& arguments) {
+CommandResult CreateQueue(const Arguments& arguments) {
   v1::CreateJobQueueRequest request;
   if (arguments.Has("--file")) RETURN_IF_ERROR(ReadDocument(arguments.Text("--file"), request));
   if (arguments.Has("NAME")) request.set_job_queue_name(arguments.Text("NAME"));
@@ -62,37 +62,37 @@ Outcome CreateQueue(const Arguments& arguments) {
   }
   SetQueueSettings(arguments, request);
   SetPairs(arguments, "--tag", *request.mutable_tags());
-  Session session(arguments);
+  ApiClient client(arguments);
   ASSIGN_OR_RETURN(const auto response, request.compute_environment_order().empty()
-                                            ? CreateWithEnvironment(arguments, session, request)
-                                            : session.Call<v1::CreateJobQueueResponse>(request));
-  if (PrintedJson(arguments, response)) return kSuccess;
-  ASSIGN_OR_RETURN(const auto queue, DescribeQueue(session, response.job_queue_arn()));
+                                            ? CreateWithEnvironment(arguments, client, request)
+                                            : client.Call<v1::CreateJobQueueResponse>(request));
+  if (PrintIfJson(arguments, response)) return kSuccess;
+  ASSIGN_OR_RETURN(const auto queue, DescribeQueue(client, response.job_queue_arn()));
   std::vector<std::string> places;
   for (const v1::ComputeEnvironmentOrder& order : queue.compute_environment_order()) {
     ASSIGN_OR_RETURN(const auto environment,
-                     DescribeEnvironment(session, order.compute_environment()));
-    places.push_back(MachinesOf(environment));
+                     DescribeEnvironment(client, order.compute_environment()));
+    places.push_back(FormatMachines(environment));
   }
-  Say("Created queue ", queue.job_queue_name(), ", on ", absl::StrJoin(places, "; then "), ".");
+  PrintLine("Created queue ", queue.job_queue_name(), ", on ", absl::StrJoin(places, "; then "), ".");
   return kSuccess;
 }
 
-absl::StatusOr<v1::SummarizeJobQueuesResponse> Summarize(Session& session,
+absl::StatusOr<v1::SummarizeJobQueuesResponse> Summarize(ApiClient& client,
                                                          const std::string& name) {
   v1::SummarizeJobQueuesRequest request;
   request.set_job_queue(name);
-  return session.Call<v1::SummarizeJobQueuesResponse>(request);
+  return client.Call<v1::SummarizeJobQueuesResponse>(request);
 }
 
 std::string OldestOf(const v1::JobQueueSummary& queue) {
   return queue.runnable() == 0 ? "" : ShortDuration(absl::Seconds(queue.oldest_runnable_seconds()));
 }
 
-Outcome ListQueues(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto response, Summarize(session, ""));
-  if (PrintedJson(arguments, response)) return kSuccess;
+CommandResult ListQueues(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto response, Summarize(client, ""));
+  if (PrintIfJson(arguments, response)) return kSuccess;
   Table table({"NAME", "STATE", "PRIORITY", "PENDING", "RUNNABLE", "STARTING", "RUNNING", "OLDEST",
                "ENVIRONMENTS"});
   for (const v1::JobQueueSummary& queue : response.job_queues()) {
@@ -102,27 +102,27 @@ Outcome ListQueues(const Arguments& arguments) {
                absl::StrJoin(queue.compute_environments(), ",")});
   }
   Print(table.Render());
-  if (response.job_queues().empty()) Note("No queues. `berth queue create` makes one.");
+  if (response.job_queues().empty()) PrintNote("No queues. `berth queue create` makes one.");
   return kSuccess;
 }
 
 std::string RenderShares(const v1::JobQueueSummary& queue) {
-  const auto rounded = [](double amount) { return Amount(std::round(amount * 100) / 100); };
+  const auto rounded = [](double amount) { return FormatAmount(std::round(amount * 100) / 100); };
   Table table(
       {"SHARE", "WEIGHT", "RUNNABLE", "RUNNING", "VCPUS", "GPUS", "RECENT_VCPUS", "RECENT_GPUS"});
   for (const v1::ShareUsage& share : queue.shares()) {
-    table.Add({share.share_identifier(), Amount(share.weight_factor()),
+    table.Add({share.share_identifier(), FormatAmount(share.weight_factor()),
                WithCommas(share.runnable()), WithCommas(share.running()), rounded(share.vcpus()),
                rounded(share.gpus()), rounded(share.recent_vcpus()), rounded(share.recent_gpus())});
   }
   return queue.shares().empty() ? "" : "\n" + table.Render();
 }
 
-Outcome ShowQueue(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto queue, DescribeQueue(session, arguments.Text("NAME")));
-  if (PrintedJson(arguments, queue)) return kSuccess;
-  ASSIGN_OR_RETURN(const auto summaries, Summarize(session, queue.job_queue_name()));
+CommandResult ShowQueue(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto queue, DescribeQueue(client, arguments.Text("NAME")));
+  if (PrintIfJson(arguments, queue)) return kSuccess;
+  ASSIGN_OR_RETURN(const auto summaries, Summarize(client, queue.job_queue_name()));
   const v1::JobQueueSummary& jobs = summaries.job_queues(0);
   Table fields;
   fields.AddField("Queue", queue.job_queue_name());
@@ -130,9 +130,9 @@ Outcome ShowQueue(const Arguments& arguments) {
   fields.AddField("State", queue.state());
   fields.AddField("Status", queue.status());
   fields.AddField("Priority", WithCommas(queue.priority()));
-  fields.AddField("Policy", NameIn(queue.scheduling_policy_arn()));
+  fields.AddField("Policy", NameFromArn(queue.scheduling_policy_arn()));
   fields.AddField("Environments", absl::StrJoin(jobs.compute_environments(), ", then "));
-  fields.AddField("Jobs", Tally({{jobs.pending(), "pending"},
+  fields.AddField("Jobs", FormatCounts({{jobs.pending(), "pending"},
                                  {jobs.runnable(), "runnable"},
                                  {jobs.starting(), "starting"},
                                  {jobs.running(), "running"}}));
@@ -142,24 +142,24 @@ Outcome ShowQueue(const Arguments& arguments) {
                     absl::StrCat(ShortDuration(absl::Seconds(limit.max_time_seconds())), " for ",
                                  limit.reason()));
   }
-  fields.AddField("Tags", PairList(queue.tags()));
+  fields.AddField("Tags", FormatPairs(queue.tags()));
   Print(fields.RenderWrapped() + (queue.scheduling_policy_arn().empty() ? "" : RenderShares(jobs)));
   return kSuccess;
 }
 
-Outcome UpdateQueue(const Arguments& arguments) {
+CommandResult UpdateQueue(const Arguments& arguments) {
   v1::UpdateJobQueueRequest request;
   request.set_job_queue(arguments.Text("NAME"));
   request.set_state(StateIn(arguments));
   SetQueueSettings(arguments, request);
   ASSIGN_OR_RETURN(const auto response,
-                   Session(arguments).Call<v1::UpdateJobQueueResponse>(request));
-  if (!PrintedJson(arguments, response)) Say("Updated queue ", response.job_queue_name(), ".");
+                   ApiClient(arguments).Call<v1::UpdateJobQueueResponse>(request));
+  if (!PrintIfJson(arguments, response)) PrintLine("Updated queue ", response.job_queue_name(), ".");
   return kSuccess;
 }
 
-absl::Status CheckEmpty(Session& session, const std::string& name) {
-  ASSIGN_OR_RETURN(const auto summaries, Summarize(session, name));
+absl::Status CheckEmpty(ApiClient& client, const std::string& name) {
+  ASSIGN_OR_RETURN(const auto summaries, Summarize(client, name));
   const v1::JobQueueSummary& jobs = summaries.job_queues(0);
   const int64_t unfinished = jobs.pending() + jobs.runnable() + jobs.starting() + jobs.running();
   if (unfinished == 0) return absl::OkStatus();
@@ -167,24 +167,24 @@ absl::Status CheckEmpty(Session& session, const std::string& name) {
       "queue ", name, " has ", Counted(unfinished, "unfinished job"), "; --force terminates them"));
 }
 
-Outcome DeleteQueue(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto queue, DescribeQueue(session, arguments.Text("NAME")));
+CommandResult DeleteQueue(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto queue, DescribeQueue(client, arguments.Text("NAME")));
   const std::string& name = queue.job_queue_name();
   const bool force = arguments.Has("--force");
   if (queue.state() != "DISABLED") {
     // Check before disabling, so that a refused deletion leaves the queue enabled.
-    if (!force) RETURN_IF_ERROR(CheckEmpty(session, name));
+    if (!force) RETURN_IF_ERROR(CheckEmpty(client, name));
     v1::UpdateJobQueueRequest disable;
     disable.set_job_queue(name);
     disable.set_state("DISABLED");
-    RETURN_IF_ERROR(session.Call<v1::UpdateJobQueueResponse>(disable).status());
+    RETURN_IF_ERROR(client.Call<v1::UpdateJobQueueResponse>(disable).status());
   }
-  if (!force) RETURN_IF_ERROR(CheckEmpty(session, name));
+  if (!force) RETURN_IF_ERROR(CheckEmpty(client, name));
   v1::DeleteJobQueueRequest request;
   request.set_job_queue(name);
-  ASSIGN_OR_RETURN(const auto response, session.Call<v1::DeleteJobQueueResponse>(request));
-  if (!PrintedJson(arguments, response)) Say("Deleting queue ", name, ". Its environments stay.");
+  ASSIGN_OR_RETURN(const auto response, client.Call<v1::DeleteJobQueueResponse>(request));
+  if (!PrintIfJson(arguments, response)) PrintLine("Deleting queue ", name, ". Its environments stay.");
   return kSuccess;
 }
 
@@ -208,7 +208,7 @@ Command CreateQueueCommand() {
   std::vector<Parameter> parameters{{.name = "NAME", .help = "The queue's name"},
                                     BatchFileFlag("create-job-queue"),
                                     TagFlag("queue")};
-  for (Parameter& parameter : MachineParameters()) {
+  for (Parameter& parameter : ComputeResourceFlags()) {
     parameter.excludes.insert(parameter.excludes.end(), {"--environment", "--file"});
     parameters.push_back(std::move(parameter));
   }

@@ -56,7 +56,7 @@ absl::StatusOr<Detached> DetachFolder(const Arguments& arguments, const std::str
       absl::StrCat(detached.status().message(), "; run this again when etcd is back"));
 }
 
-Outcome DetachStore(const Arguments& arguments) {
+CommandResult DetachStore(const Arguments& arguments) {
   const std::string folder = arguments.Text("--data-dir");
   if (folder.empty()) return absl::InvalidArgumentError("--data-dir: \"\" is not a folder");
   ConfigureLog(LogLevel::kError, LogFormat::kLogfmt);
@@ -67,29 +67,29 @@ Outcome DetachStore(const Arguments& arguments) {
                           detached.was_replica ? "true" : "false", detached.commit,
                           detached.applied));
   } else if (detached.was_replica) {
-    Say("Detached the store in ", folder, " at commit ", detached.commit, ".");
+    PrintLine("Detached the store in ", folder, " at commit ", detached.commit, ".");
   } else {
-    Say("The store in ", folder, " is already a single server's.");
+    PrintLine("The store in ", folder, " is already a single server's.");
   }
   if (!detached.was_replica) return kSuccess;
   if (arguments.Has("--without-etcd")) {
-    Note("The cluster's latest commits may be missing, so it counts as restored from a backup.");
-    NoteAftermathOfRestore(detached.cordoned, arguments.Has("--hold"));
+    PrintNote("The cluster's latest commits may be missing, so it counts as restored from a backup.");
+    PrintRestoreAdvice(detached.cordoned, arguments.Has("--hold"));
   } else {
-    Note("It lacks no commit, and the log is gone from etcd. Start its server without `etcd` in ",
+    PrintNote("It lacks no commit, and the log is gone from etcd. Start its server without `etcd` in ",
          "the config, or with it to found a new log.");
   }
-  Note("The other servers' stores must not be used again.");
+  PrintNote("The other servers' stores must not be used again.");
   return kSuccess;
 }
 
-Outcome ForgetReplica(const Arguments& arguments) {
+CommandResult ForgetReplica(const Arguments& arguments) {
   const std::string address = arguments.Text("ADDRESS");
   ASSIGN_OR_RETURN(const EtcdSettings settings, EtcdSettingsFor(arguments));
   ConfigureLog(LogLevel::kError, LogFormat::kLogfmt);
   const std::unique_ptr<EtcdClient> etcd = EtcdClient::Create(settings);
   RETURN_IF_ERROR(ForgetServer(EtcdLog(*etcd, settings.prefix), address));
-  Say("Forgot server ", address, ". If it is started again, it joins again.");
+  PrintLine("Forgot server ", address, ". If it is started again, it joins again.");
   return kSuccess;
 }
 

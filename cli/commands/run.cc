@@ -18,7 +18,7 @@ namespace {
 
 constexpr int32_t kMaxCount = 10'000;
 constexpr int32_t kMaxPriority = 1'000'000;
-constexpr absl::Duration kLaunchPatience = absl::Minutes(1);
+constexpr absl::Duration kRunTaskRetryLimit = absl::Minutes(1);
 
 std::string NewClientToken() {
   std::random_device random;
@@ -27,7 +27,7 @@ std::string NewClientToken() {
 
 // Returns a request with the fields that RunTask and StartTask share.
 template <typename Request>
-Request Launch(const Arguments& arguments, const v1::TaskOverride& overrides) {
+Request BaseTaskRequest(const Arguments& arguments, const v1::TaskOverride& overrides) {
   Request request;
   request.set_task_definition(arguments.Text("DEFINITION"));
   if (overrides.ByteSizeLong() > 0) *request.mutable_overrides() = overrides;
@@ -38,9 +38,9 @@ Request Launch(const Arguments& arguments, const v1::TaskOverride& overrides) {
   return request;
 }
 
-absl::StatusOr<v1::RunTaskResponse> Place(const Arguments& arguments, Session& session,
+absl::StatusOr<v1::RunTaskResponse> RunTasks(const Arguments& arguments, ApiClient& client,
                                           const v1::TaskOverride& overrides) {
-  auto request = Launch<v1::RunTaskRequest>(arguments, overrides);
+  auto request = BaseTaskRequest<v1::RunTaskRequest>(arguments, overrides);
   AddPlacement(arguments, request);
   RETURN_IF_ERROR(
       AddProviders(arguments, "--provider", *request.mutable_capacity_provider_strategy()));
@@ -57,16 +57,16 @@ absl::StatusOr<v1::RunTaskResponse> Place(const Arguments& arguments, Session& s
     request.set_client_token(NewClientToken());
   }
 
-  Outage outage;
+  OutageRetrier outage;
   while (true) {
-    auto response = session.Call<v1::RunTaskResponse>(request);
+    auto response = client.Call<v1::RunTaskResponse>(request);
     if (!outage.ShouldRetry(response.status(), {})) {
       outage.End();
       return response;
     }
-    if (outage.length() < kLaunchPatience) continue;
+    if (outage.length() < kRunTaskRetryLimit) continue;
     if (!request.dry_run()) {
-      Note("berth: the tasks may have been started. To be sure to get them once, run this again ",
+      PrintNote("berth: the tasks may have been started. To be sure to get them once, run this again ",
            "with --client-token ", request.client_token());
     }
     return response;
@@ -74,16 +74,16 @@ absl::StatusOr<v1::RunTaskResponse> Place(const Arguments& arguments, Session& s
 }
 
 // StartTask has no client token, so it is never retried.
-absl::StatusOr<v1::RunTaskResponse> StartOnInstances(const Arguments& arguments, Session& session,
+absl::StatusOr<v1::RunTaskResponse> StartOnInstances(const Arguments& arguments, ApiClient& client,
                                                      const v1::TaskOverride& overrides) {
-  auto request = Launch<v1::StartTaskRequest>(arguments, overrides);
-  ASSIGN_OR_RETURN(const auto arns, session.ResolveInstances(arguments.List("--instance")));
+  auto request = BaseTaskRequest<v1::StartTaskRequest>(arguments, overrides);
+  ASSIGN_OR_RETURN(const auto arns, client.ResolveInstances(arguments.List("--instance")));
   request.mutable_container_instances()->Assign(arns.begin(), arns.end());
-  ASSIGN_OR_RETURN(const auto started, session.Call<v1::StartTaskResponse>(request));
+  ASSIGN_OR_RETURN(const auto started, client.Call<v1::StartTaskResponse>(request));
   v1::RunTaskResponse response;
   *response.mutable_tasks() = started.tasks();
   *response.mutable_failures() = started.failures();
-  for (const v1::Task& task : started.tasks()) response.add_task_ids(NameIn(task.task_arn()));
+  for (const v1::Task& task : started.tasks()) response.add_task_ids(NameFromArn(task.task_arn()));
   return response;
 }
 
@@ -105,12 +105,12 @@ void ExplainShortfall(const v1::RunTaskResponse& response) {
   int64_t failed = 0;
   for (const v1::Failure& failure : response.failures()) failed += std::max(failure.count(), 1);
   if (response.task_ids().empty()) {
-    Note("Nothing was started.");
+    PrintNote("Nothing was started.");
   } else if (failed > 0) {
-    Note("Started ", WithCommas(response.task_ids_size()), " of ",
+    PrintNote("Started ", WithCommas(response.task_ids_size()), " of ",
          Counted(response.task_ids_size() + failed, "task"), ".");
   } else if (response.has_explanation()) {
-    Note(response.task_ids_size() == 1 ? "The task is queued."
+    PrintNote(response.task_ids_size() == 1 ? "The task is queued."
                                        : "Those that do not fit are queued.");
   }
   if (response.has_explanation()) {
@@ -120,23 +120,23 @@ void ExplainShortfall(const v1::RunTaskResponse& response) {
   }
 }
 
-Outcome Run(const Arguments& arguments) {
-  Session session(arguments);
+CommandResult Run(const Arguments& arguments) {
+  ApiClient client(arguments);
   v1::DescribeTaskDefinitionRequest describe;
   describe.set_task_definition(arguments.Text("DEFINITION"));
   ASSIGN_OR_RETURN(const auto described,
-                   session.Call<v1::DescribeTaskDefinitionResponse>(describe));
+                   client.Call<v1::DescribeTaskDefinitionResponse>(describe));
   ASSIGN_OR_RETURN(const auto overrides, OverridesFrom(arguments, described.task_definition()));
-  const auto launch = arguments.Has("--instance") ? StartOnInstances : Place;
+  const auto launch = arguments.Has("--instance") ? StartOnInstances : RunTasks;
   ASSIGN_OR_RETURN(const v1::RunTaskResponse response,
-                   EmptyClusterAsFailure(arguments, launch(arguments, session, overrides)));
+                   EmptyClusterAsFailure(arguments, launch(arguments, client, overrides)));
 
   if (arguments.Has("--dry-run")) {
     const v1::Explanation& explanation = response.explanation();
-    if (!PrintedJson(arguments, explanation)) Print(RenderExplanation(explanation));
+    if (!PrintIfJson(arguments, explanation)) Print(RenderExplanation(explanation));
     const std::string& verdict = explanation.verdict();
     if (verdict == "CAPACITY_COMING")
-      Note("That is what a real run would get. This one launched nothing.");
+      PrintNote("That is what a real run would get. This one launched nothing.");
     return verdict == "FITS" || verdict == "CAPACITY_COMING" ? kSuccess : kNotPlaced;
   }
   ExplainShortfall(response);
@@ -144,12 +144,12 @@ Outcome Run(const Arguments& arguments) {
   const bool complete = response.failures().empty();
   if (arguments.Has("--wait") && !ids.empty()) {
     ASSIGN_OR_RETURN(const int code,
-                     WaitForTasks(arguments, session, ids, arguments.Text("--container"),
+                     WaitForTasks(arguments, client, ids, arguments.Text("--container"),
                                   response.explanation()));
     return code == kSuccess && !complete ? kNoContainerCode : code;
   }
-  if (!PrintedJson(arguments, response)) {
-    for (const std::string& id : ids) Say(id);
+  if (!PrintIfJson(arguments, response)) {
+    for (const std::string& id : ids) PrintLine(id);
   }
   return complete ? kSuccess : arguments.Has("--wait") ? kNoContainerCode : kNotPlaced;
 }
@@ -159,7 +159,7 @@ std::vector<Parameter> LaunchParameters() {
           {.name = "--wait",
            .help = "Show progress and output until it stops, and exit with its code",
            .excludes = {"--dry-run"},
-           .yields_exit_codes = true},
+           .forwards_exit_code = true},
           {.name = "--dry-run", .help = "Start nothing, and say whether it would fit"},
           {.name = "--count",
            .value = "N",
@@ -167,7 +167,7 @@ std::vector<Parameter> LaunchParameters() {
            .kind = ValueKind::kInteger,
            .min = 1,
            .max = kMaxCount,
-           .fallback = "1"},
+           .default_value = "1"},
           {.name = "--max-run-time",
            .value = "TIME",
            .help = "Stop each task when it has run this long",
@@ -187,7 +187,7 @@ std::vector<Parameter> PlacementParameters() {
            .kind = ValueKind::kInteger,
            .min = -kMaxPriority,
            .max = kMaxPriority,
-           .fallback = "0",
+           .default_value = "0",
            .needs = "--queue"},
           {.name = "--deadline",
            .value = "TIME",
@@ -224,7 +224,7 @@ Command RunCommand() {
               "(exit code 5) or must wait. With --wait it exits with the essential container's "
               "code, or 125 if there is none to give; Ctrl-C then leaves the task running.",
           .parameters = ClientParameters(std::move(parameters)),
-          .after_dashes = "COMMAND",
+          .trailing_args = "COMMAND",
           .examples = {"berth run hello --wait",
                        "berth run train --gpus 2 --queue --env EPOCHS=3 -- python train.py",
                        "berth run web --count 6 --strategy spread:attribute:ecs.availability-zone",

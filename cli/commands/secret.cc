@@ -22,7 +22,7 @@ absl::StatusOr<std::string> ReadValue(const Arguments& arguments) {
         "pipe the value in, or give --file. To type one: read -rs v; printf %s \"$v\" | berth "
         "secret put NAME");
   }
-  const Descriptor input(is_file ? open(path.c_str(), O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO));
+  const FileDescriptor input(is_file ? open(path.c_str(), O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO));
   std::string value;
   if (!input.ok() || (!ReadAll(input, value) && errno != EFBIG)) {
     const int cause = errno;
@@ -36,12 +36,12 @@ absl::StatusOr<std::string> ReadValue(const Arguments& arguments) {
 }
 
 template <typename Response, typename Request>
-absl::StatusOr<Response> CallAbout(const Arguments& arguments, Request request) {
+absl::StatusOr<Response> CallForSecret(const Arguments& arguments, Request request) {
   request.set_name(arguments.Text("NAME"));
   request.set_all_clusters(arguments.Has("--all-clusters"));
-  Session session(arguments);
-  if (request.all_clusters() && !arguments.Given("--cluster")) session.set_cluster("");
-  return session.Call<Response>(std::move(request));
+  ApiClient client(arguments);
+  if (request.all_clusters() && !arguments.Given("--cluster")) client.set_cluster("");
+  return client.Call<Response>(std::move(request));
 }
 
 std::string SecretTitle(const v1::SecretSummary& secret) {
@@ -49,25 +49,25 @@ std::string SecretTitle(const v1::SecretSummary& secret) {
                       secret.cluster().empty() ? "all clusters" : "cluster " + secret.cluster());
 }
 
-Outcome PutSecret(const Arguments& arguments) {
+CommandResult PutSecret(const Arguments& arguments) {
   v1::PutSecretRequest request;
   ASSIGN_OR_RETURN(*request.mutable_value(), ReadValue(arguments));
   ASSIGN_OR_RETURN(const auto response,
-                   CallAbout<v1::PutSecretResponse>(arguments, std::move(request)));
-  if (PrintedJson(arguments, response)) return kSuccess;
+                   CallForSecret<v1::PutSecretResponse>(arguments, std::move(request)));
+  if (PrintIfJson(arguments, response)) return kSuccess;
   if (response.secret().version() == 1) {
-    Say("Created ", SecretTitle(response.secret()), ".");
+    PrintLine("Created ", SecretTitle(response.secret()), ".");
   } else {
-    Say("Updated ", SecretTitle(response.secret()),
+    PrintLine("Updated ", SecretTitle(response.secret()),
         ". Tasks that have started keep the old value.");
   }
   return kSuccess;
 }
 
-Outcome ListSecrets(const Arguments& arguments) {
+CommandResult ListSecrets(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto all,
-                   Session(arguments).AllPages<v1::ListSecretsResponse>(v1::ListSecretsRequest()));
-  if (PrintedJson(arguments, all)) return kSuccess;
+                   ApiClient(arguments).AllPages<v1::ListSecretsResponse>(v1::ListSecretsRequest()));
+  if (PrintIfJson(arguments, all)) return kSuccess;
   Table table({"NAME", "CLUSTER", "VERSION", "UPDATED"});
   for (const v1::SecretSummary& secret : all.secrets()) {
     table.Add({secret.name(), secret.cluster().empty() ? "(all)" : secret.cluster(),
@@ -77,10 +77,10 @@ Outcome ListSecrets(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome DeleteSecret(const Arguments& arguments) {
+CommandResult DeleteSecret(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto response,
-                   CallAbout<v1::DeleteSecretResponse>(arguments, v1::DeleteSecretRequest()));
-  if (!PrintedJson(arguments, response)) Say("Deleted ", SecretTitle(response.secret()), ".");
+                   CallForSecret<v1::DeleteSecretResponse>(arguments, v1::DeleteSecretRequest()));
+  if (!PrintIfJson(arguments, response)) PrintLine("Deleted ", SecretTitle(response.secret()), ".");
   return kSuccess;
 }
 

@@ -15,95 +15,95 @@ namespace {
 
 // Prints the reply to a call that began a deployment or, with --wait, follows the deployment.
 template <typename Response>
-Outcome Deployed(const Arguments& arguments, Session& session, const Response& response,
+CommandResult ReportDeployment(const Arguments& arguments, ApiClient& client, const Response& response,
                  absl::string_view what) {
   const v1::Service& service = response.service();
   const std::string line =
       absl::StrCat(what, " service ", service.service_name(), " in cluster ",
-                   NameIn(service.cluster_arn()), ": ", NameIn(service.task_definition()),
+                   NameFromArn(service.cluster_arn()), ": ", NameFromArn(service.task_definition()),
                    service.deployments().empty() ? "" : ", as " + service.deployments(0).id(), ".");
   if (arguments.Has("--wait")) {
-    Note(line);
-    return WaitForDeployment(arguments, session, service);
+    PrintNote(line);
+    return WaitForDeployment(arguments, client, service);
   }
-  if (!PrintedJson(arguments, response)) Say(line);
+  if (!PrintIfJson(arguments, response)) PrintLine(line);
   return kSuccess;
 }
 
-Outcome CreateService(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto request, ServiceFrom(arguments, session));
-  ASSIGN_OR_RETURN(const auto response, session.Call<v1::CreateServiceResponse>(request));
-  return Deployed(arguments, session, response, "Created");
+CommandResult CreateService(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto request, ServiceFrom(arguments, client));
+  ASSIGN_OR_RETURN(const auto response, client.Call<v1::CreateServiceResponse>(request));
+  return ReportDeployment(arguments, client, response, "Created");
 }
 
-absl::Status TagStrategy(Session& session, const std::string& service, bool ordered) {
+absl::Status TagStrategy(ApiClient& client, const std::string& service, bool ordered) {
   v1::TagResourceRequest request;
-  ASSIGN_OR_RETURN(*request.mutable_resource_arn(), ResolveService(session, service));
+  ASSIGN_OR_RETURN(*request.mutable_resource_arn(), ResolveService(client, service));
   v1::Tag& tag = *request.add_tags();
   tag.set_key(kStrategyTag);
   tag.set_value(ordered ? "ordered" : "weighted");
-  return session.Call<v1::TagResourceResponse>(request).status();
+  return client.Call<v1::TagResourceResponse>(request).status();
 }
 
-Outcome Deploy(const Arguments& arguments) {
+CommandResult Deploy(const Arguments& arguments) {
   // An unset shell variable must not come to mean the old revision.
   if (arguments.Has("DEFINITION") && arguments.Text("DEFINITION").empty()) {
     return absl::InvalidArgumentError("DEFINITION is empty");
   }
-  Session session(arguments);
-  session.AdoptClusterOf(arguments.Text("SERVICE"));
+  ApiClient client(arguments);
+  client.AdoptClusterOf(arguments.Text("SERVICE"));
   v1::UpdateServiceRequest request;
   request.set_service(arguments.Text("SERVICE"));
   request.set_task_definition(arguments.Text("DEFINITION"));
   request.set_force_new_deployment(true);
-  SetLimits(arguments, *request.mutable_deployment_configuration());
+  SetDeploymentLimits(arguments, *request.mutable_deployment_configuration());
   RETURN_IF_ERROR(
       AddProviders(arguments, "--provider", *request.mutable_capacity_provider_strategy()));
   if (arguments.Has("--ordered") || request.capacity_provider_strategy_size() > 1) {
-    RETURN_IF_ERROR(TagStrategy(session, request.service(), arguments.Has("--ordered")));
+    RETURN_IF_ERROR(TagStrategy(client, request.service(), arguments.Has("--ordered")));
   }
-  ASSIGN_OR_RETURN(const auto response, session.Call<v1::UpdateServiceResponse>(request));
-  return Deployed(arguments, session, response, "Deploying");
+  ASSIGN_OR_RETURN(const auto response, client.Call<v1::UpdateServiceResponse>(request));
+  return ReportDeployment(arguments, client, response, "Deploying");
 }
 
-Outcome ScaleService(const Arguments& arguments) {
-  Session session(arguments);
-  session.AdoptClusterOf(arguments.Text("SERVICE"));
+CommandResult ScaleService(const Arguments& arguments) {
+  ApiClient client(arguments);
+  client.AdoptClusterOf(arguments.Text("SERVICE"));
   v1::UpdateServiceRequest request;
   request.set_service(arguments.Text("SERVICE"));
   request.set_desired_count(arguments.Integer("COUNT"));
-  ASSIGN_OR_RETURN(const auto response, session.Call<v1::UpdateServiceResponse>(request));
-  if (!PrintedJson(arguments, response)) {
-    Say("Scaling service ", response.service().service_name(), " to ",
+  ASSIGN_OR_RETURN(const auto response, client.Call<v1::UpdateServiceResponse>(request));
+  if (!PrintIfJson(arguments, response)) {
+    PrintLine("Scaling service ", response.service().service_name(), " to ",
         Counted(response.service().desired_count(), "task"), ".");
   }
   return kSuccess;
 }
 
-Outcome DeleteService(const Arguments& arguments) {
-  Session session(arguments);
-  session.AdoptClusterOf(arguments.Text("SERVICE"));
+CommandResult DeleteService(const Arguments& arguments) {
+  ApiClient client(arguments);
+  client.AdoptClusterOf(arguments.Text("SERVICE"));
   v1::DeleteServiceRequest request;
   request.set_service(arguments.Text("SERVICE"));
   request.set_force(arguments.Has("--force"));
-  ASSIGN_OR_RETURN(const auto response, session.Call<v1::DeleteServiceResponse>(request));
-  if (!PrintedJson(arguments, response)) {
-    Say("Deleting service ", response.service().service_name(), ".");
+  ASSIGN_OR_RETURN(const auto response, client.Call<v1::DeleteServiceResponse>(request));
+  if (!PrintIfJson(arguments, response)) {
+    PrintLine("Deleting service ", response.service().service_name(), ".");
   }
   return kSuccess;
 }
 
-Outcome ListServices(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto arns, session.List(v1::ListServicesRequest(),
+CommandResult ListServices(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto arns, client.List(v1::ListServicesRequest(),
                                                  &v1::ListServicesResponse::service_arns));
-  ASSIGN_OR_RETURN(const auto response, DescribeServices(session, arns));
-  if (PrintedJson(arguments, response)) return kSuccess;
+  ASSIGN_OR_RETURN(const auto response, DescribeServices(client, arns));
+  if (PrintIfJson(arguments, response)) return kSuccess;
   Table table({"NAME", "TYPE", "STATUS", "DEFINITION", "DESIRED", "RUNNING", "PENDING", "AGE"});
   for (const v1::Service& service : response.services()) {
-    table.Add({service.service_name(), service.scheduling_strategy(), StateOf(service),
-               NameIn(service.task_definition()), WithCommas(service.desired_count()),
+    table.Add({service.service_name(), service.scheduling_strategy(), DisplayState(service),
+               NameFromArn(service.task_definition()), WithCommas(service.desired_count()),
                WithCommas(service.running_count()), WithCommas(service.pending_count()),
                Age(service.created_at())});
   }
@@ -129,12 +129,12 @@ std::string RenderServiceFields(const v1::Service& service) {
   fields.AddField("Service", service.service_name());
   fields.AddField("ARN", service.service_arn());
   fields.AddField("Type", service.scheduling_strategy());
-  fields.AddField("Status", StateOf(service));
-  fields.AddField("Definition", NameIn(service.task_definition()));
+  fields.AddField("Status", DisplayState(service));
+  fields.AddField("Definition", NameFromArn(service.task_definition()));
   fields.AddField("Tasks", absl::StrCat(WithCommas(service.desired_count()), " desired, ",
                                         WithCommas(service.running_count()), " running, ",
                                         WithCommas(service.pending_count()), " pending"));
-  fields.AddField("Providers", StrategyText(service.capacity_provider_strategy(), service.tags()));
+  fields.AddField("Providers", FormatStrategy(service.capacity_provider_strategy(), service.tags()));
   fields.AddField("Limits", LimitsOf(service.deployment_configuration()));
   for (const v1::PlacementConstraint& constraint : service.placement_constraints()) {
     fields.AddField("Constraint",
@@ -158,7 +158,7 @@ std::string RenderServiceFields(const v1::Service& service) {
                              registry.has_port() ? registry.port() : registry.container_port()));
   }
   fields.AddField("Created", LocalTime(service.created_at()));
-  fields.AddField("Tags", TagList(service.tags()));
+  fields.AddField("Tags", FormatTags(service.tags()));
   return fields.RenderWrapped();
 }
 
@@ -167,7 +167,7 @@ std::string RenderService(const v1::Service& service, int most_events) {
   Table deployments({"DEPLOYMENT", "STATUS", "ROLLOUT", "DEFINITION", "DESIRED", "RUNNING",
                      "PENDING", "FAILED", "AGE"});
   for (const v1::Deployment& one : service.deployments()) {
-    deployments.Add({one.id(), one.status(), one.rollout_state(), NameIn(one.task_definition()),
+    deployments.Add({one.id(), one.status(), one.rollout_state(), NameFromArn(one.task_definition()),
                      WithCommas(one.desired_count()), WithCommas(one.running_count()),
                      WithCommas(one.pending_count()), WithCommas(one.failed_tasks()),
                      Age(one.created_at())});
@@ -180,10 +180,10 @@ std::string RenderService(const v1::Service& service, int most_events) {
   return events.empty() ? text : text + "\n" + events.RenderWrapped();
 }
 
-Outcome ShowService(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto response, DescribeServices(session, arguments.List("SERVICE")));
-  if (!PrintedJson(arguments, response)) {
+CommandResult ShowService(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto response, DescribeServices(client, arguments.List("SERVICE")));
+  if (!PrintIfJson(arguments, response)) {
     Print(absl::StrJoin(response.services(), "\n", [&](std::string* out, const v1::Service& one) {
       *out += RenderService(one, arguments.Integer("--events"));
     }));
@@ -217,7 +217,7 @@ Command CreateServiceCommand() {
 }
 
 Command DeployCommand() {
-  std::vector<Parameter> parameters = LimitParameters();
+  std::vector<Parameter> parameters = DeploymentLimitFlags();
   parameters.insert(parameters.begin(),
                     {ServiceOperand(),
                      {.name = "DEFINITION",
@@ -262,7 +262,7 @@ Command ServiceCommands() {
                                             .value = "N",
                                             .help = "The most events to show",
                                             .kind = ValueKind::kInteger,
-                                            .fallback = "10"}}),
+                                            .default_value = "10"}}),
            .examples = {"berth service describe web"},
            .run = ShowService},
           {.name = "scale",

@@ -9,39 +9,39 @@ namespace berth::cli {
 namespace {
 
 // Every tag command ends by showing the tags as they now are.
-Outcome ShowTags(const Arguments& arguments, Session& session, const std::string& arn) {
+CommandResult ShowTags(const Arguments& arguments, ApiClient& client, const std::string& arn) {
   v1::ListTagsForResourceRequest request;
   request.set_resource_arn(arn);
-  ASSIGN_OR_RETURN(const auto response, session.Call<v1::ListTagsForResourceResponse>(request));
-  if (PrintedJson(arguments, response)) return kSuccess;
+  ASSIGN_OR_RETURN(const auto response, client.Call<v1::ListTagsForResourceResponse>(request));
+  if (PrintIfJson(arguments, response)) return kSuccess;
   Table table({"KEY", "VALUE"});
   for (const v1::Tag& tag : response.tags()) table.Add({tag.key(), tag.value()});
   Print(table.Render());
   return kSuccess;
 }
 
-Outcome TagResource(const Arguments& arguments) {
-  Session session(arguments);
+CommandResult TagResource(const Arguments& arguments) {
+  ApiClient client(arguments);
   v1::TagResourceRequest request;
-  ASSIGN_OR_RETURN(*request.mutable_resource_arn(), ArnOf(session, arguments.Text("RESOURCE")));
+  ASSIGN_OR_RETURN(*request.mutable_resource_arn(), ResolveResource(client, arguments.Text("RESOURCE")));
   AddTags(arguments, "TAG", *request.mutable_tags());
-  RETURN_IF_ERROR(session.Call<v1::TagResourceResponse>(request).status());
-  return ShowTags(arguments, session, request.resource_arn());
+  RETURN_IF_ERROR(client.Call<v1::TagResourceResponse>(request).status());
+  return ShowTags(arguments, client, request.resource_arn());
 }
 
-Outcome UntagResource(const Arguments& arguments) {
-  Session session(arguments);
+CommandResult UntagResource(const Arguments& arguments) {
+  ApiClient client(arguments);
   v1::UntagResourceRequest request;
-  ASSIGN_OR_RETURN(*request.mutable_resource_arn(), ArnOf(session, arguments.Text("RESOURCE")));
+  ASSIGN_OR_RETURN(*request.mutable_resource_arn(), ResolveResource(client, arguments.Text("RESOURCE")));
   for (const std::string& key : arguments.List("KEY")) request.add_tag_keys(key);
-  RETURN_IF_ERROR(session.Call<v1::UntagResourceResponse>(request).status());
-  return ShowTags(arguments, session, request.resource_arn());
+  RETURN_IF_ERROR(client.Call<v1::UntagResourceResponse>(request).status());
+  return ShowTags(arguments, client, request.resource_arn());
 }
 
-Outcome ListTags(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const std::string arn, ArnOf(session, arguments.Text("RESOURCE")));
-  return ShowTags(arguments, session, arn);
+CommandResult ListTags(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const std::string arn, ResolveResource(client, arguments.Text("RESOURCE")));
+  return ShowTags(arguments, client, arn);
 }
 
 }  // namespace

@@ -30,48 +30,48 @@ std::vector<Parameter> WithFilters(std::vector<Parameter> parameters) {
   return ClientParameters(std::move(parameters));
 }
 
-absl::StatusOr<v1::ListTasksRequest> Filter(const Arguments& arguments, Session& session) {
+absl::StatusOr<v1::ListTasksRequest> Filter(const Arguments& arguments, ApiClient& client) {
   for (const char* flag : kFilters) {
     if (!arguments.Has(flag) || !arguments.Text(flag).empty()) continue;
     return absl::InvalidArgumentError(absl::StrCat(flag, " is empty, and would match every task"));
   }
   v1::ListTasksRequest request;
   request.set_family(arguments.Text("--family"));
-  session.AdoptClusterOf(arguments.Text("--service"));
-  request.set_service_name(NameIn(arguments.Text("--service")));
+  client.AdoptClusterOf(arguments.Text("--service"));
+  request.set_service_name(NameFromArn(arguments.Text("--service")));
   request.set_started_by(arguments.Text("--started-by"));
   if (arguments.Has("--instance")) {
     ASSIGN_OR_RETURN(*request.mutable_container_instance(),
-                     session.ResolveInstance(arguments.Text("--instance")));
+                     client.ResolveInstance(arguments.Text("--instance")));
   }
   return request;
 }
 
-absl::StatusOr<v1::DescribeTasksResponse> DescribeAllTasks(Session& session,
+absl::StatusOr<v1::DescribeTasksResponse> DescribeAllTasks(ApiClient& client,
                                                            const std::vector<std::string>& arns) {
   v1::DescribeTasksRequest request;
   request.add_include("TAGS");
-  return session.CallForAll<v1::DescribeTasksResponse>(
+  return client.CallForAll<v1::DescribeTasksResponse>(
       request, &v1::DescribeTasksRequest::mutable_tasks, arns);
 }
 
 // Returns the active tasks, oldest first, followed by the most recently stopped ones.
-absl::StatusOr<std::vector<std::string>> ListArns(const Arguments& arguments, Session& session) {
-  ASSIGN_OR_RETURN(v1::ListTasksRequest request, Filter(arguments, session));
+absl::StatusOr<std::vector<std::string>> ListArns(const Arguments& arguments, ApiClient& client) {
+  ASSIGN_OR_RETURN(v1::ListTasksRequest request, Filter(arguments, client));
   const std::string status = arguments.Text("--status");
   std::vector<std::string> arns;
   if (status != "stopped") {
-    ASSIGN_OR_RETURN(arns, session.List(request, &v1::ListTasksResponse::task_arns));
+    ASSIGN_OR_RETURN(arns, client.List(request, &v1::ListTasksResponse::task_arns));
   }
   if (status == "active") return arns;
 
   request.set_desired_status("STOPPED");
   const auto last = static_cast<size_t>(arguments.Integer("--last"));
   ASSIGN_OR_RETURN(auto stopped,
-                   session.List(request, &v1::ListTasksResponse::task_arns, last + 1));
+                   client.List(request, &v1::ListTasksResponse::task_arns, last + 1));
   if (stopped.size() > last) {
     stopped.resize(last);
-    Note("Showing the last ", Counted(arguments.Integer("--last"), "task"),
+    PrintNote("Showing the last ", Counted(arguments.Integer("--last"), "task"),
          " to stop; --last N shows more.");
   }
   // A task that stopped between the two calls is in both lists.
@@ -82,21 +82,21 @@ absl::StatusOr<std::vector<std::string>> ListArns(const Arguments& arguments, Se
 }
 
 std::string DetailOf(const v1::Task& task) {
-  if (task.desired_status() == "STOPPED") return Excerpt(EndOf(task), kMaxDetailBytes);
+  if (task.desired_status() == "STOPPED") return Excerpt(FormatEnd(task), kMaxDetailBytes);
   if (task.container_instance_arn().empty()) {
     return absl::StrCat("waiting; see `berth explain ", ShortId(task.task_arn()), "`");
   }
   return task.health_status() == "UNKNOWN" ? "" : task.health_status();
 }
 
-Outcome ListTasks(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto arns, ListArns(arguments, session));
-  ASSIGN_OR_RETURN(const auto response, DescribeAllTasks(session, arns));
-  if (PrintedJson(arguments, response)) return kSuccess;
+CommandResult ListTasks(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto arns, ListArns(arguments, client));
+  ASSIGN_OR_RETURN(const auto response, DescribeAllTasks(client, arns));
+  if (PrintIfJson(arguments, response)) return kSuccess;
   Table table({"ID", "DEFINITION", "STATUS", "HOST", "AGE", "DETAIL"});
   for (const v1::Task& task : response.tasks()) {
-    table.Add({ShortId(task.task_arn()), NameIn(task.task_definition_arn()), StateOf(task),
+    table.Add({ShortId(task.task_arn()), NameFromArn(task.task_definition_arn()), DisplayState(task),
                task.ec2_instance_id(), Age(task.created_at()), DetailOf(task)});
   }
   Print(table.Render());
@@ -124,10 +124,10 @@ std::string RenderTaskContainers(const v1::Task& task) {
 
 std::string RenderTask(const v1::Task& task) {
   Table fields;
-  fields.AddField("Task", NameIn(task.task_arn()));
+  fields.AddField("Task", NameFromArn(task.task_arn()));
   fields.AddField("ARN", task.task_arn());
-  fields.AddField("Definition", NameIn(task.task_definition_arn()));
-  fields.AddField("Status", StateOf(task));
+  fields.AddField("Definition", NameFromArn(task.task_definition_arn()));
+  fields.AddField("Status", DisplayState(task));
   fields.AddField("Stop code", task.stop_code());
   fields.AddField("Reason", task.stopped_reason());
   if (!task.container_instance_arn().empty()) {
@@ -148,56 +148,56 @@ std::string RenderTask(const v1::Task& task) {
   fields.AddField("Created", LocalTime(task.created_at()));
   fields.AddField("Started", LocalTime(task.started_at()));
   fields.AddField("Stopped", LocalTime(task.stopped_at()));
-  fields.AddField("Tags", TagList(task.tags()));
+  fields.AddField("Tags", FormatTags(task.tags()));
   return fields.RenderWrapped() + "\n" + RenderTaskContainers(task);
 }
 
-Outcome ShowTask(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto arns, session.ResolveTasks(arguments.List("TASK")));
-  ASSIGN_OR_RETURN(const auto response, DescribeAllTasks(session, arns));
-  if (!PrintedJson(arguments, response)) {
+CommandResult ShowTask(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto arns, client.ResolveTasks(arguments.List("TASK")));
+  ASSIGN_OR_RETURN(const auto response, DescribeAllTasks(client, arns));
+  if (!PrintIfJson(arguments, response)) {
     Print(absl::StrJoin(response.tasks(), "\n",
                         [](std::string* out, const v1::Task& task) { *out += RenderTask(task); }));
   }
   return ReportFailures(response.failures());
 }
 
-absl::StatusOr<std::vector<std::string>> TasksToStop(const Arguments& arguments, Session& session) {
-  if (arguments.Has("TASK")) return session.ResolveTasks(arguments.List("TASK"));
+absl::StatusOr<std::vector<std::string>> TasksToStop(const Arguments& arguments, ApiClient& client) {
+  if (arguments.Has("TASK")) return client.ResolveTasks(arguments.List("TASK"));
   const auto given = [&](const char* flag) { return arguments.Has(flag); };
   if (!given("--all") && std::ranges::none_of(kFilters, given)) {
     return absl::InvalidArgumentError(
         "say which tasks to stop: their ids, --family, --service, --started-by, --instance or "
         "--all");
   }
-  ASSIGN_OR_RETURN(const v1::ListTasksRequest request, Filter(arguments, session));
-  return session.List(request, &v1::ListTasksResponse::task_arns);
+  ASSIGN_OR_RETURN(const v1::ListTasksRequest request, Filter(arguments, client));
+  return client.List(request, &v1::ListTasksResponse::task_arns);
 }
 
-Outcome StopTask(const Arguments& arguments) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto arns, TasksToStop(arguments, session));
+CommandResult StopTask(const Arguments& arguments) {
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto arns, TasksToStop(arguments, client));
   v1::StopTasksRequest request;
   request.set_reason(arguments.Text("--reason"));
-  ASSIGN_OR_RETURN(const auto response, session.CallForAll<v1::StopTasksResponse>(
+  ASSIGN_OR_RETURN(const auto response, client.CallForAll<v1::StopTasksResponse>(
                                             request, &v1::StopTasksRequest::mutable_tasks, arns));
-  if (!PrintedJson(arguments, response)) {
-    Say("Stopping ", Counted(response.task_ids_size(), "task"), ".");
+  if (!PrintIfJson(arguments, response)) {
+    PrintLine("Stopping ", Counted(response.task_ids_size(), "task"), ".");
   }
   return ReportFailures(response.failures());
 }
 
-Outcome UpdateProtection(const Arguments& arguments,
+CommandResult UpdateProtection(const Arguments& arguments,
                          const v1::UpdateTaskProtectionRequest& request) {
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto arns, session.ResolveTasks(arguments.List("TASK")));
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto arns, client.ResolveTasks(arguments.List("TASK")));
   ASSIGN_OR_RETURN(const auto response,
-                   session.CallForAll<v1::UpdateTaskProtectionResponse>(
+                   client.CallForAll<v1::UpdateTaskProtectionResponse>(
                        request, &v1::UpdateTaskProtectionRequest::mutable_tasks, arns));
-  if (PrintedJson(arguments, response)) return ReportFailures(response.failures());
+  if (PrintIfJson(arguments, response)) return ReportFailures(response.failures());
   for (const v1::ProtectedTask& task : response.protected_tasks()) {
-    Say("Task ", ShortId(task.task_arn()), " is ",
+    PrintLine("Task ", ShortId(task.task_arn()), " is ",
         task.protection_enabled() ? "protected until " + LocalTime(task.expiration_date())
                                   : "not protected",
         ".");
@@ -205,7 +205,7 @@ Outcome UpdateProtection(const Arguments& arguments,
   return ReportFailures(response.failures());
 }
 
-Outcome Protect(const Arguments& arguments) {
+CommandResult Protect(const Arguments& arguments) {
   v1::UpdateTaskProtectionRequest request;
   request.set_protection_enabled(true);
   if (arguments.Has("--for"))
@@ -213,7 +213,7 @@ Outcome Protect(const Arguments& arguments) {
   return UpdateProtection(arguments, request);
 }
 
-Outcome Unprotect(const Arguments& arguments) { return UpdateProtection(arguments, {}); }
+CommandResult Unprotect(const Arguments& arguments) { return UpdateProtection(arguments, {}); }
 
 }  // namespace
 
@@ -234,13 +234,13 @@ Command TaskCommands() {
                                            .help = "Which tasks; those on their way to a stop "
                                                    "count as stopped",
                                            .choices = {"all", "active", "stopped"},
-                                           .fallback = "all"},
+                                           .default_value = "all"},
                                           {.name = "--last",
                                            .value = "N",
                                            .help = "The most stopped tasks to show",
                                            .kind = ValueKind::kInteger,
                                            .min = 1,
-                                           .fallback = "20"}}),
+                                           .default_value = "20"}}),
                .examples = {"berth task list",
                             "berth task list --status stopped --family train --last 500"},
                .run = ListTasks},

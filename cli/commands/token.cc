@@ -15,32 +15,32 @@ std::string Expiry(const v1::JoinToken& token) {
 }
 
 // Only the token goes to standard output, so that a script can capture it.
-Outcome CreateToken(const Arguments& arguments) {
+CommandResult CreateToken(const Arguments& arguments) {
   v1::CreateJoinTokenRequest request;
   if (arguments.Has("--expires")) request.set_lifetime_seconds(arguments.Seconds("--expires"));
   request.set_max_uses(arguments.Integer("--uses"));
   request.set_group(arguments.Text("--group"));
   request.set_description(arguments.Text("--description"));
   request.set_adopts(arguments.Has("--adopt"));
-  Session session(arguments);
-  ASSIGN_OR_RETURN(const auto response, session.Call<v1::CreateJoinTokenResponse>(request));
-  if (PrintedJson(arguments, response)) return kSuccess;
+  ApiClient client(arguments);
+  ASSIGN_OR_RETURN(const auto response, client.Call<v1::CreateJoinTokenResponse>(request));
+  if (PrintIfJson(arguments, response)) return kSuccess;
   const v1::JoinToken& token = response.join_token();
-  Say(response.token());
-  Note("");
-  Note("Token ", token.id(), " is shown only now, and lasts until ",
+  PrintLine(response.token());
+  PrintNote("");
+  PrintNote("Token ", token.id(), " is shown only now, and lasts until ",
        token.has_expires_at() ? Expiry(token) : "it is revoked", ". On the host, as root:");
-  Note("");
-  Note("  BERTH_JOIN_TOKEN=", response.token(), " berth agent --server ",
-       response.server().empty() ? session.connection().servers() : response.server(),
+  PrintNote("");
+  PrintNote("  BERTH_JOIN_TOKEN=", response.token(), " berth agent --server ",
+       response.server().empty() ? client.connection().servers() : response.server(),
        " --cluster ", token.cluster(), token.group().empty() ? "" : " --host-id EC2_INSTANCE_ID");
   return kSuccess;
 }
 
-Outcome ListTokens(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const auto all, Session(arguments).Call<v1::ListJoinTokensResponse>(
+CommandResult ListTokens(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const auto all, ApiClient(arguments).Call<v1::ListJoinTokensResponse>(
                                        v1::ListJoinTokensRequest()));
-  if (PrintedJson(arguments, all)) return kSuccess;
+  if (PrintIfJson(arguments, all)) return kSuccess;
   Table table({"ID", "GROUP", "ADOPTS", "USES", "EXPIRES", "DESCRIPTION"});
   for (const v1::JoinToken& token : all.join_tokens()) {
     table.Add({token.id(), token.group(), token.adopts() ? "yes" : "",
@@ -52,15 +52,15 @@ Outcome ListTokens(const Arguments& arguments) {
   return kSuccess;
 }
 
-Outcome RevokeToken(const Arguments& arguments) {
+CommandResult RevokeToken(const Arguments& arguments) {
   v1::RevokeJoinTokenRequest request;
   // If the user gave a whole token, send only its id, to keep its secret out of the audit log.
   const std::vector<std::string> parts = absl::StrSplit(arguments.Text("ID"), '.');
   request.set_id(parts[parts.size() > 1 ? 1 : 0]);
   ASSIGN_OR_RETURN(const auto response,
-                   Session(arguments).Call<v1::RevokeJoinTokenResponse>(request));
-  if (PrintedJson(arguments, response)) return kSuccess;
-  Say("Revoked token ", request.id(), ". Hosts that joined with it stay until they are ",
+                   ApiClient(arguments).Call<v1::RevokeJoinTokenResponse>(request));
+  if (PrintIfJson(arguments, response)) return kSuccess;
+  PrintLine("Revoked token ", request.id(), ". Hosts that joined with it stay until they are ",
       "deregistered.");
   return kSuccess;
 }

@@ -44,7 +44,7 @@ void PrintWelcome(const Server& server, const std::string& stuck_task) {
       commands.Render(2), "\nCtrl-C stops it.\n"));
 }
 
-absl::Status Play(const Server& server, DemoHosts& hosts, const std::stop_token& stop) {
+absl::Status RunWorkload(const Server& server, DemoHosts& hosts, const std::stop_token& stop) {
   const std::string address = FromThisMachine(server.grpc_address());
   DemoWorkload workload(address, stop);
   RETURN_IF_ERROR(workload.PrepareClusters());
@@ -52,7 +52,7 @@ absl::Status Play(const Server& server, DemoHosts& hosts, const std::stop_token&
   ASSIGN_OR_RETURN(const std::string stuck_task, workload.Deploy());
   PrintWelcome(server, stuck_task);
   for (int64_t second = 0; Sleep(absl::Seconds(1), stop); ++second) {
-    hosts.FollowDriver();
+    hosts.SyncWithDriver();
     // The user may have deleted something that this step needs, which must not end the demo.
     if (const absl::Status status = workload.Step(second); !status.ok() && !stop.stop_requested()) {
       Log(LogLevel::kWarning, "the demo skips a step", {{"error", status.message()}});
@@ -71,7 +71,7 @@ absl::Status RunDemo(ServerOptions options, const std::stop_token& stop) {
     if (std::getenv(name) != nullptr && unsetenv(name) == 0) foreign.emplace_back(name);
   }
   if (!foreign.empty())
-    Note("The demo has no TLS or keys. To reach it, unset ", absl::StrJoin(foreign, " "));
+    PrintNote("The demo has no TLS or keys. To reach it, unset ", absl::StrJoin(foreign, " "));
   // The simulated machines end with this process, so their folder is always temporary.
   ASSIGN_OR_RETURN(const std::string scratch, MakeTemporaryFolder());
   const absl::Cleanup remove = [&scratch] {
@@ -85,16 +85,16 @@ absl::Status RunDemo(ServerOptions options, const std::stop_token& stop) {
   // When the server or the workload ends, it stops the other.
   std::stop_source end;
   const std::stop_callback on_stop(stop, [&end] { end.request_stop(); });
-  absl::Status played;
-  std::thread player([&] {
+  absl::Status workload_status;
+  std::thread workload_thread([&] {
     DemoHosts hosts(scratch + "/machines");
-    const absl::Status status = Play(*server, hosts, end.get_token());
-    if (end.request_stop()) played = status;
+    const absl::Status status = RunWorkload(*server, hosts, end.get_token());
+    if (end.request_stop()) workload_status = status;
   });
   const absl::Status served = server->Wait(end.get_token());
   end.request_stop();
-  player.join();
-  return served.ok() ? played : served;
+  workload_thread.join();
+  return served.ok() ? workload_status : served;
 }
 
 }  // namespace berth::cli

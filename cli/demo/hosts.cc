@@ -48,7 +48,7 @@ struct HostType {
 };
 
 constexpr HostType kGeneral{"m6i.2xlarge", 8, 31, 0, 4};
-constexpr HostType kRoomy{"r6i.2xlarge", 8, 62, 0, 4};
+constexpr HostType kHighMemory{"r6i.2xlarge", 8, 62, 0, 4};
 constexpr HostType kGpu{"g6.12xlarge", 48, 186, 4, 8};
 
 struct Rack {
@@ -61,8 +61,8 @@ struct Rack {
 
 constexpr Rack kRacks[] = {
     {"default", "app-a", "a", kGeneral, 10}, {"default", "app-b", "b", kGeneral, 10},
-    {"default", "app-c", "c", kGeneral, 8},  {"default", "mem-a", "a", kRoomy, 2},
-    {"default", "mem-b", "b", kRoomy, 2},    {"default", "mem-c", "c", kRoomy, 2},
+    {"default", "app-c", "c", kGeneral, 8},  {"default", "mem-a", "a", kHighMemory, 2},
+    {"default", "mem-b", "b", kHighMemory, 2},    {"default", "mem-c", "c", kHighMemory, 2},
     {"default", "gpu-a", "a", kGpu, 2},      {"default", "gpu-b", "b", kGpu, 2},
     {"staging", "stage", "a", kGeneral, 3}};
 
@@ -107,7 +107,7 @@ std::map<std::string, int> DemoHosts::Start(const std::string& server) {
   return counts;
 }
 
-void DemoHosts::FollowDriver() {
+void DemoHosts::SyncWithDriver() {
   std::map<std::string, Machine> present;
   std::error_code error;
   for (std::filesystem::directory_iterator file(folder_, error); file != end(file);

@@ -25,7 +25,7 @@ class DemoHosts {
   std::map<std::string, int> Start(const std::string& server);
 
   // Boots the machines that were launched a while ago, and ends those that were terminated.
-  void FollowDriver();
+  void SyncWithDriver();
 
  private:
   struct Machine {

@@ -14,7 +14,7 @@ namespace {
 
 using absl::Substitute;
 
-constexpr absl::Duration kJoinPatience = absl::Minutes(1);
+constexpr absl::Duration kJoinTimeout = absl::Minutes(1);
 
 struct Program {
   const char* family;
@@ -128,7 +128,7 @@ absl::Status DemoWorkload::PrepareClusters() {
 }
 
 absl::Status DemoWorkload::AwaitHosts(const std::map<std::string, int>& count_by_cluster) {
-  const absl::Time deadline = absl::Now() + kJoinPatience;
+  const absl::Time deadline = absl::Now() + kJoinTimeout;
   for (const auto& [cluster, count] : count_by_cluster) {
     while (true) {
       ASSIGN_OR_RETURN(const auto joined, Instances(cluster, ""));

@@ -71,11 +71,11 @@ absl::Status InputPump::Read() {
 // Handles ssh's escapes at the start of a line: "~." disconnects, and "~~" sends one tilde.
 absl::Status InputPump::AddKeys(absl::string_view keys) {
   for (const char key : keys) {
-    if (std::exchange(holds_tilde_, false)) {
+    if (std::exchange(tilde_pending_, false)) {
       if (key == '.') return absl::AbortedError("disconnected");
       if (key != '~') unsent_ += '~';
     } else if (at_line_start_ && key == '~') {
-      holds_tilde_ = true;
+      tilde_pending_ = true;
       continue;
     }
     unsent_ += key;

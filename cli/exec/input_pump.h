@@ -35,14 +35,14 @@ class InputPump {
   absl::Status AddKeys(absl::string_view keys);
 
   const bool has_terminal_;
-  const Descriptor wake_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  const FileDescriptor wake_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   std::atomic<uint32_t> allowed_ = 0;
   std::atomic<bool> has_started_ = false;
   v1::TerminalSize size_;  // The size that was last sent.
   std::string unsent_;
   bool has_ended_ = false;
   bool at_line_start_ = true;
-  bool holds_tilde_ = false;
+  bool tilde_pending_ = false;
 };
 
 }  // namespace berth::cli

@@ -29,26 +29,26 @@ std::vector<std::string> TasksOf(const v1::JobDetail& job) {
 
 // Finds the tasks of a job's attempts, and adds them to a reader. A "part" is a child of an array
 // or a node of a multi-node job.
-class JobTasks {
+class JobLogSources {
  public:
-  JobTasks(const Arguments& arguments, Session& session, const std::string& arn, LogReader& reader)
-      : arguments_(arguments), session_(session), arn_(arn), reader_(reader) {}
+  JobLogSources(const Arguments& arguments, ApiClient& client, const std::string& arn, LogReader& reader)
+      : arguments_(arguments), client_(client), arn_(arn), reader_(reader) {}
 
   absl::Status AddAll() {
-    RETURN_IF_ERROR(Look());
-    has_looked_ = true;
+    RETURN_IF_ERROR(Poll());
+    has_polled_ = true;
     const bool follows = arguments_.Has("--follow") && !HasEnded(job_.status());
     if (most_attempts_ == 0) {
-      Note(Title(job_), follows
+      PrintNote(Title(job_), follows
                             ? " has not started; waiting for it."
                             : absl::StrCat(" has not started, so it has no output. `berth explain ",
                                            ShortJobId(arn_), "` says why."));
     }
-    for (Outage outage; follows && !IsOver();) {
+    for (OutageRetrier outage; follows && !IsOver();) {
       Sleep(kPollInterval + kPollIntervalPerChild * job_.array_properties().size(), {});
-      absl::Status looked = Look();
-      while (!looked.ok() && outage.ShouldRetry(looked, {})) looked = Look();
-      RETURN_IF_ERROR(looked);
+      absl::Status polled = Poll();
+      while (!polled.ok() && outage.ShouldRetry(polled, {})) polled = Poll();
+      RETURN_IF_ERROR(polled);
       outage.End();
     }
     if (most_attempts_ == 0 || most_attempts_ >= OnlyAttempt()) return absl::OkStatus();
@@ -71,12 +71,12 @@ class JobTasks {
            (OnlyAttempt() > 0 && !IsArray() && most_attempts_ >= OnlyAttempt());
   }
 
-  absl::Status Look() {
-    ASSIGN_OR_RETURN(job_, DescribeJob(session_, arn_));
+  absl::Status Poll() {
+    ASSIGN_OR_RETURN(job_, DescribeJob(client_, arn_));
     if (HasParts()) {
-      ASSIGN_OR_RETURN(const std::vector<std::string> ids, PartsWithNews());
+      ASSIGN_OR_RETURN(const std::vector<std::string> ids, PartsToDescribe());
       ASSIGN_OR_RETURN(const auto described,
-                       session_.CallForAll<v1::DescribeJobsResponse>(
+                       client_.CallForAll<v1::DescribeJobsResponse>(
                            v1::DescribeJobsRequest(), &v1::DescribeJobsRequest::mutable_jobs, ids,
                            {}, kJobsPerDescribe));
       for (const v1::JobDetail& part : described.jobs()) RETURN_IF_ERROR(AddAttempts(part));
@@ -86,16 +86,16 @@ class JobTasks {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::vector<std::string>> PartsWithNews() {
+  absl::StatusOr<std::vector<std::string>> PartsToDescribe() {
     v1::ListJobsRequest request;
     request.set_all_statuses(true);
     *(IsArray() ? request.mutable_array_job_id() : request.mutable_multi_node_job_id()) =
         job_.job_id();
-    ASSIGN_OR_RETURN(const auto listed, ListJobs(session_, request, INT32_MAX));
+    ASSIGN_OR_RETURN(const auto listed, ListJobs(client_, request, INT32_MAX));
     std::vector<std::string> ids;
     for (const v1::JobSummary& part : listed.job_summary_list()) {
       const bool may_have_run = IsPlaced(part.status()) || HasEnded(part.status()) ||
-                                (part.status() == "RUNNABLE" && !has_looked_);
+                                (part.status() == "RUNNABLE" && !has_polled_);
       if (may_have_run && !parts_[part.job_id()].has_ended) ids.push_back(part.job_id());
     }
     return ids;
@@ -110,11 +110,11 @@ class JobTasks {
     part.has_ended = IsArray() && HasEnded(job.status());
     most_attempts_ = std::max(most_attempts_, count);
     for (int attempt = std::exchange(part.attempts, count) + 1; attempt <= count; ++attempt) {
-      const bool is_one_of_many = has_looked_ || arguments_.Has("--all");
+      const bool is_one_of_many = has_polled_ || arguments_.Has("--all");
       if (OnlyAttempt() > 0 ? attempt != OnlyAttempt() : attempt < count && !is_one_of_many)
         continue;
       LogSource source{
-          .task_arn = tasks[attempt - 1], .label = HasParts() ? id : "", .is_new = has_looked_};
+          .task_arn = tasks[attempt - 1], .label = HasParts() ? id : "", .is_new = has_polled_};
       if (is_one_of_many && count > 1)
         source.heading = absl::StrCat("Attempt ", attempt, " of ", id);
       RETURN_IF_ERROR(reader_.Add(std::move(source)));
@@ -123,20 +123,20 @@ class JobTasks {
   }
 
   const Arguments& arguments_;
-  Session& session_;
+  ApiClient& client_;
   const std::string& arn_;
   LogReader& reader_;
   v1::JobDetail job_;
   std::map<std::string, Part> parts_;
   int most_attempts_ = 0;
-  bool has_looked_ = false;
+  bool has_polled_ = false;
 };
 
 }  // namespace
 
-absl::Status AddJob(const Arguments& arguments, Session& session, const std::string& arn,
+absl::Status AddJobSources(const Arguments& arguments, ApiClient& client, const std::string& arn,
                     LogReader& reader) {
-  return JobTasks(arguments, session, arn, reader).AddAll();
+  return JobLogSources(arguments, client, arn, reader).AddAll();
 }
 
 }  // namespace berth::cli

@@ -10,15 +10,15 @@ namespace {
 
 // Whether the task has stopped, or was given up when its host was lost. It is false while the
 // server is unreachable.
-bool IsOver(Session& session, const std::string& task_arn, const std::stop_token& stop) {
-  session.AdoptClusterOf(task_arn);
+bool IsOver(ApiClient& client, const std::string& task_arn, const std::stop_token& stop) {
+  client.AdoptClusterOf(task_arn);
   v1::DescribeTasksRequest request;
   request.add_tasks(task_arn);
-  const auto response = session.Call<v1::DescribeTasksResponse>(request, stop);
+  const auto response = client.Call<v1::DescribeTasksResponse>(request, stop);
   if (!response.ok() || response->tasks().empty()) return false;
   const v1::Task& task = response->tasks(0);
   return task.last_status() == "STOPPED" ||
-         (task.desired_status() == "STOPPED" && StateOf(task) == "UNREACHABLE");
+         (task.desired_status() == "STOPPED" && DisplayState(task) == "UNREACHABLE");
 }
 
 }  // namespace
@@ -33,9 +33,9 @@ absl::Status LogReader::Add(LogSource source) {
   const bool follows = arguments_.Has("--follow");
   if (busy_labels_.size() + waiting_.size() > threads_.size()) {
     if (threads_.size() < (follows ? kMaxFollowed : 1)) {
-      threads_.emplace_back([this](const std::stop_token& stop) { Serve(stop); });
-    } else if (follows && !std::exchange(has_told_of_limit_, true)) {
-      Note("berth: following ", kMaxFollowed,
+      threads_.emplace_back([this](const std::stop_token& stop) { RunWorker(stop); });
+    } else if (follows && !std::exchange(warned_of_limit_, true)) {
+      PrintNote("berth: following ", kMaxFollowed,
            " tasks, the most at once; others follow as they stop");
     }
   }
@@ -43,14 +43,14 @@ absl::Status LogReader::Add(LogSource source) {
   return absl::OkStatus();
 }
 
-Outcome LogReader::Finish() {
+CommandResult LogReader::Finish() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] { return waiting_.empty() && busy_labels_.empty(); });
   return outcome_;
 }
 
-void LogReader::Serve(const std::stop_token& stop) {
-  Session session(arguments_);
+void LogReader::RunWorker(const std::stop_token& stop) {
+  ApiClient client(arguments_);
   std::unique_lock lock(mutex_);
   auto next = waiting_.end();
   const auto finds_one = [&] {
@@ -63,7 +63,7 @@ void LogReader::Serve(const std::stop_token& stop) {
     waiting_.erase(next);
     busy_labels_.insert(source.label);
     lock.unlock();
-    const absl::Status copied = Copy(session, source, stop);
+    const absl::Status copied = Copy(client, source, stop);
     lock.lock();
     busy_labels_.erase(source.label);
     changed_.notify_all();
@@ -71,13 +71,13 @@ void LogReader::Serve(const std::stop_token& stop) {
     if (source.label.empty() && source.heading.empty()) {
       outcome_ = copied;
     } else {
-      Note("berth: ", source.label, source.label.empty() ? "" : ": ", copied.message());
+      PrintNote("berth: ", source.label, source.label.empty() ? "" : ": ", copied.message());
       if (outcome_.ok()) outcome_ = kFailure;
     }
   }
 }
 
-absl::Status LogReader::Copy(Session& session, const LogSource& source,
+absl::Status LogReader::Copy(ApiClient& client, const LogSource& source,
                              const std::stop_token& stop) const {
   v1::StreamLogsRequest request;
   request.set_task(source.task_arn);
@@ -87,21 +87,21 @@ absl::Status LogReader::Copy(Session& session, const LogSource& source,
   OutputOptions options{.task_label = source.label,
                         .label_lines = source.has_several_containers && request.container().empty(),
                         .raw = arguments_.Has("--raw")};
-  bool has_told = false;
+  bool warned = false;
   bool was_over = false;
   if (request.follow()) {
     options.should_retry = [&](const absl::Status& why) {
       // Try once more after the task is over, since its last output may have reached the server
       // together with the report of its end.
-      if (std::exchange(was_over, IsOver(session, source.task_arn, stop))) return false;
-      if (!was_over && !std::exchange(has_told, true)) {
-        Note("berth: ", why.message(), "; trying again");
+      if (std::exchange(was_over, IsOver(client, source.task_arn, stop))) return false;
+      if (!was_over && !std::exchange(warned, true)) {
+        PrintNote("berth: ", why.message(), "; trying again");
       }
       return true;
     };
   }
-  if (!source.heading.empty()) Note(source.heading);
-  return CopyTaskOutput(session.connection(), std::move(request), options, stop);
+  if (!source.heading.empty()) PrintNote(source.heading);
+  return CopyTaskOutput(client.connection(), std::move(request), options, stop);
 }
 
 }  // namespace berth::cli

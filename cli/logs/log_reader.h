@@ -36,19 +36,19 @@ class LogReader {
   absl::Status Add(LogSource source);
   // Waits until every source has been shown. If a labelled source fails, its error is printed and
   // the others continue.
-  Outcome Finish();
+  CommandResult Finish();
 
  private:
-  void Serve(const std::stop_token& stop);
-  absl::Status Copy(Session& session, const LogSource& source, const std::stop_token& stop) const;
+  void RunWorker(const std::stop_token& stop);
+  absl::Status Copy(ApiClient& client, const LogSource& source, const std::stop_token& stop) const;
 
   const Arguments& arguments_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
   std::list<LogSource> waiting_;
   std::set<std::string> busy_labels_;
-  Outcome outcome_ = kSuccess;
-  bool has_told_of_limit_ = false;
+  CommandResult outcome_ = kSuccess;
+  bool warned_of_limit_ = false;
   std::vector<std::jthread> threads_;
 };
 

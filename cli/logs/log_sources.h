@@ -8,11 +8,11 @@
 // --follow it keeps adding new tasks until no more can come.
 namespace berth::cli {
 
-absl::Status AddTask(const Arguments& arguments, Session& session, const std::string& arn,
+absl::Status AddTaskSources(const Arguments& arguments, ApiClient& client, const std::string& arn,
                      LogReader& reader);
-absl::Status AddService(const Arguments& arguments, Session& session, const std::string& arn,
+absl::Status AddServiceSources(const Arguments& arguments, ApiClient& client, const std::string& arn,
                         LogReader& reader);
-absl::Status AddJob(const Arguments& arguments, Session& session, const std::string& arn,
+absl::Status AddJobSources(const Arguments& arguments, ApiClient& client, const std::string& arn,
                     LogReader& reader);
 
 }  // namespace berth::cli

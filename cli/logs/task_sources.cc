@@ -9,16 +9,16 @@ namespace {
 
 constexpr size_t kMaxStoppedTasks = 10;
 
-absl::StatusOr<v1::DescribeTasksResponse> Describe(Session& session,
+absl::StatusOr<v1::DescribeTasksResponse> Describe(ApiClient& client,
                                                    const std::vector<std::string>& arns) {
-  return session.CallForAll<v1::DescribeTasksResponse>(
+  return client.CallForAll<v1::DescribeTasksResponse>(
       v1::DescribeTasksRequest(), &v1::DescribeTasksRequest::mutable_tasks, arns);
 }
 
-class ServiceTasks {
+class ServiceLogSources {
  public:
-  ServiceTasks(const Arguments& arguments, Session& session, std::string name, LogReader& reader)
-      : arguments_(arguments), session_(session), name_(std::move(name)), reader_(reader) {}
+  ServiceLogSources(const Arguments& arguments, ApiClient& client, std::string name, LogReader& reader)
+      : arguments_(arguments), client_(client), name_(std::move(name)), reader_(reader) {}
 
   absl::Status AddPresent() {
     std::vector<std::string> arns;
@@ -28,10 +28,10 @@ class ServiceTasks {
     }
     ASSIGN_OR_RETURN(const auto running, List("RUNNING", LogReader::kMaxWaiting - arns.size()));
     arns.insert(arns.end(), running.begin(), running.end());
-    ASSIGN_OR_RETURN(const auto described, Describe(session_, arns));
+    ASSIGN_OR_RETURN(const auto described, Describe(client_, arns));
     for (const v1::Task& task : described.tasks()) RETURN_IF_ERROR(Add(task, /*is_new=*/false));
     if (added_.empty()) {
-      Note("Service ", name_, " has no task on a host",
+      PrintNote("Service ", name_, " has no task on a host",
            arguments_.Has("--all") ? "." : "; --all shows those that have stopped.");
     }
     return absl::OkStatus();
@@ -40,9 +40,9 @@ class ServiceTasks {
   // This watches events and does not poll, so that it sees even a replacement that fails at once.
   absl::Status Follow() {
     v1::WatchEventsRequest request;
-    request.set_cluster(session_.cluster());
+    request.set_cluster(client_.cluster());
     v1::WatchEventsResponse response;
-    Outage outage;
+    OutageRetrier outage;
     const auto on_events = [&] {
       if (request.cursor().empty()) RETURN_IF_ERROR(AddPresent());
       outage.End();
@@ -52,7 +52,7 @@ class ServiceTasks {
     };
     absl::Status status;
     do {
-      status = session_.connection().Stream(request, response, on_events, {});
+      status = client_.connection().Stream(request, response, on_events, {});
       if (status.ok()) status = absl::UnavailableError("the server ended the stream");
     } while (!request.cursor().empty() && outage.ShouldRetry(status, {}));
     return status;
@@ -63,7 +63,7 @@ class ServiceTasks {
     v1::ListTasksRequest request;
     request.set_service_name(name_);
     request.set_desired_status(desired_status);
-    return session_.List(request, &v1::ListTasksResponse::task_arns, limit);
+    return client_.List(request, &v1::ListTasksResponse::task_arns, limit);
   }
 
   absl::Status OnChange(const v1::Task& task) {
@@ -85,7 +85,7 @@ class ServiceTasks {
   }
 
   const Arguments& arguments_;
-  Session& session_;
+  ApiClient& client_;
   const std::string name_;
   LogReader& reader_;
   std::set<std::string> added_;  // A task stays here until its STOPPED event.
@@ -93,24 +93,24 @@ class ServiceTasks {
 
 }  // namespace
 
-absl::Status AddTask(const Arguments& /*arguments*/, Session& session, const std::string& arn,
+absl::Status AddTaskSources(const Arguments& /*arguments*/, ApiClient& client, const std::string& arn,
                      LogReader& reader) {
-  ASSIGN_OR_RETURN(const auto described, Describe(session, {arn}));
+  ASSIGN_OR_RETURN(const auto described, Describe(client, {arn}));
   if (described.tasks().empty()) {
-    return absl::NotFoundError("there is no task " + Quote(NameIn(arn)) +
+    return absl::NotFoundError("there is no task " + Quote(NameFromArn(arn)) +
                                "; see `berth task list`");
   }
   const v1::Task& task = described.tasks(0);
   if (task.container_instance_arn().empty()) {
-    Note(Title(task), " has not been placed, so it has no output. `berth explain ", ShortId(arn),
+    PrintNote(Title(task), " has not been placed, so it has no output. `berth explain ", ShortId(arn),
          "` says why.");
   }
   return reader.Add({.task_arn = arn, .has_several_containers = task.containers_size() > 1});
 }
 
-absl::Status AddService(const Arguments& arguments, Session& session, const std::string& arn,
+absl::Status AddServiceSources(const Arguments& arguments, ApiClient& client, const std::string& arn,
                         LogReader& reader) {
-  ServiceTasks tasks(arguments, session, NameIn(arn), reader);
+  ServiceLogSources tasks(arguments, client, NameFromArn(arn), reader);
   return arguments.Has("--follow") ? tasks.Follow() : tasks.AddPresent();
 }
 

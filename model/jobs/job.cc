@@ -27,15 +27,15 @@ bool AreOutcomes(absl::string_view statuses) {
   });
 }
 
-absl::Status Unsound() { return absl::DataLossError("a stored job is not sound"); }
+absl::Status CorruptJob() { return absl::DataLossError("a stored job is not sound"); }
 
-absl::StatusOr<Awaited> AwaitedFromRecord(store::v1::Awaited& record) {
+absl::StatusOr<JobDependency> DependencyFromRecord(store::v1::Awaited& record) {
   const std::optional<JobId> id = JobId::FromBytes(record.job());
-  if (!id || record.index() < 0 || !AreOutcomes(record.outcomes())) return Unsound();
-  Awaited awaited{.id = *id, .outcomes = std::move(*record.mutable_outcomes())};
-  if (record.has_index()) awaited.part = record.index();
-  if (record.pairwise()) awaited.part = Awaited::kPairwise;
-  return awaited;
+  if (!id || record.index() < 0 || !AreOutcomes(record.outcomes())) return CorruptJob();
+  JobDependency dependency{.id = *id, .outcomes = std::move(*record.mutable_outcomes())};
+  if (record.has_index()) dependency.part = record.index();
+  if (record.pairwise()) dependency.part = JobDependency::kPairwise;
+  return dependency;
 }
 
 }  // namespace
@@ -69,7 +69,7 @@ absl::string_view NameOf(JobStatus status) {
 absl::StatusOr<JobNeeds> JobNeeds::Decode(absl::string_view encoded) {
   JobNeeds needs{.encoded = std::string(encoded)};
   RETURN_IF_ERROR(ParseRecord(encoded, needs.record));
-  if (needs.record.parts().empty()) return Unsound();
+  if (needs.record.parts().empty()) return CorruptJob();
   for (const store::v1::JobPart& part : needs.record.parts()) {
     store::v1::Launch launch;
     RETURN_IF_ERROR(ParseRecord(part.launch(), launch));
@@ -80,12 +80,12 @@ absl::StatusOr<JobNeeds> JobNeeds::Decode(absl::string_view encoded) {
   return needs;
 }
 
-JobRef Awaited::TargetOf(int32_t index) const {
+JobRef JobDependency::TargetOf(int32_t index) const {
   if (part == kWhole) return {id};
   return {id, part == kPairwise ? index : part};
 }
 
-JobStatus Awaited::StatusFor(int32_t index) const {
+JobStatus JobDependency::StatusFor(int32_t index) const {
   if (job == nullptr) return static_cast<JobStatus>(outcomes[part == kPairwise ? index : 0]);
   return part == kWhole ? job->status() : job->StatusOf(*TargetOf(index).child);
 }
@@ -130,12 +130,12 @@ store::v1::Job RecordOf(const Job& job) {
     record.set_continues(job.array->continues);
     if (job.array->stop) *record.mutable_stop() = *job.array->stop;
   }
-  for (const Awaited& awaited : job.awaited) {
+  for (const JobDependency& dependency : job.dependencies) {
     store::v1::Awaited& stored = *record.add_awaited();
-    stored.set_job(awaited.id.ToBytes());
-    if (awaited.part >= 0) stored.set_index(awaited.part);
-    stored.set_pairwise(awaited.part == Awaited::kPairwise);
-    stored.set_outcomes(awaited.outcomes);
+    stored.set_job(dependency.id.ToBytes());
+    if (dependency.part >= 0) stored.set_index(dependency.part);
+    stored.set_pairwise(dependency.part == JobDependency::kPairwise);
+    stored.set_outcomes(dependency.outcomes);
   }
   return record;
 }
@@ -143,7 +143,7 @@ store::v1::Job RecordOf(const Job& job) {
 absl::StatusOr<Job> JobFromRecord(store::v1::Job& record) {
   const std::optional<JobId> id = JobId::FromBytes(record.id());
   const int32_t size = std::max(record.array_size(), 1);
-  if (!id || size > Job::kMaxChildren) return Unsound();
+  if (!id || size > Job::kMaxChildren) return CorruptJob();
   Job job{.id = *id,
           .ordinal = record.ordinal(),
           .request = std::move(*record.mutable_request()),
@@ -154,14 +154,14 @@ absl::StatusOr<Job> JobFromRecord(store::v1::Job& record) {
   job.runnable_at = job.created_at;
   job.archived = job.ended();
   for (store::v1::Awaited& stored : *record.mutable_awaited()) {
-    ASSIGN_OR_RETURN(job.awaited.emplace_back(), AwaitedFromRecord(stored));
+    ASSIGN_OR_RETURN(job.dependencies.emplace_back(), DependencyFromRecord(stored));
   }
   if (!job.ended()) {
-    const bool depends = record.sequential() || !job.awaited.empty();
+    const bool depends = record.sequential() || !job.dependencies.empty();
     job.statuses.assign(size,
                         static_cast<char>(depends ? JobStatus::kPending : JobStatus::kRunnable));
   } else if (job.size() != size || !AreOutcomes(job.statuses)) {
-    return Unsound();
+    return CorruptJob();
   }
   if (record.array_size() == 0) return job;
   job.array = std::make_unique<JobArray>(

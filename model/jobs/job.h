@@ -73,7 +73,7 @@ struct JobNeeds {
 struct Job;
 
 // A dependency on another job.
-struct Awaited {
+struct JobDependency {
   // The values of `part` that are not the index of a child.
   static constexpr int32_t kWhole = -1;
   static constexpr int32_t kPairwise = -2;
@@ -120,7 +120,7 @@ struct Job {
   std::shared_ptr<const JobNeeds> needs;
   std::string statuses;  // A JobStatus for each element. Only final ones are stored.
   std::unique_ptr<JobArray> array;
-  std::vector<Awaited> awaited;
+  std::vector<JobDependency> dependencies;
   absl::Time created_at;
   absl::Time runnable_at;  // Since when some element has been RUNNABLE. It is not stored.
   absl::Time stopped_at;
@@ -141,6 +141,6 @@ bool MatchesPattern(absl::string_view pattern, absl::string_view text);
 const store::v1::JobAttempt* OpenAttempt(const JobRun& run);
 
 // Returns the name under which a finished child of an array is archived.
-inline std::string ShelfName(JobId id, int32_t index) { return id.ToBytes() + BigEndian(index); }
+inline std::string ArchiveNameOf(JobId id, int32_t index) { return id.ToBytes() + BigEndian(index); }
 
 }  // namespace berth

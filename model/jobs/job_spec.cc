@@ -31,7 +31,7 @@ void SetRequirement(absl::string_view type, const std::string& value,
   requirement.set_value(value);
 }
 
-void Apply(const v1::ContainerOverrides& overrides, v1::ContainerProperties& container) {
+void ApplyToContainer(const v1::ContainerOverrides& overrides, v1::ContainerProperties& container) {
   if (!overrides.command().empty()) *container.mutable_command() = overrides.command();
   if (!overrides.instance_type().empty()) container.set_instance_type(overrides.instance_type());
   if (!overrides.environment().empty()) {
@@ -177,7 +177,7 @@ v1::NodeProperties JobSpec::Nodes() const {
     v1::NodeRangeProperty& range = *nodes.add_node_range_properties();
     range.set_target_nodes("0");
     *range.mutable_container() = definition_.document().container_properties();
-    Apply(request_.container_overrides(), *range.mutable_container());
+    ApplyToContainer(request_.container_overrides(), *range.mutable_container());
   }
   const v1::NodeOverrides& overrides = request_.node_overrides();
   if (overrides.has_num_nodes()) nodes.set_num_nodes(overrides.num_nodes());
@@ -188,7 +188,7 @@ v1::NodeProperties JobSpec::Nodes() const {
           NodeRange::Parse(range.target_nodes(), nodes.num_nodes())) {
         continue;
       }
-      Apply(changes.container_overrides(), *range.mutable_container());
+      ApplyToContainer(changes.container_overrides(), *range.mutable_container());
       if (!changes.instance_types().empty())
         *range.mutable_instance_types() = changes.instance_types();
     }

@@ -99,9 +99,9 @@ const store::v1::JobStop* JobState::FindStop(const Job& job, int32_t index) cons
   return job.array && job.array->stop ? &*job.array->stop : nullptr;
 }
 
-const Piece* JobState::FindPiece(TaskId task) const {
-  const auto found = pieces_.find(task);
-  return found == pieces_.end() ? nullptr : &found->second;
+const JobElement* JobState::FindElement(TaskId task) const {
+  const auto found = elements_.find(task);
+  return found == elements_.end() ? nullptr : &found->second;
 }
 
 absl::StatusOr<Job> JobState::DecodeJob(store::v1::Job& record) const {
@@ -115,7 +115,7 @@ absl::StatusOr<Job> JobState::DecodeJob(store::v1::Job& record) const {
   if (job.needs == nullptr) {
     ASSIGN_OR_RETURN(JobNeeds needs, JobNeeds::Decode(record.needs()));
     for (const store::v1::JobPart& part : needs.record.parts()) {
-      RETURN_IF_ERROR(state_.InternLaunch(part.launch()).status());
+      RETURN_IF_ERROR(state_.InternTaskTemplate(part.launch()).status());
     }
     job.needs = needs_.Add(record.needs(), std::move(needs));
   }
@@ -224,13 +224,13 @@ absl::Status JobState::LoadRun(JobRun record) {
 
 absl::StatusOr<Job*> JobState::Insert(store::v1::Job& record) {
   ASSIGN_OR_RETURN(Job decoded, DecodeJob(record));
-  for (Awaited& awaited : decoded.awaited) {
-    if (awaited.outcomes.empty()) awaited.job = FindJob(awaited.id);
-    const int64_t pieces = awaited.job ? awaited.job->size() : std::ssize(awaited.outcomes);
-    const int32_t part = awaited.job ? awaited.part : Awaited::kWhole;
-    if (pieces <= std::max(part, 0) ||
-        (awaited.part == Awaited::kPairwise && pieces != decoded.size())) {
-      return MissingRecord("job", awaited.TargetOf(0).ToString());
+  for (JobDependency& dependency : decoded.dependencies) {
+    if (dependency.outcomes.empty()) dependency.job = FindJob(dependency.id);
+    const int64_t elements = dependency.job ? dependency.job->size() : std::ssize(dependency.outcomes);
+    const int32_t part = dependency.job ? dependency.part : JobDependency::kWhole;
+    if (elements <= std::max(part, 0) ||
+        (dependency.part == JobDependency::kPairwise && elements != decoded.size())) {
+      return MissingRecord("job", dependency.TargetOf(0).ToString());
     }
   }
   if (!decoded.ended() && FindQueue(decoded.needs->record.queue()) == nullptr) {
@@ -240,8 +240,8 @@ absl::StatusOr<Job*> JobState::Insert(store::v1::Job& record) {
   stored = std::make_unique<Job>(std::move(decoded));
   Job& job = *stored;
   if (job.ended()) return &job;
-  for (const Awaited& awaited : job.awaited) {
-    if (awaited.job) dependents_[{awaited.job->ordinal, awaited.part, job.ordinal}] = &job;
+  for (const JobDependency& dependency : job.dependencies) {
+    if (dependency.job) dependents_[{dependency.job->ordinal, dependency.part, job.ordinal}] = &job;
   }
   JobQueue& queue = MutableQueue(job);
   queue.jobs[job.status()].emplace_hint(queue.jobs[job.status()].end(), job.ordinal, &job);
@@ -264,18 +264,18 @@ Share& JobState::MutableShare(const Job& job) {
 
 void JobState::SetStatus(Job& job, int32_t index, JobStatus status, absl::Time at) {
   JobQueue& queue = MutableQueue(job);
-  const JobStatus piece_before = job.StatusOf(index);
+  const JobStatus element_before = job.StatusOf(index);
   const JobStatus job_before = job.status();
   const bool was_runnable = job.Count(JobStatus::kRunnable) > 0;
   job.statuses[index] = static_cast<char>(status);
   if (job.array) {
-    --job.array->counts[piece_before];
+    --job.array->counts[element_before];
     ++job.array->counts[status];
     if (status == JobStatus::kRunnable)
       job.array->scan_from = std::min(job.array->scan_from, index);
   }
   for (JobLoad* load : {&queue.load, &MutableShare(job).load}) {
-    load->Count(*job.needs, piece_before, -1);
+    load->Count(*job.needs, element_before, -1);
     load->Count(*job.needs, status, +1);
   }
   if (job.status() != job_before) {
@@ -296,9 +296,9 @@ void JobState::CountTasks(const Job& job, const JobRun& run, int32_t sign) {
   for (const store::v1::JobTask& task : attempt->tasks()) {
     const TaskId id = TaskId::FromBytes(task.id()).value_or(TaskId());
     if (sign > 0) {
-      pieces_[id] = {&job, run.index()};
+      elements_[id] = {&job, run.index()};
     } else {
-      pieces_.erase(id);
+      elements_.erase(id);
     }
   }
 }

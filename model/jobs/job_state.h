@@ -46,7 +46,7 @@ struct JobQueue {
 };
 
 // One element of a job: a child of an array, or the whole of any other job.
-struct Piece {
+struct JobElement {
   const Job* job = nullptr;
   int32_t index = 0;
 };
@@ -57,7 +57,7 @@ class JobState {
  public:
   // The ordinal of the awaited job, the JobDependency::part that is awaited, and the ordinal of the
   // job that waits.
-  using Dependency = std::tuple<uint64_t, int32_t, uint64_t>;
+  using DependencyKey = std::tuple<uint64_t, int32_t, uint64_t>;
 
   // Outcomes are stored for this many children at a time, so that an ending writes little.
   static constexpr int32_t kOutcomesPerRecord = 256;
@@ -85,7 +85,7 @@ class JobState {
   // Finds the request to stop the element, or else the one to stop its whole array.
   const store::v1::JobStop* FindStop(const Job& job, int32_t index) const;
   // Finds the element whose open attempt contains the task.
-  const Piece* FindPiece(TaskId task) const;
+  const JobElement* FindElement(TaskId task) const;
 
   // The job must not have ended.
   const JobQueue& QueueOf(const Job& job) const { return queues_.at(job.needs->record.queue()); }
@@ -116,9 +116,9 @@ class JobState {
   ByName<JobQueue> queues_;
   ByName<std::vector<JobDefinition>> definitions_;
   absl::btree_map<JobId, std::unique_ptr<Job>> jobs_;
-  absl::btree_map<Dependency, const Job*> dependents_;
+  absl::btree_map<DependencyKey, const Job*> dependents_;
   std::map<RunKey, JobRun> runs_;
-  absl::flat_hash_map<TaskId, Piece> pieces_;
+  absl::flat_hash_map<TaskId, JobElement> elements_;
   mutable Interner<JobNeeds> needs_;
 };
 

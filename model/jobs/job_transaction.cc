@@ -10,7 +10,7 @@ namespace {
 
 constexpr int32_t kChunk = JobState::kOutcomesPerRecord;
 
-std::string PieceKey(Table table, const Job& job, int32_t index) {
+std::string ElementKey(Table table, const Job& job, int32_t index) {
   return Key(table, job.ordinal) + BigEndian(index);
 }
 
@@ -140,7 +140,7 @@ void JobTransaction::UpdateRun(const Job& job, int32_t index,
 }
 
 // A share's averages are brought up to date before its load changes.
-void JobTransaction::Accrue(const Job& job) {
+void JobTransaction::UpdateShareAverages(const Job& job) {
   const JobQueue& queue = jobs_.QueueOf(job);
   if (queue.policy == nullptr) return;
   Share& share = jobs_.MutableShare(job);
@@ -152,7 +152,7 @@ void JobTransaction::SetStatus(const Job& job, int32_t index, JobStatus status, 
   const JobStatus before = job.StatusOf(index);
   BERTH_CHECK(!HasEnded(before));
   if (status == before) return;
-  if (IsPlaced(status) != IsPlaced(before)) Accrue(job);
+  if (IsPlaced(status) != IsPlaced(before)) UpdateShareAverages(job);
   jobs_.SetStatus(const_cast<Job&>(job), index, status, since);
   for (JobObserver* observer : observers_) observer->OnStatusChanged(job, index, before);
 }
@@ -169,10 +169,10 @@ void JobTransaction::End(const Job& job, int32_t index, bool succeeded, absl::st
   SetStatus(job, index, succeeded ? JobStatus::kSucceeded : JobStatus::kFailed, now);
   if (!HasEnded(job.status())) return;
   UpdateJob(job, [&](Job& ended) { ended.stopped_at = now; });
-  for (const Awaited& awaited : std::exchange(ChangesOf(job).job->awaited, {})) {
-    if (awaited.job == nullptr) continue;
-    jobs_.dependents_.erase({awaited.job->ordinal, awaited.part, job.ordinal});
-    if (awaited.job->ended()) ChangesOf(*awaited.job);
+  for (const JobDependency& dependency : std::exchange(ChangesOf(job).job->dependencies, {})) {
+    if (dependency.job == nullptr) continue;
+    jobs_.dependents_.erase({dependency.job->ordinal, dependency.part, job.ordinal});
+    if (dependency.job->ended()) ChangesOf(*dependency.job);
   }
 }
 
@@ -192,19 +192,19 @@ void JobTransaction::FinishRuns(const Changes& changes, Commit& commit) {
   for (const int32_t index : changes.runs) {
     const auto entry = jobs_.runs_.find({job.ordinal, index});
     const JobRun& run = entry->second;
-    const std::string key = PieceKey(Table::kJobRun, job, index);
+    const std::string key = ElementKey(Table::kJobRun, job, index);
     if (run.stopped_at() == 0) {
       commit.batch.push_back({key, run.SerializeAsString()});
       continue;
     }
     if (!run.attempts().empty()) commit.batch.push_back({key, std::nullopt});
     if (job.array == nullptr) continue;
-    commit.children.push_back({.id = ShelfName(job.id, index), .encoded = run.SerializeAsString()});
+    commit.children.push_back({.id = ArchiveNameOf(job.id, index), .encoded = run.SerializeAsString()});
     jobs_.runs_.erase(entry);
   }
   if (job.ended()) return;
   for (const int32_t first : changes.outcomes) {
-    commit.batch.push_back({PieceKey(Table::kJobOutcomes, job, first), EncodeOutcomes(job, first)});
+    commit.batch.push_back({ElementKey(Table::kJobOutcomes, job, first), EncodeOutcomes(job, first)});
   }
 }
 
@@ -229,7 +229,7 @@ void JobTransaction::Archive(Job& job, Commit& commit) {
   *finished.mutable_job() = RecordOf(job);
   if (job.array) {
     for (int32_t first = 0; first < job.size(); first += kChunk) {
-      commit.batch.push_back({PieceKey(Table::kJobOutcomes, job, first), std::nullopt});
+      commit.batch.push_back({ElementKey(Table::kJobOutcomes, job, first), std::nullopt});
     }
   } else {
     *finished.mutable_run() = std::move(jobs_.runs_.extract({job.ordinal, 0}).mapped());

@@ -71,7 +71,7 @@ class JobTransaction {
   void Write(std::string key, std::optional<std::string> value);
   void SetupChanged();
   Changes& ChangesOf(const Job& job);
-  void Accrue(const Job& job);
+  void UpdateShareAverages(const Job& job);
   void FinishRuns(const Changes& changes, Commit& commit);
   void FinishJob(const Changes& changes, Commit& commit);
   void Archive(Job& job, Commit& commit);

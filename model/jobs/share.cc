@@ -8,7 +8,7 @@ namespace berth {
 void JobLoad::Count(const JobNeeds& needs, JobStatus status, int64_t change) {
   if (HasEnded(status)) return;
   unfinished += change;
-  pieces[status] += change;
+  elements[status] += change;
   if (!IsPlaced(status)) return;
   cpu += change * needs.cpu;
   gpu_milli += change * needs.gpu_milli;

@@ -10,7 +10,7 @@ struct JobLoad {
   void Count(const JobNeeds& needs, JobStatus status, int64_t change);
 
   int64_t unfinished = 0;
-  ByStatus<int64_t> pieces;
+  ByStatus<int64_t> elements;
   int64_t cpu = 0;
   int64_t gpu_milli = 0;
 };

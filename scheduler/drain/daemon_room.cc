@@ -10,7 +10,7 @@ namespace berth {
 namespace {
 
 // Returns the checks that fail for lack of room. A disconnected agent does not affect the room.
-Checks Lacks(const Shape& shape, const Site& site) {
+Checks MissingRoom(const Shape& shape, const Site& site) {
   return Fit(shape, site) - Checks{Check::kAgent};
 }
 
@@ -24,26 +24,26 @@ bool Relieves(const Reservation& held, const Reservation& need, Checks lacks) {
 
 }  // namespace
 
-Usage Without(Usage usage, const std::vector<const Task*>& tasks) {
+Usage UsageWithout(Usage usage, const std::vector<const Task*>& tasks) {
   for (const Task* task : tasks) {
-    usage.Remove(*task->launch, *task->placement);
+    usage.Remove(*task->task_template, *task->placement);
     usage.running_tasks -= task->status == TaskStatus::kRunning ? 1 : 0;
   }
   return usage;
 }
 
-DaemonRoom::Answer DaemonRoom::Claim(const Launch& launch, const Shape& shape,
+DaemonRoom::Answer DaemonRoom::Claim(const TaskTemplate& task_template, const Shape& shape,
                                      const std::vector<const Task*>& copies) {
-  const Usage without_copies = Without(site_.usage, copies);
+  const Usage without_copies = UsageWithout(site_.usage, copies);
   const Site site{site_.instance, without_copies, site_.subnets};
-  const Checks lacks = Lacks(shape, site);
-  if (!LastingFailures(shape, site, lacks).empty()) {
+  const Checks lacks = MissingRoom(shape, site);
+  if (!PermanentFailures(shape, site, lacks).empty()) {
     return {false, absl::StrCat("it could not fit even on the empty instance: ",
                                 Describe(Shortfalls(shape, site)),
                                 "; make it smaller, or constrain ", "it to other instances")};
   }
   Keep(shape.reservation, copies);
-  const std::optional<size_t> moves = MakeRoom(launch, shape, copies);
+  const std::optional<size_t> moves = MakeRoom(task_template, shape, copies);
   if (lacks.empty() && moves == 0) return {true};
   const std::string lack =
       lacks.empty() ? "what is free is kept for other daemons" : Describe(Shortfalls(shape, site));
@@ -58,7 +58,7 @@ DaemonRoom::Answer DaemonRoom::Claim(const Launch& launch, const Shape& shape,
 void DaemonRoom::Keep(const Reservation& need, const std::vector<const Task*>& copies) {
   const auto keep = [&](int32_t Reservation::*amount) {
     int64_t missing = need.*amount;
-    for (const Task* copy : copies) missing -= copy->launch->reservation.*amount;
+    for (const Task* copy : copies) missing -= copy->task_template->reservation.*amount;
     kept_.*amount = static_cast<int32_t>(
         std::min<int64_t>(kept_.*amount + std::max<int64_t>(missing, 0), INT32_MAX));
   };
@@ -66,14 +66,14 @@ void DaemonRoom::Keep(const Reservation& need, const std::vector<const Task*>& c
   keep(&Reservation::memory_mib);
   keep(&Reservation::enis);
   const bool has_gpus = std::ranges::any_of(copies, [&](const Task* copy) {
-    return copy->launch->reservation.GpuMilli() >= need.GpuMilli();
+    return copy->task_template->reservation.GpuMilli() >= need.GpuMilli();
   });
   if (!has_gpus) kept_.gpus.insert(kept_.gpus.end(), need.gpus.begin(), need.gpus.end());
   kept_.ports.insert(kept_.ports.end(), need.ports.begin(), need.ports.end());
   std::ranges::sort(kept_.ports);
 }
 
-std::optional<size_t> DaemonRoom::MakeRoom(const Launch& launch, const Shape& shape,
+std::optional<size_t> DaemonRoom::MakeRoom(const TaskTemplate& task_template, const Shape& shape,
                                            const std::vector<const Task*>& copies) {
   const auto& tasks = site_.instance.tasks;
   if (!future_) {
@@ -81,33 +81,33 @@ std::optional<size_t> DaemonRoom::MakeRoom(const Launch& launch, const Shape& sh
     for (const auto& [ordinal, task] : tasks) {
       if (!task->wanted()) leaving.push_back(task);
     }
-    future_ = Without(site_.usage, leaving);
+    future_ = UsageWithout(site_.usage, leaving);
   }
   std::vector<const Task*> staying = copies;
   std::erase_if(staying, [](const Task* copy) { return !copy->wanted(); });
-  Usage usage = Without(*future_, staying);
+  Usage usage = UsageWithout(*future_, staying);
   const Site site{site_.instance, usage, site_.subnets};
   std::vector<TaskId> moving;
-  Checks lacks = Lacks(shape, site);
+  Checks lacks = MissingRoom(shape, site);
   // The youngest replicas move first, which also keeps the choice the same from one plan to the
   // next.
   for (auto it = tasks.rbegin(); it != tasks.rend() && !lacks.empty(); ++it) {
     const Task& task = *it->second;
-    if (!task.wanted() || !task.launch->in_service() || task.launch->daemon() ||
+    if (!task.wanted() || !task.task_template->in_service() || task.task_template->daemon() ||
         std::ranges::count(evictions_, task.id) > 0 ||
-        !Relieves(task.launch->reservation, shape.reservation, lacks)) {
+        !Relieves(task.task_template->reservation, shape.reservation, lacks)) {
       continue;
     }
     if (task.protected_until > now_) {
       next_ = std::min(next_, task.protected_until);
       continue;
     }
-    usage.Remove(*task.launch, *task.placement);
+    usage.Remove(*task.task_template, *task.placement);
     moving.push_back(task.id);
-    lacks = Lacks(shape, site);
+    lacks = MissingRoom(shape, site);
   }
   if (!lacks.empty()) return std::nullopt;
-  usage.Add(launch, Grant(shape, site));
+  usage.Add(task_template, Grant(shape, site));
   future_ = std::move(usage);
   evictions_.insert(evictions_.end(), moving.begin(), moving.end());
   return moving.size();

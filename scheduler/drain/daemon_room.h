@@ -10,7 +10,7 @@
 namespace berth {
 
 // Returns an instance's usage as it would be without some of its tasks.
-Usage Without(Usage usage, const std::vector<const Task*>& tasks);
+Usage UsageWithout(Usage usage, const std::vector<const Task*>& tasks);
 
 // The sort key that decides which daemons get room when not all of them fit: first those that other
 // work waits for, and then the oldest.
@@ -31,7 +31,7 @@ class DaemonRoom {
 
   // Claims room for one daemon. `copies` are its tasks on the instance, whose room the new copy
   // inherits.
-  Answer Claim(const Launch& launch, const Shape& shape, const std::vector<const Task*>& copies);
+  Answer Claim(const TaskTemplate& task_template, const Shape& shape, const std::vector<const Task*>& copies);
 
   const Reservation& kept() const { return kept_; }
   const std::vector<TaskId>& evictions() const { return evictions_; }
@@ -41,7 +41,7 @@ class DaemonRoom {
  private:
   void Keep(const Reservation& need, const std::vector<const Task*>& copies);
   // Returns how many replicas must move, or nothing if moving all of them would not be enough.
-  std::optional<size_t> MakeRoom(const Launch& launch, const Shape& shape,
+  std::optional<size_t> MakeRoom(const TaskTemplate& task_template, const Shape& shape,
                                  const std::vector<const Task*>& copies);
 
   const Site& site_;

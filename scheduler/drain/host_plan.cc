@@ -30,29 +30,29 @@ void AddName(std::string& names, const std::string& name) {
 
 class HostPlanner {
  public:
-  HostPlanner(const State& state, const Instance& instance, const Rosters& rosters,
+  HostPlanner(const State& state, const Instance& instance, const ServiceTracker& tracker,
               Placers& placers, absl::Time now)
       : cluster_(*state.FindCluster(instance.cluster)),
         instance_(instance),
         site_{instance, instance.usage, state.subnets()},
-        rosters_(rosters),
+        tracker_(tracker),
         now_(now),
         room_(site_, now) {
     for (const auto& [name, service] : cluster_.daemons)
-      copies_[name].shape = placers.ShapeOf(*service->launch);
+      copies_[name].shape = placers.ShapeOf(*service->task_template);
     for (const auto& [ordinal, task] : instance.tasks) Count(*task);
     if (instance.MayHaveUnknownWork()) ++work_;
     for (auto& [name, copies] : copies_) copies.matches = Matches(copies);
   }
 
   HostPlan Plan() && {
-    for (const Service* service : ByClaim()) {
+    for (const Service* service : InClaimOrder()) {
       const std::string& name = service->name();
       DaemonPlan& daemon = plan_.daemons.emplace_back(DaemonPlan{service});
       const Copies& copies = copies_.at(name);
       daemon.should_run = copies.matches && OutlastsDrain(*service);
       if (!daemon.should_run) {
-        Retire(daemon, copies);
+        PlanStop(daemon, copies);
         continue;
       }
       if (copies.wanted() == nullptr && HasUnknownCopy(*service)) {
@@ -62,14 +62,14 @@ class HostPlanner {
       if (instance_.gated && service->policy.gate && !copies.ready())
         AddName(plan_.claims.gate_for, name);
       if (copies.current != nullptr) {
-        Watch(daemon, *copies.current);
+        CheckCurrentCopy(daemon, *copies.current);
       } else {
-        Provide(daemon, copies);
+        PlanStart(daemon, copies);
       }
     }
     plan_.claims.room = room_.kept();
     plan_.claims.evictions = room_.evictions();
-    plan_.drained = instance_.drain && to_go_ == 0 && !instance_.MayHaveUnknownWork();
+    plan_.drained = instance_.drain && drain_waits_for_ == 0 && !instance_.MayHaveUnknownWork();
     plan_.next = std::min(plan_.next, room_.next());
     return std::move(plan_);
   }
@@ -80,18 +80,18 @@ class HostPlanner {
   bool Matches(const Copies& copies) {
     if (!copies.shape->ReadsTasks()) return (Fit(*copies.shape, site_) & kMatchChecks).empty();
     plan_.claims.follows_tasks = true;
-    const Usage others = Without(instance_.usage, copies.all);
+    const Usage others = UsageWithout(instance_.usage, copies.all);
     return (Fit(*copies.shape, {instance_, others, site_.subnets}) & kMatchChecks).empty();
   }
 
   bool HasUnknownCopy(const Service& daemon) const {
     return std::ranges::any_of(instance_.unknown_tasks, [&](const auto& entry) {
-      return entry.second.family() == daemon.launch->record.family();
+      return entry.second.family() == daemon.task_template->record.family();
     });
   }
 
   // Daemons that already have a copy here come first, so that they keep their room.
-  std::vector<const Service*> ByClaim() const {
+  std::vector<const Service*> InClaimOrder() const {
     std::vector<const Service*> daemons;
     for (const auto& [name, service] : cluster_.daemons) daemons.push_back(service);
     std::ranges::stable_sort(daemons, {}, [&](const Service* daemon) {
@@ -116,19 +116,19 @@ class HostPlanner {
 
   void Count(const Task& task) {
     const auto copies =
-        task.launch->daemon() ? copies_.find(task.launch->record.service()) : copies_.end();
+        task.task_template->daemon() ? copies_.find(task.task_template->record.service()) : copies_.end();
     if (copies == copies_.end()) {
       ++work_;
-      ++to_go_;
-      if (task.launch->in_service() && !task.stop_ordered()) ++serving_replicas_;
+      ++drain_waits_for_;
+      if (task.task_template->in_service() && !task.stop_ordered()) ++serving_replicas_;
       return;
     }
     const Service& service = *cluster_.daemons.at(copies->first);
     if (service.policy.drain == DrainMode::kWithTasks) ++work_;
-    if (service.policy.drain != DrainMode::kKeep) ++to_go_;
+    if (service.policy.drain != DrainMode::kKeep) ++drain_waits_for_;
     copies->second.all.push_back(&task);
     if (!task.wanted()) return;
-    const bool current = task.launch->record.deployment() == service.record.primary();
+    const bool current = task.task_template->record.deployment() == service.record.primary();
     (current ? copies->second.current : copies->second.old) = &task;
   }
 
@@ -144,7 +144,7 @@ class HostPlanner {
     return service.policy.drain == DrainMode::kKeep || work_ > 0;
   }
 
-  void Retire(DaemonPlan& daemon, const Copies& copies) const {
+  void PlanStop(DaemonPlan& daemon, const Copies& copies) const {
     if (copies.wanted() == nullptr) return;
     if (copies.matches && HasFollowerLeft(daemon.service->name())) return;
     daemon.stop = copies.wanted();
@@ -153,8 +153,8 @@ class HostPlanner {
                copies.matches ? "is draining" : "no longer matches its constraints");
   }
 
-  void Watch(DaemonPlan& daemon, const Task& copy) const {
-    if (rosters_.Of(*daemon.service).StandingOf(copy) == Standing::kUnhealthy) {
+  void CheckCurrentCopy(DaemonPlan& daemon, const Task& copy) const {
+    if (tracker_.Of(*daemon.service).CategoryOf(copy) == TaskCategory::kUnhealthy) {
       daemon.stop = &copy;
       daemon.stop_reason = std::string(kUnhealthyReason);
     }
@@ -168,7 +168,7 @@ class HostPlanner {
   }
 
   // Returns the first obstacle to a new copy other than room, or "" if there is none.
-  std::string Obstacle(DaemonPlan& daemon) {
+  std::string StartBlocker(DaemonPlan& daemon) {
     const Service& service = *daemon.service;
     if (!instance_.connected) return "the agent is away";
     if (!instance_.IsAccountedFor()) return "it is not known what the host runs";
@@ -184,7 +184,7 @@ class HostPlanner {
         return StrCat("it starts after daemon ", name, ", which is not up");
       }
     }
-    const auto& backoffs = rosters_.Of(service).host_backoffs;
+    const auto& backoffs = tracker_.Of(service).host_backoffs;
     const auto backoff = backoffs.find(instance_.ordinal);
     if (backoff == backoffs.end() || backoff->second.until() <= now_) return "";
     plan_.next = std::min(plan_.next, backoff->second.until());
@@ -193,11 +193,11 @@ class HostPlanner {
                   backoff->second.reason());
   }
 
-  void Provide(DaemonPlan& daemon, const Copies& copies) {
+  void PlanStart(DaemonPlan& daemon, const Copies& copies) {
     const Service& service = *daemon.service;
     const bool failed = service.primary().rollout() == Deployment::ROLLOUT_FAILED;
     const DaemonRoom::Answer room =
-        failed ? DaemonRoom::Answer() : room_.Claim(*service.launch, *copies.shape, copies.all);
+        failed ? DaemonRoom::Answer() : room_.Claim(*service.task_template, *copies.shape, copies.all);
     if (room.claimed) AddName(plan_.claims.room_for, service.name());
     if (!room.shortfall.empty()) {
       daemon.verdict = room.claimed ? Verdict::kFull : Verdict::kNeverFits;
@@ -205,14 +205,14 @@ class HostPlanner {
       daemon.blocker = room.shortfall + (copies.old ? "; its old copy goes on meanwhile" : "");
       return;
     }
-    daemon.blocker = Obstacle(daemon);
+    daemon.blocker = StartBlocker(daemon);
     if (!daemon.blocker.empty()) return;
-    if (copies.old != nullptr) return Upgrade(daemon, *copies.old);
-    if (!copies.all.empty()) daemon.blocker = OverlapObstacle(service, copies);
+    if (copies.old != nullptr) return PlanUpgrade(daemon, *copies.old);
+    if (!copies.all.empty()) daemon.blocker = OverlapBlocker(service, copies);
     daemon.start = daemon.blocker.empty();
   }
 
-  std::string OverlapObstacle(const Service& service, const Copies& copies) const {
+  std::string OverlapBlocker(const Service& service, const Copies& copies) const {
     const std::string old = copies.all.front()->id.Short();
     if (!service.policy.overlap) return StrCat("its old copy ", old, " is still stopping");
     const std::vector<Shortfall> lacks = Shortfalls(*copies.shape, site_);
@@ -221,12 +221,12 @@ class HostPlanner {
                   ", which is still stopping: ", Describe(lacks));
   }
 
-  void Upgrade(DaemonPlan& daemon, const Task& old) const {
-    const Roster& roster = rosters_.Of(*daemon.service);
+  void PlanUpgrade(DaemonPlan& daemon, const Task& old) const {
+    const ServiceTasks& tasks = tracker_.Of(*daemon.service);
     // Old copies that have not settled can replace each other in the count, but not a healthy copy.
-    const bool fresh = roster.StandingOf(old) == Standing::kOutgoingFresh;
-    const int32_t stand_ins = fresh ? roster.Count({Standing::kOutgoingFresh}) : 0;
-    daemon.awaits_health = old.ready() && SpareCopies(roster) + stand_ins <= 0;
+    const bool fresh = tasks.CategoryOf(old) == TaskCategory::kOutgoingFresh;
+    const int32_t stand_ins = fresh ? tasks.Count({TaskCategory::kOutgoingFresh}) : 0;
+    daemon.awaits_health = old.ready() && SpareCopies(tasks) + stand_ins <= 0;
     if (daemon.awaits_health) {
       daemon.blocker =
           StrCat("stopping its old copy would go below minimumHealthyPercent, which is ",
@@ -240,13 +240,13 @@ class HostPlanner {
   const Cluster& cluster_;
   const Instance& instance_;
   const Site site_;
-  const Rosters& rosters_;
+  const ServiceTracker& tracker_;
   const absl::Time now_;
   DaemonRoom room_;
   absl::btree_map<std::string, Copies> copies_;
   int32_t serving_replicas_ = 0;
   int32_t work_ = 0;   // Tasks that the `last` daemons outlive.
-  int32_t to_go_ = 0;  // Tasks that a drain waits for.
+  int32_t drain_waits_for_ = 0;  // Tasks that a drain waits for.
   HostPlan plan_;
 };
 
@@ -257,16 +257,16 @@ const DaemonPlan* HostPlan::Of(const Service& service) const {
   return found == daemons.end() ? nullptr : &*found;
 }
 
-int32_t SpareCopies(const Roster& roster) {
+int32_t SpareCopies(const ServiceTasks& tasks) {
   // There can be more copies than desired, for example while a host drains.
-  const int32_t copies = roster.present() - roster.Count({Standing::kStopping});
-  const int32_t healthy = roster.Count({Standing::kHealthy, Standing::kOutgoingHealthy});
-  return healthy - roster.service.MinHealthy(std::max(roster.desired(), copies));
+  const int32_t copies = tasks.present() - tasks.Count({TaskCategory::kStopping});
+  const int32_t healthy = tasks.Count({TaskCategory::kHealthy, TaskCategory::kOutgoingHealthy});
+  return healthy - tasks.service.MinHealthy(std::max(tasks.desired(), copies));
 }
 
-HostPlan PlanHost(const State& state, const Instance& instance, const Rosters& rosters,
+HostPlan PlanHost(const State& state, const Instance& instance, const ServiceTracker& tracker,
                   Placers& placers, absl::Time now) {
-  return HostPlanner(state, instance, rosters, placers, now).Plan();
+  return HostPlanner(state, instance, tracker, placers, now).Plan();
 }
 
 }  // namespace berth

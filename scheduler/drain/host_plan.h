@@ -39,9 +39,9 @@ struct HostPlan {
 };
 
 // Returns how many more copies of a daemon an upgrade may stop within minimumHealthyPercent.
-int32_t SpareCopies(const Roster& roster);
+int32_t SpareCopies(const ServiceTasks& tasks);
 
-HostPlan PlanHost(const State& state, const Instance& instance, const Rosters& rosters,
+HostPlan PlanHost(const State& state, const Instance& instance, const ServiceTracker& tracker,
                   Placers& placers, absl::Time now);
 
 }  // namespace berth

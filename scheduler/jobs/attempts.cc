@@ -60,57 +60,57 @@ bool MayRetry(const v1::RetryStrategy& strategy, const JobRun& run) {
 
 }  // namespace
 
-void Attempts::Begin(const Job& job, int32_t index, const ComputeEnvironment& environment,
+void AttemptController::Begin(const Job& job, int32_t index, const ComputeEnvironment& environment,
                      std::vector<Placement> placements) {
   Adopt(job, index, environment, std::move(placements), {});
 }
 
 // If `ids` is empty, the tasks are new.
-void Attempts::Adopt(const Job& job, int32_t index, const ComputeEnvironment& environment,
+void AttemptController::Adopt(const Job& job, int32_t index, const ComputeEnvironment& environment,
                      std::vector<Placement> placements, const std::vector<TaskId>& ids) {
   const State& state = transaction_.state();
   const JobRun* earlier = jobs_.FindRun(job, index);
-  const JobLaunches launches(state, job, index, environment,
+  const AttemptTemplates templates(state, job, index, environment,
                              earlier ? earlier->attempts_size() + 1 : 1, placements);
   JobAttempt attempt;
   attempt.set_cluster(environment.cluster());
-  attempt.set_main(launches.main_node());
+  attempt.set_main(templates.main_node());
   for (int32_t node = 0; node < std::ssize(placements); ++node) {
-    const Placement& placement = placements[launches.SeatOf(node)];
+    const Placement& placement = placements[templates.PlacementIndexOf(node)];
     const Task& task = ids.empty()
-                           ? placers_.Create(launches.LaunchOf(node), transaction_.now(), placement)
-                           : transaction_.AddTask(ids[node], launches.LaunchOf(node),
+                           ? placers_.Create(templates.TemplateOf(node), transaction_.now(), placement)
+                           : transaction_.AddTask(ids[node], templates.TemplateOf(node),
                                                   transaction_.now(), placement);
     JobTask& record = *attempt.add_tasks();
     record.set_id(task.id.ToBytes());
     record.set_instance(task.placement->instance.ToBytes());
-    if (job.needs->record.gang()) record.set_address(launches.AddressOf(node));
+    if (job.needs->record.gang()) record.set_address(templates.AddressOf(node));
   }
   transaction_.jobs().UpdateRun(job, index,
                                 [&](JobRun& run) { *run.add_attempts() = std::move(attempt); });
   transaction_.jobs().SetStatus(job, index, JobStatus::kStarting, transaction_.now());
 }
 
-void Attempts::OnTaskChanged(const Task& task, std::optional<TaskStage> /*before*/) {
-  if (const Piece* piece = jobs_.FindPiece(task.id)) changed_.emplace(piece->job->id, piece->index);
+void AttemptController::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> /*before*/) {
+  if (const JobElement* element = jobs_.FindElement(task.id)) changed_.emplace(element->job->id, element->index);
 }
 
-void Attempts::FollowChanges() {
+void AttemptController::FollowChanges() {
   while (!changed_.empty()) {
     const auto [id, index] = *changed_.begin();
     Follow(*jobs_.FindJob(id), index);
   }
 }
 
-void Attempts::GiveUpLost(int32_t& budget) {
+void AttemptController::GiveUpLost(int32_t& budget) {
   for (; budget > 0; --budget) {
-    const std::optional<PieceId> piece = lost_.Take(transaction_.now());
-    if (!piece) return;
-    Follow(*jobs_.FindJob(piece->first), piece->second);
+    const std::optional<ElementId> element = lost_.Take(transaction_.now());
+    if (!element) return;
+    Follow(*jobs_.FindJob(element->first), element->second);
   }
 }
 
-void Attempts::FollowTask(PieceId piece, int32_t node, JobAttempt& attempt) {
+void AttemptController::FollowTask(ElementId element, int32_t node, JobAttempt& attempt) {
   JobTask& record = *attempt.mutable_tasks(node);
   if (record.stopped_at() != 0) return;
   const absl::Time now = transaction_.now();
@@ -133,7 +133,7 @@ void Attempts::FollowTask(PieceId piece, int32_t node, JobAttempt& attempt) {
       if (attempt.timed_out()) attempt.set_reason(HostsFault(*task, reason));
       attempt.set_timed_out(false);
     } else {
-      lost_.Mark(piece, limit);
+      lost_.Mark(element, limit);
     }
   }
   record.set_started_at(absl::ToUnixMicros(task->started_at));
@@ -156,13 +156,13 @@ void Attempts::FollowTask(PieceId piece, int32_t node, JobAttempt& attempt) {
   attempt.set_succeeded(exited && record.has_exit_code() && record.exit_code() == 0);
 }
 
-void Attempts::Follow(const Job& job, int32_t index) {
-  const PieceId piece{job.id, index};
+void AttemptController::Follow(const Job& job, int32_t index) {
+  const ElementId element{job.id, index};
   const JobAttempt& stored = *OpenAttempt(*jobs_.FindRun(job, index));
   JobAttempt attempt = stored;
-  lost_.Forget(piece);
-  FollowTask(piece, attempt.main(), attempt);
-  for (int32_t node = 0; node < attempt.tasks_size(); ++node) FollowTask(piece, node, attempt);
+  lost_.Forget(element);
+  FollowTask(element, attempt.main(), attempt);
+  for (int32_t node = 0; node < attempt.tasks_size(); ++node) FollowTask(element, node, attempt);
   const store::v1::JobStop* stop = jobs_.FindStop(job, index);
   if (stop != nullptr && stop->terminate() && attempt.reason().empty()) {
     attempt.set_reason(stop->reason());
@@ -175,7 +175,7 @@ void Attempts::Follow(const Job& job, int32_t index) {
     transaction_.StopTask(*transaction_.state().FindTask(IdOf(record)), StopCode::kUserInitiated,
                           StrCat("Its job is ending: ", attempt.reason()));
   }
-  changed_.erase(piece);
+  changed_.erase(element);
   const absl::Time now = transaction_.now();
   if (!open) attempt.set_stopped_at(absl::ToUnixMicros(now));
   if (attempt.SerializeAsString() != stored.SerializeAsString()) {
@@ -189,7 +189,7 @@ void Attempts::Follow(const Job& job, int32_t index) {
   }
 }
 
-void Attempts::Conclude(const Job& job, int32_t index, const JobAttempt& attempt) {
+void AttemptController::Conclude(const Job& job, int32_t index, const JobAttempt& attempt) {
   JobTransaction& jobs = transaction_.jobs();
   const store::v1::JobStop* stop = jobs_.FindStop(job, index);
   // An attempt whose outcome is not known may have succeeded, so the element never runs again. It
@@ -197,7 +197,7 @@ void Attempts::Conclude(const Job& job, int32_t index, const JobAttempt& attempt
   const bool goes_on =
       !attempt.succeeded() && stop == nullptr &&
       (attempt.reason() == kOutcomeUnknown
-           ? transaction_.state().holding()
+           ? transaction_.state().scheduling_paused()
            : MayRetry(JobSpec::Of(jobs_, job).retry(), *jobs_.FindRun(job, index)));
   if (!goes_on) {
     jobs.End(job, index, attempt.succeeded(), attempt.reason());

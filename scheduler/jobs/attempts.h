@@ -13,10 +13,10 @@ namespace berth {
 
 // Runs the elements of jobs as tasks, follows those tasks, and decides whether their end means
 // success, failure or another attempt.
-class Attempts final : public StateObserver {
+class AttemptController final : public StateObserver {
  public:
   // An attempt is given up `lost_grace` after one of its instances is declared lost.
-  Attempts(Transaction& transaction, Placers& placers, absl::Duration lost_grace)
+  AttemptController(Transaction& transaction, Placers& placers, absl::Duration lost_grace)
       : transaction_(transaction),
         jobs_(transaction.state().jobs()),
         placers_(placers),
@@ -44,12 +44,12 @@ class Attempts final : public StateObserver {
   absl::Time next() const { return changed_.empty() ? lost_.next() : absl::InfinitePast(); }
   void GiveUpLost(int32_t& budget);
 
-  void OnTaskChanged(const Task& task, std::optional<TaskStage> before) override;
+  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) override;
 
  private:
-  using PieceId = std::pair<JobId, int32_t>;
+  using ElementId = std::pair<JobId, int32_t>;
 
-  void FollowTask(PieceId piece, int32_t node, store::v1::JobAttempt& attempt);
+  void FollowTask(ElementId element, int32_t node, store::v1::JobAttempt& attempt);
   void Conclude(const Job& job, int32_t index, const store::v1::JobAttempt& attempt);
 
   Transaction& transaction_;
@@ -57,8 +57,8 @@ class Attempts final : public StateObserver {
   Placers& placers_;
   const absl::Duration lost_grace_;
   absl::Time agents_back_at_;
-  absl::btree_set<PieceId> changed_;
-  Agenda<PieceId> lost_;
+  absl::btree_set<ElementId> changed_;
+  DelayQueue<ElementId> lost_;
 };
 
 }  // namespace berth

@@ -34,15 +34,15 @@ std::optional<double> CpuPerGpuMilli(const State& state, const JobQueue& queue) 
 
 void FairShare::Score(const JobQueue& queue, const Share& share, absl::Time now) {
   const std::string& identifier = share.record.identifier();
-  if (share.load.pieces[JobStatus::kRunnable] == 0) {
-    standings_.erase(identifier);
+  if (share.load.elements[JobStatus::kRunnable] == 0) {
+    scores_.erase(identifier);
     return;
   }
   const store::v1::Share recent = share.RecordAt(now, *queue.policy);
   const double cpu = recent.cpu() + static_cast<double>(share.load.cpu);
   const double gpu_milli = recent.gpu_milli() + static_cast<double>(share.load.gpu_milli);
   const double use = std::max(cpu, gpu_milli * cpu_per_gpu_milli_);
-  standings_[identifier].score = std::llround(
+  scores_[identifier].score = std::llround(
       std::min(use * WeightOf(*queue.policy, identifier) * kScorePerCpuUnit, kMaxScore));
 }
 
@@ -59,23 +59,23 @@ std::vector<std::string> FairShare::Update(const State& state, const JobQueue& q
   }
   int64_t least = INT64_MAX;
   int64_t least_that_can_run = INT64_MAX;
-  for (const auto& [identifier, standing] : standings_) {
-    least = std::min(least, standing.score);
-    if (standing.score < least_that_can_run && can_run(identifier))
-      least_that_can_run = standing.score;
+  for (const auto& [identifier, entry] : scores_) {
+    least = std::min(least, entry.score);
+    if (entry.score < least_that_can_run && can_run(identifier))
+      least_that_can_run = entry.score;
   }
   if (least_that_can_run != INT64_MAX) least = least_that_can_run;
   std::vector<std::string> changed;
-  for (auto& [identifier, standing] : standings_) {
-    const int64_t rank = standing.score <= least ? 0 : standing.score;
-    if (std::exchange(standing.rank, rank) != rank) changed.push_back(identifier);
+  for (auto& [identifier, entry] : scores_) {
+    const int64_t rank = entry.score <= least ? 0 : entry.score;
+    if (std::exchange(entry.rank, rank) != rank) changed.push_back(identifier);
   }
   return changed;
 }
 
 int64_t FairShare::RankOf(const std::string& share) const {
-  const auto found = standings_.find(share);
-  return found == standings_.end() ? 0 : found->second.rank;
+  const auto found = scores_.find(share);
+  return found == scores_.end() ? 0 : found->second.rank;
 }
 
 std::optional<int64_t> UnreservedCpu(const JobState& jobs, const JobQueue& queue) {

@@ -31,14 +31,14 @@ class FairShare {
   int64_t RankOf(const std::string& share) const;
 
  private:
-  struct Standing {
+  struct ShareScore {
     int64_t score = 0;
     int64_t rank = 0;
   };
 
   void Score(const JobQueue& queue, const Share& share, absl::Time now);
 
-  absl::btree_map<std::string, Standing> standings_;
+  absl::btree_map<std::string, ShareScore> scores_;
   absl::Time scored_at_ = absl::InfinitePast();
   double cpu_per_gpu_milli_ = 0;
 };

@@ -7,7 +7,7 @@
 namespace berth {
 
 JobController::JobController(Transaction& transaction, Placers& placers, Scaler& scaler,
-                             const Admissions& admissions, Random& random,
+                             const AdmissionQueue& admissions, Random& random,
                              absl::Duration lost_grace)
     : transaction_(transaction),
       placers_(placers),
@@ -17,15 +17,15 @@ JobController::JobController(Transaction& transaction, Placers& placers, Scaler&
       teardown_(transaction, readiness_, admissions) {
   transaction.AddObserver(attempts_);
   transaction.jobs().AddObserver(readiness_);
-  transaction.jobs().AddObserver(lanes_);
+  transaction.jobs().AddObserver(classes_);
   transaction.jobs().AddObserver(limits_);
   transaction.jobs().AddObserver(teardown_);
   scaler.AddSource(demand_);
 }
 
 absl::Status JobController::Start() {
-  const absl::Time agents_back_at = transaction_.now() + Admissions::kReconnectGrace;
-  RETURN_IF_ERROR(lanes_.Start());
+  const absl::Time agents_back_at = transaction_.now() + AdmissionQueue::kReconnectGrace;
+  RETURN_IF_ERROR(classes_.Start());
   attempts_.Start(agents_back_at);
   limits_.Start(agents_back_at);
   readiness_.Start();
@@ -41,14 +41,14 @@ JobId JobController::NewId() {
 
 absl::Time JobController::next() const {
   if (readiness_.has_work()) return absl::InfinitePast();
-  if (transaction_.state().holding()) return absl::InfiniteFuture();
-  if (lanes_.has_untried()) return absl::InfinitePast();
+  if (transaction_.state().scheduling_paused()) return absl::InfiniteFuture();
+  if (classes_.has_untried()) return absl::InfinitePast();
   return std::min({attempts_.next(), limits_.next(), teardown_.next()});
 }
 
 void JobController::CatchUp(int32_t& budget) {
   attempts_.FollowChanges();
-  if (transaction_.state().holding()) return readiness_.Advance(budget);
+  if (transaction_.state().scheduling_paused()) return readiness_.Advance(budget);
   // The failure of a large array must not hold up placement, so it gets only part of a slice.
   const int32_t allowance = budget / 2;
   int32_t left = allowance;
@@ -59,9 +59,9 @@ void JobController::CatchUp(int32_t& budget) {
 }
 
 bool JobController::Reconcile(int32_t& budget) {
-  if (lanes_.has_untried()) {
+  if (classes_.has_untried()) {
     --budget;
-    lanes_.RankAgain();
+    classes_.RankAgain();
     return true;
   }
   if (limits_.next() > transaction_.now()) return false;

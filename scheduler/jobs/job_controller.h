@@ -14,7 +14,7 @@ namespace berth {
 class JobController {
  public:
   JobController(Transaction& transaction, Placers& placers, Scaler& scaler,
-                const Admissions& admissions, Random& random, absl::Duration lost_grace);
+                const AdmissionQueue& admissions, Random& random, absl::Duration lost_grace);
 
   // Call it after placement and scaling have started.
   absl::Status Start();
@@ -25,11 +25,11 @@ class JobController {
   // Call it when all that fits has been placed. Returns whether it found work.
   bool Reconcile(int32_t& budget);
   // Call it last before each commit.
-  void Settle() { attempts_.FollowChanges(); }
+  void FollowTaskChanges() { attempts_.FollowChanges(); }
 
   // Whether a job with these needs can be accepted without exceeding JobClasses::kMaxClasses.
-  bool HasLaneFor(const JobNeeds& needs) {
-    return lanes_.all().size() < Lanes::kMaxLanes || lanes_.Find(needs) != nullptr;
+  bool HasClassFor(const JobNeeds& needs) {
+    return classes_.all().size() < JobClasses::kMaxClasses || classes_.Find(needs) != nullptr;
   }
   // Returns a random id that is a valid version 4 UUID, since some clients check that.
   JobId NewId();
@@ -37,21 +37,21 @@ class JobController {
   void Stop(const Job& job, std::optional<int32_t> index, const store::v1::JobStop& stop) {
     readiness_.Stop(job, index, stop);
   }
-  JobReporter Reporter() { return {transaction_, lanes_, placers_, scaler_}; }
+  JobReporter Reporter() { return {transaction_, classes_, placers_, scaler_}; }
 
-  Attempts& attempts() { return attempts_; }
+  AttemptController& attempts() { return attempts_; }
 
  private:
   Transaction& transaction_;
   Placers& placers_;
   Scaler& scaler_;
   Random& random_;
-  Attempts attempts_;
+  AttemptController attempts_;
   JobReadiness readiness_{transaction_, attempts_};
-  Lanes lanes_{transaction_, placers_, scaler_, attempts_, random_};
-  JobDemand demand_{transaction_, lanes_, placers_, scaler_};
-  TimeLimits limits_{transaction_, lanes_, placers_, scaler_};
-  Teardown teardown_;
+  JobClasses classes_{transaction_, placers_, scaler_, attempts_, random_};
+  JobDemand demand_{transaction_, classes_, placers_, scaler_};
+  QueueTimeLimits limits_{transaction_, classes_, placers_, scaler_};
+  JobTeardown teardown_;
 };
 
 }  // namespace berth

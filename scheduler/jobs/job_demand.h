@@ -7,16 +7,16 @@ namespace berth {
 
 // Returns how many of a request's tasks the cluster could hold at once, if it were empty and its
 // groups were at their maximum size.
-int32_t MostSeatsFor(const Cluster& cluster, const Bid& bid, Placers& placers, Scaler& scaler);
+int32_t MaxPlaceableTasks(const Cluster& cluster, const PlacementRequest& request, Placers& placers, Scaler& scaler);
 
 // Presents RUNNABLE jobs to the scaler as demand. A job counts in its queue's first environment,
 // and in a later one only if the earlier ones can launch no machine for it.
 class JobDemand final : public DemandSource {
  public:
-  JobDemand(const Transaction& transaction, Lanes& lanes, Placers& placers, Scaler& scaler)
+  JobDemand(const Transaction& transaction, JobClasses& classes, Placers& placers, Scaler& scaler)
       : transaction_(transaction),
         state_(transaction.state()),
-        lanes_(lanes),
+        classes_(classes),
         placers_(placers),
         scaler_(scaler) {}
 
@@ -26,12 +26,12 @@ class JobDemand final : public DemandSource {
                  const std::vector<Unserved>& unserved) override;
 
  private:
-  bool CanGrowFor(const Venue& venue);
-  int64_t PiecesFor(const Lane& lane, const Venue& venue);
+  bool CanGrowFor(const TargetEnvironment& target);
+  int64_t ElementsFor(const JobClass& job_class, const TargetEnvironment& target);
 
   const Transaction& transaction_;
   const State& state_;
-  Lanes& lanes_;
+  JobClasses& classes_;
   Placers& placers_;
   Scaler& scaler_;
 };

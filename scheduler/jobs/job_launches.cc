@@ -23,11 +23,11 @@ store::v1::Launch RecordIn(const store::v1::JobPart& part, const std::string& cl
   return record;
 }
 
-std::shared_ptr<const Launch> Intern(const State& state, const store::v1::Launch& record) {
-  absl::StatusOr<std::shared_ptr<const Launch>> launch =
-      state.InternLaunch(record.SerializeAsString());
-  BERTH_CHECK(launch.ok());
-  return *std::move(launch);
+std::shared_ptr<const TaskTemplate> Intern(const State& state, const store::v1::Launch& record) {
+  absl::StatusOr<std::shared_ptr<const TaskTemplate>> task_template =
+      state.InternTaskTemplate(record.SerializeAsString());
+  BERTH_CHECK(task_template.ok());
+  return *std::move(task_template);
 }
 
 void AddInstanceTypes(const v1::NodeRangeProperty& range, store::v1::Shape& shape) {
@@ -52,15 +52,15 @@ store::v1::JobNeeds NeedsOf(const State& state, const JobSpec& spec) {
     const auto count = static_cast<int32_t>(std::ranges::count(ranges, index));
     if (count == 0) continue;
     const v1::NodeRangeProperty& range = nodes.node_range_properties(index);
-    store::v1::Launch launch;
-    launch.set_family(definition.family());
-    launch.set_revision(definition.task_revisions(index));
-    launch.set_group(spec.multi_node() ? std::string(kNodeGroup) : "job:" + needs.queue());
-    launch.set_launch_type("EC2");
-    launch.set_max_run_seconds(spec.timeout().attempt_duration_seconds());
+    store::v1::Launch task_template;
+    task_template.set_family(definition.family());
+    task_template.set_revision(definition.task_revisions(index));
+    task_template.set_group(spec.multi_node() ? std::string(kNodeGroup) : "job:" + needs.queue());
+    task_template.set_launch_type("EC2");
+    task_template.set_max_run_seconds(spec.timeout().attempt_duration_seconds());
     const v1::TaskDefinition& document =
-        *state.FindDefinition(launch.family(), launch.revision())->document;
-    store::v1::Shape& shape = *launch.mutable_shape();
+        *state.FindDefinition(task_template.family(), task_template.revision())->document;
+    store::v1::Shape& shape = *task_template.mutable_shape();
     *shape.mutable_reservation() =
         ReservationOf(ApplyOverrides(document, OverridesFor(range.container())));
     shape.set_architecture(absl::AsciiStrToLower(document.runtime_platform().cpu_architecture()));
@@ -68,11 +68,11 @@ store::v1::JobNeeds NeedsOf(const State& state, const JobSpec& spec) {
     shape.set_any_provider(true);
     if (spec.multi_node()) {
       shape.set_distinct_instance(true);
-      shape.set_group(launch.group());
+      shape.set_group(task_template.group());
       AddInstanceTypes(range, shape);
     }
     store::v1::JobPart& part = *needs.add_parts();
-    part.set_launch(launch.SerializeAsString());
+    part.set_launch(task_template.SerializeAsString());
     part.set_count(count);
   }
   return needs;
@@ -82,19 +82,19 @@ absl::Status CheckShapes(const State& state, Placers& placers, const store::v1::
   // Only multi-node jobs have constraints.
   if (!needs.gang()) return absl::OkStatus();
   for (const store::v1::JobPart& part : needs.parts()) {
-    RETURN_IF_ERROR(placers.Compile(*SampleLaunch(state, part, "", 0)).status());
+    RETURN_IF_ERROR(placers.Compile(*SampleTemplate(state, part, "", 0)).status());
   }
   return absl::OkStatus();
 }
 
-std::shared_ptr<const Launch> SampleLaunch(const State& state, const store::v1::JobPart& part,
+std::shared_ptr<const TaskTemplate> SampleTemplate(const State& state, const store::v1::JobPart& part,
                                            const std::string& cluster, int32_t priority) {
   store::v1::Launch record = RecordIn(part, cluster);
   record.set_priority(priority);
   return Intern(state, record);
 }
 
-JobLaunches::JobLaunches(const State& state, const Job& job, int32_t index,
+AttemptTemplates::AttemptTemplates(const State& state, const Job& job, int32_t index,
                          const ComputeEnvironment& environment, int32_t attempt,
                          std::span<const Placement> placements)
     : state_(state),
@@ -105,27 +105,27 @@ JobLaunches::JobLaunches(const State& state, const Job& job, int32_t index,
       placements_(placements),
       spec_(JobSpec::Of(state.jobs(), job)),
       nodes_(spec_.Nodes()),
-      seats_(nodes_.num_nodes()) {
+      slots_(nodes_.num_nodes()) {
   // As in NeedsOf, a range that has no node has no part.
   const std::vector<int32_t> ranges = RangesOfNodes(nodes_);
-  Seat next;
+  NodeSlot next;
   for (; next.range < nodes_.node_range_properties_size(); ++next.range) {
     const int32_t first_placement = next.placement;
     for (size_t node = 0; node < ranges.size(); ++node) {
       if (ranges[node] != next.range) continue;
-      seats_[node] = next;
+      slots_[node] = next;
       ++next.placement;
     }
     if (next.placement > first_placement) ++next.part;
   }
 }
 
-const std::string& JobLaunches::AddressOf(int32_t node) const {
-  const Instance& instance = *state_.FindInstance(placements_[SeatOf(node)].instance);
+const std::string& AttemptTemplates::AddressOf(int32_t node) const {
+  const Instance& instance = *state_.FindInstance(placements_[PlacementIndexOf(node)].instance);
   return instance.address.empty() ? instance.host_id : instance.address;
 }
 
-void JobLaunches::AddVariables(const JobRef& ref, v1::ContainerOverride& container) const {
+void AttemptTemplates::AddVariables(const JobRef& ref, v1::ContainerOverride& container) const {
   const auto add = [&](absl::string_view name, const absl::AlphaNum& value) {
     v1::KeyValuePair& variable = *container.add_environment();
     variable.set_name(StrCat("AWS_BATCH_", name));
@@ -143,13 +143,13 @@ void JobLaunches::AddVariables(const JobRef& ref, v1::ContainerOverride& contain
   if (*ref.node != main_node()) add("JOB_MAIN_NODE_PRIVATE_IPV4_ADDRESS", AddressOf(main_node()));
 }
 
-std::shared_ptr<const Launch> JobLaunches::LaunchOf(int32_t node) const {
-  const Seat& seat = seats_[node];
+std::shared_ptr<const TaskTemplate> AttemptTemplates::TemplateOf(int32_t node) const {
+  const NodeSlot& slot = slots_[node];
   JobRef ref = job_.RefTo(index_);
   if (spec_.multi_node()) ref.node = node;
-  store::v1::Launch record = RecordIn(job_.needs->record.parts(seat.part), environment_.cluster());
+  store::v1::Launch record = RecordIn(job_.needs->record.parts(slot.part), environment_.cluster());
   record.set_started_by(ref.ToString());
-  *record.mutable_overrides() = OverridesFor(nodes_.node_range_properties(seat.range).container());
+  *record.mutable_overrides() = OverridesFor(nodes_.node_range_properties(slot.range).container());
   AddVariables(ref, *record.mutable_overrides()->mutable_container_overrides(0));
   if (spec_.propagates_tags()) {
     for (const auto& [key, value] : spec_.AllTags()) {

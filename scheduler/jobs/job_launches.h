@@ -18,26 +18,26 @@ absl::Status CheckShapes(const State& state, Placers& placers, const store::v1::
 
 // Returns a template that stands for any task of this part in this cluster, for asking whether
 // there is room.
-std::shared_ptr<const Launch> SampleLaunch(const State& state, const store::v1::JobPart& part,
+std::shared_ptr<const TaskTemplate> SampleTemplate(const State& state, const store::v1::JobPart& part,
                                            const std::string& cluster, int32_t priority);
 
 // Builds the task templates of one attempt. It must not outlive its arguments.
-class JobLaunches {
+class AttemptTemplates {
  public:
   // `attempt` counts from 1. `placements` are in the order of the job's parts.
-  JobLaunches(const State& state, const Job& job, int32_t index,
+  AttemptTemplates(const State& state, const Job& job, int32_t index,
               const ComputeEnvironment& environment, int32_t attempt,
               std::span<const Placement> placements);
 
   int32_t main_node() const { return nodes_.main_node(); }
   // Returns the index of the node's entry in `placements`.
-  int32_t SeatOf(int32_t node) const { return seats_[node].placement; }
+  int32_t PlacementIndexOf(int32_t node) const { return slots_[node].placement; }
   // Returns the address at which the other nodes reach this one.
   const std::string& AddressOf(int32_t node) const;
-  std::shared_ptr<const Launch> LaunchOf(int32_t node) const;
+  std::shared_ptr<const TaskTemplate> TemplateOf(int32_t node) const;
 
  private:
-  struct Seat {
+  struct NodeSlot {
     int32_t range = 0;
     int32_t part = 0;
     int32_t placement = 0;
@@ -53,7 +53,7 @@ class JobLaunches {
   const std::span<const Placement> placements_;
   const JobSpec spec_;
   const v1::NodeProperties nodes_;
-  std::vector<Seat> seats_;  // By node.
+  std::vector<NodeSlot> slots_;  // By node.
 };
 
 }  // namespace berth

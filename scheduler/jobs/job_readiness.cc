@@ -8,26 +8,26 @@ namespace berth {
 namespace {
 
 // Reviewing this many elements without ending one costs about as much as a placement.
-constexpr int32_t kPiecesPerStep = 64;
+constexpr int32_t kElementsPerStep = 64;
 
-std::optional<Obstacle> PredecessorOf(const Job& job, int32_t index) {
+std::optional<BlockingDependency> PredecessorOf(const Job& job, int32_t index) {
   if (job.array == nullptr || !job.array->sequential || index == 0) return std::nullopt;
   // A child that is cancelled while it waits must not let its successor pass the one that runs.
   const int32_t earlier = job.array->continues ? job.FirstUnfinished() : index - 1;
   if (earlier >= index || job.StatusOf(earlier) == JobStatus::kSucceeded) return std::nullopt;
-  return Obstacle{job.RefTo(earlier), job.StatusOf(earlier)};
+  return BlockingDependency{job.RefTo(earlier), job.StatusOf(earlier)};
 }
 
 }  // namespace
 
-std::optional<Obstacle> ObstacleOf(const Job& job, int32_t index) {
-  std::optional<Obstacle> obstacle = PredecessorOf(job, index);
-  for (const Awaited& awaited : job.awaited) {
-    const JobStatus status = awaited.StatusFor(index);
-    if (status == JobStatus::kFailed) return Obstacle{awaited.TargetOf(index), status};
-    if (!obstacle && !HasEnded(status)) obstacle = {awaited.TargetOf(index), status};
+std::optional<BlockingDependency> BlockingDependencyOf(const Job& job, int32_t index) {
+  std::optional<BlockingDependency> blocker = PredecessorOf(job, index);
+  for (const JobDependency& dependency : job.dependencies) {
+    const JobStatus status = dependency.StatusFor(index);
+    if (status == JobStatus::kFailed) return BlockingDependency{dependency.TargetOf(index), status};
+    if (!blocker && !HasEnded(status)) blocker = {dependency.TargetOf(index), status};
   }
-  return obstacle;
+  return blocker;
 }
 
 void JobReadiness::Start() {
@@ -36,7 +36,7 @@ void JobReadiness::Start() {
       const JobStatus status = job->StatusOf(index);
       if (IsPlaced(status)) {
         attempts_.Follow(*job, index);
-      } else if (status == JobStatus::kPending && !ObstacleOf(*job, index)) {
+      } else if (status == JobStatus::kPending && !BlockingDependencyOf(*job, index)) {
         transaction_.jobs().SetStatus(*job, index, JobStatus::kRunnable,
                                       RunnableSince(*job, index));
       }
@@ -52,9 +52,9 @@ absl::Time JobReadiness::RunnableSince(const Job& job, int32_t index) const {
     return absl::FromUnixMicros(run->attempts().rbegin()->stopped_at());
   }
   absl::Time since = job.array && job.array->sequential ? transaction_.now() : job.created_at;
-  for (const Awaited& awaited : job.awaited) {
-    if (awaited.job == nullptr) continue;
-    since = std::max(since, awaited.job->ended() ? awaited.job->stopped_at : transaction_.now());
+  for (const JobDependency& dependency : job.dependencies) {
+    if (dependency.job == nullptr) continue;
+    since = std::max(since, dependency.job->ended() ? dependency.job->stopped_at : transaction_.now());
   }
   return since;
 }
@@ -67,13 +67,13 @@ void JobReadiness::Stop(const Job& job, std::optional<int32_t> index,
     transaction_.jobs().UpdateJob(job, [&](Job& stopping) { stopping.array->stop = stop; });
     return;
   }
-  const int32_t piece = index.value_or(0);
-  const JobStatus status = job.StatusOf(piece);
-  const JobRun* run = jobs_.FindRun(job, piece);
+  const int32_t element = index.value_or(0);
+  const JobStatus status = job.StatusOf(element);
+  const JobRun* run = jobs_.FindRun(job, element);
   if (HasEnded(status) || (IsPlaced(status) && (!stop.terminate() || run->has_stop()))) return;
-  transaction_.jobs().UpdateRun(job, piece,
+  transaction_.jobs().UpdateRun(job, element,
                                 [&](JobRun& stopping) { *stopping.mutable_stop() = stop; });
-  Review(job, piece);
+  Review(job, element);
 }
 
 void JobReadiness::OnJobChanged(const Job& job) {
@@ -84,42 +84,42 @@ void JobReadiness::OnJobChanged(const Job& job) {
 
 void JobReadiness::OnStatusChanged(const Job& job, int32_t index, JobStatus /*before*/) {
   if (!HasEnded(job.StatusOf(index))) return;
-  if (HasEnded(job.status())) Announce(job, Awaited::kWhole, index);
+  if (HasEnded(job.status())) QueueCompletion(job, JobDependency::kWhole, index);
   if (job.array == nullptr) return;
-  Announce(job, index, index);
-  Announce(job, Awaited::kPairwise, index);
+  QueueCompletion(job, index, index);
+  QueueCompletion(job, JobDependency::kPairwise, index);
   const int32_t successor = job.array->continues ? job.FirstUnfinished() : index + 1;
   if (job.array->sequential && !job.array->stop && successor < job.size()) {
     sweeps_.push_back({job.id, successor, successor + 1});
   }
 }
 
-void JobReadiness::Announce(const Job& job, int32_t part, int32_t index) {
+void JobReadiness::QueueCompletion(const Job& job, int32_t part, int32_t index) {
   const auto first = jobs_.dependents().lower_bound({job.ordinal, part, 0});
   if (first == jobs_.dependents().end()) return;
   const auto [awaited, its_part, dependent] = first->first;
-  if (awaited == job.ordinal && its_part == part) news_.push_back({first->first, index});
+  if (awaited == job.ordinal && its_part == part) completions_.push_back({first->first, index});
 }
 
 void JobReadiness::Advance(int32_t& budget) {
   for (; budget > 0 && has_work(); --budget) {
-    if (!news_.empty()) SpreadNews();
+    if (!completions_.empty()) NotifyNextDependent();
     if (!sweeps_.empty()) ContinueSweep();
   }
 }
 
 // Unfinished work goes to the back of the queue, so that a long sweep delays no short one.
-void JobReadiness::SpreadNews() {
-  const News news = news_.front();
-  news_.pop_front();
-  const auto entry = jobs_.dependents().lower_bound(news.next);
+void JobReadiness::NotifyNextDependent() {
+  const Completion completion = completions_.front();
+  completions_.pop_front();
+  const auto entry = jobs_.dependents().lower_bound(completion.next);
   if (entry == jobs_.dependents().end()) return;
   const auto [awaited, part, dependent] = entry->first;
-  if (awaited != std::get<0>(news.next) || part != std::get<1>(news.next)) return;
+  if (awaited != std::get<0>(completion.next) || part != std::get<1>(completion.next)) return;
   const Job& job = *entry->second;
-  sweeps_.push_back(part == Awaited::kPairwise ? Sweep{job.id, news.index, news.index + 1}
+  sweeps_.push_back(part == JobDependency::kPairwise ? Sweep{job.id, completion.index, completion.index + 1}
                                                : Sweep{job.id, 0, job.size()});
-  news_.push_back({{awaited, part, dependent + 1}, news.index});
+  completions_.push_back({{awaited, part, dependent + 1}, completion.index});
 }
 
 void JobReadiness::ContinueSweep() {
@@ -127,7 +127,7 @@ void JobReadiness::ContinueSweep() {
   sweeps_.pop_front();
   const Job* job = jobs_.FindJob(sweep.job);
   if (job == nullptr) return;
-  const int32_t end = std::min(sweep.end, sweep.next + kPiecesPerStep);
+  const int32_t end = std::min(sweep.end, sweep.next + kElementsPerStep);
   for (bool wrote = false; !wrote && sweep.next < end; ++sweep.next) {
     wrote = Review(*job, sweep.next);
   }
@@ -147,12 +147,12 @@ bool JobReadiness::Review(const Job& job, int32_t index) {
     return true;
   }
   if (status != JobStatus::kPending) return false;
-  const std::optional<Obstacle> obstacle = ObstacleOf(job, index);
-  if (!obstacle)
+  const std::optional<BlockingDependency> blocker = BlockingDependencyOf(job, index);
+  if (!blocker)
     transaction_.jobs().SetStatus(job, index, JobStatus::kRunnable, transaction_.now());
-  if (!obstacle || obstacle->status != JobStatus::kFailed) return false;
+  if (!blocker || blocker->status != JobStatus::kFailed) return false;
   transaction_.jobs().End(job, index, /*succeeded=*/false,
-                          absl::StrCat("Dependent Job failed: ", obstacle->job.ToString()));
+                          absl::StrCat("Dependent Job failed: ", blocker->job.ToString()));
   return true;
 }
 

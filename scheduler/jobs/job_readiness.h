@@ -9,21 +9,21 @@
 namespace berth {
 
 // A dependency that keeps an element from running.
-struct Obstacle {
+struct BlockingDependency {
   JobRef job;
   JobStatus status;
 };
 
 // Returns a dependency that has failed, or else the first that has not ended. Returns nothing if
 // the element is free to run.
-std::optional<Obstacle> ObstacleOf(const Job& job, int32_t index);
+std::optional<BlockingDependency> BlockingDependencyOf(const Job& job, int32_t index);
 
 // Updates the elements that are affected when a dependency ends or a job is stopped. One ending can
 // affect a million elements, so the work is done in bounded steps. The steps are not stored,
 // because a restart looks at every element again.
 class JobReadiness final : public JobObserver {
  public:
-  JobReadiness(Transaction& transaction, Attempts& attempts)
+  JobReadiness(Transaction& transaction, AttemptController& attempts)
       : transaction_(transaction), jobs_(transaction.state().jobs()), attempts_(attempts) {}
 
   void Start();
@@ -32,7 +32,7 @@ class JobReadiness final : public JobObserver {
   // alone.
   void Stop(const Job& job, std::optional<int32_t> index, const store::v1::JobStop& stop);
 
-  bool has_work() const { return !sweeps_.empty() || !news_.empty(); }
+  bool has_work() const { return !sweeps_.empty() || !completions_.empty(); }
   void Advance(int32_t& budget);
 
   void OnJobChanged(const Job& job) override;
@@ -47,22 +47,22 @@ class JobReadiness final : public JobObserver {
   };
 
   // A job or child that has ended, and the next of its dependents that must be reviewed.
-  struct News {
-    JobState::Dependency next;
+  struct Completion {
+    JobState::DependencyKey next;
     int32_t index = 0;
   };
 
-  void Announce(const Job& job, int32_t part, int32_t index);
-  void SpreadNews();
+  void QueueCompletion(const Job& job, int32_t part, int32_t index);
+  void NotifyNextDependent();
   void ContinueSweep();
   bool Review(const Job& job, int32_t index);
   absl::Time RunnableSince(const Job& job, int32_t index) const;
 
   Transaction& transaction_;
   const JobState& jobs_;
-  Attempts& attempts_;
+  AttemptController& attempts_;
   std::deque<Sweep> sweeps_;
-  std::deque<News> news_;
+  std::deque<Completion> completions_;
 };
 
 }  // namespace berth

@@ -36,7 +36,7 @@ std::string SizeOf(const Reservation& reservation) {
 }
 
 // A job's wait is explained by the environment with the best outlook, which is the highest value.
-int HopeOf(const JobWait& wait) {
+int OutlookOf(const JobWait& wait) {
   switch (wait.diagnosis.verdict) {
     case Verdict::kFits:
       return 5;
@@ -55,82 +55,82 @@ std::string JobWait::StatusReason() const {
   return code.empty() ? diagnosis.summary : StrCat(code, " - ", diagnosis.summary);
 }
 
-JobWait JobReporter::OnPiece(const Job& job, int32_t index) {
+JobWait JobReporter::OnElement(const Job& job, int32_t index) {
   if (const store::v1::JobStop* stop = state_.jobs().FindStop(job, index)) {
     return Held(StrCat("It is being stopped: ", stop->reason()));
   }
   if (job.StatusOf(index) == JobStatus::kPending) {
-    const std::optional<Obstacle> obstacle = ObstacleOf(job, index);
-    if (!obstacle) return Held("Its dependencies have just ended.");
-    return Held(StrCat("It depends on job ", obstacle->job.ToString(), ", which is ",
-                       NameOf(obstacle->status), "."));
+    const std::optional<BlockingDependency> blocker = BlockingDependencyOf(job, index);
+    if (!blocker) return Held("Its dependencies have just ended.");
+    return Held(StrCat("It depends on job ", blocker->job.ToString(), ", which is ",
+                       NameOf(blocker->status), "."));
   }
-  const Lane& lane = *lanes_.Find(*job.needs);
-  return OnLane(
-      lane, CountAhead(lane, lane.TurnOf(job), kMaxCountedForVerdict) + ChildrenAhead(job, index));
+  const JobClass& job_class = *classes_.Find(*job.needs);
+  return OnClass(
+      job_class, CountAhead(job_class, job_class.PositionOf(job), kMaxCountedForVerdict) + ChildrenAhead(job, index));
 }
 
-JobWait JobReporter::OnLane(const Lane& lane, int64_t ahead) {
-  const JobQueue& queue = *state_.jobs().FindQueue(lane.needs->record.queue());
+JobWait JobReporter::OnClass(const JobClass& job_class, int64_t ahead) {
+  const JobQueue& queue = *state_.jobs().FindQueue(job_class.needs->record.queue());
   if (queue.record.deleting()) return Held("Its queue is being deleted.");
   std::optional<JobWait> best;
-  for (const Venue& venue : lane.venues) {
-    JobWait wait = OnVenue(lane, venue, ahead);
-    if (lane.venues.size() > 1 && !wait.cluster.empty()) {
-      wait.diagnosis.summary.insert(0, StrCat("In environment ", venue.terms.environment, ": "));
+  for (const TargetEnvironment& target : job_class.targets) {
+    JobWait wait = OnTarget(job_class, target, ahead);
+    if (job_class.targets.size() > 1 && !wait.cluster.empty()) {
+      wait.diagnosis.summary.insert(0, StrCat("In environment ", target.settings.environment, ": "));
     }
-    if (!best || HopeOf(wait) > HopeOf(*best)) best = std::move(wait);
+    if (!best || OutlookOf(wait) > OutlookOf(*best)) best = std::move(wait);
   }
-  if (!lane.reserved || best->diagnosis.verdict == Verdict::kNeverFits) return *std::move(best);
+  if (!job_class.reserved || best->diagnosis.verdict == Verdict::kNeverFits) return *std::move(best);
   return Held(StrCat("Its queue's jobs hold ", Vcpus(queue.load.cpu),
                      ", and the rest is reserved for shares that are not active."),
               StrCat("Lower the computeReservation of policy ",
                      queue.document().scheduling_policy_arn(), " to use more."));
 }
 
-const JobReporter::Finding& JobReporter::Examine(const Venue& venue) {
-  const auto [entry, is_new] = findings_.try_emplace(&venue);
+const JobReporter::Finding& JobReporter::Examine(const TargetEnvironment& target) {
+  const auto [entry, is_new] = findings_.try_emplace(&target);
   Finding& finding = entry->second;
   if (!is_new) return finding;
-  const Bid& bid = venue.bid;
-  const Cluster& cluster = *state_.FindCluster(venue.terms.cluster);
-  const ClusterScheduler& scheduler = placers_.For(cluster.name());
+  const PlacementRequest& request = target.request;
+  const Cluster& cluster = *state_.FindCluster(target.settings.cluster);
+  const ClusterPlacer& scheduler = placers_.For(cluster.name());
   const absl::Time now = scheduler.JudgedAt(transaction_.now());
-  Seating seating;
+  GangPlacement gang_placement;
   finding.most = 1;
-  if (TasksIn(bid.parts) > 1) {
-    seating = scheduler.SeatNow(bid, now);
-    finding.seated = seating.seated;
-    finding.most = MostSeatsFor(cluster, bid, placers_, scaler_);
-    while (finding.part + 1 < bid.parts.size() &&
-           std::ssize(seating.instances[finding.part]) == bid.parts[finding.part].count) {
+  if (TasksIn(request.parts) > 1) {
+    gang_placement = scheduler.PlaceGangNow(request, now);
+    finding.placed = gang_placement.placed;
+    finding.most = MaxPlaceableTasks(cluster, request, placers_, scaler_);
+    while (finding.part + 1 < request.parts.size() &&
+           std::ssize(gang_placement.instances[finding.part]) == request.parts[finding.part].count) {
       ++finding.part;
     }
-    if (seating.seated == TasksIn(bid.parts)) seating = {};
+    if (gang_placement.placed == TasksIn(request.parts)) gang_placement = {};
   }
-  finding.diagnosis = scheduler.Explain(bid, finding.part, seating, now);
+  finding.diagnosis = scheduler.Explain(request, finding.part, gang_placement, now);
   effort_ += std::ssize(cluster.instances) / 4;
   return finding;
 }
 
-JobWait JobReporter::OnVenue(const Lane& lane, const Venue& venue, int64_t ahead) {
-  const std::string& name = venue.terms.environment;
-  if (venue.terms.too_small) {
+JobWait JobReporter::OnTarget(const JobClass& job_class, const TargetEnvironment& target, int64_t ahead) {
+  const std::string& name = target.settings.environment;
+  if (target.settings.too_small) {
     const auto& resources = state_.jobs().FindEnvironment(name)->document().compute_resources();
-    JobWait wait = Held(StrCat("It needs ", Vcpus(lane.needs->cpu), ", and the maxvCpus of ",
+    JobWait wait = Held(StrCat("It needs ", Vcpus(job_class.needs->cpu), ", and the maxvCpus of ",
                                "environment ", name, " is ", resources.maxv_cpus(), "."),
                         "Raise maxvCpus, or ask for less.");
     wait.code = kEnvironmentTooSmall;
     wait.diagnosis.verdict = Verdict::kNeverFits;
     return wait;
   }
-  const Finding& finding = Examine(venue);
-  const Shape& shape = *venue.bid.parts[finding.part].shape;
-  const int32_t tasks = TasksIn(venue.bid.parts);
-  JobWait wait{.cluster = venue.terms.cluster, .diagnosis = finding.diagnosis};
+  const Finding& finding = Examine(target);
+  const Shape& shape = *target.request.parts[finding.part].shape;
+  const int32_t tasks = TasksIn(target.request.parts);
+  JobWait wait{.cluster = target.settings.cluster, .diagnosis = finding.diagnosis};
   Diagnosis& diagnosis = wait.diagnosis;
-  const int64_t tasks_ahead = ahead * tasks + std::max(tasks - finding.seated - 1, 0);
-  scaler_.Amend(*venue.bid.stand_ins[finding.part].launch, shape,
+  const int64_t tasks_ahead = ahead * tasks + std::max(tasks - finding.placed - 1, 0);
+  scaler_.ExplainScaling(*target.request.sample_tasks[finding.part].task_template, shape,
                 static_cast<int32_t>(std::min<int64_t>(tasks_ahead, INT32_MAX)), diagnosis);
   effort_ += 5 + std::ssize(state_.machines()) / 10;
   // A cluster with no instances and no scaling gives no evidence that the job is too large.
@@ -146,28 +146,28 @@ JobWait JobReporter::OnVenue(const Lane& lane, const Venue& venue, int64_t ahead
     diagnosis.summary = StrCat("It needs ", tasks, " instances at once, and at most ", finding.most,
                                " could ever hold its nodes. ", diagnosis.remedy);
     wait.code = kEnvironmentTooSmall;
-  } else if (diagnosis.verdict == Verdict::kNeverFits && (venue.terms.enabled || !bare)) {
+  } else if (diagnosis.verdict == Verdict::kNeverFits && (target.settings.enabled || !bare)) {
     diagnosis.summary.insert(
         0, StrCat(tasks > 1 ? "A node" : "It", " needs ", SizeOf(shape.reservation), ". "));
     wait.code = bare ? kNoCapacity : kJobTooLarge;
-  } else if (!venue.terms.enabled) {
+  } else if (!target.settings.enabled) {
     return Held(StrCat("Environment ", name, " is DISABLED."), "Enable it.");
   } else {
     if (tasks > 1) {
       diagnosis.summary.insert(0, StrCat("Its ", tasks, " nodes start together, and there is room ",
-                                         "for ", finding.seated, ". For the next: "));
+                                         "for ", finding.placed, ". For the next: "));
     }
     if (diagnosis.verdict == Verdict::kFull) wait.code = kNoCapacity;
   }
   return wait;
 }
 
-int64_t JobReporter::CountAhead(const Lane& lane, Turn turn, int64_t limit) {
+int64_t JobReporter::CountAhead(const JobClass& job_class, QueuePosition position, int64_t limit) {
   int64_t ahead = 0;
   int64_t steps = 0;
-  for (const auto& [key, entry] : lane.jobs) {
-    if (ahead >= limit || lane.TurnOf(*entry.job) >= turn) break;
-    ahead += entry.pieces;
+  for (const auto& [key, entry] : job_class.jobs) {
+    if (ahead >= limit || job_class.PositionOf(*entry.job) >= position) break;
+    ahead += entry.elements;
     ++steps;
   }
   effort_ += steps / 50;
@@ -181,18 +181,18 @@ int64_t JobReporter::ChildrenAhead(const Job& job, int32_t index) {
                     static_cast<char>(JobStatus::kRunnable));
 }
 
-std::string JobReporter::PlaceOf(const Job& job, int32_t index) {
-  const Lane* own = lanes_.Find(*job.needs);
+std::string JobReporter::DescribePosition(const Job& job, int32_t index) {
+  const JobClass* own = classes_.Find(*job.needs);
   if (job.StatusOf(index) != JobStatus::kRunnable || state_.jobs().FindStop(job, index)) return "";
   const JobQueue& queue = state_.jobs().QueueOf(job);
   int64_t ahead = 0;
-  for (const auto& [key, lane] : lanes_.all()) {
+  for (const auto& [key, job_class] : classes_.all()) {
     if (std::get<0>(key) != queue.name()) continue;
-    ahead += CountAhead(lane, own->TurnOf(job), kMaxCounted - ahead);
+    ahead += CountAhead(job_class, own->PositionOf(job), kMaxCounted - ahead);
   }
   const std::string number = WithCommas(ahead + ChildrenAhead(job, index) + 1);
   return StrCat("It is number ", number, ahead >= kMaxCounted ? " or later" : "", " of ",
-                Counted(queue.load.pieces[JobStatus::kRunnable], "RUNNABLE job"), " in queue ",
+                Counted(queue.load.elements[JobStatus::kRunnable], "RUNNABLE job"), " in queue ",
                 queue.name(), queue.policy ? ", as the shares stand now." : ".");
 }
 

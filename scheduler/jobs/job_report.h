@@ -31,19 +31,19 @@ class JobReporter {
   // The jobs ahead of another are counted one by one, so the count stops here.
   static constexpr int64_t kMaxCounted = 10'000;
 
-  JobReporter(const Transaction& transaction, Lanes& lanes, Placers& placers, Scaler& scaler)
+  JobReporter(const Transaction& transaction, JobClasses& classes, Placers& placers, Scaler& scaler)
       : transaction_(transaction),
         state_(transaction.state()),
-        lanes_(lanes),
+        classes_(classes),
         placers_(placers),
         scaler_(scaler) {}
 
   // The element must be PENDING or RUNNABLE.
-  JobWait OnPiece(const Job& job, int32_t index);
+  JobWait OnElement(const Job& job, int32_t index);
   // Explains the wait of an element that has `ahead` others before it in its class.
-  JobWait OnLane(const Lane& lane, int64_t ahead);
+  JobWait OnClass(const JobClass& job_class, int64_t ahead);
   // Returns "It is number 3 of 20 RUNNABLE jobs in queue main.", or "" if it is not RUNNABLE.
-  std::string PlaceOf(const Job& job, int32_t index);
+  std::string DescribePosition(const Job& job, int32_t index);
 
   // Returns the work done since the last call, in units of about a microsecond.
   int32_t TakeEffort() { return static_cast<int32_t>(std::exchange(effort_, 0)); }
@@ -52,21 +52,21 @@ class JobReporter {
   struct Finding {
     Diagnosis diagnosis;  // It leaves out what the scaler will do.
     size_t part = 0;      // The part of the job that `diagnosis` describes.
-    int32_t seated = 0;   // How many nodes of a multi-node job have room now.
+    int32_t placed = 0;   // How many nodes of a multi-node job have room now.
     int32_t most = 0;     // How many of them could ever have room.
   };
 
-  const Finding& Examine(const Venue& venue);
-  JobWait OnVenue(const Lane& lane, const Venue& venue, int64_t ahead);
-  int64_t CountAhead(const Lane& lane, Turn turn, int64_t limit);
+  const Finding& Examine(const TargetEnvironment& target);
+  JobWait OnTarget(const JobClass& job_class, const TargetEnvironment& target, int64_t ahead);
+  int64_t CountAhead(const JobClass& job_class, QueuePosition position, int64_t limit);
   int64_t ChildrenAhead(const Job& job, int32_t index);
 
   const Transaction& transaction_;
   const State& state_;
-  Lanes& lanes_;
+  JobClasses& classes_;
   Placers& placers_;
   Scaler& scaler_;
-  absl::flat_hash_map<const Venue*, Finding> findings_;
+  absl::flat_hash_map<const TargetEnvironment*, Finding> findings_;
   int64_t effort_ = 0;
 };
 

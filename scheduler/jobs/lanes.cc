@@ -8,15 +8,15 @@
 
 namespace berth {
 
-Turn Lane::TurnOf(const Job& job) const {
+QueuePosition JobClass::PositionOf(const Job& job) const {
   return {-priority, job.ordinal, rank * (Job::kMaxPriority + 1) - job.priority};
 }
 
-Lanes::Key Lanes::KeyOf(const JobNeeds& needs) {
+JobClasses::Key JobClasses::KeyOf(const JobNeeds& needs) {
   return {needs.record.queue(), needs.record.share(), needs.encoded};
 }
 
-absl::Status Lanes::Start() {
+absl::Status JobClasses::Start() {
   for (const auto& [name, queue] : state_.jobs().queues()) {
     const JobNeeds* checked = nullptr;
     for (const JobStatus status : kJobStatuses) {
@@ -32,68 +32,68 @@ absl::Status Lanes::Start() {
   return absl::OkStatus();
 }
 
-Lane* Lanes::Find(const JobNeeds& needs) {
-  const auto found = lanes_.find(KeyOf(needs));
-  return found == lanes_.end() ? nullptr : &found->second;
+JobClass* JobClasses::Find(const JobNeeds& needs) {
+  const auto found = classes_.find(KeyOf(needs));
+  return found == classes_.end() ? nullptr : &found->second;
 }
 
-void Lanes::Accept(const Lane& lane, const Venue& venue, std::vector<Placement> placements) {
-  const Job& job = lane.first();
-  attempts_.Begin(job, job.FirstRunnable(), *state_.jobs().FindEnvironment(venue.terms.environment),
+void JobClasses::Accept(const JobClass& job_class, const TargetEnvironment& target, std::vector<Placement> placements) {
+  const Job& job = job_class.first();
+  attempts_.Begin(job, job.FirstRunnable(), *state_.jobs().FindEnvironment(target.settings.environment),
                   std::move(placements));
 }
 
-void Lanes::OnJobChanged(const Job& job) {
+void JobClasses::OnJobChanged(const Job& job) {
   if (job.ended()) return;
   Count(job);
   Rebalance(state_.jobs().QueueOf(job), job.needs->record.share());
 }
 
-void Lanes::OnStatusChanged(const Job& job, int32_t index, JobStatus before) {
+void JobClasses::OnStatusChanged(const Job& job, int32_t index, JobStatus before) {
   if (!IsPlaced(before) || !IsPlaced(job.StatusOf(index))) OnJobChanged(job);
 }
 
-void Lanes::Count(const Job& job) {
+void JobClasses::Count(const Job& job) {
   const bool stopping = job.array && job.array->stop;
-  const int32_t pieces = stopping ? 0 : job.Count(JobStatus::kRunnable);
+  const int32_t elements = stopping ? 0 : job.Count(JobStatus::kRunnable);
   const Key key = KeyOf(*job.needs);
-  auto found = lanes_.find(key);
-  const bool is_new = found == lanes_.end();
-  if (is_new && pieces == 0) return;
-  if (is_new) found = lanes_.emplace(key, Lane{job.needs}).first;
-  Lane& lane = found->second;
+  auto found = classes_.find(key);
+  const bool is_new = found == classes_.end();
+  if (is_new && elements == 0) return;
+  if (is_new) found = classes_.emplace(key, JobClass{job.needs}).first;
+  JobClass& job_class = found->second;
   const auto entry =
-      lane.jobs.try_emplace(lane.jobs.end(), {-job.priority, job.ordinal}, Lane::Entry{&job});
-  const int32_t change = pieces - std::exchange(entry->second.pieces, pieces);
-  if (pieces == 0) lane.jobs.erase(entry);
+      job_class.jobs.try_emplace(job_class.jobs.end(), {-job.priority, job.ordinal}, JobClass::Entry{&job});
+  const int32_t change = elements - std::exchange(entry->second.elements, elements);
+  if (elements == 0) job_class.jobs.erase(entry);
   if (change == 0) return;
-  lane.pieces += change;
-  if (lane.jobs.empty()) {
-    Withdraw(lane);
-    lanes_.erase(found);
+  job_class.elements += change;
+  if (job_class.jobs.empty()) {
+    Withdraw(job_class);
+    classes_.erase(found);
   } else if (is_new) {
-    Furnish(lane);
+    BuildTargets(job_class);
   } else {
-    Refresh(lane);
+    Refresh(job_class);
   }
 }
 
-void Lanes::ForEachLane(const std::string& queue, const std::string* share,
-                        absl::FunctionRef<void(Lane&)> visit) {
-  for (auto lane = lanes_.lower_bound({queue, share ? *share : absl::string_view(), ""});
-       lane != lanes_.end() && std::get<0>(lane->first) == queue &&
-       (!share || std::get<1>(lane->first) == *share);
-       ++lane) {
-    visit(lane->second);
+void JobClasses::ForEachClass(const std::string& queue, const std::string* share,
+                        absl::FunctionRef<void(JobClass&)> visit) {
+  for (auto job_class = classes_.lower_bound({queue, share ? *share : absl::string_view(), ""});
+       job_class != classes_.end() && std::get<0>(job_class->first) == queue &&
+       (!share || std::get<1>(job_class->first) == *share);
+       ++job_class) {
+    visit(job_class->second);
   }
 }
 
-bool Lanes::CanRun(const std::string& queue, const std::string& share) {
+bool JobClasses::CanRun(const std::string& queue, const std::string& share) {
   bool can = false;
-  ForEachLane(queue, &share, [&](const Lane& lane) {
-    can = can || std::ranges::any_of(lane.venues, [&](const Venue& venue) {
-            if (!venue.posted) return false;
-            const WaitQueue& line = placers_.For(venue.terms.cluster).waiting().QueueOf(venue.bid);
+  ForEachClass(queue, &share, [&](const JobClass& job_class) {
+    can = can || std::ranges::any_of(job_class.targets, [&](const TargetEnvironment& target) {
+            if (!target.posted) return false;
+            const WaitQueue& line = placers_.For(target.settings.cluster).waiting().QueueOf(target.request);
             return line.stage != WaitQueue::kShelved || line.scaled;
           });
   });
@@ -101,47 +101,47 @@ bool Lanes::CanRun(const std::string& queue, const std::string& share) {
 }
 
 // Whether computeReservation blocks the class. A share that holds nothing may use the reserve.
-bool Lanes::IsReserved(const Lane& lane) const {
-  const store::v1::JobNeeds& needs = lane.needs->record;
+bool JobClasses::IsReserved(const JobClass& job_class) const {
+  const store::v1::JobNeeds& needs = job_class.needs->record;
   return reserving_.contains(needs.queue()) &&
          state_.jobs().FindQueue(needs.queue())->shares.at(needs.share()).load.cpu > 0;
 }
 
-void Lanes::Rebalance(const JobQueue& queue, const std::string& share) {
+void JobClasses::Rebalance(const JobQueue& queue, const std::string& share) {
   if (queue.policy == nullptr) return;
   const std::string& name = queue.name();
   const bool spent = UnreservedCpu(state_.jobs(), queue).value_or(1) <= 0;
   const bool turned = spent ? reserving_.insert(name).second : reserving_.erase(name) > 0;
   if (spent || turned) {
-    ForEachLane(name, turned ? nullptr : &share, [&](Lane& lane) {
-      if (lane.reserved == IsReserved(lane)) return;
-      lane.reserved = !lane.reserved;
-      lane.reserved ? Withdraw(lane) : Post(lane);
+    ForEachClass(name, turned ? nullptr : &share, [&](JobClass& job_class) {
+      if (job_class.reserved == IsReserved(job_class)) return;
+      job_class.reserved = !job_class.reserved;
+      job_class.reserved ? Withdraw(job_class) : Post(job_class);
     });
   }
   FairShare& order = fair_shares_[name];
   const auto can_run = [&](const std::string& each) { return CanRun(name, each); };
   for (const std::string& moved : order.Update(state_, queue, share, transaction_.now(), can_run)) {
-    ForEachLane(name, &moved, [&](Lane& lane) {
-      lane.rank = order.RankOf(moved);
-      Refresh(lane);
+    ForEachClass(name, &moved, [&](JobClass& job_class) {
+      job_class.rank = order.RankOf(moved);
+      Refresh(job_class);
     });
   }
 }
 
-void Lanes::RankAgain() {
+void JobClasses::RankAgain() {
   const JobQueue* queue = state_.jobs().FindQueue(untried_.extract(untried_.begin()).value());
   if (queue != nullptr && !queue->shares.empty()) Rebalance(*queue, queue->shares.begin()->first);
 }
 
-void Lanes::OnSetupChanged() {
+void JobClasses::OnSetupChanged() {
   const JobState& jobs = state_.jobs();
   std::erase_if(fair_shares_, [&](const auto& entry) { return !jobs.FindQueue(entry.first); });
   std::erase_if(reserving_, [&](const std::string& queue) { return !jobs.FindQueue(queue); });
-  for (auto& [key, lane] : lanes_) {
-    if (std::ranges::equal(TermsFor(*lane.needs), lane.venues, {}, {}, &Venue::terms)) continue;
-    Withdraw(lane);
-    Furnish(lane);
+  for (auto& [key, job_class] : classes_) {
+    if (std::ranges::equal(SettingsFor(*job_class.needs), job_class.targets, {}, {}, &TargetEnvironment::settings)) continue;
+    Withdraw(job_class);
+    BuildTargets(job_class);
   }
   for (auto& [name, order] : fair_shares_) order.Expire();
   for (const auto& [name, queue] : jobs.queues()) {
@@ -149,71 +149,71 @@ void Lanes::OnSetupChanged() {
   }
 }
 
-std::vector<Venue::Terms> Lanes::TermsFor(const JobNeeds& needs) const {
+std::vector<TargetEnvironment::Settings> JobClasses::SettingsFor(const JobNeeds& needs) const {
   const JobQueue& queue = *state_.jobs().FindQueue(needs.record.queue());
-  std::vector<Venue::Terms> terms;
+  std::vector<TargetEnvironment::Settings> settings;
   for (const v1::ComputeEnvironmentOrder* entry : queue.EnvironmentsInOrder()) {
     const ComputeEnvironment& environment =
         *state_.jobs().FindEnvironment(entry->compute_environment());
     const v1::ComputeEnvironmentDetail& document = environment.document();
     const int64_t max_cpu = int64_t{document.compute_resources().maxv_cpus()} * kCpuUnitsPerVcpu;
-    terms.push_back({.environment = entry->compute_environment(),
+    settings.push_back({.environment = entry->compute_environment(),
                      .cluster = environment.cluster(),
                      .enabled = document.state() == "ENABLED" && !queue.record.deleting(),
                      .too_small = document.has_compute_resources() && needs.cpu > max_cpu,
                      .priority = queue.document().priority()});
   }
-  return terms;
+  return settings;
 }
 
 // The class must have no request posted.
-void Lanes::Furnish(Lane& lane) {
-  const store::v1::JobNeeds& needs = lane.needs->record;
+void JobClasses::BuildTargets(JobClass& job_class) {
+  const store::v1::JobNeeds& needs = job_class.needs->record;
   const auto order = fair_shares_.find(needs.queue());
-  lane.rank = order == fair_shares_.end() ? 0 : order->second.RankOf(needs.share());
-  lane.reserved = IsReserved(lane);
+  job_class.rank = order == fair_shares_.end() ? 0 : order->second.RankOf(needs.share());
+  job_class.reserved = IsReserved(job_class);
   if (!needs.share().empty()) untried_.insert(needs.queue());
-  lane.venues.clear();
-  for (Venue::Terms& terms : TermsFor(*lane.needs)) lane.venues.push_back({std::move(terms)});
-  for (Venue& venue : lane.venues) {
-    lane.priority = venue.terms.priority;
-    Bid& bid = venue.bid;
+  job_class.targets.clear();
+  for (TargetEnvironment::Settings& settings : SettingsFor(*job_class.needs)) job_class.targets.push_back({std::move(settings)});
+  for (TargetEnvironment& target : job_class.targets) {
+    job_class.priority = target.settings.priority;
+    PlacementRequest& request = target.request;
     for (const store::v1::JobPart& part : needs.parts()) {
-      auto launch = SampleLaunch(state_, part, venue.terms.cluster, lane.priority);
-      absl::StrAppend(&bid.key, part.count(), " ", launch->record.max_run_seconds(), " ",
-                      launch->shape_key.size(), " ", launch->shape_key);
-      bid.parts.push_back({placers_.ShapeOf(*launch), part.count()});
-      bid.stand_ins.push_back({.launch = std::move(launch)});
+      auto task_template = SampleTemplate(state_, part, target.settings.cluster, job_class.priority);
+      absl::StrAppend(&request.key, part.count(), " ", task_template->record.max_run_seconds(), " ",
+                      task_template->shape_key.size(), " ", task_template->shape_key);
+      request.parts.push_back({placers_.ShapeOf(*task_template), part.count()});
+      request.sample_tasks.push_back({.task_template = std::move(task_template)});
     }
-    bid.accept = [this, &lane, &venue](std::vector<Placement> placements) {
-      if (!YieldsToEarlier(lane, venue)) Accept(lane, venue, std::move(placements));
+    request.accept = [this, &job_class, &target](std::vector<Placement> placements) {
+      if (!YieldsToEarlier(job_class, target)) Accept(job_class, target, std::move(placements));
     };
   }
-  Refresh(lane);
-  if (!lane.reserved) Post(lane);
+  Refresh(job_class);
+  if (!job_class.reserved) Post(job_class);
 }
 
 // Updates the class's requests after a change to its jobs or its rank.
-void Lanes::Refresh(Lane& lane) {
-  const Job& first = lane.first();
-  const Turn turn = lane.TurnOf(first);
-  for (Venue& venue : lane.venues) {
-    for (Task& stand_in : venue.bid.stand_ins) stand_in.id = {first.id.high, first.id.low};
-    if (!venue.posted) {
-      venue.bid.turn = turn;
+void JobClasses::Refresh(JobClass& job_class) {
+  const Job& first = job_class.first();
+  const QueuePosition position = job_class.PositionOf(first);
+  for (TargetEnvironment& target : job_class.targets) {
+    for (Task& stand_in : target.request.sample_tasks) stand_in.id = {first.id.high, first.id.low};
+    if (!target.posted) {
+      target.request.position = position;
       continue;
     }
-    if (turn != venue.bid.turn) placers_.Requeue(venue.terms.cluster, venue.bid, turn);
-    scaler_.MarkDemand(venue.terms.cluster);
+    if (position != target.request.position) placers_.Requeue(target.settings.cluster, target.request, position);
+    scaler_.MarkDemand(target.settings.cluster);
   }
 }
 
-void Lanes::Post(Lane& lane) {
-  for (Venue& venue : lane.venues) {
-    if (!venue.open()) continue;
-    venue.posted = true;
-    placers_.Post(venue.terms.cluster, venue.bid);
-    scaler_.MarkDemand(venue.terms.cluster);
+void JobClasses::Post(JobClass& job_class) {
+  for (TargetEnvironment& target : job_class.targets) {
+    if (!target.open()) continue;
+    target.posted = true;
+    placers_.AddRequest(target.settings.cluster, target.request);
+    scaler_.MarkDemand(target.settings.cluster);
   }
 }
 
@@ -221,14 +221,14 @@ void Lanes::Post(Lane& lane) {
 // If a later environment offers room while an earlier one has unserved work, this serves the
 // earlier one for one step and returns true, and the offer is declined. That step can start the
 // class's last element, and so destroy the class.
-bool Lanes::YieldsToEarlier(const Lane& lane, const Venue& venue) {
-  for (const Venue* earlier = lane.venues.data(); earlier != &venue; ++earlier) {
-    ClusterScheduler& cluster = placers_.For(earlier->terms.cluster);
+bool JobClasses::YieldsToEarlier(const JobClass& job_class, const TargetEnvironment& target) {
+  for (const TargetEnvironment* earlier = job_class.targets.data(); earlier != &target; ++earlier) {
+    ClusterPlacer& cluster = placers_.For(earlier->settings.cluster);
     // Two queues can have the same environments in opposite orders.
     if (!earlier->posted || !cluster.waiting().has_work() ||
-        std::ranges::count(yielding_, earlier->terms.cluster) > 0)
+        std::ranges::count(yielding_, earlier->settings.cluster) > 0)
       continue;
-    yielding_.push_back(venue.terms.cluster);
+    yielding_.push_back(target.settings.cluster);
     int32_t budget = 1;
     cluster.ServeWaiting(transaction_, random_, budget);
     yielding_.pop_back();
@@ -237,11 +237,11 @@ bool Lanes::YieldsToEarlier(const Lane& lane, const Venue& venue) {
   return false;
 }
 
-void Lanes::Withdraw(Lane& lane) {
-  for (Venue& venue : lane.venues) {
-    if (!std::exchange(venue.posted, false)) continue;
-    placers_.Withdraw(venue.terms.cluster, venue.bid);
-    scaler_.MarkDemand(venue.terms.cluster);
+void JobClasses::Withdraw(JobClass& job_class) {
+  for (TargetEnvironment& target : job_class.targets) {
+    if (!std::exchange(target.posted, false)) continue;
+    placers_.RemoveRequest(target.settings.cluster, target.request);
+    scaler_.MarkDemand(target.settings.cluster);
   }
 }
 

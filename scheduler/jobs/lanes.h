@@ -16,9 +16,9 @@ namespace berth {
 
 // One of the compute environments where a job class can run, with the class's request for room
 // there.
-struct Venue {
-  struct Terms {
-    bool operator==(const Terms&) const = default;
+struct TargetEnvironment {
+  struct Settings {
+    bool operator==(const Settings&) const = default;
 
     std::string environment;
     std::string cluster;
@@ -27,46 +27,46 @@ struct Venue {
     int32_t priority = 0;    // The priority of the job queue.
   };
 
-  bool open() const { return terms.enabled && !terms.too_small; }
+  bool open() const { return settings.enabled && !settings.too_small; }
 
-  Terms terms;
-  Bid bid;
+  Settings settings;
+  PlacementRequest request;
   bool posted = false;
   int64_t unserved = 0;  // Elements for which the last scaling plan found no machine.
 };
 
 // The RUNNABLE jobs that have the same queue, share and needs. They are interchangeable for
 // placement, so only the first of them is ever a candidate.
-struct Lane {
+struct JobClass {
   struct Entry {
     const Job* job = nullptr;
-    int32_t pieces = 0;
+    int32_t elements = 0;
   };
 
   const Job& first() const { return *jobs.begin()->second.job; }
-  Turn TurnOf(const Job& job) const;
+  QueuePosition PositionOf(const Job& job) const;
 
   std::shared_ptr<const JobNeeds> needs;
   absl::btree_map<std::pair<int32_t, uint64_t>, Entry> jobs;  // By negated priority and ordinal.
-  int64_t pieces = 0;
+  int64_t elements = 0;
   int32_t priority = 0;   // The priority of its queue.
   int64_t rank = 0;       // The fair-share rank of its share.
   bool reserved = false;  // computeReservation keeps the remaining CPU for other shares.
-  std::vector<Venue> venues;
+  std::vector<TargetEnvironment> targets;
 };
 
 // Keeps one placement request for each job class in the wait list of each of its clusters. There
 // the request is ordered, parked and given reserved room just like a waiting task. The cost of
 // placement therefore grows with the number of classes, and not with the number of jobs.
-class Lanes final : public JobObserver {
+class JobClasses final : public JobObserver {
  public:
   // An instance that gains room is checked against every waiting class, so their number is bounded.
-  static constexpr size_t kMaxLanes = 20'000;
+  static constexpr size_t kMaxClasses = 20'000;
 
   // The queue, the share and the encoded needs.
   using Key = std::tuple<absl::string_view, absl::string_view, absl::string_view>;
 
-  Lanes(Transaction& transaction, Placers& placers, Scaler& scaler, Attempts& attempts,
+  JobClasses(Transaction& transaction, Placers& placers, Scaler& scaler, AttemptController& attempts,
         Random& random)
       : transaction_(transaction),
         state_(transaction.state()),
@@ -78,12 +78,12 @@ class Lanes final : public JobObserver {
   // Fails only if a stored job's constraints are not valid.
   absl::Status Start();
 
-  auto& all() { return lanes_; }
+  auto& all() { return classes_; }
   // Returns null if no job with these needs is RUNNABLE.
-  Lane* Find(const JobNeeds& needs);
+  JobClass* Find(const JobNeeds& needs);
 
   // Starts the first element of the class. This destroys the class if that was its last element.
-  void Accept(const Lane& lane, const Venue& venue, std::vector<Placement> placements);
+  void Accept(const JobClass& job_class, const TargetEnvironment& target, std::vector<Placement> placements);
 
   // The order of shares depends on whether a new class can run at all, which is known only after
   // placement has tried it. So call RankAgain once all that fits has been placed.
@@ -99,24 +99,24 @@ class Lanes final : public JobObserver {
 
   void Count(const Job& job);
   void Rebalance(const JobQueue& queue, const std::string& share);
-  std::vector<Venue::Terms> TermsFor(const JobNeeds& needs) const;
-  void Furnish(Lane& lane);
-  void Refresh(Lane& lane);
-  bool YieldsToEarlier(const Lane& lane, const Venue& venue);
+  std::vector<TargetEnvironment::Settings> SettingsFor(const JobNeeds& needs) const;
+  void BuildTargets(JobClass& job_class);
+  void Refresh(JobClass& job_class);
+  bool YieldsToEarlier(const JobClass& job_class, const TargetEnvironment& target);
   bool CanRun(const std::string& queue, const std::string& share);
-  void ForEachLane(const std::string& queue, const std::string* share,
-                   absl::FunctionRef<void(Lane&)> visit);
-  bool IsReserved(const Lane& lane) const;
-  void Post(Lane& lane);
-  void Withdraw(Lane& lane);
+  void ForEachClass(const std::string& queue, const std::string* share,
+                   absl::FunctionRef<void(JobClass&)> visit);
+  bool IsReserved(const JobClass& job_class) const;
+  void Post(JobClass& job_class);
+  void Withdraw(JobClass& job_class);
 
   Transaction& transaction_;
   const State& state_;
   Placers& placers_;
   Scaler& scaler_;
-  Attempts& attempts_;
+  AttemptController& attempts_;
   Random& random_;
-  std::map<Key, Lane> lanes_;
+  std::map<Key, JobClass> classes_;
   std::set<std::string> untried_;                 // Fair-share queues with new classes.
   std::vector<std::string> yielding_;             // The clusters that wait in YieldsToEarlier.
   ByName<FairShare> fair_shares_;                 // By queue.

@@ -4,13 +4,13 @@
 
 namespace berth {
 
-void Teardown::OnStatusChanged(const Job& job, int32_t /*index*/, JobStatus /*before*/) {
+void JobTeardown::OnStatusChanged(const Job& job, int32_t /*index*/, JobStatus /*before*/) {
   if (terminated_.empty()) return;
   const JobQueue& queue = state_.jobs().QueueOf(job);
   if (queue.record.deleting() && queue.load.unfinished == 0) next_ = absl::InfinitePast();
 }
 
-void Teardown::Advance(int32_t& budget) {
+void JobTeardown::Advance(int32_t& budget) {
   const absl::Time now = transaction_.now();
   if (next_ > now) return;
   next_ = absl::InfiniteFuture();
@@ -34,7 +34,7 @@ void Teardown::Advance(int32_t& budget) {
   }
 }
 
-void Teardown::TerminateJobs(const JobQueue& queue, int32_t& budget) {
+void JobTeardown::TerminateJobs(const JobQueue& queue, int32_t& budget) {
   store::v1::JobStop stop;
   stop.set_reason("Its job queue was deleted");
   stop.set_terminate(true);
@@ -48,7 +48,7 @@ void Teardown::TerminateJobs(const JobQueue& queue, int32_t& budget) {
   next_ = absl::InfinitePast();
 }
 
-bool Teardown::HasMachines(const ComputeEnvironment& environment) const {
+bool JobTeardown::HasMachines(const ComputeEnvironment& environment) const {
   return environment.document().has_compute_resources() &&
          std::ranges::any_of(state_.machines(), [&](const auto& entry) {
            return entry.second.cluster() == environment.cluster();
@@ -56,7 +56,7 @@ bool Teardown::HasMachines(const ComputeEnvironment& environment) const {
 }
 
 // Also deletes the cluster that the environment created, unless something else now uses it.
-void Teardown::Erase(const ComputeEnvironment& environment) {
+void JobTeardown::Erase(const ComputeEnvironment& environment) {
   const Cluster& cluster = *state_.FindCluster(environment.cluster());
   const bool owned = environment.owns_cluster();
   transaction_.jobs().EraseEnvironment(environment);

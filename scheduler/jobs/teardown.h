@@ -7,13 +7,13 @@ namespace berth {
 
 // Finishes the deletion of queues and environments. A queue goes once its jobs have been
 // terminated, and an environment once the machines that it launched are gone.
-class Teardown final : public JobObserver {
+class JobTeardown final : public JobObserver {
  public:
   // No observer hears when a machine is gone, so an environment that waits for that polls this
   // often.
   static constexpr absl::Duration kInterval = absl::Seconds(1);
 
-  Teardown(Transaction& transaction, JobReadiness& readiness, const Admissions& admissions)
+  JobTeardown(Transaction& transaction, JobReadiness& readiness, const AdmissionQueue& admissions)
       : transaction_(transaction),
         state_(transaction.state()),
         readiness_(readiness),
@@ -33,7 +33,7 @@ class Teardown final : public JobObserver {
   Transaction& transaction_;
   const State& state_;
   JobReadiness& readiness_;
-  const Admissions& admissions_;
+  const AdmissionQueue& admissions_;
   absl::Time next_ = absl::InfinitePast();
   ByName<uint64_t> terminated_;  // For each queue, the ordinal of the last job terminated.
 };

@@ -18,51 +18,51 @@ bool IsCode(absl::string_view reason) {
 
 }  // namespace
 
-void TimeLimits::Start(absl::Time agents_back_at) {
+void QueueTimeLimits::Start(absl::Time agents_back_at) {
   agents_back_at_ = agents_back_at;
   OnSetupChanged();
 }
 
-void TimeLimits::Add(const std::shared_ptr<const JobNeeds>& needs) {
+void QueueTimeLimits::Add(const std::shared_ptr<const JobNeeds>& needs) {
   const JobQueue& queue = *jobs_.FindQueue(needs->record.queue());
   if (queue.document().job_state_time_limit_actions().empty()) return;
   if (!watches_.try_emplace(needs->encoded, Watch{needs, transaction_.now()}).second) return;
-  agenda_.Mark(needs->encoded, std::max(transaction_.now(), agents_back_at_));
+  due_.Mark(needs->encoded, std::max(transaction_.now(), agents_back_at_));
 }
 
-void TimeLimits::OnSetupChanged() {
-  for (const auto& [key, lane] : lanes_.all()) Add(lane.needs);
+void QueueTimeLimits::OnSetupChanged() {
+  for (const auto& [key, job_class] : classes_.all()) Add(job_class.needs);
 }
 
-void TimeLimits::OnJobChanged(const Job& job) {
+void QueueTimeLimits::OnJobChanged(const Job& job) {
   if (job.Count(JobStatus::kRunnable) > 0) Add(job.needs);
 }
 
-void TimeLimits::OnStatusChanged(const Job& job, int32_t index, JobStatus /*before*/) {
+void QueueTimeLimits::OnStatusChanged(const Job& job, int32_t index, JobStatus /*before*/) {
   if (job.StatusOf(index) == JobStatus::kRunnable) Add(job.needs);
   if (job.StatusOf(index) != JobStatus::kStarting) return;
   const auto watch = watches_.find(job.needs->encoded);
   if (watch != watches_.end()) watch->second.since = watch->second.moved_at = transaction_.now();
 }
 
-void TimeLimits::Enforce(int32_t& budget) {
+void QueueTimeLimits::Enforce(int32_t& budget) {
   for (; budget > 0; --budget) {
-    const std::optional<std::string> key = agenda_.Take(transaction_.now());
+    const std::optional<std::string> key = due_.Take(transaction_.now());
     if (!key) return;
-    const absl::Time next = Judge(watches_.at(*key), budget);
+    const absl::Time next = CancelOverdue(watches_.at(*key), budget);
     if (next == absl::InfiniteFuture()) watches_.erase(*key);
-    agenda_.Mark(*key, next);
+    due_.Mark(*key, next);
   }
 }
 
-absl::Time TimeLimits::Judge(Watch& watch, int32_t& budget) {
-  const Lane* lane = lanes_.Find(*watch.needs);
-  if (lane == nullptr) return absl::InfiniteFuture();
-  const auto& limits = jobs_.QueueOf(lane->first()).document().job_state_time_limit_actions();
+absl::Time QueueTimeLimits::CancelOverdue(Watch& watch, int32_t& budget) {
+  const JobClass* job_class = classes_.Find(*watch.needs);
+  if (job_class == nullptr) return absl::InfiniteFuture();
+  const auto& limits = jobs_.QueueOf(job_class->first()).document().job_state_time_limit_actions();
   if (limits.empty()) return absl::InfiniteFuture();
   const absl::Time now = transaction_.now();
-  JobReporter reporter(transaction_, lanes_, placers_, scaler_);
-  const JobWait wait = reporter.OnLane(*lane, 0);
+  JobReporter reporter(transaction_, classes_, placers_, scaler_);
+  const JobWait wait = reporter.OnClass(*job_class, 0);
   budget -= reporter.TakeEffort() / kEffortPerPlacement;
   // At the first diagnosis, a job that can never fit counts as blocked since it became RUNNABLE. A
   // lack of capacity counts only from now, since jobs may have been starting before a restart.
@@ -73,8 +73,8 @@ absl::Time TimeLimits::Judge(Watch& watch, int32_t& budget) {
   if (changed && !retrying) watch.since = now;
   if (!retrying) watch.code = wait.code;
 
-  for (; lane != nullptr; lane = lanes_.Find(*watch.needs)) {
-    const Job& job = lane->first();
+  for (; job_class != nullptr; job_class = classes_.Find(*watch.needs)) {
+    const Job& job = job_class->first();
     absl::Time due = absl::InfiniteFuture();
     absl::Duration allowed;
     for (const v1::JobStateTimeLimitAction& limit : limits) {

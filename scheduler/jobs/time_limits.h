@@ -11,22 +11,22 @@ namespace berth {
 // Enforces the jobStateTimeLimitActions of queues. A limit that names a reason code counts from
 // when the job's class was first seen blocked for that reason. It starts again whenever a job of
 // the class is placed.
-class TimeLimits final : public JobObserver {
+class QueueTimeLimits final : public JobObserver {
  public:
   // How often the classes of a queue with limits are diagnosed.
   static constexpr absl::Duration kInterval = absl::Seconds(10);
 
-  TimeLimits(Transaction& transaction, Lanes& lanes, Placers& placers, Scaler& scaler)
+  QueueTimeLimits(Transaction& transaction, JobClasses& classes, Placers& placers, Scaler& scaler)
       : transaction_(transaction),
         jobs_(transaction.state().jobs()),
-        lanes_(lanes),
+        classes_(classes),
         placers_(placers),
         scaler_(scaler) {}
 
   // No job is cancelled before `agents_back_at`.
   void Start(absl::Time agents_back_at);
 
-  absl::Time next() const { return agenda_.next(); }
+  absl::Time next() const { return due_.next(); }
   // Call it when all that fits has been placed.
   void Enforce(int32_t& budget);
 
@@ -44,16 +44,16 @@ class TimeLimits final : public JobObserver {
 
   void Add(const std::shared_ptr<const JobNeeds>& needs);
   // Cancels the overdue jobs of one class, and returns when to look at the class again.
-  absl::Time Judge(Watch& watch, int32_t& budget);
+  absl::Time CancelOverdue(Watch& watch, int32_t& budget);
 
   Transaction& transaction_;
   const JobState& jobs_;
-  Lanes& lanes_;
+  JobClasses& classes_;
   Placers& placers_;
   Scaler& scaler_;
   absl::Time agents_back_at_;
   ByName<Watch> watches_;  // By encoded needs.
-  Agenda<std::string> agenda_;
+  DelayQueue<std::string> due_;
 };
 
 }  // namespace berth

@@ -14,43 +14,43 @@
 namespace berth {
 
 // The tasks of one request that have the same shape.
-struct Part {
+struct RequestPart {
   std::shared_ptr<const Shape> shape;
   int32_t count = 1;
 };
 
-int32_t TasksIn(std::span<const Part> parts);
+int32_t TasksIn(std::span<const RequestPart> parts);
 
 // A job's request for room. It waits in the same queues as tasks do, but has no tasks yet. It gets
 // all of its tasks at once, each on a different instance. A request for several tasks is a gang.
-struct Bid {
+struct PlacementRequest {
   // Returns the latest time at which the job would be gone if it were placed now.
   absl::Time EndsBy(absl::Time now) const;
 
   std::string key;  // Requests with equal keys have equal parts and time limits.
-  std::vector<Part> parts;
+  std::vector<RequestPart> parts;
   // There is one sample for each part: a task like those that the part would get. A sample has the
   // job's id and no ordinal.
-  std::vector<Task> stand_ins;
-  Turn turn;
+  std::vector<Task> sample_tasks;
+  QueuePosition position;
   // This is called with a placement for each task, in the order of the parts. It may remove the
   // request.
   std::function<void(std::vector<Placement>)> accept;
 };
 
 // The instances that were found for each part of a request.
-struct Seating {
+struct GangPlacement {
   std::vector<std::vector<const Instance*>> instances;
-  int32_t seated = 0;
+  int32_t placed = 0;
 };
 
 // A lower cost is better, and no cost means that the instance cannot be used.
-using SeatCost = std::optional<std::array<double, 3>>;
+using InstanceCost = std::optional<std::array<double, 3>>;
 
 // Finds a different instance for as many tasks as it can, starting with the part that has the
-// fewest instances to spare. It scans the fleet.
-Seating Seat(const Cluster& cluster, std::span<const Part> parts,
-             absl::FunctionRef<SeatCost(const Shape&, const Instance&)> cost_of);
+// fewest instances to capacity. It scans the fleet.
+GangPlacement PlaceGang(const Cluster& cluster, std::span<const RequestPart> parts,
+             absl::FunctionRef<InstanceCost(const Shape&, const Instance&)> cost_of);
 
 // Estimates when the instance will have room for the shape, from the time limits of its tasks. A
 // task without a limit may end at any moment, so it counts as gone already.

@@ -21,45 +21,45 @@ bool Concerns(const Shape& shape, const Instance& instance) {
 
 }  // namespace
 
-ClusterScheduler::ClusterScheduler(const Cluster& cluster, const Subnets& subnets,
-                                   const Amendment& amend)
+ClusterPlacer::ClusterPlacer(const Cluster& cluster, const Subnets& subnets,
+                                   const ScalingExplainer& explain_scaling)
     : cluster_(cluster),
       subnets_(subnets),
-      amend_(amend),
-      placer_(cluster, subnets),
+      explain_scaling_(explain_scaling),
+      selector_(cluster, subnets),
       waiting_(cluster, subnets) {}
 
-void ClusterScheduler::OnInstanceChanged(const Instance& instance) {
+void ClusterPlacer::OnInstanceChanged(const Instance& instance) {
   ++changes_;
-  placer_.OnInstanceChanged(instance);
+  selector_.OnInstanceChanged(instance);
   waiting_.OnInstanceChanged(instance);
 }
 
-void ClusterScheduler::OnTasksChanged(const Instance& instance, const Task& task,
+void ClusterPlacer::OnTasksChanged(const Instance& instance, const Task& task,
                                       int32_t joined_cohort, bool freed, absl::Time now) {
   ++changes_;
-  placer_.OnTasksChanged(instance, task.launch->cohort(), joined_cohort);
+  selector_.OnTasksChanged(instance, task.task_template->cohort(), joined_cohort);
   waiting_.OnTasksChanged(instance, freed, now);
 }
 
-void ClusterScheduler::OnOutlookChanged() {
+void ClusterPlacer::OnScalingPlanned() {
   for (const auto& [key, queue] : waiting_.queues()) {
-    if (queue->first().launch->scales()) queue->answer.reset();
+    if (queue->first().task_template->scales()) queue->answer.reset();
   }
 }
 
-bool ClusterScheduler::ServeWaiting(Transaction& transaction, Random& random, int32_t& budget) {
+bool ClusterPlacer::ServeWaiting(Transaction& transaction, Random& random, int32_t& budget) {
   const auto charge = [&](size_t checks) {
     budget -= static_cast<int32_t>(checks / kSitesPerPlacement);
   };
   served_at_ = JudgedAt(transaction.now());
   while (waiting_.has_work() && budget > 0) {
-    if (waiting_.has_news()) {
+    if (waiting_.has_instances_to_check()) {
       charge(waiting_.WakeNext(transaction.now()));
       continue;
     }
     --budget;
-    if (waiting_.TakeNextHold(transaction.now())) {
+    if (waiting_.ReserveNext(transaction.now())) {
       ++changes_;
       charge(cluster_.instances.size());
       continue;
@@ -71,40 +71,40 @@ bool ClusterScheduler::ServeWaiting(Transaction& transaction, Random& random, in
   return !waiting_.has_work();
 }
 
-bool ClusterScheduler::ServeFirst(WaitList::Queue& queue, Transaction& transaction,
+bool ClusterPlacer::ServeFirst(WaitList::Queue& queue, Transaction& transaction,
                                   Random& random) {
   const absl::Time now = transaction.now();
   std::vector<Placement> placements;
   if (queue.gang()) {
-    const Seating seating = SeatNow(*queue.first_bid(), now);
-    if (seating.seated < TasksIn(queue.parts)) return false;
+    const GangPlacement gang_placement = PlaceGangNow(*queue.first_request(), now);
+    if (gang_placement.placed < TasksIn(queue.parts)) return false;
     for (size_t part = 0; part < queue.parts.size(); ++part) {
-      for (const Instance* instance : seating.instances[part]) {
+      for (const Instance* instance : gang_placement.instances[part]) {
         placements.push_back(
             Grant(*queue.parts[part].shape, {*instance, instance->usage, subnets_}));
       }
     }
   } else {
     std::optional<Placement> placement =
-        Place(queue.shape, queue.turn(), random, queue.EndsBy(now));
+        Place(queue.shape, queue.position(), random, queue.EndsBy(now));
     if (!placement) return false;
-    if (queue.bids.empty()) {
+    if (queue.requests.empty()) {
       transaction.PlaceTask(queue.first(), *std::move(placement));
       return true;
     }
     placements.push_back(*std::move(placement));
   }
-  waiting_.Award(queue, std::move(placements));
+  waiting_.Fulfill(queue, std::move(placements));
   return true;
 }
 
 // A gang is placed by a scan. The index finds one instance at a time, and would have to step over
 // every instance that the gang had already taken.
-Seating ClusterScheduler::SeatNow(const Bid& bid, absl::Time now) const {
-  return Seat(cluster_, bid.parts, [&](const Shape& shape, const Instance& instance) -> SeatCost {
-    const Site site = SiteAt(instance, bid.turn, bid.EndsBy(now));
+GangPlacement ClusterPlacer::PlaceGangNow(const PlacementRequest& request, absl::Time now) const {
+  return PlaceGang(cluster_, request.parts, [&](const Shape& shape, const Instance& instance) -> InstanceCost {
+    const Site site = SiteAt(instance, request.position, request.EndsBy(now));
     if (!Fit(shape, site).empty()) return std::nullopt;
-    SeatCost::value_type cost{};
+    InstanceCost::value_type cost{};
     for (size_t term = 0; term < std::min(cost.size(), shape.preferences.size()); ++term) {
       cost[term] = AmountOf(shape.preferences[term].kind, shape, site);
     }
@@ -112,102 +112,102 @@ Seating ClusterScheduler::SeatNow(const Bid& bid, absl::Time now) const {
   });
 }
 
-Seating ClusterScheduler::SeatIfEmpty(const Bid& bid) const {
-  return Seat(cluster_, bid.parts, [&](const Shape& shape, const Instance& instance) -> SeatCost {
+GangPlacement ClusterPlacer::PlaceGangIfEmpty(const PlacementRequest& request) const {
+  return PlaceGang(cluster_, request.parts, [&](const Shape& shape, const Instance& instance) -> InstanceCost {
     if (!FitsWhenEmpty(shape, {instance, instance.usage, subnets_})) return std::nullopt;
     return {{instance.machine.empty() ? 0.0 : 1.0}};
   });
 }
 
-std::optional<Placement> ClusterScheduler::Place(const std::shared_ptr<const Shape>& shape,
-                                                 Turn turn, Random& random, absl::Time ends_by) {
-  const Instance* instance = placer_.Choose(
+std::optional<Placement> ClusterPlacer::Place(const std::shared_ptr<const Shape>& shape,
+                                                 QueuePosition position, Random& random, absl::Time ends_by) {
+  const Instance* instance = selector_.Choose(
       shape,
-      [&](const Instance& candidate) { return waiting_.holds().HeldFor(candidate, turn, ends_by); },
+      [&](const Instance& candidate) { return waiting_.reserved_room().ReservedFor(candidate, position, ends_by); },
       random);
   if (instance == nullptr) return std::nullopt;
-  return Grant(*shape, SiteAt(*instance, turn));
+  return Grant(*shape, SiteAt(*instance, position));
 }
 
-Site ClusterScheduler::SiteAt(const Instance& instance, Turn turn, absl::Time ends_by) const {
-  return {instance, instance.usage, subnets_, waiting_.holds().HeldFor(instance, turn, ends_by)};
+Site ClusterPlacer::SiteAt(const Instance& instance, QueuePosition position, absl::Time ends_by) const {
+  return {instance, instance.usage, subnets_, waiting_.reserved_room().ReservedFor(instance, position, ends_by)};
 }
 
-Diagnosis ClusterScheduler::Explain(const Shape& shape, Turn turn) const {
+Diagnosis ClusterPlacer::Explain(const Shape& shape, QueuePosition position) const {
   std::vector<Site> sites;
   sites.reserve(cluster_.instances.size());
   for (const auto& [ordinal, instance] : cluster_.instances) {
-    if (Concerns(shape, *instance)) sites.push_back(SiteAt(*instance, turn));
+    if (Concerns(shape, *instance)) sites.push_back(SiteAt(*instance, position));
   }
   return Diagnose(shape, sites);
 }
 
-Diagnosis ClusterScheduler::Explain(const Bid& bid, size_t part, const Seating& seated,
+Diagnosis ClusterPlacer::Explain(const PlacementRequest& request, size_t part, const GangPlacement& placed,
                                     absl::Time now) const {
   absl::flat_hash_set<const Instance*> taken;
-  for (const auto& instances : seated.instances) taken.insert(instances.begin(), instances.end());
+  for (const auto& instances : placed.instances) taken.insert(instances.begin(), instances.end());
   std::vector<Site> sites;
   for (const auto& [ordinal, instance] : cluster_.instances) {
-    if (!taken.contains(instance)) sites.push_back(SiteAt(*instance, bid.turn, bid.EndsBy(now)));
+    if (!taken.contains(instance)) sites.push_back(SiteAt(*instance, request.position, request.EndsBy(now)));
   }
-  return Diagnose(*bid.parts[part].shape, sites);
+  return Diagnose(*request.parts[part].shape, sites);
 }
 
-bool ClusterScheduler::IsCurrent(const WaitList::Queue& queue, absl::Time now) const {
+bool ClusterPlacer::IsCurrent(const WaitList::Queue& queue, absl::Time now) const {
   // An explanation that mentions instance groups contains times, so it soon goes out of date.
   if (queue.answer && !queue.answer->diagnosis.groups.empty() &&
       now - queue.answer->at >= absl::Seconds(1))
     return false;
   return queue.answer && queue.answer->changes == changes_ &&
-         queue.answer->negated_priority == queue.turn().negated_priority;
+         queue.answer->negated_priority == queue.position().negated_priority;
 }
 
-const Diagnosis& ClusterScheduler::Refresh(WaitList::Queue& queue, absl::Time now) {
-  queue.answer = {Explain(*queue.shape, queue.turn()), now, changes_,
-                  queue.turn().negated_priority};
-  amend_(*queue.first().launch, *queue.shape, 0, queue.answer->diagnosis);
+const Diagnosis& ClusterPlacer::Refresh(WaitList::Queue& queue, absl::Time now) {
+  queue.answer = {Explain(*queue.shape, queue.position()), now, changes_,
+                  queue.position().negated_priority};
+  explain_scaling_(*queue.first().task_template, *queue.shape, 0, queue.answer->diagnosis);
   return queue.answer->diagnosis;
 }
 
-const Diagnosis& ClusterScheduler::ExplainQueue(const Task& task, absl::Time now,
+const Diagnosis& ClusterPlacer::ExplainQueue(const Task& task, absl::Time now,
                                                 absl::Duration max_age) {
-  WaitList::Queue& queue = *waiting_.queues().at(task.launch->shape_key);
+  WaitList::Queue& queue = *waiting_.queues().at(task.task_template->shape_key);
   const bool recent = queue.answer && now - queue.answer->at < max_age &&
                       queue.answer->diagnosis.verdict != Verdict::kFits;
   return recent || IsCurrent(queue, now) ? queue.answer->diagnosis : Refresh(queue, now);
 }
 
-Rehearsal ClusterScheduler::Rehearse(const Launch& launch, const Shape& shape,
+DryRunResult ClusterPlacer::DryRun(const TaskTemplate& task_template, const Shape& shape,
                                      int32_t count) const {
-  const Turn turn = Turn::Last(launch.record.priority());
+  const QueuePosition position = QueuePosition::Last(task_template.record.priority());
   Subnets subnets = shape.subnets.empty() ? Subnets() : subnets_;
   std::deque<Usage> usages;
   std::vector<Site> sites;
-  Rehearsal rehearsal;
+  DryRunResult dry_run;
   for (const auto& [ordinal, instance] : cluster_.instances) {
     if (!Concerns(shape, *instance)) continue;
-    const Task* held_for = waiting_.holds().HeldFor(*instance, turn);
-    const bool fits = Fit(shape, {*instance, instance->usage, subnets, held_for}).empty();
+    const Task* reserved_for = waiting_.reserved_room().ReservedFor(*instance, position);
+    const bool fits = Fit(shape, {*instance, instance->usage, subnets, reserved_for}).empty();
     const Site& site = sites.emplace_back(
         Site{*instance, fits ? usages.emplace_back(instance->usage) : instance->usage, subnets,
-             held_for});
+             reserved_for});
     while (fits && Fit(shape, site).empty()) {
-      if (++rehearsal.fitting == count) return rehearsal;
+      if (++dry_run.fitting == count) return dry_run;
       const Placement placement = Grant(shape, site);
-      usages.back().Add(launch, placement);
+      usages.back().Add(task_template, placement);
       if (placement.interface) subnets.Take(placement.interface->address);
     }
   }
-  rehearsal.rest = Diagnose(shape, sites);
-  amend_(launch, shape, INT32_MAX, *rehearsal.rest);
-  return rehearsal;
+  dry_run.rest = Diagnose(shape, sites);
+  explain_scaling_(task_template, shape, INT32_MAX, *dry_run.rest);
+  return dry_run;
 }
 
-std::vector<WaitingGroup> ClusterScheduler::SummarizeWaiting(absl::Time now) {
+std::vector<WaitingGroup> ClusterPlacer::SummarizeWaiting(absl::Time now) {
   std::vector<WaitList::Queue*> queues;
   for (const auto& [key, queue] : waiting_.queues()) queues.push_back(queue.get());
   std::ranges::sort(queues, {}, [](const WaitList::Queue* queue) {
-    return std::pair(queue->answer ? queue->answer->at : absl::InfinitePast(), queue->turn());
+    return std::pair(queue->answer ? queue->answer->at : absl::InfinitePast(), queue->position());
   });
   size_t sites = 0;
   absl::btree_map<std::pair<absl::string_view, absl::string_view>, WaitingGroup> groups;

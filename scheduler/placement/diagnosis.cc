@@ -20,7 +20,7 @@ using absl::StrCat;
 struct Distance {
   auto operator<=>(const Distance&) const = default;
 
-  int lasting_failures = 0;
+  int permanent_failures = 0;
   bool closed = false;  // An operator closed it, so this is the least likely to end soon.
   bool agent_away = false;
   bool lacks_room = false;
@@ -29,31 +29,31 @@ struct Distance {
 };
 
 Verdict VerdictAt(const Distance& distance) {
-  if (distance.lasting_failures > 0) return Verdict::kNeverFits;
+  if (distance.permanent_failures > 0) return Verdict::kNeverFits;
   if (distance.failures == 0) return Verdict::kFits;
   return distance.lacks_room && !distance.agent_away && !distance.closed ? Verdict::kFull
                                                                          : Verdict::kHeld;
 }
 
 // The free amounts of one resource, on the instances that lack nothing but room.
-struct Scatter {
+struct FreeAmounts {
   void Add(int64_t free, int64_t in_one_piece) {
     total += free;
     most = std::max(most, in_one_piece);
   }
-  bool Hides(int64_t need) const { return total >= need && most < need; }
+  bool IsFragmentedFor(int64_t need) const { return total >= need && most < need; }
 
   int64_t total = 0;
   int64_t most = 0;
 };
 
 // Finds the resources of which the cluster has enough in total, but no instance has enough.
-class Fragments {
+class Fragmentation {
  public:
-  explicit Fragments(const Reservation& need)
+  explicit Fragmentation(const Reservation& need)
       : need_(need), one_share_(need.gpus.size() == 1 && need.gpus[0].request.share_milli > 0) {}
 
-  void Add(const Site& site, const std::optional<GpuRoom>& room) {
+  void Add(const Site& site, const std::optional<FreeGpus>& room) {
     cpu_.Add(site.free_cpu(), site.free_cpu());
     memory_.Add(site.free_memory_mib(), site.free_memory_mib());
     if (!room) return;
@@ -64,15 +64,15 @@ class Fragments {
 
   std::vector<std::string> Describe() const {
     std::vector<std::string> lines;
-    if (gpu_.Hides(need_.GpuMilli())) {
+    if (gpu_.IsFragmentedFor(need_.GpuMilli())) {
       lines.push_back(StrCat(GpuAmount(gpu_.total), " free, at most ",
                              static_cast<double>(gpu_.most) / kWholeGpu,
                              one_share_ ? " on one device" : " on one host"));
     }
-    const auto add = [&](const Scatter& scatter, int64_t need, absl::string_view noun) {
-      if (!scatter.Hides(need)) return;
-      lines.push_back(StrCat(WithCommas(scatter.total), noun, " free, at most ",
-                             WithCommas(scatter.most), " on one host"));
+    const auto add = [&](const FreeAmounts& amounts, int64_t need, absl::string_view noun) {
+      if (!amounts.IsFragmentedFor(need)) return;
+      lines.push_back(StrCat(WithCommas(amounts.total), noun, " free, at most ",
+                             WithCommas(amounts.most), " on one host"));
     };
     add(cpu_, need_.cpu, " CPU units");
     add(memory_, need_.memory_mib, " MiB of memory");
@@ -82,12 +82,12 @@ class Fragments {
  private:
   const Reservation& need_;
   const bool one_share_;
-  Scatter cpu_;
-  Scatter memory_;
-  Scatter gpu_;
+  FreeAmounts cpu_;
+  FreeAmounts memory_;
+  FreeAmounts gpu_;
 };
 
-double MissingFractionWith(const std::optional<GpuRoom>& gpus, const Shape& shape,
+double MissingFractionWith(const std::optional<FreeGpus>& gpus, const Shape& shape,
                            const Site& site) {
   const auto missing = [](int32_t need, int32_t free) {
     return need > free ? static_cast<double>(need - free) / need : 0.0;
@@ -98,9 +98,9 @@ double MissingFractionWith(const std::optional<GpuRoom>& gpus, const Shape& shap
   return gpus ? sum + missing(need.GpuMilli(), gpus->total_milli()) : sum;
 }
 
-std::optional<GpuRoom> GpusFor(const Shape& shape, const Site& site) {
+std::optional<FreeGpus> GpusFor(const Shape& shape, const Site& site) {
   if (shape.reservation.gpus.empty()) return std::nullopt;
-  return std::make_optional<GpuRoom>(site.instance, site.usage);
+  return std::make_optional<FreeGpus>(site.instance, site.usage);
 }
 
 // Returns a check's name for use in a sentence: "GPU", "memory" or "distinct instance".
@@ -118,9 +118,9 @@ std::string RemedyFor(const Diagnosis& diagnosis) {
   bool lacks_address = false;
   for (const Shortfall& shortfall : diagnosis.nearest->shortfalls) {
     lacks_address |= shortfall.check == Check::kAddress;
-    if (shortfall.lasting) {
+    if (shortfall.permanent) {
       differences.push_back(shortfall.wanted);
-    } else if (kDoneChecks.Has(shortfall.check)) {
+    } else if (kActionChecks.Has(shortfall.check)) {
       StrAppend(&actions, actions.empty() ? "" : " ", shortfall.wanted, ".");
     } else {
       to_free.push_back(shortfall.wanted);
@@ -144,9 +144,9 @@ std::string RemedyFor(const Diagnosis& diagnosis) {
 }
 
 // Describes why the existing instances do not fit, without the remedy.
-std::string AccountOfInstances(const Diagnosis& diagnosis) {
-  const bool lasting = std::ranges::any_of(diagnosis.nearest->shortfalls, &Shortfall::lasting);
-  std::string summary = lasting ? "No instance could hold it, even when empty"
+std::string DescribeInstances(const Diagnosis& diagnosis) {
+  const bool permanent = std::ranges::any_of(diagnosis.nearest->shortfalls, &Shortfall::permanent);
+  std::string summary = permanent ? "No instance could hold it, even when empty"
                         : diagnosis.verdict == Verdict::kHeld
                             ? "The instances that could hold it are not taking it now"
                             : "No instance has room for it now";
@@ -170,8 +170,8 @@ std::string AccountOfInstances(const Diagnosis& diagnosis) {
 const Shortfall* MainShortfall(const Diagnosis& diagnosis) {
   if (!diagnosis.nearest) return nullptr;
   const std::vector<Shortfall>& shortfalls = diagnosis.nearest->shortfalls;
-  const auto lasting = std::ranges::find_if(shortfalls, &Shortfall::lasting);
-  return lasting != shortfalls.end() ? &*lasting : &shortfalls.front();
+  const auto permanent = std::ranges::find_if(shortfalls, &Shortfall::permanent);
+  return permanent != shortfalls.end() ? &*permanent : &shortfalls.front();
 }
 
 }  // namespace
@@ -210,7 +210,7 @@ double MissingFraction(const Shape& shape, const Site& site) {
 
 Diagnosis Diagnose(const Shape& shape, std::span<const Site> sites) {
   Diagnosis diagnosis{.instances = static_cast<int32_t>(sites.size())};
-  Fragments fragments(shape.reservation);
+  Fragmentation fragmentation(shape.reservation);
   const Site* nearest = nullptr;
   Distance least;
   for (const Site& site : sites) {
@@ -221,17 +221,17 @@ Diagnosis Diagnose(const Shape& shape, std::span<const Site> sites) {
 
     Distance distance{.closed = failed.Has(Check::kCordon),
                       .agent_away = failed.Has(Check::kAgent),
-                      .lacks_room = !(failed - kShutChecks - Checks{Check::kHeld}).empty(),
+                      .lacks_room = !(failed - kClosedChecks - Checks{Check::kReservedRoom}).empty(),
                       .failures = failed.size()};
     // The costly terms only add to the distance, so most sites are ruled out without them.
     const auto could_be_nearest = [&] { return nearest == nullptr || distance < least; };
     const bool lacks_only_room = (failed - kRoomChecks).empty();
     if (!lacks_only_room && !could_be_nearest()) continue;
-    const std::optional<GpuRoom> gpus = GpusFor(shape, site);
-    if (lacks_only_room) fragments.Add(site, gpus);
+    const std::optional<FreeGpus> gpus = GpusFor(shape, site);
+    if (lacks_only_room) fragmentation.Add(site, gpus);
     distance.missing_fraction = MissingFractionWith(gpus, shape, site);
     if (!could_be_nearest()) continue;
-    distance.lasting_failures = LastingFailures(shape, site, failed).size();
+    distance.permanent_failures = PermanentFailures(shape, site, failed).size();
     if (could_be_nearest()) std::tie(nearest, least) = std::pair(&site, distance);
   }
   if (nearest == nullptr) {
@@ -246,9 +246,9 @@ Diagnosis Diagnose(const Shape& shape, std::span<const Site> sites) {
   }
   diagnosis.nearest = {nearest->instance.id, nearest->instance.host_id,
                        Shortfalls(shape, *nearest)};
-  diagnosis.fragmentation = fragments.Describe();
+  diagnosis.fragmentation = fragmentation.Describe();
   diagnosis.remedy = RemedyFor(diagnosis);
-  diagnosis.summary = AccountOfInstances(diagnosis) + diagnosis.remedy;
+  diagnosis.summary = DescribeInstances(diagnosis) + diagnosis.remedy;
   return diagnosis;
 }
 
@@ -262,7 +262,7 @@ void SummarizeWithGroups(Diagnosis& diagnosis) {
   for (const GroupFinding& finding : diagnosis.groups) {
     StrAppend(&summary, "Group ", finding.group, " (", finding.state, "): ", finding.detail, ". ");
   }
-  if (diagnosis.nearest && !coming) summary += AccountOfInstances(diagnosis);
+  if (diagnosis.nearest && !coming) summary += DescribeInstances(diagnosis);
   // If no launch could help but an existing instance could, that instance's remedy stays.
   if (first.verdict != Verdict::kNeverFits || diagnosis.verdict == Verdict::kNeverFits) {
     diagnosis.remedy = first.remedy;

@@ -149,7 +149,7 @@ void ExplainConstraint(const Shape& shape, const Site& site, Shortfall& out) {
   }
   const std::string expressions = absl::StrJoin(broken, " and ");
   out.detail = StrCat("it does not match ", expressions);
-  out.wanted = out.lasting ? StrCat("matching ", expressions)
+  out.wanted = out.permanent ? StrCat("matching ", expressions)
                            : StrCat("Start or stop tasks on ", site.instance.host_id,
                                     " so that it matches ", expressions);
 }
@@ -165,12 +165,12 @@ void ExplainDistinct(const Shape& shape, const Site&, Shortfall& out) {
 
 bool LacksGpus(const Shape& shape, const Site& site) {
   return !shape.reservation.gpus.empty() &&
-         !GpuRoom(site.instance, site.usage).Take(shape.reservation.gpus);
+         !FreeGpus(site.instance, site.usage).Take(shape.reservation.gpus);
 }
 
 void ExplainGpus(const Shape& shape, const Site& site, Shortfall& out) {
   const GpuRequest& largest = shape.reservation.gpus.front().request;
-  const GpuRoom room(site.instance, site.usage);
+  const FreeGpus room(site.instance, site.usage);
   const int32_t in_service = site.instance.GpusInService();
   const int32_t failed = static_cast<int32_t>(site.instance.gpus.size()) - in_service;
   const int32_t needed =
@@ -181,10 +181,10 @@ void ExplainGpus(const Shape& shape, const Site& site, Shortfall& out) {
   out.free = static_cast<double>(free) / kWholeGpu;
   std::string has = StrCat(*out.free, " of ", in_service, " free");
   if (shares_only) has = StrCat("at most ", *out.free, " free on one device");
-  if (out.lasting) has = in_service == 0 ? "it has none" : StrCat("it has only ", in_service);
+  if (out.permanent) has = in_service == 0 ? "it has none" : StrCat("it has only ", in_service);
   out.detail = StrCat("needs ", *out.needed, "; ", has,
                       failed > 0 ? StrCat(", with ", failed, " out of service") : "");
-  out.wanted = out.lasting ? StrCat("with ", GpuAmount(needed)) : GpuAmount(needed - free);
+  out.wanted = out.permanent ? StrCat("with ", GpuAmount(needed)) : GpuAmount(needed - free);
 }
 
 // `unit` follows a number in the detail, and `noun` in the remedy.
@@ -194,10 +194,10 @@ void ExplainAmount(int32_t needed, int32_t used, int32_t total, absl::string_vie
   out.needed = needed;
   out.free = free;
   out.detail = StrCat("needs ", WithCommas(needed), unit, "; ",
-                      !out.lasting ? StrCat(WithCommas(free), " of ", WithCommas(total), " free")
+                      !out.permanent ? StrCat(WithCommas(free), " of ", WithCommas(total), " free")
                       : total == 0 ? "it has none"
                                    : StrCat("it has only ", WithCommas(total)));
-  out.wanted = out.lasting ? StrCat("with ", WithCommas(needed), noun)
+  out.wanted = out.permanent ? StrCat("with ", WithCommas(needed), noun)
                            : StrCat(WithCommas(int64_t{needed} + used - total), noun);
 }
 
@@ -257,31 +257,31 @@ void ExplainPorts(const Shape& shape, const Site& site, Shortfall& out) {
   constexpr size_t kMaxNamed = 5;
   std::vector<std::string> names;
   for (const HostPort port : shape.reservation.ports) {
-    if (out.lasting ? !IsReserved(port, site) : !site.usage.ports.contains(port)) continue;
+    if (out.permanent ? !IsReserved(port, site) : !site.usage.ports.contains(port)) continue;
     if (names.size() <= kMaxNamed)
       names.push_back(names.size() < kMaxNamed ? PortName(port) : "...");
   }
   const std::string ports =
       StrCat(names.size() == 1 ? "port " : "ports ", absl::StrJoin(names, ", "));
-  out.detail = StrCat(out.lasting ? "the host reserves " : "another task holds ", ports);
-  out.wanted = out.lasting ? StrCat("that does not reserve ", ports) : ports;
+  out.detail = StrCat(out.permanent ? "the host reserves " : "another task holds ", ports);
+  out.wanted = out.permanent ? StrCat("that does not reserve ", ports) : ports;
 }
 
 // A task may use an instance where room is reserved, as long as it leaves enough of each resource
 // that it takes. Returns ECS's reason for the first resource that would run short, or nothing.
-absl::string_view CrowdedResource(const Shape& shape, const Site& site, const Reservation& held) {
+absl::string_view CrowdedResource(const Shape& shape, const Site& site, const Reservation& reserved) {
   const Reservation& mine = shape.reservation;
-  const auto crowds = [](int64_t need, int64_t holder_need, int64_t free) {
-    return need > 0 && need <= free && need + holder_need > free;
+  const auto crowds = [](int64_t need, int64_t owner_need, int64_t free) {
+    return need > 0 && need <= free && need + owner_need > free;
   };
   if (!mine.gpus.empty()) {
-    GpuRoom room(site.instance, site.usage);
-    if (room.Take(mine.gpus) && !room.Take(held.gpus)) return "RESOURCE:GPU";
+    FreeGpus room(site.instance, site.usage);
+    if (room.Take(mine.gpus) && !room.Take(reserved.gpus)) return "RESOURCE:GPU";
   }
-  if (crowds(mine.cpu, held.cpu, site.free_cpu())) return "RESOURCE:CPU";
-  if (crowds(mine.memory_mib, held.memory_mib, site.free_memory_mib())) return "RESOURCE:MEMORY";
-  if (crowds(mine.enis, held.enis, site.free_enis())) return "RESOURCE:ENI";
-  return mine.SharesPortWith(held) ? "RESOURCE:PORTS" : "";
+  if (crowds(mine.cpu, reserved.cpu, site.free_cpu())) return "RESOURCE:CPU";
+  if (crowds(mine.memory_mib, reserved.memory_mib, site.free_memory_mib())) return "RESOURCE:MEMORY";
+  if (crowds(mine.enis, reserved.enis, site.free_enis())) return "RESOURCE:ENI";
+  return mine.SharesPortWith(reserved) ? "RESOURCE:PORTS" : "";
 }
 
 bool KeptForDaemon(const Shape& shape, const Site& site) {
@@ -297,22 +297,22 @@ void ExplainDaemonRoom(const Shape& shape, const Site& site, Shortfall& out) {
   out.wanted = StrCat("the room that daemon ", claims.room_for, " needs");
 }
 
-bool IsStandIn(const Task& task) { return task.ordinal == 0; }
+bool IsSampleTask(const Task& task) { return task.ordinal == 0; }
 
-bool Held(const Shape& shape, const Site& site) {
-  if (site.held_for == nullptr) return false;
-  const Launch& holder = *site.held_for->launch;
-  const bool takes_its_place = IsStandIn(*site.held_for) && shape.distinct_instance &&
-                               shape.group == holder.record.shape().group();
-  return takes_its_place || !CrowdedResource(shape, site, holder.reservation).empty();
+bool RoomIsReserved(const Shape& shape, const Site& site) {
+  if (site.reserved_for == nullptr) return false;
+  const TaskTemplate& owner = *site.reserved_for->task_template;
+  const bool takes_its_place = IsSampleTask(*site.reserved_for) && shape.distinct_instance &&
+                               shape.group == owner.record.shape().group();
+  return takes_its_place || !CrowdedResource(shape, site, owner.reservation).empty();
 }
 
-void ExplainHeld(const Shape& shape, const Site& site, Shortfall& out) {
-  const Task& holder = *site.held_for;
-  const std::string name = StrCat(IsStandIn(holder) ? "job " : "task ", holder.id.Short());
-  out.ecs_reason = CrowdedResource(shape, site, holder.launch->reservation);
+void ExplainReservedRoom(const Shape& shape, const Site& site, Shortfall& out) {
+  const Task& owner = *site.reserved_for;
+  const std::string name = StrCat(IsSampleTask(owner) ? "job " : "task ", owner.id.Short());
+  out.ecs_reason = CrowdedResource(shape, site, owner.task_template->reservation);
   out.detail = StrCat("its free room is kept for ", name, ", which is ahead with priority ",
-                      holder.launch->record.priority());
+                      owner.task_template->record.priority());
   out.wanted = StrCat("the room that is kept for ", name);
 }
 
@@ -343,7 +343,7 @@ constexpr std::array<Rule, kCheckCount> kRules{{
     {"ADDRESS", "RESOURCE:ENI", LacksAddress, ExplainAddress},
     {"PORT", "RESOURCE:PORTS", PortTaken, ExplainPorts},
     {"DAEMON_ROOM", "", KeptForDaemon, ExplainDaemonRoom},
-    {"HELD", "", Held, ExplainHeld},
+    {"HELD", "", RoomIsReserved, ExplainReservedRoom},
 }};
 
 }  // namespace
@@ -364,25 +364,25 @@ Checks Fit(const Shape& shape, const Site& site) {
   return failed;
 }
 
-Checks LastingFailures(const Shape& shape, const Site& site, Checks failed) {
+Checks PermanentFailures(const Shape& shape, const Site& site, Checks failed) {
   static const Usage& no_tasks = *new Usage;
   // Tasks on other instances give their addresses back too.
-  Checks lasting = (failed & Fit(shape, {site.instance, no_tasks, site.subnets})) - kShutChecks -
-                   kKeptChecks - Checks{Check::kAddress};
+  Checks permanent = (failed & Fit(shape, {site.instance, no_tasks, site.subnets})) - kClosedChecks -
+                   kReservedChecks - Checks{Check::kAddress};
   // A constraint on an instance's tasks can be met by starting some.
   const auto never_met = [&](const Constraint& constraint) {
     return !constraint.query().ReadsTasks() && !constraint.Matches(site.instance, no_tasks);
   };
-  if (lasting.Has(Check::kConstraint) && std::ranges::none_of(shape.constraints, never_met)) {
-    lasting = lasting - Checks{Check::kConstraint};
+  if (permanent.Has(Check::kConstraint) && std::ranges::none_of(shape.constraints, never_met)) {
+    permanent = permanent - Checks{Check::kConstraint};
   }
-  return lasting;
+  return permanent;
 }
 
 Placement Grant(const Shape& shape, const Site& site) {
   Placement placement{.instance = site.instance.id, .host = site.instance.facts};
   if (!shape.reservation.gpus.empty()) {
-    BERTH_CHECK(GpuRoom(site.instance, site.usage).Take(shape.reservation.gpus, &placement.gpus));
+    BERTH_CHECK(FreeGpus(site.instance, site.usage).Take(shape.reservation.gpus, &placement.gpus));
   }
   if (const AddressPool* addresses = AddressesFor(shape, site)) {
     const Subnet* subnet = BestSubnet(shape, site);
@@ -396,12 +396,12 @@ Placement Grant(const Shape& shape, const Site& site) {
 
 std::vector<Shortfall> Shortfalls(const Shape& shape, const Site& site) {
   const Checks failed = Fit(shape, site);
-  const Checks lasting = LastingFailures(shape, site, failed);
+  const Checks permanent = PermanentFailures(shape, site, failed);
   std::vector<Shortfall> shortfalls;
   for (size_t index = 0; index < kRules.size(); ++index) {
     const auto check = static_cast<Check>(index);
     if (!failed.Has(check)) continue;
-    shortfalls.push_back({check, lasting.Has(check), kRules[index].ecs_reason});
+    shortfalls.push_back({check, permanent.Has(check), kRules[index].ecs_reason});
     kRules[index].explain(shape, site, shortfalls.back());
   }
   return shortfalls;

@@ -35,9 +35,9 @@ enum class Check : uint8_t {
   kAddress,
   kPort,
   kDaemonRoom,
-  kHeld,
+  kReservedRoom,
 };
-inline constexpr int kCheckCount = static_cast<int>(Check::kHeld) + 1;
+inline constexpr int kCheckCount = static_cast<int>(Check::kReservedRoom) + 1;
 
 // Returns the name that the API shows, such as "GPU" or "DISTINCT_INSTANCE".
 absl::string_view NameOf(Check check);
@@ -68,23 +68,23 @@ class Checks {
 // The checks that depend on how much a task needs, or on more than the instance itself.
 inline constexpr Checks kRoomChecks{Check::kGpu, Check::kCpu,     Check::kMemory,
                                     Check::kEni, Check::kAddress, Check::kDaemonRoom,
-                                    Check::kHeld};
+                                    Check::kReservedRoom};
 
 // The checks that close an instance to new tasks for now, however much room it has. TakesWork
 // returns whether an instance passes all of them.
-inline constexpr Checks kShutChecks{Check::kAgent, Check::kCordon, Check::kDaemonGate,
+inline constexpr Checks kClosedChecks{Check::kAgent, Check::kCordon, Check::kDaemonGate,
                                     Check::kDisk};
 bool TakesWork(const Instance& instance);
 
 // The checks whose remedy is an action, and not the freeing of something on the instance.
-inline constexpr Checks kDoneChecks{Check::kAgent, Check::kCordon,     Check::kDaemonGate,
+inline constexpr Checks kActionChecks{Check::kAgent, Check::kCordon,     Check::kDaemonGate,
                                     Check::kDisk,  Check::kConstraint, Check::kAddress};
 
 // The checks that decide whether a daemon belongs on an instance.
 inline constexpr Checks kMatchChecks{Check::kPlatform, Check::kSubnet, Check::kConstraint};
 
 // The checks that fail because free room is reserved for other work.
-inline constexpr Checks kKeptChecks{Check::kDaemonRoom, Check::kHeld};
+inline constexpr Checks kReservedChecks{Check::kDaemonRoom, Check::kReservedRoom};
 
 // An instance that a task might go to. `usage` is the instance's own, or one that a plan supposes.
 struct Site {
@@ -97,17 +97,17 @@ struct Site {
   const Subnets& subnets;
   // The waiting task, or a job's sample task, that is ahead in the queue and has room reserved
   // here.
-  const Task* held_for = nullptr;
+  const Task* reserved_for = nullptr;
 };
 
 // Returns every check that fails.
 Checks Fit(const Shape& shape, const Site& site);
 
 // Returns those of the `failed` checks that would still fail if the instance had no tasks.
-Checks LastingFailures(const Shape& shape, const Site& site, Checks failed);
+Checks PermanentFailures(const Shape& shape, const Site& site, Checks failed);
 
 inline bool FitsWhenEmpty(const Shape& shape, const Site& site) {
-  return LastingFailures(shape, site, Fit(shape, site)).empty();
+  return PermanentFailures(shape, site, Fit(shape, site)).empty();
 }
 
 // Chooses the GPU devices and the address that a task gets. The shape must fit the site.
@@ -116,13 +116,13 @@ Placement Grant(const Shape& shape, const Site& site);
 // A failed check, in numbers and in words.
 struct Shortfall {
   Check check;
-  bool lasting = false;
+  bool permanent = false;
   absl::string_view ecs_reason;  // As in failures[].reason.
   std::optional<double> needed;
   std::optional<double> free;
   std::string detail;  // "needs 2,048 MiB; 512 of 4,096 free".
-  // If `lasting`, how an instance would have to differ: "with 2,048 MiB of memory". If not, what
-  // has to be freed: "1,536 MiB of memory"; or for one of kDoneChecks, done: "Make host-1 active
+  // If `permanent`, how an instance would have to differ: "with 2,048 MiB of memory". If not, what
+  // has to be freed: "1,536 MiB of memory"; or for one of kActionChecks, done: "Make host-1 active
   // again".
   std::string wanted;
 };

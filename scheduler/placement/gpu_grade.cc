@@ -7,7 +7,7 @@ namespace berth {
 
 GpuGrade GpuGrade::Of(const Site& site, const GpuMix& mix) {
   if (site.instance.gpus.empty()) return {kNoGpus};
-  const int32_t free_milli = GpuRoom(site.instance, site.usage).total_milli();
+  const int32_t free_milli = FreeGpus(site.instance, site.usage).total_milli();
   if (free_milli <= 0) return {kNoneFree};
   // Less than one free device counts as one. Otherwise the small remainders on full instances would
   // account for most of the grades.

@@ -8,7 +8,7 @@ namespace berth {
 namespace {
 
 constexpr size_t kSampleSize = 128;
-constexpr size_t kMaxFollowed = std::numeric_limits<ConstraintBits>::digits;
+constexpr size_t kMaxTracked = std::numeric_limits<ConstraintBits>::digits;
 
 // A refusal shows that room for a shape has run out, and a large shape's is the slowest to come
 // back. So a refused request counts as this many for each device that it asked for.
@@ -17,7 +17,7 @@ constexpr float kRefusalWeight = 4;
 // This stands for the size of a request for "ALL".
 constexpr int32_t kEveryDevice = std::numeric_limits<int32_t>::max();
 
-int32_t UsableMilli(const GpuRoom& room, int32_t piece_milli) {
+int32_t UsableMilli(const FreeGpus& room, int32_t piece_milli) {
   if (piece_milli < kWholeGpu) return room.MilliOnDevicesWith(piece_milli);
   const int32_t whole_milli = room.whole_devices() * kWholeGpu;
   if (piece_milli == kEveryDevice) return room.untouched() ? whole_milli : 0;
@@ -39,21 +39,21 @@ void GpuMix::Observe(const std::shared_ptr<const Shape>& shape, bool refused) {
   Summarize();
 }
 
-bool GpuMix::Follow(const Shape& shape, size_t instances) {
+bool GpuMix::Track(const Shape& shape, size_t instances) {
   bool changed = false;
   for (const Constraint& constraint : shape.constraints) {
     const Query& query = constraint.query();
     if (!query.ReadsOnlyAttributes()) continue;
-    const auto known = std::ranges::find_if(followed_, [&](const Followed& followed) {
-      return followed.constraint.query().text() == query.text();
+    const auto known = std::ranges::find_if(tracked_, [&](const Tracked& tracked) {
+      return tracked.constraint.query().text() == query.text();
     });
-    if (known != followed_.end()) {
+    if (known != tracked_.end()) {
       known->asked_at = requests_;
-    } else if (followed_.size() < kMaxFollowed) {
-      followed_.push_back({Constraint(query), requests_});
+    } else if (tracked_.size() < kMaxTracked) {
+      tracked_.push_back({Constraint(query), requests_});
       changed = true;
     } else if (requests_ - replaced_at_ > instances) {
-      *std::ranges::min_element(followed_, {}, &Followed::asked_at) = {Constraint(query),
+      *std::ranges::min_element(tracked_, {}, &Tracked::asked_at) = {Constraint(query),
                                                                        requests_};
       replaced_at_ = requests_;
       changed = true;
@@ -66,8 +66,8 @@ bool GpuMix::Follow(const Shape& shape, size_t instances) {
 ConstraintBits GpuMix::RequiredBy(const Shape& shape) const {
   ConstraintBits bits = 0;
   for (const Constraint& constraint : shape.constraints) {
-    for (size_t bit = 0; bit < followed_.size(); ++bit) {
-      if (followed_[bit].constraint.query().text() == constraint.query().text()) bits |= 1U << bit;
+    for (size_t bit = 0; bit < tracked_.size(); ++bit) {
+      if (tracked_[bit].constraint.query().text() == constraint.query().text()) bits |= 1U << bit;
     }
   }
   return bits;
@@ -75,13 +75,13 @@ ConstraintBits GpuMix::RequiredBy(const Shape& shape) const {
 
 ConstraintBits GpuMix::MetBy(const Instance& instance) const {
   ConstraintBits bits = 0;
-  for (size_t bit = 0; bit < followed_.size(); ++bit) {
-    if (followed_[bit].constraint.Matches(instance, instance.usage)) bits |= 1U << bit;
+  for (size_t bit = 0; bit < tracked_.size(); ++bit) {
+    if (tracked_[bit].constraint.Matches(instance, instance.usage)) bits |= 1U << bit;
   }
   return bits;
 }
 
-GpuMix::Demand GpuMix::DemandOf(const Request& request) const {
+GpuMix::SampledShape GpuMix::SampleOf(const Request& request) const {
   const Reservation& need = request.shape->reservation;
   const bool all = need.gpus.front().request.all;
   const int32_t piece_milli = LargestPieceMilli(need.gpus);
@@ -101,47 +101,47 @@ GpuMix::Demand GpuMix::DemandOf(const Request& request) const {
 }
 
 void GpuMix::Summarize() {
-  const auto ask = [](const Demand& demand) {
-    return std::tie(demand.gpu_milli, demand.required, demand.cpu, demand.memory_mib,
-                    demand.milli_per_mib);
+  const auto ask = [](const SampledShape& sampled) {
+    return std::tie(sampled.gpu_milli, sampled.required, sampled.cpu, sampled.memory_mib,
+                    sampled.milli_per_mib);
   };
-  std::vector<Demand> each;
+  std::vector<SampledShape> each;
   each.reserve(sample_.size());
   float total = 0;
-  for (const Request& request : sample_) total += each.emplace_back(DemandOf(request)).weight;
+  for (const Request& request : sample_) total += each.emplace_back(SampleOf(request)).weight;
   std::ranges::sort(each, {}, ask);
-  demands_.clear();
-  for (const Demand& demand : each) {
-    if (!demands_.empty() && ask(demands_.back()) == ask(demand)) {
-      demands_.back().weight += demand.weight;
+  shapes_.clear();
+  for (const SampledShape& sampled : each) {
+    if (!shapes_.empty() && ask(shapes_.back()) == ask(sampled)) {
+      shapes_.back().weight += sampled.weight;
     } else {
-      demands_.push_back(demand);
+      shapes_.push_back(sampled);
     }
   }
-  for (Demand& demand : demands_) demand.weight /= total;
+  for (SampledShape& sampled : shapes_) sampled.weight /= total;
 }
 
-float GpuMix::Worth(const Spare& spare) const {
+float GpuMix::Worth(const FreeCapacity& capacity) const {
   // Adding one keeps a shape that needs no CPU or memory from being limited where none is free.
-  const auto cpu = static_cast<float>(spare.cpu) + 1;
-  const auto memory_mib = static_cast<float>(spare.memory_mib) + 1;
+  const auto cpu = static_cast<float>(capacity.cpu) + 1;
+  const auto memory_mib = static_cast<float>(capacity.memory_mib) + 1;
   float worth = 0;
   float usable = 0;
   int32_t usable_for = 0;
-  for (const Demand& demand : demands_) {
-    if (demand.gpu_milli != usable_for) {
-      usable_for = demand.gpu_milli;
-      usable = static_cast<float>(UsableMilli(spare.gpus, usable_for));
+  for (const SampledShape& sampled : shapes_) {
+    if (sampled.gpu_milli != usable_for) {
+      usable_for = sampled.gpu_milli;
+      usable = static_cast<float>(UsableMilli(capacity.gpus, usable_for));
     }
-    if (usable == 0 || demand.cpu > spare.cpu || demand.memory_mib > spare.memory_mib ||
-        (demand.required & ~spare.met) != 0) {
+    if (usable == 0 || sampled.cpu > capacity.cpu || sampled.memory_mib > capacity.memory_mib ||
+        (sampled.required & ~capacity.met) != 0) {
       continue;
     }
     // GPUs that would be left without CPU or memory lower the worth only by the square of their
     // share, since lighter shapes make up for a small shortage.
-    const float fed = std::min(cpu * demand.milli_per_cpu, memory_mib * demand.milli_per_mib);
+    const float fed = std::min(cpu * sampled.milli_per_cpu, memory_mib * sampled.milli_per_mib);
     const float starved = std::max(usable - fed, 0.0F);
-    worth += demand.weight * (usable - starved * starved / usable);
+    worth += sampled.weight * (usable - starved * starved / usable);
   }
   return worth;
 }

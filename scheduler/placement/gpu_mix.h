@@ -14,10 +14,10 @@ namespace berth {
 using ConstraintBits = uint16_t;
 
 // What an instance has free, as it is or as it would be.
-struct Spare {
+struct FreeCapacity {
   int32_t cpu = 0;
   int32_t memory_mib = 0;
-  GpuRoom gpus;
+  FreeGpus gpus;
   ConstraintBits met = 0;
 };
 
@@ -36,14 +36,14 @@ class GpuMix {
   // Starts to track the shape's constraints on attributes, and returns whether any of them is new.
   // A new one costs a pass over the fleet. So once every bit is in use, a bit is given to another
   // constraint at most once in `instances` requests.
-  bool Follow(const Shape& shape, size_t instances);
+  bool Track(const Shape& shape, size_t instances);
 
   ConstraintBits RequiredBy(const Shape& shape) const;
   ConstraintBits MetBy(const Instance& instance) const;
 
   // Returns the thousandths of a GPU that tasks of one shape could use in this capacity, averaged
   // over the sampled shapes.
-  float Worth(const Spare& spare) const;
+  float Worth(const FreeCapacity& capacity) const;
 
  private:
   struct Request {
@@ -52,7 +52,7 @@ class GpuMix {
   };
 
   // The sampled requests that ask for the same resources and constraints.
-  struct Demand {
+  struct SampledShape {
     int32_t gpu_milli = 0;  // This much must be free in one piece.
     ConstraintBits required = 0;
     int32_t cpu = 0;
@@ -62,17 +62,17 @@ class GpuMix {
     float weight = 0;
   };
 
-  struct Followed {
+  struct Tracked {
     Constraint constraint;
     uint64_t asked_at = 0;
   };
 
-  Demand DemandOf(const Request& request) const;
+  SampledShape SampleOf(const Request& request) const;
   void Summarize();
 
   std::vector<Request> sample_;
-  std::vector<Demand> demands_;     // These are sorted by GPU, and their weights add up to 1.
-  std::vector<Followed> followed_;  // The index is the constraint's bit.
+  std::vector<SampledShape> shapes_;     // These are sorted by GPU, and their weights add up to 1.
+  std::vector<Tracked> tracked_;  // The index is the constraint's bit.
   // The number of requests so far serves as the clock for `asked_at` and `replaced_at_`.
   uint64_t requests_ = 0;
   uint64_t replaced_at_ = 0;

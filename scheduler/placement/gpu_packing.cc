@@ -10,27 +10,27 @@ namespace {
 constexpr float kLossStepMilli = 50;
 
 int32_t Loss(const Reservation& need, const Site& site, ConstraintBits met, const GpuMix& mix) {
-  Spare spare{site.free_cpu(), site.free_memory_mib(), GpuRoom(site.instance, site.usage), met};
-  const float before = mix.Worth(spare);
-  spare.cpu -= need.cpu;
-  spare.memory_mib -= need.memory_mib;
-  spare.gpus.Take(need.gpus);
-  return static_cast<int32_t>(std::lround((before - mix.Worth(spare)) / kLossStepMilli));
+  FreeCapacity capacity{site.free_cpu(), site.free_memory_mib(), FreeGpus(site.instance, site.usage), met};
+  const float before = mix.Worth(capacity);
+  capacity.cpu -= need.cpu;
+  capacity.memory_mib -= need.memory_mib;
+  capacity.gpus.Take(need.gpus);
+  return static_cast<int32_t>(std::lround((before - mix.Worth(capacity)) / kLossStepMilli));
 }
 
 }  // namespace
 
-const Instance* Pack(const Shape& shape, const View& view, const GpuMix& mix, FitTest fits) {
+const Instance* ChooseByGpuPacking(const Shape& shape, const InstanceIndex& index, const GpuMix& mix, FitTest fits) {
   const Room need = RoomNeeded(shape.reservation);
   const ConstraintBits required = mix.RequiredBy(shape);
   const Instance* best = nullptr;
   // The rank leaves out age, so the order in which instances joined does not choose between grades.
   std::pair<int32_t, decltype(SortKey::terms)> best_rank;
-  for (const auto& [cell, root] : view.cells()) {
-    const GpuGrade& grade = cell.grade;
+  for (const auto& [bucket, root] : index.buckets()) {
+    const GpuGrade& grade = bucket.grade;
     const bool has_free = grade.kind == GpuGrade::kSomeFree;
     if (has_free && (required & ~grade.met) != 0) continue;
-    view.forest().Walk(root, {}, need, [&](Slot slot, const SortKey& key) {
+    index.treap().Walk(root, {}, need, [&](Slot slot, const SortKey& key) {
       const std::optional<Site> site = fits(slot);
       if (!site) return true;
       const int32_t loss = has_free ? Loss(shape.reservation, *site, grade.met, mix) : 0;

@@ -17,7 +17,7 @@ int32_t LargestPieceMilli(const std::vector<GpuNeed>& needs) {
   return std::max(whole * kWholeGpu, share);
 }
 
-GpuRoom::GpuRoom(const Instance& instance, const Usage& usage)
+FreeGpus::FreeGpus(const Instance& instance, const Usage& usage)
     : instance_(instance), free_milli_(instance.gpus.size()) {
   const std::span<const Gpu> gpus = instance.gpus;
   const std::span<int32_t> free(free_milli_.data(), gpus.size());
@@ -34,7 +34,7 @@ GpuRoom::GpuRoom(const Instance& instance, const Usage& usage)
   }
 }
 
-bool GpuRoom::Take(const std::vector<GpuNeed>& needs, std::vector<GpuGrant>* grants) {
+bool FreeGpus::Take(const std::vector<GpuNeed>& needs, std::vector<GpuGrant>* grants) {
   const auto take_from_fullest = [&](int32_t container, int32_t milli) {
     std::optional<size_t> best;
     for (size_t device = 0; device < free_milli_.size(); ++device) {
@@ -57,15 +57,15 @@ bool GpuRoom::Take(const std::vector<GpuNeed>& needs, std::vector<GpuGrant>* gra
   return true;
 }
 
-int32_t GpuRoom::whole_devices() const {
+int32_t FreeGpus::whole_devices() const {
   return static_cast<int32_t>(std::ranges::count(free_milli_, kWholeGpu));
 }
 
-int32_t GpuRoom::largest_share_milli() const {
+int32_t FreeGpus::largest_share_milli() const {
   return free_milli_.empty() ? 0 : std::ranges::max(free_milli_);
 }
 
-int32_t GpuRoom::MilliOnDevicesWith(int32_t milli) const {
+int32_t FreeGpus::MilliOnDevicesWith(int32_t milli) const {
   int32_t sum = 0;
   for (const int32_t free : free_milli_) sum += free >= milli ? free : 0;
   return sum;

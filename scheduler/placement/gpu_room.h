@@ -14,9 +14,9 @@ namespace berth {
 int32_t LargestPieceMilli(const std::vector<GpuNeed>& needs);
 
 // What is free of each GPU of one instance. A device that is out of service has nothing free.
-class GpuRoom {
+class FreeGpus {
  public:
-  GpuRoom(const Instance& instance, const Usage& usage);
+  FreeGpus(const Instance& instance, const Usage& usage);
 
   // Takes what `needs` ask for, and appends it to `grants` if that is not null. Whole devices are
   // taken in order, and a share from the fullest device that has room for it. After a failure, some

@@ -16,7 +16,7 @@ namespace berth {
 
 // Returns the waiting task, if any, that is ahead of the task being placed and has room reserved on
 // an instance.
-using HoldLookup = absl::FunctionRef<const Task*(const Instance&)>;
+using ReservedForLookup = absl::FunctionRef<const Task*(const Instance&)>;
 
 // Finds the best instance of one cluster for a shape, without scanning the fleet. The answer is
 // exact, because an index only proposes instances in order and Fit decides.
@@ -25,9 +25,9 @@ using HoldLookup = absl::FunctionRef<const Task*(const Instance&)>;
 // selector counts the instances that the shape has to step over there. Once those steps have cost
 // as much as building a filtered index would, the shape gets one. So a constraint that is used once
 // never builds an index, and one that is used often does not keep scanning.
-class Placer {
+class InstanceSelector {
  public:
-  Placer(const Cluster& cluster, const Subnets& subnets);
+  InstanceSelector(const Cluster& cluster, const Subnets& subnets);
 
   void OnInstanceChanged(const Instance& instance);
   // `change` is +1 if a task of `cohort` was placed on the instance, -1 if one is no longer wanted,
@@ -35,19 +35,19 @@ class Placer {
   void OnTasksChanged(const Instance& instance, const std::string& cohort, int32_t change);
 
   // Returns null if the shape fits nowhere. The GPU mix learns from the request either way.
-  const Instance* Choose(const std::shared_ptr<const Shape>& shape, HoldLookup held_for,
+  const Instance* Choose(const std::shared_ptr<const Shape>& shape, ReservedForLookup reserved_for,
                          Random& random);
   // Tells the GPU mix of a task that was placed before the server started.
-  void Recall(const std::shared_ptr<const Shape>& shape);
+  void LearnGpuRequest(const std::shared_ptr<const Shape>& shape);
 
  private:
   class Search;
 
-  void FollowConstraints(const Shape& shape);
-  Site SiteOf(const Instance& instance, HoldLookup held_for) const;
+  void TrackConstraints(const Shape& shape);
+  Site SiteOf(const Instance& instance, ReservedForLookup reserved_for) const;
   void CountWaste(const std::shared_ptr<const Shape>& shape, size_t steps);
-  View& ViewFor(const std::shared_ptr<const Shape>& shape);
-  View& Build(const std::string& key, const std::shared_ptr<const Shape>& shape, bool filtered);
+  InstanceIndex& IndexFor(const std::shared_ptr<const Shape>& shape);
+  InstanceIndex& Build(const std::string& key, const std::shared_ptr<const Shape>& shape, bool filtered);
   void MarkStale(Slot slot);
 
   const Subnets& subnets_;
@@ -55,7 +55,7 @@ class Placer {
   std::vector<Slot> free_slots_;
   absl::flat_hash_map<uint32_t, Slot> slots_;  // By ordinal.
   GpuMix mix_;
-  absl::btree_map<std::string, std::unique_ptr<View>> views_;
+  absl::btree_map<std::string, std::unique_ptr<InstanceIndex>> indexes_;
   absl::flat_hash_map<std::string, size_t> wasted_steps_;  // By filter key.
   SpreadCounts spread_counts_;
   uint64_t searches_ = 0;

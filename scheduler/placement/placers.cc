@@ -10,7 +10,7 @@ namespace {
 
 constexpr absl::Duration kAnswerLife = absl::Seconds(1);
 
-bool HoldsRoom(TaskStatus status) {
+bool TakesRoom(TaskStatus status) {
   return status != TaskStatus::kProvisioning && status != TaskStatus::kStopped;
 }
 
@@ -19,94 +19,94 @@ bool HoldsRoom(TaskStatus status) {
 absl::Status Placers::Start() {
   for (const auto& [name, cluster] : state_.clusters()) {
     for (const auto& [service_name, service] : cluster->services) {
-      RETURN_IF_ERROR(Compile(*service->launch).status());
+      RETURN_IF_ERROR(Compile(*service->task_template).status());
     }
     for (const auto& [ordinal, task] : cluster->wanted_tasks) {
       if (!task->waiting()) {
-        CountInSplit(*task->launch, +1);
+        CountInSplit(*task->task_template, +1);
         continue;
       }
-      RETURN_IF_ERROR(Compile(*task->launch).status());
+      RETURN_IF_ERROR(Compile(*task->task_template).status());
       OnTaskChanged(*task, std::nullopt);
     }
-    RecallGpuMix(name, *cluster);
+    RestoreGpuMix(name, *cluster);
   }
   return absl::OkStatus();
 }
 
 // The GPU mix is not stored, so it is rebuilt from the newest placed tasks. Waiting tasks add
 // themselves when they are tried.
-void Placers::RecallGpuMix(const std::string& name, const Cluster& cluster) {
-  uint64_t recalled = 0;
+void Placers::RestoreGpuMix(const std::string& name, const Cluster& cluster) {
+  uint64_t restored = 0;
   for (auto entry = cluster.wanted_tasks.rbegin();
-       entry != cluster.wanted_tasks.rend() && recalled < GpuMix::kHorizon; ++entry) {
+       entry != cluster.wanted_tasks.rend() && restored < GpuMix::kHorizon; ++entry) {
     const Task& task = *entry->second;
     if (!task.placement || task.placement->gpus.empty()) continue;
-    ++recalled;
-    if (const auto shape = Compile(*task.launch); shape.ok()) For(name).Recall(*shape);
+    ++restored;
+    if (const auto shape = Compile(*task.task_template); shape.ok()) For(name).LearnGpuRequest(*shape);
   }
 }
 
-std::shared_ptr<const Shape> Placers::ShapeOf(const Launch& launch) {
-  absl::StatusOr<std::shared_ptr<const Shape>> shape = Compile(launch);
+std::shared_ptr<const Shape> Placers::ShapeOf(const TaskTemplate& task_template) {
+  absl::StatusOr<std::shared_ptr<const Shape>> shape = Compile(task_template);
   BERTH_CHECK(shape.ok());
   return *std::move(shape);
 }
 
-ClusterScheduler& Placers::For(const std::string& cluster) {
-  std::unique_ptr<ClusterScheduler>& scheduler = clusters_[cluster];
+ClusterPlacer& Placers::For(const std::string& cluster) {
+  std::unique_ptr<ClusterPlacer>& scheduler = clusters_[cluster];
   if (scheduler == nullptr) {
     scheduler =
-        std::make_unique<ClusterScheduler>(*state_.FindCluster(cluster), state_.subnets(), amend);
+        std::make_unique<ClusterPlacer>(*state_.FindCluster(cluster), state_.subnets(), explain_scaling);
   }
   return *scheduler;
 }
 
-std::optional<Placement> Placers::Place(const Launch& launch,
+std::optional<Placement> Placers::Place(const TaskTemplate& task_template,
                                         const std::shared_ptr<const Shape>& shape) {
-  return For(launch.record.cluster()).Place(shape, Turn::Last(launch.record.priority()), random_);
+  return For(task_template.record.cluster()).Place(shape, QueuePosition::Last(task_template.record.priority()), random_);
 }
 
-std::shared_ptr<const Launch> Placers::OnNextProvider(const Launch& launch) const {
-  const auto split = splits_.find(Joined(launch.record.cluster(), launch.record.group()));
+std::shared_ptr<const TaskTemplate> Placers::OnNextProvider(const TaskTemplate& task_template) const {
+  const auto split = splits_.find(Joined(task_template.record.cluster(), task_template.record.group()));
   return OnProvider(
-      state_, launch,
-      NextProvider(launch, split == splits_.end() ? ProviderCounts() : split->second));
+      state_, task_template,
+      NextProvider(task_template, split == splits_.end() ? ProviderCounts() : split->second));
 }
 
-void Placers::CountInSplit(const Launch& launch, int32_t sign) {
-  if (!IsSplit(launch) || launch.in_service()) return;
+void Placers::CountInSplit(const TaskTemplate& task_template, int32_t sign) {
+  if (!IsSplit(task_template) || task_template.in_service()) return;
   const auto split =
-      splits_.try_emplace(Joined(launch.record.cluster(), launch.record.group())).first;
-  const std::string& provider = launch.record.capacity_provider();
+      splits_.try_emplace(Joined(task_template.record.cluster(), task_template.record.group())).first;
+  const std::string& provider = task_template.record.capacity_provider();
   if ((split->second[provider] += sign) == 0) split->second.erase(provider);
   if (split->second.empty()) splits_.erase(split);
 }
 
-const Task& Placers::Create(std::shared_ptr<const Launch> launch, absl::Time accepted_at,
+const Task& Placers::Create(std::shared_ptr<const TaskTemplate> task_template, absl::Time accepted_at,
                             std::optional<Placement> placement) {
-  return transaction_.AddTask(TaskId::Generate(random_), std::move(launch), accepted_at,
+  return transaction_.AddTask(TaskId::Generate(random_), std::move(task_template), accepted_at,
                               std::move(placement));
 }
 
-void Placers::Post(const std::string& cluster, const Bid& bid) {
-  For(cluster).waiting().Post(bid);
+void Placers::AddRequest(const std::string& cluster, const PlacementRequest& request) {
+  For(cluster).waiting().AddRequest(request);
   NoteWork(cluster, For(cluster));
 }
 
-void Placers::Requeue(const std::string& cluster, Bid& bid, Turn turn) {
-  For(cluster).waiting().Requeue(bid, turn);
+void Placers::Requeue(const std::string& cluster, PlacementRequest& request, QueuePosition position) {
+  For(cluster).waiting().Requeue(request, position);
   NoteWork(cluster, For(cluster));
 }
 
-void Placers::Withdraw(const std::string& cluster, const Bid& bid) {
-  For(cluster).waiting().Withdraw(bid);
+void Placers::RemoveRequest(const std::string& cluster, const PlacementRequest& request) {
+  For(cluster).waiting().RemoveRequest(request);
   NoteWork(cluster, For(cluster));
 }
 
-void Placers::SetScaled(const std::string& cluster, const Bid& bid, bool scaled) {
+void Placers::SetScaled(const std::string& cluster, const PlacementRequest& request, bool scaled) {
   WaitList& waiting = For(cluster).waiting();
-  waiting.SetScaled(waiting.QueueOf(bid), scaled);
+  waiting.SetScaled(waiting.QueueOf(request), scaled);
   NoteWork(cluster, For(cluster));
 }
 
@@ -120,11 +120,11 @@ bool Placers::ServeWaiting(int32_t& budget) {
 }
 
 Diagnosis Placers::Explain(const Task& task) {
-  ClusterScheduler& cluster = For(task.cluster());
-  const WaitList::Queue& queue = *cluster.waiting().queues().at(task.launch->shape_key);
-  Diagnosis diagnosis = cluster.Explain(*queue.shape, Turn::Of(task));
-  const auto ahead = std::distance(queue.tasks.begin(), queue.tasks.find(Turn::Of(task)));
-  amend(*task.launch, *queue.shape, static_cast<int32_t>(ahead), diagnosis);
+  ClusterPlacer& cluster = For(task.cluster());
+  const WaitList::Queue& queue = *cluster.waiting().queues().at(task.task_template->shape_key);
+  Diagnosis diagnosis = cluster.Explain(*queue.shape, QueuePosition::Of(task));
+  const auto ahead = std::distance(queue.tasks.begin(), queue.tasks.find(QueuePosition::Of(task)));
+  explain_scaling(*task.task_template, *queue.shape, static_cast<int32_t>(ahead), diagnosis);
   if (ahead > 0) {
     absl::StrAppend(&diagnosis.summary, " It is behind ", Counted(ahead, "task"),
                     " with the same needs.");
@@ -136,42 +136,42 @@ const Diagnosis& Placers::ExplainQueue(const Task& task) {
   return For(task.cluster()).ExplainQueue(task, transaction_.now(), kAnswerLife);
 }
 
-void Placers::NoteWork(const std::string& name, ClusterScheduler& cluster) {
+void Placers::NoteWork(const std::string& name, ClusterPlacer& cluster) {
   if (cluster.waiting().has_work()) clusters_with_work_.try_emplace(name, &cluster);
 }
 
-void Placers::OnOutlookChanged(const std::string& cluster) {
-  For(cluster).OnOutlookChanged();
+void Placers::OnScalingPlanned(const std::string& cluster) {
+  For(cluster).OnScalingPlanned();
   NoteWork(cluster, For(cluster));
 }
 
-void Placers::OnLaunchChanged(const Task& task, const Launch& before) {
-  ClusterScheduler& cluster = For(task.cluster());
+void Placers::OnTemplateChanged(const Task& task, const TaskTemplate& before) {
+  ClusterPlacer& cluster = For(task.cluster());
   cluster.waiting().Remove(task, before);
-  cluster.waiting().Add(task, ShapeOf(*task.launch));
+  cluster.waiting().Add(task, ShapeOf(*task.task_template));
   CountInSplit(before, -1);
-  CountInSplit(*task.launch, +1);
+  CountInSplit(*task.task_template, +1);
   NoteWork(task.cluster(), cluster);
 }
 
 void Placers::OnInstanceChanged(const Instance& instance) {
-  ClusterScheduler& cluster = For(instance.cluster);
+  ClusterPlacer& cluster = For(instance.cluster);
   cluster.OnInstanceChanged(instance);
   NoteWork(instance.cluster, cluster);
 }
 
-void Placers::OnTaskChanged(const Task& task, std::optional<TaskStage> before) {
+void Placers::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) {
   if (before && before->status == task.status && before->wanted == task.wanted()) return;
-  ClusterScheduler& cluster = For(task.cluster());
-  if (!before || before->wanted != task.wanted()) CountInSplit(*task.launch, before ? -1 : +1);
+  ClusterPlacer& cluster = For(task.cluster());
+  if (!before || before->wanted != task.wanted()) CountInSplit(*task.task_template, before ? -1 : +1);
   if (task.waiting() && !before) {
-    cluster.waiting().Add(task, ShapeOf(*task.launch));
+    cluster.waiting().Add(task, ShapeOf(*task.task_template));
   } else if (!task.waiting() && before && before->status == TaskStatus::kProvisioning) {
-    cluster.waiting().Remove(task, *task.launch);
+    cluster.waiting().Remove(task, *task.task_template);
   }
   if (task.placement) {
-    const bool held = before && HoldsRoom(before->status);
-    const bool freed = held && !HoldsRoom(task.status);
+    const bool held = before && TakesRoom(before->status);
+    const bool freed = held && !TakesRoom(task.status);
     const int32_t joined_cohort = int32_t{task.wanted()} - int32_t{held && before->wanted};
     cluster.OnTasksChanged(*state_.FindInstance(task.placement->instance), task, joined_cohort,
                            freed, transaction_.now());

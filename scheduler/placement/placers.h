@@ -22,30 +22,30 @@ class Placers final : public StateObserver {
   absl::Status Start();
 
   // Returns INVALID_ARGUMENT if the constraints or strategies are not valid.
-  absl::StatusOr<std::shared_ptr<const Shape>> Compile(const Launch& launch) {
-    return shapes_.Get(launch);
+  absl::StatusOr<std::shared_ptr<const Shape>> Compile(const TaskTemplate& task_template) {
+    return shapes_.Get(task_template);
   }
   // The same as Compile, for a shape that has compiled before.
-  std::shared_ptr<const Shape> ShapeOf(const Launch& launch);
+  std::shared_ptr<const Shape> ShapeOf(const TaskTemplate& task_template);
 
-  ClusterScheduler& For(const std::string& cluster);
+  ClusterPlacer& For(const std::string& cluster);
 
   // Returns the best placement for a new task, which goes behind the waiting tasks of its priority.
-  std::optional<Placement> Place(const Launch& launch, const std::shared_ptr<const Shape>& shape);
+  std::optional<Placement> Place(const TaskTemplate& task_template, const std::shared_ptr<const Shape>& shape);
 
   // Returns a copy for the capacity provider that is due the next task, judging by the wanted tasks
   // of its group. IsSplit must be true, and the tasks must not belong to a service.
-  std::shared_ptr<const Launch> OnNextProvider(const Launch& launch) const;
+  std::shared_ptr<const TaskTemplate> OnNextProvider(const TaskTemplate& task_template) const;
 
   // Creates a task. If it has no placement, it waits for one.
-  const Task& Create(std::shared_ptr<const Launch> launch, absl::Time accepted_at,
+  const Task& Create(std::shared_ptr<const TaskTemplate> task_template, absl::Time accepted_at,
                      std::optional<Placement> placement);
 
   // These call the cluster's WaitList, and note that the cluster has work to do.
-  void Post(const std::string& cluster, const Bid& bid);
-  void Requeue(const std::string& cluster, Bid& bid, Turn turn);
-  void Withdraw(const std::string& cluster, const Bid& bid);
-  void SetScaled(const std::string& cluster, const Bid& bid, bool scaled);
+  void AddRequest(const std::string& cluster, const PlacementRequest& request);
+  void Requeue(const std::string& cluster, PlacementRequest& request, QueuePosition position);
+  void RemoveRequest(const std::string& cluster, const PlacementRequest& request);
+  void SetScaled(const std::string& cluster, const PlacementRequest& request, bool scaled);
 
   bool has_work() const { return !clusters_with_work_.empty(); }
   // Calls ClusterPlacer::ServeWaiting for every cluster that has work.
@@ -57,29 +57,29 @@ class Placers final : public StateObserver {
   // shares one scan.
   const Diagnosis& ExplainQueue(const Task& task);
 
-  Amendment amend;
+  ScalingExplainer explain_scaling;
   // Called when scaling has made a new plan for the cluster.
-  void OnOutlookChanged(const std::string& cluster);
+  void OnScalingPlanned(const std::string& cluster);
 
-  void OnLaunchChanged(const Task& task, const Launch& before) override;
+  void OnTemplateChanged(const Task& task, const TaskTemplate& before) override;
   void OnInstanceChanged(const Instance& instance) override;
   void OnClaimsChanged(const Instance& instance) override { OnInstanceChanged(instance); }
-  void OnTaskChanged(const Task& task, std::optional<TaskStage> before) override;
+  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) override;
   // Wakes the queues that wait for an address. Callers need it only for an address that no task in
   // the state had.
   void OnAddressFreed(const Interface& interface);
 
  private:
-  void RecallGpuMix(const std::string& name, const Cluster& cluster);
-  void NoteWork(const std::string& name, ClusterScheduler& cluster);
-  void CountInSplit(const Launch& launch, int32_t sign);
+  void RestoreGpuMix(const std::string& name, const Cluster& cluster);
+  void NoteWork(const std::string& name, ClusterPlacer& cluster);
+  void CountInSplit(const TaskTemplate& task_template, int32_t sign);
 
   Transaction& transaction_;
   const State& state_;
   Random& random_;
   ShapeCache shapes_;
-  absl::btree_map<std::string, std::unique_ptr<ClusterScheduler>> clusters_;
-  absl::btree_map<std::string, ClusterScheduler*> clusters_with_work_;
+  absl::btree_map<std::string, std::unique_ptr<ClusterPlacer>> clusters_;
+  absl::btree_map<std::string, ClusterPlacer*> clusters_with_work_;
   absl::flat_hash_map<std::string, ProviderCounts> splits_;  // By cluster and task group.
 };
 

@@ -7,8 +7,8 @@
 
 namespace berth {
 
-const std::string& NextProvider(const Launch& launch, const ProviderCounts& counts) {
-  const bool ordered = launch.record.shape().ordered();
+const std::string& NextProvider(const TaskTemplate& task_template, const ProviderCounts& counts) {
+  const bool ordered = task_template.record.shape().ordered();
   const auto fullness = [&](const v1::CapacityProviderStrategyItem& item) {
     const auto count = counts.find(item.capacity_provider());
     const int32_t beyond_base = (count == counts.end() ? 0 : count->second) - item.base();
@@ -18,16 +18,16 @@ const std::string& NextProvider(const Launch& launch, const ProviderCounts& coun
     return item.weight() > 0 ? (beyond_base + 0.5) / item.weight()
                              : std::numeric_limits<double>::max();
   };
-  return std::ranges::min_element(launch.record.strategy(), {}, fullness)->capacity_provider();
+  return std::ranges::min_element(task_template.record.strategy(), {}, fullness)->capacity_provider();
 }
 
-std::shared_ptr<const Launch> OnProvider(const State& state, const Launch& launch,
+std::shared_ptr<const TaskTemplate> OnProvider(const State& state, const TaskTemplate& task_template,
                                          const std::string& provider) {
-  store::v1::Launch record = launch.record;
+  store::v1::Launch record = task_template.record;
   record.set_capacity_provider(provider);
   record.mutable_shape()->set_provider(provider);
-  absl::StatusOr<std::shared_ptr<const Launch>> moved =
-      state.InternLaunch(record.SerializeAsString());
+  absl::StatusOr<std::shared_ptr<const TaskTemplate>> moved =
+      state.InternTaskTemplate(record.SerializeAsString());
   BERTH_CHECK(moved.ok());
   return *std::move(moved);
 }

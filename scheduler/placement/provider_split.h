@@ -11,15 +11,15 @@ namespace berth {
 
 using ProviderCounts = std::map<std::string, int32_t>;
 
-inline bool IsSplit(const Launch& launch) { return launch.record.strategy_size() > 1; }
+inline bool IsSplit(const TaskTemplate& task_template) { return task_template.record.strategy_size() > 1; }
 
 // Returns the provider for the next task, given how many each has. A provider's base is met first.
 // After that tasks go by weight, or to the first provider of an ordered strategy. IsSplit must be
 // true.
-const std::string& NextProvider(const Launch& launch, const ProviderCounts& counts);
+const std::string& NextProvider(const TaskTemplate& task_template, const ProviderCounts& counts);
 
 // Returns a copy whose tasks go to another provider of the strategy.
-std::shared_ptr<const Launch> OnProvider(const State& state, const Launch& launch,
+std::shared_ptr<const TaskTemplate> OnProvider(const State& state, const TaskTemplate& task_template,
                                          const std::string& provider);
 
 }  // namespace berth

@@ -22,13 +22,13 @@ void Widen(Room& most, const Room& room) {
 
 }  // namespace
 
-void RoomForest::Insert(Slot& root, Slot slot, const SortKey& key, const Room& room) {
+void ResourceTreap::Insert(Slot& root, Slot slot, const SortKey& key, const Room& room) {
   if (slot >= nodes_.size()) nodes_.resize(slot + 1);
   nodes_[slot] = {key, room, room};
   Link(root, slot);
 }
 
-void RoomForest::Link(Slot& root, Slot slot) {
+void ResourceTreap::Link(Slot& root, Slot slot) {
   Node& node = nodes_[slot];
   if (root == kNoSlot || PriorityOf(slot) > PriorityOf(root)) {
     Split(root, node.key, node.left, node.right);
@@ -41,7 +41,7 @@ void RoomForest::Link(Slot& root, Slot slot) {
   Link(node.key < parent.key ? parent.left : parent.right, slot);
 }
 
-void RoomForest::Erase(Slot& root, Slot slot) {
+void ResourceTreap::Erase(Slot& root, Slot slot) {
   Node& node = nodes_[root];
   if (root == slot) {
     root = Join(node.left, node.right);
@@ -51,7 +51,7 @@ void RoomForest::Erase(Slot& root, Slot slot) {
   Summarize(root);
 }
 
-void RoomForest::Split(Slot root, const SortKey& key, Slot& before, Slot& after) {
+void ResourceTreap::Split(Slot root, const SortKey& key, Slot& before, Slot& after) {
   if (root == kNoSlot) {
     before = after = kNoSlot;
     return;
@@ -67,7 +67,7 @@ void RoomForest::Split(Slot root, const SortKey& key, Slot& before, Slot& after)
   Summarize(root);
 }
 
-Slot RoomForest::Join(Slot before, Slot after) {
+Slot ResourceTreap::Join(Slot before, Slot after) {
   if (before == kNoSlot) return after;
   if (after == kNoSlot) return before;
   const Slot top = PriorityOf(before) > PriorityOf(after) ? before : after;
@@ -80,14 +80,14 @@ Slot RoomForest::Join(Slot before, Slot after) {
   return top;
 }
 
-void RoomForest::Summarize(Slot slot) {
+void ResourceTreap::Summarize(Slot slot) {
   Node& node = nodes_[slot];
   node.most = node.room;
   if (node.left != kNoSlot) Widen(node.most, nodes_[node.left].most);
   if (node.right != kNoSlot) Widen(node.most, nodes_[node.right].most);
 }
 
-bool RoomForest::Walk(Slot root, const SortKey& from, const Room& need,
+bool ResourceTreap::Walk(Slot root, const SortKey& from, const Room& need,
                       absl::FunctionRef<bool(Slot, const SortKey&)> visit) const {
   for (Slot slot = root; slot != kNoSlot && Covers(nodes_[slot].most, need);
        slot = nodes_[slot].right) {

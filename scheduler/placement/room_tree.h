@@ -30,7 +30,7 @@ struct SortKey {
 //
 // The trees are treaps whose priorities are a hash of the slot, so their form does not depend on
 // the order of past changes. A slot is in at most one tree, and the caller keeps the roots.
-class RoomForest {
+class ResourceTreap {
  public:
   void Insert(Slot& root, Slot slot, const SortKey& key, const Room& room);
   void Erase(Slot& root, Slot slot);

@@ -116,13 +116,13 @@ bool Shape::ReadsTasks() const {
       constraints, [](const Constraint& constraint) { return constraint.query().ReadsTasks(); });
 }
 
-absl::StatusOr<std::shared_ptr<const Shape>> ShapeCache::Get(const Launch& launch) {
-  if (const auto known = shapes_.find(launch.shape_key); known != shapes_.end()) {
+absl::StatusOr<std::shared_ptr<const Shape>> ShapeCache::Get(const TaskTemplate& task_template) {
+  if (const auto known = shapes_.find(task_template.shape_key); known != shapes_.end()) {
     return known->second;
   }
-  ASSIGN_OR_RETURN(Shape shape, Shape::Compile(launch.record.shape()));
+  ASSIGN_OR_RETURN(Shape shape, Shape::Compile(task_template.record.shape()));
   if (shapes_.size() >= kMaxShapes) shapes_.clear();
-  return shapes_[launch.shape_key] = std::make_shared<const Shape>(std::move(shape));
+  return shapes_[task_template.shape_key] = std::make_shared<const Shape>(std::move(shape));
 }
 
 }  // namespace berth

@@ -80,7 +80,7 @@ struct Shape {
 // Keeps recent shapes, since compiling one parses its expressions.
 class ShapeCache {
  public:
-  absl::StatusOr<std::shared_ptr<const Shape>> Get(const Launch& launch);
+  absl::StatusOr<std::shared_ptr<const Shape>> Get(const TaskTemplate& task_template);
 
  private:
   static constexpr size_t kMaxShapes = 1024;

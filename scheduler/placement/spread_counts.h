@@ -21,7 +21,7 @@ class SpreadCounts {
 
   // `change` is +1 if a task of the cohort was placed on the instance, and -1 if one is no longer
   // wanted.
-  void OnBooking(const std::string& cohort, const Instance& instance, int32_t change);
+  void OnCohortChanged(const std::string& cohort, const Instance& instance, int32_t change);
 
   void OnAttributesChanged(const Instance& instance);
 

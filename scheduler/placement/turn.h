@@ -9,13 +9,13 @@ namespace berth {
 
 // A position in the order of waiting work: by priority, then by rank, then by age. The lowest
 // position goes first.
-struct Turn {
-  static Turn Of(const Task& task) { return {-task.launch->record.priority(), task.ordinal}; }
+struct QueuePosition {
+  static QueuePosition Of(const Task& task) { return {-task.task_template->record.priority(), task.ordinal}; }
   // Returns the position behind all work of this priority that already waits.
-  static Turn Last(int32_t priority) { return {-priority, UINT64_MAX, INT64_MAX}; }
+  static QueuePosition Last(int32_t priority) { return {-priority, UINT64_MAX, INT64_MAX}; }
 
-  bool operator==(const Turn&) const = default;
-  auto operator<=>(const Turn& other) const {
+  bool operator==(const QueuePosition&) const = default;
+  auto operator<=>(const QueuePosition& other) const {
     return std::tie(negated_priority, rank, ordinal) <=>
            std::tie(other.negated_priority, other.rank, other.ordinal);
   }

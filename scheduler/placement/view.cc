@@ -8,7 +8,7 @@ namespace {
 Room RoomAt(const Site& site) {
   int32_t gpu = 0;
   if (!site.instance.gpus.empty()) {
-    const GpuRoom room(site.instance, site.usage);
+    const FreeGpus room(site.instance, site.usage);
     gpu = std::max(room.whole_devices() * kWholeGpu, room.largest_share_milli());
   }
   return {site.free_cpu(), site.free_memory_mib(), gpu, site.free_enis()};
@@ -21,7 +21,7 @@ int32_t AmountOf(Preference::Kind kind, const Shape& shape, const Site& site) {
     case Preference::kHasGpus:
       return site.instance.gpus.empty() ? 0 : 1;
     case Preference::kFreeGpu:
-      return GpuRoom(site.instance, site.usage).total_milli();
+      return FreeGpus(site.instance, site.usage).total_milli();
     case Preference::kFreeCpu:
       return site.free_cpu();
     case Preference::kFreeMemory:
@@ -39,39 +39,39 @@ Room RoomNeeded(const Reservation& reservation) {
           reservation.enis};
 }
 
-View::View(std::shared_ptr<const Shape> shape, bool filtered, size_t slots, const GpuMix& mix)
+InstanceIndex::InstanceIndex(std::shared_ptr<const Shape> shape, bool filtered, size_t slots, const GpuMix& mix)
     : shape_(std::move(shape)), filtered_(filtered), mix_(mix) {
   for (Slot slot = 0; slot < slots; ++slot) MarkStale(slot);
 }
 
-void View::Regrade(std::span<const Instance* const> instances) {
+void InstanceIndex::Regrade(std::span<const Instance* const> instances) {
   absl::flat_hash_map<uint64_t, ConstraintBits> met_by_class;
   for (Slot slot = 0; slot < entries_.size(); ++slot) {
     const Entry& entry = entries_[slot];
-    if (entry.stale || !entry.listed || entry.cell.grade.kind != GpuGrade::kSomeFree) continue;
+    if (entry.stale || !entry.listed || entry.bucket.grade.kind != GpuGrade::kSomeFree) continue;
     const auto [met, is_new] = met_by_class.try_emplace(entry.attribute_class);
     if (is_new) met->second = mix_.MetBy(*instances[slot]);
-    if (met->second != entry.cell.grade.met) MarkStale(slot);
+    if (met->second != entry.bucket.grade.met) MarkStale(slot);
   }
 }
 
-void View::MarkStale(Slot slot) {
+void InstanceIndex::MarkStale(Slot slot) {
   if (slot >= entries_.size()) entries_.resize(slot + 1);
   if (!std::exchange(entries_[slot].stale, true)) stale_.push_back(slot);
 }
 
-void View::Refresh(std::span<const Instance* const> instances, const Subnets& subnets) {
+void InstanceIndex::Refresh(std::span<const Instance* const> instances, const Subnets& subnets) {
   for (const Slot slot : stale_) RefreshSlot(slot, instances[slot], subnets);
   stale_.clear();
 }
 
-void View::RefreshSlot(Slot slot, const Instance* instance, const Subnets& subnets) {
+void InstanceIndex::RefreshSlot(Slot slot, const Instance* instance, const Subnets& subnets) {
   Entry& entry = entries_[slot];
   entry.stale = false;
   const auto unlist = [&] {
-    const auto cell = cells_.find(entry.cell);
-    forest_.Erase(cell->second, slot);
-    if (cell->second == kNoSlot) cells_.erase(cell);
+    const auto bucket = buckets_.find(entry.bucket);
+    treap_.Erase(bucket->second, slot);
+    if (bucket->second == kNoSlot) buckets_.erase(bucket);
     entry.listed = false;
   };
   if (instance == nullptr || !Admits({*instance, instance->usage, subnets})) {
@@ -83,27 +83,27 @@ void View::RefreshSlot(Slot slot, const Instance* instance, const Subnets& subne
   const Room room = RoomAt(site);
   const bool same_class = entry.attribute_class == instance->attributes->id;
   const GpuGrade grade = shape_->packed ? GpuGrade::Of(site, mix_) : GpuGrade();
-  const bool same_cell = same_class && entry.cell.grade == grade;
-  if (entry.listed && same_cell && forest_.Unchanged(slot, key, room)) return;
+  const bool same_bucket = same_class && entry.bucket.grade == grade;
+  if (entry.listed && same_bucket && treap_.Unchanged(slot, key, room)) return;
   if (entry.listed) unlist();
-  entry.cell.grade = grade;
+  entry.bucket.grade = grade;
   if (!same_class) {
     entry.attribute_class = instance->attributes->id;
-    entry.cell.values.clear();
+    entry.bucket.values.clear();
     for (const Preference& preference : shape_->preferences) {
       if (preference.kind != Preference::kCohortOnAttribute) continue;
-      entry.cell.values.emplace_back(instance->attributes->Find(preference.attribute).value_or(""));
+      entry.bucket.values.emplace_back(instance->attributes->Find(preference.attribute).value_or(""));
     }
   }
-  forest_.Insert(cells_.try_emplace(entry.cell, kNoSlot).first->second, slot, key, room);
+  treap_.Insert(buckets_.try_emplace(entry.bucket, kNoSlot).first->second, slot, key, room);
   entry.listed = true;
 }
 
-bool View::Admits(const Site& site) const {
+bool InstanceIndex::Admits(const Site& site) const {
   return filtered_ ? (Fit(*shape_, site) - kRoomChecks).empty() : TakesWork(site.instance);
 }
 
-SortKey View::KeyOf(const Site& site) const {
+SortKey InstanceIndex::KeyOf(const Site& site) const {
   // Multiplying by the golden ratio spaces the ordinals evenly round a circle, so that the next one
   // after a random point is a fair choice.
   SortKey key{.tie = shape_->random ? site.instance.ordinal * 0x9E3779B1U : site.instance.ordinal};

@@ -26,23 +26,23 @@ Room RoomNeeded(const Reservation& reservation);
 // instance's sort key is only a lower bound, and a search has to look past instances that run tasks
 // of the cohort. A filtered index serves the shapes with its filter key. It counts their cohort,
 // and leaves out the instances that they cannot use whatever their size.
-class View {
+class InstanceIndex {
  public:
   // What the instances in one tree have in common.
-  struct Cell {
-    auto operator<=>(const Cell&) const = default;
+  struct Bucket {
+    auto operator<=>(const Bucket&) const = default;
 
     GpuGrade grade;  // This is set only if the shape is packed.
     // These are the values of the attributes that the shape spreads over.
     std::vector<std::string> values;
   };
-  using Cells = absl::btree_map<Cell, Slot>;  // Each maps to the root of its tree.
+  using Buckets = absl::btree_map<Bucket, Slot>;  // Each maps to the root of its tree.
 
-  View(std::shared_ptr<const Shape> shape, bool filtered, size_t slots, const GpuMix& mix);
+  InstanceIndex(std::shared_ptr<const Shape> shape, bool filtered, size_t slots, const GpuMix& mix);
 
   bool filtered() const { return filtered_; }
-  const Cells& cells() const { return cells_; }
-  const RoomForest& forest() const { return forest_; }
+  const Buckets& buckets() const { return buckets_; }
+  const ResourceTreap& treap() const { return treap_; }
 
   void MarkStale(Slot slot);
   // Marks the instances whose grade has changed because the GPU mix now tracks other constraints.
@@ -59,7 +59,7 @@ class View {
     bool stale = false;
     bool listed = false;
     uint64_t attribute_class = 0;
-    Cell cell;
+    Bucket bucket;
   };
 
   void RefreshSlot(Slot slot, const Instance* instance, const Subnets& subnets);
@@ -69,8 +69,8 @@ class View {
   const std::shared_ptr<const Shape> shape_;
   const bool filtered_;
   const GpuMix& mix_;
-  Cells cells_;
-  RoomForest forest_;
+  Buckets buckets_;
+  ResourceTreap treap_;
   std::vector<Entry> entries_;
   std::vector<Slot> stale_;
 };

@@ -7,41 +7,41 @@ namespace berth {
 
 WaitList::WaitList(const Cluster& cluster, const Subnets& subnets)
     : cluster_(cluster), subnets_(subnets) {
-  holds_.on_eased = [this](const Instance& instance) { gained_.insert(instance.ordinal); };
-  holds_.on_released = [this](Queue& queue) { Seek(queue); };
+  reserved_room_.on_relaxed = [this](const Instance& instance) { gained_room_.insert(instance.ordinal); };
+  reserved_room_.on_released = [this](Queue& queue) { MarkForReserving(queue); };
 }
 
 void WaitList::Add(const Task& task, std::shared_ptr<const Shape> shape) {
-  std::unique_ptr<Queue>& queue = queues_[task.launch->shape_key];
-  const Turn turn = Turn::Of(task);
+  std::unique_ptr<Queue>& queue = queues_[task.task_template->shape_key];
+  const QueuePosition position = QueuePosition::Of(task);
   if (queue == nullptr) {
     queues_reading_tasks_ += shape->ReadsTasks() ? 1 : 0;
     queue = std::make_unique<Queue>(
-        Queue{.shape = shape, .parts = {{shape}}, .scaled = task.launch->scales()});
-  } else if (queue->turn() < turn) {
-    queue->tasks.emplace_hint(queue->tasks.end(), turn, &task);
+        Queue{.shape = shape, .parts = {{shape}}, .scaled = task.task_template->scales()});
+  } else if (queue->position() < position) {
+    queue->tasks.emplace_hint(queue->tasks.end(), position, &task);
     return;
   } else {
     Leave(*queue);
   }
   // A new first task may be ahead of the queue whose reserved room stopped the old one.
-  queue->tasks.emplace(turn, &task);
+  queue->tasks.emplace(position, &task);
   queue->stage = Queue::kReady;
   Enter(*queue);
 }
 
-void WaitList::Remove(const Task& task, const Launch& launch) {
-  const auto entry = queues_.find(launch.shape_key);
+void WaitList::Remove(const Task& task, const TaskTemplate& task_template) {
+  const auto entry = queues_.find(task_template.shape_key);
   Queue& queue = *entry->second;
-  const Turn turn = Turn::Of(task);
-  if (turn != queue.turn()) {
-    queue.tasks.erase(turn);
+  const QueuePosition position = QueuePosition::Of(task);
+  if (position != queue.position()) {
+    queue.tasks.erase(position);
     return;
   }
-  holds_.OnFirstLeaving(queue, task.placement ? &task.placement->instance : nullptr);
-  if (queue.tasks.size() == 1) holds_.Release(queue);
+  reserved_room_.OnFirstLeaving(queue, task.placement ? &task.placement->instance : nullptr);
+  if (queue.tasks.size() == 1) reserved_room_.Release(queue);
   Leave(queue);
-  queue.tasks.erase(turn);
+  queue.tasks.erase(position);
   if (!queue.empty()) {
     Enter(queue);
     return;
@@ -50,75 +50,75 @@ void WaitList::Remove(const Task& task, const Launch& launch) {
   queues_.erase(entry);
 }
 
-void WaitList::Post(const Bid& bid) {
-  std::unique_ptr<Queue>& queue = bid_queues_[bid.key];
+void WaitList::AddRequest(const PlacementRequest& request) {
+  std::unique_ptr<Queue>& queue = request_queues_[request.key];
   if (queue == nullptr) {
-    queue = std::make_unique<Queue>(Queue{.shape = bid.parts.front().shape, .parts = bid.parts});
-  } else if (queue->turn() < bid.turn) {
-    queue->bids.emplace(bid.turn, &bid);
+    queue = std::make_unique<Queue>(Queue{.shape = request.parts.front().shape, .parts = request.parts});
+  } else if (queue->position() < request.position) {
+    queue->requests.emplace(request.position, &request);
     return;
   } else {
     Leave(*queue);
   }
-  queue->bids.emplace(bid.turn, &bid);
+  queue->requests.emplace(request.position, &request);
   queue->stage = Queue::kReady;
   Enter(*queue);
 }
 
-void WaitList::Requeue(Bid& bid, Turn turn) {
-  Queue& queue = QueueOf(bid);
-  const Turn before = queue.turn();
-  if (bid.turn == before && turn > before) {
-    turn.ordinal == before.ordinal ? holds_.OnFirstFallingBack(queue) : holds_.Demote(queue);
+void WaitList::Requeue(PlacementRequest& request, QueuePosition position) {
+  Queue& queue = QueueOf(request);
+  const QueuePosition before = queue.position();
+  if (request.position == before && position > before) {
+    position.ordinal == before.ordinal ? reserved_room_.OnFirstFallingBack(queue) : reserved_room_.ResetPosition(queue);
   }
   Leave(queue);
-  queue.bids.erase(std::exchange(bid.turn, turn));
-  queue.bids.emplace(turn, &bid);
-  if (queue.turn() < before && queue.stage == Queue::kParked) queue.stage = Queue::kReady;
+  queue.requests.erase(std::exchange(request.position, position));
+  queue.requests.emplace(position, &request);
+  if (queue.position() < before && queue.stage == Queue::kParked) queue.stage = Queue::kReady;
   Enter(queue);
 }
 
-void WaitList::Withdraw(const Bid& bid) {
-  Queue& queue = QueueOf(bid);
-  if (bid.turn != queue.turn()) {
-    queue.bids.erase(bid.turn);
+void WaitList::RemoveRequest(const PlacementRequest& request) {
+  Queue& queue = QueueOf(request);
+  if (request.position != queue.position()) {
+    queue.requests.erase(request.position);
     return;
   }
-  queue.bids.size() == 1 ? holds_.Release(queue) : holds_.Demote(queue);
+  queue.requests.size() == 1 ? reserved_room_.Release(queue) : reserved_room_.ResetPosition(queue);
   Leave(queue);
-  queue.bids.erase(bid.turn);
+  queue.requests.erase(request.position);
   if (queue.empty()) {
-    bid_queues_.erase(bid.key);
+    request_queues_.erase(request.key);
   } else {
     Enter(queue);
   }
 }
 
-void WaitList::Award(Queue& queue, std::vector<Placement> placements) {
-  holds_.OnFirstLeaving(queue, &placements.front().instance);
+void WaitList::Fulfill(Queue& queue, std::vector<Placement> placements) {
+  reserved_room_.OnFirstLeaving(queue, &placements.front().instance);
   // Accepting can destroy the request and its queue.
-  const std::string key = queue.first_bid()->key;
-  const auto accept = queue.first_bid()->accept;
+  const std::string key = queue.first_request()->key;
+  const auto accept = queue.first_request()->accept;
   accept(std::move(placements));
-  if (const auto left = bid_queues_.find(key); left != bid_queues_.end())
-    holds_.Demote(*left->second);
+  if (const auto left = request_queues_.find(key); left != request_queues_.end())
+    reserved_room_.ResetPosition(*left->second);
 }
 
 void WaitList::SetScaled(Queue& queue, bool scaled) {
   if (std::exchange(queue.scaled, scaled) == scaled) return;
-  if (!queue.gang()) holds_.Release(queue);
+  if (!queue.gang()) reserved_room_.Release(queue);
   Move(queue, queue.gang() ? Queue::kReady : queue.stage);
 }
 
 void WaitList::Enter(Queue& queue) {
-  lines_[queue.stage].emplace(queue.turn(), &queue);
+  lines_[queue.stage].emplace(queue.position(), &queue);
   // An instance that has woken a gang may be better than one that the gang has reserved.
-  if (queue.gang() || !holds_.Has(queue)) Seek(queue);
+  if (queue.gang() || !reserved_room_.Has(queue)) MarkForReserving(queue);
 }
 
 void WaitList::Leave(Queue& queue) {
-  lines_[queue.stage].erase(queue.turn());
-  seeking_.erase(queue.turn());
+  lines_[queue.stage].erase(queue.position());
+  to_reserve_.erase(queue.position());
 }
 
 void WaitList::Move(Queue& queue, Queue::Stage stage) {
@@ -127,49 +127,49 @@ void WaitList::Move(Queue& queue, Queue::Stage stage) {
   Enter(queue);
 }
 
-void WaitList::Seek(Queue& queue) {
+void WaitList::MarkForReserving(Queue& queue) {
   if (queue.stage == Queue::kParked && (queue.gang() || !queue.scaled)) {
-    seeking_.emplace(queue.turn(), &queue);
+    to_reserve_.emplace(queue.position(), &queue);
   }
 }
 
 void WaitList::OnInstanceChanged(const Instance& instance) {
-  holds_.OnInstanceChanged(instance);
-  if (!lines_[Queue::kParked].empty()) gained_.insert(instance.ordinal);
-  if (!lines_[Queue::kShelved].empty()) changed_.insert(instance.ordinal);
+  reserved_room_.OnInstanceChanged(instance);
+  if (!lines_[Queue::kParked].empty()) gained_room_.insert(instance.ordinal);
+  if (!lines_[Queue::kInfeasible].empty()) changed_.insert(instance.ordinal);
   // A gang that can no longer be placed must release its other instances.
   if (instance.active && TakesWork(instance)) return;
-  for (WaitQueue* gang : holds_.Gangs()) Seek(*gang);
+  for (WaitQueue* gang : reserved_room_.Gangs()) MarkForReserving(*gang);
 }
 
 void WaitList::OnTasksChanged(const Instance& instance, bool freed, absl::Time now) {
-  holds_.OnTasksChanged(instance, freed, now);
+  reserved_room_.OnTasksChanged(instance, freed, now);
   if (!lines_[Queue::kParked].empty() && (freed || queues_reading_tasks_ > 0)) {
-    gained_.insert(instance.ordinal);
+    gained_room_.insert(instance.ordinal);
   }
 }
 
 void WaitList::OnAddressFreed() {
-  for (const auto& [turn, queue] : Line(lines_[Queue::kParked])) {
+  for (const auto& [position, queue] : Line(lines_[Queue::kParked])) {
     if (!queue->shape->subnets.empty()) Move(*queue, Queue::kReady);
   }
 }
 
 size_t WaitList::WakeNext(absl::Time now) {
-  const Queue::Stage stage = changed_.empty() ? Queue::kParked : Queue::kShelved;
-  absl::btree_set<uint32_t>& news = stage == Queue::kParked ? gained_ : changed_;
-  const auto found = cluster_.instances.find(news.extract(news.begin()).value());
+  const Queue::Stage stage = changed_.empty() ? Queue::kParked : Queue::kInfeasible;
+  absl::btree_set<uint32_t>& to_check = stage == Queue::kParked ? gained_room_ : changed_;
+  const auto found = cluster_.instances.find(to_check.extract(to_check.begin()).value());
   if (found == cluster_.instances.end()) return 0;
   const Instance& instance = *found->second;
   const size_t checked = lines_[stage].size();
   std::vector<Queue*> woken;
-  for (const auto& [turn, queue] : lines_[stage]) {
+  for (const auto& [position, queue] : lines_[stage]) {
     if (Wakes(*queue, instance, now)) {
       woken.push_back(queue);
-    } else if (stage == Queue::kParked && holds_.Reconsider(*queue, instance, now)) {
+    } else if (stage == Queue::kParked && reserved_room_.Reconsider(*queue, instance, now)) {
       // A queue that has scanned the fleet in vain need not scan it again to find this instance.
-      const bool scanned = !queue->gang() && !seeking_.contains(turn) && holds_.HasRoomFor(turn);
-      scanned ? holds_.Keep(*queue, instance, now) : Seek(*queue);
+      const bool scanned = !queue->gang() && !to_reserve_.contains(position) && reserved_room_.IsNearFront(position);
+      scanned ? reserved_room_.ReserveOn(*queue, instance, now) : MarkForReserving(*queue);
     }
   }
   for (Queue* queue : woken) Move(*queue, Queue::kReady);
@@ -177,10 +177,10 @@ size_t WaitList::WakeNext(absl::Time now) {
 }
 
 bool WaitList::Wakes(const Queue& queue, const Instance& instance, absl::Time now) const {
-  return std::ranges::any_of(queue.parts, [&](const Part& part) {
-    if (queue.stage == Queue::kShelved) return CouldEverTake(*part.shape, instance);
-    const Task* held_for = holds_.HeldFor(instance, queue.turn(), queue.EndsBy(now));
-    return Fit(*part.shape, {instance, instance.usage, subnets_, held_for}).empty();
+  return std::ranges::any_of(queue.parts, [&](const RequestPart& part) {
+    if (queue.stage == Queue::kInfeasible) return CouldEverTake(*part.shape, instance);
+    const Task* reserved_for = reserved_room_.ReservedFor(instance, queue.position(), queue.EndsBy(now));
+    return Fit(*part.shape, {instance, instance.usage, subnets_, reserved_for}).empty();
   });
 }
 
@@ -190,33 +190,33 @@ bool WaitList::CouldEverTake(const Shape& shape, const Instance& instance) const
 
 // A gang counts only the instances that take work. Otherwise the room reserved for it would stand
 // idle while an instance that it needs is away.
-bool WaitList::IsHopeless(const Queue& queue) const {
+bool WaitList::IsInfeasible(const Queue& queue) const {
   if (!queue.gang()) {
     return std::ranges::none_of(cluster_.instances, [&](const auto& entry) {
       return CouldEverTake(*queue.shape, *entry.second);
     });
   }
   const auto usable = [&](const Shape& shape, const Instance& instance) {
-    return TakesWork(instance) && CouldEverTake(shape, instance) ? SeatCost(std::in_place)
+    return TakesWork(instance) && CouldEverTake(shape, instance) ? InstanceCost(std::in_place)
                                                                  : std::nullopt;
   };
-  return !queue.scaled && Seat(cluster_, queue.parts, usable).seated < TasksIn(queue.parts);
+  return !queue.scaled && PlaceGang(cluster_, queue.parts, usable).placed < TasksIn(queue.parts);
 }
 
-bool WaitList::HoldToTake() const {
-  return !seeking_.empty() &&
-         (holds_.HasRoomFor(seeking_.begin()->first) || holds_.Has(*seeking_.begin()->second));
+bool WaitList::HasRoomToReserve() const {
+  return !to_reserve_.empty() &&
+         (reserved_room_.IsNearFront(to_reserve_.begin()->first) || reserved_room_.Has(*to_reserve_.begin()->second));
 }
 
-bool WaitList::TakeNextHold(absl::Time now) {
-  if (!HoldToTake()) return false;
-  Queue& queue = *seeking_.begin()->second;
-  if (IsHopeless(queue)) {
-    Move(queue, Queue::kShelved);
-    holds_.Release(queue);
+bool WaitList::ReserveNext(absl::Time now) {
+  if (!HasRoomToReserve()) return false;
+  Queue& queue = *to_reserve_.begin()->second;
+  if (IsInfeasible(queue)) {
+    Move(queue, Queue::kInfeasible);
+    reserved_room_.Release(queue);
   } else {
-    holds_.Seek(queue, now);
-    seeking_.erase(queue.turn());
+    reserved_room_.Reserve(queue, now);
+    to_reserve_.erase(queue.position());
   }
   return true;
 }

@@ -32,16 +32,16 @@ class WaitList {
 
   void Add(const Task& task, std::shared_ptr<const Shape> shape);
   // The second argument is the one that the task had when it was added.
-  void Remove(const Task& task, const Launch& launch);
+  void Remove(const Task& task, const TaskTemplate& task_template);
 
   // A request must not move in memory until it is removed, and only Requeue may change its
   // position.
-  void Post(const Bid& bid);
-  void Requeue(Bid& bid, Turn turn);
-  void Withdraw(const Bid& bid);
+  void AddRequest(const PlacementRequest& request);
+  void Requeue(PlacementRequest& request, QueuePosition position);
+  void RemoveRequest(const PlacementRequest& request);
   // Gives the placements to the queue's first request.
-  void Award(Queue& queue, std::vector<Placement> placements);
-  Queue& QueueOf(const Bid& bid) { return *bid_queues_.at(bid.key); }
+  void Fulfill(Queue& queue, std::vector<Placement> placements);
+  Queue& QueueOf(const PlacementRequest& request) { return *request_queues_.at(request.key); }
 
   void SetScaled(Queue& queue, bool scaled);
 
@@ -50,8 +50,8 @@ class WaitList {
   void OnTasksChanged(const Instance& instance, bool freed, absl::Time now);
   void OnAddressFreed();
 
-  bool has_work() const { return !lines_[Queue::kReady].empty() || has_news() || HoldToTake(); }
-  bool has_news() const { return !gained_.empty() || !changed_.empty(); }
+  bool has_work() const { return !lines_[Queue::kReady].empty() || has_instances_to_check() || HasRoomToReserve(); }
+  bool has_instances_to_check() const { return !gained_room_.empty() || !changed_.empty(); }
 
   // Takes one instance that has changed or gained room, and makes the queues that now fit on it
   // ready. Returns how many queues it checked.
@@ -59,7 +59,7 @@ class WaitList {
 
   // Reserves room for the next queue that is due some, which scans the fleet. Returns whether a
   // queue was due.
-  bool TakeNextHold(absl::Time now);
+  bool ReserveNext(absl::Time now);
 
   // Returns the ready queue that goes first, or null if none is ready.
   Queue* NextReady() const {
@@ -67,32 +67,32 @@ class WaitList {
   }
   void Park(Queue& queue) { Move(queue, Queue::kParked); }
 
-  const Holds& holds() const { return holds_; }
+  const ReservedRoom& reserved_room() const { return reserved_room_; }
 
   // Returns the queues of tasks, but not of requests, in no order.
   const auto& queues() const { return queues_; }
 
  private:
-  using Line = absl::btree_map<Turn, Queue*>;
+  using Line = absl::btree_map<QueuePosition, Queue*>;
 
   void Enter(Queue& queue);
   void Leave(Queue& queue);
   void Move(Queue& queue, Queue::Stage stage);
-  void Seek(Queue& queue);
+  void MarkForReserving(Queue& queue);
   bool CouldEverTake(const Shape& shape, const Instance& instance) const;
   bool Wakes(const Queue& queue, const Instance& instance, absl::Time now) const;
-  bool IsHopeless(const Queue& queue) const;
-  bool HoldToTake() const;
+  bool IsInfeasible(const Queue& queue) const;
+  bool HasRoomToReserve() const;
 
   const Cluster& cluster_;
   const Subnets& subnets_;
   absl::flat_hash_map<std::string, std::unique_ptr<Queue>> queues_;      // By shape key.
-  absl::flat_hash_map<std::string, std::unique_ptr<Queue>> bid_queues_;  // By request key.
+  absl::flat_hash_map<std::string, std::unique_ptr<Queue>> request_queues_;  // By request key.
   std::array<Line, 3> lines_;                                            // By stage.
-  Line seeking_;  // These parked queues may be able to reserve room.
-  Holds holds_{cluster_, subnets_};
+  Line to_reserve_;  // These parked queues may be able to reserve room.
+  ReservedRoom reserved_room_{cluster_, subnets_};
   // These are the ordinals of the instances to check the parked queues against.
-  absl::btree_set<uint32_t> gained_;
+  absl::btree_set<uint32_t> gained_room_;
   absl::btree_set<uint32_t> changed_;  // These are the ones to check the infeasible queues against.
   int32_t queues_reading_tasks_ = 0;
 };

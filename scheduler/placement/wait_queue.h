@@ -13,7 +13,7 @@ namespace berth {
 
 // Waiting work that is interchangeable: the tasks of one shape, or the requests with one key.
 struct WaitQueue {
-  enum Stage { kReady, kParked, kShelved };
+  enum Stage { kReady, kParked, kInfeasible };
 
   // The last explanation of why the first task waits, with what is needed to tell whether it is
   // stale.
@@ -24,22 +24,22 @@ struct WaitQueue {
     int32_t negated_priority = 0;
   };
 
-  bool empty() const { return tasks.empty() && bids.empty(); }
+  bool empty() const { return tasks.empty() && requests.empty(); }
   // Returns null for a queue of tasks.
-  const Bid* first_bid() const { return bids.empty() ? nullptr : bids.begin()->second; }
+  const PlacementRequest* first_request() const { return requests.empty() ? nullptr : requests.begin()->second; }
   const Task& first(size_t part = 0) const {
-    return bids.empty() ? *tasks.begin()->second : first_bid()->stand_ins[part];
+    return requests.empty() ? *tasks.begin()->second : first_request()->sample_tasks[part];
   }
-  Turn turn() const { return bids.empty() ? tasks.begin()->first : bids.begin()->first; }
+  QueuePosition position() const { return requests.empty() ? tasks.begin()->first : requests.begin()->first; }
   absl::Time EndsBy(absl::Time now) const {
-    return bids.empty() ? absl::InfiniteFuture() : first_bid()->EndsBy(now);
+    return requests.empty() ? absl::InfiniteFuture() : first_request()->EndsBy(now);
   }
   bool gang() const { return parts.size() > 1 || parts.front().count > 1; }
 
   std::shared_ptr<const Shape> shape;  // This is the shape of the first part.
-  std::vector<Part> parts;
-  absl::btree_map<Turn, const Task*> tasks;
-  absl::btree_map<Turn, const Bid*> bids;
+  std::vector<RequestPart> parts;
+  absl::btree_map<QueuePosition, const Task*> tasks;
+  absl::btree_map<QueuePosition, const PlacementRequest*> requests;
   Stage stage = kReady;
   bool scaled = false;           // Scaling is going to serve it.
   std::optional<Answer> answer;  // ClusterPlacer fills this in.

@@ -19,8 +19,8 @@ double LoadOf(const Instance& instance) {
 }
 
 bool CanMove(const Cluster& cluster, const Task& task, absl::Time now) {
-  if (!task.launch->in_service() || !task.ready() || task.protected_until > now) return false;
-  const Service& service = *cluster.FindService(task.launch->record.service());
+  if (!task.task_template->in_service() || !task.ready() || task.protected_until > now) return false;
+  const Service& service = *cluster.FindService(task.task_template->record.service());
   const int32_t desired = service.record.document().desired_count();
   return service.record.steady() && service.MaxTasks(desired) > desired;
 }
@@ -28,7 +28,7 @@ bool CanMove(const Cluster& cluster, const Task& task, absl::Time now) {
 bool CanEmpty(const Cluster& cluster, const Instance& instance, absl::Time now) {
   return !instance.MayHaveUnknownWork() && instance.drain_abandoned_at + kRestAfterFailure <= now &&
          std::ranges::all_of(instance.tasks, [&](const auto& entry) {
-           return entry.second->launch->daemon() || CanMove(cluster, *entry.second, now);
+           return entry.second->task_template->daemon() || CanMove(cluster, *entry.second, now);
          });
 }
 
@@ -45,8 +45,8 @@ bool FitsElsewhere(const Instance& from, const std::vector<const Instance*>& hos
                    const Subnets& subnets, Placers& placers) {
   absl::node_hash_map<uint32_t, Usage> planned;  // By ordinal.
   for (const auto& [ordinal, task] : from.tasks) {
-    if (task->launch->daemon()) continue;
-    const std::shared_ptr<const Shape> shape = placers.ShapeOf(*task->launch);
+    if (task->task_template->daemon()) continue;
+    const std::shared_ptr<const Shape> shape = placers.ShapeOf(*task->task_template);
     const auto target = std::find_if(hosts.rbegin(), hosts.rend(), [&](const Instance* host) {
       const auto known = planned.find(host->ordinal);
       const Usage& usage = known == planned.end() ? host->usage : known->second;
@@ -55,22 +55,22 @@ bool FitsElsewhere(const Instance& from, const std::vector<const Instance*>& hos
     });
     if (target == hosts.rend()) return false;
     Usage& usage = planned.try_emplace((*target)->ordinal, (*target)->usage).first->second;
-    usage.Add(*task->launch, Grant(*shape, {**target, usage, subnets}));
+    usage.Add(*task->task_template, Grant(*shape, {**target, usage, subnets}));
   }
   return true;
 }
 
 }  // namespace
 
-void Consolidate(const Pool& pool, Transaction& transaction, Placers& placers,
-                 Lifecycle& lifecycle) {
+void Consolidate(const ProviderPool& pool, Transaction& transaction, Placers& placers,
+                 MachineLifecycle& lifecycle) {
   const State& state = transaction.state();
   const absl::Time now = transaction.now();
-  const int32_t busy = pool.count(Role::kBusy);
-  if (pool.supply() != busy || pool.count(Role::kLeaving) > 0 || pool.SupplyFor(busy - 1) >= busy)
+  const int32_t busy = pool.count(MachineRole::kBusy);
+  if (pool.supply() != busy || pool.count(MachineRole::kLeaving) > 0 || pool.SupplyFor(busy - 1) >= busy)
     return;
   std::vector<const Instance*> hosts;
-  for (const Machine* machine : pool.machines(Role::kBusy))
+  for (const Machine* machine : pool.machines(MachineRole::kBusy))
     hosts.push_back(state.InstanceOf(*machine));
   std::ranges::stable_sort(hosts, {}, [](const Instance* host) { return LoadOf(*host); });
   size_t tried = 0;

@@ -12,10 +12,10 @@ namespace berth {
 // Work of one shape that is ready to run, and has found no room.
 struct Demand {
   // This belongs to any one of the tasks, and its scales() is true.
-  std::shared_ptr<const Launch> launch;
+  std::shared_ptr<const TaskTemplate> task_template;
   std::shared_ptr<const Shape> shape;
   int32_t count = 0;
-  Turn turn;  // This is the position of the task that goes first.
+  QueuePosition position;  // This is the position of the task that goes first.
 };
 
 struct Unserved;

@@ -34,12 +34,12 @@ struct DriverCall {
 };
 
 // One machine in a driver's listing. A driver that knows only ids leaves the rest at its defaults.
-struct Member {
+struct ListedMachine {
   std::string id;
   std::string type;
   std::string zone;
   bool leaving = false;   // The group itself is terminating it.
-  bool shielded = false;  // The group's own scale-in leaves it alone.
+  bool scale_in_protected = false;  // The group's own scale-in leaves it alone.
 };
 
 // The size that a group is set to, and its own bounds on that.
@@ -53,7 +53,7 @@ struct DriverResult {
   uint64_t call = 0;
   absl::Status status;  // A failure's message is shown to users.
   // The rest is set only for kList.
-  std::vector<Member> members;
+  std::vector<ListedMachine> members;
   std::optional<GroupSize> size;  // This is set if the group picks its own machines.
   std::string launch_failure;     // This says why its latest attempt to grow failed, if it did.
 };

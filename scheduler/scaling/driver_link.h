@@ -19,7 +19,7 @@ namespace berth {
 // Makes the driver calls that one group's machine records ask for, and applies the results to those
 // records. Nothing here is stored. After a restart, the machines' phases say which calls are still
 // due, and a listing says which took effect.
-class DriverLink {
+class DriverController {
  public:
   // This many calls of each verb may be in flight. A group that picks its own machines has only one
   // call at a time, since a termination changes its size.
@@ -27,24 +27,24 @@ class DriverLink {
 
   using Send = std::function<void(DriverCall)>;
 
-  DriverLink(Transaction& transaction, Lifecycle& lifecycle, const Group& group, Send send)
+  DriverController(Transaction& transaction, MachineLifecycle& lifecycle, const Group& group, Send send)
       : transaction_(transaction),
         state_(transaction.state()),
         lifecycle_(lifecycle),
         group_(group),
         send_(std::move(send)),
-        roll_(transaction, lifecycle, group) {}
+        listing_(transaction, lifecycle, group) {}
 
   // Makes the calls that are due. Returns when the next is due if nothing else changes.
-  absl::Time Converse();
+  absl::Time MakeDueCalls();
   void OnResult(const DriverCall& call, absl::Time asked_at, const DriverResult& result);
 
   // Lists the group soon, because an agent has joined that may be on one of its machines.
-  void OnStranger();
-  void OnAgent(const Instance& instance) { roll_.OnAgent(instance); }
+  void OnUnknownAgent();
+  void OnAgent(const Instance& instance) { listing_.OnAgent(instance); }
 
   GroupStatus status() const;
-  const RollCall& roll() const { return roll_; }
+  const ListingReconciler& listing() const { return listing_; }
 
  private:
   struct Retry {
@@ -55,10 +55,10 @@ class DriverLink {
   void ListWithin(absl::Duration time) { list_within_ = std::min(list_within_, time); }
   absl::Time NextListing() const;
   void Launch(const Machine& machine);
-  void ConverseAboutMachines(absl::Time& next);
-  void ConverseAboutSize(absl::Time& next);
+  void MakeMachineCalls(absl::Time& next);
+  void MakeSizeCalls(absl::Time& next);
   bool IsDue(const std::string& subject, absl::Time& next) const;
-  void Ask(DriverCall call, const Machine* machine = nullptr);
+  void StartCall(DriverCall call, const Machine* machine = nullptr);
   void OnLaunched(const Machine& machine, const absl::Status& status);
   void OnTerminated(const Machine& machine, const absl::Status& status);
   void OnResized(const DriverCall& call, const absl::Status& status);
@@ -68,10 +68,10 @@ class DriverLink {
 
   Transaction& transaction_;
   const State& state_;
-  Lifecycle& lifecycle_;
+  MachineLifecycle& lifecycle_;
   const Group& group_;
   const Send send_;
-  RollCall roll_;
+  ListingReconciler listing_;
   // This counts the calls in flight, by verb.
   std::array<int32_t, DriverCall::kProtect + 1> calls_{};
   absl::flat_hash_set<std::string> in_call_;            // These machines have a call in flight.

@@ -15,29 +15,29 @@ std::string NewMachineId(Random& random) {
   return "i-" + Id<Machine>::Generate(random).ToString().substr(0, 17);
 }
 
-void Tell(LogLevel level, const char* what, const Machine& machine, const std::string& reason) {
+void LogMachine(LogLevel level, const char* what, const Machine& machine, const std::string& reason) {
   Log(level, what, {{"group", machine.group()}, {"machine", machine.id()}, {"reason", reason}});
 }
 
 // Returns the other instances that have the machine's host id. An agent that loses its state leaves
 // a connection that looks alive for a while, and both instances can register before either is
 // matched to the machine.
-std::vector<const Instance*> TwinsOn(const State& state, const Machine& machine) {
-  std::vector<const Instance*> twins;
+std::vector<const Instance*> DuplicatesOn(const State& state, const Machine& machine) {
+  std::vector<const Instance*> duplicates;
   const Cluster* cluster = state.FindCluster(machine.cluster());
-  if (cluster == nullptr || machine.instance().empty()) return twins;
+  if (cluster == nullptr || machine.instance().empty()) return duplicates;
   for (const auto& [ordinal, instance] : cluster->instances) {
     if (instance->host_id == machine.id() && instance->active && instance->machine.empty())
-      twins.push_back(instance);
+      duplicates.push_back(instance);
   }
-  return twins;
+  return duplicates;
 }
 
 // Returns a duplicate instance whose work would end with the machine, or null.
-const Instance* BusyTwinOn(const State& state, const Machine& machine) {
+const Instance* BusyDuplicateOn(const State& state, const Machine& machine) {
   const Instance* own = state.InstanceOf(machine);
-  for (const Instance* twin : TwinsOn(state, machine)) {
-    if (twin->HasWork() && !(twin->lost() && own != nullptr && own->connected)) return twin;
+  for (const Instance* duplicate : DuplicatesOn(state, machine)) {
+    if (duplicate->HasWork() && !(duplicate->lost() && own != nullptr && own->connected)) return duplicate;
   }
   return nullptr;
 }
@@ -48,7 +48,7 @@ bool IsUnnamed(const Group& group, const Machine& machine) {
   return group.spec && group.spec->picks_machines && machine.phase() <= Machine::PHASE_LAUNCHING;
 }
 
-Machine Lifecycle::Record(const std::string& id, const Provider& provider,
+Machine MachineLifecycle::Record(const std::string& id, const Provider& provider,
                           Machine::Phase phase) const {
   Machine record;
   record.set_id(id);
@@ -61,7 +61,7 @@ Machine Lifecycle::Record(const std::string& id, const Provider& provider,
   return record;
 }
 
-void Lifecycle::Plan(const Pool& pool, const Offering& offering, Manifest manifest) {
+void MachineLifecycle::Plan(const ProviderPool& pool, const Offering& offering, Manifest manifest) {
   const bool picks = pool.spec().picks_machines;
   const std::string id = NewMachineId(random_);
   Machine record =
@@ -72,7 +72,7 @@ void Lifecycle::Plan(const Pool& pool, const Offering& offering, Manifest manife
   on_change(transaction_.AddMachine(std::move(record)));
 }
 
-void Lifecycle::SetPhase(const Machine& machine, Machine::Phase phase) {
+void MachineLifecycle::SetPhase(const Machine& machine, Machine::Phase phase) {
   transaction_.UpdateMachine(machine, [&](Machine& record) {
     record.set_phase(phase);
     record.set_phase_at(absl::ToUnixMicros(transaction_.now()));
@@ -83,7 +83,7 @@ void Lifecycle::SetPhase(const Machine& machine, Machine::Phase phase) {
   on_change(machine);
 }
 
-void Lifecycle::Identify(const Machine& launch, const Member& member, bool adopted) {
+void MachineLifecycle::Identify(const Machine& launch, const ListedMachine& member, bool adopted) {
   Machine record = launch;
   record.set_id(member.id);
   record.set_adopted(adopted);
@@ -93,7 +93,7 @@ void Lifecycle::Identify(const Machine& launch, const Member& member, bool adopt
   SetPhase(transaction_.AddMachine(std::move(record)), Machine::PHASE_BOOTING);
 }
 
-void Lifecycle::Adopt(const Provider& provider, const Instance& instance, const std::string& type) {
+void MachineLifecycle::Adopt(const Provider& provider, const Instance& instance, const std::string& type) {
   const GroupSpec& spec = *state_.FindGroup(provider.group())->spec;
   Machine record = Record(instance.host_id, provider, Machine::PHASE_READY);
   record.set_adopted(true);
@@ -101,12 +101,12 @@ void Lifecycle::Adopt(const Provider& provider, const Instance& instance, const 
   if (record.type().empty() && spec.types.size() == 1) record.set_type(spec.types[0].name);
   record.set_zone(instance.facts->zone);
   const Machine& machine = transaction_.AddMachine(std::move(record));
-  Tell(LogLevel::kInfo, "machine adopted", machine,
+  LogMachine(LogLevel::kInfo, "machine adopted", machine,
        "the driver lists it, and its agent has joined");
   Join(machine, instance);
 }
 
-void Lifecycle::Join(const Machine& machine, const Instance& instance) {
+void MachineLifecycle::Join(const Machine& machine, const Instance& instance) {
   const Group& group = *state_.FindGroup(machine.group());
   // The machine's agent has lost its state, and come back as a new instance.
   if (const Instance* former = state_.InstanceOf(machine)) {
@@ -135,7 +135,7 @@ void Lifecycle::Join(const Machine& machine, const Instance& instance) {
   // A wrong zone fails the launch. Otherwise work that needs the zone would cause one useless
   // launch after another.
   if (!machine.zone().empty() && instance.facts->zone != machine.zone() && !instance.HasWork()) {
-    FailLaunch(machine, Scope::kGroup,
+    FailLaunch(machine, BackoffScope::kGroup,
                StrCat("machine ", machine.id(), " was launched in zone ", machine.zone(),
                       ", but its agent says ", instance.facts->zone));
   } else if (machine.phase() != Machine::PHASE_BOOTING) {
@@ -143,13 +143,13 @@ void Lifecycle::Join(const Machine& machine, const Instance& instance) {
   }
 }
 
-void Lifecycle::BecomeReady(const Machine& machine) {
-  ClearSetback(transaction_, machine, Scope::kOffering);
-  ClearSetback(transaction_, machine, Scope::kGroup);
+void MachineLifecycle::BecomeReady(const Machine& machine) {
+  ClearBackoff(transaction_, machine, BackoffScope::kOffering);
+  ClearBackoff(transaction_, machine, BackoffScope::kGroup);
   SetPhase(machine, Machine::PHASE_READY);
 }
 
-void Lifecycle::HandTo(const Machine& machine, const std::string& provider) {
+void MachineLifecycle::SetProvider(const Machine& machine, const std::string& provider) {
   transaction_.UpdateMachine(machine, [&](Machine& record) {
     record.set_provider(provider);
     record.clear_manifest();
@@ -160,8 +160,8 @@ void Lifecycle::HandTo(const Machine& machine, const std::string& provider) {
   on_change(machine);
 }
 
-void Lifecycle::Retire(const Machine& machine, std::string reason, absl::Time deadline) {
-  Tell(LogLevel::kInfo, "draining machine", machine, reason);
+void MachineLifecycle::Retire(const Machine& machine, std::string reason, absl::Time deadline) {
+  LogMachine(LogLevel::kInfo, "draining machine", machine, reason);
   const Instance& instance = *state_.InstanceOf(machine);
   if (!instance.drain) {
     transaction_.UpdateInstance(instance, [&](Instance& closed) {
@@ -172,7 +172,7 @@ void Lifecycle::Retire(const Machine& machine, std::string reason, absl::Time de
   SetPhase(machine, Machine::PHASE_RETIRING);
 }
 
-void Lifecycle::Interrupt(const Machine& machine) {
+void MachineLifecycle::Interrupt(const Machine& machine) {
   Retire(machine, "it is being taken away");
   transaction_.UpdateInstance(*state_.InstanceOf(machine), [](Instance& leaving) {
     leaving.drain->interrupted = true;
@@ -180,8 +180,8 @@ void Lifecycle::Interrupt(const Machine& machine) {
   });
 }
 
-void Lifecycle::Recall(const Machine& machine) {
-  Tell(LogLevel::kInfo, "machine kept", machine, "it is needed after all");
+void MachineLifecycle::CancelRetirement(const Machine& machine) {
+  LogMachine(LogLevel::kInfo, "machine kept", machine, "it is needed after all");
   transaction_.UpdateInstance(*state_.InstanceOf(machine), [&](Instance& kept) {
     if (kept.HasWork()) kept.drain_abandoned_at = transaction_.now();
     kept.EndDrain();
@@ -193,26 +193,26 @@ void Lifecycle::Recall(const Machine& machine) {
   SetPhase(machine, Machine::PHASE_BOOTING);
 }
 
-void Lifecycle::FailLaunch(const Machine& machine, Scope scope, const std::string& reason) {
-  Tell(LogLevel::kWarning, "launch failed", machine, reason);
-  RecordSetback(transaction_, machine, scope, reason);
+void MachineLifecycle::FailLaunch(const Machine& machine, BackoffScope scope, const std::string& reason) {
+  LogMachine(LogLevel::kWarning, "launch failed", machine, reason);
+  RecordLaunchFailure(transaction_, machine, scope, reason);
   Terminate(machine, "its launch failed");
 }
 
 // A launch that failed may have left something behind, so the driver is asked even then.
-void Lifecycle::Terminate(const Machine& machine, std::string reason) {
+void MachineLifecycle::Terminate(const Machine& machine, std::string reason) {
   if (machine.phase() == Machine::PHASE_PLANNED ||
       IsUnnamed(*state_.FindGroup(machine.group()), machine)) {
     return Erase(machine);
   }
   if (machine.adopted() && machine.instance().empty()) return Release(machine);
-  if (const Instance* twin = BusyTwinOn(state_, machine)) {
+  if (const Instance* duplicate = BusyDuplicateOn(state_, machine)) {
     SetPhase(machine, Machine::PHASE_READY);
-    return Join(machine, *twin);
+    return Join(machine, *duplicate);
   }
-  Tell(LogLevel::kInfo, "terminating machine", machine, reason);
-  for (const Instance* twin : TwinsOn(state_, machine)) {
-    transaction_.AbandonInstance(*twin, StopCode::kInfrastructureHealth,
+  LogMachine(LogLevel::kInfo, "terminating machine", machine, reason);
+  for (const Instance* duplicate : DuplicatesOn(state_, machine)) {
+    transaction_.AbandonInstance(*duplicate, StopCode::kInfrastructureHealth,
                                  "Its machine has another instance");
   }
   if (const Instance* instance = state_.InstanceOf(machine)) {
@@ -222,9 +222,9 @@ void Lifecycle::Terminate(const Machine& machine, std::string reason) {
   SetPhase(machine, Machine::PHASE_TERMINATING);
 }
 
-void Lifecycle::Vanish(const Machine& machine) {
+void MachineLifecycle::OnVanished(const Machine& machine) {
   const std::string reason = "its agent is away, and the driver no longer lists it";
-  Tell(LogLevel::kWarning, "machine vanished", machine, reason);
+  LogMachine(LogLevel::kWarning, "machine vanished", machine, reason);
   if (const Instance* instance = state_.InstanceOf(machine)) {
     transaction_.AbandonInstance(*instance, StopCode::kInfrastructureHealth,
                                  StrCat("Its machine, ", machine.id(), ", has gone: ", reason));
@@ -232,7 +232,7 @@ void Lifecycle::Vanish(const Machine& machine) {
   Terminate(machine, "it vanished");
 }
 
-void Lifecycle::EndInstance(const Machine& machine) {
+void MachineLifecycle::EndInstance(const Machine& machine) {
   if (const Instance* instance = state_.InstanceOf(machine)) {
     transaction_.AbandonInstance(
         *instance, StopCode::kServiceSchedulerInitiated,
@@ -240,12 +240,12 @@ void Lifecycle::EndInstance(const Machine& machine) {
   }
 }
 
-void Lifecycle::Bury(const Machine& machine) {
+void MachineLifecycle::Remove(const Machine& machine) {
   EndInstance(machine);
   Erase(machine);
 }
 
-void Lifecycle::Release(const Machine& machine) {
+void MachineLifecycle::Release(const Machine& machine) {
   if (const Instance* instance = state_.InstanceOf(machine)) {
     transaction_.UpdateInstance(*instance, [](Instance& released) {
       released.machine.clear();
@@ -255,19 +255,19 @@ void Lifecycle::Release(const Machine& machine) {
   Erase(machine);
 }
 
-void Lifecycle::Disown(const Machine& machine, const std::string& reason) {
-  Tell(LogLevel::kWarning, "launch failed", machine, reason);
-  RecordSetback(transaction_, machine, Scope::kGroup, reason);
+void MachineLifecycle::ReleaseAsFailed(const Machine& machine, const std::string& reason) {
+  LogMachine(LogLevel::kWarning, "launch failed", machine, reason);
+  RecordLaunchFailure(transaction_, machine, BackoffScope::kGroup, reason);
   Release(machine);
 }
 
-void Lifecycle::Erase(const Machine& machine) {
+void MachineLifecycle::Erase(const Machine& machine) {
   on_change(machine);
   last_work_.erase(machine.id());
   transaction_.EraseMachine(machine);
 }
 
-absl::Time Lifecycle::IdleSince(const Machine& machine) const {
+absl::Time MachineLifecycle::IdleSince(const Machine& machine) const {
   const auto worked = last_work_.find(machine.id());
   return std::max({started_at_, absl::FromUnixMicros(machine.phase_at()),
                    worked == last_work_.end() ? absl::InfinitePast() : worked->second});

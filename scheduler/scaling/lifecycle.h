@@ -12,7 +12,8 @@
 
 namespace berth {
 
-using Manifest = google::protobuf::RepeatedPtrField<store::v1::Cargo>;
+using PlannedTasks = store::v1::Cargo;
+using Manifest = google::protobuf::RepeatedPtrField<PlannedTasks>;
 
 // Moves machines from phase to phase, and makes the matching changes to their instances.
 //
@@ -21,42 +22,42 @@ using Manifest = google::protobuf::RepeatedPtrField<store::v1::Cargo>;
 // A machine that has work gets to TERMINATING only through OnVanished. From RETIRING on, its
 // instance is closed to new tasks, and one thread makes every decision. So no task can be placed
 // between the last check for work and the termination.
-class Lifecycle {
+class MachineLifecycle {
  public:
-  Lifecycle(Transaction& transaction, Random& random)
+  MachineLifecycle(Transaction& transaction, Random& random)
       : transaction_(transaction), state_(transaction.state()), random_(random) {}
 
   void Start() { started_at_ = transaction_.now(); }
   absl::Time started_at() const { return started_at_; }
 
-  void Plan(const Pool& pool, const Offering& offering, Manifest manifest);
+  void Plan(const ProviderPool& pool, const Offering& offering, Manifest manifest);
   void SetPhase(const Machine& machine, Machine::Phase phase);
   // Gives a launch the id of the listed machine that it produced, in a group that picks its own
   // machines.
-  void Identify(const Machine& launch, const Member& member, bool adopted);
+  void Identify(const Machine& launch, const ListedMachine& member, bool adopted);
   void Adopt(const Provider& provider, const Instance& instance, const std::string& type);
   void Join(const Machine& machine, const Instance& instance);
   void BecomeReady(const Machine& machine);
   // An empty name leaves the machine with no provider.
-  void HandTo(const Machine& machine, const std::string& provider);
+  void SetProvider(const Machine& machine, const std::string& provider);
 
   // Each of these requires that the machine's agent has joined.
   void Retire(const Machine& machine, std::string reason, absl::Time deadline = absl::Time());
   void Interrupt(const Machine& machine);
-  void Recall(const Machine& machine);
+  void CancelRetirement(const Machine& machine);
 
   // Gives up the instance of a machine that the driver has terminated.
   void EndInstance(const Machine& machine);
 
   // Each of these may erase the machine.
-  void FailLaunch(const Machine& machine, Scope scope, const std::string& reason);
+  void FailLaunch(const Machine& machine, BackoffScope scope, const std::string& reason);
   void Terminate(const Machine& machine, std::string reason);
-  void Vanish(const Machine& machine);
-  void Bury(const Machine& machine);
+  void OnVanished(const Machine& machine);
+  void Remove(const Machine& machine);
   // Forgets the machine, and leaves it running.
   void Release(const Machine& machine);
   // Does the same, and records a failed launch.
-  void Disown(const Machine& machine, const std::string& reason);
+  void ReleaseAsFailed(const Machine& machine, const std::string& reason);
 
   void NoteWork(const Instance& instance) { last_work_[instance.machine] = transaction_.now(); }
   // The result is never earlier than the server's start.

@@ -70,21 +70,21 @@ void Correct(const Correction& correction, Instance& instance) {
 
 }  // namespace
 
-const std::vector<Offering>& Offerings::Of(const Pool& pool) {
+const std::vector<Offering>& Offerings::Of(const ProviderPool& pool) {
   const auto [entry, is_new] = by_provider_.try_emplace(pool.provider->name());
   if (!is_new) return entry->second;
   const auto& allowed = pool.provider->instance_types();
   for (const MachineType& type : pool.spec().types) {
     if (!allowed.empty() && std::ranges::count(allowed, type.name) == 0) continue;
-    if (pool.spec().zones.empty()) entry->second.push_back(Imagine(pool, type, ""));
+    if (pool.spec().zones.empty()) entry->second.push_back(MakeOffering(pool, type, ""));
     for (const std::string& zone : pool.spec().zones) {
-      entry->second.push_back(Imagine(pool, type, zone));
+      entry->second.push_back(MakeOffering(pool, type, zone));
     }
   }
   return entry->second;
 }
 
-Offering Offerings::Imagine(const Pool& pool, const MachineType& type, const std::string& zone) {
+Offering Offerings::MakeOffering(const ProviderPool& pool, const MachineType& type, const std::string& zone) {
   Offering offering{.type = &type, .zone = zone, .price = PriceOf(pool.spec(), type)};
   Instance& instance = offering.instance;
   instance.cluster = pool.cluster->name();
@@ -98,39 +98,39 @@ Offering Offerings::Imagine(const Pool& pool, const MachineType& type, const std
     Declare(pool.spec(), type, instance);
   }
   if (!zone.empty()) instance.agent_attributes[kZoneAttribute] = zone;
-  state_.Classify(instance);
+  state_.ComputeAttributes(instance);
   offering.obstacle = AddDaemons(instance);
   return offering;
 }
 
-Instance Offerings::WithType(const Pool& pool, const Offering& offering, const MachineType& type) {
-  return Imagine(pool, type, offering.zone).instance;
+Instance Offerings::WithType(const ProviderPool& pool, const Offering& offering, const MachineType& type) {
+  return MakeOffering(pool, type, offering.zone).instance;
 }
 
-Instance Offerings::Foresee(const Instance& instance) {
+Instance Offerings::WhenReady(const Instance& instance) {
   Instance future = Opened(instance);
   AddDaemons(future);
   return future;
 }
 
-Instance Offerings::Bare(const Instance& instance) {
+Instance Offerings::WhenEmpty(const Instance& instance) {
   Instance bare = Opened(instance);
   bare.usage = Usage();
   AddDaemons(bare);
   return bare;
 }
 
-const std::vector<Instance>& Offerings::KindsIn(const Pool& pool) {
-  const auto [entry, is_new] = kinds_.try_emplace(pool.provider->name());
+const std::vector<Instance>& Offerings::DistinctInstancesIn(const ProviderPool& pool) {
+  const auto [entry, is_new] = distinct_instances_.try_emplace(pool.provider->name());
   if (!is_new) return entry->second;
   std::set<std::tuple<uint64_t, int32_t, int32_t, int32_t, int32_t>> seen;
-  for (const Role role : {Role::kBusy, Role::kIdle, Role::kComing}) {
+  for (const MachineRole role : {MachineRole::kBusy, MachineRole::kIdle, MachineRole::kComing}) {
     for (const Machine* machine : pool.machines(role)) {
       const Instance* real = state_.InstanceOf(*machine);
       if (real != nullptr && seen.emplace(real->attributes->id, real->cpu, real->memory_mib,
                                           real->GpusInService(), real->enis)
                                  .second) {
-        entry->second.push_back(Bare(*real));
+        entry->second.push_back(WhenEmpty(*real));
       }
     }
   }
@@ -145,11 +145,11 @@ std::string Offerings::AddDaemons(Instance& instance) {
     daemons.push_back(daemon);
   std::ranges::stable_sort(daemons, {}, [](const Service* daemon) { return ClaimOrder(*daemon); });
   for (const Service* daemon : daemons) {
-    if (instance.usage.TasksOfGroup(daemon->launch->record.group()) > 0) continue;
-    const std::shared_ptr<const Shape> shape = placers_.ShapeOf(*daemon->launch);
+    if (instance.usage.TasksOfGroup(daemon->task_template->record.group()) > 0) continue;
+    const std::shared_ptr<const Shape> shape = placers_.ShapeOf(*daemon->task_template);
     const Checks failed = Fit(*shape, site);
     if (failed.empty()) {
-      instance.usage.Add(*daemon->launch, Grant(*shape, site));
+      instance.usage.Add(*daemon->task_template, Grant(*shape, site));
       ++instance.usage.running_tasks;
     } else if ((failed & kMatchChecks).empty() && daemon->policy.gate && obstacle.empty()) {
       obstacle = StrCat("daemon ", daemon->name(), ", which other work waits for, would fail for ",
@@ -164,7 +164,7 @@ bool CanHost(const Offering& offering, const Shape& shape, const Subnets& subnet
          Fit(shape, {offering.instance, offering.instance.usage, subnets}).empty();
 }
 
-bool CanHost(const Pool& pool, const std::vector<Offering>& offerings, const Shape& shape,
+bool CanHost(const ProviderPool& pool, const std::vector<Offering>& offerings, const Shape& shape,
              const Subnets& subnets) {
   const auto hosts = [&](const Offering& offering) { return CanHost(offering, shape, subnets); };
   return pool.spec().picks_machines ? !offerings.empty() && std::ranges::all_of(offerings, hosts)

@@ -28,26 +28,26 @@ class Offerings {
       : transaction_(transaction), state_(transaction.state()), placers_(placers) {}
 
   // Returns the pool's offerings by type and then by zone. They are valid until Forget.
-  const std::vector<Offering>& Of(const Pool& pool);
+  const std::vector<Offering>& Of(const ProviderPool& pool);
   // Drops the cached offerings. Call it when a provider, a group or a daemon has changed.
   void Forget() {
     by_provider_.clear();
-    kinds_.clear();
+    distinct_instances_.clear();
   }
 
   // Returns a real instance as it will be once its agent is connected and its daemons are up.
-  Instance Foresee(const Instance& instance);
+  Instance WhenReady(const Instance& instance);
   // Returns a real instance as it would be with nothing but its daemons.
-  Instance Bare(const Instance& instance);
+  Instance WhenEmpty(const Instance& instance);
   // Returns one emptied instance for each size and set of attributes in the pool. They are valid
   // until Forget.
-  const std::vector<Instance>& KindsIn(const Pool& pool);
+  const std::vector<Instance>& DistinctInstancesIn(const ProviderPool& pool);
 
   // Returns the offering as it would be with another type, to see whether that type would help.
-  Instance WithType(const Pool& pool, const Offering& offering, const MachineType& type);
+  Instance WithType(const ProviderPool& pool, const Offering& offering, const MachineType& type);
 
  private:
-  Offering Imagine(const Pool& pool, const MachineType& type, const std::string& zone);
+  Offering MakeOffering(const ProviderPool& pool, const MachineType& type, const std::string& zone);
   // Returns why a daemon that other work waits for cannot start there, if one cannot.
   std::string AddDaemons(Instance& instance);
 
@@ -55,7 +55,7 @@ class Offerings {
   const State& state_;
   Placers& placers_;
   absl::node_hash_map<std::string, std::vector<Offering>> by_provider_;
-  absl::node_hash_map<std::string, std::vector<Instance>> kinds_;
+  absl::node_hash_map<std::string, std::vector<Instance>> distinct_instances_;
 };
 
 // Returns whether a task of this shape would fit on a machine of the offering.
@@ -63,7 +63,7 @@ bool CanHost(const Offering& offering, const Shape& shape, const Subnets& subnet
 
 // Returns whether a launch in the pool would give the shape a place. If the group picks its own
 // machines, the shape must fit on every one that the group might pick.
-bool CanHost(const Pool& pool, const std::vector<Offering>& offerings, const Shape& shape,
+bool CanHost(const ProviderPool& pool, const std::vector<Offering>& offerings, const Shape& shape,
              const Subnets& subnets);
 
 // Returns the attributes that the config promises for a machine, beyond what an agent reports.

@@ -51,8 +51,8 @@ class Packer::Run {
       if (worth_[demand] < kInfinity) seeds_.push_back(demand);
     }
     std::ranges::stable_sort(seeds_, {}, [&](size_t demand) {
-      return std::pair(packer.demand_[demand].turn.negated_priority,
-                       order_.in_turn ? 0 : -worth_[demand]);
+      return std::pair(packer.demand_[demand].position.negated_priority,
+                       order_.in_queue_order ? 0 : -worth_[demand]);
     });
   }
 
@@ -125,7 +125,7 @@ class Packer::Run {
     double best_yield = 0;
     for (const size_t index : CandidatesFor(seed)) {
       Bin bin(*order_.offerings[index]);
-      packer_.TryStow(bin, {seed, 1}, /*take_addresses=*/false);
+      packer_.TryAssign(bin, {seed, 1}, /*take_addresses=*/false);
       packer_.TryFill(bin, seeds_);
       const double price = bin.offering->price;
       if (TasksIn(bin) == left && (!ending_ || spent_ + price < ending_->cost)) {
@@ -164,7 +164,7 @@ class Packer::Run {
     int64_t left = packer_.Left(seeds_);
     for (bool whole = true; whole && HasRoom();) {
       Bin bin(ZoneFor(pattern));
-      for (const Bin::Item& item : pattern.load) whole &= packer_.Stow(bin, item);
+      for (const Bin::Item& item : pattern.load) whole &= packer_.Assign(bin, item);
       if (bin.load.empty()) return;
       ++order_.zones[bin.offering->zone];
       spent_ += bin.offering->price;
@@ -218,30 +218,30 @@ int64_t Packer::Left(const Indexes& demands) const {
 Packer::Amounts Packer::RoomOf(const Bin& bin) {
   const Instance& instance = *bin.instance;
   return {1.0 * instance.cpu - bin.usage.cpu, 1.0 * instance.memory_mib - bin.usage.memory_mib,
-          instance.gpus.empty() ? 0.0 : GpuRoom(instance, bin.usage).total_milli(),
+          instance.gpus.empty() ? 0.0 : FreeGpus(instance, bin.usage).total_milli(),
           1.0 * instance.enis - bin.usage.enis};
 }
 
-int32_t Packer::TryStow(Bin& bin, Bin::Item item, bool take_addresses) {
+int32_t Packer::TryAssign(Bin& bin, Bin::Item item, bool take_addresses) {
   const Demand& demand = demand_[item.demand];
   const Site site{*bin.instance, bin.usage, subnets_};
-  int32_t stowed = 0;
-  for (; stowed < item.count && Fit(*demand.shape, site).empty(); ++stowed) {
+  int32_t assigned = 0;
+  for (; assigned < item.count && Fit(*demand.shape, site).empty(); ++assigned) {
     const Placement placement = Grant(*demand.shape, site);
-    bin.usage.Add(*demand.launch, placement);
+    bin.usage.Add(*demand.task_template, placement);
     if (take_addresses && placement.interface) subnets_.Take(placement.interface->address);
   }
-  if (stowed == 0) return 0;
+  if (assigned == 0) return 0;
   if (bin.load.empty() || bin.load.back().demand != item.demand) bin.load.push_back({item.demand});
-  bin.load.back().count += stowed;
-  return stowed;
+  bin.load.back().count += assigned;
+  return assigned;
 }
 
-bool Packer::Stow(Bin& bin, Bin::Item item) {
-  const int32_t stowed = TryStow(bin, {item.demand, std::min(item.count, left_[item.demand])},
+bool Packer::Assign(Bin& bin, Bin::Item item) {
+  const int32_t assigned = TryAssign(bin, {item.demand, std::min(item.count, left_[item.demand])},
                                  /*take_addresses=*/true);
-  left_[item.demand] -= stowed;
-  return stowed == item.count;
+  left_[item.demand] -= assigned;
+  return assigned == item.count;
 }
 
 void Packer::Unload(const Bin& bin) {
@@ -270,7 +270,7 @@ void Packer::TryFill(Bin& bin, const Indexes& demands) {
     }
     const auto appeal = [&](const Bin::Item& item) {
       const Amounts& need = needs_[item.demand];
-      return std::tuple(-demand_[item.demand].turn.negated_priority, need[kGpu] > 0,
+      return std::tuple(-demand_[item.demand].position.negated_priority, need[kGpu] > 0,
                         need[0] * weights[0] + need[1] * weights[1] + need[2] * weights[2] +
                             need[3] * weights[3]);
     };
@@ -283,7 +283,7 @@ void Packer::TryFill(Bin& bin, const Indexes& demands) {
     // Small tasks are added several at once, up to a quarter of the room.
     const double handful = 0.25 / ShareOf(needs_[best->demand], room);
     const auto count = static_cast<int32_t>(std::clamp(handful, 1.0, 1.0 * best->count));
-    const bool all = TryStow(bin, {best->demand, count}, /*take_addresses=*/false) == count;
+    const bool all = TryAssign(bin, {best->demand, count}, /*take_addresses=*/false) == count;
     best->count = all ? best->count - count : 0;
   }
 }
@@ -292,7 +292,7 @@ void Packer::Fill(Bin& bin, const Indexes& demands) {
   Bin trial = bin;
   trial.load.clear();
   TryFill(trial, demands);
-  for (const Bin::Item& item : trial.load) Stow(bin, item);
+  for (const Bin::Item& item : trial.load) Assign(bin, item);
 }
 
 std::vector<Bin> Packer::Pack(const Indexes& demands, Order order) {

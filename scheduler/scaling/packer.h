@@ -43,7 +43,7 @@ class Packer {
     std::span<const Offering* const> offerings;  // Sorted by type.
     ZoneCounts zones;  // This counts the existing machines, so that zones can be evened out.
     int32_t limit = 0;
-    bool in_turn = false;  // Not all work will fit, so the seeds are taken in queue order.
+    bool in_queue_order = false;  // Not all work will fit, so the seeds are taken in queue order.
     bool fewest = false;   // The fewest machines are wanted, whatever they cost.
   };
 
@@ -55,7 +55,7 @@ class Packer {
   int64_t Left(const Indexes& demands) const;
 
   // Adds as many of `count` as are left and fit. Returns whether that was all of them.
-  bool Stow(Bin& bin, Bin::Item item);
+  bool Assign(Bin& bin, Bin::Item item);
   void Fill(Bin& bin, const Indexes& demands);
   // Makes the work that was planned for a machine unplaced again.
   void Unload(const Bin& bin);
@@ -72,7 +72,7 @@ class Packer {
 
   static Amounts RoomOf(const Bin& bin);
   // These are like Assign and Fill, but the work that they add still counts as unplaced.
-  int32_t TryStow(Bin& bin, Bin::Item item, bool take_addresses);
+  int32_t TryAssign(Bin& bin, Bin::Item item, bool take_addresses);
   void TryFill(Bin& bin, const Indexes& demands);
 
   std::span<const Demand> demand_;

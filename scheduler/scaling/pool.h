@@ -9,7 +9,7 @@
 namespace berth {
 
 // How scaling counts a machine.
-enum class Role {
+enum class MachineRole {
   kBusy,
   kIdle,    // It has nothing but daemons.
   kComing,  // It is expected to take work soon: it is being launched, or its agent has just left.
@@ -17,22 +17,22 @@ enum class Role {
   kUnavailable,  // It is lost, cordoned, or otherwise takes no work for the time being.
 };
 
-Role RoleOf(const State& state, const Machine& machine);
+MachineRole RoleOf(const State& state, const Machine& machine);
 
 // Sorts machines by phase, the latest phase first, and then by age.
 std::vector<const Machine*> OldestFirst(std::vector<const Machine*> machines);
 
 // A capacity provider's machines at one moment. Counting them costs the size of its group.
-struct Pool {
+struct ProviderPool {
   // Returns nothing unless the provider serves a cluster and the config has its group.
-  static std::optional<Pool> Of(const State& state, const Provider& provider);
+  static std::optional<ProviderPool> Of(const State& state, const Provider& provider);
 
   const GroupSpec& spec() const { return *group->spec; }
-  const std::vector<const Machine*>& machines(Role role) const {
+  const std::vector<const Machine*>& machines(MachineRole role) const {
     return by_role[static_cast<size_t>(role)];
   }
-  int32_t count(Role role) const { return static_cast<int32_t>(machines(role).size()); }
-  int32_t supply() const { return count(Role::kBusy) + count(Role::kIdle) + count(Role::kComing); }
+  int32_t count(MachineRole role) const { return static_cast<int32_t>(machines(role).size()); }
+  int32_t supply() const { return count(MachineRole::kBusy) + count(MachineRole::kIdle) + count(MachineRole::kComing); }
 
   // Returns the supply that the pool should have when `needed` machines have work. That includes
   // the spare machines for the target capacity, and keeps to the group's bounds.
@@ -41,14 +41,14 @@ struct Pool {
   // Returns when a machine stops counting as warming up, if it has not come up by then.
   absl::Time WarmAt(const Machine& machine) const;
   // Returns how many machines the provider's step size allows to be launched now.
-  int32_t StepRoom(absl::Time now) const;
+  int32_t LaunchesAllowed(absl::Time now) const;
 
   const Provider* provider = nullptr;
   const Group* group = nullptr;
   const Cluster* cluster = nullptr;
   std::array<std::vector<const Machine*>, 5> by_role;
-  int32_t engaged = 0;  // This many of the supply have work or are planned for some.
-  int32_t unreplaced =
+  int32_t in_use = 0;  // This many of the supply have work or are planned for some.
+  int32_t to_replace =
       0;  // This many machines have work, are being taken away, and have no replacement yet.
   int32_t min = 0;       // This is the group's minimum, less what other providers supply.
   int32_t max = 0;       // This is the group's maximum.

@@ -8,7 +8,7 @@ namespace berth {
 namespace {
 
 // The last machine may take a cluster past its limit on CPU.
-int32_t MostMachines(const Pool& pool, const std::vector<Offering>& offerings, const Shape& shape,
+int32_t MostMachines(const ProviderPool& pool, const std::vector<Offering>& offerings, const Shape& shape,
                      const Subnets& subnets) {
   const int64_t limit = pool.cluster->record.max_cpu();
   if (limit == 0) return pool.max;
@@ -22,12 +22,12 @@ int32_t MostMachines(const Pool& pool, const std::vector<Offering>& offerings, c
 
 }  // namespace
 
-std::vector<const Offering*> OpenOfferings(const Pool& pool, const std::vector<Offering>& offerings,
+std::vector<const Offering*> OpenOfferings(const ProviderPool& pool, const std::vector<Offering>& offerings,
                                            absl::Time now) {
   std::vector<const Offering*> open;
   for (const Offering& offering : offerings) {
-    const Setback* setback = SetbackOf(*pool.group, offering.type->name, offering.zone);
-    if (offering.obstacle.empty() && (setback == nullptr || RetryTime(*setback) <= now)) {
+    const LaunchBackoff* backoff = BackoffOf(*pool.group, offering.type->name, offering.zone);
+    if (offering.obstacle.empty() && (backoff == nullptr || RetryTime(*backoff) <= now)) {
       open.push_back(&offering);
     }
   }
@@ -38,28 +38,28 @@ std::vector<const Offering*> OpenOfferings(const Pool& pool, const std::vector<O
   })};
 }
 
-Prospect Prospects::Of(const Pool& pool, const Shape& shape) {
+Feasibility FeasibilityChecker::Of(const ProviderPool& pool, const Shape& shape) {
   const Subnets& subnets = state_.subnets();
   const std::vector<Offering>& offerings = offerings_.Of(pool);
   if (pool.provider->managed_scaling() && pool.max > 0 &&
       CanHost(pool, offerings, shape, subnets)) {
     const auto hosts = [&](const Offering* offering) { return CanHost(*offering, shape, subnets); };
-    const bool probing = IsOnProbation(*pool.group) && pool.StepRoom(transaction_.now()) == 0;
+    const bool probing = LaunchesOneAtATime(*pool.group) && pool.LaunchesAllowed(transaction_.now()) == 0;
     return pool.headroom > 0 && !probing &&
                    std::ranges::any_of(OpenOfferings(pool, offerings, transaction_.now()), hosts)
-               ? Prospect::kOpen
-               : Prospect::kBlocked;
+               ? Feasibility::kOpen
+               : Feasibility::kBlocked;
   }
   const auto could_hold = [&](const Instance& bare) {
     return (Fit(shape, {bare, bare.usage, subnets}) - Checks{Check::kAddress}).empty();
   };
-  return std::ranges::any_of(offerings_.KindsIn(pool), could_hold) ? Prospect::kBlocked
-                                                                   : Prospect::kNever;
+  return std::ranges::any_of(offerings_.DistinctInstancesIn(pool), could_hold) ? Feasibility::kBlocked
+                                                                   : Feasibility::kNever;
 }
 
-std::vector<const Provider*> Prospects::Candidates(const Launch& launch, const Shape& shape) const {
+std::vector<const Provider*> FeasibilityChecker::Candidates(const TaskTemplate& task_template, const Shape& shape) const {
   if (shape.provider.empty()) {
-    return ProvidersOf(state_, *state_.FindCluster(launch.record.cluster()));
+    return ProvidersOf(state_, *state_.FindCluster(task_template.record.cluster()));
   }
   std::vector<const Provider*> providers{state_.FindProvider(shape.provider)};
   for (const std::string& name : shape.providers) {
@@ -69,10 +69,10 @@ std::vector<const Provider*> Prospects::Candidates(const Launch& launch, const S
   return providers;
 }
 
-int32_t Prospects::MostMachinesFor(const Launch& launch, const Shape& shape) {
+int32_t FeasibilityChecker::MostMachinesFor(const TaskTemplate& task_template, const Shape& shape) {
   int32_t machines = 0;
-  for (const Provider* provider : Candidates(launch, shape)) {
-    const std::optional<Pool> pool = Pool::Of(state_, *provider);
+  for (const Provider* provider : Candidates(task_template, shape)) {
+    const std::optional<ProviderPool> pool = ProviderPool::Of(state_, *provider);
     if (pool && provider->managed_scaling() &&
         CanHost(*pool, offerings_.Of(*pool), shape, state_.subnets())) {
       machines += MostMachines(*pool, offerings_.Of(*pool), shape, state_.subnets());

@@ -26,27 +26,27 @@ std::string NameOf(const MachineType& type) {
 }
 
 // Returns text like "m5.large, 0 of 10 running".
-std::string StateOf(const Pool& pool) {
+std::string StateOf(const ProviderPool& pool) {
   const std::vector<MachineType>& types = pool.spec().types;
   std::string state =
       StrCat(types.size() == 1 ? NameOf(types[0]) : Counted(std::ssize(types), "type"), ", ",
-             WithCommas(pool.count(Role::kBusy) + pool.count(Role::kIdle)), " of ",
+             WithCommas(pool.count(MachineRole::kBusy) + pool.count(MachineRole::kIdle)), " of ",
              WithCommas(pool.max), " running");
-  for (const auto& [role, word] : {std::pair(Role::kComing, " coming"),
-                                   {Role::kLeaving, " leaving"},
-                                   {Role::kUnavailable, " lost or cordoned"}}) {
+  for (const auto& [role, word] : {std::pair(MachineRole::kComing, " coming"),
+                                   {MachineRole::kLeaving, " leaving"},
+                                   {MachineRole::kUnavailable, " lost or cordoned"}}) {
     if (pool.count(role) > 0) StrAppend(&state, ", ", WithCommas(pool.count(role)), word);
   }
   return state;
 }
 
 // Returns the machine that is planned for the task with `ahead` others before it, or null.
-const Machine* MachineFor(const Pool& pool, uint64_t shape_id, int32_t& ahead) {
-  for (const Machine* machine : OldestFirst(pool.machines(Role::kComing))) {
-    for (const store::v1::Cargo& cargo : machine->manifest()) {
-      if (cargo.shape() != shape_id) continue;
-      if (ahead < cargo.count()) return machine;
-      ahead -= cargo.count();
+const Machine* MachineFor(const ProviderPool& pool, uint64_t shape_id, int32_t& ahead) {
+  for (const Machine* machine : OldestFirst(pool.machines(MachineRole::kComing))) {
+    for (const PlannedTasks& tasks : machine->manifest()) {
+      if (tasks.shape() != shape_id) continue;
+      if (ahead < tasks.count()) return machine;
+      ahead -= tasks.count();
     }
   }
   return nullptr;
@@ -71,27 +71,27 @@ std::string ProgressOf(const State& state, const Machine& machine, absl::Time no
 }
 
 // Returns the backoff that ends first, among the offerings that could host the shape.
-const Setback* SetbackFor(const Pool& pool, const std::vector<Offering>& offerings,
+const LaunchBackoff* BackoffFor(const ProviderPool& pool, const std::vector<Offering>& offerings,
                           const Shape& shape, const Subnets& subnets) {
-  const Setback* first = nullptr;
+  const LaunchBackoff* first = nullptr;
   for (const Offering& offering : offerings) {
-    const Setback* setback = SetbackOf(*pool.group, offering.type->name, offering.zone);
-    if (setback == nullptr || !CanHost(offering, shape, subnets)) continue;
-    if (first == nullptr || RetryTime(*setback) < RetryTime(*first)) first = setback;
+    const LaunchBackoff* backoff = BackoffOf(*pool.group, offering.type->name, offering.zone);
+    if (backoff == nullptr || !CanHost(offering, shape, subnets)) continue;
+    if (first == nullptr || RetryTime(*backoff) < RetryTime(*first)) first = backoff;
   }
   return first;
 }
 
-std::string Story(const Setback& setback, absl::Time now) {
+std::string DescribeFailure(const LaunchBackoff& backoff, absl::Time now) {
   return StrCat(
-      setback.rounds() > 1 ? StrCat(setback.rounds(), " launches in a row have failed, the last ")
+      backoff.rounds() > 1 ? StrCat(backoff.rounds(), " launches in a row have failed, the last ")
                            : "a launch failed ",
-      ShortDuration(now - absl::FromUnixMicros(setback.at())), " ago: ", setback.reason());
+      ShortDuration(now - absl::FromUnixMicros(backoff.at())), " ago: ", backoff.reason());
 }
 
 // Returns the offering that comes nearest to hosting the shape. In a group that picks its own
 // machines, it returns the one that is furthest from it.
-const Offering& Telling(const Pool& pool, const std::vector<Offering>& offerings,
+const Offering& OfferingToExplain(const ProviderPool& pool, const std::vector<Offering>& offerings,
                         const Shape& shape, const Subnets& subnets) {
   const auto distance = [&](const Offering& offering) {
     const Site site{offering.instance, offering.instance.usage, subnets};
@@ -103,7 +103,7 @@ const Offering& Telling(const Pool& pool, const std::vector<Offering>& offerings
 }
 
 // Fit's words are for an instance that exists, and for tasks that might end.
-void Reword(const Pool& pool, Shortfall& shortfall) {
+void Reword(const ProviderPool& pool, Shortfall& shortfall) {
   if (shortfall.check == Check::kSubnet) {
     const std::string zones =
         StrCat("the group launches only in ", absl::StrJoin(pool.spec().zones, ", "));
@@ -111,13 +111,13 @@ void Reword(const Pool& pool, Shortfall& shortfall) {
     if (!pool.spec().zones.empty() && !pool.spec().picks_machines) {
       shortfall.detail.replace(instance, std::string::npos, zones);
     }
-  } else if (!shortfall.lasting && shortfall.check != Check::kAddress) {
+  } else if (!shortfall.permanent && shortfall.check != Check::kAddress) {
     StrAppend(&shortfall.detail, " once its daemons run");
   }
   shortfall.detail = absl::StrReplaceAll(shortfall.detail, {{"; it ", "; this type "}});
 }
 
-bool IsDisappointing(const Offering& offering) {
+bool IsSmallerThanDeclared(const Offering& offering) {
   const Instance& real = offering.instance;
   const MachineType& declared = *offering.type;
   return real.cpu < declared.cpu || real.memory_mib < declared.memory_mib ||
@@ -131,9 +131,9 @@ Verdict Combined(Verdict instances, Verdict groups) {
 
 }  // namespace
 
-void Prospects::ExplainMisfit(const Pool& pool, const Shape& shape, GroupFinding& finding) {
+void FeasibilityChecker::ExplainMisfit(const ProviderPool& pool, const Shape& shape, GroupFinding& finding) {
   const Subnets& subnets = state_.subnets();
-  const Offering& offering = Telling(pool, offerings_.Of(pool), shape, subnets);
+  const Offering& offering = OfferingToExplain(pool, offerings_.Of(pool), shape, subnets);
   finding.shortfalls = Shortfalls(shape, {offering.instance, offering.instance.usage, subnets});
   if (finding.shortfalls.empty()) {
     finding.cause = berth::NameOf(Check::kDaemonGate);
@@ -179,33 +179,33 @@ void Prospects::ExplainMisfit(const Pool& pool, const Shape& shape, GroupFinding
                                       : StrCat("In the config of group ", finding.group, ", ",
                                                absl::StrJoin(remedies, "; and "), ".");
   if (!lacks_address_only &&
-      (offering.corrected || std::ranges::any_of(offerings_.Of(pool), IsDisappointing))) {
+      (offering.corrected || std::ranges::any_of(offerings_.Of(pool), IsSmallerThanDeclared))) {
     StrAppend(&finding.detail,
               ", going by what the last machine of each type registered (`berth group reset ",
               finding.group, "` forgets that)");
   }
 }
 
-void Prospects::ExplainDelay(const Pool& pool, const Shape& shape, GroupFinding& finding) {
+void FeasibilityChecker::ExplainDelay(const ProviderPool& pool, const Shape& shape, GroupFinding& finding) {
   const absl::Time now = transaction_.now();
-  const Setback* setback = SetbackFor(pool, offerings_.Of(pool), shape, state_.subnets());
-  if (Of(pool, shape) == Prospect::kOpen) {
+  const LaunchBackoff* backoff = BackoffFor(pool, offerings_.Of(pool), shape, state_.subnets());
+  if (Of(pool, shape) == Feasibility::kOpen) {
     finding.verdict = Verdict::kCapacityComing;
     finding.cause = "LAUNCHING";
-    finding.detail = pool.StepRoom(now) > 0
+    finding.detail = pool.LaunchesAllowed(now) > 0
                          ? "a machine is about to be launched"
 
                          : StrCat("its machine is next, as maximumScalingStepSize lets only ",
                                   WithCommas(pool.provider->max_step()), " warm up at once");
-    if (setback != nullptr) StrAppend(&finding.detail, "; ", Story(*setback, now));
+    if (backoff != nullptr) StrAppend(&finding.detail, "; ", DescribeFailure(*backoff, now));
     return;
   }
   finding.verdict = Verdict::kFull;
-  if (setback != nullptr && (RetryTime(*setback) > now || pool.headroom > 0)) {
+  if (backoff != nullptr && (RetryTime(*backoff) > now || pool.headroom > 0)) {
     finding.cause = "LAUNCH_FAILED";
-    finding.detail = StrCat(Story(*setback, now),
-                            RetryTime(*setback) > now
-                                ? "; it tries again in " + ShortDuration(RetryTime(*setback) - now)
+    finding.detail = StrCat(DescribeFailure(*backoff, now),
+                            RetryTime(*backoff) > now
+                                ? "; it tries again in " + ShortDuration(RetryTime(*backoff) - now)
                                 : "; it launches one machine at a time until one comes up");
     finding.remedy =
         StrCat("Mend the cause; `berth group reset ", finding.group, "` then retries at once.");
@@ -216,20 +216,20 @@ void Prospects::ExplainDelay(const Pool& pool, const Shape& shape, GroupFinding&
   finding.detail = cpu_bound
                        ? "its machines have all the vCPUs that their compute environment allows"
                        : StrCat("it is at its maximum of ", Counted(pool.max, "machine"));
-  if (setback != nullptr) StrAppend(&finding.detail, "; ", Story(*setback, now));
+  if (backoff != nullptr) StrAppend(&finding.detail, "; ", DescribeFailure(*backoff, now));
   finding.remedy =
       StrCat("Wait for other work to end, ",
-             pool.count(Role::kUnavailable) > 0
+             pool.count(MachineRole::kUnavailable) > 0
                  ? "bring back or deregister its lost and cordoned machines, "
                  : "",
              "or raise ", cpu_bound ? "maxvCpus." : StrCat("`max` of group ", finding.group, "."));
 }
 
-GroupFinding Prospects::Examine(const Provider& provider, const Launch& launch, const Shape& shape,
+GroupFinding FeasibilityChecker::FindingFor(const Provider& provider, const TaskTemplate& task_template, const Shape& shape,
                                 int32_t& ahead) {
   GroupFinding finding{
       .provider = provider.name(), .group = provider.group(), .cause = "NOT_SCALED"};
-  const std::optional<Pool> pool = Pool::Of(state_, provider);
+  const std::optional<ProviderPool> pool = ProviderPool::Of(state_, provider);
   if (!pool || offerings_.Of(*pool).empty()) {
     finding.state = "not in use";
     const bool attached = provider.active() && state_.ClusterOf(provider) != nullptr;
@@ -240,12 +240,12 @@ GroupFinding Prospects::Examine(const Provider& provider, const Launch& launch, 
     return finding;
   }
   finding.state = StateOf(*pool);
-  if (const Machine* machine = MachineFor(*pool, launch.shape_id, ahead)) {
+  if (const Machine* machine = MachineFor(*pool, task_template.shape_id, ahead)) {
     finding.verdict = Verdict::kCapacityComing;
     finding.cause = "LAUNCHING";
     finding.detail = ProgressOf(state_, *machine, transaction_.now());
-    if (const Setback* setback = SetbackOf(*pool->group, machine->type(), machine->zone())) {
-      StrAppend(&finding.detail, "; ", Story(*setback, transaction_.now()));
+    if (const LaunchBackoff* backoff = BackoffOf(*pool->group, machine->type(), machine->zone())) {
+      StrAppend(&finding.detail, "; ", DescribeFailure(*backoff, transaction_.now()));
     }
   } else if (!provider.managed_scaling() || pool->max == 0) {
     finding.detail = provider.managed_scaling() ? "its maximum is 0" : "managed scaling is off";
@@ -261,11 +261,11 @@ GroupFinding Prospects::Examine(const Provider& provider, const Launch& launch, 
   return finding;
 }
 
-void Prospects::Amend(const Launch& launch, const Shape& shape, int32_t ahead,
+void FeasibilityChecker::ExplainScaling(const TaskTemplate& task_template, const Shape& shape, int32_t ahead,
                       Diagnosis& diagnosis) {
   if (diagnosis.verdict == Verdict::kFits) return;
-  if (!launch.scales()) {
-    if (ProvidersOf(state_, *state_.FindCluster(launch.record.cluster())).empty()) return;
+  if (!task_template.scales()) {
+    if (ProvidersOf(state_, *state_.FindCluster(task_template.record.cluster())).empty()) return;
     StrAppend(&diagnosis.summary,
               " It names no capacity provider, so no machine is launched for it.");
     return;
@@ -273,21 +273,21 @@ void Prospects::Amend(const Launch& launch, const Shape& shape, int32_t ahead,
   // The deciding finding is that of the task's own provider, or of a better one that it may use.
   size_t best = 0;
   const auto rank = [](Verdict verdict) {
-    return verdict == Verdict::kCapacityComing ? Prospect::kOpen
-           : verdict == Verdict::kNeverFits    ? Prospect::kNever
-                                               : Prospect::kBlocked;
+    return verdict == Verdict::kCapacityComing ? Feasibility::kOpen
+           : verdict == Verdict::kNeverFits    ? Feasibility::kNever
+                                               : Feasibility::kBlocked;
   };
-  for (const Provider* provider : Candidates(launch, shape)) {
+  for (const Provider* provider : Candidates(task_template, shape)) {
     const bool moved = !shape.provider.empty() && provider->name() != shape.provider;
     if (moved &&
         !ShouldLeave(rank(Combined(diagnosis.verdict, diagnosis.groups[best].verdict)), shape))
       break;
     if (moved) {
-      const std::shared_ptr<const Launch> there = OnProvider(state_, launch, provider->name());
+      const std::shared_ptr<const TaskTemplate> there = OnProvider(state_, task_template, provider->name());
       int32_t behind_all = INT32_MAX;
-      diagnosis.groups.push_back(Examine(*provider, *there, *placers_.ShapeOf(*there), behind_all));
+      diagnosis.groups.push_back(FindingFor(*provider, *there, *placers_.ShapeOf(*there), behind_all));
     } else {
-      diagnosis.groups.push_back(Examine(*provider, launch, shape, ahead));
+      diagnosis.groups.push_back(FindingFor(*provider, task_template, shape, ahead));
     }
     if (rank(diagnosis.groups.back().verdict) > rank(diagnosis.groups[best].verdict)) {
       best = diagnosis.groups.size() - 1;

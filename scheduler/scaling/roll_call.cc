@@ -12,8 +12,8 @@ constexpr int32_t kAbsencesOfTheVanished = 2;
 // Forgetting a machine that still exists leaks it, and looking again costs little.
 constexpr int32_t kAbsencesOfTheUnterminated = 6;
 constexpr absl::Duration kMassLossPatience = absl::Minutes(10);
-constexpr absl::Duration kAfterimage = absl::Minutes(10);
-constexpr absl::Duration kGraveLife = absl::Hours(24);
+constexpr absl::Duration kStaleListingTime = absl::Minutes(10);
+constexpr absl::Duration kTombstoneLife = absl::Hours(24);
 
 // By then a group has tried to grow, so its latest failure is not one from before it was asked to.
 constexpr absl::Duration kTimeToAttempt = absl::Seconds(30);
@@ -24,7 +24,7 @@ bool HasOnlyServiceTasks(const Instance& instance, absl::Time now) {
   return !instance.MayHaveUnknownWork() &&
          std::ranges::all_of(instance.tasks, [&](const auto& entry) {
            const Task& task = *entry.second;
-           return !task.wanted() || (task.launch->in_service() && task.protected_until <= now);
+           return !task.wanted() || (task.task_template->in_service() && task.protected_until <= now);
          });
 }
 
@@ -52,28 +52,28 @@ std::vector<const Machine*> MachinesOf(const Group& group, std::optional<Machine
   return machines;
 }
 
-std::string DriverWords(absl::string_view words) { return Excerpt(words, kMaxFailureBytes); }
+std::string DriverMessage(absl::string_view words) { return Excerpt(words, kMaxFailureBytes); }
 
-RollCall::RollCall(Transaction& transaction, Lifecycle& lifecycle, const Group& group)
+ListingReconciler::ListingReconciler(Transaction& transaction, MachineLifecycle& lifecycle, const Group& group)
     : transaction_(transaction), state_(transaction.state()), lifecycle_(lifecycle), group_(group) {
-  for (const store::v1::Grave& grave : group.record.graves()) {
-    Notes& notes = notes_[grave.machine().id()];
-    notes.grave = grave;
-    if (grave.terminated()) notes.terminated_at = absl::FromUnixMicros(grave.at());
+  for (const MachineTombstone& tombstone : group.record.graves()) {
+    Notes& notes = notes_[tombstone.machine().id()];
+    notes.tombstone = tombstone;
+    if (tombstone.terminated()) notes.terminated_at = absl::FromUnixMicros(tombstone.at());
   }
 }
 
-void RollCall::Take(const DriverResult& listing, absl::Time asked_at,
+void ListingReconciler::Apply(const DriverResult& listing, absl::Time asked_at,
                     const absl::flat_hash_set<std::string>& in_call) {
   const bool first = !HasHappened(std::exchange(asked_at_, asked_at));
   size_ = listing.size;
-  has_suspects_ = false;
-  const absl::btree_map<std::string, Member> earlier = std::exchange(members_, {});
-  for (const Member& member : listing.members) members_[member.id] = member;
-  Forget();
-  Exhume();
+  has_missing_ = false;
+  const absl::btree_map<std::string, ListedMachine> earlier = std::exchange(members_, {});
+  for (const ListedMachine& member : listing.members) members_[member.id] = member;
+  ExpireNotes();
+  RestoreRelisted();
   if (size_) {
-    KeepBounds();
+    SaveBounds();
     for (const auto& [id, member] : members_) {
       if (IsStray(member) && !earlier.contains(id))
         notes_[id].appeared_at = first ? absl::InfinitePast() : asked_at;
@@ -83,33 +83,33 @@ void RollCall::Take(const DriverResult& listing, absl::Time asked_at,
       if (notes.appeared_at < asked_at - group_.spec->join_timeout / 2) notes.appeared_at.reset();
     }
     if (!listing.launch_failure.empty()) {
-      FailLaunches("the group could not grow: " + DriverWords(listing.launch_failure),
+      FailLaunches("the group could not grow: " + DriverMessage(listing.launch_failure),
                    asked_at - kTimeToAttempt);
     }
   }
-  MeetAgents();
-  Weigh();
+  MatchAgents();
+  AssessListing();
   for (const Machine* machine : MachinesOf(group_)) {
     if (in_call.contains(machine->id())) continue;
-    const Member* member = Find(machine->id());
+    const ListedMachine* member = Find(machine->id());
     member != nullptr ? OnPresent(*machine, *member) : OnAbsent(*machine);
   }
-  SaveGraves();
+  SaveTombstones();
 }
 
-void RollCall::Forget() {
+void ListingReconciler::ExpireNotes() {
   for (auto entry = notes_.begin(); entry != notes_.end();) {
     Notes& notes = entry->second;
-    if (notes.terminated_at < asked_at_ - kAfterimage) notes.terminated_at.reset();
-    if (notes.grave) {
-      const bool reusable = IsReusable(group_, notes.grave->machine());
-      if (absl::FromUnixMicros(notes.grave->at()) + (reusable ? kAfterimage : kGraveLife) <
+    if (notes.terminated_at < asked_at_ - kStaleListingTime) notes.terminated_at.reset();
+    if (notes.tombstone) {
+      const bool reusable = IsReusable(group_, notes.tombstone->machine());
+      if (absl::FromUnixMicros(notes.tombstone->at()) + (reusable ? kStaleListingTime : kTombstoneLife) <
           asked_at_) {
-        notes.grave.reset();
-        graves_changed_ = true;
+        notes.tombstone.reset();
+        tombstones_changed_ = true;
       }
     }
-    const bool needed = notes.appeared_at || notes.terminated_at || notes.grave ||
+    const bool needed = notes.appeared_at || notes.terminated_at || notes.tombstone ||
                         group_.machines.contains(entry->first);
     entry = needed ? std::next(entry) : notes_.erase(entry);
   }
@@ -117,12 +117,12 @@ void RollCall::Forget() {
 
 // Restores the records of machines that have tombstones and are listed again. Only the driver had
 // said that they were gone, and it can be wrong.
-void RollCall::Exhume() {
+void ListingReconciler::RestoreRelisted() {
   for (auto& [id, notes] : notes_) {
-    const Member* member = notes.grave ? Find(id) : nullptr;
+    const ListedMachine* member = notes.tombstone ? Find(id) : nullptr;
     if (member == nullptr || !IsStray(*member)) continue;
-    Machine machine = std::exchange(notes, {}).grave->machine();
-    graves_changed_ = true;
+    Machine machine = std::exchange(notes, {}).tombstone->machine();
+    tombstones_changed_ = true;
     // Its agent may have come back, and been given work.
     const Instance* instance = NewInstanceOn(state_, machine);
     if (instance == nullptr) {
@@ -135,53 +135,53 @@ void RollCall::Exhume() {
   }
 }
 
-void RollCall::OnAgent(const Instance& instance) {
+void ListingReconciler::OnAgent(const Instance& instance) {
   const auto notes = notes_.find(instance.host_id);
-  if (notes == notes_.end() || !notes->second.grave) return;
-  const Machine& buried = notes->second.grave->machine();
-  if (IsReusable(group_, buried) || buried.cluster() != instance.cluster || instance.HasWork() ||
-      state_.FindMachine(buried.id()) != nullptr) {
+  if (notes == notes_.end() || !notes->second.tombstone) return;
+  const Machine& removed = notes->second.tombstone->machine();
+  if (IsReusable(group_, removed) || removed.cluster() != instance.cluster || instance.HasWork() ||
+      state_.FindMachine(removed.id()) != nullptr) {
     return;
   }
-  transaction_.AddMachine(buried);
-  notes->second.grave.reset();
-  graves_changed_ = true;
-  SaveGraves();
+  transaction_.AddMachine(removed);
+  notes->second.tombstone.reset();
+  tombstones_changed_ = true;
+  SaveTombstones();
 }
 
-void RollCall::Bury(const Machine& machine) {
+void ListingReconciler::AddTombstone(const Machine& machine) {
   Notes& notes = notes_[machine.id()];
-  notes = {.terminated_at = notes.terminated_at, .grave = store::v1::Grave()};
-  *notes.grave->mutable_machine() = machine;
-  notes.grave->set_at(absl::ToUnixMicros(notes.terminated_at.value_or(transaction_.now())));
-  notes.grave->set_terminated(notes.terminated_at.has_value());
-  graves_changed_ = true;
-  lifecycle_.Bury(machine);
+  notes = {.terminated_at = notes.terminated_at, .tombstone = MachineTombstone()};
+  *notes.tombstone->mutable_machine() = machine;
+  notes.tombstone->set_at(absl::ToUnixMicros(notes.terminated_at.value_or(transaction_.now())));
+  notes.tombstone->set_terminated(notes.terminated_at.has_value());
+  tombstones_changed_ = true;
+  lifecycle_.Remove(machine);
 }
 
-void RollCall::SaveGraves() {
-  if (!std::exchange(graves_changed_, false)) return;
-  std::vector<Notes*> buried;
+void ListingReconciler::SaveTombstones() {
+  if (!std::exchange(tombstones_changed_, false)) return;
+  std::vector<Notes*> removed;
   for (auto& [id, notes] : notes_) {
-    if (notes.grave) buried.push_back(&notes);
+    if (notes.tombstone) removed.push_back(&notes);
   }
   // A machine that the driver has terminated is the least likely to come back.
-  std::ranges::stable_sort(buried, {}, [](const Notes* notes) {
-    return std::pair(!notes->grave->terminated(), notes->grave->at());
+  std::ranges::stable_sort(removed, {}, [](const Notes* notes) {
+    return std::pair(!notes->tombstone->terminated(), notes->tombstone->at());
   });
   store::v1::Group record = group_.record;
   record.clear_graves();
-  for (size_t index = 0; index < buried.size(); ++index) {
-    if (buried.size() - index > kMaxGraves) {
-      buried[index]->grave.reset();
+  for (size_t index = 0; index < removed.size(); ++index) {
+    if (removed.size() - index > kMaxTombstones) {
+      removed[index]->tombstone.reset();
     } else {
-      *record.add_graves() = *buried[index]->grave;
+      *record.add_graves() = *removed[index]->tombstone;
     }
   }
   transaction_.PutGroup(std::move(record));
 }
 
-void RollCall::KeepBounds() {
+void ListingReconciler::SaveBounds() {
   store::v1::Group record = group_.record;
   if (record.has_own_max() && record.own_max() == size_->max && record.own_min() == size_->min)
     return;
@@ -190,11 +190,11 @@ void RollCall::KeepBounds() {
   transaction_.PutGroup(std::move(record));
 }
 
-void RollCall::NameLaunches() {
+void ListingReconciler::NameLaunches() {
   auto newcomer = notes_.begin();
   for (const Machine* launch : MachinesOf(group_, Machine::PHASE_LAUNCHING)) {
     newcomer = std::find_if(newcomer, notes_.end(), [&](const auto& entry) {
-      const Member* member = entry.second.appeared_at ? Find(entry.first) : nullptr;
+      const ListedMachine* member = entry.second.appeared_at ? Find(entry.first) : nullptr;
       return member != nullptr && IsStray(*member);
     });
     if (newcomer == notes_.end()) return;
@@ -206,15 +206,15 @@ void RollCall::NameLaunches() {
   }
 }
 
-void RollCall::FailLaunches(const std::string& reason, absl::Time launched_by) {
+void ListingReconciler::FailLaunches(const std::string& reason, absl::Time launched_by) {
   for (const Machine* launch : MachinesOf(group_, Machine::PHASE_LAUNCHING)) {
     if (absl::FromUnixMicros(launch->launched_at()) <= launched_by)
-      lifecycle_.FailLaunch(*launch, Scope::kGroup, reason);
+      lifecycle_.FailLaunch(*launch, BackoffScope::kGroup, reason);
   }
 }
 
 // An agent says which machine it is on, and only the listing confirms that this is the group's.
-void RollCall::MeetAgents() {
+void ListingReconciler::MatchAgents() {
   const auto lacks_agent = [&](const Machine& machine) {
     const Instance* instance = state_.InstanceOf(machine);
     return instance != nullptr ? !instance->connected : machine.instance().empty();
@@ -233,7 +233,7 @@ void RollCall::MeetAgents() {
       }
     }
     for (const Instance* instance : listed) {
-      const Member& member = *Find(instance->host_id);
+      const ListedMachine& member = *Find(instance->host_id);
       const Machine* machine = state_.FindMachine(member.id);
       if (IsStray(member)) {
         lifecycle_.Adopt(*provider, *instance, member.type);
@@ -247,7 +247,7 @@ void RollCall::MeetAgents() {
 // Decides how far the listing can be believed. A broken driver lists nothing, and so does a sound
 // one when all of a group's machines have gone. That is too weak a sign to give up work that cannot
 // simply be started elsewhere.
-void RollCall::Weigh() {
+void ListingReconciler::AssessListing() {
   const absl::Time now = transaction_.now();
   const absl::Duration patience =
       group_.machines.size() > 1 ? kMassLossPatience : absl::ZeroDuration();
@@ -263,10 +263,10 @@ void RollCall::Weigh() {
   }
 }
 
-void RollCall::OnPresent(const Machine& machine, const Member& member) {
+void ListingReconciler::OnPresent(const Machine& machine, const ListedMachine& member) {
   Notes& notes = notes_[machine.id()];
   notes.absences = 0;
-  has_suspects_ |= notes.terminated_at.has_value();
+  has_missing_ |= notes.terminated_at.has_value();
   if (machine.phase() == Machine::PHASE_LAUNCHING) {
     return lifecycle_.SetPhase(machine, Machine::PHASE_BOOTING);
   }
@@ -275,7 +275,7 @@ void RollCall::OnPresent(const Machine& machine, const Member& member) {
   const Provider* provider = state_.FindProvider(machine.provider());
   if (instance == nullptr) {
     lifecycle_.FailLaunch(
-        machine, Scope::kGroup,
+        machine, BackoffScope::kGroup,
         absl::StrCat("the group ended ", machine.id(), " before its agent joined"));
   } else if (provider != nullptr && provider->managed_draining() &&
              !(instance->drain && instance->drain->interrupted)) {
@@ -283,7 +283,7 @@ void RollCall::OnPresent(const Machine& machine, const Member& member) {
   }
 }
 
-void RollCall::OnAbsent(const Machine& machine) {
+void ListingReconciler::OnAbsent(const Machine& machine) {
   const Instance* instance = state_.InstanceOf(machine);
   Notes& notes = notes_[machine.id()];
   if (instance != nullptr && instance->connected) {
@@ -291,46 +291,46 @@ void RollCall::OnAbsent(const Machine& machine) {
     return;
   }
   if (machine.phase() == Machine::PHASE_TERMINATING) {
-    if (notes.terminated_at) return Bury(machine);
-    const bool tried = size_ || (notes.unkillable_at && *notes.unkillable_at <= asked_at_);
+    if (notes.terminated_at) return AddTombstone(machine);
+    const bool tried = size_ || (notes.terminate_failed_at && *notes.terminate_failed_at <= asked_at_);
     if (!tried || is_short_) return;
     const bool existed = size_ || !machine.instance().empty();
     if (existed && ++notes.absences < kAbsencesOfTheUnterminated) {
-      has_suspects_ = true;
+      has_missing_ = true;
       return;
     }
-    return Bury(machine);
+    return AddTombstone(machine);
   }
   // A machine that is still booting is left to its join timeout.
   if (machine.phase() < Machine::PHASE_READY || instance == nullptr) return;
   if (members_.empty() && !all_lost_) return;
   if (++notes.absences < kAbsencesOfTheVanished) {
-    has_suspects_ = true;
+    has_missing_ = true;
   } else if (instance->lost()) {
-    lifecycle_.Vanish(machine);
+    lifecycle_.OnVanished(machine);
   }
 }
 
-void RollCall::OnTerminated(const Machine& machine) {
+void ListingReconciler::OnTerminated(const Machine& machine) {
   members_.erase(machine.id());
   notes_[machine.id()].terminated_at = transaction_.now();
   if (!size_) return lifecycle_.EndInstance(machine);
   --size_->desired;
-  Bury(machine);
-  SaveGraves();
+  AddTombstone(machine);
+  SaveTombstones();
 }
 
-void RollCall::OnNoListing() {
+void ListingReconciler::OnNoListing() {
   for (const Machine* machine : MachinesOf(group_, Machine::PHASE_TERMINATING)) {
     // A connected agent shows that the machine still runs. Without a record, it would be given
     // work.
     const Instance* instance = state_.InstanceOf(*machine);
-    if (WasTerminated(machine->id()) && !(instance && instance->connected)) Bury(*machine);
+    if (WasTerminated(machine->id()) && !(instance && instance->connected)) AddTombstone(*machine);
   }
-  SaveGraves();
+  SaveTombstones();
 }
 
-std::string RollCall::Doubt(absl::Duration time_to_disappear) const {
+std::string ListingReconciler::DescribeDiscrepancy(absl::Duration time_to_disappear) const {
   for (const auto& [id, machine] : group_.machines) {
     const Instance* instance = state_.InstanceOf(*machine);
     const bool listed = Find(id) != nullptr;
@@ -347,27 +347,27 @@ std::string RollCall::Doubt(absl::Duration time_to_disappear) const {
   return "";
 }
 
-void RollCall::OnProtected(const std::vector<std::string>& ids) {
+void ListingReconciler::OnProtected(const std::vector<std::string>& ids) {
   for (const std::string& id : ids) {
-    if (members_.contains(id)) members_[id].shielded = true;
+    if (members_.contains(id)) members_[id].scale_in_protected = true;
   }
 }
 
-const Member* RollCall::Find(const std::string& id) const {
+const ListedMachine* ListingReconciler::Find(const std::string& id) const {
   const auto found = members_.find(id);
   return found == members_.end() ? nullptr : &found->second;
 }
 
-bool RollCall::IsStray(const Member& member) const {
+bool ListingReconciler::IsStray(const ListedMachine& member) const {
   return !member.leaving && state_.FindMachine(member.id) == nullptr && !WasTerminated(member.id);
 }
 
-bool RollCall::WasTerminated(const std::string& id) const {
+bool ListingReconciler::WasTerminated(const std::string& id) const {
   const auto notes = notes_.find(id);
   return notes != notes_.end() && notes->second.terminated_at;
 }
 
-std::vector<std::string> RollCall::Strays() const {
+std::vector<std::string> ListingReconciler::Strays() const {
   std::vector<std::string> strays;
   for (const auto& [id, member] : members_) {
     if (IsStray(member)) strays.push_back(id);
@@ -375,7 +375,7 @@ std::vector<std::string> RollCall::Strays() const {
   return strays;
 }
 
-int32_t RollCall::SizeToAskFor() const {
+int32_t ListingReconciler::SizeToAskFor() const {
   int32_t size = 0;
   for (const auto& [id, member] : members_) size += member.leaving || WasTerminated(id) ? 0 : 1;
   // The size also counts unnamed launches, and machines that an incomplete listing has left out.

@@ -12,12 +12,14 @@
 
 namespace berth {
 
+using MachineTombstone = store::v1::Grave;
+
 // Returns the group's machines, the oldest first.
 std::vector<const Machine*> MachinesOf(const Group& group,
                                        std::optional<Machine::Phase> phase = std::nullopt);
 
 // Cuts a driver's message to a length that suits a record or a log line.
-std::string DriverWords(absl::string_view words);
+std::string DriverMessage(absl::string_view words);
 
 // Compares what a group's driver last listed with the machine records, and corrects the records.
 //
@@ -26,15 +28,15 @@ std::string DriverWords(absl::string_view words);
 // did not launch is a stray until its agent joins, and is then adopted. A machine that Berth has
 // given up leaves a tombstone in the group's record, so that it does not become a stray if it is
 // listed again.
-class RollCall {
+class ListingReconciler {
  public:
   // Only this many tombstones are kept, since all are written whenever the group's record is.
-  static constexpr size_t kMaxGraves = 256;
+  static constexpr size_t kMaxTombstones = 256;
 
-  RollCall(Transaction& transaction, Lifecycle& lifecycle, const Group& group);
+  ListingReconciler(Transaction& transaction, MachineLifecycle& lifecycle, const Group& group);
 
   // `in_call` are the machines that the driver is launching or terminating.
-  void Take(const DriverResult& listing, absl::Time asked_at,
+  void Apply(const DriverResult& listing, absl::Time asked_at,
             const absl::flat_hash_set<std::string>& in_call);
 
   // Called when an agent joins. If its machine has a tombstone, the machine still runs, but a
@@ -49,16 +51,16 @@ class RollCall {
   void OnResized(int32_t size) { size_->desired = size; }
   void OnProtected(const std::vector<std::string>& ids);
   // Notes that the driver could not terminate the machine. If later listings lack it, it is gone.
-  void Suspect(const std::string& id) { notes_[id].unkillable_at = transaction_.now(); }
+  void OnTerminateFailed(const std::string& id) { notes_[id].terminate_failed_at = transaction_.now(); }
 
   absl::Time asked_at() const { return asked_at_; }
   // Returns whether a machine is missing, and another listing would help to decide its fate.
-  bool has_suspects() const { return has_suspects_; }
+  bool has_missing() const { return has_missing_; }
 
   // Describes for an operator a machine on which the listing and the records disagree, if there is
   // one.
-  std::string Doubt(absl::Duration time_to_disappear) const;
-  const Member* Find(const std::string& id) const;
+  std::string DescribeDiscrepancy(absl::Duration time_to_disappear) const;
+  const ListedMachine* Find(const std::string& id) const;
   std::vector<std::string> Strays() const;
 
   // The size is known only for a group that picks its own machines, after its first listing.
@@ -74,35 +76,35 @@ class RollCall {
   // What is remembered of one machine from listing to listing. Only its tombstone is stored.
   struct Notes {
     std::optional<absl::Time> appeared_at;  // This is set for a stray that a launch may yet claim.
-    std::optional<absl::Time> unkillable_at;  // This is when a termination last failed.
+    std::optional<absl::Time> terminate_failed_at;  // This is when a termination last failed.
     std::optional<absl::Time> terminated_at;  // This is set while stale listings may still show it.
     int32_t absences = 0;                     // This many listings in a row have lacked it.
-    std::optional<store::v1::Grave> grave;
+    std::optional<MachineTombstone> tombstone;
   };
 
-  bool IsStray(const Member& member) const;
+  bool IsStray(const ListedMachine& member) const;
   bool WasTerminated(const std::string& id) const;
 
-  void Forget();
-  void Bury(const Machine& machine);
-  void SaveGraves();
-  void MeetAgents();
-  void Weigh();
-  void OnPresent(const Machine& machine, const Member& member);
+  void ExpireNotes();
+  void AddTombstone(const Machine& machine);
+  void SaveTombstones();
+  void MatchAgents();
+  void AssessListing();
+  void OnPresent(const Machine& machine, const ListedMachine& member);
   void OnAbsent(const Machine& machine);
-  void Exhume();
-  void KeepBounds();
+  void RestoreRelisted();
+  void SaveBounds();
 
   Transaction& transaction_;
   const State& state_;
-  Lifecycle& lifecycle_;
+  MachineLifecycle& lifecycle_;
   const Group& group_;
   absl::Time asked_at_;
-  absl::btree_map<std::string, Member> members_;
+  absl::btree_map<std::string, ListedMachine> members_;
   std::optional<GroupSize> size_;
   absl::btree_map<std::string, Notes> notes_;  // By machine.
-  bool graves_changed_ = false;
-  bool has_suspects_ = false;
+  bool tombstones_changed_ = false;
+  bool has_missing_ = false;
 
   bool is_short_ = false;  // The listing lacks a machine whose agent is connected.
   bool all_lost_ = false;  // An empty listing can be believed.

@@ -18,13 +18,13 @@ bool IsInUse(const Instance& instance) {
   if (!instance.lost()) return instance.HasWork();
   return instance.MayHaveUnknownWork() ||
          std::ranges::any_of(instance.tasks, [](const auto& entry) {
-           return entry.second->wanted() && !entry.second->launch->daemon();
+           return entry.second->wanted() && !entry.second->task_template->daemon();
          });
 }
 
-class Pass {
+class ScaleInPass {
  public:
-  Pass(const Group& group, Transaction& transaction, Placers& placers, Lifecycle& lifecycle)
+  ScaleInPass(const Group& group, Transaction& transaction, Placers& placers, MachineLifecycle& lifecycle)
       : group_(group),
         spec_(*group.spec),
         state_(transaction.state()),
@@ -39,11 +39,11 @@ class Pass {
     staying_ = std::ranges::count_if(machines, [](const Machine* machine) {
       return machine->phase() < Machine::PHASE_RETIRING;
     });
-    for (const Machine* machine : machines) Tend(*machine);
+    for (const Machine* machine : machines) Advance(*machine);
     for (const Provider* provider : providers_) {
       if (!provider->managed_scaling()) continue;
       const auto backlog = backlogs.find(provider->name());
-      ShedIdle(*Pool::Of(state_, *provider), backlog != backlogs.end() && backlog->second.starved);
+      EndIdleMachines(*ProviderPool::Of(state_, *provider), backlog != backlogs.end() && backlog->second.starved);
     }
     return next_;
   }
@@ -65,36 +65,36 @@ class Pass {
     return heir;
   }
 
-  void Tend(const Machine& machine) {
+  void Advance(const Machine& machine) {
     if (machine.phase() == Machine::PHASE_TERMINATING) return;
     const Provider* provider = ProviderOf(machine);
     if (const std::string name = provider ? provider->name() : ""; name != machine.provider()) {
-      lifecycle_.HandTo(machine, name);
+      lifecycle_.SetProvider(machine, name);
     }
     const Instance* instance = state_.InstanceOf(machine);
     // Without managed scaling, only their owner ends machines.
     const bool may_end = provider != nullptr ? provider->managed_scaling() : !machine.adopted();
     if (machine.phase() <= Machine::PHASE_BOOTING && (instance || machine.instance().empty())) {
-      TendLaunch(machine, provider, instance);
+      AdvanceLaunch(machine, provider, instance);
     } else if (!may_end && (provider == nullptr || instance == nullptr)) {
       lifecycle_.Release(machine);
     } else if (instance == nullptr) {
       lifecycle_.Terminate(machine, "its instance was deregistered");
     } else if (machine.phase() == Machine::PHASE_RETIRING) {
-      TendRetirement(machine, *instance, may_end);
+      AdvanceRetirement(machine, *instance, may_end);
     } else if (may_end) {
-      TendReady(machine, provider, *instance);
+      AdvanceReady(machine, provider, *instance);
     }
   }
 
-  void TendLaunch(const Machine& machine, const Provider* provider, const Instance* instance) {
+  void AdvanceLaunch(const Machine& machine, const Provider* provider, const Instance* instance) {
     if (instance != nullptr && (instance->HasWork() || instance->closed())) {
       return lifecycle_.SetPhase(machine, Machine::PHASE_READY);
     }
     if (provider == nullptr) return lifecycle_.Terminate(machine, "its provider was detached");
     if (machine.phase() == Machine::PHASE_PLANNED) {
-      const Setback* setback = SetbackOf(group_, machine.type(), machine.zone());
-      if (!provider->managed_scaling() || (setback != nullptr && RetryTime(*setback) > now_)) {
+      const LaunchBackoff* backoff = BackoffOf(group_, machine.type(), machine.zone());
+      if (!provider->managed_scaling() || (backoff != nullptr && RetryTime(*backoff) > now_)) {
         lifecycle_.Terminate(machine, "it was called off");
       }
       return;
@@ -106,10 +106,10 @@ class Pass {
     // Its agent can have joined another cluster before the group named the machine, and have work.
     if (const Instance* astray =
             spec_.picks_machines && !instance ? InstanceOn(machine) : nullptr) {
-      return lifecycle_.Disown(
+      return lifecycle_.ReleaseAsFailed(
           machine, StrCat("machine ", machine.id(), " joined cluster ", astray->cluster));
     }
-    lifecycle_.FailLaunch(machine, Scope::kGroup, Lateness(machine, instance));
+    lifecycle_.FailLaunch(machine, BackoffScope::kGroup, DescribeTimeout(machine, instance));
   }
 
   const Instance* InstanceOn(const Machine& machine) const {
@@ -119,7 +119,7 @@ class Pass {
     return nullptr;
   }
 
-  std::string Lateness(const Machine& machine, const Instance* instance) const {
+  std::string DescribeTimeout(const Machine& machine, const Instance* instance) const {
     const std::string within = " within " + ShortDuration(spec_.join_timeout);
     if (IsUnnamed(group_, machine)) return "the group added no machine" + within;
     if (instance == nullptr) return StrCat("machine ", machine.id(), " never joined", within);
@@ -130,7 +130,7 @@ class Pass {
     return StrCat("daemon ", instance->claims.gate_for, " never came up on ", machine.id(), within);
   }
 
-  void TendRetirement(const Machine& machine, const Instance& instance, bool may_end) {
+  void AdvanceRetirement(const Machine& machine, const Instance& instance, bool may_end) {
     // Its drain was abandoned, by an operator or at its deadline.
     if (!instance.drain) return lifecycle_.SetPhase(machine, Machine::PHASE_READY);
     if (may_end && !IsInUse(instance) && (instance.drain->completed() || instance.lost())) {
@@ -138,10 +138,10 @@ class Pass {
     }
   }
 
-  void TendReady(const Machine& machine, const Provider* provider, const Instance& instance) {
+  void AdvanceReady(const Machine& machine, const Provider* provider, const Instance& instance) {
     if (instance.drain && instance.drain->interrupted) {
       lifecycle_.Interrupt(machine);
-      return TendRetirement(machine, instance, /*may_end=*/true);
+      return AdvanceRetirement(machine, instance, /*may_end=*/true);
     }
     // A cordon is an operator's way to keep a machine.
     if (IsInUse(instance) || instance.cordoned) return;
@@ -161,17 +161,17 @@ class Pass {
                           : "it was idle and short of disk");
   }
 
-  void ShedIdle(const Pool& pool, bool starved) {
-    std::vector<const Machine*> idle = pool.machines(Role::kIdle);
+  void EndIdleMachines(const ProviderPool& pool, bool starved) {
+    std::vector<const Machine*> idle = pool.machines(MachineRole::kIdle);
     // A multi-node job's first machines stand idle until its last has come.
-    const Holds& holds = placers_.For(pool.cluster->name()).waiting().holds();
+    const ReservedRoom& reserved_room = placers_.For(pool.cluster->name()).waiting().reserved_room();
     std::erase_if(idle, [&](const Machine* machine) {
-      const WaitQueue* holder = holds.HolderOf(*state_.InstanceOf(*machine));
-      return holder != nullptr && holder->gang();
+      const WaitQueue* owner = reserved_room.OwnerOf(*state_.InstanceOf(*machine));
+      return owner != nullptr && owner->gang();
     });
     std::ranges::stable_sort(
         idle, {}, [&](const Machine* machine) { return lifecycle_.IdleSince(*machine); });
-    int32_t excess = pool.supply() - (starved ? pool.engaged : pool.SupplyFor(pool.engaged));
+    int32_t excess = pool.supply() - (starved ? pool.in_use : pool.SupplyFor(pool.in_use));
     // The group refuses to shrink below its own minimum.
     excess = std::min(excess, pool.supply() - group_.record.own_min());
     for (const Machine* machine : idle) {
@@ -184,14 +184,14 @@ class Pass {
   void End(const Machine& machine, bool drain, std::string reason) {
     if (!drain) return lifecycle_.Terminate(machine, std::move(reason));
     lifecycle_.Retire(machine, std::move(reason));
-    TendRetirement(machine, *state_.InstanceOf(machine), /*may_end=*/true);
+    AdvanceRetirement(machine, *state_.InstanceOf(machine), /*may_end=*/true);
   }
 
   const Group& group_;
   const GroupSpec& spec_;
   const State& state_;
   Placers& placers_;
-  Lifecycle& lifecycle_;
+  MachineLifecycle& lifecycle_;
   const absl::Time now_;
   const std::vector<const Provider*> providers_;
   int64_t staying_ = 0;
@@ -201,8 +201,8 @@ class Pass {
 }  // namespace
 
 absl::Time ScaleIn(const Group& group, const Backlogs& backlogs, Transaction& transaction,
-                   Placers& placers, Lifecycle& lifecycle) {
-  return Pass(group, transaction, placers, lifecycle).Run(backlogs);
+                   Placers& placers, MachineLifecycle& lifecycle) {
+  return ScaleInPass(group, transaction, placers, lifecycle).Run(backlogs);
 }
 
 }  // namespace berth

@@ -20,6 +20,6 @@ using Backlogs = absl::flat_hash_map<std::string, Backlog>;  // By provider.
 // Ends a group's machines that never came up, are not needed, or have finished draining. The cost
 // grows with the size of the group. Returns when to call it again if nothing else changes.
 absl::Time ScaleIn(const Group& group, const Backlogs& backlogs, Transaction& transaction,
-                   Placers& placers, Lifecycle& lifecycle);
+                   Placers& placers, MachineLifecycle& lifecycle);
 
 }  // namespace berth

@@ -18,7 +18,7 @@ constexpr int32_t kLookAhead = 32;
 class Planner {
  public:
   Planner(const std::vector<Demand>& demand, Transaction& transaction, Offerings& offerings,
-          Lifecycle& lifecycle)
+          MachineLifecycle& lifecycle)
       : demand_(demand),
         transaction_(transaction),
         state_(transaction.state()),
@@ -26,27 +26,27 @@ class Planner {
         lifecycle_(lifecycle),
         packer_(demand, state_.subnets()) {
     for (size_t index = 0; index < demand.size(); ++index)
-      by_shape_[demand[index].launch->shape_id] = index;
+      by_shape_[demand[index].task_template->shape_id] = index;
   }
 
   int32_t left(size_t demand) const { return packer_.left(demand); }
   ScaleOutResult& result() { return result_; }
 
   // The oldest machines keep their work, so that those whose work has gone are the least advanced.
-  void KeepManifests(const Pool& pool) {
-    for (const Machine* machine : OldestFirst(pool.machines(Role::kComing))) {
+  void KeepManifests(const ProviderPool& pool) {
+    for (const Machine* machine : OldestFirst(pool.machines(MachineRole::kComing))) {
       const Instance* instance = Expected(pool, *machine);
       if (instance == nullptr) continue;
       Bin& bin = coming_.emplace_back(Coming{machine, Bin(*instance)}).bin;
-      for (const store::v1::Cargo& cargo : machine->manifest()) {
-        const auto found = by_shape_.find(cargo.shape());
-        if (found != by_shape_.end()) packer_.Stow(bin, {found->second, cargo.count()});
-        result_.effort += cargo.count();
+      for (const PlannedTasks& tasks : machine->manifest()) {
+        const auto found = by_shape_.find(tasks.shape());
+        if (found != by_shape_.end()) packer_.Assign(bin, {found->second, tasks.count()});
+        result_.effort += tasks.count();
       }
     }
   }
 
-  void TopUp(const Pool& pool) {
+  void TopUp(const ProviderPool& pool) {
     Packer::Indexes waiting = WaitingFor(pool);
     for (auto& [machine, bin] : coming_) {
       if (machine->provider() != pool.provider->name()) continue;
@@ -71,20 +71,20 @@ class Planner {
 
   // Keeps retiring machines that waiting work could use, since they are ready sooner than new ones.
   // Returns whether it kept one that had work. Its replicas then stay, so the demand has changed.
-  bool Recall(const Pool& pool) {
-    for (const Machine* machine : pool.machines(Role::kLeaving)) {
+  bool ReuseRetiring(const ProviderPool& pool) {
+    for (const Machine* machine : pool.machines(MachineRole::kLeaving)) {
       const Instance* instance = state_.InstanceOf(*machine);
       if (machine->phase() != Machine::PHASE_RETIRING || instance == nullptr ||
           !instance->connected || !instance->drain || instance->drain->interrupted) {
         continue;
       }
       const Packer::Indexes waiting = WaitingFor(pool);
-      const Instance bare = offerings_.Bare(*instance);
+      const Instance bare = offerings_.WhenEmpty(*instance);
       const auto could_hold = [&](size_t demand) {
         return Fit(*demand_[demand].shape, {bare, bare.usage, state_.subnets()}).empty();
       };
       if (std::ranges::none_of(waiting, could_hold)) continue;
-      lifecycle_.Recall(*machine);
+      lifecycle_.CancelRetirement(*machine);
       if (instance->HasWork()) return true;
       Bin bin(bare);
       packer_.Fill(bin, waiting);
@@ -93,7 +93,7 @@ class Planner {
     return false;
   }
 
-  Backlog Launch(const Pool& pool) {
+  Backlog Launch(const ProviderPool& pool) {
     const absl::Time now = transaction_.now();
     const std::vector<Offering>& all = offerings_.Of(pool);
     Packer::Indexes wanted = WaitingFor(pool);
@@ -102,9 +102,9 @@ class Planner {
       return !CanHost(pool, all, *demand_[demand].shape, state_.subnets());
     });
     const std::vector<const Offering*> open = OpenOfferings(pool, all, now);
-    const int32_t limit = open.empty() ? 0 : std::min(pool.headroom, pool.StepRoom(now));
+    const int32_t limit = open.empty() ? 0 : std::min(pool.headroom, pool.LaunchesAllowed(now));
     Packer::Order order{.offerings = open};
-    for (const Role role : {Role::kBusy, Role::kIdle, Role::kComing}) {
+    for (const MachineRole role : {MachineRole::kBusy, MachineRole::kIdle, MachineRole::kComing}) {
       for (const Machine* machine : pool.machines(role)) ++order.zones[machine->zone()];
     }
     std::vector<Bin> bins;
@@ -120,7 +120,7 @@ class Planner {
     for (const Offering& offering : all) every.push_back(&offering);
     const Backlog backlog{packer_.LowerBound(wanted, every),
                           packer_.Left(wanted) > 0 && launched >= pool.headroom};
-    if (backlog.machines > 0 || spares > 0) AwaitLeave(pool);
+    if (backlog.machines > 0 || spares > 0) ScheduleNextPlan(pool);
     return backlog;
   }
 
@@ -131,10 +131,10 @@ class Planner {
   };
 
   // Returns the instance that the machine will be, or null if the config no longer has its type.
-  const Instance* Expected(const Pool& pool, const Machine& machine) {
+  const Instance* Expected(const ProviderPool& pool, const Machine& machine) {
     ++result_.effort;
     if (const Instance* real = state_.InstanceOf(machine)) {
-      return demand_.empty() ? real : &foreseen_.emplace_back(offerings_.Foresee(*real));
+      return demand_.empty() ? real : &when_ready_.emplace_back(offerings_.WhenReady(*real));
     }
     for (const Offering& offering : offerings_.Of(pool)) {
       if (offering.type->name == machine.type() &&
@@ -148,7 +148,7 @@ class Planner {
     return pool.spec().picks_machines && !open.empty() ? &open.front()->instance : nullptr;
   }
 
-  Packer::Indexes WaitingFor(const Pool& pool) const {
+  Packer::Indexes WaitingFor(const ProviderPool& pool) const {
     Packer::Indexes waiting;
     for (size_t demand = 0; demand < demand_.size(); ++demand) {
       const std::string& provider = demand_[demand].shape->provider;
@@ -162,16 +162,16 @@ class Planner {
   Manifest ManifestOf(const Bin& bin) const {
     Manifest manifest;
     for (const Bin::Item& item : bin.load) {
-      store::v1::Cargo& cargo = *manifest.Add();
-      cargo.set_shape(demand_[item.demand].launch->shape_id);
-      cargo.set_count(item.count);
+      PlannedTasks& tasks = *manifest.Add();
+      tasks.set_shape(demand_[item.demand].task_template->shape_id);
+      tasks.set_count(item.count);
     }
     return manifest;
   }
 
   void Save(const Machine& machine, const Bin& bin) {
-    const auto same = [&](const store::v1::Cargo& cargo, const Bin::Item& item) {
-      return cargo.shape() == demand_[item.demand].launch->shape_id && cargo.count() == item.count;
+    const auto same = [&](const PlannedTasks& tasks, const Bin::Item& item) {
+      return tasks.shape() == demand_[item.demand].task_template->shape_id && tasks.count() == item.count;
     };
     if (std::equal(machine.manifest().begin(), machine.manifest().end(), bin.load.begin(),
                    bin.load.end(), same)) {
@@ -184,7 +184,7 @@ class Planner {
 
   // Returns the cheapest machines for all of the work, if the group may have that many. If it may
   // not, the work that goes first gets the machines that hold the most.
-  std::vector<Bin> PackNew(const Pool& pool, Packer::Indexes wanted, Packer::Order order,
+  std::vector<Bin> PackNew(const ProviderPool& pool, Packer::Indexes wanted, Packer::Order order,
                            int32_t limit) {
     if (wanted.size() > kMaxShapesPerPlan) {
       wanted.resize(kMaxShapesPerPlan);
@@ -199,7 +199,7 @@ class Planner {
     if (hopeful && (std::ssize(bins) < order.limit || trial.Left(wanted) == 0)) {
       packer_ = std::move(trial);
     } else {
-      order.in_turn = true;
+      order.in_queue_order = true;
       order.fewest = order.limit == pool.headroom;
       order.limit = limit;
       bins = packer_.Pack(wanted, order);
@@ -214,20 +214,20 @@ class Planner {
 
   // Returns how many machines to launch with no work planned. They are for the target capacity, the
   // group's minimum and the smallest step, and replace those that are being taken away.
-  static int32_t SparesFor(const Pool& pool, int32_t launching) {
+  static int32_t SparesFor(const ProviderPool& pool, int32_t launching) {
     const int32_t supply = pool.supply() + launching;
     const int32_t spares = std::max(
-        {pool.SupplyFor(pool.engaged + launching) - supply, pool.unreplaced - launching, 0});
+        {pool.SupplyFor(pool.in_use + launching) - supply, pool.to_replace - launching, 0});
     return launching + spares > 0 ? std::max(spares, pool.provider->min_step() - launching) : 0;
   }
 
   // Chooses the type that work was last given, or else the cheapest, in the emptiest zone.
-  const Offering& SpareOffering(const Pool& pool, const std::vector<Bin>& bins,
+  const Offering& SpareOffering(const ProviderPool& pool, const std::vector<Bin>& bins,
                                 Packer::Order& order) const {
     std::optional<std::string> type;
     if (!bins.empty()) type = bins.back().offering->type->name;
-    for (const Role role : {Role::kLeaving, Role::kBusy}) {
-      if (type || pool.count(role) == 0 || (role == Role::kLeaving && pool.unreplaced == 0))
+    for (const MachineRole role : {MachineRole::kLeaving, MachineRole::kBusy}) {
+      if (type || pool.count(role) == 0 || (role == MachineRole::kLeaving && pool.to_replace == 0))
         continue;
       type = OldestFirst(pool.machines(role)).back()->type();
     }
@@ -240,7 +240,7 @@ class Planner {
     return best;
   }
 
-  int32_t Commit(const Pool& pool, const std::vector<Bin>& bins) {
+  int32_t Commit(const ProviderPool& pool, const std::vector<Bin>& bins) {
     int64_t cpu = pool.cpu_headroom.value_or(INT64_MAX);
     int32_t launched = 0;
     for (const Bin& bin : bins) {
@@ -256,22 +256,22 @@ class Planner {
   }
 
   // Asks for another plan when a backoff or a warm-up ends, since more may be launched then.
-  void AwaitLeave(const Pool& pool) {
+  void ScheduleNextPlan(const ProviderPool& pool) {
     const auto await = [&](absl::Time time) {
       if (time > transaction_.now()) result_.next = std::min(result_.next, time);
     };
-    for (const Setback& setback : pool.group->record.setbacks()) await(RetryTime(setback));
-    for (const Machine* machine : pool.machines(Role::kComing)) await(pool.WarmAt(*machine));
+    for (const LaunchBackoff& backoff : pool.group->record.setbacks()) await(RetryTime(backoff));
+    for (const Machine* machine : pool.machines(MachineRole::kComing)) await(pool.WarmAt(*machine));
   }
 
   const std::vector<Demand>& demand_;
   Transaction& transaction_;
   const State& state_;
   Offerings& offerings_;
-  Lifecycle& lifecycle_;
+  MachineLifecycle& lifecycle_;
   Packer packer_;
   absl::flat_hash_map<uint64_t, size_t> by_shape_;
-  std::deque<Instance> foreseen_;
+  std::deque<Instance> when_ready_;
   std::vector<Coming> coming_;
   ScaleOutResult result_;
 };
@@ -279,43 +279,43 @@ class Planner {
 }  // namespace
 
 ScaleOutResult ScaleOut(const Cluster& cluster, const std::vector<Demand>& demand,
-                        Transaction& transaction, Offerings& offerings, Prospects& prospects,
-                        Lifecycle& lifecycle, Backlogs& backlogs) {
+                        Transaction& transaction, Offerings& offerings, FeasibilityChecker& checker,
+                        MachineLifecycle& lifecycle, Backlogs& backlogs) {
   const State& state = transaction.state();
   // Each step changes the machines that the next one counts.
   const auto count = [&] {
-    std::vector<Pool> pools;
+    std::vector<ProviderPool> pools;
     for (const Provider* provider : ProvidersOf(state, cluster)) {
-      if (std::optional<Pool> pool = Pool::Of(state, *provider)) pools.push_back(*std::move(pool));
+      if (std::optional<ProviderPool> pool = ProviderPool::Of(state, *provider)) pools.push_back(*std::move(pool));
     }
     return pools;
   };
   Planner planner(demand, transaction, offerings, lifecycle);
-  std::vector<Pool> pools = count();
-  for (const Pool& pool : pools) planner.KeepManifests(pool);
-  for (const Pool& pool : pools) planner.TopUp(pool);
+  std::vector<ProviderPool> pools = count();
+  for (const ProviderPool& pool : pools) planner.KeepManifests(pool);
+  for (const ProviderPool& pool : pools) planner.TopUp(pool);
   planner.SaveManifests();
-  for (const Pool& counted : pools) {
+  for (const ProviderPool& counted : pools) {
     const Provider& provider = *counted.provider;
     backlogs.erase(provider.name());
     if (!provider.managed_scaling()) continue;
-    if (planner.Recall(*Pool::Of(state, provider))) return {.next = transaction.now()};
-    backlogs[provider.name()] = planner.Launch(*Pool::Of(state, provider));
+    if (planner.ReuseRetiring(*ProviderPool::Of(state, provider))) return {.next = transaction.now()};
+    backlogs[provider.name()] = planner.Launch(*ProviderPool::Of(state, provider));
   }
 
   ScaleOutResult& result = planner.result();
   pools = count();
-  for (const Pool& pool : pools) result.effort += std::ssize(pool.group->machines);
+  for (const ProviderPool& pool : pools) result.effort += std::ssize(pool.group->machines);
   for (size_t index = 0; index < demand.size(); ++index) {
     if (planner.left(index) == 0) continue;
     const Shape& shape = *demand[index].shape;
-    Prospect prospect = Prospect::kNever;
-    for (const Pool& pool : pools) {
+    Feasibility feasibility = Feasibility::kNever;
+    for (const ProviderPool& pool : pools) {
       if (!shape.provider.empty() && shape.provider != pool.provider->name()) continue;
-      prospect = std::max(prospect, prospects.Of(pool, shape));
+      feasibility = std::max(feasibility, checker.Of(pool, shape));
     }
-    if (prospect != Prospect::kOpen)
-      result.unserved.push_back({index, planner.left(index), prospect});
+    if (feasibility != Feasibility::kOpen)
+      result.unserved.push_back({index, planner.left(index), feasibility});
   }
   return std::move(result);
 }

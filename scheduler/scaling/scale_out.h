@@ -13,7 +13,7 @@ namespace berth {
 struct Unserved {
   size_t demand = 0;  // This is an index into the plan's demand.
   int32_t count = 0;
-  Prospect prospect = Prospect::kNever;  // This is about the work's own provider.
+  Feasibility feasibility = Feasibility::kNever;  // This is about the work's own provider.
 };
 
 struct ScaleOutResult {
@@ -30,7 +30,7 @@ struct ScaleOutResult {
 // that work first when it comes up. Packing afresh each time, or leaving a new machine to whatever
 // is oldest, would strand room, and launch machines that the first plan did not need.
 ScaleOutResult ScaleOut(const Cluster& cluster, const std::vector<Demand>& demand,
-                        Transaction& transaction, Offerings& offerings, Prospects& prospects,
-                        Lifecycle& lifecycle, Backlogs& backlogs);
+                        Transaction& transaction, Offerings& offerings, FeasibilityChecker& checker,
+                        MachineLifecycle& lifecycle, Backlogs& backlogs);
 
 }  // namespace berth

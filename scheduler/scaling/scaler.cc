@@ -24,8 +24,8 @@ Scaler::Scaler(Transaction& transaction, Placers& placers, Random& random)
       state_(transaction.state()),
       placers_(placers),
       lifecycle_(transaction, random) {
-  placers.amend = [this](const Launch& launch, const Shape& shape, int32_t ahead,
-                         Diagnosis& diagnosis) { Amend(launch, shape, ahead, diagnosis); };
+  placers.explain_scaling = [this](const TaskTemplate& task_template, const Shape& shape, int32_t ahead,
+                         Diagnosis& diagnosis) { ExplainScaling(task_template, shape, ahead, diagnosis); };
   lifecycle_.on_change = [this](const Machine& machine) {
     MarkGroup(machine.group());
     MarkDemand(machine.cluster());
@@ -43,14 +43,14 @@ void Scaler::Start() {
   lifecycle_.Start();
   const auto send = [this](DriverCall call) {
     call.id = ++last_call_;
-    asked_[call.id] = {call, transaction_.now()};
+    pending_calls_[call.id] = {call, transaction_.now()};
     calls_.push_back(std::move(call));
   };
   for (const auto& [name, group] : state_.groups()) {
     if (group.spec)
-      links_[name] = std::make_unique<DriverLink>(transaction_, lifecycle_, group, send);
+      drivers_[name] = std::make_unique<DriverController>(transaction_, lifecycle_, group, send);
   }
-  OnSupplyChanged();
+  OnCapacityChanged();
 }
 
 absl::Time Scaler::next() const {
@@ -59,29 +59,29 @@ absl::Time Scaler::next() const {
 
 void Scaler::MarkDemand(const std::string& cluster) {
   if (state_.providers().empty()) return;
-  plans_.Mark(cluster, std::max(transaction_.now() + kPlanDelay, rested_at_[cluster]));
+  plans_.Mark(cluster, std::max(transaction_.now() + kPlanDelay, next_plan_at_[cluster]));
 }
 
 void Scaler::MarkGroup(const std::string& name) {
-  if (!links_.contains(name)) return;
+  if (!drivers_.contains(name)) return;
   // A small group is not worth a wait.
   const int64_t hundreds = std::ssize(state_.FindGroup(name)->machines) / 100;
   passes_.Mark(name, transaction_.now() + 100 * hundreds * kRestPerEffort);
 }
 
-bool Scaler::Vouches(const std::string& group, const std::string& machine) {
-  const auto link = links_.find(group);
-  if (link == links_.end()) return false;
-  const Member* member = link->second->roll().Find(machine);
+bool Scaler::IsListed(const std::string& group, const std::string& machine) {
+  const auto driver = drivers_.find(group);
+  if (driver == drivers_.end()) return false;
+  const ListedMachine* member = driver->second->listing().Find(machine);
   if (member != nullptr) return !member->leaving;
-  link->second->OnStranger();
+  driver->second->OnUnknownAgent();
   MarkGroup(group);
   return false;
 }
 
-void Scaler::OnSupplyChanged() {
+void Scaler::OnCapacityChanged() {
   offerings_.Forget();
-  for (const auto& [name, link] : links_) MarkGroup(name);
+  for (const auto& [name, driver] : drivers_) MarkGroup(name);
   for (const auto& [name, provider] : state_.providers()) {
     if (const Cluster* cluster = state_.ClusterOf(provider)) MarkDemand(cluster->name());
   }
@@ -94,13 +94,13 @@ void Scaler::OnServiceChanged(const Service& service) {
 }
 
 void Scaler::OnInstanceChanged(const Instance& instance) {
-  if (links_.empty()) return;
+  if (drivers_.empty()) return;
   if (instance.active) arrivals_.Mark(instance.id, transaction_.now());
   if (const Machine* machine = state_.FindMachine(instance.machine)) lifecycle_.on_change(*machine);
 }
 
-void Scaler::OnTaskChanged(const Task& task, std::optional<TaskStage> before) {
-  if (links_.empty() || task.launch->daemon()) return;
+void Scaler::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) {
+  if (drivers_.empty() || task.task_template->daemon()) return;
   const bool waited = before && before->status == TaskStatus::kProvisioning;
   const bool ended = task.status == TaskStatus::kStopped || (task.unreachable() && !task.wanted());
   if (before && !waited && !ended) return;
@@ -109,8 +109,8 @@ void Scaler::OnTaskChanged(const Task& task, std::optional<TaskStage> before) {
   const bool on_machine = instance != nullptr && !instance->machine.empty();
   if (on_machine && ended) lifecycle_.NoteWork(*instance);
   // A freed address can let a machine be launched.
-  if (on_machine || (task.launch->scales() && (waited || task.waiting())) ||
-      (ended && task.launch->reservation.enis > 0)) {
+  if (on_machine || (task.task_template->scales() && (waited || task.waiting())) ||
+      (ended && task.task_template->reservation.enis > 0)) {
     MarkDemand(task.cluster());
   }
 }
@@ -119,11 +119,11 @@ std::vector<Demand> Scaler::DemandOf(const Cluster& cluster) {
   std::vector<Demand> all;
   for (DemandSource* source : sources_) source->AddDemand(cluster, all);
   std::ranges::sort(all, {},
-                    [](const Demand& each) { return std::pair(each.turn, each.launch->shape_id); });
+                    [](const Demand& each) { return std::pair(each.position, each.task_template->shape_id); });
   std::vector<Demand> merged;
   absl::flat_hash_map<uint64_t, size_t> by_shape;
   for (Demand& each : all) {
-    const auto [known, is_new] = by_shape.try_emplace(each.launch->shape_id, merged.size());
+    const auto [known, is_new] = by_shape.try_emplace(each.task_template->shape_id, merged.size());
     if (is_new) {
       merged.push_back(std::move(each));
     } else {
@@ -133,21 +133,21 @@ std::vector<Demand> Scaler::DemandOf(const Cluster& cluster) {
   return merged;
 }
 
-bool Scaler::Receive(int32_t& budget) {
+bool Scaler::ServeNewMachines(int32_t& budget) {
   absl::btree_map<std::string, std::vector<Demand>> demand;  // By cluster.
   for (; budget > 0; --budget) {
     const std::optional<InstanceId> id = arrivals_.Take(transaction_.now());
     if (!id) return true;
     const Instance* instance = state_.FindInstance(*id);
     if (instance == nullptr || !instance->active || !instance->connected) continue;
-    if (instance->machine.empty()) Meet(*instance);
+    if (instance->machine.empty()) MatchToMachine(*instance);
     const Machine* machine = state_.FindMachine(instance->machine);
     if (machine == nullptr || machine->phase() > Machine::PHASE_READY || !TakesWork(*instance))
       continue;
     if (!machine->manifest().empty()) {
       const auto [known, is_new] = demand.try_emplace(instance->cluster);
       if (is_new) known->second = DemandOf(*state_.FindCluster(instance->cluster));
-      budget -= Unload(*machine, *instance, known->second);
+      budget -= PlaceManifest(*machine, *instance, known->second);
       transaction_.UpdateMachine(*machine, [](Machine& record) { record.clear_manifest(); });
     }
     if (machine->phase() == Machine::PHASE_BOOTING) lifecycle_.BecomeReady(*machine);
@@ -155,13 +155,13 @@ bool Scaler::Receive(int32_t& budget) {
   return false;
 }
 
-void Scaler::Meet(const Instance& instance) {
-  for (const auto& [name, link] : links_) link->OnAgent(instance);
+void Scaler::MatchToMachine(const Instance& instance) {
+  for (const auto& [name, driver] : drivers_) driver->OnAgent(instance);
   const Machine* machine = state_.FindMachine(instance.host_id);
   if (machine == nullptr) {
     for (const Provider* provider : ProvidersOf(state_, *state_.FindCluster(instance.cluster))) {
-      if (!links_.contains(provider->group())) continue;
-      links_.at(provider->group())->OnStranger();
+      if (!drivers_.contains(provider->group())) continue;
+      drivers_.at(provider->group())->OnUnknownAgent();
       MarkGroup(provider->group());
     }
     return;
@@ -174,7 +174,7 @@ void Scaler::Meet(const Instance& instance) {
     lifecycle_.Join(*machine, instance);
 }
 
-int32_t Scaler::Unload(const Machine& machine, const Instance& instance,
+int32_t Scaler::PlaceManifest(const Machine& machine, const Instance& instance,
                        const std::vector<Demand>& demand) {
   int32_t placed = 0;
   const auto place = [&](const Demand& work, int32_t count) {
@@ -186,16 +186,16 @@ int32_t Scaler::Unload(const Machine& machine, const Instance& instance,
   };
   std::vector<std::pair<const Demand*, int32_t>> planned;
   int32_t negated_priority = INT32_MAX;
-  for (const store::v1::Cargo& cargo : machine.manifest()) {
-    const auto work = std::ranges::find(demand, cargo.shape(),
-                                        [](const Demand& each) { return each.launch->shape_id; });
+  for (const PlannedTasks& tasks : machine.manifest()) {
+    const auto work = std::ranges::find(demand, tasks.shape(),
+                                        [](const Demand& each) { return each.task_template->shape_id; });
     if (work == demand.end()) continue;
-    planned.emplace_back(&*work, cargo.count());
-    negated_priority = std::min(negated_priority, work->turn.negated_priority);
+    planned.emplace_back(&*work, tasks.count());
+    negated_priority = std::min(negated_priority, work->position.negated_priority);
   }
   // Work of a higher priority goes before the plan, as it goes before everything.
   for (const Demand& work : demand) {
-    if (planned.empty() || work.turn.negated_priority >= negated_priority) break;
+    if (planned.empty() || work.position.negated_priority >= negated_priority) break;
     place(work, work.count);
   }
   for (const auto& [work, count] : planned) place(*work, count);
@@ -209,7 +209,7 @@ void Scaler::Reconcile(int32_t& budget) {
     effort = Plan(*state_.FindCluster(*cluster));
   while (const std::optional<std::string> name = passes_.Take(now)) {
     const Group& group = *state_.FindGroup(*name);
-    Pass(group);
+    ReconcileGroup(group);
     effort += std::ssize(group.machines);
   }
   budget -= static_cast<int32_t>(effort / kEffortPerPlacement);
@@ -220,13 +220,13 @@ int64_t Scaler::Plan(const Cluster& cluster) {
   offerings_.Forget();
   const std::vector<Demand> demand = DemandOf(cluster);
   const ScaleOutResult result =
-      ScaleOut(cluster, demand, transaction_, offerings_, prospects_, lifecycle_, backlogs_);
+      ScaleOut(cluster, demand, transaction_, offerings_, checker_, lifecycle_, backlogs_);
   for (DemandSource* source : sources_) source->OnPlanned(cluster, demand, result.unserved);
-  const bool moved = waiting_.Settle(cluster, demand, result.unserved);
-  const absl::Time rested_at = rested_at_[cluster.name()] = now + result.effort * kRestPerEffort;
+  const bool moved = waiting_.ApplyPlan(cluster, demand, result.unserved);
+  const absl::Time next_plan_at = next_plan_at_[cluster.name()] = now + result.effort * kRestPerEffort;
   // What the plan itself has changed is no reason for another.
   plans_.Forget(cluster.name());
-  plans_.Mark(cluster.name(), std::max({moved ? now : result.next, rested_at, now + kPlanDelay}));
+  plans_.Mark(cluster.name(), std::max({moved ? now : result.next, next_plan_at, now + kPlanDelay}));
   for (const Provider* provider : ProvidersOf(state_, cluster)) MarkGroup(provider->group());
   for (const auto& [name, group] : state_.groups()) {
     if (!group.machines.empty() && ProvidersOf(state_, group).empty()) MarkGroup(name);
@@ -234,7 +234,7 @@ int64_t Scaler::Plan(const Cluster& cluster) {
   return result.effort;
 }
 
-void Scaler::Pass(const Group& group) {
+void Scaler::ReconcileGroup(const Group& group) {
   const absl::Time now = transaction_.now();
   absl::Time next = ScaleIn(group, backlogs_, transaction_, placers_, lifecycle_);
   for (const Provider* provider : ProvidersOf(state_, group)) {
@@ -244,24 +244,24 @@ void Scaler::Pass(const Group& group) {
     absl::Time& due = consolidate_at_.try_emplace(provider->name(), now + rest).first->second;
     if (due <= now) {
       due = now + rest;
-      Consolidate(*Pool::Of(state_, *provider), transaction_, placers_, lifecycle_);
+      Consolidate(*ProviderPool::Of(state_, *provider), transaction_, placers_, lifecycle_);
     }
     next = std::min(next, due);
   }
-  next = std::min(next, links_.at(group.name())->Converse());
+  next = std::min(next, drivers_.at(group.name())->MakeDueCalls());
   passes_.Mark(group.name(), next);
 }
 
 void Scaler::OnResult(const DriverResult& result) {
-  const auto asked = asked_.extract(result.call);
+  const auto asked = pending_calls_.extract(result.call);
   if (asked.empty()) return;
   const DriverCall& call = asked.mapped().call;
-  links_.at(call.group)->OnResult(call, asked.mapped().at, result);
+  drivers_.at(call.group)->OnResult(call, asked.mapped().at, result);
   MarkGroup(call.group);
 }
 
 PoolStatus Scaler::StatusOf(const Provider& provider) const {
-  const std::optional<Pool> pool = Pool::Of(state_, provider);
+  const std::optional<ProviderPool> pool = ProviderPool::Of(state_, provider);
   if (!pool) {
     PoolStatus unmanaged;
     for (const auto& [id, machine] : state_.machines())
@@ -270,23 +270,23 @@ PoolStatus Scaler::StatusOf(const Provider& provider) const {
   }
   const auto backlog = backlogs_.find(provider.name());
   const int32_t needed =
-      pool->engaged + (backlog == backlogs_.end() ? 0 : backlog->second.machines);
-  return {.busy = pool->count(Role::kBusy),
-          .idle = pool->count(Role::kIdle),
-          .coming = pool->count(Role::kComing),
-          .leaving = pool->count(Role::kLeaving),
-          .unavailable = pool->count(Role::kUnavailable),
+      pool->in_use + (backlog == backlogs_.end() ? 0 : backlog->second.machines);
+  return {.busy = pool->count(MachineRole::kBusy),
+          .idle = pool->count(MachineRole::kIdle),
+          .coming = pool->count(MachineRole::kComing),
+          .leaving = pool->count(MachineRole::kLeaving),
+          .unavailable = pool->count(MachineRole::kUnavailable),
           .needed = needed,
           .target = provider.managed_scaling() ? pool->SupplyFor(needed) : pool->supply()};
 }
 
 GroupStatus Scaler::StatusOf(const Group& group) const {
-  const auto link = links_.find(group.name());
-  return link == links_.end() ? GroupStatus() : link->second->status();
+  const auto driver = drivers_.find(group.name());
+  return driver == drivers_.end() ? GroupStatus() : driver->second->status();
 }
 
 absl::Time Scaler::IdleSince(const Machine& machine) const {
-  return RoleOf(state_, machine) == Role::kIdle ? lifecycle_.IdleSince(machine) : absl::Time();
+  return RoleOf(state_, machine) == MachineRole::kIdle ? lifecycle_.IdleSince(machine) : absl::Time();
 }
 
 }  // namespace berth

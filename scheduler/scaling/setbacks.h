@@ -9,27 +9,27 @@
 // the whole group, since trying ever dearer types would not mend a broken image.
 namespace berth {
 
-using Setback = store::v1::Setback;
+using LaunchBackoff = store::v1::Setback;
 
-enum class Scope { kOffering, kGroup };
+enum class BackoffScope { kOffering, kGroup };
 
 // Returns 5 seconds after one failure, and doubles that for each further one, up to five minutes.
 absl::Duration PauseAfter(int32_t failures);
 
-absl::Time RetryTime(const Setback& setback);
+absl::Time RetryTime(const LaunchBackoff& backoff);
 
 // Returns the backoff that lasts longest among those for this type in this zone, or null.
-const Setback* SetbackOf(const Group& group, absl::string_view type, absl::string_view zone);
+const LaunchBackoff* BackoffOf(const Group& group, absl::string_view type, absl::string_view zone);
 
 // Returns whether launches keep failing for the whole group, so that they are made one at a time.
-bool IsOnProbation(const Group& group);
+bool LaunchesOneAtATime(const Group& group);
 
 // Machines that were launched together and fail together count once.
-void RecordSetback(Transaction& transaction, const Machine& machine, Scope scope,
+void RecordLaunchFailure(Transaction& transaction, const Machine& machine, BackoffScope scope,
                    std::string reason);
 
 // Ends a backoff if the machine was launched after the failure, since only then does it show that
 // the fault has passed.
-void ClearSetback(Transaction& transaction, const Machine& machine, Scope scope);
+void ClearBackoff(Transaction& transaction, const Machine& machine, BackoffScope scope);
 
 }  // namespace berth

@@ -11,24 +11,24 @@ namespace {
 
 constexpr int32_t kMaxMovesPerPlan = 10'000;
 
-WaitList::Queue* QueueOf(Placers& placers, const Launch& launch) {
-  const auto& queues = placers.For(launch.record.cluster()).waiting().queues();
-  const auto found = queues.find(launch.shape_key);
+WaitList::Queue* QueueOf(Placers& placers, const TaskTemplate& task_template) {
+  const auto& queues = placers.For(task_template.record.cluster()).waiting().queues();
+  const auto found = queues.find(task_template.shape_key);
   return found == queues.end() ? nullptr : found->second.get();
 }
 
-void Announce(Transaction& transaction, const Launch& launch, const std::string& to, int32_t tasks,
-              Prospect prospect) {
-  const std::string& from = launch.record.capacity_provider();
+void Announce(Transaction& transaction, const TaskTemplate& task_template, const std::string& to, int32_t tasks,
+              Feasibility feasibility) {
+  const std::string& from = task_template.record.capacity_provider();
   const char* reason =
-      prospect == Prospect::kNever ? "could never hold them" : "can launch no machine now";
+      feasibility == Feasibility::kNever ? "could never hold them" : "can launch no machine now";
   Log(LogLevel::kInfo, "tasks moved to another capacity provider",
       {{"tasks", tasks}, {"from", from}, {"to", to}, {"reason", absl::StrCat("it ", reason)}});
-  if (!launch.in_service()) return;
+  if (!task_template.in_service()) return;
   transaction.AddServiceEvent(
       *transaction.state()
-           .FindCluster(launch.record.cluster())
-           ->FindService(launch.record.service()),
+           .FindCluster(task_template.record.cluster())
+           ->FindService(task_template.record.service()),
       absl::StrCat("has moved ", Counted(tasks, "task"), " to capacity provider ", to, ", because ",
                    from, " ", reason, "."));
 }
@@ -37,10 +37,10 @@ void Announce(Transaction& transaction, const Launch& launch, const std::string&
 
 void WaitingDemand::AddDemand(const Cluster& cluster, std::vector<Demand>& demand) {
   for (const auto& [key, queue] : placers_.For(cluster.name()).waiting().queues()) {
-    const std::shared_ptr<const Launch>& launch = queue->first().launch;
-    if (!launch->scales()) continue;
+    const std::shared_ptr<const TaskTemplate>& task_template = queue->first().task_template;
+    if (!task_template->scales()) continue;
     demand.push_back(
-        {launch, queue->shape, static_cast<int32_t>(queue->tasks.size()), queue->turn()});
+        {task_template, queue->shape, static_cast<int32_t>(queue->tasks.size()), queue->position()});
   }
 }
 
@@ -48,33 +48,33 @@ int32_t WaitingDemand::PlaceOn(const Instance& instance, const Demand& demand, i
   const Site site{instance, instance.usage, transaction_.state().subnets()};
   int32_t placed = 0;
   for (; placed < count; ++placed) {
-    const WaitList::Queue* queue = QueueOf(placers_, *demand.launch);
+    const WaitList::Queue* queue = QueueOf(placers_, *demand.task_template);
     if (queue == nullptr || !Fit(*demand.shape, site).empty()) break;
     transaction_.PlaceTask(queue->first(), Grant(*demand.shape, site));
   }
   return placed;
 }
 
-bool WaitingDemand::Settle(const Cluster& cluster, const std::vector<Demand>& demand,
+bool WaitingDemand::ApplyPlan(const Cluster& cluster, const std::vector<Demand>& demand,
                            const std::vector<Unserved>& unserved) {
   std::vector<bool> stuck(demand.size());
   int32_t budget = kMaxMovesPerPlan;
   for (const Unserved& each : unserved)
     stuck[each.demand] = !Move(demand[each.demand], each, budget);
   for (size_t index = 0; index < demand.size(); ++index) {
-    if (WaitList::Queue* queue = QueueOf(placers_, *demand[index].launch)) {
+    if (WaitList::Queue* queue = QueueOf(placers_, *demand[index].task_template)) {
       placers_.For(cluster.name()).waiting().SetScaled(*queue, !stuck[index]);
     }
   }
-  placers_.OnOutlookChanged(cluster.name());
+  placers_.OnScalingPlanned(cluster.name());
   return budget < kMaxMovesPerPlan;
 }
 
 bool WaitingDemand::Move(const Demand& demand, const Unserved& unserved, int32_t& budget) {
   const State& state = transaction_.state();
-  const WaitList::Queue* queue = QueueOf(placers_, *demand.launch);
+  const WaitList::Queue* queue = QueueOf(placers_, *demand.task_template);
   if (queue == nullptr || demand.shape->providers.empty() ||
-      !Prospects::ShouldLeave(unserved.prospect, *demand.shape)) {
+      !FeasibilityChecker::ShouldLeave(unserved.feasibility, *demand.shape)) {
     return false;
   }
   // The tasks at the front have machines coming, so those at the back move.
@@ -84,27 +84,27 @@ bool WaitingDemand::Move(const Demand& demand, const Unserved& unserved, int32_t
     tasks.push_front(task->second);
   }
   // Free room is preferred to a launch, and a launch to waiting on another provider.
-  for (const Prospect least : {Prospect::kOpen, Prospect::kBlocked}) {
+  for (const Feasibility least : {Feasibility::kOpen, Feasibility::kBlocked}) {
     for (const std::string& name : demand.shape->providers) {
       const Provider* provider = state.FindProvider(name);
       if (provider == nullptr || name == demand.shape->provider || tasks.empty()) continue;
-      const std::optional<Pool> pool = Pool::Of(state, *provider);
+      const std::optional<ProviderPool> pool = ProviderPool::Of(state, *provider);
       if (!pool) continue;
       const std::shared_ptr<const Shape> shape =
-          placers_.ShapeOf(*OnProvider(state, *demand.launch, name));
-      const bool better = least > unserved.prospect && prospects_.Of(*pool, *shape) >= least;
-      std::shared_ptr<const Launch> launch;
+          placers_.ShapeOf(*OnProvider(state, *demand.task_template, name));
+      const bool better = least > unserved.feasibility && checker_.Of(*pool, *shape) >= least;
+      std::shared_ptr<const TaskTemplate> task_template;
       int32_t moved = 0;
       for (; !tasks.empty() && budget > 0; tasks.pop_front(), --budget, ++moved) {
         const Task& task = *tasks.front();
-        std::shared_ptr<const Launch> there = OnProvider(state, *task.launch, name);
+        std::shared_ptr<const TaskTemplate> there = OnProvider(state, *task.task_template, name);
         std::optional<Placement> placement = placers_.Place(*there, shape);
         if (!placement && !better) break;
-        if (moved == 0) launch = task.launch;
+        if (moved == 0) task_template = task.task_template;
         transaction_.MoveTask(task, std::move(there));
         if (placement) transaction_.PlaceTask(task, *std::move(placement));
       }
-      if (moved > 0) Announce(transaction_, *launch, name, moved, unserved.prospect);
+      if (moved > 0) Announce(transaction_, *task_template, name, moved, unserved.feasibility);
     }
   }
   return tasks.empty();

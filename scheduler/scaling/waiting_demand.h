@@ -9,15 +9,15 @@ namespace berth {
 // Presents the waiting tasks to scaling as demand.
 class WaitingDemand final : public DemandSource {
  public:
-  WaitingDemand(Transaction& transaction, Placers& placers, Prospects& prospects)
-      : transaction_(transaction), placers_(placers), prospects_(prospects) {}
+  WaitingDemand(Transaction& transaction, Placers& placers, FeasibilityChecker& checker)
+      : transaction_(transaction), placers_(placers), checker_(checker) {}
 
   void AddDemand(const Cluster& cluster, std::vector<Demand>& demand) override;
   int32_t PlaceOn(const Instance& instance, const Demand& demand, int32_t count) override;
 
   // Acts on a plan. Tasks that it left unserved move to another provider of their strategy if they
   // should, and otherwise compete for the existing room. Returns whether any tasks moved.
-  bool Settle(const Cluster& cluster, const std::vector<Demand>& demand,
+  bool ApplyPlan(const Cluster& cluster, const std::vector<Demand>& demand,
               const std::vector<Unserved>& unserved);
 
  private:
@@ -25,7 +25,7 @@ class WaitingDemand final : public DemandSource {
 
   Transaction& transaction_;
   Placers& placers_;
-  Prospects& prospects_;
+  FeasibilityChecker& checker_;
 };
 
 }  // namespace berth

@@ -6,26 +6,26 @@
 namespace berth {
 namespace {
 
-using enum Standing;
+using enum TaskCategory;
 
-int32_t Exposed(const Roster& roster, Standing standing) {
-  return static_cast<int32_t>(roster.exposed(standing).size());
+int32_t CountUnprotected(const ServiceTasks& tasks, TaskCategory category) {
+  return static_cast<int32_t>(tasks.unprotected(category).size());
 }
 
 // Groups the staying tasks by zone and host, and hands them out in the order of scale-in.
-class Crowding {
+class ScaleInOrder {
  public:
-  explicit Crowding(const Roster& roster) {
-    const auto& strategies = roster.service.launch->record.shape().strategies();
+  explicit ScaleInOrder(const ServiceTasks& tasks) {
+    const auto& strategies = tasks.service.task_template->record.shape().strategies();
     packs_ = !strategies.empty() && strategies[0].type() == "binpack";
     // Candidates are taken from the back, so a host's youngest starting task goes first.
-    for (const Standing standing : {kHealthy, kStarting}) {
-      for (const auto& [ordinal, task] : roster.shielded(standing)) HostOf(*task);
-      for (const auto& [ordinal, task] : roster.exposed(standing))
+    for (const TaskCategory category : {kHealthy, kStarting}) {
+      for (const auto& [ordinal, task] : tasks.protected_tasks(category)) HostOf(*task);
+      for (const auto& [ordinal, task] : tasks.unprotected(category))
         HostOf(*task).candidates.push_back(task);
     }
     for (auto& [name, zone] : zones_) {
-      for (auto& [id, host] : zone.hosts) Line(zone, id, host);
+      for (auto& [id, host] : zone.hosts) Requeue(zone, id, host);
     }
   }
 
@@ -40,7 +40,7 @@ class Crowding {
       const bool taken = accept(*task);
       host.tasks -= taken ? 1 : 0;
       zone->tasks -= taken ? 1 : 0;
-      Line(*zone, id, host);
+      Requeue(*zone, id, host);
       if (taken) return task;
     }
     return nullptr;
@@ -66,7 +66,7 @@ class Crowding {
     return host;
   }
 
-  void Line(Zone& zone, InstanceId id, const Host& host) const {
+  void Requeue(Zone& zone, InstanceId id, const Host& host) const {
     if (!host.candidates.empty()) zone.line.insert({packs_ ? host.tasks : -host.tasks, id});
   }
 
@@ -87,14 +87,14 @@ class Crowding {
 
 // Returns how many more tasks each capacity provider has than the strategy gives it. The result is
 // empty if there is one provider, or if protected tasks may make the split impossible.
-ProviderCounts SurplusOf(const Roster& roster) {
-  const Launch& launch = *roster.service.launch;
-  if (!IsSplit(launch) || !roster.shielded(kStarting).empty() || !roster.shielded(kHealthy).empty())
+ProviderCounts SurplusOf(const ServiceTasks& tasks) {
+  const TaskTemplate& task_template = *tasks.service.task_template;
+  if (!IsSplit(task_template) || !tasks.protected_tasks(kStarting).empty() || !tasks.protected_tasks(kHealthy).empty())
     return {};
   ProviderCounts due;
-  for (int32_t task = 0; task < roster.desired(); ++task) ++due[NextProvider(launch, due)];
-  ProviderCounts surplus = roster.by_provider();
-  for (auto& [provider, tasks] : surplus) tasks -= due[provider];
+  for (int32_t task = 0; task < tasks.desired(); ++task) ++due[NextProvider(task_template, due)];
+  ProviderCounts surplus = tasks.by_provider();
+  for (auto& [provider, count] : surplus) count -= due[provider];
   return surplus;
 }
 
@@ -115,51 +115,51 @@ ProviderCounts SurplusOf(const Roster& roster) {
 // stuck and 2 old tasks are spare. Those 2 stop, 2 new ones start, and each new task that becomes
 // healthy makes one more old task spare. With limits of 100% and 200%, all 4 new tasks start at
 // once, and each that becomes healthy makes one old task surplus.
-ReplicaPlan PlanReplicas(const Roster& roster, bool may_launch, bool replace_lost) {
-  const Service& service = roster.service;
-  const int32_t desired = roster.desired();
-  const int32_t lost = roster.Count({kLost});
-  const int32_t waiting = roster.Count({kWaiting});
-  const int32_t missing = desired - roster.staying() - (replace_lost ? 0 : lost);
+ReplicaPlan PlanReplicas(const ServiceTasks& tasks, bool may_launch, bool replace_lost) {
+  const Service& service = tasks.service;
+  const int32_t desired = tasks.desired();
+  const int32_t lost = tasks.Count({kLost});
+  const int32_t waiting = tasks.Count({kWaiting});
+  const int32_t missing = desired - tasks.staying() - (replace_lost ? 0 : lost);
   ReplicaPlan plan;
-  plan.scale_in = std::clamp(roster.staying() - desired, 0,
-                             Exposed(roster, kStarting) + Exposed(roster, kHealthy));
+  plan.scale_in = std::clamp(tasks.staying() - desired, 0,
+                             CountUnprotected(tasks, kStarting) + CountUnprotected(tasks, kHealthy));
   if (may_launch)
-    plan.launch = std::max(std::min(missing, service.MaxTasks(desired) - roster.present()), 0);
+    plan.start = std::max(std::min(missing, service.MaxTasks(desired) - tasks.present()), 0);
   // A lost task may still be running, so it is stopped only once its replacement has been placed.
-  plan.stop_lost = std::clamp(roster.staying() - waiting + lost - desired, 0, lost);
-  if (plan.scale_in > 0 || plan.launch > 0) return plan;
+  plan.stop_lost = std::clamp(tasks.staying() - waiting + lost - desired, 0, lost);
+  if (plan.scale_in > 0 || plan.start > 0) return plan;
 
   // `stuck` counts the replacements that can start only if something stops, less the stops that are
   // already under way.
-  const int32_t stopping = roster.Count({kStopping, kOutgoingIdle});
+  const int32_t stopping = tasks.Count({kStopping, kOutgoingIdle});
   const int32_t stuck = (may_launch ? std::max(missing, 0) : 0) + waiting - stopping;
-  const int32_t unhealthy = roster.Count({kUnhealthy});
+  const int32_t unhealthy = tasks.Count({kUnhealthy});
   plan.stop_unhealthy = std::clamp(
-      std::max(roster.serving() + unhealthy - desired, stuck > 0 && stopping == 0 ? 1 : 0), 0,
+      std::max(tasks.serving() + unhealthy - desired, stuck > 0 && stopping == 0 ? 1 : 0), 0,
       unhealthy);
   // An outgoing task that has not settled counts as serving only because it would be stopped first.
   // A protected one would not be, so it does not count.
   const int32_t serving =
-      roster.serving() - static_cast<int32_t>(roster.shielded(kOutgoingFresh).size());
+      tasks.serving() - static_cast<int32_t>(tasks.protected_tasks(kOutgoingFresh).size());
   const int32_t spare = serving - service.MinHealthy(desired);
   plan.stop_outgoing =
       std::clamp(std::max(serving - desired, unhealthy > 0 ? 0 : std::min(stuck, spare)), 0,
-                 Exposed(roster, kOutgoingFresh) + Exposed(roster, kOutgoingHealthy));
+                 CountUnprotected(tasks, kOutgoingFresh) + CountUnprotected(tasks, kOutgoingHealthy));
   return plan;
 }
 
-std::vector<const Task*> ChooseScaleIn(const Roster& roster, int32_t count) {
+std::vector<const Task*> ChooseScaleIn(const ServiceTasks& tasks, int32_t count) {
   std::vector<const Task*> chosen;
-  Crowding crowding(roster);
+  ScaleInOrder crowding(tasks);
   int32_t spare =
-      roster.Count({kHealthy, kOutgoingHealthy}) - roster.service.MinHealthy(roster.desired());
-  ProviderCounts surplus = SurplusOf(roster);
+      tasks.Count({kHealthy, kOutgoingHealthy}) - tasks.service.MinHealthy(tasks.desired());
+  ProviderCounts surplus = SurplusOf(tasks);
   while (std::ssize(chosen) < count) {
     const Task* task = crowding.Take([&](const Task& candidate) {
-      const auto over = surplus.find(candidate.launch->record.capacity_provider());
+      const auto over = surplus.find(candidate.task_template->record.capacity_provider());
       if (over != surplus.end() && over->second <= 0) return false;
-      if (roster.StandingOf(candidate) == kHealthy && spare-- <= 0) return false;
+      if (tasks.CategoryOf(candidate) == kHealthy && spare-- <= 0) return false;
       if (over != surplus.end()) --over->second;
       return true;
     });

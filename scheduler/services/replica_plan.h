@@ -9,7 +9,7 @@
 namespace berth {
 
 struct ReplicaPlan {
-  int32_t launch = 0;
+  int32_t start = 0;
   int32_t scale_in = 0;
   int32_t stop_unhealthy = 0;
   int32_t stop_outgoing = 0;  // Counts serving tasks only. Idle ones are always stopped.
@@ -17,11 +17,11 @@ struct ReplicaPlan {
 };
 
 // Decides how many tasks to start and to stop. replica_plan.cc explains the arithmetic.
-ReplicaPlan PlanReplicas(const Roster& roster, bool may_launch, bool replace_lost);
+ReplicaPlan PlanReplicas(const ServiceTasks& tasks, bool may_launch, bool replace_lost);
 
 // Chooses up to `count` placed tasks of the primary deployment to stop. It takes them from the
 // fullest host of the fullest zone (under binpack, from the emptiest host), and from the capacity
 // providers that have more than their share.
-std::vector<const Task*> ChooseScaleIn(const Roster& roster, int32_t count);
+std::vector<const Task*> ChooseScaleIn(const ServiceTasks& tasks, int32_t count);
 
 }  // namespace berth

@@ -10,124 +10,124 @@ namespace berth {
 namespace {
 
 using absl::StrCat;
-using enum Standing;
+using enum TaskCategory;
 
 void AddOnce(std::vector<std::string>& lines, std::string line) {
   if (std::ranges::count(lines, line) == 0) lines.push_back(std::move(line));
 }
 
 // Returns "task 7f3a91c2 on host-1", followed by " and 3 more" if there are more.
-std::string Naming(const Task& task, size_t count) {
+std::string NameTasks(const Task& task, size_t count) {
   return StrCat("task ", task.id.Short(),
                 task.placement ? StrCat(" on ", task.placement->host->host_id) : "",
                 count > 1 ? StrCat(" and ", count - 1, " more") : "");
 }
 
 // Names the tasks in these categories, or returns "" if there are none.
-std::string Naming(const Roster& roster, std::initializer_list<Standing> standings,
-                   std::initializer_list<bool> shielded = {false, true}) {
+std::string NameTasks(const ServiceTasks& tasks, std::initializer_list<TaskCategory> categories,
+                   std::initializer_list<bool> protections = {false, true}) {
   const Task* first = nullptr;
   size_t count = 0;
-  for (const Standing standing : standings) {
-    for (const bool is_shielded : shielded) {
-      const Roster::Members& members =
-          is_shielded ? roster.shielded(standing) : roster.exposed(standing);
+  for (const TaskCategory category : categories) {
+    for (const bool is_protected : protections) {
+      const ServiceTasks::Members& members =
+          is_protected ? tasks.protected_tasks(category) : tasks.unprotected(category);
       if (first == nullptr && !members.empty()) first = members.begin()->second;
       count += members.size();
     }
   }
-  return first == nullptr ? "" : Naming(*first, count);
+  return first == nullptr ? "" : NameTasks(*first, count);
 }
 
 }  // namespace
 
-Report Reporter::OnService(const Service& service) {
-  const Roster& roster = rosters_.Of(service);
+StatusReport StatusReporter::OnService(const Service& service) {
+  const ServiceTasks& tasks = tracker_.Of(service);
   if (!service.active()) {
     return {"DELETED",
-            StrCat("It was deleted, and has ", Counted(roster.present(), "task"), " left.")};
+            StrCat("It was deleted, and has ", Counted(tasks.present(), "task"), " left.")};
   }
   const Deployment& primary = service.primary();
   const std::string name = DeploymentName(primary.id());
-  const std::string tally = StrCat(WithCommas(roster.Count({kHealthy})), " of ",
-                                   Counted(roster.desired(), "task"), " healthy");
-  Report report{"IN_PROGRESS", StrCat("It has ", tally, ".")};
+  const std::string tally = StrCat(WithCommas(tasks.Count({kHealthy})), " of ",
+                                   Counted(tasks.desired(), "task"), " healthy");
+  StatusReport report{"IN_PROGRESS", StrCat("It has ", tally, ".")};
   if (primary.rollout() == Deployment::ROLLOUT_FAILED) {
     return {"FAILED",
             StrCat("Its deployment ", name, " has failed, and starts no more tasks."),
             {primary.reason() + "."},
             {"Deploy a revision that works."}};
   }
-  if (service.record.steady() && roster.hosts_too_small.empty()) return {"STEADY", report.headline};
+  if (service.record.steady() && tasks.hosts_too_small.empty()) return {"STEADY", report.headline};
   if (primary.rollout() == Deployment::ROLLOUT_IN_PROGRESS) {
     const bool rollback = primary.outcome() != Deployment::OUTCOME_IN_PROGRESS;
     report.headline = StrCat(rollback ? "It is rolling back to " : "It is rolling out ", name,
                              ", with ", tally, ".");
   }
-  service.daemon() ? AddDaemonBlockers(roster, report) : AddReplicaBlockers(roster, report);
-  if (const std::string tasks = Naming(roster, {kStarting}); !tasks.empty()) {
-    report.blockers.push_back(StrCat("Not yet healthy: ", tasks,
+  service.daemon() ? AddDaemonBlockers(tasks, report) : AddReplicaBlockers(tasks, report);
+  if (const std::string names = NameTasks(tasks, {kStarting}); !names.empty()) {
+    report.blockers.push_back(StrCat("Not yet healthy: ", names,
                                      ". A task is once its health check ",
                                      "passes or, without one, after running for ",
                                      ShortDuration(service.policy.settle_time), "."));
   }
-  if (const std::string tasks = Naming(roster, {kStopping}); !tasks.empty()) {
-    report.blockers.push_back(StrCat("Still stopping: ", tasks, "."));
+  if (const std::string names = NameTasks(tasks, {kStopping}); !names.empty()) {
+    report.blockers.push_back(StrCat("Still stopping: ", names, "."));
   }
   return report;
 }
 
-void Reporter::AddReplicaBlockers(const Roster& roster, Report& report) {
-  const Service& service = roster.service;
-  if (!roster.exposed(kWaiting).empty()) {
-    report.placement = placers_.Explain(*roster.exposed(kWaiting).begin()->second);
+void StatusReporter::AddReplicaBlockers(const ServiceTasks& tasks, StatusReport& report) {
+  const Service& service = tasks.service;
+  if (!tasks.unprotected(kWaiting).empty()) {
+    report.placement = placers_.Explain(*tasks.unprotected(kWaiting).begin()->second);
     if (report.placement->verdict != Verdict::kFits)
       report.verdict = NameOf(report.placement->verdict);
     report.blockers.push_back(
-        StrCat("Without a place: ", Naming(roster, {kWaiting}), ". ", report.placement->summary));
+        StrCat("Without a place: ", NameTasks(tasks, {kWaiting}), ". ", report.placement->summary));
     if (report.placement->verdict == Verdict::kNeverFits && report.placement->groups.empty()) {
       report.remedies.emplace_back(
           "Deploy a revision that fits, or add an instance that can hold this one.");
     }
   }
-  if (roster.backoff.until() > now_) {
+  if (tasks.backoff.until() > now_) {
     report.verdict = NameOf(Verdict::kHeld);
     report.blockers.push_back(StrCat("Its tasks keep failing, so the next starts in ",
-                                     ShortDuration(roster.backoff.until() - now_),
-                                     ". The last was ", roster.backoff.reason(), "."));
+                                     ShortDuration(tasks.backoff.until() - now_),
+                                     ". The last was ", tasks.backoff.reason(), "."));
     report.remedies.emplace_back("Read that task's output with `berth logs`, and deploy a fix.");
   }
-  if (const std::string tasks = Naming(roster, {kUnhealthy}); !tasks.empty()) {
-    report.blockers.push_back(StrCat("Unhealthy, and being replaced: ", tasks, "."));
+  if (const std::string names = NameTasks(tasks, {kUnhealthy}); !names.empty()) {
+    report.blockers.push_back(StrCat("Unhealthy, and being replaced: ", names, "."));
   }
-  if (roster.Count({kLost}) > 0 && rosters_.ReplacementsHeldUntil(service.cluster()) > now_) {
+  if (tasks.Count({kLost}) > 0 && tracker_.ReplacementsPausedUntil(service.cluster()) > now_) {
     report.verdict = NameOf(Verdict::kHeld);
     report.blockers.push_back(
         StrCat("Unreachable, but not replaced while most instances are away, ",
-               "or just back: ", Naming(roster, {kLost}), "."));
+               "or just back: ", NameTasks(tasks, {kLost}), "."));
     report.remedies.emplace_back(
         "Restore the link to the hosts, or deregister those that are gone.");
   }
-  AddOutgoingBlockers(roster, report);
+  AddOutgoingBlockers(tasks, report);
 }
 
-void Reporter::AddOutgoingBlockers(const Roster& roster, Report& report) const {
-  const Service& service = roster.service;
-  const int32_t desired = roster.desired();
+void StatusReporter::AddOutgoingBlockers(const ServiceTasks& tasks, StatusReport& report) const {
+  const Service& service = tasks.service;
+  const int32_t desired = tasks.desired();
   std::string protected_tasks =
-      Naming(roster, {kOutgoingIdle, kOutgoingFresh, kOutgoingHealthy}, {true});
-  if (roster.staying() > desired) protected_tasks = Naming(roster, {kStarting, kHealthy}, {true});
+      NameTasks(tasks, {kOutgoingIdle, kOutgoingFresh, kOutgoingHealthy}, {true});
+  if (tasks.staying() > desired) protected_tasks = NameTasks(tasks, {kStarting, kHealthy}, {true});
   if (!protected_tasks.empty()) {
     if (report.verdict == "IN_PROGRESS") report.verdict = NameOf(Verdict::kHeld);
     report.blockers.push_back(StrCat("Protected from being stopped: ", protected_tasks, "."));
     report.remedies.emplace_back("Wait for the protection to end, or use `berth task unprotect`.");
   }
-  const std::string outgoing = Naming(roster, {kOutgoingFresh, kOutgoingHealthy}, {false});
-  if (outgoing.empty() || roster.Count({kStarting, kStopping}) > 0) return;
+  const std::string outgoing = NameTasks(tasks, {kOutgoingFresh, kOutgoingHealthy}, {false});
+  if (outgoing.empty() || tasks.Count({kStarting, kStopping}) > 0) return;
   // Stopping old tasks would not help one that fits nowhere, or that has a machine coming.
   if (report.placement && report.placement->verdict >= Verdict::kNeverFits) return;
-  const bool capped = roster.staying() < desired && roster.present() >= service.MaxTasks(desired);
-  if (!capped && roster.Count({kWaiting}) == 0) return;
+  const bool capped = tasks.staying() < desired && tasks.present() >= service.MaxTasks(desired);
+  if (!capped && tasks.Count({kWaiting}) == 0) return;
   if (report.verdict == "IN_PROGRESS") report.verdict = NameOf(Verdict::kHeld);
   report.blockers.push_back(StrCat(
       "Kept running, with all that it holds: ", outgoing, ", since minimumHealthyPercent ",
@@ -141,11 +141,11 @@ void Reporter::AddOutgoingBlockers(const Roster& roster, Report& report) const {
                                    capped ? "raise its maximumPercent." : "add an instance."));
 }
 
-void Reporter::AddDaemonBlockers(const Roster& roster, Report& report) {
-  const Cluster& cluster = *state_.FindCluster(roster.service.cluster());
-  absl::btree_set<uint32_t> lacking = roster.hosts;
-  lacking.insert(roster.hosts_too_small.begin(), roster.hosts_too_small.end());
-  for (const auto& [ordinal, task] : roster.exposed(kHealthy)) {
+void StatusReporter::AddDaemonBlockers(const ServiceTasks& tasks, StatusReport& report) {
+  const Cluster& cluster = *state_.FindCluster(tasks.service.cluster());
+  absl::btree_set<uint32_t> lacking = tasks.hosts;
+  lacking.insert(tasks.hosts_too_small.begin(), tasks.hosts_too_small.end());
+  for (const auto& [ordinal, task] : tasks.unprotected(kHealthy)) {
     lacking.erase(state_.FindInstance(task->placement->instance)->ordinal);
   }
   size_t looked_at = 0;
@@ -157,8 +157,8 @@ void Reporter::AddDaemonBlockers(const Roster& roster, Report& report) {
       return;
     }
     const Instance& instance = *cluster.instances.at(ordinal);
-    const HostPlan plan = PlanHost(state_, instance, rosters_, placers_, now_);
-    const DaemonPlan& daemon = *plan.Of(roster.service);
+    const HostPlan plan = PlanHost(state_, instance, tracker_, placers_, now_);
+    const DaemonPlan& daemon = *plan.Of(tasks.service);
     if (daemon.blocker.empty()) continue;
     if (!daemon.starting && report.verdict == "IN_PROGRESS")
       report.verdict = NameOf(daemon.verdict);
@@ -167,7 +167,7 @@ void Reporter::AddDaemonBlockers(const Roster& roster, Report& report) {
   }
 }
 
-Report Reporter::OnDeployment(const Service& service, const Deployment& deployment) {
+StatusReport StatusReporter::OnDeployment(const Service& service, const Deployment& deployment) {
   if (deployment.id() == service.record.primary()) return OnService(service);
   const std::string now_at = StrCat("Service ", service.name(), " is now on ",
                                     DeploymentName(service.record.primary()), ".");
@@ -183,21 +183,21 @@ Report Reporter::OnDeployment(const Service& service, const Deployment& deployme
 }
 
 // Adds the replicas that must leave the instance, with what blocks each of their services.
-void Reporter::AddMovingReplicas(const Instance& instance, Report& report) {
+void StatusReporter::AddMovingReplicas(const Instance& instance, StatusReport& report) {
   absl::btree_map<std::string, std::vector<const Task*>> by_service;
   for (const auto& [ordinal, task] : instance.tasks) {
     const bool moves =
         instance.drain || std::ranges::count(instance.claims.evictions, task->id) > 0;
-    if (moves && task->wanted() && task->launch->in_service() && !task->launch->daemon()) {
-      by_service[task->launch->record.service()].push_back(task);
+    if (moves && task->wanted() && task->task_template->in_service() && !task->task_template->daemon()) {
+      by_service[task->task_template->record.service()].push_back(task);
     }
   }
   size_t named = 0;
   for (const auto& [name, tasks] : by_service) {
     std::string line =
-        StrCat("Service ", name, " has yet to move ", Naming(*tasks.front(), tasks.size()), ".");
+        StrCat("Service ", name, " has yet to move ", NameTasks(*tasks.front(), tasks.size()), ".");
     if (named++ < kMaxNamed) {
-      const Report why = OnService(*state_.FindCluster(instance.cluster)->FindService(name));
+      const StatusReport why = OnService(*state_.FindCluster(instance.cluster)->FindService(name));
       for (const std::string& blocker : why.blockers) absl::StrAppend(&line, " ", blocker);
       for (const std::string& remedy : why.remedies) AddOnce(report.remedies, remedy);
     }
@@ -205,7 +205,7 @@ void Reporter::AddMovingReplicas(const Instance& instance, Report& report) {
   }
 }
 
-void Reporter::AddDrainBlockers(const Instance& instance, Report& report) {
+void StatusReporter::AddDrainBlockers(const Instance& instance, StatusReport& report) {
   AddMovingReplicas(instance, report);
   const Cluster& cluster = *state_.FindCluster(instance.cluster);
   std::vector<const Task*> standalone;
@@ -213,13 +213,13 @@ void Reporter::AddDrainBlockers(const Instance& instance, Report& report) {
   for (const auto& [ordinal, task] : instance.tasks) {
     if (!task->wanted()) {
       stopping.push_back(task);
-    } else if (!task->launch->in_service()) {
+    } else if (!task->task_template->in_service()) {
       standalone.push_back(task);
     }
   }
   if (!standalone.empty()) {
     report.blockers.push_back(
-        StrCat("Left to run to its end: ", Naming(*standalone.front(), standalone.size()), "."));
+        StrCat("Left to run to its end: ", NameTasks(*standalone.front(), standalone.size()), "."));
     report.remedies.emplace_back(
         "Stop that task, or drain again with --deadline and --on-deadline force.");
   }
@@ -231,11 +231,11 @@ void Reporter::AddDrainBlockers(const Instance& instance, Report& report) {
   }
   if (!stopping.empty()) {
     report.blockers.push_back(
-        StrCat("Still stopping: ", Naming(*stopping.front(), stopping.size()), "."));
+        StrCat("Still stopping: ", NameTasks(*stopping.front(), stopping.size()), "."));
   }
   for (const auto& [ordinal, task] : instance.tasks) {
-    if (!task->wanted() || !task->launch->daemon()) continue;
-    const Service& daemon = *cluster.FindService(task->launch->record.service());
+    if (!task->wanted() || !task->task_template->daemon()) continue;
+    const Service& daemon = *cluster.FindService(task->task_template->record.service());
     if (daemon.policy.drain == DrainMode::kKeep) continue;
     report.blockers.push_back(
         StrCat("Daemon ", daemon.name(),
@@ -243,9 +243,9 @@ void Reporter::AddDrainBlockers(const Instance& instance, Report& report) {
   }
 }
 
-Report Reporter::OnInstance(const Instance& instance) {
+StatusReport StatusReporter::OnInstance(const Instance& instance) {
   const auto since = [&](absl::Time time) { return ShortDuration(now_ - time); };
-  Report report{"ACTIVE", StrCat("It takes work, and has ",
+  StatusReport report{"ACTIVE", StrCat("It takes work, and has ",
                                  Counted(std::ssize(instance.tasks), "task"), ".")};
   if (instance.drain && instance.drain->completed()) {
     report = {"DRAINED", StrCat("Its drain completed ", since(instance.drain->completed_at),
@@ -298,7 +298,7 @@ Report Reporter::OnInstance(const Instance& instance) {
         "Bring the agent back, or use `berth instance deregister --force`.");
     return report;
   }
-  for (const DaemonPlan& daemon : PlanHost(state_, instance, rosters_, placers_, now_).daemons) {
+  for (const DaemonPlan& daemon : PlanHost(state_, instance, tracker_, placers_, now_).daemons) {
     if (daemon.blocker.empty()) continue;
     report.blockers.push_back(
         StrCat("Daemon ", daemon.service->name(), " is missing: ", daemon.blocker, "."));

@@ -11,7 +11,7 @@ namespace berth {
 
 // What `berth explain` says of a service, a deployment or an instance: its state, what blocks it,
 // and what the user can do.
-struct Report {
+struct StatusReport {
   absl::string_view verdict;
   std::string headline;
   std::vector<std::string> blockers;
@@ -19,26 +19,26 @@ struct Report {
   std::optional<Diagnosis> placement;  // Why a task that it needs finds no room.
 };
 
-class Reporter {
+class StatusReporter {
  public:
   static constexpr size_t kMaxNamed = 10;
 
-  Reporter(const State& state, const Rosters& rosters, Placers& placers, absl::Time now)
-      : state_(state), rosters_(rosters), placers_(placers), now_(now) {}
+  StatusReporter(const State& state, const ServiceTracker& tracker, Placers& placers, absl::Time now)
+      : state_(state), tracker_(tracker), placers_(placers), now_(now) {}
 
-  Report OnService(const Service& service);
-  Report OnDeployment(const Service& service, const Deployment& deployment);
-  Report OnInstance(const Instance& instance);
+  StatusReport OnService(const Service& service);
+  StatusReport OnDeployment(const Service& service, const Deployment& deployment);
+  StatusReport OnInstance(const Instance& instance);
 
  private:
-  void AddReplicaBlockers(const Roster& roster, Report& report);
-  void AddOutgoingBlockers(const Roster& roster, Report& report) const;
-  void AddDaemonBlockers(const Roster& roster, Report& report);
-  void AddDrainBlockers(const Instance& instance, Report& report);
-  void AddMovingReplicas(const Instance& instance, Report& report);
+  void AddReplicaBlockers(const ServiceTasks& tasks, StatusReport& report);
+  void AddOutgoingBlockers(const ServiceTasks& tasks, StatusReport& report) const;
+  void AddDaemonBlockers(const ServiceTasks& tasks, StatusReport& report);
+  void AddDrainBlockers(const Instance& instance, StatusReport& report);
+  void AddMovingReplicas(const Instance& instance, StatusReport& report);
 
   const State& state_;
-  const Rosters& rosters_;
+  const ServiceTracker& tracker_;
   Placers& placers_;
   const absl::Time now_;
 };

@@ -12,9 +12,9 @@ using Record = store::v1::Service;
 
 constexpr int32_t kRoundsBeforeEvent = 3;
 
-void Announce(Transaction& transaction, const Service& service, Roster::News& news,
+void ReportTasks(Transaction& transaction, const Service& service, ServiceTasks::UnreportedTasks& unreported,
               absl::string_view verb, absl::string_view noun) {
-  const Roster::News told = std::exchange(news, {});
+  const ServiceTasks::UnreportedTasks told = std::exchange(unreported, {});
   if (told.count == 0) return;
   std::string message = StrCat(verb, " ", told.count, " ", noun, ":");
   for (const TaskId id : told.some) absl::StrAppend(&message, " (task ", id.ToString(), ")");
@@ -22,22 +22,22 @@ void Announce(Transaction& transaction, const Service& service, Roster::News& ne
                               message + (told.count > std::ssize(told.some) ? " and more." : "."));
 }
 
-std::string Tagged(const Deployment& deployment, absl::string_view message) {
+std::string AboutDeployment(const Deployment& deployment, absl::string_view message) {
   return StrCat("(deployment ", DeploymentName(deployment.id()), ") ", message);
 }
 
-void Settle(Deployment& deployment, Deployment::Outcome outcome, absl::Time now) {
+void SetOutcome(Deployment& deployment, Deployment::Outcome outcome, absl::Time now) {
   deployment.set_outcome(outcome);
   deployment.set_updated_at(absl::ToUnixMicros(now));
   deployment.set_finished_at(absl::ToUnixMicros(now));
 }
 
-void Complete(Record& record, absl::Time now) {
+void CompleteRollout(Record& record, absl::Time now) {
   for (Deployment& deployment : *record.mutable_deployments()) {
     if (deployment.outcome() == Deployment::OUTCOME_ROLLBACK_IN_PROGRESS) {
-      Settle(deployment, Deployment::OUTCOME_ROLLBACK_SUCCESSFUL, now);
+      SetOutcome(deployment, Deployment::OUTCOME_ROLLBACK_SUCCESSFUL, now);
     } else if (deployment.outcome() == Deployment::OUTCOME_IN_PROGRESS) {
-      Settle(deployment, Deployment::OUTCOME_SUCCESSFUL, now);
+      SetOutcome(deployment, Deployment::OUTCOME_SUCCESSFUL, now);
     }
   }
   Deployment& primary = *FindDeployment(record, record.primary());
@@ -46,7 +46,7 @@ void Complete(Record& record, absl::Time now) {
 }
 
 // As in ECS, a rollback makes the last completed deployment the primary one again.
-void Fail(Record& record, const std::string& reason, absl::Time now) {
+void FailRollout(Record& record, const std::string& reason, absl::Time now) {
   Deployment& failed = *FindDeployment(record, record.primary());
   const bool is_rollback = failed.outcome() != Deployment::OUTCOME_IN_PROGRESS;
   AbandonRollouts(record, reason, now);
@@ -70,22 +70,22 @@ void Fail(Record& record, const std::string& reason, absl::Time now) {
   record.set_primary(good->id());
 }
 
-std::string LastFailure(const Roster& roster) {
-  if (!roster.service.daemon()) return roster.backoff.reason();
+std::string LastFailure(const ServiceTasks& tasks) {
+  if (!tasks.service.daemon()) return tasks.backoff.reason();
   std::string reason;
-  for (const auto& [ordinal, backoff] : roster.host_backoffs)
+  for (const auto& [ordinal, backoff] : tasks.host_backoffs)
     reason = std::max(reason, backoff.reason());
   return reason;
 }
 
-void CountFailures(Transaction& transaction, Roster& roster) {
-  const Service& service = roster.service;
-  const int32_t failures = std::exchange(roster.failures, 0);
+void CountFailures(Transaction& transaction, ServiceTasks& tasks) {
+  const Service& service = tasks.service;
+  const int32_t failures = std::exchange(tasks.failures, 0);
   if (failures == 0) return;
-  if (roster.backoff.rounds() == kRoundsBeforeEvent) {
+  if (tasks.backoff.rounds() == kRoundsBeforeEvent) {
     transaction.AddServiceEvent(
         service, StrCat("is unable to consistently start tasks successfully. ", "The last was ",
-                        roster.backoff.reason()));
+                        tasks.backoff.reason()));
   }
   if (service.primary().rollout() != Deployment::ROLLOUT_IN_PROGRESS) return;
   transaction.UpdateService(service, [&](Record& record) {
@@ -95,16 +95,16 @@ void CountFailures(Transaction& transaction, Roster& roster) {
   const Deployment& primary = service.primary();
   const int32_t failed = primary.failed_tasks() - primary.earlier_failures();
   if (!service.limits().deployment_circuit_breaker().enable() ||
-      failed < BreakerThreshold(roster.desired())) {
+      failed < BreakerThreshold(tasks.desired())) {
     return;
   }
   const std::string reason = StrCat("ECS deployment circuit breaker: tasks failed to start. ",
-                                    failed, " failed, among them ", LastFailure(roster));
+                                    failed, " failed, among them ", LastFailure(tasks));
   transaction.AddServiceEvent(service,
-                              Tagged(primary, "deployment failed: tasks failed to start."));
+                              AboutDeployment(primary, "deployment failed: tasks failed to start."));
   const uint64_t failed_id = primary.id();
   transaction.UpdateService(service,
-                            [&](Record& record) { Fail(record, reason, transaction.now()); });
+                            [&](Record& record) { FailRollout(record, reason, transaction.now()); });
   if (service.record.primary() == failed_id) return;
   transaction.AddServiceEvent(service, StrCat("rolling back to deployment ",
                                               DeploymentName(service.record.primary()), "."));
@@ -112,26 +112,26 @@ void CountFailures(Transaction& transaction, Roster& roster) {
 
 }  // namespace
 
-void RecordProgress(Transaction& transaction, Roster& roster) {
-  const Service& service = roster.service;
-  Announce(transaction, service, roster.started, "has started", "tasks");
-  Announce(transaction, service, roster.stopped, "has stopped", "running tasks");
+void RecordProgress(Transaction& transaction, ServiceTasks& tasks) {
+  const Service& service = tasks.service;
+  ReportTasks(transaction, service, tasks.started, "has started", "tasks");
+  ReportTasks(transaction, service, tasks.stopped, "has stopped", "running tasks");
   if (!service.active()) return;
-  CountFailures(transaction, roster);
+  CountFailures(transaction, tasks);
 
-  const int32_t healthy = roster.Count({Standing::kHealthy});
-  const bool alone = roster.CountsOf(service.record.primary()).present == roster.present();
+  const int32_t healthy = tasks.Count({TaskCategory::kHealthy});
+  const bool alone = tasks.CountsOf(service.record.primary()).present == tasks.present();
   if (service.primary().rollout() == Deployment::ROLLOUT_IN_PROGRESS && alone &&
-      healthy >= roster.desired()) {
+      healthy >= tasks.desired()) {
     transaction.UpdateService(service,
-                              [&](Record& record) { Complete(record, transaction.now()); });
-    transaction.AddServiceEvent(service, Tagged(service.primary(), "deployment completed."));
+                              [&](Record& record) { CompleteRollout(record, transaction.now()); });
+    transaction.AddServiceEvent(service, AboutDeployment(service.primary(), "deployment completed."));
   }
-  const bool steady = alone && healthy == roster.desired() && healthy == roster.present();
+  const bool steady = alone && healthy == tasks.desired() && healthy == tasks.present();
   if (steady == service.record.steady()) return;
   transaction.UpdateService(service, [&](Record& record) { record.set_steady(steady); });
   if (!steady) return;
-  roster.backoff = {};
+  tasks.backoff = {};
   transaction.AddServiceEvent(service, "has reached a steady state.");
 }
 

@@ -7,6 +7,6 @@ namespace berth {
 
 // Updates the record of a replica or daemon service from its tasks. It adds events, counts failures
 // for the circuit breaker, completes or fails the rollout, and notes a steady state.
-void RecordProgress(Transaction& transaction, Roster& roster);
+void RecordProgress(Transaction& transaction, ServiceTasks& tasks);
 
 }  // namespace berth

@@ -9,9 +9,9 @@ namespace {
 constexpr size_t kMaxNamedInEvent = 10;
 
 // Tests moments against the current time, and remembers the earliest that is still to come.
-class Horizon {
+class MomentTracker {
  public:
-  explicit Horizon(absl::Time now) : now_(now) {}
+  explicit MomentTracker(absl::Time now) : now_(now) {}
 
   bool Passed(absl::Time moment) {
     if (moment > now_) next_ = std::min(next_, moment);
@@ -25,68 +25,68 @@ class Horizon {
 };
 
 bool IsOutgoing(const Task& task, const Service& service, const Instance* instance) {
-  if (task.launch->record.deployment() != service.record.primary()) return true;
+  if (task.task_template->record.deployment() != service.record.primary()) return true;
   if (instance == nullptr || service.daemon()) return false;
   return instance->drain || std::ranges::count(instance->claims.evictions, task.id) > 0;
 }
 
-Standing Judge(const Task& task, const Service& service, const Instance* instance, Horizon& time) {
-  if (!task.wanted()) return task.unreachable() ? Standing::kStranded : Standing::kStopping;
-  if (task.unreachable()) return Standing::kLost;
+TaskCategory Categorize(const Task& task, const Service& service, const Instance* instance, MomentTracker& time) {
+  if (!task.wanted()) return task.unreachable() ? TaskCategory::kStranded : TaskCategory::kStopping;
+  if (task.unreachable()) return TaskCategory::kLost;
   const absl::Duration grace =
       absl::Seconds(service.record.document().health_check_grace_period_seconds());
   if (task.status == TaskStatus::kRunning && task.health() == agent::v1::HEALTH_UNHEALTHY &&
       time.Passed(task.started_at + grace)) {
-    return Standing::kUnhealthy;
+    return TaskCategory::kUnhealthy;
   }
   const bool healthy = task.ready() && (task.has_health_check() ||
                                         time.Passed(task.started_at + service.policy.settle_time));
   if (IsOutgoing(task, service, instance)) {
-    if (healthy) return Standing::kOutgoingHealthy;
-    if (task.waiting()) return Standing::kSuperseded;
-    return task.ready() ? Standing::kOutgoingFresh : Standing::kOutgoingIdle;
+    if (healthy) return TaskCategory::kOutgoingHealthy;
+    if (task.waiting()) return TaskCategory::kSuperseded;
+    return task.ready() ? TaskCategory::kOutgoingFresh : TaskCategory::kOutgoingIdle;
   }
-  if (healthy) return Standing::kHealthy;
-  return task.waiting() ? Standing::kWaiting : Standing::kStarting;
+  if (healthy) return TaskCategory::kHealthy;
+  return task.waiting() ? TaskCategory::kWaiting : TaskCategory::kStarting;
 }
 
 }  // namespace
 
-void Backoff::OnFailure(absl::Time now, std::string reason) {
+void CrashLoopBackoff::OnFailure(absl::Time now, std::string reason) {
   reason_ = std::move(reason);
   if (!std::exchange(launched_, false)) return;
   if (++rounds_ > 1)
     until_ = now + std::min(absl::Seconds(1 << std::min(rounds_ - 2, 20)), kLongest);
 }
 
-void Roster::News::Add(TaskId id) {
+void ServiceTasks::UnreportedTasks::Add(TaskId id) {
   ++count;
   if (some.size() < kMaxNamedInEvent) some.push_back(id);
 }
 
-absl::Time Roster::Update(const Task& task, const Instance* instance, absl::Time now) {
-  if (const auto old = entries_.extract(task.ordinal)) Tally(task, old.mapped(), -1);
+absl::Time ServiceTasks::Update(const Task& task, const Instance* instance, absl::Time now) {
+  if (const auto old = entries_.extract(task.ordinal)) AdjustCounts(task, old.mapped(), -1);
   if (task.status == TaskStatus::kStopped) return absl::InfiniteFuture();
-  Horizon time(now);
-  const Standing standing = Judge(task, service, instance, time);
+  MomentTracker time(now);
+  const TaskCategory category = Categorize(task, service, instance, time);
   const bool in_use = task.wanted() && !task.unreachable();
   const bool running = task.status == TaskStatus::kRunning;
   // Protection prevents scale-in and moves. It does not prevent the replacement of a failed task.
-  const Entry entry{.standing = standing,
-                    .shielded = task.placement && standing < Standing::kUnhealthy &&
+  const Entry entry{.category = category,
+                    .is_protected = task.placement && category < TaskCategory::kUnhealthy &&
                                 !time.Passed(task.protected_until),
                     .ready = task.ready(),
-                    .deployment = task.launch->record.deployment(),
+                    .deployment = task.task_template->record.deployment(),
                     .counts = {in_use && !running, in_use && running, !task.unreachable()},
-                    .of_provider = IsSplit(*task.launch) && standing <= Standing::kHealthy
-                                       ? &by_provider_[task.launch->record.capacity_provider()]
+                    .of_provider = IsSplit(*task.task_template) && category <= TaskCategory::kHealthy
+                                       ? &by_provider_[task.task_template->record.capacity_provider()]
                                        : nullptr};
-  Tally(task, entries_[task.ordinal] = entry, +1);
+  AdjustCounts(task, entries_[task.ordinal] = entry, +1);
   return time.next();
 }
 
-void Roster::Tally(const Task& task, const Entry& entry, int32_t sign) {
-  Members& members = members_[Index(entry.standing, entry.shielded)];
+void ServiceTasks::AdjustCounts(const Task& task, const Entry& entry, int32_t sign) {
+  Members& members = members_[Index(entry.category, entry.is_protected)];
   if (sign > 0) {
     members.emplace(task.ordinal, &task);
   } else {
@@ -101,7 +101,7 @@ void Roster::Tally(const Task& task, const Entry& entry, int32_t sign) {
   if (counts.present == 0) deployments_.erase(entry.deployment);
 }
 
-std::vector<const Task*> Roster::All() const {
+std::vector<const Task*> ServiceTasks::All() const {
   std::vector<const Task*> tasks;
   for (const Members& members : members_) {
     for (const auto& [ordinal, task] : members) tasks.push_back(task);
@@ -109,19 +109,19 @@ std::vector<const Task*> Roster::All() const {
   return tasks;
 }
 
-int32_t Roster::Count(std::initializer_list<Standing> standings) const {
+int32_t ServiceTasks::Count(std::initializer_list<TaskCategory> categories) const {
   size_t count = 0;
-  for (const Standing standing : standings)
-    count += exposed(standing).size() + shielded(standing).size();
+  for (const TaskCategory category : categories)
+    count += unprotected(category).size() + protected_tasks(category).size();
   return static_cast<int32_t>(count);
 }
 
-Roster::Counts Roster::CountsOf(uint64_t deployment) const {
+ServiceTasks::Counts ServiceTasks::CountsOf(uint64_t deployment) const {
   const auto found = deployments_.find(deployment);
   return found == deployments_.end() ? Counts() : found->second;
 }
 
-int32_t Roster::desired() const {
+int32_t ServiceTasks::desired() const {
   if (!service.active()) return 0;
   return service.daemon() ? static_cast<int32_t>(hosts.size())
                           : service.record.document().desired_count();

@@ -14,7 +14,7 @@
 namespace berth {
 
 // How a service regards one of its tasks. Code compares these values, so their order matters.
-enum class Standing {
+enum class TaskCategory {
   // "Staying" tasks belong to the primary deployment, and nothing calls for their replacement.
   kWaiting,
   kStarting,  // Placed, but not yet healthy.
@@ -34,7 +34,7 @@ enum class Standing {
 };
 
 // Spaces out the launches of tasks that keep failing: at once, then after 1, 2, 4... seconds.
-class Backoff {
+class CrashLoopBackoff {
  public:
   static constexpr absl::Duration kLongest = absl::Minutes(5);
 
@@ -55,7 +55,7 @@ class Backoff {
 
 // A service's live tasks, grouped by category. The groups are updated as each task changes, so
 // deciding what the service needs costs the same for any number of tasks.
-class Roster {
+class ServiceTasks {
  public:
   using Members = absl::btree_map<uint64_t, const Task*>;  // By ordinal.
 
@@ -66,36 +66,36 @@ class Roster {
   };
 
   // Tasks that no service event has reported yet.
-  struct News {
+  struct UnreportedTasks {
     void Add(TaskId id);
 
     int32_t count = 0;
     std::vector<TaskId> some;
   };
 
-  explicit Roster(const Service& service) : service(service) {}
+  explicit ServiceTasks(const Service& service) : service(service) {}
 
   // Puts the task in its current category. `instance` is null if the task is not placed. Returns
   // when the passing of time alone will next change the category.
   absl::Time Update(const Task& task, const Instance* instance, absl::Time now);
 
   // Requires a task that has not stopped.
-  Standing StandingOf(const Task& task) const { return entries_.at(task.ordinal).standing; }
+  TaskCategory CategoryOf(const Task& task) const { return entries_.at(task.ordinal).category; }
 
   // The tasks of a category that the service may stop, and those with scale-in protection.
-  const Members& exposed(Standing standing) const { return members_[Index(standing, false)]; }
-  const Members& shielded(Standing standing) const { return members_[Index(standing, true)]; }
+  const Members& unprotected(TaskCategory category) const { return members_[Index(category, false)]; }
+  const Members& protected_tasks(TaskCategory category) const { return members_[Index(category, true)]; }
   std::vector<const Task*> All() const;
 
-  int32_t Count(std::initializer_list<Standing> standings) const;
+  int32_t Count(std::initializer_list<TaskCategory> categories) const;
   int32_t staying() const {
-    return Count({Standing::kWaiting, Standing::kStarting, Standing::kHealthy});
+    return Count({TaskCategory::kWaiting, TaskCategory::kStarting, TaskCategory::kHealthy});
   }
   // serving() counts towards minimumHealthyPercent, and present() towards maximumPercent.
   int32_t serving() const {
-    return Count({Standing::kHealthy, Standing::kOutgoingFresh, Standing::kOutgoingHealthy});
+    return Count({TaskCategory::kHealthy, TaskCategory::kOutgoingFresh, TaskCategory::kOutgoingHealthy});
   }
-  int32_t present() const { return size() - Count({Standing::kLost, Standing::kStranded}); }
+  int32_t present() const { return size() - Count({TaskCategory::kLost, TaskCategory::kStranded}); }
   int32_t size() const { return static_cast<int32_t>(entries_.size()); }
   int32_t ready() const { return ready_; }
   // Counts the staying tasks of each capacity provider, if the service has several.
@@ -109,42 +109,42 @@ class Roster {
   const Service& service;
 
   // What has happened since the service was last reconciled.
-  News started;
-  News stopped;
+  UnreportedTasks started;
+  UnreportedTasks stopped;
   int32_t failures = 0;  // Of the primary deployment.
 
   // Delays the launches of a replica service. A daemon has one backoff for each host instead.
-  Backoff backoff;
+  CrashLoopBackoff backoff;
 
   // These are for a daemon, and hold instance ordinals: the hosts where it should run, where its
   // tasks keep failing, and where its upgrade waits for more healthy copies elsewhere.
   absl::btree_set<uint32_t> hosts;
-  absl::flat_hash_map<uint32_t, Backoff> host_backoffs;
+  absl::flat_hash_map<uint32_t, CrashLoopBackoff> host_backoffs;
   absl::btree_set<uint32_t> hosts_awaiting_health;
   // The hosts that could never fit the daemon. They are reported, but do not block a rollout.
   absl::btree_set<uint32_t> hosts_too_small;
-  absl::btree_set<std::string> told;  // The problems that events have reported.
+  absl::btree_set<std::string> reported_problems;  // The problems that events have reported.
 
  private:
-  static constexpr size_t kStandings = static_cast<size_t>(Standing::kStranded) + 1;
+  static constexpr size_t kCategories = static_cast<size_t>(TaskCategory::kStranded) + 1;
 
   struct Entry {
-    Standing standing;
-    bool shielded;
+    TaskCategory category;
+    bool is_protected;
     bool ready;
     uint64_t deployment;
     Counts counts;
     int32_t* of_provider = nullptr;  // In by_provider_.
   };
 
-  static size_t Index(Standing standing, bool shielded) {
-    return 2 * static_cast<size_t>(standing) + (shielded ? 1 : 0);
+  static size_t Index(TaskCategory category, bool is_protected) {
+    return 2 * static_cast<size_t>(category) + (is_protected ? 1 : 0);
   }
 
-  void Tally(const Task& task, const Entry& entry, int32_t sign);
+  void AdjustCounts(const Task& task, const Entry& entry, int32_t sign);
 
   absl::flat_hash_map<uint64_t, Entry> entries_;  // By ordinal.
-  std::array<Members, 2 * kStandings> members_;
+  std::array<Members, 2 * kCategories> members_;
   absl::btree_map<uint64_t, Counts> deployments_;
   int32_t ready_ = 0;
   ProviderCounts by_provider_;

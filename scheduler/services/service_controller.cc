@@ -8,76 +8,76 @@ namespace berth {
 namespace {
 
 using absl::StrCat;
-using enum Standing;
+using enum TaskCategory;
 
-const Task& Oldest(const Roster::Members& members) { return *members.begin()->second; }
+const Task& Oldest(const ServiceTasks::Members& members) { return *members.begin()->second; }
 
 }  // namespace
 
 // Every task that starts or stops marks its service again. A service that runs out of budget, or
 // that needs several steps, is therefore reconciled again soon.
 bool ServiceController::ReconcileNext(int32_t& budget) {
-  Roster* roster = rosters_.TakeDue();
-  if (roster == nullptr) return false;
-  RecordProgress(transaction_, *roster);
-  if (!roster->service.active()) {
-    WindUp(*roster, budget);
-  } else if (roster->service.daemon()) {
-    hosts_.ResumeUpgrades(*roster);
+  ServiceTasks* tasks = tracker_.TakeDue();
+  if (tasks == nullptr) return false;
+  RecordProgress(transaction_, *tasks);
+  if (!tasks->service.active()) {
+    FinishDeletion(*tasks, budget);
+  } else if (tasks->service.daemon()) {
+    hosts_.ResumeUpgrades(*tasks);
   } else {
-    ReconcileReplicas(*roster, budget);
+    ReconcileReplicas(*tasks, budget);
   }
   --budget;
   return true;
 }
 
-void ServiceController::ReconcileReplicas(Roster& roster, int32_t& budget) {
-  const Service& service = roster.service;
+void ServiceController::ReconcileReplicas(ServiceTasks& tasks, int32_t& budget) {
+  const Service& service = tasks.service;
   const absl::Time now = transaction_.now();
-  const absl::Time held_until = rosters_.ReplacementsHeldUntil(service.cluster());
-  if (roster.backoff.until() > now) rosters_.Mark(service, roster.backoff.until());
-  if (held_until > now && roster.Count({kLost}) > 0) rosters_.Mark(service, held_until);
+  const absl::Time paused_until = tracker_.ReplacementsPausedUntil(service.cluster());
+  if (tasks.backoff.until() > now) tracker_.Mark(service, tasks.backoff.until());
+  if (paused_until > now && tasks.Count({kLost}) > 0) tracker_.Mark(service, paused_until);
 
-  int32_t idle = roster.Count({kOutgoingIdle});
-  StopOutgoing(roster, kOutgoingIdle, idle, budget);
+  int32_t idle = tasks.Count({kOutgoingIdle});
+  StopOutgoing(tasks, kOutgoingIdle, idle, budget);
   const bool failed = service.primary().rollout() == Deployment::ROLLOUT_FAILED;
   ReplicaPlan plan =
-      PlanReplicas(roster, !failed && roster.backoff.until() <= now, held_until <= now);
+      PlanReplicas(tasks, !failed && tasks.backoff.until() <= now, paused_until <= now);
   if (plan.scale_in > 0) {
-    for (const Task* task : ChooseScaleIn(roster, plan.scale_in)) {
+    for (const Task* task : ChooseScaleIn(tasks, plan.scale_in)) {
       Stop(*task, ScalingReason(service), budget);
     }
   }
   for (; plan.stop_lost > 0 && budget > 0; --plan.stop_lost) {
-    Stop(Oldest(roster.exposed(kLost)), "Its instance was lost, and the task was replaced", budget);
+    Stop(Oldest(tasks.unprotected(kLost)), "Its instance was lost, and the task was replaced", budget);
   }
   for (; plan.stop_unhealthy > 0 && budget > 0; --plan.stop_unhealthy) {
-    Stop(Oldest(roster.exposed(kUnhealthy)), kUnhealthyReason, budget);
+    Stop(Oldest(tasks.unprotected(kUnhealthy)), kUnhealthyReason, budget);
   }
-  StopOutgoing(roster, kOutgoingFresh, plan.stop_outgoing, budget);
-  StopOutgoing(roster, kOutgoingHealthy, plan.stop_outgoing, budget);
-  Launch(roster, plan.launch, budget);
+  StopOutgoing(tasks, kOutgoingFresh, plan.stop_outgoing, budget);
+  StopOutgoing(tasks, kOutgoingHealthy, plan.stop_outgoing, budget);
+  StartTasks(tasks, plan.start, budget);
 }
 
 // A task that finds no room is created anyway, and waits like any other. It then starts as soon as
 // there is room, and `berth explain` can say why it waits.
-void ServiceController::Launch(Roster& roster, int32_t count, int32_t& budget) {
+void ServiceController::StartTasks(ServiceTasks& tasks, int32_t count, int32_t& budget) {
   if (count == 0) return;
-  const Service& service = roster.service;
-  const bool had_waiting = roster.Count({kWaiting}) > 0;
+  const Service& service = tasks.service;
+  const bool had_waiting = tasks.Count({kWaiting}) > 0;
   const Task* waiting = nullptr;
   for (; count > 0 && budget > 0; --count, --budget) {
-    std::shared_ptr<const berth::Launch> launch = service.launch;
-    if (IsSplit(*launch)) {
-      launch =
-          OnProvider(transaction_.state(), *launch, NextProvider(*launch, roster.by_provider()));
+    std::shared_ptr<const TaskTemplate> task_template = service.task_template;
+    if (IsSplit(*task_template)) {
+      task_template =
+          OnProvider(transaction_.state(), *task_template, NextProvider(*task_template, tasks.by_provider()));
     }
-    const bool full = waiting != nullptr && waiting->launch == launch;
+    const bool full = waiting != nullptr && waiting->task_template == task_template;
     const Task& task =
-        placers_.Create(launch, transaction_.now(),
-                        full ? std::nullopt : placers_.Place(*launch, placers_.ShapeOf(*launch)));
+        placers_.Create(task_template, transaction_.now(),
+                        full ? std::nullopt : placers_.Place(*task_template, placers_.ShapeOf(*task_template)));
     if (task.waiting()) waiting = &task;
-    roster.backoff.OnLaunch();
+    tasks.backoff.OnLaunch();
   }
   if (waiting == nullptr || had_waiting) return;
   const Diagnosis& why = placers_.ExplainQueue(*waiting);
@@ -89,12 +89,12 @@ void ServiceController::Launch(Roster& roster, int32_t count, int32_t& budget) {
                                       why.summary));
 }
 
-void ServiceController::StopOutgoing(Roster& roster, Standing standing, int32_t& count,
+void ServiceController::StopOutgoing(ServiceTasks& tasks, TaskCategory category, int32_t& count,
                                      int32_t& budget) {
-  const Service& service = roster.service;
-  for (; count > 0 && budget > 0 && !roster.exposed(standing).empty(); --count) {
-    const Task& task = Oldest(roster.exposed(standing));
-    if (task.launch->record.deployment() != service.record.primary()) {
+  const Service& service = tasks.service;
+  for (; count > 0 && budget > 0 && !tasks.unprotected(category).empty(); --count) {
+    const Task& task = Oldest(tasks.unprotected(category));
+    if (task.task_template->record.deployment() != service.record.primary()) {
       Stop(task, ScalingReason(service), budget);
       continue;
     }
@@ -106,14 +106,14 @@ void ServiceController::StopOutgoing(Roster& roster, Standing standing, int32_t&
   }
 }
 
-void ServiceController::WindUp(Roster& roster, int32_t& budget) {
-  const Service& service = roster.service;
+void ServiceController::FinishDeletion(ServiceTasks& tasks, int32_t& budget) {
+  const Service& service = tasks.service;
   const absl::Time now = transaction_.now();
   if (service.record.status() == store::v1::Service::STATUS_DRAINING) {
-    if (roster.size() > roster.Count({kStopping, kStranded})) {
-      for (const Task* task : roster.All()) Stop(*task, "Its service was deleted", budget);
+    if (tasks.size() > tasks.Count({kStopping, kStranded})) {
+      for (const Task* task : tasks.All()) Stop(*task, "Its service was deleted", budget);
     }
-    if (roster.present() > 0) return;
+    if (tasks.present() > 0) return;
     transaction_.UpdateService(service, [&](store::v1::Service& record) {
       record.set_status(store::v1::Service::STATUS_INACTIVE);
       record.set_inactive_at(absl::ToUnixMicros(now));
@@ -122,9 +122,9 @@ void ServiceController::WindUp(Roster& roster, int32_t& budget) {
   }
   const absl::Time expiry = absl::FromUnixMicros(service.record.inactive_at()) + kInactiveLife;
   if (now < expiry) {
-    rosters_.Mark(service, expiry);
-  } else if (roster.size() == 0) {
-    rosters_.Erase(service);
+    tracker_.Mark(service, expiry);
+  } else if (tasks.size() == 0) {
+    tracker_.Erase(service);
     transaction_.EraseService(service);
   }
 }

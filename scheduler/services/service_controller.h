@@ -14,23 +14,23 @@ class ServiceController {
   // A deleted service can be described for this long.
   static constexpr absl::Duration kInactiveLife = absl::Hours(24);
 
-  ServiceController(Transaction& transaction, Placers& placers, Rosters& rosters,
+  ServiceController(Transaction& transaction, Placers& placers, ServiceTracker& tracker,
                     HostController& hosts)
-      : transaction_(transaction), placers_(placers), rosters_(rosters), hosts_(hosts) {}
+      : transaction_(transaction), placers_(placers), tracker_(tracker), hosts_(hosts) {}
 
   // Returns false if no service is due.
   bool ReconcileNext(int32_t& budget);
 
  private:
-  void ReconcileReplicas(Roster& roster, int32_t& budget);
-  void Launch(Roster& roster, int32_t count, int32_t& budget);
-  void StopOutgoing(Roster& roster, Standing standing, int32_t& count, int32_t& budget);
-  void WindUp(Roster& roster, int32_t& budget);
+  void ReconcileReplicas(ServiceTasks& tasks, int32_t& budget);
+  void StartTasks(ServiceTasks& tasks, int32_t count, int32_t& budget);
+  void StopOutgoing(ServiceTasks& tasks, TaskCategory category, int32_t& count, int32_t& budget);
+  void FinishDeletion(ServiceTasks& tasks, int32_t& budget);
   void Stop(const Task& task, absl::string_view reason, int32_t& budget);
 
   Transaction& transaction_;
   Placers& placers_;
-  Rosters& rosters_;
+  ServiceTracker& tracker_;
   HostController& hosts_;
 };
 

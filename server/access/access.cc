@@ -19,7 +19,7 @@ using std::filesystem::path;
 
 constexpr int32_t kDefaultAuditMib = 1024;
 constexpr int32_t kMaxAuditMib = 1 << 24;
-constexpr absl::Duration kFollowPeriod = absl::Seconds(1);
+constexpr absl::Duration kWatchPeriod = absl::Seconds(1);
 constexpr absl::Duration kExpiryNotice = absl::Hours(24 * 30);
 constexpr absl::Duration kExpiryReminder = absl::Hours(12);
 
@@ -29,7 +29,7 @@ path GivenOr(const std::string& given, const path& usual) {
 
 // Any kind of entry counts, so that an unreadable file causes an error instead of a server that
 // quietly runs without it.
-bool IsThere(const path& file) {
+bool PathExists(const path& file) {
   std::error_code error;
   const auto type = std::filesystem::symlink_status(file, error).type();
   return type != std::filesystem::file_type::not_found && type != std::filesystem::file_type::none;
@@ -48,10 +48,10 @@ void Report(const absl::Status& status, absl::Status& last, absl::string_view me
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Access>> Access::Open(const ServerOptions& options) {
+absl::StatusOr<std::unique_ptr<AccessManager>> AccessManager::Open(const ServerOptions& options) {
   const config::v1::Access& config = options.config.access();
   const KeyFolder folder(options.data_dir);
-  std::unique_ptr<Access> access(new Access);
+  std::unique_ptr<AccessManager> access(new AccessManager);
   RETURN_IF_ERROR(access->FindCertificates(options));
   RETURN_IF_ERROR(access->CheckAddresses(options));
 
@@ -60,13 +60,13 @@ absl::StatusOr<std::unique_ptr<Access>> Access::Open(const ServerOptions& option
   access->audit_ = std::make_shared<AuditFiles>(
       GivenOr(config.audit_dir(), path(options.data_dir) / "audit"), int64_t{audit_mib} << 20);
 
-  Security& security = *access->security_;
+  SecurityContext& security = *access->security_;
   security.audit = access->audit_;
   access->master_key_file_ = GivenOr(config.master_key_file(), folder.master_key);
   security.master_key = MasterKey(access->master_key_file_);
   security.discard_sealed = options.discard_sealed;
   access->admin_key_file_ = GivenOr(config.admin_key_file(), folder.admin_key);
-  if (!config.admin_key_file().empty() || IsThere(folder.admin_key)) {
+  if (!config.admin_key_file().empty() || PathExists(folder.admin_key)) {
     ASSIGN_OR_RETURN(security.admin_key, KeyPair::Read(access->admin_key_file_));
   }
 
@@ -80,33 +80,33 @@ absl::StatusOr<std::unique_ptr<Access>> Access::Open(const ServerOptions& option
   return access;
 }
 
-absl::Status Access::FindCertificates(const ServerOptions& options) {
+absl::Status AccessManager::FindCertificates(const ServerOptions& options) {
   const config::v1::Tls& tls = options.config.tls();
   const KeyFolder folder(options.data_dir);
   Certificates::Files files{tls.cert_file(), tls.key_file(), tls.ca_file()};
   if (!options.config.has_tls()) {
-    if (!IsThere(folder.certificate)) return absl::OkStatus();
+    if (!PathExists(folder.certificate)) return absl::OkStatus();
     files = {folder.certificate, folder.key,
-             IsThere(folder.ca_certificate) ? folder.ca_certificate : path()};
+             PathExists(folder.ca_certificate) ? folder.ca_certificate : path()};
   } else if (files.certificate.empty() || files.key.empty()) {
     return InvalidParameter("tls", "needs both certFile and keyFile");
   }
   certificates_ = std::make_shared<Certificates>(std::move(files));
   security_->has_tls = true;
   security_->authority = [all = certificates_] { return all->current()->authority; };
-  return FollowCertificates();
+  return ReloadCertificates();
 }
 
-absl::Status Access::CheckAddresses(const ServerOptions& options) {
+absl::Status AccessManager::CheckAddresses(const ServerOptions& options) {
   for (const auto& [flag, address] : {std::pair("--grpc-addr", options.grpc_address),
                                       std::pair("--http-addr", options.http_address)}) {
     ASSIGN_OR_RETURN(const bool local, ListensOnLoopback(flag, address));
     if (local || options.insecure) continue;
-    if_open_ = Exposed(flag, address,
+    error_without_keys_ = Exposed(flag, address,
                        "and whoever calls it can run code on every host, so it needs TLS and "
                        "access keys; run `berth init` with this --data-dir");
-    if (!security_->has_tls) return if_open_;
-    if_open_ = Exposed(flag, address,
+    if (!security_->has_tls) return error_without_keys_;
+    error_without_keys_ = Exposed(flag, address,
                        "and the server has no access key; run `berth init --new-admin-key` with "
                        "this --data-dir, or set access.adminKeyFile");
   }
@@ -118,46 +118,46 @@ absl::Status Access::CheckAddresses(const ServerOptions& options) {
                  "and DNS tells anyone where services run; set access.openDiscovery to allow that");
 }
 
-absl::Status Access::Start(std::function<void(KeyPair)> adopt) {
+absl::Status AccessManager::Start(std::function<void(KeyPair)> adopt) {
   RETURN_IF_ERROR(audit_->Start());
-  RETURN_IF_ERROR(CheckClosed());
-  follower_ = std::jthread([this, key = security_->admin_key, adopt = std::move(adopt)](
-                               const std::stop_token& stop) { Follow(stop, key, adopt); });
+  RETURN_IF_ERROR(CheckCredentialsRequired());
+  watcher_ = std::jthread([this, key = security_->admin_key, adopt = std::move(adopt)](
+                               const std::stop_token& stop) { WatchFiles(stop, key, adopt); });
   return absl::OkStatus();
 }
 
-absl::Status Access::PostKeysOf(const StoreReader& store) {
+absl::Status AccessManager::PublishKeysOf(const StoreReader& store) {
   ASSIGN_OR_RETURN(std::shared_ptr<const KeySet> keys, KeyRing::SnapshotOf(store, *security_));
-  if (!keys->closed) RETURN_IF_ERROR(if_open_);
+  if (!keys->requires_credentials) RETURN_IF_ERROR(error_without_keys_);
   // A server with an admin key must require credentials, even before its replica has caught up.
-  if (!keys->closed && IsThere(admin_key_file_)) {
+  if (!keys->requires_credentials && PathExists(admin_key_file_)) {
     return absl::UnavailableError(
         "this server has an admin key, and the cluster has no key yet; if that lasts, give the "
         "leader the same file");
   }
-  security_->keys->Post(std::move(keys));
+  security_->keys->Publish(std::move(keys));
   return absl::OkStatus();
 }
 
 // The files' contents are compared instead of their times, because Kubernetes replaces a Secret's
 // files by swapping a symbolic link to their folder.
-void Access::Follow(const std::stop_token& stop, std::optional<KeyPair> admin_key,
+void AccessManager::WatchFiles(const std::stop_token& stop, std::optional<KeyPair> admin_key,
                     const std::function<void(KeyPair)>& adopt) {
   absl::Status certificate_fault;
   absl::Status key_fault;
-  while (Sleep(kFollowPeriod, stop)) {
+  while (Sleep(kWatchPeriod, stop)) {
     if (certificates_ != nullptr) {
-      Report(FollowCertificates(), certificate_fault,
+      Report(ReloadCertificates(), certificate_fault,
              "cannot reload the certificate; the last good one stays in use");
     }
-    if (!IsThere(admin_key_file_)) continue;
+    if (!PathExists(admin_key_file_)) continue;
     const absl::StatusOr<KeyPair> read = KeyPair::Read(admin_key_file_);
     Report(read.status(), key_fault, "cannot read the admin key's file");
     if (read.ok() && std::exchange(admin_key, *read) != *read) adopt(*read);
   }
 }
 
-absl::Status Access::FollowCertificates() {
+absl::Status AccessManager::ReloadCertificates() {
   const absl::StatusOr<bool> changed = certificates_->Reload();
   const std::shared_ptr<const TlsIdentity> identity = certificates_->current();
   if (identity == nullptr) return changed.status();
@@ -178,21 +178,21 @@ absl::Status Access::FollowCertificates() {
   return changed.status();
 }
 
-TlsSource Access::https() const {
+TlsSource AccessManager::https() const {
   if (certificates_ == nullptr) return nullptr;
   return [all = certificates_] { return all->current()->https; };
 }
 
-std::optional<HttpResponse> Access::RefusePage(const HttpRequest& request, bool is_public,
+std::optional<HttpResponse> AccessManager::RefusePage(const HttpRequest& request, bool is_public,
                                                const std::optional<std::string>& cluster) const {
   const absl::StatusOr<CallerPtr> caller = authenticator_->Identify(request, is_public);
   absl::Status verdict = caller.status();
-  if (caller.ok() && (cluster ? !(*caller)->Reaches(*cluster) : (*caller)->confined())) {
+  if (caller.ok() && (cluster ? !(*caller)->CanAccess(*cluster) : (*caller)->confined())) {
     verdict =
-        OutOfReach(**caller, cluster ? "cluster " + Quote(*cluster) : "a page of all clusters");
+        OutOfScope(**caller, cluster ? "cluster " + Quote(*cluster) : "a page of all clusters");
   }
   if (verdict.ok()) return std::nullopt;
-  authenticator_->NoteRefusal(request.path, verdict, request.address, caller.value_or(nullptr));
+  authenticator_->AuditRefusal(request.path, verdict, request.address, caller.value_or(nullptr));
   return PageRefusal(verdict);
 }
 

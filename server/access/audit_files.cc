@@ -63,21 +63,21 @@ absl::Status AuditFiles::Start() {
 void AuditFiles::Record(AuditEntry entry) {
   const absl::Time now = absl::Now();
   const bool is_change = MayHaveTakenEffect(entry.outcome);
-  Book& book = is_change ? changes_ : refusals_;
+  Journal& journal = is_change ? changes_ : refusals_;
   const std::lock_guard lock(mutex_);
   // API calls are refused at half of this limit, so an entry is lost only if the server makes that
   // many changes by itself.
-  const bool has_room = is_change ? book.unwritten < 2 * kMaxUnwrittenChanges
-                                  : book.unwritten < kMaxUnwrittenRefusals && TakeTurn(now, entry);
+  const bool has_room = is_change ? journal.unwritten < 2 * kMaxUnwrittenChanges
+                                  : journal.unwritten < kMaxUnwrittenRefusals && IsWithinRateLimit(now, entry);
   if (has_room) {
-    ++book.unwritten;
-    book.queue.push_back({now, std::move(entry)});
+    ++journal.unwritten;
+    journal.queue.push_back({now, std::move(entry)});
   } else {
-    ++book.dropped;
+    ++journal.dropped;
   }
 }
 
-bool AuditFiles::TakeTurn(absl::Time now, const AuditEntry& refusal) {
+bool AuditFiles::IsWithinRateLimit(absl::Time now, const AuditEntry& refusal) {
   const int64_t second = absl::ToUnixSeconds(now);
   if (std::exchange(second_, second) != second) refusals_this_second_ = {};
   const bool has_key = refusal.caller != nullptr && refusal.caller->kind == Caller::kKey;
@@ -95,9 +95,9 @@ void AuditFiles::Run(const std::stop_token& stop) {
     }
     stopping = stop.stop_requested();
     absl::Status status;
-    for (Book* book : {&changes_, &refusals_}) {
-      status.Update(WriteQueued(*book));
-      if (stopping || round % kWritesPerSync == 0) status.Update(book->file.Sync());
+    for (Journal* journal : {&changes_, &refusals_}) {
+      status.Update(WriteQueued(*journal));
+      if (stopping || round % kWritesPerSync == 0) status.Update(journal->file.Sync());
     }
     if (!status.ok() && (last.ok() || stopping)) {
       Log(LogLevel::kError, "cannot write the audit log; changes are refused once too many wait",
@@ -109,22 +109,22 @@ void AuditFiles::Run(const std::stop_token& stop) {
   }
 }
 
-absl::Status AuditFiles::WriteQueued(Book& book) {
+absl::Status AuditFiles::WriteQueued(Journal& journal) {
   // Lines that an earlier failure left unwritten go first.
-  RETURN_IF_ERROR(book.file.Append(book.lines));
-  book.unwritten -= std::exchange(book.entries_in_lines, 0);
+  RETURN_IF_ERROR(journal.file.Append(journal.lines));
+  journal.unwritten -= std::exchange(journal.entries_in_lines, 0);
   std::unique_lock lock(mutex_);
-  const std::vector<Timed> entries = std::exchange(book.queue, {});
-  const size_t dropped = std::exchange(book.dropped, 0);
+  const std::vector<TimedEntry> entries = std::exchange(journal.queue, {});
+  const size_t dropped = std::exchange(journal.dropped, 0);
   lock.unlock();
-  for (const Timed& timed : entries) AddLine(timed.at, timed.entry, book.lines);
+  for (const TimedEntry& timed : entries) AddLine(timed.at, timed.entry, journal.lines);
   if (dropped > 0) {
     AddLine(absl::Now(), {.action = "DropEntries", .subjects = {{"count", absl::StrCat(dropped)}}},
-            book.lines);
+            journal.lines);
   }
-  book.entries_in_lines = entries.size();
-  RETURN_IF_ERROR(book.file.Append(book.lines));
-  book.unwritten -= std::exchange(book.entries_in_lines, 0);
+  journal.entries_in_lines = entries.size();
+  RETURN_IF_ERROR(journal.file.Append(journal.lines));
+  journal.unwritten -= std::exchange(journal.entries_in_lines, 0);
   return absl::OkStatus();
 }
 

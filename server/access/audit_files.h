@@ -34,30 +34,30 @@ class AuditFiles final : public AuditLog {
   bool backlogged() const override { return changes_.unwritten >= kMaxUnwrittenChanges; }
 
  private:
-  struct Timed {
+  struct TimedEntry {
     absl::Time at;
     AuditEntry entry;
   };
 
-  struct Book {
-    std::vector<Timed> queue;
+  struct Journal {
+    std::vector<TimedEntry> queue;
     size_t dropped = 0;
     std::atomic<size_t> unwritten = 0;
     // Only the writer's thread uses the members below.
-    RotatedFile file;
+    RotatingFile file;
     std::string lines;
     size_t entries_in_lines = 0;
   };
 
   // Counts a refusal against this second's limit. The caller must hold the lock.
-  bool TakeTurn(absl::Time now, const AuditEntry& refusal);
+  bool IsWithinRateLimit(absl::Time now, const AuditEntry& refusal);
   void Run(const std::stop_token& stop);
-  absl::Status WriteQueued(Book& book);
+  absl::Status WriteQueued(Journal& journal);
 
   std::mutex mutex_;
   std::condition_variable_any wake_;
-  Book changes_;
-  Book refusals_;
+  Journal changes_;
+  Journal refusals_;
   int64_t second_ = 0;
   // The counts for callers without a key, and with one.
   std::array<size_t, 2> refusals_this_second_{};

@@ -74,11 +74,11 @@ absl::StatusOr<CallerPtr> Authenticator::Identify(absl::string_view authorizatio
   const std::shared_ptr<const KeySet> keys = security_.keys->Read();
   std::string credential = CredentialIn(authorization);
   const bool is_bearer = takes_bearer && !absl::StartsWith(credential, KeyPair::kIdPrefix);
-  if (keys->closed && !is_bearer) {
+  if (keys->requires_credentials && !is_bearer) {
     ASSIGN_OR_RETURN(const KeySet::Key* key, VerifyPair(credential, *keys));
     return At(std::move(address), key->holder);
   }
-  Caller caller = keys->closed ? Caller() : Caller::Unrestricted();
+  Caller caller = keys->requires_credentials ? Caller() : Caller::Unrestricted();
   if (is_bearer) caller.bearer = std::move(credential);
   return At(std::move(address), std::move(caller));
 }
@@ -88,7 +88,7 @@ absl::StatusOr<CallerPtr> Authenticator::Verify(absl::string_view authorization,
                                                 absl::string_view method,
                                                 const AccessRule& rule) const {
   absl::StatusOr<CallerPtr> caller = Identify(authorization, address, rule.takes_bearer);
-  if (!caller.ok()) NoteRefusal(method, caller.status(), address);
+  if (!caller.ok()) AuditRefusal(method, caller.status(), address);
   return caller;
 }
 
@@ -96,7 +96,7 @@ absl::StatusOr<CallerPtr> Authenticator::Identify(const HttpRequest& request,
                                                   bool public_page) const {
   RETURN_IF_ERROR(CheckOrigin(request));
   const std::shared_ptr<const KeySet> keys = security_.keys->Read();
-  if (!keys->closed || public_page) {
+  if (!keys->requires_credentials || public_page) {
     RETURN_IF_ERROR(CheckHost(request.Header("Host")));
     return At(request.address, Caller::Unrestricted());
   }
@@ -123,7 +123,7 @@ absl::Status Authenticator::CheckHost(absl::string_view host) const {
                    "credentials needs; use localhost, or list it in access.allowedHosts"));
 }
 
-void Authenticator::NoteRefusal(absl::string_view action, const absl::Status& why,
+void Authenticator::AuditRefusal(absl::string_view action, const absl::Status& why,
                                 std::string address, CallerPtr caller) const {
   security_.Audit({caller != nullptr ? std::move(caller) : At(std::move(address), {}),
                    Excerpt(action, kMaxActionBytes), why});

@@ -18,7 +18,7 @@ class Authenticator {
  public:
   // `hosts` lists the names, besides loopback's, that the Host header of a request without
   // credentials may have. If it is nullopt, every name is allowed.
-  explicit Authenticator(const Security& security,
+  explicit Authenticator(const SecurityContext& security,
                          std::optional<std::vector<std::string>> hosts = std::nullopt)
       : security_(security), hosts_(std::move(hosts)) {}
 
@@ -35,13 +35,13 @@ class Authenticator {
   absl::StatusOr<CallerPtr> Identify(const HttpRequest& request, bool public_page = false) const;
 
   // Writes a refusal to the audit log. `caller` is null if it could not be identified.
-  void NoteRefusal(absl::string_view action, const absl::Status& why, std::string address,
+  void AuditRefusal(absl::string_view action, const absl::Status& why, std::string address,
                    CallerPtr caller = nullptr) const;
 
  private:
   absl::Status CheckHost(absl::string_view host) const;
 
-  const Security& security_;
+  const SecurityContext& security_;
   const std::optional<std::vector<std::string>> hosts_;
 };
 

@@ -29,7 +29,7 @@ struct Caller {
   }
 
   bool confined() const { return !clusters.empty(); }
-  bool Reaches(absl::string_view cluster) const {
+  bool CanAccess(absl::string_view cluster) const {
     return !confined() || std::find(clusters.begin(), clusters.end(), cluster) != clusters.end();
   }
 

@@ -18,7 +18,7 @@ struct TlsIdentity {
   std::string chain_pem;  // The chain ends with the CA, if that is known.
   std::string key_pem;
   std::string name;  // One of the host names or addresses in the certificate.
-  Authority authority;
+  CertificateAuthority authority;
   absl::Time expires;
   std::shared_ptr<const TlsContext> https;
 };

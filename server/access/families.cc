@@ -18,7 +18,7 @@ absl::Status FamilyOwners::Load(const StoreReader& store) {
   return loading;
 }
 
-void FamilyOwners::NoteRevision(Call& call, const Definition& definition) {
+void FamilyOwners::RecordRevision(Call& call, const Definition& definition) {
   if (definition.document->revision() != 1 || !call.caller->confined()) return;
   const std::string& family = definition.document->family();
   store::v1::FamilyOwner& owner = owners_[family];
@@ -31,7 +31,7 @@ absl::Status FamilyOwners::CheckMayChange(const Call& call, absl::string_view fa
   const auto owner = owners_.find(family);
   if (owner != owners_.end() &&
       std::ranges::all_of(owner->second.clusters(), [&](const std::string& cluster) {
-        return call.caller->Reaches(cluster);
+        return call.caller->CanAccess(cluster);
       })) {
     return absl::OkStatus();
   }

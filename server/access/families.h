@@ -18,7 +18,7 @@ class FamilyOwners {
   absl::Status Load(const StoreReader& store);
 
   // Call this for each definition that is registered.
-  void NoteRevision(Call& call, const Definition& definition);
+  void RecordRevision(Call& call, const Definition& definition);
 
   // Checks that a confined caller may change the family.
   absl::Status CheckMayChange(const Call& call, absl::string_view family) const;

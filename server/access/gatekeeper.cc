@@ -8,32 +8,32 @@
 
 namespace berth {
 
-absl::Status Gatekeeper::Load(const StoreReader& store) {
+absl::Status Authorizer::Load(const StoreReader& store) {
   RETURN_IF_ERROR(keys_.Load(store));
   return families_.Load(store);
 }
 
-absl::Status Gatekeeper::Start() {
-  if (call_.security->admin_key) return Adopt(*call_.security->admin_key);
+absl::Status Authorizer::Start() {
+  if (call_.security->admin_key) return AdoptAdminKey(*call_.security->admin_key);
   OnKeysChanged();
   return absl::OkStatus();
 }
 
-absl::Status Gatekeeper::Adopt(const KeyPair& admin_key) {
-  RETURN_IF_ERROR(keys_.Adopt(admin_key));
+absl::Status Authorizer::AdoptAdminKey(const KeyPair& admin_key) {
+  RETURN_IF_ERROR(keys_.AdoptAdminKey(admin_key));
   OnKeysChanged();
   return absl::OkStatus();
 }
 
 // The caller was authenticated when its request arrived, and its key may have been revoked since.
-absl::Status Gatekeeper::CheckStillKnown(const Caller& caller) const {
-  if (caller.kind == Caller::kKey && !keys_.InForce(caller.key_id)) {
+absl::Status Authorizer::CheckStillKnown(const Caller& caller) const {
+  if (caller.kind == Caller::kKey && !keys_.IsActive(caller.key_id)) {
     return UnknownKey(caller.key_id);
   }
-  return caller.kind == Caller::kAnyone && closed() ? CredentialsNeeded() : absl::OkStatus();
+  return caller.kind == Caller::kAnyone && requires_credentials() ? CredentialsNeeded() : absl::OkStatus();
 }
 
-absl::Status Gatekeeper::Admit(const google::protobuf::MethodDescriptor& method,
+absl::Status Authorizer::Authorize(const google::protobuf::MethodDescriptor& method,
                                const AccessRule& rule, Call& call,
                                const google::protobuf::Message& request) const {
   if (call.caller == Caller::Anyone()) return absl::OkStatus();
@@ -50,7 +50,7 @@ absl::Status Gatekeeper::Admit(const google::protobuf::MethodDescriptor& method,
   }
   if (rule.subject != nullptr) RETURN_IF_ERROR(rule.subject(call, request));
   if (caller.confined()) {
-    if (rule.scope == nullptr) return OutOfReach(caller, method.name());
+    if (rule.scope == nullptr) return OutOfScope(caller, method.name());
     RETURN_IF_ERROR(rule.scope(call, request));
   }
   if (caller.privileged || rule.unprivileged == nullptr) return absl::OkStatus();
@@ -59,7 +59,7 @@ absl::Status Gatekeeper::Admit(const google::protobuf::MethodDescriptor& method,
 
 // A stream's closing event can overtake a message or be dropped under load, so closed streams are
 // also swept out whenever the table has doubled in size.
-std::pair<Gatekeeper::OpenStream&, bool> Gatekeeper::Track(const StreamEvent& event) {
+std::pair<Authorizer::OpenStream&, bool> Authorizer::Track(const StreamEvent& event) {
   if (streams_.size() >= next_sweep_) {
     absl::erase_if(streams_, [](const auto& entry) { return entry.second.peer.expired(); });
     next_sweep_ = 2 * streams_.size() + 1;
@@ -71,7 +71,7 @@ std::pair<Gatekeeper::OpenStream&, bool> Gatekeeper::Track(const StreamEvent& ev
 }
 
 // Every message is checked, because a handler that has rejected one may still act on the next.
-bool Gatekeeper::Admit(const StreamEvent& event) {
+bool Authorizer::Authorize(const StreamEvent& event) {
   if (event.caller == Caller::Anyone()) return true;
   if (event.type == StreamEvent::kClosed) streams_.erase(event.peer.get());
   if (event.type != StreamEvent::kMessage) return true;
@@ -84,7 +84,7 @@ bool Gatekeeper::Admit(const StreamEvent& event) {
   if (!is_new && method->rule.takes_bearer) return true;
   Call call = call_;
   call.caller = event.caller;
-  const absl::Status verdict = Admit(*method->descriptor, method->rule, call, *event.message);
+  const absl::Status verdict = Authorize(*method->descriptor, method->rule, call, *event.message);
   if (!verdict.ok() || (is_new && method->rule.audited)) {
     AuditEntry audit{event.caller, method->descriptor->name(), verdict};
     AddRequestSubjects(*event.message, audit);
@@ -96,12 +96,12 @@ bool Gatekeeper::Admit(const StreamEvent& event) {
   return false;
 }
 
-void Gatekeeper::OnKeysChanged() {
-  outbox_.Add([board = call_.security->keys, keys = keys_.Snapshot()] { board->Post(keys); });
+void Authorizer::OnKeysChanged() {
+  outbox_.Add([snapshot = call_.security->keys, keys = keys_.Snapshot()] { snapshot->Publish(keys); });
   for (auto& [address, stream] : streams_) {
     const absl::Status known = CheckStillKnown(*stream.caller);
     if (known.ok() || std::exchange(stream.ended, true)) continue;
-    if (const PeerPtr peer = stream.peer.lock()) outbox_.Add([peer, known] { peer->Close(known); });
+    if (const StreamPeerPtr peer = stream.peer.lock()) outbox_.Add([peer, known] { peer->Close(known); });
   }
 }
 

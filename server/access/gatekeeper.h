@@ -11,9 +11,9 @@ namespace berth {
 
 // Enforces the access rule of each call and stream, and owns the access keys. The Authenticator has
 // already established who the caller is. The object belongs to the engine's thread.
-class Gatekeeper {
+class Authorizer {
  public:
-  Gatekeeper(Call& call, Outbox& outbox)
+  Authorizer(Call& call, Outbox& outbox)
       : call_(call), outbox_(outbox), keys_(call.transaction, *call.security) {}
 
   absl::Status Load(const StoreReader& store);
@@ -21,17 +21,17 @@ class Gatekeeper {
   absl::Status Start();
 
   // Checks that `call.caller` may make this request.
-  absl::Status Admit(const google::protobuf::MethodDescriptor& method, const AccessRule& rule,
+  absl::Status Authorize(const google::protobuf::MethodDescriptor& method, const AccessRule& rule,
                      Call& call, const google::protobuf::Message& request) const;
 
   // Returns whether the event should reach its handler. It closes a stream that it refuses.
-  bool Admit(const StreamEvent& event);
+  bool Authorize(const StreamEvent& event);
 
   // Whether callers need credentials. Once they do, they always will.
-  bool closed() const { return keys_.ever_had_a_key(); }
+  bool requires_credentials() const { return keys_.ever_had_a_key(); }
 
   // Call this when the admin key's file has changed.
-  absl::Status Adopt(const KeyPair& admin_key);
+  absl::Status AdoptAdminKey(const KeyPair& admin_key);
 
   // Whoever changes the keys must call OnKeysChanged. Once the change is durable, that publishes
   // the keys to the Authenticator and closes the streams of callers who have lost access.
@@ -42,7 +42,7 @@ class Gatekeeper {
 
  private:
   struct OpenStream {
-    std::weak_ptr<Peer> peer;
+    std::weak_ptr<StreamPeer> peer;
     CallerPtr caller;
     bool ended = false;
   };
@@ -55,7 +55,7 @@ class Gatekeeper {
   Outbox& outbox_;
   KeyRing keys_;
   FamilyOwners families_;
-  absl::flat_hash_map<const Peer*, OpenStream> streams_;
+  absl::flat_hash_map<const StreamPeer*, OpenStream> streams_;
   size_t next_sweep_ = 0;
 };
 

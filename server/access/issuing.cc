@@ -47,25 +47,25 @@ absl::StatusOr<pem::Certificate> ReadCertificate(const std::filesystem::path& fi
   return std::move(all.front());
 }
 
-struct Terms {
+struct CertificateSpec {
   std::string name;
   int days;
   std::vector<std::pair<int, std::string>> extensions;
 };
 
 // If `issuer` is null, the certificate is self-signed.
-pem::Certificate Issue(const Terms& terms, EVP_PKEY& key, X509* issuer, EVP_PKEY& issuer_key) {
+pem::Certificate Issue(const CertificateSpec& spec, EVP_PKEY& key, X509* issuer, EVP_PKEY& issuer_key) {
   pem::Certificate owned(X509_new());
   X509* certificate = owned.get();
   if (issuer == nullptr) issuer = certificate;
   const pem::Owned<BIGNUM, BN_free> serial(BN_new());
-  const auto* name = reinterpret_cast<const unsigned char*>(terms.name.c_str());
+  const auto* name = reinterpret_cast<const unsigned char*>(spec.name.c_str());
   BERTH_CHECK(X509_set_version(certificate, X509_VERSION_3) == 1 &&
               BN_rand(serial.get(), kSerialBits, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) == 1 &&
               BN_to_ASN1_INTEGER(serial.get(), X509_get_serialNumber(certificate)) != nullptr &&
               // The certificate is valid from a day ago, for hosts whose clocks are behind.
               X509_time_adj_ex(X509_getm_notBefore(certificate), -1, 0, nullptr) != nullptr &&
-              X509_time_adj_ex(X509_getm_notAfter(certificate), terms.days - 1, 0, nullptr) !=
+              X509_time_adj_ex(X509_getm_notAfter(certificate), spec.days - 1, 0, nullptr) !=
                   nullptr &&
               X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), "CN", MBSTRING_ASC,
                                          name, -1, -1, 0) == 1 &&
@@ -73,7 +73,7 @@ pem::Certificate Issue(const Terms& terms, EVP_PKEY& key, X509* issuer, EVP_PKEY
               X509_set_pubkey(certificate, &key) == 1);
   X509V3_CTX context{};
   X509V3_set_ctx(&context, issuer, certificate, nullptr, nullptr, 0);
-  for (const auto& [id, value] : terms.extensions) {
+  for (const auto& [id, value] : spec.extensions) {
     const pem::Owned<X509_EXTENSION, X509_EXTENSION_free> extension(
         X509V3_EXT_conf_nid(nullptr, &context, id, value.c_str()));
     BERTH_CHECK(extension != nullptr && X509_add_ext(certificate, extension.get(), -1) == 1);
@@ -96,13 +96,13 @@ bool IsCertifiable(const std::string& host) {
 absl::Status MakeAuthority(const KeyFolder& folder) {
   const pem::PrivateKey key = NewKey();
   // The random name lets the CAs of two servers share a bundle.
-  const Terms terms{"Berth CA " + RandomText(8),
+  const CertificateSpec spec{"Berth CA " + RandomText(8),
                     kAuthorityDays,
                     {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
                      {NID_key_usage, "critical,keyCertSign,cRLSign"},
                      {NID_subject_key_identifier, "hash"}}};
   RETURN_IF_ERROR(WriteFile(folder.ca_key, pem::TextOf(*key)));
-  return WriteFile(folder.ca_certificate, pem::TextOf(*Issue(terms, *key, nullptr, *key)));
+  return WriteFile(folder.ca_certificate, pem::TextOf(*Issue(spec, *key, nullptr, *key)));
 }
 
 absl::StatusOr<std::string> IssueCertificate(const KeyFolder& folder,
@@ -119,7 +119,7 @@ absl::StatusOr<std::string> IssueCertificate(const KeyFolder& folder,
       absl::StrJoin(hosts, ",", [](std::string* out, const std::string& host) {
         absl::StrAppend(out, IsAddress(host) ? "IP:" : "DNS:", host);
       });
-  const Terms terms{"Berth server",
+  const CertificateSpec spec{"Berth server",
                     kCertificateDays,
                     {{NID_basic_constraints, "critical,CA:FALSE"},
                      {NID_key_usage, "critical,digitalSignature"},
@@ -127,7 +127,7 @@ absl::StatusOr<std::string> IssueCertificate(const KeyFolder& folder,
                      {NID_subject_key_identifier, "hash"},
                      {NID_authority_key_identifier, "keyid,issuer"},
                      {NID_subject_alt_name, names}}};
-  const pem::Certificate certificate = Issue(terms, **key, authority.get(), *authority_key);
+  const pem::Certificate certificate = Issue(spec, **key, authority.get(), *authority_key);
   if (certificate == nullptr || X509_check_private_key(authority.get(), authority_key.get()) != 1) {
     return absl::InvalidArgumentError(absl::StrCat(Printable(folder.ca_key.string()),
                                                    " cannot sign for ",

@@ -17,20 +17,20 @@ struct KeySet {
     Caller holder;  // Its address is empty.
   };
 
-  bool closed = true;  // Callers need credentials if the server has ever had a key.
+  bool requires_credentials = true;  // Callers need credentials if the server has ever had a key.
   absl::flat_hash_map<std::string, Key> by_id;
 };
 
 // The engine publishes the keys here once they are durable, so that callers can be authenticated on
 // other threads. Until the first publication it lets nobody in. Any thread may use it.
-class KeyBoard {
+class KeySnapshot {
  public:
   std::shared_ptr<const KeySet> Read() const {
     const std::lock_guard lock(mutex_);
     return keys_;
   }
 
-  void Post(std::shared_ptr<const KeySet> keys) {
+  void Publish(std::shared_ptr<const KeySet> keys) {
     const std::lock_guard lock(mutex_);
     keys_.swap(keys);
   }

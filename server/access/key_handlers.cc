@@ -35,7 +35,7 @@ absl::Status CheckKeyName(const KeyRing& keys, const std::string& name) {
 
 absl::Status CreateAccessKey(Call& call, const v1::CreateAccessKeyRequest& request,
                              v1::CreateAccessKeyResponse& response) {
-  KeyRing& keys = call.gatekeeper->keys();
+  KeyRing& keys = call.authorizer->keys();
   RETURN_IF_ERROR(CheckKeyName(keys, request.name()));
   if (request.role().empty()) {
     return InvalidParameter("role", "is required; use viewer, deployer or admin");
@@ -50,14 +50,14 @@ absl::Status CreateAccessKey(Call& call, const v1::CreateAccessKeyRequest& reque
     RETURN_IF_ERROR(CheckName("clusters", name));
     clusters.emplace(name);
   }
-  if (!call.gatekeeper->closed() &&
+  if (!call.authorizer->requires_credentials() &&
       (request.role() != NameOf(AccessRole::kAdmin) || !clusters.empty())) {
     return absl::FailedPreconditionError(
         "role: the first key closes the server to all who have none, so it must be able to make "
         "the others; make an admin key for all clusters first");
   }
-  if (keys.List(/*with_revoked=*/false).size() >= KeyRing::kMaxKeysInForce) {
-    return InvalidParameter("name", "there are ", WithCommas(KeyRing::kMaxKeysInForce),
+  if (keys.List(/*with_revoked=*/false).size() >= KeyRing::kMaxActiveKeys) {
+    return InvalidParameter("name", "there are ", WithCommas(KeyRing::kMaxActiveKeys),
                             " keys, which is the limit; revoke one first");
   }
   v1::AccessKey key;
@@ -68,7 +68,7 @@ absl::Status CreateAccessKey(Call& call, const v1::CreateAccessKeyRequest& reque
   key.set_created_by(call.caller->key_id);
   const KeyPair pair = KeyPair::Generate();
   ASSIGN_OR_RETURN(const v1::AccessKey* added, keys.Add(std::move(key), pair));
-  call.gatekeeper->OnKeysChanged();
+  call.authorizer->OnKeysChanged();
   *response.mutable_key() = *added;
   response.set_secret(pair.secret);
   return absl::OkStatus();
@@ -76,7 +76,7 @@ absl::Status CreateAccessKey(Call& call, const v1::CreateAccessKeyRequest& reque
 
 absl::Status ListAccessKeys(Call& call, const v1::ListAccessKeysRequest& request,
                             v1::ListAccessKeysResponse& response) {
-  for (const v1::AccessKey* key : call.gatekeeper->keys().List(request.include_revoked())) {
+  for (const v1::AccessKey* key : call.authorizer->keys().List(request.include_revoked())) {
     *response.add_keys() = *key;
   }
   return absl::OkStatus();
@@ -84,14 +84,14 @@ absl::Status ListAccessKeys(Call& call, const v1::ListAccessKeysRequest& request
 
 absl::Status RevokeAccessKey(Call& call, const v1::RevokeAccessKeyRequest& request,
                              v1::RevokeAccessKeyResponse& response) {
-  KeyRing& keys = call.gatekeeper->keys();
+  KeyRing& keys = call.authorizer->keys();
   const v1::AccessKey* key = keys.Find(request.key());
   if (key == nullptr) {
     return absl::NotFoundError(absl::StrCat("key: there is no key ", Quote(request.key()),
                                             "; give an id or a name from `berth key list`"));
   }
   keys.Revoke(key->id());
-  call.gatekeeper->OnKeysChanged();
+  call.authorizer->OnKeysChanged();
   *response.mutable_key() = *key;
   return absl::OkStatus();
 }

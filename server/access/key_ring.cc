@@ -38,7 +38,7 @@ absl::Status KeyRing::Load(const StoreReader& store) {
 absl::Status KeyRing::LoadRecord(absl::string_view key, absl::string_view value) {
   Entry& entry = entries_[std::string(key.substr(1))];
   RETURN_IF_ERROR(ParseRecord(value, entry.record));
-  if (!entry.in_force()) return absl::OkStatus();
+  if (!entry.active()) return absl::OkStatus();
   absl::StatusOr<std::string> secret =
       security_.master_key.Unseal(key, entry.record.sealed_secret());
   if (!absl::IsFailedPrecondition(secret.status()) || !security_.discard_sealed) {
@@ -49,13 +49,13 @@ absl::Status KeyRing::LoadRecord(absl::string_view key, absl::string_view value)
   // holder can still get in.
   const std::string& id = entry.record.key().id();
   if (!security_.admin_key || security_.admin_key->id != id) {
-    RevokeUnasked(id, "the master key does not open it");
+    RevokeAutomatically(id, "the master key does not open it");
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::shared_ptr<const KeySet>> KeyRing::SnapshotOf(const StoreReader& store,
-                                                                  Security& security) {
+                                                                  SecurityContext& security) {
   State state(Subnets{});
   Transaction unused(state);
   KeyRing ring(unused, security);
@@ -63,10 +63,10 @@ absl::StatusOr<std::shared_ptr<const KeySet>> KeyRing::SnapshotOf(const StoreRea
   return ring.Snapshot();
 }
 
-absl::Status KeyRing::Adopt(const KeyPair& pair) {
+absl::Status KeyRing::AdoptAdminKey(const KeyPair& pair) {
   store::v1::AccessKeyRecord record;
   if (const auto known = entries_.find(pair.id); known != entries_.end()) {
-    if (!known->second.in_force()) {
+    if (!known->second.active()) {
       Log(LogLevel::kWarning,
           "the key in the admin key's file has been revoked; `berth init --new-admin-key` makes "
           "another",
@@ -88,8 +88,8 @@ absl::Status KeyRing::Adopt(const KeyPair& pair) {
   Log(LogLevel::kInfo, "adopted the admin key from its file", {{"key", pair.id}});
   security_.Audit({.action = "AdoptAccessKey", .subjects = {{"key", pair.id}}});
   for (const auto& [id, entry] : entries_) {
-    if (id != pair.id && entry.record.from_file() && entry.in_force()) {
-      RevokeUnasked(id, "another has replaced it in the admin key's file");
+    if (id != pair.id && entry.record.from_file() && entry.active()) {
+      RevokeAutomatically(id, "another has replaced it in the admin key's file");
     }
   }
   return absl::OkStatus();
@@ -117,14 +117,14 @@ absl::StatusOr<KeyRing::Entry*> KeyRing::Put(store::v1::AccessKeyRecord record,
 
 void KeyRing::Revoke(const std::string& id) {
   Entry& entry = entries_.at(id);
-  if (!entry.in_force()) return;
+  if (!entry.active()) return;
   SetTime(transaction_.now(), *entry.record.mutable_key()->mutable_revoked_at());
   entry.record.clear_sealed_secret();
   entry.secret.clear();
   Store(entry);
 }
 
-void KeyRing::RevokeUnasked(const std::string& id, const char* why) {
+void KeyRing::RevokeAutomatically(const std::string& id, const char* why) {
   Revoke(id);
   Log(LogLevel::kWarning, "revoked an access key", {{"key", id}, {"why", why}});
   security_.Audit({.action = "RevokeAccessKey", .subjects = {{"key", id}, {"why", why}}});
@@ -141,7 +141,7 @@ void KeyRing::ForgetOneIfFull() {
   if (entries_.size() < kMaxRecords) return;
   for (const v1::AccessKey* key : List(/*with_revoked=*/true)) {
     const auto entry = entries_.find(key->id());
-    if (entry->second.in_force() || entry->second.record.from_file()) continue;
+    if (entry->second.active() || entry->second.record.from_file()) continue;
     transaction_.Stage({Key(Table::kAccessKey, entry->first), std::nullopt});
     entries_.erase(entry);
     return;
@@ -153,20 +153,20 @@ const v1::AccessKey* KeyRing::Find(absl::string_view id_or_name) const {
     return &found->second.record.key();
   }
   for (const auto& [id, entry] : entries_) {
-    if (entry.in_force() && entry.record.key().name() == id_or_name) return &entry.record.key();
+    if (entry.active() && entry.record.key().name() == id_or_name) return &entry.record.key();
   }
   return nullptr;
 }
 
-bool KeyRing::InForce(absl::string_view id) const {
+bool KeyRing::IsActive(absl::string_view id) const {
   const auto found = entries_.find(id);
-  return found != entries_.end() && found->second.in_force();
+  return found != entries_.end() && found->second.active();
 }
 
 std::vector<const v1::AccessKey*> KeyRing::List(bool with_revoked) const {
   std::vector<const v1::AccessKey*> keys;
   for (const auto& [id, entry] : entries_) {
-    if (with_revoked || entry.in_force()) keys.push_back(&entry.record.key());
+    if (with_revoked || entry.active()) keys.push_back(&entry.record.key());
   }
   std::ranges::stable_sort(keys, {}, [](const v1::AccessKey* key) {
     return std::pair(key->created_at().seconds(), key->created_at().nanos());
@@ -176,9 +176,9 @@ std::vector<const v1::AccessKey*> KeyRing::List(bool with_revoked) const {
 
 std::shared_ptr<const KeySet> KeyRing::Snapshot() const {
   auto keys = std::make_shared<KeySet>();
-  keys->closed = ever_had_a_key();
+  keys->requires_credentials = ever_had_a_key();
   for (const auto& [id, entry] : entries_) {
-    if (!entry.in_force()) continue;
+    if (!entry.active()) continue;
     const v1::AccessKey& key = entry.record.key();
     keys->by_id[id] = {entry.secret,
                        {.kind = Caller::kKey,

@@ -20,11 +20,11 @@ absl::string_view NameOf(AccessRole role);
 // Holds the access keys and stores their records. It belongs to the engine's thread.
 class KeyRing {
  public:
-  static constexpr size_t kMaxKeysInForce = 1000;
+  static constexpr size_t kMaxActiveKeys = 1000;
   // Beyond this many records, the oldest revoked key that did not come from a file is deleted.
   static constexpr size_t kMaxRecords = 10'000;
 
-  KeyRing(Transaction& transaction, Security& security)
+  KeyRing(Transaction& transaction, SecurityContext& security)
       : transaction_(transaction), security_(security) {}
 
   // Fails if the master key cannot decrypt an active key, unless such keys are to be discarded.
@@ -32,7 +32,7 @@ class KeyRing {
 
   // Makes `pair` the admin's key, and revokes the key that the file held before. A revoked key
   // stays revoked. If this fails, nothing has changed.
-  absl::Status Adopt(const KeyPair& pair);
+  absl::Status AdoptAdminKey(const KeyPair& pair);
 
   // Stores a new key, and fills in its id and creation time. If this fails, nothing has changed.
   absl::StatusOr<const v1::AccessKey*> Add(v1::AccessKey key, const KeyPair& pair);
@@ -40,7 +40,7 @@ class KeyRing {
 
   // Finds any key by its id, or an active key by its name. Returns null if there is none.
   const v1::AccessKey* Find(absl::string_view id_or_name) const;
-  bool InForce(absl::string_view id) const;
+  bool IsActive(absl::string_view id) const;
   // Lists the keys, oldest first.
   std::vector<const v1::AccessKey*> List(bool with_revoked) const;
 
@@ -48,11 +48,11 @@ class KeyRing {
   std::shared_ptr<const KeySet> Snapshot() const;
   // Returns the active keys of a store that no engine has open.
   static absl::StatusOr<std::shared_ptr<const KeySet>> SnapshotOf(const StoreReader& store,
-                                                                  Security& security);
+                                                                  SecurityContext& security);
 
  private:
   struct Entry {
-    bool in_force() const { return !record.key().has_revoked_at(); }
+    bool active() const { return !record.key().has_revoked_at(); }
 
     store::v1::AccessKeyRecord record;
     std::string secret;
@@ -61,11 +61,11 @@ class KeyRing {
   absl::Status LoadRecord(absl::string_view key, absl::string_view value);
   absl::StatusOr<Entry*> Put(store::v1::AccessKeyRecord record, const KeyPair& pair);
   void Store(const Entry& entry);
-  void RevokeUnasked(const std::string& id, const char* why);
+  void RevokeAutomatically(const std::string& id, const char* why);
   void ForgetOneIfFull();
 
   Transaction& transaction_;
-  Security& security_;
+  SecurityContext& security_;
   std::map<std::string, Entry, std::less<>> entries_;  // By id.
 };
 

@@ -15,13 +15,13 @@ namespace {
 
 constexpr absl::string_view kOwnErrorMark = "berth/master-key";
 
-absl::Status Own(absl::Status status) {
+absl::Status MarkAsKeyError(absl::Status status) {
   status.SetPayload(kOwnErrorMark, absl::Cord());
   return status;
 }
 
 absl::Status Unusable(const std::filesystem::path& file, absl::string_view problem) {
-  return Own(absl::FailedPreconditionError(absl::StrCat(
+  return MarkAsKeyError(absl::FailedPreconditionError(absl::StrCat(
       "the store holds sealed keys or secrets, and the master key ", Printable(file.string()), " ",
       problem, ". Put back the file that this store was used with, or name it in ",
       "access.masterKeyFile. If it is lost, start once with --discard-sealed to give them up")));
@@ -35,30 +35,30 @@ MasterKey::MasterKey() {
 }
 
 absl::StatusOr<std::string> MasterKey::Seal(absl::string_view context, absl::string_view plain) {
-  RETURN_IF_ERROR(Provide());
+  RETURN_IF_ERROR(LoadOrCreate());
   return berth::Seal(key_, context, plain);
 }
 
 absl::StatusOr<std::string> MasterKey::Unseal(absl::string_view context, absl::string_view sealed) {
   const absl::Status reading = Read();
   if (absl::IsNotFound(reading)) return Unusable(file_, "is missing");
-  RETURN_IF_ERROR(Own(reading));
+  RETURN_IF_ERROR(MarkAsKeyError(reading));
   std::optional<std::string> plain = berth::Unseal(key_, context, sealed);
   if (!plain) return Unusable(file_, "does not open them");
   return *std::move(plain);
 }
 
 absl::StatusOr<std::string> MasterKey::Derive(absl::string_view purpose) {
-  RETURN_IF_ERROR(Provide());
+  RETURN_IF_ERROR(LoadOrCreate());
   return HmacSha256(key_, purpose);
 }
 
-absl::Status MasterKey::Provide() {
+absl::Status MasterKey::LoadOrCreate() {
   const absl::Status reading = Read();
-  return Own(absl::IsNotFound(reading) ? Make() : reading);
+  return MarkAsKeyError(absl::IsNotFound(reading) ? Make() : reading);
 }
 
-bool MasterKey::IsOwnError(const absl::Status& status) {
+bool MasterKey::IsKeyError(const absl::Status& status) {
   return status.GetPayload(kOwnErrorMark).has_value();
 }
 

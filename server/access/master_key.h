@@ -30,10 +30,10 @@ class MasterKey {
   absl::StatusOr<std::string> Derive(absl::string_view purpose);
 
   // Whether the error came from a MasterKey. Such an error does not mean that the store is damaged.
-  static bool IsOwnError(const absl::Status& status);
+  static bool IsKeyError(const absl::Status& status);
 
   // Reads the file, or makes it if there is none.
-  absl::Status Provide();
+  absl::Status LoadOrCreate();
 
  private:
   // Returns NOT_FOUND if there is no file.

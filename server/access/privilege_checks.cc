@@ -41,14 +41,14 @@ absl::Status CheckNamed(const Call& call, absl::string_view reference) {
 absl::Status Check(const Call& call, const v1::UpdateServiceRequest& update) {
   const auto service = RequireService(call, update.cluster(), "", update.service());
   if (service.ok() && (*service)->active()) {
-    RETURN_IF_ERROR(Check(call, *(*service)->launch->definition));
+    RETURN_IF_ERROR(Check(call, *(*service)->task_template->definition));
     const auto& all = (*service)->record.deployments();
     const auto good = std::find_if(all.rbegin(), all.rend(), [](const Deployment& one) {
       return one.outcome() == Deployment::OUTCOME_SUCCESSFUL;
     });
     if (good != all.rend()) {
-      ASSIGN_OR_RETURN(const auto launch, call.state.InternLaunch(good->launch()));
-      RETURN_IF_ERROR(Check(call, *launch->definition));
+      ASSIGN_OR_RETURN(const auto task_template, call.state.InternTaskTemplate(good->launch()));
+      RETURN_IF_ERROR(Check(call, *task_template->definition));
     }
   }
   return CheckNamed(call, update.task_definition());
@@ -64,7 +64,7 @@ absl::Status Check(const Call& call, const v1::RegisterJobDefinitionRequest& job
   const std::optional<std::string> field = task.ok() ? FirstPrivilegeIn(*task) : std::nullopt;
   if (!field) return absl::OkStatus();
   return NeedsPermission(
-      call, InJobTerms("containerProperties", absl::InvalidArgumentError(*field)).message());
+      call, WithJobFieldPath("containerProperties", absl::InvalidArgumentError(*field)).message());
 }
 
 absl::Status Check(const Call& call, const v1::SubmitJobRequest& job) {
@@ -83,7 +83,7 @@ absl::Status Check(const Call& call, const v1::ExecStart& start) {
   const auto cluster = RequireClusterOf(call, start.task(), start.cluster());
   if (!cluster.ok()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const TaskPtr task, FindTask(call, **cluster, start.task()));
-  return task == nullptr ? absl::OkStatus() : Check(call, *task->launch->definition);
+  return task == nullptr ? absl::OkStatus() : Check(call, *task->task_template->definition);
 }
 
 }  // namespace

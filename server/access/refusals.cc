@@ -17,7 +17,7 @@ absl::Status Denied(const Caller& caller, absl::string_view problem) {
       absl::StrCat("access key ", caller.key_name, " (", caller.key_id, ") ", problem));
 }
 
-absl::Status OutOfReach(const Caller& caller, absl::string_view subject) {
+absl::Status OutOfScope(const Caller& caller, absl::string_view subject) {
   return Denied(
       caller,
       absl::StrCat("is confined to ", caller.clusters.size() == 1 ? "cluster " : "clusters ",

@@ -16,7 +16,7 @@ inline bool IsRefusal(const absl::Status& status) {
 absl::Status Denied(const Caller& caller, absl::string_view problem);
 
 // Refuses a confined key access to a `subject` such as "cluster prod".
-absl::Status OutOfReach(const Caller& caller, absl::string_view subject);
+absl::Status OutOfScope(const Caller& caller, absl::string_view subject);
 
 // Returns UNAUTHENTICATED, for a caller that has sent no credentials.
 absl::Status CredentialsNeeded();

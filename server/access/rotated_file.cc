@@ -13,19 +13,19 @@
 
 namespace berth {
 
-std::string RotatedFile::PathOf(int age) const {
+std::string RotatingFile::PathOf(int age) const {
   return absl::StrCat(stem_.string(), age == 0 ? "" : absl::StrCat(".", age), ".jsonl");
 }
 
-absl::Status RotatedFile::Failure(absl::string_view verb) const {
+absl::Status RotatingFile::Failure(absl::string_view verb) const {
   const int cause = errno;
   return absl::ErrnoToStatus(cause, absl::StrCat("cannot ", verb, " ", Printable(PathOf(0))));
 }
 
-absl::Status RotatedFile::Open() {
+absl::Status RotatingFile::Open() {
   file_.reset();
   RETURN_IF_ERROR(MakePrivateFolder(stem_.parent_path()));
-  Descriptor file(open(PathOf(0).c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
+  FileDescriptor file(open(PathOf(0).c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
   if (!file.ok()) return Failure("open");
   size_ = std::max<int64_t>(lseek(file.number(), 0, SEEK_END), 0);
   // If a crash cut the last line short, it is ended here so that the next line stands alone.
@@ -38,7 +38,7 @@ absl::Status RotatedFile::Open() {
   return absl::OkStatus();
 }
 
-absl::Status RotatedFile::Append(std::string& lines) {
+absl::Status RotatingFile::Append(std::string& lines) {
   while (!lines.empty()) {
     if (!file_) RETURN_IF_ERROR(Open());
     const size_t room = std::max<int64_t>(max_file_bytes_ - size_, 0);
@@ -62,12 +62,12 @@ absl::Status RotatedFile::Append(std::string& lines) {
   return absl::OkStatus();
 }
 
-absl::Status RotatedFile::Sync() {
+absl::Status RotatingFile::Sync() {
   if (!file_ || !std::exchange(unsynced_, false)) return absl::OkStatus();
   return fdatasync(file_->number()) == 0 ? absl::OkStatus() : Failure("sync");
 }
 
-absl::Status RotatedFile::Rotate() {
+absl::Status RotatingFile::Rotate() {
   RETURN_IF_ERROR(Sync());
   for (int age = kFiles - 1; age > 0; --age) {
     if (rename(PathOf(age - 1).c_str(), PathOf(age).c_str()) != 0 && errno != ENOENT) {

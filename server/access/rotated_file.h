@@ -13,11 +13,11 @@ namespace berth {
 
 // Appends lines to STEM.jsonl, and rotates older ones through STEM.1.jsonl to STEM.7.jsonl, within
 // `max_bytes` in all. It blocks, and only one thread at a time may use it.
-class RotatedFile {
+class RotatingFile {
  public:
   static constexpr int kFiles = 8;
 
-  RotatedFile(std::filesystem::path stem, int64_t max_bytes)
+  RotatingFile(std::filesystem::path stem, int64_t max_bytes)
       : stem_(std::move(stem)), max_file_bytes_(max_bytes / kFiles) {}
 
   absl::Status Open();
@@ -34,7 +34,7 @@ class RotatedFile {
 
   const std::filesystem::path stem_;
   const int64_t max_file_bytes_;
-  std::optional<Descriptor> file_;
+  std::optional<FileDescriptor> file_;
   int64_t size_ = 0;
   bool unsynced_ = false;
 };

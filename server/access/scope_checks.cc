@@ -23,7 +23,7 @@ absl::Status Within(const Call& call, absl::string_view resource, absl::string_v
 }
 
 absl::Status MayChange(const Call& call, absl::string_view family) {
-  return call.gatekeeper->families().CheckMayChange(call, family);
+  return call.authorizer->families().CheckMayChange(call, family);
 }
 
 absl::Status MayChangeDefinition(const Call& call, absl::string_view reference) {
@@ -117,7 +117,7 @@ absl::Status OwnFamily(Call& call, const Message& request) {
 
 absl::Status ReadsOwnTags(Call& call, const Message& request) {
   const auto& arn = dynamic_cast<const v1::ListTagsForResourceRequest&>(request).resource_arn();
-  return KindOf(arn) == "capacity-provider" ? OutOfReach(*call.caller, "a provider's tags")
+  return KindOf(arn) == "capacity-provider" ? OutOfScope(*call.caller, "a provider's tags")
                                             : absl::OkStatus();
 }
 
@@ -129,7 +129,7 @@ absl::Status ChangesOwnTags(Call& call, const Message& request) {
   if (IsOneOf(kind, {"", "cluster", "container-instance", "service", "task", kJobKind})) {
     return absl::OkStatus();
   }
-  return OutOfReach(*call.caller, "tagging what all clusters share");
+  return OutOfScope(*call.caller, "tagging what all clusters share");
 }
 
 absl::Status MayMakeTagged(Call& call, const Message& request) {

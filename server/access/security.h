@@ -14,13 +14,13 @@ namespace berth {
 
 // The CA that the server's certificate chains to. The server sends it at the end of its chain, so a
 // client that knows only the fingerprint can take it from a handshake.
-struct Authority {
+struct CertificateAuthority {
   std::string pem;
   std::string fingerprint;  // The SHA-256 of its DER form, in lower-case hexadecimal.
 };
 
 // The keys and the audit log, which the engine is given from outside. The defaults suit a test.
-struct Security {
+struct SecurityContext {
   void Audit(AuditEntry entry) const {
     if (audit != nullptr) audit->Record(std::move(entry));
   }
@@ -30,12 +30,12 @@ struct Security {
   bool discard_sealed = false;
   // The key that the admin key's file held when the server started.
   std::optional<KeyPair> admin_key;
-  std::shared_ptr<KeyBoard> keys = std::make_shared<KeyBoard>();
+  std::shared_ptr<KeySnapshot> keys = std::make_shared<KeySnapshot>();
   std::shared_ptr<AuditLog> audit;
   bool has_tls = false;
   // Any thread may call this. Its result is empty without TLS, or if the server does not know its
   // CA.
-  std::function<Authority()> authority = [] { return Authority(); };
+  std::function<CertificateAuthority()> authority = [] { return CertificateAuthority(); };
 };
 
 }  // namespace berth

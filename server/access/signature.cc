@@ -31,7 +31,7 @@ constexpr size_t kMaxScopeBytes = 200;
 constexpr size_t kMaxSignedHeaders = 64;
 constexpr size_t kMaxCachedKeys = 1024;
 
-struct Claim {
+struct SignatureFields {
   absl::string_view key_id;
   absl::string_view scope;  // DAY/REGION/SERVICE/aws4_request
   absl::string_view header_list;
@@ -47,40 +47,40 @@ absl::Status Invalid(absl::string_view message) {
   return EcsError(absl::StatusCode::kUnauthenticated, "InvalidSignatureException", message);
 }
 
-absl::StatusOr<Claim> ReadClaim(absl::string_view authorization) {
-  Claim claim;
+absl::StatusOr<SignatureFields> ParseSignatureFields(absl::string_view authorization) {
+  SignatureFields fields;
   for (absl::string_view part :
        absl::StrSplit(absl::StripPrefix(authorization, kSignatureScheme), ',')) {
     part = absl::StripAsciiWhitespace(part);
     if (absl::ConsumePrefix(&part, "Credential=")) {
       const std::pair<absl::string_view, absl::string_view> credential =
           absl::StrSplit(part, absl::MaxSplits('/', 1));
-      claim.key_id = credential.first;
-      claim.scope = credential.second;
+      fields.key_id = credential.first;
+      fields.scope = credential.second;
     } else if (absl::ConsumePrefix(&part, "SignedHeaders=")) {
-      claim.header_list = part;
+      fields.header_list = part;
     } else if (absl::ConsumePrefix(&part, "Signature=")) {
-      claim.signature = part;
+      fields.signature = part;
     }
   }
-  claim.headers = absl::StrSplit(claim.header_list, ';', absl::SkipEmpty());
-  if (claim.signature.empty() || claim.headers.size() > kMaxSignedHeaders ||
-      claim.scope.size() > kMaxScopeBytes || std::ranges::count(claim.scope, '/') != 3 ||
-      !absl::EndsWith(claim.scope, "/aws4_request")) {
+  fields.headers = absl::StrSplit(fields.header_list, ';', absl::SkipEmpty());
+  if (fields.signature.empty() || fields.headers.size() > kMaxSignedHeaders ||
+      fields.scope.size() > kMaxScopeBytes || std::ranges::count(fields.scope, '/') != 3 ||
+      !absl::EndsWith(fields.scope, "/aws4_request")) {
     return Incomplete(
         StrCat("Authorization header requires "
                "Credential=ID/DATE/REGION/SERVICE/aws4_request, up to ",
                kMaxSignedHeaders, " SignedHeaders, and a Signature"));
   }
-  return claim;
+  return fields;
 }
 
 // Checks that the signature covers the headers that matter. X-Amz-Target names the operation, so
 // without this check a signed read could be replayed as a write.
-absl::Status CheckCoverage(const HttpRequest& request, const Claim& claim) {
+absl::Status CheckCoverage(const HttpRequest& request, const SignatureFields& fields) {
   const auto check = [&](absl::string_view name) {
     const bool covered = std::ranges::any_of(
-        claim.headers, [&](absl::string_view each) { return absl::EqualsIgnoreCase(each, name); });
+        fields.headers, [&](absl::string_view each) { return absl::EqualsIgnoreCase(each, name); });
     return covered ? absl::OkStatus()
                    : Incomplete(StrCat(Quote(name), " must be one of the SignedHeaders"));
   };
@@ -96,12 +96,12 @@ absl::Status CheckCoverage(const HttpRequest& request, const Claim& claim) {
 }
 
 // The SDKs recognise these messages, and correct their clocks from the response's Date header.
-absl::Status CheckTime(absl::string_view stamp, const Claim& claim, absl::Time now) {
+absl::Status CheckTime(absl::string_view stamp, const SignatureFields& fields, absl::Time now) {
   absl::Time at;
   if (stamp.size() != kTimeLength || !absl::ParseTime(kTimeFormat, stamp, &at, nullptr)) {
     return Incomplete("Authorization header requires an X-Amz-Date such as 20250301T140509Z");
   }
-  if (!absl::StartsWith(claim.scope, StrCat(stamp.substr(0, kDayLength), "/"))) {
+  if (!absl::StartsWith(fields.scope, StrCat(stamp.substr(0, kDayLength), "/"))) {
     return Invalid("Date in Credential scope does not match YYYYMMDD from X-Amz-Date");
   }
   if (absl::AbsDuration(now - at) <= kSignatureWindow) return absl::OkStatus();
@@ -139,10 +139,10 @@ std::string CanonicalQuery(absl::string_view query) {
   return absl::StrJoin(parameters, "&", absl::PairFormatter("="));
 }
 
-std::string CanonicalRequest(const HttpRequest& request, const Claim& claim) {
+std::string CanonicalRequest(const HttpRequest& request, const SignatureFields& fields) {
   std::string text = StrCat(request.method, "\n", CanonicalPath(request.path), "\n",
                             CanonicalQuery(request.query), "\n");
-  for (const absl::string_view signed_name : claim.headers) {
+  for (const absl::string_view signed_name : fields.headers) {
     StrAppend(&text, signed_name, ":");
     const char* separator = "";
     for (const auto& [name, value] : request.headers) {
@@ -153,7 +153,7 @@ std::string CanonicalRequest(const HttpRequest& request, const Claim& claim) {
     }
     text += '\n';
   }
-  StrAppend(&text, "\n", claim.header_list, "\n", Sha256Hex(request.body));
+  StrAppend(&text, "\n", fields.header_list, "\n", Sha256Hex(request.body));
   return text;
 }
 
@@ -175,18 +175,18 @@ const std::string& SigningKey(const std::string& secret, absl::string_view scope
 
 absl::StatusOr<const KeySet::Key*> VerifySignature(const HttpRequest& request, const KeySet& keys,
                                                    absl::Time now) {
-  ASSIGN_OR_RETURN(const Claim claim, ReadClaim(request.Header("Authorization")));
-  const auto key = keys.by_id.find(claim.key_id);
-  if (key == keys.by_id.end()) return UnknownKey(claim.key_id);
+  ASSIGN_OR_RETURN(const SignatureFields fields, ParseSignatureFields(request.Header("Authorization")));
+  const auto key = keys.by_id.find(fields.key_id);
+  if (key == keys.by_id.end()) return UnknownKey(fields.key_id);
   const absl::string_view stamp = request.Header("X-Amz-Date");
-  RETURN_IF_ERROR(CheckTime(stamp, claim, now));
-  RETURN_IF_ERROR(CheckCoverage(request, claim));
-  const std::string signed_text = StrCat(kSignatureScheme, "\n", stamp, "\n", claim.scope, "\n",
-                                         Sha256Hex(CanonicalRequest(request, claim)));
-  const std::string expected = HmacSha256(SigningKey(key->second.secret, claim.scope), signed_text);
-  if (EqualInConstantTime(absl::BytesToHexString(expected), claim.signature)) return &key->second;
+  RETURN_IF_ERROR(CheckTime(stamp, fields, now));
+  RETURN_IF_ERROR(CheckCoverage(request, fields));
+  const std::string signed_text = StrCat(kSignatureScheme, "\n", stamp, "\n", fields.scope, "\n",
+                                         Sha256Hex(CanonicalRequest(request, fields)));
+  const std::string expected = HmacSha256(SigningKey(key->second.secret, fields.scope), signed_text);
+  if (EqualInConstantTime(absl::BytesToHexString(expected), fields.signature)) return &key->second;
   return Invalid(StrCat("The request signature we calculated does not match the signature you ",
-                        "provided. Check the secret of access key ", claim.key_id,
+                        "provided. Check the secret of access key ", fields.key_id,
                         ", and that no proxy changes the Host header"));
 }
 

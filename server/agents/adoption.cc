@@ -13,7 +13,7 @@ namespace {
 
 // Applies the status of an adopted task. Its timeout and its timeline count from when its host took
 // it, and not from now.
-void CatchUp(Transaction& transaction, const Task& task, const agent::v1::TaskStatus& status) {
+void ApplyAdoptedStatus(Transaction& transaction, const Task& task, const agent::v1::TaskStatus& status) {
   const absl::Time earliest =
       absl::FromUnixMicros(transaction.state().meta().restore().backup_at() + 1);
   const absl::Time placed_at = std::min(
@@ -40,33 +40,33 @@ void AdoptTask(Transaction& transaction, const Task& task, Placement placement,
   Log(LogLevel::kInfo, "a waiting task was found on a host",
       {{"task", task.id.ToString()}, {"host", placement.host->host_id}});
   transaction.PlaceTask(task, std::move(placement));
-  CatchUp(transaction, task, status);
+  ApplyAdoptedStatus(transaction, task, status);
 }
 
-void JobAdoption::Sight(TaskId id, const agent::v1::HeldTask& held, const Instance& instance) {
-  const std::optional<JobMark> mark = JobMarkOf(held);
+void JobAdoption::NoteFoundTask(TaskId id, const agent::v1::HeldTask& held, const Instance& instance) {
+  const std::optional<JobAttemptRef> mark = JobAttemptOf(held);
   const Job* job = mark ? state_.jobs().FindJob(mark->job.id) : nullptr;
   if (job == nullptr || job->ended() || mark->job.child.value_or(0) >= job->size()) return;
   if (absl::ToUnixMicros(job->created_at) > state_.meta().restore().backup_at()) return;
   const ComputeEnvironment* environment = state_.jobs().EnvironmentOf(instance.cluster);
   if (environment == nullptr || !Serves(*environment, state_.jobs().QueueOf(*job))) return;
-  sightings_[id] = {*mark, PlacementOf(held, instance), held.status()};
+  found_tasks_[id] = {*mark, PlacementOf(held, instance), held.status()};
 }
 
 void JobAdoption::Update(TaskId id, const Instance& instance, const agent::v1::TaskStatus& status) {
-  const auto found = sightings_.find(id);
-  if (found == sightings_.end() || found->second.placement.instance != instance.id) return;
+  const auto found = found_tasks_.find(id);
+  if (found == found_tasks_.end() || found->second.placement.instance != instance.id) return;
   found->second.status = status;
 }
 
 void JobAdoption::AdoptAll() {
-  absl::btree_map<std::pair<JobId, int32_t>, absl::btree_map<int32_t, Nodes>> pieces;
-  for (const auto& [id, sighting] : sightings_) {
-    const auto& [ref, attempt] = sighting.mark;
-    pieces[{ref.id, ref.child.value_or(0)}][attempt][ref.node.value_or(0)] = id;
+  absl::btree_map<std::pair<JobId, int32_t>, absl::btree_map<int32_t, Nodes>> elements;
+  for (const auto& [id, found] : found_tasks_) {
+    const auto& [ref, attempt] = found.mark;
+    elements[{ref.id, ref.child.value_or(0)}][attempt][ref.node.value_or(0)] = id;
   }
-  for (const auto& [piece, attempts] : pieces) {
-    const auto [id, index] = piece;
+  for (const auto& [element, attempts] : elements) {
+    const auto [id, index] = element;
     const Job* job = state_.jobs().FindJob(id);
     if (job == nullptr || !IsWaiting(job->StatusOf(index))) continue;
     const JobRun* run = state_.jobs().FindRun(*job, index);
@@ -77,7 +77,7 @@ void JobAdoption::AdoptAll() {
                             "It began after the backup that the store was restored from, and not "
                             "all of its tasks were found. Those that still run are left alone");
   }
-  sightings_.clear();
+  found_tasks_.clear();
 }
 
 bool JobAdoption::Adopt(const Job& job, int32_t index, const Nodes& nodes) {
@@ -85,7 +85,7 @@ bool JobAdoption::Adopt(const Job& job, int32_t index, const Nodes& nodes) {
   std::vector<Placement> placements;
   const ComputeEnvironment* environment = nullptr;
   for (const auto& [node, id] : nodes) {
-    const Placement& placement = sightings_.at(id).placement;
+    const Placement& placement = found_tasks_.at(id).placement;
     const Instance* instance = state_.FindInstance(placement.instance);
     if (node != std::ssize(ids) || instance == nullptr || !instance->active) return false;
     if (ids.empty()) environment = state_.jobs().EnvironmentOf(instance->cluster);
@@ -93,12 +93,12 @@ bool JobAdoption::Adopt(const Job& job, int32_t index, const Nodes& nodes) {
     ids.push_back(id);
     placements.push_back(placement);
   }
-  const JobLaunches launches(state_, job, index, *environment, 1, placements);
+  const AttemptTemplates templates(state_, job, index, *environment, 1, placements);
   if (JobSpec::Of(state_.jobs(), job).Nodes().num_nodes() != std::ssize(ids)) return false;
   std::vector<Placement> seated(placements.size());
   for (int32_t node = 0; node < std::ssize(ids); ++node) {
-    if (!Suits(placements[node], *launches.LaunchOf(node))) return false;
-    seated[launches.SeatOf(node)] = placements[node];
+    if (!IsValidPlacementFor(placements[node], *templates.TemplateOf(node))) return false;
+    seated[templates.PlacementIndexOf(node)] = placements[node];
   }
 
   Log(LogLevel::kInfo, "a waiting job was found on a host", {{"job", job.RefTo(index).ToString()}});
@@ -110,7 +110,7 @@ bool JobAdoption::Adopt(const Job& job, int32_t index, const Nodes& nodes) {
     const bool stop = unknown != instance.unknown_tasks.end() && unknown->second.stop();
     transaction_.UpdateInstance(instance, [&](Instance& host) { host.unknown_tasks.erase(id); });
     if (stop) transaction_.StopTask(task, StopCode::kUserInitiated, "Task stopped by user");
-    CatchUp(transaction_, task, sightings_.at(id).status);
+    ApplyAdoptedStatus(transaction_, task, found_tasks_.at(id).status);
   }
   return true;
 }

@@ -9,7 +9,7 @@
 // run twice. All of this runs on the engine's thread.
 namespace berth {
 
-class Attempts;
+class AttemptController;
 
 // Records a waiting task as placed. The placement must be valid for the task.
 void AdoptTask(Transaction& transaction, const Task& task, Placement placement,
@@ -18,11 +18,11 @@ void AdoptTask(Transaction& transaction, const Task& task, Placement placement,
 // Adopts jobs. An attempt may have tasks on many hosts, so its tasks are collected first.
 class JobAdoption {
  public:
-  JobAdoption(Transaction& transaction, Attempts& attempts)
+  JobAdoption(Transaction& transaction, AttemptController& attempts)
       : transaction_(transaction), state_(transaction.state()), attempts_(attempts) {}
 
   // Notes a task that the store has no record of, if it belongs to a job that was in the backup.
-  void Sight(TaskId id, const agent::v1::HeldTask& held, const Instance& instance);
+  void NoteFoundTask(TaskId id, const agent::v1::HeldTask& held, const Instance& instance);
   // Updates the status of a task that NoteFoundTask has noted. Any other task is ignored.
   void Update(TaskId id, const Instance& instance, const agent::v1::TaskStatus& status);
 
@@ -31,8 +31,8 @@ class JobAdoption {
   void AdoptAll();
 
  private:
-  struct Sighting {
-    JobMark mark;
+  struct FoundTask {
+    JobAttemptRef mark;
     Placement placement;
     agent::v1::TaskStatus status;
   };
@@ -42,8 +42,8 @@ class JobAdoption {
 
   Transaction& transaction_;
   const State& state_;
-  Attempts& attempts_;
-  absl::btree_map<TaskId, Sighting> sightings_;
+  AttemptController& attempts_;
+  absl::btree_map<TaskId, FoundTask> found_tasks_;
 };
 
 // Fails each job that was only kept waiting in case a later attempt of it turned up.

@@ -42,7 +42,7 @@ absl::Duration AgentHub::HeartbeatPeriod() const {
 }
 
 void AgentHub::Start(Scheduler& scheduler) {
-  stocktaking_ = std::make_shared<Stocktaking>(transaction_, archive_, scheduler, lost_after_);
+  reconciler_ = std::make_shared<InventoryReconciler>(transaction_, archive_, scheduler, lost_after_);
   for (const auto& [id, instance] : state_.instances()) {
     Link& link = links_[id] = Link{.instance = id, .last_heard = transaction_.now()};
     if (!instance->lost()) CheckAt(link, link.last_heard + lost_after_);
@@ -66,17 +66,17 @@ void AgentHub::Handle(StreamEvent event) {
   }
 }
 
-void AgentHub::Greet(const PeerPtr& peer, const CallerPtr& caller, const agent::v1::Hello& hello) {
-  const Admittance admittance = enrolment_->Judge(*caller, hello);
-  absl::StatusOr<Registration> registration = admittance.refusal
-                                                  ? Registration{.dismissal = *admittance.refusal}
+void AgentHub::Greet(const StreamPeerPtr& peer, const CallerPtr& caller, const agent::v1::Hello& hello) {
+  const JoinVerdict verdict = host_authenticator_->Authenticate(*caller, hello);
+  absl::StatusOr<Registration> registration = verdict.refusal
+                                                  ? Registration{.dismissal = *verdict.refusal}
                                                   : Register(transaction_, archive_, hello);
   if (!registration.ok()) {
     peer->Close(registration.status());
     return;
   }
-  if (admittance.refusal || registration->instance != nullptr) {
-    enrolment_->Conclude(caller, hello, admittance);
+  if (verdict.refusal || registration->instance != nullptr) {
+    host_authenticator_->RecordVerdict(caller, hello, verdict);
   }
   if (registration->instance == nullptr) {
     Log(LogLevel::kWarning, "agent refused",
@@ -99,7 +99,7 @@ void AgentHub::Greet(const PeerPtr& peer, const CallerPtr& caller, const agent::
   }
   link.instance = instance.id;
   link.peer = peer;
-  link.renew_credential_at = admittance.renew_at;
+  link.renew_credential_at = verdict.renew_at;
   link.generation = ++last_generation_;
   link.heartbeat = HeartbeatPeriod();
   link.last_heard = transaction_.now();
@@ -114,17 +114,17 @@ void AgentHub::Greet(const PeerPtr& peer, const CallerPtr& caller, const agent::
   welcome.mutable_welcome()->set_tail_bytes(archive_.tail_bytes_per_container());
   Send(instance.id, std::move(welcome));
   RenewCredentialIfDue(link);
-  if (stocktaking_->OnHello(instance, hello)) AskForInventory(link);
+  if (reconciler_->OnHello(instance, hello)) AskForInventory(link);
   MarkChanged(link, std::nullopt);
 }
 
-void AgentHub::AnswerProbe(const PeerPtr& peer, const CallerPtr& caller,
+void AgentHub::AnswerProbe(const StreamPeerPtr& peer, const CallerPtr& caller,
                            const agent::v1::Hello& hello) {
-  const Admittance admittance = enrolment_->Judge(*caller, hello);
+  const JoinVerdict verdict = host_authenticator_->Authenticate(*caller, hello);
   // This only audits, so that a probe is no quieter a way to try tokens than a Hello.
-  if (admittance.refusal) enrolment_->Conclude(caller, hello, admittance);
-  absl::StatusOr<std::optional<Dismissal>> refusal = admittance.refusal;
-  if (!admittance.refusal) refusal = ConflictOf(state_, archive_, hello);
+  if (verdict.refusal) host_authenticator_->RecordVerdict(caller, hello, verdict);
+  absl::StatusOr<std::optional<Dismissal>> refusal = verdict.refusal;
+  if (!verdict.refusal) refusal = FindConflict(state_, archive_, hello);
   if (!refusal.ok()) {
     peer->Close(refusal.status());
     return;
@@ -142,9 +142,9 @@ void AgentHub::AnswerProbe(const PeerPtr& peer, const CallerPtr& caller,
 
 void AgentHub::RenewCredentialIfDue(Link& link) {
   if (transaction_.now() < link.renew_credential_at) return;
-  link.renew_credential_at = transaction_.now() + enrolment_->renewal_period();
+  link.renew_credential_at = transaction_.now() + host_authenticator_->renewal_period();
   ServerMessage message;
-  message.set_credential(enrolment_->NewCredential(*state_.FindInstance(link.instance)));
+  message.set_credential(host_authenticator_->NewCredential(*state_.FindInstance(link.instance)));
   Send(link.instance, std::move(message));
 }
 
@@ -152,7 +152,7 @@ void AgentHub::Receive(Link& link, AgentMessage& message) {
   if (message.has_report()) {
     ApplyReport(link, message.report());
   } else if (message.has_inventory()) {
-    stocktaking_->OnInventory(*state_.FindInstance(link.instance), *message.mutable_inventory());
+    reconciler_->OnInventory(*state_.FindInstance(link.instance), *message.mutable_inventory());
   } else if (message.has_resync()) {
     MarkChanged(link, std::nullopt);
   } else if (message.has_log_data()) {
@@ -177,7 +177,7 @@ void AgentHub::ApplyReport(Link& link, const agent::v1::Report& report) {
   for (const agent::v1::GpuFault& fault : report.gpu_faults()) {
     ApplyGpuFault(transaction_, *state_.FindInstance(link.instance), fault);
   }
-  std::vector<const agent::v1::TaskStatus*> strays;
+  std::vector<const agent::v1::TaskStatus*> unexpected;
   for (const agent::v1::TaskStatus& status : report.tasks()) {
     const std::optional<TaskId> id = TaskId::Parse(status.task_id());
     if (!id) continue;
@@ -185,14 +185,14 @@ void AgentHub::ApplyReport(Link& link, const agent::v1::Report& report) {
     if (task != nullptr && task->holds_resources() && task->placement->instance == link.instance) {
       ApplyTaskStatus(transaction_, *task, status);
     } else {
-      strays.push_back(&status);
+      unexpected.push_back(&status);
     }
   }
   for (const agent::v1::TaskTail& tail : report.tails()) on_tail(link.instance, tail);
   const Instance& instance = *state_.FindInstance(link.instance);
   if (report.has_disk_shortage()) ApplyDiskShortage(transaction_, instance, report.disk_shortage());
   std::vector<TaskId> to_stop;
-  if (stocktaking_->OnStrays(instance, report, strays, to_stop)) AskForInventory(link);
+  if (reconciler_->OnUnexpectedTasks(instance, report, unexpected, to_stop)) AskForInventory(link);
   for (const TaskId id : to_stop) MarkChanged(link, id);
   if (report.has_interruption_seconds()) {
     ApplyInterruption(transaction_, instance, absl::Seconds(report.interruption_seconds()));
@@ -209,7 +209,7 @@ void AgentHub::AskForInventory(const Link& link) {
 }
 
 absl::Time AgentHub::next_check() const {
-  return std::min(stocktaking_->next(),
+  return std::min(reconciler_->next(),
                   checks_.empty() ? absl::InfiniteFuture() : checks_.begin()->first);
 }
 
@@ -230,7 +230,7 @@ void AgentHub::ExcuseSilence(absl::Duration pause) {
 
 void AgentHub::CheckLiveness() {
   const absl::Time now = transaction_.now();
-  stocktaking_->Advance();
+  reconciler_->Advance();
   const auto has_due = [&] { return !checks_.empty() && checks_.begin()->first <= now; };
   for (int checked = 0; checked < kMaxChecksPerTurn && has_due(); ++checked) {
     Link& link = links_.at(checks_.begin()->second);
@@ -274,7 +274,7 @@ void AgentHub::DeclareLost(const Instance& instance) {
 }
 
 void AgentHub::Detach(Link& link) {
-  stocktaking_->OnDisconnected(link.instance);
+  reconciler_->OnDisconnected(link.instance);
   by_peer_.erase(link.peer.get());
   link.peer = nullptr;
   link.generation = 0;
@@ -294,7 +294,7 @@ void AgentHub::OnInstanceChanged(const Instance& instance) {
   links_.erase(instance.id);
 }
 
-void AgentHub::OnTaskChanged(const Task& task, std::optional<TaskStage> before) {
+void AgentHub::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) {
   if (!task.holds_resources()) return;
   const bool placed = !before || before->status == TaskStatus::kProvisioning;
   if (placed || before->stop_ordered != task.stop_ordered()) {
@@ -314,7 +314,7 @@ void AgentHub::MarkChanged(Link& link, std::optional<TaskId> task) {
 }
 
 void AgentHub::SendAssignments() {
-  for (const TaskId id : courier_->ready()) {
+  for (const TaskId id : secret_resolver_->ready()) {
     const Task* task = state_.FindTask(id);
     if (task != nullptr && task->status == TaskStatus::kPending) {
       MarkChanged(links_.at(task->placement->instance), id);
@@ -347,11 +347,11 @@ void AgentHub::SendAssignments() {
     assignments.set_base_version(link.version);
     assignments.set_version(++link.version);
     AddAssignments(state_, tasks, assignments);
-    courier_->Serve(id, assignments);
+    secret_resolver_->AttachSecrets(id, assignments);
     AddStopsOfUnknownTasks(instance, assignments);
     Send(id, std::move(message));
   }
-  courier_->DropReady();
+  secret_resolver_->DropReady();
 }
 
 uint64_t AgentHub::GenerationOf(InstanceId id) const {
@@ -365,7 +365,7 @@ void AgentHub::Send(InstanceId id, ServerMessage message) {
   outbox_.Add([peer = link.peer, message = std::move(message)] { peer->Send(message); });
 }
 
-void AgentHub::Dismiss(const PeerPtr& peer, uint64_t generation, Dismissal dismissal) {
+void AgentHub::Dismiss(const StreamPeerPtr& peer, uint64_t generation, Dismissal dismissal) {
   ServerMessage message;
   *message.mutable_dismissal() = std::move(dismissal);
   Stamp(message, generation);

@@ -18,11 +18,11 @@
 
 namespace berth {
 
-class Enrolment;
-class SecretCourier;
+class HostAuthenticator;
+class SecretResolver;
 
 class Scheduler;
-class Stocktaking;
+class InventoryReconciler;
 
 // The server's end of every agent's link, on the engine's thread. It tells agents what has changed,
 // applies what they report, and notices when they go silent. Only the facts that an instance
@@ -33,9 +33,9 @@ class AgentHub final : public StateObserver {
            absl::Duration usual_heartbeat, absl::Duration lost_after);
 
   // Call it before Start.
-  void Use(Enrolment& enrolment, SecretCourier& courier) {
-    enrolment_ = &enrolment;
-    courier_ = &courier;
+  void Use(HostAuthenticator& host_authenticator, SecretResolver& secret_resolver) {
+    host_authenticator_ = &host_authenticator;
+    secret_resolver_ = &secret_resolver;
   }
 
   // Gives each stored instance `lost_after` to come back.
@@ -64,13 +64,13 @@ class AgentHub final : public StateObserver {
   std::function<void(InstanceId, const agent::v1::ExecNews&)> on_exec_news;
 
   void OnInstanceChanged(const Instance& instance) override;
-  void OnTaskChanged(const Task& task, std::optional<TaskStage> before) override;
+  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) override;
 
  private:
   // One for each registered instance.
   struct Link {
     InstanceId instance;
-    PeerPtr peer;  // Null while the agent is away.
+    StreamPeerPtr peer;  // Null while the agent is away.
     uint64_t generation = 0;
     absl::Time last_heard;
     absl::Duration heartbeat;
@@ -81,17 +81,17 @@ class AgentHub final : public StateObserver {
     std::vector<TaskId> changed;
   };
 
-  void Greet(const PeerPtr& peer, const CallerPtr& caller, const agent::v1::Hello& hello);
+  void Greet(const StreamPeerPtr& peer, const CallerPtr& caller, const agent::v1::Hello& hello);
   void RenewCredentialIfDue(Link& link);
   absl::Duration HeartbeatPeriod() const;
   void Receive(Link& link, agent::v1::AgentMessage& message);
   void ApplyReport(Link& link, const agent::v1::Report& report);
-  void AnswerProbe(const PeerPtr& peer, const CallerPtr& caller, const agent::v1::Hello& hello);
+  void AnswerProbe(const StreamPeerPtr& peer, const CallerPtr& caller, const agent::v1::Hello& hello);
   void AskForInventory(const Link& link);
   void Disconnect(Link& link);
   void DeclareLost(const Instance& instance);
   void Detach(Link& link);
-  void Dismiss(const PeerPtr& peer, uint64_t generation, agent::v1::Dismissal dismissal);
+  void Dismiss(const StreamPeerPtr& peer, uint64_t generation, agent::v1::Dismissal dismissal);
   void MarkChanged(Link& link, std::optional<TaskId> task);
   void CheckAt(Link& link, absl::Time time);
   void Stamp(agent::v1::ServerMessage& message, uint64_t generation) const;
@@ -103,12 +103,12 @@ class AgentHub final : public StateObserver {
   const Arns& arns_;
   const absl::Duration usual_heartbeat_;
   const absl::Duration lost_after_;
-  Enrolment* enrolment_ = nullptr;
-  SecretCourier* courier_ = nullptr;
+  HostAuthenticator* host_authenticator_ = nullptr;
+  SecretResolver* secret_resolver_ = nullptr;
 
-  std::shared_ptr<Stocktaking> stocktaking_;
+  std::shared_ptr<InventoryReconciler> reconciler_;
   absl::node_hash_map<InstanceId, Link> links_;
-  absl::flat_hash_map<const Peer*, Link*> by_peer_;
+  absl::flat_hash_map<const StreamPeer*, Link*> by_peer_;
   absl::btree_set<std::pair<absl::Time, InstanceId>> checks_;
   std::vector<InstanceId> to_update_;
   uint64_t last_generation_ = 0;

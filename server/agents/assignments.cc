@@ -11,7 +11,7 @@ namespace {
 void AddDevices(const Task& task, agent::v1::Assignment& out) {
   for (const GpuGrant& grant : task.placement->gpus) {
     const std::string& name =
-        task.launch->definition->container_definitions(grant.container).name();
+        task.task_template->definition->container_definitions(grant.container).name();
     // A container's grants are adjacent.
     if (out.gpus().empty() || out.gpus().rbegin()->container() != name) {
       out.add_gpus()->set_container(name);
@@ -43,11 +43,11 @@ void AddAssignments(const State& state, std::span<const TaskId> tasks,
       assignment.set_stop(true);
       continue;
     }
-    const v1::TaskDefinition& definition = *task->launch->definition;
+    const v1::TaskDefinition& definition = *task->task_template->definition;
     const auto [index, is_new] = indexes.try_emplace(&definition, out.definitions_size());
     if (is_new) *out.add_definitions() = definition;
     assignment.set_definition(index->second);
-    assignment.set_service_name(task->launch->record.service());
+    assignment.set_service_name(task->task_template->record.service());
     AddDevices(*task, assignment);
   }
 }
@@ -63,7 +63,7 @@ agent::v1::TagsAnswer TagsFor(const State& state, InstanceId asker,
     return answer;
   }
   answer.set_found(true);
-  *answer.mutable_task_tags() = task->launch->record.tags();
+  *answer.mutable_task_tags() = task->task_template->record.tags();
   *answer.mutable_instance_tags() = state.FindInstance(asker)->tags;
   return answer;
 }

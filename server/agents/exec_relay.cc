@@ -37,7 +37,7 @@ ExecRelay::ExecRelay(const Call& call, AgentHub& agents, Outbox& outbox)
   agents.on_exec_news = [this](InstanceId from, const agent::v1::ExecNews& news) {
     const auto found = sessions_.find(news.session_id());
     if (found == sessions_.end() || found->second.instance != from) return;
-    if (const std::optional<absl::Status> ending = OnNews(found->second, news)) {
+    if (const std::optional<absl::Status> ending = OnAgentMessage(found->second, news)) {
       End(found->second, *ending,
           ending->ok() ? std::optional(news.response().exit_code()) : std::nullopt);
     }
@@ -82,7 +82,7 @@ uint64_t ExecRelay::Open(const StreamEvent& event) {
   if (!routed.ok()) return refuse(routed);
   ExecOrder order;
   *order.mutable_start() = session.start;
-  Order(session, std::move(order));
+  SendToAgent(session, std::move(order));
   sessions_[++last_id_] = std::move(session);
   return last_id_;
 }
@@ -123,11 +123,11 @@ std::optional<absl::Status> ExecRelay::OnClientEvent(Session& session, const Str
     *order.mutable_input() = request.input();
     order.mutable_input()->DiscardUnknownFields();
   }
-  Order(session, std::move(order));
+  SendToAgent(session, std::move(order));
   return std::nullopt;
 }
 
-std::optional<absl::Status> ExecRelay::OnNews(Session& session, const agent::v1::ExecNews& news) {
+std::optional<absl::Status> ExecRelay::OnAgentMessage(Session& session, const agent::v1::ExecNews& news) {
   if (!news.has_response()) {
     return absl::FailedPreconditionError(Excerpt(news.error(), kMaxAgentErrorBytes));
   }
@@ -151,7 +151,7 @@ void ExecRelay::Advance() {
   }
 }
 
-void ExecRelay::Order(const Session& session, ExecOrder order) {
+void ExecRelay::SendToAgent(const Session& session, ExecOrder order) {
   if (agents_.GenerationOf(session.instance) != session.generation) return;
   agent::v1::ServerMessage message;
   *message.mutable_exec() = std::move(order);
@@ -164,7 +164,7 @@ void ExecRelay::End(const Session& session, const absl::Status& why,
   if (!exit_code) {
     ExecOrder order;
     order.set_cancel(true);
-    Order(session, std::move(order));
+    SendToAgent(session, std::move(order));
   }
   AuditEnd(session, why, exit_code);
   session.client->Close(why);

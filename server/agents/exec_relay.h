@@ -29,7 +29,7 @@ class ExecRelay {
  private:
   struct Session {
     uint64_t id = 0;
-    PeerPtr client;
+    StreamPeerPtr client;
     CallerPtr caller;
     v1::ExecStart start;
     InstanceId instance;
@@ -43,8 +43,8 @@ class ExecRelay {
   absl::Status Route(Session& session) const;
   // Both return the session's final status if it has to end, and otherwise nothing.
   std::optional<absl::Status> OnClientEvent(Session& session, const StreamEvent& event);
-  std::optional<absl::Status> OnNews(Session& session, const agent::v1::ExecNews& news);
-  void Order(const Session& session, agent::v1::ExecOrder order);
+  std::optional<absl::Status> OnAgentMessage(Session& session, const agent::v1::ExecNews& news);
+  void SendToAgent(const Session& session, agent::v1::ExecOrder order);
   void End(const Session& session, const absl::Status& why, std::optional<int32_t> exit_code = {});
   void AuditEnd(const Session& session, const absl::Status& why, std::optional<int32_t> exit_code);
 
@@ -54,7 +54,7 @@ class ExecRelay {
   absl::btree_map<uint64_t, Session> sessions_;
   // The session id of each open stream that has sent a message. An entry stays after its session
   // has ended, so that the stream cannot open a second.
-  absl::flat_hash_map<const Peer*, uint64_t> session_ids_;
+  absl::flat_hash_map<const StreamPeer*, uint64_t> session_ids_;
   uint64_t last_id_ = 0;
 };
 

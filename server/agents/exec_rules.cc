@@ -77,7 +77,7 @@ absl::StatusOr<TaskPtr> NormalizeExecStart(const Call& call, v1::ExecStart& star
   RETURN_IF_ERROR(CheckCommand(start));
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireClusterOf(call, start.task(), start.cluster()));
   ASSIGN_OR_RETURN(TaskPtr task, RequireTask(call, *cluster, "task", start.task()));
-  const v1::TaskDefinition& definition = *task->launch->definition;
+  const v1::TaskDefinition& definition = *task->task_template->definition;
   ASSIGN_OR_RETURN(const int index, ChooseContainer(definition, start.container()));
   start.set_cluster(cluster->name());
   start.set_task(task->id.ToString());

@@ -17,7 +17,7 @@ bool IsPort(int32_t port) { return port >= 0 && port <= kLastPort; }
 
 // Whether the outline is safe to pass to ReservationOf. It subtracts the outline's host ports from
 // `ports_left`, which bounds the cost of that call.
-bool IsSound(const v1::TaskDefinition& outline, int64_t& ports_left) {
+bool IsValidOutline(const v1::TaskDefinition& outline, int64_t& ports_left) {
   for (const v1::ContainerDefinition& container : outline.container_definitions()) {
     if (container.cpu() < 0 || container.memory() < 0) return false;
     for (const v1::PortMapping& mapping : container.port_mappings()) {
@@ -76,7 +76,7 @@ UnknownTask ToUnknownTask(TaskId id, const HeldTask& held, const Instance& insta
   task.set_id(id.ToBytes());
   task.set_leftover(held.leftover());
   task.set_started_at(std::max<int64_t>(held.status().started_at(), 0));
-  if (!IsSound(held.outline(), budget.ports)) return task;
+  if (!IsValidOutline(held.outline(), budget.ports)) return task;
   store::v1::Reservation reservation = ReservationOf(held.outline());
   budget.cpu -= reservation.cpu();
   budget.memory_mib -= reservation.memory_mib();
@@ -96,7 +96,7 @@ UnknownTask ToUnknownTask(TaskId id, const HeldTask& held, const Instance& insta
     task.set_address(placement.interface->address);
     task.set_host_local(placement.interface->host_local);
   }
-  if (const std::optional<JobMark> mark = JobMarkOf(held)) task.set_job(mark->job.ToString());
+  if (const std::optional<JobAttemptRef> mark = JobAttemptOf(held)) task.set_job(mark->job.ToString());
   return task;
 }
 
@@ -107,15 +107,15 @@ Placement PlacementOf(const HeldTask& held, const Instance& instance) {
           .interface = InterfaceOf(held.interface())};
 }
 
-bool Suits(const Placement& placement, const Launch& launch) {
+bool IsValidPlacementFor(const Placement& placement, const TaskTemplate& task_template) {
   const auto is_needed = [&](const GpuGrant& grant) {
-    return std::ranges::count(launch.reservation.gpus, grant.container, &GpuNeed::container) > 0;
+    return std::ranges::count(task_template.reservation.gpus, grant.container, &GpuNeed::container) > 0;
   };
   return std::ranges::all_of(placement.gpus, is_needed) &&
-         placement.interface.has_value() == (launch.reservation.enis > 0);
+         placement.interface.has_value() == (task_template.reservation.enis > 0);
 }
 
-std::optional<JobMark> JobMarkOf(const HeldTask& held) {
+std::optional<JobAttemptRef> JobAttemptOf(const HeldTask& held) {
   if (held.outline().container_definitions().empty()) return std::nullopt;
   std::optional<JobRef> job;
   int32_t attempt = 0;
@@ -125,7 +125,7 @@ std::optional<JobMark> JobMarkOf(const HeldTask& held) {
       return std::nullopt;
   }
   if (!job || attempt < 1) return std::nullopt;
-  return JobMark{*job, attempt};
+  return JobAttemptRef{*job, attempt};
 }
 
 }  // namespace berth

@@ -27,14 +27,14 @@ UnknownTask ToUnknownTask(TaskId id, const agent::v1::HeldTask& held, const Inst
 Placement PlacementOf(const agent::v1::HeldTask& held, const Instance& instance);
 
 // Whether the placement's GPUs and network interface match what the task needs.
-bool Suits(const Placement& placement, const Launch& launch);
+bool IsValidPlacementFor(const Placement& placement, const TaskTemplate& task_template);
 
-struct JobMark {
+struct JobAttemptRef {
   JobRef job;
   int32_t attempt = 0;
 };
 
 // Returns the job and attempt that the task belongs to, from Batch's environment variables.
-std::optional<JobMark> JobMarkOf(const agent::v1::HeldTask& held);
+std::optional<JobAttemptRef> JobAttemptOf(const agent::v1::HeldTask& held);
 
 }  // namespace berth

@@ -65,7 +65,7 @@ void AddResponses(ContainerTail& tail, const v1::StreamLogsRequest& request, Res
   }
 }
 
-absl::Status Keep(const Call& call, InstanceId from, const agent::v1::TaskTail& tail) {
+absl::Status TryStoreTail(const Call& call, InstanceId from, const agent::v1::TaskTail& tail) {
   const std::optional<TaskId> id = TaskId::Parse(tail.task_id());
   const size_t bytes_per_container = call.archive.tail_bytes_per_container();
   if (!id || bytes_per_container == 0) return absl::OkStatus();
@@ -76,34 +76,34 @@ absl::Status Keep(const Call& call, InstanceId from, const agent::v1::TaskTail& 
   }
   std::string record = tail.SerializeAsString();
   if (record.size() > (bytes_per_container + kMaxBytesBesideOutput) *
-                          task->launch->definition->container_definitions_size()) {
+                          task->task_template->definition->container_definitions_size()) {
     return absl::InvalidArgumentError("it is larger than the server asked for");
   }
-  Shelf& shelf = call.archive.log_tails();
-  ASSIGN_OR_RETURN(const std::optional<ShelfEntry> earlier, shelf.Find(id->ToBytes()));
-  if (!earlier) shelf.Add({shelf.last_number() + 1, call.now(), id->ToBytes(), std::move(record)});
+  ArchiveTable& table = call.archive.log_tails();
+  ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> earlier, table.Find(id->ToBytes()));
+  if (!earlier) table.Add({table.last_number() + 1, call.now(), id->ToBytes(), std::move(record)});
   return absl::OkStatus();
 }
 
 }  // namespace
 
-void KeepTail(const Call& call, InstanceId from, const agent::v1::TaskTail& tail) {
-  if (const absl::Status kept = Keep(call, from, tail); !kept.ok()) {
+void StoreTail(const Call& call, InstanceId from, const agent::v1::TaskTail& tail) {
+  if (const absl::Status kept = TryStoreTail(call, from, tail); !kept.ok()) {
     Log(LogLevel::kWarning, "a task's last output was not kept",
         {{"task", tail.task_id()}, {"reason", kept.message()}});
   }
 }
 
-absl::StatusOr<std::optional<Responses>> ReadKeptTail(const Call& call, TaskId task,
+absl::StatusOr<std::optional<Responses>> ReadStoredTail(const Call& call, TaskId task,
                                                       const v1::StreamLogsRequest& request) {
-  ASSIGN_OR_RETURN(const std::optional<ShelfEntry> entry,
+  ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry,
                    call.archive.log_tails().Find(task.ToBytes()));
   if (!entry) return std::nullopt;
   agent::v1::TaskTail tail;
   RETURN_IF_ERROR(ParseRecord(entry->record, tail));
   Responses responses;
   for (ContainerTail& container : *tail.mutable_containers()) {
-    if (Passes(request.container(), container.name())) AddResponses(container, request, responses);
+    if (PassesFilter(request.container(), container.name())) AddResponses(container, request, responses);
   }
   return responses;
 }

@@ -12,10 +12,10 @@ namespace berth {
 
 // Stores the tail with the open transaction. Does nothing unless the task has stopped on the
 // instance `from`, and has no stored tail yet.
-void KeepTail(const Call& call, InstanceId from, const agent::v1::TaskTail& tail);
+void StoreTail(const Call& call, InstanceId from, const agent::v1::TaskTail& tail);
 
 // Returns the responses to `request` from the task's stored tail, or nothing if it has none.
-absl::StatusOr<std::optional<std::vector<v1::StreamLogsResponse>>> ReadKeptTail(
+absl::StatusOr<std::optional<std::vector<v1::StreamLogsResponse>>> ReadStoredTail(
     const Call& call, TaskId task, const v1::StreamLogsRequest& request);
 
 }  // namespace berth

@@ -16,7 +16,7 @@ LogRelay::LogRelay(const Call& call, AgentHub& agents, Outbox& outbox)
     : call_(call), agents_(agents), outbox_(outbox) {
   agents.on_log_data = [this](InstanceId from, agent::v1::LogData& data) { OnData(from, data); };
   agents.on_tail = [&call](InstanceId from, const agent::v1::TaskTail& tail) {
-    KeepTail(call, from, tail);
+    StoreTail(call, from, tail);
   };
 }
 
@@ -38,13 +38,13 @@ void LogRelay::Handle(StreamEvent event) {
   }
 }
 
-absl::Status LogRelay::Accept(const PeerPtr& reader, const v1::StreamLogsRequest& request) {
+absl::Status LogRelay::Accept(const StreamPeerPtr& reader, const v1::StreamLogsRequest& request) {
   ASSIGN_OR_RETURN(const Cluster* cluster,
                    RequireClusterOf(call_, request.task(), request.cluster()));
   ASSIGN_OR_RETURN(const TaskPtr task, RequireTask(call_, *cluster, "task", request.task()));
   RETURN_IF_ERROR(CheckRange("tail", request.tail(), 0, 1'000'000'000));
   std::vector<std::string> names;
-  for (const auto& container : task->launch->definition->container_definitions()) {
+  for (const auto& container : task->task_template->definition->container_definitions()) {
     names.push_back(container.name());
   }
   if (!request.container().empty() && std::ranges::count(names, request.container()) == 0) {
@@ -71,7 +71,7 @@ void LogRelay::Advance() {
 std::optional<absl::Status> LogRelay::Advance(uint64_t id, Stream& stream) {
   if (stream.generation != 0) {
     if (agents_.GenerationOf(stream.instance) == stream.generation) return std::nullopt;
-    return FallBack(stream, absl::UnavailableError(
+    return SendStoredTail(stream, absl::UnavailableError(
                                 "the task's agent has disconnected; try again when it is back"));
   }
   const absl::StatusOr<TaskPtr> found = FindTask(call_, stream.task);
@@ -83,7 +83,7 @@ std::optional<absl::Status> LogRelay::Advance(uint64_t id, Stream& stream) {
   stream.generation = agents_.GenerationOf(stream.instance);
   if (stream.generation == 0) {
     const std::string where = absl::StrCat("the output is on ", task.placement->host->host_id);
-    return FallBack(
+    return SendStoredTail(
         stream,
         call_.state.FindInstance(stream.instance) == nullptr
             ? absl::FailedPreconditionError(
@@ -99,10 +99,10 @@ std::optional<absl::Status> LogRelay::Advance(uint64_t id, Stream& stream) {
   return std::nullopt;
 }
 
-absl::Status LogRelay::FallBack(const Stream& stream, const absl::Status& trouble) {
-  if (stream.has_output) return trouble;
-  ASSIGN_OR_RETURN(auto responses, ReadKeptTail(call_, stream.task, stream.request));
-  if (!responses) return trouble;
+absl::Status LogRelay::SendStoredTail(const Stream& stream, const absl::Status& failure) {
+  if (stream.has_output) return failure;
+  ASSIGN_OR_RETURN(auto responses, ReadStoredTail(call_, stream.task, stream.request));
+  if (!responses) return failure;
   outbox_.Add([reader = stream.reader, responses = *std::move(responses)] {
     for (const v1::StreamLogsResponse& response : responses) reader->Send(response);
   });
@@ -119,7 +119,7 @@ void LogRelay::OnData(InstanceId from, agent::v1::LogData& data) {
     Close(stream.reader,
           data.error().empty()
               ? absl::OkStatus()
-              : FallBack(stream, absl::FailedPreconditionError(Excerpt(data.error(), 1024))));
+              : SendStoredTail(stream, absl::FailedPreconditionError(Excerpt(data.error(), 1024))));
     streams_.erase(found);
   } else if (data.chunks().empty()) {
     SendFlow(found->first, stream, /*cancel=*/false);
@@ -136,7 +136,7 @@ void LogRelay::SendFlow(uint64_t id, const Stream& stream, bool cancel) {
   agents_.Send(stream.instance, std::move(message));
 }
 
-void LogRelay::Close(const PeerPtr& reader, absl::Status status) {
+void LogRelay::Close(const StreamPeerPtr& reader, absl::Status status) {
   outbox_.Add([reader, status = std::move(status)] { reader->Close(status); });
 }
 

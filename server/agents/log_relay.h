@@ -24,7 +24,7 @@ class LogRelay {
 
  private:
   struct Stream {
-    PeerPtr reader;
+    StreamPeerPtr reader;
     v1::StreamLogsRequest request;
     TaskId task;
     InstanceId instance;
@@ -33,15 +33,15 @@ class LogRelay {
     bool has_output = false;  // The reader has been sent some output.
   };
 
-  absl::Status Accept(const PeerPtr& reader, const v1::StreamLogsRequest& request);
+  absl::Status Accept(const StreamPeerPtr& reader, const v1::StreamLogsRequest& request);
   // Returns the stream's final status if it has to end, and otherwise nothing.
   std::optional<absl::Status> Advance(uint64_t id, Stream& stream);
   // Sends the stored tail in place of the host's output, and returns the stream's final status.
   // That is `failure` if there is no stored tail, or if the reader already has some output.
-  absl::Status FallBack(const Stream& stream, const absl::Status& trouble);
+  absl::Status SendStoredTail(const Stream& stream, const absl::Status& failure);
   void OnData(InstanceId from, agent::v1::LogData& data);
   void SendFlow(uint64_t id, const Stream& stream, bool cancel);
-  void Close(const PeerPtr& reader, absl::Status status);
+  void Close(const StreamPeerPtr& reader, absl::Status status);
 
   const Call& call_;
   AgentHub& agents_;

@@ -35,7 +35,7 @@ bool IsName(const std::string& text) {
 }
 
 // Returns what is wrong with a Hello's own fields, or an empty string.
-std::string FaultIn(const Hello& hello) {
+std::string ProblemInHello(const Hello& hello) {
   if (!InstanceId::Parse(hello.instance_id())) {
     return StrCat("the instance id ", Quote(hello.instance_id()), " is not 32 hexadecimal digits");
   }
@@ -157,7 +157,7 @@ void Apply(const Hello& hello, Instance& instance) {
 void FailTasksBeyondAgent(Transaction& transaction, const Instance& instance) {
   for (const auto& [ordinal, task] : instance.tasks) {
     const absl::string_view feature =
-        FirstLacking(instance, task->launch->record.shape().agent_features());
+        FirstLacking(instance, task->task_template->record.shape().agent_features());
     if (feature.empty() || task->status != TaskStatus::kPending) continue;
     transaction.StopTask(*task, StopCode::kFailedToStart,
                          StrCat("It needs ", feature, ", and the agent on ", instance.host_id,
@@ -167,8 +167,8 @@ void FailTasksBeyondAgent(Transaction& transaction, const Instance& instance) {
 
 }  // namespace
 
-std::optional<Dismissal> FaultOf(const Hello& hello) {
-  std::string fault = FaultIn(hello);
+std::optional<Dismissal> ValidateHello(const Hello& hello) {
+  std::string fault = ProblemInHello(hello);
   if (fault.empty()) return std::nullopt;
   return Dismiss(Dismissal::REASON_INVALID, std::move(fault));
 }
@@ -178,11 +178,11 @@ Dismissal DeregisteredDismissal() {
                  "this instance was deregistered; start the agent again to register a new one");
 }
 
-absl::StatusOr<std::optional<Dismissal>> ConflictOf(const State& state, const Archive& archive,
+absl::StatusOr<std::optional<Dismissal>> FindConflict(const State& state, const Archive& archive,
                                                     const Hello& hello) {
   const InstanceId id = *InstanceId::Parse(hello.instance_id());
   const Instance* instance = state.FindInstance(id);
-  ASSIGN_OR_RETURN(const std::optional<ShelfEntry> former,
+  ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> former,
                    archive.former_instances().Find(id.ToBytes()));
   std::optional<Dismissal> conflict;
   if (former || (instance != nullptr && !instance->active)) {
@@ -202,7 +202,7 @@ absl::StatusOr<std::optional<Dismissal>> ConflictOf(const State& state, const Ar
 absl::StatusOr<Registration> Register(Transaction& transaction, const Archive& archive,
                                       const Hello& hello) {
   const State& state = transaction.state();
-  ASSIGN_OR_RETURN(std::optional<Dismissal> conflict, ConflictOf(state, archive, hello));
+  ASSIGN_OR_RETURN(std::optional<Dismissal> conflict, FindConflict(state, archive, hello));
   if (conflict) return Registration{.dismissal = *std::move(conflict)};
   const InstanceId id = *InstanceId::Parse(hello.instance_id());
   const Instance* instance = state.FindInstance(id);

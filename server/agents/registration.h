@@ -15,10 +15,10 @@ struct Registration {
 };
 
 // Returns a dismissal if a Hello's own fields are not valid.
-std::optional<agent::v1::Dismissal> FaultOf(const agent::v1::Hello& hello);
+std::optional<agent::v1::Dismissal> ValidateHello(const agent::v1::Hello& hello);
 
 // Returns a dismissal if a Hello from an authenticated host conflicts with the state.
-absl::StatusOr<std::optional<agent::v1::Dismissal>> ConflictOf(const State& state,
+absl::StatusOr<std::optional<agent::v1::Dismissal>> FindConflict(const State& state,
                                                                const Archive& archive,
                                                                const agent::v1::Hello& hello);
 

@@ -45,7 +45,7 @@ std::string ReasonFor(const State& state, const Task& task, const agent::v1::Tas
 using Containers = std::vector<agent::v1::ContainerStatus>;
 
 Containers ContainersIn(const agent::v1::TaskStatus& status, const Task& task) {
-  if (status.containers_size() != task.launch->definition->container_definitions_size()) {
+  if (status.containers_size() != task.task_template->definition->container_definitions_size()) {
     return task.containers;
   }
   Containers containers(status.containers().begin(), status.containers().end());
@@ -70,7 +70,7 @@ absl::Duration TimeToStop(const Task& task) {
   absl::Duration in_turn;
   absl::Duration together;
   for (const v1::ContainerDefinition& container :
-       task.launch->definition->container_definitions()) {
+       task.task_template->definition->container_definitions()) {
     const absl::Duration timeout = container.has_stop_timeout()
                                        ? absl::Seconds(container.stop_timeout())
                                        : kDefaultStopTimeout;
@@ -88,7 +88,7 @@ absl::Duration TimeToEmpty(const Instance& instance) {
   absl::Duration work;
   absl::Duration daemons;
   for (const auto& [ordinal, task] : instance.tasks) {
-    absl::Duration& longest = task->launch->daemon() ? daemons : work;
+    absl::Duration& longest = task->task_template->daemon() ? daemons : work;
     longest = std::max(longest, TimeToStop(*task));
   }
   return work + daemons + kInterruptionMargin;

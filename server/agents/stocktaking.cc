@@ -21,7 +21,7 @@ constexpr absl::Duration kCheckInterval = absl::Milliseconds(500);
 // A report with fewer tasks than this holds everything that its agent had to report.
 constexpr int kFullReport = 1000;
 // These limit one inventory, including its tasks that have ended.
-constexpr size_t kMaxHeldTasks = 3 * Stocktaking::kMaxUnknownTasks;
+constexpr size_t kMaxHeldTasks = 3 * InventoryReconciler::kMaxUnknownTasks;
 constexpr size_t kMaxInventoryBytes = size_t{16} << 20;
 
 bool TakesInventory(const Instance& instance) { return !AgentLacks(instance, kInventoryFeature); }
@@ -37,7 +37,7 @@ bool MayBeOn(const State& state, const Task* task, const Instance& instance) {
          absl::ToUnixMicros(task->created_at) <= state.meta().restore().backup_at();
 }
 
-bool EveryHostIsHeard(const State& state) {
+bool EveryHostHasReported(const State& state) {
   return std::ranges::all_of(state.instances(), [](const auto& entry) {
     const Instance& instance = *entry.second;
     return instance.connected ? !instance.unaccounted : instance.lost() || !instance.active;
@@ -48,24 +48,24 @@ bool EveryHostIsHeard(const State& state) {
 
 // The store does not know the hosts that joined after the backup, so scheduling stays paused for a
 // short time in any case, to let them connect.
-Stocktaking::Stocktaking(Transaction& transaction, const Archive& archive, Scheduler& scheduler,
-                         absl::Duration longest_hold)
+InventoryReconciler::InventoryReconciler(Transaction& transaction, const Archive& archive, Scheduler& scheduler,
+                         absl::Duration max_pause)
     : transaction_(transaction),
       state_(transaction.state()),
       archive_(archive),
       scheduler_(scheduler),
       jobs_(transaction, scheduler.jobs().attempts()),
-      holding_(state_.holding()),
+      scheduling_paused_(state_.scheduling_paused()),
       check_at_(state_.meta().restore().manual() ? absl::InfiniteFuture()
-                                                 : transaction.now() + Admissions::kReconnectGrace),
-      hold_ends_by_(transaction.now() + longest_hold) {}
+                                                 : transaction.now() + AdmissionQueue::kReconnectGrace),
+      resume_by_(transaction.now() + max_pause) {}
 
-bool Stocktaking::OnHello(const Instance& instance, const agent::v1::Hello& hello) {
+bool InventoryReconciler::OnHello(const Instance& instance, const agent::v1::Hello& hello) {
   parts_.erase(instance.id);
   const bool is_new = instance.registered_at == transaction_.now();
   const bool has_tasks = !hello.store_id().empty();
   const bool doubtful =
-      instance.unaccounted || holding_ || hello.has_leftovers() || (is_new && has_tasks);
+      instance.unaccounted || scheduling_paused_ || hello.has_leftovers() || (is_new && has_tasks);
   // An agent that is too old for an inventory reports whatever it runs, but nothing if it is idle.
   const bool idle = !TakesInventory(instance) && !has_tasks;
   if (idle ? instance.MayHaveUnknownWork() : doubtful != instance.unaccounted) {
@@ -74,13 +74,13 @@ bool Stocktaking::OnHello(const Instance& instance, const agent::v1::Hello& hell
   return TakesInventory(instance) && instance.MayHaveUnknownWork();
 }
 
-Stocktaking::Record Stocktaking::RecordOf(TaskId id, const Instance& instance) const {
+InventoryReconciler::Record InventoryReconciler::RecordOf(TaskId id, const Instance& instance) const {
   const auto judge = [&](const Task& task) {
     const bool here = task.placement && task.placement->instance == instance.id;
     return here ? Record::kStoppedHere : Record::kOther;
   };
   if (const Task* task = state_.FindTask(id)) return judge(*task);
-  const absl::StatusOr<std::optional<ShelfEntry>> entry =
+  const absl::StatusOr<std::optional<ArchiveEntry>> entry =
       archive_.stopped_tasks().Find(id.ToBytes());
   if (!entry.ok()) return Record::kOther;
   if (!entry->has_value()) return Record::kNone;
@@ -88,19 +88,19 @@ Stocktaking::Record Stocktaking::RecordOf(TaskId id, const Instance& instance) c
   return task.ok() ? judge(*task) : Record::kOther;
 }
 
-bool Stocktaking::OnStrays(const Instance& instance, const agent::v1::Report& report,
-                           std::span<const agent::v1::TaskStatus* const> strays,
+bool InventoryReconciler::OnUnexpectedTasks(const Instance& instance, const agent::v1::Report& report,
+                           std::span<const agent::v1::TaskStatus* const> unexpected,
                            std::vector<TaskId>& to_stop) {
   const bool awaits_inventory = instance.unaccounted && TakesInventory(instance);
   const bool unaccounted =
       instance.unaccounted && (awaits_inventory || report.tasks_size() >= kFullReport);
-  if (strays.empty() && unaccounted == instance.unaccounted) return false;
+  if (unexpected.empty() && unaccounted == instance.unaccounted) return false;
   UnknownTasks tasks = instance.unknown_tasks;
   bool added = false;
-  for (const agent::v1::TaskStatus* status : strays) {
+  for (const agent::v1::TaskStatus* status : unexpected) {
     const TaskId id = *TaskId::Parse(status->task_id());
     jobs_.Update(id, instance, *status);
-    if (!TakesInventory(instance)) Withdraw(id, instance);
+    if (!TakesInventory(instance)) StopWaitingTask(id, instance);
     if (IsReportedStopped(*status)) {
       tasks.erase(id);
     } else if (tasks.contains(id)) {
@@ -121,7 +121,7 @@ bool Stocktaking::OnStrays(const Instance& instance, const agent::v1::Report& re
 
 // Stops the record of a waiting task that a host already runs, but that cannot be adopted there.
 // Otherwise the scheduler would start it a second time.
-void Stocktaking::Withdraw(TaskId id, const Instance& instance) {
+void InventoryReconciler::StopWaitingTask(TaskId id, const Instance& instance) {
   const Task* task = state_.FindTask(id);
   if (!MayBeOn(state_, task, instance)) return;
   transaction_.StopTask(
@@ -130,7 +130,7 @@ void Stocktaking::Withdraw(TaskId id, const Instance& instance) {
                    " after the backup that the store was restored from, and is left alone there"));
 }
 
-void Stocktaking::OnInventory(const Instance& instance, agent::v1::Inventory& part) {
+void InventoryReconciler::OnInventory(const Instance& instance, agent::v1::Inventory& part) {
   Inventory& inventory = parts_[instance.id];
   for (HeldTask& held : *part.mutable_tasks()) {
     inventory.bytes += held.ByteSizeLong();
@@ -139,12 +139,12 @@ void Stocktaking::OnInventory(const Instance& instance, agent::v1::Inventory& pa
     if (inventory.complete) inventory.tasks.push_back(std::move(held));
   }
   if (!part.last()) return;
-  TakeStock(instance, parts_.extract(instance.id).mapped());
-  if (!holding_) jobs_.AdoptAll();
+  Reconcile(instance, parts_.extract(instance.id).mapped());
+  if (!scheduling_paused_) jobs_.AdoptAll();
 }
 
 // Returns whether the store now has the task on this instance.
-bool Stocktaking::Recognise(TaskId id, const HeldTask& held, const Instance& instance) {
+bool InventoryReconciler::MatchWithStore(TaskId id, const HeldTask& held, const Instance& instance) {
   const Task* task = state_.FindTask(id);
   if (task != nullptr && task->holds_resources() && task->placement->instance == instance.id) {
     ApplyTaskStatus(transaction_, *task, held.status());
@@ -152,18 +152,18 @@ bool Stocktaking::Recognise(TaskId id, const HeldTask& held, const Instance& ins
   }
   const Record record = RecordOf(id, instance);
   if (record == Record::kStoppedHere) return !held.leftover();
-  if (record == Record::kNone && !held.leftover()) jobs_.Sight(id, held, instance);
+  if (record == Record::kNone && !held.leftover()) jobs_.NoteFoundTask(id, held, instance);
   if (!MayBeOn(state_, task, instance)) return false;
   Placement placement = PlacementOf(held, instance);
-  if (held.leftover() || !Suits(placement, *task->launch)) {
-    Withdraw(id, instance);
+  if (held.leftover() || !IsValidPlacementFor(placement, *task->task_template)) {
+    StopWaitingTask(id, instance);
     return false;
   }
   AdoptTask(transaction_, *task, std::move(placement), held.status());
   return true;
 }
 
-void Stocktaking::TakeStock(const Instance& instance, const Inventory& inventory) {
+void InventoryReconciler::Reconcile(const Instance& instance, const Inventory& inventory) {
   bool complete = inventory.complete;
   absl::flat_hash_set<TaskId> listed;
   UnknownTasks tasks;
@@ -171,7 +171,7 @@ void Stocktaking::TakeStock(const Instance& instance, const Inventory& inventory
   for (const HeldTask& held : inventory.tasks) {
     const std::optional<TaskId> id = TaskId::Parse(held.status().task_id());
     if (!id || !listed.insert(*id).second) continue;
-    if (Recognise(*id, held, instance) || IsReportedStopped(held.status())) continue;
+    if (MatchWithStore(*id, held, instance) || IsReportedStopped(held.status())) continue;
     if (tasks.size() == kMaxUnknownTasks) {
       complete = false;
       continue;
@@ -193,7 +193,7 @@ void Stocktaking::TakeStock(const Instance& instance, const Inventory& inventory
   Store(instance, std::move(tasks), /*unaccounted=*/!complete);
 }
 
-void Stocktaking::Store(const Instance& instance, UnknownTasks tasks, bool unaccounted) {
+void InventoryReconciler::Store(const Instance& instance, UnknownTasks tasks, bool unaccounted) {
   if (tasks.size() > instance.unknown_tasks.size()) {
     Log(LogLevel::kWarning, "a host runs tasks that the store does not know; leaving them alone",
         {{"host", instance.host_id}, {"tasks", tasks.size()}});
@@ -212,17 +212,17 @@ void Stocktaking::Store(const Instance& instance, UnknownTasks tasks, bool unacc
   });
 }
 
-void Stocktaking::Advance() {
-  if (!holding_) return;
+void InventoryReconciler::Advance() {
+  if (!scheduling_paused_) return;
   scheduler_.jobs().Settle();
   const absl::Time now = transaction_.now();
-  if (state_.holding()) {
+  if (state_.scheduling_paused()) {
     if (now < check_at_) return;
     check_at_ = now + kCheckInterval;
-    if (now < hold_ends_by_ && !EveryHostIsHeard(state_)) return;
-    transaction_.EndHold();
+    if (now < resume_by_ && !EveryHostHasReported(state_)) return;
+    transaction_.ResumeScheduling();
   }
-  holding_ = false;
+  scheduling_paused_ = false;
   jobs_.AdoptAll();
   FailJobsOfUnknownOutcome(transaction_);
   Log(LogLevel::kInfo, "scheduling resumes after the restore");

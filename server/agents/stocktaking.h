@@ -21,28 +21,28 @@ class Scheduler;
 //
 // An unknown task may be a three-day job, so only an operator stops it. Its resources are reserved
 // on its instance. If its agent cannot say what they are, the instance takes no work.
-class Stocktaking {
+class InventoryReconciler {
  public:
   static constexpr size_t kMaxUnknownTasks = 10'000;  // On one instance.
 
   // After a restore, scheduling is paused until every host has reported or is lost, but for no
   // longer than `max_pause`.
-  Stocktaking(Transaction& transaction, const Archive& archive, Scheduler& scheduler,
-              absl::Duration longest_hold);
+  InventoryReconciler(Transaction& transaction, const Archive& archive, Scheduler& scheduler,
+              absl::Duration max_pause);
 
   // OnHello and OnUnexpectedTasks return whether to ask the agent for an inventory.
   bool OnHello(const Instance& instance, const agent::v1::Hello& hello);
   // Handles the reported tasks that hold no resources on this instance, and adds to `to_stop` those
   // that the store has as stopped there.
-  bool OnStrays(const Instance& instance, const agent::v1::Report& report,
-                std::span<const agent::v1::TaskStatus* const> strays, std::vector<TaskId>& to_stop);
+  bool OnUnexpectedTasks(const Instance& instance, const agent::v1::Report& report,
+                std::span<const agent::v1::TaskStatus* const> unexpected, std::vector<TaskId>& to_stop);
 
   void OnInventory(const Instance& instance, agent::v1::Inventory& part);
   void OnDisconnected(InstanceId id) { parts_.erase(id); }
 
   // Resumes scheduling when that is due. Call it in each turn, before the scheduler.
   void Advance();
-  absl::Time next() const { return holding_ ? check_at_ : absl::InfiniteFuture(); }
+  absl::Time next() const { return scheduling_paused_ ? check_at_ : absl::InfiniteFuture(); }
 
  private:
   using UnknownTasks = absl::btree_map<TaskId, UnknownTask>;
@@ -57,9 +57,9 @@ class Stocktaking {
   enum class Record { kNone, kStoppedHere, kOther };
 
   Record RecordOf(TaskId id, const Instance& instance) const;
-  void TakeStock(const Instance& instance, const Inventory& inventory);
-  bool Recognise(TaskId id, const agent::v1::HeldTask& held, const Instance& instance);
-  void Withdraw(TaskId id, const Instance& instance);
+  void Reconcile(const Instance& instance, const Inventory& inventory);
+  bool MatchWithStore(TaskId id, const agent::v1::HeldTask& held, const Instance& instance);
+  void StopWaitingTask(TaskId id, const Instance& instance);
   void Store(const Instance& instance, UnknownTasks tasks, bool unaccounted);
 
   Transaction& transaction_;
@@ -68,9 +68,9 @@ class Stocktaking {
   Scheduler& scheduler_;
   JobAdoption jobs_;
   absl::flat_hash_map<InstanceId, Inventory> parts_;
-  bool holding_;
+  bool scheduling_paused_;
   absl::Time check_at_;
-  const absl::Time hold_ends_by_;
+  const absl::Time resume_by_;
 };
 
 }  // namespace berth

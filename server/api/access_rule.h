@@ -25,11 +25,11 @@ struct AccessRule {
   using Check = absl::Status (*)(Call& call, const google::protobuf::Message& request);
 
   std::optional<AccessRole> role;  // The least that may.
-  // Passes a request whose subject needs no higher role. Null passes all.
+  // PassesFilter a request whose subject needs no higher role. Null passes all.
   Check subject = nullptr;
-  // Passes a request that stays within the clusters of a confined key. Null refuses such keys.
+  // PassesFilter a request that stays within the clusters of a confined key. Null refuses such keys.
   Check scope = nullptr;
-  // Passes a request that a key without the privileged permission may make. Null passes all.
+  // PassesFilter a request that a key without the privileged permission may make. Null passes all.
   Check unprivileged = nullptr;
   // Whether each use goes to the audit log. Refusals always do.
   bool audited = false;

@@ -15,13 +15,13 @@ namespace {
 
 constexpr size_t kMaxSettings = 10'000;
 
-struct Known {
+struct KnownSetting {
   absl::string_view name;
   absl::string_view values;  // The values are separated by spaces, and the first is the default.
 };
 
 // The settings are sorted by name, which paging relies on.
-constexpr std::array<Known, 11> kKnown{{
+constexpr std::array<KnownSetting, 11> kKnownSettings{{
     {"awsvpcTrunking", "disabled enabled"},
     {"containerInsights", "disabled enabled enhanced"},
     {"containerInstanceLongArnFormat", "enabled disabled"},
@@ -35,23 +35,23 @@ constexpr std::array<Known, 11> kKnown{{
     {"taskLongArnFormat", "enabled disabled"},
 }};
 
-std::vector<std::string> ValuesOf(const Known& known) { return absl::StrSplit(known.values, ' '); }
+std::vector<std::string> ValuesOf(const KnownSetting& known) { return absl::StrSplit(known.values, ' '); }
 
-absl::StatusOr<const Known*> RequireKnown(absl::string_view name) {
-  const auto* known = std::ranges::find(kKnown, name, &Known::name);
-  if (known != kKnown.end()) return known;
+absl::StatusOr<const KnownSetting*> RequireKnownSetting(absl::string_view name) {
+  const auto* known = std::ranges::find(kKnownSettings, name, &KnownSetting::name);
+  if (known != kKnownSettings.end()) return known;
   return InvalidParameter("name", Quote(name), " is not one of ",
-                          absl::StrJoin(kKnown, ", ", [](std::string* out, const Known& one) {
+                          absl::StrJoin(kKnownSettings, ", ", [](std::string* out, const KnownSetting& one) {
                             absl::StrAppend(out, one.name);
                           }));
 }
 
 // The root's own settings are the account's defaults, and are stored without a principal.
-State::SettingName NameFor(const Call& call, const Known& known, const std::string& principal) {
+State::SettingName NameFor(const Call& call, const KnownSetting& known, const std::string& principal) {
   return {std::string(known.name), principal == call.arns.root() ? "" : principal};
 }
 
-v1::Setting Effective(const Call& call, const Known& known, const std::string& principal) {
+v1::Setting EffectiveSetting(const Call& call, const KnownSetting& known, const std::string& principal) {
   const auto& settings = call.state.settings();
   auto stored = settings.find(NameFor(call, known, principal));
   if (stored == settings.end()) stored = settings.find(NameFor(call, known, ""));
@@ -65,7 +65,7 @@ v1::Setting Effective(const Call& call, const Known& known, const std::string& p
 
 absl::Status Put(Call& call, const std::string& name, const std::string& value,
                  const std::string& principal, v1::Setting& out) {
-  ASSIGN_OR_RETURN(const Known* known, RequireKnown(name));
+  ASSIGN_OR_RETURN(const KnownSetting* known, RequireKnownSetting(name));
   RETURN_IF_ERROR(CheckLength("principalArn", principal, 2048));
   const std::vector<std::string> values = ValuesOf(*known);
   if (std::ranges::count(values, value) == 0) {
@@ -77,7 +77,7 @@ absl::Status Put(Call& call, const std::string& name, const std::string& value,
                             " settings; delete some first");
   }
   call.transaction.PutSetting(key, value);
-  out = Effective(call, *known, principal);
+  out = EffectiveSetting(call, *known, principal);
   return absl::OkStatus();
 }
 
@@ -97,19 +97,19 @@ absl::Status PutAccountSettingDefault(Call& call,
 
 absl::Status DeleteAccountSetting(Call& call, const v1::DeleteAccountSettingRequest& request,
                                   v1::DeleteAccountSettingResponse& response) {
-  ASSIGN_OR_RETURN(const Known* known, RequireKnown(request.name()));
+  ASSIGN_OR_RETURN(const KnownSetting* known, RequireKnownSetting(request.name()));
   call.transaction.EraseSetting(NameFor(call, *known, request.principal_arn()));
-  *response.mutable_setting() = Effective(call, *known, request.principal_arn());
+  *response.mutable_setting() = EffectiveSetting(call, *known, request.principal_arn());
   return absl::OkStatus();
 }
 
 absl::Status ListAccountSettings(Call& call, const v1::ListAccountSettingsRequest& request,
                                  v1::ListAccountSettingsResponse& response) {
   ASSIGN_OR_RETURN(Page page, Page::For("settings", request));
-  if (!request.name().empty()) RETURN_IF_ERROR(RequireKnown(request.name()).status());
-  for (const Known& known : kKnown) {
+  if (!request.name().empty()) RETURN_IF_ERROR(RequireKnownSetting(request.name()).status());
+  for (const KnownSetting& known : kKnownSettings) {
     if (known.name <= page.after()) continue;
-    v1::Setting setting = Effective(call, known, request.principal_arn());
+    v1::Setting setting = EffectiveSetting(call, known, request.principal_arn());
     const bool matches =
         (request.name().empty() || request.name() == setting.name()) &&
         (request.value().empty() || request.value() == setting.value()) &&

@@ -104,7 +104,7 @@ absl::Status ListAttributes(Call& call, const v1::ListAttributesRequest& request
       const std::string position = BigEndian(it->first) + name;
       if (position <= page.after()) continue;
       const bool matches =
-          Passes(request.attribute_name(), name) && Passes(request.attribute_value(), value);
+          PassesFilter(request.attribute_name(), name) && PassesFilter(request.attribute_value(), value);
       open = page.Admit(position, matches);
       if (!open) break;
       if (!matches) continue;

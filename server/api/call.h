@@ -12,10 +12,10 @@
 namespace berth {
 
 class Archive;
-class Gatekeeper;
-class Enrolment;
+class Authorizer;
+class HostAuthenticator;
 class Scheduler;
-struct Security;
+struct SecurityContext;
 class SecretStore;
 
 // What a handler works with, on the engine's thread. A handler checks the whole request before it
@@ -36,10 +36,10 @@ struct Call {
   Wire wire = Wire::kGrpc;
   // The engine sets these three.
   CallerPtr caller;
-  Security* security = nullptr;
-  Gatekeeper* gatekeeper = nullptr;
+  SecurityContext* security = nullptr;
+  Authorizer* authorizer = nullptr;
   SecretStore* secrets = nullptr;
-  Enrolment* enrolment = nullptr;
+  HostAuthenticator* host_authenticator = nullptr;
 };
 
 }  // namespace berth

@@ -18,7 +18,7 @@ constexpr int32_t kMaxStep = 10'000;
 constexpr int32_t kMaxWarmupSeconds = 10'000;
 constexpr absl::string_view kSettings = "autoScalingGroupProvider.";
 
-const char* Switch(bool on) { return on ? "ENABLED" : "DISABLED"; }
+const char* EnabledOrDisabled(bool on) { return on ? "ENABLED" : "DISABLED"; }
 
 Provider WithDefaults() {
   Provider provider;
@@ -118,10 +118,10 @@ absl::Status CheckNewName(const State& state, const std::string& name) {
 
 void ShowSettings(const Provider& provider, v1::AutoScalingGroupProvider& out) {
   out.set_auto_scaling_group_arn(provider.group_arn());
-  out.set_managed_termination_protection(Switch(provider.termination_protection()));
-  out.set_managed_draining(Switch(provider.managed_draining()));
+  out.set_managed_termination_protection(EnabledOrDisabled(provider.termination_protection()));
+  out.set_managed_draining(EnabledOrDisabled(provider.managed_draining()));
   v1::ManagedScaling& scaling = *out.mutable_managed_scaling();
-  scaling.set_status(Switch(provider.managed_scaling()));
+  scaling.set_status(EnabledOrDisabled(provider.managed_scaling()));
   scaling.set_target_capacity(provider.target_capacity());
   scaling.set_minimum_scaling_step_size(provider.min_step());
   scaling.set_maximum_scaling_step_size(provider.max_step());

@@ -37,7 +37,7 @@ std::string FingerprintOf(const google::protobuf::Message& request) {
   return digest;
 }
 
-absl::StatusOr<ClientToken> ClientToken::Look(const Call& call, const Cluster& cluster,
+absl::StatusOr<ClientToken> ClientToken::Find(const Call& call, const Cluster& cluster,
                                               const v1::RunTaskRequest& request) {
   const std::string& text = request.client_token();
   if (text.size() > kMaxTokenBytes || !std::ranges::all_of(text, absl::ascii_isgraph)) {
@@ -47,7 +47,7 @@ absl::StatusOr<ClientToken> ClientToken::Look(const Call& call, const Cluster& c
   ClientToken token;
   token.name_ = Joined(cluster.name(), text);
   token.fingerprint_ = FingerprintOf(Normalized(request));
-  ASSIGN_OR_RETURN(token.stored_, call.archive.receipts().Find(token.name_));
+  ASSIGN_OR_RETURN(token.stored_, call.archive.idempotency_records().Find(token.name_));
   if (!token.stored_) return token;
   RETURN_IF_ERROR(ParseRecord(token.stored_->record, token.receipt_));
   if (token.receipt_.fingerprint() == token.fingerprint_) return token;
@@ -61,13 +61,13 @@ absl::StatusOr<ClientToken> ClientToken::Look(const Call& call, const Cluster& c
 }
 
 void ClientToken::Save(const Call& call, store::v1::Receipt receipt) {
-  Shelf& shelf = call.archive.receipts();
+  ArchiveTable& table = call.archive.idempotency_records();
   // A rewritten record becomes the newest, so its old entry is removed if the archive still has it.
-  if (stored_ && stored_->number > shelf.last_dropped()) shelf.Remove(*stored_);
+  if (stored_ && stored_->number > table.last_dropped()) table.Remove(*stored_);
   receipt_ = std::move(receipt);
   receipt_.set_fingerprint(fingerprint_);
-  stored_ = {shelf.last_number() + 1, call.now(), name_, receipt_.SerializeAsString()};
-  shelf.Add(*stored_);
+  stored_ = {table.last_number() + 1, call.now(), name_, receipt_.SerializeAsString()};
+  table.Add(*stored_);
 }
 
 }  // namespace berth

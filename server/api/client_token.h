@@ -21,7 +21,7 @@ class ClientToken {
  public:
   // Finds the record of an earlier call with the request's token, if there was one. Returns a
   // conflict if that call was different.
-  static absl::StatusOr<ClientToken> Look(const Call& call, const Cluster& cluster,
+  static absl::StatusOr<ClientToken> Find(const Call& call, const Cluster& cluster,
                                           const v1::RunTaskRequest& request);
 
   // Returns a name for the token that is unique across all clusters.
@@ -35,7 +35,7 @@ class ClientToken {
   std::string name_;
   std::string fingerprint_;
   store::v1::Receipt receipt_;
-  std::optional<ShelfEntry> stored_;
+  std::optional<ArchiveEntry> stored_;
 };
 
 }  // namespace berth

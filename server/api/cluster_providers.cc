@@ -24,8 +24,8 @@ absl::Status InUse(absl::string_view message) {
                   absl::StrCat(kField, ": ", message));
 }
 
-bool Uses(const Launch& launch, const Provider& provider) {
-  const store::v1::Shape& shape = launch.record.shape();
+bool Uses(const TaskTemplate& task_template, const Provider& provider) {
+  const store::v1::Shape& shape = task_template.record.shape();
   return shape.provider() == provider.name() ||
          std::ranges::count(shape.providers(), provider.name()) > 0;
 }
@@ -77,13 +77,13 @@ std::string UsersOf(const Call& call, const Cluster& cluster, const Provider& pr
   std::vector<std::string> services;
   absl::flat_hash_set<std::string> service_groups;
   for (const auto& [name, service] : cluster.services) {
-    if (!service->active() || !Uses(*service->launch, provider)) continue;
+    if (!service->active() || !Uses(*service->task_template, provider)) continue;
     services.push_back(name);
     service_groups.insert(ServiceGroup(name));
   }
   std::vector<std::string> tasks;
   for (const auto& [ordinal, task] : cluster.wanted_tasks) {
-    if (Uses(*task->launch, provider) && !service_groups.contains(task->launch->record.group())) {
+    if (Uses(*task->task_template, provider) && !service_groups.contains(task->task_template->record.group())) {
       tasks.push_back(task->id.Short());
     }
   }
@@ -93,7 +93,7 @@ std::string UsersOf(const Call& call, const Cluster& cluster, const Provider& pr
     users.push_back(absl::StrCat(noun, names->size() == 1 ? " " : "s ", Listed(*names)));
   }
   if (users.empty() && call.scheduler.admissions().Any(
-                           [&](const Launch& launch) { return Uses(launch, provider); })) {
+                           [&](const TaskTemplate& task_template) { return Uses(task_template, provider); })) {
     return "tasks that are being placed";
   }
   return absl::StrJoin(users, ", and ");

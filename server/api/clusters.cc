@@ -18,7 +18,7 @@ namespace {
 
 constexpr size_t kMaxClusterBytes = size_t{128} * 1024;
 
-struct Parts {
+struct ClusterParts {
   bool tags = true;
   bool settings = true;
   bool configuration = true;
@@ -32,7 +32,7 @@ int32_t LiveServices(const Cluster& cluster) {
       }));
 }
 
-void ShowCluster(const Call& call, const Cluster& cluster, Parts parts, v1::Cluster& out) {
+void ShowCluster(const Call& call, const Cluster& cluster, ClusterParts parts, v1::Cluster& out) {
   const store::v1::Cluster& record = cluster.record;
   out.set_cluster_arn(call.arns.OfCluster(cluster.name()));
   out.set_cluster_name(cluster.name());
@@ -79,12 +79,12 @@ absl::Status StoreCluster(Call& call, store::v1::Cluster record, v1::Cluster& ou
 
 void SummarizeServices(const Call& call, const Cluster& cluster,
                        v1::SummarizeClusterResponse& out) {
-  const Rosters& rosters = call.scheduler.rosters();
+  const ServiceTracker& tracker = call.scheduler.service_tracker();
   for (const auto& [name, service] : cluster.services) {
     if (!service->active()) continue;
-    const Roster& roster = rosters.Of(*service);
-    if (service->daemon()) out.set_missing_daemons(out.missing_daemons() + MissingTasks(roster));
-    const ServiceState state = StateOf(roster);
+    const ServiceTasks& tasks = tracker.Of(*service);
+    if (service->daemon()) out.set_missing_daemons(out.missing_daemons() + MissingTasks(tasks));
+    const ServiceState state = StateOf(tasks);
     if (state == ServiceState::kFailed) {
       out.set_failed_services(out.failed_services() + 1);
     } else if (state == ServiceState::kDeploying) {
@@ -96,7 +96,7 @@ void SummarizeServices(const Call& call, const Cluster& cluster,
     }
   }
   out.set_replacements_held(cluster.totals.unreachable_tasks > 0 &&
-                            rosters.ReplacementsHeldUntil(cluster.name()) > call.now());
+                            tracker.ReplacementsPausedUntil(cluster.name()) > call.now());
   out.set_draining_instances(static_cast<int32_t>(cluster.draining.size()));
   for (const auto& [ordinal, instance] : cluster.draining) {
     out.set_oldest_drain_seconds(
@@ -196,7 +196,7 @@ absl::Status DeleteCluster(Call& call, const v1::DeleteClusterRequest& request,
 absl::Status DescribeClusters(Call& call, const v1::DescribeClustersRequest& request,
                               v1::DescribeClustersResponse& response) {
   RETURN_IF_ERROR(CheckCount("clusters", request.clusters_size(), 0, kMaxNamesPerCall));
-  const Parts parts{Includes(request, "TAGS"), Includes(request, "SETTINGS"),
+  const ClusterParts parts{Includes(request, "TAGS"), Includes(request, "SETTINGS"),
                     Includes(request, "CONFIGURATIONS"), Includes(request, "STATISTICS")};
   std::vector<std::string> names(request.clusters().begin(), request.clusters().end());
   if (names.empty()) names.emplace_back(kDefaultCluster);
@@ -217,7 +217,7 @@ absl::Status ListClusters(Call& call, const v1::ListClustersRequest& request,
   ASSIGN_OR_RETURN(Page page, Page::For("clusters", request));
   const auto& clusters = call.state.clusters();
   for (auto it = clusters.upper_bound(page.after()); it != clusters.end(); ++it) {
-    if (!call.caller->Reaches(it->first)) continue;
+    if (!call.caller->CanAccess(it->first)) continue;
     const bool active = it->second->record.active();
     if (!page.Admit(it->first, active)) break;
     if (active) response.add_cluster_arns(call.arns.OfCluster(it->first));
@@ -242,7 +242,7 @@ absl::Status SummarizeCluster(Call& call, const v1::SummarizeClusterRequest& req
   response.set_unreachable_tasks(totals.unreachable_tasks);
   response.set_unknown_tasks(totals.unknown_tasks);
   response.set_unaccounted_instances(totals.unaccounted_instances);
-  response.set_hold_reason(HoldReason(call.state));
+  response.set_hold_reason(SchedulingPauseReason(call.state));
   const auto add = [&](const char* name, int64_t Amounts::*amount, double unit) {
     v1::ResourceUse& use = *response.add_resources();
     use.set_name(name);

@@ -27,8 +27,8 @@ constexpr absl::string_view kNoAccelerators =
 
 // The list entry that a note is about. Every RunTask looks for refusals and most find none, so the
 // path is built only when there is a note.
-struct Place {
-  const Place* parent = nullptr;
+struct NoteLocation {
+  const NoteLocation* parent = nullptr;
   absl::string_view list;
   int index = 0;
 
@@ -37,18 +37,18 @@ struct Place {
   }
 };
 
-class NoteTaker {
+class NoteCollector {
  public:
   enum class Keep { kAll, kRefusals };
 
   static std::vector<v1::DefinitionNote> Take(const v1::TaskDefinition& definition, Keep keep) {
-    NoteTaker taker(keep);
+    NoteCollector taker(keep);
     taker.OnTask(definition);
     return std::move(taker.notes_);
   }
 
  private:
-  explicit NoteTaker(Keep keep) : keep_(keep) {}
+  explicit NoteCollector(Keep keep) : keep_(keep) {}
 
   void OnTask(const v1::TaskDefinition& task) {
     for (int i = 0; i < task.container_definitions_size(); ++i) {
@@ -65,7 +65,7 @@ class NoteTaker {
       OnVolume({.list = "volumes", .index = i}, task.volumes(i));
     }
     for (int i = 0; i < task.requires_compatibilities_size(); ++i) {
-      const Place place{.list = "requiresCompatibilities", .index = i};
+      const NoteLocation place{.list = "requiresCompatibilities", .index = i};
       const std::string& type = task.requires_compatibilities(i);
       NoteIf(type != "EC2", &place, "", kMapped, type, " means any instance of the cluster");
     }
@@ -82,14 +82,14 @@ class NoteTaker {
            "the task gets no fault injection endpoints");
   }
 
-  void OnContainer(const Place& place, const v1::ContainerDefinition& container,
+  void OnContainer(const NoteLocation& place, const v1::ContainerDefinition& container,
                    const v1::TaskDefinition& task) {
     if (container.has_repository_credentials()) {
       OnReference(place, "repositoryCredentials",
                   container.repository_credentials().credentials_parameter());
     }
     for (int i = 0; i < container.port_mappings_size(); ++i) {
-      const Place port{.parent = &place, .list = "portMappings", .index = i};
+      const NoteLocation port{.parent = &place, .list = "portMappings", .index = i};
       NoteIf(!container.port_mappings(i).name().empty(), &port, "name", kNoEffect,
              "only Service Connect and VPC Lattice use the name, and Berth has neither");
       NoteIf(!container.port_mappings(i).app_protocol().empty(), &port, "appProtocol", kNoEffect,
@@ -102,13 +102,13 @@ class NoteTaker {
     NoteIf(!container.version_consistency().empty(), &place, "versionConsistency", kNoEffect,
            "each host resolves the image's tag itself; name a digest to pin the image");
     for (int i = 0; i < container.docker_security_options_size(); ++i) {
-      const Place option{.parent = &place, .list = "dockerSecurityOptions", .index = i};
+      const NoteLocation option{.parent = &place, .list = "dockerSecurityOptions", .index = i};
       NoteIf(absl::StartsWith(container.docker_security_options(i), "credentialspec"), &option, "",
              kRefused, kNoActiveDirectory);
     }
     OnLogs(place, container.log_configuration());
     for (int i = 0; i < container.resource_requirements_size(); ++i) {
-      const Place device{.parent = &place, .list = "resourceRequirements", .index = i};
+      const NoteLocation device{.parent = &place, .list = "resourceRequirements", .index = i};
       NoteIf(container.resource_requirements(i).type() != "GPU", &device, "", kRefused,
              kNoAccelerators);
     }
@@ -119,7 +119,7 @@ class NoteTaker {
            kNoActiveDirectory);
   }
 
-  void OnSwap(const Place& place, const v1::LinuxParameters& parameters, bool has_memory_limit) {
+  void OnSwap(const NoteLocation& place, const v1::LinuxParameters& parameters, bool has_memory_limit) {
     NoteIf(parameters.has_max_swap() && !has_memory_limit, &place, "linuxParameters.maxSwap",
            kNoEffect,
            "swap is limited only along with memory; give the container or the task memory");
@@ -127,7 +127,7 @@ class NoteTaker {
            "linuxParameters.swappiness", kNoEffect, "it counts only along with maxSwap and memory");
   }
 
-  void OnLogs(const Place& place, const v1::LogConfiguration& logs) {
+  void OnLogs(const NoteLocation& place, const v1::LogConfiguration& logs) {
     const bool mapped = UsesOwnLogs(logs);
     NoteIf(mapped, &place, "logConfiguration.logDriver", kMapped, logs.log_driver(),
            " means the host's own rotated logs; read them with `berth logs`. Nothing is sent to ",
@@ -141,13 +141,13 @@ class NoteTaker {
     if (!mapped) OnSecrets(place, "logConfiguration.secretOptions", logs.secret_options());
   }
 
-  void OnSecrets(const Place& place, absl::string_view list, const Repeated<v1::Secret>& secrets) {
+  void OnSecrets(const NoteLocation& place, absl::string_view list, const Repeated<v1::Secret>& secrets) {
     for (int i = 0; i < secrets.size(); ++i) {
       OnReference({.parent = &place, .list = list, .index = i}, "", secrets[i].value_from());
     }
   }
 
-  void OnReference(const Place& place, absl::string_view field, const std::string& text) {
+  void OnReference(const NoteLocation& place, absl::string_view field, const std::string& text) {
     const absl::StatusOr<SecretReference> reference = SecretReference::Parse(text);
     if (!reference.ok()) return NoteIf(true, &place, field, kRefused, reference.status().message());
     const bool versioned = !reference->version_stage.empty() || !reference->version_id.empty();
@@ -156,7 +156,7 @@ class NoteTaker {
            "; set it with `berth secret put`");
   }
 
-  void OnVolume(const Place& place, const v1::Volume& volume) {
+  void OnVolume(const NoteLocation& place, const v1::Volume& volume) {
     const auto refuse_if = [&](bool present, absl::string_view field, absl::string_view storage) {
       NoteIf(present, &place, field, kRefused, "Berth cannot attach ", storage, " for volume \"",
              volume.name(), "\"; mount the storage on the hosts and use host.sourcePath, or use a ",
@@ -172,13 +172,13 @@ class NoteTaker {
   // Adds a note if `applies` is true. A null `place` means a field of the task itself, and an empty
   // `field` means the list entry as a whole.
   template <typename... Pieces>
-  void NoteIf(bool applies, const Place* place, absl::string_view field,
+  void NoteIf(bool applies, const NoteLocation* place, absl::string_view field,
               absl::string_view treatment, const Pieces&... effect) {
     if (!applies || (keep_ == Keep::kRefusals && treatment != kRefused)) return;
     Add(place, field, treatment, absl::StrCat(effect...));
   }
 
-  void Add(const Place* place, absl::string_view field, absl::string_view treatment,
+  void Add(const NoteLocation* place, absl::string_view field, absl::string_view treatment,
            std::string effect) {
     std::string path = place == nullptr ? "" : place->Path();
     absl::StrAppend(&path, path.empty() || field.empty() ? "" : ".", field);
@@ -195,12 +195,12 @@ class NoteTaker {
 }  // namespace
 
 std::vector<v1::DefinitionNote> NotesOn(const v1::TaskDefinition& definition) {
-  return NoteTaker::Take(definition, NoteTaker::Keep::kAll);
+  return NoteCollector::Take(definition, NoteCollector::Keep::kAll);
 }
 
 absl::Status CheckRunnable(const v1::TaskDefinition& definition) {
   std::vector<std::string> refusals;
-  for (const v1::DefinitionNote& note : NoteTaker::Take(definition, NoteTaker::Keep::kRefusals)) {
+  for (const v1::DefinitionNote& note : NoteCollector::Take(definition, NoteCollector::Keep::kRefusals)) {
     refusals.push_back(refusals.size() < kMaxExplainedRefusals
                            ? absl::StrCat(note.field(), ": ", note.effect())
                            : absl::StrCat("Also ", note.field()));

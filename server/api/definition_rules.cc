@@ -24,7 +24,7 @@ absl::Status CheckBytes(absl::string_view field, size_t bytes, size_t max_bytes)
 }
 
 // The two messages share their field numbers, so a field added to both is copied automatically.
-absl::StatusOr<v1::TaskDefinition> AsGiven(const v1::RegisterTaskDefinitionRequest& request) {
+absl::StatusOr<v1::TaskDefinition> CopyToDefinition(const v1::RegisterTaskDefinitionRequest& request) {
   v1::RegisterTaskDefinitionRequest known = request;
   // An unknown field of the request, such as number 31, could be read back as the revision.
   known.DiscardUnknownFields();
@@ -115,7 +115,7 @@ absl::StatusOr<v1::TaskDefinition> Normalize(const v1::RegisterTaskDefinitionReq
   RETURN_IF_ERROR(CheckCount("placementConstraints", request.placement_constraints_size(), 0,
                              kMaxPlacementConstraints));
 
-  ASSIGN_OR_RETURN(v1::TaskDefinition definition, AsGiven(request));
+  ASSIGN_OR_RETURN(v1::TaskDefinition definition, CopyToDefinition(request));
   RETURN_IF_ERROR(NormalizeTaskCpu("cpu", *definition.mutable_cpu()));
   RETURN_IF_ERROR(NormalizeTaskMemory("memory", *definition.mutable_memory()));
   AddDefaults(definition);

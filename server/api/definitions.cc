@@ -72,7 +72,7 @@ absl::Status RegisterTaskDefinition(Call& call, const v1::RegisterTaskDefinition
   ASSIGN_OR_RETURN(v1::TaskDefinition document, NormalizeDefinition(request));
   const Definition& definition =
       call.transaction.AddDefinition(std::move(document), request.tags());
-  call.gatekeeper->families().NoteRevision(call, definition);
+  call.authorizer->families().RecordRevision(call, definition);
   ShowDefinition(call, definition, *response.mutable_task_definition());
   *response.mutable_tags() = request.tags();
   for (v1::DefinitionNote& note : NotesOn(*definition.document)) {

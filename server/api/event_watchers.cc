@@ -39,7 +39,7 @@ void EventWatchers::Handle(StreamEvent event) {
   }
 }
 
-absl::Status EventWatchers::Open(const PeerPtr& peer, const v1::WatchEventsRequest& request) {
+absl::Status EventWatchers::Open(const StreamPeerPtr& peer, const v1::WatchEventsRequest& request) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call_, request.cluster()));
   if (watchers_.size() >= kMaxWatchers) {
     return absl::ResourceExhaustedError(
@@ -81,7 +81,7 @@ void EventWatchers::Pump() {
 }
 
 absl::Status EventWatchers::SendNext(Watcher& watcher, bool even_if_empty) {
-  const Shelf& events = call_.archive.events();
+  const ArchiveTable& events = call_.archive.events();
   if (watcher.seen < events.last_dropped()) {
     return Expired(Cursor(watcher.seen), "is older than the events that are kept");
   }
@@ -89,7 +89,7 @@ absl::Status EventWatchers::SendNext(Watcher& watcher, bool even_if_empty) {
   const uint64_t stop_at = watcher.seen + kMaxEventsPerResponse;
   size_t bytes = 0;
   absl::Status status;
-  RETURN_IF_ERROR(events.Scan(watcher.seen + 1, Direction::kForward, [&](const ShelfEntry& entry) {
+  RETURN_IF_ERROR(events.Scan(watcher.seen + 1, Direction::kForward, [&](const ArchiveEntry& entry) {
     store::v1::Events run;
     status = ParseRecord(entry.record, run);
     uint64_t number = entry.number - run.events_size();
@@ -134,7 +134,7 @@ std::string EventWatchers::Cursor(uint64_t number) const {
   return absl::StrCat(meta.store_id().substr(0, 8), restore, "-", number);
 }
 
-void EventWatchers::Fail(const PeerPtr& peer, absl::Status status) {
+void EventWatchers::Fail(const StreamPeerPtr& peer, absl::Status status) {
   outbox_.Add([peer, status = std::move(status)] { peer->Close(status); });
 }
 

@@ -29,18 +29,18 @@ class EventWatchers {
 
  private:
   struct Watcher {
-    PeerPtr peer;
+    StreamPeerPtr peer;
     std::string cluster;
     uint64_t seen = 0;  // The number of the last event that was sent or skipped.
     bool ready = false;
   };
 
-  absl::Status Open(const PeerPtr& peer, const v1::WatchEventsRequest& request);
+  absl::Status Open(const StreamPeerPtr& peer, const v1::WatchEventsRequest& request);
   bool IsBehind(const Watcher& watcher) const;
   absl::Status SendNext(Watcher& watcher, bool even_if_empty);
   absl::Status Show(const store::v1::Event& stored, v1::Event& out) const;
   std::string Cursor(uint64_t number) const;
-  void Fail(const PeerPtr& peer, absl::Status status);
+  void Fail(const StreamPeerPtr& peer, absl::Status status);
 
   const Call& call_;
   Outbox& outbox_;

@@ -45,12 +45,12 @@ void ShowTimeline(const Task& task, v1::Explanation& out) {
 
 // Returns a sentence for each container that has exited, failed or is unhealthy, such as "
 // Container app exited with code 137 (OutOfMemoryError: ...).".
-std::string ContainerNews(const Task& task) {
+std::string ContainerProblems(const Task& task) {
   std::string news;
   for (int index = 0; index < std::ssize(task.containers); ++index) {
     const agent::v1::ContainerStatus& status = task.containers[index];
     const std::string container =
-        StrCat(" Container ", task.launch->definition->container_definitions(index).name());
+        StrCat(" Container ", task.task_template->definition->container_definitions(index).name());
     const std::string reason = status.reason().empty() ? "" : StrCat(" (", status.reason(), ")");
     if (status.has_exit_code()) {
       absl::StrAppend(&news, container, " exited with code ", status.exit_code(), reason, ".");
@@ -71,7 +71,7 @@ std::string StartingStep(const Task& task) {
   for (int index = 0; index < std::ssize(task.containers); ++index) {
     if (task.containers[index].phase() > agent::v1::PHASE_PENDING) continue;
     const v1::ContainerDefinition& container =
-        task.launch->definition->container_definitions(index);
+        task.task_template->definition->container_definitions(index);
     for (const v1::ContainerDependency& dependency : container.depends_on()) {
       waits.push_back(StrCat("Container ", container.name(), " starts after ",
                              dependency.container_name(), " reaches ", dependency.condition(),
@@ -94,7 +94,7 @@ void ShowShortfalls(const std::vector<Shortfall>& shortfalls,
   }
 }
 
-void ShowReport(const Call& call, const Cluster& cluster, const Report& report,
+void ShowReport(const Call& call, const Cluster& cluster, const StatusReport& report,
                 v1::Explanation& out) {
   if (report.placement) ShowDiagnosis(call.arns, cluster.name(), *report.placement, out);
   out.set_verdict(std::string(report.verdict));
@@ -111,7 +111,7 @@ void ShowProgress(const Call& call, const Task& task, v1::Explanation& out) {
   const auto since = [&](absl::Time time) { return ShortDuration(call.now() - time); };
   const auto say = [&](const char* verdict, const std::string& summary) {
     out.set_verdict(verdict);
-    out.set_summary(summary + ContainerNews(task));
+    out.set_summary(summary + ContainerProblems(task));
   };
   if (task.status == TaskStatus::kStopped) {
     say("STOPPED",
@@ -182,7 +182,7 @@ absl::Status ExplainInCluster(Call& call, const v1::ExplainRequest& request,
   const std::string& id = request.id();
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireClusterOf(call, id, request.cluster()));
   v1::Explanation& out = *response.mutable_explanation();
-  Reporter reporter(call.state, call.scheduler.rosters(), call.scheduler.placers(), call.now());
+  StatusReporter reporter(call.state, call.scheduler.service_tracker(), call.scheduler.placers(), call.now());
   ASSIGN_OR_RETURN(const TaskPtr task, FindTask(call, *cluster, id));
   if (task != nullptr) {
     response.set_arn(call.arns.OfTask(cluster->name(), task->id));
@@ -215,10 +215,10 @@ absl::Status ExplainInCluster(Call& call, const v1::ExplainRequest& request,
 absl::Status Explain(Call& call, const v1::ExplainRequest& request, v1::ExplainResponse& response) {
   RETURN_IF_ERROR(NamesJob(request.id()) ? ExplainJob(call, request, response)
                                          : ExplainInCluster(call, request, response));
-  if (!call.state.holding()) return absl::OkStatus();
+  if (!call.state.scheduling_paused()) return absl::OkStatus();
   v1::Explanation& out = *response.mutable_explanation();
   if (out.verdict() == NameOf(Verdict::kFits)) out.set_verdict(std::string(NameOf(Verdict::kHeld)));
-  out.set_summary(StrCat(HoldReason(call.state), " ", out.summary()));
+  out.set_summary(StrCat(SchedulingPauseReason(call.state), " ", out.summary()));
   return absl::OkStatus();
 }
 

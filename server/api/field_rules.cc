@@ -28,44 +28,44 @@ constexpr size_t kMaxTagKeyLength = 128;
 constexpr size_t kMaxTagValueLength = 256;
 
 // The path is built from its end as the search returns, so a valid request builds no path.
-struct Fault {
+struct FieldError {
   std::string path;
   std::string problem;
 };
 
-std::optional<Fault> FaultInString(const std::string& text, const FieldDescriptor& field) {
+std::optional<FieldError> ErrorInString(const std::string& text, const FieldDescriptor& field) {
   if (absl::StrContains(text, '\0')) {
-    return Fault{.problem = absl::StrCat(Quote(text), " holds a NUL character; remove it")};
+    return FieldError{.problem = absl::StrCat(Quote(text), " holds a NUL character; remove it")};
   }
   const std::string& choices = field.options().GetExtension(v1::choices);
   if (choices.empty() || text.empty()) return std::nullopt;
   for (const absl::string_view choice : absl::StrSplit(choices, ' ')) {
     if (choice == text) return std::nullopt;
   }
-  return Fault{.problem = absl::StrCat(Quote(text), " is not valid; use one of: ",
+  return FieldError{.problem = absl::StrCat(Quote(text), " is not valid; use one of: ",
                                        absl::StrReplaceAll(choices, {{" ", ", "}}))};
 }
 
-std::optional<Fault> FaultInMessage(const Message& message);
+std::optional<FieldError> ErrorInMessage(const Message& message);
 
-std::optional<Fault> FaultInSingle(const Message& message, const FieldDescriptor& field) {
+std::optional<FieldError> ErrorInSingle(const Message& message, const FieldDescriptor& field) {
   const Reflection& reflection = *message.GetReflection();
   if (field.type() == FieldDescriptor::TYPE_MESSAGE) {
-    return FaultInMessage(reflection.GetMessage(message, &field));
+    return ErrorInMessage(reflection.GetMessage(message, &field));
   }
   std::string scratch;
-  return FaultInString(reflection.GetStringReference(message, &field, &scratch), field);
+  return ErrorInString(reflection.GetStringReference(message, &field, &scratch), field);
 }
 
-std::optional<Fault> FaultInRepeated(const Message& message, const FieldDescriptor& field) {
+std::optional<FieldError> ErrorInRepeated(const Message& message, const FieldDescriptor& field) {
   const Reflection& reflection = *message.GetReflection();
   const int size = reflection.FieldSize(message, &field);
   std::string scratch;
   for (int i = 0; i < size; ++i) {
-    std::optional<Fault> fault =
+    std::optional<FieldError> fault =
         field.type() == FieldDescriptor::TYPE_MESSAGE
-            ? FaultInMessage(reflection.GetRepeatedMessage(message, &field, i))
-            : FaultInString(reflection.GetRepeatedStringReference(message, &field, i, &scratch),
+            ? ErrorInMessage(reflection.GetRepeatedMessage(message, &field, i))
+            : ErrorInString(reflection.GetRepeatedStringReference(message, &field, i, &scratch),
                             field);
     if (!fault) continue;
     const FieldDescriptor* key = field.is_map() ? field.message_type()->map_key() : nullptr;
@@ -80,7 +80,7 @@ std::optional<Fault> FaultInRepeated(const Message& message, const FieldDescript
   return std::nullopt;
 }
 
-std::optional<Fault> FaultInMessage(const Message& message) {
+std::optional<FieldError> ErrorInMessage(const Message& message) {
   std::vector<const FieldDescriptor*> present;
   message.GetReflection()->ListFields(message, &present);
   for (const FieldDescriptor* field : present) {
@@ -88,8 +88,8 @@ std::optional<Fault> FaultInMessage(const Message& message) {
         field->type() != FieldDescriptor::TYPE_MESSAGE) {
       continue;
     }
-    std::optional<Fault> fault =
-        field->is_repeated() ? FaultInRepeated(message, *field) : FaultInSingle(message, *field);
+    std::optional<FieldError> fault =
+        field->is_repeated() ? ErrorInRepeated(message, *field) : ErrorInSingle(message, *field);
     if (!fault) continue;
     fault->path = absl::StrCat(".", field->json_name(), fault->path);
     return fault;
@@ -115,7 +115,7 @@ absl::Status CheckTag(const std::string& path, const v1::Tag& tag) {
 }  // namespace
 
 absl::Status CheckStrings(const Message& request) {
-  const std::optional<Fault> fault = FaultInMessage(request);
+  const std::optional<FieldError> fault = ErrorInMessage(request);
   if (!fault) return absl::OkStatus();
   return InvalidParameter(absl::StripPrefix(fault->path, "."), fault->problem);
 }

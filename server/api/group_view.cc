@@ -40,14 +40,14 @@ void ShowSpec(const Group& group, v1::InstanceGroup& out) {
   }
 }
 
-void ShowTrouble(const Call& call, const Group& group, v1::InstanceGroup& out) {
-  for (const store::v1::Setback& setback : group.record.setbacks()) {
+void ShowGroupProblems(const Call& call, const Group& group, v1::InstanceGroup& out) {
+  for (const store::v1::Setback& backoff : group.record.setbacks()) {
     v1::LaunchFailure& failure = *out.add_launch_failures();
-    failure.set_type(setback.type());
-    failure.set_zone(setback.zone());
-    failure.set_reason(setback.reason());
-    failure.set_rounds(setback.rounds());
-    SetTime(absl::FromUnixMicros(setback.at()), *failure.mutable_at());
+    failure.set_type(backoff.type());
+    failure.set_zone(backoff.zone());
+    failure.set_reason(backoff.reason());
+    failure.set_rounds(backoff.rounds());
+    SetTime(absl::FromUnixMicros(backoff.at()), *failure.mutable_at());
   }
   const GroupStatus& status = call.scheduler.scaler().StatusOf(group);
   out.set_driver_failure(status.driver_failure);
@@ -104,7 +104,7 @@ void ShowGroup(const Call& call, const Group& group, v1::InstanceGroup& out) {
     out.set_target(out.target() + pool.target());
     *out.add_pools() = std::move(pool);
   }
-  ShowTrouble(call, group, out);
+  ShowGroupProblems(call, group, out);
 }
 
 void ShowMachine(const Call& call, const Machine& machine, v1::GroupMachine& out) {

@@ -6,20 +6,20 @@
 namespace berth {
 namespace {
 
-using Resources = google::protobuf::RepeatedPtrField<v1::Resource>;
+using ResourceList = google::protobuf::RepeatedPtrField<v1::Resource>;
 
 std::string FaultOf(const Gpu& gpu) {
   return gpu.fault.empty() && gpu.missing ? "the agent no longer finds it" : gpu.fault;
 }
 
-std::string AgentTrouble(const Instance& instance) {
+std::string AgentProblem(const Instance& instance) {
   if (!instance.active || instance.connected) return "";
   return instance.lost() ? "Its agent is lost. Its tasks stay until it returns or is deregistered."
                          : "Its agent is not connected.";
 }
 
 std::string StatusReason(const Instance& instance) {
-  if (!instance.active || !instance.connected) return AgentTrouble(instance);
+  if (!instance.active || !instance.connected) return AgentProblem(instance);
   if (instance.unaccounted) return "It takes no work until its agent has said what it runs.";
   if (!instance.IsAccountedFor())
     return "It runs tasks that the store does not know, and takes no work until they end.";
@@ -43,7 +43,7 @@ void ShowDrain(const Drain& drain, v1::Drain& out) {
 }
 
 // Shows what the instance has left after `usage`. As in ECS, the ports listed are the taken ones.
-void ShowResources(const Instance& instance, const Usage& usage, Resources& out) {
+void ShowResources(const Instance& instance, const Usage& usage, ResourceList& out) {
   const auto add = [&](const char* name, const char* type) -> v1::Resource& {
     v1::Resource& resource = *out.Add();
     resource.set_name(name);
@@ -128,7 +128,7 @@ void ShowInstanceHealth(const Instance& instance, v1::ContainerInstanceHealthSta
     check.set_status_reason(trouble);
     if (!trouble.empty()) out.set_overall_status("IMPAIRED");
   };
-  add("AGENT_CONNECTIVITY", AgentTrouble(instance));
+  add("AGENT_CONNECTIVITY", AgentProblem(instance));
   if (instance.short_of_disk()) add("CONTAINER_RUNTIME", instance.disk_shortage);
   if (instance.gpus.empty()) return;
   std::vector<std::string> faults;

@@ -27,7 +27,7 @@ absl::Status ListContainerInstances(Call& call, const v1::ListContainerInstances
   const auto& instances = cluster->instances;
   for (auto it = instances.upper_bound(ReadBigEndian(page.after())); it != instances.end(); ++it) {
     const Instance& instance = *it->second;
-    const bool matches = Passes(request.status(), StatusOf(instance)) &&
+    const bool matches = PassesFilter(request.status(), StatusOf(instance)) &&
                          (!filter || filter->Matches(InstanceSubject(instance, instance.usage)));
     if (!page.Admit(BigEndian(it->first), matches)) break;
     if (matches) {
@@ -75,7 +75,7 @@ absl::Status DeregisterContainerInstance(Call& call,
       std::ssize(instance->unknown_tasks) +
       std::count_if(instance->tasks.begin(), instance->tasks.end(), [&](const auto& entry) {
         // Daemons that outlast a drain run until the instance is removed.
-        return !entry.second->launch->daemon() || !instance->drain || !instance->drain->completed();
+        return !entry.second->task_template->daemon() || !instance->drain || !instance->drain->completed();
       });
   if (instance->unaccounted && !request.force()) {
     return EcsError(

@@ -213,7 +213,7 @@ absl::StatusOr<const Definition*> RunnableDefinition(const Call& call,
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Launch>> MakeLaunch(const Call& call, const Cluster& cluster,
+absl::StatusOr<std::shared_ptr<const TaskTemplate>> MakeTaskTemplate(const Call& call, const Cluster& cluster,
                                                          const v1::RunTaskRequest& request) {
   ASSIGN_OR_RETURN(const Definition* definition, RunnableDefinition(call, request));
   const v1::TaskDefinition& document = *definition->document;
@@ -242,7 +242,7 @@ absl::StatusOr<std::shared_ptr<const Launch>> MakeLaunch(const Call& call, const
   RETURN_IF_ERROR(AddTags(*definition, request, launch));
   RETURN_IF_ERROR(AddProviders(call, cluster, request, launch));
   RETURN_IF_ERROR(AddWaitingAndLimits(request, launch));
-  return call.state.InternLaunch(launch.SerializeAsString());
+  return call.state.InternTaskTemplate(launch.SerializeAsString());
 }
 
 }  // namespace berth

@@ -32,14 +32,14 @@ absl::string_view ClusterName(absl::string_view name_or_arn) {
 
 const Cluster* FindCluster(const Call& call, absl::string_view name_or_arn) {
   const absl::string_view name = ClusterName(name_or_arn);
-  return call.caller->Reaches(name) ? call.state.FindCluster(name) : nullptr;
+  return call.caller->CanAccess(name) ? call.state.FindCluster(name) : nullptr;
 }
 
 absl::StatusOr<const Cluster*> RequireCluster(const Call& call, absl::string_view name_or_arn) {
   const Cluster* cluster = FindCluster(call, name_or_arn);
   if (cluster != nullptr && cluster->record.active()) return cluster;
-  if (const absl::string_view name = ClusterName(name_or_arn); !call.caller->Reaches(name)) {
-    return OutOfReach(*call.caller, "cluster " + Quote(name));
+  if (const absl::string_view name = ClusterName(name_or_arn); !call.caller->CanAccess(name)) {
+    return OutOfScope(*call.caller, "cluster " + Quote(name));
   }
   return EcsError(
       absl::StatusCode::kNotFound, "ClusterNotFoundException",
@@ -119,7 +119,7 @@ absl::StatusOr<std::optional<Instance>> FindFormerInstance(const Call& call, con
   if (const Instance* leaving = call.state.FindInstance(*id)) {
     instance = *leaving;
   } else {
-    ASSIGN_OR_RETURN(const std::optional<ShelfEntry> entry,
+    ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry,
                      call.archive.former_instances().Find(id->ToBytes()));
     if (!entry) return std::nullopt;
     ASSIGN_OR_RETURN(instance, DecodeInstance(entry->record));
@@ -129,7 +129,7 @@ absl::StatusOr<std::optional<Instance>> FindFormerInstance(const Call& call, con
 
 absl::StatusOr<TaskPtr> FindTask(const Call& call, TaskId id) {
   if (const Task* live = call.state.FindTask(id)) return TaskPtr(TaskPtr(), live);
-  ASSIGN_OR_RETURN(const std::optional<ShelfEntry> entry,
+  ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry,
                    call.archive.stopped_tasks().Find(id.ToBytes()));
   if (!entry) return nullptr;
   ASSIGN_OR_RETURN(Task stopped, call.state.DecodeTask(entry->record));

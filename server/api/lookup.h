@@ -66,7 +66,7 @@ std::pair<const Service*, const Deployment*> FindDeployment(const Call& call,
                                                             absl::string_view reference);
 
 // An empty filter lets everything pass.
-inline bool Passes(absl::string_view filter, absl::string_view value) {
+inline bool PassesFilter(absl::string_view filter, absl::string_view value) {
   return filter.empty() || filter == value;
 }
 

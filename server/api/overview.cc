@@ -40,8 +40,8 @@ void SurveyServices(const Call& call, const Cluster& cluster, v1::SurveyClusterR
     for (const auto& [name, service] : cluster.services) {
       if (out.services_size() == kMaxSurveyedServices) return;
       if (!service->active()) continue;
-      const Roster& roster = call.scheduler.rosters().Of(*service);
-      const ServiceState state = StateOf(roster);
+      const ServiceTasks& tasks = call.scheduler.service_tracker().Of(*service);
+      const ServiceState state = StateOf(tasks);
       if ((state == ServiceState::kSteady) != steady) continue;
       const Deployment& primary = service->primary();
       v1::ServiceProgress& shown = *out.add_services();
@@ -49,9 +49,9 @@ void SurveyServices(const Call& call, const Cluster& cluster, v1::SurveyClusterR
       shown.set_daemon(service->daemon());
       shown.set_state(StateName(state));
       shown.set_task_definition(primary.document().task_definition());
-      shown.set_desired(roster.desired());
-      shown.set_ready(roster.ready());
-      shown.set_updated(roster.CountsOf(primary.id()).running);
+      shown.set_desired(tasks.desired());
+      shown.set_ready(tasks.ready());
+      shown.set_updated(tasks.CountsOf(primary.id()).running);
       SetTime(absl::FromUnixMicros(primary.created_at()), *shown.mutable_deployed_at());
     }
   }
@@ -79,7 +79,7 @@ bool ShowsQueue(const Call& call, const JobQueue& queue, const Cluster& cluster)
   for (const v1::ComputeEnvironmentOrder& entry : queue.document().compute_environment_order()) {
     const std::string& name =
         call.state.jobs().FindEnvironment(entry.compute_environment())->cluster();
-    if (!call.caller->Reaches(name)) return false;
+    if (!call.caller->CanAccess(name)) return false;
     feeds |= name == cluster.name();
   }
   return feeds;
@@ -105,10 +105,10 @@ void GroupRunnable(const JobQueue& queue, std::vector<JobGroup>& groups) {
 void SurveyJobs(const Call& call, const Cluster& cluster, v1::SurveyClusterResponse& out) {
   std::vector<JobGroup> groups;
   for (const auto& [name, queue] : call.state.jobs().queues()) {
-    if (!InReach(call, queue)) continue;
+    if (!CallerCanSee(call, queue)) continue;
     if (!ShowsQueue(call, queue, cluster)) continue;
     out.add_job_queues(name);
-    out.set_runnable_jobs(out.runnable_jobs() + queue.load.pieces[JobStatus::kRunnable]);
+    out.set_runnable_jobs(out.runnable_jobs() + queue.load.elements[JobStatus::kRunnable]);
     GroupRunnable(queue, groups);
   }
   KeepFirst(groups, kMaxSurveyedJobGroups, [](const JobGroup& group) {

@@ -24,13 +24,13 @@ absl::StatusOr<Page> Page::Open(absl::string_view listing, absl::string_view tok
   return page;
 }
 
-bool Page::Admit(absl::string_view position, bool matches, int32_t effort) {
-  if ((matches && room_ == 0) || effort_ >= kMaxEffort) {
+bool Page::Admit(absl::string_view position, bool matches, int32_t scan_cost) {
+  if ((matches && room_ == 0) || scan_cost_ >= kMaxScanCost) {
     more_ = true;
     return false;
   }
   room_ -= matches ? 1 : 0;
-  effort_ += effort;
+  scan_cost_ += scan_cost;
   last_.assign(position.data(), position.size());
   return true;
 }

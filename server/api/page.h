@@ -18,7 +18,7 @@ class Page {
 
   // A filter that matches little must not hold up the engine, so a page also ends after this much
   // work, in records looked at.
-  static constexpr int32_t kMaxEffort = 20'000;
+  static constexpr int32_t kMaxScanCost = 20'000;
 
   // `listing` names what is listed, so that another listing's token is refused.
   template <typename Request>
@@ -32,7 +32,7 @@ class Page {
 
   // Call this for each candidate in order, with whether it matches the filters. It returns false if
   // the page is full, in which case the candidate belongs to the next page.
-  bool Admit(absl::string_view position, bool matches, int32_t effort = 1);
+  bool Admit(absl::string_view position, bool matches, int32_t scan_cost = 1);
 
   // Returns the token of the next page, or an empty string if Admit refused no candidate.
   std::string NextToken() const;
@@ -45,7 +45,7 @@ class Page {
   std::string after_;
   std::string last_;
   int32_t room_ = 0;
-  int32_t effort_ = 0;
+  int32_t scan_cost_ = 0;
   bool more_ = false;
 };
 

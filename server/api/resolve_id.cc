@@ -24,7 +24,7 @@ using Matches = absl::btree_set<std::string>;
 
 absl::Status MatchTasks(const Call& call, const Cluster& cluster, const std::string& prefix,
                         Matches& matches) {
-  const std::optional<TaskId> lowest = LowestWith<TaskId>(prefix);
+  const std::optional<TaskId> lowest = LowestIdWithPrefix<TaskId>(prefix);
   if (!lowest) return absl::OkStatus();
   std::vector<TaskId> candidates;
   const auto offer = [&](TaskId id) {

@@ -23,17 +23,17 @@ constexpr int32_t kMaxTasksShown = 1000;
 constexpr size_t kMaxBytesShown = size_t{3} << 20;
 
 // Each task's record holds a copy of its template, so one call's total is limited.
-constexpr size_t kMaxLaunchBytesPerCall = size_t{64} << 20;
+constexpr size_t kMaxTemplateBytesPerCall = size_t{64} << 20;
 
 constexpr size_t kMaxAdmissions = 10'000;
 constexpr size_t kMaxLiveTasks = 5'000'000;
 
-absl::Status CheckLoad(const Call& call, const Launch& launch, int32_t count) {
-  if (launch.encoded.size() * count > kMaxLaunchBytesPerCall) {
+absl::Status CheckLoad(const Call& call, const TaskTemplate& task_template, int32_t count) {
+  if (task_template.encoded.size() * count > kMaxTemplateBytesPerCall) {
     return InvalidParameter("count", WithCommas(count),
                             " tasks with overrides and tags this large ",
                             "are too much for one call; ask for at most ",
-                            WithCommas(kMaxLaunchBytesPerCall / launch.encoded.size()));
+                            WithCommas(kMaxTemplateBytesPerCall / task_template.encoded.size()));
   }
   if (call.scheduler.admissions().size() >= kMaxAdmissions) {
     return absl::ResourceExhaustedError("too many calls are being placed; try again shortly");
@@ -46,7 +46,7 @@ absl::Status CheckLoad(const Call& call, const Launch& launch, int32_t count) {
   return absl::OkStatus();
 }
 
-void ShowRefusal(const Call& call, const std::string& cluster, const Refusal& refusal,
+void ShowRefusal(const Call& call, const std::string& cluster, const AdmissionRefusal& refusal,
                  v1::Failure& out) {
   if (refusal.diagnosis.nearest) {
     out.set_arn(call.arns.OfInstance(cluster, refusal.diagnosis.nearest->instance));
@@ -87,18 +87,18 @@ absl::StatusOr<std::unique_ptr<v1::RunTaskResponse>> ShowReceipt(
   return response;
 }
 
-absl::Status DryRun(Call& call, const Launch& launch, int32_t count, const Reply& reply) {
+absl::Status DryRun(Call& call, const TaskTemplate& task_template, int32_t count, const Reply& reply) {
   Placers& placers = call.scheduler.placers();
-  ASSIGN_OR_RETURN(const std::shared_ptr<const Shape> shape, placers.Compile(launch));
-  const Rehearsal rehearsal = placers.For(launch.record.cluster()).Rehearse(launch, *shape, count);
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Shape> shape, placers.Compile(task_template));
+  const DryRunResult dry_run = placers.For(task_template.record.cluster()).DryRun(task_template, *shape, count);
   auto response = std::make_unique<v1::RunTaskResponse>();
   v1::Explanation& explanation = *response->mutable_explanation();
-  const std::string& cluster = launch.record.cluster();
-  if (rehearsal.rest) {
-    ShowDiagnosis(call.arns, cluster, *rehearsal.rest, explanation);
-    if (rehearsal.fitting > 0) {
+  const std::string& cluster = task_template.record.cluster();
+  if (dry_run.rest) {
+    ShowDiagnosis(call.arns, cluster, *dry_run.rest, explanation);
+    if (dry_run.fitting > 0) {
       explanation.set_summary(
-          absl::StrCat("Only ", WithCommas(rehearsal.fitting), " of ", WithCommas(count),
+          absl::StrCat("Only ", WithCommas(dry_run.fitting), " of ", WithCommas(count),
                        " would start now. For the next: ", explanation.summary()));
     }
   } else {
@@ -112,16 +112,16 @@ absl::Status DryRun(Call& call, const Launch& launch, int32_t count, const Reply
 }
 
 // The state of a RunTask call, from its admission to its reply.
-struct Run {
-  void OnProgress(const Outcome& outcome) {
+struct PendingRunTask {
+  void OnProgress(const AdmissionResult& outcome) {
     for (; tasks_seen < outcome.tasks.size(); ++tasks_seen) {
       receipt.add_task_ids(outcome.tasks[tasks_seen].ToBytes());
     }
-    const std::string& cluster = launch->record.cluster();
-    for (const Refusal& refusal : outcome.refusals) {
+    const std::string& cluster = task_template->record.cluster();
+    for (const AdmissionRefusal& refusal : outcome.refusals) {
       ShowRefusal(call, cluster, refusal, *receipt.add_failures());
     }
-    receipt.set_unfinished_launch(outcome.complete ? "" : launch->encoded);
+    receipt.set_unfinished_launch(outcome.complete ? "" : task_template->encoded);
     if (token) token->Save(call, receipt);
     if (!outcome.complete) return;
 
@@ -148,17 +148,17 @@ struct Run {
   Call call;
   Reply reply;
   int32_t count = 0;
-  std::shared_ptr<const Launch> launch;
+  std::shared_ptr<const TaskTemplate> task_template;
   std::optional<ClientToken> token;
   store::v1::Receipt receipt;
   size_t tasks_seen = 0;
 };
 
-absl::Status Admit(Call& call, const std::shared_ptr<Run>& run) {
+absl::Status Admit(Call& call, const std::shared_ptr<PendingRunTask>& run) {
   const int32_t remaining = run->count - run->receipt.task_ids_size();
-  RETURN_IF_ERROR(CheckLoad(call, *run->launch, remaining));
+  RETURN_IF_ERROR(CheckLoad(call, *run->task_template, remaining));
   RETURN_IF_ERROR(call.scheduler.admissions().Submit(
-      {.launch = run->launch, .count = remaining, .on_progress = [run](const Outcome& outcome) {
+      {.task_template = run->task_template, .count = remaining, .on_progress = [run](const AdmissionResult& outcome) {
          run->OnProgress(outcome);
        }}));
   if (run->token) call.tokens_in_flight[run->token->name()];
@@ -187,10 +187,10 @@ absl::Status RunTask(Call& call, const v1::RunTaskRequest& request, const Reply&
   const int32_t count = request.has_count() ? request.count() : 1;
   RETURN_IF_ERROR(
       CheckRange("count", count, 1, call.wire == Wire::kGrpc ? kMaxCount : kMaxTasksShown));
-  auto run = std::make_shared<Run>(Run{call, reply, count});
+  auto run = std::make_shared<PendingRunTask>(PendingRunTask{call, reply, count});
 
   if (!request.client_token().empty() && !request.dry_run()) {
-    ASSIGN_OR_RETURN(run->token, ClientToken::Look(call, *cluster, request));
+    ASSIGN_OR_RETURN(run->token, ClientToken::Find(call, *cluster, request));
     if (const auto twin = call.tokens_in_flight.find(run->token->name());
         twin != call.tokens_in_flight.end()) {
       twin->second.emplace_back([call, request, reply]() mutable {
@@ -205,14 +205,14 @@ absl::Status RunTask(Call& call, const v1::RunTaskRequest& request, const Reply&
         reply(ShowReceipt(call, count, run->receipt));
         return absl::OkStatus();
       }
-      ASSIGN_OR_RETURN(run->launch, call.state.InternLaunch(run->receipt.unfinished_launch()));
+      ASSIGN_OR_RETURN(run->task_template, call.state.InternTaskTemplate(run->receipt.unfinished_launch()));
       return Admit(call, run);
     }
   }
 
-  ASSIGN_OR_RETURN(run->launch, MakeLaunch(call, *cluster, request));
-  if (request.dry_run()) return DryRun(call, *run->launch, count, reply);
-  if (cluster->instances.empty() && !run->launch->record.waits()) {
+  ASSIGN_OR_RETURN(run->task_template, MakeTaskTemplate(call, *cluster, request));
+  if (request.dry_run()) return DryRun(call, *run->task_template, count, reply);
+  if (cluster->instances.empty() && !run->task_template->record.waits()) {
     return EcsError(absl::StatusCode::kFailedPrecondition, "InvalidParameterException",
                     absl::StrCat("No Container Instances were found in your cluster. Start `berth ",
                                  "agent --cluster ", cluster->name(),
@@ -230,12 +230,12 @@ absl::Status StartTask(Call& call, const v1::StartTaskRequest& request, const Re
   RETURN_IF_ERROR(
       CheckCount("containerInstances", request.container_instances_size(), 1, kMaxTargets));
   Admission admission;
-  ASSIGN_OR_RETURN(admission.launch, MakeLaunch(call, *cluster, AsRunTask(request)));
-  if (admission.launch->record.waits()) {
+  ASSIGN_OR_RETURN(admission.task_template, MakeTaskTemplate(call, *cluster, AsRunTask(request)));
+  if (admission.task_template->record.waits()) {
     return InvalidParameter("tags[berth:wait]", "a task for a named instance cannot wait; use ",
                             "RunTask with the constraint ec2InstanceId == NAME");
   }
-  RETURN_IF_ERROR(CheckLoad(call, *admission.launch, request.container_instances_size()));
+  RETURN_IF_ERROR(CheckLoad(call, *admission.task_template, request.container_instances_size()));
   v1::StartTaskResponse missing;
   for (const std::string& reference : request.container_instances()) {
     if (const Instance* instance = FindInstance(call, *cluster, reference)) {
@@ -249,13 +249,13 @@ absl::Status StartTask(Call& call, const v1::StartTaskRequest& request, const Re
     if (former) failure.set_reason("INACTIVE");
   }
   admission.count = static_cast<int32_t>(admission.targets.size());
-  admission.on_progress = [call, cluster, missing, reply](const Outcome& outcome) {
+  admission.on_progress = [call, cluster, missing, reply](const AdmissionResult& outcome) {
     if (!outcome.complete) return;
     auto response = std::make_unique<v1::StartTaskResponse>(missing);
     for (const TaskId id : outcome.tasks) {
       ShowTask(call.arns, *call.state.FindTask(id), /*with_tags=*/true, *response->add_tasks());
     }
-    for (const Refusal& refusal : outcome.refusals) {
+    for (const AdmissionRefusal& refusal : outcome.refusals) {
       ShowRefusal(call, cluster->name(), refusal, *response->add_failures());
     }
     reply(std::move(response));

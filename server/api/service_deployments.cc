@@ -53,7 +53,7 @@ absl::Status ListServiceDeployments(Call& call, const v1::ListServiceDeployments
     const std::string position = BigEndian(~deployment->id());
     if (position <= page.after()) continue;
     v1::ServiceDeployment whole;
-    ShowRollout(call, *service, *deployment, whole);
+    ShowServiceDeployment(call, *service, *deployment, whole);
     const bool matches =
         IsIn(request.created_at(), deployment->created_at()) &&
         (request.status().empty() || std::ranges::count(request.status(), whole.status()) > 0);
@@ -77,7 +77,7 @@ absl::Status ListServiceDeployments(Call& call, const v1::ListServiceDeployments
 absl::Status DescribeServiceDeployments(Call& call,
                                         const v1::DescribeServiceDeploymentsRequest& request,
                                         v1::DescribeServiceDeploymentsResponse& response) {
-  return DescribeEach(call, "serviceDeploymentArns", request.service_deployment_arns(), ShowRollout,
+  return DescribeEach(call, "serviceDeploymentArns", request.service_deployment_arns(), ShowServiceDeployment,
                       *response.mutable_service_deployments(), *response.mutable_failures());
 }
 

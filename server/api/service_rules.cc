@@ -59,13 +59,13 @@ absl::Status NormalizeLimits(bool daemon, v1::DeploymentConfiguration& limits) {
 using Policies = absl::btree_map<std::string, const ServicePolicy*>;
 
 // Extends `path` along berth:after, and returns true if that leads back to its start.
-bool CloseCycle(const Policies& daemons, std::vector<std::string>& path,
+bool FindCycle(const Policies& daemons, std::vector<std::string>& path,
                 absl::btree_set<std::string>& seen) {
   const auto daemon = daemons.find(path.back());
   if (daemon == daemons.end() || !seen.insert(daemon->first).second) return false;
   for (const std::string& earlier : daemon->second->after) {
     path.push_back(earlier);
-    if (earlier == path.front() || CloseCycle(daemons, path, seen)) return true;
+    if (earlier == path.front() || FindCycle(daemons, path, seen)) return true;
     path.pop_back();
   }
   return false;
@@ -83,7 +83,7 @@ absl::Status CheckDaemonOrder(const Cluster& cluster, const std::string& name,
   for (const std::string& earlier : policy.after)
     RETURN_IF_ERROR(CheckName("tags[berth:after]", earlier));
   std::vector<std::string> path{name};
-  if (absl::btree_set<std::string> seen; CloseCycle(daemons, path, seen)) {
+  if (absl::btree_set<std::string> seen; FindCycle(daemons, path, seen)) {
     return InvalidParameter("tags[berth:after]",
                             "the daemons would form a cycle: ", absl::StrJoin(path, " after "),
                             "; remove one of these");
@@ -205,7 +205,7 @@ Request SplitOffRevision(Request& service) {
   return revision;
 }
 
-Request WholeRequest(const Service& service) {
+Request FullServiceRequest(const Service& service) {
   Request whole = service.record.document();
   whole.MergeFrom(service.primary().document());
   return whole;
@@ -259,8 +259,8 @@ absl::StatusOr<Deployment> MakeDeployment(const Call& call, const Cluster& clust
   }
   Deployment deployment;
   deployment.set_id(call.transaction.NextDeploymentId());
-  ASSIGN_OR_RETURN(const std::shared_ptr<const Launch> plain,
-                   MakeLaunch(call, cluster, TaskRequestOf(service, revision, deployment.id())));
+  ASSIGN_OR_RETURN(const std::shared_ptr<const TaskTemplate> plain,
+                   MakeTaskTemplate(call, cluster, TaskRequestOf(service, revision, deployment.id())));
   RETURN_IF_ERROR(CheckTraffic(revision, *plain->definition));
   RETURN_IF_ERROR(call.scheduler.placers().Compile(*plain).status());
 

@@ -10,7 +10,7 @@ namespace berth {
 // SplitOffRevision moves the fields that tasks are made from into a document of their own, and
 // FullServiceRequest merges them back.
 v1::CreateServiceRequest SplitOffRevision(v1::CreateServiceRequest& service);
-v1::CreateServiceRequest WholeRequest(const Service& service);
+v1::CreateServiceRequest FullServiceRequest(const Service& service);
 
 // Checks all fields but those that SplitOffRevision takes, and fills in ECS's defaults.
 absl::Status NormalizeService(const Cluster& cluster, v1::CreateServiceRequest& service);

@@ -10,16 +10,16 @@ namespace berth {
 enum class ServiceState { kSteady, kDegraded, kDeploying, kFailed };
 
 // Returns how many tasks should be ready and are not.
-inline int32_t MissingTasks(const Roster& roster) {
-  return std::max(roster.desired() - roster.ready(), 0) +
-         static_cast<int32_t>(roster.hosts_too_small.size());
+inline int32_t MissingTasks(const ServiceTasks& tasks) {
+  return std::max(tasks.desired() - tasks.ready(), 0) +
+         static_cast<int32_t>(tasks.hosts_too_small.size());
 }
 
-inline ServiceState StateOf(const Roster& roster) {
-  const Deployment::Rollout rollout = roster.service.primary().rollout();
+inline ServiceState StateOf(const ServiceTasks& tasks) {
+  const Deployment::Rollout rollout = tasks.service.primary().rollout();
   if (rollout == Deployment::ROLLOUT_FAILED) return ServiceState::kFailed;
   if (rollout == Deployment::ROLLOUT_IN_PROGRESS) return ServiceState::kDeploying;
-  return MissingTasks(roster) > 0 ? ServiceState::kDegraded : ServiceState::kSteady;
+  return MissingTasks(tasks) > 0 ? ServiceState::kDegraded : ServiceState::kSteady;
 }
 
 }  // namespace berth

@@ -43,19 +43,19 @@ std::string RolloutReason(const Deployment& deployment) {
                                      : deployment.reason();
 }
 
-int32_t DesiredOf(const Roster& roster, uint64_t deployment) {
-  const Roster::Counts counts = roster.CountsOf(deployment);
-  return deployment == roster.service.record.primary() ? roster.desired()
+int32_t DesiredOf(const ServiceTasks& tasks, uint64_t deployment) {
+  const ServiceTasks::Counts counts = tasks.CountsOf(deployment);
+  return deployment == tasks.service.record.primary() ? tasks.desired()
                                                        : counts.running + counts.pending;
 }
 
-void ShowDeployment(const Call& call, const Roster& roster, const Deployment& deployment,
+void ShowDeployment(const Call& call, const ServiceTasks& tasks, const Deployment& deployment,
                     v1::Deployment& out) {
-  const Roster::Counts counts = roster.CountsOf(deployment.id());
+  const ServiceTasks::Counts counts = tasks.CountsOf(deployment.id());
   out.set_id(DeploymentName(deployment.id()));
-  out.set_status(deployment.id() == roster.service.record.primary() ? "PRIMARY" : "ACTIVE");
+  out.set_status(deployment.id() == tasks.service.record.primary() ? "PRIMARY" : "ACTIVE");
   ShowTemplate(call, deployment.document(), out);
-  out.set_desired_count(DesiredOf(roster, deployment.id()));
+  out.set_desired_count(DesiredOf(tasks, deployment.id()));
   out.set_pending_count(counts.pending);
   out.set_running_count(counts.running);
   out.set_failed_tasks(deployment.failed_tasks());
@@ -64,30 +64,30 @@ void ShowDeployment(const Call& call, const Roster& roster, const Deployment& de
   out.set_rollout_state(WithoutPrefix(Deployment::Rollout_Name(deployment.rollout())));
   out.set_rollout_state_reason(RolloutReason(deployment));
   out.set_service_deployment_arn(
-      ArnOf(call, roster.service, "service-deployment", deployment.id()));
+      ArnOf(call, tasks.service, "service-deployment", deployment.id()));
 }
 
-void ShowSummary(const Call& call, const Roster& roster, uint64_t deployment,
+void ShowSummary(const Call& call, const ServiceTasks& tasks, uint64_t deployment,
                  v1::ServiceRevisionSummary& out) {
-  out.set_arn(ArnOf(call, roster.service, "service-revision", deployment));
-  out.set_requested_task_count(DesiredOf(roster, deployment));
-  out.set_running_task_count(roster.CountsOf(deployment).running);
-  out.set_pending_task_count(roster.CountsOf(deployment).pending);
+  out.set_arn(ArnOf(call, tasks.service, "service-revision", deployment));
+  out.set_requested_task_count(DesiredOf(tasks, deployment));
+  out.set_running_task_count(tasks.CountsOf(deployment).running);
+  out.set_pending_task_count(tasks.CountsOf(deployment).pending);
 }
 
-void ShowDeployments(const Call& call, const Roster& roster, v1::Service& out) {
-  const Service& service = roster.service;
-  for (const auto& [id, counts] : roster.deployments()) {
+void ShowDeployments(const Call& call, const ServiceTasks& tasks, v1::Service& out) {
+  const Service& service = tasks.service;
+  for (const auto& [id, counts] : tasks.deployments()) {
     out.set_running_count(out.running_count() + counts.running);
     out.set_pending_count(out.pending_count() + counts.pending);
   }
   if (service.record.status() == store::v1::Service::STATUS_INACTIVE) return;
-  ShowDeployment(call, roster, service.primary(), *out.add_deployments());
+  ShowDeployment(call, tasks, service.primary(), *out.add_deployments());
   const auto& deployments = service.record.deployments();
   for (auto older = deployments.rbegin(); older != deployments.rend(); ++older) {
-    if (older->id() == service.record.primary() || roster.CountsOf(older->id()).present == 0)
+    if (older->id() == service.record.primary() || tasks.CountsOf(older->id()).present == 0)
       continue;
-    ShowDeployment(call, roster, *older, *out.add_deployments());
+    ShowDeployment(call, tasks, *older, *out.add_deployments());
   }
   out.set_current_service_deployment(
       ArnOf(call, service, "service-deployment", deployments.rbegin()->id()));
@@ -108,13 +108,13 @@ void ShowService(const Call& call, const Service& service, bool with_tags, v1::S
   const store::v1::Service& record = service.record;
   const v1::CreateServiceRequest& document = record.document();
   const v1::CreateServiceRequest& revision = service.primary().document();
-  const Roster& roster = call.scheduler.rosters().Of(service);
+  const ServiceTasks& tasks = call.scheduler.service_tracker().Of(service);
   out.set_service_arn(ArnOf(call, service));
   out.set_service_name(service.name());
   out.set_cluster_arn(call.arns.OfCluster(service.cluster()));
   out.set_status(WithoutPrefix(store::v1::Service::Status_Name(record.status())));
   out.set_scheduling_strategy(document.scheduling_strategy());
-  out.set_desired_count(roster.desired());
+  out.set_desired_count(tasks.desired());
   *out.mutable_deployment_configuration() = service.limits();
   out.set_health_check_grace_period_seconds(document.health_check_grace_period_seconds());
   out.mutable_deployment_controller()->set_type("ECS");
@@ -133,7 +133,7 @@ void ShowService(const Call& call, const Service& service, bool with_tags, v1::S
   *out.mutable_service_registries() = revision.service_registries();
   *out.mutable_placement_constraints() = revision.placement_constraints();
   *out.mutable_placement_strategy() = revision.placement_strategy();
-  ShowDeployments(call, roster, out);
+  ShowDeployments(call, tasks, out);
 
   uint64_t number = record.event_count();
   for (auto event = record.events().rbegin(); event != record.events().rend(); ++event) {
@@ -144,9 +144,9 @@ void ShowService(const Call& call, const Service& service, bool with_tags, v1::S
   }
 }
 
-void ShowRollout(const Call& call, const Service& service, const Deployment& deployment,
+void ShowServiceDeployment(const Call& call, const Service& service, const Deployment& deployment,
                  v1::ServiceDeployment& out) {
-  const Roster& roster = call.scheduler.rosters().Of(service);
+  const ServiceTasks& tasks = call.scheduler.service_tracker().Of(service);
   out.set_service_deployment_arn(ArnOf(call, service, "service-deployment", deployment.id()));
   out.set_service_arn(ArnOf(call, service));
   out.set_cluster_arn(call.arns.OfCluster(service.cluster()));
@@ -155,9 +155,9 @@ void ShowRollout(const Call& call, const Service& service, const Deployment& dep
   SetMicros(deployment.updated_at(), *out.mutable_updated_at());
   if (deployment.finished_at() != 0)
     SetMicros(deployment.finished_at(), *out.mutable_finished_at());
-  ShowSummary(call, roster, deployment.id(), *out.mutable_target_service_revision());
-  for (const auto& [id, counts] : roster.deployments()) {
-    if (id < deployment.id()) ShowSummary(call, roster, id, *out.add_source_service_revisions());
+  ShowSummary(call, tasks, deployment.id(), *out.mutable_target_service_revision());
+  for (const auto& [id, counts] : tasks.deployments()) {
+    if (id < deployment.id()) ShowSummary(call, tasks, id, *out.add_source_service_revisions());
   }
   out.set_status(WithoutPrefix(Deployment::Outcome_Name(deployment.outcome())));
   out.set_status_reason(deployment.reason());
@@ -174,7 +174,7 @@ void ShowRollout(const Call& call, const Service& service, const Deployment& dep
                          ? "MONITORING"
                          : "MONITORING_COMPLETE");
   breaker.set_failure_count(deployment.failed_tasks());
-  breaker.set_threshold(BreakerThreshold(roster.desired()));
+  breaker.set_threshold(BreakerThreshold(tasks.desired()));
 }
 
 void ShowRevision(const Call& call, const Service& service, const Deployment& deployment,

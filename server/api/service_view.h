@@ -14,7 +14,7 @@ std::string ArnOf(const Call& call, const Service& service, absl::string_view ki
                   uint64_t deployment);
 
 void ShowService(const Call& call, const Service& service, bool with_tags, v1::Service& out);
-void ShowRollout(const Call& call, const Service& service, const Deployment& deployment,
+void ShowServiceDeployment(const Call& call, const Service& service, const Deployment& deployment,
                  v1::ServiceDeployment& out);
 void ShowRevision(const Call& call, const Service& service, const Deployment& deployment,
                   v1::ServiceRevision& out);

@@ -121,7 +121,7 @@ absl::Status UpdateService(Call& call, const v1::UpdateServiceRequest& request,
                    RequireService(call, request.cluster(), "service", request.service()));
   if (!service->active()) return NotActive(*service);
   const Cluster& cluster = *call.state.FindCluster(service->cluster());
-  v1::CreateServiceRequest document = WholeRequest(*service);
+  v1::CreateServiceRequest document = FullServiceRequest(*service);
   RETURN_IF_ERROR(ApplyUpdate(call, request, document));
   RETURN_IF_ERROR(NormalizeService(cluster, document));
   v1::CreateServiceRequest revision = SplitOffRevision(document);
@@ -181,8 +181,8 @@ absl::Status ListServices(Call& call, const v1::ListServicesRequest& request,
     const Service& service = *it->second;
     const bool matches =
         service.record.status() != ServiceRecord::STATUS_INACTIVE &&
-        Passes(request.launch_type(), service.launch->record.launch_type()) &&
-        Passes(request.scheduling_strategy(), service.record.document().scheduling_strategy());
+        PassesFilter(request.launch_type(), service.task_template->record.launch_type()) &&
+        PassesFilter(request.scheduling_strategy(), service.record.document().scheduling_strategy());
     if (!page.Admit(it->first, matches)) break;
     if (matches) response.add_service_arns(ArnOf(call, service));
   }

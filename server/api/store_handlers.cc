@@ -54,7 +54,7 @@ absl::Status DescribeStore(Call& call, const v1::DescribeStoreRequest& /*request
     SetTime(absl::FromUnixMicros(meta.restore().backup_at()),
             *response.mutable_restored_backup_at());
   }
-  response.set_hold_reason(HoldReason(call.state));
+  response.set_hold_reason(SchedulingPauseReason(call.state));
   for (const auto& [name, cluster] : call.state.clusters()) {
     response.set_unknown_tasks(response.unknown_tasks() + cluster->totals.unknown_tasks);
     response.set_unaccounted_instances(response.unaccounted_instances() +
@@ -65,8 +65,8 @@ absl::Status DescribeStore(Call& call, const v1::DescribeStoreRequest& /*request
 
 absl::Status ResumeScheduling(Call& call, const v1::ResumeSchedulingRequest& /*request*/,
                               v1::ResumeSchedulingResponse& response) {
-  response.set_was_held(call.state.holding());
-  if (response.was_held()) call.transaction.EndHold();
+  response.set_was_held(call.state.scheduling_paused());
+  if (response.was_held()) call.transaction.ResumeScheduling();
   return absl::OkStatus();
 }
 

@@ -10,9 +10,9 @@
 namespace berth {
 
 // The far end of a stream. Safe to use from any thread, and after the stream has ended.
-class Peer {
+class StreamPeer {
  public:
-  virtual ~Peer() = default;
+  virtual ~StreamPeer() = default;
 
   // Does not block. A peer that falls too far behind is cut off.
   virtual void Send(const google::protobuf::Message& message) = 0;
@@ -24,7 +24,7 @@ class Peer {
   virtual void OnTaken() {}
 };
 
-using PeerPtr = std::shared_ptr<Peer>;
+using StreamPeerPtr = std::shared_ptr<StreamPeer>;
 
 enum class StreamKind {
   kAgentLink,
@@ -55,7 +55,7 @@ struct StreamEvent {
 
   StreamKind kind;
   Type type;
-  PeerPtr peer;
+  StreamPeerPtr peer;
   MessagePtr message;
   CallerPtr caller;  // Set by the wire, or else by the engine to Caller::Anyone.
 };

@@ -8,7 +8,7 @@
 namespace berth {
 
 // A resource's tags, and a function that replaces them.
-struct Tagged {
+struct TaggedResource {
   Tags tags;
   std::function<absl::Status(const Tags&)> store;
 };

@@ -14,9 +14,9 @@
 namespace berth {
 namespace {
 
-absl::StatusOr<Tagged> TaggedCluster(Call& call, absl::string_view arn) {
+absl::StatusOr<TaggedResource> TaggedCluster(Call& call, absl::string_view arn) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, arn));
-  return Tagged{cluster->record.tags(), [&call, cluster](const Tags& tags) {
+  return TaggedResource{cluster->record.tags(), [&call, cluster](const Tags& tags) {
                   RETURN_IF_ERROR(CheckClusterTags(tags));
                   store::v1::Cluster record = cluster->record;
                   *record.mutable_tags() = tags;
@@ -25,9 +25,9 @@ absl::StatusOr<Tagged> TaggedCluster(Call& call, absl::string_view arn) {
                 }};
 }
 
-absl::StatusOr<Tagged> TaggedProvider(Call& call, absl::string_view arn) {
+absl::StatusOr<TaggedResource> TaggedProvider(Call& call, absl::string_view arn) {
   ASSIGN_OR_RETURN(const Provider* provider, RequireProvider(call.state, "resourceArn", arn));
-  return Tagged{provider->tags(), [&call, provider](const Tags& tags) {
+  return TaggedResource{provider->tags(), [&call, provider](const Tags& tags) {
                   RETURN_IF_ERROR(CheckUnowned("resourceArn", *provider));
                   Provider record = *provider;
                   *record.mutable_tags() = tags;
@@ -36,9 +36,9 @@ absl::StatusOr<Tagged> TaggedProvider(Call& call, absl::string_view arn) {
                 }};
 }
 
-absl::StatusOr<Tagged> TaggedDefinition(Call& call, absl::string_view arn) {
+absl::StatusOr<TaggedResource> TaggedDefinition(Call& call, absl::string_view arn) {
   ASSIGN_OR_RETURN(const Definition* definition, RequireDefinition(call, arn, Revision::kRequired));
-  return Tagged{definition->record.tags(), [&call, definition](const Tags& tags) {
+  return TaggedResource{definition->record.tags(), [&call, definition](const Tags& tags) {
                   call.transaction.UpdateDefinition(
                       *definition,
                       [&](store::v1::Definition& record) { *record.mutable_tags() = tags; });
@@ -46,10 +46,10 @@ absl::StatusOr<Tagged> TaggedDefinition(Call& call, absl::string_view arn) {
                 }};
 }
 
-absl::StatusOr<Tagged> TaggedInstance(Call& call, absl::string_view arn) {
+absl::StatusOr<TaggedResource> TaggedInstance(Call& call, absl::string_view arn) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireClusterOf(call, arn, ""));
   ASSIGN_OR_RETURN(const Instance* instance, RequireInstance(call, *cluster, "resourceArn", arn));
-  return Tagged{instance->tags, [&call, instance](const Tags& tags) {
+  return TaggedResource{instance->tags, [&call, instance](const Tags& tags) {
                   call.transaction.UpdateInstance(*instance,
                                                   [&](Instance& changed) { changed.tags = tags; });
                   return absl::OkStatus();
@@ -70,27 +70,27 @@ absl::Status Retag(Call& call, const Task& task, const Tags& tags) {
     }
     return text;
   };
-  store::v1::Launch record = task.launch->record;
+  store::v1::Launch record = task.task_template->record;
   if (settings(tags) != settings(record.tags())) {
     return InvalidParameter("tags", "a task's berth: tags take effect when it is run, and cannot ",
                             "be changed afterwards; run a new task");
   }
   *record.mutable_tags() = tags;
-  ASSIGN_OR_RETURN(auto launch, call.state.InternLaunch(record.SerializeAsString()));
-  call.transaction.UpdateTask(task, [&](Task& changed) { changed.launch = std::move(launch); });
+  ASSIGN_OR_RETURN(auto task_template, call.state.InternTaskTemplate(record.SerializeAsString()));
+  call.transaction.UpdateTask(task, [&](Task& changed) { changed.task_template = std::move(task_template); });
   return absl::OkStatus();
 }
 
-absl::StatusOr<Tagged> TaggedTask(Call& call, absl::string_view arn) {
+absl::StatusOr<TaggedResource> TaggedTask(Call& call, absl::string_view arn) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireClusterOf(call, arn, ""));
   ASSIGN_OR_RETURN(const TaskPtr task, RequireTask(call, *cluster, "resourceArn", arn));
-  return Tagged{task->launch->record.tags(),
+  return TaggedResource{task->task_template->record.tags(),
                 [&call, task](const Tags& tags) { return Retag(call, *task, tags); }};
 }
 
-absl::StatusOr<Tagged> TaggedService(Call& call, absl::string_view arn) {
+absl::StatusOr<TaggedResource> TaggedService(Call& call, absl::string_view arn) {
   ASSIGN_OR_RETURN(const Service* service, RequireService(call, "", "resourceArn", arn));
-  return Tagged{service->record.document().tags(), [&call, service](const Tags& tags) {
+  return TaggedResource{service->record.document().tags(), [&call, service](const Tags& tags) {
                   if (!service->active())
                     return InvalidParameter("resourceArn", "service ", service->name(),
                                             " was deleted");
@@ -103,7 +103,7 @@ absl::StatusOr<Tagged> TaggedService(Call& call, absl::string_view arn) {
                 }};
 }
 
-absl::StatusOr<Tagged> FindTagged(Call& call, absl::string_view arn) {
+absl::StatusOr<TaggedResource> FindTagged(Call& call, absl::string_view arn) {
   if (IsBatchArn(arn)) return FindBatchTagged(call, arn);
   const absl::string_view kind = SplitArn(arn).value_or(ArnParts()).kind;
   if (kind == "cluster") return TaggedCluster(call, arn);
@@ -123,7 +123,7 @@ bool IsManaged(const v1::Tag& tag) { return absl::StartsWith(tag.key(), "aws:");
 absl::Status TagResource(Call& call, const v1::TagResourceRequest& request,
                          v1::TagResourceResponse& /*response*/) {
   RETURN_IF_ERROR(CheckTags("tags", request.tags()));
-  ASSIGN_OR_RETURN(Tagged resource, FindTagged(call, request.resource_arn()));
+  ASSIGN_OR_RETURN(TaggedResource resource, FindTagged(call, request.resource_arn()));
   Tags& tags = resource.tags;
   for (const v1::Tag& tag : request.tags()) {
     const auto same_key = std::ranges::find(tags, tag.key(), &v1::Tag::key);
@@ -137,7 +137,7 @@ absl::Status TagResource(Call& call, const v1::TagResourceRequest& request,
 absl::Status UntagResource(Call& call, const v1::UntagResourceRequest& request,
                            v1::UntagResourceResponse& /*response*/) {
   RETURN_IF_ERROR(CheckCount("tagKeys", request.tag_keys_size(), 0, kMaxNamesPerCall));
-  ASSIGN_OR_RETURN(const Tagged resource, FindTagged(call, request.resource_arn()));
+  ASSIGN_OR_RETURN(const TaggedResource resource, FindTagged(call, request.resource_arn()));
   Tags kept;
   for (const v1::Tag& tag : resource.tags) {
     if (std::ranges::count(request.tag_keys(), tag.key()) == 0) *kept.Add() = tag;
@@ -147,7 +147,7 @@ absl::Status UntagResource(Call& call, const v1::UntagResourceRequest& request,
 
 absl::Status ListTagsForResource(Call& call, const v1::ListTagsForResourceRequest& request,
                                  v1::ListTagsForResourceResponse& response) {
-  ASSIGN_OR_RETURN(Tagged resource, FindTagged(call, request.resource_arn()));
+  ASSIGN_OR_RETURN(TaggedResource resource, FindTagged(call, request.resource_arn()));
   *response.mutable_tags() = std::move(resource.tags);
   return absl::OkStatus();
 }

@@ -21,7 +21,7 @@ absl::Status ForEachTask(Call& call, const Request& request, Response& response,
     ASSIGN_OR_RETURN(TaskPtr task, FindTask(call, *cluster, reference));
     if (task == nullptr) {
       SetMissing(call, *cluster, "task", reference, *response.add_failures());
-    } else if (task->wanted() && task->launch->in_service() && !task->launch->daemon()) {
+    } else if (task->wanted() && task->task_template->in_service() && !task->task_template->daemon()) {
       tasks.push_back(std::move(task));
     } else {
       v1::Failure& failure = *response.add_failures();

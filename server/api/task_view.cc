@@ -37,7 +37,7 @@ void ShowAttachment(const Task& task, v1::Attachment& out) {
 }
 
 void ShowContainer(const Task& task, int index, v1::Container& out) {
-  const v1::ContainerDefinition& definition = task.launch->definition->container_definitions(index);
+  const v1::ContainerDefinition& definition = task.task_template->definition->container_definitions(index);
   out.set_name(definition.name());
   out.set_image(definition.image());
   out.set_essential(definition.essential());
@@ -105,7 +105,7 @@ void ShowTimes(const Task& task, v1::Task& out) {
 }  // namespace
 
 void ShowTask(const Arns& arns, const Task& task, bool with_tags, v1::Task& out) {
-  const store::v1::Launch& launch = task.launch->record;
+  const store::v1::Launch& launch = task.task_template->record;
   const std::string id = task.id.ToString();
   out.set_task_arn(arns.Of("task", launch.cluster(), id));
   out.set_cluster_arn(arns.OfCluster(launch.cluster()));
@@ -115,8 +115,8 @@ void ShowTask(const Arns& arns, const Task& task, bool with_tags, v1::Task& out)
   out.set_last_status(deactivating ? "DEACTIVATING" : std::string(NameOf(task.status)));
   out.set_desired_status(task.wanted() ? "RUNNING" : "STOPPED");
   out.set_health_status(HealthName(task.health()));
-  out.set_cpu(absl::StrCat(task.launch->reservation.cpu));
-  out.set_memory(absl::StrCat(task.launch->reservation.memory_mib));
+  out.set_cpu(absl::StrCat(task.task_template->reservation.cpu));
+  out.set_memory(absl::StrCat(task.task_template->reservation.memory_mib));
   out.set_group(launch.group());
   out.set_started_by(launch.started_by());
   out.set_launch_type(launch.launch_type());
@@ -131,11 +131,11 @@ void ShowTask(const Arns& arns, const Task& task, bool with_tags, v1::Task& out)
   if (with_tags) *out.mutable_tags() = launch.tags();
   ShowTimes(task, out);
   if (task.placement) ShowPlacement(arns, task, out);
-  if (task.launch->reservation.enis > 0) ShowAttachment(task, *out.add_attachments());
+  if (task.task_template->reservation.enis > 0) ShowAttachment(task, *out.add_attachments());
 
   v1::TaskOverride& overrides = *out.mutable_overrides() = launch.overrides();
   const bool names_only = overrides.container_overrides().empty();
-  for (int index = 0; index < task.launch->definition->container_definitions_size(); ++index) {
+  for (int index = 0; index < task.task_template->definition->container_definitions_size(); ++index) {
     v1::Container& container = *out.add_containers();
     container.set_task_arn(out.task_arn());
     container.set_container_arn(

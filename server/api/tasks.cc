@@ -17,7 +17,7 @@ constexpr size_t kMaxReasonLength = 1024;
 constexpr int kMaxExplanationsPerCall = 10;
 
 // Reading a task from the archive costs this many times as much as looking at a live one.
-constexpr int32_t kArchiveEffort = 8;
+constexpr int32_t kArchiveScanCost = 8;
 
 void Stop(Call& call, const Task& task, const std::string& reason) {
   call.transaction.StopTask(task, StopCode::kUserInitiated,
@@ -60,11 +60,11 @@ class TaskLister {
     absl::Status decoding;
     bool open = true;
     RETURN_IF_ERROR(call_.archive.stopped_tasks().Scan(
-        before - 1, Direction::kBackward, [&](const ShelfEntry& entry) {
+        before - 1, Direction::kBackward, [&](const ArchiveEntry& entry) {
           const absl::StatusOr<Task> task = call_.state.DecodeTask(entry.record);
           decoding = task.status();
           open = task.ok() && offer_live_above(entry.number) &&
-                 Offer(entry.number, *task, kArchiveEffort);
+                 Offer(entry.number, *task, kArchiveScanCost);
           return open;
         }));
     if (open) offer_live_above(0);
@@ -72,19 +72,19 @@ class TaskLister {
   }
 
  private:
-  bool Offer(uint64_t position, const Task& task, int32_t effort) {
+  bool Offer(uint64_t position, const Task& task, int32_t scan_cost) {
     const bool matches = Matches(task);
-    if (!page_.Admit(BigEndian(position), matches, effort)) return false;
+    if (!page_.Admit(BigEndian(position), matches, scan_cost)) return false;
     if (matches) response_.add_task_arns(call_.arns.OfTask(cluster_.name(), task.id));
     return true;
   }
 
   bool Matches(const Task& task) const {
-    const store::v1::Launch& launch = task.launch->record;
-    return launch.cluster() == cluster_.name() && Passes(request_.family(), launch.family()) &&
-           Passes(request_.started_by(), launch.started_by()) &&
-           Passes(request_.launch_type(), launch.launch_type()) &&
-           Passes(NameIn(request_.service_name(), "service"), launch.service()) &&
+    const store::v1::Launch& launch = task.task_template->record;
+    return launch.cluster() == cluster_.name() && PassesFilter(request_.family(), launch.family()) &&
+           PassesFilter(request_.started_by(), launch.started_by()) &&
+           PassesFilter(request_.launch_type(), launch.launch_type()) &&
+           PassesFilter(NameIn(request_.service_name(), "service"), launch.service()) &&
            (!instance_ || (task.placement && task.placement->instance == *instance_));
   }
 

@@ -48,7 +48,7 @@ class AwsWire {
     WireCall call = ReadAwsCall(request);
     if (!caller.ok()) {
       call.input = caller.status();
-      authenticator_.NoteRefusal(
+      authenticator_.AuditRefusal(
           call.method != nullptr ? call.method->descriptor->name() : "Unknown", caller.status(),
           request.address);
     }
@@ -67,7 +67,7 @@ class AwsWire {
     if (const std::optional<absl::string_view> action = QueryActionOf(request)) {
       const absl::StatusOr<CallerPtr> caller = authenticator_.Identify(request);
       if (caller.ok()) return AnswerQuery(*action, **caller, account_id_, id);
-      authenticator_.NoteRefusal(*action, caller.status(), request.address);
+      authenticator_.AuditRefusal(*action, caller.status(), request.address);
       return RefuseQuery(caller.status(), id);
     }
     return {.status = 404,

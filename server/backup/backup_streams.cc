@@ -25,7 +25,7 @@ void BackupStreams::Deliver(StreamEvent event) {
   }
 }
 
-void BackupStreams::Begin(const PeerPtr& peer) {
+void BackupStreams::Begin(const StreamPeerPtr& peer) {
   backups_.remove_if([](const Backup& backup) { return backup.finished; });
   if (backups_.size() >= kMaxBackups) {
     return peer->Close(absl::ResourceExhaustedError(

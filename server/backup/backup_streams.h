@@ -28,13 +28,13 @@ class BackupStreams final : public StreamEndpoint {
 
  private:
   struct Backup {
-    PeerPtr peer;
+    StreamPeerPtr peer;
     bool drained = true;
     bool finished = false;
     std::jthread thread;
   };
 
-  void Begin(const PeerPtr& peer);
+  void Begin(const StreamPeerPtr& peer);
   absl::Status Send(Backup& backup, const std::stop_token& stop);
 
   const RocksStore& store_;

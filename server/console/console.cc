@@ -78,7 +78,7 @@ HttpResponse Answer(const absl::StatusOr<MessagePtr>& outcome) {
                       : ErrorResponse(outcome.status());
 }
 
-HttpResponse AnswerWithLogs(const absl::StatusOr<LogReads::Chunks>& chunks) {
+HttpResponse AnswerWithLogs(const absl::StatusOr<LogTailReader::Chunks>& chunks) {
   if (!chunks.ok()) return ErrorResponse(chunks.status());
   const auto append = [](std::string* out, const v1::StreamLogsResponse& chunk) {
     out->append(ToJson(chunk, JsonDialect::kBerth));
@@ -110,7 +110,7 @@ absl::Status ReadInput(const HttpRequest& request, google::protobuf::Message& in
 
 class WebConsole final : public Console {
  public:
-  WebConsole(Endpoint& endpoint, StreamEndpoint& streams, EngineVisit visit)
+  WebConsole(Endpoint& endpoint, StreamEndpoint& streams, EngineExecutor visit)
       : endpoint_(endpoint), logs_(streams), recorder_(RecordHistory(history_, std::move(visit))) {}
 
   void Handle(const HttpRequest& request, CallerPtr caller, HttpResponder respond) override {
@@ -161,15 +161,15 @@ class WebConsole final : public Console {
   }
 
   Endpoint& endpoint_;
-  LogReads logs_;
-  const std::shared_ptr<History> history_ = std::make_shared<History>();
+  LogTailReader logs_;
+  const std::shared_ptr<ChartHistory> history_ = std::make_shared<ChartHistory>();
   std::jthread recorder_;
 };
 
 }  // namespace
 
 std::unique_ptr<Console> Console::Create(Endpoint& endpoint, StreamEndpoint& streams,
-                                         EngineVisit visit) {
+                                         EngineExecutor visit) {
   return std::make_unique<WebConsole>(endpoint, streams, std::move(visit));
 }
 

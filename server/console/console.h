@@ -20,7 +20,7 @@ class Console {
  public:
   // Creates the console, and starts recording the history that its charts show.
   static std::unique_ptr<Console> Create(Endpoint& endpoint, StreamEndpoint& streams,
-                                         EngineVisit visit);
+                                         EngineExecutor visit);
   virtual ~Console() = default;
 
   // Whether `request` is for the console. The path is not enough, since AWS's protocols also use

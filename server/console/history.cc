@@ -4,7 +4,7 @@
 
 namespace berth {
 
-void History::Trend::Add(Point point) {
+void ChartHistory::Trend::Add(Point point) {
   // If the clock was set back, drop the points that now lie in the future.
   for (std::deque<Point>* points : {&fine, &coarse}) {
     while (!points->empty() && points->back().second >= point.second) points->pop_back();
@@ -23,10 +23,10 @@ void History::Trend::Add(Point point) {
   while (!coarse.empty() && age(coarse.front()) > kSpan) coarse.pop_front();
 }
 
-void History::Add(absl::Time now, const std::vector<Reading>& readings) {
+void ChartHistory::Add(absl::Time now, const std::vector<Sample>& samples) {
   const std::lock_guard lock(mutex_);
   std::map<Key, Trend> kept;
-  for (const Reading& reading : readings) {
+  for (const Sample& reading : samples) {
     if (kept.size() == kMaxTrends) break;
     const Key key(reading.cluster, reading.provider, reading.name);
     kept.insert(trends_.extract(key));
@@ -35,7 +35,7 @@ void History::Add(absl::Time now, const std::vector<Reading>& readings) {
   trends_ = std::move(kept);
 }
 
-console::v1::History History::Of(const std::string& cluster) const {
+console::v1::History ChartHistory::Of(const std::string& cluster) const {
   const std::lock_guard lock(mutex_);
   console::v1::History history;
   for (auto it = trends_.lower_bound({cluster, "", ""});

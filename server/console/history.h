@@ -15,7 +15,7 @@ namespace berth {
 
 // Keeps a day of samples about each cluster for the console's charts, in memory only. Any thread
 // may use it.
-class History {
+class ChartHistory {
  public:
   static constexpr absl::Duration kPeriod = absl::Seconds(5);
   // Samples older than this are replaced by the highest one in each kCoarsePeriod.
@@ -28,7 +28,7 @@ class History {
   // bound matters because the reply is built on the engine's thread.
   static constexpr int kMaxTrendsShown = 43;
 
-  struct Reading {
+  struct Sample {
     std::string cluster;
     std::string provider;  // Empty for a sample about the cluster as a whole.
     std::string name;
@@ -37,7 +37,7 @@ class History {
 
   // Adds all the samples of one moment. Call it once in each kPeriod. A trend without a new sample
   // is forgotten.
-  void Add(absl::Time now, const std::vector<Reading>& readings);
+  void Add(absl::Time now, const std::vector<Sample>& samples);
 
   console::v1::History Of(const std::string& cluster) const;
 

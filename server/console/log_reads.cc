@@ -8,7 +8,7 @@
 
 namespace berth {
 
-class LogReads::Reader final : public Peer, public std::enable_shared_from_this<Reader> {
+class LogTailReader::Reader final : public StreamPeer, public std::enable_shared_from_this<Reader> {
  public:
   Reader(StreamEndpoint& streams, CallerPtr caller, absl::Time deadline, Done done)
       : streams_(streams),
@@ -23,7 +23,7 @@ class LogReads::Reader final : public Peer, public std::enable_shared_from_this<
     return done_ == nullptr;
   }
 
-  void Tell(StreamEvent::Type type, MessagePtr message = nullptr) {
+  void Deliver(StreamEvent::Type type, MessagePtr message = nullptr) {
     streams_.Deliver(
         {StreamKind::kStreamLogs, type, shared_from_this(), std::move(message), caller_});
   }
@@ -32,7 +32,7 @@ class LogReads::Reader final : public Peer, public std::enable_shared_from_this<
     const std::lock_guard lock(mutex_);
     if (done_ == nullptr) return;
     Keep(static_cast<const v1::StreamLogsResponse&>(message));
-    if (read_bytes_ <= kMaxReadBytes) return Tell(StreamEvent::kDrained);
+    if (read_bytes_ <= kMaxReadBytes) return Deliver(StreamEvent::kDrained);
     chunks_.emplace_back().set_notice("Its lines are too long to show the rest; use `berth logs`.");
     End(absl::OkStatus());
   }
@@ -53,7 +53,7 @@ class LogReads::Reader final : public Peer, public std::enable_shared_from_this<
   }
 
   void End(const absl::Status& status) {
-    Tell(StreamEvent::kClosed);
+    Deliver(StreamEvent::kClosed);
     if (kept_bytes_ < read_bytes_)
       chunks_.emplace_front().set_notice("Earlier output is left out.");
     if (status.ok()) return std::exchange(done_, nullptr)(std::move(chunks_));
@@ -70,13 +70,13 @@ class LogReads::Reader final : public Peer, public std::enable_shared_from_this<
   size_t kept_bytes_ = 0;
 };
 
-LogReads::~LogReads() {
+LogTailReader::~LogTailReader() {
   for (const std::shared_ptr<Reader>& reader : open_) {
     reader->Close(absl::UnavailableError("the server has stopped, or no longer leads; try again"));
   }
 }
 
-void LogReads::Start(CallerPtr caller, v1::StreamLogsRequest request, absl::Time now, Done done) {
+void LogTailReader::Start(CallerPtr caller, v1::StreamLogsRequest request, absl::Time now, Done done) {
   for (const std::shared_ptr<Reader>& reader : open_) {
     if (reader->deadline() > now) continue;
     reader->Close(absl::UnavailableError("the task's agent did not send its output in time"));
@@ -89,8 +89,8 @@ void LogReads::Start(CallerPtr caller, v1::StreamLogsRequest request, absl::Time
   request.set_follow(false);
   request.set_tail(request.has_tail() ? std::min(request.tail(), kMaxTailLines) : kMaxTailLines);
   open_.push_back(
-      std::make_shared<Reader>(streams_, std::move(caller), now + kPatience, std::move(done)));
-  open_.back()->Tell(StreamEvent::kMessage,
+      std::make_shared<Reader>(streams_, std::move(caller), now + kTimeout, std::move(done)));
+  open_.back()->Deliver(StreamEvent::kMessage,
                      std::make_unique<v1::StreamLogsRequest>(std::move(request)));
 }
 

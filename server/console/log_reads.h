@@ -13,7 +13,7 @@ namespace berth {
 
 // Reads the end of a task's output through StreamLogs, and returns it as a single answer. Only one
 // thread may use it.
-class LogReads {
+class LogTailReader {
  public:
   static constexpr size_t kMaxOpenReads = 64;
   static constexpr int32_t kMaxTailLines = 2000;
@@ -22,15 +22,15 @@ class LogReads {
   // A read is abandoned after it has received this much, which only very long lines can cause.
   static constexpr size_t kMaxReadBytes = size_t{8} << 20;
   // A read that is older than this fails at the next call to Start.
-  static constexpr absl::Duration kPatience = absl::Seconds(30);
+  static constexpr absl::Duration kTimeout = absl::Seconds(30);
 
   using Chunks = std::deque<v1::StreamLogsResponse>;
   // The callback runs exactly once, on any thread.
   using Done = std::function<void(absl::StatusOr<Chunks>)>;
 
-  explicit LogReads(StreamEndpoint& streams) : streams_(streams) {}
+  explicit LogTailReader(StreamEndpoint& streams) : streams_(streams) {}
   // Fails the reads that are open.
-  ~LogReads();
+  ~LogTailReader();
 
   void Start(CallerPtr caller, v1::StreamLogsRequest request, absl::Time now, Done done);
 

@@ -16,37 +16,37 @@ std::map<std::string, int64_t> RunnableJobsByCluster(const JobState& jobs) {
   for (const auto& [name, queue] : jobs.queues()) {
     for (const v1::ComputeEnvironmentOrder& entry : queue.document().compute_environment_order()) {
       counts[jobs.FindEnvironment(entry.compute_environment())->cluster()] +=
-          queue.load.pieces[JobStatus::kRunnable];
+          queue.load.elements[JobStatus::kRunnable];
     }
   }
   return counts;
 }
 
-std::vector<History::Reading> TakeReadings(const Call& call) {
-  std::vector<History::Reading> readings;
+std::vector<ChartHistory::Sample> TakeSamples(const Call& call) {
+  std::vector<ChartHistory::Sample> samples;
   std::map<std::string, int64_t> jobs = RunnableJobsByCluster(call.state.jobs());
   for (const auto& [name, cluster] : call.state.clusters()) {
-    if (readings.size() >= History::kMaxTrends) break;
+    if (samples.size() >= ChartHistory::kMaxTrends) break;
     if (!cluster->record.active()) continue;
     const ClusterTotals& totals = cluster->totals;
-    readings.push_back({name, "", "instances", totals.connected_instances});
-    readings.push_back({name, "", "running", totals.running_tasks});
-    readings.push_back({name, "", "waiting", totals.provisioning_tasks + jobs[name]});
+    samples.push_back({name, "", "instances", totals.connected_instances});
+    samples.push_back({name, "", "running", totals.running_tasks});
+    samples.push_back({name, "", "waiting", totals.provisioning_tasks + jobs[name]});
   }
   for (const auto& [name, provider] : call.state.providers()) {
-    if (readings.size() >= History::kMaxTrends) break;
+    if (samples.size() >= ChartHistory::kMaxTrends) break;
     const Cluster* cluster = call.state.ClusterOf(provider);
     if (cluster == nullptr || provider.group().empty()) continue;
     const PoolStatus pool = call.scheduler.scaler().StatusOf(provider);
-    readings.push_back({cluster->name(), name, "machines", pool.running()});
-    readings.push_back({cluster->name(), name, "needed", pool.needed});
+    samples.push_back({cluster->name(), name, "machines", pool.running()});
+    samples.push_back({cluster->name(), name, "needed", pool.needed});
   }
-  return readings;
+  return samples;
 }
 
 }  // namespace
 
-std::jthread RecordHistory(std::shared_ptr<History> history, EngineVisit visit) {
+std::jthread RecordHistory(std::shared_ptr<ChartHistory> history, EngineExecutor visit) {
   return std::jthread(
       [history = std::move(history), visit = std::move(visit)](const std::stop_token& stop) {
         // Each pending function holds a copy of this pointer. No new one is posted while a copy
@@ -57,9 +57,9 @@ std::jthread RecordHistory(std::shared_ptr<History> history, EngineVisit visit) 
         std::condition_variable_any never;
         while (!stop.stop_requested()) {
           if (ticket.use_count() == 1) {
-            visit([history, ticket](Call& call) { history->Add(call.now(), TakeReadings(call)); });
+            visit([history, ticket](Call& call) { history->Add(call.now(), TakeSamples(call)); });
           }
-          never.wait_for(lock, stop, absl::ToChronoSeconds(History::kPeriod), [] { return false; });
+          never.wait_for(lock, stop, absl::ToChronoSeconds(ChartHistory::kPeriod), [] { return false; });
         }
       });
 }

@@ -7,13 +7,13 @@
 namespace berth {
 
 struct Call;
-class History;
+class ChartHistory;
 
 // Runs a function on the engine's thread, or drops it if the engine has stopped. Does not block.
-using EngineVisit = std::function<void(std::function<void(Call&)>)>;
+using EngineExecutor = std::function<void(std::function<void(Call&)>)>;
 
 // Starts a thread that samples the state into `history` once in each period, until the thread is
 // destroyed.
-std::jthread RecordHistory(std::shared_ptr<History> history, EngineVisit visit);
+std::jthread RecordHistory(std::shared_ptr<ChartHistory> history, EngineExecutor visit);
 
 }  // namespace berth

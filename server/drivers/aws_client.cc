@@ -55,8 +55,8 @@ size_t Collect(char* data, size_t, size_t size, void* sink) {
   return body.size() <= kMaxBodyMib << 20 ? size : CURL_WRITEFUNC_ERROR;
 }
 
-int ShouldAbort(void* patience, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
-  return static_cast<const Patience*>(patience)->stop().stop_requested() ? 1 : 0;
+int ShouldAbort(void* deadline, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+  return static_cast<const CallDeadline*>(deadline)->stop().stop_requested() ? 1 : 0;
 }
 
 long Millis(absl::Duration duration) {
@@ -78,7 +78,7 @@ absl::Status ErrorIn(pugi::xml_node reply, long http_status) {
   return transient ? absl::UnavailableError(message) : absl::FailedPreconditionError(message);
 }
 
-absl::Status Of(absl::string_view action, const absl::Status& failure) {
+absl::Status WithAction(absl::string_view action, const absl::Status& failure) {
   return {failure.code(), StrCat(action, ": ", failure.message())};
 }
 
@@ -106,14 +106,14 @@ absl::StatusOr<long> AwsClient::Post(const std::string& form, std::string& body)
   curl_easy_setopt(curl, CURLOPT_POSTFIELDS, form.c_str());
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, Millis(kConnectTimeout));
-  curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, Millis(std::min(kRequestTimeout, patience_.left())));
+  curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, Millis(std::min(kRequestTimeout, deadline_.left())));
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Collect);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &body);
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, ShouldAbort);
-  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &patience_);
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &deadline_);
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
-  if (const std::string bundle = VariableOr("AWS_CA_BUNDLE", ""); !bundle.empty()) {
+  if (const std::string bundle = GetEnvOr("AWS_CA_BUNDLE", ""); !bundle.empty()) {
     curl_easy_setopt(curl, CURLOPT_CAINFO, bundle.c_str());
   }
   const CURLcode code = curl_easy_perform(curl);
@@ -136,11 +136,11 @@ absl::StatusOr<pugi::xml_node> AwsClient::Request(const std::string& action,
   }
   std::string body;
   const absl::StatusOr<long> http_status = Post(form, body);
-  if (!http_status.ok()) return Of(action, http_status.status());
+  if (!http_status.ok()) return WithAction(action, http_status.status());
 
   const bool parsed =
       reply_.load_buffer(body.data(), body.size(), pugi::parse_default | pugi::parse_trim_pcdata);
-  if (*http_status != 200) return Of(action, ErrorIn(reply_, *http_status));
+  if (*http_status != 200) return WithAction(action, ErrorIn(reply_, *http_status));
   const pugi::xml_node response = reply_.child((action + "Response").c_str());
   if (!parsed || !response) {
     return absl::UnavailableError(
@@ -159,15 +159,15 @@ absl::Status AwsClient::Retry(absl::FunctionRef<absl::Status()> attempt) {
     const absl::Duration longest = std::min(
         (throttled ? kFirstThrottledBackoff : kFirstBackoff) * (1 << (attempts - 1)), kMaxBackoff);
     const absl::Duration pause = longest * std::uniform_real_distribution<>()(random);
-    if (attempts == kMaxAttempts || pause >= patience_.left()) {
+    if (attempts == kMaxAttempts || pause >= deadline_.left()) {
       // The code is changed so that an enclosing Retry does not multiply the attempts.
       return absl::AbortedError(StrCat(status.message(), " (", Counted(attempts, "attempt"), ")"));
     }
     std::mutex mutex;
     std::unique_lock lock(mutex);
-    std::condition_variable_any().wait_for(lock, patience_.stop(),
+    std::condition_variable_any().wait_for(lock, deadline_.stop(),
                                            absl::ToChronoMilliseconds(pause), [] { return false; });
-    if (patience_.stop().stop_requested()) return absl::CancelledError("the server is stopping");
+    if (deadline_.stop().stop_requested()) return absl::CancelledError("the server is stopping");
   }
 }
 

@@ -20,8 +20,8 @@ class AwsClient {
   using Parameters = std::vector<std::pair<std::string, std::string>>;
 
   // The arguments must outlive the client.
-  AwsClient(const std::string& endpoint, const std::string& region, const Patience& patience)
-      : endpoint_(endpoint), region_(region), patience_(patience) {}
+  AwsClient(const std::string& endpoint, const std::string& region, const CallDeadline& deadline)
+      : endpoint_(endpoint), region_(region), deadline_(deadline) {}
 
   // Makes one signed request. Returns its ACTIONResult element, if the action has one, which is
   // valid until the next request.
@@ -41,7 +41,7 @@ class AwsClient {
 
   const std::string& endpoint_;
   const std::string& region_;
-  const Patience& patience_;
+  const CallDeadline& deadline_;
   pugi::xml_document reply_;
 };
 

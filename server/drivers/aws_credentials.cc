@@ -53,18 +53,18 @@ absl::StatusOr<AwsCredentials> ReadProfile(const std::string& path, const std::s
 
 }  // namespace
 
-std::string VariableOr(const char* name, const std::string& fallback) {
+std::string GetEnvOr(const char* name, const std::string& fallback) {
   const char* value = std::getenv(name);
   return value != nullptr && *value != '\0' ? value : fallback;
 }
 
 absl::StatusOr<AwsCredentials> FindAwsCredentials() {
-  AwsCredentials given{VariableOr("AWS_ACCESS_KEY_ID", ""), VariableOr("AWS_SECRET_ACCESS_KEY", ""),
-                       VariableOr("AWS_SESSION_TOKEN", "")};
+  AwsCredentials given{GetEnvOr("AWS_ACCESS_KEY_ID", ""), GetEnvOr("AWS_SECRET_ACCESS_KEY", ""),
+                       GetEnvOr("AWS_SESSION_TOKEN", "")};
   if (!given.access_key_id.empty()) return Checked(std::move(given), "the environment");
   return ReadProfile(
-      VariableOr("AWS_SHARED_CREDENTIALS_FILE", VariableOr("HOME", "") + "/.aws/credentials"),
-      VariableOr("AWS_PROFILE", "default"));
+      GetEnvOr("AWS_SHARED_CREDENTIALS_FILE", GetEnvOr("HOME", "") + "/.aws/credentials"),
+      GetEnvOr("AWS_PROFILE", "default"));
 }
 
 }  // namespace berth

@@ -18,6 +18,6 @@ struct AwsCredentials {
 absl::StatusOr<AwsCredentials> FindAwsCredentials();
 
 // Returns the value of an environment variable, or `fallback` if it is unset or empty.
-std::string VariableOr(const char* name, const std::string& fallback);
+std::string GetEnvOr(const char* name, const std::string& fallback);
 
 }  // namespace berth

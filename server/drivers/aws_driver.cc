@@ -25,8 +25,8 @@ constexpr size_t kMaxIdsPerProtection = 50;  // AWS's limit.
 constexpr int kMaxActivitiesRead = 300;
 constexpr size_t kMaxFailureBytes = 400;
 
-struct Description {
-  std::vector<Member> members;
+struct GroupDescription {
+  std::vector<ListedMachine> members;
   GroupSize size;
   // AWS leaves members on standby out of its sizes, whereas the scaler counts every member.
   int32_t standing_by = 0;
@@ -39,8 +39,8 @@ absl::Status Unusable(const std::string& group, absl::string_view why) {
   return absl::FailedPreconditionError(StrCat("the Auto Scaling group ", Quote(group), " ", why));
 }
 
-absl::StatusOr<Description> ReadGroup(const std::string& name, pugi::xml_node group) {
-  Description found;
+absl::StatusOr<GroupDescription> ReadGroup(const std::string& name, pugi::xml_node group) {
+  GroupDescription found;
   if (!absl::SimpleAtoi(group.child_value("DesiredCapacity"), &found.size.desired) ||
       !absl::SimpleAtoi(group.child_value("MinSize"), &found.size.min) ||
       !absl::SimpleAtoi(group.child_value("MaxSize"), &found.size.max) ||
@@ -51,12 +51,12 @@ absl::StatusOr<Description> ReadGroup(const std::string& name, pugi::xml_node gr
   bool weighted = !unit.empty() && unit != "units";
   for (const pugi::xml_node instance : group.child("Instances").children("member")) {
     const absl::string_view state = instance.child_value("LifecycleState");
-    Member member{
+    ListedMachine member{
         .id = Printable(instance.child_value("InstanceId")),
         .type = Printable(instance.child_value("InstanceType")),
         .zone = Printable(instance.child_value("AvailabilityZone")),
         .leaving = absl::StartsWith(state, "Terminat") || absl::StartsWith(state, "Detach"),
-        .shielded = instance.child("ProtectedFromScaleIn").text().as_bool()};
+        .scale_in_protected = instance.child("ProtectedFromScaleIn").text().as_bool()};
     if (member.id.empty()) return Unusable(name, "was described with an instance that has no id");
     weighted |= instance.child("WeightedCapacity").text().as_int(1) > 1;
     const bool stands_by = absl::EndsWith(state, "Standby");
@@ -75,17 +75,17 @@ class AwsDriver final : public GroupDriver {
  public:
   explicit AwsDriver(AwsTarget target) : target_(std::move(target)) {}
 
-  absl::Status Run(const DriverCall& call, const std::string&, const Patience& patience,
+  absl::Status Run(const DriverCall& call, const std::string&, const CallDeadline& deadline,
                    DriverResult& result) override {
     // Calls run one at a time, because a resize that overlapped a termination would undo its
     // decrement. This also keeps a group within AWS's request rate.
-    const std::unique_lock turn(mutex_, absl::ToChronoMilliseconds(patience.left()));
-    if (!turn || patience.stop().stop_requested()) {
+    const std::unique_lock lock(mutex_, absl::ToChronoMilliseconds(deadline.left()));
+    if (!lock || deadline.stop().stop_requested()) {
       return absl::DeadlineExceededError(StrCat("earlier calls to AWS took all of ",
-                                                ShortDuration(patience.limit()),
+                                                ShortDuration(deadline.limit()),
                                                 " (driverTimeoutSeconds)"));
     }
-    AwsClient client(target_.endpoint, target_.region, patience);
+    AwsClient client(target_.endpoint, target_.region, deadline);
     switch (call.verb) {
       case DriverCall::kList:
         return List(client, result);
@@ -101,8 +101,8 @@ class AwsDriver final : public GroupDriver {
   }
 
  private:
-  absl::StatusOr<Description> Describe(AwsClient& client) const {
-    absl::StatusOr<Description> found = Unusable(
+  absl::StatusOr<GroupDescription> Describe(AwsClient& client) const {
+    absl::StatusOr<GroupDescription> found = Unusable(
         target_.group, StrCat("does not exist in ", target_.region,
                               "; check aws.autoScalingGroup and aws.region in the config"));
     RETURN_IF_ERROR(client.ForEachPage(
@@ -142,7 +142,7 @@ class AwsDriver final : public GroupDriver {
   }
 
   absl::Status List(AwsClient& client, DriverResult& result) const {
-    ASSIGN_OR_RETURN(Description group, Describe(client));
+    ASSIGN_OR_RETURN(GroupDescription group, Describe(client));
     if (std::cmp_less(group.counted.size(), group.size.desired)) {
       result.launch_failure = LaunchFailure(client);
     }
@@ -153,7 +153,7 @@ class AwsDriver final : public GroupDriver {
   }
 
   absl::Status Resize(AwsClient& client, int32_t size) const {
-    ASSIGN_OR_RETURN(const Description group, Describe(client));
+    ASSIGN_OR_RETURN(const GroupDescription group, Describe(client));
     const auto members = static_cast<int32_t>(group.counted.size());
     size = std::clamp(std::max(size - group.standing_by, members), group.size.min, group.size.max);
     if (size == group.size.desired) return absl::OkStatus();
@@ -166,9 +166,9 @@ class AwsDriver final : public GroupDriver {
 
   // A machine that cannot be protected yet shows as unshielded in the next listing.
   absl::Status Protect(AwsClient& client, const std::vector<std::string>& machines) const {
-    ASSIGN_OR_RETURN(Description group, Describe(client));
-    for (const Member& member : group.members) {
-      if (member.shielded) group.protectable.erase(member.id);
+    ASSIGN_OR_RETURN(GroupDescription group, Describe(client));
+    for (const ListedMachine& member : group.members) {
+      if (member.scale_in_protected) group.protectable.erase(member.id);
     }
     std::vector<std::string> ids = machines;
     std::erase_if(ids, [&](const std::string& id) { return !group.protectable.contains(id); });
@@ -187,8 +187,8 @@ class AwsDriver final : public GroupDriver {
   // first. The check also makes a retry safe: a blind repeat after a lost reply could lower the
   // size twice, and AWS would then terminate another machine of its own choice.
   absl::Status Terminate(AwsClient& client, const std::string& id) const {
-    ASSIGN_OR_RETURN(const Description group, Describe(client));
-    const auto member = std::ranges::find(group.members, id, &Member::id);
+    ASSIGN_OR_RETURN(const GroupDescription group, Describe(client));
+    const auto member = std::ranges::find(group.members, id, &ListedMachine::id);
     if (member == group.members.end() || member->leaving) return absl::OkStatus();
     // At its own minimum AWS refuses to shrink, and the machine is replaced instead.
     const bool shrinks = group.counted.contains(id) && group.size.desired > group.size.min;
@@ -229,7 +229,7 @@ absl::StatusOr<AwsTarget> AwsTargetOf(const std::string& field,
     const std::string regional = StrCat("https://autoscaling.", target.region, ".amazonaws.com",
                                         absl::StartsWith(target.region, "cn-") ? ".cn" : "");
     target.endpoint =
-        VariableOr("AWS_ENDPOINT_URL_AUTO_SCALING", VariableOr("AWS_ENDPOINT_URL", regional));
+        GetEnvOr("AWS_ENDPOINT_URL_AUTO_SCALING", GetEnvOr("AWS_ENDPOINT_URL", regional));
   }
   if (!IsEndpoint(target.endpoint)) {
     return InvalidParameter(field + ".aws.endpoint", Quote(target.endpoint), " is not valid; give ",

@@ -25,10 +25,10 @@ constexpr int kMaxThreadsPerGroup = 64;
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Drivers>> Drivers::Create(const config::v1::ServerConfig& config,
+absl::StatusOr<std::unique_ptr<DriverPool>> DriverPool::Create(const config::v1::ServerConfig& config,
                                                          const std::string& region,
                                                          Deliver deliver) {
-  std::unique_ptr<Drivers> drivers(new Drivers(std::move(deliver)));
+  std::unique_ptr<DriverPool> drivers(new DriverPool(std::move(deliver)));
   drivers->server_ = config.advertise_address();
   if (!drivers->server_.empty()) {
     for (const absl::string_view address : absl::StrSplit(drivers->server_, ',')) {
@@ -37,13 +37,13 @@ absl::StatusOr<std::unique_ptr<Drivers>> Drivers::Create(const config::v1::Serve
   }
   std::map<std::string, std::string> owners;
   for (const config::v1::InstanceGroup& group : config.instance_groups()) {
-    const std::string field = absl::StrCat("instanceGroups[", drivers->lanes_.size(), "]");
-    Lane& lane = drivers->lanes_[group.name()];
-    lane.timeout = group.has_driver_timeout_seconds()
+    const std::string field = absl::StrCat("instanceGroups[", drivers->queues_.size(), "]");
+    GroupQueue& queue = drivers->queues_[group.name()];
+    queue.timeout = group.has_driver_timeout_seconds()
                        ? absl::Seconds(group.driver_timeout_seconds())
                        : kDefaultTimeout;
     if (group.driver() == "exec") {
-      ASSIGN_OR_RETURN(lane.driver, NewExecDriver(field, group));
+      ASSIGN_OR_RETURN(queue.driver, NewExecDriver(field, group));
       continue;
     }
     ASSIGN_OR_RETURN(AwsTarget target, AwsTargetOf(field, group, region));
@@ -53,55 +53,55 @@ absl::StatusOr<std::unique_ptr<Drivers>> Drivers::Create(const config::v1::Serve
       return InvalidParameter(field + ".aws.autoScalingGroup", Quote(target.group),
                               " already belongs to group ", owner->second, "; give each its own");
     }
-    lane.driver = NewAwsDriver(std::move(target));
+    queue.driver = NewAwsDriver(std::move(target));
   }
   return drivers;
 }
 
-Drivers::~Drivers() {
+DriverPool::~DriverPool() {
   Halt();
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] {
-    return std::ranges::all_of(lanes_, [](const auto& lane) { return lane.second.threads == 0; });
+    return std::ranges::all_of(queues_, [](const auto& queue) { return queue.second.threads == 0; });
   });
 }
 
-void Drivers::Halt() {
+void DriverPool::Halt() {
   const std::lock_guard lock(mutex_);
   stop_.request_stop();
   changed_.notify_all();
 }
 
-void Drivers::Open(const std::string& listen_address) {
+void DriverPool::Open(const std::string& listen_address) {
   const std::string address = Dialable(listen_address);
-  if (address != listen_address && server_.empty() && !lanes_.empty()) {
+  if (address != listen_address && server_.empty() && !queues_.empty()) {
     Log(LogLevel::kInfo, "drivers are given this host's name; advertiseAddress gives another",
         {{"server", address}});
   }
   Open([address]() -> absl::StatusOr<std::string> { return address; });
 }
 
-void Drivers::Open(Permit permit) {
+void DriverPool::Open(CallGate gate) {
   const std::lock_guard lock(mutex_);
-  permit_ = std::move(permit);
+  gate_ = std::move(gate);
   changed_.notify_all();
 }
 
-void Drivers::Start(DriverCall call) {
+void DriverPool::Start(DriverCall call) {
   DriverResult refusal{.call = call.id};
-  const auto found = lanes_.find(call.group);
-  if (found == lanes_.end()) {
+  const auto found = queues_.find(call.group);
+  if (found == queues_.end()) {
     refusal.status = absl::NotFoundError("the server's config has no group " + Quote(call.group));
     return deliver_(std::move(refusal));
   }
-  Lane& lane = found->second;
+  GroupQueue& queue = found->second;
   std::unique_lock lock(mutex_);
   try {
-    if (lane.threads < kMaxThreadsPerGroup) {
-      std::thread([this, &lane] { Serve(lane); }).detach();
-      ++lane.threads;
+    if (queue.threads < kMaxThreadsPerGroup) {
+      std::thread([this, &queue] { RunWorker(queue); }).detach();
+      ++queue.threads;
     }
-    lane.waiting.push_back(std::move(call));
+    queue.waiting.push_back(std::move(call));
   } catch (const std::system_error& error) {
     lock.unlock();
     refusal.status =
@@ -110,24 +110,24 @@ void Drivers::Start(DriverCall call) {
   }
 }
 
-void Drivers::Serve(Lane& lane) {
+void DriverPool::RunWorker(GroupQueue& queue) {
   pthread_setname_np(pthread_self(), "berth-driver");
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return permit_ != nullptr || stop_.stop_requested(); });
-  while (!lane.waiting.empty() && !stop_.stop_requested()) {
-    const DriverCall call = std::move(lane.waiting.front());
-    lane.waiting.pop_front();
+  changed_.wait(lock, [this] { return gate_ != nullptr || stop_.stop_requested(); });
+  while (!queue.waiting.empty() && !stop_.stop_requested()) {
+    const DriverCall call = std::move(queue.waiting.front());
+    queue.waiting.pop_front();
     lock.unlock();
     DriverResult result{.call = call.id};
-    const absl::StatusOr<std::string> servers = permit_();
+    const absl::StatusOr<std::string> servers = gate_();
     result.status = servers.ok()
-                        ? lane.driver->Run(call, server_.empty() ? *servers : server_,
-                                           Patience(lane.timeout, stop_.get_token()), result)
+                        ? queue.driver->Run(call, server_.empty() ? *servers : server_,
+                                           CallDeadline(queue.timeout, stop_.get_token()), result)
                         : servers.status();
     if (!stop_.stop_requested()) deliver_(std::move(result));
     lock.lock();
   }
-  --lane.threads;
+  --queue.threads;
   changed_.notify_all();
 }
 

@@ -18,25 +18,25 @@ namespace berth {
 
 // Runs the drivers of the config's instance groups. Each group has its own threads and queue, so a
 // slow group does not delay the others. Any thread may use this object.
-class Drivers final : public InstanceDriver {
+class DriverPool final : public InstanceDriver {
  public:
   // Receives each result. It may be called on any thread.
   using Deliver = std::function<void(DriverResult)>;
 
   // `config` must have passed Settings::FromConfig. This checks the drivers' own settings. `region`
   // is the server's region.
-  static absl::StatusOr<std::unique_ptr<Drivers>> Create(const config::v1::ServerConfig& config,
+  static absl::StatusOr<std::unique_ptr<DriverPool>> Create(const config::v1::ServerConfig& config,
                                                          const std::string& region,
                                                          Deliver deliver);
   // Abandons the calls in progress without delivering results. Machines are left as they are.
-  ~Drivers() override;
+  ~DriverPool() override;
 
   // Lets calls start. They wait until this tells the pool where the server's gRPC port listens.
   void Open(const std::string& listen_address);
   // A leader uses this form instead. `gate` runs before each call, and returns the addresses that
   // machines should dial, or the reason why the call must not be made.
-  using Permit = std::function<absl::StatusOr<std::string>()>;
-  void Open(Permit permit);
+  using CallGate = std::function<absl::StatusOr<std::string>()>;
+  void Open(CallGate gate);
 
   // Abandons the calls in progress without delivering results, and starts no more.
   void Halt();
@@ -44,23 +44,23 @@ class Drivers final : public InstanceDriver {
   void Start(DriverCall call) override;
 
  private:
-  struct Lane {
+  struct GroupQueue {
     std::unique_ptr<GroupDriver> driver;
     absl::Duration timeout;
     std::deque<DriverCall> waiting;  // The scaler bounds the calls that it has in flight.
     int threads = 0;
   };
 
-  explicit Drivers(Deliver deliver) : deliver_(std::move(deliver)) {}
-  void Serve(Lane& lane);
+  explicit DriverPool(Deliver deliver) : deliver_(std::move(deliver)) {}
+  void RunWorker(GroupQueue& queue);
 
   const Deliver deliver_;
-  std::map<std::string, Lane> lanes_;  // By group.
+  std::map<std::string, GroupQueue> queues_;  // By group.
   std::stop_source stop_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::string server_;  // The config's advertiseAddress.
-  Permit permit_;       // It does not change once it is set.
+  CallGate gate_;       // It does not change once it is set.
 };
 
 }  // namespace berth

@@ -28,8 +28,8 @@ bool IsMachineId(absl::string_view text) {
 }
 
 // A bad line fails the whole listing, because skipping it could make a machine seem to be gone.
-absl::StatusOr<std::vector<Member>> ParseListing(absl::string_view listing) {
-  std::vector<Member> members;
+absl::StatusOr<std::vector<ListedMachine>> ParseListing(absl::string_view listing) {
+  std::vector<ListedMachine> members;
   absl::flat_hash_set<absl::string_view> seen;
   int number = 0;
   for (const absl::string_view line : absl::StrSplit(listing, '\n')) {
@@ -76,7 +76,7 @@ class ExecDriver final : public GroupDriver {
  public:
   explicit ExecDriver(std::vector<std::string> command) : command_(std::move(command)) {}
 
-  absl::Status Run(const DriverCall& call, const std::string& server, const Patience& patience,
+  absl::Status Run(const DriverCall& call, const std::string& server, const CallDeadline& deadline,
                    DriverResult& result) override {
     Program program{.arguments = command_,
                     .environment = EnvironmentFor(call, server),
@@ -94,7 +94,7 @@ class ExecDriver final : public GroupDriver {
       default:
         return absl::UnimplementedError("an exec group has no size or protection of its own");
     }
-    ASSIGN_OR_RETURN(const std::string output, RunProgram(program, patience));
+    ASSIGN_OR_RETURN(const std::string output, RunProgram(program, deadline));
     ASSIGN_OR_RETURN(result.members, ParseListing(output));
     return absl::OkStatus();
   }

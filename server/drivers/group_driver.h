@@ -9,9 +9,9 @@
 namespace berth {
 
 // Limits one call, which must end when its time is up or when the server stops.
-class Patience {
+class CallDeadline {
  public:
-  Patience(absl::Duration limit, std::stop_token stop) : limit_(limit), stop_(std::move(stop)) {}
+  CallDeadline(absl::Duration limit, std::stop_token stop) : limit_(limit), stop_(std::move(stop)) {}
 
   absl::Duration limit() const { return limit_; }
   absl::Duration left() const {
@@ -33,7 +33,7 @@ class GroupDriver {
 
   // `server` is the HOST:PORT that machines dial. A listing fills in `result`.
   virtual absl::Status Run(const DriverCall& call, const std::string& server,
-                           const Patience& patience, DriverResult& result) = 0;
+                           const CallDeadline& deadline, DriverResult& result) = 0;
 };
 
 }  // namespace berth

@@ -34,21 +34,21 @@ constexpr absl::Duration kOutputGrace = absl::Seconds(2);
 // A process that is stuck in the kernel does not die even of SIGKILL.
 constexpr absl::Duration kDeathGrace = absl::Seconds(1);
 
-Descriptor Null() { return Descriptor(open("/dev/null", O_RDWR | O_CLOEXEC)); }
+FileDescriptor Null() { return FileDescriptor(open("/dev/null", O_RDWR | O_CLOEXEC)); }
 
 // A pipe from the program, and the text that has been read from it.
-class Stream {
+class OutputPipe {
  public:
-  Stream() : Stream(NewPipe()) {}
+  OutputPipe() : OutputPipe(NewPipe()) {}
 
   // A process that still writes to the pipe would die of SIGPIPE if it were closed. So a `cat`
   // takes over, which ends with the last writer and does not depend on the server.
-  ~Stream() {
+  ~OutputPipe() {
     writer_.Close();
     Read();
     if (!open()) return;
     const std::optional<std::string> setsid = FindProgram("setsid");
-    const Descriptor null = Null();
+    const FileDescriptor null = Null();
     if (!setsid || !null.ok() || fcntl(reader_.number(), F_SETFL, 0) != 0) return;
     // As the leader of a group, setsid forks and exits, which leaves us nothing to reap later.
     const absl::StatusOr<pid_t> child =
@@ -58,7 +58,7 @@ class Stream {
 
   bool open() const { return reader_.ok(); }
   pollfd watch() const { return {.fd = reader_.number(), .events = POLLIN}; }
-  Descriptor& writer() { return writer_; }
+  FileDescriptor& writer() { return writer_; }
   std::string& text() { return text_; }
 
   // Reads what the pipe holds, without waiting. The second read detects the end of the output.
@@ -72,7 +72,7 @@ class Stream {
   }
 
  private:
-  explicit Stream(std::array<int, 2> ends) : reader_(ends[0]), writer_(ends[1]) {}
+  explicit OutputPipe(std::array<int, 2> ends) : reader_(ends[0]), writer_(ends[1]) {}
 
   static std::array<int, 2> NewPipe() {
     std::array<int, 2> ends = {-1, -1};
@@ -80,37 +80,37 @@ class Stream {
     return ends;
   }
 
-  Descriptor reader_;
-  Descriptor writer_;
+  FileDescriptor reader_;
+  FileDescriptor writer_;
   std::string text_;
 };
 
-class Run {
+class ProgramRun {
  public:
-  Run(const Program& program, const Patience& patience) : program_(program), patience_(patience) {}
+  ProgramRun(const Program& program, const CallDeadline& deadline) : program_(program), deadline_(deadline) {}
 
   absl::StatusOr<std::string> Finish() && {
     RETURN_IF_ERROR(Begin());
     while (!Reap()) {
-      RETURN_IF_ERROR(Listen());
+      RETURN_IF_ERROR(PollOutput());
     }
     errors_.Read();
     if (WIFSIGNALED(*status_)) return Failure(StrCat("was killed by signal ", WTERMSIG(*status_)));
     if (*status_ != 0) return Failure(StrCat("exited with ", WEXITSTATUS(*status_)));
 
-    for (const Patience grace(kOutputGrace, {}); program_.is_query && output_.open();) {
+    for (const CallDeadline grace(kOutputGrace, {}); program_.is_query && output_.open();) {
       if (grace.expired()) {
         return Failure(
             "left a process holding its standard output, which may therefore be incomplete");
       }
-      RETURN_IF_ERROR(Listen());
+      RETURN_IF_ERROR(PollOutput());
     }
     return std::move(output_.text());
   }
 
  private:
   absl::Status Begin() {
-    const Descriptor null = Null();
+    const FileDescriptor null = Null();
     if (!null.ok() || !output_.open() || !errors_.open()) {
       return absl::ErrnoToStatus(errno, "cannot make the streams of a program");
     }
@@ -128,7 +128,7 @@ class Run {
   }
 
   // Waits a moment for output. An error ends the run.
-  absl::Status Listen() {
+  absl::Status PollOutput() {
     pollfd streams[] = {output_.watch(), errors_.watch()};
     poll(streams, 2, kPollMillis);
     output_.Read();
@@ -136,19 +136,19 @@ class Run {
     if (std::string& errors = errors_.text(); errors.size() > kPipeBytes) {
       errors.erase(0, errors.size() - kPipeBytes);
     }
-    if (patience_.stop().stop_requested()) {
+    if (deadline_.stop().stop_requested()) {
       if (program_.is_query) Kill();
       return absl::CancelledError("the server is stopping");
     }
     const bool too_much = output_.text().size() > program_.max_output_bytes;
-    if (!too_much && !patience_.expired()) return absl::OkStatus();
+    if (!too_much && !deadline_.expired()) return absl::OkStatus();
     Kill();
     if (too_much) {
       const size_t kib = program_.max_output_bytes >> 10;
       return Failure(StrCat("printed more than ", kib >= 1024 ? kib >> 10 : kib,
                             kib >= 1024 ? " MiB" : " KiB", ", and was killed"));
     }
-    return Failure(StrCat("did not finish within ", ShortDuration(patience_.limit()),
+    return Failure(StrCat("did not finish within ", ShortDuration(deadline_.limit()),
                           program_.is_secret ? " (timeoutSeconds)" : " (driverTimeoutSeconds)",
                           ", and was killed"));
   }
@@ -157,7 +157,7 @@ class Run {
     // Once the leader has been reaped, its id may be another process's.
     if (status_) return;
     kill(-child_, SIGKILL);
-    for (const Patience grace(kDeathGrace, {}); !Reap() && !grace.expired();) {
+    for (const CallDeadline grace(kDeathGrace, {}); !Reap() && !grace.expired();) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
   }
@@ -177,9 +177,9 @@ class Run {
   }
 
   const Program& program_;
-  const Patience& patience_;
-  Stream output_;
-  Stream errors_;
+  const CallDeadline& deadline_;
+  OutputPipe output_;
+  OutputPipe errors_;
   pid_t child_ = 0;
   std::optional<int> status_;  // The wait status, once the program has exited.
 };
@@ -214,8 +214,8 @@ absl::StatusOr<std::vector<std::string>> CheckedCommand(const std::string& field
   return command;
 }
 
-absl::StatusOr<std::string> RunProgram(const Program& program, const Patience& patience) {
-  return Run(program, patience).Finish();
+absl::StatusOr<std::string> RunProgram(const Program& program, const CallDeadline& deadline) {
+  return ProgramRun(program, deadline).Finish();
 }
 
 }  // namespace berth

@@ -30,6 +30,6 @@ absl::StatusOr<std::vector<std::string>> CheckedCommand(const std::string& field
 
 // Runs the program until it exits, and returns the whole output of a query. A failure's message
 // quotes the end of standard error. When the time is up, the program's process group is killed.
-absl::StatusOr<std::string> RunProgram(const Program& program, const Patience& patience);
+absl::StatusOr<std::string> RunProgram(const Program& program, const CallDeadline& deadline);
 
 }  // namespace berth

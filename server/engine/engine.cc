@@ -20,25 +20,25 @@ Engine::Engine(const Settings& settings, const StoreReader& store, CommitLog& lo
       driver_(driver),
       random_(random),
       arns_(settings.region, settings.account_id),
-      security_(settings.security != nullptr ? settings.security : std::make_shared<Security>()),
+      security_(settings.security != nullptr ? settings.security : std::make_shared<SecurityContext>()),
       state_(settings.subnets, settings.groups),
       archive_(store, settings.archive),
       scheduler_(transaction_, random_, settings.job_lost_grace),
       secrets_(std::make_unique<SecretStore>(transaction_, *security_)),
-      courier_(std::make_unique<SecretCourier>(state_, *secrets_, settings.secret_hook, outbox_)),
-      enrolment_(
-          std::make_unique<Enrolment>(transaction_, scheduler_.scaler(), *security_, settings)),
+      secret_resolver_(std::make_unique<SecretResolver>(state_, *secrets_, settings.secret_hook, outbox_)),
+      host_authenticator_(
+          std::make_unique<HostAuthenticator>(transaction_, scheduler_.scaler(), *security_, settings)),
       agents_(transaction_, archive_, outbox_, arns_, settings.agent_heartbeat,
               settings.agent_lost_after),
       execs_(std::make_unique<ExecRelay>(call_, agents_, outbox_)),
       last_sequence_(store.opening_sequence()) {
   call_.caller = Caller::Anyone();
   call_.security = security_.get();
-  gatekeeper_ = std::make_shared<Gatekeeper>(call_, outbox_);
-  call_.gatekeeper = gatekeeper_.get();
+  authorizer_ = std::make_shared<Authorizer>(call_, outbox_);
+  call_.authorizer = authorizer_.get();
   call_.secrets = secrets_.get();
-  call_.enrolment = enrolment_.get();
-  agents_.Use(*enrolment_, *courier_);
+  call_.host_authenticator = host_authenticator_.get();
+  agents_.Use(*host_authenticator_, *secret_resolver_);
   transaction_.AddObserver(agents_);
   transaction_.AddObserver(directory_);
 }
@@ -77,13 +77,13 @@ absl::Status Engine::Load(const StoreReader& store) {
     return absl::DataLossError("it has commits, but no record of its identity");
   }
   RETURN_IF_ERROR(archive_.Load());
-  RETURN_IF_ERROR(gatekeeper_->Load(store));
+  RETURN_IF_ERROR(authorizer_->Load(store));
   RETURN_IF_ERROR(secrets_->Load(store));
-  RETURN_IF_ERROR(enrolment_->Load(store));
+  RETURN_IF_ERROR(host_authenticator_->Load(store));
   transaction_.StartEpoch(Id<Engine>::Generate(random_).ToString());
   agents_.Start(scheduler_);
   directory_.Start();
-  RETURN_IF_ERROR(gatekeeper_->Start());
+  RETURN_IF_ERROR(authorizer_->Start());
   return scheduler_.Start();
 }
 
@@ -96,7 +96,7 @@ void Engine::Submit(const Method& method, Wire wire, const google::protobuf::Mes
   Call call = call_;
   call.wire = wire;
   if (caller != nullptr) call.caller = caller;
-  if (absl::Status verdict = gatekeeper_->Admit(*method.descriptor, method.rule, call, request);
+  if (absl::Status verdict = authorizer_->Authorize(*method.descriptor, method.rule, call, request);
       !verdict.ok()) {
     outbox_.Add([reply = std::move(reply), verdict = std::move(verdict)] { reply(verdict); });
     return;
@@ -113,7 +113,7 @@ void Engine::Submit(const Method& method, Wire wire, const google::protobuf::Mes
 
 void Engine::Deliver(StreamEvent event) {
   if (event.caller == nullptr) event.caller = Caller::Anyone();
-  if (!gatekeeper_->Admit(event)) return;
+  if (!authorizer_->Authorize(event)) return;
   switch (event.kind) {
     case StreamKind::kAgentLink:
       return agents_.Handle(std::move(event));
@@ -133,7 +133,7 @@ void Engine::Deliver(StreamEvent event) {
   }
 }
 
-void Engine::OnSecretFetched(FetchedSecret fetched) { courier_->OnFetched(std::move(fetched)); }
+void Engine::OnSecretFetched(FetchedSecret fetched) { secret_resolver_->OnFetched(std::move(fetched)); }
 
 absl::Status Engine::EndTurn() {
   agents_.CheckLiveness();
@@ -141,7 +141,7 @@ absl::Status Engine::EndTurn() {
   agents_.SendAssignments();
   for (DriverCall& call : scheduler_.scaler().TakeCalls()) {
     if (call.verb == DriverCall::kLaunch || call.verb == DriverCall::kTerminate) {
-      call.join_token = enrolment_->MachineToken(call.cluster, call.machines.front());
+      call.join_token = host_authenticator_->MachineToken(call.cluster, call.machines.front());
     }
     outbox_.Add([this, call = std::move(call)]() mutable { driver_.Start(std::move(call)); });
   }

@@ -69,7 +69,7 @@ class Engine {
   bool settled() const { return backlog_.empty() && scheduler_.admissions().size() == 0; }
 
   const State& state() const { return state_; }
-  std::shared_ptr<const EndpointBoard> endpoints() const { return directory_.board(); }
+  std::shared_ptr<const EndpointSnapshot> endpoints() const { return directory_.snapshot(); }
   // Passes on the events of StreamBackup, once their caller has been checked.
   void ServeBackups(StreamEndpoint& backups) { backups_ = &backups; }
   void AddObserver(StateObserver& observer) { transaction_.AddObserver(observer); }
@@ -85,8 +85,8 @@ class Engine {
   InstanceDriver& driver_;
   Random random_;
   const Arns arns_;
-  std::shared_ptr<Security> security_;
-  std::shared_ptr<Gatekeeper> gatekeeper_;
+  std::shared_ptr<SecurityContext> security_;
+  std::shared_ptr<Authorizer> authorizer_;
   State state_;
   Transaction transaction_{state_};
   Archive archive_;
@@ -95,8 +95,8 @@ class Engine {
   Call::TokensInFlight tokens_in_flight_;
   Call call_{state_, transaction_, scheduler_, archive_, arns_, tokens_in_flight_};
   std::unique_ptr<SecretStore> secrets_;
-  std::unique_ptr<SecretCourier> courier_;
-  std::unique_ptr<Enrolment> enrolment_;
+  std::unique_ptr<SecretResolver> secret_resolver_;
+  std::unique_ptr<HostAuthenticator> host_authenticator_;
   AgentHub agents_;
   LogRelay logs_{call_, agents_, outbox_};
   std::unique_ptr<ExecRelay> execs_;

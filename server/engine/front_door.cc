@@ -33,7 +33,7 @@ EngineThread::Lane LaneOf(const StreamEvent& event) {
   return only_message ? EngineThread::kCalls : EngineThread::kEvents;
 }
 
-void HandOver(StreamEvent event, Engine& engine) {
+void DeliverTo(StreamEvent event, Engine& engine) {
   if (event.type == StreamEvent::kMessage) event.peer->OnTaken();
   engine.Deliver(std::move(event));
 }
@@ -50,12 +50,12 @@ absl::Status Unanswered(absl::string_view why) {
 }
 
 // A call that awaits its answer. If all who could give one let go, it answers for them.
-class FrontDoor::OpenCall {
+class RequestQueue::OpenCall {
  public:
-  OpenCall(FrontDoor& door, const Method& method, Wire wire, size_t bytes, Reply reply)
-      : door_(door), method_(method), wire_(wire), bytes_(bytes), reply_(std::move(reply)) {
-    ++door_.open_calls_;
-    door_.open_call_bytes_ += bytes_;
+  OpenCall(RequestQueue& requests, const Method& method, Wire wire, size_t bytes, Reply reply)
+      : requests_(requests), method_(method), wire_(wire), bytes_(bytes), reply_(std::move(reply)) {
+    ++requests_.open_calls_;
+    requests_.open_call_bytes_ += bytes_;
   }
 
   OpenCall(const OpenCall&) = delete;
@@ -63,19 +63,19 @@ class FrontDoor::OpenCall {
 
   ~OpenCall() {
     if (reply_ == nullptr) return;
-    Answer(Unanswered(door_.ending_));
+    Answer(Unanswered(requests_.ending_));
   }
 
   void Answer(absl::StatusOr<MessagePtr> result) {
-    --door_.open_calls_;
-    door_.open_call_bytes_ -= bytes_;
-    door_.metrics_.CountRequest(&method_, wire_, result.status().code());
-    door_.metrics_.ObserveRequest(method_, absl::FromChrono(Steady::now() - start_));
+    --requests_.open_calls_;
+    requests_.open_call_bytes_ -= bytes_;
+    requests_.metrics_.CountRequest(&method_, wire_, result.status().code());
+    requests_.metrics_.ObserveRequest(method_, absl::FromChrono(Steady::now() - start_));
     std::exchange(reply_, nullptr)(std::move(result));
   }
 
  private:
-  FrontDoor& door_;
+  RequestQueue& requests_;
   const Method& method_;
   const Wire wire_;
   const size_t bytes_;
@@ -83,7 +83,7 @@ class FrontDoor::OpenCall {
   const Steady::time_point start_ = Steady::now();
 };
 
-void FrontDoor::Submit(const Method& method, Wire wire, CallerPtr caller, MessagePtr request,
+void RequestQueue::Submit(const Method& method, Wire wire, CallerPtr caller, MessagePtr request,
                        Reply reply) {
   // Judged without this call, so that no request is too large ever to be taken.
   const bool full = open_calls_ >= kMaxOpenCalls || open_call_bytes_ >= kMaxOpenCallBytes ||
@@ -101,25 +101,25 @@ void FrontDoor::Submit(const Method& method, Wire wire, CallerPtr caller, Messag
       EngineThread::kCalls);
 }
 
-void FrontDoor::CountRefusal(const Method* method, Wire wire, absl::StatusCode code) {
+void RequestQueue::CountRefusal(const Method* method, Wire wire, absl::StatusCode code) {
   metrics_.CountRequest(method, wire, code);
 }
 
-void FrontDoor::Deliver(StreamEvent event) {
-  if (event.type == StreamEvent::kClosed && RemoveStranger(*event.peer)) return;
+void RequestQueue::Deliver(StreamEvent event) {
+  if (event.type == StreamEvent::kClosed && RemovePendingStream(*event.peer)) return;
   const EngineThread::Lane lane = LaneOf(event);
   if (lane == EngineThread::kHellos || lane == EngineThread::kCalls) {
-    return Introduce(std::move(event), lane);
+    return PostFirstMessage(std::move(event), lane);
   }
   engine_.Post(
-      [event = std::move(event)](Engine& engine) mutable { HandOver(std::move(event), engine); },
+      [event = std::move(event)](Engine& engine) mutable { DeliverTo(std::move(event), engine); },
       lane);
 }
 
-void FrontDoor::Introduce(StreamEvent first, EngineThread::Lane lane) {
+void RequestQueue::PostFirstMessage(StreamEvent first, EngineThread::Lane lane) {
   {
     const std::lock_guard lock(mutex_);
-    strangers_.insert(first.peer.get());
+    pending_streams_.insert(first.peer.get());
   }
   if (engine_.Overloaded(lane)) return first.peer->Close(Overloaded());
   const Steady::time_point deadline = Steady::now() + EngineThread::kMaxWait;
@@ -127,14 +127,14 @@ void FrontDoor::Introduce(StreamEvent first, EngineThread::Lane lane) {
       [this, deadline, first = std::move(first)](Engine& engine) mutable {
         // An agent whose welcome came too late would dial again, and the work would be wasted.
         if (Steady::now() > deadline) return first.peer->Close(Overloaded());
-        if (RemoveStranger(*first.peer)) HandOver(std::move(first), engine);
+        if (RemovePendingStream(*first.peer)) DeliverTo(std::move(first), engine);
       },
       lane);
 }
 
-bool FrontDoor::RemoveStranger(const Peer& peer) {
+bool RequestQueue::RemovePendingStream(const StreamPeer& peer) {
   const std::lock_guard lock(mutex_);
-  return strangers_.erase(&peer) > 0;
+  return pending_streams_.erase(&peer) > 0;
 }
 
 }  // namespace berth

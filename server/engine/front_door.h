@@ -17,7 +17,7 @@ absl::Status Unanswered(absl::string_view why);
 
 // Where both wires hand their requests to the engine's thread, and where overload is refused. Every
 // call is answered and counted, also one that the engine never gets to.
-class FrontDoor final : public Endpoint, public StreamEndpoint {
+class RequestQueue final : public Endpoint, public StreamEndpoint {
  public:
   // Of the calls that have been taken and not yet answered.
   static constexpr size_t kMaxOpenCalls = 10'000;
@@ -26,7 +26,7 @@ class FrontDoor final : public Endpoint, public StreamEndpoint {
   static constexpr const char* kStopping = "the server is stopping";
 
   // `ending` tells a caller why the engine has let go of its call.
-  FrontDoor(EngineThread& engine, Metrics& metrics, const char* ending = kStopping)
+  RequestQueue(EngineThread& engine, Metrics& metrics, const char* ending = kStopping)
       : engine_(engine), metrics_(metrics), ending_(ending) {}
 
   void Submit(const Method& method, Wire wire, CallerPtr caller, MessagePtr request,
@@ -37,9 +37,9 @@ class FrontDoor final : public Endpoint, public StreamEndpoint {
  private:
   class OpenCall;
 
-  void Introduce(StreamEvent first, EngineThread::Lane lane);
-  // Returns whether the peer was one of `strangers_`.
-  bool RemoveStranger(const Peer& peer);
+  void PostFirstMessage(StreamEvent first, EngineThread::Lane lane);
+  // Returns whether the peer was one of `pending_streams_`.
+  bool RemovePendingStream(const StreamPeer& peer);
 
   EngineThread& engine_;
   Metrics& metrics_;
@@ -48,7 +48,7 @@ class FrontDoor final : public Endpoint, public StreamEndpoint {
   std::atomic<size_t> open_call_bytes_ = 0;
   std::mutex mutex_;
   // Streams whose first message the engine has not been given. If one ends, it is told of neither.
-  absl::flat_hash_set<const Peer*> strangers_;
+  absl::flat_hash_set<const StreamPeer*> pending_streams_;
 };
 
 }  // namespace berth

@@ -15,7 +15,7 @@ namespace berth {
 
 class SecretHook;
 
-struct Security;
+struct SecurityContext;
 
 // The server's config, checked, and with its defaults.
 struct Settings {
@@ -29,7 +29,7 @@ struct Settings {
   absl::Duration agent_lost_after = absl::Seconds(120);
   absl::Duration job_lost_grace = absl::Seconds(300);
   ArchiveLimits archive;
-  std::shared_ptr<Security> security;  // Set by the server. Null for the defaults.
+  std::shared_ptr<SecurityContext> security;  // Set by the server. Null for the defaults.
   std::string advertise_address;
   absl::Duration host_credential_lifetime = absl::Hours(24) * 30;
   SecretHook* secret_hook = nullptr;  // If there is one, it outlives the engine.

@@ -15,12 +15,12 @@ class NonPollingQueue final : public grpc::CompletionQueue {
                                                          GRPC_CQ_NON_POLLING}) {}
 };
 
-void RunSteps(grpc::CompletionQueue* queue) {
+void RunCompletions(grpc::CompletionQueue* queue) {
   pthread_setname_np(pthread_self(), "berth-grpc");
   void* tag = nullptr;
   bool ok = false;
   // The completion is copied before it runs, since it may destroy the call that owns it.
-  while (queue->Next(&tag, &ok)) Step (*static_cast<Step*>(tag))(ok);
+  while (queue->Next(&tag, &ok)) Completion (*static_cast<Completion*>(tag))(ok);
 }
 
 }  // namespace
@@ -42,7 +42,7 @@ std::shared_ptr<grpc::CompletionQueue> CompletionQueues::ForStream() {
 }
 
 void CompletionQueues::Serve(std::shared_ptr<grpc::CompletionQueue> queue) {
-  threads_.emplace_back(RunSteps, queue.get());
+  threads_.emplace_back(RunCompletions, queue.get());
   queues_.push_back(std::move(queue));
 }
 

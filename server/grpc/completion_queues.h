@@ -11,7 +11,7 @@
 namespace berth {
 
 // The callback that runs when a gRPC operation has ended. Its address is the operation's tag.
-using Step = std::function<void(bool ok)>;
+using Completion = std::function<void(bool ok)>;
 
 // A server's completion queues, each with a thread that runs its callbacks. Any thread may use this
 // object.

@@ -18,7 +18,7 @@ namespace {
 
 using Steady = std::chrono::steady_clock;
 
-constexpr auto kRestAfterSearch = std::chrono::milliseconds(250);
+constexpr auto kMinSearchInterval = std::chrono::milliseconds(250);
 
 // Returns the socket's local port if `name` is getsockname, or its remote port if `name` is
 // getpeername. Returns -1 for anything but a TCP socket.
@@ -36,7 +36,7 @@ int PortOf(int descriptor, int (*name)(int, sockaddr*, socklen_t*)) {
   return ntohs(address.sin6_port);
 }
 
-void CutConnections(int port, absl::FunctionRef<bool(int descriptor)> chosen) {
+void CloseConnections(int port, absl::FunctionRef<bool(int descriptor)> chosen) {
   std::error_code error;
   for (std::filesystem::directory_iterator entry("/proc/self/fd", error), end; entry != end;
        entry.increment(error)) {
@@ -50,28 +50,28 @@ void CutConnections(int port, absl::FunctionRef<bool(int descriptor)> chosen) {
 
 }  // namespace
 
-std::jthread CutConnectionsAfter(std::chrono::milliseconds delay, int port) {
+std::jthread CloseConnectionsAfter(std::chrono::milliseconds delay, int port) {
   return std::jthread([delay, port](const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any().wait_for(lock, stop, delay, [] { return false; });
-    if (!stop.stop_requested()) CutConnections(port, [](int) { return true; });
+    if (!stop.stop_requested()) CloseConnections(port, [](int) { return true; });
   });
 }
 
-void CutIfStuck(int port, absl::string_view peer) {
-  static std::atomic<Steady::time_point> rested_at;
+void CloseIfStuck(int port, absl::string_view peer) {
+  static std::atomic<Steady::time_point> next_search_at;
   int peer_port = 0;
-  if (Steady::now() < rested_at.load() ||
+  if (Steady::now() < next_search_at.load() ||
       !absl::SimpleAtoi(peer.substr(peer.rfind(':') + 1), &peer_port)) {
     return;
   }
-  CutConnections(port, [&](int descriptor) {
+  CloseConnections(port, [&](int descriptor) {
     int unsent = 0;
     return PortOf(descriptor, getpeername) == peer_port &&
            ioctl(descriptor, SIOCOUTQNSD, &unsent) == 0 && unsent > 0;
   });
-  rested_at = Steady::now() + kRestAfterSearch;
+  next_search_at = Steady::now() + kMinSearchInterval;
 }
 
 }  // namespace berth

@@ -11,10 +11,10 @@
 namespace berth {
 
 // Closes every connection after `delay`, unless the returned thread is destroyed first.
-std::jthread CutConnectionsAfter(std::chrono::milliseconds delay, int port);
+std::jthread CloseConnectionsAfter(std::chrono::milliseconds delay, int port);
 
 // Closes the connection from `peer` (in gRPC's spelling) if it has bytes that it cannot send. The
 // search is slow, so a call that closely follows another does nothing.
-void CutIfStuck(int port, absl::string_view peer);
+void CloseIfStuck(int port, absl::string_view peer);
 
 }  // namespace berth

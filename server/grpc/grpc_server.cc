@@ -41,7 +41,7 @@ constexpr size_t kMaxUnsentPeerBytes = size_t{512} << 20;
 constexpr int kMaxCallsPerConnection = 2048;
 // This is more than an agent has in flight, so its heartbeats are still read while the engine is
 // busy.
-constexpr int kMaxUntakenMessages = 256;
+constexpr int kMaxUnprocessedMessages = 256;
 // Clients refuse more than 8 KiB of trailers, and a message is percent-encoded in them.
 constexpr size_t kMaxErrorBytes = 2400;
 constexpr auto kShutdownGrace = std::chrono::milliseconds(100);
@@ -94,30 +94,30 @@ class RawService final : public grpc::Service {
 
 // The state that all calls share. It counts the open calls, since the queues may be shut down only
 // when none is left.
-struct Hub {
+struct SharedState {
   Endpoint& calls;
-  const CallScreen screen;
+  const CallAuthenticator authenticator;
   std::optional<CompletionQueues> queues;
   std::atomic<int64_t> open_calls = 0;
   UnreadReplies unread;
   int port = 0;
 };
 
-class OpenCall {
+class OpenCallGuard {
  public:
-  explicit OpenCall(Hub& hub) : hub_(hub) { ++hub_.open_calls; }
-  OpenCall(const OpenCall&) = delete;
-  OpenCall& operator=(const OpenCall&) = delete;
-  ~OpenCall() {
-    if (--hub_.open_calls == 0) hub_.open_calls.notify_all();
+  explicit OpenCallGuard(SharedState& shared) : shared_(shared) { ++shared_.open_calls; }
+  OpenCallGuard(const OpenCallGuard&) = delete;
+  OpenCallGuard& operator=(const OpenCallGuard&) = delete;
+  ~OpenCallGuard() {
+    if (--shared_.open_calls == 0) shared_.open_calls.notify_all();
   }
 
  private:
-  Hub& hub_;
+  SharedState& shared_;
 };
 
 struct Route {
-  Hub& hub;
+  SharedState& shared;
   RawService& service;
   int index;
   bool is_public = false;
@@ -131,7 +131,7 @@ class UnaryCall {
 
  private:
   UnaryCall(Route route, const Method& method) : route_(route), method_(method) {
-    grpc::ServerCompletionQueue* queue = route.hub.queues->main();
+    grpc::ServerCompletionQueue* queue = route.shared.queues->main();
     route.service.RequestAsyncUnary(route.index, &context_, &request_, &writer_, queue, queue,
                                     &arrived_);
   }
@@ -143,22 +143,22 @@ class UnaryCall {
     }
     Await(route_, method_);
     absl::StatusOr<CallerPtr> caller =
-        route_.hub.screen.Identify(context_, *method_.descriptor, method_.rule);
+        route_.shared.authenticator.Identify(context_, *method_.descriptor, method_.rule);
     absl::StatusOr<MessagePtr> request =
         caller.ok() ? Parse(request_, *method_.request_prototype) : caller.status();
     if (!request.ok()) {
-      route_.hub.calls.CountRefusal(&method_, Wire::kGrpc, request.status().code());
+      route_.shared.calls.CountRefusal(&method_, Wire::kGrpc, request.status().code());
       return Finish(std::move(request));
     }
-    route_.hub.calls.Submit(
+    route_.shared.calls.Submit(
         method_, Wire::kGrpc, *std::move(caller), *std::move(request),
         [this](absl::StatusOr<MessagePtr> result) { Finish(std::move(result)); });
   }
 
   void Finish(absl::StatusOr<MessagePtr> result) {
     const grpc::ByteBuffer reply = result.ok() ? Serialize(**result) : grpc::ByteBuffer();
-    route_.hub.unread.Add(ticket_, reply.Length(), [this] {
-      CutIfStuck(route_.hub.port, context_.peer());
+    route_.shared.unread.Add(unread_handle_, reply.Length(), [this] {
+      CloseIfStuck(route_.shared.port, context_.peer());
       context_.TryCancel();
     });
     if (result.ok()) {
@@ -169,15 +169,15 @@ class UnaryCall {
   }
 
   const Route route_;
-  const OpenCall counted_{route_.hub};
+  const OpenCallGuard counted_{route_.shared};
   const Method& method_;
   grpc::ServerContext context_;
   grpc::ByteBuffer request_;
   grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> writer_{&context_};
-  UnreadReplies::Ticket ticket_;
-  Step arrived_ = [this](bool ok) { OnArrived(ok); };
-  Step finished_ = [this](bool) {
-    route_.hub.unread.Remove(ticket_);
+  UnreadReplies::Handle unread_handle_;
+  Completion arrived_ = [this](bool ok) { OnArrived(ok); };
+  Completion finished_ = [this](bool) {
+    route_.shared.unread.Remove(unread_handle_);
     delete this;
   };
 };
@@ -186,14 +186,14 @@ class UnaryCall {
 // and each of its operations, which `operations_` counts. At most one read and one write are in
 // flight. Reading pauses while the endpoint has kMaxUnprocessedMessages unprocessed messages, and a
 // client that lets too many unsent bytes pile up is cancelled.
-class Stream final : public Peer {
+class Stream final : public StreamPeer {
  public:
   static void Await(Route route, const StreamMethod& method, StreamEndpoint& endpoint) {
     auto stream = std::make_shared<Stream>(route, method, endpoint);
     stream->self_ = stream;
     stream->context_.AsyncNotifyWhenDone(&stream->done_step_);
     route.service.RequestAsyncBidiStreaming(route.index, &stream->context_, &stream->stream_,
-                                            stream->queue_.get(), route.hub.queues->main(),
+                                            stream->queue_.get(), route.shared.queues->main(),
                                             &stream->arrived_step_);
   }
 
@@ -225,12 +225,12 @@ class Stream final : public Peer {
 
   void OnTaken() override {
     const std::lock_guard lock(mutex_);
-    if (untaken_-- == kMaxUntakenMessages && !closing_ && !done_) Read();
+    if (unprocessed_-- == kMaxUnprocessedMessages && !closing_ && !done_) Read();
   }
 
  private:
   // Returns a completion that runs `body`, and releases the stream if that was its last operation.
-  Step Then(void (Stream::*body)(bool)) {
+  Completion CompletionFor(void (Stream::*body)(bool)) {
     return [this, body](bool ok) {
       (this->*body)(ok);
       std::shared_ptr<Stream> last;
@@ -248,7 +248,7 @@ class Stream final : public Peer {
     Await(route_, method_, endpoint_);
     absl::StatusOr<CallerPtr> caller =
         route_.is_public ? Unverified("", AddressOf(context_))
-                         : route_.hub.screen.Identify(context_, *method_.descriptor, method_.rule);
+                         : route_.shared.authenticator.Identify(context_, *method_.descriptor, method_.rule);
     if (!caller.ok()) return Close(caller.status());
     const std::lock_guard lock(mutex_);
     caller_ = *std::move(caller);
@@ -264,7 +264,7 @@ class Stream final : public Peer {
     if (!message.ok()) return Close(message.status());
     if (!done_) Report(StreamEvent::kMessage, *std::move(message));
     const std::lock_guard lock(mutex_);
-    if (++untaken_ == kMaxUntakenMessages) return;
+    if (++unprocessed_ == kMaxUnprocessedMessages) return;
     if (method_.descriptor->client_streaming() && !closing_ && !done_) Read();
   }
 
@@ -319,21 +319,21 @@ class Stream final : public Peer {
   }
 
   const Route route_;
-  const OpenCall counted_{route_.hub};
+  const OpenCallGuard counted_{route_.shared};
   const StreamMethod& method_;
   StreamEndpoint& endpoint_;
-  const std::shared_ptr<grpc::CompletionQueue> queue_ = route_.hub.queues->ForStream();
+  const std::shared_ptr<grpc::CompletionQueue> queue_ = route_.shared.queues->ForStream();
   grpc::ServerContext context_;
   grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream_{&context_};
   grpc::ByteBuffer incoming_;
   grpc::Alarm wake_;
   std::shared_ptr<Stream> self_;
-  Step arrived_step_ = Then(&Stream::OnArrived);
-  Step read_step_ = Then(&Stream::OnRead);
-  Step woken_step_ = Then(&Stream::OnWoken);
-  Step written_step_ = Then(&Stream::OnWritten);
-  Step finished_step_ = Then(&Stream::OnFinished);
-  Step done_step_ = Then(&Stream::OnDone);
+  Completion arrived_step_ = CompletionFor(&Stream::OnArrived);
+  Completion read_step_ = CompletionFor(&Stream::OnRead);
+  Completion woken_step_ = CompletionFor(&Stream::OnWoken);
+  Completion written_step_ = CompletionFor(&Stream::OnWritten);
+  Completion finished_step_ = CompletionFor(&Stream::OnFinished);
+  Completion done_step_ = CompletionFor(&Stream::OnDone);
 
   std::mutex mutex_;
   // The first two operations are the call's arrival and its end, which may complete on different
@@ -342,7 +342,7 @@ class Stream final : public Peer {
   // A list is used because even an empty deque allocates 512 bytes.
   std::list<grpc::ByteBuffer> unsent_;
   size_t unsent_bytes_ = 0;
-  int untaken_ = 0;
+  int unprocessed_ = 0;
   bool writing_ = false;
   std::optional<grpc::Status> closing_;
   // This is set once. While it is null, the endpoint is not told about the stream.
@@ -350,19 +350,19 @@ class Stream final : public Peer {
   bool done_ = false;  // Written only by queue_'s thread, which may read it without the lock.
 };
 
-class Transport final : public GrpcServer {
+class GrpcServerImpl final : public GrpcServer {
  public:
-  Transport(const Endpoints& endpoints, const Authenticator& authenticator)
-      : hub_{endpoints.calls, {authenticator, /*verifies=*/endpoints.peers == nullptr}},
+  GrpcServerImpl(const Endpoints& endpoints, const Authenticator& authenticator)
+      : shared_{endpoints.calls, {authenticator, /*verifies=*/endpoints.peers == nullptr}},
         endpoints_(endpoints) {}
 
-  ~Transport() override {
+  ~GrpcServerImpl() override {
     if (server_ != nullptr) {
-      const std::jthread cutter = CutConnectionsAfter(5 * kShutdownGrace, hub_.port);
+      const std::jthread closer = CloseConnectionsAfter(5 * kShutdownGrace, shared_.port);
       server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
     }
-    while (const int64_t open = hub_.open_calls) hub_.open_calls.wait(open);
-    hub_.queues->Stop();
+    while (const int64_t open = shared_.open_calls) shared_.open_calls.wait(open);
+    shared_.queues->Stop();
   }
 
   absl::Status Start(const std::string& address, const Certificates* certificates) {
@@ -370,14 +370,14 @@ class Transport final : public GrpcServer {
     grpc::ServerBuilder builder;
     credentials_ =
         certificates != nullptr ? TlsCredentials(*certificates) : grpc::InsecureServerCredentials();
-    builder.AddListeningPort(address, credentials_, &hub_.port);
+    builder.AddListeningPort(address, credentials_, &shared_.port);
     // Otherwise a second server could silently share the port.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     // Nothing reads channelz's counters.
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
-    hub_.queues.emplace(builder.AddCompletionQueue());
+    shared_.queues.emplace(builder.AddCompletionQueue());
 
     std::vector<std::function<void()>> starts;
     for (const Method& method : Methods()) {
@@ -401,7 +401,7 @@ class Transport final : public GrpcServer {
     }
     for (auto& [name, service] : services_) builder.RegisterService(&service);
     server_ = builder.BuildAndStart();
-    hub_.queues->Start();
+    shared_.queues->Start();
     if (server_ == nullptr) {
       return absl::FailedPreconditionError(
           absl::StrCat("cannot listen on ", Quote(address), " for gRPC; stop ",
@@ -411,15 +411,15 @@ class Transport final : public GrpcServer {
     return absl::OkStatus();
   }
 
-  int port() const override { return hub_.port; }
+  int port() const override { return shared_.port; }
 
  private:
   Route Add(const MethodDescriptor& method, bool as_stream) {
     RawService& service = services_[method.service()->full_name()];
-    return {hub_, service, service.Add(method, as_stream)};
+    return {shared_, service, service.Add(method, as_stream)};
   }
 
-  Hub hub_;
+  SharedState shared_;
   const Endpoints endpoints_;
   const StreamMethod peering_{StreamKind::kPeering,
                               peer::v1::OpenRequest::descriptor()->file()->service(0)->method(0),
@@ -440,7 +440,7 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const std::string&
   gpr_set_log_function([](gpr_log_func_args* entry) {
     Log(LogLevel::kDebug, "gRPC", {{"detail", entry->message}});
   });
-  auto transport = std::make_unique<Transport>(endpoints, authenticator);
+  auto transport = std::make_unique<GrpcServerImpl>(endpoints, authenticator);
   if (absl::Status status = transport->Start(address, certificates); !status.ok()) return status;
   return transport;
 }

@@ -19,7 +19,7 @@ class Authenticator;
 std::string AddressOf(const grpc::ServerContext& context);
 
 // Identifies the caller of a gRPC call from its metadata. Refusals are written to the audit log.
-struct CallScreen {
+struct CallAuthenticator {
   absl::StatusOr<CallerPtr> Identify(const grpc::ServerContext& context,
                                      const google::protobuf::MethodDescriptor& method,
                                      const AccessRule& rule) const;

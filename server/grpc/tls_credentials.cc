@@ -10,9 +10,9 @@ namespace berth {
 namespace {
 
 // gRPC's own file watcher would neither check the files as a set, nor add the CA to the chain.
-class FollowingCredentials final : public grpc::ServerCredentials {
+class ReloadingCredentials final : public grpc::ServerCredentials {
  public:
-  explicit FollowingCredentials(const Certificates& certificates) : certificates_(certificates) {}
+  explicit ReloadingCredentials(const Certificates& certificates) : certificates_(certificates) {}
 
   void SetAuthMetadataProcessor(const std::shared_ptr<grpc::AuthMetadataProcessor>&) override {}
 
@@ -28,7 +28,7 @@ class FollowingCredentials final : public grpc::ServerCredentials {
 
   static grpc_ssl_certificate_config_reload_status Fetch(
       void* argument, grpc_ssl_server_certificate_config** config) {
-    auto& self = *static_cast<FollowingCredentials*>(argument);
+    auto& self = *static_cast<ReloadingCredentials*>(argument);
     const std::shared_ptr<const TlsIdentity> identity = self.certificates_.current();
     const std::lock_guard lock(self.mutex_);
     if (std::exchange(self.given_, identity) == identity) {
@@ -48,7 +48,7 @@ class FollowingCredentials final : public grpc::ServerCredentials {
 }  // namespace
 
 std::shared_ptr<grpc::ServerCredentials> TlsCredentials(const Certificates& certificates) {
-  return std::make_shared<FollowingCredentials>(certificates);
+  return std::make_shared<ReloadingCredentials>(certificates);
 }
 
 }  // namespace berth

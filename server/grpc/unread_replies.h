@@ -15,7 +15,7 @@ class UnreadReplies {
   struct Entry {
     size_t bytes;
     std::function<void()> cancel;
-    std::optional<std::list<Entry>::iterator>* ticket;
+    std::optional<std::list<Entry>::iterator>* handle;
   };
 
  public:
@@ -24,32 +24,32 @@ class UnreadReplies {
   static constexpr size_t kBytesPerCall = size_t{16} << 10;
 
   // Identifies a reply in this object. It must not be moved between Add and Remove.
-  using Ticket = std::optional<std::list<Entry>::iterator>;
+  using Handle = std::optional<std::list<Entry>::iterator>;
 
   // Adds a reply, and cancels the oldest ones if that is needed to stay under kMaxBytes. `cancel`
   // must not use this object.
-  void Add(Ticket& ticket, size_t bytes, std::function<void()> cancel) {
+  void Add(Handle& handle, size_t bytes, std::function<void()> cancel) {
     bytes += kBytesPerCall;
     const std::lock_guard lock(mutex_);
     while (!entries_.empty() && bytes_ + bytes > kMaxBytes) {
       entries_.front().cancel();
-      Erase(*entries_.front().ticket);
+      Erase(*entries_.front().handle);
     }
     bytes_ += bytes;
-    ticket = entries_.insert(entries_.end(), {bytes, std::move(cancel), &ticket});
+    handle = entries_.insert(entries_.end(), {bytes, std::move(cancel), &handle});
   }
 
   // Once this has returned, the reply's `cancel` does not run.
-  void Remove(Ticket& ticket) {
+  void Remove(Handle& handle) {
     const std::lock_guard lock(mutex_);
-    if (ticket) Erase(ticket);
+    if (handle) Erase(handle);
   }
 
  private:
-  void Erase(Ticket& ticket) {
-    bytes_ -= (*ticket)->bytes;
-    entries_.erase(*ticket);
-    ticket.reset();
+  void Erase(Handle& handle) {
+    bytes_ -= (*handle)->bytes;
+    entries_.erase(*handle);
+    handle.reset();
   }
 
   std::mutex mutex_;

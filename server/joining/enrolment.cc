@@ -16,15 +16,15 @@ namespace {
 constexpr int kRenewalsPerLifetime = 30;
 constexpr size_t kMaxAuditedBytes = 255;
 
-std::string NameOfGrounds(const Admittance& admittance) {
-  switch (admittance.grounds) {
-    case Admittance::kToken:
-      return "token " + admittance.token->id();
-    case Admittance::kMachineToken:
+std::string NameOfBasis(const JoinVerdict& verdict) {
+  switch (verdict.basis) {
+    case JoinVerdict::kToken:
+      return "token " + verdict.token->id();
+    case JoinVerdict::kMachineToken:
       return "machine token";
-    case Admittance::kOwnHostToken:
+    case JoinVerdict::kOwnHostToken:
       return "own process";
-    case Admittance::kAccessKey:
+    case JoinVerdict::kAccessKey:
       return "access key";
     default:
       return "credential";
@@ -32,23 +32,23 @@ std::string NameOfGrounds(const Admittance& admittance) {
 }
 
 AuditEntry EntryFor(const CallerPtr& caller, const agent::v1::Hello& hello,
-                    const Admittance& admittance) {
+                    const JoinVerdict& verdict) {
   AuditEntry entry{.caller = caller,
                    .action = "JoinHost",
                    .subjects = {{"cluster", Excerpt(hello.cluster(), kMaxAuditedBytes)},
                                 {"host", Excerpt(hello.host_id(), kMaxAuditedBytes)},
                                 {"instance", Excerpt(hello.instance_id(), kMaxAuditedBytes)}}};
-  if (admittance.refusal) {
-    entry.outcome = absl::UnauthenticatedError(admittance.refusal->message());
+  if (verdict.refusal) {
+    entry.outcome = absl::UnauthenticatedError(verdict.refusal->message());
   } else {
-    entry.subjects.emplace_back("by", NameOfGrounds(admittance));
+    entry.subjects.emplace_back("by", NameOfBasis(verdict));
   }
   return entry;
 }
 
 }  // namespace
 
-Enrolment::Enrolment(Transaction& transaction, Scaler& scaler, Security& security,
+HostAuthenticator::HostAuthenticator(Transaction& transaction, Scaler& scaler, SecurityContext& security,
                      const Settings& settings)
     : transaction_(transaction),
       state_(transaction.state()),
@@ -60,46 +60,46 @@ Enrolment::Enrolment(Transaction& transaction, Scaler& scaler, Security& securit
   transaction.AddObserver(hosts_);
 }
 
-absl::Status Enrolment::Load(const StoreReader& store) {
+absl::Status HostAuthenticator::Load(const StoreReader& store) {
   RETURN_IF_ERROR(tokens_.Load(store));
   return hosts_.Load(store);
 }
 
-void Enrolment::Conclude(const CallerPtr& caller, const agent::v1::Hello& hello,
-                         const Admittance& admittance) {
-  if (admittance.refusal) return security_.Audit(EntryFor(caller, hello, admittance));
-  if (admittance.grounds == Admittance::kOpenServer) return;
+void HostAuthenticator::RecordVerdict(const CallerPtr& caller, const agent::v1::Hello& hello,
+                         const JoinVerdict& verdict) {
+  if (verdict.refusal) return security_.Audit(EntryFor(caller, hello, verdict));
+  if (verdict.basis == JoinVerdict::kOpenServer) return;
   const InstanceId id = *InstanceId::Parse(hello.instance_id());
-  const bool joins = admittance.grounds != Admittance::kMembership;
+  const bool joins = verdict.basis != JoinVerdict::kMembership;
   // A host that has joined lacks its record only if the store was restored from before it joined.
   if (!joins && hosts_.Find(id) != nullptr) return;
 
   HostRecords::Record record;
-  record.set_key_digest(admittance.key_digest);
+  record.set_key_digest(verdict.key_digest);
   if (joins) record.set_key_suffices_until(absl::ToUnixMicros(transaction_.now() + lifetime_));
   if (state_.FindMachine(hello.host_id()) != nullptr ||
-      admittance.grounds == Admittance::kMachineToken ||
-      (admittance.token != nullptr && !admittance.token->group().empty())) {
+      verdict.basis == JoinVerdict::kMachineToken ||
+      (verdict.token != nullptr && !verdict.token->group().empty())) {
     record.set_machine(hello.host_id());
   }
   hosts_.Put(id, std::move(record));
-  if (admittance.token != nullptr) tokens_.CountUse(*admittance.token);
-  security_.Audit(EntryFor(caller, hello, admittance));
+  if (verdict.token != nullptr) tokens_.CountUse(*verdict.token);
+  security_.Audit(EntryFor(caller, hello, verdict));
 }
 
-std::string Enrolment::NewCredential(const Instance& instance) {
+std::string HostAuthenticator::NewCredential(const Instance& instance) {
   const absl::Time now = transaction_.now();
   return signer_.Issue({now, now + lifetime_, instance.cluster, instance.host_id}, instance.id,
                        hosts_.Find(instance.id)->key_digest());
 }
 
-absl::Duration Enrolment::renewal_period() const { return lifetime_ / kRenewalsPerLifetime; }
+absl::Duration HostAuthenticator::renewal_period() const { return lifetime_ / kRenewalsPerLifetime; }
 
-std::string Enrolment::MachineToken(const std::string& cluster, const std::string& machine) {
+std::string HostAuthenticator::MachineToken(const std::string& cluster, const std::string& machine) {
   return signer_.Token(kMachineTokenId, Joined(cluster, machine));
 }
 
-std::string Enrolment::OwnHostToken() const {
+std::string HostAuthenticator::OwnHostToken() const {
   return JoinToken{std::string(kOwnHostTokenId), own_host_proof_, signer_.Trust()}.ToString();
 }
 

@@ -14,8 +14,8 @@ class Scaler;
 struct Settings;
 
 // Says whether the sender of a Hello may act as the instance that it names, and on what basis.
-struct Admittance {
-  enum Grounds {
+struct JoinVerdict {
+  enum Basis {
     kOpenServer,
     kMembership,  // The host has joined before.
     // With any of the following, the host joins, or comes back after its credential has expired.
@@ -26,7 +26,7 @@ struct Admittance {
   };
 
   std::optional<agent::v1::Dismissal> refusal;
-  Grounds grounds = kOpenServer;
+  Basis basis = kOpenServer;
   const JoinTokens::Record* token = nullptr;
   std::string key_digest;
   absl::Time renew_at = absl::InfinitePast();  // When the host should be sent a new credential.
@@ -38,17 +38,17 @@ struct Admittance {
 // server binds the key to the id and returns a signed credential, which it renews from then on. So
 // a token cannot take over another host's instance, and a reconnection costs one hash and one
 // signature and writes nothing.
-class Enrolment {
+class HostAuthenticator {
  public:
-  Enrolment(Transaction& transaction, Scaler& scaler, Security& security, const Settings& settings);
+  HostAuthenticator(Transaction& transaction, Scaler& scaler, SecurityContext& security, const Settings& settings);
 
   absl::Status Load(const StoreReader& store);
 
   // Checks a Hello. It stores nothing, and does not count as a use of a token.
-  Admittance Judge(const Caller& caller, const agent::v1::Hello& hello);
+  JoinVerdict Authenticate(const Caller& caller, const agent::v1::Hello& hello);
   // Records the outcome of a Hello: either that it was refused, or that its instance is registered.
-  void Conclude(const CallerPtr& caller, const agent::v1::Hello& hello,
-                const Admittance& admittance);
+  void RecordVerdict(const CallerPtr& caller, const agent::v1::Hello& hello,
+                const JoinVerdict& verdict);
 
   // Issues a credential for an instance that a secured server has accepted. It stores nothing.
   std::string NewCredential(const Instance& instance);
@@ -64,16 +64,16 @@ class Enrolment {
   const std::string& advertise_address() const { return advertise_address_; }
 
  private:
-  class Judgement;
+  class HelloCheck;
 
   Transaction& transaction_;
   const State& state_;
   Scaler& scaler_;
-  Security& security_;
+  SecurityContext& security_;
   const absl::Duration lifetime_;
   const std::string advertise_address_;
   const std::string own_host_proof_;
-  Signer signer_{security_};
+  TokenSigner signer_{security_};
   JoinTokens tokens_{transaction_, signer_};
   HostRecords hosts_{transaction_, lifetime_};
 };

@@ -17,7 +17,7 @@ absl::Status HostRecords::Load(const StoreReader& store) {
       store, Table::kHostCredential, [&](absl::string_view key, Record record) {
         const std::optional<InstanceId> id = InstanceId::FromBytes(key);
         if (!id) return absl::DataLossError("the record of a host has no valid instance id");
-        Keep(*id, std::move(record));
+        Cache(*id, std::move(record));
         return absl::OkStatus();
       });
 }
@@ -27,19 +27,19 @@ const HostRecords::Record* HostRecords::Find(InstanceId id) const {
   return found == records_.end() ? nullptr : &found->second;
 }
 
-bool HostRecords::IsTakenFrom(InstanceId id, const std::string& machine) const {
+bool HostRecords::IsClaimedByOther(InstanceId id, const std::string& machine) const {
   const auto found = machines_.find(machine);
   return found != machines_.end() && found->second != id;
 }
 
 void HostRecords::Put(InstanceId id, Record record) {
   transaction_.Stage({KeyOf(id), record.SerializeAsString()});
-  Keep(id, std::move(record));
+  Cache(id, std::move(record));
 }
 
-void HostRecords::Keep(InstanceId id, Record record) {
+void HostRecords::Cache(InstanceId id, Record record) {
   Record& kept = records_[id];
-  if (!IsTakenFrom(id, kept.machine())) machines_.erase(kept.machine());
+  if (!IsClaimedByOther(id, kept.machine())) machines_.erase(kept.machine());
   kept = std::move(record);
   if (kept.deregistered_at() != 0) {
     deregistered_.insert({kept.deregistered_at(), id});
@@ -54,10 +54,10 @@ void HostRecords::OnInstanceChanged(const Instance& instance) {
   Record ended = *record;
   ended.set_deregistered_at(absl::ToUnixMicros(transaction_.now()));
   Put(instance.id, std::move(ended));
-  ForgetSome();
+  PruneExpired();
 }
 
-void HostRecords::ForgetSome() {
+void HostRecords::PruneExpired() {
   const int64_t horizon = absl::ToUnixMicros(transaction_.now() - credential_lifetime_);
   for (int count = 0; count < kMaxForgottenAtOnce && !deregistered_.empty(); ++count) {
     const auto [time, id] = *deregistered_.begin();

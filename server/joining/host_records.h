@@ -26,14 +26,14 @@ class HostRecords final : public StateObserver {
 
   const Record* Find(InstanceId id) const;
   // Whether a registered instance other than `id` has joined as this machine.
-  bool IsTakenFrom(InstanceId id, const std::string& machine) const;
+  bool IsClaimedByOther(InstanceId id, const std::string& machine) const;
   void Put(InstanceId id, Record record);
 
   void OnInstanceChanged(const Instance& instance) override;
 
  private:
-  void Keep(InstanceId id, Record record);
-  void ForgetSome();
+  void Cache(InstanceId id, Record record);
+  void PruneExpired();
 
   Transaction& transaction_;
   const absl::Duration credential_lifetime_;

@@ -17,7 +17,7 @@ class JoinTokens {
 
   static constexpr size_t kMaxPerCluster = 1000;
 
-  JoinTokens(Transaction& transaction, Signer& signer)
+  JoinTokens(Transaction& transaction, TokenSigner& signer)
       : transaction_(transaction), signer_(signer) {}
 
   absl::Status Load(const StoreReader& store);
@@ -37,7 +37,7 @@ class JoinTokens {
   void Store(const Record& record);
 
   Transaction& transaction_;
-  Signer& signer_;
+  TokenSigner& signer_;
   std::map<std::string, Record> records_;  // By id.
   uint64_t created_ = 0;
 };

@@ -27,29 +27,29 @@ absl::Status Refuse(const Pieces&... why) {
 
 }  // namespace
 
-class Enrolment::Judgement {
+class HostAuthenticator::HelloCheck {
  public:
-  Judgement(Enrolment& enrolment, const Caller& caller, const agent::v1::Hello& hello,
+  HelloCheck(HostAuthenticator& authenticator, const Caller& caller, const agent::v1::Hello& hello,
             InstanceId id)
-      : enrolment_(enrolment),
-        state_(enrolment.state_),
-        now_(enrolment.transaction_.now()),
+      : authenticator_(authenticator),
+        state_(authenticator.state_),
+        now_(authenticator.transaction_.now()),
         caller_(caller),
         hello_(hello),
         id_(id),
         instance_(state_.FindInstance(id)),
-        record_(enrolment.hosts_.Find(id)),
+        record_(authenticator.hosts_.Find(id)),
         machine_(state_.FindMachine(hello.host_id())) {}
 
-  Admittance Give() && {
+  JoinVerdict Run() && {
     const absl::Status status =
         caller_.kind == Caller::kAnyone ? OnOpenServer() : OnSecuredServer();
-    if (status.ok()) return std::move(admittance_);
+    if (status.ok()) return std::move(verdict_);
     // An agent that may have tasks must keep running and retrying, to look after them. Any other
     // agent is told to exit, so that its operator sees the error.
-    const bool has_stake = !hello_.credential().empty() || !hello_.store_id().empty();
+    const bool may_have_tasks = !hello_.credential().empty() || !hello_.store_id().empty();
     Dismissal refusal;
-    refusal.set_reason(has_stake || absl::IsUnavailable(status) ? Dismissal::REASON_WRONG_SERVER
+    refusal.set_reason(may_have_tasks || absl::IsUnavailable(status) ? Dismissal::REASON_WRONG_SERVER
                                                                 : Dismissal::REASON_INVALID);
     refusal.set_message(std::string(status.message()));
     return {.refusal = std::move(refusal)};
@@ -59,7 +59,7 @@ class Enrolment::Judgement {
   // Anybody may join an open server. A launched machine must still show its token, because the
   // scaler terminates a machine according to what its instance does, so a mix-up is costly.
   absl::Status OnOpenServer() {
-    admittance_.renew_at = absl::InfiniteFuture();
+    verdict_.renew_at = absl::InfiniteFuture();
     if (instance_ != nullptr || !IsLaunchedMachine()) return absl::OkStatus();
     const std::string& stored = machine_->join_token();
     if (!stored.empty() && EqualInConstantTime(stored, hello_.join_token()))
@@ -71,13 +71,13 @@ class Enrolment::Judgement {
     if (hello_.host_key().size() != kHostKeyBytes) {
       return Refuse("this agent is too old to join a server that asks for credentials; upgrade it");
     }
-    admittance_.key_digest = Sha256(hello_.host_key());
-    if (record_ != nullptr && !EqualInConstantTime(record_->key_digest(), admittance_.key_digest)) {
+    verdict_.key_digest = Sha256(hello_.host_key());
+    if (record_ != nullptr && !EqualInConstantTime(record_->key_digest(), verdict_.key_digest)) {
       return Refuse(
           "the instance id belongs to another host; give this agent an empty --state-dir");
     }
     if (record_ != nullptr && record_->deregistered_at() != 0) {
-      admittance_.refusal = DeregisteredDismissal();
+      verdict_.refusal = DeregisteredDismissal();
       return absl::OkStatus();
     }
     const absl::Status membership = CheckMembership();
@@ -89,11 +89,11 @@ class Enrolment::Judgement {
 
   absl::Status CheckMembership() {
     const std::optional<HostCredential> credential =
-        enrolment_.signer_.Read(hello_.credential(), id_, admittance_.key_digest);
+        authenticator_.signer_.Read(hello_.credential(), id_, verdict_.key_digest);
     // If the configured lifetime has been shortened since the credential was issued, the shorter
     // one applies. HostRecords relies on this when it prunes records.
     const absl::Time end =
-        credential ? std::min(credential->expires_at, credential->issued_at + enrolment_.lifetime_)
+        credential ? std::min(credential->expires_at, credential->issued_at + authenticator_.lifetime_)
                    : absl::InfinitePast();
     const bool key_suffices = instance_ != nullptr && record_ != nullptr &&
                               now_ < absl::FromUnixMicros(record_->key_suffices_until());
@@ -117,16 +117,16 @@ class Enrolment::Judgement {
       return Refuse(Quote(hello_.host_id()), " is a machine of an instance group, and this host ",
                     "joined as ", name, "; give it that --host-id");
     }
-    admittance_.grounds = Admittance::kMembership;
+    verdict_.basis = JoinVerdict::kMembership;
     if (now_ < end && credential->host_id == hello_.host_id()) {
-      admittance_.renew_at = credential->issued_at + enrolment_.renewal_period();
+      verdict_.renew_at = credential->issued_at + authenticator_.renewal_period();
     }
     return absl::OkStatus();
   }
 
   absl::Status CheckAccessKey() {
-    admittance_.grounds = Admittance::kAccessKey;
-    if (caller_.role == AccessRole::kAdmin && caller_.Reaches(hello_.cluster())) {
+    verdict_.basis = JoinVerdict::kAccessKey;
+    if (caller_.role == AccessRole::kAdmin && caller_.CanAccess(hello_.cluster())) {
       return absl::OkStatus();
     }
     return Refuse("the access key is not that of an admin of cluster ", Quote(hello_.cluster()));
@@ -136,26 +136,26 @@ class Enrolment::Judgement {
     const std::optional<JoinToken> token = JoinToken::Parse(hello_.join_token());
     if (!token) return Refuse("the join token is malformed", kGetToken);
     if (token->id == kMachineTokenId) {
-      admittance_.grounds = Admittance::kMachineToken;
+      verdict_.basis = JoinVerdict::kMachineToken;
       return CheckMachineToken();
     }
     if (token->id == kOwnHostTokenId &&
-        EqualInConstantTime(token->proof, enrolment_.own_host_proof_)) {
-      admittance_.grounds = Admittance::kOwnHostToken;
+        EqualInConstantTime(token->proof, authenticator_.own_host_proof_)) {
+      verdict_.basis = JoinVerdict::kOwnHostToken;
       return absl::OkStatus();
     }
-    const absl::StatusOr<const JoinTokens::Record*> record = enrolment_.tokens_.Verify(*token);
+    const absl::StatusOr<const JoinTokens::Record*> record = authenticator_.tokens_.Verify(*token);
     if (!record.ok()) {
       return Refuse("the join token ", token->id, " ", record.status().message(), kGetToken);
     }
-    admittance_.grounds = Admittance::kToken;
-    admittance_.token = *record;
+    verdict_.basis = JoinVerdict::kToken;
+    verdict_.token = *record;
     if ((*record)->cluster() != hello_.cluster()) {
       return Refuse("the join token is for cluster ", (*record)->cluster(),
                     "; give that as --cluster");
     }
     const std::string& group = (*record)->group();
-    if (group.empty() || enrolment_.scaler_.Vouches(group, hello_.host_id()))
+    if (group.empty() || authenticator_.scaler_.IsListed(group, hello_.host_id()))
       return absl::OkStatus();
     return absl::UnavailableError(StrCat(
         "the join token is for the members of group ", group, ", which does not list ",
@@ -166,7 +166,7 @@ class Enrolment::Judgement {
   absl::Status CheckMachineToken() const {
     const std::optional<JoinToken> token = JoinToken::Parse(hello_.join_token());
     if (!token || token->id != kMachineTokenId ||
-        !enrolment_.signer_.Verifies(*token, Joined(hello_.cluster(), hello_.host_id()))) {
+        !authenticator_.signer_.Verifies(*token, Joined(hello_.cluster(), hello_.host_id()))) {
       return Refuse("the agent lacks the join token that was made for machine ",
                     Quote(hello_.host_id()), " of its cluster; pass on BERTH_JOIN_TOKEN, ",
                     "BERTH_INSTANCE_ID and BERTH_CLUSTER as the driver was given them");
@@ -180,10 +180,10 @@ class Enrolment::Judgement {
 
   // The right to join does not include the right to take over another host's instance or machine.
   absl::Status CheckClaims() const {
-    const Admittance::Grounds grounds = admittance_.grounds;
+    const JoinVerdict::Basis basis = verdict_.basis;
     const bool is_its_machine = machine_ != nullptr && machine_->instance() == id_.ToBytes();
-    const bool adopts = grounds == Admittance::kToken          ? admittance_.token->adopts()
-                        : grounds == Admittance::kMachineToken ? is_its_machine
+    const bool adopts = basis == JoinVerdict::kToken          ? verdict_.token->adopts()
+                        : basis == JoinVerdict::kMachineToken ? is_its_machine
                                                                : true;
     if (instance_ != nullptr && record_ == nullptr && !adopts) {
       return Refuse("this instance registered while the server was open; to keep it, give the ",
@@ -194,12 +194,12 @@ class Enrolment::Judgement {
       return Refuse(hello_.host_id(),
                     " is a machine of another cluster; check --cluster and --host-id");
     }
-    if (enrolment_.hosts_.IsTakenFrom(id_, hello_.host_id()) ||
+    if (authenticator_.hosts_.IsClaimedByOther(id_, hello_.host_id()) ||
         (machine_ != nullptr && state_.InstanceOf(*machine_) != nullptr)) {
       return Refuse("another agent has joined as machine ", hello_.host_id(),
                     "; if that has lost its state, deregister its instance");
     }
-    if (grounds != Admittance::kMachineToken) {
+    if (basis != JoinVerdict::kMachineToken) {
       return IsLaunchedMachine() ? CheckMachineToken() : absl::OkStatus();
     }
     if (machine_ == nullptr ||
@@ -218,11 +218,11 @@ class Enrolment::Judgement {
 
   bool IsOfAGroup() const {
     return machine_ != nullptr || std::ranges::any_of(state_.groups(), [&](const auto& group) {
-             return enrolment_.scaler_.Vouches(group.first, hello_.host_id());
+             return authenticator_.scaler_.IsListed(group.first, hello_.host_id());
            });
   }
 
-  Enrolment& enrolment_;
+  HostAuthenticator& authenticator_;
   const State& state_;
   const absl::Time now_;
   const Caller& caller_;
@@ -231,12 +231,12 @@ class Enrolment::Judgement {
   const Instance* const instance_;
   const HostRecords::Record* const record_;
   const Machine* const machine_;
-  Admittance admittance_;
+  JoinVerdict verdict_;
 };
 
-Admittance Enrolment::Judge(const Caller& caller, const agent::v1::Hello& hello) {
-  if (std::optional<Dismissal> fault = FaultOf(hello)) return {.refusal = std::move(fault)};
-  return Judgement(*this, caller, hello, *InstanceId::Parse(hello.instance_id())).Give();
+JoinVerdict HostAuthenticator::Authenticate(const Caller& caller, const agent::v1::Hello& hello) {
+  if (std::optional<Dismissal> fault = ValidateHello(hello)) return {.refusal = std::move(fault)};
+  return HelloCheck(*this, caller, hello, *InstanceId::Parse(hello.instance_id())).Run();
 }
 
 }  // namespace berth

@@ -22,30 +22,30 @@ absl::Time TimeAt(absl::string_view bytes) {
 
 }  // namespace
 
-std::string Signer::Token(absl::string_view id, absl::string_view subject) {
+std::string TokenSigner::Token(absl::string_view id, absl::string_view subject) {
   return JoinToken{std::string(id), Proof(id, subject), Trust()}.ToString();
 }
 
-std::string Signer::Trust() const {
+std::string TokenSigner::Trust() const {
   std::string fingerprint = security_.authority().fingerprint;
   if (!fingerprint.empty()) return fingerprint;
   return std::string(security_.has_tls ? JoinToken::kSystemCas : JoinToken::kNoTls);
 }
 
-bool Signer::Verifies(const JoinToken& token, absl::string_view subject) {
+bool TokenSigner::Verifies(const JoinToken& token, absl::string_view subject) {
   return EqualInConstantTime(token.proof, Proof(token.id, subject));
 }
 
-std::string Signer::TokenId(absl::string_view seed) {
+std::string TokenSigner::TokenId(absl::string_view seed) {
   return absl::BytesToHexString(Sign({"token id", seed})).substr(0, kTokenIdDigits);
 }
 
-std::string Signer::Proof(absl::string_view id, absl::string_view subject) {
+std::string TokenSigner::Proof(absl::string_view id, absl::string_view subject) {
   return absl::BytesToHexString(Sign({"token", id, subject})).substr(0, JoinToken::kProofDigits);
 }
 
 // A credential is the signature, the two times, the cluster, a NUL and the host id, in that order.
-std::string Signer::Issue(const HostCredential& credential, InstanceId instance,
+std::string TokenSigner::Issue(const HostCredential& credential, InstanceId instance,
                           absl::string_view key_digest) {
   const std::string claims =
       absl::StrCat(Encoded(credential.issued_at), Encoded(credential.expires_at),
@@ -53,7 +53,7 @@ std::string Signer::Issue(const HostCredential& credential, InstanceId instance,
   return Sign({"credential", instance.ToBytes(), key_digest, claims}) + claims;
 }
 
-std::optional<HostCredential> Signer::Read(absl::string_view credential, InstanceId instance,
+std::optional<HostCredential> TokenSigner::Read(absl::string_view credential, InstanceId instance,
                                            absl::string_view key_digest) {
   if (credential.size() < kSignatureBytes + 2 * kTimeBytes) return std::nullopt;
   const absl::string_view claims = credential.substr(kSignatureBytes);
@@ -67,7 +67,7 @@ std::optional<HostCredential> Signer::Read(absl::string_view credential, Instanc
                         names.second};
 }
 
-std::string Signer::Sign(std::initializer_list<absl::string_view> parts) {
+std::string TokenSigner::Sign(std::initializer_list<absl::string_view> parts) {
   if (key_.empty()) {
     const absl::StatusOr<std::string> derived = security_.master_key.Derive("joining");
     // A secured server cannot start without its master key. An open server may lack one, and must

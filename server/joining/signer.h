@@ -11,7 +11,7 @@
 
 namespace berth {
 
-struct Security;
+struct SecurityContext;
 
 // The contents of a credential. Its signature also binds it to an instance id and a host's key.
 struct HostCredential {
@@ -24,9 +24,9 @@ struct HostCredential {
 // Makes and checks join tokens and host credentials, on the engine's thread. The signing key is
 // derived from the master key. So they need nothing from the engine's random source, they are never
 // stored, and a store that was restored from before they were issued still accepts them.
-class Signer {
+class TokenSigner {
  public:
-  explicit Signer(Security& security) : security_(security) {}
+  explicit TokenSigner(SecurityContext& security) : security_(security) {}
 
   // `subject` is what the token is valid for, such as a cluster. The proof covers it and the id.
   std::string Token(absl::string_view id, absl::string_view subject);
@@ -47,7 +47,7 @@ class Signer {
   std::string Proof(absl::string_view id, absl::string_view subject);
   std::string Sign(std::initializer_list<absl::string_view> parts);
 
-  Security& security_;
+  SecurityContext& security_;
   // The key is derived on first use, so that a server that never signs makes no master key file.
   std::string key_;
 };

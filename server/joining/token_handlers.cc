@@ -65,16 +65,16 @@ absl::Status CreateJoinToken(Call& call, const v1::CreateJoinTokenRequest& reque
   if (request.has_lifetime_seconds() || request.group().empty()) {
     record.set_expires_at(absl::ToUnixMicros(call.now() + absl::Seconds(seconds)));
   }
-  ASSIGN_OR_RETURN(*response.mutable_token(), call.enrolment->tokens().Create(record));
+  ASSIGN_OR_RETURN(*response.mutable_token(), call.host_authenticator->tokens().Create(record));
   Show(record, *response.mutable_join_token());
-  response.set_server(call.enrolment->advertise_address());
+  response.set_server(call.host_authenticator->advertise_address());
   return absl::OkStatus();
 }
 
 absl::Status ListJoinTokens(Call& call, const v1::ListJoinTokensRequest& request,
                             v1::ListJoinTokensResponse& response) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
-  for (const JoinTokens::Record* record : call.enrolment->tokens().Of(cluster->name())) {
+  for (const JoinTokens::Record* record : call.host_authenticator->tokens().Of(cluster->name())) {
     Show(*record, *response.add_join_tokens());
   }
   return absl::OkStatus();
@@ -83,7 +83,7 @@ absl::Status ListJoinTokens(Call& call, const v1::ListJoinTokensRequest& request
 absl::Status RevokeJoinToken(Call& call, const v1::RevokeJoinTokenRequest& request,
                              v1::RevokeJoinTokenResponse& response) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
-  JoinTokens& tokens = call.enrolment->tokens();
+  JoinTokens& tokens = call.host_authenticator->tokens();
   for (const JoinTokens::Record* record : tokens.Of(cluster->name())) {
     if (record->id() != request.id()) continue;
     Show(*record, *response.mutable_join_token());

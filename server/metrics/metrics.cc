@@ -236,7 +236,7 @@ class PrometheusMetrics final : public Metrics {
     commits_.Observe(absl::ToDoubleSeconds(took));
   }
 
-  void OnTaskChanged(const Task& task, std::optional<TaskStage> before) override {
+  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) override {
     if (task.status == TaskStatus::kStopped) {
       prometheus::Counter*& counter = stop_counters_[task.stop_code];
       if (counter == nullptr)
@@ -290,7 +290,7 @@ Gauges Gauges::Take(Call& call, size_t backlog_bytes) {
   Gauges gauges{.backlog_bytes = backlog_bytes,
                 .history_bytes = call.archive.stopped_tasks().bytes()};
   gauges.last_backup_at = absl::FromUnixMicros(call.state.meta().last_backup_at());
-  gauges.holding = call.state.holding();
+  gauges.holding = call.state.scheduling_paused();
   for (const auto& [name, cluster] : call.state.clusters()) {
     if (!cluster->record.active()) continue;
     if (gauges.clusters.size() == kMaxClusters) {

@@ -27,13 +27,13 @@ namespace berth {
 // clock. The winner starts a new engine from its store (Leadership), and leads until its lease
 // lapses, a write fails the fence, its disk stalls or it is stopped. It then revokes the lease,
 // which deletes the key so that another server can win at once, and becomes a follower again.
-class Candidacy {
+class LeaderElector {
  public:
-  static absl::StatusOr<std::unique_ptr<Candidacy>> Create(Premises& premises,
+  static absl::StatusOr<std::unique_ptr<LeaderElector>> Create(ServerContext& context,
                                                            const EtcdSettings& settings,
                                                            const std::string& address,
-                                                           Switchboard& switchboard);
-  virtual ~Candidacy() = default;
+                                                           RequestRouter& router);
+  virtual ~LeaderElector() = default;
 
   // Runs the election loop. It returns when it is stopped, or with an error that retrying cannot
   // fix.
@@ -42,7 +42,7 @@ class Candidacy {
   // The remaining members may be called from any thread.
   virtual StreamEndpoint& peers() = 0;
   // Returns null unless this server is the leader.
-  virtual std::shared_ptr<Desk> own_desk() const = 0;
+  virtual std::shared_ptr<LeaderTarget> local_leader() const = 0;
   virtual ReplicaGauges Measure() const = 0;
   // Sets the admin key. It takes effect now if this server leads, and otherwise when it next does.
   virtual void Adopt(KeyPair admin_key) = 0;

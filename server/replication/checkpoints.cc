@@ -33,7 +33,7 @@ absl::Status FileFault(absl::string_view action, const fs::path& file) {
 absl::Status Receive(PeerStream& stream, const fs::path& folder) {
   RETURN_IF_ERROR(MakePrivateFolder(folder));
   fs::path path;
-  std::optional<Descriptor> file;
+  std::optional<FileDescriptor> file;
   const auto sync = [&] {
     return !file || fsync(file->number()) == 0 ? absl::OkStatus() : FileFault("sync", path);
   };
@@ -60,7 +60,7 @@ Checkpoints::Checkpoints(RocksStore& store, fs::path scratch)
   Discard(scratch_);
 }
 
-absl::Status Checkpoints::Fetch(const PeerCall& source, Replica& replica,
+absl::Status Checkpoints::Fetch(const PeerDialInfo& source, Replica& replica,
                                 const std::stop_token& stop) {
   const fs::path folder = scratch_ / "incoming";
   const absl::Cleanup discard = [&folder] { Discard(folder); };
@@ -71,8 +71,8 @@ absl::Status Checkpoints::Fetch(const PeerCall& source, Replica& replica,
       !copied.ok())
     return failed(copied);
   const std::lock_guard lock(store_mutex_);
-  const absl::Status exchanged = store_.Exchange(folder);
-  if (absl::IsFailedPrecondition(exchanged) && !DataFolder::IsOwnError(exchanged))
+  const absl::Status exchanged = store_.ReplaceWithCheckpoint(folder);
+  if (absl::IsFailedPrecondition(exchanged) && !DataFolder::IsFolderError(exchanged))
     return failed(exchanged);
   RETURN_IF_ERROR(exchanged);
   RETURN_IF_ERROR(replica.Load());
@@ -80,7 +80,7 @@ absl::Status Checkpoints::Fetch(const PeerCall& source, Replica& replica,
   return replica.Apply({}, replica.position());
 }
 
-void Checkpoints::Send(const PeerPtr& peer) {
+void Checkpoints::Send(const StreamPeerPtr& peer) {
   const std::lock_guard lock(mutex_);
   transfers_.remove_if([](const Transfer& transfer) { return transfer.peer == nullptr; });
   if (transfers_.size() >= kMaxSent)
@@ -124,7 +124,7 @@ absl::Status Checkpoints::SendFolder(const fs::path& folder, Transfer& transfer,
 
 absl::Status Checkpoints::SendFile(const fs::path& file, Transfer& transfer,
                                    const std::stop_token& stop) {
-  const Descriptor source(open(file.c_str(), O_RDONLY | O_CLOEXEC));
+  const FileDescriptor source(open(file.c_str(), O_RDONLY | O_CLOEXEC));
   peer::v1::OpenResponse response;
   response.mutable_file_part()->set_name(file.filename());
   std::string& data = *response.mutable_file_part()->mutable_data();

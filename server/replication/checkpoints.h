@@ -25,17 +25,17 @@ class Checkpoints {
   Checkpoints(RocksStore& store, std::filesystem::path scratch);
 
   // Replaces the replica's store with a copy of a peer's. After UNAVAILABLE the store is unchanged.
-  absl::Status Fetch(const PeerCall& source, Replica& replica, const std::stop_token& stop);
+  absl::Status Fetch(const PeerDialInfo& source, Replica& replica, const std::stop_token& stop);
 
   // Sends a checkpoint to `peer` from a new thread, one part at a time as the peer reads them. Any
   // thread may call it.
-  void Send(const PeerPtr& peer);
+  void Send(const StreamPeerPtr& peer);
   // Handles an event of a stream that was passed to Send. Events of other streams are ignored.
   void Deliver(const StreamEvent& event);
 
  private:
   struct Transfer {
-    PeerPtr peer;  // Null once the transfer has ended.
+    StreamPeerPtr peer;  // Null once the transfer has ended.
     bool drained = true;
     std::jthread thread;
   };

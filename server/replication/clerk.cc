@@ -6,32 +6,32 @@
 
 namespace berth {
 
-Clerk::Clerk(const char* thread_name, std::function<void(Errand)> serve)
+WorkerQueue::WorkerQueue(const char* thread_name, std::function<void(RoutedRequest)> serve)
     : serve_(std::move(serve)), thread_([this, thread_name](const std::stop_token& stop) {
         pthread_setname_np(pthread_self(), thread_name);
         Work(stop);
       }) {}
 
-void Clerk::Take(Errand errand) {
+void WorkerQueue::Dispatch(RoutedRequest routed) {
   std::unique_lock lock(mutex_);
   if (waiting_.size() >= kMaxWaiting || waiting_bytes_ >= kMaxWaitingBytes) {
     lock.unlock();
-    return Refuse(std::move(errand), Overloaded());
+    return Refuse(std::move(routed), Overloaded());
   }
-  waiting_bytes_ += BytesOf(errand);
-  waiting_.push_back(std::move(errand));
+  waiting_bytes_ += BytesOf(routed);
+  waiting_.push_back(std::move(routed));
   lock.unlock();
   arrived_.notify_one();
 }
 
-void Clerk::Work(const std::stop_token& stop) {
+void WorkerQueue::Work(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (arrived_.wait(lock, stop, [this] { return !waiting_.empty(); })) {
-    Errand errand = std::move(waiting_.front());
+    RoutedRequest routed = std::move(waiting_.front());
     waiting_.pop_front();
-    waiting_bytes_ -= BytesOf(errand);
+    waiting_bytes_ -= BytesOf(routed);
     lock.unlock();
-    serve_(std::move(errand));
+    serve_(std::move(routed));
     lock.lock();
   }
 }

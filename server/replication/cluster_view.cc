@@ -10,44 +10,44 @@ namespace berth {
 namespace {
 
 // Both maps are needed, because a server that has just started has not yet reported its position.
-std::set<std::string> ServersOf(const LogSurvey& survey) {
+std::set<std::string> ServersOf(const LogState& log_state) {
   std::set<std::string> servers;
-  for (const auto& [server, position] : survey.synced) servers.insert(server);
-  for (const auto& [server, presence] : survey.present) servers.insert(server);
+  for (const auto& [server, position] : log_state.synced) servers.insert(server);
+  for (const auto& [server, presence] : log_state.present) servers.insert(server);
   return servers;
 }
 
 }  // namespace
 
-void ClusterView::Post(LogSurvey survey) {
-  auto posted = std::make_shared<const LogSurvey>(std::move(survey));
+void MembershipView::Update(LogState log_state) {
+  auto posted = std::make_shared<const LogState>(std::move(log_state));
   const std::lock_guard lock(mutex_);
-  survey_.swap(posted);
+  log_state_.swap(posted);
 }
 
-std::shared_ptr<const LogSurvey> ClusterView::Read() const {
+std::shared_ptr<const LogState> MembershipView::Read() const {
   const std::lock_guard lock(mutex_);
-  return survey_;
+  return log_state_;
 }
 
-bool ClusterView::Vouches(const std::string& server, absl::string_view token) const {
-  const std::shared_ptr<const LogSurvey> survey = Read();
-  const auto found = survey->present.find(server);
-  return found != survey->present.end() &&
+bool MembershipView::VerifyPeerToken(const std::string& server, absl::string_view token) const {
+  const std::shared_ptr<const LogState> log_state = Read();
+  const auto found = log_state->present.find(server);
+  return found != log_state->present.end() &&
          EqualInConstantTime(Sha256(token), found->second.token_digest());
 }
 
-std::vector<v1::ServerStanding> ClusterView::Standings() const {
-  const std::shared_ptr<const LogSurvey> survey = Read();
-  const uint64_t head = survey->head.index();
+std::vector<v1::ServerStanding> MembershipView::ServerStatuses() const {
+  const std::shared_ptr<const LogState> log_state = Read();
+  const uint64_t head = log_state->head.index();
   std::vector<v1::ServerStanding> standings;
-  for (const std::string& server : ServersOf(*survey)) {
-    const auto presence = survey->present.find(server);
-    const auto synced = survey->synced.find(server);
-    const bool runs = presence != survey->present.end();
-    const bool leads = server == survey->leader;
+  for (const std::string& server : ServersOf(*log_state)) {
+    const auto presence = log_state->present.find(server);
+    const auto synced = log_state->synced.find(server);
+    const bool runs = presence != log_state->present.end();
+    const bool leads = server == log_state->leader;
     const uint64_t commit = leads                            ? head
-                            : synced == survey->synced.end() ? 0
+                            : synced == log_state->synced.end() ? 0
                                                              : synced->second.index();
     v1::ServerStanding& standing = standings.emplace_back();
     standing.set_address(server);
@@ -59,6 +59,6 @@ std::vector<v1::ServerStanding> ClusterView::Standings() const {
   return standings;
 }
 
-std::string ClusterView::Addresses() const { return absl::StrJoin(ServersOf(*Read()), ","); }
+std::string MembershipView::Addresses() const { return absl::StrJoin(ServersOf(*Read()), ","); }
 
 }  // namespace berth

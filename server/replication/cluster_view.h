@@ -12,22 +12,22 @@ namespace berth {
 
 // The servers, the leader and the log's position, as this server last read them from etcd. Any
 // thread may use it.
-class ClusterView {
+class MembershipView {
  public:
-  void Post(LogSurvey survey);
+  void Update(LogState log_state);
   // Returns an empty state until Update has been called.
-  std::shared_ptr<const LogSurvey> Read() const;
+  std::shared_ptr<const LogState> Read() const;
 
   // Returns whether `server` is running and has put the digest of `token` in etcd.
-  bool Vouches(const std::string& server, absl::string_view token) const;
-  std::vector<v1::ServerStanding> Standings() const;
+  bool VerifyPeerToken(const std::string& server, absl::string_view token) const;
+  std::vector<v1::ServerStanding> ServerStatuses() const;
   // Returns the address of every server that has joined, separated by commas as --server takes
   // them.
   std::string Addresses() const;
 
  private:
   mutable std::mutex mutex_;
-  std::shared_ptr<const LogSurvey> survey_ = std::make_shared<LogSurvey>();
+  std::shared_ptr<const LogState> log_state_ = std::make_shared<LogState>();
 };
 
 }  // namespace berth

@@ -14,15 +14,15 @@ constexpr absl::Duration kReportPeriod = absl::Milliseconds(500);
 
 }  // namespace
 
-bool Enlistment::current() const {
+bool Membership::current() const {
   return announced_ && lease_->held() &&
          Presence().SerializeAsString() == presence_.SerializeAsString();
 }
 
-absl::Status Enlistment::Renew() {
+absl::Status Membership::Renew() {
   if (announced_ || (lease_ != nullptr && !lease_->held())) Resign();
   if (lease_ == nullptr) {
-    ASSIGN_OR_RETURN(lease_, Lease::Take(log_.etcd(), lease_length_));
+    ASSIGN_OR_RETURN(lease_, Lease::Acquire(log_.etcd(), lease_length_));
     token_ = RandomBytes(kPeerTokenBytes);
     presence_ = Presence();
   }
@@ -33,18 +33,18 @@ absl::Status Enlistment::Renew() {
                    "; unless that is an earlier run of this one, give each its own --peer-addr"));
 }
 
-void Enlistment::Resign() {
+void Membership::Resign() {
   announced_ = false;
   reported_ = std::nullopt;
   if (lease_ == nullptr) return;
-  lease_->LetGo();
+  lease_->Release();
   lease_->AwaitRenewer();
   // If revoking fails, the lease expires by itself.
   log_.etcd().Revoke(lease_->id()).IgnoreError();
   lease_ = nullptr;
 }
 
-absl::Status Enlistment::Report(const LogPosition& synced) {
+absl::Status Membership::Report(const LogPosition& synced) {
   if (reported_ && (reported_ == synced.index() || SinceBoot() < next_report_))
     return absl::OkStatus();
   RETURN_IF_ERROR(log_.Report(address_, presence_, synced));
@@ -53,23 +53,23 @@ absl::Status Enlistment::Report(const LogPosition& synced) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<PeerCall> Enlistment::CallTo(const std::string& server, const LogSurvey& survey,
+absl::StatusOr<PeerDialInfo> Membership::DialInfoFor(const std::string& server, const LogState& log_state,
                                             peer::v1::Greeting::Purpose purpose) const {
-  const auto presence = survey.present.find(server);
-  if (presence == survey.present.end())
+  const auto presence = log_state.present.find(server);
+  if (presence == log_state.present.end())
     return absl::UnavailableError(absl::StrCat("the server at ", server, " is away"));
   if (presence->second.tls_name().empty() && certificates_ != nullptr) {
     return absl::UnavailableError(absl::StrCat(
         "the server at ", server, " has no TLS, and this one has; give it a certificate too"));
   }
-  PeerCall call{server, presence->second};
+  PeerDialInfo call{server, presence->second};
   call.greeting.set_purpose(purpose);
   call.greeting.set_server(address_);
   call.greeting.set_token(token_);
   return call;
 }
 
-store::v1::ServerPresence Enlistment::Presence() const {
+store::v1::ServerPresence Membership::Presence() const {
   store::v1::ServerPresence presence;
   presence.set_token_digest(Sha256(token_));
   presence.set_version(BERTH_VERSION);

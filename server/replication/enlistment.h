@@ -12,10 +12,10 @@ namespace berth {
 
 // This server's registration in etcd: a lease, and a ServerPresence record under it that tells
 // peers how to reach and verify the server. Each lease gets a new token. One thread owns it.
-class Enlistment {
+class Membership {
  public:
   // `certificates` is null without TLS.
-  Enlistment(const EtcdLog& log, std::string address, absl::Duration lease_length,
+  Membership(const EtcdLog& log, std::string address, absl::Duration lease_length,
              const Certificates* certificates)
       : log_(log),
         address_(std::move(address)),
@@ -34,7 +34,7 @@ class Enlistment {
   const std::shared_ptr<Lease>& lease() const { return lease_; }
   // Records in etcd how much of the log the store has synced, unless that was done recently.
   absl::Status Report(const LogPosition& synced);
-  absl::StatusOr<PeerCall> CallTo(const std::string& server, const LogSurvey& survey,
+  absl::StatusOr<PeerDialInfo> DialInfoFor(const std::string& server, const LogState& log_state,
                                   peer::v1::Greeting::Purpose purpose) const;
 
  private:

@@ -6,28 +6,28 @@
 
 namespace berth {
 
-size_t BytesOf(const Errand& errand) {
-  return std::visit(ByType{[](const CallErrand& call) { return call.request->SpaceUsedLong(); },
+size_t BytesOf(const RoutedRequest& routed) {
+  return std::visit(OverloadSet{[](const RoutedCall& call) { return call.request->SpaceUsedLong(); },
                            [](const StreamEvent& event) {
                              return event.message ? event.message->SpaceUsedLong() : 0;
                            },
-                           [](const HttpErrand& http) {
+                           [](const RoutedHttp& http) {
                              return http.request.body.size() + HttpLimits().max_header_bytes;
                            },
-                           [](const DnsErrand& dns) { return dns.query.size(); }},
-                    errand);
+                           [](const RoutedDns& dns) { return dns.query.size(); }},
+                    routed);
 }
 
-void Refuse(Errand errand, const absl::Status& why) {
-  std::visit(ByType{[&](CallErrand& call) { call.reply(why); },
+void Refuse(RoutedRequest routed, const absl::Status& why) {
+  std::visit(OverloadSet{[&](RoutedCall& call) { call.reply(why); },
                     [&](StreamEvent& event) { event.peer->Close(why); },
-                    [&](HttpErrand& http) {
+                    [&](RoutedHttp& http) {
                       const HttpResponse page{.status = 503,
                                               .body = absl::StrCat(why.message(), "\n")};
                       http.respond(RefuseAwsCall(std::move(http.request), why).value_or(page));
                     },
-                    [](DnsErrand& dns) { dns.reply(""); }},
-             errand);
+                    [](RoutedDns& dns) { dns.reply(""); }},
+             routed);
 }
 
 absl::Status NoLeader(absl::string_view why) {

@@ -25,7 +25,7 @@ using google::protobuf::MessageLite;
 
 constexpr absl::Duration kCompactionTimeout = absl::Minutes(2);
 constexpr size_t kMaxEtcdErrorBytes = 300;
-constexpr absl::Duration kRestAfterRefusal = absl::Seconds(1);
+constexpr absl::Duration kBackoffAfterRefusal = absl::Seconds(1);
 
 bool IsRefusalOfUser(const grpc::Status& status) {
   return status.error_code() == grpc::StatusCode::PERMISSION_DENIED ||
@@ -94,7 +94,7 @@ class GrpcEtcd final : public EtcdClient {
 
   // A connection to one member. It is replaced after any failure, because gRPC would otherwise back
   // off before it reconnects.
-  struct Line {
+  struct Connection {
     std::string endpoint;
     std::shared_ptr<grpc::Channel> channel;
     std::mutex login;
@@ -110,19 +110,19 @@ class GrpcEtcd final : public EtcdClient {
     absl::Status failure;
     const size_t attempts = settings_.endpoints.size() + (settings_.config.user().empty() ? 0 : 1);
     for (size_t attempt = 0; attempt < attempts; ++attempt) {
-      const absl::StatusOr<std::shared_ptr<Line>> line = CurrentLine();
-      if (!line.ok()) return absl::UnavailableError(line.status().message());
+      const absl::StatusOr<std::shared_ptr<Connection>> connection = CurrentConnection();
+      if (!connection.ok()) return absl::UnavailableError(connection.status().message());
       std::string token;
-      grpc::Status status = LogIn(**line, interrupted, token);
-      if (status.ok()) status = Send(**line, token, rpc, interrupted);
+      grpc::Status status = LogIn(**connection, interrupted, token);
+      if (status.ok()) status = Send(**connection, token, rpc, interrupted);
       if (status.ok() || status.error_code() == rpc.done_already) return absl::OkStatus();
 
       const bool silent = status.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED;
       failure = absl::UnavailableError(absl::StrCat(
-          "etcd at ", (*line)->endpoint, ": ",
+          "etcd at ", (*connection)->endpoint, ": ",
           silent ? "no answer in time" : Excerpt(status.error_message(), kMaxEtcdErrorBytes)));
-      Abandon(*line, silent);
-      if (IsRefusalOfUser(status)) return RestAfter(failure);
+      Abandon(*connection, silent);
+      if (IsRefusalOfUser(status)) return BackOffAfter(failure);
       if (silent || interrupted.stop_requested()) break;
     }
     return failure;
@@ -130,9 +130,9 @@ class GrpcEtcd final : public EtcdClient {
 
   // Stops calling etcd for a while after it has rejected the user. Every member would do the same,
   // and each login costs etcd a slow password hash.
-  absl::Status RestAfter(const absl::Status& refusal) {
+  absl::Status BackOffAfter(const absl::Status& refusal) {
     const std::lock_guard lock(mutex_);
-    rest_until_ = SinceBoot() + kRestAfterRefusal;
+    backoff_until_ = SinceBoot() + kBackoffAfterRefusal;
     return refusal_ = refusal;
   }
 
@@ -141,7 +141,7 @@ class GrpcEtcd final : public EtcdClient {
     return interruption_.get_token();
   }
 
-  static grpc::Status Send(const Line& line, const std::string& token, const Rpc& rpc,
+  static grpc::Status Send(const Connection& connection, const std::string& token, const Rpc& rpc,
                            const std::stop_token& interrupted) {
     grpc::ClientContext context;
     context.set_deadline(absl::ToChronoTime(absl::Now() + rpc.timeout));
@@ -150,16 +150,16 @@ class GrpcEtcd final : public EtcdClient {
     if (!token.empty()) context.AddMetadata("token", token);
     const auto cancel = [&context] { context.TryCancel(); };
     const std::stop_callback on_interruption(interrupted, cancel);
-    const std::stop_callback on_silence(line.gone_silent.get_token(), cancel);
+    const std::stop_callback on_silence(connection.gone_silent.get_token(), cancel);
     return grpc::internal::BlockingUnaryCall<MessageLite, MessageLite>(
-        line.channel.get(), {rpc.method, grpc::internal::RpcMethod::NORMAL_RPC}, &context,
+        connection.channel.get(), {rpc.method, grpc::internal::RpcMethod::NORMAL_RPC}, &context,
         rpc.request, &rpc.response);
   }
 
-  grpc::Status LogIn(Line& line, const std::stop_token& interrupted, std::string& token) const {
+  grpc::Status LogIn(Connection& connection, const std::stop_token& interrupted, std::string& token) const {
     if (settings_.config.user().empty()) return grpc::Status::OK;
-    const std::lock_guard lock(line.login);
-    if (line.token.empty()) {
+    const std::lock_guard lock(connection.login);
+    if (connection.token.empty()) {
       const absl::StatusOr<std::string> password = settings_.ReadPassword();
       if (!password.ok()) return {grpc::UNAUTHENTICATED, std::string(password.status().message())};
       etcd::v1::AuthenticateRequest request;
@@ -167,57 +167,57 @@ class GrpcEtcd final : public EtcdClient {
       request.set_password(*password);
       etcd::v1::AuthenticateResponse response;
       grpc::Status status = Send(
-          line, "", {"/etcdserverpb.Auth/Authenticate", request, response, settings_.lease / 3},
+          connection, "", {"/etcdserverpb.Auth/Authenticate", request, response, settings_.lease / 3},
           interrupted);
       if (!status.ok()) return status;
       // gRPC aborts on a value that HTTP/2 cannot carry.
-      if (std::ranges::all_of(response.token(), absl::ascii_isgraph)) line.token = response.token();
+      if (std::ranges::all_of(response.token(), absl::ascii_isgraph)) connection.token = response.token();
     }
-    token = line.token;
+    token = connection.token;
     return grpc::Status::OK;
   }
 
-  absl::StatusOr<std::shared_ptr<Line>> CurrentLine() {
+  absl::StatusOr<std::shared_ptr<Connection>> CurrentConnection() {
     const std::lock_guard lock(mutex_);
-    if (line_ != nullptr) return line_;
-    if (SinceBoot() < rest_until_) return refusal_;
+    if (connection_ != nullptr) return connection_;
+    if (SinceBoot() < backoff_until_) return refusal_;
     ASSIGN_OR_RETURN(const ChannelSecurity security, settings_.ReadSecurity());
-    line_ = std::make_shared<Line>();
-    line_->endpoint = NextEndpoint();
-    line_->channel = OpenDirectChannel(line_->endpoint, security);
-    return line_;
+    connection_ = std::make_shared<Connection>();
+    connection_->endpoint = NextEndpoint();
+    connection_->channel = OpenDirectChannel(connection_->endpoint, security);
+    return connection_;
   }
 
   // Requires `mutex_`. It skips a member that recently timed out: during etcd's own election the
   // live members fail at once, and each retry on the silent one would cost a whole timeout.
   const std::string& NextEndpoint() {
     const auto next = [this]() -> const std::string& {
-      return settings_.endpoints[lines_opened_++ % settings_.endpoints.size()];
+      return settings_.endpoints[connections_opened_++ % settings_.endpoints.size()];
     };
     const std::string& endpoint = next();
-    return endpoint == silent_ && SinceBoot() < shun_until_ ? next() : endpoint;
+    return endpoint == silent_ && SinceBoot() < avoid_until_ ? next() : endpoint;
   }
 
-  void Abandon(const std::shared_ptr<Line>& line, bool silent) {
-    if (silent) line->gone_silent.request_stop();
+  void Abandon(const std::shared_ptr<Connection>& connection, bool silent) {
+    if (silent) connection->gone_silent.request_stop();
     const std::lock_guard lock(mutex_);
-    if (line_ != line) return;
-    line_ = nullptr;
-    if (!silent || SinceBoot() < shun_until_) return;
-    silent_ = line->endpoint;
-    shun_until_ = SinceBoot() + settings_.lease;
+    if (connection_ != connection) return;
+    connection_ = nullptr;
+    if (!silent || SinceBoot() < avoid_until_) return;
+    silent_ = connection->endpoint;
+    avoid_until_ = SinceBoot() + settings_.lease;
   }
 
   const EtcdSettings settings_;
   std::mutex mutex_;
   std::stop_source interruption_;
-  std::shared_ptr<Line> line_;
-  size_t lines_opened_ = 0;
+  std::shared_ptr<Connection> connection_;
+  size_t connections_opened_ = 0;
   std::string silent_;
   absl::Status refusal_;
   // These two are times on the SinceBoot clock.
-  absl::Duration shun_until_;
-  absl::Duration rest_until_;
+  absl::Duration avoid_until_;
+  absl::Duration backoff_until_;
 };
 
 }  // namespace

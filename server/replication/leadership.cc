@@ -29,19 +29,19 @@ absl::Status CheckLogRoom(FencedStore& store) {
 
 }  // namespace
 
-Leadership::Leadership(Premises& premises, Replica& replica, EtcdClient& etcd,
-                       const ClusterView& view, const Mandate& mandate)
-    : premises_(premises),
+Leadership::Leadership(ServerContext& context, Replica& replica, EtcdClient& etcd,
+                       const MembershipView& view, const Options& options)
+    : context_(context),
       replica_(replica),
-      max_stall_(mandate.max_stall),
+      max_stall_(options.max_stall),
       etcd_(etcd),
       view_(view),
-      lease_(mandate.lease),
+      lease_(options.lease),
       store_(std::make_shared<FencedStore>(
-          replica, mandate.fence, mandate.survey,
+          replica, options.fence, options.log_state,
           FencedStore::Options{.term = RandomId(),
-                               .max_log_bytes = mandate.max_log_bytes,
-                               .keep_trying = [lease = lease_, ending = mandate.stop] {
+                               .max_log_bytes = options.max_log_bytes,
+                               .keep_trying = [lease = lease_, ending = options.stop] {
                                  return Sleep(kAppendRetry, ending) && lease->held();
                                }})) {}
 
@@ -53,11 +53,11 @@ absl::Status Leadership::Begin() {
   disk_watcher_ = std::jthread(std::bind_front(&Leadership::WatchDisk, this));
   ASSIGN_OR_RETURN(
       term_,
-      Term::Start(premises_, {.store = *store_,
+      Term::Start(context_, {.store = *store_,
                               .on_failure = std::bind_front(&Leadership::OnFailure, this),
                               .check_room = [store = store_] { return CheckLogRoom(*store); }}));
-  RETURN_IF_ERROR(premises_.access->CheckClosed());
-  reception_ = std::make_shared<Reception>(term_, lease_, premises_.access->authenticator(), view_);
+  RETURN_IF_ERROR(context_.access->CheckCredentialsRequired());
+  local_leader_ = std::make_shared<LocalLeader>(term_, lease_, context_.access->authenticator(), view_);
   term_->drivers().Open([this]() -> absl::StatusOr<std::string> {
     if (!lease_->held()) return LeaseLapsed();
     return view_.Addresses();
@@ -68,7 +68,7 @@ absl::Status Leadership::Begin() {
 
 absl::Status Leadership::End() {
   lease_watcher_ = {};
-  if (reception_ != nullptr) reception_->Close();
+  if (local_leader_ != nullptr) local_leader_->Close();
   if (term_ != nullptr) {
     if (!lease_->held()) term_->Abort(LeaseLapsed());
     term_->Stop();
@@ -84,13 +84,13 @@ absl::Status Leadership::End() {
 absl::Status Leadership::CheckRoom() const { return CheckLogRoom(*store_); }
 
 ReplicaGauges::OfLeader Leadership::Measure() const {
-  return {view_.Standings(), store_->log_bytes(), store_->trimmer().max_bytes()};
+  return {view_.ServerStatuses(), store_->log_bytes(), store_->trimmer().max_bytes()};
 }
 
 void Leadership::OnFailure(const absl::Status& status) {
   const std::lock_guard lock(mutex_);
   failure_.Update(status);
-  lease_->LetGo();
+  lease_->Release();
 }
 
 void Leadership::WatchDisk(const std::stop_token& stop) {
@@ -113,7 +113,7 @@ void Leadership::WatchLease(const std::stop_token& stop) {
   }
   term_->Abort(LeaseLapsed());
   term_->drivers().Halt();
-  reception_->Close();
+  local_leader_->Close();
 }
 
 void Leadership::Trim(const std::stop_token& stop) {

@@ -18,17 +18,17 @@ namespace berth {
 // the log and watch the lease and the disk.
 class Leadership {
  public:
-  struct Mandate {
+  struct Options {
     Fence fence;
-    LogSurvey survey;  // As read just before the campaign.
+    LogState log_state;  // As read just before the campaign.
     std::shared_ptr<Lease> lease;
     uint64_t max_log_bytes;
     absl::Duration max_stall;  // The leader steps down if its own disk stalls for this long.
     std::stop_token stop;      // Stops a write from retrying while etcd is unavailable.
   };
 
-  Leadership(Premises& premises, Replica& replica, EtcdClient& etcd, const ClusterView& view,
-             const Mandate& mandate);
+  Leadership(ServerContext& context, Replica& replica, EtcdClient& etcd, const MembershipView& view,
+             const Options& options);
   ~Leadership() { End().IgnoreError(); }
 
   // Loads the engine, and returns once its first write, which starts a new epoch, is in the log.
@@ -41,7 +41,7 @@ class Leadership {
   absl::Status CheckRoom() const;
 
   // After Begin has succeeded, any thread may use these.
-  const std::shared_ptr<Reception>& desk() const { return reception_; }
+  const std::shared_ptr<LocalLeader>& target() const { return local_leader_; }
   void Adopt(KeyPair admin_key) { term_->Adopt(std::move(admin_key)); }
   ReplicaGauges::OfLeader Measure() const;
 
@@ -51,17 +51,17 @@ class Leadership {
   void WatchLease(const std::stop_token& stop);
   void Trim(const std::stop_token& stop);
 
-  Premises& premises_;
+  ServerContext& context_;
   const Replica& replica_;
   const absl::Duration max_stall_;
   EtcdClient& etcd_;
-  const ClusterView& view_;
+  const MembershipView& view_;
   const std::shared_ptr<Lease> lease_;
   const std::shared_ptr<FencedStore> store_;
   std::mutex mutex_;
   absl::Status failure_;
   std::shared_ptr<Term> term_;
-  std::shared_ptr<Reception> reception_;
+  std::shared_ptr<LocalLeader> local_leader_;
   std::jthread disk_watcher_;
   std::jthread lease_watcher_;
   std::atomic<bool> trimming_ = false;

@@ -14,7 +14,7 @@ constexpr absl::Duration kRenewalRetry = absl::Milliseconds(50);
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Lease>> Lease::Take(Etcd& etcd, absl::Duration length) {
+absl::StatusOr<std::shared_ptr<Lease>> Lease::Acquire(Etcd& etcd, absl::Duration length) {
   const absl::Duration asked = SinceBoot();
   ASSIGN_OR_RETURN(const int64_t id, etcd.Grant(length));
   std::shared_ptr<Lease> lease(new Lease(id, asked + length));
@@ -36,7 +36,7 @@ void Lease::Renew(Etcd& etcd, absl::Duration length, const std::stop_token& stop
     const absl::Duration asked = SinceBoot();
     status = etcd.Renew(id_);
     if (status.ok()) until_nanos_ = absl::ToInt64Nanoseconds(asked + length);
-    if (absl::IsNotFound(status)) LetGo();
+    if (absl::IsNotFound(status)) Release();
   }
 }
 

@@ -13,7 +13,7 @@ namespace berth {
 // A lease in etcd, which a thread of its own renews. Any thread may use it.
 class Lease {
  public:
-  static absl::StatusOr<std::shared_ptr<Lease>> Take(Etcd& etcd, absl::Duration length);
+  static absl::StatusOr<std::shared_ptr<Lease>> Acquire(Etcd& etcd, absl::Duration length);
 
   int64_t id() const { return id_; }
 
@@ -22,7 +22,7 @@ class Lease {
   // nothing to write from commanding agents.
   bool held() const;
   // Stops renewing it, and makes `held` false.
-  void LetGo() { lapsed_ = true; }
+  void Release() { lapsed_ = true; }
   // Waits for the renewing thread to end. Only the lease's owner calls it. Afterwards the lease
   // does not use etcd, and its destructor does not block.
   void AwaitRenewer() { renewer_ = {}; }

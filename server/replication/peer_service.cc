@@ -13,30 +13,30 @@ void PeerService::Deliver(StreamEvent event) {
   auto& request = static_cast<peer::v1::OpenRequest&>(*event.message);
   const auto [link, is_new] = links_.try_emplace(event.peer.get());
   if (is_new) {
-    if (const absl::Status status = Greet(event, request.greeting(), link->second); !status.ok())
+    if (const absl::Status status = HandleGreeting(event, request.greeting(), link->second); !status.ok())
       event.peer->Close(status);
-  } else if (link->second.relay != nullptr) {
-    link->second.relay->OnRequest(request);
+  } else if (link->second.session != nullptr) {
+    link->second.session->OnRequest(request);
   }
 }
 
-void PeerService::Lead(const std::shared_ptr<Desk>& reception) {
+void PeerService::Lead(const std::shared_ptr<LeaderTarget>& local_leader) {
   const std::lock_guard lock(mutex_);
-  reception_ = reception;
-  for (auto& [peer, link] : links_) link.relay = nullptr;
+  local_leader_ = local_leader;
+  for (auto& [peer, link] : links_) link.session = nullptr;
 }
 
-void PeerService::WindDown() {
+void PeerService::StopForwarding() {
   const std::lock_guard lock(mutex_);
-  reception_.reset();
+  local_leader_.reset();
   for (auto& [peer, link] : links_) {
-    if (link.relay != nullptr) link.relay->AnnounceClosing();
+    if (link.session != nullptr) link.session->AnnounceClosing();
   }
 }
 
-absl::Status PeerService::Greet(const StreamEvent& event, const peer::v1::Greeting& greeting,
+absl::Status PeerService::HandleGreeting(const StreamEvent& event, const peer::v1::Greeting& greeting,
                                 Link& link) {
-  if (!parts_.view.Vouches(greeting.server(), greeting.token())) {
+  if (!parts_.view.VerifyPeerToken(greeting.server(), greeting.token())) {
     absl::Status refusal = absl::UnauthenticatedError(
         "this is only for servers that have announced themselves in etcd");
     parts_.security.Audit({event.caller, "Peering", refusal});
@@ -44,15 +44,15 @@ absl::Status PeerService::Greet(const StreamEvent& event, const peer::v1::Greeti
   }
   switch (greeting.purpose()) {
     case peer::v1::Greeting::PURPOSE_RELAY: {
-      std::shared_ptr<Desk> desk = reception_.lock();
-      if (desk == nullptr || !desk->open())
+      std::shared_ptr<LeaderTarget> target = local_leader_.lock();
+      if (target == nullptr || !target->open())
         return absl::UnavailableError("it has yet to take the lead");
       // Each follower has one session. Its earlier one may have been cut without this server
       // noticing.
       for (auto& [peer, other] : links_) {
-        if (other.server == greeting.server()) other.relay = nullptr;
+        if (other.server == greeting.server()) other.session = nullptr;
       }
-      link = {greeting.server(), std::make_unique<RelayEnd>(event.peer, std::move(desk))};
+      link = {greeting.server(), std::make_unique<ForwardingSession>(event.peer, std::move(target))};
       return absl::OkStatus();
     }
     case peer::v1::Greeting::PURPOSE_CHECKPOINT:

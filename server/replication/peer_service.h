@@ -18,10 +18,10 @@ namespace berth {
 class PeerService final : public StreamEndpoint {
  public:
   struct Parts {
-    const ClusterView& view;
-    const Security& security;
+    const MembershipView& view;
+    const SecurityContext& security;
     const Replica& replica;
-    const SharedKey& key;
+    const SharedMasterKey& key;
     Checkpoints& checkpoints;
   };
 
@@ -30,22 +30,22 @@ class PeerService final : public StreamEndpoint {
   void Deliver(StreamEvent event) override;
 
   // Accepts forwarded requests for as long as `local_leader` is open, and ends earlier sessions.
-  void Lead(const std::shared_ptr<Desk>& reception);
+  void Lead(const std::shared_ptr<LeaderTarget>& local_leader);
   // Accepts no new forwarding sessions, and asks the followers to send no new requests.
-  void WindDown();
+  void StopForwarding();
 
  private:
   struct Link {
     std::string server;
-    std::unique_ptr<RelayEnd> relay;  // Null unless the stream forwards requests.
+    std::unique_ptr<ForwardingSession> session;  // Null unless the stream forwards requests.
   };
 
-  absl::Status Greet(const StreamEvent& event, const peer::v1::Greeting& greeting, Link& link);
+  absl::Status HandleGreeting(const StreamEvent& event, const peer::v1::Greeting& greeting, Link& link);
 
   const Parts parts_;
   std::mutex mutex_;
-  std::weak_ptr<Desk> reception_;
-  std::map<const Peer*, Link> links_;
+  std::weak_ptr<LeaderTarget> local_leader_;
+  std::map<const StreamPeer*, Link> links_;
 };
 
 }  // namespace berth

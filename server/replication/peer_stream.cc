@@ -22,13 +22,13 @@ constexpr absl::Duration kWatchPeriod = absl::Milliseconds(100);
 
 class GrpcPeerStream final : public PeerStream {
  public:
-  GrpcPeerStream(const PeerCall& call, absl::Duration patience, const std::stop_token& stop)
+  GrpcPeerStream(const PeerDialInfo& call, absl::Duration timeout, const std::stop_token& stop)
       : address_(call.address),
         channel_(OpenDirectChannel(call.address, {.tls = !call.presence.tls_name().empty(),
                                                   .ca_pem = call.presence.ca_pem(),
                                                   .server_name = call.presence.tls_name()})),
         on_stop_(stop, [this] { context_.TryCancel(); }),
-        watchdog_(std::bind_front(&GrpcPeerStream::Watch, this, patience)),
+        watchdog_(std::bind_front(&GrpcPeerStream::Watch, this, timeout)),
         stream_(Streams::Create(
             channel_.get(),
             {"/berth.peer.v1.Peering/Open", grpc::internal::RpcMethod::BIDI_STREAMING},
@@ -46,7 +46,7 @@ class GrpcPeerStream final : public PeerStream {
     return read;
   }
   bool Write(const peer::v1::OpenRequest& request) override { return stream_->Write(request); }
-  void Cut() override { context_.TryCancel(); }
+  void Cancel() override { context_.TryCancel(); }
 
   absl::Status Finish() override {
     const grpc::Status status = stream_->Finish();
@@ -62,12 +62,12 @@ class GrpcPeerStream final : public PeerStream {
 
   // Silence is measured by counting sleeps instead of reading a clock, so that a pause of this
   // process is not blamed on the other server.
-  void Watch(absl::Duration patience, const std::stop_token& stop) {
+  void Watch(absl::Duration timeout, const std::stop_token& stop) {
     for (absl::Duration silence; Sleep(kWatchPeriod, stop);) {
       silence = heard_.exchange(false) ? absl::ZeroDuration() : silence + kWatchPeriod;
-      if (silence < patience) continue;
+      if (silence < timeout) continue;
       silent_ = true;
-      return Cut();
+      return Cancel();
     }
   }
 
@@ -85,9 +85,9 @@ class GrpcPeerStream final : public PeerStream {
 
 }  // namespace
 
-std::unique_ptr<PeerStream> PeerStream::Dial(const PeerCall& call, absl::Duration patience,
+std::unique_ptr<PeerStream> PeerStream::Dial(const PeerDialInfo& call, absl::Duration timeout,
                                              const std::stop_token& stop) {
-  return std::make_unique<GrpcPeerStream>(call, patience, stop);
+  return std::make_unique<GrpcPeerStream>(call, timeout, stop);
 }
 
 }  // namespace berth

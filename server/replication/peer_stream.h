@@ -12,7 +12,7 @@
 namespace berth {
 
 // Everything that is needed to open a stream to another server.
-struct PeerCall {
+struct PeerDialInfo {
   std::string address;
   store::v1::ServerPresence presence;  // As the other server announced it.
   peer::v1::Greeting greeting;
@@ -24,7 +24,7 @@ class PeerStream {
  public:
   // Opens the stream and sends the greeting. The stream is cancelled when nothing has arrived for
   // `timeout`, or when `stop` is requested.
-  static std::unique_ptr<PeerStream> Dial(const PeerCall& call, absl::Duration patience,
+  static std::unique_ptr<PeerStream> Dial(const PeerDialInfo& call, absl::Duration timeout,
                                           const std::stop_token& stop);
   virtual ~PeerStream() = default;
 
@@ -33,7 +33,7 @@ class PeerStream {
   virtual bool Write(const peer::v1::OpenRequest& request) = 0;
 
   // Ends the stream. Any thread may call it.
-  virtual void Cut() = 0;
+  virtual void Cancel() = 0;
   // Returns the stream's final status, in which every error is UNAVAILABLE. Call it once, after
   // Read has failed and while nothing is being written.
   virtual absl::Status Finish() = 0;

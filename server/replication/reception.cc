@@ -13,9 +13,9 @@ absl::Status LeadershipEnded() {
   return absl::UnavailableError("the leader has stepped down; try again");
 }
 
-class LeasedPeer final : public Peer {
+class LeasedPeer final : public StreamPeer {
  public:
-  LeasedPeer(PeerPtr peer, std::shared_ptr<const Lease> lease)
+  LeasedPeer(StreamPeerPtr peer, std::shared_ptr<const Lease> lease)
       : peer_(std::move(peer)), lease_(std::move(lease)) {}
 
   void Send(const google::protobuf::Message& message) override {
@@ -28,48 +28,48 @@ class LeasedPeer final : public Peer {
   void OnTaken() override { peer_->OnTaken(); }
 
  private:
-  const PeerPtr peer_;
+  const StreamPeerPtr peer_;
   const std::shared_ptr<const Lease> lease_;
 };
 
 }  // namespace
 
-Reception::Reception(std::shared_ptr<Backend> term, std::shared_ptr<const Lease> lease,
-                     const Authenticator& authenticator, const ClusterView& view)
+LocalLeader::LocalLeader(std::shared_ptr<Backend> term, std::shared_ptr<const Lease> lease,
+                     const Authenticator& authenticator, const MembershipView& view)
     : term_(std::move(term)),
       lease_(std::move(lease)),
       authenticator_(authenticator),
       view_(view),
-      http_("berth-pages", std::bind_front(&Reception::Serve, this)),
-      dns_("berth-answers", std::bind_front(&Reception::Serve, this)) {}
+      http_("berth-pages", std::bind_front(&LocalLeader::Serve, this)),
+      dns_("berth-answers", std::bind_front(&LocalLeader::Serve, this)) {}
 
-void Reception::Take(Errand errand) {
-  if (std::holds_alternative<HttpErrand>(errand)) return http_.Take(std::move(errand));
-  if (std::holds_alternative<DnsErrand>(errand)) return dns_.Take(std::move(errand));
-  Serve(std::move(errand));
+void LocalLeader::Dispatch(RoutedRequest routed) {
+  if (std::holds_alternative<RoutedHttp>(routed)) return http_.Dispatch(std::move(routed));
+  if (std::holds_alternative<RoutedDns>(routed)) return dns_.Dispatch(std::move(routed));
+  Serve(std::move(routed));
 }
 
-void Reception::Serve(Errand errand) {
-  if (!open() && !std::holds_alternative<StreamEvent>(errand))
-    return Refuse(std::move(errand), SteppedDown());
-  std::visit(ByType{[this](CallErrand& call) { Submit(std::move(call)); },
+void LocalLeader::Serve(RoutedRequest routed) {
+  if (!open() && !std::holds_alternative<StreamEvent>(routed))
+    return Refuse(std::move(routed), SteppedDown());
+  std::visit(OverloadSet{[this](RoutedCall& call) { Submit(std::move(call)); },
                     [this](StreamEvent& event) { Deliver(std::move(event)); },
-                    [this](HttpErrand& http) {
+                    [this](RoutedHttp& http) {
                       term_->Serve(std::move(http.request), std::move(http.respond));
                     },
-                    [this](DnsErrand& dns) {
+                    [this](RoutedDns& dns) {
                       term_->Resolve(dns.query, dns.transport, std::move(dns.reply));
                     }},
-             errand);
+             routed);
 }
 
-void Reception::Close() {
-  const std::lock_guard lock(lines_mutex_);
+void LocalLeader::Close() {
+  const std::lock_guard lock(streams_mutex_);
   closed_ = true;
-  for (const auto& [client, line] : std::exchange(lines_, {})) line.peer->Close(LeadershipEnded());
+  for (const auto& [client, stream] : std::exchange(streams_, {})) stream.peer->Close(LeadershipEnded());
 }
 
-void Reception::Submit(CallErrand call) {
+void LocalLeader::Submit(RoutedCall call) {
   const Method& method = *call.method;
   absl::StatusOr<CallerPtr> caller = authenticator_.Verify(
       call.caller->bearer, call.caller->address, method.descriptor->name(), method.rule);
@@ -81,7 +81,7 @@ void Reception::Submit(CallErrand call) {
     call.reply = [&view = view_, reply = std::move(call.reply)](absl::StatusOr<MessagePtr> result) {
       if (result.ok()) {
         auto& summary = static_cast<v1::SummarizeClusterResponse&>(**result);
-        for (v1::ServerStanding& server : view.Standings())
+        for (v1::ServerStanding& server : view.ServerStatuses())
           *summary.add_servers() = std::move(server);
       }
       reply(std::move(result));
@@ -91,22 +91,22 @@ void Reception::Submit(CallErrand call) {
                         std::move(call.reply));
 }
 
-void Reception::Deliver(StreamEvent event) {
-  std::unique_lock lock(lines_mutex_);
-  auto known = lines_.find(event.peer.get());
-  if (known == lines_.end()) {
+void LocalLeader::Deliver(StreamEvent event) {
+  std::unique_lock lock(streams_mutex_);
+  auto known = streams_.find(event.peer.get());
+  if (known == streams_.end()) {
     if (event.type == StreamEvent::kClosed) return;
     if (!open()) return event.peer->Close(SteppedDown());
-    known = lines_.emplace(event.peer.get(), Admit(event)).first;
+    known = streams_.emplace(event.peer.get(), Admit(event)).first;
   }
   event.caller = known->second.caller;
   event.peer = known->second.peer;
-  if (event.type == StreamEvent::kClosed) lines_.erase(known);
+  if (event.type == StreamEvent::kClosed) streams_.erase(known);
   lock.unlock();
   if (event.caller != nullptr) term_->streams().Deliver(std::move(event));
 }
 
-Reception::Line Reception::Admit(const StreamEvent& first) const {
+LocalLeader::OpenStream LocalLeader::Admit(const StreamEvent& first) const {
   const StreamMethod& method = *std::ranges::find(StreamMethods(), first.kind, &StreamMethod::kind);
   const absl::StatusOr<CallerPtr> caller = authenticator_.Verify(
       first.caller->bearer, first.caller->address, method.descriptor->name(), method.rule);

@@ -17,37 +17,37 @@ namespace berth {
 // Hands requests to this server's engine while it leads, both from its own clients and from
 // followers. It authenticates each caller. Once the lease has lapsed it sends nothing on any
 // stream, so a deposed leader cannot command an agent.
-class Reception final : public Desk {
+class LocalLeader final : public LeaderTarget {
  public:
-  Reception(std::shared_ptr<Backend> term, std::shared_ptr<const Lease> lease,
-            const Authenticator& authenticator, const ClusterView& view);
+  LocalLeader(std::shared_ptr<Backend> term, std::shared_ptr<const Lease> lease,
+            const Authenticator& authenticator, const MembershipView& view);
 
   bool open() const override { return !closed_ && lease_->held(); }
-  void Take(Errand errand) override;
+  void Dispatch(RoutedRequest routed) override;
 
   // Refuses all later requests, and ends every stream.
   void Close();
 
  private:
-  struct Line {
-    PeerPtr peer;      // The wrapper that the engine sends to.
+  struct OpenStream {
+    StreamPeerPtr peer;      // The wrapper that the engine sends to.
     CallerPtr caller;  // Null if authentication failed.
   };
 
-  void Serve(Errand errand);
-  void Submit(CallErrand call);
+  void Serve(RoutedRequest routed);
+  void Submit(RoutedCall call);
   void Deliver(StreamEvent event);
-  Line Admit(const StreamEvent& first) const;
+  OpenStream Admit(const StreamEvent& first) const;
 
   const std::shared_ptr<Backend> term_;
   const std::shared_ptr<const Lease> lease_;
   const Authenticator& authenticator_;
-  const ClusterView& view_;
+  const MembershipView& view_;
   std::atomic<bool> closed_ = false;
-  std::mutex lines_mutex_;
-  absl::flat_hash_map<const Peer*, Line> lines_;
-  Clerk http_;
-  Clerk dns_;
+  std::mutex streams_mutex_;
+  absl::flat_hash_map<const StreamPeer*, OpenStream> streams_;
+  WorkerQueue http_;
+  WorkerQueue dns_;
 };
 
 }  // namespace berth

@@ -19,71 +19,71 @@ constexpr auto kPingPeriod = std::chrono::milliseconds(250);
 // Requests are bundled into messages of up to this size. A larger request is sent alone.
 constexpr size_t kMaxBundleBytes = size_t{1} << 20;
 // This is the leader's limit on a gRPC message, less room for the id and the framing.
-constexpr size_t kMaxErrandBytes = GrpcServer::kMaxRequestBytes - 64;
+constexpr size_t kMaxForwardedBytes = GrpcServer::kMaxRequestBytes - 64;
 
 // Wraps encoded bytes in a message that keeps them as unknown fields, so that they are passed on
 // unchanged.
-MessagePtr Opaque(const std::string& encoded) {
+MessagePtr AsOpaqueMessage(const std::string& encoded) {
   auto message = std::make_unique<google::protobuf::Empty>();
   message->ParseFromString(encoded);
   return message;
 }
 
-void Answer(Errand errand, peer::v1::OpenResponse answer) {
-  if (answer.has_ending()) return Refuse(std::move(errand), relay_coding::Decode(answer.ending()));
-  std::visit(ByType{[&](CallErrand& call) { call.reply(Opaque(answer.message())); },
-                    [&](HttpErrand& http) {
-                      http.respond(relay_coding::Decode(std::move(*answer.mutable_http())));
+void Answer(RoutedRequest routed, peer::v1::OpenResponse answer) {
+  if (answer.has_ending()) return Refuse(std::move(routed), forwarding_codec::Decode(answer.ending()));
+  std::visit(OverloadSet{[&](RoutedCall& call) { call.reply(AsOpaqueMessage(answer.message())); },
+                    [&](RoutedHttp& http) {
+                      http.respond(forwarding_codec::Decode(std::move(*answer.mutable_http())));
                     },
-                    [&](DnsErrand& dns) { dns.reply(answer.message()); }, [](StreamEvent&) {}},
-             errand);
+                    [&](RoutedDns& dns) { dns.reply(answer.message()); }, [](StreamEvent&) {}},
+             routed);
 }
 
 // Frees the body of a request that has been encoded, and keeps what is needed to answer it.
-Errand Lightened(Errand errand) {
-  if (auto* call = std::get_if<CallErrand>(&errand)) call->request = nullptr;
-  if (auto* http = std::get_if<HttpErrand>(&errand)) std::string().swap(http->request.body);
-  return errand;
+RoutedRequest WithoutBody(RoutedRequest routed) {
+  if (auto* call = std::get_if<RoutedCall>(&routed)) call->request = nullptr;
+  if (auto* http = std::get_if<RoutedHttp>(&routed)) std::string().swap(http->request.body);
+  return routed;
 }
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Relay>> Relay::Open(const PeerCall& leader, absl::Duration patience,
+absl::StatusOr<std::shared_ptr<Forwarder>> Forwarder::Open(const PeerDialInfo& leader, absl::Duration timeout,
                                                    const std::stop_token& stop) {
-  std::unique_ptr<PeerStream> link = PeerStream::Dial(leader, patience, stop);
+  std::unique_ptr<PeerStream> link = PeerStream::Dial(leader, timeout, stop);
   if (peer::v1::OpenResponse acceptance; link->Read(acceptance))
-    return std::make_shared<Relay>(std::move(link));
+    return std::make_shared<Forwarder>(std::move(link));
   RETURN_IF_ERROR(link->Finish());
   return absl::UnavailableError(absl::StrCat("the server at ", leader.address, " gave no answer"));
 }
 
-Relay::Relay(std::unique_ptr<PeerStream> link)
-    : link_(std::move(link)), reader_(&Relay::ReadAnswers, this) {}
+Forwarder::Forwarder(std::unique_ptr<PeerStream> link)
+    : link_(std::move(link)), reader_(&Forwarder::ReadAnswers, this) {}
 
-void Relay::AwaitAnswers(absl::Duration longest) {
+void Forwarder::AwaitAnswers(absl::Duration longest) {
   std::unique_lock lock(mutex_);
   answered_.wait_for(lock, absl::ToChronoMilliseconds(longest),
                      [this] { return unanswered_.empty(); });
 }
 
-void Relay::Close() {
-  link_->Cut();
+void Forwarder::Close() {
+  link_->Cancel();
   if (reader_.joinable()) reader_.join();
 }
 
-void Relay::Take(Errand errand) {
-  peer::v1::Errand encoded = relay_coding::Encode(errand);
-  const StreamEvent* event = std::get_if<StreamEvent>(&errand);
+void Forwarder::Dispatch(RoutedRequest routed) {
+  peer::v1::Errand encoded = forwarding_codec::Encode(routed);
+  const StreamEvent* event = std::get_if<StreamEvent>(&routed);
   const bool is_end = event != nullptr && event->type == StreamEvent::kClosed;
   std::unique_lock lock(mutex_);
   if (const absl::Status room = CheckRoom(encoded.ByteSizeLong()); !room.ok() && !is_end) {
     if (event != nullptr && !ended_) refused_.insert(event->peer.get());
     lock.unlock();
-    return Refuse(std::move(errand), room);
+    return Refuse(std::move(routed), room);
   }
   if (event == nullptr) {
     encoded.set_id(++last_id_);
-    unanswered_.emplace(last_id_, Lightened(std::move(errand)));
+    unanswered_.emplace(last_id_, WithoutBody(std::move(routed)));
   } else if (!Track(*event, encoded)) {
     return;
   }
@@ -93,17 +93,17 @@ void Relay::Take(Errand errand) {
   queued_.notify_one();
 }
 
-absl::Status Relay::CheckRoom(size_t bytes) const {
+absl::Status Forwarder::CheckRoom(size_t bytes) const {
   if (ended_) return NoLeader("the link to it has ended");
-  if (bytes > kMaxErrandBytes) {
+  if (bytes > kMaxForwardedBytes) {
     return absl::InvalidArgumentError(absl::StrCat("the request takes ", bytes,
                                                    " bytes with its credentials, and the limit is ",
-                                                   kMaxErrandBytes));
+                                                   kMaxForwardedBytes));
   }
   return unsent_bytes_ < kMaxUnsentBytes ? absl::OkStatus() : Overloaded();
 }
 
-bool Relay::Track(const StreamEvent& event, peer::v1::Errand& encoded) {
+bool Forwarder::Track(const StreamEvent& event, peer::v1::Errand& encoded) {
   if (event.type == StreamEvent::kClosed) refused_.erase(event.peer.get());
   if (refused_.contains(event.peer.get())) return false;
   const auto known = stream_ids_.find(event.peer.get());
@@ -127,7 +127,7 @@ bool Relay::Track(const StreamEvent& event, peer::v1::Errand& encoded) {
   return true;
 }
 
-void Relay::SendErrands(const std::stop_token& stop) {
+void Forwarder::SendRequests(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "berth-relay-out");
   auto next_ping = std::chrono::steady_clock::now();
   while (!stop.stop_requested()) {
@@ -149,9 +149,9 @@ void Relay::SendErrands(const std::stop_token& stop) {
   }
 }
 
-void Relay::ReadAnswers() {
+void Forwarder::ReadAnswers() {
   pthread_setname_np(pthread_self(), "berth-relay-in");
-  std::jthread writer(std::bind_front(&Relay::SendErrands, this));
+  std::jthread writer(std::bind_front(&Forwarder::SendRequests, this));
   for (peer::v1::OpenResponse answer; link_->Read(answer);) OnAnswer(std::move(answer));
 
   std::unique_lock lock(mutex_);
@@ -164,12 +164,12 @@ void Relay::ReadAnswers() {
   stream_ids_.clear();
   unsent_.clear();
   lock.unlock();
-  for (auto& [id, errand] : unanswered) Refuse(std::move(errand), lost);
+  for (auto& [id, routed] : unanswered) Refuse(std::move(routed), lost);
   writer = {};
   Log(LogLevel::kInfo, "the link to the leader has ended", {{"detail", link_->Finish().message()}});
 }
 
-void Relay::OnAnswer(peer::v1::OpenResponse answer) {
+void Forwarder::OnAnswer(peer::v1::OpenResponse answer) {
   std::unique_lock lock(mutex_);
   if (answer.closing()) open_ = false;
   if (auto asked = unanswered_.extract(answer.id())) {
@@ -180,10 +180,10 @@ void Relay::OnAnswer(peer::v1::OpenResponse answer) {
   const auto stream = streams_.find(answer.id());
   if (stream == streams_.end()) return;
   if (answer.has_message()) ++stream->second.received;
-  const PeerPtr client = stream->second.client;
+  const StreamPeerPtr client = stream->second.client;
   lock.unlock();
-  if (answer.has_message()) client->Send(*Opaque(answer.message()));
-  if (answer.has_ending()) client->Close(relay_coding::Decode(answer.ending()));
+  if (answer.has_message()) client->Send(*AsOpaqueMessage(answer.message()));
+  if (answer.has_ending()) client->Close(forwarding_codec::Decode(answer.ending()));
   for (int taken = 0; taken < answer.taken(); ++taken) client->OnTaken();
 }
 

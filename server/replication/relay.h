@@ -17,21 +17,21 @@ namespace berth {
 
 // Forwards a follower's requests to the leader. They all share one stream, so a follower with ten
 // thousand agents costs the leader one connection. ForwardingSession is the leader's end.
-class Relay final : public Desk {
+class Forwarder final : public LeaderTarget {
  public:
   // New requests are refused while this many bytes are waiting to be sent.
   static constexpr size_t kMaxUnsentBytes = size_t{64} << 20;
 
   // Returns once the leader has accepted the stream. The stream closes if the leader is silent for
   // `timeout`.
-  static absl::StatusOr<std::shared_ptr<Relay>> Open(const PeerCall& leader,
-                                                     absl::Duration patience,
+  static absl::StatusOr<std::shared_ptr<Forwarder>> Open(const PeerDialInfo& leader,
+                                                     absl::Duration timeout,
                                                      const std::stop_token& stop);
-  explicit Relay(std::unique_ptr<PeerStream> link);
-  ~Relay() override { Close(); }
+  explicit Forwarder(std::unique_ptr<PeerStream> link);
+  ~Forwarder() override { Close(); }
 
   bool open() const override { return open_; }
-  void Take(Errand errand) override;
+  void Dispatch(RoutedRequest routed) override;
 
   // Returns whether the stream has ended. Until then it still carries requests and answers, even if
   // open() is false.
@@ -44,7 +44,7 @@ class Relay final : public Desk {
 
  private:
   struct Stream {
-    PeerPtr client;
+    StreamPeerPtr client;
     uint64_t received = 0;
   };
 
@@ -52,7 +52,7 @@ class Relay final : public Desk {
   bool Track(const StreamEvent& event, peer::v1::Errand& encoded);
   absl::Status CheckRoom(size_t bytes) const;
 
-  void SendErrands(const std::stop_token& stop);
+  void SendRequests(const std::stop_token& stop);
   void ReadAnswers();
   void OnAnswer(peer::v1::OpenResponse answer);
 
@@ -65,11 +65,11 @@ class Relay final : public Desk {
   std::deque<peer::v1::Errand> unsent_;
   size_t unsent_bytes_ = 0;
   uint64_t last_id_ = 0;
-  absl::flat_hash_map<uint64_t, Errand> unanswered_;
+  absl::flat_hash_map<uint64_t, RoutedRequest> unanswered_;
   absl::flat_hash_map<uint64_t, Stream> streams_;
-  absl::flat_hash_map<const Peer*, uint64_t> stream_ids_;
+  absl::flat_hash_map<const StreamPeer*, uint64_t> stream_ids_;
   // These streams had an event refused. The leader must not receive the events that follow the gap.
-  absl::flat_hash_set<const Peer*> refused_;
+  absl::flat_hash_set<const StreamPeer*> refused_;
   std::thread reader_;
 };
 

@@ -6,7 +6,7 @@
 
 #include "server/access/caller.h"
 
-namespace berth::relay_coding {
+namespace berth::forwarding_codec {
 namespace {
 
 using WireHeaders = google::protobuf::RepeatedPtrField<peer::v1::HttpHeader>;
@@ -38,7 +38,7 @@ void EncodeCaller(const Caller& caller, peer::v1::Errand& encoded) {
   encoded.set_authorization(caller.bearer);
 }
 
-void EncodeBody(const CallErrand& call, peer::v1::Errand& encoded) {
+void EncodeBody(const RoutedCall& call, peer::v1::Errand& encoded) {
   EncodeCaller(*call.caller, encoded);
   encoded.mutable_call()->set_method(call.method->descriptor->name());
   encoded.mutable_call()->set_request(call.request->SerializeAsString());
@@ -53,7 +53,7 @@ void EncodeBody(const StreamEvent& event, peer::v1::Errand& encoded) {
   if (event.message != nullptr) body.set_message(event.message->SerializeAsString());
 }
 
-void EncodeBody(const HttpErrand& http, peer::v1::Errand& encoded) {
+void EncodeBody(const RoutedHttp& http, peer::v1::Errand& encoded) {
   encoded.set_address(http.request.address);
   peer::v1::HttpRequest& body = *encoded.mutable_http();
   body.set_method(http.request.method);
@@ -63,16 +63,16 @@ void EncodeBody(const HttpErrand& http, peer::v1::Errand& encoded) {
   body.set_body(http.request.body);
 }
 
-void EncodeBody(const DnsErrand& dns, peer::v1::Errand& encoded) {
+void EncodeBody(const RoutedDns& dns, peer::v1::Errand& encoded) {
   encoded.mutable_dns()->set_message(dns.query);
   encoded.mutable_dns()->set_over_tcp(dns.transport == DnsTransport::kTcp);
 }
 
 }  // namespace
 
-peer::v1::Errand Encode(const Errand& errand) {
+peer::v1::Errand Encode(const RoutedRequest& routed) {
   peer::v1::Errand encoded;
-  std::visit([&](const auto& body) { EncodeBody(body, encoded); }, errand);
+  std::visit([&](const auto& body) { EncodeBody(body, encoded); }, routed);
   return encoded;
 }
 
@@ -116,4 +116,4 @@ StreamEvent::Type Decode(peer::v1::StreamEvent::Type type) {
   return found == kEventTypes.end() ? StreamEvent::kClosed : found->first;
 }
 
-}  // namespace berth::relay_coding
+}  // namespace berth::forwarding_codec

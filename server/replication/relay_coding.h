@@ -4,10 +4,10 @@
 #include "server/replication/errand.h"
 
 // Converts requests and their answers to and from the messages of a forwarding stream.
-namespace berth::relay_coding {
+namespace berth::forwarding_codec {
 
 // Sets every field but the id.
-peer::v1::Errand Encode(const Errand& errand);
+peer::v1::Errand Encode(const RoutedRequest& routed);
 
 peer::v1::HttpResponse Encode(HttpResponse response);
 peer::v1::Ending Encode(const absl::Status& status);
@@ -17,4 +17,4 @@ HttpResponse Decode(peer::v1::HttpResponse response);
 absl::Status Decode(const peer::v1::Ending& ending);
 StreamEvent::Type Decode(peer::v1::StreamEvent::Type type);
 
-}  // namespace berth::relay_coding
+}  // namespace berth::forwarding_codec

@@ -26,13 +26,13 @@ struct ReturnPath {
 
   void End(const absl::Status& status) const {
     peer::v1::OpenResponse answer;
-    *answer.mutable_ending() = relay_coding::Encode(status);
+    *answer.mutable_ending() = forwarding_codec::Encode(status);
     Send(answer);
   }
 
   void Respond(HttpResponse response) const {
     peer::v1::OpenResponse answer;
-    *answer.mutable_http() = relay_coding::Encode(std::move(response));
+    *answer.mutable_http() = forwarding_codec::Encode(std::move(response));
     Send(answer);
   }
 
@@ -41,7 +41,7 @@ struct ReturnPath {
     link->Send(answer);
   }
 
-  PeerPtr link;
+  StreamPeerPtr link;
   uint64_t id;
 };
 
@@ -60,7 +60,7 @@ absl::Status NotUnderstood(absl::string_view what) {
 }  // namespace
 
 // A follower's client, as the leader sees it.
-class RelayEnd::Client final : public Peer {
+class ForwardingSession::Client final : public StreamPeer {
  public:
   Client(ReturnPath path, const StreamMethod& method, CallerPtr caller)
       : path_(std::move(path)), method_(method), caller_(std::move(caller)) {}
@@ -97,37 +97,37 @@ class RelayEnd::Client final : public Peer {
   uint64_t drained_at_ = 0;
 };
 
-RelayEnd::RelayEnd(PeerPtr link, std::shared_ptr<Desk> desk)
-    : link_(std::move(link)), desk_(std::move(desk)) {
+ForwardingSession::ForwardingSession(StreamPeerPtr link, std::shared_ptr<LeaderTarget> target)
+    : link_(std::move(link)), target_(std::move(target)) {
   link_->Send(peer::v1::OpenResponse());
 }
 
-RelayEnd::~RelayEnd() {
+ForwardingSession::~ForwardingSession() {
   link_->Close(absl::UnavailableError("it no longer leads, or the relay has been replaced"));
   for (const auto& [id, client] : streams_) {
-    desk_->Take(StreamEvent{client->method().kind, StreamEvent::kClosed, client, nullptr,
+    target_->Dispatch(StreamEvent{client->method().kind, StreamEvent::kClosed, client, nullptr,
                             client->caller()});
   }
 }
 
-void RelayEnd::OnRequest(peer::v1::OpenRequest& request) {
+void ForwardingSession::OnRequest(peer::v1::OpenRequest& request) {
   if (request.errands().empty()) {
-    if (!desk_->open()) return AnnounceClosing();
+    if (!target_->open()) return AnnounceClosing();
     return link_->Send(peer::v1::OpenResponse());
   }
-  for (peer::v1::Errand& errand : *request.mutable_errands()) {
-    const ReturnPath path{link_, errand.id()};
-    if (errand.has_call()) {
-      OnCall(errand);
-    } else if (errand.has_stream()) {
-      OnStreamEvent(errand);
-    } else if (errand.has_http()) {
-      desk_->Take(
-          HttpErrand{relay_coding::Decode(std::move(*errand.mutable_http()), errand.address()),
+  for (peer::v1::Errand& forwarded : *request.mutable_errands()) {
+    const ReturnPath path{link_, forwarded.id()};
+    if (forwarded.has_call()) {
+      OnCall(forwarded);
+    } else if (forwarded.has_stream()) {
+      OnStreamEvent(forwarded);
+    } else if (forwarded.has_http()) {
+      target_->Dispatch(
+          RoutedHttp{forwarding_codec::Decode(std::move(*forwarded.mutable_http()), forwarded.address()),
                      std::bind_front(&ReturnPath::Respond, path)});
-    } else if (errand.has_dns()) {
-      desk_->Take(DnsErrand{errand.dns().message(),
-                            errand.dns().over_tcp() ? DnsTransport::kTcp : DnsTransport::kUdp,
+    } else if (forwarded.has_dns()) {
+      target_->Dispatch(RoutedDns{forwarded.dns().message(),
+                            forwarded.dns().over_tcp() ? DnsTransport::kTcp : DnsTransport::kUdp,
                             std::bind_front(&ReturnPath::SendMessage, path)});
     } else {
       path.End(NotUnderstood("kind of request"));
@@ -135,43 +135,43 @@ void RelayEnd::OnRequest(peer::v1::OpenRequest& request) {
   }
 }
 
-void RelayEnd::AnnounceClosing() {
+void ForwardingSession::AnnounceClosing() {
   peer::v1::OpenResponse notice;
   notice.set_closing(true);
   link_->Send(notice);
 }
 
-void RelayEnd::OnCall(const peer::v1::Errand& errand) {
-  const ReturnPath path{link_, errand.id()};
-  const Method* method = FindMethod(errand.call().method());
+void ForwardingSession::OnCall(const peer::v1::Errand& forwarded) {
+  const ReturnPath path{link_, forwarded.id()};
+  const Method* method = FindMethod(forwarded.call().method());
   MessagePtr request =
-      method != nullptr ? ParseAs(*method->request_prototype, errand.call().request()) : nullptr;
+      method != nullptr ? ParseAs(*method->request_prototype, forwarded.call().request()) : nullptr;
   if (request == nullptr)
-    return path.End(NotUnderstood("call of " + Quote(errand.call().method())));
-  desk_->Take(CallErrand{method, Unverified(errand.authorization(), errand.address()),
+    return path.End(NotUnderstood("call of " + Quote(forwarded.call().method())));
+  target_->Dispatch(RoutedCall{method, Unverified(forwarded.authorization(), forwarded.address()),
                          std::move(request), [path](const absl::StatusOr<MessagePtr>& result) {
                            if (!result.ok()) return path.End(result.status());
                            path.SendMessage((*result)->SerializeAsString());
                          }});
 }
 
-void RelayEnd::OnStreamEvent(const peer::v1::Errand& errand) {
-  const ReturnPath path{link_, errand.id()};
-  const peer::v1::StreamEvent& body = errand.stream();
+void ForwardingSession::OnStreamEvent(const peer::v1::Errand& forwarded) {
+  const ReturnPath path{link_, forwarded.id()};
+  const peer::v1::StreamEvent& body = forwarded.stream();
   if (!body.method().empty()) {
     const auto method = std::ranges::find_if(StreamMethods(), [&](const StreamMethod& each) {
       return each.descriptor->full_name() == body.method();
     });
     if (method == StreamMethods().end())
       return path.End(NotUnderstood("stream, " + Quote(body.method())));
-    streams_.try_emplace(errand.id(),
+    streams_.try_emplace(forwarded.id(),
                          std::make_shared<Client>(
-                             path, *method, Unverified(errand.authorization(), errand.address())));
+                             path, *method, Unverified(forwarded.authorization(), forwarded.address())));
   }
-  const auto known = streams_.find(errand.id());
+  const auto known = streams_.find(forwarded.id());
   if (known == streams_.end()) return;
   Client& client = *known->second;
-  StreamEvent event{client.method().kind, relay_coding::Decode(body.type()), known->second, nullptr,
+  StreamEvent event{client.method().kind, forwarding_codec::Decode(body.type()), known->second, nullptr,
                     client.caller()};
   if (event.type == StreamEvent::kDrained && !client.NoteDrained(body.received())) return;
   if (event.type == StreamEvent::kMessage) {
@@ -179,7 +179,7 @@ void RelayEnd::OnStreamEvent(const peer::v1::Errand& errand) {
     if (event.message == nullptr) return path.End(NotUnderstood("message"));
   }
   if (event.type == StreamEvent::kClosed) streams_.erase(known);
-  desk_->Take(std::move(event));
+  target_->Dispatch(std::move(event));
 }
 
 }  // namespace berth

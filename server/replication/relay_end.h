@@ -10,13 +10,13 @@ namespace berth {
 
 // The leader's end of a follower's Forwarder. It hands the requests to the LocalLeader, and sends
 // the answers back. Only one thread may use it at a time.
-class RelayEnd {
+class ForwardingSession {
  public:
   // Tells the follower that its stream has been accepted.
-  RelayEnd(PeerPtr link, std::shared_ptr<Desk> desk);
-  RelayEnd(const RelayEnd&) = delete;
+  ForwardingSession(StreamPeerPtr link, std::shared_ptr<LeaderTarget> target);
+  ForwardingSession(const ForwardingSession&) = delete;
   // Ends the follower's stream, and tells the target that the clients' streams in it have ended.
-  ~RelayEnd();
+  ~ForwardingSession();
 
   void OnRequest(peer::v1::OpenRequest& request);
   // Tells the follower to keep new requests for the next leader.
@@ -25,11 +25,11 @@ class RelayEnd {
  private:
   class Client;
 
-  void OnCall(const peer::v1::Errand& errand);
-  void OnStreamEvent(const peer::v1::Errand& errand);
+  void OnCall(const peer::v1::Errand& forwarded);
+  void OnStreamEvent(const peer::v1::Errand& forwarded);
 
-  const PeerPtr link_;
-  const std::shared_ptr<Desk> desk_;
+  const StreamPeerPtr link_;
+  const std::shared_ptr<LeaderTarget> target_;
   absl::flat_hash_map<uint64_t, std::shared_ptr<Client>> streams_;
 };
 

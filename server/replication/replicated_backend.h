@@ -17,7 +17,7 @@ namespace berth {
 // every other request to the leader.
 class ReplicatedBackend final : public Backend, private Endpoint, private StreamEndpoint {
  public:
-  ReplicatedBackend(Premises& premises, EtcdSettings settings, OnFailure on_failure);
+  ReplicatedBackend(ServerContext& context, EtcdSettings settings, OnFailure on_failure);
   ~ReplicatedBackend() override { Stop(); }
 
   // Returns the endpoint for streams that other servers open.
@@ -44,16 +44,16 @@ class ReplicatedBackend final : public Backend, private Endpoint, private Stream
   void Submit(const Method& method, Wire wire, CallerPtr caller, MessagePtr request,
               Reply reply) override;
   void CountRefusal(const Method* method, Wire wire, absl::StatusCode code) override;
-  void Deliver(StreamEvent event) override { switchboard_.Take(std::move(event)); }
+  void Deliver(StreamEvent event) override { router_.Dispatch(std::move(event)); }
   void ServeMetrics(HttpRequest request, HttpResponder respond);
 
-  Premises& premises_;
+  ServerContext& context_;
   const EtcdSettings settings_;
   const OnFailure on_failure_;
-  Switchboard switchboard_{settings_.failover()};
+  RequestRouter router_{settings_.failover()};
   Peers peers_{*this};
-  std::unique_ptr<Candidacy> owned_;
-  std::atomic<Candidacy*> candidacy_ = nullptr;
+  std::unique_ptr<LeaderElector> owned_;
+  std::atomic<LeaderElector*> elector_ = nullptr;
   std::jthread thread_;
 };
 

@@ -10,7 +10,7 @@
 namespace berth {
 namespace {
 
-constexpr absl::Duration kKeyPatience = absl::Seconds(3);
+constexpr absl::Duration kKeyFetchTimeout = absl::Seconds(3);
 
 absl::StatusOr<std::string> CheckOf(const std::filesystem::path& file) {
   return MasterKey(file).Derive("log identity");
@@ -18,12 +18,12 @@ absl::StatusOr<std::string> CheckOf(const std::filesystem::path& file) {
 
 }  // namespace
 
-absl::StatusOr<std::string> SharedKey::Propose() {
+absl::StatusOr<std::string> SharedMasterKey::Propose() {
   made_here_ |= !exists();
   return CheckOf(file_);
 }
 
-absl::StatusOr<bool> SharedKey::Verify(const std::string& check) {
+absl::StatusOr<bool> SharedMasterKey::Verify(const std::string& check) {
   if (verified_) return true;
   if (!exists()) return false;
   ASSIGN_OR_RETURN(const std::string own, CheckOf(file_));
@@ -41,8 +41,8 @@ absl::StatusOr<bool> SharedKey::Verify(const std::string& check) {
   return false;
 }
 
-absl::Status SharedKey::Fetch(const PeerCall& source, const std::stop_token& stop) {
-  const std::unique_ptr<PeerStream> stream = PeerStream::Dial(source, kKeyPatience, stop);
+absl::Status SharedMasterKey::Fetch(const PeerDialInfo& source, const std::stop_token& stop) {
+  const std::unique_ptr<PeerStream> stream = PeerStream::Dial(source, kKeyFetchTimeout, stop);
   std::string key;
   for (peer::v1::OpenResponse response; stream->Read(response);) key = response.master_key();
   if (const absl::Status ended = stream->Finish(); !ended.ok()) {
@@ -55,13 +55,13 @@ absl::Status SharedKey::Fetch(const PeerCall& source, const std::stop_token& sto
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> SharedKey::Share() const {
+absl::StatusOr<std::string> SharedMasterKey::Share() const {
   if (!verified_) return absl::UnavailableError("it does not have the key either");
   return ReadFile(file_);
 }
 
 // A file that cannot be examined counts as existing, so that reading it reports the reason.
-bool SharedKey::exists() const {
+bool SharedMasterKey::exists() const {
   std::error_code error;
   return std::filesystem::exists(file_, error) || error;
 }

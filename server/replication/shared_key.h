@@ -12,9 +12,9 @@ namespace berth {
 
 // The master key's file, which must be the same on every server. etcd holds only a check value
 // derived from the key, so a server that lacks the file copies it from a peer.
-class SharedKey {
+class SharedMasterKey {
  public:
-  explicit SharedKey(std::filesystem::path file) : file_(std::move(file)) {}
+  explicit SharedMasterKey(std::filesystem::path file) : file_(std::move(file)) {}
 
   // Returns the check value for a new log. It creates the key if there is none.
   absl::StatusOr<std::string> Propose();
@@ -22,7 +22,7 @@ class SharedKey {
   // Returns true if the file holds the key that `check` was derived from, and false if the key must
   // be fetched. It is an error if the file holds a different key that this server did not create.
   absl::StatusOr<bool> Verify(const std::string& check);
-  absl::Status Fetch(const PeerCall& source, const std::stop_token& stop);
+  absl::Status Fetch(const PeerDialInfo& source, const std::stop_token& stop);
 
   // Returns the file's contents for a peer, once they have been verified. Any thread may call it.
   absl::StatusOr<std::string> Share() const;

@@ -7,91 +7,91 @@
 
 namespace berth {
 
-Switchboard::Switchboard(absl::Duration patience)
-    : patience_(patience),
-      hold_until_(SinceBoot() + patience),
-      timer_(std::bind_front(&Switchboard::RefuseOverdue, this)) {}
+RequestRouter::RequestRouter(absl::Duration max_wait)
+    : max_wait_(max_wait),
+      queue_until_(SinceBoot() + max_wait),
+      timer_(std::bind_front(&RequestRouter::RefuseOverdue, this)) {}
 
-void Switchboard::Take(Errand errand) {
-  const StreamEvent* event = std::get_if<StreamEvent>(&errand);
+void RequestRouter::Dispatch(RoutedRequest routed) {
+  const StreamEvent* event = std::get_if<StreamEvent>(&routed);
   std::unique_lock lock(mutex_);
-  if (HasDesk() || (event != nullptr && !connecting_ && streams_.contains(event->peer.get()))) {
-    const std::shared_ptr<Desk> desk = DeskFor(errand, desk_);
+  if (HasTarget() || (event != nullptr && !connecting_ && streams_.contains(event->peer.get()))) {
+    const std::shared_ptr<LeaderTarget> target = TargetFor(routed, target_);
     lock.unlock();
-    if (desk != nullptr) desk->Take(std::move(errand));
+    if (target != nullptr) target->Dispatch(std::move(routed));
     return;
   }
-  const size_t most = std::holds_alternative<DnsErrand>(errand) ? kMaxHeldForDns : kMaxHeld;
+  const size_t most = std::holds_alternative<RoutedDns>(routed) ? kMaxQueuedForDns : kMaxQueued;
   absl::Status refusal;
-  if (stopped_ || (!connecting_ && SinceBoot() >= hold_until_)) {
+  if (stopped_ || (!connecting_ && SinceBoot() >= queue_until_)) {
     refusal = NoLeader(why_);
-  } else if (held_.size() >= most || held_bytes_ >= kMaxHeldBytes) {
+  } else if (queued_.size() >= most || queued_bytes_ >= kMaxQueuedBytes) {
     // A stream's end is queued even when the queue is full, or the leader would keep the stream for
     // ever.
     if (event == nullptr || event->type != StreamEvent::kClosed) refusal = Overloaded();
   }
   if (refusal.ok()) {
-    held_bytes_ += BytesOf(errand);
-    held_.push_back(std::move(errand));
+    queued_bytes_ += BytesOf(routed);
+    queued_.push_back(std::move(routed));
     return changed_.notify_all();
   }
   lock.unlock();
-  Refuse(std::move(errand), refusal);
+  Refuse(std::move(routed), refusal);
 }
 
 // New requests are queued until the old ones have been passed on, so that a stream's events stay in
 // order.
-void Switchboard::Connect(const std::shared_ptr<Desk>& desk) {
+void RequestRouter::Connect(const std::shared_ptr<LeaderTarget>& target) {
   std::unique_lock lock(mutex_);
-  const std::shared_ptr<Desk> former = std::move(desk_);
+  const std::shared_ptr<LeaderTarget> former = std::move(target_);
   connecting_ = true;
-  while (!held_.empty()) {
-    for (Errand& errand : TakeHeld()) {
-      const std::shared_ptr<Desk> taker = DeskFor(errand, desk);
+  while (!queued_.empty()) {
+    for (RoutedRequest& routed : TakeQueued()) {
+      const std::shared_ptr<LeaderTarget> taker = TargetFor(routed, target);
       lock.unlock();
-      if (taker != nullptr) taker->Take(std::move(errand));
+      if (taker != nullptr) taker->Dispatch(std::move(routed));
       lock.lock();
     }
   }
   connecting_ = false;
   if (!stopped_) {
-    desk_ = desk;
+    target_ = target;
     why_ = "the last one has gone, and another has yet to take over";
   }
   lock.unlock();
 }
 
-void Switchboard::Explain(std::string why) {
+void RequestRouter::SetUnavailableReason(std::string why) {
   const std::lock_guard lock(mutex_);
   if (!stopped_) why_ = std::move(why);
 }
 
-void Switchboard::Stop() {
+void RequestRouter::Stop() {
   std::unique_lock lock(mutex_);
   stopped_ = true;
   why_ = "it is stopping";
-  const std::shared_ptr<Desk> former = std::move(desk_);
-  std::vector<Errand> held = TakeHeld();
+  const std::shared_ptr<LeaderTarget> former = std::move(target_);
+  std::vector<RoutedRequest> queued = TakeQueued();
   lock.unlock();
-  for (Errand& errand : held) Refuse(std::move(errand), NoLeader(why_));
+  for (RoutedRequest& routed : queued) Refuse(std::move(routed), NoLeader(why_));
 }
 
-absl::Status Switchboard::Check() {
+absl::Status RequestRouter::Check() {
   const std::lock_guard lock(mutex_);
-  return HasDesk() ? absl::OkStatus() : NoLeader(why_);
+  return HasTarget() ? absl::OkStatus() : NoLeader(why_);
 }
 
-bool Switchboard::HasDesk() {
-  if (desk_ == nullptr) return false;
-  if (desk_->open()) return true;
-  desk_ = nullptr;
-  hold_until_ = SinceBoot() + patience_;
+bool RequestRouter::HasTarget() {
+  if (target_ == nullptr) return false;
+  if (target_->open()) return true;
+  target_ = nullptr;
+  queue_until_ = SinceBoot() + max_wait_;
   return false;
 }
 
-std::shared_ptr<Desk> Switchboard::DeskFor(const Errand& errand,
-                                           const std::shared_ptr<Desk>& current) {
-  const StreamEvent* event = std::get_if<StreamEvent>(&errand);
+std::shared_ptr<LeaderTarget> RequestRouter::TargetFor(const RoutedRequest& routed,
+                                           const std::shared_ptr<LeaderTarget>& current) {
+  const StreamEvent* event = std::get_if<StreamEvent>(&routed);
   if (event == nullptr) return current;
   if (event->type != StreamEvent::kClosed) {
     return streams_.try_emplace(event->peer.get(), current).first->second.lock();
@@ -100,19 +100,19 @@ std::shared_ptr<Desk> Switchboard::DeskFor(const Errand& errand,
   return known ? known.mapped().lock() : nullptr;
 }
 
-std::vector<Errand> Switchboard::TakeHeld() {
-  held_bytes_ = 0;
-  return std::exchange(held_, {});
+std::vector<RoutedRequest> RequestRouter::TakeQueued() {
+  queued_bytes_ = 0;
+  return std::exchange(queued_, {});
 }
 
-void Switchboard::RefuseOverdue(const std::stop_token& stop) {
+void RequestRouter::RefuseOverdue(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, [this] { return !held_.empty(); }) && !stop.stop_requested()) {
-    const bool overdue = !connecting_ && SinceBoot() >= hold_until_;
-    std::vector<Errand> refused = overdue ? TakeHeld() : std::vector<Errand>();
+  while (changed_.wait(lock, stop, [this] { return !queued_.empty(); }) && !stop.stop_requested()) {
+    const bool overdue = !connecting_ && SinceBoot() >= queue_until_;
+    std::vector<RoutedRequest> refused = overdue ? TakeQueued() : std::vector<RoutedRequest>();
     const absl::Status why = NoLeader(why_);
     lock.unlock();
-    for (Errand& errand : refused) Refuse(std::move(errand), why);
+    for (RoutedRequest& routed : refused) Refuse(std::move(routed), why);
     refused.clear();
     Sleep(absl::Milliseconds(50), stop);
     lock.lock();

@@ -15,24 +15,24 @@ namespace berth {
 
 // Passes requests to the current LeaderTarget. While there is none it queues them, so that most
 // clients see a failover only as a pause. Any thread may use it.
-class Switchboard {
+class RequestRouter {
  public:
-  static constexpr size_t kMaxHeld = 10'000;
+  static constexpr size_t kMaxQueued = 10'000;
   // A DNS query is queued only while fewer requests than this are, so that queries cannot crowd out
   // calls.
-  static constexpr size_t kMaxHeldForDns = 1'000;
-  static constexpr size_t kMaxHeldBytes = size_t{64} << 20;
+  static constexpr size_t kMaxQueuedForDns = 1'000;
+  static constexpr size_t kMaxQueuedBytes = size_t{64} << 20;
 
   // Once there has been no target for `max_wait`, requests are refused instead of queued.
-  explicit Switchboard(absl::Duration patience);
+  explicit RequestRouter(absl::Duration max_wait);
 
-  void Take(Errand errand);
+  void Dispatch(RoutedRequest routed);
 
   // Sends the queued requests and all later ones to `target`. Streams that began on an earlier
   // target stay with that one. Only one thread may call it.
-  void Connect(const std::shared_ptr<Desk>& desk);
+  void Connect(const std::shared_ptr<LeaderTarget>& target);
   // Sets the reason that refused requests are given while there is no target.
-  void Explain(std::string why);
+  void SetUnavailableReason(std::string why);
   // Refuses the queued requests and all later ones.
   void Stop();
 
@@ -41,24 +41,24 @@ class Switchboard {
 
  private:
   // The next three members require `mutex_`.
-  bool HasDesk();
+  bool HasTarget();
   // Returns null if the request is an event of a stream whose target no longer exists.
-  std::shared_ptr<Desk> DeskFor(const Errand& errand, const std::shared_ptr<Desk>& current);
-  std::vector<Errand> TakeHeld();
+  std::shared_ptr<LeaderTarget> TargetFor(const RoutedRequest& routed, const std::shared_ptr<LeaderTarget>& current);
+  std::vector<RoutedRequest> TakeQueued();
 
   void RefuseOverdue(const std::stop_token& stop);
 
-  const absl::Duration patience_;
+  const absl::Duration max_wait_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::shared_ptr<Desk> desk_;
+  std::shared_ptr<LeaderTarget> target_;
   bool connecting_ = false;
   bool stopped_ = false;
-  absl::Duration hold_until_;  // On the SinceBoot clock.
+  absl::Duration queue_until_;  // On the SinceBoot clock.
   std::string why_ = "it has only just started";
-  std::vector<Errand> held_;
-  size_t held_bytes_ = 0;
-  absl::flat_hash_map<const Peer*, std::weak_ptr<Desk>> streams_;
+  std::vector<RoutedRequest> queued_;
+  size_t queued_bytes_ = 0;
+  absl::flat_hash_map<const StreamPeer*, std::weak_ptr<LeaderTarget>> streams_;
   std::jthread timer_;
 };
 

@@ -12,16 +12,16 @@ namespace berth {
 // Keeps a follower's RequestRouter connected to the leader through a Forwarder. It never blocks on
 // the leader, because a silent leader must not keep its followers from campaigning. One thread owns
 // it.
-class Uplink {
+class LeaderConnection {
  public:
   // The connection closes if the leader is silent for `timeout`.
-  Uplink(Switchboard& switchboard, absl::Duration patience)
-      : switchboard_(switchboard), patience_(patience) {}
-  ~Uplink() { Close(); }
+  LeaderConnection(RequestRouter& router, absl::Duration timeout)
+      : router_(router), timeout_(timeout) {}
+  ~LeaderConnection() { Close(); }
 
   // Starts to connect, unless it is connected or connecting. It returns UNAVAILABLE until it is
   // connected.
-  absl::Status Keep(const PeerCall& leader);
+  absl::Status EnsureConnected(const PeerDialInfo& leader);
   // Closes the connection unless it goes to `leader`.
   void CloseUnlessTo(const std::string& leader);
   // Closes the connection once the calls in flight have been answered or the timeout has passed.
@@ -29,12 +29,12 @@ class Uplink {
   void Close();
 
  private:
-  Switchboard& switchboard_;
-  const absl::Duration patience_;
+  RequestRouter& router_;
+  const absl::Duration timeout_;
   std::string leader_;
   std::stop_source cut_;
-  std::future<absl::StatusOr<std::shared_ptr<Relay>>> dialling_;
-  std::shared_ptr<Relay> relay_;
+  std::future<absl::StatusOr<std::shared_ptr<Forwarder>>> dialling_;
+  std::shared_ptr<Forwarder> forwarder_;
   absl::Status last_failure_;
 };
 

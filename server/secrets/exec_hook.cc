@@ -34,11 +34,11 @@ absl::StatusOr<std::unique_ptr<ExecHook>> ExecHook::Create(const config::v1::Ser
   RETURN_IF_ERROR(CheckCount("secretHooks", config.secret_hooks_size(), 0, kMaxHooks));
   std::unique_ptr<ExecHook> hook(new ExecHook(std::move(deliver)));
   RETURN_IF_ERROR(CheckEach("secretHooks", config.secret_hooks(),
-                            std::bind_front(&ExecHook::AddLane, hook.get())));
+                            std::bind_front(&ExecHook::AddHook, hook.get())));
   return hook;
 }
 
-absl::Status ExecHook::AddLane(const std::string& field, const config::v1::SecretHook& config) {
+absl::Status ExecHook::AddHook(const std::string& field, const config::v1::SecretHook& config) {
   if (config.clusters().empty()) {
     return InvalidParameter(field + ".clusters",
                             "is required, since whoever can run a task there can read what the ",
@@ -50,53 +50,53 @@ absl::Status ExecHook::AddLane(const std::string& field, const config::v1::Secre
   const int32_t seconds =
       config.has_timeout_seconds() ? config.timeout_seconds() : kDefaultTimeoutSeconds;
   RETURN_IF_ERROR(CheckRange(field + ".timeoutSeconds", seconds, 1, kMaxTimeoutSeconds));
-  Lane& lane = *lanes_.emplace_back(std::make_unique<Lane>());
-  lane.clusters.assign(config.clusters().begin(), config.clusters().end());
-  lane.timeout = absl::Seconds(seconds);
-  ASSIGN_OR_RETURN(lane.command, CheckedCommand(field + ".command", {config.command().begin(),
+  HookQueue& queue = *queues_.emplace_back(std::make_unique<HookQueue>());
+  queue.clusters.assign(config.clusters().begin(), config.clusters().end());
+  queue.timeout = absl::Seconds(seconds);
+  ASSIGN_OR_RETURN(queue.command, CheckedCommand(field + ".command", {config.command().begin(),
                                                                      config.command().end()}));
   for (int run = 0; run < kMaxRunsPerHook; ++run) {
-    threads_.emplace_back([this, &lane](const std::stop_token& stop) { Serve(lane, stop); });
+    threads_.emplace_back([this, &queue](const std::stop_token& stop) { RunWorker(queue, stop); });
   }
   return absl::OkStatus();
 }
 
-ExecHook::Lane* ExecHook::LaneOf(const std::string& cluster) const {
+ExecHook::HookQueue* ExecHook::QueueFor(const std::string& cluster) const {
   const auto serves = [&](const std::string& name) {
     return name == cluster || name == kEveryCluster;
   };
-  for (const std::unique_ptr<Lane>& lane : lanes_) {
-    if (std::ranges::any_of(lane->clusters, serves)) return lane.get();
+  for (const std::unique_ptr<HookQueue>& queue : queues_) {
+    if (std::ranges::any_of(queue->clusters, serves)) return queue.get();
   }
   return nullptr;
 }
 
 void ExecHook::Fetch(SecretQuery query) {
-  Lane& lane = *LaneOf(query.cluster);
+  HookQueue& queue = *QueueFor(query.cluster);
   std::unique_lock lock(mutex_);
-  if (lane.waiting.size() < kMaxWaitingPerHook) {
-    lane.waiting.push_back(std::move(query));
-    return lane.changed.notify_one();
+  if (queue.waiting.size() < kMaxWaitingPerHook) {
+    queue.waiting.push_back(std::move(query));
+    return queue.changed.notify_one();
   }
   lock.unlock();
   deliver_({std::move(query), absl::ResourceExhaustedError(absl::StrCat(
                                   "has ", Counted(kMaxWaitingPerHook, "request"), " waiting"))});
 }
 
-void ExecHook::Serve(Lane& lane, const std::stop_token& stop) {
+void ExecHook::RunWorker(HookQueue& queue, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (lane.changed.wait(lock, stop, [&] { return !lane.waiting.empty(); }) &&
+  while (queue.changed.wait(lock, stop, [&] { return !queue.waiting.empty(); }) &&
          !stop.stop_requested()) {
     FetchedSecret fetched;
-    fetched.query = std::move(lane.waiting.front());
-    lane.waiting.pop_front();
+    fetched.query = std::move(queue.waiting.front());
+    queue.waiting.pop_front();
     lock.unlock();
-    fetched.value = RunProgram({.arguments = lane.command,
+    fetched.value = RunProgram({.arguments = queue.command,
                                 .environment = EnvironmentFor(fetched.query),
                                 .is_query = true,
                                 .is_secret = true,
                                 .max_output_bytes = kMaxOutputBytes},
-                               Patience(lane.timeout, stop));
+                               CallDeadline(queue.timeout, stop));
     if (fetched.value.ok()) *fetched.value = WithoutLoneLineEnd(*fetched.value);
     if (!stop.stop_requested()) deliver_(std::move(fetched));
     lock.lock();

@@ -29,11 +29,11 @@ class ExecHook final : public SecretHook {
   static absl::StatusOr<std::unique_ptr<ExecHook>> Create(const config::v1::ServerConfig& config,
                                                           Deliver deliver);
 
-  bool Serves(const std::string& cluster) const override { return LaneOf(cluster) != nullptr; }
+  bool Serves(const std::string& cluster) const override { return QueueFor(cluster) != nullptr; }
   void Fetch(SecretQuery query) override;
 
  private:
-  struct Lane {
+  struct HookQueue {
     std::vector<std::string> clusters;
     std::vector<std::string> command;
     absl::Duration timeout;
@@ -42,12 +42,12 @@ class ExecHook final : public SecretHook {
   };
 
   explicit ExecHook(Deliver deliver) : deliver_(std::move(deliver)) {}
-  absl::Status AddLane(const std::string& field, const config::v1::SecretHook& config);
-  Lane* LaneOf(const std::string& cluster) const;
-  void Serve(Lane& lane, const std::stop_token& stop);
+  absl::Status AddHook(const std::string& field, const config::v1::SecretHook& config);
+  HookQueue* QueueFor(const std::string& cluster) const;
+  void RunWorker(HookQueue& queue, const std::stop_token& stop);
 
   const Deliver deliver_;
-  std::vector<std::unique_ptr<Lane>> lanes_;
+  std::vector<std::unique_ptr<HookQueue>> queues_;
   std::mutex mutex_;
   std::vector<std::jthread> threads_;
 };

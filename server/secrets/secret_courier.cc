@@ -18,25 +18,25 @@ constexpr absl::string_view kFailure = "ResourceInitializationError: ";
 
 }  // namespace
 
-void SecretCourier::Serve(InstanceId to, agent::v1::Assignments& assignments) {
+void SecretResolver::AttachSecrets(InstanceId to, agent::v1::Assignments& assignments) {
   if (std::ranges::none_of(assignments.definitions(), NeedsSecrets)) return;
   for (agent::v1::Assignment& assignment : *assignments.mutable_tasks()) {
     if (assignment.stop()) continue;
     const Task& task = *state_.FindTask(*TaskId::Parse(assignment.task_id()));
     if (task.status == TaskStatus::kPending && task.placement->instance == to &&
-        NeedsSecrets(*task.launch->definition)) {
-      Supply(task, assignment);
+        NeedsSecrets(*task.task_template->definition)) {
+      AttachToTask(task, assignment);
     }
   }
 }
 
-void SecretCourier::Supply(const Task& task, agent::v1::Assignment& assignment) {
+void SecretResolver::AttachToTask(const Task& task, agent::v1::Assignment& assignment) {
   assignment.set_needs_secrets(true);
   absl::StatusOr<agent::v1::TaskSecrets> secrets =
-      ResolveSecrets(*task.launch->definition,
+      ResolveSecrets(*task.task_template->definition,
                      [&](const SecretReference& reference) { return ValueOf(task, reference); });
-  if (asked_.contains(task.id) && !IsAnswered(task.id)) return;
-  asked_.erase(task.id);
+  if (fetches_by_task_.contains(task.id) && !IsAnswered(task.id)) return;
+  fetches_by_task_.erase(task.id);
   if (secrets.ok()) {
     *assignment.mutable_secrets() = *std::move(secrets);
   } else {
@@ -44,10 +44,10 @@ void SecretCourier::Supply(const Task& task, agent::v1::Assignment& assignment) 
   }
 }
 
-absl::StatusOr<std::string> SecretCourier::ValueOf(const Task& task,
+absl::StatusOr<std::string> SecretResolver::ValueOf(const Task& task,
                                                    const SecretReference& reference) {
   if (const SecretStore::Secret* secret = store_.Resolve(task.cluster(), reference)) {
-    return store_.Reveal(*secret);
+    return store_.Decrypt(*secret);
   }
   if (hook_ == nullptr || !hook_->Serves(task.cluster())) {
     // RDS's names have a "!", which a shell would expand.
@@ -57,7 +57,7 @@ absl::StatusOr<std::string> SecretCourier::ValueOf(const Task& task,
                " --cluster ", task.cluster(), "`",
                reference.suffixed_name.empty() ? "" : ", or as " + reference.suffixed_name));
   }
-  const Fetch& fetch = Ask(task.id, {task.cluster(), reference.name, reference.suffixed_name,
+  const Fetch& fetch = StartFetch(task.id, {task.cluster(), reference.name, reference.suffixed_name,
                                      reference.version_stage, reference.version_id});
   if (!fetch.value) return absl::UnavailableError("is on its way");
   const auto unavailable = [](absl::string_view why) {
@@ -69,8 +69,8 @@ absl::StatusOr<std::string> SecretCourier::ValueOf(const Task& task,
   return *fetch.value;
 }
 
-const SecretCourier::Fetch& SecretCourier::Ask(TaskId task, const SecretQuery& query) {
-  std::shared_ptr<Fetch>& own = asked_[task][query];
+const SecretResolver::Fetch& SecretResolver::StartFetch(TaskId task, const SecretQuery& query) {
+  std::shared_ptr<Fetch>& own = fetches_by_task_[task][query];
   if (own != nullptr) return *own;
   std::shared_ptr<Fetch>& shared = in_flight_[query];
   if (shared == nullptr) {
@@ -82,7 +82,7 @@ const SecretCourier::Fetch& SecretCourier::Ask(TaskId task, const SecretQuery& q
   return *own;
 }
 
-void SecretCourier::OnFetched(FetchedSecret fetched) {
+void SecretResolver::OnFetched(FetchedSecret fetched) {
   const auto entry = in_flight_.extract(fetched.query);
   if (!entry) return;
   entry.mapped()->value = std::move(fetched.value);
@@ -91,15 +91,15 @@ void SecretCourier::OnFetched(FetchedSecret fetched) {
   }
 }
 
-void SecretCourier::DropReady() {
+void SecretResolver::DropReady() {
   for (const TaskId task : std::exchange(ready_, {})) {
-    if (IsAnswered(task)) asked_.erase(task);
+    if (IsAnswered(task)) fetches_by_task_.erase(task);
   }
 }
 
-bool SecretCourier::IsAnswered(TaskId task) const {
-  const auto asked = asked_.find(task);
-  return asked != asked_.end() && std::ranges::all_of(asked->second, [](const auto& entry) {
+bool SecretResolver::IsAnswered(TaskId task) const {
+  const auto asked = fetches_by_task_.find(task);
+  return asked != fetches_by_task_.end() && std::ranges::all_of(asked->second, [](const auto& entry) {
            return entry.second->value.has_value();
          });
 }

@@ -21,14 +21,14 @@ namespace berth {
 // A failure is also sent to the agent, which decides what to do. The server cannot tell whether a
 // task that it knows as PENDING has started since, and a task that has started must not be stopped
 // because a hook is down.
-class SecretCourier {
+class SecretResolver {
  public:
   // `hook` may be null.
-  SecretCourier(const State& state, const SecretStore& store, SecretHook* hook, Outbox& outbox)
+  SecretResolver(const State& state, const SecretStore& store, SecretHook* hook, Outbox& outbox)
       : state_(state), store_(store), hook_(hook), outbox_(outbox) {}
 
   // Adds the secrets to assignments that are about to be sent to an instance.
-  void Serve(InstanceId to, agent::v1::Assignments& assignments);
+  void AttachSecrets(InstanceId to, agent::v1::Assignments& assignments);
 
   void OnFetched(FetchedSecret fetched);
 
@@ -44,9 +44,9 @@ class SecretCourier {
   };
   using Fetches = std::map<SecretQuery, std::shared_ptr<Fetch>>;
 
-  void Supply(const Task& task, agent::v1::Assignment& assignment);
+  void AttachToTask(const Task& task, agent::v1::Assignment& assignment);
   absl::StatusOr<std::string> ValueOf(const Task& task, const SecretReference& reference);
-  const Fetch& Ask(TaskId task, const SecretQuery& query);
+  const Fetch& StartFetch(TaskId task, const SecretQuery& query);
   // Whether the task has started fetches from the hook, and all of them have finished.
   bool IsAnswered(TaskId task) const;
 
@@ -55,7 +55,7 @@ class SecretCourier {
   SecretHook* const hook_;
   Outbox& outbox_;
   Fetches in_flight_;  // The hook's queue bounds their number.
-  absl::flat_hash_map<TaskId, Fetches> asked_;
+  absl::flat_hash_map<TaskId, Fetches> fetches_by_task_;
   std::vector<TaskId> ready_;
 };
 

@@ -18,14 +18,14 @@ std::string KeyOf(const SecretStore::Secret& secret) {
 
 absl::Status SecretStore::Load(const StoreReader& store) {
   return ForEachRecord<Secret>(store, Table::kSecret, [&](absl::string_view, Secret secret) {
-    absl::Status opening = Reveal(secret).status();
+    absl::Status opening = Decrypt(secret).status();
     if (security_.discard_sealed && absl::IsFailedPrecondition(opening)) {
       Log(LogLevel::kWarning, "discarded a secret that the master key does not open",
           {{"cluster", secret.cluster()}, {"name", secret.name()}});
       transaction_.Stage({KeyOf(secret)});
       return absl::OkStatus();
     }
-    if (opening.ok()) Keep(std::move(secret));
+    if (opening.ok()) Cache(std::move(secret));
     return opening;
   });
 }
@@ -51,10 +51,10 @@ absl::StatusOr<const SecretStore::Secret*> SecretStore::Put(const std::string& c
                             " MiB in all; delete some, or serve them through a hook");
   }
   transaction_.Stage({KeyOf(secret), secret.SerializeAsString()});
-  return &Keep(std::move(secret));
+  return &Cache(std::move(secret));
 }
 
-const SecretStore::Secret& SecretStore::Keep(Secret secret) {
+const SecretStore::Secret& SecretStore::Cache(Secret secret) {
   Scope& scope = scopes_[secret.cluster()];
   Secret& kept = scope.secrets[secret.name()];
   scope.bytes = scope.bytes - kept.sealed().size() + secret.sealed().size();
@@ -90,7 +90,7 @@ const SecretStore::Secret* SecretStore::Resolve(const std::string& cluster,
   return nullptr;
 }
 
-absl::StatusOr<std::string> SecretStore::Reveal(const Secret& secret) const {
+absl::StatusOr<std::string> SecretStore::Decrypt(const Secret& secret) const {
   return security_.master_key.Unseal(KeyOf(secret), secret.sealed());
 }
 

@@ -10,7 +10,7 @@
 
 namespace berth {
 
-struct Security;
+struct SecurityContext;
 
 // Holds the stored secrets, which stay encrypted in memory too. Each belongs to one cluster, or to
 // all clusters if its `cluster` is empty. The object belongs to the engine's thread.
@@ -22,7 +22,7 @@ class SecretStore {
   static constexpr size_t kMaxPerCluster = 10'000;
   static constexpr size_t kMaxBytesPerCluster = size_t{16} << 20;
 
-  SecretStore(Transaction& transaction, Security& security)
+  SecretStore(Transaction& transaction, SecurityContext& security)
       : transaction_(transaction), security_(security) {}
 
   // Fails if the master key cannot decrypt the secrets.
@@ -39,7 +39,7 @@ class SecretStore {
   // Returns the secret that a task of `cluster` gets: the cluster's own if there is one, and
   // otherwise the one that all clusters share.
   const Secret* Resolve(const std::string& cluster, const SecretReference& reference) const;
-  absl::StatusOr<std::string> Reveal(const Secret& secret) const;
+  absl::StatusOr<std::string> Decrypt(const Secret& secret) const;
 
  private:
   struct Scope {
@@ -47,10 +47,10 @@ class SecretStore {
     size_t bytes = 0;
   };
 
-  const Secret& Keep(Secret secret);
+  const Secret& Cache(Secret secret);
 
   Transaction& transaction_;
-  Security& security_;
+  SecurityContext& security_;
   std::map<std::string, Scope> scopes_;  // By cluster.
 };
 

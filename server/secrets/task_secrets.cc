@@ -38,9 +38,9 @@ absl::StatusOr<std::string> MemberOf(absl::string_view json, absl::string_view k
   return member->text;
 }
 
-class Resolver {
+class TaskSecretCollector {
  public:
-  explicit Resolver(SecretSource source) : source_(source) {}
+  explicit TaskSecretCollector(SecretSource source) : source_(source) {}
 
   void Add(const v1::ContainerDefinition& container, agent::v1::ContainerSecrets& out) {
     container_ = container.name();
@@ -60,7 +60,7 @@ class Resolver {
   const absl::Status& status() const { return status_; }
 
  private:
-  using Taker = absl::FunctionRef<absl::Status(const std::string&)>;
+  using ValueSink = absl::FunctionRef<absl::Status(const std::string&)>;
 
   void AddAll(const google::protobuf::RepeatedPtrField<v1::Secret>& secrets, Values& out) {
     for (const v1::Secret& secret : secrets) {
@@ -73,7 +73,7 @@ class Resolver {
     }
   }
 
-  void Use(absl::string_view purpose, absl::string_view text, Taker take) {
+  void Use(absl::string_view purpose, absl::string_view text, ValueSink take) {
     if (bytes_ > kMaxTaskSecretsBytes || read_bytes_ > kMaxReadMib << 20) return;
     const absl::StatusOr<SecretReference> reference = SecretReference::Parse(text);
     if (!reference.ok()) return status_.Update(reference.status());
@@ -83,7 +83,7 @@ class Resolver {
                                 " in container ", container_, ", ", result.message())));
   }
 
-  absl::Status Fetch(const SecretReference& reference, Taker take) {
+  absl::Status Fetch(const SecretReference& reference, ValueSink take) {
     ASSIGN_OR_RETURN(std::string value, source_(reference));
     if ((read_bytes_ += value.size()) > kMaxReadMib << 20) {
       return Fault(StrCat("is read whole for each key, which takes the task past ", kMaxReadMib,
@@ -127,11 +127,11 @@ std::string WithoutLoneLineEnd(absl::string_view text) {
 absl::StatusOr<agent::v1::TaskSecrets> ResolveSecrets(const v1::TaskDefinition& definition,
                                                       SecretSource source) {
   agent::v1::TaskSecrets secrets;
-  Resolver resolver(source);
+  TaskSecretCollector collector(source);
   for (const v1::ContainerDefinition& container : definition.container_definitions()) {
-    resolver.Add(container, *secrets.add_containers());
+    collector.Add(container, *secrets.add_containers());
   }
-  RETURN_IF_ERROR(resolver.status());
+  RETURN_IF_ERROR(collector.status());
   return secrets;
 }
 

@@ -18,30 +18,30 @@ namespace berth {
 namespace {
 
 using absl::StrCat;
-using Pieces = std::vector<std::string>;
+using JsonFragments = std::vector<std::string>;
 
 constexpr size_t kMaxValueBytes = 255;
 
-struct Query {
+struct PageQuery {
   std::string cluster;
   std::string option;  // The value of the page's own parameter.
 };
 
-struct Page {
+struct PageFormat {
   absl::string_view name;
   absl::string_view option;
-  std::string (*render)(const EndpointBoard::Listing&, const Query&);
+  std::string (*render)(const EndpointSnapshot::ClusterEndpoints&, const PageQuery&);
 };
 
 std::string Member(absl::string_view name, absl::string_view json) {
   return StrCat(JsonString(name), ":", json);
 }
 
-std::string Object(const Pieces& members) { return StrCat("{", absl::StrJoin(members, ","), "}"); }
-std::string Array(const Pieces& items) { return StrCat("[", absl::StrJoin(items, ","), "]"); }
+std::string Object(const JsonFragments& members) { return StrCat("{", absl::StrJoin(members, ","), "}"); }
+std::string Array(const JsonFragments& items) { return StrCat("[", absl::StrJoin(items, ","), "]"); }
 
-absl::btree_map<std::string, Pieces> ServersByGroup(const EndpointBoard::Listing& listing) {
-  absl::btree_map<std::string, Pieces> groups;
+absl::btree_map<std::string, JsonFragments> ServersByGroup(const EndpointSnapshot::ClusterEndpoints& listing) {
+  absl::btree_map<std::string, JsonFragments> groups;
   // Traefik answers 503 for an empty group, but treats an unknown group as a config error.
   for (const std::string& name : listing.target_groups) groups.try_emplace(name);
   for (const EndpointPtr& endpoint : listing.endpoints) {
@@ -59,11 +59,11 @@ absl::btree_map<std::string, Pieces> ServersByGroup(const EndpointBoard::Listing
 }
 
 // Traefik refuses a document that has an empty object anywhere but at its root.
-std::string ForTraefik(const EndpointBoard::Listing& listing, const Query& query) {
-  Pieces services;
-  Pieces routers;
+std::string ForTraefik(const EndpointSnapshot::ClusterEndpoints& listing, const PageQuery& query) {
+  JsonFragments services;
+  JsonFragments routers;
   for (const auto& [name, servers] : ServersByGroup(listing)) {
-    Pieces balancer = {Member("passHostHeader", "true")};
+    JsonFragments balancer = {Member("passHostHeader", "true")};
     if (!servers.empty()) balancer.push_back(Member("servers", Array(servers)));
     services.push_back(Member(name, Object({Member("loadBalancer", Object(balancer))})));
     if (query.option.empty()) continue;
@@ -72,22 +72,22 @@ std::string ForTraefik(const EndpointBoard::Listing& listing, const Query& query
         name, Object({Member("rule", JsonString(rule)), Member("service", JsonString(name))})));
   }
   if (services.empty()) return Object({});
-  Pieces http = {Member("services", Object(services))};
+  JsonFragments http = {Member("services", Object(services))};
   if (!routers.empty()) http.push_back(Member("routers", Object(routers)));
   return Object({Member("http", Object(http))});
 }
 
-std::string ForPrometheus(const EndpointBoard::Listing& listing, const Query& query) {
+std::string ForPrometheus(const EndpointSnapshot::ClusterEndpoints& listing, const PageQuery& query) {
   const auto label = [](absl::string_view name, const absl::AlphaNum& value) {
     return Member(StrCat("__meta_berth_", name), JsonString(value.Piece()));
   };
-  Pieces groups;
+  JsonFragments groups;
   for (const EndpointPtr& endpoint : listing.endpoints) {
     if (!query.option.empty() && endpoint->service() != query.option) continue;
     for (const v1::EndpointPort& port : endpoint->ports()) {
       if (port.protocol() != "tcp") continue;
       const std::string target = JsonString(StrCat(endpoint->address(), ":", port.port()));
-      const Pieces labels = {label("cluster", query.cluster),
+      const JsonFragments labels = {label("cluster", query.cluster),
                              label("service", endpoint->service()),
                              label("task_id", endpoint->task_id()),
                              label("task_definition", endpoint->task_definition()),
@@ -103,7 +103,7 @@ std::string ForPrometheus(const EndpointBoard::Listing& listing, const Query& qu
   return Array(groups);
 }
 
-constexpr Page kPages[] = {{"traefik", "domain", ForTraefik},
+constexpr PageFormat kPages[] = {{"traefik", "domain", ForTraefik},
                            {"prometheus", "service", ForPrometheus}};
 
 bool IsPlainName(absl::string_view text) {
@@ -113,7 +113,7 @@ bool IsPlainName(absl::string_view text) {
 }
 
 template <typename... Words>
-HttpResponse Refusal(int status, const Words&... words) {
+HttpResponse ErrorPage(int status, const Words&... words) {
   return {.status = status, .body = StrCat(words..., "\n")};
 }
 
@@ -127,33 +127,33 @@ std::string DiscoveredCluster(const HttpRequest& request) {
   return std::string(cluster);
 }
 
-HttpResponse DiscoveryPage(const EndpointBoard& board, const HttpRequest& request) {
-  const Page* page =
-      std::ranges::find(kPages, absl::StripPrefix(request.path, kDiscoveryPrefix), &Page::name);
+HttpResponse DiscoveryPage(const EndpointSnapshot& snapshot, const HttpRequest& request) {
+  const PageFormat* page =
+      std::ranges::find(kPages, absl::StripPrefix(request.path, kDiscoveryPrefix), &PageFormat::name);
   if (page == std::end(kPages)) {
-    return Refusal(404, "there is no page ", Quote(request.path),
+    return ErrorPage(404, "there is no page ", Quote(request.path),
                    "; use /discovery/traefik or /discovery/prometheus");
   }
   if (request.method != "GET" && request.method != "HEAD") {
     return {.status = 405, .headers = {{"Allow", "GET, HEAD"}}, .body = "use GET\n"};
   }
-  Query query{DiscoveredCluster(request)};
+  PageQuery query{DiscoveredCluster(request)};
   for (const absl::string_view parameter : absl::StrSplit(request.query, '&', absl::SkipEmpty())) {
     const std::pair<absl::string_view, std::string> parts =
         absl::StrSplit(parameter, absl::MaxSplits('=', 1));
     const auto& [name, value] = parts;
     if (name != "cluster" && name != page->option) {
-      return Refusal(400, "there is no parameter ", Quote(name), "; use cluster or ", page->option);
+      return ErrorPage(400, "there is no parameter ", Quote(name), "; use cluster or ", page->option);
     }
     if (!IsPlainName(value)) {
-      return Refusal(400, name, ": ", Quote(value), " is not valid; use 1 to ", kMaxValueBytes,
+      return ErrorPage(400, name, ": ", Quote(value), " is not valid; use 1 to ", kMaxValueBytes,
                      " letters, digits, hyphens, underscores and dots");
     }
     if (name != "cluster") query.option = value;
   }
-  const std::optional<EndpointBoard::Listing> listing = board.List(query.cluster);
+  const std::optional<EndpointSnapshot::ClusterEndpoints> listing = snapshot.List(query.cluster);
   if (!listing) {
-    return Refusal(404, "cluster: there is no cluster ", Quote(query.cluster),
+    return ErrorPage(404, "cluster: there is no cluster ", Quote(query.cluster),
                    "; see `berth cluster list`");
   }
   return {.content_type = "application/json", .body = page->render(*listing, query) + "\n"};

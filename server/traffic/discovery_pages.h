@@ -14,7 +14,7 @@ inline constexpr absl::string_view kDiscoveryPrefix = "/discovery/";
 //   prometheus?cluster=NAME&service=NAME    for Prometheus's HTTP service discovery
 //
 // The same endpoints always give the same bytes, which is how Traefik knows that nothing changed.
-HttpResponse DiscoveryPage(const EndpointBoard& board, const HttpRequest& request);
+HttpResponse DiscoveryPage(const EndpointSnapshot& snapshot, const HttpRequest& request);
 
 // Returns the cluster that the requested page would show.
 std::string DiscoveredCluster(const HttpRequest& request);

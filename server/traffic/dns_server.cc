@@ -91,11 +91,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::string message_;
 };
 
-class Server final : public DnsServer {
+class AsioDnsServer final : public DnsServer {
  public:
-  explicit Server(DnsResolver resolver) : resolver_(std::move(resolver)) {}
+  explicit AsioDnsServer(DnsResolver resolver) : resolver_(std::move(resolver)) {}
 
-  ~Server() override {
+  ~AsioDnsServer() override {
     io_.stop();
     if (thread_.joinable()) thread_.join();
   }
@@ -166,7 +166,7 @@ class Server final : public DnsServer {
     datagrams_.async_receive_from(asio::buffer(query_), client_, [this](Error error, size_t size) {
       if (!error)
         resolver_({query_.data(), size}, DnsTransport::kUdp,
-                  std::bind_front(&Server::Respond, this, client_));
+                  std::bind_front(&AsioDnsServer::Respond, this, client_));
       Receive();
     });
   }
@@ -198,7 +198,7 @@ class Server final : public DnsServer {
 
 absl::StatusOr<std::unique_ptr<DnsServer>> DnsServer::Start(absl::string_view address,
                                                             DnsResolver resolver) {
-  auto server = std::make_unique<Server>(std::move(resolver));
+  auto server = std::make_unique<AsioDnsServer>(std::move(resolver));
   RETURN_IF_ERROR(server->Listen(address));
   return server;
 }

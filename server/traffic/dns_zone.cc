@@ -37,7 +37,7 @@ using Packet = std::unique_ptr<ldns_pkt, Deleter<ldns_pkt_free>>;
 using Record = std::unique_ptr<ldns_rr, Deleter<ldns_rr_free>>;
 using Records = std::vector<Record>;
 
-struct Reply {
+struct DnsAnswer {
   ldns_pkt_rcode code = LDNS_RCODE_NOERROR;
   bool authoritative = false;
   bool truncated = false;
@@ -69,14 +69,14 @@ std::string NameOf(const ldns_rr& question) {
   return text == nullptr ? "" : absl::AsciiStrToLower(absl::StripSuffix(text.get(), "."));
 }
 
-void AddAddresses(const std::string& name, const std::vector<EndpointPtr>& tasks, Reply& reply) {
+void AddAddresses(const std::string& name, const std::vector<EndpointPtr>& tasks, DnsAnswer& reply) {
   absl::flat_hash_set<absl::string_view> seen;
   for (const EndpointPtr& task : tasks) {
     if (seen.insert(task->address()).second) Add(reply.answers, name, "A " + task->address());
   }
 }
 
-void AddServices(const std::string& name, const std::vector<EndpointPtr>& tasks, Reply& reply) {
+void AddServices(const std::string& name, const std::vector<EndpointPtr>& tasks, DnsAnswer& reply) {
   for (const EndpointPtr& task : tasks) {
     const auto own = std::ranges::find(task->dns_names(), name, &v1::EndpointName::name);
     if (own == task->dns_names().end() || own->port() == 0) continue;
@@ -86,21 +86,21 @@ void AddServices(const std::string& name, const std::vector<EndpointPtr>& tasks,
   }
 }
 
-std::vector<EndpointPtr> TasksNamed(const std::string& name, const EndpointBoard& board,
+std::vector<EndpointPtr> TasksNamed(const std::string& name, const EndpointSnapshot& snapshot,
                                     Random& random) {
   std::vector<EndpointPtr> tasks =
-      board.Named(name, TaskId::Generate(random), DnsZone::kMaxTasksPerAnswer);
+      snapshot.Named(name, TaskId::Generate(random), DnsZone::kMaxTasksPerAnswer);
   std::ranges::shuffle(tasks, random);
   const std::pair<absl::string_view, absl::string_view> parts =
       absl::StrSplit(name, absl::MaxSplits('.', 1));
   if (const std::optional<TaskId> id = TaskId::Parse(parts.first); id && tasks.empty()) {
-    tasks = board.Named(parts.second, *id, 1);
+    tasks = snapshot.Named(parts.second, *id, 1);
     if (!tasks.empty() && tasks[0]->task_id() != parts.first) tasks.clear();
   }
   return tasks;
 }
 
-Reply Resolve(const ldns_pkt& query, const EndpointBoard& board, Random& random) {
+DnsAnswer Resolve(const ldns_pkt& query, const EndpointSnapshot& snapshot, Random& random) {
   if (ldns_pkt_get_opcode(&query) != LDNS_PACKET_QUERY) return {.code = LDNS_RCODE_NOTIMPL};
   if (ldns_rr_list_rr_count(ldns_pkt_question(&query)) != 1) return {.code = LDNS_RCODE_FORMERR};
   if (ldns_pkt_edns_version(&query) != 0) return {.bad_version = true};
@@ -112,8 +112,8 @@ Reply Resolve(const ldns_pkt& query, const EndpointBoard& board, Random& random)
     return {.code = LDNS_RCODE_REFUSED};
   }
 
-  Reply reply{.authoritative = true};
-  const std::vector<EndpointPtr> tasks = TasksNamed(name, board, random);
+  DnsAnswer reply{.authoritative = true};
+  const std::vector<EndpointPtr> tasks = TasksNamed(name, snapshot, random);
   if (type == LDNS_RR_TYPE_A || type == LDNS_RR_TYPE_ANY) AddAddresses(name, tasks, reply);
   if (type == LDNS_RR_TYPE_SRV) AddServices(name, tasks, reply);
   if (type == LDNS_RR_TYPE_SOA && name == kDnsZone) AddStartOfAuthority(reply.answers);
@@ -123,7 +123,7 @@ Reply Resolve(const ldns_pkt& query, const EndpointBoard& board, Random& random)
   return reply;
 }
 
-std::string Encode(const ldns_pkt& query, const Reply& reply) {
+std::string Encode(const ldns_pkt& query, const DnsAnswer& reply) {
   const Packet packet(ldns_pkt_new());
   ldns_pkt_set_id(packet.get(), ldns_pkt_id(&query));
   ldns_pkt_set_opcode(packet.get(), ldns_pkt_get_opcode(&query));
@@ -176,7 +176,7 @@ std::string DnsZone::Answer(absl::string_view message, DnsTransport transport) {
       transport == DnsTransport::kTcp
           ? kMaxTcpBytes
           : std::clamp<size_t>(ldns_pkt_edns_udp_size(query.get()), kPlainUdpBytes, kMaxUdpBytes);
-  Reply reply = Resolve(*query, *board_, random_);
+  DnsAnswer reply = Resolve(*query, *snapshot_, random_);
   std::string response = Encode(*query, reply);
   if (response.size() > limit && !reply.additional.empty()) {
     reply.additional.clear();

@@ -5,7 +5,7 @@
 
 namespace berth {
 
-void EndpointBoard::Apply(Changes changes) {
+void EndpointSnapshot::Apply(Changes changes) {
   const std::lock_guard lock(mutex_);
   for (const std::string& name : changes.clusters) clusters_.try_emplace(name);
   for (ServiceChange& change : changes.services) {
@@ -27,7 +27,7 @@ void EndpointBoard::Apply(Changes changes) {
   }
 }
 
-void EndpointBoard::Remove(Endpoints& endpoints, TaskId task) {
+void EndpointSnapshot::Remove(Endpoints& endpoints, TaskId task) {
   const auto found = endpoints.find(task);
   if (found == endpoints.end()) return;
   for (const v1::EndpointName& name : found->second->dns_names()) {
@@ -38,11 +38,11 @@ void EndpointBoard::Remove(Endpoints& endpoints, TaskId task) {
   endpoints.erase(found);
 }
 
-std::optional<EndpointBoard::Listing> EndpointBoard::List(absl::string_view cluster) const {
+std::optional<EndpointSnapshot::ClusterEndpoints> EndpointSnapshot::List(absl::string_view cluster) const {
   const std::lock_guard lock(mutex_);
   const auto found = clusters_.find(cluster);
   if (found == clusters_.end()) return std::nullopt;
-  Listing listing;
+  ClusterEndpoints listing;
   listing.endpoints.reserve(found->second.endpoints.size());
   for (const auto& [task, endpoint] : found->second.endpoints) {
     listing.endpoints.push_back(endpoint);
@@ -53,7 +53,7 @@ std::optional<EndpointBoard::Listing> EndpointBoard::List(absl::string_view clus
   return listing;
 }
 
-std::vector<EndpointPtr> EndpointBoard::Named(absl::string_view dns_name, TaskId first,
+std::vector<EndpointPtr> EndpointSnapshot::Named(absl::string_view dns_name, TaskId first,
                                               size_t limit) const {
   const std::lock_guard lock(mutex_);
   const auto found = by_dns_name_.find(dns_name);

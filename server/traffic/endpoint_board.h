@@ -18,7 +18,7 @@ using EndpointPtr = std::shared_ptr<const v1::Endpoint>;
 
 // The endpoints that have an address, as of the last durable commit. Any thread may use it, so
 // neither a flood of DNS queries nor a large document takes the engine's time.
-class EndpointBoard {
+class EndpointSnapshot {
  public:
   struct TaskChange {
     std::string cluster;
@@ -41,7 +41,7 @@ class EndpointBoard {
     std::vector<TaskChange> tasks;
   };
 
-  struct Listing {
+  struct ClusterEndpoints {
     std::vector<EndpointPtr> endpoints;          // Sorted by task id.
     absl::btree_set<std::string> target_groups;  // All that services name, even empty ones.
   };
@@ -50,7 +50,7 @@ class EndpointBoard {
   void Apply(Changes changes);
 
   // Returns nothing if there has never been such a cluster.
-  std::optional<Listing> List(absl::string_view cluster) const;
+  std::optional<ClusterEndpoints> List(absl::string_view cluster) const;
 
   // Returns at most `limit` of the endpoints with this DNS name, starting at the task `first` and
   // wrapping round to the lowest id.

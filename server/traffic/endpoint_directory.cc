@@ -53,21 +53,21 @@ void EndpointDirectory::OnInstanceChanged(const Instance& instance) {
 }
 
 void EndpointDirectory::OnServiceChanged(const Service& service) {
-  EndpointBoard::ServiceChange& change = changes_.services.emplace_back();
+  EndpointSnapshot::ServiceChange& change = changes_.services.emplace_back();
   change.cluster = service.cluster();
   change.service = service.name();
   if (!service.active()) return;
-  for (const v1::LoadBalancer& balancer : service.launch->record.load_balancers()) {
+  for (const v1::LoadBalancer& balancer : service.task_template->record.load_balancers()) {
     change.target_groups.emplace_back(TargetGroupName(balancer));
   }
 }
 
-void EndpointDirectory::OnTaskChanged(const Task& task, std::optional<TaskStage> /*before*/) {
+void EndpointDirectory::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> /*before*/) {
   Mark(task);
 }
 
 void EndpointDirectory::Mark(const Task& task) {
-  if (task.launch->in_service() && task.status >= TaskStatus::kRunning) {
+  if (task.task_template->in_service() && task.status >= TaskStatus::kRunning) {
     marked_.try_emplace(task.id, state_.FindCluster(task.cluster()));
   }
 }
@@ -89,7 +89,7 @@ void EndpointDirectory::Publish() {
   }
   if (changes_.empty()) return;
   outbox_.Add([this, changes = std::exchange(changes_, {})]() mutable {
-    board_->Apply(std::move(changes));
+    snapshot_->Apply(std::move(changes));
   });
 }
 

@@ -61,21 +61,21 @@ class EndpointDirectory final : public StateObserver {
 
   // The reference stays valid for as long as the directory exists.
   const EndpointJournal& JournalOf(const Cluster& cluster) { return journals_[&cluster]; }
-  std::shared_ptr<const EndpointBoard> board() const { return board_; }
+  std::shared_ptr<const EndpointSnapshot> snapshot() const { return snapshot_; }
 
   void OnInstanceChanged(const Instance& instance) override;
   void OnServiceChanged(const Service& service) override;
-  void OnTaskChanged(const Task& task, std::optional<TaskStage> before) override;
+  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) override;
 
  private:
   void Mark(const Task& task);
 
   const State& state_;
   Outbox& outbox_;
-  const std::shared_ptr<EndpointBoard> board_ = std::make_shared<EndpointBoard>();
+  const std::shared_ptr<EndpointSnapshot> snapshot_ = std::make_shared<EndpointSnapshot>();
   absl::node_hash_map<const Cluster*, EndpointJournal> journals_;
   absl::btree_map<TaskId, const Cluster*> marked_;
-  EndpointBoard::Changes changes_;
+  EndpointSnapshot::Changes changes_;
   size_t clusters_seen_ = 0;
 };
 

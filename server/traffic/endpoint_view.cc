@@ -13,14 +13,14 @@ namespace {
 
 std::string AddressOf(const State& state, const Task& task) {
   if (task.placement->interface) return FormatIpv4(task.placement->interface->address);
-  if (task.launch->definition->network_mode() == "none") return "";
+  if (task.task_template->definition->network_mode() == "none") return "";
   return state.FindInstance(task.placement->instance)->address;
 }
 
 // Returns the port that clients dial, or nothing if the agent has reported no binding for it.
 std::optional<int32_t> ReachablePort(const Task& task, int container,
                                      const v1::PortMapping& mapping) {
-  if (task.placement->interface || task.launch->definition->network_mode() == "host") {
+  if (task.placement->interface || task.task_template->definition->network_mode() == "host") {
     return mapping.container_port();
   }
   if (container >= std::ssize(task.containers)) return std::nullopt;
@@ -36,7 +36,7 @@ std::optional<int32_t> ReachablePort(const Task& task, int container,
 }
 
 void AddPorts(const Task& task, v1::Endpoint& out) {
-  const auto& containers = task.launch->definition->container_definitions();
+  const auto& containers = task.task_template->definition->container_definitions();
   for (int index = 0; index < containers.size(); ++index) {
     for (const v1::PortMapping& mapping : containers[index].port_mappings()) {
       const std::optional<int32_t> reachable = ReachablePort(task, index, mapping);
@@ -70,8 +70,8 @@ v1::EndpointPort* FindPort(v1::Endpoint& endpoint, const Reference& reference) {
 }  // namespace
 
 v1::Endpoint EndpointOf(const State& state, const Task& task) {
-  const store::v1::Launch& launch = task.launch->record;
-  const v1::TaskDefinition& definition = *task.launch->definition;
+  const store::v1::Launch& launch = task.task_template->record;
+  const v1::TaskDefinition& definition = *task.task_template->definition;
   v1::Endpoint out;
   out.set_task_id(task.id.ToString());
   out.set_service(launch.service());

@@ -36,7 +36,7 @@ void EndpointWatchers::Handle(StreamEvent event) {
   }
 }
 
-absl::Status EndpointWatchers::Open(const PeerPtr& peer, const v1::WatchEndpointsRequest& request) {
+absl::Status EndpointWatchers::Open(const StreamPeerPtr& peer, const v1::WatchEndpointsRequest& request) {
   RETURN_IF_ERROR(CheckStrings(request));
   ASSIGN_OR_RETURN(const Cluster* cluster,
                    RequireClusterOf(call_, request.service(), request.cluster()));

@@ -36,7 +36,7 @@ class EndpointWatchers {
     bool IsDue() const;
     bool Wants(const v1::Endpoint& endpoint) const;
 
-    PeerPtr peer;
+    StreamPeerPtr peer;
     const EndpointJournal* journal = nullptr;
     std::string service;
     std::string target_group;
@@ -47,7 +47,7 @@ class EndpointWatchers {
     bool ready = true;
   };
 
-  absl::Status Open(const PeerPtr& peer, const v1::WatchEndpointsRequest& request);
+  absl::Status Open(const StreamPeerPtr& peer, const v1::WatchEndpointsRequest& request);
   void SendNext(Watcher& watcher);
 
   const Call& call_;

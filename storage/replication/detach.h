@@ -26,7 +26,7 @@ absl::StatusOr<Detached> Detach(Store& store, const EtcdLog& log);
 
 // Makes the store a single server's without reading etcd. It may lack commits that agents have
 // acted on, so it is treated as a restored backup.
-absl::StatusOr<Detached> DetachWithoutLog(Store& store, absl::Time now, bool manual_hold);
+absl::StatusOr<Detached> DetachWithoutLog(Store& store, absl::Time now, bool manual_resume);
 
 // Removes a stopped server from those whose majority the trimming of the log waits for.
 absl::Status ForgetServer(const EtcdLog& log, const std::string& address);

@@ -129,26 +129,26 @@ absl::Status Deposed() { return absl::AbortedError("this server no longer leads"
 
 }  // namespace
 
-absl::StatusOr<LogSurvey> EtcdLog::Survey() const {
+absl::StatusOr<LogState> EtcdLog::ReadState() const {
   Txn txn(prefix_);
   txn.Get(kIdentity).Get(kHead).Get(kFloor).Get(kLeader).GetAll(kServers).GetAll(kPresent);
   ASSIGN_OR_RETURN(const TxnResponse response, txn.On(etcd_));
-  LogSurvey survey{.revision = response.header().revision(), .leader = ValueOf(response, 3)};
+  LogState log_state{.revision = response.header().revision(), .leader = ValueOf(response, 3)};
   for (const Row& row : RowsOf(response, 0))
-    RETURN_IF_ERROR(Decode(row, survey.identity.emplace()));
-  for (const Row& row : RowsOf(response, 1)) RETURN_IF_ERROR(Decode(row, survey.head));
-  ASSIGN_OR_RETURN(survey.floor, FloorIn(response, 2));
+    RETURN_IF_ERROR(Decode(row, log_state.identity.emplace()));
+  for (const Row& row : RowsOf(response, 1)) RETURN_IF_ERROR(Decode(row, log_state.head));
+  ASSIGN_OR_RETURN(log_state.floor, FloorIn(response, 2));
   for (const Row& row : RowsOf(response, 4)) {
-    RETURN_IF_ERROR(Decode(row, survey.synced[row.key().substr(prefix_.size() + kServers.size())]));
+    RETURN_IF_ERROR(Decode(row, log_state.synced[row.key().substr(prefix_.size() + kServers.size())]));
   }
   for (const Row& row : RowsOf(response, 5)) {
     RETURN_IF_ERROR(
-        Decode(row, survey.present[row.key().substr(prefix_.size() + kPresent.size())]));
+        Decode(row, log_state.present[row.key().substr(prefix_.size() + kPresent.size())]));
   }
-  return survey;
+  return log_state;
 }
 
-absl::Status EtcdLog::Found(const store::v1::LogIdentity& identity,
+absl::Status EtcdLog::Bootstrap(const store::v1::LogIdentity& identity,
                             const LogPosition& start) const {
   return Txn(prefix_)
       .IfAbsent(kIdentity)

@@ -15,7 +15,7 @@ namespace berth {
 using store::v1::LogPosition;
 
 // The state of the log and of the servers, as one read of etcd found it.
-struct LogSurvey {
+struct LogState {
   int64_t revision = 0;
   std::optional<store::v1::LogIdentity> identity;  // Empty until a log has been bootstrapped.
   LogPosition head;
@@ -46,10 +46,10 @@ class EtcdLog {
   Etcd& etcd() const { return etcd_; }
   const std::string& prefix() const { return prefix_; }
 
-  absl::StatusOr<LogSurvey> Survey() const;
+  absl::StatusOr<LogState> ReadState() const;
 
   // Creates a log that begins at `start`, unless one exists.
-  absl::Status Found(const store::v1::LogIdentity& identity, const LogPosition& start) const;
+  absl::Status Bootstrap(const store::v1::LogIdentity& identity, const LogPosition& start) const;
   // Removes the log unless it has a leader or a head other than `head`, and returns whether it did.
   absl::StatusOr<bool> Remove(const LogPosition& head) const;
 

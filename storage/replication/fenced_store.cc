@@ -11,9 +11,9 @@ absl::Status FencedStore::WriteSynced(std::span<const Batch> batches, uint64_t /
   for (const Batch& batch : batches) {
     entry.writes.insert(entry.writes.end(), batch.begin(), batch.end());
   }
-  if (entry.writes.empty()) return Persist([&] { return log.Confirm(fence_, head); });
+  if (entry.writes.empty()) return RetryWhileLeader([&] { return log.Confirm(fence_, head); });
 
-  RETURN_IF_ERROR(Persist([this] {
+  RETURN_IF_ERROR(RetryWhileLeader([this] {
     return log_bytes() < options_.max_log_bytes / 4 * 5 ? absl::OkStatus()
                                                         : absl::UnavailableError("the log is full");
   }));
@@ -24,7 +24,7 @@ absl::Status FencedStore::WriteSynced(std::span<const Batch> batches, uint64_t /
   for (const std::string& part : parts) {
     const uint64_t offset = end.offset();
     end.set_offset(offset + EtcdLog::SpanOf(part));
-    RETURN_IF_ERROR(Persist([&] {
+    RETURN_IF_ERROR(RetryWhileLeader([&] {
       return log.Append(fence_, head, offset, part, &part == &parts.back() ? &end : nullptr);
     }));
   }
@@ -33,7 +33,7 @@ absl::Status FencedStore::WriteSynced(std::span<const Batch> batches, uint64_t /
 
 // An attempt that got no answer may or may not have taken effect. Either a later attempt finds out
 // which, or this server stops leading.
-absl::Status FencedStore::Persist(absl::FunctionRef<absl::Status()> attempt) const {
+absl::Status FencedStore::RetryWhileLeader(absl::FunctionRef<absl::Status()> attempt) const {
   absl::Status status = attempt();
   while (absl::IsUnavailable(status) && options_.keep_trying()) status = attempt();
   return status.ok() ? status : absl::AbortedError(status.message());

@@ -25,12 +25,12 @@ class FencedStore final : public Store {
   };
 
   // `fence` must have been won at the replica's current position, after `log_state` was read.
-  FencedStore(Replica& replica, Fence fence, const LogSurvey& survey, Options options)
+  FencedStore(Replica& replica, Fence fence, const LogState& log_state, Options options)
       : replica_(replica),
         fence_(fence),
         options_(std::move(options)),
         opening_sequence_(replica.position().index()),
-        trimmer_(replica.log(), fence, survey, options_.max_log_bytes) {}
+        trimmer_(replica.log(), fence, log_state, options_.max_log_bytes) {}
 
   Trimmer& trimmer() { return trimmer_; }
   // Any thread may call these two. While the log is full, callers' changes should be refused. Other
@@ -52,7 +52,7 @@ class FencedStore final : public Store {
   }
 
  private:
-  absl::Status Persist(absl::FunctionRef<absl::Status()> attempt) const;
+  absl::Status RetryWhileLeader(absl::FunctionRef<absl::Status()> attempt) const;
 
   Replica& replica_;
   const Fence fence_;

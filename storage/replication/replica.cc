@@ -19,7 +19,7 @@ constexpr absl::string_view kToJoinAfresh =
 
 }  // namespace
 
-absl::StatusOr<std::optional<store::v1::ReplicaMark>> Replica::MarkOf(const StoreReader& store) {
+absl::StatusOr<std::optional<store::v1::ReplicaMark>> Replica::ReadMark(const StoreReader& store) {
   ASSIGN_OR_RETURN(const std::optional<std::string> row, store.Get(kMarkKey));
   if (!row) return std::nullopt;
   store::v1::ReplicaMark mark;
@@ -28,26 +28,26 @@ absl::StatusOr<std::optional<store::v1::ReplicaMark>> Replica::MarkOf(const Stor
   return mark;
 }
 
-absl::Status Replica::Unmark(Store& store, uint64_t sequence) {
+absl::Status Replica::EraseMark(Store& store, uint64_t sequence) {
   const Batch batch{{kMarkKey, std::nullopt}};
   return store.WriteSynced({&batch, 1}, sequence);
 }
 
 absl::Status Replica::Load() {
-  ASSIGN_OR_RETURN(const std::optional<store::v1::ReplicaMark> mark, MarkOf(store_));
+  ASSIGN_OR_RETURN(const std::optional<store::v1::ReplicaMark> mark, ReadMark(store_));
   const std::lock_guard lock(mutex_);
   position_ = mark ? mark->position() : LogPosition();
   position_.set_index(store_.opening_sequence());
   log_id_ = mark ? std::optional(mark->log()) : std::nullopt;
-  founding_ = mark && mark->founding();
+  bootstrapping_ = mark && mark->founding();
   former_server_ = mark && mark->server() != server_ ? mark->server() : "";
   decoder_ = {};
   read_to_ = position_.offset();
   return absl::OkStatus();
 }
 
-absl::Status Replica::CheckMayFound() const {
-  if (!log_id_ || founding_ || position().index() == 0) return absl::OkStatus();
+absl::Status Replica::CheckMayBootstrap() const {
+  if (!log_id_ || bootstrapping_ || position().index() == 0) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat(
       "etcd has no log under ", Quote(log_.prefix()),
       ", but this store has followed one to commit ", position().index(),
@@ -59,51 +59,51 @@ absl::Status Replica::CheckMayFound() const {
 // A store with data is marked before the log is created, so that after a crash it can either try
 // again or be recognised as part of the log. Such a log begins at offset 1, so that empty stores
 // see that they need a checkpoint.
-absl::Status Replica::Found(uint64_t id, const std::string& master_key_check) {
-  RETURN_IF_ERROR(CheckMayFound());
+absl::Status Replica::Bootstrap(uint64_t id, const std::string& master_key_check) {
+  RETURN_IF_ERROR(CheckMayBootstrap());
   LogPosition start = position();
-  if (start.index() > 0 && !founding_) {
+  if (start.index() > 0 && !bootstrapping_) {
     log_id_ = id;
     start.set_offset(1);
     start.set_term(id);
     read_to_ = start.offset();
-    RETURN_IF_ERROR(Commit({}, start, /*founding=*/true));
+    RETURN_IF_ERROR(Commit({}, start, /*bootstrapping=*/true));
   }
   store::v1::LogIdentity identity;
-  identity.set_id(founding_ ? *log_id_ : id);
+  identity.set_id(bootstrapping_ ? *log_id_ : id);
   identity.set_store_format(kFormatVersion);
   identity.set_master_key_check(master_key_check);
-  return log_.Found(identity, start);
+  return log_.Bootstrap(identity, start);
 }
 
-absl::Status Replica::CheckBelongs(const LogSurvey& survey) const {
-  if (survey.identity->store_format() > kFormatVersion) {
+absl::Status Replica::CheckBelongs(const LogState& log_state) const {
+  if (log_state.identity->store_format() > kFormatVersion) {
     return absl::FailedPreconditionError(
-        absl::StrCat("the log in etcd has format ", survey.identity->store_format(),
+        absl::StrCat("the log in etcd has format ", log_state.identity->store_format(),
                      ", from a newer version of Berth; this one reads up to format ",
                      kFormatVersion, ". Nothing was changed. Run the newer version"));
   }
-  if (position().index() == 0 || log_id_ == survey.identity->id()) return absl::OkStatus();
+  if (position().index() == 0 || log_id_ == log_state.identity->id()) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat(
       "this store has data that is not from the log under ", Quote(log_.prefix()),
       " in etcd, so nothing was changed. To make it a cluster's data, give an unused etcd.prefix, ",
       "and start this server before the others. ", kToJoinAfresh));
 }
 
-absl::StatusOr<Replica::Progress> Replica::Follow(const LogSurvey& survey) {
-  RETURN_IF_ERROR(CheckBelongs(survey));
-  log_id_ = survey.identity->id();
+absl::StatusOr<Replica::Progress> Replica::Follow(const LogState& log_state) {
+  RETURN_IF_ERROR(CheckBelongs(log_state));
+  log_id_ = log_state.identity->id();
   LogPosition reached = position();
-  if (reached.SerializeAsString() == survey.head.SerializeAsString()) return kCaughtUp;
-  if (reached.offset() >= survey.head.offset()) {
+  if (reached.SerializeAsString() == log_state.head.SerializeAsString()) return kCaughtUp;
+  if (reached.offset() >= log_state.head.offset()) {
     // The log may only have been read before a checkpoint was copied, or before this server's own
     // last entry, so it is read again.
-    ASSIGN_OR_RETURN(const LogSurvey fresh, log_.Survey());
-    if (fresh.head.offset() > survey.head.offset()) return kBehind;
-    return Diverged(absl::StrCat("it ends at another commit ", survey.head.index()));
+    ASSIGN_OR_RETURN(const LogState fresh, log_.ReadState());
+    if (fresh.head.offset() > log_state.head.offset()) return kBehind;
+    return Diverged(absl::StrCat("it ends at another commit ", log_state.head.index()));
   }
   const absl::StatusOr<std::vector<std::string>> parts =
-      log_.Read(read_to_, std::min(survey.head.offset(), read_to_ + kMaxStepBytes));
+      log_.Read(read_to_, std::min(log_state.head.offset(), read_to_ + kMaxStepBytes));
   if (absl::IsOutOfRange(parts.status())) return kNeedsCheckpoint;
   if (absl::IsDataLoss(parts.status())) return Diverged(parts.status().message());
   RETURN_IF_ERROR(parts.status());
@@ -120,13 +120,13 @@ absl::StatusOr<Replica::Progress> Replica::Follow(const LogSurvey& survey) {
     reached.set_offset(read_to_);
     reached.set_term((*entry)->term);
   }
-  if (!writes.empty()) RETURN_IF_ERROR(Commit(std::move(writes), reached, /*founding=*/false));
-  return reached.offset() == survey.head.offset() ? kCaughtUp : kBehind;
+  if (!writes.empty()) RETURN_IF_ERROR(Commit(std::move(writes), reached, /*bootstrapping=*/false));
+  return reached.offset() == log_state.head.offset() ? kCaughtUp : kBehind;
 }
 
 absl::Status Replica::Apply(Batch writes, const LogPosition& reached) {
   read_to_ = reached.offset();
-  return Commit(std::move(writes), reached, /*founding=*/false);
+  return Commit(std::move(writes), reached, /*bootstrapping=*/false);
 }
 
 LogPosition Replica::position() const {
@@ -134,15 +134,15 @@ LogPosition Replica::position() const {
   return position_;
 }
 
-absl::Status Replica::Commit(Batch writes, const LogPosition& reached, bool founding) {
+absl::Status Replica::Commit(Batch writes, const LogPosition& reached, bool bootstrapping) {
   store::v1::ReplicaMark mark;
   mark.set_log(*log_id_);
   *mark.mutable_position() = reached;
   mark.set_server(server_);
-  mark.set_founding(founding);
+  mark.set_founding(bootstrapping);
   writes.push_back({kMarkKey, mark.SerializeAsString()});
   RETURN_IF_ERROR(store_.WriteSynced({&writes, 1}, reached.index()));
-  founding_ = founding;
+  bootstrapping_ = bootstrapping;
   const std::lock_guard lock(mutex_);
   position_ = reached;
   return absl::OkStatus();

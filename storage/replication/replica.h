@@ -32,9 +32,9 @@ class Replica {
 
   // Returns the store's mark, or nothing if the store is not a replica. A store stops being a
   // replica when it is written in any other way.
-  static absl::StatusOr<std::optional<store::v1::ReplicaMark>> MarkOf(const StoreReader& store);
+  static absl::StatusOr<std::optional<store::v1::ReplicaMark>> ReadMark(const StoreReader& store);
   // Makes a replica an ordinary store again.
-  static absl::Status Unmark(Store& store, uint64_t sequence);
+  static absl::Status EraseMark(Store& store, uint64_t sequence);
 
   Replica(Store& store, const EtcdLog& log, std::string server)
       : store_(store), log_(log), server_(std::move(server)) {}
@@ -44,18 +44,18 @@ class Replica {
 
   // Fails unless a new log may begin with this store, which requires that no other store can have
   // commits that this one lacks.
-  absl::Status CheckMayFound() const;
+  absl::Status CheckMayBootstrap() const;
   // Creates a log that begins with the store's contents, unless another server does so first. `id`
   // must be random.
-  absl::Status Found(uint64_t id, const std::string& master_key_check);
+  absl::Status Bootstrap(uint64_t id, const std::string& master_key_check);
   // Marks the replica as having every commit, so that it may bootstrap its log again, or clears
   // that mark. Applying an entry also clears it.
-  absl::Status SetFounding(bool founding) { return Commit({}, position(), founding); }
+  absl::Status SetBootstrapping(bool bootstrapping) { return Commit({}, position(), bootstrapping); }
 
   // Fails unless the store belongs to the log in `log_state`, which must exist.
-  absl::Status CheckBelongs(const LogSurvey& survey) const;
+  absl::Status CheckBelongs(const LogState& log_state) const;
   // Applies the next entries, up to the head in `log_state`.
-  absl::StatusOr<Progress> Follow(const LogSurvey& survey);
+  absl::StatusOr<Progress> Follow(const LogState& log_state);
   // Applies writes that this server has itself appended to the log.
   absl::Status Apply(Batch writes, const LogPosition& reached);
 
@@ -67,7 +67,7 @@ class Replica {
   const EtcdLog& log() const { return log_; }
 
  private:
-  absl::Status Commit(Batch writes, const LogPosition& reached, bool founding);
+  absl::Status Commit(Batch writes, const LogPosition& reached, bool bootstrapping);
   absl::Status Diverged(absl::string_view how) const;
 
   Store& store_;
@@ -76,7 +76,7 @@ class Replica {
   std::string former_server_;
   // This is empty until the store is marked, or until an empty store starts to follow a log.
   std::optional<uint64_t> log_id_;
-  bool founding_ = false;
+  bool bootstrapping_ = false;
   EntryDecoder decoder_;
   // This is beyond `position_` while the decoder holds part of an entry.
   uint64_t read_to_ = 0;

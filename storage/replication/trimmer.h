@@ -12,14 +12,14 @@ namespace berth {
 
 // Returns the offset below which a log limited to `max_bytes` should be trimmed. It never exceeds
 // what a majority of the servers that have joined, running or not, has synced.
-uint64_t TrimPoint(const LogSurvey& survey, uint64_t max_bytes);
+uint64_t TrimPoint(const LogState& log_state, uint64_t max_bytes);
 
 // Keeps the log small during one leadership. Only one thread may call Step, and any may call the
 // rest.
 class Trimmer {
  public:
-  Trimmer(const EtcdLog& log, Fence fence, const LogSurvey& survey, uint64_t max_bytes)
-      : log_(log), fence_(fence), max_bytes_(max_bytes), reclaimed_(survey.floor) {}
+  Trimmer(const EtcdLog& log, Fence fence, const LogState& log_state, uint64_t max_bytes)
+      : log_(log), fence_(fence), max_bytes_(max_bytes), reclaimed_(log_state.floor) {}
 
   // Trims and compacts, if either is due. Compacting can take seconds.
   absl::Status Step();

@@ -23,20 +23,20 @@ bool Eventually(Condition holds) {
 }
 
 TEST(Audit, KeepsWhoChangedWhatButNoValuesAndNoReads) {
-  Keep keep;
-  keep.audit->entries.clear();
-  keep.Must("RegisterTaskDefinition",
+  SecuredEngine server;
+  server.audit->entries.clear();
+  server.Must("RegisterTaskDefinition",
             TaskFields("web", "environment: [{name: A, value: hunter2}]"));
-  keep.Must("ListTasks");
+  server.Must("ListTasks");
   const std::string task =
-      keep.Must("RunTask", absl::StrCat(kWaits, ", cluster: default, taskDefinition: web, ",
+      server.Must("RunTask", absl::StrCat(kWaits, ", cluster: default, taskDefinition: web, ",
                                         "overrides: {containerOverrides: [{name: app, command: "
                                         "[hunter2]}]}"))
           .Field("task_arn");
-  ASSERT_EQ(keep.audit->entries.size(), 2);
-  EXPECT_THAT(keep.audit->entries[0].subjects,
+  ASSERT_EQ(server.audit->entries.size(), 2);
+  EXPECT_THAT(server.audit->entries[0].subjects,
               ElementsAre(Pair("family", "web"), Pair("result", testing::EndsWith("/web:1"))));
-  const AuditEntry& run = keep.audit->entries[1];
+  const AuditEntry& run = server.audit->entries[1];
   EXPECT_EQ(run.action, "RunTask");
   EXPECT_EQ(run.caller->key_name, "admin");
   EXPECT_THAT(run.subjects, ElementsAre(Pair("cluster", "default"), Pair("taskDefinition", "web"),
@@ -52,11 +52,11 @@ TEST(Audit, EveryMethodThatIsNotAReadIsAudited) {
 }
 
 TEST(Audit, ChangesStopWhileTheLogIsBehindAndReadsGoOn) {
-  Keep keep;
-  keep.audit->full = true;
+  SecuredEngine server;
+  server.audit->full = true;
   EXPECT_TRUE(
-      absl::IsResourceExhausted(keep.Try(keep.admin, "CreateCluster", "clusterName: late")));
-  EXPECT_THAT(keep.Must("ListClusters").text(), Not(HasSubstr("late")));
+      absl::IsResourceExhausted(server.Try(server.admin, "CreateCluster", "clusterName: late")));
+  EXPECT_THAT(server.Must("ListClusters").text(), Not(HasSubstr("late")));
 }
 
 TEST(AuditOnDisk, TextStaysTextAndOnlyRefusalsGiveTheirReason) {
@@ -122,7 +122,7 @@ TEST(AuditOnDisk, ChangesWaitForADiskThatIsFull) {
 TEST(RotatedFiles, KeepTheNewestWholeLinesWithinTheirRoom) {
   const ScratchFolder folder;
   ASSERT_TRUE(WriteFile(folder.path / "log.jsonl", "torn").ok());
-  RotatedFile file(folder.path / "log", 800);
+  RotatingFile file(folder.path / "log", 800);
   std::string lines = "first\n";
   ASSERT_TRUE(file.Append(lines).ok());
   EXPECT_THAT(LinesIn(folder.path / "log.jsonl"), ElementsAre("torn", "first"));
@@ -130,7 +130,7 @@ TEST(RotatedFiles, KeepTheNewestWholeLinesWithinTheirRoom) {
   ASSERT_TRUE(file.Append(lines).ok());
 
   std::vector<std::string> kept;
-  for (int age = RotatedFile::kFiles - 1; age >= 0; --age) {
+  for (int age = RotatingFile::kFiles - 1; age >= 0; --age) {
     const std::string name = age == 0 ? "log.jsonl" : absl::StrCat("log.", age, ".jsonl");
     for (const std::string& line : LinesIn(folder.path / name)) kept.push_back(line);
   }

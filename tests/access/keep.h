@@ -36,7 +36,7 @@ struct ScratchFolder {
   std::filesystem::path path;
 };
 
-struct KeptAudit : AuditLog {
+struct RecordingAuditLog : AuditLog {
   void Record(AuditEntry entry) override { entries.push_back(std::move(entry)); }
   bool backlogged() const override { return full; }
 
@@ -44,7 +44,7 @@ struct KeptAudit : AuditLog {
   bool full = false;
 };
 
-struct StreamEnd : Peer {
+struct CountingPeer : StreamPeer {
   void Send(const google::protobuf::Message& /*message*/) override { ++received; }
   void Close(const absl::Status& status) override { closed = closed.value_or(status); }
 
@@ -54,7 +54,7 @@ struct StreamEnd : Peer {
 
 // The real engine behind the real authenticator and audit, with no hosts. Requests are written as
 // the inside of a YAML map.
-class Keep : private Endpoint, private InstanceDriver {
+class SecuredEngine : private Endpoint, private InstanceDriver {
  public:
   struct Outcome {
     absl::Status status = absl::DeadlineExceededError("no answer");
@@ -72,7 +72,7 @@ class Keep : private Endpoint, private InstanceDriver {
   };
 
   // With `admin_key`, the server is closed from the start.
-  explicit Keep(std::optional<KeyPair> admin_key = KeyPair::Generate()) {
+  explicit SecuredEngine(std::optional<KeyPair> admin_key = KeyPair::Generate()) {
     ConfigureLog(LogLevel::kError, LogFormat::kLogfmt);
     security->admin_key = std::move(admin_key);
     security->audit = audit;
@@ -130,14 +130,14 @@ class Keep : private Endpoint, private InstanceDriver {
     return outcome;
   }
 
-  std::shared_ptr<StreamEnd> Open(const CallerPtr& caller, StreamKind kind,
+  std::shared_ptr<CountingPeer> Open(const CallerPtr& caller, StreamKind kind,
                                   const std::string& request = "") {
-    auto peer = std::make_shared<StreamEnd>();
+    auto peer = std::make_shared<CountingPeer>();
     Say(peer, caller, kind, request);
     return peer;
   }
 
-  void Say(const PeerPtr& peer, const CallerPtr& caller, StreamKind kind,
+  void Say(const StreamPeerPtr& peer, const CallerPtr& caller, StreamKind kind,
            const std::string& request) {
     const std::span<const StreamMethod> methods = StreamMethods();
     const auto method = std::ranges::find(methods, kind, &StreamMethod::kind);
@@ -158,8 +158,8 @@ class Keep : private Endpoint, private InstanceDriver {
 
   MemoryStore disk;
   bool disk_syncs = true;
-  const std::shared_ptr<KeptAudit> audit = std::make_shared<KeptAudit>();
-  const std::shared_ptr<Security> security = std::make_shared<Security>();
+  const std::shared_ptr<RecordingAuditLog> audit = std::make_shared<RecordingAuditLog>();
+  const std::shared_ptr<SecurityContext> security = std::make_shared<SecurityContext>();
   const Authenticator authenticator{*security};
   CallerPtr admin = Caller::Anyone();
 
@@ -206,12 +206,12 @@ inline std::string JobFields(const std::string& name, const std::string& contain
 }
 
 // A cluster, with an environment and a queue of the same name.
-inline void AddSite(Keep& keep, const std::string& name) {
-  keep.Must("CreateCluster", "clusterName: " + name);
-  keep.Must("CreateComputeEnvironment",
+inline void AddSite(SecuredEngine& server, const std::string& name) {
+  server.Must("CreateCluster", "clusterName: " + name);
+  server.Must("CreateComputeEnvironment",
             absl::StrCat("computeEnvironmentName: ", name,
                          ", type: UNMANAGED, tags: {'berth:cluster': ", name, "}"));
-  keep.Must("CreateJobQueue",
+  server.Must("CreateJobQueue",
             absl::StrCat("jobQueueName: ", name, ", priority: 1, ",
                          "computeEnvironmentOrder: [{order: 1, computeEnvironment: ", name, "}]"));
 }

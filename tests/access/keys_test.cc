@@ -7,71 +7,71 @@
 namespace berth {
 namespace {
 
-bool IsOpen(const Keep& keep) { return keep.authenticator.Identify("", "", false).ok(); }
+bool IsOpen(const SecuredEngine& server) { return server.authenticator.Identify("", "", false).ok(); }
 
 TEST(Keys, TheFirstClosesTheServerForGood) {
-  Keep keep(std::nullopt);
-  const CallerPtr anyone = keep.authenticator.Identify("", "127.0.0.1:1", false).value();
-  const auto watch = keep.Open(anyone, StreamKind::kWatchEvents);
+  SecuredEngine server(std::nullopt);
+  const CallerPtr anyone = server.authenticator.Identify("", "127.0.0.1:1", false).value();
+  const auto watch = server.Open(anyone, StreamKind::kWatchEvents);
   EXPECT_TRUE(
-      absl::IsFailedPrecondition(keep.Try(anyone, "CreateAccessKey", "name: first, role: viewer")));
-  EXPECT_TRUE(IsOpen(keep));
+      absl::IsFailedPrecondition(server.Try(anyone, "CreateAccessKey", "name: first, role: viewer")));
+  EXPECT_TRUE(IsOpen(server));
   EXPECT_FALSE(watch->closed);
 
-  const KeyPair first = keep.MakePair("name: first, role: admin");
-  EXPECT_FALSE(IsOpen(keep));
+  const KeyPair first = server.MakePair("name: first, role: admin");
+  EXPECT_FALSE(IsOpen(server));
   EXPECT_TRUE(absl::IsUnauthenticated(watch->closed.value()));
-  EXPECT_TRUE(absl::IsUnauthenticated(keep.Try(anyone, "ListClusters")));
+  EXPECT_TRUE(absl::IsUnauthenticated(server.Try(anyone, "ListClusters")));
 
-  EXPECT_EQ(keep.Try(keep.Identify(first).value(), "RevokeAccessKey", "key: first"),
+  EXPECT_EQ(server.Try(server.Identify(first).value(), "RevokeAccessKey", "key: first"),
             absl::OkStatus());
-  ASSERT_EQ(keep.Restart(), absl::OkStatus());
-  EXPECT_FALSE(IsOpen(keep));
-  EXPECT_TRUE(absl::IsUnauthenticated(keep.Identify(first).status()));
+  ASSERT_EQ(server.Restart(), absl::OkStatus());
+  EXPECT_FALSE(IsOpen(server));
+  EXPECT_TRUE(absl::IsUnauthenticated(server.Identify(first).status()));
 }
 
 TEST(Keys, RevokingOneEndsItsStreamsAndItsQueuedCalls) {
-  Keep keep;
-  const CallerPtr key = keep.MakeKey("role: viewer");
-  const auto its = keep.Open(key, StreamKind::kWatchEvents);
-  const auto other = keep.Open(keep.admin, StreamKind::kWatchEvents);
-  keep.Must("RevokeAccessKey", "key: " + key->key_id);
+  SecuredEngine server;
+  const CallerPtr key = server.MakeKey("role: viewer");
+  const auto its = server.Open(key, StreamKind::kWatchEvents);
+  const auto other = server.Open(server.admin, StreamKind::kWatchEvents);
+  server.Must("RevokeAccessKey", "key: " + key->key_id);
   EXPECT_TRUE(absl::IsUnauthenticated(its->closed.value()));
   EXPECT_FALSE(other->closed);
-  EXPECT_TRUE(absl::IsUnauthenticated(keep.Try(key, "ListClusters")));
-  EXPECT_TRUE(absl::IsUnauthenticated(keep.Open(key, StreamKind::kWatchEvents)->closed.value()));
+  EXPECT_TRUE(absl::IsUnauthenticated(server.Try(key, "ListClusters")));
+  EXPECT_TRUE(absl::IsUnauthenticated(server.Open(key, StreamKind::kWatchEvents)->closed.value()));
 }
 
 TEST(Keys, TheWiresHearOfOneOnlyOnceItIsDurable) {
-  Keep keep;
-  keep.disk_syncs = false;
+  SecuredEngine server;
+  server.disk_syncs = false;
   EXPECT_TRUE(
-      absl::IsDeadlineExceeded(keep.Try(keep.admin, "CreateAccessKey", "name: a, role: admin")));
-  EXPECT_EQ(keep.security->keys->Read()->by_id.size(), 1);
-  keep.engine().OnDurable(keep.disk.Sync());
-  EXPECT_EQ(keep.security->keys->Read()->by_id.size(), 2);
+      absl::IsDeadlineExceeded(server.Try(server.admin, "CreateAccessKey", "name: a, role: admin")));
+  EXPECT_EQ(server.security->keys->Read()->by_id.size(), 1);
+  server.engine().OnDurable(server.disk.Sync());
+  EXPECT_EQ(server.security->keys->Read()->by_id.size(), 2);
 }
 
 TEST(Keys, ASecretIsInNoRecordListingOrAuditEntry) {
-  Keep keep;
-  const KeyPair pair = keep.MakePair("name: ci, role: deployer, clusters: [b, a, b]");
-  std::string everything = keep.Must("ListAccessKeys").text();
-  for (const auto& [key, value] : keep.disk.rows()) everything += value;
-  for (const AuditEntry& entry : keep.audit->entries) {
+  SecuredEngine server;
+  const KeyPair pair = server.MakePair("name: ci, role: deployer, clusters: [b, a, b]");
+  std::string everything = server.Must("ListAccessKeys").text();
+  for (const auto& [key, value] : server.disk.rows()) everything += value;
+  for (const AuditEntry& entry : server.audit->entries) {
     everything += testing::PrintToString(entry.subjects);
   }
   EXPECT_THAT(everything, HasSubstr(pair.id));
   EXPECT_THAT(everything, Not(HasSubstr(pair.secret)));
-  ASSERT_EQ(keep.Restart(), absl::OkStatus());
-  EXPECT_THAT(keep.Identify(pair).value()->clusters, ElementsAre("a", "b"));
-  EXPECT_THAT(keep.Identify({pair.secret, pair.id}).status().message(),
+  ASSERT_EQ(server.Restart(), absl::OkStatus());
+  EXPECT_THAT(server.Identify(pair).value()->clusters, ElementsAre("a", "b"));
+  EXPECT_THAT(server.Identify({pair.secret, pair.id}).status().message(),
               Not(HasSubstr(pair.secret)));
-  EXPECT_FALSE(keep.Identify({pair.id, pair.secret.substr(1)}).ok());
-  EXPECT_FALSE(keep.Identify({pair.id, ""}).ok());
+  EXPECT_FALSE(server.Identify({pair.id, pair.secret.substr(1)}).ok());
+  EXPECT_FALSE(server.Identify({pair.id, ""}).ok());
 }
 
 TEST(Keys, BadRequestsAreRefusedByField) {
-  Keep keep;
+  SecuredEngine server;
   const std::pair<std::string, std::string> faults[] = {
       {"role: viewer", "name: "},
       {"name: \"a\\nb\", role: viewer", "name: "},
@@ -80,36 +80,36 @@ TEST(Keys, BadRequestsAreRefusedByField) {
       {"name: a, role: viewer, privileged: true", "privileged: "},
       {"name: a, role: viewer, clusters: ['']", "clusters: "}};
   for (const auto& [request, words] : faults) {
-    EXPECT_THAT(std::string(keep.Try(keep.admin, "CreateAccessKey", request).message()),
+    EXPECT_THAT(std::string(server.Try(server.admin, "CreateAccessKey", request).message()),
                 HasSubstr(words));
   }
 }
 
 TEST(AdminKeyFile, ANewKeyReplacesTheOldWhichCannotComeBack) {
-  Keep keep;
-  const KeyPair old_key = *keep.security->admin_key;
+  SecuredEngine server;
+  const KeyPair old_key = *server.security->admin_key;
   const KeyPair new_key = KeyPair::Generate();
-  const KeyPair made = keep.MakePair("name: ci, role: viewer");
-  keep.Turn([&] { EXPECT_TRUE(keep.engine().call().gatekeeper->Adopt(new_key).ok()); });
-  ASSERT_EQ(keep.Restart(), absl::OkStatus());
-  EXPECT_FALSE(keep.Identify(old_key).ok());
-  EXPECT_EQ(keep.Identify(new_key).value()->key_name, "admin");
-  EXPECT_TRUE(keep.Identify(made).ok());
+  const KeyPair made = server.MakePair("name: ci, role: viewer");
+  server.Turn([&] { EXPECT_TRUE(server.engine().call().authorizer->AdoptAdminKey(new_key).ok()); });
+  ASSERT_EQ(server.Restart(), absl::OkStatus());
+  EXPECT_FALSE(server.Identify(old_key).ok());
+  EXPECT_EQ(server.Identify(new_key).value()->key_name, "admin");
+  EXPECT_TRUE(server.Identify(made).ok());
 }
 
 TEST(MasterKeyFile, IsMadeOnFirstNeedAndItsLossIsAnError) {
   const ScratchFolder folder;
   const std::filesystem::path file = folder.path / "keys/master.key";
-  Keep keep(std::nullopt);
+  SecuredEngine server(std::nullopt);
   const auto restart = [&] {
-    keep.security->master_key = MasterKey(file);
-    return keep.Restart();
+    server.security->master_key = MasterKey(file);
+    return server.Restart();
   };
   ASSERT_EQ(restart(), absl::OkStatus());
   EXPECT_FALSE(std::filesystem::exists(file));
-  keep.security->admin_key = KeyPair::Generate();
+  server.security->admin_key = KeyPair::Generate();
   ASSERT_EQ(restart(), absl::OkStatus());
-  const KeyPair made = keep.MakePair("name: ci, role: viewer");
+  const KeyPair made = server.MakePair("name: ci, role: viewer");
   EXPECT_EQ(std::filesystem::status(file).permissions(), std::filesystem::perms(0600));
 
   std::filesystem::remove(file);
@@ -118,15 +118,15 @@ TEST(MasterKeyFile, IsMadeOnFirstNeedAndItsLossIsAnError) {
   ASSERT_TRUE(WriteFile(file, "short").ok());
   EXPECT_THAT(std::string(restart().message()), HasSubstr("is not 32 bytes"));
   std::filesystem::remove(file);
-  ASSERT_TRUE(MasterKey(file).Provide().ok());
+  ASSERT_TRUE(MasterKey(file).LoadOrCreate().ok());
   EXPECT_THAT(std::string(restart().message()), HasSubstr("does not open them"));
 
-  keep.security->discard_sealed = true;
+  server.security->discard_sealed = true;
   ASSERT_EQ(restart(), absl::OkStatus());
-  keep.security->discard_sealed = false;
+  server.security->discard_sealed = false;
   ASSERT_EQ(restart(), absl::OkStatus());
-  EXPECT_TRUE(keep.Identify(*keep.security->admin_key).ok());
-  EXPECT_FALSE(keep.Identify(made).ok());
+  EXPECT_TRUE(server.Identify(*server.security->admin_key).ok());
+  EXPECT_FALSE(server.Identify(made).ok());
 }
 
 TEST(Crypto, MatchesThePublishedVectors) {

@@ -33,11 +33,11 @@ TEST(Privileges, EachNeedsThePermissionByEveryRouteOfTasks) {
       {"driverOpts", "", DockerVolume("driverOpts: {type: none, o: bind, device: /}")},
       {"driver", "", DockerVolume("driver: local-persist")},
       {"scope", "", DockerVolume("scope: shared")}};
-  Keep keep;
-  const CallerPtr plain = keep.MakeKey("role: admin");
-  const CallerPtr trusted = keep.MakeKey("role: deployer, privileged: true");
-  keep.Must("RegisterTaskDefinition", TaskFields("tame"));
-  keep.Must("CreateService", "serviceName: tame, taskDefinition: tame, desiredCount: 0");
+  SecuredEngine server;
+  const CallerPtr plain = server.MakeKey("role: admin");
+  const CallerPtr trusted = server.MakeKey("role: deployer, privileged: true");
+  server.Must("RegisterTaskDefinition", TaskFields("tame"));
+  server.Must("CreateService", "serviceName: tame, taskDefinition: tame, desiredCount: 0");
   int number = 0;
   for (const auto& [field, container, task] : privileges) {
     SCOPED_TRACE(field);
@@ -52,31 +52,31 @@ TEST(Privileges, EachNeedsThePermissionByEveryRouteOfTasks) {
          absl::StrCat("desiredCount: 0, serviceName: ", name, ", taskDefinition: ", name)},
         {"UpdateService", "desiredCount: 1, service: " + name}};
     for (const auto& [method, request] : routes) {
-      EXPECT_THAT(keep.Try(plain, method, request), IsDenied(field)) << method;
-      EXPECT_EQ(keep.Try(trusted, method, request), absl::OkStatus()) << method;
+      EXPECT_THAT(server.Try(plain, method, request), IsDenied(field)) << method;
+      EXPECT_EQ(server.Try(trusted, method, request), absl::OkStatus()) << method;
     }
-    const std::string running = keep.Must("ListTasks", "family: " + name).Field("task_arns");
+    const std::string running = server.Must("ListTasks", "family: " + name).Field("task_arns");
     EXPECT_THAT(
-        keep.Open(plain, StreamKind::kExec, "start: {task: '" + running + "'}")->closed.value(),
+        server.Open(plain, StreamKind::kExec, "start: {task: '" + running + "'}")->closed.value(),
         IsDenied(field));
-    EXPECT_THAT(keep.Try(plain, "StartTask", "taskDefinition: " + name), IsDenied(field));
-    EXPECT_THAT(keep.Try(plain, "UpdateService", "service: tame, taskDefinition: " + name),
+    EXPECT_THAT(server.Try(plain, "StartTask", "taskDefinition: " + name), IsDenied(field));
+    EXPECT_THAT(server.Try(plain, "UpdateService", "service: tame, taskDefinition: " + name),
                 IsDenied(field));
-    EXPECT_EQ(keep.Try(plain, "DeleteService", "force: true, service: " + name), absl::OkStatus());
+    EXPECT_EQ(server.Try(plain, "DeleteService", "force: true, service: " + name), absl::OkStatus());
   }
 }
 
 TEST(Privileges, SoDoesAServiceThatARollbackWouldGiveThemBackTo) {
-  Keep keep;
-  const CallerPtr plain = keep.MakeKey("role: deployer");
-  keep.Must("RegisterTaskDefinition", TaskFields("wild", "privileged: true"));
-  keep.Must("RegisterTaskDefinition", TaskFields("tame"));
-  keep.Must("CreateService", "serviceName: web, taskDefinition: wild, desiredCount: 0");
-  keep.Must("UpdateService", "service: web, taskDefinition: tame, desiredCount: 1");
-  EXPECT_THAT(keep.Try(plain, "UpdateService", "service: web, desiredCount: 9"),
+  SecuredEngine server;
+  const CallerPtr plain = server.MakeKey("role: deployer");
+  server.Must("RegisterTaskDefinition", TaskFields("wild", "privileged: true"));
+  server.Must("RegisterTaskDefinition", TaskFields("tame"));
+  server.Must("CreateService", "serviceName: web, taskDefinition: wild, desiredCount: 0");
+  server.Must("UpdateService", "service: web, taskDefinition: tame, desiredCount: 1");
+  EXPECT_THAT(server.Try(plain, "UpdateService", "service: web, desiredCount: 9"),
               IsDenied("wild:1"));
-  keep.Must("UpdateService", "service: web, desiredCount: 0");
-  EXPECT_EQ(keep.Try(plain, "UpdateService", "service: web, desiredCount: 9"), absl::OkStatus());
+  server.Must("UpdateService", "service: web, desiredCount: 0");
+  EXPECT_EQ(server.Try(plain, "UpdateService", "service: web, desiredCount: 9"), absl::OkStatus());
 }
 
 TEST(Privileges, JobsNeedItToo) {
@@ -87,21 +87,21 @@ TEST(Privileges, JobsNeedItToo) {
       {"multi-node",
        "jobDefinitionName: work, type: multinode, nodeProperties: {numNodes: 2, mainNode: 0, "
        "nodeRangeProperties: [{targetNodes: '0:', container: {image: a, vcpus: 1, memory: 64}}]}"}};
-  Keep keep;
-  AddSite(keep, "site");
-  const CallerPtr plain = keep.MakeKey("role: deployer");
+  SecuredEngine server;
+  AddSite(server, "site");
+  const CallerPtr plain = server.MakeKey("role: deployer");
   const std::string job = "jobName: a, jobQueue: site, jobDefinition: work";
   for (const auto& [field, definition] : definitions) {
-    EXPECT_THAT(keep.Try(plain, "RegisterJobDefinition", definition), IsDenied(field));
-    keep.Must("RegisterJobDefinition", definition);
-    EXPECT_THAT(keep.Try(plain, "SubmitJob", job), IsDenied(field));
-    keep.Must("SubmitJob", job);
+    EXPECT_THAT(server.Try(plain, "RegisterJobDefinition", definition), IsDenied(field));
+    server.Must("RegisterJobDefinition", definition);
+    EXPECT_THAT(server.Try(plain, "SubmitJob", job), IsDenied(field));
+    server.Must("SubmitJob", job);
   }
 }
 
 TEST(Privileges, WhatStaysInsideAContainerNeedsNone) {
-  Keep keep;
-  const CallerPtr plain = keep.MakeKey("role: deployer");
+  SecuredEngine server;
+  const CallerPtr plain = server.MakeKey("role: deployer");
   const std::string definition = TaskFields(
       "tame",
       "user: root, privileged: false, dockerSecurityOptions: [no-new-privileges], "
@@ -110,17 +110,17 @@ TEST(Privileges, WhatStaysInsideAContainerNeedsNone) {
       "/a}}",
       "networkMode: bridge, pidMode: task, ipcMode: task, volumes: [{name: a, host: {}}, {name: b, "
       "dockerVolumeConfiguration: {scope: task, driver: local}}]");
-  EXPECT_EQ(keep.Try(plain, "RegisterTaskDefinition", definition), absl::OkStatus());
-  EXPECT_EQ(keep.Try(plain, "RunTask", absl::StrCat("taskDefinition: tame, ", kWaits)),
+  EXPECT_EQ(server.Try(plain, "RegisterTaskDefinition", definition), absl::OkStatus());
+  EXPECT_EQ(server.Try(plain, "RunTask", absl::StrCat("taskDefinition: tame, ", kWaits)),
             absl::OkStatus());
 }
 
 TEST(Privileges, NobodyGrantsWhatTheyLack) {
-  Keep keep;
-  const CallerPtr plain = keep.MakeKey("role: admin");
-  EXPECT_THAT(keep.Try(plain, "CreateAccessKey", "name: a, role: deployer, privileged: true"),
+  SecuredEngine server;
+  const CallerPtr plain = server.MakeKey("role: admin");
+  EXPECT_THAT(server.Try(plain, "CreateAccessKey", "name: a, role: deployer, privileged: true"),
               IsDenied("privileged permission"));
-  EXPECT_EQ(keep.Try(plain, "CreateAccessKey", "name: a, role: deployer"), absl::OkStatus());
+  EXPECT_EQ(server.Try(plain, "CreateAccessKey", "name: a, role: deployer"), absl::OkStatus());
 }
 
 }  // namespace

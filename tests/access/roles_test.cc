@@ -146,63 +146,63 @@ std::vector<Way> AllWays() {
   return ways;
 }
 
-Keep::Outcome Use(Keep& keep, const CallerPtr& caller, const Way& way, const std::string& request) {
-  if (!way.stream) return keep.Ask(caller, way.name, request);
-  const auto peer = keep.Open(caller, *way.stream, request);
+SecuredEngine::Outcome Use(SecuredEngine& server, const CallerPtr& caller, const Way& way, const std::string& request) {
+  if (!way.stream) return server.Ask(caller, way.name, request);
+  const auto peer = server.Open(caller, *way.stream, request);
   EXPECT_TRUE(peer->received == 0 || !IsRefusal(peer->closed.value_or(absl::OkStatus())));
   return {peer->closed.value_or(absl::OkStatus())};
 }
 
 TEST(Roles, EveryMethodHasARuleAndEachRoleGetsItsOwn) {
-  Keep keep;
-  const CallerPtr callers[] = {keep.MakeKey("role: viewer"), keep.MakeKey("role: deployer"),
-                               keep.MakeKey("role: admin")};
+  SecuredEngine server;
+  const CallerPtr callers[] = {server.MakeKey("role: viewer"), server.MakeKey("role: deployer"),
+                               server.MakeKey("role: admin")};
   EXPECT_EQ(AllWays().size(), kExpectations.size());
   for (const Way& way : AllWays()) {
     SCOPED_TRACE(way.name);
     ASSERT_TRUE(way.rule.role) << "give it a rule in the method table";
     ASSERT_TRUE(kExpectations.contains(way.name)) << "give it a line in this file";
     for (const CallerPtr& caller : callers) {
-      const absl::Status status = Use(keep, caller, way, "").status;
+      const absl::Status status = Use(server, caller, way, "").status;
       if (caller->role < kExpectations.at(way.name).role) {
         EXPECT_THAT(status, IsDenied("has the role"));
-        EXPECT_EQ(keep.audit->entries.back().action, way.name);
-        EXPECT_EQ(keep.audit->entries.back().outcome, status);
+        EXPECT_EQ(server.audit->entries.back().action, way.name);
+        EXPECT_EQ(server.audit->entries.back().outcome, status);
       } else {
         EXPECT_FALSE(IsRefusal(status)) << status;
       }
     }
     if (way.name != "Connect") {
       const CallerPtr stranger = std::make_shared<Caller>(Caller{.bearer = "anything"});
-      EXPECT_TRUE(absl::IsUnauthenticated(Use(keep, stranger, way, "").status));
+      EXPECT_TRUE(absl::IsUnauthenticated(Use(server, stranger, way, "").status));
     }
   }
 }
 
 TEST(Roles, AMethodWithoutARuleIsRefusedEvenToAnAdmin) {
-  Keep keep;
+  SecuredEngine server;
   const Method& method = *FindMethod("ListClusters");
-  Call call = keep.engine().call();
-  call.caller = keep.admin;
-  EXPECT_THAT(call.gatekeeper->Admit(*method.descriptor, {}, call, *method.request_prototype),
+  Call call = server.engine().call();
+  call.caller = server.admin;
+  EXPECT_THAT(call.authorizer->Authorize(*method.descriptor, {}, call, *method.request_prototype),
               IsDenied("ListClusters"));
 }
 
 class TwoClusters : public testing::Test {
  protected:
   TwoClusters() {
-    AddSite(keep, "ours");
-    AddSite(keep, "theirs");
-    keep.Must("RegisterTaskDefinition", TaskFields("web"));
-    keep.Must("RegisterJobDefinition", JobFields("work"));
-    task = keep.Must("RunTask", absl::StrCat("cluster: theirs, taskDefinition: web, ", kWaits))
+    AddSite(server, "ours");
+    AddSite(server, "theirs");
+    server.Must("RegisterTaskDefinition", TaskFields("web"));
+    server.Must("RegisterJobDefinition", JobFields("work"));
+    task = server.Must("RunTask", absl::StrCat("cluster: theirs, taskDefinition: web, ", kWaits))
                .Field("task_arn");
-    job = keep.Must("SubmitJob", "jobName: theirs, jobQueue: theirs, jobDefinition: work")
+    job = server.Must("SubmitJob", "jobName: theirs, jobQueue: theirs, jobDefinition: work")
               .Field("job_arn");
-    service = keep.Must("CreateService",
+    service = server.Must("CreateService",
                         "cluster: theirs, serviceName: api, taskDefinition: web, desiredCount: 0")
                   .Field("service_arn");
-    rollout = keep.Must("ListServiceDeployments", "cluster: theirs, service: api")
+    rollout = server.Must("ListServiceDeployments", "cluster: theirs, service: api")
                   .Field("service_deployment_arn");
   }
 
@@ -213,12 +213,12 @@ class TwoClusters : public testing::Test {
                                          {"$ROLLOUT", "'" + rollout + "'"}});
   }
 
-  Keep keep;
+  SecuredEngine server;
   std::string task, job, service, rollout;
 };
 
 // What a response shows, without the failures that repeat the request.
-std::string Shown(const Keep::Outcome& outcome) {
+std::string Shown(const SecuredEngine::Outcome& outcome) {
   if (outcome.response == nullptr) return "";
   google::protobuf::Message& response = *outcome.response;
   if (const auto* failures = response.GetDescriptor()->FindFieldByName("failures")) {
@@ -228,12 +228,12 @@ std::string Shown(const Keep::Outcome& outcome) {
 }
 
 TEST_F(TwoClusters, NoMethodShowsOrChangesAnotherCluster) {
-  const CallerPtr outsider = keep.MakeKey("role: admin, privileged: true, clusters: [ours]");
-  const auto before = keep.disk.rows();
+  const CallerPtr outsider = server.MakeKey("role: admin, privileged: true, clusters: [ours]");
+  const auto before = server.disk.rows();
   for (const Way& way : AllWays()) {
     SCOPED_TRACE(way.name);
     const Expected& expected = kExpectations.at(way.name);
-    const Keep::Outcome outcome = Use(keep, outsider, way, Filled(expected.request));
+    const SecuredEngine::Outcome outcome = Use(server, outsider, way, Filled(expected.request));
     if (expected.outside == kRefused) {
       EXPECT_TRUE(absl::IsPermissionDenied(outcome.status)) << outcome.status;
     } else if (expected.outside == kHidden) {
@@ -242,15 +242,15 @@ TEST_F(TwoClusters, NoMethodShowsOrChangesAnotherCluster) {
       EXPECT_FALSE(IsRefusal(outcome.status)) << outcome.status;
     }
     EXPECT_THAT(Shown(outcome), Not(HasSubstr("theirs")));
-    ASSERT_TRUE(keep.disk.rows() == before);
+    ASSERT_TRUE(server.disk.rows() == before);
   }
 }
 
 TEST_F(TwoClusters, WhatIsHiddenFromOneKeyIsShownToItsOwner) {
-  const CallerPtr owner = keep.MakeKey("role: viewer, clusters: [theirs]");
+  const CallerPtr owner = server.MakeKey("role: viewer, clusters: [theirs]");
   for (const auto& [name, expected] : kExpectations) {
     if (expected.outside != kHidden || expected.role != kViewer) continue;
-    const Keep::Outcome outcome = keep.Ask(
+    const SecuredEngine::Outcome outcome = server.Ask(
         owner, name, absl::StrReplaceAll(Filled(expected.request), {{": ours", ": theirs"}}));
     EXPECT_EQ(outcome.status, absl::OkStatus()) << name;
     if (name == "ListTagsForResource") continue;
@@ -259,25 +259,25 @@ TEST_F(TwoClusters, WhatIsHiddenFromOneKeyIsShownToItsOwner) {
 }
 
 TEST_F(TwoClusters, AConfinedDeployerWorksInItsOwn) {
-  const CallerPtr key = keep.MakeKey("role: deployer, clusters: [ours]");
+  const CallerPtr key = server.MakeKey("role: deployer, clusters: [ours]");
   const std::string own =
-      keep.Ask(key, "RunTask", absl::StrCat("cluster: ours, taskDefinition: web, ", kWaits))
+      server.Ask(key, "RunTask", absl::StrCat("cluster: ours, taskDefinition: web, ", kWaits))
           .Field("task_arn");
-  EXPECT_EQ(keep.Try(key, "TagResource", "resourceArn: '" + own + "', tags: [{key: a}]"),
+  EXPECT_EQ(server.Try(key, "TagResource", "resourceArn: '" + own + "', tags: [{key: a}]"),
             absl::OkStatus());
-  EXPECT_EQ(keep.Try(key, "StopTask", "cluster: ours, task: '" + own + "'"), absl::OkStatus());
+  EXPECT_EQ(server.Try(key, "StopTask", "cluster: ours, task: '" + own + "'"), absl::OkStatus());
   const std::string id =
-      keep.Ask(key, "SubmitJob", "jobName: a, jobQueue: ours, jobDefinition: work").Field("job_id");
-  EXPECT_EQ(keep.Ask(key, "ResolveId", "kind: job, prefix: '" + id.substr(0, 8) + "'").Field("id"),
+      server.Ask(key, "SubmitJob", "jobName: a, jobQueue: ours, jobDefinition: work").Field("job_id");
+  EXPECT_EQ(server.Ask(key, "ResolveId", "kind: job, prefix: '" + id.substr(0, 8) + "'").Field("id"),
             id);
-  EXPECT_EQ(keep.Try(key, "TerminateJob", "jobId: " + id), absl::OkStatus());
-  EXPECT_EQ(keep.Try(key, "Explain", "id: " + id), absl::OkStatus());
-  EXPECT_EQ(keep.Open(key, StreamKind::kWatchEvents, "cluster: ours")->received, 1);
-  EXPECT_THAT(keep.Try(key, "ListTasks"), IsDenied("cluster \"default\""));
+  EXPECT_EQ(server.Try(key, "TerminateJob", "jobId: " + id), absl::OkStatus());
+  EXPECT_EQ(server.Try(key, "Explain", "id: " + id), absl::OkStatus());
+  EXPECT_EQ(server.Open(key, StreamKind::kWatchEvents, "cluster: ours")->received, 1);
+  EXPECT_THAT(server.Try(key, "ListTasks"), IsDenied("cluster \"default\""));
 }
 
 TEST_F(TwoClusters, IdsAndForgedArnsFindNothingElsewhere) {
-  const CallerPtr key = keep.MakeKey("role: deployer, clusters: [ours]");
+  const CallerPtr key = server.MakeKey("role: deployer, clusters: [ours]");
   const std::string task_id = task.substr(task.rfind('/') + 1);
   const std::string job_id = job.substr(job.rfind('/') + 1);
   const std::string forged = absl::StrReplaceAll(task, {{"theirs", "ours"}});
@@ -293,25 +293,25 @@ TEST_F(TwoClusters, IdsAndForgedArnsFindNothingElsewhere) {
       {"SubmitJob",
        "jobName: a, jobQueue: ours, jobDefinition: work, dependsOn: [{jobId: " + job_id + "}]"}};
   for (const auto& [method, request] : attempts) {
-    EXPECT_TRUE(absl::IsNotFound(keep.Try(key, method, request))) << method << " " << request;
+    EXPECT_TRUE(absl::IsNotFound(server.Try(key, method, request))) << method << " " << request;
   }
 }
 
 TEST_F(TwoClusters, AQueueNeedsEveryClusterThatItReaches) {
-  keep.Must("CreateJobQueue",
+  server.Must("CreateJobQueue",
             "jobQueueName: both, priority: 1, computeEnvironmentOrder: [{order: 1, "
             "computeEnvironment: ours}, {order: 2, computeEnvironment: theirs}]");
   const std::string job_fields = "jobName: a, jobQueue: both, jobDefinition: work";
-  EXPECT_THAT(keep.Try(keep.MakeKey("role: deployer, clusters: [ours]"), "SubmitJob", job_fields),
+  EXPECT_THAT(server.Try(server.MakeKey("role: deployer, clusters: [ours]"), "SubmitJob", job_fields),
               IsDenied("job queue \"both\""));
   EXPECT_EQ(
-      keep.Try(keep.MakeKey("role: deployer, clusters: [ours, theirs]"), "SubmitJob", job_fields),
+      server.Try(server.MakeKey("role: deployer, clusters: [ours, theirs]"), "SubmitJob", job_fields),
       absl::OkStatus());
 }
 
 TEST_F(TwoClusters, AFamilyBelongsToTheClustersOfTheKeyThatBeganIt) {
-  const CallerPtr ours = keep.MakeKey("role: deployer, clusters: [ours]");
-  const CallerPtr theirs = keep.MakeKey("role: deployer, clusters: [theirs]");
+  const CallerPtr ours = server.MakeKey("role: deployer, clusters: [ours]");
+  const CallerPtr theirs = server.MakeKey("role: deployer, clusters: [theirs]");
   const std::pair<std::string, std::string> changes[] = {
       {"RegisterTaskDefinition", TaskFields("mine")},
       {"RegisterJobDefinition", JobFields("mine")},
@@ -321,36 +321,36 @@ TEST_F(TwoClusters, AFamilyBelongsToTheClustersOfTheKeyThatBeganIt) {
       {"DeregisterTaskDefinition", "taskDefinition: 'mine:1'"}};
   for (const auto& [method, request] : changes) {
     SCOPED_TRACE(request);
-    EXPECT_EQ(keep.Try(ours, method, request), absl::OkStatus());
-    ASSERT_EQ(keep.Restart(), absl::OkStatus());
-    EXPECT_THAT(keep.Try(theirs, method, request), IsDenied("was begun by"));
-    EXPECT_EQ(keep.Try(keep.admin, method, request), absl::OkStatus());
-    EXPECT_EQ(keep.Try(ours, method, request), absl::OkStatus());
+    EXPECT_EQ(server.Try(ours, method, request), absl::OkStatus());
+    ASSERT_EQ(server.Restart(), absl::OkStatus());
+    EXPECT_THAT(server.Try(theirs, method, request), IsDenied("was begun by"));
+    EXPECT_EQ(server.Try(server.admin, method, request), absl::OkStatus());
+    EXPECT_EQ(server.Try(ours, method, request), absl::OkStatus());
   }
 }
 
 TEST_F(TwoClusters, TagsTakeTheRoleThatMakesTheResource) {
-  const CallerPtr deployer = keep.MakeKey("role: deployer");
-  const CallerPtr local_admin = keep.MakeKey("role: admin, clusters: [ours]");
+  const CallerPtr deployer = server.MakeKey("role: deployer");
+  const CallerPtr local_admin = server.MakeKey("role: admin, clusters: [ours]");
   const std::string cluster = "tags: [{key: a}], resourceArn: 'arn:aws:ecs:r:1:cluster/ours'";
   const std::string queue = "tags: [{key: a}], resourceArn: 'arn:aws:batch:r:1:job-queue/ours'";
-  EXPECT_THAT(keep.Try(deployer, "TagResource", cluster), IsDenied("has the role"));
-  EXPECT_THAT(keep.Try(deployer, "TagResource", queue), IsDenied("has the role"));
-  EXPECT_EQ(keep.Try(local_admin, "TagResource", cluster), absl::OkStatus());
-  EXPECT_THAT(keep.Try(local_admin, "TagResource", queue), IsDenied("is confined"));
+  EXPECT_THAT(server.Try(deployer, "TagResource", cluster), IsDenied("has the role"));
+  EXPECT_THAT(server.Try(deployer, "TagResource", queue), IsDenied("has the role"));
+  EXPECT_EQ(server.Try(local_admin, "TagResource", cluster), absl::OkStatus());
+  EXPECT_THAT(server.Try(local_admin, "TagResource", queue), IsDenied("is confined"));
 }
 
 TEST_F(TwoClusters, ALaterMessageOfAStreamIsCheckedToo) {
-  const CallerPtr key = keep.MakeKey("role: deployer, clusters: [ours]");
-  const auto peer = keep.Open(key, StreamKind::kExec, "start: {cluster: ours, task: none}");
-  keep.Say(peer, key, StreamKind::kExec, Filled("start: {task: $TASK}"));
-  EXPECT_THAT(keep.audit->entries.back().outcome, IsDenied("theirs"));
+  const CallerPtr key = server.MakeKey("role: deployer, clusters: [ours]");
+  const auto peer = server.Open(key, StreamKind::kExec, "start: {cluster: ours, task: none}");
+  server.Say(peer, key, StreamKind::kExec, Filled("start: {task: $TASK}"));
+  EXPECT_THAT(server.audit->entries.back().outcome, IsDenied("theirs"));
 }
 
 TEST_F(TwoClusters, ARefusedStreamGetsNoSecondTry) {
-  const CallerPtr key = keep.MakeKey("role: viewer, clusters: [ours]");
-  const auto peer = keep.Open(key, StreamKind::kWatchEvents, "cluster: theirs");
-  keep.Say(peer, key, StreamKind::kWatchEvents, "cluster: theirs");
+  const CallerPtr key = server.MakeKey("role: viewer, clusters: [ours]");
+  const auto peer = server.Open(key, StreamKind::kWatchEvents, "cluster: theirs");
+  server.Say(peer, key, StreamKind::kWatchEvents, "cluster: theirs");
   EXPECT_THAT(peer->closed.value(), IsDenied("theirs"));
   EXPECT_EQ(peer->received, 0);
 }

@@ -171,7 +171,7 @@ TEST(ContainerConfig, ShowsAContainerExactlyItsGpusWhateverItAsksFor) {
             R"({"Env": ["NVIDIA_VISIBLE_DEVICES=void"], "HostConfig": {"DeviceRequests": null}})");
 }
 
-TEST(Engine, SpeaksAVersionThatTheEngineAccepts) {
+TEST(DockerClient, SpeaksAVersionThatTheEngineAccepts) {
   EXPECT_EQ(ChooseApiMinor("1.12", "1.41").value(), 41);
   EXPECT_EQ(ChooseApiMinor("1.24", "1.51").value(), 44);
   EXPECT_EQ(ChooseApiMinor("1.48", "1.60").value(), 48);
@@ -179,7 +179,7 @@ TEST(Engine, SpeaksAVersionThatTheEngineAccepts) {
   EXPECT_FALSE(ChooseApiMinor("", "").ok());
 }
 
-TEST(Engine, KeepsAnImagesNameFromChangingTheRequest) {
+TEST(DockerClient, KeepsAnImagesNameFromChangingTheRequest) {
   EXPECT_EQ(UrlEscape("a/b:1?x=#\r\n", "/:"), "a/b:1%3Fx%3D%23%0D%0A");
 }
 

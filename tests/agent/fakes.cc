@@ -5,7 +5,7 @@
 
 namespace berth::agent {
 
-using State = ContainerFacts::State;
+using State = ContainerSnapshot::State;
 
 void FakeClock::Advance(absl::Duration duration) {
   const absl::Duration end = elapsed_ + duration;
@@ -87,8 +87,8 @@ class FakeRuntime::FakeSandbox final : public Sandbox {
           [this, index] { observer_.OnStartFailed(index, absl::UnknownError("no such file")); });
     }
     Container& container = host_.containers[Name(index)];
-    if (container.facts.started_at == last_started_at) {
-      container.facts = {.state = State::kRunning, .started_at = host_.clock_.NowMicros()};
+    if (container.snapshot.started_at == last_started_at) {
+      container.snapshot = {.state = State::kRunning, .started_at = host_.clock_.NowMicros()};
       ++container.starts;
       host_.history.push_back("start " + Name(index));
       if (host_.on_start) host_.on_start(*spec_, Name(index));
@@ -142,7 +142,7 @@ class FakeRuntime::FakeSandbox final : public Sandbox {
       if (!container_.unread_output.empty()) {
         batch.chunks.push_back({.data = std::exchange(container_.unread_output, "")});
       }
-      if (!follow_ || container_.facts.state != State::kRunning) batch.end = absl::OkStatus();
+      if (!follow_ || container_.snapshot.state != State::kRunning) batch.end = absl::OkStatus();
       return batch;
     }
 
@@ -172,9 +172,9 @@ class FakeRuntime::FakeSandbox final : public Sandbox {
   void Look(int index) {
     answers_.Do([this, index] {
       const auto found = host_.containers.find(Name(index));
-      observer_.OnFacts(index, found == host_.containers.end()
-                                   ? ContainerFacts{.state = State::kGone}
-                                   : found->second.facts);
+      observer_.OnSnapshot(index, found == host_.containers.end()
+                                   ? ContainerSnapshot{.state = State::kGone}
+                                   : found->second.snapshot);
     });
   }
 
@@ -192,16 +192,16 @@ std::unique_ptr<Sandbox> FakeRuntime::Open(std::shared_ptr<const TaskSpec> spec,
 void FakeRuntime::Exit(const std::string& name, int code, bool out_of_memory) {
   if (!IsRunning(name)) return;
   Container& container = containers.at(name);
-  container.facts.state = State::kExited;
-  container.facts.finished_at = clock_.NowMicros();
-  container.facts.exit_code = code;
-  container.facts.out_of_memory = out_of_memory;
+  container.snapshot.state = State::kExited;
+  container.snapshot.finished_at = clock_.NowMicros();
+  container.snapshot.exit_code = code;
+  container.snapshot.out_of_memory = out_of_memory;
   history.push_back("exit " + name);
   if (container.on_change) container.on_change();
 }
 
 void FakeRuntime::SetHealth(const std::string& name, v1::Health health) {
-  containers.at(name).facts.health = health;
+  containers.at(name).snapshot.health = health;
   if (containers.at(name).on_change) containers.at(name).on_change();
 }
 
@@ -218,7 +218,7 @@ void FakeRuntime::Delete(const std::string& name) {
 }
 
 bool FakeRuntime::IsRunning(const std::string& name) const {
-  return containers.contains(name) && containers.at(name).facts.state == State::kRunning;
+  return containers.contains(name) && containers.at(name).snapshot.state == State::kRunning;
 }
 
 void FakeServer::Open(Observer& observer) {

@@ -65,7 +65,7 @@ class FakeStore final : public Store {
 class FakeRuntime final : public Runtime {
  public:
   struct Container {
-    ContainerFacts facts;
+    ContainerSnapshot snapshot;
     int starts = 0;
     std::string output;
     std::string unread_output;

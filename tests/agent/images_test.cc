@@ -29,9 +29,9 @@ class Images : public testing::Test {
     return ImageLedger::Load(folder_ / "images", "key").value();
   }
 
-  void Pull(const std::string& name, const std::string& hash, const ImageFacts* before,
-            const absl::StatusOr<ImageFacts>& outcome) {
-    EXPECT_EQ(ledger_->Record(name, hash, before, [&] { return outcome; }).status(),
+  void Pull(const std::string& name, const std::string& hash, const ImageInfo* before,
+            const absl::StatusOr<ImageInfo>& outcome) {
+    EXPECT_EQ(ledger_->RecordPull(name, hash, before, [&] { return outcome; }).status(),
               outcome.status());
   }
 
@@ -39,23 +39,23 @@ class Images : public testing::Test {
 
   std::filesystem::path folder_;
   std::unique_ptr<ImageLedger> ledger_;
-  ImageFacts image_{.id = "sha256:1", .tags = {kName}, .digests = {"registry.test/app@sha256:d"}};
+  ImageInfo image_{.id = "sha256:1", .tags = {kName}, .digests = {"registry.test/app@sha256:d"}};
 };
 
 TEST_F(Images, AnImageIsRestrictedFromItsFirstMomentEvenIfTheAgentIsKilled) {
   std::unique_ptr<ImageLedger> successor;
-  const auto pull = [&]() -> absl::StatusOr<ImageFacts> {
+  const auto pull = [&]() -> absl::StatusOr<ImageInfo> {
     EXPECT_FALSE(ledger_->AccessTo({.id = image_.id, .digests = image_.digests}, "").open);
     EXPECT_FALSE(IsOpen());
     successor = Reload();
     return image_;
   };
-  ASSERT_TRUE(ledger_->Record(kName, "mine", nullptr, pull).ok());
+  ASSERT_TRUE(ledger_->RecordPull(kName, "mine", nullptr, pull).ok());
   EXPECT_TRUE(ledger_->AccessTo(image_, "mine").proven);
 
   ledger_ = std::move(successor);
   EXPECT_FALSE(IsOpen());
-  ASSERT_TRUE(ledger_->SettlePulls([&](const std::string&) { return image_; }).ok());
+  ASSERT_TRUE(ledger_->ResolveInterruptedPulls([&](const std::string&) { return image_; }).ok());
   EXPECT_FALSE(IsOpen());
   EXPECT_FALSE(ledger_->AccessTo(image_, "mine").proven);
   EXPECT_TRUE(ledger_->ById().at(image_.id).at(0).removable());
@@ -65,7 +65,7 @@ TEST_F(Images, APullThatFailsOrIsCutShortOpensNothing) {
   Pull(kName, "mine", nullptr, image_);
   Pull(kName, "wrong", &image_, absl::UnknownError("unauthorized:"));
   Pull(image_.digests[0], "", &image_, absl::CancelledError(""));
-  ASSERT_TRUE(ledger_->SettlePulls([&](const std::string&) { return image_; }).ok());
+  ASSERT_TRUE(ledger_->ResolveInterruptedPulls([&](const std::string&) { return image_; }).ok());
   EXPECT_FALSE(IsOpen());
   EXPECT_FALSE(ledger_->AccessTo(image_, "wrong").proven);
   Pull(kName, "", &image_, image_);
@@ -87,14 +87,14 @@ TEST_F(Images, ATagOfTheOperatorsOpensAnImage) {
 }
 
 TEST_F(Images, AnImageIsKeptUntilItsLastLeaseEnds) {
-  const ImageFacts busybox{.id = "sha256:2", .tags = {"docker.io/library/busybox:latest"}};
-  ImageLedger::Lease first = ledger_->Keep("busybox");
-  ImageLedger::Lease second = ledger_->Keep("index.docker.io/library/busybox:latest");
+  const ImageInfo busybox{.id = "sha256:2", .tags = {"docker.io/library/busybox:latest"}};
+  ImageLedger::Lease first = ledger_->AcquireLease("busybox");
+  ImageLedger::Lease second = ledger_->AcquireLease("index.docker.io/library/busybox:latest");
   first = nullptr;
-  EXPECT_TRUE(ledger_->IsKept(busybox));
-  EXPECT_FALSE(ledger_->IsKept(image_));
+  EXPECT_TRUE(ledger_->IsLeased(busybox));
+  EXPECT_FALSE(ledger_->IsLeased(image_));
   second = nullptr;
-  EXPECT_FALSE(ledger_->IsKept(busybox));
+  EXPECT_FALSE(ledger_->IsLeased(busybox));
 }
 
 TEST_F(Images, ADamagedLedgerIsRefused) {
@@ -122,12 +122,12 @@ TEST_F(Images, ALoginIsOfferedOnlyToItsOwnRegistry) {
 
 TEST(PullFailures, AreTriedAgainOnlyIfTheyMayPass) {
   const auto of = [](const char* words) { return Classify(absl::UnknownError(words)); };
-  EXPECT_EQ(of("dial tcp 127.0.0.1:5000: connect: connection refused"), PullFailure::kPassing);
-  EXPECT_EQ(of("toomanyrequests: You have reached your pull rate limit"), PullFailure::kPassing);
-  EXPECT_EQ(of("Head \"https://r/v2/unauthorized/manifests/1\": EOF"), PullFailure::kPassing);
+  EXPECT_EQ(of("dial tcp 127.0.0.1:5000: connect: connection refused"), PullFailure::kTransient);
+  EXPECT_EQ(of("toomanyrequests: You have reached your pull rate limit"), PullFailure::kTransient);
+  EXPECT_EQ(of("Head \"https://r/v2/unauthorized/manifests/1\": EOF"), PullFailure::kTransient);
   EXPECT_EQ(of("unauthorized: authentication required"), PullFailure::kRefused);
-  EXPECT_EQ(of("no matching manifest for linux/amd64"), PullFailure::kFinal);
-  EXPECT_EQ(Classify(absl::NotFoundError("manifest for app:2 not found")), PullFailure::kFinal);
+  EXPECT_EQ(of("no matching manifest for linux/amd64"), PullFailure::kPermanent);
+  EXPECT_EQ(Classify(absl::NotFoundError("manifest for app:2 not found")), PullFailure::kPermanent);
 }
 
 TEST(ImageNames, HaveOneFullSpelling) {

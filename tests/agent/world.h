@@ -38,7 +38,7 @@ class World final : private Agent::Observer {
 
   void StartAgent(absl::Duration run_for = kSettleTime) {
     agent.emplace(
-        Agent::Seams{clock, server, other_runtime ? *other_runtime : runtime, store, *this},
+        Agent::Environment{clock, server, other_runtime ? *other_runtime : runtime, store, *this},
         Agent::Settings{
             .describe_host = [](v1::Hello&) {}, .boot_id = boot_id, .retention = retention_},
         store.Load());

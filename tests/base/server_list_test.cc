@@ -27,7 +27,7 @@ TEST(ServerRing, GoesRoundFromAnyStart) {
   ServerRing ring({"a:1", "b:1", "c:1"}, 7);
   std::vector<std::string> order;
   std::vector<bool> had_untried;
-  for (; order.size() < 4; ring.MoveOn()) {
+  for (; order.size() < 4; ring.Advance()) {
     order.push_back(ring.current());
     had_untried.push_back(ring.has_untried());
   }
@@ -38,13 +38,13 @@ TEST(ServerRing, GoesRoundFromAnyStart) {
 TEST(ServerRing, GrowsMorePatientUntilAServerAnswers) {
   ServerRing ring({"a:1", "b:1"});
   std::vector<int64_t> seconds;
-  for (; seconds.size() < 8; ring.MoveOn()) {
-    seconds.push_back(absl::ToInt64Seconds(*ring.handshake_patience()));
+  for (; seconds.size() < 8; ring.Advance()) {
+    seconds.push_back(absl::ToInt64Seconds(*ring.handshake_timeout()));
   }
   EXPECT_THAT(seconds, ElementsAre(2, 2, 4, 4, 8, 8, 8, 8));
-  ring.NoteAnswer();
-  EXPECT_EQ(ring.handshake_patience(), absl::Seconds(2));
-  EXPECT_EQ(ServerRing({"a:1"}).handshake_patience(), std::nullopt);
+  ring.RecordSuccess();
+  EXPECT_EQ(ring.handshake_timeout(), absl::Seconds(2));
+  EXPECT_EQ(ServerRing({"a:1"}).handshake_timeout(), std::nullopt);
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ namespace {
 constexpr int kMaxBulkRounds = 5;
 constexpr int kMaxFailovers = 5;
 
-void CompareWithOneServer(const Plan& plan, Trio& trio, Report& report) {
+void CompareWithOneServer(const Plan& plan, ThreeServers& servers, Report& report) {
   Testbed single(plan);
   single.AddInstances(plan.instances);
   const auto rate = [&](Testbed& testbed, const std::string& address) {
@@ -25,8 +25,8 @@ void CompareWithOneServer(const Plan& plan, Trio& trio, Report& report) {
   Samples alone, leader, follower, leader_kept, follower_kept;
   for (int round = 0; round < std::min(plan.rounds, kMaxBulkRounds); ++round) {
     alone.push_back(rate(single, single.grpc_address()));
-    leader.push_back(rate(trio.testbed(), trio.Find("LEADER")));
-    follower.push_back(rate(trio.testbed(), trio.Find("FOLLOWER")));
+    leader.push_back(rate(servers.testbed(), servers.Find("LEADER")));
+    follower.push_back(rate(servers.testbed(), servers.Find("FOLLOWER")));
     leader_kept.push_back(leader.back() / alone.back());
     follower_kept.push_back(follower.back() / alone.back());
   }
@@ -68,8 +68,8 @@ std::vector<v1::DescribeTasksResponse> ReadBack(Testbed& testbed,
   return testbed.client().CallAll<v1::DescribeTasksResponse>(Testbed::Describing(tasks)).responses;
 }
 
-void KillLeaders(const Plan& plan, Trio& trio, Report& report) {
-  Testbed& testbed = trio.testbed();
+void KillLeaders(const Plan& plan, ThreeServers& servers, Report& report) {
+  Testbed& testbed = servers.testbed();
   std::vector<std::string> tasks;
   for (const v1::RunTaskRequest& call : Testbed::InBulk(plan.tasks)) {
     const auto reply = testbed.client().Call<v1::RunTaskResponse>(call);
@@ -81,12 +81,12 @@ void KillLeaders(const Plan& plan, Trio& trio, Report& report) {
   Samples until_written, until_placed, until_back;
   for (int round = 0; round < std::min(plan.rounds, kMaxFailovers); ++round) {
     const std::vector<v1::DescribeTasksResponse> before = ReadBack(testbed, tasks);
-    const std::string leader = trio.Find("LEADER");
-    const std::unique_ptr<Client> survivor = Client::OverGrpc(trio.Find("FOLLOWER"), 1);
+    const std::string leader = servers.Find("LEADER");
+    const std::unique_ptr<Client> survivor = Client::OverGrpc(servers.Find("FOLLOWER"), 1);
     survivor->persistent = survivor->patient = true;
 
     const absl::Time killed = absl::Now();
-    trio.Kill(leader);
+    servers.Kill(leader);
     WriteSomething(*survivor);
     until_written.push_back(absl::ToDoubleSeconds(absl::Now() - killed));
     std::string placed = PlaceOne(*survivor, absl::StrCat("round-", round));
@@ -98,7 +98,7 @@ void KillLeaders(const Plan& plan, Trio& trio, Report& report) {
     });
     until_back.push_back(absl::ToDoubleSeconds(absl::Now() - killed));
 
-    trio.Revive(leader);
+    servers.Revive(leader);
     Require(std::ranges::equal(before, ReadBack(testbed, tasks),
                                google::protobuf::util::MessageDifferencer::Equals),
             "the failover changed a running task");
@@ -118,9 +118,9 @@ void MeasureFailover(const Plan& plan, Report& report) {
     std::cerr << "  skipped: " << kEtcdProgram << " is missing; install etcd-server\n";
     return;
   }
-  Trio trio(plan);
-  CompareWithOneServer(plan, trio, report);
-  KillLeaders(plan, trio, report);
+  ThreeServers servers(plan);
+  CompareWithOneServer(plan, servers, report);
+  KillLeaders(plan, servers, report);
 }
 
 }  // namespace berth::bench

@@ -64,7 +64,7 @@ class GrpcClient final : public Client {
       if (sent == bodies.size()) return;
       connection.body = &bodies[sent++];
       const grpc::Slice slice(*connection.body);
-      Present(security_.bearer, connection.context.emplace());
+      AddBearerToken(security_.bearer, connection.context.emplace());
       const auto call = connection.stub.PrepareUnaryCall(&*connection.context, path,
                                                          grpc::ByteBuffer(&slice, 1), &queue_);
       call->StartCall();

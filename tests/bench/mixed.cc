@@ -24,7 +24,7 @@ struct Load {
   std::vector<v1::RunTaskRequest> calls;
 };
 
-void AddHosts(const Plan& plan, const packing::Scene& trace, Testbed& testbed) {
+void AddHosts(const Plan& plan, const packing::Scenario& trace, Testbed& testbed) {
   std::set<std::string> models;
   for (const packing::HostType& host : trace.hosts) models.insert(host.model);
   testbed.capacity = kLargeHost;
@@ -49,7 +49,7 @@ void AddHosts(const Plan& plan, const packing::Scene& trace, Testbed& testbed) {
 }
 
 // A third of the shapes have a constraint from the trace, and a third of the calls spread by zone.
-Load Draw(const packing::Scene& trace, int tasks, int per_call, std::mt19937_64& random) {
+Load Draw(const packing::Scenario& trace, int tasks, int per_call, std::mt19937_64& random) {
   Load load;
   for (int call = 0; call < tasks / per_call; ++call) {
     const packing::Request& shape =
@@ -96,7 +96,7 @@ void CheckGpus(const Load& load, const std::vector<v1::RunTaskResponse>& replies
 }  // namespace
 
 void MeasureMixed(const Plan& plan, Report& report) {
-  const absl::StatusOr<packing::Scene> trace = packing::ReadGpuTrace("gpuspec33");
+  const absl::StatusOr<packing::Scenario> trace = packing::ReadGpuTrace("gpuspec33");
   if (absl::IsNotFound(trace.status())) {
     std::cerr << "  skipped: " << trace.status().message() << '\n';
     return;

@@ -55,8 +55,8 @@ class RealServer final : public packing::Policy {
     std::ranges::reverse(replies_);
   }
 
-  std::optional<packing::Seat> Place(const packing::Request& /*request*/,
-                                     const std::vector<packing::Vacancy>& /*fleet*/) override {
+  std::optional<packing::Assignment> Place(const packing::Request& /*request*/,
+                                     const std::vector<packing::FreeResources>& /*fleet*/) override {
     const v1::RunTaskResponse reply = std::move(replies_.back());
     replies_.pop_back();
     const int number = requests_++;
@@ -83,7 +83,7 @@ class RealServer final : public packing::Policy {
     constexpr int kTasksPerDescribe = 100;
     for (auto next = tasks_.begin(); next != tasks_.end();) {
       v1::DescribeTasksRequest describe;
-      std::map<std::string, packing::Seat> seats;
+      std::map<std::string, packing::Assignment> seats;
       for (; next != tasks_.end() && describe.tasks_size() < kTasksPerDescribe; ++next) {
         describe.add_tasks(seats.insert(next->second).first->first);
       }
@@ -98,9 +98,9 @@ class RealServer final : public packing::Policy {
 
  private:
   // "from40-3" is the third of the hosts that start at index 40.
-  static packing::Seat SeatOf(const v1::Task& task) {
+  static packing::Assignment SeatOf(const v1::Task& task) {
     const std::string name(absl::StripPrefix(task.ec2_instance_id(), "from"));
-    packing::Seat seat{std::stoi(name) + NumberAfterLastDash(name) - 1};
+    packing::Assignment seat{std::stoi(name) + NumberAfterLastDash(name) - 1};
     for (const std::string& id : task.containers(0).gpu_ids()) {
       seat.devices.push_back(NumberAfterLastDash(id));
     }
@@ -112,7 +112,7 @@ class RealServer final : public packing::Policy {
       Client::Pipelined(testbed_.grpc_address(), kCallsAtOnce);
   std::vector<v1::RunTaskResponse> replies_;  // That Place has yet to give, the next one last.
   int requests_ = 0;
-  std::map<int, std::pair<std::string, packing::Seat>> tasks_;  // With their ARNs, by request.
+  std::map<int, std::pair<std::string, packing::Assignment>> tasks_;  // With their ARNs, by request.
 };
 
 using Maker = std::function<Workload(int seed)>;
@@ -165,15 +165,15 @@ void Thin(std::vector<T>& items, int stride) {
 
 void MeasureTracePacking(const Plan& plan, Report& report) {
   for (const auto& [pods, target] : {std::pair("default", 95.6), std::pair("gpuspec33", 94.55)}) {
-    absl::StatusOr<packing::Scene> scene = packing::ReadGpuTrace(pods);
-    if (absl::IsNotFound(scene.status())) {
-      std::cerr << "  skipped: " << scene.status().message() << '\n';
+    absl::StatusOr<packing::Scenario> scenario = packing::ReadGpuTrace(pods);
+    if (absl::IsNotFound(scenario.status())) {
+      std::cerr << "  skipped: " << scenario.status().message() << '\n';
       return;
     }
-    Require(scene.ok(), scene.status().message());
-    Thin(scene->hosts, plan.trace_stride);
-    Thin(scene->requests, plan.trace_stride);
-    const auto make = [&](int seed) { return packing::Overload(*scene, seed); };
+    Require(scenario.ok(), scenario.status().message());
+    Thin(scenario->hosts, plan.trace_stride);
+    Thin(scenario->requests, plan.trace_stride);
+    const auto make = [&](int seed) { return packing::Overload(*scenario, seed); };
     const std::string name = absl::StrCat("Trace ", pods);
     report.AddMean(name + ": GPU allocated", ByBerth(plan, name, JoinOrder::kShuffled, make), "%",
                    AtLeast(target));

@@ -36,7 +36,7 @@ std::vector<std::string> FreeAddresses(int count) {
 
 }  // namespace
 
-Trio::Trio(const Plan& plan) : berth_(plan.berth), folder_(plan.folder) {
+ThreeServers::ThreeServers(const Plan& plan) : berth_(plan.berth), folder_(plan.folder) {
   const std::string config = absl::StrCat("etcd: {endpoints: [", StartEtcd(), "]}");
   std::ofstream(folder_.path + "/config.yaml") << config;
   testbed_.emplace(plan, config);
@@ -46,7 +46,7 @@ Trio::Trio(const Plan& plan) : berth_(plan.berth), folder_(plan.folder) {
   testbed_->AddInstances(plan.instances);
 }
 
-std::string Trio::StartEtcd() {
+std::string ThreeServers::StartEtcd() {
   const std::vector<std::string> addresses = FreeAddresses(2 * kTrioSize);
   std::vector<std::string> cluster, endpoints;
   for (int i = 0; i < kTrioSize; ++i) {
@@ -69,7 +69,7 @@ std::string Trio::StartEtcd() {
   return absl::StrJoin(endpoints, ", ");
 }
 
-void Trio::StartServer(const std::string& server) {
+void ThreeServers::StartServer(const std::string& server) {
   const std::string path = absl::StrCat(folder_.path, "/", server);
   others_[server]
       .emplace(std::vector<std::string>{berth_, "server", "--data-dir", path, "--config",
@@ -79,7 +79,7 @@ void Trio::StartServer(const std::string& server) {
       .AwaitLog("msg=ready");
 }
 
-void Trio::AwaitFollowers() {
+void ThreeServers::AwaitFollowers() {
   const std::unique_ptr<Client> client = Client::OverGrpc(testbed_->grpc_address(), 1);
   client->persistent = client->patient = true;
   Await("every server to catch up", [&] {
@@ -90,19 +90,19 @@ void Trio::AwaitFollowers() {
   });
 }
 
-std::string Trio::Find(absl::string_view role) {
+std::string ThreeServers::Find(absl::string_view role) {
   const v1::SummarizeClusterResponse summary = testbed_->Summary();
   const auto found = std::ranges::find(summary.servers(), role, &v1::ServerStanding::role);
   Require(found != summary.servers().end(), "no server is a ", role);
   return found->address();
 }
 
-void Trio::Kill(const std::string& server) {
+void ThreeServers::Kill(const std::string& server) {
   (server == testbed_->grpc_address() ? testbed_->server() : others_.at(server).value())
       .Signal(SIGKILL);
 }
 
-void Trio::Revive(const std::string& server) {
+void ThreeServers::Revive(const std::string& server) {
   if (server == testbed_->grpc_address()) {
     testbed_->Restart();
   } else {

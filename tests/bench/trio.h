@@ -14,9 +14,9 @@ inline constexpr char kEtcdProgram[] = "/usr/bin/etcd";
 
 // Three servers on a new etcd of three members, all on loopback, and the plan's instances, which
 // know every server. A server goes by its gRPC address.
-class Trio {
+class ThreeServers {
  public:
-  explicit Trio(const Plan& plan);
+  explicit ThreeServers(const Plan& plan);
 
   // Its server is one of the three, in either role.
   Testbed& testbed() { return *testbed_; }

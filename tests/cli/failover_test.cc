@@ -15,25 +15,25 @@ namespace {
 
 using testing::HasSubstr;
 
-Attempt Down() { return {absl::UnavailableError("down"), Attempt::kNotSent}; }
-Attempt Leaderless() {
-  return {absl::UnavailableError("this server has no leader: etcd is away"), Attempt::kSent};
+CallAttempt Down() { return {absl::UnavailableError("down"), CallAttempt::kNotSent}; }
+CallAttempt Leaderless() {
+  return {absl::UnavailableError("this server has no leader: etcd is away"), CallAttempt::kSent};
 }
-Attempt Lost(Attempt::Progress progress = Attempt::kSent) {
-  return {absl::UnavailableError("Socket closed"), progress};
+CallAttempt Lost(CallAttempt::Stage stage = CallAttempt::kSent) {
+  return {absl::UnavailableError("Socket closed"), stage};
 }
-Attempt Answered(absl::Status status = absl::OkStatus()) { return {status, Attempt::kSent}; }
+CallAttempt Answered(absl::Status status = absl::OkStatus()) { return {status, CallAttempt::kSent}; }
 
 // Servers whose names are single letters, and which of them the calls went to.
 struct Servers {
-  absl::Status Read(std::deque<Attempt> script) { return Call(true, std::move(script)); }
-  absl::Status Change(std::deque<Attempt> script) { return Call(false, std::move(script)); }
+  absl::Status Read(std::deque<CallAttempt> script) { return Call(true, std::move(script)); }
+  absl::Status Change(std::deque<CallAttempt> script) { return Call(false, std::move(script)); }
 
-  absl::Status Call(bool may_repeat, std::deque<Attempt> script) {
-    return TryServers(ring, may_repeat, [&] {
+  absl::Status Call(bool is_idempotent, std::deque<CallAttempt> script) {
+    return CallWithFailover(ring, is_idempotent, [&] {
       tried += ring.current();
       if (script.empty()) return Answered(absl::InternalError("one attempt too many"));
-      Attempt attempt = script.front();
+      CallAttempt attempt = script.front();
       script.pop_front();
       return attempt;
     });
@@ -51,9 +51,9 @@ TEST(Failover, AChangeGoesOnWhileItHasCertainlyDoneNothing) {
 }
 
 TEST(Failover, AChangeWhoseOutcomeIsUnknownIsNotRepeated) {
-  for (const Attempt::Progress progress : {Attempt::kSent, Attempt::kTimedOut}) {
+  for (const CallAttempt::Stage stage : {CallAttempt::kSent, CallAttempt::kTimedOut}) {
     Servers servers;
-    const absl::Status status = servers.Change({Down(), Lost(progress)});
+    const absl::Status status = servers.Change({Down(), Lost(stage)});
     EXPECT_THAT(std::string(status.message()),
                 HasSubstr("the call to b failed (Socket closed). It may have taken effect"));
     EXPECT_EQ(servers.tried, "ab");
@@ -69,14 +69,14 @@ TEST(Failover, ALostReadComesBackToItsServerIfNoOtherIsLeft) {
 
 TEST(Failover, AReadIsNotRepeatedForEver) {
   Servers servers;
-  EXPECT_EQ(servers.Read(std::deque<Attempt>(100, Lost())), Lost().status);
+  EXPECT_EQ(servers.Read(std::deque<CallAttempt>(100, Lost())), Lost().status);
   EXPECT_EQ(servers.tried, "abca");
-  EXPECT_EQ(servers.Read({Lost(Attempt::kTimedOut)}), Lost().status);
+  EXPECT_EQ(servers.Read({Lost(CallAttempt::kTimedOut)}), Lost().status);
 }
 
 TEST(Failover, AStreamThatHasBegunIsLeftToItsCallerToResumeOnTheNextServer) {
   Servers servers;
-  EXPECT_EQ(servers.Read({Lost(Attempt::kStreaming)}), Lost().status);
+  EXPECT_EQ(servers.Read({Lost(CallAttempt::kStreaming)}), Lost().status);
   EXPECT_TRUE(servers.Read({Answered()}).ok());
   EXPECT_EQ(servers.tried, "ab");
 }
@@ -104,15 +104,15 @@ TEST(Failover, ALoneServerIsTriedOnceAndItsErrorIsUnchanged) {
 TEST(Failover, OnlyReadsAndRequestsWithATokenMayBeRepeated) {
   // The server audits every change, and nothing else.
   for (const Method& method : Methods()) {
-    EXPECT_EQ(MayRepeat(*method.request_prototype), !method.rule.audited)
+    EXPECT_EQ(IsIdempotent(*method.request_prototype), !method.rule.audited)
         << method.descriptor->name();
   }
-  EXPECT_TRUE(MayRepeat(v1::WatchEventsRequest()));
-  EXPECT_TRUE(MayRepeat(v1::StreamLogsRequest()));
-  EXPECT_FALSE(MayRepeat(v1::ExecRequest()));
+  EXPECT_TRUE(IsIdempotent(v1::WatchEventsRequest()));
+  EXPECT_TRUE(IsIdempotent(v1::StreamLogsRequest()));
+  EXPECT_FALSE(IsIdempotent(v1::ExecRequest()));
   v1::RunTaskRequest run;
   run.set_client_token("once");
-  EXPECT_TRUE(MayRepeat(run));
+  EXPECT_TRUE(IsIdempotent(run));
 }
 
 }  // namespace

@@ -12,10 +12,10 @@ using testing::ElementsAre;
 
 constexpr absl::Time kStart = absl::FromUnixSeconds(1'000'000);
 
-TEST(History, KeepsEachClustersTrendsApart) {
-  History history;
+TEST(ChartHistory, KeepsEachClustersTrendsApart) {
+  ChartHistory history;
   history.Add(kStart, {{"a", "", "running", 1}, {"ab", "", "running", 7}});
-  history.Add(kStart + History::kPeriod,
+  history.Add(kStart + ChartHistory::kPeriod,
               {{"a", "gpu", "needed", 4}, {"a", "", "running", 2}, {"ab", "", "running", 8}});
   const console::v1::History shown = history.Of("a");
   ASSERT_EQ(shown.trends_size(), 2);
@@ -25,17 +25,17 @@ TEST(History, KeepsEachClustersTrendsApart) {
   EXPECT_THAT(shown.trends(1).values(), ElementsAre(4));
 }
 
-TEST(History, StaysSmallAndKeepsAPeakForADay) {
-  History history;
+TEST(ChartHistory, StaysSmallAndKeepsAPeakForADay) {
+  ChartHistory history;
   absl::Time now = kStart;
   const auto pass = [&](absl::Duration span, int64_t value) {
-    for (const absl::Time end = now + span; now < end; now += History::kPeriod) {
+    for (const absl::Time end = now + span; now < end; now += ChartHistory::kPeriod) {
       history.Add(now, {{"a", "", "waiting", value}});
     }
     return history.Of("a").trends(0);
   };
   pass(absl::Minutes(62), 1);
-  pass(History::kPeriod, 500);
+  pass(ChartHistory::kPeriod, 500);
   const console::v1::Trend day = pass(absl::Hours(23.5), 1);
   EXPECT_EQ(std::ranges::count(day.values(), 500), 1);
   EXPECT_TRUE(std::ranges::is_sorted(day.times()));
@@ -44,23 +44,23 @@ TEST(History, StaysSmallAndKeepsAPeakForADay) {
   EXPECT_EQ(std::ranges::count(later.values(), 500), 0);
 }
 
-TEST(History, ForgetsWhatIsGoneAndWhatIsBeyondItsBound) {
-  History history;
+TEST(ChartHistory, ForgetsWhatIsGoneAndWhatIsBeyondItsBound) {
+  ChartHistory history;
   history.Add(kStart, {{"deleted", "", "running", 1}});
-  history.Add(kStart + History::kPeriod, {{"a", "", "running", 1}});
+  history.Add(kStart + ChartHistory::kPeriod, {{"a", "", "running", 1}});
   EXPECT_EQ(history.Of("deleted").trends_size(), 0);
 
-  std::vector<History::Reading> many;
-  for (size_t i = 0; i < History::kMaxTrends; ++i)
+  std::vector<ChartHistory::Sample> many;
+  for (size_t i = 0; i < ChartHistory::kMaxTrends; ++i)
     many.push_back({"a", std::to_string(i), "needed"});
   many.push_back({"late", "", "running"});
-  history.Add(kStart + 2 * History::kPeriod, many);
-  EXPECT_EQ(history.Of("a").trends_size(), History::kMaxTrendsShown);
+  history.Add(kStart + 2 * ChartHistory::kPeriod, many);
+  EXPECT_EQ(history.Of("a").trends_size(), ChartHistory::kMaxTrendsShown);
   EXPECT_EQ(history.Of("late").trends_size(), 0);
 }
 
-TEST(History, StaysInOrderWhenTheClockIsSetBack) {
-  History history;
+TEST(ChartHistory, StaysInOrderWhenTheClockIsSetBack) {
+  ChartHistory history;
   for (const int second : {0, 10, 20, 5}) {
     history.Add(kStart + absl::Seconds(second), {{"a", "", "running", second}});
   }

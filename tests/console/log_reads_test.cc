@@ -22,14 +22,14 @@ class LogReadsTest : public testing::Test, public StreamEndpoint {
     peer()->Send(chunk);
   }
 
-  PeerPtr peer() const { return events_.front().peer; }
+  StreamPeerPtr peer() const { return events_.front().peer; }
   int64_t Count(StreamEvent::Type type) const {
     return std::ranges::count(events_, type, &StreamEvent::type);
   }
 
   std::vector<StreamEvent> events_;
-  std::vector<absl::StatusOr<LogReads::Chunks>> answers_;
-  LogReads reads_{*this};
+  std::vector<absl::StatusOr<LogTailReader::Chunks>> answers_;
+  LogTailReader reads_{*this};
 };
 
 TEST_F(LogReadsTest, NeverFollowsAndAsksForABoundedTail) {
@@ -39,7 +39,7 @@ TEST_F(LogReadsTest, NeverFollowsAndAsksForABoundedTail) {
   Start({}, request);
   const auto& asked = static_cast<const v1::StreamLogsRequest&>(*events_.front().message);
   EXPECT_FALSE(asked.follow());
-  EXPECT_EQ(asked.tail(), LogReads::kMaxTailLines);
+  EXPECT_EQ(asked.tail(), LogTailReader::kMaxTailLines);
 }
 
 TEST_F(LogReadsTest, KeepsTheEndOfTheOutput) {
@@ -64,12 +64,12 @@ TEST_F(LogReadsTest, GivesUpOnOutputWithoutEnd) {
 }
 
 TEST_F(LogReadsTest, RefusesTooManyUntilSilentOnesHaveExpired) {
-  for (size_t read = 0; read <= LogReads::kMaxOpenReads; ++read) Start();
+  for (size_t read = 0; read <= LogTailReader::kMaxOpenReads; ++read) Start();
   ASSERT_EQ(answers_.size(), 1);
   EXPECT_TRUE(absl::IsResourceExhausted(answers_[0].status()));
 
-  Start(LogReads::kPatience);
-  EXPECT_EQ(answers_.size(), 1 + LogReads::kMaxOpenReads);
+  Start(LogTailReader::kTimeout);
+  EXPECT_EQ(answers_.size(), 1 + LogTailReader::kMaxOpenReads);
   EXPECT_TRUE(absl::IsUnavailable(answers_.back().status()));
   EXPECT_EQ(events_.back().type, StreamEvent::kMessage);
 }

@@ -47,7 +47,7 @@ class AwsDriver : public ::testing::Test {
         }).value();
     DriverResult result;
     result.status = NewAwsDriver({"asg", "eu-west-1", StrCat("http://127.0.0.1:", server->port())})
-                        ->Run(call, "", Patience(absl::Minutes(1), {}), result);
+                        ->Run(call, "", CallDeadline(absl::Minutes(1), {}), result);
     return result;
   }
 
@@ -126,8 +126,8 @@ TEST_F(AwsDriver, ListsMembersThroughPagesAndThrottling) {
   faults_[kDescribe] = {Refusal(400, "Throttling"), {.status = 503}, {.body = "<Describe"}};
   const DriverResult result = Run({});
   ASSERT_THAT(result.members, SizeIs(2)) << result.status;
-  const Member& first = result.members[0];
-  EXPECT_EQ(std::tie(first.id, first.type, first.zone, first.leaving, first.shielded),
+  const ListedMachine& first = result.members[0];
+  EXPECT_EQ(std::tie(first.id, first.type, first.zone, first.leaving, first.scale_in_protected),
             std::tuple("i-1", "m5.large", "a", false, true));
   EXPECT_TRUE(result.members[1].leaving);
   EXPECT_EQ(std::tie(result.size->desired, result.size->max), std::tuple(1, 200));

@@ -18,7 +18,7 @@ absl::StatusOr<std::vector<GroupSpec>> Read(const std::string& yaml) {
   config::v1::ServerConfig config;
   RETURN_IF_ERROR(ParseDocument(yaml, config));
   ASSIGN_OR_RETURN(const Settings settings, Settings::FromConfig(config));
-  RETURN_IF_ERROR(Drivers::Create(config, settings.region, nullptr).status());
+  RETURN_IF_ERROR(DriverPool::Create(config, settings.region, nullptr).status());
   return settings.groups;
 }
 

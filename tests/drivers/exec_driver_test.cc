@@ -45,7 +45,7 @@ class ExecDriver : public ::testing::Test {
       group.add_command(word);
     }
     group.set_driver_timeout_seconds(timeout_seconds);
-    drivers_ = Drivers::Create(config_, "us-east-1", [this](DriverResult result) {
+    drivers_ = DriverPool::Create(config_, "us-east-1", [this](DriverResult result) {
                  results_.at(result.call).set_value(result);
                }).value();
     drivers_->Open("127.0.0.1:7400");
@@ -74,7 +74,7 @@ class ExecDriver : public ::testing::Test {
     const DriverResult result = Run(script);
     EXPECT_EQ(result.status, absl::OkStatus());
     std::vector<std::string> ids;
-    for (const Member& member : result.members) ids.push_back(member.id);
+    for (const ListedMachine& member : result.members) ids.push_back(member.id);
     return ids;
   }
 
@@ -91,7 +91,7 @@ class ExecDriver : public ::testing::Test {
   config::v1::ServerConfig config_;
   std::array<std::promise<DriverResult>, 64> results_;
   uint64_t calls_ = 0;
-  std::unique_ptr<Drivers> drivers_;
+  std::unique_ptr<DriverPool> drivers_;
 };
 
 TEST_F(ExecDriver, GivesALaunchItsVariablesAsTheyAre) {

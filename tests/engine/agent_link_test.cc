@@ -129,7 +129,7 @@ TEST(AgentLink, ACallJustAfterARestartWaitsForAgentsToDialAgain) {
 
   world.Restart(absl::Seconds(1), /*hosts_return=*/false);
   const auto hopeless = world.Submit("RunTask", "taskDefinition: web");
-  world.Advance(Admissions::kReconnectGrace);
+  world.Advance(AdmissionQueue::kReconnectGrace);
   EXPECT_THAT(hopeless->value().value()->DebugString(), HasSubstr("reason: \"AGENT\""));
 }
 

@@ -10,8 +10,8 @@ TEST(Daemon, RunsOnceOnEachMatchingInstanceAndFollowsItsConstraints) {
   World world;
   Host& first = world.AddHost({.attributes = {{"role", "web"}}});
   const Host& second = world.AddHost();
-  const Svc logs =
-      Svc::Daemon(world, "logs", "memory: 64", "",
+  const TestService logs =
+      TestService::Daemon(world, "logs", "memory: 64", "",
                   "placementConstraints: [{type: memberOf, expression: 'attribute:role == web'}]");
   EXPECT_THAT(logs.PerHost(), ElementsAre(1, 0));
   const auto give_role = [&](const Host& host, const std::string& role) {
@@ -34,9 +34,9 @@ TEST(Daemon, RunsOnceOnEachMatchingInstanceAndFollowsItsConstraints) {
 
 TEST(Daemon, GetsItsRoomOnANewHostBeforeWaitingReplicasAndGoesFirst) {
   World world;
-  const Svc web = Svc::Replicas(world, "web", 10, "memory: 1024");
-  const Svc logs =
-      Svc::Daemon(world, "logs", "memory: 512, " + Behaves("START=5 HEALTHY=5") + ", " + kChecked);
+  const TestService web = TestService::Replicas(world, "web", 10, "memory: 1024");
+  const TestService logs =
+      TestService::Daemon(world, "logs", "memory: 512, " + Behaves("START=5 HEALTHY=5") + ", " + kChecked);
   const Host& host = world.AddHost();
   world.Advance(Seconds(9));
   EXPECT_EQ(host.starts(), 1);
@@ -50,8 +50,8 @@ TEST(Daemon, GetsItsRoomOnANewHostBeforeWaitingReplicasAndGoesFirst) {
 
 TEST(Daemon, OneThatOptsOutOfTheGateBlocksNothingButKeepsItsRoom) {
   World world;
-  Svc::Daemon(world, "optional", "memory: 512, " + Behaves("FAIL=1"), "gate=false");
-  const Svc web = Svc::Replicas(world, "web", 10, "memory: 1024");
+  TestService::Daemon(world, "optional", "memory: 512, " + Behaves("FAIL=1"), "gate=false");
+  const TestService web = TestService::Replicas(world, "web", 10, "memory: 1024");
   world.AddHost();
   world.Advance(Minutes(10));
   EXPECT_EQ(web.Ready(), 3);
@@ -60,8 +60,8 @@ TEST(Daemon, OneThatOptsOutOfTheGateBlocksNothingButKeepsItsRoom) {
 TEST(Daemon, KeepsItsSlotThroughAnUpgradeAndItsOldCopyWhenTheNewOneCannotFit) {
   World world;
   const Host& host = world.AddHost();
-  Svc logs = Svc::Daemon(world, "logs", "memory: 512, " + Behaves("STOP=5"));
-  const Svc web = Svc::Replicas(world, "web", 8, "memory: 512");
+  TestService logs = TestService::Daemon(world, "logs", "memory: 512, " + Behaves("STOP=5"));
+  const TestService web = TestService::Replicas(world, "web", 8, "memory: 512");
   world.Advance(Minutes(1));
   world.always = [&] { EXPECT_EQ(web.Present(), 7); };
 
@@ -90,7 +90,7 @@ TEST(Daemon, SaysWhyWhereStandaloneTasksFillTheHostAndTakesTheFirstRoomFreed) {
   World world;
   const Host& host = world.AddHost();
   const Ids jobs = world.Run(world.Define("job", "memory: 1024"), "count: 6, wait: {priority: 9}");
-  const Svc logs = Svc::Daemon(world, "logs", "memory: 2048");
+  const TestService logs = TestService::Daemon(world, "logs", "memory: 2048");
   EXPECT_THAT(logs.Events(), HasSubstr("moving replicas would not free that"));
   world.Stop(jobs[0]);
   world.Stop(jobs[1]);
@@ -101,7 +101,7 @@ TEST(Daemon, SaysWhyWhereStandaloneTasksFillTheHostAndTakesTheFirstRoomFreed) {
 TEST(Daemon, IsRolledOutWithinItsMinimumHealth) {
   World world;
   for (int i = 0; i < 4; ++i) world.AddHost();
-  Svc logs = Svc::Daemon(world, "logs", "memory: 64", "", Limits(75, 100));
+  TestService logs = TestService::Daemon(world, "logs", "memory: 64", "", Limits(75, 100));
   world.Advance(Minutes(1));
   int fewest = 4;
   world.always = [&] { fewest = std::min(fewest, logs.Ready()); };
@@ -115,8 +115,8 @@ TEST(Daemon, IsRolledOutWithinItsMinimumHealth) {
 TEST(Daemon, ABadRevisionIsRolledBack) {
   World world;
   for (int i = 0; i < 2; ++i) world.AddHost();
-  Svc logs =
-      Svc::Daemon(world, "logs", "memory: 64", "",
+  TestService logs =
+      TestService::Daemon(world, "logs", "memory: 64", "",
                   Limits(50, 100, "deploymentCircuitBreaker: {enable: true, rollback: true}"));
   world.Advance(Minutes(1));
   logs.Deploy("memory: 64, " + Behaves("RUN=3 EXIT=1"));
@@ -131,10 +131,10 @@ TEST(Daemon, WithOverlapTheNewCopyStartsAtOnceUnlessItNeedsThePort) {
   World world;
   const Host& host = world.AddHost();
   const std::string slow = "memory: 256, " + Behaves("STOP=120");
-  Svc plain = Svc::Daemon(world, "plain", slow);
-  Svc eager = Svc::Daemon(world, "eager", slow, "overlap=true");
-  Svc bound = Svc::Daemon(world, "bound", slow + ", " + kPort80, "overlap=true");
-  for (Svc* daemon : {&plain, &eager, &bound}) daemon->Update("forceNewDeployment: true");
+  TestService plain = TestService::Daemon(world, "plain", slow);
+  TestService eager = TestService::Daemon(world, "eager", slow, "overlap=true");
+  TestService bound = TestService::Daemon(world, "bound", slow + ", " + kPort80, "overlap=true");
+  for (TestService* daemon : {&plain, &eager, &bound}) daemon->Update("forceNewDeployment: true");
   EXPECT_EQ(plain.Ready() + bound.Ready(), 0);
   EXPECT_EQ(eager.Ready(), 1);
   EXPECT_EQ(world.Describe(host).remaining_resources(1).integer_value(), 4096 - 4 * 256);
@@ -151,7 +151,7 @@ TEST(Daemon, AStuckOrDrainingHostDelaysNoOther) {
   Host& stuck = world.AddHost();
   stuck.environment = {{"START", "9999"}};
   world.Advance(Seconds(1));
-  const Svc logs = Svc::Daemon(world, "logs");
+  const TestService logs = TestService::Daemon(world, "logs");
   const Host& fresh = world.AddHost();
   EXPECT_EQ(world.StatusOf(logs.TaskOn(fresh)), "RUNNING");
   EXPECT_EQ(logs.TaskOn(draining), "");
@@ -160,9 +160,9 @@ TEST(Daemon, AStuckOrDrainingHostDelaysNoOther) {
 TEST(Daemon, DoesNotLoseItsRoomToAnotherDaemon) {
   World world;
   world.AddHost();
-  Svc z = Svc::Daemon(world, "z", "memory: 3000, " + Behaves("STOP=5"));
+  TestService z = TestService::Daemon(world, "z", "memory: 3000, " + Behaves("STOP=5"));
   world.Advance(Seconds(1));
-  const Svc a = Svc::Daemon(world, "a", "memory: 3000", "gate=false");
+  const TestService a = TestService::Daemon(world, "a", "memory: 3000", "gate=false");
   z.Update("forceNewDeployment: true");
   world.AddHost();
   world.Advance(Minutes(1));
@@ -173,8 +173,8 @@ TEST(Daemon, DoesNotLoseItsRoomToAnotherDaemon) {
 TEST(Daemon, ItsOwnCopyDoesNotCountAgainstItsConstraints) {
   World world;
   const Host& host = world.AddHost();
-  const Svc lone =
-      Svc::Daemon(world, "lone", "memory: 64", "",
+  const TestService lone =
+      TestService::Daemon(world, "lone", "memory: 64", "",
                   "placementConstraints: [{type: memberOf, expression: 'runningTasksCount < 1'}]");
   world.Advance(Minutes(1));
   EXPECT_EQ(host.starts(), 1);
@@ -186,7 +186,7 @@ TEST(Daemon, AHostThatIsTooSmallIsReportedButHoldsUpNoRollout) {
   World world;
   world.AddHost();
   world.AddHost({.memory_mib = 100});
-  const Svc logs = Svc::Daemon(world, "logs", "memory: 512");
+  const TestService logs = TestService::Daemon(world, "logs", "memory: 512");
   world.Advance(Minutes(1));
   EXPECT_EQ(logs.Rollout(), "COMPLETED");
   EXPECT_EQ(logs.Explain().verdict(), "NEVER_FITS");
@@ -199,7 +199,7 @@ TEST(Daemon, AnUpgradeDoesNotTakeTheCopyOfAHostThatComesBackForASpare) {
   world.AddHost();
   world.AddHost();
   Host& away = world.AddHost();
-  Svc logs = Svc::Daemon(world, "logs", "memory: 64, " + Behaves("STOP=20"), "", Limits(50, 100));
+  TestService logs = TestService::Daemon(world, "logs", "memory: 64, " + Behaves("STOP=20"), "", Limits(50, 100));
   world.Advance(Minutes(1));
   away.Disconnect();
   world.Advance(Minutes(10));
@@ -215,11 +215,11 @@ TEST(Daemon, AnUpgradeDoesNotTakeTheCopyOfAHostThatComesBackForASpare) {
 TEST(DaemonOrder, StartsInOrderAndSkipsAnAbsentPredecessorWithAnEvent) {
   World world;
   const std::string slow = "memory: 64, " + Behaves("START=10");
-  const Svc a = Svc::Daemon(world, "a", slow, "after=b+ghost");
-  const Svc b = Svc::Daemon(world, "b", slow, "after=c");
-  const Svc c = Svc::Daemon(world, "c", slow);
+  const TestService a = TestService::Daemon(world, "a", slow, "after=b+ghost");
+  const TestService b = TestService::Daemon(world, "b", slow, "after=c");
+  const TestService c = TestService::Daemon(world, "c", slow);
   const Host& host = world.AddHost();
-  for (const Svc* next : {&c, &b, &a}) {
+  for (const TestService* next : {&c, &b, &a}) {
     EXPECT_EQ(world.StatusOf(next->TaskOn(host)), "PENDING");
     EXPECT_EQ(a.Present() + b.Present() + c.Present(), a.Ready() + b.Ready() + c.Ready() + 1);
     world.Advance(Seconds(10));
@@ -229,8 +229,8 @@ TEST(DaemonOrder, StartsInOrderAndSkipsAnAbsentPredecessorWithAnEvent) {
 
 TEST(DaemonOrder, ACycleOrAContradictionIsRefusedAlsoThroughTags) {
   World world;
-  const Svc a = Svc::Daemon(world, "a", "memory: 64", "after=b");
-  const Svc b = Svc::Daemon(world, "b", "memory: 64", "after=c");
+  const TestService a = TestService::Daemon(world, "a", "memory: 64", "after=b");
+  const TestService b = TestService::Daemon(world, "b", "memory: 64", "after=c");
   const auto create = [&](const std::string& tags) {
     return std::string(world
                            .Try("CreateService",
@@ -238,7 +238,7 @@ TEST(DaemonOrder, ACycleOrAContradictionIsRefusedAlsoThroughTags) {
                                     BerthTags(tags))
                            .message());
   };
-  const auto tag = [&](const Svc& daemon, const std::string& tags) {
+  const auto tag = [&](const TestService& daemon, const std::string& tags) {
     return std::string(world
                            .Try("TagResource", "resourceArn: '" + daemon.Describe().service_arn() +
                                                    "', " + BerthTags(tags))

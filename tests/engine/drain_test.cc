@@ -19,9 +19,9 @@ bool Drained(World& world, const Host& host) {
 TEST(Drain, KeepsTheDaemonUntilTheLastReplicaIsStopped) {
   World world;
   const Host& host = world.AddHost();
-  const std::string consul = Svc::Daemon(world, "consul").TaskOn(host);
+  const std::string consul = TestService::Daemon(world, "consul").TaskOn(host);
   const std::string web =
-      Svc::Replicas(world, "web", 1, "memory: 64, " + Behaves("STOP=60")).TaskOn(host);
+      TestService::Replicas(world, "web", 1, "memory: 64, " + Behaves("STOP=60")).TaskOn(host);
   world.AddHost();
   SetState(world, host, "DRAINING");
   world.Advance(Seconds(99));
@@ -35,7 +35,7 @@ TEST(Drain, KeepsTheDaemonUntilTheLastReplicaIsStopped) {
 TEST(Drain, LetsAStandaloneTaskRunToItsEndWithItsDaemonRestartedIfNeedBe) {
   World world;
   Host& host = world.AddHost();
-  const Svc consul = Svc::Daemon(world, "consul");
+  const TestService consul = TestService::Daemon(world, "consul");
   const std::string job = world.Run(world.Define("job", "memory: 64, " + Behaves("RUN=3600")))[0];
   SetState(world, host, "DRAINING");
   EXPECT_EQ(world.Refused("job").reason(), "DRAINING");
@@ -53,8 +53,8 @@ TEST(Drain, LetsAStandaloneTaskRunToItsEndWithItsDaemonRestartedIfNeedBe) {
 TEST(Drain, AServiceTiedToADaemonMovesBeforeThatStopsAndItsRestartEvictsNothing) {
   World world;
   Host& host = world.AddHost();
-  const Svc consul = Svc::Daemon(world, "consul");
-  const Svc web = Svc::Replicas(
+  const TestService consul = TestService::Daemon(world, "consul");
+  const TestService web = TestService::Replicas(
       world, "web", 1, "memory: 64, " + Behaves("STOP=5"),
       "placementConstraints: [{type: memberOf, expression: 'task:group == service:consul'}]");
   const Host& other = world.AddHost();
@@ -75,15 +75,15 @@ TEST(Drain, StopsDaemonsByModeAndInReverseOrderAndLeavesThoseThatAreKept) {
   World world;
   const Host& host = world.AddHost();
   const std::string slow = "memory: 64, " + Behaves("STOP=10");
-  const std::string logs = Svc::Daemon(world, "logs", slow, "drain=keep").TaskOn(host);
-  const std::string dns = Svc::Daemon(world, "dns", slow, "after=logs").TaskOn(host);
-  const std::string consul = Svc::Daemon(world, "consul", slow, "after=dns").TaskOn(host);
+  const std::string logs = TestService::Daemon(world, "logs", slow, "drain=keep").TaskOn(host);
+  const std::string dns = TestService::Daemon(world, "dns", slow, "after=logs").TaskOn(host);
+  const std::string consul = TestService::Daemon(world, "consul", slow, "after=dns").TaskOn(host);
   const std::string app =
-      Svc::Daemon(world, "app", "memory: 64, " + Behaves("STOP=20") + ", " + kPort80,
+      TestService::Daemon(world, "app", "memory: 64, " + Behaves("STOP=20") + ", " + kPort80,
                   "drain=with-tasks",
                   "loadBalancers: [{targetGroupArn: g, containerName: app, containerPort: 80}]")
           .TaskOn(host);
-  const std::string web = Svc::Replicas(world, "web", 1, slow).TaskOn(host);
+  const std::string web = TestService::Replicas(world, "web", 1, slow).TaskOn(host);
   world.AddHost();
 
   SetState(world, host, "DRAINING");
@@ -103,9 +103,9 @@ TEST(Drain, AWithTasksDaemonOutlivesAReplicasDeregistrationDelay) {
   World world;
   const Host& host = world.AddHost();
   const std::string proxy =
-      Svc::Daemon(world, "proxy", "memory: 64", "drain=with-tasks").TaskOn(host);
+      TestService::Daemon(world, "proxy", "memory: 64", "drain=with-tasks").TaskOn(host);
   const std::string web =
-      Svc::Replicas(world, "web", 1, std::string("memory: 64, ") + kPort80,
+      TestService::Replicas(world, "web", 1, std::string("memory: 64, ") + kPort80,
                     "loadBalancers: [{targetGroupArn: g, containerName: app, containerPort: 80}]")
           .TaskOn(host);
   world.AddHost();
@@ -118,13 +118,13 @@ TEST(Drain, AWithTasksDaemonOutlivesAReplicasDeregistrationDelay) {
 TEST(Drain, KeepsTheOrderAcrossADaemonThatHasGoneAndAwaitsNoneThatWillNotCome) {
   World world;
   Host& host = world.AddHost();
-  const std::string a = Svc::Daemon(world, "a").TaskOn(host);
-  const std::string b = Svc::Daemon(world, "b", "memory: 64", "after=a").TaskOn(host);
-  const Svc c = Svc::Daemon(world, "c", "memory: 64, " + Behaves("STOP=30"), "after=b+late");
+  const std::string a = TestService::Daemon(world, "a").TaskOn(host);
+  const std::string b = TestService::Daemon(world, "b", "memory: 64", "after=a").TaskOn(host);
+  const TestService c = TestService::Daemon(world, "c", "memory: 64, " + Behaves("STOP=30"), "after=b+late");
   world.Run(world.Define("job", "memory: 64, " + Behaves("RUN=60")));
   SetState(world, host, "DRAINING");
   world.Advance(Seconds(1));
-  Svc::Daemon(world, "late");
+  TestService::Daemon(world, "late");
   host.Exit(c.TaskOn(host), 1);
   world.Advance(Seconds(60));
   const std::string last = c.TaskOn(host);
@@ -137,8 +137,8 @@ TEST(Drain, KeepsTheOrderAcrossADaemonThatHasGoneAndAwaitsNoneThatWillNotCome) {
 TEST(Drain, ThatADaemonElsewhereBlocksNamesItAndIsAbandonedAtItsDeadline) {
   World world;
   const Host& a = world.AddHost();
-  Svc::Daemon(world, "mesh", std::string("memory: 64, ") + kChecked);
-  const Svc web = Svc::Replicas(world, "web", 2);
+  TestService::Daemon(world, "mesh", std::string("memory: 64, ") + kChecked);
+  const TestService web = TestService::Replicas(world, "web", 2);
   const Ids serving = web.Tasks();
   Host& b = world.AddHost({.cluster = "not-yet"});
   b.environment = {{"HEALTHY", "999999"}};
@@ -162,8 +162,8 @@ TEST(Drain, ThatADaemonElsewhereBlocksNamesItAndIsAbandonedAtItsDeadline) {
 TEST(Drain, ThatIsForcedStopsWhatRemainsAtItsDeadlineAndTheDaemonsStillLast) {
   World world;
   const Host& host = world.AddHost();
-  const std::string logs = Svc::Daemon(world, "logs").TaskOn(host);
-  const std::string web = Svc::Replicas(world, "web", 1).TaskOn(host);
+  const std::string logs = TestService::Daemon(world, "logs").TaskOn(host);
+  const std::string web = TestService::Replicas(world, "web", 1).TaskOn(host);
   const std::string job = world.Run(world.Define("job", "memory: 64, " + Behaves("STOP=30")))[0];
   const absl::Time deadline = world.now() + Minutes(2);
   const std::string arn = world.Describe(host).container_instance_arn();
@@ -180,10 +180,10 @@ TEST(Drain, ThatIsForcedStopsWhatRemainsAtItsDeadlineAndTheDaemonsStillLast) {
 TEST(Drain, CanBeCancelledAndThenTheDaemonsComeFirstAgain) {
   World world;
   const Host& host = world.AddHost();
-  const Svc logs = Svc::Daemon(world, "logs", "memory: 64, " + Behaves("START=10"));
+  const TestService logs = TestService::Daemon(world, "logs", "memory: 64, " + Behaves("START=10"));
   SetState(world, host, "DRAINING");
   EXPECT_TRUE(Drained(world, host));
-  const Svc web = Svc::Replicas(world, "web", 1);
+  const TestService web = TestService::Replicas(world, "web", 1);
   SetState(world, host, "ACTIVE");
   world.Advance(Seconds(9));
   EXPECT_EQ(web.Present(), 0);
@@ -194,8 +194,8 @@ TEST(Drain, CanBeCancelledAndThenTheDaemonsComeFirstAgain) {
 TEST(Cordon, StopsNewWorkAndMovesNothing) {
   World world;
   Host& host = world.AddHost();
-  const Svc logs = Svc::Daemon(world, "logs");
-  Svc web = Svc::Replicas(world, "web", 1);
+  const TestService logs = TestService::Daemon(world, "logs");
+  TestService web = TestService::Replicas(world, "web", 1);
   const std::string request = "containerInstances: ['" + host.id() + "']";
   world.Call<v1::CordonContainerInstancesResponse>(request);
   web.Update("desiredCount: 2");
@@ -219,15 +219,15 @@ TEST(DrainProperty, HealthIsKeptDaemonsAreFirstAndLastAndEverythingConverges) {
                           Behaves(absl::StrCat("START=", random() % 9, " STOP=", random() % 30)));
     };
     for (const char* zone : {"a", "b", "c"}) world.AddHost({.zone = zone});
-    Svc logs = Svc::Daemon(world, "logs", container(256));
-    Svc web = Svc::Replicas(world, "web", 6, container(900), Limits(50 + 25 * (seed % 3), 150));
+    TestService logs = TestService::Daemon(world, "logs", container(256));
+    TestService web = TestService::Replicas(world, "web", 6, container(900), Limits(50 + 25 * (seed % 3), 150));
     world.Advance(Minutes(1));
     const int least = (6 * (50 + 25 * static_cast<int>(seed % 3)) + 99) / 100;
     world.always = [&] {
       EXPECT_GE(web.Ready(), least);
       EXPECT_LE(web.Present(), 9);
       for (const auto& [id, task] : world.state().tasks()) {
-        if (!task->launch->daemon() || !task->stop_reason.ends_with("is draining")) continue;
+        if (!task->task_template->daemon() || !task->stop_reason.ends_with("is draining")) continue;
         const Instance& instance = *world.state().FindInstance(task->placement->instance);
         EXPECT_EQ(instance.usage.TasksOfGroup("service:web"), 0)
             << "the daemon left before a replica";

@@ -86,7 +86,7 @@ void ResizeWeb(World& world, int count) {
 // "ADDRESS:PORT" of each task on the board.
 Ids Published(const World& world) {
   Ids targets;
-  const EndpointBoard::Listing listing = world.endpoints()->List("default").value();
+  const EndpointSnapshot::ClusterEndpoints listing = world.endpoints()->List("default").value();
   for (const EndpointPtr& endpoint : listing.endpoints) {
     targets.push_back(absl::StrCat(endpoint->address(), ":", endpoint->ports().at(0).port()));
   }

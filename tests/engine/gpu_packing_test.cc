@@ -156,8 +156,8 @@ class InWorld final : public packing::Policy {
     }
   }
 
-  std::optional<packing::Seat> Place(const packing::Request& request,
-                                     const std::vector<packing::Vacancy>& /*fleet*/) override {
+  std::optional<packing::Assignment> Place(const packing::Request& request,
+                                     const std::vector<packing::FreeResources>& /*fleet*/) override {
     std::string& definition = definitions_[request];
     if (definition.empty()) {
       definition = world_.Define(
@@ -170,7 +170,7 @@ class InWorld final : public packing::Policy {
     const auto number_in = [](const std::string& name) {
       return std::stoi(name.substr(name.find('-') + 1));
     };
-    packing::Seat seat{number_in(reply.tasks(0).ec2_instance_id()) - 1};
+    packing::Assignment seat{number_in(reply.tasks(0).ec2_instance_id()) - 1};
     for (const std::string& id : reply.tasks(0).containers(0).gpu_ids()) {
       seat.devices.push_back(number_in(id));
     }

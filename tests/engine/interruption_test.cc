@@ -22,7 +22,7 @@ absl::Duration TimeToStopOrder(World& world, const Host& host, const std::string
 TEST(Interruption, LetsAJobRunForAsLongAsLeavesItAndTheDaemonsTimeToStop) {
   World world;
   Host& host = world.AddHost();
-  Svc::Daemon(world, "logs", "memory: 64, stopTimeout: 10");
+  TestService::Daemon(world, "logs", "memory: 64, stopTimeout: 10");
   const std::string job = world.Run(world.Define("job", "memory: 64, stopTimeout: 45"))[0];
   GiveNotice(world, host, 120);
   EXPECT_EQ(world.Describe(host).status(), "DRAINING");
@@ -61,7 +61,7 @@ TEST(Interruption, CutsShortADeregistrationDelayThatWouldOutlastTheHost) {
   World world;
   Host& host = world.AddHost();
   const std::string web =
-      Svc::Replicas(
+      TestService::Replicas(
           world, "web", 1, "memory: 64, portMappings: [{containerPort: 80}]",
           "loadBalancers: [{targetGroupArn: front, containerName: app, containerPort: 80}], " +
               BerthTags("deregistration-seconds=300"))

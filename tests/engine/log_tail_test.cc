@@ -68,13 +68,13 @@ TEST(LogTail, IsInNoEventOrTaskRecord) {
   Host& host = world.AddHost();
   StopWithTail(world, host, world.Run(world.Define("job"))[0], "marker, marker");
   Archive& archive = world.engine().call().archive;
-  const auto holds_marker = [](const Shelf& shelf) {
+  const auto holds_marker = [](const ArchiveTable& table) {
     bool found = false;
-    const auto visit = [&](ShelfEntry& entry) {
+    const auto visit = [&](ArchiveEntry& entry) {
       found |= entry.record.find("marker") != std::string::npos;
       return true;
     };
-    return shelf.Scan(0, Direction::kForward, visit).ok() && found;
+    return table.Scan(0, Direction::kForward, visit).ok() && found;
   };
   EXPECT_TRUE(holds_marker(archive.log_tails()));
   EXPECT_FALSE(holds_marker(archive.events()));

@@ -50,7 +50,7 @@ struct MachineIdentity : testing::Test {
       return call.verb == DriverCall::kTerminate ? absl::UnavailableError("out of order")
                                                  : absl::OkStatus();
     };
-    world.cloud.distort = [](std::vector<Member>& members) { members.clear(); };
+    world.cloud.distort = [](std::vector<ListedMachine>& members) { members.clear(); };
     world.hosts().at(0).Disconnect();
     for (int minutes = 0; minutes < 30 && !world.state().machines().empty(); ++minutes)
       world.Advance(absl::Minutes(1));

@@ -84,7 +84,7 @@ TEST(Machines, OneThatNeverJoinsIsReplacedAtTheMinimumWithBackoffWhileOtherGroup
 TEST(Machines, DaemonsThatNeverComeUpMakeAFailedLaunchAndTheNextAreTriedOneAtATime) {
   World world(Flaky());
   Provide(world, "pool");
-  Svc::Daemon(world, "broken", "memory: 4, " + Behaves("FAIL=1"));
+  TestService::Daemon(world, "broken", "memory: 4, " + Behaves("FAIL=1"));
   const Ids tasks = world.Run(world.Define("big", "memory: 4000"), "count: 3");
   world.Advance(absl::Seconds(123));
   EXPECT_EQ(world.cloud.size(), 0);
@@ -127,7 +127,7 @@ TEST(Machines, OneThatIsStillListedAfterItsTerminationCountsAgainstTheMaximum) {
   world.Run(world.Define("job", "memory: 64, " + Behaves("RUN=10")));
   world.Advance(absl::Seconds(90));
   const std::string id = world.cloud.servers.begin()->first;
-  world.cloud.distort = [&](std::vector<Member>& members) { members = {{id}}; };
+  world.cloud.distort = [&](std::vector<ListedMachine>& members) { members = {{id}}; };
   world.Advance(absl::Minutes(1));
   const std::string task = world.Run(world.Define("web"))[0];
   world.Advance(absl::Minutes(5));
@@ -159,7 +159,7 @@ TEST(Machines, AHungDriverHoldsUpNoOtherGroup) {
   const std::string task = world.Run("big", Strategy({"other"}))[0];
   world.Advance(absl::Seconds(62));
   EXPECT_EQ(world.StatusOf(task), "RUNNING");
-  EXPECT_EQ(world.cloud.launches("pool"), DriverLink::kMaxCalls);
+  EXPECT_EQ(world.cloud.launches("pool"), DriverController::kMaxCalls);
 }
 
 TEST(Machines, OneThatVanishesIsNoticedAndItsWorkAccountedFor) {
@@ -178,7 +178,7 @@ TEST(Machines, OneThatVanishesIsNoticedAndItsWorkAccountedFor) {
 TEST(Machines, AServiceWhoseOnlyMachineVanishesAtTheMaximumGetsAnother) {
   World world(Flaky("max: 1"));
   Provide(world, "pool");
-  const Svc web = Svc::Replicas(world, "web", 1);
+  const TestService web = TestService::Replicas(world, "web", 1);
   world.Advance(absl::Minutes(2));
   world.cloud.Destroy(world.cloud.servers.begin()->first);
   world.Advance(absl::Minutes(5));
@@ -190,9 +190,9 @@ TEST(Machines, NoListingEndsAMachineWhoseAgentIsThereNorAFailedOrEmptyOneAnyWith
   Provide(world, "pool");
   const Ids tasks = world.Run(world.Define("big", "memory: 4096"), "count: 2");
   world.Advance(absl::Minutes(2));
-  world.cloud.distort = [](std::vector<Member>& members) { members = {{"someone-else"}}; };
+  world.cloud.distort = [](std::vector<ListedMachine>& members) { members = {{"someone-else"}}; };
   world.Advance(absl::Hours(1));
-  world.cloud.distort = [](std::vector<Member>& members) { members.clear(); };
+  world.cloud.distort = [](std::vector<ListedMachine>& members) { members.clear(); };
   for (Host* host : world.cloud.Hosts()) host->Disconnect();
   world.Advance(absl::Hours(1));
   world.cloud.admit = Failing(DriverCall::kList);
@@ -246,7 +246,7 @@ TEST(Machines, AnAgentThatJoinsAnotherClusterIsRefused) {
 TEST(Machines, AnAgentThatLostItsStateTakesOverOnceTheOldLinkHasGone) {
   World world(Flaky());
   Provide(world, "pool");
-  const Svc web = Svc::Replicas(world, "web", 1);
+  const TestService web = TestService::Replicas(world, "web", 1);
   world.Advance(absl::Minutes(2));
   Host& old = *world.cloud.Hosts().at(0);
   old.GoSilent();
@@ -266,7 +266,7 @@ TEST(Machines, AnAgentThatLostItsStateTakesOverOnceTheOldLinkHasGone) {
 TEST(Machines, ADaemonForTheGroupsOwnAttributesGatesThem) {
   World world(Flaky("max: 1, attributes: {team: ml}"));
   Provide(world, "pool");
-  Svc::Daemon(world, "driver", "memory: 4, " + Behaves("START=30"), "",
+  TestService::Daemon(world, "driver", "memory: 4, " + Behaves("START=30"), "",
               "placementConstraints: [{type: memberOf, expression: 'attribute:team == ml'}]");
   const std::string task = world.Run(world.Define("web"))[0];
   world.Advance(absl::Seconds(89));
@@ -278,7 +278,7 @@ TEST(Machines, ADaemonForTheGroupsOwnAttributesGatesThem) {
 TEST(Machines, AServiceWhoseMachinesAllVanishGetsOthers) {
   World world(Flaky("max: 2"));
   Provide(world, "pool");
-  const Svc web = Svc::Replicas(world, "web", 2, "memory: 4096");
+  const TestService web = TestService::Replicas(world, "web", 2, "memory: 4096");
   world.Advance(absl::Minutes(2));
   while (!world.cloud.servers.empty()) world.cloud.Destroy(world.cloud.servers.begin()->first);
   world.Advance(absl::Minutes(11));
@@ -305,7 +305,7 @@ TEST_F(AutoScalingGroup, GrowsBySizeIsProtectedAndShrinksOneMachineAtATime) {
   world.Restart();
   world.Advance(absl::Seconds(70));
   EXPECT_EQ(CountWith(world, tasks, "RUNNING"), 2);
-  for (const auto& [id, server] : world.cloud.servers) EXPECT_TRUE(server.shielded) << id;
+  for (const auto& [id, server] : world.cloud.servers) EXPECT_TRUE(server.scale_in_protected) << id;
   for (const std::string& task : tasks) world.Stop(task);
   world.Advance(absl::Minutes(2));
   EXPECT_EQ(world.cloud.own_size.desired, 0);
@@ -326,7 +326,7 @@ TEST_F(AutoScalingGroup, DoesNotGrowForWorkThatOnlySomeOfItsPicksCouldHold) {
 TEST_F(AutoScalingGroup, AShortListingNeverLowersItsSize) {
   world.Run(world.Define("big", "memory: 7000, cpu: 2048"), "count: 2");
   world.Advance(absl::Minutes(2));
-  world.cloud.distort = [](std::vector<Member>& members) { members.clear(); };
+  world.cloud.distort = [](std::vector<ListedMachine>& members) { members.clear(); };
   world.Advance(absl::Minutes(10));
   EXPECT_THAT(world.cloud.Calls(DriverCall::kResize), SizeIs(1));
 }
@@ -351,7 +351,7 @@ TEST_F(AutoScalingGroup, ReportsWhyItCannotGrowAndTakesTheRequestBack) {
 }
 
 TEST_F(AutoScalingGroup, AMachineThatTheGroupIsEndingIsDrainedAndNotTerminatedTwice) {
-  const Svc web = Svc::Replicas(world, "web", 1);
+  const TestService web = TestService::Replicas(world, "web", 1);
   world.Advance(absl::Minutes(3));
   const std::string ending = world.cloud.servers.begin()->first;
   world.cloud.servers[ending].leaving = true;

@@ -17,31 +17,31 @@ constexpr int kSeeds = 25;
 constexpr const char* kSubnetConfig =
     "subnets: [{id: a, zone: a, cidr: 10.0.0.0/28}, {id: b, zone: b, cidr: 10.1.0.0/24}]";
 
-struct Job : Ask {
+struct Job : Requirements {
   Ids strategies;
   std::string definition;
 };
 
-HostSpec RandomHost(Dice& dice) {
-  return {.cpu = dice.OneOf({1024, 2048, 8192}),
-          .memory_mib = dice.OneOf({2048, 4096, 16384}),
-          .gpus = dice.OneOf({0, 0, 1, 4}),
-          .enis = dice.OneOf({0, 2, 8}),
-          .zone = dice.OneOf({"a", "b", "c"}),
-          .attributes = {{"rack", dice.OneOf({"r1", "r2", "r3"})}}};
+HostSpec RandomHost(SeededRandom& rng) {
+  return {.cpu = rng.OneOf({1024, 2048, 8192}),
+          .memory_mib = rng.OneOf({2048, 4096, 16384}),
+          .gpus = rng.OneOf({0, 0, 1, 4}),
+          .enis = rng.OneOf({0, 2, 8}),
+          .zone = rng.OneOf({"a", "b", "c"}),
+          .attributes = {{"rack", rng.OneOf({"r1", "r2", "r3"})}}};
 }
 
-Job RandomJob(World& world, Dice& dice) {
-  Job job{{.cpu = dice.OneOf({0, 128, 512, 3000}),
-           .memory = dice.OneOf({64, 256, 1000, 5000}),
-           .gpu_milli = dice.OneOf({0, 0, 0, 0, 300, 500, 1000, 2000}),
-           .port = dice.Below(6) == 0,
-           .distinct = dice.Below(6) == 0,
-           .subnet = dice.OneOf({"", "", "", "a", "b"}),
-           .rack = dice.OneOf({"", "", "r1", "r2"}),
-           .group = dice.OneOf({"x", "y"})}};
-  for (int n = dice.Below(4); n > 0; --n) {
-    job.strategies.push_back(dice.OneOf({"cpu", "memory", "host", "zone", "rack", "random"}));
+Job RandomJob(World& world, SeededRandom& rng) {
+  Job job{{.cpu = rng.OneOf({0, 128, 512, 3000}),
+           .memory = rng.OneOf({64, 256, 1000, 5000}),
+           .gpu_milli = rng.OneOf({0, 0, 0, 0, 300, 500, 1000, 2000}),
+           .port = rng.Below(6) == 0,
+           .distinct = rng.Below(6) == 0,
+           .subnet = rng.OneOf({"", "", "", "a", "b"}),
+           .rack = rng.OneOf({"", "", "r1", "r2"}),
+           .group = rng.OneOf({"x", "y"})}};
+  for (int n = rng.Below(4); n > 0; --n) {
+    job.strategies.push_back(rng.OneOf({"cpu", "memory", "host", "zone", "rack", "random"}));
   }
   job.port &= job.subnet.empty();
   job.definition =
@@ -73,9 +73,9 @@ std::string LaunchOf(const Job& job) {
                 job.subnet.empty() ? "" : ", " + InSubnets(job.subnet));
 }
 
-class BruteForce : public Census {
+class BruteForce : public PlacementOracle {
  public:
-  BruteForce(const State& state, const Job& job) : Census(state, job), job_(job) {
+  BruteForce(const State& state, const Job& job) : PlacementOracle(state, job), job_(job) {
     for (const auto& [id, host] : hosts()) {
       group_by_value_[host.zone] += host.wanted_in_group;
       group_by_value_[host.rack] += host.wanted_in_group;
@@ -102,13 +102,13 @@ class BruteForce : public Census {
   // None where packing has no say, which is preferred. The rack is in it since jobs ask for racks.
   using Grade = std::optional<std::tuple<int, int, std::string>>;
 
-  static int FreeGpu(const Tally& host) {
+  static int FreeGpu(const HostCapacity& host) {
     int free = 0;
     for (const auto& [id, milli] : host.gpus) free += milli;
     return free;
   }
 
-  Grade GradeOf(const Tally& host) const {
+  Grade GradeOf(const HostCapacity& host) const {
     if (!job_.strategies.empty() || FreeGpu(host) == 0) return std::nullopt;
     const auto doublings = [&](int amount) {
       return std::ilogb(std::max(amount * 1000.0 / std::max(FreeGpu(host), 1000), 0.5));
@@ -116,7 +116,7 @@ class BruteForce : public Census {
     return std::tuple(doublings(host.cpu), doublings(host.memory), host.rack);
   }
 
-  std::vector<int> Rank(const Tally& host) const {
+  std::vector<int> Rank(const HostCapacity& host) const {
     const auto in_group = [&](const std::string& value) {
       return group_by_value_.contains(value) ? group_by_value_.at(value) : 0;
     };
@@ -141,31 +141,31 @@ class BruteForce : public Census {
   std::map<std::string, int> group_by_value_;
 };
 
-void Disturb(World& world, Dice& dice) {
-  Host& host = world.hosts()[dice.Below(static_cast<int>(world.hosts().size()))];
-  const int action = dice.Below(10);
+void Disturb(World& world, SeededRandom& rng) {
+  Host& host = world.hosts()[rng.Below(static_cast<int>(world.hosts().size()))];
+  const int action = rng.Below(10);
   if (action == 0) {
     host.connected() ? host.Disconnect() : host.Connect();
   } else if (action == 1) {
     world
-        .Try("PutAttributes", StrCat("attributes: [{name: rack, value: r", 1 + dice.Below(3),
+        .Try("PutAttributes", StrCat("attributes: [{name: rack, value: r", 1 + rng.Below(3),
                                      ", targetId: '", host.id(), "'}]"))
         .IgnoreError();
   } else if (action == 2) {
     world.Try("DeregisterContainerInstance", "force: true, containerInstance: '" + host.id() + "'")
         .IgnoreError();
-    world.AddHost(RandomHost(dice));
+    world.AddHost(RandomHost(rng));
   } else if (const auto& tasks = world.state().tasks(); !tasks.empty()) {
     world.Stop(
-        std::next(tasks.begin(), dice.Below(static_cast<int>(tasks.size())))->first.ToString());
+        std::next(tasks.begin(), rng.Below(static_cast<int>(tasks.size())))->first.ToString());
   }
   world.Settle();
 }
 
-std::vector<Job> Populate(World& world, Dice& dice, int hosts) {
-  for (int i = 0; i < hosts; ++i) world.AddHost(RandomHost(dice));
+std::vector<Job> Populate(World& world, SeededRandom& rng, int hosts) {
+  for (int i = 0; i < hosts; ++i) world.AddHost(RandomHost(rng));
   std::vector<Job> jobs(6);
-  for (Job& job : jobs) job = RandomJob(world, dice);
+  for (Job& job : jobs) job = RandomJob(world, rng);
   return jobs;
 }
 
@@ -174,12 +174,12 @@ TEST(PlacementProperty, TheIndexAgreesWithBruteForceAndCountsEveryFailedCheck) {
   int refused = 0;
   for (uint64_t seed = 1; seed <= kSeeds; ++seed) {
     SCOPED_TRACE(StrCat("seed ", seed));
-    Dice dice(seed);
+    SeededRandom rng(seed);
     World world(kSubnetConfig, seed);
-    const std::vector<Job> jobs = Populate(world, dice, 3 + dice.Below(25));
+    const std::vector<Job> jobs = Populate(world, rng, 3 + rng.Below(25));
     for (int step = 0; step < 200; ++step) {
-      if (dice.Below(3) == 0) Disturb(world, dice);
-      const Job& job = jobs[dice.Below(6)];
+      if (rng.Below(3) == 0) Disturb(world, rng);
+      const Job& job = jobs[rng.Below(6)];
       const BruteForce oracle(world.state(), job);
       const auto reply = world.Call<v1::RunTaskResponse>("taskDefinition: '" + job.definition +
                                                          "', " + LaunchOf(job));
@@ -205,17 +205,17 @@ TEST(PlacementProperty, NothingWaitsThatFitsUnlessItsRoomIsHeldForATaskAhead) {
   int held = 0;
   for (uint64_t seed = 1; seed <= kSeeds; ++seed) {
     SCOPED_TRACE(StrCat("seed ", seed));
-    Dice dice(seed);
+    SeededRandom rng(seed);
     World world(kSubnetConfig, seed);
-    const std::vector<Job> jobs = Populate(world, dice, 2 + dice.Below(6));
+    const std::vector<Job> jobs = Populate(world, rng, 2 + rng.Below(6));
     std::map<std::string, const Job*> job_of;
     for (int step = 0; step < 60; ++step) {
-      const Job& job = jobs[dice.Below(6)];
+      const Job& job = jobs[rng.Below(6)];
       job_of[world.Run(job.definition,
-                       StrCat(LaunchOf(job), ", wait: {priority: ", dice.Below(3), "}"))[0]] = &job;
-      Disturb(world, dice);
-      if (dice.Below(20) == 0) world.Restart();
-      if (dice.Below(10) == 0) world.Advance(absl::Seconds(70));
+                       StrCat(LaunchOf(job), ", wait: {priority: ", rng.Below(3), "}"))[0]] = &job;
+      Disturb(world, rng);
+      if (rng.Below(20) == 0) world.Restart();
+      if (rng.Below(10) == 0) world.Advance(absl::Seconds(70));
       for (const auto& [id, its_job] : job_of) {
         const Task* task = world.state().FindTask(*TaskId::Parse(id));
         if (task == nullptr || !task->waiting() ||
@@ -252,14 +252,14 @@ TEST(PlacementProperty, AnExplanationsRemedyGetsTheTaskPlaced) {
   std::map<std::string, int> verdicts;
   for (uint64_t seed = 1; seed <= 8 * kSeeds; ++seed) {
     SCOPED_TRACE(StrCat("seed ", seed));
-    Dice dice(seed);
+    SeededRandom rng(seed);
     World world(
         "subnets: [{id: a, zone: a, cidr: 10.0.0.0/24}, {id: b, zone: b, cidr: 10.1.0.0/24}]",
         seed);
-    const std::vector<Job> jobs = Populate(world, dice, 1 + dice.Below(5));
+    const std::vector<Job> jobs = Populate(world, rng, 1 + rng.Below(5));
     for (const Job& job : jobs) world.Run(job.definition, "count: 12, " + LaunchOf(job));
-    if (dice.Below(3) == 0) world.hosts()[0].Disconnect();
-    const Job& job = jobs[dice.Below(6)];
+    if (rng.Below(3) == 0) world.hosts()[0].Disconnect();
+    const Job& job = jobs[rng.Below(6)];
     const std::string task = world.Run(job.definition, "wait: {}, " + LaunchOf(job))[0];
     if (world.StatusOf(task) != "PROVISIONING") continue;
 

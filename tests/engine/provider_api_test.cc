@@ -181,8 +181,8 @@ TEST_F(ProviderApi, ADetachNamesTheServicesAndTasksThatAreInItsWay) {
   Create("large");
   ASSERT_TRUE(
       Attach("small, large", "defaultCapacityProviderStrategy: [{capacityProvider: small}]").ok());
-  Svc web = Svc::Replicas(world, "web", 1);
-  Svc::Replicas(world, "idle", 0);
+  TestService web = TestService::Replicas(world, "web", 1);
+  TestService::Replicas(world, "idle", 0);
   const std::string task = world.Run(world.Define("train")).at(0);
 
   const absl::Status refused = Attach("large");

@@ -17,7 +17,7 @@ std::string Pool() {
 }
 
 TEST(Restore, TakesAnEpochAboveAnyThatAHostHasSeen) {
-  Drill world;
+  RestoreWorld world;
   Host& host = world.AddHost();
   world.BackUp();
   for (int round = 0; round < 2; ++round) {
@@ -33,7 +33,7 @@ TEST(Restore, TakesAnEpochAboveAnyThatAHostHasSeen) {
 }
 
 TEST(Restore, CountsAllThatAnUnknownTaskHoldsUntilItEnds) {
-  Drill world("subnets: [{id: net, zone: a, cidr: 10.0.0.0/28}]");
+  RestoreWorld world("subnets: [{id: net, zone: a, cidr: 10.0.0.0/28}]");
   Host& host = world.AddHost({.gpus = 1, .enis = 1});
   world.Define("cpu", "cpu: 1500, memory: 8");
   world.Define("memory", "memory: 3000");
@@ -65,14 +65,14 @@ TEST(Restore, CountsAllThatAnUnknownTaskHoldsUntilItEnds) {
 }
 
 TEST(Restore, PlacesNothingUntilEveryHostHasSpokenOrIsLost) {
-  Drill world("agentLostSeconds: 60");
+  RestoreWorld world("agentLostSeconds: 60");
   Host& prompt = world.AddHost();
   Host& late = world.AddHost();
   world.Define("web", "memory: 3000");
   world.BackUp();
   world.RestoreAlone();
   world.Return(prompt);
-  const Svc web = Svc::Replicas(world, "svc", 2, "memory: 3000");
+  const TestService web = TestService::Replicas(world, "svc", 2, "memory: 3000");
   world.Advance(Seconds(59));
   EXPECT_EQ(web.Present(), 0);
   EXPECT_THAT(web.Explain().summary(), HasSubstr("It awaits 1 instance"));
@@ -87,12 +87,12 @@ TEST(Restore, PlacesNothingUntilEveryHostHasSpokenOrIsLost) {
 }
 
 TEST(Restore, AManualHoldOutlastsARestartAndLetsWorkBeCancelled) {
-  Drill world;
+  RestoreWorld world;
   Batches batch(world);
   const std::string kept = batch.Submit();
   const std::string array = batch.Submit("", ArrayOf(3));
   world.BackUp();
-  world.RestoreAlone(/*manual_hold=*/true);
+  world.RestoreAlone(/*manual_resume=*/true);
   const Host& host = world.AddHost();
   world.Restart();
   world.Advance(Hours(1));
@@ -104,9 +104,9 @@ TEST(Restore, AManualHoldOutlastsARestartAndLetsWorkBeCancelled) {
 }
 
 TEST(Restore, OnlyAnOperatorStopsAnUnknownTask) {
-  Drill world;
+  RestoreWorld world;
   Host& host = world.AddHost();
-  const Svc logs = Svc::Daemon(world, "logs");
+  const TestService logs = TestService::Daemon(world, "logs");
   world.BackUp();
   const Ids tasks = world.Run(world.Define("train"), "count: 2");
   world.Restore();
@@ -131,10 +131,10 @@ TEST(Restore, OnlyAnOperatorStopsAnUnknownTask) {
 }
 
 TEST(Restore, StartsNoSecondCopyOfADaemonAndStopsNoReplica) {
-  Drill world;
+  RestoreWorld world;
   Host& host = world.AddHost();
-  Svc logs = Svc::Daemon(world, "logs");
-  Svc web = Svc::Replicas(world, "web", 1);
+  TestService logs = TestService::Daemon(world, "logs");
+  TestService web = TestService::Replicas(world, "web", 1);
   world.BackUp();
   logs.Deploy("memory: 65");
   web.Deploy("memory: 65");
@@ -151,7 +151,7 @@ TEST(Restore, StartsNoSecondCopyOfADaemonAndStopsNoReplica) {
 }
 
 TEST(Restore, CallsOffADrainWhoseDeadlineHasPassed) {
-  Drill world;
+  RestoreWorld world;
   Host& host = world.AddHost();
   const std::string task = world.Run(world.Define("train"))[0];
   SetState(world, host, "DRAINING", "deadlineSeconds: 600, onDeadline: force");
@@ -164,7 +164,7 @@ TEST(Restore, CallsOffADrainWhoseDeadlineHasPassed) {
 }
 
 TEST(Restore, ATaskThatEndedAndWasForgottenDoesNotRunAgain) {
-  Drill world;
+  RestoreWorld world;
   Batches batch(world);
   Host& host = world.AddHost();
   const std::string task =
@@ -187,7 +187,7 @@ TEST(Restore, ATaskThatEndedAndWasForgottenDoesNotRunAgain) {
 }
 
 TEST(Restore, TakesUpAWaitingTaskWhereItRunsOrHasRun) {
-  Drill world;
+  RestoreWorld world;
   world.Define("train", "memory: 8, " + Gpus("1"));
   const Ids tasks = world.Run("train", "count: 2, " + BerthTags("wait=true"));
   world.BackUp();
@@ -206,7 +206,7 @@ TEST(Restore, TakesUpAWaitingTaskWhereItRunsOrHasRun) {
 }
 
 TEST(Restore, TakesUpQueuedJobsChildrenAndNodes) {
-  Drill world;
+  RestoreWorld world;
   Batches batch(world);
   batch.DefineNodes(2, Behaves("STOP=1"));
   const std::string first = batch.Submit(Behaves("RUN=10"));
@@ -233,7 +233,7 @@ TEST(Restore, TakesUpQueuedJobsChildrenAndNodes) {
 }
 
 TEST(Restore, TakesNoHostsWordForWorkThatIsNewerThanTheBackup) {
-  Drill world;
+  RestoreWorld world;
   Batches batch(world);
   Host& host = world.AddHost();
   world.BackUp();
@@ -256,7 +256,7 @@ TEST(Restore, TakesNoHostsWordForWorkThatIsNewerThanTheBackup) {
 }
 
 TEST(Restore, TakesUpALaterAttemptOfAJob) {
-  Drill world;
+  RestoreWorld world;
   Batches batch(world);
   Host& host = world.AddHost();
   const std::string job = batch.Submit("", Tries(2));
@@ -276,7 +276,7 @@ TEST(Restore, TakesUpALaterAttemptOfAJob) {
 }
 
 TEST(Restore, FailsAJobRatherThanRunItBesideNodesThatCannotBeTakenUp) {
-  Drill world;
+  RestoreWorld world;
   Batches batch(world);
   batch.DefineNodes(2, Behaves("STOP=1"));
   const std::string gang = batch.Submit("", "jobDefinition: nodes");
@@ -291,7 +291,7 @@ TEST(Restore, FailsAJobRatherThanRunItBesideNodesThatCannotBeTakenUp) {
 }
 
 TEST(Restore, AnAgentTooOldForAnInventoryGetsNoWorkAndRunsNothingTwice) {
-  Drill world;
+  RestoreWorld world;
   const std::string task = world.Run(world.Define("train"), BerthTags("wait=true"))[0];
   world.BackUp();
   Host& old = world.AddHost();
@@ -309,7 +309,7 @@ TEST(Restore, AnAgentTooOldForAnInventoryGetsNoWorkAndRunsNothingTwice) {
 }
 
 TEST(Restore, KeepsAMachineThatWasIdleEvenWhileItsAgentIsAway) {
-  Drill world(Pool());
+  RestoreWorld world(Pool());
   Provide(world, "pool");
   const std::string first = world.Run(world.Define("train"))[0];
   world.Advance(Minutes(2));
@@ -329,7 +329,7 @@ TEST(Restore, KeepsAMachineThatWasIdleEvenWhileItsAgentIsAway) {
 }
 
 TEST(Restore, TerminatesNoMachineThatJoinedOrWasLaunchedSince) {
-  Drill world(Pool());
+  RestoreWorld world(Pool());
   Provide(world, "pool");
   Ids tasks = world.Run(world.Define("train", "memory: 4096"));
   world.Advance(Seconds(10));
@@ -338,7 +338,7 @@ TEST(Restore, TerminatesNoMachineThatJoinedOrWasLaunchedSince) {
   world.Advance(Minutes(5));
   const std::vector<Host*> hosts = world.cloud.Hosts();
   ASSERT_THAT(hosts, SizeIs(2));
-  world.RestoreAlone(/*manual_hold=*/true);
+  world.RestoreAlone(/*manual_resume=*/true);
   world.Stop(tasks[0]);
   world.Call<v1::ResumeSchedulingResponse>();
   world.Advance(Hours(3));
@@ -350,7 +350,7 @@ TEST(Restore, TerminatesNoMachineThatJoinedOrWasLaunchedSince) {
 }
 
 TEST(Restore, RefusesACursorEvenOnceItsNumberIsReachedAgain) {
-  Drill world;
+  RestoreWorld world;
   world.AddHost();
   world.Define("web", "memory: 8");
   const auto watch = [&](const std::string& cursor) {
@@ -373,7 +373,7 @@ TEST(Restore, RefusesACursorEvenOnceItsNumberIsReachedAgain) {
 }
 
 TEST(Leftovers, AreCountedAndLeftAloneThoughTheStoreHasGivenThemUp) {
-  Drill world;
+  RestoreWorld world;
   Host& before = world.AddHost();
   const std::string task = world.Run(world.Define("train", "memory: 3000"))[0];
   std::vector<HeldTask> held = HeldBy(before);
@@ -394,7 +394,7 @@ TEST(Leftovers, AreCountedAndLeftAloneThoughTheStoreHasGivenThemUp) {
 }
 
 TEST(Leftovers, ThatClaimNonsenseOnlyCloseTheirHost) {
-  Drill world;
+  RestoreWorld world;
   Host& host = world.hosts().emplace_back(world, kS, 1);
   host.hello.set_has_leftovers(true);
   world.Dial(host);

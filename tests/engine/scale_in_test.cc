@@ -14,8 +14,8 @@ std::string Lasting(int seconds) {
 TEST(ScaleIn, DrainsAMachineWithOnlyDaemonsInOrderOnceItHasBeenIdle) {
   World world(SmallPool());
   Provide(world, "pool");
-  const Svc logs = Svc::Daemon(world, "logs", "memory: 4, " + Behaves("STOP=10"));
-  const Svc app = Svc::Daemon(world, "app", "memory: 4, " + Behaves("STOP=10"), "after=logs");
+  const TestService logs = TestService::Daemon(world, "logs", "memory: 4, " + Behaves("STOP=10"));
+  const TestService app = TestService::Daemon(world, "app", "memory: 4, " + Behaves("STOP=10"), "after=logs");
   const std::string job = world.Run(world.Define("job", "memory: 64, " + Behaves("RUN=180")))[0];
   world.Advance(absl::Minutes(2));
   const Host& host = world.HostOf(job);
@@ -34,7 +34,7 @@ TEST(ScaleIn, DrainsAMachineWithOnlyDaemonsInOrderOnceItHasBeenIdle) {
 TEST(ScaleIn, AMachineWhoseDaemonsAreStartingIsNeitherIdleNorReplaced) {
   World world(SmallPool());
   Provide(world, "pool");
-  Svc::Daemon(world, "slow", "memory: 4, " + Behaves("START=300"));
+  TestService::Daemon(world, "slow", "memory: 4, " + Behaves("START=300"));
   const std::string task = world.Run(world.Define("web"))[0];
   world.Advance(absl::Minutes(5));
   EXPECT_THAT(world.Explain(task).summary(), HasSubstr("waits for daemon slow"));
@@ -50,7 +50,7 @@ TEST(ScaleIn, WorkThatArrivesAtAnyStageIsNeverKilled) {
   for (int delay = 58; delay <= 68; ++delay) {
     World world(SmallPool());
     Provide(world, "pool");
-    Svc::Daemon(world, "logs", "memory: 4, " + Behaves("STOP=3"));
+    TestService::Daemon(world, "logs", "memory: 4, " + Behaves("STOP=3"));
     const std::string first = world.Run(world.Define("web"))[0];
     world.Advance(absl::Minutes(2));
     const Host& host = world.HostOf(first);
@@ -84,7 +84,7 @@ TEST(ScaleIn, AMachineThatIsBeingTerminatedCannotBeMadeActive) {
 TEST(ScaleIn, SpareCapacityIsInProportionToTheWorkAndTheSizeSettles) {
   World world(SmallPool());
   Provide(world, "pool", "status: ENABLED, targetCapacity: 75");
-  Svc web = Svc::Replicas(world, "web", 6, "memory: 4096");
+  TestService web = TestService::Replicas(world, "web", 6, "memory: 4096");
   world.Advance(absl::Hours(1));
   EXPECT_EQ(world.cloud.size(), 8);
   EXPECT_EQ(world.cloud.launches(), 8);
@@ -133,11 +133,11 @@ TEST(ScaleIn, ACordonKeepsAMachineAndADrainGivesItUp) {
 
 struct Scattered : testing::Test {
   // Four machines, each left with one replica.
-  Svc Scatter() {
+  TestService Scatter() {
     Provide(world, "pool");
     fillers = world.Run(world.Define("filler", "memory: 3072"), "count: 4");
     world.Advance(absl::Seconds(70));
-    Svc web = Svc::Replicas(world, "web", 4, "memory: 1024");
+    TestService web = TestService::Replicas(world, "web", 4, "memory: 1024");
     world.always = [web] { EXPECT_GE(web.Ready(), 4); };
     return web;
   }
@@ -147,7 +147,7 @@ struct Scattered : testing::Test {
 };
 
 TEST_F(Scattered, ConsolidationEndsOnOneMachineAndStartsBeforeItStops) {
-  const Svc web = Scatter();
+  const TestService web = Scatter();
   for (const std::string& filler : fillers) world.Stop(filler);
   world.Advance(absl::Hours(1));
   EXPECT_EQ(world.cloud.size(), 1);
@@ -156,7 +156,7 @@ TEST_F(Scattered, ConsolidationEndsOnOneMachineAndStartsBeforeItStops) {
 }
 
 TEST_F(Scattered, ConsolidationLeavesMachinesWithOtherWorkAlone) {
-  const Svc web = Scatter();
+  const TestService web = Scatter();
   world.Stop(fillers[0]);
   world.Stop(fillers[1]);
   const Host& busy = world.HostOf(fillers[2]);
@@ -170,7 +170,7 @@ TEST(ScaleIn, AnInterruptionAsksForAReplacementAtOnceAndForcesTheDrain) {
   World world(SmallPool());
   Provide(world, "pool");
   const std::string job = world.Run(world.Define("job"))[0];
-  const Svc web = Svc::Replicas(world, "web", 1);
+  const TestService web = TestService::Replicas(world, "web", 1);
   world.Advance(absl::Minutes(3));
   Host& host = world.HostOf(job);
   agent::v1::AgentMessage notice;

@@ -56,9 +56,9 @@ TEST(ScaleOut, CountsTheRoomOnMachinesThatAreComing) {
 TEST(ScaleOut, LeavesRoomForDaemonsAndLaunchesNothingThatTheyWouldCrowd) {
   World world(PoolOf(kShapeL));
   Provide(world, "pool");
-  Svc::Daemon(world, "logs", "memory: 64, cpu: 1024");
-  Svc metrics = Svc::Daemon(world, "metrics", "memory: 64, cpu: 512");
-  Svc::Daemon(world, "elsewhere", "memory: 64, cpu: 4096", "",
+  TestService::Daemon(world, "logs", "memory: 64, cpu: 1024");
+  TestService metrics = TestService::Daemon(world, "metrics", "memory: 64, cpu: 512");
+  TestService::Daemon(world, "elsewhere", "memory: 64, cpu: 4096", "",
               "placementConstraints: [{type: memberOf, expression: 'attribute:rack exists'}]");
   const std::string task = world.Run(world.Define("big", "memory: 64, cpu: 15360"))[0];
   world.Advance(Minutes(30));
@@ -77,7 +77,7 @@ TEST(ScaleOut, LeavesRoomForDaemonsAndLaunchesNothingThatTheyWouldCrowd) {
 TEST(ScaleOut, LaunchesNothingWhereADaemonCouldNeverOpenTheGate) {
   World world(PoolOf(kShapeS));
   Provide(world, "pool");
-  Svc::Daemon(world, "huge", "memory: 8192");
+  TestService::Daemon(world, "huge", "memory: 8192");
   const std::string task = world.Run(world.Define("web"))[0];
   world.Advance(Minutes(1));
   EXPECT_EQ(world.cloud.launches(), 0);
@@ -272,7 +272,7 @@ TEST(ScaleOut, AMixedCrowdGetsExactlyTheMachinesOfItsFirstPlan) {
       return true;
     };
     Provide(world, "pool");
-    Svc::Daemon(world, "logs", "memory: 512, cpu: 256");
+    TestService::Daemon(world, "logs", "memory: 512, cpu: 256");
     double cpu = 0;
     for (int shape = 0; shape < 15; ++shape) {
       const uint64_t units = 256 * (1 + random() % 16);

@@ -19,7 +19,7 @@ class Storm {
                seed) {
     Provide(world_, "spot");
     Provide(world_, "asg");
-    Svc::Daemon(world_, "logs", "memory: 64, " + Behaves("START=2 STOP=3"));
+    TestService::Daemon(world_, "logs", "memory: 64, " + Behaves("START=2 STOP=3"));
     Cloud& cloud = world_.cloud;
     cloud.boot_time = absl::Seconds(15);
     cloud.admit = [this](const DriverCall& call) {
@@ -30,7 +30,7 @@ class Storm {
     cloud.build = [this](const DriverCall& call, HostSpec&) {
       return call.group == "asg" || !Fault(6);
     };
-    cloud.distort = [this](std::vector<Member>& members) {
+    cloud.distort = [this](std::vector<ListedMachine>& members) {
       if (Fault(4)) members.resize(members.size() / 2);
     };
   }

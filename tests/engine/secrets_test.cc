@@ -184,7 +184,7 @@ TEST_F(Secrets, ARecordThatWasMovedToAnotherClusterDoesNotOpen) {
   MemoryStore copy = world.disk;
   EXPECT_TRUE(absl::IsFailedPrecondition(
       Engine::Open(world.settings(), copy, copy, world.cloud, Random(1), world.now()).status()));
-  world.settings().security = std::make_shared<Security>();
+  world.settings().security = std::make_shared<SecurityContext>();
   world.settings().security->discard_sealed = true;
   world.Restart();
   EXPECT_THAT(world.Call<v1::ListSecretsResponse>().secrets(), IsEmpty());

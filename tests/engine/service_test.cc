@@ -18,7 +18,7 @@ std::string OutcomeOf(World& world, const std::string& service) {
 TEST(Service, SpreadsOverZonesAndReachesASteadyState) {
   World world;
   for (const char* zone : {"a", "a", "b", "c"}) world.AddHost({.zone = zone});
-  const Svc web = Svc::Replicas(world, "web", 6);
+  const TestService web = TestService::Replicas(world, "web", 6);
   EXPECT_THAT(web.PerHost(), ElementsAre(1, 1, 2, 2));
   EXPECT_EQ(web.Describe().running_count(), 6);
   EXPECT_EQ(world.Describe(web.Tasks()[0]).started_by(), web.Describe().deployments(0).id());
@@ -47,7 +47,7 @@ TEST(Service, ADeploymentStaysWithinItsBoundsAndEndsEven) {
     World world;
     for (const char* zone : {"a", "b", "c"}) world.AddHost({.zone = zone});
     const std::string container = "memory: 64, " + Behaves("START=3 STOP=7");
-    Svc web = Svc::Replicas(world, "web", one.desired, container,
+    TestService web = TestService::Replicas(world, "web", one.desired, container,
                             Limits(one.min_percent, one.max_percent));
     world.Advance(Minutes(1));
     int fewest = one.desired;
@@ -73,7 +73,7 @@ TEST(Service, ADeploymentStaysWithinItsBoundsAndEndsEven) {
 TEST(Service, ScaleInLeavesZonesAndHostsEven) {
   World world;
   world.AddHost({.zone = "a"});
-  Svc web = Svc::Replicas(world, "web", 6);
+  TestService web = TestService::Replicas(world, "web", 6);
   world.AddHost({.zone = "a"});
   world.AddHost({.zone = "b"});
   web.Update("desiredCount: 14");
@@ -86,7 +86,7 @@ TEST(Service, ScaleInLeavesZonesAndHostsEven) {
 TEST(Service, ScaleInSparesProtectedTasksUntilTheirProtectionEnds) {
   World world;
   world.AddHost();
-  Svc web = Svc::Replicas(world, "web", 3);
+  TestService web = TestService::Replicas(world, "web", 3);
   const Ids tasks = web.Tasks();
   const auto protect = [&](const std::string& task, const std::string& minutes) {
     return world.Call<v1::UpdateTaskProtectionResponse>(
@@ -106,8 +106,8 @@ TEST(Service, ScaleInSparesProtectedTasksUntilTheirProtectionEnds) {
 TEST(Service, ReplacesAnUnhealthyTaskBeforeStoppingItButNotInItsGracePeriod) {
   World world;
   Host& host = world.AddHost();
-  const Svc web =
-      Svc::Replicas(world, "web", 1, "memory: 64, " + Behaves("HEALTHY=10") + ", " + kChecked,
+  const TestService web =
+      TestService::Replicas(world, "web", 1, "memory: 64, " + Behaves("HEALTHY=10") + ", " + kChecked,
                     "healthCheckGracePeriodSeconds: 60");
   const std::string sick = web.Tasks()[0];
   world.Advance(Seconds(30));
@@ -123,7 +123,7 @@ TEST(Service, ReplacesAnUnhealthyTaskBeforeStoppingItButNotInItsGracePeriod) {
 TEST(Service, BacksOffFromACrashLoopAndStartsAfreshOnAnUpdate) {
   World world;
   Host& host = world.AddHost();
-  Svc web = Svc::Replicas(world, "web", 1, "memory: 64, " + Behaves("RUN=0 EXIT=1"));
+  TestService web = TestService::Replicas(world, "web", 1, "memory: 64, " + Behaves("RUN=0 EXIT=1"));
   world.Advance(Minutes(30));
   EXPECT_THAT(host.starts(), testing::AllOf(testing::Gt(10), testing::Lt(20)));
   EXPECT_THAT(web.Events(), HasSubstr("is unable to consistently start tasks successfully."));
@@ -135,7 +135,7 @@ TEST(Service, BacksOffFromACrashLoopAndStartsAfreshOnAnUpdate) {
 TEST(CircuitBreaker, RollsBackTasksThatStartAndThenExitWhileTheOldOnesServe) {
   World world;
   world.AddHost();
-  Svc web = Svc::Replicas(world, "web", 2, "memory: 64", Limits(100, 200, kBreaker));
+  TestService web = TestService::Replicas(world, "web", 2, "memory: 64", Limits(100, 200, kBreaker));
   world.Advance(Minutes(1));
   const Ids good = web.Tasks();
   const std::string first = web.Describe().deployments(0).id();
@@ -161,7 +161,7 @@ TEST(CircuitBreaker, RollsBackTasksThatStartAndThenExitWhileTheOldOnesServe) {
 
 TEST(CircuitBreaker, DoesNotCountWaitingForAHostAndWithNothingToReturnToStops) {
   World world;
-  const Svc web = Svc::Replicas(world, "web", 2, "memory: 64, " + Behaves("FAIL=1"),
+  const TestService web = TestService::Replicas(world, "web", 2, "memory: 64, " + Behaves("FAIL=1"),
                                 Limits(100, 200, kBreaker));
   world.Advance(absl::Hours(1));
   EXPECT_EQ(web.Describe().deployments(0).failed_tasks(), 0);
@@ -178,7 +178,7 @@ TEST(Service, ADeploymentThatNeedsTheOldTasksPortSaysSoAndGoesOnWithMinimumZero)
   World world;
   world.AddHost();
   const std::string container = std::string("memory: 64, ") + kPort80;
-  Svc web = Svc::Replicas(world, "web", 1, container);
+  TestService web = TestService::Replicas(world, "web", 1, container);
   const std::string old = web.Tasks()[0];
   web.Deploy(container);
   world.Advance(absl::Hours(1));
@@ -197,7 +197,7 @@ TEST(LostHost, ABriefAbsenceRestartsNothingAndALongOneIsReplacedAndCleanedUp) {
   World world;
   Host& away = world.AddHost();
   world.AddHost();
-  const Svc web = Svc::Replicas(world, "web", 4);
+  const TestService web = TestService::Replicas(world, "web", 4);
   const Ids before = web.Tasks();
   away.Disconnect();
   world.Advance(Seconds(30));
@@ -219,7 +219,7 @@ TEST(LostHost, ABriefAbsenceRestartsNothingAndALongOneIsReplacedAndCleanedUp) {
 TEST(LostHost, ATaskThatCannotBeReplacedIsKeptForItsHostsReturn) {
   World world;
   Host& away = world.AddHost();
-  const Svc web = Svc::Replicas(world, "web", 1);
+  const TestService web = TestService::Replicas(world, "web", 1);
   const Ids before = web.Tasks();
   away.Disconnect();
   world.Advance(absl::Hours(5));
@@ -232,7 +232,7 @@ TEST(LostHost, ATaskThatCannotBeReplacedIsKeptForItsHostsReturn) {
 TEST(LostHost, WhenAllGoSilentAtOnceNothingIsReplacedEvenAsTheyTrickleBack) {
   World world;
   for (int i = 0; i < 10; ++i) world.AddHost();
-  const Svc web = Svc::Replicas(world, "web", 20);
+  const TestService web = TestService::Replicas(world, "web", 20);
   const Ids before = web.Tasks();
   for (Host& host : world.hosts()) host.GoSilent();
   world.Advance(Minutes(10));
@@ -251,7 +251,7 @@ TEST(LostHost, WhenAllGoSilentAtOnceNothingIsReplacedEvenAsTheyTrickleBack) {
 TEST(LostHost, AHostThatStaysAwayAfterAnOutageIsReplacedInTheEnd) {
   World world;
   for (int i = 0; i < 3; ++i) world.AddHost();
-  const Svc web = Svc::Replicas(world, "web", 3);
+  const TestService web = TestService::Replicas(world, "web", 3);
   for (Host& host : world.hosts()) host.Disconnect();
   world.Advance(Minutes(10));
   world.hosts()[0].Connect();
@@ -263,7 +263,7 @@ TEST(LostHost, AHostThatStaysAwayAfterAnOutageIsReplacedInTheEnd) {
 TEST(Service, ATaskThatTakesTrafficIsSignalledOnlyAfterTheDeregistrationDelay) {
   World world;
   const Host& host = world.AddHost();
-  Svc web = Svc::Replicas(
+  TestService web = TestService::Replicas(
       world, "web", 1, std::string("memory: 64, ") + kPort80,
       "loadBalancers: [{targetGroupArn: web, containerName: app, containerPort: 80}], " +
           BerthTags("deregistration-seconds=30"));
@@ -281,7 +281,7 @@ TEST(Service, ATaskThatTakesTrafficIsSignalledOnlyAfterTheDeregistrationDelay) {
 TEST(Service, DeletionDrainsThenFreesTheNameAndIsForgottenAfterADay) {
   World world;
   world.AddHost();
-  const Svc web = Svc::Replicas(world, "web", 2, "memory: 64, " + Behaves("STOP=10"));
+  const TestService web = TestService::Replicas(world, "web", 2, "memory: 64, " + Behaves("STOP=10"));
   const std::string create =
       "serviceName: web, taskDefinition: web, desiredCount: 0, clientToken: t";
   EXPECT_THAT(world.Try("DeleteService", "service: web").message(), HasSubstr("scaled above 0"));

@@ -49,7 +49,7 @@ TEST_F(TwoProviders, WeightsHoldOverSingleCallsAndARestart) {
 }
 
 TEST_F(TwoProviders, AServiceKeepsItsSplitAsItShrinks) {
-  Svc web = Svc::Replicas(world, "web", 10, "memory: 512",
+  TestService web = TestService::Replicas(world, "web", 10, "memory: 512",
                           Strategy({"spot, weight: 1", "fixed, base: 2"}));
   world.Advance(absl::Minutes(3));
   EXPECT_EQ(Running(), (Split{{"spot", 8}, {"fixed", 2}}));
@@ -71,7 +71,7 @@ TEST_F(TwoProviders, ATaskLeavesAProviderThatCouldNeverHoldIt) {
 
 TEST_F(TwoProviders, AnOrderedStrategyFallsBackWhenSpotRefuses) {
   SpotRefusesAfter(2);
-  const Svc web = Svc::Replicas(world, "web", 5, "memory: 4096",
+  const TestService web = TestService::Replicas(world, "web", 5, "memory: 4096",
                                 Strategy({"spot", "fixed"}) + ", " + BerthTags("strategy=ordered"));
   world.Advance(absl::Minutes(3));
   EXPECT_EQ(Running(), (Split{{"spot", 2}, {"fixed", 3}}));
@@ -88,7 +88,7 @@ TEST_F(TwoProviders, AnOrderedStrategyFallsBackAtTheMaximum) {
 
 TEST_F(TwoProviders, WeightsHoldWhenSpotRefusesAndTheStrategyIsNotOrdered) {
   SpotRefusesAfter(2);
-  const Svc web = Svc::Replicas(world, "web", 5, "memory: 4096",
+  const TestService web = TestService::Replicas(world, "web", 5, "memory: 4096",
                                 Strategy({"spot, weight: 4", "fixed, weight: 1"}));
   world.Advance(absl::Minutes(3));
   EXPECT_EQ(Running(), (Split{{"spot", 2}, {"fixed", 1}}));

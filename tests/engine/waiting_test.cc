@@ -67,7 +67,7 @@ TEST(Waiting, ADeadlineThatPassedInAnOutageIsJudgedOnceTheAgentsAreBack) {
   world.Run(world.Define("t", "memory: 4096"));
   const std::string task = world.Run("t", "wait: {deadlineSeconds: 60}")[0];
   world.Restart(absl::Hours(1));
-  world.Advance(Admissions::kReconnectGrace);
+  world.Advance(AdmissionQueue::kReconnectGrace);
   EXPECT_THAT(world.Describe(task).stopped_reason(), HasSubstr("RESOURCE:MEMORY"));
 }
 

@@ -44,24 +44,24 @@ absl::StatusOr<std::vector<Row>> ReadRows(absl::string_view name, absl::string_v
 
 }  // namespace
 
-absl::StatusOr<Scene> ReadGpuTrace(absl::string_view pods) {
+absl::StatusOr<Scenario> ReadGpuTrace(absl::string_view pods) {
   ASSIGN_OR_RETURN(
       const std::vector<Row> host_rows,
       ReadRows("openb_node_list_gpu_node.csv", "sn,cpu_milli,memory_mib,gpu,model", 3));
   ASSIGN_OR_RETURN(const std::vector<Row> pod_rows,
                    ReadRows(absl::StrCat("openb_pod_list_", pods, ".csv"),
                             "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec", 4));
-  Scene scene;
+  Scenario scenario;
   for (const auto& [numbers, model] : host_rows) {
-    scene.hosts.push_back(
+    scenario.hosts.push_back(
         {.gpus = numbers[2], .cpu = numbers[0], .memory_mib = numbers[1], .model = model});
   }
   for (const auto& [numbers, models] : pod_rows) {
     const auto [cpu, memory_mib, devices, milli] = numbers;
-    scene.requests.push_back({cpu, std::max(memory_mib, 4), devices * milli,
+    scenario.requests.push_back({cpu, std::max(memory_mib, 4), devices * milli,
                               absl::StrSplit(models, '|', absl::SkipEmpty())});
   }
-  return scene;
+  return scenario;
 }
 
 }  // namespace berth::packing

@@ -11,6 +11,6 @@ namespace berth::packing {
 //
 // A thousandth of a core becomes one CPU unit, for hosts and requests alike, so nothing is rounded.
 // The one pod that asks for no memory gets 4 MiB, the least that ECS allows.
-absl::StatusOr<Scene> ReadGpuTrace(absl::string_view pods);
+absl::StatusOr<Scenario> ReadGpuTrace(absl::string_view pods);
 
 }  // namespace berth::packing

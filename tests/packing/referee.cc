@@ -19,7 +19,7 @@ int DevicesOf(const Request& request) {
 
 int MilliOnEach(const Request& request) { return std::min(request.gpu_milli, kDeviceMilli); }
 
-bool Fits(const Request& request, const Vacancy& host) {
+bool Fits(const Request& request, const FreeResources& host) {
   const auto has_room = [&](int free) { return free >= MilliOnEach(request); };
   return request.cpu <= host.cpu && request.memory_mib <= host.memory_mib &&
          std::ranges::count_if(host.device_milli, has_room) >= DevicesOf(request) &&
@@ -58,11 +58,11 @@ class Books {
     const auto wrong = [&](const auto&... words) {
       return absl::InternalError(absl::StrCat("request ", number, words...));
     };
-    const std::optional<Seat> seat = policy.Place(request, fleet_);
+    const std::optional<Assignment> seat = policy.Place(request, fleet_);
     if (!seat) {
       return HostsFor(request, 1) > 0 ? wrong(" was refused, though it fits") : absl::OkStatus();
     }
-    const Vacancy& host = fleet_.at(seat->host);
+    const FreeResources& host = fleet_.at(seat->host);
     if (!Fits(request, host)) return wrong(" does not fit host ", seat->host);
     if (std::ssize(seat->devices) != DevicesOf(request)) {
       return wrong(" got ", seat->devices.size(), " devices");
@@ -89,14 +89,14 @@ class Books {
  private:
   int HostsFor(const Request& request, int enough) const {
     int hosts = 0;
-    for (const Vacancy& host : fleet_) {
+    for (const FreeResources& host : fleet_) {
       if (Fits(request, host) && ++hosts == enough) break;
     }
     return hosts;
   }
 
-  void Book(const Request& request, const Seat& seat, int sign) {
-    Vacancy& host = fleet_[seat.host];
+  void Book(const Request& request, const Assignment& seat, int sign) {
+    FreeResources& host = fleet_[seat.host];
     host.cpu -= sign * request.cpu;
     host.memory_mib -= sign * request.memory_mib;
     for (const int device : seat.devices)
@@ -104,8 +104,8 @@ class Books {
     allocated_milli_ += sign * request.gpu_milli;
   }
 
-  std::vector<Vacancy> fleet_;
-  std::map<int, std::pair<Request, Seat>> placed_;
+  std::vector<FreeResources> fleet_;
+  std::map<int, std::pair<Request, Assignment>> placed_;
   int arrivals_ = 0;
   double capacity_milli_ = 0;
   double allocated_milli_ = 0;
@@ -114,18 +114,18 @@ class Books {
 // Of the hosts that fit, takes the first whose cost is least.
 class LeastCost final : public Policy {
  public:
-  explicit LeastCost(std::function<double(const Vacancy&)> cost) : cost_(std::move(cost)) {}
+  explicit LeastCost(std::function<double(const FreeResources&)> cost) : cost_(std::move(cost)) {}
 
-  std::optional<Seat> Place(const Request& request, const std::vector<Vacancy>& fleet) override {
-    const Vacancy* best = nullptr;
+  std::optional<Assignment> Place(const Request& request, const std::vector<FreeResources>& fleet) override {
+    const FreeResources* best = nullptr;
     double least = INFINITY;
-    for (const Vacancy& host : fleet) {
+    for (const FreeResources& host : fleet) {
       if (!Fits(request, host)) continue;
       if (const double cost = cost_(host); cost < least)
         std::tie(best, least) = std::pair(&host, cost);
     }
     if (best == nullptr) return std::nullopt;
-    Seat seat{static_cast<int>(best - fleet.data())};
+    Assignment seat{static_cast<int>(best - fleet.data())};
     for (int device = 0; device < best->type.gpus; ++device) {
       if (best->device_milli[device] >= MilliOnEach(request)) seat.devices.push_back(device);
     }
@@ -136,7 +136,7 @@ class LeastCost final : public Policy {
   }
 
  private:
-  const std::function<double(const Vacancy&)> cost_;
+  const std::function<double(const FreeResources&)> cost_;
 };
 
 }  // namespace
@@ -163,7 +163,7 @@ absl::StatusOr<double> Play(const Workload& workload, Policy& policy) {
 }
 
 double FirstFit(const Workload& workload) {
-  LeastCost policy([](const Vacancy&) { return 0.0; });
+  LeastCost policy([](const FreeResources&) { return 0.0; });
   return Play(workload, policy).value();
 }
 
@@ -171,7 +171,7 @@ double BestFit(const Workload& workload) {
   const double most_cpu = std::ranges::max(workload.hosts, {}, &HostType::cpu).cpu;
   const double most_milli =
       std::ranges::max(workload.hosts, {}, &HostType::gpus).gpus * kDeviceMilli;
-  LeastCost policy([&](const Vacancy& host) {
+  LeastCost policy([&](const FreeResources& host) {
     return host.cpu / most_cpu +
            std::accumulate(host.device_milli.begin(), host.device_milli.end(), 0) / most_milli;
   });

@@ -11,7 +11,7 @@
 namespace berth::packing {
 
 // What is free on one host.
-struct Vacancy {
+struct FreeResources {
   HostType type;
   int cpu = 0;
   int memory_mib = 0;
@@ -19,8 +19,8 @@ struct Vacancy {
 };
 
 // Indexes into the workload's hosts, and into that host's devices.
-struct Seat {
-  bool operator==(const Seat&) const = default;
+struct Assignment {
+  bool operator==(const Assignment&) const = default;
 
   int host = 0;
   std::vector<int> devices;
@@ -36,7 +36,7 @@ class Policy {
   // in which they are served, so a wrong refusal cannot hide behind another request.
   virtual void Send(std::span<const Request> /*requests*/) {}
   // Nothing if the request is refused.
-  virtual std::optional<Seat> Place(const Request& request, const std::vector<Vacancy>& fleet) = 0;
+  virtual std::optional<Assignment> Place(const Request& request, const std::vector<FreeResources>& fleet) = 0;
   // Returns once these requests, all of which were placed, have given back what they held. They are
   // numbered as in Step.
   virtual void Remove(const std::vector<int>& /*requests*/) {}

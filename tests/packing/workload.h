@@ -33,7 +33,7 @@ struct Request {
 };
 
 // What a fleet has, and the population that requests are drawn from.
-struct Scene {
+struct Scenario {
   std::vector<HostType> hosts;
   std::vector<Request> requests;
 };
@@ -51,7 +51,7 @@ struct Workload {
 
 // The protocol of Weng et al., USENIX ATC 2023: the requests are shuffled, and more are drawn from
 // them until they ask for 130% of the fleet's GPUs. None leaves, and none is tried twice.
-Workload Overload(Scene scene, uint64_t seed);
+Workload Overload(Scenario scenario, uint64_t seed);
 
 enum class Kind { kCpuHeavy, kMultiGpu, kSharesOnly, kDepartures };
 

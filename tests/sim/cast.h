@@ -9,18 +9,18 @@
 namespace berth::sim {
 
 // All the parts of one simulated cluster.
-struct Cast {
-  explicit Cast(const Options& options) : stage(options) {}
+struct SimCluster {
+  explicit SimCluster(const Options& options) : context(options) {}
 
-  Stage stage;
-  Server server{stage, Workload::Config(stage.dice)};
-  Fleet fleet{stage, server};
-  Cloud cloud{stage, server, fleet};
-  Client client{stage, server};
-  Workload workload{stage, server, client, fleet};
+  Context context;
+  Server server{context, Workload::Config(context.rng)};
+  Fleet fleet{context, server};
+  Cloud cloud{context, server, fleet};
+  Client client{context, server};
+  Workload workload{context, server, client, fleet};
 };
 
 // Injects one of the seed's faults. Faults in messages and calls are injected where those are sent.
-void Disturb(Cast& cast);
+void InjectFault(SimCluster& sim);
 
 }  // namespace berth::sim

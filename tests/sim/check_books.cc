@@ -4,64 +4,64 @@
 
 namespace berth::sim {
 
-BookCheck::BookCheck(Cast& cast) : cast_(cast), stage_(cast.stage) {
-  cast.fleet.on_start = [this](TaskId task) {
-    stage_.See(Sight::kContainerStarted);
+BookingCheck::BookingCheck(SimCluster& sim) : sim_(sim), context_(sim.context) {
+  sim.fleet.on_start = [this](TaskId task) {
+    context_.Cover(CoveragePoint::kContainerStarted);
     if (!started_.insert(task).second)
-      stage_.Breach(Promise::kDurability, "task ", task.Short(), " was started twice");
+      context_.Fail(Invariant::kDurability, "task ", task.Short(), " was started twice");
   };
 }
 
-void BookCheck::OnCommit(const State& state, absl::Time now) {
+void BookingCheck::OnCommit(const State& state, absl::Time now) {
   if (std::ranges::none_of(state.tasks(),
                            [&](const auto& entry) { return entry.second->placed_at == now; })) {
     return;
   }
   if (const absl::Status status = CheckBookings(state); !status.ok())
-    stage_.Breach(Promise::kBookings, status.message());
+    context_.Fail(Invariant::kBookings, status.message());
 }
 
-void BookCheck::Audit(Call& call) {
+void BookingCheck::Audit(Call& call) {
   const State& state = call.state;
-  for (Host* host : cast_.fleet.Present()) {
+  for (Host* host : sim_.fleet.Present()) {
     for (const auto& [id, container] : host->Running()) {
       const Task* task = state.FindTask(id);
       if (!HasTask(call, id)) {
-        stage_.Breach(Promise::kDurability, host->name(), " runs task ", id.Short(),
+        context_.Fail(Invariant::kDurability, host->name(), " runs task ", id.Short(),
                       ", which the store has lost");
       } else if (state.FindInstance(container.instance) != nullptr &&
                  (!task || !task->placement || task->placement->instance != container.instance)) {
-        stage_.Breach(Promise::kBookings, host->name(), " runs task ", id.Short(),
+        context_.Fail(Invariant::kBookings, host->name(), " runs task ", id.Short(),
                       ", whose resources count as free");
       }
     }
   }
-  if (const absl::Status status = CheckIndexes(state, cast_.server.settings(), cast_.server.disk());
+  if (const absl::Status status = CheckIndexes(state, sim_.server.settings(), sim_.server.disk());
       !status.ok()) {
-    stage_.Breach(Promise::kBookings, status.message());
+    context_.Fail(Invariant::kBookings, status.message());
   }
   for (const auto& [name, service] : state.FindCluster("default")->services)
-    AuditRoster(call, *service);
+    AuditServiceTasks(call, *service);
 }
 
-void BookCheck::AuditRoster(Call& call, const Service& service) {
+void BookingCheck::AuditServiceTasks(Call& call, const Service& service) {
   // After a step back, a task that had settled is still taken to have.
-  if (stage_.result.coverage.times(Fault::kClockBack) > 0) return;
-  const Roster& kept = call.scheduler.rosters().Of(service);
-  Roster rebuilt(service);
+  if (context_.result.coverage.times(Fault::kClockBack) > 0) return;
+  const ServiceTasks& kept = call.scheduler.service_tracker().Of(service);
+  ServiceTasks rebuilt(service);
   for (const auto& [id, task] : call.state.tasks()) {
-    if (task->launch->record.service() != service.name()) continue;
+    if (task->task_template->record.service() != service.name()) continue;
     rebuilt.Update(*task,
                    task->placement ? call.state.FindInstance(task->placement->instance) : nullptr,
                    call.now());
   }
   bool same = kept.ready() == rebuilt.ready();
-  for (int index = 0; index <= static_cast<int>(Standing::kStranded); ++index) {
-    const auto standing = static_cast<Standing>(index);
-    same &= kept.exposed(standing) == rebuilt.exposed(standing) &&
-            kept.shielded(standing) == rebuilt.shielded(standing);
+  for (int index = 0; index <= static_cast<int>(TaskCategory::kStranded); ++index) {
+    const auto category = static_cast<TaskCategory>(index);
+    same &= kept.unprotected(category) == rebuilt.unprotected(category) &&
+            kept.protected_tasks(category) == rebuilt.protected_tasks(category);
   }
-  if (!same) stage_.Breach(Promise::kBookings, "the roster of ", service.name(), " is stale");
+  if (!same) context_.Fail(Invariant::kBookings, "the roster of ", service.name(), " is stale");
 }
 
 }  // namespace berth::sim

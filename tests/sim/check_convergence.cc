@@ -14,11 +14,11 @@ using absl::StrCat;
 // One piece of waiting work: the first waiting task of its kind, or a job that is RUNNABLE.
 struct Waiter {
   std::string id;
-  Ask ask;
+  Requirements ask;
   int nodes = 1;  // Every node has the same requirements.
 };
 
-Ask AskOf(const store::v1::Launch& launch) {
+Requirements RequirementsOf(const store::v1::Launch& launch) {
   const store::v1::Shape& shape = launch.shape();
   const Reservation need = Reservation::FromRecord(shape.reservation());
   const std::string rule = shape.member_of().empty() ? "" : shape.member_of(0);
@@ -38,8 +38,8 @@ std::vector<Waiter> Waiters(const State& state) {
   std::vector<Waiter> waiters;
   std::set<const void*> kinds;
   for (const auto& [ordinal, task] : state.FindCluster("default")->wanted_tasks) {
-    if (task->waiting() && kinds.insert(task->launch.get()).second)
-      waiters.push_back({task->id.ToString(), AskOf(task->launch->record)});
+    if (task->waiting() && kinds.insert(task->task_template.get()).second)
+      waiters.push_back({task->id.ToString(), RequirementsOf(task->task_template->record)});
   }
   for (const auto& [id, job] : state.jobs().jobs()) {
     if (job->Count(JobStatus::kRunnable) == 0 || !kinds.insert(job->needs.get()).second) continue;
@@ -47,7 +47,7 @@ std::vector<Waiter> Waiters(const State& state) {
     BERTH_CHECK(launch.ParseFromString(job->needs->record.parts(0).launch()));
     int nodes = 0;
     for (const store::v1::JobPart& part : job->needs->record.parts()) nodes += part.count();
-    waiters.push_back({job->RefTo(job->FirstRunnable()).ToString(), AskOf(launch), nodes});
+    waiters.push_back({job->RefTo(job->FirstRunnable()).ToString(), RequirementsOf(launch), nodes});
   }
   return waiters;
 }
@@ -63,20 +63,20 @@ v1::Explanation Explain(Call& call, const std::string& id) {
 std::vector<const Task*> CopiesOf(const Instance& instance, const std::string& daemon) {
   std::vector<const Task*> copies;
   for (const auto& [ordinal, task] : instance.tasks) {
-    if (task->launch->record.service() == daemon) copies.push_back(task);
+    if (task->task_template->record.service() == daemon) copies.push_back(task);
   }
   return copies;
 }
 
 // Returns the daemons that belong on the instance and have no task of their primary deployment
 // there.
-std::vector<std::string> MissingDaemons(Cast& cast, const State& state, const Instance& instance) {
+std::vector<std::string> MissingDaemons(SimCluster& sim, const State& state, const Instance& instance) {
   std::vector<std::string> missing;
   for (const auto& [name, daemon] : state.FindCluster(instance.cluster)->daemons) {
     const auto is_current = [primary = daemon->record.primary()](const Task* copy) {
-      return copy->wanted() && copy->launch->record.deployment() == primary;
+      return copy->wanted() && copy->task_template->record.deployment() == primary;
     };
-    if (Matches(cast.workload.intents().at(name), instance) &&
+    if (Matches(sim.workload.service_specs().at(name), instance) &&
         std::ranges::none_of(CopiesOf(instance, name), is_current)) {
       missing.push_back(name);
     }
@@ -85,7 +85,7 @@ std::vector<std::string> MissingDaemons(Cast& cast, const State& state, const In
 }
 
 // Returns what is false in an explanation, or an empty string if all of it is true.
-std::string Falsehood(Cast& cast, const State& state, const Waiter& waiter,
+std::string ErrorInExplanation(SimCluster& sim, const State& state, const Waiter& waiter,
                       const v1::Explanation& why, bool& held) {
   std::map<std::string, int> told;
   for (const v1::FailedCheck& failed : why.failed_checks())
@@ -94,28 +94,28 @@ std::string Falsehood(Cast& cast, const State& state, const Waiter& waiter,
   const int for_daemons = told["DAEMON_ROOM"];
   told.erase("HELD");
   told.erase("DAEMON_ROOM");
-  const Census census(state, waiter.ask);
+  const PlacementOracle oracle(state, waiter.ask);
   // When a job has more nodes than there are instances, the explanation lists no other checks.
   const bool too_few = waiter.nodes > 1 && why.verdict() == "NEVER_FITS";
-  if (const std::map<std::string, int> truth = census.Failing(); told != truth && !too_few)
+  if (const std::map<std::string, int> truth = oracle.Failing(); told != truth && !too_few)
     return "the checks that fail are " + absl::StrJoin(truth, ", ", absl::PairFormatter(" on "));
   int fitting = 0;
   int lacking_daemons = 0;
   int could_hold = 0;
-  for (const auto& [id, host] : census.hosts()) {
-    if (why.verdict() == "NEVER_FITS" && census.FitsWhenEmpty(host) && ++could_hold == waiter.nodes)
+  for (const auto& [id, host] : oracle.hosts()) {
+    if (why.verdict() == "NEVER_FITS" && oracle.FitsWhenEmpty(host) && ++could_hold == waiter.nodes)
       return StrCat(host.instance->host_id, " could hold it");
-    if (!census.Failures(host).empty()) continue;
+    if (!oracle.Failures(host).empty()) continue;
     ++fitting;
-    lacking_daemons += MissingDaemons(cast, state, *host.instance).empty() ? 0 : 1;
+    lacking_daemons += MissingDaemons(sim, state, *host.instance).empty() ? 0 : 1;
   }
   held |= fitting >= waiter.nodes && for_work > 0;
   const int kept = for_work + std::min(for_daemons, lacking_daemons);
   return fitting - kept >= waiter.nodes ? "it fits" : "";
 }
 
-std::string UnsettledHosts(Cast& cast, const State& state, absl::Time now) {
-  for (Host* host : cast.fleet.Present()) {
+std::string UnsettledHosts(SimCluster& sim, const State& state, absl::Time now) {
+  for (Host* host : sim.fleet.Present()) {
     if (state.FindInstance(host->instance()) == nullptr) return host->name() + " has not joined";
     for (const auto& [id, container] : host->Running()) {
       const Task* task = state.FindTask(id);
@@ -124,7 +124,7 @@ std::string UnsettledHosts(Cast& cast, const State& state, absl::Time now) {
     }
   }
   for (const auto& [id, instance] : state.instances()) {
-    if (!instance->connected || cast.fleet.Find(instance->host_id)->instance() != id)
+    if (!instance->connected || sim.fleet.Find(instance->host_id)->instance() != id)
       return instance->host_id + " is away";
     if (instance->drain && !instance->drain->completed() &&
         (!instance->HasWork() || instance->drain->deadline > now)) {
@@ -134,14 +134,14 @@ std::string UnsettledHosts(Cast& cast, const State& state, absl::Time now) {
   return "";
 }
 
-std::string UnsettledTasks(Cast& cast, const State& state, absl::Time now) {
+std::string UnsettledTasks(SimCluster& sim, const State& state, absl::Time now) {
   for (const auto& [id, task] : state.tasks()) {
-    const store::v1::Launch& launch = task->launch->record;
+    const store::v1::Launch& launch = task->task_template->record;
     const bool has_timer =
         (task->waiting() ? launch.wait_seconds() : launch.max_run_seconds()) > 0 ||
         (task->protected_until > now && task->protected_until < now + absl::Hours(1));
     const bool runs = task->status == TaskStatus::kRunning && task->wanted() &&
-                      cast.fleet.Find(task->placement->host->host_id)->Running().contains(id);
+                      sim.fleet.Find(task->placement->host->host_id)->Running().contains(id);
     if (has_timer || !(runs || task->waiting()))
       return StrCat("task ", id.Short(), " stays ", NameOf(task->status));
   }
@@ -156,8 +156,8 @@ std::string UnsettledTasks(Cast& cast, const State& state, absl::Time now) {
 
 std::string UnsettledWaits(Call& call) {
   for (const auto& [name, group] : call.state.groups()) {
-    for (const Setback& setback : group.record.setbacks()) {
-      if (RetryTime(setback) > call.now()) return "the launches of " + name + " keep failing";
+    for (const LaunchBackoff& backoff : group.record.setbacks()) {
+      if (RetryTime(backoff) > call.now()) return "the launches of " + name + " keep failing";
     }
   }
   const std::vector<Waiter> waiters = Waiters(call.state);
@@ -176,51 +176,51 @@ std::string UnsettledWaits(Call& call) {
 
 // Returns whether the service is kept from its steady state by something that only its owner can
 // change.
-bool HasExcuse(Cast& cast, const State& state, const Service& service, absl::Time now) {
-  const Intent& intent = cast.workload.intents().at(service.name());
+bool IsBlockedByItsOwner(SimCluster& sim, const State& state, const Service& service, absl::Time now) {
+  const ServiceSpec& spec = sim.workload.service_specs().at(service.name());
   if (!service.daemon()) {
     const int32_t desired = service.record.document().desired_count();
     return service.MaxTasks(desired) <= service.MinHealthy(desired) ||
            std::ranges::any_of(state.tasks(), [&](const auto& entry) {
              const Task& task = *entry.second;
-             return task.launch->record.service() == service.name() &&
+             return task.task_template->record.service() == service.name() &&
                     (task.waiting() || task.protected_until > now);
            });
   }
-  const Census census(state, AskOf(service.launch->record));
-  return std::ranges::any_of(census.hosts(), [&](const auto& entry) {
+  const PlacementOracle oracle(state, RequirementsOf(service.task_template->record));
+  return std::ranges::any_of(oracle.hosts(), [&](const auto& entry) {
     const Instance& instance = *entry.second.instance;
-    const std::vector<std::string> missing = MissingDaemons(cast, state, instance);
+    const std::vector<std::string> missing = MissingDaemons(sim, state, instance);
     if (std::ranges::count(missing, service.name()) == 0) return false;
-    const bool is_needed = !CopiesOf(instance, service.name()).empty() && intent.min_percent > 0;
-    return is_needed || missing.size() > 1 || !census.Failures(entry.second).empty();
+    const bool is_needed = !CopiesOf(instance, service.name()).empty() && spec.min_percent > 0;
+    return is_needed || missing.size() > 1 || !oracle.Failures(entry.second).empty();
   });
 }
 
-bool IsSteady(Cast& cast, const State& state, const Service& service) {
+bool IsSteady(SimCluster& sim, const State& state, const Service& service) {
   int32_t ready = 0;
   for (const auto& [id, task] : state.tasks()) {
-    if (task->launch->record.service() != service.name()) continue;
-    if (!task->ready() || task->launch->record.deployment() != service.record.primary())
+    if (task->task_template->record.service() != service.name()) continue;
+    if (!task->ready() || task->task_template->record.deployment() != service.record.primary())
       return false;
     ++ready;
   }
   if (!service.daemon()) return ready == service.record.document().desired_count();
   return std::ranges::all_of(state.instances(), [&](const auto& entry) {
     return entry.second->drain ||
-           std::ranges::count(MissingDaemons(cast, state, *entry.second), service.name()) == 0;
+           std::ranges::count(MissingDaemons(sim, state, *entry.second), service.name()) == 0;
   });
 }
 
-std::string UnsettledServices(Cast& cast, Call& call) {
+std::string UnsettledServices(SimCluster& sim, Call& call) {
   for (const auto& [name, service] : call.state.FindCluster("default")->services) {
     if (service->record.status() == store::v1::Service::STATUS_INACTIVE) continue;
     const v1::Explanation why = Explain(call, name);
     const bool blocked =
         why.verdict() == "HELD" || why.verdict() == "FULL" || why.verdict() == "NEVER_FITS";
     if (why.verdict() == "STEADY"
-            ? !IsSteady(cast, call.state, *service)
-            : !blocked || !HasExcuse(cast, call.state, *service, call.now())) {
+            ? !IsSteady(sim, call.state, *service)
+            : !blocked || !IsBlockedByItsOwner(sim, call.state, *service, call.now())) {
       return StrCat("service ", name, " stays ", why.verdict(), ": ", why.summary());
     }
   }
@@ -229,27 +229,27 @@ std::string UnsettledServices(Cast& cast, Call& call) {
 
 }  // namespace
 
-bool AuditWaits(Cast& cast, Call& call) {
+bool AuditWaits(SimCluster& sim, Call& call) {
   bool held = false;
   for (const Waiter& waiter : Waiters(call.state)) {
-    cast.stage.See(Sight::kWaitExplained);
+    sim.context.Cover(CoveragePoint::kWaitExplained);
     v1::Explanation why = Explain(call, waiter.id);
-    if (cast.stage.options.sabotage.explanation) cast.stage.options.sabotage.explanation(why);
-    const std::string falsehood =
-        why.verdict() == "FITS" ? "it fits" : Falsehood(cast, call.state, waiter, why, held);
-    if (falsehood.empty()) continue;
-    cast.stage.Breach(Promise::kConvergence, waiter.id, " waits, but ", falsehood,
+    if (sim.context.options.planted_bugs.explanation) sim.context.options.planted_bugs.explanation(why);
+    const std::string error =
+        why.verdict() == "FITS" ? "it fits" : ErrorInExplanation(sim, call.state, waiter, why, held);
+    if (error.empty()) continue;
+    sim.context.Fail(Invariant::kConvergence, waiter.id, " waits, but ", error,
                       "; Berth says: ", why.summary());
   }
-  if (held) cast.stage.See(Sight::kRoomHeld);
+  if (held) sim.context.Cover(CoveragePoint::kRoomHeld);
   return held;
 }
 
-std::string Unsettled(Cast& cast, Call& call) {
-  std::string reason = UnsettledHosts(cast, call.state, call.now());
-  if (reason.empty()) reason = UnsettledTasks(cast, call.state, call.now());
+std::string Unsettled(SimCluster& sim, Call& call) {
+  std::string reason = UnsettledHosts(sim, call.state, call.now());
+  if (reason.empty()) reason = UnsettledTasks(sim, call.state, call.now());
   if (reason.empty()) reason = UnsettledWaits(call);
-  return reason.empty() ? UnsettledServices(cast, call) : reason;
+  return reason.empty() ? UnsettledServices(sim, call) : reason;
 }
 
 }  // namespace berth::sim

@@ -25,16 +25,16 @@ bool GangWaits(const State& state) {
 
 }  // namespace
 
-MachineCheck::MachineCheck(Cast& cast) : cast_(cast), stage_(cast.stage) {
-  cast.cloud.on_terminate = [this](const std::string& id) {
-    stage_.See(Sight::kMachineTerminated);
-    Host* host = cast_.fleet.Find(id);
+MachineCheck::MachineCheck(SimCluster& sim) : sim_(sim), context_(sim.context) {
+  sim.cloud.on_terminate = [this](const std::string& id) {
+    context_.Cover(CoveragePoint::kMachineTerminated);
+    Host* host = sim_.fleet.Find(id);
     if (host == nullptr) return;
     for (const auto& [task, container] : host->Running()) {
       if (container.daemon) continue;
       const bool excused =
-          lost_.contains(container.instance) || cast_.workload.GaveUp(container.instance);
-      casualties_.push_back({task, id, excused, last_ordinal_});
+          lost_.contains(container.instance) || sim_.workload.GaveUp(container.instance);
+      killed_.push_back({task, id, excused, last_ordinal_});
     }
   };
 }
@@ -51,8 +51,8 @@ void MachineCheck::OnCommit(const State& state) {
       lost_.erase(instance->id);
     }
     for (const auto& [ordinal, task] : instance->tasks) {
-      if (!ending || !task->wanted() || task->launch->daemon()) continue;
-      stage_.Breach(Promise::kMachines, id, " is to be terminated, but has task ",
+      if (!ending || !task->wanted() || task->task_template->daemon()) continue;
+      context_.Fail(Invariant::kMachines, id, " is to be terminated, but has task ",
                     task->id.Short());
     }
   }
@@ -62,39 +62,39 @@ void MachineCheck::OnCommit(const State& state) {
 // runs tasks that were already given up, and it gives up the other tasks if two listings lack the
 // machine.
 void MachineCheck::Audit(Call& call) {
-  for (const Casualty& casualty : std::exchange(casualties_, {})) {
-    const TaskPtr task = FindTask(call, casualty.task).value();
+  for (const KilledTask& killed : std::exchange(killed_, {})) {
+    const TaskPtr task = FindTask(call, killed.task).value();
     if (task == nullptr) continue;
     const bool vanished = absl::StrContains(task->stop_reason, "has gone");
-    if (casualty.excused && !task->wanted() && task->stop_ordinal <= casualty.last_ordinal &&
-        (!vanished || cast_.cloud.omissions(casualty.machine) >= kOmissionsOfTheVanished)) {
-      stage_.See(Sight::kLostWorkTerminated);
+    if (killed.excused && !task->wanted() && task->stop_ordinal <= killed.last_ordinal &&
+        (!vanished || sim_.cloud.omissions(killed.machine) >= kOmissionsOfTheVanished)) {
+      context_.Cover(CoveragePoint::kLostWorkTerminated);
       continue;
     }
-    stage_.Breach(Promise::kMachines, casualty.machine, " was terminated while it ran task ",
+    context_.Fail(Invariant::kMachines, killed.machine, " was terminated while it ran task ",
                   task->id.Short());
   }
-  for (const auto& [id, server] : cast_.cloud.servers) {
+  for (const auto& [id, server] : sim_.cloud.servers) {
     const Group& group = *call.state.FindGroup(server.group);
     if (group.spec->picks_machines || group.machines.contains(id) || HasGrave(group, id)) continue;
-    stage_.Breach(Promise::kMachines, "Berth launched ", id, ", and has no record of it");
+    context_.Fail(Invariant::kMachines, "Berth launched ", id, ", and has no record of it");
   }
 }
 
 std::string MachineCheck::Leak(Call& call, bool final) {
   const State& state = call.state;
-  for (const auto& [id, server] : cast_.cloud.servers) {
+  for (const auto& [id, server] : sim_.cloud.servers) {
     if (state.FindMachine(id) != nullptr) continue;
     // Berth adopts a machine that a group made by itself only when the machine's agent joins.
     const Group& group = *state.FindGroup(server.group);
-    if (!group.spec->picks_machines || cast_.fleet.Find(id) != nullptr || HasGrave(group, id) ||
+    if (!group.spec->picks_machines || sim_.fleet.Find(id) != nullptr || HasGrave(group, id) ||
         std::ranges::count(call.scheduler.scaler().StatusOf(group).strays, id) == 0) {
       return StrCat(id, " runs without a record");
     }
-    if (final) stage_.See(Sight::kStrayLeft);
+    if (final) context_.Cover(CoveragePoint::kStrayLeft);
   }
   for (const auto& [id, machine] : state.machines()) {
-    if (!cast_.cloud.servers.contains(id)) return StrCat(id, " is on record, but does not exist");
+    if (!sim_.cloud.servers.contains(id)) return StrCat(id, " is on record, but does not exist");
     const Instance* instance = state.InstanceOf(machine);
     if (machine.phase() != Machine::PHASE_READY || instance == nullptr)
       return StrCat(id, " is ", NameOf(machine.phase()), " for ever");

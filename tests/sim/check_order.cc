@@ -6,18 +6,18 @@
 namespace berth::sim {
 namespace {
 
-const std::string& ServiceOf(const Task& task) { return task.launch->record.service(); }
+const std::string& ServiceOf(const Task& task) { return task.task_template->record.service(); }
 
 bool IsForced(const Task& task) { return absl::StrContains(task.stop_reason, "was forced"); }
 
 }  // namespace
 
-bool Matches(const Intent& daemon, const Instance& instance) {
+bool Matches(const ServiceSpec& daemon, const Instance& instance) {
   return daemon.rack.empty() || instance.agent_attributes.at("rack") == daemon.rack;
 }
 
-const Intent& OrderCheck::IntentOf(const std::string& service) const {
-  return cast_.workload.intents().at(service);
+const ServiceSpec& OrderCheck::SpecOf(const std::string& service) const {
+  return sim_.workload.service_specs().at(service);
 }
 
 // Returns whether the task was ready before the decisions of the current turn.
@@ -36,7 +36,7 @@ bool OrderCheck::HasReadyCopy(const Instance& instance, const std::string& daemo
 
 void OrderCheck::OnCommit(const State& state, absl::Time now, bool first) {
   now_ = now;
-  latest_ = cast_.server.latest();
+  latest_ = sim_.server.latest();
   const Cluster& cluster = *state.FindCluster("default");
   for (const auto& [id, instance] : state.instances()) {
     // A crash may have undone the commits that this check saw earlier.
@@ -57,7 +57,7 @@ void OrderCheck::WatchGate(const Cluster& cluster, const Instance& instance) {
   }
   if (open_.contains(instance.id)) return;
   for (const auto& [name, daemon] : cluster.daemons) {
-    if (IntentOf(name).gate && Matches(IntentOf(name), instance) && !HasReadyCopy(instance, name) &&
+    if (SpecOf(name).gate && Matches(SpecOf(name), instance) && !HasReadyCopy(instance, name) &&
         daemon->record.created_at() != absl::ToUnixMicros(now_)) {
       return;
     }
@@ -66,39 +66,39 @@ void OrderCheck::WatchGate(const Cluster& cluster, const Instance& instance) {
 }
 
 void OrderCheck::CheckStart(const Cluster& cluster, const Instance& instance, const Task& task) {
-  if (!task.launch->daemon()) {
+  if (!task.task_template->daemon()) {
     // The drain may have begun later in the same turn.
     const bool was_open =
         instance.drain ? instance.drain->started_at == now_ : open_.contains(instance.id);
     if (was_open) return;
-    return stage_.Breach(Promise::kOrder, "task ", task.id.Short(), " was placed on ",
+    return context_.Fail(Invariant::kOrder, "task ", task.id.Short(), " was placed on ",
                          instance.host_id,
                          instance.drain ? " as it drains" : " before its daemons");
   }
-  const auto earlier = cluster.daemons.find(IntentOf(ServiceOf(task)).after);
+  const auto earlier = cluster.daemons.find(SpecOf(ServiceOf(task)).after);
   if (earlier == cluster.daemons.end() ||
       (instance.drain &&
        absl::FromUnixMicros(earlier->second->record.created_at()) > instance.drain->started_at)) {
     return;
   }
-  stage_.See(Sight::kDaemonStartedInTurn);
+  context_.Cover(CoveragePoint::kDaemonStartedInTurn);
   if (HasReadyCopy(instance, earlier->first)) return;
-  stage_.Breach(Promise::kOrder, "daemon ", ServiceOf(task), " was placed on ", instance.host_id,
+  context_.Fail(Invariant::kOrder, "daemon ", ServiceOf(task), " was placed on ", instance.host_id,
                 " before ", earlier->first, " was up");
 }
 
 void OrderCheck::CheckStop(const Cluster& cluster, const Instance& instance, const Task& task) {
-  if (IsForced(task) && !task.launch->daemon()) {
+  if (IsForced(task) && !task.task_template->daemon()) {
     if (instance.drain && instance.drain->force && instance.drain->deadline <= now_) return;
-    return stage_.Breach(Promise::kOrder, "task ", task.id.Short(), " was forced out of ",
+    return context_.Fail(Invariant::kOrder, "task ", task.id.Short(), " was forced out of ",
                          instance.host_id, " before a deadline");
   }
-  if (!task.launch->in_service())
-    return stage_.Breach(Promise::kOrder, "Berth stopped the standalone task ", task.id.Short());
+  if (!task.task_template->in_service())
+    return context_.Fail(Invariant::kOrder, "Berth stopped the standalone task ", task.id.Short());
   const Service& service = *cluster.FindService(ServiceOf(task));
   if (!service.active() || task.health() == agent::v1::HEALTH_UNHEALTHY) return;
   if (task.protected_until > latest_ && !task.unreachable())
-    stage_.Breach(Promise::kOrder, "Berth stopped the protected task ", task.id.Short());
+    context_.Fail(Invariant::kOrder, "Berth stopped the protected task ", task.id.Short());
   if (service.daemon() && !absl::StartsWith(task.stop_reason, "Scaling activity"))
     return CheckDaemonStop(instance, task);
   CheckHealth(cluster, service, task);
@@ -106,31 +106,31 @@ void OrderCheck::CheckStop(const Cluster& cluster, const Instance& instance, con
 
 void OrderCheck::CheckDaemonStop(const Instance& instance, const Task& task) {
   const std::string& name = ServiceOf(task);
-  const DrainMode mode = IntentOf(name).drain;
-  const auto breach = [&](const std::string& when) {
-    stage_.Breach(Promise::kOrder, "daemon ", name, " was stopped on ", instance.host_id, when);
+  const DrainMode mode = SpecOf(name).drain;
+  const auto violation = [&](const std::string& when) {
+    context_.Fail(Invariant::kOrder, "daemon ", name, " was stopped on ", instance.host_id, when);
   };
-  if (!instance.drain || mode == DrainMode::kKeep) return breach(", where it should stay");
-  stage_.See(Sight::kDaemonStoppedInTurn);
+  if (!instance.drain || mode == DrainMode::kKeep) return violation(", where it should stay");
+  context_.Cover(CoveragePoint::kDaemonStoppedInTurn);
   for (const auto& [ordinal, other] : instance.tasks) {
     bool goes_first = mode == DrainMode::kLast;
-    if (other->launch->daemon()) {
-      const Intent& intent = IntentOf(ServiceOf(*other));
+    if (other->task_template->daemon()) {
+      const ServiceSpec& spec = SpecOf(ServiceOf(*other));
       const bool deleted =
-          !cast_.server.state().FindCluster("default")->daemons.contains(ServiceOf(*other));
-      goes_first = !deleted && (intent.after == name || intent.drain < mode);
-    } else if (other->launch->in_service() && !other->stop_ordered()) {
+          !sim_.server.state().FindCluster("default")->daemons.contains(ServiceOf(*other));
+      goes_first = !deleted && (spec.after == name || spec.drain < mode);
+    } else if (other->task_template->in_service() && !other->stop_ordered()) {
       goes_first = true;
     }
-    if (goes_first) breach(" before task " + other->id.Short());
+    if (goes_first) violation(" before task " + other->id.Short());
   }
 }
 
 void OrderCheck::CheckHealth(const Cluster& cluster, const Service& service, const Task& stopped) {
-  const Intent& intent = IntentOf(service.name());
+  const ServiceSpec& spec = SpecOf(service.name());
   const auto was_healthy = [&](const Task& task, absl::Time by) {
     return WasReady(task) && (task.has_health_check() ||
-                              task.started_at + absl::Seconds(intent.settle_seconds) <= by);
+                              task.started_at + absl::Seconds(spec.settle_seconds) <= by);
   };
   if (!was_healthy(stopped, now_)) return;
   int healthy = 0;
@@ -143,22 +143,22 @@ void OrderCheck::CheckHealth(const Cluster& cluster, const Service& service, con
       has_copy |= task->placed_at != now_;
       // A drain may have stopped this task later in the same turn.
       const bool stays = task->wanted() || IsForced(*task) ||
-                         (intent.daemon && absl::EndsWith(task->stop_reason, "is draining"));
+                         (spec.daemon && absl::EndsWith(task->stop_reason, "is draining"));
       healthy += stays && was_healthy(*task, latest_) ? 1 : 0;
     }
     hosts += has_copy && !instance->lost() && !instance->drain ? 1 : 0;
   }
-  const int desired = intent.daemon ? hosts : service.record.document().desired_count();
-  const int minimum = (desired * intent.min_percent + 99) / 100;
-  if (minimum > 0 && healthy == minimum) stage_.See(Sight::kStoppedAtMinimumHealth);
+  const int desired = spec.daemon ? hosts : service.record.document().desired_count();
+  const int minimum = (desired * spec.min_percent + 99) / 100;
+  if (minimum > 0 && healthy == minimum) context_.Cover(CoveragePoint::kStoppedAtMinimumHealth);
   if (healthy >= minimum) return;
-  stage_.Breach(Promise::kOrder, "stopping task ", stopped.id.Short(), " left ", service.name(),
+  context_.Fail(Invariant::kOrder, "stopping task ", stopped.id.Short(), " left ", service.name(),
                 " with ", healthy, " healthy of ", desired, "; it needs ", minimum);
 }
 
 void OrderCheck::AuditJobs(Call& call) {
   // The order is read from times of day.
-  if (stage_.result.coverage.times(Fault::kClockBack) > 0) return;
+  if (context_.result.coverage.times(Fault::kClockBack) > 0) return;
   const auto describe = [&](const std::string& id) {
     v1::DescribeJobsRequest request;
     request.add_jobs(id);
@@ -166,11 +166,11 @@ void OrderCheck::AuditJobs(Call& call) {
     Read(call, "DescribeJobs", request, response);
     return response.jobs().empty() ? v1::JobDetail() : response.jobs(0);
   };
-  for (const auto& [id, size] : cast_.workload.jobs()) {
+  for (const auto& [id, size] : sim_.workload.jobs()) {
     for (int child = size > 0 ? 0 : -1; child < size; ++child) {
       const absl::Status status =
           CheckJobOrder(child < 0 ? id : absl::StrCat(id, ":", child), describe);
-      if (!status.ok()) stage_.Breach(Promise::kOrder, status.message());
+      if (!status.ok()) context_.Fail(Invariant::kOrder, status.message());
     }
   }
 }

@@ -13,25 +13,25 @@ namespace berth::sim {
 
 // Checks durability and bookings (invariants 1 and 2): the hosts run no task twice and no task that
 // is not booked, and the indexes equal those rebuilt from the disk. Client checks the answers.
-class BookCheck {
+class BookingCheck {
  public:
-  explicit BookCheck(Cast& cast);
+  explicit BookingCheck(SimCluster& sim);
 
   void OnCommit(const State& state, absl::Time now);
   void Audit(Call& call);
 
  private:
-  void AuditRoster(Call& call, const Service& service);
+  void AuditServiceTasks(Call& call, const Service& service);
 
-  Cast& cast_;
-  Stage& stage_;
+  SimCluster& sim_;
+  Context& context_;
   std::set<TaskId> started_;
 };
 
 // Checks the order of daemons and jobs, and the minimum health of services (invariant 3).
 class OrderCheck {
  public:
-  explicit OrderCheck(Cast& cast) : cast_(cast), stage_(cast.stage) {}
+  explicit OrderCheck(SimCluster& sim) : sim_(sim), context_(sim.context) {}
 
   void OnCommit(const State& state, absl::Time now, bool first);
   // Checks that jobs ran in the order of their dependencies. One call at the end of a run is
@@ -39,7 +39,7 @@ class OrderCheck {
   void AuditJobs(Call& call);
 
  private:
-  const Intent& IntentOf(const std::string& service) const;
+  const ServiceSpec& SpecOf(const std::string& service) const;
   bool WasReady(const Task& task) const;
   bool HasReadyCopy(const Instance& instance, const std::string& daemon) const;
   void WatchGate(const Cluster& cluster, const Instance& instance);
@@ -48,8 +48,8 @@ class OrderCheck {
   void CheckDaemonStop(const Instance& instance, const Task& task);
   void CheckHealth(const Cluster& cluster, const Service& service, const Task& stopped);
 
-  Cast& cast_;
-  Stage& stage_;
+  SimCluster& sim_;
+  Context& context_;
   absl::Time now_;
   absl::Time latest_;          // The latest time that the server's clock has shown.
   // The instances whose daemons have been up since they joined or were last drained.
@@ -59,7 +59,7 @@ class OrderCheck {
 // Checks that no machine is terminated while it has work, and that none is leaked (invariant 4).
 class MachineCheck {
  public:
-  explicit MachineCheck(Cast& cast);
+  explicit MachineCheck(SimCluster& sim);
 
   void OnCommit(const State& state);
   void Audit(Call& call);
@@ -68,7 +68,7 @@ class MachineCheck {
 
  private:
   // A task that was running on a machine when the machine was terminated.
-  struct Casualty {
+  struct KilledTask {
     TaskId task;
     std::string machine;
     bool excused = false;
@@ -76,21 +76,21 @@ class MachineCheck {
     uint64_t last_ordinal = 0;
   };
 
-  Cast& cast_;
-  Stage& stage_;
+  SimCluster& sim_;
+  Context& context_;
   std::set<InstanceId> lost_;
   uint64_t last_ordinal_ = 0;
-  std::vector<Casualty> casualties_;
+  std::vector<KilledTask> killed_;
 };
 
 // Checks the part of invariant 5 that holds at all times: all waiting work has a true explanation.
 // Returns whether any of that work fits only in room that is reserved for other work.
-bool AuditWaits(Cast& cast, Call& call);
+bool AuditWaits(SimCluster& sim, Call& call);
 
 // Returns why the cluster has not converged (invariant 5), or an empty string if it has.
-std::string Unsettled(Cast& cast, Call& call);
+std::string Unsettled(SimCluster& sim, Call& call);
 
 // Returns whether a daemon belongs on the instance.
-bool Matches(const Intent& daemon, const Instance& instance);
+bool Matches(const ServiceSpec& daemon, const Instance& instance);
 
 }  // namespace berth::sim

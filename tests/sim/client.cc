@@ -8,85 +8,85 @@ namespace {
 
 // Every request has the same latency, so none overtakes another.
 constexpr absl::Duration kLatency = absl::Milliseconds(1);
-constexpr absl::Duration kPatience = absl::Seconds(3);
+constexpr absl::Duration kRetryDelay = absl::Seconds(3);
 constexpr size_t kLossOdds = 5;
 
 }  // namespace
 
 struct Client::Pending {
-  Errand errand;
+  Operation operation;
   const Method* method = nullptr;
   MessagePtr request;
   bool answered = false;
 };
 
-void Client::Send(Errand errand) {
-  if (!busy_.insert(errand.subject).second) return;
-  stage_.Note("client", errand.method, " {", errand.request, "}");
-  facts_.erase(errand.subject);
-  const Method* method = FindMethod(errand.method);
+void Client::Send(Operation operation) {
+  if (!busy_.insert(operation.subject).second) return;
+  context_.Note("client", operation.method, " {", operation.request, "}");
+  postconditions_.erase(operation.subject);
+  const Method* method = FindMethod(operation.method);
   BERTH_CHECK(method != nullptr);
   MessagePtr request(method->request_prototype->New());
-  ParseYaml(errand.request, *request);
-  Attempt(std::make_shared<Pending>(Pending{std::move(errand), method, std::move(request)}));
+  ParseYaml(operation.request, *request);
+  Attempt(std::make_shared<Pending>(Pending{std::move(operation), method, std::move(request)}));
 }
 
 void Client::Attempt(const std::shared_ptr<Pending>& pending) {
-  stage_.After(kPatience, [this, pending] {
+  context_.After(kRetryDelay, [this, pending] {
     if (pending->answered) return;
-    stage_.See(Sight::kCallRetried);
+    context_.Cover(CoveragePoint::kCallRetried);
     Attempt(pending);
   });
-  if (stage_.Strikes(Fault::kRequestLost, pending->errand.subject, kLossOdds)) return;
-  stage_.After(kLatency, [this, pending] {
-    if (stage_.options.sabotage.request) stage_.options.sabotage.request(*pending->request);
-    Deliver(pending, server_.AnyLife());
+  if (context_.Inject(Fault::kRequestLost, pending->operation.subject, kLossOdds)) return;
+  context_.After(kLatency, [this, pending] {
+    if (context_.options.planted_bugs.request) context_.options.planted_bugs.request(*pending->request);
+    Deliver(pending, server_.AnyIncarnation());
   });
 }
 
-void Client::Deliver(const std::shared_ptr<Pending>& pending, int life) {
-  const bool deposed = life != server_.life();
-  if (deposed) stage_.See(Sight::kDeposedLeaderAsked);
+void Client::Deliver(const std::shared_ptr<Pending>& pending, int incarnation) {
+  const bool deposed = incarnation != server_.incarnation();
+  if (deposed) context_.Cover(CoveragePoint::kDeposedLeaderAsked);
   const Reply reply = [this, pending, deposed](const absl::StatusOr<MessagePtr>& answer) {
-    const Errand& errand = pending->errand;
+    const Operation& operation = pending->operation;
     if (deposed) {
-      stage_.Breach(Promise::kDurability, "a deposed leader answered ", errand.method, " of ",
-                    errand.subject, ", which came when it already had a successor");
+      context_.Fail(Invariant::kDurability, "a deposed leader answered ", operation.method, " of ",
+                    operation.subject, ", which came when it already had a successor");
     }
-    if (!stage_.Strikes(Fault::kReplyLost, errand.subject, kLossOdds)) OnAnswer(*pending, answer);
+    if (!context_.Inject(Fault::kReplyLost, operation.subject, kLossOdds)) OnAnswer(*pending, answer);
   };
-  server_.Post(life, [pending, reply](Engine& engine) {
+  server_.Post(incarnation, [pending, reply](Engine& engine) {
     engine.Submit(*pending->method, Wire::kGrpc, *pending->request, reply);
   });
 }
 
 void Client::OnAnswer(Pending& pending, const absl::StatusOr<MessagePtr>& answer) {
-  const Errand& errand = pending.errand;
-  const std::string result = answer.ok() && errand.result_of ? errand.result_of(**answer) : "";
-  stage_.Note("client", errand.method, " of ", errand.subject, " -> ",
+  const Operation& operation = pending.operation;
+  const std::string result = answer.ok() && operation.result_of ? operation.result_of(**answer) : "";
+  context_.Note("client", operation.method, " of ", operation.subject, " -> ",
               answer.ok() ? "ok " : answer.status().message(), result);
-  if (answer.ok() && errand.result_of) {
-    const auto [first, is_new] = results_.try_emplace(errand.subject, result);
-    if (!is_new) stage_.See(Sight::kTokenAnsweredTwice);
+  if (answer.ok() && operation.result_of) {
+    const auto [first, is_new] = results_.try_emplace(operation.subject, result);
+    if (!is_new) context_.Cover(CoveragePoint::kTokenAnsweredTwice);
     if (first->second != result) {
-      stage_.Breach(Promise::kDurability, "the token of ", errand.subject, " gave ", first->second,
+      context_.Fail(Invariant::kDurability, "the token of ", operation.subject, " gave ", first->second,
                     ", and then ", result);
     }
   }
   if (std::exchange(pending.answered, true)) return;
-  busy_.erase(errand.subject);
-  if (!answer.ok() || !errand.on_success) return;
-  if (Fact fact = errand.on_success(**answer)) {
-    facts_[errand.subject] = {absl::StrCat(errand.method, " {", errand.request, "}"),
-                              std::move(fact)};
+  busy_.erase(operation.subject);
+  if (!answer.ok() || !operation.on_success) return;
+  if (Postcondition postcondition = operation.on_success(**answer)) {
+    postconditions_[operation.subject] = {absl::StrCat(operation.method, " {", operation.request, "}"),
+                              std::move(postcondition)};
   }
 }
 
-void Client::CheckFacts(Call& call) {
-  for (const auto& [subject, promised] : facts_) {
-    if (promised.holds(call)) continue;
-    stage_.Breach(Promise::kDurability, "the store does not bear out the answer to ",
-                  promised.what);
+void Client::CheckPostconditions(Call& call) {
+  for (const auto& [subject, expectation] : postconditions_) {
+    if (expectation.holds(call)) continue;
+    context_.Fail(Invariant::kDurability, "the store does not bear out the answer to ",
+                  expectation.what);
   }
 }
 

@@ -18,43 +18,43 @@ class Server;
 class Client {
  public:
   // Returns whether the state still agrees with the answer to a successful call.
-  using Fact = std::function<bool(Call&)>;
+  using Postcondition = std::function<bool(Call&)>;
 
-  struct Errand {
+  struct Operation {
     // Names what the call changes. A later call with the same subject replaces its postcondition.
     std::string subject;
     std::string method;
     std::string request;  // The request, written as the inside of a YAML map.
     // Is called if the first answer is a success. It returns the postcondition, or null for none.
-    std::function<Fact(const google::protobuf::Message& response)> on_success;
+    std::function<Postcondition(const google::protobuf::Message& response)> on_success;
     // Extracts the part of an answer that must be equal in all successful calls on this subject.
     std::function<std::string(const google::protobuf::Message& response)> result_of;
   };
 
-  Client(Stage& stage, Server& server) : stage_(stage), server_(server) {}
+  Client(Context& context, Server& server) : context_(context), server_(server) {}
 
   // Sends a call, unless an earlier call with the same subject is still unanswered.
-  void Send(Errand errand);
+  void Send(Operation operation);
   bool idle() const { return busy_.empty(); }
 
-  void CheckFacts(Call& call);
+  void CheckPostconditions(Call& call);
 
  private:
   struct Pending;
-  struct Promised {
+  struct Expectation {
     std::string what;
-    Fact holds;
+    Postcondition holds;
   };
 
   void Attempt(const std::shared_ptr<Pending>& pending);
-  void Deliver(const std::shared_ptr<Pending>& pending, int life);
+  void Deliver(const std::shared_ptr<Pending>& pending, int incarnation);
   void OnAnswer(Pending& pending, const absl::StatusOr<MessagePtr>& answer);
 
-  Stage& stage_;
+  Context& context_;
   Server& server_;
   // All three are keyed by subject.
   std::set<std::string> busy_;
-  std::map<std::string, Promised> facts_;
+  std::map<std::string, Expectation> postconditions_;
   std::map<std::string, std::string> results_;
 };
 

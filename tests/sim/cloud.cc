@@ -22,55 +22,55 @@ std::string DescribeCall(const DriverCall& call) {
 
 }  // namespace
 
-Cloud::Cloud(Stage& stage, sim::Server& server, Fleet& fleet)
-    : stage_(stage), server_(server), fleet_(fleet), odds_(stage.dice.OneOf({2, 4, 10})) {
+Cloud::Cloud(Context& context, sim::Server& server, Fleet& fleet)
+    : context_(context), server_(server), fleet_(fleet), odds_(context.rng.OneOf({2, 4, 10})) {
   own_size.max = 3;
 }
 
 void Cloud::Later(absl::Duration delay, std::function<void()> action) {
   ++under_way_;
-  stage_.After(delay, [this, action = std::move(action)] {
+  context_.After(delay, [this, action = std::move(action)] {
     --under_way_;
     action();
   });
 }
 
 void Cloud::Start(DriverCall call) {
-  const int life = server_.calling_life();
-  if (stage_.Strikes(Fault::kDriverHangs, call.group, 2 * odds_)) {
+  const int incarnation = server_.calling_incarnation();
+  if (context_.Inject(Fault::kDriverHangs, call.group, 2 * odds_)) {
     // The driver is killed at its timeout, but what it asked of the cloud may still happen.
-    if (stage_.dice.OneIn(2))
-      Later(stage_.dice.UpTo(2 * kDriverTimeout), [this, call] { Act(call); });
-    return Later(kDriverTimeout, [this, call, life] {
-      Answer(call, life, {.status = absl::DeadlineExceededError("it timed out")});
+    if (context_.rng.OneIn(2))
+      Later(context_.rng.UpTo(2 * kDriverTimeout), [this, call] { Act(call); });
+    return Later(kDriverTimeout, [this, call, incarnation] {
+      Answer(call, incarnation, {.status = absl::DeadlineExceededError("it timed out")});
     });
   }
-  Later(stage_.dice.UpTo(kLongestCall), [this, call, life] {
+  Later(context_.rng.UpTo(kLongestCall), [this, call, incarnation] {
     const DriverResult result = Misbehave(call);
-    Later(stage_.dice.UpTo(kLongestCall / 4),
-          [this, call, life, result] { Answer(call, life, result); });
+    Later(context_.rng.UpTo(kLongestCall / 4),
+          [this, call, incarnation, result] { Answer(call, incarnation, result); });
   });
 }
 
 DriverResult Cloud::Misbehave(const DriverCall& call) {
   const bool lists = call.verb == DriverCall::kList;
-  if (stage_.Strikes(Fault::kDriverFails, call.group, odds_))
+  if (context_.Inject(Fault::kDriverFails, call.group, odds_))
     return {.status = absl::UnavailableError("out of order")};
-  if (!lists && stage_.Strikes(Fault::kDriverPretends, call.group, odds_)) return {};
+  if (!lists && context_.Inject(Fault::kDriverPretends, call.group, odds_)) return {};
   DriverResult result = Act(call);
   if (lists) {
     Distort(call, result.members);
-  } else if (stage_.Strikes(Fault::kDriverFailsAfterActing, call.group, odds_)) {
+  } else if (context_.Inject(Fault::kDriverFailsAfterActing, call.group, odds_)) {
     result.status = absl::UnavailableError("the connection broke");
   }
   return result;
 }
 
 DriverResult Cloud::Act(DriverCall call) {
-  if (stage_.options.sabotage.driver) stage_.options.sabotage.driver(call, *this);
+  if (context_.options.planted_bugs.driver) context_.options.planted_bugs.driver(call, *this);
   const GroupSpec& spec =
       *std::ranges::find(server_.settings().groups, call.group, &GroupSpec::name);
-  if (call.verb != DriverCall::kList) stage_.Note("cloud", "does ", DescribeCall(call));
+  if (call.verb != DriverCall::kList) context_.Note("cloud", "does ", DescribeCall(call));
   if (call.verb == DriverCall::kTerminate) {
     const auto server = servers.find(call.machines[0]);
     if (spec.picks_machines && (server == servers.end() || server->second.leaving))
@@ -80,38 +80,38 @@ DriverResult Cloud::Act(DriverCall call) {
   return Carry(call, spec);
 }
 
-void Cloud::Distort(const DriverCall& call, std::vector<Member>& members) {
-  std::vector<Member>& last = last_listings_[call.group];
-  const std::vector<Member> truth = members;
-  if (stage_.Strikes(Fault::kStaleListing, call.group, odds_)) {
+void Cloud::Distort(const DriverCall& call, std::vector<ListedMachine>& members) {
+  std::vector<ListedMachine>& last = last_listings_[call.group];
+  const std::vector<ListedMachine> truth = members;
+  if (context_.Inject(Fault::kStaleListing, call.group, odds_)) {
     members = last;
-  } else if (!members.empty() && stage_.Strikes(Fault::kShortListing, call.group, odds_ / 2)) {
+  } else if (!members.empty() && context_.Inject(Fault::kShortListing, call.group, odds_ / 2)) {
     // The same machines go missing each time, as they would if a later page could not be read.
-    members.resize(stage_.dice.Below(members.size()));
+    members.resize(context_.rng.Below(members.size()));
   }
-  for (const Member& member : truth) {
-    if (std::ranges::count(members, member.id, &Member::id) == 0) ++omissions_[member.id];
+  for (const ListedMachine& member : truth) {
+    if (std::ranges::count(members, member.id, &ListedMachine::id) == 0) ++omissions_[member.id];
   }
   last = members;
 }
 
-void Cloud::Answer(const DriverCall& call, int life, DriverResult result) {
-  if (!server_.lives(life)) return;
-  if (stage_.tracing() && (stage_.stormy || call.verb != DriverCall::kList)) {
+void Cloud::Answer(const DriverCall& call, int incarnation, DriverResult result) {
+  if (!server_.is_alive(incarnation)) return;
+  if (context_.tracing() && (context_.faults_enabled || call.verb != DriverCall::kList)) {
     std::string answer = result.status.ok() ? "ok" : std::string(result.status.message());
-    for (const Member& member : result.members) answer += " " + member.id;
-    stage_.Note("driver", DescribeCall(call), " -> ", answer);
+    for (const ListedMachine& member : result.members) answer += " " + member.id;
+    context_.Note("driver", DescribeCall(call), " -> ", answer);
   }
   result.call = call.id;
-  server_.Post(life,
+  server_.Post(incarnation,
                [result = std::move(result)](Engine& engine) { engine.OnDriverResult(result); });
 }
 
 void Cloud::PowerOn(const DriverCall& call, const std::string& id) {
-  stage_.Note("cloud", "makes ", id);
-  if (stage_.Strikes(Fault::kDudMachine, id, 2 * odds_)) return;
+  context_.Note("cloud", "makes ", id);
+  if (context_.Inject(Fault::kMachineNeverBoots, id, 2 * odds_)) return;
   const MachineType& type = call.type;
-  Later(stage_.dice.UpTo(kLongestBoot),
+  Later(context_.rng.UpTo(kLongestBoot),
         [this, id,
          hardware = Hardware{type.cpu, type.memory_mib, type.gpus, type.enis, call.zone, "r1",
                              call.join_token}] {

@@ -16,7 +16,7 @@ class Server;
 // call still takes effect, and only its answer is lost.
 class Cloud final : public FakeCloud {
  public:
-  Cloud(Stage& stage, sim::Server& server, Fleet& fleet);
+  Cloud(Context& context, sim::Server& server, Fleet& fleet);
 
   void Start(DriverCall call) override;
 
@@ -40,16 +40,16 @@ class Cloud final : public FakeCloud {
 
   DriverResult Act(DriverCall call);
   DriverResult Misbehave(const DriverCall& call);
-  void Distort(const DriverCall& call, std::vector<Member>& members);
-  void Answer(const DriverCall& call, int life, DriverResult result);
+  void Distort(const DriverCall& call, std::vector<ListedMachine>& members);
+  void Answer(const DriverCall& call, int incarnation, DriverResult result);
 
-  Stage& stage_;
+  Context& context_;
   sim::Server& server_;
   Fleet& fleet_;
   const size_t odds_;  // Each fault hits about one call in this many.
   int under_way_ = 0;
   std::map<std::string, int> omissions_;
-  std::map<std::string, std::vector<Member>> last_listings_;  // Keyed by group.
+  std::map<std::string, std::vector<ListedMachine>> last_listings_;  // Keyed by group.
 };
 
 }  // namespace berth::sim

@@ -45,7 +45,7 @@ constexpr std::array kFaultNames{
     "call to etcd is sent twice",
 };
 
-constexpr std::array kSightNames{
+constexpr std::array kCoveragePointNames{
     "full audit",
     "commit checked",
     "crash discards unsynced writes",
@@ -89,7 +89,7 @@ constexpr std::array kSightNames{
     "cluster converges",
 };
 
-static_assert(kFaultNames.size() == kFaults && kSightNames.size() == kSights);
+static_assert(kFaultNames.size() == kFaults && kCoveragePointNames.size() == kCoveragePoints);
 
 }  // namespace
 
@@ -97,7 +97,7 @@ absl::string_view NameOfFault(Fault fault) { return kFaultNames[static_cast<size
 
 Coverage::Coverage() {
   for (size_t index = 0; index < rows_.size(); ++index)
-    rows_[index].name = index < kFaults ? kFaultNames[index] : kSightNames[index - kFaults];
+    rows_[index].name = index < kFaults ? kFaultNames[index] : kCoveragePointNames[index - kFaults];
 }
 
 void Coverage::Add(const Coverage& other) {

@@ -30,7 +30,7 @@ enum class Fault {
   kHostLost,
   kHostClockStep,
   kContainerCrash,
-  kContainerSick,
+  kContainerUnhealthy,
   kGpuFault,
   kInterruption,
   kDriverFails,
@@ -39,7 +39,7 @@ enum class Fault {
   kDriverPretends,
   kShortListing,
   kStaleListing,
-  kDudMachine,
+  kMachineNeverBoots,
   kGroupEndsMachine,
   // The faults from here on need several servers.
   kLeaderDeposed,
@@ -52,7 +52,7 @@ enum class Fault {
   kEtcdCallRepeated,
 };
 
-enum class Sight {
+enum class CoveragePoint {
   kAudit,
   kCommit,
   kWritesDiscarded,
@@ -84,7 +84,7 @@ enum class Sight {
   kDeposedLeaderAsked,
   kDeposedLeaderWrote,
   kWriteGivenUp,
-  kCommittedUnawares,
+  kCommittedUnknowingly,
   kLogTrimmed,
   kLogFull,
   kCheckpointCopied,
@@ -97,7 +97,7 @@ enum class Sight {
 };
 
 inline constexpr size_t kFaults = static_cast<size_t>(Fault::kEtcdCallRepeated) + 1;
-inline constexpr size_t kSights = static_cast<size_t>(Sight::kConverged) + 1;
+inline constexpr size_t kCoveragePoints = static_cast<size_t>(CoveragePoint::kConverged) + 1;
 
 absl::string_view NameOfFault(Fault fault);
 
@@ -114,13 +114,13 @@ class Coverage {
   Coverage();
 
   void Count(Fault fault) { Count(rows_[static_cast<size_t>(fault)]); }
-  void Count(Sight sight) { Count(rows_[kFaults + static_cast<size_t>(sight)]); }
+  void Count(CoveragePoint point) { Count(rows_[kFaults + static_cast<size_t>(point)]); }
   int64_t times(Fault fault) const { return rows_[static_cast<size_t>(fault)].times; }
   // Adds the counts of other seeds.
   void Add(const Coverage& other);
 
   // Returns a row for each fault, followed by a row for each coverage point.
-  const std::array<Row, kFaults + kSights>& rows() const { return rows_; }
+  const std::array<Row, kFaults + kCoveragePoints>& rows() const { return rows_; }
   // Returns the counts as Markdown tables.
   std::string Tables() const;
 
@@ -130,7 +130,7 @@ class Coverage {
     row.seeds = 1;
   }
 
-  std::array<Row, kFaults + kSights> rows_;
+  std::array<Row, kFaults + kCoveragePoints> rows_;
 };
 
 }  // namespace berth::sim

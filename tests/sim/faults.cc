@@ -6,78 +6,78 @@ namespace {
 
 // Picks the length of an outage: too short to be noticed, long enough to be noticed, or long enough
 // for a host to be declared lost.
-absl::Duration Outage(Dice& dice) { return dice.UpTo(absl::Seconds(dice.OneOf({2, 30, 150}))); }
+absl::Duration Outage(SeededRandom& rng) { return rng.UpTo(absl::Seconds(rng.OneOf({2, 30, 150}))); }
 
-absl::Duration ClockStep(Dice& dice) { return dice.UpTo(absl::Seconds(dice.OneOf({5, 120, 600}))); }
+absl::Duration ClockStep(SeededRandom& rng) { return rng.UpTo(absl::Seconds(rng.OneOf({5, 120, 600}))); }
 
-void DisturbServer(Cast& cast, Fault fault) {
-  Stage& stage = cast.stage;
-  Server& server = cast.server;
+void InjectServerFault(SimCluster& sim, Fault fault) {
+  Context& context = sim.context;
+  Server& server = sim.server;
   if (!server.up()) return;
-  if (fault == Fault::kServerCrash && !stage.dice.OneIn(4))
-    return server.CrashSoon(Outage(stage.dice) / 4);
-  stage.Strikes(fault, "server");
-  if (fault == Fault::kServerCrash) server.Crash(Outage(stage.dice));
-  if (fault == Fault::kServerFreeze) server.Freeze(Outage(stage.dice));
-  if (fault == Fault::kDiskStall) server.StallDisk(Outage(stage.dice) / 4);
-  if (fault == Fault::kClockForward) server.StepClock(ClockStep(stage.dice));
-  if (fault == Fault::kClockBack) server.StepClock(-ClockStep(stage.dice));
+  if (fault == Fault::kServerCrash && !context.rng.OneIn(4))
+    return server.CrashSoon(Outage(context.rng) / 4);
+  context.Inject(fault, "server");
+  if (fault == Fault::kServerCrash) server.Crash(Outage(context.rng));
+  if (fault == Fault::kServerFreeze) server.Freeze(Outage(context.rng));
+  if (fault == Fault::kDiskStall) server.StallDisk(Outage(context.rng) / 4);
+  if (fault == Fault::kClockForward) server.StepClock(ClockStep(context.rng));
+  if (fault == Fault::kClockBack) server.StepClock(-ClockStep(context.rng));
 }
 
-void TakeAway(Cast& cast, Host& host) {
-  cast.cloud.servers.contains(host.name()) ? cast.cloud.Destroy(host.name()) : host.PowerOff();
+void TakeAway(SimCluster& sim, Host& host) {
+  sim.cloud.servers.contains(host.name()) ? sim.cloud.Destroy(host.name()) : host.PowerOff();
 }
 
-void DisturbHost(Cast& cast, Host& host, Fault fault) {
-  Dice& dice = cast.stage.dice;
-  cast.stage.Strikes(fault, host.name());
+void InjectHostFault(SimCluster& sim, Host& host, Fault fault) {
+  SeededRandom& rng = sim.context.rng;
+  sim.context.Inject(fault, host.name());
   if (fault == Fault::kLinkCut) host.link.Cut();
-  if (fault == Fault::kPartition) host.link.Partition(2 * Outage(dice));
-  if (fault == Fault::kAgentRestart) host.RestartAgent(Outage(dice));
+  if (fault == Fault::kPartition) host.link.Partition(2 * Outage(rng));
+  if (fault == Fault::kAgentRestart) host.RestartAgent(Outage(rng));
   if (fault == Fault::kReboot || fault == Fault::kHostRebuilt)
-    host.Reboot(Outage(dice), /*wipe=*/fault == Fault::kHostRebuilt);
-  if (fault == Fault::kHostLost) TakeAway(cast, host);
-  if (fault == Fault::kHostClockStep) host.clock.Step(ClockStep(dice) - absl::Minutes(1));
-  if (fault == Fault::kGpuFault) host.FailGpu(dice.Below(host.hardware().gpus));
-  if (fault == Fault::kGroupEndsMachine) cast.cloud.Reclaim(host.name(), absl::Seconds(50));
+    host.Reboot(Outage(rng), /*wipe=*/fault == Fault::kHostRebuilt);
+  if (fault == Fault::kHostLost) TakeAway(sim, host);
+  if (fault == Fault::kHostClockStep) host.clock.Step(ClockStep(rng) - absl::Minutes(1));
+  if (fault == Fault::kGpuFault) host.FailGpu(rng.Below(host.hardware().gpus));
+  if (fault == Fault::kGroupEndsMachine) sim.cloud.Reclaim(host.name(), absl::Seconds(50));
   if (fault == Fault::kInterruption) {
-    const absl::Duration notice = absl::Seconds(dice.OneOf({10, 90}));
-    host.Warn(notice);
-    cast.cloud.Later(notice, [&cast, &host] { TakeAway(cast, host); });
+    const absl::Duration notice = absl::Seconds(rng.OneOf({10, 90}));
+    host.NotifyInterruption(notice);
+    sim.cloud.Later(notice, [&sim, &host] { TakeAway(sim, host); });
   }
-  if (fault == Fault::kContainerCrash) host.CrashContainer(dice.Among(host.Running()).second);
-  if (fault == Fault::kContainerSick) host.Sicken(dice.Among(host.Running()).second);
+  if (fault == Fault::kContainerCrash) host.CrashContainer(rng.Among(host.Running()).second);
+  if (fault == Fault::kContainerUnhealthy) host.MakeUnhealthy(rng.Among(host.Running()).second);
 }
 
-bool CanStrike(Cast& cast, Host& host, Fault fault) {
+bool CanInject(SimCluster& sim, Host& host, Fault fault) {
   if (fault == Fault::kGpuFault) return host.hardware().gpus > 0;
-  if (fault == Fault::kContainerCrash || fault == Fault::kContainerSick)
+  if (fault == Fault::kContainerCrash || fault == Fault::kContainerUnhealthy)
     return !host.Running().empty();
-  const auto server = cast.cloud.servers.find(host.name());
+  const auto server = sim.cloud.servers.find(host.name());
   return fault != Fault::kGroupEndsMachine ||
-         (server != cast.cloud.servers.end() && server->second.group == "asg");
+         (server != sim.cloud.servers.end() && server->second.group == "asg");
 }
 
 }  // namespace
 
-void Disturb(Cast& cast) {
+void InjectFault(SimCluster& sim) {
   using enum Fault;
-  Stage& stage = cast.stage;
+  Context& context = sim.context;
   std::vector<Fault> faults{kServerCrash,   kServerCrash,     kServerCrash,   kServerFreeze,
                             kDiskStall,     kClockForward,    kClockBack,     kLinkCut,
                             kPartition,     kPartition,       kAgentRestart,  kReboot,
                             kHostRebuilt,   kHostLost,        kHostClockStep, kContainerCrash,
-                            kGpuFault,      kContainerSick,   kInterruption,  kGroupEndsMachine,
+                            kGpuFault,      kContainerUnhealthy,   kInterruption,  kGroupEndsMachine,
                             kLeaderDeposed, kLeaderDeposed,   kLeaderDeposed, kFollowerCrash,
                             kFollowerCrash, kFollowerRebuilt, kEtcdOutage};
-  std::erase_if(faults, [&](Fault fault) { return !stage.Allows(fault); });
+  std::erase_if(faults, [&](Fault fault) { return !context.Allows(fault); });
   if (faults.empty()) return;
-  const Fault fault = stage.dice.Among(faults);
-  if (fault <= kClockBack) return DisturbServer(cast, fault);
-  if (fault >= kLeaderDeposed) return cast.server.replicas()->Disturb(fault, Outage(stage.dice));
-  std::vector<Host*> hosts = cast.fleet.Present();
-  std::erase_if(hosts, [&](Host* host) { return !CanStrike(cast, *host, fault); });
-  if (!hosts.empty()) DisturbHost(cast, *stage.dice.Among(hosts), fault);
+  const Fault fault = context.rng.Among(faults);
+  if (fault <= kClockBack) return InjectServerFault(sim, fault);
+  if (fault >= kLeaderDeposed) return sim.server.replicas()->InjectFault(fault, Outage(context.rng));
+  std::vector<Host*> hosts = sim.fleet.Present();
+  std::erase_if(hosts, [&](Host* host) { return !CanInject(sim, *host, fault); });
+  if (!hosts.empty()) InjectHostFault(sim, *context.rng.Among(hosts), fault);
 }
 
 }  // namespace berth::sim

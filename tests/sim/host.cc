@@ -19,10 +19,10 @@ std::optional<int> Variable(const agent::TaskSpec& spec, absl::string_view name)
 
 }  // namespace
 
-Host::Host(Stage& stage, Server& server, std::string name, Hardware hardware)
-    : clock(stage),
-      link(stage, server, name),
-      stage_(stage),
+Host::Host(Context& context, Server& server, std::string name, Hardware hardware)
+    : clock(context),
+      link(context, server, name),
+      context_(context),
       name_(std::move(name)),
       hardware_(std::move(hardware)) {
   store_.instance.Clear();
@@ -37,16 +37,16 @@ Host::Host(Stage& stage, Server& server, std::string name, Hardware hardware)
 
 void Host::StartAgent() {
   if (store_.instance.instance_id().empty()) {
-    store_.instance.set_instance_id(InstanceId{stage_.dice.Seed(), 0}.ToString());
+    store_.instance.set_instance_id(InstanceId{context_.rng.Seed(), 0}.ToString());
   }
-  stage_.Note(name_, "its agent starts");
+  context_.Note(name_, "its agent starts");
   agent::Agent::Observer& observer = *this;
   agent_.emplace(
-      agent::Agent::Seams{clock, link, runtime_, store_, observer},
+      agent::Agent::Environment{clock, link, runtime_, store_, observer},
       agent::Agent::Settings{.describe_host = [this](agent::v1::Hello& hello) { Describe(hello); },
                              .boot_id = absl::StrCat(boots_),
                              .retention = kRetention,
-                             .seed = stage_.dice.Seed()},
+                             .seed = context_.rng.Seed()},
       store_.Load());
   agent_->GoOnline();
 }
@@ -92,19 +92,19 @@ void Host::Reboot(absl::Duration downtime, bool wipe) {
 }
 
 void Host::PowerOff() {
-  stage_.Note(name_, "is switched off");
+  context_.Note(name_, "is switched off");
   Reboot(absl::ZeroDuration(), /*wipe=*/true);
   supervisor_.Cancel();
   gone_ = true;
 }
 
 void Host::OnDisconnected(const absl::Status& why) {
-  if (absl::StartsWith(why.message(), "another agent connected")) stage_.See(Sight::kLateHello);
+  if (absl::StartsWith(why.message(), "another agent connected")) context_.Cover(CoveragePoint::kLateHello);
 }
 
 void Host::OnFinished(const absl::Status& result) {
-  stage_.Note(name_, "its agent exits: ", result.ToString());
-  if (!result.ok()) stage_.Breach(Promise::kConvergence, name_, " gave up: ", result.message());
+  context_.Note(name_, "its agent exits: ", result.ToString());
+  if (!result.ok()) context_.Fail(Invariant::kConvergence, name_, " gave up: ", result.message());
   // The delay lets the agent flush its last writes.
   supervisor_.Set(absl::Milliseconds(10), [this] { RestartAgent(kSupervisorDelay); });
 }
@@ -114,15 +114,15 @@ void Host::OnStart(const agent::TaskSpec& spec, const std::string& container) {
   const std::optional<int> run = Variable(spec, "RUN");
   containers_[task] = {container, instance(), absl::StartsWith(spec.container(0).image(), "daemon"),
                        run.has_value()};
-  stage_.Note(name_, "starts task ", task.Short());
+  context_.Note(name_, "starts task ", task.Short());
   on_start(task);
   if (run) {
-    stage_.After(absl::Seconds(*run), [this, container, code = Variable(spec, "EXIT").value_or(0)] {
+    context_.After(absl::Seconds(*run), [this, container, code = Variable(spec, "EXIT").value_or(0)] {
       runtime_.Exit(container, code);
     });
   }
   if (!spec.container(0).has_health_check()) return;
-  stage_.After(absl::Seconds(Variable(spec, "HEALTHY").value_or(0)), [this, container] {
+  context_.After(absl::Seconds(Variable(spec, "HEALTHY").value_or(0)), [this, container] {
     if (runtime_.IsRunning(container)) runtime_.SetHealth(container, agent::v1::HEALTH_HEALTHY);
   });
 }
@@ -133,7 +133,7 @@ const std::map<TaskId, Host::Container>& Host::Running() {
   return containers_;
 }
 
-void Host::Sicken(const Container& container) {
+void Host::MakeUnhealthy(const Container& container) {
   runtime_.SetHealth(container.name, agent::v1::HEALTH_UNHEALTHY);
 }
 
@@ -144,15 +144,15 @@ void Host::FailGpu(int index) {
   if (agent_) agent_->ReportGpuFault(std::move(fault));
 }
 
-void Host::Warn(absl::Duration notice) {
+void Host::NotifyInterruption(absl::Duration notice) {
   if (agent_) agent_->ReportInterruption(clock.Now() + notice);
 }
 
 Host& Fleet::Add(const std::string& name, const Hardware& hardware) {
-  stage_.Note(name, "has ", hardware.cpu, " CPU units, ", hardware.memory_mib, " MiB, ",
+  context_.Note(name, "has ", hardware.cpu, " CPU units, ", hardware.memory_mib, " MiB, ",
               hardware.gpus, " GPUs and ", hardware.enis, " ENIs, in zone ", hardware.zone,
               " and rack ", hardware.rack);
-  Host& host = hosts_.emplace_back(stage_, server_, name, hardware);
+  Host& host = hosts_.emplace_back(context_, server_, name, hardware);
   host.on_start = on_start;
   return host;
 }

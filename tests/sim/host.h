@@ -38,7 +38,7 @@ class Host final : private agent::Agent::Observer {
     bool finite = false;
   };
 
-  Host(Stage& stage, Server& server, std::string name, Hardware hardware);
+  Host(Context& context, Server& server, std::string name, Hardware hardware);
 
   const std::string& name() const { return name_; }
   const Hardware& hardware() const { return hardware_; }
@@ -55,9 +55,9 @@ class Host final : private agent::Agent::Observer {
   void Reboot(absl::Duration downtime, bool wipe);
   void PowerOff();
   void CrashContainer(const Container& container) { runtime_.Exit(container.name, 1); }
-  void Sicken(const Container& container);
+  void MakeUnhealthy(const Container& container);
   void FailGpu(int index);
-  void Warn(absl::Duration notice);
+  void NotifyInterruption(absl::Duration notice);
 
   WallClock clock;
   Link link;
@@ -74,7 +74,7 @@ class Host final : private agent::Agent::Observer {
   void Describe(agent::v1::Hello& hello) const;
   void OnStart(const agent::TaskSpec& spec, const std::string& container);
 
-  Stage& stage_;
+  Context& context_;
   const std::string name_;
   const Hardware hardware_;
   agent::FakeStore store_{clock};
@@ -89,7 +89,7 @@ class Host final : private agent::Agent::Observer {
 // All the hosts of a run, including those that are gone.
 class Fleet {
  public:
-  Fleet(Stage& stage, Server& server) : stage_(stage), server_(server) {}
+  Fleet(Context& context, Server& server) : context_(context), server_(server) {}
 
   Host& Add(const std::string& name, const Hardware& hardware);
   // Returns null if there has never been a host with this name.
@@ -100,7 +100,7 @@ class Fleet {
   std::function<void(TaskId)> on_start;
 
  private:
-  Stage& stage_;
+  Context& context_;
   Server& server_;
   std::deque<Host> hosts_;
 };

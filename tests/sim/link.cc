@@ -14,16 +14,16 @@ constexpr size_t kRepeatOdds = 40;
 
 }  // namespace
 
-class Link::Stream final : public Peer, public std::enable_shared_from_this<Stream> {
+class Link::Stream final : public StreamPeer, public std::enable_shared_from_this<Stream> {
  public:
   Stream(Link& link, Observer& observer)
-      : observer(&observer), life(link.server_.life()), link_(link), stage_(link.stage_) {}
+      : observer(&observer), incarnation(link.server_.incarnation()), link_(link), context_(link.context_) {}
 
   void Send(const google::protobuf::Message& message) override {
     if (closed_by_server_) return;
     for (int copies = Copies(); copies > 0; --copies) {
       Carry(down_, [this, copy = static_cast<const ServerMessage&>(message)]() mutable {
-        if (stage_.options.sabotage.link) stage_.options.sabotage.link(copy);
+        if (context_.options.planted_bugs.link) context_.options.planted_bugs.link(copy);
         if (observer != nullptr && !broken) observer->OnMessage(copy);
       });
     }
@@ -36,7 +36,7 @@ class Link::Stream final : public Peer, public std::enable_shared_from_this<Stre
   void SendUp(const AgentMessage& message) {
     for (int copies = Copies(); copies > 0; --copies) {
       Carry(up_, [this, copy = message]() mutable {
-        if (stage_.options.sabotage.link) stage_.options.sabotage.link(copy);
+        if (context_.options.planted_bugs.link) context_.options.planted_bugs.link(copy);
         if (broken || closed_by_server_) return;
         Deliver(StreamEvent::kMessage, std::make_unique<AgentMessage>(std::move(copy)));
       });
@@ -54,20 +54,20 @@ class Link::Stream final : public Peer, public std::enable_shared_from_this<Stre
   }
 
   Observer* observer;  // Null once the agent has left the stream.
-  const int life;
+  const int incarnation;
   bool broken = false;
 
  private:
-  int Copies() { return stage_.Strikes(Fault::kMessageRepeated, link_.host_, kRepeatOdds) ? 2 : 1; }
+  int Copies() { return context_.Inject(Fault::kMessageRepeated, link_.host_, kRepeatOdds) ? 2 : 1; }
 
   // `last` is when the latest message in the same direction arrives.
   template <typename Arrival>
   void Carry(absl::Duration& last, Arrival arrival) {
-    const absl::Duration latency = stage_.Strikes(Fault::kMessageDelayed, link_.host_, kDelayOdds)
-                                       ? absl::Seconds(stage_.dice.OneOf({1, 1, 5, 20}))
+    const absl::Duration latency = context_.Inject(Fault::kMessageDelayed, link_.host_, kDelayOdds)
+                                       ? absl::Seconds(context_.rng.OneOf({1, 1, 5, 20}))
                                        : kUsualLatency;
-    last = std::max({last, stage_.elapsed() + stage_.dice.UpTo(latency), link_.partitioned_until_});
-    stage_.After(last - stage_.elapsed(), [self = shared_from_this(),
+    last = std::max({last, context_.elapsed() + context_.rng.UpTo(latency), link_.partitioned_until_});
+    context_.After(last - context_.elapsed(), [self = shared_from_this(),
                                            arrival = std::move(arrival)]() mutable { arrival(); });
   }
 
@@ -76,14 +76,14 @@ class Link::Stream final : public Peer, public std::enable_shared_from_this<Stre
     ended_ = type == StreamEvent::kClosed;
     const bool heartbeat = message && static_cast<AgentMessage&>(*message).has_heartbeat();
     link_.server_.Post(
-        life,
+        incarnation,
         [event = StreamEvent{StreamKind::kAgentLink, type, shared_from_this(), std::move(message)}](
             Engine& engine) mutable { engine.Deliver(std::move(event)); },
         heartbeat);
   }
 
   Link& link_;
-  Stage& stage_;
+  Context& context_;
   absl::Duration up_;
   absl::Duration down_;
   bool closed_by_server_ = false;
@@ -92,7 +92,7 @@ class Link::Stream final : public Peer, public std::enable_shared_from_this<Stre
 
 void Link::Open(Observer& observer) {
   stream_ = std::make_shared<Stream>(*this, observer);
-  stream_->broken = !server_.up() || partitioned_until_ > stage_.elapsed();
+  stream_->broken = !server_.up() || partitioned_until_ > context_.elapsed();
   if (stream_->broken) stream_->TellAgent(absl::UnavailableError("cannot connect"));
 }
 
@@ -112,13 +112,13 @@ void Link::Cut() {
   stream_->TellServer();
 }
 
-void Link::CutFrom(int life) {
-  if (stream_ != nullptr && stream_->life == life) Cut();
+void Link::CutFrom(int incarnation) {
+  if (stream_ != nullptr && stream_->incarnation == incarnation) Cut();
 }
 
 void Link::Partition(absl::Duration duration) {
-  stage_.Note(host_, "is cut off for ", absl::ToInt64Seconds(duration), "s");
-  partitioned_until_ = std::max(partitioned_until_, stage_.elapsed() + duration);
+  context_.Note(host_, "is cut off for ", absl::ToInt64Seconds(duration), "s");
+  partitioned_until_ = std::max(partitioned_until_, context_.elapsed() + duration);
 }
 
 void Link::Vanish() {

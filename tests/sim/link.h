@@ -14,8 +14,8 @@ class Server;
 // is late on an old stream can arrive after what was sent on a new one.
 class Link final : public agent::Link {
  public:
-  Link(Stage& stage, Server& server, std::string host)
-      : stage_(stage), server_(server), host_(std::move(host)) {}
+  Link(Context& context, Server& server, std::string host)
+      : context_(context), server_(server), host_(std::move(host)) {}
 
   void Open(Observer& observer) override;
   void Send(const agent::v1::AgentMessage& message) override;
@@ -24,7 +24,7 @@ class Link final : public agent::Link {
   // Loses the messages in flight. Each end learns of the break after a delay of its own.
   void Cut();
   // Cuts the link if its stream leads to this incarnation of the server.
-  void CutFrom(int life);
+  void CutFrom(int incarnation);
   // Lets nothing through for `duration`, and tells neither end.
   void Partition(absl::Duration duration);
   // Drops the stream without telling the server, as a host does when it loses power.
@@ -33,7 +33,7 @@ class Link final : public agent::Link {
  private:
   class Stream;
 
-  Stage& stage_;
+  Context& context_;
   Server& server_;
   const std::string host_;
   std::shared_ptr<Stream> stream_;

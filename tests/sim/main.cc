@@ -18,10 +18,10 @@ namespace {
 constexpr int64_t kProgressInterval = 10'000;
 
 // A crash in Berth is a finding too, so the signal handler prints the seed that reproduces it.
-std::array<char, 64> last_words;
+std::array<char, 64> crash_message;
 
 void OnFatalSignal(int signal) {
-  const absl::string_view words(last_words.data());
+  const absl::string_view words(crash_message.data());
   if (write(STDERR_FILENO, words.data(), words.size()) < 0) _exit(1);
   std::signal(signal, SIG_DFL);
   std::raise(signal);
@@ -47,12 +47,12 @@ int Main(std::vector<absl::string_view> arguments) {
   int64_t seconds = 0;
   for (options.seed = first; options.seed <= last; ++options.seed) {
     const std::string name = absl::StrCat("seed ", options.seed);
-    std::snprintf(last_words.data(), last_words.size(), "%s: crashed\n", name.c_str());
+    std::snprintf(crash_message.data(), crash_message.size(), "%s: crashed\n", name.c_str());
     const Result result = Simulate(options);
     coverage.Add(result.coverage);
     seconds += result.seconds;
-    failed += result.breach.empty() ? 0 : 1;
-    if (!result.breach.empty()) std::printf("%s: %s\n", name.c_str(), result.breach.c_str());
+    failed += result.violation.empty() ? 0 : 1;
+    if (!result.violation.empty()) std::printf("%s: %s\n", name.c_str(), result.violation.c_str());
     if (++seeds % kProgressInterval == 0) std::fprintf(stderr, "at %s\n", name.c_str());
   }
   if (!trace) {

@@ -16,17 +16,17 @@ class Server;
 // it.
 class Replicas {
  public:
-  Replicas(Stage& stage, Server& server);
+  Replicas(Context& context, Server& server);
 
   void Start();
   // Injects a fault that needs several servers. Faults in single etcd calls come from ChooseFate.
-  void Disturb(Fault fault, absl::Duration duration);
+  void InjectFault(Fault fault, absl::Duration duration);
 
   // These concern the server that runs this incarnation. OnWriteFailed ends the incarnation.
-  bool HasRoom(int life);
-  void OnCrash(int life, absl::Duration downtime);
-  void OnFreeze(int life, absl::Duration duration);
-  void OnWriteFailed(int life, const absl::Status& status);
+  bool HasRoom(int incarnation);
+  void OnCrash(int incarnation, absl::Duration downtime);
+  void OnFreeze(int incarnation, absl::Duration duration);
+  void OnWriteFailed(int incarnation, const absl::Status& status);
 
   // Returns whether every server is running and has nothing to do.
   bool quiet() const;
@@ -43,14 +43,14 @@ class Replicas {
     absl::Duration step_at = absl::InfiniteDuration();
     absl::Duration frozen_until;
     // Until then the server does not read etcd, but its engine keeps running.
-    absl::Duration deaf_until;
-    int life = 0;               // The incarnation of its engine, or 0 while it has none.
+    absl::Duration ignores_etcd_until;
+    int incarnation = 0;               // The incarnation of its engine, or 0 while it has none.
     uint64_t term = 0;
     bool down = false;
   };
 
-  Node& NodeOf(int life);
-  bool cut_off() const { return stage_.elapsed() < outage_until_; }
+  Node& NodeOf(int incarnation);
+  bool cut_off() const { return context_.elapsed() < outage_until_; }
   FakeEtcd::Fate ChooseFate();
   bool KeepTrying();
 
@@ -61,13 +61,13 @@ class Replicas {
   absl::Status Campaign(Node& node);
   void StepDown(Node& node);
   void LetLeaseRunOut(const Node& node);
-  void Lapse(const Node& node);
+  void ExpireLease(const Node& node);
   void Kill(Node& node, absl::Duration downtime);
-  void DisturbFollower(Fault fault, absl::Duration downtime);
+  void InjectFollowerFault(Fault fault, absl::Duration downtime);
 
-  Stage& stage_;
+  Context& context_;
   Server& server_;
-  WallClock clock_{stage_};
+  WallClock clock_{context_};
   const size_t odds_;  // Each fault hits about one call in this many.
   const uint64_t max_log_bytes_;
   const size_t max_part_bytes_;

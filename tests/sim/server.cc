@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "codec/document.h"
 #include "tests/sim/replicas.h"
-#include "tests/sim/term.h"
+#include "tests/sim/runner.h"
 
 namespace berth::sim {
 namespace {
@@ -20,12 +20,12 @@ void ParseYaml(const std::string& inside, google::protobuf::Message& message) {
   BERTH_CHECK(status.ok());
 }
 
-Server::Server(Stage& stage, const std::string& config) : stage_(stage) {
-  stage.Note("config", config);
+Server::Server(Context& context, const std::string& config) : context_(context) {
+  context.Note("config", config);
   config::v1::ServerConfig parsed;
   ParseYaml(config, parsed);
   settings_ = Settings::FromConfig(parsed).value();
-  if (stage.replicated) replicas_ = std::make_unique<Replicas>(stage, *this);
+  if (context.replicated) replicas_ = std::make_unique<Replicas>(context, *this);
 }
 
 Server::~Server() = default;
@@ -36,82 +36,82 @@ void Server::Start(InstanceDriver& driver) {
 }
 
 void Server::Restart() {
-  stage_.Note("server", "starts");
+  context_.Note("server", "starts");
   disk_.Reopen();
   Begin(disk_, disk_);
 }
 
 void Server::Begin(Store& store, const MemoryDisk& disk) {
   if (up()) {
-    stage_.See(Sight::kTwoLeaders);
-    stage_.After(stage_.dice.UpTo(kLongestStaleRoute), [this, life = life_] { on_hang_up(life); });
+    context_.Cover(CoveragePoint::kTwoLeaders);
+    context_.After(context_.rng.UpTo(kLongestStaleRoute), [this, incarnation = incarnation_] { on_hang_up(incarnation); });
   }
-  ++life_;
+  ++incarnation_;
   latest_disk_ = &disk;
-  terms_[life_] = std::make_unique<Term>(*this, life_, store);
-  if (const absl::Status status = term().Open(); !status.ok()) {
-    terms_.erase(life_);
-    stage_.Abandon(Promise::kDurability,
+  runners_[incarnation_] = std::make_unique<EngineRunner>(*this, incarnation_, store);
+  if (const absl::Status status = runner().Open(); !status.ok()) {
+    runners_.erase(incarnation_);
+    context_.Abandon(Invariant::kDurability,
                    absl::StrCat("the store does not open: ", status.message()));
   }
 }
 
-void Server::Silence(int life) {
-  if (lives(life)) terms_.at(life)->Silence();
+void Server::Silence(int incarnation) {
+  if (is_alive(incarnation)) runners_.at(incarnation)->Silence();
 }
 
-void Server::End(int life) {
-  if (terms_.erase(life) > 0) on_hang_up(life);
+void Server::End(int incarnation) {
+  if (runners_.erase(incarnation) > 0) on_hang_up(incarnation);
 }
 
 void Server::Crash(absl::Duration downtime) {
   if (!up()) return;
-  const size_t lost = term().Interrupt();
-  if (lost > 0) stage_.See(Sight::kWritesDiscarded);
-  stage_.Note("server", "dies, and loses ", Counted(static_cast<int64_t>(lost), "commit"));
-  if (stage_.options.sabotage.after_crash) stage_.options.sabotage.after_crash(disk_);
+  const size_t lost = runner().Interrupt();
+  if (lost > 0) context_.Cover(CoveragePoint::kWritesDiscarded);
+  context_.Note("server", "dies, and loses ", Counted(static_cast<int64_t>(lost), "commit"));
+  if (context_.options.planted_bugs.after_crash) context_.options.planted_bugs.after_crash(disk_);
   writes_until_crash_ = 0;
-  End(life_);
-  if (replicas_ != nullptr) return replicas_->OnCrash(life_, downtime);
-  stage_.After(downtime + kTurnTime, [this] { Restart(); });
+  End(incarnation_);
+  if (replicas_ != nullptr) return replicas_->OnCrash(incarnation_, downtime);
+  context_.After(downtime + kTurnTime, [this] { Restart(); });
 }
 
 void Server::CrashSoon(absl::Duration downtime) {
-  writes_until_crash_ = 1 + stage_.dice.Below(6);
+  writes_until_crash_ = 1 + context_.rng.Below(6);
   next_downtime_ = downtime;
 }
 
 void Server::Freeze(absl::Duration duration) {
   if (!up()) return;
-  term().Freeze(duration);
-  if (replicas_ != nullptr) replicas_->OnFreeze(life_, duration);
+  runner().Freeze(duration);
+  if (replicas_ != nullptr) replicas_->OnFreeze(incarnation_, duration);
 }
 
 void Server::StepClock(absl::Duration by) {
-  stage_.Note("server", "its clock moves by ", absl::ToInt64Seconds(by), "s");
+  context_.Note("server", "its clock moves by ", absl::ToInt64Seconds(by), "s");
   before_step_ = latest();
   clock_.Step(by);
-  for (const auto& [life, term] : terms_) term->OnClockStep(by);
+  for (const auto& [incarnation, runner] : runners_) runner->OnClockStep(by);
 }
 
-int Server::AnyLife() { return terms_.size() > 1 ? stage_.dice.Among(terms_).first : life_; }
+int Server::AnyIncarnation() { return runners_.size() > 1 ? context_.rng.Among(runners_).first : incarnation_; }
 
-void Server::Post(int life, Command command, bool heartbeat) {
-  if (lives(life)) terms_.at(life)->Post(std::move(command), heartbeat);
+void Server::Post(int incarnation, Command command, bool heartbeat) {
+  if (is_alive(incarnation)) runners_.at(incarnation)->Post(std::move(command), heartbeat);
 }
 
-void Server::WhenIdle(std::function<void(Call&)> look) {
-  looks_.push_back(std::move(look));
-  if (up()) term().Wake();
+void Server::WhenIdle(std::function<void(Call&)> inspection) {
+  inspections_.push_back(std::move(inspection));
+  if (up()) runner().Wake();
 }
 
-const State& Server::state() const { return term().state(); }
+const State& Server::state() const { return runner().state(); }
 
 void Server::OnChange() {
-  last_commit_ = stage_.elapsed();
+  last_commit_ = context_.elapsed();
   if (writes_until_crash_ == 0 || --writes_until_crash_ > 0) return;
-  stage_.After(stage_.dice.UpTo(kLongestSync), [this] {
-    if (up() && stage_.Strikes(Fault::kServerCrash, "server")) Crash(next_downtime_);
+  context_.After(context_.rng.UpTo(kLongestSync), [this] {
+    if (up() && context_.Inject(Fault::kServerCrash, "server")) Crash(next_downtime_);
   });
 }
 

@@ -22,7 +22,7 @@ class Server final {
  public:
   using Command = absl::AnyInvocable<void(Engine&)>;
 
-  Server(Stage& stage, const std::string& config);
+  Server(Context& context, const std::string& config);
   ~Server();
 
   void Start(InstanceDriver& driver);
@@ -31,28 +31,28 @@ class Server final {
   // Kills the server while one of its next few writes is being synced, or just after the sync.
   void CrashSoon(absl::Duration downtime);
   void Freeze(absl::Duration duration);
-  void StallDisk(absl::Duration duration) { stalled_until_ = stage_.elapsed() + duration; }
+  void StallDisk(absl::Duration duration) { stalled_until_ = context_.elapsed() + duration; }
   void StepClock(absl::Duration by);
 
   // Opens an engine on `store`, whose writes end up on `disk`. It becomes the latest incarnation.
   void Begin(Store& store, const MemoryDisk& disk);
   // Stops an incarnation from sending anything, because its own clock shows that its lease has run
   // out. It may still try to write.
-  void Silence(int life);
-  void End(int life);
+  void Silence(int incarnation);
+  void End(int incarnation);
 
-  bool lives(int life) const { return terms_.contains(life); }
-  bool up() const { return lives(life_); }
-  int life() const { return life_; }
+  bool is_alive(int incarnation) const { return runners_.contains(incarnation); }
+  bool up() const { return is_alive(incarnation_); }
+  int incarnation() const { return incarnation_; }
   // Returns the incarnation that is calling the driver.
-  int calling_life() const { return calling_life_; }
+  int calling_incarnation() const { return calling_incarnation_; }
   // Picks the incarnation that a request reaches, which may be a deposed leader.
-  int AnyLife();
+  int AnyIncarnation();
   // Queues a command, or drops it if the incarnation has ended. As in EngineThread, a heartbeat
   // causes no turn.
-  void Post(int life, Command command, bool heartbeat = false);
+  void Post(int incarnation, Command command, bool heartbeat = false);
   // Runs a function in a turn of its own, as soon as the engine is idle and all is synced.
-  void WhenIdle(std::function<void(Call&)> look);
+  void WhenIdle(std::function<void(Call&)> inspection);
 
   // Both of these require that the server is up.
   const State& state() const;
@@ -69,26 +69,26 @@ class Server final {
   // when the engine has just opened.
   std::function<void(Call&, bool first)> on_commit;
   // Is called when an incarnation's connections close.
-  std::function<void(int life)> on_hang_up;
+  std::function<void(int incarnation)> on_hang_up;
 
  private:
-  class Term;
+  class EngineRunner;
 
-  Term& term() const { return *terms_.at(life_); }
+  EngineRunner& runner() const { return *runners_.at(incarnation_); }
   void Restart();
   void OnChange();
 
-  Stage& stage_;
+  Context& context_;
   Settings settings_;
-  WallClock clock_{stage_};
+  WallClock clock_{context_};
   MemoryDisk disk_;  // Only a single server uses this disk.
   std::unique_ptr<Replicas> replicas_;
   const MemoryDisk* latest_disk_ = nullptr;
-  std::map<int, std::unique_ptr<Term>> terms_;  // Keyed by incarnation.
-  int life_ = 0;
+  std::map<int, std::unique_ptr<EngineRunner>> runners_;  // Keyed by incarnation.
+  int incarnation_ = 0;
   InstanceDriver* driver_ = nullptr;
-  int calling_life_ = 0;
-  std::vector<std::function<void(Call&)>> looks_;
+  int calling_incarnation_ = 0;
+  std::vector<std::function<void(Call&)>> inspections_;
   absl::Duration stalled_until_;
   absl::Duration last_commit_;
   absl::Time before_step_;

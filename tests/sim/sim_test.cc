@@ -38,7 +38,7 @@ TEST(Simulation, KeepsEveryPromiseAndReachesEveryFaultAndState) {
   Coverage coverage;
   const auto run = [&](uint64_t seed, bool one_server) {
     const Result result = Simulate({.seed = seed, .one_server = one_server});
-    EXPECT_EQ(result.breach, "") << "replay it with berth_sim --trace "
+    EXPECT_EQ(result.violation, "") << "replay it with berth_sim --trace "
                                  << (one_server ? "--one-server " : "") << seed;
     coverage.Add(result.coverage);
   };
@@ -64,11 +64,11 @@ TEST(Simulation, ASeedReplaysExactlyWithOrWithoutATrace) {
 }
 
 // Expects that some seed catches the planted bug. All these seeds pass without it.
-void ExpectCaught(Promise promise, const Sabotage& sabotage, const std::string& words) {
+void ExpectCaught(Invariant invariant, const PlantedBugs& planted_bugs, const std::string& words) {
   for (uint64_t seed = 1; seed <= kSeeds; ++seed) {
-    const std::string breach =
-        Simulate({.seed = seed, .only = promise, .sabotage = sabotage}).breach;
-    if (absl::StrContains(breach, words)) return;
+    const std::string violation =
+        Simulate({.seed = seed, .only = invariant, .planted_bugs = planted_bugs}).violation;
+    if (absl::StrContains(violation, words)) return;
   }
   ADD_FAILURE() << "no seed says: " << words;
 }
@@ -81,7 +81,7 @@ std::function<void(Message&)> Changing(void (*change)(Type&)) {
   };
 }
 
-Sabotage Retagging(const std::string& key, const std::string& value) {
+PlantedBugs Retagging(const std::string& key, const std::string& value) {
   return {.request = [=](Message& message) {
     auto* request = dynamic_cast<v1::CreateServiceRequest*>(&message);
     if (request == nullptr || request->scheduling_strategy() != "DAEMON") return;
@@ -99,12 +99,12 @@ TEST(Check1, CatchesADiskThatForgetsWhatItSynced) {
     if (cache.sequence() % 32 == 1) platter = cache;
   };
   const auto lose_cache = [&](MemoryDisk& cache) { cache = platter; };
-  ExpectCaught(Promise::kDurability, {.after_sync = write_back, .after_crash = lose_cache},
+  ExpectCaught(Invariant::kDurability, {.after_sync = write_back, .after_crash = lose_cache},
                "does not bear out the answer to RunTask");
 }
 
 TEST(Check1, CatchesAWireThatDropsTheClientToken) {
-  ExpectCaught(Promise::kDurability,
+  ExpectCaught(Invariant::kDurability,
                {.request = Changing<v1::RunTaskRequest>(
                     [](v1::RunTaskRequest& request) { request.clear_client_token(); })},
                "the token of run-");
@@ -117,9 +117,9 @@ void RemoveFence(etcd::v1::TxnRequest& request) {
 }
 
 TEST(Check1, CatchesALogWithoutAFence) {
-  const Sabotage unfenced{.etcd = Changing(RemoveFence)};
-  ExpectCaught(Promise::kDurability, unfenced, "a deposed leader answered");
-  ExpectCaught(Promise::kDurability, unfenced, "the log in etcd does not go on from this store's");
+  const PlantedBugs unfenced{.etcd = Changing(RemoveFence)};
+  ExpectCaught(Invariant::kDurability, unfenced, "a deposed leader answered");
+  ExpectCaught(Invariant::kDurability, unfenced, "the log in etcd does not go on from this store's");
 }
 
 TEST(Check1, CatchesALeaderWhoseEntriesAreNeverCommitted) {
@@ -128,7 +128,7 @@ TEST(Check1, CatchesALeaderWhoseEntriesAreNeverCommitted) {
     if (request.then_size() == 2 && absl::EndsWith(request.then(1).put().key(), "/head"))
       *request.mutable_then(1) = request.then(0);
   });
-  ExpectCaught(Promise::kDurability, {.etcd = keep_head}, "does not bear out the answer to");
+  ExpectCaught(Invariant::kDurability, {.etcd = keep_head}, "does not bear out the answer to");
 }
 
 TEST(Check2, CatchesADiskThatKeepsWhatWasErased) {
@@ -137,7 +137,7 @@ TEST(Check2, CatchesADiskThatKeepsWhatWasErased) {
       return TableOf(write.key) == Table::kTask && !write.value;
     });
   };
-  ExpectCaught(Promise::kBookings, {.write = keep}, "memory and disk differ");
+  ExpectCaught(Invariant::kBookings, {.write = keep}, "memory and disk differ");
 }
 
 TEST(Check2, CatchesALinkThatReportsAStopEarly) {
@@ -147,27 +147,27 @@ TEST(Check2, CatchesALinkThatReportsAStopEarly) {
       if (task.phase() == agent::v1::PHASE_STOPPING) task.set_phase(agent::v1::PHASE_STOPPED);
     }
   });
-  ExpectCaught(Promise::kBookings, {.link = hasten}, "whose resources count as free");
+  ExpectCaught(Invariant::kBookings, {.link = hasten}, "whose resources count as free");
 }
 
 TEST(Check2, CatchesALinkThatShrinksAHostUnderItsTasks) {
   const auto shrink = Changing<agent::v1::AgentMessage>([](agent::v1::AgentMessage& message) {
     if (message.hello().epoch() > 0) message.mutable_hello()->set_memory_mib(100);
   });
-  ExpectCaught(Promise::kBookings, {.link = shrink}, "memory is overbooked");
+  ExpectCaught(Invariant::kBookings, {.link = shrink}, "memory is overbooked");
 }
 
 TEST(Check3, CatchesAWireThatLosesTheMinimumHealth) {
   const auto lower = Changing<v1::CreateServiceRequest>([](v1::CreateServiceRequest& request) {
     request.mutable_deployment_configuration()->set_minimum_healthy_percent(0);
   });
-  ExpectCaught(Promise::kOrder, {.request = lower}, "healthy of");
+  ExpectCaught(Invariant::kOrder, {.request = lower}, "healthy of");
 }
 
 TEST(Check3, CatchesAWireThatChangesTheOrderOfDaemons) {
-  ExpectCaught(Promise::kOrder, Retagging("berth:gate", "false"), "before its daemons");
-  ExpectCaught(Promise::kOrder, Retagging("berth:after", "nobody"), "before logs was up");
-  ExpectCaught(Promise::kOrder, Retagging("berth:drain", "with-tasks"), "daemon logs was stopped");
+  ExpectCaught(Invariant::kOrder, Retagging("berth:gate", "false"), "before its daemons");
+  ExpectCaught(Invariant::kOrder, Retagging("berth:after", "nobody"), "before logs was up");
+  ExpectCaught(Invariant::kOrder, Retagging("berth:drain", "with-tasks"), "daemon logs was stopped");
 }
 
 TEST(Check4, CatchesADriverThatTerminatesAnotherMachine) {
@@ -175,21 +175,21 @@ TEST(Check4, CatchesADriverThatTerminatesAnotherMachine) {
     if (call.verb == DriverCall::kTerminate && !cloud.servers.empty())
       call.machines = {cloud.servers.begin()->first};
   };
-  ExpectCaught(Promise::kMachines, {.driver = confuse}, "was terminated while it ran task");
+  ExpectCaught(Invariant::kMachines, {.driver = confuse}, "was terminated while it ran task");
 }
 
 TEST(Check4, CatchesADriverThatLaunchesTwoForOne) {
   const auto twice = [](DriverCall& call, FakeCloud& cloud) {
     if (call.verb == DriverCall::kLaunch) cloud.servers[call.machines[0] + "-twin"] = {call.group};
   };
-  ExpectCaught(Promise::kMachines, {.driver = twice}, "has no record of it");
+  ExpectCaught(Invariant::kMachines, {.driver = twice}, "has no record of it");
 }
 
 TEST(Check5, CatchesALinkThatSwallowsAssignments) {
   const auto swallow = Changing<agent::v1::ServerMessage>([](agent::v1::ServerMessage& message) {
     if (message.has_assignments()) message.mutable_assignments()->clear_tasks();
   });
-  ExpectCaught(Promise::kConvergence, {.link = swallow}, "stays PENDING");
+  ExpectCaught(Invariant::kConvergence, {.link = swallow}, "stays PENDING");
 }
 
 TEST(Check5, CatchesAChangeThatNoControllerWasMarkedFor) {
@@ -199,7 +199,7 @@ TEST(Check5, CatchesAChangeThatNoControllerWasMarkedFor) {
       if (!instance->gated && closed.insert(id).second) instance->gated = true;
     }
   };
-  ExpectCaught(Promise::kConvergence, {.memory = close_gates}, "marking every key changed");
+  ExpectCaught(Invariant::kConvergence, {.memory = close_gates}, "marking every key changed");
 }
 
 TEST(Check5, CatchesAFalseExplanation) {
@@ -208,10 +208,10 @@ TEST(Check5, CatchesAFalseExplanation) {
       if (failed.check() == "MEMORY") failed.set_check("CPU");
     }
   });
-  ExpectCaught(Promise::kConvergence, {.explanation = blame_cpu}, "the checks that fail are");
+  ExpectCaught(Invariant::kConvergence, {.explanation = blame_cpu}, "the checks that fail are");
   const auto despair =
       Changing<v1::Explanation>([](v1::Explanation& why) { why.set_verdict("NEVER_FITS"); });
-  ExpectCaught(Promise::kConvergence, {.explanation = despair}, "could hold it");
+  ExpectCaught(Invariant::kConvergence, {.explanation = despair}, "could hold it");
 }
 
 TEST(Check5, CatchesWorkThatOnlyARestartFinds) {
@@ -227,7 +227,7 @@ TEST(Check5, CatchesWorkThatOnlyARestartFinds) {
       write.value = service.SerializeAsString();
     }
   };
-  ExpectCaught(Promise::kConvergence, {.write = inflate}, "a restart changed");
+  ExpectCaught(Invariant::kConvergence, {.write = inflate}, "a restart changed");
 }
 
 }  // namespace

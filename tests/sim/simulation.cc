@@ -15,7 +15,7 @@ constexpr int kShortRun = 12;
 constexpr int kLongRun = 80;
 constexpr size_t kLongRunOdds = 16;
 
-constexpr absl::Duration kLookInterval = absl::Seconds(15);
+constexpr absl::Duration kInspectionInterval = absl::Seconds(15);
 // This is longer than a machine's idle time, and longer than a task takes to settle.
 constexpr absl::Duration kQuietTime = absl::Seconds(25);
 // A host that has gone silent is noticed within three heartbeats.
@@ -24,82 +24,82 @@ constexpr absl::Duration kMaxTimeToConverge = absl::Hours(2);
 
 class Run {
  public:
-  explicit Run(const Options& options) : cast_(options) {
+  explicit Run(const Options& options) : sim_(options) {
     server_.on_commit = [this](Call& call, bool first) { OnCommit(call, first); };
-    server_.on_hang_up = [this](int life) {
-      for (Host* host : cast_.fleet.Present()) host->link.CutFrom(life);
+    server_.on_hang_up = [this](int incarnation) {
+      for (Host* host : sim_.fleet.Present()) host->link.CutFrom(incarnation);
     };
   }
 
   Result Go() && {
-    server_.Start(cast_.cloud);
-    cast_.workload.SetUp();
-    stage_.Advance(stage_.dice.UpTo(absl::Seconds(20)) + absl::Milliseconds(10));
-    Storm();
+    server_.Start(sim_.cloud);
+    sim_.workload.SetUp();
+    context_.Advance(context_.rng.UpTo(absl::Seconds(20)) + absl::Milliseconds(10));
+    RunWithFaults();
     Converge();
-    Sweep(
+    ExpectNoChangeAfter(
         "marking every key",
-        [this] { server_.Post(server_.life(), [](Engine& engine) { Touch(engine.call()); }); },
+        [this] { server_.Post(server_.incarnation(), [](Engine& engine) { MarkEveryKey(engine.call()); }); },
         absl::Seconds(3));
-    Sweep(
+    ExpectNoChangeAfter(
         "a restart", [this] { server_.Crash(absl::ZeroDuration()); }, kQuietTime);
-    Look([this](Call& call) { order_.AuditJobs(call); });
-    if (!stage_.breached()) stage_.See(Sight::kConverged);
-    stage_.result.seconds = absl::ToInt64Seconds(stage_.elapsed());
-    return std::move(stage_.result);
+    Inspect([this](Call& call) { order_.AuditJobs(call); });
+    if (!context_.failed()) context_.Cover(CoveragePoint::kConverged);
+    context_.result.seconds = absl::ToInt64Seconds(context_.elapsed());
+    return std::move(context_.result);
   }
 
  private:
-  void Storm() {
-    Dice& dice = stage_.dice;
-    stage_.stormy = true;
-    const int steps = dice.OneIn(kLongRunOdds) ? kLongRun : kShortRun;
-    for (int step = 0; step < steps && !stage_.breached(); ++step) {
-      if (dice.OneIn(2)) Disturb(cast_);
-      if (!dice.OneIn(5)) cast_.workload.Act();
-      stage_.Advance(dice.UpTo(absl::Milliseconds(dice.OneOf({20, 1000, 10'000, 40'000}))));
+  void RunWithFaults() {
+    SeededRandom& rng = context_.rng;
+    context_.faults_enabled = true;
+    const int steps = rng.OneIn(kLongRunOdds) ? kLongRun : kShortRun;
+    for (int step = 0; step < steps && !context_.failed(); ++step) {
+      if (rng.OneIn(2)) InjectFault(sim_);
+      if (!rng.OneIn(5)) sim_.workload.Act();
+      context_.Advance(rng.UpTo(absl::Milliseconds(rng.OneOf({20, 1000, 10'000, 40'000}))));
       // If the server is down or busy, the next step does not wait for it.
       if (!std::exchange(audit_due_, true)) server_.WhenIdle([this](Call& call) { Audit(call); });
     }
-    stage_.stormy = false;
-    stage_.Note("CALM", "the faults stop");
+    context_.faults_enabled = false;
+    context_.Note("CALM", "the faults stop");
   }
 
   void Converge() {
-    const absl::Duration calm_at = stage_.elapsed();
+    const absl::Duration calm_at = context_.elapsed();
     absl::Duration deadline = calm_at + kMaxTimeToConverge;
     size_t jobs = SIZE_MAX;
     bool converged = false;
-    while (!converged && !stage_.breached()) {
-      stage_.Advance(kLookInterval);
-      cast_.workload.Mend();
+    while (!converged && !context_.failed()) {
+      context_.Advance(kInspectionInterval);
+      sim_.workload.RepairAsOperator();
       // SubmitJob has no client token, so an outage can leave hundreds of repeats to work off.
-      if (server_.up() && std::exchange(jobs, Jobs()) > Jobs() && cast_.client.idle())
-        deadline = stage_.elapsed() + kMaxTimeToConverge;
-      const bool overdue = stage_.elapsed() > deadline;
+      if (server_.up() && std::exchange(jobs, Jobs()) > Jobs() && sim_.client.idle())
+        deadline = context_.elapsed() + kMaxTimeToConverge;
+      const bool overdue = context_.elapsed() > deadline;
       // After a step back, timers are late until the clock has caught up.
-      const bool quiet = latest_ + kQuietTime <= server_.now() && cast_.client.idle() &&
-                         cast_.cloud.quiet() && (replicas_ == nullptr || replicas_->quiet()) &&
-                         server_.last_commit() + kQuietTime <= stage_.elapsed();
+      const bool quiet = latest_ + kQuietTime <= server_.now() && sim_.client.idle() &&
+                         sim_.cloud.quiet() && (replicas_ == nullptr || replicas_->quiet()) &&
+                         server_.last_commit() + kQuietTime <= context_.elapsed();
       if (!quiet && !overdue) continue;
-      Look([&](Call& call) {
+      Inspect([&](Call& call) {
         const std::string leak = machines_.Leak(call, /*final=*/false);
-        const std::string unsettled = Unsettled(cast_, call);
+        const std::string unsettled = Unsettled(sim_, call);
         converged = leak.empty() && unsettled.empty() &&
-                    server_.last_commit() + kQuietTime <= stage_.elapsed();
+                    server_.last_commit() + kQuietTime <= context_.elapsed();
         if (converged || !overdue) return;
-        if (!unsettled.empty()) stage_.Breach(Promise::kConvergence, unsettled);
-        if (!leak.empty()) stage_.Breach(Promise::kMachines, leak);
-        if (!quiet) stage_.Breach(Promise::kConvergence, "the state keeps changing");
+        if (!unsettled.empty()) context_.Fail(Invariant::kConvergence, unsettled);
+        if (!leak.empty()) context_.Fail(Invariant::kMachines, leak);
+        if (!quiet) context_.Fail(Invariant::kConvergence, "the state keeps changing");
       });
       if (converged) {
-        stage_.Advance(kTimeToNotice);
-        converged = server_.last_commit() + kTimeToNotice <= stage_.elapsed();
+        context_.Advance(kTimeToNotice);
+        converged = server_.last_commit() + kTimeToNotice <= context_.elapsed();
       }
       converged |= overdue;
     }
-    if (stage_.elapsed() > calm_at + kMaxTimeToConverge) stage_.See(Sight::kRepeatedJobsOverrun);
-    Look([&](Call& call) {
+    if (context_.elapsed() > calm_at + kMaxTimeToConverge) context_.Cover(CoveragePoint::kRepeatedJobsOverrun);
+    Inspect([&](Call& call) {
       Audit(call);
       machines_.Leak(call, /*final=*/true);
     });
@@ -108,7 +108,7 @@ class Run {
   size_t Jobs() const { return server_.state().jobs().jobs().size(); }
 
   // Rewrites every record unchanged, so that every controller reconciles all of its keys.
-  static void Touch(Call& call) {
+  static void MarkEveryKey(Call& call) {
     Transaction& transaction = call.transaction;
     const Cluster& cluster = *call.state.FindCluster("default");
     for (const auto& [id, instance] : call.state.instances())
@@ -121,67 +121,67 @@ class Run {
 
   // Checks that an action which makes the controllers reconcile everything changes no decision. If
   // it does change one, a controller had missed a change.
-  void Sweep(absl::string_view how, absl::FunctionRef<void()> sweep, absl::Duration time) {
-    if (stage_.breached()) return;
-    stage_.Note("SWEEP", how);
+  void ExpectNoChangeAfter(absl::string_view how, absl::FunctionRef<void()> sweep, absl::Duration time) {
+    if (context_.failed()) return;
+    context_.Note("SWEEP", how);
     const Snapshot before = TakeSnapshot(server_.state());
     sweep();
-    stage_.Advance(time);
-    Look([&](Call& call) {
+    context_.Advance(time);
+    Inspect([&](Call& call) {
       const std::vector<std::string> changes = Changes(before, TakeSnapshot(call.state));
       if (changes.empty()) return;
       // Holds are not stored, and are chosen afresh.
-      if (room_is_held_) return stage_.See(Sight::kRestartMovedHold);
-      stage_.Breach(Promise::kConvergence, how, " changed ", absl::StrJoin(changes, "; "));
+      if (room_is_held_) return context_.Cover(CoveragePoint::kRestartMovedHold);
+      context_.Fail(Invariant::kConvergence, how, " changed ", absl::StrJoin(changes, "; "));
     });
   }
 
   // Waits until the server is idle, and then runs the function in a turn of its own.
-  void Look(const std::function<void(Call&)>& look) {
-    if (stage_.breached()) return;
+  void Inspect(const std::function<void(Call&)>& inspection) {
+    if (context_.failed()) return;
     bool done = false;
     server_.WhenIdle([&](Call& call) {
-      look(call);
+      inspection(call);
       done = true;
     });
-    for (absl::Duration wait = absl::Microseconds(100); !done && !stage_.breached(); wait *= 2) {
+    for (absl::Duration wait = absl::Microseconds(100); !done && !context_.failed(); wait *= 2) {
       if (wait > kMaxTimeToConverge)
-        stage_.Abandon(Promise::kConvergence, "the server is never idle");
-      stage_.Advance(wait);
+        context_.Abandon(Invariant::kConvergence, "the server is never idle");
+      context_.Advance(wait);
     }
   }
 
   void OnCommit(Call& call, bool first) {
-    if (stage_.tracing()) {
+    if (context_.tracing()) {
       Snapshot snapshot = TakeSnapshot(call.state);
-      for (const std::string& change : Changes(traced_, snapshot)) stage_.Note("state", change);
+      for (const std::string& change : Changes(traced_, snapshot)) context_.Note("state", change);
       traced_ = std::move(snapshot);
     }
-    stage_.See(Sight::kCommit);
+    context_.Cover(CoveragePoint::kCommit);
     latest_ = std::max(latest_, call.now());
-    CountSights(call.state, call.now(), stage_);
-    books_.OnCommit(call.state, call.now());
+    CountCoverage(call.state, call.now(), context_);
+    bookings_.OnCommit(call.state, call.now());
     order_.OnCommit(call.state, call.now(), first);
     machines_.OnCommit(call.state);
   }
 
   void Audit(Call& call) {
     audit_due_ = false;
-    stage_.See(Sight::kAudit);
-    cast_.client.CheckFacts(call);
+    context_.Cover(CoveragePoint::kAudit);
+    sim_.client.CheckPostconditions(call);
     if (replicas_ != nullptr) replicas_->Audit();
-    books_.Audit(call);
+    bookings_.Audit(call);
     machines_.Audit(call);
-    room_is_held_ = AuditWaits(cast_, call);
+    room_is_held_ = AuditWaits(sim_, call);
   }
 
-  Cast cast_;
-  Stage& stage_ = cast_.stage;
-  Server& server_ = cast_.server;
+  SimCluster sim_;
+  Context& context_ = sim_.context;
+  Server& server_ = sim_.server;
   Replicas* const replicas_ = server_.replicas();
-  BookCheck books_{cast_};
-  OrderCheck order_{cast_};
-  MachineCheck machines_{cast_};
+  BookingCheck bookings_{sim_};
+  OrderCheck order_{sim_};
+  MachineCheck machines_{sim_};
   Snapshot traced_;
   absl::Time latest_;  // The latest time of any commit.
   bool audit_due_ = false;

@@ -23,7 +23,7 @@ struct DriverCall;
 // fake clock.
 namespace berth::sim {
 
-enum class Promise {
+enum class Invariant {
   kDurability = 1,  // No acknowledged write is lost, and one client token gives one result.
   kBookings,        // Nothing is booked twice, and every index equals one rebuilt from the records.
   kOrder,           // Daemons and jobs keep their order, and services their minimum health.
@@ -32,7 +32,7 @@ enum class Promise {
 };
 
 // Hooks that break what Berth relies on. Tests use them to show that the checks fire.
-struct Sabotage {
+struct PlantedBugs {
   // Changes each attempt at a request.
   std::function<void(google::protobuf::Message& request)> request;
   // Changes messages in both directions.
@@ -51,13 +51,13 @@ struct Options {
   uint64_t seed = 1;
   // Receives each line of the trace as it happens. Tracing does not change the run.
   std::function<void(const std::string&)> trace;
-  std::optional<Promise> only;  // If this is set, violations of other invariants are ignored.
-  Sabotage sabotage;
+  std::optional<Invariant> only;  // If this is set, violations of other invariants are ignored.
+  PlantedBugs planted_bugs;
   bool one_server = false;  // If this is false, every fourth seed has three servers on etcd.
 };
 
 struct Result {
-  std::string breach;  // The first violation, which ends the run. It is empty if there was none.
+  std::string violation;  // The first violation, which ends the run. It is empty if there was none.
   Coverage coverage;
   int64_t seconds = 0;  // The simulated time that the run took.
 };

@@ -12,7 +12,7 @@ using absl::StrCat;
 using absl::StrContains;
 
 std::string Describe(const Task& task) {
-  const store::v1::Launch& launch = task.launch->record;
+  const store::v1::Launch& launch = task.task_template->record;
   std::string text = StrCat(launch.family(), ":", launch.revision(), " ", NameOf(task.status));
   if (task.placement) StrAppend(&text, " on ", task.placement->host->host_id);
   if (!launch.capacity_provider().empty()) StrAppend(&text, ", of ", launch.capacity_provider());
@@ -39,7 +39,7 @@ std::string Describe(const Instance& instance) {
 
 std::string Describe(const Service& service) {
   if (!service.active()) return store::v1::Service::Status_Name(service.record.status());
-  return StrCat("revision ", service.launch->record.revision(), " ",
+  return StrCat("revision ", service.task_template->record.revision(), " ",
                 Deployment::Rollout_Name(service.primary().rollout()), ", wants ",
                 service.record.document().desired_count(),
                 service.record.steady() ? ", steady" : "");
@@ -52,18 +52,18 @@ std::string Describe(const Job& job) {
   return text;
 }
 
-void CountTaskSights(const State& state, const Task& task, absl::Time now, Stage& stage) {
+void CountTaskCoverage(const State& state, const Task& task, absl::Time now, Context& context) {
   if (task.stopping_at == now) {
-    if (StrContains(task.stop_reason, "was replaced")) stage.See(Sight::kLostTaskReplaced);
-    if (StrContains(task.stop_reason, "room for daemon")) stage.See(Sight::kMovedForDaemon);
-    if (StrContains(task.stop_reason, "was forced")) stage.See(Sight::kDrainForced);
+    if (StrContains(task.stop_reason, "was replaced")) context.Cover(CoveragePoint::kLostTaskReplaced);
+    if (StrContains(task.stop_reason, "room for daemon")) context.Cover(CoveragePoint::kMovedForDaemon);
+    if (StrContains(task.stop_reason, "was forced")) context.Cover(CoveragePoint::kDrainForced);
   }
-  const Piece* piece = task.placed_at == now ? state.jobs().FindPiece(task.id) : nullptr;
-  if (piece == nullptr) return;
-  const JobRun& run = *state.jobs().FindRun(*piece->job, piece->index);
+  const JobElement* element = task.placed_at == now ? state.jobs().FindElement(task.id) : nullptr;
+  if (element == nullptr) return;
+  const JobRun& run = *state.jobs().FindRun(*element->job, element->index);
   if (OpenAttempt(run)->tasks(0).id() != task.id.ToBytes()) return;
-  if (piece->job->needs->record.gang()) stage.See(Sight::kGangPlaced);
-  if (run.attempts_size() > 1) stage.See(Sight::kJobRetried);
+  if (element->job->needs->record.gang()) context.Cover(CoveragePoint::kGangPlaced);
+  if (run.attempts_size() > 1) context.Cover(CoveragePoint::kJobRetried);
 }
 
 }  // namespace
@@ -94,29 +94,29 @@ std::vector<std::string> Changes(const Snapshot& before, const Snapshot& after) 
   return changes;
 }
 
-void CountSights(const State& state, absl::Time now, Stage& stage) {
+void CountCoverage(const State& state, absl::Time now, Context& context) {
   const int64_t micros = absl::ToUnixMicros(now);
-  for (const auto& [id, task] : state.tasks()) CountTaskSights(state, *task, now, stage);
+  for (const auto& [id, task] : state.tasks()) CountTaskCoverage(state, *task, now, context);
   for (const auto& [id, instance] : state.instances()) {
-    if (instance->lost_at == now) stage.See(Sight::kInstanceLost);
-    if (instance->drain_abandoned_at == now) stage.See(Sight::kDrainAbandoned);
-    if (instance->drain && instance->drain->completed_at == now) stage.See(Sight::kDrainCompleted);
+    if (instance->lost_at == now) context.Cover(CoveragePoint::kInstanceLost);
+    if (instance->drain_abandoned_at == now) context.Cover(CoveragePoint::kDrainAbandoned);
+    if (instance->drain && instance->drain->completed_at == now) context.Cover(CoveragePoint::kDrainCompleted);
   }
   for (const auto& [name, service] : state.FindCluster("default")->services) {
     for (const Deployment& deployment : service->record.deployments()) {
       if (deployment.outcome() == Deployment::OUTCOME_ROLLBACK_SUCCESSFUL &&
           deployment.finished_at() == micros) {
-        stage.See(Sight::kRolledBack);
+        context.Cover(CoveragePoint::kRolledBack);
       }
     }
   }
   for (const auto& [id, machine] : state.machines()) {
     if (machine.phase_at() != micros) continue;
-    if (machine.adopted() && machine.created_at() == micros) stage.See(Sight::kMachineAdopted);
-    if (machine.reason() == "its launch failed") stage.See(Sight::kLaunchFailed);
-    if (machine.reason() == "it vanished") stage.See(Sight::kMachineVanished);
+    if (machine.adopted() && machine.created_at() == micros) context.Cover(CoveragePoint::kMachineAdopted);
+    if (machine.reason() == "its launch failed") context.Cover(CoveragePoint::kLaunchFailed);
+    if (machine.reason() == "it vanished") context.Cover(CoveragePoint::kMachineVanished);
     if (machine.phase() == Machine::PHASE_RETIRING && StrContains(machine.reason(), "replicas fit"))
-      stage.See(Sight::kMachineConsolidated);
+      context.Cover(CoveragePoint::kMachineConsolidated);
   }
 }
 

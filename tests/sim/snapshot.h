@@ -8,7 +8,7 @@
 
 namespace berth::sim {
 
-class Stage;
+class Context;
 
 // The server's decisions as text: a line for each task, instance, service, machine and job, keyed
 // by its name.
@@ -20,6 +20,6 @@ Snapshot TakeSnapshot(const State& state);
 std::vector<std::string> Changes(const Snapshot& before, const Snapshot& after);
 
 // Counts the coverage points that the turn at `now` has reached.
-void CountSights(const State& state, absl::Time now, Stage& stage);
+void CountCoverage(const State& state, absl::Time now, Context& context);
 
 }  // namespace berth::sim

@@ -12,9 +12,9 @@
 namespace berth::sim {
 
 // What all parts of a run share: the time, the random source, the trace and the result.
-class Stage {
+class Context {
  public:
-  explicit Stage(const Options& options);
+  explicit Context(const Options& options);
 
   absl::Duration elapsed() const { return elapsed_; }
   agent::TimerId After(absl::Duration delay, std::function<void()> action) {
@@ -25,10 +25,10 @@ class Stage {
   void Advance(absl::Duration duration);
 
   // Each seed allows only some of the faults, so that common ones do not always mask a rare one.
-  bool Allows(Fault fault) const { return stormy && allowed_[static_cast<size_t>(fault)]; }
+  bool Allows(Fault fault) const { return faults_enabled && allowed_[static_cast<size_t>(fault)]; }
   // Decides whether the fault hits `victim` now. If it does, it is counted and traced.
-  bool Strikes(Fault fault, absl::string_view victim, size_t one_in = 1);
-  void See(Sight sight) { result.coverage.Count(sight); }
+  bool Inject(Fault fault, absl::string_view victim, size_t one_in = 1);
+  void Cover(CoveragePoint point) { result.coverage.Count(point); }
 
   bool tracing() const { return options.trace != nullptr; }
   template <typename... Words>
@@ -37,17 +37,17 @@ class Stage {
   }
 
   template <typename... Words>
-  void Breach(Promise promise, const Words&... words) {
-    if (options.only.value_or(promise) == promise) Abandon(promise, absl::StrCat(words...));
+  void Fail(Invariant invariant, const Words&... words) {
+    if (options.only.value_or(invariant) == invariant) Abandon(invariant, absl::StrCat(words...));
   }
   // Reports a violation after which the run cannot go on. Options::only never hides it.
-  void Abandon(Promise promise, const std::string& text);
-  bool breached() const { return !result.breach.empty(); }
+  void Abandon(Invariant invariant, const std::string& text);
+  bool failed() const { return !result.violation.empty(); }
 
   const Options& options;
   const bool replicated;  // Whether the run has three servers on etcd.
-  Dice dice;
-  bool stormy = false;
+  SeededRandom rng;
+  bool faults_enabled = false;
   Result result;
 
  private:
@@ -61,21 +61,21 @@ class Stage {
 // One machine's wall clock, which can be stepped. A step does not affect timers.
 class WallClock final : public agent::Clock {
  public:
-  explicit WallClock(Stage& stage) : stage_(stage) {}
+  explicit WallClock(Context& context) : context_(context) {}
 
   // Returns whole microseconds, as the server's own clock does.
   absl::Time Now() const override {
-    return absl::FromUnixMicros(absl::ToUnixMicros(origin_ + stage_.elapsed()));
+    return absl::FromUnixMicros(absl::ToUnixMicros(origin_ + context_.elapsed()));
   }
   agent::TimerId Schedule(absl::Duration delay, std::function<void()> callback) override {
-    return stage_.After(delay, std::move(callback));
+    return context_.After(delay, std::move(callback));
   }
-  void Cancel(agent::TimerId id) override { stage_.Cancel(id); }
+  void Cancel(agent::TimerId id) override { context_.Cancel(id); }
 
   void Step(absl::Duration by) { origin_ += by; }
 
  private:
-  Stage& stage_;
+  Context& context_;
   absl::Time origin_ = absl::FromUnixSeconds(1'800'000'000);
 };
 

@@ -12,9 +12,9 @@ inline constexpr absl::Duration kLongestSync = absl::Milliseconds(8);
 
 // Runs one incarnation of the real engine, in place of its threads. No two turns have the same
 // time, so a record that bears a turn's time was changed in that turn.
-class Server::Term final : private CommitLog, private InstanceDriver {
+class Server::EngineRunner final : private CommitLog, private InstanceDriver {
  public:
-  Term(Server& server, int life, Store& store) : server_(server), life_(life), store_(store) {}
+  EngineRunner(Server& server, int incarnation, Store& store) : server_(server), incarnation_(incarnation), store_(store) {}
 
   absl::Status Open();
   void Post(Command command, bool heartbeat);
@@ -32,7 +32,7 @@ class Server::Term final : private CommitLog, private InstanceDriver {
   bool shared() const override { return store_.shared(); }
   void Start(DriverCall call) override;
 
-  bool latest() const { return life_ == server_.life_; }
+  bool latest() const { return incarnation_ == server_.incarnation_; }
   absl::Status WriteFirst(size_t batches);
   void Sync(absl::Duration delay = absl::ZeroDuration());
   void WakeIn(absl::Duration delay);
@@ -40,8 +40,8 @@ class Server::Term final : private CommitLog, private InstanceDriver {
   void Turn();
 
   Server& server_;
-  Stage& stage_ = server_.stage_;
-  const int life_;
+  Context& context_ = server_.context_;
+  const int incarnation_;
   Store& store_;
   std::vector<Command> inbox_;
   std::vector<Command> heartbeats_;

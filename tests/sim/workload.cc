@@ -23,10 +23,10 @@ std::vector<TaskId> TasksIn(const Message& response) {
 }
 
 // Returns the postcondition that a call created these tasks and no others.
-Client::Fact MadeJust(std::vector<TaskId> ids, const std::string& token) {
+Client::Postcondition CreatedExactly(std::vector<TaskId> ids, const std::string& token) {
   return [ids = std::move(ids), token](Call& call) {
     for (const auto& [id, task] : call.state.tasks()) {
-      if (task->launch->record.started_by() == token && std::ranges::count(ids, id) == 0)
+      if (task->task_template->record.started_by() == token && std::ranges::count(ids, id) == 0)
         return false;
     }
     return std::ranges::all_of(ids, [&](TaskId id) { return HasTask(call, id); });
@@ -40,22 +40,22 @@ bool HasTask(const Call& call, TaskId id) {
          call.archive.stopped_tasks().Find(id.ToBytes()).value().has_value();
 }
 
-Workload::Workload(Stage& stage, Server& server, Client& client, Fleet& fleet)
-    : stage_(stage), dice_(stage.dice), server_(server), client_(client), fleet_(fleet) {}
+Workload::Workload(Context& context, Server& server, Client& client, Fleet& fleet)
+    : context_(context), rng_(context.rng), server_(server), client_(client), fleet_(fleet) {}
 
-std::string Workload::Config(Dice& dice) {
-  std::string config = StrCat("agentLostSeconds: ", dice.OneOf({40, 60}),
+std::string Workload::Config(SeededRandom& rng) {
+  std::string config = StrCat("agentLostSeconds: ", rng.OneOf({40, 60}),
                               ", jobLostGraceSeconds: 20, subnets: [{id: a, zone: a, cidr: "
                               "10.0.0.0/29}, {id: b, zone: b, cidr: 10.1.0.0/24}]");
   const std::string common = "max: 3, joinTimeoutSeconds: 45, attributes: {rack: r1}, ";
   std::vector<std::string> groups;
-  if (dice.OneIn(2)) {
-    std::string fields = StrCat(common, "zones: [a, b], idleSeconds: 15, min: ", dice.Below(5) / 4);
-    absl::StrAppend(&fields, ", consolidate: ", dice.OneOf({"true", "false"}),
+  if (rng.OneIn(2)) {
+    std::string fields = StrCat(common, "zones: [a, b], idleSeconds: 15, min: ", rng.Below(5) / 4);
+    absl::StrAppend(&fields, ", consolidate: ", rng.OneOf({"true", "false"}),
                     ", shape: {cpu: 2048, memory: 4096, gpus: 1, enis: 2}");
     groups.push_back(ExecGroup("pool", fields));
   }
-  if (dice.OneIn(4)) {
+  if (rng.OneIn(4)) {
     groups.push_back(StrCat("{name: asg, driver: aws, instanceType: m5.large, ", common,
                             "zones: [a], idleSeconds: 5}"));
   }
@@ -64,33 +64,33 @@ std::string Workload::Config(Dice& dice) {
 
 void Workload::SetUp() {
   const bool scales = !server_.settings().groups.empty();
-  for (int hosts = dice_.Below(3) + (scales ? 0 : 2); hosts > 0; --hosts) AddHost();
+  for (int hosts = rng_.Below(3) + (scales ? 0 : 2); hosts > 0; --hosts) AddHost();
   if (scales) SetUpScaling();
-  const bool replicas = !dice_.OneIn(3);
-  const bool jobs = dice_.OneIn(3);
-  const bool daemons = dice_.OneIn(2);
-  if (dice_.OneIn(2) || !(replicas || jobs)) {
+  const bool replicas = !rng_.OneIn(3);
+  const bool jobs = rng_.OneIn(3);
+  const bool daemons = rng_.OneIn(2);
+  if (rng_.OneIn(2) || !(replicas || jobs)) {
     for (int kinds = 0; kinds < 3; ++kinds) DefineTask();
     actions_.insert(actions_.end(), 4, &Workload::RunTask);
     actions_.push_back(&Workload::RepeatRun);
   }
   PlanServices(replicas, daemons);
   if (jobs) SetUpJobs();
-  if (dice_.OneIn(2)) actions_.insert(actions_.end(), 3, &Workload::ChangeInstance);
+  if (rng_.OneIn(2)) actions_.insert(actions_.end(), 3, &Workload::ChangeInstance);
   actions_.push_back(&Workload::StopTask);
 }
 
 void Workload::Act() {
-  if (dice_.OneIn(30) && fleet_.Present().size() < kMaxHosts) return AddHost();
-  (this->*dice_.Among(actions_))();
+  if (rng_.OneIn(30) && fleet_.Present().size() < kMaxHosts) return AddHost();
+  (this->*rng_.Among(actions_))();
 }
 
-void Workload::Mend() {
+void Workload::RepairAsOperator() {
   if (!server_.up()) return;
   const State& state = server_.state();
   for (const auto& [name, service] : state.FindCluster("default")->services) {
     if (service->active() &&
-        (service->launch->definition->container_definitions(0).image() == "missing" ||
+        (service->task_template->definition->container_definitions(0).image() == "missing" ||
          service->primary().rollout() == Deployment::ROLLOUT_FAILED)) {
       Deploy(name, /*broken=*/false);
     }
@@ -99,18 +99,18 @@ void Workload::Mend() {
     if (!instance->lost()) continue;
     // Berth gives up a lost machine by itself, unless the group's listing is empty.
     const Machine* machine = state.FindMachine(instance->machine);
-    const auto lives = [&](const auto& entry) {
+    const auto is_alive = [&](const auto& entry) {
       const Host* host = fleet_.Find(entry.first);
       return host != nullptr && !host->gone();
     };
     if (machine != nullptr &&
-        std::ranges::any_of(state.FindGroup(machine->group())->machines, lives))
+        std::ranges::any_of(state.FindGroup(machine->group())->machines, is_alive))
       continue;
     if (fleet_.Find(instance->host_id)->instance() != id) Deregister(*instance);
   }
 }
 
-void Workload::Plain(const std::string& method, const std::string& request) {
+void Workload::SendUnchecked(const std::string& method, const std::string& request) {
   client_.Send({StrCat("call-", ++serial_), method, request});
 }
 
@@ -118,40 +118,40 @@ void Workload::SetUpScaling() {
   std::vector<std::string> names;
   for (const GroupSpec& group : server_.settings().groups) {
     names.push_back(group.name);
-    const char* draining = dice_.OneOf({"ENABLED", "ENABLED", "DISABLED"});
-    Plain("CreateCapacityProvider",
+    const char* draining = rng_.OneOf({"ENABLED", "ENABLED", "DISABLED"});
+    SendUnchecked("CreateCapacityProvider",
           StrCat("name: ", group.name, ", autoScalingGroupProvider: {autoScalingGroupArn: ",
                  group.name, ", managedScaling: {status: ENABLED}, managedDraining: ", draining,
-                 ", managedTerminationProtection: ", dice_.OneOf({"ENABLED", "DISABLED"}), "}"));
+                 ", managedTerminationProtection: ", rng_.OneOf({"ENABLED", "DISABLED"}), "}"));
   }
-  Plain("PutClusterCapacityProviders",
+  SendUnchecked("PutClusterCapacityProviders",
         StrCat("cluster: default, capacityProviders: [", absl::StrJoin(names, ", "),
                "], defaultCapacityProviderStrategy: []"));
 }
 
 void Workload::AddHost() {
-  fleet_.Add(StrCat("host-", ++serial_), {.cpu = dice_.OneOf({2048, 4096}),
-                                          .memory_mib = dice_.OneOf({2048, 4096}),
-                                          .gpus = dice_.OneOf({0, 1, 2}),
-                                          .enis = dice_.OneOf({1, 3}),
-                                          .zone = dice_.OneOf({"a", "a", "b"}),
-                                          .rack = dice_.OneOf({"r1", "r2"})});
+  fleet_.Add(StrCat("host-", ++serial_), {.cpu = rng_.OneOf({2048, 4096}),
+                                          .memory_mib = rng_.OneOf({2048, 4096}),
+                                          .gpus = rng_.OneOf({0, 1, 2}),
+                                          .enis = rng_.OneOf({1, 3}),
+                                          .zone = rng_.OneOf({"a", "a", "b"}),
+                                          .rack = rng_.OneOf({"r1", "r2"})});
 }
 
 // A call's arguments are evaluated in no fixed order, so no call in the simulator draws two random
 // numbers in its arguments.
 std::string Workload::Behaviour(bool finite) {
-  std::string variables = StrCat("STOP=", dice_.OneOf({0, 0, 3, 20}));
-  absl::StrAppend(&variables, " HEALTHY=", dice_.OneOf({0, 2, 10}));
-  if (finite) absl::StrAppend(&variables, " RUN=", 4 + dice_.Below(60));
-  if (finite && dice_.OneIn(4)) variables += " EXIT=1";
+  std::string variables = StrCat("STOP=", rng_.OneOf({0, 0, 3, 20}));
+  absl::StrAppend(&variables, " HEALTHY=", rng_.OneOf({0, 2, 10}));
+  if (finite) absl::StrAppend(&variables, " RUN=", 4 + rng_.Below(60));
+  if (finite && rng_.OneIn(4)) variables += " EXIT=1";
   return Behaves(variables);
 }
 
 std::string Workload::Size() {
-  std::string size = StrCat("cpu: ", dice_.OneOf({0, 256, 1024}));
-  absl::StrAppend(&size, ", memory: ", dice_.OneOf({256, 600, 1000, 1900}));
-  if (dice_.OneIn(5)) absl::StrAppend(&size, ", ", Gpus(dice_.OneOf({"0.5", "1"})));
+  std::string size = StrCat("cpu: ", rng_.OneOf({0, 256, 1024}));
+  absl::StrAppend(&size, ", memory: ", rng_.OneOf({256, 600, 1000, 1900}));
+  if (rng_.OneIn(5)) absl::StrAppend(&size, ", ", Gpus(rng_.OneOf({"0.5", "1"})));
   return size;
 }
 
@@ -159,8 +159,8 @@ std::string Workload::Where() {
   const char* const on_rack =
       "placementConstraints: [{type: memberOf, expression: 'attribute:rack == r1'}], ";
   std::string where =
-      dice_.OneOf({"", "", "", "", "placementConstraints: [{type: distinctInstance}], ", on_rack});
-  if (server_.settings().groups.empty() || dice_.OneIn(4)) return where;
+      rng_.OneOf({"", "", "", "", "placementConstraints: [{type: distinctInstance}], ", on_rack});
+  if (server_.settings().groups.empty() || rng_.OneIn(4)) return where;
   std::vector<std::string> items;
   for (const GroupSpec& group : server_.settings().groups)
     items.push_back(group.name + ", weight: 1");
@@ -185,10 +185,10 @@ void Workload::DefineTask() {
   Definition definition{StrCat("task-", ++serial_)};
   std::string container = "image: work, " + Size();
   // A task that never ends stands for a job that takes days.
-  absl::StrAppend(&container, ", ", Behaviour(/*finite=*/!dice_.OneIn(4)));
-  if (dice_.OneIn(4)) {
-    definition.network = InSubnets(dice_.OneOf({"a", "a", "b"})) + ", ";
-  } else if (dice_.OneIn(4)) {
+  absl::StrAppend(&container, ", ", Behaviour(/*finite=*/!rng_.OneIn(4)));
+  if (rng_.OneIn(4)) {
+    definition.network = InSubnets(rng_.OneOf({"a", "a", "b"})) + ", ";
+  } else if (rng_.OneIn(4)) {
     absl::StrAppend(&container, ", ", kPort80);
   }
   Define(definition.family, container, definition.network.empty() ? "" : "networkMode: awsvpc, ");
@@ -196,16 +196,16 @@ void Workload::DefineTask() {
 }
 
 void Workload::RunTask() {
-  const Definition& definition = dice_.Among(definitions_);
+  const Definition& definition = rng_.Among(definitions_);
   const std::string token = StrCat("run-", ++serial_);
   std::string request = StrCat("taskDefinition: ", definition.family, ", ", definition.network,
-                               "count: ", 1 + dice_.Below(3), ", ");
+                               "count: ", 1 + rng_.Below(3), ", ");
   request += Where();
-  request += dice_.OneOf({"", "", "wait: {}, ", "wait: {priority: 1}, ", "maxRunSeconds: 30, ",
+  request += rng_.OneOf({"", "", "wait: {}, ", "wait: {priority: 1}, ", "maxRunSeconds: 30, ",
                           "wait: {deadlineSeconds: 40}, "});
   absl::StrAppend(&request, "startedBy: ", token, ", clientToken: ", token);
   runs_.push_back({token, "RunTask", request,
-                   [token](const Message& response) { return MadeJust(TasksIn(response), token); },
+                   [token](const Message& response) { return CreatedExactly(TasksIn(response), token); },
                    [](const Message& response) {
                      std::string tasks;
                      for (const TaskId id : TasksIn(response)) tasks += " " + id.Short();
@@ -215,12 +215,12 @@ void Workload::RunTask() {
 }
 
 void Workload::RepeatRun() {
-  if (!runs_.empty()) client_.Send(dice_.Among(runs_));
+  if (!runs_.empty()) client_.Send(rng_.Among(runs_));
 }
 
 void Workload::StopTask() {
   if (!server_.up() || server_.state().tasks().empty()) return;
-  const TaskId id = dice_.Among(server_.state().tasks()).first;
+  const TaskId id = rng_.Among(server_.state().tasks()).first;
   client_.Send(
       {"stop " + id.Short(), "StopTask", "task: '" + id.ToString() + "'", [id](const Message&) {
          return [id](Call& call) {
@@ -232,12 +232,12 @@ void Workload::StopTask() {
 
 void Workload::ChangeInstance() {
   if (!server_.up() || server_.state().instances().empty()) return;
-  const Instance& instance = *dice_.Among(server_.state().instances()).second;
-  if (dice_.OneIn(12)) return Deregister(instance);
+  const Instance& instance = *rng_.Among(server_.state().instances()).second;
+  if (rng_.OneIn(12)) return Deregister(instance);
   const std::string which = "containerInstances: ['" + instance.id.ToString() + "']";
   // The scaler drains and reopens its own machines, so only fixed hosts are checked.
   const auto promising = [id = instance.id](bool (*holds)(const Instance&)) {
-    return [=](const Message& response) -> Client::Fact {
+    return [=](const Message& response) -> Client::Postcondition {
       const auto* failures = response.GetDescriptor()->FindFieldByName("failures");
       if (response.GetReflection()->FieldSize(response, failures) > 0) return nullptr;
       return [=](Call& call) {
@@ -247,18 +247,18 @@ void Workload::ChangeInstance() {
     };
   };
   const std::string subject = "instance " + instance.id.Short();
-  if (instance.closed() && !dice_.OneIn(4)) {
+  if (instance.closed() && !rng_.OneIn(4)) {
     client_.Send({subject, "UpdateContainerInstancesState", which + ", status: ACTIVE",
                   promising([](const Instance& now) {
                     return !now.cordoned && (!now.drain || now.drain->interrupted);
                   })});
-  } else if (dice_.OneIn(5)) {
+  } else if (rng_.OneIn(5)) {
     client_.Send({subject, "CordonContainerInstances", which,
                   promising([](const Instance& now) { return now.cordoned; })});
   } else {
     client_.Send({subject, "UpdateContainerInstancesState",
                   StrCat(which, ", status: DRAINING",
-                         dice_.OneOf({"", "", ", deadlineSeconds: 20, onDeadline: force",
+                         rng_.OneOf({"", "", ", deadlineSeconds: 20, onDeadline: force",
                                       ", deadlineSeconds: 20, onDeadline: abort"})),
                   promising([](const Instance& now) {
                     return now.drain || HasHappened(now.drain_abandoned_at);

@@ -13,7 +13,7 @@ class Fleet;
 
 // What a service's owner asks for. It stays the same throughout a run, and the checks rely on it
 // instead of on what the server has stored.
-struct Intent {
+struct ServiceSpec {
   bool daemon = false;
   int min_percent = 0;
   int settle_seconds = 0;
@@ -24,23 +24,23 @@ struct Intent {
   std::string rack;
 };
 
-using Intents = std::map<std::string, Intent>;  // Keyed by the service's name.
+using ServiceSpecs = std::map<std::string, ServiceSpec>;  // Keyed by the service's name.
 
 // Acts as the cluster's users and operators. Each seed has only some kinds of work.
 class Workload {
  public:
-  Workload(Stage& stage, Server& server, Client& client, Fleet& fleet);
+  Workload(Context& context, Server& server, Client& client, Fleet& fleet);
 
   // Returns a random config for the server.
-  static std::string Config(Dice& dice);
+  static std::string Config(SeededRandom& rng);
 
   // Brings up the first hosts, and makes the providers, queues and definitions.
   void SetUp();
   void Act();
   // Does what only an operator can: replaces broken revisions, and deregisters hosts that are gone.
-  void Mend();
+  void RepairAsOperator();
 
-  const Intents& intents() const { return intents_; }
+  const ServiceSpecs& service_specs() const { return service_specs_; }
   // Returns whether an operator has asked to deregister the instance by force.
   bool GaveUp(InstanceId instance) const { return given_up_.contains(instance); }
   // Returns each job that was accepted, with its number of children.
@@ -52,7 +52,7 @@ class Workload {
     std::string network;  // The networkConfiguration that RunTask must give, if any.
   };
 
-  void Plain(const std::string& method, const std::string& request);
+  void SendUnchecked(const std::string& method, const std::string& request);
   void SetUpScaling();
   void AddHost();
   std::string Behaviour(bool finite);
@@ -83,17 +83,17 @@ class Workload {
   void SubmitJob();
   void EndJob();
 
-  Stage& stage_;
-  Dice& dice_;
+  Context& context_;
+  SeededRandom& rng_;
   Server& server_;
   Client& client_;
   Fleet& fleet_;
   std::vector<void (Workload::*)()> actions_;
   int serial_ = 0;
   std::vector<Definition> definitions_;
-  std::vector<Client::Errand> runs_;
+  std::vector<Client::Operation> runs_;
   std::set<InstanceId> given_up_;
-  Intents intents_;
+  ServiceSpecs service_specs_;
   std::map<std::string, int> jobs_;
 };
 

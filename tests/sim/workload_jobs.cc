@@ -13,15 +13,15 @@ using google::protobuf::Message;
 
 void Workload::SetUpJobs() {
   const std::string site = "computeEnvironmentOrder: [{order: 0, computeEnvironment: site}]";
-  Plain("CreateComputeEnvironment",
+  SendUnchecked("CreateComputeEnvironment",
         "computeEnvironmentName: site, type: UNMANAGED, tags: {'berth:cluster': default}");
-  Plain("CreateSchedulingPolicy", "name: fair, fairsharePolicy: {}");
-  Plain("CreateJobQueue", "jobQueueName: main, priority: 1, " + site);
-  Plain("CreateJobQueue", "jobQueueName: fair, priority: 0, schedulingPolicyArn: fair, " + site);
-  Plain("RegisterJobDefinition",
+  SendUnchecked("CreateSchedulingPolicy", "name: fair, fairsharePolicy: {}");
+  SendUnchecked("CreateJobQueue", "jobQueueName: main, priority: 1, " + site);
+  SendUnchecked("CreateJobQueue", "jobQueueName: fair, priority: 0, schedulingPolicyArn: fair, " + site);
+  SendUnchecked("RegisterJobDefinition",
         "jobDefinitionName: one, type: container, containerProperties: {image: work, vcpus: 1, "
         "memory: 256}");
-  Plain("RegisterJobDefinition",
+  SendUnchecked("RegisterJobDefinition",
         StrCat("jobDefinitionName: nodes, type: multinode, nodeProperties: {numNodes: 2, mainNode: "
                "0, nodeRangeProperties: [{targetNodes: '0:', container: {image: work, vcpus: 1, "
                "memory: 256, ",
@@ -33,24 +33,24 @@ void Workload::SetUpJobs() {
 void Workload::SubmitJob() {
   const std::string name = StrCat("job-", ++serial_);
   std::vector<std::string> fields{
-      "jobName: " + name, Tries(1 + dice_.Below(3)),
-      StrCat("jobQueue: ", dice_.OneOf({"main", "main", "fair, shareIdentifier: a",
+      "jobName: " + name, Tries(1 + rng_.Below(3)),
+      StrCat("jobQueue: ", rng_.OneOf({"main", "main", "fair, shareIdentifier: a",
                                         "fair, shareIdentifier: b"}))};
-  const int kind = dice_.Below(5);
+  const int kind = rng_.Below(5);
   const int size = kind == 0 ? 3 : 0;
   if (size > 0) fields.push_back(ArrayOf(size));
   if (kind == 1) {
     fields.emplace_back("jobDefinition: nodes");
   } else {
-    const char* amounts = dice_.OneOf({"VCPU=1", "VCPU=1", "VCPU=2", "VCPU=1 GPU=1"});
+    const char* amounts = rng_.OneOf({"VCPU=1", "VCPU=1", "VCPU=2", "VCPU=1 GPU=1"});
     fields.push_back(StrCat("jobDefinition: one, containerOverrides: {", Needs(amounts), ", ",
                             Behaviour(/*finite=*/true), "}"));
   }
-  if (dice_.OneIn(3)) fields.push_back(TimeLimit(20 + dice_.Below(80)));
-  if (size > 0 && dice_.OneIn(2)) {
+  if (rng_.OneIn(3)) fields.push_back(TimeLimit(20 + rng_.Below(80)));
+  if (size > 0 && rng_.OneIn(2)) {
     fields.push_back(DependsOn("", "SEQUENTIAL"));
-  } else if (!jobs_.empty() && dice_.OneIn(3)) {
-    const auto& [other, its_size] = dice_.Among(jobs_);
+  } else if (!jobs_.empty() && rng_.OneIn(3)) {
+    const auto& [other, its_size] = rng_.Among(jobs_);
     fields.push_back(DependsOn(other, size > 0 && its_size > 0 ? "N_TO_N" : ""));
   }
   client_.Send(
@@ -63,11 +63,11 @@ void Workload::SubmitJob() {
 
 void Workload::EndJob() {
   if (jobs_.empty()) return;
-  const auto& [job, size] = dice_.Among(jobs_);
-  const std::string id = size > 0 && dice_.OneIn(2) ? StrCat(job, ":", dice_.Below(size)) : job;
-  const bool terminates = dice_.OneIn(2);
+  const auto& [job, size] = rng_.Among(jobs_);
+  const std::string id = size > 0 && rng_.OneIn(2) ? StrCat(job, ":", rng_.Below(size)) : job;
+  const bool terminates = rng_.OneIn(2);
   client_.Send({"end " + id, terminates ? "TerminateJob" : "CancelJob",
-                "reason: enough, jobId: '" + id + "'", [=](const Message&) -> Client::Fact {
+                "reason: enough, jobId: '" + id + "'", [=](const Message&) -> Client::Postcondition {
                   if (!terminates) return nullptr;
                   // Every part of the job that has not ended is being stopped, and will not be
                   // retried.

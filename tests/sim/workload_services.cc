@@ -18,7 +18,7 @@ const Service* ServiceIn(const State& state, const std::string& name) {
 }
 
 // Returns the postcondition that the service is active and has the answer's primary deployment.
-Client::Fact HasDeployment(const v1::Service& shown) {
+Client::Postcondition HasDeployment(const v1::Service& shown) {
   return [name = shown.service_name(), id = shown.deployments(0).id()](Call& call) {
     const Service* service = ServiceIn(call.state, name);
     return service != nullptr && service->active() &&
@@ -31,38 +31,38 @@ Client::Fact HasDeployment(const v1::Service& shown) {
 }  // namespace
 
 void Workload::PlanServices(bool replicas, bool daemons) {
-  const auto plan = [&](const char* name, Intent intent) {
-    intent.min_percent = dice_.OneOf({0, 50, 100});
-    if (intent.daemon && intent.min_percent == 100) intent.min_percent = 50;
-    intent.settle_seconds = dice_.OneOf({1, 5, 20});
-    intents_[name] = std::move(intent);
+  const auto plan = [&](const char* name, ServiceSpec spec) {
+    spec.min_percent = rng_.OneOf({0, 50, 100});
+    if (spec.daemon && spec.min_percent == 100) spec.min_percent = 50;
+    spec.settle_seconds = rng_.OneOf({1, 5, 20});
+    service_specs_[name] = std::move(spec);
     CreateService(name);
   };
   if (daemons) {
     plan("logs", {.daemon = true});
-    if (!dice_.OneIn(3)) {
+    if (!rng_.OneIn(3)) {
       plan("mesh", {.daemon = true,
-                    .drain = dice_.OneOf({DrainMode::kWithTasks, DrainMode::kLast}),
+                    .drain = rng_.OneOf({DrainMode::kWithTasks, DrainMode::kLast}),
                     .after = "logs"});
     }
-    if (dice_.OneIn(3))
+    if (rng_.OneIn(3))
       plan("probe", {.daemon = true, .drain = DrainMode::kKeep, .gate = false, .rack = "r1"});
   }
   if (replicas) {
     plan("web", {});
-    if (dice_.OneIn(3)) plan("api", {});
+    if (rng_.OneIn(3)) plan("api", {});
     actions_.push_back(&Workload::Protect);
   }
-  if (!intents_.empty()) actions_.insert(actions_.end(), 4, &Workload::ChangeService);
+  if (!service_specs_.empty()) actions_.insert(actions_.end(), 4, &Workload::ChangeService);
 }
 
 void Workload::ChangeService() {
   if (!server_.up()) return;
-  const auto& [name, intent] = dice_.Among(intents_);
+  const auto& [name, spec] = rng_.Among(service_specs_);
   const Service* service = ServiceIn(server_.state(), name);
   if (service == nullptr || !service->active()) {
     CreateService(name);
-  } else if (dice_.OneIn(12)) {
+  } else if (rng_.OneIn(12)) {
     client_.Send({"service " + name, "DeleteService", "force: true, service: " + name,
                   [name = name](const Message&) {
                     return [name](Call& call) {
@@ -70,52 +70,52 @@ void Workload::ChangeService() {
                       return deleted == nullptr || !deleted->active();
                     };
                   }});
-  } else if (!intent.daemon && dice_.OneIn(2)) {
+  } else if (!spec.daemon && rng_.OneIn(2)) {
     Scale(name);
   } else {
-    Deploy(name, /*broken=*/dice_.OneIn(5));
+    Deploy(name, /*broken=*/rng_.OneIn(5));
   }
 }
 
 void Workload::DefineRevision(const std::string& name, bool broken,
                               std::function<void(const std::string&)> then) {
-  const bool daemon = intents_.at(name).daemon;
+  const bool daemon = service_specs_.at(name).daemon;
   std::string container = StrCat("image: ", broken ? "missing" : daemon ? "daemon" : "work", ", ");
-  container += daemon ? StrCat("memory: ", dice_.OneOf({64, 64, 300, 900})) : Size();
+  container += daemon ? StrCat("memory: ", rng_.OneOf({64, 64, 300, 900})) : Size();
   StrAppend(&container, ", ", Behaviour(/*finite=*/false));
-  if (dice_.OneIn(2)) StrAppend(&container, ", ", kChecked);
+  if (rng_.OneIn(2)) StrAppend(&container, ", ", kChecked);
   if (!daemon) {
-    StrAppend(&container, ", ", dice_.OneIn(5) ? kPort80 : "portMappings: [{containerPort: 80}]");
+    StrAppend(&container, ", ", rng_.OneIn(5) ? kPort80 : "portMappings: [{containerPort: 80}]");
   }
   Define(name, container, "", std::move(then));
 }
 
 void Workload::CreateService(const std::string& name) {
-  const Intent& intent = intents_.at(name);
-  std::string tags = StrCat("deregistration-seconds=5 settle-seconds=", intent.settle_seconds);
+  const ServiceSpec& spec = service_specs_.at(name);
+  std::string tags = StrCat("deregistration-seconds=5 settle-seconds=", spec.settle_seconds);
   std::string request = StrCat("serviceName: ", name, ", clientToken: create-", ++serial_, ", ");
-  if (intent.daemon) {
+  if (spec.daemon) {
     request += "schedulingStrategy: DAEMON, ";
-    StrAppend(&tags, " drain=", NameOf(intent.drain), intent.gate ? "" : " gate=false",
-              intent.after.empty() ? "" : " after=" + intent.after,
-              dice_.OneIn(3) ? " overlap=true" : "");
-    if (!intent.rack.empty()) {
+    StrAppend(&tags, " drain=", NameOf(spec.drain), spec.gate ? "" : " gate=false",
+              spec.after.empty() ? "" : " after=" + spec.after,
+              rng_.OneIn(3) ? " overlap=true" : "");
+    if (!spec.rack.empty()) {
       StrAppend(&request, "placementConstraints: [{type: memberOf, expression: 'attribute:rack == ",
-                intent.rack, "'}], ");
+                spec.rack, "'}], ");
     }
   } else {
-    StrAppend(&request, "desiredCount: ", 1 + dice_.Below(4), ", ");
+    StrAppend(&request, "desiredCount: ", 1 + rng_.Below(4), ", ");
     request += Where();
-    if (dice_.OneIn(2))
+    if (rng_.OneIn(2))
       request += "serviceRegistries: [{registryArn: " + name +
                  ", containerName: app, containerPort: 80}], ";
   }
-  const int max_percent = intent.daemon               ? 100
-                          : intent.min_percent == 100 ? dice_.OneOf({150, 200})
-                                                      : dice_.OneOf({100, 200});
+  const int max_percent = spec.daemon               ? 100
+                          : spec.min_percent == 100 ? rng_.OneOf({150, 200})
+                                                      : rng_.OneOf({100, 200});
   StrAppend(&request, BerthTags(tags), ", ",
-            Limits(intent.min_percent, max_percent,
-                   dice_.OneOf({"", "deploymentCircuitBreaker: {enable: true, rollback: false}",
+            Limits(spec.min_percent, max_percent,
+                   rng_.OneOf({"", "deploymentCircuitBreaker: {enable: true, rollback: false}",
                                 "deploymentCircuitBreaker: {enable: true, rollback: true}"})));
   DefineRevision(name, /*broken=*/false, [this, name, request](const std::string& revision) {
     client_.Send({"service " + name, "CreateService", request + ", taskDefinition: " + revision,
@@ -137,7 +137,7 @@ void Workload::Deploy(const std::string& name, bool broken) {
 }
 
 void Workload::Scale(const std::string& name) {
-  const int count = dice_.Below(6);
+  const int count = rng_.Below(6);
   client_.Send({"service " + name, "UpdateService",
                 StrCat("service: ", name, ", desiredCount: ", count), [=](const Message&) {
                   return [=](Call& call) {
@@ -149,13 +149,13 @@ void Workload::Scale(const std::string& name) {
 
 void Workload::Protect() {
   if (!server_.up() || server_.state().tasks().empty()) return;
-  const Task& task = *dice_.Among(server_.state().tasks()).second;
-  if (!task.launch->in_service() || task.launch->daemon()) return;
+  const Task& task = *rng_.Among(server_.state().tasks()).second;
+  if (!task.task_template->in_service() || task.task_template->daemon()) return;
   client_.Send(
       {"protect " + task.id.Short(), "UpdateTaskProtection",
        StrCat("protectionEnabled: true, tasks: ['", task.id.ToString(),
-              "'], expiresInMinutes: ", dice_.OneOf({1, 1, 4320})),
-       [id = task.id](const Message& response) -> Client::Fact {
+              "'], expiresInMinutes: ", rng_.OneOf({1, 1, 4320})),
+       [id = task.id](const Message& response) -> Client::Postcondition {
          if (static_cast<const v1::UpdateTaskProtectionResponse&>(response).failures_size())
            return nullptr;
          return [id](Call& call) {

@@ -32,7 +32,7 @@ class DetachTest : public LogFixture {
 
   static bool IsReplica(LogMember& member) {
     member.disk().Reopen();
-    return Replica::MarkOf(member.disk()).value().has_value();
+    return Replica::ReadMark(member.disk()).value().has_value();
   }
 
   // Leaves b's store with all the commits and its mark, and etcd without the log.
@@ -61,12 +61,12 @@ TEST_F(DetachTest, IsRefusedWhileEvenAFollowerRuns) {
   Crash(b_);
   EXPECT_THAT(DetachStoreOf(b_).status(), FailsWith(kNotNow, "still running on c:1;"));
   EXPECT_TRUE(IsReplica(b_));
-  EXPECT_TRUE(Survey().identity.has_value());
+  EXPECT_TRUE(ReadState().identity.has_value());
 }
 
 TEST_F(DetachTest, NamesABetterStoreIfWhatThisOneLacksHasBeenTrimmed) {
   const Fence fence{etcd_.contents.keys.at("/berth/leader").creation};
-  ASSERT_TRUE(log_.Trim(fence, Survey().floor, Survey().head.offset()).ok());
+  ASSERT_TRUE(log_.Trim(fence, ReadState().floor, ReadState().head.offset()).ok());
   StopAll();
   EXPECT_THAT(DetachStoreOf(b_).status(), FailsWith(kNotNow, "such as that of a:1"));
   EXPECT_TRUE(IsReplica(b_));
@@ -114,7 +114,7 @@ TEST_F(DetachTest, RemovesNoLogForAStoreThatIsNotItsReplica) {
   EXPECT_THAT(DetachStoreOf(c_).status(), FailsWith(kNotNow, "not from the log"));
   MemoryDisk empty;
   EXPECT_THAT(Detach(empty, log_).status(), FailsWith(kNotNow, "is not a replica"));
-  EXPECT_TRUE(Survey().identity.has_value());
+  EXPECT_TRUE(ReadState().identity.has_value());
 }
 
 TEST_F(DetachTest, WithoutTheLogTheStoreCountsAsRestoredButNotAsBackedUp) {
@@ -125,7 +125,7 @@ TEST_F(DetachTest, WithoutTheLogTheStoreCountsAsRestoredButNotAsBackedUp) {
   Put(a_, Key(Table::kInstance, 1), "");
   Crash(a_);
   const absl::Time now = absl::FromUnixSeconds(1'800'000'000);
-  EXPECT_EQ(DetachWithoutLog(a_.disk(), now, /*manual_hold=*/true).value().commit, 5);
+  EXPECT_EQ(DetachWithoutLog(a_.disk(), now, /*manual_resume=*/true).value().commit, 5);
   EXPECT_FALSE(IsReplica(a_));
 
   const Records rows = a_.disk().contents().rows();
@@ -137,7 +137,7 @@ TEST_F(DetachTest, WithoutTheLogTheStoreCountsAsRestoredButNotAsBackedUp) {
   ASSERT_TRUE(instance.ParseFromString(rows.at(Key(Table::kInstance, 1))));
   EXPECT_TRUE(instance.unaccounted());
 
-  EXPECT_FALSE(DetachWithoutLog(a_.disk(), now, /*manual_hold=*/false).value().was_replica);
+  EXPECT_FALSE(DetachWithoutLog(a_.disk(), now, /*manual_resume=*/false).value().was_replica);
   EXPECT_TRUE(a_.disk().contents().rows() == rows);
 }
 

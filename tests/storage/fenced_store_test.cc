@@ -12,7 +12,7 @@ TEST_F(FencedStoreTest, MakesOneEntryOfSeveralBatchesAndEveryReplicaAppliesIt) {
   const std::vector<Batch> batches{
       {{"t1", "first"}, {"t2", "brief"}}, {}, {{"t1", "last"}, {"t2", std::nullopt}, {"t3", ""}}};
   ASSERT_EQ(a_.leadership()->WriteSynced(batches, 3), absl::OkStatus());
-  EXPECT_EQ(Survey().head.index(), 1);
+  EXPECT_EQ(ReadState().head.index(), 1);
   EXPECT_EQ(a_.leadership()->Get("t1").value(), "last");
   CatchUp(b_);
   EXPECT_EQ(b_.Records(), (Records{{"t1", "last"}, {"t3", ""}}));
@@ -56,10 +56,10 @@ TEST_F(FencedStoreTest, CommitsExactlyOnceWhateverBecameOfTheFirstAttempt) {
   Elect(a_);
   keep_trying_ = [] { return true; };
   for (const Fate fate : {Fate::kLost, Fate::kUnanswered, Fate::kLate, Fate::kRepeated}) {
-    const uint64_t before = Survey().head.index();
+    const uint64_t before = ReadState().head.index();
     etcd_.script = {fate};
     Put(a_, "t1", absl::StrCat("write ", before));
-    EXPECT_EQ(Survey().head.index(), before + 1);
+    EXPECT_EQ(ReadState().head.index(), before + 1);
   }
   etcd_.DeliverLate();
   CatchUp(b_);
@@ -167,9 +167,9 @@ TEST_F(FencedStoreTest, AServerThatHasWonWithoutHearingOfItGetsAnErrorAndFreesTh
     CatchUp(a_);
     etcd_.script = {fate};
     EXPECT_TRUE(absl::IsUnavailable(Campaign(a_).status()));
-    EXPECT_EQ(Survey().leader, a_.name());
+    EXPECT_EQ(ReadState().leader, a_.name());
     a_.Resign();
-    EXPECT_EQ(Survey().leader, "");
+    EXPECT_EQ(ReadState().leader, "");
   }
 }
 
@@ -179,7 +179,7 @@ TEST_F(FencedStoreTest, ACampaignThatArrivesAfterItsLeaseWasRevokedDoesNothing) 
   EXPECT_TRUE(absl::IsUnavailable(Campaign(a_).status()));
   a_.Resign();
   etcd_.DeliverLate();
-  EXPECT_EQ(Survey().leader, "");
+  EXPECT_EQ(ReadState().leader, "");
 }
 
 }  // namespace

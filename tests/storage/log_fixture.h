@@ -17,9 +17,9 @@ using Records = std::map<std::string, std::string>;
 
 // Bytes that do not compress.
 inline std::string Noise(size_t bytes, uint64_t seed = 1) {
-  Dice dice(seed);
+  SeededRandom rng(seed);
   std::string noise;
-  while (noise.size() < bytes) noise += BigEndian(dice.Seed());
+  while (noise.size() < bytes) noise += BigEndian(rng.Seed());
   noise.resize(bytes);
   return noise;
 }
@@ -72,7 +72,7 @@ class LogFixture : public testing::Test {
     ASSERT_EQ(Commit(leader, {{key, value}}), absl::OkStatus());
   }
 
-  LogSurvey Survey() { return log_.Survey().value(); }
+  LogState ReadState() { return log_.ReadState().value(); }
 
   FakeEtcd etcd_;
   const EtcdLog log_{etcd_, "/berth/"};

@@ -20,19 +20,19 @@ class LogHistory {
     int waits_for_room = 0;
   };
 
-  LogHistory(uint64_t seed, Reached& reached) : dice_(seed), reached_(reached) {
-    etcd_.fate = [this, odds = dice_.OneOf({4, 12, 40})] {
+  LogHistory(uint64_t seed, Reached& reached) : rng_(seed), reached_(reached) {
+    etcd_.fate = [this, odds = rng_.OneOf({4, 12, 40})] {
       using enum FakeEtcd::Fate;
-      return dice_.OneIn(odds) ? dice_.OneOf({kLost, kUnanswered, kLate, kRepeated}) : kAnswered;
+      return rng_.OneIn(odds) ? rng_.OneOf({kLost, kUnanswered, kLate, kRepeated}) : kAnswered;
     };
   }
 
   void Run() {
     for (int step = 0; step < 400 && !testing::Test::HasFailure(); ++step) {
-      LogMember& member = dice_.Among(members_);
-      if (dice_.OneIn(8)) {
+      LogMember& member = rng_.Among(members_);
+      if (rng_.OneIn(8)) {
         Disturb(member);
-      } else if (member.leadership() != nullptr && !dice_.OneIn(4)) {
+      } else if (member.leadership() != nullptr && !rng_.OneIn(4)) {
         Write(member);
       } else {
         Step(member);
@@ -43,11 +43,11 @@ class LogHistory {
 
  private:
   void Disturb(LogMember& member) {
-    const int what = dice_.Below(8);
+    const int what = rng_.Below(8);
     if (what == 0) etcd_.Expire(member.lease());
     if (what == 1 && writer_ != &member) member.Restart();
     if (what >= 2 && what < 5) ExpireAbandonedLeases();
-    if (what >= 5 && etcd_.late_calls() > 0) etcd_.DeliverLate(dice_.Below(etcd_.late_calls()));
+    if (what >= 5 && etcd_.late_calls() > 0) etcd_.DeliverLate(rng_.Below(etcd_.late_calls()));
   }
 
   void ExpireAbandonedLeases() {
@@ -66,7 +66,7 @@ class LogHistory {
   void Step(LogMember& member) {
     FencedStore* leadership = member.leadership();
     if (leadership == nullptr && !etcd_.contents.leases.contains(member.lease())) member.Resign();
-    const absl::StatusOr<Replica::Progress> progress = member.Step(dice_.Seed());
+    const absl::StatusOr<Replica::Progress> progress = member.Step(rng_.Seed());
     ASSERT_TRUE(progress.ok() || absl::IsUnavailable(progress.status())) << progress.status();
     if (!progress.ok()) return;
     if (leadership != nullptr) {
@@ -74,7 +74,7 @@ class LogHistory {
         EXPECT_FALSE(Leads(member));
       }
     } else if (*progress == Replica::kNeedsCheckpoint) {
-      LogMember& peer = dice_.Among(members_);
+      LogMember& peer = rng_.Among(members_);
       if (peer.position().index() <= member.position().index()) return;
       member.Replace(peer.disk());
       ++reached_.checkpoints;
@@ -85,7 +85,7 @@ class LogHistory {
 
   void Campaign(LogMember& member) {
     const absl::StatusOr<bool> won =
-        member.Campaign({dice_.Seed(), /*max_log_bytes=*/8000, /*max_part_bytes=*/300,
+        member.Campaign({rng_.Seed(), /*max_log_bytes=*/8000, /*max_part_bytes=*/300,
                          [this, &member] { return Meanwhile(member); }});
     if (!won.ok()) return member.Resign();
     EXPECT_EQ(*won, Leads(member));
@@ -95,15 +95,15 @@ class LogHistory {
   // Anything can happen between two attempts, even a successor's write.
   bool Meanwhile(LogMember& leader) {
     if (leader.leadership()->full()) ++reached_.waits_for_room;
-    for (int events = dice_.Below(4); events > 0 && !nested_; --events) {
-      LogMember& member = dice_.Among(members_);
-      dice_.OneIn(3) ? Disturb(member) : Step(member);
+    for (int events = rng_.Below(4); events > 0 && !nested_; --events) {
+      LogMember& member = rng_.Among(members_);
+      rng_.OneIn(3) ? Disturb(member) : Step(member);
       if (&member == &leader || member.leadership() == nullptr) continue;
       nested_ = true;
       Write(member);
       nested_ = false;
     }
-    return !dice_.OneIn(8);
+    return !rng_.OneIn(8);
   }
 
   void Write(LogMember& member) {
@@ -111,9 +111,9 @@ class LogHistory {
     const std::string key = Key(Table::kTask, member.position().index() + 1);
     const std::string number = absl::StrCat(batches_.size());
     Batch batch;
-    if (!dice_.OneIn(5)) {
-      batch = {{key, number}, {absl::StrCat("v", dice_.Below(4))}};
-      if (!dice_.OneIn(4)) batch.back().value = Noise(dice_.OneOf({0, 20, 1000}), dice_.Seed());
+    if (!rng_.OneIn(5)) {
+      batch = {{key, number}, {absl::StrCat("v", rng_.Below(4))}};
+      if (!rng_.OneIn(4)) batch.back().value = Noise(rng_.OneOf({0, 20, 1000}), rng_.Seed());
       batches_[number] = batch;
     }
     LogMember* const outer = std::exchange(writer_, &member);
@@ -146,7 +146,7 @@ class LogHistory {
     for (int step = 0; step < 60; ++step) Step(members_[step % members_.size()]);
     EXPECT_EQ(std::ranges::count_if(members_, [this](auto& member) { return Leads(member); }), 1);
 
-    const uint64_t entries = log_.Survey().value().head.index();
+    const uint64_t entries = log_.ReadState().value().head.index();
     Records found = members_[0].Records();
     MemoryDisk model;
     for (uint64_t index = 1; index <= entries; ++index) {
@@ -160,7 +160,7 @@ class LogHistory {
     reached_.unacknowledged_but_committed += static_cast<int>(entries - acknowledged_.size());
   }
 
-  Dice dice_;
+  SeededRandom rng_;
   Reached& reached_;
   FakeEtcd etcd_;
   const EtcdLog log_{etcd_, "/berth/"};

@@ -39,22 +39,22 @@ TEST_F(ReplicaTest, GoesOnAfterARestartFromWhereItsRealStoreHadCome) {
     ASSERT_EQ(replica.Load(), absl::OkStatus());
     EXPECT_EQ(replica.position().index(), index - 1);
     EXPECT_EQ(replica.former_server(), index < 3 ? "" : "old:1");
-    EXPECT_EQ(replica.Follow(Survey()).value(), Replica::kCaughtUp);
+    EXPECT_EQ(replica.Follow(ReadState()).value(), Replica::kCaughtUp);
   }
   store.Reopen();
   EXPECT_EQ(ScanOf(*store, "t"), (Rows{{"t1", "x"}, {"t2", "x"}, {"t3", "x"}}));
-  EXPECT_EQ(Replica::MarkOf(*store).value()->position().index(), 3);
+  EXPECT_EQ(Replica::ReadMark(*store).value()->position().index(), 3);
 }
 
 TEST_F(ReplicaTest, EmptyServersThatAllFoundALogShareTheFirst) {
   etcd_.script = {Fate::kLate};
-  EXPECT_TRUE(absl::IsUnavailable(c_.replica().Found(3, "")));
-  ASSERT_EQ(a_.replica().Found(1, ""), absl::OkStatus());
-  ASSERT_EQ(b_.replica().Found(2, ""), absl::OkStatus());
+  EXPECT_TRUE(absl::IsUnavailable(c_.replica().Bootstrap(3, "")));
+  ASSERT_EQ(a_.replica().Bootstrap(1, ""), absl::OkStatus());
+  ASSERT_EQ(b_.replica().Bootstrap(2, ""), absl::OkStatus());
   Elect(b_);
   Put(b_, "t1", "x");
   etcd_.DeliverLate();
-  EXPECT_EQ(Survey().identity->id(), 1);
+  EXPECT_EQ(ReadState().identity->id(), 1);
   for (LogMember* member : {&a_, &c_}) {
     CatchUp(*member);
     EXPECT_EQ(member->Records(), b_.Records());
@@ -80,21 +80,21 @@ TEST_F(ReplicaTest, AFounderThatCrashesGoesOnWhetherOrNotEtcdHeardOfIt) {
     LogMember founder(log_, "founder:1");
     WriteAlone(founder, "data");
     etcd_.script = {fate};
-    EXPECT_TRUE(absl::IsUnavailable(founder.replica().Found(7, "")));
+    EXPECT_TRUE(absl::IsUnavailable(founder.replica().Bootstrap(7, "")));
     Crash(founder);
     Elect(founder);
     Put(founder, "t2", "new");
     if (fate == Fate::kLate) etcd_.DeliverLate();
-    EXPECT_EQ(Survey().identity->id(), 7);
-    EXPECT_EQ(Survey().head.index(), 2);
+    EXPECT_EQ(ReadState().identity->id(), 7);
+    EXPECT_EQ(ReadState().head.index(), 2);
   }
 }
 
 TEST_F(ReplicaTest, OfTwoStoresWithDataTheLaterFounderIsRefusedAndCanFoundAnotherLog) {
   WriteAlone(a_, "one cluster");
   WriteAlone(b_, "another");
-  ASSERT_EQ(a_.replica().Found(1, ""), absl::OkStatus());
-  ASSERT_EQ(b_.replica().Found(2, ""), absl::OkStatus());
+  ASSERT_EQ(a_.replica().Bootstrap(1, ""), absl::OkStatus());
+  ASSERT_EQ(b_.replica().Bootstrap(2, ""), absl::OkStatus());
   ExpectRefused(b_, "not from the log under");
 
   const EtcdLog other(etcd_, "/berth2/");
@@ -102,7 +102,7 @@ TEST_F(ReplicaTest, OfTwoStoresWithDataTheLaterFounderIsRefusedAndCanFoundAnothe
   moved.Replace(b_.disk());
   Elect(moved);
   EXPECT_EQ(moved.Records(), (Records{{"t1", "another"}}));
-  EXPECT_EQ(Survey().leader, "");
+  EXPECT_EQ(ReadState().leader, "");
 }
 
 TEST_F(ReplicaTest, RefusesAReplicaOfAnotherLogAndAStoreThatWasWrittenAlone) {
@@ -127,9 +127,9 @@ TEST_F(ReplicaTest, FoundsNoLogInAnEtcdThatLostItsDataUntilItIsDetached) {
   Crash(a_);
   etcd_.contents = {};
   ExpectRefused(a_, "berth store detach --without-etcd");
-  EXPECT_FALSE(Survey().identity);
+  EXPECT_FALSE(ReadState().identity);
 
-  ASSERT_EQ(Replica::Unmark(a_.disk(), a_.disk().sequence()), absl::OkStatus());
+  ASSERT_EQ(Replica::EraseMark(a_.disk(), a_.disk().sequence()), absl::OkStatus());
   Crash(a_);
   Elect(a_);
   EXPECT_EQ(a_.Records(), (Records{{"t1", "x"}}));
@@ -162,11 +162,11 @@ TEST_F(ReplicaTest, RefusesAnEtcdThatWasRestoredFromASnapshotHoweverFarItHasGone
 
 TEST_F(ReplicaTest, DoesNotTakeASurveyFromBeforeItsCheckpointForALossOfCommits) {
   Elect(a_);
-  const LogSurvey old = Survey();
+  const LogState old = ReadState();
   Put(a_, "t1", "x");
   b_.Replace(a_.disk());
   EXPECT_EQ(b_.replica().Follow(old).value(), Replica::kBehind);
-  EXPECT_EQ(b_.replica().Follow(Survey()).value(), Replica::kCaughtUp);
+  EXPECT_EQ(b_.replica().Follow(ReadState()).value(), Replica::kCaughtUp);
 }
 
 TEST_F(ReplicaTest, RefusesADamagedEntryANewerFormatAndForeignKeys) {
@@ -176,13 +176,13 @@ TEST_F(ReplicaTest, RefusesADamagedEntryANewerFormatAndForeignKeys) {
   part.assign(part.size(), '\xff');
   ExpectRefused(b_, "cannot be read");
 
-  store::v1::LogIdentity identity = *Survey().identity;
+  store::v1::LogIdentity identity = *ReadState().identity;
   identity.set_store_format(kFormatVersion + 1);
   ValueInEtcd(log_keys::kIdentity) = identity.SerializeAsString();
   ExpectRefused(c_, "Run the newer version");
 
   ValueInEtcd(log_keys::kFloor) = "parquet";
-  EXPECT_THAT(log_.Survey().status(), FailsWith(absl::StatusCode::kDataLoss, "/berth/floor"));
+  EXPECT_THAT(log_.ReadState().status(), FailsWith(absl::StatusCode::kDataLoss, "/berth/floor"));
 }
 
 TEST_F(ReplicaTest, AnAddressIsOneRunsUntilItsLatestLeaseEnds) {
@@ -195,13 +195,13 @@ TEST_F(ReplicaTest, AnAddressIsOneRunsUntilItsLatestLeaseEnds) {
   EXPECT_TRUE(log_.Announce("a:1", run, first).value());
   EXPECT_FALSE(log_.Announce("a:1", rival, second).value());
   ASSERT_EQ(log_.Report("a:1", rival, {}), absl::OkStatus());
-  EXPECT_TRUE(Survey().synced.empty());
+  EXPECT_TRUE(ReadState().synced.empty());
 
   EXPECT_TRUE(log_.Announce("a:1", run, second).value());
   etcd_.Expire(first);
-  EXPECT_TRUE(Survey().present.contains("a:1"));
+  EXPECT_TRUE(ReadState().present.contains("a:1"));
   etcd_.Expire(second);
-  EXPECT_FALSE(Survey().present.contains("a:1"));
+  EXPECT_FALSE(ReadState().present.contains("a:1"));
 }
 
 TEST_F(ReplicaTest, ALogIsRemovedOnlyWithoutALeaderAndByOneThatHasAllOfIt) {

@@ -15,58 +15,58 @@ class ShelfTest : public testing::Test {
  protected:
   // Commits what there is, and starts again from the disk alone.
   void Restart(Retention retention) {
-    if (shelf_) {
-      shelf_->WriteTotals();
+    if (table_) {
+      table_->WriteTotals();
       Batch batch;
       rows_->Seal(store_.sequence() + 1, batch);
       store_.Write(batch);
     }
     store_.Reopen();
-    shelf_.emplace(rows_.emplace(*store_), Table::kStoppedTask, Table::kStoppedTaskName, retention);
-    ASSERT_EQ(shelf_->Load(), absl::OkStatus());
+    table_.emplace(rows_.emplace(*store_), Table::kStoppedTask, Table::kStoppedTaskName, retention);
+    ASSERT_EQ(table_->Load(), absl::OkStatus());
   }
 
   void Add(absl::Time at, size_t bytes = 10) {
-    const uint64_t number = shelf_->last_number() + 1;
-    shelf_->Add({number, at, "task-" + std::to_string(number), std::string(bytes, 'x')});
+    const uint64_t number = table_->last_number() + 1;
+    table_->Add({number, at, "task-" + std::to_string(number), std::string(bytes, 'x')});
   }
 
-  // Trims as the engine does, for as long as the shelf asks. Returns how many times that was.
+  // Trims as the engine does, for as long as the table asks. Returns how many times that was.
   int Settle(absl::Time now) {
     int trims = 0;
-    for (; shelf_->next_trim() <= now && trims < 100; ++trims) {
-      EXPECT_EQ(shelf_->Trim(now), absl::OkStatus());
+    for (; table_->next_trim() <= now && trims < 100; ++trims) {
+      EXPECT_EQ(table_->Trim(now), absl::OkStatus());
     }
-    EXPECT_GT(shelf_->next_trim(), now);
+    EXPECT_GT(table_->next_trim(), now);
     return trims;
   }
 
   Numbers Held() const {
     Numbers numbers;
-    const auto visit = [&](ShelfEntry& entry) {
+    const auto visit = [&](ArchiveEntry& entry) {
       numbers.push_back(entry.number);
       return true;
     };
-    EXPECT_EQ(shelf_->Scan(0, Direction::kForward, visit), absl::OkStatus());
+    EXPECT_EQ(table_->Scan(0, Direction::kForward, visit), absl::OkStatus());
     return numbers;
   }
 
   TestStore store_;
   std::optional<Overlay> rows_;
-  std::optional<Shelf> shelf_;
+  std::optional<ArchiveTable> table_;
 };
 
 TEST_F(ShelfTest, FindsARecordByNameAfterARestart) {
   Restart({kWeek, kPlenty});
   Add(kStart, 3);
-  const int64_t bytes = shelf_->bytes();
+  const int64_t bytes = table_->bytes();
   Restart({kWeek, kPlenty});
-  const ShelfEntry entry = shelf_->Find("task-1").value().value();
+  const ArchiveEntry entry = table_->Find("task-1").value().value();
   EXPECT_EQ(entry.number, 1);
   EXPECT_EQ(entry.at, kStart);
   EXPECT_EQ(entry.record, "xxx");
-  EXPECT_EQ(shelf_->bytes(), bytes);
-  EXPECT_FALSE(shelf_->Find("task-2")->has_value());
+  EXPECT_EQ(table_->bytes(), bytes);
+  EXPECT_FALSE(table_->Find("task-2")->has_value());
 }
 
 TEST_F(ShelfTest, KeepsARecordForItsWholeAgeAndThenDropsItWithItsName) {
@@ -79,14 +79,14 @@ TEST_F(ShelfTest, KeepsARecordForItsWholeAgeAndThenDropsItWithItsName) {
 
   Settle(kStart + kWeek + absl::Minutes(2));
   EXPECT_EQ(Held(), Numbers{2});
-  EXPECT_FALSE(shelf_->Find("task-1")->has_value());
-  EXPECT_EQ(shelf_->last_dropped(), 1);
+  EXPECT_FALSE(table_->Find("task-1")->has_value());
+  EXPECT_EQ(table_->last_dropped(), 1);
 
   Settle(kStart + 2 * kWeek);
   Restart({kWeek, kPlenty});
   EXPECT_EQ(ScanOf(*store_, Key(Table::kStoppedTaskName)), Rows());
-  EXPECT_EQ(shelf_->bytes(), 0);
-  EXPECT_EQ(shelf_->last_number(), 2);
+  EXPECT_EQ(table_->bytes(), 0);
+  EXPECT_EQ(table_->last_number(), 2);
 }
 
 TEST_F(ShelfTest, DropsTheOldestToStayWithinItsBytes) {
@@ -95,7 +95,7 @@ TEST_F(ShelfTest, DropsTheOldestToStayWithinItsBytes) {
   for (int i = 0; i < 10; ++i) {
     Add(kStart, 10'000);
     Settle(kStart);
-    EXPECT_LE(shelf_->bytes(), kLimit);
+    EXPECT_LE(table_->bytes(), kLimit);
   }
   EXPECT_EQ(Held(), (Numbers{8, 9, 10}));
 
@@ -121,11 +121,11 @@ TEST_F(ShelfTest, DropsABacklogInSeveralSteps) {
 TEST_F(ShelfTest, GivesBackTheBytesAndTheNameOfARemovedRecord) {
   Restart({kWeek, kPlenty});
   Add(kStart);
-  const int64_t bytes = shelf_->bytes();
+  const int64_t bytes = table_->bytes();
   Add(kStart, 500);
-  shelf_->Remove(shelf_->Find("task-2").value().value());
-  EXPECT_EQ(shelf_->bytes(), bytes);
-  EXPECT_FALSE(shelf_->Find("task-2")->has_value());
+  table_->Remove(table_->Find("task-2").value().value());
+  EXPECT_EQ(table_->bytes(), bytes);
+  EXPECT_FALSE(table_->Find("task-2")->has_value());
 }
 
 }  // namespace

@@ -7,16 +7,16 @@ namespace {
 
 // A log of at most 8,000 bytes, whose head is at 20,000.
 uint64_t TrimPointOf(const std::vector<uint64_t>& running, const std::vector<uint64_t>& away = {}) {
-  LogSurvey survey;
-  survey.head.set_offset(20'000);
+  LogState log_state;
+  log_state.head.set_offset(20'000);
   for (const uint64_t offset : running) {
-    const std::string name = absl::StrCat(survey.synced.size());
-    survey.synced[name].set_offset(offset);
-    survey.present[name];
+    const std::string name = absl::StrCat(log_state.synced.size());
+    log_state.synced[name].set_offset(offset);
+    log_state.present[name];
   }
   for (const uint64_t offset : away)
-    survey.synced[absl::StrCat(survey.synced.size())].set_offset(offset);
-  return TrimPoint(survey, 8000);
+    log_state.synced[absl::StrCat(log_state.synced.size())].set_offset(offset);
+  return TrimPoint(log_state, 8000);
 }
 
 TEST(TrimPoint, NeverPassesWhatAMajorityHasSynced) {
@@ -77,7 +77,7 @@ TEST_F(TrimmerTest, PushesBackWhileAMajorityIsAwayAndGoesOnWhenOneReturns) {
   Crash(c_);
   while (!a_.leadership()->full()) Grow(1);
   ASSERT_EQ(Trim(), absl::OkStatus());
-  EXPECT_EQ(Survey().floor, 0);
+  EXPECT_EQ(ReadState().floor, 0);
   EXPECT_TRUE(a_.leadership()->full());
   EXPECT_EQ(Commit(a_, {}), absl::OkStatus());
 
@@ -98,7 +98,7 @@ TEST_F(TrimmerTest, ForgettingTheServersThatAreAwayLetsTheLastOneTrim) {
   Grow(30);
   EXPECT_FALSE(log_.Forget(a_.name()).value());
   EXPECT_TRUE(log_.Forget("").value());
-  EXPECT_EQ(Survey().synced.size(), 3);
+  EXPECT_EQ(ReadState().synced.size(), 3);
   EXPECT_TRUE(log_.Forget(b_.name()).value());
   EXPECT_TRUE(log_.Forget(c_.name()).value());
   ASSERT_EQ(Trim(), absl::OkStatus());
@@ -110,7 +110,7 @@ TEST_F(TrimmerTest, WhatIsTrimmedCountsUntilItIsCompacted) {
   for (LogMember* member : {&a_, &b_, &c_}) CatchUp(*member);
   etcd_.script = {Fate::kAnswered, Fate::kAnswered, Fate::kLost};
   EXPECT_TRUE(absl::IsUnavailable(trimmer().Step()));
-  EXPECT_GT(Survey().floor, 0);
+  EXPECT_GT(ReadState().floor, 0);
   EXPECT_TRUE(a_.leadership()->full());
   ASSERT_EQ(trimmer().Step(), absl::OkStatus());
   EXPECT_FALSE(a_.leadership()->full());
@@ -136,7 +136,7 @@ TEST_F(TrimmerTest, ATrimThatIsRepeatedOrLateNeitherDeposesTheLeaderNorLowersThe
   }
   ASSERT_EQ(trimmer().Step(), absl::OkStatus());
   etcd_.DeliverLate();
-  EXPECT_EQ(Survey().floor, a_.position().offset() - max_log_bytes_ / 8);
+  EXPECT_EQ(ReadState().floor, a_.position().offset() - max_log_bytes_ / 8);
 }
 
 TEST_F(TrimmerTest, ADeposedLeaderCannotTrim) {
@@ -146,7 +146,7 @@ TEST_F(TrimmerTest, ADeposedLeaderCannotTrim) {
   EXPECT_TRUE(absl::IsAborted(trimmer().Step()));
   Elect(b_);
   EXPECT_TRUE(absl::IsAborted(trimmer().Step()));
-  EXPECT_EQ(Survey().floor, 0);
+  EXPECT_EQ(ReadState().floor, 0);
 }
 
 TEST_F(TrimmerTest, ADeposedLeaderDoesNotWaitForRoomInALogThatIsTrimmedPastIt) {

@@ -88,7 +88,7 @@ absl::Status CheckLoad(const JobQueue& queue) {
         load.Count(*job->needs, job->StatusOf(index), 1);
     }
   }
-  return Same(load.pieces.values == queue.load.pieces.values && load.cpu == queue.load.cpu,
+  return Same(load.elements.values == queue.load.elements.values && load.cpu == queue.load.cpu,
               "the load of queue", queue.name());
 }
 
@@ -126,7 +126,7 @@ absl::Status CheckBookings(const State& state) {
     const Instance& host = *state.FindInstance(task->placement->instance);
     // A host that was rebuilt is two instances.
     const std::string name = StrCat(host.host_id, "/", host.ordinal);
-    const Reservation& need = task->launch->reservation;
+    const Reservation& need = task->task_template->reservation;
     book(name + " CPU", need.cpu, host.cpu);
     book(name + " memory", need.memory_mib, host.memory_mib);
     book(name + " ENIs", need.enis, host.enis);

@@ -6,7 +6,7 @@ namespace berth {
 namespace {
 
 // `host` as it would be with no tasks.
-Tally Emptied(Tally host) {
+HostCapacity Emptied(HostCapacity host) {
   host.cpu = host.instance->cpu;
   host.memory = host.instance->memory_mib;
   host.enis = host.instance->enis;
@@ -20,7 +20,7 @@ Tally Emptied(Tally host) {
 
 }  // namespace
 
-Census::Census(const State& state, Ask ask) : ask_(std::move(ask)) {
+PlacementOracle::PlacementOracle(const State& state, Requirements ask) : ask_(std::move(ask)) {
   if (const Subnet* subnet = state.subnets().Find(ask_.subnet))
     free_addresses_ = subnet->addresses.range().usable();
   for (const auto& [id, instance] : state.instances()) {
@@ -31,8 +31,8 @@ Census::Census(const State& state, Ask ask) : ask_(std::move(ask)) {
   }
   for (const auto& [id, task] : state.tasks()) {
     if (!task->holds_resources()) continue;
-    Tally& host = hosts_.at(task->placement->instance.ToString());
-    const Reservation& need = task->launch->reservation;
+    HostCapacity& host = hosts_.at(task->placement->instance.ToString());
+    const Reservation& need = task->task_template->reservation;
     host.cpu -= need.cpu;
     host.memory -= need.memory_mib;
     host.enis -= need.enis;
@@ -41,7 +41,7 @@ Census::Census(const State& state, Ask ask) : ask_(std::move(ask)) {
       if (host.gpus.contains(grant.gpu_id)) host.gpus[grant.gpu_id] -= grant.milli;
     }
     if (need.enis > 0 && task->placement->interface->subnet_id == ask_.subnet) --free_addresses_;
-    if (task->launch->record.group() != ask_.group) continue;
+    if (task->task_template->record.group() != ask_.group) continue;
     ++host.group;
     if (task->wanted()) ++host.wanted_in_group;
   }
@@ -50,7 +50,7 @@ Census::Census(const State& state, Ask ask) : ask_(std::move(ask)) {
   });
 }
 
-std::vector<std::string> Census::Failures(const Tally& host) const {
+std::vector<std::string> PlacementOracle::Failures(const HostCapacity& host) const {
   const auto devices = std::ranges::count_if(
       host.gpus, [&](const auto& gpu) { return gpu.second >= std::min(ask_.gpu_milli, 1000); });
   const Instance& instance = *host.instance;
@@ -76,7 +76,7 @@ std::vector<std::string> Census::Failures(const Tally& host) const {
   return failed;
 }
 
-std::map<std::string, int> Census::Failing() const {
+std::map<std::string, int> PlacementOracle::Failing() const {
   std::map<std::string, int> counts;
   for (const auto& [id, host] : hosts_) {
     for (const std::string& check : Failures(host)) ++counts[check];
@@ -84,7 +84,7 @@ std::map<std::string, int> Census::Failing() const {
   return counts;
 }
 
-bool Census::FitsWhenEmpty(const Tally& host) const {
+bool PlacementOracle::FitsWhenEmpty(const HostCapacity& host) const {
   return std::ranges::all_of(Failures(Emptied(host)), [](const std::string& check) {
     return check == "AGENT" || check == "CORDON" || check == "DAEMON_GATE" || check == "ADDRESS";
   });

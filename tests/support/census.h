@@ -11,7 +11,7 @@
 // named after their zones.
 namespace berth {
 
-struct Ask {
+struct Requirements {
   int cpu = 0;
   int memory = 0;
   int gpu_milli = 0;
@@ -25,7 +25,7 @@ struct Ask {
 };
 
 // What an instance has free.
-struct Tally {
+struct HostCapacity {
   const Instance* instance = nullptr;
   int cpu = 0;
   int memory = 0;
@@ -38,21 +38,21 @@ struct Tally {
   std::string rack;
 };
 
-class Census {
+class PlacementOracle {
  public:
-  Census(const State& state, Ask ask);
+  PlacementOracle(const State& state, Requirements ask);
 
   // By instance id.
-  const std::map<std::string, Tally>& hosts() const { return hosts_; }
+  const std::map<std::string, HostCapacity>& hosts() const { return hosts_; }
   // The names of the checks that it fails, but for those that keep room for others.
-  std::vector<std::string> Failures(const Tally& host) const;
+  std::vector<std::string> Failures(const HostCapacity& host) const;
   // How many instances fail each check.
   std::map<std::string, int> Failing() const;
-  bool FitsWhenEmpty(const Tally& host) const;
+  bool FitsWhenEmpty(const HostCapacity& host) const;
 
  private:
-  const Ask ask_;
-  std::map<std::string, Tally> hosts_;
+  const Requirements ask_;
+  std::map<std::string, HostCapacity> hosts_;
   int64_t free_addresses_ = 1;
 };
 

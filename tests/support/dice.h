@@ -10,9 +10,9 @@
 namespace berth {
 
 // Random choices that are the same for a seed with every standard library.
-class Dice {
+class SeededRandom {
  public:
-  explicit Dice(uint64_t seed) : random_(seed) {}
+  explicit SeededRandom(uint64_t seed) : random_(seed) {}
 
   uint64_t Seed() { return random_(); }
   int Below(size_t bound) { return static_cast<int>(random_() % bound); }

@@ -17,7 +17,7 @@ DriverResult FakeCloud::Carry(const DriverCall& call, const GroupSpec& spec) {
     own_size.desired = std::max(call.size, size(call.group));
   } else if (call.verb == DriverCall::kProtect) {
     for (const std::string& id : call.machines) {
-      if (servers.contains(id)) servers[id].shielded = true;
+      if (servers.contains(id)) servers[id].scale_in_protected = true;
     }
   }
   if (picks) Grow(call, spec);
@@ -25,7 +25,7 @@ DriverResult FakeCloud::Carry(const DriverCall& call, const GroupSpec& spec) {
   for (const auto& [id, server] : servers) {
     if (server.group != call.group) continue;
     result.members.push_back(
-        picks ? Member{id, server.type, server.zone, server.leaving, server.shielded} : Member{id});
+        picks ? ListedMachine{id, server.type, server.zone, server.leaving, server.scale_in_protected} : ListedMachine{id});
   }
   if (distort) distort(result.members);
   if (picks) result.size = own_size;

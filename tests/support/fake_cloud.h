@@ -17,7 +17,7 @@ class FakeCloud : public InstanceDriver {
     std::string group;
     std::string type;
     std::string zone;
-    bool shielded = false;
+    bool scale_in_protected = false;
     bool leaving = false;
   };
 
@@ -33,7 +33,7 @@ class FakeCloud : public InstanceDriver {
 
   // Each can make a call fail, or a listing lie.
   std::function<absl::Status(const DriverCall&)> admit;
-  std::function<void(std::vector<Member>&)> distort;
+  std::function<void(std::vector<ListedMachine>&)> distort;
 
  protected:
   DriverResult Carry(const DriverCall& call, const GroupSpec& spec);

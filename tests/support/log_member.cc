@@ -30,12 +30,12 @@ absl::Status LogMember::Join(uint64_t id) {
     ASSIGN_OR_RETURN(lease_, log_.etcd().Grant(absl::Seconds(3)));
     announced_ = false;
   }
-  ASSIGN_OR_RETURN(survey_, log_.Survey());
-  if (announced_ && survey_.present.contains(name_) && survey_.identity) return absl::OkStatus();
+  ASSIGN_OR_RETURN(log_state_, log_.ReadState());
+  if (announced_ && log_state_.present.contains(name_) && log_state_.identity) return absl::OkStatus();
   ASSIGN_OR_RETURN(announced_, log_.Announce(name_, presence_, lease_));
   if (!announced_) return absl::UnavailableError("an earlier run still has the address");
-  if (!survey_.identity) RETURN_IF_ERROR(replica_->Found(id, "key check"));
-  ASSIGN_OR_RETURN(survey_, log_.Survey());
+  if (!log_state_.identity) RETURN_IF_ERROR(replica_->Bootstrap(id, "key check"));
+  ASSIGN_OR_RETURN(log_state_, log_.ReadState());
   return absl::OkStatus();
 }
 
@@ -43,17 +43,17 @@ absl::StatusOr<Replica::Progress> LogMember::Step(uint64_t id) {
   RETURN_IF_ERROR(Join(id));
   Replica::Progress progress = Replica::kCaughtUp;
   if (leadership_ == nullptr) {
-    ASSIGN_OR_RETURN(progress, replica_->Follow(survey_));
+    ASSIGN_OR_RETURN(progress, replica_->Follow(log_state_));
   }
-  const auto reported = survey_.synced.find(name_);
-  if (reported == survey_.synced.end() || reported->second.offset() != position().offset())
+  const auto reported = log_state_.synced.find(name_);
+  if (reported == log_state_.synced.end() || reported->second.offset() != position().offset())
     RETURN_IF_ERROR(log_.Report(name_, presence_, position()));
   return progress;
 }
 
 absl::StatusOr<bool> LogMember::Campaign(FencedStore::Options options) {
   ASSIGN_OR_RETURN(const std::optional<Fence> fence, log_.Campaign(name_, lease_, position()));
-  if (fence) leadership_ = std::make_unique<FencedStore>(*replica_, *fence, survey_, options);
+  if (fence) leadership_ = std::make_unique<FencedStore>(*replica_, *fence, log_state_, options);
   return fence.has_value();
 }
 

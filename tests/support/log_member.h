@@ -34,7 +34,7 @@ class LogMember {
   const std::string& name() const { return name_; }
   int64_t lease() const { return lease_; }  // 0 for none.
   // That of its last Step.
-  const LogSurvey& survey() const { return survey_; }
+  const LogState& log_state() const { return log_state_; }
   // Null unless it takes itself for the leader.
   FencedStore* leadership() const { return leadership_.get(); }
   Replica& replica() { return *replica_; }
@@ -53,7 +53,7 @@ class LogMember {
   store::v1::ServerPresence presence_;
   int64_t lease_ = 0;
   bool announced_ = false;
-  LogSurvey survey_;
+  LogState log_state_;
   std::optional<Replica> replica_;
   std::unique_ptr<FencedStore> leadership_;
 };

@@ -23,7 +23,7 @@ class NoDriver final : public InstanceDriver {
   void Start(DriverCall /*call*/) override { ADD_FAILURE() << "there are no groups"; }
 };
 
-class FakeAgent final : public Peer {
+class FakeAgent final : public StreamPeer {
  public:
   void Send(const google::protobuf::Message& sent) override {
     const auto& message = static_cast<const ServerMessage&>(sent);
@@ -64,7 +64,7 @@ class EngineThreadTest : public testing::Test {
     if (request == nullptr) request.reset(method.request_prototype->New());
     const auto answer = std::make_shared<std::promise<Answer>>();
     std::future<Answer> result = answer->get_future();
-    door_.Submit(method, Wire::kGrpc, nullptr, std::move(request),
+    requests_.Submit(method, Wire::kGrpc, nullptr, std::move(request),
                  [answer](Answer given) { answer->set_value(std::move(given)); });
     return result;
   }
@@ -86,19 +86,19 @@ class EngineThreadTest : public testing::Test {
     hello.set_instance_id(absl::StrFormat("%032x", number + 1));
     hello.set_host_id(absl::StrFormat("host-%d", number));
     auto peer = std::make_shared<FakeAgent>();
-    door_.Deliver({StreamKind::kAgentLink, StreamEvent::kMessage, peer, std::move(message)});
+    requests_.Deliver({StreamKind::kAgentLink, StreamEvent::kMessage, peer, std::move(message)});
     return peer;
   }
 
-  void Beat(const PeerPtr& peer, uint64_t generation) {
+  void Beat(const StreamPeerPtr& peer, uint64_t generation) {
     auto message = std::make_unique<AgentMessage>();
     message->set_generation(generation);
     message->mutable_heartbeat();
-    door_.Deliver({StreamKind::kAgentLink, StreamEvent::kMessage, peer, std::move(message)});
+    requests_.Deliver({StreamKind::kAgentLink, StreamEvent::kMessage, peer, std::move(message)});
   }
 
-  void HangUp(const PeerPtr& peer) {
-    door_.Deliver({StreamKind::kAgentLink, StreamEvent::kClosed, peer});
+  void HangUp(const StreamPeerPtr& peer) {
+    requests_.Deliver({StreamKind::kAgentLink, StreamEvent::kClosed, peer});
   }
 
   TestStore store_;
@@ -109,7 +109,7 @@ class EngineThreadTest : public testing::Test {
       *store_,
       {.on_durable = [this](uint64_t sequence, absl::Duration) { engine_.OnDurable(sequence); },
        .on_failure = [this](const absl::Status& status) { engine_.Fail(status); }}};
-  FrontDoor door_{engine_, *metrics_};
+  RequestQueue requests_{engine_, *metrics_};
 };
 
 TEST_F(EngineThreadTest, ACallIsNotKeptBehindAFleetsHellos) {
@@ -146,7 +146,7 @@ TEST_F(EngineThreadTest, AnAgentThatHangsUpWhileItsHelloWaitsIsNeverConnected) {
 TEST_F(EngineThreadTest, CallsPastTheLimitAreRefusedUntilOthersAreAnswered) {
   std::promise<void> held = Hold();
   std::future<Answer> last;
-  for (size_t call = 0; call < FrontDoor::kMaxOpenCalls; ++call) last = Call("ListClusters");
+  for (size_t call = 0; call < RequestQueue::kMaxOpenCalls; ++call) last = Call("ListClusters");
   EXPECT_EQ(Call("ListClusters").get().status().code(), absl::StatusCode::kResourceExhausted);
   held.set_value();
   EXPECT_EQ(last.get().status(), absl::OkStatus());

@@ -1,4 +1,4 @@
-// A follower's way to the leader, with the real switchboard and both ends of a relay.
+// A follower's way to the leader, with the real router and both ends of a forwarder.
 
 #include "server/replication/relay.h"
 
@@ -51,19 +51,19 @@ class Mailbox {
   std::deque<T> items_;
 };
 
-struct Tray final : Desk {
+struct Tray final : LeaderTarget {
   bool open() const override { return is_open; }
-  void Take(Errand errand) override { errands.Put(std::move(errand)); }
+  void Dispatch(RoutedRequest routed) override { requests.Put(std::move(routed)); }
   template <typename Kind>
   Kind Next() {
-    return std::get<Kind>(errands.Next());
+    return std::get<Kind>(requests.Next());
   }
 
   std::atomic<bool> is_open = true;
-  Mailbox<Errand> errands;
+  Mailbox<RoutedRequest> requests;
 };
 
-struct FollowersClient final : Peer {
+struct FollowersClient final : StreamPeer {
   void Send(const google::protobuf::Message& message) override {
     sent.Put(message.SerializeAsString());
   }
@@ -74,7 +74,7 @@ struct FollowersClient final : Peer {
 };
 
 // What the leader sends. Nothing ends it.
-struct Downlink final : Peer {
+struct Downlink final : StreamPeer {
   void Send(const google::protobuf::Message& message) override {
     responses.Put(static_cast<const peer::v1::OpenResponse&>(message));
   }
@@ -85,8 +85,8 @@ struct Downlink final : Peer {
 
 class Loopback final : public PeerStream {
  public:
-  explicit Loopback(std::shared_ptr<Desk> leader)
-      : far_end_(std::make_unique<RelayEnd>(downlink_, std::move(leader))) {}
+  explicit Loopback(std::shared_ptr<LeaderTarget> leader)
+      : far_end_(std::make_unique<ForwardingSession>(downlink_, std::move(leader))) {}
 
   bool Read(peer::v1::OpenResponse& response) override {
     const std::optional<peer::v1::OpenResponse> next = downlink_->responses.Next();
@@ -99,7 +99,7 @@ class Loopback final : public PeerStream {
     far_end_->OnRequest(copy);
     return true;
   }
-  void Cut() override { downlink_->Close(absl::CancelledError()); }
+  void Cancel() override { downlink_->Close(absl::CancelledError()); }
   absl::Status Finish() override {
     far_end_ = nullptr;
     return absl::OkStatus();
@@ -107,12 +107,12 @@ class Loopback final : public PeerStream {
 
  private:
   const std::shared_ptr<Downlink> downlink_ = std::make_shared<Downlink>();
-  std::unique_ptr<RelayEnd> far_end_;
+  std::unique_ptr<ForwardingSession> far_end_;
 };
 
 class Forwarding : public ::testing::Test {
  protected:
-  CallErrand Ask(const std::string& cluster) {
+  RoutedCall Ask(const std::string& cluster) {
     auto request = std::make_unique<v1::SummarizeClusterRequest>();
     request->set_cluster(cluster);
     return {FindMethod("SummarizeCluster"), caller_, std::move(request),
@@ -125,12 +125,12 @@ class Forwarding : public ::testing::Test {
             caller_};
   }
 
-  static std::string ClusterOf(const CallErrand& call) {
+  static std::string ClusterOf(const RoutedCall& call) {
     return static_cast<const v1::SummarizeClusterRequest&>(*call.request).cluster();
   }
 
-  std::shared_ptr<Relay> Link() {
-    return std::make_shared<Relay>(std::make_unique<Loopback>(leader_));
+  std::shared_ptr<Forwarder> Link() {
+    return std::make_shared<Forwarder>(std::make_unique<Loopback>(leader_));
   }
 
   const CallerPtr caller_ = Unverified("Bearer key", "10.0.0.9:1234");
@@ -140,21 +140,21 @@ class Forwarding : public ::testing::Test {
 };
 
 TEST_F(Forwarding, WhatIsHeldGoesToTheNextLeaderInOrder) {
-  Switchboard switchboard(absl::Hours(1));
-  switchboard.Take(Ask("first"));
-  switchboard.Take(Ask("second"));
-  EXPECT_FALSE(switchboard.Check().ok());
-  switchboard.Connect(leader_);
-  EXPECT_TRUE(switchboard.Check().ok());
-  EXPECT_EQ(ClusterOf(leader_->Next<CallErrand>()), "first");
-  EXPECT_EQ(ClusterOf(leader_->Next<CallErrand>()), "second");
+  RequestRouter router(absl::Hours(1));
+  router.Dispatch(Ask("first"));
+  router.Dispatch(Ask("second"));
+  EXPECT_FALSE(router.Check().ok());
+  router.Connect(leader_);
+  EXPECT_TRUE(router.Check().ok());
+  EXPECT_EQ(ClusterOf(leader_->Next<RoutedCall>()), "first");
+  EXPECT_EQ(ClusterOf(leader_->Next<RoutedCall>()), "second");
   EXPECT_TRUE(replies_.empty());
 }
 
 TEST_F(Forwarding, ALongOutageIsExplained) {
-  Switchboard switchboard(absl::Milliseconds(20));
-  switchboard.Explain("etcd is away");
-  switchboard.Take(Ask("any"));
+  RequestRouter router(absl::Milliseconds(20));
+  router.SetUnavailableReason("etcd is away");
+  router.Dispatch(Ask("any"));
   const absl::Status refusal = replies_.Next().status();
   EXPECT_TRUE(absl::IsUnavailable(refusal));
   EXPECT_THAT(std::string(refusal.message()),
@@ -162,34 +162,34 @@ TEST_F(Forwarding, ALongOutageIsExplained) {
 }
 
 TEST_F(Forwarding, OnlySoMuchIsHeld) {
-  Switchboard switchboard(absl::Hours(1));
-  for (size_t held = 0; held < Switchboard::kMaxHeld; ++held) switchboard.Take(Ask("any"));
+  RequestRouter router(absl::Hours(1));
+  for (size_t held = 0; held < RequestRouter::kMaxQueued; ++held) router.Dispatch(Ask("any"));
   EXPECT_TRUE(replies_.empty());
-  switchboard.Take(Ask("one more"));
+  router.Dispatch(Ask("one more"));
   EXPECT_TRUE(absl::IsResourceExhausted(replies_.Next().status()));
-  switchboard.Stop();
+  router.Stop();
   EXPECT_THAT(std::string(replies_.Next().status().message()), HasSubstr("it is stopping"));
 }
 
 TEST_F(Forwarding, AStreamNeverMovesToAnotherLeader) {
-  Switchboard switchboard(absl::Hours(1));
-  switchboard.Connect(leader_);
-  switchboard.Take(Event(StreamEvent::kMessage));
+  RequestRouter router(absl::Hours(1));
+  router.Connect(leader_);
+  router.Dispatch(Event(StreamEvent::kMessage));
   leader_->is_open = false;
   const auto next = std::make_shared<Tray>();
-  switchboard.Connect(next);
-  switchboard.Take(Event(StreamEvent::kMessage));
-  switchboard.Take(Event(StreamEvent::kClosed));
-  EXPECT_TRUE(next->errands.empty());
+  router.Connect(next);
+  router.Dispatch(Event(StreamEvent::kMessage));
+  router.Dispatch(Event(StreamEvent::kClosed));
+  EXPECT_TRUE(next->requests.empty());
   for (const auto type : {StreamEvent::kMessage, StreamEvent::kMessage, StreamEvent::kClosed}) {
     EXPECT_EQ(leader_->Next<StreamEvent>().type, type);
   }
 }
 
 TEST_F(Forwarding, TheLeaderIsToldWhoCalledAndItsReplyComesBackWhole) {
-  const auto relay = Link();
-  relay->Take(Ask("blue"));
-  const auto call = leader_->Next<CallErrand>();
+  const auto forwarder = Link();
+  forwarder->Dispatch(Ask("blue"));
+  const auto call = leader_->Next<RoutedCall>();
   EXPECT_EQ(ClusterOf(call), "blue");
   EXPECT_EQ(call.caller->kind, Caller::kBearer);
   EXPECT_EQ(call.caller->bearer, "Bearer key");
@@ -203,93 +203,93 @@ TEST_F(Forwarding, TheLeaderIsToldWhoCalledAndItsReplyComesBackWhole) {
 }
 
 TEST_F(Forwarding, ACallOnALinkThatEndsIsNotSaidToHaveDoneNothing) {
-  const auto relay = Link();
-  relay->Take(Ask("in hand"));
-  relay->Take(Event(StreamEvent::kMessage));
-  leader_->Next<CallErrand>();
+  const auto forwarder = Link();
+  forwarder->Dispatch(Ask("in hand"));
+  forwarder->Dispatch(Event(StreamEvent::kMessage));
+  leader_->Next<RoutedCall>();
   leader_->Next<StreamEvent>();
-  relay->Close();
+  forwarder->Close();
 
   EXPECT_THAT(std::string(replies_.Next().status().message()), HasSubstr("may or may not"));
   EXPECT_TRUE(absl::IsUnavailable(client_->endings.Next()));
   EXPECT_EQ(leader_->Next<StreamEvent>().type, StreamEvent::kClosed);
-  EXPECT_FALSE(relay->open());
-  relay->Take(Ask("too late"));
+  EXPECT_FALSE(forwarder->open());
+  forwarder->Dispatch(Ask("too late"));
   EXPECT_THAT(std::string(replies_.Next().status().message()),
               StartsWith("this server has no leader"));
 }
 
 TEST_F(Forwarding, ALeaderThatStepsDownGetsNoMoreAndStillAnswers) {
-  const auto relay = Link();
-  relay->Take(Ask("in hand"));
-  const auto call = leader_->Next<CallErrand>();
+  const auto forwarder = Link();
+  forwarder->Dispatch(Ask("in hand"));
+  const auto call = leader_->Next<RoutedCall>();
   leader_->is_open = false;
-  while (relay->open()) std::this_thread::yield();
+  while (forwarder->open()) std::this_thread::yield();
 
   call.reply(std::make_unique<v1::SummarizeClusterResponse>());
-  relay->AwaitAnswers(absl::Minutes(1));
+  forwarder->AwaitAnswers(absl::Minutes(1));
   EXPECT_TRUE(replies_.Next().ok());
-  EXPECT_FALSE(relay->ended());
+  EXPECT_FALSE(forwarder->ended());
 }
 
 TEST_F(Forwarding, ALinkCarriesMoreThanItCanHoldAndInMessagesThatFit) {
-  const auto relay = Link();
+  const auto forwarder = Link();
   const std::string large(size_t{3} << 20, 'x');
-  for (size_t sent = 0; sent <= Relay::kMaxUnsentBytes; sent += 4 * large.size()) {
-    for (int call = 0; call < 4; ++call) relay->Take(Ask(large));
+  for (size_t sent = 0; sent <= Forwarder::kMaxUnsentBytes; sent += 4 * large.size()) {
+    for (int call = 0; call < 4; ++call) forwarder->Dispatch(Ask(large));
     ASSERT_TRUE(replies_.empty());
-    for (int call = 0; call < 4; ++call) leader_->Next<CallErrand>();
+    for (int call = 0; call < 4; ++call) leader_->Next<RoutedCall>();
   }
 }
 
 TEST_F(Forwarding, DnsQueriesLeaveRoomForCalls) {
-  Switchboard switchboard(absl::Hours(1));
+  RequestRouter router(absl::Hours(1));
   size_t dropped = 0;
-  for (size_t query = 0; query < Switchboard::kMaxHeld; ++query) {
-    switchboard.Take(DnsErrand{"", DnsTransport::kUdp, [&](const std::string&) { ++dropped; }});
+  for (size_t query = 0; query < RequestRouter::kMaxQueued; ++query) {
+    router.Dispatch(RoutedDns{"", DnsTransport::kUdp, [&](const std::string&) { ++dropped; }});
   }
-  EXPECT_EQ(dropped, Switchboard::kMaxHeld - Switchboard::kMaxHeldForDns);
-  switchboard.Take(Ask("any"));
+  EXPECT_EQ(dropped, RequestRouter::kMaxQueued - RequestRouter::kMaxQueuedForDns);
+  router.Dispatch(Ask("any"));
   EXPECT_TRUE(replies_.empty());
 }
 
-TEST_F(Forwarding, ABusyClerkHoldsUpNobodyAndRefusesWhatItHasNoRoomFor) {
+TEST_F(Forwarding, ABusyWorkerHoldsUpNobodyAndRefusesWhatItHasNoRoomFor) {
   std::promise<void> go_on;
-  std::optional<Clerk> clerk;
-  clerk.emplace("clerk", [this, gate = go_on.get_future().share()](Errand errand) {
-    leader_->Take(std::move(errand));
+  std::optional<WorkerQueue> worker;
+  worker.emplace("clerk", [this, gate = go_on.get_future().share()](RoutedRequest routed) {
+    leader_->Dispatch(std::move(routed));
     gate.wait();
   });
-  clerk->Take(Ask("slow"));
-  leader_->Next<CallErrand>();
-  for (size_t call = 0; call <= Clerk::kMaxWaiting; ++call) clerk->Take(Ask("any"));
+  worker->Dispatch(Ask("slow"));
+  leader_->Next<RoutedCall>();
+  for (size_t call = 0; call <= WorkerQueue::kMaxWaiting; ++call) worker->Dispatch(Ask("any"));
   EXPECT_TRUE(absl::IsResourceExhausted(replies_.Next().status()));
   go_on.set_value();
-  clerk.reset();
-  for (size_t call = 0; call < Clerk::kMaxWaiting; ++call) leader_->Next<CallErrand>();
+  worker.reset();
+  for (size_t call = 0; call < WorkerQueue::kMaxWaiting; ++call) leader_->Next<RoutedCall>();
   EXPECT_TRUE(replies_.empty());
 }
 
 TEST_F(Forwarding, ARequestThatWouldBreakTheLinkIsRefusedAlone) {
-  const auto relay = Link();
-  relay->Take(Ask(std::string(size_t{4} << 20, 'x')));
+  const auto forwarder = Link();
+  forwarder->Dispatch(Ask(std::string(size_t{4} << 20, 'x')));
   EXPECT_TRUE(absl::IsInvalidArgument(replies_.Next().status()));
-  relay->Take(Ask("small"));
-  EXPECT_EQ(ClusterOf(leader_->Next<CallErrand>()), "small");
+  forwarder->Dispatch(Ask("small"));
+  EXPECT_EQ(ClusterOf(leader_->Next<RoutedCall>()), "small");
 }
 
 TEST_F(Forwarding, AClientHasDrainedOnlyOnceItHasAllThatTheLeaderSent) {
-  const auto relay = Link();
-  relay->Take(Event(StreamEvent::kMessage));
-  const PeerPtr watcher = leader_->Next<StreamEvent>().peer;
-  relay->Take(Event(StreamEvent::kDrained));
-  relay->Take(Ask("after an early report"));
-  leader_->Next<CallErrand>();
+  const auto forwarder = Link();
+  forwarder->Dispatch(Event(StreamEvent::kMessage));
+  const StreamPeerPtr watcher = leader_->Next<StreamEvent>().peer;
+  forwarder->Dispatch(Event(StreamEvent::kDrained));
+  forwarder->Dispatch(Ask("after an early report"));
+  leader_->Next<RoutedCall>();
 
   for (int message = 0; message < 2; ++message) watcher->Send(v1::WatchEventsResponse());
   for (int message = 0; message < 2; ++message) client_->sent.Next();
-  for (int report = 0; report < 2; ++report) relay->Take(Event(StreamEvent::kDrained));
-  relay->Take(Event(StreamEvent::kClosed));
+  for (int report = 0; report < 2; ++report) forwarder->Dispatch(Event(StreamEvent::kDrained));
+  forwarder->Dispatch(Event(StreamEvent::kClosed));
   EXPECT_EQ(leader_->Next<StreamEvent>().type, StreamEvent::kDrained);
   EXPECT_EQ(leader_->Next<StreamEvent>().type, StreamEvent::kClosed);
 }

@@ -15,7 +15,7 @@ namespace {
 
 // All that the server sends before it closes the connection.
 std::string Fetch(int port, const std::string& path) {
-  const Descriptor link(socket(AF_INET, SOCK_STREAM, 0));
+  const FileDescriptor link(socket(AF_INET, SOCK_STREAM, 0));
   const sockaddr_in address{
       .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
   EXPECT_EQ(connect(link.number(), reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);

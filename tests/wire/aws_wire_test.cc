@@ -40,7 +40,7 @@ class FakeEndpoint : public Endpoint {
 
 class AwsWire : public testing::Test {
  protected:
-  AwsWire() { security_.keys->Post(std::make_shared<KeySet>(KeySet{.closed = false})); }
+  AwsWire() { security_.keys->Publish(std::make_shared<KeySet>(KeySet{.requires_credentials = false})); }
 
   HttpResponse Send(HttpRequest request) {
     HttpResponse response{.status = 0};
@@ -64,7 +64,7 @@ class AwsWire : public testing::Test {
   }
 
   FakeEndpoint endpoint_;
-  Security security_;
+  SecurityContext security_;
   Authenticator authenticator_{security_};
   HttpHandler handler_ = AwsWireHandler(endpoint_, authenticator_, "012345678901");
 };

@@ -63,6 +63,6 @@ absl::Status ResolveJobId(Call& call, const v1::ResolveIdRequest& request,
 
 // batch_tags.cc
 bool IsBatchArn(absl::string_view text);
-absl::StatusOr<Tagged> FindBatchTagged(Call& call, absl::string_view arn);
+absl::StatusOr<TaggedResource> FindBatchTagged(Call& call, absl::string_view arn);
 
 }  // namespace berth

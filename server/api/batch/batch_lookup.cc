@@ -22,7 +22,7 @@ constexpr size_t kMaxOfAKind = 1000;
 constexpr int64_t kMaxBytes = int64_t{30} << 10;
 
 template <typename Record>
-absl::StatusOr<const Record*> Required(const Record* record, absl::string_view field,
+absl::StatusOr<const Record*> RequireFound(const Record* record, absl::string_view field,
                                        absl::string_view noun, absl::string_view given) {
   if (record != nullptr) return record;
   if (given.empty()) return InvalidParameter(field, "is required; name a ", noun);
@@ -31,32 +31,32 @@ absl::StatusOr<const Record*> Required(const Record* record, absl::string_view f
 }
 
 template <typename Record>
-absl::StatusOr<const Record*> Reached(const Call& call, const Record* record,
+absl::StatusOr<const Record*> RequireVisible(const Call& call, const Record* record,
                                       absl::string_view field, absl::string_view noun,
                                       absl::string_view given) {
-  if (record == nullptr || InReach(call, *record)) return Required(record, field, noun, given);
-  return OutOfReach(*call.caller, StrCat(noun, " ", Quote(given)));
+  if (record == nullptr || CallerCanSee(call, *record)) return RequireFound(record, field, noun, given);
+  return OutOfScope(*call.caller, StrCat(noun, " ", Quote(given)));
 }
 
 // A job that is older than its queue belonged to an earlier queue of the same name.
-bool JobInReach(const Call& call, const Job& job) {
+bool CallerCanSeeJob(const Call& call, const Job& job) {
   if (!call.caller->confined()) return true;
   const JobQueue* queue = call.state.jobs().FindQueue(job.needs->record.queue());
-  return queue != nullptr && InReach(call, *queue) &&
+  return queue != nullptr && CallerCanSee(call, *queue) &&
          job.created_at >= absl::FromUnixMicros(queue->record.created_at());
 }
 
 }  // namespace
 
-bool InReach(const Call& call, const ComputeEnvironment& environment) {
-  return call.caller->Reaches(environment.cluster());
+bool CallerCanSee(const Call& call, const ComputeEnvironment& environment) {
+  return call.caller->CanAccess(environment.cluster());
 }
 
-bool InReach(const Call& call, const JobQueue& queue) {
+bool CallerCanSee(const Call& call, const JobQueue& queue) {
   if (!call.caller->confined()) return true;
   return std::ranges::all_of(queue.document().compute_environment_order(), [&](const auto& entry) {
     const auto* environment = call.state.jobs().FindEnvironment(entry.compute_environment());
-    return environment != nullptr && InReach(call, *environment);
+    return environment != nullptr && CallerCanSee(call, *environment);
   });
 }
 
@@ -88,7 +88,7 @@ absl::Status CheckNewName(absl::string_view field, absl::string_view name, bool 
                           " already, which is the limit; delete one first");
 }
 
-std::string FreeName(const std::string& name,
+std::string UnusedName(const std::string& name,
                      absl::FunctionRef<bool(const std::string&)> is_taken) {
   std::string free = name;
   for (int number = 2; is_taken(free); ++number) free = StrCat(name, "-", number);
@@ -102,7 +102,7 @@ absl::Status CheckBatchBytes(absl::string_view field, const google::protobuf::Me
                           WithCommas(kMaxBytes));
 }
 
-Tags ListOf(const TagMap& tags) {
+Tags SortedTags(const TagMap& tags) {
   Tags list;
   for (const auto& [key, value] :
        absl::btree_map<std::string, std::string>(tags.begin(), tags.end())) {
@@ -116,7 +116,7 @@ Tags ListOf(const TagMap& tags) {
 absl::Status CheckBatchTags(absl::string_view field, const TagMap& tags,
                             std::initializer_list<absl::string_view> settings) {
   RETURN_IF_ERROR(CheckCount(field, std::ssize(tags), 0, kMaxTags));
-  const Tags list = ListOf(tags);
+  const Tags list = SortedTags(tags);
   RETURN_IF_ERROR(CheckTags(field, list));
   for (const v1::Tag& tag : list) {
     if (!absl::StartsWith(tag.key(), "berth:") || std::ranges::count(settings, tag.key()) > 0)
@@ -128,7 +128,7 @@ absl::Status CheckBatchTags(absl::string_view field, const TagMap& tags,
   return absl::OkStatus();
 }
 
-absl::string_view ValueOf(const TagMap& tags, absl::string_view key) {
+absl::string_view TagValue(const TagMap& tags, absl::string_view key) {
   const auto found = tags.find(std::string(key));
   return found == tags.end() ? absl::string_view() : found->second;
 }
@@ -136,20 +136,20 @@ absl::string_view ValueOf(const TagMap& tags, absl::string_view key) {
 absl::StatusOr<const ComputeEnvironment*> RequireEnvironment(const Call& call,
                                                              absl::string_view field,
                                                              absl::string_view name_or_arn) {
-  return Reached(call,
+  return RequireVisible(call,
                  call.state.jobs().FindEnvironment(BatchNameIn(name_or_arn, kEnvironmentKind)),
                  field, "compute environment", name_or_arn);
 }
 
 absl::StatusOr<const SchedulingPolicy*> RequirePolicy(const Call& call, absl::string_view field,
                                                       absl::string_view name_or_arn) {
-  return Required(call.state.jobs().FindPolicy(BatchNameIn(name_or_arn, kPolicyKind)), field,
+  return RequireFound(call.state.jobs().FindPolicy(BatchNameIn(name_or_arn, kPolicyKind)), field,
                   "scheduling policy", name_or_arn);
 }
 
 absl::StatusOr<const JobQueue*> RequireQueue(const Call& call, absl::string_view field,
                                              absl::string_view name_or_arn) {
-  return Reached(call, call.state.jobs().FindQueue(BatchNameIn(name_or_arn, kQueueKind)), field,
+  return RequireVisible(call, call.state.jobs().FindQueue(BatchNameIn(name_or_arn, kQueueKind)), field,
                  "job queue", name_or_arn);
 }
 
@@ -160,7 +160,7 @@ absl::StatusOr<const JobDefinition*> RequireJobDefinition(const Call& call, absl
   const absl::string_view name = BatchNameIn(reference, kJobDefinitionKind);
   const auto revisions = jobs.definitions().find(std::string(name));
   if (revisions == jobs.definitions().end()) {
-    return Required(jobs.FindDefinition(name), field, "job definition", reference);
+    return RequireFound(jobs.FindDefinition(name), field, "job definition", reference);
   }
   if (revision == Revision::kRequired) {
     return InvalidParameter(field, Quote(reference), " has no revision; give NAME:REVISION");
@@ -197,14 +197,14 @@ absl::StatusOr<FoundJob> ChildOf(const Call& call, const FoundJob& array, int32_
     child.run = *run;
   } else if (HasEnded(array.job->StatusOf(index))) {
     // The archive may have dropped the child, in which case only its outcome is known.
-    ASSIGN_OR_RETURN(const std::optional<ShelfEntry> entry,
-                     call.archive.finished_children().Find(ShelfName(array.job->id, index)));
+    ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry,
+                     call.archive.finished_children().Find(ArchiveNameOf(array.job->id, index)));
     if (entry) RETURN_IF_ERROR(ParseRecord(entry->record, child.run));
   }
   return child;
 }
 
-int32_t NodesOf(const Job& job) {
+int32_t NodeCountOf(const Job& job) {
   int32_t nodes = 0;
   for (const store::v1::JobPart& part : job.needs->record.parts()) nodes += part.count();
   return job.needs->record.gang() ? nodes : 0;
@@ -218,13 +218,13 @@ absl::StatusOr<std::optional<FoundJob>> FindJob(const Call& call, absl::string_v
   if (live != nullptr && !live->archived) {
     found = LiveJob(call, *live);
   } else {
-    ASSIGN_OR_RETURN(const std::optional<ShelfEntry> entry,
+    ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry,
                      call.archive.finished_jobs().Find(ref->id.ToBytes()));
     if (!entry) return std::nullopt;
     ASSIGN_OR_RETURN(found, FinishedJob(call, entry->record));
   }
-  if (!JobInReach(call, *found.job)) return std::nullopt;
-  if (ref->node && *ref->node >= NodesOf(*found.job)) return std::nullopt;
+  if (!CallerCanSeeJob(call, *found.job)) return std::nullopt;
+  if (ref->node && *ref->node >= NodeCountOf(*found.job)) return std::nullopt;
   found.ref = *ref;
   if (!ref->child) return found;
   if (found.job->array == nullptr || *ref->child >= found.job->size()) return std::nullopt;

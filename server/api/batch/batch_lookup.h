@@ -37,18 +37,18 @@ absl::Status CheckNewName(absl::string_view field, absl::string_view name, bool 
                           size_t count);
 
 // Returns `name` if it is not taken, or else the first free one of "name-2", "name-3" and so on.
-std::string FreeName(const std::string& name, absl::FunctionRef<bool(const std::string&)> is_taken);
+std::string UnusedName(const std::string& name, absl::FunctionRef<bool(const std::string&)> is_taken);
 
 // Checks that the encoded message takes at most 30 KiB.
 absl::Status CheckBatchBytes(absl::string_view field, const google::protobuf::Message& message);
 
 // Returns the tags as a list that is sorted by key.
-Tags ListOf(const TagMap& tags);
+Tags SortedTags(const TagMap& tags);
 // Checks tags as CheckTags does. Only the keys in `settings` may start with "berth:".
 absl::Status CheckBatchTags(absl::string_view field, const TagMap& tags,
                             std::initializer_list<absl::string_view> settings = {});
 // Returns a tag's value, or an empty string if there is no such tag.
-absl::string_view ValueOf(const TagMap& tags, absl::string_view key);
+absl::string_view TagValue(const TagMap& tags, absl::string_view key);
 
 absl::StatusOr<const ComputeEnvironment*> RequireEnvironment(const Call& call,
                                                              absl::string_view field,
@@ -64,9 +64,9 @@ absl::StatusOr<const JobDefinition*> RequireJobDefinition(const Call& call, absl
 // A caller that is confined to some clusters sees an environment if it may use its cluster, a queue
 // if it sees all of its environments, and a job if it sees its queue. The look-ups in this file
 // find nothing else.
-bool InReach(const Call& call, const ComputeEnvironment& environment);
-bool InReach(const Call& call, const JobQueue& queue);
-inline bool InReach(const Call& /*call*/, const SchedulingPolicy& /*policy*/) { return true; }
+bool CallerCanSee(const Call& call, const ComputeEnvironment& environment);
+bool CallerCanSee(const Call& call, const JobQueue& queue);
+inline bool CallerCanSee(const Call& /*call*/, const SchedulingPolicy& /*policy*/) { return true; }
 
 // Without the prefix, a job definition would take over the latest revision of a user's family.
 inline std::string FamilyOfJobDefinition(const std::string& name) { return "batch-" + name; }
@@ -95,12 +95,12 @@ absl::StatusOr<FoundJob> FinishedJob(const Call& call, absl::string_view record)
 // Returns an array's child. `index` must be in range.
 absl::StatusOr<FoundJob> ChildOf(const Call& call, const FoundJob& array, int32_t index);
 // Returns the number of nodes of a multi-node job, and 0 for any other job.
-int32_t NodesOf(const Job& job);
+int32_t NodeCountOf(const Job& job);
 
 // Shows one page of the records listed in `names`, or of all records if `names` is empty. Returns
 // the token of the next page.
 template <typename Record, typename Request, typename Show>
-absl::StatusOr<std::string> ShowNamed(const Call& call, absl::string_view kind,
+absl::StatusOr<std::string> ShowPageOfRecords(const Call& call, absl::string_view kind,
                                       const ByName<Record>& records,
                                       const google::protobuf::RepeatedPtrField<std::string>& names,
                                       const Request& request, Show show) {
@@ -109,7 +109,7 @@ absl::StatusOr<std::string> ShowNamed(const Call& call, absl::string_view kind,
   absl::btree_set<absl::string_view> wanted;
   for (const std::string& name : names) wanted.insert(BatchNameIn(name, kind));
   for (auto entry = records.upper_bound(page.after()); entry != records.end(); ++entry) {
-    if (!InReach(call, entry->second)) continue;
+    if (!CallerCanSee(call, entry->second)) continue;
     const bool matches = wanted.empty() || wanted.contains(entry->first);
     if (!page.Admit(entry->first, matches)) break;
     if (matches) show(entry->second);

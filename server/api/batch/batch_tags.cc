@@ -17,8 +17,8 @@ std::string SettingsIn(const Tags& tags) {
   return absl::StrJoin(settings, "\n");
 }
 
-Tagged TaggedBy(const TagMap& present, std::function<absl::Status(const TagMap&)> store) {
-  const Tags before = ListOf(present);
+TaggedResource TaggedBy(const TagMap& present, std::function<absl::Status(const TagMap&)> store) {
+  const Tags before = SortedTags(present);
   return {before, [before, store = std::move(store)](const Tags& tags) {
             if (SettingsIn(tags) != SettingsIn(before)) {
               return InvalidParameter("tags", "berth: tags take effect when a Batch resource is ",
@@ -31,7 +31,7 @@ Tagged TaggedBy(const TagMap& present, std::function<absl::Status(const TagMap&)
 }
 
 template <typename Record>
-Tagged TaggedRecord(Call& call, const Record& record, void (JobTransaction::*put)(Record)) {
+TaggedResource TaggedRecord(Call& call, const Record& record, void (JobTransaction::*put)(Record)) {
   return TaggedBy(record.document().tags(), [&call, &record, put](const TagMap& tags) {
     Record changed = record;
     *changed.mutable_document()->mutable_tags() = tags;
@@ -40,7 +40,7 @@ Tagged TaggedRecord(Call& call, const Record& record, void (JobTransaction::*put
   });
 }
 
-absl::StatusOr<Tagged> TaggedJob(Call& call, absl::string_view arn) {
+absl::StatusOr<TaggedResource> TaggedJob(Call& call, absl::string_view arn) {
   ASSIGN_OR_RETURN(const FoundJob found, RequireJob(call, "resourceArn", arn));
   const v1::SubmitJobRequest request = JobSpec::Of(call.state.jobs(), *found.job).request();
   return TaggedBy(request.tags(), [&call, found, request](const TagMap& tags) {
@@ -65,7 +65,7 @@ bool IsBatchArn(absl::string_view text) {
       [&](absl::string_view kind) { return BatchNameIn(text, kind) != text; });
 }
 
-absl::StatusOr<Tagged> FindBatchTagged(Call& call, absl::string_view arn) {
+absl::StatusOr<TaggedResource> FindBatchTagged(Call& call, absl::string_view arn) {
   const auto is = [&](absl::string_view kind) { return BatchNameIn(arn, kind) != arn; };
   const absl::string_view field = "resourceArn";
   if (is(kEnvironmentKind)) {

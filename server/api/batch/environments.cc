@@ -41,7 +41,7 @@ absl::StatusOr<std::vector<Provider>> CheckEnvironment(
 
 absl::Status ProvideCluster(Call& call, ComputeEnvironment& record) {
   const v1::ComputeEnvironmentDetail& document = record.document();
-  if (const absl::string_view named = ValueOf(document.tags(), kClusterTag); !named.empty()) {
+  if (const absl::string_view named = TagValue(document.tags(), kClusterTag); !named.empty()) {
     ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, named));
     const ComputeEnvironment* other = call.state.jobs().EnvironmentOf(cluster->name());
     if (other != nullptr && other->document().has_compute_resources()) {
@@ -54,7 +54,7 @@ absl::Status ProvideCluster(Call& call, ComputeEnvironment& record) {
   }
   store::v1::Cluster cluster;
   cluster.set_name(
-      FreeName("batch-" + document.compute_environment_name(), [&](const std::string& name) {
+      UnusedName("batch-" + document.compute_environment_name(), [&](const std::string& name) {
         return call.state.FindCluster(name) != nullptr &&
                call.state.FindCluster(name)->record.active();
       }));
@@ -67,7 +67,7 @@ absl::Status ProvideCluster(Call& call, ComputeEnvironment& record) {
 }
 
 template <typename Response>
-absl::Status Establish(Call& call, ComputeEnvironment record, std::vector<Provider> providers,
+absl::Status StoreEnvironment(Call& call, ComputeEnvironment record, std::vector<Provider> providers,
                        Response& response) {
   const std::string& name = record.document().compute_environment_name();
   response.set_compute_environment_name(name);
@@ -140,7 +140,7 @@ absl::Status CreateComputeEnvironment(Call& call,
   ASSIGN_OR_RETURN(std::vector<Provider> providers, CheckEnvironment(call, document));
   RETURN_IF_ERROR(ProvideCluster(call, record));
   document.set_uuid(JobRef{call.scheduler.jobs().NewId()}.ToString());
-  return Establish(call, std::move(record), std::move(providers), response);
+  return StoreEnvironment(call, std::move(record), std::move(providers), response);
 }
 
 absl::Status UpdateComputeEnvironment(Call& call,
@@ -171,7 +171,7 @@ absl::Status UpdateComputeEnvironment(Call& call,
     providers.emplace();
   }
   RETURN_IF_ERROR(providers.status());
-  return Establish(call, std::move(record), *std::move(providers), response);
+  return StoreEnvironment(call, std::move(record), *std::move(providers), response);
 }
 
 absl::Status DeleteComputeEnvironment(Call& call,
@@ -206,7 +206,7 @@ absl::Status DescribeComputeEnvironments(Call& call,
     ShowEnvironment(call, environment, *response.add_compute_environments());
   };
   ASSIGN_OR_RETURN(*response.mutable_next_token(),
-                   ShowNamed(call, kEnvironmentKind, call.state.jobs().environments(),
+                   ShowPageOfRecords(call, kEnvironmentKind, call.state.jobs().environments(),
                              request.compute_environments(), request, show));
   return absl::OkStatus();
 }

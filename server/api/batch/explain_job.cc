@@ -63,7 +63,7 @@ std::string CountsOf(const Job& array) {
 
 void ShowWait(Call& call, const FoundJob& found, int32_t index, v1::Explanation& out) {
   JobReporter reporter = call.scheduler.jobs().Reporter();
-  const JobWait wait = reporter.OnPiece(*found.job, index);
+  const JobWait wait = reporter.OnElement(*found.job, index);
   ShowDiagnosis(call.arns, wait.cluster, wait.diagnosis, out);
   std::string summary =
       found.whole_array() ? StrCat(CountsOf(*found.job), " Child ", index, " is next. ") : "";
@@ -71,7 +71,7 @@ void ShowWait(Call& call, const FoundJob& found, int32_t index, v1::Explanation&
     StrAppend(&summary, "Attempt ", attempts,
               " failed: ", EndingOf(found.run.attempts(attempts - 1), found), ". ");
   }
-  if (const std::string place = reporter.PlaceOf(*found.job, index); !place.empty())
+  if (const std::string place = reporter.DescribePosition(*found.job, index); !place.empty())
     StrAppend(&summary, place, " ");
   out.set_summary(summary + wait.diagnosis.summary);
 }
@@ -94,7 +94,7 @@ void ShowEnding(const Call& call, const FoundJob& found, v1::Explanation& out) {
     StrAppend(&summary, " ",
               ShortDuration(call.now() - absl::FromUnixMicros(found.run.stopped_at())), " ago");
   }
-  const store::v1::JobAttempt* attempt = PresentAttempt(found);
+  const store::v1::JobAttempt* attempt = CurrentAttempt(found);
   if (attempt != nullptr && (found.ref.node || attempt->reason() == found.run.reason())) {
     StrAppend(&summary, ", on attempt ", found.run.attempts_size(), ": ",
               EndingOf(*attempt, found));
@@ -118,15 +118,15 @@ absl::Status ExplainJob(Call& call, const v1::ExplainRequest& request,
   v1::Explanation& out = *response.mutable_explanation();
   const JobStatus status = StatusOf(found);
   out.set_verdict(std::string(NameOf(status)));
-  if (const std::optional<int32_t> piece = WaitingPiece(found)) {
-    ShowWait(call, found, *piece, out);
+  if (const std::optional<int32_t> element = WaitingElement(found)) {
+    ShowWait(call, found, *element, out);
   } else if (found.whole_array()) {
     if (!HasEnded(status)) out.set_verdict("RUNNING");
     out.set_summary(CountsOf(*found.job));
   } else if (HasEnded(status)) {
     ShowEnding(call, found, out);
   } else {
-    RETURN_IF_ERROR(ShowAttempt(call, found, *PresentAttempt(found), out));
+    RETURN_IF_ERROR(ShowAttempt(call, found, *CurrentAttempt(found), out));
   }
   ShowTimeline(found, out);
   return absl::OkStatus();
@@ -144,7 +144,7 @@ absl::Status ResolveJobId(Call& call, const v1::ResolveIdRequest& request,
     candidates.insert(JobRef{id}.ToString());
     return candidates.size() < limit;
   };
-  if (const std::optional<JobId> lowest = LowestWith<JobId>(digits)) {
+  if (const std::optional<JobId> lowest = LowestIdWithPrefix<JobId>(digits)) {
     const auto& live = call.state.jobs().jobs();
     for (auto job = live.lower_bound(*lowest); job != live.end() && offer(job->first);) ++job;
     RETURN_IF_ERROR(call.archive.finished_jobs().ScanNames(

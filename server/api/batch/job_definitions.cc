@@ -73,12 +73,12 @@ void ListRevisions(const Call& call, const v1::DescribeJobDefinitionsRequest& re
   const std::string resumed = after.size() > 8 ? after.substr(8) : "";
   const auto& all = call.state.jobs().definitions();
   for (auto entry = all.lower_bound(std::max(only, resumed));
-       entry != all.end() && Passes(only, entry->first); ++entry) {
+       entry != all.end() && PassesFilter(only, entry->first); ++entry) {
     uint64_t next = entry->second.size() + 1;
     if (entry->first == resumed) next = std::min(next, ReadBigEndian(after));
     for (; next > 1; --next) {
       const JobDefinition& definition = entry->second[next - 2];
-      const bool matches = Passes(request.status(), definition.document().status());
+      const bool matches = PassesFilter(request.status(), definition.document().status());
       if (!page.Admit(BigEndian(next - 1) + entry->first, matches)) return;
       if (matches) ShowDefinition(call, definition, *response.add_job_definitions());
     }
@@ -105,7 +105,7 @@ absl::Status RegisterJobDefinition(Call& call, const v1::RegisterJobDefinitionRe
   for (v1::TaskDefinition& task : tasks) {
     for (v1::DefinitionNote& note : NotesOn(task)) *response.add_notes() = std::move(note);
     const Definition& added = call.transaction.AddDefinition(std::move(task), {});
-    call.gatekeeper->families().NoteRevision(call, added);
+    call.authorizer->families().RecordRevision(call, added);
     record.add_task_revisions(added.document->revision());
   }
   const auto& all = call.state.jobs().definitions();
@@ -146,7 +146,7 @@ absl::Status DescribeJobDefinitions(Call& call, const v1::DescribeJobDefinitions
   for (const std::string& reference : request.job_definitions()) {
     const absl::StatusOr<const JobDefinition*> found =
         RequireJobDefinition(call, "jobDefinitions", reference, Revision::kLatestByDefault);
-    if (!found.ok() || !Passes(request.status(), (*found)->document().status())) continue;
+    if (!found.ok() || !PassesFilter(request.status(), (*found)->document().status())) continue;
     ShowDefinition(call, **found, *response.add_job_definitions());
   }
   if (!request.job_definitions().empty()) return absl::OkStatus();

@@ -84,8 +84,8 @@ void ShowShare(const JobQueue& queue, const Share& share, absl::Time now, v1::Sh
   const JobLoad& load = share.load;
   out.set_share_identifier(share.record.identifier());
   out.set_weight_factor(queue.policy ? WeightOf(*queue.policy, out.share_identifier()) : 1);
-  out.set_runnable(load.pieces[JobStatus::kRunnable]);
-  out.set_running(load.pieces[JobStatus::kStarting] + load.pieces[JobStatus::kRunning]);
+  out.set_runnable(load.elements[JobStatus::kRunnable]);
+  out.set_running(load.elements[JobStatus::kStarting] + load.elements[JobStatus::kRunning]);
   out.set_vcpus(static_cast<double>(load.cpu) / kCpuUnitsPerVcpu);
   out.set_gpus(static_cast<double>(load.gpu_milli) / kWholeGpu);
   if (queue.policy == nullptr) return;
@@ -101,10 +101,10 @@ void Summarize(const JobQueue& queue, absl::Time now, v1::JobQueueSummary& out) 
   for (const v1::ComputeEnvironmentOrder* entry : queue.EnvironmentsInOrder()) {
     out.add_compute_environments(entry->compute_environment());
   }
-  out.set_pending(queue.load.pieces[JobStatus::kPending]);
-  out.set_runnable(queue.load.pieces[JobStatus::kRunnable]);
-  out.set_starting(queue.load.pieces[JobStatus::kStarting]);
-  out.set_running(queue.load.pieces[JobStatus::kRunning]);
+  out.set_pending(queue.load.elements[JobStatus::kPending]);
+  out.set_runnable(queue.load.elements[JobStatus::kRunnable]);
+  out.set_starting(queue.load.elements[JobStatus::kStarting]);
+  out.set_running(queue.load.elements[JobStatus::kRunning]);
   if (!queue.runnable.empty()) {
     out.set_oldest_runnable_seconds(absl::ToDoubleSeconds(now - queue.runnable.begin()->first));
   }
@@ -183,7 +183,7 @@ absl::Status DescribeJobQueues(Call& call, const v1::DescribeJobQueuesRequest& r
   };
   ASSIGN_OR_RETURN(
       *response.mutable_next_token(),
-      ShowNamed(call, kQueueKind, call.state.jobs().queues(), request.job_queues(), request, show));
+      ShowPageOfRecords(call, kQueueKind, call.state.jobs().queues(), request.job_queues(), request, show));
   return absl::OkStatus();
 }
 
@@ -195,7 +195,7 @@ absl::Status SummarizeJobQueues(Call& call, const v1::SummarizeJobQueuesRequest&
     return absl::OkStatus();
   }
   for (const auto& [name, queue] : call.state.jobs().queues()) {
-    if (InReach(call, queue)) Summarize(queue, call.now(), *response.add_job_queues());
+    if (CallerCanSee(call, queue)) Summarize(queue, call.now(), *response.add_job_queues());
   }
   return absl::OkStatus();
 }

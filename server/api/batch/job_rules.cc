@@ -199,11 +199,11 @@ absl::StatusOr<v1::TaskDefinition> TaskDefinitionOf(const std::string& field,
     *request.mutable_runtime_platform() = container.runtime_platform();
   CopyContainer(container, *request.add_container_definitions());
   absl::StatusOr<v1::TaskDefinition> definition = NormalizeDefinition(request);
-  if (!definition.ok()) return InJobTerms(field, definition.status());
+  if (!definition.ok()) return WithJobFieldPath(field, definition.status());
   return definition;
 }
 
-absl::Status InJobTerms(const std::string& field, const absl::Status& fault) {
+absl::Status WithJobFieldPath(const std::string& field, const absl::Status& fault) {
   if (fault.ok()) return fault;
   absl::string_view message = fault.message();
   const bool is_container = absl::ConsumePrefix(&message, "containerDefinitions[0]") ||

@@ -29,6 +29,6 @@ absl::StatusOr<v1::TaskDefinition> TaskDefinitionOf(const std::string& field,
                                                     const v1::ContainerProperties& container);
 
 // Rewrites an error in a derived task definition so that it names the field of the job's request.
-absl::Status InJobTerms(const std::string& field, const absl::Status& fault);
+absl::Status WithJobFieldPath(const std::string& field, const absl::Status& fault);
 
 }  // namespace berth

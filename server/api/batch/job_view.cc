@@ -27,10 +27,10 @@ std::string StatusReasonOf(JobReporter& reporter, const FoundJob& found) {
     if (const store::v1::JobStop* stop = StopOf(found)) {
       return (stop->terminate() ? "It is being stopped: " : "It was cancelled: ") + stop->reason();
     }
-    const std::optional<int32_t> piece = WaitingPiece(found);
-    return piece ? reporter.OnPiece(*found.job, *piece).StatusReason() : "";
+    const std::optional<int32_t> element = WaitingElement(found);
+    return element ? reporter.OnElement(*found.job, *element).StatusReason() : "";
   }
-  if (const JobAttempt* attempt = PresentAttempt(found); attempt && found.ref.node) {
+  if (const JobAttempt* attempt = CurrentAttempt(found); attempt && found.ref.node) {
     return TaskIn(*attempt, found).reason();
   }
   if (!found.whole_array()) return found.run.reason();
@@ -62,7 +62,7 @@ void ShowCommon(const Call& call, JobReporter& reporter, const FoundJob& found, 
   out.set_created_at(absl::ToUnixMillis(job.created_at));
   int64_t stopped_at =
       found.whole_array() ? absl::ToUnixMicros(job.stopped_at) : found.run.stopped_at();
-  if (const JobAttempt* attempt = PresentAttempt(found)) {
+  if (const JobAttempt* attempt = CurrentAttempt(found)) {
     const JobTask& task = TaskIn(*attempt, found);
     if (task.started_at() != 0) out.set_started_at(Millis(task.started_at()));
     if (found.ref.node) stopped_at = task.stopped_at();
@@ -124,7 +124,7 @@ void ShowContainers(const Call& call, const FoundJob& found, const JobSpec& spec
   const v1::ContainerProperties& container =
       nodes.node_range_properties(RangesOfNodes(nodes)[node]).container();
   BERTH_CHECK(out.mutable_container()->ParseFromString(container.SerializeAsString()));
-  if (const JobAttempt* attempt = PresentAttempt(found))
+  if (const JobAttempt* attempt = CurrentAttempt(found))
     ShowTaskOf(call, found, spec, *attempt, *out.mutable_container());
 }
 
@@ -134,7 +134,7 @@ const JobTask& TaskIn(const JobAttempt& attempt, const FoundJob& found) {
   return attempt.tasks(found.ref.node.value_or(attempt.main()));
 }
 
-const JobAttempt* PresentAttempt(const FoundJob& found) {
+const JobAttempt* CurrentAttempt(const FoundJob& found) {
   const JobStatus status = found.job->StatusOf(found.index());
   if (found.run.attempts().empty() || (!IsPlaced(status) && !HasEnded(status))) return nullptr;
   return &*found.run.attempts().rbegin();
@@ -142,7 +142,7 @@ const JobAttempt* PresentAttempt(const FoundJob& found) {
 
 JobStatus StatusOf(const FoundJob& found) {
   if (found.whole_array()) return found.job->status();
-  const JobAttempt* attempt = found.ref.node ? PresentAttempt(found) : nullptr;
+  const JobAttempt* attempt = found.ref.node ? CurrentAttempt(found) : nullptr;
   if (attempt == nullptr) return found.job->StatusOf(found.index());
   const JobTask& task = TaskIn(*attempt, found);
   if (task.stopped_at() == 0)
@@ -156,7 +156,7 @@ JobStatus StatusOf(const FoundJob& found) {
              : JobStatus::kFailed;
 }
 
-std::optional<int32_t> WaitingPiece(const FoundJob& found) {
+std::optional<int32_t> WaitingElement(const FoundJob& found) {
   const Job& job = *found.job;
   if (job.ended()) return std::nullopt;
   int32_t index = found.index();
@@ -171,11 +171,11 @@ void ShowJobSummary(const Call& call, JobReporter& reporter, const FoundJob& fou
                     v1::JobSummary& out) {
   const JobSpec spec = JobSpec::Of(call.state.jobs(), *found.job);
   ShowCommon(call, reporter, found, spec, out);
-  if (const JobAttempt* attempt = PresentAttempt(found))
+  if (const JobAttempt* attempt = CurrentAttempt(found))
     ShowExit(TaskIn(*attempt, found), *out.mutable_container());
   if (!spec.multi_node()) return;
   v1::NodePropertiesSummary& nodes = *out.mutable_node_properties();
-  nodes.set_num_nodes(NodesOf(*found.job));
+  nodes.set_num_nodes(NodeCountOf(*found.job));
   if (!found.ref.node) return;
   nodes.set_node_index(*found.ref.node);
   nodes.set_is_main_node(found.ref.node ==

@@ -14,11 +14,11 @@ const store::v1::JobTask& TaskIn(const store::v1::JobAttempt& attempt, const Fou
 
 // Returns the open attempt, or the one with which the job ended. Returns null if the job is waiting
 // or never had an attempt.
-const store::v1::JobAttempt* PresentAttempt(const FoundJob& found);
+const store::v1::JobAttempt* CurrentAttempt(const FoundJob& found);
 
 // If the job waits, returns the index that explains why: its own, or that of an array's first
 // waiting child.
-std::optional<int32_t> WaitingPiece(const FoundJob& found);
+std::optional<int32_t> WaitingElement(const FoundJob& found);
 
 void ShowJobSummary(const Call& call, JobReporter& reporter, const FoundJob& found,
                     v1::JobSummary& out);

@@ -17,7 +17,7 @@ constexpr int kMaxFilters = 5;
 constexpr int kMaxFilterValues = 20;
 
 // The cost of reading a finished job, in the units of Page::kMaxScanCost.
-constexpr int32_t kEffortOfFinishedJob = 5;
+constexpr int32_t kFinishedJobScanCost = 5;
 
 // A position in the listing is one of these letters, followed by a number.
 constexpr char kLive = 'L';      // The number is a job's ordinal, or the index of a child or node.
@@ -57,9 +57,9 @@ bool Matches(const Job& job, const JobSpec& spec, const std::string& filter,
          (filter == "AFTER_CREATED_AT" ? created > millis : created < millis);
 }
 
-class Listing {
+class JobLister {
  public:
-  Listing(Call& call, const v1::ListJobsRequest& request, Page& page,
+  JobLister(Call& call, const v1::ListJobsRequest& request, Page& page,
           v1::ListJobsResponse& response)
       : call_(call),
         request_(request),
@@ -91,13 +91,13 @@ class Listing {
       // Skipping a child costs almost nothing, so it does not count against the page.
       if (!Wants(array.job->StatusOf(child))) continue;
       ASSIGN_OR_RETURN(const FoundJob found, ChildOf(call_, array, child));
-      if (!Offer(kLive, index, found, /*in_scope=*/true, kEffortOfFinishedJob)) break;
+      if (!Offer(kLive, index, found, /*in_scope=*/true, kFinishedJobScanCost)) break;
     }
     return absl::OkStatus();
   }
 
   void OfNodes(FoundJob job) {
-    for (uint64_t index = FirstIndex(); index < static_cast<uint64_t>(NodesOf(*job.job)); ++index) {
+    for (uint64_t index = FirstIndex(); index < static_cast<uint64_t>(NodeCountOf(*job.job)); ++index) {
       job.ref.node = static_cast<int32_t>(index);
       if (!Offer(kLive, index, job, /*in_scope=*/true, 1)) return;
     }
@@ -124,19 +124,19 @@ class Listing {
   }
 
   // Adds the job to the page if it matches. Returns false if the page is full.
-  bool Offer(char phase, uint64_t number, const FoundJob& found, bool in_scope, int32_t effort) {
+  bool Offer(char phase, uint64_t number, const FoundJob& found, bool in_scope, int32_t scan_cost) {
     const bool matches = in_scope && Wants(StatusOf(found)) && PassesFilters(*found.job);
-    if (!page_.Admit(phase + BigEndian(number), matches, effort + reporter_.TakeEffort()))
+    if (!page_.Admit(phase + BigEndian(number), matches, scan_cost + reporter_.TakeEffort()))
       return false;
     if (matches) ShowJobSummary(call_, reporter_, found, *response_.add_job_summary_list());
     return true;
   }
 
   absl::Status OfShelf(const JobQueue& queue) {
-    const Shelf& shelf = call_.archive.finished_jobs();
+    const ArchiveTable& table = call_.archive.finished_jobs();
     const absl::Time since = absl::FromUnixMicros(queue.record.created_at());
     absl::Status decoding;
-    const auto visit = [&](ShelfEntry& entry) {
+    const auto visit = [&](ArchiveEntry& entry) {
       if (entry.at < since) return false;
       const absl::StatusOr<FoundJob> found = FinishedJob(call_, entry.record);
       decoding = found.status();
@@ -144,9 +144,9 @@ class Listing {
       const Job& job = *found->job;
       return Offer(kFinished, entry.number, *found,
                    job.needs->record.queue() == queue.name() && job.created_at >= since,
-                   kEffortOfFinishedJob + job.size() / 1000);
+                   kFinishedJobScanCost + job.size() / 1000);
     };
-    RETURN_IF_ERROR(shelf.Scan(After(kFinished).value_or(shelf.last_number() + 1) - 1,
+    RETURN_IF_ERROR(table.Scan(After(kFinished).value_or(table.last_number() + 1) - 1,
                                Direction::kBackward, visit));
     return decoding;
   }
@@ -173,7 +173,7 @@ absl::Status ListJobs(Call& call, const v1::ListJobsRequest& request,
   }
   RETURN_IF_ERROR(CheckFilters(request));
   ASSIGN_OR_RETURN(Page page, Page::For(kJobKind, request));
-  Listing listing(call, request, page, response);
+  JobLister listing(call, request, page, response);
   if (!request.job_queue().empty()) {
     ASSIGN_OR_RETURN(const JobQueue* queue, RequireQueue(call, "jobQueue", request.job_queue()));
     RETURN_IF_ERROR(listing.OfQueue(*queue));
@@ -185,7 +185,7 @@ absl::Status ListJobs(Call& call, const v1::ListJobsRequest& request,
   } else {
     ASSIGN_OR_RETURN(const FoundJob job,
                      RequireJob(call, "multiNodeJobId", request.multi_node_job_id()));
-    if (NodesOf(*job.job) == 0)
+    if (NodeCountOf(*job.job) == 0)
       return InvalidParameter("multiNodeJobId", "job ", job.ref.ToString(), " has no nodes");
     listing.OfNodes(job);
   }

@@ -66,13 +66,13 @@ std::string Choices(const State& state) {
 absl::StatusOr<std::vector<Provider>> ChooseGroups(const State& state,
                                                    const v1::ComputeEnvironmentDetail& document) {
   const v1::ComputeResource& resources = document.compute_resources();
-  absl::string_view named = ValueOf(document.tags(), kGroupTag);
-  if (named.empty()) named = ValueOf(resources.tags(), kGroupTag);
+  absl::string_view named = TagValue(document.tags(), kGroupTag);
+  if (named.empty()) named = TagValue(resources.tags(), kGroupTag);
   const std::string field = named.empty() ? "computeResources.instanceTypes" : "tags[berth:group]";
   std::vector<Provider> providers;
   const Provider* rival = nullptr;
   for (const auto& [name, group] : state.groups()) {
-    if (!group.spec || !Passes(named, name)) continue;
+    if (!group.spec || !PassesFilter(named, name)) continue;
     Provider provider = ProviderFor(*group.spec, document);
     if (named.empty() && provider.instance_types().empty()) continue;
     if (provider.instance_types_size() == std::ssize(group.spec->types))
@@ -119,7 +119,7 @@ void UseGroups(Transaction& transaction, const ComputeEnvironment& environment,
   for (Provider& provider : providers) {
     if (provider.name().empty()) {
       provider.set_name(
-          FreeName(StrCat(cluster.name(), "-", provider.group()), [&](const std::string& name) {
+          UnusedName(StrCat(cluster.name(), "-", provider.group()), [&](const std::string& name) {
             return state.FindProvider(name) != nullptr && state.FindProvider(name)->active();
           }));
     }

@@ -111,7 +111,7 @@ absl::Status ListSchedulingPolicies(Call& call, const v1::ListSchedulingPolicies
         call.arns.OfBatch(kPolicyKind, policy.document().name()));
   };
   ASSIGN_OR_RETURN(*response.mutable_next_token(),
-                   ShowNamed(call, kPolicyKind, call.state.jobs().policies(), {}, request, show));
+                   ShowPageOfRecords(call, kPolicyKind, call.state.jobs().policies(), {}, request, show));
   return absl::OkStatus();
 }
 

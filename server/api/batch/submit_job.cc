@@ -31,7 +31,7 @@ absl::Status CheckFields(const v1::SubmitJobRequest& request) {
   RETURN_IF_ERROR(CheckRetryStrategy(request.retry_strategy()));
   RETURN_IF_ERROR(CheckJobTimeout(request.timeout()));
   RETURN_IF_ERROR(CheckBatchTags("tags", request.tags(), {kContinueTag}));
-  const absl::string_view continues = ValueOf(request.tags(), kContinueTag);
+  const absl::string_view continues = TagValue(request.tags(), kContinueTag);
   if (continues.empty() || continues == "true" || continues == "false") return absl::OkStatus();
   return InvalidParameter(StrCat("tags[", kContinueTag, "]"), Quote(continues),
                           " is not valid; use true or false");
@@ -110,7 +110,7 @@ absl::Status CheckContainers(const Call& call, const JobSpec& spec) {
     RETURN_IF_ERROR(CheckRunnable(task));
     RETURN_IF_ERROR(CheckJobContainer(field, range));
     RETURN_IF_ERROR(
-        InJobTerms(field, NormalizeOverrides(task, OverridesFor(range.container())).status()));
+        WithJobFieldPath(field, NormalizeOverrides(task, OverridesFor(range.container())).status()));
   }
   if (!spec.propagates_tags()) return absl::OkStatus();
   return CheckCount("tags, with the definition's", std::ssize(spec.AllTags()), 0, kMaxTags);
@@ -173,7 +173,7 @@ absl::Status AddDependencies(const Call& call, const v1::SubmitJobRequest& reque
                                   request.depends_on(index), record));
   }
   record.set_continues(request.continue_on_failure() ||
-                       ValueOf(request.tags(), kContinueTag) == "true");
+                       TagValue(request.tags(), kContinueTag) == "true");
   if (!record.continues() || record.sequential()) return absl::OkStatus();
   return InvalidParameter("continueOnFailure", "is only for an array with a SEQUENTIAL dependency");
 }
@@ -213,8 +213,8 @@ absl::Status SubmitJob(Call& call, const v1::SubmitJobRequest& request,
                " unfinished jobs, which is the limit; wait for some to end"));
   }
   record.set_needs(needs.SerializeAsString());
-  if (!call.scheduler.jobs().HasLaneFor({needs, record.needs()})) {
-    return absl::ResourceExhaustedError(StrCat("jobs of ", WithCommas(Lanes::kMaxLanes),
+  if (!call.scheduler.jobs().HasClassFor({needs, record.needs()})) {
+    return absl::ResourceExhaustedError(StrCat("jobs of ", WithCommas(JobClasses::kMaxClasses),
                                                " kinds are RUNNABLE, which is the limit; wait, or "
                                                "give jobs fewer distinct sizes and timeouts"));
   }

@@ -36,7 +36,7 @@ inline std::vector<HeldTask> HeldBy(const Host& host) {
 }
 
 // A world whose server is backed up, and later restored.
-class Drill : public World {
+class RestoreWorld : public World {
  public:
   using World::World;
 
@@ -48,15 +48,15 @@ class Drill : public World {
   }
 
   // No host is connected afterwards.
-  void RestoreAlone(bool manual_hold = false) {
-    RestoreEditor editor(now(), manual_hold);
+  void RestoreAlone(bool manual_resume = false) {
+    RestoreEditor editor(now(), manual_resume);
     disk = backup_;
     for (const bool revises : {false, true}) {
       for (auto& [key, value] : disk.rows()) {
         store::v1::BackupRow row;
         row.set_key(key);
         row.set_value(value);
-        ASSERT_EQ(revises ? editor.Revise(header_, row) : editor.Survey(row), absl::OkStatus());
+        ASSERT_EQ(revises ? editor.Revise(header_, row) : editor.Inspect(row), absl::OkStatus());
         value = row.value();
       }
     }

@@ -29,7 +29,7 @@ inline const HostSpec kG1{.cpu = 4096, .memory_mib = 15700, .gpus = 1};
 inline const HostSpec kG8{.cpu = 65536, .memory_mib = 500000, .gpus = 8};
 
 // Records what the server sends on a stream.
-struct RecordingPeer : Peer {
+struct RecordingPeer : StreamPeer {
   void Send(const google::protobuf::Message& message) override;
   void Close(const absl::Status& status) override { closed = status; }
 

@@ -2,7 +2,7 @@
 
 namespace berth {
 
-Svc Svc::Replicas(World& world, const std::string& name, int count, const std::string& container,
+TestService TestService::Replicas(World& world, const std::string& name, int count, const std::string& container,
                   const std::string& more) {
   world.Define(name, container);
   world.Call<v1::CreateServiceResponse>(absl::StrCat(
@@ -10,17 +10,17 @@ Svc Svc::Replicas(World& world, const std::string& name, int count, const std::s
   return {world, name};
 }
 
-Svc Svc::Daemon(World& world, const std::string& name, const std::string& container,
+TestService TestService::Daemon(World& world, const std::string& name, const std::string& container,
                 const std::string& tags, const std::string& more) {
   return Replicas(world, name, 0, container,
                   "schedulingStrategy: DAEMON, " + BerthTags(tags) + ", " + more);
 }
 
-void Svc::Update(const std::string& request) {
+void TestService::Update(const std::string& request) {
   world_.Call<v1::UpdateServiceResponse>("service: " + name_ + ", " + request);
 }
 
-std::string Svc::Deploy(const std::string& container, const std::string& more) {
+std::string TestService::Deploy(const std::string& container, const std::string& more) {
   world_.Define(name_, container);
   return world_
       .Call<v1::UpdateServiceResponse>("service: " + name_ + ", taskDefinition: " + name_ + ", " +
@@ -30,27 +30,27 @@ std::string Svc::Deploy(const std::string& container, const std::string& more) {
       .id();
 }
 
-v1::Service Svc::Describe() const {
+v1::Service TestService::Describe() const {
   return world_.Call<v1::DescribeServicesResponse>("services: [" + name_ + "]").services().at(0);
 }
 
-std::string Svc::Events() const {
+std::string TestService::Events() const {
   std::string text;
   const v1::Service service = Describe();
   for (const v1::ServiceEvent& event : service.events()) text += event.message() + "\n";
   return text;
 }
 
-std::vector<const Task*> Svc::Live() const {
+std::vector<const Task*> TestService::Live() const {
   std::vector<const Task*> tasks;
   for (const auto& [id, task] : world_.state().tasks()) {
-    if (task->launch->record.service() == name_ && task->placement) tasks.push_back(task.get());
+    if (task->task_template->record.service() == name_ && task->placement) tasks.push_back(task.get());
   }
   std::ranges::sort(tasks, {}, &Task::ordinal);
   return tasks;
 }
 
-Ids Svc::Tasks() const {
+Ids TestService::Tasks() const {
   Ids ids;
   for (const Task* task : Live()) {
     if (task->wanted()) ids.push_back(task->id.ToString());
@@ -58,7 +58,7 @@ Ids Svc::Tasks() const {
   return ids;
 }
 
-std::string Svc::TaskOn(const Host& host) const {
+std::string TestService::TaskOn(const Host& host) const {
   Ids ids;
   for (const Task* task : Live()) {
     if (task->placement->instance.ToString() == host.id()) ids.push_back(task->id.ToString());
@@ -67,16 +67,16 @@ std::string Svc::TaskOn(const Host& host) const {
   return ids.empty() ? "" : ids[0];
 }
 
-std::vector<int> Svc::PerHost() const {
+std::vector<int> TestService::PerHost() const {
   std::vector<int> counts(world_.hosts().size());
   for (const Task* task : Live())
     counts.at(task->placement->instance.low - 1) += task->wanted() ? 1 : 0;
   return counts;
 }
 
-int Svc::Ready() const { return static_cast<int>(std::ranges::count_if(Live(), &Task::ready)); }
+int TestService::Ready() const { return static_cast<int>(std::ranges::count_if(Live(), &Task::ready)); }
 
-int Svc::Present() const { return static_cast<int>(Live().size()); }
+int TestService::Present() const { return static_cast<int>(Live().size()); }
 
 void SetState(World& world, const Host& host, const std::string& status, const std::string& more) {
   world.Call<v1::UpdateContainerInstancesStateResponse>("containerInstances: ['" + host.id() +

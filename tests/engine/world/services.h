@@ -7,13 +7,13 @@
 namespace berth {
 
 // One service of a World.
-class Svc {
+class TestService {
  public:
   // Registers a definition of the service's name from `container`, and creates the service.
-  static Svc Replicas(World& world, const std::string& name, int count,
+  static TestService Replicas(World& world, const std::string& name, int count,
                       const std::string& container = "memory: 64", const std::string& more = "");
   // `tags` is like "drain=keep gate=false".
-  static Svc Daemon(World& world, const std::string& name,
+  static TestService Daemon(World& world, const std::string& name,
                     const std::string& container = "memory: 64", const std::string& tags = "",
                     const std::string& more = "");
 
@@ -37,7 +37,7 @@ class Svc {
   int Present() const;
 
  private:
-  Svc(World& world, std::string name) : world_(world), name_(std::move(name)) {}
+  TestService(World& world, std::string name) : world_(world), name_(std::move(name)) {}
 
   std::vector<const Task*> Live() const;
 

@@ -111,7 +111,7 @@ class World {
   // A change takes effect at the next Restart.
   Settings& settings() { return settings_; }
   Scheduler& scheduler() { return engine_->call().scheduler; }
-  std::shared_ptr<const EndpointBoard> endpoints() const { return engine_->endpoints(); }
+  std::shared_ptr<const EndpointSnapshot> endpoints() const { return engine_->endpoints(); }
 
   MemoryStore disk;
   Cloud cloud{*this};
