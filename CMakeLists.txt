@@ -11,7 +11,7 @@ include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-foreach(layer base proto codec model storage scheduler server agent cli)
+foreach(layer base proto protocol codec model storage scheduler server agent cli)
   add_subdirectory(${layer})
 endforeach()
 include(cmake/Install.cmake)

@@ -1,6 +1,6 @@
-set(pause_source ${PROJECT_SOURCE_DIR}/agent/docker/pause.c)
-file(RELATIVE_PATH pause_image ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/agent/docker/pause_image.cc)
-berth_library(agent berth_base berth_proto ALONE ${pause_image})
+set(pause_source ${PROJECT_SOURCE_DIR}/agent/runtime/docker/pause.c)
+file(RELATIVE_PATH pause_image ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/agent/runtime/docker/pause_image.cc)
+berth_library(agent berth_protocol berth_proto ALONE ${pause_image})
 target_link_libraries(berth_agent PRIVATE gRPC::grpc++ CURL::libcurl nlohmann_json::nlohmann_json
                                           ${CMAKE_DL_LIBS})
 

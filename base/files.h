@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "base/descriptor.h"
+#include "base/file_descriptor.h"
 
 // These functions read and write small files whole. They block, and any thread may call them.
 namespace berth {

@@ -1,5 +1,5 @@
 # With CLI11, this one file takes as long as a batch.
-berth_library(cli berth_server berth_agent ALONE dispatch.cc)
+berth_library(cli berth_server berth_agent ALONE framework/dispatch.cc)
 target_link_libraries(berth_cli PRIVATE CLI11::CLI11 gRPC::grpc++)
 # Nothing here is hot, and CLI11 takes twice as long to compile at -O2.
 if(NOT BERTH_SANITIZE)

@@ -1,6 +1,6 @@
 #include "absl/synchronization/mutex.h"
 #include "cli/commands/commands.h"
-#include "cli/dispatch.h"
+#include "cli/framework/dispatch.h"
 
 int main(int argc, char** argv) {
   // Debian builds Abseil with this debugging aid on, and gRPC then pays for it at every lock.

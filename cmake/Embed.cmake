@@ -9,7 +9,7 @@ foreach(file ${FILES})
   string(APPEND entries "      {\"${file}\", {\"${escaped}\", ${size}}},\n")
 endforeach()
 
-file(WRITE ${OUTPUT} "#include \"server/console/assets.h\"
+file(WRITE ${OUTPUT} "#include \"server/wires/console/assets.h\"
 
 std::span<const berth::Asset> berth::ConsoleAssets() {
   static constexpr Asset kAssets[] = {

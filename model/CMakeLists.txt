@@ -1,1 +1,1 @@
-berth_library(model berth_base berth_proto)
+berth_library(model berth_protocol berth_proto)

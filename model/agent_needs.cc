@@ -1,6 +1,6 @@
 #include "model/agent_needs.h"
 
-#include "base/agent_features.h"
+#include "protocol/agent_features.h"
 
 namespace berth {
 bool UsesOwnLogs(const v1::LogConfiguration& logs) {

@@ -5,7 +5,7 @@
 #include "absl/strings/string_view.h"
 #include "model/instance.h"
 
-// What tasks need of an agent, by the names in base/agent_features.h.
+// What tasks need of an agent, by the names in protocol/agent_features.h.
 namespace berth {
 
 // Whether Berth serves this log driver from the host's own logs, and so ignores its options.

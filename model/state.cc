@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/check.h"
-#include "model/jobs/job_state.h"
+#include "model/job_state.h"
 
 namespace berth {
 namespace {

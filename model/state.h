@@ -101,7 +101,7 @@ class State {
   const auto& settings() const { return settings_; }
   const auto& instances() const { return instances_; }
   const auto& tasks() const { return tasks_; }
-  const JobState& jobs() const { return *jobs_; }  // model/jobs/job_state.h
+  const JobState& jobs() const { return *jobs_; }  // model/job_state.h
   const auto& providers() const { return providers_; }
   const auto& groups() const { return groups_; }
   const auto& machines() const { return machines_; }

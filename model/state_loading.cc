@@ -5,7 +5,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "model/encoding.h"
-#include "model/jobs/job_state.h"
+#include "model/job_state.h"
 #include "model/keys.h"
 #include "model/overrides.h"
 #include "model/state.h"

@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/check.h"
 #include "model/encoding.h"
-#include "model/jobs/job_transaction.h"
+#include "model/job_transaction.h"
 
 namespace berth {
 namespace {

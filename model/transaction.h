@@ -68,7 +68,7 @@ class Transaction {
   void AddObserver(StateObserver& observer) { observers_.push_back(&observer); }
 
   const State& state() const { return state_; }
-  // The part that changes jobs and their queues: model/jobs/job_transaction.h.
+  // The part that changes jobs and their queues: model/job_transaction.h.
   JobTransaction& jobs() { return *jobs_; }
 
   // Sets the time of every change until the next commit.

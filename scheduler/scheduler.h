@@ -3,12 +3,12 @@
 #include <memory>
 
 #include "model/transaction.h"
-#include "scheduler/admission.h"
-#include "scheduler/deadlines.h"
-#include "scheduler/drain/host_controller.h"
+#include "scheduler/tasks/admission_queue.h"
+#include "scheduler/tasks/task_deadlines.h"
+#include "scheduler/daemons/host_controller.h"
 #include "scheduler/placement/placers.h"
 #include "scheduler/scaling/scaler.h"
-#include "scheduler/services/rosters.h"
+#include "scheduler/services/service_tracker.h"
 #include "scheduler/services/service_controller.h"
 
 namespace berth {

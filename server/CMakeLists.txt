@@ -1,11 +1,11 @@
 # The macros of ldns would reach the files after it.
-berth_library(server berth_codec berth_scheduler berth_storage ALONE traffic/dns_zone.cc)
+berth_library(server berth_codec berth_scheduler berth_storage ALONE wires/dns/dns_zone.cc)
 target_link_libraries(berth_server PRIVATE gRPC::grpc++ gRPC::grpc++_reflection
                                            prometheus-cpp::core Boost::headers OpenSSL::SSL
                                            PkgConfig::LDNS CURL::libcurl pugixml::pugixml)
 
 # The console's files are served as they are, so the build needs no Node.js.
-set(web ${CMAKE_CURRENT_SOURCE_DIR}/console/web)
+set(web ${CMAKE_CURRENT_SOURCE_DIR}/wires/console/web)
 file(GLOB_RECURSE assets CONFIGURE_DEPENDS RELATIVE ${web}
      ${web}/*.html ${web}/*.css ${web}/*.js ${web}/*.svg)
 list(TRANSFORM assets PREPEND ${web}/ OUTPUT_VARIABLE asset_paths)

@@ -5,7 +5,7 @@
 #include "berth/store/v1/archive.pb.h"
 #include "model/transaction.h"
 #include "storage/overlay.h"
-#include "storage/shelf.h"
+#include "storage/archive_table.h"
 
 namespace berth {
 

@@ -12,7 +12,7 @@
 #include "berth/store/v1/archive.pb.h"
 #include "berth/store/v1/trust.pb.h"
 #include "model/encoding.h"
-#include "model/jobs/job_state.h"
+#include "model/job_state.h"
 #include "storage/tables.h"
 
 namespace berth {

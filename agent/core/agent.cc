@@ -7,7 +7,7 @@
 #include "agent/core/exec_sessions.h"
 #include "agent/core/inventory.h"
 #include "agent/core/tail_readers.h"
-#include "base/agent_features.h"
+#include "protocol/agent_features.h"
 #include "base/status.h"
 #include "base/text.h"
 

@@ -8,7 +8,7 @@
 
 #include "absl/container/btree_map.h"
 #include "agent/core/log_stream.h"
-#include "agent/core/session.h"
+#include "agent/core/server_session.h"
 #include "agent/core/task_set.h"
 
 namespace berth::agent {

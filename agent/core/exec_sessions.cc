@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "base/exec_limits.h"
+#include "protocol/exec_limits.h"
 #include "base/text.h"
 
 namespace berth::agent {

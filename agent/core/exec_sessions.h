@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "absl/container/btree_map.h"
-#include "agent/core/session.h"
+#include "agent/core/server_session.h"
 #include "agent/core/task_set.h"
 
 namespace berth::agent {

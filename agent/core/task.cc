@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "agent/core/dependencies.h"
 #include "agent/core/redaction.h"
-#include "base/host_defaults.h"
+#include "protocol/host_defaults.h"
 #include "base/text.h"
 
 // This file has a task's decisions. task_events.cc records what the runtime reports.

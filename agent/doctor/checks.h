@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "absl/time/time.h"
-#include "agent/docker/engine.h"
+#include "agent/docker_api/docker_client.h"
 #include "agent/doctor/doctor.h"
 #include "berth/agent/v1/state.pb.h"
 

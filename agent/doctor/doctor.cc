@@ -9,7 +9,7 @@
 #include "agent/doctor/checks.h"
 #include "agent/host/json.h"
 #include "agent/host/state_folder.h"
-#include "agent/host_description.h"
+#include "agent/registration/host_description.h"
 #include "base/text.h"
 
 namespace berth::agent {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
-#include "agent/run.h"
+#include "agent/options.h"
 
 // Checks whether an agent with these options would work on this host. The checks change nothing on
 // the host or on the server, so an agent may be running meanwhile.

@@ -5,12 +5,12 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "agent/doctor/checks.h"
-#include "agent/host_description.h"
-#include "agent/registration.h"
+#include "agent/registration/host_description.h"
+#include "agent/registration/hello.h"
 #include "agent/transport/event_loop.h"
 #include "agent/transport/server_trust.h"
 #include "base/crypto.h"
-#include "base/join_token.h"
+#include "protocol/join_token.h"
 #include "base/text.h"
 
 namespace berth::agent {

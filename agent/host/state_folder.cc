@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "agent/transport/server_trust.h"
 #include "base/crypto.h"
-#include "base/join_token.h"
+#include "protocol/join_token.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "agent/docker/image_name.h"
+#include "agent/docker_api/image_name.h"
 #include "base/crypto.h"
 #include "base/files.h"
 #include "base/status.h"

@@ -12,7 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "agent/docker/engine.h"
+#include "agent/docker_api/docker_client.h"
 #include "berth/agent/v1/state.pb.h"
 
 namespace berth::agent {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/host/workers.h"
+#include "agent/host/worker_pool.h"
 #include "agent/images/pull.h"
 
 namespace berth::agent {

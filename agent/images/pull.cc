@@ -6,7 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "agent/docker/image_name.h"
+#include "agent/docker_api/image_name.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"

@@ -4,12 +4,12 @@
 #include <string>
 
 #include "agent/core/task_spec.h"
-#include "agent/docker/engine.h"
+#include "agent/docker_api/docker_client.h"
 #include "agent/images/image_ledger.h"
 #include "agent/images/registry_logins.h"
-#include "agent/run.h"
+#include "agent/options.h"
 
-// Pulls the image of one container. docs/images.md has the rules.
+// Pulls the image of one container. docs/operations/images.md has the rules.
 namespace berth::agent {
 
 struct ImageServices {

@@ -8,7 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "agent/docker/image_name.h"
+#include "agent/docker_api/image_name.h"
 #include "agent/host/json.h"
 #include "agent/host/subprocess.h"
 #include "base/files.h"

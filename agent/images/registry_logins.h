@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "agent/run.h"
+#include "agent/options.h"
 
 namespace berth::agent {
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "agent/docker/engine.h"
+#include "agent/docker_api/docker_client.h"
 
 namespace berth::agent {
 

@@ -4,10 +4,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/time.h"
-#include "agent/docker/container_config.h"
+#include "agent/runtime/docker/container_config.h"
 #include "agent/host/json.h"
 #include "agent/network/host_routing.h"
-#include "base/part_id.h"
+#include "protocol/part_id.h"
 
 namespace berth::agent {
 namespace {

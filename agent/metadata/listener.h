@@ -7,7 +7,7 @@
 #include <stop_token>
 #include <string>
 
-#include "agent/docker/engine.h"
+#include "agent/docker_api/docker_client.h"
 #include "agent/transport/event_loop.h"
 #include "base/http/http_server.h"
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "agent/core/agent.h"
-#include "agent/host/workers.h"
+#include "agent/host/worker_pool.h"
 #include "agent/metadata/documents.h"
 #include "agent/metadata/listener.h"
 

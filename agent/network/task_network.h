@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "agent/run.h"
+#include "agent/options.h"
 #include "berth/agent/v1/messages.pb.h"
 
 namespace berth::agent {

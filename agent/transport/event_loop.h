@@ -8,7 +8,7 @@
 
 #include "agent/core/clock.h"
 #include "agent/core/link.h"
-#include "base/channel.h"
+#include "protocol/channel.h"
 
 namespace berth::agent {
 

@@ -17,7 +17,7 @@
 #include "agent/core/timer_queue.h"
 #include "agent/transport/event_loop.h"
 #include "base/log.h"
-#include "base/server_list.h"
+#include "protocol/server_list.h"
 
 // The loop waits on a gRPC completion queue, so a message reaches the agent without changing
 // threads.

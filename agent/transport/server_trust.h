@@ -4,7 +4,7 @@
 #include <stop_token>
 
 #include "absl/status/statusor.h"
-#include "agent/run.h"
+#include "agent/options.h"
 
 namespace berth::agent {
 

@@ -1,7 +1,7 @@
 #include "cli/commands/commands.h"
 
-#include "cli/session.h"
-#include "cli/terminal.h"
+#include "cli/client/api_client.h"
+#include "cli/output/terminal.h"
 
 namespace berth::cli {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/command.h"
+#include "cli/framework/command.h"
 
 namespace berth::cli {
 

@@ -4,7 +4,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "cli/commands/commands.h"
-#include "cli/terminal.h"
+#include "cli/output/terminal.h"
 
 namespace berth::cli {
 namespace {

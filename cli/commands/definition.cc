@@ -2,13 +2,13 @@
 
 #include "absl/strings/str_join.h"
 #include "cli/commands/commands.h"
-#include "cli/format.h"
-#include "cli/session.h"
-#include "cli/terminal.h"
+#include "cli/output/format.h"
+#include "cli/client/api_client.h"
+#include "cli/output/terminal.h"
 #include "codec/document.h"
-#include "server/api/definition_notes.h"
-#include "server/api/definition_rules.h"
-#include "server/api/field_rules.h"
+#include "server/modules/definitions/definition_notes.h"
+#include "server/modules/definitions/definition_rules.h"
+#include "server/rpc/field_rules.h"
 
 namespace berth::cli {
 namespace {

@@ -2,11 +2,11 @@
 
 #include "base/status.h"
 #include "cli/commands/commands.h"
-#include "cli/host_flags.h"
-#include "cli/join_flags.h"
-#include "cli/session.h"
-#include "cli/signals.h"
-#include "cli/terminal.h"
+#include "cli/flags/host_flags.h"
+#include "cli/flags/join_flags.h"
+#include "cli/client/api_client.h"
+#include "cli/framework/signals.h"
+#include "cli/output/terminal.h"
 
 namespace berth::cli {
 namespace {

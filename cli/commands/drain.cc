@@ -2,11 +2,11 @@
 
 #include "absl/strings/ascii.h"
 #include "cli/commands/commands.h"
-#include "cli/format.h"
-#include "cli/progress.h"
-#include "cli/resources.h"
-#include "cli/session.h"
-#include "cli/terminal.h"
+#include "cli/output/format.h"
+#include "cli/wait/poll.h"
+#include "cli/client/resources.h"
+#include "cli/client/api_client.h"
+#include "cli/output/terminal.h"
 
 namespace berth::cli {
 namespace {

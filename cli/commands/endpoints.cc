@@ -9,10 +9,10 @@
 #include "absl/time/clock.h"
 #include "berth/v1/endpoints.pb.h"
 #include "cli/commands/commands.h"
-#include "cli/format.h"
-#include "cli/session.h"
-#include "cli/signals.h"
-#include "cli/terminal.h"
+#include "cli/output/format.h"
+#include "cli/client/api_client.h"
+#include "cli/framework/signals.h"
+#include "cli/output/terminal.h"
 
 namespace berth::cli {
 namespace {

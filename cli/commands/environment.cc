@@ -1,12 +1,12 @@
 // `berth environment`.
 
 #include "absl/strings/str_join.h"
-#include "cli/batch_resources.h"
+#include "cli/client/batch_resources.h"
 #include "cli/commands/commands.h"
-#include "cli/environment_flags.h"
-#include "cli/format.h"
-#include "cli/job_format.h"
-#include "cli/terminal.h"
+#include "cli/flags/environment_flags.h"
+#include "cli/output/format.h"
+#include "cli/output/job_format.h"
+#include "cli/output/terminal.h"
 #include "codec/document.h"
 
 namespace berth::cli {

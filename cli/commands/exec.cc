@@ -6,13 +6,13 @@
 #include <cstdlib>
 #include <optional>
 
-#include "base/exec_limits.h"
+#include "protocol/exec_limits.h"
 #include "cli/commands/commands.h"
-#include "cli/exec/input_pump.h"
-#include "cli/exec/raw_terminal.h"
-#include "cli/output_text.h"
-#include "cli/session.h"
-#include "cli/terminal.h"
+#include "cli/commands/exec/input_pump.h"
+#include "cli/commands/exec/raw_terminal.h"
+#include "cli/output/output_formatter.h"
+#include "cli/client/api_client.h"
+#include "cli/output/terminal.h"
 
 namespace berth::cli {
 namespace {

@@ -14,10 +14,10 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "cli/commands/commands.h"
-#include "cli/terminal.h"
-#include "server/access/issuing.h"
-#include "server/access/key_pair.h"
-#include "server/access/master_key.h"
+#include "cli/output/terminal.h"
+#include "server/tls/certificate_issuer.h"
+#include "server/auth/key_pair.h"
+#include "server/auth/master_key.h"
 
 namespace berth::cli {
 namespace {

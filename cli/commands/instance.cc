@@ -3,10 +3,10 @@
 #include "absl/strings/str_join.h"
 #include "berth/v1/backup.pb.h"
 #include "cli/commands/commands.h"
-#include "cli/format.h"
-#include "cli/resources.h"
-#include "cli/session.h"
-#include "cli/terminal.h"
+#include "cli/output/format.h"
+#include "cli/client/resources.h"
+#include "cli/client/api_client.h"
+#include "cli/output/terminal.h"
 
 namespace berth::cli {
 namespace {

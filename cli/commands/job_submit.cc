@@ -1,12 +1,12 @@
 // `berth job submit`.
 
 #include "base/listing.h"
-#include "cli/batch_resources.h"
+#include "cli/client/batch_resources.h"
 #include "cli/commands/commands.h"
-#include "cli/format.h"
-#include "cli/job_format.h"
-#include "cli/job_wait.h"
-#include "cli/terminal.h"
+#include "cli/output/format.h"
+#include "cli/output/job_format.h"
+#include "cli/wait/job_wait.h"
+#include "cli/output/terminal.h"
 #include "codec/document.h"
 #include "model/quantities.h"
 

@@ -4,10 +4,10 @@
 #include "base/files.h"
 #include "berth/v1/access_key.pb.h"
 #include "cli/commands/commands.h"
-#include "cli/format.h"
-#include "cli/session.h"
-#include "cli/terminal.h"
-#include "server/access/key_pair.h"
+#include "cli/output/format.h"
+#include "cli/client/api_client.h"
+#include "cli/output/terminal.h"
+#include "server/auth/key_pair.h"
 
 namespace berth::cli {
 namespace {

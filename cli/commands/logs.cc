@@ -3,11 +3,11 @@
 #include <array>
 
 #include "absl/strings/match.h"
-#include "cli/batch_resources.h"
+#include "cli/client/batch_resources.h"
 #include "cli/commands/commands.h"
-#include "cli/logs/log_sources.h"
-#include "cli/resources.h"
-#include "cli/terminal.h"
+#include "cli/commands/logs/log_sources.h"
+#include "cli/client/resources.h"
+#include "cli/output/terminal.h"
 
 namespace berth::cli {
 namespace {

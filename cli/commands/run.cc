@@ -5,13 +5,13 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "cli/commands/commands.h"
-#include "cli/format.h"
-#include "cli/overrides.h"
-#include "cli/placement_flags.h"
-#include "cli/provider_flags.h"
-#include "cli/session.h"
-#include "cli/task_wait.h"
-#include "cli/terminal.h"
+#include "cli/output/format.h"
+#include "cli/flags/override_flags.h"
+#include "cli/flags/placement_flags.h"
+#include "cli/flags/provider_flags.h"
+#include "cli/client/api_client.h"
+#include "cli/wait/task_wait.h"
+#include "cli/output/terminal.h"
 
 namespace berth::cli {
 namespace {

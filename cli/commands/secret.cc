@@ -5,10 +5,10 @@
 #include "base/files.h"
 #include "berth/v1/secret.pb.h"
 #include "cli/commands/commands.h"
-#include "cli/format.h"
-#include "cli/session.h"
-#include "cli/terminal.h"
-#include "server/secrets/task_secrets.h"
+#include "cli/output/format.h"
+#include "cli/client/api_client.h"
+#include "cli/output/terminal.h"
+#include "server/modules/secrets/task_secrets.h"
 
 namespace berth::cli {
 namespace {

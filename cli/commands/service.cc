@@ -2,13 +2,13 @@
 
 #include "absl/strings/str_join.h"
 #include "cli/commands/commands.h"
-#include "cli/deployment_wait.h"
-#include "cli/format.h"
-#include "cli/provider_flags.h"
-#include "cli/resources.h"
-#include "cli/service_flags.h"
-#include "cli/session.h"
-#include "cli/terminal.h"
+#include "cli/wait/deployment_wait.h"
+#include "cli/output/format.h"
+#include "cli/flags/provider_flags.h"
+#include "cli/client/resources.h"
+#include "cli/flags/service_flags.h"
+#include "cli/client/api_client.h"
+#include "cli/output/terminal.h"
 
 namespace berth::cli {
 namespace {

@@ -1,9 +1,9 @@
 // `berth tag`.
 
 #include "cli/commands/commands.h"
-#include "cli/resources.h"
-#include "cli/session.h"
-#include "cli/terminal.h"
+#include "cli/client/resources.h"
+#include "cli/client/api_client.h"
+#include "cli/output/terminal.h"
 
 namespace berth::cli {
 namespace {

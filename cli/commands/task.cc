@@ -6,9 +6,9 @@
 #include "absl/strings/str_join.h"
 #include "berth/v1/service_deployment.pb.h"
 #include "cli/commands/commands.h"
-#include "cli/format.h"
-#include "cli/session.h"
-#include "cli/terminal.h"
+#include "cli/output/format.h"
+#include "cli/client/api_client.h"
+#include "cli/output/terminal.h"
 
 namespace berth::cli {
 namespace {

@@ -1,4 +1,4 @@
-# A server and an agent on one Linux host, on its loopback address. docs/install.md says how to open
+# A server and an agent on one Linux host, on its loopback address. docs/operations/install.md says how to open
 # the server to other hosts.
 name: berth
 

@@ -1,4 +1,4 @@
-# docs/kubernetes.md explains the chart.
+# docs/operations/kubernetes.md explains the chart.
 
 image:
   # Build it from deploy/docker/Dockerfile, and push it where the cluster can pull.

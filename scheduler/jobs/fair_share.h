@@ -6,7 +6,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/functional/function_ref.h"
-#include "model/jobs/job_state.h"
+#include "model/job_state.h"
 
 namespace berth {
 

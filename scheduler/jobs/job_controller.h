@@ -2,9 +2,9 @@
 
 #include "scheduler/jobs/job_demand.h"
 #include "scheduler/jobs/job_readiness.h"
-#include "scheduler/jobs/job_report.h"
-#include "scheduler/jobs/teardown.h"
-#include "scheduler/jobs/time_limits.h"
+#include "scheduler/jobs/job_reporter.h"
+#include "scheduler/jobs/job_teardown.h"
+#include "scheduler/jobs/queue_time_limits.h"
 
 namespace berth {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
-#include "scheduler/scaling/pool.h"
+#include "scheduler/scaling/provider_pool.h"
 
 namespace berth {
 namespace {

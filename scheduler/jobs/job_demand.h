@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scheduler/jobs/lanes.h"
+#include "scheduler/jobs/job_classes.h"
 #include "scheduler/scaling/demand.h"
 
 namespace berth {

@@ -3,8 +3,8 @@
 #include <deque>
 #include <optional>
 
-#include "model/jobs/job_transaction.h"
-#include "scheduler/jobs/attempts.h"
+#include "model/job_transaction.h"
+#include "scheduler/jobs/attempt_controller.h"
 
 namespace berth {
 

@@ -6,7 +6,7 @@
 
 #include "absl/container/btree_map.h"
 #include "model/transaction.h"
-#include "scheduler/placement/cluster_scheduler.h"
+#include "scheduler/placement/cluster_placer.h"
 #include "scheduler/placement/provider_split.h"
 
 namespace berth {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "scheduler/placement/placers.h"
-#include "scheduler/scaling/lifecycle.h"
+#include "scheduler/scaling/machine_lifecycle.h"
 
 namespace berth {
 

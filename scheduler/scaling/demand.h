@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "model/state.h"
-#include "scheduler/placement/shape.h"
-#include "scheduler/placement/wait_list.h"
+#include "scheduler/placement/fit/shape.h"
+#include "scheduler/placement/queue/wait_list.h"
 
 namespace berth {
 

@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
-#include "scheduler/drain/daemon_room.h"
+#include "scheduler/daemons/daemon_room.h"
 
 namespace berth {
 namespace {

@@ -6,7 +6,7 @@
 #include "absl/container/node_hash_map.h"
 #include "model/transaction.h"
 #include "scheduler/placement/placers.h"
-#include "scheduler/scaling/pool.h"
+#include "scheduler/scaling/provider_pool.h"
 
 // This file models machines that do not exist yet as instances, so that Fit can be asked about
 // them.

@@ -6,7 +6,7 @@
 #include <optional>
 #include <tuple>
 
-#include "scheduler/placement/gpu_room.h"
+#include "scheduler/placement/fit/free_gpus.h"
 
 namespace berth {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "scheduler/placement/placers.h"
-#include "scheduler/scaling/lifecycle.h"
+#include "scheduler/scaling/machine_lifecycle.h"
 
 namespace berth {
 

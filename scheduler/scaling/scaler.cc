@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "scheduler/scaling/consolidation.h"
-#include "scheduler/scaling/driver_link.h"
+#include "scheduler/scaling/driver_controller.h"
 
 namespace berth {
 namespace {

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/agenda.h"
+#include "scheduler/core/delay_queue.h"
 #include "scheduler/scaling/driver_call.h"
-#include "scheduler/scaling/lifecycle.h"
+#include "scheduler/scaling/machine_lifecycle.h"
 #include "scheduler/scaling/status.h"
 #include "scheduler/scaling/waiting_demand.h"
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "scheduler/services/roster.h"
+#include "scheduler/services/service_tasks.h"
 
 // Pure functions that compute what a replica service needs next from its ServiceTasks.
 namespace berth {

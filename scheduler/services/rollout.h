@@ -1,7 +1,7 @@
 #pragma once
 
 #include "model/transaction.h"
-#include "scheduler/services/roster.h"
+#include "scheduler/services/service_tasks.h"
 
 namespace berth {
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "model/transaction.h"
-#include "scheduler/drain/host_controller.h"
+#include "scheduler/daemons/host_controller.h"
 #include "scheduler/placement/placers.h"
-#include "scheduler/services/rosters.h"
+#include "scheduler/services/service_tracker.h"
 
 namespace berth {
 

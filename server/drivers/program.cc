@@ -14,11 +14,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "base/descriptor.h"
+#include "base/file_descriptor.h"
 #include "base/spawn.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "server/api/errors.h"
+#include "server/rpc/errors.h"
 
 namespace berth {
 namespace {

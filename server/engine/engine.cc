@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "server/access/caller.h"
-#include "server/access/gatekeeper.h"
-#include "server/access/security.h"
-#include "server/agents/exec_relay.h"
-#include "server/api/field_rules.h"
-#include "server/api/lookup.h"
-#include "server/joining/enrolment.h"
-#include "server/secrets/secret_courier.h"
+#include "server/rpc/caller.h"
+#include "server/modules/keys/authorizer.h"
+#include "server/auth/security_context.h"
+#include "server/modules/exec/exec_relay.h"
+#include "server/rpc/field_rules.h"
+#include "server/lookup/lookup.h"
+#include "server/modules/joining/host_authenticator.h"
+#include "server/modules/secrets/secret_resolver.h"
 
 namespace berth {
 

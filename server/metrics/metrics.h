@@ -11,8 +11,8 @@
 #include "berth/v1/instance_group.pb.h"
 #include "berth/v1/job_queue.pb.h"
 #include "model/transaction.h"
-#include "server/api/call.h"
-#include "server/api/endpoint.h"
+#include "server/rpc/call.h"
+#include "server/rpc/endpoint.h"
 
 namespace berth {
 

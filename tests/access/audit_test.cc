@@ -2,8 +2,8 @@
 
 #include "absl/strings/str_split.h"
 #include "base/files.h"
-#include "server/access/audit_files.h"
-#include "tests/access/keep.h"
+#include "server/audit/audit_files.h"
+#include "tests/access/secured_engine.h"
 
 namespace berth {
 namespace {

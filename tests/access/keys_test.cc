@@ -1,8 +1,8 @@
 #include "absl/strings/escaping.h"
 #include "base/crypto.h"
 #include "base/files.h"
-#include "server/access/gatekeeper.h"
-#include "tests/access/keep.h"
+#include "server/modules/keys/authorizer.h"
+#include "tests/access/secured_engine.h"
 
 namespace berth {
 namespace {

@@ -1,4 +1,4 @@
-#include "tests/access/keep.h"
+#include "tests/access/secured_engine.h"
 
 namespace berth {
 namespace {

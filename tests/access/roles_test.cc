@@ -3,9 +3,9 @@
 #include <map>
 
 #include "absl/strings/str_replace.h"
-#include "server/access/gatekeeper.h"
-#include "server/access/refusals.h"
-#include "tests/access/keep.h"
+#include "server/modules/keys/authorizer.h"
+#include "server/rpc/refusals.h"
+#include "tests/access/secured_engine.h"
 
 namespace berth {
 namespace {

@@ -1,10 +1,10 @@
 #include <gtest/gtest.h>
 
-#include "agent/docker/container_config.h"
-#include "agent/docker/engine.h"
-#include "agent/docker/image_name.h"
-#include "agent/docker/log_config.h"
-#include "agent/docker/output_reader.h"
+#include "agent/runtime/docker/container_config.h"
+#include "agent/docker_api/docker_client.h"
+#include "agent/docker_api/image_name.h"
+#include "agent/runtime/docker/log_config.h"
+#include "agent/runtime/docker/output_reader.h"
 #include "agent/host/json.h"
 #include "tests/agent/world.h"
 

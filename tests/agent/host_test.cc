@@ -8,7 +8,7 @@
 #include "agent/host/state_folder.h"
 #include "agent/host/subprocess.h"
 #include "agent/network/host_routing.h"
-#include "agent/registration.h"
+#include "agent/registration/hello.h"
 #include "tests/agent/world.h"
 
 namespace berth::agent {

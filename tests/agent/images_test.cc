@@ -5,7 +5,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
-#include "agent/docker/image_name.h"
+#include "agent/docker_api/image_name.h"
 #include "agent/host/disk_space.h"
 #include "agent/images/pull.h"
 #include "base/files.h"

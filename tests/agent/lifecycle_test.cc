@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "agent/simulated/simulated_runtime.h"
+#include "agent/runtime/simulated/simulated_runtime.h"
 #include "tests/agent/world.h"
 
 namespace berth::agent {

@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "agent/core/inventory.h"
-#include "agent/docker/leftovers.h"
+#include "agent/runtime/docker/leftovers.h"
 #include "tests/agent/world.h"
 
 namespace berth::agent {

@@ -1,1 +1,1 @@
-berth_test(base berth_base)
+berth_test(base berth_protocol)

@@ -1,4 +1,4 @@
-#include "base/server_list.h"
+#include "protocol/server_list.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

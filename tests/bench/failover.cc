@@ -7,7 +7,7 @@
 #include <iostream>
 
 #include "tests/bench/require.h"
-#include "tests/bench/trio.h"
+#include "tests/bench/three_servers.h"
 
 namespace berth::bench {
 namespace {

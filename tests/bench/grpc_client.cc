@@ -5,7 +5,7 @@
 #include <deque>
 #include <optional>
 
-#include "base/channel.h"
+#include "protocol/channel.h"
 #include "base/files.h"
 #include "tests/bench/client.h"
 #include "tests/bench/require.h"

@@ -1,4 +1,4 @@
-// The benchmark that scripts/bench runs. docs/performance.md gives its method.
+// The benchmark that scripts/bench runs. docs/internals/performance.md gives its method.
 
 #include <algorithm>
 #include <array>

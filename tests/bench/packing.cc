@@ -1,4 +1,4 @@
-// How much of a fleet's GPUs the default placement allocates. docs/gpu-packing.md gives the method.
+// How much of a fleet's GPUs the default placement allocates. docs/concepts/gpu-packing.md gives the method.
 
 #include <algorithm>
 #include <atomic>
@@ -9,7 +9,7 @@
 #include "tests/bench/require.h"
 #include "tests/bench/testbed.h"
 #include "tests/packing/gpu_trace.h"
-#include "tests/packing/referee.h"
+#include "tests/packing/replay.h"
 
 namespace berth::bench {
 namespace {

@@ -1,4 +1,4 @@
-#include "cli/failover.h"
+#include "cli/client/failover.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -8,7 +8,7 @@
 #include "berth/v1/exec.pb.h"
 #include "berth/v1/streams.pb.h"
 #include "berth/v1/task.pb.h"
-#include "server/api/endpoint.h"
+#include "server/rpc/endpoint.h"
 
 namespace berth::cli {
 namespace {

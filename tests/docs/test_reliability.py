@@ -1,4 +1,4 @@
-"""docs/reliability.md gives the figures that the code has, and cites tests that exist."""
+"""docs/operations/reliability.md gives the figures that the code has, and cites tests that exist."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-PROMISES, LIMITS = (ROOT / "docs/reliability.md").read_text().split("\n## Limits\n")
+PROMISES, LIMITS = (ROOT / "docs/operations/reliability.md").read_text().split("\n## Limits\n")
 SOURCES = [path for folder in ROOT.glob("*/CMakeLists.txt") if folder.parent.name != "tests"
            for path in folder.parent.rglob("*") if path.suffix in (".h", ".cc")]
 

@@ -1,11 +1,11 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "base/host_defaults.h"
+#include "protocol/host_defaults.h"
 #include "base/status.h"
 #include "codec/document.h"
-#include "server/drivers/drivers.h"
-#include "server/engine/settings.h"
+#include "server/drivers/driver_pool.h"
+#include "server/config/settings.h"
 
 namespace berth {
 namespace {

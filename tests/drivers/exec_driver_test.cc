@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "server/drivers/drivers.h"
+#include "server/drivers/driver_pool.h"
 
 namespace berth {
 namespace {

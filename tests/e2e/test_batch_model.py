@@ -1,4 +1,4 @@
-"""Berth's schema, its replies and docs/batch-compatibility.md, against AWS's own model of Batch."""
+"""Berth's schema, its replies and docs/reference/batch-compatibility.md, against AWS's own model of Batch."""
 
 import urllib.parse
 

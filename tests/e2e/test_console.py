@@ -75,7 +75,7 @@ def protos():
 def test_the_page_forbids_other_sources_and_leaves_aws_its_path(server):
     status, headers, page = fetch(server, "/")
     assert (status, headers["Content-Type"]) == (200, "text/html; charset=utf-8")
-    assert page == (ROOT / "server/console/web/index.html").read_text()
+    assert page == (ROOT / "server/wires/console/web/index.html").read_text()
     policy = headers["Content-Security-Policy"]
     assert policy.startswith("default-src 'none';") and "unsafe" not in policy
     assert "GetCallerIdentityResponse" in server.get("/?Action=GetCallerIdentity")
@@ -134,7 +134,7 @@ def test_it_reads_the_end_of_a_real_container_s_output(server, berth, docker_hos
 
 def test_its_types_name_only_fields_that_the_api_has():
     messages = dict(re.findall(r"^message (\w+) \{\n(.*?)^\}", protos(), re.M | re.S))
-    types = (ROOT / "server/console/web/types.d.ts").read_text()
+    types = (ROOT / "server/wires/console/web/types.d.ts").read_text()
     interfaces = re.findall(r"interface (\w+) \{(.*?)\}", types, re.S)
     assert len(interfaces) > 20
     for name, body in interfaces:

@@ -1,4 +1,4 @@
-"""Berth's schema, its replies and docs/ecs-compatibility.md, against AWS's own model of ECS."""
+"""Berth's schema, its replies and docs/reference/ecs-compatibility.md, against AWS's own model of ECS."""
 
 import json
 import re

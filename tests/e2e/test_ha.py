@@ -112,7 +112,7 @@ def test_every_server_serves_both_wires_the_console_and_dns(peers, berth, start_
         assert "nowhere" in peer.cli("nowhere")("status", code=3).stderr
         assert error_of(peer.boto3_client().list_tasks, cluster="nowhere")[0] == 400
 
-        assert peer.get("/") == (ROOT / "server/console/web/index.html").read_text()
+        assert peer.get("/") == (ROOT / "server/wires/console/web/index.html").read_text()
         request = urllib.request.Request(f"{peer.url}/console/api/MapFleet", b"{}")
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as page:
             assert len(json.load(page)["kinds"]) == 1

@@ -1,6 +1,6 @@
 #include <set>
 
-#include "server/api/errors.h"
+#include "server/rpc/errors.h"
 #include "tests/engine/world/world.h"
 
 namespace berth {

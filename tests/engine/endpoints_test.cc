@@ -1,5 +1,5 @@
 #include "absl/strings/str_cat.h"
-#include "server/traffic/discovery_pages.h"
+#include "server/modules/discovery/discovery_pages.h"
 #include "tests/engine/world/world.h"
 
 namespace berth {

@@ -1,6 +1,6 @@
-#include "base/exec_limits.h"
-#include "server/access/security.h"
-#include "server/agents/exec_relay.h"
+#include "protocol/exec_limits.h"
+#include "server/auth/security_context.h"
+#include "server/modules/exec/exec_relay.h"
 #include "tests/engine/world/world.h"
 
 namespace berth {

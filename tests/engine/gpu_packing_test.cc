@@ -1,6 +1,6 @@
 #include "absl/strings/str_join.h"
 #include "tests/engine/world/world.h"
-#include "tests/packing/referee.h"
+#include "tests/packing/replay.h"
 
 namespace berth {
 namespace {

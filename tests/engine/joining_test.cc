@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_format.h"
 #include "berth/v1/join_token.pb.h"
-#include "server/access/caller.h"
+#include "server/rpc/caller.h"
 #include "tests/engine/world/scaling.h"
 
 namespace berth {

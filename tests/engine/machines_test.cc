@@ -1,6 +1,6 @@
 // Drivers that fail, hang or lie, machines that do not come or stay, and restarts in between.
 
-#include "scheduler/scaling/driver_link.h"
+#include "scheduler/scaling/driver_controller.h"
 #include "tests/engine/world/scaling.h"
 
 namespace berth {

@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_join.h"
 #include "tests/engine/world/world.h"
-#include "tests/support/census.h"
-#include "tests/support/dice.h"
+#include "tests/support/placement_oracle.h"
+#include "tests/support/seeded_random.h"
 
 namespace berth {
 namespace {

@@ -1,6 +1,6 @@
 // The rules of the capacity provider API. What providers then do is in the scaling tests.
 
-#include "server/api/errors.h"
+#include "server/rpc/errors.h"
 #include "tests/engine/world/services.h"
 
 namespace berth {

@@ -1,6 +1,6 @@
 #include "berth/v1/backup.pb.h"
 #include "tests/engine/world/batch.h"
-#include "tests/engine/world/drill.h"
+#include "tests/engine/world/restore_world.h"
 #include "tests/engine/world/scaling.h"
 
 namespace berth::restore_test {

@@ -1,9 +1,9 @@
 // Which values reach which host, and what happens when there are none.
 
 #include "berth/v1/secret.pb.h"
-#include "server/access/security.h"
-#include "server/secrets/secret_hook.h"
-#include "server/secrets/secret_reference.h"
+#include "server/auth/security_context.h"
+#include "server/modules/secrets/secret_hook.h"
+#include "server/modules/secrets/secret_reference.h"
 #include "tests/engine/world/batch.h"
 
 namespace berth {

@@ -1,4 +1,4 @@
-#include "server/api/errors.h"
+#include "server/rpc/errors.h"
 #include "tests/engine/world/services.h"
 
 namespace berth {

@@ -1,6 +1,6 @@
 #include "absl/strings/match.h"
 #include "base/check.h"
-#include "scheduler/placement/query.h"
+#include "scheduler/placement/query/query.h"
 
 namespace berth {
 namespace {

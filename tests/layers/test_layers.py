@@ -10,13 +10,15 @@ ROOT = Path(__file__).resolve().parents[2]
 
 MAY_INCLUDE = {
     "base": set(),
+    "protocol": {"base"},
     "codec": {"base", "proto"},
-    "model": {"base", "proto"},
-    "scheduler": {"base", "proto", "model"},
+    "model": {"base", "protocol", "proto"},
+    "scheduler": {"base", "protocol", "proto", "model"},
     "storage": {"base", "proto", "model"},
-    "server": {"base", "proto", "codec", "model", "scheduler", "storage"},
-    "agent": {"base", "proto"},
-    "cli": {"base", "proto", "codec", "model", "scheduler", "storage", "server", "agent"},
+    "server": {"base", "protocol", "proto", "codec", "model", "scheduler", "storage"},
+    "agent": {"base", "protocol", "proto"},
+    "cli": {"base", "protocol", "proto", "codec", "model", "scheduler",
+            "storage", "server", "agent"},
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
@@ -54,11 +56,11 @@ def test_every_library_has_a_rule():
 
 
 @pytest.mark.parametrize("file, header", [
-    ("scheduler/placement/fit.cc", "storage/store.h"),
+    ("scheduler/placement/fit/fit.cc", "storage/store.h"),
     ("agent/sync.h", "model/state.h"),
     ("base/log.cc", "berth/v1/task.pb.h"),
-    ("model/state.cc", "../server/server.h"),
-    ("server/server.cc", "tests/server/world.h"),
+    ("model/state.cc", "../server/main/server.h"),
+    ("server/main/server.cc", "tests/server/world.h"),
 ])
 def test_a_forbidden_include_is_found(tmp_path, file, header):
     (tmp_path / file).parent.mkdir(parents=True)

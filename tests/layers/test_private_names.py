@@ -40,7 +40,7 @@ def clashes(folder):
 def test_no_folder_has_a_private_name_twice():
     folders = {source.parent for library in ROOT.glob("*/CMakeLists.txt")
                for source in library.parent.rglob("*.cc")}
-    assert ROOT / "server/api" in folders
+    assert ROOT / "server/rpc" in folders
     # Each fuzzer is a program of its own.
     found = {str(folder): clashes(folder) for folder in folders - {ROOT / "tests/fuzz"}}
     assert {folder: names for folder, names in found.items() if names} == {}

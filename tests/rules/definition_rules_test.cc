@@ -1,10 +1,10 @@
-#include "server/api/definition_rules.h"
+#include "server/modules/definitions/definition_rules.h"
 
 #include <filesystem>
 
 #include "absl/strings/str_replace.h"
 #include "codec/document.h"
-#include "server/api/definition_checks.h"
+#include "server/modules/definitions/definition_checks.h"
 #include "tests/rules/definitions.h"
 
 namespace berth {

@@ -7,8 +7,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "server/api/definition_rules.h"
-#include "server/api/errors.h"
+#include "server/modules/definitions/definition_rules.h"
+#include "server/rpc/errors.h"
 
 // Builders for the tests of definitions. They take the members of a JSON object, with single quotes
 // for double and no quotes needed around keys, so that a case fits a line.

@@ -1,4 +1,4 @@
-#include "server/api/field_rules.h"
+#include "server/rpc/field_rules.h"
 
 #include "tests/rules/definitions.h"
 

@@ -1,9 +1,9 @@
 // What a launch does with a registered definition: overrides, notes and refusals.
 
 #include "model/overrides.h"
-#include "server/api/definition_checks.h"
-#include "server/api/definition_notes.h"
-#include "server/api/definition_rules.h"
+#include "server/modules/definitions/definition_checks.h"
+#include "server/modules/definitions/definition_notes.h"
+#include "server/modules/definitions/definition_rules.h"
 #include "tests/rules/definitions.h"
 
 namespace berth {

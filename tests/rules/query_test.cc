@@ -1,4 +1,4 @@
-#include "scheduler/placement/query.h"
+#include "scheduler/placement/query/query.h"
 
 #include <gtest/gtest.h>
 

@@ -1,10 +1,10 @@
 #include "absl/strings/str_join.h"
 #include "base/check.h"
 #include "berth/v1/explanation.pb.h"
-#include "model/jobs/job_state.h"
-#include "scheduler/scaling/setbacks.h"
+#include "model/job_state.h"
+#include "scheduler/scaling/launch_backoff.h"
 #include "tests/sim/checks.h"
-#include "tests/support/census.h"
+#include "tests/support/placement_oracle.h"
 
 namespace berth::sim {
 namespace {

@@ -1,7 +1,7 @@
 #include "absl/strings/match.h"
-#include "model/jobs/job_state.h"
+#include "model/job_state.h"
 #include "scheduler/scheduler.h"
-#include "server/api/lookup.h"
+#include "server/lookup/lookup.h"
 #include "tests/sim/checks.h"
 
 namespace berth::sim {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/sim/cast.h"
+#include "tests/sim/sim_cluster.h"
 
 // The checks of the five invariants. A check that takes a Call runs when the engine is idle and its
 // disk is synced. The others run after each commit.

@@ -6,8 +6,8 @@
 #include <set>
 #include <string>
 
-#include "server/api/call.h"
-#include "tests/sim/stage.h"
+#include "server/rpc/call.h"
+#include "tests/sim/context.h"
 
 namespace berth::sim {
 

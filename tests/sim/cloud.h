@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/sim/stage.h"
+#include "tests/sim/context.h"
 #include "tests/support/fake_cloud.h"
 
 namespace berth::sim {

@@ -1,4 +1,4 @@
-#include "tests/sim/cast.h"
+#include "tests/sim/sim_cluster.h"
 #include "tests/sim/replicas.h"
 
 namespace berth::sim {

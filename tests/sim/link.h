@@ -4,7 +4,7 @@
 #include <string>
 
 #include "agent/core/link.h"
-#include "tests/sim/stage.h"
+#include "tests/sim/context.h"
 
 namespace berth::sim {
 

@@ -3,7 +3,7 @@
 #include <deque>
 #include <string>
 
-#include "tests/sim/stage.h"
+#include "tests/sim/context.h"
 #include "tests/support/fake_etcd.h"
 #include "tests/support/log_member.h"
 

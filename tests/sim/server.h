@@ -8,7 +8,7 @@
 
 #include "absl/functional/any_invocable.h"
 #include "server/engine/engine.h"
-#include "tests/sim/stage.h"
+#include "tests/sim/context.h"
 #include "tests/support/memory_disk.h"
 
 namespace berth::sim {

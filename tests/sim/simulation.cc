@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/log.h"
-#include "model/jobs/job_state.h"
+#include "model/job_state.h"
 #include "tests/sim/checks.h"
 #include "tests/sim/replicas.h"
 #include "tests/sim/snapshot.h"

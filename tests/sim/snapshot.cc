@@ -1,8 +1,8 @@
 #include "tests/sim/snapshot.h"
 
 #include "absl/strings/match.h"
-#include "model/jobs/job_state.h"
-#include "tests/sim/stage.h"
+#include "model/job_state.h"
+#include "tests/sim/context.h"
 
 namespace berth::sim {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "berth/v1/job.pb.h"
-#include "server/api/batch/batch_lookup.h"
+#include "server/modules/batch/batch_lookup.h"
 #include "tests/sim/workload.h"
 #include "tests/support/requests.h"
 

@@ -7,7 +7,7 @@
 #include <map>
 #include <string>
 
-#include "tests/support/dice.h"
+#include "tests/support/seeded_random.h"
 #include "tests/support/fake_etcd.h"
 #include "tests/support/log_member.h"
 

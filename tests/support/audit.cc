@@ -5,8 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "berth/v1/job.pb.h"
-#include "model/jobs/job_state.h"
-#include "server/engine/settings.h"
+#include "model/job_state.h"
+#include "server/config/settings.h"
 #include "tests/support/memory_store.h"
 
 namespace berth {

@@ -8,7 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "berth/v1/cluster.pb.h"
-#include "server/engine/front_door.h"
+#include "server/engine/request_queue.h"
 #include "storage/group_commit.h"
 #include "tests/storage/test_store.h"
 

@@ -6,9 +6,9 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "base/descriptor.h"
+#include "base/file_descriptor.h"
 #include "base/http/http_server.h"
-#include "server/grpc/unread_replies.h"
+#include "server/wires/grpc/unread_replies.h"
 
 namespace berth {
 namespace {

@@ -1,4 +1,4 @@
-#include "agent/host/workers.h"
+#include "agent/host/worker_pool.h"
 
 #include <gtest/gtest.h>
 

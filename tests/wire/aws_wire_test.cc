@@ -1,12 +1,12 @@
-#include "server/awsjson/aws_wire.h"
+#include "server/wires/aws/aws_wire.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "absl/strings/str_cat.h"
 #include "berth/v1/task.pb.h"
-#include "server/access/authenticator.h"
-#include "server/api/errors.h"
+#include "server/auth/authenticator.h"
+#include "server/rpc/errors.h"
 
 namespace berth {
 namespace {

@@ -4,8 +4,8 @@
 #include "absl/strings/str_cat.h"
 #include "berth/v1/common.pb.h"
 #include "berth/v1/job.pb.h"
-#include "server/api/errors.h"
-#include "server/awsjson/wire_call.h"
+#include "server/rpc/errors.h"
+#include "server/wires/aws/wire_call.h"
 
 namespace berth {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "model/jobs/job_state.h"
+#include "model/job_state.h"
 
 namespace berth {
 namespace {

@@ -1,7 +1,7 @@
 #include "tests/engine/world/host.h"
 
 #include "absl/strings/str_format.h"
-#include "base/agent_features.h"
+#include "protocol/agent_features.h"
 #include "tests/engine/world/world.h"
 
 namespace berth {

@@ -7,7 +7,7 @@
 
 #include "absl/time/time.h"
 #include "berth/agent/v1/messages.pb.h"
-#include "server/api/stream.h"
+#include "server/rpc/stream.h"
 
 namespace berth {
 

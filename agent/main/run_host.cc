@@ -1,0 +1,284 @@
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "agent/core/agent.h"
+#include "agent/runtime/docker/docker_runtime.h"
+#include "agent/runtime/docker/leftovers.h"
+#include "agent/gpu/gpu_watch.h"
+#include "agent/host/interruption_notices.h"
+#include "agent/host/state_folder.h"
+#include "agent/registration/host_description.h"
+#include "agent/images/disk_monitor.h"
+#include "agent/metadata/service.h"
+#include "agent/network/host_address.h"
+#include "agent/network/task_network.h"
+#include "agent/registration/hello.h"
+#include "agent/options.h"
+#include "agent/transport/server_trust.h"
+#include "base/files.h"
+#include "protocol/host_defaults.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "base/waiting.h"
+
+namespace berth::agent {
+namespace {
+
+// An agent that has never run gives up after this long without Docker, because a wrong socket path
+// is more likely than a slow start of Docker.
+constexpr absl::Duration kFirstDockerTimeout = absl::Seconds(5);
+// After this long without an engine the agent hangs up, so that it is given no more work.
+constexpr absl::Duration kDockerAbsenceTimeout = absl::Seconds(15);
+constexpr absl::Duration kHostWarningInterval = absl::Minutes(1);
+
+absl::StatusOr<int32_t> CountEnis(std::optional<int32_t> wanted, const TaskNetwork& network) {
+  if (wanted == 0) return 0;
+  const absl::Status usable = network.CheckUsable();
+  if (usable.ok()) return wanted.value_or(kDefaultEnis);
+  if (wanted) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("--enis is ", *wanted, ", but ", usable.message()));
+  }
+  Log(LogLevel::kWarning, "this host has no ENI slots, and takes no tasks in awsvpc mode",
+      {{"reason", usable.message()}});
+  return 0;
+}
+
+void WatchNotices(const HostOptions& options, const std::stop_token& stop,
+                  const std::function<void(absl::Time)>& emit) {
+  do {
+    std::optional<absl::Time> time = TakeInterruptionNotice(options.state_dir);
+    if (!time && options.join.take_notice) time = options.join.take_notice();
+    if (time) emit(*time);
+  } while (Sleep(kNoticePollInterval, stop));
+}
+
+// Connects the Agent to Docker, the disk and the network, and logs what it does.
+class HostAgent final : private Agent::Observer, private DockerRuntime::Observer {
+ public:
+  struct Parts {
+    EventLoop& loop;
+    WorkerPool& workers;
+    StateFolder& folder;
+    DockerServices& docker;
+    ImageServices& images;
+    MetadataListener& metadata;
+  };
+
+  HostAgent(const HostOptions& options, Parts parts, v1::Hello hello, std::string boot_id,
+            SavedState saved)
+      : options_(options),
+        loop_(parts.loop),
+        hello_(std::move(hello)),
+        instance_id_(saved.instance.instance_id()),
+        has_joined_before_(!saved.instance.store_id().empty()),
+        link_(loop_.NewLink()),
+        runtime_(parts.workers, parts.docker, parts.images, *this),
+        agent_({loop_, *link_, runtime_, parts.folder, *this},
+               {.describe_host = [this](v1::Hello& greeting) { greeting = CurrentHello(); },
+                .boot_id = std::move(boot_id),
+                .retention = {.time = absl::Seconds(options.keep_stopped_seconds),
+                              .tasks = static_cast<size_t>(options.keep_stopped_tasks)},
+                .seed = std::hash<std::string>()(instance_id_)},
+               std::move(saved)),
+        engine_timer_(loop_),
+        metadata_(parts.metadata, parts.workers, parts.docker.engine, agent_, options.join.zone),
+        watches_(parts.workers) {
+    watches_.RunStreaming<DiskUpdate>(
+        std::bind_front(MonitorDisk, std::cref(options), std::ref(parts.images)),
+        [this](const DiskUpdate& update) { OnDiskUpdate(update); });
+    watches_.RunStreaming<std::vector<v1::HeldTask>>(
+        [&engine = parts.docker.engine, id = instance_id_](const auto& stop, const auto& emit) {
+          WatchLeftovers(engine, id, stop, emit);
+        },
+        [this](const std::vector<v1::HeldTask>& leftovers) { OnLeftovers(leftovers); });
+  }
+
+  Agent& agent() { return agent_; }
+  // Runs the watchers that last as long as the agent.
+  BackgroundWork& watches() { return watches_; }
+  const absl::Status& result() const { return result_; }
+
+ private:
+  // The address is looked up for each connection, since the network may come up after the agent.
+  const v1::Hello& CurrentHello() {
+    if (options_.advertise_address.empty()) {
+      const std::string address = FindHostAddress(options_.join.servers);
+      if (!address.empty()) hello_.set_address(address);
+    }
+    return hello_;
+  }
+
+  void OnEngineUp(const std::string& version) override {
+    Log(LogLevel::kInfo, "connected to the Docker engine", {{"version", version}});
+    has_joined_before_ = true;
+    hello_.set_runtime_version(Printable(version));
+    engine_timer_.Cancel();
+    has_engine_ = true;
+    GoOnlineIfReady();
+  }
+
+  // The first Hello waits until the disk and the leftovers are known, so that the server never
+  // places tasks in room that the host lacks.
+  void GoOnlineIfReady() {
+    if (has_engine_ && knows_disk_ && knows_leftovers_) agent_.GoOnline();
+  }
+
+  void OnLeftovers(const std::vector<v1::HeldTask>& leftovers) {
+    agent_.SetLeftovers(leftovers);
+    if (std::exchange(knows_leftovers_, true)) return;
+    if (!leftovers.empty()) {
+      Log(LogLevel::kWarning, "an earlier agent's tasks still run here; leaving them alone",
+          {{"tasks", leftovers.size()}});
+    }
+    GoOnlineIfReady();
+  }
+
+  void OnDiskUpdate(const DiskUpdate& update) {
+    agent_.ReportDiskShortage(update.shortage);
+    if (const size_t removed = update.remove_stopped_tasks ? agent_.RemoveStoppedTasks() : 0) {
+      Log(LogLevel::kInfo, "removing stopped tasks' containers early, to free the disk",
+          {{"tasks", removed}});
+    }
+    if (!std::exchange(knows_disk_, true)) GoOnlineIfReady();
+  }
+
+  void OnEngineDown(const absl::Status& why) override {
+    has_engine_ = false;
+    if (!has_joined_before_) {
+      const absl::Status failure = absl::UnavailableError(
+          absl::StrCat(why.message(),
+                       "; start Docker, or give --docker-socket a socket that this user may use"));
+      return engine_timer_.Set(kFirstDockerTimeout, [this, failure] { OnFinished(failure); });
+    }
+    Log(LogLevel::kWarning, "waiting for the Docker engine", {{"error", why.message()}});
+    engine_timer_.Set(kDockerAbsenceTimeout, [this] {
+      Log(LogLevel::kWarning, "taking no work until the Docker engine is back");
+      agent_.GoOffline();
+    });
+  }
+
+  void OnWelcomed(const v1::Welcome& welcome) override {
+    next_warning_ = absl::InfinitePast();
+    Log(LogLevel::kInfo, std::exchange(is_ready_, true) ? "connected again" : "agent ready",
+        {{"instance", instance_id_},
+         {"arn", welcome.instance_arn()},
+         {"address", hello_.address()},
+         {"cpu", hello_.cpu()},
+         {"memory_mib", hello_.memory_mib()},
+         {"gpus", hello_.gpus_size()},
+         {"enis", hello_.enis()}});
+    if (hello_.address().empty()) {
+      Log(LogLevel::kWarning,
+          "no address was found, so this host's ports get no traffic; give --advertise-address");
+    }
+  }
+
+  void OnDisconnected(const absl::Status& why) override {
+    if (loop_.Now() < next_warning_ && why.code() == last_failure_) return;
+    next_warning_ = loop_.Now() + kHostWarningInterval;
+    last_failure_ = why.code();
+    Log(LogLevel::kWarning, "not connected to the server; tasks go on, and the agent keeps trying",
+        {{"error", why.message()}});
+  }
+
+  void OnReported(const v1::TaskStatus& status) override {
+    if (status.phase() == v1::PHASE_STOPPED) {
+      Log(LogLevel::kInfo, "task stopped",
+          {{"task", status.task_id()},
+           {"reason", status.stop_reason().empty() ? "as asked" : status.stop_reason()}});
+    } else {
+      Log(LogLevel::kDebug, "task changed",
+          {{"task", status.task_id()}, {"phase", v1::Phase_Name(status.phase())}});
+    }
+  }
+
+  void OnTags(const v1::TagsAnswer& answer) override { metadata_.OnTags(answer); }
+
+  void OnFinished(const absl::Status& result) override {
+    if (result.ok()) Log(LogLevel::kInfo, "instance deregistered", {{"instance", instance_id_}});
+    result_ = result;
+    loop_.Quit();
+  }
+
+  const HostOptions& options_;
+  EventLoop& loop_;
+  v1::Hello hello_;
+  const std::string instance_id_;
+  bool has_joined_before_;
+  const std::unique_ptr<Link> link_;
+  DockerRuntime runtime_;
+  Agent agent_;
+  Timer engine_timer_;
+  MetadataService metadata_;
+  BackgroundWork watches_;
+  bool has_engine_ = false;
+  bool knows_disk_ = false;
+  bool knows_leftovers_ = false;
+  bool is_ready_ = false;
+  absl::Time next_warning_ = absl::InfinitePast();
+  absl::StatusCode last_failure_ = absl::StatusCode::kOk;
+  absl::Status result_;
+};
+
+}  // namespace
+
+absl::Status RunHostAgent(const HostOptions& options, std::stop_token stop) {
+  const absl::StatusOr<ChannelSecurity> security =
+      SecurityFor(options.join, options.state_dir, stop);
+  if (!security.ok()) return stop.stop_requested() ? absl::OkStatus() : security.status();
+  const std::unique_ptr<EventLoop> loop = EventLoop::Create(options.join.servers, *security, 1);
+  ASSIGN_OR_RETURN(const std::unique_ptr<StateFolder> folder,
+                   StateFolder::Open(options.state_dir, [&loop](std::function<void()> callback) {
+                     loop->Post(std::move(callback));
+                   }));
+  RETURN_IF_ERROR(SaveServerCa(*security, options.state_dir));
+  ASSIGN_OR_RETURN(SavedState saved, folder->Load(NewInstanceId()));
+  ASSIGN_OR_RETURN(std::string boot_id, ReadFile("/proc/sys/kernel/random/boot_id"));
+  absl::StripAsciiWhitespace(&boot_id);
+  ASSIGN_OR_RETURN(const std::string key, folder->LocalKey());
+  ASSIGN_OR_RETURN(const auto ledger, ImageLedger::Load(folder->ImagesPath(), key));
+
+  TaskNetwork network(options.network, folder->NetworksPath());
+  const std::unique_ptr<GpuDriver> gpu_driver = FindGpuDriver(stop);
+  ASSIGN_OR_RETURN(const int32_t enis, CountEnis(options.enis, network));
+  ASSIGN_OR_RETURN(
+      v1::Hello hello,
+      DescribeHost(options, enis, gpu_driver ? gpu_driver->devices() : std::vector<v1::Gpu>()));
+  DockerServices docker{
+      .engine = DockerClient(options.docker_socket),
+      .network = network,
+      .host = {.instance_id = saved.instance.instance_id(), .dns = options.network.dns_servers}};
+
+  ImageServices images{.engine = docker.engine, .ledger = *ledger, .options = options.images};
+  if (!options.images.auth_file_may_be_missing) RETURN_IF_ERROR(images.logins.Helpers().status());
+  MetadataListener metadata(*loop, docker.engine, options.metadata_address, key);
+  if (!options.metadata_address.empty()) RETURN_IF_ERROR(metadata.Open(stop));
+  docker.metadata_uri = std::bind_front(&MetadataListener::UriFor, &metadata);
+
+  // These are destroyed first, which ends the background work that uses the objects above.
+  WorkerPool workers(*loop);
+  HostAgent host(options, {*loop, workers, *folder, docker, images, metadata}, std::move(hello),
+                 std::move(boot_id), std::move(saved));
+  if (gpu_driver != nullptr) {
+    host.watches().RunStreaming<v1::GpuFault>(
+        [&](const std::stop_token& ended, const auto& emit) {
+          WatchGpus(*gpu_driver, ended, emit);
+        },
+        [&host](const v1::GpuFault& fault) {
+          Log(LogLevel::kError, "a GPU has failed",
+              {{"gpu", fault.gpu_id()}, {"reason", fault.reason()}});
+          host.agent().ReportGpuFault(fault);
+        });
+  }
+  host.watches().RunStreaming<absl::Time>(
+      std::bind_front(WatchNotices, std::cref(options)), [&](absl::Time time) {
+        Log(LogLevel::kWarning, "this host has an interruption notice",
+            {{"in", ShortDuration(std::max(time - loop->Now(), absl::ZeroDuration()))}});
+        host.agent().ReportInterruption(time);
+      });
+  loop->Run(std::move(stop));
+  return host.result();
+}
+
+}  // namespace berth::agent

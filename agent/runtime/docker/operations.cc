@@ -1,0 +1,150 @@
+#include "agent/runtime/docker/operations.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "agent/runtime/docker/pause_image.h"
+#include "base/status.h"
+#include "base/text.h"
+
+namespace berth::agent {
+namespace {
+
+absl::Status EnsureVolume(DockerClient& engine, const VolumeRequest& volume,
+                           const std::stop_token& stop) {
+  absl::Status found = engine.FindVolume(volume.name, stop);
+  if (!absl::IsNotFound(found)) return found;
+  if (volume.may_create) return engine.CreateVolume(volume.config, stop);
+  return absl::NotFoundError(absl::StrCat("the host has no Docker volume ", Quote(volume.name),
+                                          "; create it there, or set autoprovision"));
+}
+
+absl::Status EnsurePauseImage(DockerServices& docker, const std::stop_token& stop) {
+  const std::scoped_lock lock(docker.pause_import);
+  absl::Status found = docker.engine.InspectImage(kPauseImage, stop).status();
+  if (!absl::IsNotFound(found)) return found;
+  return docker.engine.ImportImage(kPauseImage, PauseImageArchive(), stop);
+}
+
+// This does not read the task definition, because a task that is only being cleaned up has none.
+absl::Status RemovePause(DockerServices& docker, const TaskSpec& spec,
+                         const std::stop_token& stop) {
+  const absl::StatusOr<ContainerInspection> pause = docker.engine.InspectContainer(PauseName(spec), stop);
+  RETURN_IF_ERROR(IgnoreNotFound(pause.status()));
+  docker.network.Detach(spec.id(), pause.ok() ? pause->pid : 0, stop);
+  return pause.ok() ? IgnoreNotFound(docker.engine.RemoveContainer(pause->id, stop))
+                    : absl::OkStatus();
+}
+
+// No container of the task exists yet, so what an interrupted attempt has left is simply replaced.
+absl::Status StartPause(DockerServices& docker, const TaskSpec& spec,
+                          const std::stop_token& stop) {
+  DockerClient& engine = docker.engine;
+  RETURN_IF_ERROR(RemovePause(docker, spec, stop));
+  RETURN_IF_ERROR(EnsurePauseImage(docker, stop));
+  ASSIGN_OR_RETURN(const std::string id,
+                   engine.CreateContainer(PauseName(spec), PauseConfig(spec, docker.host), stop));
+  RETURN_IF_ERROR(engine.StartContainer(id, stop));
+  ASSIGN_OR_RETURN(const ContainerInspection pause, engine.InspectContainer(id, stop));
+  if (pause.pid == 0) {
+    return absl::UnknownError(
+        absl::StrCat("the pause container exited with code ", pause.snapshot.exit_code));
+  }
+  if (!HasOwnNetwork(spec)) return absl::OkStatus();
+  return docker.network.Attach(spec.id(), spec.assignment.interface(), pause.pid, stop);
+}
+
+}  // namespace
+
+absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec,
+                         const std::stop_token& stop) {
+  return RetryWhileUnavailable(stop, [&] {
+    for (const VolumeRequest& volume : VolumeRequests(spec, docker.host)) {
+      RETURN_IF_ERROR(EnsureVolume(docker.engine, volume, stop));
+    }
+    return NeedsPause(spec) ? StartPause(docker, spec, stop) : absl::OkStatus();
+  });
+}
+
+absl::StatusOr<std::string> EnsureCreated(DockerServices& docker, const TaskSpec& spec, int index,
+                                       const std::stop_token& stop) {
+  const std::string name = ContainerName(spec, index);
+  const std::string metadata_uri = docker.metadata_uri(spec.id(), index, stop);
+  absl::StatusOr<std::string> id;
+  RETURN_IF_ERROR(RetryWhileUnavailable(stop, [&] {
+    id = docker.engine.CreateContainer(
+        name, ContainerConfig(spec, index, docker.host, metadata_uri), stop);
+    if (!absl::IsAlreadyExists(id.status())) return id.status();
+    const absl::StatusOr<ContainerInspection> existing = docker.engine.InspectContainer(name, stop);
+    if (existing.ok()) id = existing->id;
+    // The name is taken before the container can be seen, while an earlier request still runs.
+    return absl::IsNotFound(existing.status()) ? absl::UnavailableError("") : existing.status();
+  }));
+  return id;
+}
+
+// Docker would start an exited container again, so each attempt inspects the container first.
+absl::Status EnsureStarted(DockerServices& docker, const std::string& id, int64_t last_started_at,
+                       const std::stop_token& stop) {
+  return RetryWhileUnavailable(stop, [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(const ContainerInspection container, docker.engine.InspectContainer(id, stop));
+    if (container.snapshot.started_at != last_started_at) return absl::OkStatus();
+    return docker.engine.StartContainer(id, stop);
+  });
+}
+
+ContainerSnapshot InspectWithRetries(DockerServices& docker, const std::string& id, const std::stop_token& stop) {
+  ContainerSnapshot snapshot;
+  RetryUntilSuccess(stop, "inspecting container " + id, [&] {
+    absl::StatusOr<ContainerInspection> container = docker.engine.InspectContainer(id, stop);
+    if (container.ok()) snapshot = std::move(container->snapshot);
+    if (absl::IsNotFound(container.status())) snapshot.state = ContainerSnapshot::State::kGone;
+    return IgnoreNotFound(container.status());
+  }).IgnoreError();
+  return snapshot;
+}
+
+absl::Status StopWithRetries(DockerServices& docker, const std::string& id, absl::Duration grace,
+                         const std::stop_token& stop) {
+  const absl::Time kill_at = absl::Now() + grace;
+  return RetryUntilSuccess(stop, "stopping container " + id, [&] {
+    const absl::Duration left = std::clamp(kill_at - absl::Now(), absl::ZeroDuration(), grace);
+    RETURN_IF_ERROR(IgnoreNotFound(docker.engine.StopContainer(id, left, stop)));
+    const bool runs = InspectWithRetries(docker, id, stop).state == ContainerSnapshot::State::kRunning;
+    return runs ? absl::UnknownError("it is still running") : absl::OkStatus();
+  });
+}
+
+absl::Status ReleaseTask(DockerServices& docker, const TaskSpec& spec,
+                         const std::stop_token& stop) {
+  return RetryUntilSuccess(stop, "releasing task " + spec.id(), [&]() -> absl::Status {
+    RETURN_IF_ERROR(RemovePause(docker, spec, stop));
+    // Stop any container that still runs, such as one that started after its start had timed out.
+    ASSIGN_OR_RETURN(const std::vector<std::string> strays,
+                     docker.engine.ListContainers(TaskLabel(spec), /*only_running=*/true, stop));
+    for (const std::string& id : strays) {
+      RETURN_IF_ERROR(IgnoreNotFound(docker.engine.StopContainer(id, absl::ZeroDuration(), stop)));
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::Status RemoveTask(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop) {
+  DockerClient& engine = docker.engine;
+  return RetryUntilSuccess(stop, "removing task " + spec.id(), [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(const std::vector<std::string> containers,
+                     engine.ListContainers(TaskLabel(spec), /*only_running=*/false, stop));
+    for (const std::string& id : containers) {
+      RETURN_IF_ERROR(IgnoreNotFound(engine.RemoveContainer(id, stop)));
+    }
+    ASSIGN_OR_RETURN(const std::vector<std::string> volumes,
+                     engine.ListVolumes(TaskLabel(spec), stop));
+    for (const std::string& name : volumes) {
+      RETURN_IF_ERROR(IgnoreNotFound(engine.RemoveVolume(name, stop)));
+    }
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace berth::agent

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <stop_token>
+#include <string>
+
+#include "agent/runtime/docker/container_config.h"
+#include "agent/docker_api/docker_client.h"
+#include "agent/network/task_network.h"
+
+// The Docker operations behind a Sandbox's calls. Each blocks, waits while Docker is unreachable,
+// and is safe to repeat after a crash at any point. Any thread may run one.
+namespace berth::agent {
+
+struct DockerServices {
+  DockerClient engine;
+  TaskNetwork& network;
+  const HostSettings host;
+  // Returns a container's ECS_CONTAINER_METADATA_URI_V4, or an empty string. It can block.
+  std::function<std::string(const std::string& task_id, int index, const std::stop_token&)>
+      metadata_uri;
+  std::mutex pause_import;
+};
+
+absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop);
+// Returns the container's id.
+absl::StatusOr<std::string> EnsureCreated(DockerServices& docker, const TaskSpec& spec, int index,
+                                       const std::stop_token& stop);
+absl::Status EnsureStarted(DockerServices& docker, const std::string& id, int64_t last_started_at,
+                       const std::stop_token& stop);
+
+// These return only when they have succeeded, or when `stop` is requested.
+ContainerSnapshot InspectWithRetries(DockerServices& docker, const std::string& id, const std::stop_token& stop);
+absl::Status StopWithRetries(DockerServices& docker, const std::string& id, absl::Duration grace,
+                         const std::stop_token& stop);
+absl::Status ReleaseTask(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop);
+absl::Status RemoveTask(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop);
+
+}  // namespace berth::agent

@@ -1,0 +1,111 @@
+#include "agent/runtime/docker/output_reader.h"
+
+#include <condition_variable>
+#include <mutex>
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+
+namespace berth::agent {
+namespace {
+
+constexpr size_t kHeaderBytes = 8;
+constexpr char kStdoutStream = 1;
+
+// The buffer between the reading thread and the agent's thread. The reading thread waits while it
+// is full, which in turn slows Docker down.
+class Buffer {
+ public:
+  explicit Buffer(bool has_terminal) : decoder_(has_terminal) {}
+
+  // Returns whether the buffer was empty. `bytes` is always far smaller than a batch.
+  bool Put(absl::string_view bytes, const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    const auto fits = [&] {
+      return size_bytes_ == 0 || size_bytes_ + bytes.size() <= OutputReader::kMaxBatchBytes;
+    };
+    if (!has_room_.wait(lock, stop, fits)) return false;
+    decoder_.Decode(bytes, batch_.chunks);
+    return std::exchange(size_bytes_, size_bytes_ + bytes.size()) == 0;
+  }
+
+  void End(absl::Status result) {
+    const std::scoped_lock lock(mutex_);
+    batch_.end = std::move(result);
+  }
+
+  OutputReader::Batch Take() {
+    const std::scoped_lock lock(mutex_);
+    size_bytes_ = 0;
+    has_room_.notify_one();
+    return std::exchange(batch_, {});
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable_any has_room_;
+  LogDecoder decoder_;
+  OutputReader::Batch batch_;
+  size_t size_bytes_ = 0;
+};
+
+class DockerOutputReader final : public OutputReader {
+ public:
+  DockerOutputReader(WorkerPool& workers, bool has_terminal)
+      : buffer_(std::make_shared<Buffer>(has_terminal)), background_(workers) {}
+
+  void Begin(DockerClient& engine, const std::string& id, const OutputRequest& request,
+             std::function<void()> on_ready) {
+    background_.RunStreaming<std::monostate>(
+        [&engine, id, request, buffer = buffer_](const std::stop_token& stop, const auto& notify) {
+          const auto on_bytes = [&](absl::string_view bytes) {
+            if (buffer->Put(bytes, stop)) notify({});
+            return !stop.stop_requested();
+          };
+          buffer->End(engine.ReadLogs(id, request, on_bytes, stop));
+          notify({});
+        },
+        [on_ready = std::move(on_ready)](std::monostate) { on_ready(); });
+  }
+
+  Batch Take() override { return buffer_->Take(); }
+
+ private:
+  const std::shared_ptr<Buffer> buffer_;
+  BackgroundWork background_;
+};
+
+}  // namespace
+
+void LogDecoder::Decode(absl::string_view bytes, std::vector<OutputReader::Chunk>& chunks) {
+  while (!bytes.empty()) {
+    if (has_terminal_) frame_left_ = bytes.size();
+    const absl::string_view piece =
+        bytes.substr(0, frame_left_ > 0 ? frame_left_ : kHeaderBytes - header_.size());
+    bytes.remove_prefix(piece.size());
+    if (frame_left_ > 0) {
+      if (chunks.empty() || chunks.back().is_stderr != is_stderr_) chunks.push_back({is_stderr_});
+      absl::StrAppend(&chunks.back().data, piece);
+      frame_left_ -= piece.size();
+      continue;
+    }
+    absl::StrAppend(&header_, piece);
+    if (header_.size() < kHeaderBytes) continue;
+    is_stderr_ = header_[0] != kStdoutStream;
+    for (const char byte : header_.substr(4)) {
+      frame_left_ = frame_left_ << 8 | static_cast<unsigned char>(byte);
+    }
+    header_.clear();
+  }
+}
+
+std::unique_ptr<OutputReader> ReadContainerOutput(WorkerPool& workers, DockerClient& engine,
+                                                  const std::string& id, bool has_terminal,
+                                                  const OutputRequest& request,
+                                                  std::function<void()> on_ready) {
+  auto reader = std::make_unique<DockerOutputReader>(workers, has_terminal);
+  reader->Begin(engine, id, request, std::move(on_ready));
+  return reader;
+}
+
+}  // namespace berth::agent

@@ -1,0 +1,147 @@
+#include "agent/runtime/simulated/simulated_runtime.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+
+namespace berth::agent {
+namespace {
+
+using State = ContainerSnapshot::State;
+
+constexpr int32_t kExitOnSigterm = 143;
+constexpr int32_t kExitOnSigkill = 137;
+constexpr uint32_t kFirstDynamicPort = 32768;
+constexpr uint32_t kDynamicPorts = 28232;
+constexpr double kMaxSeconds = 1e9;
+
+std::optional<absl::Duration> ParseSeconds(absl::string_view text) {
+  double seconds = 0;
+  if (!absl::SimpleAtod(text, &seconds) || std::isnan(seconds) || seconds < 0) return std::nullopt;
+  return absl::Seconds(std::min(seconds, kMaxSeconds));
+}
+
+std::string VariableOf(const ContainerDefinition& container, absl::string_view name) {
+  for (const auto& variable : container.environment()) {
+    if (variable.name() == name) return variable.value();
+  }
+  return "";
+}
+
+absl::Duration TimeToStop(const ContainerDefinition& container) {
+  return ParseSeconds(VariableOf(container, "BERTH_SIM_STOP_SECONDS"))
+      .value_or(absl::ZeroDuration());
+}
+
+v1::Health HealthOf(const ContainerDefinition& container) {
+  const auto& words = container.health_check().command();
+  if (words.empty()) return v1::HEALTH_UNSPECIFIED;
+  const std::string check = absl::StrJoin(words.begin() + 1, words.end(), " ");
+  return check == "false" || check == "exit 1" ? v1::HEALTH_UNHEALTHY : v1::HEALTH_HEALTHY;
+}
+
+class FixedOutput final : public OutputReader {
+ public:
+  explicit FixedOutput(std::string text) : text_(std::move(text)) {}
+
+  Batch Take() override {
+    Batch batch{.end = absl::OkStatus()};
+    if (!text_.empty()) batch.chunks.push_back({.data = std::exchange(text_, "")});
+    return batch;
+  }
+
+ private:
+  std::string text_;
+};
+
+class SimulatedSandbox final : public Sandbox {
+ public:
+  SimulatedSandbox(Clock& clock, uint32_t& ports_chosen, std::shared_ptr<const TaskSpec> spec,
+                   Observer& observer)
+      : clock_(clock), ports_chosen_(ports_chosen), spec_(std::move(spec)), observer_(observer) {
+    runs_.reserve(spec_->container_count());
+    for (int index = 0; index < spec_->container_count(); ++index) {
+      runs_.push_back({.exit = Timer(clock)});
+    }
+  }
+
+  void Prepare() override { observer_.OnPrepared(absl::OkStatus()); }
+  void Pull(int index) override { observer_.OnPulled(index, std::string()); }
+  void Create(int index) override { observer_.OnCreated(index, absl::StrCat("simulated-", index)); }
+  void Adopt(int index, const std::string&) override {
+    observer_.OnSnapshot(index, {.state = State::kGone});
+  }
+
+  void Start(int index, int64_t) override {
+    const ContainerDefinition& container = spec_->container(index);
+    runs_[index].started_at = clock_.NowMicros();
+    ContainerSnapshot snapshot{.state = State::kRunning,
+                         .started_at = runs_[index].started_at,
+                         .health = HealthOf(container),
+                         .bindings = RequestedBindings(*spec_, index)};
+    for (NetworkBinding& binding : snapshot.bindings) {
+      if (binding.host_port() != 0) continue;
+      binding.set_host_port(
+          static_cast<int32_t>(kFirstDynamicPort + ports_chosen_++ % kDynamicPorts));
+    }
+    observer_.OnSnapshot(index, snapshot);
+
+    const std::string command = absl::StrJoin(container.command(), " ");
+    absl::string_view argument = command;
+    if (command == "false") {
+      ExitAfter(absl::ZeroDuration(), index, 1);
+    } else if (absl::ConsumePrefix(&argument, "sleep ")) {
+      if (const auto lifetime = ParseSeconds(argument)) ExitAfter(*lifetime, index, 0);
+    }
+  }
+
+  void Stop(int index, absl::Duration grace) override {
+    const absl::Duration needed = TimeToStop(spec_->container(index));
+    ExitAfter(std::min(needed, grace), index, needed > grace ? kExitOnSigkill : kExitOnSigterm);
+  }
+
+  void Release() override { observer_.OnReleased(); }
+  void Remove() override { observer_.OnRemoved(); }
+
+  std::unique_ptr<OutputReader> ReadOutput(int index, const std::string&, const OutputRequest&,
+                                           std::function<void()>) override {
+    return std::make_unique<FixedOutput>(VariableOf(spec_->container(index), "BERTH_SIM_OUTPUT"));
+  }
+
+ private:
+  struct Run {
+    int64_t started_at = 0;
+    Timer exit;
+  };
+
+  // An exit without delay is immediate, so that it shares a report with what led to it.
+  void ExitAfter(absl::Duration delay, int index, int32_t code) {
+    if (delay > absl::ZeroDuration()) {
+      return runs_[index].exit.Set(delay, [this, index, code] { ExitAfter({}, index, code); });
+    }
+    runs_[index].exit.Cancel();
+    observer_.OnSnapshot(index, {.state = State::kExited,
+                              .started_at = runs_[index].started_at,
+                              .finished_at = clock_.NowMicros(),
+                              .exit_code = code});
+  }
+
+  Clock& clock_;
+  uint32_t& ports_chosen_;
+  const std::shared_ptr<const TaskSpec> spec_;
+  Observer& observer_;
+  std::vector<Run> runs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sandbox> SimulatedRuntime::Open(std::shared_ptr<const TaskSpec> spec,
+                                                Sandbox::Observer& observer) {
+  return std::make_unique<SimulatedSandbox>(clock_, ports_chosen_, std::move(spec), observer);
+}
+
+}  // namespace berth::agent

@@ -1,0 +1,149 @@
+#pragma once
+
+#include <algorithm>
+#include <limits>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "berth/v1/common.pb.h"
+#include "cli/framework/command.h"
+#include "cli/client/connection.h"
+
+// What every client command shares: its flags, its calls and the shape of its answers.
+namespace berth::cli {
+
+template <typename T>
+using Repeated = google::protobuf::RepeatedPtrField<T>;
+
+// The most items in one List or Describe call.
+inline constexpr int kPageSize = 1000;
+inline constexpr absl::Duration kRetryInterval = absl::Milliseconds(250);
+
+Parameter ServerFlag();
+Parameter ClusterFlag();
+Parameter OutputFlag();
+// The flag --tag, for a command that creates a `noun`.
+Parameter TagFlag(absl::string_view noun);
+
+// Returns `parameters`, followed by --server, --cluster and --output.
+std::vector<Parameter> ClientParameters(std::vector<Parameter> parameters = {});
+
+// Prints `message` if --output asks for JSON, and says whether it did.
+bool PrintIfJson(const Arguments& arguments, const google::protobuf::Message& message);
+
+// Returns `message` as one line of JSON, without a final line break.
+std::string JsonLine(const google::protobuf::Message& message);
+
+// Prints each failure on standard error, and returns the exit code that they amount to.
+int ReportFailures(const Repeated<v1::Failure>& failures);
+
+// Adds the KEY=VALUE pairs of a parameter to `tags`.
+void AddTags(const Arguments& arguments, absl::string_view name, Repeated<v1::Tag>& tags);
+
+// Paces the retries of a command while the server is unavailable. It tells the user once when the
+// outage begins, and once when it ends.
+class OutageRetrier {
+ public:
+  // Sleeps and returns true if the call should be retried. Returns false if `status` is not a
+  // temporary failure, or if a stop was requested.
+  bool ShouldRetry(const absl::Status& status, const std::stop_token& stop);
+  void End();
+
+  absl::Duration length() const;
+
+ private:
+  absl::Time began_ = absl::InfiniteFuture();
+};
+
+// Calls the API on the servers that --server names, and fills in the cluster that --cluster names.
+// Only one thread may use it.
+class ApiClient {
+ public:
+  explicit ApiClient(const Arguments& arguments);
+
+  template <typename Response, typename Request>
+  absl::StatusOr<Response> Call(Request request, const std::stop_token& stop = {}) {
+    if constexpr (requires { request.cluster(); }) {
+      if (request.cluster().empty()) request.set_cluster(cluster_);
+    }
+    Response response;
+    RETURN_IF_ERROR(connection_.Call(request, response, stop));
+    return response;
+  }
+
+  // Returns the `items` of every page of a List call, up to `limit` of them.
+  template <typename Response, typename Request>
+  absl::StatusOr<std::vector<std::string>> List(Request request,
+                                                const Repeated<std::string>& (Response::*items)()
+                                                    const,
+                                                size_t limit = std::numeric_limits<size_t>::max()) {
+    std::vector<std::string> all;
+    do {
+      request.set_max_results(static_cast<int>(std::min<size_t>(limit - all.size(), kPageSize)));
+      ASSIGN_OR_RETURN(const Response page, Call<Response>(request));
+      all.insert(all.end(), (page.*items)().begin(), (page.*items)().end());
+      request.set_next_token(page.next_token());
+    } while (!request.next_token().empty() && all.size() < limit);
+    return all;
+  }
+
+  // Merges every page of a call. `before_page` may drop what the next page would repeat.
+  template <typename Response, typename Request>
+  absl::StatusOr<Response> AllPages(Request request, void (*before_page)(Response&) = nullptr) {
+    Response all;
+    request.set_max_results(kPageSize);
+    do {
+      ASSIGN_OR_RETURN(const Response page, Call<Response>(request));
+      if (before_page != nullptr) before_page(all);
+      all.MergeFrom(page);
+      request.set_next_token(page.next_token());
+    } while (!request.next_token().empty());
+    all.clear_next_token();
+    return all;
+  }
+
+  // Splits `names` into pages, makes one call with each page in `field`, and merges the responses.
+  template <typename Response, typename Request>
+  absl::StatusOr<Response> CallForAll(Request request, Repeated<std::string>* (Request::*field)(),
+                                      std::span<const std::string> names,
+                                      const std::stop_token& stop = {},
+                                      size_t page_size = kPageSize) {
+    Response all;
+    while (!names.empty()) {
+      const auto page = names.first(std::min(names.size(), page_size));
+      (request.*field)()->Assign(page.begin(), page.end());
+      ASSIGN_OR_RETURN(const Response response, Call<Response>(request, stop));
+      all.MergeFrom(response);
+      names = names.subspan(page.size());
+    }
+    return all;
+  }
+
+  // These return the ARN for an id's prefix, an ARN or a host's name. If no cluster was chosen, the
+  // cluster of the first ARN that they are given is used from then on.
+  absl::StatusOr<std::string> ResolveTask(const std::string& reference);
+  absl::StatusOr<std::string> ResolveInstance(const std::string& reference);
+  absl::StatusOr<std::vector<std::string>> ResolveTasks(std::span<const std::string> references);
+  absl::StatusOr<std::vector<std::string>> ResolveInstances(
+      std::span<const std::string> references);
+
+  // If no cluster was chosen and `reference` is an ARN that names one, uses that cluster.
+  void AdoptClusterOf(const std::string& reference);
+
+  void set_cluster(std::string cluster) { cluster_ = std::move(cluster); }
+  // Empty for the default cluster.
+  const std::string& cluster() const { return cluster_; }
+  Connection& connection() { return connection_; }
+
+ private:
+  absl::StatusOr<std::string> Resolve(const char* kind, const std::string& reference);
+  absl::StatusOr<std::vector<std::string>> ResolveAll(const char* kind,
+                                                      std::span<const std::string> references);
+
+  Connection connection_;
+  std::string cluster_;
+};
+
+}  // namespace berth::cli

@@ -1,0 +1,107 @@
+#include "cli/commands/logs/log_reader.h"
+
+#include "berth/v1/task.pb.h"
+#include "cli/output/format.h"
+#include "cli/client/task_output.h"
+#include "cli/output/terminal.h"
+
+namespace berth::cli {
+namespace {
+
+// Whether the task has stopped, or was given up when its host was lost. It is false while the
+// server is unreachable.
+bool IsOver(ApiClient& client, const std::string& task_arn, const std::stop_token& stop) {
+  client.AdoptClusterOf(task_arn);
+  v1::DescribeTasksRequest request;
+  request.add_tasks(task_arn);
+  const auto response = client.Call<v1::DescribeTasksResponse>(request, stop);
+  if (!response.ok() || response->tasks().empty()) return false;
+  const v1::Task& task = response->tasks(0);
+  return task.last_status() == "STOPPED" ||
+         (task.desired_status() == "STOPPED" && DisplayState(task) == "UNREACHABLE");
+}
+
+}  // namespace
+
+absl::Status LogReader::Add(LogSource source) {
+  const std::scoped_lock lock(mutex_);
+  if (waiting_.size() == kMaxWaiting) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        WithCommas(kMaxWaiting), " tasks are waiting for their turn; name one task instead"));
+  }
+  waiting_.push_back(std::move(source));
+  const bool follows = arguments_.Has("--follow");
+  if (busy_labels_.size() + waiting_.size() > threads_.size()) {
+    if (threads_.size() < (follows ? kMaxFollowed : 1)) {
+      threads_.emplace_back([this](const std::stop_token& stop) { RunWorker(stop); });
+    } else if (follows && !std::exchange(warned_of_limit_, true)) {
+      PrintNote("berth: following ", kMaxFollowed,
+           " tasks, the most at once; others follow as they stop");
+    }
+  }
+  changed_.notify_all();
+  return absl::OkStatus();
+}
+
+CommandResult LogReader::Finish() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return waiting_.empty() && busy_labels_.empty(); });
+  return outcome_;
+}
+
+void LogReader::RunWorker(const std::stop_token& stop) {
+  ApiClient client(arguments_);
+  std::unique_lock lock(mutex_);
+  auto next = waiting_.end();
+  const auto finds_one = [&] {
+    next = std::ranges::find_if(
+        waiting_, [this](const LogSource& source) { return !busy_labels_.contains(source.label); });
+    return next != waiting_.end();
+  };
+  while (changed_.wait(lock, stop, finds_one) && !stop.stop_requested()) {
+    const LogSource source = std::move(*next);
+    waiting_.erase(next);
+    busy_labels_.insert(source.label);
+    lock.unlock();
+    const absl::Status copied = Copy(client, source, stop);
+    lock.lock();
+    busy_labels_.erase(source.label);
+    changed_.notify_all();
+    if (copied.ok() || stop.stop_requested()) continue;
+    if (source.label.empty() && source.heading.empty()) {
+      outcome_ = copied;
+    } else {
+      PrintNote("berth: ", source.label, source.label.empty() ? "" : ": ", copied.message());
+      if (outcome_.ok()) outcome_ = kFailure;
+    }
+  }
+}
+
+absl::Status LogReader::Copy(ApiClient& client, const LogSource& source,
+                             const std::stop_token& stop) const {
+  v1::StreamLogsRequest request;
+  request.set_task(source.task_arn);
+  request.set_container(arguments_.Text("--container"));
+  request.set_follow(arguments_.Has("--follow"));
+  if (arguments_.Has("--tail") && !source.is_new) request.set_tail(arguments_.Integer("--tail"));
+  OutputOptions options{.task_label = source.label,
+                        .label_lines = source.has_several_containers && request.container().empty(),
+                        .raw = arguments_.Has("--raw")};
+  bool warned = false;
+  bool was_over = false;
+  if (request.follow()) {
+    options.should_retry = [&](const absl::Status& why) {
+      // Try once more after the task is over, since its last output may have reached the server
+      // together with the report of its end.
+      if (std::exchange(was_over, IsOver(client, source.task_arn, stop))) return false;
+      if (!was_over && !std::exchange(warned, true)) {
+        PrintNote("berth: ", why.message(), "; trying again");
+      }
+      return true;
+    };
+  }
+  if (!source.heading.empty()) PrintNote(source.heading);
+  return CopyTaskOutput(client.connection(), std::move(request), options, stop);
+}
+
+}  // namespace berth::cli

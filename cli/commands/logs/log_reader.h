@@ -1,0 +1,55 @@
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <set>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "cli/client/api_client.h"
+
+namespace berth::cli {
+
+// One task whose output is to be shown.
+struct LogSource {
+  std::string task_arn;
+  std::string label;    // An optional prefix for each line.
+  std::string heading;  // An optional line that is printed before the output.
+  bool has_several_containers = false;
+  bool is_new = false;  // The task started after the command did, so --tail does not apply.
+};
+
+// Shows the output of any number of tasks, as the flags of `berth logs` ask: one after another or,
+// with --follow, concurrently. Sources with the same label are never shown at the same time. Only
+// one thread may call its methods.
+class LogReader {
+ public:
+  // This matches the number of log streams that one host serves at once.
+  static constexpr size_t kMaxFollowed = 64;
+  // This is enough for every attempt of the largest array job.
+  static constexpr size_t kMaxWaiting = 100'000;
+
+  explicit LogReader(const Arguments& arguments) : arguments_(arguments) {}
+
+  absl::Status Add(LogSource source);
+  // Waits until every source has been shown. If a labelled source fails, its error is printed and
+  // the others continue.
+  CommandResult Finish();
+
+ private:
+  void RunWorker(const std::stop_token& stop);
+  absl::Status Copy(ApiClient& client, const LogSource& source, const std::stop_token& stop) const;
+
+  const Arguments& arguments_;
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::list<LogSource> waiting_;
+  std::set<std::string> busy_labels_;
+  CommandResult outcome_ = kSuccess;
+  bool warned_of_limit_ = false;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace berth::cli

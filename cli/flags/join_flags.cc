@@ -1,0 +1,49 @@
+#include "cli/flags/join_flags.h"
+
+#include <cstdlib>
+
+#include "absl/strings/ascii.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "protocol/server_list.h"
+#include "cli/client/credentials.h"
+#include "cli/client/api_client.h"
+
+namespace berth::cli {
+namespace {
+
+// The token itself is never a flag, because other users of the host can read a command line.
+absl::StatusOr<std::string> JoinTokenOf(const Arguments& arguments) {
+  const char* variable = std::getenv("BERTH_JOIN_TOKEN");
+  if (!arguments.Has("--join-token-file")) return variable == nullptr ? "" : variable;
+  absl::StatusOr<std::string> text = ReadFile(arguments.Text("--join-token-file"));
+  if (!absl::IsNotFound(text.status())) return text;
+  // It is good practice to remove the file once the host has joined.
+  Log(LogLevel::kInfo, "there is no join token file, so only a host that has joined can connect",
+      {{"file", arguments.Text("--join-token-file")}});
+  return "";
+}
+
+}  // namespace
+
+std::vector<Parameter> JoinFlags() {
+  return {ServerFlag(),
+          ClusterFlag(),
+          {.name = "--join-token-file",
+           .value = "FILE",
+           .help = "The token from `berth token create`, in place of $BERTH_JOIN_TOKEN"}};
+}
+
+absl::Status SetServerOptions(const Arguments& arguments, agent::JoinOptions& join) {
+  ASSIGN_OR_RETURN(join.servers, ParseServerList("--server", arguments.Text("--server")));
+  if (arguments.Has("--cluster")) join.cluster = arguments.Text("--cluster");
+  ASSIGN_OR_RETURN(join.join_token, JoinTokenOf(arguments));
+  absl::StripAsciiWhitespace(&join.join_token);
+  ASSIGN_OR_RETURN(join.security, SecurityFromEnvironment(join.servers));
+  // A machine that a driver launched may inherit the server's environment. It must present its join
+  // token, and not the access key in that environment.
+  if (!join.join_token.empty()) join.security.bearer.clear();
+  return absl::OkStatus();
+}
+
+}  // namespace berth::cli

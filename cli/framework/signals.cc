@@ -1,0 +1,55 @@
+#include "cli/framework/signals.h"
+
+#include <semaphore.h>
+
+#include <atomic>
+#include <csignal>
+#include <thread>
+
+namespace berth::cli {
+namespace {
+
+sem_t signalled;
+
+// A handler is installed because child processes would inherit a blocked or ignored signal.
+void Handle(int signal, void (*handler)(int), unsigned flags) {
+  struct sigaction action = {};
+  action.sa_handler = handler;
+  action.sa_flags = static_cast<int>(SA_RESTART | flags);
+  sigaction(signal, &action, nullptr);
+}
+
+std::stop_token WatchSignals() {
+  sem_init(&signalled, 0, 0);
+  const auto post = [](int) { sem_post(&signalled); };
+  for (const int signal : {SIGINT, SIGTERM}) Handle(signal, post, SA_RESETHAND);
+
+  // Requesting a stop runs callbacks, which is unsafe in a signal handler, so a thread does it.
+  std::stop_source source;
+  std::thread([source] {
+    while (sem_wait(&signalled) != 0) continue;
+    source.request_stop();
+  }).detach();
+  return source.get_token();
+}
+
+}  // namespace
+
+std::stop_token StopOnSignal() {
+  static const std::stop_token token = WatchSignals();
+  return token;
+}
+
+std::function<bool()> WatchUserSignal() {
+  static std::atomic<bool> has_come;
+  const auto note = [](int) { has_come = true; };
+  Handle(SIGUSR1, note, 0);
+  return [] { return has_come.exchange(false); };
+}
+
+void SurviveBrokenPipes() {
+  const auto nothing = [](int) {};
+  Handle(SIGPIPE, nothing, 0);
+}
+
+}  // namespace berth::cli

@@ -1,0 +1,243 @@
+#include "model/job_transaction.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/check.h"
+
+namespace berth {
+namespace {
+
+constexpr int32_t kChunk = JobState::kOutcomesPerRecord;
+
+std::string ElementKey(Table table, const Job& job, int32_t index) {
+  return Key(table, job.ordinal) + BigEndian(index);
+}
+
+std::string ShareKey(const Share& share) {
+  return Key(Table::kShare, Joined(share.record.queue(), share.record.identifier()));
+}
+
+std::string EncodeOutcomes(const Job& job, int32_t first) {
+  store::v1::JobOutcomes record;
+  record.set_job(job.id.ToBytes());
+  record.set_first(first);
+  record.set_statuses(job.statuses.substr(first, kChunk));
+  for (char& status : *record.mutable_statuses()) {
+    if (!HasEnded(static_cast<JobStatus>(status))) status = 0;
+  }
+  return record.SerializeAsString();
+}
+
+}  // namespace
+
+void JobTransaction::Write(std::string key, std::optional<std::string> value) {
+  transaction_.batch_.push_back({std::move(key), std::move(value)});
+}
+
+void JobTransaction::SetupChanged() {
+  for (JobObserver* observer : observers_) observer->OnSetupChanged();
+}
+
+void JobTransaction::PutEnvironment(ComputeEnvironment record) {
+  const std::string name = record.document().compute_environment_name();
+  Write(Key(Table::kEnvironment, name), record.SerializeAsString());
+  jobs_.environments_[name] = std::move(record);
+  SetupChanged();
+}
+
+void JobTransaction::EraseEnvironment(const ComputeEnvironment& environment) {
+  const std::string name = environment.document().compute_environment_name();
+  Write(Key(Table::kEnvironment, name), std::nullopt);
+  jobs_.environments_.erase(name);
+  SetupChanged();
+}
+
+void JobTransaction::PutPolicy(SchedulingPolicy record) {
+  const std::string name = record.document().name();
+  Write(Key(Table::kSchedulingPolicy, name), record.SerializeAsString());
+  const SchedulingPolicy& stored = jobs_.policies_[name] = std::move(record);
+  for (auto& [queue_name, queue] : jobs_.queues_) {
+    if (queue.document().scheduling_policy_arn() != name) continue;
+    queue.policy = &stored.document().fairshare_policy();
+  }
+  SetupChanged();
+}
+
+void JobTransaction::ErasePolicy(const SchedulingPolicy& policy) {
+  const std::string name = policy.document().name();
+  Write(Key(Table::kSchedulingPolicy, name), std::nullopt);
+  jobs_.policies_.erase(name);
+}
+
+void JobTransaction::PutQueue(store::v1::JobQueue record) {
+  Write(Key(Table::kJobQueue, record.document().job_queue_name()), record.SerializeAsString());
+  BERTH_CHECK(jobs_.LoadQueue(std::move(record)).ok());
+  SetupChanged();
+}
+
+void JobTransaction::EraseQueue(const JobQueue& queue) {
+  while (!queue.shares.empty()) EraseShare(queue.shares.begin()->second);
+  const std::string name = queue.name();
+  Write(Key(Table::kJobQueue, name), std::nullopt);
+  jobs_.queues_.erase(name);
+  SetupChanged();
+}
+
+void JobTransaction::EraseShare(const Share& share) {
+  BERTH_CHECK(share.load.unfinished == 0);
+  const std::pair name(share.record.queue(), share.record.identifier());
+  Write(ShareKey(share), std::nullopt);
+  changed_shares_.erase(name);
+  jobs_.queues_.at(name.first).shares.erase(name.second);
+}
+
+void JobTransaction::PutDefinition(JobDefinition record) {
+  const std::string name = record.document().job_definition_name();
+  const auto revision = static_cast<size_t>(record.document().revision());
+  Write(Key(Table::kJobDefinition, Joined(name, BigEndian(revision))), record.SerializeAsString());
+  std::vector<JobDefinition>& revisions = jobs_.definitions_[name];
+  revisions.resize(std::max(revisions.size(), revision));
+  revisions[revision - 1] = std::move(record);
+}
+
+JobTransaction::Changes& JobTransaction::ChangesOf(const Job& job) {
+  // The state hands out only const references, so that this class is the one writer.
+  return changes_.try_emplace(job.ordinal, Changes{const_cast<Job*>(&job)}).first->second;
+}
+
+const Job& JobTransaction::AddJob(store::v1::Job record) {
+  record.set_ordinal(transaction_.NextTaskOrdinal());
+  record.set_created_at(absl::ToUnixMicros(transaction_.now()));
+  const absl::StatusOr<Job*> job = jobs_.Insert(record);
+  BERTH_CHECK(job.ok());
+  ChangesOf(**job).record = true;
+  for (JobObserver* observer : observers_) observer->OnJobChanged(**job);
+  return **job;
+}
+
+void JobTransaction::UpdateJob(const Job& job, absl::FunctionRef<void(Job&)> change) {
+  BERTH_CHECK(!job.ended());
+  Changes& changes = ChangesOf(job);
+  changes.record = true;
+  change(*changes.job);
+  for (JobObserver* observer : observers_) observer->OnJobChanged(job);
+}
+
+void JobTransaction::UpdateRun(const Job& job, int32_t index,
+                               absl::FunctionRef<void(JobRun&)> change) {
+  BERTH_CHECK(!HasEnded(job.StatusOf(index)));
+  ChangesOf(job).runs.insert(index);
+  const auto [entry, is_new] = jobs_.runs_.try_emplace({job.ordinal, index});
+  JobRun& run = entry->second;
+  if (is_new) {
+    run.set_job(job.id.ToBytes());
+    run.set_index(index);
+  }
+  jobs_.CountTasks(job, run, -1);
+  change(run);
+  jobs_.CountTasks(job, run, +1);
+}
+
+// A share's averages are brought up to date before its load changes.
+void JobTransaction::UpdateShareAverages(const Job& job) {
+  const JobQueue& queue = jobs_.QueueOf(job);
+  if (queue.policy == nullptr) return;
+  Share& share = jobs_.MutableShare(job);
+  share.record = share.RecordAt(transaction_.now(), *queue.policy);
+  changed_shares_.emplace(queue.name(), share.record.identifier());
+}
+
+void JobTransaction::SetStatus(const Job& job, int32_t index, JobStatus status, absl::Time since) {
+  const JobStatus before = job.StatusOf(index);
+  BERTH_CHECK(!HasEnded(before));
+  if (status == before) return;
+  if (IsPlaced(status) != IsPlaced(before)) UpdateShareAverages(job);
+  jobs_.SetStatus(const_cast<Job&>(job), index, status, since);
+  for (JobObserver* observer : observers_) observer->OnStatusChanged(job, index, before);
+}
+
+void JobTransaction::End(const Job& job, int32_t index, bool succeeded, absl::string_view reason) {
+  const absl::Time now = transaction_.now();
+  UpdateRun(job, index, [&](JobRun& run) {
+    BERTH_CHECK(OpenAttempt(run) == nullptr);
+    run.set_succeeded(succeeded);
+    run.set_reason(std::string(reason));
+    run.set_stopped_at(absl::ToUnixMicros(now));
+  });
+  if (job.array) ChangesOf(job).outcomes.insert(index - index % kChunk);
+  SetStatus(job, index, succeeded ? JobStatus::kSucceeded : JobStatus::kFailed, now);
+  if (!HasEnded(job.status())) return;
+  UpdateJob(job, [&](Job& ended) { ended.stopped_at = now; });
+  for (const JobDependency& dependency : std::exchange(ChangesOf(job).job->dependencies, {})) {
+    if (dependency.job == nullptr) continue;
+    jobs_.dependents_.erase({dependency.job->ordinal, dependency.part, job.ordinal});
+    if (dependency.job->ended()) ChangesOf(*dependency.job);
+  }
+}
+
+void JobTransaction::Finish(Commit& commit) {
+  for (const auto& [queue, identifier] : std::exchange(changed_shares_, {})) {
+    const Share& share = jobs_.queues_.at(queue).shares.at(identifier);
+    commit.batch.push_back({ShareKey(share), share.record.SerializeAsString()});
+  }
+  for (const auto& [ordinal, changes] : std::exchange(changes_, {})) {
+    FinishRuns(changes, commit);
+    FinishJob(changes, commit);
+  }
+}
+
+void JobTransaction::FinishRuns(const Changes& changes, Commit& commit) {
+  const Job& job = *changes.job;
+  for (const int32_t index : changes.runs) {
+    const auto entry = jobs_.runs_.find({job.ordinal, index});
+    const JobRun& run = entry->second;
+    const std::string key = ElementKey(Table::kJobRun, job, index);
+    if (run.stopped_at() == 0) {
+      commit.batch.push_back({key, run.SerializeAsString()});
+      continue;
+    }
+    if (!run.attempts().empty()) commit.batch.push_back({key, std::nullopt});
+    if (job.array == nullptr) continue;
+    commit.children.push_back({.id = ArchiveNameOf(job.id, index), .encoded = run.SerializeAsString()});
+    jobs_.runs_.erase(entry);
+  }
+  if (job.ended()) return;
+  for (const int32_t first : changes.outcomes) {
+    commit.batch.push_back({ElementKey(Table::kJobOutcomes, job, first), EncodeOutcomes(job, first)});
+  }
+}
+
+void JobTransaction::FinishJob(const Changes& changes, Commit& commit) {
+  Job& job = *changes.job;
+  if (job.ended() && !job.archived) Archive(job, commit);
+  const auto dependent =
+      jobs_.dependents_.lower_bound({job.ordinal, std::numeric_limits<int32_t>::min(), 0});
+  const bool awaited =
+      dependent != jobs_.dependents_.end() && std::get<0>(dependent->first) == job.ordinal;
+  if (job.ended() && !awaited) {
+    commit.batch.push_back({Key(Table::kJob, job.ordinal), std::nullopt});
+    jobs_.jobs_.erase(JobId(job.id));
+  } else if (changes.record) {
+    commit.batch.push_back({Key(Table::kJob, job.ordinal), RecordOf(job).SerializeAsString()});
+  }
+}
+
+void JobTransaction::Archive(Job& job, Commit& commit) {
+  job.archived = true;
+  store::v1::FinishedJob finished;
+  *finished.mutable_job() = RecordOf(job);
+  if (job.array) {
+    for (int32_t first = 0; first < job.size(); first += kChunk) {
+      commit.batch.push_back({ElementKey(Table::kJobOutcomes, job, first), std::nullopt});
+    }
+  } else {
+    *finished.mutable_run() = std::move(jobs_.runs_.extract({job.ordinal, 0}).mapped());
+  }
+  commit.jobs.push_back({.id = job.id.ToBytes(), .encoded = finished.SerializeAsString()});
+  // Its queue may have been erased as it ended.
+  const auto queue = jobs_.queues_.find(job.needs->record.queue());
+  if (queue != jobs_.queues_.end()) queue->second.jobs[job.status()].erase(job.ordinal);
+}
+
+}  // namespace berth

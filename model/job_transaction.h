@@ -1,0 +1,86 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
+#include "absl/functional/function_ref.h"
+#include "model/job_state.h"
+#include "model/transaction.h"
+
+namespace berth {
+
+// Hears of changes to jobs, under the same rules as a StateObserver.
+class JobObserver {
+ public:
+  virtual ~JobObserver() = default;
+
+  // An environment, a queue or a policy was made, changed or erased.
+  virtual void OnSetupChanged() {}
+  // A job was submitted, or its record changed.
+  virtual void OnJobChanged(const Job& /*job*/) {}
+  // The status of one element changed from `before`.
+  virtual void OnStatusChanged(const Job& /*job*/, int32_t /*index*/, JobStatus /*before*/) {}
+};
+
+// The part of a Transaction that changes job queues.
+class JobTransaction {
+ public:
+  JobTransaction(Transaction& transaction, JobState& jobs)
+      : transaction_(transaction), jobs_(jobs) {}
+
+  void AddObserver(JobObserver& observer) { observers_.push_back(&observer); }
+
+  // What a record refers to must exist, and what is erased must not be referred to.
+  void PutEnvironment(ComputeEnvironment record);
+  void EraseEnvironment(const ComputeEnvironment& environment);
+  void PutPolicy(SchedulingPolicy record);
+  void ErasePolicy(const SchedulingPolicy& policy);
+  void PutQueue(store::v1::JobQueue record);
+  // Each requires that all its jobs have ended.
+  void EraseQueue(const JobQueue& queue);
+  void EraseShare(const Share& share);
+  // Replaces a revision, or adds the next.
+  void PutDefinition(JobDefinition record);
+
+  // Adds a job, and gives it its ordinal and creation time. The record must be valid.
+  const Job& AddJob(store::v1::Job record);
+  // `change` may set the request's tags, and an array's `stop`.
+  void UpdateJob(const Job& job, absl::FunctionRef<void(Job&)> change);
+  // Changes the element's record of attempts, which is created if it does not exist.
+  void UpdateRun(const Job& job, int32_t index, absl::FunctionRef<void(JobRun&)> change);
+  // Sets a status that is not final. Such statuses are derived, so nothing is written. `since` is
+  // when the status began to be true.
+  void SetStatus(const Job& job, int32_t index, JobStatus status, absl::Time since);
+  // Ends an element that has no open attempt. The job ends with its last element.
+  void End(const Job& job, int32_t index, bool succeeded, absl::string_view reason);
+
+  // Adds the changed records to the commit. Only Transaction::Finish calls it.
+  void Finish(Commit& commit);
+
+ private:
+  struct Changes {
+    Job* job = nullptr;
+    bool record = false;
+    absl::btree_set<int32_t> runs;      // By index.
+    absl::btree_set<int32_t> outcomes;  // By their first index.
+  };
+
+  void Write(std::string key, std::optional<std::string> value);
+  void SetupChanged();
+  Changes& ChangesOf(const Job& job);
+  void UpdateShareAverages(const Job& job);
+  void FinishRuns(const Changes& changes, Commit& commit);
+  void FinishJob(const Changes& changes, Commit& commit);
+  void Archive(Job& job, Commit& commit);
+
+  Transaction& transaction_;
+  JobState& jobs_;
+  std::vector<JobObserver*> observers_;
+  absl::btree_map<uint64_t, Changes> changes_;                           // By ordinal.
+  absl::btree_set<std::pair<std::string, std::string>> changed_shares_;  // Queue and identifier.
+};
+
+}  // namespace berth

@@ -1,0 +1,116 @@
+#include "scheduler/daemons/daemon_room.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+#include "scheduler/placement/fit/diagnosis.h"
+
+namespace berth {
+namespace {
+
+// Returns the checks that fail for lack of room. A disconnected agent does not affect the room.
+Checks MissingRoom(const Shape& shape, const Site& site) {
+  return Fit(shape, site) - Checks{Check::kAgent};
+}
+
+bool Relieves(const Reservation& held, const Reservation& need, Checks lacks) {
+  return (lacks.Has(Check::kCpu) && held.cpu > 0) ||
+         (lacks.Has(Check::kMemory) && held.memory_mib > 0) ||
+         (lacks.Has(Check::kEni) && held.enis > 0) ||
+         (lacks.Has(Check::kGpu) && !held.gpus.empty()) ||
+         (lacks.Has(Check::kPort) && held.SharesPortWith(need));
+}
+
+}  // namespace
+
+Usage UsageWithout(Usage usage, const std::vector<const Task*>& tasks) {
+  for (const Task* task : tasks) {
+    usage.Remove(*task->task_template, *task->placement);
+    usage.running_tasks -= task->status == TaskStatus::kRunning ? 1 : 0;
+  }
+  return usage;
+}
+
+DaemonRoom::Answer DaemonRoom::Claim(const TaskTemplate& task_template, const Shape& shape,
+                                     const std::vector<const Task*>& copies) {
+  const Usage without_copies = UsageWithout(site_.usage, copies);
+  const Site site{site_.instance, without_copies, site_.subnets};
+  const Checks lacks = MissingRoom(shape, site);
+  if (!PermanentFailures(shape, site, lacks).empty()) {
+    return {false, absl::StrCat("it could not fit even on the empty instance: ",
+                                Describe(Shortfalls(shape, site)),
+                                "; make it smaller, or constrain ", "it to other instances")};
+  }
+  Keep(shape.reservation, copies);
+  const std::optional<size_t> moves = MakeRoom(task_template, shape, copies);
+  if (lacks.empty() && moves == 0) return {true};
+  const std::string lack =
+      lacks.empty() ? "what is free is kept for other daemons" : Describe(Shortfalls(shape, site));
+  const std::string way_out =
+      !moves ? "moving replicas would not free that; stop other tasks there, or let them end"
+      : *moves == 0
+          ? "tasks that are stopping will free that"
+          : absl::StrCat(Counted(static_cast<int64_t>(*moves), "replica"), " must move first");
+  return {true, absl::StrCat("it lacks room: ", lack, "; ", way_out)};
+}
+
+void DaemonRoom::Keep(const Reservation& need, const std::vector<const Task*>& copies) {
+  const auto keep = [&](int32_t Reservation::*amount) {
+    int64_t missing = need.*amount;
+    for (const Task* copy : copies) missing -= copy->task_template->reservation.*amount;
+    kept_.*amount = static_cast<int32_t>(
+        std::min<int64_t>(kept_.*amount + std::max<int64_t>(missing, 0), INT32_MAX));
+  };
+  keep(&Reservation::cpu);
+  keep(&Reservation::memory_mib);
+  keep(&Reservation::enis);
+  const bool has_gpus = std::ranges::any_of(copies, [&](const Task* copy) {
+    return copy->task_template->reservation.GpuMilli() >= need.GpuMilli();
+  });
+  if (!has_gpus) kept_.gpus.insert(kept_.gpus.end(), need.gpus.begin(), need.gpus.end());
+  kept_.ports.insert(kept_.ports.end(), need.ports.begin(), need.ports.end());
+  std::ranges::sort(kept_.ports);
+}
+
+std::optional<size_t> DaemonRoom::MakeRoom(const TaskTemplate& task_template, const Shape& shape,
+                                           const std::vector<const Task*>& copies) {
+  const auto& tasks = site_.instance.tasks;
+  if (!future_) {
+    std::vector<const Task*> leaving;
+    for (const auto& [ordinal, task] : tasks) {
+      if (!task->wanted()) leaving.push_back(task);
+    }
+    future_ = UsageWithout(site_.usage, leaving);
+  }
+  std::vector<const Task*> staying = copies;
+  std::erase_if(staying, [](const Task* copy) { return !copy->wanted(); });
+  Usage usage = UsageWithout(*future_, staying);
+  const Site site{site_.instance, usage, site_.subnets};
+  std::vector<TaskId> moving;
+  Checks lacks = MissingRoom(shape, site);
+  // The youngest replicas move first, which also keeps the choice the same from one plan to the
+  // next.
+  for (auto it = tasks.rbegin(); it != tasks.rend() && !lacks.empty(); ++it) {
+    const Task& task = *it->second;
+    if (!task.wanted() || !task.task_template->in_service() || task.task_template->daemon() ||
+        std::ranges::count(evictions_, task.id) > 0 ||
+        !Relieves(task.task_template->reservation, shape.reservation, lacks)) {
+      continue;
+    }
+    if (task.protected_until > now_) {
+      next_ = std::min(next_, task.protected_until);
+      continue;
+    }
+    usage.Remove(*task.task_template, *task.placement);
+    moving.push_back(task.id);
+    lacks = MissingRoom(shape, site);
+  }
+  if (!lacks.empty()) return std::nullopt;
+  usage.Add(task_template, Grant(shape, site));
+  future_ = std::move(usage);
+  evictions_.insert(evictions_.end(), moving.begin(), moving.end());
+  return moving.size();
+}
+
+}  // namespace berth

@@ -1,0 +1,209 @@
+#include "scheduler/jobs/attempt_controller.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+#include "model/job_spec.h"
+#include "model/restore.h"
+#include "scheduler/jobs/job_templates.h"
+#include "scheduler/core/run_limit.h"
+
+namespace berth {
+namespace {
+
+using absl::StrCat;
+using store::v1::JobAttempt;
+using store::v1::JobTask;
+
+TaskId IdOf(const JobTask& task) { return TaskId::FromBytes(task.id()).value_or(TaskId()); }
+
+bool TimedOut(const Task& task) {
+  return task.stop_code == StopCode::kUserInitiated && task.stopping_at >= RunLimitOf(task);
+}
+
+std::string HostsFault(const Task& task, const std::string& reason) {
+  return StrCat("Host EC2 (instance ", task.placement->host->host_id, "): ", reason);
+}
+
+// Returns the reason in Batch's words, because users' retry rules match on them, most often on
+// "Host EC2*".
+std::string ReasonOf(const State& state, const Task& task) {
+  if (TimedOut(task)) return "Job attempt duration exceeded timeout";
+  if (task.stop_reason == kOutcomeUnknown) return task.stop_reason;
+  const Instance* instance = state.FindInstance(task.placement->instance);
+  const bool hosts_fault = task.stop_code == StopCode::kInfrastructureHealth ||
+                           task.stop_code == StopCode::kServiceSchedulerInitiated ||
+                           (task.stop_code == StopCode::kUserInitiated && !instance->active);
+  return hosts_fault ? HostsFault(task, task.stop_reason) : task.stop_reason;
+}
+
+bool Applies(const v1::EvaluateOnExit& rule, const JobAttempt& attempt) {
+  const JobTask& main = attempt.tasks(attempt.main());
+  const auto passes = [](const std::string& pattern, absl::string_view text) {
+    return pattern.empty() || MatchesPattern(pattern, text);
+  };
+  return passes(rule.on_status_reason(), attempt.reason()) &&
+         passes(rule.on_reason(), main.container_reason()) &&
+         passes(rule.on_exit_code(), main.has_exit_code() ? StrCat(main.exit_code()) : "");
+}
+
+bool MayRetry(const v1::RetryStrategy& strategy, const JobRun& run) {
+  const JobAttempt& last = *run.attempts().rbegin();
+  if (last.timed_out() || run.attempts_size() >= strategy.attempts()) return false;
+  for (const v1::EvaluateOnExit& rule : strategy.evaluate_on_exit()) {
+    if (Applies(rule, last)) return absl::EqualsIgnoreCase(rule.action(), "RETRY");
+  }
+  return true;
+}
+
+}  // namespace
+
+void AttemptController::Begin(const Job& job, int32_t index, const ComputeEnvironment& environment,
+                     std::vector<Placement> placements) {
+  Adopt(job, index, environment, std::move(placements), {});
+}
+
+// If `ids` is empty, the tasks are new.
+void AttemptController::Adopt(const Job& job, int32_t index, const ComputeEnvironment& environment,
+                     std::vector<Placement> placements, const std::vector<TaskId>& ids) {
+  const State& state = transaction_.state();
+  const JobRun* earlier = jobs_.FindRun(job, index);
+  const AttemptTemplates templates(state, job, index, environment,
+                             earlier ? earlier->attempts_size() + 1 : 1, placements);
+  JobAttempt attempt;
+  attempt.set_cluster(environment.cluster());
+  attempt.set_main(templates.main_node());
+  for (int32_t node = 0; node < std::ssize(placements); ++node) {
+    const Placement& placement = placements[templates.PlacementIndexOf(node)];
+    const Task& task = ids.empty()
+                           ? placers_.Create(templates.TemplateOf(node), transaction_.now(), placement)
+                           : transaction_.AddTask(ids[node], templates.TemplateOf(node),
+                                                  transaction_.now(), placement);
+    JobTask& record = *attempt.add_tasks();
+    record.set_id(task.id.ToBytes());
+    record.set_instance(task.placement->instance.ToBytes());
+    if (job.needs->record.gang()) record.set_address(templates.AddressOf(node));
+  }
+  transaction_.jobs().UpdateRun(job, index,
+                                [&](JobRun& run) { *run.add_attempts() = std::move(attempt); });
+  transaction_.jobs().SetStatus(job, index, JobStatus::kStarting, transaction_.now());
+}
+
+void AttemptController::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> /*before*/) {
+  if (const JobElement* element = jobs_.FindElement(task.id)) changed_.emplace(element->job->id, element->index);
+}
+
+void AttemptController::FollowChanges() {
+  while (!changed_.empty()) {
+    const auto [id, index] = *changed_.begin();
+    Follow(*jobs_.FindJob(id), index);
+  }
+}
+
+void AttemptController::GiveUpLost(int32_t& budget) {
+  for (; budget > 0; --budget) {
+    const std::optional<ElementId> element = lost_.Take(transaction_.now());
+    if (!element) return;
+    Follow(*jobs_.FindJob(element->first), element->second);
+  }
+}
+
+void AttemptController::FollowTask(ElementId element, int32_t node, JobAttempt& attempt) {
+  JobTask& record = *attempt.mutable_tasks(node);
+  if (record.stopped_at() != 0) return;
+  const absl::Time now = transaction_.now();
+  const Task* task = transaction_.state().FindTask(IdOf(record));
+  if (task == nullptr) {
+    record.set_stopped_at(absl::ToUnixMicros(now));
+    record.set_reason("The store has no record of its task");
+    if (attempt.reason().empty()) attempt.set_reason(record.reason());
+    return;
+  }
+  bool over = task->status == TaskStatus::kStopped;
+  if (!over && task->unreachable()) {
+    // The task itself keeps its resources, and is stopped if its host comes back.
+    const absl::Time limit = std::max(task->unreachable_at + lost_grace_, agents_back_at_);
+    over = limit <= now;
+    if (over) {
+      const std::string reason = StrCat("Its instance was lost for ", ShortDuration(lost_grace_));
+      transaction_.StopTask(*task, StopCode::kInfrastructureHealth, reason);
+      // The host may have died before the time ran out, so this does not count as a timeout.
+      if (attempt.timed_out()) attempt.set_reason(HostsFault(*task, reason));
+      attempt.set_timed_out(false);
+    } else {
+      lost_.Mark(element, limit);
+    }
+  }
+  record.set_started_at(absl::ToUnixMicros(task->started_at));
+  if (task->wanted()) return;
+  if (over) {
+    record.set_stopped_at(absl::ToUnixMicros(now));
+    record.set_reason(ReasonOf(transaction_.state(), *task));
+    for (const agent::v1::ContainerStatus& container : task->containers) {
+      if (container.has_exit_code()) record.set_exit_code(container.exit_code());
+      record.set_container_reason(container.reason());
+    }
+  }
+  // A node other than the main one may exit without ending the attempt. If it is stopped from
+  // outside, the attempt ends, because the other nodes would wait for it for ever.
+  const bool exited = task->stop_code == StopCode::kEssentialContainerExited ||
+                      task->stop_reason == kOutcomeUnknown;
+  if (!attempt.reason().empty() || (exited && (node != attempt.main() || !over))) return;
+  attempt.set_reason(ReasonOf(transaction_.state(), *task));
+  attempt.set_timed_out(TimedOut(*task));
+  attempt.set_succeeded(exited && record.has_exit_code() && record.exit_code() == 0);
+}
+
+void AttemptController::Follow(const Job& job, int32_t index) {
+  const ElementId element{job.id, index};
+  const JobAttempt& stored = *OpenAttempt(*jobs_.FindRun(job, index));
+  JobAttempt attempt = stored;
+  lost_.Forget(element);
+  FollowTask(element, attempt.main(), attempt);
+  for (int32_t node = 0; node < attempt.tasks_size(); ++node) FollowTask(element, node, attempt);
+  const store::v1::JobStop* stop = jobs_.FindStop(job, index);
+  if (stop != nullptr && stop->terminate() && attempt.reason().empty()) {
+    attempt.set_reason(stop->reason());
+  }
+  bool open = false;
+  for (const JobTask& record : attempt.tasks()) {
+    if (record.stopped_at() != 0) continue;
+    open = true;
+    if (attempt.reason().empty()) continue;
+    transaction_.StopTask(*transaction_.state().FindTask(IdOf(record)), StopCode::kUserInitiated,
+                          StrCat("Its job is ending: ", attempt.reason()));
+  }
+  changed_.erase(element);
+  const absl::Time now = transaction_.now();
+  if (!open) attempt.set_stopped_at(absl::ToUnixMicros(now));
+  if (attempt.SerializeAsString() != stored.SerializeAsString()) {
+    transaction_.jobs().UpdateRun(
+        job, index, [&](JobRun& run) { *run.mutable_attempts()->rbegin() = attempt; });
+  }
+  if (!open) {
+    Conclude(job, index, attempt);
+  } else if (attempt.tasks(attempt.main()).started_at() != 0) {
+    transaction_.jobs().SetStatus(job, index, JobStatus::kRunning, now);
+  }
+}
+
+void AttemptController::Conclude(const Job& job, int32_t index, const JobAttempt& attempt) {
+  JobTransaction& jobs = transaction_.jobs();
+  const store::v1::JobStop* stop = jobs_.FindStop(job, index);
+  // An attempt whose outcome is not known may have succeeded, so the element never runs again. It
+  // stays RUNNABLE only while scheduling is paused, in case a host reports a later attempt.
+  const bool goes_on =
+      !attempt.succeeded() && stop == nullptr &&
+      (attempt.reason() == kOutcomeUnknown
+           ? transaction_.state().scheduling_paused()
+           : MayRetry(JobSpec::Of(jobs_, job).retry(), *jobs_.FindRun(job, index)));
+  if (!goes_on) {
+    jobs.End(job, index, attempt.succeeded(), attempt.reason());
+  } else {
+    jobs.SetStatus(job, index, JobStatus::kRunnable, transaction_.now());
+  }
+}
+
+}  // namespace berth

@@ -1,0 +1,237 @@
+#include "scheduler/placement/cluster_placer.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "absl/container/flat_hash_set.h"
+
+namespace berth {
+namespace {
+
+// Checking this many sites takes about 10 ms.
+constexpr size_t kMaxSitesPerSummary = 100'000;
+
+// Scanning this many instances takes about as long as placing one task.
+constexpr size_t kSitesPerPlacement = 50;
+
+// Other providers' instances would only clutter an explanation.
+bool Concerns(const Shape& shape, const Instance& instance) {
+  return shape.provider.empty() || shape.provider == instance.provider;
+}
+
+}  // namespace
+
+ClusterPlacer::ClusterPlacer(const Cluster& cluster, const Subnets& subnets,
+                                   const ScalingExplainer& explain_scaling)
+    : cluster_(cluster),
+      subnets_(subnets),
+      explain_scaling_(explain_scaling),
+      selector_(cluster, subnets),
+      waiting_(cluster, subnets) {}
+
+void ClusterPlacer::OnInstanceChanged(const Instance& instance) {
+  ++changes_;
+  selector_.OnInstanceChanged(instance);
+  waiting_.OnInstanceChanged(instance);
+}
+
+void ClusterPlacer::OnTasksChanged(const Instance& instance, const Task& task,
+                                      int32_t joined_cohort, bool freed, absl::Time now) {
+  ++changes_;
+  selector_.OnTasksChanged(instance, task.task_template->cohort(), joined_cohort);
+  waiting_.OnTasksChanged(instance, freed, now);
+}
+
+void ClusterPlacer::OnScalingPlanned() {
+  for (const auto& [key, queue] : waiting_.queues()) {
+    if (queue->first().task_template->scales()) queue->answer.reset();
+  }
+}
+
+bool ClusterPlacer::ServeWaiting(Transaction& transaction, Random& random, int32_t& budget) {
+  const auto charge = [&](size_t checks) {
+    budget -= static_cast<int32_t>(checks / kSitesPerPlacement);
+  };
+  served_at_ = JudgedAt(transaction.now());
+  while (waiting_.has_work() && budget > 0) {
+    if (waiting_.has_instances_to_check()) {
+      charge(waiting_.WakeNext(transaction.now()));
+      continue;
+    }
+    --budget;
+    if (waiting_.ReserveNext(transaction.now())) {
+      ++changes_;
+      charge(cluster_.instances.size());
+      continue;
+    }
+    WaitList::Queue& queue = *waiting_.NextReady();
+    if (queue.gang()) charge(cluster_.instances.size());
+    if (!ServeFirst(queue, transaction, random)) waiting_.Park(queue);
+  }
+  return !waiting_.has_work();
+}
+
+bool ClusterPlacer::ServeFirst(WaitList::Queue& queue, Transaction& transaction,
+                                  Random& random) {
+  const absl::Time now = transaction.now();
+  std::vector<Placement> placements;
+  if (queue.gang()) {
+    const GangPlacement gang_placement = PlaceGangNow(*queue.first_request(), now);
+    if (gang_placement.placed < TasksIn(queue.parts)) return false;
+    for (size_t part = 0; part < queue.parts.size(); ++part) {
+      for (const Instance* instance : gang_placement.instances[part]) {
+        placements.push_back(
+            Grant(*queue.parts[part].shape, {*instance, instance->usage, subnets_}));
+      }
+    }
+  } else {
+    std::optional<Placement> placement =
+        Place(queue.shape, queue.position(), random, queue.EndsBy(now));
+    if (!placement) return false;
+    if (queue.requests.empty()) {
+      transaction.PlaceTask(queue.first(), *std::move(placement));
+      return true;
+    }
+    placements.push_back(*std::move(placement));
+  }
+  waiting_.Fulfill(queue, std::move(placements));
+  return true;
+}
+
+// A gang is placed by a scan. The index finds one instance at a time, and would have to step over
+// every instance that the gang had already taken.
+GangPlacement ClusterPlacer::PlaceGangNow(const PlacementRequest& request, absl::Time now) const {
+  return PlaceGang(cluster_, request.parts, [&](const Shape& shape, const Instance& instance) -> InstanceCost {
+    const Site site = SiteAt(instance, request.position, request.EndsBy(now));
+    if (!Fit(shape, site).empty()) return std::nullopt;
+    InstanceCost::value_type cost{};
+    for (size_t term = 0; term < std::min(cost.size(), shape.preferences.size()); ++term) {
+      cost[term] = AmountOf(shape.preferences[term].kind, shape, site);
+    }
+    return cost;
+  });
+}
+
+GangPlacement ClusterPlacer::PlaceGangIfEmpty(const PlacementRequest& request) const {
+  return PlaceGang(cluster_, request.parts, [&](const Shape& shape, const Instance& instance) -> InstanceCost {
+    if (!FitsWhenEmpty(shape, {instance, instance.usage, subnets_})) return std::nullopt;
+    return {{instance.machine.empty() ? 0.0 : 1.0}};
+  });
+}
+
+std::optional<Placement> ClusterPlacer::Place(const std::shared_ptr<const Shape>& shape,
+                                                 QueuePosition position, Random& random, absl::Time ends_by) {
+  const Instance* instance = selector_.Choose(
+      shape,
+      [&](const Instance& candidate) { return waiting_.reserved_room().ReservedFor(candidate, position, ends_by); },
+      random);
+  if (instance == nullptr) return std::nullopt;
+  return Grant(*shape, SiteAt(*instance, position));
+}
+
+Site ClusterPlacer::SiteAt(const Instance& instance, QueuePosition position, absl::Time ends_by) const {
+  return {instance, instance.usage, subnets_, waiting_.reserved_room().ReservedFor(instance, position, ends_by)};
+}
+
+Diagnosis ClusterPlacer::Explain(const Shape& shape, QueuePosition position) const {
+  std::vector<Site> sites;
+  sites.reserve(cluster_.instances.size());
+  for (const auto& [ordinal, instance] : cluster_.instances) {
+    if (Concerns(shape, *instance)) sites.push_back(SiteAt(*instance, position));
+  }
+  return Diagnose(shape, sites);
+}
+
+Diagnosis ClusterPlacer::Explain(const PlacementRequest& request, size_t part, const GangPlacement& placed,
+                                    absl::Time now) const {
+  absl::flat_hash_set<const Instance*> taken;
+  for (const auto& instances : placed.instances) taken.insert(instances.begin(), instances.end());
+  std::vector<Site> sites;
+  for (const auto& [ordinal, instance] : cluster_.instances) {
+    if (!taken.contains(instance)) sites.push_back(SiteAt(*instance, request.position, request.EndsBy(now)));
+  }
+  return Diagnose(*request.parts[part].shape, sites);
+}
+
+bool ClusterPlacer::IsCurrent(const WaitList::Queue& queue, absl::Time now) const {
+  // An explanation that mentions instance groups contains times, so it soon goes out of date.
+  if (queue.answer && !queue.answer->diagnosis.groups.empty() &&
+      now - queue.answer->at >= absl::Seconds(1))
+    return false;
+  return queue.answer && queue.answer->changes == changes_ &&
+         queue.answer->negated_priority == queue.position().negated_priority;
+}
+
+const Diagnosis& ClusterPlacer::Refresh(WaitList::Queue& queue, absl::Time now) {
+  queue.answer = {Explain(*queue.shape, queue.position()), now, changes_,
+                  queue.position().negated_priority};
+  explain_scaling_(*queue.first().task_template, *queue.shape, 0, queue.answer->diagnosis);
+  return queue.answer->diagnosis;
+}
+
+const Diagnosis& ClusterPlacer::ExplainQueue(const Task& task, absl::Time now,
+                                                absl::Duration max_age) {
+  WaitList::Queue& queue = *waiting_.queues().at(task.task_template->shape_key);
+  const bool recent = queue.answer && now - queue.answer->at < max_age &&
+                      queue.answer->diagnosis.verdict != Verdict::kFits;
+  return recent || IsCurrent(queue, now) ? queue.answer->diagnosis : Refresh(queue, now);
+}
+
+DryRunResult ClusterPlacer::DryRun(const TaskTemplate& task_template, const Shape& shape,
+                                     int32_t count) const {
+  const QueuePosition position = QueuePosition::Last(task_template.record.priority());
+  Subnets subnets = shape.subnets.empty() ? Subnets() : subnets_;
+  std::deque<Usage> usages;
+  std::vector<Site> sites;
+  DryRunResult dry_run;
+  for (const auto& [ordinal, instance] : cluster_.instances) {
+    if (!Concerns(shape, *instance)) continue;
+    const Task* reserved_for = waiting_.reserved_room().ReservedFor(*instance, position);
+    const bool fits = Fit(shape, {*instance, instance->usage, subnets, reserved_for}).empty();
+    const Site& site = sites.emplace_back(
+        Site{*instance, fits ? usages.emplace_back(instance->usage) : instance->usage, subnets,
+             reserved_for});
+    while (fits && Fit(shape, site).empty()) {
+      if (++dry_run.fitting == count) return dry_run;
+      const Placement placement = Grant(shape, site);
+      usages.back().Add(task_template, placement);
+      if (placement.interface) subnets.Take(placement.interface->address);
+    }
+  }
+  dry_run.rest = Diagnose(shape, sites);
+  explain_scaling_(task_template, shape, INT32_MAX, *dry_run.rest);
+  return dry_run;
+}
+
+std::vector<WaitingGroup> ClusterPlacer::SummarizeWaiting(absl::Time now) {
+  std::vector<WaitList::Queue*> queues;
+  for (const auto& [key, queue] : waiting_.queues()) queues.push_back(queue.get());
+  std::ranges::sort(queues, {}, [](const WaitList::Queue* queue) {
+    return std::pair(queue->answer ? queue->answer->at : absl::InfinitePast(), queue->position());
+  });
+  size_t sites = 0;
+  absl::btree_map<std::pair<absl::string_view, absl::string_view>, WaitingGroup> groups;
+  for (WaitList::Queue* queue : queues) {
+    if (!IsCurrent(*queue, now) && sites < kMaxSitesPerSummary) {
+      Refresh(*queue, now);
+      sites += cluster_.instances.size() + kSitesPerPlacement;
+    }
+    const Diagnosis* diagnosis = queue->answer ? &queue->answer->diagnosis : nullptr;
+    const absl::string_view verdict = diagnosis ? NameOf(diagnosis->verdict) : "UNKNOWN";
+    const absl::string_view cause = diagnosis ? diagnosis->Cause() : "";
+    WaitingGroup& group =
+        groups.try_emplace({verdict, cause}, WaitingGroup{verdict, cause}).first->second;
+    group.tasks += static_cast<int32_t>(queue->tasks.size());
+    // The oldest task is the first of one of the queue's priorities.
+    for (auto first = queue->tasks.begin(); first != queue->tasks.end();
+         first = queue->tasks.upper_bound({first->first.negated_priority, UINT64_MAX})) {
+      const Task* task = first->second;
+      if (group.oldest == nullptr || task->ordinal < group.oldest->ordinal) group.oldest = task;
+    }
+  }
+  std::vector<WaitingGroup> result;
+  for (const auto& [key, group] : groups) result.push_back(group);
+  return result;
+}
+
+}  // namespace berth

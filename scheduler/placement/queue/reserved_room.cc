@@ -1,0 +1,245 @@
+#include "scheduler/placement/queue/reserved_room.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+
+namespace berth {
+namespace {
+
+// These are the failures that reserving room on an instance can cure.
+constexpr Checks kCuredByReserving{Check::kGpu, Check::kCpu, Check::kMemory, Check::kEni,
+                                 Check::kPort};
+
+// Jobs and tasks with time limits are sure to end, so room beside them stays reserved for longer.
+constexpr absl::Duration kPatienceWithJobs = absl::Hours(1);
+
+bool WillEmpty(const Instance& instance) {
+  return std::ranges::all_of(instance.tasks, [](const auto& entry) {
+    const TaskTemplate& task_template = *entry.second->task_template;
+    return task_template.daemon() || task_template.record.shape().any_provider() ||
+           task_template.record.max_run_seconds() > 0;
+  });
+}
+
+}  // namespace
+
+const Task* ReservedRoom::ReservedFor(const Instance& instance, QueuePosition position, absl::Time ends_by) const {
+  if (entries_.empty()) return nullptr;
+  const auto entry = entries_.find(&instance);
+  if (entry == entries_.end()) return nullptr;
+  Owner& owner = *entry->second.owner;
+  if (position <= owner.position() || position == owner.queue->position()) return nullptr;
+  if (ends_by != absl::InfiniteFuture() && ends_by <= StartOf(owner)) return nullptr;
+  return &owner.queue->first(entry->second.part);
+}
+
+absl::Time ReservedRoom::StartOf(Owner& owner) const {
+  if (owner.start_at) return *owner.start_at;
+  owner.start_at = absl::InfinitePast();
+  for (const Instance* instance : owner.instances) {
+    Entry& entry = entries_.at(instance);
+    if (!entry.room_at) {
+      entry.room_at = RoomExpectedAt(*owner.queue->parts[entry.part].shape,
+                                    {*instance, instance->usage, subnets_});
+    }
+    owner.start_at = std::max(*owner.start_at, *entry.room_at);
+  }
+  return *owner.start_at;
+}
+
+WaitQueue* ReservedRoom::OwnerOf(const Instance& instance) const {
+  const auto entry = entries_.find(&instance);
+  return entry == entries_.end() ? nullptr : entry->second.owner->queue;
+}
+
+bool ReservedRoom::Has(const WaitQueue& queue) const {
+  return std::ranges::count(owners_, &queue, &Owner::queue) > 0;
+}
+
+std::vector<WaitQueue*> ReservedRoom::Gangs() const {
+  std::vector<WaitQueue*> gangs;
+  for (const Owner& owner : owners_) {
+    if (owner.queue->gang()) gangs.push_back(owner.queue);
+  }
+  return gangs;
+}
+
+ReservedRoom::Owner* ReservedRoom::Find(const WaitQueue& queue) {
+  const auto found = std::ranges::find(owners_, &queue, &Owner::queue);
+  return found == owners_.end() ? nullptr : &*found;
+}
+
+const ReservedRoom::Owner& ReservedRoom::LastOwner() const {
+  return *std::ranges::max_element(owners_, {}, &Owner::position);
+}
+
+bool ReservedRoom::IsNearFront(QueuePosition position) const {
+  return owners_.size() < kMaxOwners || position <= LastOwner().position();
+}
+
+Site ReservedRoom::SiteFor(const WaitQueue& queue, const Instance& instance) const {
+  return {instance, instance.usage, subnets_, ReservedFor(instance, queue.position())};
+}
+
+bool ReservedRoom::CanReserve(const WaitQueue& queue, const Shape& shape, const Instance& instance) const {
+  // Scaling will serve a single task elsewhere. A gang needs its first machines reserved while the
+  // rest are launched.
+  if (queue.scaled && !queue.gang()) return false;
+  const Site site = SiteFor(queue, instance);
+  if (site.reserved_for != nullptr) return false;
+  const Checks failed = Fit(shape, site);
+  const Checks incurable =
+      failed - kCuredByReserving - (queue.gang() ? Checks{Check::kDistinctInstance} : Checks());
+  return incurable.empty() && PermanentFailures(shape, site, failed).empty();
+}
+
+void ReservedRoom::Reserve(WaitQueue& queue, absl::Time now) {
+  const GangPlacement gang_placement =
+      PlaceGang(cluster_, queue.parts, [&](const Shape& shape, const Instance& instance) -> InstanceCost {
+        if (!CanReserve(queue, shape, instance)) return std::nullopt;
+        const Site site = SiteFor(queue, instance);
+        const bool fits = queue.gang() && Fit(shape, site).empty();
+        return {{fits ? 0.0 : 1.0, OwnerOf(instance) == &queue ? 0.0 : 1.0,
+                 MissingFraction(shape, site)}};
+      });
+  if (gang_placement.placed == 0) return Release(queue);
+  Owner* owner = Find(queue);
+  if (owner == nullptr) owner = &owners_.emplace_back(Owner{&queue});
+  absl::flat_hash_set<const Instance*> chosen;
+  for (size_t part = 0; part < gang_placement.instances.size(); ++part) {
+    for (const Instance* instance : gang_placement.instances[part]) {
+      chosen.insert(instance);
+      Take(*owner, part, *instance, now);
+    }
+  }
+  for (const Instance* instance : std::vector(owner->instances)) {
+    if (!chosen.contains(instance)) Drop(*owner, *instance);
+  }
+  if (owners_.size() > kMaxOwners) Release(*LastOwner().queue);
+}
+
+void ReservedRoom::ReserveOn(WaitQueue& queue, const Instance& instance, absl::Time now) {
+  Take(owners_.emplace_back(Owner{&queue}), 0, instance, now);
+  if (owners_.size() > kMaxOwners) Release(*LastOwner().queue);
+}
+
+bool ReservedRoom::Reconsider(WaitQueue& queue, const Instance& instance, absl::Time now) {
+  if (OwnerOf(instance) == &queue) {
+    if (!CanReserve(queue, *queue.parts[entries_.at(&instance).part].shape, instance)) Release(queue);
+    return false;
+  }
+  Owner* owner = Find(queue);
+  const bool lacks_some = owner == nullptr || std::ssize(owner->instances) < TasksIn(queue.parts);
+  if (!lacks_some && now - owner->progress_at < owner->patience) return false;
+  for (size_t part = 0; part < queue.parts.size(); ++part) {
+    if (!CanReserve(queue, *queue.parts[part].shape, instance)) continue;
+    if (!lacks_some) Move(*owner, part, instance, now);
+    return lacks_some;
+  }
+  return false;
+}
+
+// Swaps the part's instance that is furthest from fitting for `to`.
+void ReservedRoom::Move(Owner& owner, size_t part, const Instance& to, absl::Time now) {
+  const Shape& shape = *owner.queue->parts[part].shape;
+  const Instance& from =
+      **std::ranges::max_element(owner.instances, {}, [&](const Instance* reserved) {
+        const Site site = SiteFor(*owner.queue, *reserved);
+        return std::tuple(entries_.at(reserved).part == part, !Fit(shape, site).empty(),
+                          MissingFraction(shape, site));
+      });
+  const bool nearer = MissingFraction(shape, SiteFor(*owner.queue, to)) <
+                      MissingFraction(shape, SiteFor(*owner.queue, from));
+  if (!nearer && WillEmpty(from) && now - owner.progress_at < kPatienceWithJobs) return;
+  owner.patience *= 2;
+  Take(owner, part, to, now);
+  Drop(owner, from);
+}
+
+void ReservedRoom::Take(Owner& owner, size_t part, const Instance& instance, absl::Time now) {
+  if (const WaitQueue* former = OwnerOf(instance); former != owner.queue) {
+    if (former != nullptr) Release(*former);
+    // The owner may now start later, which lets more work backfill.
+    if (owner.start_at) {
+      for (const Instance* reserved : owner.instances) on_relaxed(*reserved);
+    }
+    owner.instances.push_back(&instance);
+    owner.progress_at = now;
+  }
+  entries_[&instance] = {&owner, part};
+  owner.start_at.reset();
+}
+
+void ReservedRoom::Drop(Owner& owner, const Instance& instance) {
+  std::erase(owner.instances, &instance);
+  entries_.erase(&instance);
+  owner.start_at.reset();
+  on_relaxed(instance);
+}
+
+void ReservedRoom::Release(const WaitQueue& queue) {
+  const auto owner = std::ranges::find(owners_, &queue, &Owner::queue);
+  if (owner == owners_.end()) return;
+  for (const Instance* instance : owner->instances) {
+    entries_.erase(instance);
+    on_relaxed(*instance);
+  }
+  WaitQueue& released = *owner->queue;
+  owners_.erase(owner);
+  on_released(released);
+}
+
+void ReservedRoom::OnFirstLeaving(const WaitQueue& queue, const InstanceId* placed_on) {
+  const Owner* owner = Find(queue);
+  if (owner == nullptr) return;
+  if (placed_on != nullptr && (queue.gang() || owner->instances.front()->id == *placed_on)) {
+    return Release(queue);
+  }
+  ResetPosition(queue);
+}
+
+void ReservedRoom::OnFirstFallingBack(const WaitQueue& queue) {
+  Owner* owner = Find(queue);
+  if (owner == nullptr || owner->former_position) return;
+  const auto fits = [&](const Instance* reserved) {
+    return Fit(*queue.parts[entries_.at(reserved).part].shape, {*reserved, reserved->usage, subnets_}).empty();
+  };
+  // A queue that still lacks an instance could deadlock with another if it kept its position.
+  if (!owner->has_progress || std::ssize(owner->instances) < TasksIn(queue.parts) ||
+      std::ranges::all_of(owner->instances, fits)) {
+    return ResetPosition(queue);
+  }
+  owner->former_position = queue.position();
+  if (owner->former_position->rank <= 0) owner->former_position->rank = INT64_MIN;
+}
+
+// The instances stay reserved, but for a later position, so more work may now use them.
+void ReservedRoom::ResetPosition(const WaitQueue& queue) {
+  Owner* owner = Find(queue);
+  if (owner == nullptr) return;
+  owner->former_position.reset();
+  for (const Instance* instance : owner->instances) on_relaxed(*instance);
+}
+
+void ReservedRoom::OnInstanceChanged(const Instance& instance) {
+  WaitQueue* queue = OwnerOf(instance);
+  if (queue == nullptr) return;
+  OnTasksChanged(instance, /*freed=*/false, {});
+  if (!instance.active) return Release(*queue);
+  Reconsider(*queue, instance, {});
+}
+
+void ReservedRoom::OnTasksChanged(const Instance& instance, bool freed, absl::Time now) {
+  const auto entry = entries_.find(&instance);
+  if (entry == entries_.end()) return;
+  Owner& owner = *entry->second.owner;
+  if (freed) owner.progress_at = now;
+  owner.has_progress |= freed;
+  entry->second.room_at.reset();
+  // A cached start means that work has asked to backfill, and the answer may now be different.
+  if (!std::exchange(owner.start_at, std::nullopt)) return;
+  for (const Instance* reserved : owner.instances) on_relaxed(*reserved);
+}
+
+}  // namespace berth

@@ -1,0 +1,69 @@
+#include "scheduler/scaling/launch_backoff.h"
+
+#include <algorithm>
+
+namespace berth {
+namespace {
+
+int IndexOf(const store::v1::Group& record, const Machine& machine, BackoffScope scope) {
+  for (int index = 0; index < record.setbacks_size(); ++index) {
+    const LaunchBackoff& backoff = record.setbacks(index);
+    if (scope == BackoffScope::kGroup ? backoff.whole_group()
+                               : !backoff.whole_group() && backoff.type() == machine.type() &&
+                                     backoff.zone() == machine.zone()) {
+      return index;
+    }
+  }
+  return -1;
+}
+
+}  // namespace
+
+absl::Duration PauseAfter(int32_t failures) {
+  return std::min(absl::Seconds(5 << std::clamp(failures - 1, 0, 10)), absl::Minutes(5));
+}
+
+absl::Time RetryTime(const LaunchBackoff& backoff) {
+  return absl::FromUnixMicros(backoff.at()) + PauseAfter(backoff.rounds());
+}
+
+const LaunchBackoff* BackoffOf(const Group& group, absl::string_view type, absl::string_view zone) {
+  const LaunchBackoff* longest = nullptr;
+  for (const LaunchBackoff& backoff : group.record.setbacks()) {
+    if (!backoff.whole_group() && (backoff.type() != type || backoff.zone() != zone)) continue;
+    if (longest == nullptr || RetryTime(backoff) > RetryTime(*longest)) longest = &backoff;
+  }
+  return longest;
+}
+
+bool LaunchesOneAtATime(const Group& group) {
+  return std::ranges::any_of(group.record.setbacks(), &LaunchBackoff::whole_group);
+}
+
+void RecordLaunchFailure(Transaction& transaction, const Machine& machine, BackoffScope scope,
+                   std::string reason) {
+  store::v1::Group record = transaction.state().FindGroup(machine.group())->record;
+  const int index = IndexOf(record, machine, scope);
+  LaunchBackoff& backoff = index < 0 ? *record.add_setbacks() : *record.mutable_setbacks(index);
+  if (index >= 0 && machine.launched_at() <= backoff.at()) return;
+  backoff.set_whole_group(scope == BackoffScope::kGroup);
+  if (scope == BackoffScope::kOffering) {
+    backoff.set_type(machine.type());
+    backoff.set_zone(machine.zone());
+  }
+  backoff.set_reason(std::move(reason));
+  backoff.set_at(absl::ToUnixMicros(transaction.now()));
+  backoff.set_rounds(backoff.rounds() + 1);
+  transaction.PutGroup(std::move(record));
+}
+
+void ClearBackoff(Transaction& transaction, const Machine& machine, BackoffScope scope) {
+  const store::v1::Group& known = transaction.state().FindGroup(machine.group())->record;
+  const int index = IndexOf(known, machine, scope);
+  if (index < 0 || machine.launched_at() <= known.setbacks(index).at()) return;
+  store::v1::Group record = known;
+  record.mutable_setbacks()->DeleteSubrange(index, 1);
+  transaction.PutGroup(std::move(record));
+}
+
+}  // namespace berth

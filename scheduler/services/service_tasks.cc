@@ -1,0 +1,130 @@
+#include "scheduler/services/service_tasks.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace berth {
+namespace {
+
+constexpr size_t kMaxNamedInEvent = 10;
+
+// Tests moments against the current time, and remembers the earliest that is still to come.
+class MomentTracker {
+ public:
+  explicit MomentTracker(absl::Time now) : now_(now) {}
+
+  bool Passed(absl::Time moment) {
+    if (moment > now_) next_ = std::min(next_, moment);
+    return moment <= now_;
+  }
+  absl::Time next() const { return next_; }
+
+ private:
+  const absl::Time now_;
+  absl::Time next_ = absl::InfiniteFuture();
+};
+
+bool IsOutgoing(const Task& task, const Service& service, const Instance* instance) {
+  if (task.task_template->record.deployment() != service.record.primary()) return true;
+  if (instance == nullptr || service.daemon()) return false;
+  return instance->drain || std::ranges::count(instance->claims.evictions, task.id) > 0;
+}
+
+TaskCategory Categorize(const Task& task, const Service& service, const Instance* instance, MomentTracker& time) {
+  if (!task.wanted()) return task.unreachable() ? TaskCategory::kStranded : TaskCategory::kStopping;
+  if (task.unreachable()) return TaskCategory::kLost;
+  const absl::Duration grace =
+      absl::Seconds(service.record.document().health_check_grace_period_seconds());
+  if (task.status == TaskStatus::kRunning && task.health() == agent::v1::HEALTH_UNHEALTHY &&
+      time.Passed(task.started_at + grace)) {
+    return TaskCategory::kUnhealthy;
+  }
+  const bool healthy = task.ready() && (task.has_health_check() ||
+                                        time.Passed(task.started_at + service.policy.settle_time));
+  if (IsOutgoing(task, service, instance)) {
+    if (healthy) return TaskCategory::kOutgoingHealthy;
+    if (task.waiting()) return TaskCategory::kSuperseded;
+    return task.ready() ? TaskCategory::kOutgoingFresh : TaskCategory::kOutgoingIdle;
+  }
+  if (healthy) return TaskCategory::kHealthy;
+  return task.waiting() ? TaskCategory::kWaiting : TaskCategory::kStarting;
+}
+
+}  // namespace
+
+void CrashLoopBackoff::OnFailure(absl::Time now, std::string reason) {
+  reason_ = std::move(reason);
+  if (!std::exchange(launched_, false)) return;
+  if (++rounds_ > 1)
+    until_ = now + std::min(absl::Seconds(1 << std::min(rounds_ - 2, 20)), kLongest);
+}
+
+void ServiceTasks::UnreportedTasks::Add(TaskId id) {
+  ++count;
+  if (some.size() < kMaxNamedInEvent) some.push_back(id);
+}
+
+absl::Time ServiceTasks::Update(const Task& task, const Instance* instance, absl::Time now) {
+  if (const auto old = entries_.extract(task.ordinal)) AdjustCounts(task, old.mapped(), -1);
+  if (task.status == TaskStatus::kStopped) return absl::InfiniteFuture();
+  MomentTracker time(now);
+  const TaskCategory category = Categorize(task, service, instance, time);
+  const bool in_use = task.wanted() && !task.unreachable();
+  const bool running = task.status == TaskStatus::kRunning;
+  // Protection prevents scale-in and moves. It does not prevent the replacement of a failed task.
+  const Entry entry{.category = category,
+                    .is_protected = task.placement && category < TaskCategory::kUnhealthy &&
+                                !time.Passed(task.protected_until),
+                    .ready = task.ready(),
+                    .deployment = task.task_template->record.deployment(),
+                    .counts = {in_use && !running, in_use && running, !task.unreachable()},
+                    .of_provider = IsSplit(*task.task_template) && category <= TaskCategory::kHealthy
+                                       ? &by_provider_[task.task_template->record.capacity_provider()]
+                                       : nullptr};
+  AdjustCounts(task, entries_[task.ordinal] = entry, +1);
+  return time.next();
+}
+
+void ServiceTasks::AdjustCounts(const Task& task, const Entry& entry, int32_t sign) {
+  Members& members = members_[Index(entry.category, entry.is_protected)];
+  if (sign > 0) {
+    members.emplace(task.ordinal, &task);
+  } else {
+    members.erase(task.ordinal);
+  }
+  ready_ += entry.ready ? sign : 0;
+  if (entry.of_provider != nullptr) *entry.of_provider += sign;
+  Counts& counts = deployments_[entry.deployment];
+  counts.pending += sign * entry.counts.pending;
+  counts.running += sign * entry.counts.running;
+  counts.present += sign * entry.counts.present;
+  if (counts.present == 0) deployments_.erase(entry.deployment);
+}
+
+std::vector<const Task*> ServiceTasks::All() const {
+  std::vector<const Task*> tasks;
+  for (const Members& members : members_) {
+    for (const auto& [ordinal, task] : members) tasks.push_back(task);
+  }
+  return tasks;
+}
+
+int32_t ServiceTasks::Count(std::initializer_list<TaskCategory> categories) const {
+  size_t count = 0;
+  for (const TaskCategory category : categories)
+    count += unprotected(category).size() + protected_tasks(category).size();
+  return static_cast<int32_t>(count);
+}
+
+ServiceTasks::Counts ServiceTasks::CountsOf(uint64_t deployment) const {
+  const auto found = deployments_.find(deployment);
+  return found == deployments_.end() ? Counts() : found->second;
+}
+
+int32_t ServiceTasks::desired() const {
+  if (!service.active()) return 0;
+  return service.daemon() ? static_cast<int32_t>(hosts.size())
+                          : service.record.document().desired_count();
+}
+
+}  // namespace berth

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <utility>
+
+#include "absl/container/node_hash_map.h"
+#include "model/transaction.h"
+#include "scheduler/core/delay_queue.h"
+#include "scheduler/services/service_tasks.h"
+
+namespace berth {
+
+// ECS's words for why a service stopped a task.
+inline constexpr absl::string_view kUnhealthyReason = "Task failed container health checks";
+inline std::string ScalingReason(const Service& service) {
+  return "Scaling activity initiated by (deployment " + DeploymentName(service.record.primary()) +
+         ")";
+}
+
+// Keeps the ServiceTasks of every service in step with the state, and queues the services that need
+// to be reconciled.
+class ServiceTracker final : public StateObserver {
+ public:
+  // When most instances are away at once, the fault is probably in the network or the server. Their
+  // tasks are not replaced during such a mass loss, nor for this long after it, so that the last
+  // agents can come back too.
+  static constexpr absl::Duration kMassLossGrace = absl::Minutes(2);
+
+  explicit ServiceTracker(Transaction& transaction)
+      : transaction_(transaction), state_(transaction.state()) {}
+
+  void Start();
+
+  ServiceTasks& Of(const Service& service) { return entries_.at(KeyOf(service)).tasks; }
+  const ServiceTasks& Of(const Service& service) const { return entries_.at(KeyOf(service)).tasks; }
+  void Erase(const Service& service);
+
+  // Returns the time before which the tasks of lost instances are not replaced.
+  absl::Time ReplacementsPausedUntil(const std::string& cluster) const;
+
+  void Mark(const Service& service, absl::Time time) { services_.Mark(KeyOf(service), time); }
+  // Removes a due service from the queue, and returns its tasks. Returns null if none is due.
+  ServiceTasks* TakeDue();
+
+  absl::Time next() const {
+    return std::min({services_.next(), withdrawals_.next(), tasks_.next()});
+  }
+  // Updates the tasks whose category has changed through the passing of time. Returns true if it
+  // handled them all.
+  bool CatchUp(int32_t& budget);
+  // Stops the waiting tasks that their service no longer needs, before they can be placed. Returns
+  // true if it handled them all.
+  bool StopUnneededWaitingTasks(int32_t& budget);
+
+  // These are called when a daemon's task has been categorized again, and when a daemon has changed
+  // in more than its progress.
+  std::function<void(const Task&)> on_daemon_task;
+  std::function<void(const Service&)> on_daemon;
+
+  void OnInstanceChanged(const Instance& instance) override;
+  void OnClaimsChanged(const Instance& instance) override;
+  void OnServiceChanged(const Service& service) override;
+  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) override;
+
+ private:
+  using Key = std::pair<std::string, std::string>;  // The cluster, then the name.
+
+  struct Entry {
+    explicit Entry(const Service& service) : tasks(service) {}
+
+    ServiceTasks tasks;
+    std::string signature;  // Changes when anything but the service's progress does.
+  };
+
+  static Key KeyOf(const Service& service) { return {service.cluster(), service.name()}; }
+
+  ServiceTasks& Recategorize(const Task& task);
+  void NoteFailure(ServiceTasks& tasks, const Task& task);
+  void CheckMassLoss(const Cluster& cluster);
+
+  Transaction& transaction_;
+  const State& state_;
+  absl::node_hash_map<Key, Entry> entries_;
+  DelayQueue<Key> services_;
+  DelayQueue<Key> withdrawals_;
+  DelayQueue<TaskId> tasks_;
+  absl::flat_hash_map<std::string, absl::Time> paused_until_;  // By cluster.
+};
+
+}  // namespace berth

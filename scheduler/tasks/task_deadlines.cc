@@ -1,0 +1,58 @@
+#include "scheduler/tasks/task_deadlines.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "base/text.h"
+#include "scheduler/core/run_limit.h"
+
+namespace berth {
+namespace {
+
+absl::Time DeadlineOf(const Task& task) {
+  const store::v1::Launch& launch = task.task_template->record;
+  if (task.deactivating) return task.deactivating_until;
+  if (task.wanted() && task.waiting() && launch.wait_seconds() > 0) {
+    return task.created_at + absl::Seconds(launch.wait_seconds());
+  }
+  return task.wanted() ? RunLimitOf(task) : absl::InfiniteFuture();
+}
+
+}  // namespace
+
+void TaskDeadlines::Start(absl::Duration reconnect_grace) {
+  for (const auto& [id, task] : transaction_.state().tasks()) {
+    const absl::Time earliest =
+        task->waiting() ? transaction_.now() + reconnect_grace : absl::InfinitePast();
+    due_.Mark(id, std::max(DeadlineOf(*task), earliest));
+  }
+}
+
+void TaskDeadlines::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> /*before*/) {
+  due_.Forget(task.id);
+  due_.Mark(task.id, DeadlineOf(task));
+}
+
+void TaskDeadlines::Enforce(int32_t& budget) {
+  for (; budget > 0; --budget) {
+    const std::optional<TaskId> id = due_.Take(transaction_.now());
+    if (!id) return;
+    const Task& task = *transaction_.state().FindTask(*id);
+    const store::v1::Launch& launch = task.task_template->record;
+    if (task.deactivating) {
+      transaction_.UpdateTask(task, [](Task& drained) { drained.deactivating = false; });
+    } else if (task.waiting()) {
+      const Diagnosis& diagnosis = placers_.ExplainQueue(task);
+      transaction_.StopTask(
+          task, StopCode::kFailedToStart,
+          absl::StrCat("TaskFailedToStart: ", absl::StripSuffix(diagnosis.EcsReason(), "."),
+                       " after waiting ", ShortDuration(absl::Seconds(launch.wait_seconds())), ". ",
+                       diagnosis.summary));
+    } else {
+      transaction_.StopTask(task, StopCode::kUserInitiated,
+                            absl::StrCat("Timeout: the task reached its run time limit of ",
+                                         ShortDuration(absl::Seconds(launch.max_run_seconds()))));
+    }
+  }
+}
+
+}  // namespace berth

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "model/transaction.h"
+#include "scheduler/core/delay_queue.h"
+#include "scheduler/placement/placers.h"
+
+namespace berth {
+
+// Enforces a task's three time limits: how long it may wait for room, how long it may run, and how
+// long it may finish requests before its stop signal. Each deadline is computed from the task's
+// record, so it survives a restart.
+class TaskDeadlines final : public StateObserver {
+ public:
+  TaskDeadlines(Transaction& transaction, Placers& placers)
+      : transaction_(transaction), placers_(placers) {}
+
+  // A task whose wait ran out while the server was down gets `reconnect_grace` more, so that the
+  // agents can come back first.
+  void Start(absl::Duration reconnect_grace);
+
+  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) override;
+
+  absl::Time next() const { return due_.next(); }
+  void Enforce(int32_t& budget);
+
+ private:
+  Transaction& transaction_;
+  Placers& placers_;
+  DelayQueue<TaskId> due_;
+};
+
+}  // namespace berth

@@ -1,0 +1,131 @@
+#include "server/audit/audit_files.h"
+
+#include <pthread.h>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "codec/json.h"
+#include "server/rpc/refusals.h"
+
+namespace berth {
+namespace {
+
+using absl::StrAppend;
+
+// The writer polls, which spares the engine's thread a system call for each entry.
+constexpr auto kWritePeriod = std::chrono::milliseconds(20);
+constexpr int kWritesPerSync = 50;
+constexpr size_t kMaxUnwrittenRefusals = 10'000;
+constexpr size_t kMaxTextBytes = size_t{64} << 10;
+
+bool MayHaveTakenEffect(const absl::Status& outcome) {
+  return outcome.ok() || absl::IsUnavailable(outcome);
+}
+
+void AddMember(absl::string_view name, absl::string_view text, std::string& line) {
+  if (text.empty()) return;
+  StrAppend(&line, line.back() == '{' ? "\"" : ",\"", name,
+            "\":", JsonString(text.substr(0, kMaxTextBytes)));
+}
+
+void AddLine(absl::Time at, const AuditEntry& entry, std::string& lines) {
+  lines += '{';
+  AddMember("time", absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", at, absl::UTCTimeZone()), lines);
+  AddMember("action", entry.action, lines);
+  AddMember("outcome", absl::StatusCodeToString(entry.outcome.code()), lines);
+  if (entry.caller != nullptr) {
+    AddMember("key", entry.caller->key_id, lines);
+    AddMember("keyName", entry.caller->key_name, lines);
+    AddMember("address", entry.caller->address, lines);
+  }
+  // Other errors quote the value that was wrong, which may be anything.
+  if (IsRefusal(entry.outcome)) AddMember("reason", entry.outcome.message(), lines);
+  lines += ",\"about\":{";
+  for (const auto& [name, value] : entry.subjects) AddMember(name, value, lines);
+  lines += "}}\n";
+}
+
+}  // namespace
+
+AuditFiles::AuditFiles(const std::filesystem::path& folder, int64_t max_bytes)
+    : changes_{.file = {folder / "changes", max_bytes / 4 * 3}},
+      refusals_{.file = {folder / "refusals", max_bytes / 4}} {}
+
+absl::Status AuditFiles::Start() {
+  RETURN_IF_ERROR(changes_.file.Open());
+  RETURN_IF_ERROR(refusals_.file.Open());
+  writer_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
+  return absl::OkStatus();
+}
+
+void AuditFiles::Record(AuditEntry entry) {
+  const absl::Time now = absl::Now();
+  const bool is_change = MayHaveTakenEffect(entry.outcome);
+  Journal& journal = is_change ? changes_ : refusals_;
+  const std::lock_guard lock(mutex_);
+  // API calls are refused at half of this limit, so an entry is lost only if the server makes that
+  // many changes by itself.
+  const bool has_room = is_change ? journal.unwritten < 2 * kMaxUnwrittenChanges
+                                  : journal.unwritten < kMaxUnwrittenRefusals && IsWithinRateLimit(now, entry);
+  if (has_room) {
+    ++journal.unwritten;
+    journal.queue.push_back({now, std::move(entry)});
+  } else {
+    ++journal.dropped;
+  }
+}
+
+bool AuditFiles::IsWithinRateLimit(absl::Time now, const AuditEntry& refusal) {
+  const int64_t second = absl::ToUnixSeconds(now);
+  if (std::exchange(second_, second) != second) refusals_this_second_ = {};
+  const bool has_key = refusal.caller != nullptr && refusal.caller->kind == Caller::kKey;
+  return ++refusals_this_second_[has_key ? 1 : 0] <= kMaxRefusalsPerSecond;
+}
+
+void AuditFiles::Run(const std::stop_token& stop) {
+  pthread_setname_np(pthread_self(), "berth-audit");
+  absl::Status last;
+  bool stopping = false;
+  for (int64_t round = 1; !stopping; ++round) {
+    {
+      std::unique_lock lock(mutex_);
+      wake_.wait_for(lock, stop, kWritePeriod, [] { return false; });
+    }
+    stopping = stop.stop_requested();
+    absl::Status status;
+    for (Journal* journal : {&changes_, &refusals_}) {
+      status.Update(WriteQueued(*journal));
+      if (stopping || round % kWritesPerSync == 0) status.Update(journal->file.Sync());
+    }
+    if (!status.ok() && (last.ok() || stopping)) {
+      Log(LogLevel::kError, "cannot write the audit log; changes are refused once too many wait",
+          {{"error", status.message()}, {"waiting", changes_.unwritten.load()}});
+    } else if (status.ok() && !last.ok()) {
+      Log(LogLevel::kInfo, "the audit log is being written again");
+    }
+    last = status;
+  }
+}
+
+absl::Status AuditFiles::WriteQueued(Journal& journal) {
+  // Lines that an earlier failure left unwritten go first.
+  RETURN_IF_ERROR(journal.file.Append(journal.lines));
+  journal.unwritten -= std::exchange(journal.entries_in_lines, 0);
+  std::unique_lock lock(mutex_);
+  const std::vector<TimedEntry> entries = std::exchange(journal.queue, {});
+  const size_t dropped = std::exchange(journal.dropped, 0);
+  lock.unlock();
+  for (const TimedEntry& timed : entries) AddLine(timed.at, timed.entry, journal.lines);
+  if (dropped > 0) {
+    AddLine(absl::Now(), {.action = "DropEntries", .subjects = {{"count", absl::StrCat(dropped)}}},
+            journal.lines);
+  }
+  journal.entries_in_lines = entries.size();
+  RETURN_IF_ERROR(journal.file.Append(journal.lines));
+  journal.unwritten -= std::exchange(journal.entries_in_lines, 0);
+  return absl::OkStatus();
+}
+
+}  // namespace berth

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "server/audit/audit.h"
+#include "server/audit/rotating_file.h"
+
+namespace berth {
+
+// Writes the audit log to disk, on a thread of its own. Actions that took effect, or may have, go
+// to changes.jsonl, and the rest to refusals.jsonl. Each file has its own queue and its own share
+// of the disk, so no number of refusals can displace a change.
+class AuditFiles final : public AuditLog {
+ public:
+  static constexpr size_t kMaxUnwrittenChanges = 50'000;
+  // This limit applies separately to callers with a key and to those without. Refusals beyond it
+  // are only counted.
+  static constexpr size_t kMaxRefusalsPerSecond = 200;
+
+  // Touches no file until Start.
+  AuditFiles(const std::filesystem::path& folder, int64_t max_bytes);
+  // Writes all that was recorded.
+  ~AuditFiles() override = default;
+
+  absl::Status Start();
+
+  void Record(AuditEntry entry) override;
+  bool backlogged() const override { return changes_.unwritten >= kMaxUnwrittenChanges; }
+
+ private:
+  struct TimedEntry {
+    absl::Time at;
+    AuditEntry entry;
+  };
+
+  struct Journal {
+    std::vector<TimedEntry> queue;
+    size_t dropped = 0;
+    std::atomic<size_t> unwritten = 0;
+    // Only the writer's thread uses the members below.
+    RotatingFile file;
+    std::string lines;
+    size_t entries_in_lines = 0;
+  };
+
+  // Counts a refusal against this second's limit. The caller must hold the lock.
+  bool IsWithinRateLimit(absl::Time now, const AuditEntry& refusal);
+  void Run(const std::stop_token& stop);
+  absl::Status WriteQueued(Journal& journal);
+
+  std::mutex mutex_;
+  std::condition_variable_any wake_;
+  Journal changes_;
+  Journal refusals_;
+  int64_t second_ = 0;
+  // The counts for callers without a key, and with one.
+  std::array<size_t, 2> refusals_this_second_{};
+  std::jthread writer_;
+};
+
+}  // namespace berth

@@ -1,0 +1,134 @@
+#include "server/drivers/driver_pool.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <system_error>
+#include <thread>
+
+#include "absl/strings/str_split.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "server/rpc/errors.h"
+#include "server/drivers/aws_driver.h"
+#include "server/drivers/exec_driver.h"
+#include "server/config/listen_address.h"
+
+namespace berth {
+namespace {
+
+constexpr absl::Duration kDefaultTimeout = absl::Minutes(2);
+// This exceeds the scaler's limit on launches in flight, so that hung launches do not block a
+// listing.
+constexpr int kMaxThreadsPerGroup = 64;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<DriverPool>> DriverPool::Create(const config::v1::ServerConfig& config,
+                                                         const std::string& region,
+                                                         Deliver deliver) {
+  std::unique_ptr<DriverPool> drivers(new DriverPool(std::move(deliver)));
+  drivers->server_ = config.advertise_address();
+  if (!drivers->server_.empty()) {
+    for (const absl::string_view address : absl::StrSplit(drivers->server_, ',')) {
+      RETURN_IF_ERROR(CheckDialable("advertiseAddress", address, "10.0.0.2:7400"));
+    }
+  }
+  std::map<std::string, std::string> owners;
+  for (const config::v1::InstanceGroup& group : config.instance_groups()) {
+    const std::string field = absl::StrCat("instanceGroups[", drivers->queues_.size(), "]");
+    GroupQueue& queue = drivers->queues_[group.name()];
+    queue.timeout = group.has_driver_timeout_seconds()
+                       ? absl::Seconds(group.driver_timeout_seconds())
+                       : kDefaultTimeout;
+    if (group.driver() == "exec") {
+      ASSIGN_OR_RETURN(queue.driver, NewExecDriver(field, group));
+      continue;
+    }
+    ASSIGN_OR_RETURN(AwsTarget target, AwsTargetOf(field, group, region));
+    const auto [owner, fresh] = owners.emplace(
+        absl::StrCat(target.endpoint, " ", target.region, " ", target.group), group.name());
+    if (!fresh) {
+      return InvalidParameter(field + ".aws.autoScalingGroup", Quote(target.group),
+                              " already belongs to group ", owner->second, "; give each its own");
+    }
+    queue.driver = NewAwsDriver(std::move(target));
+  }
+  return drivers;
+}
+
+DriverPool::~DriverPool() {
+  Halt();
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] {
+    return std::ranges::all_of(queues_, [](const auto& queue) { return queue.second.threads == 0; });
+  });
+}
+
+void DriverPool::Halt() {
+  const std::lock_guard lock(mutex_);
+  stop_.request_stop();
+  changed_.notify_all();
+}
+
+void DriverPool::Open(const std::string& listen_address) {
+  const std::string address = Dialable(listen_address);
+  if (address != listen_address && server_.empty() && !queues_.empty()) {
+    Log(LogLevel::kInfo, "drivers are given this host's name; advertiseAddress gives another",
+        {{"server", address}});
+  }
+  Open([address]() -> absl::StatusOr<std::string> { return address; });
+}
+
+void DriverPool::Open(CallGate gate) {
+  const std::lock_guard lock(mutex_);
+  gate_ = std::move(gate);
+  changed_.notify_all();
+}
+
+void DriverPool::Start(DriverCall call) {
+  DriverResult refusal{.call = call.id};
+  const auto found = queues_.find(call.group);
+  if (found == queues_.end()) {
+    refusal.status = absl::NotFoundError("the server's config has no group " + Quote(call.group));
+    return deliver_(std::move(refusal));
+  }
+  GroupQueue& queue = found->second;
+  std::unique_lock lock(mutex_);
+  try {
+    if (queue.threads < kMaxThreadsPerGroup) {
+      std::thread([this, &queue] { RunWorker(queue); }).detach();
+      ++queue.threads;
+    }
+    queue.waiting.push_back(std::move(call));
+  } catch (const std::system_error& error) {
+    lock.unlock();
+    refusal.status =
+        absl::ResourceExhaustedError(absl::StrCat("cannot start a thread: ", error.what()));
+    deliver_(std::move(refusal));
+  }
+}
+
+void DriverPool::RunWorker(GroupQueue& queue) {
+  pthread_setname_np(pthread_self(), "berth-driver");
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return gate_ != nullptr || stop_.stop_requested(); });
+  while (!queue.waiting.empty() && !stop_.stop_requested()) {
+    const DriverCall call = std::move(queue.waiting.front());
+    queue.waiting.pop_front();
+    lock.unlock();
+    DriverResult result{.call = call.id};
+    const absl::StatusOr<std::string> servers = gate_();
+    result.status = servers.ok()
+                        ? queue.driver->Run(call, server_.empty() ? *servers : server_,
+                                           CallDeadline(queue.timeout, stop_.get_token()), result)
+                        : servers.status();
+    if (!stop_.stop_requested()) deliver_(std::move(result));
+    lock.lock();
+  }
+  --queue.threads;
+  changed_.notify_all();
+}
+
+}  // namespace berth

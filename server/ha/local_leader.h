@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "absl/container/flat_hash_map.h"
+#include "server/auth/authenticator.h"
+#include "server/term/backend.h"
+#include "server/ha/worker_queue.h"
+#include "server/ha/membership_view.h"
+#include "server/ha/routed_request.h"
+#include "server/ha/lease.h"
+
+namespace berth {
+
+// Hands requests to this server's engine while it leads, both from its own clients and from
+// followers. It authenticates each caller. Once the lease has lapsed it sends nothing on any
+// stream, so a deposed leader cannot command an agent.
+class LocalLeader final : public LeaderTarget {
+ public:
+  LocalLeader(std::shared_ptr<Backend> term, std::shared_ptr<const Lease> lease,
+            const Authenticator& authenticator, const MembershipView& view);
+
+  bool open() const override { return !closed_ && lease_->held(); }
+  void Dispatch(RoutedRequest routed) override;
+
+  // Refuses all later requests, and ends every stream.
+  void Close();
+
+ private:
+  struct OpenStream {
+    StreamPeerPtr peer;      // The wrapper that the engine sends to.
+    CallerPtr caller;  // Null if authentication failed.
+  };
+
+  void Serve(RoutedRequest routed);
+  void Submit(RoutedCall call);
+  void Deliver(StreamEvent event);
+  OpenStream Admit(const StreamEvent& first) const;
+
+  const std::shared_ptr<Backend> term_;
+  const std::shared_ptr<const Lease> lease_;
+  const Authenticator& authenticator_;
+  const MembershipView& view_;
+  std::atomic<bool> closed_ = false;
+  std::mutex streams_mutex_;
+  absl::flat_hash_map<const StreamPeer*, OpenStream> streams_;
+  WorkerQueue http_;
+  WorkerQueue dns_;
+};
+
+}  // namespace berth

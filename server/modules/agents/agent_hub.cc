@@ -1,0 +1,390 @@
+#include "server/modules/agents/agent_hub.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "server/modules/agents/assignments.h"
+#include "server/modules/agents/registration.h"
+#include "server/modules/agents/reports.h"
+#include "server/modules/recovery/inventory_reconciler.h"
+#include "server/modules/joining/host_authenticator.h"
+#include "server/modules/secrets/secret_resolver.h"
+
+namespace berth {
+namespace {
+
+using agent::v1::AgentMessage;
+using agent::v1::Dismissal;
+using agent::v1::ServerMessage;
+
+constexpr int64_t kHeartbeatsPerSecond = 1000;
+constexpr int kMissedHeartbeats = 3;
+constexpr size_t kMaxLoggedBytes = 512;
+constexpr int kMaxChecksPerTurn = 500;
+
+}  // namespace
+
+AgentHub::AgentHub(Transaction& transaction, const Archive& archive, Outbox& outbox,
+                   const Arns& arns, absl::Duration usual_heartbeat, absl::Duration lost_after)
+    : transaction_(transaction),
+      state_(transaction.state()),
+      archive_(archive),
+      outbox_(outbox),
+      arns_(arns),
+      usual_heartbeat_(usual_heartbeat),
+      lost_after_(lost_after) {}
+
+// Each beat is two messages, so in a large fleet they would take the server's whole time.
+absl::Duration AgentHub::HeartbeatPeriod() const {
+  const absl::Duration affordable = absl::Seconds(1) * std::ssize(links_) / kHeartbeatsPerSecond;
+  return std::min(std::max(usual_heartbeat_, affordable), lost_after_ / (kMissedHeartbeats + 1));
+}
+
+void AgentHub::Start(Scheduler& scheduler) {
+  reconciler_ = std::make_shared<InventoryReconciler>(transaction_, archive_, scheduler, lost_after_);
+  for (const auto& [id, instance] : state_.instances()) {
+    Link& link = links_[id] = Link{.instance = id, .last_heard = transaction_.now()};
+    if (!instance->lost()) CheckAt(link, link.last_heard + lost_after_);
+  }
+}
+
+void AgentHub::Handle(StreamEvent event) {
+  const auto found = by_peer_.find(event.peer.get());
+  Link* link = found == by_peer_.end() ? nullptr : found->second;
+  if (event.type != StreamEvent::kMessage) {
+    if (link != nullptr && event.type == StreamEvent::kClosed) Disconnect(*link);
+    return;
+  }
+  auto& message = static_cast<AgentMessage&>(*event.message);
+  if (link == nullptr) {
+    if (message.has_hello()) Greet(event.peer, event.caller, message.hello());
+    if (message.has_probe()) AnswerProbe(event.peer, event.caller, message.probe());
+  } else if (message.generation() == link->generation) {
+    link->last_heard = transaction_.now();
+    Receive(*link, message);
+  }
+}
+
+void AgentHub::Greet(const StreamPeerPtr& peer, const CallerPtr& caller, const agent::v1::Hello& hello) {
+  const JoinVerdict verdict = host_authenticator_->Authenticate(*caller, hello);
+  absl::StatusOr<Registration> registration = verdict.refusal
+                                                  ? Registration{.dismissal = *verdict.refusal}
+                                                  : Register(transaction_, archive_, hello);
+  if (!registration.ok()) {
+    peer->Close(registration.status());
+    return;
+  }
+  if (verdict.refusal || registration->instance != nullptr) {
+    host_authenticator_->RecordVerdict(caller, hello, verdict);
+  }
+  if (registration->instance == nullptr) {
+    Log(LogLevel::kWarning, "agent refused",
+        {{"host", Excerpt(hello.host_id(), kMaxLoggedBytes)},
+         {"reason", Excerpt(registration->dismissal.message(), kMaxLoggedBytes)}});
+    Dismiss(peer, 0, std::move(registration->dismissal));
+    return;
+  }
+  const Instance& instance = *registration->instance;
+  ApplyDiskShortage(transaction_, instance, hello.disk_shortage());
+  Link& link = links_[instance.id];
+  if (link.peer != nullptr) {
+    Dismissal superseded;
+    superseded.set_reason(Dismissal::REASON_SUPERSEDED);
+    superseded.set_message(
+        "another agent connected as this instance; if its state folder was copied from this host, "
+        "give it an empty one");
+    Dismiss(link.peer, link.generation, std::move(superseded));
+    Detach(link);
+  }
+  link.instance = instance.id;
+  link.peer = peer;
+  link.renew_credential_at = verdict.renew_at;
+  link.generation = ++last_generation_;
+  link.heartbeat = HeartbeatPeriod();
+  link.last_heard = transaction_.now();
+  by_peer_[peer.get()] = &link;
+  CheckAt(link, link.last_heard + kMissedHeartbeats * link.heartbeat);
+  Log(LogLevel::kDebug, "agent connected", {{"host", instance.host_id}});
+
+  ServerMessage welcome;
+  welcome.mutable_welcome()->set_heartbeat_millis(
+      static_cast<int32_t>(absl::ToInt64Milliseconds(link.heartbeat)));
+  welcome.mutable_welcome()->set_instance_arn(arns_.OfInstance(instance.cluster, instance.id));
+  welcome.mutable_welcome()->set_tail_bytes(archive_.tail_bytes_per_container());
+  Send(instance.id, std::move(welcome));
+  RenewCredentialIfDue(link);
+  if (reconciler_->OnHello(instance, hello)) AskForInventory(link);
+  MarkChanged(link, std::nullopt);
+}
+
+void AgentHub::AnswerProbe(const StreamPeerPtr& peer, const CallerPtr& caller,
+                           const agent::v1::Hello& hello) {
+  const JoinVerdict verdict = host_authenticator_->Authenticate(*caller, hello);
+  // This only audits, so that a probe is no quieter a way to try tokens than a Hello.
+  if (verdict.refusal) host_authenticator_->RecordVerdict(caller, hello, verdict);
+  absl::StatusOr<std::optional<Dismissal>> refusal = verdict.refusal;
+  if (!verdict.refusal) refusal = FindConflict(state_, archive_, hello);
+  if (!refusal.ok()) {
+    peer->Close(refusal.status());
+    return;
+  }
+  ServerMessage message;
+  agent::v1::ProbeAnswer& answer = *message.mutable_probe_answer();
+  answer.set_now(absl::ToUnixMicros(transaction_.now()));
+  answer.set_server_version(BERTH_VERSION);
+  if (refusal->has_value()) *answer.mutable_dismissal() = **refusal;
+  outbox_.Add([peer, message = std::move(message)] {
+    peer->Send(message);
+    peer->Close(absl::OkStatus());
+  });
+}
+
+void AgentHub::RenewCredentialIfDue(Link& link) {
+  if (transaction_.now() < link.renew_credential_at) return;
+  link.renew_credential_at = transaction_.now() + host_authenticator_->renewal_period();
+  ServerMessage message;
+  message.set_credential(host_authenticator_->NewCredential(*state_.FindInstance(link.instance)));
+  Send(link.instance, std::move(message));
+}
+
+void AgentHub::Receive(Link& link, AgentMessage& message) {
+  if (message.has_report()) {
+    ApplyReport(link, message.report());
+  } else if (message.has_inventory()) {
+    reconciler_->OnInventory(*state_.FindInstance(link.instance), *message.mutable_inventory());
+  } else if (message.has_resync()) {
+    MarkChanged(link, std::nullopt);
+  } else if (message.has_log_data()) {
+    on_log_data(link.instance, *message.mutable_log_data());
+  } else if (message.has_tags_query()) {
+    ServerMessage answer;
+    *answer.mutable_tags_answer() = TagsFor(state_, link.instance, message.tags_query());
+    Send(link.instance, std::move(answer));
+  } else if (message.has_exec()) {
+    on_exec_news(link.instance, message.exec());
+  } else if (message.has_heartbeat()) {
+    // It says nothing of the state, so a slow disk need not make the server look dead.
+    ServerMessage echo;
+    echo.mutable_heartbeat();
+    Stamp(echo, link.generation);
+    link.peer->Send(echo);
+  }
+}
+
+void AgentHub::ApplyReport(Link& link, const agent::v1::Report& report) {
+  // Faults go first, so that a task that a fault has killed is given that as its reason.
+  for (const agent::v1::GpuFault& fault : report.gpu_faults()) {
+    ApplyGpuFault(transaction_, *state_.FindInstance(link.instance), fault);
+  }
+  std::vector<const agent::v1::TaskStatus*> unexpected;
+  for (const agent::v1::TaskStatus& status : report.tasks()) {
+    const std::optional<TaskId> id = TaskId::Parse(status.task_id());
+    if (!id) continue;
+    const Task* task = state_.FindTask(*id);
+    if (task != nullptr && task->holds_resources() && task->placement->instance == link.instance) {
+      ApplyTaskStatus(transaction_, *task, status);
+    } else {
+      unexpected.push_back(&status);
+    }
+  }
+  for (const agent::v1::TaskTail& tail : report.tails()) on_tail(link.instance, tail);
+  const Instance& instance = *state_.FindInstance(link.instance);
+  if (report.has_disk_shortage()) ApplyDiskShortage(transaction_, instance, report.disk_shortage());
+  std::vector<TaskId> to_stop;
+  if (reconciler_->OnUnexpectedTasks(instance, report, unexpected, to_stop)) AskForInventory(link);
+  for (const TaskId id : to_stop) MarkChanged(link, id);
+  if (report.has_interruption_seconds()) {
+    ApplyInterruption(transaction_, instance, absl::Seconds(report.interruption_seconds()));
+  }
+  ServerMessage ack;
+  ack.mutable_report_ack()->set_id(report.id());
+  Send(link.instance, std::move(ack));
+}
+
+void AgentHub::AskForInventory(const Link& link) {
+  ServerMessage request;
+  request.mutable_inventory_request();
+  Send(link.instance, std::move(request));
+}
+
+absl::Time AgentHub::next_check() const {
+  return std::min(reconciler_->next(),
+                  checks_.empty() ? absl::InfiniteFuture() : checks_.begin()->first);
+}
+
+void AgentHub::ExcuseSilence(absl::Duration pause) {
+  if (absl::AbsDuration(pause) < HeartbeatPeriod()) return;
+  listening_since_ = transaction_.now();
+  // After a step back, a silent host would go unnoticed until the clock had caught up.
+  if (pause < absl::ZeroDuration()) {
+    for (auto& [id, link] : links_) {
+      link.last_heard = std::min(link.last_heard, listening_since_);
+      if (link.check_at != absl::InfiniteFuture()) CheckAt(link, listening_since_);
+    }
+    return;
+  }
+  Log(LogLevel::kWarning, "the server was held up; agents get their time again",
+      {{"for", ShortDuration(pause)}});
+}
+
+void AgentHub::CheckLiveness() {
+  const absl::Time now = transaction_.now();
+  reconciler_->Advance();
+  const auto has_due = [&] { return !checks_.empty() && checks_.begin()->first <= now; };
+  for (int checked = 0; checked < kMaxChecksPerTurn && has_due(); ++checked) {
+    Link& link = links_.at(checks_.begin()->second);
+    const absl::Time due =
+        std::max(link.last_heard, listening_since_) +
+        (link.peer != nullptr ? kMissedHeartbeats * link.heartbeat : lost_after_);
+    if (due > now) {
+      if (link.peer != nullptr) RenewCredentialIfDue(link);
+      CheckAt(link, due);
+    } else if (link.peer != nullptr) {
+      link.peer->Close(absl::UnavailableError("the server heard no heartbeat"));
+      Disconnect(link);
+    } else {
+      CheckAt(link, absl::InfiniteFuture());
+      DeclareLost(*state_.FindInstance(link.instance));
+    }
+  }
+}
+
+void AgentHub::Disconnect(Link& link) {
+  Detach(link);
+  CheckAt(link, link.last_heard + lost_after_);
+  const Instance& instance = *state_.FindInstance(link.instance);
+  Log(LogLevel::kDebug, "agent disconnected", {{"host", instance.host_id}});
+  transaction_.UpdateInstance(instance, [](Instance& changed) {
+    changed.connected = false;
+    changed.disk_shortage.clear();
+  });
+}
+
+void AgentHub::DeclareLost(const Instance& instance) {
+  const absl::Time now = transaction_.now();
+  Log(LogLevel::kWarning, "instance lost",
+      {{"host", instance.host_id},
+       {"instance", instance.id.ToString()},
+       {"tasks", instance.tasks.size()}});
+  transaction_.UpdateInstance(instance, [&](Instance& changed) { changed.lost_at = now; });
+  for (const auto& [ordinal, task] : instance.tasks) {
+    transaction_.UpdateTask(*task, [&](Task& changed) { changed.unreachable_at = now; });
+  }
+}
+
+void AgentHub::Detach(Link& link) {
+  reconciler_->OnDisconnected(link.instance);
+  by_peer_.erase(link.peer.get());
+  link.peer = nullptr;
+  link.generation = 0;
+}
+
+void AgentHub::OnInstanceChanged(const Instance& instance) {
+  for (const auto& [id, task] : instance.unknown_tasks) {
+    if (task.stop()) MarkChanged(links_.at(instance.id), id);
+  }
+  if (instance.active) return;
+  Link& link = links_.at(instance.id);
+  if (link.peer != nullptr) {
+    Dismiss(link.peer, link.generation, DeregisteredDismissal());
+    Detach(link);
+  }
+  CheckAt(link, absl::InfiniteFuture());
+  links_.erase(instance.id);
+}
+
+void AgentHub::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) {
+  if (!task.holds_resources()) return;
+  const bool placed = !before || before->status == TaskStatus::kProvisioning;
+  if (placed || before->stop_ordered != task.stop_ordered()) {
+    MarkChanged(links_.at(task.placement->instance), task.id);
+  }
+}
+
+// With no task, everything is sent.
+void AgentHub::MarkChanged(Link& link, std::optional<TaskId> task) {
+  if (link.peer == nullptr) return;
+  if (!link.send_all && link.changed.empty()) to_update_.push_back(link.instance);
+  if (task) {
+    link.changed.push_back(*task);
+  } else {
+    link.send_all = true;
+  }
+}
+
+void AgentHub::SendAssignments() {
+  for (const TaskId id : secret_resolver_->ready()) {
+    const Task* task = state_.FindTask(id);
+    if (task != nullptr && task->status == TaskStatus::kPending) {
+      MarkChanged(links_.at(task->placement->instance), id);
+    }
+  }
+  for (const InstanceId id : std::exchange(to_update_, {})) {
+    const auto found = links_.find(id);
+    if (found == links_.end()) continue;
+    Link& link = found->second;
+    std::vector<TaskId> tasks = std::exchange(link.changed, {});
+    const bool full = std::exchange(link.send_all, false);
+    if (link.peer == nullptr) continue;
+    const Instance& instance = *state_.FindInstance(id);
+    const bool has_stops = std::erase_if(tasks, [&](TaskId task) {
+                             return instance.unknown_tasks.contains(task);
+                           }) > 0;
+    // An agent needs no order to stop a task that it has itself reported as stopping.
+    std::erase_if(tasks, [&](TaskId changed) {
+      const Task* task = state_.FindTask(changed);
+      return task != nullptr && (full || task->status >= TaskStatus::kStopping);
+    });
+    if (full) {
+      for (const auto& [ordinal, task] : instance.tasks) tasks.push_back(task->id);
+    } else if (tasks.empty() && !has_stops) {
+      continue;
+    }
+    ServerMessage message;
+    agent::v1::Assignments& assignments = *message.mutable_assignments();
+    assignments.set_full(full);
+    assignments.set_base_version(link.version);
+    assignments.set_version(++link.version);
+    AddAssignments(state_, tasks, assignments);
+    secret_resolver_->AttachSecrets(id, assignments);
+    AddStopsOfUnknownTasks(instance, assignments);
+    Send(id, std::move(message));
+  }
+  secret_resolver_->DropReady();
+}
+
+uint64_t AgentHub::GenerationOf(InstanceId id) const {
+  const auto found = links_.find(id);
+  return found == links_.end() ? 0 : found->second.generation;
+}
+
+void AgentHub::Send(InstanceId id, ServerMessage message) {
+  const Link& link = links_.at(id);
+  Stamp(message, link.generation);
+  outbox_.Add([peer = link.peer, message = std::move(message)] { peer->Send(message); });
+}
+
+void AgentHub::Dismiss(const StreamPeerPtr& peer, uint64_t generation, Dismissal dismissal) {
+  ServerMessage message;
+  *message.mutable_dismissal() = std::move(dismissal);
+  Stamp(message, generation);
+  outbox_.Add([peer, message = std::move(message)] {
+    peer->Send(message);
+    peer->Close(absl::OkStatus());
+  });
+}
+
+void AgentHub::Stamp(ServerMessage& message, uint64_t generation) const {
+  message.set_store_id(state_.meta().store_id());
+  message.set_epoch(state_.meta().epoch());
+  message.set_generation(generation);
+}
+
+void AgentHub::CheckAt(Link& link, absl::Time time) {
+  checks_.erase({link.check_at, link.instance});
+  link.check_at = time;
+  if (time != absl::InfiniteFuture()) checks_.insert({time, link.instance});
+}
+
+}  // namespace berth

@@ -1,0 +1,223 @@
+#include "server/modules/agents/registration.h"
+
+#include <algorithm>
+
+#include "absl/container/btree_set.h"
+#include "absl/strings/str_cat.h"
+#include "protocol/agent_features.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "model/agent_needs.h"
+
+namespace berth {
+namespace {
+
+using absl::StrCat;
+using agent::v1::Dismissal;
+using agent::v1::Hello;
+
+constexpr int32_t kMaxAmount = 1 << 30;
+constexpr int kMaxGpus = 256;
+constexpr int kMaxAttributes = 200;
+constexpr int kMaxReservedPorts = 1000;
+constexpr size_t kMaxTextBytes = 255;
+
+Dismissal Dismiss(Dismissal::Reason reason, std::string message) {
+  Dismissal dismissal;
+  dismissal.set_reason(reason);
+  dismissal.set_message(std::move(message));
+  return dismissal;
+}
+
+bool IsName(const std::string& text) {
+  return !text.empty() && text.size() <= kMaxTextBytes &&
+         std::ranges::all_of(text, absl::ascii_isgraph);
+}
+
+// Returns what is wrong with a Hello's own fields, or an empty string.
+std::string ProblemInHello(const Hello& hello) {
+  if (!InstanceId::Parse(hello.instance_id())) {
+    return StrCat("the instance id ", Quote(hello.instance_id()), " is not 32 hexadecimal digits");
+  }
+  if (!IsName(hello.host_id())) {
+    return StrCat("the host id ", Quote(hello.host_id()), " is not valid; use 1 to ", kMaxTextBytes,
+                  " ASCII characters with no space");
+  }
+  if (!hello.address().empty() && !Cidr::Parse(hello.address() + "/32")) {
+    return StrCat("the address ", Quote(hello.address()), " is not an IPv4 address");
+  }
+  for (const int32_t amount : {hello.cpu(), hello.memory_mib(), hello.enis()}) {
+    if (amount < 0 || amount > kMaxAmount) {
+      return StrCat("CPU, memory and ENI slots must each be from 0 to ", kMaxAmount, ", not ",
+                    amount);
+    }
+  }
+  if (hello.gpus_size() > kMaxGpus || hello.attributes_size() > kMaxAttributes ||
+      hello.reserved_tcp_ports_size() + hello.reserved_udp_ports_size() > kMaxReservedPorts) {
+    return StrCat("a host may have at most ", kMaxGpus, " GPUs, ", kMaxAttributes,
+                  " attributes and ", kMaxReservedPorts, " reserved ports");
+  }
+  absl::btree_set<std::string> gpu_ids;
+  for (const agent::v1::Gpu& gpu : hello.gpus()) {
+    if (!IsName(gpu.id()) || !gpu_ids.insert(gpu.id()).second) {
+      return StrCat("the GPU id ", Quote(gpu.id()), " is not valid, or is given twice");
+    }
+  }
+  for (const auto& [name, value] :
+       Attributes(hello.attributes().begin(), hello.attributes().end())) {
+    if (!IsAttributeName(name) || !IsAttributeValue(value)) {
+      return StrCat(
+          "the attribute ", Quote(name), "=", Quote(value), " is not valid; a name has 1 ",
+          "to 128 letters, digits and - _ . / \\, and a value up to 128 ASCII characters");
+    }
+  }
+  return "";
+}
+
+// Returns why the agent should not be talking to this server, or an empty string.
+std::string MismatchWith(const State& state, const Hello& hello) {
+  if (!hello.store_id().empty() && hello.store_id() != state.meta().store_id()) {
+    return "this server has another store than the one that gave the host its tasks, so they are "
+           "left alone; start the server on its own data folder, or point the agent at that server";
+  }
+  if (!hello.store_id().empty() && hello.epoch() > state.meta().epoch()) {
+    return StrCat("this server's store is at epoch ", state.meta().epoch(), ", and the host has ",
+                  "seen epoch ", hello.epoch(),
+                  ": it is an old copy, so the host's tasks are left ",
+                  "alone; start the server on the current data folder, or use `berth restore`");
+  }
+  const Cluster* cluster = state.FindCluster(hello.cluster());
+  if (cluster == nullptr || !cluster->record.active()) {
+    return StrCat("there is no cluster ", Quote(hello.cluster()),
+                  "; create it with `berth cluster create`, or give another --cluster");
+  }
+  return "";
+}
+
+// A machine of an instance group is terminated when its instance is idle, so it must not have a
+// second instance.
+std::optional<Dismissal> RefusalOfMachine(const State& state, const Hello& hello) {
+  const Machine* machine = state.FindMachine(hello.host_id());
+  if (machine == nullptr) return std::nullopt;
+  if (machine->cluster() != hello.cluster()) {
+    return Dismiss(
+        Dismissal::REASON_INVALID,
+        StrCat("machine ", machine->id(), " was launched for cluster ", machine->cluster(),
+               "; pass on BERTH_CLUSTER as the driver was given it"));
+  }
+  const Instance* former = state.InstanceOf(*machine);
+  if (former == nullptr || !former->connected) return std::nullopt;
+  return Dismiss(Dismissal::REASON_WRONG_SERVER,
+                 StrCat("machine ", machine->id(), " has another agent; this one ",
+                        "can join once that has gone, or under another --host-id"));
+}
+
+// Merges the GPUs in a Hello with those on record. A recorded fault stays, and a device that has
+// failed or is in use stays on record even if the agent no longer finds it.
+std::vector<Gpu> MergedGpus(const Instance& instance, const Hello& hello) {
+  std::vector<Gpu> gpus;
+  for (const agent::v1::Gpu& found : hello.gpus()) {
+    const Gpu* known = instance.FindGpu(found.id());
+    gpus.push_back({found.id(), Excerpt(found.model(), kMaxTextBytes), found.memory_mib(),
+                    known != nullptr ? known->fault : ""});
+  }
+  for (const Gpu& known : instance.gpus) {
+    if (std::ranges::count(gpus, known.id, &Gpu::id) > 0) continue;
+    if (known.fault.empty() && instance.usage.GpuMilli(known.id) == 0) continue;
+    gpus.push_back(known);
+    gpus.back().missing = true;
+  }
+  return gpus;
+}
+
+void Apply(const Hello& hello, Instance& instance) {
+  instance.host_id = hello.host_id();
+  instance.address = hello.address();
+  instance.connected = true;
+  instance.missing_features.clear();
+  for (const absl::string_view feature : kAgentFeatures) {
+    if (std::ranges::count(hello.features(), feature) == 0)
+      instance.missing_features.emplace_back(feature);
+  }
+  instance.lost_at = absl::Time();
+  instance.cpu = hello.cpu();
+  instance.memory_mib = hello.memory_mib();
+  instance.enis = hello.enis();
+  instance.gpus = MergedGpus(instance, hello);
+  instance.agent_attributes = Attributes(hello.attributes().begin(), hello.attributes().end());
+  instance.agent_version = Excerpt(hello.agent_version(), kMaxTextBytes);
+  instance.runtime_version = Excerpt(hello.runtime_version(), kMaxTextBytes);
+  absl::btree_set<HostPort> ports;
+  for (const int32_t port : hello.reserved_tcp_ports()) ports.insert(PortNumber(port));
+  for (const int32_t port : hello.reserved_udp_ports()) ports.insert(PortNumber(port) + kUdp);
+  instance.reserved_ports.assign(ports.begin(), ports.end());
+}
+
+// Its agent may have been swapped for an older one between a task's placement and its delivery.
+void FailTasksBeyondAgent(Transaction& transaction, const Instance& instance) {
+  for (const auto& [ordinal, task] : instance.tasks) {
+    const absl::string_view feature =
+        FirstLacking(instance, task->task_template->record.shape().agent_features());
+    if (feature.empty() || task->status != TaskStatus::kPending) continue;
+    transaction.StopTask(*task, StopCode::kFailedToStart,
+                         StrCat("It needs ", feature, ", and the agent on ", instance.host_id,
+                                " is too old for that; upgrade it"));
+  }
+}
+
+}  // namespace
+
+std::optional<Dismissal> ValidateHello(const Hello& hello) {
+  std::string fault = ProblemInHello(hello);
+  if (fault.empty()) return std::nullopt;
+  return Dismiss(Dismissal::REASON_INVALID, std::move(fault));
+}
+
+Dismissal DeregisteredDismissal() {
+  return Dismiss(Dismissal::REASON_DEREGISTERED,
+                 "this instance was deregistered; start the agent again to register a new one");
+}
+
+absl::StatusOr<std::optional<Dismissal>> FindConflict(const State& state, const Archive& archive,
+                                                    const Hello& hello) {
+  const InstanceId id = *InstanceId::Parse(hello.instance_id());
+  const Instance* instance = state.FindInstance(id);
+  ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> former,
+                   archive.former_instances().Find(id.ToBytes()));
+  std::optional<Dismissal> conflict;
+  if (former || (instance != nullptr && !instance->active)) {
+    conflict = DeregisteredDismissal();
+  } else if (std::string mismatch = MismatchWith(state, hello); !mismatch.empty()) {
+    conflict = Dismiss(Dismissal::REASON_WRONG_SERVER, std::move(mismatch));
+  } else if (instance == nullptr) {
+    conflict = RefusalOfMachine(state, hello);
+  } else if (instance->cluster != hello.cluster()) {
+    conflict = Dismiss(Dismissal::REASON_INVALID,
+                       StrCat("this host is registered in cluster ", instance->cluster,
+                              "; give that as --cluster, or deregister it there first"));
+  }
+  return conflict;
+}
+
+absl::StatusOr<Registration> Register(Transaction& transaction, const Archive& archive,
+                                      const Hello& hello) {
+  const State& state = transaction.state();
+  ASSIGN_OR_RETURN(std::optional<Dismissal> conflict, FindConflict(state, archive, hello));
+  if (conflict) return Registration{.dismissal = *std::move(conflict)};
+  const InstanceId id = *InstanceId::Parse(hello.instance_id());
+  const Instance* instance = state.FindInstance(id);
+  if (instance == nullptr) {
+    Instance added{.id = id, .cluster = hello.cluster()};
+    Apply(hello, added);
+    return Registration{&transaction.AddInstance(std::move(added))};
+  }
+  transaction.UpdateInstance(*instance, [&](Instance& changed) { Apply(hello, changed); });
+  for (const auto& [ordinal, task] : instance->tasks) {
+    if (!task->unreachable()) continue;
+    transaction.UpdateTask(*task, [](Task& changed) { changed.unreachable_at = absl::Time(); });
+  }
+  FailTasksBeyondAgent(transaction, *instance);
+  return Registration{instance};
+}
+
+}  // namespace berth

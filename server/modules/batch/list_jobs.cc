@@ -1,0 +1,196 @@
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "base/text.h"
+#include "model/job_spec.h"
+#include "scheduler/jobs/job_controller.h"
+#include "scheduler/scheduler.h"
+#include "server/modules/batch/module.h"
+#include "server/modules/batch/job_view.h"
+#include "server/rpc/errors.h"
+#include "storage/archive.h"
+
+namespace berth {
+namespace {
+
+constexpr int kMaxFilters = 5;
+constexpr int kMaxFilterValues = 20;
+
+// The cost of reading a finished job, in the units of Page::kMaxScanCost.
+constexpr int32_t kFinishedJobScanCost = 5;
+
+// A position in the listing is one of these letters, followed by a number.
+constexpr char kLive = 'L';      // The number is a job's ordinal, or the index of a child or node.
+constexpr char kFinished = 'F';  // The number is that of an entry in the archive.
+
+absl::Status CheckFilters(const v1::ListJobsRequest& request) {
+  RETURN_IF_ERROR(CheckCount("filters", request.filters_size(), 0, kMaxFilters));
+  for (const v1::KeyValuesPair& filter : request.filters()) {
+    if (filter.name().empty()) return InvalidParameter("filters.name", "is required");
+    RETURN_IF_ERROR(CheckCount("filters.values", filter.values_size(), 1, kMaxFilterValues));
+    for (const std::string& value : filter.values()) {
+      RETURN_IF_ERROR(CheckLength("filters.values", value, 512));
+      int64_t millis = 0;
+      if (!absl::EndsWith(filter.name(), "_AT") || absl::SimpleAtoi(value, &millis)) continue;
+      return InvalidParameter("filters.values", Quote(value),
+                              " is not a time; use milliseconds since 1970");
+    }
+  }
+  return absl::OkStatus();
+}
+
+bool Matches(const Job& job, const JobSpec& spec, const std::string& filter,
+             const std::string& value) {
+  if (filter == "JOB_NAME") {
+    return MatchesPattern(absl::AsciiStrToLower(value),
+                          absl::AsciiStrToLower(spec.request().job_name()));
+  }
+  if (filter == "JOB_DEFINITION") {
+    const absl::string_view name = BatchNameIn(value, kJobDefinitionKind);
+    return name == spec.request().job_definition() ||
+           MatchesPattern(name, spec.definition().document().job_definition_name());
+  }
+  if (filter == "SHARE_IDENTIFIER") return MatchesPattern(value, spec.request().share_identifier());
+  int64_t millis = 0;
+  const int64_t created = absl::ToUnixMillis(job.created_at);
+  return absl::SimpleAtoi(value, &millis) &&
+         (filter == "AFTER_CREATED_AT" ? created > millis : created < millis);
+}
+
+class JobLister {
+ public:
+  JobLister(Call& call, const v1::ListJobsRequest& request, Page& page,
+          v1::ListJobsResponse& response)
+      : call_(call),
+        request_(request),
+        page_(page),
+        response_(response),
+        reporter_(call.scheduler.jobs().Reporter()),
+        any_status_(request.all_statuses() || !request.filters().empty()) {
+    const std::string name = request.job_status().empty() ? "RUNNING" : request.job_status();
+    for (const JobStatus status : kJobStatuses) {
+      if (!any_status_ && NameOf(status) == name) status_ = status;
+    }
+  }
+
+  absl::Status OfQueue(const JobQueue& queue) {
+    if (!any_status_ && !status_) return absl::OkStatus();
+    if (!absl::StartsWith(page_.after(), std::string(1, kFinished))) {
+      for (const Job* job = queue.JobBefore(After(kLive).value_or(UINT64_MAX), status_);
+           job != nullptr; job = queue.JobBefore(job->ordinal, status_)) {
+        if (!Offer(kLive, job->ordinal, LiveJob(call_, *job), /*in_scope=*/true, 1))
+          return absl::OkStatus();
+      }
+    }
+    return status_ && !HasEnded(*status_) ? absl::OkStatus() : OfShelf(queue);
+  }
+
+  absl::Status OfArray(const FoundJob& array) {
+    for (uint64_t index = FirstIndex(); index < array.job->statuses.size(); ++index) {
+      const auto child = static_cast<int32_t>(index);
+      // Skipping a child costs almost nothing, so it does not count against the page.
+      if (!Wants(array.job->StatusOf(child))) continue;
+      ASSIGN_OR_RETURN(const FoundJob found, ChildOf(call_, array, child));
+      if (!Offer(kLive, index, found, /*in_scope=*/true, kFinishedJobScanCost)) break;
+    }
+    return absl::OkStatus();
+  }
+
+  void OfNodes(FoundJob job) {
+    for (uint64_t index = FirstIndex(); index < static_cast<uint64_t>(NodeCountOf(*job.job)); ++index) {
+      job.ref.node = static_cast<int32_t>(index);
+      if (!Offer(kLive, index, job, /*in_scope=*/true, 1)) return;
+    }
+  }
+
+ private:
+  std::optional<uint64_t> After(char phase) const {
+    const absl::string_view after = page_.after();
+    return !after.empty() && after.front() == phase ? std::optional(ReadBigEndian(after.substr(1)))
+                                                    : std::nullopt;
+  }
+
+  uint64_t FirstIndex() const { return After(kLive) ? *After(kLive) + 1 : 0; }
+  bool Wants(JobStatus status) const { return any_status_ || status == status_; }
+
+  bool PassesFilters(const Job& job) const {
+    if (request_.filters().empty()) return true;
+    const JobSpec spec = JobSpec::Of(call_.state.jobs(), job);
+    return std::ranges::all_of(request_.filters(), [&](const v1::KeyValuesPair& filter) {
+      return std::ranges::any_of(filter.values(), [&](const std::string& value) {
+        return Matches(job, spec, filter.name(), value);
+      });
+    });
+  }
+
+  // Adds the job to the page if it matches. Returns false if the page is full.
+  bool Offer(char phase, uint64_t number, const FoundJob& found, bool in_scope, int32_t scan_cost) {
+    const bool matches = in_scope && Wants(StatusOf(found)) && PassesFilters(*found.job);
+    if (!page_.Admit(phase + BigEndian(number), matches, scan_cost + reporter_.TakeEffort()))
+      return false;
+    if (matches) ShowJobSummary(call_, reporter_, found, *response_.add_job_summary_list());
+    return true;
+  }
+
+  absl::Status OfShelf(const JobQueue& queue) {
+    const ArchiveTable& table = call_.archive.finished_jobs();
+    const absl::Time since = absl::FromUnixMicros(queue.record.created_at());
+    absl::Status decoding;
+    const auto visit = [&](ArchiveEntry& entry) {
+      if (entry.at < since) return false;
+      const absl::StatusOr<FoundJob> found = FinishedJob(call_, entry.record);
+      decoding = found.status();
+      if (!found.ok()) return false;
+      const Job& job = *found->job;
+      return Offer(kFinished, entry.number, *found,
+                   job.needs->record.queue() == queue.name() && job.created_at >= since,
+                   kFinishedJobScanCost + job.size() / 1000);
+    };
+    RETURN_IF_ERROR(table.Scan(After(kFinished).value_or(table.last_number() + 1) - 1,
+                               Direction::kBackward, visit));
+    return decoding;
+  }
+
+  Call& call_;
+  const v1::ListJobsRequest& request_;
+  Page& page_;
+  v1::ListJobsResponse& response_;
+  JobReporter reporter_;
+  const bool any_status_;
+  // This is unset for any status, and for SUBMITTED, which no job has.
+  std::optional<JobStatus> status_;
+};
+
+}  // namespace
+
+absl::Status ListJobs(Call& call, const v1::ListJobsRequest& request,
+                      v1::ListJobsResponse& response) {
+  const std::array given{!request.job_queue().empty(), !request.array_job_id().empty(),
+                         !request.multi_node_job_id().empty()};
+  if (std::ranges::count(given, true) != 1) {
+    return InvalidParameter("jobQueue",
+                            "give exactly one of jobQueue, arrayJobId and multiNodeJobId");
+  }
+  RETURN_IF_ERROR(CheckFilters(request));
+  ASSIGN_OR_RETURN(Page page, Page::For(kJobKind, request));
+  JobLister listing(call, request, page, response);
+  if (!request.job_queue().empty()) {
+    ASSIGN_OR_RETURN(const JobQueue* queue, RequireQueue(call, "jobQueue", request.job_queue()));
+    RETURN_IF_ERROR(listing.OfQueue(*queue));
+  } else if (!request.array_job_id().empty()) {
+    ASSIGN_OR_RETURN(const FoundJob array, RequireJob(call, "arrayJobId", request.array_job_id()));
+    if (!array.whole_array())
+      return InvalidParameter("arrayJobId", "job ", array.ref.ToString(), " is not an array");
+    RETURN_IF_ERROR(listing.OfArray(array));
+  } else {
+    ASSIGN_OR_RETURN(const FoundJob job,
+                     RequireJob(call, "multiNodeJobId", request.multi_node_job_id()));
+    if (NodeCountOf(*job.job) == 0)
+      return InvalidParameter("multiNodeJobId", "job ", job.ref.ToString(), " has no nodes");
+    listing.OfNodes(job);
+  }
+  response.set_next_token(page.NextToken());
+  return absl::OkStatus();
+}
+
+}  // namespace berth

@@ -1,0 +1,182 @@
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "base/status.h"
+#include "server/modules/keys/authorizer.h"
+#include "server/modules/definitions/definition_notes.h"
+#include "server/modules/definitions/definition_rules.h"
+#include "server/rpc/errors.h"
+#include "server/rpc/field_rules.h"
+#include "server/main/handlers.h"
+#include "server/lookup/lookup.h"
+#include "server/rpc/page.h"
+#include "server/modules/instances/instance_view.h"
+
+namespace berth {
+namespace {
+
+using DefinitionRecord = store::v1::Definition;
+
+absl::string_view DefinitionStatus(const Definition& definition) {
+  if (definition.record.status() == DefinitionRecord::STATUS_ACTIVE) return "ACTIVE";
+  return definition.record.status() == DefinitionRecord::STATUS_INACTIVE ? "INACTIVE"
+                                                                         : "DELETE_IN_PROGRESS";
+}
+
+std::string DefinitionArnOf(const Call& call, const Definition& definition) {
+  return call.arns.OfDefinition(definition.document->family(), definition.document->revision());
+}
+
+void ShowDefinition(const Call& call, const Definition& definition, v1::TaskDefinition& out) {
+  const DefinitionRecord& record = definition.record;
+  out = *definition.document;
+  out.set_task_definition_arn(DefinitionArnOf(call, definition));
+  out.set_status(std::string(DefinitionStatus(definition)));
+  out.set_registered_by(call.arns.root());
+  SetTime(absl::FromUnixMicros(record.registered_at()), *out.mutable_registered_at());
+  if (record.deregistered_at() != 0) {
+    SetTime(absl::FromUnixMicros(record.deregistered_at()), *out.mutable_deregistered_at());
+  }
+  if (record.deleted_at() != 0) {
+    SetTime(absl::FromUnixMicros(record.deleted_at()), *out.mutable_delete_requested_at());
+  }
+}
+
+// Lists the revisions of a range of families, forwards or backwards. A position in the listing is
+// the revision followed by the family.
+template <typename Iterator>
+void ListRevisions(const Call& call, Iterator family, Iterator end, bool descending,
+                   absl::string_view status, Page& page,
+                   v1::ListTaskDefinitionsResponse& response) {
+  const absl::string_view after = page.after();
+  for (; family != end; ++family) {
+    const int64_t count = std::ssize(family->second);
+    const int64_t step = descending ? -1 : 1;
+    int64_t revision = descending ? count : 1;
+    if (after.size() > 8 && after.substr(8) == family->first) {
+      revision = static_cast<int64_t>(std::min<uint64_t>(ReadBigEndian(after), count + 1)) + step;
+    }
+    for (; revision >= 1 && revision <= count; revision += step) {
+      const Definition& definition = family->second[revision - 1];
+      const bool matches = IsVisible(definition) && DefinitionStatus(definition) == status;
+      if (!page.Admit(BigEndian(revision) + family->first, matches)) return;
+      if (matches) response.add_task_definition_arns(DefinitionArnOf(call, definition));
+    }
+  }
+}
+
+}  // namespace
+
+absl::Status RegisterTaskDefinition(Call& call, const v1::RegisterTaskDefinitionRequest& request,
+                                    v1::RegisterTaskDefinitionResponse& response) {
+  ASSIGN_OR_RETURN(v1::TaskDefinition document, NormalizeDefinition(request));
+  const Definition& definition =
+      call.transaction.AddDefinition(std::move(document), request.tags());
+  call.authorizer->families().RecordRevision(call, definition);
+  ShowDefinition(call, definition, *response.mutable_task_definition());
+  *response.mutable_tags() = request.tags();
+  for (v1::DefinitionNote& note : NotesOn(*definition.document)) {
+    *response.add_notes() = std::move(note);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status DescribeTaskDefinition(Call& call, const v1::DescribeTaskDefinitionRequest& request,
+                                    v1::DescribeTaskDefinitionResponse& response) {
+  ASSIGN_OR_RETURN(const Definition* definition,
+                   RequireDefinition(call, request.task_definition(), Revision::kLatestByDefault));
+  ShowDefinition(call, *definition, *response.mutable_task_definition());
+  if (Includes(request, "TAGS")) *response.mutable_tags() = definition->record.tags();
+  return absl::OkStatus();
+}
+
+absl::Status DeregisterTaskDefinition(Call& call,
+                                      const v1::DeregisterTaskDefinitionRequest& request,
+                                      v1::DeregisterTaskDefinitionResponse& response) {
+  ASSIGN_OR_RETURN(const Definition* definition,
+                   RequireDefinition(call, request.task_definition(), Revision::kRequired));
+  if (definition->record.status() == DefinitionRecord::STATUS_ACTIVE) {
+    call.transaction.UpdateDefinition(*definition, [&](DefinitionRecord& record) {
+      record.set_status(DefinitionRecord::STATUS_INACTIVE);
+      record.set_deregistered_at(absl::ToUnixMicros(call.now()));
+    });
+  }
+  ShowDefinition(call, *definition, *response.mutable_task_definition());
+  return absl::OkStatus();
+}
+
+absl::Status DeleteTaskDefinitions(Call& call, const v1::DeleteTaskDefinitionsRequest& request,
+                                   v1::DeleteTaskDefinitionsResponse& response) {
+  RETURN_IF_ERROR(
+      CheckCount("taskDefinitions", request.task_definitions_size(), 1, kMaxNamesPerCall));
+  for (const std::string& reference : request.task_definitions()) {
+    const auto fail = [&](const char* reason, absl::string_view detail) {
+      v1::Failure& failure = *response.add_failures();
+      failure.set_arn(reference);
+      failure.set_reason(reason);
+      failure.set_detail(std::string(detail));
+    };
+    const absl::StatusOr<const Definition*> definition =
+        RequireDefinition(call, reference, Revision::kRequired);
+    if (!definition.ok()) {
+      fail("MISSING", definition.status().message());
+    } else if ((*definition)->record.status() == DefinitionRecord::STATUS_ACTIVE) {
+      fail("ACTIVE", "The revision is still ACTIVE. Deregister it first.");
+    } else {
+      call.transaction.UpdateDefinition(**definition, [&](DefinitionRecord& record) {
+        record.set_status(DefinitionRecord::STATUS_DELETED);
+        if (record.deleted_at() == 0) record.set_deleted_at(absl::ToUnixMicros(call.now()));
+      });
+      ShowDefinition(call, **definition, *response.add_task_definitions());
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ListTaskDefinitions(Call& call, const v1::ListTaskDefinitionsRequest& request,
+                                 v1::ListTaskDefinitionsResponse& response) {
+  const bool descending = request.sort() == "DESC";
+  ASSIGN_OR_RETURN(Page page, Page::For(descending ? "revisions-down" : "revisions", request));
+  const auto& families = call.state.families();
+  auto first = families.begin();
+  auto end = families.end();
+  if (!request.family_prefix().empty()) {
+    std::tie(first, end) = families.equal_range(request.family_prefix());
+  } else if (page.after().size() > 8 && descending) {
+    end = families.upper_bound(page.after().substr(8));
+  } else if (page.after().size() > 8) {
+    first = families.lower_bound(page.after().substr(8));
+  }
+  const std::string status = request.status().empty() ? "ACTIVE" : request.status();
+  if (descending) {
+    ListRevisions(call, std::make_reverse_iterator(end), std::make_reverse_iterator(first), true,
+                  status, page, response);
+  } else {
+    ListRevisions(call, first, end, false, status, page, response);
+  }
+  response.set_next_token(page.NextToken());
+  return absl::OkStatus();
+}
+
+absl::Status ListTaskDefinitionFamilies(Call& call,
+                                        const v1::ListTaskDefinitionFamiliesRequest& request,
+                                        v1::ListTaskDefinitionFamiliesResponse& response) {
+  ASSIGN_OR_RETURN(Page page, Page::For("families", request));
+  const auto& families = call.state.families();
+  auto it = page.after().empty() ? families.lower_bound(request.family_prefix())
+                                 : families.upper_bound(page.after());
+  for (; it != families.end() && absl::StartsWith(it->first, request.family_prefix()); ++it) {
+    const bool active =
+        std::any_of(it->second.rbegin(), it->second.rend(),
+                    [](const Definition& one) { return DefinitionStatus(one) == "ACTIVE"; });
+    const bool matches =
+        active ? request.status() != "INACTIVE"
+               : request.status() != "ACTIVE" && std::ranges::any_of(it->second, IsVisible);
+    if (!page.Admit(it->first, matches)) break;
+    if (matches) response.add_families(it->first);
+  }
+  response.set_next_token(page.NextToken());
+  return absl::OkStatus();
+}
+
+}  // namespace berth

@@ -1,0 +1,43 @@
+#include "server/modules/definitions/family_owners.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "model/encoding.h"
+#include "server/rpc/refusals.h"
+
+namespace berth {
+
+absl::Status FamilyOwners::Load(const StoreReader& store) {
+  absl::Status loading;
+  RETURN_IF_ERROR(store.Scan(Key(Table::kFamilyOwner), Direction::kForward,
+                             [&](absl::string_view key, absl::string_view value) {
+                               loading = ParseRecord(value, owners_[key.substr(1)]);
+                               return loading.ok();
+                             }));
+  return loading;
+}
+
+void FamilyOwners::RecordRevision(Call& call, const Definition& definition) {
+  if (definition.document->revision() != 1 || !call.caller->confined()) return;
+  const std::string& family = definition.document->family();
+  store::v1::FamilyOwner& owner = owners_[family];
+  owner.mutable_clusters()->Assign(call.caller->clusters.begin(), call.caller->clusters.end());
+  call.transaction.Stage({Key(Table::kFamilyOwner, family), owner.SerializeAsString()});
+}
+
+absl::Status FamilyOwners::CheckMayChange(const Call& call, absl::string_view family) const {
+  if (!call.state.families().contains(family)) return absl::OkStatus();
+  const auto owner = owners_.find(family);
+  if (owner != owners_.end() &&
+      std::ranges::all_of(owner->second.clusters(), [&](const std::string& cluster) {
+        return call.caller->CanAccess(cluster);
+      })) {
+    return absl::OkStatus();
+  }
+  return Denied(*call.caller,
+                absl::StrCat("is confined, and family ", family,
+                             " was begun by a key with other clusters; use another name"));
+}
+
+}  // namespace berth

@@ -1,0 +1,99 @@
+#include "server/modules/definitions/privileges.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "model/agent_needs.h"
+
+namespace berth {
+namespace {
+
+// Any option but no-new-privileges can replace or switch off seccomp, AppArmor or SELinux.
+bool Loosens(const std::string& security_option) {
+  return security_option != "no-new-privileges" && security_option != "no-new-privileges:true" &&
+         security_option != "no-new-privileges=true";
+}
+
+bool ReachesHostMounts(const v1::Tmpfs& tmpfs) {
+  return std::ranges::any_of(tmpfs.mount_options(), [](const std::string& option) {
+    // Options are joined with commas, so one can hold several.
+    return absl::StrContains(option, "shared") || absl::StrContains(option, "bind");
+  });
+}
+
+bool NamesFile(absl::string_view log_option) {
+  return absl::EndsWith(log_option, "-cert") || absl::EndsWith(log_option, "-tls-key") ||
+         absl::EndsWith(log_option, "-capath");
+}
+
+// Docker, which runs as root, would write the container's output to such a socket, or read such a
+// file.
+bool NamesHostPath(const v1::LogConfiguration& logs) {
+  if (UsesOwnLogs(logs)) return false;
+  const auto could_be_path = [](const v1::Secret& option) {
+    return NamesFile(option.name()) || absl::EndsWith(option.name(), "-address");
+  };
+  return std::ranges::any_of(logs.secret_options(), could_be_path) ||
+         std::any_of(logs.options().begin(), logs.options().end(), [](const auto& option) {
+           return NamesFile(option.first) || absl::StartsWith(option.second, "/") ||
+                  absl::StartsWithIgnoreCase(option.second, "unix");
+         });
+}
+
+// Returns the name of the first privileged field, or null if there is none.
+const char* PrivilegeOf(const v1::ContainerDefinition& container) {
+  const v1::LinuxParameters& parameters = container.linux_parameters();
+  if (container.privileged()) return "privileged";
+  if (!parameters.capabilities().add().empty()) return "linuxParameters.capabilities.add";
+  if (!parameters.devices().empty()) return "linuxParameters.devices";
+  if (std::ranges::any_of(parameters.tmpfs(), ReachesHostMounts)) return "linuxParameters.tmpfs";
+  if (std::ranges::any_of(container.docker_security_options(), Loosens)) {
+    return "dockerSecurityOptions";
+  }
+  return NamesHostPath(container.log_configuration()) ? "logConfiguration" : nullptr;
+}
+
+const char* PrivilegeOf(const v1::Volume& volume) {
+  const v1::DockerVolumeConfiguration& docker = volume.docker_volume_configuration();
+  if (!volume.host().source_path().empty()) return "host.sourcePath";
+  // The local driver hands its options to mount(2), and another driver may do anything.
+  if (!docker.driver_opts().empty()) return "dockerVolumeConfiguration.driverOpts";
+  if (!docker.driver().empty() && docker.driver() != "local") {
+    return "dockerVolumeConfiguration.driver";
+  }
+  // A shared volume is whichever volume has that name on the host, which may be another task's or a
+  // bind mount.
+  return docker.scope() == "shared" ? "dockerVolumeConfiguration.scope" : nullptr;
+}
+
+template <typename Entries>
+std::optional<std::string> FirstAmong(const char* list, const Entries& entries) {
+  for (int index = 0; index < entries.size(); ++index) {
+    if (const char* field = PrivilegeOf(entries[index])) {
+      return absl::StrCat(list, "[", index, "].", field);
+    }
+  }
+  return std::nullopt;
+}
+
+template <typename Definition>
+std::optional<std::string> FirstIn(const Definition& definition) {
+  if (definition.network_mode() == "host") return "networkMode";
+  if (definition.pid_mode() == "host") return "pidMode";
+  if (definition.ipc_mode() == "host") return "ipcMode";
+  if (auto field = FirstAmong("volumes", definition.volumes())) return field;
+  return FirstAmong("containerDefinitions", definition.container_definitions());
+}
+
+}  // namespace
+
+std::optional<std::string> FirstPrivilegeIn(const v1::TaskDefinition& definition) {
+  return FirstIn(definition);
+}
+
+std::optional<std::string> FirstPrivilegeIn(const v1::RegisterTaskDefinitionRequest& definition) {
+  return FirstIn(definition);
+}
+
+}  // namespace berth

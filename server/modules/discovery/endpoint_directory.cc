@@ -1,0 +1,96 @@
+#include "server/modules/discovery/endpoint_directory.h"
+
+#include <utility>
+
+#include "server/modules/discovery/endpoint_view.h"
+#include "server/modules/discovery/traffic_names.h"
+
+namespace berth {
+namespace {
+
+bool Same(const EndpointPtr& one, const EndpointPtr& other) {
+  if (one == nullptr || other == nullptr) return one == other;
+  return one->SerializeAsString() == other->SerializeAsString();
+}
+
+}  // namespace
+
+bool EndpointJournal::Put(TaskId task, EndpointPtr endpoint) {
+  const auto known = versions_.find(task);
+  const auto entry = known == versions_.end() ? entries_.end() : entries_.find(known->second);
+  const EndpointPtr before =
+      entry == entries_.end() || entry->second.removed ? nullptr : entry->second.endpoint;
+  if (Same(before, endpoint)) return false;
+
+  if (entry != entries_.end()) entries_.erase(entry);
+  const bool removed = endpoint == nullptr;
+  versions_[task] = ++last_version_;
+  entries_[last_version_] = {task, removed ? before : endpoint, removed};
+  if (removed) removals_.push_back(last_version_);
+  if (removals_.size() > kMaxRemovals) DropOldestRemoval();
+  return true;
+}
+
+void EndpointJournal::DropOldestRemoval() {
+  if (const auto entry = entries_.find(removals_.front()); entry != entries_.end()) {
+    last_dropped_ = entry->first;
+    versions_.erase(entry->second.task);
+    entries_.erase(entry);
+  }
+  removals_.pop_front();
+}
+
+void EndpointDirectory::Start() {
+  for (const auto& [name, cluster] : state_.clusters()) {
+    for (const auto& [service_name, service] : cluster->services) OnServiceChanged(*service);
+    for (const auto& [ordinal, task] : cluster->wanted_tasks) Mark(*task);
+  }
+}
+
+void EndpointDirectory::OnInstanceChanged(const Instance& instance) {
+  // The instance's address may have changed.
+  for (const auto& [ordinal, task] : instance.tasks) Mark(*task);
+}
+
+void EndpointDirectory::OnServiceChanged(const Service& service) {
+  EndpointSnapshot::ServiceChange& change = changes_.services.emplace_back();
+  change.cluster = service.cluster();
+  change.service = service.name();
+  if (!service.active()) return;
+  for (const v1::LoadBalancer& balancer : service.task_template->record.load_balancers()) {
+    change.target_groups.emplace_back(TargetGroupName(balancer));
+  }
+}
+
+void EndpointDirectory::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> /*before*/) {
+  Mark(task);
+}
+
+void EndpointDirectory::Mark(const Task& task) {
+  if (task.task_template->in_service() && task.status >= TaskStatus::kRunning) {
+    marked_.try_emplace(task.id, state_.FindCluster(task.cluster()));
+  }
+}
+
+void EndpointDirectory::Publish() {
+  // Clusters never leave the state, so a new one shows in their number.
+  if (std::exchange(clusters_seen_, state_.clusters().size()) != state_.clusters().size()) {
+    for (const auto& [name, cluster] : state_.clusters()) changes_.clusters.push_back(name);
+  }
+  for (const auto& [id, cluster] : std::exchange(marked_, {})) {
+    const Task* task = state_.FindTask(id);
+    EndpointPtr endpoint;
+    if (task != nullptr && task->ready()) {
+      endpoint = std::make_shared<const v1::Endpoint>(EndpointOf(state_, *task));
+    }
+    if (journals_[cluster].Put(id, endpoint)) {
+      changes_.tasks.push_back({cluster->name(), id, std::move(endpoint)});
+    }
+  }
+  if (changes_.empty()) return;
+  outbox_.Add([this, changes = std::exchange(changes_, {})]() mutable {
+    snapshot_->Apply(std::move(changes));
+  });
+}
+
+}  // namespace berth

@@ -1,0 +1,71 @@
+#include "server/modules/discovery/endpoint_snapshot.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace berth {
+
+void EndpointSnapshot::Apply(Changes changes) {
+  const std::lock_guard lock(mutex_);
+  for (const std::string& name : changes.clusters) clusters_.try_emplace(name);
+  for (ServiceChange& change : changes.services) {
+    auto& target_groups = clusters_[change.cluster].target_groups;
+    if (change.target_groups.empty()) {
+      target_groups.erase(change.service);
+    } else {
+      target_groups[change.service] = std::move(change.target_groups);
+    }
+  }
+  for (const TaskChange& change : changes.tasks) {
+    Endpoints& endpoints = clusters_[change.cluster].endpoints;
+    Remove(endpoints, change.task);
+    if (change.endpoint == nullptr || change.endpoint->address().empty()) continue;
+    endpoints[change.task] = change.endpoint;
+    for (const v1::EndpointName& name : change.endpoint->dns_names()) {
+      by_dns_name_[name.name()][change.task] = change.endpoint;
+    }
+  }
+}
+
+void EndpointSnapshot::Remove(Endpoints& endpoints, TaskId task) {
+  const auto found = endpoints.find(task);
+  if (found == endpoints.end()) return;
+  for (const v1::EndpointName& name : found->second->dns_names()) {
+    Endpoints& named = by_dns_name_[name.name()];
+    named.erase(task);
+    if (named.empty()) by_dns_name_.erase(name.name());
+  }
+  endpoints.erase(found);
+}
+
+std::optional<EndpointSnapshot::ClusterEndpoints> EndpointSnapshot::List(absl::string_view cluster) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = clusters_.find(cluster);
+  if (found == clusters_.end()) return std::nullopt;
+  ClusterEndpoints listing;
+  listing.endpoints.reserve(found->second.endpoints.size());
+  for (const auto& [task, endpoint] : found->second.endpoints) {
+    listing.endpoints.push_back(endpoint);
+  }
+  for (const auto& [service, names] : found->second.target_groups) {
+    listing.target_groups.insert(names.begin(), names.end());
+  }
+  return listing;
+}
+
+std::vector<EndpointPtr> EndpointSnapshot::Named(absl::string_view dns_name, TaskId first,
+                                              size_t limit) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_dns_name_.find(dns_name);
+  if (found == by_dns_name_.end()) return {};
+  const Endpoints& named = found->second;
+  std::vector<EndpointPtr> some(std::min(limit, named.size()));
+  auto next = named.lower_bound(first);
+  for (EndpointPtr& endpoint : some) {
+    if (next == named.end()) next = named.begin();
+    endpoint = next++->second;
+  }
+  return some;
+}
+
+}  // namespace berth

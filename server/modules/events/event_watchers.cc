@@ -1,0 +1,141 @@
+#include "server/modules/events/event_watchers.h"
+
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "berth/store/v1/archive.pb.h"
+#include "model/encoding.h"
+#include "server/rpc/errors.h"
+#include "server/lookup/lookup.h"
+#include "server/modules/instances/instance_view.h"
+#include "storage/archive.h"
+
+namespace berth {
+namespace {
+
+// A response ends when it reaches either of these limits.
+constexpr uint64_t kMaxEventsPerResponse = 256;
+constexpr size_t kMaxBytesPerResponse = size_t{1} << 20;
+
+absl::Status Expired(absl::string_view cursor, absl::string_view why) {
+  return absl::OutOfRangeError(absl::StrCat("cursor: ", Quote(cursor), " ", why,
+                                            "; watch without a cursor, then list again"));
+}
+
+}  // namespace
+
+void EventWatchers::Handle(StreamEvent event) {
+  const auto watcher = std::ranges::find(watchers_, event.peer, &Watcher::peer);
+  if (event.type == StreamEvent::kMessage) {
+    const auto& request = static_cast<const v1::WatchEventsRequest&>(*event.message);
+    if (absl::Status status = Open(event.peer, request); !status.ok()) Fail(event.peer, status);
+  } else if (watcher != watchers_.end() && event.type == StreamEvent::kDrained) {
+    watcher->ready = true;
+  } else if (watcher != watchers_.end()) {
+    watchers_.erase(watcher);
+  }
+}
+
+absl::Status EventWatchers::Open(const StreamPeerPtr& peer, const v1::WatchEventsRequest& request) {
+  ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call_, request.cluster()));
+  if (watchers_.size() >= kMaxWatchers) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("there are already ", kMaxWatchers, " watchers; close one first"));
+  }
+  const uint64_t last = call_.archive.events().last_number();
+  Watcher watcher{peer, cluster->name(), last};
+  if (!request.cursor().empty()) {
+    const std::pair<std::string, std::string> parts = absl::StrSplit(request.cursor(), '-');
+    if (!absl::SimpleAtoi(parts.second, &watcher.seen)) {
+      return InvalidParameter("cursor", Quote(request.cursor()),
+                              " is not a cursor; give one from an earlier response, or none");
+    }
+    if (request.cursor() != Cursor(watcher.seen) || watcher.seen > last) {
+      return Expired(request.cursor(),
+                     "is not from this server's store, or is from before its restore");
+    }
+  }
+  RETURN_IF_ERROR(SendNext(watcher, /*even_if_empty=*/true));
+  watchers_.push_back(std::move(watcher));
+  return absl::OkStatus();
+}
+
+bool EventWatchers::IsBehind(const Watcher& watcher) const {
+  return watcher.ready && watcher.seen < call_.archive.events().last_number();
+}
+
+bool EventWatchers::has_work() const {
+  return std::ranges::any_of(watchers_, [&](const Watcher& watcher) { return IsBehind(watcher); });
+}
+
+void EventWatchers::Pump() {
+  std::erase_if(watchers_, [&](Watcher& watcher) {
+    const absl::Status status =
+        IsBehind(watcher) ? SendNext(watcher, /*even_if_empty=*/false) : absl::OkStatus();
+    if (!status.ok()) Fail(watcher.peer, status);
+    return !status.ok();
+  });
+}
+
+absl::Status EventWatchers::SendNext(Watcher& watcher, bool even_if_empty) {
+  const ArchiveTable& events = call_.archive.events();
+  if (watcher.seen < events.last_dropped()) {
+    return Expired(Cursor(watcher.seen), "is older than the events that are kept");
+  }
+  v1::WatchEventsResponse response;
+  const uint64_t stop_at = watcher.seen + kMaxEventsPerResponse;
+  size_t bytes = 0;
+  absl::Status status;
+  RETURN_IF_ERROR(events.Scan(watcher.seen + 1, Direction::kForward, [&](const ArchiveEntry& entry) {
+    store::v1::Events run;
+    status = ParseRecord(entry.record, run);
+    uint64_t number = entry.number - run.events_size();
+    for (const store::v1::Event& stored : run.events()) {
+      if (++number <= watcher.seen) continue;
+      if (!status.ok() || number > stop_at || bytes >= kMaxBytesPerResponse) return false;
+      watcher.seen = number;
+      if (stored.cluster() != watcher.cluster) continue;
+      v1::Event& event = *response.add_events();
+      event.set_cursor(Cursor(number));
+      SetTime(entry.at, *event.mutable_time());
+      status = Show(stored, event);
+      bytes += event.ByteSizeLong();
+    }
+    return status.ok();
+  }));
+  RETURN_IF_ERROR(status);
+  if (response.events().empty() && !even_if_empty) return absl::OkStatus();
+  response.set_cursor(Cursor(watcher.seen));
+  watcher.ready = false;
+  outbox_.Add([peer = watcher.peer, response = std::move(response)] { peer->Send(response); });
+  return absl::OkStatus();
+}
+
+absl::Status EventWatchers::Show(const store::v1::Event& stored, v1::Event& out) const {
+  if (stored.has_task()) {
+    ASSIGN_OR_RETURN(const Task task, call_.state.DecodeTask(stored.task()));
+    out.set_detail_type("ECS Task State Change");
+    ShowTask(call_.arns, task, /*with_tags=*/false, *out.mutable_task());
+  } else {
+    ASSIGN_OR_RETURN(const Instance instance, DecodeInstance(stored.instance()));
+    out.set_detail_type("ECS Container Instance State Change");
+    ShowInstanceRecord(call_.arns, instance, *out.mutable_container_instance());
+  }
+  return absl::OkStatus();
+}
+
+std::string EventWatchers::Cursor(uint64_t number) const {
+  // A restored store reuses event numbers, so it must refuse cursors from before the restore.
+  const store::v1::Meta& meta = call_.state.meta();
+  const std::string restore = meta.has_restore() ? absl::StrCat(".", meta.restore().epoch()) : "";
+  return absl::StrCat(meta.store_id().substr(0, 8), restore, "-", number);
+}
+
+void EventWatchers::Fail(const StreamPeerPtr& peer, absl::Status status) {
+  outbox_.Add([peer, status = std::move(status)] { peer->Close(status); });
+}
+
+}  // namespace berth

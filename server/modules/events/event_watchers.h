@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "berth/store/v1/archive.pb.h"
+#include "berth/v1/streams.pb.h"
+#include "server/rpc/call.h"
+#include "server/rpc/stream.h"
+#include "server/engine/outbox.h"
+
+namespace berth {
+
+// Serves WatchEvents. A watcher is only a position in the archive's events, and gets its next
+// response when it has taken the previous one, so a watcher that never reads costs nothing.
+class EventWatchers {
+ public:
+  static constexpr size_t kMaxWatchers = 1024;
+
+  EventWatchers(const Call& call, Outbox& outbox) : call_(call), outbox_(outbox) {}
+
+  void Handle(StreamEvent event);
+
+  bool has_work() const;
+
+  // Sends the next events to each watcher that is ready for them.
+  void Pump();
+
+ private:
+  struct Watcher {
+    StreamPeerPtr peer;
+    std::string cluster;
+    uint64_t seen = 0;  // The number of the last event that was sent or skipped.
+    bool ready = false;
+  };
+
+  absl::Status Open(const StreamPeerPtr& peer, const v1::WatchEventsRequest& request);
+  bool IsBehind(const Watcher& watcher) const;
+  absl::Status SendNext(Watcher& watcher, bool even_if_empty);
+  absl::Status Show(const store::v1::Event& stored, v1::Event& out) const;
+  std::string Cursor(uint64_t number) const;
+  void Fail(const StreamPeerPtr& peer, absl::Status status);
+
+  const Call& call_;
+  Outbox& outbox_;
+  std::vector<Watcher> watchers_;
+};
+
+}  // namespace berth

@@ -1,0 +1,108 @@
+#include "server/modules/exec/exec_rules.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "protocol/exec_limits.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "server/rpc/errors.h"
+#include "server/rpc/field_rules.h"
+
+namespace berth {
+namespace {
+
+constexpr int64_t kMaxTerminalSide = 65535;
+constexpr size_t kMaxTermLength = 64;
+
+constexpr char kBestShell[] = "command -v bash >/dev/null && exec bash; exec sh";
+
+absl::Status CheckSize(const std::string& field, const v1::TerminalSize& size) {
+  RETURN_IF_ERROR(CheckRange(field + ".rows", size.rows(), 0, kMaxTerminalSide));
+  return CheckRange(field + ".columns", size.columns(), 0, kMaxTerminalSide);
+}
+
+absl::Status CheckCommand(const v1::ExecStart& start) {
+  for (const std::string& word : start.command()) {
+    if (absl::StrContains(word, '\0')) {
+      return InvalidParameter("command", Quote(word), " has a NUL, which no argument can");
+    }
+  }
+  if (const size_t bytes = CommandLine(start).size(); bytes > kMaxExecCommandBytes) {
+    return InvalidParameter("command", "has ", WithCommas(static_cast<int64_t>(bytes)),
+                            " bytes, and the limit is ", WithCommas(kMaxExecCommandBytes),
+                            "; pipe a long script to `sh` instead");
+  }
+  if (!start.command().empty() && start.command(0).empty()) {
+    return InvalidParameter("command", "begins with an empty word; name a program");
+  }
+  if (start.term().size() > kMaxTermLength || Printable(start.term()) != start.term()) {
+    return InvalidParameter("term", Quote(start.term()), " is not a name such as xterm-256color");
+  }
+  return CheckSize("terminal", start.terminal());
+}
+
+absl::StatusOr<int> ChooseContainer(const v1::TaskDefinition& definition, const std::string& name) {
+  std::vector<std::string> names;
+  std::vector<int> matches;
+  for (const v1::ContainerDefinition& container : definition.container_definitions()) {
+    const bool essential = !container.has_essential() || container.essential();
+    if (name.empty() ? essential : name == container.name()) {
+      matches.push_back(static_cast<int>(names.size()));
+    }
+    names.push_back(container.name());
+  }
+  if (matches.size() == 1) return matches[0];
+  return InvalidParameter(
+      "container",
+      name.empty() ? "the task has several essential containers" : "the task has no " + Quote(name),
+      "; choose from ", absl::StrJoin(names, ", "));
+}
+
+}  // namespace
+
+std::string CommandLine(const v1::ExecStart& start) {
+  return absl::StrJoin(start.command(), " ", [](std::string* line, const std::string& word) {
+    const bool is_plain = !word.empty() && std::ranges::all_of(word, [](char c) {
+      return absl::ascii_isalnum(c) || absl::string_view("%+,-./:=@_").find(c) != std::string::npos;
+    });
+    *line += is_plain ? word : absl::StrCat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
+  });
+}
+
+absl::StatusOr<TaskPtr> NormalizeExecStart(const Call& call, v1::ExecStart& start) {
+  RETURN_IF_ERROR(CheckCommand(start));
+  ASSIGN_OR_RETURN(const Cluster* cluster, RequireClusterOf(call, start.task(), start.cluster()));
+  ASSIGN_OR_RETURN(TaskPtr task, RequireTask(call, *cluster, "task", start.task()));
+  const v1::TaskDefinition& definition = *task->task_template->definition;
+  ASSIGN_OR_RETURN(const int index, ChooseContainer(definition, start.container()));
+  start.set_cluster(cluster->name());
+  start.set_task(task->id.ToString());
+  start.set_container(definition.container_definitions(index).name());
+  if (start.command().empty()) {
+    for (const char* word : {"/bin/sh", "-c", kBestShell}) start.add_command(word);
+  }
+
+  const agent::v1::Phase phase =
+      task->containers.empty() ? agent::v1::PHASE_PENDING : task->containers[index].phase();
+  if (task->holds_resources() && phase == agent::v1::PHASE_RUNNING) return task;
+  const bool has_stopped =
+      task->status == TaskStatus::kStopped || phase == agent::v1::PHASE_STOPPED;
+  return absl::FailedPreconditionError(
+      absl::StrCat("container ", Quote(start.container()),
+                   has_stopped ? " has stopped; `berth logs` shows its output"
+                               : " has not started yet; `berth explain` says why"));
+}
+
+absl::Status CheckExecInput(const v1::ExecInput& input) {
+  if (input.data().size() > kMaxExecDataBytes) {
+    return InvalidParameter("input.data", "has ", input.data().size(), " bytes; send at most ",
+                            kMaxExecDataBytes, " at a time");
+  }
+  return CheckSize("input.resize", input.resize());
+}
+
+}  // namespace berth

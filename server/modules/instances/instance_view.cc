@@ -1,0 +1,141 @@
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "server/modules/recovery/recovery_handlers.h"
+#include "server/modules/instances/instance_view.h"
+
+namespace berth {
+namespace {
+
+using ResourceList = google::protobuf::RepeatedPtrField<v1::Resource>;
+
+std::string FaultOf(const Gpu& gpu) {
+  return gpu.fault.empty() && gpu.missing ? "the agent no longer finds it" : gpu.fault;
+}
+
+std::string AgentProblem(const Instance& instance) {
+  if (!instance.active || instance.connected) return "";
+  return instance.lost() ? "Its agent is lost. Its tasks stay until it returns or is deregistered."
+                         : "Its agent is not connected.";
+}
+
+std::string StatusReason(const Instance& instance) {
+  if (!instance.active || !instance.connected) return AgentProblem(instance);
+  if (instance.unaccounted) return "It takes no work until its agent has said what it runs.";
+  if (!instance.IsAccountedFor())
+    return "It runs tasks that the store does not know, and takes no work until they end.";
+  if (instance.drain)
+    return instance.drain->completed() ? "Its drain has completed." : "It is draining.";
+  if (instance.short_of_disk())
+    return absl::StrCat("It is short of disk, and takes no new work: ", instance.disk_shortage,
+                        ".");
+  if (HasHappened(instance.drain_abandoned_at))
+    return "Its last drain was abandoned at its deadline.";
+  if (instance.cordoned) return "It is cordoned.";
+  return instance.gated ? "It takes other work once its daemons are up." : "";
+}
+
+void ShowDrain(const Drain& drain, v1::Drain& out) {
+  SetTime(drain.started_at, *out.mutable_started_at());
+  if (HasHappened(drain.deadline)) SetTime(drain.deadline, *out.mutable_deadline());
+  out.set_on_deadline(drain.force ? "force" : "abort");
+  out.set_interrupted(drain.interrupted);
+  if (drain.completed()) SetTime(drain.completed_at, *out.mutable_completed_at());
+}
+
+// Shows what the instance has left after `usage`. As in ECS, the ports listed are the taken ones.
+void ShowResources(const Instance& instance, const Usage& usage, ResourceList& out) {
+  const auto add = [&](const char* name, const char* type) -> v1::Resource& {
+    v1::Resource& resource = *out.Add();
+    resource.set_name(name);
+    resource.set_type(type);
+    return resource;
+  };
+  add("CPU", "INTEGER").set_integer_value(instance.cpu - usage.cpu);
+  add("MEMORY", "INTEGER").set_integer_value(instance.memory_mib - usage.memory_mib);
+  v1::Resource& tcp = add("PORTS", "STRINGSET");
+  v1::Resource& udp = add("PORTS_UDP", "STRINGSET");
+  absl::btree_set<HostPort> ports(usage.ports.begin(), usage.ports.end());
+  ports.insert(instance.reserved_ports.begin(), instance.reserved_ports.end());
+  for (const HostPort port : ports) {
+    (IsUdp(port) ? udp : tcp).add_string_set_value(absl::StrCat(PortNumber(port)));
+  }
+  if (!instance.gpus.empty()) {
+    v1::Resource& gpus = add("GPU", "STRINGSET");
+    for (const Gpu& gpu : instance.gpus) {
+      if (gpu.in_service() && usage.GpuMilli(gpu.id) == 0) gpus.add_string_set_value(gpu.id);
+    }
+  }
+  add("ENI", "INTEGER").set_integer_value(instance.enis - usage.enis);
+}
+
+}  // namespace
+
+const char* StatusOf(const Instance& instance) {
+  if (!instance.active) return "INACTIVE";
+  return instance.drain ? "DRAINING" : "ACTIVE";
+}
+
+void ShowInstanceRecord(const Arns& arns, const Instance& instance, v1::ContainerInstance& out) {
+  out.set_container_instance_arn(arns.OfInstance(instance.cluster, instance.id));
+  out.set_ec2_instance_id(instance.host_id);
+  out.set_version(instance.version);
+  out.mutable_version_info()->set_agent_version(instance.agent_version);
+  out.mutable_version_info()->set_docker_version(instance.runtime_version);
+  out.set_status(StatusOf(instance));
+  out.set_status_reason(StatusReason(instance));
+  out.set_capacity_provider_name(instance.provider);
+  out.set_cordoned(instance.cordoned);
+  for (const auto& [id, task] : instance.unknown_tasks)
+    ShowUnknownTask(id, task, *out.add_unknown_tasks());
+  for (const std::string& feature : instance.missing_features) out.add_missing_features(feature);
+  out.set_address(instance.address);
+  if (instance.drain) ShowDrain(*instance.drain, *out.mutable_drain());
+  out.set_agent_connected(instance.connected);
+  SetTime(instance.registered_at, *out.mutable_registered_at());
+  if (instance.lost()) SetTime(instance.lost_at, *out.mutable_lost_at());
+  ShowResources(instance, Usage(), *out.mutable_registered_resources());
+  for (const auto& [name, value] : MergedAttributes(instance)) {
+    v1::Attribute& attribute = *out.add_attributes();
+    attribute.set_name(name);
+    attribute.set_value(value);
+  }
+  for (const Gpu& gpu : instance.gpus) {
+    v1::GpuDevice& device = *out.add_gpus();
+    device.set_id(gpu.id);
+    device.set_model(gpu.model);
+    device.set_memory_mib(gpu.memory_mib);
+    device.set_used(static_cast<double>(instance.usage.GpuMilli(gpu.id)) / kWholeGpu);
+    device.set_fault(FaultOf(gpu));
+  }
+}
+
+void ShowInstance(const Arns& arns, const Instance& instance, v1::ContainerInstance& out) {
+  ShowInstanceRecord(arns, instance, out);
+  ShowResources(instance, instance.usage, *out.mutable_remaining_resources());
+  out.set_running_tasks_count(instance.usage.running_tasks);
+  for (const auto& [ordinal, task] : instance.tasks) {
+    if (task->status != TaskStatus::kPending) continue;
+    out.set_pending_tasks_count(out.pending_tasks_count() + 1);
+  }
+}
+
+void ShowInstanceHealth(const Instance& instance, v1::ContainerInstanceHealthStatus& out) {
+  out.set_overall_status("OK");
+  const auto add = [&](const char* type, const std::string& trouble) {
+    v1::InstanceHealthCheckResult& check = *out.add_details();
+    check.set_type(type);
+    check.set_status(trouble.empty() ? "OK" : "IMPAIRED");
+    check.set_status_reason(trouble);
+    if (!trouble.empty()) out.set_overall_status("IMPAIRED");
+  };
+  add("AGENT_CONNECTIVITY", AgentProblem(instance));
+  if (instance.short_of_disk()) add("CONTAINER_RUNTIME", instance.disk_shortage);
+  if (instance.gpus.empty()) return;
+  std::vector<std::string> faults;
+  for (const Gpu& gpu : instance.gpus) {
+    if (!gpu.in_service()) faults.push_back(absl::StrCat(gpu.id, ": ", FaultOf(gpu)));
+  }
+  add("ACCELERATED_COMPUTE", absl::StrJoin(faults, "; "));
+}
+
+}  // namespace berth

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "absl/container/flat_hash_map.h"
+#include "server/modules/definitions/family_owners.h"
+#include "server/modules/keys/key_ring.h"
+#include "server/rpc/call.h"
+#include "server/rpc/stream.h"
+#include "server/engine/outbox.h"
+
+namespace berth {
+
+// Enforces the access rule of each call and stream, and owns the access keys. The Authenticator has
+// already established who the caller is. The object belongs to the engine's thread.
+class Authorizer {
+ public:
+  Authorizer(Call& call, Outbox& outbox)
+      : call_(call), outbox_(outbox), keys_(call.transaction, *call.security) {}
+
+  absl::Status Load(const StoreReader& store);
+  // Call this after all encrypted records have been loaded, because it may create the master key.
+  absl::Status Start();
+
+  // Checks that `call.caller` may make this request.
+  absl::Status Authorize(const google::protobuf::MethodDescriptor& method, const AccessRule& rule,
+                     Call& call, const google::protobuf::Message& request) const;
+
+  // Returns whether the event should reach its handler. It closes a stream that it refuses.
+  bool Authorize(const StreamEvent& event);
+
+  // Whether callers need credentials. Once they do, they always will.
+  bool requires_credentials() const { return keys_.ever_had_a_key(); }
+
+  // Call this when the admin key's file has changed.
+  absl::Status AdoptAdminKey(const KeyPair& admin_key);
+
+  // Whoever changes the keys must call OnKeysChanged. Once the change is durable, that publishes
+  // the keys to the Authenticator and closes the streams of callers who have lost access.
+  KeyRing& keys() { return keys_; }
+  void OnKeysChanged();
+
+  FamilyOwners& families() { return families_; }
+
+ private:
+  struct OpenStream {
+    std::weak_ptr<StreamPeer> peer;
+    CallerPtr caller;
+    bool ended = false;
+  };
+
+  absl::Status CheckStillKnown(const Caller& caller) const;
+  // The bool says whether the stream is new.
+  std::pair<OpenStream&, bool> Track(const StreamEvent& event);
+
+  Call& call_;
+  Outbox& outbox_;
+  KeyRing keys_;
+  FamilyOwners families_;
+  absl::flat_hash_map<const StreamPeer*, OpenStream> streams_;
+  size_t next_sweep_ = 0;
+};
+
+}  // namespace berth

@@ -1,0 +1,155 @@
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "server/modules/batch/module.h"
+#include "server/modules/capacity/cluster_providers.h"
+#include "server/rpc/errors.h"
+#include "server/rpc/field_rules.h"
+#include "server/main/handlers.h"
+#include "server/lookup/lookup.h"
+#include "server/modules/services/service_rules.h"
+
+namespace berth {
+namespace {
+
+absl::StatusOr<TaggedResource> TaggedCluster(Call& call, absl::string_view arn) {
+  ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, arn));
+  return TaggedResource{cluster->record.tags(), [&call, cluster](const Tags& tags) {
+                  RETURN_IF_ERROR(CheckClusterTags(tags));
+                  store::v1::Cluster record = cluster->record;
+                  *record.mutable_tags() = tags;
+                  call.transaction.PutCluster(std::move(record));
+                  return absl::OkStatus();
+                }};
+}
+
+absl::StatusOr<TaggedResource> TaggedProvider(Call& call, absl::string_view arn) {
+  ASSIGN_OR_RETURN(const Provider* provider, RequireProvider(call.state, "resourceArn", arn));
+  return TaggedResource{provider->tags(), [&call, provider](const Tags& tags) {
+                  RETURN_IF_ERROR(CheckUnowned("resourceArn", *provider));
+                  Provider record = *provider;
+                  *record.mutable_tags() = tags;
+                  call.transaction.PutProvider(std::move(record));
+                  return absl::OkStatus();
+                }};
+}
+
+absl::StatusOr<TaggedResource> TaggedDefinition(Call& call, absl::string_view arn) {
+  ASSIGN_OR_RETURN(const Definition* definition, RequireDefinition(call, arn, Revision::kRequired));
+  return TaggedResource{definition->record.tags(), [&call, definition](const Tags& tags) {
+                  call.transaction.UpdateDefinition(
+                      *definition,
+                      [&](store::v1::Definition& record) { *record.mutable_tags() = tags; });
+                  return absl::OkStatus();
+                }};
+}
+
+absl::StatusOr<TaggedResource> TaggedInstance(Call& call, absl::string_view arn) {
+  ASSIGN_OR_RETURN(const Cluster* cluster, RequireClusterOf(call, arn, ""));
+  ASSIGN_OR_RETURN(const Instance* instance, RequireInstance(call, *cluster, "resourceArn", arn));
+  return TaggedResource{instance->tags, [&call, instance](const Tags& tags) {
+                  call.transaction.UpdateInstance(*instance,
+                                                  [&](Instance& changed) { changed.tags = tags; });
+                  return absl::OkStatus();
+                }};
+}
+
+// A task's tags are part of its shared template, so a retagged task gets a template of its own.
+absl::Status Retag(Call& call, const Task& task, const Tags& tags) {
+  if (task.status == TaskStatus::kStopped) {
+    return InvalidParameter("resourceArn", "task ", task.id.Short(),
+                            " is stopped, so its tags can no longer be changed");
+  }
+  const auto settings = [](const Tags& all) {
+    std::string text;
+    for (const v1::Tag& tag : all) {
+      if (absl::StartsWith(tag.key(), "berth:"))
+        absl::StrAppend(&text, tag.key(), "=", tag.value(), "\n");
+    }
+    return text;
+  };
+  store::v1::Launch record = task.task_template->record;
+  if (settings(tags) != settings(record.tags())) {
+    return InvalidParameter("tags", "a task's berth: tags take effect when it is run, and cannot ",
+                            "be changed afterwards; run a new task");
+  }
+  *record.mutable_tags() = tags;
+  ASSIGN_OR_RETURN(auto task_template, call.state.InternTaskTemplate(record.SerializeAsString()));
+  call.transaction.UpdateTask(task, [&](Task& changed) { changed.task_template = std::move(task_template); });
+  return absl::OkStatus();
+}
+
+absl::StatusOr<TaggedResource> TaggedTask(Call& call, absl::string_view arn) {
+  ASSIGN_OR_RETURN(const Cluster* cluster, RequireClusterOf(call, arn, ""));
+  ASSIGN_OR_RETURN(const TaskPtr task, RequireTask(call, *cluster, "resourceArn", arn));
+  return TaggedResource{task->task_template->record.tags(),
+                [&call, task](const Tags& tags) { return Retag(call, *task, tags); }};
+}
+
+absl::StatusOr<TaggedResource> TaggedService(Call& call, absl::string_view arn) {
+  ASSIGN_OR_RETURN(const Service* service, RequireService(call, "", "resourceArn", arn));
+  return TaggedResource{service->record.document().tags(), [&call, service](const Tags& tags) {
+                  if (!service->active())
+                    return InvalidParameter("resourceArn", "service ", service->name(),
+                                            " was deleted");
+                  RETURN_IF_ERROR(CheckServiceTags(*call.state.FindCluster(service->cluster()),
+                                                   service->record.document(), tags));
+                  call.transaction.UpdateService(*service, [&](store::v1::Service& record) {
+                    *record.mutable_document()->mutable_tags() = tags;
+                  });
+                  return absl::OkStatus();
+                }};
+}
+
+absl::StatusOr<TaggedResource> FindTagged(Call& call, absl::string_view arn) {
+  if (IsBatchArn(arn)) return FindBatchTagged(call, arn);
+  const absl::string_view kind = SplitArn(arn).value_or(ArnParts()).kind;
+  if (kind == "cluster") return TaggedCluster(call, arn);
+  if (kind == "capacity-provider") return TaggedProvider(call, arn);
+  if (kind == "task-definition") return TaggedDefinition(call, arn);
+  if (kind == "container-instance") return TaggedInstance(call, arn);
+  if (kind == "service") return TaggedService(call, arn);
+  if (kind == "task") return TaggedTask(call, arn);
+  return InvalidParameter("resourceArn", Quote(arn), " is not the ARN of a cluster, a capacity ",
+                          "provider, a task definition, a container instance, a service or a task");
+}
+
+bool IsManaged(const v1::Tag& tag) { return absl::StartsWith(tag.key(), "aws:"); }
+
+}  // namespace
+
+absl::Status TagResource(Call& call, const v1::TagResourceRequest& request,
+                         v1::TagResourceResponse& /*response*/) {
+  RETURN_IF_ERROR(CheckTags("tags", request.tags()));
+  ASSIGN_OR_RETURN(TaggedResource resource, FindTagged(call, request.resource_arn()));
+  Tags& tags = resource.tags;
+  for (const v1::Tag& tag : request.tags()) {
+    const auto same_key = std::ranges::find(tags, tag.key(), &v1::Tag::key);
+    (same_key != tags.end() ? *same_key : *tags.Add()) = tag;
+  }
+  RETURN_IF_ERROR(CheckCount("tags, with those that the resource has",
+                             tags.size() - std::ranges::count_if(tags, IsManaged), 0, kMaxTags));
+  return resource.store(tags);
+}
+
+absl::Status UntagResource(Call& call, const v1::UntagResourceRequest& request,
+                           v1::UntagResourceResponse& /*response*/) {
+  RETURN_IF_ERROR(CheckCount("tagKeys", request.tag_keys_size(), 0, kMaxNamesPerCall));
+  ASSIGN_OR_RETURN(const TaggedResource resource, FindTagged(call, request.resource_arn()));
+  Tags kept;
+  for (const v1::Tag& tag : resource.tags) {
+    if (std::ranges::count(request.tag_keys(), tag.key()) == 0) *kept.Add() = tag;
+  }
+  return resource.store(kept);
+}
+
+absl::Status ListTagsForResource(Call& call, const v1::ListTagsForResourceRequest& request,
+                                 v1::ListTagsForResourceResponse& response) {
+  ASSIGN_OR_RETURN(TaggedResource resource, FindTagged(call, request.resource_arn()));
+  *response.mutable_tags() = std::move(resource.tags);
+  return absl::OkStatus();
+}
+
+}  // namespace berth

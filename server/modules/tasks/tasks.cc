@@ -1,0 +1,175 @@
+#include "base/status.h"
+#include "scheduler/scheduler.h"
+#include "server/rpc/errors.h"
+#include "server/rpc/field_rules.h"
+#include "server/main/handlers.h"
+#include "server/lookup/lookup.h"
+#include "server/rpc/page.h"
+#include "server/modules/instances/instance_view.h"
+#include "storage/archive.h"
+
+namespace berth {
+namespace {
+
+constexpr int kMaxStopsPerCall = 10'000;
+constexpr size_t kMaxReasonLength = 1024;
+// Explaining a wait looks at every instance, so one call explains only a few tasks.
+constexpr int kMaxExplanationsPerCall = 10;
+
+// Reading a task from the archive costs this many times as much as looking at a live one.
+constexpr int32_t kArchiveScanCost = 8;
+
+void Stop(Call& call, const Task& task, const std::string& reason) {
+  call.transaction.StopTask(task, StopCode::kUserInitiated,
+                            reason.empty() ? "Task stopped by user" : reason);
+}
+
+// Fills one page of ListTasks.
+class TaskLister {
+ public:
+  TaskLister(const Call& call, const Cluster& cluster, const v1::ListTasksRequest& request,
+             std::optional<InstanceId> instance, Page& page, v1::ListTasksResponse& response)
+      : call_(call),
+        cluster_(cluster),
+        request_(request),
+        instance_(instance),
+        page_(page),
+        response_(response) {}
+
+  void ListWanted() {
+    const Instance* instance = instance_ ? call_.state.FindInstance(*instance_) : nullptr;
+    if (instance_ && instance == nullptr) return;
+    const auto& tasks = instance != nullptr ? instance->tasks : cluster_.wanted_tasks;
+    for (auto it = tasks.upper_bound(ReadBigEndian(page_.after())); it != tasks.end(); ++it) {
+      if (it->second->wanted() && !Offer(it->first, *it->second, 1)) return;
+    }
+  }
+
+  // A task keeps its stop ordinal when it moves from memory to the archive. Merging the two by that
+  // ordinal therefore shows each task once, even if it moves between two pages.
+  absl::Status ListStopped() {
+    const uint64_t before = page_.after().empty() ? UINT64_MAX : ReadBigEndian(page_.after());
+    if (before == 0) return absl::OkStatus();
+    auto live = std::make_reverse_iterator(cluster_.stopping_tasks.lower_bound(before));
+    const auto offer_live_above = [&](uint64_t number) {
+      for (; live != cluster_.stopping_tasks.rend() && live->first > number; ++live) {
+        if (!Offer(live->first, *live->second, 1)) return false;
+      }
+      return true;
+    };
+    absl::Status decoding;
+    bool open = true;
+    RETURN_IF_ERROR(call_.archive.stopped_tasks().Scan(
+        before - 1, Direction::kBackward, [&](const ArchiveEntry& entry) {
+          const absl::StatusOr<Task> task = call_.state.DecodeTask(entry.record);
+          decoding = task.status();
+          open = task.ok() && offer_live_above(entry.number) &&
+                 Offer(entry.number, *task, kArchiveScanCost);
+          return open;
+        }));
+    if (open) offer_live_above(0);
+    return decoding;
+  }
+
+ private:
+  bool Offer(uint64_t position, const Task& task, int32_t scan_cost) {
+    const bool matches = Matches(task);
+    if (!page_.Admit(BigEndian(position), matches, scan_cost)) return false;
+    if (matches) response_.add_task_arns(call_.arns.OfTask(cluster_.name(), task.id));
+    return true;
+  }
+
+  bool Matches(const Task& task) const {
+    const store::v1::Launch& launch = task.task_template->record;
+    return launch.cluster() == cluster_.name() && PassesFilter(request_.family(), launch.family()) &&
+           PassesFilter(request_.started_by(), launch.started_by()) &&
+           PassesFilter(request_.launch_type(), launch.launch_type()) &&
+           PassesFilter(NameIn(request_.service_name(), "service"), launch.service()) &&
+           (!instance_ || (task.placement && task.placement->instance == *instance_));
+  }
+
+  const Call& call_;
+  const Cluster& cluster_;
+  const v1::ListTasksRequest& request_;
+  const std::optional<InstanceId> instance_;
+  Page& page_;
+  v1::ListTasksResponse& response_;
+};
+
+}  // namespace
+
+absl::Status StopTask(Call& call, const v1::StopTaskRequest& request,
+                      v1::StopTaskResponse& response) {
+  ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
+  RETURN_IF_ERROR(CheckLength("reason", request.reason(), kMaxReasonLength));
+  ASSIGN_OR_RETURN(const TaskPtr task, RequireTask(call, *cluster, "task", request.task()));
+  Stop(call, *task, request.reason());
+  ShowTask(call.arns, *task, /*with_tags=*/false, *response.mutable_task());
+  return absl::OkStatus();
+}
+
+absl::Status StopTasks(Call& call, const v1::StopTasksRequest& request,
+                       v1::StopTasksResponse& response) {
+  ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
+  RETURN_IF_ERROR(CheckCount("tasks", request.tasks_size(), 1, kMaxStopsPerCall));
+  RETURN_IF_ERROR(CheckLength("reason", request.reason(), kMaxReasonLength));
+  std::vector<TaskPtr> tasks;
+  for (const std::string& reference : request.tasks()) {
+    ASSIGN_OR_RETURN(TaskPtr task, FindTask(call, *cluster, reference));
+    if (task == nullptr) {
+      SetMissing(call, *cluster, "task", reference, *response.add_failures());
+      continue;
+    }
+    response.add_task_ids(task->id.ToString());
+    if (task->wanted()) tasks.push_back(std::move(task));
+  }
+  for (const TaskPtr& task : tasks) Stop(call, *task, request.reason());
+  return absl::OkStatus();
+}
+
+absl::Status DescribeTasks(Call& call, const v1::DescribeTasksRequest& request,
+                           v1::DescribeTasksResponse& response) {
+  ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
+  RETURN_IF_ERROR(CheckCount("tasks", request.tasks_size(), 1, kMaxNamesPerCall));
+  const bool with_tags = Includes(request, "TAGS");
+  int explained = 0;
+  for (const std::string& reference : request.tasks()) {
+    ASSIGN_OR_RETURN(const TaskPtr task, FindTask(call, *cluster, reference));
+    if (task == nullptr) {
+      SetMissing(call, *cluster, "task", reference, *response.add_failures());
+      continue;
+    }
+    v1::Task& shown = *response.add_tasks();
+    ShowTask(call.arns, *task, with_tags, shown);
+    if (!task->waiting() || call.wire == Wire::kGrpc) continue;
+    ShowWhyWaiting(++explained <= kMaxExplanationsPerCall
+                       ? call.scheduler.placers().Explain(*task).summary
+                       : "It waits for room. Describe it alone to see why.",
+                   shown);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ListTasks(Call& call, const v1::ListTasksRequest& request,
+                       v1::ListTasksResponse& response) {
+  ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
+  const bool stopped = request.desired_status() == "STOPPED";
+  ASSIGN_OR_RETURN(Page page, Page::For(stopped ? "stopped-tasks" : "tasks", request));
+  // The id is not looked up, since a caller may want the stopped tasks of a former instance.
+  const std::optional<InstanceId> instance =
+      InstanceId::Parse(NameIn(request.container_instance(), "container-instance"));
+  if (!instance && !request.container_instance().empty()) {
+    return RequireInstance(call, *cluster, "containerInstance", request.container_instance())
+        .status();
+  }
+  TaskLister lister(call, *cluster, request, instance, page, response);
+  if (stopped) {
+    RETURN_IF_ERROR(lister.ListStopped());
+  } else if (request.desired_status() != "PENDING") {
+    lister.ListWanted();
+  }
+  response.set_next_token(page.NextToken());
+  return absl::OkStatus();
+}
+
+}  // namespace berth

@@ -1,0 +1,42 @@
+#include "server/rpc/refusals.h"
+
+#include "absl/strings/str_join.h"
+#include "base/text.h"
+#include "server/auth/key_pair.h"
+#include "server/rpc/errors.h"
+
+namespace berth {
+namespace {
+
+constexpr size_t kMaxListBytes = 200;
+
+}  // namespace
+
+absl::Status Denied(const Caller& caller, absl::string_view problem) {
+  return absl::PermissionDeniedError(
+      absl::StrCat("access key ", caller.key_name, " (", caller.key_id, ") ", problem));
+}
+
+absl::Status OutOfScope(const Caller& caller, absl::string_view subject) {
+  return Denied(
+      caller,
+      absl::StrCat("is confined to ", caller.clusters.size() == 1 ? "cluster " : "clusters ",
+                   Excerpt(absl::StrJoin(caller.clusters, ", "), kMaxListBytes), ", and ", subject,
+                   " is beyond that; use a key that reaches it"));
+}
+
+absl::Status CredentialsNeeded() {
+  return EcsError(absl::StatusCode::kUnauthenticated, "MissingAuthenticationTokenException",
+                  "this server needs an access key, and the request has none");
+}
+
+absl::Status UnknownKey(absl::string_view id) {
+  return EcsError(
+      absl::StatusCode::kUnauthenticated, "UnrecognizedClientException",
+      absl::StrCat("The security token included in the request is invalid: ",
+                   IsKeyId(id) ? absl::StrCat("access key ", id, " is unknown or revoked")
+                               : "it is not one of Berth's access keys",
+                   "; an admin can make one with `berth key create`"));
+}
+
+}  // namespace berth

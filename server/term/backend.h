@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/http/http_server.h"
+#include "server/auth/key_pair.h"
+#include "server/rpc/endpoint.h"
+#include "server/rpc/stream.h"
+#include "server/wires/dns/dns_zone.h"
+
+namespace berth {
+
+// Takes the error that ends a server. It runs on any thread.
+using OnFailure = std::function<void(const absl::Status&)>;
+
+// What a server's ports serve: its own engine, or with etcd whichever leads.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual Endpoint& calls() = 0;
+  virtual StreamEndpoint& streams() = 0;
+  // Each of these two is for one thread at a time.
+  virtual void Serve(HttpRequest request, HttpResponder respond) = 0;
+  virtual void Resolve(absl::string_view query, DnsTransport transport, DnsReply reply) = 0;
+
+  // The admin key's file has changed.
+  virtual void Adopt(KeyPair admin_key) = 0;
+  // Answers the calls that it has taken, and lets go of every stream. It refuses later ones.
+  virtual void Stop() = 0;
+};
+
+}  // namespace berth

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "server/term/backend.h"
+#include "server/drivers/driver_pool.h"
+#include "server/term/server_context.h"
+
+namespace berth {
+
+// One engine, with its threads, drivers and pages, from its claim on the store until it stops. A
+// single server has one term. With etcd a server has another each time that it leads, so nothing in
+// memory outlasts a leadership.
+class Term : public Backend {
+ public:
+  struct Options {
+    Store& store;  // The context' own, or one that writes to it by way of etcd.
+    OnFailure on_failure;
+    // Its error refuses each call that would change something. It runs on any thread.
+    std::function<absl::Status()> check_room;
+  };
+
+  // Returns when the engine's claim on the store is durable.
+  static absl::StatusOr<std::unique_ptr<Term>> Start(ServerContext& context, Options options);
+
+  // Whether a term could start on the context' store. It writes nothing there.
+  static absl::Status DryRun(const ServerContext& context);
+
+  // No driver is called until this has been opened.
+  virtual DriverPool& drivers() = 0;
+  virtual std::string own_host_token() const = 0;
+  // Makes the engine drop all that is not durable, and do nothing more.
+  virtual void Abort(const absl::Status& why) = 0;
+};
+
+}  // namespace berth

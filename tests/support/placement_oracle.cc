@@ -1,0 +1,93 @@
+#include "tests/support/placement_oracle.h"
+
+#include <algorithm>
+
+namespace berth {
+namespace {
+
+// `host` as it would be with no tasks.
+HostCapacity Emptied(HostCapacity host) {
+  host.cpu = host.instance->cpu;
+  host.memory = host.instance->memory_mib;
+  host.enis = host.instance->enis;
+  host.port = false;
+  host.group = host.wanted_in_group = 0;
+  for (const Gpu& gpu : host.instance->gpus) {
+    if (gpu.in_service()) host.gpus[gpu.id] = 1000;
+  }
+  return host;
+}
+
+}  // namespace
+
+PlacementOracle::PlacementOracle(const State& state, Requirements ask) : ask_(std::move(ask)) {
+  if (const Subnet* subnet = state.subnets().Find(ask_.subnet))
+    free_addresses_ = subnet->addresses.range().usable();
+  for (const auto& [id, instance] : state.instances()) {
+    const Attributes attributes = MergedAttributes(*instance);
+    hosts_[id.ToString()] = Emptied({.instance = instance.get(),
+                                     .zone = attributes.at("ecs.availability-zone"),
+                                     .rack = attributes.at("rack")});
+  }
+  for (const auto& [id, task] : state.tasks()) {
+    if (!task->holds_resources()) continue;
+    HostCapacity& host = hosts_.at(task->placement->instance.ToString());
+    const Reservation& need = task->task_template->reservation;
+    host.cpu -= need.cpu;
+    host.memory -= need.memory_mib;
+    host.enis -= need.enis;
+    host.port |= !need.ports.empty();
+    for (const GpuGrant& grant : task->placement->gpus) {
+      if (host.gpus.contains(grant.gpu_id)) host.gpus[grant.gpu_id] -= grant.milli;
+    }
+    if (need.enis > 0 && task->placement->interface->subnet_id == ask_.subnet) --free_addresses_;
+    if (task->task_template->record.group() != ask_.group) continue;
+    ++host.group;
+    if (task->wanted()) ++host.wanted_in_group;
+  }
+  std::erase_if(hosts_, [&](const auto& entry) {
+    return !ask_.provider.empty() && entry.second.instance->provider != ask_.provider;
+  });
+}
+
+std::vector<std::string> PlacementOracle::Failures(const HostCapacity& host) const {
+  const auto devices = std::ranges::count_if(
+      host.gpus, [&](const auto& gpu) { return gpu.second >= std::min(ask_.gpu_milli, 1000); });
+  const Instance& instance = *host.instance;
+  const bool vpc = !ask_.subnet.empty();
+  std::vector<std::string> failed;
+  for (const auto& [check, fails] : {
+           std::pair{"AGENT", !instance.connected},
+           {"CORDON", !ask_.daemon && (instance.cordoned || instance.drain)},
+           {"DAEMON_GATE", !ask_.daemon && instance.gated},
+
+           {"CPU", ask_.cpu > host.cpu},
+           {"MEMORY", ask_.memory > host.memory},
+           {"GPU", devices < (ask_.gpu_milli + 999) / 1000},
+           {"PORT", ask_.port && host.port},
+           {"ENI", vpc && host.enis < 1},
+           {"SUBNET", vpc && host.zone != ask_.subnet},
+           {"ADDRESS", vpc && host.zone == ask_.subnet && free_addresses_ == 0},
+           {"CONSTRAINT", !ask_.rack.empty() && host.rack != ask_.rack},
+           {"DISTINCT_INSTANCE", ask_.distinct && host.group > 0},
+       }) {
+    if (fails) failed.emplace_back(check);
+  }
+  return failed;
+}
+
+std::map<std::string, int> PlacementOracle::Failing() const {
+  std::map<std::string, int> counts;
+  for (const auto& [id, host] : hosts_) {
+    for (const std::string& check : Failures(host)) ++counts[check];
+  }
+  return counts;
+}
+
+bool PlacementOracle::FitsWhenEmpty(const HostCapacity& host) const {
+  return std::ranges::all_of(Failures(Emptied(host)), [](const std::string& check) {
+    return check == "AGENT" || check == "CORDON" || check == "DAEMON_GATE" || check == "ADDRESS";
+  });
+}
+
+}  // namespace berth
