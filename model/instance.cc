@@ -24,7 +24,8 @@ int32_t CountOf(const absl::btree_map<std::string, int32_t>& counts, absl::strin
   return found == counts.end() ? 0 : found->second;
 }
 
-void AdjustAmounts(Usage& usage, const TaskTemplate& task_template, const Placement& placement, int32_t sign) {
+void AdjustAmounts(Usage& usage, const TaskTemplate& task_template, const Placement& placement,
+                   int32_t sign) {
   usage.cpu += sign * task_template.reservation.cpu;
   usage.memory_mib += sign * task_template.reservation.memory_mib;
   usage.enis += sign * task_template.reservation.enis;

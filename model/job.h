@@ -141,6 +141,8 @@ bool MatchesPattern(absl::string_view pattern, absl::string_view text);
 const store::v1::JobAttempt* OpenAttempt(const JobRun& run);
 
 // Returns the name under which a finished child of an array is archived.
-inline std::string ArchiveNameOf(JobId id, int32_t index) { return id.ToBytes() + BigEndian(index); }
+inline std::string ArchiveNameOf(JobId id, int32_t index) {
+  return id.ToBytes() + BigEndian(index);
+}
 
 }  // namespace berth

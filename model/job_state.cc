@@ -226,7 +226,8 @@ absl::StatusOr<Job*> JobState::Insert(store::v1::Job& record) {
   ASSIGN_OR_RETURN(Job decoded, DecodeJob(record));
   for (JobDependency& dependency : decoded.dependencies) {
     if (dependency.outcomes.empty()) dependency.job = FindJob(dependency.id);
-    const int64_t elements = dependency.job ? dependency.job->size() : std::ssize(dependency.outcomes);
+    const int64_t elements =
+        dependency.job ? dependency.job->size() : std::ssize(dependency.outcomes);
     const int32_t part = dependency.job ? dependency.part : JobDependency::kWhole;
     if (elements <= std::max(part, 0) ||
         (dependency.part == JobDependency::kPairwise && elements != decoded.size())) {

@@ -199,12 +199,14 @@ void JobTransaction::FinishRuns(const Changes& changes, Commit& commit) {
     }
     if (!run.attempts().empty()) commit.batch.push_back({key, std::nullopt});
     if (job.array == nullptr) continue;
-    commit.children.push_back({.id = ArchiveNameOf(job.id, index), .encoded = run.SerializeAsString()});
+    commit.children.push_back(
+        {.id = ArchiveNameOf(job.id, index), .encoded = run.SerializeAsString()});
     jobs_.runs_.erase(entry);
   }
   if (job.ended()) return;
   for (const int32_t first : changes.outcomes) {
-    commit.batch.push_back({ElementKey(Table::kJobOutcomes, job, first), EncodeOutcomes(job, first)});
+    commit.batch.push_back(
+        {ElementKey(Table::kJobOutcomes, job, first), EncodeOutcomes(job, first)});
   }
 }
 

@@ -40,20 +40,20 @@ enum class Table : char {
   kJoinToken = 'n',       // id
   kSecret = 'x',          // cluster (empty for all), NUL, name
 
-  kLogTail = 'T',            // number
-  kLogTailName = 'U',        // the task's id
-  kArchiveTotals = 'A',        // the table's table
-  kFinishedChild = 'C',      // number
-  kFinishedChildName = 'D',  // the job's id, the index
-  kFinishedJob = 'J',        // number
-  kFinishedJobName = 'N',    // id
-  kEvents = 'E',             // the number of the last event
-  kStoppedTask = 'H',        // stop ordinal
-  kStoppedTaskName = 'I',    // id
-  kIdempotencyRecord = 'K',            // number
-  kIdempotencyRecordName = 'L',        // cluster, NUL, client token
-  kFormerInstance = 'R',     // number
-  kFormerInstanceName = 'S'  // id
+  kLogTail = 'T',                // number
+  kLogTailName = 'U',            // the task's id
+  kArchiveTotals = 'A',          // the table's table
+  kFinishedChild = 'C',          // number
+  kFinishedChildName = 'D',      // the job's id, the index
+  kFinishedJob = 'J',            // number
+  kFinishedJobName = 'N',        // id
+  kEvents = 'E',                 // the number of the last event
+  kStoppedTask = 'H',            // stop ordinal
+  kStoppedTaskName = 'I',        // id
+  kIdempotencyRecord = 'K',      // number
+  kIdempotencyRecordName = 'L',  // cluster, NUL, client token
+  kFormerInstance = 'R',         // number
+  kFormerInstanceName = 'S'      // id
 };
 
 // In the order in which they are loaded: a record comes after those that it refers to.

@@ -115,11 +115,10 @@ std::span<const MachineType> KnownMachineTypes() {
   static const auto& types = *[] {
     auto* list = new std::vector<MachineType>;
     for (const CatalogEntry& entry : kCatalog) {
-      list->push_back(
-          {entry.name, entry.vcpus * 1024,
-           static_cast<int32_t>(entry.nominal_memory_mib * kUsableMemoryPercent / 100),
-           entry.gpus, entry.interfaces - 1, entry.gpu_model, entry.architecture,
-           entry.usd_per_hour});
+      list->push_back({entry.name, entry.vcpus * 1024,
+                       static_cast<int32_t>(entry.nominal_memory_mib * kUsableMemoryPercent / 100),
+                       entry.gpus, entry.interfaces - 1, entry.gpu_model, entry.architecture,
+                       entry.usd_per_hour});
     }
     return list;
   }();

@@ -76,7 +76,7 @@ struct Service {
   // The rest is derived, and kept up to date by State.
   ServicePolicy policy;
   std::shared_ptr<const TaskTemplate> task_template;  // Of the primary deployment.
-  bool dirty = false;                    // Changed in the open transaction.
+  bool dirty = false;                                 // Changed in the open transaction.
 };
 
 Deployment* FindDeployment(store::v1::Service& record, uint64_t id);

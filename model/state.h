@@ -125,7 +125,8 @@ class State {
 
   // Decodes a task template, and returns the one copy that all equal templates share. It fails if
   // the bytes do not parse or the task definition is missing.
-  absl::StatusOr<std::shared_ptr<const TaskTemplate>> InternTaskTemplate(absl::string_view encoded) const;
+  absl::StatusOr<std::shared_ptr<const TaskTemplate>> InternTaskTemplate(
+      absl::string_view encoded) const;
 
   // Decodes a stored task, live or not.
   absl::StatusOr<Task> DecodeTask(absl::string_view encoded) const;

@@ -153,7 +153,8 @@ absl::StatusOr<Task> State::DecodeTask(absl::string_view encoded) const {
   return task;
 }
 
-absl::StatusOr<std::shared_ptr<const TaskTemplate>> State::InternTaskTemplate(absl::string_view encoded) const {
+absl::StatusOr<std::shared_ptr<const TaskTemplate>> State::InternTaskTemplate(
+    absl::string_view encoded) const {
   if (std::shared_ptr<const TaskTemplate> known = task_templates_.Find(encoded)) return known;
   TaskTemplate task_template{.encoded = std::string(encoded)};
   RETURN_IF_ERROR(ParseRecord(encoded, task_template.record));
@@ -166,9 +167,9 @@ absl::StatusOr<std::shared_ptr<const TaskTemplate>> State::InternTaskTemplate(ab
   task_template.shape_id = StableHash(task_template.shape_key);
   task_template.reservation = Reservation::FromRecord(record.shape().reservation());
   task_template.definition = record.has_overrides()
-                          ? std::make_shared<const v1::TaskDefinition>(
-                                ApplyOverrides(*definition->document, record.overrides()))
-                          : definition->document;
+                                 ? std::make_shared<const v1::TaskDefinition>(
+                                       ApplyOverrides(*definition->document, record.overrides()))
+                                 : definition->document;
   return task_templates_.Add(encoded, std::move(task_template));
 }
 

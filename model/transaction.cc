@@ -16,7 +16,9 @@ Record& Writable(const Record& record) {
   return const_cast<Record&>(record);
 }
 
-TaskLifecycle LifecycleOf(const Task& task) { return {task.status, task.wanted(), task.stop_ordered()}; }
+TaskLifecycle LifecycleOf(const Task& task) {
+  return {task.status, task.wanted(), task.stop_ordered()};
+}
 
 std::string SettingKey(const State::SettingName& name) {
   return Key(Table::kSetting, Joined(name.first, name.second));
@@ -53,7 +55,7 @@ Commit Transaction::Finish() {
     task->dirty = false;
     const ChangedRecord& changed = commit.tasks.emplace_back(
         ChangedRecord{task->cluster(), task->id.ToBytes(), EncodeTask(*task, scratch),
-              task->status == TaskStatus::kStopped, task->stop_ordinal});
+                      task->status == TaskStatus::kStopped, task->stop_ordinal});
     commit.batch.push_back(LiveWrite(Key(Table::kTask, task->ordinal), changed));
     if (changed.archived) {
       state_.CountInTaskLists(*task, -1);
@@ -340,7 +342,8 @@ void Transaction::StopTask(const Task& task, StopCode code, absl::string_view re
 }
 
 absl::Duration Transaction::DeregistrationDelay(const Task& task) const {
-  if (!task.task_template->takes_traffic() || task.status != TaskStatus::kRunning || task.unreachable()) {
+  if (!task.task_template->takes_traffic() || task.status != TaskStatus::kRunning ||
+      task.unreachable()) {
     return absl::ZeroDuration();
   }
   const Service* service =

@@ -127,8 +127,8 @@ class Transaction {
   uint64_t NextDeploymentId() const;
 
   // Without a placement, the task waits for one.
-  const Task& AddTask(TaskId id, std::shared_ptr<const TaskTemplate> task_template, absl::Time accepted_at,
-                      std::optional<Placement> placement);
+  const Task& AddTask(TaskId id, std::shared_ptr<const TaskTemplate> task_template,
+                      absl::Time accepted_at, std::optional<Placement> placement);
   void PlaceTask(const Task& task, Placement placement);
   // Gives a waiting task a launch that differs only in its capacity provider.
   void MoveTask(const Task& task, std::shared_ptr<const TaskTemplate> task_template);

@@ -3,13 +3,13 @@
 #include <memory>
 
 #include "model/transaction.h"
-#include "scheduler/tasks/admission_queue.h"
-#include "scheduler/tasks/task_deadlines.h"
 #include "scheduler/daemons/host_controller.h"
 #include "scheduler/placement/placers.h"
 #include "scheduler/scaling/scaler.h"
-#include "scheduler/services/service_tracker.h"
 #include "scheduler/services/service_controller.h"
+#include "scheduler/services/service_tracker.h"
+#include "scheduler/tasks/admission_queue.h"
+#include "scheduler/tasks/task_deadlines.h"
 
 namespace berth {
 

@@ -25,7 +25,7 @@ std::string NameTasks(const Task& task, size_t count) {
 
 // Names the tasks in these categories, or returns "" if there are none.
 std::string NameTasks(const ServiceTasks& tasks, std::initializer_list<TaskCategory> categories,
-                   std::initializer_list<bool> protections = {false, true}) {
+                      std::initializer_list<bool> protections = {false, true}) {
   const Task* first = nullptr;
   size_t count = 0;
   for (const TaskCategory category : categories) {
@@ -93,8 +93,8 @@ void StatusReporter::AddReplicaBlockers(const ServiceTasks& tasks, StatusReport&
   if (tasks.backoff.until() > now_) {
     report.verdict = NameOf(Verdict::kHeld);
     report.blockers.push_back(StrCat("Its tasks keep failing, so the next starts in ",
-                                     ShortDuration(tasks.backoff.until() - now_),
-                                     ". The last was ", tasks.backoff.reason(), "."));
+                                     ShortDuration(tasks.backoff.until() - now_), ". The last was ",
+                                     tasks.backoff.reason(), "."));
     report.remedies.emplace_back("Read that task's output with `berth logs`, and deploy a fix.");
   }
   if (const std::string names = NameTasks(tasks, {kUnhealthy}); !names.empty()) {
@@ -188,7 +188,8 @@ void StatusReporter::AddMovingReplicas(const Instance& instance, StatusReport& r
   for (const auto& [ordinal, task] : instance.tasks) {
     const bool moves =
         instance.drain || std::ranges::count(instance.claims.evictions, task->id) > 0;
-    if (moves && task->wanted() && task->task_template->in_service() && !task->task_template->daemon()) {
+    if (moves && task->wanted() && task->task_template->in_service() &&
+        !task->task_template->daemon()) {
       by_service[task->task_template->record.service()].push_back(task);
     }
   }
@@ -246,7 +247,7 @@ void StatusReporter::AddDrainBlockers(const Instance& instance, StatusReport& re
 StatusReport StatusReporter::OnInstance(const Instance& instance) {
   const auto since = [&](absl::Time time) { return ShortDuration(now_ - time); };
   StatusReport report{"ACTIVE", StrCat("It takes work, and has ",
-                                 Counted(std::ssize(instance.tasks), "task"), ".")};
+                                       Counted(std::ssize(instance.tasks), "task"), ".")};
   if (instance.drain && instance.drain->completed()) {
     report = {"DRAINED", StrCat("Its drain completed ", since(instance.drain->completed_at),
                                 " ago, so it can be removed.")};

@@ -23,7 +23,8 @@ class StatusReporter {
  public:
   static constexpr size_t kMaxNamed = 10;
 
-  StatusReporter(const State& state, const ServiceTracker& tracker, Placers& placers, absl::Time now)
+  StatusReporter(const State& state, const ServiceTracker& tracker, Placers& placers,
+                 absl::Time now)
       : state_(state), tracker_(tracker), placers_(placers), now_(now) {}
 
   StatusReport OnService(const Service& service);

@@ -22,7 +22,7 @@ Archive::Archive(const StoreReader& store, const ArchiveLimits& limits)
       events_(rows_, Table::kEvents, std::nullopt,
               {limits.history.max_age, limits.max_event_bytes}),
       idempotency_records_(rows_, Table::kIdempotencyRecord, Table::kIdempotencyRecordName,
-                {kIdempotencyRecordLife, limits.history.max_bytes / 4}),
+                           {kIdempotencyRecordLife, limits.history.max_bytes / 4}),
       finished_jobs_(rows_, Table::kFinishedJob, Table::kFinishedJobName, limits.history),
       finished_children_(rows_, Table::kFinishedChild, Table::kFinishedChildName,
                          {limits.history.max_age, limits.history.max_bytes / 2}),
@@ -79,8 +79,10 @@ void Archive::RecordEvents(Commit& commit, absl::Time now) {
     event.set_cluster(changed.cluster);
     return event;
   };
-  for (ChangedRecord& changed : commit.instances) next_event(changed).mutable_instance()->swap(changed.encoded);
-  for (ChangedRecord& changed : commit.tasks) next_event(changed).mutable_task()->swap(changed.encoded);
+  for (ChangedRecord& changed : commit.instances)
+    next_event(changed).mutable_instance()->swap(changed.encoded);
+  for (ChangedRecord& changed : commit.tasks)
+    next_event(changed).mutable_task()->swap(changed.encoded);
   if (!run.events().empty()) file_run();
 }
 

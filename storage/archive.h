@@ -4,8 +4,8 @@
 
 #include "berth/store/v1/archive.pb.h"
 #include "model/transaction.h"
-#include "storage/overlay.h"
 #include "storage/archive_table.h"
+#include "storage/overlay.h"
 
 namespace berth {
 
@@ -64,8 +64,9 @@ class Archive {
   ArchiveTable finished_children_;
   ArchiveTable log_tails_;
   const int32_t tail_bytes_per_container_;
-  const std::array<ArchiveTable*, 7> tables_{&stopped_tasks_, &former_instances_,  &events_,   &idempotency_records_,
-                                       &finished_jobs_, &finished_children_, &log_tails_};
+  const std::array<ArchiveTable*, 7> tables_{
+      &stopped_tasks_, &former_instances_,  &events_,   &idempotency_records_,
+      &finished_jobs_, &finished_children_, &log_tails_};
 };
 
 }  // namespace berth

@@ -28,7 +28,7 @@ absl::StatusOr<ArchiveEntry> DecodeEntry(uint64_t number, absl::string_view valu
   store::v1::Archived stored;
   RETURN_IF_ERROR(ParseRecord(value, stored));
   return ArchiveEntry{number, absl::FromUnixMicros(stored.at()), std::move(*stored.mutable_name()),
-                    std::move(*stored.mutable_record())};
+                      std::move(*stored.mutable_record())};
 }
 
 }  // namespace
@@ -74,7 +74,7 @@ absl::StatusOr<std::optional<ArchiveEntry>> ArchiveTable::Find(absl::string_view
 }
 
 absl::Status ArchiveTable::Scan(uint64_t number, Direction direction,
-                         absl::FunctionRef<bool(ArchiveEntry&)> visit) const {
+                                absl::FunctionRef<bool(ArchiveEntry&)> visit) const {
   absl::Status decoding;
   RETURN_IF_ERROR(rows_.Scan(
       Key(records_, number), direction, [&](absl::string_view key, absl::string_view value) {
@@ -86,7 +86,7 @@ absl::Status ArchiveTable::Scan(uint64_t number, Direction direction,
 }
 
 absl::Status ArchiveTable::ScanNames(absl::string_view name,
-                              absl::FunctionRef<bool(absl::string_view)> visit) const {
+                                     absl::FunctionRef<bool(absl::string_view)> visit) const {
   return rows_.Scan(Key(*names_, name), Direction::kForward,
                     [&](absl::string_view key, absl::string_view) { return visit(key.substr(1)); });
 }

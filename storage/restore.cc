@@ -51,7 +51,7 @@ absl::Status Interruption(const std::stop_token& stop) {
 }
 
 absl::StatusOr<BackupSummary> Inspect(const std::string& file, RestoreEditor& editor,
-                                     const std::stop_token& stop) {
+                                      const std::stop_token& stop) {
   return ReadBackup(file, file, [&](const BackupHeader& header, BackupRows& rows) {
     if (header.store_format() > kFormatVersion) {
       return absl::FailedPreconditionError(absl::StrCat(
@@ -59,7 +59,8 @@ absl::StatusOr<BackupSummary> Inspect(const std::string& file, RestoreEditor& ed
           Excerpt(header.server_version(), 40), "; this version reads up to format ",
           kFormatVersion, ". Restore it with the newer version"));
     }
-    for (const BackupRow& row : rows.rows()) RETURN_IF_ERROR(AsBackupError(file, editor.Inspect(row)));
+    for (const BackupRow& row : rows.rows())
+      RETURN_IF_ERROR(AsBackupError(file, editor.Inspect(row)));
     return Interruption(stop);
   });
 }

@@ -203,7 +203,7 @@ class Rocks final : public RocksStore {
     for (const Write* write : LastWrites(batches)) {
       const auto& [key, value] = *write;
       RETURN_IF_ERROR(AsStoreError(value ? merged.Put(HandleOf(key), key, *value)
-                                      : merged.Delete(HandleOf(key), key)));
+                                         : merged.Delete(HandleOf(key), key)));
     }
     RETURN_IF_ERROR(
         AsStoreError(merged.Put(handles_[kLive], ToSlice(kSequenceKey), BigEndian(last_sequence))));

@@ -7,9 +7,9 @@
 #include "agent/core/exec_sessions.h"
 #include "agent/core/inventory.h"
 #include "agent/core/tail_readers.h"
-#include "protocol/agent_features.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "protocol/agent_features.h"
 
 namespace berth::agent {
 namespace {

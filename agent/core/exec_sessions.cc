@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "protocol/exec_limits.h"
 #include "base/text.h"
+#include "protocol/exec_limits.h"
 
 namespace berth::agent {
 namespace {}  // namespace

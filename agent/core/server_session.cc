@@ -58,8 +58,9 @@ void ServerSession::OnMessage(v1::ServerMessage& message) {
 
   if (message.has_dismissal()) {
     const v1::Dismissal& dismissal = message.dismissal();
-    const bool superseded = dismissal.reason() == v1::Dismissal::REASON_SUPERSEDED &&
-                            (heartbeats_ >= kNewConnectionHeartbeats || ++ignored_dismissals_ > kMaxIgnoredDismissals);
+    const bool superseded =
+        dismissal.reason() == v1::Dismissal::REASON_SUPERSEDED &&
+        (heartbeats_ >= kNewConnectionHeartbeats || ++ignored_dismissals_ > kMaxIgnoredDismissals);
     const bool is_final = superseded || dismissal.reason() == v1::Dismissal::REASON_INVALID ||
                           dismissal.reason() == v1::Dismissal::REASON_DEREGISTERED;
     if (!is_final) return OnClosed(absl::FailedPreconditionError(dismissal.message()));
@@ -109,7 +110,8 @@ void ServerSession::SendHeartbeat() {
   }
   // The backoff is reset only once a connection has lasted until a heartbeat.
   failures_ = 0;
-  if (heartbeats_ < kNewConnectionHeartbeats && ++heartbeats_ == kNewConnectionHeartbeats) ignored_dismissals_ = 0;
+  if (heartbeats_ < kNewConnectionHeartbeats && ++heartbeats_ == kNewConnectionHeartbeats)
+    ignored_dismissals_ = 0;
   v1::AgentMessage message;
   message.mutable_heartbeat();
   Send(message);

@@ -63,7 +63,7 @@ class ServerSession final : private Link::Observer {
   State state_ = State::kPaused;
   int failures_ = 0;
   int unanswered_heartbeats_ = 0;
-  int heartbeats_ = 0;    // Sent on this connection, up to kNewConnectionHeartbeats.
+  int heartbeats_ = 0;          // Sent on this connection, up to kNewConnectionHeartbeats.
   int ignored_dismissals_ = 0;  // How many new connections in a row were superseded.
   absl::Duration heartbeat_period_;
   std::string store_id_;

@@ -109,7 +109,8 @@ class TailBuffer {
 // pass leaves a valid tail, in case time runs out before the next ends.
 class ContainerTailReader {
  public:
-  ContainerTailReader(Task& task, int index, size_t max_bytes, const std::function<void()>& on_ready)
+  ContainerTailReader(Task& task, int index, size_t max_bytes,
+                      const std::function<void()>& on_ready)
       : task_(task), index_(index), max_bytes_(max_bytes), on_ready_(on_ready), buffer_(max_bytes) {
     tail_.set_name(task.spec().container(index).name());
     tail_.set_error(absl::StrCat("the container engine did not give it within ",

@@ -6,8 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "agent/core/dependencies.h"
 #include "agent/core/redaction.h"
-#include "protocol/host_defaults.h"
 #include "base/text.h"
+#include "protocol/host_defaults.h"
 
 // This file has a task's decisions. task_events.cc records what the runtime reports.
 namespace berth::agent {
@@ -207,7 +207,8 @@ void Task::AdvanceStop() {
 
 void Task::StopContainer(int index) {
   if (status(index).phase() == v1::PHASE_STOPPED) return;
-  if (pending_calls_[index] != PendingCall::kNone && pending_calls_[index] != PendingCall::kPull) return;
+  if (pending_calls_[index] != PendingCall::kNone && pending_calls_[index] != PendingCall::kPull)
+    return;
   if (status(index).phase() == v1::PHASE_PENDING || run(index).restarting()) {
     return EndContainer(index, status(index).reason());
   }

@@ -100,7 +100,8 @@ void Task::OnSnapshot(int index, const ContainerSnapshot& snapshot) {
 
 void Task::NoteRunning(int index, const ContainerSnapshot& snapshot) {
   // As in ECS, a check that only the image declares does not count.
-  if (!spec_->container(index).has_health_check() || snapshot.health == status(index).health()) return;
+  if (!spec_->container(index).has_health_check() || snapshot.health == status(index).health())
+    return;
   status(index).set_health(snapshot.health);
   Changed();
 }

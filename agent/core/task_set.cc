@@ -160,7 +160,8 @@ void TaskSet::FillReport(v1::Report& report) {
       if (!task.progress().acknowledged()) reported_stopped_.push_back(&task);
     }
     // A task that has changed again is skipped here, and returns to the set once it is saved.
-    if (task.HasUnreportedStatus()) bytes += (*report.add_tasks() = task.TakeStatusForReport()).ByteSizeLong();
+    if (task.HasUnreportedStatus())
+      bytes += (*report.add_tasks() = task.TakeStatusForReport()).ByteSizeLong();
     next = unreported_.erase(next);
   }
 }

@@ -141,8 +141,8 @@ absl::StatusOr<int> ChooseApiMinor(absl::string_view oldest, absl::string_view n
 }
 
 absl::StatusOr<std::string> DockerClient::Negotiate(Stop stop) {
-  const absl::StatusOr<std::string> body = BodyOf(
-      SendHttpRequest(socket_path_, {.target = "/version", .answer_timeout = kVersionTimeout}, stop));
+  const absl::StatusOr<std::string> body = BodyOf(SendHttpRequest(
+      socket_path_, {.target = "/version", .answer_timeout = kVersionTimeout}, stop));
   // Any failure here is UNAVAILABLE, because the caller's own request has not been sent yet.
   if (!body.ok()) return absl::UnavailableError(body.status().message());
   const Json version = ParseJson(*body);
@@ -221,7 +221,7 @@ absl::Status DockerClient::RemoveImage(const std::string& name_or_id, Stop stop)
 }
 
 absl::Status DockerClient::PullImage(const std::string& image, const std::string& login,
-                               absl::Duration answer_timeout, Stop stop) {
+                                     absl::Duration answer_timeout, Stop stop) {
   const ImageName name = ParseImageName(image);
   HttpRequest request{
       .method = "POST",
@@ -241,8 +241,8 @@ absl::Status DockerClient::ImportImage(const std::string& image, std::string arc
                           stop);
 }
 
-absl::StatusOr<std::string> DockerClient::CreateContainer(const std::string& name, std::string config,
-                                                    Stop stop) {
+absl::StatusOr<std::string> DockerClient::CreateContainer(const std::string& name,
+                                                          std::string config, Stop stop) {
   ASSIGN_OR_RETURN(const std::string body,
                    Call({.method = "POST",
                          .target = "/containers/create?name=" + UrlEscape(name),
@@ -253,7 +253,8 @@ absl::StatusOr<std::string> DockerClient::CreateContainer(const std::string& nam
   return id;
 }
 
-absl::StatusOr<std::string> DockerClient::DescribeContainer(const std::string& id_or_name, Stop stop) {
+absl::StatusOr<std::string> DockerClient::DescribeContainer(const std::string& id_or_name,
+                                                            Stop stop) {
   return Call({.target = ContainerPath(id_or_name) + "/json"}, stop);
 }
 
@@ -264,12 +265,13 @@ absl::StatusOr<std::string> DockerClient::ContainerStats(const std::string& id, 
               stop);
 }
 
-absl::StatusOr<ContainerInspection> DockerClient::InspectContainer(const std::string& id_or_name, Stop stop) {
+absl::StatusOr<ContainerInspection> DockerClient::InspectContainer(const std::string& id_or_name,
+                                                                   Stop stop) {
   ASSIGN_OR_RETURN(const std::string body, DescribeContainer(id_or_name, stop));
   const Json container = ParseJson(body);
   ContainerInspection inspection{.id = TextOf(Member(container, "Id")),
-                        .pid = NumberOf(Member(Member(container, "State"), "Pid")),
-                        .snapshot = SnapshotOf(container)};
+                                 .pid = NumberOf(Member(Member(container, "State"), "Pid")),
+                                 .snapshot = SnapshotOf(container)};
   if (inspection.id.empty()) return absl::UnknownError("the engine did not describe the container");
   return inspection;
 }
@@ -293,14 +295,15 @@ absl::Status DockerClient::RemoveContainer(const std::string& id_or_name, Stop s
 }
 
 absl::StatusOr<std::vector<std::string>> DockerClient::ListContainers(const std::string& label,
-                                                                bool only_running, Stop stop) {
+                                                                      bool only_running,
+                                                                      Stop stop) {
   const std::string query = absl::StrCat("all=", only_running ? 0 : 1, "&", LabelFilter(label));
   ASSIGN_OR_RETURN(const std::string body, Call({.target = "/containers/json?" + query}, stop));
   return Pluck(ParseJson(body), "Id");
 }
 
-absl::StatusOr<std::vector<ContainerSummary>> DockerClient::ListRunning(const std::string& label_name,
-                                                                  Stop stop) {
+absl::StatusOr<std::vector<ContainerSummary>> DockerClient::ListRunning(
+    const std::string& label_name, Stop stop) {
   ASSIGN_OR_RETURN(const std::string body,
                    Call({.target = "/containers/json?" + LabelFilter(label_name)}, stop));
   std::vector<ContainerSummary> containers;
@@ -316,7 +319,7 @@ absl::StatusOr<std::vector<ContainerSummary>> DockerClient::ListRunning(const st
 }
 
 absl::Status DockerClient::ReadLogs(const std::string& id, const OutputRequest& request,
-                              std::function<bool(absl::string_view)> on_bytes, Stop stop) {
+                                    std::function<bool(absl::string_view)> on_bytes, Stop stop) {
   std::string target = ContainerPath(id) + "/logs?stdout=1&stderr=1";
   if (request.follow) target += "&follow=1";
   if (request.tail_lines) absl::StrAppend(&target, "&tail=", *request.tail_lines);
@@ -342,14 +345,17 @@ absl::Status DockerClient::RemoveVolume(const std::string& name, Stop stop) {
   return Call({.method = "DELETE", .target = "/volumes/" + UrlEscape(name)}, stop).status();
 }
 
-absl::StatusOr<std::vector<std::string>> DockerClient::ListVolumes(const std::string& label, Stop stop) {
+absl::StatusOr<std::vector<std::string>> DockerClient::ListVolumes(const std::string& label,
+                                                                   Stop stop) {
   ASSIGN_OR_RETURN(const std::string body,
                    Call({.target = "/volumes?" + LabelFilter(label)}, stop));
   return Pluck(Member(ParseJson(body), "Volumes"), "Name");
 }
 
-absl::Status DockerClient::FollowEvents(const std::string& label, const std::function<void()>& on_open,
-                                  const std::function<void(DockerEvent)>& on_event, Stop stop) {
+absl::Status DockerClient::FollowEvents(const std::string& label,
+                                        const std::function<void()>& on_open,
+                                        const std::function<void(DockerEvent)>& on_event,
+                                        Stop stop) {
   Json filters;
   filters["type"] = Json::array({"container"});
   filters["event"] = Json::array({"start", "die", "oom", "health_status", "destroy"});
@@ -372,14 +378,15 @@ absl::Status DockerClient::FollowEvents(const std::string& label, const std::fun
   return ended.ok() ? absl::UnavailableError("the Docker engine is shutting down") : ended.status();
 }
 
-absl::Status RetryWhileUnavailable(const std::stop_token& stop, const std::function<absl::Status()>& call) {
+absl::Status RetryWhileUnavailable(const std::stop_token& stop,
+                                   const std::function<absl::Status()>& call) {
   absl::Status result = call();
   while (absl::IsUnavailable(result) && Sleep(kFirstRetryDelay, stop)) result = call();
   return result;
 }
 
 absl::Status RetryUntilSuccess(const std::stop_token& stop, absl::string_view doing,
-                       const std::function<absl::Status()>& call) {
+                               const std::function<absl::Status()>& call) {
   for (absl::Duration delay = kFirstRetryDelay;; delay = std::min(2 * delay, kMaxRetryDelay)) {
     absl::Status result = RetryWhileUnavailable(stop, call);
     if (result.ok() || stop.stop_requested()) return result;

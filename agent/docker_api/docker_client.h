@@ -126,10 +126,11 @@ class DockerClient {
 absl::StatusOr<int> ChooseApiMinor(absl::string_view oldest, absl::string_view newest);
 
 // Repeats `call` for as long as Docker is unreachable, and returns the first other result.
-absl::Status RetryWhileUnavailable(const std::stop_token& stop, const std::function<absl::Status()>& call);
+absl::Status RetryWhileUnavailable(const std::stop_token& stop,
+                                   const std::function<absl::Status()>& call);
 // Repeats `call`, with backoff, until it succeeds or `stop` is requested.
 absl::Status RetryUntilSuccess(const std::stop_token& stop, absl::string_view doing,
-                       const std::function<absl::Status()>& call);
+                               const std::function<absl::Status()>& call);
 
 inline absl::Status IgnoreNotFound(const absl::Status& status) {
   return absl::IsNotFound(status) ? absl::OkStatus() : status;

@@ -16,7 +16,8 @@ std::string ExecPath(const std::string& id) { return "/exec/" + UrlEscape(id); }
 }  // namespace
 
 absl::StatusOr<std::string> DockerClient::CreateExec(const std::string& container_id,
-                                               const ::berth::v1::ExecStart& start, Stop stop) {
+                                                     const ::berth::v1::ExecStart& start,
+                                                     Stop stop) {
   Json config{{"AttachStdin", true}, {"AttachStdout", true}, {"AttachStderr", true}};
   for (const std::string& word : start.command()) config["Cmd"].push_back(word);
   if (start.has_terminal()) {
@@ -33,7 +34,8 @@ absl::StatusOr<std::string> DockerClient::CreateExec(const std::string& containe
   return TextOf(Member(ParseJson(body), "Id"));
 }
 
-absl::StatusOr<FileDescriptor> DockerClient::StartExec(const std::string& id, bool has_terminal, Stop stop) {
+absl::StatusOr<FileDescriptor> DockerClient::StartExec(const std::string& id, bool has_terminal,
+                                                       Stop stop) {
   ASSIGN_OR_RETURN(const std::string target, Versioned(ExecPath(id) + "/start", stop));
   return PostAndUpgrade(socket_path_, target, ToText({{"Tty", has_terminal}}));
 }
@@ -51,7 +53,7 @@ absl::StatusOr<ExecInfo> DockerClient::InspectExec(const std::string& id, Stop s
 }
 
 absl::Status DockerClient::ResizeExec(const std::string& id, const ::berth::v1::TerminalSize& size,
-                                Stop stop) {
+                                      Stop stop) {
   return Call({.method = "POST",
                .target =
                    absl::StrCat(ExecPath(id), "/resize?h=", size.rows(), "&w=", size.columns()),

@@ -119,8 +119,9 @@ class Transfer {
 
 }  // namespace
 
-absl::StatusOr<HttpResponse> SendHttpRequest(const std::string& socket_path, const HttpRequest& request,
-                                      const std::stop_token& stop) {
+absl::StatusOr<HttpResponse> SendHttpRequest(const std::string& socket_path,
+                                             const HttpRequest& request,
+                                             const std::stop_token& stop) {
   [[maybe_unused]] static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
   return Transfer(socket_path, request).Perform(stop);
 }

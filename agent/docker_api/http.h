@@ -33,8 +33,9 @@ struct HttpResponse {
 
 // Returns UNAVAILABLE if the connection failed or broke, DEADLINE_EXCEEDED after a timeout, and
 // CANCELLED if the request was stopped or abandoned.
-absl::StatusOr<HttpResponse> SendHttpRequest(const std::string& socket_path, const HttpRequest& request,
-                                      const std::stop_token& stop);
+absl::StatusOr<HttpResponse> SendHttpRequest(const std::string& socket_path,
+                                             const HttpRequest& request,
+                                             const std::stop_token& stop);
 
 // Escapes a query value. For a part of a path, pass the delimiters to keep as `also_keep`.
 std::string UrlEscape(absl::string_view text, absl::string_view also_keep = "");

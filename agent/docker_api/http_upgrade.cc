@@ -27,8 +27,8 @@ void SetSocketTimeout(const FileDescriptor& socket, int seconds) {
 
 }  // namespace
 
-absl::StatusOr<FileDescriptor> PostAndUpgrade(const std::string& socket_path, const std::string& target,
-                                   const std::string& body) {
+absl::StatusOr<FileDescriptor> PostAndUpgrade(const std::string& socket_path,
+                                              const std::string& target, const std::string& body) {
   const auto failure = [&](absl::string_view why) {
     return absl::UnavailableError(
         absl::StrCat("cannot talk to the Docker engine at ", Printable(socket_path), ": ", why));

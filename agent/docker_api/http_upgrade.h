@@ -11,8 +11,8 @@
 namespace berth::agent {
 
 // Posts a JSON body over a Unix socket, and returns the socket at the first byte after the answer.
-absl::StatusOr<FileDescriptor> PostAndUpgrade(const std::string& socket_path, const std::string& target,
-                                   const std::string& body);
+absl::StatusOr<FileDescriptor> PostAndUpgrade(const std::string& socket_path,
+                                              const std::string& target, const std::string& body);
 
 // Returns false if the other side has gone.
 bool SendAll(const FileDescriptor& socket, absl::string_view bytes);

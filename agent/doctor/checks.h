@@ -23,7 +23,8 @@ Finding FindingOf(const absl::Status& error, Finding::Verdict verdict, std::stri
 std::filesystem::path NearestExisting(const std::filesystem::path& path);
 
 // `info` is set if the engine has answered.
-Finding CheckDocker(DockerClient& engine, std::optional<DockerInfo>& info, const std::stop_token& stop);
+Finding CheckDocker(DockerClient& engine, std::optional<DockerInfo>& info,
+                    const std::stop_token& stop);
 Finding CheckCgroups(const DockerInfo& engine);
 // `engine` is null if Docker is unreachable.
 Finding CheckDisk(const HostOptions& options, const DockerInfo* engine);
@@ -31,7 +32,8 @@ Finding CheckCni(const HostOptions& options);
 // `pci_devices` is the sysfs folder that lists PCI devices.
 Finding CheckGpus(const std::filesystem::path& pci_devices, const std::stop_token& stop);
 Finding CheckLogins(const ImageOptions& options);
-Finding CheckMetadata(const HostOptions& options, DockerClient& engine, const std::stop_token& stop);
+Finding CheckMetadata(const HostOptions& options, DockerClient& engine,
+                      const std::stop_token& stop);
 
 // The server's time, and this host's before the question and after the answer.
 struct ClockReading {

@@ -149,13 +149,15 @@ Finding CheckGpus(const fs::path& pci_devices, const std::stop_token& stop) {
   constexpr char kDriverRemedy[] =
       "look for NVRM in `dmesg`; reboot if the driver was upgraded or a device has failed";
   if (!driver.ok()) {
-    return Failed(StrCat("NVIDIA's driver does not answer: ", driver.status().message()), kDriverRemedy);
+    return Failed(StrCat("NVIDIA's driver does not answer: ", driver.status().message()),
+                  kDriverRemedy);
   }
   const std::vector<v1::Gpu>& devices = (*driver)->devices();
   if (devices.empty()) return Failed("NVIDIA's driver lists no device", kDriverRemedy);
   for (size_t index = 0; index < devices.size(); ++index) {
     if (const absl::Status answer = (*driver)->Probe(index, stop); !answer.ok()) {
-      return Failed(StrCat(devices[index].id(), " does not answer: ", answer.message()), kDriverRemedy);
+      return Failed(StrCat(devices[index].id(), " does not answer: ", answer.message()),
+                    kDriverRemedy);
     }
   }
   const std::string found =
@@ -188,7 +190,8 @@ Finding CheckLogins(const ImageOptions& options) {
 }
 
 // This does not check that the port is free, because a running agent may hold it.
-Finding CheckMetadata(const HostOptions& options, DockerClient& engine, const std::stop_token& stop) {
+Finding CheckMetadata(const HostOptions& options, DockerClient& engine,
+                      const std::stop_token& stop) {
   if (options.metadata_address == kNoMetadata) return Skipped("--metadata-address is off");
   const bool is_chosen = !options.metadata_address.empty();
   const absl::StatusOr<std::string> address = is_chosen

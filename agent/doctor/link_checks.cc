@@ -5,13 +5,13 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "agent/doctor/checks.h"
-#include "agent/registration/host_description.h"
 #include "agent/registration/hello.h"
+#include "agent/registration/host_description.h"
 #include "agent/transport/event_loop.h"
 #include "agent/transport/server_trust.h"
 #include "base/crypto.h"
-#include "protocol/join_token.h"
 #include "base/text.h"
+#include "protocol/join_token.h"
 
 namespace berth::agent {
 namespace {
@@ -86,7 +86,7 @@ Finding Unreachable(const std::string& server, const absl::Status& why, bool has
 }
 
 Finding CheckAdmission(const JoinOptions& join, const v1::SavedInstance& instance, bool has_tls,
-                  const v1::ProbeAnswer& answer) {
+                       const v1::ProbeAnswer& answer) {
   if (answer.has_dismissal()) {
     const bool is_over = answer.dismissal().reason() == v1::Dismissal::REASON_DEREGISTERED;
     return FindingOf(

@@ -76,8 +76,7 @@ void WatchGpus(GpuDriver& driver, const std::stop_token& stop,
       if (stop.stop_requested()) return;
       if (answer.ok()) {
         misses[device] = 0;
-      } else if (misses[device] < kMissesUntilLost &&
-                 ++misses[device] == kMissesUntilLost) {
+      } else if (misses[device] < kMissesUntilLost && ++misses[device] == kMissesUntilLost) {
         report(device, absl::StrCat("the device has vanished: ", answer.message()));
       }
     }

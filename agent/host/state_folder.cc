@@ -10,10 +10,10 @@
 #include "absl/strings/str_cat.h"
 #include "agent/transport/server_trust.h"
 #include "base/crypto.h"
-#include "protocol/join_token.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "protocol/join_token.h"
 
 namespace berth::agent {
 namespace {
@@ -32,7 +32,7 @@ absl::Status MakeFolder(const fs::path& path) {
   if (fs::create_directories(path, error)) fs::permissions(path, fs::perms::owner_all, error);
   if (!error) return absl::OkStatus();
   return PathError(path, absl::StrCat("cannot be created: ", error.message(),
-                                    "; give --state-dir a folder that this user may write to"));
+                                      "; give --state-dir a folder that this user may write to"));
 }
 
 absl::Status CheckFormat(const fs::path& path) {
@@ -42,7 +42,7 @@ absl::Status CheckFormat(const fs::path& path) {
   const absl::string_view found = absl::StripAsciiWhitespace(*format);
   if (found == kFormat) return absl::OkStatus();
   return PathError(path, absl::StrCat("says ", Quote(found), ", and this agent reads only ",
-                                    Quote(kFormat), "; run the newer Berth that wrote it"));
+                                      Quote(kFormat), "; run the newer Berth that wrote it"));
 }
 
 absl::StatusOr<v1::SavedInstance> LoadInstance(const fs::path& path, bool may_be_missing) {
@@ -54,8 +54,8 @@ absl::StatusOr<v1::SavedInstance> LoadInstance(const fs::path& path, bool may_be
     return instance;
   }
   return PathError(path,
-                 "is missing or damaged; restore it, or to join as a new instance remove the "
-                 "state folder and the containers that have the label berth.instance");
+                   "is missing or damaged; restore it, or to join as a new instance remove the "
+                   "state folder and the containers that have the label berth.instance");
 }
 
 absl::StatusOr<v1::SavedTask> LoadTask(const fs::path& path) {
@@ -80,9 +80,9 @@ absl::StatusOr<std::unique_ptr<StateFolder>> StateFolder::Open(const fs::path& p
   if (!lock.ok() || flock(lock.number(), LOCK_EX | LOCK_NB) != 0) {
     const std::error_code error(errno, std::generic_category());
     return PathError(path,
-                   error.value() == EWOULDBLOCK
-                       ? "is in use by another agent; stop that one, or use another --state-dir"
-                       : absl::StrCat("cannot be locked: ", error.message()));
+                     error.value() == EWOULDBLOCK
+                         ? "is in use by another agent; stop that one, or use another --state-dir"
+                         : absl::StrCat("cannot be locked: ", error.message()));
   }
   RETURN_IF_ERROR(CheckFormat(path / "format"));
   RETURN_IF_ERROR(MakeFolder(path / "tasks"));

@@ -54,8 +54,9 @@ class BackgroundWork {
 
   // Calls work(stop_token, emit), and `done` with each value that the work gives to emit.
   template <typename Value>
-  void RunStreaming(std::function<void(const std::stop_token&, const std::function<void(Value)>&)> work,
-              std::function<void(const Value&)> done) {
+  void RunStreaming(
+      std::function<void(const std::stop_token&, const std::function<void(Value)>&)> work,
+      std::function<void(const Value&)> done) {
     workers_.Spawn([&loop = workers_.loop(), stop = stop_.get_token(), work = std::move(work),
                     done = std::move(done)] {
       work(stop, [&](Value value) {

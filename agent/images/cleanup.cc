@@ -17,8 +17,7 @@ struct Unused {
 
 // Returns the names under which Berth pulled the image. If those now name other images and this one
 // has no tag left, returns its id.
-std::vector<std::string> WhatToRemove(const ImageInfo& image,
-                                      const ImageLedger::Entries& entries) {
+std::vector<std::string> WhatToRemove(const ImageInfo& image, const ImageLedger::Entries& entries) {
   std::vector<std::string> names;
   for (const v1::SavedImage& entry : entries) {
     if (entry.removable() && IsNameOf(image, entry.reference())) names.push_back(entry.reference());

@@ -26,7 +26,8 @@ class DiskMonitor {
   void Run() {
     RetryWhileUnavailable(stop_, [this] { return FindEngineFolder(); }).IgnoreError();
     ReportShortage(Shortage());
-    for (; Sleep(kDiskPollInterval, stop_); since_cleanup_ += kDiskPollInterval, since_report_ += kDiskPollInterval) {
+    for (; Sleep(kDiskPollInterval, stop_);
+         since_cleanup_ += kDiskPollInterval, since_report_ += kDiskPollInterval) {
       const bool is_low = !EngineShortage(is_short()).empty();
       const absl::Duration interval =
           is_low ? (is_short() ? kCleanupIntervalWhenShort : absl::ZeroDuration())
@@ -114,7 +115,7 @@ class DiskMonitor {
 }  // namespace
 
 void MonitorDisk(const HostOptions& options, ImageServices& images, const std::stop_token& stop,
-               const std::function<void(DiskUpdate)>& emit) {
+                 const std::function<void(DiskUpdate)>& emit) {
   DiskMonitor(options, images, stop, emit).Run();
 }
 

@@ -18,6 +18,6 @@ struct DiskUpdate {
 // soon as Docker has answered. After that, a disk that runs low is cleaned before a shortage is
 // reported.
 void MonitorDisk(const HostOptions& options, ImageServices& images, const std::stop_token& stop,
-               const std::function<void(DiskUpdate)>& emit);
+                 const std::function<void(DiskUpdate)>& emit);
 
 }  // namespace berth::agent

@@ -90,7 +90,8 @@ ImageLedger::Access ImageLedger::AccessTo(const ImageInfo& image, const std::str
   return ComputeAccess(image, hash);
 }
 
-ImageLedger::Access ImageLedger::ComputeAccess(const ImageInfo& image, const std::string& hash) const {
+ImageLedger::Access ImageLedger::ComputeAccess(const ImageInfo& image,
+                                               const std::string& hash) const {
   bool restricted = false;
   Access access{.open = false};
   std::vector<std::string> operators_tags = image.tags;
@@ -137,8 +138,8 @@ absl::StatusOr<ImageInfo> ImageLedger::RecordPull(
     absl::FunctionRef<absl::StatusOr<ImageInfo>()> pull) {
   v1::SavedImage pulled = NewEntry(FullImageName(name));
   std::unique_lock lock(mutex_);
-  if (before != nullptr && IsNameOf(*before, pulled.reference()) && ComputeAccess(*before, "").open &&
-      Find(pulled.reference(), before->id) == nullptr) {
+  if (before != nullptr && IsNameOf(*before, pulled.reference()) &&
+      ComputeAccess(*before, "").open && Find(pulled.reference(), before->id) == nullptr) {
     // The image was on the host before Berth pulled it, so record it as not removable.
     entries_.emplace_back(Entry{pulled}).saved.set_id(before->id);
   }

@@ -52,8 +52,8 @@ class ImageLedger {
   // `before` is the image that `name` refers to now, or null. The ledger covers a new image from
   // the moment that it arrives, even if the agent is killed.
   absl::StatusOr<ImageInfo> RecordPull(const std::string& name, const std::string& hash,
-                                    const ImageInfo* before,
-                                    absl::FunctionRef<absl::StatusOr<ImageInfo>()> pull);
+                                       const ImageInfo* before,
+                                       absl::FunctionRef<absl::StatusOr<ImageInfo>()> pull);
 
   // Only the cleanup thread may call the remaining methods.
 

@@ -29,8 +29,8 @@ constexpr const char* kRefusals[] = {"unauthorized:",
                                      "authentication required",
                                      "no basic auth credentials"};
 constexpr const char* kPermanentErrors[] = {"manifest unknown", "no matching manifest",
-                                       "invalid reference format",
-                                       "cannot be used on this platform"};
+                                            "invalid reference format",
+                                            "cannot be used on this platform"};
 
 std::string DigestOf(const ImageInfo& image, const std::string& name) {
   std::string digest = image.id;
@@ -47,7 +47,7 @@ absl::Status WithNote(const absl::Status& status, absl::string_view note) {
 
 // A public image needs no login, so an error in finding one matters only if the pull fails.
 absl::StatusOr<ImageInfo> Pull(ImageServices& images, const PullRequest& request,
-                                absl::Duration timeout, const std::stop_token& stop) {
+                               absl::Duration timeout, const std::stop_token& stop) {
   const absl::StatusOr<std::string> login =
       request.login.empty() ? images.logins.For(request.image, stop) : request.login;
   const absl::Status pulled =
@@ -58,7 +58,7 @@ absl::StatusOr<ImageInfo> Pull(ImageServices& images, const PullRequest& request
 }
 
 absl::StatusOr<ImageInfo> Attempt(ImageServices& images, const PullRequest& request,
-                                   const std::stop_token& stop) {
+                                  const std::stop_token& stop) {
   std::unique_lock no_removal(images.ledger.removal);
   no_removal.unlock();
   absl::StatusOr<ImageInfo> copy = images.engine.InspectImage(request.image, stop);
@@ -75,10 +75,9 @@ absl::StatusOr<ImageInfo> Attempt(ImageServices& images, const PullRequest& requ
     return copy;
   }
 
-  absl::StatusOr<ImageInfo> pulled =
-      images.ledger.RecordPull(request.image, hash, copy.ok() ? &*copy : nullptr, [&] {
-        return Pull(images, request, may_fall_back ? kRefreshTimeout : kPullTimeout, stop);
-      });
+  absl::StatusOr<ImageInfo> pulled = images.ledger.RecordPull(
+      request.image, hash, copy.ok() ? &*copy : nullptr,
+      [&] { return Pull(images, request, may_fall_back ? kRefreshTimeout : kPullTimeout, stop); });
   if (pulled.ok() || absl::IsUnavailable(pulled.status()) || stop.stop_requested()) return pulled;
   if (copy.ok() && !access.open && !access.proven) {
     return WithNote(pulled.status(), "the host's copy came by other repositoryCredentials");
@@ -124,8 +123,8 @@ absl::StatusOr<std::string> EnsureImage(ImageServices& images, const PullRequest
   absl::Duration delay = kFirstRetryDelay;
   for (int attempt = 1;; ++attempt, delay = std::min(2 * delay, kMaxRetryDelay)) {
     absl::StatusOr<ImageInfo> image;
-    absl::Status result =
-        RetryWhileUnavailable(stop, [&] { return (image = Attempt(images, request, stop)).status(); });
+    absl::Status result = RetryWhileUnavailable(
+        stop, [&] { return (image = Attempt(images, request, stop)).status(); });
     if (result.ok()) return DigestOf(*image, request.image);
     if (stop.stop_requested() || attempt >= images.options.pull_attempts ||
         Classify(result) != PullFailure::kTransient) {

@@ -30,7 +30,7 @@ PullRequest PullRequestFor(const TaskSpec& spec, int index);
 
 enum class PullFailure {
   kTransient,  // Another attempt may succeed.
-  kRefused,  // The registry does not accept the credentials, or their absence.
+  kRefused,    // The registry does not accept the credentials, or their absence.
   kPermanent,
 };
 

@@ -4,15 +4,15 @@
 #include "absl/strings/str_cat.h"
 #include "agent/core/agent.h"
 #include "agent/host/interruption_notices.h"
-#include "agent/registration/hello.h"
 #include "agent/options.h"
+#include "agent/registration/hello.h"
 #include "agent/runtime/simulated/simulated_runtime.h"
 #include "agent/transport/event_loop.h"
 #include "agent/transport/server_trust.h"
 #include "base/crypto.h"
-#include "protocol/join_token.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "protocol/join_token.h"
 
 namespace berth::agent {
 namespace {

@@ -40,7 +40,8 @@ absl::StatusOr<std::string> ParseMetadataAddress(const std::string& text) {
   return absl::StrCat(parts.first, ":", port);
 }
 
-absl::StatusOr<std::string> DefaultMetadataAddress(DockerClient& engine, const std::stop_token& stop) {
+absl::StatusOr<std::string> DefaultMetadataAddress(DockerClient& engine,
+                                                   const std::stop_token& stop) {
   const absl::StatusOr<std::string> bridge = engine.BridgeInterface(stop);
   RETURN_IF_ERROR(IgnoreNotFound(bridge.status()));
   const std::string address = bridge.ok() ? AddressOn(*bridge) : "";

@@ -17,6 +17,7 @@ absl::StatusOr<std::string> ParseMetadataAddress(const std::string& text);
 
 // The host's address on the engine's bridge, which containers in every network mode can reach. It
 // blocks.
-absl::StatusOr<std::string> DefaultMetadataAddress(DockerClient& engine, const std::stop_token& stop);
+absl::StatusOr<std::string> DefaultMetadataAddress(DockerClient& engine,
+                                                   const std::stop_token& stop);
 
 }  // namespace berth::agent

@@ -4,9 +4,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/time.h"
-#include "agent/runtime/docker/container_config.h"
 #include "agent/host/json.h"
 #include "agent/network/host_routing.h"
+#include "agent/runtime/docker/container_config.h"
 #include "protocol/part_id.h"
 
 namespace berth::agent {

@@ -25,8 +25,8 @@ void Send(const MetadataReply& reply, const absl::StatusOr<std::string>& documen
 }
 
 absl::StatusOr<std::string> BuildDocument(const MetadataQuery& query, TaskSnapshot task,
-                                  const v1::TagsAnswer& tags, DockerClient& engine,
-                                  const std::stop_token& stop) {
+                                          const v1::TagsAnswer& tags, DockerClient& engine,
+                                          const std::stop_token& stop) {
   task.inspections.resize(task.spec.container_count());
   for (int index = 0; index < task.spec.container_count(); ++index) {
     const std::string& id = task.status.containers(index).runtime_id();
@@ -59,8 +59,8 @@ struct Samples {
 
 }  // namespace
 
-MetadataService::MetadataService(MetadataListener& listener, WorkerPool& workers, DockerClient& engine,
-                                 Agent& agent, std::string zone)
+MetadataService::MetadataService(MetadataListener& listener, WorkerPool& workers,
+                                 DockerClient& engine, Agent& agent, std::string zone)
     : clock_(workers.loop()),
       engine_(engine),
       agent_(agent),
@@ -68,11 +68,11 @@ MetadataService::MetadataService(MetadataListener& listener, WorkerPool& workers
       background_(workers) {
   listener.on_query = std::bind_front(&MetadataService::Serve, this);
   background_.Run([&listener](const std::stop_token& stop) { return listener.Open(stop); },
-            [](const absl::Status& result) {
-              if (result.ok()) return;
-              Log(LogLevel::kWarning, "there is no task metadata endpoint",
-                  {{"error", result.message()}});
-            });
+                  [](const absl::Status& result) {
+                    if (result.ok()) return;
+                    Log(LogLevel::kWarning, "there is no task metadata endpoint",
+                        {{"error", result.message()}});
+                  });
 }
 
 void MetadataService::Serve(const MetadataQuery& query, MetadataReply reply) {
@@ -115,9 +115,10 @@ void MetadataService::Serve(const MetadataQuery& query, MetadataReply reply) {
 
 void MetadataService::Describe(const MetadataQuery& query, TaskSnapshot task, v1::TagsAnswer tags,
                                MetadataReply reply) {
-  background_.Run([&engine = engine_, query, task = std::move(task), tags = std::move(tags)](
-                const std::stop_token& stop) { return BuildDocument(query, task, tags, engine, stop); },
-            std::bind_front(Send, std::move(reply)));
+  background_.Run(
+      [&engine = engine_, query, task = std::move(task), tags = std::move(tags)](
+          const std::stop_token& stop) { return BuildDocument(query, task, tags, engine, stop); },
+      std::bind_front(Send, std::move(reply)));
 }
 
 void MetadataService::Sample(const MetadataQuery& query, const TaskSnapshot& task,

@@ -16,8 +16,8 @@ namespace berth::agent {
 // thread only.
 class MetadataService {
  public:
-  MetadataService(MetadataListener& listener, WorkerPool& workers, DockerClient& engine, Agent& agent,
-                  std::string zone);
+  MetadataService(MetadataListener& listener, WorkerPool& workers, DockerClient& engine,
+                  Agent& agent, std::string zone);
 
   void OnTags(const v1::TagsAnswer& answer);
 

@@ -121,8 +121,8 @@ absl::Status AllowForwarding(const Subnet& subnet, bool host_local, const std::s
   return EnsureRule("nat", "POSTROUTING", {"-s", cidr, "!", "-d", cidr, "-j", "MASQUERADE"}, stop);
 }
 
-absl::Status AddProxyArp(const Subnet& subnet, const std::string& address, const std::string& uplink,
-                      const std::stop_token& stop) {
+absl::Status AddProxyArp(const Subnet& subnet, const std::string& address,
+                         const std::string& uplink, const std::stop_token& stop) {
   const Words commands[] = {
       {"route", "replace", subnet.cidr, "dev", uplink, "metric", kRouteMetric},
       // The kernel would otherwise delay a proxy ARP reply by up to 0.8 s.
@@ -133,7 +133,7 @@ absl::Status AddProxyArp(const Subnet& subnet, const std::string& address, const
 }
 
 absl::Status RemoveProxyArp(const std::string& address, const std::string& uplink,
-                      const std::stop_token& stop) {
+                            const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const std::string entry,
                    Run("ip", {"neighbour", "show", "proxy", address, "dev", uplink}, stop));
   if (entry.empty()) return absl::OkStatus();

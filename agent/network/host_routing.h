@@ -37,9 +37,9 @@ absl::StatusOr<Uplink> FindUplink(const std::string& wanted, const Subnet& subne
 absl::Status AllowForwarding(const Subnet& subnet, bool host_local, const std::stop_token& stop);
 
 // Makes `address` reachable from the uplink's network, and the rest of the subnet from this host.
-absl::Status AddProxyArp(const Subnet& subnet, const std::string& address, const std::string& uplink,
-                      const std::stop_token& stop);
+absl::Status AddProxyArp(const Subnet& subnet, const std::string& address,
+                         const std::string& uplink, const std::stop_token& stop);
 absl::Status RemoveProxyArp(const std::string& address, const std::string& uplink,
-                      const std::stop_token& stop);
+                            const std::stop_token& stop);
 
 }  // namespace berth::agent

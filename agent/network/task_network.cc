@@ -182,7 +182,8 @@ absl::Status TaskNetwork::Attach(const std::string& task_id, const v1::Interface
   record["result"] = result;
   RETURN_IF_ERROR(WriteFile(records_ / task_id, ToText(record)));
   RETURN_IF_ERROR(CheckAddress(result, interface.address()));
-  return needs_proxy_arp ? AddProxyArp(subnet, interface.address(), uplink.name, stop) : absl::OkStatus();
+  return needs_proxy_arp ? AddProxyArp(subnet, interface.address(), uplink.name, stop)
+                         : absl::OkStatus();
 }
 
 void TaskNetwork::Detach(const std::string& task_id, int pid, const std::stop_token& stop) {

@@ -14,12 +14,12 @@
 #include "absl/time/clock.h"
 #include "base/crypto.h"
 #include "base/files.h"
-#include "protocol/join_token.h"
 #include "base/log.h"
-#include "protocol/server_list.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/waiting.h"
+#include "protocol/join_token.h"
+#include "protocol/server_list.h"
 
 namespace berth::agent {
 namespace {
@@ -84,7 +84,7 @@ absl::StatusOr<std::vector<std::string>> CertificatesOf(const ServerRing& ring,
 // Asks each server once for the CA with this fingerprint. The result is FAILED_PRECONDITION only if
 // every server answers with another CA, because one that has not answered may have it.
 absl::StatusOr<std::string> AskForServerCa(ServerRing& ring, const std::string& fingerprint,
-                                            const std::stop_token& stop) {
+                                           const std::stop_token& stop) {
   std::vector<std::string> failures;
   absl::StatusCode code = absl::StatusCode::kFailedPrecondition;
   for (; failures.size() < ring.servers().size(); ring.Advance()) {
@@ -104,8 +104,8 @@ absl::StatusOr<std::string> AskForServerCa(ServerRing& ring, const std::string& 
 }
 
 absl::StatusOr<std::string> FetchServerCa(const std::vector<std::string>& servers,
-                                           const std::string& fingerprint,
-                                           const std::stop_token& stop, bool retry) {
+                                          const std::string& fingerprint,
+                                          const std::stop_token& stop, bool retry) {
   ServerRing ring(servers);
   for (absl::Time next_warning;;) {
     absl::StatusOr<std::string> authority = AskForServerCa(ring, fingerprint, stop);

@@ -195,12 +195,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
     request.address = address_;
     omit_body_ = request.method == "HEAD";
     server_.handler(std::move(request),
-                  [mailbox = server_.mailbox, weak = weak_from_this()](HttpResponse response) {
-                    mailbox->Post([weak, response = std::move(response)]() mutable {
-                      const std::shared_ptr<Connection> self = weak.lock();
-                      if (self && self->phase_ == Phase::kHandling) self->Send(std::move(response));
+                    [mailbox = server_.mailbox, weak = weak_from_this()](HttpResponse response) {
+                      mailbox->Post([weak, response = std::move(response)]() mutable {
+                        const std::shared_ptr<Connection> self = weak.lock();
+                        if (self && self->phase_ == Phase::kHandling)
+                          self->Send(std::move(response));
+                      });
                     });
-                  });
   }
 
   void Send(HttpResponse response) {
@@ -233,7 +234,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     Error ignored;
     socket_.close(ignored);
     const std::shared_ptr<Connection> self = shared_from_this();
-    if (server_.connections.erase(self) > 0 && --server_.counts[host_] == 0) server_.counts.erase(host_);
+    if (server_.connections.erase(self) > 0 && --server_.counts[host_] == 0)
+      server_.counts.erase(host_);
   }
 
   Socket socket_;
@@ -266,7 +268,7 @@ class Server final : public HttpServer {
  public:
   Server(HttpHandler handler, const HttpLimits& limits, TlsSource tls)
       : server_{std::move(handler), WithinOpenFileLimit(limits), std::move(tls),
-              std::make_shared<Mailbox>(io_)} {}
+                std::make_shared<Mailbox>(io_)} {}
 
   ~Server() override {
     server_.mailbox->Close();
@@ -372,8 +374,8 @@ class Server final : public HttpServer {
     const std::vector<std::shared_ptr<Connection>> connections(server_.connections.begin(),
                                                                server_.connections.end());
     for (const auto& connection : connections) connection->EnforceDeadline(now);
-    timer_.expires_after(absl::ToChronoMilliseconds(
-        std::min({kLongestTick, server_.limits.request_timeout / 4, server_.limits.idle_timeout / 4})));
+    timer_.expires_after(absl::ToChronoMilliseconds(std::min(
+        {kLongestTick, server_.limits.request_timeout / 4, server_.limits.idle_timeout / 4})));
     timer_.async_wait([this](const Error&) { Tick(); });
   }
 

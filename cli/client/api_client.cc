@@ -70,7 +70,8 @@ int ReportFailures(const Repeated<v1::Failure>& failures) {
   for (const v1::Failure& failure : failures) {
     const bool missing = failure.reason() == "MISSING";
     const std::string reason = missing ? "not found" : failure.reason();
-    const std::string subject = failure.arn().empty() ? "" : Quote(NameFromArn(failure.arn())) + ": ";
+    const std::string subject =
+        failure.arn().empty() ? "" : Quote(NameFromArn(failure.arn())) + ": ";
     PrintNote("berth: ", subject, failure.detail().empty() ? reason : failure.detail());
     if (code != kFailure) code = missing ? kNotFound : kFailure;
   }
@@ -90,7 +91,7 @@ bool OutageRetrier::ShouldRetry(const absl::Status& status, const std::stop_toke
   if (began_ == absl::InfiniteFuture()) {
     began_ = absl::Now();
     PrintNote("berth: ", absl::IsUnavailable(status) ? "lost the server" : status.message(),
-         "; trying again");
+              "; trying again");
   }
   return Sleep(kRetryInterval, stop);
 }

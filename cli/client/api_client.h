@@ -8,8 +8,8 @@
 
 #include "base/status.h"
 #include "berth/v1/common.pb.h"
-#include "cli/framework/command.h"
 #include "cli/client/connection.h"
+#include "cli/framework/command.h"
 
 // What every client command shares: its flags, its calls and the shape of its answers.
 namespace berth::cli {

@@ -59,7 +59,8 @@ absl::StatusOr<v1::SchedulingPolicyDetail> DescribePolicy(ApiClient& client,
   return First(response.scheduling_policies(), "policy", name, "policy list");
 }
 
-absl::StatusOr<v1::JobDefinition> DescribeJobDefinition(ApiClient& client, const std::string& name) {
+absl::StatusOr<v1::JobDefinition> DescribeJobDefinition(ApiClient& client,
+                                                        const std::string& name) {
   v1::DescribeJobDefinitionsRequest request;
   if (name.empty() || absl::StrContains(name, ':')) {
     request.add_job_definitions(name);

@@ -101,7 +101,7 @@ class CallInProgress {
 
   // Decodes one response and passes it to `on_response`. Returns whether to read another.
   bool OnResponse(const grpc::ByteBuffer& buffer, Message& response,
-            const std::function<absl::Status()>& on_response) {
+                  const std::function<absl::Status()>& on_response) {
     if (probe_) probe_->OnMessage();
     own_error_ = Decode(buffer, response);
     if (on_response) stage_ = CallAttempt::kStreaming;
@@ -166,8 +166,9 @@ absl::Status Connection::Stream(const Message& request, Message& response,
 }
 
 absl::Status Connection::BidiStream(const Message& request, Message& response,
-                                  const std::function<absl::Status()>& on_response,
-                                  const RequestWriter& write_requests, const std::stop_token& stop) {
+                                    const std::function<absl::Status()>& on_response,
+                                    const RequestWriter& write_requests,
+                                    const std::stop_token& stop) {
   return WithFailover(request, [&](const grpc::ByteBuffer& buffer) {
     return AttemptBidiCall(MethodOf(request), buffer, response, on_response, write_requests, stop);
   });
@@ -200,9 +201,10 @@ absl::Status Connection::Dial() {
   return absl::OkStatus();
 }
 
-CallAttempt Connection::AttemptCall(const std::string& method, grpc::ByteBuffer buffer, Message& response,
-                             const std::function<absl::Status()>& on_response,
-                             const std::stop_token& stop) {
+CallAttempt Connection::AttemptCall(const std::string& method, grpc::ByteBuffer buffer,
+                                    Message& response,
+                                    const std::function<absl::Status()>& on_response,
+                                    const std::stop_token& stop) {
   grpc::CompletionQueue queue;
   CallInProgress progress(*ring_, channel_, bearer_, stop);
   grpc::ClientContext& context = progress.context();
@@ -231,9 +233,10 @@ CallAttempt Connection::AttemptCall(const std::string& method, grpc::ByteBuffer 
 }
 
 CallAttempt Connection::AttemptBidiCall(const std::string& method, grpc::ByteBuffer buffer,
-                                     Message& response,
-                                     const std::function<absl::Status()>& on_response,
-                                     const RequestWriter& write_requests, const std::stop_token& stop) {
+                                        Message& response,
+                                        const std::function<absl::Status()>& on_response,
+                                        const RequestWriter& write_requests,
+                                        const std::stop_token& stop) {
   // The blocking interface lets one thread write while another handles a response.
   using Factory = grpc::internal::ClientReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>;
   CallInProgress progress(*ring_, channel_, bearer_, stop);

@@ -47,9 +47,9 @@ class Connection {
   // arrived. When that function returns, the request stream is closed. Its token is stopped when
   // the call ends.
   absl::Status BidiStream(const google::protobuf::Message& request,
-                        google::protobuf::Message& response,
-                        const std::function<absl::Status()>& on_response, const RequestWriter& write_requests,
-                        const std::stop_token& stop);
+                          google::protobuf::Message& response,
+                          const std::function<absl::Status()>& on_response,
+                          const RequestWriter& write_requests, const std::stop_token& stop);
 
   // Returns the servers in the form that --server takes. A call must have succeeded first.
   std::string servers() const;
@@ -60,12 +60,13 @@ class Connection {
   absl::Status WithFailover(const google::protobuf::Message& request, AttemptFunction exchange);
   absl::Status Dial();
   CallAttempt AttemptCall(const std::string& method, grpc::ByteBuffer buffer,
-                   google::protobuf::Message& response,
-                   const std::function<absl::Status()>& on_response, const std::stop_token& stop);
+                          google::protobuf::Message& response,
+                          const std::function<absl::Status()>& on_response,
+                          const std::stop_token& stop);
   CallAttempt AttemptBidiCall(const std::string& method, grpc::ByteBuffer buffer,
-                           google::protobuf::Message& response,
-                           const std::function<absl::Status()>& on_response, const RequestWriter& write_requests,
-                           const std::stop_token& stop);
+                              google::protobuf::Message& response,
+                              const std::function<absl::Status()>& on_response,
+                              const RequestWriter& write_requests, const std::stop_token& stop);
 
   absl::StatusOr<ServerRing> ring_;
   std::shared_ptr<grpc::Channel> channel_;  // The channel to the ring's current server.

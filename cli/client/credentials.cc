@@ -29,7 +29,8 @@ absl::StatusOr<std::string> BearerFromEnvironment() {
   const bool in_variables = pair != KeyPair();
   if (const std::string file = ValueOf("BERTH_CREDENTIALS"); !file.empty()) {
     if (in_variables) {
-      return BadVariable("BERTH_CREDENTIALS", "$BERTH_ACCESS_KEY_ID or its secret is set too; keep one");
+      return BadVariable("BERTH_CREDENTIALS",
+                         "$BERTH_ACCESS_KEY_ID or its secret is set too; keep one");
     }
     const absl::StatusOr<KeyPair> read = KeyPair::Read(file);
     if (!read.ok()) return BadVariable("BERTH_CREDENTIALS", read.status().message());
@@ -52,7 +53,7 @@ absl::StatusOr<ChannelSecurity> SecurityFromEnvironment(std::span<const std::str
     if (!text.ok()) return BadVariable("BERTH_CA_FILE", text.status().message());
     if (!absl::StrContains(*text, "-----BEGIN CERTIFICATE-----")) {
       return BadVariable("BERTH_CA_FILE",
-                    Quote(file) + " holds no certificate; name the server's ca.crt");
+                         Quote(file) + " holds no certificate; name the server's ca.crt");
     }
     security.ca_pem = *text;
   }

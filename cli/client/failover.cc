@@ -34,7 +34,8 @@ bool IsIdempotent(const google::protobuf::Message& request) {
       kReadOnlyVerbs, [&](absl::string_view verb) { return absl::StartsWith(type.name(), verb); });
 }
 
-absl::Status CallWithFailover(ServerRing& ring, bool is_idempotent, absl::FunctionRef<CallAttempt()> attempt) {
+absl::Status CallWithFailover(ServerRing& ring, bool is_idempotent,
+                              absl::FunctionRef<CallAttempt()> attempt) {
   const size_t count = ring.servers().size();
   std::vector<std::string> unreached;
   // An error from a server that was reached is more useful than the news that another is down.

@@ -32,6 +32,7 @@ bool IsIdempotent(const google::protobuf::Message& request);
 // Calls `attempt` for the ring's current server, and advances the ring after each UNAVAILABLE. It
 // tries the next server only if the call certainly had no effect or `is_idempotent` is set, and
 // stops when all have been tried.
-absl::Status CallWithFailover(ServerRing& ring, bool is_idempotent, absl::FunctionRef<CallAttempt()> attempt);
+absl::Status CallWithFailover(ServerRing& ring, bool is_idempotent,
+                              absl::FunctionRef<CallAttempt()> attempt);
 
 }  // namespace berth::cli

@@ -47,8 +47,7 @@ absl::StatusOr<std::string> ResolveResource(ApiClient& client, const std::string
   if (kind == "definition") {
     v1::DescribeTaskDefinitionRequest request;
     request.set_task_definition(name);
-    ASSIGN_OR_RETURN(const auto response,
-                     client.Call<v1::DescribeTaskDefinitionResponse>(request));
+    ASSIGN_OR_RETURN(const auto response, client.Call<v1::DescribeTaskDefinitionResponse>(request));
     return response.task_definition().task_definition_arn();
   }
   if (kind == "cluster" && !name.empty()) {

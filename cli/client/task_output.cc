@@ -4,8 +4,8 @@
 #include <map>
 
 #include "base/waiting.h"
-#include "cli/output/output_formatter.h"
 #include "cli/client/api_client.h"
+#include "cli/output/output_formatter.h"
 #include "cli/output/terminal.h"
 
 namespace berth::cli {
@@ -92,7 +92,7 @@ absl::Status CopyTaskOutput(Connection& connection, v1::StreamLogsRequest reques
     }
     if (rotated || (request.has_tail() && !sources.empty())) {
       PrintNote("berth: ", subject,
-           "the output was interrupted here, so lines may be missing or repeated");
+                "the output was interrupted here, so lines may be missing or repeated");
       request.set_tail(kLinesAfterGap);
       sources.clear();
       rotated = false;

@@ -14,10 +14,10 @@
 #include "absl/time/clock.h"
 #include "base/files.h"
 #include "base/log.h"
-#include "cli/commands/commands.h"
-#include "cli/output/format.h"
 #include "cli/client/api_client.h"
+#include "cli/commands/commands.h"
 #include "cli/framework/signals.h"
+#include "cli/output/format.h"
 #include "cli/output/terminal.h"
 #include "storage/replication/replica.h"
 #include "storage/restore.h"
@@ -46,8 +46,8 @@ void ShowBackup(const Arguments& arguments, const std::string& headline,
                                  backup.bytes));
   }
   PrintLine(headline, ": ", Counted(static_cast<int64_t>(backup.rows), "record"), " in ",
-      Counted(static_cast<int64_t>(backup.bytes), "byte"), ", as of ", LocalTime(TakenAt(backup)),
-      ".");
+            Counted(static_cast<int64_t>(backup.bytes), "byte"), ", as of ",
+            LocalTime(TakenAt(backup)), ".");
 }
 
 absl::Status CheckDestination(const std::string& file) {
@@ -96,7 +96,8 @@ CommandResult Backup(const Arguments& arguments) {
   v1::ConfirmBackupRequest request;
   *request.mutable_taken_at() = TakenAt(backup);
   if (const auto noted = client.Call<v1::ConfirmBackupResponse>(request); !noted.ok()) {
-    PrintNote("The backup is complete, but the server could not be told: ", noted.status().message());
+    PrintNote("The backup is complete, but the server could not be told: ",
+              noted.status().message());
   }
   ShowBackup(arguments, "Wrote " + file, backup);
   return kSuccess;
@@ -149,16 +150,16 @@ CommandResult Verify(const Arguments& arguments) {
                           mark->has_value() ? "true" : "false"));
   } else {
     PrintLine("The store in ", folder,
-        report->conflicts.empty() ? " is sound: " : " is whole: ", Counted(records, "record"),
-        ", up to commit ", store->opening_sequence(), ".");
+              report->conflicts.empty() ? " is sound: " : " is whole: ", Counted(records, "record"),
+              ", up to commit ", store->opening_sequence(), ".");
     if (mark->has_value()) PrintLine("It is a replica, so its cluster may have later commits.");
   }
   return report->conflicts.empty() ? kSuccess : kFailure;
 }
 
 CommandResult ShowStore(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const auto store,
-                   ApiClient(arguments).Call<v1::DescribeStoreResponse>(v1::DescribeStoreRequest()));
+  ASSIGN_OR_RETURN(const auto store, ApiClient(arguments).Call<v1::DescribeStoreResponse>(
+                                         v1::DescribeStoreRequest()));
   if (PrintIfJson(arguments, store)) return kSuccess;
   Table fields;
   fields.AddField("Store", store.store_id());
@@ -188,11 +189,11 @@ CommandResult Resume(const Arguments& arguments) {
 void PrintRestoreAdvice(int64_t cordoned, bool hold) {
   if (cordoned > 0) {
     PrintNote("Unfinished drains are called off, which leaves ", Counted(cordoned, "instance"),
-         " cordoned.");
+              " cordoned.");
   }
   PrintNote("Start the server on that folder. It schedules nothing until ",
-       hold ? "`berth store resume`" : "the hosts have said what they run",
-       ", and leaves running what the backup does not know.");
+            hold ? "`berth store resume`" : "the hosts have said what they run",
+            ", and leaves running what the backup does not know.");
 }
 
 Command BackupCommand() {

@@ -5,10 +5,10 @@
 #include <cmath>
 
 #include "absl/strings/str_join.h"
-#include "cli/commands/commands.h"
-#include "cli/output/format.h"
-#include "cli/flags/provider_flags.h"
 #include "cli/client/api_client.h"
+#include "cli/commands/commands.h"
+#include "cli/flags/provider_flags.h"
+#include "cli/output/format.h"
 #include "cli/output/terminal.h"
 
 namespace berth::cli {
@@ -36,8 +36,8 @@ CommandResult CreateCluster(const Arguments& arguments) {
 
 CommandResult ListClusters(const Arguments& arguments) {
   ApiClient client(arguments);
-  ASSIGN_OR_RETURN(const auto arns, client.List(v1::ListClustersRequest(),
-                                                 &v1::ListClustersResponse::cluster_arns));
+  ASSIGN_OR_RETURN(const auto arns,
+                   client.List(v1::ListClustersRequest(), &v1::ListClustersResponse::cluster_arns));
   ASSIGN_OR_RETURN(const auto response, DescribeAllClusters(client, arns));
   if (PrintIfJson(arguments, response)) return kSuccess;
   Table table({"NAME", "INSTANCES", "RUNNING", "PENDING"});
@@ -94,8 +94,8 @@ void PrintResources(const Repeated<v1::ResourceUse>& resources) {
     if (use.registered() <= 0) continue;
     any = true;
     const char* unit = use.name() == "CPU" ? " (units)" : use.name() == "MEMORY" ? " (MiB)" : "";
-    table.Add({use.name() + unit, FormatAmount(use.used()), FormatAmount(use.registered() - use.used()),
-               FormatAmount(use.registered()),
+    table.Add({use.name() + unit, FormatAmount(use.used()),
+               FormatAmount(use.registered() - use.used()), FormatAmount(use.registered()),
                absl::StrCat(std::lround(100 * use.used() / use.registered()), "%")});
   }
   if (any) Print("\n" + table.Render());
@@ -103,9 +103,9 @@ void PrintResources(const Repeated<v1::ResourceUse>& resources) {
 
 void AddServiceFields(const v1::SummarizeClusterResponse& summary, Table& fields) {
   fields.AddField("Services", FormatCounts({{summary.steady_services(), "steady"},
-                                     {summary.deploying_services(), "deploying"},
-                                     {summary.degraded_services(), "degraded"},
-                                     {summary.failed_services(), "failed"}}));
+                                            {summary.deploying_services(), "deploying"},
+                                            {summary.degraded_services(), "degraded"},
+                                            {summary.failed_services(), "failed"}}));
   if (summary.missing_daemons() > 0) {
     fields.AddField("Daemons", Counted(summary.missing_daemons(), "task") + " missing");
   }
@@ -136,15 +136,16 @@ CommandResult ShowStatus(const Arguments& arguments) {
   if (PrintIfJson(arguments, summary)) return kSuccess;
   Table fields;
   fields.AddField("Cluster", summary.cluster_name());
-  fields.AddField("Instances", FormatCounts({{summary.connected_instances(), "connected"},
-                                      {summary.disconnected_instances(), "disconnected"},
-                                      {summary.lost_instances(), "lost"},
-                                      {summary.instances_short_of_disk(), "short of disk"}}));
+  fields.AddField("Instances",
+                  FormatCounts({{summary.connected_instances(), "connected"},
+                                {summary.disconnected_instances(), "disconnected"},
+                                {summary.lost_instances(), "lost"},
+                                {summary.instances_short_of_disk(), "short of disk"}}));
   fields.AddField("Tasks", FormatCounts({{summary.running_tasks(), "running"},
-                                  {summary.pending_tasks(), "starting"},
-                                  {summary.provisioning_tasks(), "waiting"},
-                                  {summary.stopping_tasks(), "stopping"},
-                                  {summary.unreachable_tasks(), "unreachable in all"}}));
+                                         {summary.pending_tasks(), "starting"},
+                                         {summary.provisioning_tasks(), "waiting"},
+                                         {summary.stopping_tasks(), "stopping"},
+                                         {summary.unreachable_tasks(), "unreachable in all"}}));
   if (summary.unknown_tasks() > 0) {
     fields.AddField("Unknown",
                     Counted(summary.unknown_tasks(), "task") +
@@ -168,7 +169,8 @@ CommandResult ShowStatus(const Arguments& arguments) {
                  ShortDuration(absl::Seconds(group.oldest_seconds()))});
     }
     Print("\n" + table.Render() + "\n");
-    PrintLine("`berth explain ", ShortId(summary.waiting(0).oldest_task_id()), "` says what would help.");
+    PrintLine("`berth explain ", ShortId(summary.waiting(0).oldest_task_id()),
+              "` says what would help.");
   }
   return kSuccess;
 }

@@ -1,9 +1,9 @@
 // `berth definition`.
 
 #include "absl/strings/str_join.h"
+#include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
 #include "cli/output/format.h"
-#include "cli/client/api_client.h"
 #include "cli/output/terminal.h"
 #include "codec/document.h"
 #include "server/modules/definitions/definition_notes.h"
@@ -40,7 +40,7 @@ CommandResult CheckDefinition(const Arguments& arguments) {
     return kSuccess;
   }
   PrintLine(request.family(), " is valid, with ", Counted(result.notes_size(), "difference"),
-      " from ECS.");
+            " from ECS.");
   if (!CheckRunnable(result.task_definition()).ok())
     PrintLine("It can be registered, but not run until what is REFUSED is removed.");
   for (const v1::DefinitionNote& note : result.notes()) {

@@ -1,10 +1,10 @@
 #include "agent/doctor/doctor.h"
 
 #include "base/status.h"
+#include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
 #include "cli/flags/host_flags.h"
 #include "cli/flags/join_flags.h"
-#include "cli/client/api_client.h"
 #include "cli/framework/signals.h"
 #include "cli/output/terminal.h"
 
@@ -23,7 +23,8 @@ void PrintFindings(const std::vector<agent::Finding>& findings) {
 }
 
 CommandResult RunDoctor(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(agent::HostOptions options, HostOptionsFrom(arguments, arguments.Text("--state-dir")));
+  ASSIGN_OR_RETURN(agent::HostOptions options,
+                   HostOptionsFrom(arguments, arguments.Text("--state-dir")));
   RETURN_IF_ERROR(SetServerOptions(arguments, options.join));
   SurviveBrokenPipes();
   const std::vector<agent::Finding> findings = agent::RunChecks(options, {});

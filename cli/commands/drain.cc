@@ -1,12 +1,12 @@
 // `berth instance drain`, `activate`, `cordon` and `uncordon`.
 
 #include "absl/strings/ascii.h"
+#include "cli/client/api_client.h"
+#include "cli/client/resources.h"
 #include "cli/commands/commands.h"
 #include "cli/output/format.h"
-#include "cli/wait/poll.h"
-#include "cli/client/resources.h"
-#include "cli/client/api_client.h"
 #include "cli/output/terminal.h"
+#include "cli/wait/poll.h"
 
 namespace berth::cli {
 namespace {
@@ -17,7 +17,7 @@ using StateResponse = v1::UpdateContainerInstancesStateResponse;
 
 template <typename Response, typename Request>
 absl::StatusOr<Response> UpdateInstances(const Arguments& arguments, ApiClient& client,
-                                const Request& request) {
+                                         const Request& request) {
   ASSIGN_OR_RETURN(const auto arns, client.ResolveInstances(arguments.List("INSTANCE")));
   return client.CallForAll<Response>(request, &Request::mutable_container_instances, arns);
 }
@@ -29,7 +29,8 @@ std::string RequestedState(Instance instance) {
 }
 
 template <typename Response>
-CommandResult PrintInstanceStates(const Arguments& arguments, const absl::StatusOr<Response>& response) {
+CommandResult PrintInstanceStates(const Arguments& arguments,
+                                  const absl::StatusOr<Response>& response) {
   RETURN_IF_ERROR(response.status());
   if (!PrintIfJson(arguments, *response)) {
     for (const Instance& instance : response->container_instances()) {
@@ -79,8 +80,8 @@ class DrainTracker {
     }
     if (pending_.empty()) return WaitProgress{.exit_code = failed_ ? kFailure : kSuccess};
     return WaitProgress{.line = absl::StrCat("Draining ", Counted(std::ssize(pending_), "instance"),
-                                         ", with ", Counted(tasks, "task"), " still running"),
-                    .to_explain = pending_};
+                                             ", with ", Counted(tasks, "task"), " still running"),
+                        .to_explain = pending_};
   }
 
   const v1::DescribeContainerInstancesResponse& ended() const { return ended_; }
@@ -123,8 +124,8 @@ CommandResult Cordon(const Arguments& arguments) {
   ApiClient client(arguments);
   v1::CordonContainerInstancesRequest request;
   request.set_lift(kLift);
-  return PrintInstanceStates(arguments,
-                UpdateInstances<v1::CordonContainerInstancesResponse>(arguments, client, request));
+  return PrintInstanceStates(
+      arguments, UpdateInstances<v1::CordonContainerInstancesResponse>(arguments, client, request));
 }
 
 Parameter Instances() {

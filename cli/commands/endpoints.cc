@@ -8,10 +8,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "berth/v1/endpoints.pb.h"
-#include "cli/commands/commands.h"
-#include "cli/output/format.h"
 #include "cli/client/api_client.h"
+#include "cli/commands/commands.h"
 #include "cli/framework/signals.h"
+#include "cli/output/format.h"
 #include "cli/output/terminal.h"
 
 namespace berth::cli {
@@ -59,12 +59,12 @@ CommandResult ListEndpoints(const Arguments& arguments) {
   bool complete = false;
   const absl::Status status =
       client.connection().Stream(RequestFor(arguments, client), response,
-                                  [&] {
-                                    Apply(response, endpoints);
-                                    complete = !response.partial();
-                                    return complete ? absl::CancelledError() : absl::OkStatus();
-                                  },
-                                  {});
+                                 [&] {
+                                   Apply(response, endpoints);
+                                   complete = !response.partial();
+                                   return complete ? absl::CancelledError() : absl::OkStatus();
+                                 },
+                                 {});
   if (!complete)
     return status.ok() ? absl::UnavailableError("the server ended the stream") : status;
 
@@ -119,8 +119,8 @@ class ChangeLog {
     google::protobuf::Timestamp now;
     now.set_seconds(absl::ToUnixSeconds(absl::Now()));
     PrintLine(absl::StrFormat("%s  %-7s  %s  %s on %s  %s  %s", LocalTime(now), change,
-                        ShortId(endpoint.task_id()), endpoint.service(), endpoint.host_id(),
-                        endpoint.address(), Ports(endpoint)));
+                              ShortId(endpoint.task_id()), endpoint.service(), endpoint.host_id(),
+                              endpoint.address(), Ports(endpoint)));
   }
 
   Endpoints shown_;

@@ -19,8 +19,7 @@ CommandResult CreateEnvironment(const Arguments& arguments) {
   SetComputeResources(arguments, request);
   SetPairs(arguments, "--tag", *request.mutable_tags());
   ApiClient client(arguments);
-  ASSIGN_OR_RETURN(const auto response,
-                   client.Call<v1::CreateComputeEnvironmentResponse>(request));
+  ASSIGN_OR_RETURN(const auto response, client.Call<v1::CreateComputeEnvironmentResponse>(request));
   if (PrintIfJson(arguments, response)) return kSuccess;
   const std::string& name = response.compute_environment_name();
   ASSIGN_OR_RETURN(const auto environment, DescribeEnvironment(client, name));

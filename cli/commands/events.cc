@@ -2,10 +2,10 @@
 
 #include "absl/strings/str_format.h"
 #include "berth/v1/streams.pb.h"
-#include "cli/commands/commands.h"
-#include "cli/output/format.h"
 #include "cli/client/api_client.h"
+#include "cli/commands/commands.h"
 #include "cli/framework/signals.h"
+#include "cli/output/format.h"
 #include "cli/output/terminal.h"
 
 namespace berth::cli {

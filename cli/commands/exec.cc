@@ -6,13 +6,13 @@
 #include <cstdlib>
 #include <optional>
 
-#include "protocol/exec_limits.h"
+#include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/exec/input_pump.h"
 #include "cli/commands/exec/raw_terminal.h"
 #include "cli/output/output_formatter.h"
-#include "cli/client/api_client.h"
 #include "cli/output/terminal.h"
+#include "protocol/exec_limits.h"
 
 namespace berth::cli {
 namespace {

@@ -1,12 +1,12 @@
 // `berth explain`.
 
 #include "absl/strings/match.h"
+#include "cli/client/api_client.h"
 #include "cli/client/batch_resources.h"
+#include "cli/client/resources.h"
 #include "cli/commands/commands.h"
 #include "cli/output/format.h"
 #include "cli/output/job_format.h"
-#include "cli/client/resources.h"
-#include "cli/client/api_client.h"
 #include "cli/output/terminal.h"
 
 namespace berth::cli {

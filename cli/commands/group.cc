@@ -2,9 +2,9 @@
 
 #include "absl/strings/str_join.h"
 #include "berth/v1/instance_group.pb.h"
+#include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
 #include "cli/output/format.h"
-#include "cli/client/api_client.h"
 #include "cli/output/terminal.h"
 
 namespace berth::cli {
@@ -33,8 +33,9 @@ std::string TypesOf(const v1::InstanceGroup& group) {
 }
 
 CommandResult ListGroups(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const auto response, ApiClient(arguments).AllPages<v1::ListInstanceGroupsResponse>(
-                                            v1::ListInstanceGroupsRequest()));
+  ASSIGN_OR_RETURN(const auto response,
+                   ApiClient(arguments).AllPages<v1::ListInstanceGroupsResponse>(
+                       v1::ListInstanceGroupsRequest()));
   if (PrintIfJson(arguments, response)) return kSuccess;
   Table table(
       {"NAME", "STATUS", "DRIVER", "TYPES", "ZONES", "SIZE", "TARGET", "MIN", "MAX", "PROVIDERS"});
@@ -138,7 +139,8 @@ CommandResult Reset(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto response,
                    ApiClient(arguments).Call<v1::ResetInstanceGroupResponse>(request));
   if (!PrintIfJson(arguments, response)) {
-    PrintLine("Group ", request.group(), " is planned from its config again, and may launch at once.");
+    PrintLine("Group ", request.group(),
+              " is planned from its config again, and may launch at once.");
   }
   return kSuccess;
 }

@@ -15,9 +15,9 @@
 #include "base/status.h"
 #include "cli/commands/commands.h"
 #include "cli/output/terminal.h"
-#include "server/tls/certificate_issuer.h"
 #include "server/auth/key_pair.h"
 #include "server/auth/master_key.h"
+#include "server/tls/certificate_issuer.h"
 
 namespace berth::cli {
 namespace {
@@ -93,9 +93,10 @@ void PrintNextSteps(const KeyFolder& folder, const Hosts& hosts, const std::stri
   Print(absl::StrCat(
       "Wrote to ", ShellQuoted(folder.path), ":\n", files.Render(2),
       "\nStart the server, or restart it:\n  berth server --data-dir ",
-      ShellQuoted(folder.path.parent_path()), " --grpc-addr 0.0.0.0:7400 --http-addr 0.0.0.0:7401\n",
-      "\nUse it:\n  export BERTH_SERVER=", host, ":7400\n  export BERTH_CA_FILE=",
-      ShellQuoted(folder.ca_certificate), "\n  export BERTH_CREDENTIALS=", ShellQuoted(folder.admin_key),
+      ShellQuoted(folder.path.parent_path()),
+      " --grpc-addr 0.0.0.0:7400 --http-addr 0.0.0.0:7401\n", "\nUse it:\n  export BERTH_SERVER=",
+      host, ":7400\n  export BERTH_CA_FILE=", ShellQuoted(folder.ca_certificate),
+      "\n  export BERTH_CREDENTIALS=", ShellQuoted(folder.admin_key),
       "\n  berth status\n  berth key create ci --role deployer --file ci.credentials\n",
       "\nAWS tools take the same files:\n  export AWS_ENDPOINT_URL=https://", host,
       ":7401 AWS_REGION=us-east-1\n  export AWS_CA_BUNDLE=$BERTH_CA_FILE ",
@@ -128,7 +129,7 @@ absl::Status Renew(const Arguments& arguments, const KeyFolder& folder) {
   ASSIGN_OR_RETURN(const Hosts hosts, ChooseHosts(arguments, folder));
   RETURN_IF_ERROR(IssueCertificate(folder, hosts).status());
   PrintLine("Wrote ", folder.certificate.string(), ", for ", absl::StrJoin(hosts, ", "), " and ",
-      kCertificateDays, " days. A running server takes it within seconds.");
+            kCertificateDays, " days. A running server takes it within seconds.");
   return absl::OkStatus();
 }
 
@@ -137,7 +138,8 @@ absl::Status ReplaceAdminKey(const KeyFolder& folder) {
   RETURN_IF_ERROR(MakePrivateFolder(folder.path));
   const KeyPair pair = KeyPair::Generate();
   RETURN_IF_ERROR(WriteFile(folder.admin_key, pair.AsFile()));
-  PrintLine("Wrote key ", pair.id, " to ", folder.admin_key.string(),
+  PrintLine(
+      "Wrote key ", pair.id, " to ", folder.admin_key.string(),
       ". The server adopts it within seconds, or at its next start, and revokes the one that it "
       "replaces.");
   return absl::OkStatus();

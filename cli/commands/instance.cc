@@ -2,10 +2,10 @@
 
 #include "absl/strings/str_join.h"
 #include "berth/v1/backup.pb.h"
+#include "cli/client/api_client.h"
+#include "cli/client/resources.h"
 #include "cli/commands/commands.h"
 #include "cli/output/format.h"
-#include "cli/client/resources.h"
-#include "cli/client/api_client.h"
 #include "cli/output/terminal.h"
 
 namespace berth::cli {
@@ -143,8 +143,8 @@ std::string RenderInstance(const Instance& instance) {
 
   Table gpus({"GPU", "MODEL", "MEMORY", "USED", "FAULT"});
   for (const v1::GpuDevice& gpu : instance.gpus()) {
-    gpus.Add({gpu.id(), gpu.model(), absl::StrCat(gpu.memory_mib(), " MiB"), FormatAmount(gpu.used()),
-              gpu.fault()});
+    gpus.Add({gpu.id(), gpu.model(), absl::StrCat(gpu.memory_mib(), " MiB"),
+              FormatAmount(gpu.used()), gpu.fault()});
   }
   if (!instance.gpus().empty()) text += "\n" + gpus.Render();
   Table attributes({"ATTRIBUTE", "VALUE"});
@@ -195,7 +195,7 @@ CommandResult ChangeAttributes(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto response, client.Call<Response>(request));
   if (!PrintIfJson(arguments, response)) {
     PrintLine(std::is_same_v<Request, v1::PutAttributesRequest> ? "Set " : "Removed ",
-        Counted(response.attributes_size(), "attribute"), ".");
+              Counted(response.attributes_size(), "attribute"), ".");
   }
   return kSuccess;
 }
@@ -209,7 +209,7 @@ CommandResult ClearGpu(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto response, client.Call<v1::ClearGpuFaultResponse>(request));
   if (!PrintIfJson(arguments, response)) {
     PrintLine(request.gpu_id(), " on ", response.container_instance().ec2_instance_id(),
-        " is in service.");
+              " is in service.");
   }
   return kSuccess;
 }

@@ -171,15 +171,16 @@ CommandResult EndJobs(const Arguments& arguments) {
     const bool placed =
         HasStarted(job) && (HasStarted(before) || !job.array_properties().has_size());
     if (placed && std::is_same_v<Request, v1::CancelJobRequest>) {
-      PrintNote("berth: ", Title(job), " has started, so it cannot be cancelled; `berth job terminate ",
-           ShortJobId(job.job_id()), "` stops it");
+      PrintNote("berth: ", Title(job),
+                " has started, so it cannot be cancelled; `berth job terminate ",
+                ShortJobId(job.job_id()), "` stops it");
       code = kFailure;
     } else if (arguments.Text("--output") != "json") {
       PrintLine(Title(job),
-          before.has_stopped_at() ? " had already " + absl::AsciiStrToLower(job.status())
-          : job.has_stopped_at()  ? " has ended"
-                                  : " is ending",
-          ".");
+                before.has_stopped_at() ? " had already " + absl::AsciiStrToLower(job.status())
+                : job.has_stopped_at()  ? " has ended"
+                                        : " is ending",
+                ".");
     }
   }
   PrintIfJson(arguments, after);

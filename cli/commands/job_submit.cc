@@ -5,8 +5,8 @@
 #include "cli/commands/commands.h"
 #include "cli/output/format.h"
 #include "cli/output/job_format.h"
-#include "cli/wait/job_wait.h"
 #include "cli/output/terminal.h"
+#include "cli/wait/job_wait.h"
 #include "codec/document.h"
 #include "model/quantities.h"
 
@@ -68,7 +68,8 @@ absl::Status AddOverrides(const Arguments& arguments, ApiClient& client,
   return absl::OkStatus();
 }
 
-absl::Status AddDependencies(const Arguments& arguments, ApiClient& client, v1::SubmitJobRequest& request) {
+absl::Status AddDependencies(const Arguments& arguments, ApiClient& client,
+                             v1::SubmitJobRequest& request) {
   if (arguments.Has("--array")) {
     request.mutable_array_properties()->set_size(arguments.Integer("--array"));
   }

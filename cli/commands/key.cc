@@ -3,9 +3,9 @@
 #include "absl/strings/str_join.h"
 #include "base/files.h"
 #include "berth/v1/access_key.pb.h"
+#include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
 #include "cli/output/format.h"
-#include "cli/client/api_client.h"
 #include "cli/output/terminal.h"
 #include "server/auth/key_pair.h"
 

@@ -4,9 +4,9 @@
 
 #include "absl/strings/match.h"
 #include "cli/client/batch_resources.h"
+#include "cli/client/resources.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/logs/log_sources.h"
-#include "cli/client/resources.h"
 #include "cli/output/terminal.h"
 
 namespace berth::cli {
@@ -22,7 +22,7 @@ constexpr Kind kJob{"job", AddJobSources};
 constexpr std::array kKinds{Kind{"service", AddServiceSources}, Kind{"task", AddTaskSources}, kJob};
 
 CommandResult ShowLogs(const Arguments& arguments, ApiClient& client, const Kind& kind,
-                 const std::string& arn) {
+                       const std::string& arn) {
   if (arguments.Text("--output") == "json") {
     return absl::InvalidArgumentError("--output: logs are the container's own bytes, never json");
   }
@@ -44,7 +44,8 @@ CommandResult ShowAny(const Arguments& arguments) {
     if (has_kind && !target.starts_with(prefix) && !absl::StrContains(target, ":" + prefix)) {
       continue;
     }
-    const absl::StatusOr<std::string> arn = ResolveResource(client, has_kind ? target : prefix + target);
+    const absl::StatusOr<std::string> arn =
+        ResolveResource(client, has_kind ? target : prefix + target);
     if (arn.ok()) return ShowLogs(arguments, client, kind, *arn);
     if (has_kind || !absl::IsNotFound(arn.status())) return arn.status();
   }

@@ -8,11 +8,11 @@
 #include "agent/host/interruption_notices.h"
 #include "agent/options.h"
 #include "base/log.h"
+#include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/demo/demo.h"
 #include "cli/flags/host_flags.h"
 #include "cli/flags/join_flags.h"
-#include "cli/client/api_client.h"
 #include "cli/framework/signals.h"
 #include "cli/output/terminal.h"
 #include "codec/document.h"
@@ -89,7 +89,8 @@ CommandResult RunServer(const Arguments& arguments) {
 }
 
 CommandResult RunAgent(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(agent::HostOptions options, HostOptionsFrom(arguments, arguments.Text("--state-dir")));
+  ASSIGN_OR_RETURN(agent::HostOptions options,
+                   HostOptionsFrom(arguments, arguments.Text("--state-dir")));
   const std::stop_token stop = PrepareLongRunning(arguments);
   RETURN_IF_ERROR(SetServerOptions(arguments, options.join));
   RETURN_IF_ERROR(agent::RunHostAgent(options, stop));
@@ -137,7 +138,8 @@ CommandResult RunDev(const Arguments& arguments) {
   if (arguments.Has("--demo")) return RunDevDemo(arguments);
   // When the server or the agent ends, it stops the other.
   std::stop_source stop;
-  const std::stop_callback on_signal(PrepareLongRunning(arguments), [&stop] { stop.request_stop(); });
+  const std::stop_callback on_signal(PrepareLongRunning(arguments),
+                                     [&stop] { stop.request_stop(); });
   ASSIGN_OR_RETURN(agent::HostOptions host,
                    HostOptionsFrom(arguments, arguments.Text("--data-dir") + "/agent"));
   ASSIGN_OR_RETURN(const ServerOptions options, ServerOptionsFor(arguments, "/server"));
@@ -276,14 +278,14 @@ Command DevCommand() {
   for (const Parameters& flags : {HostFlags(), IdentityFlags()}) {
     for (const Parameter& flag : flags) demo.excludes.push_back(flag.name);
   }
-  return {.name = "dev",
-          .summary = "Run a server and an agent together, as a cluster of this one host",
-          .parameters =
-              WithLogFlags({{demo, data_dir}, ServerFlags(), HostFlags(), IdentityFlags()}),
-          .examples = {"berth dev", "berth dev --demo",
-                       "berth dev --data-dir /tmp/berth --grpc-addr 127.0.0.1:7500"},
-          .run = RunDev,
-          .is_long_running = true};
+  return {
+      .name = "dev",
+      .summary = "Run a server and an agent together, as a cluster of this one host",
+      .parameters = WithLogFlags({{demo, data_dir}, ServerFlags(), HostFlags(), IdentityFlags()}),
+      .examples = {"berth dev", "berth dev --demo",
+                   "berth dev --data-dir /tmp/berth --grpc-addr 127.0.0.1:7500"},
+      .run = RunDev,
+      .is_long_running = true};
 }
 
 }  // namespace berth::cli

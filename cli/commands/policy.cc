@@ -55,16 +55,16 @@ CommandResult ListPolicies(const Arguments& arguments) {
   Table table({"NAME", "DECAY", "RESERVATION", "WEIGHTS"});
   for (const v1::SchedulingPolicyDetail& policy : all.scheduling_policies()) {
     const v1::FairsharePolicy& settings = policy.fairshare_policy();
-    table.Add(
-        {policy.name(),
-         settings.share_decay_seconds() == 0
-             ? ""
-             : ShortDuration(absl::Seconds(settings.share_decay_seconds())),
-         absl::StrCat(settings.compute_reservation(), "%"),
-         absl::StrJoin(settings.share_distribution(), ", ", [](std::string* out, const auto& share) {
-           absl::StrAppend(out, share.share_identifier(), "=",
-                           share.has_weight_factor() ? share.weight_factor() : 1);
-         })});
+    table.Add({policy.name(),
+               settings.share_decay_seconds() == 0
+                   ? ""
+                   : ShortDuration(absl::Seconds(settings.share_decay_seconds())),
+               absl::StrCat(settings.compute_reservation(), "%"),
+               absl::StrJoin(
+                   settings.share_distribution(), ", ", [](std::string* out, const auto& share) {
+                     absl::StrAppend(out, share.share_identifier(), "=",
+                                     share.has_weight_factor() ? share.weight_factor() : 1);
+                   })});
   }
   Print(table.RenderWrapped());
   return kSuccess;
@@ -119,28 +119,29 @@ Command PolicyCommands() {
   const Parameter name{.name = "NAME", .help = "A policy's name or ARN", .required = true};
   return {.name = "policy",
           .summary = "Share queues fairly, with Batch's scheduling policies",
-          .subcommands = {{.name = "create",
-                           .summary = "Create a policy, for `berth queue create --policy`",
-                           .parameters = WithFairshareFlags({{.name = "NAME", .help = "The policy's name"},
-                                                    BatchFileFlag("create-scheduling-policy"),
-                                                    TagFlag("policy")}),
-                           .examples = {"berth policy create teams --share vision=0.5 --decay 1h"},
-                           .run = CreatePolicy},
-                          {.name = "list",
-                           .summary = "List the policies and their terms",
-                           .parameters = ClientParameters(),
-                           .examples = {"berth policy list"},
-                           .run = ListPolicies},
-                          {.name = "update",
-                           .summary = "Change the terms that are given",
-                           .parameters = WithFairshareFlags({name}),
-                           .examples = {"berth policy update teams --share speech=2"},
-                           .run = UpdatePolicy},
-                          {.name = "delete",
-                           .summary = "Delete a policy that no queue has",
-                           .parameters = ClientParameters({name}),
-                           .examples = {"berth policy delete teams"},
-                           .run = DeletePolicy}}};
+          .subcommands = {
+              {.name = "create",
+               .summary = "Create a policy, for `berth queue create --policy`",
+               .parameters = WithFairshareFlags({{.name = "NAME", .help = "The policy's name"},
+                                                 BatchFileFlag("create-scheduling-policy"),
+                                                 TagFlag("policy")}),
+               .examples = {"berth policy create teams --share vision=0.5 --decay 1h"},
+               .run = CreatePolicy},
+              {.name = "list",
+               .summary = "List the policies and their terms",
+               .parameters = ClientParameters(),
+               .examples = {"berth policy list"},
+               .run = ListPolicies},
+              {.name = "update",
+               .summary = "Change the terms that are given",
+               .parameters = WithFairshareFlags({name}),
+               .examples = {"berth policy update teams --share speech=2"},
+               .run = UpdatePolicy},
+              {.name = "delete",
+               .summary = "Delete a policy that no queue has",
+               .parameters = ClientParameters({name}),
+               .examples = {"berth policy delete teams"},
+               .run = DeletePolicy}}};
 }
 
 }  // namespace berth::cli

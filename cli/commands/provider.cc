@@ -4,11 +4,11 @@
 
 #include "absl/strings/str_join.h"
 #include "berth/v1/capacity_provider.pb.h"
-#include "cli/commands/commands.h"
-#include "cli/output/format.h"
-#include "cli/flags/provider_flags.h"
-#include "cli/client/resources.h"
 #include "cli/client/api_client.h"
+#include "cli/client/resources.h"
+#include "cli/commands/commands.h"
+#include "cli/flags/provider_flags.h"
+#include "cli/output/format.h"
 #include "cli/output/terminal.h"
 
 namespace berth::cli {
@@ -60,7 +60,7 @@ CommandResult CreateProvider(const Arguments& arguments) {
                    ApiClient(arguments).Call<v1::CreateCapacityProviderResponse>(request));
   if (!PrintIfJson(arguments, response)) {
     PrintLine("Created provider ", request.name(), " for group ",
-        response.capacity_provider().pool().group(), ".");
+              response.capacity_provider().pool().group(), ".");
     PrintNote("`berth provider attach ", request.name(), " --default` puts it to work.");
   }
   return kSuccess;
@@ -121,7 +121,8 @@ CommandResult ListProviders(const Arguments& arguments) {
                WithCommas(pool.leaving()), WithCommas(pool.target()), ReservationOf(pool)});
   }
   Print(table.Render());
-  if (!any) PrintNote("No providers. `berth provider create` makes one for a `berth group list` entry.");
+  if (!any)
+    PrintNote("No providers. `berth provider create` makes one for a `berth group list` entry.");
   return kSuccess;
 }
 
@@ -163,7 +164,7 @@ CommandResult ShowProvider(const Arguments& arguments) {
 }
 
 CommandResult PutProviders(const Arguments& arguments, ApiClient& client, const v1::Cluster& wanted,
-                     const Repeated<v1::Tag>& new_tags = {}) {
+                           const Repeated<v1::Tag>& new_tags = {}) {
   v1::PutClusterCapacityProvidersRequest request;
   request.set_cluster(wanted.cluster_name());
   *request.mutable_capacity_providers() = wanted.capacity_providers();
@@ -181,7 +182,8 @@ CommandResult PutProviders(const Arguments& arguments, ApiClient& client, const 
   if (PrintIfJson(arguments, response)) return kSuccess;
   const std::string strategy =
       FormatStrategy(cluster.default_capacity_provider_strategy(), cluster.tags());
-  PrintLine("Cluster ", cluster.cluster_name(), " has ",
+  PrintLine(
+      "Cluster ", cluster.cluster_name(), " has ",
       cluster.capacity_providers().empty() ? "no providers"
                                            : absl::StrJoin(cluster.capacity_providers(), ", "),
       strategy.empty() ? ", and no default strategy" : "; its default strategy is " + strategy,

@@ -48,7 +48,7 @@ absl::StatusOr<v1::CreateJobQueueResponse> CreateWithEnvironment(
   auto response = client.Call<v1::CreateJobQueueResponse>(request);
   if (!response.ok() && !DeleteEnvironment(client, name).ok()) {
     PrintNote("berth: environment ", name, " is left over; `berth environment delete ", name,
-         "` removes it");
+              "` removes it");
   }
   return response;
 }
@@ -74,7 +74,8 @@ CommandResult CreateQueue(const Arguments& arguments) {
                      DescribeEnvironment(client, order.compute_environment()));
     places.push_back(FormatMachines(environment));
   }
-  PrintLine("Created queue ", queue.job_queue_name(), ", on ", absl::StrJoin(places, "; then "), ".");
+  PrintLine("Created queue ", queue.job_queue_name(), ", on ", absl::StrJoin(places, "; then "),
+            ".");
   return kSuccess;
 }
 
@@ -133,9 +134,9 @@ CommandResult ShowQueue(const Arguments& arguments) {
   fields.AddField("Policy", NameFromArn(queue.scheduling_policy_arn()));
   fields.AddField("Environments", absl::StrJoin(jobs.compute_environments(), ", then "));
   fields.AddField("Jobs", FormatCounts({{jobs.pending(), "pending"},
-                                 {jobs.runnable(), "runnable"},
-                                 {jobs.starting(), "starting"},
-                                 {jobs.running(), "running"}}));
+                                        {jobs.runnable(), "runnable"},
+                                        {jobs.starting(), "starting"},
+                                        {jobs.running(), "running"}}));
   fields.AddField("Longest wait", OldestOf(jobs));
   for (const v1::JobStateTimeLimitAction& limit : queue.job_state_time_limit_actions()) {
     fields.AddField("Time limit",
@@ -154,7 +155,8 @@ CommandResult UpdateQueue(const Arguments& arguments) {
   SetQueueSettings(arguments, request);
   ASSIGN_OR_RETURN(const auto response,
                    ApiClient(arguments).Call<v1::UpdateJobQueueResponse>(request));
-  if (!PrintIfJson(arguments, response)) PrintLine("Updated queue ", response.job_queue_name(), ".");
+  if (!PrintIfJson(arguments, response))
+    PrintLine("Updated queue ", response.job_queue_name(), ".");
   return kSuccess;
 }
 
@@ -184,7 +186,8 @@ CommandResult DeleteQueue(const Arguments& arguments) {
   v1::DeleteJobQueueRequest request;
   request.set_job_queue(name);
   ASSIGN_OR_RETURN(const auto response, client.Call<v1::DeleteJobQueueResponse>(request));
-  if (!PrintIfJson(arguments, response)) PrintLine("Deleting queue ", name, ". Its environments stay.");
+  if (!PrintIfJson(arguments, response))
+    PrintLine("Deleting queue ", name, ". Its environments stay.");
   return kSuccess;
 }
 

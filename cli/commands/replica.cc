@@ -3,9 +3,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "base/log.h"
+#include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
 #include "cli/output/format.h"
-#include "cli/client/api_client.h"
 #include "cli/output/terminal.h"
 #include "codec/document.h"
 #include "server/ha/etcd_client.h"
@@ -73,11 +73,13 @@ CommandResult DetachStore(const Arguments& arguments) {
   }
   if (!detached.was_replica) return kSuccess;
   if (arguments.Has("--without-etcd")) {
-    PrintNote("The cluster's latest commits may be missing, so it counts as restored from a backup.");
+    PrintNote(
+        "The cluster's latest commits may be missing, so it counts as restored from a backup.");
     PrintRestoreAdvice(detached.cordoned, arguments.Has("--hold"));
   } else {
-    PrintNote("It lacks no commit, and the log is gone from etcd. Start its server without `etcd` in ",
-         "the config, or with it to found a new log.");
+    PrintNote(
+        "It lacks no commit, and the log is gone from etcd. Start its server without `etcd` in ",
+        "the config, or with it to found a new log.");
   }
   PrintNote("The other servers' stores must not be used again.");
   return kSuccess;

@@ -4,14 +4,14 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
-#include "cli/output/format.h"
 #include "cli/flags/override_flags.h"
 #include "cli/flags/placement_flags.h"
 #include "cli/flags/provider_flags.h"
-#include "cli/client/api_client.h"
-#include "cli/wait/task_wait.h"
+#include "cli/output/format.h"
 #include "cli/output/terminal.h"
+#include "cli/wait/task_wait.h"
 
 namespace berth::cli {
 namespace {
@@ -39,7 +39,7 @@ Request BaseTaskRequest(const Arguments& arguments, const v1::TaskOverride& over
 }
 
 absl::StatusOr<v1::RunTaskResponse> RunTasks(const Arguments& arguments, ApiClient& client,
-                                          const v1::TaskOverride& overrides) {
+                                             const v1::TaskOverride& overrides) {
   auto request = BaseTaskRequest<v1::RunTaskRequest>(arguments, overrides);
   AddPlacement(arguments, request);
   RETURN_IF_ERROR(
@@ -66,8 +66,9 @@ absl::StatusOr<v1::RunTaskResponse> RunTasks(const Arguments& arguments, ApiClie
     }
     if (outage.length() < kRunTaskRetryLimit) continue;
     if (!request.dry_run()) {
-      PrintNote("berth: the tasks may have been started. To be sure to get them once, run this again ",
-           "with --client-token ", request.client_token());
+      PrintNote(
+          "berth: the tasks may have been started. To be sure to get them once, run this again ",
+          "with --client-token ", request.client_token());
     }
     return response;
   }
@@ -108,10 +109,10 @@ void ExplainShortfall(const v1::RunTaskResponse& response) {
     PrintNote("Nothing was started.");
   } else if (failed > 0) {
     PrintNote("Started ", WithCommas(response.task_ids_size()), " of ",
-         Counted(response.task_ids_size() + failed, "task"), ".");
+              Counted(response.task_ids_size() + failed, "task"), ".");
   } else if (response.has_explanation()) {
     PrintNote(response.task_ids_size() == 1 ? "The task is queued."
-                                       : "Those that do not fit are queued.");
+                                            : "Those that do not fit are queued.");
   }
   if (response.has_explanation()) {
     PrintError(RenderExplanation(response.explanation()));
@@ -124,8 +125,7 @@ CommandResult Run(const Arguments& arguments) {
   ApiClient client(arguments);
   v1::DescribeTaskDefinitionRequest describe;
   describe.set_task_definition(arguments.Text("DEFINITION"));
-  ASSIGN_OR_RETURN(const auto described,
-                   client.Call<v1::DescribeTaskDefinitionResponse>(describe));
+  ASSIGN_OR_RETURN(const auto described, client.Call<v1::DescribeTaskDefinitionResponse>(describe));
   ASSIGN_OR_RETURN(const auto overrides, OverridesFrom(arguments, described.task_definition()));
   const auto launch = arguments.Has("--instance") ? StartOnInstances : RunTasks;
   ASSIGN_OR_RETURN(const v1::RunTaskResponse response,

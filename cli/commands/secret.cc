@@ -4,9 +4,9 @@
 
 #include "base/files.h"
 #include "berth/v1/secret.pb.h"
+#include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
 #include "cli/output/format.h"
-#include "cli/client/api_client.h"
 #include "cli/output/terminal.h"
 #include "server/modules/secrets/task_secrets.h"
 
@@ -22,7 +22,8 @@ absl::StatusOr<std::string> ReadValue(const Arguments& arguments) {
         "pipe the value in, or give --file. To type one: read -rs v; printf %s \"$v\" | berth "
         "secret put NAME");
   }
-  const FileDescriptor input(is_file ? open(path.c_str(), O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO));
+  const FileDescriptor input(is_file ? open(path.c_str(), O_RDONLY | O_CLOEXEC)
+                                     : dup(STDIN_FILENO));
   std::string value;
   if (!input.ok() || (!ReadAll(input, value) && errno != EFBIG)) {
     const int cause = errno;
@@ -59,14 +60,14 @@ CommandResult PutSecret(const Arguments& arguments) {
     PrintLine("Created ", SecretTitle(response.secret()), ".");
   } else {
     PrintLine("Updated ", SecretTitle(response.secret()),
-        ". Tasks that have started keep the old value.");
+              ". Tasks that have started keep the old value.");
   }
   return kSuccess;
 }
 
 CommandResult ListSecrets(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const auto all,
-                   ApiClient(arguments).AllPages<v1::ListSecretsResponse>(v1::ListSecretsRequest()));
+  ASSIGN_OR_RETURN(const auto all, ApiClient(arguments).AllPages<v1::ListSecretsResponse>(
+                                       v1::ListSecretsRequest()));
   if (PrintIfJson(arguments, all)) return kSuccess;
   Table table({"NAME", "CLUSTER", "VERSION", "UPDATED"});
   for (const v1::SecretSummary& secret : all.secrets()) {

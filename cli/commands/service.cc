@@ -1,22 +1,22 @@
 // `berth service`.
 
 #include "absl/strings/str_join.h"
-#include "cli/commands/commands.h"
-#include "cli/wait/deployment_wait.h"
-#include "cli/output/format.h"
-#include "cli/flags/provider_flags.h"
-#include "cli/client/resources.h"
-#include "cli/flags/service_flags.h"
 #include "cli/client/api_client.h"
+#include "cli/client/resources.h"
+#include "cli/commands/commands.h"
+#include "cli/flags/provider_flags.h"
+#include "cli/flags/service_flags.h"
+#include "cli/output/format.h"
 #include "cli/output/terminal.h"
+#include "cli/wait/deployment_wait.h"
 
 namespace berth::cli {
 namespace {
 
 // Prints the reply to a call that began a deployment or, with --wait, follows the deployment.
 template <typename Response>
-CommandResult ReportDeployment(const Arguments& arguments, ApiClient& client, const Response& response,
-                 absl::string_view what) {
+CommandResult ReportDeployment(const Arguments& arguments, ApiClient& client,
+                               const Response& response, absl::string_view what) {
   const v1::Service& service = response.service();
   const std::string line =
       absl::StrCat(what, " service ", service.service_name(), " in cluster ",
@@ -76,7 +76,7 @@ CommandResult ScaleService(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto response, client.Call<v1::UpdateServiceResponse>(request));
   if (!PrintIfJson(arguments, response)) {
     PrintLine("Scaling service ", response.service().service_name(), " to ",
-        Counted(response.service().desired_count(), "task"), ".");
+              Counted(response.service().desired_count(), "task"), ".");
   }
   return kSuccess;
 }
@@ -96,8 +96,8 @@ CommandResult DeleteService(const Arguments& arguments) {
 
 CommandResult ListServices(const Arguments& arguments) {
   ApiClient client(arguments);
-  ASSIGN_OR_RETURN(const auto arns, client.List(v1::ListServicesRequest(),
-                                                 &v1::ListServicesResponse::service_arns));
+  ASSIGN_OR_RETURN(const auto arns,
+                   client.List(v1::ListServicesRequest(), &v1::ListServicesResponse::service_arns));
   ASSIGN_OR_RETURN(const auto response, DescribeServices(client, arns));
   if (PrintIfJson(arguments, response)) return kSuccess;
   Table table({"NAME", "TYPE", "STATUS", "DEFINITION", "DESIRED", "RUNNING", "PENDING", "AGE"});
@@ -134,7 +134,8 @@ std::string RenderServiceFields(const v1::Service& service) {
   fields.AddField("Tasks", absl::StrCat(WithCommas(service.desired_count()), " desired, ",
                                         WithCommas(service.running_count()), " running, ",
                                         WithCommas(service.pending_count()), " pending"));
-  fields.AddField("Providers", FormatStrategy(service.capacity_provider_strategy(), service.tags()));
+  fields.AddField("Providers",
+                  FormatStrategy(service.capacity_provider_strategy(), service.tags()));
   fields.AddField("Limits", LimitsOf(service.deployment_configuration()));
   for (const v1::PlacementConstraint& constraint : service.placement_constraints()) {
     fields.AddField("Constraint",
@@ -167,10 +168,10 @@ std::string RenderService(const v1::Service& service, int most_events) {
   Table deployments({"DEPLOYMENT", "STATUS", "ROLLOUT", "DEFINITION", "DESIRED", "RUNNING",
                      "PENDING", "FAILED", "AGE"});
   for (const v1::Deployment& one : service.deployments()) {
-    deployments.Add({one.id(), one.status(), one.rollout_state(), NameFromArn(one.task_definition()),
-                     WithCommas(one.desired_count()), WithCommas(one.running_count()),
-                     WithCommas(one.pending_count()), WithCommas(one.failed_tasks()),
-                     Age(one.created_at())});
+    deployments.Add({one.id(), one.status(), one.rollout_state(),
+                     NameFromArn(one.task_definition()), WithCommas(one.desired_count()),
+                     WithCommas(one.running_count()), WithCommas(one.pending_count()),
+                     WithCommas(one.failed_tasks()), Age(one.created_at())});
   }
   if (!service.deployments().empty()) text += "\n" + deployments.Render();
   Table events;

@@ -1,8 +1,8 @@
 // `berth tag`.
 
-#include "cli/commands/commands.h"
-#include "cli/client/resources.h"
 #include "cli/client/api_client.h"
+#include "cli/client/resources.h"
+#include "cli/commands/commands.h"
 #include "cli/output/terminal.h"
 
 namespace berth::cli {
@@ -23,7 +23,8 @@ CommandResult ShowTags(const Arguments& arguments, ApiClient& client, const std:
 CommandResult TagResource(const Arguments& arguments) {
   ApiClient client(arguments);
   v1::TagResourceRequest request;
-  ASSIGN_OR_RETURN(*request.mutable_resource_arn(), ResolveResource(client, arguments.Text("RESOURCE")));
+  ASSIGN_OR_RETURN(*request.mutable_resource_arn(),
+                   ResolveResource(client, arguments.Text("RESOURCE")));
   AddTags(arguments, "TAG", *request.mutable_tags());
   RETURN_IF_ERROR(client.Call<v1::TagResourceResponse>(request).status());
   return ShowTags(arguments, client, request.resource_arn());
@@ -32,7 +33,8 @@ CommandResult TagResource(const Arguments& arguments) {
 CommandResult UntagResource(const Arguments& arguments) {
   ApiClient client(arguments);
   v1::UntagResourceRequest request;
-  ASSIGN_OR_RETURN(*request.mutable_resource_arn(), ResolveResource(client, arguments.Text("RESOURCE")));
+  ASSIGN_OR_RETURN(*request.mutable_resource_arn(),
+                   ResolveResource(client, arguments.Text("RESOURCE")));
   for (const std::string& key : arguments.List("KEY")) request.add_tag_keys(key);
   RETURN_IF_ERROR(client.Call<v1::UntagResourceResponse>(request).status());
   return ShowTags(arguments, client, request.resource_arn());

@@ -5,9 +5,9 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "berth/v1/service_deployment.pb.h"
+#include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
 #include "cli/output/format.h"
-#include "cli/client/api_client.h"
 #include "cli/output/terminal.h"
 
 namespace berth::cli {
@@ -67,12 +67,11 @@ absl::StatusOr<std::vector<std::string>> ListArns(const Arguments& arguments, Ap
 
   request.set_desired_status("STOPPED");
   const auto last = static_cast<size_t>(arguments.Integer("--last"));
-  ASSIGN_OR_RETURN(auto stopped,
-                   client.List(request, &v1::ListTasksResponse::task_arns, last + 1));
+  ASSIGN_OR_RETURN(auto stopped, client.List(request, &v1::ListTasksResponse::task_arns, last + 1));
   if (stopped.size() > last) {
     stopped.resize(last);
     PrintNote("Showing the last ", Counted(arguments.Integer("--last"), "task"),
-         " to stop; --last N shows more.");
+              " to stop; --last N shows more.");
   }
   // A task that stopped between the two calls is in both lists.
   const absl::flat_hash_set<std::string> seen(stopped.begin(), stopped.end());
@@ -96,8 +95,8 @@ CommandResult ListTasks(const Arguments& arguments) {
   if (PrintIfJson(arguments, response)) return kSuccess;
   Table table({"ID", "DEFINITION", "STATUS", "HOST", "AGE", "DETAIL"});
   for (const v1::Task& task : response.tasks()) {
-    table.Add({ShortId(task.task_arn()), NameFromArn(task.task_definition_arn()), DisplayState(task),
-               task.ec2_instance_id(), Age(task.created_at()), DetailOf(task)});
+    table.Add({ShortId(task.task_arn()), NameFromArn(task.task_definition_arn()),
+               DisplayState(task), task.ec2_instance_id(), Age(task.created_at()), DetailOf(task)});
   }
   Print(table.Render());
   return kSuccess;
@@ -163,7 +162,8 @@ CommandResult ShowTask(const Arguments& arguments) {
   return ReportFailures(response.failures());
 }
 
-absl::StatusOr<std::vector<std::string>> TasksToStop(const Arguments& arguments, ApiClient& client) {
+absl::StatusOr<std::vector<std::string>> TasksToStop(const Arguments& arguments,
+                                                     ApiClient& client) {
   if (arguments.Has("TASK")) return client.ResolveTasks(arguments.List("TASK"));
   const auto given = [&](const char* flag) { return arguments.Has(flag); };
   if (!given("--all") && std::ranges::none_of(kFilters, given)) {
@@ -189,7 +189,7 @@ CommandResult StopTask(const Arguments& arguments) {
 }
 
 CommandResult UpdateProtection(const Arguments& arguments,
-                         const v1::UpdateTaskProtectionRequest& request) {
+                               const v1::UpdateTaskProtectionRequest& request) {
   ApiClient client(arguments);
   ASSIGN_OR_RETURN(const auto arns, client.ResolveTasks(arguments.List("TASK")));
   ASSIGN_OR_RETURN(const auto response,
@@ -198,9 +198,9 @@ CommandResult UpdateProtection(const Arguments& arguments,
   if (PrintIfJson(arguments, response)) return ReportFailures(response.failures());
   for (const v1::ProtectedTask& task : response.protected_tasks()) {
     PrintLine("Task ", ShortId(task.task_arn()), " is ",
-        task.protection_enabled() ? "protected until " + LocalTime(task.expiration_date())
-                                  : "not protected",
-        ".");
+              task.protection_enabled() ? "protected until " + LocalTime(task.expiration_date())
+                                        : "not protected",
+              ".");
   }
   return ReportFailures(response.failures());
 }

@@ -2,9 +2,9 @@
 
 #include "absl/strings/str_split.h"
 #include "berth/v1/join_token.pb.h"
+#include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
 #include "cli/output/format.h"
-#include "cli/client/api_client.h"
 #include "cli/output/terminal.h"
 
 namespace berth::cli {
@@ -29,11 +29,12 @@ CommandResult CreateToken(const Arguments& arguments) {
   PrintLine(response.token());
   PrintNote("");
   PrintNote("Token ", token.id(), " is shown only now, and lasts until ",
-       token.has_expires_at() ? Expiry(token) : "it is revoked", ". On the host, as root:");
+            token.has_expires_at() ? Expiry(token) : "it is revoked", ". On the host, as root:");
   PrintNote("");
   PrintNote("  BERTH_JOIN_TOKEN=", response.token(), " berth agent --server ",
-       response.server().empty() ? client.connection().servers() : response.server(),
-       " --cluster ", token.cluster(), token.group().empty() ? "" : " --host-id EC2_INSTANCE_ID");
+            response.server().empty() ? client.connection().servers() : response.server(),
+            " --cluster ", token.cluster(),
+            token.group().empty() ? "" : " --host-id EC2_INSTANCE_ID");
   return kSuccess;
 }
 
@@ -61,7 +62,7 @@ CommandResult RevokeToken(const Arguments& arguments) {
                    ApiClient(arguments).Call<v1::RevokeJoinTokenResponse>(request));
   if (PrintIfJson(arguments, response)) return kSuccess;
   PrintLine("Revoked token ", request.id(), ". Hosts that joined with it stay until they are ",
-      "deregistered.");
+            "deregistered.");
   return kSuccess;
 }
 

@@ -186,7 +186,8 @@ Parameters HostFlags() {
        .repeated = true}};
 }
 
-absl::StatusOr<agent::HostOptions> HostOptionsFrom(const Arguments& arguments, std::string state_dir) {
+absl::StatusOr<agent::HostOptions> HostOptionsFrom(const Arguments& arguments,
+                                                   std::string state_dir) {
   const std::string engine = arguments.Text("--docker-socket");
   const std::string socket(absl::StripPrefix(engine, "unix://"));
   if (socket.empty() || absl::StrContains(socket, "://")) {

@@ -31,7 +31,8 @@ agent::JoinOptions JoinOptionsFrom(const Arguments& arguments);
 
 Parameters HostFlags();
 // The command must have both HostFlags and IdentityFlags. The result names no server.
-absl::StatusOr<agent::HostOptions> HostOptionsFrom(const Arguments& arguments, std::string state_dir);
+absl::StatusOr<agent::HostOptions> HostOptionsFrom(const Arguments& arguments,
+                                                   std::string state_dir);
 
 // Returns all the flags of `berth agent`.
 Parameters AgentFlags();

@@ -5,9 +5,9 @@
 #include "absl/strings/ascii.h"
 #include "base/files.h"
 #include "base/log.h"
-#include "protocol/server_list.h"
-#include "cli/client/credentials.h"
 #include "cli/client/api_client.h"
+#include "cli/client/credentials.h"
+#include "protocol/server_list.h"
 
 namespace berth::cli {
 namespace {

@@ -56,8 +56,7 @@ absl::Status AddTraffic(const Arguments& arguments, ApiClient& client,
   if (!arguments.Has("--target-group") && !arguments.Has("--registry")) return absl::OkStatus();
   v1::DescribeTaskDefinitionRequest describe;
   describe.set_task_definition(request.task_definition());
-  ASSIGN_OR_RETURN(const auto described,
-                   client.Call<v1::DescribeTaskDefinitionResponse>(describe));
+  ASSIGN_OR_RETURN(const auto described, client.Call<v1::DescribeTaskDefinitionResponse>(describe));
   const std::vector<Port> ports = PortsOf(described.task_definition());
   for (const auto& [name, choice] : arguments.Pairs("--target-group")) {
     ASSIGN_OR_RETURN(const Port port, ChoosePort(ports, "--target-group", name, choice));
@@ -201,13 +200,15 @@ std::vector<Parameter> ServiceParameters() {
       StrategyFlag(),
       SubnetFlag(),
       TagFlag("service")};
-  for (const auto& group : {DaemonServiceParameters(), DeploymentLimitFlags(), TrafficParameters()}) {
+  for (const auto& group :
+       {DaemonServiceParameters(), DeploymentLimitFlags(), TrafficParameters()}) {
     parameters.insert(parameters.end(), group.begin(), group.end());
   }
   return parameters;
 }
 
-absl::StatusOr<v1::CreateServiceRequest> ServiceFrom(const Arguments& arguments, ApiClient& client) {
+absl::StatusOr<v1::CreateServiceRequest> ServiceFrom(const Arguments& arguments,
+                                                     ApiClient& client) {
   v1::CreateServiceRequest request;
   if (arguments.Has("--file")) RETURN_IF_ERROR(ReadDocument(arguments.Text("--file"), request));
   if (arguments.Has("NAME")) request.set_service_name(arguments.Text("NAME"));

@@ -66,7 +66,8 @@ std::string Synopsis(const Command& command, const std::string& path) {
     }
   }
   if (has_options) line += " [OPTIONS]";
-  if (!command.trailing_args.empty()) absl::StrAppend(&line, " [-- ", command.trailing_args, "...]");
+  if (!command.trailing_args.empty())
+    absl::StrAppend(&line, " [-- ", command.trailing_args, "...]");
   return line;
 }
 

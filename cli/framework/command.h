@@ -48,7 +48,7 @@ struct Parameter {
   int32_t min = 0;
   int32_t max = std::numeric_limits<int32_t>::max();
   std::vector<std::string> choices;
-  std::string env_name;  // The environment variable that is read if the flag is absent.
+  std::string env_name;       // The environment variable that is read if the flag is absent.
   std::string default_value;  // Used if neither the flag nor the variable is set.
   bool required = false;
   bool repeated = false;

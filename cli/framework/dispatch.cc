@@ -96,7 +96,8 @@ absl::Status Collect(const Parameter& parameter, const CLI::App& app, Arguments&
 absl::Status Parse(const Command& command, std::vector<std::string> words, Arguments& arguments) {
   if (!command.trailing_args.empty()) {
     const auto dashes = std::ranges::find(words, "--");
-    arguments.Set(command.trailing_args, {dashes == words.end() ? dashes : dashes + 1, words.end()});
+    arguments.Set(command.trailing_args,
+                  {dashes == words.end() ? dashes : dashes + 1, words.end()});
     words.erase(dashes, words.end());
   }
   CLI::App app;

@@ -101,7 +101,9 @@ std::string RenderChecks(const v1::Explanation& explanation) {
 
 }  // namespace
 
-std::string NameFromArn(absl::string_view arn) { return std::string(arn.substr(arn.rfind('/') + 1)); }
+std::string NameFromArn(absl::string_view arn) {
+  return std::string(arn.substr(arn.rfind('/') + 1));
+}
 
 std::string ShortId(absl::string_view arn) { return NameFromArn(arn).substr(0, kShortIdLength); }
 
@@ -128,10 +130,10 @@ std::string FormatCounts(std::initializer_list<std::pair<int64_t, const char*>> 
 
 std::string FormatMachines(const v1::MachinePool& pool) {
   return absl::StrCat(FormatCounts({{pool.busy(), "busy"},
-                             {pool.idle(), "idle"},
-                             {pool.coming(), "coming"},
-                             {pool.leaving(), "leaving"},
-                             {pool.unavailable(), "unavailable"}}),
+                                    {pool.idle(), "idle"},
+                                    {pool.coming(), "coming"},
+                                    {pool.leaving(), "leaving"},
+                                    {pool.unavailable(), "unavailable"}}),
                       "; the target is ", WithCommas(pool.target()));
 }
 
@@ -142,8 +144,8 @@ std::string FormatTags(const google::protobuf::RepeatedPtrField<v1::Tag>& tags) 
 }
 
 std::string Title(const v1::Task& task) {
-  return absl::StrCat("Task ", NameFromArn(task.task_definition_arn()), " (", ShortId(task.task_arn()),
-                      ")");
+  return absl::StrCat("Task ", NameFromArn(task.task_definition_arn()), " (",
+                      ShortId(task.task_arn()), ")");
 }
 
 std::string Title(const v1::ContainerInstance& instance) {

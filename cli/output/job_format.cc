@@ -23,7 +23,7 @@ std::string FormatChildCounts(const v1::ArrayPropertiesDetail& array) {
     return std::pair(found == array.status_summary().end() ? 0 : found->second, status);
   };
   return FormatCounts({with("pending"), with("runnable"), with("starting"), with("running"),
-                with("succeeded"), with("failed")});
+                       with("succeeded"), with("failed")});
 }
 
 google::protobuf::Timestamp FromMillis(int64_t millis) {

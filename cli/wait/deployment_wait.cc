@@ -2,8 +2,8 @@
 
 #include "berth/v1/service_deployment.pb.h"
 #include "cli/output/format.h"
-#include "cli/wait/poll.h"
 #include "cli/output/terminal.h"
+#include "cli/wait/poll.h"
 
 namespace berth::cli {
 namespace {
@@ -26,7 +26,8 @@ std::string CountsOf(const v1::ServiceDeployment& deployment) {
   return text;
 }
 
-WaitProgress DeploymentProgress(const v1::ServiceDeployment& deployment, const v1::Deployment& own) {
+WaitProgress DeploymentProgress(const v1::ServiceDeployment& deployment,
+                                const v1::Deployment& own) {
   const std::string& status = deployment.status();
   const std::string name = NameFromArn(own.task_definition());
   if (status == "IN_PROGRESS") {
@@ -49,7 +50,7 @@ WaitProgress DeploymentProgress(const v1::ServiceDeployment& deployment, const v
 }  // namespace
 
 CommandResult WaitForDeployment(const Arguments& arguments, ApiClient& client,
-                          const v1::Service& service) {
+                                const v1::Service& service) {
   if (service.deployments().empty()) {
     return absl::FailedPreconditionError("the service has no deployment to wait for");
   }
@@ -69,9 +70,10 @@ CommandResult WaitForDeployment(const Arguments& arguments, ApiClient& client,
     if (progress.exit_code) PrintIfJson(arguments, response);
     return progress;
   };
-  return PollUntilDone(client, check,
-                absl::StrCat("No longer waiting, but the deployment goes on. `berth explain ",
-                             own.id(), "` says how it stands."));
+  return PollUntilDone(
+      client, check,
+      absl::StrCat("No longer waiting, but the deployment goes on. `berth explain ", own.id(),
+                   "` says how it stands."));
 }
 
 }  // namespace berth::cli

@@ -5,11 +5,11 @@
 #include "absl/strings/ascii.h"
 #include "base/waiting.h"
 #include "cli/client/batch_resources.h"
+#include "cli/framework/signals.h"
 #include "cli/output/job_format.h"
+#include "cli/output/terminal.h"
 #include "cli/wait/output_copier.h"
 #include "cli/wait/poll.h"
-#include "cli/framework/signals.h"
-#include "cli/output/terminal.h"
 #include "cli/wait/wait_reason_reporter.h"
 
 namespace berth::cli {
@@ -70,7 +70,7 @@ class AttemptOutput {
       output_.reset();
       if (HasEnded(job) && shown_ + 1 == job.attempts_size()) continue;
       PrintNote("Attempt ", shown_ + 1,
-           " failed: ", FormatEnd(attempt.container(), attempt.status_reason()));
+                " failed: ", FormatEnd(attempt.container(), attempt.status_reason()));
     }
   }
 
@@ -107,7 +107,7 @@ CommandResult JobExitCode(ApiClient& client, const v1::JobDetail& job) {
   if (failed.job_summary_list().empty()) return kNoContainerCode;
   const v1::JobSummary& first = failed.job_summary_list(0);
   PrintNote("The first child that failed is ", ShortJobId(first.job_id()), ": ",
-       FormatEnd(first.container(), first.status_reason()));
+            FormatEnd(first.container(), first.status_reason()));
   return FailureCode(first.container().exit_code());
 }
 
@@ -143,7 +143,7 @@ CommandResult WaitForJob(const Arguments& arguments, ApiClient& client, const st
     if (IsJobWaiting(*job)) reasons.Update(client, job->job_arn(), stop);
   } while (Sleep(poll, stop));
   PrintNote("No longer waiting, but the job goes on. `berth job terminate ", ShortJobId(id),
-       "` ends it.");
+            "` ends it.");
   return kInterrupted;
 }
 

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "cli/framework/command.h"
 #include "cli/client/api_client.h"
+#include "cli/framework/command.h"
 
 namespace berth::cli {
 

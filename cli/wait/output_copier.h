@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "absl/time/time.h"
-#include "cli/framework/command.h"
 #include "cli/client/connection.h"
+#include "cli/framework/command.h"
 
 namespace berth::cli {
 

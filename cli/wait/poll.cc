@@ -64,9 +64,10 @@ class BlockerReporter {
 
 }  // namespace
 
-CommandResult PollUntilDone(ApiClient& client,
-               absl::FunctionRef<absl::StatusOr<WaitProgress>(const std::stop_token&)> check,
-               absl::string_view interrupt_message) {
+CommandResult PollUntilDone(
+    ApiClient& client,
+    absl::FunctionRef<absl::StatusOr<WaitProgress>(const std::stop_token&)> check,
+    absl::string_view interrupt_message) {
   const std::stop_token stop = StopOnSignal();
   OutageRetrier outage;
   BlockerReporter blockers;

@@ -25,8 +25,9 @@ struct WaitProgress {
 // Calls `check` until it gives an exit code, even across restarts of the server. It prints each new
 // line of progress on standard error and, while the line stays the same, each new blocker. On a
 // signal it prints `interrupt_message` and returns kInterrupted.
-CommandResult PollUntilDone(ApiClient& client,
-               absl::FunctionRef<absl::StatusOr<WaitProgress>(const std::stop_token&)> check,
-               absl::string_view interrupt_message);
+CommandResult PollUntilDone(
+    ApiClient& client,
+    absl::FunctionRef<absl::StatusOr<WaitProgress>(const std::stop_token&)> check,
+    absl::string_view interrupt_message);
 
 }  // namespace berth::cli

@@ -7,11 +7,11 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/waiting.h"
+#include "cli/framework/signals.h"
 #include "cli/output/format.h"
+#include "cli/output/terminal.h"
 #include "cli/wait/output_copier.h"
 #include "cli/wait/poll.h"
-#include "cli/framework/signals.h"
-#include "cli/output/terminal.h"
 #include "cli/wait/wait_reason_reporter.h"
 
 namespace berth::cli {
@@ -94,8 +94,8 @@ absl::StatusOr<v1::DescribeTasksResponse> DescribeThroughOutages(
 }  // namespace
 
 CommandResult WaitForTasks(const Arguments& arguments, ApiClient& client,
-                     const std::vector<std::string>& ids, const std::string& container,
-                     const v1::Explanation& already_shown) {
+                           const std::vector<std::string>& ids, const std::string& container,
+                           const v1::Explanation& already_shown) {
   const std::stop_token stop = StopOnSignal();
   WaitReasonReporter reasons(already_shown);
   std::optional<OutputCopier> output;
@@ -127,7 +127,7 @@ CommandResult WaitForTasks(const Arguments& arguments, ApiClient& client,
 
   if (ids.size() == 1) {
     PrintNote("No longer waiting, but the task goes on. `berth task stop ", ShortId(ids[0]),
-         "` stops it.");
+              "` stops it.");
   } else {
     PrintNote("No longer waiting, but the tasks go on. `berth task stop` stops them.");
   }

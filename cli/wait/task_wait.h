@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "berth/v1/explanation.pb.h"
-#include "cli/framework/command.h"
 #include "cli/client/api_client.h"
+#include "cli/framework/command.h"
 
 namespace berth::cli {
 
@@ -15,7 +15,7 @@ namespace berth::cli {
 // the tasks running. The reason why tasks wait is printed whenever it differs from the last one,
 // starting from `already_shown`.
 CommandResult WaitForTasks(const Arguments& arguments, ApiClient& client,
-                     const std::vector<std::string>& ids, const std::string& container,
-                     const v1::Explanation& already_shown);
+                           const std::vector<std::string>& ids, const std::string& container,
+                           const v1::Explanation& already_shown);
 
 }  // namespace berth::cli

@@ -30,7 +30,8 @@ bool IsWait(const std::string& verdict) {
 WaitReasonReporter::WaitReasonReporter(const v1::Explanation& already_shown)
     : shown_key_(ChangeKey(already_shown)), pause_(kShortestPause), ask_at_(absl::Now() + pause_) {}
 
-void WaitReasonReporter::Update(ApiClient& client, const std::string& id, const std::stop_token& stop) {
+void WaitReasonReporter::Update(ApiClient& client, const std::string& id,
+                                const std::stop_token& stop) {
   if (absl::Now() < ask_at_) return;
   pause_ = std::min(pause_ * 1.5, kLongestPause);
   ask_at_ = absl::Now() + pause_;

@@ -31,7 +31,8 @@ class DaemonRoom {
 
   // Claims room for one daemon. `copies` are its tasks on the instance, whose room the new copy
   // inherits.
-  Answer Claim(const TaskTemplate& task_template, const Shape& shape, const std::vector<const Task*>& copies);
+  Answer Claim(const TaskTemplate& task_template, const Shape& shape,
+               const std::vector<const Task*>& copies);
 
   const Reservation& kept() const { return kept_; }
   const std::vector<TaskId>& evictions() const { return evictions_; }

@@ -164,12 +164,12 @@ void HostController::ReportProblems(const DaemonPlan& daemon, const Instance& in
   };
   for (const std::string& name : daemon.skipped) {
     report_once("after " + name, StrCat("does not wait for daemon ", name, " on ", instance.host_id,
-                                 ": there is no such daemon, or it does not run there."));
+                                        ": there is no such daemon, or it does not run there."));
   }
   if (daemon.verdict != Verdict::kHeld) {
     report_once(std::string(NameOf(daemon.verdict)),
-         StrCat("was unable to place a task on ", instance.host_id, " because ", daemon.blocker,
-                "."));
+                StrCat("was unable to place a task on ", instance.host_id, " because ",
+                       daemon.blocker, "."));
   }
 }
 

@@ -115,8 +115,9 @@ class HostPlanner {
   }
 
   void Count(const Task& task) {
-    const auto copies =
-        task.task_template->daemon() ? copies_.find(task.task_template->record.service()) : copies_.end();
+    const auto copies = task.task_template->daemon()
+                            ? copies_.find(task.task_template->record.service())
+                            : copies_.end();
     if (copies == copies_.end()) {
       ++work_;
       ++drain_waits_for_;
@@ -197,7 +198,8 @@ class HostPlanner {
     const Service& service = *daemon.service;
     const bool failed = service.primary().rollout() == Deployment::ROLLOUT_FAILED;
     const DaemonRoom::Answer room =
-        failed ? DaemonRoom::Answer() : room_.Claim(*service.task_template, *copies.shape, copies.all);
+        failed ? DaemonRoom::Answer()
+               : room_.Claim(*service.task_template, *copies.shape, copies.all);
     if (room.claimed) AddName(plan_.claims.room_for, service.name());
     if (!room.shortfall.empty()) {
       daemon.verdict = room.claimed ? Verdict::kFull : Verdict::kNeverFits;
@@ -245,7 +247,7 @@ class HostPlanner {
   DaemonRoom room_;
   absl::btree_map<std::string, Copies> copies_;
   int32_t serving_replicas_ = 0;
-  int32_t work_ = 0;   // Tasks that the `last` daemons outlive.
+  int32_t work_ = 0;             // Tasks that the `last` daemons outlive.
   int32_t drain_waits_for_ = 0;  // Tasks that a drain waits for.
   HostPlan plan_;
 };

@@ -7,8 +7,8 @@
 #include "base/text.h"
 #include "model/job_spec.h"
 #include "model/restore.h"
-#include "scheduler/jobs/job_templates.h"
 #include "scheduler/core/run_limit.h"
+#include "scheduler/jobs/job_templates.h"
 
 namespace berth {
 namespace {
@@ -61,26 +61,26 @@ bool MayRetry(const v1::RetryStrategy& strategy, const JobRun& run) {
 }  // namespace
 
 void AttemptController::Begin(const Job& job, int32_t index, const ComputeEnvironment& environment,
-                     std::vector<Placement> placements) {
+                              std::vector<Placement> placements) {
   Adopt(job, index, environment, std::move(placements), {});
 }
 
 // If `ids` is empty, the tasks are new.
 void AttemptController::Adopt(const Job& job, int32_t index, const ComputeEnvironment& environment,
-                     std::vector<Placement> placements, const std::vector<TaskId>& ids) {
+                              std::vector<Placement> placements, const std::vector<TaskId>& ids) {
   const State& state = transaction_.state();
   const JobRun* earlier = jobs_.FindRun(job, index);
   const AttemptTemplates templates(state, job, index, environment,
-                             earlier ? earlier->attempts_size() + 1 : 1, placements);
+                                   earlier ? earlier->attempts_size() + 1 : 1, placements);
   JobAttempt attempt;
   attempt.set_cluster(environment.cluster());
   attempt.set_main(templates.main_node());
   for (int32_t node = 0; node < std::ssize(placements); ++node) {
     const Placement& placement = placements[templates.PlacementIndexOf(node)];
-    const Task& task = ids.empty()
-                           ? placers_.Create(templates.TemplateOf(node), transaction_.now(), placement)
-                           : transaction_.AddTask(ids[node], templates.TemplateOf(node),
-                                                  transaction_.now(), placement);
+    const Task& task =
+        ids.empty() ? placers_.Create(templates.TemplateOf(node), transaction_.now(), placement)
+                    : transaction_.AddTask(ids[node], templates.TemplateOf(node),
+                                           transaction_.now(), placement);
     JobTask& record = *attempt.add_tasks();
     record.set_id(task.id.ToBytes());
     record.set_instance(task.placement->instance.ToBytes());
@@ -92,7 +92,8 @@ void AttemptController::Adopt(const Job& job, int32_t index, const ComputeEnviro
 }
 
 void AttemptController::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> /*before*/) {
-  if (const JobElement* element = jobs_.FindElement(task.id)) changed_.emplace(element->job->id, element->index);
+  if (const JobElement* element = jobs_.FindElement(task.id))
+    changed_.emplace(element->job->id, element->index);
 }
 
 void AttemptController::FollowChanges() {

@@ -61,8 +61,7 @@ std::vector<std::string> FairShare::Update(const State& state, const JobQueue& q
   int64_t least_that_can_run = INT64_MAX;
   for (const auto& [identifier, entry] : scores_) {
     least = std::min(least, entry.score);
-    if (entry.score < least_that_can_run && can_run(identifier))
-      least_that_can_run = entry.score;
+    if (entry.score < least_that_can_run && can_run(identifier)) least_that_can_run = entry.score;
   }
   if (least_that_can_run != INT64_MAX) least = least_that_can_run;
   std::vector<std::string> changed;

@@ -37,9 +37,11 @@ JobClass* JobClasses::Find(const JobNeeds& needs) {
   return found == classes_.end() ? nullptr : &found->second;
 }
 
-void JobClasses::Accept(const JobClass& job_class, const TargetEnvironment& target, std::vector<Placement> placements) {
+void JobClasses::Accept(const JobClass& job_class, const TargetEnvironment& target,
+                        std::vector<Placement> placements) {
   const Job& job = job_class.first();
-  attempts_.Begin(job, job.FirstRunnable(), *state_.jobs().FindEnvironment(target.settings.environment),
+  attempts_.Begin(job, job.FirstRunnable(),
+                  *state_.jobs().FindEnvironment(target.settings.environment),
                   std::move(placements));
 }
 
@@ -62,8 +64,8 @@ void JobClasses::Count(const Job& job) {
   if (is_new && elements == 0) return;
   if (is_new) found = classes_.emplace(key, JobClass{job.needs}).first;
   JobClass& job_class = found->second;
-  const auto entry =
-      job_class.jobs.try_emplace(job_class.jobs.end(), {-job.priority, job.ordinal}, JobClass::Entry{&job});
+  const auto entry = job_class.jobs.try_emplace(job_class.jobs.end(), {-job.priority, job.ordinal},
+                                                JobClass::Entry{&job});
   const int32_t change = elements - std::exchange(entry->second.elements, elements);
   if (elements == 0) job_class.jobs.erase(entry);
   if (change == 0) return;
@@ -79,7 +81,7 @@ void JobClasses::Count(const Job& job) {
 }
 
 void JobClasses::ForEachClass(const std::string& queue, const std::string* share,
-                        absl::FunctionRef<void(JobClass&)> visit) {
+                              absl::FunctionRef<void(JobClass&)> visit) {
   for (auto job_class = classes_.lower_bound({queue, share ? *share : absl::string_view(), ""});
        job_class != classes_.end() && std::get<0>(job_class->first) == queue &&
        (!share || std::get<1>(job_class->first) == *share);
@@ -93,8 +95,9 @@ bool JobClasses::CanRun(const std::string& queue, const std::string& share) {
   ForEachClass(queue, &share, [&](const JobClass& job_class) {
     can = can || std::ranges::any_of(job_class.targets, [&](const TargetEnvironment& target) {
             if (!target.posted) return false;
-            const WaitQueue& line = placers_.For(target.settings.cluster).waiting().QueueOf(target.request);
-            return line.stage != WaitQueue::kShelved || line.scaled;
+            const WaitQueue& line =
+                placers_.For(target.settings.cluster).waiting().QueueOf(target.request);
+            return line.stage != WaitQueue::kInfeasible || line.scaled;
           });
   });
   return can;
@@ -139,7 +142,9 @@ void JobClasses::OnSetupChanged() {
   std::erase_if(fair_shares_, [&](const auto& entry) { return !jobs.FindQueue(entry.first); });
   std::erase_if(reserving_, [&](const std::string& queue) { return !jobs.FindQueue(queue); });
   for (auto& [key, job_class] : classes_) {
-    if (std::ranges::equal(SettingsFor(*job_class.needs), job_class.targets, {}, {}, &TargetEnvironment::settings)) continue;
+    if (std::ranges::equal(SettingsFor(*job_class.needs), job_class.targets, {}, {},
+                           &TargetEnvironment::settings))
+      continue;
     Withdraw(job_class);
     BuildTargets(job_class);
   }
@@ -158,10 +163,10 @@ std::vector<TargetEnvironment::Settings> JobClasses::SettingsFor(const JobNeeds&
     const v1::ComputeEnvironmentDetail& document = environment.document();
     const int64_t max_cpu = int64_t{document.compute_resources().maxv_cpus()} * kCpuUnitsPerVcpu;
     settings.push_back({.environment = entry->compute_environment(),
-                     .cluster = environment.cluster(),
-                     .enabled = document.state() == "ENABLED" && !queue.record.deleting(),
-                     .too_small = document.has_compute_resources() && needs.cpu > max_cpu,
-                     .priority = queue.document().priority()});
+                        .cluster = environment.cluster(),
+                        .enabled = document.state() == "ENABLED" && !queue.record.deleting(),
+                        .too_small = document.has_compute_resources() && needs.cpu > max_cpu,
+                        .priority = queue.document().priority()});
   }
   return settings;
 }
@@ -174,12 +179,14 @@ void JobClasses::BuildTargets(JobClass& job_class) {
   job_class.reserved = IsReserved(job_class);
   if (!needs.share().empty()) untried_.insert(needs.queue());
   job_class.targets.clear();
-  for (TargetEnvironment::Settings& settings : SettingsFor(*job_class.needs)) job_class.targets.push_back({std::move(settings)});
+  for (TargetEnvironment::Settings& settings : SettingsFor(*job_class.needs))
+    job_class.targets.push_back({std::move(settings)});
   for (TargetEnvironment& target : job_class.targets) {
     job_class.priority = target.settings.priority;
     PlacementRequest& request = target.request;
     for (const store::v1::JobPart& part : needs.parts()) {
-      auto task_template = SampleTemplate(state_, part, target.settings.cluster, job_class.priority);
+      auto task_template =
+          SampleTemplate(state_, part, target.settings.cluster, job_class.priority);
       absl::StrAppend(&request.key, part.count(), " ", task_template->record.max_run_seconds(), " ",
                       task_template->shape_key.size(), " ", task_template->shape_key);
       request.parts.push_back({placers_.ShapeOf(*task_template), part.count()});
@@ -203,7 +210,8 @@ void JobClasses::Refresh(JobClass& job_class) {
       target.request.position = position;
       continue;
     }
-    if (position != target.request.position) placers_.Requeue(target.settings.cluster, target.request, position);
+    if (position != target.request.position)
+      placers_.Requeue(target.settings.cluster, target.request, position);
     scaler_.MarkDemand(target.settings.cluster);
   }
 }

@@ -66,8 +66,8 @@ class JobClasses final : public JobObserver {
   // The queue, the share and the encoded needs.
   using Key = std::tuple<absl::string_view, absl::string_view, absl::string_view>;
 
-  JobClasses(Transaction& transaction, Placers& placers, Scaler& scaler, AttemptController& attempts,
-        Random& random)
+  JobClasses(Transaction& transaction, Placers& placers, Scaler& scaler,
+             AttemptController& attempts, Random& random)
       : transaction_(transaction),
         state_(transaction.state()),
         placers_(placers),
@@ -83,7 +83,8 @@ class JobClasses final : public JobObserver {
   JobClass* Find(const JobNeeds& needs);
 
   // Starts the first element of the class. This destroys the class if that was its last element.
-  void Accept(const JobClass& job_class, const TargetEnvironment& target, std::vector<Placement> placements);
+  void Accept(const JobClass& job_class, const TargetEnvironment& target,
+              std::vector<Placement> placements);
 
   // The order of shares depends on whether a new class can run at all, which is known only after
   // placement has tried it. So call RankAgain once all that fits has been placed.
@@ -105,7 +106,7 @@ class JobClasses final : public JobObserver {
   bool YieldsToEarlier(const JobClass& job_class, const TargetEnvironment& target);
   bool CanRun(const std::string& queue, const std::string& share);
   void ForEachClass(const std::string& queue, const std::string* share,
-                   absl::FunctionRef<void(JobClass&)> visit);
+                    absl::FunctionRef<void(JobClass&)> visit);
   bool IsReserved(const JobClass& job_class) const;
   void Post(JobClass& job_class);
   void Withdraw(JobClass& job_class);

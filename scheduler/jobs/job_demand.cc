@@ -18,11 +18,14 @@ TargetEnvironment* PostedIn(JobClass& job_class, const std::string& cluster) {
   return nullptr;
 }
 
-uint64_t ShapeIdOf(const PlacementRequest& request, size_t part) { return request.sample_tasks[part].task_template->shape_id; }
+uint64_t ShapeIdOf(const PlacementRequest& request, size_t part) {
+  return request.sample_tasks[part].task_template->shape_id;
+}
 
 }  // namespace
 
-int32_t MaxPlaceableTasks(const Cluster& cluster, const PlacementRequest& request, Placers& placers, Scaler& scaler) {
+int32_t MaxPlaceableTasks(const Cluster& cluster, const PlacementRequest& request, Placers& placers,
+                          Scaler& scaler) {
   const GangPlacement gang_placement = placers.For(cluster.name()).PlaceGangIfEmpty(request);
   int32_t machines = 0;  // The chosen instances that the scaler launched.
   int32_t more = 0;
@@ -31,8 +34,8 @@ int32_t MaxPlaceableTasks(const Cluster& cluster, const PlacementRequest& reques
     const std::vector<const Instance*>& seats = gang_placement.instances[part];
     const auto launched = static_cast<int32_t>(
         std::ranges::count_if(seats, [](const Instance* seat) { return !seat->machine.empty(); }));
-    const int32_t limit =
-        scaler.MostMachinesFor(*request.sample_tasks[part].task_template, *request.parts[part].shape);
+    const int32_t limit = scaler.MostMachinesFor(*request.sample_tasks[part].task_template,
+                                                 *request.parts[part].shape);
     const int32_t missing = request.parts[part].count - static_cast<int32_t>(seats.size());
     more += std::clamp(limit - launched, 0, missing);
     machines += launched;
@@ -54,7 +57,8 @@ int64_t JobDemand::ElementsFor(const JobClass& job_class, const TargetEnvironmen
   int64_t elements = job_class.elements;
   const JobQueue& queue = *state_.jobs().FindQueue(job_class.needs->record.queue());
   if (const std::optional<int64_t> cpu = UnreservedCpu(state_.jobs(), queue)) {
-    elements = std::clamp<int64_t>((*cpu + job_class.needs->cpu - 1) / job_class.needs->cpu, 1, elements);
+    elements =
+        std::clamp<int64_t>((*cpu + job_class.needs->cpu - 1) / job_class.needs->cpu, 1, elements);
   }
   for (const TargetEnvironment* earlier = job_class.targets.data(); earlier != &target; ++earlier) {
     if (CanGrowFor(*earlier)) elements = std::min(elements, earlier->unserved);
@@ -75,9 +79,9 @@ void JobDemand::AddDemand(const Cluster& cluster, std::vector<Demand>& demand) {
     gang_placement.instances.resize(request.parts.size());
     for (size_t part = 0; part < request.parts.size(); ++part) {
       int64_t& total = totals[ShapeIdOf(request, part)];
-      const int64_t count =
-          std::min(elements * request.parts[part].count - std::ssize(gang_placement.instances[part]),
-                   kMaxDemandPerShape - total);
+      const int64_t count = std::min(
+          elements * request.parts[part].count - std::ssize(gang_placement.instances[part]),
+          kMaxDemandPerShape - total);
       if (count <= 0) continue;
       total += count;
       demand.push_back({request.sample_tasks[part].task_template, request.parts[part].shape,
@@ -104,8 +108,11 @@ int32_t JobDemand::PlaceOn(const Instance& instance, const Demand& demand, int32
     const TargetEnvironment* its_target = nullptr;
     for (const auto& needs : candidates) {
       JobClass* job_class = classes_.Find(*needs);
-      const TargetEnvironment* target = job_class ? PostedIn(*job_class, instance.cluster) : nullptr;
-      if (target == nullptr || (first != nullptr && its_target->request.position < target->request.position)) continue;
+      const TargetEnvironment* target =
+          job_class ? PostedIn(*job_class, instance.cluster) : nullptr;
+      if (target == nullptr ||
+          (first != nullptr && its_target->request.position < target->request.position))
+        continue;
       std::tie(first, its_target) = std::pair(job_class, target);
     }
     if (first == nullptr) break;

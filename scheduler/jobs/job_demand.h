@@ -7,7 +7,8 @@ namespace berth {
 
 // Returns how many of a request's tasks the cluster could hold at once, if it were empty and its
 // groups were at their maximum size.
-int32_t MaxPlaceableTasks(const Cluster& cluster, const PlacementRequest& request, Placers& placers, Scaler& scaler);
+int32_t MaxPlaceableTasks(const Cluster& cluster, const PlacementRequest& request, Placers& placers,
+                          Scaler& scaler);
 
 // Presents RUNNABLE jobs to the scaler as demand. A job counts in its queue's first environment,
 // and in a later one only if the earlier ones can launch no machine for it.

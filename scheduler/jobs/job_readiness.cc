@@ -54,7 +54,8 @@ absl::Time JobReadiness::RunnableSince(const Job& job, int32_t index) const {
   absl::Time since = job.array && job.array->sequential ? transaction_.now() : job.created_at;
   for (const JobDependency& dependency : job.dependencies) {
     if (dependency.job == nullptr) continue;
-    since = std::max(since, dependency.job->ended() ? dependency.job->stopped_at : transaction_.now());
+    since =
+        std::max(since, dependency.job->ended() ? dependency.job->stopped_at : transaction_.now());
   }
   return since;
 }
@@ -117,8 +118,9 @@ void JobReadiness::NotifyNextDependent() {
   const auto [awaited, part, dependent] = entry->first;
   if (awaited != std::get<0>(completion.next) || part != std::get<1>(completion.next)) return;
   const Job& job = *entry->second;
-  sweeps_.push_back(part == JobDependency::kPairwise ? Sweep{job.id, completion.index, completion.index + 1}
-                                               : Sweep{job.id, 0, job.size()});
+  sweeps_.push_back(part == JobDependency::kPairwise
+                        ? Sweep{job.id, completion.index, completion.index + 1}
+                        : Sweep{job.id, 0, job.size()});
   completions_.push_back({{awaited, part, dependent + 1}, completion.index});
 }
 
@@ -148,8 +150,7 @@ bool JobReadiness::Review(const Job& job, int32_t index) {
   }
   if (status != JobStatus::kPending) return false;
   const std::optional<BlockingDependency> blocker = BlockingDependencyOf(job, index);
-  if (!blocker)
-    transaction_.jobs().SetStatus(job, index, JobStatus::kRunnable, transaction_.now());
+  if (!blocker) transaction_.jobs().SetStatus(job, index, JobStatus::kRunnable, transaction_.now());
   if (!blocker || blocker->status != JobStatus::kFailed) return false;
   transaction_.jobs().End(job, index, /*succeeded=*/false,
                           absl::StrCat("Dependent Job failed: ", blocker->job.ToString()));

@@ -66,8 +66,9 @@ JobWait JobReporter::OnElement(const Job& job, int32_t index) {
                        NameOf(blocker->status), "."));
   }
   const JobClass& job_class = *classes_.Find(*job.needs);
-  return OnClass(
-      job_class, CountAhead(job_class, job_class.PositionOf(job), kMaxCountedForVerdict) + ChildrenAhead(job, index));
+  return OnClass(job_class,
+                 CountAhead(job_class, job_class.PositionOf(job), kMaxCountedForVerdict) +
+                     ChildrenAhead(job, index));
 }
 
 JobWait JobReporter::OnClass(const JobClass& job_class, int64_t ahead) {
@@ -77,11 +78,13 @@ JobWait JobReporter::OnClass(const JobClass& job_class, int64_t ahead) {
   for (const TargetEnvironment& target : job_class.targets) {
     JobWait wait = OnTarget(job_class, target, ahead);
     if (job_class.targets.size() > 1 && !wait.cluster.empty()) {
-      wait.diagnosis.summary.insert(0, StrCat("In environment ", target.settings.environment, ": "));
+      wait.diagnosis.summary.insert(0,
+                                    StrCat("In environment ", target.settings.environment, ": "));
     }
     if (!best || OutlookOf(wait) > OutlookOf(*best)) best = std::move(wait);
   }
-  if (!job_class.reserved || best->diagnosis.verdict == Verdict::kNeverFits) return *std::move(best);
+  if (!job_class.reserved || best->diagnosis.verdict == Verdict::kNeverFits)
+    return *std::move(best);
   return Held(StrCat("Its queue's jobs hold ", Vcpus(queue.load.cpu),
                      ", and the rest is reserved for shares that are not active."),
               StrCat("Lower the computeReservation of policy ",
@@ -103,7 +106,8 @@ const JobReporter::Finding& JobReporter::Examine(const TargetEnvironment& target
     finding.placed = gang_placement.placed;
     finding.most = MaxPlaceableTasks(cluster, request, placers_, scaler_);
     while (finding.part + 1 < request.parts.size() &&
-           std::ssize(gang_placement.instances[finding.part]) == request.parts[finding.part].count) {
+           std::ssize(gang_placement.instances[finding.part]) ==
+               request.parts[finding.part].count) {
       ++finding.part;
     }
     if (gang_placement.placed == TasksIn(request.parts)) gang_placement = {};
@@ -113,7 +117,8 @@ const JobReporter::Finding& JobReporter::Examine(const TargetEnvironment& target
   return finding;
 }
 
-JobWait JobReporter::OnTarget(const JobClass& job_class, const TargetEnvironment& target, int64_t ahead) {
+JobWait JobReporter::OnTarget(const JobClass& job_class, const TargetEnvironment& target,
+                              int64_t ahead) {
   const std::string& name = target.settings.environment;
   if (target.settings.too_small) {
     const auto& resources = state_.jobs().FindEnvironment(name)->document().compute_resources();
@@ -131,7 +136,8 @@ JobWait JobReporter::OnTarget(const JobClass& job_class, const TargetEnvironment
   Diagnosis& diagnosis = wait.diagnosis;
   const int64_t tasks_ahead = ahead * tasks + std::max(tasks - finding.placed - 1, 0);
   scaler_.ExplainScaling(*target.request.sample_tasks[finding.part].task_template, shape,
-                static_cast<int32_t>(std::min<int64_t>(tasks_ahead, INT32_MAX)), diagnosis);
+                         static_cast<int32_t>(std::min<int64_t>(tasks_ahead, INT32_MAX)),
+                         diagnosis);
   effort_ += 5 + std::ssize(state_.machines()) / 10;
   // A cluster with no instances and no scaling gives no evidence that the job is too large.
   const bool bare = state_.FindCluster(wait.cluster)->instances.empty() &&

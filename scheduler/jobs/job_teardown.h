@@ -1,7 +1,7 @@
 #pragma once
 
-#include "scheduler/tasks/admission_queue.h"
 #include "scheduler/jobs/job_readiness.h"
+#include "scheduler/tasks/admission_queue.h"
 
 namespace berth {
 

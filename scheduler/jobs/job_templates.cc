@@ -87,16 +87,17 @@ absl::Status CheckShapes(const State& state, Placers& placers, const store::v1::
   return absl::OkStatus();
 }
 
-std::shared_ptr<const TaskTemplate> SampleTemplate(const State& state, const store::v1::JobPart& part,
-                                           const std::string& cluster, int32_t priority) {
+std::shared_ptr<const TaskTemplate> SampleTemplate(const State& state,
+                                                   const store::v1::JobPart& part,
+                                                   const std::string& cluster, int32_t priority) {
   store::v1::Launch record = RecordIn(part, cluster);
   record.set_priority(priority);
   return Intern(state, record);
 }
 
 AttemptTemplates::AttemptTemplates(const State& state, const Job& job, int32_t index,
-                         const ComputeEnvironment& environment, int32_t attempt,
-                         std::span<const Placement> placements)
+                                   const ComputeEnvironment& environment, int32_t attempt,
+                                   std::span<const Placement> placements)
     : state_(state),
       job_(job),
       index_(index),

@@ -18,16 +18,17 @@ absl::Status CheckShapes(const State& state, Placers& placers, const store::v1::
 
 // Returns a template that stands for any task of this part in this cluster, for asking whether
 // there is room.
-std::shared_ptr<const TaskTemplate> SampleTemplate(const State& state, const store::v1::JobPart& part,
-                                           const std::string& cluster, int32_t priority);
+std::shared_ptr<const TaskTemplate> SampleTemplate(const State& state,
+                                                   const store::v1::JobPart& part,
+                                                   const std::string& cluster, int32_t priority);
 
 // Builds the task templates of one attempt. It must not outlive its arguments.
 class AttemptTemplates {
  public:
   // `attempt` counts from 1. `placements` are in the order of the job's parts.
   AttemptTemplates(const State& state, const Job& job, int32_t index,
-              const ComputeEnvironment& environment, int32_t attempt,
-              std::span<const Placement> placements);
+                   const ComputeEnvironment& environment, int32_t attempt,
+                   std::span<const Placement> placements);
 
   int32_t main_node() const { return nodes_.main_node(); }
   // Returns the index of the node's entry in `placements`.

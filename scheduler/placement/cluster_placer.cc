@@ -22,7 +22,7 @@ bool Concerns(const Shape& shape, const Instance& instance) {
 }  // namespace
 
 ClusterPlacer::ClusterPlacer(const Cluster& cluster, const Subnets& subnets,
-                                   const ScalingExplainer& explain_scaling)
+                             const ScalingExplainer& explain_scaling)
     : cluster_(cluster),
       subnets_(subnets),
       explain_scaling_(explain_scaling),
@@ -36,7 +36,7 @@ void ClusterPlacer::OnInstanceChanged(const Instance& instance) {
 }
 
 void ClusterPlacer::OnTasksChanged(const Instance& instance, const Task& task,
-                                      int32_t joined_cohort, bool freed, absl::Time now) {
+                                   int32_t joined_cohort, bool freed, absl::Time now) {
   ++changes_;
   selector_.OnTasksChanged(instance, task.task_template->cohort(), joined_cohort);
   waiting_.OnTasksChanged(instance, freed, now);
@@ -71,8 +71,7 @@ bool ClusterPlacer::ServeWaiting(Transaction& transaction, Random& random, int32
   return !waiting_.has_work();
 }
 
-bool ClusterPlacer::ServeFirst(WaitList::Queue& queue, Transaction& transaction,
-                                  Random& random) {
+bool ClusterPlacer::ServeFirst(WaitList::Queue& queue, Transaction& transaction, Random& random) {
   const absl::Time now = transaction.now();
   std::vector<Placement> placements;
   if (queue.gang()) {
@@ -101,36 +100,44 @@ bool ClusterPlacer::ServeFirst(WaitList::Queue& queue, Transaction& transaction,
 // A gang is placed by a scan. The index finds one instance at a time, and would have to step over
 // every instance that the gang had already taken.
 GangPlacement ClusterPlacer::PlaceGangNow(const PlacementRequest& request, absl::Time now) const {
-  return PlaceGang(cluster_, request.parts, [&](const Shape& shape, const Instance& instance) -> InstanceCost {
-    const Site site = SiteAt(instance, request.position, request.EndsBy(now));
-    if (!Fit(shape, site).empty()) return std::nullopt;
-    InstanceCost::value_type cost{};
-    for (size_t term = 0; term < std::min(cost.size(), shape.preferences.size()); ++term) {
-      cost[term] = AmountOf(shape.preferences[term].kind, shape, site);
-    }
-    return cost;
-  });
+  return PlaceGang(
+      cluster_, request.parts, [&](const Shape& shape, const Instance& instance) -> InstanceCost {
+        const Site site = SiteAt(instance, request.position, request.EndsBy(now));
+        if (!Fit(shape, site).empty()) return std::nullopt;
+        InstanceCost::value_type cost{};
+        for (size_t term = 0; term < std::min(cost.size(), shape.preferences.size()); ++term) {
+          cost[term] = AmountOf(shape.preferences[term].kind, shape, site);
+        }
+        return cost;
+      });
 }
 
 GangPlacement ClusterPlacer::PlaceGangIfEmpty(const PlacementRequest& request) const {
-  return PlaceGang(cluster_, request.parts, [&](const Shape& shape, const Instance& instance) -> InstanceCost {
-    if (!FitsWhenEmpty(shape, {instance, instance.usage, subnets_})) return std::nullopt;
-    return {{instance.machine.empty() ? 0.0 : 1.0}};
-  });
+  return PlaceGang(cluster_, request.parts,
+                   [&](const Shape& shape, const Instance& instance) -> InstanceCost {
+                     if (!FitsWhenEmpty(shape, {instance, instance.usage, subnets_}))
+                       return std::nullopt;
+                     return {{instance.machine.empty() ? 0.0 : 1.0}};
+                   });
 }
 
 std::optional<Placement> ClusterPlacer::Place(const std::shared_ptr<const Shape>& shape,
-                                                 QueuePosition position, Random& random, absl::Time ends_by) {
+                                              QueuePosition position, Random& random,
+                                              absl::Time ends_by) {
   const Instance* instance = selector_.Choose(
       shape,
-      [&](const Instance& candidate) { return waiting_.reserved_room().ReservedFor(candidate, position, ends_by); },
+      [&](const Instance& candidate) {
+        return waiting_.reserved_room().ReservedFor(candidate, position, ends_by);
+      },
       random);
   if (instance == nullptr) return std::nullopt;
   return Grant(*shape, SiteAt(*instance, position));
 }
 
-Site ClusterPlacer::SiteAt(const Instance& instance, QueuePosition position, absl::Time ends_by) const {
-  return {instance, instance.usage, subnets_, waiting_.reserved_room().ReservedFor(instance, position, ends_by)};
+Site ClusterPlacer::SiteAt(const Instance& instance, QueuePosition position,
+                           absl::Time ends_by) const {
+  return {instance, instance.usage, subnets_,
+          waiting_.reserved_room().ReservedFor(instance, position, ends_by)};
 }
 
 Diagnosis ClusterPlacer::Explain(const Shape& shape, QueuePosition position) const {
@@ -142,13 +149,14 @@ Diagnosis ClusterPlacer::Explain(const Shape& shape, QueuePosition position) con
   return Diagnose(shape, sites);
 }
 
-Diagnosis ClusterPlacer::Explain(const PlacementRequest& request, size_t part, const GangPlacement& placed,
-                                    absl::Time now) const {
+Diagnosis ClusterPlacer::Explain(const PlacementRequest& request, size_t part,
+                                 const GangPlacement& placed, absl::Time now) const {
   absl::flat_hash_set<const Instance*> taken;
   for (const auto& instances : placed.instances) taken.insert(instances.begin(), instances.end());
   std::vector<Site> sites;
   for (const auto& [ordinal, instance] : cluster_.instances) {
-    if (!taken.contains(instance)) sites.push_back(SiteAt(*instance, request.position, request.EndsBy(now)));
+    if (!taken.contains(instance))
+      sites.push_back(SiteAt(*instance, request.position, request.EndsBy(now)));
   }
   return Diagnose(*request.parts[part].shape, sites);
 }
@@ -170,7 +178,7 @@ const Diagnosis& ClusterPlacer::Refresh(WaitList::Queue& queue, absl::Time now) 
 }
 
 const Diagnosis& ClusterPlacer::ExplainQueue(const Task& task, absl::Time now,
-                                                absl::Duration max_age) {
+                                             absl::Duration max_age) {
   WaitList::Queue& queue = *waiting_.queues().at(task.task_template->shape_key);
   const bool recent = queue.answer && now - queue.answer->at < max_age &&
                       queue.answer->diagnosis.verdict != Verdict::kFits;
@@ -178,7 +186,7 @@ const Diagnosis& ClusterPlacer::ExplainQueue(const Task& task, absl::Time now,
 }
 
 DryRunResult ClusterPlacer::DryRun(const TaskTemplate& task_template, const Shape& shape,
-                                     int32_t count) const {
+                                   int32_t count) const {
   const QueuePosition position = QueuePosition::Last(task_template.record.priority());
   Subnets subnets = shape.subnets.empty() ? Subnets() : subnets_;
   std::deque<Usage> usages;

@@ -30,13 +30,15 @@ struct DryRunResult {
 
 // Adds to a diagnosis what scaling will do for a task that has `ahead` tasks of its shape before
 // it.
-using ScalingExplainer = std::function<void(const TaskTemplate&, const Shape&, int32_t ahead, Diagnosis&)>;
+using ScalingExplainer =
+    std::function<void(const TaskTemplate&, const Shape&, int32_t ahead, Diagnosis&)>;
 
 // Places tasks in one cluster. It owns the cluster's instance selector and wait list, and explains
 // why tasks wait.
 class ClusterPlacer {
  public:
-  ClusterPlacer(const Cluster& cluster, const Subnets& subnets, const ScalingExplainer& explain_scaling);
+  ClusterPlacer(const Cluster& cluster, const Subnets& subnets,
+                const ScalingExplainer& explain_scaling);
 
   void OnInstanceChanged(const Instance& instance);
   // `joined_cohort` is +1 if the task has joined its cohort on the instance, -1 if it has left, and
@@ -59,7 +61,9 @@ class ClusterPlacer {
                                  Random& random, absl::Time ends_by = absl::InfiniteFuture());
 
   // Tells GPU packing of a task that was placed before the server started.
-  void LearnGpuRequest(const std::shared_ptr<const Shape>& shape) { selector_.LearnGpuRequest(shape); }
+  void LearnGpuRequest(const std::shared_ptr<const Shape>& shape) {
+    selector_.LearnGpuRequest(shape);
+  }
 
   // These return where a request's tasks could go now, and where they could go if every instance
   // were empty. Each scans the fleet.
@@ -73,7 +77,8 @@ class ClusterPlacer {
   Diagnosis Explain(const Shape& shape, QueuePosition position) const;
 
   // Explains why one more task of a request's part does not fit beside those that were placed.
-  Diagnosis Explain(const PlacementRequest& request, size_t part, const GangPlacement& placed, absl::Time now) const;
+  Diagnosis Explain(const PlacementRequest& request, size_t part, const GangPlacement& placed,
+                    absl::Time now) const;
 
   // Explains why the first task in `task`'s queue does not fit. The last answer is reused if the
   // fleet has not changed since, or if it is younger than `max_age`.

@@ -43,7 +43,8 @@ void Placers::RestoreGpuMix(const std::string& name, const Cluster& cluster) {
     const Task& task = *entry->second;
     if (!task.placement || task.placement->gpus.empty()) continue;
     ++restored;
-    if (const auto shape = Compile(*task.task_template); shape.ok()) For(name).LearnGpuRequest(*shape);
+    if (const auto shape = Compile(*task.task_template); shape.ok())
+      For(name).LearnGpuRequest(*shape);
   }
 }
 
@@ -56,19 +57,22 @@ std::shared_ptr<const Shape> Placers::ShapeOf(const TaskTemplate& task_template)
 ClusterPlacer& Placers::For(const std::string& cluster) {
   std::unique_ptr<ClusterPlacer>& scheduler = clusters_[cluster];
   if (scheduler == nullptr) {
-    scheduler =
-        std::make_unique<ClusterPlacer>(*state_.FindCluster(cluster), state_.subnets(), explain_scaling);
+    scheduler = std::make_unique<ClusterPlacer>(*state_.FindCluster(cluster), state_.subnets(),
+                                                explain_scaling);
   }
   return *scheduler;
 }
 
 std::optional<Placement> Placers::Place(const TaskTemplate& task_template,
                                         const std::shared_ptr<const Shape>& shape) {
-  return For(task_template.record.cluster()).Place(shape, QueuePosition::Last(task_template.record.priority()), random_);
+  return For(task_template.record.cluster())
+      .Place(shape, QueuePosition::Last(task_template.record.priority()), random_);
 }
 
-std::shared_ptr<const TaskTemplate> Placers::OnNextProvider(const TaskTemplate& task_template) const {
-  const auto split = splits_.find(Joined(task_template.record.cluster(), task_template.record.group()));
+std::shared_ptr<const TaskTemplate> Placers::OnNextProvider(
+    const TaskTemplate& task_template) const {
+  const auto split =
+      splits_.find(Joined(task_template.record.cluster(), task_template.record.group()));
   return OnProvider(
       state_, task_template,
       NextProvider(task_template, split == splits_.end() ? ProviderCounts() : split->second));
@@ -77,14 +81,15 @@ std::shared_ptr<const TaskTemplate> Placers::OnNextProvider(const TaskTemplate& 
 void Placers::CountInSplit(const TaskTemplate& task_template, int32_t sign) {
   if (!IsSplit(task_template) || task_template.in_service()) return;
   const auto split =
-      splits_.try_emplace(Joined(task_template.record.cluster(), task_template.record.group())).first;
+      splits_.try_emplace(Joined(task_template.record.cluster(), task_template.record.group()))
+          .first;
   const std::string& provider = task_template.record.capacity_provider();
   if ((split->second[provider] += sign) == 0) split->second.erase(provider);
   if (split->second.empty()) splits_.erase(split);
 }
 
-const Task& Placers::Create(std::shared_ptr<const TaskTemplate> task_template, absl::Time accepted_at,
-                            std::optional<Placement> placement) {
+const Task& Placers::Create(std::shared_ptr<const TaskTemplate> task_template,
+                            absl::Time accepted_at, std::optional<Placement> placement) {
   return transaction_.AddTask(TaskId::Generate(random_), std::move(task_template), accepted_at,
                               std::move(placement));
 }
@@ -94,7 +99,8 @@ void Placers::AddRequest(const std::string& cluster, const PlacementRequest& req
   NoteWork(cluster, For(cluster));
 }
 
-void Placers::Requeue(const std::string& cluster, PlacementRequest& request, QueuePosition position) {
+void Placers::Requeue(const std::string& cluster, PlacementRequest& request,
+                      QueuePosition position) {
   For(cluster).waiting().Requeue(request, position);
   NoteWork(cluster, For(cluster));
 }
@@ -163,7 +169,8 @@ void Placers::OnInstanceChanged(const Instance& instance) {
 void Placers::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) {
   if (before && before->status == task.status && before->wanted == task.wanted()) return;
   ClusterPlacer& cluster = For(task.cluster());
-  if (!before || before->wanted != task.wanted()) CountInSplit(*task.task_template, before ? -1 : +1);
+  if (!before || before->wanted != task.wanted())
+    CountInSplit(*task.task_template, before ? -1 : +1);
   if (task.waiting() && !before) {
     cluster.waiting().Add(task, ShapeOf(*task.task_template));
   } else if (!task.waiting() && before && before->status == TaskStatus::kProvisioning) {

@@ -31,7 +31,8 @@ class Placers final : public StateObserver {
   ClusterPlacer& For(const std::string& cluster);
 
   // Returns the best placement for a new task, which goes behind the waiting tasks of its priority.
-  std::optional<Placement> Place(const TaskTemplate& task_template, const std::shared_ptr<const Shape>& shape);
+  std::optional<Placement> Place(const TaskTemplate& task_template,
+                                 const std::shared_ptr<const Shape>& shape);
 
   // Returns a copy for the capacity provider that is due the next task, judging by the wanted tasks
   // of its group. IsSplit must be true, and the tasks must not belong to a service.

@@ -18,11 +18,13 @@ const std::string& NextProvider(const TaskTemplate& task_template, const Provide
     return item.weight() > 0 ? (beyond_base + 0.5) / item.weight()
                              : std::numeric_limits<double>::max();
   };
-  return std::ranges::min_element(task_template.record.strategy(), {}, fullness)->capacity_provider();
+  return std::ranges::min_element(task_template.record.strategy(), {}, fullness)
+      ->capacity_provider();
 }
 
-std::shared_ptr<const TaskTemplate> OnProvider(const State& state, const TaskTemplate& task_template,
-                                         const std::string& provider) {
+std::shared_ptr<const TaskTemplate> OnProvider(const State& state,
+                                               const TaskTemplate& task_template,
+                                               const std::string& provider) {
   store::v1::Launch record = task_template.record;
   record.set_capacity_provider(provider);
   record.mutable_shape()->set_provider(provider);

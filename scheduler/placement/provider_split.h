@@ -11,7 +11,9 @@ namespace berth {
 
 using ProviderCounts = std::map<std::string, int32_t>;
 
-inline bool IsSplit(const TaskTemplate& task_template) { return task_template.record.strategy_size() > 1; }
+inline bool IsSplit(const TaskTemplate& task_template) {
+  return task_template.record.strategy_size() > 1;
+}
 
 // Returns the provider for the next task, given how many each has. A provider's base is met first.
 // After that tasks go by weight, or to the first provider of an ordered strategy. IsSplit must be
@@ -19,7 +21,8 @@ inline bool IsSplit(const TaskTemplate& task_template) { return task_template.re
 const std::string& NextProvider(const TaskTemplate& task_template, const ProviderCounts& counts);
 
 // Returns a copy whose tasks go to another provider of the strategy.
-std::shared_ptr<const TaskTemplate> OnProvider(const State& state, const TaskTemplate& task_template,
-                                         const std::string& provider);
+std::shared_ptr<const TaskTemplate> OnProvider(const State& state,
+                                               const TaskTemplate& task_template,
+                                               const std::string& provider);
 
 }  // namespace berth

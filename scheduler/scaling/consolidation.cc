@@ -19,7 +19,8 @@ double LoadOf(const Instance& instance) {
 }
 
 bool CanMove(const Cluster& cluster, const Task& task, absl::Time now) {
-  if (!task.task_template->in_service() || !task.ready() || task.protected_until > now) return false;
+  if (!task.task_template->in_service() || !task.ready() || task.protected_until > now)
+    return false;
   const Service& service = *cluster.FindService(task.task_template->record.service());
   const int32_t desired = service.record.document().desired_count();
   return service.record.steady() && service.MaxTasks(desired) > desired;
@@ -67,7 +68,8 @@ void Consolidate(const ProviderPool& pool, Transaction& transaction, Placers& pl
   const State& state = transaction.state();
   const absl::Time now = transaction.now();
   const int32_t busy = pool.count(MachineRole::kBusy);
-  if (pool.supply() != busy || pool.count(MachineRole::kLeaving) > 0 || pool.SupplyFor(busy - 1) >= busy)
+  if (pool.supply() != busy || pool.count(MachineRole::kLeaving) > 0 ||
+      pool.SupplyFor(busy - 1) >= busy)
     return;
   std::vector<const Instance*> hosts;
   for (const Machine* machine : pool.machines(MachineRole::kBusy))

@@ -38,7 +38,7 @@ struct ListedMachine {
   std::string id;
   std::string type;
   std::string zone;
-  bool leaving = false;   // The group itself is terminating it.
+  bool leaving = false;             // The group itself is terminating it.
   bool scale_in_protected = false;  // The group's own scale-in leaves it alone.
 };
 

@@ -110,8 +110,8 @@ void DriverController::MakeSizeCalls(absl::Time& next) {
   DriverCall protect{.verb = DriverCall::kProtect};
   for (const auto& [id, machine] : group_.machines) {
     const ListedMachine* member = listing_.Find(id);
-    if (member == nullptr || member->scale_in_protected || member->leaving || machine->instance().empty() ||
-        machine->phase() == Machine::PHASE_TERMINATING) {
+    if (member == nullptr || member->scale_in_protected || member->leaving ||
+        machine->instance().empty() || machine->phase() == Machine::PHASE_TERMINATING) {
       continue;
     }
     if (protect.machines.size() < kMaxProtectedPerCall) protect.machines.push_back(id);
@@ -145,7 +145,8 @@ void DriverController::StartCall(DriverCall call, const Machine* machine) {
   send_(std::move(call));
 }
 
-void DriverController::OnResult(const DriverCall& call, absl::Time asked_at, const DriverResult& result) {
+void DriverController::OnResult(const DriverCall& call, absl::Time asked_at,
+                                const DriverResult& result) {
   --calls_[call.verb];
   if (call.verb == DriverCall::kList) {
     NoteOutcome("list", "list", result.status);
@@ -209,7 +210,7 @@ void DriverController::BeginLaunches() {
 }
 
 void DriverController::NoteOutcome(const std::string& subject, const char* verb,
-                             const absl::Status& status) {
+                                   const absl::Status& status) {
   if (status.ok()) {
     retries_.erase(subject);
     failures_.erase(verb);
@@ -231,7 +232,8 @@ GroupStatus DriverController::status() const {
     if (verb == "terminate" && !terminating) continue;
     troubles.push_back(failure);
   }
-  if (std::string discrepancy = listing_.DescribeDiscrepancy(kTimeToDisappear); !discrepancy.empty())
+  if (std::string discrepancy = listing_.DescribeDiscrepancy(kTimeToDisappear);
+      !discrepancy.empty())
     troubles.push_back(std::move(discrepancy));
   status.driver_failure = absl::StrJoin(troubles, "; ");
   return status;

@@ -10,8 +10,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "scheduler/scaling/driver_call.h"
-#include "scheduler/scaling/machine_lifecycle.h"
 #include "scheduler/scaling/listing_reconciler.h"
+#include "scheduler/scaling/machine_lifecycle.h"
 #include "scheduler/scaling/status.h"
 
 namespace berth {
@@ -27,7 +27,8 @@ class DriverController {
 
   using Send = std::function<void(DriverCall)>;
 
-  DriverController(Transaction& transaction, MachineLifecycle& lifecycle, const Group& group, Send send)
+  DriverController(Transaction& transaction, MachineLifecycle& lifecycle, const Group& group,
+                   Send send)
       : transaction_(transaction),
         state_(transaction.state()),
         lifecycle_(lifecycle),

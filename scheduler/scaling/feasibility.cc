@@ -8,8 +8,8 @@ namespace berth {
 namespace {
 
 // The last machine may take a cluster past its limit on CPU.
-int32_t MostMachines(const ProviderPool& pool, const std::vector<Offering>& offerings, const Shape& shape,
-                     const Subnets& subnets) {
+int32_t MostMachines(const ProviderPool& pool, const std::vector<Offering>& offerings,
+                     const Shape& shape, const Subnets& subnets) {
   const int64_t limit = pool.cluster->record.max_cpu();
   if (limit == 0) return pool.max;
   int64_t most = 0;
@@ -22,8 +22,8 @@ int32_t MostMachines(const ProviderPool& pool, const std::vector<Offering>& offe
 
 }  // namespace
 
-std::vector<const Offering*> OpenOfferings(const ProviderPool& pool, const std::vector<Offering>& offerings,
-                                           absl::Time now) {
+std::vector<const Offering*> OpenOfferings(const ProviderPool& pool,
+                                           const std::vector<Offering>& offerings, absl::Time now) {
   std::vector<const Offering*> open;
   for (const Offering& offering : offerings) {
     const LaunchBackoff* backoff = BackoffOf(*pool.group, offering.type->name, offering.zone);
@@ -44,7 +44,8 @@ Feasibility FeasibilityChecker::Of(const ProviderPool& pool, const Shape& shape)
   if (pool.provider->managed_scaling() && pool.max > 0 &&
       CanHost(pool, offerings, shape, subnets)) {
     const auto hosts = [&](const Offering* offering) { return CanHost(*offering, shape, subnets); };
-    const bool probing = LaunchesOneAtATime(*pool.group) && pool.LaunchesAllowed(transaction_.now()) == 0;
+    const bool probing =
+        LaunchesOneAtATime(*pool.group) && pool.LaunchesAllowed(transaction_.now()) == 0;
     return pool.headroom > 0 && !probing &&
                    std::ranges::any_of(OpenOfferings(pool, offerings, transaction_.now()), hosts)
                ? Feasibility::kOpen
@@ -53,11 +54,13 @@ Feasibility FeasibilityChecker::Of(const ProviderPool& pool, const Shape& shape)
   const auto could_hold = [&](const Instance& bare) {
     return (Fit(shape, {bare, bare.usage, subnets}) - Checks{Check::kAddress}).empty();
   };
-  return std::ranges::any_of(offerings_.DistinctInstancesIn(pool), could_hold) ? Feasibility::kBlocked
-                                                                   : Feasibility::kNever;
+  return std::ranges::any_of(offerings_.DistinctInstancesIn(pool), could_hold)
+             ? Feasibility::kBlocked
+             : Feasibility::kNever;
 }
 
-std::vector<const Provider*> FeasibilityChecker::Candidates(const TaskTemplate& task_template, const Shape& shape) const {
+std::vector<const Provider*> FeasibilityChecker::Candidates(const TaskTemplate& task_template,
+                                                            const Shape& shape) const {
   if (shape.provider.empty()) {
     return ProvidersOf(state_, *state_.FindCluster(task_template.record.cluster()));
   }

@@ -18,8 +18,8 @@ enum class Feasibility {
 
 // Returns the offerings that may be launched now. For a group that picks its own machines that is
 // only the smallest, so that what is planned for it fits on whichever machine comes.
-std::vector<const Offering*> OpenOfferings(const ProviderPool& pool, const std::vector<Offering>& offerings,
-                                           absl::Time now);
+std::vector<const Offering*> OpenOfferings(const ProviderPool& pool,
+                                           const std::vector<Offering>& offerings, absl::Time now);
 
 class FeasibilityChecker {
  public:
@@ -35,18 +35,21 @@ class FeasibilityChecker {
   // Returns whether work should leave a provider with this feasibility for a better one in its
   // strategy.
   static bool ShouldLeave(Feasibility feasibility, const Shape& shape) {
-    return feasibility == Feasibility::kNever || (feasibility == Feasibility::kBlocked && shape.ordered);
+    return feasibility == Feasibility::kNever ||
+           (feasibility == Feasibility::kBlocked && shape.ordered);
   }
 
   // Scaler's functions of the same names describe these two.
-  void ExplainScaling(const TaskTemplate& task_template, const Shape& shape, int32_t ahead, Diagnosis& diagnosis);
+  void ExplainScaling(const TaskTemplate& task_template, const Shape& shape, int32_t ahead,
+                      Diagnosis& diagnosis);
   int32_t MostMachinesFor(const TaskTemplate& task_template, const Shape& shape);
 
  private:
-  std::vector<const Provider*> Candidates(const TaskTemplate& task_template, const Shape& shape) const;
+  std::vector<const Provider*> Candidates(const TaskTemplate& task_template,
+                                          const Shape& shape) const;
   // Subtracts from `ahead` the tasks that the provider's machines are already planned for.
-  GroupFinding FindingFor(const Provider& provider, const TaskTemplate& task_template, const Shape& shape,
-                       int32_t& ahead);
+  GroupFinding FindingFor(const Provider& provider, const TaskTemplate& task_template,
+                          const Shape& shape, int32_t& ahead);
   void ExplainMisfit(const ProviderPool& pool, const Shape& shape, GroupFinding& finding);
   void ExplainDelay(const ProviderPool& pool, const Shape& shape, GroupFinding& finding);
 

@@ -6,8 +6,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/text.h"
-#include "scheduler/scaling/machine_lifecycle.h"
 #include "scheduler/scaling/feasibility.h"
+#include "scheduler/scaling/machine_lifecycle.h"
 
 namespace berth {
 namespace {
@@ -72,7 +72,7 @@ std::string ProgressOf(const State& state, const Machine& machine, absl::Time no
 
 // Returns the backoff that ends first, among the offerings that could host the shape.
 const LaunchBackoff* BackoffFor(const ProviderPool& pool, const std::vector<Offering>& offerings,
-                          const Shape& shape, const Subnets& subnets) {
+                                const Shape& shape, const Subnets& subnets) {
   const LaunchBackoff* first = nullptr;
   for (const Offering& offering : offerings) {
     const LaunchBackoff* backoff = BackoffOf(*pool.group, offering.type->name, offering.zone);
@@ -92,7 +92,7 @@ std::string DescribeFailure(const LaunchBackoff& backoff, absl::Time now) {
 // Returns the offering that comes nearest to hosting the shape. In a group that picks its own
 // machines, it returns the one that is furthest from it.
 const Offering& OfferingToExplain(const ProviderPool& pool, const std::vector<Offering>& offerings,
-                        const Shape& shape, const Subnets& subnets) {
+                                  const Shape& shape, const Subnets& subnets) {
   const auto distance = [&](const Offering& offering) {
     const Site site{offering.instance, offering.instance.usage, subnets};
     return std::tuple(!offering.obstacle.empty(), Fit(shape, site).size(),
@@ -131,7 +131,8 @@ Verdict Combined(Verdict instances, Verdict groups) {
 
 }  // namespace
 
-void FeasibilityChecker::ExplainMisfit(const ProviderPool& pool, const Shape& shape, GroupFinding& finding) {
+void FeasibilityChecker::ExplainMisfit(const ProviderPool& pool, const Shape& shape,
+                                       GroupFinding& finding) {
   const Subnets& subnets = state_.subnets();
   const Offering& offering = OfferingToExplain(pool, offerings_.Of(pool), shape, subnets);
   finding.shortfalls = Shortfalls(shape, {offering.instance, offering.instance.usage, subnets});
@@ -186,7 +187,8 @@ void FeasibilityChecker::ExplainMisfit(const ProviderPool& pool, const Shape& sh
   }
 }
 
-void FeasibilityChecker::ExplainDelay(const ProviderPool& pool, const Shape& shape, GroupFinding& finding) {
+void FeasibilityChecker::ExplainDelay(const ProviderPool& pool, const Shape& shape,
+                                      GroupFinding& finding) {
   const absl::Time now = transaction_.now();
   const LaunchBackoff* backoff = BackoffFor(pool, offerings_.Of(pool), shape, state_.subnets());
   if (Of(pool, shape) == Feasibility::kOpen) {
@@ -225,8 +227,9 @@ void FeasibilityChecker::ExplainDelay(const ProviderPool& pool, const Shape& sha
              "or raise ", cpu_bound ? "maxvCpus." : StrCat("`max` of group ", finding.group, "."));
 }
 
-GroupFinding FeasibilityChecker::FindingFor(const Provider& provider, const TaskTemplate& task_template, const Shape& shape,
-                                int32_t& ahead) {
+GroupFinding FeasibilityChecker::FindingFor(const Provider& provider,
+                                            const TaskTemplate& task_template, const Shape& shape,
+                                            int32_t& ahead) {
   GroupFinding finding{
       .provider = provider.name(), .group = provider.group(), .cause = "NOT_SCALED"};
   const std::optional<ProviderPool> pool = ProviderPool::Of(state_, provider);
@@ -261,8 +264,8 @@ GroupFinding FeasibilityChecker::FindingFor(const Provider& provider, const Task
   return finding;
 }
 
-void FeasibilityChecker::ExplainScaling(const TaskTemplate& task_template, const Shape& shape, int32_t ahead,
-                      Diagnosis& diagnosis) {
+void FeasibilityChecker::ExplainScaling(const TaskTemplate& task_template, const Shape& shape,
+                                        int32_t ahead, Diagnosis& diagnosis) {
   if (diagnosis.verdict == Verdict::kFits) return;
   if (!task_template.scales()) {
     if (ProvidersOf(state_, *state_.FindCluster(task_template.record.cluster())).empty()) return;
@@ -283,9 +286,11 @@ void FeasibilityChecker::ExplainScaling(const TaskTemplate& task_template, const
         !ShouldLeave(rank(Combined(diagnosis.verdict, diagnosis.groups[best].verdict)), shape))
       break;
     if (moved) {
-      const std::shared_ptr<const TaskTemplate> there = OnProvider(state_, task_template, provider->name());
+      const std::shared_ptr<const TaskTemplate> there =
+          OnProvider(state_, task_template, provider->name());
       int32_t behind_all = INT32_MAX;
-      diagnosis.groups.push_back(FindingFor(*provider, *there, *placers_.ShapeOf(*there), behind_all));
+      diagnosis.groups.push_back(
+          FindingFor(*provider, *there, *placers_.ShapeOf(*there), behind_all));
     } else {
       diagnosis.groups.push_back(FindingFor(*provider, task_template, shape, ahead));
     }

@@ -8,9 +8,10 @@ namespace {
 int IndexOf(const store::v1::Group& record, const Machine& machine, BackoffScope scope) {
   for (int index = 0; index < record.setbacks_size(); ++index) {
     const LaunchBackoff& backoff = record.setbacks(index);
-    if (scope == BackoffScope::kGroup ? backoff.whole_group()
-                               : !backoff.whole_group() && backoff.type() == machine.type() &&
-                                     backoff.zone() == machine.zone()) {
+    if (scope == BackoffScope::kGroup
+            ? backoff.whole_group()
+            : !backoff.whole_group() && backoff.type() == machine.type() &&
+                  backoff.zone() == machine.zone()) {
       return index;
     }
   }
@@ -41,7 +42,7 @@ bool LaunchesOneAtATime(const Group& group) {
 }
 
 void RecordLaunchFailure(Transaction& transaction, const Machine& machine, BackoffScope scope,
-                   std::string reason) {
+                         std::string reason) {
   store::v1::Group record = transaction.state().FindGroup(machine.group())->record;
   const int index = IndexOf(record, machine, scope);
   LaunchBackoff& backoff = index < 0 ? *record.add_setbacks() : *record.mutable_setbacks(index);

@@ -26,7 +26,7 @@ bool LaunchesOneAtATime(const Group& group);
 
 // Machines that were launched together and fail together count once.
 void RecordLaunchFailure(Transaction& transaction, const Machine& machine, BackoffScope scope,
-                   std::string reason);
+                         std::string reason);
 
 // Ends a backoff if the machine was launched after the failure, since only then does it show that
 // the fault has passed.

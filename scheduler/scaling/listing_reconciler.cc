@@ -24,7 +24,8 @@ bool HasOnlyServiceTasks(const Instance& instance, absl::Time now) {
   return !instance.MayHaveUnknownWork() &&
          std::ranges::all_of(instance.tasks, [&](const auto& entry) {
            const Task& task = *entry.second;
-           return !task.wanted() || (task.task_template->in_service() && task.protected_until <= now);
+           return !task.wanted() ||
+                  (task.task_template->in_service() && task.protected_until <= now);
          });
 }
 
@@ -54,7 +55,8 @@ std::vector<const Machine*> MachinesOf(const Group& group, std::optional<Machine
 
 std::string DriverMessage(absl::string_view words) { return Excerpt(words, kMaxFailureBytes); }
 
-ListingReconciler::ListingReconciler(Transaction& transaction, MachineLifecycle& lifecycle, const Group& group)
+ListingReconciler::ListingReconciler(Transaction& transaction, MachineLifecycle& lifecycle,
+                                     const Group& group)
     : transaction_(transaction), state_(transaction.state()), lifecycle_(lifecycle), group_(group) {
   for (const MachineTombstone& tombstone : group.record.graves()) {
     Notes& notes = notes_[tombstone.machine().id()];
@@ -64,7 +66,7 @@ ListingReconciler::ListingReconciler(Transaction& transaction, MachineLifecycle&
 }
 
 void ListingReconciler::Apply(const DriverResult& listing, absl::Time asked_at,
-                    const absl::flat_hash_set<std::string>& in_call) {
+                              const absl::flat_hash_set<std::string>& in_call) {
   const bool first = !HasHappened(std::exchange(asked_at_, asked_at));
   size_ = listing.size;
   has_missing_ = false;
@@ -103,7 +105,8 @@ void ListingReconciler::ExpireNotes() {
     if (notes.terminated_at < asked_at_ - kStaleListingTime) notes.terminated_at.reset();
     if (notes.tombstone) {
       const bool reusable = IsReusable(group_, notes.tombstone->machine());
-      if (absl::FromUnixMicros(notes.tombstone->at()) + (reusable ? kStaleListingTime : kTombstoneLife) <
+      if (absl::FromUnixMicros(notes.tombstone->at()) +
+              (reusable ? kStaleListingTime : kTombstoneLife) <
           asked_at_) {
         notes.tombstone.reset();
         tombstones_changed_ = true;
@@ -292,7 +295,8 @@ void ListingReconciler::OnAbsent(const Machine& machine) {
   }
   if (machine.phase() == Machine::PHASE_TERMINATING) {
     if (notes.terminated_at) return AddTombstone(machine);
-    const bool tried = size_ || (notes.terminate_failed_at && *notes.terminate_failed_at <= asked_at_);
+    const bool tried =
+        size_ || (notes.terminate_failed_at && *notes.terminate_failed_at <= asked_at_);
     if (!tried || is_short_) return;
     const bool existed = size_ || !machine.instance().empty();
     if (existed && ++notes.absences < kAbsencesOfTheUnterminated) {

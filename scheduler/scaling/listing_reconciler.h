@@ -37,7 +37,7 @@ class ListingReconciler {
 
   // `in_call` are the machines that the driver is launching or terminating.
   void Apply(const DriverResult& listing, absl::Time asked_at,
-            const absl::flat_hash_set<std::string>& in_call);
+             const absl::flat_hash_set<std::string>& in_call);
 
   // Called when an agent joins. If its machine has a tombstone, the machine still runs, but a
   // termination may yet take effect. So its record is put back before it can be given work.
@@ -51,7 +51,9 @@ class ListingReconciler {
   void OnResized(int32_t size) { size_->desired = size; }
   void OnProtected(const std::vector<std::string>& ids);
   // Notes that the driver could not terminate the machine. If later listings lack it, it is gone.
-  void OnTerminateFailed(const std::string& id) { notes_[id].terminate_failed_at = transaction_.now(); }
+  void OnTerminateFailed(const std::string& id) {
+    notes_[id].terminate_failed_at = transaction_.now();
+  }
 
   absl::Time asked_at() const { return asked_at_; }
   // Returns whether a machine is missing, and another listing would help to decide its fate.

@@ -15,7 +15,8 @@ std::string NewMachineId(Random& random) {
   return "i-" + Id<Machine>::Generate(random).ToString().substr(0, 17);
 }
 
-void LogMachine(LogLevel level, const char* what, const Machine& machine, const std::string& reason) {
+void LogMachine(LogLevel level, const char* what, const Machine& machine,
+                const std::string& reason) {
   Log(level, what, {{"group", machine.group()}, {"machine", machine.id()}, {"reason", reason}});
 }
 
@@ -37,7 +38,8 @@ std::vector<const Instance*> DuplicatesOn(const State& state, const Machine& mac
 const Instance* BusyDuplicateOn(const State& state, const Machine& machine) {
   const Instance* own = state.InstanceOf(machine);
   for (const Instance* duplicate : DuplicatesOn(state, machine)) {
-    if (duplicate->HasWork() && !(duplicate->lost() && own != nullptr && own->connected)) return duplicate;
+    if (duplicate->HasWork() && !(duplicate->lost() && own != nullptr && own->connected))
+      return duplicate;
   }
   return nullptr;
 }
@@ -49,7 +51,7 @@ bool IsUnnamed(const Group& group, const Machine& machine) {
 }
 
 Machine MachineLifecycle::Record(const std::string& id, const Provider& provider,
-                          Machine::Phase phase) const {
+                                 Machine::Phase phase) const {
   Machine record;
   record.set_id(id);
   record.set_group(provider.group());
@@ -93,7 +95,8 @@ void MachineLifecycle::Identify(const Machine& launch, const ListedMachine& memb
   SetPhase(transaction_.AddMachine(std::move(record)), Machine::PHASE_BOOTING);
 }
 
-void MachineLifecycle::Adopt(const Provider& provider, const Instance& instance, const std::string& type) {
+void MachineLifecycle::Adopt(const Provider& provider, const Instance& instance,
+                             const std::string& type) {
   const GroupSpec& spec = *state_.FindGroup(provider.group())->spec;
   Machine record = Record(instance.host_id, provider, Machine::PHASE_READY);
   record.set_adopted(true);
@@ -102,7 +105,7 @@ void MachineLifecycle::Adopt(const Provider& provider, const Instance& instance,
   record.set_zone(instance.facts->zone);
   const Machine& machine = transaction_.AddMachine(std::move(record));
   LogMachine(LogLevel::kInfo, "machine adopted", machine,
-       "the driver lists it, and its agent has joined");
+             "the driver lists it, and its agent has joined");
   Join(machine, instance);
 }
 
@@ -193,7 +196,8 @@ void MachineLifecycle::CancelRetirement(const Machine& machine) {
   SetPhase(machine, Machine::PHASE_BOOTING);
 }
 
-void MachineLifecycle::FailLaunch(const Machine& machine, BackoffScope scope, const std::string& reason) {
+void MachineLifecycle::FailLaunch(const Machine& machine, BackoffScope scope,
+                                  const std::string& reason) {
   LogMachine(LogLevel::kWarning, "launch failed", machine, reason);
   RecordLaunchFailure(transaction_, machine, scope, reason);
   Terminate(machine, "its launch failed");

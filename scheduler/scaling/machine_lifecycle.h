@@ -7,8 +7,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "model/transaction.h"
 #include "scheduler/scaling/driver_call.h"
-#include "scheduler/scaling/offerings.h"
 #include "scheduler/scaling/launch_backoff.h"
+#include "scheduler/scaling/offerings.h"
 
 namespace berth {
 

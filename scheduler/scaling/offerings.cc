@@ -84,7 +84,8 @@ const std::vector<Offering>& Offerings::Of(const ProviderPool& pool) {
   return entry->second;
 }
 
-Offering Offerings::MakeOffering(const ProviderPool& pool, const MachineType& type, const std::string& zone) {
+Offering Offerings::MakeOffering(const ProviderPool& pool, const MachineType& type,
+                                 const std::string& zone) {
   Offering offering{.type = &type, .zone = zone, .price = PriceOf(pool.spec(), type)};
   Instance& instance = offering.instance;
   instance.cluster = pool.cluster->name();
@@ -103,7 +104,8 @@ Offering Offerings::MakeOffering(const ProviderPool& pool, const MachineType& ty
   return offering;
 }
 
-Instance Offerings::WithType(const ProviderPool& pool, const Offering& offering, const MachineType& type) {
+Instance Offerings::WithType(const ProviderPool& pool, const Offering& offering,
+                             const MachineType& type) {
   return MakeOffering(pool, type, offering.zone).instance;
 }
 

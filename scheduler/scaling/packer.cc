@@ -239,7 +239,7 @@ int32_t Packer::TryAssign(Bin& bin, Bin::Item item, bool take_addresses) {
 
 bool Packer::Assign(Bin& bin, Bin::Item item) {
   const int32_t assigned = TryAssign(bin, {item.demand, std::min(item.count, left_[item.demand])},
-                                 /*take_addresses=*/true);
+                                     /*take_addresses=*/true);
   left_[item.demand] -= assigned;
   return assigned == item.count;
 }

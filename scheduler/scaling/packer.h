@@ -44,7 +44,7 @@ class Packer {
     ZoneCounts zones;  // This counts the existing machines, so that zones can be evened out.
     int32_t limit = 0;
     bool in_queue_order = false;  // Not all work will fit, so the seeds are taken in queue order.
-    bool fewest = false;   // The fewest machines are wanted, whatever they cost.
+    bool fewest = false;          // The fewest machines are wanted, whatever they cost.
   };
 
   // `demand` must be sorted by queue position, and must outlive the packer.

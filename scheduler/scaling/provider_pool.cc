@@ -23,7 +23,8 @@ MachineRole RoleOf(const State& state, const Machine& machine) {
   if (machine.phase() >= Machine::PHASE_RETIRING) return MachineRole::kLeaving;
   const bool ready = machine.phase() == Machine::PHASE_READY;
   const Instance* instance = state.InstanceOf(machine);
-  if (instance == nullptr) return machine.instance().empty() ? MachineRole::kComing : MachineRole::kLeaving;
+  if (instance == nullptr)
+    return machine.instance().empty() ? MachineRole::kComing : MachineRole::kLeaving;
   if (instance->drain) return MachineRole::kLeaving;
   if (instance->cordoned || instance->lost() || !instance->IsAccountedFor() ||
       (ready && (instance->gated || instance->short_of_disk()))) {
@@ -62,8 +63,8 @@ std::optional<ProviderPool> ProviderPool::Of(const State& state, const Provider&
         std::ranges::count_if(pool.machines(MachineRole::kBusy), [&](const Machine* machine) {
           return absl::FromUnixMicros(machine->created_at()) >= first_notice;
         });
-    const auto stand_ins =
-        static_cast<int32_t>(newer) + pool.count(MachineRole::kIdle) + pool.count(MachineRole::kComing);
+    const auto stand_ins = static_cast<int32_t>(newer) + pool.count(MachineRole::kIdle) +
+                           pool.count(MachineRole::kComing);
     pool.to_replace = std::max(pool.to_replace - stand_ins, 0);
   }
   if (const int64_t limit = pool.cluster->record.max_cpu(); limit > 0) {
@@ -88,9 +89,10 @@ absl::Time ProviderPool::WarmAt(const Machine& machine) const {
 
 int32_t ProviderPool::LaunchesAllowed(absl::Time now) const {
   const bool one_at_a_time = LaunchesOneAtATime(*group);
-  const auto warming = std::ranges::count_if(machines(MachineRole::kComing), [&](const Machine* machine) {
-    return one_at_a_time ? machine->phase() != Machine::PHASE_READY : WarmAt(*machine) > now;
-  });
+  const auto warming =
+      std::ranges::count_if(machines(MachineRole::kComing), [&](const Machine* machine) {
+        return one_at_a_time ? machine->phase() != Machine::PHASE_READY : WarmAt(*machine) > now;
+      });
   return std::max((one_at_a_time ? 1 : provider->max_step()) - static_cast<int32_t>(warming), 0);
 }
 

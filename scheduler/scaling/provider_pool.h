@@ -32,7 +32,9 @@ struct ProviderPool {
     return by_role[static_cast<size_t>(role)];
   }
   int32_t count(MachineRole role) const { return static_cast<int32_t>(machines(role).size()); }
-  int32_t supply() const { return count(MachineRole::kBusy) + count(MachineRole::kIdle) + count(MachineRole::kComing); }
+  int32_t supply() const {
+    return count(MachineRole::kBusy) + count(MachineRole::kIdle) + count(MachineRole::kComing);
+  }
 
   // Returns the supply that the pool should have when `needed` machines have work. That includes
   // the spare machines for the target capacity, and keeps to the group's bounds.

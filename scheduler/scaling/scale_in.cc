@@ -24,7 +24,8 @@ bool IsInUse(const Instance& instance) {
 
 class ScaleInPass {
  public:
-  ScaleInPass(const Group& group, Transaction& transaction, Placers& placers, MachineLifecycle& lifecycle)
+  ScaleInPass(const Group& group, Transaction& transaction, Placers& placers,
+              MachineLifecycle& lifecycle)
       : group_(group),
         spec_(*group.spec),
         state_(transaction.state()),
@@ -43,7 +44,8 @@ class ScaleInPass {
     for (const Provider* provider : providers_) {
       if (!provider->managed_scaling()) continue;
       const auto backlog = backlogs.find(provider->name());
-      EndIdleMachines(*ProviderPool::Of(state_, *provider), backlog != backlogs.end() && backlog->second.starved);
+      EndIdleMachines(*ProviderPool::Of(state_, *provider),
+                      backlog != backlogs.end() && backlog->second.starved);
     }
     return next_;
   }
@@ -164,7 +166,8 @@ class ScaleInPass {
   void EndIdleMachines(const ProviderPool& pool, bool starved) {
     std::vector<const Machine*> idle = pool.machines(MachineRole::kIdle);
     // A multi-node job's first machines stand idle until its last has come.
-    const ReservedRoom& reserved_room = placers_.For(pool.cluster->name()).waiting().reserved_room();
+    const ReservedRoom& reserved_room =
+        placers_.For(pool.cluster->name()).waiting().reserved_room();
     std::erase_if(idle, [&](const Machine* machine) {
       const WaitQueue* owner = reserved_room.OwnerOf(*state_.InstanceOf(*machine));
       return owner != nullptr && owner->gang();

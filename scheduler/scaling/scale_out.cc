@@ -171,7 +171,8 @@ class Planner {
 
   void Save(const Machine& machine, const Bin& bin) {
     const auto same = [&](const PlannedTasks& tasks, const Bin::Item& item) {
-      return tasks.shape() == demand_[item.demand].task_template->shape_id && tasks.count() == item.count;
+      return tasks.shape() == demand_[item.demand].task_template->shape_id &&
+             tasks.count() == item.count;
     };
     if (std::equal(machine.manifest().begin(), machine.manifest().end(), bin.load.begin(),
                    bin.load.end(), same)) {
@@ -286,7 +287,8 @@ ScaleOutResult ScaleOut(const Cluster& cluster, const std::vector<Demand>& deman
   const auto count = [&] {
     std::vector<ProviderPool> pools;
     for (const Provider* provider : ProvidersOf(state, cluster)) {
-      if (std::optional<ProviderPool> pool = ProviderPool::Of(state, *provider)) pools.push_back(*std::move(pool));
+      if (std::optional<ProviderPool> pool = ProviderPool::Of(state, *provider))
+        pools.push_back(*std::move(pool));
     }
     return pools;
   };
@@ -299,7 +301,8 @@ ScaleOutResult ScaleOut(const Cluster& cluster, const std::vector<Demand>& deman
     const Provider& provider = *counted.provider;
     backlogs.erase(provider.name());
     if (!provider.managed_scaling()) continue;
-    if (planner.ReuseRetiring(*ProviderPool::Of(state, provider))) return {.next = transaction.now()};
+    if (planner.ReuseRetiring(*ProviderPool::Of(state, provider)))
+      return {.next = transaction.now()};
     backlogs[provider.name()] = planner.Launch(*ProviderPool::Of(state, provider));
   }
 

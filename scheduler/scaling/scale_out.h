@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "scheduler/scaling/demand.h"
-#include "scheduler/scaling/machine_lifecycle.h"
 #include "scheduler/scaling/feasibility.h"
+#include "scheduler/scaling/machine_lifecycle.h"
 #include "scheduler/scaling/scale_in.h"
 
 namespace berth {

@@ -24,8 +24,10 @@ Scaler::Scaler(Transaction& transaction, Placers& placers, Random& random)
       state_(transaction.state()),
       placers_(placers),
       lifecycle_(transaction, random) {
-  placers.explain_scaling = [this](const TaskTemplate& task_template, const Shape& shape, int32_t ahead,
-                         Diagnosis& diagnosis) { ExplainScaling(task_template, shape, ahead, diagnosis); };
+  placers.explain_scaling = [this](const TaskTemplate& task_template, const Shape& shape,
+                                   int32_t ahead, Diagnosis& diagnosis) {
+    ExplainScaling(task_template, shape, ahead, diagnosis);
+  };
   lifecycle_.on_change = [this](const Machine& machine) {
     MarkGroup(machine.group());
     MarkDemand(machine.cluster());
@@ -118,8 +120,9 @@ void Scaler::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before
 std::vector<Demand> Scaler::DemandOf(const Cluster& cluster) {
   std::vector<Demand> all;
   for (DemandSource* source : sources_) source->AddDemand(cluster, all);
-  std::ranges::sort(all, {},
-                    [](const Demand& each) { return std::pair(each.position, each.task_template->shape_id); });
+  std::ranges::sort(all, {}, [](const Demand& each) {
+    return std::pair(each.position, each.task_template->shape_id);
+  });
   std::vector<Demand> merged;
   absl::flat_hash_map<uint64_t, size_t> by_shape;
   for (Demand& each : all) {
@@ -175,7 +178,7 @@ void Scaler::MatchToMachine(const Instance& instance) {
 }
 
 int32_t Scaler::PlaceManifest(const Machine& machine, const Instance& instance,
-                       const std::vector<Demand>& demand) {
+                              const std::vector<Demand>& demand) {
   int32_t placed = 0;
   const auto place = [&](const Demand& work, int32_t count) {
     for (DemandSource* source : sources_) {
@@ -187,8 +190,8 @@ int32_t Scaler::PlaceManifest(const Machine& machine, const Instance& instance,
   std::vector<std::pair<const Demand*, int32_t>> planned;
   int32_t negated_priority = INT32_MAX;
   for (const PlannedTasks& tasks : machine.manifest()) {
-    const auto work = std::ranges::find(demand, tasks.shape(),
-                                        [](const Demand& each) { return each.task_template->shape_id; });
+    const auto work = std::ranges::find(
+        demand, tasks.shape(), [](const Demand& each) { return each.task_template->shape_id; });
     if (work == demand.end()) continue;
     planned.emplace_back(&*work, tasks.count());
     negated_priority = std::min(negated_priority, work->position.negated_priority);
@@ -223,10 +226,12 @@ int64_t Scaler::Plan(const Cluster& cluster) {
       ScaleOut(cluster, demand, transaction_, offerings_, checker_, lifecycle_, backlogs_);
   for (DemandSource* source : sources_) source->OnPlanned(cluster, demand, result.unserved);
   const bool moved = waiting_.ApplyPlan(cluster, demand, result.unserved);
-  const absl::Time next_plan_at = next_plan_at_[cluster.name()] = now + result.effort * kRestPerEffort;
+  const absl::Time next_plan_at = next_plan_at_[cluster.name()] =
+      now + result.effort * kRestPerEffort;
   // What the plan itself has changed is no reason for another.
   plans_.Forget(cluster.name());
-  plans_.Mark(cluster.name(), std::max({moved ? now : result.next, next_plan_at, now + kPlanDelay}));
+  plans_.Mark(cluster.name(),
+              std::max({moved ? now : result.next, next_plan_at, now + kPlanDelay}));
   for (const Provider* provider : ProvidersOf(state_, cluster)) MarkGroup(provider->group());
   for (const auto& [name, group] : state_.groups()) {
     if (!group.machines.empty() && ProvidersOf(state_, group).empty()) MarkGroup(name);
@@ -269,8 +274,7 @@ PoolStatus Scaler::StatusOf(const Provider& provider) const {
     return unmanaged;
   }
   const auto backlog = backlogs_.find(provider.name());
-  const int32_t needed =
-      pool->in_use + (backlog == backlogs_.end() ? 0 : backlog->second.machines);
+  const int32_t needed = pool->in_use + (backlog == backlogs_.end() ? 0 : backlog->second.machines);
   return {.busy = pool->count(MachineRole::kBusy),
           .idle = pool->count(MachineRole::kIdle),
           .coming = pool->count(MachineRole::kComing),
@@ -286,7 +290,8 @@ GroupStatus Scaler::StatusOf(const Group& group) const {
 }
 
 absl::Time Scaler::IdleSince(const Machine& machine) const {
-  return RoleOf(state_, machine) == MachineRole::kIdle ? lifecycle_.IdleSince(machine) : absl::Time();
+  return RoleOf(state_, machine) == MachineRole::kIdle ? lifecycle_.IdleSince(machine)
+                                                       : absl::Time();
 }
 
 }  // namespace berth

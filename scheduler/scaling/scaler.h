@@ -43,7 +43,8 @@ class Scaler final : public StateObserver {
   void OnResult(const DriverResult& result);
 
   // Adds to a diagnosis what scaling will do for a task with `ahead` tasks of its shape before it.
-  void ExplainScaling(const TaskTemplate& task_template, const Shape& shape, int32_t ahead, Diagnosis& diagnosis) {
+  void ExplainScaling(const TaskTemplate& task_template, const Shape& shape, int32_t ahead,
+                      Diagnosis& diagnosis) {
     checker_.ExplainScaling(task_template, shape, ahead, diagnosis);
   }
   // Returns the most machines that fit the work which its providers may have.
@@ -74,7 +75,7 @@ class Scaler final : public StateObserver {
   std::vector<Demand> DemandOf(const Cluster& cluster);
   void MatchToMachine(const Instance& instance);
   int32_t PlaceManifest(const Machine& machine, const Instance& instance,
-                 const std::vector<Demand>& demand);
+                        const std::vector<Demand>& demand);
   int64_t Plan(const Cluster& cluster);
   void ReconcileGroup(const Group& group);
 
@@ -90,9 +91,9 @@ class Scaler final : public StateObserver {
   std::map<std::string, std::unique_ptr<DriverController>> drivers_;
   Backlogs backlogs_;
   DelayQueue<InstanceId> arrivals_;
-  DelayQueue<std::string> plans_;                                    // By cluster.
-  DelayQueue<std::string> passes_;                                   // By group.
-  absl::flat_hash_map<std::string, absl::Time> next_plan_at_;       // By cluster.
+  DelayQueue<std::string> plans_;                                // By cluster.
+  DelayQueue<std::string> passes_;                               // By group.
+  absl::flat_hash_map<std::string, absl::Time> next_plan_at_;    // By cluster.
   absl::flat_hash_map<std::string, absl::Time> consolidate_at_;  // By provider.
   std::vector<DriverCall> calls_;
   absl::flat_hash_map<uint64_t, PendingCall> pending_calls_;

@@ -17,8 +17,8 @@ WaitList::Queue* QueueOf(Placers& placers, const TaskTemplate& task_template) {
   return found == queues.end() ? nullptr : found->second.get();
 }
 
-void Announce(Transaction& transaction, const TaskTemplate& task_template, const std::string& to, int32_t tasks,
-              Feasibility feasibility) {
+void Announce(Transaction& transaction, const TaskTemplate& task_template, const std::string& to,
+              int32_t tasks, Feasibility feasibility) {
   const std::string& from = task_template.record.capacity_provider();
   const char* reason =
       feasibility == Feasibility::kNever ? "could never hold them" : "can launch no machine now";
@@ -39,8 +39,8 @@ void WaitingDemand::AddDemand(const Cluster& cluster, std::vector<Demand>& deman
   for (const auto& [key, queue] : placers_.For(cluster.name()).waiting().queues()) {
     const std::shared_ptr<const TaskTemplate>& task_template = queue->first().task_template;
     if (!task_template->scales()) continue;
-    demand.push_back(
-        {task_template, queue->shape, static_cast<int32_t>(queue->tasks.size()), queue->position()});
+    demand.push_back({task_template, queue->shape, static_cast<int32_t>(queue->tasks.size()),
+                      queue->position()});
   }
 }
 
@@ -56,7 +56,7 @@ int32_t WaitingDemand::PlaceOn(const Instance& instance, const Demand& demand, i
 }
 
 bool WaitingDemand::ApplyPlan(const Cluster& cluster, const std::vector<Demand>& demand,
-                           const std::vector<Unserved>& unserved) {
+                              const std::vector<Unserved>& unserved) {
   std::vector<bool> stuck(demand.size());
   int32_t budget = kMaxMovesPerPlan;
   for (const Unserved& each : unserved)

@@ -18,7 +18,7 @@ class WaitingDemand final : public DemandSource {
   // Acts on a plan. Tasks that it left unserved move to another provider of their strategy if they
   // should, and otherwise compete for the existing room. Returns whether any tasks moved.
   bool ApplyPlan(const Cluster& cluster, const std::vector<Demand>& demand,
-              const std::vector<Unserved>& unserved);
+                 const std::vector<Unserved>& unserved);
 
  private:
   bool Move(const Demand& demand, const Unserved& unserved, int32_t& budget);

@@ -89,7 +89,8 @@ class ScaleInOrder {
 // empty if there is one provider, or if protected tasks may make the split impossible.
 ProviderCounts SurplusOf(const ServiceTasks& tasks) {
   const TaskTemplate& task_template = *tasks.service.task_template;
-  if (!IsSplit(task_template) || !tasks.protected_tasks(kStarting).empty() || !tasks.protected_tasks(kHealthy).empty())
+  if (!IsSplit(task_template) || !tasks.protected_tasks(kStarting).empty() ||
+      !tasks.protected_tasks(kHealthy).empty())
     return {};
   ProviderCounts due;
   for (int32_t task = 0; task < tasks.desired(); ++task) ++due[NextProvider(task_template, due)];
@@ -122,8 +123,9 @@ ReplicaPlan PlanReplicas(const ServiceTasks& tasks, bool may_launch, bool replac
   const int32_t waiting = tasks.Count({kWaiting});
   const int32_t missing = desired - tasks.staying() - (replace_lost ? 0 : lost);
   ReplicaPlan plan;
-  plan.scale_in = std::clamp(tasks.staying() - desired, 0,
-                             CountUnprotected(tasks, kStarting) + CountUnprotected(tasks, kHealthy));
+  plan.scale_in =
+      std::clamp(tasks.staying() - desired, 0,
+                 CountUnprotected(tasks, kStarting) + CountUnprotected(tasks, kHealthy));
   if (may_launch)
     plan.start = std::max(std::min(missing, service.MaxTasks(desired) - tasks.present()), 0);
   // A lost task may still be running, so it is stopped only once its replacement has been placed.
@@ -143,9 +145,9 @@ ReplicaPlan PlanReplicas(const ServiceTasks& tasks, bool may_launch, bool replac
   const int32_t serving =
       tasks.serving() - static_cast<int32_t>(tasks.protected_tasks(kOutgoingFresh).size());
   const int32_t spare = serving - service.MinHealthy(desired);
-  plan.stop_outgoing =
-      std::clamp(std::max(serving - desired, unhealthy > 0 ? 0 : std::min(stuck, spare)), 0,
-                 CountUnprotected(tasks, kOutgoingFresh) + CountUnprotected(tasks, kOutgoingHealthy));
+  plan.stop_outgoing = std::clamp(
+      std::max(serving - desired, unhealthy > 0 ? 0 : std::min(stuck, spare)), 0,
+      CountUnprotected(tasks, kOutgoingFresh) + CountUnprotected(tasks, kOutgoingHealthy));
   return plan;
 }
 

@@ -12,8 +12,9 @@ using Record = store::v1::Service;
 
 constexpr int32_t kRoundsBeforeEvent = 3;
 
-void ReportTasks(Transaction& transaction, const Service& service, ServiceTasks::UnreportedTasks& unreported,
-              absl::string_view verb, absl::string_view noun) {
+void ReportTasks(Transaction& transaction, const Service& service,
+                 ServiceTasks::UnreportedTasks& unreported, absl::string_view verb,
+                 absl::string_view noun) {
   const ServiceTasks::UnreportedTasks told = std::exchange(unreported, {});
   if (told.count == 0) return;
   std::string message = StrCat(verb, " ", told.count, " ", noun, ":");
@@ -100,11 +101,11 @@ void CountFailures(Transaction& transaction, ServiceTasks& tasks) {
   }
   const std::string reason = StrCat("ECS deployment circuit breaker: tasks failed to start. ",
                                     failed, " failed, among them ", LastFailure(tasks));
-  transaction.AddServiceEvent(service,
-                              AboutDeployment(primary, "deployment failed: tasks failed to start."));
+  transaction.AddServiceEvent(
+      service, AboutDeployment(primary, "deployment failed: tasks failed to start."));
   const uint64_t failed_id = primary.id();
-  transaction.UpdateService(service,
-                            [&](Record& record) { FailRollout(record, reason, transaction.now()); });
+  transaction.UpdateService(
+      service, [&](Record& record) { FailRollout(record, reason, transaction.now()); });
   if (service.record.primary() == failed_id) return;
   transaction.AddServiceEvent(service, StrCat("rolling back to deployment ",
                                               DeploymentName(service.record.primary()), "."));
@@ -125,7 +126,8 @@ void RecordProgress(Transaction& transaction, ServiceTasks& tasks) {
       healthy >= tasks.desired()) {
     transaction.UpdateService(service,
                               [&](Record& record) { CompleteRollout(record, transaction.now()); });
-    transaction.AddServiceEvent(service, AboutDeployment(service.primary(), "deployment completed."));
+    transaction.AddServiceEvent(service,
+                                AboutDeployment(service.primary(), "deployment completed."));
   }
   const bool steady = alone && healthy == tasks.desired() && healthy == tasks.present();
   if (steady == service.record.steady()) return;

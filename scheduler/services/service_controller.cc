@@ -49,7 +49,8 @@ void ServiceController::ReconcileReplicas(ServiceTasks& tasks, int32_t& budget) 
     }
   }
   for (; plan.stop_lost > 0 && budget > 0; --plan.stop_lost) {
-    Stop(Oldest(tasks.unprotected(kLost)), "Its instance was lost, and the task was replaced", budget);
+    Stop(Oldest(tasks.unprotected(kLost)), "Its instance was lost, and the task was replaced",
+         budget);
   }
   for (; plan.stop_unhealthy > 0 && budget > 0; --plan.stop_unhealthy) {
     Stop(Oldest(tasks.unprotected(kUnhealthy)), kUnhealthyReason, budget);
@@ -69,13 +70,13 @@ void ServiceController::StartTasks(ServiceTasks& tasks, int32_t count, int32_t& 
   for (; count > 0 && budget > 0; --count, --budget) {
     std::shared_ptr<const TaskTemplate> task_template = service.task_template;
     if (IsSplit(*task_template)) {
-      task_template =
-          OnProvider(transaction_.state(), *task_template, NextProvider(*task_template, tasks.by_provider()));
+      task_template = OnProvider(transaction_.state(), *task_template,
+                                 NextProvider(*task_template, tasks.by_provider()));
     }
     const bool full = waiting != nullptr && waiting->task_template == task_template;
-    const Task& task =
-        placers_.Create(task_template, transaction_.now(),
-                        full ? std::nullopt : placers_.Place(*task_template, placers_.ShapeOf(*task_template)));
+    const Task& task = placers_.Create(
+        task_template, transaction_.now(),
+        full ? std::nullopt : placers_.Place(*task_template, placers_.ShapeOf(*task_template)));
     if (task.waiting()) waiting = &task;
     tasks.backoff.OnLaunch();
   }

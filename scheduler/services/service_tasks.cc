@@ -30,7 +30,8 @@ bool IsOutgoing(const Task& task, const Service& service, const Instance* instan
   return instance->drain || std::ranges::count(instance->claims.evictions, task.id) > 0;
 }
 
-TaskCategory Categorize(const Task& task, const Service& service, const Instance* instance, MomentTracker& time) {
+TaskCategory Categorize(const Task& task, const Service& service, const Instance* instance,
+                        MomentTracker& time) {
   if (!task.wanted()) return task.unreachable() ? TaskCategory::kStranded : TaskCategory::kStopping;
   if (task.unreachable()) return TaskCategory::kLost;
   const absl::Duration grace =
@@ -72,15 +73,16 @@ absl::Time ServiceTasks::Update(const Task& task, const Instance* instance, absl
   const bool in_use = task.wanted() && !task.unreachable();
   const bool running = task.status == TaskStatus::kRunning;
   // Protection prevents scale-in and moves. It does not prevent the replacement of a failed task.
-  const Entry entry{.category = category,
-                    .is_protected = task.placement && category < TaskCategory::kUnhealthy &&
-                                !time.Passed(task.protected_until),
-                    .ready = task.ready(),
-                    .deployment = task.task_template->record.deployment(),
-                    .counts = {in_use && !running, in_use && running, !task.unreachable()},
-                    .of_provider = IsSplit(*task.task_template) && category <= TaskCategory::kHealthy
-                                       ? &by_provider_[task.task_template->record.capacity_provider()]
-                                       : nullptr};
+  const Entry entry{
+      .category = category,
+      .is_protected = task.placement && category < TaskCategory::kUnhealthy &&
+                      !time.Passed(task.protected_until),
+      .ready = task.ready(),
+      .deployment = task.task_template->record.deployment(),
+      .counts = {in_use && !running, in_use && running, !task.unreachable()},
+      .of_provider = IsSplit(*task.task_template) && category <= TaskCategory::kHealthy
+                         ? &by_provider_[task.task_template->record.capacity_provider()]
+                         : nullptr};
   AdjustCounts(task, entries_[task.ordinal] = entry, +1);
   return time.next();
 }

@@ -83,8 +83,12 @@ class ServiceTasks {
   TaskCategory CategoryOf(const Task& task) const { return entries_.at(task.ordinal).category; }
 
   // The tasks of a category that the service may stop, and those with scale-in protection.
-  const Members& unprotected(TaskCategory category) const { return members_[Index(category, false)]; }
-  const Members& protected_tasks(TaskCategory category) const { return members_[Index(category, true)]; }
+  const Members& unprotected(TaskCategory category) const {
+    return members_[Index(category, false)];
+  }
+  const Members& protected_tasks(TaskCategory category) const {
+    return members_[Index(category, true)];
+  }
   std::vector<const Task*> All() const;
 
   int32_t Count(std::initializer_list<TaskCategory> categories) const;
@@ -93,7 +97,8 @@ class ServiceTasks {
   }
   // serving() counts towards minimumHealthyPercent, and present() towards maximumPercent.
   int32_t serving() const {
-    return Count({TaskCategory::kHealthy, TaskCategory::kOutgoingFresh, TaskCategory::kOutgoingHealthy});
+    return Count(
+        {TaskCategory::kHealthy, TaskCategory::kOutgoingFresh, TaskCategory::kOutgoingHealthy});
   }
   int32_t present() const { return size() - Count({TaskCategory::kLost, TaskCategory::kStranded}); }
   int32_t size() const { return static_cast<int32_t>(entries_.size()); }

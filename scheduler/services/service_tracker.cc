@@ -20,8 +20,7 @@ const Task* UnneededWaitingTask(const ServiceTasks& tasks) {
   const ServiceTasks::Members& superseded = tasks.unprotected(TaskCategory::kSuperseded);
   if (!superseded.empty()) return superseded.begin()->second;
   const ServiceTasks::Members& waiting = tasks.unprotected(TaskCategory::kWaiting);
-  return !waiting.empty() && tasks.staying() > tasks.desired() ? waiting.rbegin()->second
-                                                                 : nullptr;
+  return !waiting.empty() && tasks.staying() > tasks.desired() ? waiting.rbegin()->second : nullptr;
 }
 
 }  // namespace

@@ -23,7 +23,8 @@ void AdmissionQueue::Start() {
 
 absl::Status AdmissionQueue::Submit(Admission admission) {
   // Scheduling is paused after a restore. A call is queued only if that pause should end soon.
-  if (state_.scheduling_paused() && (state_.meta().restore().manual() || transaction_.now() > grace_ends_)) {
+  if (state_.scheduling_paused() &&
+      (state_.meta().restore().manual() || transaction_.now() > grace_ends_)) {
     return absl::UnavailableError(SchedulingPauseReason(state_));
   }
   ASSIGN_OR_RETURN(std::shared_ptr<const Shape> shape, placers_.Compile(*admission.task_template));
@@ -32,12 +33,15 @@ absl::Status AdmissionQueue::Submit(Admission admission) {
 }
 
 bool AdmissionQueue::Any(absl::FunctionRef<bool(const TaskTemplate&)> test) const {
-  const auto passes = [&](const Pending& pending) { return test(*pending.admission.task_template); };
+  const auto passes = [&](const Pending& pending) {
+    return test(*pending.admission.task_template);
+  };
   return std::ranges::any_of(queue_, passes) || std::ranges::any_of(deferred_, passes);
 }
 
 bool AdmissionQueue::AnyFor(absl::string_view cluster) const {
-  return Any([&](const TaskTemplate& task_template) { return task_template.record.cluster() == cluster; });
+  return Any(
+      [&](const TaskTemplate& task_template) { return task_template.record.cluster() == cluster; });
 }
 
 absl::Time AdmissionQueue::next() const {
@@ -106,7 +110,8 @@ AdmissionQueue::Progress AdmissionQueue::Admit(Pending& pending, int32_t& budget
   }
   if (AwaitsAgents(pending)) return Progress::kDeferred;
   outcome.refusals.push_back(
-      {remaining(), placers_.For(pending.cluster()).Explain(*pending.shape, QueuePosition::Last(0))});
+      {remaining(),
+       placers_.For(pending.cluster()).Explain(*pending.shape, QueuePosition::Last(0))});
   placers_.explain_scaling(task_template, *pending.shape, 0, outcome.refusals.back().diagnosis);
   budget -= 1 + outcome.refusals.back().diagnosis.instances / kInstancesPerUnit;
   return Progress::kDone;
@@ -117,9 +122,11 @@ AdmissionQueue::Progress AdmissionQueue::AdmitSplit(Pending& pending, int32_t& b
   AdmissionResult& outcome = pending.outcome;
   const Task* waiting = nullptr;
   for (; std::ssize(outcome.tasks) < pending.admission.count && budget > 0; --budget) {
-    const std::shared_ptr<const TaskTemplate> task_template = placers_.OnNextProvider(*pending.admission.task_template);
-    const Task& task = placers_.Create(task_template, pending.accepted_at,
-                                       placers_.Place(*task_template, placers_.ShapeOf(*task_template)));
+    const std::shared_ptr<const TaskTemplate> task_template =
+        placers_.OnNextProvider(*pending.admission.task_template);
+    const Task& task =
+        placers_.Create(task_template, pending.accepted_at,
+                        placers_.Place(*task_template, placers_.ShapeOf(*task_template)));
     outcome.tasks.push_back(task.id);
     if (task.waiting()) waiting = &task;
   }

@@ -67,8 +67,9 @@ void AuditFiles::Record(AuditEntry entry) {
   const std::lock_guard lock(mutex_);
   // API calls are refused at half of this limit, so an entry is lost only if the server makes that
   // many changes by itself.
-  const bool has_room = is_change ? journal.unwritten < 2 * kMaxUnwrittenChanges
-                                  : journal.unwritten < kMaxUnwrittenRefusals && IsWithinRateLimit(now, entry);
+  const bool has_room =
+      is_change ? journal.unwritten < 2 * kMaxUnwrittenChanges
+                : journal.unwritten < kMaxUnwrittenRefusals && IsWithinRateLimit(now, entry);
   if (has_room) {
     ++journal.unwritten;
     journal.queue.push_back({now, std::move(entry)});

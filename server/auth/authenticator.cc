@@ -10,10 +10,10 @@
 #include "base/crypto.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "server/rpc/refusals.h"
 #include "server/auth/sigv4.h"
-#include "server/rpc/errors.h"
 #include "server/config/listen_address.h"
+#include "server/rpc/errors.h"
+#include "server/rpc/refusals.h"
 
 namespace berth {
 namespace {
@@ -124,7 +124,7 @@ absl::Status Authenticator::CheckHost(absl::string_view host) const {
 }
 
 void Authenticator::AuditRefusal(absl::string_view action, const absl::Status& why,
-                                std::string address, CallerPtr caller) const {
+                                 std::string address, CallerPtr caller) const {
   security_.Audit({caller != nullptr ? std::move(caller) : At(std::move(address), {}),
                    Excerpt(action, kMaxActionBytes), why});
 }

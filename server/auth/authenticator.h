@@ -36,7 +36,7 @@ class Authenticator {
 
   // Writes a refusal to the audit log. `caller` is null if it could not be identified.
   void AuditRefusal(absl::string_view action, const absl::Status& why, std::string address,
-                   CallerPtr caller = nullptr) const;
+                    CallerPtr caller = nullptr) const;
 
  private:
   absl::Status CheckHost(absl::string_view host) const;

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "server/audit/audit.h"
-#include "server/auth/key_snapshot.h"
 #include "server/auth/key_pair.h"
+#include "server/auth/key_snapshot.h"
 #include "server/auth/master_key.h"
 
 namespace berth {

@@ -14,8 +14,8 @@
 #include "base/crypto.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "server/rpc/refusals.h"
 #include "server/rpc/errors.h"
+#include "server/rpc/refusals.h"
 
 namespace berth {
 namespace {
@@ -175,7 +175,8 @@ const std::string& SigningKey(const std::string& secret, absl::string_view scope
 
 absl::StatusOr<const KeySet::Key*> VerifySignature(const HttpRequest& request, const KeySet& keys,
                                                    absl::Time now) {
-  ASSIGN_OR_RETURN(const SignatureFields fields, ParseSignatureFields(request.Header("Authorization")));
+  ASSIGN_OR_RETURN(const SignatureFields fields,
+                   ParseSignatureFields(request.Header("Authorization")));
   const auto key = keys.by_id.find(fields.key_id);
   if (key == keys.by_id.end()) return UnknownKey(fields.key_id);
   const absl::string_view stamp = request.Header("X-Amz-Date");
@@ -183,7 +184,8 @@ absl::StatusOr<const KeySet::Key*> VerifySignature(const HttpRequest& request, c
   RETURN_IF_ERROR(CheckCoverage(request, fields));
   const std::string signed_text = StrCat(kSignatureScheme, "\n", stamp, "\n", fields.scope, "\n",
                                          Sha256Hex(CanonicalRequest(request, fields)));
-  const std::string expected = HmacSha256(SigningKey(key->second.secret, fields.scope), signed_text);
+  const std::string expected =
+      HmacSha256(SigningKey(key->second.secret, fields.scope), signed_text);
   if (EqualInConstantTime(absl::BytesToHexString(expected), fields.signature)) return &key->second;
   return Invalid(StrCat("The request signature we calculated does not match the signature you ",
                         "provided. Check the secret of access key ", fields.key_id,

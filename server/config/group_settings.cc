@@ -4,10 +4,10 @@
 #include <map>
 #include <set>
 
-#include "protocol/host_defaults.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "codec/spelling.h"
+#include "protocol/host_defaults.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 

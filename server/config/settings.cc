@@ -5,9 +5,9 @@
 #include "absl/strings/ascii.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "server/config/group_settings.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
-#include "server/config/group_settings.h"
 
 namespace berth {
 namespace {

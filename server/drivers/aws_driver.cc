@@ -10,10 +10,10 @@
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "server/rpc/errors.h"
-#include "server/rpc/field_rules.h"
 #include "server/drivers/aws_client.h"
 #include "server/drivers/aws_credentials.h"
+#include "server/rpc/errors.h"
+#include "server/rpc/field_rules.h"
 
 namespace berth {
 namespace {

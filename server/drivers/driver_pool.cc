@@ -10,10 +10,10 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "server/rpc/errors.h"
+#include "server/config/listen_address.h"
 #include "server/drivers/aws_driver.h"
 #include "server/drivers/exec_driver.h"
-#include "server/config/listen_address.h"
+#include "server/rpc/errors.h"
 
 namespace berth {
 namespace {
@@ -25,9 +25,8 @@ constexpr int kMaxThreadsPerGroup = 64;
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<DriverPool>> DriverPool::Create(const config::v1::ServerConfig& config,
-                                                         const std::string& region,
-                                                         Deliver deliver) {
+absl::StatusOr<std::unique_ptr<DriverPool>> DriverPool::Create(
+    const config::v1::ServerConfig& config, const std::string& region, Deliver deliver) {
   std::unique_ptr<DriverPool> drivers(new DriverPool(std::move(deliver)));
   drivers->server_ = config.advertise_address();
   if (!drivers->server_.empty()) {
@@ -40,8 +39,8 @@ absl::StatusOr<std::unique_ptr<DriverPool>> DriverPool::Create(const config::v1:
     const std::string field = absl::StrCat("instanceGroups[", drivers->queues_.size(), "]");
     GroupQueue& queue = drivers->queues_[group.name()];
     queue.timeout = group.has_driver_timeout_seconds()
-                       ? absl::Seconds(group.driver_timeout_seconds())
-                       : kDefaultTimeout;
+                        ? absl::Seconds(group.driver_timeout_seconds())
+                        : kDefaultTimeout;
     if (group.driver() == "exec") {
       ASSIGN_OR_RETURN(queue.driver, NewExecDriver(field, group));
       continue;
@@ -62,7 +61,8 @@ DriverPool::~DriverPool() {
   Halt();
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] {
-    return std::ranges::all_of(queues_, [](const auto& queue) { return queue.second.threads == 0; });
+    return std::ranges::all_of(queues_,
+                               [](const auto& queue) { return queue.second.threads == 0; });
   });
 }
 
@@ -122,7 +122,7 @@ void DriverPool::RunWorker(GroupQueue& queue) {
     const absl::StatusOr<std::string> servers = gate_();
     result.status = servers.ok()
                         ? queue.driver->Run(call, server_.empty() ? *servers : server_,
-                                           CallDeadline(queue.timeout, stop_.get_token()), result)
+                                            CallDeadline(queue.timeout, stop_.get_token()), result)
                         : servers.status();
     if (!stop_.stop_requested()) deliver_(std::move(result));
     lock.lock();

@@ -26,8 +26,8 @@ class DriverPool final : public InstanceDriver {
   // `config` must have passed Settings::FromConfig. This checks the drivers' own settings. `region`
   // is the server's region.
   static absl::StatusOr<std::unique_ptr<DriverPool>> Create(const config::v1::ServerConfig& config,
-                                                         const std::string& region,
-                                                         Deliver deliver);
+                                                            const std::string& region,
+                                                            Deliver deliver);
   // Abandons the calls in progress without delivering results. Machines are left as they are.
   ~DriverPool() override;
 

@@ -11,7 +11,8 @@ namespace berth {
 // Limits one call, which must end when its time is up or when the server stops.
 class CallDeadline {
  public:
-  CallDeadline(absl::Duration limit, std::stop_token stop) : limit_(limit), stop_(std::move(stop)) {}
+  CallDeadline(absl::Duration limit, std::stop_token stop)
+      : limit_(limit), stop_(std::move(stop)) {}
 
   absl::Duration limit() const { return limit_; }
   absl::Duration left() const {

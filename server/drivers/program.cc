@@ -87,7 +87,8 @@ class OutputPipe {
 
 class ProgramRun {
  public:
-  ProgramRun(const Program& program, const CallDeadline& deadline) : program_(program), deadline_(deadline) {}
+  ProgramRun(const Program& program, const CallDeadline& deadline)
+      : program_(program), deadline_(deadline) {}
 
   absl::StatusOr<std::string> Finish() && {
     RETURN_IF_ERROR(Begin());

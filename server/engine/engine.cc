@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "server/rpc/caller.h"
-#include "server/modules/keys/authorizer.h"
 #include "server/auth/security_context.h"
-#include "server/modules/exec/exec_relay.h"
-#include "server/rpc/field_rules.h"
 #include "server/lookup/lookup.h"
+#include "server/modules/exec/exec_relay.h"
 #include "server/modules/joining/host_authenticator.h"
+#include "server/modules/keys/authorizer.h"
 #include "server/modules/secrets/secret_resolver.h"
+#include "server/rpc/caller.h"
+#include "server/rpc/field_rules.h"
 
 namespace berth {
 
@@ -20,14 +20,16 @@ Engine::Engine(const Settings& settings, const StoreReader& store, CommitLog& lo
       driver_(driver),
       random_(random),
       arns_(settings.region, settings.account_id),
-      security_(settings.security != nullptr ? settings.security : std::make_shared<SecurityContext>()),
+      security_(settings.security != nullptr ? settings.security
+                                             : std::make_shared<SecurityContext>()),
       state_(settings.subnets, settings.groups),
       archive_(store, settings.archive),
       scheduler_(transaction_, random_, settings.job_lost_grace),
       secrets_(std::make_unique<SecretStore>(transaction_, *security_)),
-      secret_resolver_(std::make_unique<SecretResolver>(state_, *secrets_, settings.secret_hook, outbox_)),
-      host_authenticator_(
-          std::make_unique<HostAuthenticator>(transaction_, scheduler_.scaler(), *security_, settings)),
+      secret_resolver_(
+          std::make_unique<SecretResolver>(state_, *secrets_, settings.secret_hook, outbox_)),
+      host_authenticator_(std::make_unique<HostAuthenticator>(transaction_, scheduler_.scaler(),
+                                                              *security_, settings)),
       agents_(transaction_, archive_, outbox_, arns_, settings.agent_heartbeat,
               settings.agent_lost_after),
       execs_(std::make_unique<ExecRelay>(call_, agents_, outbox_)),
@@ -133,7 +135,9 @@ void Engine::Deliver(StreamEvent event) {
   }
 }
 
-void Engine::OnSecretFetched(FetchedSecret fetched) { secret_resolver_->OnFetched(std::move(fetched)); }
+void Engine::OnSecretFetched(FetchedSecret fetched) {
+  secret_resolver_->OnFetched(std::move(fetched));
+}
 
 absl::Status Engine::EndTurn() {
   agents_.CheckLiveness();

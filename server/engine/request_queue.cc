@@ -84,7 +84,7 @@ class RequestQueue::OpenCall {
 };
 
 void RequestQueue::Submit(const Method& method, Wire wire, CallerPtr caller, MessagePtr request,
-                       Reply reply) {
+                          Reply reply) {
   // Judged without this call, so that no request is too large ever to be taken.
   const bool full = open_calls_ >= kMaxOpenCalls || open_call_bytes_ >= kMaxOpenCallBytes ||
                     engine_.Overloaded(EngineThread::kCalls);

@@ -4,10 +4,10 @@
 #include <mutex>
 
 #include "absl/container/flat_hash_set.h"
-#include "server/rpc/endpoint.h"
-#include "server/rpc/stream.h"
 #include "server/engine/engine_thread.h"
 #include "server/metrics/metrics.h"
+#include "server/rpc/endpoint.h"
+#include "server/rpc/stream.h"
 
 namespace berth {
 

@@ -6,8 +6,8 @@
 #include <mutex>
 #include <thread>
 
-#include "server/rpc/stream.h"
 #include "server/ha/peer_stream.h"
+#include "server/rpc/stream.h"
 #include "storage/replication/replica.h"
 #include "storage/rocks_store.h"
 

@@ -156,7 +156,8 @@ class GrpcEtcd final : public EtcdClient {
         rpc.request, &rpc.response);
   }
 
-  grpc::Status LogIn(Connection& connection, const std::stop_token& interrupted, std::string& token) const {
+  grpc::Status LogIn(Connection& connection, const std::stop_token& interrupted,
+                     std::string& token) const {
     if (settings_.config.user().empty()) return grpc::Status::OK;
     const std::lock_guard lock(connection.login);
     if (connection.token.empty()) {
@@ -167,11 +168,12 @@ class GrpcEtcd final : public EtcdClient {
       request.set_password(*password);
       etcd::v1::AuthenticateResponse response;
       grpc::Status status = Send(
-          connection, "", {"/etcdserverpb.Auth/Authenticate", request, response, settings_.lease / 3},
-          interrupted);
+          connection, "",
+          {"/etcdserverpb.Auth/Authenticate", request, response, settings_.lease / 3}, interrupted);
       if (!status.ok()) return status;
       // gRPC aborts on a value that HTTP/2 cannot carry.
-      if (std::ranges::all_of(response.token(), absl::ascii_isgraph)) connection.token = response.token();
+      if (std::ranges::all_of(response.token(), absl::ascii_isgraph))
+        connection.token = response.token();
     }
     token = connection.token;
     return grpc::Status::OK;

@@ -8,10 +8,10 @@
 #include "base/files.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "server/tls/pem.h"
+#include "server/config/listen_address.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
-#include "server/config/listen_address.h"
+#include "server/tls/pem.h"
 
 namespace berth {
 namespace {

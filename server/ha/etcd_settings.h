@@ -6,8 +6,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "protocol/channel.h"
 #include "berth/config/v1/config.pb.h"
+#include "protocol/channel.h"
 
 namespace berth {
 

@@ -9,8 +9,8 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "server/engine/request_queue.h"
-#include "server/wires/grpc/grpc_server.h"
 #include "server/ha/forwarding_codec.h"
+#include "server/wires/grpc/grpc_server.h"
 
 namespace berth {
 namespace {
@@ -30,13 +30,15 @@ MessagePtr AsOpaqueMessage(const std::string& encoded) {
 }
 
 void Answer(RoutedRequest routed, peer::v1::OpenResponse answer) {
-  if (answer.has_ending()) return Refuse(std::move(routed), forwarding_codec::Decode(answer.ending()));
-  std::visit(OverloadSet{[&](RoutedCall& call) { call.reply(AsOpaqueMessage(answer.message())); },
-                    [&](RoutedHttp& http) {
-                      http.respond(forwarding_codec::Decode(std::move(*answer.mutable_http())));
-                    },
-                    [&](RoutedDns& dns) { dns.reply(answer.message()); }, [](StreamEvent&) {}},
-             routed);
+  if (answer.has_ending())
+    return Refuse(std::move(routed), forwarding_codec::Decode(answer.ending()));
+  std::visit(
+      OverloadSet{[&](RoutedCall& call) { call.reply(AsOpaqueMessage(answer.message())); },
+                  [&](RoutedHttp& http) {
+                    http.respond(forwarding_codec::Decode(std::move(*answer.mutable_http())));
+                  },
+                  [&](RoutedDns& dns) { dns.reply(answer.message()); }, [](StreamEvent&) {}},
+      routed);
 }
 
 // Frees the body of a request that has been encoded, and keeps what is needed to answer it.
@@ -48,8 +50,9 @@ RoutedRequest WithoutBody(RoutedRequest routed) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Forwarder>> Forwarder::Open(const PeerDialInfo& leader, absl::Duration timeout,
-                                                   const std::stop_token& stop) {
+absl::StatusOr<std::shared_ptr<Forwarder>> Forwarder::Open(const PeerDialInfo& leader,
+                                                           absl::Duration timeout,
+                                                           const std::stop_token& stop) {
   std::unique_ptr<PeerStream> link = PeerStream::Dial(leader, timeout, stop);
   if (peer::v1::OpenResponse acceptance; link->Read(acceptance))
     return std::make_shared<Forwarder>(std::move(link));

@@ -10,8 +10,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
-#include "server/ha/routed_request.h"
 #include "server/ha/peer_stream.h"
+#include "server/ha/routed_request.h"
 
 namespace berth {
 
@@ -25,8 +25,8 @@ class Forwarder final : public LeaderTarget {
   // Returns once the leader has accepted the stream. The stream closes if the leader is silent for
   // `timeout`.
   static absl::StatusOr<std::shared_ptr<Forwarder>> Open(const PeerDialInfo& leader,
-                                                     absl::Duration timeout,
-                                                     const std::stop_token& stop);
+                                                         absl::Duration timeout,
+                                                         const std::stop_token& stop);
   explicit Forwarder(std::unique_ptr<PeerStream> link);
   ~Forwarder() override { Close(); }
 

@@ -106,7 +106,7 @@ ForwardingSession::~ForwardingSession() {
   link_->Close(absl::UnavailableError("it no longer leads, or the relay has been replaced"));
   for (const auto& [id, client] : streams_) {
     target_->Dispatch(StreamEvent{client->method().kind, StreamEvent::kClosed, client, nullptr,
-                            client->caller()});
+                                  client->caller()});
   }
 }
 
@@ -122,13 +122,14 @@ void ForwardingSession::OnRequest(peer::v1::OpenRequest& request) {
     } else if (forwarded.has_stream()) {
       OnStreamEvent(forwarded);
     } else if (forwarded.has_http()) {
-      target_->Dispatch(
-          RoutedHttp{forwarding_codec::Decode(std::move(*forwarded.mutable_http()), forwarded.address()),
-                     std::bind_front(&ReturnPath::Respond, path)});
+      target_->Dispatch(RoutedHttp{
+          forwarding_codec::Decode(std::move(*forwarded.mutable_http()), forwarded.address()),
+          std::bind_front(&ReturnPath::Respond, path)});
     } else if (forwarded.has_dns()) {
-      target_->Dispatch(RoutedDns{forwarded.dns().message(),
-                            forwarded.dns().over_tcp() ? DnsTransport::kTcp : DnsTransport::kUdp,
-                            std::bind_front(&ReturnPath::SendMessage, path)});
+      target_->Dispatch(
+          RoutedDns{forwarded.dns().message(),
+                    forwarded.dns().over_tcp() ? DnsTransport::kTcp : DnsTransport::kUdp,
+                    std::bind_front(&ReturnPath::SendMessage, path)});
     } else {
       path.End(NotUnderstood("kind of request"));
     }
@@ -149,10 +150,11 @@ void ForwardingSession::OnCall(const peer::v1::Errand& forwarded) {
   if (request == nullptr)
     return path.End(NotUnderstood("call of " + Quote(forwarded.call().method())));
   target_->Dispatch(RoutedCall{method, Unverified(forwarded.authorization(), forwarded.address()),
-                         std::move(request), [path](const absl::StatusOr<MessagePtr>& result) {
-                           if (!result.ok()) return path.End(result.status());
-                           path.SendMessage((*result)->SerializeAsString());
-                         }});
+                               std::move(request),
+                               [path](const absl::StatusOr<MessagePtr>& result) {
+                                 if (!result.ok()) return path.End(result.status());
+                                 path.SendMessage((*result)->SerializeAsString());
+                               }});
 }
 
 void ForwardingSession::OnStreamEvent(const peer::v1::Errand& forwarded) {
@@ -164,15 +166,16 @@ void ForwardingSession::OnStreamEvent(const peer::v1::Errand& forwarded) {
     });
     if (method == StreamMethods().end())
       return path.End(NotUnderstood("stream, " + Quote(body.method())));
-    streams_.try_emplace(forwarded.id(),
-                         std::make_shared<Client>(
-                             path, *method, Unverified(forwarded.authorization(), forwarded.address())));
+    streams_.try_emplace(
+        forwarded.id(),
+        std::make_shared<Client>(path, *method,
+                                 Unverified(forwarded.authorization(), forwarded.address())));
   }
   const auto known = streams_.find(forwarded.id());
   if (known == streams_.end()) return;
   Client& client = *known->second;
-  StreamEvent event{client.method().kind, forwarding_codec::Decode(body.type()), known->second, nullptr,
-                    client.caller()};
+  StreamEvent event{client.method().kind, forwarding_codec::Decode(body.type()), known->second,
+                    nullptr, client.caller()};
   if (event.type == StreamEvent::kDrained && !client.NoteDrained(body.received())) return;
   if (event.type == StreamEvent::kMessage) {
     event.message = ParseAs(*client.method().request_prototype, body.message());

@@ -23,7 +23,8 @@ absl::Status LeaderConnection::EnsureConnected(const PeerDialInfo& leader) {
       last_failure_ =
           absl::UnavailableError(absl::StrCat("the server at ", leader_, " has yet to answer"));
     }
-    dialling_ = std::async(std::launch::async, &Forwarder::Open, leader, timeout_, cut_.get_token());
+    dialling_ =
+        std::async(std::launch::async, &Forwarder::Open, leader, timeout_, cut_.get_token());
     dialling_.wait_for(kWaitForAcceptance);
   }
   if (dialling_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)

@@ -9,11 +9,11 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/waiting.h"
-#include "server/ha/membership.h"
+#include "server/ha/leader_connection.h"
 #include "server/ha/leadership.h"
+#include "server/ha/membership.h"
 #include "server/ha/peer_service.h"
 #include "server/ha/random_id.h"
-#include "server/ha/leader_connection.h"
 
 namespace berth {
 namespace {
@@ -35,7 +35,7 @@ constexpr absl::Duration kTroubleReminder = absl::Seconds(30);
 
 // Runs `work` on another thread, and calls `poll` on this one periodically until it has finished.
 absl::Status RunWhilePolling(const std::function<absl::Status()>& work,
-                       const std::function<void()>& poll) {
+                             const std::function<void()>& poll) {
   std::future<absl::Status> done = std::async(std::launch::async, work);
   do {
     poll();
@@ -46,11 +46,8 @@ absl::Status RunWhilePolling(const std::function<absl::Status()>& work,
 class EtcdLeaderElector final : public LeaderElector {
  public:
   EtcdLeaderElector(ServerContext& context, const EtcdSettings& settings, std::string address,
-            RequestRouter& router)
-      : context_(context),
-        settings_(settings),
-        address_(std::move(address)),
-        router_(router) {}
+                    RequestRouter& router)
+      : context_(context), settings_(settings), address_(std::move(address)), router_(router) {}
 
   absl::Status Load() {
     if (const absl::Status loaded = replica_.Load(); !loaded.ok())
@@ -115,13 +112,15 @@ class EtcdLeaderElector final : public LeaderElector {
       return Then(membership_.Renew(), kSleep);
     ASSIGN_OR_RETURN(const bool has_key, key_.Verify(log_state.identity->master_key_check()));
     if (!has_key) {
-      ASSIGN_OR_RETURN(const PeerDialInfo source, NextSource(log_state, Greeting::PURPOSE_MASTER_KEY));
+      ASSIGN_OR_RETURN(const PeerDialInfo source,
+                       NextSource(log_state, Greeting::PURPOSE_MASTER_KEY));
       return Then(key_.Fetch(source, stop), kContinue);
     }
     RETURN_IF_ERROR(Report());
     const absl::Status routed = Route(log_state);
     ASSIGN_OR_RETURN(const Replica::Progress progress, replica_.Follow(log_state));
-    if (progress == Replica::kNeedsCheckpoint) return Then(CopyCheckpoint(log_state, stop), kContinue);
+    if (progress == Replica::kNeedsCheckpoint)
+      return Then(CopyCheckpoint(log_state, stop), kContinue);
     if (progress == Replica::kBehind) return kContinue;
     if (log_state.leader.empty()) return Then(Campaign(log_state, stop), kSleep);
     if (routed.ok()) troubled_since_ = absl::InfiniteDuration();
@@ -176,9 +175,10 @@ class EtcdLeaderElector final : public LeaderElector {
   absl::Status CopyCheckpoint(const LogState& log_state, const std::stop_token& stop) {
     const absl::Duration began = SinceBoot();
     if (began < next_copy_) return last_copy_;
-    ASSIGN_OR_RETURN(const PeerDialInfo source, NextSource(log_state, Greeting::PURPOSE_CHECKPOINT));
+    ASSIGN_OR_RETURN(const PeerDialInfo source,
+                     NextSource(log_state, Greeting::PURPOSE_CHECKPOINT));
     last_copy_ = RunWhilePolling([&] { return checkpoints_.Fetch(source, replica_, stop); },
-                           [this] { PollAsFollower(); });
+                                 [this] { PollAsFollower(); });
     if (!last_copy_.ok()) {
       next_copy_ = SinceBoot() + kFailedCopyBackoffFactor * (SinceBoot() - began);
       return last_copy_;
@@ -325,9 +325,9 @@ class EtcdLeaderElector final : public LeaderElector {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<LeaderElector>> LeaderElector::Create(ServerContext& context,
-                                                             const EtcdSettings& settings,
-                                                             const std::string& address,
-                                                             RequestRouter& router) {
+                                                                     const EtcdSettings& settings,
+                                                                     const std::string& address,
+                                                                     RequestRouter& router) {
   auto elector = std::make_unique<EtcdLeaderElector>(context, settings, address, router);
   RETURN_IF_ERROR(elector->Load());
   return elector;

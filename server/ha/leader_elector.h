@@ -4,10 +4,10 @@
 #include <stop_token>
 #include <string>
 
-#include "server/metrics/metrics.h"
-#include "server/term/server_context.h"
 #include "server/ha/etcd_settings.h"
 #include "server/ha/request_router.h"
+#include "server/metrics/metrics.h"
+#include "server/term/server_context.h"
 
 namespace berth {
 
@@ -30,9 +30,9 @@ namespace berth {
 class LeaderElector {
  public:
   static absl::StatusOr<std::unique_ptr<LeaderElector>> Create(ServerContext& context,
-                                                           const EtcdSettings& settings,
-                                                           const std::string& address,
-                                                           RequestRouter& router);
+                                                               const EtcdSettings& settings,
+                                                               const std::string& address,
+                                                               RequestRouter& router);
   virtual ~LeaderElector() = default;
 
   // Runs the election loop. It returns when it is stopped, or with an error that retrying cannot

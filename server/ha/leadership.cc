@@ -54,10 +54,11 @@ absl::Status Leadership::Begin() {
   ASSIGN_OR_RETURN(
       term_,
       Term::Start(context_, {.store = *store_,
-                              .on_failure = std::bind_front(&Leadership::OnFailure, this),
-                              .check_room = [store = store_] { return CheckLogRoom(*store); }}));
+                             .on_failure = std::bind_front(&Leadership::OnFailure, this),
+                             .check_room = [store = store_] { return CheckLogRoom(*store); }}));
   RETURN_IF_ERROR(context_.access->CheckCredentialsRequired());
-  local_leader_ = std::make_shared<LocalLeader>(term_, lease_, context_.access->authenticator(), view_);
+  local_leader_ =
+      std::make_shared<LocalLeader>(term_, lease_, context_.access->authenticator(), view_);
   term_->drivers().Open([this]() -> absl::StatusOr<std::string> {
     if (!lease_->held()) return LeaseLapsed();
     return view_.Addresses();

@@ -4,10 +4,10 @@
 #include <mutex>
 #include <thread>
 
-#include "server/metrics/metrics.h"
-#include "server/term/server_context.h"
 #include "server/ha/etcd_client.h"
 #include "server/ha/local_leader.h"
+#include "server/metrics/metrics.h"
+#include "server/term/server_context.h"
 #include "server/term/term.h"
 #include "storage/replication/fenced_store.h"
 

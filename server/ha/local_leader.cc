@@ -35,7 +35,7 @@ class LeasedPeer final : public StreamPeer {
 }  // namespace
 
 LocalLeader::LocalLeader(std::shared_ptr<Backend> term, std::shared_ptr<const Lease> lease,
-                     const Authenticator& authenticator, const MembershipView& view)
+                         const Authenticator& authenticator, const MembershipView& view)
     : term_(std::move(term)),
       lease_(std::move(lease)),
       authenticator_(authenticator),
@@ -53,20 +53,21 @@ void LocalLeader::Serve(RoutedRequest routed) {
   if (!open() && !std::holds_alternative<StreamEvent>(routed))
     return Refuse(std::move(routed), SteppedDown());
   std::visit(OverloadSet{[this](RoutedCall& call) { Submit(std::move(call)); },
-                    [this](StreamEvent& event) { Deliver(std::move(event)); },
-                    [this](RoutedHttp& http) {
-                      term_->Serve(std::move(http.request), std::move(http.respond));
-                    },
-                    [this](RoutedDns& dns) {
-                      term_->Resolve(dns.query, dns.transport, std::move(dns.reply));
-                    }},
+                         [this](StreamEvent& event) { Deliver(std::move(event)); },
+                         [this](RoutedHttp& http) {
+                           term_->Serve(std::move(http.request), std::move(http.respond));
+                         },
+                         [this](RoutedDns& dns) {
+                           term_->Resolve(dns.query, dns.transport, std::move(dns.reply));
+                         }},
              routed);
 }
 
 void LocalLeader::Close() {
   const std::lock_guard lock(streams_mutex_);
   closed_ = true;
-  for (const auto& [client, stream] : std::exchange(streams_, {})) stream.peer->Close(LeadershipEnded());
+  for (const auto& [client, stream] : std::exchange(streams_, {}))
+    stream.peer->Close(LeadershipEnded());
 }
 
 void LocalLeader::Submit(RoutedCall call) {

@@ -6,11 +6,11 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "server/auth/authenticator.h"
-#include "server/term/backend.h"
-#include "server/ha/worker_queue.h"
+#include "server/ha/lease.h"
 #include "server/ha/membership_view.h"
 #include "server/ha/routed_request.h"
-#include "server/ha/lease.h"
+#include "server/ha/worker_queue.h"
+#include "server/term/backend.h"
 
 namespace berth {
 
@@ -20,7 +20,7 @@ namespace berth {
 class LocalLeader final : public LeaderTarget {
  public:
   LocalLeader(std::shared_ptr<Backend> term, std::shared_ptr<const Lease> lease,
-            const Authenticator& authenticator, const MembershipView& view);
+              const Authenticator& authenticator, const MembershipView& view);
 
   bool open() const override { return !closed_ && lease_->held(); }
   void Dispatch(RoutedRequest routed) override;
@@ -30,8 +30,8 @@ class LocalLeader final : public LeaderTarget {
 
  private:
   struct OpenStream {
-    StreamPeerPtr peer;      // The wrapper that the engine sends to.
-    CallerPtr caller;  // Null if authentication failed.
+    StreamPeerPtr peer;  // The wrapper that the engine sends to.
+    CallerPtr caller;    // Null if authentication failed.
   };
 
   void Serve(RoutedRequest routed);

@@ -53,8 +53,9 @@ absl::Status Membership::Report(const LogPosition& synced) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<PeerDialInfo> Membership::DialInfoFor(const std::string& server, const LogState& log_state,
-                                            peer::v1::Greeting::Purpose purpose) const {
+absl::StatusOr<PeerDialInfo> Membership::DialInfoFor(const std::string& server,
+                                                     const LogState& log_state,
+                                                     peer::v1::Greeting::Purpose purpose) const {
   const auto presence = log_state.present.find(server);
   if (presence == log_state.present.end())
     return absl::UnavailableError(absl::StrCat("the server at ", server, " is away"));

@@ -3,9 +3,9 @@
 #include <memory>
 #include <string>
 
-#include "server/tls/certificates.h"
 #include "server/ha/lease.h"
 #include "server/ha/peer_stream.h"
+#include "server/tls/certificates.h"
 #include "storage/replication/etcd_log.h"
 
 namespace berth {
@@ -35,7 +35,7 @@ class Membership {
   // Records in etcd how much of the log the store has synced, unless that was done recently.
   absl::Status Report(const LogPosition& synced);
   absl::StatusOr<PeerDialInfo> DialInfoFor(const std::string& server, const LogState& log_state,
-                                  peer::v1::Greeting::Purpose purpose) const;
+                                           peer::v1::Greeting::Purpose purpose) const;
 
  private:
   store::v1::ServerPresence Presence() const;

@@ -46,9 +46,9 @@ std::vector<v1::ServerStanding> MembershipView::ServerStatuses() const {
     const auto synced = log_state->synced.find(server);
     const bool runs = presence != log_state->present.end();
     const bool leads = server == log_state->leader;
-    const uint64_t commit = leads                            ? head
+    const uint64_t commit = leads                               ? head
                             : synced == log_state->synced.end() ? 0
-                                                             : synced->second.index();
+                                                                : synced->second.index();
     v1::ServerStanding& standing = standings.emplace_back();
     standing.set_address(server);
     standing.set_role(leads ? "LEADER" : runs ? "FOLLOWER" : "AWAY");

@@ -13,7 +13,8 @@ void PeerService::Deliver(StreamEvent event) {
   auto& request = static_cast<peer::v1::OpenRequest&>(*event.message);
   const auto [link, is_new] = links_.try_emplace(event.peer.get());
   if (is_new) {
-    if (const absl::Status status = HandleGreeting(event, request.greeting(), link->second); !status.ok())
+    if (const absl::Status status = HandleGreeting(event, request.greeting(), link->second);
+        !status.ok())
       event.peer->Close(status);
   } else if (link->second.session != nullptr) {
     link->second.session->OnRequest(request);
@@ -34,8 +35,8 @@ void PeerService::StopForwarding() {
   }
 }
 
-absl::Status PeerService::HandleGreeting(const StreamEvent& event, const peer::v1::Greeting& greeting,
-                                Link& link) {
+absl::Status PeerService::HandleGreeting(const StreamEvent& event,
+                                         const peer::v1::Greeting& greeting, Link& link) {
   if (!parts_.view.VerifyPeerToken(greeting.server(), greeting.token())) {
     absl::Status refusal = absl::UnauthenticatedError(
         "this is only for servers that have announced themselves in etcd");
@@ -52,7 +53,8 @@ absl::Status PeerService::HandleGreeting(const StreamEvent& event, const peer::v
       for (auto& [peer, other] : links_) {
         if (other.server == greeting.server()) other.session = nullptr;
       }
-      link = {greeting.server(), std::make_unique<ForwardingSession>(event.peer, std::move(target))};
+      link = {greeting.server(),
+              std::make_unique<ForwardingSession>(event.peer, std::move(target))};
       return absl::OkStatus();
     }
     case peer::v1::Greeting::PURPOSE_CHECKPOINT:

@@ -7,8 +7,8 @@
 
 #include "server/auth/security_context.h"
 #include "server/ha/checkpoints.h"
-#include "server/ha/membership_view.h"
 #include "server/ha/forwarding_session.h"
+#include "server/ha/membership_view.h"
 #include "server/ha/shared_master_key.h"
 
 namespace berth {
@@ -40,7 +40,8 @@ class PeerService final : public StreamEndpoint {
     std::unique_ptr<ForwardingSession> session;  // Null unless the stream forwards requests.
   };
 
-  absl::Status HandleGreeting(const StreamEvent& event, const peer::v1::Greeting& greeting, Link& link);
+  absl::Status HandleGreeting(const StreamEvent& event, const peer::v1::Greeting& greeting,
+                              Link& link);
 
   const Parts parts_;
   std::mutex mutex_;

@@ -10,9 +10,9 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "protocol/channel.h"
 #include "base/text.h"
 #include "base/waiting.h"
+#include "protocol/channel.h"
 
 namespace berth {
 namespace {

@@ -61,7 +61,8 @@ void ReplicatedBackend::CountRefusal(const Method* method, Wire wire, absl::Stat
 // own replication gauges.
 void ReplicatedBackend::ServeMetrics(HttpRequest request, HttpResponder respond) {
   const LeaderElector* elector = elector_;
-  const std::shared_ptr<LeaderTarget> target = elector != nullptr ? elector->local_leader() : nullptr;
+  const std::shared_ptr<LeaderTarget> target =
+      elector != nullptr ? elector->local_leader() : nullptr;
   ReplicaGauges gauges = elector != nullptr ? elector->Measure() : ReplicaGauges();
   gauges.ready = router_.Check().ok();
   HttpResponder complete = [own = gauges.Render(),
@@ -69,12 +70,12 @@ void ReplicatedBackend::ServeMetrics(HttpRequest request, HttpResponder respond)
     if (page.status == 200) page.body += own;
     respond(std::move(page));
   };
-  if (target != nullptr) return target->Dispatch(RoutedHttp{std::move(request), std::move(complete)});
+  if (target != nullptr)
+    return target->Dispatch(RoutedHttp{std::move(request), std::move(complete)});
   const bool is_open = context_.options.config.access().open_metrics();
   if (auto refusal = context_.access->RefusePage(request, is_open, std::nullopt))
     return complete(*std::move(refusal));
-  complete(
-      {.content_type = Metrics::kContentType, .body = context_.metrics->Render(std::nullopt)});
+  complete({.content_type = Metrics::kContentType, .body = context_.metrics->Render(std::nullopt)});
 }
 
 }  // namespace berth

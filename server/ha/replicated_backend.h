@@ -5,11 +5,11 @@
 #include <string>
 #include <thread>
 
+#include "server/ha/etcd_settings.h"
+#include "server/ha/leader_elector.h"
+#include "server/ha/request_router.h"
 #include "server/term/backend.h"
 #include "server/term/server_context.h"
-#include "server/ha/leader_elector.h"
-#include "server/ha/etcd_settings.h"
-#include "server/ha/request_router.h"
 
 namespace berth {
 

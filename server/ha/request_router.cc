@@ -89,8 +89,8 @@ bool RequestRouter::HasTarget() {
   return false;
 }
 
-std::shared_ptr<LeaderTarget> RequestRouter::TargetFor(const RoutedRequest& routed,
-                                           const std::shared_ptr<LeaderTarget>& current) {
+std::shared_ptr<LeaderTarget> RequestRouter::TargetFor(
+    const RoutedRequest& routed, const std::shared_ptr<LeaderTarget>& current) {
   const StreamEvent* event = std::get_if<StreamEvent>(&routed);
   if (event == nullptr) return current;
   if (event->type != StreamEvent::kClosed) {

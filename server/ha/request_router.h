@@ -43,7 +43,8 @@ class RequestRouter {
   // The next three members require `mutex_`.
   bool HasTarget();
   // Returns null if the request is an event of a stream whose target no longer exists.
-  std::shared_ptr<LeaderTarget> TargetFor(const RoutedRequest& routed, const std::shared_ptr<LeaderTarget>& current);
+  std::shared_ptr<LeaderTarget> TargetFor(const RoutedRequest& routed,
+                                          const std::shared_ptr<LeaderTarget>& current);
   std::vector<RoutedRequest> TakeQueued();
 
   void RefuseOverdue(const std::stop_token& stop);

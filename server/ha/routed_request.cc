@@ -7,26 +7,27 @@
 namespace berth {
 
 size_t BytesOf(const RoutedRequest& routed) {
-  return std::visit(OverloadSet{[](const RoutedCall& call) { return call.request->SpaceUsedLong(); },
-                           [](const StreamEvent& event) {
-                             return event.message ? event.message->SpaceUsedLong() : 0;
-                           },
-                           [](const RoutedHttp& http) {
-                             return http.request.body.size() + HttpLimits().max_header_bytes;
-                           },
-                           [](const RoutedDns& dns) { return dns.query.size(); }},
-                    routed);
+  return std::visit(
+      OverloadSet{[](const RoutedCall& call) { return call.request->SpaceUsedLong(); },
+                  [](const StreamEvent& event) {
+                    return event.message ? event.message->SpaceUsedLong() : 0;
+                  },
+                  [](const RoutedHttp& http) {
+                    return http.request.body.size() + HttpLimits().max_header_bytes;
+                  },
+                  [](const RoutedDns& dns) { return dns.query.size(); }},
+      routed);
 }
 
 void Refuse(RoutedRequest routed, const absl::Status& why) {
   std::visit(OverloadSet{[&](RoutedCall& call) { call.reply(why); },
-                    [&](StreamEvent& event) { event.peer->Close(why); },
-                    [&](RoutedHttp& http) {
-                      const HttpResponse page{.status = 503,
-                                              .body = absl::StrCat(why.message(), "\n")};
-                      http.respond(RefuseAwsCall(std::move(http.request), why).value_or(page));
-                    },
-                    [](RoutedDns& dns) { dns.reply(""); }},
+                         [&](StreamEvent& event) { event.peer->Close(why); },
+                         [&](RoutedHttp& http) {
+                           const HttpResponse page{.status = 503,
+                                                   .body = absl::StrCat(why.message(), "\n")};
+                           http.respond(RefuseAwsCall(std::move(http.request), why).value_or(page));
+                         },
+                         [](RoutedDns& dns) { dns.reply(""); }},
              routed);
 }
 

@@ -5,8 +5,8 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "model/encoding.h"
-#include "server/rpc/refusals.h"
 #include "server/rpc/errors.h"
+#include "server/rpc/refusals.h"
 #include "storage/archive.h"
 
 namespace berth {

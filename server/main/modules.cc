@@ -6,16 +6,16 @@
 #include "berth/agent/v1/messages.pb.h"
 #include "berth/v1/control_plane.pb.h"
 #include "berth/v1/endpoints.pb.h"
-#include "server/modules/keys/key_handlers.h"
-#include "server/rpc/access_rules.h"
-#include "server/modules/batch/module.h"
-#include "server/rpc/endpoint.h"
 #include "server/main/handlers.h"
+#include "server/modules/batch/module.h"
+#include "server/modules/joining/token_handlers.h"
+#include "server/modules/keys/key_handlers.h"
 #include "server/modules/overview/overview.h"
 #include "server/modules/recovery/recovery_handlers.h"
-#include "server/rpc/stream.h"
-#include "server/modules/joining/token_handlers.h"
 #include "server/modules/secrets/secret_handlers.h"
+#include "server/rpc/access_rules.h"
+#include "server/rpc/endpoint.h"
+#include "server/rpc/stream.h"
 
 namespace berth {
 namespace {

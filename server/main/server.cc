@@ -6,13 +6,13 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "server/rpc/errors.h"
-#include "server/wires/grpc/grpc_server.h"
 #include "server/config/listen_address.h"
 #include "server/ha/replicated_backend.h"
 #include "server/modules/secrets/exec_hook.h"
+#include "server/rpc/errors.h"
 #include "server/term/term.h"
 #include "server/wires/dns/dns_server.h"
+#include "server/wires/grpc/grpc_server.h"
 #include "storage/replication/replica.h"
 
 namespace berth {
@@ -62,7 +62,8 @@ class RunningServer final : public Server {
     ASSIGN_OR_RETURN(context_.settings, Settings::FromConfig(options_.config));
     ASSIGN_OR_RETURN(context_.access, AccessManager::Open(options_));
     context_.settings.security = context_.access->security();
-    RETURN_IF_ERROR(DriverPool::Create(options_.config, context_.settings.region, nullptr).status());
+    RETURN_IF_ERROR(
+        DriverPool::Create(options_.config, context_.settings.region, nullptr).status());
     return ExecHook::Create(options_.config, nullptr).status();
   }
 

@@ -14,9 +14,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
 #include "base/check.h"
+#include "server/main/handlers.h"
 #include "server/modules/batch/module.h"
 #include "server/modules/capacity/group_view.h"
-#include "server/main/handlers.h"
 #include "storage/archive.h"
 
 namespace berth {

@@ -27,7 +27,8 @@ struct AccessRule {
   std::optional<AccessRole> role;  // The least that may.
   // PassesFilter a request whose subject needs no higher role. Null passes all.
   Check subject = nullptr;
-  // PassesFilter a request that stays within the clusters of a confined key. Null refuses such keys.
+  // PassesFilter a request that stays within the clusters of a confined key. Null refuses such
+  // keys.
   Check scope = nullptr;
   // PassesFilter a request that a key without the privileged permission may make. Null passes all.
   Check unprivileged = nullptr;

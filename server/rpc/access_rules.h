@@ -2,8 +2,8 @@
 
 #include "server/modules/keys/checks.h"
 
-// Each method and stream has one of these access rules. docs/operations/security.md shows them as a table of
-// roles.
+// Each method and stream has one of these access rules. docs/operations/security.md shows them as a
+// table of roles.
 namespace berth::rules {
 
 inline constexpr AccessRule kView{.role = AccessRole::kViewer, .scope = checks::ByLookup};

@@ -43,7 +43,7 @@ std::optional<FieldError> ErrorInString(const std::string& text, const FieldDesc
     if (choice == text) return std::nullopt;
   }
   return FieldError{.problem = absl::StrCat(Quote(text), " is not valid; use one of: ",
-                                       absl::StrReplaceAll(choices, {{" ", ", "}}))};
+                                            absl::StrReplaceAll(choices, {{" ", ", "}}))};
 }
 
 std::optional<FieldError> ErrorInMessage(const Message& message);

@@ -6,11 +6,11 @@
 #include "base/text.h"
 #include "base/waiting.h"
 #include "server/auth/key_folder.h"
+#include "server/config/listen_address.h"
 #include "server/modules/keys/key_ring.h"
-#include "server/rpc/refusals.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
-#include "server/config/listen_address.h"
+#include "server/rpc/refusals.h"
 
 namespace berth {
 namespace {
@@ -102,13 +102,15 @@ absl::Status AccessManager::CheckAddresses(const ServerOptions& options) {
                                       std::pair("--http-addr", options.http_address)}) {
     ASSIGN_OR_RETURN(const bool local, ListensOnLoopback(flag, address));
     if (local || options.insecure) continue;
-    error_without_keys_ = Exposed(flag, address,
-                       "and whoever calls it can run code on every host, so it needs TLS and "
-                       "access keys; run `berth init` with this --data-dir");
+    error_without_keys_ =
+        Exposed(flag, address,
+                "and whoever calls it can run code on every host, so it needs TLS and "
+                "access keys; run `berth init` with this --data-dir");
     if (!security_->has_tls) return error_without_keys_;
-    error_without_keys_ = Exposed(flag, address,
-                       "and the server has no access key; run `berth init --new-admin-key` with "
-                       "this --data-dir, or set access.adminKeyFile");
+    error_without_keys_ =
+        Exposed(flag, address,
+                "and the server has no access key; run `berth init --new-admin-key` with "
+                "this --data-dir, or set access.adminKeyFile");
   }
   if (options.dns_address.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const bool local, ListensOnLoopback("--dns-addr", options.dns_address));
@@ -122,7 +124,7 @@ absl::Status AccessManager::Start(std::function<void(KeyPair)> adopt) {
   RETURN_IF_ERROR(audit_->Start());
   RETURN_IF_ERROR(CheckCredentialsRequired());
   watcher_ = std::jthread([this, key = security_->admin_key, adopt = std::move(adopt)](
-                               const std::stop_token& stop) { WatchFiles(stop, key, adopt); });
+                              const std::stop_token& stop) { WatchFiles(stop, key, adopt); });
   return absl::OkStatus();
 }
 
@@ -142,7 +144,7 @@ absl::Status AccessManager::PublishKeysOf(const StoreReader& store) {
 // The files' contents are compared instead of their times, because Kubernetes replaces a Secret's
 // files by swapping a symbolic link to their folder.
 void AccessManager::WatchFiles(const std::stop_token& stop, std::optional<KeyPair> admin_key,
-                    const std::function<void(KeyPair)>& adopt) {
+                               const std::function<void(KeyPair)>& adopt) {
   absl::Status certificate_fault;
   absl::Status key_fault;
   while (Sleep(kWatchPeriod, stop)) {
@@ -183,8 +185,8 @@ TlsSource AccessManager::https() const {
   return [all = certificates_] { return all->current()->https; };
 }
 
-std::optional<HttpResponse> AccessManager::RefusePage(const HttpRequest& request, bool is_public,
-                                               const std::optional<std::string>& cluster) const {
+std::optional<HttpResponse> AccessManager::RefusePage(
+    const HttpRequest& request, bool is_public, const std::optional<std::string>& cluster) const {
   const absl::StatusOr<CallerPtr> caller = authenticator_->Identify(request, is_public);
   absl::Status verdict = caller.status();
   if (caller.ok() && (cluster ? !(*caller)->CanAccess(*cluster) : (*caller)->confined())) {

@@ -7,8 +7,8 @@
 
 #include "server/audit/audit_files.h"
 #include "server/auth/authenticator.h"
-#include "server/tls/certificates.h"
 #include "server/main/server.h"
+#include "server/tls/certificates.h"
 #include "storage/store.h"
 
 namespace berth {
@@ -54,7 +54,7 @@ class AccessManager {
   absl::Status FindCertificates(const ServerOptions& options);
   absl::Status CheckAddresses(const ServerOptions& options);
   void WatchFiles(const std::stop_token& stop, std::optional<KeyPair> admin_key,
-              const std::function<void(KeyPair)>& adopt);
+                  const std::function<void(KeyPair)>& adopt);
   absl::Status ReloadCertificates();
 
   const std::shared_ptr<SecurityContext> security_ = std::make_shared<SecurityContext>();

@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include "server/term/access_manager.h"
 #include "server/config/settings.h"
-#include "server/metrics/metrics.h"
 #include "server/main/server.h"
+#include "server/metrics/metrics.h"
+#include "server/term/access_manager.h"
 #include "storage/rocks_store.h"
 
 namespace berth {

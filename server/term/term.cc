@@ -9,15 +9,15 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "server/audit/audited_endpoint.h"
-#include "server/modules/keys/authorizer.h"
-#include "server/wires/aws/aws_wire.h"
-#include "server/modules/backup/backup_streams.h"
-#include "server/wires/console/console.h"
 #include "server/engine/engine_thread.h"
 #include "server/engine/request_queue.h"
-#include "server/modules/joining/host_authenticator.h"
-#include "server/modules/secrets/exec_hook.h"
+#include "server/modules/backup/backup_streams.h"
 #include "server/modules/discovery/discovery_pages.h"
+#include "server/modules/joining/host_authenticator.h"
+#include "server/modules/keys/authorizer.h"
+#include "server/modules/secrets/exec_hook.h"
+#include "server/wires/aws/aws_wire.h"
+#include "server/wires/console/console.h"
 #include "storage/group_commit.h"
 
 namespace berth {
@@ -47,7 +47,7 @@ class RunningTerm final : public Term {
     Settings settings = context_.settings;
     ASSIGN_OR_RETURN(drivers_,
                      DriverPool::Create(config, settings.region,
-                                     std::bind_front(&RunningTerm::OnDriverResult, this)));
+                                        std::bind_front(&RunningTerm::OnDriverResult, this)));
     ASSIGN_OR_RETURN(
         secret_hook_,
         ExecHook::Create(config, std::bind_front(&RunningTerm::OnSecretFetched, this)));
@@ -198,8 +198,9 @@ class RunningTerm final : public Term {
   std::unique_ptr<DriverPool> drivers_;
   std::unique_ptr<ExecHook> secret_hook_;
   RequestQueue requests_{engine_, metrics_,
-                  options_.store.shared() ? "the leader has stopped, or has lost its lease in etcd"
-                                          : RequestQueue::kStopping};
+                         options_.store.shared()
+                             ? "the leader has stopped, or has lost its lease in etcd"
+                             : RequestQueue::kStopping};
   AuditedEndpoint calls_{requests_, access_.audit(), options_.check_room};
   HttpHandler aws_wire_;
   std::unique_ptr<Console> console_;
@@ -222,7 +223,8 @@ absl::Status Term::DryRun(const ServerContext& context) {
     void Start(DriverCall /*call*/) override {}
   } nowhere;
   Settings settings = context.settings;
-  settings.security = std::make_shared<SecurityContext>(SecurityContext{settings.security->master_key});
+  settings.security =
+      std::make_shared<SecurityContext>(SecurityContext{settings.security->master_key});
   const absl::Status status =
       Engine::Open(settings, *context.store, nowhere, nowhere, SeededByTheSystem(), absl::Now())
           .status();

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/term/backend.h"
 #include "server/drivers/driver_pool.h"
+#include "server/term/backend.h"
 #include "server/term/server_context.h"
 
 namespace berth {

@@ -54,7 +54,8 @@ struct CertificateSpec {
 };
 
 // If `issuer` is null, the certificate is self-signed.
-pem::Certificate Issue(const CertificateSpec& spec, EVP_PKEY& key, X509* issuer, EVP_PKEY& issuer_key) {
+pem::Certificate Issue(const CertificateSpec& spec, EVP_PKEY& key, X509* issuer,
+                       EVP_PKEY& issuer_key) {
   pem::Certificate owned(X509_new());
   X509* certificate = owned.get();
   if (issuer == nullptr) issuer = certificate;
@@ -97,10 +98,10 @@ absl::Status MakeAuthority(const KeyFolder& folder) {
   const pem::PrivateKey key = NewKey();
   // The random name lets the CAs of two servers share a bundle.
   const CertificateSpec spec{"Berth CA " + RandomText(8),
-                    kAuthorityDays,
-                    {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
-                     {NID_key_usage, "critical,keyCertSign,cRLSign"},
-                     {NID_subject_key_identifier, "hash"}}};
+                             kAuthorityDays,
+                             {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
+                              {NID_key_usage, "critical,keyCertSign,cRLSign"},
+                              {NID_subject_key_identifier, "hash"}}};
   RETURN_IF_ERROR(WriteFile(folder.ca_key, pem::TextOf(*key)));
   return WriteFile(folder.ca_certificate, pem::TextOf(*Issue(spec, *key, nullptr, *key)));
 }
@@ -120,13 +121,13 @@ absl::StatusOr<std::string> IssueCertificate(const KeyFolder& folder,
         absl::StrAppend(out, IsAddress(host) ? "IP:" : "DNS:", host);
       });
   const CertificateSpec spec{"Berth server",
-                    kCertificateDays,
-                    {{NID_basic_constraints, "critical,CA:FALSE"},
-                     {NID_key_usage, "critical,digitalSignature"},
-                     {NID_ext_key_usage, "serverAuth"},
-                     {NID_subject_key_identifier, "hash"},
-                     {NID_authority_key_identifier, "keyid,issuer"},
-                     {NID_subject_alt_name, names}}};
+                             kCertificateDays,
+                             {{NID_basic_constraints, "critical,CA:FALSE"},
+                              {NID_key_usage, "critical,digitalSignature"},
+                              {NID_ext_key_usage, "serverAuth"},
+                              {NID_subject_key_identifier, "hash"},
+                              {NID_authority_key_identifier, "keyid,issuer"},
+                              {NID_subject_alt_name, names}}};
   const pem::Certificate certificate = Issue(spec, **key, authority.get(), *authority_key);
   if (certificate == nullptr || X509_check_private_key(authority.get(), authority_key.get()) != 1) {
     return absl::InvalidArgumentError(absl::StrCat(Printable(folder.ca_key.string()),

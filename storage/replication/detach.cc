@@ -22,10 +22,10 @@ std::string AddressesIn(const Servers& servers) {
 
 absl::Status CheckNoneRuns(const LogState& log_state) {
   if (log_state.present.empty() && log_state.leader.empty()) return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      absl::StrCat("the cluster is still running on ",
-                   log_state.present.empty() ? Printable(log_state.leader) : AddressesIn(log_state.present),
-                   "; stop every server first. ", kUntilLeaseEnds));
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the cluster is still running on ",
+      log_state.present.empty() ? Printable(log_state.leader) : AddressesIn(log_state.present),
+      "; stop every server first. ", kUntilLeaseEnds));
 }
 
 absl::Status ApplyWholeLog(Replica& replica, const LogState& log_state) {

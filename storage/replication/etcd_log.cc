@@ -139,7 +139,8 @@ absl::StatusOr<LogState> EtcdLog::ReadState() const {
   for (const Row& row : RowsOf(response, 1)) RETURN_IF_ERROR(Decode(row, log_state.head));
   ASSIGN_OR_RETURN(log_state.floor, FloorIn(response, 2));
   for (const Row& row : RowsOf(response, 4)) {
-    RETURN_IF_ERROR(Decode(row, log_state.synced[row.key().substr(prefix_.size() + kServers.size())]));
+    RETURN_IF_ERROR(
+        Decode(row, log_state.synced[row.key().substr(prefix_.size() + kServers.size())]));
   }
   for (const Row& row : RowsOf(response, 5)) {
     RETURN_IF_ERROR(
@@ -149,7 +150,7 @@ absl::StatusOr<LogState> EtcdLog::ReadState() const {
 }
 
 absl::Status EtcdLog::Bootstrap(const store::v1::LogIdentity& identity,
-                            const LogPosition& start) const {
+                                const LogPosition& start) const {
   return Txn(prefix_)
       .IfAbsent(kIdentity)
       .Put(kIdentity, identity.SerializeAsString())

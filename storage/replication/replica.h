@@ -50,7 +50,9 @@ class Replica {
   absl::Status Bootstrap(uint64_t id, const std::string& master_key_check);
   // Marks the replica as having every commit, so that it may bootstrap its log again, or clears
   // that mark. Applying an entry also clears it.
-  absl::Status SetBootstrapping(bool bootstrapping) { return Commit({}, position(), bootstrapping); }
+  absl::Status SetBootstrapping(bool bootstrapping) {
+    return Commit({}, position(), bootstrapping);
+  }
 
   // Fails unless the store belongs to the log in `log_state`, which must exist.
   absl::Status CheckBelongs(const LogState& log_state) const;

@@ -26,10 +26,11 @@ TEST(Audit, KeepsWhoChangedWhatButNoValuesAndNoReads) {
   SecuredEngine server;
   server.audit->entries.clear();
   server.Must("RegisterTaskDefinition",
-            TaskFields("web", "environment: [{name: A, value: hunter2}]"));
+              TaskFields("web", "environment: [{name: A, value: hunter2}]"));
   server.Must("ListTasks");
   const std::string task =
-      server.Must("RunTask", absl::StrCat(kWaits, ", cluster: default, taskDefinition: web, ",
+      server
+          .Must("RunTask", absl::StrCat(kWaits, ", cluster: default, taskDefinition: web, ",
                                         "overrides: {containerOverrides: [{name: app, command: "
                                         "[hunter2]}]}"))
           .Field("task_arn");

@@ -7,14 +7,16 @@
 namespace berth {
 namespace {
 
-bool IsOpen(const SecuredEngine& server) { return server.authenticator.Identify("", "", false).ok(); }
+bool IsOpen(const SecuredEngine& server) {
+  return server.authenticator.Identify("", "", false).ok();
+}
 
 TEST(Keys, TheFirstClosesTheServerForGood) {
   SecuredEngine server(std::nullopt);
   const CallerPtr anyone = server.authenticator.Identify("", "127.0.0.1:1", false).value();
   const auto watch = server.Open(anyone, StreamKind::kWatchEvents);
-  EXPECT_TRUE(
-      absl::IsFailedPrecondition(server.Try(anyone, "CreateAccessKey", "name: first, role: viewer")));
+  EXPECT_TRUE(absl::IsFailedPrecondition(
+      server.Try(anyone, "CreateAccessKey", "name: first, role: viewer")));
   EXPECT_TRUE(IsOpen(server));
   EXPECT_FALSE(watch->closed);
 
@@ -45,8 +47,8 @@ TEST(Keys, RevokingOneEndsItsStreamsAndItsQueuedCalls) {
 TEST(Keys, TheWiresHearOfOneOnlyOnceItIsDurable) {
   SecuredEngine server;
   server.disk_syncs = false;
-  EXPECT_TRUE(
-      absl::IsDeadlineExceeded(server.Try(server.admin, "CreateAccessKey", "name: a, role: admin")));
+  EXPECT_TRUE(absl::IsDeadlineExceeded(
+      server.Try(server.admin, "CreateAccessKey", "name: a, role: admin")));
   EXPECT_EQ(server.security->keys->Read()->by_id.size(), 1);
   server.engine().OnDurable(server.disk.Sync());
   EXPECT_EQ(server.security->keys->Read()->by_id.size(), 2);

@@ -62,7 +62,8 @@ TEST(Privileges, EachNeedsThePermissionByEveryRouteOfTasks) {
     EXPECT_THAT(server.Try(plain, "StartTask", "taskDefinition: " + name), IsDenied(field));
     EXPECT_THAT(server.Try(plain, "UpdateService", "service: tame, taskDefinition: " + name),
                 IsDenied(field));
-    EXPECT_EQ(server.Try(plain, "DeleteService", "force: true, service: " + name), absl::OkStatus());
+    EXPECT_EQ(server.Try(plain, "DeleteService", "force: true, service: " + name),
+              absl::OkStatus());
   }
 }
 

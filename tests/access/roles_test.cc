@@ -146,7 +146,8 @@ std::vector<Way> AllWays() {
   return ways;
 }
 
-SecuredEngine::Outcome Use(SecuredEngine& server, const CallerPtr& caller, const Way& way, const std::string& request) {
+SecuredEngine::Outcome Use(SecuredEngine& server, const CallerPtr& caller, const Way& way,
+                           const std::string& request) {
   if (!way.stream) return server.Ask(caller, way.name, request);
   const auto peer = server.Open(caller, *way.stream, request);
   EXPECT_TRUE(peer->received == 0 || !IsRefusal(peer->closed.value_or(absl::OkStatus())));
@@ -199,7 +200,8 @@ class TwoClusters : public testing::Test {
                .Field("task_arn");
     job = server.Must("SubmitJob", "jobName: theirs, jobQueue: theirs, jobDefinition: work")
               .Field("job_arn");
-    service = server.Must("CreateService",
+    service = server
+                  .Must("CreateService",
                         "cluster: theirs, serviceName: api, taskDefinition: web, desiredCount: 0")
                   .Field("service_arn");
     rollout = server.Must("ListServiceDeployments", "cluster: theirs, service: api")
@@ -267,9 +269,10 @@ TEST_F(TwoClusters, AConfinedDeployerWorksInItsOwn) {
             absl::OkStatus());
   EXPECT_EQ(server.Try(key, "StopTask", "cluster: ours, task: '" + own + "'"), absl::OkStatus());
   const std::string id =
-      server.Ask(key, "SubmitJob", "jobName: a, jobQueue: ours, jobDefinition: work").Field("job_id");
-  EXPECT_EQ(server.Ask(key, "ResolveId", "kind: job, prefix: '" + id.substr(0, 8) + "'").Field("id"),
-            id);
+      server.Ask(key, "SubmitJob", "jobName: a, jobQueue: ours, jobDefinition: work")
+          .Field("job_id");
+  EXPECT_EQ(
+      server.Ask(key, "ResolveId", "kind: job, prefix: '" + id.substr(0, 8) + "'").Field("id"), id);
   EXPECT_EQ(server.Try(key, "TerminateJob", "jobId: " + id), absl::OkStatus());
   EXPECT_EQ(server.Try(key, "Explain", "id: " + id), absl::OkStatus());
   EXPECT_EQ(server.Open(key, StreamKind::kWatchEvents, "cluster: ours")->received, 1);
@@ -299,14 +302,15 @@ TEST_F(TwoClusters, IdsAndForgedArnsFindNothingElsewhere) {
 
 TEST_F(TwoClusters, AQueueNeedsEveryClusterThatItReaches) {
   server.Must("CreateJobQueue",
-            "jobQueueName: both, priority: 1, computeEnvironmentOrder: [{order: 1, "
-            "computeEnvironment: ours}, {order: 2, computeEnvironment: theirs}]");
+              "jobQueueName: both, priority: 1, computeEnvironmentOrder: [{order: 1, "
+              "computeEnvironment: ours}, {order: 2, computeEnvironment: theirs}]");
   const std::string job_fields = "jobName: a, jobQueue: both, jobDefinition: work";
-  EXPECT_THAT(server.Try(server.MakeKey("role: deployer, clusters: [ours]"), "SubmitJob", job_fields),
-              IsDenied("job queue \"both\""));
-  EXPECT_EQ(
-      server.Try(server.MakeKey("role: deployer, clusters: [ours, theirs]"), "SubmitJob", job_fields),
-      absl::OkStatus());
+  EXPECT_THAT(
+      server.Try(server.MakeKey("role: deployer, clusters: [ours]"), "SubmitJob", job_fields),
+      IsDenied("job queue \"both\""));
+  EXPECT_EQ(server.Try(server.MakeKey("role: deployer, clusters: [ours, theirs]"), "SubmitJob",
+                       job_fields),
+            absl::OkStatus());
 }
 
 TEST_F(TwoClusters, AFamilyBelongsToTheClustersOfTheKeyThatBeganIt) {

@@ -131,7 +131,7 @@ class SecuredEngine : private Endpoint, private InstanceDriver {
   }
 
   std::shared_ptr<CountingPeer> Open(const CallerPtr& caller, StreamKind kind,
-                                  const std::string& request = "") {
+                                     const std::string& request = "") {
     auto peer = std::make_shared<CountingPeer>();
     Say(peer, caller, kind, request);
     return peer;
@@ -209,11 +209,12 @@ inline std::string JobFields(const std::string& name, const std::string& contain
 inline void AddSite(SecuredEngine& server, const std::string& name) {
   server.Must("CreateCluster", "clusterName: " + name);
   server.Must("CreateComputeEnvironment",
-            absl::StrCat("computeEnvironmentName: ", name,
-                         ", type: UNMANAGED, tags: {'berth:cluster': ", name, "}"));
-  server.Must("CreateJobQueue",
-            absl::StrCat("jobQueueName: ", name, ", priority: 1, ",
-                         "computeEnvironmentOrder: [{order: 1, computeEnvironment: ", name, "}]"));
+              absl::StrCat("computeEnvironmentName: ", name,
+                           ", type: UNMANAGED, tags: {'berth:cluster': ", name, "}"));
+  server.Must(
+      "CreateJobQueue",
+      absl::StrCat("jobQueueName: ", name, ", priority: 1, ",
+                   "computeEnvironmentOrder: [{order: 1, computeEnvironment: ", name, "}]"));
 }
 
 // So that a task exists though there is no host.

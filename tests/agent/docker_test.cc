@@ -1,11 +1,11 @@
 #include <gtest/gtest.h>
 
-#include "agent/runtime/docker/container_config.h"
 #include "agent/docker_api/docker_client.h"
 #include "agent/docker_api/image_name.h"
+#include "agent/host/json.h"
+#include "agent/runtime/docker/container_config.h"
 #include "agent/runtime/docker/log_config.h"
 #include "agent/runtime/docker/output_reader.h"
-#include "agent/host/json.h"
 #include "tests/agent/world.h"
 
 namespace berth::agent {

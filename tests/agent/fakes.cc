@@ -173,8 +173,8 @@ class FakeRuntime::FakeSandbox final : public Sandbox {
     answers_.Do([this, index] {
       const auto found = host_.containers.find(Name(index));
       observer_.OnSnapshot(index, found == host_.containers.end()
-                                   ? ContainerSnapshot{.state = State::kGone}
-                                   : found->second.snapshot);
+                                      ? ContainerSnapshot{.state = State::kGone}
+                                      : found->second.snapshot);
     });
   }
 

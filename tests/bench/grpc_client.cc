@@ -5,8 +5,8 @@
 #include <deque>
 #include <optional>
 
-#include "protocol/channel.h"
 #include "base/files.h"
+#include "protocol/channel.h"
 #include "tests/bench/client.h"
 #include "tests/bench/require.h"
 

@@ -1,4 +1,5 @@
-// How much of a fleet's GPUs the default placement allocates. docs/concepts/gpu-packing.md gives the method.
+// How much of a fleet's GPUs the default placement allocates. docs/concepts/gpu-packing.md gives
+// the method.
 
 #include <algorithm>
 #include <atomic>
@@ -55,8 +56,9 @@ class RealServer final : public packing::Policy {
     std::ranges::reverse(replies_);
   }
 
-  std::optional<packing::Assignment> Place(const packing::Request& /*request*/,
-                                     const std::vector<packing::FreeResources>& /*fleet*/) override {
+  std::optional<packing::Assignment> Place(
+      const packing::Request& /*request*/,
+      const std::vector<packing::FreeResources>& /*fleet*/) override {
     const v1::RunTaskResponse reply = std::move(replies_.back());
     replies_.pop_back();
     const int number = requests_++;
@@ -112,7 +114,8 @@ class RealServer final : public packing::Policy {
       Client::Pipelined(testbed_.grpc_address(), kCallsAtOnce);
   std::vector<v1::RunTaskResponse> replies_;  // That Place has yet to give, the next one last.
   int requests_ = 0;
-  std::map<int, std::pair<std::string, packing::Assignment>> tasks_;  // With their ARNs, by request.
+  std::map<int, std::pair<std::string, packing::Assignment>>
+      tasks_;  // With their ARNs, by request.
 };
 
 using Maker = std::function<Workload(int seed)>;

@@ -22,7 +22,9 @@ CallAttempt Leaderless() {
 CallAttempt Lost(CallAttempt::Stage stage = CallAttempt::kSent) {
   return {absl::UnavailableError("Socket closed"), stage};
 }
-CallAttempt Answered(absl::Status status = absl::OkStatus()) { return {status, CallAttempt::kSent}; }
+CallAttempt Answered(absl::Status status = absl::OkStatus()) {
+  return {status, CallAttempt::kSent};
+}
 
 // Servers whose names are single letters, and which of them the calls went to.
 struct Servers {

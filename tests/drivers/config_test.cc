@@ -1,11 +1,11 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "protocol/host_defaults.h"
 #include "base/status.h"
 #include "codec/document.h"
-#include "server/drivers/driver_pool.h"
+#include "protocol/host_defaults.h"
 #include "server/config/settings.h"
+#include "server/drivers/driver_pool.h"
 
 namespace berth {
 namespace {

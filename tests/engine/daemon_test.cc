@@ -10,9 +10,9 @@ TEST(Daemon, RunsOnceOnEachMatchingInstanceAndFollowsItsConstraints) {
   World world;
   Host& first = world.AddHost({.attributes = {{"role", "web"}}});
   const Host& second = world.AddHost();
-  const TestService logs =
-      TestService::Daemon(world, "logs", "memory: 64", "",
-                  "placementConstraints: [{type: memberOf, expression: 'attribute:role == web'}]");
+  const TestService logs = TestService::Daemon(
+      world, "logs", "memory: 64", "",
+      "placementConstraints: [{type: memberOf, expression: 'attribute:role == web'}]");
   EXPECT_THAT(logs.PerHost(), ElementsAre(1, 0));
   const auto give_role = [&](const Host& host, const std::string& role) {
     world.Call<v1::PutAttributesResponse>("attributes: [{name: role, value: " + role +
@@ -35,8 +35,8 @@ TEST(Daemon, RunsOnceOnEachMatchingInstanceAndFollowsItsConstraints) {
 TEST(Daemon, GetsItsRoomOnANewHostBeforeWaitingReplicasAndGoesFirst) {
   World world;
   const TestService web = TestService::Replicas(world, "web", 10, "memory: 1024");
-  const TestService logs =
-      TestService::Daemon(world, "logs", "memory: 512, " + Behaves("START=5 HEALTHY=5") + ", " + kChecked);
+  const TestService logs = TestService::Daemon(
+      world, "logs", "memory: 512, " + Behaves("START=5 HEALTHY=5") + ", " + kChecked);
   const Host& host = world.AddHost();
   world.Advance(Seconds(9));
   EXPECT_EQ(host.starts(), 1);
@@ -115,9 +115,9 @@ TEST(Daemon, IsRolledOutWithinItsMinimumHealth) {
 TEST(Daemon, ABadRevisionIsRolledBack) {
   World world;
   for (int i = 0; i < 2; ++i) world.AddHost();
-  TestService logs =
-      TestService::Daemon(world, "logs", "memory: 64", "",
-                  Limits(50, 100, "deploymentCircuitBreaker: {enable: true, rollback: true}"));
+  TestService logs = TestService::Daemon(
+      world, "logs", "memory: 64", "",
+      Limits(50, 100, "deploymentCircuitBreaker: {enable: true, rollback: true}"));
   world.Advance(Minutes(1));
   logs.Deploy("memory: 64, " + Behaves("RUN=3 EXIT=1"));
   world.Advance(Minutes(5));
@@ -173,9 +173,9 @@ TEST(Daemon, DoesNotLoseItsRoomToAnotherDaemon) {
 TEST(Daemon, ItsOwnCopyDoesNotCountAgainstItsConstraints) {
   World world;
   const Host& host = world.AddHost();
-  const TestService lone =
-      TestService::Daemon(world, "lone", "memory: 64", "",
-                  "placementConstraints: [{type: memberOf, expression: 'runningTasksCount < 1'}]");
+  const TestService lone = TestService::Daemon(
+      world, "lone", "memory: 64", "",
+      "placementConstraints: [{type: memberOf, expression: 'runningTasksCount < 1'}]");
   world.Advance(Minutes(1));
   EXPECT_EQ(host.starts(), 1);
   world.Run("lone");
@@ -199,7 +199,8 @@ TEST(Daemon, AnUpgradeDoesNotTakeTheCopyOfAHostThatComesBackForASpare) {
   world.AddHost();
   world.AddHost();
   Host& away = world.AddHost();
-  TestService logs = TestService::Daemon(world, "logs", "memory: 64, " + Behaves("STOP=20"), "", Limits(50, 100));
+  TestService logs =
+      TestService::Daemon(world, "logs", "memory: 64, " + Behaves("STOP=20"), "", Limits(50, 100));
   world.Advance(Minutes(1));
   away.Disconnect();
   world.Advance(Minutes(10));

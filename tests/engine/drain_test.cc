@@ -79,9 +79,9 @@ TEST(Drain, StopsDaemonsByModeAndInReverseOrderAndLeavesThoseThatAreKept) {
   const std::string dns = TestService::Daemon(world, "dns", slow, "after=logs").TaskOn(host);
   const std::string consul = TestService::Daemon(world, "consul", slow, "after=dns").TaskOn(host);
   const std::string app =
-      TestService::Daemon(world, "app", "memory: 64, " + Behaves("STOP=20") + ", " + kPort80,
-                  "drain=with-tasks",
-                  "loadBalancers: [{targetGroupArn: g, containerName: app, containerPort: 80}]")
+      TestService::Daemon(
+          world, "app", "memory: 64, " + Behaves("STOP=20") + ", " + kPort80, "drain=with-tasks",
+          "loadBalancers: [{targetGroupArn: g, containerName: app, containerPort: 80}]")
           .TaskOn(host);
   const std::string web = TestService::Replicas(world, "web", 1, slow).TaskOn(host);
   world.AddHost();
@@ -105,8 +105,9 @@ TEST(Drain, AWithTasksDaemonOutlivesAReplicasDeregistrationDelay) {
   const std::string proxy =
       TestService::Daemon(world, "proxy", "memory: 64", "drain=with-tasks").TaskOn(host);
   const std::string web =
-      TestService::Replicas(world, "web", 1, std::string("memory: 64, ") + kPort80,
-                    "loadBalancers: [{targetGroupArn: g, containerName: app, containerPort: 80}]")
+      TestService::Replicas(
+          world, "web", 1, std::string("memory: 64, ") + kPort80,
+          "loadBalancers: [{targetGroupArn: g, containerName: app, containerPort: 80}]")
           .TaskOn(host);
   world.AddHost();
   SetState(world, host, "DRAINING");
@@ -120,7 +121,8 @@ TEST(Drain, KeepsTheOrderAcrossADaemonThatHasGoneAndAwaitsNoneThatWillNotCome) {
   Host& host = world.AddHost();
   const std::string a = TestService::Daemon(world, "a").TaskOn(host);
   const std::string b = TestService::Daemon(world, "b", "memory: 64", "after=a").TaskOn(host);
-  const TestService c = TestService::Daemon(world, "c", "memory: 64, " + Behaves("STOP=30"), "after=b+late");
+  const TestService c =
+      TestService::Daemon(world, "c", "memory: 64, " + Behaves("STOP=30"), "after=b+late");
   world.Run(world.Define("job", "memory: 64, " + Behaves("RUN=60")));
   SetState(world, host, "DRAINING");
   world.Advance(Seconds(1));
@@ -220,7 +222,8 @@ TEST(DrainProperty, HealthIsKeptDaemonsAreFirstAndLastAndEverythingConverges) {
     };
     for (const char* zone : {"a", "b", "c"}) world.AddHost({.zone = zone});
     TestService logs = TestService::Daemon(world, "logs", container(256));
-    TestService web = TestService::Replicas(world, "web", 6, container(900), Limits(50 + 25 * (seed % 3), 150));
+    TestService web =
+        TestService::Replicas(world, "web", 6, container(900), Limits(50 + 25 * (seed % 3), 150));
     world.Advance(Minutes(1));
     const int least = (6 * (50 + 25 * static_cast<int>(seed % 3)) + 99) / 100;
     world.always = [&] {

@@ -156,8 +156,9 @@ class InWorld final : public packing::Policy {
     }
   }
 
-  std::optional<packing::Assignment> Place(const packing::Request& request,
-                                     const std::vector<packing::FreeResources>& /*fleet*/) override {
+  std::optional<packing::Assignment> Place(
+      const packing::Request& request,
+      const std::vector<packing::FreeResources>& /*fleet*/) override {
     std::string& definition = definitions_[request];
     if (definition.empty()) {
       definition = world_.Define(

@@ -266,8 +266,9 @@ TEST(Machines, AnAgentThatLostItsStateTakesOverOnceTheOldLinkHasGone) {
 TEST(Machines, ADaemonForTheGroupsOwnAttributesGatesThem) {
   World world(Flaky("max: 1, attributes: {team: ml}"));
   Provide(world, "pool");
-  TestService::Daemon(world, "driver", "memory: 4, " + Behaves("START=30"), "",
-              "placementConstraints: [{type: memberOf, expression: 'attribute:team == ml'}]");
+  TestService::Daemon(
+      world, "driver", "memory: 4, " + Behaves("START=30"), "",
+      "placementConstraints: [{type: memberOf, expression: 'attribute:team == ml'}]");
   const std::string task = world.Run(world.Define("web"))[0];
   world.Advance(absl::Seconds(89));
   EXPECT_EQ(world.StatusOf(task), "PROVISIONING");

@@ -15,7 +15,8 @@ TEST(ScaleIn, DrainsAMachineWithOnlyDaemonsInOrderOnceItHasBeenIdle) {
   World world(SmallPool());
   Provide(world, "pool");
   const TestService logs = TestService::Daemon(world, "logs", "memory: 4, " + Behaves("STOP=10"));
-  const TestService app = TestService::Daemon(world, "app", "memory: 4, " + Behaves("STOP=10"), "after=logs");
+  const TestService app =
+      TestService::Daemon(world, "app", "memory: 4, " + Behaves("STOP=10"), "after=logs");
   const std::string job = world.Run(world.Define("job", "memory: 64, " + Behaves("RUN=180")))[0];
   world.Advance(absl::Minutes(2));
   const Host& host = world.HostOf(job);

@@ -58,8 +58,9 @@ TEST(ScaleOut, LeavesRoomForDaemonsAndLaunchesNothingThatTheyWouldCrowd) {
   Provide(world, "pool");
   TestService::Daemon(world, "logs", "memory: 64, cpu: 1024");
   TestService metrics = TestService::Daemon(world, "metrics", "memory: 64, cpu: 512");
-  TestService::Daemon(world, "elsewhere", "memory: 64, cpu: 4096", "",
-              "placementConstraints: [{type: memberOf, expression: 'attribute:rack exists'}]");
+  TestService::Daemon(
+      world, "elsewhere", "memory: 64, cpu: 4096", "",
+      "placementConstraints: [{type: memberOf, expression: 'attribute:rack exists'}]");
   const std::string task = world.Run(world.Define("big", "memory: 64, cpu: 15360"))[0];
   world.Advance(Minutes(30));
   EXPECT_EQ(world.cloud.launches(), 0);

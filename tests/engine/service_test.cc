@@ -48,7 +48,7 @@ TEST(Service, ADeploymentStaysWithinItsBoundsAndEndsEven) {
     for (const char* zone : {"a", "b", "c"}) world.AddHost({.zone = zone});
     const std::string container = "memory: 64, " + Behaves("START=3 STOP=7");
     TestService web = TestService::Replicas(world, "web", one.desired, container,
-                            Limits(one.min_percent, one.max_percent));
+                                            Limits(one.min_percent, one.max_percent));
     world.Advance(Minutes(1));
     int fewest = one.desired;
     int most = 0;
@@ -106,9 +106,9 @@ TEST(Service, ScaleInSparesProtectedTasksUntilTheirProtectionEnds) {
 TEST(Service, ReplacesAnUnhealthyTaskBeforeStoppingItButNotInItsGracePeriod) {
   World world;
   Host& host = world.AddHost();
-  const TestService web =
-      TestService::Replicas(world, "web", 1, "memory: 64, " + Behaves("HEALTHY=10") + ", " + kChecked,
-                    "healthCheckGracePeriodSeconds: 60");
+  const TestService web = TestService::Replicas(
+      world, "web", 1, "memory: 64, " + Behaves("HEALTHY=10") + ", " + kChecked,
+      "healthCheckGracePeriodSeconds: 60");
   const std::string sick = web.Tasks()[0];
   world.Advance(Seconds(30));
   host.SetHealth(sick, false);
@@ -123,7 +123,8 @@ TEST(Service, ReplacesAnUnhealthyTaskBeforeStoppingItButNotInItsGracePeriod) {
 TEST(Service, BacksOffFromACrashLoopAndStartsAfreshOnAnUpdate) {
   World world;
   Host& host = world.AddHost();
-  TestService web = TestService::Replicas(world, "web", 1, "memory: 64, " + Behaves("RUN=0 EXIT=1"));
+  TestService web =
+      TestService::Replicas(world, "web", 1, "memory: 64, " + Behaves("RUN=0 EXIT=1"));
   world.Advance(Minutes(30));
   EXPECT_THAT(host.starts(), testing::AllOf(testing::Gt(10), testing::Lt(20)));
   EXPECT_THAT(web.Events(), HasSubstr("is unable to consistently start tasks successfully."));
@@ -135,7 +136,8 @@ TEST(Service, BacksOffFromACrashLoopAndStartsAfreshOnAnUpdate) {
 TEST(CircuitBreaker, RollsBackTasksThatStartAndThenExitWhileTheOldOnesServe) {
   World world;
   world.AddHost();
-  TestService web = TestService::Replicas(world, "web", 2, "memory: 64", Limits(100, 200, kBreaker));
+  TestService web =
+      TestService::Replicas(world, "web", 2, "memory: 64", Limits(100, 200, kBreaker));
   world.Advance(Minutes(1));
   const Ids good = web.Tasks();
   const std::string first = web.Describe().deployments(0).id();
@@ -162,7 +164,7 @@ TEST(CircuitBreaker, RollsBackTasksThatStartAndThenExitWhileTheOldOnesServe) {
 TEST(CircuitBreaker, DoesNotCountWaitingForAHostAndWithNothingToReturnToStops) {
   World world;
   const TestService web = TestService::Replicas(world, "web", 2, "memory: 64, " + Behaves("FAIL=1"),
-                                Limits(100, 200, kBreaker));
+                                                Limits(100, 200, kBreaker));
   world.Advance(absl::Hours(1));
   EXPECT_EQ(web.Describe().deployments(0).failed_tasks(), 0);
   EXPECT_THAT(web.Events(), HasSubstr("was unable to place a task"));
@@ -281,7 +283,8 @@ TEST(Service, ATaskThatTakesTrafficIsSignalledOnlyAfterTheDeregistrationDelay) {
 TEST(Service, DeletionDrainsThenFreesTheNameAndIsForgottenAfterADay) {
   World world;
   world.AddHost();
-  const TestService web = TestService::Replicas(world, "web", 2, "memory: 64, " + Behaves("STOP=10"));
+  const TestService web =
+      TestService::Replicas(world, "web", 2, "memory: 64, " + Behaves("STOP=10"));
   const std::string create =
       "serviceName: web, taskDefinition: web, desiredCount: 0, clientToken: t";
   EXPECT_THAT(world.Try("DeleteService", "service: web").message(), HasSubstr("scaled above 0"));

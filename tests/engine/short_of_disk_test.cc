@@ -26,7 +26,8 @@ TEST(ShortOfDisk, AHostKeepsItsTasksTakesOnlyDaemonsAndSaysWhy) {
   EXPECT_EQ(world.Explain(host.id()).verdict(), "HELD");
   EXPECT_EQ(world.Call<v1::SummarizeClusterResponse>().instances_short_of_disk(), 1);
   EXPECT_EQ(world.StatusOf(job), "RUNNING");
-  EXPECT_EQ(world.StatusOf(TestService::Daemon(world, "logs", "memory: 64").TaskOn(host)), "RUNNING");
+  EXPECT_EQ(world.StatusOf(TestService::Daemon(world, "logs", "memory: 64").TaskOn(host)),
+            "RUNNING");
 }
 
 TEST(ShortOfDisk, WorkThatWaitsStartsWhenThereIsRoomAgain) {

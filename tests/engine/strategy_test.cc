@@ -50,7 +50,7 @@ TEST_F(TwoProviders, WeightsHoldOverSingleCallsAndARestart) {
 
 TEST_F(TwoProviders, AServiceKeepsItsSplitAsItShrinks) {
   TestService web = TestService::Replicas(world, "web", 10, "memory: 512",
-                          Strategy({"spot, weight: 1", "fixed, base: 2"}));
+                                          Strategy({"spot, weight: 1", "fixed, base: 2"}));
   world.Advance(absl::Minutes(3));
   EXPECT_EQ(Running(), (Split{{"spot", 8}, {"fixed", 2}}));
   web.Update("desiredCount: 2");
@@ -71,8 +71,9 @@ TEST_F(TwoProviders, ATaskLeavesAProviderThatCouldNeverHoldIt) {
 
 TEST_F(TwoProviders, AnOrderedStrategyFallsBackWhenSpotRefuses) {
   SpotRefusesAfter(2);
-  const TestService web = TestService::Replicas(world, "web", 5, "memory: 4096",
-                                Strategy({"spot", "fixed"}) + ", " + BerthTags("strategy=ordered"));
+  const TestService web =
+      TestService::Replicas(world, "web", 5, "memory: 4096",
+                            Strategy({"spot", "fixed"}) + ", " + BerthTags("strategy=ordered"));
   world.Advance(absl::Minutes(3));
   EXPECT_EQ(Running(), (Split{{"spot", 2}, {"fixed", 3}}));
   EXPECT_THAT(web.Events(), HasSubstr("has moved 3 tasks to capacity provider fixed"));
@@ -89,7 +90,7 @@ TEST_F(TwoProviders, AnOrderedStrategyFallsBackAtTheMaximum) {
 TEST_F(TwoProviders, WeightsHoldWhenSpotRefusesAndTheStrategyIsNotOrdered) {
   SpotRefusesAfter(2);
   const TestService web = TestService::Replicas(world, "web", 5, "memory: 4096",
-                                Strategy({"spot, weight: 4", "fixed, weight: 1"}));
+                                                Strategy({"spot, weight: 4", "fixed, weight: 1"}));
   world.Advance(absl::Minutes(3));
   EXPECT_EQ(Running(), (Split{{"spot", 2}, {"fixed", 1}}));
   EXPECT_THAT(web.Explain().summary(), HasSubstr("the driver failed: no spot capacity"));

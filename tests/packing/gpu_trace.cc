@@ -59,7 +59,7 @@ absl::StatusOr<Scenario> ReadGpuTrace(absl::string_view pods) {
   for (const auto& [numbers, models] : pod_rows) {
     const auto [cpu, memory_mib, devices, milli] = numbers;
     scenario.requests.push_back({cpu, std::max(memory_mib, 4), devices * milli,
-                              absl::StrSplit(models, '|', absl::SkipEmpty())});
+                                 absl::StrSplit(models, '|', absl::SkipEmpty())});
   }
   return scenario;
 }

@@ -116,7 +116,8 @@ class LeastCost final : public Policy {
  public:
   explicit LeastCost(std::function<double(const FreeResources&)> cost) : cost_(std::move(cost)) {}
 
-  std::optional<Assignment> Place(const Request& request, const std::vector<FreeResources>& fleet) override {
+  std::optional<Assignment> Place(const Request& request,
+                                  const std::vector<FreeResources>& fleet) override {
     const FreeResources* best = nullptr;
     double least = INFINITY;
     for (const FreeResources& host : fleet) {

@@ -36,7 +36,8 @@ class Policy {
   // in which they are served, so a wrong refusal cannot hide behind another request.
   virtual void Send(std::span<const Request> /*requests*/) {}
   // Nothing if the request is refused.
-  virtual std::optional<Assignment> Place(const Request& request, const std::vector<FreeResources>& fleet) = 0;
+  virtual std::optional<Assignment> Place(const Request& request,
+                                          const std::vector<FreeResources>& fleet) = 0;
   // Returns once these requests, all of which were placed, have given back what they held. They are
   // numbered as in Step.
   virtual void Remove(const std::vector<int>& /*requests*/) {}

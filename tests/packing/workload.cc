@@ -70,7 +70,8 @@ int RandomGpuMilli(Kind kind, bool may_be_none, SeededRandom& rng) {
 
 // Up to 47 shapes, whose popularity follows Zipf's law. CPU and memory are scaled so that requests
 // for all of the fleet's GPUs ask for a chosen part of those too.
-std::vector<Request> RandomRequests(Kind kind, const std::vector<HostType>& hosts, SeededRandom& rng) {
+std::vector<Request> RandomRequests(Kind kind, const std::vector<HostType>& hosts,
+                                    SeededRandom& rng) {
   std::vector<Request> requests;
   const int shapes = 8 + rng.Below(40);
   for (int rank = 1; rank <= shapes; ++rank) {

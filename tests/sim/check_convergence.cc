@@ -70,7 +70,8 @@ std::vector<const Task*> CopiesOf(const Instance& instance, const std::string& d
 
 // Returns the daemons that belong on the instance and have no task of their primary deployment
 // there.
-std::vector<std::string> MissingDaemons(SimCluster& sim, const State& state, const Instance& instance) {
+std::vector<std::string> MissingDaemons(SimCluster& sim, const State& state,
+                                        const Instance& instance) {
   std::vector<std::string> missing;
   for (const auto& [name, daemon] : state.FindCluster(instance.cluster)->daemons) {
     const auto is_current = [primary = daemon->record.primary()](const Task* copy) {
@@ -86,7 +87,7 @@ std::vector<std::string> MissingDaemons(SimCluster& sim, const State& state, con
 
 // Returns what is false in an explanation, or an empty string if all of it is true.
 std::string ErrorInExplanation(SimCluster& sim, const State& state, const Waiter& waiter,
-                      const v1::Explanation& why, bool& held) {
+                               const v1::Explanation& why, bool& held) {
   std::map<std::string, int> told;
   for (const v1::FailedCheck& failed : why.failed_checks())
     told[failed.check()] = failed.instances();
@@ -176,7 +177,8 @@ std::string UnsettledWaits(Call& call) {
 
 // Returns whether the service is kept from its steady state by something that only its owner can
 // change.
-bool IsBlockedByItsOwner(SimCluster& sim, const State& state, const Service& service, absl::Time now) {
+bool IsBlockedByItsOwner(SimCluster& sim, const State& state, const Service& service,
+                         absl::Time now) {
   const ServiceSpec& spec = sim.workload.service_specs().at(service.name());
   if (!service.daemon()) {
     const int32_t desired = service.record.document().desired_count();
@@ -234,12 +236,14 @@ bool AuditWaits(SimCluster& sim, Call& call) {
   for (const Waiter& waiter : Waiters(call.state)) {
     sim.context.Cover(CoveragePoint::kWaitExplained);
     v1::Explanation why = Explain(call, waiter.id);
-    if (sim.context.options.planted_bugs.explanation) sim.context.options.planted_bugs.explanation(why);
-    const std::string error =
-        why.verdict() == "FITS" ? "it fits" : ErrorInExplanation(sim, call.state, waiter, why, held);
+    if (sim.context.options.planted_bugs.explanation)
+      sim.context.options.planted_bugs.explanation(why);
+    const std::string error = why.verdict() == "FITS"
+                                  ? "it fits"
+                                  : ErrorInExplanation(sim, call.state, waiter, why, held);
     if (error.empty()) continue;
     sim.context.Fail(Invariant::kConvergence, waiter.id, " waits, but ", error,
-                      "; Berth says: ", why.summary());
+                     "; Berth says: ", why.summary());
   }
   if (held) sim.context.Cover(CoveragePoint::kRoomHeld);
   return held;

@@ -129,8 +129,8 @@ void OrderCheck::CheckDaemonStop(const Instance& instance, const Task& task) {
 void OrderCheck::CheckHealth(const Cluster& cluster, const Service& service, const Task& stopped) {
   const ServiceSpec& spec = SpecOf(service.name());
   const auto was_healthy = [&](const Task& task, absl::Time by) {
-    return WasReady(task) && (task.has_health_check() ||
-                              task.started_at + absl::Seconds(spec.settle_seconds) <= by);
+    return WasReady(task) &&
+           (task.has_health_check() || task.started_at + absl::Seconds(spec.settle_seconds) <= by);
   };
   if (!was_healthy(stopped, now_)) return;
   int healthy = 0;

@@ -51,7 +51,7 @@ class OrderCheck {
   SimCluster& sim_;
   Context& context_;
   absl::Time now_;
-  absl::Time latest_;          // The latest time that the server's clock has shown.
+  absl::Time latest_;  // The latest time that the server's clock has shown.
   // The instances whose daemons have been up since they joined or were last drained.
   std::set<InstanceId> open_;
 };

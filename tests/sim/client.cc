@@ -39,7 +39,8 @@ void Client::Attempt(const std::shared_ptr<Pending>& pending) {
   });
   if (context_.Inject(Fault::kRequestLost, pending->operation.subject, kLossOdds)) return;
   context_.After(kLatency, [this, pending] {
-    if (context_.options.planted_bugs.request) context_.options.planted_bugs.request(*pending->request);
+    if (context_.options.planted_bugs.request)
+      context_.options.planted_bugs.request(*pending->request);
     Deliver(pending, server_.AnyIncarnation());
   });
 }
@@ -53,7 +54,8 @@ void Client::Deliver(const std::shared_ptr<Pending>& pending, int incarnation) {
       context_.Fail(Invariant::kDurability, "a deposed leader answered ", operation.method, " of ",
                     operation.subject, ", which came when it already had a successor");
     }
-    if (!context_.Inject(Fault::kReplyLost, operation.subject, kLossOdds)) OnAnswer(*pending, answer);
+    if (!context_.Inject(Fault::kReplyLost, operation.subject, kLossOdds))
+      OnAnswer(*pending, answer);
   };
   server_.Post(incarnation, [pending, reply](Engine& engine) {
     engine.Submit(*pending->method, Wire::kGrpc, *pending->request, reply);
@@ -62,23 +64,24 @@ void Client::Deliver(const std::shared_ptr<Pending>& pending, int incarnation) {
 
 void Client::OnAnswer(Pending& pending, const absl::StatusOr<MessagePtr>& answer) {
   const Operation& operation = pending.operation;
-  const std::string result = answer.ok() && operation.result_of ? operation.result_of(**answer) : "";
+  const std::string result =
+      answer.ok() && operation.result_of ? operation.result_of(**answer) : "";
   context_.Note("client", operation.method, " of ", operation.subject, " -> ",
-              answer.ok() ? "ok " : answer.status().message(), result);
+                answer.ok() ? "ok " : answer.status().message(), result);
   if (answer.ok() && operation.result_of) {
     const auto [first, is_new] = results_.try_emplace(operation.subject, result);
     if (!is_new) context_.Cover(CoveragePoint::kTokenAnsweredTwice);
     if (first->second != result) {
-      context_.Fail(Invariant::kDurability, "the token of ", operation.subject, " gave ", first->second,
-                    ", and then ", result);
+      context_.Fail(Invariant::kDurability, "the token of ", operation.subject, " gave ",
+                    first->second, ", and then ", result);
     }
   }
   if (std::exchange(pending.answered, true)) return;
   busy_.erase(operation.subject);
   if (!answer.ok() || !operation.on_success) return;
   if (Postcondition postcondition = operation.on_success(**answer)) {
-    postconditions_[operation.subject] = {absl::StrCat(operation.method, " {", operation.request, "}"),
-                              std::move(postcondition)};
+    postconditions_[operation.subject] = {
+        absl::StrCat(operation.method, " {", operation.request, "}"), std::move(postcondition)};
   }
 }
 

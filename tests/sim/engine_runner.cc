@@ -72,7 +72,8 @@ void Server::EngineRunner::Sync(absl::Duration delay) {
     if (replicas != nullptr && !replicas->HasRoom(incarnation_)) return Sync(kWaitForRoom);
     if (const absl::Status status = WriteFirst(batches); !status.ok())
       return replicas->OnWriteFailed(incarnation_, status);
-    if (context_.options.planted_bugs.after_sync) context_.options.planted_bugs.after_sync(server_.disk_);
+    if (context_.options.planted_bugs.after_sync)
+      context_.options.planted_bugs.after_sync(server_.disk_);
     if (!unsynced_.empty()) Sync();
     Wake();
   });
@@ -93,10 +94,13 @@ void Server::EngineRunner::Run() {
   for (Command& heartbeat : heartbeats_) heartbeat(*engine_);
   heartbeats_.clear();
   engine_->ExcuseSilence(std::exchange(pause_, {}));
-  const auto may_inspect = [this] { return latest() && !server_.inspections_.empty() && unsynced_.empty(); };
+  const auto may_inspect = [this] {
+    return latest() && !server_.inspections_.empty() && unsynced_.empty();
+  };
   if (inbox_.empty() && engine_->next_turn() > now && may_inspect()) {
     for (auto& inspection : std::exchange(server_.inspections_, {}))
-      inbox_.emplace_back([inspection = std::move(inspection)](Engine& engine) { inspection(engine.call()); });
+      inbox_.emplace_back(
+          [inspection = std::move(inspection)](Engine& engine) { inspection(engine.call()); });
   }
   if (!inbox_.empty() || engine_->next_turn() <= now) Turn();
   const absl::Duration rest = engine_->next_turn() - now;

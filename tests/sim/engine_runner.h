@@ -14,7 +14,8 @@ inline constexpr absl::Duration kLongestSync = absl::Milliseconds(8);
 // time, so a record that bears a turn's time was changed in that turn.
 class Server::EngineRunner final : private CommitLog, private InstanceDriver {
  public:
-  EngineRunner(Server& server, int incarnation, Store& store) : server_(server), incarnation_(incarnation), store_(store) {}
+  EngineRunner(Server& server, int incarnation, Store& store)
+      : server_(server), incarnation_(incarnation), store_(store) {}
 
   absl::Status Open();
   void Post(Command command, bool heartbeat);

@@ -1,14 +1,18 @@
-#include "tests/sim/sim_cluster.h"
 #include "tests/sim/replicas.h"
+#include "tests/sim/sim_cluster.h"
 
 namespace berth::sim {
 namespace {
 
 // Picks the length of an outage: too short to be noticed, long enough to be noticed, or long enough
 // for a host to be declared lost.
-absl::Duration Outage(SeededRandom& rng) { return rng.UpTo(absl::Seconds(rng.OneOf({2, 30, 150}))); }
+absl::Duration Outage(SeededRandom& rng) {
+  return rng.UpTo(absl::Seconds(rng.OneOf({2, 30, 150})));
+}
 
-absl::Duration ClockStep(SeededRandom& rng) { return rng.UpTo(absl::Seconds(rng.OneOf({5, 120, 600}))); }
+absl::Duration ClockStep(SeededRandom& rng) {
+  return rng.UpTo(absl::Seconds(rng.OneOf({5, 120, 600})));
+}
 
 void InjectServerFault(SimCluster& sim, Fault fault) {
   Context& context = sim.context;
@@ -63,18 +67,19 @@ bool CanInject(SimCluster& sim, Host& host, Fault fault) {
 void InjectFault(SimCluster& sim) {
   using enum Fault;
   Context& context = sim.context;
-  std::vector<Fault> faults{kServerCrash,   kServerCrash,     kServerCrash,   kServerFreeze,
-                            kDiskStall,     kClockForward,    kClockBack,     kLinkCut,
-                            kPartition,     kPartition,       kAgentRestart,  kReboot,
-                            kHostRebuilt,   kHostLost,        kHostClockStep, kContainerCrash,
-                            kGpuFault,      kContainerUnhealthy,   kInterruption,  kGroupEndsMachine,
-                            kLeaderDeposed, kLeaderDeposed,   kLeaderDeposed, kFollowerCrash,
-                            kFollowerCrash, kFollowerRebuilt, kEtcdOutage};
+  std::vector<Fault> faults{kServerCrash,   kServerCrash,        kServerCrash,   kServerFreeze,
+                            kDiskStall,     kClockForward,       kClockBack,     kLinkCut,
+                            kPartition,     kPartition,          kAgentRestart,  kReboot,
+                            kHostRebuilt,   kHostLost,           kHostClockStep, kContainerCrash,
+                            kGpuFault,      kContainerUnhealthy, kInterruption,  kGroupEndsMachine,
+                            kLeaderDeposed, kLeaderDeposed,      kLeaderDeposed, kFollowerCrash,
+                            kFollowerCrash, kFollowerRebuilt,    kEtcdOutage};
   std::erase_if(faults, [&](Fault fault) { return !context.Allows(fault); });
   if (faults.empty()) return;
   const Fault fault = context.rng.Among(faults);
   if (fault <= kClockBack) return InjectServerFault(sim, fault);
-  if (fault >= kLeaderDeposed) return sim.server.replicas()->InjectFault(fault, Outage(context.rng));
+  if (fault >= kLeaderDeposed)
+    return sim.server.replicas()->InjectFault(fault, Outage(context.rng));
   std::vector<Host*> hosts = sim.fleet.Present();
   std::erase_if(hosts, [&](Host* host) { return !CanInject(sim, *host, fault); });
   if (!hosts.empty()) InjectHostFault(sim, *context.rng.Among(hosts), fault);

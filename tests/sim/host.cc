@@ -99,7 +99,8 @@ void Host::PowerOff() {
 }
 
 void Host::OnDisconnected(const absl::Status& why) {
-  if (absl::StartsWith(why.message(), "another agent connected")) context_.Cover(CoveragePoint::kLateHello);
+  if (absl::StartsWith(why.message(), "another agent connected"))
+    context_.Cover(CoveragePoint::kLateHello);
 }
 
 void Host::OnFinished(const absl::Status& result) {
@@ -117,9 +118,10 @@ void Host::OnStart(const agent::TaskSpec& spec, const std::string& container) {
   context_.Note(name_, "starts task ", task.Short());
   on_start(task);
   if (run) {
-    context_.After(absl::Seconds(*run), [this, container, code = Variable(spec, "EXIT").value_or(0)] {
-      runtime_.Exit(container, code);
-    });
+    context_.After(absl::Seconds(*run),
+                   [this, container, code = Variable(spec, "EXIT").value_or(0)] {
+                     runtime_.Exit(container, code);
+                   });
   }
   if (!spec.container(0).has_health_check()) return;
   context_.After(absl::Seconds(Variable(spec, "HEALTHY").value_or(0)), [this, container] {
@@ -150,8 +152,8 @@ void Host::NotifyInterruption(absl::Duration notice) {
 
 Host& Fleet::Add(const std::string& name, const Hardware& hardware) {
   context_.Note(name, "has ", hardware.cpu, " CPU units, ", hardware.memory_mib, " MiB, ",
-              hardware.gpus, " GPUs and ", hardware.enis, " ENIs, in zone ", hardware.zone,
-              " and rack ", hardware.rack);
+                hardware.gpus, " GPUs and ", hardware.enis, " ENIs, in zone ", hardware.zone,
+                " and rack ", hardware.rack);
   Host& host = hosts_.emplace_back(context_, server_, name, hardware);
   host.on_start = on_start;
   return host;

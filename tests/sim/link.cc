@@ -17,7 +17,10 @@ constexpr size_t kRepeatOdds = 40;
 class Link::Stream final : public StreamPeer, public std::enable_shared_from_this<Stream> {
  public:
   Stream(Link& link, Observer& observer)
-      : observer(&observer), incarnation(link.server_.incarnation()), link_(link), context_(link.context_) {}
+      : observer(&observer),
+        incarnation(link.server_.incarnation()),
+        link_(link),
+        context_(link.context_) {}
 
   void Send(const google::protobuf::Message& message) override {
     if (closed_by_server_) return;
@@ -58,7 +61,9 @@ class Link::Stream final : public StreamPeer, public std::enable_shared_from_thi
   bool broken = false;
 
  private:
-  int Copies() { return context_.Inject(Fault::kMessageRepeated, link_.host_, kRepeatOdds) ? 2 : 1; }
+  int Copies() {
+    return context_.Inject(Fault::kMessageRepeated, link_.host_, kRepeatOdds) ? 2 : 1;
+  }
 
   // `last` is when the latest message in the same direction arrives.
   template <typename Arrival>
@@ -66,9 +71,11 @@ class Link::Stream final : public StreamPeer, public std::enable_shared_from_thi
     const absl::Duration latency = context_.Inject(Fault::kMessageDelayed, link_.host_, kDelayOdds)
                                        ? absl::Seconds(context_.rng.OneOf({1, 1, 5, 20}))
                                        : kUsualLatency;
-    last = std::max({last, context_.elapsed() + context_.rng.UpTo(latency), link_.partitioned_until_});
-    context_.After(last - context_.elapsed(), [self = shared_from_this(),
-                                           arrival = std::move(arrival)]() mutable { arrival(); });
+    last =
+        std::max({last, context_.elapsed() + context_.rng.UpTo(latency), link_.partitioned_until_});
+    context_.After(
+        last - context_.elapsed(),
+        [self = shared_from_this(), arrival = std::move(arrival)]() mutable { arrival(); });
   }
 
   void Deliver(StreamEvent::Type type, MessagePtr message) {

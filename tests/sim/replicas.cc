@@ -39,7 +39,9 @@ void Replicas::Start() {
   for (Node& node : nodes_) StepWithin(node, longest_election_);
 }
 
-Replicas::Node& Replicas::NodeOf(int incarnation) { return *std::ranges::find(nodes_, incarnation, &Node::incarnation); }
+Replicas::Node& Replicas::NodeOf(int incarnation) {
+  return *std::ranges::find(nodes_, incarnation, &Node::incarnation);
+}
 
 FakeEtcd::Fate Replicas::ChooseFate() {
   using enum FakeEtcd::Fate;
@@ -47,11 +49,12 @@ FakeEtcd::Fate Replicas::ChooseFate() {
   if (context_.Inject(Fault::kEtcdAnswerLost, "etcd", odds_)) return kUnanswered;
   if (context_.Inject(Fault::kEtcdCallRepeated, "etcd", odds_)) return kRepeated;
   if (!context_.Inject(Fault::kEtcdCallLate, "etcd", odds_)) return kAnswered;
-  context_.After(context_.rng.UpTo(absl::Milliseconds(context_.rng.OneOf({10, 4000, 60'000}))), [this] {
-    if (etcd_.late_calls() == 0) return;
-    context_.Note("etcd", "a late call arrives");
-    etcd_.DeliverLate(etcd_.late_calls() - 1);
-  });
+  context_.After(context_.rng.UpTo(absl::Milliseconds(context_.rng.OneOf({10, 4000, 60'000}))),
+                 [this] {
+                   if (etcd_.late_calls() == 0) return;
+                   context_.Note("etcd", "a late call arrives");
+                   etcd_.DeliverLate(etcd_.late_calls() - 1);
+                 });
   return kLate;
 }
 
@@ -61,8 +64,8 @@ bool Replicas::KeepTrying() {
 }
 
 void Replicas::StepWithin(Node& node, absl::Duration most) {
-  const absl::Duration at = std::max({context_.elapsed() + context_.rng.UpTo(most), node.frozen_until,
-                                      node.ignores_etcd_until, outage_until_});
+  const absl::Duration at = std::max({context_.elapsed() + context_.rng.UpTo(most),
+                                      node.frozen_until, node.ignores_etcd_until, outage_until_});
   if (node.down || at >= node.step_at) return;
   node.step_at = at;
   node.step.Set(at - context_.elapsed(), [this, &node] {
@@ -80,7 +83,8 @@ void Replicas::Step(Node& node) {
   const absl::Status status = progress.ok() ? Act(node, *progress) : progress.status();
   if (status.ok()) return;
   if (absl::IsUnavailable(status)) return StepWithin(node, kLongestRetry);
-  context_.Abandon(Invariant::kDurability, absl::StrCat(member.name(), " stops: ", status.message()));
+  context_.Abandon(Invariant::kDurability,
+                   absl::StrCat(member.name(), " stops: ", status.message()));
 }
 
 // Takes the node's next step. Returns UNAVAILABLE if the node has more to do.
@@ -116,7 +120,8 @@ absl::Status Replicas::Campaign(Node& node) {
   if (!won.ok()) StepDown(node);
   if (!won.ok() || !*won) return won.status();
   context_.Note(member.name(), "leads, from entry ", member.position().index());
-  if (last_leader_ != nullptr && last_leader_ != &node) context_.Cover(CoveragePoint::kLeaderChanged);
+  if (last_leader_ != nullptr && last_leader_ != &node)
+    context_.Cover(CoveragePoint::kLeaderChanged);
   last_leader_ = &node;
   server_.Begin(*member.leadership(), member.disk());
   node.incarnation = server_.incarnation();
@@ -164,7 +169,9 @@ bool Replicas::HasRoom(int incarnation) {
   return false;
 }
 
-void Replicas::OnCrash(int incarnation, absl::Duration downtime) { Kill(NodeOf(incarnation), downtime); }
+void Replicas::OnCrash(int incarnation, absl::Duration downtime) {
+  Kill(NodeOf(incarnation), downtime);
+}
 
 void Replicas::OnFreeze(int incarnation, absl::Duration duration) {
   Node& node = NodeOf(incarnation);
@@ -213,7 +220,8 @@ void Replicas::InjectFollowerFault(Fault fault, absl::Duration downtime) {
   const auto as_far = std::ranges::count_if(nodes_, [&](const Node& node) {
     return node.member.position().index() >= victim.member.position().index();
   });
-  if (victim.down || victim.incarnation != 0 || (fault == Fault::kFollowerRebuilt && as_far == 1)) return;
+  if (victim.down || victim.incarnation != 0 || (fault == Fault::kFollowerRebuilt && as_far == 1))
+    return;
   context_.Inject(fault, victim.member.name());
   if (fault == Fault::kFollowerRebuilt) victim.member.Replace(MemoryDisk());
   Kill(victim, downtime);

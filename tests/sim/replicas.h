@@ -44,7 +44,7 @@ class Replicas {
     absl::Duration frozen_until;
     // Until then the server does not read etcd, but its engine keeps running.
     absl::Duration ignores_etcd_until;
-    int incarnation = 0;               // The incarnation of its engine, or 0 while it has none.
+    int incarnation = 0;  // The incarnation of its engine, or 0 while it has none.
     uint64_t term = 0;
     bool down = false;
   };

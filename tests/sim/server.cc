@@ -44,7 +44,8 @@ void Server::Restart() {
 void Server::Begin(Store& store, const MemoryDisk& disk) {
   if (up()) {
     context_.Cover(CoveragePoint::kTwoLeaders);
-    context_.After(context_.rng.UpTo(kLongestStaleRoute), [this, incarnation = incarnation_] { on_hang_up(incarnation); });
+    context_.After(context_.rng.UpTo(kLongestStaleRoute),
+                   [this, incarnation = incarnation_] { on_hang_up(incarnation); });
   }
   ++incarnation_;
   latest_disk_ = &disk;
@@ -52,7 +53,7 @@ void Server::Begin(Store& store, const MemoryDisk& disk) {
   if (const absl::Status status = runner().Open(); !status.ok()) {
     runners_.erase(incarnation_);
     context_.Abandon(Invariant::kDurability,
-                   absl::StrCat("the store does not open: ", status.message()));
+                     absl::StrCat("the store does not open: ", status.message()));
   }
 }
 
@@ -94,7 +95,9 @@ void Server::StepClock(absl::Duration by) {
   for (const auto& [incarnation, runner] : runners_) runner->OnClockStep(by);
 }
 
-int Server::AnyIncarnation() { return runners_.size() > 1 ? context_.rng.Among(runners_).first : incarnation_; }
+int Server::AnyIncarnation() {
+  return runners_.size() > 1 ? context_.rng.Among(runners_).first : incarnation_;
+}
 
 void Server::Post(int incarnation, Command command, bool heartbeat) {
   if (is_alive(incarnation)) runners_.at(incarnation)->Post(std::move(command), heartbeat);

@@ -38,8 +38,8 @@ TEST(Simulation, KeepsEveryPromiseAndReachesEveryFaultAndState) {
   Coverage coverage;
   const auto run = [&](uint64_t seed, bool one_server) {
     const Result result = Simulate({.seed = seed, .one_server = one_server});
-    EXPECT_EQ(result.violation, "") << "replay it with berth_sim --trace "
-                                 << (one_server ? "--one-server " : "") << seed;
+    EXPECT_EQ(result.violation, "")
+        << "replay it with berth_sim --trace " << (one_server ? "--one-server " : "") << seed;
     coverage.Add(result.coverage);
   };
   for (uint64_t seed = 1; seed <= kSeeds; ++seed) run(seed, /*one_server=*/false);
@@ -119,7 +119,8 @@ void RemoveFence(etcd::v1::TxnRequest& request) {
 TEST(Check1, CatchesALogWithoutAFence) {
   const PlantedBugs unfenced{.etcd = Changing(RemoveFence)};
   ExpectCaught(Invariant::kDurability, unfenced, "a deposed leader answered");
-  ExpectCaught(Invariant::kDurability, unfenced, "the log in etcd does not go on from this store's");
+  ExpectCaught(Invariant::kDurability, unfenced,
+               "the log in etcd does not go on from this store's");
 }
 
 TEST(Check1, CatchesALeaderWhoseEntriesAreNeverCommitted) {
@@ -167,7 +168,8 @@ TEST(Check3, CatchesAWireThatLosesTheMinimumHealth) {
 TEST(Check3, CatchesAWireThatChangesTheOrderOfDaemons) {
   ExpectCaught(Invariant::kOrder, Retagging("berth:gate", "false"), "before its daemons");
   ExpectCaught(Invariant::kOrder, Retagging("berth:after", "nobody"), "before logs was up");
-  ExpectCaught(Invariant::kOrder, Retagging("berth:drain", "with-tasks"), "daemon logs was stopped");
+  ExpectCaught(Invariant::kOrder, Retagging("berth:drain", "with-tasks"),
+               "daemon logs was stopped");
 }
 
 TEST(Check4, CatchesADriverThatTerminatesAnotherMachine) {

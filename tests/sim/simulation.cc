@@ -39,7 +39,9 @@ class Run {
     Converge();
     ExpectNoChangeAfter(
         "marking every key",
-        [this] { server_.Post(server_.incarnation(), [](Engine& engine) { MarkEveryKey(engine.call()); }); },
+        [this] {
+          server_.Post(server_.incarnation(), [](Engine& engine) { MarkEveryKey(engine.call()); });
+        },
         absl::Seconds(3));
     ExpectNoChangeAfter(
         "a restart", [this] { server_.Crash(absl::ZeroDuration()); }, kQuietTime);
@@ -98,7 +100,8 @@ class Run {
       }
       converged |= overdue;
     }
-    if (context_.elapsed() > calm_at + kMaxTimeToConverge) context_.Cover(CoveragePoint::kRepeatedJobsOverrun);
+    if (context_.elapsed() > calm_at + kMaxTimeToConverge)
+      context_.Cover(CoveragePoint::kRepeatedJobsOverrun);
     Inspect([&](Call& call) {
       Audit(call);
       machines_.Leak(call, /*final=*/true);
@@ -121,7 +124,8 @@ class Run {
 
   // Checks that an action which makes the controllers reconcile everything changes no decision. If
   // it does change one, a controller had missed a change.
-  void ExpectNoChangeAfter(absl::string_view how, absl::FunctionRef<void()> sweep, absl::Duration time) {
+  void ExpectNoChangeAfter(absl::string_view how, absl::FunctionRef<void()> sweep,
+                           absl::Duration time) {
     if (context_.failed()) return;
     context_.Note("SWEEP", how);
     const Snapshot before = TakeSnapshot(server_.state());

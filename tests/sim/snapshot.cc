@@ -54,8 +54,10 @@ std::string Describe(const Job& job) {
 
 void CountTaskCoverage(const State& state, const Task& task, absl::Time now, Context& context) {
   if (task.stopping_at == now) {
-    if (StrContains(task.stop_reason, "was replaced")) context.Cover(CoveragePoint::kLostTaskReplaced);
-    if (StrContains(task.stop_reason, "room for daemon")) context.Cover(CoveragePoint::kMovedForDaemon);
+    if (StrContains(task.stop_reason, "was replaced"))
+      context.Cover(CoveragePoint::kLostTaskReplaced);
+    if (StrContains(task.stop_reason, "room for daemon"))
+      context.Cover(CoveragePoint::kMovedForDaemon);
     if (StrContains(task.stop_reason, "was forced")) context.Cover(CoveragePoint::kDrainForced);
   }
   const JobElement* element = task.placed_at == now ? state.jobs().FindElement(task.id) : nullptr;
@@ -100,7 +102,8 @@ void CountCoverage(const State& state, absl::Time now, Context& context) {
   for (const auto& [id, instance] : state.instances()) {
     if (instance->lost_at == now) context.Cover(CoveragePoint::kInstanceLost);
     if (instance->drain_abandoned_at == now) context.Cover(CoveragePoint::kDrainAbandoned);
-    if (instance->drain && instance->drain->completed_at == now) context.Cover(CoveragePoint::kDrainCompleted);
+    if (instance->drain && instance->drain->completed_at == now)
+      context.Cover(CoveragePoint::kDrainCompleted);
   }
   for (const auto& [name, service] : state.FindCluster("default")->services) {
     for (const Deployment& deployment : service->record.deployments()) {
@@ -112,7 +115,8 @@ void CountCoverage(const State& state, absl::Time now, Context& context) {
   }
   for (const auto& [id, machine] : state.machines()) {
     if (machine.phase_at() != micros) continue;
-    if (machine.adopted() && machine.created_at() == micros) context.Cover(CoveragePoint::kMachineAdopted);
+    if (machine.adopted() && machine.created_at() == micros)
+      context.Cover(CoveragePoint::kMachineAdopted);
     if (machine.reason() == "its launch failed") context.Cover(CoveragePoint::kLaunchFailed);
     if (machine.reason() == "it vanished") context.Cover(CoveragePoint::kMachineVanished);
     if (machine.phase() == Machine::PHASE_RETIRING && StrContains(machine.reason(), "replicas fit"))

@@ -119,14 +119,15 @@ void Workload::SetUpScaling() {
   for (const GroupSpec& group : server_.settings().groups) {
     names.push_back(group.name);
     const char* draining = rng_.OneOf({"ENABLED", "ENABLED", "DISABLED"});
-    SendUnchecked("CreateCapacityProvider",
-          StrCat("name: ", group.name, ", autoScalingGroupProvider: {autoScalingGroupArn: ",
-                 group.name, ", managedScaling: {status: ENABLED}, managedDraining: ", draining,
-                 ", managedTerminationProtection: ", rng_.OneOf({"ENABLED", "DISABLED"}), "}"));
+    SendUnchecked(
+        "CreateCapacityProvider",
+        StrCat("name: ", group.name, ", autoScalingGroupProvider: {autoScalingGroupArn: ",
+               group.name, ", managedScaling: {status: ENABLED}, managedDraining: ", draining,
+               ", managedTerminationProtection: ", rng_.OneOf({"ENABLED", "DISABLED"}), "}"));
   }
   SendUnchecked("PutClusterCapacityProviders",
-        StrCat("cluster: default, capacityProviders: [", absl::StrJoin(names, ", "),
-               "], defaultCapacityProviderStrategy: []"));
+                StrCat("cluster: default, capacityProviders: [", absl::StrJoin(names, ", "),
+                       "], defaultCapacityProviderStrategy: []"));
 }
 
 void Workload::AddHost() {
@@ -202,15 +203,16 @@ void Workload::RunTask() {
                                "count: ", 1 + rng_.Below(3), ", ");
   request += Where();
   request += rng_.OneOf({"", "", "wait: {}, ", "wait: {priority: 1}, ", "maxRunSeconds: 30, ",
-                          "wait: {deadlineSeconds: 40}, "});
+                         "wait: {deadlineSeconds: 40}, "});
   absl::StrAppend(&request, "startedBy: ", token, ", clientToken: ", token);
-  runs_.push_back({token, "RunTask", request,
-                   [token](const Message& response) { return CreatedExactly(TasksIn(response), token); },
-                   [](const Message& response) {
-                     std::string tasks;
-                     for (const TaskId id : TasksIn(response)) tasks += " " + id.Short();
-                     return "[" + tasks + " ]";
-                   }});
+  runs_.push_back(
+      {token, "RunTask", request,
+       [token](const Message& response) { return CreatedExactly(TasksIn(response), token); },
+       [](const Message& response) {
+         std::string tasks;
+         for (const TaskId id : TasksIn(response)) tasks += " " + id.Short();
+         return "[" + tasks + " ]";
+       }});
   client_.Send(runs_.back());
 }
 
@@ -259,7 +261,7 @@ void Workload::ChangeInstance() {
     client_.Send({subject, "UpdateContainerInstancesState",
                   StrCat(which, ", status: DRAINING",
                          rng_.OneOf({"", "", ", deadlineSeconds: 20, onDeadline: force",
-                                      ", deadlineSeconds: 20, onDeadline: abort"})),
+                                     ", deadlineSeconds: 20, onDeadline: abort"})),
                   promising([](const Instance& now) {
                     return now.drain || HasHappened(now.drain_abandoned_at);
                   })});

@@ -14,18 +14,21 @@ using google::protobuf::Message;
 void Workload::SetUpJobs() {
   const std::string site = "computeEnvironmentOrder: [{order: 0, computeEnvironment: site}]";
   SendUnchecked("CreateComputeEnvironment",
-        "computeEnvironmentName: site, type: UNMANAGED, tags: {'berth:cluster': default}");
+                "computeEnvironmentName: site, type: UNMANAGED, tags: {'berth:cluster': default}");
   SendUnchecked("CreateSchedulingPolicy", "name: fair, fairsharePolicy: {}");
   SendUnchecked("CreateJobQueue", "jobQueueName: main, priority: 1, " + site);
-  SendUnchecked("CreateJobQueue", "jobQueueName: fair, priority: 0, schedulingPolicyArn: fair, " + site);
-  SendUnchecked("RegisterJobDefinition",
-        "jobDefinitionName: one, type: container, containerProperties: {image: work, vcpus: 1, "
-        "memory: 256}");
-  SendUnchecked("RegisterJobDefinition",
-        StrCat("jobDefinitionName: nodes, type: multinode, nodeProperties: {numNodes: 2, mainNode: "
-               "0, nodeRangeProperties: [{targetNodes: '0:', container: {image: work, vcpus: 1, "
-               "memory: 256, ",
-               Behaviour(/*finite=*/true), "}}]}"));
+  SendUnchecked("CreateJobQueue",
+                "jobQueueName: fair, priority: 0, schedulingPolicyArn: fair, " + site);
+  SendUnchecked(
+      "RegisterJobDefinition",
+      "jobDefinitionName: one, type: container, containerProperties: {image: work, vcpus: 1, "
+      "memory: 256}");
+  SendUnchecked(
+      "RegisterJobDefinition",
+      StrCat("jobDefinitionName: nodes, type: multinode, nodeProperties: {numNodes: 2, mainNode: "
+             "0, nodeRangeProperties: [{targetNodes: '0:', container: {image: work, vcpus: 1, "
+             "memory: 256, ",
+             Behaviour(/*finite=*/true), "}}]}"));
   actions_.insert(actions_.end(), 4, &Workload::SubmitJob);
   actions_.push_back(&Workload::EndJob);
 }
@@ -34,8 +37,8 @@ void Workload::SubmitJob() {
   const std::string name = StrCat("job-", ++serial_);
   std::vector<std::string> fields{
       "jobName: " + name, Tries(1 + rng_.Below(3)),
-      StrCat("jobQueue: ", rng_.OneOf({"main", "main", "fair, shareIdentifier: a",
-                                        "fair, shareIdentifier: b"}))};
+      StrCat("jobQueue: ",
+             rng_.OneOf({"main", "main", "fair, shareIdentifier: a", "fair, shareIdentifier: b"}))};
   const int kind = rng_.Below(5);
   const int size = kind == 0 ? 3 : 0;
   if (size > 0) fields.push_back(ArrayOf(size));
@@ -66,25 +69,25 @@ void Workload::EndJob() {
   const auto& [job, size] = rng_.Among(jobs_);
   const std::string id = size > 0 && rng_.OneIn(2) ? StrCat(job, ":", rng_.Below(size)) : job;
   const bool terminates = rng_.OneIn(2);
-  client_.Send({"end " + id, terminates ? "TerminateJob" : "CancelJob",
-                "reason: enough, jobId: '" + id + "'", [=](const Message&) -> Client::Postcondition {
-                  if (!terminates) return nullptr;
-                  // Every part of the job that has not ended is being stopped, and will not be
-                  // retried.
-                  return [id](Call& call) {
-                    const std::optional<FoundJob> found = FindJob(call, id).value();
-                    if (!found) return false;
-                    const Job& whole = *found->job;
-                    for (int32_t index = 0; index < whole.size(); ++index) {
-                      if (found->ref.child.value_or(index) == index &&
-                          !HasEnded(whole.StatusOf(index)) &&
-                          call.state.jobs().FindStop(whole, index) == nullptr) {
-                        return false;
-                      }
-                    }
-                    return true;
-                  };
-                }});
+  client_.Send(
+      {"end " + id, terminates ? "TerminateJob" : "CancelJob",
+       "reason: enough, jobId: '" + id + "'", [=](const Message&) -> Client::Postcondition {
+         if (!terminates) return nullptr;
+         // Every part of the job that has not ended is being stopped, and will not be
+         // retried.
+         return [id](Call& call) {
+           const std::optional<FoundJob> found = FindJob(call, id).value();
+           if (!found) return false;
+           const Job& whole = *found->job;
+           for (int32_t index = 0; index < whole.size(); ++index) {
+             if (found->ref.child.value_or(index) == index && !HasEnded(whole.StatusOf(index)) &&
+                 call.state.jobs().FindStop(whole, index) == nullptr) {
+               return false;
+             }
+           }
+           return true;
+         };
+       }});
 }
 
 }  // namespace berth::sim

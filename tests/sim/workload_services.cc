@@ -112,11 +112,11 @@ void Workload::CreateService(const std::string& name) {
   }
   const int max_percent = spec.daemon               ? 100
                           : spec.min_percent == 100 ? rng_.OneOf({150, 200})
-                                                      : rng_.OneOf({100, 200});
+                                                    : rng_.OneOf({100, 200});
   StrAppend(&request, BerthTags(tags), ", ",
             Limits(spec.min_percent, max_percent,
                    rng_.OneOf({"", "deploymentCircuitBreaker: {enable: true, rollback: false}",
-                                "deploymentCircuitBreaker: {enable: true, rollback: true}"})));
+                               "deploymentCircuitBreaker: {enable: true, rollback: true}"})));
   DefineRevision(name, /*broken=*/false, [this, name, request](const std::string& revision) {
     client_.Send({"service " + name, "CreateService", request + ", taskDefinition: " + revision,
                   [](const Message& response) {

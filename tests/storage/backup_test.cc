@@ -85,7 +85,8 @@ class Backup : public testing::Test {
 
 TEST_F(Backup, HasEveryRowOfItsSnapshotInBoundedPartsWhateverIsWrittenMeanwhile) {
   Rows expected;
-  for (const Table table : {Table::kEvents, Table::kStoppedTask, Table::kIdempotencyRecord, Table::kSecret}) {
+  for (const Table table :
+       {Table::kEvents, Table::kStoppedTask, Table::kIdempotencyRecord, Table::kSecret}) {
     Batch batch;
     for (uint64_t row = 0; row < 300; ++row) {
       batch.push_back({Key(table, row), std::string(4000, static_cast<char>(row))});

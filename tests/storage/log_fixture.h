@@ -7,9 +7,9 @@
 #include <map>
 #include <string>
 
-#include "tests/support/seeded_random.h"
 #include "tests/support/fake_etcd.h"
 #include "tests/support/log_member.h"
+#include "tests/support/seeded_random.h"
 
 namespace berth {
 

@@ -40,7 +40,8 @@ testing::AssertionResult Is(const absl::Status& status, absl::StatusCode code,
 TEST(RocksStore, KeepsWritesAndRemovalsOfEveryKindOfTableAcrossAReopen) {
   TestStore store;
   EXPECT_EQ(store->opening_sequence(), 0);
-  const std::array tables{Table::kTask, Table::kStoppedTask, Table::kEvents, Table::kIdempotencyRecordName};
+  const std::array tables{Table::kTask, Table::kStoppedTask, Table::kEvents,
+                          Table::kIdempotencyRecordName};
   for (const Table table : tables) {
     store.Write({{Key(table, 1), "old"}, {Key(table, 2), "gone"}});
     store.Write({{Key(table, 1), "new"}, {Key(table, 2), std::nullopt}});

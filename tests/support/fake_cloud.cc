@@ -24,8 +24,9 @@ DriverResult FakeCloud::Carry(const DriverCall& call, const GroupSpec& spec) {
   if (call.verb != DriverCall::kList) return result;
   for (const auto& [id, server] : servers) {
     if (server.group != call.group) continue;
-    result.members.push_back(
-        picks ? ListedMachine{id, server.type, server.zone, server.leaving, server.scale_in_protected} : ListedMachine{id});
+    result.members.push_back(picks ? ListedMachine{id, server.type, server.zone, server.leaving,
+                                                   server.scale_in_protected}
+                                   : ListedMachine{id});
   }
   if (distort) distort(result.members);
   if (picks) result.size = own_size;

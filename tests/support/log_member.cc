@@ -31,7 +31,8 @@ absl::Status LogMember::Join(uint64_t id) {
     announced_ = false;
   }
   ASSIGN_OR_RETURN(log_state_, log_.ReadState());
-  if (announced_ && log_state_.present.contains(name_) && log_state_.identity) return absl::OkStatus();
+  if (announced_ && log_state_.present.contains(name_) && log_state_.identity)
+    return absl::OkStatus();
   ASSIGN_OR_RETURN(announced_, log_.Announce(name_, presence_, lease_));
   if (!announced_) return absl::UnavailableError("an earlier run still has the address");
   if (!log_state_.identity) RETURN_IF_ERROR(replica_->Bootstrap(id, "key check"));

@@ -65,7 +65,7 @@ class EngineThreadTest : public testing::Test {
     const auto answer = std::make_shared<std::promise<Answer>>();
     std::future<Answer> result = answer->get_future();
     requests_.Submit(method, Wire::kGrpc, nullptr, std::move(request),
-                 [answer](Answer given) { answer->set_value(std::move(given)); });
+                     [answer](Answer given) { answer->set_value(std::move(given)); });
     return result;
   }
 

@@ -10,10 +10,10 @@
 #include "berth/v1/cluster.pb.h"
 #include "berth/v1/streams.pb.h"
 #include "server/auth/authenticator.h"
-#include "server/wires/grpc/grpc_server.h"
-#include "server/ha/worker_queue.h"
 #include "server/ha/forwarding_session.h"
 #include "server/ha/request_router.h"
+#include "server/ha/worker_queue.h"
+#include "server/wires/grpc/grpc_server.h"
 
 namespace berth {
 namespace {

@@ -40,7 +40,9 @@ class FakeEndpoint : public Endpoint {
 
 class AwsWire : public testing::Test {
  protected:
-  AwsWire() { security_.keys->Publish(std::make_shared<KeySet>(KeySet{.requires_credentials = false})); }
+  AwsWire() {
+    security_.keys->Publish(std::make_shared<KeySet>(KeySet{.requires_credentials = false}));
+  }
 
   HttpResponse Send(HttpRequest request) {
     HttpResponse response{.status = 0};

@@ -8,10 +8,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "agent/host/json.h"
 #include "agent/runtime/docker/leftovers.h"
 #include "agent/runtime/docker/log_config.h"
 #include "agent/runtime/docker/pause_image.h"
-#include "agent/host/json.h"
 
 namespace berth::agent {
 namespace {

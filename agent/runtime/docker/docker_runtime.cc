@@ -19,7 +19,7 @@ constexpr absl::Duration kSweepInterval = absl::Minutes(1);
 using DockerUpdate = std::variant<std::string, absl::Status, DockerEvent>;
 
 void WatchDockerEvents(DockerServices& docker, const std::stop_token& stop,
-                    const std::function<void(DockerUpdate)>& emit) {
+                       const std::function<void(DockerUpdate)>& emit) {
   bool is_known_down = false;
   do {
     const absl::StatusOr<std::string> version = docker.engine.Negotiate(stop);
@@ -124,7 +124,8 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
     Container& container = containers_[index];
     container.is_stale = std::exchange(container.is_inspecting, true);
     if (container.is_stale) return;
-    Run([id = container.id](auto& docker, auto& stop) { return InspectWithRetries(docker, id, stop); },
+    Run([id = container.id](auto& docker,
+                            auto& stop) { return InspectWithRetries(docker, id, stop); },
         [this, index](ContainerSnapshot snapshot) { OnInspected(index, std::move(snapshot)); });
   }
 
@@ -146,9 +147,9 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
 
   template <typename Step, typename Done>
   void Run(Step step, Done done) {
-    background_.Run([&docker = runtime_.docker_,
-               step = std::move(step)](const std::stop_token& stop) { return step(docker, stop); },
-              std::move(done));
+    background_.Run([&docker = runtime_.docker_, step = std::move(step)](
+                        const std::stop_token& stop) { return step(docker, stop); },
+                    std::move(done));
   }
 
   void Watch(int index, const std::string& id) {
@@ -160,7 +161,8 @@ class DockerRuntime::DockerSandbox final : public Sandbox {
     Container& container = containers_[index];
     container.is_inspecting = false;
     if (container.is_stale) Refresh(index);
-    if (released_ && snapshot.state == ContainerSnapshot::State::kRunning) return StopRevived(index);
+    if (released_ && snapshot.state == ContainerSnapshot::State::kRunning)
+      return StopRevived(index);
     snapshot.out_of_memory |= container.ran_out_of_memory;
     if (spec_->definition->network_mode() == "host") {
       snapshot.bindings = RequestedBindings(*spec_, index);
@@ -206,7 +208,8 @@ void DockerRuntime::FollowEngine(Observer& observer) {
       },
       [this, &observer](const DockerUpdate& update) {
         if (const auto* event = std::get_if<DockerEvent>(&update)) return OnEvent(*event);
-        if (const auto* why = std::get_if<absl::Status>(&update)) return observer.OnEngineDown(*why);
+        if (const auto* why = std::get_if<absl::Status>(&update))
+          return observer.OnEngineDown(*why);
         RefreshAll();
         observer.OnEngineUp(std::get<std::string>(update));
       });

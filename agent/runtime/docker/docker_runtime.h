@@ -5,9 +5,9 @@
 #include <string>
 
 #include "agent/core/runtime.h"
-#include "agent/runtime/docker/operations.h"
 #include "agent/host/worker_pool.h"
 #include "agent/images/image_puller.h"
+#include "agent/runtime/docker/operations.h"
 
 namespace berth::agent {
 

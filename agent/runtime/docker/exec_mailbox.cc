@@ -38,7 +38,8 @@ void ExecMailbox::CountInputTaken() {
 void ExecMailbox::PutOutput(const OutputReader::Chunk& chunk) {
   const std::scoped_lock lock(mutex_);
   // Flow control counts messages, so append to a waiting message until it is full.
-  if (!responses_.empty() && responses_.back().ok() && responses_.back()->is_stderr() == chunk.is_stderr &&
+  if (!responses_.empty() && responses_.back().ok() &&
+      responses_.back()->is_stderr() == chunk.is_stderr &&
       responses_.back()->data().size() + chunk.data.size() <= kMaxExecDataBytes) {
     responses_.back()->mutable_data()->append(chunk.data);
     response_bytes_ += chunk.data.size();
@@ -55,8 +56,7 @@ void ExecMailbox::PutResponse(Response response) {
   response_bytes_ += SizeOf(responses_.emplace_back(std::move(response)));
 }
 
-bool ExecMailbox::AwaitRoom(size_t max_bytes, absl::Duration timeout,
-                            const std::stop_token& stop) {
+bool ExecMailbox::AwaitRoom(size_t max_bytes, absl::Duration timeout, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   return changed_.wait_for(lock, stop, absl::ToChronoMilliseconds(timeout),
                            [&] { return response_bytes_ < max_bytes; });

@@ -10,12 +10,12 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "agent/docker_api/http_upgrade.h"
 #include "agent/runtime/docker/exec_mailbox.h"
 #include "agent/runtime/docker/output_reader.h"
-#include "agent/docker_api/http_upgrade.h"
-#include "protocol/exec_limits.h"
 #include "base/status.h"
 #include "base/waiting.h"
+#include "protocol/exec_limits.h"
 
 namespace berth::agent {
 namespace {
@@ -43,8 +43,8 @@ absl::Status ContainerStopped() {
 // Runs one command from its start to its end, blocking the calling thread.
 class RunningCommand {
  public:
-  RunningCommand(DockerClient& engine, const std::string& container_id, const ExecStart& start, ExecMailbox& mailbox,
-      std::function<void()> notify)
+  RunningCommand(DockerClient& engine, const std::string& container_id, const ExecStart& start,
+                 ExecMailbox& mailbox, std::function<void()> notify)
       : engine_(engine),
         container_id_(container_id),
         start_(start),
@@ -54,7 +54,8 @@ class RunningCommand {
   // Returns the last response.
   absl::StatusOr<ExecResponse> RunToEnd(const std::stop_token& stop) {
     ASSIGN_OR_RETURN(id_, engine_.CreateExec(container_id_, start_, stop));
-    ASSIGN_OR_RETURN(const FileDescriptor socket, engine_.StartExec(id_, start_.has_terminal(), stop));
+    ASSIGN_OR_RETURN(const FileDescriptor socket,
+                     engine_.StartExec(id_, start_.has_terminal(), stop));
     // This wait ignores `stop`, because the command can be signalled only once its pid is known.
     ASSIGN_OR_RETURN(const ExecInfo info, AwaitInfo(/*until_exit=*/false, {}));
     if (info.pid == 0) return WhyNotStarted(socket);
@@ -139,7 +140,8 @@ class RunningCommand {
     ASSIGN_OR_RETURN(const ExecInfo info, AwaitInfo(/*until_exit=*/true, stop));
     // A container that stops kills its commands first, and is seen to have stopped a little later.
     for (int polls = 0; info.exit_code == kKilled && polls < kMaxPollsAfterKill; ++polls) {
-      const absl::StatusOr<ContainerInspection> container = engine_.InspectContainer(container_id_, stop);
+      const absl::StatusOr<ContainerInspection> container =
+          engine_.InspectContainer(container_id_, stop);
       if (!container.ok() || container->pid == 0) return ContainerStopped();
       Sleep(kExecPollInterval, stop);
     }

@@ -51,7 +51,8 @@ std::vector<v1::HeldTask> LeftoversAmong(const std::vector<ContainerSummary>& co
   return leftovers;
 }
 
-void WatchLeftovers(DockerClient& engine, const std::string& instance_id, const std::stop_token& stop,
+void WatchLeftovers(DockerClient& engine, const std::string& instance_id,
+                    const std::stop_token& stop,
                     const std::function<void(std::vector<v1::HeldTask>)>& emit) {
   std::optional<std::string> last_ids;
   do {

@@ -21,7 +21,8 @@ std::vector<v1::HeldTask> LeftoversAmong(const std::vector<ContainerSummary>& co
 
 // Calls `emit` with the leftovers as soon as Docker answers, and again whenever one has ended.
 // Blocks until there are none.
-void WatchLeftovers(DockerClient& engine, const std::string& instance_id, const std::stop_token& stop,
+void WatchLeftovers(DockerClient& engine, const std::string& instance_id,
+                    const std::stop_token& stop,
                     const std::function<void(std::vector<v1::HeldTask>)>& emit);
 
 }  // namespace berth::agent

@@ -12,7 +12,7 @@ namespace berth::agent {
 namespace {
 
 absl::Status EnsureVolume(DockerClient& engine, const VolumeRequest& volume,
-                           const std::stop_token& stop) {
+                          const std::stop_token& stop) {
   absl::Status found = engine.FindVolume(volume.name, stop);
   if (!absl::IsNotFound(found)) return found;
   if (volume.may_create) return engine.CreateVolume(volume.config, stop);
@@ -30,7 +30,8 @@ absl::Status EnsurePauseImage(DockerServices& docker, const std::stop_token& sto
 // This does not read the task definition, because a task that is only being cleaned up has none.
 absl::Status RemovePause(DockerServices& docker, const TaskSpec& spec,
                          const std::stop_token& stop) {
-  const absl::StatusOr<ContainerInspection> pause = docker.engine.InspectContainer(PauseName(spec), stop);
+  const absl::StatusOr<ContainerInspection> pause =
+      docker.engine.InspectContainer(PauseName(spec), stop);
   RETURN_IF_ERROR(IgnoreNotFound(pause.status()));
   docker.network.Detach(spec.id(), pause.ok() ? pause->pid : 0, stop);
   return pause.ok() ? IgnoreNotFound(docker.engine.RemoveContainer(pause->id, stop))
@@ -38,8 +39,7 @@ absl::Status RemovePause(DockerServices& docker, const TaskSpec& spec,
 }
 
 // No container of the task exists yet, so what an interrupted attempt has left is simply replaced.
-absl::Status StartPause(DockerServices& docker, const TaskSpec& spec,
-                          const std::stop_token& stop) {
+absl::Status StartPause(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop) {
   DockerClient& engine = docker.engine;
   RETURN_IF_ERROR(RemovePause(docker, spec, stop));
   RETURN_IF_ERROR(EnsurePauseImage(docker, stop));
@@ -68,7 +68,7 @@ absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec,
 }
 
 absl::StatusOr<std::string> EnsureCreated(DockerServices& docker, const TaskSpec& spec, int index,
-                                       const std::stop_token& stop) {
+                                          const std::stop_token& stop) {
   const std::string name = ContainerName(spec, index);
   const std::string metadata_uri = docker.metadata_uri(spec.id(), index, stop);
   absl::StatusOr<std::string> id;
@@ -86,7 +86,7 @@ absl::StatusOr<std::string> EnsureCreated(DockerServices& docker, const TaskSpec
 
 // Docker would start an exited container again, so each attempt inspects the container first.
 absl::Status EnsureStarted(DockerServices& docker, const std::string& id, int64_t last_started_at,
-                       const std::stop_token& stop) {
+                           const std::stop_token& stop) {
   return RetryWhileUnavailable(stop, [&]() -> absl::Status {
     ASSIGN_OR_RETURN(const ContainerInspection container, docker.engine.InspectContainer(id, stop));
     if (container.snapshot.started_at != last_started_at) return absl::OkStatus();
@@ -94,7 +94,8 @@ absl::Status EnsureStarted(DockerServices& docker, const std::string& id, int64_
   });
 }
 
-ContainerSnapshot InspectWithRetries(DockerServices& docker, const std::string& id, const std::stop_token& stop) {
+ContainerSnapshot InspectWithRetries(DockerServices& docker, const std::string& id,
+                                     const std::stop_token& stop) {
   ContainerSnapshot snapshot;
   RetryUntilSuccess(stop, "inspecting container " + id, [&] {
     absl::StatusOr<ContainerInspection> container = docker.engine.InspectContainer(id, stop);
@@ -106,12 +107,13 @@ ContainerSnapshot InspectWithRetries(DockerServices& docker, const std::string& 
 }
 
 absl::Status StopWithRetries(DockerServices& docker, const std::string& id, absl::Duration grace,
-                         const std::stop_token& stop) {
+                             const std::stop_token& stop) {
   const absl::Time kill_at = absl::Now() + grace;
   return RetryUntilSuccess(stop, "stopping container " + id, [&] {
     const absl::Duration left = std::clamp(kill_at - absl::Now(), absl::ZeroDuration(), grace);
     RETURN_IF_ERROR(IgnoreNotFound(docker.engine.StopContainer(id, left, stop)));
-    const bool runs = InspectWithRetries(docker, id, stop).state == ContainerSnapshot::State::kRunning;
+    const bool runs =
+        InspectWithRetries(docker, id, stop).state == ContainerSnapshot::State::kRunning;
     return runs ? absl::UnknownError("it is still running") : absl::OkStatus();
   });
 }

@@ -5,9 +5,9 @@
 #include <stop_token>
 #include <string>
 
-#include "agent/runtime/docker/container_config.h"
 #include "agent/docker_api/docker_client.h"
 #include "agent/network/task_network.h"
+#include "agent/runtime/docker/container_config.h"
 
 // The Docker operations behind a Sandbox's calls. Each blocks, waits while Docker is unreachable,
 // and is safe to repeat after a crash at any point. Any thread may run one.
@@ -26,14 +26,15 @@ struct DockerServices {
 absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop);
 // Returns the container's id.
 absl::StatusOr<std::string> EnsureCreated(DockerServices& docker, const TaskSpec& spec, int index,
-                                       const std::stop_token& stop);
+                                          const std::stop_token& stop);
 absl::Status EnsureStarted(DockerServices& docker, const std::string& id, int64_t last_started_at,
-                       const std::stop_token& stop);
+                           const std::stop_token& stop);
 
 // These return only when they have succeeded, or when `stop` is requested.
-ContainerSnapshot InspectWithRetries(DockerServices& docker, const std::string& id, const std::stop_token& stop);
+ContainerSnapshot InspectWithRetries(DockerServices& docker, const std::string& id,
+                                     const std::stop_token& stop);
 absl::Status StopWithRetries(DockerServices& docker, const std::string& id, absl::Duration grace,
-                         const std::stop_token& stop);
+                             const std::stop_token& stop);
 absl::Status ReleaseTask(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop);
 absl::Status RemoveTask(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop);
 

@@ -80,9 +80,9 @@ class SimulatedSandbox final : public Sandbox {
     const ContainerDefinition& container = spec_->container(index);
     runs_[index].started_at = clock_.NowMicros();
     ContainerSnapshot snapshot{.state = State::kRunning,
-                         .started_at = runs_[index].started_at,
-                         .health = HealthOf(container),
-                         .bindings = RequestedBindings(*spec_, index)};
+                               .started_at = runs_[index].started_at,
+                               .health = HealthOf(container),
+                               .bindings = RequestedBindings(*spec_, index)};
     for (NetworkBinding& binding : snapshot.bindings) {
       if (binding.host_port() != 0) continue;
       binding.set_host_port(
@@ -125,9 +125,9 @@ class SimulatedSandbox final : public Sandbox {
     }
     runs_[index].exit.Cancel();
     observer_.OnSnapshot(index, {.state = State::kExited,
-                              .started_at = runs_[index].started_at,
-                              .finished_at = clock_.NowMicros(),
-                              .exit_code = code});
+                                 .started_at = runs_[index].started_at,
+                                 .finished_at = clock_.NowMicros(),
+                                 .exit_code = code});
   }
 
   Clock& clock_;

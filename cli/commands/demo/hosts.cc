@@ -60,10 +60,10 @@ struct Rack {
 };
 
 constexpr Rack kRacks[] = {
-    {"default", "app-a", "a", kGeneral, 10}, {"default", "app-b", "b", kGeneral, 10},
-    {"default", "app-c", "c", kGeneral, 8},  {"default", "mem-a", "a", kHighMemory, 2},
-    {"default", "mem-b", "b", kHighMemory, 2},    {"default", "mem-c", "c", kHighMemory, 2},
-    {"default", "gpu-a", "a", kGpu, 2},      {"default", "gpu-b", "b", kGpu, 2},
+    {"default", "app-a", "a", kGeneral, 10},   {"default", "app-b", "b", kGeneral, 10},
+    {"default", "app-c", "c", kGeneral, 8},    {"default", "mem-a", "a", kHighMemory, 2},
+    {"default", "mem-b", "b", kHighMemory, 2}, {"default", "mem-c", "c", kHighMemory, 2},
+    {"default", "gpu-a", "a", kGpu, 2},        {"default", "gpu-b", "b", kGpu, 2},
     {"staging", "stage", "a", kGeneral, 3}};
 
 std::jthread Simulate(const std::string& server, const Rack& rack, std::string join_token = "") {

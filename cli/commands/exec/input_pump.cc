@@ -7,9 +7,9 @@
 #include <system_error>
 #include <utility>
 
-#include "protocol/exec_limits.h"
 #include "base/status.h"
 #include "cli/commands/exec/raw_terminal.h"
+#include "protocol/exec_limits.h"
 
 namespace berth::cli {
 

@@ -2,8 +2,8 @@
 
 #include "base/waiting.h"
 #include "cli/client/batch_resources.h"
-#include "cli/output/job_format.h"
 #include "cli/commands/logs/log_sources.h"
+#include "cli/output/job_format.h"
 #include "cli/output/terminal.h"
 
 namespace berth::cli {
@@ -31,7 +31,8 @@ std::vector<std::string> TasksOf(const v1::JobDetail& job) {
 // or a node of a multi-node job.
 class JobLogSources {
  public:
-  JobLogSources(const Arguments& arguments, ApiClient& client, const std::string& arn, LogReader& reader)
+  JobLogSources(const Arguments& arguments, ApiClient& client, const std::string& arn,
+                LogReader& reader)
       : arguments_(arguments), client_(client), arn_(arn), reader_(reader) {}
 
   absl::Status AddAll() {
@@ -39,10 +40,10 @@ class JobLogSources {
     has_polled_ = true;
     const bool follows = arguments_.Has("--follow") && !HasEnded(job_.status());
     if (most_attempts_ == 0) {
-      PrintNote(Title(job_), follows
-                            ? " has not started; waiting for it."
-                            : absl::StrCat(" has not started, so it has no output. `berth explain ",
-                                           ShortJobId(arn_), "` says why."));
+      PrintNote(Title(job_),
+                follows ? " has not started; waiting for it."
+                        : absl::StrCat(" has not started, so it has no output. `berth explain ",
+                                       ShortJobId(arn_), "` says why."));
     }
     for (OutageRetrier outage; follows && !IsOver();) {
       Sleep(kPollInterval + kPollIntervalPerChild * job_.array_properties().size(), {});
@@ -135,7 +136,7 @@ class JobLogSources {
 }  // namespace
 
 absl::Status AddJobSources(const Arguments& arguments, ApiClient& client, const std::string& arn,
-                    LogReader& reader) {
+                           LogReader& reader) {
   return JobLogSources(arguments, client, arn, reader).AddAll();
 }
 

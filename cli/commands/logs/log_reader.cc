@@ -1,8 +1,8 @@
 #include "cli/commands/logs/log_reader.h"
 
 #include "berth/v1/task.pb.h"
-#include "cli/output/format.h"
 #include "cli/client/task_output.h"
+#include "cli/output/format.h"
 #include "cli/output/terminal.h"
 
 namespace berth::cli {
@@ -36,7 +36,7 @@ absl::Status LogReader::Add(LogSource source) {
       threads_.emplace_back([this](const std::stop_token& stop) { RunWorker(stop); });
     } else if (follows && !std::exchange(warned_of_limit_, true)) {
       PrintNote("berth: following ", kMaxFollowed,
-           " tasks, the most at once; others follow as they stop");
+                " tasks, the most at once; others follow as they stop");
     }
   }
   changed_.notify_all();

@@ -9,10 +9,10 @@
 namespace berth::cli {
 
 absl::Status AddTaskSources(const Arguments& arguments, ApiClient& client, const std::string& arn,
-                     LogReader& reader);
-absl::Status AddServiceSources(const Arguments& arguments, ApiClient& client, const std::string& arn,
-                        LogReader& reader);
+                            LogReader& reader);
+absl::Status AddServiceSources(const Arguments& arguments, ApiClient& client,
+                               const std::string& arn, LogReader& reader);
 absl::Status AddJobSources(const Arguments& arguments, ApiClient& client, const std::string& arn,
-                    LogReader& reader);
+                           LogReader& reader);
 
 }  // namespace berth::cli

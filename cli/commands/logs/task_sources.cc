@@ -1,6 +1,6 @@
 #include "berth/v1/streams.pb.h"
-#include "cli/output/format.h"
 #include "cli/commands/logs/log_sources.h"
+#include "cli/output/format.h"
 #include "cli/output/terminal.h"
 
 // The log sources of a task and of a service.
@@ -17,7 +17,8 @@ absl::StatusOr<v1::DescribeTasksResponse> Describe(ApiClient& client,
 
 class ServiceLogSources {
  public:
-  ServiceLogSources(const Arguments& arguments, ApiClient& client, std::string name, LogReader& reader)
+  ServiceLogSources(const Arguments& arguments, ApiClient& client, std::string name,
+                    LogReader& reader)
       : arguments_(arguments), client_(client), name_(std::move(name)), reader_(reader) {}
 
   absl::Status AddPresent() {
@@ -32,7 +33,7 @@ class ServiceLogSources {
     for (const v1::Task& task : described.tasks()) RETURN_IF_ERROR(Add(task, /*is_new=*/false));
     if (added_.empty()) {
       PrintNote("Service ", name_, " has no task on a host",
-           arguments_.Has("--all") ? "." : "; --all shows those that have stopped.");
+                arguments_.Has("--all") ? "." : "; --all shows those that have stopped.");
     }
     return absl::OkStatus();
   }
@@ -93,8 +94,8 @@ class ServiceLogSources {
 
 }  // namespace
 
-absl::Status AddTaskSources(const Arguments& /*arguments*/, ApiClient& client, const std::string& arn,
-                     LogReader& reader) {
+absl::Status AddTaskSources(const Arguments& /*arguments*/, ApiClient& client,
+                            const std::string& arn, LogReader& reader) {
   ASSIGN_OR_RETURN(const auto described, Describe(client, {arn}));
   if (described.tasks().empty()) {
     return absl::NotFoundError("there is no task " + Quote(NameFromArn(arn)) +
@@ -102,14 +103,14 @@ absl::Status AddTaskSources(const Arguments& /*arguments*/, ApiClient& client, c
   }
   const v1::Task& task = described.tasks(0);
   if (task.container_instance_arn().empty()) {
-    PrintNote(Title(task), " has not been placed, so it has no output. `berth explain ", ShortId(arn),
-         "` says why.");
+    PrintNote(Title(task), " has not been placed, so it has no output. `berth explain ",
+              ShortId(arn), "` says why.");
   }
   return reader.Add({.task_arn = arn, .has_several_containers = task.containers_size() > 1});
 }
 
-absl::Status AddServiceSources(const Arguments& arguments, ApiClient& client, const std::string& arn,
-                        LogReader& reader) {
+absl::Status AddServiceSources(const Arguments& arguments, ApiClient& client,
+                               const std::string& arn, LogReader& reader) {
   ServiceLogSources tasks(arguments, client, NameFromArn(arn), reader);
   return arguments.Has("--follow") ? tasks.Follow() : tasks.AddPresent();
 }

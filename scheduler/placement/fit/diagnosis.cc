@@ -219,10 +219,11 @@ Diagnosis Diagnose(const Shape& shape, std::span<const Site> sites) {
       diagnosis.failing[index] += failed.Has(static_cast<Check>(index)) ? 1 : 0;
     }
 
-    Distance distance{.closed = failed.Has(Check::kCordon),
-                      .agent_away = failed.Has(Check::kAgent),
-                      .lacks_room = !(failed - kClosedChecks - Checks{Check::kReservedRoom}).empty(),
-                      .failures = failed.size()};
+    Distance distance{
+        .closed = failed.Has(Check::kCordon),
+        .agent_away = failed.Has(Check::kAgent),
+        .lacks_room = !(failed - kClosedChecks - Checks{Check::kReservedRoom}).empty(),
+        .failures = failed.size()};
     // The costly terms only add to the distance, so most sites are ruled out without them.
     const auto could_be_nearest = [&] { return nearest == nullptr || distance < least; };
     const bool lacks_only_room = (failed - kRoomChecks).empty();

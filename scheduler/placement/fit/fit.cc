@@ -150,8 +150,8 @@ void ExplainConstraint(const Shape& shape, const Site& site, Shortfall& out) {
   const std::string expressions = absl::StrJoin(broken, " and ");
   out.detail = StrCat("it does not match ", expressions);
   out.wanted = out.permanent ? StrCat("matching ", expressions)
-                           : StrCat("Start or stop tasks on ", site.instance.host_id,
-                                    " so that it matches ", expressions);
+                             : StrCat("Start or stop tasks on ", site.instance.host_id,
+                                      " so that it matches ", expressions);
 }
 
 bool SharesWithGroup(const Shape& shape, const Site& site) {
@@ -195,10 +195,10 @@ void ExplainAmount(int32_t needed, int32_t used, int32_t total, absl::string_vie
   out.free = free;
   out.detail = StrCat("needs ", WithCommas(needed), unit, "; ",
                       !out.permanent ? StrCat(WithCommas(free), " of ", WithCommas(total), " free")
-                      : total == 0 ? "it has none"
-                                   : StrCat("it has only ", WithCommas(total)));
+                      : total == 0   ? "it has none"
+                                     : StrCat("it has only ", WithCommas(total)));
   out.wanted = out.permanent ? StrCat("with ", WithCommas(needed), noun)
-                           : StrCat(WithCommas(int64_t{needed} + used - total), noun);
+                             : StrCat(WithCommas(int64_t{needed} + used - total), noun);
 }
 
 bool LacksCpu(const Shape& shape, const Site& site) {
@@ -269,7 +269,8 @@ void ExplainPorts(const Shape& shape, const Site& site, Shortfall& out) {
 
 // A task may use an instance where room is reserved, as long as it leaves enough of each resource
 // that it takes. Returns ECS's reason for the first resource that would run short, or nothing.
-absl::string_view CrowdedResource(const Shape& shape, const Site& site, const Reservation& reserved) {
+absl::string_view CrowdedResource(const Shape& shape, const Site& site,
+                                  const Reservation& reserved) {
   const Reservation& mine = shape.reservation;
   const auto crowds = [](int64_t need, int64_t owner_need, int64_t free) {
     return need > 0 && need <= free && need + owner_need > free;
@@ -279,7 +280,8 @@ absl::string_view CrowdedResource(const Shape& shape, const Site& site, const Re
     if (room.Take(mine.gpus) && !room.Take(reserved.gpus)) return "RESOURCE:GPU";
   }
   if (crowds(mine.cpu, reserved.cpu, site.free_cpu())) return "RESOURCE:CPU";
-  if (crowds(mine.memory_mib, reserved.memory_mib, site.free_memory_mib())) return "RESOURCE:MEMORY";
+  if (crowds(mine.memory_mib, reserved.memory_mib, site.free_memory_mib()))
+    return "RESOURCE:MEMORY";
   if (crowds(mine.enis, reserved.enis, site.free_enis())) return "RESOURCE:ENI";
   return mine.SharesPortWith(reserved) ? "RESOURCE:PORTS" : "";
 }
@@ -367,8 +369,8 @@ Checks Fit(const Shape& shape, const Site& site) {
 Checks PermanentFailures(const Shape& shape, const Site& site, Checks failed) {
   static const Usage& no_tasks = *new Usage;
   // Tasks on other instances give their addresses back too.
-  Checks permanent = (failed & Fit(shape, {site.instance, no_tasks, site.subnets})) - kClosedChecks -
-                   kReservedChecks - Checks{Check::kAddress};
+  Checks permanent = (failed & Fit(shape, {site.instance, no_tasks, site.subnets})) -
+                     kClosedChecks - kReservedChecks - Checks{Check::kAddress};
   // A constraint on an instance's tasks can be met by starting some.
   const auto never_met = [&](const Constraint& constraint) {
     return !constraint.query().ReadsTasks() && !constraint.Matches(site.instance, no_tasks);

@@ -66,19 +66,19 @@ class Checks {
 };
 
 // The checks that depend on how much a task needs, or on more than the instance itself.
-inline constexpr Checks kRoomChecks{Check::kGpu, Check::kCpu,     Check::kMemory,
-                                    Check::kEni, Check::kAddress, Check::kDaemonRoom,
+inline constexpr Checks kRoomChecks{Check::kGpu,         Check::kCpu,     Check::kMemory,
+                                    Check::kEni,         Check::kAddress, Check::kDaemonRoom,
                                     Check::kReservedRoom};
 
 // The checks that close an instance to new tasks for now, however much room it has. TakesWork
 // returns whether an instance passes all of them.
 inline constexpr Checks kClosedChecks{Check::kAgent, Check::kCordon, Check::kDaemonGate,
-                                    Check::kDisk};
+                                      Check::kDisk};
 bool TakesWork(const Instance& instance);
 
 // The checks whose remedy is an action, and not the freeing of something on the instance.
 inline constexpr Checks kActionChecks{Check::kAgent, Check::kCordon,     Check::kDaemonGate,
-                                    Check::kDisk,  Check::kConstraint, Check::kAddress};
+                                      Check::kDisk,  Check::kConstraint, Check::kAddress};
 
 // The checks that decide whether a daemon belongs on an instance.
 inline constexpr Checks kMatchChecks{Check::kPlatform, Check::kSubnet, Check::kConstraint};

@@ -53,8 +53,7 @@ bool GpuMix::Track(const Shape& shape, size_t instances) {
       tracked_.push_back({Constraint(query), requests_});
       changed = true;
     } else if (requests_ - replaced_at_ > instances) {
-      *std::ranges::min_element(tracked_, {}, &Tracked::asked_at) = {Constraint(query),
-                                                                       requests_};
+      *std::ranges::min_element(tracked_, {}, &Tracked::asked_at) = {Constraint(query), requests_};
       replaced_at_ = requests_;
       changed = true;
     }

@@ -71,8 +71,8 @@ class GpuMix {
   void Summarize();
 
   std::vector<Request> sample_;
-  std::vector<SampledShape> shapes_;     // These are sorted by GPU, and their weights add up to 1.
-  std::vector<Tracked> tracked_;  // The index is the constraint's bit.
+  std::vector<SampledShape> shapes_;  // These are sorted by GPU, and their weights add up to 1.
+  std::vector<Tracked> tracked_;      // The index is the constraint's bit.
   // The number of requests so far serves as the clock for `asked_at` and `replaced_at_`.
   uint64_t requests_ = 0;
   uint64_t replaced_at_ = 0;

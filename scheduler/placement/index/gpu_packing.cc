@@ -10,7 +10,8 @@ namespace {
 constexpr float kLossStepMilli = 50;
 
 int32_t Loss(const Reservation& need, const Site& site, ConstraintBits met, const GpuMix& mix) {
-  FreeCapacity capacity{site.free_cpu(), site.free_memory_mib(), FreeGpus(site.instance, site.usage), met};
+  FreeCapacity capacity{site.free_cpu(), site.free_memory_mib(),
+                        FreeGpus(site.instance, site.usage), met};
   const float before = mix.Worth(capacity);
   capacity.cpu -= need.cpu;
   capacity.memory_mib -= need.memory_mib;
@@ -20,7 +21,8 @@ int32_t Loss(const Reservation& need, const Site& site, ConstraintBits met, cons
 
 }  // namespace
 
-const Instance* ChooseByGpuPacking(const Shape& shape, const InstanceIndex& index, const GpuMix& mix, FitTest fits) {
+const Instance* ChooseByGpuPacking(const Shape& shape, const InstanceIndex& index,
+                                   const GpuMix& mix, FitTest fits) {
   const Room need = RoomNeeded(shape.reservation);
   const ConstraintBits required = mix.RequiredBy(shape);
   const Instance* best = nullptr;

@@ -15,6 +15,7 @@ using FitTest = absl::FunctionRef<std::optional<Site>(Slot)>;
 // grade in the index proposes its fullest instance that fits. An instance with no free GPU wins
 // outright. Otherwise the winner is the instance whose worth to the GPU mix the task would lower
 // least, and among those the fullest.
-const Instance* ChooseByGpuPacking(const Shape& shape, const InstanceIndex& index, const GpuMix& mix, FitTest fits);
+const Instance* ChooseByGpuPacking(const Shape& shape, const InstanceIndex& index,
+                                   const GpuMix& mix, FitTest fits);
 
 }  // namespace berth

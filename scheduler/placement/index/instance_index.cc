@@ -39,7 +39,8 @@ Room RoomNeeded(const Reservation& reservation) {
           reservation.enis};
 }
 
-InstanceIndex::InstanceIndex(std::shared_ptr<const Shape> shape, bool filtered, size_t slots, const GpuMix& mix)
+InstanceIndex::InstanceIndex(std::shared_ptr<const Shape> shape, bool filtered, size_t slots,
+                             const GpuMix& mix)
     : shape_(std::move(shape)), filtered_(filtered), mix_(mix) {
   for (Slot slot = 0; slot < slots; ++slot) MarkStale(slot);
 }
@@ -92,7 +93,8 @@ void InstanceIndex::RefreshSlot(Slot slot, const Instance* instance, const Subne
     entry.bucket.values.clear();
     for (const Preference& preference : shape_->preferences) {
       if (preference.kind != Preference::kCohortOnAttribute) continue;
-      entry.bucket.values.emplace_back(instance->attributes->Find(preference.attribute).value_or(""));
+      entry.bucket.values.emplace_back(
+          instance->attributes->Find(preference.attribute).value_or(""));
     }
   }
   treap_.Insert(buckets_.try_emplace(entry.bucket, kNoSlot).first->second, slot, key, room);

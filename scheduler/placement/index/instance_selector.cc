@@ -20,7 +20,8 @@ constexpr size_t kMaxWasteCounters = 4096;
 // best of those.
 class InstanceSelector::Search {
  public:
-  Search(InstanceSelector& selector, const InstanceIndex& index, const Shape& shape, ReservedForLookup reserved_for)
+  Search(InstanceSelector& selector, const InstanceIndex& index, const Shape& shape,
+         ReservedForLookup reserved_for)
       : selector_(selector),
         index_(index),
         shape_(shape),
@@ -29,7 +30,8 @@ class InstanceSelector::Search {
 
   const Instance* Run(Random& random) {
     absl::InlinedVector<Bucket, 8> buckets;
-    for (const auto& [bucket, root] : index_.buckets()) buckets.push_back({root, BucketRank(bucket.values)});
+    for (const auto& [bucket, root] : index_.buckets())
+      buckets.push_back({root, BucketRank(bucket.values)});
     // The emptiest bucket comes first, so that it usually rules out the rest.
     if (shape_.random && buckets.size() > 1) {
       std::rotate(buckets.begin(), buckets.begin() + random() % buckets.size(), buckets.end());
@@ -155,7 +157,8 @@ void InstanceSelector::OnInstanceChanged(const Instance& instance) {
   }
 }
 
-void InstanceSelector::OnTasksChanged(const Instance& instance, const std::string& cohort, int32_t change) {
+void InstanceSelector::OnTasksChanged(const Instance& instance, const std::string& cohort,
+                                      int32_t change) {
   MarkStale(slots_.at(instance.ordinal));
   if (change != 0) spread_counts_.OnCohortChanged(cohort, instance, change);
 }
@@ -164,8 +167,8 @@ void InstanceSelector::MarkStale(Slot slot) {
   for (auto& [key, index] : indexes_) index->MarkStale(slot);
 }
 
-const Instance* InstanceSelector::Choose(const std::shared_ptr<const Shape>& shape, ReservedForLookup reserved_for,
-                               Random& random) {
+const Instance* InstanceSelector::Choose(const std::shared_ptr<const Shape>& shape,
+                                         ReservedForLookup reserved_for, Random& random) {
   const bool needs_gpus = !shape->reservation.gpus.empty();
   if (needs_gpus) TrackConstraints(*shape);
   InstanceIndex& index = IndexFor(shape);
@@ -216,19 +219,21 @@ void InstanceSelector::CountWaste(const std::shared_ptr<const Shape>& shape, siz
 InstanceIndex& InstanceSelector::IndexFor(const std::shared_ptr<const Shape>& shape) {
   auto index = indexes_.find(shape->filter_key);
   if (index == indexes_.end()) index = indexes_.find(shape->order_key);
-  return index != indexes_.end() ? *index->second : Build(shape->order_key, shape, /*filtered=*/false);
+  return index != indexes_.end() ? *index->second
+                                 : Build(shape->order_key, shape, /*filtered=*/false);
 }
 
-InstanceIndex& InstanceSelector::Build(const std::string& key, const std::shared_ptr<const Shape>& shape,
-                    bool filtered) {
+InstanceIndex& InstanceSelector::Build(const std::string& key,
+                                       const std::shared_ptr<const Shape>& shape, bool filtered) {
   const size_t limit =
       std::clamp(kMaxIndexEntries / (instances_.size() + 1), kFewestIndexes, kMostIndexes);
   while (indexes_.size() >= limit) {
-    indexes_.erase(std::min_element(indexes_.begin(), indexes_.end(), [](const auto& a, const auto& b) {
-      return a.second->last_used < b.second->last_used;
-    }));
+    indexes_.erase(std::min_element(
+        indexes_.begin(), indexes_.end(),
+        [](const auto& a, const auto& b) { return a.second->last_used < b.second->last_used; }));
   }
-  InstanceIndex& index = *(indexes_[key] = std::make_unique<InstanceIndex>(shape, filtered, instances_.size(), mix_));
+  InstanceIndex& index =
+      *(indexes_[key] = std::make_unique<InstanceIndex>(shape, filtered, instances_.size(), mix_));
   index.last_used = ++searches_;
   return index;
 }

@@ -9,8 +9,8 @@
 #include "absl/functional/function_ref.h"
 #include "model/state.h"
 #include "scheduler/placement/gpu/gpu_mix.h"
-#include "scheduler/placement/index/spread_counts.h"
 #include "scheduler/placement/index/instance_index.h"
+#include "scheduler/placement/index/spread_counts.h"
 
 namespace berth {
 
@@ -47,7 +47,8 @@ class InstanceSelector {
   Site SiteOf(const Instance& instance, ReservedForLookup reserved_for) const;
   void CountWaste(const std::shared_ptr<const Shape>& shape, size_t steps);
   InstanceIndex& IndexFor(const std::shared_ptr<const Shape>& shape);
-  InstanceIndex& Build(const std::string& key, const std::shared_ptr<const Shape>& shape, bool filtered);
+  InstanceIndex& Build(const std::string& key, const std::shared_ptr<const Shape>& shape,
+                       bool filtered);
   void MarkStale(Slot slot);
 
   const Subnets& subnets_;

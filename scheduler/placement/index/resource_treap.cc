@@ -88,7 +88,7 @@ void ResourceTreap::Summarize(Slot slot) {
 }
 
 bool ResourceTreap::Walk(Slot root, const SortKey& from, const Room& need,
-                      absl::FunctionRef<bool(Slot, const SortKey&)> visit) const {
+                         absl::FunctionRef<bool(Slot, const SortKey&)> visit) const {
   for (Slot slot = root; slot != kNoSlot && Covers(nodes_[slot].most, need);
        slot = nodes_[slot].right) {
     const Node& node = nodes_[slot];

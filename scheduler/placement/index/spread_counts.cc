@@ -22,7 +22,8 @@ const SpreadCounts::ByValue& SpreadCounts::Of(const std::string& cohort,
   return counts->second;
 }
 
-void SpreadCounts::OnCohortChanged(const std::string& cohort, const Instance& instance, int32_t change) {
+void SpreadCounts::OnCohortChanged(const std::string& cohort, const Instance& instance,
+                                   int32_t change) {
   if (counts_.empty()) return;
   const auto found = counts_.find(cohort);
   if (found == counts_.end()) return;

@@ -33,7 +33,7 @@ absl::Time PlacementRequest::EndsBy(absl::Time now) const {
 }
 
 GangPlacement PlaceGang(const Cluster& cluster, std::span<const RequestPart> parts,
-             absl::FunctionRef<InstanceCost(const Shape&, const Instance&)> cost_of) {
+                        absl::FunctionRef<InstanceCost(const Shape&, const Instance&)> cost_of) {
   using Candidate = std::pair<InstanceCost::value_type, const Instance*>;
   std::vector<std::vector<Candidate>> candidates(parts.size());
   for (const auto& [ordinal, instance] : cluster.instances) {

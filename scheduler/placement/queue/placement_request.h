@@ -50,7 +50,7 @@ using InstanceCost = std::optional<std::array<double, 3>>;
 // Finds a different instance for as many tasks as it can, starting with the part that has the
 // fewest instances to capacity. It scans the fleet.
 GangPlacement PlaceGang(const Cluster& cluster, std::span<const RequestPart> parts,
-             absl::FunctionRef<InstanceCost(const Shape&, const Instance&)> cost_of);
+                        absl::FunctionRef<InstanceCost(const Shape&, const Instance&)> cost_of);
 
 // Estimates when the instance will have room for the shape, from the time limits of its tasks. A
 // task without a limit may end at any moment, so it counts as gone already.

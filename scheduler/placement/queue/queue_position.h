@@ -10,7 +10,9 @@ namespace berth {
 // A position in the order of waiting work: by priority, then by rank, then by age. The lowest
 // position goes first.
 struct QueuePosition {
-  static QueuePosition Of(const Task& task) { return {-task.task_template->record.priority(), task.ordinal}; }
+  static QueuePosition Of(const Task& task) {
+    return {-task.task_template->record.priority(), task.ordinal};
+  }
   // Returns the position behind all work of this priority that already waits.
   static QueuePosition Last(int32_t priority) { return {-priority, UINT64_MAX, INT64_MAX}; }
 

@@ -9,7 +9,7 @@ namespace {
 
 // These are the failures that reserving room on an instance can cure.
 constexpr Checks kCuredByReserving{Check::kGpu, Check::kCpu, Check::kMemory, Check::kEni,
-                                 Check::kPort};
+                                   Check::kPort};
 
 // Jobs and tasks with time limits are sure to end, so room beside them stays reserved for longer.
 constexpr absl::Duration kPatienceWithJobs = absl::Hours(1);
@@ -24,7 +24,8 @@ bool WillEmpty(const Instance& instance) {
 
 }  // namespace
 
-const Task* ReservedRoom::ReservedFor(const Instance& instance, QueuePosition position, absl::Time ends_by) const {
+const Task* ReservedRoom::ReservedFor(const Instance& instance, QueuePosition position,
+                                      absl::Time ends_by) const {
   if (entries_.empty()) return nullptr;
   const auto entry = entries_.find(&instance);
   if (entry == entries_.end()) return nullptr;
@@ -41,7 +42,7 @@ absl::Time ReservedRoom::StartOf(Owner& owner) const {
     Entry& entry = entries_.at(instance);
     if (!entry.room_at) {
       entry.room_at = RoomExpectedAt(*owner.queue->parts[entry.part].shape,
-                                    {*instance, instance->usage, subnets_});
+                                     {*instance, instance->usage, subnets_});
     }
     owner.start_at = std::max(*owner.start_at, *entry.room_at);
   }
@@ -82,7 +83,8 @@ Site ReservedRoom::SiteFor(const WaitQueue& queue, const Instance& instance) con
   return {instance, instance.usage, subnets_, ReservedFor(instance, queue.position())};
 }
 
-bool ReservedRoom::CanReserve(const WaitQueue& queue, const Shape& shape, const Instance& instance) const {
+bool ReservedRoom::CanReserve(const WaitQueue& queue, const Shape& shape,
+                              const Instance& instance) const {
   // Scaling will serve a single task elsewhere. A gang needs its first machines reserved while the
   // rest are launched.
   if (queue.scaled && !queue.gang()) return false;
@@ -95,8 +97,8 @@ bool ReservedRoom::CanReserve(const WaitQueue& queue, const Shape& shape, const 
 }
 
 void ReservedRoom::Reserve(WaitQueue& queue, absl::Time now) {
-  const GangPlacement gang_placement =
-      PlaceGang(cluster_, queue.parts, [&](const Shape& shape, const Instance& instance) -> InstanceCost {
+  const GangPlacement gang_placement = PlaceGang(
+      cluster_, queue.parts, [&](const Shape& shape, const Instance& instance) -> InstanceCost {
         if (!CanReserve(queue, shape, instance)) return std::nullopt;
         const Site site = SiteFor(queue, instance);
         const bool fits = queue.gang() && Fit(shape, site).empty();
@@ -126,7 +128,8 @@ void ReservedRoom::ReserveOn(WaitQueue& queue, const Instance& instance, absl::T
 
 bool ReservedRoom::Reconsider(WaitQueue& queue, const Instance& instance, absl::Time now) {
   if (OwnerOf(instance) == &queue) {
-    if (!CanReserve(queue, *queue.parts[entries_.at(&instance).part].shape, instance)) Release(queue);
+    if (!CanReserve(queue, *queue.parts[entries_.at(&instance).part].shape, instance))
+      Release(queue);
     return false;
   }
   Owner* owner = Find(queue);
@@ -203,7 +206,9 @@ void ReservedRoom::OnFirstFallingBack(const WaitQueue& queue) {
   Owner* owner = Find(queue);
   if (owner == nullptr || owner->former_position) return;
   const auto fits = [&](const Instance* reserved) {
-    return Fit(*queue.parts[entries_.at(reserved).part].shape, {*reserved, reserved->usage, subnets_}).empty();
+    return Fit(*queue.parts[entries_.at(reserved).part].shape,
+               {*reserved, reserved->usage, subnets_})
+        .empty();
   };
   // A queue that still lacks an instance could deadlock with another if it kept its position.
   if (!owner->has_progress || std::ssize(owner->instances) < TasksIn(queue.parts) ||

@@ -24,12 +24,13 @@ class ReservedRoom {
   static constexpr size_t kMaxOwners = 16;
   static constexpr absl::Duration kFirstPatience = absl::Minutes(1);
 
-  ReservedRoom(const Cluster& cluster, const Subnets& subnets) : cluster_(cluster), subnets_(subnets) {}
+  ReservedRoom(const Cluster& cluster, const Subnets& subnets)
+      : cluster_(cluster), subnets_(subnets) {}
 
   // Returns the task for which room on the instance is reserved against work at this position, or
   // null. Work that ends before the owner can start does not delay it, and so may backfill.
   const Task* ReservedFor(const Instance& instance, QueuePosition position,
-                      absl::Time ends_by = absl::InfiniteFuture()) const;
+                          absl::Time ends_by = absl::InfiniteFuture()) const;
   WaitQueue* OwnerOf(const Instance& instance) const;
   bool Has(const WaitQueue& queue) const;
   std::vector<WaitQueue*> Gangs() const;
@@ -65,7 +66,9 @@ class ReservedRoom {
 
  private:
   struct Owner {
-    QueuePosition position() const { return std::min(queue->position(), former_position.value_or(queue->position())); }
+    QueuePosition position() const {
+      return std::min(queue->position(), former_position.value_or(queue->position()));
+    }
 
     WaitQueue* queue = nullptr;
     std::vector<const Instance*> instances;

@@ -7,7 +7,9 @@ namespace berth {
 
 WaitList::WaitList(const Cluster& cluster, const Subnets& subnets)
     : cluster_(cluster), subnets_(subnets) {
-  reserved_room_.on_relaxed = [this](const Instance& instance) { gained_room_.insert(instance.ordinal); };
+  reserved_room_.on_relaxed = [this](const Instance& instance) {
+    gained_room_.insert(instance.ordinal);
+  };
   reserved_room_.on_released = [this](Queue& queue) { MarkForReserving(queue); };
 }
 
@@ -53,7 +55,8 @@ void WaitList::Remove(const Task& task, const TaskTemplate& task_template) {
 void WaitList::AddRequest(const PlacementRequest& request) {
   std::unique_ptr<Queue>& queue = request_queues_[request.key];
   if (queue == nullptr) {
-    queue = std::make_unique<Queue>(Queue{.shape = request.parts.front().shape, .parts = request.parts});
+    queue = std::make_unique<Queue>(
+        Queue{.shape = request.parts.front().shape, .parts = request.parts});
   } else if (queue->position() < request.position) {
     queue->requests.emplace(request.position, &request);
     return;
@@ -69,7 +72,8 @@ void WaitList::Requeue(PlacementRequest& request, QueuePosition position) {
   Queue& queue = QueueOf(request);
   const QueuePosition before = queue.position();
   if (request.position == before && position > before) {
-    position.ordinal == before.ordinal ? reserved_room_.OnFirstFallingBack(queue) : reserved_room_.ResetPosition(queue);
+    position.ordinal == before.ordinal ? reserved_room_.OnFirstFallingBack(queue)
+                                       : reserved_room_.ResetPosition(queue);
   }
   Leave(queue);
   queue.requests.erase(std::exchange(request.position, position));
@@ -168,7 +172,8 @@ size_t WaitList::WakeNext(absl::Time now) {
       woken.push_back(queue);
     } else if (stage == Queue::kParked && reserved_room_.Reconsider(*queue, instance, now)) {
       // A queue that has scanned the fleet in vain need not scan it again to find this instance.
-      const bool scanned = !queue->gang() && !to_reserve_.contains(position) && reserved_room_.IsNearFront(position);
+      const bool scanned =
+          !queue->gang() && !to_reserve_.contains(position) && reserved_room_.IsNearFront(position);
       scanned ? reserved_room_.ReserveOn(*queue, instance, now) : MarkForReserving(*queue);
     }
   }
@@ -179,7 +184,8 @@ size_t WaitList::WakeNext(absl::Time now) {
 bool WaitList::Wakes(const Queue& queue, const Instance& instance, absl::Time now) const {
   return std::ranges::any_of(queue.parts, [&](const RequestPart& part) {
     if (queue.stage == Queue::kInfeasible) return CouldEverTake(*part.shape, instance);
-    const Task* reserved_for = reserved_room_.ReservedFor(instance, queue.position(), queue.EndsBy(now));
+    const Task* reserved_for =
+        reserved_room_.ReservedFor(instance, queue.position(), queue.EndsBy(now));
     return Fit(*part.shape, {instance, instance.usage, subnets_, reserved_for}).empty();
   });
 }
@@ -204,8 +210,8 @@ bool WaitList::IsInfeasible(const Queue& queue) const {
 }
 
 bool WaitList::HasRoomToReserve() const {
-  return !to_reserve_.empty() &&
-         (reserved_room_.IsNearFront(to_reserve_.begin()->first) || reserved_room_.Has(*to_reserve_.begin()->second));
+  return !to_reserve_.empty() && (reserved_room_.IsNearFront(to_reserve_.begin()->first) ||
+                                  reserved_room_.Has(*to_reserve_.begin()->second));
 }
 
 bool WaitList::ReserveNext(absl::Time now) {

@@ -50,7 +50,9 @@ class WaitList {
   void OnTasksChanged(const Instance& instance, bool freed, absl::Time now);
   void OnAddressFreed();
 
-  bool has_work() const { return !lines_[Queue::kReady].empty() || has_instances_to_check() || HasRoomToReserve(); }
+  bool has_work() const {
+    return !lines_[Queue::kReady].empty() || has_instances_to_check() || HasRoomToReserve();
+  }
   bool has_instances_to_check() const { return !gained_room_.empty() || !changed_.empty(); }
 
   // Takes one instance that has changed or gained room, and makes the queues that now fit on it
@@ -86,9 +88,9 @@ class WaitList {
 
   const Cluster& cluster_;
   const Subnets& subnets_;
-  absl::flat_hash_map<std::string, std::unique_ptr<Queue>> queues_;      // By shape key.
+  absl::flat_hash_map<std::string, std::unique_ptr<Queue>> queues_;          // By shape key.
   absl::flat_hash_map<std::string, std::unique_ptr<Queue>> request_queues_;  // By request key.
-  std::array<Line, 3> lines_;                                            // By stage.
+  std::array<Line, 3> lines_;                                                // By stage.
   Line to_reserve_;  // These parked queues may be able to reserve room.
   ReservedRoom reserved_room_{cluster_, subnets_};
   // These are the ordinals of the instances to check the parked queues against.

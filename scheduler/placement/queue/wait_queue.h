@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/container/btree_map.h"
-#include "scheduler/placement/queue/placement_request.h"
 #include "scheduler/placement/fit/diagnosis.h"
+#include "scheduler/placement/queue/placement_request.h"
 
 namespace berth {
 
@@ -26,11 +26,15 @@ struct WaitQueue {
 
   bool empty() const { return tasks.empty() && requests.empty(); }
   // Returns null for a queue of tasks.
-  const PlacementRequest* first_request() const { return requests.empty() ? nullptr : requests.begin()->second; }
+  const PlacementRequest* first_request() const {
+    return requests.empty() ? nullptr : requests.begin()->second;
+  }
   const Task& first(size_t part = 0) const {
     return requests.empty() ? *tasks.begin()->second : first_request()->sample_tasks[part];
   }
-  QueuePosition position() const { return requests.empty() ? tasks.begin()->first : requests.begin()->first; }
+  QueuePosition position() const {
+    return requests.empty() ? tasks.begin()->first : requests.begin()->first;
+  }
   absl::Time EndsBy(absl::Time now) const {
     return requests.empty() ? absl::InfiniteFuture() : first_request()->EndsBy(now);
   }

@@ -5,9 +5,9 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "server/main/handlers.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
-#include "server/main/handlers.h"
 #include "server/rpc/page.h"
 
 namespace berth {
@@ -35,23 +35,28 @@ constexpr std::array<KnownSetting, 11> kKnownSettings{{
     {"taskLongArnFormat", "enabled disabled"},
 }};
 
-std::vector<std::string> ValuesOf(const KnownSetting& known) { return absl::StrSplit(known.values, ' '); }
+std::vector<std::string> ValuesOf(const KnownSetting& known) {
+  return absl::StrSplit(known.values, ' ');
+}
 
 absl::StatusOr<const KnownSetting*> RequireKnownSetting(absl::string_view name) {
   const auto* known = std::ranges::find(kKnownSettings, name, &KnownSetting::name);
   if (known != kKnownSettings.end()) return known;
-  return InvalidParameter("name", Quote(name), " is not one of ",
-                          absl::StrJoin(kKnownSettings, ", ", [](std::string* out, const KnownSetting& one) {
-                            absl::StrAppend(out, one.name);
-                          }));
+  return InvalidParameter(
+      "name", Quote(name), " is not one of ",
+      absl::StrJoin(kKnownSettings, ", ", [](std::string* out, const KnownSetting& one) {
+        absl::StrAppend(out, one.name);
+      }));
 }
 
 // The root's own settings are the account's defaults, and are stored without a principal.
-State::SettingName NameFor(const Call& call, const KnownSetting& known, const std::string& principal) {
+State::SettingName NameFor(const Call& call, const KnownSetting& known,
+                           const std::string& principal) {
   return {std::string(known.name), principal == call.arns.root() ? "" : principal};
 }
 
-v1::Setting EffectiveSetting(const Call& call, const KnownSetting& known, const std::string& principal) {
+v1::Setting EffectiveSetting(const Call& call, const KnownSetting& known,
+                             const std::string& principal) {
   const auto& settings = call.state.settings();
   auto stored = settings.find(NameFor(call, known, principal));
   if (stored == settings.end()) stored = settings.find(NameFor(call, known, ""));

@@ -7,8 +7,8 @@
 #include "server/modules/agents/assignments.h"
 #include "server/modules/agents/registration.h"
 #include "server/modules/agents/reports.h"
-#include "server/modules/recovery/inventory_reconciler.h"
 #include "server/modules/joining/host_authenticator.h"
+#include "server/modules/recovery/inventory_reconciler.h"
 #include "server/modules/secrets/secret_resolver.h"
 
 namespace berth {
@@ -42,7 +42,8 @@ absl::Duration AgentHub::HeartbeatPeriod() const {
 }
 
 void AgentHub::Start(Scheduler& scheduler) {
-  reconciler_ = std::make_shared<InventoryReconciler>(transaction_, archive_, scheduler, lost_after_);
+  reconciler_ =
+      std::make_shared<InventoryReconciler>(transaction_, archive_, scheduler, lost_after_);
   for (const auto& [id, instance] : state_.instances()) {
     Link& link = links_[id] = Link{.instance = id, .last_heard = transaction_.now()};
     if (!instance->lost()) CheckAt(link, link.last_heard + lost_after_);
@@ -66,7 +67,8 @@ void AgentHub::Handle(StreamEvent event) {
   }
 }
 
-void AgentHub::Greet(const StreamPeerPtr& peer, const CallerPtr& caller, const agent::v1::Hello& hello) {
+void AgentHub::Greet(const StreamPeerPtr& peer, const CallerPtr& caller,
+                     const agent::v1::Hello& hello) {
   const JoinVerdict verdict = host_authenticator_->Authenticate(*caller, hello);
   absl::StatusOr<Registration> registration = verdict.refusal
                                                   ? Registration{.dismissal = *verdict.refusal}

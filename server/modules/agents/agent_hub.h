@@ -11,9 +11,9 @@
 #include "absl/container/node_hash_map.h"
 #include "berth/agent/v1/messages.pb.h"
 #include "model/transaction.h"
+#include "server/engine/outbox.h"
 #include "server/rpc/arns.h"
 #include "server/rpc/stream.h"
-#include "server/engine/outbox.h"
 #include "storage/archive.h"
 
 namespace berth {
@@ -86,7 +86,8 @@ class AgentHub final : public StateObserver {
   absl::Duration HeartbeatPeriod() const;
   void Receive(Link& link, agent::v1::AgentMessage& message);
   void ApplyReport(Link& link, const agent::v1::Report& report);
-  void AnswerProbe(const StreamPeerPtr& peer, const CallerPtr& caller, const agent::v1::Hello& hello);
+  void AnswerProbe(const StreamPeerPtr& peer, const CallerPtr& caller,
+                   const agent::v1::Hello& hello);
   void AskForInventory(const Link& link);
   void Disconnect(Link& link);
   void DeclareLost(const Instance& instance);

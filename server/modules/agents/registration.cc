@@ -4,10 +4,10 @@
 
 #include "absl/container/btree_set.h"
 #include "absl/strings/str_cat.h"
-#include "protocol/agent_features.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "model/agent_needs.h"
+#include "protocol/agent_features.h"
 
 namespace berth {
 namespace {
@@ -179,7 +179,7 @@ Dismissal DeregisteredDismissal() {
 }
 
 absl::StatusOr<std::optional<Dismissal>> FindConflict(const State& state, const Archive& archive,
-                                                    const Hello& hello) {
+                                                      const Hello& hello) {
   const InstanceId id = *InstanceId::Parse(hello.instance_id());
   const Instance* instance = state.FindInstance(id);
   ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> former,

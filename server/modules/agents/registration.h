@@ -19,8 +19,8 @@ std::optional<agent::v1::Dismissal> ValidateHello(const agent::v1::Hello& hello)
 
 // Returns a dismissal if a Hello from an authenticated host conflicts with the state.
 absl::StatusOr<std::optional<agent::v1::Dismissal>> FindConflict(const State& state,
-                                                               const Archive& archive,
-                                                               const agent::v1::Hello& hello);
+                                                                 const Archive& archive,
+                                                                 const agent::v1::Hello& hello);
 
 // Records the Hello's instance as connected, with what the agent now says about its host, unless
 // FindConflict finds a conflict.

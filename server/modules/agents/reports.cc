@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "protocol/host_defaults.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "model/restore.h"
+#include "protocol/host_defaults.h"
 
 namespace berth {
 namespace {

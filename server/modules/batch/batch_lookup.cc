@@ -8,8 +8,8 @@
 #include "absl/strings/strip.h"
 #include "base/text.h"
 #include "model/encoding.h"
-#include "server/rpc/refusals.h"
 #include "server/rpc/errors.h"
+#include "server/rpc/refusals.h"
 #include "storage/archive.h"
 
 namespace berth {
@@ -23,7 +23,7 @@ constexpr int64_t kMaxBytes = int64_t{30} << 10;
 
 template <typename Record>
 absl::StatusOr<const Record*> RequireFound(const Record* record, absl::string_view field,
-                                       absl::string_view noun, absl::string_view given) {
+                                           absl::string_view noun, absl::string_view given) {
   if (record != nullptr) return record;
   if (given.empty()) return InvalidParameter(field, "is required; name a ", noun);
   return absl::NotFoundError(
@@ -32,9 +32,10 @@ absl::StatusOr<const Record*> RequireFound(const Record* record, absl::string_vi
 
 template <typename Record>
 absl::StatusOr<const Record*> RequireVisible(const Call& call, const Record* record,
-                                      absl::string_view field, absl::string_view noun,
-                                      absl::string_view given) {
-  if (record == nullptr || CallerCanSee(call, *record)) return RequireFound(record, field, noun, given);
+                                             absl::string_view field, absl::string_view noun,
+                                             absl::string_view given) {
+  if (record == nullptr || CallerCanSee(call, *record))
+    return RequireFound(record, field, noun, given);
   return OutOfScope(*call.caller, StrCat(noun, " ", Quote(given)));
 }
 
@@ -89,7 +90,7 @@ absl::Status CheckNewName(absl::string_view field, absl::string_view name, bool 
 }
 
 std::string UnusedName(const std::string& name,
-                     absl::FunctionRef<bool(const std::string&)> is_taken) {
+                       absl::FunctionRef<bool(const std::string&)> is_taken) {
   std::string free = name;
   for (int number = 2; is_taken(free); ++number) free = StrCat(name, "-", number);
   return free;
@@ -136,21 +137,21 @@ absl::string_view TagValue(const TagMap& tags, absl::string_view key) {
 absl::StatusOr<const ComputeEnvironment*> RequireEnvironment(const Call& call,
                                                              absl::string_view field,
                                                              absl::string_view name_or_arn) {
-  return RequireVisible(call,
-                 call.state.jobs().FindEnvironment(BatchNameIn(name_or_arn, kEnvironmentKind)),
-                 field, "compute environment", name_or_arn);
+  return RequireVisible(
+      call, call.state.jobs().FindEnvironment(BatchNameIn(name_or_arn, kEnvironmentKind)), field,
+      "compute environment", name_or_arn);
 }
 
 absl::StatusOr<const SchedulingPolicy*> RequirePolicy(const Call& call, absl::string_view field,
                                                       absl::string_view name_or_arn) {
   return RequireFound(call.state.jobs().FindPolicy(BatchNameIn(name_or_arn, kPolicyKind)), field,
-                  "scheduling policy", name_or_arn);
+                      "scheduling policy", name_or_arn);
 }
 
 absl::StatusOr<const JobQueue*> RequireQueue(const Call& call, absl::string_view field,
                                              absl::string_view name_or_arn) {
-  return RequireVisible(call, call.state.jobs().FindQueue(BatchNameIn(name_or_arn, kQueueKind)), field,
-                 "job queue", name_or_arn);
+  return RequireVisible(call, call.state.jobs().FindQueue(BatchNameIn(name_or_arn, kQueueKind)),
+                        field, "job queue", name_or_arn);
 }
 
 absl::StatusOr<const JobDefinition*> RequireJobDefinition(const Call& call, absl::string_view field,

@@ -8,9 +8,9 @@
 #include "absl/status/statusor.h"
 #include "base/status.h"
 #include "model/job_transaction.h"
+#include "server/lookup/lookup.h"
 #include "server/rpc/call.h"
 #include "server/rpc/field_rules.h"
-#include "server/lookup/lookup.h"
 #include "server/rpc/page.h"
 
 // Finds records by the names, ids and ARNs in Batch's requests, as server/lookup/lookup.h does for
@@ -37,7 +37,8 @@ absl::Status CheckNewName(absl::string_view field, absl::string_view name, bool 
                           size_t count);
 
 // Returns `name` if it is not taken, or else the first free one of "name-2", "name-3" and so on.
-std::string UnusedName(const std::string& name, absl::FunctionRef<bool(const std::string&)> is_taken);
+std::string UnusedName(const std::string& name,
+                       absl::FunctionRef<bool(const std::string&)> is_taken);
 
 // Checks that the encoded message takes at most 30 KiB.
 absl::Status CheckBatchBytes(absl::string_view field, const google::protobuf::Message& message);
@@ -100,10 +101,10 @@ int32_t NodeCountOf(const Job& job);
 // Shows one page of the records listed in `names`, or of all records if `names` is empty. Returns
 // the token of the next page.
 template <typename Record, typename Request, typename Show>
-absl::StatusOr<std::string> ShowPageOfRecords(const Call& call, absl::string_view kind,
-                                      const ByName<Record>& records,
-                                      const google::protobuf::RepeatedPtrField<std::string>& names,
-                                      const Request& request, Show show) {
+absl::StatusOr<std::string> ShowPageOfRecords(
+    const Call& call, absl::string_view kind, const ByName<Record>& records,
+    const google::protobuf::RepeatedPtrField<std::string>& names, const Request& request,
+    Show show) {
   RETURN_IF_ERROR(CheckCount("names", names.size(), 0, kMaxNamesPerCall));
   ASSIGN_OR_RETURN(Page page, Page::For(kind, request));
   absl::btree_set<absl::string_view> wanted;

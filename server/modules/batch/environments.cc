@@ -1,8 +1,8 @@
 #include "base/text.h"
 #include "scheduler/jobs/job_controller.h"
 #include "scheduler/scheduler.h"
-#include "server/modules/batch/module.h"
 #include "server/modules/batch/managed_groups.h"
+#include "server/modules/batch/module.h"
 #include "server/modules/clusters/cluster_limit.h"
 #include "server/rpc/errors.h"
 
@@ -67,8 +67,8 @@ absl::Status ProvideCluster(Call& call, ComputeEnvironment& record) {
 }
 
 template <typename Response>
-absl::Status StoreEnvironment(Call& call, ComputeEnvironment record, std::vector<Provider> providers,
-                       Response& response) {
+absl::Status StoreEnvironment(Call& call, ComputeEnvironment record,
+                              std::vector<Provider> providers, Response& response) {
   const std::string& name = record.document().compute_environment_name();
   response.set_compute_environment_name(name);
   response.set_compute_environment_arn(call.arns.OfBatch(kEnvironmentKind, name));
@@ -207,7 +207,7 @@ absl::Status DescribeComputeEnvironments(Call& call,
   };
   ASSIGN_OR_RETURN(*response.mutable_next_token(),
                    ShowPageOfRecords(call, kEnvironmentKind, call.state.jobs().environments(),
-                             request.compute_environments(), request, show));
+                                     request.compute_environments(), request, show));
   return absl::OkStatus();
 }
 

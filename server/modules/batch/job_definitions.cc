@@ -1,8 +1,8 @@
-#include "server/modules/keys/authorizer.h"
-#include "server/modules/batch/module.h"
 #include "server/modules/batch/batch_lookup.h"
 #include "server/modules/batch/job_rules.h"
+#include "server/modules/batch/module.h"
 #include "server/modules/definitions/definition_notes.h"
+#include "server/modules/keys/authorizer.h"
 #include "server/rpc/errors.h"
 
 namespace berth {

@@ -1,5 +1,5 @@
-#include "server/modules/batch/module.h"
 #include "server/modules/batch/batch_lookup.h"
+#include "server/modules/batch/module.h"
 #include "server/rpc/errors.h"
 
 namespace berth {
@@ -181,9 +181,9 @@ absl::Status DescribeJobQueues(Call& call, const v1::DescribeJobQueuesRequest& r
   const auto show = [&](const JobQueue& queue) {
     ShowQueue(call, queue, *response.add_job_queues());
   };
-  ASSIGN_OR_RETURN(
-      *response.mutable_next_token(),
-      ShowPageOfRecords(call, kQueueKind, call.state.jobs().queues(), request.job_queues(), request, show));
+  ASSIGN_OR_RETURN(*response.mutable_next_token(),
+                   ShowPageOfRecords(call, kQueueKind, call.state.jobs().queues(),
+                                     request.job_queues(), request, show));
   return absl::OkStatus();
 }
 

@@ -1,8 +1,8 @@
 #include "base/text.h"
 #include "scheduler/jobs/job_controller.h"
 #include "scheduler/scheduler.h"
-#include "server/modules/batch/module.h"
 #include "server/modules/batch/job_view.h"
+#include "server/modules/batch/module.h"
 #include "server/rpc/errors.h"
 
 namespace berth {

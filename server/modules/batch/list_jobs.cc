@@ -5,8 +5,8 @@
 #include "model/job_spec.h"
 #include "scheduler/jobs/job_controller.h"
 #include "scheduler/scheduler.h"
-#include "server/modules/batch/module.h"
 #include "server/modules/batch/job_view.h"
+#include "server/modules/batch/module.h"
 #include "server/rpc/errors.h"
 #include "storage/archive.h"
 
@@ -60,7 +60,7 @@ bool Matches(const Job& job, const JobSpec& spec, const std::string& filter,
 class JobLister {
  public:
   JobLister(Call& call, const v1::ListJobsRequest& request, Page& page,
-          v1::ListJobsResponse& response)
+            v1::ListJobsResponse& response)
       : call_(call),
         request_(request),
         page_(page),
@@ -97,7 +97,8 @@ class JobLister {
   }
 
   void OfNodes(FoundJob job) {
-    for (uint64_t index = FirstIndex(); index < static_cast<uint64_t>(NodeCountOf(*job.job)); ++index) {
+    for (uint64_t index = FirstIndex(); index < static_cast<uint64_t>(NodeCountOf(*job.job));
+         ++index) {
       job.ref.node = static_cast<int32_t>(index);
       if (!Offer(kLive, index, job, /*in_scope=*/true, 1)) return;
     }

@@ -5,8 +5,8 @@
 #include "berth/v1/explanation.pb.h"
 #include "berth/v1/job.pb.h"
 #include "berth/v1/job_queue.pb.h"
-#include "server/rpc/call.h"
 #include "server/modules/tags/tagged_resource.h"
+#include "server/rpc/call.h"
 
 // The handlers of Batch's methods, as in server/main/handlers.h.
 namespace berth {

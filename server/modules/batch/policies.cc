@@ -1,7 +1,7 @@
 #include "absl/strings/strip.h"
 #include "base/text.h"
-#include "server/modules/batch/module.h"
 #include "server/modules/batch/batch_lookup.h"
+#include "server/modules/batch/module.h"
 #include "server/rpc/errors.h"
 
 namespace berth {
@@ -110,8 +110,9 @@ absl::Status ListSchedulingPolicies(Call& call, const v1::ListSchedulingPolicies
     response.add_scheduling_policies()->set_arn(
         call.arns.OfBatch(kPolicyKind, policy.document().name()));
   };
-  ASSIGN_OR_RETURN(*response.mutable_next_token(),
-                   ShowPageOfRecords(call, kPolicyKind, call.state.jobs().policies(), {}, request, show));
+  ASSIGN_OR_RETURN(
+      *response.mutable_next_token(),
+      ShowPageOfRecords(call, kPolicyKind, call.state.jobs().policies(), {}, request, show));
   return absl::OkStatus();
 }
 

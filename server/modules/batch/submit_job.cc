@@ -2,9 +2,9 @@
 #include "scheduler/jobs/job_controller.h"
 #include "scheduler/jobs/job_templates.h"
 #include "scheduler/scheduler.h"
-#include "server/modules/batch/module.h"
 #include "server/modules/batch/batch_lookup.h"
 #include "server/modules/batch/job_rules.h"
+#include "server/modules/batch/module.h"
 #include "server/modules/definitions/definition_notes.h"
 #include "server/modules/definitions/definition_rules.h"
 #include "server/rpc/errors.h"
@@ -109,8 +109,8 @@ absl::Status CheckContainers(const Call& call, const JobSpec& spec) {
              ->document;
     RETURN_IF_ERROR(CheckRunnable(task));
     RETURN_IF_ERROR(CheckJobContainer(field, range));
-    RETURN_IF_ERROR(
-        WithJobFieldPath(field, NormalizeOverrides(task, OverridesFor(range.container())).status()));
+    RETURN_IF_ERROR(WithJobFieldPath(
+        field, NormalizeOverrides(task, OverridesFor(range.container())).status()));
   }
   if (!spec.propagates_tags()) return absl::OkStatus();
   return CheckCount("tags, with the definition's", std::ssize(spec.AllTags()), 0, kMaxTags);

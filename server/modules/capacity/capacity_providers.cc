@@ -1,12 +1,12 @@
 #include "absl/container/btree_set.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "server/lookup/lookup.h"
+#include "server/main/handlers.h"
 #include "server/modules/capacity/cluster_providers.h"
+#include "server/modules/capacity/group_view.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
-#include "server/modules/capacity/group_view.h"
-#include "server/main/handlers.h"
-#include "server/lookup/lookup.h"
 #include "server/rpc/page.h"
 
 namespace berth {

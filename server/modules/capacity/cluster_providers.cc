@@ -83,7 +83,8 @@ std::string UsersOf(const Call& call, const Cluster& cluster, const Provider& pr
   }
   std::vector<std::string> tasks;
   for (const auto& [ordinal, task] : cluster.wanted_tasks) {
-    if (Uses(*task->task_template, provider) && !service_groups.contains(task->task_template->record.group())) {
+    if (Uses(*task->task_template, provider) &&
+        !service_groups.contains(task->task_template->record.group())) {
       tasks.push_back(task->id.Short());
     }
   }
@@ -92,8 +93,9 @@ std::string UsersOf(const Call& call, const Cluster& cluster, const Provider& pr
     if (names->empty()) continue;
     users.push_back(absl::StrCat(noun, names->size() == 1 ? " " : "s ", Listed(*names)));
   }
-  if (users.empty() && call.scheduler.admissions().Any(
-                           [&](const TaskTemplate& task_template) { return Uses(task_template, provider); })) {
+  if (users.empty() && call.scheduler.admissions().Any([&](const TaskTemplate& task_template) {
+        return Uses(task_template, provider);
+      })) {
     return "tasks that are being placed";
   }
   return absl::StrJoin(users, ", and ");

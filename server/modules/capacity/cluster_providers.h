@@ -3,8 +3,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/rpc/call.h"
 #include "server/modules/capacity/provider_rules.h"
+#include "server/rpc/call.h"
 
 // The rules for attaching capacity providers to a cluster, and for detaching them.
 namespace berth {

@@ -1,7 +1,7 @@
 #include "base/status.h"
 #include "base/text.h"
-#include "server/modules/capacity/group_view.h"
 #include "server/main/handlers.h"
+#include "server/modules/capacity/group_view.h"
 #include "server/rpc/page.h"
 
 namespace berth {

@@ -3,15 +3,15 @@
 #include "model/job_state.h"
 #include "model/restore.h"
 #include "scheduler/scheduler.h"
-#include "server/rpc/caller.h"
-#include "server/modules/clusters/cluster_limit.h"
+#include "server/lookup/lookup.h"
+#include "server/main/handlers.h"
 #include "server/modules/capacity/cluster_providers.h"
+#include "server/modules/clusters/cluster_limit.h"
+#include "server/modules/services/service_state.h"
+#include "server/rpc/caller.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
-#include "server/main/handlers.h"
-#include "server/lookup/lookup.h"
 #include "server/rpc/page.h"
-#include "server/modules/services/service_state.h"
 
 namespace berth {
 namespace {
@@ -197,7 +197,7 @@ absl::Status DescribeClusters(Call& call, const v1::DescribeClustersRequest& req
                               v1::DescribeClustersResponse& response) {
   RETURN_IF_ERROR(CheckCount("clusters", request.clusters_size(), 0, kMaxNamesPerCall));
   const ClusterParts parts{Includes(request, "TAGS"), Includes(request, "SETTINGS"),
-                    Includes(request, "CONFIGURATIONS"), Includes(request, "STATISTICS")};
+                           Includes(request, "CONFIGURATIONS"), Includes(request, "STATISTICS")};
   std::vector<std::string> names(request.clusters().begin(), request.clusters().end());
   if (names.empty()) names.emplace_back(kDefaultCluster);
   for (const std::string& name : names) {

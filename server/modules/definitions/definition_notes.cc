@@ -119,7 +119,8 @@ class NoteCollector {
            kNoActiveDirectory);
   }
 
-  void OnSwap(const NoteLocation& place, const v1::LinuxParameters& parameters, bool has_memory_limit) {
+  void OnSwap(const NoteLocation& place, const v1::LinuxParameters& parameters,
+              bool has_memory_limit) {
     NoteIf(parameters.has_max_swap() && !has_memory_limit, &place, "linuxParameters.maxSwap",
            kNoEffect,
            "swap is limited only along with memory; give the container or the task memory");
@@ -141,7 +142,8 @@ class NoteCollector {
     if (!mapped) OnSecrets(place, "logConfiguration.secretOptions", logs.secret_options());
   }
 
-  void OnSecrets(const NoteLocation& place, absl::string_view list, const Repeated<v1::Secret>& secrets) {
+  void OnSecrets(const NoteLocation& place, absl::string_view list,
+                 const Repeated<v1::Secret>& secrets) {
     for (int i = 0; i < secrets.size(); ++i) {
       OnReference({.parent = &place, .list = list, .index = i}, "", secrets[i].value_from());
     }
@@ -200,7 +202,8 @@ std::vector<v1::DefinitionNote> NotesOn(const v1::TaskDefinition& definition) {
 
 absl::Status CheckRunnable(const v1::TaskDefinition& definition) {
   std::vector<std::string> refusals;
-  for (const v1::DefinitionNote& note : NoteCollector::Take(definition, NoteCollector::Keep::kRefusals)) {
+  for (const v1::DefinitionNote& note :
+       NoteCollector::Take(definition, NoteCollector::Keep::kRefusals)) {
     refusals.push_back(refusals.size() < kMaxExplainedRefusals
                            ? absl::StrCat(note.field(), ": ", note.effect())
                            : absl::StrCat("Also ", note.field()));

@@ -24,7 +24,8 @@ absl::Status CheckBytes(absl::string_view field, size_t bytes, size_t max_bytes)
 }
 
 // The two messages share their field numbers, so a field added to both is copied automatically.
-absl::StatusOr<v1::TaskDefinition> CopyToDefinition(const v1::RegisterTaskDefinitionRequest& request) {
+absl::StatusOr<v1::TaskDefinition> CopyToDefinition(
+    const v1::RegisterTaskDefinitionRequest& request) {
   v1::RegisterTaskDefinitionRequest known = request;
   // An unknown field of the request, such as number 31, could be read back as the revision.
   known.DiscardUnknownFields();

@@ -2,15 +2,15 @@
 
 #include "absl/strings/match.h"
 #include "base/status.h"
-#include "server/modules/keys/authorizer.h"
+#include "server/lookup/lookup.h"
+#include "server/main/handlers.h"
 #include "server/modules/definitions/definition_notes.h"
 #include "server/modules/definitions/definition_rules.h"
+#include "server/modules/instances/instance_view.h"
+#include "server/modules/keys/authorizer.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
-#include "server/main/handlers.h"
-#include "server/lookup/lookup.h"
 #include "server/rpc/page.h"
-#include "server/modules/instances/instance_view.h"
 
 namespace berth {
 namespace {

@@ -37,10 +37,15 @@ std::string Member(absl::string_view name, absl::string_view json) {
   return StrCat(JsonString(name), ":", json);
 }
 
-std::string Object(const JsonFragments& members) { return StrCat("{", absl::StrJoin(members, ","), "}"); }
-std::string Array(const JsonFragments& items) { return StrCat("[", absl::StrJoin(items, ","), "]"); }
+std::string Object(const JsonFragments& members) {
+  return StrCat("{", absl::StrJoin(members, ","), "}");
+}
+std::string Array(const JsonFragments& items) {
+  return StrCat("[", absl::StrJoin(items, ","), "]");
+}
 
-absl::btree_map<std::string, JsonFragments> ServersByGroup(const EndpointSnapshot::ClusterEndpoints& listing) {
+absl::btree_map<std::string, JsonFragments> ServersByGroup(
+    const EndpointSnapshot::ClusterEndpoints& listing) {
   absl::btree_map<std::string, JsonFragments> groups;
   // Traefik answers 503 for an empty group, but treats an unknown group as a config error.
   for (const std::string& name : listing.target_groups) groups.try_emplace(name);
@@ -77,7 +82,8 @@ std::string ForTraefik(const EndpointSnapshot::ClusterEndpoints& listing, const 
   return Object({Member("http", Object(http))});
 }
 
-std::string ForPrometheus(const EndpointSnapshot::ClusterEndpoints& listing, const PageQuery& query) {
+std::string ForPrometheus(const EndpointSnapshot::ClusterEndpoints& listing,
+                          const PageQuery& query) {
   const auto label = [](absl::string_view name, const absl::AlphaNum& value) {
     return Member(StrCat("__meta_berth_", name), JsonString(value.Piece()));
   };
@@ -88,14 +94,14 @@ std::string ForPrometheus(const EndpointSnapshot::ClusterEndpoints& listing, con
       if (port.protocol() != "tcp") continue;
       const std::string target = JsonString(StrCat(endpoint->address(), ":", port.port()));
       const JsonFragments labels = {label("cluster", query.cluster),
-                             label("service", endpoint->service()),
-                             label("task_id", endpoint->task_id()),
-                             label("task_definition", endpoint->task_definition()),
-                             label("host_id", endpoint->host_id()),
-                             label("zone", endpoint->zone()),
-                             label("container_name", port.container_name()),
-                             label("container_port", port.container_port()),
-                             label("port_name", port.name())};
+                                    label("service", endpoint->service()),
+                                    label("task_id", endpoint->task_id()),
+                                    label("task_definition", endpoint->task_definition()),
+                                    label("host_id", endpoint->host_id()),
+                                    label("zone", endpoint->zone()),
+                                    label("container_name", port.container_name()),
+                                    label("container_port", port.container_port()),
+                                    label("port_name", port.name())};
       groups.push_back(
           Object({Member("targets", Array({target})), Member("labels", Object(labels))}));
     }
@@ -104,7 +110,7 @@ std::string ForPrometheus(const EndpointSnapshot::ClusterEndpoints& listing, con
 }
 
 constexpr PageFormat kPages[] = {{"traefik", "domain", ForTraefik},
-                           {"prometheus", "service", ForPrometheus}};
+                                 {"prometheus", "service", ForPrometheus}};
 
 bool IsPlainName(absl::string_view text) {
   return !text.empty() && text.size() <= kMaxValueBytes && std::ranges::all_of(text, [](char c) {
@@ -128,11 +134,11 @@ std::string DiscoveredCluster(const HttpRequest& request) {
 }
 
 HttpResponse DiscoveryPage(const EndpointSnapshot& snapshot, const HttpRequest& request) {
-  const PageFormat* page =
-      std::ranges::find(kPages, absl::StripPrefix(request.path, kDiscoveryPrefix), &PageFormat::name);
+  const PageFormat* page = std::ranges::find(
+      kPages, absl::StripPrefix(request.path, kDiscoveryPrefix), &PageFormat::name);
   if (page == std::end(kPages)) {
     return ErrorPage(404, "there is no page ", Quote(request.path),
-                   "; use /discovery/traefik or /discovery/prometheus");
+                     "; use /discovery/traefik or /discovery/prometheus");
   }
   if (request.method != "GET" && request.method != "HEAD") {
     return {.status = 405, .headers = {{"Allow", "GET, HEAD"}}, .body = "use GET\n"};
@@ -143,18 +149,19 @@ HttpResponse DiscoveryPage(const EndpointSnapshot& snapshot, const HttpRequest& 
         absl::StrSplit(parameter, absl::MaxSplits('=', 1));
     const auto& [name, value] = parts;
     if (name != "cluster" && name != page->option) {
-      return ErrorPage(400, "there is no parameter ", Quote(name), "; use cluster or ", page->option);
+      return ErrorPage(400, "there is no parameter ", Quote(name), "; use cluster or ",
+                       page->option);
     }
     if (!IsPlainName(value)) {
       return ErrorPage(400, name, ": ", Quote(value), " is not valid; use 1 to ", kMaxValueBytes,
-                     " letters, digits, hyphens, underscores and dots");
+                       " letters, digits, hyphens, underscores and dots");
     }
     if (name != "cluster") query.option = value;
   }
   const std::optional<EndpointSnapshot::ClusterEndpoints> listing = snapshot.List(query.cluster);
   if (!listing) {
     return ErrorPage(404, "cluster: there is no cluster ", Quote(query.cluster),
-                   "; see `berth cluster list`");
+                     "; see `berth cluster list`");
   }
   return {.content_type = "application/json", .body = page->render(*listing, query) + "\n"};
 }

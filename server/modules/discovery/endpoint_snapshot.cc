@@ -38,7 +38,8 @@ void EndpointSnapshot::Remove(Endpoints& endpoints, TaskId task) {
   endpoints.erase(found);
 }
 
-std::optional<EndpointSnapshot::ClusterEndpoints> EndpointSnapshot::List(absl::string_view cluster) const {
+std::optional<EndpointSnapshot::ClusterEndpoints> EndpointSnapshot::List(
+    absl::string_view cluster) const {
   const std::lock_guard lock(mutex_);
   const auto found = clusters_.find(cluster);
   if (found == clusters_.end()) return std::nullopt;
@@ -54,7 +55,7 @@ std::optional<EndpointSnapshot::ClusterEndpoints> EndpointSnapshot::List(absl::s
 }
 
 std::vector<EndpointPtr> EndpointSnapshot::Named(absl::string_view dns_name, TaskId first,
-                                              size_t limit) const {
+                                                 size_t limit) const {
   const std::lock_guard lock(mutex_);
   const auto found = by_dns_name_.find(dns_name);
   if (found == by_dns_name_.end()) return {};

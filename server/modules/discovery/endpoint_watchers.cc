@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "base/status.h"
-#include "server/rpc/field_rules.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/discovery/traffic_names.h"
+#include "server/rpc/field_rules.h"
 
 namespace berth {
 
@@ -36,7 +36,8 @@ void EndpointWatchers::Handle(StreamEvent event) {
   }
 }
 
-absl::Status EndpointWatchers::Open(const StreamPeerPtr& peer, const v1::WatchEndpointsRequest& request) {
+absl::Status EndpointWatchers::Open(const StreamPeerPtr& peer,
+                                    const v1::WatchEndpointsRequest& request) {
   RETURN_IF_ERROR(CheckStrings(request));
   ASSIGN_OR_RETURN(const Cluster* cluster,
                    RequireClusterOf(call_, request.service(), request.cluster()));

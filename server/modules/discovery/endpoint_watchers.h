@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "server/rpc/call.h"
-#include "server/rpc/stream.h"
 #include "server/engine/outbox.h"
 #include "server/modules/discovery/endpoint_directory.h"
+#include "server/rpc/call.h"
+#include "server/rpc/stream.h"
 
 namespace berth {
 

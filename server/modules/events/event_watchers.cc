@@ -8,9 +8,9 @@
 #include "base/text.h"
 #include "berth/store/v1/archive.pb.h"
 #include "model/encoding.h"
-#include "server/rpc/errors.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/instances/instance_view.h"
+#include "server/rpc/errors.h"
 #include "storage/archive.h"
 
 namespace berth {
@@ -89,23 +89,24 @@ absl::Status EventWatchers::SendNext(Watcher& watcher, bool even_if_empty) {
   const uint64_t stop_at = watcher.seen + kMaxEventsPerResponse;
   size_t bytes = 0;
   absl::Status status;
-  RETURN_IF_ERROR(events.Scan(watcher.seen + 1, Direction::kForward, [&](const ArchiveEntry& entry) {
-    store::v1::Events run;
-    status = ParseRecord(entry.record, run);
-    uint64_t number = entry.number - run.events_size();
-    for (const store::v1::Event& stored : run.events()) {
-      if (++number <= watcher.seen) continue;
-      if (!status.ok() || number > stop_at || bytes >= kMaxBytesPerResponse) return false;
-      watcher.seen = number;
-      if (stored.cluster() != watcher.cluster) continue;
-      v1::Event& event = *response.add_events();
-      event.set_cursor(Cursor(number));
-      SetTime(entry.at, *event.mutable_time());
-      status = Show(stored, event);
-      bytes += event.ByteSizeLong();
-    }
-    return status.ok();
-  }));
+  RETURN_IF_ERROR(
+      events.Scan(watcher.seen + 1, Direction::kForward, [&](const ArchiveEntry& entry) {
+        store::v1::Events run;
+        status = ParseRecord(entry.record, run);
+        uint64_t number = entry.number - run.events_size();
+        for (const store::v1::Event& stored : run.events()) {
+          if (++number <= watcher.seen) continue;
+          if (!status.ok() || number > stop_at || bytes >= kMaxBytesPerResponse) return false;
+          watcher.seen = number;
+          if (stored.cluster() != watcher.cluster) continue;
+          v1::Event& event = *response.add_events();
+          event.set_cursor(Cursor(number));
+          SetTime(entry.at, *event.mutable_time());
+          status = Show(stored, event);
+          bytes += event.ByteSizeLong();
+        }
+        return status.ok();
+      }));
   RETURN_IF_ERROR(status);
   if (response.events().empty() && !even_if_empty) return absl::OkStatus();
   response.set_cursor(Cursor(watcher.seen));

@@ -6,9 +6,9 @@
 
 #include "berth/store/v1/archive.pb.h"
 #include "berth/v1/streams.pb.h"
+#include "server/engine/outbox.h"
 #include "server/rpc/call.h"
 #include "server/rpc/stream.h"
-#include "server/engine/outbox.h"
 
 namespace berth {
 

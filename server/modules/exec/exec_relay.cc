@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "protocol/agent_features.h"
-#include "protocol/exec_limits.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "model/agent_needs.h"
+#include "protocol/agent_features.h"
+#include "protocol/exec_limits.h"
 #include "server/auth/security_context.h"
-#include "server/modules/exec/exec_rules.h"
 #include "server/modules/agents/reports.h"
+#include "server/modules/exec/exec_rules.h"
 #include "server/rpc/errors.h"
 
 namespace berth {
@@ -127,7 +127,8 @@ std::optional<absl::Status> ExecRelay::OnClientEvent(Session& session, const Str
   return std::nullopt;
 }
 
-std::optional<absl::Status> ExecRelay::OnAgentMessage(Session& session, const agent::v1::ExecNews& news) {
+std::optional<absl::Status> ExecRelay::OnAgentMessage(Session& session,
+                                                      const agent::v1::ExecNews& news) {
   if (!news.has_response()) {
     return absl::FailedPreconditionError(Excerpt(news.error(), kMaxAgentErrorBytes));
   }

@@ -6,9 +6,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "protocol/exec_limits.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "protocol/exec_limits.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 

@@ -8,11 +8,11 @@
 #include "model/restore.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/status_reporter.h"
-#include "server/modules/batch/module.h"
-#include "server/main/handlers.h"
 #include "server/lookup/lookup.h"
-#include "server/modules/services/service_view.h"
+#include "server/main/handlers.h"
+#include "server/modules/batch/module.h"
 #include "server/modules/instances/instance_view.h"
+#include "server/modules/services/service_view.h"
 
 namespace berth {
 namespace {
@@ -182,7 +182,8 @@ absl::Status ExplainInCluster(Call& call, const v1::ExplainRequest& request,
   const std::string& id = request.id();
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireClusterOf(call, id, request.cluster()));
   v1::Explanation& out = *response.mutable_explanation();
-  StatusReporter reporter(call.state, call.scheduler.service_tracker(), call.scheduler.placers(), call.now());
+  StatusReporter reporter(call.state, call.scheduler.service_tracker(), call.scheduler.placers(),
+                          call.now());
   ASSIGN_OR_RETURN(const TaskPtr task, FindTask(call, *cluster, id));
   if (task != nullptr) {
     response.set_arn(call.arns.OfTask(cluster->name(), task->id));

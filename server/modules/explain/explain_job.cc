@@ -5,13 +5,13 @@
 #include "base/text.h"
 #include "scheduler/jobs/job_controller.h"
 #include "scheduler/scheduler.h"
-#include "server/rpc/caller.h"
-#include "server/modules/batch/module.h"
-#include "server/modules/batch/job_view.h"
-#include "server/rpc/errors.h"
-#include "server/modules/explain/explain.h"
 #include "server/lookup/id_prefix.h"
+#include "server/modules/batch/job_view.h"
+#include "server/modules/batch/module.h"
+#include "server/modules/explain/explain.h"
 #include "server/modules/instances/instance_view.h"
+#include "server/rpc/caller.h"
+#include "server/rpc/errors.h"
 #include "storage/archive.h"
 
 namespace berth {

@@ -5,11 +5,11 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "server/modules/batch/module.h"
-#include "server/rpc/errors.h"
-#include "server/main/handlers.h"
 #include "server/lookup/id_prefix.h"
 #include "server/lookup/lookup.h"
+#include "server/main/handlers.h"
+#include "server/modules/batch/module.h"
+#include "server/rpc/errors.h"
 #include "storage/archive.h"
 
 namespace berth {

@@ -2,10 +2,10 @@
 #include "absl/strings/match.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "server/lookup/lookup.h"
+#include "server/main/handlers.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
-#include "server/main/handlers.h"
-#include "server/lookup/lookup.h"
 #include "server/rpc/page.h"
 
 namespace berth {
@@ -103,8 +103,8 @@ absl::Status ListAttributes(Call& call, const v1::ListAttributesRequest& request
     for (const auto& [name, value] : it->second->attributes->values) {
       const std::string position = BigEndian(it->first) + name;
       if (position <= page.after()) continue;
-      const bool matches =
-          PassesFilter(request.attribute_name(), name) && PassesFilter(request.attribute_value(), value);
+      const bool matches = PassesFilter(request.attribute_name(), name) &&
+                           PassesFilter(request.attribute_value(), value);
       open = page.Admit(position, matches);
       if (!open) break;
       if (!matches) continue;

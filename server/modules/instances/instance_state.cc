@@ -1,11 +1,11 @@
 #include "absl/strings/numbers.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "server/lookup/lookup.h"
+#include "server/main/handlers.h"
+#include "server/modules/instances/instance_view.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
-#include "server/main/handlers.h"
-#include "server/lookup/lookup.h"
-#include "server/modules/instances/instance_view.h"
 
 namespace berth {
 namespace {

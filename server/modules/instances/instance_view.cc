@@ -1,7 +1,7 @@
+#include "server/modules/instances/instance_view.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "server/modules/recovery/recovery_handlers.h"
-#include "server/modules/instances/instance_view.h"
 
 namespace berth {
 namespace {

@@ -2,12 +2,12 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "scheduler/placement/query/instance_subject.h"
+#include "server/lookup/lookup.h"
+#include "server/main/handlers.h"
+#include "server/modules/instances/instance_view.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
-#include "server/main/handlers.h"
-#include "server/lookup/lookup.h"
 #include "server/rpc/page.h"
-#include "server/modules/instances/instance_view.h"
 
 namespace berth {
 
@@ -75,7 +75,8 @@ absl::Status DeregisterContainerInstance(Call& call,
       std::ssize(instance->unknown_tasks) +
       std::count_if(instance->tasks.begin(), instance->tasks.end(), [&](const auto& entry) {
         // Daemons that outlast a drain run until the instance is removed.
-        return !entry.second->task_template->daemon() || !instance->drain || !instance->drain->completed();
+        return !entry.second->task_template->daemon() || !instance->drain ||
+               !instance->drain->completed();
       });
   if (instance->unaccounted && !request.force()) {
     return EcsError(

@@ -5,9 +5,9 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "scheduler/scaling/scaler.h"
-#include "server/rpc/caller.h"
 #include "server/modules/agents/registration.h"
 #include "server/modules/joining/host_authenticator.h"
+#include "server/rpc/caller.h"
 
 // These rules decide whether a Hello is accepted. An error's message is for the host's operator,
 // and UNAVAILABLE means that a later attempt may succeed.
@@ -30,7 +30,7 @@ absl::Status Refuse(const Pieces&... why) {
 class HostAuthenticator::HelloCheck {
  public:
   HelloCheck(HostAuthenticator& authenticator, const Caller& caller, const agent::v1::Hello& hello,
-            InstanceId id)
+             InstanceId id)
       : authenticator_(authenticator),
         state_(authenticator.state_),
         now_(authenticator.transaction_.now()),
@@ -49,8 +49,9 @@ class HostAuthenticator::HelloCheck {
     // agent is told to exit, so that its operator sees the error.
     const bool may_have_tasks = !hello_.credential().empty() || !hello_.store_id().empty();
     Dismissal refusal;
-    refusal.set_reason(may_have_tasks || absl::IsUnavailable(status) ? Dismissal::REASON_WRONG_SERVER
-                                                                : Dismissal::REASON_INVALID);
+    refusal.set_reason(may_have_tasks || absl::IsUnavailable(status)
+                           ? Dismissal::REASON_WRONG_SERVER
+                           : Dismissal::REASON_INVALID);
     refusal.set_message(std::string(status.message()));
     return {.refusal = std::move(refusal)};
   }
@@ -92,9 +93,9 @@ class HostAuthenticator::HelloCheck {
         authenticator_.signer_.Read(hello_.credential(), id_, verdict_.key_digest);
     // If the configured lifetime has been shortened since the credential was issued, the shorter
     // one applies. HostRecords relies on this when it prunes records.
-    const absl::Time end =
-        credential ? std::min(credential->expires_at, credential->issued_at + authenticator_.lifetime_)
-                   : absl::InfinitePast();
+    const absl::Time end = credential ? std::min(credential->expires_at,
+                                                 credential->issued_at + authenticator_.lifetime_)
+                                      : absl::InfinitePast();
     const bool key_suffices = instance_ != nullptr && record_ != nullptr &&
                               now_ < absl::FromUnixMicros(record_->key_suffices_until());
     if (now_ >= end && !key_suffices) {
@@ -184,7 +185,7 @@ class HostAuthenticator::HelloCheck {
     const bool is_its_machine = machine_ != nullptr && machine_->instance() == id_.ToBytes();
     const bool adopts = basis == JoinVerdict::kToken          ? verdict_.token->adopts()
                         : basis == JoinVerdict::kMachineToken ? is_its_machine
-                                                               : true;
+                                                              : true;
     if (instance_ != nullptr && record_ == nullptr && !adopts) {
       return Refuse("this instance registered while the server was open; to keep it, give the ",
                     "agent a token from `berth token create --adopt`");

@@ -48,8 +48,8 @@ AuditEntry EntryFor(const CallerPtr& caller, const agent::v1::Hello& hello,
 
 }  // namespace
 
-HostAuthenticator::HostAuthenticator(Transaction& transaction, Scaler& scaler, SecurityContext& security,
-                     const Settings& settings)
+HostAuthenticator::HostAuthenticator(Transaction& transaction, Scaler& scaler,
+                                     SecurityContext& security, const Settings& settings)
     : transaction_(transaction),
       state_(transaction.state()),
       scaler_(scaler),
@@ -66,7 +66,7 @@ absl::Status HostAuthenticator::Load(const StoreReader& store) {
 }
 
 void HostAuthenticator::RecordVerdict(const CallerPtr& caller, const agent::v1::Hello& hello,
-                         const JoinVerdict& verdict) {
+                                      const JoinVerdict& verdict) {
   if (verdict.refusal) return security_.Audit(EntryFor(caller, hello, verdict));
   if (verdict.basis == JoinVerdict::kOpenServer) return;
   const InstanceId id = *InstanceId::Parse(hello.instance_id());
@@ -93,9 +93,12 @@ std::string HostAuthenticator::NewCredential(const Instance& instance) {
                        hosts_.Find(instance.id)->key_digest());
 }
 
-absl::Duration HostAuthenticator::renewal_period() const { return lifetime_ / kRenewalsPerLifetime; }
+absl::Duration HostAuthenticator::renewal_period() const {
+  return lifetime_ / kRenewalsPerLifetime;
+}
 
-std::string HostAuthenticator::MachineToken(const std::string& cluster, const std::string& machine) {
+std::string HostAuthenticator::MachineToken(const std::string& cluster,
+                                            const std::string& machine) {
   return signer_.Token(kMachineTokenId, Joined(cluster, machine));
 }
 

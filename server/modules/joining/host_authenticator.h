@@ -4,9 +4,9 @@
 #include <string>
 
 #include "berth/agent/v1/messages.pb.h"
-#include "server/rpc/access_rule.h"
 #include "server/modules/joining/host_records.h"
 #include "server/modules/joining/join_tokens.h"
+#include "server/rpc/access_rule.h"
 
 namespace berth {
 
@@ -40,7 +40,8 @@ struct JoinVerdict {
 // signature and writes nothing.
 class HostAuthenticator {
  public:
-  HostAuthenticator(Transaction& transaction, Scaler& scaler, SecurityContext& security, const Settings& settings);
+  HostAuthenticator(Transaction& transaction, Scaler& scaler, SecurityContext& security,
+                    const Settings& settings);
 
   absl::Status Load(const StoreReader& store);
 
@@ -48,7 +49,7 @@ class HostAuthenticator {
   JoinVerdict Authenticate(const Caller& caller, const agent::v1::Hello& hello);
   // Records the outcome of a Hello: either that it was refused, or that its instance is registered.
   void RecordVerdict(const CallerPtr& caller, const agent::v1::Hello& hello,
-                const JoinVerdict& verdict);
+                     const JoinVerdict& verdict);
 
   // Issues a credential for an instance that a secured server has accepted. It stores nothing.
   std::string NewCredential(const Instance& instance);

@@ -46,7 +46,7 @@ std::string TokenSigner::Proof(absl::string_view id, absl::string_view subject) 
 
 // A credential is the signature, the two times, the cluster, a NUL and the host id, in that order.
 std::string TokenSigner::Issue(const HostCredential& credential, InstanceId instance,
-                          absl::string_view key_digest) {
+                               absl::string_view key_digest) {
   const std::string claims =
       absl::StrCat(Encoded(credential.issued_at), Encoded(credential.expires_at),
                    Joined(credential.cluster, credential.host_id));
@@ -54,7 +54,7 @@ std::string TokenSigner::Issue(const HostCredential& credential, InstanceId inst
 }
 
 std::optional<HostCredential> TokenSigner::Read(absl::string_view credential, InstanceId instance,
-                                           absl::string_view key_digest) {
+                                                absl::string_view key_digest) {
   if (credential.size() < kSignatureBytes + 2 * kTimeBytes) return std::nullopt;
   const absl::string_view claims = credential.substr(kSignatureBytes);
   if (!EqualInConstantTime(credential.substr(0, kSignatureBytes),

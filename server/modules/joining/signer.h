@@ -6,8 +6,8 @@
 
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
-#include "protocol/join_token.h"
 #include "model/ids.h"
+#include "protocol/join_token.h"
 
 namespace berth {
 

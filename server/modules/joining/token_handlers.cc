@@ -2,12 +2,12 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "server/rpc/caller.h"
-#include "server/rpc/errors.h"
-#include "server/rpc/field_rules.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/instances/instance_view.h"
 #include "server/modules/joining/host_authenticator.h"
+#include "server/rpc/caller.h"
+#include "server/rpc/errors.h"
+#include "server/rpc/field_rules.h"
 
 namespace berth {
 namespace {

@@ -30,12 +30,13 @@ absl::Status Authorizer::CheckStillKnown(const Caller& caller) const {
   if (caller.kind == Caller::kKey && !keys_.IsActive(caller.key_id)) {
     return UnknownKey(caller.key_id);
   }
-  return caller.kind == Caller::kAnyone && requires_credentials() ? CredentialsNeeded() : absl::OkStatus();
+  return caller.kind == Caller::kAnyone && requires_credentials() ? CredentialsNeeded()
+                                                                  : absl::OkStatus();
 }
 
 absl::Status Authorizer::Authorize(const google::protobuf::MethodDescriptor& method,
-                               const AccessRule& rule, Call& call,
-                               const google::protobuf::Message& request) const {
+                                   const AccessRule& rule, Call& call,
+                                   const google::protobuf::Message& request) const {
   if (call.caller == Caller::Anyone()) return absl::OkStatus();
   const Caller& caller = *call.caller;
   RETURN_IF_ERROR(CheckStillKnown(caller));
@@ -97,11 +98,13 @@ bool Authorizer::Authorize(const StreamEvent& event) {
 }
 
 void Authorizer::OnKeysChanged() {
-  outbox_.Add([snapshot = call_.security->keys, keys = keys_.Snapshot()] { snapshot->Publish(keys); });
+  outbox_.Add(
+      [snapshot = call_.security->keys, keys = keys_.Snapshot()] { snapshot->Publish(keys); });
   for (auto& [address, stream] : streams_) {
     const absl::Status known = CheckStillKnown(*stream.caller);
     if (known.ok() || std::exchange(stream.ended, true)) continue;
-    if (const StreamPeerPtr peer = stream.peer.lock()) outbox_.Add([peer, known] { peer->Close(known); });
+    if (const StreamPeerPtr peer = stream.peer.lock())
+      outbox_.Add([peer, known] { peer->Close(known); });
   }
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "absl/container/flat_hash_map.h"
+#include "server/engine/outbox.h"
 #include "server/modules/definitions/family_owners.h"
 #include "server/modules/keys/key_ring.h"
 #include "server/rpc/call.h"
 #include "server/rpc/stream.h"
-#include "server/engine/outbox.h"
 
 namespace berth {
 
@@ -22,7 +22,7 @@ class Authorizer {
 
   // Checks that `call.caller` may make this request.
   absl::Status Authorize(const google::protobuf::MethodDescriptor& method, const AccessRule& rule,
-                     Call& call, const google::protobuf::Message& request) const;
+                         Call& call, const google::protobuf::Message& request) const;
 
   // Returns whether the event should reach its handler. It closes a stream that it refuses.
   bool Authorize(const StreamEvent& event);

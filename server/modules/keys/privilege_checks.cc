@@ -4,11 +4,11 @@
 #include "berth/v1/access_key.pb.h"
 #include "berth/v1/exec.pb.h"
 #include "berth/v1/service.pb.h"
-#include "server/modules/keys/checks.h"
-#include "server/modules/definitions/privileges.h"
-#include "server/rpc/refusals.h"
 #include "server/modules/batch/batch_lookup.h"
 #include "server/modules/batch/job_rules.h"
+#include "server/modules/definitions/privileges.h"
+#include "server/modules/keys/checks.h"
+#include "server/rpc/refusals.h"
 
 namespace berth::checks {
 namespace {

@@ -7,10 +7,10 @@
 #include "berth/v1/exec.pb.h"
 #include "berth/v1/secret.pb.h"
 #include "berth/v1/streams.pb.h"
-#include "server/modules/keys/checks.h"
-#include "server/modules/keys/authorizer.h"
-#include "server/rpc/refusals.h"
 #include "server/modules/batch/batch_lookup.h"
+#include "server/modules/keys/authorizer.h"
+#include "server/modules/keys/checks.h"
+#include "server/rpc/refusals.h"
 
 namespace berth::checks {
 namespace {

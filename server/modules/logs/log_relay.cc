@@ -5,10 +5,10 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "server/lookup/lookup.h"
 #include "server/modules/logs/stored_tails.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
-#include "server/lookup/lookup.h"
 
 namespace berth {
 
@@ -71,8 +71,9 @@ void LogRelay::Advance() {
 std::optional<absl::Status> LogRelay::Advance(uint64_t id, Stream& stream) {
   if (stream.generation != 0) {
     if (agents_.GenerationOf(stream.instance) == stream.generation) return std::nullopt;
-    return SendStoredTail(stream, absl::UnavailableError(
-                                "the task's agent has disconnected; try again when it is back"));
+    return SendStoredTail(
+        stream,
+        absl::UnavailableError("the task's agent has disconnected; try again when it is back"));
   }
   const absl::StatusOr<TaskPtr> found = FindTask(call_, stream.task);
   if (!found.ok() || *found == nullptr) return found.status();

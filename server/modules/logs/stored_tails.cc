@@ -7,8 +7,8 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "model/encoding.h"
-#include "server/modules/agents/reports.h"
 #include "server/lookup/lookup.h"
+#include "server/modules/agents/reports.h"
 #include "storage/archive.h"
 
 namespace berth {
@@ -95,7 +95,7 @@ void StoreTail(const Call& call, InstanceId from, const agent::v1::TaskTail& tai
 }
 
 absl::StatusOr<std::optional<Responses>> ReadStoredTail(const Call& call, TaskId task,
-                                                      const v1::StreamLogsRequest& request) {
+                                                        const v1::StreamLogsRequest& request) {
   ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry,
                    call.archive.log_tails().Find(task.ToBytes()));
   if (!entry) return std::nullopt;
@@ -103,7 +103,8 @@ absl::StatusOr<std::optional<Responses>> ReadStoredTail(const Call& call, TaskId
   RETURN_IF_ERROR(ParseRecord(entry->record, tail));
   Responses responses;
   for (ContainerTail& container : *tail.mutable_containers()) {
-    if (PassesFilter(request.container(), container.name())) AddResponses(container, request, responses);
+    if (PassesFilter(request.container(), container.name()))
+      AddResponses(container, request, responses);
   }
   return responses;
 }

@@ -6,12 +6,12 @@
 #include "base/status.h"
 #include "model/job_spec.h"
 #include "scheduler/scheduler.h"
-#include "server/rpc/caller.h"
-#include "server/modules/batch/batch_lookup.h"
 #include "server/lookup/lookup.h"
-#include "server/rpc/page.h"
-#include "server/modules/services/service_state.h"
+#include "server/modules/batch/batch_lookup.h"
 #include "server/modules/instances/instance_view.h"
+#include "server/modules/services/service_state.h"
+#include "server/rpc/caller.h"
+#include "server/rpc/page.h"
 
 namespace berth {
 namespace {

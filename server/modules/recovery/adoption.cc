@@ -13,7 +13,8 @@ namespace {
 
 // Applies the status of an adopted task. Its timeout and its timeline count from when its host took
 // it, and not from now.
-void ApplyAdoptedStatus(Transaction& transaction, const Task& task, const agent::v1::TaskStatus& status) {
+void ApplyAdoptedStatus(Transaction& transaction, const Task& task,
+                        const agent::v1::TaskStatus& status) {
   const absl::Time earliest =
       absl::FromUnixMicros(transaction.state().meta().restore().backup_at() + 1);
   const absl::Time placed_at = std::min(
@@ -43,7 +44,8 @@ void AdoptTask(Transaction& transaction, const Task& task, Placement placement,
   ApplyAdoptedStatus(transaction, task, status);
 }
 
-void JobAdoption::NoteFoundTask(TaskId id, const agent::v1::HeldTask& held, const Instance& instance) {
+void JobAdoption::NoteFoundTask(TaskId id, const agent::v1::HeldTask& held,
+                                const Instance& instance) {
   const std::optional<JobAttemptRef> mark = JobAttemptOf(held);
   const Job* job = mark ? state_.jobs().FindJob(mark->job.id) : nullptr;
   if (job == nullptr || job->ended() || mark->job.child.value_or(0) >= job->size()) return;

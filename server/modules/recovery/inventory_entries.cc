@@ -96,7 +96,8 @@ UnknownTask ToUnknownTask(TaskId id, const HeldTask& held, const Instance& insta
     task.set_address(placement.interface->address);
     task.set_host_local(placement.interface->host_local);
   }
-  if (const std::optional<JobAttemptRef> mark = JobAttemptOf(held)) task.set_job(mark->job.ToString());
+  if (const std::optional<JobAttemptRef> mark = JobAttemptOf(held))
+    task.set_job(mark->job.ToString());
   return task;
 }
 
@@ -109,7 +110,8 @@ Placement PlacementOf(const HeldTask& held, const Instance& instance) {
 
 bool IsValidPlacementFor(const Placement& placement, const TaskTemplate& task_template) {
   const auto is_needed = [&](const GpuGrant& grant) {
-    return std::ranges::count(task_template.reservation.gpus, grant.container, &GpuNeed::container) > 0;
+    return std::ranges::count(task_template.reservation.gpus, grant.container,
+                              &GpuNeed::container) > 0;
   };
   return std::ranges::all_of(placement.gpus, is_needed) &&
          placement.interface.has_value() == (task_template.reservation.enis > 0);

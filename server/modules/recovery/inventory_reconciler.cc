@@ -4,10 +4,10 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
-#include "protocol/agent_features.h"
 #include "base/log.h"
 #include "model/agent_needs.h"
 #include "model/restore.h"
+#include "protocol/agent_features.h"
 #include "scheduler/jobs/job_controller.h"
 #include "scheduler/scheduler.h"
 #include "server/modules/agents/reports.h"
@@ -48,16 +48,17 @@ bool EveryHostHasReported(const State& state) {
 
 // The store does not know the hosts that joined after the backup, so scheduling stays paused for a
 // short time in any case, to let them connect.
-InventoryReconciler::InventoryReconciler(Transaction& transaction, const Archive& archive, Scheduler& scheduler,
-                         absl::Duration max_pause)
+InventoryReconciler::InventoryReconciler(Transaction& transaction, const Archive& archive,
+                                         Scheduler& scheduler, absl::Duration max_pause)
     : transaction_(transaction),
       state_(transaction.state()),
       archive_(archive),
       scheduler_(scheduler),
       jobs_(transaction, scheduler.jobs().attempts()),
       scheduling_paused_(state_.scheduling_paused()),
-      check_at_(state_.meta().restore().manual() ? absl::InfiniteFuture()
-                                                 : transaction.now() + AdmissionQueue::kReconnectGrace),
+      check_at_(state_.meta().restore().manual()
+                    ? absl::InfiniteFuture()
+                    : transaction.now() + AdmissionQueue::kReconnectGrace),
       resume_by_(transaction.now() + max_pause) {}
 
 bool InventoryReconciler::OnHello(const Instance& instance, const agent::v1::Hello& hello) {
@@ -74,7 +75,8 @@ bool InventoryReconciler::OnHello(const Instance& instance, const agent::v1::Hel
   return TakesInventory(instance) && instance.MayHaveUnknownWork();
 }
 
-InventoryReconciler::Record InventoryReconciler::RecordOf(TaskId id, const Instance& instance) const {
+InventoryReconciler::Record InventoryReconciler::RecordOf(TaskId id,
+                                                          const Instance& instance) const {
   const auto judge = [&](const Task& task) {
     const bool here = task.placement && task.placement->instance == instance.id;
     return here ? Record::kStoppedHere : Record::kOther;
@@ -88,9 +90,9 @@ InventoryReconciler::Record InventoryReconciler::RecordOf(TaskId id, const Insta
   return task.ok() ? judge(*task) : Record::kOther;
 }
 
-bool InventoryReconciler::OnUnexpectedTasks(const Instance& instance, const agent::v1::Report& report,
-                           std::span<const agent::v1::TaskStatus* const> unexpected,
-                           std::vector<TaskId>& to_stop) {
+bool InventoryReconciler::OnUnexpectedTasks(
+    const Instance& instance, const agent::v1::Report& report,
+    std::span<const agent::v1::TaskStatus* const> unexpected, std::vector<TaskId>& to_stop) {
   const bool awaits_inventory = instance.unaccounted && TakesInventory(instance);
   const bool unaccounted =
       instance.unaccounted && (awaits_inventory || report.tasks_size() >= kFullReport);
@@ -144,7 +146,8 @@ void InventoryReconciler::OnInventory(const Instance& instance, agent::v1::Inven
 }
 
 // Returns whether the store now has the task on this instance.
-bool InventoryReconciler::MatchWithStore(TaskId id, const HeldTask& held, const Instance& instance) {
+bool InventoryReconciler::MatchWithStore(TaskId id, const HeldTask& held,
+                                         const Instance& instance) {
   const Task* task = state_.FindTask(id);
   if (task != nullptr && task->holds_resources() && task->placement->instance == instance.id) {
     ApplyTaskStatus(transaction_, *task, held.status());

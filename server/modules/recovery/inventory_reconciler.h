@@ -28,14 +28,15 @@ class InventoryReconciler {
   // After a restore, scheduling is paused until every host has reported or is lost, but for no
   // longer than `max_pause`.
   InventoryReconciler(Transaction& transaction, const Archive& archive, Scheduler& scheduler,
-              absl::Duration max_pause);
+                      absl::Duration max_pause);
 
   // OnHello and OnUnexpectedTasks return whether to ask the agent for an inventory.
   bool OnHello(const Instance& instance, const agent::v1::Hello& hello);
   // Handles the reported tasks that hold no resources on this instance, and adds to `to_stop` those
   // that the store has as stopped there.
   bool OnUnexpectedTasks(const Instance& instance, const agent::v1::Report& report,
-                std::span<const agent::v1::TaskStatus* const> unexpected, std::vector<TaskId>& to_stop);
+                         std::span<const agent::v1::TaskStatus* const> unexpected,
+                         std::vector<TaskId>& to_stop);
 
   void OnInventory(const Instance& instance, agent::v1::Inventory& part);
   void OnDisconnected(InstanceId id) { parts_.erase(id); }

@@ -5,10 +5,10 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "model/restore.h"
-#include "server/rpc/errors.h"
-#include "server/rpc/field_rules.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/instances/instance_view.h"
+#include "server/rpc/errors.h"
+#include "server/rpc/field_rules.h"
 
 namespace berth {
 namespace {

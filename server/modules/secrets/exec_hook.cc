@@ -4,11 +4,11 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "server/drivers/program.h"
 #include "server/modules/definitions/definition_checks.h"
+#include "server/modules/secrets/task_secrets.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
-#include "server/drivers/program.h"
-#include "server/modules/secrets/task_secrets.h"
 
 namespace berth {
 namespace {
@@ -54,7 +54,7 @@ absl::Status ExecHook::AddHook(const std::string& field, const config::v1::Secre
   queue.clusters.assign(config.clusters().begin(), config.clusters().end());
   queue.timeout = absl::Seconds(seconds);
   ASSIGN_OR_RETURN(queue.command, CheckedCommand(field + ".command", {config.command().begin(),
-                                                                     config.command().end()}));
+                                                                      config.command().end()}));
   for (int run = 0; run < kMaxRunsPerHook; ++run) {
     threads_.emplace_back([this, &queue](const std::stop_token& stop) { RunWorker(queue, stop); });
   }

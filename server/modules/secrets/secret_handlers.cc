@@ -2,12 +2,12 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "server/rpc/errors.h"
 #include "server/lookup/lookup.h"
-#include "server/rpc/page.h"
 #include "server/modules/instances/instance_view.h"
 #include "server/modules/secrets/secret_store.h"
 #include "server/modules/secrets/task_secrets.h"
+#include "server/rpc/errors.h"
+#include "server/rpc/page.h"
 
 namespace berth {
 namespace {

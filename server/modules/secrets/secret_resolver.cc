@@ -45,7 +45,7 @@ void SecretResolver::AttachToTask(const Task& task, agent::v1::Assignment& assig
 }
 
 absl::StatusOr<std::string> SecretResolver::ValueOf(const Task& task,
-                                                   const SecretReference& reference) {
+                                                    const SecretReference& reference) {
   if (const SecretStore::Secret* secret = store_.Resolve(task.cluster(), reference)) {
     return store_.Decrypt(*secret);
   }
@@ -58,7 +58,7 @@ absl::StatusOr<std::string> SecretResolver::ValueOf(const Task& task,
                reference.suffixed_name.empty() ? "" : ", or as " + reference.suffixed_name));
   }
   const Fetch& fetch = StartFetch(task.id, {task.cluster(), reference.name, reference.suffixed_name,
-                                     reference.version_stage, reference.version_id});
+                                            reference.version_stage, reference.version_id});
   if (!fetch.value) return absl::UnavailableError("is on its way");
   const auto unavailable = [](absl::string_view why) {
     return absl::NotFoundError(StrCat("is not in the store, and the hook", why));
@@ -99,9 +99,9 @@ void SecretResolver::DropReady() {
 
 bool SecretResolver::IsAnswered(TaskId task) const {
   const auto asked = fetches_by_task_.find(task);
-  return asked != fetches_by_task_.end() && std::ranges::all_of(asked->second, [](const auto& entry) {
-           return entry.second->value.has_value();
-         });
+  return asked != fetches_by_task_.end() &&
+         std::ranges::all_of(asked->second,
+                             [](const auto& entry) { return entry.second->value.has_value(); });
 }
 
 }  // namespace berth

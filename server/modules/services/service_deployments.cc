@@ -1,11 +1,11 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "server/rpc/field_rules.h"
-#include "server/main/handlers.h"
 #include "server/lookup/lookup.h"
-#include "server/rpc/page.h"
+#include "server/main/handlers.h"
 #include "server/modules/services/service_view.h"
+#include "server/rpc/field_rules.h"
+#include "server/rpc/page.h"
 
 namespace berth {
 namespace {
@@ -77,8 +77,9 @@ absl::Status ListServiceDeployments(Call& call, const v1::ListServiceDeployments
 absl::Status DescribeServiceDeployments(Call& call,
                                         const v1::DescribeServiceDeploymentsRequest& request,
                                         v1::DescribeServiceDeploymentsResponse& response) {
-  return DescribeEach(call, "serviceDeploymentArns", request.service_deployment_arns(), ShowServiceDeployment,
-                      *response.mutable_service_deployments(), *response.mutable_failures());
+  return DescribeEach(call, "serviceDeploymentArns", request.service_deployment_arns(),
+                      ShowServiceDeployment, *response.mutable_service_deployments(),
+                      *response.mutable_failures());
 }
 
 absl::Status DescribeServiceRevisions(Call& call,

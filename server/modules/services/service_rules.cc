@@ -9,10 +9,10 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "scheduler/scheduler.h"
+#include "server/modules/discovery/traffic_names.h"
+#include "server/modules/tasks/template_rules.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
-#include "server/modules/tasks/template_rules.h"
-#include "server/modules/discovery/traffic_names.h"
 
 namespace berth {
 namespace {
@@ -60,7 +60,7 @@ using Policies = absl::btree_map<std::string, const ServicePolicy*>;
 
 // Extends `path` along berth:after, and returns true if that leads back to its start.
 bool FindCycle(const Policies& daemons, std::vector<std::string>& path,
-                absl::btree_set<std::string>& seen) {
+               absl::btree_set<std::string>& seen) {
   const auto daemon = daemons.find(path.back());
   if (daemon == daemons.end() || !seen.insert(daemon->first).second) return false;
   for (const std::string& earlier : daemon->second->after) {
@@ -259,8 +259,9 @@ absl::StatusOr<Deployment> MakeDeployment(const Call& call, const Cluster& clust
   }
   Deployment deployment;
   deployment.set_id(call.transaction.NextDeploymentId());
-  ASSIGN_OR_RETURN(const std::shared_ptr<const TaskTemplate> plain,
-                   MakeTaskTemplate(call, cluster, TaskRequestOf(service, revision, deployment.id())));
+  ASSIGN_OR_RETURN(
+      const std::shared_ptr<const TaskTemplate> plain,
+      MakeTaskTemplate(call, cluster, TaskRequestOf(service, revision, deployment.id())));
   RETURN_IF_ERROR(CheckTraffic(revision, *plain->definition));
   RETURN_IF_ERROR(call.scheduler.placers().Compile(*plain).status());
 

@@ -46,7 +46,7 @@ std::string RolloutReason(const Deployment& deployment) {
 int32_t DesiredOf(const ServiceTasks& tasks, uint64_t deployment) {
   const ServiceTasks::Counts counts = tasks.CountsOf(deployment);
   return deployment == tasks.service.record.primary() ? tasks.desired()
-                                                       : counts.running + counts.pending;
+                                                      : counts.running + counts.pending;
 }
 
 void ShowDeployment(const Call& call, const ServiceTasks& tasks, const Deployment& deployment,
@@ -63,8 +63,7 @@ void ShowDeployment(const Call& call, const ServiceTasks& tasks, const Deploymen
   SetMicros(deployment.updated_at(), *out.mutable_updated_at());
   out.set_rollout_state(WithoutPrefix(Deployment::Rollout_Name(deployment.rollout())));
   out.set_rollout_state_reason(RolloutReason(deployment));
-  out.set_service_deployment_arn(
-      ArnOf(call, tasks.service, "service-deployment", deployment.id()));
+  out.set_service_deployment_arn(ArnOf(call, tasks.service, "service-deployment", deployment.id()));
 }
 
 void ShowSummary(const Call& call, const ServiceTasks& tasks, uint64_t deployment,
@@ -145,7 +144,7 @@ void ShowService(const Call& call, const Service& service, bool with_tags, v1::S
 }
 
 void ShowServiceDeployment(const Call& call, const Service& service, const Deployment& deployment,
-                 v1::ServiceDeployment& out) {
+                           v1::ServiceDeployment& out) {
   const ServiceTasks& tasks = call.scheduler.service_tracker().Of(service);
   out.set_service_deployment_arn(ArnOf(call, service, "service-deployment", deployment.id()));
   out.set_service_arn(ArnOf(call, service));

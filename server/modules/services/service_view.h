@@ -15,7 +15,7 @@ std::string ArnOf(const Call& call, const Service& service, absl::string_view ki
 
 void ShowService(const Call& call, const Service& service, bool with_tags, v1::Service& out);
 void ShowServiceDeployment(const Call& call, const Service& service, const Deployment& deployment,
-                 v1::ServiceDeployment& out);
+                           v1::ServiceDeployment& out);
 void ShowRevision(const Call& call, const Service& service, const Deployment& deployment,
                   v1::ServiceRevision& out);
 

@@ -1,13 +1,13 @@
 #include "base/status.h"
 #include "base/text.h"
+#include "server/lookup/lookup.h"
+#include "server/main/handlers.h"
+#include "server/modules/services/service_rules.h"
+#include "server/modules/services/service_view.h"
 #include "server/modules/tasks/client_token.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
-#include "server/main/handlers.h"
-#include "server/lookup/lookup.h"
 #include "server/rpc/page.h"
-#include "server/modules/services/service_rules.h"
-#include "server/modules/services/service_view.h"
 
 namespace berth {
 namespace {
@@ -182,7 +182,8 @@ absl::Status ListServices(Call& call, const v1::ListServicesRequest& request,
     const bool matches =
         service.record.status() != ServiceRecord::STATUS_INACTIVE &&
         PassesFilter(request.launch_type(), service.task_template->record.launch_type()) &&
-        PassesFilter(request.scheduling_strategy(), service.record.document().scheduling_strategy());
+        PassesFilter(request.scheduling_strategy(),
+                     service.record.document().scheduling_strategy());
     if (!page.Admit(it->first, matches)) break;
     if (matches) response.add_service_arns(ArnOf(call, service));
   }

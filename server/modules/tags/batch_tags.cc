@@ -1,8 +1,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "model/job_spec.h"
-#include "server/modules/batch/module.h"
 #include "server/modules/batch/batch_lookup.h"
+#include "server/modules/batch/module.h"
 #include "server/rpc/errors.h"
 
 namespace berth {

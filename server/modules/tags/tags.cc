@@ -3,13 +3,13 @@
 #include "absl/strings/match.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "server/lookup/lookup.h"
+#include "server/main/handlers.h"
 #include "server/modules/batch/module.h"
 #include "server/modules/capacity/cluster_providers.h"
+#include "server/modules/services/service_rules.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
-#include "server/main/handlers.h"
-#include "server/lookup/lookup.h"
-#include "server/modules/services/service_rules.h"
 
 namespace berth {
 namespace {
@@ -17,43 +17,43 @@ namespace {
 absl::StatusOr<TaggedResource> TaggedCluster(Call& call, absl::string_view arn) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, arn));
   return TaggedResource{cluster->record.tags(), [&call, cluster](const Tags& tags) {
-                  RETURN_IF_ERROR(CheckClusterTags(tags));
-                  store::v1::Cluster record = cluster->record;
-                  *record.mutable_tags() = tags;
-                  call.transaction.PutCluster(std::move(record));
-                  return absl::OkStatus();
-                }};
+                          RETURN_IF_ERROR(CheckClusterTags(tags));
+                          store::v1::Cluster record = cluster->record;
+                          *record.mutable_tags() = tags;
+                          call.transaction.PutCluster(std::move(record));
+                          return absl::OkStatus();
+                        }};
 }
 
 absl::StatusOr<TaggedResource> TaggedProvider(Call& call, absl::string_view arn) {
   ASSIGN_OR_RETURN(const Provider* provider, RequireProvider(call.state, "resourceArn", arn));
   return TaggedResource{provider->tags(), [&call, provider](const Tags& tags) {
-                  RETURN_IF_ERROR(CheckUnowned("resourceArn", *provider));
-                  Provider record = *provider;
-                  *record.mutable_tags() = tags;
-                  call.transaction.PutProvider(std::move(record));
-                  return absl::OkStatus();
-                }};
+                          RETURN_IF_ERROR(CheckUnowned("resourceArn", *provider));
+                          Provider record = *provider;
+                          *record.mutable_tags() = tags;
+                          call.transaction.PutProvider(std::move(record));
+                          return absl::OkStatus();
+                        }};
 }
 
 absl::StatusOr<TaggedResource> TaggedDefinition(Call& call, absl::string_view arn) {
   ASSIGN_OR_RETURN(const Definition* definition, RequireDefinition(call, arn, Revision::kRequired));
-  return TaggedResource{definition->record.tags(), [&call, definition](const Tags& tags) {
-                  call.transaction.UpdateDefinition(
-                      *definition,
-                      [&](store::v1::Definition& record) { *record.mutable_tags() = tags; });
-                  return absl::OkStatus();
-                }};
+  return TaggedResource{
+      definition->record.tags(), [&call, definition](const Tags& tags) {
+        call.transaction.UpdateDefinition(
+            *definition, [&](store::v1::Definition& record) { *record.mutable_tags() = tags; });
+        return absl::OkStatus();
+      }};
 }
 
 absl::StatusOr<TaggedResource> TaggedInstance(Call& call, absl::string_view arn) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireClusterOf(call, arn, ""));
   ASSIGN_OR_RETURN(const Instance* instance, RequireInstance(call, *cluster, "resourceArn", arn));
   return TaggedResource{instance->tags, [&call, instance](const Tags& tags) {
-                  call.transaction.UpdateInstance(*instance,
-                                                  [&](Instance& changed) { changed.tags = tags; });
-                  return absl::OkStatus();
-                }};
+                          call.transaction.UpdateInstance(
+                              *instance, [&](Instance& changed) { changed.tags = tags; });
+                          return absl::OkStatus();
+                        }};
 }
 
 // A task's tags are part of its shared template, so a retagged task gets a template of its own.
@@ -77,7 +77,8 @@ absl::Status Retag(Call& call, const Task& task, const Tags& tags) {
   }
   *record.mutable_tags() = tags;
   ASSIGN_OR_RETURN(auto task_template, call.state.InternTaskTemplate(record.SerializeAsString()));
-  call.transaction.UpdateTask(task, [&](Task& changed) { changed.task_template = std::move(task_template); });
+  call.transaction.UpdateTask(
+      task, [&](Task& changed) { changed.task_template = std::move(task_template); });
   return absl::OkStatus();
 }
 
@@ -85,22 +86,22 @@ absl::StatusOr<TaggedResource> TaggedTask(Call& call, absl::string_view arn) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireClusterOf(call, arn, ""));
   ASSIGN_OR_RETURN(const TaskPtr task, RequireTask(call, *cluster, "resourceArn", arn));
   return TaggedResource{task->task_template->record.tags(),
-                [&call, task](const Tags& tags) { return Retag(call, *task, tags); }};
+                        [&call, task](const Tags& tags) { return Retag(call, *task, tags); }};
 }
 
 absl::StatusOr<TaggedResource> TaggedService(Call& call, absl::string_view arn) {
   ASSIGN_OR_RETURN(const Service* service, RequireService(call, "", "resourceArn", arn));
-  return TaggedResource{service->record.document().tags(), [&call, service](const Tags& tags) {
-                  if (!service->active())
-                    return InvalidParameter("resourceArn", "service ", service->name(),
-                                            " was deleted");
-                  RETURN_IF_ERROR(CheckServiceTags(*call.state.FindCluster(service->cluster()),
-                                                   service->record.document(), tags));
-                  call.transaction.UpdateService(*service, [&](store::v1::Service& record) {
-                    *record.mutable_document()->mutable_tags() = tags;
-                  });
-                  return absl::OkStatus();
-                }};
+  return TaggedResource{
+      service->record.document().tags(), [&call, service](const Tags& tags) {
+        if (!service->active())
+          return InvalidParameter("resourceArn", "service ", service->name(), " was deleted");
+        RETURN_IF_ERROR(CheckServiceTags(*call.state.FindCluster(service->cluster()),
+                                         service->record.document(), tags));
+        call.transaction.UpdateService(*service, [&](store::v1::Service& record) {
+          *record.mutable_document()->mutable_tags() = tags;
+        });
+        return absl::OkStatus();
+      }};
 }
 
 absl::StatusOr<TaggedResource> FindTagged(Call& call, absl::string_view arn) {

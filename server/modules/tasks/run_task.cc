@@ -4,13 +4,13 @@
 #include "base/text.h"
 #include "berth/store/v1/archive.pb.h"
 #include "scheduler/scheduler.h"
+#include "server/lookup/lookup.h"
+#include "server/main/handlers.h"
+#include "server/modules/instances/instance_view.h"
 #include "server/modules/tasks/client_token.h"
+#include "server/modules/tasks/template_rules.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
-#include "server/main/handlers.h"
-#include "server/modules/tasks/template_rules.h"
-#include "server/lookup/lookup.h"
-#include "server/modules/instances/instance_view.h"
 
 namespace berth {
 namespace {
@@ -87,10 +87,12 @@ absl::StatusOr<std::unique_ptr<v1::RunTaskResponse>> ShowReceipt(
   return response;
 }
 
-absl::Status DryRun(Call& call, const TaskTemplate& task_template, int32_t count, const Reply& reply) {
+absl::Status DryRun(Call& call, const TaskTemplate& task_template, int32_t count,
+                    const Reply& reply) {
   Placers& placers = call.scheduler.placers();
   ASSIGN_OR_RETURN(const std::shared_ptr<const Shape> shape, placers.Compile(task_template));
-  const DryRunResult dry_run = placers.For(task_template.record.cluster()).DryRun(task_template, *shape, count);
+  const DryRunResult dry_run =
+      placers.For(task_template.record.cluster()).DryRun(task_template, *shape, count);
   auto response = std::make_unique<v1::RunTaskResponse>();
   v1::Explanation& explanation = *response->mutable_explanation();
   const std::string& cluster = task_template.record.cluster();
@@ -158,9 +160,9 @@ absl::Status Admit(Call& call, const std::shared_ptr<PendingRunTask>& run) {
   const int32_t remaining = run->count - run->receipt.task_ids_size();
   RETURN_IF_ERROR(CheckLoad(call, *run->task_template, remaining));
   RETURN_IF_ERROR(call.scheduler.admissions().Submit(
-      {.task_template = run->task_template, .count = remaining, .on_progress = [run](const AdmissionResult& outcome) {
-         run->OnProgress(outcome);
-       }}));
+      {.task_template = run->task_template,
+       .count = remaining,
+       .on_progress = [run](const AdmissionResult& outcome) { run->OnProgress(outcome); }}));
   if (run->token) call.tokens_in_flight[run->token->name()];
   return absl::OkStatus();
 }
@@ -205,7 +207,8 @@ absl::Status RunTask(Call& call, const v1::RunTaskRequest& request, const Reply&
         reply(ShowReceipt(call, count, run->receipt));
         return absl::OkStatus();
       }
-      ASSIGN_OR_RETURN(run->task_template, call.state.InternTaskTemplate(run->receipt.unfinished_launch()));
+      ASSIGN_OR_RETURN(run->task_template,
+                       call.state.InternTaskTemplate(run->receipt.unfinished_launch()));
       return Admit(call, run);
     }
   }

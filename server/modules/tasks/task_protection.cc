@@ -1,8 +1,8 @@
 #include "base/status.h"
-#include "server/rpc/field_rules.h"
-#include "server/main/handlers.h"
 #include "server/lookup/lookup.h"
+#include "server/main/handlers.h"
 #include "server/modules/instances/instance_view.h"
+#include "server/rpc/field_rules.h"
 
 namespace berth {
 namespace {
@@ -21,7 +21,8 @@ absl::Status ForEachTask(Call& call, const Request& request, Response& response,
     ASSIGN_OR_RETURN(TaskPtr task, FindTask(call, *cluster, reference));
     if (task == nullptr) {
       SetMissing(call, *cluster, "task", reference, *response.add_failures());
-    } else if (task->wanted() && task->task_template->in_service() && !task->task_template->daemon()) {
+    } else if (task->wanted() && task->task_template->in_service() &&
+               !task->task_template->daemon()) {
       tasks.push_back(std::move(task));
     } else {
       v1::Failure& failure = *response.add_failures();

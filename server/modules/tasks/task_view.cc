@@ -37,7 +37,8 @@ void ShowAttachment(const Task& task, v1::Attachment& out) {
 }
 
 void ShowContainer(const Task& task, int index, v1::Container& out) {
-  const v1::ContainerDefinition& definition = task.task_template->definition->container_definitions(index);
+  const v1::ContainerDefinition& definition =
+      task.task_template->definition->container_definitions(index);
   out.set_name(definition.name());
   out.set_image(definition.image());
   out.set_essential(definition.essential());
@@ -135,7 +136,8 @@ void ShowTask(const Arns& arns, const Task& task, bool with_tags, v1::Task& out)
 
   v1::TaskOverride& overrides = *out.mutable_overrides() = launch.overrides();
   const bool names_only = overrides.container_overrides().empty();
-  for (int index = 0; index < task.task_template->definition->container_definitions_size(); ++index) {
+  for (int index = 0; index < task.task_template->definition->container_definitions_size();
+       ++index) {
     v1::Container& container = *out.add_containers();
     container.set_task_arn(out.task_arn());
     container.set_container_arn(

@@ -1,11 +1,11 @@
 #include "base/status.h"
 #include "scheduler/scheduler.h"
+#include "server/lookup/lookup.h"
+#include "server/main/handlers.h"
+#include "server/modules/instances/instance_view.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
-#include "server/main/handlers.h"
-#include "server/lookup/lookup.h"
 #include "server/rpc/page.h"
-#include "server/modules/instances/instance_view.h"
 #include "storage/archive.h"
 
 namespace berth {
@@ -81,7 +81,8 @@ class TaskLister {
 
   bool Matches(const Task& task) const {
     const store::v1::Launch& launch = task.task_template->record;
-    return launch.cluster() == cluster_.name() && PassesFilter(request_.family(), launch.family()) &&
+    return launch.cluster() == cluster_.name() &&
+           PassesFilter(request_.family(), launch.family()) &&
            PassesFilter(request_.started_by(), launch.started_by()) &&
            PassesFilter(request_.launch_type(), launch.launch_type()) &&
            PassesFilter(NameIn(request_.service_name(), "service"), launch.service()) &&

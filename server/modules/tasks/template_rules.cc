@@ -8,12 +8,12 @@
 #include "base/text.h"
 #include "model/agent_needs.h"
 #include "model/overrides.h"
+#include "server/lookup/lookup.h"
+#include "server/modules/capacity/provider_rules.h"
 #include "server/modules/definitions/definition_notes.h"
 #include "server/modules/definitions/definition_rules.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
-#include "server/lookup/lookup.h"
-#include "server/modules/capacity/provider_rules.h"
 
 namespace berth {
 namespace {
@@ -213,8 +213,8 @@ absl::StatusOr<const Definition*> RunnableDefinition(const Call& call,
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const TaskTemplate>> MakeTaskTemplate(const Call& call, const Cluster& cluster,
-                                                         const v1::RunTaskRequest& request) {
+absl::StatusOr<std::shared_ptr<const TaskTemplate>> MakeTaskTemplate(
+    const Call& call, const Cluster& cluster, const v1::RunTaskRequest& request) {
   ASSIGN_OR_RETURN(const Definition* definition, RunnableDefinition(call, request));
   const v1::TaskDefinition& document = *definition->document;
   RETURN_IF_ERROR(CheckLength("group", request.group(), 255));

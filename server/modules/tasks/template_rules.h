@@ -9,7 +9,7 @@
 namespace berth {
 
 // Checks the parts of a request that all its tasks will share, and returns their template.
-absl::StatusOr<std::shared_ptr<const TaskTemplate>> MakeTaskTemplate(const Call& call, const Cluster& cluster,
-                                                         const v1::RunTaskRequest& request);
+absl::StatusOr<std::shared_ptr<const TaskTemplate>> MakeTaskTemplate(
+    const Call& call, const Cluster& cluster, const v1::RunTaskRequest& request);
 
 }  // namespace berth

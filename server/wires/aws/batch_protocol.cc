@@ -14,8 +14,8 @@
 #include "berth/v1/common.pb.h"
 #include "berth/v1/options.pb.h"
 #include "codec/json.h"
-#include "server/rpc/refusals.h"
 #include "server/rpc/errors.h"
+#include "server/rpc/refusals.h"
 #include "server/wires/aws/wire_call.h"
 
 namespace berth {

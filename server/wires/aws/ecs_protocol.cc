@@ -3,8 +3,8 @@
 #include "absl/strings/strip.h"
 #include "base/text.h"
 #include "codec/json.h"
-#include "server/rpc/refusals.h"
 #include "server/rpc/errors.h"
+#include "server/rpc/refusals.h"
 #include "server/wires/aws/wire_call.h"
 
 namespace berth {
@@ -54,8 +54,9 @@ absl::StatusOr<const Method*> MethodFor(absl::string_view target) {
   }
   const Method* method = FindMethod(target);
   if (method == nullptr) {
-    return absl::UnimplementedError(absl::StrCat("Berth does not serve ", Quote(target),
-                                                 "; docs/reference/ecs-compatibility.md lists what it does"));
+    return absl::UnimplementedError(
+        absl::StrCat("Berth does not serve ", Quote(target),
+                     "; docs/reference/ecs-compatibility.md lists what it does"));
   }
   if (!method->on_aws_wire || IsBatchOperation(*method)) {
     return absl::UnimplementedError(

@@ -76,7 +76,8 @@ LogTailReader::~LogTailReader() {
   }
 }
 
-void LogTailReader::Start(CallerPtr caller, v1::StreamLogsRequest request, absl::Time now, Done done) {
+void LogTailReader::Start(CallerPtr caller, v1::StreamLogsRequest request, absl::Time now,
+                          Done done) {
   for (const std::shared_ptr<Reader>& reader : open_) {
     if (reader->deadline() > now) continue;
     reader->Close(absl::UnavailableError("the task's agent did not send its output in time"));
@@ -91,7 +92,7 @@ void LogTailReader::Start(CallerPtr caller, v1::StreamLogsRequest request, absl:
   open_.push_back(
       std::make_shared<Reader>(streams_, std::move(caller), now + kTimeout, std::move(done)));
   open_.back()->Deliver(StreamEvent::kMessage,
-                     std::make_unique<v1::StreamLogsRequest>(std::move(request)));
+                        std::make_unique<v1::StreamLogsRequest>(std::move(request)));
 }
 
 }  // namespace berth

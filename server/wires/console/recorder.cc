@@ -59,7 +59,8 @@ std::jthread RecordHistory(std::shared_ptr<ChartHistory> history, EngineExecutor
           if (ticket.use_count() == 1) {
             visit([history, ticket](Call& call) { history->Add(call.now(), TakeSamples(call)); });
           }
-          never.wait_for(lock, stop, absl::ToChronoSeconds(ChartHistory::kPeriod), [] { return false; });
+          never.wait_for(lock, stop, absl::ToChronoSeconds(ChartHistory::kPeriod),
+                         [] { return false; });
         }
       });
 }

@@ -69,7 +69,8 @@ std::string NameOf(const ldns_rr& question) {
   return text == nullptr ? "" : absl::AsciiStrToLower(absl::StripSuffix(text.get(), "."));
 }
 
-void AddAddresses(const std::string& name, const std::vector<EndpointPtr>& tasks, DnsAnswer& reply) {
+void AddAddresses(const std::string& name, const std::vector<EndpointPtr>& tasks,
+                  DnsAnswer& reply) {
   absl::flat_hash_set<absl::string_view> seen;
   for (const EndpointPtr& task : tasks) {
     if (seen.insert(task->address()).second) Add(reply.answers, name, "A " + task->address());

@@ -24,9 +24,9 @@ std::string AddressOf(const grpc::ServerContext& context) {
   return peer;
 }
 
-absl::StatusOr<CallerPtr> CallAuthenticator::Identify(const grpc::ServerContext& context,
-                                               const google::protobuf::MethodDescriptor& method,
-                                               const AccessRule& rule) const {
+absl::StatusOr<CallerPtr> CallAuthenticator::Identify(
+    const grpc::ServerContext& context, const google::protobuf::MethodDescriptor& method,
+    const AccessRule& rule) const {
   // With TLS a browser can speak HTTP/2 to this port. The port serves no pages, so any request with
   // an origin comes from a foreign site.
   if (const absl::string_view origin = Metadata(context, "origin"); !origin.empty()) {

@@ -19,10 +19,10 @@
 #include "base/text.h"
 #include "berth/peer/v1/peer.pb.h"
 #include "server/auth/authenticator.h"
-#include "server/wires/grpc/completion_queues.h"
-#include "server/wires/grpc/close_connections.h"
-#include "server/wires/grpc/health.h"
 #include "server/wires/grpc/call_authenticator.h"
+#include "server/wires/grpc/close_connections.h"
+#include "server/wires/grpc/completion_queues.h"
+#include "server/wires/grpc/health.h"
 #include "server/wires/grpc/tls_credentials.h"
 #include "server/wires/grpc/unread_replies.h"
 
@@ -247,8 +247,9 @@ class Stream final : public StreamPeer {
     }
     Await(route_, method_, endpoint_);
     absl::StatusOr<CallerPtr> caller =
-        route_.is_public ? Unverified("", AddressOf(context_))
-                         : route_.shared.authenticator.Identify(context_, *method_.descriptor, method_.rule);
+        route_.is_public
+            ? Unverified("", AddressOf(context_))
+            : route_.shared.authenticator.Identify(context_, *method_.descriptor, method_.rule);
     if (!caller.ok()) return Close(caller.status());
     const std::lock_guard lock(mutex_);
     caller_ = *std::move(caller);

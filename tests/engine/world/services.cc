@@ -2,8 +2,8 @@
 
 namespace berth {
 
-TestService TestService::Replicas(World& world, const std::string& name, int count, const std::string& container,
-                  const std::string& more) {
+TestService TestService::Replicas(World& world, const std::string& name, int count,
+                                  const std::string& container, const std::string& more) {
   world.Define(name, container);
   world.Call<v1::CreateServiceResponse>(absl::StrCat(
       "serviceName: ", name, ", taskDefinition: ", name, ", desiredCount: ", count, ", ", more));
@@ -11,7 +11,7 @@ TestService TestService::Replicas(World& world, const std::string& name, int cou
 }
 
 TestService TestService::Daemon(World& world, const std::string& name, const std::string& container,
-                const std::string& tags, const std::string& more) {
+                                const std::string& tags, const std::string& more) {
   return Replicas(world, name, 0, container,
                   "schedulingStrategy: DAEMON, " + BerthTags(tags) + ", " + more);
 }
@@ -44,7 +44,8 @@ std::string TestService::Events() const {
 std::vector<const Task*> TestService::Live() const {
   std::vector<const Task*> tasks;
   for (const auto& [id, task] : world_.state().tasks()) {
-    if (task->task_template->record.service() == name_ && task->placement) tasks.push_back(task.get());
+    if (task->task_template->record.service() == name_ && task->placement)
+      tasks.push_back(task.get());
   }
   std::ranges::sort(tasks, {}, &Task::ordinal);
   return tasks;
@@ -74,7 +75,9 @@ std::vector<int> TestService::PerHost() const {
   return counts;
 }
 
-int TestService::Ready() const { return static_cast<int>(std::ranges::count_if(Live(), &Task::ready)); }
+int TestService::Ready() const {
+  return static_cast<int>(std::ranges::count_if(Live(), &Task::ready));
+}
 
 int TestService::Present() const { return static_cast<int>(Live().size()); }
 

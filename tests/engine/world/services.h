@@ -11,11 +11,12 @@ class TestService {
  public:
   // Registers a definition of the service's name from `container`, and creates the service.
   static TestService Replicas(World& world, const std::string& name, int count,
-                      const std::string& container = "memory: 64", const std::string& more = "");
+                              const std::string& container = "memory: 64",
+                              const std::string& more = "");
   // `tags` is like "drain=keep gate=false".
   static TestService Daemon(World& world, const std::string& name,
-                    const std::string& container = "memory: 64", const std::string& tags = "",
-                    const std::string& more = "");
+                            const std::string& container = "memory: 64",
+                            const std::string& tags = "", const std::string& more = "");
 
   void Update(const std::string& request);
   // Deploys a new revision, and returns the deployment's id.
