@@ -23,10 +23,10 @@ ROOT = Path.cwd()
 BUILD = ROOT / "build"
 CONFIG = ROOT / ".clang-tidy"
 KEEP_SECONDS = 30 * 86400
-# Generated headers and Debian's are system headers, which are never reported. Warnings are the
-# compiler's job, and clang's differ from those of the GCC that the flags were written for.
+# Generated headers and Debian's are system headers, which are never reported. Warnings are GCC's
+# job, except for the check of locks, which only clang has.
 TIDY = ["clang-tidy", "--quiet", f"--config-file={CONFIG}", "--header-filter=.*",
-        "--extra-arg=-w"]
+        "--extra-arg=-Wno-everything", "--extra-arg=-Wthread-safety"]
 
 
 def output_of(*command):
@@ -59,7 +59,7 @@ def built_batches():
         files = [(BUILD / path).resolve() for path in paths if path.endswith(".cc")]
         if files and files[0] in commands and heading.endswith("(VALID)"):
             command = commands[files[0]]
-            # -Werror is the one flag in which CI's build differs, and -w cancels it.
+            # -Werror is the one flag in which CI's build differs, and it would hide other findings.
             flags = [flag for flag in command[1:command.index("-o")] if flag != "-Werror"]
             yield Batch(files[0], set(files), flags, paths)
 
