@@ -10,7 +10,7 @@ install(DIRECTORY proto/berth/v1 DESTINATION ${share}/proto/berth)
 install(DIRECTORY examples DESTINATION ${share} USE_SOURCE_PERMISSIONS)
 install(DIRECTORY deploy/helm/files/ DESTINATION ${share}/monitoring)
 install(DIRECTORY docs DESTINATION ${doc})
-install(FILES README.md DESTINATION ${doc})
+install(FILES README.md CHANGELOG.md DESTINATION ${doc})
 install(FILES LICENSE DESTINATION ${doc} RENAME copyright)
 
 install(CODE "execute_process(COMMAND \"$<TARGET_FILE:berth>\" completion bash

@@ -13,7 +13,7 @@ lint:
     RPC_REQUEST_STANDARD_NAME: [berth/agent/v1/agent_link.proto]
     RPC_RESPONSE_STANDARD_NAME: [berth/agent/v1/agent_link.proto]
 breaking:
-  # Against baseline.binpb; docs/operations/backup.md says how to move that. Nothing may be removed, renamed,
-  # renumbered or retyped, but a message may move to another file.
+  # Against baseline.binpb; docs/operations/upgrade.md says how to move that. Nothing may be
+  # removed, renamed, renumbered or retyped, but a message may move to another file.
   use:
     - PACKAGE

@@ -1,5 +1,5 @@
-# A server and an agent on one Linux host, on its loopback address. docs/operations/install.md says how to open
-# the server to other hosts.
+# A server and an agent on one Linux host, on its loopback address. docs/operations/install.md says
+# how to open the server to other hosts.
 name: berth
 
 x-berth: &berth

@@ -1,4 +1,4 @@
-# Rendered from deploy/helm by scripts/generate. docs/operations/kubernetes.md makes the two Secrets.
+# Rendered from deploy/helm by scripts/generate. See docs/operations/kubernetes.md.
 ---
 # Source: berth/templates/config.yaml
 apiVersion: v1

@@ -13,6 +13,7 @@ from google.protobuf.descriptor_pb2 import (DescriptorProto, FieldDescriptorProt
 ROOT = Path(__file__).resolve().parents[2]
 # A place in a file's descriptor is a path of field numbers and indexes.
 MESSAGES, SERVICES, MEMBERS = 4, 6, 2
+HELP_FOLLOWS = "`scripts/generate` writes the rest of this page from `--help`."
 
 
 def page(title: str, source: str, lines: Iterable[str]) -> str:
@@ -35,6 +36,12 @@ def commands(berth: str, path: list[str]) -> Iterator[str]:
     if listed := re.search(r"\nCommands:\n(.*?)\n\n", text, re.DOTALL):
         for name in re.findall(r"^  (\S+)", listed[1], re.MULTILINE):
             yield from commands(berth, [*path, name])
+
+
+def command_line(berth: str) -> str:
+    """Keeps the written start of the page, and replaces the help below it."""
+    written, _ = (ROOT / "docs/reference/cli.md").read_text().split(HELP_FOLLOWS)
+    return "\n".join([written + HELP_FOLLOWS, *commands(berth, []), ""])
 
 
 def compiled(folder: str) -> list[FileDescriptorProto]:
@@ -95,7 +102,7 @@ def metrics() -> list[str]:
 
 
 def write(berth: str, folder: Path) -> None:
-    pages = {"cli": page("Commands", "`--help`", commands(berth, [])),
+    pages = {"cli": command_line(berth),
              "config": page("The server's config", "proto/berth/config", config()),
              "api": page("The gRPC API", "proto/berth/v1", api()),
              "metrics": page("Metrics", "the server's source", metrics())}

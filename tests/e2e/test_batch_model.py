@@ -1,4 +1,4 @@
-"""Berth's schema, its replies and docs/reference/batch-compatibility.md, against AWS's own model of Batch."""
+"""Berth's schema, its replies and its compatibility page, against AWS's own model of Batch."""
 
 import urllib.parse
 
@@ -7,7 +7,7 @@ import pytest
 from harness import IMAGE, job_definition, wait_for
 from harness.aws_model import Comparison, check_value, documented, load_model, raw_call
 
-PAGE = "batch-compatibility.md"
+PAGE = "docs/reference/batch-compatibility.md"
 TAG_OPERATIONS = {"TagResource", "UntagResource", "ListTagsForResource"}
 
 

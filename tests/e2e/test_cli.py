@@ -46,8 +46,8 @@ def test_every_command_has_help_with_examples_and_a_line_in_the_manual(offline):
 
     commands = visit([])
     assert {"run", "task list", "definition check"} <= set(commands)
-    manual = (ROOT / "docs/cli.md").read_text()
-    assert [name for name in commands if f"`{name}" not in manual] == []
+    manual = (ROOT / "docs/reference/cli.md").read_text()
+    assert [name for name in commands if f"# berth {name}\n" not in manual] == []
 
 
 @pytest.mark.parametrize("words, complaint", [

@@ -1,4 +1,4 @@
-"""Berth's schema, its replies and docs/reference/ecs-compatibility.md, against AWS's own model of ECS."""
+"""Berth's schema, its replies and its compatibility page, against AWS's own model of ECS."""
 
 import json
 import re
@@ -8,7 +8,7 @@ import pytest
 from harness import container, definition, wait_for
 from harness.aws_model import Comparison, check_value, documented, load_model, raw_call
 
-PAGE = "ecs-compatibility.md"
+PAGE = "docs/reference/ecs-compatibility.md"
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from harness import (BERTH, ROOT, clean_environment, require_program, require_to
                      words)
 from harness.machine import SYSTEM_PATH
 
-GUIDES = sorted((ROOT / "docs/guides").glob("*.md"))
+GUIDES = sorted(page for page in (ROOT / "docs").rglob("*.md") if "```console" in page.read_text())
 # Only these are typed again until their output is as shown.
 READS = re.compile(r"berth (status|explain|\w+ list)\b")
 # Ids and ages.

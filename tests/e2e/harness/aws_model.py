@@ -102,7 +102,7 @@ def option(declaration, name):
 
 def documented(page, heading):
     """{name: treatment} for each `name` in the first column of the table under `heading`."""
-    section = (ROOT / "docs" / page).read_text().split(f"# {heading}\n")[1].split("\n#")[0]
+    section = (ROOT / page).read_text().split(f"# {heading}\n")[1].split("\n#")[0]
     return {name: treatment.strip()
             for names, treatment in re.findall(r"^\| (`.*?) \|(.*?)\|", section, re.MULTILINE)
             for name in re.findall(r"`(.*?)`", names)}
