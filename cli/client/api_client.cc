@@ -2,51 +2,12 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
-#include "absl/time/clock.h"
-#include "base/waiting.h"
 #include "berth/v1/task.pb.h"
 #include "cli/output/format.h"
 #include "cli/output/terminal.h"
 #include "codec/json.h"
 
 namespace berth::cli {
-
-Parameter ServerFlag() {
-  return {.name = "--server",
-          .value = "ADDR",
-          .help = "The server's gRPC address, or several, with commas",
-          .env_name = "BERTH_SERVER",
-          .default_value = "127.0.0.1:7400"};
-}
-
-Parameter ClusterFlag() {
-  return {.name = "--cluster",
-          .value = "NAME",
-          .help = "The cluster, if not \"default\"",
-          .env_name = "BERTH_CLUSTER"};
-}
-
-Parameter OutputFlag() {
-  return {.name = "--output",
-          .value = "FORMAT",
-          .help = "How to print the result",
-          .choices = {"text", "json"},
-          .default_value = "text",
-          .short_name = "-o"};
-}
-
-Parameter TagFlag(absl::string_view noun) {
-  return {.name = "--tag",
-          .value = "KEY=VALUE",
-          .help = absl::StrCat("A tag for the ", noun),
-          .kind = ValueKind::kPair,
-          .repeated = true};
-}
-
-std::vector<Parameter> ClientParameters(std::vector<Parameter> parameters) {
-  parameters.insert(parameters.end(), {ServerFlag(), ClusterFlag(), OutputFlag()});
-  return parameters;
-}
 
 bool PrintIfJson(const Arguments& arguments, const google::protobuf::Message& message) {
   if (arguments.Text("--output") != "json") return false;
@@ -76,34 +37,6 @@ int ReportFailures(const Repeated<v1::Failure>& failures) {
     if (code != kFailure) code = missing ? kNotFound : kFailure;
   }
   return code;
-}
-
-void AddTags(const Arguments& arguments, absl::string_view name, Repeated<v1::Tag>& tags) {
-  for (const auto& [key, value] : arguments.Pairs(name)) {
-    v1::Tag& tag = *tags.Add();
-    tag.set_key(key);
-    tag.set_value(value);
-  }
-}
-
-bool OutageRetrier::ShouldRetry(const absl::Status& status, const std::stop_token& stop) {
-  if (!absl::IsUnavailable(status) && !absl::IsResourceExhausted(status)) return false;
-  if (began_ == absl::InfiniteFuture()) {
-    began_ = absl::Now();
-    PrintNote("berth: ", absl::IsUnavailable(status) ? "lost the server" : status.message(),
-              "; trying again");
-  }
-  return Sleep(kRetryInterval, stop);
-}
-
-void OutageRetrier::End() {
-  if (began_ == absl::InfiniteFuture()) return;
-  PrintNote("berth: the server is back after ", ShortDuration(length()));
-  began_ = absl::InfiniteFuture();
-}
-
-absl::Duration OutageRetrier::length() const {
-  return std::max(absl::Now() - began_, absl::ZeroDuration());
 }
 
 ApiClient::ApiClient(const Arguments& arguments)

@@ -11,7 +11,7 @@
 #include "cli/client/connection.h"
 #include "cli/framework/command.h"
 
-// What every client command shares: its flags, its calls and the shape of its answers.
+// How commands call the API, and how they print its answers.
 namespace berth::cli {
 
 template <typename T>
@@ -19,16 +19,6 @@ using Repeated = google::protobuf::RepeatedPtrField<T>;
 
 // The most items in one List or Describe call.
 inline constexpr int kPageSize = 1000;
-inline constexpr absl::Duration kRetryInterval = absl::Milliseconds(250);
-
-Parameter ServerFlag();
-Parameter ClusterFlag();
-Parameter OutputFlag();
-// The flag --tag, for a command that creates a `noun`.
-Parameter TagFlag(absl::string_view noun);
-
-// Returns `parameters`, followed by --server, --cluster and --output.
-std::vector<Parameter> ClientParameters(std::vector<Parameter> parameters = {});
 
 // Prints `message` if --output asks for JSON, and says whether it did.
 bool PrintIfJson(const Arguments& arguments, const google::protobuf::Message& message);
@@ -38,24 +28,6 @@ std::string JsonLine(const google::protobuf::Message& message);
 
 // Prints each failure on standard error, and returns the exit code that they amount to.
 int ReportFailures(const Repeated<v1::Failure>& failures);
-
-// Adds the KEY=VALUE pairs of a parameter to `tags`.
-void AddTags(const Arguments& arguments, absl::string_view name, Repeated<v1::Tag>& tags);
-
-// Paces the retries of a command while the server is unavailable. It tells the user once when the
-// outage begins, and once when it ends.
-class OutageRetrier {
- public:
-  // Sleeps and returns true if the call should be retried. Returns false if `status` is not a
-  // temporary failure, or if a stop was requested.
-  bool ShouldRetry(const absl::Status& status, const std::stop_token& stop);
-  void End();
-
-  absl::Duration length() const;
-
- private:
-  absl::Time began_ = absl::InfiniteFuture();
-};
 
 // Calls the API on the servers that --server names, and fills in the cluster that --cluster names.
 // Only one thread may use it.

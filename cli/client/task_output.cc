@@ -4,7 +4,7 @@
 #include <map>
 
 #include "base/waiting.h"
-#include "cli/client/api_client.h"
+#include "cli/client/outage_retrier.h"
 #include "cli/output/output_formatter.h"
 #include "cli/output/terminal.h"
 

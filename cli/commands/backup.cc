@@ -16,6 +16,7 @@
 #include "base/log.h"
 #include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
+#include "cli/flags/common_flags.h"
 #include "cli/framework/signals.h"
 #include "cli/output/format.h"
 #include "cli/output/terminal.h"

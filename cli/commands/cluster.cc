@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
+#include "cli/flags/common_flags.h"
 #include "cli/flags/provider_flags.h"
 #include "cli/output/format.h"
 #include "cli/output/terminal.h"

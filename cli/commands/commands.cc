@@ -1,6 +1,6 @@
 #include "cli/commands/commands.h"
 
-#include "cli/client/api_client.h"
+#include "cli/flags/common_flags.h"
 #include "cli/output/terminal.h"
 
 namespace berth::cli {

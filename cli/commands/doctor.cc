@@ -1,8 +1,8 @@
 #include "agent/doctor/doctor.h"
 
 #include "base/status.h"
-#include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
+#include "cli/flags/common_flags.h"
 #include "cli/flags/host_flags.h"
 #include "cli/flags/join_flags.h"
 #include "cli/framework/signals.h"

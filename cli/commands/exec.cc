@@ -10,6 +10,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/exec/input_pump.h"
 #include "cli/commands/exec/raw_terminal.h"
+#include "cli/flags/common_flags.h"
 #include "cli/output/output_formatter.h"
 #include "cli/output/terminal.h"
 #include "protocol/exec_limits.h"

@@ -5,6 +5,7 @@
 #include "berth/v1/access_key.pb.h"
 #include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
+#include "cli/flags/common_flags.h"
 #include "cli/output/format.h"
 #include "cli/output/terminal.h"
 #include "server/auth/key_pair.h"

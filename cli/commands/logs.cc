@@ -7,6 +7,7 @@
 #include "cli/client/resources.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/logs/log_sources.h"
+#include "cli/flags/common_flags.h"
 #include "cli/output/terminal.h"
 
 namespace berth::cli {

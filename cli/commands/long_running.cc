@@ -8,7 +8,7 @@
 #include "agent/host/interruption_notices.h"
 #include "agent/options.h"
 #include "base/log.h"
-#include "cli/client/api_client.h"
+#include "base/status.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/demo/demo.h"
 #include "cli/flags/host_flags.h"

@@ -4,6 +4,7 @@
 #include "absl/strings/str_join.h"
 #include "cli/client/batch_resources.h"
 #include "cli/commands/commands.h"
+#include "cli/flags/common_flags.h"
 #include "cli/output/format.h"
 #include "cli/output/job_format.h"
 #include "cli/output/terminal.h"

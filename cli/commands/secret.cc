@@ -6,6 +6,7 @@
 #include "berth/v1/secret.pb.h"
 #include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
+#include "cli/flags/common_flags.h"
 #include "cli/output/format.h"
 #include "cli/output/terminal.h"
 #include "server/modules/secrets/task_secrets.h"

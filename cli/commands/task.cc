@@ -7,6 +7,7 @@
 #include "berth/v1/service_deployment.pb.h"
 #include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
+#include "cli/flags/common_flags.h"
 #include "cli/output/format.h"
 #include "cli/output/terminal.h"
 

@@ -4,6 +4,7 @@
 #include "berth/v1/join_token.pb.h"
 #include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
+#include "cli/flags/common_flags.h"
 #include "cli/output/format.h"
 #include "cli/output/terminal.h"
 

@@ -5,8 +5,9 @@
 #include "absl/strings/ascii.h"
 #include "base/files.h"
 #include "base/log.h"
-#include "cli/client/api_client.h"
+#include "base/status.h"
 #include "cli/client/credentials.h"
+#include "cli/flags/common_flags.h"
 #include "protocol/server_list.h"
 
 namespace berth::cli {

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "cli/flags/common_flags.h"
 #include "cli/flags/placement_flags.h"
 #include "cli/flags/provider_flags.h"
 #include "codec/document.h"

@@ -38,28 +38,4 @@ std::string FormatPairs(const TagMap& pairs) {
                        absl::PairFormatter("="));
 }
 
-void SetPairs(const Arguments& arguments, absl::string_view name, TagMap& pairs) {
-  for (const auto& [key, value] : arguments.Pairs(name)) pairs[key] = value;
-}
-
-Parameter BatchFileFlag(absl::string_view operation) {
-  return {
-      .name = "--file",
-      .value = "FILE",
-      .help = absl::StrCat("What `aws batch ", operation, " --cli-input-json` takes, as JSON or ",
-                           "YAML, or - for standard input"),
-      .short_name = "-f"};
-}
-
-Parameter StateFlag(std::string help) {
-  return {.name = "--state",
-          .value = "STATE",
-          .help = std::move(help),
-          .choices = {"enabled", "disabled"}};
-}
-
-std::string StateIn(const Arguments& arguments) {
-  return absl::AsciiStrToUpper(arguments.Text("--state"));
-}
-
 }  // namespace berth::cli

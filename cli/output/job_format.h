@@ -3,8 +3,9 @@
 #include <cstdint>
 #include <string>
 
+#include "absl/strings/str_cat.h"
 #include "berth/v1/job.pb.h"
-#include "cli/client/api_client.h"
+#include "google/protobuf/timestamp.pb.h"
 
 // These format Batch's values for a terminal.
 namespace berth::cli {
@@ -34,15 +35,5 @@ google::protobuf::Timestamp FromMillis(int64_t millis);
 
 // Returns "a=1, b=2", sorted by key.
 std::string FormatPairs(const TagMap& pairs);
-
-// Sets the KEY=VALUE pairs of a parameter in `pairs`.
-void SetPairs(const Arguments& arguments, absl::string_view name, TagMap& pairs);
-
-// The flag --file, which takes the same input as `aws batch OPERATION`.
-Parameter BatchFileFlag(absl::string_view operation);
-
-// The flag --state. StateIn returns its value in Batch's spelling, or "" if it is absent.
-Parameter StateFlag(std::string help);
-std::string StateIn(const Arguments& arguments);
 
 }  // namespace berth::cli

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "base/waiting.h"
 #include "cli/client/batch_resources.h"
+#include "cli/client/outage_retrier.h"
 #include "cli/framework/signals.h"
 #include "cli/output/job_format.h"
 #include "cli/output/terminal.h"

@@ -6,6 +6,7 @@
 #include "absl/time/clock.h"
 #include "base/waiting.h"
 #include "berth/v1/explanation.pb.h"
+#include "cli/client/outage_retrier.h"
 #include "cli/framework/signals.h"
 #include "cli/output/terminal.h"
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/waiting.h"
+#include "cli/client/outage_retrier.h"
 #include "cli/framework/signals.h"
 #include "cli/output/format.h"
 #include "cli/output/terminal.h"

@@ -2,6 +2,7 @@
 
 #include "base/waiting.h"
 #include "cli/client/batch_resources.h"
+#include "cli/client/outage_retrier.h"
 #include "cli/commands/logs/log_sources.h"
 #include "cli/output/job_format.h"
 #include "cli/output/terminal.h"

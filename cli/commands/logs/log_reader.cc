@@ -24,7 +24,7 @@ bool IsOver(ApiClient& client, const std::string& task_arn, const std::stop_toke
 }  // namespace
 
 absl::Status LogReader::Add(LogSource source) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (waiting_.size() == kMaxWaiting) {
     return absl::ResourceExhaustedError(absl::StrCat(
         WithCommas(kMaxWaiting), " tasks are waiting for their turn; name one task instead"));
@@ -44,27 +44,29 @@ absl::Status LogReader::Add(LogSource source) {
 }
 
 CommandResult LogReader::Finish() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return waiting_.empty() && busy_labels_.empty(); });
+  MutexLock lock(mutex_);
+  changed_.wait(lock, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return waiting_.empty() && busy_labels_.empty();
+  });
   return outcome_;
 }
 
 void LogReader::RunWorker(const std::stop_token& stop) {
   ApiClient client(arguments_);
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   auto next = waiting_.end();
-  const auto finds_one = [&] {
-    next = std::ranges::find_if(
-        waiting_, [this](const LogSource& source) { return !busy_labels_.contains(source.label); });
+  const auto finds_one = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    next = waiting_.begin();
+    while (next != waiting_.end() && busy_labels_.contains(next->label)) ++next;
     return next != waiting_.end();
   };
   while (changed_.wait(lock, stop, finds_one) && !stop.stop_requested()) {
     const LogSource source = std::move(*next);
     waiting_.erase(next);
     busy_labels_.insert(source.label);
-    lock.unlock();
+    lock.Unlock();
     const absl::Status copied = Copy(client, source, stop);
-    lock.lock();
+    lock.Lock();
     busy_labels_.erase(source.label);
     changed_.notify_all();
     if (copied.ok() || stop.stop_requested()) continue;

@@ -2,12 +2,12 @@
 
 #include <condition_variable>
 #include <list>
-#include <mutex>
 #include <set>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "base/mutex.h"
 #include "cli/client/api_client.h"
 
 namespace berth::cli {
@@ -43,13 +43,13 @@ class LogReader {
   absl::Status Copy(ApiClient& client, const LogSource& source, const std::stop_token& stop) const;
 
   const Arguments& arguments_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any changed_;
-  std::list<LogSource> waiting_;
-  std::set<std::string> busy_labels_;
-  CommandResult outcome_ = kSuccess;
-  bool warned_of_limit_ = false;
-  std::vector<std::jthread> threads_;
+  std::list<LogSource> waiting_ ABSL_GUARDED_BY(mutex_);
+  std::set<std::string> busy_labels_ ABSL_GUARDED_BY(mutex_);
+  CommandResult outcome_ ABSL_GUARDED_BY(mutex_) = kSuccess;
+  bool warned_of_limit_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<std::jthread> threads_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace berth::cli

@@ -1,4 +1,5 @@
 #include "berth/v1/streams.pb.h"
+#include "cli/client/outage_retrier.h"
 #include "cli/commands/logs/log_sources.h"
 #include "cli/output/format.h"
 #include "cli/output/terminal.h"

@@ -1,0 +1,31 @@
+#include "cli/client/outage_retrier.h"
+
+#include <algorithm>
+
+#include "absl/time/clock.h"
+#include "base/waiting.h"
+#include "cli/output/terminal.h"
+
+namespace berth::cli {
+
+bool OutageRetrier::ShouldRetry(const absl::Status& status, const std::stop_token& stop) {
+  if (!absl::IsUnavailable(status) && !absl::IsResourceExhausted(status)) return false;
+  if (began_ == absl::InfiniteFuture()) {
+    began_ = absl::Now();
+    PrintNote("berth: ", absl::IsUnavailable(status) ? "lost the server" : status.message(),
+              "; trying again");
+  }
+  return Sleep(kRetryInterval, stop);
+}
+
+void OutageRetrier::End() {
+  if (began_ == absl::InfiniteFuture()) return;
+  PrintNote("berth: the server is back after ", ShortDuration(length()));
+  began_ = absl::InfiniteFuture();
+}
+
+absl::Duration OutageRetrier::length() const {
+  return std::max(absl::Now() - began_, absl::ZeroDuration());
+}
+
+}  // namespace berth::cli
