@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(berth_bench ${sources})
-target_link_libraries(berth_bench PRIVATE PkgConfig::JEMALLOC berth_codec berth_packing gRPC::grpc++
+target_link_libraries(berth_bench PRIVATE PkgConfig::JEMALLOC berth_codec berth_protocol berth_packing gRPC::grpc++
                                           OpenSSL::SSL)
 target_compile_definitions(berth_bench PRIVATE BERTH_PEER_DRIVERS="${CMAKE_CURRENT_SOURCE_DIR}/peers")
 berth_batch(berth_bench)

@@ -258,7 +258,7 @@ TEST(LostHost, AHostThatStaysAwayAfterAnOutageIsReplacedInTheEnd) {
   world.Advance(Minutes(10));
   world.hosts()[0].Connect();
   world.hosts()[1].Connect();
-  world.Advance(Rosters::kMassLossGrace);
+  world.Advance(ServiceTracker::kMassLossGrace);
   EXPECT_EQ(web.Ready(), 3);
 }
 

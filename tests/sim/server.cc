@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "codec/document.h"
 #include "tests/sim/replicas.h"
-#include "tests/sim/runner.h"
+#include "tests/sim/engine_runner.h"
 
 namespace berth::sim {
 namespace {

@@ -217,7 +217,7 @@ void InventoryReconciler::Store(const Instance& instance, UnknownTasks tasks, bo
 
 void InventoryReconciler::Advance() {
   if (!scheduling_paused_) return;
-  scheduler_.jobs().Settle();
+  scheduler_.jobs().FollowTaskChanges();
   const absl::Time now = transaction_.now();
   if (state_.scheduling_paused()) {
     if (now < check_at_) return;
