@@ -3,6 +3,7 @@
 
 cd "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/../.." || exit
 source scripts/lib/packages.sh
+source scripts/lib/release.sh
 
 # Debian's programs first: a compiler, python3 or docker from elsewhere does not match its libraries.
 PATH=/usr/sbin:/usr/bin:/sbin:/bin:$PATH
@@ -90,6 +91,7 @@ install_node_modules() {
 build() {
   say "Building $1 in $BERTH_BUILD_FOLDER/"
   local options=("${@:2}")
+  if [[ ${CI:-} == true ]]; then options+=(-DBERTH_WERROR=ON); fi
   # A folder that is already configured keeps its generator.
   [[ -e $BERTH_BUILD_FOLDER/CMakeCache.txt ]] || options+=(-G Ninja)
   cmake -S . -B "$BERTH_BUILD_FOLDER" --log-level=WARNING "${options[@]}" >/dev/null
@@ -104,8 +106,4 @@ make_package() {
   (cd build && cpack >/dev/null)
 }
 
-build_with_tests() {
-  local options=(-DBERTH_BUILD_TESTS=ON)
-  if [[ ${CI:-} == true ]]; then options+=(-DBERTH_WERROR=ON); fi
-  build all "${options[@]}"
-}
+build_with_tests() { build all -DBERTH_BUILD_TESTS=ON; }

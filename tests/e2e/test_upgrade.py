@@ -1,6 +1,6 @@
-"""Agents and servers of neighbouring versions, and the guard on the protos.
+"""Upgrades from the last release, and the guard on the protos.
 
-BERTH_OLD_BINARY names the previous release's `berth`. Without it, those tests are skipped.
+scripts/test builds the release's `berth`. BERTH_OLD_BINARY names another one to use in its place.
 """
 
 import shutil
@@ -8,15 +8,20 @@ import subprocess
 
 import pytest
 
-from harness import BERTH, ROOT, Server, container, definition, require_tool, wait_for, words
-from harness.machine import OLD_BERTH
+from harness import BERTH, ROOT, clean_environment, container, definition, require_tool, wait_for
+from harness.machine import require_release
+from harness.released_cluster import ReleasedCluster
 
 
 @pytest.fixture
 def old():
-    if not OLD_BERTH:
-        pytest.skip("set BERTH_OLD_BINARY to the previous release's berth")
-    return OLD_BERTH
+    return require_release()
+
+
+@pytest.fixture
+def released(old, start_server, shared_docker_host, spawn):
+    server = start_server(ReleasedCluster.CONFIG, secured=True, binary=old)
+    return ReleasedCluster(server, shared_docker_host, spawn)
 
 
 def fleet(spawn, binary, server):
@@ -36,12 +41,68 @@ def runs_and_stops_tasks(berth):
     berth.wait_for_task(lasting, "STOPPED")
 
 
-def test_a_cluster_is_upgraded_part_by_part_under_a_running_container(
-        old, start_docker_host, cleanup, tmp_path):
-    server = Server(tmp_path / "server", binary=old)
-    cleanup.callback(server.kill)
-    berth = server.start().cli()
-    host = start_docker_host()
+@pytest.mark.parametrize("order", ["server agent", "agent server"])
+def test_an_upgrade_keeps_all_data_and_restarts_no_container(released, order):
+    for part in order.split():
+        released.upgrade(part)
+        released.check_that_all_is_kept()
+        released.check_that_new_work_runs()
+    released.check_that_old_work_ends()
+
+
+@pytest.mark.parametrize("upgraded", ["server", "agent"])
+def test_the_releases_backup_is_restored_half_way_through_an_upgrade(released, upgraded, tmp_path):
+    server, berth = released.server, released.berth
+    berth("backup", tmp_path / "copy")
+    unknown = berth.start(definition())
+    berth.wait_for_task(unknown, "RUNNING")
+    released.upgrade(upgraded)
+    server.restore(tmp_path / "copy")
+    server.wait_for_metrics({"berth_restore_hold": 0})
+
+    [instance] = berth.instances()
+    # Only an inventory says what a task holds.
+    assert [(task["taskId"], task["cpu"]) for task in instance["unknownTasks"]] == [(unknown, 16)]
+    assert released.host.containers_of(unknown)["main"]["State"]["Running"]
+    berth("instance", "stop-unknown", instance["containerInstanceArn"], "--all")
+    wait_for(lambda: not berth.instances()[0].get("unknownTasks"), "it to end")
+    released.check_that_all_is_kept(restored=True)
+    released.check_that_new_work_runs()
+    released.check_that_old_work_ends()
+
+
+def test_several_servers_are_upgraded_one_at_a_time(old, start_peers, spawn):
+    peers = start_peers(binary=old)
+    berth = peers.cli()
+    fleet(spawn, old, peers)
+    task = berth.start(definition())
+    before = berth.wait_for_task(task, "RUNNING")
+
+    def restart(peer, binary):
+        assert peer.stop() == 0
+        peer.binary = binary
+        peer.start()
+        peers.wait_until_ready()
+        berth.wait_for_instances(1)
+        for member in peers:
+            runs_and_stops_tasks(member.cli())
+        assert berth.task(task) == before
+
+    # The new servers follow an old leader first, and then a new leader has an old follower.
+    last = peers.leader()
+    for follower in peers.followers():
+        restart(follower, BERTH)
+    restart(last, old)
+    assert peers.leader() is not last
+    restart(last, BERTH)
+    peers.stop_and_compare()
+
+
+def test_an_agent_can_go_back_to_the_release_under_a_running_container(
+        old, start_server, shared_docker_host):
+    server = start_server(binary=old)
+    berth = server.cli()
+    host = shared_docker_host
     host.start_agent(server)
     task = berth.start(definition())
     berth.wait_for_task(task, "RUNNING")
@@ -59,30 +120,13 @@ def test_a_cluster_is_upgraded_part_by_part_under_a_running_container(
     assert len(berth.instances()) == 1
 
 
-def test_an_old_agent_gets_no_task_that_it_would_run_wrongly(old, server, berth, spawn):
-    fleet(spawn, old, server)
-    if "secrets" not in berth.instances()[0].get("missingFeatures", []):
-        pytest.skip("the old agent has secrets already")
-    berth("secret", "put", "db", stdin="password")
-    needy = definition(container(secrets=[{"name": "PASSWORD", "valueFrom": "db"}]))
-    task = berth.start(needy, "--queue")
-    assert "its agent is too old" in words(berth("explain", task).stdout)
-    fleet(spawn, BERTH, server)
-    berth.wait_for_task(task, "RUNNING")
-
-
-def test_a_restore_leaves_an_old_agents_task_running(old, server, berth, spawn, tmp_path):
-    fleet(spawn, old, server)
-    berth("backup", tmp_path / "copy")
-    task = berth.start(definition())
-    berth.wait_for_task(task, "RUNNING")
-    server.restore(tmp_path / "copy")
-    server.wait_for_metrics({"berth_restore_hold": 0})
-    [instance] = berth.instances()
-    assert [unknown["taskId"] for unknown in instance["unknownTasks"]] == [task]
-    berth("instance", "stop-unknown", instance["containerInstanceArn"], "--all")
-    wait_for(lambda: not berth.instances()[0].get("unknownTasks"), "it to end")
-    runs_and_stops_tasks(berth)
+@pytest.mark.parametrize("ci, code", [("", 0), ("true", 1)])
+def test_a_checkout_without_the_released_commit_says_so_and_fails_only_in_ci(tmp_path, ci, code):
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    result = subprocess.run(
+        ["bash", "-ec", "source scripts/lib/setup.sh; build_release"], cwd=tmp_path, text=True,
+        env=clean_environment(CI=ci, XDG_CACHE_HOME=tmp_path), capture_output=True)
+    assert result.returncode == code and "lacks the released commit" in result.stderr
 
 
 @pytest.mark.parametrize("before, after", [

@@ -41,14 +41,15 @@ def words(text):
 class Cli:
     """Runs client commands against one server: berth("task", "list").stdout."""
 
-    def __init__(self, address, cluster=None, env=None):
+    def __init__(self, address, cluster=None, env=None, binary=BERTH):
+        self.binary = binary
         self.env = {"BERTH_SERVER": address, **({"BERTH_CLUSTER": cluster} if cluster else {}),
                     **(env or {})}
 
     def __call__(self, *words, code=0, stdin="", env=None, timeout=TIMEOUT_SECONDS):
         """Returns the CompletedProcess, and fails unless it exits with `code`; None allows any."""
         result = subprocess.run(
-            [BERTH, *map(str, words)], env=clean_environment(**{**self.env, **(env or {})}),
+            [self.binary, *map(str, words)], env=clean_environment(**{**self.env, **(env or {})}),
             input=stdin, capture_output=True, text=True, errors="replace", timeout=timeout)
         assert code is None or result.returncode == code, (
             f"berth {words} exited with {result.returncode}, not {code}:\n"

@@ -81,13 +81,13 @@ class DockerHost:
         # One may be removed between the two commands.
         return json.loads(self.docker("inspect", *ids, check=False)) if ids else []
 
-    def start_agent(self, server, *flags, cluster="default", env=None):
+    def start_agent(self, server, *flags, cluster="default", env=None, binary=BERTH):
         """Starts `agent`, a Process, and waits until it has joined under the host id `name`."""
         self.relay = self.relay or Relay(self.namespace, server.grpc_address)
         berth = server.cli(cluster)
         before = berth.connected_instances() if self.agent is None else 0
         self.agent = Process(
-            self.inside(BERTH, "agent", "--server", server.grpc_address, "--cluster", cluster,
+            self.inside(binary, "agent", "--server", server.grpc_address, "--cluster", cluster,
                         "--state-dir", self.state_dir, "--docker-socket", self.socket,
                         "--host-id", self.name, *flags),
             self._log_folder / f"agent-{self.name}.log", env).start()

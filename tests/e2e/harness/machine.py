@@ -42,6 +42,14 @@ def require_tool(name):
     return str(path)
 
 
+def require_release():
+    """The path of the last release's `berth`."""
+    if not (OLD_BERTH and Path(OLD_BERTH).exists()):
+        missing("needs the last release's berth, which scripts/test builds if the checkout has the "
+                "commit that scripts/lib/release.sh names")
+    return OLD_BERTH
+
+
 def require_root():
     if os.geteuid() != 0:
         missing("needs root, to make network namespaces")

@@ -6,7 +6,7 @@ import signal
 import urllib.error
 
 from .cli import Cli
-from .machine import require_program
+from .machine import BERTH, require_program
 from .process import Process
 from .server import Key, Server
 from .shipping import output_of
@@ -64,19 +64,21 @@ class Peers(list):
     the keys that `berth init` made for the first.
     """
 
-    def __init__(self, folder, etcd, config=None, flags=(), secured=False, **etcd_config):
+    def __init__(self, folder, etcd, config=None, flags=(), secured=False, binary=BERTH,
+                 **etcd_config):
         folder.mkdir()
         self.etcd = etcd
         self.config = {**(config or {}), "etcd": {"endpoints": etcd.endpoints, **etcd_config}}
         self._folders = (folder / f"server-{number}" for number in itertools.count(1))
         self._flags = list(flags)
         self._secured = secured
+        self._binary = binary
         self._all = []
 
     def make(self, host=None):
         """A server with an empty store, on loopback or a lan.Host, that is not yet in the list."""
         peer = Peer(next(self._folders), {**self.config, "etcd": dict(self.config["etcd"])},
-                    self._flags, secured=self._secured and not self._all)
+                    self._flags, secured=self._secured and not self._all, binary=self._binary)
         if self._secured and self._all:
             peer.data_dir.mkdir(mode=0o700)
             shutil.copytree(self._all[0].keys_dir, peer.keys_dir)

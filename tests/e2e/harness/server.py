@@ -49,7 +49,7 @@ class Server(Process):
         self.keys_dir = self.data_dir / "keys"
         self.ca_file = self.key = None
         if secured:
-            Cli("")("init", "--data-dir", self.data_dir, "--host", "localhost")
+            Cli("", binary=binary)("init", "--data-dir", self.data_dir, "--host", "localhost")
             self.ca_file = self.keys_dir / "ca.crt"
             self.key = Key(self.keys_dir / "admin.credentials")
 
@@ -79,7 +79,7 @@ class Server(Process):
         """kill -9, and a new start on a store that is restored from a file."""
         self.kill()
         self.remove_store()
-        self.cli()("restore", backup, "--data-dir", self.data_dir, *flags)
+        self.cli(binary=self.binary)("restore", backup, "--data-dir", self.data_dir, *flags)
         return self.start()
 
     @property
@@ -109,15 +109,15 @@ class Server(Process):
             return {series: values.get(series) for series in expected}
         wait_for(lambda: current() == expected, lambda: f"{expected}, not {current()}")
 
-    def cli(self, cluster=None, key=None):
+    def cli(self, cluster=None, key=None, binary=BERTH):
         key = key or self.key
         return Cli(self.grpc_address, cluster, {
             **({"BERTH_CA_FILE": self.ca_file} if self.ca_file else {}),
-            **({"BERTH_CREDENTIALS": key.path} if key else {})})
+            **({"BERTH_CREDENTIALS": key.path} if key else {})}, binary)
 
     def make_key(self, name, role, *flags):
         path = self.log_path.with_name(f"{name}.credentials")
-        self.cli()("key", "create", name, "--role", role, "--file", path, *flags)
+        self.cli(binary=self.binary)("key", "create", name, "--role", role, "--file", path, *flags)
         return Key(path)
 
     def aws_environment(self, key=None, **extra):
