@@ -78,9 +78,8 @@ Finding Unreachable(const std::string& server, const absl::Status& why, bool has
       may_be_tls
           ? "check that the server has TLS, that its certificate bears the name in --server and "
             "is from the CA that this host trusts, and that this host's date is right"
-          : StrCat("start the server, give its gRPC port as --server, and let this host "
-                   "through any firewall",
-                   is_silent ? "; upgrade a server that is older than this program" : ""));
+          : "start the server, give its gRPC port as --server, and let this host "
+            "through any firewall");
   finding.detail = StrCat(server, ": ", finding.detail);
   return finding;
 }

@@ -27,7 +27,6 @@ namespace {
 constexpr absl::Duration kSingleServerHandshakeTimeout = absl::Seconds(10);
 constexpr absl::Duration kRetryInterval = absl::Seconds(1);
 constexpr absl::Duration kWarningInterval = absl::Minutes(1);
-constexpr size_t kOldTokenDigits = 32;
 
 // Returns an empty string unless `pem` is exactly one certificate.
 std::string FingerprintOf(absl::string_view pem) {
@@ -118,18 +117,13 @@ absl::StatusOr<std::string> FetchServerCa(const std::vector<std::string>& server
   }
 }
 
-// Servers gave these to their drivers before there was TLS.
-bool IsOldToken(const std::string& text) {
-  return text.size() == kOldTokenDigits && std::ranges::all_of(text, absl::ascii_isxdigit);
-}
-
 }  // namespace
 
 absl::StatusOr<ChannelSecurity> SecurityFor(const JoinOptions& join,
                                             const std::filesystem::path& state_dir,
                                             const std::stop_token& stop, bool retry) {
   const std::optional<JoinToken> token = JoinToken::Parse(join.join_token);
-  if (!token && !join.join_token.empty() && !IsOldToken(join.join_token)) {
+  if (!token && !join.join_token.empty()) {
     return absl::InvalidArgumentError(
         "the join token is malformed; copy the whole of it, from \"berth1.\" to the next space");
   }
