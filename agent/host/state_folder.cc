@@ -99,7 +99,7 @@ StateFolder::StateFolder(fs::path path, FileDescriptor lock, Poster post)
 
 StateFolder::~StateFolder() {
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     closing_ = true;
   }
   changed_.notify_one();
@@ -175,7 +175,7 @@ void StateFolder::EraseInstance() {
 }
 
 void StateFolder::Enqueue(Write write) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   writes_.push_back(std::move(write));
   changed_.notify_one();
 }
@@ -184,8 +184,10 @@ void StateFolder::WriteUntilClosed() {
   while (true) {
     Write write;
     {
-      std::unique_lock lock(mutex_);
-      changed_.wait(lock, [this] { return closing_ || !writes_.empty(); });
+      MutexLock lock(mutex_);
+      changed_.wait(lock, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+        return closing_ || !writes_.empty();
+      });
       if (writes_.empty()) return;
       write = std::move(writes_.front());
       writes_.pop_front();

@@ -5,12 +5,12 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <thread>
 
 #include "agent/core/store.h"
 #include "base/files.h"
+#include "base/mutex.h"
 
 namespace berth::agent {
 
@@ -24,7 +24,7 @@ namespace berth::agent {
 //   networks/   the task network's own records
 //   images      a SavedImages
 //   local-key   random bytes that never leave the host
-//   interruption  a notice on its way in; see notices.h
+//   interruption  a notice on its way in; see interruption_notices.h
 //
 // A thread of its own does the writing, so that a busy disk does not hold up the agent.
 class StateFolder final : public Store {
@@ -68,10 +68,11 @@ class StateFolder final : public Store {
   const std::filesystem::path path_;
   const FileDescriptor lock_;
   const Poster post_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Write> writes_;  // Each task has at most one write in the queue.
-  bool closing_ = false;
+  std::deque<Write> writes_
+      ABSL_GUARDED_BY(mutex_);  // Each task has at most one write in the queue.
+  bool closing_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread writer_;
 };
 

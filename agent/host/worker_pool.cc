@@ -10,12 +10,12 @@ constexpr int kMaxThreads = 2048;
 }  // namespace
 
 WorkerPool::~WorkerPool() {
-  std::unique_lock lock(mutex_);
-  all_done_.wait(lock, [this] { return threads_ == 0; });
+  MutexLock lock(mutex_);
+  all_done_.wait(lock, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return threads_ == 0; });
 }
 
 void WorkerPool::Spawn(std::function<void()> work) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   waiting_.push_back(std::move(work));
   if (threads_ == kMaxThreads) return;
   ++threads_;
@@ -23,13 +23,13 @@ void WorkerPool::Spawn(std::function<void()> work) {
 }
 
 void WorkerPool::RunQueuedWork() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   while (!waiting_.empty()) {
     std::function<void()> work = std::move(waiting_.front());
     waiting_.pop_front();
-    lock.unlock();
+    lock.Unlock();
     std::exchange(work, nullptr)();
-    lock.lock();
+    lock.Lock();
   }
   if (--threads_ == 0) all_done_.notify_all();
 }

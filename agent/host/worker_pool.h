@@ -3,11 +3,11 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <stop_token>
 #include <utility>
 
 #include "agent/transport/event_loop.h"
+#include "base/mutex.h"
 
 // Blocking work is written as plain sequential code and gets a thread of its own, so that one slow
 // call delays nothing else. Its results are posted back to the agent's thread.
@@ -26,10 +26,11 @@ class WorkerPool {
   void RunQueuedWork();
 
   EventLoop& loop_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable all_done_;
-  std::deque<std::function<void()>> waiting_;  // At most a few for each container of the host.
-  int threads_ = 0;
+  std::deque<std::function<void()>> waiting_
+      ABSL_GUARDED_BY(mutex_);  // At most a few for each container of the host.
+  int threads_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 // Runs one owner's blocking work on the pool. Use it on the agent's thread. Destroying it asks the

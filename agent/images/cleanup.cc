@@ -57,7 +57,7 @@ absl::StatusOr<std::vector<Unused>> FindUnused(ImageServices& images, const std:
 
 // Checks again that the image is unused, because removing earlier ones can have taken minutes.
 absl::Status Remove(ImageServices& images, const Unused& unused, const std::stop_token& stop) {
-  const std::scoped_lock lock(images.ledger.removal);
+  const MutexLock lock(images.ledger.removal);
   ASSIGN_OR_RETURN(const ImageInfo image, images.engine.InspectImage(unused.id, stop));
   ASSIGN_OR_RETURN(const std::vector<std::string> in_use, images.engine.ImagesInUse(stop));
   if (std::ranges::count(in_use, image.id) > 0 || images.ledger.IsLeased(image)) {

@@ -61,17 +61,19 @@ absl::StatusOr<std::unique_ptr<ImageLedger>> ImageLedger::Load(std::filesystem::
         "has now will be open to every task and never be removed"));
   }
   std::unique_ptr<ImageLedger> ledger(new ImageLedger(std::move(file), std::move(key)));
+  const MutexLock one_writer(ledger->save_mutex_);
+  const MutexLock lock(ledger->mutex_);
   for (const v1::SavedImage& entry : saved.images()) ledger->entries_.push_back({entry});
   ledger->saved_bytes_ = bytes.value_or("");
   return ledger;
 }
 
 ImageLedger::Lease ImageLedger::AcquireLease(const std::string& name) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto lease = leases_.try_emplace(FullImageName(name)).first;
   ++lease->second;
   return Lease(this, [this, lease](void*) {
-    const std::scoped_lock relock(mutex_);
+    const MutexLock relock(mutex_);
     if (--lease->second > 0) return;
     for (Entry& entry : entries_) {
       if (entry.saved.reference() != lease->first) continue;
@@ -86,7 +88,7 @@ std::string ImageLedger::HashOf(const std::string& login) const {
 }
 
 ImageLedger::Access ImageLedger::AccessTo(const ImageInfo& image, const std::string& hash) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return ComputeAccess(image, hash);
 }
 
@@ -137,7 +139,7 @@ absl::StatusOr<ImageInfo> ImageLedger::RecordPull(
     const std::string& name, const std::string& hash, const ImageInfo* before,
     absl::FunctionRef<absl::StatusOr<ImageInfo>()> pull) {
   v1::SavedImage pulled = NewEntry(FullImageName(name));
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (before != nullptr && IsNameOf(*before, pulled.reference()) &&
       ComputeAccess(*before, "").open && Find(pulled.reference(), before->id) == nullptr) {
     // The image was on the host before Berth pulled it, so record it as not removable.
@@ -146,7 +148,7 @@ absl::StatusOr<ImageInfo> ImageLedger::RecordPull(
   pulled.set_removable(true);
   pulled.set_restricted(!hash.empty());
   const auto attempt = entries_.insert(entries_.end(), {.saved = pulled, .pulling = true});
-  lock.unlock();
+  lock.Unlock();
 
   // Most pulls only refresh an image that any task may use, and need not wait for a save.
   const bool is_written = before == nullptr || !hash.empty();
@@ -154,7 +156,7 @@ absl::StatusOr<ImageInfo> ImageLedger::RecordPull(
   absl::StatusOr<ImageInfo> image = written.ok() ? pull() : written;
 
   bool changed = is_written;
-  lock.lock();
+  lock.Lock();
   attempt->pulling = false;
   if (!HasUnknownOutcome(image.status())) entries_.erase(attempt);
   if (image.ok()) {
@@ -163,7 +165,7 @@ absl::StatusOr<ImageInfo> ImageLedger::RecordPull(
     if (!hash.empty()) pulled.add_credential_hashes(hash);
     changed |= Merge(pulled);
   }
-  lock.unlock();
+  lock.Unlock();
   // A failed save is harmless: what is on disk is stricter, and the next cleanup saves again.
   if (changed) Save().IgnoreError();
   return image;
@@ -171,7 +173,7 @@ absl::StatusOr<ImageInfo> ImageLedger::RecordPull(
 
 absl::Status ImageLedger::ResolveInterruptedPulls(
     absl::FunctionRef<absl::StatusOr<ImageInfo>(const std::string&)> inspect) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   for (auto entry = entries_.begin(); entry != entries_.end();) {
     if (entry->pulling || !entry->saved.id().empty()) {
       ++entry;
@@ -179,9 +181,9 @@ absl::Status ImageLedger::ResolveInterruptedPulls(
     }
     // No other thread changes the reference of this entry, or erases it.
     const std::string reference = entry->saved.reference();
-    lock.unlock();
+    lock.Unlock();
     const absl::StatusOr<ImageInfo> image = inspect(reference);
-    lock.lock();
+    lock.Lock();
     if (absl::IsUnavailable(image.status()) || absl::IsCancelled(image.status())) {
       return image.status();
     }
@@ -199,7 +201,7 @@ absl::Status ImageLedger::ResolveInterruptedPulls(
 }
 
 std::map<std::string, ImageLedger::Entries> ImageLedger::ById() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::map<std::string, Entries> images;
   for (const Entry& entry : entries_) {
     if (!entry.saved.id().empty()) images[entry.saved.id()].push_back(entry.saved);
@@ -208,14 +210,14 @@ std::map<std::string, ImageLedger::Entries> ImageLedger::ById() const {
 }
 
 bool ImageLedger::IsLeased(const ImageInfo& image) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::ranges::any_of(leases_, [&](const auto& lease) {
     return IsNameOf(image, lease.first) || lease.first == FullImageName(image.id);
   });
 }
 
 void ImageLedger::NoteUse(const std::string& id, absl::Time now) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (Entry& entry : entries_) {
     if (entry.saved.id() == id) entry.saved.set_last_used_at(absl::ToUnixMicros(now));
   }
@@ -223,24 +225,24 @@ void ImageLedger::NoteUse(const std::string& id, absl::Time now) {
 
 // Entries that were used after `asked_at` stay, because a pull may have brought the image back.
 void ImageLedger::Forget(const std::string& id, absl::Time asked_at) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   entries_.remove_if([&](const Entry& entry) {
     return entry.saved.id() == id && entry.saved.last_used_at() < absl::ToUnixMicros(asked_at);
   });
 }
 
 void ImageLedger::ForgetName(const std::string& id, const std::string& reference) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   entries_.remove_if([&](const Entry& entry) {
     return entry.saved.id() == id && entry.saved.reference() == reference;
   });
 }
 
 absl::Status ImageLedger::Save() {
-  const std::scoped_lock one_writer(save_mutex_);
+  const MutexLock one_writer(save_mutex_);
   v1::SavedImages saved;
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const Entry& entry : entries_) *saved.add_images() = entry.saved;
   }
   std::string bytes = saved.SerializeAsString();

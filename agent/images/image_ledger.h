@@ -5,7 +5,6 @@
 #include <list>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
@@ -13,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "agent/docker_api/docker_client.h"
+#include "base/mutex.h"
 #include "berth/agent/v1/state.pb.h"
 
 namespace berth::agent {
@@ -71,7 +71,7 @@ class ImageLedger {
 
   // The cleanup holds this from its last check of an image's leases until the image is removed. So
   // a thread that takes a lease and then locks this sees either an image that will stay, or none.
-  std::mutex removal;
+  Mutex removal;
 
  private:
   struct Entry {
@@ -82,19 +82,20 @@ class ImageLedger {
   ImageLedger(std::filesystem::path file, std::string key)
       : file_(std::move(file)), key_(std::move(key)) {}
 
-  // These require `mutex_`.
-  Access ComputeAccess(const ImageInfo& image, const std::string& hash) const;
-  v1::SavedImage* Find(const std::string& reference, const std::string& id);
+  Access ComputeAccess(const ImageInfo& image, const std::string& hash) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  v1::SavedImage* Find(const std::string& reference, const std::string& id)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Returns whether more than a time has changed.
-  bool Merge(const v1::SavedImage& pulled);
+  bool Merge(const v1::SavedImage& pulled) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::filesystem::path file_;
   const std::string key_;
-  mutable std::mutex mutex_;  // Never held during I/O.
-  std::list<Entry> entries_;
-  std::map<std::string, int> leases_;
-  std::mutex save_mutex_;
-  std::string saved_bytes_;
+  mutable Mutex mutex_;  // Never held during I/O.
+  std::list<Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, int> leases_ ABSL_GUARDED_BY(mutex_);
+  Mutex save_mutex_;  // Held while the file is written, and taken before `mutex_`.
+  std::string saved_bytes_ ABSL_GUARDED_BY(save_mutex_);
 };
 
 // Whether `reference`, which is a FullImageName, stands for the image now.

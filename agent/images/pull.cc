@@ -59,8 +59,9 @@ absl::StatusOr<ImageInfo> Pull(ImageServices& images, const PullRequest& request
 
 absl::StatusOr<ImageInfo> Attempt(ImageServices& images, const PullRequest& request,
                                   const std::stop_token& stop) {
-  std::unique_lock no_removal(images.ledger.removal);
-  no_removal.unlock();
+  // Wait for a removal that began before the caller took its lease.
+  MutexLock no_removal(images.ledger.removal);
+  no_removal.Unlock();
   absl::StatusOr<ImageInfo> copy = images.engine.InspectImage(request.image, stop);
   if (absl::IsUnavailable(copy.status())) return copy;
 

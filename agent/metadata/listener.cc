@@ -57,7 +57,7 @@ std::optional<MetadataQuery> ParseMetadataPath(const std::string& key, absl::str
 }
 
 std::string MetadataListener::address() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return address_;
 }
 
@@ -68,7 +68,7 @@ absl::Status MetadataListener::Open(const std::stop_token& stop) {
     found = wanted_.empty() ? DefaultMetadataAddress(engine_, stop) : ParseMetadataAddress(wanted_);
     return found.status();
   }));
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (server_ != nullptr) return absl::OkStatus();
   const HttpLimits limits{.max_header_bytes = kMaxMetadataRequestBytes,
                           .max_body_bytes = kMaxMetadataRequestBytes,

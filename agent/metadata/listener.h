@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -10,6 +9,7 @@
 #include "agent/docker_api/docker_client.h"
 #include "agent/transport/event_loop.h"
 #include "base/http/http_server.h"
+#include "base/mutex.h"
 
 namespace berth::agent {
 
@@ -55,9 +55,9 @@ class MetadataListener {
   DockerClient& engine_;
   const std::string wanted_;
   const std::string key_;
-  std::mutex mutex_;
-  std::string address_;  // Empty until it listens.
-  std::unique_ptr<HttpServer> server_;
+  Mutex mutex_;
+  std::string address_ ABSL_GUARDED_BY(mutex_);  // Empty until it listens.
+  std::unique_ptr<HttpServer> server_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace berth::agent

@@ -159,7 +159,7 @@ absl::Status TaskNetwork::Attach(const std::string& task_id, const v1::Interface
   Uplink uplink;
   if (!own.ok()) {
     ASSIGN_OR_RETURN(uplink, FindUplink(options_.uplink, subnet, stop));
-    const std::scoped_lock lock(host_rules_);
+    const MutexLock lock(host_rules_);
     RETURN_IF_ERROR(AllowForwarding(subnet, interface.host_local(), stop));
   }
   const bool needs_proxy_arp = !uplink.name.empty() && !interface.host_local();

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <filesystem>
-#include <mutex>
 #include <stop_token>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "agent/options.h"
+#include "base/mutex.h"
 #include "berth/agent/v1/messages.pb.h"
 
 namespace berth::agent {
@@ -37,7 +37,8 @@ class TaskNetwork {
 
   const NetworkOptions options_;
   const std::filesystem::path records_;
-  std::mutex host_rules_;  // Checking for a rule and adding it is not atomic.
+  // Guards the host's iptables rules, because checking for a rule and adding it is not atomic.
+  Mutex host_rules_;
 };
 
 }  // namespace berth::agent

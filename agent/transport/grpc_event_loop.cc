@@ -8,7 +8,6 @@
 #include <chrono>
 #include <deque>
 #include <list>
-#include <mutex>
 #include <random>
 #include <vector>
 
@@ -17,6 +16,7 @@
 #include "agent/core/timer_queue.h"
 #include "agent/transport/event_loop.h"
 #include "base/log.h"
+#include "base/mutex.h"
 #include "protocol/server_list.h"
 
 // The loop waits on a gRPC completion queue, so a message reaches the agent without changing
@@ -274,7 +274,7 @@ class GrpcEventLoop final : public EventLoop {
   }
 
   void Post(std::function<void()> callback) override {
-    const std::scoped_lock lock(posted_mutex_);
+    const MutexLock lock(posted_mutex_);
     if (posted_.empty()) {
       alarm_.Set(&connections_[0].queue(), gpr_inf_past(GPR_CLOCK_MONOTONIC), &on_posted_);
     }
@@ -313,7 +313,7 @@ class GrpcEventLoop final : public EventLoop {
   void RunPosted() {
     std::vector<std::function<void()>> callbacks;
     {
-      const std::scoped_lock lock(posted_mutex_);
+      const MutexLock lock(posted_mutex_);
       callbacks.swap(posted_);
     }
     for (const auto& callback : callbacks) {
@@ -327,9 +327,10 @@ class GrpcEventLoop final : public EventLoop {
   TimerQueue timers_;
   bool quit_ = false;
 
-  std::mutex posted_mutex_;
-  std::vector<std::function<void()>> posted_;  // The alarm is set while this is not empty.
-  grpc::Alarm alarm_;
+  Mutex posted_mutex_;
+  std::vector<std::function<void()>> posted_
+      ABSL_GUARDED_BY(posted_mutex_);  // The alarm is set while this is not empty.
+  grpc::Alarm alarm_ ABSL_GUARDED_BY(posted_mutex_);
   Completion on_posted_ = [this](bool) { RunPosted(); };
 };
 

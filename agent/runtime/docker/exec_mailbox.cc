@@ -17,26 +17,28 @@ size_t SizeOf(const ExecMailbox::Response& response) {
 }  // namespace
 
 void ExecMailbox::PutInput(Input input) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   inputs_.push_back(std::move(input));
   changed_.notify_all();
 }
 
 ExecMailbox::Input ExecMailbox::AwaitInput(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  if (!changed_.wait(lock, stop, [this] { return !inputs_.empty(); })) return std::nullopt;
+  MutexLock lock(mutex_);
+  const auto has_input = [this]()
+                             ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return !inputs_.empty(); };
+  if (!changed_.wait(lock, stop, has_input)) return std::nullopt;
   Input input = std::move(inputs_.front());
   inputs_.pop_front();
   return input;
 }
 
 void ExecMailbox::CountInputTaken() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   ++inputs_taken_;
 }
 
 void ExecMailbox::PutOutput(const OutputReader::Chunk& chunk) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   // Flow control counts messages, so append to a waiting message until it is full.
   if (!responses_.empty() && responses_.back().ok() &&
       responses_.back()->is_stderr() == chunk.is_stderr &&
@@ -52,18 +54,20 @@ void ExecMailbox::PutOutput(const OutputReader::Chunk& chunk) {
 }
 
 void ExecMailbox::PutResponse(Response response) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   response_bytes_ += SizeOf(responses_.emplace_back(std::move(response)));
 }
 
 bool ExecMailbox::AwaitRoom(size_t max_bytes, absl::Duration timeout, const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  return changed_.wait_for(lock, stop, absl::ToChronoMilliseconds(timeout),
-                           [&] { return response_bytes_ < max_bytes; });
+  MutexLock lock(mutex_);
+  const auto has_room = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return response_bytes_ < max_bytes;
+  };
+  return changed_.wait_for(lock, stop, absl::ToChronoMilliseconds(timeout), has_room);
 }
 
 std::optional<ExecMailbox::Response> ExecMailbox::Take() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (responses_.empty() && inputs_taken_ == 0) return std::nullopt;
   Response response = ::berth::v1::ExecResponse();
   if (!responses_.empty()) {

@@ -2,11 +2,11 @@
 
 #include <condition_variable>
 #include <deque>
-#include <mutex>
 #include <optional>
 #include <stop_token>
 
 #include "agent/core/runtime.h"
+#include "base/mutex.h"
 
 namespace berth::agent {
 
@@ -31,12 +31,12 @@ class ExecMailbox {
   std::optional<Response> Take();
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any changed_;
-  std::deque<Input> inputs_;
-  uint32_t inputs_taken_ = 0;
-  std::deque<Response> responses_;
-  size_t response_bytes_ = 0;
+  std::deque<Input> inputs_ ABSL_GUARDED_BY(mutex_);
+  uint32_t inputs_taken_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::deque<Response> responses_ ABSL_GUARDED_BY(mutex_);
+  size_t response_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace berth::agent

@@ -21,7 +21,7 @@ absl::Status EnsureVolume(DockerClient& engine, const VolumeRequest& volume,
 }
 
 absl::Status EnsurePauseImage(DockerServices& docker, const std::stop_token& stop) {
-  const std::scoped_lock lock(docker.pause_import);
+  const MutexLock lock(docker.pause_import);
   absl::Status found = docker.engine.InspectImage(kPauseImage, stop).status();
   if (!absl::IsNotFound(found)) return found;
   return docker.engine.ImportImage(kPauseImage, PauseImageArchive(), stop);

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <functional>
-#include <mutex>
 #include <stop_token>
 #include <string>
 
 #include "agent/docker_api/docker_client.h"
 #include "agent/network/task_network.h"
 #include "agent/runtime/docker/container_config.h"
+#include "base/mutex.h"
 
 // The Docker operations behind a Sandbox's calls. Each blocks, waits while Docker is unreachable,
 // and is safe to repeat after a crash at any point. Any thread may run one.
@@ -20,7 +20,8 @@ struct DockerServices {
   // Returns a container's ECS_CONTAINER_METADATA_URI_V4, or an empty string. It can block.
   std::function<std::string(const std::string& task_id, int index, const std::stop_token&)>
       metadata_uri;
-  std::mutex pause_import;
+  // Held while the pause image is checked for and imported, so that it is imported only once.
+  Mutex pause_import;
 };
 
 absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop);

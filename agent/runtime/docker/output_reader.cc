@@ -1,10 +1,10 @@
 #include "agent/runtime/docker/output_reader.h"
 
 #include <condition_variable>
-#include <mutex>
 #include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "base/mutex.h"
 
 namespace berth::agent {
 namespace {
@@ -20,8 +20,8 @@ class Buffer {
 
   // Returns whether the buffer was empty. `bytes` is always far smaller than a batch.
   bool Put(absl::string_view bytes, const std::stop_token& stop) {
-    std::unique_lock lock(mutex_);
-    const auto fits = [&] {
+    MutexLock lock(mutex_);
+    const auto fits = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
       return size_bytes_ == 0 || size_bytes_ + bytes.size() <= OutputReader::kMaxBatchBytes;
     };
     if (!has_room_.wait(lock, stop, fits)) return false;
@@ -30,23 +30,23 @@ class Buffer {
   }
 
   void End(absl::Status result) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     batch_.end = std::move(result);
   }
 
   OutputReader::Batch Take() {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     size_bytes_ = 0;
     has_room_.notify_one();
     return std::exchange(batch_, {});
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any has_room_;
-  LogDecoder decoder_;
-  OutputReader::Batch batch_;
-  size_t size_bytes_ = 0;
+  LogDecoder decoder_ ABSL_GUARDED_BY(mutex_);
+  OutputReader::Batch batch_ ABSL_GUARDED_BY(mutex_);
+  size_t size_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 class DockerOutputReader final : public OutputReader {
