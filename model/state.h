@@ -20,6 +20,9 @@ namespace berth {
 
 class JobState;
 
+// A new store has this cluster, and a request that names none means it.
+inline constexpr absl::string_view kDefaultCluster = "default";
+
 struct Amounts {
   bool operator==(const Amounts&) const = default;
 

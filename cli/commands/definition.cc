@@ -29,9 +29,9 @@ CommandResult CheckDefinition(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto request, ReadDefinition(arguments.Text("FILE")));
   RETURN_IF_ERROR(CheckStrings(request));
   v1::RegisterTaskDefinitionResponse result;
-  ASSIGN_OR_RETURN(*result.mutable_task_definition(), NormalizeDefinition(request));
+  ASSIGN_OR_RETURN(*result.mutable_task_definition(), definitions::NormalizeDefinition(request));
   *result.mutable_tags() = request.tags();
-  for (const v1::DefinitionNote& note : NotesOn(result.task_definition())) {
+  for (const v1::DefinitionNote& note : definitions::NotesOn(result.task_definition())) {
     *result.add_notes() = note;
   }
   if (PrintIfJson(arguments, result)) return kSuccess;
@@ -42,7 +42,7 @@ CommandResult CheckDefinition(const Arguments& arguments) {
   }
   PrintLine(request.family(), " is valid, with ", Counted(result.notes_size(), "difference"),
             " from ECS.");
-  if (!CheckRunnable(result.task_definition()).ok())
+  if (!definitions::CheckRunnable(result.task_definition()).ok())
     PrintLine("It can be registered, but not run until what is REFUSED is removed.");
   for (const v1::DefinitionNote& note : result.notes()) {
     Print(absl::StrCat("\n  ", Printable(note.field()), " (", note.treatment(), ")\n    ",

@@ -30,8 +30,8 @@ absl::StatusOr<std::string> ReadValue(const Arguments& arguments) {
     const int cause = errno;
     return absl::ErrnoToStatus(cause, "cannot read " + (is_file ? Quote(path) : "standard input"));
   }
-  value = WithoutLoneLineEnd(value);
-  if (const absl::Status usable = CheckSecretValue(value); !usable.ok()) {
+  value = secrets::WithoutLoneLineEnd(value);
+  if (const absl::Status usable = secrets::CheckSecretValue(value); !usable.ok()) {
     return absl::InvalidArgumentError(absl::StrCat("the value ", usable.message()));
   }
   return value;

@@ -12,6 +12,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "codec/encoding.h"
+#include "server/rpc/errors.h"
 
 namespace berth {
 namespace {
@@ -76,6 +77,15 @@ bool IsKeyId(absl::string_view text) {
   return text.size() == kIdLength && absl::StartsWith(text, KeyPair::kIdPrefix) &&
          std::ranges::all_of(
              text, [](char c) { return absl::ascii_isupper(c) || absl::ascii_isdigit(c); });
+}
+
+absl::Status UnknownKey(absl::string_view id) {
+  return EcsError(
+      absl::StatusCode::kUnauthenticated, "UnrecognizedClientException",
+      absl::StrCat("The security token included in the request is invalid: ",
+                   IsKeyId(id) ? absl::StrCat("access key ", id, " is unknown or revoked")
+                               : "it is not one of Berth's access keys",
+                   "; an admin can make one with `berth key create`"));
 }
 
 }  // namespace berth

@@ -34,4 +34,7 @@ struct KeyPair {
 // anything else could be a misplaced secret.
 bool IsKeyId(absl::string_view text);
 
+// UNAUTHENTICATED, for an id that is not that of a key in force.
+absl::Status UnknownKey(absl::string_view id);
+
 }  // namespace berth

@@ -14,6 +14,7 @@
 #include "base/crypto.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "server/auth/key_pair.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/refusals.h"
 

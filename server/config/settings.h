@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -13,11 +12,7 @@
 
 namespace berth {
 
-class SecretHook;
-
-struct SecurityContext;
-
-// The server's config, checked, and with its defaults.
+// The server's config after it has been checked and its defaults filled in.
 struct Settings {
   static absl::StatusOr<Settings> FromConfig(const config::v1::ServerConfig& config);
 
@@ -25,14 +20,12 @@ struct Settings {
   std::string account_id = "000000000000";
   Subnets subnets;
   std::vector<GroupSpec> groups;
-  absl::Duration agent_heartbeat = absl::Seconds(10);  // In a small fleet.
+  absl::Duration agent_heartbeat = absl::Seconds(10);  // A large fleet beats less often.
   absl::Duration agent_lost_after = absl::Seconds(120);
   absl::Duration job_lost_grace = absl::Seconds(300);
   ArchiveLimits archive;
-  std::shared_ptr<SecurityContext> security;  // Set by the server. Null for the defaults.
   std::string advertise_address;
   absl::Duration host_credential_lifetime = absl::Hours(24) * 30;
-  SecretHook* secret_hook = nullptr;  // If there is one, it outlives the engine.
 };
 
 }  // namespace berth

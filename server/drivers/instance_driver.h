@@ -11,7 +11,7 @@ class InstanceDriver {
   virtual ~InstanceDriver() = default;
 
   // Runs on the engine's thread, and must not block. Each call gets exactly one result, passed to
-  // Engine::OnDriverResult: one that takes too long is ended, and fails.
+  // Scaler::OnResult: one that takes too long is ended, and fails.
   virtual void Start(DriverCall call) = 0;
 };
 

@@ -2,56 +2,55 @@
 
 #include <algorithm>
 
+#include "base/check.h"
 #include "base/status.h"
-#include "server/auth/security_context.h"
-#include "server/lookup/lookup.h"
-#include "server/modules/exec/exec_relay.h"
-#include "server/modules/joining/host_authenticator.h"
-#include "server/modules/keys/authorizer.h"
-#include "server/modules/secrets/secret_resolver.h"
+#include "server/engine/registry.h"
 #include "server/rpc/caller.h"
 #include "server/rpc/field_rules.h"
 
 namespace berth {
 
-Engine::Engine(const Settings& settings, const StoreReader& store, CommitLog& log,
-               InstanceDriver& driver, const Random& random)
-    : log_(log),
-      driver_(driver),
+Engine::Engine(const Registry& registry, Components outside, const Settings& settings,
+               const StoreReader& store, CommitLog& log, const Random& random)
+    : settings_(settings),
+      log_(log),
       random_(random),
       arns_(settings.region, settings.account_id),
-      security_(settings.security != nullptr ? settings.security
-                                             : std::make_shared<SecurityContext>()),
       state_(settings.subnets, settings.groups),
       archive_(store, settings.archive),
       scheduler_(transaction_, random_, settings.job_lost_grace),
-      secrets_(std::make_unique<SecretStore>(transaction_, *security_)),
-      secret_resolver_(
-          std::make_unique<SecretResolver>(state_, *secrets_, settings.secret_hook, outbox_)),
-      host_authenticator_(std::make_unique<HostAuthenticator>(transaction_, scheduler_.scaler(),
-                                                              *security_, settings)),
-      agents_(transaction_, archive_, outbox_, arns_, settings.agent_heartbeat,
-              settings.agent_lost_after),
-      execs_(std::make_unique<ExecRelay>(call_, agents_, outbox_)),
+      call_{Caller::Anyone(), Wire::kGrpc, state_, transaction_, archive_, scheduler_, arns_},
+      components_(std::move(outside)),
       last_sequence_(store.opening_sequence()) {
-  call_.caller = Caller::Anyone();
-  call_.security = security_.get();
-  authorizer_ = std::make_shared<Authorizer>(call_, outbox_);
-  call_.authorizer = authorizer_.get();
-  call_.secrets = secrets_.get();
-  call_.host_authenticator = host_authenticator_.get();
-  agents_.Use(*host_authenticator_, *secret_resolver_);
-  transaction_.AddObserver(agents_);
-  transaction_.AddObserver(directory_);
+  components_.Provide(settings_);
+  components_.Provide(arns_);
+  components_.Provide(state_);
+  components_.Provide(transaction_);
+  components_.Provide(archive_);
+  components_.Provide(outbox_);
+  components_.Provide(scheduler_);
+  components_.Provide(call_);
+  components_.Provide(components_);
+  for (const Registry::Factory create : registry.factories()) {
+    Component& component = *created_.emplace_back(create(components_));
+    if (auto* interceptor = dynamic_cast<Interceptor*>(&component)) {
+      interceptors_.push_back(interceptor);
+    }
+  }
+  for (const std::type_info* type : registry.required()) BERTH_CHECK(components_.Has(*type));
 }
 
-Engine::~Engine() = default;
+// A component may use those that were created before it until its own end.
+Engine::~Engine() {
+  while (!created_.empty()) created_.pop_back();
+}
 
-absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const Settings& settings,
+absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const Registry& registry, Components outside,
+                                                     const Settings& settings,
                                                      const StoreReader& store, CommitLog& log,
-                                                     InstanceDriver& driver, const Random& random,
-                                                     absl::Time now) {
-  std::unique_ptr<Engine> engine(new Engine(settings, store, log, driver, random));
+                                                     const Random& random, absl::Time now) {
+  std::unique_ptr<Engine> engine(
+      new Engine(registry, std::move(outside), settings, store, log, random));
   engine->BeginTurn(now);
   RETURN_IF_ERROR(engine->Load(store));
   RETURN_IF_ERROR(engine->EndTurn());
@@ -79,13 +78,9 @@ absl::Status Engine::Load(const StoreReader& store) {
     return absl::DataLossError("it has commits, but no record of its identity");
   }
   RETURN_IF_ERROR(archive_.Load());
-  RETURN_IF_ERROR(authorizer_->Load(store));
-  RETURN_IF_ERROR(secrets_->Load(store));
-  RETURN_IF_ERROR(host_authenticator_->Load(store));
+  for (const auto& component : created_) RETURN_IF_ERROR(component->Load(store));
   transaction_.StartEpoch(Id<Engine>::Generate(random_).ToString());
-  agents_.Start(scheduler_);
-  directory_.Start();
-  RETURN_IF_ERROR(authorizer_->Start());
+  for (const auto& component : created_) RETURN_IF_ERROR(component->Start());
   return scheduler_.Start();
 }
 
@@ -98,66 +93,46 @@ void Engine::Submit(const Method& method, Wire wire, const google::protobuf::Mes
   Call call = call_;
   call.wire = wire;
   if (caller != nullptr) call.caller = caller;
-  if (absl::Status verdict = authorizer_->Authorize(*method.descriptor, method.rule, call, request);
-      !verdict.ok()) {
-    outbox_.Add([reply = std::move(reply), verdict = std::move(verdict)] { reply(verdict); });
-    return;
+  for (Interceptor* interceptor : interceptors_) {
+    if (absl::Status refusal = interceptor->Authorize(method, call, request); !refusal.ok()) {
+      outbox_.Add([reply = std::move(reply), refusal = std::move(refusal)] { reply(refusal); });
+      return;
+    }
   }
-  method.handle(call, request, [this, reply = std::move(reply)](absl::StatusOr<MessagePtr> result) {
+  auto reply_when_durable = [this, reply = std::move(reply)](absl::StatusOr<MessagePtr> result) {
     const size_t bytes = result.ok() ? (*result)->ByteSizeLong() : 0;
     held_reply_bytes_ += bytes;
     outbox_.Add([this, bytes, reply, result = std::move(result)]() mutable {
       held_reply_bytes_ -= bytes;
       reply(std::move(result));
     });
-  });
+  };
+  method.handle(components_, call, request, std::move(reply_when_durable));
 }
 
 void Engine::Deliver(StreamEvent event) {
   if (event.caller == nullptr) event.caller = Caller::Anyone();
-  if (!authorizer_->Authorize(event)) return;
-  switch (event.kind) {
-    case StreamKind::kAgentLink:
-      return agents_.Handle(std::move(event));
-    case StreamKind::kWatchEvents:
-      return watchers_.Handle(std::move(event));
-    case StreamKind::kWatchEndpoints:
-      return endpoint_watchers_.Handle(std::move(event));
-    case StreamKind::kStreamBackup:
-      if (backups_ != nullptr) return backups_->Deliver(std::move(event));
-      return event.peer->Close(absl::UnimplementedError("this engine serves no backups"));
-    case StreamKind::kStreamLogs:
-      return logs_.Handle(std::move(event));
-    case StreamKind::kExec:
-      return execs_->Handle(event);
-    case StreamKind::kPeering:
-      return;
+  for (Interceptor* interceptor : interceptors_) {
+    if (!interceptor->Authorize(event)) return;
   }
+  event.method->handle(components_, std::move(event));
 }
 
-void Engine::OnSecretFetched(FetchedSecret fetched) {
-  secret_resolver_->OnFetched(std::move(fetched));
+void Engine::OnPause(absl::Duration pause) {
+  for (const auto& component : created_) component->OnPause(pause);
 }
 
 absl::Status Engine::EndTurn() {
-  agents_.CheckLiveness();
+  for (const auto& component : created_) component->BeforeScheduling();
   scheduler_.RunSlice();
-  agents_.SendAssignments();
-  for (DriverCall& call : scheduler_.scaler().TakeCalls()) {
-    if (call.verb == DriverCall::kLaunch || call.verb == DriverCall::kTerminate) {
-      call.join_token = host_authenticator_->MachineToken(call.cluster, call.machines.front());
-    }
-    outbox_.Add([this, call = std::move(call)]() mutable { driver_.Start(std::move(call)); });
-  }
-  logs_.Advance();
-  execs_->Advance();
+  for (const auto& component : created_) component->AfterScheduling();
   RETURN_IF_ERROR(archive_.Trim(transaction_.now()));
   Batch batch = archive_.Seal(transaction_.Finish(), transaction_.now(), last_sequence_ + 1);
   const bool changed = !batch.empty();
   if (changed) Append(std::move(batch));
-  watchers_.Pump();
-  directory_.Publish();
-  endpoint_watchers_.Pump();
+  for (const auto& component : created_) component->AfterCommit();
+  // With several servers, even a turn that only read must prove that this one still leads, so its
+  // replies wait for an empty batch.
   if (!changed && log_.shared() && outbox_.has_unsealed()) Append({});
   outbox_.Seal(last_sequence_);
   outbox_.Release(last_sequence_ - backlog_.size());
@@ -181,8 +156,9 @@ void Engine::OnDurable(uint64_t sequence) {
 }
 
 absl::Time Engine::next_turn() const {
-  if (watchers_.has_work() || endpoint_watchers_.has_work()) return absl::InfinitePast();
-  return std::min({scheduler_.next_work(), agents_.next_check(), archive_.next_trim()});
+  absl::Time next = std::min(scheduler_.next_work(), archive_.next_trim());
+  for (const auto& component : created_) next = std::min(next, component->next_due());
+  return next;
 }
 
 }  // namespace berth

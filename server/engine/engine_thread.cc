@@ -92,7 +92,7 @@ void EngineThread::Run(Engine& engine) {
     if (engine.backlogged()) continue;
     // Waking early is no step of the clock.
     const absl::Duration passed = now - std::exchange(last_listened, now);
-    engine.ExcuseSilence(passed - std::clamp(passed, absl::ZeroDuration(), sleep));
+    engine.OnPause(passed - std::clamp(passed, absl::ZeroDuration(), sleep));
     bool worked = false;
     for (const Lane lane : {kEvents, kHellos, kCalls}) worked |= Serve(engine, lane);
     if (!worked && now < due) continue;

@@ -14,7 +14,7 @@
 
 namespace berth {
 
-// Runs an engine on a thread of its own, by the system's clock. Any thread may use this object.
+// Runs an engine on a thread of its own, with the system's clock. Any thread may use this object.
 class EngineThread {
  public:
   using Command = absl::AnyInvocable<void(Engine&)>;
@@ -25,13 +25,14 @@ class EngineThread {
     // These two run even while the engine waits for the disk, so they must change nothing stored.
     kHeartbeats,
     kMonitoring,
-    kEvents,  // Of open streams and of drivers. Their sources bound them, and none is refused.
+    kEvents,  // These come from open streams and drivers, which limit them, so none is refused.
     kHellos,
     kCalls,
     kLaneCount,
   };
 
-  // Half of the time that an agent waits for its welcome.
+  // A lane is overloaded when a command has waited this long. It is half of the time that an agent
+  // waits for its welcome.
   static constexpr std::chrono::seconds kMaxWait{5};
 
   // `on_failure` runs once, on any thread, when the store fails. The engine then does nothing more.
@@ -48,7 +49,7 @@ class EngineThread {
   // Whether the lane's first command has waited for kMaxWait, so that more should be refused.
   bool Overloaded(Lane lane) const;
 
-  // From the commit log.
+  // The commit log calls these two.
   void OnDurable(uint64_t sequence);
   void Fail(const absl::Status& status);
 

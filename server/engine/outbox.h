@@ -9,7 +9,7 @@
 
 namespace berth {
 
-// Holds back all that would tell the world about the state (replies, reads, orders to agents) until
+// Holds back everything that would reveal the state, such as replies and orders to agents, until
 // the state that it was made from is durable. Effects run in the order in which they were added.
 class Outbox {
  public:
@@ -18,7 +18,7 @@ class Outbox {
   void Add(Effect effect) { open_.push_back(std::move(effect)); }
   bool has_unsealed() const { return !open_.empty(); }
 
-  // What has been added so far depends on the commits up to `sequence`.
+  // Marks the effects that have been added so far as depending on the commits up to `sequence`.
   void Seal(uint64_t sequence) {
     if (!open_.empty()) sealed_.push_back({sequence, std::exchange(open_, {})});
   }

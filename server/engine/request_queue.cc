@@ -1,6 +1,5 @@
 #include "server/engine/request_queue.h"
 
-#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -21,16 +20,12 @@ size_t MemoryOf(const google::protobuf::Message& request) {
 // Only a stream's first message may be in kHellos or kCalls.
 EngineThread::Lane LaneOf(const StreamEvent& event) {
   if (event.type != StreamEvent::kMessage) return EngineThread::kEvents;
-  if (event.kind == StreamKind::kAgentLink) {
-    const auto& message = static_cast<const agent::v1::AgentMessage&>(*event.message);
-    if (message.has_heartbeat()) return EngineThread::kHeartbeats;
-    return message.has_hello() || message.has_probe() ? EngineThread::kHellos
-                                                      : EngineThread::kEvents;
-  }
-  const bool only_message = std::ranges::any_of(StreamMethods(), [&](const StreamMethod& method) {
-    return method.kind == event.kind && !method.descriptor->client_streaming();
-  });
-  return only_message ? EngineThread::kCalls : EngineThread::kEvents;
+  if (!event.method->descriptor->client_streaming()) return EngineThread::kCalls;
+  const auto classify = event.method->options.classify;
+  const MessageClass kind =
+      classify != nullptr ? classify(*event.message) : MessageClass::kOrdinary;
+  if (kind == MessageClass::kHeartbeat) return EngineThread::kHeartbeats;
+  return kind == MessageClass::kGreeting ? EngineThread::kHellos : EngineThread::kEvents;
 }
 
 void DeliverTo(StreamEvent event, Engine& engine) {
@@ -49,7 +44,7 @@ absl::Status Unanswered(absl::string_view why) {
       absl::StrCat(why, ", and the call may or may not have taken effect; try again"));
 }
 
-// A call that awaits its answer. If all who could give one let go, it answers for them.
+// A call that awaits its answer. If it is destroyed without one, it tells its caller to try again.
 class RequestQueue::OpenCall {
  public:
   OpenCall(RequestQueue& requests, const Method& method, Wire wire, size_t bytes, Reply reply)
@@ -85,7 +80,7 @@ class RequestQueue::OpenCall {
 
 void RequestQueue::Submit(const Method& method, Wire wire, CallerPtr caller, MessagePtr request,
                           Reply reply) {
-  // Judged without this call, so that no request is too large ever to be taken.
+  // The new call is not counted here, so that even the largest request is taken by an idle server.
   const bool full = open_calls_ >= kMaxOpenCalls || open_call_bytes_ >= kMaxOpenCallBytes ||
                     engine_.Overloaded(EngineThread::kCalls);
   auto call = std::make_shared<OpenCall>(*this, method, wire, full ? 0 : MemoryOf(*request),

@@ -47,8 +47,7 @@ void EncodeBody(const RoutedCall& call, peer::v1::Errand& encoded) {
 void EncodeBody(const StreamEvent& event, peer::v1::Errand& encoded) {
   EncodeCaller(*event.caller, encoded);
   peer::v1::StreamEvent& body = *encoded.mutable_stream();
-  body.set_method(
-      std::ranges::find(StreamMethods(), event.kind, &StreamMethod::kind)->descriptor->full_name());
+  body.set_method(event.method->descriptor->full_name());
   body.set_type(std::ranges::find(kEventTypes, event.type, &TypePair::first)->second);
   if (event.message != nullptr) body.set_message(event.message->SerializeAsString());
 }

@@ -97,16 +97,17 @@ class ForwardingSession::Client final : public StreamPeer {
   uint64_t drained_at_ = 0;
 };
 
-ForwardingSession::ForwardingSession(StreamPeerPtr link, std::shared_ptr<LeaderTarget> target)
-    : link_(std::move(link)), target_(std::move(target)) {
+ForwardingSession::ForwardingSession(const MethodTable& methods, StreamPeerPtr link,
+                                     std::shared_ptr<LeaderTarget> target)
+    : methods_(methods), link_(std::move(link)), target_(std::move(target)) {
   link_->Send(peer::v1::OpenResponse());
 }
 
 ForwardingSession::~ForwardingSession() {
   link_->Close(absl::UnavailableError("it no longer leads, or the relay has been replaced"));
   for (const auto& [id, client] : streams_) {
-    target_->Dispatch(StreamEvent{client->method().kind, StreamEvent::kClosed, client, nullptr,
-                                  client->caller()});
+    target_->Dispatch(
+        StreamEvent{&client->method(), StreamEvent::kClosed, client, nullptr, client->caller()});
   }
 }
 
@@ -144,7 +145,7 @@ void ForwardingSession::AnnounceClosing() {
 
 void ForwardingSession::OnCall(const peer::v1::Errand& forwarded) {
   const ReturnPath path{link_, forwarded.id()};
-  const Method* method = FindMethod(forwarded.call().method());
+  const Method* method = methods_.FindMethod(forwarded.call().method());
   MessagePtr request =
       method != nullptr ? ParseAs(*method->request_prototype, forwarded.call().request()) : nullptr;
   if (request == nullptr)
@@ -161,10 +162,10 @@ void ForwardingSession::OnStreamEvent(const peer::v1::Errand& forwarded) {
   const ReturnPath path{link_, forwarded.id()};
   const peer::v1::StreamEvent& body = forwarded.stream();
   if (!body.method().empty()) {
-    const auto method = std::ranges::find_if(StreamMethods(), [&](const StreamMethod& each) {
+    const auto method = std::ranges::find_if(methods_.streams(), [&](const StreamMethod& each) {
       return each.descriptor->full_name() == body.method();
     });
-    if (method == StreamMethods().end())
+    if (method == methods_.streams().end())
       return path.End(NotUnderstood("stream, " + Quote(body.method())));
     streams_.try_emplace(
         forwarded.id(),
@@ -174,8 +175,8 @@ void ForwardingSession::OnStreamEvent(const peer::v1::Errand& forwarded) {
   const auto known = streams_.find(forwarded.id());
   if (known == streams_.end()) return;
   Client& client = *known->second;
-  StreamEvent event{client.method().kind, forwarding_codec::Decode(body.type()), known->second,
-                    nullptr, client.caller()};
+  StreamEvent event{&client.method(), forwarding_codec::Decode(body.type()), known->second, nullptr,
+                    client.caller()};
   if (event.type == StreamEvent::kDrained && !client.NoteDrained(body.received())) return;
   if (event.type == StreamEvent::kMessage) {
     event.message = ParseAs(*client.method().request_prototype, body.message());

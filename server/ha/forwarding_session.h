@@ -13,7 +13,8 @@ namespace berth {
 class ForwardingSession {
  public:
   // Tells the follower that its stream has been accepted.
-  ForwardingSession(StreamPeerPtr link, std::shared_ptr<LeaderTarget> target);
+  ForwardingSession(const MethodTable& methods, StreamPeerPtr link,
+                    std::shared_ptr<LeaderTarget> target);
   ForwardingSession(const ForwardingSession&) = delete;
   // Ends the follower's stream, and tells the target that the clients' streams in it have ended.
   ~ForwardingSession();
@@ -28,6 +29,7 @@ class ForwardingSession {
   void OnCall(const peer::v1::Errand& forwarded);
   void OnStreamEvent(const peer::v1::Errand& forwarded);
 
+  const MethodTable& methods_;
   const StreamPeerPtr link_;
   const std::shared_ptr<LeaderTarget> target_;
   absl::flat_hash_map<uint64_t, std::shared_ptr<Client>> streams_;

@@ -298,7 +298,8 @@ class EtcdLeaderElector final : public LeaderElector {
   SharedMasterKey key_{access_.master_key_file()};
   Checkpoints checkpoints_{*context_.store,
                            std::filesystem::path(context_.options.data_dir) / "checkpoints"};
-  PeerService peers_{{view_, *access_.security(), replica_, key_, checkpoints_}};
+  PeerService peers_{
+      {context_.modules.methods(), view_, *access_.security(), replica_, key_, checkpoints_}};
 
   LeaderConnection leader_connection_{router_, settings_.lease};
   std::string former_address_;

@@ -108,7 +108,7 @@ void LocalLeader::Deliver(StreamEvent event) {
 }
 
 LocalLeader::OpenStream LocalLeader::Admit(const StreamEvent& first) const {
-  const StreamMethod& method = *std::ranges::find(StreamMethods(), first.kind, &StreamMethod::kind);
+  const StreamMethod& method = *first.method;
   const absl::StatusOr<CallerPtr> caller = authenticator_.Verify(
       first.caller->bearer, first.caller->address, method.descriptor->name(), method.rule);
   if (!caller.ok()) first.peer->Close(caller.status());

@@ -54,7 +54,7 @@ absl::Status PeerService::HandleGreeting(const StreamEvent& event,
         if (other.server == greeting.server()) other.session = nullptr;
       }
       link = {greeting.server(),
-              std::make_unique<ForwardingSession>(event.peer, std::move(target))};
+              std::make_unique<ForwardingSession>(parts_.methods, event.peer, std::move(target))};
       return absl::OkStatus();
     }
     case peer::v1::Greeting::PURPOSE_CHECKPOINT:

@@ -18,6 +18,7 @@ namespace berth {
 class PeerService final : public StreamEndpoint {
  public:
   struct Parts {
+    const MethodTable& methods;
     const MembershipView& view;
     const SecurityContext& security;
     const Replica& replica;

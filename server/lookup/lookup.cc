@@ -54,6 +54,12 @@ absl::StatusOr<const Cluster*> RequireClusterOf(const Call& call, absl::string_v
   return RequireCluster(call, arn && !arn->cluster.empty() ? arn->cluster : name_or_arn);
 }
 
+absl::Status CheckReach(const Call& call, absl::string_view resource,
+                        absl::string_view name_or_arn) {
+  const absl::Status lookup = RequireClusterOf(call, resource, name_or_arn).status();
+  return IsRefusal(lookup) ? lookup : absl::OkStatus();
+}
+
 bool IsVisible(const Definition& definition) {
   return definition.record.status() != store::v1::Definition::STATUS_DELETED ||
          definition.live_tasks > 0;

@@ -13,8 +13,6 @@
 // some clusters finds only those.
 namespace berth {
 
-inline constexpr absl::string_view kDefaultCluster = "default";
-
 // The most names that one request may list, unless its field says otherwise.
 inline constexpr int kMaxNamesPerCall = 1000;
 
@@ -25,6 +23,11 @@ absl::StatusOr<const Cluster*> RequireCluster(const Call& call, absl::string_vie
 // Returns the cluster in `resource` if that is an ARN with a cluster, or else `name_or_arn`'s.
 absl::StatusOr<const Cluster*> RequireClusterOf(const Call& call, absl::string_view resource,
                                                 absl::string_view name_or_arn);
+
+// A scope check for a stream, whose handler looks things up as the server. It refuses a confined
+// caller that does not reach the cluster that RequireClusterOf would find.
+absl::Status CheckReach(const Call& call, absl::string_view resource,
+                        absl::string_view name_or_arn);
 
 // A deleted revision disappears from the API once it has no live task.
 bool IsVisible(const Definition& definition);

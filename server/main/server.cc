@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "server/config/listen_address.h"
 #include "server/ha/replicated_backend.h"
+#include "server/main/modules.h"
 #include "server/modules/secrets/exec_hook.h"
 #include "server/rpc/errors.h"
 #include "server/term/term.h"
@@ -18,7 +19,8 @@
 namespace berth {
 namespace {
 
-// Alone, it would make a second cluster out of the same hosts, and might lack the latest commits.
+// A replica that started by itself would make a second cluster out of the same hosts, and it might
+// lack the latest commits.
 absl::Status CheckNotAReplica(const ServerContext& context) {
   const auto mark = Replica::ReadMark(*context.store);
   if (!mark.ok()) return context.store->AsStoreError(mark.status());
@@ -31,7 +33,7 @@ absl::Status CheckNotAReplica(const ServerContext& context) {
 
 class RunningServer final : public Server {
  public:
-  explicit RunningServer(const ServerOptions& options) : context_{options} {}
+  explicit RunningServer(const ServerOptions& options) : context_{AllModules(), options} {}
 
   // The backend goes first, so that each call that it took is answered while the ports still serve.
   ~RunningServer() override {
@@ -61,10 +63,9 @@ class RunningServer final : public Server {
   absl::Status ReadConfig() {
     ASSIGN_OR_RETURN(context_.settings, Settings::FromConfig(options_.config));
     ASSIGN_OR_RETURN(context_.access, AccessManager::Open(options_));
-    context_.settings.security = context_.access->security();
     RETURN_IF_ERROR(
         DriverPool::Create(options_.config, context_.settings.region, nullptr).status());
-    return ExecHook::Create(options_.config, nullptr).status();
+    return secrets::ExecHook::Create(options_.config, nullptr).status();
   }
 
   absl::Status StartAlone() {
@@ -109,7 +110,8 @@ class RunningServer final : public Server {
       Log(LogLevel::kInfo, "serving DNS", {{"dns", WithPort(options_.dns_address, dns_->port())}});
     }
     ASSIGN_OR_RETURN(grpc_, GrpcServer::Start(options_.grpc_address,
-                                              {backend_->calls(), backend_->streams(), peers},
+                                              {context_.modules.methods(), backend_->calls(),
+                                               backend_->streams(), peers},
                                               access.authenticator(), access.certificates()));
     ASSIGN_OR_RETURN(
         http_, HttpServer::Start(options_.http_address,

@@ -14,9 +14,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
 #include "base/check.h"
-#include "server/main/handlers.h"
 #include "server/modules/batch/module.h"
 #include "server/modules/capacity/group_view.h"
+#include "server/modules/clusters/module.h"
 #include "storage/archive.h"
 
 namespace berth {
@@ -208,10 +208,10 @@ void AddState(const Gauges& gauges, GaugeSet& set) {
 
 class PrometheusMetrics final : public Metrics {
  public:
-  PrometheusMetrics() {
+  explicit PrometheusMetrics(const MethodTable& methods) {
     auto& durations = Histograms("berth_request_duration_seconds",
                                  "From a request's arrival to its durable reply.");
-    for (const Method& method : Methods()) {
+    for (const Method& method : methods.methods()) {
       request_durations_[&method] =
           &durations.Add({{"method", method.descriptor->name()}}, Buckets());
     }
@@ -301,12 +301,12 @@ Gauges Gauges::Take(Call& call, size_t backlog_bytes) {
     request.set_cluster(name);
     OfCluster& figures = gauges.clusters.emplace_back();
     figures.failed_gpus = cluster->totals.failed_gpus;
-    BERTH_CHECK(SummarizeCluster(call, request, figures.summary).ok());
+    BERTH_CHECK(clusters::SummarizeCluster(call, request, figures.summary).ok());
   }
   for (const auto& [name, group] : call.state.groups()) {
-    if (IsVisible(group)) ShowGroup(call, group, gauges.groups.emplace_back());
+    if (capacity::IsVisible(group)) capacity::ShowGroup(call, group, gauges.groups.emplace_back());
   }
-  BERTH_CHECK(SummarizeJobQueues(call, {}, gauges.queues).ok());
+  BERTH_CHECK(batch::SummarizeJobQueues(call, {}, gauges.queues).ok());
   return gauges;
 }
 
@@ -340,6 +340,8 @@ std::string ReplicaGauges::Render() const {
   return prometheus::TextSerializer().Serialize(set.Collect());
 }
 
-std::unique_ptr<Metrics> Metrics::Create() { return std::make_unique<PrometheusMetrics>(); }
+std::unique_ptr<Metrics> Metrics::Create(const MethodTable& methods) {
+  return std::make_unique<PrometheusMetrics>(methods);
+}
 
 }  // namespace berth

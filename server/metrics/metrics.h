@@ -63,13 +63,10 @@ struct ReplicaGauges {
 };
 
 // Collects the series that /metrics serves. Any thread may use it.
-class Metrics : public StateObserver {
+class Metrics : public RequestMetrics, public StateObserver {
  public:
-  static std::unique_ptr<Metrics> Create();
+  static std::unique_ptr<Metrics> Create(const MethodTable& methods);
 
-  // `method` is null for a request that named no known method.
-  virtual void CountRequest(const Method* method, Wire wire, absl::StatusCode code) = 0;
-  virtual void ObserveRequest(const Method& method, absl::Duration took) = 0;
   virtual void ObserveCommit(absl::Duration took) = 0;
 
   static constexpr const char* kContentType = "text/plain; version=0.0.4; charset=utf-8";

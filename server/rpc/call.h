@@ -1,45 +1,29 @@
 #pragma once
 
-#include <functional>
-#include <string>
-#include <vector>
-
-#include "absl/container/flat_hash_map.h"
 #include "model/transaction.h"
 #include "server/rpc/arns.h"
-#include "server/rpc/endpoint.h"
+#include "server/rpc/method.h"
 
 namespace berth {
 
 class Archive;
-class Authorizer;
-class HostAuthenticator;
 class Scheduler;
-struct SecurityContext;
-class SecretStore;
 
-// What a handler works with, on the engine's thread. A handler checks the whole request before it
-// changes anything, since a transaction cannot be rolled back. All but `wire` and `caller`
-// outlive the call.
+// The context of one request, on the engine's thread: who made it, over which wire, and the records
+// that it reads and changes. It holds nothing of any module.
+//
+// A handler checks the whole request before it changes anything, because a transaction cannot be
+// rolled back. A handler that answers in a later turn may keep a copy of its Call.
 struct Call {
-  // For each client token whose call is still being placed, the repeats of it that wait for that.
-  using TokensInFlight = absl::flat_hash_map<std::string, std::vector<std::function<void()>>>;
-
   absl::Time now() const { return transaction.now(); }
 
+  CallerPtr caller;
+  Wire wire = Wire::kGrpc;
   const State& state;
   Transaction& transaction;
-  Scheduler& scheduler;
   Archive& archive;
+  Scheduler& scheduler;
   const Arns& arns;
-  TokensInFlight& tokens_in_flight;
-  Wire wire = Wire::kGrpc;
-  // The engine sets these three.
-  CallerPtr caller;
-  SecurityContext* security = nullptr;
-  Authorizer* authorizer = nullptr;
-  SecretStore* secrets = nullptr;
-  HostAuthenticator* host_authenticator = nullptr;
 };
 
 }  // namespace berth

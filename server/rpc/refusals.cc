@@ -2,7 +2,6 @@
 
 #include "absl/strings/str_join.h"
 #include "base/text.h"
-#include "server/auth/key_pair.h"
 #include "server/rpc/errors.h"
 
 namespace berth {
@@ -30,13 +29,10 @@ absl::Status CredentialsNeeded() {
                   "this server needs an access key, and the request has none");
 }
 
-absl::Status UnknownKey(absl::string_view id) {
-  return EcsError(
-      absl::StatusCode::kUnauthenticated, "UnrecognizedClientException",
-      absl::StrCat("The security token included in the request is invalid: ",
-                   IsKeyId(id) ? absl::StrCat("access key ", id, " is unknown or revoked")
-                               : "it is not one of Berth's access keys",
-                   "; an admin can make one with `berth key create`"));
+absl::Status LacksPrivilege(const Caller& caller, absl::string_view what) {
+  return Denied(
+      caller, absl::StrCat("lacks the privileged permission, which ", what,
+                           " needs; do without it, or use a key that was made with --privileged"));
 }
 
 }  // namespace berth

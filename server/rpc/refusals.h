@@ -21,7 +21,7 @@ absl::Status OutOfScope(const Caller& caller, absl::string_view subject);
 // Returns UNAUTHENTICATED, for a caller that has sent no credentials.
 absl::Status CredentialsNeeded();
 
-// Returns UNAUTHENTICATED, for an id that is not that of an active key.
-absl::Status UnknownKey(absl::string_view id);
+// PERMISSION_DENIED, for a key that lacks the privileged permission, which `what` needs.
+absl::Status LacksPrivilege(const Caller& caller, absl::string_view what);
 
 }  // namespace berth

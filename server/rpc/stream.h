@@ -1,15 +1,14 @@
 #pragma once
 
 #include <memory>
-#include <span>
 
 #include "absl/status/status.h"
 #include "server/rpc/endpoint.h"
 
-// Streams, as endpoint.h has calls. An agent's link is one of them.
+// How wires and handlers talk about streaming calls. An agent's link is one such stream.
 namespace berth {
 
-// The far end of a stream. Safe to use from any thread, and after the stream has ended.
+// The far end of a stream. Any thread may use it, also after the stream has ended.
 class StreamPeer {
  public:
   virtual ~StreamPeer() = default;
@@ -17,50 +16,32 @@ class StreamPeer {
   // Does not block. A peer that falls too far behind is cut off.
   virtual void Send(const google::protobuf::Message& message) = 0;
 
-  // Ends the stream, after what has been sent.
+  // Ends the stream, after the messages that have been sent.
   virtual void Close(const absl::Status& status) = 0;
 
-  // One of its messages has left the engine's inbox. A peer with many still there is not read from.
+  // Says that one of the peer's messages has left the engine's inbox. The wire stops reading from a
+  // peer that has many messages still there.
   virtual void OnTaken() {}
 };
 
 using StreamPeerPtr = std::shared_ptr<StreamPeer>;
 
-enum class StreamKind {
-  kAgentLink,
-  kWatchEvents,
-  kWatchEndpoints,
-  kStreamBackup,
-  kStreamLogs,
-  kExec,
-  kPeering  // From another server. It never reaches an engine.
-};
-
-struct StreamMethod {
-  StreamKind kind;
-  const google::protobuf::MethodDescriptor* descriptor;
-  const google::protobuf::Message* request_prototype;
-  AccessRule rule;
-};
-
-std::span<const StreamMethod> StreamMethods();
-
 struct StreamEvent {
   enum Type {
     kMessage,
-    kDrained,     // The peer has taken all that was sent. An agent's link does not report this.
-    kInputEnded,  // The peer will send no more, but still listens. Only exec reports this.
-    kClosed,      // The last event of every stream.
+    kDrained,     // The peer has taken all that was sent to it.
+    kInputEnded,  // The peer will send no more, but it still listens.
+    kClosed,      // This is the last event of every stream.
   };
 
-  StreamKind kind;
+  const StreamMethod* method;
   Type type;
   StreamPeerPtr peer;
   MessagePtr message;
-  CallerPtr caller;  // Set by the wire, or else by the engine to Caller::Anyone.
+  CallerPtr caller;  // The wire sets it. If it does not, the engine sets it to Caller::Anyone.
 };
 
-// Safe to use from any thread.
+// Where a wire sends the events of its streams. Any thread may use it.
 class StreamEndpoint {
  public:
   virtual ~StreamEndpoint() = default;

@@ -129,7 +129,8 @@ absl::Status AccessManager::Start(std::function<void(KeyPair)> adopt) {
 }
 
 absl::Status AccessManager::PublishKeysOf(const StoreReader& store) {
-  ASSIGN_OR_RETURN(std::shared_ptr<const KeySet> keys, KeyRing::SnapshotOf(store, *security_));
+  ASSIGN_OR_RETURN(std::shared_ptr<const KeySet> keys,
+                   keys::KeyRing::SnapshotOf(store, *security_));
   if (!keys->requires_credentials) RETURN_IF_ERROR(error_without_keys_);
   // A server with an admin key must require credentials, even before its replica has caught up.
   if (!keys->requires_credentials && PathExists(admin_key_file_)) {

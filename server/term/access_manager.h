@@ -7,7 +7,7 @@
 
 #include "server/audit/audit_files.h"
 #include "server/auth/authenticator.h"
-#include "server/main/server.h"
+#include "server/config/server_options.h"
 #include "server/tls/certificates.h"
 #include "storage/store.h"
 

@@ -14,7 +14,8 @@ namespace berth {
 // Takes the error that ends a server. It runs on any thread.
 using OnFailure = std::function<void(const absl::Status&)>;
 
-// What a server's ports serve: its own engine, or with etcd whichever leads.
+// Answers what arrives at a server's ports. For a single server it is that server's own engine, and
+// with etcd it passes everything to whichever server leads.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -25,7 +26,7 @@ class Backend {
   virtual void Serve(HttpRequest request, HttpResponder respond) = 0;
   virtual void Resolve(absl::string_view query, DnsTransport transport, DnsReply reply) = 0;
 
-  // The admin key's file has changed.
+  // Takes up the new admin key, after its file has changed.
   virtual void Adopt(KeyPair admin_key) = 0;
   // Answers the calls that it has taken, and lets go of every stream. It refuses later ones.
   virtual void Stop() = 0;

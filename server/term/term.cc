@@ -13,9 +13,11 @@
 #include "server/engine/request_queue.h"
 #include "server/modules/backup/backup_streams.h"
 #include "server/modules/discovery/discovery_pages.h"
+#include "server/modules/discovery/endpoint_directory.h"
 #include "server/modules/joining/host_authenticator.h"
 #include "server/modules/keys/authorizer.h"
 #include "server/modules/secrets/exec_hook.h"
+#include "server/modules/secrets/secret_resolver.h"
 #include "server/wires/aws/aws_wire.h"
 #include "server/wires/console/console.h"
 #include "storage/group_commit.h"
@@ -30,7 +32,7 @@ Random SeededByTheSystem() {
   return Random(seed);
 }
 
-// Neither a wrong key nor a lost leadership says anything against the store.
+// Adds the store's advice to an error, unless a wrong master key or a lost leadership caused it.
 absl::Status Explained(const RocksStore& store, const absl::Status& status) {
   return MasterKey::IsKeyError(status) || absl::IsAborted(status) ? status
                                                                   : store.AsStoreError(status);
@@ -44,20 +46,21 @@ class RunningTerm final : public Term {
 
   absl::Status Start() {
     const config::v1::ServerConfig& config = context_.options.config;
-    Settings settings = context_.settings;
+    const Settings& settings = context_.settings;
+    const MethodTable& methods = context_.modules.methods();
     ASSIGN_OR_RETURN(drivers_,
                      DriverPool::Create(config, settings.region,
                                         std::bind_front(&RunningTerm::OnDriverResult, this)));
     ASSIGN_OR_RETURN(
         secret_hook_,
-        ExecHook::Create(config, std::bind_front(&RunningTerm::OnSecretFetched, this)));
-    settings.secret_hook = secret_hook_.get();
-    RETURN_IF_ERROR(StartEngine(settings));
+        secrets::ExecHook::Create(config, std::bind_front(&RunningTerm::OnSecretFetched, this)));
+    RETURN_IF_ERROR(StartEngine());
     zone_.emplace(endpoints_, SeededByTheSystem());
-    aws_wire_ = AwsWireHandler(calls_, access_.authenticator(), settings.account_id);
-    console_ = Console::Create(calls_, requests_, [this](std::function<void(Call&)> visit) {
-      engine_.Post([visit = std::move(visit)](Engine& engine) { visit(engine.call()); });
-    });
+    aws_wire_ = AwsWireHandler(methods, calls_, access_.authenticator(), settings.account_id);
+    console_ =
+        Console::Create(methods, calls_, requests_, [this](std::function<void(Call&)> visit) {
+          engine_.Post([visit = std::move(visit)](Engine& engine) { visit(engine.call()); });
+        });
     return absl::OkStatus();
   }
 
@@ -79,10 +82,10 @@ class RunningTerm final : public Term {
             .content_type = Metrics::kContentType,
             .body = metrics_.Render(Gauges::Take(engine.call(), engine.backlog_bytes()))};
       });
-    } else if (absl::StartsWith(request.path, kDiscoveryPrefix)) {
-      auto refusal =
-          access_.RefusePage(request, pages_.open_discovery(), DiscoveredCluster(request));
-      respond(refusal ? *std::move(refusal) : DiscoveryPage(*endpoints_, request));
+    } else if (absl::StartsWith(request.path, discovery::kDiscoveryPrefix)) {
+      auto refusal = access_.RefusePage(request, pages_.open_discovery(),
+                                        discovery::DiscoveredCluster(request));
+      respond(refusal ? *std::move(refusal) : discovery::DiscoveryPage(*endpoints_, request));
     } else if (Console::Serves(request)) {
       const absl::StatusOr<CallerPtr> caller = access_.authenticator().Identify(request);
       if (caller.ok()) return console_->Handle(request, *caller, std::move(respond));
@@ -99,7 +102,8 @@ class RunningTerm final : public Term {
 
   void Adopt(KeyPair admin_key) override {
     engine_.Post([key = std::move(admin_key)](Engine& engine) {
-      if (const absl::Status status = engine.call().authorizer->AdoptAdminKey(key); !status.ok()) {
+      if (const absl::Status status = engine.Get<keys::Authorizer>().AdoptAdminKey(key);
+          !status.ok()) {
         Log(LogLevel::kError, "cannot adopt the admin key", {{"error", status.message()}});
       }
     });
@@ -107,7 +111,7 @@ class RunningTerm final : public Term {
 
   void Abort(const absl::Status& why) override { engine_.Fail(why); }
 
-  // What is left uses neither the store nor a driver, so requests may go on arriving.
+  // The members that remain use neither the store nor a driver, so requests may go on arriving.
   void Stop() override {
     engine_.Stop();
     drivers_ = nullptr;
@@ -117,7 +121,7 @@ class RunningTerm final : public Term {
   }
 
  private:
-  absl::Status StartEngine(const Settings& settings) {
+  absl::Status StartEngine() {
     log_ = std::make_unique<GroupCommit>(
         options_.store,
         GroupCommit::Callbacks{
@@ -127,8 +131,15 @@ class RunningTerm final : public Term {
                   metrics_.ObserveCommit(took);
                 },
             .on_failure = [this](const absl::Status& status) { engine_.Fail(status); }});
+    backups_ = std::make_unique<backup::BackupStreams>(*context_.store);
+    Components outside;
+    outside.Share(access_.security());
+    outside.Provide<InstanceDriver>(*drivers_);
+    outside.Provide(*backups_);
+    if (secret_hook_ != nullptr) outside.Provide<secrets::SecretHook>(*secret_hook_);
     absl::StatusOr<std::unique_ptr<Engine>> engine =
-        Engine::Open(settings, options_.store, *log_, *drivers_, SeededByTheSystem(), absl::Now());
+        Engine::Open(context_.modules, std::move(outside), context_.settings, options_.store, *log_,
+                     SeededByTheSystem(), absl::Now());
     if (!engine.ok()) return Explained(*context_.store, engine.status());
     const State& state = (*engine)->state();
     Log(LogLevel::kInfo, "store loaded",
@@ -136,11 +147,9 @@ class RunningTerm final : public Term {
          {"epoch", state.meta().epoch()},
          {"instances", state.instances().size()},
          {"tasks", state.tasks().size()}});
-    (*engine)->AddObserver(metrics_);
-    backups_ = std::make_unique<BackupStreams>(*context_.store);
-    (*engine)->ServeBackups(*backups_);
-    endpoints_ = (*engine)->endpoints();
-    own_host_token_ = (*engine)->call().host_authenticator->OwnHostToken();
+    (*engine)->Get<Transaction>().AddObserver(metrics_);
+    endpoints_ = (*engine)->Get<discovery::EndpointDirectory>().snapshot();
+    own_host_token_ = (*engine)->Get<joining::HostAuthenticator>().OwnHostToken();
     engine_.Start(*std::move(engine));
     engine_.Post(
         [this](Engine& running) { running.AfterDurable([this] { EndClaim(absl::OkStatus()); }); });
@@ -156,12 +165,14 @@ class RunningTerm final : public Term {
   }
 
   void OnDriverResult(DriverResult result) {
-    engine_.Post([result = std::move(result)](Engine& engine) { engine.OnDriverResult(result); });
+    engine_.Post([result = std::move(result)](Engine& engine) {
+      engine.Get<Scheduler>().scaler().OnResult(result);
+    });
   }
 
-  void OnSecretFetched(FetchedSecret fetched) {
+  void OnSecretFetched(secrets::FetchedSecret fetched) {
     engine_.Post([fetched = std::move(fetched)](Engine& engine) mutable {
-      engine.OnSecretFetched(std::move(fetched));
+      engine.Get<secrets::SecretResolver>().OnFetched(std::move(fetched));
     });
   }
 
@@ -189,14 +200,14 @@ class RunningTerm final : public Term {
   std::condition_variable claim_ended_;
   std::optional<absl::Status> claim_;
 
-  std::unique_ptr<BackupStreams> backups_;
+  std::unique_ptr<backup::BackupStreams> backups_;
   EngineThread engine_{[this](const absl::Status& status) {
     options_.on_failure(Explained(*context_.store, status));
     EndClaim(Explained(*context_.store, status));
   }};
   std::unique_ptr<GroupCommit> log_;
   std::unique_ptr<DriverPool> drivers_;
-  std::unique_ptr<ExecHook> secret_hook_;
+  std::unique_ptr<secrets::ExecHook> secret_hook_;
   RequestQueue requests_{engine_, metrics_,
                          options_.store.shared()
                              ? "the leader has stopped, or has lost its lease in etcd"
@@ -204,7 +215,7 @@ class RunningTerm final : public Term {
   AuditedEndpoint calls_{requests_, access_.audit(), options_.check_room};
   HttpHandler aws_wire_;
   std::unique_ptr<Console> console_;
-  std::shared_ptr<const EndpointSnapshot> endpoints_;
+  std::shared_ptr<const discovery::EndpointSnapshot> endpoints_;
   std::optional<DnsZone> zone_;
   std::string own_host_token_;
 };
@@ -222,11 +233,13 @@ absl::Status Term::DryRun(const ServerContext& context) {
     void Append(uint64_t /*epoch*/, uint64_t /*sequence*/, Batch /*batch*/) override {}
     void Start(DriverCall /*call*/) override {}
   } nowhere;
-  Settings settings = context.settings;
-  settings.security =
-      std::make_shared<SecurityContext>(SecurityContext{settings.security->master_key});
+  Components outside;
+  outside.Share(
+      std::make_shared<SecurityContext>(SecurityContext{context.access->security()->master_key}));
+  outside.Provide<InstanceDriver>(nowhere);
   const absl::Status status =
-      Engine::Open(settings, *context.store, nowhere, nowhere, SeededByTheSystem(), absl::Now())
+      Engine::Open(context.modules, std::move(outside), context.settings, *context.store, nowhere,
+                   SeededByTheSystem(), absl::Now())
           .status();
   return status.ok() ? status : Explained(*context.store, status);
 }

@@ -17,19 +17,20 @@ namespace berth {
 class Term : public Backend {
  public:
   struct Options {
-    Store& store;  // The context' own, or one that writes to it by way of etcd.
+    Store& store;  // The server's own store, or one that writes to it by way of etcd.
     OnFailure on_failure;
-    // Its error refuses each call that would change something. It runs on any thread.
+    // While this returns an error, calls that would change something are refused. It runs on any
+    // thread.
     std::function<absl::Status()> check_room;
   };
 
   // Returns when the engine's claim on the store is durable.
   static absl::StatusOr<std::unique_ptr<Term>> Start(ServerContext& context, Options options);
 
-  // Whether a term could start on the context' store. It writes nothing there.
+  // Whether a term could start on the server's store. It writes nothing there.
   static absl::Status DryRun(const ServerContext& context);
 
-  // No driver is called until this has been opened.
+  // No driver is called until the caller has opened these.
   virtual DriverPool& drivers() = 0;
   virtual std::string own_host_token() const = 0;
   // Makes the engine drop all that is not durable, and do nothing more.

@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "server/audit/audit_files.h"
 #include "tests/access/secured_engine.h"
+#include "tests/support/test_engine.h"
 
 namespace berth {
 namespace {
@@ -45,7 +46,7 @@ TEST(Audit, KeepsWhoChangedWhatButNoValuesAndNoReads) {
 }
 
 TEST(Audit, EveryMethodThatIsNotAReadIsAudited) {
-  for (const Method& method : Methods()) {
+  for (const Method& method : AllMethods().methods()) {
     const std::string& name = method.descriptor->name();
     const bool reads = method.rule.role == AccessRole::kViewer || name.starts_with("List");
     EXPECT_EQ(method.rule.audited, !reads) << name;

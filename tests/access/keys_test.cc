@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "server/modules/keys/authorizer.h"
 #include "tests/access/secured_engine.h"
+#include "tests/support/test_engine.h"
 
 namespace berth {
 namespace {
@@ -14,7 +15,7 @@ bool IsOpen(const SecuredEngine& server) {
 TEST(Keys, TheFirstClosesTheServerForGood) {
   SecuredEngine server(std::nullopt);
   const CallerPtr anyone = server.authenticator.Identify("", "127.0.0.1:1", false).value();
-  const auto watch = server.Open(anyone, StreamKind::kWatchEvents);
+  const auto watch = server.Open(anyone, FindStream("WatchEvents"));
   EXPECT_TRUE(absl::IsFailedPrecondition(
       server.Try(anyone, "CreateAccessKey", "name: first, role: viewer")));
   EXPECT_TRUE(IsOpen(server));
@@ -35,13 +36,13 @@ TEST(Keys, TheFirstClosesTheServerForGood) {
 TEST(Keys, RevokingOneEndsItsStreamsAndItsQueuedCalls) {
   SecuredEngine server;
   const CallerPtr key = server.MakeKey("role: viewer");
-  const auto its = server.Open(key, StreamKind::kWatchEvents);
-  const auto other = server.Open(server.admin, StreamKind::kWatchEvents);
+  const auto its = server.Open(key, FindStream("WatchEvents"));
+  const auto other = server.Open(server.admin, FindStream("WatchEvents"));
   server.Must("RevokeAccessKey", "key: " + key->key_id);
   EXPECT_TRUE(absl::IsUnauthenticated(its->closed.value()));
   EXPECT_FALSE(other->closed);
   EXPECT_TRUE(absl::IsUnauthenticated(server.Try(key, "ListClusters")));
-  EXPECT_TRUE(absl::IsUnauthenticated(server.Open(key, StreamKind::kWatchEvents)->closed.value()));
+  EXPECT_TRUE(absl::IsUnauthenticated(server.Open(key, FindStream("WatchEvents"))->closed.value()));
 }
 
 TEST(Keys, TheWiresHearOfOneOnlyOnceItIsDurable) {
@@ -92,7 +93,8 @@ TEST(AdminKeyFile, ANewKeyReplacesTheOldWhichCannotComeBack) {
   const KeyPair old_key = *server.security->admin_key;
   const KeyPair new_key = KeyPair::Generate();
   const KeyPair made = server.MakePair("name: ci, role: viewer");
-  server.Turn([&] { EXPECT_TRUE(server.engine().call().authorizer->AdoptAdminKey(new_key).ok()); });
+  server.Turn(
+      [&] { EXPECT_TRUE(server.engine().Get<keys::Authorizer>().AdoptAdminKey(new_key).ok()); });
   ASSERT_EQ(server.Restart(), absl::OkStatus());
   EXPECT_FALSE(server.Identify(old_key).ok());
   EXPECT_EQ(server.Identify(new_key).value()->key_name, "admin");

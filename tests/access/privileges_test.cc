@@ -1,4 +1,5 @@
 #include "tests/access/secured_engine.h"
+#include "tests/support/test_engine.h"
 
 namespace berth {
 namespace {
@@ -57,7 +58,7 @@ TEST(Privileges, EachNeedsThePermissionByEveryRouteOfTasks) {
     }
     const std::string running = server.Must("ListTasks", "family: " + name).Field("task_arns");
     EXPECT_THAT(
-        server.Open(plain, StreamKind::kExec, "start: {task: '" + running + "'}")->closed.value(),
+        server.Open(plain, FindStream("Exec"), "start: {task: '" + running + "'}")->closed.value(),
         IsDenied(field));
     EXPECT_THAT(server.Try(plain, "StartTask", "taskDefinition: " + name), IsDenied(field));
     EXPECT_THAT(server.Try(plain, "UpdateService", "service: tame, taskDefinition: " + name),

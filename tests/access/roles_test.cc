@@ -6,6 +6,7 @@
 #include "server/modules/keys/authorizer.h"
 #include "server/rpc/refusals.h"
 #include "tests/access/secured_engine.h"
+#include "tests/support/test_engine.h"
 
 namespace berth {
 namespace {
@@ -134,14 +135,15 @@ const std::map<std::string, Expected> kExpectations{
 struct Way {
   std::string name;
   AccessRule rule;
-  std::optional<StreamKind> stream;
+  const StreamMethod* stream = nullptr;
 };
 
 std::vector<Way> AllWays() {
   std::vector<Way> ways;
-  for (const Method& each : Methods()) ways.push_back({each.descriptor->name(), each.rule});
-  for (const StreamMethod& each : StreamMethods()) {
-    ways.push_back({each.descriptor->name(), each.rule, each.kind});
+  for (const Method& each : AllMethods().methods())
+    ways.push_back({each.descriptor->name(), each.rule});
+  for (const StreamMethod& each : AllMethods().streams()) {
+    ways.push_back({each.descriptor->name(), each.rule, &each});
   }
   return ways;
 }
@@ -149,7 +151,7 @@ std::vector<Way> AllWays() {
 SecuredEngine::Outcome Use(SecuredEngine& server, const CallerPtr& caller, const Way& way,
                            const std::string& request) {
   if (!way.stream) return server.Ask(caller, way.name, request);
-  const auto peer = server.Open(caller, *way.stream, request);
+  const auto peer = server.Open(caller, way.stream, request);
   EXPECT_TRUE(peer->received == 0 || !IsRefusal(peer->closed.value_or(absl::OkStatus())));
   return {peer->closed.value_or(absl::OkStatus())};
 }
@@ -182,11 +184,13 @@ TEST(Roles, EveryMethodHasARuleAndEachRoleGetsItsOwn) {
 
 TEST(Roles, AMethodWithoutARuleIsRefusedEvenToAnAdmin) {
   SecuredEngine server;
-  const Method& method = *FindMethod("ListClusters");
+  Method method = *FindMethod("ListClusters");
+  method.rule = {};
   Call call = server.engine().call();
   call.caller = server.admin;
-  EXPECT_THAT(call.authorizer->Authorize(*method.descriptor, {}, call, *method.request_prototype),
-              IsDenied("ListClusters"));
+  EXPECT_THAT(
+      server.engine().Get<keys::Authorizer>().Authorize(method, call, *method.request_prototype),
+      IsDenied("ListClusters"));
 }
 
 class TwoClusters : public testing::Test {
@@ -275,7 +279,7 @@ TEST_F(TwoClusters, AConfinedDeployerWorksInItsOwn) {
       server.Ask(key, "ResolveId", "kind: job, prefix: '" + id.substr(0, 8) + "'").Field("id"), id);
   EXPECT_EQ(server.Try(key, "TerminateJob", "jobId: " + id), absl::OkStatus());
   EXPECT_EQ(server.Try(key, "Explain", "id: " + id), absl::OkStatus());
-  EXPECT_EQ(server.Open(key, StreamKind::kWatchEvents, "cluster: ours")->received, 1);
+  EXPECT_EQ(server.Open(key, FindStream("WatchEvents"), "cluster: ours")->received, 1);
   EXPECT_THAT(server.Try(key, "ListTasks"), IsDenied("cluster \"default\""));
 }
 
@@ -346,15 +350,15 @@ TEST_F(TwoClusters, TagsTakeTheRoleThatMakesTheResource) {
 
 TEST_F(TwoClusters, ALaterMessageOfAStreamIsCheckedToo) {
   const CallerPtr key = server.MakeKey("role: deployer, clusters: [ours]");
-  const auto peer = server.Open(key, StreamKind::kExec, "start: {cluster: ours, task: none}");
-  server.Say(peer, key, StreamKind::kExec, Filled("start: {task: $TASK}"));
+  const auto peer = server.Open(key, FindStream("Exec"), "start: {cluster: ours, task: none}");
+  server.Say(peer, key, FindStream("Exec"), Filled("start: {task: $TASK}"));
   EXPECT_THAT(server.audit->entries.back().outcome, IsDenied("theirs"));
 }
 
 TEST_F(TwoClusters, ARefusedStreamGetsNoSecondTry) {
   const CallerPtr key = server.MakeKey("role: viewer, clusters: [ours]");
-  const auto peer = server.Open(key, StreamKind::kWatchEvents, "cluster: theirs");
-  server.Say(peer, key, StreamKind::kWatchEvents, "cluster: theirs");
+  const auto peer = server.Open(key, FindStream("WatchEvents"), "cluster: theirs");
+  server.Say(peer, key, FindStream("WatchEvents"), "cluster: theirs");
   EXPECT_THAT(peer->closed.value(), IsDenied("theirs"));
   EXPECT_EQ(peer->received, 0);
 }

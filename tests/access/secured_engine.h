@@ -14,6 +14,7 @@
 #include "server/auth/authenticator.h"
 #include "server/engine/engine.h"
 #include "tests/support/memory_store.h"
+#include "tests/support/test_engine.h"
 
 namespace berth {
 
@@ -83,9 +84,9 @@ class SecuredEngine : private Endpoint, private InstanceDriver {
   absl::Status Restart() {
     engine_.reset();
     disk.Crash();
-    Settings settings;
+    TestSettings settings;
     settings.security = security;
-    auto opened = Engine::Open(settings, disk, disk, *this, Random(++starts_), now_);
+    auto opened = OpenEngine(settings, disk, disk, *this, Random(++starts_), now_);
     if (!opened.ok()) return opened.status();
     engine_ = *std::move(opened);
     Settle();
@@ -130,20 +131,18 @@ class SecuredEngine : private Endpoint, private InstanceDriver {
     return outcome;
   }
 
-  std::shared_ptr<CountingPeer> Open(const CallerPtr& caller, StreamKind kind,
+  std::shared_ptr<CountingPeer> Open(const CallerPtr& caller, const StreamMethod* method,
                                      const std::string& request = "") {
     auto peer = std::make_shared<CountingPeer>();
-    Say(peer, caller, kind, request);
+    Say(peer, caller, method, request);
     return peer;
   }
 
-  void Say(const StreamPeerPtr& peer, const CallerPtr& caller, StreamKind kind,
+  void Say(const StreamPeerPtr& peer, const CallerPtr& caller, const StreamMethod* method,
            const std::string& request) {
-    const std::span<const StreamMethod> methods = StreamMethods();
-    const auto method = std::ranges::find(methods, kind, &StreamMethod::kind);
     Turn([&] {
-      engine_->Deliver(
-          {kind, StreamEvent::kMessage, peer, Parsed(*method->request_prototype, request), caller});
+      engine_->Deliver({method, StreamEvent::kMessage, peer,
+                        Parsed(*method->request_prototype, request), caller});
     });
   }
 

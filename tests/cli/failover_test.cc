@@ -9,6 +9,7 @@
 #include "berth/v1/streams.pb.h"
 #include "berth/v1/task.pb.h"
 #include "server/rpc/endpoint.h"
+#include "tests/support/test_engine.h"
 
 namespace berth::cli {
 namespace {
@@ -105,7 +106,7 @@ TEST(Failover, ALoneServerIsTriedOnceAndItsErrorIsUnchanged) {
 
 TEST(Failover, OnlyReadsAndRequestsWithATokenMayBeRepeated) {
   // The server audits every change, and nothing else.
-  for (const Method& method : Methods()) {
+  for (const Method& method : AllMethods().methods()) {
     EXPECT_EQ(IsIdempotent(*method.request_prototype), !method.rule.audited)
         << method.descriptor->name();
   }

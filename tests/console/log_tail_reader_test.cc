@@ -29,7 +29,8 @@ class LogReadsTest : public testing::Test, public StreamEndpoint {
 
   std::vector<StreamEvent> events_;
   std::vector<absl::StatusOr<LogTailReader::Chunks>> answers_;
-  LogTailReader reads_{*this};
+  const StreamMethod method_{};
+  LogTailReader reads_{method_, *this};
 };
 
 TEST_F(LogReadsTest, NeverFollowsAndAsksForABoundedTail) {

@@ -19,11 +19,11 @@ Ids AllPages(World& world, const std::string& request, Field field) {
 }
 
 TEST(MethodTable, HasEveryMethodOfTheService) {
-  const auto* service = Methods().front().descriptor->service();
+  const auto* service = FindMethod("RunTask")->descriptor->service();
   for (int i = 0; i < service->method_count(); ++i) {
     const auto* method = service->method(i);
     EXPECT_TRUE(FindMethod(method->name()) != nullptr ||
-                std::ranges::count(StreamMethods(), method, &StreamMethod::descriptor) == 1)
+                std::ranges::count(AllMethods().streams(), method, &StreamMethod::descriptor) == 1)
         << method->name();
   }
 }

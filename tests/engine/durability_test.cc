@@ -68,9 +68,8 @@ TEST(Durability, AStoreThatLacksARecordIsAnErrorAndNotAnEmptyCluster) {
     world.Run(world.Define("web"));
     MemoryStore damaged = world.disk;
     damaged.rows().erase(damaged.rows().lower_bound(Key(table)));
-    EXPECT_EQ(
-        Engine::Open({}, damaged, damaged, world.cloud, Random(), world.now()).status().code(),
-        absl::StatusCode::kDataLoss);
+    EXPECT_EQ(OpenEngine({}, damaged, damaged, world.cloud, Random(), world.now()).status().code(),
+              absl::StatusCode::kDataLoss);
   }
 }
 

@@ -18,7 +18,7 @@ class EndpointReader {
     auto request = std::make_unique<v1::WatchEndpointsRequest>();
     request->set_service(service);
     request->set_target_group(target_group);
-    world.Deliver({StreamKind::kWatchEndpoints, StreamEvent::kMessage, peer, std::move(request)});
+    world.Deliver({FindStream("WatchEndpoints"), StreamEvent::kMessage, peer, std::move(request)});
     world.Settle();
   }
 
@@ -33,7 +33,7 @@ class EndpointReader {
     entries += last.ready_size() + last.removed_size();
     for (const v1::Endpoint& endpoint : last.removed()) known.erase(endpoint.task_id());
     for (const v1::Endpoint& endpoint : last.ready()) known[endpoint.task_id()] = endpoint;
-    world_.Deliver({StreamKind::kWatchEndpoints, StreamEvent::kDrained, peer});
+    world_.Deliver({FindStream("WatchEndpoints"), StreamEvent::kDrained, peer});
     return true;
   }
 
@@ -86,16 +86,17 @@ void ResizeWeb(World& world, int count) {
 // "ADDRESS:PORT" of each task on the board.
 Ids Published(const World& world) {
   Ids targets;
-  const EndpointSnapshot::ClusterEndpoints listing = world.endpoints()->List("default").value();
-  for (const EndpointPtr& endpoint : listing.endpoints) {
+  const discovery::EndpointSnapshot::ClusterEndpoints listing =
+      world.endpoints()->List("default").value();
+  for (const discovery::EndpointPtr& endpoint : listing.endpoints) {
     targets.push_back(absl::StrCat(endpoint->address(), ":", endpoint->ports().at(0).port()));
   }
   return targets;
 }
 
 std::string TraefikPage(const World& world, const std::string& query = "") {
-  return DiscoveryPage(*world.endpoints(),
-                       {.method = "GET", .path = "/discovery/traefik", .query = query})
+  return discovery::DiscoveryPage(*world.endpoints(),
+                                  {.method = "GET", .path = "/discovery/traefik", .query = query})
       .body;
 }
 
@@ -263,7 +264,7 @@ TEST(Endpoints, BeginAgainForAReaderThatHasMissedRemovals) {
   Expose(world, "web", world.Define("web", kListensOn80), 5);
   EndpointReader stalled(world);
   ResizeWeb(world, 0);
-  ResizeWeb(world, EndpointJournal::kMaxRemovals + 2);
+  ResizeWeb(world, discovery::EndpointJournal::kMaxRemovals + 2);
   ResizeWeb(world, 2);
   EXPECT_THAT(stalled.peer->received, SizeIs(1));
 

@@ -8,7 +8,7 @@ class Watch {
   explicit Watch(World& world, const std::string& from = "") : world_(world) {
     auto request = std::make_unique<v1::WatchEventsRequest>();
     request->set_cursor(from);
-    world.Deliver({StreamKind::kWatchEvents, StreamEvent::kMessage, peer, std::move(request)});
+    world.Deliver({FindStream("WatchEvents"), StreamEvent::kMessage, peer, std::move(request)});
     world.Settle();
   }
 
@@ -22,7 +22,7 @@ class Watch {
         seen.push_back(event.task().last_status() + event.container_instance().ec2_instance_id());
       }
       cursor = response.cursor();
-      world_.Deliver({StreamKind::kWatchEvents, StreamEvent::kDrained, peer});
+      world_.Deliver({FindStream("WatchEvents"), StreamEvent::kDrained, peer});
     }
     return seen;
   }

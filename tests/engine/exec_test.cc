@@ -21,18 +21,18 @@ class ExecTest : public ::testing::Test {
   };
 
   ExecTest() {
-    world.engine().call().security->audit = trail;
+    world.engine().Get<SecurityContext>().audit = trail;
     task = world.Run(world.Define("web"))[0];
   }
 
   void Send(const Client& client, const v1::ExecRequest& request) {
-    world.Deliver({StreamKind::kExec, StreamEvent::kMessage, client,
+    world.Deliver({FindStream("Exec"), StreamEvent::kMessage, client,
                    std::make_unique<v1::ExecRequest>(request)});
     world.Settle();
   }
 
   void Signal(const Client& client, StreamEvent::Type type) {
-    world.Deliver({StreamKind::kExec, type, client});
+    world.Deliver({FindStream("Exec"), type, client});
     world.Settle();
   }
 
@@ -176,7 +176,7 @@ TEST_F(ExecTest, StartsOnlyWithAStreamsFirstMessage) {
 
 TEST_F(ExecTest, HasABoundOnSessions) {
   std::vector<Client> clients;
-  while (clients.size() < ExecRelay::kMaxSessions) clients.push_back(Open());
+  while (clients.size() < exec::ExecRelay::kMaxSessions) clients.push_back(Open());
   const Client refused = Open();
   EXPECT_THAT(WhyClosed(refused), HasSubstr("already 128 exec sessions"));
   Signal(clients[0], StreamEvent::kClosed);

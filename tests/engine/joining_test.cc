@@ -29,7 +29,7 @@ class Joining : public testing::Test {
   }
 
   void Send(const agent::v1::AgentMessage& message) {
-    world.Deliver({StreamKind::kAgentLink, StreamEvent::kMessage, peer,
+    world.Deliver({FindStream("Connect"), StreamEvent::kMessage, peer,
                    std::make_unique<agent::v1::AgentMessage>(message),
                    std::make_shared<Caller>(caller)});
     world.Settle();

@@ -27,7 +27,7 @@ std::shared_ptr<RecordingPeer> OpenLogs(World& world, const std::string& task,
   request->set_task(task);
   if (lines) request->set_tail(*lines);
   auto reader = std::make_shared<RecordingPeer>();
-  world.Deliver({StreamKind::kStreamLogs, StreamEvent::kMessage, reader, std::move(request)});
+  world.Deliver({FindStream("StreamLogs"), StreamEvent::kMessage, reader, std::move(request)});
   world.Settle();
   return reader;
 }

@@ -357,7 +357,7 @@ TEST(Restore, RefusesACursorEvenOnceItsNumberIsReachedAgain) {
     auto peer = std::make_shared<RecordingPeer>();
     auto request = std::make_unique<v1::WatchEventsRequest>();
     request->set_cursor(cursor);
-    world.Deliver({StreamKind::kWatchEvents, StreamEvent::kMessage, peer, std::move(request)});
+    world.Deliver({FindStream("WatchEvents"), StreamEvent::kMessage, peer, std::move(request)});
     world.Settle();
     return peer;
   };

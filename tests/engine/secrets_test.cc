@@ -4,6 +4,7 @@
 #include "server/auth/security_context.h"
 #include "server/modules/secrets/secret_hook.h"
 #include "server/modules/secrets/secret_reference.h"
+#include "server/modules/secrets/secret_resolver.h"
 #include "tests/engine/world/batch.h"
 
 namespace berth {
@@ -11,7 +12,7 @@ namespace {
 
 constexpr char kManagerArn[] = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:";
 
-class Secrets : public testing::Test, private SecretHook {
+class Secrets : public testing::Test, private secrets::SecretHook {
  protected:
   Secrets() {
     world.settings().secret_hook = this;
@@ -63,15 +64,15 @@ class Secrets : public testing::Test, private SecretHook {
   }
 
   void Answer(absl::StatusOr<std::string> value) {
-    world.engine().OnSecretFetched({asked.back(), std::move(value)});
+    world.engine().Get<secrets::SecretResolver>().OnFetched({asked.back(), std::move(value)});
     world.Turn();
     world.Settle();
   }
 
   bool Serves(const std::string& cluster) const override { return cluster == "hooked"; }
-  void Fetch(SecretQuery query) override { asked.push_back(std::move(query)); }
+  void Fetch(secrets::SecretQuery query) override { asked.push_back(std::move(query)); }
 
-  std::vector<SecretQuery> asked;
+  std::vector<secrets::SecretQuery> asked;
   World world;
 };
 
@@ -99,9 +100,10 @@ TEST_F(Secrets, ANameCannotClimbOutOfAFolderOrPassForAFlag) {
   for (const char* text : {"", "/", "a//b", "../a", "a/./b", "-a", "a b", "a\nb", "$(a)", "arn:aws",
                            "arn:aws:s3:::bucket/a", "arn:aws:ssm:r:1:parameter/../a",
                            "arn:aws:secretsmanager:r:1:secret:a:b:c:d:e"}) {
-    EXPECT_FALSE(SecretReference::Parse(text).ok()) << text;
+    EXPECT_FALSE(secrets::SecretReference::Parse(text).ok()) << text;
   }
-  EXPECT_EQ(SecretReference::Parse(std::string(kManagerArn) + "a/..-AbCdEf")->name, "a/..-AbCdEf");
+  EXPECT_EQ(secrets::SecretReference::Parse(std::string(kManagerArn) + "a/..-AbCdEf")->name,
+            "a/..-AbCdEf");
   world.Define("bad", "memory: 8, secrets: [{name: A, valueFrom: '../a'}]");
   EXPECT_THAT(world.Try("RunTask", "taskDefinition: bad").message(), HasSubstr("secrets[0]"));
 }
@@ -183,7 +185,7 @@ TEST_F(Secrets, ARecordThatWasMovedToAnotherClusterDoesNotOpen) {
   row.replace(row.find("default"), 7, "another");
   MemoryStore copy = world.disk;
   EXPECT_TRUE(absl::IsFailedPrecondition(
-      Engine::Open(world.settings(), copy, copy, world.cloud, Random(1), world.now()).status()));
+      OpenEngine(world.settings(), copy, copy, world.cloud, Random(1), world.now()).status()));
   world.settings().security = std::make_shared<SecurityContext>();
   world.settings().security->discard_sealed = true;
   world.Restart();
@@ -228,7 +230,7 @@ TEST_F(Secrets, TasksShareOneRunOfTheHookAndLaterOnesAskAgain) {
   const std::string reference = std::string(kManagerArn) + "db-AbCdEf:password:AWSPREVIOUS:";
   const std::string one = RunWith(reference, "cluster: hooked");
   const std::string two = RunWith(reference, "cluster: hooked");
-  EXPECT_THAT(asked, ElementsAre(SecretQuery{"hooked", "db", "db-AbCdEf", "AWSPREVIOUS"}));
+  EXPECT_THAT(asked, ElementsAre(secrets::SecretQuery{"hooked", "db", "db-AbCdEf", "AWSPREVIOUS"}));
   EXPECT_EQ(Heard(host, one), "");
   Answer(R"({"password": "first"})");
   EXPECT_EQ(Heard(host, one), "first");

@@ -17,7 +17,7 @@ struct Fault {
 };
 
 void ExpectRefused(const v1::RegisterTaskDefinitionRequest& request, absl::string_view start) {
-  ExpectError(NormalizeDefinition(request).status(), "ClientException",
+  ExpectError(definitions::NormalizeDefinition(request).status(), "ClientException",
               absl::StrReplaceAll(start, {{"app.", "containerDefinitions[0]."},
                                           {"side.", "containerDefinitions[1]."},
                                           {"'", "\""}}));
@@ -29,7 +29,7 @@ void ExpectRefused(std::initializer_list<Fault> faults) {
 
 void ExpectAccepted(std::initializer_list<Sketch> sketches) {
   for (const Sketch& sketch : sketches) {
-    EXPECT_EQ(NormalizeDefinition(RequestFor(sketch)).status(), absl::OkStatus());
+    EXPECT_EQ(definitions::NormalizeDefinition(RequestFor(sketch)).status(), absl::OkStatus());
   }
 }
 
@@ -83,7 +83,7 @@ TEST(Definition, CarriesOverEveryFieldOfTheRequestButItsTags) {
 TEST(Definition, DropsFieldsThatTheRequestDoesNotHave) {
   v1::RegisterTaskDefinitionRequest request = RequestFor({});
   ASSERT_TRUE(request.MergeFromString(From<v1::TaskDefinition>("revision: 9").SerializeAsString()));
-  EXPECT_EQ(NormalizeDefinition(request).value().revision(), 0);
+  EXPECT_EQ(definitions::NormalizeDefinition(request).value().revision(), 0);
 }
 
 TEST(Definition, NeedsSoundNamesAndImages) {
@@ -305,8 +305,9 @@ TEST(Definition, TakesOnlyMemberOfConstraintsThatParse) {
 }
 
 TEST(Definition, ReportsFaultyTagsAsParameters) {
-  ExpectError(NormalizeDefinition(RequestFor({.task = "tags: [{key: 'aws:a'}]"})).status(),
-              "InvalidParameterException", "tags[0].key");
+  ExpectError(
+      definitions::NormalizeDefinition(RequestFor({.task = "tags: [{key: 'aws:a'}]"})).status(),
+      "InvalidParameterException", "tags[0].key");
 }
 
 TEST(Definition, IsBoundedInBytesAndContainers) {
@@ -315,17 +316,17 @@ TEST(Definition, IsBoundedInBytesAndContainers) {
   ExpectRefused(request, "containerDefinitions: has 0 entries; give 1 to 32");
 
   // Each waits for all before it, which a search for cycles must not take path by path.
-  for (int i = 0; i < kMaxContainers; ++i) {
+  for (int i = 0; i < definitions::kMaxContainers; ++i) {
     v1::ContainerDefinition& container = *request.add_container_definitions();
     container =
         From<v1::ContainerDefinition>(absl::StrCat("image: 'a', memory: 8, name: 'c", i, "'"));
     for (int j = 0; j < i; ++j) container.add_links(absl::StrCat("c", j));
   }
-  EXPECT_EQ(NormalizeDefinition(request).status(), absl::OkStatus());
+  EXPECT_EQ(definitions::NormalizeDefinition(request).status(), absl::OkStatus());
   request.add_container_definitions();
   ExpectRefused(request, "containerDefinitions: has 33 entries");
 
-  request.set_task_role_arn(std::string(kMaxDefinitionBytes, 'x'));
+  request.set_task_role_arn(std::string(definitions::kMaxDefinitionBytes, 'x'));
   ExpectRefused(request, "taskDefinition: ");
 }
 
@@ -339,7 +340,7 @@ TEST(Definition, AcceptsWhatPeopleHaveRegisteredWithEcs) {
     ++files;
     const auto request = ReadDefinition(file.path());
     ASSERT_TRUE(request.ok()) << request.status();
-    EXPECT_EQ(NormalizeDefinition(*request).status(), absl::OkStatus()) << name;
+    EXPECT_EQ(definitions::NormalizeDefinition(*request).status(), absl::OkStatus()) << name;
   }
   EXPECT_GT(files, 0);
 }

@@ -41,7 +41,8 @@ inline v1::RegisterTaskDefinitionRequest RequestFor(const Sketch& sketch) {
 }
 
 inline v1::TaskDefinition DefinitionFor(const Sketch& sketch) {
-  const absl::StatusOr<v1::TaskDefinition> definition = NormalizeDefinition(RequestFor(sketch));
+  const absl::StatusOr<v1::TaskDefinition> definition =
+      definitions::NormalizeDefinition(RequestFor(sketch));
   EXPECT_TRUE(definition.ok()) << definition.status();
   return definition.value_or(v1::TaskDefinition());
 }

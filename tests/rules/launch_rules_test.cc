@@ -13,7 +13,7 @@ using Lines = std::vector<std::string>;
 
 Lines Notes(const Sketch& sketch) {
   Lines lines;
-  for (const v1::DefinitionNote& note : NotesOn(DefinitionFor(sketch))) {
+  for (const v1::DefinitionNote& note : definitions::NotesOn(DefinitionFor(sketch))) {
     EXPECT_NE(note.effect(), "") << note.field();
     lines.push_back(absl::StrCat(note.treatment(), " ", note.field()));
   }
@@ -53,7 +53,7 @@ TEST(Overrides, ReplaceTheVariableThatCountsWhenANameIsRepeated) {
 
 TEST(Overrides, ComeBackWithPlainNumbers) {
   const auto overrides = From<v1::TaskOverride>("cpu: '1 vCPU', memory: '1GB', taskRoleArn: 'a'");
-  ExpectIs(NormalizeOverrides(DefinitionFor({}), overrides).value(),
+  ExpectIs(definitions::NormalizeOverrides(DefinitionFor({}), overrides).value(),
            "cpu: '1024', memory: '1024', taskRoleArn: 'a'");
 }
 
@@ -61,16 +61,18 @@ TEST(Overrides, MustLeaveASoundDefinition) {
   const v1::TaskDefinition definition =
       DefinitionFor({"resourceRequirements: [{type: 'GPU', value: '1'}]", "", "memory: '512'"});
   const auto expect_refused = [&](absl::string_view members, absl::string_view start) {
-    ExpectError(NormalizeOverrides(definition, From<v1::TaskOverride>(members)).status(),
-                "InvalidParameterException", start);
+    ExpectError(
+        definitions::NormalizeOverrides(definition, From<v1::TaskOverride>(members)).status(),
+        "InvalidParameterException", start);
   };
   expect_refused("cpu: 'lots'", "overrides.cpu: \"lots\"");
   expect_refused("memory: '300'", "overrides.memory: the containers reserve 320 MiB");
   expect_refused("memory: '100'",
                  "containerDefinitions[0].memory: 256 MiB is more than the task's");
   expect_refused("inferenceAcceleratorOverrides: [{}]", "overrides.inferenceAcceleratorOverrides");
-  expect_refused(absl::StrCat("taskRoleArn: '", std::string(kMaxOverridesBytes, 'x'), "'"),
-                 "overrides: 32,772 bytes is over the limit of 32 KiB");
+  expect_refused(
+      absl::StrCat("taskRoleArn: '", std::string(definitions::kMaxOverridesBytes, 'x'), "'"),
+      "overrides: 32,772 bytes is over the limit of 32 KiB");
 
   const std::pair<const char*, const char*> containers[] = {
       {"{name: 'db'}", "[0].name: \"db\" is not a container of the task; use one of: app, side"},
@@ -124,7 +126,7 @@ TEST(Notes, NameWhatIsMappedOrHasNoEffectAndLetTheTaskRun) {
                                "NO_EFFECT ephemeralStorage",
                                "NO_EFFECT enableFaultInjection",
                            }));
-  EXPECT_EQ(CheckRunnable(DefinitionFor(sketch)), absl::OkStatus());
+  EXPECT_EQ(definitions::CheckRunnable(DefinitionFor(sketch)), absl::OkStatus());
 }
 
 TEST(Notes, NameSwapSettingsThatLackWhatTheyBuildOn) {
@@ -151,7 +153,7 @@ TEST(Notes, RefuseByNameEachThingThatBerthCannotSupply) {
                  proxyConfiguration: {containerName: 'side'},
                  inferenceAccelerators: [{deviceName: 'a'}],
                  runtimePlatform: {operatingSystemFamily: 'WINDOWS_SERVER_2022_CORE'})"};
-  const absl::Status status = CheckRunnable(DefinitionFor(sketch));
+  const absl::Status status = definitions::CheckRunnable(DefinitionFor(sketch));
   EXPECT_EQ(status.code(), absl::StatusCode::kFailedPrecondition);
   Lines expected;
   for (const char* field : {

@@ -2,6 +2,7 @@
 
 #include "base/check.h"
 #include "tests/sim/server.h"
+#include "tests/support/test_engine.h"
 
 namespace berth::sim {
 namespace {
@@ -95,10 +96,11 @@ void Client::CheckPostconditions(Call& call) {
 
 void Read(Call& call, absl::string_view method, const google::protobuf::Message& request,
           google::protobuf::Message& response) {
-  FindMethod(method)->handle(call, request, [&](const absl::StatusOr<MessagePtr>& answer) {
-    BERTH_CHECK(answer.ok());
-    response.GetReflection()->Swap(&response, answer->get());
-  });
+  FindMethod(method)->handle(Components(), call, request,
+                             [&](const absl::StatusOr<MessagePtr>& answer) {
+                               BERTH_CHECK(answer.ok());
+                               response.GetReflection()->Swap(&response, answer->get());
+                             });
 }
 
 }  // namespace berth::sim

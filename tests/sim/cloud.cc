@@ -103,8 +103,9 @@ void Cloud::Answer(const DriverCall& call, int incarnation, DriverResult result)
     context_.Note("driver", DescribeCall(call), " -> ", answer);
   }
   result.call = call.id;
-  server_.Post(incarnation,
-               [result = std::move(result)](Engine& engine) { engine.OnDriverResult(result); });
+  server_.Post(incarnation, [result = std::move(result)](Engine& engine) {
+    engine.Get<Scheduler>().scaler().OnResult(result);
+  });
 }
 
 void Cloud::PowerOn(const DriverCall& call, const std::string& id) {

@@ -3,6 +3,7 @@
 #include "base/check.h"
 #include "base/status.h"
 #include "tests/sim/replicas.h"
+#include "tests/support/test_engine.h"
 
 namespace berth::sim {
 namespace {
@@ -13,8 +14,8 @@ constexpr absl::Duration kWaitForRoom = absl::Milliseconds(200);
 }  // namespace
 
 absl::Status Server::EngineRunner::Open() {
-  ASSIGN_OR_RETURN(engine_, Engine::Open(server_.settings_, store_, *this, *this,
-                                         Random(context_.rng.Seed()), server_.now()));
+  ASSIGN_OR_RETURN(engine_, OpenEngine(server_.settings_, store_, *this, *this,
+                                       Random(context_.rng.Seed()), server_.now()));
   server_.on_commit(engine_->call(), /*first=*/true);
   Wake();
   return absl::OkStatus();
@@ -93,7 +94,7 @@ void Server::EngineRunner::Run() {
   engine_->BeginTurn(now);
   for (Command& heartbeat : heartbeats_) heartbeat(*engine_);
   heartbeats_.clear();
-  engine_->ExcuseSilence(std::exchange(pause_, {}));
+  engine_->OnPause(std::exchange(pause_, {}));
   const auto may_inspect = [this] {
     return latest() && !server_.inspections_.empty() && unsynced_.empty();
   };

@@ -1,6 +1,7 @@
 #include "tests/sim/link.h"
 
 #include "tests/sim/server.h"
+#include "tests/support/test_engine.h"
 
 namespace berth::sim {
 namespace {
@@ -84,7 +85,7 @@ class Link::Stream final : public StreamPeer, public std::enable_shared_from_thi
     const bool heartbeat = message && static_cast<AgentMessage&>(*message).has_heartbeat();
     link_.server_.Post(
         incarnation,
-        [event = StreamEvent{StreamKind::kAgentLink, type, shared_from_this(), std::move(message)}](
+        [event = StreamEvent{FindStream("Connect"), type, shared_from_this(), std::move(message)}](
             Engine& engine) mutable { engine.Deliver(std::move(event)); },
         heartbeat);
   }

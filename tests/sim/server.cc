@@ -24,7 +24,7 @@ Server::Server(Context& context, const std::string& config) : context_(context) 
   context.Note("config", config);
   config::v1::ServerConfig parsed;
   ParseYaml(config, parsed);
-  settings_ = Settings::FromConfig(parsed).value();
+  settings_ = {Settings::FromConfig(parsed).value()};
   if (context.replicated) replicas_ = std::make_unique<Replicas>(context, *this);
 }
 

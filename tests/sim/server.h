@@ -10,6 +10,7 @@
 #include "server/engine/engine.h"
 #include "tests/sim/context.h"
 #include "tests/support/memory_disk.h"
+#include "tests/support/test_engine.h"
 
 namespace berth::sim {
 
@@ -59,7 +60,7 @@ class Server final {
   const MemoryStore& disk() const { return latest_disk_->contents(); }
   // Returns null for a single server.
   Replicas* replicas() const { return replicas_.get(); }
-  const Settings& settings() const { return settings_; }
+  const TestSettings& settings() const { return settings_; }
   absl::Time now() const { return clock_.Now(); }
   // Returns the latest time that the server's clock has shown.
   absl::Time latest() const { return std::max(before_step_, now()); }
@@ -79,7 +80,7 @@ class Server final {
   void OnChange();
 
   Context& context_;
-  Settings settings_;
+  TestSettings settings_;
   WallClock clock_{context_};
   MemoryDisk disk_;  // Only a single server uses this disk.
   std::unique_ptr<Replicas> replicas_;

@@ -60,7 +60,7 @@ void Workload::SubmitJob() {
       {name, "SubmitJob", absl::StrJoin(fields, ", "), [this, size](const Message& response) {
          const std::string id = static_cast<const v1::SubmitJobResponse&>(response).job_id();
          jobs_[id] = size;
-         return [id](Call& call) { return FindJob(call, id).value().has_value(); };
+         return [id](Call& call) { return batch::FindJob(call, id).value().has_value(); };
        }});
 }
 
@@ -76,7 +76,7 @@ void Workload::EndJob() {
          // Every part of the job that has not ended is being stopped, and will not be
          // retried.
          return [id](Call& call) {
-           const std::optional<FoundJob> found = FindJob(call, id).value();
+           const std::optional<batch::FoundJob> found = batch::FindJob(call, id).value();
            if (!found) return false;
            const Job& whole = *found->job;
            for (int32_t index = 0; index < whole.size(); ++index) {

@@ -9,8 +9,10 @@
 #include "absl/time/clock.h"
 #include "berth/v1/cluster.pb.h"
 #include "server/engine/request_queue.h"
+#include "server/metrics/metrics.h"
 #include "storage/group_commit.h"
 #include "tests/storage/test_store.h"
+#include "tests/support/test_engine.h"
 
 namespace berth {
 namespace {
@@ -42,7 +44,7 @@ class FakeAgent final : public StreamPeer {
 class EngineThreadTest : public testing::Test {
  protected:
   EngineThreadTest() {
-    engine_.Start(Engine::Open({}, *store_, log_, driver_, Random(1), absl::Now()).value());
+    engine_.Start(OpenEngine({}, *store_, log_, driver_, Random(1), absl::Now()).value());
   }
   ~EngineThreadTest() override { engine_.Stop(); }
 
@@ -86,7 +88,7 @@ class EngineThreadTest : public testing::Test {
     hello.set_instance_id(absl::StrFormat("%032x", number + 1));
     hello.set_host_id(absl::StrFormat("host-%d", number));
     auto peer = std::make_shared<FakeAgent>();
-    requests_.Deliver({StreamKind::kAgentLink, StreamEvent::kMessage, peer, std::move(message)});
+    requests_.Deliver({FindStream("Connect"), StreamEvent::kMessage, peer, std::move(message)});
     return peer;
   }
 
@@ -94,16 +96,16 @@ class EngineThreadTest : public testing::Test {
     auto message = std::make_unique<AgentMessage>();
     message->set_generation(generation);
     message->mutable_heartbeat();
-    requests_.Deliver({StreamKind::kAgentLink, StreamEvent::kMessage, peer, std::move(message)});
+    requests_.Deliver({FindStream("Connect"), StreamEvent::kMessage, peer, std::move(message)});
   }
 
   void HangUp(const StreamPeerPtr& peer) {
-    requests_.Deliver({StreamKind::kAgentLink, StreamEvent::kClosed, peer});
+    requests_.Deliver({FindStream("Connect"), StreamEvent::kClosed, peer});
   }
 
   TestStore store_;
   NoDriver driver_;
-  const std::unique_ptr<Metrics> metrics_ = Metrics::Create();
+  const std::unique_ptr<Metrics> metrics_ = Metrics::Create(AllMethods());
   EngineThread engine_{[](const absl::Status& status) { ADD_FAILURE() << status; }};
   GroupCommit log_{
       *store_,

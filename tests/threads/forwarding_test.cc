@@ -14,6 +14,7 @@
 #include "server/ha/request_router.h"
 #include "server/ha/worker_queue.h"
 #include "server/wires/grpc/grpc_server.h"
+#include "tests/support/test_engine.h"
 
 namespace berth {
 namespace {
@@ -86,7 +87,7 @@ struct Downlink final : StreamPeer {
 class Loopback final : public PeerStream {
  public:
   explicit Loopback(std::shared_ptr<LeaderTarget> leader)
-      : far_end_(std::make_unique<ForwardingSession>(downlink_, std::move(leader))) {}
+      : far_end_(std::make_unique<ForwardingSession>(AllMethods(), downlink_, std::move(leader))) {}
 
   bool Read(peer::v1::OpenResponse& response) override {
     const std::optional<peer::v1::OpenResponse> next = downlink_->responses.Next();
@@ -120,7 +121,7 @@ class Forwarding : public ::testing::Test {
   }
 
   StreamEvent Event(StreamEvent::Type type) const {
-    return {StreamKind::kWatchEvents, type, client_,
+    return {FindStream("WatchEvents"), type, client_,
             type == StreamEvent::kMessage ? std::make_unique<v1::WatchEventsRequest>() : nullptr,
             caller_};
   }

@@ -49,7 +49,7 @@ TEST(HttpServer, GivesEachOfManyClientsItsOwnAnswerFromAnotherThread) {
 TEST(UnreadReplies, CancelsTheOldestOnlyOnceTheUnreadPassTheLimit) {
   constexpr size_t kThird = UnreadReplies::kMaxBytes / 3 - UnreadReplies::kBytesPerCall;
   UnreadReplies unread;
-  std::array<UnreadReplies::Ticket, 6> tickets;
+  std::array<UnreadReplies::Handle, 6> tickets;
   std::vector<int> cancelled;
   const auto add = [&](int reply) {
     unread.Add(tickets[reply], kThird, [&, reply] { cancelled.push_back(reply); });

@@ -37,18 +37,19 @@ class PostingLoop final : public EventLoop {
   std::vector<std::function<void()>> posted_;
 };
 
-TEST(Workers, DeliverEachResultUnlessItsOwnerHasGoneAndEndWithTheirWork) {
+TEST(WorkerPool, DeliverEachResultUnlessItsOwnerHasGoneAndEndWithTheirWork) {
   constexpr int kOwners = 50;
   for (int round = 0; round < 10; ++round) {
     PostingLoop loop;
-    Workers workers(loop);
-    std::list<Jobs> staying;
+    WorkerPool workers(loop);
+    std::list<BackgroundWork> staying;
     int delivered = 0;
     for (int owner = 0; owner < kOwners; ++owner) {
       staying.emplace_back(workers).Run([](const std::stop_token&) { return 1; },
                                         [&](int value) { delivered += value; });
-      Jobs(workers).Run([](const std::stop_token& stop) { return Sleep(absl::Hours(1), stop); },
-                        [](bool) { ADD_FAILURE() << "its owner has gone"; });
+      BackgroundWork(workers).Run(
+          [](const std::stop_token& stop) { return Sleep(absl::Hours(1), stop); },
+          [](bool) { ADD_FAILURE() << "its owner has gone"; });
     }
     loop.RunPosted(2 * kOwners);
     EXPECT_EQ(delivered, kOwners);

@@ -7,6 +7,7 @@
 #include "berth/v1/task.pb.h"
 #include "server/auth/authenticator.h"
 #include "server/rpc/errors.h"
+#include "tests/support/test_engine.h"
 
 namespace berth {
 namespace {
@@ -68,7 +69,7 @@ class AwsWire : public testing::Test {
   FakeEndpoint endpoint_;
   SecurityContext security_;
   Authenticator authenticator_{security_};
-  HttpHandler handler_ = AwsWireHandler(endpoint_, authenticator_, "012345678901");
+  HttpHandler handler_ = AwsWireHandler(AllMethods(), endpoint_, authenticator_, "012345678901");
 };
 
 std::string RequestId(const HttpResponse& response) {

@@ -6,6 +6,7 @@
 #include "berth/v1/job.pb.h"
 #include "server/rpc/errors.h"
 #include "server/wires/aws/wire_call.h"
+#include "tests/support/test_engine.h"
 
 namespace berth {
 namespace {
@@ -17,14 +18,14 @@ constexpr char kArn[] = R"(resource_arn: "arn:aws:batch:::job/1#2")";
 
 // "METHOD INPUT", or the refusal.
 std::string Read(const HttpRequest& request) {
-  const WireCall call = ReadBatchCall(request);
+  const WireCall call = ReadBatchCall(AllMethods(), request);
   if (!call.input.ok()) return std::string(call.input.status().message());
   return absl::StrCat(call.method->descriptor->name(), " ", (*call.input)->ShortDebugString());
 }
 
 // "STATUS EXCEPTION BODY".
 std::string Answer(const HttpRequest& request, const absl::StatusOr<MessagePtr>& outcome) {
-  const HttpResponse response = ReadBatchCall(request).answer(outcome);
+  const HttpResponse response = ReadBatchCall(AllMethods(), request).answer(outcome);
   return absl::StrCat(response.status, " ",
                       HttpRequest{.headers = response.headers}.Header("x-amzn-ErrorType"), " ",
                       response.body);

@@ -7,6 +7,7 @@
 #include "berth/v1/container_instance.pb.h"
 #include "berth/v1/service.pb.h"
 #include "codec/document.h"
+#include "server/main/modules.h"
 #include "server/rpc/endpoint.h"
 
 namespace berth::cli {
@@ -95,7 +96,7 @@ constexpr std::pair<const char*, const char*> kJobSetup[] = {
 
 absl::Status DemoWorkload::Send(absl::string_view method, absl::string_view request,
                                 google::protobuf::Message* response) {
-  const Method& entry = *FindMethod(method);
+  const Method& entry = *AllModules().methods().FindMethod(method);
   const MessagePtr input(entry.request_prototype->New());
   const MessagePtr ignored(google::protobuf::MessageFactory::generated_factory()
                                ->GetPrototype(entry.descriptor->output_type())

@@ -5,12 +5,14 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "server/main/handlers.h"
+#include "berth/v1/account.pb.h"
+#include "server/engine/registry.h"
+#include "server/modules/account/module.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 #include "server/rpc/page.h"
 
-namespace berth {
+namespace berth::account {
 namespace {
 
 constexpr size_t kMaxSettings = 10'000;
@@ -127,4 +129,11 @@ absl::Status ListAccountSettings(Call& call, const v1::ListAccountSettingsReques
   return absl::OkStatus();
 }
 
-}  // namespace berth
+void Register(Registry& registry) {
+  registry.AddMethod<PutAccountSetting>(rules::kAdministerServer);
+  registry.AddMethod<PutAccountSettingDefault>(rules::kAdministerServer);
+  registry.AddMethod<DeleteAccountSetting>(rules::kAdministerServer);
+  registry.AddMethod<ListAccountSettings>(rules::kView);
+}
+
+}  // namespace berth::account

@@ -2,16 +2,13 @@
 
 #include <algorithm>
 
+#include "base/check.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "server/modules/agents/assignments.h"
-#include "server/modules/agents/registration.h"
 #include "server/modules/agents/reports.h"
-#include "server/modules/joining/host_authenticator.h"
-#include "server/modules/recovery/inventory_reconciler.h"
-#include "server/modules/secrets/secret_resolver.h"
+#include "server/modules/joining/registration.h"
 
-namespace berth {
+namespace berth::agents {
 namespace {
 
 using agent::v1::AgentMessage;
@@ -26,28 +23,36 @@ constexpr int kMaxChecksPerTurn = 500;
 }  // namespace
 
 AgentHub::AgentHub(Transaction& transaction, const Archive& archive, Outbox& outbox,
-                   const Arns& arns, absl::Duration usual_heartbeat, absl::Duration lost_after)
+                   const Arns& arns, const Settings& settings,
+                   joining::HostAuthenticator& host_authenticator)
     : transaction_(transaction),
       state_(transaction.state()),
       archive_(archive),
       outbox_(outbox),
       arns_(arns),
-      usual_heartbeat_(usual_heartbeat),
-      lost_after_(lost_after) {}
+      usual_heartbeat_(settings.agent_heartbeat),
+      lost_after_(settings.agent_lost_after),
+      host_authenticator_(host_authenticator) {
+  transaction.AddObserver(*this);
+}
 
-// Each beat is two messages, so in a large fleet they would take the server's whole time.
+void AgentHub::OnMessage(AgentMessage::BodyCase kind, MessageHandler handler) {
+  BERTH_CHECK(handlers_.emplace(kind, std::move(handler)).second);
+}
+
+// Each heartbeat is two messages. A large fleet beats less often, because its heartbeats would
+// otherwise take all of the server's time.
 absl::Duration AgentHub::HeartbeatPeriod() const {
   const absl::Duration affordable = absl::Seconds(1) * std::ssize(links_) / kHeartbeatsPerSecond;
   return std::min(std::max(usual_heartbeat_, affordable), lost_after_ / (kMissedHeartbeats + 1));
 }
 
-void AgentHub::Start(Scheduler& scheduler) {
-  reconciler_ =
-      std::make_shared<InventoryReconciler>(transaction_, archive_, scheduler, lost_after_);
+absl::Status AgentHub::Start() {
   for (const auto& [id, instance] : state_.instances()) {
     Link& link = links_[id] = Link{.instance = id, .last_heard = transaction_.now()};
     if (!instance->lost()) CheckAt(link, link.last_heard + lost_after_);
   }
+  return absl::OkStatus();
 }
 
 void AgentHub::Handle(StreamEvent event) {
@@ -69,16 +74,16 @@ void AgentHub::Handle(StreamEvent event) {
 
 void AgentHub::Greet(const StreamPeerPtr& peer, const CallerPtr& caller,
                      const agent::v1::Hello& hello) {
-  const JoinVerdict verdict = host_authenticator_->Authenticate(*caller, hello);
-  absl::StatusOr<Registration> registration = verdict.refusal
-                                                  ? Registration{.dismissal = *verdict.refusal}
-                                                  : Register(transaction_, archive_, hello);
+  const joining::JoinVerdict verdict = host_authenticator_.Authenticate(*caller, hello);
+  absl::StatusOr<joining::Registration> registration =
+      verdict.refusal ? joining::Registration{.dismissal = *verdict.refusal}
+                      : joining::RegisterInstance(transaction_, archive_, hello);
   if (!registration.ok()) {
     peer->Close(registration.status());
     return;
   }
   if (verdict.refusal || registration->instance != nullptr) {
-    host_authenticator_->RecordVerdict(caller, hello, verdict);
+    host_authenticator_.RecordVerdict(caller, hello, verdict);
   }
   if (registration->instance == nullptr) {
     Log(LogLevel::kWarning, "agent refused",
@@ -116,17 +121,16 @@ void AgentHub::Greet(const StreamPeerPtr& peer, const CallerPtr& caller,
   welcome.mutable_welcome()->set_tail_bytes(archive_.tail_bytes_per_container());
   Send(instance.id, std::move(welcome));
   RenewCredentialIfDue(link);
-  if (reconciler_->OnHello(instance, hello)) AskForInventory(link);
-  MarkChanged(link, std::nullopt);
+  for (AgentListener* listener : listeners_) listener->OnConnected(instance, hello);
 }
 
 void AgentHub::AnswerProbe(const StreamPeerPtr& peer, const CallerPtr& caller,
                            const agent::v1::Hello& hello) {
-  const JoinVerdict verdict = host_authenticator_->Authenticate(*caller, hello);
-  // This only audits, so that a probe is no quieter a way to try tokens than a Hello.
-  if (verdict.refusal) host_authenticator_->RecordVerdict(caller, hello, verdict);
+  const joining::JoinVerdict verdict = host_authenticator_.Authenticate(*caller, hello);
+  // A refused probe is audited like a refused Hello, so that nobody can try tokens unnoticed.
+  if (verdict.refusal) host_authenticator_.RecordVerdict(caller, hello, verdict);
   absl::StatusOr<std::optional<Dismissal>> refusal = verdict.refusal;
-  if (!verdict.refusal) refusal = FindConflict(state_, archive_, hello);
+  if (!verdict.refusal) refusal = joining::FindConflict(state_, archive_, hello);
   if (!refusal.ok()) {
     peer->Close(refusal.status());
     return;
@@ -144,33 +148,24 @@ void AgentHub::AnswerProbe(const StreamPeerPtr& peer, const CallerPtr& caller,
 
 void AgentHub::RenewCredentialIfDue(Link& link) {
   if (transaction_.now() < link.renew_credential_at) return;
-  link.renew_credential_at = transaction_.now() + host_authenticator_->renewal_period();
+  link.renew_credential_at = transaction_.now() + host_authenticator_.renewal_period();
   ServerMessage message;
-  message.set_credential(host_authenticator_->NewCredential(*state_.FindInstance(link.instance)));
+  message.set_credential(host_authenticator_.NewCredential(*state_.FindInstance(link.instance)));
   Send(link.instance, std::move(message));
 }
 
 void AgentHub::Receive(Link& link, AgentMessage& message) {
   if (message.has_report()) {
     ApplyReport(link, message.report());
-  } else if (message.has_inventory()) {
-    reconciler_->OnInventory(*state_.FindInstance(link.instance), *message.mutable_inventory());
-  } else if (message.has_resync()) {
-    MarkChanged(link, std::nullopt);
-  } else if (message.has_log_data()) {
-    on_log_data(link.instance, *message.mutable_log_data());
-  } else if (message.has_tags_query()) {
-    ServerMessage answer;
-    *answer.mutable_tags_answer() = TagsFor(state_, link.instance, message.tags_query());
-    Send(link.instance, std::move(answer));
-  } else if (message.has_exec()) {
-    on_exec_news(link.instance, message.exec());
   } else if (message.has_heartbeat()) {
-    // It says nothing of the state, so a slow disk need not make the server look dead.
+    // The echo reveals no state, so it skips the outbox. A slow disk then does not make the server
+    // look dead.
     ServerMessage echo;
     echo.mutable_heartbeat();
     Stamp(echo, link.generation);
     link.peer->Send(echo);
+  } else if (const auto handler = handlers_.find(message.body_case()); handler != handlers_.end()) {
+    handler->second(*state_.FindInstance(link.instance), message);
   }
 }
 
@@ -190,12 +185,9 @@ void AgentHub::ApplyReport(Link& link, const agent::v1::Report& report) {
       unexpected.push_back(&status);
     }
   }
-  for (const agent::v1::TaskTail& tail : report.tails()) on_tail(link.instance, tail);
   const Instance& instance = *state_.FindInstance(link.instance);
   if (report.has_disk_shortage()) ApplyDiskShortage(transaction_, instance, report.disk_shortage());
-  std::vector<TaskId> to_stop;
-  if (reconciler_->OnUnexpectedTasks(instance, report, unexpected, to_stop)) AskForInventory(link);
-  for (const TaskId id : to_stop) MarkChanged(link, id);
+  for (AgentListener* listener : listeners_) listener->OnReport(instance, report, unexpected);
   if (report.has_interruption_seconds()) {
     ApplyInterruption(transaction_, instance, absl::Seconds(report.interruption_seconds()));
   }
@@ -204,18 +196,11 @@ void AgentHub::ApplyReport(Link& link, const agent::v1::Report& report) {
   Send(link.instance, std::move(ack));
 }
 
-void AgentHub::AskForInventory(const Link& link) {
-  ServerMessage request;
-  request.mutable_inventory_request();
-  Send(link.instance, std::move(request));
+absl::Time AgentHub::next_due() const {
+  return checks_.empty() ? absl::InfiniteFuture() : checks_.begin()->first;
 }
 
-absl::Time AgentHub::next_check() const {
-  return std::min(reconciler_->next(),
-                  checks_.empty() ? absl::InfiniteFuture() : checks_.begin()->first);
-}
-
-void AgentHub::ExcuseSilence(absl::Duration pause) {
+void AgentHub::OnPause(absl::Duration pause) {
   if (absl::AbsDuration(pause) < HeartbeatPeriod()) return;
   listening_since_ = transaction_.now();
   // After a step back, a silent host would go unnoticed until the clock had caught up.
@@ -230,9 +215,8 @@ void AgentHub::ExcuseSilence(absl::Duration pause) {
       {{"for", ShortDuration(pause)}});
 }
 
-void AgentHub::CheckLiveness() {
+void AgentHub::BeforeScheduling() {
   const absl::Time now = transaction_.now();
-  reconciler_->Advance();
   const auto has_due = [&] { return !checks_.empty() && checks_.begin()->first <= now; };
   for (int checked = 0; checked < kMaxChecksPerTurn && has_due(); ++checked) {
     Link& link = links_.at(checks_.begin()->second);
@@ -276,84 +260,21 @@ void AgentHub::DeclareLost(const Instance& instance) {
 }
 
 void AgentHub::Detach(Link& link) {
-  reconciler_->OnDisconnected(link.instance);
+  for (AgentListener* listener : listeners_) listener->OnDisconnected(link.instance);
   by_peer_.erase(link.peer.get());
   link.peer = nullptr;
   link.generation = 0;
 }
 
 void AgentHub::OnInstanceChanged(const Instance& instance) {
-  for (const auto& [id, task] : instance.unknown_tasks) {
-    if (task.stop()) MarkChanged(links_.at(instance.id), id);
-  }
   if (instance.active) return;
   Link& link = links_.at(instance.id);
   if (link.peer != nullptr) {
-    Dismiss(link.peer, link.generation, DeregisteredDismissal());
+    Dismiss(link.peer, link.generation, joining::DeregisteredDismissal());
     Detach(link);
   }
   CheckAt(link, absl::InfiniteFuture());
   links_.erase(instance.id);
-}
-
-void AgentHub::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) {
-  if (!task.holds_resources()) return;
-  const bool placed = !before || before->status == TaskStatus::kProvisioning;
-  if (placed || before->stop_ordered != task.stop_ordered()) {
-    MarkChanged(links_.at(task.placement->instance), task.id);
-  }
-}
-
-// With no task, everything is sent.
-void AgentHub::MarkChanged(Link& link, std::optional<TaskId> task) {
-  if (link.peer == nullptr) return;
-  if (!link.send_all && link.changed.empty()) to_update_.push_back(link.instance);
-  if (task) {
-    link.changed.push_back(*task);
-  } else {
-    link.send_all = true;
-  }
-}
-
-void AgentHub::SendAssignments() {
-  for (const TaskId id : secret_resolver_->ready()) {
-    const Task* task = state_.FindTask(id);
-    if (task != nullptr && task->status == TaskStatus::kPending) {
-      MarkChanged(links_.at(task->placement->instance), id);
-    }
-  }
-  for (const InstanceId id : std::exchange(to_update_, {})) {
-    const auto found = links_.find(id);
-    if (found == links_.end()) continue;
-    Link& link = found->second;
-    std::vector<TaskId> tasks = std::exchange(link.changed, {});
-    const bool full = std::exchange(link.send_all, false);
-    if (link.peer == nullptr) continue;
-    const Instance& instance = *state_.FindInstance(id);
-    const bool has_stops = std::erase_if(tasks, [&](TaskId task) {
-                             return instance.unknown_tasks.contains(task);
-                           }) > 0;
-    // An agent needs no order to stop a task that it has itself reported as stopping.
-    std::erase_if(tasks, [&](TaskId changed) {
-      const Task* task = state_.FindTask(changed);
-      return task != nullptr && (full || task->status >= TaskStatus::kStopping);
-    });
-    if (full) {
-      for (const auto& [ordinal, task] : instance.tasks) tasks.push_back(task->id);
-    } else if (tasks.empty() && !has_stops) {
-      continue;
-    }
-    ServerMessage message;
-    agent::v1::Assignments& assignments = *message.mutable_assignments();
-    assignments.set_full(full);
-    assignments.set_base_version(link.version);
-    assignments.set_version(++link.version);
-    AddAssignments(state_, tasks, assignments);
-    secret_resolver_->AttachSecrets(id, assignments);
-    AddStopsOfUnknownTasks(instance, assignments);
-    Send(id, std::move(message));
-  }
-  secret_resolver_->DropReady();
 }
 
 uint64_t AgentHub::GenerationOf(InstanceId id) const {
@@ -389,4 +310,4 @@ void AgentHub::CheckAt(Link& link, absl::Time time) {
   if (time != absl::InfiniteFuture()) checks_.insert({time, link.instance});
 }
 
-}  // namespace berth
+}  // namespace berth::agents

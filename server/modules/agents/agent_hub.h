@@ -2,7 +2,7 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -11,63 +11,65 @@
 #include "absl/container/node_hash_map.h"
 #include "berth/agent/v1/messages.pb.h"
 #include "model/transaction.h"
+#include "server/config/settings.h"
+#include "server/engine/component.h"
 #include "server/engine/outbox.h"
+#include "server/modules/joining/host_authenticator.h"
 #include "server/rpc/arns.h"
 #include "server/rpc/stream.h"
 #include "storage/archive.h"
 
-namespace berth {
+namespace berth::agents {
 
-class HostAuthenticator;
-class SecretResolver;
-
-class Scheduler;
-class InventoryReconciler;
-
-// The server's end of every agent's link, on the engine's thread. It tells agents what has changed,
-// applies what they report, and notices when they go silent. Only the facts that an instance
-// connected, left or was declared lost are stored; heartbeats stay here.
-class AgentHub final : public StateObserver {
+// Follows the agents' links for another module. All of it runs on the engine's thread.
+class AgentListener {
  public:
+  virtual ~AgentListener() = default;
+
+  // The agent has been welcomed, so it can be sent messages.
+  virtual void OnConnected(const Instance& /*instance*/, const agent::v1::Hello& /*hello*/) {}
+  virtual void OnDisconnected(InstanceId /*instance*/) {}
+  // The hub has applied the report to the instance's tasks. `unexpected` are the entries for tasks
+  // that hold nothing on this instance, which the hub has left alone.
+  virtual void OnReport(const Instance& /*instance*/, const agent::v1::Report& /*report*/,
+                        std::span<const agent::v1::TaskStatus* const> /*unexpected*/) {}
+};
+
+// The server's end of every agent's link, on the engine's thread. It welcomes agents, applies what
+// they report, notices when they go silent, and passes their other messages to the modules that
+// asked for them. The store records only that an instance connected, left or was declared lost;
+// heartbeats stay in memory.
+class AgentHub final : public Component, public StateObserver {
+ public:
+  using MessageHandler = std::function<void(const Instance&, agent::v1::AgentMessage&)>;
+
   AgentHub(Transaction& transaction, const Archive& archive, Outbox& outbox, const Arns& arns,
-           absl::Duration usual_heartbeat, absl::Duration lost_after);
+           const Settings& settings, joining::HostAuthenticator& host_authenticator);
 
-  // Call it before Start.
-  void Use(HostAuthenticator& host_authenticator, SecretResolver& secret_resolver) {
-    host_authenticator_ = &host_authenticator;
-    secret_resolver_ = &secret_resolver;
-  }
-
-  // Gives each stored instance `lost_after` to come back.
-  void Start(Scheduler& scheduler);
+  // Components call these two from their constructors. Each kind of message has one handler.
+  void OnMessage(agent::v1::AgentMessage::BodyCase kind, MessageHandler handler);
+  void AddListener(AgentListener& listener) { listeners_.push_back(&listener); }
 
   void Handle(StreamEvent event);
 
+  // Gives each stored instance `lost_after` to come back.
+  absl::Status Start() override;
   // Drops silent links, and declares absent instances lost.
-  void CheckLiveness();
-  absl::Time next_check() const;
-  // The server has not listened for `pause`, up to now: it was frozen, or its clock was stepped. If
-  // that could have hidden a heartbeat, every agent gets its full time again.
-  void ExcuseSilence(absl::Duration pause);
+  void BeforeScheduling() override;
+  absl::Time next_due() const override;
+  // If the pause could have hidden a heartbeat, every agent gets its full time again.
+  void OnPause(absl::Duration pause) override;
 
-  // Sends each agent what has changed for it since the last call.
-  void SendAssignments();
-
-  // Changes whenever the instance's agent connects anew; 0 while it is not connected.
+  // Identifies the instance's connection. It changes each time that the agent connects, and is 0
+  // while the agent is away.
   uint64_t GenerationOf(InstanceId id) const;
-  // Requires that it is connected.
+  // Sends the message once this turn is durable. Requires that the instance's agent is connected.
   void Send(InstanceId id, agent::v1::ServerMessage message);
 
-  // Takes the output that agents send.
-  std::function<void(InstanceId, agent::v1::LogData&)> on_log_data;
-  std::function<void(InstanceId, const agent::v1::TaskTail&)> on_tail;
-  std::function<void(InstanceId, const agent::v1::ExecNews&)> on_exec_news;
-
   void OnInstanceChanged(const Instance& instance) override;
-  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) override;
 
  private:
-  // One for each registered instance.
+  // Each registered instance has one of these, whether or not its agent is connected.
   struct Link {
     InstanceId instance;
     StreamPeerPtr peer;  // Null while the agent is away.
@@ -75,10 +77,7 @@ class AgentHub final : public StateObserver {
     absl::Time last_heard;
     absl::Duration heartbeat;
     absl::Time check_at = absl::InfiniteFuture();
-    uint64_t version = 0;  // Of the assignments last sent.
-    bool send_all = false;
     absl::Time renew_credential_at = absl::InfiniteFuture();
-    std::vector<TaskId> changed;
   };
 
   void Greet(const StreamPeerPtr& peer, const CallerPtr& caller, const agent::v1::Hello& hello);
@@ -88,12 +87,10 @@ class AgentHub final : public StateObserver {
   void ApplyReport(Link& link, const agent::v1::Report& report);
   void AnswerProbe(const StreamPeerPtr& peer, const CallerPtr& caller,
                    const agent::v1::Hello& hello);
-  void AskForInventory(const Link& link);
   void Disconnect(Link& link);
   void DeclareLost(const Instance& instance);
   void Detach(Link& link);
   void Dismiss(const StreamPeerPtr& peer, uint64_t generation, agent::v1::Dismissal dismissal);
-  void MarkChanged(Link& link, std::optional<TaskId> task);
   void CheckAt(Link& link, absl::Time time);
   void Stamp(agent::v1::ServerMessage& message, uint64_t generation) const;
 
@@ -104,16 +101,15 @@ class AgentHub final : public StateObserver {
   const Arns& arns_;
   const absl::Duration usual_heartbeat_;
   const absl::Duration lost_after_;
-  HostAuthenticator* host_authenticator_ = nullptr;
-  SecretResolver* secret_resolver_ = nullptr;
+  joining::HostAuthenticator& host_authenticator_;
+  absl::flat_hash_map<agent::v1::AgentMessage::BodyCase, MessageHandler> handlers_;
+  std::vector<AgentListener*> listeners_;
 
-  std::shared_ptr<InventoryReconciler> reconciler_;
   absl::node_hash_map<InstanceId, Link> links_;
   absl::flat_hash_map<const StreamPeer*, Link*> by_peer_;
   absl::btree_set<std::pair<absl::Time, InstanceId>> checks_;
-  std::vector<InstanceId> to_update_;
   uint64_t last_generation_ = 0;
   absl::Time listening_since_ = absl::InfinitePast();
 };
 
-}  // namespace berth
+}  // namespace berth::agents

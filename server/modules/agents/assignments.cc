@@ -5,7 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "model/restore.h"
 
-namespace berth {
+namespace berth::agents {
 namespace {
 
 void AddDevices(const Task& task, agent::v1::Assignment& out) {
@@ -77,4 +77,4 @@ void AddStopsOfUnknownTasks(const Instance& instance, agent::v1::Assignments& ou
   }
 }
 
-}  // namespace berth
+}  // namespace berth::agents

@@ -5,7 +5,7 @@
 #include "berth/agent/v1/messages.pb.h"
 #include "model/state.h"
 
-namespace berth {
+namespace berth::agents {
 
 // Adds an assignment for each task. For a task that has to stop, or is no longer live, the
 // assignment is an order to stop.
@@ -18,4 +18,4 @@ agent::v1::TagsAnswer TagsFor(const State& state, InstanceId asker,
 // Adds an order to stop each unknown task of the instance that an operator has asked to stop.
 void AddStopsOfUnknownTasks(const Instance& instance, agent::v1::Assignments& out);
 
-}  // namespace berth
+}  // namespace berth::agents

@@ -8,7 +8,7 @@
 #include "model/restore.h"
 #include "protocol/host_defaults.h"
 
-namespace berth {
+namespace berth::agents {
 namespace {
 
 constexpr size_t kMaxReasonBytes = 1024;
@@ -179,4 +179,4 @@ void ApplyGpuFault(Transaction& transaction, const Instance& instance,
   }
 }
 
-}  // namespace berth
+}  // namespace berth::agents

@@ -5,7 +5,7 @@
 
 // Applies an agent's reports to the state. A repeated or outdated report does no harm, because a
 // task's status only moves forward.
-namespace berth {
+namespace berth::agents {
 
 // The longest agent error about logs or exec that a caller is shown.
 inline constexpr size_t kMaxAgentErrorBytes = 1024;
@@ -26,4 +26,4 @@ void ApplyGpuFault(Transaction& transaction, const Instance& instance,
 void ApplyDiskShortage(Transaction& transaction, const Instance& instance,
                        absl::string_view shortage);
 
-}  // namespace berth
+}  // namespace berth::agents

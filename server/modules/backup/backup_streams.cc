@@ -10,7 +10,7 @@
 #include "berth/v1/backup.pb.h"
 #include "storage/backup_file.h"
 
-namespace berth {
+namespace berth::backup {
 
 void BackupStreams::Deliver(StreamEvent event) {
   const std::lock_guard lock(mutex_);
@@ -66,4 +66,4 @@ absl::Status BackupStreams::Send(Backup& backup, const std::stop_token& stop) {
   return absl::OkStatus();
 }
 
-}  // namespace berth
+}  // namespace berth::backup

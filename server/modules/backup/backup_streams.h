@@ -9,7 +9,7 @@
 #include "server/rpc/stream.h"
 #include "storage/rocks_store.h"
 
-namespace berth {
+namespace berth::backup {
 
 // Serves StreamBackup. Each backup reads a snapshot on a thread of its own, and makes its next part
 // only when the client has taken the previous one. It therefore takes none of the engine's time and
@@ -44,4 +44,4 @@ class BackupStreams final : public StreamEndpoint {
   std::list<Backup> backups_;  // This is the last member, so that its threads end first.
 };
 
-}  // namespace berth
+}  // namespace berth::backup

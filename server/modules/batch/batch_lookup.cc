@@ -12,7 +12,7 @@
 #include "server/rpc/refusals.h"
 #include "storage/archive.h"
 
-namespace berth {
+namespace berth::batch {
 namespace {
 
 using absl::StrCat;
@@ -242,4 +242,10 @@ absl::StatusOr<FoundJob> RequireJob(const Call& call, absl::string_view field,
              "; give the whole id of one that is live or still in the history"));
 }
 
-}  // namespace berth
+absl::Status CheckMayChangeJobDefinition(const definitions::FamilyOwners& owners, const Call& call,
+                                         absl::string_view reference) {
+  const auto definition = RequireJobDefinition(call, "", reference, Revision::kRequired);
+  return definition.ok() ? owners.CheckMayChange(call, (*definition)->family()) : absl::OkStatus();
+}
+
+}  // namespace berth::batch

@@ -9,13 +9,14 @@
 #include "base/status.h"
 #include "model/job_transaction.h"
 #include "server/lookup/lookup.h"
+#include "server/modules/definitions/family_owners.h"
 #include "server/rpc/call.h"
 #include "server/rpc/field_rules.h"
 #include "server/rpc/page.h"
 
 // Finds records by the names, ids and ARNs in Batch's requests, as server/lookup/lookup.h does for
 // ECS. It also has the rules that all of Batch's resources share.
-namespace berth {
+namespace berth::batch {
 
 using TagMap = google::protobuf::Map<std::string, std::string>;
 
@@ -72,6 +73,11 @@ inline bool CallerCanSee(const Call& /*call*/, const SchedulingPolicy& /*policy*
 // Without the prefix, a job definition would take over the latest revision of a user's family.
 inline std::string FamilyOfJobDefinition(const std::string& name) { return "batch-" + name; }
 
+// For a confined caller: checks that it owns the family of the job definition that `reference`
+// names, if there is such a definition.
+absl::Status CheckMayChangeJobDefinition(const definitions::FamilyOwners& owners, const Call& call,
+                                         absl::string_view reference);
+
 // Returns "NAME:REVISION".
 std::string NameOf(const JobDefinition& definition);
 
@@ -118,4 +124,4 @@ absl::StatusOr<std::string> ShowPageOfRecords(
   return page.NextToken();
 }
 
-}  // namespace berth
+}  // namespace berth::batch

@@ -6,7 +6,7 @@
 #include "server/modules/clusters/cluster_limit.h"
 #include "server/rpc/errors.h"
 
-namespace berth {
+namespace berth::batch {
 namespace {
 
 using absl::StrCat;
@@ -58,7 +58,8 @@ absl::Status ProvideCluster(Call& call, ComputeEnvironment& record) {
         return call.state.FindCluster(name) != nullptr &&
                call.state.FindCluster(name)->record.active();
       }));
-  RETURN_IF_ERROR(CheckRoomForCluster(call.state, "computeEnvironmentName", cluster.name()));
+  RETURN_IF_ERROR(
+      clusters::CheckRoomForCluster(call.state, "computeEnvironmentName", cluster.name()));
   cluster.set_active(true);
   record.set_cluster(cluster.name());
   record.set_owns_cluster(true);
@@ -211,4 +212,4 @@ absl::Status DescribeComputeEnvironments(Call& call,
   return absl::OkStatus();
 }
 
-}  // namespace berth
+}  // namespace berth::batch

@@ -2,10 +2,9 @@
 #include "server/modules/batch/job_rules.h"
 #include "server/modules/batch/module.h"
 #include "server/modules/definitions/definition_notes.h"
-#include "server/modules/keys/authorizer.h"
 #include "server/rpc/errors.h"
 
-namespace berth {
+namespace berth::batch {
 namespace {
 
 using absl::StrCat;
@@ -87,7 +86,8 @@ void ListRevisions(const Call& call, const v1::DescribeJobDefinitionsRequest& re
 
 }  // namespace
 
-absl::Status RegisterJobDefinition(Call& call, const v1::RegisterJobDefinitionRequest& request,
+absl::Status RegisterJobDefinition(definitions::FamilyOwners& owners, Call& call,
+                                   const v1::RegisterJobDefinitionRequest& request,
                                    v1::RegisterJobDefinitionResponse& response) {
   const std::string& name = request.job_definition_name();
   RETURN_IF_ERROR(CheckBatchName("jobDefinitionName", name));
@@ -103,9 +103,10 @@ absl::Status RegisterJobDefinition(Call& call, const v1::RegisterJobDefinitionRe
                    TaskDefinitionsOf(request, record.family()));
 
   for (v1::TaskDefinition& task : tasks) {
-    for (v1::DefinitionNote& note : NotesOn(task)) *response.add_notes() = std::move(note);
+    for (v1::DefinitionNote& note : definitions::NotesOn(task))
+      *response.add_notes() = std::move(note);
     const Definition& added = call.transaction.AddDefinition(std::move(task), {});
-    call.authorizer->families().RecordRevision(call, added);
+    owners.RecordRevision(call, added);
     record.add_task_revisions(added.document->revision());
   }
   const auto& all = call.state.jobs().definitions();
@@ -156,4 +157,4 @@ absl::Status DescribeJobDefinitions(Call& call, const v1::DescribeJobDefinitions
   return absl::OkStatus();
 }
 
-}  // namespace berth
+}  // namespace berth::batch

@@ -2,7 +2,7 @@
 #include "server/modules/batch/module.h"
 #include "server/rpc/errors.h"
 
-namespace berth {
+namespace berth::batch {
 namespace {
 
 using absl::StrCat;
@@ -200,4 +200,4 @@ absl::Status SummarizeJobQueues(Call& call, const v1::SummarizeJobQueuesRequest&
   return absl::OkStatus();
 }
 
-}  // namespace berth
+}  // namespace berth::batch

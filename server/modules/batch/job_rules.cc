@@ -14,7 +14,7 @@
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 
-namespace berth {
+namespace berth::batch {
 namespace {
 
 using absl::StrCat;
@@ -31,9 +31,9 @@ absl::Status CheckAmount(const std::string& field, absl::string_view type,
                          const std::string& value) {
   if (type == "VCPU") {
     const std::optional<int32_t> cpu = ParseVcpus(value);
-    if (cpu && *cpu <= kMaxCpuUnits) return absl::OkStatus();
+    if (cpu && *cpu <= definitions::kMaxCpuUnits) return absl::OkStatus();
     return InvalidParameter(field, Quote(value), " is not a number of vCPUs; use up to ",
-                            WithCommas(kMaxCpuUnits / kCpuUnitsPerVcpu),
+                            WithCommas(definitions::kMaxCpuUnits / kCpuUnitsPerVcpu),
                             R"(, such as "4" or "0.25")");
   }
   if (type == "MEMORY") {
@@ -198,7 +198,7 @@ absl::StatusOr<v1::TaskDefinition> TaskDefinitionOf(const std::string& field,
   if (container.has_runtime_platform())
     *request.mutable_runtime_platform() = container.runtime_platform();
   CopyContainer(container, *request.add_container_definitions());
-  absl::StatusOr<v1::TaskDefinition> definition = NormalizeDefinition(request);
+  absl::StatusOr<v1::TaskDefinition> definition = definitions::NormalizeDefinition(request);
   if (!definition.ok()) return WithJobFieldPath(field, definition.status());
   return definition;
 }
@@ -212,4 +212,4 @@ absl::Status WithJobFieldPath(const std::string& field, const absl::Status& faul
   return {fault.code(), StrCat(field, is_container ? "" : ".", message)};
 }
 
-}  // namespace berth
+}  // namespace berth::batch

@@ -8,7 +8,7 @@
 
 // Batch's rules for the fields that both a job definition and a submission have. These are pure
 // functions.
-namespace berth {
+namespace berth::batch {
 
 using JobRequirements = google::protobuf::RepeatedPtrField<v1::JobResourceRequirement>;
 
@@ -31,4 +31,4 @@ absl::StatusOr<v1::TaskDefinition> TaskDefinitionOf(const std::string& field,
 // Rewrites an error in a derived task definition so that it names the field of the job's request.
 absl::Status WithJobFieldPath(const std::string& field, const absl::Status& fault);
 
-}  // namespace berth
+}  // namespace berth::batch

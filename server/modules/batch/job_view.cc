@@ -3,7 +3,7 @@
 #include "base/check.h"
 #include "model/job_spec.h"
 
-namespace berth {
+namespace berth::batch {
 namespace {
 
 using store::v1::JobAttempt;
@@ -200,4 +200,4 @@ void ShowJob(const Call& call, JobReporter& reporter, const FoundJob& found, v1:
   *out.mutable_platform_capabilities() = spec.definition().document().platform_capabilities();
 }
 
-}  // namespace berth
+}  // namespace berth::batch

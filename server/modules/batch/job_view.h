@@ -5,7 +5,7 @@
 #include "server/modules/batch/batch_lookup.h"
 
 // Converts jobs to the API's messages.
-namespace berth {
+namespace berth::batch {
 
 JobStatus StatusOf(const FoundJob& found);
 
@@ -24,4 +24,4 @@ void ShowJobSummary(const Call& call, JobReporter& reporter, const FoundJob& fou
                     v1::JobSummary& out);
 void ShowJob(const Call& call, JobReporter& reporter, const FoundJob& found, v1::JobDetail& out);
 
-}  // namespace berth
+}  // namespace berth::batch

@@ -5,7 +5,7 @@
 #include "server/modules/batch/module.h"
 #include "server/rpc/errors.h"
 
-namespace berth {
+namespace berth::batch {
 namespace {
 
 constexpr int kMaxJobsPerCall = 100;
@@ -50,4 +50,4 @@ absl::Status TerminateJob(Call& call, const v1::TerminateJobRequest& request,
   return Stop(call, request.job_id(), request.reason(), /*terminate=*/true);
 }
 
-}  // namespace berth
+}  // namespace berth::batch

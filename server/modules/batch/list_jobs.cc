@@ -10,7 +10,7 @@
 #include "server/rpc/errors.h"
 #include "storage/archive.h"
 
-namespace berth {
+namespace berth::batch {
 namespace {
 
 constexpr int kMaxFilters = 5;
@@ -194,4 +194,4 @@ absl::Status ListJobs(Call& call, const v1::ListJobsRequest& request,
   return absl::OkStatus();
 }
 
-}  // namespace berth
+}  // namespace berth::batch

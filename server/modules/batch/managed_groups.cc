@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "server/rpc/errors.h"
 
-namespace berth {
+namespace berth::batch {
 namespace {
 
 using absl::StrCat;
@@ -142,4 +142,4 @@ std::vector<std::string> GroupsOf(const State& state, const ComputeEnvironment& 
   return groups;
 }
 
-}  // namespace berth
+}  // namespace berth::batch

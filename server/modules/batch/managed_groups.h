@@ -6,7 +6,7 @@
 #include "server/modules/batch/batch_lookup.h"
 
 // The capacity providers through which a MANAGED environment uses instance groups.
-namespace berth {
+namespace berth::batch {
 
 inline constexpr absl::string_view kGroupTag = "berth:group";
 
@@ -21,4 +21,4 @@ void UseGroups(Transaction& transaction, const ComputeEnvironment& environment,
 // Returns those of the environment's groups that are still in the config.
 std::vector<std::string> GroupsOf(const State& state, const ComputeEnvironment& environment);
 
-}  // namespace berth
+}  // namespace berth::batch

@@ -1,18 +1,15 @@
 #pragma once
 
-#include "absl/status/status.h"
 #include "berth/v1/compute_environment.pb.h"
-#include "berth/v1/explanation.pb.h"
 #include "berth/v1/job.pb.h"
 #include "berth/v1/job_queue.pb.h"
-#include "server/modules/tags/tagged_resource.h"
-#include "server/rpc/call.h"
+#include "server/engine/registry.h"
+#include "server/modules/definitions/family_owners.h"
 
-// The handlers of Batch's methods, as in server/main/handlers.h.
-namespace berth {
+// Batch's model: compute environments, scheduling policies, job queues, job definitions and jobs.
+namespace berth::batch {
 
-#define BERTH_HANDLER(Name) \
-  absl::Status Name(Call& call, const v1::Name##Request& request, v1::Name##Response& response)
+void Register(Registry& registry);
 
 // environments.cc
 BERTH_HANDLER(CreateComputeEnvironment);
@@ -35,7 +32,9 @@ BERTH_HANDLER(DescribeJobQueues);
 BERTH_HANDLER(SummarizeJobQueues);
 
 // job_definitions.cc
-BERTH_HANDLER(RegisterJobDefinition);
+absl::Status RegisterJobDefinition(definitions::FamilyOwners& owners, Call& call,
+                                   const v1::RegisterJobDefinitionRequest& request,
+                                   v1::RegisterJobDefinitionResponse& response);
 BERTH_HANDLER(DeregisterJobDefinition);
 BERTH_HANDLER(DescribeJobDefinitions);
 
@@ -50,19 +49,4 @@ BERTH_HANDLER(TerminateJob);
 // list_jobs.cc
 BERTH_HANDLER(ListJobs);
 
-#undef BERTH_HANDLER
-
-// The functions below are the parts of other handlers that concern Batch's resources.
-
-// Returns whether the text has the form of a job's id or ARN. No other id has that form.
-bool NamesJob(absl::string_view id_or_arn);
-absl::Status ExplainJob(Call& call, const v1::ExplainRequest& request,
-                        v1::ExplainResponse& response);
-absl::Status ResolveJobId(Call& call, const v1::ResolveIdRequest& request,
-                          v1::ResolveIdResponse& response);
-
-// batch_tags.cc
-bool IsBatchArn(absl::string_view text);
-absl::StatusOr<TaggedResource> FindBatchTagged(Call& call, absl::string_view arn);
-
-}  // namespace berth
+}  // namespace berth::batch

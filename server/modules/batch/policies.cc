@@ -4,7 +4,7 @@
 #include "server/modules/batch/module.h"
 #include "server/rpc/errors.h"
 
-namespace berth {
+namespace berth::batch {
 namespace {
 
 using absl::StrCat;
@@ -116,4 +116,4 @@ absl::Status ListSchedulingPolicies(Call& call, const v1::ListSchedulingPolicies
   return absl::OkStatus();
 }
 
-}  // namespace berth
+}  // namespace berth::batch

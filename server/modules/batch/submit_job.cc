@@ -9,7 +9,7 @@
 #include "server/modules/definitions/definition_rules.h"
 #include "server/rpc/errors.h"
 
-namespace berth {
+namespace berth::batch {
 namespace {
 
 using absl::StrCat;
@@ -107,10 +107,10 @@ absl::Status CheckContainers(const Call& call, const JobSpec& spec) {
         *call.state
              .FindDefinition(spec.definition().family(), spec.definition().task_revisions(index))
              ->document;
-    RETURN_IF_ERROR(CheckRunnable(task));
+    RETURN_IF_ERROR(definitions::CheckRunnable(task));
     RETURN_IF_ERROR(CheckJobContainer(field, range));
     RETURN_IF_ERROR(WithJobFieldPath(
-        field, NormalizeOverrides(task, OverridesFor(range.container())).status()));
+        field, definitions::NormalizeOverrides(task, OverridesFor(range.container())).status()));
   }
   if (!spec.propagates_tags()) return absl::OkStatus();
   return CheckCount("tags, with the definition's", std::ssize(spec.AllTags()), 0, kMaxTags);
@@ -231,4 +231,4 @@ absl::Status SubmitJob(Call& call, const v1::SubmitJobRequest& request,
   return absl::OkStatus();
 }
 
-}  // namespace berth
+}  // namespace berth::batch

@@ -2,14 +2,14 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "server/lookup/lookup.h"
-#include "server/main/handlers.h"
 #include "server/modules/capacity/cluster_providers.h"
 #include "server/modules/capacity/group_view.h"
+#include "server/modules/capacity/module.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 #include "server/rpc/page.h"
 
-namespace berth {
+namespace berth::capacity {
 namespace {
 
 constexpr size_t kMaxProviders = 10'000;
@@ -243,4 +243,4 @@ absl::Status DescribeCapacityProviders(Call& call,
   return absl::OkStatus();
 }
 
-}  // namespace berth
+}  // namespace berth::capacity

@@ -13,7 +13,7 @@
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 
-namespace berth {
+namespace berth::capacity {
 namespace {
 
 constexpr int kMaxProvidersPerCluster = 20;
@@ -129,4 +129,4 @@ absl::Status CheckClusterTags(const Tags& tags) {
   return IsOrderedStrategy(tags).status();
 }
 
-}  // namespace berth
+}  // namespace berth::capacity

@@ -7,7 +7,7 @@
 #include "server/rpc/call.h"
 
 // The rules for attaching capacity providers to a cluster, and for detaching them.
-namespace berth {
+namespace berth::capacity {
 
 // Returns the active provider with this name or ARN. Fargate's built-in providers are refused.
 absl::StatusOr<const Provider*> RequireProvider(const State& state, absl::string_view field,
@@ -28,4 +28,4 @@ absl::Status SetProviders(const Call& call, const ProviderNames& names_or_arns,
 // Checks a cluster's "berth:" tags, of which berth:strategy is the only valid one.
 absl::Status CheckClusterTags(const Tags& tags);
 
-}  // namespace berth
+}  // namespace berth::capacity

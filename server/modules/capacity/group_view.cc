@@ -4,9 +4,9 @@
 #include "base/text.h"
 #include "scheduler/scaling/offerings.h"
 #include "scheduler/scheduler.h"
-#include "server/modules/instances/instance_view.h"
+#include "server/rpc/timestamps.h"
 
-namespace berth {
+namespace berth::capacity {
 namespace {
 
 constexpr int kMaxStraysShown = 100;
@@ -125,4 +125,4 @@ void ShowMachine(const Call& call, const Machine& machine, v1::GroupMachine& out
   }
 }
 
-}  // namespace berth
+}  // namespace berth::capacity

@@ -4,7 +4,7 @@
 #include "server/rpc/call.h"
 
 // Converts instance groups and their machines to the API's messages.
-namespace berth {
+namespace berth::capacity {
 
 // A group that has left the config disappears from the API once it has no machines.
 inline bool IsVisible(const Group& group) { return group.spec || !group.machines.empty(); }
@@ -16,4 +16,4 @@ void ShowPool(const Call& call, const Provider& provider, v1::MachinePool& out);
 void ShowGroup(const Call& call, const Group& group, v1::InstanceGroup& out);
 void ShowMachine(const Call& call, const Machine& machine, v1::GroupMachine& out);
 
-}  // namespace berth
+}  // namespace berth::capacity

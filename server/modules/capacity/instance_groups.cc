@@ -1,10 +1,10 @@
 #include "base/status.h"
 #include "base/text.h"
-#include "server/main/handlers.h"
 #include "server/modules/capacity/group_view.h"
+#include "server/modules/capacity/module.h"
 #include "server/rpc/page.h"
 
-namespace berth {
+namespace berth::capacity {
 namespace {
 
 absl::StatusOr<const Group*> RequireGroup(const Call& call, absl::string_view name) {
@@ -53,4 +53,4 @@ absl::Status ResetInstanceGroup(Call& call, const v1::ResetInstanceGroupRequest&
   return absl::OkStatus();
 }
 
-}  // namespace berth
+}  // namespace berth::capacity

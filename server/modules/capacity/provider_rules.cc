@@ -7,7 +7,7 @@
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 
-namespace berth {
+namespace berth::capacity {
 namespace {
 
 absl::Status CheckProvider(const State& state, absl::string_view field, absl::string_view name) {
@@ -49,4 +49,4 @@ absl::Status CheckProviderStrategy(const State& state, const ProviderNames& atta
   return absl::OkStatus();
 }
 
-}  // namespace berth
+}  // namespace berth::capacity

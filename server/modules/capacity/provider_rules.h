@@ -8,7 +8,7 @@
 #include "model/state.h"
 
 // The rules for naming capacity providers.
-namespace berth {
+namespace berth::capacity {
 
 using ProviderNames = google::protobuf::RepeatedPtrField<std::string>;
 using ProviderStrategy = google::protobuf::RepeatedPtrField<v1::CapacityProviderStrategyItem>;
@@ -22,4 +22,4 @@ inline bool IsFargate(absl::string_view name) {
 absl::Status CheckProviderStrategy(const State& state, const ProviderNames& attached,
                                    absl::string_view field, const ProviderStrategy& strategy);
 
-}  // namespace berth
+}  // namespace berth::capacity

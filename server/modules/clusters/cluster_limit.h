@@ -4,7 +4,7 @@
 #include "model/state.h"
 #include "server/rpc/errors.h"
 
-namespace berth {
+namespace berth::clusters {
 
 // Checks the limit on clusters. A cluster's record is never erased, so deleted names count too.
 inline absl::Status CheckRoomForCluster(const State& state, absl::string_view field,
@@ -16,4 +16,4 @@ inline absl::Status CheckRoomForCluster(const State& state, absl::string_view fi
                           " names have been used, which is the limit; reuse a deleted one");
 }
 
-}  // namespace berth
+}  // namespace berth::clusters

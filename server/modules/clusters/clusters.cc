@@ -1,19 +1,21 @@
 #include "base/status.h"
 #include "base/text.h"
+#include "berth/v1/capacity_provider.pb.h"
 #include "model/job_state.h"
 #include "model/restore.h"
 #include "scheduler/scheduler.h"
+#include "server/engine/registry.h"
 #include "server/lookup/lookup.h"
-#include "server/main/handlers.h"
 #include "server/modules/capacity/cluster_providers.h"
 #include "server/modules/clusters/cluster_limit.h"
+#include "server/modules/clusters/module.h"
 #include "server/modules/services/service_state.h"
 #include "server/rpc/caller.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 #include "server/rpc/page.h"
 
-namespace berth {
+namespace berth::clusters {
 namespace {
 
 constexpr size_t kMaxClusterBytes = size_t{128} * 1024;
@@ -83,13 +85,14 @@ void SummarizeServices(const Call& call, const Cluster& cluster,
   for (const auto& [name, service] : cluster.services) {
     if (!service->active()) continue;
     const ServiceTasks& tasks = tracker.Of(*service);
-    if (service->daemon()) out.set_missing_daemons(out.missing_daemons() + MissingTasks(tasks));
-    const ServiceState state = StateOf(tasks);
-    if (state == ServiceState::kFailed) {
+    if (service->daemon())
+      out.set_missing_daemons(out.missing_daemons() + services::MissingTasks(tasks));
+    const services::ServiceState state = services::StateOf(tasks);
+    if (state == services::ServiceState::kFailed) {
       out.set_failed_services(out.failed_services() + 1);
-    } else if (state == ServiceState::kDeploying) {
+    } else if (state == services::ServiceState::kDeploying) {
       out.set_deploying_services(out.deploying_services() + 1);
-    } else if (state == ServiceState::kDegraded) {
+    } else if (state == services::ServiceState::kDegraded) {
       out.set_degraded_services(out.degraded_services() + 1);
     } else {
       out.set_steady_services(out.steady_services() + 1);
@@ -114,9 +117,9 @@ absl::Status CreateCluster(Call& call, const v1::CreateClusterRequest& request,
                                                  : request.cluster_name());
   RETURN_IF_ERROR(CheckName("clusterName", record.name()));
   RETURN_IF_ERROR(CheckTags("tags", request.tags()));
-  RETURN_IF_ERROR(CheckClusterTags(request.tags()));
-  RETURN_IF_ERROR(SetProviders(call, request.capacity_providers(),
-                               request.default_capacity_provider_strategy(), record));
+  RETURN_IF_ERROR(capacity::CheckClusterTags(request.tags()));
+  RETURN_IF_ERROR(capacity::SetProviders(call, request.capacity_providers(),
+                                         request.default_capacity_provider_strategy(), record));
   const Cluster* existing = call.state.FindCluster(record.name());
   if (existing != nullptr && existing->record.active()) {
     ShowCluster(call, *existing, {}, *response.mutable_cluster());
@@ -156,8 +159,8 @@ absl::Status PutClusterCapacityProviders(Call& call,
                                          v1::PutClusterCapacityProvidersResponse& response) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
   store::v1::Cluster record = cluster->record;
-  RETURN_IF_ERROR(SetProviders(call, request.capacity_providers(),
-                               request.default_capacity_provider_strategy(), record));
+  RETURN_IF_ERROR(capacity::SetProviders(call, request.capacity_providers(),
+                                         request.default_capacity_provider_strategy(), record));
   return StoreCluster(call, std::move(record), *response.mutable_cluster());
 }
 
@@ -266,4 +269,15 @@ absl::Status SummarizeCluster(Call& call, const v1::SummarizeClusterRequest& req
   return absl::OkStatus();
 }
 
-}  // namespace berth
+void Register(Registry& registry) {
+  registry.AddMethod<CreateCluster>(rules::kAdministerServer);
+  registry.AddMethod<PutClusterCapacityProviders>(rules::kAdministerServer);
+  registry.AddMethod<UpdateCluster>(rules::kAdministerCluster);
+  registry.AddMethod<UpdateClusterSettings>(rules::kAdministerCluster);
+  registry.AddMethod<DeleteCluster>(rules::kAdministerCluster);
+  registry.AddMethod<DescribeClusters>(rules::kView);
+  registry.AddMethod<ListClusters>(rules::kView);
+  registry.AddMethod<SummarizeCluster>(rules::kView);
+}
+
+}  // namespace berth::clusters

@@ -11,10 +11,11 @@
 #include "absl/strings/string_view.h"
 #include "base/status.h"
 #include "berth/v1/task_definition.pb.h"
+#include "server/rpc/field_rules.h"
 
 // The individual checks behind definition_rules.h. Each returns InvalidParameter, because overrides
 // share some of them. NormalizeDefinition changes the exception to ClientException.
-namespace berth {
+namespace berth::definitions {
 
 // Each limit is higher than ECS's own, which the comment beside it gives.
 inline constexpr size_t kMaxDefinitionBytes = 256 << 10;  // 64 KiB.
@@ -23,22 +24,7 @@ inline constexpr int kMaxContainers = 32;                 // 10.
 inline constexpr int32_t kMaxCpuUnits = 1024 * 1024;      // 192 vCPUs.
 inline constexpr int32_t kMaxMemoryMib = 32 << 20;        // What the largest instance has.
 
-template <typename Entry>
-using Repeated = google::protobuf::RepeatedPtrField<Entry>;
-
-// Returns "PATH[INDEX]".
-inline std::string EntryPath(absl::string_view path, int index) {
-  return absl::StrCat(path, "[", index, "]");
-}
-
 inline std::string ContainerPath(int index) { return EntryPath("containerDefinitions", index); }
-
-// Calls `check(path of the entry, entry)` for each entry, up to the first error.
-template <typename List, typename Check>
-absl::Status CheckEach(absl::string_view path, const List& list, const Check& check) {
-  for (int i = 0; i < list.size(); ++i) RETURN_IF_ERROR(check(EntryPath(path, i), list[i]));
-  return absl::OkStatus();
-}
 
 inline bool IsForWindows(const v1::TaskDefinition& definition) {
   return absl::StartsWith(definition.runtime_platform().operating_system_family(), "WINDOWS");
@@ -87,4 +73,4 @@ absl::Status CheckVolumes(const v1::TaskDefinition& definition);
 // filled in.
 absl::Status CheckStartOrder(const v1::TaskDefinition& definition);
 
-}  // namespace berth
+}  // namespace berth::definitions

@@ -10,7 +10,7 @@
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 
-namespace berth {
+namespace berth::definitions {
 namespace {
 
 constexpr size_t kMaxImageNameLength = 255;
@@ -285,4 +285,4 @@ absl::Status CheckContainers(const v1::TaskDefinition& definition) {
                           "is the task's end");
 }
 
-}  // namespace berth
+}  // namespace berth::definitions

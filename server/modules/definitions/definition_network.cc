@@ -11,7 +11,7 @@
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 
-namespace berth {
+namespace berth::definitions {
 namespace {
 
 constexpr int32_t kMaxPort = 65535;
@@ -218,4 +218,4 @@ absl::Status CheckNetworking(const v1::TaskDefinition& definition) {
                    });
 }
 
-}  // namespace berth
+}  // namespace berth::definitions

@@ -9,7 +9,7 @@
 #include "server/modules/definitions/definition_checks.h"
 #include "server/modules/secrets/secret_reference.h"
 
-namespace berth {
+namespace berth::definitions {
 namespace {
 
 constexpr absl::string_view kMapped = "MAPPED";
@@ -150,7 +150,8 @@ class NoteCollector {
   }
 
   void OnReference(const NoteLocation& place, absl::string_view field, const std::string& text) {
-    const absl::StatusOr<SecretReference> reference = SecretReference::Parse(text);
+    const absl::StatusOr<secrets::SecretReference> reference =
+        secrets::SecretReference::Parse(text);
     if (!reference.ok()) return NoteIf(true, &place, field, kRefused, reference.status().message());
     const bool versioned = !reference->version_stage.empty() || !reference->version_id.empty();
     NoteIf(true, &place, field, kMapped, "it means Berth's own secret ", reference->name,
@@ -214,4 +215,4 @@ absl::Status CheckRunnable(const v1::TaskDefinition& definition) {
                    Excerpt(absl::StrJoin(refusals, ". ") + ".", kMaxRefusalBytes)));
 }
 
-}  // namespace berth
+}  // namespace berth::definitions

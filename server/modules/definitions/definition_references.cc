@@ -8,7 +8,7 @@
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 
-namespace berth {
+namespace berth::definitions {
 namespace {
 
 using Names = absl::flat_hash_set<absl::string_view>;
@@ -186,4 +186,4 @@ absl::Status CheckStartOrder(const v1::TaskDefinition& definition) {
   return absl::OkStatus();
 }
 
-}  // namespace berth
+}  // namespace berth::definitions

@@ -12,7 +12,7 @@
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 
-namespace berth {
+namespace berth::definitions {
 namespace {
 
 constexpr int kMaxPlacementConstraints = 10;
@@ -203,4 +203,4 @@ absl::StatusOr<v1::TaskOverride> NormalizeOverrides(const v1::TaskDefinition& de
   return result;
 }
 
-}  // namespace berth
+}  // namespace berth::definitions

@@ -6,7 +6,7 @@
 
 // ECS's rules for task definitions. These are pure functions, which the CLI also runs without a
 // server.
-namespace berth {
+namespace berth::definitions {
 
 // Checks a registration, tags included, and returns the definition as it was given, plus ECS's
 // defaults and `compatibilities`, with cpu and memory as plain numbers. The caller adds what only
@@ -19,4 +19,4 @@ absl::StatusOr<v1::TaskDefinition> NormalizeDefinition(
 absl::StatusOr<v1::TaskOverride> NormalizeOverrides(const v1::TaskDefinition& definition,
                                                     const v1::TaskOverride& overrides);
 
-}  // namespace berth
+}  // namespace berth::definitions

@@ -6,7 +6,7 @@
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 
-namespace berth {
+namespace berth::definitions {
 namespace {
 
 // These are ECS's own lower bounds.
@@ -139,4 +139,4 @@ absl::Status CheckSizes(const v1::TaskDefinition& definition, absl::string_view 
   return CheckDevices(definition, container_paths);
 }
 
-}  // namespace berth
+}  // namespace berth::definitions

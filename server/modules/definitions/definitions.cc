@@ -2,17 +2,20 @@
 
 #include "absl/strings/match.h"
 #include "base/status.h"
+#include "server/engine/registry.h"
 #include "server/lookup/lookup.h"
-#include "server/main/handlers.h"
 #include "server/modules/definitions/definition_notes.h"
 #include "server/modules/definitions/definition_rules.h"
-#include "server/modules/instances/instance_view.h"
-#include "server/modules/keys/authorizer.h"
+#include "server/modules/definitions/family_owners.h"
+#include "server/modules/definitions/module.h"
+#include "server/modules/definitions/privileges.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 #include "server/rpc/page.h"
+#include "server/rpc/refusals.h"
+#include "server/rpc/timestamps.h"
 
-namespace berth {
+namespace berth::definitions {
 namespace {
 
 using DefinitionRecord = store::v1::Definition;
@@ -67,12 +70,13 @@ void ListRevisions(const Call& call, Iterator family, Iterator end, bool descend
 
 }  // namespace
 
-absl::Status RegisterTaskDefinition(Call& call, const v1::RegisterTaskDefinitionRequest& request,
+absl::Status RegisterTaskDefinition(FamilyOwners& owners, Call& call,
+                                    const v1::RegisterTaskDefinitionRequest& request,
                                     v1::RegisterTaskDefinitionResponse& response) {
   ASSIGN_OR_RETURN(v1::TaskDefinition document, NormalizeDefinition(request));
   const Definition& definition =
       call.transaction.AddDefinition(std::move(document), request.tags());
-  call.authorizer->families().RecordRevision(call, definition);
+  owners.RecordRevision(call, definition);
   ShowDefinition(call, definition, *response.mutable_task_definition());
   *response.mutable_tags() = request.tags();
   for (v1::DefinitionNote& note : NotesOn(*definition.document)) {
@@ -179,4 +183,47 @@ absl::Status ListTaskDefinitionFamilies(Call& call,
   return absl::OkStatus();
 }
 
-}  // namespace berth
+namespace {
+
+absl::Status RegistersUnprivileged(Call& call, const v1::RegisterTaskDefinitionRequest& request) {
+  const std::optional<std::string> field = FirstPrivilegeIn(request);
+  return field ? LacksPrivilege(*call.caller, *field) : absl::OkStatus();
+}
+
+absl::Status RegistersInOwnFamily(FamilyOwners& owners, Call& call,
+                                  const v1::RegisterTaskDefinitionRequest& request) {
+  return owners.CheckMayChange(call, request.family());
+}
+
+absl::Status DeregistersInOwnFamily(FamilyOwners& owners, Call& call,
+                                    const v1::DeregisterTaskDefinitionRequest& request) {
+  return owners.CheckMayChangeRevision(call, request.task_definition());
+}
+
+absl::Status DeletesInOwnFamilies(FamilyOwners& owners, Call& call,
+                                  const v1::DeleteTaskDefinitionsRequest& request) {
+  RETURN_IF_ERROR(
+      CheckCount("taskDefinitions", request.task_definitions_size(), 1, kMaxNamesPerCall));
+  for (const std::string& reference : request.task_definitions()) {
+    RETURN_IF_ERROR(owners.CheckMayChangeRevision(call, reference));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void Register(Registry& registry) {
+  registry.AddComponent<FamilyOwners>();
+  registry.AddMethod<RegisterTaskDefinition>(
+      rules::kDeploy.WithScope(Checking<RegistersInOwnFamily>)
+          .WithUnprivileged(Checking<RegistersUnprivileged>));
+  registry.AddMethod<DeregisterTaskDefinition>(
+      rules::kDeploy.WithScope(Checking<DeregistersInOwnFamily>));
+  registry.AddMethod<DeleteTaskDefinitions>(
+      rules::kDeploy.WithScope(Checking<DeletesInOwnFamilies>));
+  registry.AddMethod<DescribeTaskDefinition>(rules::kView);
+  registry.AddMethod<ListTaskDefinitions>(rules::kView);
+  registry.AddMethod<ListTaskDefinitionFamilies>(rules::kView);
+}
+
+}  // namespace berth::definitions

@@ -4,9 +4,10 @@
 
 #include "base/status.h"
 #include "model/encoding.h"
+#include "server/lookup/lookup.h"
 #include "server/rpc/refusals.h"
 
-namespace berth {
+namespace berth::definitions {
 
 absl::Status FamilyOwners::Load(const StoreReader& store) {
   absl::Status loading;
@@ -40,4 +41,11 @@ absl::Status FamilyOwners::CheckMayChange(const Call& call, absl::string_view fa
                              " was begun by a key with other clusters; use another name"));
 }
 
-}  // namespace berth
+absl::Status FamilyOwners::CheckMayChangeRevision(const Call& call,
+                                                  absl::string_view reference) const {
+  const auto definition = RequireDefinition(call, reference, Revision::kRequired);
+  if (!definition.ok()) return absl::OkStatus();
+  return CheckMayChange(call, (*definition)->document->family());
+}
+
+}  // namespace berth::definitions

@@ -5,8 +5,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "model/agent_needs.h"
+#include "server/lookup/lookup.h"
+#include "server/rpc/refusals.h"
 
-namespace berth {
+namespace berth::definitions {
 namespace {
 
 // Any option but no-new-privileges can replace or switch off seccomp, AppArmor or SELinux.
@@ -96,4 +98,16 @@ std::optional<std::string> FirstPrivilegeIn(const v1::RegisterTaskDefinitionRequ
   return FirstIn(definition);
 }
 
-}  // namespace berth
+absl::Status CheckUnprivileged(const Call& call, const v1::TaskDefinition& definition) {
+  const std::optional<std::string> field = FirstPrivilegeIn(definition);
+  if (!field) return absl::OkStatus();
+  return LacksPrivilege(
+      *call.caller, absl::StrCat(*field, " of ", definition.family(), ":", definition.revision()));
+}
+
+absl::Status CheckUnprivileged(const Call& call, absl::string_view reference) {
+  const auto definition = RequireDefinition(call, reference, Revision::kLatestByDefault);
+  return definition.ok() ? CheckUnprivileged(call, *(*definition)->document) : absl::OkStatus();
+}
+
+}  // namespace berth::definitions

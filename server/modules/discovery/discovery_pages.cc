@@ -14,7 +14,7 @@
 #include "codec/json.h"
 #include "server/lookup/lookup.h"
 
-namespace berth {
+namespace berth::discovery {
 namespace {
 
 using absl::StrCat;
@@ -166,4 +166,4 @@ HttpResponse DiscoveryPage(const EndpointSnapshot& snapshot, const HttpRequest& 
   return {.content_type = "application/json", .body = page->render(*listing, query) + "\n"};
 }
 
-}  // namespace berth
+}  // namespace berth::discovery

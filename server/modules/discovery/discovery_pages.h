@@ -4,7 +4,7 @@
 #include "base/http/http_server.h"
 #include "server/modules/discovery/endpoint_snapshot.h"
 
-namespace berth {
+namespace berth::discovery {
 
 inline constexpr absl::string_view kDiscoveryPrefix = "/discovery/";
 
@@ -19,4 +19,4 @@ HttpResponse DiscoveryPage(const EndpointSnapshot& snapshot, const HttpRequest& 
 // Returns the cluster that the requested page would show.
 std::string DiscoveredCluster(const HttpRequest& request);
 
-}  // namespace berth
+}  // namespace berth::discovery

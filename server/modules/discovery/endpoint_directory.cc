@@ -5,7 +5,7 @@
 #include "server/modules/discovery/endpoint_view.h"
 #include "server/modules/discovery/traffic_names.h"
 
-namespace berth {
+namespace berth::discovery {
 namespace {
 
 bool Same(const EndpointPtr& one, const EndpointPtr& other) {
@@ -40,11 +40,12 @@ void EndpointJournal::DropOldestRemoval() {
   removals_.pop_front();
 }
 
-void EndpointDirectory::Start() {
+absl::Status EndpointDirectory::Start() {
   for (const auto& [name, cluster] : state_.clusters()) {
     for (const auto& [service_name, service] : cluster->services) OnServiceChanged(*service);
     for (const auto& [ordinal, task] : cluster->wanted_tasks) Mark(*task);
   }
+  return absl::OkStatus();
 }
 
 void EndpointDirectory::OnInstanceChanged(const Instance& instance) {
@@ -72,7 +73,7 @@ void EndpointDirectory::Mark(const Task& task) {
   }
 }
 
-void EndpointDirectory::Publish() {
+void EndpointDirectory::AfterCommit() {
   // Clusters never leave the state, so a new one shows in their number.
   if (std::exchange(clusters_seen_, state_.clusters().size()) != state_.clusters().size()) {
     for (const auto& [name, cluster] : state_.clusters()) changes_.clusters.push_back(name);
@@ -93,4 +94,4 @@ void EndpointDirectory::Publish() {
   });
 }
 
-}  // namespace berth
+}  // namespace berth::discovery

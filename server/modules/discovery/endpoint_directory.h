@@ -10,10 +10,11 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
 #include "model/transaction.h"
+#include "server/engine/component.h"
 #include "server/engine/outbox.h"
 #include "server/modules/discovery/endpoint_snapshot.h"
 
-namespace berth {
+namespace berth::discovery {
 
 // A cluster's endpoints in the order of their last change, with the latest removals among them. A
 // task has one entry at most, so reading from the start gives a snapshot, and from a later version
@@ -49,15 +50,18 @@ class EndpointJournal {
 
 // Keeps the endpoints of every service, on the engine's thread. A service's task is an endpoint
 // exactly while it is ready(). None of this is stored, and a turn costs only what it changed.
-class EndpointDirectory final : public StateObserver {
+class EndpointDirectory final : public Component, public StateObserver {
  public:
-  EndpointDirectory(const State& state, Outbox& outbox) : state_(state), outbox_(outbox) {}
+  EndpointDirectory(Transaction& transaction, Outbox& outbox)
+      : state_(transaction.state()), outbox_(outbox) {
+    transaction.AddObserver(*this);
+  }
 
   // Reads the endpoints from the state that was loaded.
-  void Start();
+  absl::Status Start() override;
 
   // Publishes the turn's changes: to the journals at once, and to the snapshot once durable.
-  void Publish();
+  void AfterCommit() override;
 
   // The reference stays valid for as long as the directory exists.
   const EndpointJournal& JournalOf(const Cluster& cluster) { return journals_[&cluster]; }
@@ -79,4 +83,4 @@ class EndpointDirectory final : public StateObserver {
   size_t clusters_seen_ = 0;
 };
 
-}  // namespace berth
+}  // namespace berth::discovery

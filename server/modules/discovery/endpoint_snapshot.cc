@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace berth {
+namespace berth::discovery {
 
 void EndpointSnapshot::Apply(Changes changes) {
   const std::lock_guard lock(mutex_);
@@ -69,4 +69,4 @@ std::vector<EndpointPtr> EndpointSnapshot::Named(absl::string_view dns_name, Tas
   return some;
 }
 
-}  // namespace berth
+}  // namespace berth::discovery

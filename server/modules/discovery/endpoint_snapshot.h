@@ -12,7 +12,7 @@
 #include "berth/v1/endpoints.pb.h"
 #include "model/ids.h"
 
-namespace berth {
+namespace berth::discovery {
 
 using EndpointPtr = std::shared_ptr<const v1::Endpoint>;
 
@@ -71,4 +71,4 @@ class EndpointSnapshot {
   absl::flat_hash_map<std::string, Endpoints> by_dns_name_;
 };
 
-}  // namespace berth
+}  // namespace berth::discovery

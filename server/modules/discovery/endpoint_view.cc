@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "server/modules/discovery/traffic_names.h"
 
-namespace berth {
+namespace berth::discovery {
 namespace {
 
 std::string AddressOf(const State& state, const Task& task) {
@@ -95,4 +95,4 @@ v1::Endpoint EndpointOf(const State& state, const Task& task) {
   return out;
 }
 
-}  // namespace berth
+}  // namespace berth::discovery

@@ -8,7 +8,7 @@
 #include "server/modules/discovery/traffic_names.h"
 #include "server/rpc/field_rules.h"
 
-namespace berth {
+namespace berth::discovery {
 
 bool EndpointWatchers::Watcher::IsDue() const {
   return ready && (fresh || seen < journal->last_version());
@@ -57,9 +57,12 @@ absl::Status EndpointWatchers::Open(const StreamPeerPtr& peer,
   return absl::OkStatus();
 }
 
-bool EndpointWatchers::has_work() const { return std::ranges::any_of(watchers_, &Watcher::IsDue); }
+absl::Time EndpointWatchers::next_due() const {
+  return std::ranges::any_of(watchers_, &Watcher::IsDue) ? absl::InfinitePast()
+                                                         : absl::InfiniteFuture();
+}
 
-void EndpointWatchers::Pump() {
+void EndpointWatchers::AfterCommit() {
   for (Watcher& watcher : watchers_) {
     if (watcher.IsDue()) SendNext(watcher);
   }
@@ -100,4 +103,4 @@ void EndpointWatchers::SendNext(Watcher& watcher) {
   outbox_.Add([peer = watcher.peer, response = std::move(response)] { peer->Send(response); });
 }
 
-}  // namespace berth
+}  // namespace berth::discovery

@@ -4,17 +4,18 @@
 #include <string>
 #include <vector>
 
+#include "server/engine/component.h"
 #include "server/engine/outbox.h"
 #include "server/modules/discovery/endpoint_directory.h"
 #include "server/rpc/call.h"
 #include "server/rpc/stream.h"
 
-namespace berth {
+namespace berth::discovery {
 
 // Serves WatchEndpoints, on the engine's thread. A watcher is only a position in its cluster's
 // journal, and gets its next response when it has taken the previous one, so a watcher that never
 // reads costs nothing.
-class EndpointWatchers {
+class EndpointWatchers final : public Component {
  public:
   static constexpr size_t kMaxWatchers = 1024;
   // A response ends when it reaches either limit. Entries that a filter hides count too.
@@ -26,10 +27,10 @@ class EndpointWatchers {
 
   void Handle(StreamEvent event);
 
-  bool has_work() const;
+  absl::Time next_due() const override;
 
   // Sends the next response to each watcher that is ready for it.
-  void Pump();
+  void AfterCommit() override;
 
  private:
   struct Watcher {
@@ -56,4 +57,4 @@ class EndpointWatchers {
   std::vector<Watcher> watchers_;
 };
 
-}  // namespace berth
+}  // namespace berth::discovery

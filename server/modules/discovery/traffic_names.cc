@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "server/rpc/errors.h"
 
-namespace berth {
+namespace berth::discovery {
 
 absl::string_view TargetGroupName(absl::string_view name_or_arn) {
   constexpr absl::string_view kKind = "targetgroup/";
@@ -36,4 +36,4 @@ absl::Status CheckTrafficName(absl::string_view field, absl::string_view name) {
                           kMaxLabelBytes, " letters, digits, hyphens and underscores");
 }
 
-}  // namespace berth
+}  // namespace berth::discovery

@@ -5,7 +5,7 @@
 #include "berth/v1/service.pb.h"
 
 // The names of target groups and registries, which a request may give alone or in AWS's ARNs.
-namespace berth {
+namespace berth::discovery {
 
 // Returns NAME from "...:targetgroup/NAME/ID", or else `name_or_arn` itself.
 absl::string_view TargetGroupName(absl::string_view name_or_arn);
@@ -17,4 +17,4 @@ absl::string_view RegistryName(const v1::ServiceRegistry& registry);
 // Both kinds of name end up in host names and in proxies' rules, so each must be one DNS label.
 absl::Status CheckTrafficName(absl::string_view field, absl::string_view name);
 
-}  // namespace berth
+}  // namespace berth::discovery

@@ -10,10 +10,12 @@
 #include "model/encoding.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/instances/instance_view.h"
+#include "server/modules/tasks/task_view.h"
 #include "server/rpc/errors.h"
+#include "server/rpc/timestamps.h"
 #include "storage/archive.h"
 
-namespace berth {
+namespace berth::events {
 namespace {
 
 // A response ends when it reaches either of these limits.
@@ -67,11 +69,13 @@ bool EventWatchers::IsBehind(const Watcher& watcher) const {
   return watcher.ready && watcher.seen < call_.archive.events().last_number();
 }
 
-bool EventWatchers::has_work() const {
-  return std::ranges::any_of(watchers_, [&](const Watcher& watcher) { return IsBehind(watcher); });
+absl::Time EventWatchers::next_due() const {
+  const bool behind =
+      std::ranges::any_of(watchers_, [&](const Watcher& watcher) { return IsBehind(watcher); });
+  return behind ? absl::InfinitePast() : absl::InfiniteFuture();
 }
 
-void EventWatchers::Pump() {
+void EventWatchers::AfterCommit() {
   std::erase_if(watchers_, [&](Watcher& watcher) {
     const absl::Status status =
         IsBehind(watcher) ? SendNext(watcher, /*even_if_empty=*/false) : absl::OkStatus();
@@ -119,11 +123,11 @@ absl::Status EventWatchers::Show(const store::v1::Event& stored, v1::Event& out)
   if (stored.has_task()) {
     ASSIGN_OR_RETURN(const Task task, call_.state.DecodeTask(stored.task()));
     out.set_detail_type("ECS Task State Change");
-    ShowTask(call_.arns, task, /*with_tags=*/false, *out.mutable_task());
+    tasks::ShowTask(call_.arns, task, /*with_tags=*/false, *out.mutable_task());
   } else {
     ASSIGN_OR_RETURN(const Instance instance, DecodeInstance(stored.instance()));
     out.set_detail_type("ECS Container Instance State Change");
-    ShowInstanceRecord(call_.arns, instance, *out.mutable_container_instance());
+    instances::ShowInstanceRecord(call_.arns, instance, *out.mutable_container_instance());
   }
   return absl::OkStatus();
 }
@@ -139,4 +143,4 @@ void EventWatchers::Fail(const StreamPeerPtr& peer, absl::Status status) {
   outbox_.Add([peer, status = std::move(status)] { peer->Close(status); });
 }
 
-}  // namespace berth
+}  // namespace berth::events

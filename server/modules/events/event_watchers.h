@@ -6,15 +6,16 @@
 
 #include "berth/store/v1/archive.pb.h"
 #include "berth/v1/streams.pb.h"
+#include "server/engine/component.h"
 #include "server/engine/outbox.h"
 #include "server/rpc/call.h"
 #include "server/rpc/stream.h"
 
-namespace berth {
+namespace berth::events {
 
 // Serves WatchEvents. A watcher is only a position in the archive's events, and gets its next
 // response when it has taken the previous one, so a watcher that never reads costs nothing.
-class EventWatchers {
+class EventWatchers final : public Component {
  public:
   static constexpr size_t kMaxWatchers = 1024;
 
@@ -22,10 +23,10 @@ class EventWatchers {
 
   void Handle(StreamEvent event);
 
-  bool has_work() const;
+  absl::Time next_due() const override;
 
   // Sends the next events to each watcher that is ready for them.
-  void Pump();
+  void AfterCommit() override;
 
  private:
   struct Watcher {
@@ -47,4 +48,4 @@ class EventWatchers {
   std::vector<Watcher> watchers_;
 };
 
-}  // namespace berth
+}  // namespace berth::events

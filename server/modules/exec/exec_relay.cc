@@ -8,12 +8,11 @@
 #include "model/agent_needs.h"
 #include "protocol/agent_features.h"
 #include "protocol/exec_limits.h"
-#include "server/auth/security_context.h"
 #include "server/modules/agents/reports.h"
 #include "server/modules/exec/exec_rules.h"
 #include "server/rpc/errors.h"
 
-namespace berth {
+namespace berth::exec {
 namespace {
 
 using agent::v1::ExecOrder;
@@ -32,16 +31,19 @@ AuditEntry EntryFor(const char* action, const CallerPtr& caller, const v1::ExecS
 
 }  // namespace
 
-ExecRelay::ExecRelay(const Call& call, AgentHub& agents, Outbox& outbox)
-    : call_(call), agents_(agents), outbox_(outbox) {
-  agents.on_exec_news = [this](InstanceId from, const agent::v1::ExecNews& news) {
+ExecRelay::ExecRelay(const Call& call, agents::AgentHub& agents, Outbox& outbox,
+                     const SecurityContext& security)
+    : call_(call), agents_(agents), outbox_(outbox), security_(security) {
+  agents.OnMessage(agent::v1::AgentMessage::kExec, [this](const Instance& from,
+                                                          agent::v1::AgentMessage& message) {
+    const agent::v1::ExecNews& news = message.exec();
     const auto found = sessions_.find(news.session_id());
-    if (found == sessions_.end() || found->second.instance != from) return;
+    if (found == sessions_.end() || found->second.instance != from.id) return;
     if (const std::optional<absl::Status> ending = OnAgentMessage(found->second, news)) {
       End(found->second, *ending,
           ending->ok() ? std::optional(news.response().exit_code()) : std::nullopt);
     }
-  };
+  });
 }
 
 ExecRelay::~ExecRelay() {
@@ -78,7 +80,7 @@ uint64_t ExecRelay::Open(const StreamEvent& event) {
   const absl::Status routed = Route(session);
   AuditEntry entry = EntryFor("Exec", session.caller, session.start, routed);
   if (routed.ok()) entry.subjects.emplace_back("session", absl::StrCat(session.id));
-  call_.security->Audit(std::move(entry));
+  security_.Audit(std::move(entry));
   if (!routed.ok()) return refuse(routed);
   ExecOrder order;
   *order.mutable_start() = session.start;
@@ -130,7 +132,7 @@ std::optional<absl::Status> ExecRelay::OnClientEvent(Session& session, const Str
 std::optional<absl::Status> ExecRelay::OnAgentMessage(Session& session,
                                                       const agent::v1::ExecNews& news) {
   if (!news.has_response()) {
-    return absl::FailedPreconditionError(Excerpt(news.error(), kMaxAgentErrorBytes));
+    return absl::FailedPreconditionError(Excerpt(news.error(), agents::kMaxAgentErrorBytes));
   }
   const v1::ExecResponse& response = news.response();
   if (++session.responses_ahead > kMaxExecMessagesAhead ||
@@ -142,7 +144,7 @@ std::optional<absl::Status> ExecRelay::OnAgentMessage(Session& session,
   return response.has_exit_code() ? std::optional(absl::OkStatus()) : std::nullopt;
 }
 
-void ExecRelay::Advance() {
+void ExecRelay::AfterScheduling() {
   std::vector<uint64_t> cut_off;
   for (const auto& [id, session] : sessions_) {
     if (agents_.GenerationOf(session.instance) != session.generation) cut_off.push_back(id);
@@ -179,7 +181,7 @@ void ExecRelay::AuditEnd(const Session& session, const absl::Status& why,
   entry.subjects.emplace_back("session", absl::StrCat(session.id));
   if (exit_code) entry.subjects.emplace_back("exitCode", absl::StrCat(*exit_code));
   if (!why.ok()) entry.subjects.emplace_back("reason", why.message());
-  call_.security->Audit(std::move(entry));
+  security_.Audit(std::move(entry));
 }
 
-}  // namespace berth
+}  // namespace berth::exec

@@ -4,27 +4,29 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
+#include "server/auth/security_context.h"
 #include "server/modules/agents/agent_hub.h"
 #include "server/rpc/call.h"
 
-namespace berth {
+namespace berth::exec {
 
 // Serves Exec over the connection of the task's agent, and audits the start and end of each
-// session. The method table decides who may open one. The relay buffers no session data: each side
+// session. The access rule decides who may open one. The relay buffers no session data: each side
 // may be only a few messages ahead of the other, so a stalled session delays nothing else on the
 // connection.
-class ExecRelay {
+class ExecRelay final : public Component {
  public:
   static constexpr size_t kMaxSessions = 128;
 
-  ExecRelay(const Call& call, AgentHub& agents, Outbox& outbox);
+  ExecRelay(const Call& call, agents::AgentHub& agents, Outbox& outbox,
+            const SecurityContext& security);
   // Audits the end of the sessions that are still open.
-  ~ExecRelay();
+  ~ExecRelay() override;
 
   void Handle(const StreamEvent& event);
 
   // Ends the sessions whose agent has gone.
-  void Advance();
+  void AfterScheduling() override;
 
  private:
   struct Session {
@@ -49,8 +51,9 @@ class ExecRelay {
   void AuditEnd(const Session& session, const absl::Status& why, std::optional<int32_t> exit_code);
 
   const Call& call_;
-  AgentHub& agents_;
+  agents::AgentHub& agents_;
   Outbox& outbox_;
+  const SecurityContext& security_;
   absl::btree_map<uint64_t, Session> sessions_;
   // The session id of each open stream that has sent a message. An entry stays after its session
   // has ended, so that the stream cannot open a second.
@@ -58,4 +61,4 @@ class ExecRelay {
   uint64_t last_id_ = 0;
 };
 
-}  // namespace berth
+}  // namespace berth::exec

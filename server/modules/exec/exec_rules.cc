@@ -12,7 +12,7 @@
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 
-namespace berth {
+namespace berth::exec {
 namespace {
 
 constexpr int64_t kMaxTerminalSide = 65535;
@@ -105,4 +105,4 @@ absl::Status CheckExecInput(const v1::ExecInput& input) {
   return CheckSize("input.resize", input.resize());
 }
 
-}  // namespace berth
+}  // namespace berth::exec

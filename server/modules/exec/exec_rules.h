@@ -4,7 +4,7 @@
 #include "server/lookup/lookup.h"
 
 // Validates the requests of an exec session.
-namespace berth {
+namespace berth::exec {
 
 // The limit on the length of CommandLine's result, so that the audit log can hold all of it.
 inline constexpr size_t kMaxExecCommandBytes = 4096;
@@ -18,4 +18,4 @@ absl::StatusOr<TaskPtr> NormalizeExecStart(const Call& call, v1::ExecStart& star
 
 absl::Status CheckExecInput(const v1::ExecInput& input);
 
-}  // namespace berth
+}  // namespace berth::exec

@@ -1,4 +1,4 @@
-#include "server/modules/explain/explain.h"
+#include "server/modules/explain/module.h"
 
 #include <algorithm>
 
@@ -8,13 +8,13 @@
 #include "model/restore.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/status_reporter.h"
+#include "server/engine/registry.h"
 #include "server/lookup/lookup.h"
-#include "server/main/handlers.h"
-#include "server/modules/batch/module.h"
-#include "server/modules/instances/instance_view.h"
 #include "server/modules/services/service_view.h"
+#include "server/modules/tasks/task_view.h"
+#include "server/rpc/timestamps.h"
 
-namespace berth {
+namespace berth::explain {
 namespace {
 
 using absl::StrCat;
@@ -83,20 +83,9 @@ std::string StartingStep(const Task& task) {
 
 std::string Sentence(const std::string& text) { return text.ends_with('.') ? text : text + "."; }
 
-void ShowShortfalls(const std::vector<Shortfall>& shortfalls,
-                    google::protobuf::RepeatedPtrField<v1::Shortfall>& out) {
-  for (const Shortfall& shortfall : shortfalls) {
-    v1::Shortfall& shown = *out.Add();
-    shown.set_check(std::string(NameOf(shortfall.check)));
-    shown.set_detail(shortfall.detail);
-    if (shortfall.needed) shown.set_needed(*shortfall.needed);
-    if (shortfall.free) shown.set_free(*shortfall.free);
-  }
-}
-
 void ShowReport(const Call& call, const Cluster& cluster, const StatusReport& report,
                 v1::Explanation& out) {
-  if (report.placement) ShowDiagnosis(call.arns, cluster.name(), *report.placement, out);
+  if (report.placement) tasks::ShowDiagnosis(call.arns, cluster.name(), *report.placement, out);
   out.set_verdict(std::string(report.verdict));
   out.mutable_blockers()->Add(report.blockers.begin(), report.blockers.end());
   out.set_remedy(absl::StrJoin(report.remedies, " "));
@@ -146,35 +135,6 @@ void ShowProgress(const Call& call, const Task& task, v1::Explanation& out) {
       StrCat(out.summary(), instance.lost() ? " " : " Its agent is away. ", out.remedy()));
 }
 
-void ShowDiagnosis(const Arns& arns, absl::string_view cluster, const Diagnosis& diagnosis,
-                   v1::Explanation& out) {
-  out.set_verdict(std::string(NameOf(diagnosis.verdict)));
-  out.set_summary(diagnosis.summary);
-  out.set_remedy(diagnosis.remedy);
-  out.set_instances(diagnosis.instances);
-  for (int index = 0; index < kCheckCount; ++index) {
-    if (diagnosis.failing[index] == 0) continue;
-    v1::FailedCheck& failed = *out.add_failed_checks();
-    failed.set_check(std::string(NameOf(static_cast<Check>(index))));
-    failed.set_instances(diagnosis.failing[index]);
-  }
-  for (const std::string& line : diagnosis.fragmentation) out.add_fragmentation(line);
-  for (const GroupFinding& finding : diagnosis.groups) {
-    v1::GroupFinding& shown = *out.add_groups();
-    shown.set_capacity_provider(finding.provider);
-    shown.set_group(finding.group);
-    shown.set_state(finding.state);
-    shown.set_cause(std::string(finding.cause));
-    shown.set_detail(finding.detail);
-    ShowShortfalls(finding.shortfalls, *shown.mutable_shortfalls());
-  }
-  if (!diagnosis.nearest) return;
-  v1::NearestMiss& nearest = *out.mutable_nearest_miss();
-  nearest.set_container_instance_arn(arns.OfInstance(cluster, diagnosis.nearest->instance));
-  nearest.set_ec2_instance_id(diagnosis.nearest->host_id);
-  ShowShortfalls(diagnosis.nearest->shortfalls, *nearest.mutable_shortfalls());
-}
-
 namespace {
 
 absl::Status ExplainInCluster(Call& call, const v1::ExplainRequest& request,
@@ -188,7 +148,8 @@ absl::Status ExplainInCluster(Call& call, const v1::ExplainRequest& request,
   if (task != nullptr) {
     response.set_arn(call.arns.OfTask(cluster->name(), task->id));
     if (task->waiting()) {
-      ShowDiagnosis(call.arns, cluster->name(), call.scheduler.placers().Explain(*task), out);
+      tasks::ShowDiagnosis(call.arns, cluster->name(), call.scheduler.placers().Explain(*task),
+                           out);
     } else {
       ShowProgress(call, *task, out);
     }
@@ -197,11 +158,11 @@ absl::Status ExplainInCluster(Call& call, const v1::ExplainRequest& request,
     response.set_arn(call.arns.OfInstance(cluster->name(), instance->id));
     ShowReport(call, *cluster, reporter.OnInstance(*instance), out);
   } else if (const Service* named = cluster->FindService(NameIn(id, "service"))) {
-    response.set_arn(ArnOf(call, *named));
+    response.set_arn(services::ArnOf(call, *named));
     ShowReport(call, *cluster, reporter.OnService(*named), out);
   } else if (const auto [service, deployment] = FindDeployment(call, cluster->name(), id);
              deployment) {
-    response.set_arn(ArnOf(call, *service, "service-deployment", deployment->id()));
+    response.set_arn(services::ArnOf(call, *service, "service-deployment", deployment->id()));
     ShowReport(call, *cluster, reporter.OnDeployment(*service, *deployment), out);
   } else {
     return absl::NotFoundError(StrCat("id: cluster ", cluster->name(),
@@ -223,4 +184,6 @@ absl::Status Explain(Call& call, const v1::ExplainRequest& request, v1::ExplainR
   return absl::OkStatus();
 }
 
-}  // namespace berth
+void Register(Registry& registry) { registry.AddMethod<Explain>(rules::kView); }
+
+}  // namespace berth::explain

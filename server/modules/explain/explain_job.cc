@@ -1,38 +1,30 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "base/text.h"
 #include "scheduler/jobs/job_controller.h"
 #include "scheduler/scheduler.h"
-#include "server/lookup/id_prefix.h"
 #include "server/modules/batch/job_view.h"
-#include "server/modules/batch/module.h"
-#include "server/modules/explain/explain.h"
-#include "server/modules/instances/instance_view.h"
-#include "server/rpc/caller.h"
+#include "server/modules/explain/module.h"
+#include "server/modules/tasks/task_view.h"
 #include "server/rpc/errors.h"
-#include "storage/archive.h"
+#include "server/rpc/timestamps.h"
 
-namespace berth {
+namespace berth::explain {
 namespace {
 
 using absl::StrAppend;
 using absl::StrCat;
 
-constexpr size_t kMaxMatches = 4;
-// A confined caller's search has to skip other clusters' jobs, and looks at no more ids than this.
-constexpr size_t kMaxCandidates = 1000;
-
-std::string EndingOf(const store::v1::JobAttempt& attempt, const FoundJob& found) {
-  const store::v1::JobTask& task = TaskIn(attempt, found);
+std::string EndingOf(const store::v1::JobAttempt& attempt, const batch::FoundJob& found) {
+  const store::v1::JobTask& task = batch::TaskIn(attempt, found);
   std::string text = found.ref.node ? task.reason() : attempt.reason();
   if (task.has_exit_code()) StrAppend(&text, "; exit code ", task.exit_code());
   if (!task.container_reason().empty()) StrAppend(&text, " (", task.container_reason(), ")");
   return text;
 }
 
-void ShowTimeline(const FoundJob& found, v1::Explanation& out) {
+void ShowTimeline(const batch::FoundJob& found, v1::Explanation& out) {
   const auto add = [&](int64_t micros, std::string event) {
     if (micros == 0) return;
     v1::TimelineEntry& entry = *out.add_timeline();
@@ -42,7 +34,7 @@ void ShowTimeline(const FoundJob& found, v1::Explanation& out) {
   add(absl::ToUnixMicros(found.job->created_at), "submitted");
   int number = 0;
   for (const store::v1::JobAttempt& attempt : found.run.attempts()) {
-    const store::v1::JobTask& task = TaskIn(attempt, found);
+    const store::v1::JobTask& task = batch::TaskIn(attempt, found);
     const std::string id = TaskId::FromBytes(task.id()).value_or(TaskId()).Short();
     add(task.started_at(), StrCat("attempt ", ++number, " running, as task ", id));
     add(attempt.stopped_at(), StrCat("attempt ", number, " ended: ", EndingOf(attempt, found)));
@@ -61,10 +53,10 @@ std::string CountsOf(const Job& array) {
                 ".");
 }
 
-void ShowWait(Call& call, const FoundJob& found, int32_t index, v1::Explanation& out) {
+void ShowWait(Call& call, const batch::FoundJob& found, int32_t index, v1::Explanation& out) {
   JobReporter reporter = call.scheduler.jobs().Reporter();
   const JobWait wait = reporter.OnElement(*found.job, index);
-  ShowDiagnosis(call.arns, wait.cluster, wait.diagnosis, out);
+  tasks::ShowDiagnosis(call.arns, wait.cluster, wait.diagnosis, out);
   std::string summary =
       found.whole_array() ? StrCat(CountsOf(*found.job), " Child ", index, " is next. ") : "";
   if (const int attempts = found.run.attempts_size(); attempts > 0) {
@@ -76,9 +68,9 @@ void ShowWait(Call& call, const FoundJob& found, int32_t index, v1::Explanation&
   out.set_summary(summary + wait.diagnosis.summary);
 }
 
-absl::Status ShowAttempt(Call& call, const FoundJob& found, const store::v1::JobAttempt& attempt,
-                         v1::Explanation& out) {
-  const TaskId id = TaskId::FromBytes(TaskIn(attempt, found).id()).value_or(TaskId());
+absl::Status ShowAttempt(Call& call, const batch::FoundJob& found,
+                         const store::v1::JobAttempt& attempt, v1::Explanation& out) {
+  const TaskId id = TaskId::FromBytes(batch::TaskIn(attempt, found).id()).value_or(TaskId());
   ASSIGN_OR_RETURN(const TaskPtr task, FindTask(call, id));
   if (task != nullptr) ShowProgress(call, *task, out);
   if (!attempt.reason().empty()) out.set_verdict("STOPPING");
@@ -87,14 +79,14 @@ absl::Status ShowAttempt(Call& call, const FoundJob& found, const store::v1::Job
   return absl::OkStatus();
 }
 
-void ShowEnding(const Call& call, const FoundJob& found, v1::Explanation& out) {
+void ShowEnding(const Call& call, const batch::FoundJob& found, v1::Explanation& out) {
   const bool succeeded = StatusOf(found) == JobStatus::kSucceeded;
   std::string summary = succeeded ? "It succeeded" : "It failed";
   if (found.run.stopped_at() != 0) {
     StrAppend(&summary, " ",
               ShortDuration(call.now() - absl::FromUnixMicros(found.run.stopped_at())), " ago");
   }
-  const store::v1::JobAttempt* attempt = CurrentAttempt(found);
+  const store::v1::JobAttempt* attempt = batch::CurrentAttempt(found);
   if (attempt != nullptr && (found.ref.node || attempt->reason() == found.run.reason())) {
     StrAppend(&summary, ", on attempt ", found.run.attempts_size(), ": ",
               EndingOf(*attempt, found));
@@ -107,18 +99,18 @@ void ShowEnding(const Call& call, const FoundJob& found, v1::Explanation& out) {
 }  // namespace
 
 bool NamesJob(absl::string_view id_or_arn) {
-  return BatchNameIn(id_or_arn, kJobKind) != id_or_arn ||
+  return batch::BatchNameIn(id_or_arn, batch::kJobKind) != id_or_arn ||
          (absl::StrContains(id_or_arn, '-') && JobRef::Parse(id_or_arn));
 }
 
 absl::Status ExplainJob(Call& call, const v1::ExplainRequest& request,
                         v1::ExplainResponse& response) {
-  ASSIGN_OR_RETURN(const FoundJob found, RequireJob(call, "id", request.id()));
-  response.set_arn(call.arns.OfBatch(kJobKind, found.ref.ToString()));
+  ASSIGN_OR_RETURN(const batch::FoundJob found, batch::RequireJob(call, "id", request.id()));
+  response.set_arn(call.arns.OfBatch(batch::kJobKind, found.ref.ToString()));
   v1::Explanation& out = *response.mutable_explanation();
   const JobStatus status = StatusOf(found);
   out.set_verdict(std::string(NameOf(status)));
-  if (const std::optional<int32_t> element = WaitingElement(found)) {
+  if (const std::optional<int32_t> element = batch::WaitingElement(found)) {
     ShowWait(call, found, *element, out);
   } else if (found.whole_array()) {
     if (!HasEnded(status)) out.set_verdict("RUNNING");
@@ -126,49 +118,10 @@ absl::Status ExplainJob(Call& call, const v1::ExplainRequest& request,
   } else if (HasEnded(status)) {
     ShowEnding(call, found, out);
   } else {
-    RETURN_IF_ERROR(ShowAttempt(call, found, *CurrentAttempt(found), out));
+    RETURN_IF_ERROR(ShowAttempt(call, found, *batch::CurrentAttempt(found), out));
   }
   ShowTimeline(found, out);
   return absl::OkStatus();
 }
 
-absl::Status ResolveJobId(Call& call, const v1::ResolveIdRequest& request,
-                          v1::ResolveIdResponse& response) {
-  const absl::string_view given = BatchNameIn(request.prefix(), kJobKind);
-  if (given.empty()) return InvalidParameter("prefix", "is empty; give the first digits of an id");
-  const std::string digits = absl::AsciiStrToLower(absl::StrReplaceAll(given, {{"-", ""}}));
-  const size_t limit = call.caller->confined() ? kMaxCandidates : kMaxMatches;
-  absl::btree_set<std::string> candidates;
-  const auto offer = [&](JobId id) {
-    if (!absl::StartsWith(id.ToString(), digits)) return false;
-    candidates.insert(JobRef{id}.ToString());
-    return candidates.size() < limit;
-  };
-  if (const std::optional<JobId> lowest = LowestIdWithPrefix<JobId>(digits)) {
-    const auto& live = call.state.jobs().jobs();
-    for (auto job = live.lower_bound(*lowest); job != live.end() && offer(job->first);) ++job;
-    RETURN_IF_ERROR(call.archive.finished_jobs().ScanNames(
-        lowest->ToBytes(),
-        [&](absl::string_view id) { return offer(JobId::FromBytes(id).value_or(JobId())); }));
-  }
-  std::vector<std::string> matches;
-  for (auto id = candidates.begin(); id != candidates.end() && matches.size() < kMaxMatches; ++id) {
-    ASSIGN_OR_RETURN(const std::optional<FoundJob> found, FindJob(call, *id));
-    if (found) matches.push_back(*id);
-  }
-  if (matches.size() <= 1 && candidates.size() >= limit) {
-    return InvalidParameter("prefix", Quote(given), " starts too many ids; give more digits");
-  }
-  if (matches.empty())
-    return absl::NotFoundError(StrCat("no job matches ", Quote(given), "; see `berth job list`"));
-  if (matches.size() > 1) {
-    return absl::InvalidArgumentError(StrCat(Quote(given), " matches more than one job, such as ",
-                                             absl::StrJoin(matches, ", "),
-                                             "; give more of the id"));
-  }
-  response.set_id(*matches.begin());
-  response.set_arn(call.arns.OfBatch(kJobKind, response.id()));
-  return absl::OkStatus();
-}
-
-}  // namespace berth
+}  // namespace berth::explain

@@ -3,22 +3,32 @@
 #include "absl/container/btree_set.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "server/lookup/id_prefix.h"
+#include "berth/v1/explanation.pb.h"
+#include "server/engine/registry.h"
 #include "server/lookup/lookup.h"
-#include "server/main/handlers.h"
-#include "server/modules/batch/module.h"
+#include "server/modules/batch/batch_lookup.h"
+#include "server/modules/ids/module.h"
+#include "server/rpc/caller.h"
 #include "server/rpc/errors.h"
 #include "storage/archive.h"
 
-namespace berth {
+namespace berth::ids {
 namespace {
 
 constexpr size_t kMaxMatches = 4;
 
 // All clusters share one space of ids, so a search skips other clusters' ids, up to this many.
-constexpr int kMaxCandidates = 1000;
+constexpr size_t kMaxCandidates = 1000;
+
+// The lowest id that starts with `prefix`.
+template <typename IdType>
+std::optional<IdType> LowestIdWithPrefix(std::string prefix) {
+  if (prefix.size() < IdType::kDigits) prefix.resize(IdType::kDigits, '0');
+  return IdType::Parse(prefix);
+}
 
 using Matches = absl::btree_set<std::string>;
 
@@ -61,6 +71,46 @@ void MatchInstances(const Cluster& cluster, absl::string_view name, const std::s
   }
 }
 
+absl::Status ResolveJobId(Call& call, const v1::ResolveIdRequest& request,
+                          v1::ResolveIdResponse& response) {
+  const absl::string_view given = batch::BatchNameIn(request.prefix(), batch::kJobKind);
+  if (given.empty()) return InvalidParameter("prefix", "is empty; give the first digits of an id");
+  const std::string digits = absl::AsciiStrToLower(absl::StrReplaceAll(given, {{"-", ""}}));
+  const size_t limit = call.caller->confined() ? kMaxCandidates : kMaxMatches;
+  absl::btree_set<std::string> candidates;
+  const auto offer = [&](JobId id) {
+    if (!absl::StartsWith(id.ToString(), digits)) return false;
+    candidates.insert(JobRef{id}.ToString());
+    return candidates.size() < limit;
+  };
+  if (const std::optional<JobId> lowest = LowestIdWithPrefix<JobId>(digits)) {
+    const auto& live = call.state.jobs().jobs();
+    for (auto job = live.lower_bound(*lowest); job != live.end() && offer(job->first);) ++job;
+    RETURN_IF_ERROR(call.archive.finished_jobs().ScanNames(
+        lowest->ToBytes(),
+        [&](absl::string_view id) { return offer(JobId::FromBytes(id).value_or(JobId())); }));
+  }
+  std::vector<std::string> matches;
+  for (auto id = candidates.begin(); id != candidates.end() && matches.size() < kMaxMatches; ++id) {
+    ASSIGN_OR_RETURN(const std::optional<batch::FoundJob> found, batch::FindJob(call, *id));
+    if (found) matches.push_back(*id);
+  }
+  if (matches.size() <= 1 && candidates.size() >= limit) {
+    return InvalidParameter("prefix", Quote(given), " starts too many ids; give more digits");
+  }
+  if (matches.empty())
+    return absl::NotFoundError(
+        absl::StrCat("no job matches ", Quote(given), "; see `berth job list`"));
+  if (matches.size() > 1) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(Quote(given), " matches more than one job, such as ",
+                     absl::StrJoin(matches, ", "), "; give more of the id"));
+  }
+  response.set_id(*matches.begin());
+  response.set_arn(call.arns.OfBatch(batch::kJobKind, response.id()));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status ResolveId(Call& call, const v1::ResolveIdRequest& request,
@@ -98,4 +148,6 @@ absl::Status ResolveId(Call& call, const v1::ResolveIdRequest& request,
   return absl::OkStatus();
 }
 
-}  // namespace berth
+void Register(Registry& registry) { registry.AddMethod<ResolveId>(rules::kView); }
+
+}  // namespace berth::ids

@@ -3,12 +3,12 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "server/lookup/lookup.h"
-#include "server/main/handlers.h"
+#include "server/modules/instances/module.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 #include "server/rpc/page.h"
 
-namespace berth {
+namespace berth::instances {
 namespace {
 
 constexpr size_t kMaxCustomAttributes = 100;
@@ -118,4 +118,4 @@ absl::Status ListAttributes(Call& call, const v1::ListAttributesRequest& request
   return absl::OkStatus();
 }
 
-}  // namespace berth
+}  // namespace berth::instances

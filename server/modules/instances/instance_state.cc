@@ -2,12 +2,12 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "server/lookup/lookup.h"
-#include "server/main/handlers.h"
 #include "server/modules/instances/instance_view.h"
+#include "server/modules/instances/module.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 
-namespace berth {
+namespace berth::instances {
 namespace {
 
 template <typename Request, typename Response>
@@ -105,4 +105,4 @@ absl::Status CordonContainerInstances(Call& call,
   return absl::OkStatus();
 }
 
-}  // namespace berth
+}  // namespace berth::instances

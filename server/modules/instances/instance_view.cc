@@ -1,9 +1,9 @@
 #include "server/modules/instances/instance_view.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "server/modules/recovery/recovery_handlers.h"
+#include "server/rpc/timestamps.h"
 
-namespace berth {
+namespace berth::instances {
 namespace {
 
 using ResourceList = google::protobuf::RepeatedPtrField<v1::Resource>;
@@ -69,6 +69,23 @@ void ShowResources(const Instance& instance, const Usage& usage, ResourceList& o
 }
 
 }  // namespace
+
+void ShowUnknownTask(TaskId id, const UnknownTask& task, v1::UnknownTask& out) {
+  out.set_task_id(id.ToString());
+  if (!task.family().empty()) {
+    out.set_task_definition(absl::StrCat(task.family(), ":", task.revision()));
+  }
+  out.set_cpu(task.reservation().cpu());
+  out.set_memory_mib(task.reservation().memory_mib());
+  for (const store::v1::GpuGrant& grant : task.gpus()) out.add_gpu_ids(grant.gpu_id());
+  for (const HostPort port : task.reservation().ports()) out.add_ports(PortName(port));
+  if (task.address() != 0) out.set_address(FormatIpv4(task.address()));
+  out.set_job_id(task.job());
+  if (task.started_at() != 0) {
+    SetTime(absl::FromUnixMicros(task.started_at()), *out.mutable_started_at());
+  }
+  out.set_stopping(task.stop());
+}
 
 const char* StatusOf(const Instance& instance) {
   if (!instance.active) return "INACTIVE";
@@ -138,4 +155,4 @@ void ShowInstanceHealth(const Instance& instance, v1::ContainerInstanceHealthSta
   add("ACCELERATED_COMPUTE", absl::StrJoin(faults, "; "));
 }
 
-}  // namespace berth
+}  // namespace berth::instances

@@ -3,13 +3,13 @@
 #include "base/text.h"
 #include "scheduler/placement/query/instance_subject.h"
 #include "server/lookup/lookup.h"
-#include "server/main/handlers.h"
 #include "server/modules/instances/instance_view.h"
+#include "server/modules/instances/module.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 #include "server/rpc/page.h"
 
-namespace berth {
+namespace berth::instances {
 
 absl::Status ListContainerInstances(Call& call, const v1::ListContainerInstancesRequest& request,
                                     v1::ListContainerInstancesResponse& response) {
@@ -119,4 +119,4 @@ absl::Status ClearGpuFault(Call& call, const v1::ClearGpuFaultRequest& request,
   return absl::OkStatus();
 }
 
-}  // namespace berth
+}  // namespace berth::instances

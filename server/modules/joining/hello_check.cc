@@ -5,13 +5,13 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "scheduler/scaling/scaler.h"
-#include "server/modules/agents/registration.h"
 #include "server/modules/joining/host_authenticator.h"
+#include "server/modules/joining/registration.h"
 #include "server/rpc/caller.h"
 
 // These rules decide whether a Hello is accepted. An error's message is for the host's operator,
 // and UNAVAILABLE means that a later attempt may succeed.
-namespace berth {
+namespace berth::joining {
 namespace {
 
 using absl::StrCat;
@@ -240,4 +240,4 @@ JoinVerdict HostAuthenticator::Authenticate(const Caller& caller, const agent::v
   return HelloCheck(*this, caller, hello, *InstanceId::Parse(hello.instance_id())).Run();
 }
 
-}  // namespace berth
+}  // namespace berth::joining

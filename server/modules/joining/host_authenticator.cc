@@ -4,11 +4,12 @@
 #include "base/crypto.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "scheduler/scheduler.h"
 #include "server/auth/security_context.h"
 #include "server/config/settings.h"
 
 // The rules that decide whether a Hello is accepted are in a separate file, in HelloCheck.
-namespace berth {
+namespace berth::joining {
 namespace {
 
 // Renewals are frequent, so that a host that goes offline has nearly the whole lifetime to come
@@ -48,11 +49,11 @@ AuditEntry EntryFor(const CallerPtr& caller, const agent::v1::Hello& hello,
 
 }  // namespace
 
-HostAuthenticator::HostAuthenticator(Transaction& transaction, Scaler& scaler,
+HostAuthenticator::HostAuthenticator(Transaction& transaction, Scheduler& scheduler,
                                      SecurityContext& security, const Settings& settings)
     : transaction_(transaction),
       state_(transaction.state()),
-      scaler_(scaler),
+      scaler_(scheduler.scaler()),
       security_(security),
       lifetime_(settings.host_credential_lifetime),
       advertise_address_(settings.advertise_address),
@@ -106,4 +107,4 @@ std::string HostAuthenticator::OwnHostToken() const {
   return JoinToken{std::string(kOwnHostTokenId), own_host_proof_, signer_.Trust()}.ToString();
 }
 
-}  // namespace berth
+}  // namespace berth::joining

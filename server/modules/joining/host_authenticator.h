@@ -4,14 +4,18 @@
 #include <string>
 
 #include "berth/agent/v1/messages.pb.h"
+#include "server/engine/component.h"
 #include "server/modules/joining/host_records.h"
 #include "server/modules/joining/join_tokens.h"
 #include "server/rpc/access_rule.h"
 
 namespace berth {
-
 class Scaler;
+class Scheduler;
 struct Settings;
+}  // namespace berth
+
+namespace berth::joining {
 
 // Says whether the sender of a Hello may act as the instance that it names, and on what basis.
 struct JoinVerdict {
@@ -38,12 +42,12 @@ struct JoinVerdict {
 // server binds the key to the id and returns a signed credential, which it renews from then on. So
 // a token cannot take over another host's instance, and a reconnection costs one hash and one
 // signature and writes nothing.
-class HostAuthenticator {
+class HostAuthenticator final : public Component {
  public:
-  HostAuthenticator(Transaction& transaction, Scaler& scaler, SecurityContext& security,
+  HostAuthenticator(Transaction& transaction, Scheduler& scheduler, SecurityContext& security,
                     const Settings& settings);
 
-  absl::Status Load(const StoreReader& store);
+  absl::Status Load(const StoreReader& store) override;
 
   // Checks a Hello. It stores nothing, and does not count as a use of a token.
   JoinVerdict Authenticate(const Caller& caller, const agent::v1::Hello& hello);
@@ -83,4 +87,4 @@ class HostAuthenticator {
 inline constexpr absl::string_view kMachineTokenId = "machine";
 inline constexpr absl::string_view kOwnHostTokenId = "own";
 
-}  // namespace berth
+}  // namespace berth::joining

@@ -2,7 +2,7 @@
 
 #include "storage/records.h"
 
-namespace berth {
+namespace berth::joining {
 namespace {
 
 // Each deregistration adds one record and removes up to this many, so a backlog shrinks.
@@ -68,4 +68,4 @@ void HostRecords::PruneExpired() {
   }
 }
 
-}  // namespace berth
+}  // namespace berth::joining

@@ -10,7 +10,7 @@
 #include "model/transaction.h"
 #include "storage/store.h"
 
-namespace berth {
+namespace berth::joining {
 
 // Records which host's key each instance is bound to. A signed credential cannot be revoked, so a
 // deregistered instance stays on record for as long as its credential could be valid. The object
@@ -43,4 +43,4 @@ class HostRecords final : public StateObserver {
   absl::btree_set<std::pair<int64_t, InstanceId>> deregistered_;
 };
 
-}  // namespace berth
+}  // namespace berth::joining

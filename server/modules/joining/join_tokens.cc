@@ -5,7 +5,7 @@
 #include "server/rpc/errors.h"
 #include "storage/records.h"
 
-namespace berth {
+namespace berth::joining {
 
 absl::Status JoinTokens::Load(const StoreReader& store) {
   return ForEachRecord<Record>(store, Table::kJoinToken, [&](absl::string_view id, Record record) {
@@ -76,4 +76,4 @@ void JoinTokens::Store(const Record& record) {
   transaction_.Stage({Key(Table::kJoinToken, record.id()), record.SerializeAsString()});
 }
 
-}  // namespace berth
+}  // namespace berth::joining

@@ -8,7 +8,7 @@
 #include "server/modules/joining/signer.h"
 #include "storage/store.h"
 
-namespace berth {
+namespace berth::joining {
 
 // Holds the join tokens that operators have created. It belongs to the engine's thread.
 class JoinTokens {
@@ -42,4 +42,4 @@ class JoinTokens {
   uint64_t created_ = 0;
 };
 
-}  // namespace berth
+}  // namespace berth::joining

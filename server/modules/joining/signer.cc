@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "server/auth/security_context.h"
 
-namespace berth {
+namespace berth::joining {
 namespace {
 
 constexpr size_t kSignatureBytes = 32;
@@ -83,4 +83,4 @@ std::string TokenSigner::Sign(std::initializer_list<absl::string_view> parts) {
   return HmacSha256(key_, message);
 }
 
-}  // namespace berth
+}  // namespace berth::joining

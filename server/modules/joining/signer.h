@@ -10,8 +10,10 @@
 #include "protocol/join_token.h"
 
 namespace berth {
-
 struct SecurityContext;
+}  // namespace berth
+
+namespace berth::joining {
 
 // The contents of a credential. Its signature also binds it to an instance id and a host's key.
 struct HostCredential {
@@ -52,4 +54,4 @@ class TokenSigner {
   std::string key_;
 };
 
-}  // namespace berth
+}  // namespace berth::joining

@@ -1,15 +1,19 @@
-#include "server/modules/joining/token_handlers.h"
+#include "server/modules/joining/module.h"
 
 #include "base/status.h"
 #include "base/text.h"
+#include "berth/v1/join_token.pb.h"
+#include "scheduler/scheduler.h"
+#include "server/config/settings.h"
+#include "server/engine/registry.h"
 #include "server/lookup/lookup.h"
-#include "server/modules/instances/instance_view.h"
 #include "server/modules/joining/host_authenticator.h"
 #include "server/rpc/caller.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
+#include "server/rpc/timestamps.h"
 
-namespace berth {
+namespace berth::joining {
 namespace {
 
 constexpr int32_t kDefaultLifetimeSeconds = 3600;
@@ -46,7 +50,8 @@ absl::Status CheckGroup(const Call& call, const std::string& name) {
 
 }  // namespace
 
-absl::Status CreateJoinToken(Call& call, const v1::CreateJoinTokenRequest& request,
+absl::Status CreateJoinToken(HostAuthenticator& hosts, Call& call,
+                             const v1::CreateJoinTokenRequest& request,
                              v1::CreateJoinTokenResponse& response) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
   const int32_t seconds =
@@ -65,25 +70,27 @@ absl::Status CreateJoinToken(Call& call, const v1::CreateJoinTokenRequest& reque
   if (request.has_lifetime_seconds() || request.group().empty()) {
     record.set_expires_at(absl::ToUnixMicros(call.now() + absl::Seconds(seconds)));
   }
-  ASSIGN_OR_RETURN(*response.mutable_token(), call.host_authenticator->tokens().Create(record));
+  ASSIGN_OR_RETURN(*response.mutable_token(), hosts.tokens().Create(record));
   Show(record, *response.mutable_join_token());
-  response.set_server(call.host_authenticator->advertise_address());
+  response.set_server(hosts.advertise_address());
   return absl::OkStatus();
 }
 
-absl::Status ListJoinTokens(Call& call, const v1::ListJoinTokensRequest& request,
+absl::Status ListJoinTokens(HostAuthenticator& hosts, Call& call,
+                            const v1::ListJoinTokensRequest& request,
                             v1::ListJoinTokensResponse& response) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
-  for (const JoinTokens::Record* record : call.host_authenticator->tokens().Of(cluster->name())) {
+  for (const JoinTokens::Record* record : hosts.tokens().Of(cluster->name())) {
     Show(*record, *response.add_join_tokens());
   }
   return absl::OkStatus();
 }
 
-absl::Status RevokeJoinToken(Call& call, const v1::RevokeJoinTokenRequest& request,
+absl::Status RevokeJoinToken(HostAuthenticator& hosts, Call& call,
+                             const v1::RevokeJoinTokenRequest& request,
                              v1::RevokeJoinTokenResponse& response) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
-  JoinTokens& tokens = call.host_authenticator->tokens();
+  JoinTokens& tokens = hosts.tokens();
   for (const JoinTokens::Record* record : tokens.Of(cluster->name())) {
     if (record->id() != request.id()) continue;
     Show(*record, *response.mutable_join_token());
@@ -94,4 +101,12 @@ absl::Status RevokeJoinToken(Call& call, const v1::RevokeJoinTokenRequest& reque
                                           " has no such join token; see `berth token list`"));
 }
 
-}  // namespace berth
+void Register(Registry& registry) {
+  registry.AddComponent<HostAuthenticator, Transaction&, Scheduler&, SecurityContext&,
+                        const Settings&>();
+  registry.AddMethod<CreateJoinToken>(rules::kAdministerCluster);
+  registry.AddMethod<RevokeJoinToken>(rules::kAdministerCluster);
+  registry.AddMethod<ListJoinTokens>(rules::kInspectCluster);
+}
+
+}  // namespace berth::joining

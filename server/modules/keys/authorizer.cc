@@ -1,20 +1,13 @@
 #include "server/modules/keys/authorizer.h"
 
-#include <algorithm>
-
 #include "base/status.h"
 #include "server/audit/audit_subjects.h"
 #include "server/rpc/refusals.h"
 
-namespace berth {
-
-absl::Status Authorizer::Load(const StoreReader& store) {
-  RETURN_IF_ERROR(keys_.Load(store));
-  return families_.Load(store);
-}
+namespace berth::keys {
 
 absl::Status Authorizer::Start() {
-  if (call_.security->admin_key) return AdoptAdminKey(*call_.security->admin_key);
+  if (security_.admin_key) return AdoptAdminKey(*security_.admin_key);
   OnKeysChanged();
   return absl::OkStatus();
 }
@@ -34,7 +27,7 @@ absl::Status Authorizer::CheckStillKnown(const Caller& caller) const {
                                                                   : absl::OkStatus();
 }
 
-absl::Status Authorizer::Authorize(const google::protobuf::MethodDescriptor& method,
+absl::Status Authorizer::CheckRule(const google::protobuf::MethodDescriptor& method,
                                    const AccessRule& rule, Call& call,
                                    const google::protobuf::Message& request) const {
   if (call.caller == Caller::Anyone()) return absl::OkStatus();
@@ -49,13 +42,13 @@ absl::Status Authorizer::Authorize(const google::protobuf::MethodDescriptor& met
     return Denied(caller, absl::StrCat("has the role ", NameOf(caller.role), ", and ",
                                        method.name(), " needs ", NameOf(*rule.role)));
   }
-  if (rule.subject != nullptr) RETURN_IF_ERROR(rule.subject(call, request));
+  if (rule.subject != nullptr) RETURN_IF_ERROR(rule.subject(components_, call, request));
   if (caller.confined()) {
     if (rule.scope == nullptr) return OutOfScope(caller, method.name());
-    RETURN_IF_ERROR(rule.scope(call, request));
+    RETURN_IF_ERROR(rule.scope(components_, call, request));
   }
   if (caller.privileged || rule.unprivileged == nullptr) return absl::OkStatus();
-  return rule.unprivileged(call, request);
+  return rule.unprivileged(components_, call, request);
 }
 
 // A stream's closing event can overtake a message or be dropped under load, so closed streams are
@@ -79,17 +72,16 @@ bool Authorizer::Authorize(const StreamEvent& event) {
   const auto [stream, is_new] = Track(event);
   if (stream.ended) return false;
 
-  const std::span<const StreamMethod> methods = StreamMethods();
-  const auto method = std::ranges::find(methods, event.kind, &StreamMethod::kind);
+  const StreamMethod* method = event.method;
   // No check depends on the contents of an agent's messages, and there are very many of them.
   if (!is_new && method->rule.takes_bearer) return true;
   Call call = call_;
   call.caller = event.caller;
-  const absl::Status verdict = Authorize(*method->descriptor, method->rule, call, *event.message);
+  const absl::Status verdict = CheckRule(*method->descriptor, method->rule, call, *event.message);
   if (!verdict.ok() || (is_new && method->rule.audited)) {
     AuditEntry audit{event.caller, method->descriptor->name(), verdict};
     AddRequestSubjects(*event.message, audit);
-    call_.security->Audit(std::move(audit));
+    security_.Audit(std::move(audit));
   }
   if (verdict.ok()) return true;
   stream.ended = true;
@@ -98,8 +90,7 @@ bool Authorizer::Authorize(const StreamEvent& event) {
 }
 
 void Authorizer::OnKeysChanged() {
-  outbox_.Add(
-      [snapshot = call_.security->keys, keys = keys_.Snapshot()] { snapshot->Publish(keys); });
+  outbox_.Add([snapshot = security_.keys, keys = keys_.Snapshot()] { snapshot->Publish(keys); });
   for (auto& [address, stream] : streams_) {
     const absl::Status known = CheckStillKnown(*stream.caller);
     if (known.ok() || std::exchange(stream.ended, true)) continue;
@@ -108,4 +99,4 @@ void Authorizer::OnKeysChanged() {
   }
 }
 
-}  // namespace berth
+}  // namespace berth::keys

@@ -1,31 +1,38 @@
 #pragma once
 
 #include "absl/container/flat_hash_map.h"
+#include "server/engine/component.h"
 #include "server/engine/outbox.h"
-#include "server/modules/definitions/family_owners.h"
 #include "server/modules/keys/key_ring.h"
 #include "server/rpc/call.h"
 #include "server/rpc/stream.h"
 
-namespace berth {
+namespace berth::keys {
 
 // Enforces the access rule of each call and stream, and owns the access keys. The Authenticator has
 // already established who the caller is. The object belongs to the engine's thread.
-class Authorizer {
+class Authorizer final : public Component, public Interceptor {
  public:
-  Authorizer(Call& call, Outbox& outbox)
-      : call_(call), outbox_(outbox), keys_(call.transaction, *call.security) {}
+  Authorizer(const Components& components, const Call& call, Outbox& outbox,
+             SecurityContext& security)
+      : components_(components),
+        call_(call),
+        outbox_(outbox),
+        security_(security),
+        keys_(call.transaction, security) {}
 
-  absl::Status Load(const StoreReader& store);
+  absl::Status Load(const StoreReader& store) override { return keys_.Load(store); }
   // Call this after all encrypted records have been loaded, because it may create the master key.
-  absl::Status Start();
+  absl::Status Start() override;
 
   // Checks that `call.caller` may make this request.
-  absl::Status Authorize(const google::protobuf::MethodDescriptor& method, const AccessRule& rule,
-                         Call& call, const google::protobuf::Message& request) const;
+  absl::Status Authorize(const Method& method, Call& call,
+                         const google::protobuf::Message& request) override {
+    return CheckRule(*method.descriptor, method.rule, call, request);
+  }
 
   // Returns whether the event should reach its handler. It closes a stream that it refuses.
-  bool Authorize(const StreamEvent& event);
+  bool Authorize(const StreamEvent& event) override;
 
   // Whether callers need credentials. Once they do, they always will.
   bool requires_credentials() const { return keys_.ever_had_a_key(); }
@@ -38,8 +45,6 @@ class Authorizer {
   KeyRing& keys() { return keys_; }
   void OnKeysChanged();
 
-  FamilyOwners& families() { return families_; }
-
  private:
   struct OpenStream {
     std::weak_ptr<StreamPeer> peer;
@@ -47,16 +52,19 @@ class Authorizer {
     bool ended = false;
   };
 
+  absl::Status CheckRule(const google::protobuf::MethodDescriptor& method, const AccessRule& rule,
+                         Call& call, const google::protobuf::Message& request) const;
   absl::Status CheckStillKnown(const Caller& caller) const;
   // The bool says whether the stream is new.
   std::pair<OpenStream&, bool> Track(const StreamEvent& event);
 
-  Call& call_;
+  const Components& components_;
+  const Call& call_;
   Outbox& outbox_;
+  SecurityContext& security_;
   KeyRing keys_;
-  FamilyOwners families_;
   absl::flat_hash_map<const StreamPeer*, OpenStream> streams_;
   size_t next_sweep_ = 0;
 };
 
-}  // namespace berth
+}  // namespace berth::keys

@@ -1,4 +1,4 @@
-#include "server/modules/keys/key_handlers.h"
+#include "server/modules/keys/module.h"
 
 #include <algorithm>
 
@@ -7,11 +7,14 @@
 #include "absl/strings/match.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "berth/v1/access_key.pb.h"
+#include "server/engine/registry.h"
 #include "server/modules/keys/authorizer.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
+#include "server/rpc/refusals.h"
 
-namespace berth {
+namespace berth::keys {
 namespace {
 
 constexpr size_t kMaxNameLength = 64;
@@ -31,11 +34,18 @@ absl::Status CheckKeyName(const KeyRing& keys, const std::string& name) {
       absl::StrCat("name: there is a key called ", name, "; revoke it, or use another name"));
 }
 
+// Nobody may grant a permission that they lack.
+absl::Status GrantsNoPrivilege(Call& call, const v1::CreateAccessKeyRequest& request) {
+  return request.privileged() ? LacksPrivilege(*call.caller, "making a key that has it")
+                              : absl::OkStatus();
+}
+
 }  // namespace
 
-absl::Status CreateAccessKey(Call& call, const v1::CreateAccessKeyRequest& request,
+absl::Status CreateAccessKey(Authorizer& authorizer, Call& call,
+                             const v1::CreateAccessKeyRequest& request,
                              v1::CreateAccessKeyResponse& response) {
-  KeyRing& keys = call.authorizer->keys();
+  KeyRing& keys = authorizer.keys();
   RETURN_IF_ERROR(CheckKeyName(keys, request.name()));
   if (request.role().empty()) {
     return InvalidParameter("role", "is required; use viewer, deployer or admin");
@@ -50,7 +60,7 @@ absl::Status CreateAccessKey(Call& call, const v1::CreateAccessKeyRequest& reque
     RETURN_IF_ERROR(CheckName("clusters", name));
     clusters.emplace(name);
   }
-  if (!call.authorizer->requires_credentials() &&
+  if (!authorizer.requires_credentials() &&
       (request.role() != NameOf(AccessRole::kAdmin) || !clusters.empty())) {
     return absl::FailedPreconditionError(
         "role: the first key closes the server to all who have none, so it must be able to make "
@@ -68,32 +78,42 @@ absl::Status CreateAccessKey(Call& call, const v1::CreateAccessKeyRequest& reque
   key.set_created_by(call.caller->key_id);
   const KeyPair pair = KeyPair::Generate();
   ASSIGN_OR_RETURN(const v1::AccessKey* added, keys.Add(std::move(key), pair));
-  call.authorizer->OnKeysChanged();
+  authorizer.OnKeysChanged();
   *response.mutable_key() = *added;
   response.set_secret(pair.secret);
   return absl::OkStatus();
 }
 
-absl::Status ListAccessKeys(Call& call, const v1::ListAccessKeysRequest& request,
+absl::Status ListAccessKeys(Authorizer& authorizer, Call& /*call*/,
+                            const v1::ListAccessKeysRequest& request,
                             v1::ListAccessKeysResponse& response) {
-  for (const v1::AccessKey* key : call.authorizer->keys().List(request.include_revoked())) {
+  for (const v1::AccessKey* key : authorizer.keys().List(request.include_revoked())) {
     *response.add_keys() = *key;
   }
   return absl::OkStatus();
 }
 
-absl::Status RevokeAccessKey(Call& call, const v1::RevokeAccessKeyRequest& request,
+absl::Status RevokeAccessKey(Authorizer& authorizer, Call& /*call*/,
+                             const v1::RevokeAccessKeyRequest& request,
                              v1::RevokeAccessKeyResponse& response) {
-  KeyRing& keys = call.authorizer->keys();
+  KeyRing& keys = authorizer.keys();
   const v1::AccessKey* key = keys.Find(request.key());
   if (key == nullptr) {
     return absl::NotFoundError(absl::StrCat("key: there is no key ", Quote(request.key()),
                                             "; give an id or a name from `berth key list`"));
   }
   keys.Revoke(key->id());
-  call.authorizer->OnKeysChanged();
+  authorizer.OnKeysChanged();
   *response.mutable_key() = *key;
   return absl::OkStatus();
 }
 
-}  // namespace berth
+void Register(Registry& registry) {
+  registry.AddComponent<Authorizer, const Components&, const Call&, Outbox&, SecurityContext&>();
+  registry.AddMethod<CreateAccessKey>(
+      rules::kAdministerServer.WithUnprivileged(Checking<GrantsNoPrivilege>));
+  registry.AddMethod<ListAccessKeys>(rules::kInspectServer);
+  registry.AddMethod<RevokeAccessKey>(rules::kAdministerServer);
+}
+
+}  // namespace berth::keys

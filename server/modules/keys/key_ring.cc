@@ -7,9 +7,9 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "model/encoding.h"
-#include "server/modules/instances/instance_view.h"
+#include "server/rpc/timestamps.h"
 
-namespace berth {
+namespace berth::keys {
 namespace {
 
 constexpr std::array<absl::string_view, 3> kRoleNames{"viewer", "deployer", "admin"};
@@ -191,4 +191,4 @@ std::shared_ptr<const KeySet> KeyRing::Snapshot() const {
   return keys;
 }
 
-}  // namespace berth
+}  // namespace berth::keys

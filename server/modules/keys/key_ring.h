@@ -12,7 +12,7 @@
 #include "server/auth/security_context.h"
 #include "storage/store.h"
 
-namespace berth {
+namespace berth::keys {
 
 // Returns "viewer", "deployer" or "admin".
 absl::string_view NameOf(AccessRole role);
@@ -69,4 +69,4 @@ class KeyRing {
   std::map<std::string, Entry, std::less<>> entries_;  // By id.
 };
 
-}  // namespace berth
+}  // namespace berth::keys

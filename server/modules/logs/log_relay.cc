@@ -10,14 +10,20 @@
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 
-namespace berth {
+namespace berth::logs {
 
-LogRelay::LogRelay(const Call& call, AgentHub& agents, Outbox& outbox)
+LogRelay::LogRelay(const Call& call, agents::AgentHub& agents, Outbox& outbox)
     : call_(call), agents_(agents), outbox_(outbox) {
-  agents.on_log_data = [this](InstanceId from, agent::v1::LogData& data) { OnData(from, data); };
-  agents.on_tail = [&call](InstanceId from, const agent::v1::TaskTail& tail) {
-    StoreTail(call, from, tail);
-  };
+  agents.AddListener(*this);
+  agents.OnMessage(agent::v1::AgentMessage::kLogData,
+                   [this](const Instance& from, agent::v1::AgentMessage& message) {
+                     OnData(from.id, *message.mutable_log_data());
+                   });
+}
+
+void LogRelay::OnReport(const Instance& instance, const agent::v1::Report& report,
+                        std::span<const agent::v1::TaskStatus* const> /*unexpected*/) {
+  for (const agent::v1::TaskTail& tail : report.tails()) StoreTail(call_, instance.id, tail);
 }
 
 void LogRelay::Handle(StreamEvent event) {
@@ -60,7 +66,7 @@ absl::Status LogRelay::Accept(const StreamPeerPtr& reader, const v1::StreamLogsR
   return absl::OkStatus();
 }
 
-void LogRelay::Advance() {
+void LogRelay::AfterScheduling() {
   for (auto it = streams_.begin(); it != streams_.end();) {
     const std::optional<absl::Status> ending = Advance(it->first, it->second);
     if (ending) Close(it->second.reader, *ending);
@@ -141,4 +147,4 @@ void LogRelay::Close(const StreamPeerPtr& reader, absl::Status status) {
   outbox_.Add([reader, status = std::move(status)] { reader->Close(status); });
 }
 
-}  // namespace berth
+}  // namespace berth::logs

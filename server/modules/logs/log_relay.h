@@ -6,21 +6,21 @@
 #include "server/modules/agents/agent_hub.h"
 #include "server/rpc/call.h"
 
-namespace berth {
+namespace berth::logs {
 
 // Serves StreamLogs from the task's host, over its agent's connection. The agent sends more only
 // when the reader has taken the last message, so a slow reader delays nobody else. If the host
 // cannot give the output, the reader gets the tail that is stored in the archive.
-class LogRelay {
+class LogRelay final : public Component, private agents::AgentListener {
  public:
   static constexpr size_t kMaxStreams = 1024;
 
-  LogRelay(const Call& call, AgentHub& agents, Outbox& outbox);
+  LogRelay(const Call& call, agents::AgentHub& agents, Outbox& outbox);
 
   void Handle(StreamEvent event);
 
   // Opens the streams whose task has been placed, and ends those whose agent has gone.
-  void Advance();
+  void AfterScheduling() override;
 
  private:
   struct Stream {
@@ -39,15 +39,17 @@ class LogRelay {
   // Sends the stored tail in place of the host's output, and returns the stream's final status.
   // That is `failure` if there is no stored tail, or if the reader already has some output.
   absl::Status SendStoredTail(const Stream& stream, const absl::Status& failure);
+  void OnReport(const Instance& instance, const agent::v1::Report& report,
+                std::span<const agent::v1::TaskStatus* const> unexpected) override;
   void OnData(InstanceId from, agent::v1::LogData& data);
   void SendFlow(uint64_t id, const Stream& stream, bool cancel);
   void Close(const StreamPeerPtr& reader, absl::Status status);
 
   const Call& call_;
-  AgentHub& agents_;
+  agents::AgentHub& agents_;
   Outbox& outbox_;
   absl::btree_map<uint64_t, Stream> streams_;
   uint64_t last_id_ = 0;
 };
 
-}  // namespace berth
+}  // namespace berth::logs

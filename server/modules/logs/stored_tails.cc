@@ -11,7 +11,7 @@
 #include "server/modules/agents/reports.h"
 #include "storage/archive.h"
 
-namespace berth {
+namespace berth::logs {
 namespace {
 
 using agent::v1::ContainerTail;
@@ -49,7 +49,7 @@ void AddResponses(ContainerTail& tail, const v1::StreamLogsRequest& request, Res
   if (!tail.error().empty()) {
     add().set_notice(
         absl::StrCat("the output of container ", Quote(tail.name()),
-                     " could not be kept: ", Excerpt(tail.error(), kMaxAgentErrorBytes)));
+                     " could not be kept: ", Excerpt(tail.error(), agents::kMaxAgentErrorBytes)));
   } else if (tail.cut() && !has_enough) {
     size_t bytes = 0;
     for (const TailPiece& piece : tail.pieces()) bytes += piece.data().size();
@@ -109,4 +109,4 @@ absl::StatusOr<std::optional<Responses>> ReadStoredTail(const Call& call, TaskId
   return responses;
 }
 
-}  // namespace berth
+}  // namespace berth::logs

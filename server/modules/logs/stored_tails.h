@@ -8,7 +8,7 @@
 #include "server/rpc/call.h"
 
 // Stores the last output of stopped tasks in the archive, where it outlives their hosts.
-namespace berth {
+namespace berth::logs {
 
 // Stores the tail with the open transaction. Does nothing unless the task has stopped on the
 // instance `from`, and has no stored tail yet.
@@ -18,4 +18,4 @@ void StoreTail(const Call& call, InstanceId from, const agent::v1::TaskTail& tai
 absl::StatusOr<std::optional<std::vector<v1::StreamLogsResponse>>> ReadStoredTail(
     const Call& call, TaskId task, const v1::StreamLogsRequest& request);
 
-}  // namespace berth
+}  // namespace berth::logs

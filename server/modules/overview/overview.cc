@@ -1,19 +1,21 @@
-#include "server/modules/overview/overview.h"
+#include "server/modules/overview/module.h"
 
 #include <algorithm>
 #include <tuple>
 
 #include "base/status.h"
+#include "berth/v1/overview.pb.h"
 #include "model/job_spec.h"
 #include "scheduler/scheduler.h"
+#include "server/engine/registry.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/batch/batch_lookup.h"
-#include "server/modules/instances/instance_view.h"
 #include "server/modules/services/service_state.h"
 #include "server/rpc/caller.h"
 #include "server/rpc/page.h"
+#include "server/rpc/timestamps.h"
 
-namespace berth {
+namespace berth::overview {
 namespace {
 
 constexpr int kMaxSurveyedServices = 500;
@@ -21,7 +23,7 @@ constexpr size_t kMaxSurveyedDrains = 50;
 constexpr size_t kMaxSurveyedJobGroups = 50;
 constexpr int kMaxSurveyedJobsPerQueue = 2000;
 
-const char* StateName(ServiceState state) {
+const char* StateName(services::ServiceState state) {
   constexpr std::array kNames{"STEADY", "DEGRADED", "DEPLOYING", "FAILED"};
   return kNames[static_cast<size_t>(state)];
 }
@@ -41,8 +43,8 @@ void SurveyServices(const Call& call, const Cluster& cluster, v1::SurveyClusterR
       if (out.services_size() == kMaxSurveyedServices) return;
       if (!service->active()) continue;
       const ServiceTasks& tasks = call.scheduler.service_tracker().Of(*service);
-      const ServiceState state = StateOf(tasks);
-      if ((state == ServiceState::kSteady) != steady) continue;
+      const services::ServiceState state = services::StateOf(tasks);
+      if ((state == services::ServiceState::kSteady) != steady) continue;
       const Deployment& primary = service->primary();
       v1::ServiceProgress& shown = *out.add_services();
       shown.set_name(name);
@@ -105,7 +107,7 @@ void GroupRunnable(const JobQueue& queue, std::vector<JobGroup>& groups) {
 void SurveyJobs(const Call& call, const Cluster& cluster, v1::SurveyClusterResponse& out) {
   std::vector<JobGroup> groups;
   for (const auto& [name, queue] : call.state.jobs().queues()) {
-    if (!CallerCanSee(call, queue)) continue;
+    if (!batch::CallerCanSee(call, queue)) continue;
     if (!ShowsQueue(call, queue, cluster)) continue;
     out.add_job_queues(name);
     out.set_runnable_jobs(out.runnable_jobs() + queue.load.elements[JobStatus::kRunnable]);
@@ -189,4 +191,9 @@ absl::Status MapFleet(Call& call, const v1::MapFleetRequest& request,
   return absl::OkStatus();
 }
 
-}  // namespace berth
+void Register(Registry& registry) {
+  registry.AddMethod<SurveyCluster>(rules::kView);
+  registry.AddMethod<MapFleet>(rules::kView);
+}
+
+}  // namespace berth::overview

@@ -8,7 +8,7 @@
 #include "scheduler/jobs/job_templates.h"
 #include "server/modules/agents/reports.h"
 
-namespace berth {
+namespace berth::recovery {
 namespace {
 
 // Applies the status of an adopted task. Its timeout and its timeline count from when its host took
@@ -23,7 +23,7 @@ void ApplyAdoptedStatus(Transaction& transaction, const Task& task,
     adopted.placed_at = placed_at;
     adopted.created_at = std::min(adopted.created_at, placed_at);
   });
-  ApplyTaskStatus(transaction, task, status);
+  agents::ApplyTaskStatus(transaction, task, status);
 }
 
 bool IsWaiting(JobStatus status) { return !IsPlaced(status) && !HasEnded(status); }
@@ -130,4 +130,4 @@ void FailJobsOfUnknownOutcome(Transaction& transaction) {
   }
 }
 
-}  // namespace berth
+}  // namespace berth::recovery

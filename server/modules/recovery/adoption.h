@@ -4,12 +4,14 @@
 #include "model/transaction.h"
 #include "server/modules/recovery/inventory_entries.h"
 
+namespace berth {
+class AttemptController;
+}  // namespace berth
+
 // After a restore from a backup, a task or job that the store has as waiting may turn out to be
 // running on a host, or to have run there. Adoption records it on that host, so that it does not
 // run twice. All of this runs on the engine's thread.
-namespace berth {
-
-class AttemptController;
+namespace berth::recovery {
 
 // Records a waiting task as placed. The placement must be valid for the task.
 void AdoptTask(Transaction& transaction, const Task& task, Placement placement,
@@ -49,4 +51,4 @@ class JobAdoption {
 // Fails each job that was only kept waiting in case a later attempt of it turned up.
 void FailJobsOfUnknownOutcome(Transaction& transaction);
 
-}  // namespace berth
+}  // namespace berth::recovery

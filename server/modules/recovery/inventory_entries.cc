@@ -5,7 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "base/text.h"
 
-namespace berth {
+namespace berth::recovery {
 namespace {
 
 using agent::v1::HeldTask;
@@ -130,4 +130,4 @@ std::optional<JobAttemptRef> JobAttemptOf(const HeldTask& held) {
   return JobAttemptRef{*job, attempt};
 }
 
-}  // namespace berth
+}  // namespace berth::recovery

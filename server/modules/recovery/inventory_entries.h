@@ -8,7 +8,7 @@
 #include "model/job.h"
 
 // Reads the entries of an agent's inventory, which are treated as untrusted input.
-namespace berth {
+namespace berth::recovery {
 
 // The resources that the unknown tasks of one instance may still claim. It keeps their sums from
 // overflowing.
@@ -37,4 +37,4 @@ struct JobAttemptRef {
 // Returns the job and attempt that the task belongs to, from Batch's environment variables.
 std::optional<JobAttemptRef> JobAttemptOf(const agent::v1::HeldTask& held);
 
-}  // namespace berth
+}  // namespace berth::recovery

@@ -12,7 +12,7 @@
 #include "scheduler/scheduler.h"
 #include "server/modules/agents/reports.h"
 
-namespace berth {
+namespace berth::recovery {
 namespace {
 
 using agent::v1::HeldTask;
@@ -46,22 +46,42 @@ bool EveryHostHasReported(const State& state) {
 
 }  // namespace
 
-// The store does not know the hosts that joined after the backup, so scheduling stays paused for a
-// short time in any case, to let them connect.
 InventoryReconciler::InventoryReconciler(Transaction& transaction, const Archive& archive,
-                                         Scheduler& scheduler, absl::Duration max_pause)
+                                         Scheduler& scheduler, const Settings& settings,
+                                         agents::AgentHub& hub,
+                                         agents::AssignmentSender& assignments)
     : transaction_(transaction),
       state_(transaction.state()),
       archive_(archive),
       scheduler_(scheduler),
-      jobs_(transaction, scheduler.jobs().attempts()),
-      scheduling_paused_(state_.scheduling_paused()),
-      check_at_(state_.meta().restore().manual()
-                    ? absl::InfiniteFuture()
-                    : transaction.now() + AdmissionQueue::kReconnectGrace),
-      resume_by_(transaction.now() + max_pause) {}
+      hub_(hub),
+      assignments_(assignments),
+      longest_hold_(settings.agent_lost_after),
+      jobs_(transaction, scheduler.jobs().attempts()) {
+  hub.AddListener(*this);
+  hub.OnMessage(agent::v1::AgentMessage::kInventory,
+                [this](const Instance& from, agent::v1::AgentMessage& message) {
+                  OnInventory(from, *message.mutable_inventory());
+                });
+}
 
-bool InventoryReconciler::OnHello(const Instance& instance, const agent::v1::Hello& hello) {
+// The store cannot name the hosts that joined after the backup, so they get a moment to connect.
+absl::Status InventoryReconciler::Start() {
+  scheduling_paused_ = state_.scheduling_paused();
+  check_at_ = state_.meta().restore().manual()
+                  ? absl::InfiniteFuture()
+                  : transaction_.now() + AdmissionQueue::kReconnectGrace;
+  resume_by_ = transaction_.now() + longest_hold_;
+  return absl::OkStatus();
+}
+
+void InventoryReconciler::AskForInventory(const Instance& instance) {
+  agent::v1::ServerMessage request;
+  request.mutable_inventory_request();
+  hub_.Send(instance.id, std::move(request));
+}
+
+void InventoryReconciler::OnConnected(const Instance& instance, const agent::v1::Hello& hello) {
   parts_.erase(instance.id);
   const bool is_new = instance.registered_at == transaction_.now();
   const bool has_tasks = !hello.store_id().empty();
@@ -72,7 +92,7 @@ bool InventoryReconciler::OnHello(const Instance& instance, const agent::v1::Hel
   if (idle ? instance.MayHaveUnknownWork() : doubtful != instance.unaccounted) {
     Store(instance, idle ? UnknownTasks() : instance.unknown_tasks, doubtful && !idle);
   }
-  return TakesInventory(instance) && instance.MayHaveUnknownWork();
+  if (TakesInventory(instance) && instance.MayHaveUnknownWork()) AskForInventory(instance);
 }
 
 InventoryReconciler::Record InventoryReconciler::RecordOf(TaskId id,
@@ -90,13 +110,12 @@ InventoryReconciler::Record InventoryReconciler::RecordOf(TaskId id,
   return task.ok() ? judge(*task) : Record::kOther;
 }
 
-bool InventoryReconciler::OnUnexpectedTasks(
-    const Instance& instance, const agent::v1::Report& report,
-    std::span<const agent::v1::TaskStatus* const> unexpected, std::vector<TaskId>& to_stop) {
+void InventoryReconciler::OnReport(const Instance& instance, const agent::v1::Report& report,
+                                   std::span<const agent::v1::TaskStatus* const> unexpected) {
   const bool awaits_inventory = instance.unaccounted && TakesInventory(instance);
   const bool unaccounted =
       instance.unaccounted && (awaits_inventory || report.tasks_size() >= kFullReport);
-  if (unexpected.empty() && unaccounted == instance.unaccounted) return false;
+  if (unexpected.empty() && unaccounted == instance.unaccounted) return;
   UnknownTasks tasks = instance.unknown_tasks;
   bool added = false;
   for (const agent::v1::TaskStatus* status : unexpected) {
@@ -108,7 +127,7 @@ bool InventoryReconciler::OnUnexpectedTasks(
     } else if (tasks.contains(id)) {
       continue;
     } else if (RecordOf(id, instance) == Record::kStoppedHere) {
-      to_stop.push_back(id);
+      assignments_.Resend(instance.id, id);
     } else if (!awaits_inventory && tasks.size() < kMaxUnknownTasks) {
       tasks[id].set_id(id.ToBytes());
       added = true;
@@ -118,7 +137,7 @@ bool InventoryReconciler::OnUnexpectedTasks(
       unaccounted != instance.unaccounted) {
     Store(instance, std::move(tasks), unaccounted);
   }
-  return added && TakesInventory(instance);
+  if (added && TakesInventory(instance)) AskForInventory(instance);
 }
 
 // Stops the record of a waiting task that a host already runs, but that cannot be adopted there.
@@ -150,7 +169,7 @@ bool InventoryReconciler::MatchWithStore(TaskId id, const HeldTask& held,
                                          const Instance& instance) {
   const Task* task = state_.FindTask(id);
   if (task != nullptr && task->holds_resources() && task->placement->instance == instance.id) {
-    ApplyTaskStatus(transaction_, *task, held.status());
+    agents::ApplyTaskStatus(transaction_, *task, held.status());
     return true;
   }
   const Record record = RecordOf(id, instance);
@@ -215,7 +234,7 @@ void InventoryReconciler::Store(const Instance& instance, UnknownTasks tasks, bo
   });
 }
 
-void InventoryReconciler::Advance() {
+void InventoryReconciler::BeforeScheduling() {
   if (!scheduling_paused_) return;
   scheduler_.jobs().FollowTaskChanges();
   const absl::Time now = transaction_.now();
@@ -231,4 +250,4 @@ void InventoryReconciler::Advance() {
   Log(LogLevel::kInfo, "scheduling resumes after the restore");
 }
 
-}  // namespace berth
+}  // namespace berth::recovery

@@ -4,46 +4,38 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "server/modules/agents/assignment_sender.h"
 #include "server/modules/recovery/adoption.h"
 #include "storage/archive.h"
 
 namespace berth {
-
 class Scheduler;
+}  // namespace berth
+
+namespace berth::recovery {
 
 // Reconciles what hosts run with what the store knows. The two can differ after a restore from a
 // backup, and on a host whose agent has lost its records. It runs on the engine's thread.
 //
-// Such a host is asked for an inventory, and takes no new work until it has sent one. A listed task
-// that the store has on that host gets its status updated. One that was waiting in the backup is
-// adopted where it runs. Any other running task is recorded on its instance as unknown. A task that
-// the backup had on the host, and that is not listed, is stopped with an unknown outcome.
-//
-// An unknown task may be a three-day job, so only an operator stops it. Its resources are reserved
-// on its instance. If its agent cannot say what they are, the instance takes no work.
-class InventoryReconciler {
+// A task that the store does not know may be a three-day job, so only an operator stops it. What it
+// holds is booked on its instance. If its agent cannot say what that is, the instance takes no
+// work.
+class InventoryReconciler final : public Component, private agents::AgentListener {
  public:
   static constexpr size_t kMaxUnknownTasks = 10'000;  // On one instance.
 
-  // After a restore, scheduling is paused until every host has reported or is lost, but for no
-  // longer than `max_pause`.
+  // After a restore, nothing is scheduled until every host has been heard or is lost, and for no
+  // longer than it takes to declare a host lost.
   InventoryReconciler(Transaction& transaction, const Archive& archive, Scheduler& scheduler,
-                      absl::Duration max_pause);
+                      const Settings& settings, agents::AgentHub& hub,
+                      agents::AssignmentSender& assignments);
 
-  // OnHello and OnUnexpectedTasks return whether to ask the agent for an inventory.
-  bool OnHello(const Instance& instance, const agent::v1::Hello& hello);
-  // Handles the reported tasks that hold no resources on this instance, and adds to `to_stop` those
-  // that the store has as stopped there.
-  bool OnUnexpectedTasks(const Instance& instance, const agent::v1::Report& report,
-                         std::span<const agent::v1::TaskStatus* const> unexpected,
-                         std::vector<TaskId>& to_stop);
-
-  void OnInventory(const Instance& instance, agent::v1::Inventory& part);
-  void OnDisconnected(InstanceId id) { parts_.erase(id); }
-
-  // Resumes scheduling when that is due. Call it in each turn, before the scheduler.
-  void Advance();
-  absl::Time next() const { return scheduling_paused_ ? check_at_ : absl::InfiniteFuture(); }
+  absl::Status Start() override;
+  // Lets scheduling resume after a restore, once that is due.
+  void BeforeScheduling() override;
+  absl::Time next_due() const override {
+    return scheduling_paused_ ? check_at_ : absl::InfiniteFuture();
+  }
 
  private:
   using UnknownTasks = absl::btree_map<TaskId, UnknownTask>;
@@ -57,6 +49,13 @@ class InventoryReconciler {
   // What the store has under the id of a task that does not hold resources on the instance.
   enum class Record { kNone, kStoppedHere, kOther };
 
+  void OnConnected(const Instance& instance, const agent::v1::Hello& hello) override;
+  void OnDisconnected(InstanceId id) override { parts_.erase(id); }
+  void OnReport(const Instance& instance, const agent::v1::Report& report,
+                std::span<const agent::v1::TaskStatus* const> unexpected) override;
+  void OnInventory(const Instance& instance, agent::v1::Inventory& part);
+  void AskForInventory(const Instance& instance);
+
   Record RecordOf(TaskId id, const Instance& instance) const;
   void Reconcile(const Instance& instance, const Inventory& inventory);
   bool MatchWithStore(TaskId id, const agent::v1::HeldTask& held, const Instance& instance);
@@ -67,11 +66,14 @@ class InventoryReconciler {
   const State& state_;
   const Archive& archive_;
   Scheduler& scheduler_;
+  agents::AgentHub& hub_;
+  agents::AssignmentSender& assignments_;
+  const absl::Duration longest_hold_;
   JobAdoption jobs_;
   absl::flat_hash_map<InstanceId, Inventory> parts_;
-  bool scheduling_paused_;
+  bool scheduling_paused_ = false;
   absl::Time check_at_;
-  const absl::Time resume_by_;
+  absl::Time resume_by_;
 };
 
-}  // namespace berth
+}  // namespace berth::recovery

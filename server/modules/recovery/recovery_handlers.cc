@@ -1,16 +1,19 @@
-#include "server/modules/recovery/recovery_handlers.h"
+#include "server/modules/recovery/module.h"
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "model/restore.h"
+#include "berth/v1/backup.pb.h"
+#include "scheduler/scheduler.h"
+#include "server/engine/registry.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/instances/instance_view.h"
+#include "server/modules/recovery/inventory_reconciler.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 
-namespace berth {
+namespace berth::recovery {
 namespace {
 
 absl::StatusOr<TaskId> RequireUnknownTask(const Instance& instance, const std::string& prefix) {
@@ -29,39 +32,6 @@ absl::StatusOr<TaskId> RequireUnknownTask(const Instance& instance, const std::s
 }
 
 }  // namespace
-
-absl::Status ConfirmBackup(Call& call, const v1::ConfirmBackupRequest& request,
-                           v1::ConfirmBackupResponse& /*response*/) {
-  const absl::Time taken_at = absl::FromUnixSeconds(request.taken_at().seconds());
-  if (!HasHappened(taken_at) || request.taken_at().seconds() < 0 || taken_at > call.now()) {
-    return InvalidParameter("takenAt", request.taken_at().seconds(),
-                            " is not in the past; give the time in the backup's header");
-  }
-  call.transaction.NoteBackup(taken_at);
-  return absl::OkStatus();
-}
-
-absl::Status DescribeStore(Call& call, const v1::DescribeStoreRequest& /*request*/,
-                           v1::DescribeStoreResponse& response) {
-  const store::v1::Meta& meta = call.state.meta();
-  response.set_store_id(meta.store_id());
-  response.set_epoch(meta.epoch());
-  if (meta.last_backup_at() != 0) {
-    SetTime(absl::FromUnixMicros(meta.last_backup_at()), *response.mutable_last_backup_at());
-  }
-  if (meta.has_restore()) {
-    SetTime(absl::FromUnixMicros(meta.restore().at()), *response.mutable_restored_at());
-    SetTime(absl::FromUnixMicros(meta.restore().backup_at()),
-            *response.mutable_restored_backup_at());
-  }
-  response.set_hold_reason(SchedulingPauseReason(call.state));
-  for (const auto& [name, cluster] : call.state.clusters()) {
-    response.set_unknown_tasks(response.unknown_tasks() + cluster->totals.unknown_tasks);
-    response.set_unaccounted_instances(response.unaccounted_instances() +
-                                       cluster->totals.unaccounted_instances);
-  }
-  return absl::OkStatus();
-}
 
 absl::Status ResumeScheduling(Call& call, const v1::ResumeSchedulingRequest& /*request*/,
                               v1::ResumeSchedulingResponse& response) {
@@ -88,27 +58,17 @@ absl::Status StopUnknownTasks(Call& call, const v1::StopUnknownTasksRequest& req
     for (auto& [id, task] : changed.unknown_tasks) {
       if (!request.all() && !chosen.contains(id)) continue;
       task.set_stop(true);
-      ShowUnknownTask(id, task, *response.add_tasks());
+      instances::ShowUnknownTask(id, task, *response.add_tasks());
     }
   });
   return absl::OkStatus();
 }
 
-void ShowUnknownTask(TaskId id, const UnknownTask& task, v1::UnknownTask& out) {
-  out.set_task_id(id.ToString());
-  if (!task.family().empty()) {
-    out.set_task_definition(absl::StrCat(task.family(), ":", task.revision()));
-  }
-  out.set_cpu(task.reservation().cpu());
-  out.set_memory_mib(task.reservation().memory_mib());
-  for (const store::v1::GpuGrant& grant : task.gpus()) out.add_gpu_ids(grant.gpu_id());
-  for (const HostPort port : task.reservation().ports()) out.add_ports(PortName(port));
-  if (task.address() != 0) out.set_address(FormatIpv4(task.address()));
-  out.set_job_id(task.job());
-  if (task.started_at() != 0) {
-    SetTime(absl::FromUnixMicros(task.started_at()), *out.mutable_started_at());
-  }
-  out.set_stopping(task.stop());
+void Register(Registry& registry) {
+  registry.AddComponent<InventoryReconciler, Transaction&, const Archive&, Scheduler&,
+                        const Settings&, agents::AgentHub&, agents::AssignmentSender&>();
+  registry.AddMethod<ResumeScheduling>(rules::kAdministerServer);
+  registry.AddMethod<StopUnknownTasks>(rules::kAdministerCluster);
 }
 
-}  // namespace berth
+}  // namespace berth::recovery

@@ -5,12 +5,11 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "server/drivers/program.h"
-#include "server/modules/definitions/definition_checks.h"
 #include "server/modules/secrets/task_secrets.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 
-namespace berth {
+namespace berth::secrets {
 namespace {
 
 constexpr int kMaxHooks = 16;
@@ -103,4 +102,4 @@ void ExecHook::RunWorker(HookQueue& queue, const std::stop_token& stop) {
   }
 }
 
-}  // namespace berth
+}  // namespace berth::secrets

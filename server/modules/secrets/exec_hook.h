@@ -12,7 +12,7 @@
 #include "berth/config/v1/config.pb.h"
 #include "server/modules/secrets/secret_hook.h"
 
-namespace berth {
+namespace berth::secrets {
 
 // Fetches secrets by running the programs in the config's secretHooks. Each hook has its own
 // threads and queue, so one that hangs does not delay the others. Any thread may use this object.
@@ -52,4 +52,4 @@ class ExecHook final : public SecretHook {
   std::vector<std::jthread> threads_;
 };
 
-}  // namespace berth
+}  // namespace berth::secrets

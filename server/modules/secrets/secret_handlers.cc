@@ -1,15 +1,20 @@
-#include "server/modules/secrets/secret_handlers.h"
+#include "server/modules/secrets/module.h"
 
 #include "base/status.h"
 #include "base/text.h"
+#include "berth/v1/secret.pb.h"
+#include "server/auth/security_context.h"
+#include "server/engine/registry.h"
 #include "server/lookup/lookup.h"
-#include "server/modules/instances/instance_view.h"
+#include "server/modules/secrets/secret_resolver.h"
 #include "server/modules/secrets/secret_store.h"
 #include "server/modules/secrets/task_secrets.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/page.h"
+#include "server/rpc/refusals.h"
+#include "server/rpc/timestamps.h"
 
-namespace berth {
+namespace berth::secrets {
 namespace {
 
 void Show(const SecretStore::Secret& secret, v1::SecretSummary& out) {
@@ -40,26 +45,35 @@ absl::StatusOr<std::string> CheckedName(const std::string& text) {
   return name;
 }
 
+template <typename Request>
+absl::Status MayChangeScope(Call& call, const Request& request) {
+  const Caller& caller = *call.caller;
+  if (!request.all_clusters() || (caller.role == AccessRole::kAdmin && !caller.confined())) {
+    return absl::OkStatus();
+  }
+  return Denied(caller, "is not an admin of all clusters, as a secret of all clusters needs");
+}
+
 }  // namespace
 
-absl::Status PutSecret(Call& call, const v1::PutSecretRequest& request,
+absl::Status PutSecret(SecretStore& store, Call& call, const v1::PutSecretRequest& request,
                        v1::PutSecretResponse& response) {
   ASSIGN_OR_RETURN(const std::string cluster, ScopeOf(call, request));
   ASSIGN_OR_RETURN(const std::string name, CheckedName(request.name()));
   if (const absl::Status usable = CheckSecretValue(request.value()); !usable.ok()) {
     return InvalidParameter("value", usable.message());
   }
-  ASSIGN_OR_RETURN(const auto* secret, call.secrets->Put(cluster, name, request.value()));
+  ASSIGN_OR_RETURN(const auto* secret, store.Put(cluster, name, request.value()));
   Show(*secret, *response.mutable_secret());
   return absl::OkStatus();
 }
 
-absl::Status ListSecrets(Call& call, const v1::ListSecretsRequest& request,
+absl::Status ListSecrets(SecretStore& store, Call& call, const v1::ListSecretsRequest& request,
                          v1::ListSecretsResponse& response) {
   ASSIGN_OR_RETURN(const std::string cluster, OwnerNamed(call, request.cluster()));
   ASSIGN_OR_RETURN(Page page, Page::For("secrets", request));
   for (const std::string& scope : {std::string(), cluster}) {
-    for (const auto& [name, secret] : call.secrets->Of(scope)) {
+    for (const auto& [name, secret] : store.Of(scope)) {
       const std::string position = Joined(scope, name);
       if (position <= page.after()) continue;
       if (!page.Admit(position, true)) break;
@@ -70,19 +84,30 @@ absl::Status ListSecrets(Call& call, const v1::ListSecretsRequest& request,
   return absl::OkStatus();
 }
 
-absl::Status DeleteSecret(Call& call, const v1::DeleteSecretRequest& request,
+absl::Status DeleteSecret(SecretStore& store, Call& call, const v1::DeleteSecretRequest& request,
                           v1::DeleteSecretResponse& response) {
   ASSIGN_OR_RETURN(const std::string cluster, ScopeOf(call, request));
   ASSIGN_OR_RETURN(const std::string name, CheckedName(request.name()));
-  const SecretStore::Secret* secret = call.secrets->Find(cluster, name);
+  const SecretStore::Secret* secret = store.Find(cluster, name);
   if (secret == nullptr) {
     return absl::NotFoundError(absl::StrCat("name: there is no secret ", Quote(name), " of ",
                                             cluster.empty() ? "all clusters" : "cluster " + cluster,
                                             "; see `berth secret list`"));
   }
   Show(*secret, *response.mutable_secret());
-  call.secrets->Erase(*secret);
+  store.Erase(*secret);
   return absl::OkStatus();
 }
 
-}  // namespace berth
+void Register(Registry& registry) {
+  registry.AddComponent<SecretStore, Transaction&, SecurityContext&>();
+  registry.AddComponent<SecretResolver, const State&, const SecretStore&, SecretHook*, Outbox&,
+                        agents::AssignmentSender&>();
+  registry.AddMethod<PutSecret>(
+      rules::kDeploy.WithSubject(Checking<MayChangeScope<v1::PutSecretRequest>>));
+  registry.AddMethod<DeleteSecret>(
+      rules::kDeploy.WithSubject(Checking<MayChangeScope<v1::DeleteSecretRequest>>));
+  registry.AddMethod<ListSecrets>(rules::kView);
+}
+
+}  // namespace berth::secrets

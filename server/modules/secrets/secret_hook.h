@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 
-namespace berth {
+namespace berth::secrets {
 
 // A request to a hook. Tasks that need the same secret at the same time share one request.
 struct SecretQuery {
@@ -31,8 +31,8 @@ class SecretHook {
   virtual ~SecretHook() = default;
 
   virtual bool Serves(const std::string& cluster) const = 0;
-  // Each call gets exactly one result, within a bounded time, passed to Engine::OnSecretFetched.
+  // Each call gets exactly one result, within a bounded time, passed to SecretResolver::OnFetched.
   virtual void Fetch(SecretQuery query) = 0;
 };
 
-}  // namespace berth
+}  // namespace berth::secrets

@@ -11,7 +11,7 @@
 #include "base/status.h"
 #include "base/text.h"
 
-namespace berth {
+namespace berth::secrets {
 namespace {
 
 constexpr size_t kMaxNameBytes = 512;
@@ -87,4 +87,4 @@ absl::StatusOr<SecretReference> SecretReference::Parse(absl::string_view text) {
   return Unknown(text);
 }
 
-}  // namespace berth
+}  // namespace berth::secrets

@@ -7,7 +7,7 @@
 
 // These turn a reference in a definition into the name of a secret. An ARN's region and account are
 // ignored.
-namespace berth {
+namespace berth::secrets {
 
 // Checks a secret's name, and removes a leading "/", which an SSM parameter has and its ARN lacks.
 // A valid name is safe as a path and as an argument: no part of it is empty, "." or "..", and it
@@ -27,4 +27,4 @@ struct SecretReference {
   std::string version_id;     // For an SSM parameter, this is its version or label.
 };
 
-}  // namespace berth
+}  // namespace berth::secrets

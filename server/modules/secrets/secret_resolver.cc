@@ -8,7 +8,7 @@
 #include "model/agent_needs.h"
 #include "server/modules/secrets/task_secrets.h"
 
-namespace berth {
+namespace berth::secrets {
 namespace {
 
 using absl::StrCat;
@@ -17,6 +17,12 @@ using absl::StrCat;
 constexpr absl::string_view kFailure = "ResourceInitializationError: ";
 
 }  // namespace
+
+SecretResolver::SecretResolver(const State& state, const SecretStore& store, SecretHook* hook,
+                               Outbox& outbox, agents::AssignmentSender& assignments)
+    : state_(state), store_(store), hook_(hook), outbox_(outbox), assignments_(assignments) {
+  assignments.AddDecorator(std::bind_front(&SecretResolver::AttachSecrets, this));
+}
 
 void SecretResolver::AttachSecrets(InstanceId to, agent::v1::Assignments& assignments) {
   if (std::ranges::none_of(assignments.definitions(), NeedsSecrets)) return;
@@ -91,7 +97,16 @@ void SecretResolver::OnFetched(FetchedSecret fetched) {
   }
 }
 
-void SecretResolver::DropReady() {
+void SecretResolver::BeforeScheduling() {
+  for (const TaskId id : ready_) {
+    const Task* task = state_.FindTask(id);
+    if (task != nullptr && task->status == TaskStatus::kPending) {
+      assignments_.Resend(task->placement->instance, id);
+    }
+  }
+}
+
+void SecretResolver::AfterScheduling() {
   for (const TaskId task : std::exchange(ready_, {})) {
     if (IsAnswered(task)) fetches_by_task_.erase(task);
   }
@@ -104,4 +119,4 @@ bool SecretResolver::IsAnswered(TaskId task) const {
                              [](const auto& entry) { return entry.second->value.has_value(); });
 }
 
-}  // namespace berth
+}  // namespace berth::secrets

@@ -7,7 +7,7 @@
 #include "server/rpc/errors.h"
 #include "storage/records.h"
 
-namespace berth {
+namespace berth::secrets {
 namespace {
 
 std::string KeyOf(const SecretStore::Secret& secret) {
@@ -94,4 +94,4 @@ absl::StatusOr<std::string> SecretStore::Decrypt(const Secret& secret) const {
   return security_.master_key.Unseal(KeyOf(secret), secret.sealed());
 }
 
-}  // namespace berth
+}  // namespace berth::secrets

@@ -5,16 +5,19 @@
 
 #include "berth/store/v1/trust.pb.h"
 #include "model/transaction.h"
+#include "server/engine/component.h"
 #include "server/modules/secrets/secret_reference.h"
 #include "storage/store.h"
 
 namespace berth {
-
 struct SecurityContext;
+}  // namespace berth
+
+namespace berth::secrets {
 
 // Holds the stored secrets, which stay encrypted in memory too. Each belongs to one cluster, or to
 // all clusters if its `cluster` is empty. The object belongs to the engine's thread.
-class SecretStore {
+class SecretStore final : public Component {
  public:
   using Secret = store::v1::Secret;
   using Secrets = std::map<std::string, Secret>;
@@ -26,7 +29,7 @@ class SecretStore {
       : transaction_(transaction), security_(security) {}
 
   // Fails if the master key cannot decrypt the secrets.
-  absl::Status Load(const StoreReader& store);
+  absl::Status Load(const StoreReader& store) override;
 
   // `name` must have passed SecretName, and `value` must have passed CheckSecretValue.
   absl::StatusOr<const Secret*> Put(const std::string& cluster, const std::string& name,
@@ -54,4 +57,4 @@ class SecretStore {
   std::map<std::string, Scope> scopes_;  // By cluster.
 };
 
-}  // namespace berth
+}  // namespace berth::secrets

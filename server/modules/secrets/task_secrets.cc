@@ -12,7 +12,7 @@
 #include "codec/tree.h"
 #include "model/agent_needs.h"
 
-namespace berth {
+namespace berth::secrets {
 namespace {
 
 using absl::StrCat;
@@ -135,4 +135,4 @@ absl::StatusOr<agent::v1::TaskSecrets> ResolveSecrets(const v1::TaskDefinition& 
   return secrets;
 }
 
-}  // namespace berth
+}  // namespace berth::secrets

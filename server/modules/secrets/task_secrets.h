@@ -10,7 +10,7 @@
 
 // These turn a definition's references to secrets into the values that its containers get. No error
 // from them contains any part of a value.
-namespace berth {
+namespace berth::secrets {
 
 inline constexpr size_t kMaxSecretBytes = 64 << 10;
 inline constexpr size_t kMaxTaskSecretsBytes = 256 << 10;
@@ -30,4 +30,4 @@ using SecretSource = absl::FunctionRef<absl::StatusOr<std::string>(const SecretR
 absl::StatusOr<agent::v1::TaskSecrets> ResolveSecrets(const v1::TaskDefinition& definition,
                                                       SecretSource source);
 
-}  // namespace berth
+}  // namespace berth::secrets

@@ -2,12 +2,12 @@
 
 #include "base/status.h"
 #include "server/lookup/lookup.h"
-#include "server/main/handlers.h"
+#include "server/modules/services/module.h"
 #include "server/modules/services/service_view.h"
 #include "server/rpc/field_rules.h"
 #include "server/rpc/page.h"
 
-namespace berth {
+namespace berth::services {
 namespace {
 
 constexpr int kMaxArnsPerCall = 100;
@@ -89,4 +89,4 @@ absl::Status DescribeServiceRevisions(Call& call,
                       *response.mutable_service_revisions(), *response.mutable_failures());
 }
 
-}  // namespace berth
+}  // namespace berth::services

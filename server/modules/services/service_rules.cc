@@ -14,7 +14,7 @@
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 
-namespace berth {
+namespace berth::services {
 namespace {
 
 using absl::StrCat;
@@ -128,7 +128,8 @@ absl::Status CheckTraffic(const Request& revision, const v1::TaskDefinition& def
     const std::string field = StrCat("loadBalancers[", index, "]");
     const std::string name = balancer.target_group_arn() + balancer.load_balancer_name();
     RETURN_IF_ERROR(CheckLength(field + ".targetGroupArn", name, kMaxArnLength));
-    RETURN_IF_ERROR(CheckTrafficName(field + ".targetGroupArn", TargetGroupName(balancer)));
+    RETURN_IF_ERROR(discovery::CheckTrafficName(field + ".targetGroupArn",
+                                                discovery::TargetGroupName(balancer)));
     RETURN_IF_ERROR(
         CheckPort(field, definition, balancer.container_name(), balancer.container_port()));
   }
@@ -136,7 +137,8 @@ absl::Status CheckTraffic(const Request& revision, const v1::TaskDefinition& def
     const v1::ServiceRegistry& registry = revision.service_registries(index);
     const std::string field = StrCat("serviceRegistries[", index, "]");
     RETURN_IF_ERROR(CheckLength(field + ".registryArn", registry.registry_arn(), kMaxArnLength));
-    RETURN_IF_ERROR(CheckTrafficName(field + ".registryArn", RegistryName(registry)));
+    RETURN_IF_ERROR(
+        discovery::CheckTrafficName(field + ".registryArn", discovery::RegistryName(registry)));
     RETURN_IF_ERROR(CheckRange(field + ".port", registry.port(), 0, 65535));
     if (registry.container_name().empty() && registry.container_port() == 0) continue;
     RETURN_IF_ERROR(
@@ -261,7 +263,7 @@ absl::StatusOr<Deployment> MakeDeployment(const Call& call, const Cluster& clust
   deployment.set_id(call.transaction.NextDeploymentId());
   ASSIGN_OR_RETURN(
       const std::shared_ptr<const TaskTemplate> plain,
-      MakeTaskTemplate(call, cluster, TaskRequestOf(service, revision, deployment.id())));
+      tasks::MakeTaskTemplate(call, cluster, TaskRequestOf(service, revision, deployment.id())));
   RETURN_IF_ERROR(CheckTraffic(revision, *plain->definition));
   RETURN_IF_ERROR(call.scheduler.placers().Compile(*plain).status());
 
@@ -286,4 +288,4 @@ absl::StatusOr<Deployment> MakeDeployment(const Call& call, const Cluster& clust
   return deployment;
 }
 
-}  // namespace berth
+}  // namespace berth::services

@@ -5,7 +5,7 @@
 #include "server/rpc/call.h"
 
 // The rules for a service as a whole, whether it is being created, updated or tagged.
-namespace berth {
+namespace berth::services {
 
 // SplitOffRevision moves the fields that tasks are made from into a document of their own, and
 // FullServiceRequest merges them back.
@@ -24,4 +24,4 @@ absl::StatusOr<Deployment> MakeDeployment(const Call& call, const Cluster& clust
                                           const v1::CreateServiceRequest& service,
                                           v1::CreateServiceRequest revision);
 
-}  // namespace berth
+}  // namespace berth::services

@@ -4,7 +4,7 @@
 
 #include "scheduler/services/service_tasks.h"
 
-namespace berth {
+namespace berth::services {
 
 // The state of an active service, as summaries give it.
 enum class ServiceState { kSteady, kDegraded, kDeploying, kFailed };
@@ -22,4 +22,4 @@ inline ServiceState StateOf(const ServiceTasks& tasks) {
   return MissingTasks(tasks) > 0 ? ServiceState::kDegraded : ServiceState::kSteady;
 }
 
-}  // namespace berth
+}  // namespace berth::services

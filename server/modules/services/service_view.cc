@@ -1,9 +1,9 @@
 #include "server/modules/services/service_view.h"
 
 #include "scheduler/scheduler.h"
-#include "server/modules/instances/instance_view.h"
+#include "server/rpc/timestamps.h"
 
-namespace berth {
+namespace berth::services {
 namespace {
 
 using absl::StrCat;
@@ -187,4 +187,4 @@ void ShowRevision(const Call& call, const Service& service, const Deployment& de
   SetMicros(deployment.created_at(), *out.mutable_created_at());
 }
 
-}  // namespace berth
+}  // namespace berth::services

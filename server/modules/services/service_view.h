@@ -6,7 +6,7 @@
 #include "server/rpc/call.h"
 
 // Converts services and their deployments to the API's messages.
-namespace berth {
+namespace berth::services {
 
 std::string ArnOf(const Call& call, const Service& service);
 // `kind` is "service-deployment" or "service-revision".
@@ -19,4 +19,4 @@ void ShowServiceDeployment(const Call& call, const Service& service, const Deplo
 void ShowRevision(const Call& call, const Service& service, const Deployment& deployment,
                   v1::ServiceRevision& out);
 
-}  // namespace berth
+}  // namespace berth::services

@@ -1,7 +1,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "server/lookup/lookup.h"
-#include "server/main/handlers.h"
+#include "server/modules/services/module.h"
 #include "server/modules/services/service_rules.h"
 #include "server/modules/services/service_view.h"
 #include "server/modules/tasks/client_token.h"
@@ -9,7 +9,7 @@
 #include "server/rpc/field_rules.h"
 #include "server/rpc/page.h"
 
-namespace berth {
+namespace berth::services {
 namespace {
 
 using ServiceRecord = store::v1::Service;
@@ -85,7 +85,7 @@ absl::Status CreateService(Call& call, const v1::CreateServiceRequest& request,
   ServiceRecord record;
   v1::CreateServiceRequest& document = *record.mutable_document() = request;
   RETURN_IF_ERROR(NormalizeService(*cluster, document));
-  record.set_fingerprint(FingerprintOf(document));
+  record.set_fingerprint(tasks::FingerprintOf(document));
   const Service* existing = cluster->FindService(request.service_name());
   if (existing != nullptr && existing->active() && !request.client_token().empty() &&
       existing->record.fingerprint() == record.fingerprint()) {
@@ -191,4 +191,4 @@ absl::Status ListServices(Call& call, const v1::ListServicesRequest& request,
   return absl::OkStatus();
 }
 
-}  // namespace berth
+}  // namespace berth::services

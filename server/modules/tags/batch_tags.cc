@@ -2,10 +2,10 @@
 #include "absl/strings/str_join.h"
 #include "model/job_spec.h"
 #include "server/modules/batch/batch_lookup.h"
-#include "server/modules/batch/module.h"
+#include "server/modules/tags/tagged_resource.h"
 #include "server/rpc/errors.h"
 
-namespace berth {
+namespace berth::tags {
 namespace {
 
 std::string SettingsIn(const Tags& tags) {
@@ -17,14 +17,15 @@ std::string SettingsIn(const Tags& tags) {
   return absl::StrJoin(settings, "\n");
 }
 
-TaggedResource TaggedBy(const TagMap& present, std::function<absl::Status(const TagMap&)> store) {
-  const Tags before = SortedTags(present);
+TaggedResource TaggedBy(const batch::TagMap& present,
+                        std::function<absl::Status(const batch::TagMap&)> store) {
+  const Tags before = batch::SortedTags(present);
   return {before, [before, store = std::move(store)](const Tags& tags) {
             if (SettingsIn(tags) != SettingsIn(before)) {
               return InvalidParameter("tags", "berth: tags take effect when a Batch resource is ",
                                       "created, and cannot be changed afterwards; create another");
             }
-            TagMap map;
+            batch::TagMap map;
             for (const v1::Tag& tag : tags) map[tag.key()] = tag.value();
             return store(map);
           }};
@@ -32,7 +33,7 @@ TaggedResource TaggedBy(const TagMap& present, std::function<absl::Status(const 
 
 template <typename Record>
 TaggedResource TaggedRecord(Call& call, const Record& record, void (JobTransaction::*put)(Record)) {
-  return TaggedBy(record.document().tags(), [&call, &record, put](const TagMap& tags) {
+  return TaggedBy(record.document().tags(), [&call, &record, put](const batch::TagMap& tags) {
     Record changed = record;
     *changed.mutable_document()->mutable_tags() = tags;
     (call.transaction.jobs().*put)(std::move(changed));
@@ -41,9 +42,9 @@ TaggedResource TaggedRecord(Call& call, const Record& record, void (JobTransacti
 }
 
 absl::StatusOr<TaggedResource> TaggedJob(Call& call, absl::string_view arn) {
-  ASSIGN_OR_RETURN(const FoundJob found, RequireJob(call, "resourceArn", arn));
+  ASSIGN_OR_RETURN(const batch::FoundJob found, batch::RequireJob(call, "resourceArn", arn));
   const v1::SubmitJobRequest request = JobSpec::Of(call.state.jobs(), *found.job).request();
-  return TaggedBy(request.tags(), [&call, found, request](const TagMap& tags) {
+  return TaggedBy(request.tags(), [&call, found, request](const batch::TagMap& tags) {
     if (found.job->ended() || found.ref.child || found.ref.node) {
       return InvalidParameter(
           "resourceArn", "the tags of ", found.ref.ToString(),
@@ -59,33 +60,37 @@ absl::StatusOr<TaggedResource> TaggedJob(Call& call, absl::string_view arn) {
 
 }  // namespace
 
-bool IsBatchArn(absl::string_view text) {
-  return std::ranges::any_of(
-      std::array{kEnvironmentKind, kPolicyKind, kQueueKind, kJobDefinitionKind, kJobKind},
-      [&](absl::string_view kind) { return BatchNameIn(text, kind) != text; });
+absl::string_view BatchKindOf(absl::string_view text) {
+  for (const absl::string_view kind :
+       {batch::kEnvironmentKind, batch::kPolicyKind, batch::kQueueKind, batch::kJobDefinitionKind,
+        batch::kJobKind}) {
+    if (batch::BatchNameIn(text, kind) != text) return kind;
+  }
+  return "";
 }
 
 absl::StatusOr<TaggedResource> FindBatchTagged(Call& call, absl::string_view arn) {
-  const auto is = [&](absl::string_view kind) { return BatchNameIn(arn, kind) != arn; };
+  const auto is = [&](absl::string_view kind) { return batch::BatchNameIn(arn, kind) != arn; };
   const absl::string_view field = "resourceArn";
-  if (is(kEnvironmentKind)) {
-    ASSIGN_OR_RETURN(const ComputeEnvironment* environment, RequireEnvironment(call, field, arn));
+  if (is(batch::kEnvironmentKind)) {
+    ASSIGN_OR_RETURN(const ComputeEnvironment* environment,
+                     batch::RequireEnvironment(call, field, arn));
     return TaggedRecord(call, *environment, &JobTransaction::PutEnvironment);
   }
-  if (is(kPolicyKind)) {
-    ASSIGN_OR_RETURN(const SchedulingPolicy* policy, RequirePolicy(call, field, arn));
+  if (is(batch::kPolicyKind)) {
+    ASSIGN_OR_RETURN(const SchedulingPolicy* policy, batch::RequirePolicy(call, field, arn));
     return TaggedRecord(call, *policy, &JobTransaction::PutPolicy);
   }
-  if (is(kQueueKind)) {
-    ASSIGN_OR_RETURN(const JobQueue* queue, RequireQueue(call, field, arn));
+  if (is(batch::kQueueKind)) {
+    ASSIGN_OR_RETURN(const JobQueue* queue, batch::RequireQueue(call, field, arn));
     return TaggedRecord(call, queue->record, &JobTransaction::PutQueue);
   }
-  if (is(kJobDefinitionKind)) {
+  if (is(batch::kJobDefinitionKind)) {
     ASSIGN_OR_RETURN(const JobDefinition* definition,
-                     RequireJobDefinition(call, field, arn, Revision::kRequired));
+                     batch::RequireJobDefinition(call, field, arn, Revision::kRequired));
     return TaggedRecord(call, *definition, &JobTransaction::PutDefinition);
   }
   return TaggedJob(call, arn);
 }
 
-}  // namespace berth
+}  // namespace berth::tags

@@ -2,10 +2,10 @@
 
 #include <functional>
 
-#include "absl/status/status.h"
-#include "model/instance.h"
+#include "absl/status/statusor.h"
+#include "server/rpc/call.h"
 
-namespace berth {
+namespace berth::tags {
 
 // A resource's tags, and a function that replaces them.
 struct TaggedResource {
@@ -13,4 +13,9 @@ struct TaggedResource {
   std::function<absl::Status(const Tags&)> store;
 };
 
-}  // namespace berth
+// These two are in batch_tags.cc. The first returns the kind that a Batch ARN names, such as
+// "job-queue", and is empty for any other text.
+absl::string_view BatchKindOf(absl::string_view text);
+absl::StatusOr<TaggedResource> FindBatchTagged(Call& call, absl::string_view arn);
+
+}  // namespace berth::tags

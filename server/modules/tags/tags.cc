@@ -3,21 +3,25 @@
 #include "absl/strings/match.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "berth/v1/account.pb.h"
+#include "server/engine/registry.h"
 #include "server/lookup/lookup.h"
-#include "server/main/handlers.h"
-#include "server/modules/batch/module.h"
+#include "server/modules/batch/batch_lookup.h"
 #include "server/modules/capacity/cluster_providers.h"
 #include "server/modules/services/service_rules.h"
+#include "server/modules/tags/module.h"
+#include "server/modules/tags/tagged_resource.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
+#include "server/rpc/refusals.h"
 
-namespace berth {
+namespace berth::tags {
 namespace {
 
 absl::StatusOr<TaggedResource> TaggedCluster(Call& call, absl::string_view arn) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, arn));
   return TaggedResource{cluster->record.tags(), [&call, cluster](const Tags& tags) {
-                          RETURN_IF_ERROR(CheckClusterTags(tags));
+                          RETURN_IF_ERROR(capacity::CheckClusterTags(tags));
                           store::v1::Cluster record = cluster->record;
                           *record.mutable_tags() = tags;
                           call.transaction.PutCluster(std::move(record));
@@ -26,9 +30,10 @@ absl::StatusOr<TaggedResource> TaggedCluster(Call& call, absl::string_view arn) 
 }
 
 absl::StatusOr<TaggedResource> TaggedProvider(Call& call, absl::string_view arn) {
-  ASSIGN_OR_RETURN(const Provider* provider, RequireProvider(call.state, "resourceArn", arn));
+  ASSIGN_OR_RETURN(const Provider* provider,
+                   capacity::RequireProvider(call.state, "resourceArn", arn));
   return TaggedResource{provider->tags(), [&call, provider](const Tags& tags) {
-                          RETURN_IF_ERROR(CheckUnowned("resourceArn", *provider));
+                          RETURN_IF_ERROR(capacity::CheckUnowned("resourceArn", *provider));
                           Provider record = *provider;
                           *record.mutable_tags() = tags;
                           call.transaction.PutProvider(std::move(record));
@@ -95,8 +100,8 @@ absl::StatusOr<TaggedResource> TaggedService(Call& call, absl::string_view arn) 
       service->record.document().tags(), [&call, service](const Tags& tags) {
         if (!service->active())
           return InvalidParameter("resourceArn", "service ", service->name(), " was deleted");
-        RETURN_IF_ERROR(CheckServiceTags(*call.state.FindCluster(service->cluster()),
-                                         service->record.document(), tags));
+        RETURN_IF_ERROR(services::CheckServiceTags(*call.state.FindCluster(service->cluster()),
+                                                   service->record.document(), tags));
         call.transaction.UpdateService(*service, [&](store::v1::Service& record) {
           *record.mutable_document()->mutable_tags() = tags;
         });
@@ -105,7 +110,7 @@ absl::StatusOr<TaggedResource> TaggedService(Call& call, absl::string_view arn) 
 }
 
 absl::StatusOr<TaggedResource> FindTagged(Call& call, absl::string_view arn) {
-  if (IsBatchArn(arn)) return FindBatchTagged(call, arn);
+  if (!BatchKindOf(arn).empty()) return FindBatchTagged(call, arn);
   const absl::string_view kind = SplitArn(arn).value_or(ArnParts()).kind;
   if (kind == "cluster") return TaggedCluster(call, arn);
   if (kind == "capacity-provider") return TaggedProvider(call, arn);
@@ -118,6 +123,50 @@ absl::StatusOr<TaggedResource> FindTagged(Call& call, absl::string_view arn) {
 }
 
 bool IsManaged(const v1::Tag& tag) { return absl::StartsWith(tag.key(), "aws:"); }
+
+// Returns an empty text if `arn` is not an ARN at all.
+absl::string_view KindOf(absl::string_view arn) {
+  const absl::string_view kind = BatchKindOf(arn);
+  return kind.empty() ? SplitArn(arn).value_or(ArnParts()).kind : kind;
+}
+
+bool IsOneOf(absl::string_view kind, std::initializer_list<absl::string_view> kinds) {
+  return std::ranges::count(kinds, kind) > 0;
+}
+
+absl::Status ReadsOwnTags(Call& call, const v1::ListTagsForResourceRequest& request) {
+  if (KindOf(request.resource_arn()) != "capacity-provider") return absl::OkStatus();
+  return OutOfScope(*call.caller, "a provider's tags");
+}
+
+template <typename Request>
+absl::Status ChangesOwnTags(definitions::FamilyOwners& owners, Call& call, const Request& request) {
+  const std::string& arn = request.resource_arn();
+  const absl::string_view kind = KindOf(arn);
+  if (kind == "task-definition") return owners.CheckMayChangeRevision(call, arn);
+  if (kind == batch::kJobDefinitionKind)
+    return batch::CheckMayChangeJobDefinition(owners, call, arn);
+  if (IsOneOf(kind, {"", "cluster", "container-instance", "service", "task", batch::kJobKind})) {
+    return absl::OkStatus();
+  }
+  return OutOfScope(*call.caller, "tagging what all clusters share");
+}
+
+// Tags hold settings, so changing them takes the role that it takes to make the resource.
+template <typename Request>
+absl::Status MayMakeTagged(Call& call, const Request& request) {
+  if (call.caller->role == AccessRole::kAdmin ||
+      IsOneOf(KindOf(request.resource_arn()), {"", "service", "task", "task-definition",
+                                               batch::kJobKind, batch::kJobDefinitionKind})) {
+    return absl::OkStatus();
+  }
+  return Denied(*call.caller,
+                "has the role deployer, which tags only tasks, services, jobs and definitions");
+}
+
+template <typename Request>
+constexpr AccessRule kTag = rules::kDeploy.WithSubject(Checking<MayMakeTagged<Request>>)
+                                .WithScope(Checking<ChangesOwnTags<Request>>);
 
 }  // namespace
 
@@ -153,4 +202,10 @@ absl::Status ListTagsForResource(Call& call, const v1::ListTagsForResourceReques
   return absl::OkStatus();
 }
 
-}  // namespace berth
+void Register(Registry& registry) {
+  registry.AddMethod<TagResource>(kTag<v1::TagResourceRequest>);
+  registry.AddMethod<UntagResource>(kTag<v1::UntagResourceRequest>);
+  registry.AddMethod<ListTagsForResource>(rules::kView.WithScope(Checking<ReadsOwnTags>));
+}
+
+}  // namespace berth::tags

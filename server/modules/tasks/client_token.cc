@@ -14,7 +14,7 @@
 #include "server/rpc/errors.h"
 #include "storage/archive.h"
 
-namespace berth {
+namespace berth::tasks {
 namespace {
 
 constexpr size_t kMaxTokenBytes = 64;
@@ -70,4 +70,4 @@ void ClientToken::Save(const Call& call, store::v1::Receipt receipt) {
   table.Add(*stored_);
 }
 
-}  // namespace berth
+}  // namespace berth::tasks

@@ -9,7 +9,7 @@
 #include "server/rpc/call.h"
 #include "storage/archive_table.h"
 
-namespace berth {
+namespace berth::tasks {
 
 // Returns the SHA-256 of a request. It must have no maps, so that equal requests encode alike.
 std::string FingerprintOf(const google::protobuf::Message& request);
@@ -38,4 +38,4 @@ class ClientToken {
   std::optional<ArchiveEntry> stored_;
 };
 
-}  // namespace berth
+}  // namespace berth::tasks

@@ -5,14 +5,14 @@
 #include "berth/store/v1/archive.pb.h"
 #include "scheduler/scheduler.h"
 #include "server/lookup/lookup.h"
-#include "server/main/handlers.h"
-#include "server/modules/instances/instance_view.h"
 #include "server/modules/tasks/client_token.h"
+#include "server/modules/tasks/module.h"
+#include "server/modules/tasks/task_view.h"
 #include "server/modules/tasks/template_rules.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 
-namespace berth {
+namespace berth::tasks {
 namespace {
 
 constexpr int32_t kMaxCount = 10'000;
@@ -143,10 +143,11 @@ struct PendingRunTask {
     reply(std::move(response));
 
     if (!token) return;
-    const auto repeats = call.tokens_in_flight.extract(token->name());
+    const auto repeats = in_flight.repeats.extract(token->name());
     for (const std::function<void()>& repeat : repeats.mapped()) repeat();
   }
 
+  CallsInFlight& in_flight;
   Call call;
   Reply reply;
   int32_t count = 0;
@@ -163,7 +164,7 @@ absl::Status Admit(Call& call, const std::shared_ptr<PendingRunTask>& run) {
       {.task_template = run->task_template,
        .count = remaining,
        .on_progress = [run](const AdmissionResult& outcome) { run->OnProgress(outcome); }}));
-  if (run->token) call.tokens_in_flight[run->token->name()];
+  if (run->token) run->in_flight.repeats[run->token->name()];
   return absl::OkStatus();
 }
 
@@ -184,19 +185,20 @@ v1::RunTaskRequest AsRunTask(const v1::StartTaskRequest& start) {
 
 }  // namespace
 
-absl::Status RunTask(Call& call, const v1::RunTaskRequest& request, const Reply& reply) {
+absl::Status RunTask(CallsInFlight& in_flight, Call& call, const v1::RunTaskRequest& request,
+                     const Reply& reply) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
   const int32_t count = request.has_count() ? request.count() : 1;
   RETURN_IF_ERROR(
       CheckRange("count", count, 1, call.wire == Wire::kGrpc ? kMaxCount : kMaxTasksShown));
-  auto run = std::make_shared<PendingRunTask>(PendingRunTask{call, reply, count});
+  auto run = std::make_shared<PendingRunTask>(PendingRunTask{in_flight, call, reply, count});
 
   if (!request.client_token().empty() && !request.dry_run()) {
     ASSIGN_OR_RETURN(run->token, ClientToken::Find(call, *cluster, request));
-    if (const auto twin = call.tokens_in_flight.find(run->token->name());
-        twin != call.tokens_in_flight.end()) {
-      twin->second.emplace_back([call, request, reply]() mutable {
-        if (absl::Status status = RunTask(call, request, reply); !status.ok())
+    if (const auto twin = in_flight.repeats.find(run->token->name());
+        twin != in_flight.repeats.end()) {
+      twin->second.emplace_back([&in_flight, call, request, reply]() mutable {
+        if (absl::Status status = RunTask(in_flight, call, request, reply); !status.ok())
           reply(std::move(status));
       });
       return absl::OkStatus();
@@ -266,4 +268,4 @@ absl::Status StartTask(Call& call, const v1::StartTaskRequest& request, const Re
   return call.scheduler.admissions().Submit(std::move(admission));
 }
 
-}  // namespace berth
+}  // namespace berth::tasks

@@ -1,10 +1,10 @@
 #include "base/status.h"
 #include "server/lookup/lookup.h"
-#include "server/main/handlers.h"
-#include "server/modules/instances/instance_view.h"
+#include "server/modules/tasks/module.h"
 #include "server/rpc/field_rules.h"
+#include "server/rpc/timestamps.h"
 
-namespace berth {
+namespace berth::tasks {
 namespace {
 
 constexpr int32_t kDefaultMinutes = 120;
@@ -62,4 +62,4 @@ absl::Status GetTaskProtection(Call& call, const v1::GetTaskProtectionRequest& r
   return ForEachTask(call, request, response, [](const Task&) {});
 }
 
-}  // namespace berth
+}  // namespace berth::tasks

@@ -1,8 +1,9 @@
+#include "server/modules/tasks/task_view.h"
 #include "absl/strings/str_cat.h"
 #include "protocol/part_id.h"
-#include "server/modules/instances/instance_view.h"
+#include "server/rpc/timestamps.h"
 
-namespace berth {
+namespace berth::tasks {
 namespace {
 
 using agent::v1::ContainerStatus;
@@ -152,4 +153,4 @@ void ShowWhyWaiting(const std::string& summary, v1::Task& out) {
   for (v1::Container& container : *out.mutable_containers()) container.set_reason(summary);
 }
 
-}  // namespace berth
+}  // namespace berth::tasks

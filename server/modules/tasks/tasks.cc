@@ -1,14 +1,14 @@
 #include "base/status.h"
 #include "scheduler/scheduler.h"
 #include "server/lookup/lookup.h"
-#include "server/main/handlers.h"
-#include "server/modules/instances/instance_view.h"
+#include "server/modules/tasks/module.h"
+#include "server/modules/tasks/task_view.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 #include "server/rpc/page.h"
 #include "storage/archive.h"
 
-namespace berth {
+namespace berth::tasks {
 namespace {
 
 constexpr int kMaxStopsPerCall = 10'000;
@@ -173,4 +173,4 @@ absl::Status ListTasks(Call& call, const v1::ListTasksRequest& request,
   return absl::OkStatus();
 }
 
-}  // namespace berth
+}  // namespace berth::tasks

@@ -15,7 +15,7 @@
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 
-namespace berth {
+namespace berth::tasks {
 namespace {
 
 constexpr int kMaxConstraints = 10;
@@ -93,23 +93,24 @@ absl::Status AddPlacement(const v1::TaskDefinition& definition, const v1::RunTas
 // Applies the capacity provider strategy. AddTags must have run first.
 absl::Status AddProviders(const Call& call, const Cluster& cluster,
                           const v1::RunTaskRequest& request, store::v1::Launch& launch) {
-  const ProviderStrategy& asked = request.capacity_provider_strategy();
-  RETURN_IF_ERROR(CheckProviderStrategy(call.state, cluster.record.capacity_providers(),
-                                        "capacityProviderStrategy", asked));
+  const capacity::ProviderStrategy& asked = request.capacity_provider_strategy();
+  RETURN_IF_ERROR(capacity::CheckProviderStrategy(call.state, cluster.record.capacity_providers(),
+                                                  "capacityProviderStrategy", asked));
   if (!asked.empty() && !request.launch_type().empty()) {
     return InvalidParameter("launchType", Quote(request.launch_type()),
                             " was given beside a capacityProviderStrategy; give only one of them");
   }
   ASSIGN_OR_RETURN(const bool tagged_ordered, IsOrderedStrategy(launch.tags()));
-  const ProviderStrategy& strategy = asked.empty() ? cluster.record.default_strategy() : asked;
+  const capacity::ProviderStrategy& strategy =
+      asked.empty() ? cluster.record.default_strategy() : asked;
   if (!request.launch_type().empty() || strategy.empty()) {
     launch.set_launch_type(request.launch_type().empty() ? "EC2" : request.launch_type());
     return absl::OkStatus();
   }
   const std::string& first = strategy[0].capacity_provider();
   launch.set_capacity_provider(first);
-  launch.set_launch_type(IsFargate(first) ? "FARGATE" : "EC2");
-  if (IsFargate(first)) return absl::OkStatus();
+  launch.set_launch_type(capacity::IsFargate(first) ? "FARGATE" : "EC2");
+  if (capacity::IsFargate(first)) return absl::OkStatus();
   store::v1::Shape& shape = *launch.mutable_shape();
   shape.set_provider(first);
   if (strategy.size() == 1) return absl::OkStatus();
@@ -207,7 +208,7 @@ absl::StatusOr<const Definition*> RunnableDefinition(const Call& call,
                     absl::StrCat("taskDefinition: ", Quote(request.task_definition()),
                                  " is inactive; register it again, or run an active revision"));
   }
-  RETURN_IF_ERROR(CheckRunnable(*definition->document));
+  RETURN_IF_ERROR(definitions::CheckRunnable(*definition->document));
   return definition;
 }
 
@@ -232,7 +233,7 @@ absl::StatusOr<std::shared_ptr<const TaskTemplate>> MakeTaskTemplate(
   store::v1::Shape& shape = *launch.mutable_shape();
   if (request.has_overrides()) {
     ASSIGN_OR_RETURN(*launch.mutable_overrides(),
-                     NormalizeOverrides(document, request.overrides()));
+                     definitions::NormalizeOverrides(document, request.overrides()));
     *shape.mutable_reservation() = ReservationOf(ApplyOverrides(document, launch.overrides()));
   } else {
     *shape.mutable_reservation() = ReservationOf(document);
@@ -245,4 +246,4 @@ absl::StatusOr<std::shared_ptr<const TaskTemplate>> MakeTaskTemplate(
   return call.state.InternTaskTemplate(launch.SerializeAsString());
 }
 
-}  // namespace berth
+}  // namespace berth::tasks

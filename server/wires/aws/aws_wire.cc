@@ -27,15 +27,19 @@ bool IsAwsCall(const HttpRequest& request) {
   return IsForBatch(request) || !request.Header("X-Amz-Target").empty();
 }
 
-WireCall ReadAwsCall(const HttpRequest& request) {
-  return IsForBatch(request) ? ReadBatchCall(request) : ReadEcsCall(request);
+WireCall ReadAwsCall(const MethodTable& methods, const HttpRequest& request) {
+  return IsForBatch(request) ? ReadBatchCall(methods, request) : ReadEcsCall(methods, request);
 }
 
 // Lives on the HTTP server's thread.
 class AwsWire {
  public:
-  AwsWire(Endpoint& endpoint, const Authenticator& authenticator, std::string account_id)
-      : endpoint_(endpoint), authenticator_(authenticator), account_id_(std::move(account_id)) {}
+  AwsWire(const MethodTable& methods, Endpoint& endpoint, const Authenticator& authenticator,
+          std::string account_id)
+      : methods_(methods),
+        endpoint_(endpoint),
+        authenticator_(authenticator),
+        account_id_(std::move(account_id)) {}
 
   void operator()(HttpRequest request, HttpResponder respond) {
     std::string id = NewRequestId();
@@ -45,7 +49,7 @@ class AwsWire {
     absl::StatusOr<CallerPtr> caller = authenticator_.Identify(request);
     // A stranger's request is read only for its method's name and its protocol's way to say no.
     if (!caller.ok()) request.body.clear();
-    WireCall call = ReadAwsCall(request);
+    WireCall call = ReadAwsCall(methods_, request);
     if (!caller.ok()) {
       call.input = caller.status();
       authenticator_.AuditRefusal(
@@ -88,6 +92,7 @@ class AwsWire {
                         absl::Hex(low & 0xFFFF'FFFF'FFFF, absl::kZeroPad12));
   }
 
+  const MethodTable& methods_;
   Endpoint& endpoint_;
   const Authenticator& authenticator_;
   std::string account_id_;
@@ -109,12 +114,12 @@ absl::StatusOr<MessagePtr> ReadPostedInput(const HttpRequest& request, const Met
 std::optional<HttpResponse> RefuseAwsCall(HttpRequest request, const absl::Status& why) {
   if (!IsAwsCall(request)) return std::nullopt;
   request.body.clear();
-  return ReadAwsCall(request).answer(why);
+  return ReadAwsCall(MethodTable(), request).answer(why);
 }
 
-HttpHandler AwsWireHandler(Endpoint& endpoint, const Authenticator& authenticator,
-                           std::string account_id) {
-  return AwsWire(endpoint, authenticator, std::move(account_id));
+HttpHandler AwsWireHandler(const MethodTable& methods, Endpoint& endpoint,
+                           const Authenticator& authenticator, std::string account_id) {
+  return AwsWire(methods, endpoint, authenticator, std::move(account_id));
 }
 
 }  // namespace berth

@@ -102,17 +102,19 @@ absl::StatusOr<MessagePtr> ReadTagInput(const HttpRequest& request, absl::string
   return MessagePtr(std::move(input));
 }
 
-WireCall ReadTagCall(const HttpRequest& request, absl::string_view arn) {
+WireCall ReadTagCall(const MethodTable& methods, const HttpRequest& request,
+                     absl::string_view arn) {
   if (request.method == "GET") {
-    return {FindMethod("ListTagsForResource"),
+    return {methods.FindMethod("ListTagsForResource"),
             ReadTagInput<v1::ListTagsForResourceRequest>(request, arn), AnswerWithTags};
   }
   if (request.method == "POST") {
-    return {FindMethod("TagResource"), ReadTagInput<v1::TagResourceRequest>(request, arn), Answer};
+    return {methods.FindMethod("TagResource"), ReadTagInput<v1::TagResourceRequest>(request, arn),
+            Answer};
   }
   if (request.method == "DELETE") {
-    return {FindMethod("UntagResource"), ReadTagInput<v1::UntagResourceRequest>(request, arn),
-            Answer};
+    return {methods.FindMethod("UntagResource"),
+            ReadTagInput<v1::UntagResourceRequest>(request, arn), Answer};
   }
   return {nullptr,
           absl::InvalidArgumentError(
@@ -120,17 +122,14 @@ WireCall ReadTagCall(const HttpRequest& request, absl::string_view arn) {
           Answer};
 }
 
-const Method* FindOperation(absl::string_view lower_case_name) {
-  static const auto& by_name = *[] {
-    auto* map = new absl::flat_hash_map<std::string, const Method*>;
-    for (const Method& method : Methods()) {
-      if (!IsBatchOperation(method)) continue;
-      map->emplace(absl::AsciiStrToLower(method.descriptor->name()), &method);
-    }
-    return map;
-  }();
-  const auto found = by_name.find(lower_case_name);
-  return found == by_name.end() ? nullptr : found->second;
+const Method* FindOperation(const MethodTable& methods, absl::string_view lower_case_name) {
+  for (const Method& method : methods.methods()) {
+    const std::string& name = method.descriptor->name();
+    if (name.size() == lower_case_name.size() && IsBatchOperation(method) &&
+        absl::AsciiStrToLower(name) == lower_case_name)
+      return &method;
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -139,10 +138,10 @@ bool IsBatchOperation(const Method& method) {
   return method.descriptor->options().GetExtension(v1::batch);
 }
 
-WireCall ReadBatchCall(const HttpRequest& request) {
+WireCall ReadBatchCall(const MethodTable& methods, const HttpRequest& request) {
   absl::string_view operation = absl::StripPrefix(request.path, kBatchPrefix);
-  if (absl::ConsumePrefix(&operation, "tags/")) return ReadTagCall(request, operation);
-  const Method* method = FindOperation(operation);
+  if (absl::ConsumePrefix(&operation, "tags/")) return ReadTagCall(methods, request, operation);
+  const Method* method = FindOperation(methods, operation);
   if (method != nullptr) return {method, ReadPostedInput(request, *method), Answer};
   return {nullptr,
           absl::UnimplementedError(

@@ -41,7 +41,7 @@ HttpResponse ResponseTo(const absl::StatusOr<MessagePtr>& result) {
   return {.content_type = kEcsContentType, .body = ToJson(**result, JsonDialect::kAws)};
 }
 
-absl::StatusOr<const Method*> MethodFor(absl::string_view target) {
+absl::StatusOr<const Method*> MethodFor(const MethodTable& methods, absl::string_view target) {
   if (!absl::ConsumePrefix(&target, kTargetPrefix)) {
     return EcsError(absl::StatusCode::kUnimplemented, "UnknownOperationException",
                     absl::StrCat("Berth does not serve ", Quote(target),
@@ -52,7 +52,7 @@ absl::StatusOr<const Method*> MethodFor(absl::string_view target) {
         "Berth does not serve \"ExecuteCommand\", which needs AWS Systems Manager; use `berth exec "
         "TASK`");
   }
-  const Method* method = FindMethod(target);
+  const Method* method = methods.FindMethod(target);
   if (method == nullptr) {
     return absl::UnimplementedError(
         absl::StrCat("Berth does not serve ", Quote(target),
@@ -68,8 +68,8 @@ absl::StatusOr<const Method*> MethodFor(absl::string_view target) {
 
 }  // namespace
 
-WireCall ReadEcsCall(const HttpRequest& request) {
-  const absl::StatusOr<const Method*> method = MethodFor(request.Header("X-Amz-Target"));
+WireCall ReadEcsCall(const MethodTable& methods, const HttpRequest& request) {
+  const absl::StatusOr<const Method*> method = MethodFor(methods, request.Header("X-Amz-Target"));
   if (!method.ok()) return {nullptr, method.status(), ResponseTo};
   return {*method, ReadPostedInput(request, **method), ResponseTo};
 }

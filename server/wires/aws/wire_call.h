@@ -21,10 +21,10 @@ bool IsBatchOperation(const Method& method);
 absl::StatusOr<MessagePtr> ReadPostedInput(const HttpRequest& request, const Method& method);
 
 // ECS's protocol: POST / with the operation in X-Amz-Target.
-WireCall ReadEcsCall(const HttpRequest& request);
+WireCall ReadEcsCall(const MethodTable& methods, const HttpRequest& request);
 
 // Batch's protocol: POST /v1/OPERATION in lower case, and GET, POST and DELETE /v1/tags/ARN.
 inline constexpr absl::string_view kBatchPrefix = "/v1/";
-WireCall ReadBatchCall(const HttpRequest& request);
+WireCall ReadBatchCall(const MethodTable& methods, const HttpRequest& request);
 
 }  // namespace berth

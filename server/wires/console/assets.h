@@ -6,7 +6,7 @@
 namespace berth {
 
 struct Asset {
-  std::string_view path;  // The path relative to the folder of the console's web files.
+  std::string_view path;  // Under server/wires/console/web.
   std::string_view bytes;
 };
 

@@ -110,8 +110,12 @@ absl::Status ReadInput(const HttpRequest& request, google::protobuf::Message& in
 
 class WebConsole final : public Console {
  public:
-  WebConsole(Endpoint& endpoint, StreamEndpoint& streams, EngineExecutor visit)
-      : endpoint_(endpoint), logs_(streams), recorder_(RecordHistory(history_, std::move(visit))) {}
+  WebConsole(const MethodTable& methods, Endpoint& endpoint, StreamEndpoint& streams,
+             EngineExecutor visit)
+      : methods_(methods),
+        endpoint_(endpoint),
+        logs_(*methods.FindStream("StreamLogs"), streams),
+        recorder_(RecordHistory(history_, std::move(visit))) {}
 
   void Handle(const HttpRequest& request, CallerPtr caller, HttpResponder respond) override {
     absl::string_view name = request.path;
@@ -131,7 +135,7 @@ class WebConsole final : public Console {
  private:
   // The call is submitted as a gRPC call, because only those get Berth's own fields in the reply.
   void Submit(absl::string_view name, const HttpRequest& request, CallerPtr caller, Reply reply) {
-    const Method& method = *FindMethod(name);
+    const Method& method = *methods_.FindMethod(name);
     MessagePtr input(method.request_prototype->New());
     if (const absl::Status status = ReadInput(request, *input); !status.ok()) {
       endpoint_.CountRefusal(&method, Wire::kGrpc, status.code());
@@ -160,6 +164,7 @@ class WebConsole final : public Console {
         [respond = std::move(respond)](const auto& chunks) { respond(AnswerWithLogs(chunks)); });
   }
 
+  const MethodTable& methods_;
   Endpoint& endpoint_;
   LogTailReader logs_;
   const std::shared_ptr<ChartHistory> history_ = std::make_shared<ChartHistory>();
@@ -168,9 +173,9 @@ class WebConsole final : public Console {
 
 }  // namespace
 
-std::unique_ptr<Console> Console::Create(Endpoint& endpoint, StreamEndpoint& streams,
-                                         EngineExecutor visit) {
-  return std::make_unique<WebConsole>(endpoint, streams, std::move(visit));
+std::unique_ptr<Console> Console::Create(const MethodTable& methods, Endpoint& endpoint,
+                                         StreamEndpoint& streams, EngineExecutor visit) {
+  return std::make_unique<WebConsole>(methods, endpoint, streams, std::move(visit));
 }
 
 bool Console::Serves(const HttpRequest& request) {

@@ -19,8 +19,8 @@ namespace berth {
 class Console {
  public:
   // Creates the console, and starts recording the history that its charts show.
-  static std::unique_ptr<Console> Create(Endpoint& endpoint, StreamEndpoint& streams,
-                                         EngineExecutor visit);
+  static std::unique_ptr<Console> Create(const MethodTable& methods, Endpoint& endpoint,
+                                         StreamEndpoint& streams, EngineExecutor visit);
   virtual ~Console() = default;
 
   // Whether `request` is for the console. The path is not enough, since AWS's protocols also use

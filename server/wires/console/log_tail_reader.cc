@@ -10,8 +10,10 @@ namespace berth {
 
 class LogTailReader::Reader final : public StreamPeer, public std::enable_shared_from_this<Reader> {
  public:
-  Reader(StreamEndpoint& streams, CallerPtr caller, absl::Time deadline, Done done)
-      : streams_(streams),
+  Reader(const StreamMethod& method, StreamEndpoint& streams, CallerPtr caller, absl::Time deadline,
+         Done done)
+      : method_(method),
+        streams_(streams),
         caller_(std::move(caller)),
         deadline_(deadline),
         done_(std::move(done)) {}
@@ -24,8 +26,7 @@ class LogTailReader::Reader final : public StreamPeer, public std::enable_shared
   }
 
   void Deliver(StreamEvent::Type type, MessagePtr message = nullptr) {
-    streams_.Deliver(
-        {StreamKind::kStreamLogs, type, shared_from_this(), std::move(message), caller_});
+    streams_.Deliver({&method_, type, shared_from_this(), std::move(message), caller_});
   }
 
   void Send(const google::protobuf::Message& message) override {
@@ -60,6 +61,7 @@ class LogTailReader::Reader final : public StreamPeer, public std::enable_shared
     std::exchange(done_, nullptr)(status);
   }
 
+  const StreamMethod& method_;
   StreamEndpoint& streams_;
   const CallerPtr caller_;
   const absl::Time deadline_;
@@ -89,8 +91,8 @@ void LogTailReader::Start(CallerPtr caller, v1::StreamLogsRequest request, absl:
   }
   request.set_follow(false);
   request.set_tail(request.has_tail() ? std::min(request.tail(), kMaxTailLines) : kMaxTailLines);
-  open_.push_back(
-      std::make_shared<Reader>(streams_, std::move(caller), now + kTimeout, std::move(done)));
+  open_.push_back(std::make_shared<Reader>(method_, streams_, std::move(caller), now + kTimeout,
+                                           std::move(done)));
   open_.back()->Deliver(StreamEvent::kMessage,
                         std::make_unique<v1::StreamLogsRequest>(std::move(request)));
 }

@@ -28,7 +28,9 @@ class LogTailReader {
   // The callback runs exactly once, on any thread.
   using Done = std::function<void(absl::StatusOr<Chunks>)>;
 
-  explicit LogTailReader(StreamEndpoint& streams) : streams_(streams) {}
+  // `method` is StreamLogs.
+  LogTailReader(const StreamMethod& method, StreamEndpoint& streams)
+      : method_(method), streams_(streams) {}
   // Fails the reads that are open.
   ~LogTailReader();
 
@@ -37,6 +39,7 @@ class LogTailReader {
  private:
   class Reader;
 
+  const StreamMethod& method_;
   StreamEndpoint& streams_;
   std::vector<std::shared_ptr<Reader>> open_;
 };

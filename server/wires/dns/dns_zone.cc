@@ -58,8 +58,9 @@ void Add(Records& records, absl::string_view owner, absl::string_view data) {
 
 // Resolvers read from the SOA record how long to remember that there was no answer.
 void AddStartOfAuthority(Records& records) {
-  Add(records, kDnsZone,
-      StrCat("SOA ", kDnsZone, ". nobody.invalid. 1 3600 600 86400 ", DnsZone::kTtlSeconds));
+  Add(records, discovery::kDnsZone,
+      StrCat("SOA ", discovery::kDnsZone, ". nobody.invalid. 1 3600 600 86400 ",
+             DnsZone::kTtlSeconds));
 }
 
 // Returns the question's name in lower case and without its last dot. Unusual bytes are escaped, so
@@ -69,16 +70,17 @@ std::string NameOf(const ldns_rr& question) {
   return text == nullptr ? "" : absl::AsciiStrToLower(absl::StripSuffix(text.get(), "."));
 }
 
-void AddAddresses(const std::string& name, const std::vector<EndpointPtr>& tasks,
+void AddAddresses(const std::string& name, const std::vector<discovery::EndpointPtr>& tasks,
                   DnsAnswer& reply) {
   absl::flat_hash_set<absl::string_view> seen;
-  for (const EndpointPtr& task : tasks) {
+  for (const discovery::EndpointPtr& task : tasks) {
     if (seen.insert(task->address()).second) Add(reply.answers, name, "A " + task->address());
   }
 }
 
-void AddServices(const std::string& name, const std::vector<EndpointPtr>& tasks, DnsAnswer& reply) {
-  for (const EndpointPtr& task : tasks) {
+void AddServices(const std::string& name, const std::vector<discovery::EndpointPtr>& tasks,
+                 DnsAnswer& reply) {
+  for (const discovery::EndpointPtr& task : tasks) {
     const auto own = std::ranges::find(task->dns_names(), name, &v1::EndpointName::name);
     if (own == task->dns_names().end() || own->port() == 0) continue;
     const std::string target = StrCat(task->task_id(), ".", name);
@@ -87,9 +89,10 @@ void AddServices(const std::string& name, const std::vector<EndpointPtr>& tasks,
   }
 }
 
-std::vector<EndpointPtr> TasksNamed(const std::string& name, const EndpointSnapshot& snapshot,
-                                    Random& random) {
-  std::vector<EndpointPtr> tasks =
+std::vector<discovery::EndpointPtr> TasksNamed(const std::string& name,
+                                               const discovery::EndpointSnapshot& snapshot,
+                                               Random& random) {
+  std::vector<discovery::EndpointPtr> tasks =
       snapshot.Named(name, TaskId::Generate(random), DnsZone::kMaxTasksPerAnswer);
   std::ranges::shuffle(tasks, random);
   const std::pair<absl::string_view, absl::string_view> parts =
@@ -101,7 +104,8 @@ std::vector<EndpointPtr> TasksNamed(const std::string& name, const EndpointSnaps
   return tasks;
 }
 
-DnsAnswer Resolve(const ldns_pkt& query, const EndpointSnapshot& snapshot, Random& random) {
+DnsAnswer Resolve(const ldns_pkt& query, const discovery::EndpointSnapshot& snapshot,
+                  Random& random) {
   if (ldns_pkt_get_opcode(&query) != LDNS_PACKET_QUERY) return {.code = LDNS_RCODE_NOTIMPL};
   if (ldns_rr_list_rr_count(ldns_pkt_question(&query)) != 1) return {.code = LDNS_RCODE_FORMERR};
   if (ldns_pkt_edns_version(&query) != 0) return {.bad_version = true};
@@ -109,15 +113,15 @@ DnsAnswer Resolve(const ldns_pkt& query, const EndpointSnapshot& snapshot, Rando
   const ldns_rr_type type = ldns_rr_get_type(&question);
   const std::string name = NameOf(question);
   if (ldns_rr_get_class(&question) != LDNS_RR_CLASS_IN || type == LDNS_RR_TYPE_AXFR ||
-      type == LDNS_RR_TYPE_IXFR || !absl::EndsWith("." + name, StrCat(".", kDnsZone))) {
+      type == LDNS_RR_TYPE_IXFR || !absl::EndsWith("." + name, StrCat(".", discovery::kDnsZone))) {
     return {.code = LDNS_RCODE_REFUSED};
   }
 
   DnsAnswer reply{.authoritative = true};
-  const std::vector<EndpointPtr> tasks = TasksNamed(name, snapshot, random);
+  const std::vector<discovery::EndpointPtr> tasks = TasksNamed(name, snapshot, random);
   if (type == LDNS_RR_TYPE_A || type == LDNS_RR_TYPE_ANY) AddAddresses(name, tasks, reply);
   if (type == LDNS_RR_TYPE_SRV) AddServices(name, tasks, reply);
-  if (type == LDNS_RR_TYPE_SOA && name == kDnsZone) AddStartOfAuthority(reply.answers);
+  if (type == LDNS_RR_TYPE_SOA && name == discovery::kDnsZone) AddStartOfAuthority(reply.answers);
   if (reply.answers.empty()) AddStartOfAuthority(reply.authority);
   // NXDOMAIN for CLUSTER.berth would tell a resolver that there is nothing below it either.
   if (tasks.empty() && std::ranges::count(name, '.') > 1) reply.code = LDNS_RCODE_NXDOMAIN;

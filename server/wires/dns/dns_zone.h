@@ -30,14 +30,14 @@ class DnsZone {
   // A larger service is sampled. This many fit in one TCP message even with the longest names.
   static constexpr size_t kMaxTasksPerAnswer = 128;
 
-  DnsZone(std::shared_ptr<const EndpointSnapshot> snapshot, const Random& random)
+  DnsZone(std::shared_ptr<const discovery::EndpointSnapshot> snapshot, const Random& random)
       : snapshot_(std::move(snapshot)), random_(random) {}
 
   // Returns the response to an untrusted message, or an empty string if none is to be sent.
   std::string Answer(absl::string_view message, DnsTransport transport);
 
  private:
-  std::shared_ptr<const EndpointSnapshot> snapshot_;
+  std::shared_ptr<const discovery::EndpointSnapshot> snapshot_;
   Random random_;
 };
 

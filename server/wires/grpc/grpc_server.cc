@@ -32,7 +32,6 @@ namespace {
 using google::protobuf::Message;
 using google::protobuf::MethodDescriptor;
 
-constexpr size_t kMaxUnsentBytes = size_t{64} << 20;
 // A follower's forwarding stream carries the replies for all of that follower's clients.
 constexpr size_t kMaxUnsentPeerBytes = size_t{512} << 20;
 // One thread reads every socket, and handles all that one socket has delivered before it reads the
@@ -204,9 +203,7 @@ class Stream final : public StreamPeer {
     grpc::ByteBuffer buffer = Serialize(message);
     const std::lock_guard lock(mutex_);
     if (closing_ || done_) return;
-    const bool is_peer = method_.kind == StreamKind::kPeering;
-    if (unsent_bytes_ > (is_peer ? kMaxUnsentPeerBytes : kMaxUnsentBytes))
-      return context_.TryCancel();
+    if (unsent_bytes_ > method_.options.max_unsent_bytes) return context_.TryCancel();
     unsent_bytes_ += buffer.Length();
     unsent_.emplace_back().Swap(&buffer);
     if (std::exchange(writing_, true)) return;
@@ -257,7 +254,8 @@ class Stream final : public StreamPeer {
   }
 
   void OnRead(bool ok) {
-    if (!ok && method_.kind == StreamKind::kExec && !done_) return Report(StreamEvent::kInputEnded);
+    if (!ok && method_.options.reports_input_ended && !done_)
+      return Report(StreamEvent::kInputEnded);
     if (!ok) return Close(absl::OkStatus());
     absl::StatusOr<MessagePtr> message = Parse(incoming_, *method_.request_prototype);
     // Otherwise an idle stream would keep the buffer of its last message.
@@ -284,7 +282,7 @@ class Stream final : public StreamPeer {
     WriteNext();
     const bool drained = !writing_ && !done_;
     lock.unlock();
-    if (drained && method_.kind != StreamKind::kAgentLink) Report(StreamEvent::kDrained);
+    if (drained && method_.options.reports_drained) Report(StreamEvent::kDrained);
   }
 
   void OnFinished(bool /*ok*/) {}
@@ -316,7 +314,7 @@ class Stream final : public StreamPeer {
   }
 
   void Report(StreamEvent::Type type, MessagePtr message = nullptr) {
-    endpoint_.Deliver({method_.kind, type, self_, std::move(message), caller_});
+    endpoint_.Deliver({&method_, type, self_, std::move(message), caller_});
   }
 
   const Route route_;
@@ -381,7 +379,7 @@ class GrpcServerImpl final : public GrpcServer {
     shared_.queues.emplace(builder.AddCompletionQueue());
 
     std::vector<std::function<void()>> starts;
-    for (const Method& method : Methods()) {
+    for (const Method& method : endpoints_.methods.methods()) {
       starts.emplace_back([route = Add(*method.descriptor, /*as_stream=*/false), &method] {
         UnaryCall::Await(route, method);
       });
@@ -392,7 +390,7 @@ class GrpcServerImpl final : public GrpcServer {
       route.is_public = is_public;
       starts.emplace_back([route, &method, &endpoint] { Stream::Await(route, method, endpoint); });
     };
-    for (const StreamMethod& method : StreamMethods()) {
+    for (const StreamMethod& method : endpoints_.methods.streams()) {
       add_stream(method, endpoints_.streams, /*is_public=*/false);
     }
     if (endpoints_.peers != nullptr) add_stream(peering_, *endpoints_.peers, /*is_public=*/true);
@@ -422,9 +420,9 @@ class GrpcServerImpl final : public GrpcServer {
 
   SharedState shared_;
   const Endpoints endpoints_;
-  const StreamMethod peering_{StreamKind::kPeering,
-                              peer::v1::OpenRequest::descriptor()->file()->service(0)->method(0),
-                              &peer::v1::OpenRequest::default_instance()};
+  const StreamMethod peering_{MethodTaking(*peer::v1::OpenRequest::descriptor()),
+                              &peer::v1::OpenRequest::default_instance(),
+                              {.max_unsent_bytes = kMaxUnsentPeerBytes}};
   HealthMethod health_check_{HealthMethod::kCheck};
   HealthMethod health_watch_{HealthMethod::kWatch};
   std::map<std::string, RawService> services_;

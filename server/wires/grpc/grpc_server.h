@@ -19,6 +19,7 @@ class GrpcServer {
   static constexpr int kMaxRequestBytes = 4 << 20;
 
   struct Endpoints {
+    const MethodTable& methods;
     Endpoint& calls;
     StreamEndpoint& streams;
     // This is null for a single server. If it is set, `calls` and `streams` get unverified callers,

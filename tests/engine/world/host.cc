@@ -44,14 +44,14 @@ void Host::Connect() {
 }
 
 void Host::Disconnect() {
-  if (peer_ != nullptr) world_.Deliver({StreamKind::kAgentLink, StreamEvent::kClosed, peer_});
+  if (peer_ != nullptr) world_.Deliver({FindStream("Connect"), StreamEvent::kClosed, peer_});
   peer_ = nullptr;
 }
 
 void Host::Send(agent::v1::AgentMessage message) {
   if (peer_ == nullptr || silent_ || (generation_ == 0 && !message.has_hello())) return;
   if (message.generation() == 0) message.set_generation(generation_);
-  world_.Deliver({StreamKind::kAgentLink, StreamEvent::kMessage, peer_,
+  world_.Deliver({FindStream("Connect"), StreamEvent::kMessage, peer_,
                   std::make_unique<agent::v1::AgentMessage>(std::move(message))});
 }
 

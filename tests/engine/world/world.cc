@@ -24,7 +24,7 @@ World::World(const std::string& config, uint64_t seed) : seeds_(seed) {
   ConfigureLog(LogLevel::kError, LogFormat::kLogfmt);
   config::v1::ServerConfig parsed;
   ParseYaml(config, parsed);
-  settings_ = Settings::FromConfig(parsed).value();
+  settings_ = {Settings::FromConfig(parsed).value()};
   Open();
 }
 
@@ -36,7 +36,7 @@ World::~World() {
 }
 
 void World::Open() {
-  engine_ = Engine::Open(settings_, disk, disk, cloud, Random(seeds_()), now_).value();
+  engine_ = OpenEngine(settings_, disk, disk, cloud, Random(seeds_()), now_).value();
   engine_->OnDurable(disk.Sync());
 }
 
@@ -107,7 +107,8 @@ void World::Deliver(StreamEvent event) {
 }
 
 void World::Deliver(DriverResult result) {
-  inbox_.emplace_back([this, result = std::move(result)] { engine_->OnDriverResult(result); });
+  inbox_.emplace_back(
+      [this, result = std::move(result)] { engine_->Get<Scheduler>().scaler().OnResult(result); });
 }
 
 void World::ConnectWhenUp(Host& host) {

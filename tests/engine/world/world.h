@@ -27,10 +27,12 @@
 #include "berth/v1/task.pb.h"
 #include "berth/v1/task_definition.pb.h"
 #include "server/engine/engine.h"
+#include "server/modules/discovery/endpoint_directory.h"
 #include "tests/engine/world/cloud.h"
 #include "tests/engine/world/host.h"
 #include "tests/support/memory_store.h"
 #include "tests/support/requests.h"
+#include "tests/support/test_engine.h"
 
 namespace berth {
 
@@ -109,9 +111,11 @@ class World {
   const State& state() const { return engine_->state(); }
   Engine& engine() { return *engine_; }
   // A change takes effect at the next Restart.
-  Settings& settings() { return settings_; }
+  TestSettings& settings() { return settings_; }
   Scheduler& scheduler() { return engine_->call().scheduler; }
-  std::shared_ptr<const EndpointSnapshot> endpoints() const { return engine_->endpoints(); }
+  std::shared_ptr<const discovery::EndpointSnapshot> endpoints() const {
+    return engine_->Get<discovery::EndpointDirectory>().snapshot();
+  }
 
   MemoryStore disk;
   Cloud cloud{*this};
@@ -124,7 +128,7 @@ class World {
   void CallInto(const std::string& request, google::protobuf::Message& response);
   bool RunDueTimers();
 
-  Settings settings_;
+  TestSettings settings_;
   Random seeds_;
   absl::Time now_ = absl::FromUnixSeconds(1'800'000'000);
   std::unique_ptr<Engine> engine_;

@@ -1,4 +1,4 @@
-#include "server/modules/agents/registration.h"
+#include "server/modules/joining/registration.h"
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@
 #include "model/agent_needs.h"
 #include "protocol/agent_features.h"
 
-namespace berth {
+namespace berth::joining {
 namespace {
 
 using absl::StrCat;
@@ -199,8 +199,8 @@ absl::StatusOr<std::optional<Dismissal>> FindConflict(const State& state, const 
   return conflict;
 }
 
-absl::StatusOr<Registration> Register(Transaction& transaction, const Archive& archive,
-                                      const Hello& hello) {
+absl::StatusOr<Registration> RegisterInstance(Transaction& transaction, const Archive& archive,
+                                              const Hello& hello) {
   const State& state = transaction.state();
   ASSIGN_OR_RETURN(std::optional<Dismissal> conflict, FindConflict(state, archive, hello));
   if (conflict) return Registration{.dismissal = *std::move(conflict)};
@@ -220,4 +220,4 @@ absl::StatusOr<Registration> Register(Transaction& transaction, const Archive& a
   return Registration{instance};
 }
 
-}  // namespace berth
+}  // namespace berth::joining

@@ -6,7 +6,7 @@
 #include "model/transaction.h"
 #include "storage/archive.h"
 
-namespace berth {
+namespace berth::joining {
 
 // The result of a Hello: the registered instance, or else the reason for refusing the agent.
 struct Registration {
@@ -24,9 +24,9 @@ absl::StatusOr<std::optional<agent::v1::Dismissal>> FindConflict(const State& st
 
 // Records the Hello's instance as connected, with what the agent now says about its host, unless
 // FindConflict finds a conflict.
-absl::StatusOr<Registration> Register(Transaction& transaction, const Archive& archive,
-                                      const agent::v1::Hello& hello);
+absl::StatusOr<Registration> RegisterInstance(Transaction& transaction, const Archive& archive,
+                                              const agent::v1::Hello& hello);
 
 agent::v1::Dismissal DeregisteredDismissal();
 
-}  // namespace berth
+}  // namespace berth::joining

@@ -1,0 +1,30 @@
+#include "server/modules/agents/module.h"
+
+#include "server/engine/registry.h"
+#include "server/modules/agents/assignment_sender.h"
+
+namespace berth::agents {
+namespace {
+
+// The hub itself verifies a host's credential, and the cluster that a key registers an instance in.
+constexpr AccessRule kBeHost{
+    .role = AccessRole::kAdmin, .scope = rules::ByLookup, .takes_bearer = true};
+
+MessageClass Classify(const google::protobuf::Message& any) {
+  const auto& message = static_cast<const agent::v1::AgentMessage&>(any);
+  if (message.has_heartbeat()) return MessageClass::kHeartbeat;
+  return message.has_hello() || message.has_probe() ? MessageClass::kGreeting
+                                                    : MessageClass::kOrdinary;
+}
+
+}  // namespace
+
+void Register(Registry& registry) {
+  registry.AddComponent<AgentHub, Transaction&, const Archive&, Outbox&, const Arns&,
+                        const Settings&, joining::HostAuthenticator&>();
+  registry.AddComponent<AssignmentSender, Transaction&, AgentHub&>();
+  registry.AddStream<agent::v1::AgentMessage, &AgentHub::Handle>(
+      kBeHost, {.reports_drained = false, .classify = Classify});
+}
+
+}  // namespace berth::agents

@@ -1,0 +1,21 @@
+#include "server/modules/tasks/module.h"
+
+#include "server/modules/definitions/privileges.h"
+
+namespace berth::tasks {
+
+void Register(Registry& registry) {
+  registry.AddComponent<CallsInFlight>();
+  registry.AddMethod<RunTask>(
+      rules::kDeploy.WithUnprivileged(Checking<definitions::RunsUnprivileged<v1::RunTaskRequest>>));
+  registry.AddMethod<StartTask>(rules::kDeploy.WithUnprivileged(
+      Checking<definitions::RunsUnprivileged<v1::StartTaskRequest>>));
+  registry.AddMethod<StopTask>(rules::kDeploy);
+  registry.AddMethod<StopTasks>(rules::kDeploy);
+  registry.AddMethod<UpdateTaskProtection>(rules::kDeploy);
+  registry.AddMethod<DescribeTasks>(rules::kView);
+  registry.AddMethod<ListTasks>(rules::kView);
+  registry.AddMethod<GetTaskProtection>(rules::kView);
+}
+
+}  // namespace berth::tasks

@@ -1,0 +1,49 @@
+#include "server/rpc/method.h"
+
+#include "base/check.h"
+#include "berth/agent/v1/agent_link.pb.h"
+#include "berth/v1/control_plane.pb.h"
+
+namespace berth {
+
+void MethodTable::Add(const Method& method) {
+  BERTH_CHECK(by_name_.emplace(method.descriptor->name(), &methods_.emplace_back(method)).second);
+}
+
+void MethodTable::Add(const StreamMethod& method) {
+  BERTH_CHECK(FindStream(method.descriptor->name()) == nullptr);
+  streams_.push_back(method);
+}
+
+const Method* MethodTable::FindMethod(absl::string_view name) const {
+  const auto found = by_name_.find(name);
+  return found == by_name_.end() ? nullptr : found->second;
+}
+
+const StreamMethod* MethodTable::FindStream(absl::string_view name) const {
+  for (const StreamMethod& method : streams_) {
+    if (method.descriptor->name() == name) return &method;
+  }
+  return nullptr;
+}
+
+const google::protobuf::MethodDescriptor* MethodTaking(
+    const google::protobuf::Descriptor& request) {
+  // The linker keeps a file's descriptors only if something refers to them, and these two files
+  // have no messages to refer to.
+  const google::protobuf::DescriptorPool& pool = *request.file()->pool();
+  const google::protobuf::MethodDescriptor* found = nullptr;
+  for (const google::protobuf::FileDescriptor* file :
+       {request.file(),
+        pool.FindFileByName(descriptor_table_berth_2fv1_2fcontrol_5fplane_2eproto.filename),
+        pool.FindFileByName(descriptor_table_berth_2fagent_2fv1_2fagent_5flink_2eproto.filename)}) {
+    for (int i = 0; file->service_count() > 0 && i < file->service(0)->method_count(); ++i) {
+      if (file->service(0)->method(i)->input_type() == &request)
+        found = file->service(0)->method(i);
+    }
+  }
+  BERTH_CHECK(found != nullptr);
+  return found;
+}
+
+}  // namespace berth
