@@ -33,7 +33,7 @@ void EngineThread::Start(std::unique_ptr<Engine> engine) {
     pthread_setname_np(pthread_self(), "berth-engine");
     Run(*engine);
     Inbox dropped;
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stopping_ = true;
     dropped.swap(inbox_);
   });
@@ -41,7 +41,7 @@ void EngineThread::Start(std::unique_ptr<Engine> engine) {
 
 void EngineThread::Stop() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stopping_ = true;
   }
   wake_.notify_one();
@@ -50,7 +50,7 @@ void EngineThread::Stop() {
 
 void EngineThread::Post(Command command, Lane lane) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (stopping_) return;
     inbox_[lane].push_back({std::move(command), Steady::now()});
   }
@@ -58,13 +58,13 @@ void EngineThread::Post(Command command, Lane lane) {
 }
 
 bool EngineThread::Overloaded(Lane lane) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return !inbox_[lane].empty() && Steady::now() - inbox_[lane].front().at >= kMaxWait;
 }
 
 void EngineThread::OnDurable(uint64_t sequence) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     durable_sequence_ = sequence;
   }
   wake_.notify_one();
@@ -72,7 +72,7 @@ void EngineThread::OnDurable(uint64_t sequence) {
 
 void EngineThread::Fail(const absl::Status& status) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (std::exchange(failed_, true)) return;
   }
   wake_.notify_one();
@@ -101,24 +101,25 @@ void EngineThread::Run(Engine& engine) {
 }
 
 bool EngineThread::Await(Engine& engine, absl::Duration longest) {
-  const auto has_commands = [&] {
+  const auto has_commands = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     for (int lane = 0; lane < kLaneCount; ++lane) {
       if (!inbox_[lane].empty() && MayRun(engine, lane)) return true;
     }
     return false;
   };
-  const auto finished = [&] {
+  const auto finished = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return failed_ || (stopping_ && engine.settled() && !has_commands());
   };
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (longest > absl::ZeroDuration()) {
-    wake_.wait_for(lock, absl::ToChronoNanoseconds(longest), [&] {
-      return finished() || durable_sequence_ != told_sequence_ || has_commands();
-    });
+    wake_.wait_for(lock, absl::ToChronoNanoseconds(longest),
+                   [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+                     return finished() || durable_sequence_ != told_sequence_ || has_commands();
+                   });
   }
   if (finished()) return false;
   const uint64_t durable = told_sequence_ = durable_sequence_;
-  lock.unlock();
+  lock.Unlock();
   engine.OnDurable(durable);
   return true;
 }
@@ -129,11 +130,11 @@ bool EngineThread::Serve(Engine& engine, Lane lane) {
   const size_t most = lane == kHeartbeats ? SIZE_MAX : kMaxCommandsPerShare;
   size_t served = 0;
   while (served < most && MayRun(engine, lane)) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (inbox_[lane].empty()) break;
     Command command = std::move(inbox_[lane].front().command);
     inbox_[lane].pop_front();
-    lock.unlock();
+    lock.Unlock();
     command(engine);
     ++served;
     if (Steady::now() >= end) break;

@@ -6,10 +6,10 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <thread>
 
 #include "absl/functional/any_invocable.h"
+#include "base/mutex.h"
 #include "server/engine/engine.h"
 
 namespace berth {
@@ -67,13 +67,13 @@ class EngineThread {
   bool Serve(Engine& engine, Lane lane);
 
   const std::function<void(const absl::Status&)> on_failure_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::condition_variable wake_;
-  Inbox inbox_;
-  uint64_t durable_sequence_ = 0;
-  uint64_t told_sequence_ = 0;
-  bool stopping_ = false;
-  bool failed_ = false;
+  Inbox inbox_ ABSL_GUARDED_BY(mutex_);
+  uint64_t durable_sequence_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t told_sequence_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  bool failed_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 

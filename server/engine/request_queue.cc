@@ -113,7 +113,7 @@ void RequestQueue::Deliver(StreamEvent event) {
 
 void RequestQueue::PostFirstMessage(StreamEvent first, EngineThread::Lane lane) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     pending_streams_.insert(first.peer.get());
   }
   if (engine_.Overloaded(lane)) return first.peer->Close(Overloaded());
@@ -128,7 +128,7 @@ void RequestQueue::PostFirstMessage(StreamEvent first, EngineThread::Lane lane) 
 }
 
 bool RequestQueue::RemovePendingStream(const StreamPeer& peer) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return pending_streams_.erase(&peer) > 0;
 }
 

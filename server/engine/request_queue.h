@@ -1,9 +1,9 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 
 #include "absl/container/flat_hash_set.h"
+#include "base/mutex.h"
 #include "server/engine/engine_thread.h"
 #include "server/rpc/endpoint.h"
 #include "server/rpc/stream.h"
@@ -45,10 +45,10 @@ class RequestQueue final : public Endpoint, public StreamEndpoint {
   const char* const ending_;
   std::atomic<size_t> open_calls_ = 0;
   std::atomic<size_t> open_call_bytes_ = 0;
-  std::mutex mutex_;
+  Mutex mutex_;
   // The streams whose first message still waits in the inbox. If one of them closes meanwhile, the
   // engine hears of neither the message nor the closing.
-  absl::flat_hash_set<const StreamPeer*> pending_streams_;
+  absl::flat_hash_set<const StreamPeer*> pending_streams_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace berth

@@ -1,9 +1,9 @@
 #include "server/main/server.h"
 
 #include <condition_variable>
-#include <mutex>
 
 #include "base/log.h"
+#include "base/mutex.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "server/config/listen_address.h"
@@ -53,8 +53,9 @@ class RunningServer final : public Server {
   std::string own_host_token() const override { return own_host_token_; }
 
   absl::Status Wait(std::stop_token stop) override {
-    std::unique_lock lock(mutex_);
-    failed_.wait(lock, stop, [this] { return !failure_.ok(); });
+    MutexLock lock(mutex_);
+    failed_.wait(lock, stop,
+                 [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return !failure_.ok(); });
     return failure_;
   }
 
@@ -126,11 +127,11 @@ class RunningServer final : public Server {
     backend_->Serve(std::move(request), std::move(respond));
   }
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any failed_;
-  absl::Status failure_;
+  absl::Status failure_ ABSL_GUARDED_BY(mutex_);
   const OnFailure on_failure_ = [this](const absl::Status& status) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     failure_.Update(status);
     failed_.notify_all();
   };

@@ -7,13 +7,13 @@
 #include <prometheus/text_serializer.h>
 
 #include <algorithm>
-#include <mutex>
 #include <tuple>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
 #include "base/check.h"
+#include "base/mutex.h"
 #include "server/modules/batch/module.h"
 #include "server/modules/capacity/group_view.h"
 #include "server/modules/clusters/module.h"
@@ -218,7 +218,7 @@ class PrometheusMetrics final : public Metrics {
   }
 
   void CountRequest(const Method* method, Wire wire, absl::StatusCode code) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     prometheus::Counter*& counter = request_counters_[{method, wire, code}];
     if (counter == nullptr) {
       counter = &requests_.Add({{"method", method ? method->descriptor->name() : "unknown"},
@@ -279,9 +279,9 @@ class PrometheusMetrics final : public Metrics {
   absl::flat_hash_map<const Method*, prometheus::Histogram*> request_durations_;
   // Only the engine's thread uses this.
   absl::flat_hash_map<StopCode, prometheus::Counter*> stop_counters_;
-  std::mutex mutex_;
+  Mutex mutex_;
   absl::flat_hash_map<std::tuple<const Method*, Wire, absl::StatusCode>, prometheus::Counter*>
-      request_counters_;
+      request_counters_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

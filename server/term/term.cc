@@ -1,12 +1,12 @@
 #include "server/term/term.h"
 
 #include <condition_variable>
-#include <mutex>
 #include <random>
 
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "base/log.h"
+#include "base/mutex.h"
 #include "base/status.h"
 #include "server/audit/audited_endpoint.h"
 #include "server/engine/engine_thread.h"
@@ -153,13 +153,14 @@ class RunningTerm final : public Term {
     engine_.Start(*std::move(engine));
     engine_.Post(
         [this](Engine& running) { running.AfterDurable([this] { EndClaim(absl::OkStatus()); }); });
-    std::unique_lock lock(mutex_);
-    claim_ended_.wait(lock, [this] { return claim_.has_value(); });
+    MutexLock lock(mutex_);
+    claim_ended_.wait(
+        lock, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return claim_.has_value(); });
     return *claim_;
   }
 
   void EndClaim(const absl::Status& outcome) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!claim_) claim_ = outcome;
     claim_ended_.notify_all();
   }
@@ -196,9 +197,9 @@ class RunningTerm final : public Term {
   Metrics& metrics_ = *context_.metrics;
   const config::v1::Access& pages_ = context_.options.config.access();
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable claim_ended_;
-  std::optional<absl::Status> claim_;
+  std::optional<absl::Status> claim_ ABSL_GUARDED_BY(mutex_);
 
   std::unique_ptr<backup::BackupStreams> backups_;
   EngineThread engine_{[this](const absl::Status& status) {

@@ -13,7 +13,7 @@
 namespace berth::backup {
 
 void BackupStreams::Deliver(StreamEvent event) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (event.type == StreamEvent::kMessage) return Begin(event.peer);
   const auto backup = std::ranges::find(backups_, event.peer, &Backup::peer);
   if (backup == backups_.end()) return;
@@ -36,7 +36,7 @@ void BackupStreams::Begin(const StreamPeerPtr& peer) {
     const absl::Status status = Send(backup, stop);
     if (!status.ok()) Log(LogLevel::kWarning, "backup failed", {{"error", status.message()}});
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       backup.finished = true;
       // The transport does not stop until every reference to its streams is released.
       backup.peer = nullptr;
@@ -51,7 +51,7 @@ absl::Status BackupStreams::Send(Backup& backup, const std::stop_token& stop) {
   v1::StreamBackupResponse response;
   while (!encoder.done()) {
     ASSIGN_OR_RETURN(*response.mutable_data(), encoder.Next());
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     const bool ready = drained_.wait_for(lock, stop, absl::ToChronoMilliseconds(max_stall_),
                                          [&] { return backup.drained; });
     if (stop.stop_requested()) return absl::CancelledError("the stream was closed");
@@ -60,7 +60,7 @@ absl::Status BackupStreams::Send(Backup& backup, const std::stop_token& stop) {
           absl::StrCat("the client took none of the backup for ", ShortDuration(max_stall_)));
     }
     backup.drained = false;
-    lock.unlock();
+    lock.Unlock();
     backup.peer->Send(response);
   }
   return absl::OkStatus();

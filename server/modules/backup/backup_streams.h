@@ -2,10 +2,10 @@
 
 #include <condition_variable>
 #include <list>
-#include <mutex>
 #include <thread>
 
 #include "absl/time/time.h"
+#include "base/mutex.h"
 #include "server/rpc/stream.h"
 #include "storage/rocks_store.h"
 
@@ -34,14 +34,15 @@ class BackupStreams final : public StreamEndpoint {
     std::jthread thread;
   };
 
-  void Begin(const StreamPeerPtr& peer);
+  void Begin(const StreamPeerPtr& peer) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Send(Backup& backup, const std::stop_token& stop);
 
   const RocksStore& store_;
   const absl::Duration max_stall_;
-  std::mutex mutex_;
+  Mutex mutex_;  // It also guards the members of each Backup.
   std::condition_variable_any drained_;
-  std::list<Backup> backups_;  // This is the last member, so that its threads end first.
+  std::list<Backup> backups_
+      ABSL_GUARDED_BY(mutex_);  // This is the last member, so that its threads end first.
 };
 
 }  // namespace berth::backup

@@ -6,7 +6,7 @@
 namespace berth::discovery {
 
 void EndpointSnapshot::Apply(Changes changes) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const std::string& name : changes.clusters) clusters_.try_emplace(name);
   for (ServiceChange& change : changes.services) {
     auto& target_groups = clusters_[change.cluster].target_groups;
@@ -40,7 +40,7 @@ void EndpointSnapshot::Remove(Endpoints& endpoints, TaskId task) {
 
 std::optional<EndpointSnapshot::ClusterEndpoints> EndpointSnapshot::List(
     absl::string_view cluster) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = clusters_.find(cluster);
   if (found == clusters_.end()) return std::nullopt;
   ClusterEndpoints listing;
@@ -56,7 +56,7 @@ std::optional<EndpointSnapshot::ClusterEndpoints> EndpointSnapshot::List(
 
 std::vector<EndpointPtr> EndpointSnapshot::Named(absl::string_view dns_name, TaskId first,
                                                  size_t limit) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = by_dns_name_.find(dns_name);
   if (found == by_dns_name_.end()) return {};
   const Endpoints& named = found->second;

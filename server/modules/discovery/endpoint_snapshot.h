@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +8,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
+#include "base/mutex.h"
 #include "berth/v1/endpoints.pb.h"
 #include "model/ids.h"
 
@@ -64,11 +64,11 @@ class EndpointSnapshot {
     absl::btree_map<std::string, std::vector<std::string>> target_groups;  // Keyed by service.
   };
 
-  void Remove(Endpoints& endpoints, TaskId task);
+  void Remove(Endpoints& endpoints, TaskId task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  mutable std::mutex mutex_;
-  absl::flat_hash_map<std::string, ClusterEntry> clusters_;
-  absl::flat_hash_map<std::string, Endpoints> by_dns_name_;
+  mutable Mutex mutex_;
+  absl::flat_hash_map<std::string, ClusterEntry> clusters_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<std::string, Endpoints> by_dns_name_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace berth::discovery

@@ -24,7 +24,7 @@ std::string EndingOf(const store::v1::JobAttempt& attempt, const batch::FoundJob
   return text;
 }
 
-void ShowTimeline(const batch::FoundJob& found, v1::Explanation& out) {
+void ShowJobTimeline(const batch::FoundJob& found, v1::Explanation& out) {
   const auto add = [&](int64_t micros, std::string event) {
     if (micros == 0) return;
     v1::TimelineEntry& entry = *out.add_timeline();
@@ -120,7 +120,7 @@ absl::Status ExplainJob(Call& call, const v1::ExplainRequest& request,
   } else {
     RETURN_IF_ERROR(ShowAttempt(call, found, *batch::CurrentAttempt(found), out));
   }
-  ShowTimeline(found, out);
+  ShowJobTimeline(found, out);
   return absl::OkStatus();
 }
 

@@ -72,24 +72,24 @@ ExecHook::HookQueue* ExecHook::QueueFor(const std::string& cluster) const {
 
 void ExecHook::Fetch(SecretQuery query) {
   HookQueue& queue = *QueueFor(query.cluster);
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (queue.waiting.size() < kMaxWaitingPerHook) {
     queue.waiting.push_back(std::move(query));
     return queue.changed.notify_one();
   }
-  lock.unlock();
+  lock.Unlock();
   deliver_({std::move(query), absl::ResourceExhaustedError(absl::StrCat(
                                   "has ", Counted(kMaxWaitingPerHook, "request"), " waiting"))});
 }
 
 void ExecHook::RunWorker(HookQueue& queue, const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   while (queue.changed.wait(lock, stop, [&] { return !queue.waiting.empty(); }) &&
          !stop.stop_requested()) {
     FetchedSecret fetched;
     fetched.query = std::move(queue.waiting.front());
     queue.waiting.pop_front();
-    lock.unlock();
+    lock.Unlock();
     fetched.value = RunProgram({.arguments = queue.command,
                                 .environment = EnvironmentFor(fetched.query),
                                 .is_query = true,
@@ -98,7 +98,7 @@ void ExecHook::RunWorker(HookQueue& queue, const std::stop_token& stop) {
                                CallDeadline(queue.timeout, stop));
     if (fetched.value.ok()) *fetched.value = WithoutLoneLineEnd(*fetched.value);
     if (!stop.stop_requested()) deliver_(std::move(fetched));
-    lock.lock();
+    lock.Lock();
   }
 }
 

@@ -4,11 +4,11 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include "absl/time/time.h"
+#include "base/mutex.h"
 #include "berth/config/v1/config.pb.h"
 #include "server/modules/secrets/secret_hook.h"
 
@@ -48,7 +48,7 @@ class ExecHook final : public SecretHook {
 
   const Deliver deliver_;
   std::vector<std::unique_ptr<HookQueue>> queues_;
-  std::mutex mutex_;
+  Mutex mutex_;  // It guards `waiting` in each of the queues.
   std::vector<std::jthread> threads_;
 };
 
