@@ -1,7 +1,9 @@
-"""The arrows between the project's folders point one way."""
+"""The includes between the project's folders point one way, at every depth."""
 
+import graphlib
 import os
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -43,6 +45,77 @@ def forbidden_includes(root):
             for source in sources(root, layer)
             for header in INCLUDE.findall(source.read_text())
             if layer_of(root, source, header) not in {None, layer, *allowed}]
+
+
+def folder_graph(root):
+    """Maps each folder to the other folders of the project that its own files include."""
+    graph = defaultdict(set)
+    for layer in MAY_INCLUDE:
+        for source in sources(root, layer):
+            folder = source.parent.relative_to(root).as_posix()
+            graph[folder] |= {os.path.dirname(header)
+                              for header in INCLUDE.findall(source.read_text())
+                              if header.split("/")[0] in MAY_INCLUDE} - {folder}
+    return graph
+
+
+def find_cycle(graph):
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return sorted(set(error.args[1]))
+    return []
+
+
+def modules_reached_from(graph, folder):
+    reached, unvisited = set(), [folder]
+    while unvisited:
+        new = graph.get(unvisited.pop(), set()) - reached
+        reached |= new
+        unvisited += new
+    return sorted(other for other in reached if other.startswith("server/modules/"))
+
+
+def write_includes(root, includes):
+    for file, header in includes.items():
+        (root / file).parent.mkdir(parents=True, exist_ok=True)
+        (root / file).write_text(f'#include "{header}"\n')
+
+
+def test_no_folders_include_each_other_in_a_cycle():
+    assert find_cycle(folder_graph(ROOT)) == []
+
+
+@pytest.mark.parametrize("includes, cycle", [
+    ({"cli/a/a.cc": "cli/b/b.h", "cli/b/b.h": "cli/c/c.h", "cli/c/c.cc": "cli/a/a.h"},
+     ["cli/a", "cli/b", "cli/c"]),
+    ({"model/a.h": "model/jobs/b.h", "model/jobs/b.cc": "model/a.h"}, ["model", "model/jobs"]),
+    ({"cli/a/a.cc": "cli/a/a.h", "cli/b/b.cc": "cli/a/a.h"}, []),
+])
+def test_a_cycle_is_found(tmp_path, includes, cycle):
+    write_includes(tmp_path, includes)
+    assert find_cycle(folder_graph(tmp_path)) == cycle
+
+
+@pytest.mark.parametrize("kernel", ["server/rpc", "server/engine"])
+def test_the_kernel_includes_no_module(kernel):
+    graph = folder_graph(ROOT)
+    assert graph[kernel]
+    assert modules_reached_from(graph, kernel) == []
+
+
+def test_a_module_that_the_kernel_includes_indirectly_is_found(tmp_path):
+    write_includes(tmp_path, {"server/engine/engine.h": "server/config/settings.h",
+                              "server/config/settings.h": "server/modules/logs/module.h"})
+    assert modules_reached_from(folder_graph(tmp_path), "server/engine") == ["server/modules/logs"]
+
+
+def test_each_module_is_listed_once_and_has_its_own_namespace():
+    folders = sorted((ROOT / "server/modules").iterdir())
+    listed = re.findall(r"(\w+)::Register,", (ROOT / "server/main/modules.cc").read_text())
+    assert sorted(listed) == [folder.name for folder in folders]
+    assert [source for folder in folders for source in sources(folder, "")
+            if f"namespace berth::{folder.name} {{" not in source.read_text()] == []
 
 
 def test_no_file_includes_what_its_layer_forbids():
