@@ -9,14 +9,14 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/backoff.h"
 #include "base/check.h"
 #include "base/text.h"
 
 namespace berth {
 namespace {
 
-constexpr absl::Duration kFirstHandshakeTimeout = absl::Seconds(2);
-constexpr size_t kMaxTimeoutDoublings = 2;
+constexpr Backoff kHandshakeTimeouts{.first = absl::Seconds(2), .longest = absl::Seconds(8)};
 
 // Spaces and semicolons are refused so that a list that uses them does not pass for one host.
 bool IsHostAndPort(absl::string_view address) {
@@ -59,8 +59,7 @@ void ServerRing::Advance() {
 
 std::optional<absl::Duration> ServerRing::handshake_timeout() const {
   if (!has_several()) return std::nullopt;
-  const size_t rounds = failures_ / servers_.size();
-  return kFirstHandshakeTimeout * (1 << std::min(rounds, kMaxTimeoutDoublings));
+  return kHandshakeTimeouts.Delay(static_cast<int64_t>(failures_ / servers_.size()));
 }
 
 std::shared_ptr<grpc::Channel> ServerRing::Open(const ChannelSecurity& security,

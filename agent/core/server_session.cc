@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "base/backoff.h"
 #include "base/status.h"
 
 namespace berth::agent {
 namespace {
 
-constexpr absl::Duration kFirstBackoff = absl::Milliseconds(100);
-constexpr absl::Duration kMaxBackoff = absl::Seconds(2);
+constexpr Backoff kRedialBackoff{.first = absl::Milliseconds(100), .longest = absl::Seconds(2)};
 constexpr int kMaxCountedFailures = 8;
 constexpr absl::Duration kWelcomeTimeout = absl::Seconds(10);
 constexpr absl::Duration kMinHeartbeatPeriod = absl::Milliseconds(10);
@@ -74,7 +74,7 @@ void ServerSession::OnMessage(v1::ServerMessage& message) {
 void ServerSession::OnClosed(const absl::Status& why) {
   link_.Close();
   state_ = State::kBackingOff;
-  timer_.Set(Jittered(std::min(kFirstBackoff * (1 << failures_), kMaxBackoff)), [this] { Dial(); });
+  timer_.Set(Jittered(kRedialBackoff.Delay(failures_)), [this] { Dial(); });
   failures_ = std::min(failures_ + 1, kMaxCountedFailures);
   owner_.OnDisconnected(why);
 }

@@ -12,6 +12,7 @@
 #include "absl/time/clock.h"
 #include "agent/docker_api/image_name.h"
 #include "agent/host/json.h"
+#include "base/backoff.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -27,8 +28,7 @@ constexpr absl::Duration kVersionTimeout = absl::Seconds(10);
 constexpr absl::Duration kQueryTimeout = absl::Seconds(20);
 constexpr absl::Duration kPullIdleTimeout = absl::Minutes(10);
 constexpr absl::Duration kStopMargin = absl::Minutes(1);
-constexpr absl::Duration kFirstRetryDelay = absl::Milliseconds(250);
-constexpr absl::Duration kMaxRetryDelay = absl::Seconds(30);
+constexpr Backoff kStepBackoff{.first = absl::Milliseconds(250), .longest = absl::Seconds(30)};
 constexpr size_t kMaxLineBytes = size_t{1} << 20;
 
 absl::StatusOr<std::string> BodyOf(absl::StatusOr<HttpResponse> response) {
@@ -381,13 +381,13 @@ absl::Status DockerClient::FollowEvents(const std::string& label,
 absl::Status RetryWhileUnavailable(const std::stop_token& stop,
                                    const std::function<absl::Status()>& call) {
   absl::Status result = call();
-  while (absl::IsUnavailable(result) && Sleep(kFirstRetryDelay, stop)) result = call();
+  while (absl::IsUnavailable(result) && Sleep(kStepBackoff.first, stop)) result = call();
   return result;
 }
 
 absl::Status RetryUntilSuccess(const std::stop_token& stop, absl::string_view doing,
                                const std::function<absl::Status()>& call) {
-  for (absl::Duration delay = kFirstRetryDelay;; delay = std::min(2 * delay, kMaxRetryDelay)) {
+  for (absl::Duration delay = kStepBackoff.first;; delay = kStepBackoff.After(delay)) {
     absl::Status result = RetryWhileUnavailable(stop, call);
     if (result.ok() || stop.stop_requested()) return result;
     Log(LogLevel::kWarning, "a step failed, and will be tried again",

@@ -1,12 +1,12 @@
 #include "agent/images/pull.h"
 
 #include <algorithm>
-#include <random>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "agent/docker_api/image_name.h"
+#include "base/backoff.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -18,8 +18,7 @@ namespace {
 // How long a registry has to answer, with and without a copy of the image to fall back on.
 constexpr absl::Duration kRefreshTimeout = absl::Seconds(5);
 constexpr absl::Duration kPullTimeout = absl::Minutes(2);
-constexpr absl::Duration kFirstRetryDelay = absl::Seconds(1);
-constexpr absl::Duration kMaxRetryDelay = absl::Seconds(30);
+constexpr Backoff kPullBackoff{.first = absl::Seconds(1), .longest = absl::Seconds(30)};
 
 constexpr const char* kRefusals[] = {"unauthorized:",
                                      "401 unauthorized",
@@ -93,12 +92,6 @@ absl::StatusOr<ImageInfo> Attempt(ImageServices& images, const PullRequest& requ
   return copy;
 }
 
-// Hosts that failed together should not try again together.
-absl::Duration Jittered(absl::Duration most) {
-  thread_local std::minstd_rand random(std::random_device{}());
-  return most * std::uniform_real_distribution(0.5, 1.0)(random);
-}
-
 }  // namespace
 
 PullRequest PullRequestFor(const TaskSpec& spec, int index) {
@@ -121,8 +114,7 @@ PullFailure Classify(const absl::Status& failure) {
 
 absl::StatusOr<std::string> EnsureImage(ImageServices& images, const PullRequest& request,
                                         const std::stop_token& stop) {
-  absl::Duration delay = kFirstRetryDelay;
-  for (int attempt = 1;; ++attempt, delay = std::min(2 * delay, kMaxRetryDelay)) {
+  for (int attempt = 1;; ++attempt) {
     absl::StatusOr<ImageInfo> image;
     absl::Status result = RetryWhileUnavailable(
         stop, [&] { return (image = Attempt(images, request, stop)).status(); });
@@ -133,7 +125,7 @@ absl::StatusOr<std::string> EnsureImage(ImageServices& images, const PullRequest
     }
     Log(LogLevel::kWarning, "an image could not be pulled, and will be tried again",
         {{"image", request.image}, {"attempt", attempt}, {"error", result.message()}});
-    if (!Sleep(Jittered(delay), stop)) return result;
+    if (!Sleep(WithJitter(kPullBackoff.Delay(attempt - 1), 0.5), stop)) return result;
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/backoff.h"
+
 namespace berth {
 namespace {
 
@@ -21,7 +23,7 @@ int IndexOf(const store::v1::Group& record, const Machine& machine, BackoffScope
 }  // namespace
 
 absl::Duration PauseAfter(int32_t failures) {
-  return std::min(absl::Seconds(5 << std::clamp(failures - 1, 0, 10)), absl::Minutes(5));
+  return Backoff{.first = absl::Seconds(5), .longest = absl::Minutes(5)}.Delay(failures - 1);
 }
 
 absl::Time RetryTime(const LaunchBackoff& backoff) {

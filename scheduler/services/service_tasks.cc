@@ -56,8 +56,7 @@ TaskCategory Categorize(const Task& task, const Service& service, const Instance
 void CrashLoopBackoff::OnFailure(absl::Time now, std::string reason) {
   reason_ = std::move(reason);
   if (!std::exchange(launched_, false)) return;
-  if (++rounds_ > 1)
-    until_ = now + std::min(absl::Seconds(1 << std::min(rounds_ - 2, 20)), kLongest);
+  if (++rounds_ > 1) until_ = now + kPauses.Delay(rounds_ - 2);
 }
 
 void ServiceTasks::UnreportedTasks::Add(TaskId id) {

@@ -8,6 +8,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
+#include "base/backoff.h"
 #include "model/service.h"
 #include "scheduler/placement/provider_split.h"
 
@@ -36,7 +37,7 @@ enum class TaskCategory {
 // Spaces out the launches of tasks that keep failing: at once, then after 1, 2, 4... seconds.
 class CrashLoopBackoff {
  public:
-  static constexpr absl::Duration kLongest = absl::Minutes(5);
+  static constexpr Backoff kPauses{.first = absl::Seconds(1), .longest = absl::Minutes(5)};
 
   void OnLaunch() { launched_ = true; }
   // Tasks that were launched together and fail together count once.

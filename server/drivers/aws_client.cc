@@ -3,13 +3,12 @@
 #include <curl/curl.h>
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
-#include <random>
 
 #include "absl/strings/str_cat.h"
+#include "base/backoff.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/waiting.h"
 #include "server/drivers/aws_credentials.h"
 
 namespace berth {
@@ -26,9 +25,8 @@ constexpr absl::Duration kRequestTimeout = absl::Seconds(30);
 // These are the AWS SDKs' values, except that the SDKs make three attempts. More are affordable
 // here, because nobody waits at a terminal for these calls.
 constexpr int kMaxAttempts = 5;
-constexpr absl::Duration kFirstBackoff = absl::Milliseconds(50);
-constexpr absl::Duration kFirstThrottledBackoff = absl::Seconds(1);
-constexpr absl::Duration kMaxBackoff = absl::Seconds(20);
+constexpr Backoff kTransientBackoff{.first = absl::Milliseconds(50), .longest = absl::Seconds(20)};
+constexpr Backoff kThrottledBackoff{.first = absl::Seconds(1), .longest = absl::Seconds(20)};
 constexpr absl::string_view kThrottlingCodes[] = {
     "Throttling",           "ThrottlingException",       "ThrottledException",
     "RequestThrottled",     "RequestThrottledException", "TooManyRequestsException",
@@ -150,24 +148,18 @@ absl::StatusOr<pugi::xml_node> AwsClient::Request(const std::string& action,
 }
 
 absl::Status AwsClient::Retry(absl::FunctionRef<absl::Status()> attempt) {
-  thread_local std::minstd_rand random{std::random_device()()};
   for (int attempts = 1;; ++attempts) {
     absl::Status status = attempt();
     const bool throttled = absl::IsResourceExhausted(status);
     if (!throttled && !absl::IsUnavailable(status)) return status;
 
-    const absl::Duration longest = std::min(
-        (throttled ? kFirstThrottledBackoff : kFirstBackoff) * (1 << (attempts - 1)), kMaxBackoff);
-    const absl::Duration pause = longest * std::uniform_real_distribution<>()(random);
+    const Backoff& backoff = throttled ? kThrottledBackoff : kTransientBackoff;
+    const absl::Duration pause = WithJitter(backoff.Delay(attempts - 1), 0);
     if (attempts == kMaxAttempts || pause >= deadline_.left()) {
       // The code is changed so that an enclosing Retry does not multiply the attempts.
       return absl::AbortedError(StrCat(status.message(), " (", Counted(attempts, "attempt"), ")"));
     }
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any().wait_for(lock, deadline_.stop(),
-                                           absl::ToChronoMilliseconds(pause), [] { return false; });
-    if (deadline_.stop().stop_requested()) return absl::CancelledError("the server is stopping");
+    if (!Sleep(pause, deadline_.stop())) return absl::CancelledError("the server is stopping");
   }
 }
 
