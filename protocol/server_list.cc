@@ -6,27 +6,17 @@
 #include <cstdint>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/backoff.h"
 #include "base/check.h"
+#include "base/host_and_port.h"
 #include "base/text.h"
 
 namespace berth {
 namespace {
 
 constexpr Backoff kHandshakeTimeouts{.first = absl::Seconds(2), .longest = absl::Seconds(8)};
-
-// Spaces and semicolons are refused so that a list that uses them does not pass for one host.
-bool IsHostAndPort(absl::string_view address) {
-  const size_t colon = address.rfind(':');
-  uint32_t port = 0;
-  return colon != absl::string_view::npos && colon > 0 &&
-         absl::SimpleAtoi(address.substr(colon + 1), &port) && port <= 65535 &&
-         address.find_first_of("/;") == absl::string_view::npos &&
-         std::all_of(address.begin(), address.end(), absl::ascii_isgraph);
-}
 
 }  // namespace
 
@@ -36,7 +26,7 @@ absl::StatusOr<std::vector<std::string>> ParseServerList(absl::string_view field
   std::vector<std::string> servers;
   for (const absl::string_view item : items) {
     const std::string address(absl::StripAsciiWhitespace(item));
-    if (!IsHostAndPort(address)) {
+    if (!HostAndPort::Parse(address)) {
       return absl::InvalidArgumentError(absl::StrCat(
           field, ": ", Quote(address), items.size() > 1 ? " in " + Quote(text) : "",
           " is not HOST:PORT, such as 127.0.0.1:7400; put one comma between two servers"));

@@ -11,6 +11,7 @@
 #include "agent/network/host_address.h"
 #include "agent/network/task_network.h"
 #include "base/files.h"
+#include "base/host_and_port.h"
 #include "base/spawn.h"
 #include "base/text.h"
 
@@ -201,7 +202,7 @@ Finding CheckMetadata(const HostOptions& options, DockerClient& engine,
   if (!address.ok()) {
     return FindingOf(address.status(), is_chosen ? Finding::kFailed : Finding::kWarning, kRemedy);
   }
-  if (!IsOwnAddress(address->substr(0, address->find(':')))) {
+  if (!IsOwnAddress(std::string(HostOf(*address)))) {
     return Failed(*address + " is not on this host", kRemedy);
   }
   return Passed("tasks read their metadata at " + *address);

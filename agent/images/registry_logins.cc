@@ -34,7 +34,7 @@ absl::StatusOr<Json> ReadConfig(const std::string& path, bool may_be_missing) {
       absl::StrCat(Printable(path), " is not a JSON object, as `docker login` writes it"));
 }
 
-std::string HostOf(absl::string_view address) {
+std::string RegistryHostOf(absl::string_view address) {
   absl::ConsumePrefix(&address, "https://");
   absl::ConsumePrefix(&address, "http://");
   address = address.substr(0, address.find('/'));
@@ -42,7 +42,7 @@ std::string HostOf(absl::string_view address) {
 }
 
 std::string AddressOf(const std::string& image) {
-  const std::string host = HostOf(ParseImageName(image).registry);
+  const std::string host = RegistryHostOf(ParseImageName(image).registry);
   return host == kDefaultRegistry ? kHubAddress : host;
 }
 
@@ -51,7 +51,7 @@ const Json& EntryFor(const std::string& image, const Json& by_registry) {
   static const Json kNone;
   if (!by_registry.is_object()) return kNone;
   for (auto entry = by_registry.begin(); entry != by_registry.end(); ++entry) {
-    if (HostOf(entry.key()) == HostOf(AddressOf(image))) return *entry;
+    if (RegistryHostOf(entry.key()) == RegistryHostOf(AddressOf(image))) return *entry;
   }
   return kNone;
 }

@@ -3,10 +3,9 @@
 #include <arpa/inet.h>
 
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "agent/network/host_address.h"
+#include "base/host_and_port.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -24,20 +23,18 @@ absl::StatusOr<std::string> ParseMetadataAddress(const std::string& text) {
         "the metadata address ", Quote(text), " ", why, "; give --metadata-address one of this ",
         "host's own IPv4 addresses, with or without a port, or \"", kNoMetadata, "\""));
   };
-  const std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits(':', 1));
+  const std::optional<HostAndPort> given = HostAndPort::Parse(
+      absl::StrContains(text, ':') ? text : absl::StrCat(text, ":", kDefaultPort));
   in_addr parsed{};
-  int port = kDefaultPort;
-  if (inet_pton(AF_INET, parts.first.c_str(), &parsed) != 1 ||
-      (absl::StrContains(text, ':') && !absl::SimpleAtoi(parts.second, &port)) || port < 1 ||
-      port > UINT16_MAX) {
+  if (!given || given->port == 0 || inet_pton(AF_INET, given->host.c_str(), &parsed) != 1) {
     return refusal("is not valid");
   }
   const uint32_t address = ntohl(parsed.s_addr);
   if (address == INADDR_ANY || address >= INADDR_UNSPEC_GROUP) return refusal("is not one host's");
-  if (absl::StartsWith(parts.first, "169.254.")) {
+  if (absl::StartsWith(given->host, "169.254.")) {
     return refusal("is link-local, where clouds have their own metadata services");
   }
-  return absl::StrCat(parts.first, ":", port);
+  return absl::StrCat(given->host, ":", given->port);
 }
 
 absl::StatusOr<std::string> DefaultMetadataAddress(DockerClient& engine,

@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/files.h"
+#include "base/host_and_port.h"
 #include "base/text.h"
 
 namespace berth::agent {
@@ -96,7 +97,7 @@ absl::Status CheckAdvertisedAddress(const std::string& address) {
 std::string FindHostAddress(std::span<const std::string> servers) {
   std::string address = AddressOn(DefaultInterface());
   for (const std::string& server : servers) {
-    if (address.empty()) address = AddressTowards(server.substr(0, server.rfind(':')));
+    if (address.empty()) address = AddressTowards(std::string(HostOf(server)));
   }
   return address;
 }

@@ -13,10 +13,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 #include "absl/time/clock.h"
+#include "base/host_and_port.h"
 #include "base/http/request_parser.h"
 #include "base/http/response_head.h"
 #include "base/log.h"
@@ -74,7 +73,7 @@ struct ServerState {
   absl::flat_hash_map<std::string, int> counts;
 };
 
-std::string HostOf(const Socket& socket) {
+std::string ClientHostOf(const Socket& socket) {
   Error ignored;
   return socket.remote_endpoint(ignored).address().to_string();
 }
@@ -300,18 +299,14 @@ class Server final : public HttpServer {
 
  private:
   absl::StatusOr<tcp::endpoint> Resolve(absl::string_view address) {
-    const size_t colon = address.rfind(':');
-    uint32_t port = 0;
-    if (colon == address.npos || colon == 0 ||
-        !absl::SimpleAtoi(address.substr(colon + 1), &port) || port > UINT16_MAX) {
+    const std::optional<HostAndPort> parsed = HostAndPort::Parse(address);
+    if (!parsed) {
       return absl::InvalidArgumentError(absl::StrCat("the HTTP address ", Quote(address),
                                                      " must be HOST:PORT, such as 127.0.0.1:7401"));
     }
-    const std::string host(
-        absl::StripSuffix(absl::StripPrefix(address.substr(0, colon), "["), "]"));
     Error error;
     const auto found = asio::ip::basic_resolver<tcp, Executor>(io_).resolve(
-        host, absl::StrCat(port), tcp::resolver::numeric_service, error);
+        parsed->bare_host(), absl::StrCat(parsed->port), tcp::resolver::numeric_service, error);
     if (error) {
       return absl::InvalidArgumentError(
           absl::StrCat("cannot resolve the HTTP address ", Quote(address), ": ", error.message()));
@@ -355,7 +350,7 @@ class Server final : public HttpServer {
   void Admit(Socket socket) {
     const size_t limit = server_.limits.max_connections;
     const size_t others = server_.connections.size();
-    const bool has_room = others < limit || MakeRoomFor(HostOf(socket));
+    const bool has_room = others < limit || MakeRoomFor(ClientHostOf(socket));
     if (!has_room && others >= limit + kMaxRefusedConnections) return;
     Error ignored;
     socket.set_option(tcp::no_delay(true), ignored);

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
+#include "base/host_and_port.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "server/auth/key_pair.h"

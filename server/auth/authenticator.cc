@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "base/crypto.h"
+#include "base/host_and_port.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "server/auth/sigv4.h"
@@ -111,7 +112,7 @@ absl::StatusOr<CallerPtr> Authenticator::Identify(const HttpRequest& request,
 // requests pass the check of their origin.
 absl::Status Authenticator::CheckHost(absl::string_view host) const {
   if (!hosts_ || host.empty()) return absl::OkStatus();
-  const std::string name = absl::AsciiStrToLower(absl::EndsWith(host, "]") ? host : HostOf(host));
+  const std::string name = absl::AsciiStrToLower(HostOf(host));
   if (IsLoopback(name).value_or(false) ||
       std::ranges::any_of(*hosts_, [&](const std::string& allowed) {
         return absl::EqualsIgnoreCase(allowed, name);

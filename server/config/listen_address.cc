@@ -3,11 +3,8 @@
 #include <arpa/inet.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <climits>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "base/text.h"
@@ -19,10 +16,6 @@ namespace {
 bool IsWildcard(absl::string_view host) { return host == "0.0.0.0" || host == "[::]"; }
 
 }  // namespace
-
-absl::string_view HostOf(absl::string_view address) {
-  return address.substr(0, address.rfind(':'));
-}
 
 std::optional<bool> IsLoopback(absl::string_view host) {
   if (host == "localhost") return true;
@@ -37,11 +30,9 @@ std::optional<bool> IsLoopback(absl::string_view host) {
 }
 
 absl::StatusOr<bool> ListensOnLoopback(absl::string_view flag, absl::string_view address) {
-  const absl::string_view host = HostOf(address);
-  const std::optional<bool> loopback = IsLoopback(host);
-  uint32_t port = 0;
-  if (!loopback || host.size() == address.size() ||
-      !absl::SimpleAtoi(address.substr(host.size() + 1), &port) || port > 65535) {
+  const std::optional<HostAndPort> parsed = HostAndPort::Parse(address);
+  const std::optional<bool> loopback = parsed ? IsLoopback(parsed->host) : std::nullopt;
+  if (!loopback) {
     return InvalidParameter(flag, Quote(address), " is not valid; give an IP address and a port, ",
                             "such as 127.0.0.1:7400");
   }
@@ -65,14 +56,8 @@ std::string Dialable(absl::string_view address) {
 
 absl::Status CheckDialable(absl::string_view field, absl::string_view address,
                            absl::string_view example) {
-  const absl::string_view host = HostOf(address);
-  uint32_t port = 0;
-  if (!host.empty() && host != address && !IsWildcard(host) &&
-      host.find_first_of("/,") == absl::string_view::npos &&
-      std::ranges::all_of(address, absl::ascii_isgraph) &&
-      absl::SimpleAtoi(address.substr(host.size() + 1), &port) && port >= 1 && port <= 65535) {
-    return absl::OkStatus();
-  }
+  const std::optional<HostAndPort> parsed = HostAndPort::Parse(address);
+  if (parsed && parsed->port != 0 && !IsWildcard(parsed->host)) return absl::OkStatus();
   return InvalidParameter(field, Quote(address),
                           " is not valid; give the HOST:PORT that other machines ",
                           "can dial, such as ", example);

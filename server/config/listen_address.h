@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "base/host_and_port.h"
 
 namespace berth {
 
@@ -15,8 +16,7 @@ absl::StatusOr<bool> ListensOnLoopback(absl::string_view flag, absl::string_view
 // Nothing if `host` is neither localhost nor an IP address, with IPv6 in brackets.
 std::optional<bool> IsLoopback(absl::string_view host);
 
-// `address` without its port, and with another.
-absl::string_view HostOf(absl::string_view address);
+// Returns `address` with another port.
 std::string WithPort(absl::string_view address, int port);
 
 // How this machine reaches a server that listens on `address`, which may be a wildcard.

@@ -12,9 +12,8 @@
 #include <boost/asio/write.hpp>
 #include <thread>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
+#include "base/host_and_port.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -101,13 +100,12 @@ class AsioDnsServer final : public DnsServer {
   }
 
   absl::Status Listen(absl::string_view address) {
-    const size_t colon = address.rfind(':');
-    const std::string host(
-        absl::StripSuffix(absl::StripPrefix(address.substr(0, colon), "["), "]"));
+    // An address that does not parse has no host, which make_address refuses.
+    const HostAndPort parsed = HostAndPort::Parse(address).value_or(HostAndPort());
+    const std::string host = parsed.bare_host();
+    const int port = parsed.port;
     Error error;
     const auto ip = asio::ip::make_address(host == "localhost" ? "127.0.0.1" : host, error);
-    int port = 0;
-    if (!absl::SimpleAtoi(address.substr(colon + 1), &port)) error = asio::error::invalid_argument;
     if (!error) error = Bind(ip, port);
     for (int attempt = 1;
          port == 0 && error == asio::error::address_in_use && attempt < kAttemptsAtAFreePort;

@@ -6,12 +6,12 @@
 #include <sys/socket.h>
 
 #include <atomic>
-#include <condition_variable>
 #include <filesystem>
-#include <mutex>
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/numbers.h"
+#include "base/host_and_port.h"
+#include "base/waiting.h"
 
 namespace berth {
 namespace {
@@ -52,23 +52,17 @@ void CloseConnections(int port, absl::FunctionRef<bool(int descriptor)> chosen) 
 
 std::jthread CloseConnectionsAfter(std::chrono::milliseconds delay, int port) {
   return std::jthread([delay, port](const std::stop_token& stop) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any().wait_for(lock, stop, delay, [] { return false; });
-    if (!stop.stop_requested()) CloseConnections(port, [](int) { return true; });
+    if (Sleep(absl::FromChrono(delay), stop)) CloseConnections(port, [](int) { return true; });
   });
 }
 
 void CloseIfStuck(int port, absl::string_view peer) {
   static std::atomic<Steady::time_point> next_search_at;
-  int peer_port = 0;
-  if (Steady::now() < next_search_at.load() ||
-      !absl::SimpleAtoi(peer.substr(peer.rfind(':') + 1), &peer_port)) {
-    return;
-  }
+  const std::optional<HostAndPort> client = HostAndPort::Parse(peer);
+  if (Steady::now() < next_search_at.load() || !client) return;
   CloseConnections(port, [&](int descriptor) {
     int unsent = 0;
-    return PortOf(descriptor, getpeername) == peer_port &&
+    return PortOf(descriptor, getpeername) == client->port &&
            ioctl(descriptor, SIOCOUTQNSD, &unsent) == 0 && unsent > 0;
   });
   next_search_at = Steady::now() + kMinSearchInterval;
