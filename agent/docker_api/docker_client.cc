@@ -31,7 +31,19 @@ constexpr absl::Duration kStopMargin = absl::Minutes(1);
 constexpr Backoff kStepBackoff{.first = absl::Milliseconds(250), .longest = absl::Seconds(30)};
 constexpr size_t kMaxLineBytes = size_t{1} << 20;
 
-absl::StatusOr<std::string> BodyOf(absl::StatusOr<HttpResponse> response) {
+// Returns the body of a successful response. Any other status becomes an error.
+absl::StatusOr<std::string> Exchange(const std::string& socket, const HttpClientRequest& request,
+                                     const std::stop_token& stop) {
+  absl::StatusOr<HttpClientResponse> response =
+      SendHttp({.url = "http://docker", .unix_socket = socket}, request, stop);
+  const absl::string_view cause = response.status().message();
+  if (absl::IsUnavailable(response.status())) {
+    return absl::UnavailableError(
+        absl::StrCat("cannot talk to the Docker engine at ", Printable(socket), ": ", cause));
+  }
+  if (absl::IsDeadlineExceeded(response.status())) {
+    return absl::DeadlineExceededError(absl::StrCat("the Docker engine ", cause));
+  }
   RETURN_IF_ERROR(response.status());
   // 304 means that the container is already in the requested state.
   if (response->code / 100 == 2 || response->code == 304) return std::move(response->body);
@@ -141,8 +153,8 @@ absl::StatusOr<int> ChooseApiMinor(absl::string_view oldest, absl::string_view n
 }
 
 absl::StatusOr<std::string> DockerClient::Negotiate(Stop stop) {
-  const absl::StatusOr<std::string> body = BodyOf(SendHttpRequest(
-      socket_path_, {.target = "/version", .answer_timeout = kVersionTimeout}, stop));
+  const absl::StatusOr<std::string> body =
+      Exchange(socket_path_, {.target = "/version", .answer_timeout = kVersionTimeout}, stop);
   // Any failure here is UNAVAILABLE, because the caller's own request has not been sent yet.
   if (!body.ok()) return absl::UnavailableError(body.status().message());
   const Json version = ParseJson(*body);
@@ -157,16 +169,16 @@ absl::StatusOr<std::string> DockerClient::Versioned(const std::string& target, S
   return absl::StrCat("/v1.", minor, target);
 }
 
-absl::StatusOr<std::string> DockerClient::Call(HttpRequest request, Stop stop) {
+absl::StatusOr<std::string> DockerClient::Call(HttpClientRequest request, Stop stop) {
   ASSIGN_OR_RETURN(request.target, Versioned(request.target, stop));
-  absl::StatusOr<std::string> body = BodyOf(SendHttpRequest(socket_path_, request, stop));
+  absl::StatusOr<std::string> body = Exchange(socket_path_, request, stop);
   // Negotiate again, because Docker may come back as another version.
   if (absl::IsUnavailable(body.status())) api_minor_ = 0;
   return body;
 }
 
 // A call that streams its progress can still fail after it has answered with 200.
-absl::Status DockerClient::CallWithProgress(HttpRequest request, Stop stop) {
+absl::Status DockerClient::CallWithProgress(HttpClientRequest request, Stop stop) {
   std::string error;
   request.on_body = EachLine([&](const Json& line) {
     if (error.empty()) error = TextOf(Member(Member(line, "errorDetail"), "message"));
@@ -223,7 +235,7 @@ absl::Status DockerClient::RemoveImage(const std::string& name_or_id, Stop stop)
 absl::Status DockerClient::PullImage(const std::string& image, const std::string& login,
                                      absl::Duration answer_timeout, Stop stop) {
   const ImageName name = ParseImageName(image);
-  HttpRequest request{
+  HttpClientRequest request{
       .method = "POST",
       .target = absl::StrCat("/images/create?fromImage=", UrlEscape(name.repository),
                              "&tag=", UrlEscape(name.version)),

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "agent/core/runtime.h"
-#include "agent/docker_api/http.h"
 #include "base/file_descriptor.h"
+#include "base/http/http_client.h"
 
 namespace berth::agent {
 
@@ -115,8 +115,8 @@ class DockerClient {
 
  private:
   absl::StatusOr<std::string> Versioned(const std::string& target, Stop stop);
-  absl::StatusOr<std::string> Call(HttpRequest request, Stop stop);
-  absl::Status CallWithProgress(HttpRequest request, Stop stop);
+  absl::StatusOr<std::string> Call(HttpClientRequest request, Stop stop);
+  absl::Status CallWithProgress(HttpClientRequest request, Stop stop);
 
   const std::string socket_path_;
   std::atomic<int> api_minor_ = 0;  // The N of version 1.N, or 0 until it is negotiated.

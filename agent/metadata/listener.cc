@@ -98,7 +98,7 @@ std::string MetadataListener::UriFor(const std::string& task_id, int index,
 }
 
 // A connection has one request at a time, which bounds what waits for the agent's thread.
-void MetadataListener::Handle(const ::berth::HttpRequest& request, HttpResponder respond) {
+void MetadataListener::Handle(const HttpRequest& request, HttpResponder respond) {
   if (request.method != "GET" && request.method != "HEAD") {
     return respond({.status = 405, .headers = {{"Allow", "GET, HEAD"}}, .body = "use GET\n"});
   }

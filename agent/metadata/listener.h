@@ -48,7 +48,7 @@ class MetadataListener {
   std::function<void(const MetadataQuery&, MetadataReply)> on_query;
 
  private:
-  void Handle(const ::berth::HttpRequest& request, HttpResponder respond);
+  void Handle(const HttpRequest& request, HttpResponder respond);
   std::string address();
 
   EventLoop& loop_;

@@ -1,9 +1,6 @@
 #include "agent/transport/server_trust.h"
 
-#include <curl/curl.h>
-
 #include <algorithm>
-#include <memory>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -14,6 +11,7 @@
 #include "absl/time/clock.h"
 #include "base/crypto.h"
 #include "base/files.h"
+#include "base/http/http_client.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -38,46 +36,17 @@ std::string FingerprintOf(absl::string_view pem) {
   return valid ? Sha256Hex(der) : "";
 }
 
-int AbortIfStopped(void* stop, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
-  return static_cast<const std::stop_token*>(stop)->stop_requested() ? 1 : 0;
-}
-
 // Returns the certificates that the current server presents. Nothing is verified, and nothing is
 // sent after the handshake.
 absl::StatusOr<std::vector<std::string>> CertificatesOf(const ServerRing& ring,
                                                         const std::stop_token& stop) {
   const std::string& server = ring.current();
   const absl::Duration timeout = ring.handshake_timeout().value_or(kSingleServerHandshakeTimeout);
-  const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> owner(curl_easy_init(),
-                                                                  curl_easy_cleanup);
-  CURL* const curl = owner.get();
-  if (curl == nullptr) return absl::InternalError("cannot start libcurl");
-  char error[CURL_ERROR_SIZE] = {};
-  curl_easy_setopt(curl, CURLOPT_URL, ("https://" + server).c_str());
-  curl_easy_setopt(curl, CURLOPT_PROXY, "");
-  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, static_cast<long>(absl::ToInt64Seconds(timeout)));
-  curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
-  curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
-  curl_easy_setopt(curl, CURLOPT_CERTINFO, 1L);
-  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, error);
-  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, AbortIfStopped);
-  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &stop);
-  curl_certinfo* chain = nullptr;
-  if (curl_easy_perform(curl) != CURLE_OK ||
-      curl_easy_getinfo(curl, CURLINFO_CERTINFO, &chain) != CURLE_OK) {
-    return absl::UnavailableError(absl::StrCat("no TLS handshake with ", server, ": ", error));
-  }
-  std::vector<std::string> certificates;
-  for (int index = 0; index < chain->num_of_certs; ++index) {
-    for (const curl_slist* fact = chain->certinfo[index]; fact != nullptr; fact = fact->next) {
-      absl::string_view text = fact->data;
-      if (absl::ConsumePrefix(&text, "Cert:")) certificates.emplace_back(text);
-    }
-  }
-  return certificates;
+  absl::StatusOr<std::vector<std::string>> chain =
+      FetchCertificates({.url = "https://" + server, .connect_timeout = timeout}, stop);
+  if (chain.ok()) return chain;
+  return absl::UnavailableError(
+      absl::StrCat("no TLS handshake with ", server, ": ", chain.status().message()));
 }
 
 // Asks each server once for the CA with this fingerprint. The result is FAILED_PRECONDITION only if

@@ -7,11 +7,11 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/crypto.h"
+#include "base/http/http_client.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "server/auth/key_pair.h"
@@ -118,17 +118,7 @@ absl::Status CheckTime(absl::string_view stamp, const SignatureFields& fields, a
 }
 
 // Every service but S3 signs the path encoded a second time.
-std::string CanonicalPath(absl::string_view path) {
-  std::string encoded;
-  for (const char c : path) {
-    if (absl::ascii_isalnum(c) || absl::StrContains("-._~/", c)) {
-      encoded += c;
-    } else {
-      absl::StrAppendFormat(&encoded, "%%%02X", static_cast<unsigned char>(c));
-    }
-  }
-  return encoded;
-}
+std::string CanonicalPath(absl::string_view path) { return UrlEscape(path, "/"); }
 
 // The SDKs send each parameter encoded as they sign it.
 std::string CanonicalQuery(absl::string_view query) {

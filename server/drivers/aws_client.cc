@@ -1,7 +1,5 @@
 #include "server/drivers/aws_client.h"
 
-#include <curl/curl.h>
-
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
@@ -16,7 +14,6 @@ namespace {
 
 using absl::StrCat;
 
-constexpr size_t kMaxBodyMib = 64;
 constexpr size_t kMaxMessageBytes = 400;
 constexpr int kMaxPages = 1000;
 constexpr absl::Duration kConnectTimeout = absl::Seconds(10);
@@ -35,32 +32,6 @@ constexpr absl::string_view kTransientCodes[] = {"RequestTimeout", "RequestTimeo
                                                  "ResourceContention", "ScalingActivityInProgress"};
 constexpr long kTransientStatuses[] = {500, 502, 503, 504};
 constexpr long kTooManyRequests = 429;
-
-CURL* NewHandle() {
-  [[maybe_unused]] static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
-  return curl_easy_init();
-}
-
-std::string Escaped(const std::string& text) {
-  const std::unique_ptr<char, decltype(&curl_free)> escaped(
-      curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free);
-  return escaped.get();
-}
-
-size_t Collect(char* data, size_t, size_t size, void* sink) {
-  std::string& body = *static_cast<std::string*>(sink);
-  body.append(data, size);
-  return body.size() <= kMaxBodyMib << 20 ? size : CURL_WRITEFUNC_ERROR;
-}
-
-int ShouldAbort(void* deadline, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
-  return static_cast<const CallDeadline*>(deadline)->stop().stop_requested() ? 1 : 0;
-}
-
-long Millis(absl::Duration duration) {
-  // To curl, 0 means for ever.
-  return std::max<long>(absl::ToInt64Milliseconds(duration), 1);
-}
 
 absl::Status ErrorIn(pugi::xml_node reply, long http_status) {
   const pugi::xml_node error = reply.child("ErrorResponse").child("Error");
@@ -82,63 +53,41 @@ absl::Status WithAction(absl::string_view action, const absl::Status& failure) {
 
 }  // namespace
 
-absl::StatusOr<long> AwsClient::Post(const std::string& form, std::string& body) const {
+absl::StatusOr<HttpClientResponse> AwsClient::Post(std::string form) const {
   ASSIGN_OR_RETURN(const AwsCredentials credentials, FindAwsCredentials());
-  curl_slist* list =
-      curl_slist_append(nullptr, "Content-Type: application/x-www-form-urlencoded; charset=utf-8");
+  const HttpOrigin origin{
+      .url = endpoint_,
+      .use_proxy = true,
+      .ca_file = GetEnvOr("AWS_CA_BUNDLE", ""),
+      .user_agent = "berth/" BERTH_VERSION,
+      .aws = {region_ + ":autoscaling", credentials.access_key_id, credentials.secret_access_key},
+      .connect_timeout = kConnectTimeout};
+  HttpClientRequest request{.method = "POST",
+                            .body = std::move(form),
+                            .content_type = "application/x-www-form-urlencoded; charset=utf-8",
+                            .total_timeout = std::min(kRequestTimeout, deadline_.left())};
   if (!credentials.session_token.empty()) {
-    list = curl_slist_append(list, ("X-Amz-Security-Token: " + credentials.session_token).c_str());
+    request.headers.push_back("X-Amz-Security-Token: " + credentials.session_token);
   }
-  const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(list,
-                                                                            curl_slist_free_all);
-  char detail[CURL_ERROR_SIZE] = {};
-  // A new connection each time: when one that was kept open dies, curl repeats the request unasked.
-  const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle(NewHandle(), curl_easy_cleanup);
-  CURL* const curl = handle.get();
-  curl_easy_setopt(curl, CURLOPT_URL, endpoint_.c_str());
-  curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, StrCat("aws:amz:", region_, ":autoscaling").c_str());
-  curl_easy_setopt(curl, CURLOPT_USERNAME, credentials.access_key_id.c_str());
-  curl_easy_setopt(curl, CURLOPT_PASSWORD, credentials.secret_access_key.c_str());
-  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
-  curl_easy_setopt(curl, CURLOPT_USERAGENT, "berth/" BERTH_VERSION);
-  curl_easy_setopt(curl, CURLOPT_POSTFIELDS, form.c_str());
-  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, Millis(kConnectTimeout));
-  curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, Millis(std::min(kRequestTimeout, deadline_.left())));
-  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Collect);
-  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &body);
-  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, ShouldAbort);
-  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &deadline_);
-  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
-  if (const std::string bundle = GetEnvOr("AWS_CA_BUNDLE", ""); !bundle.empty()) {
-    curl_easy_setopt(curl, CURLOPT_CAINFO, bundle.c_str());
-  }
-  const CURLcode code = curl_easy_perform(curl);
-  long http_status = 0;
-  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &http_status);
-
-  if (code == CURLE_OK) return http_status;
-  if (code == CURLE_WRITE_ERROR) {
-    return absl::DataLossError(StrCat("the reply is over ", kMaxBodyMib, " MiB"));
-  }
-  return absl::UnavailableError(StrCat("no reply from ", endpoint_, ": ",
-                                       Printable(*detail ? detail : curl_easy_strerror(code))));
+  absl::StatusOr<HttpClientResponse> response = SendHttp(origin, request, deadline_.stop());
+  if (!absl::IsUnavailable(response.status())) return response;
+  return absl::UnavailableError(
+      StrCat("no reply from ", endpoint_, ": ", response.status().message()));
 }
 
 absl::StatusOr<pugi::xml_node> AwsClient::Request(const std::string& action,
                                                   const Parameters& parameters) {
   std::string form = StrCat("Action=", action, "&Version=2011-01-01");
   for (const auto& [name, value] : parameters) {
-    absl::StrAppend(&form, "&", name, "=", Escaped(value));
+    absl::StrAppend(&form, "&", name, "=", UrlEscape(value));
   }
-  std::string body;
-  const absl::StatusOr<long> http_status = Post(form, body);
-  if (!http_status.ok()) return WithAction(action, http_status.status());
+  const absl::StatusOr<HttpClientResponse> reply = Post(std::move(form));
+  if (!reply.ok()) return WithAction(action, reply.status());
+  const std::string& body = reply->body;
 
   const bool parsed =
       reply_.load_buffer(body.data(), body.size(), pugi::parse_default | pugi::parse_trim_pcdata);
-  if (*http_status != 200) return WithAction(action, ErrorIn(reply_, *http_status));
+  if (reply->code != 200) return WithAction(action, ErrorIn(reply_, reply->code));
   const pugi::xml_node response = reply_.child((action + "Response").c_str());
   if (!parsed || !response) {
     return absl::UnavailableError(

@@ -8,6 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "base/http/http_client.h"
 #include "server/drivers/group_driver.h"
 
 namespace berth {
@@ -36,8 +37,7 @@ class AwsClient {
                            absl::FunctionRef<bool(pugi::xml_node)> read);
 
  private:
-  // Returns the HTTP status.
-  absl::StatusOr<long> Post(const std::string& form, std::string& body) const;
+  absl::StatusOr<HttpClientResponse> Post(std::string form) const;
 
   const std::string& endpoint_;
   const std::string& region_;
