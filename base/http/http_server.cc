@@ -6,6 +6,7 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
+#include <boost/asio/ssl/stream.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/write.hpp>
 #include <mutex>
@@ -89,13 +90,18 @@ class Connection : public std::enable_shared_from_this<Connection> {
     ++server.counts[host_];
     address_ =
         absl::StrCat(client.address().is_v6() ? "[" + host_ + "]" : host_, ":", client.port());
-    socket_.non_blocking(true, ignored);
-    if (server.tls != nullptr) tls_.emplace(*server.tls());
+    if (server.tls == nullptr) return;
+    tls_.emplace(socket_, *server.tls());
+    // The first read then does the handshake.
+    SSL_set_accept_state(tls_->native_handle());
   }
 
-  void AwaitRequest() {
+  void Start() {
+    if (!tls_) return AwaitRequest();
     Enter(Phase::kIdle, server_.limits.idle_timeout);
-    Parse({});
+    // A look at the first byte tells whether the client has sent plain HTTP by mistake.
+    socket_.async_receive(asio::buffer(input_, 1), Socket::message_peek,
+                          Continuation{shared_from_this(), &Connection::CheckFirstByte});
   }
 
   void Refuse(int status, absl::string_view message) {
@@ -125,6 +131,30 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
  private:
   enum class Phase { kIdle, kReceiving, kHandling, kSending, kLingering, kClosed };
+  using Step = void (Connection::*)();
+
+  // Completes an operation on the socket, by taking the next step or by closing the connection.
+  struct Continuation {
+    void operator()(const Error& error, size_t /*bytes*/ = 0) const {
+      std::string().swap(self->body_);
+      if (error || self->phase_ == Phase::kClosed) return self->Close();
+      (*self.*next)();
+    }
+
+    std::shared_ptr<Connection> self;
+    Step next;
+  };
+
+  void CheckFirstByte() {
+    if (input_[0] == SSL3_RT_HANDSHAKE) return Read();
+    tls_.reset();
+    Refuse(400, "this port takes HTTPS; use https://");
+  }
+
+  void AwaitRequest() {
+    Enter(Phase::kIdle, server_.limits.idle_timeout);
+    Parse({});
+  }
 
   void Enter(Phase phase, absl::Duration limit) {
     phase_ = phase;
@@ -134,24 +164,15 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void Read() {
     // A read is still pending when a request has timed out.
     if (std::exchange(reading_, true)) return;
-    socket_.async_read_some(asio::buffer(input_),
-                            [this, self = shared_from_this()](const Error& error, size_t size) {
-                              reading_ = false;
-                              if (phase_ == Phase::kSending) return;
-                              if (error || phase_ == Phase::kClosed) return Close();
-                              if (phase_ == Phase::kLingering) return Read();
-                              Receive({input_.data(), size});
-                            });
-  }
-
-  void Receive(absl::string_view bytes) {
-    if (!tls_) return Parse(bytes);
-    if (tls_->IsPlainText(bytes)) {
-      tls_.reset();
-      return Refuse(400, "this port takes HTTPS; use https://");
-    }
-    const std::optional<std::string> plain = tls_->Decrypt(bytes);
-    return WriteAtOnce(tls_->TakeOutput()) && plain ? Parse(*plain) : Close();
+    auto on_read = [this, self = shared_from_this()](const Error& error, size_t size) {
+      reading_ = false;
+      if (phase_ == Phase::kSending) return;
+      if (phase_ == Phase::kLingering) return Drain();
+      if (error || phase_ == Phase::kClosed) return Close();
+      Parse({input_.data(), size});
+    };
+    if (tls_) return tls_->async_read_some(asio::buffer(input_), std::move(on_read));
+    socket_.async_read_some(asio::buffer(input_), std::move(on_read));
   }
 
   void Parse(absl::string_view bytes) {
@@ -172,19 +193,16 @@ class Connection : public std::enable_shared_from_this<Connection> {
     }
   }
 
-  // For a few kilobytes, which fail to fit the socket's buffer only if the client has stopped
-  // reading.
-  bool WriteAtOnce(absl::string_view bytes) {
-    Error error;
-    return bytes.empty() ||
-           socket_.write_some(asio::buffer(bytes.data(), bytes.size()), error) == bytes.size();
+  // The request's deadline goes on running, but nothing else is sent until this has been.
+  void SendContinue() {
+    phase_ = Phase::kSending;
+    head_ = "HTTP/1.1 100 Continue\r\n\r\n";
+    Write(&Connection::ResumeReceiving);
   }
 
-  void SendContinue() {
-    constexpr absl::string_view kLine = "HTTP/1.1 100 Continue\r\n\r\n";
-    const bool sent =
-        tls_ ? tls_->Encrypt(kLine) && WriteAtOnce(tls_->TakeOutput()) : WriteAtOnce(kLine);
-    return sent ? Read() : Close();
+  void ResumeReceiving() {
+    phase_ = Phase::kReceiving;
+    Read();
   }
 
   void Handle() {
@@ -207,17 +225,22 @@ class Connection : public std::enable_shared_from_this<Connection> {
     Enter(Phase::kSending, server_.limits.request_timeout);
     head_ = ResponseHead(response, keep_alive_, absl::Now());
     body_ = std::exchange(omit_body_, false) ? "" : std::move(response.body);
-    if (tls_) {
-      if (!tls_->Encrypt(std::exchange(head_, {}) + body_)) return Close();
-      if (!keep_alive_) tls_->Finish();
-      body_ = tls_->TakeOutput();
-    }
-    asio::async_write(socket_, std::array{asio::buffer(head_), asio::buffer(body_)},
-                      [this, self = shared_from_this()](const Error& error, size_t) {
-                        std::string().swap(body_);
-                        if (error || phase_ == Phase::kClosed) return Close();
-                        return keep_alive_ ? AwaitRequest() : Linger();
-                      });
+    Write(keep_alive_ ? &Connection::AwaitRequest : &Connection::Finish);
+  }
+
+  // Writes `head_` and `body_`, and calls `next` unless the connection has failed.
+  void Write(Step next) {
+    const std::array buffers{asio::buffer(head_), asio::buffer(body_)};
+    if (!tls_) return asio::async_write(socket_, buffers, Continuation{shared_from_this(), next});
+    if (SSL_is_init_finished(tls_->native_handle()) != 1) return Close();
+    asio::async_write(*tls_, buffers, Continuation{shared_from_this(), next});
+  }
+
+  void Finish() {
+    if (!tls_) return Linger();
+    // With this flag, OpenSSL sends its close_notify and does not wait for the client's.
+    SSL_set_shutdown(tls_->native_handle(), SSL_RECEIVED_SHUTDOWN);
+    tls_->async_shutdown(Continuation{shared_from_this(), &Connection::Linger});
   }
 
   // Closing with input unread would reset the connection, and could destroy the response.
@@ -225,7 +248,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
     Enter(Phase::kLingering, kLinger);
     Error ignored;
     socket_.shutdown(tcp::socket::shutdown_send, ignored);
-    Read();
+    if (!reading_) Drain();
+  }
+
+  void Drain() {
+    socket_.async_read_some(asio::buffer(input_),
+                            Continuation{shared_from_this(), &Connection::Drain});
   }
 
   void Close() {
@@ -240,7 +268,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Socket socket_;
   ServerState& server_;
   RequestParser parser_;
-  std::optional<TlsSession> tls_;
+  std::optional<asio::ssl::stream<Socket&>> tls_;
   std::string host_;
   std::string address_;
   Phase phase_ = Phase::kIdle;
@@ -356,7 +384,7 @@ class Server final : public HttpServer {
     socket.set_option(tcp::no_delay(true), ignored);
     const auto connection = std::make_shared<Connection>(std::move(socket), server_);
     server_.connections.insert(connection);
-    if (has_room) return connection->AwaitRequest();
+    if (has_room) return connection->Start();
     connection->Refuse(429, absl::StrCat("the server is limited to ", Counted(limit, "connection"),
                                          "; reuse one, or try again"));
   }

@@ -76,7 +76,7 @@ absl::StatusOr<TlsIdentity> IdentityFrom(const std::array<std::string, 3>& conte
   }
   std::vector<X509*> certificates;
   for (const pem::Certificate& each : chain) certificates.push_back(each.get());
-  ASSIGN_OR_RETURN(identity.https, TlsContext::Make(certificates, *key));
+  ASSIGN_OR_RETURN(identity.https, MakeTlsContext(certificates, *key));
   return identity;
 }
 

@@ -20,7 +20,7 @@ struct TlsIdentity {
   std::string name;  // One of the host names or addresses in the certificate.
   CertificateAuthority authority;
   absl::Time expires;
-  std::shared_ptr<const TlsContext> https;
+  std::shared_ptr<TlsContext> https;
 };
 
 // Holds the last valid certificate that was read from the server's files.
