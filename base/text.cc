@@ -68,6 +68,11 @@ size_t CountCharacters(absl::string_view text) {
   return text.size() - std::ranges::count_if(text, IsContinuation);
 }
 
+std::string PositionAfter(absl::string_view text) {
+  return absl::StrCat("line ", std::ranges::count(text, '\n') + 1, ", column ",
+                      CountCharacters(text.substr(text.rfind('\n') + 1)) + 1);
+}
+
 std::string Counted(int64_t count, absl::string_view noun) {
   return absl::StrCat(WithCommas(count), " ", noun, count == 1 ? "" : "s");
 }

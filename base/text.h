@@ -26,6 +26,9 @@ std::string Quote(absl::string_view text);
 // The number of characters in `text`, which is UTF-8.
 size_t CountCharacters(absl::string_view text);
 
+// Returns "line L, column C" for the character that follows `text`.
+std::string PositionAfter(absl::string_view text);
+
 // Formats a count with its noun: "1 task", "2 tasks", "1,000 tasks".
 std::string Counted(int64_t count, absl::string_view noun);
 

@@ -11,9 +11,9 @@
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "codec/bind.h"
 #include "codec/definition_forms.h"
-#include "codec/encoding.h"
 #include "codec/tree.h"
 
 namespace berth {
@@ -72,7 +72,7 @@ absl::StatusOr<Node> ParseTree(absl::string_view bytes) {
     return absl::InvalidArgumentError(
         absl::StrCat("a file is limited to ", Counted(kMaxDocumentBytes, "byte")));
   }
-  ASSIGN_OR_RETURN(const std::string text, ToUtf8(bytes));
+  ASSIGN_OR_RETURN(const std::string text, DecodeText(bytes));
   absl::StatusOr<Node> tree =
       LooksLikeJson(text) ? ParseJson(text, JsonComments::kSkipped) : ParseYaml(text);
   if (!tree.ok()) return WithPasteHint(tree.status(), text);

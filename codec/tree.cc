@@ -96,18 +96,8 @@ void AppendKeyToPath(absl::string_view key, std::string& path) {
 void AppendIndexToPath(size_t index, std::string& path) { absl::StrAppend(&path, "[", index, "]"); }
 
 absl::Status SyntaxError(absl::string_view text, size_t offset, absl::string_view problem) {
-  size_t line = 1;
-  size_t column = 1;
-  for (const char byte : text.substr(0, offset)) {
-    if (byte == '\n') {
-      ++line;
-      column = 1;
-    } else if ((static_cast<unsigned char>(byte) & 0xC0) != 0x80) {
-      ++column;
-    }
-  }
   return absl::InvalidArgumentError(
-      absl::StrCat("line ", line, ", column ", column, ": ", problem));
+      absl::StrCat(PositionAfter(text.substr(0, offset)), ": ", problem));
 }
 
 }  // namespace berth

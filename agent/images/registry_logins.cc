@@ -11,10 +11,10 @@
 #include "agent/docker_api/image_name.h"
 #include "agent/host/json.h"
 #include "agent/host/subprocess.h"
-#include "base/files.h"
 #include "base/spawn.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/text_file.h"
 
 namespace berth::agent {
 namespace {
@@ -25,7 +25,7 @@ constexpr char kHubAddress[] = "https://index.docker.io/v1/";
 constexpr absl::Duration kHelperTimeout = absl::Seconds(30);
 
 absl::StatusOr<Json> ReadConfig(const std::string& path, bool may_be_missing) {
-  const absl::StatusOr<std::string> text = path.empty() ? "" : ReadFile(path);
+  const absl::StatusOr<std::string> text = path.empty() ? "" : ReadTextFile(path);
   if (may_be_missing && absl::IsNotFound(text.status())) return Json::object();
   RETURN_IF_ERROR(text.status());
   Json config = text->empty() ? Json::object() : ParseJson(*text);

@@ -14,6 +14,7 @@
 #include "base/spawn.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/text_file.h"
 
 // A task's record is a JSON object. "plugins" has the configuration that each plugin was given, and
 // "result" has the last plugin's answer. "address" and "uplink" are set if the host answers ARP for
@@ -69,7 +70,7 @@ absl::StatusOr<std::string> FindPlugin(const std::string& type,
 }
 
 absl::Status CheckList(const std::filesystem::path& file, const std::vector<std::string>& folders) {
-  ASSIGN_OR_RETURN(const std::string text, ReadFile(file));
+  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(file));
   ASSIGN_OR_RETURN(const Json plugins, PluginsOf(ParseJson(text), Subnet(), ""));
   for (const Json& plugin : plugins) {
     RETURN_IF_ERROR(FindPlugin(TextOf(Member(plugin, "type")), folders).status());
@@ -145,10 +146,10 @@ absl::StatusOr<std::string> TaskNetwork::OperatorConfig(const v1::Interface& int
   const std::filesystem::path folder = options_.cni_config_dir;
   // On the built-in network the subnet's id is whatever the task's author wrote.
   if (!interface.host_local() && !absl::StrContains(interface.subnet_id(), '/')) {
-    absl::StatusOr<std::string> own = ReadFile(folder / (interface.subnet_id() + ".conflist"));
+    absl::StatusOr<std::string> own = ReadTextFile(folder / (interface.subnet_id() + ".conflist"));
     if (!absl::IsNotFound(own.status())) return own;
   }
-  return ReadFile(folder / "default.conflist");
+  return ReadTextFile(folder / "default.conflist");
 }
 
 absl::Status TaskNetwork::Attach(const std::string& task_id, const v1::Interface& interface,

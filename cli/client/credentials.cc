@@ -5,10 +5,10 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "base/files.h"
 #include "base/host_and_port.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "server/auth/key_pair.h"
 #include "server/config/listen_address.h"
 
@@ -50,7 +50,7 @@ absl::StatusOr<ChannelSecurity> SecurityFromEnvironment(std::span<const std::str
   ChannelSecurity security{.server_name = ValueOf("BERTH_TLS_SERVER_NAME")};
   ASSIGN_OR_RETURN(security.bearer, BearerFromEnvironment());
   if (const std::string file = ValueOf("BERTH_CA_FILE"); !file.empty()) {
-    const absl::StatusOr<std::string> text = ReadFile(file);
+    const absl::StatusOr<std::string> text = ReadTextFile(file);
     if (!text.ok()) return BadVariable("BERTH_CA_FILE", text.status().message());
     if (!absl::StrContains(*text, "-----BEGIN CERTIFICATE-----")) {
       return BadVariable("BERTH_CA_FILE",

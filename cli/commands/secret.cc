@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/files.h"
+#include "base/text_file.h"
 #include "berth/v1/secret.pb.h"
 #include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
@@ -30,7 +31,8 @@ absl::StatusOr<std::string> ReadValue(const Arguments& arguments) {
     const int cause = errno;
     return absl::ErrnoToStatus(cause, "cannot read " + (is_file ? Quote(path) : "standard input"));
   }
-  value = secrets::WithoutLoneLineEnd(value);
+  // Bytes that are not text go on to the check below, whose message suggests base64.
+  value = secrets::WithoutLoneLineEnd(DecodeText(value).value_or(value));
   if (const absl::Status usable = secrets::CheckSecretValue(value); !usable.ok()) {
     return absl::InvalidArgumentError(absl::StrCat("the value ", usable.message()));
   }

@@ -3,9 +3,9 @@
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
-#include "base/files.h"
 #include "base/log.h"
 #include "base/status.h"
+#include "base/text_file.h"
 #include "cli/client/credentials.h"
 #include "cli/flags/common_flags.h"
 #include "protocol/server_list.h"
@@ -17,7 +17,7 @@ namespace {
 absl::StatusOr<std::string> JoinTokenOf(const Arguments& arguments) {
   const char* variable = std::getenv("BERTH_JOIN_TOKEN");
   if (!arguments.Has("--join-token-file")) return variable == nullptr ? "" : variable;
-  absl::StatusOr<std::string> text = ReadFile(arguments.Text("--join-token-file"));
+  absl::StatusOr<std::string> text = ReadTextFile(arguments.Text("--join-token-file"));
   if (!absl::IsNotFound(text.status())) return text;
   // It is good practice to remove the file once the host has joined.
   Log(LogLevel::kInfo, "there is no join token file, so only a host that has joined can connect",

@@ -8,10 +8,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/crypto.h"
-#include "base/files.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "codec/encoding.h"
+#include "base/text_file.h"
 #include "server/rpc/errors.h"
 
 namespace berth {
@@ -33,8 +32,7 @@ KeyPair KeyPair::Generate() {
 }
 
 absl::StatusOr<KeyPair> KeyPair::Read(const std::filesystem::path& file) {
-  ASSIGN_OR_RETURN(const std::string bytes, ReadFile(file));
-  const std::string text = ToUtf8(bytes).value_or("");
+  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(file));
   KeyPair pair;
   bool in_profile = false;
   for (absl::string_view line : absl::StrSplit(text, '\n')) {

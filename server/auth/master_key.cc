@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/text_file.h"
 
 namespace berth {
 namespace {
@@ -64,7 +65,7 @@ bool MasterKey::IsKeyError(const absl::Status& status) {
 
 absl::Status MasterKey::Read() {
   if (!key_.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const std::string text, ReadFile(file_));
+  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(file_));
   std::string key;
   if (!absl::Base64Unescape(absl::StripAsciiWhitespace(text), &key) ||
       key.size() != kSealingKeyBytes) {

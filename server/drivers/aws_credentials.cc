@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <boost/property_tree/ini_parser.hpp>
 #include <cstdlib>
-#include <fstream>
+#include <sstream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "base/text_file.h"
 
 namespace berth {
 namespace {
@@ -33,8 +34,10 @@ absl::StatusOr<AwsCredentials> Checked(AwsCredentials found, absl::string_view s
 }
 
 absl::StatusOr<AwsCredentials> ReadProfile(const std::string& path, const std::string& profile) {
-  std::ifstream file(path);
-  if (!file) return NoCredentials(StrCat(Printable(path), " cannot be read"));
+  const absl::StatusOr<std::string> text = ReadTextFile(path);
+  if (absl::IsInvalidArgument(text.status())) return NoCredentials(text.status().message());
+  if (!text.ok()) return NoCredentials(StrCat(Printable(path), " cannot be read"));
+  std::istringstream file(*text);
   boost::property_tree::ptree profiles;
   try {
     boost::property_tree::read_ini(file, profiles);

@@ -5,9 +5,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "base/files.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "server/config/listen_address.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
@@ -49,9 +49,9 @@ absl::Status InField(absl::string_view field, const absl::Status& status) {
 // Reads the file that a config field names. It returns an empty string if the field is empty.
 absl::StatusOr<std::string> ReadNamed(absl::string_view field, const std::string& file) {
   if (file.empty()) return "";
-  absl::StatusOr<std::string> text = ReadFile(file);
+  absl::StatusOr<std::string> text = ReadTextFile(file);
   RETURN_IF_ERROR(InField(field, text.status()));
-  return std::string(absl::StripPrefix(*text, "\xEF\xBB\xBF"));
+  return text;
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "server/auth/master_key.h"
 
 namespace berth {
@@ -57,7 +58,7 @@ absl::Status SharedMasterKey::Fetch(const PeerDialInfo& source, const std::stop_
 
 absl::StatusOr<std::string> SharedMasterKey::Share() const {
   if (!verified_) return absl::UnavailableError("it does not have the key either");
-  return ReadFile(file_);
+  return ReadTextFile(file_);
 }
 
 // A file that cannot be examined counts as existing, so that reading it reports the reason.

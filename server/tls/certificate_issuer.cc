@@ -15,6 +15,7 @@
 #include "base/files.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "server/tls/pem.h"
 
 namespace berth {
@@ -37,12 +38,12 @@ pem::PrivateKey NewKey() {
 }
 
 absl::StatusOr<pem::PrivateKey> ReadKey(const std::filesystem::path& file) {
-  ASSIGN_OR_RETURN(const std::string text, ReadFile(file));
+  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(file));
   return pem::ParseKey(text, file);
 }
 
 absl::StatusOr<pem::Certificate> ReadCertificate(const std::filesystem::path& file) {
-  ASSIGN_OR_RETURN(const std::string text, ReadFile(file));
+  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(file));
   ASSIGN_OR_RETURN(std::vector<pem::Certificate> all, pem::ParseCertificates(text, file));
   return std::move(all.front());
 }

@@ -4,9 +4,9 @@
 #include <openssl/x509v3.h>
 
 #include "absl/strings/str_cat.h"
-#include "base/files.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "server/tls/pem.h"
 
 namespace berth {
@@ -84,10 +84,10 @@ absl::StatusOr<TlsIdentity> IdentityFrom(const std::array<std::string, 3>& conte
 
 absl::StatusOr<bool> Certificates::Reload() {
   std::array<std::string, 3> contents;
-  ASSIGN_OR_RETURN(contents[0], ReadFile(files_.certificate));
-  ASSIGN_OR_RETURN(contents[1], ReadFile(files_.key));
+  ASSIGN_OR_RETURN(contents[0], ReadTextFile(files_.certificate));
+  ASSIGN_OR_RETURN(contents[1], ReadTextFile(files_.key));
   if (!files_.authority.empty()) {
-    ASSIGN_OR_RETURN(contents[2], ReadFile(files_.authority));
+    ASSIGN_OR_RETURN(contents[2], ReadTextFile(files_.authority));
   }
   if (current() != nullptr && contents == contents_) return false;
   ASSIGN_OR_RETURN(TlsIdentity identity, IdentityFrom(contents, files_));

@@ -68,13 +68,20 @@ TEST(Document, ReadsWhatWindowsSaves) {
   EXPECT_EQ(Parsed("family: |\r\n  a\r\n  b\r\n").family(), "a\nb\n");
   for (const bool big_endian : {false, true}) {
     EXPECT_EQ(Parsed(Encoded<char16_t>(u"\uFEFF{\"family\":\"é☃😀\"}", big_endian)).family(), "é☃😀");
-    EXPECT_EQ(Parsed(Encoded<char16_t>(u"family: é☃😀", big_endian)).family(), "é☃😀");
-    EXPECT_EQ(Parsed(Encoded<char32_t>(U"\uFEFFfamily: é☃😀", big_endian)).family(), "é☃😀");
+  }
+}
+
+TEST(Document, NamesAnEncodingThatItDoesNotRead) {
+  for (const bool big_endian : {false, true}) {
+    EXPECT_THAT(ParseError(Encoded<char16_t>(u"family: é☃😀", big_endian)),
+                HasSubstr("UTF-16 without a byte-order mark; save it as UTF-8"));
+    EXPECT_THAT(ParseError(Encoded<char32_t>(U"\uFEFFfamily: é☃😀", big_endian)),
+                HasSubstr("UTF-32"));
   }
 }
 
 TEST(Document, SaysWhereAnEncodingIsBroken) {
-  EXPECT_THAT(ParseError(Encoded<char16_t>(u"a: b\nc: ", false) + "x"),
+  EXPECT_THAT(ParseError(Encoded<char16_t>(u"\uFEFFa: b\nc: ", false) + "x"),
               StartsWith("line 2, column 4: the file starts as UTF-16"));
   EXPECT_THAT(ParseError("{\n\"family\": \"caf\xE9\"}"), HasSubstr("save it as UTF-8"));
   EXPECT_THAT(ParseError("cpu: 1\nfamily: caf\xE9 noir\n"), StartsWith("line 2, column "));
