@@ -9,7 +9,6 @@
 #include <boost/asio/ssl/stream.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/write.hpp>
-#include <mutex>
 #include <thread>
 
 #include "absl/container/flat_hash_map.h"
@@ -20,6 +19,7 @@
 #include "base/http/request_parser.h"
 #include "base/http/response_head.h"
 #include "base/log.h"
+#include "base/mutex.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -47,18 +47,18 @@ class Mailbox {
 
   template <typename Work>
   void Post(Work work) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (io_ != nullptr) asio::post(*io_, std::move(work));
   }
 
   void Close() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     io_ = nullptr;
   }
 
  private:
-  std::mutex mutex_;
-  asio::io_context* io_;
+  Mutex mutex_;
+  asio::io_context* io_ ABSL_GUARDED_BY(mutex_);
 };
 
 class Connection;

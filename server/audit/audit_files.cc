@@ -6,6 +6,7 @@
 #include "absl/time/clock.h"
 #include "base/log.h"
 #include "base/status.h"
+#include "base/waiting.h"
 #include "codec/json.h"
 #include "server/rpc/refusals.h"
 
@@ -15,7 +16,7 @@ namespace {
 using absl::StrAppend;
 
 // The writer polls, which spares the engine's thread a system call for each entry.
-constexpr auto kWritePeriod = std::chrono::milliseconds(20);
+constexpr absl::Duration kWritePeriod = absl::Milliseconds(20);
 constexpr int kWritesPerSync = 50;
 constexpr size_t kMaxUnwrittenRefusals = 10'000;
 constexpr size_t kMaxTextBytes = size_t{64} << 10;
@@ -64,7 +65,7 @@ void AuditFiles::Record(AuditEntry entry) {
   const absl::Time now = absl::Now();
   const bool is_change = MayHaveTakenEffect(entry.outcome);
   Journal& journal = is_change ? changes_ : refusals_;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   // API calls are refused at half of this limit, so an entry is lost only if the server makes that
   // many changes by itself.
   const bool has_room =
@@ -90,11 +91,7 @@ void AuditFiles::Run(const std::stop_token& stop) {
   absl::Status last;
   bool stopping = false;
   for (int64_t round = 1; !stopping; ++round) {
-    {
-      std::unique_lock lock(mutex_);
-      wake_.wait_for(lock, stop, kWritePeriod, [] { return false; });
-    }
-    stopping = stop.stop_requested();
+    stopping = !Sleep(kWritePeriod, stop);
     absl::Status status;
     for (Journal* journal : {&changes_, &refusals_}) {
       status.Update(WriteQueued(*journal));
@@ -114,10 +111,10 @@ absl::Status AuditFiles::WriteQueued(Journal& journal) {
   // Lines that an earlier failure left unwritten go first.
   RETURN_IF_ERROR(journal.file.Append(journal.lines));
   journal.unwritten -= std::exchange(journal.entries_in_lines, 0);
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const std::vector<TimedEntry> entries = std::exchange(journal.queue, {});
   const size_t dropped = std::exchange(journal.dropped, 0);
-  lock.unlock();
+  lock.Unlock();
   for (const TimedEntry& timed : entries) AddLine(timed.at, timed.entry, journal.lines);
   if (dropped > 0) {
     AddLine(absl::Now(), {.action = "DropEntries", .subjects = {{"count", absl::StrCat(dropped)}}},

@@ -2,12 +2,11 @@
 
 #include <array>
 #include <atomic>
-#include <condition_variable>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include "absl/time/time.h"
+#include "base/mutex.h"
 #include "server/audit/audit.h"
 #include "server/audit/rotating_file.h"
 
@@ -40,8 +39,8 @@ class AuditFiles final : public AuditLog {
   };
 
   struct Journal {
-    std::vector<TimedEntry> queue;
-    size_t dropped = 0;
+    std::vector<TimedEntry> queue ABSL_GUARDED_BY(&AuditFiles::mutex_);
+    size_t dropped ABSL_GUARDED_BY(&AuditFiles::mutex_) = 0;
     std::atomic<size_t> unwritten = 0;
     // Only the writer's thread uses the members below.
     RotatingFile file;
@@ -49,18 +48,18 @@ class AuditFiles final : public AuditLog {
     size_t entries_in_lines = 0;
   };
 
-  // Counts a refusal against this second's limit. The caller must hold the lock.
-  bool IsWithinRateLimit(absl::Time now, const AuditEntry& refusal);
+  // Counts a refusal against this second's limit.
+  bool IsWithinRateLimit(absl::Time now, const AuditEntry& refusal)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Run(const std::stop_token& stop);
   absl::Status WriteQueued(Journal& journal);
 
-  std::mutex mutex_;
-  std::condition_variable_any wake_;
+  Mutex mutex_;
   Journal changes_;
   Journal refusals_;
-  int64_t second_ = 0;
+  int64_t second_ ABSL_GUARDED_BY(mutex_) = 0;
   // The counts for callers without a key, and with one.
-  std::array<size_t, 2> refusals_this_second_{};
+  std::array<size_t, 2> refusals_this_second_ ABSL_GUARDED_BY(mutex_) = {};
   std::jthread writer_;
 };
 

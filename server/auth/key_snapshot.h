@@ -1,11 +1,11 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/mutex.h"
 #include "server/rpc/caller.h"
 
 namespace berth {
@@ -26,18 +26,18 @@ struct KeySet {
 class KeySnapshot {
  public:
   std::shared_ptr<const KeySet> Read() const {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return keys_;
   }
 
   void Publish(std::shared_ptr<const KeySet> keys) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     keys_.swap(keys);
   }
 
  private:
-  mutable std::mutex mutex_;
-  std::shared_ptr<const KeySet> keys_ = std::make_shared<KeySet>();
+  mutable Mutex mutex_;
+  std::shared_ptr<const KeySet> keys_ ABSL_GUARDED_BY(mutex_) = std::make_shared<KeySet>();
 };
 
 }  // namespace berth

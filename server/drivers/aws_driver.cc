@@ -200,7 +200,7 @@ class AwsDriver final : public GroupDriver {
   }
 
   const AwsTarget target_;
-  std::timed_mutex mutex_;
+  std::timed_mutex mutex_;  // It guards no member, and only makes calls run one at a time.
 };
 
 bool IsEndpoint(absl::string_view url) {

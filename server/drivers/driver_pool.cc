@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 
-#include <algorithm>
 #include <system_error>
 #include <thread>
 
@@ -59,15 +58,14 @@ absl::StatusOr<std::unique_ptr<DriverPool>> DriverPool::Create(
 
 DriverPool::~DriverPool() {
   Halt();
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] {
-    return std::ranges::all_of(queues_,
-                               [](const auto& queue) { return queue.second.threads == 0; });
-  });
+  MutexLock lock(mutex_);
+  for (const auto& [group, queue] : queues_) {
+    while (queue.threads > 0) changed_.wait(lock);
+  }
 }
 
 void DriverPool::Halt() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   stop_.request_stop();
   changed_.notify_all();
 }
@@ -82,7 +80,7 @@ void DriverPool::Open(const std::string& listen_address) {
 }
 
 void DriverPool::Open(CallGate gate) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   gate_ = std::move(gate);
   changed_.notify_all();
 }
@@ -95,7 +93,7 @@ void DriverPool::Start(DriverCall call) {
     return deliver_(std::move(refusal));
   }
   GroupQueue& queue = found->second;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   try {
     if (queue.threads < kMaxThreadsPerGroup) {
       std::thread([this, &queue] { RunWorker(queue); }).detach();
@@ -103,7 +101,7 @@ void DriverPool::Start(DriverCall call) {
     }
     queue.waiting.push_back(std::move(call));
   } catch (const std::system_error& error) {
-    lock.unlock();
+    lock.Unlock();
     refusal.status =
         absl::ResourceExhaustedError(absl::StrCat("cannot start a thread: ", error.what()));
     deliver_(std::move(refusal));
@@ -112,20 +110,21 @@ void DriverPool::Start(DriverCall call) {
 
 void DriverPool::RunWorker(GroupQueue& queue) {
   pthread_setname_np(pthread_self(), "berth-driver");
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return gate_ != nullptr || stop_.stop_requested(); });
+  MutexLock lock(mutex_);
+  while (gate_ == nullptr && !stop_.stop_requested()) changed_.wait(lock);
+  const CallGate gate = gate_;
   while (!queue.waiting.empty() && !stop_.stop_requested()) {
     const DriverCall call = std::move(queue.waiting.front());
     queue.waiting.pop_front();
-    lock.unlock();
+    lock.Unlock();
     DriverResult result{.call = call.id};
-    const absl::StatusOr<std::string> servers = gate_();
+    const absl::StatusOr<std::string> servers = gate();
     result.status = servers.ok()
                         ? queue.driver->Run(call, server_.empty() ? *servers : server_,
                                             CallDeadline(queue.timeout, stop_.get_token()), result)
                         : servers.status();
     if (!stop_.stop_requested()) deliver_(std::move(result));
-    lock.lock();
+    lock.Lock();
   }
   --queue.threads;
   changed_.notify_all();

@@ -5,11 +5,11 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <stop_token>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/mutex.h"
 #include "berth/config/v1/config.pb.h"
 #include "server/drivers/group_driver.h"
 #include "server/drivers/instance_driver.h"
@@ -47,8 +47,9 @@ class DriverPool final : public InstanceDriver {
   struct GroupQueue {
     std::unique_ptr<GroupDriver> driver;
     absl::Duration timeout;
-    std::deque<DriverCall> waiting;  // The scaler bounds the calls that it has in flight.
-    int threads = 0;
+    // The scaler bounds the calls that it has in flight.
+    std::deque<DriverCall> waiting ABSL_GUARDED_BY(&DriverPool::mutex_);
+    int threads ABSL_GUARDED_BY(&DriverPool::mutex_) = 0;
   };
 
   explicit DriverPool(Deliver deliver) : deliver_(std::move(deliver)) {}
@@ -57,10 +58,10 @@ class DriverPool final : public InstanceDriver {
   const Deliver deliver_;
   std::map<std::string, GroupQueue> queues_;  // By group.
   std::stop_source stop_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
   std::string server_;  // The config's advertiseAddress.
-  CallGate gate_;       // It does not change once it is set.
+  CallGate gate_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace berth

@@ -92,7 +92,7 @@ absl::StatusOr<bool> Certificates::Reload() {
   if (current() != nullptr && contents == contents_) return false;
   ASSIGN_OR_RETURN(TlsIdentity identity, IdentityFrom(contents, files_));
   contents_ = std::move(contents);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   current_ = std::make_shared<const TlsIdentity>(std::move(identity));
   return true;
 }

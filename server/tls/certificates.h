@@ -3,12 +3,12 @@
 #include <array>
 #include <filesystem>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "base/http/tls.h"
+#include "base/mutex.h"
 #include "server/auth/security_context.h"
 
 namespace berth {
@@ -41,15 +41,15 @@ class Certificates {
 
   // Returns null until Reload has succeeded. Any thread may call this.
   std::shared_ptr<const TlsIdentity> current() const {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return current_;
   }
 
  private:
   const Files files_;
   std::array<std::string, 3> contents_;  // What current_ was made from.
-  mutable std::mutex mutex_;
-  std::shared_ptr<const TlsIdentity> current_;
+  mutable Mutex mutex_;
+  std::shared_ptr<const TlsIdentity> current_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace berth
