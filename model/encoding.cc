@@ -1,9 +1,5 @@
 #include "model/encoding.h"
 
-#include "absl/strings/str_cat.h"
-#include "base/text.h"
-
-#include "absl/strings/str_cat.h"
 #include "base/status.h"
 
 namespace berth {
@@ -67,16 +63,6 @@ Attributes DecodeAttributes(const Pairs& pairs) {
 }
 
 }  // namespace
-
-absl::Status MissingRecord(absl::string_view kind, absl::string_view name) {
-  return absl::DataLossError(
-      absl::StrCat("a stored record refers to the ", kind, " ", Quote(name), ", which is missing"));
-}
-
-absl::Status ParseRecord(absl::string_view bytes, google::protobuf::MessageLite& record) {
-  if (record.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return absl::OkStatus();
-  return absl::DataLossError(absl::StrCat("a stored ", record.GetTypeName(), " cannot be read"));
-}
 
 std::string EncodeTask(const Task& task, store::v1::Task& scratch) {
   store::v1::Task& record = scratch;

@@ -1,22 +1,15 @@
 #pragma once
 
-#include <google/protobuf/message_lite.h>
-
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "berth/store/v1/records.pb.h"
 #include "model/instance.h"
+#include "model/table.h"
 #include "model/task.h"
 
 // Tasks and instances are plain structs in memory, and messages on disk.
 namespace berth {
-
-// Returns DATA_LOSS if `bytes` does not parse as the type of `record`.
-absl::Status ParseRecord(absl::string_view bytes, google::protobuf::MessageLite& record);
-
-// Returns the DATA_LOSS error for a stored record that refers to a missing one.
-absl::Status MissingRecord(absl::string_view kind, absl::string_view name);
 
 // `scratch` is only there to be reused between calls, which saves most of their allocations.
 std::string EncodeTask(const Task& task, store::v1::Task& scratch);

@@ -1,13 +1,14 @@
 #include "model/job_state.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "berth/v1/job.pb.h"
-#include "model/encoding.h"
+#include "model/job_tables.h"
 
 namespace berth {
 namespace {
@@ -16,13 +17,6 @@ template <typename T>
 const T* FindByName(const ByName<T>& records, absl::string_view name) {
   const auto found = records.find(std::string_view(name.data(), name.size()));
   return found == records.end() ? nullptr : &found->second;
-}
-
-template <typename Record, typename Use>
-absl::Status WithRecord(absl::string_view value, Use use) {
-  Record record;
-  RETURN_IF_ERROR(ParseRecord(value, record));
-  return use(record);
 }
 
 }  // namespace
@@ -122,41 +116,42 @@ absl::StatusOr<Job> JobState::DecodeJob(store::v1::Job& record) const {
   return job;
 }
 
-absl::Status JobState::LoadRecord(Table table, absl::string_view value) {
-  switch (table) {
-    case Table::kEnvironment:
-      return WithRecord<ComputeEnvironment>(value, [&](ComputeEnvironment& record) {
-        if (state_.FindCluster(record.cluster()) == nullptr) {
-          return MissingRecord("cluster", record.cluster());
-        }
-        environments_[record.document().compute_environment_name()] = record;
-        return absl::OkStatus();
-      });
-    case Table::kSchedulingPolicy:
-      return WithRecord<SchedulingPolicy>(value, [&](SchedulingPolicy& record) {
-        policies_[record.document().name()] = record;
-        return absl::OkStatus();
-      });
-    case Table::kJobQueue:
-      return WithRecord<store::v1::JobQueue>(value,
-                                             [&](auto& record) { return LoadQueue(record); });
-    case Table::kJobDefinition:
-      return WithRecord<JobDefinition>(value, [&](auto& record) { return LoadDefinition(record); });
-    case Table::kShare:
-      return WithRecord<store::v1::Share>(value, [&](store::v1::Share& record) {
-        if (FindQueue(record.queue()) == nullptr) return MissingRecord("job queue", record.queue());
-        queues_[record.queue()].shares[record.identifier()].record = record;
-        return absl::OkStatus();
-      });
-    case Table::kJob:
-      return WithRecord<store::v1::Job>(value,
-                                        [&](auto& record) { return Insert(record).status(); });
-    case Table::kJobOutcomes:
-      return WithRecord<store::v1::JobOutcomes>(value,
-                                                [&](auto& record) { return LoadOutcomes(record); });
-    default:
-      return WithRecord<JobRun>(value, [&](JobRun& record) { return LoadRun(std::move(record)); });
+template <>
+absl::StatusOr<store::v1::FinishedJob> Codec<store::v1::FinishedJob>::Decode(
+    const State& state, absl::string_view bytes) {
+  store::v1::FinishedJob finished;
+  RETURN_IF_ERROR(ParseRecord(bytes, finished));
+  store::v1::Job job = finished.job();
+  RETURN_IF_ERROR(state.jobs().DecodeJob(job).status());
+  return finished;
+}
+
+void JobState::AddTables(TableSet& tables) {
+  tables.Add(kEnvironmentTable, std::bind_front(&JobState::LoadEnvironment, this));
+  tables.Add(kSchedulingPolicyTable, [this](const SchedulingPolicy& record) {
+    policies_[record.document().name()] = record;
+  });
+  tables.Add(kJobQueueTable, std::bind_front(&JobState::LoadQueue, this));
+  tables.Add(kJobDefinitionTable, std::bind_front(&JobState::LoadDefinition, this));
+  tables.Add(kShareTable, std::bind_front(&JobState::LoadShare, this));
+  tables.Add(kJobTable, [this](store::v1::Job record) { return Insert(record).status(); });
+  tables.Add(kJobOutcomesTable, std::bind_front(&JobState::LoadOutcomes, this));
+  tables.Add(kJobRunTable, std::bind_front(&JobState::LoadRun, this));
+}
+
+absl::Status JobState::LoadEnvironment(ComputeEnvironment record) {
+  if (state_.FindCluster(record.cluster()) == nullptr) {
+    return MissingRecord("cluster", record.cluster());
   }
+  ComputeEnvironment& stored = environments_[record.document().compute_environment_name()];
+  stored = std::move(record);
+  return absl::OkStatus();
+}
+
+absl::Status JobState::LoadShare(const store::v1::Share& record) {
+  if (FindQueue(record.queue()) == nullptr) return MissingRecord("job queue", record.queue());
+  queues_[record.queue()].shares[record.identifier()].record = record;
+  return absl::OkStatus();
 }
 
 absl::Status JobState::LoadQueue(store::v1::JobQueue record) {

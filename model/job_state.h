@@ -64,8 +64,8 @@ class JobState {
 
   explicit JobState(const State& state) : state_(state) {}
 
-  // Takes one stored record of one of kJobTables.
-  absl::Status LoadRecord(Table table, absl::string_view value);
+  // Adds the live tables that it is loaded from. They must follow those of State.
+  void AddTables(TableSet& tables);
 
   const auto& environments() const { return environments_; }
   const auto& policies() const { return policies_; }
@@ -98,6 +98,8 @@ class JobState {
 
   using RunKey = std::pair<uint64_t, int32_t>;  // The job's ordinal, and the index.
 
+  absl::Status LoadEnvironment(ComputeEnvironment record);
+  absl::Status LoadShare(const store::v1::Share& record);
   absl::Status LoadQueue(store::v1::JobQueue record);
   absl::Status LoadDefinition(JobDefinition record);
   absl::Status LoadOutcomes(const store::v1::JobOutcomes& record);

@@ -4,21 +4,18 @@
 #include <limits>
 
 #include "base/check.h"
+#include "model/job_tables.h"
 
 namespace berth {
 namespace {
 
 constexpr int32_t kChunk = JobState::kOutcomesPerRecord;
 
-std::string ElementKey(Table table, const Job& job, int32_t index) {
-  return Key(table, job.ordinal) + BigEndian(index);
+std::string ElementKey(const Job& job, int32_t index) {
+  return BigEndian(job.ordinal) + BigEndian(index);
 }
 
-std::string ShareKey(const Share& share) {
-  return Key(Table::kShare, Joined(share.record.queue(), share.record.identifier()));
-}
-
-std::string EncodeOutcomes(const Job& job, int32_t first) {
+store::v1::JobOutcomes OutcomesOf(const Job& job, int32_t first) {
   store::v1::JobOutcomes record;
   record.set_job(job.id.ToBytes());
   record.set_first(first);
@@ -26,14 +23,10 @@ std::string EncodeOutcomes(const Job& job, int32_t first) {
   for (char& status : *record.mutable_statuses()) {
     if (!HasEnded(static_cast<JobStatus>(status))) status = 0;
   }
-  return record.SerializeAsString();
+  return record;
 }
 
 }  // namespace
-
-void JobTransaction::Write(std::string key, std::optional<std::string> value) {
-  transaction_.batch_.push_back({std::move(key), std::move(value)});
-}
 
 void JobTransaction::SetupChanged() {
   for (JobObserver* observer : observers_) observer->OnSetupChanged();
@@ -41,21 +34,21 @@ void JobTransaction::SetupChanged() {
 
 void JobTransaction::PutEnvironment(ComputeEnvironment record) {
   const std::string name = record.document().compute_environment_name();
-  Write(Key(Table::kEnvironment, name), record.SerializeAsString());
+  transaction_.Put(kEnvironmentTable, record);
   jobs_.environments_[name] = std::move(record);
   SetupChanged();
 }
 
 void JobTransaction::EraseEnvironment(const ComputeEnvironment& environment) {
   const std::string name = environment.document().compute_environment_name();
-  Write(Key(Table::kEnvironment, name), std::nullopt);
+  transaction_.Erase(kEnvironmentTable, environment);
   jobs_.environments_.erase(name);
   SetupChanged();
 }
 
 void JobTransaction::PutPolicy(SchedulingPolicy record) {
   const std::string name = record.document().name();
-  Write(Key(Table::kSchedulingPolicy, name), record.SerializeAsString());
+  transaction_.Put(kSchedulingPolicyTable, record);
   const SchedulingPolicy& stored = jobs_.policies_[name] = std::move(record);
   for (auto& [queue_name, queue] : jobs_.queues_) {
     if (queue.document().scheduling_policy_arn() != name) continue;
@@ -66,12 +59,12 @@ void JobTransaction::PutPolicy(SchedulingPolicy record) {
 
 void JobTransaction::ErasePolicy(const SchedulingPolicy& policy) {
   const std::string name = policy.document().name();
-  Write(Key(Table::kSchedulingPolicy, name), std::nullopt);
+  transaction_.Erase(kSchedulingPolicyTable, policy);
   jobs_.policies_.erase(name);
 }
 
 void JobTransaction::PutQueue(store::v1::JobQueue record) {
-  Write(Key(Table::kJobQueue, record.document().job_queue_name()), record.SerializeAsString());
+  transaction_.Put(kJobQueueTable, record);
   BERTH_CHECK(jobs_.LoadQueue(std::move(record)).ok());
   SetupChanged();
 }
@@ -79,7 +72,7 @@ void JobTransaction::PutQueue(store::v1::JobQueue record) {
 void JobTransaction::EraseQueue(const JobQueue& queue) {
   while (!queue.shares.empty()) EraseShare(queue.shares.begin()->second);
   const std::string name = queue.name();
-  Write(Key(Table::kJobQueue, name), std::nullopt);
+  transaction_.Erase(kJobQueueTable, queue.record);
   jobs_.queues_.erase(name);
   SetupChanged();
 }
@@ -87,7 +80,7 @@ void JobTransaction::EraseQueue(const JobQueue& queue) {
 void JobTransaction::EraseShare(const Share& share) {
   BERTH_CHECK(share.load.unfinished == 0);
   const std::pair name(share.record.queue(), share.record.identifier());
-  Write(ShareKey(share), std::nullopt);
+  transaction_.Erase(kShareTable, share.record);
   changed_shares_.erase(name);
   jobs_.queues_.at(name.first).shares.erase(name.second);
 }
@@ -95,7 +88,7 @@ void JobTransaction::EraseShare(const Share& share) {
 void JobTransaction::PutDefinition(JobDefinition record) {
   const std::string name = record.document().job_definition_name();
   const auto revision = static_cast<size_t>(record.document().revision());
-  Write(Key(Table::kJobDefinition, Joined(name, BigEndian(revision))), record.SerializeAsString());
+  transaction_.Put(kJobDefinitionTable, record);
   std::vector<JobDefinition>& revisions = jobs_.definitions_[name];
   revisions.resize(std::max(revisions.size(), revision));
   revisions[revision - 1] = std::move(record);
@@ -176,67 +169,65 @@ void JobTransaction::End(const Job& job, int32_t index, bool succeeded, absl::st
   }
 }
 
-void JobTransaction::Finish(Commit& commit) {
+void JobTransaction::Finish() {
   for (const auto& [queue, identifier] : std::exchange(changed_shares_, {})) {
     const Share& share = jobs_.queues_.at(queue).shares.at(identifier);
-    commit.batch.push_back({ShareKey(share), share.record.SerializeAsString()});
+    transaction_.Put(kShareTable, share.record);
   }
   for (const auto& [ordinal, changes] : std::exchange(changes_, {})) {
-    FinishRuns(changes, commit);
-    FinishJob(changes, commit);
+    FinishRuns(changes);
+    FinishJob(changes);
   }
 }
 
-void JobTransaction::FinishRuns(const Changes& changes, Commit& commit) {
+void JobTransaction::FinishRuns(const Changes& changes) {
   const Job& job = *changes.job;
   for (const int32_t index : changes.runs) {
     const auto entry = jobs_.runs_.find({job.ordinal, index});
     const JobRun& run = entry->second;
-    const std::string key = ElementKey(Table::kJobRun, job, index);
+    const std::string key = ElementKey(job, index);
     if (run.stopped_at() == 0) {
-      commit.batch.push_back({key, run.SerializeAsString()});
+      transaction_.Put(kJobRunTable, key, run);
       continue;
     }
-    if (!run.attempts().empty()) commit.batch.push_back({key, std::nullopt});
+    if (!run.attempts().empty()) transaction_.Erase(kJobRunTable, key);
     if (job.array == nullptr) continue;
-    commit.children.push_back(
-        {.id = ArchiveNameOf(job.id, index), .encoded = run.SerializeAsString()});
+    transaction_.Archive(kFinishedChildTable, ArchiveNameOf(job.id, index), run);
     jobs_.runs_.erase(entry);
   }
   if (job.ended()) return;
   for (const int32_t first : changes.outcomes) {
-    commit.batch.push_back(
-        {ElementKey(Table::kJobOutcomes, job, first), EncodeOutcomes(job, first)});
+    transaction_.Put(kJobOutcomesTable, ElementKey(job, first), OutcomesOf(job, first));
   }
 }
 
-void JobTransaction::FinishJob(const Changes& changes, Commit& commit) {
+void JobTransaction::FinishJob(const Changes& changes) {
   Job& job = *changes.job;
-  if (job.ended() && !job.archived) Archive(job, commit);
+  if (job.ended() && !job.archived) Archive(job);
   const auto dependent =
       jobs_.dependents_.lower_bound({job.ordinal, std::numeric_limits<int32_t>::min(), 0});
   const bool awaited =
       dependent != jobs_.dependents_.end() && std::get<0>(dependent->first) == job.ordinal;
   if (job.ended() && !awaited) {
-    commit.batch.push_back({Key(Table::kJob, job.ordinal), std::nullopt});
+    transaction_.Erase(kJobTable, BigEndian(job.ordinal));
     jobs_.jobs_.erase(JobId(job.id));
   } else if (changes.record) {
-    commit.batch.push_back({Key(Table::kJob, job.ordinal), RecordOf(job).SerializeAsString()});
+    transaction_.Put(kJobTable, RecordOf(job));
   }
 }
 
-void JobTransaction::Archive(Job& job, Commit& commit) {
+void JobTransaction::Archive(Job& job) {
   job.archived = true;
   store::v1::FinishedJob finished;
   *finished.mutable_job() = RecordOf(job);
   if (job.array) {
     for (int32_t first = 0; first < job.size(); first += kChunk) {
-      commit.batch.push_back({ElementKey(Table::kJobOutcomes, job, first), std::nullopt});
+      transaction_.Erase(kJobOutcomesTable, ElementKey(job, first));
     }
   } else {
     *finished.mutable_run() = std::move(jobs_.runs_.extract({job.ordinal, 0}).mapped());
   }
-  commit.jobs.push_back({.id = job.id.ToBytes(), .encoded = finished.SerializeAsString()});
+  transaction_.Archive(kFinishedJobTable, job.id.ToBytes(), finished);
   // Its queue may have been erased as it ended.
   const auto queue = jobs_.queues_.find(job.needs->record.queue());
   if (queue != jobs_.queues_.end()) queue->second.jobs[job.status()].erase(job.ordinal);

@@ -58,7 +58,7 @@ class JobTransaction {
   void End(const Job& job, int32_t index, bool succeeded, absl::string_view reason);
 
   // Adds the changed records to the commit. Only Transaction::Finish calls it.
-  void Finish(Commit& commit);
+  void Finish();
 
  private:
   struct Changes {
@@ -68,13 +68,12 @@ class JobTransaction {
     absl::btree_set<int32_t> outcomes;  // By their first index.
   };
 
-  void Write(std::string key, std::optional<std::string> value);
   void SetupChanged();
   Changes& ChangesOf(const Job& job);
   void UpdateShareAverages(const Job& job);
-  void FinishRuns(const Changes& changes, Commit& commit);
-  void FinishJob(const Changes& changes, Commit& commit);
-  void Archive(Job& job, Commit& commit);
+  void FinishRuns(const Changes& changes);
+  void FinishJob(const Changes& changes);
+  void Archive(Job& job);
 
   Transaction& transaction_;
   JobState& jobs_;

@@ -19,6 +19,7 @@
 namespace berth {
 
 class JobState;
+class TableSet;
 
 // A new store has this cluster, and a request that names none means it.
 inline constexpr absl::string_view kDefaultCluster = "default";
@@ -90,9 +91,8 @@ class State {
   State& operator=(const State&) = delete;
   ~State();
 
-  // Takes one stored record. Call it for each record of each of kLiveTables and then of
-  // kJobTables, in order.
-  absl::Status Load(absl::string_view key, absl::string_view value);
+  // Adds the live tables that the state is loaded from.
+  void AddTables(TableSet& tables);
 
   const store::v1::Meta& meta() const { return meta_; }
   // Returns whether scheduling is paused because the store was restored from a backup, and may not
@@ -137,11 +137,11 @@ class State {
  private:
   friend class Transaction;
 
-  absl::Status LoadDefinition(absl::string_view value);
-  absl::Status LoadInstance(absl::string_view value);
-  absl::Status LoadTask(absl::string_view value);
-  absl::Status LoadService(absl::string_view value);
-  absl::Status LoadScaling(Table table, absl::string_view value);
+  absl::Status LoadDefinition(store::v1::Definition record);
+  absl::Status LoadInstance(Instance decoded);
+  absl::Status LoadTask(Task decoded);
+  absl::Status LoadService(store::v1::Service record);
+  absl::Status LoadMachine(Machine record);
 
   Cluster& MutableCluster(absl::string_view name);
   Instance& MutableInstance(InstanceId id);

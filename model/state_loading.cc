@@ -1,14 +1,15 @@
 // The members of State that read stored records. They do not trust the store: a record that is
 // unreadable or refers to a missing one is an error, and never an abort.
 
+#include <functional>
+
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
-#include "base/text.h"
 #include "model/encoding.h"
 #include "model/job_state.h"
-#include "model/keys.h"
 #include "model/overrides.h"
 #include "model/state.h"
+#include "model/state_tables.h"
 
 namespace berth {
 namespace {
@@ -22,44 +23,41 @@ uint64_t StableHash(absl::string_view bytes) {
 
 }  // namespace
 
-absl::Status State::Load(absl::string_view key, absl::string_view value) {
-  switch (TableOf(key)) {
-    case Table::kMeta:
-      return ParseRecord(value, meta_);
-    case Table::kCluster: {
-      store::v1::Cluster record;
-      RETURN_IF_ERROR(ParseRecord(value, record));
-      StoreCluster(std::move(record));
-      return absl::OkStatus();
-    }
-    case Table::kSetting: {
-      store::v1::Setting record;
-      RETURN_IF_ERROR(ParseRecord(value, record));
-      settings_[{record.name(), record.principal()}] = record.value();
-      return absl::OkStatus();
-    }
-    case Table::kDefinition:
-      return LoadDefinition(value);
-    case Table::kInstance:
-      return LoadInstance(value);
-    case Table::kTask:
-      return LoadTask(value);
-    case Table::kService:
-      return LoadService(value);
-    case Table::kProvider:
-    case Table::kGroup:
-    case Table::kMachine:
-      return LoadScaling(TableOf(key), value);
-    default:
-      if (std::ranges::count(kJobTables, TableOf(key)) > 0)
-        return jobs_->LoadRecord(TableOf(key), value);
-      return absl::DataLossError(absl::StrCat("the key ", Quote(key), " is of no known table"));
-  }
+std::string Codec<Task>::Encode(const Task& task) {
+  thread_local store::v1::Task scratch;
+  return EncodeTask(task, scratch);
 }
 
-absl::Status State::LoadDefinition(absl::string_view value) {
-  store::v1::Definition record;
-  RETURN_IF_ERROR(ParseRecord(value, record));
+absl::StatusOr<Task> Codec<Task>::Decode(const State& state, absl::string_view bytes) {
+  return state.DecodeTask(bytes);
+}
+
+std::string Codec<Instance>::Encode(const Instance& instance) { return EncodeInstance(instance); }
+
+absl::StatusOr<Instance> Codec<Instance>::Decode(const State& /*state*/, absl::string_view bytes) {
+  return DecodeInstance(bytes);
+}
+
+void State::AddTables(TableSet& tables) {
+  tables.Add(kMetaTable, [this](store::v1::Meta record) { meta_ = std::move(record); });
+  tables.Add(kClusterTable, [this](store::v1::Cluster record) { StoreCluster(std::move(record)); });
+  tables.Add(kDefinitionTable, std::bind_front(&State::LoadDefinition, this));
+  tables.Add(kInstanceTable, std::bind_front(&State::LoadInstance, this));
+  tables.Add(kSettingTable, [this](const store::v1::Setting& record) {
+    settings_[{record.name(), record.principal()}] = record.value();
+  });
+  tables.Add(kTaskTable, std::bind_front(&State::LoadTask, this));
+  tables.Add(kServiceTable, std::bind_front(&State::LoadService, this));
+  tables.Add(kProviderTable,
+             [this](const Provider& record) { providers_[record.name()] = record; });
+  tables.Add(kGroupTable, [this](const store::v1::Group& record) {
+    MutableGroup(record.name()).record = record;
+  });
+  tables.Add(kMachineTable, std::bind_front(&State::LoadMachine, this));
+  jobs_->AddTables(tables);
+}
+
+absl::Status State::LoadDefinition(store::v1::Definition record) {
   const v1::TaskDefinition& document = record.document();
   const int32_t previous = document.revision() - 1;
   if (previous != 0 && FindDefinition(document.family(), previous) == nullptr) {
@@ -69,8 +67,10 @@ absl::Status State::LoadDefinition(absl::string_view value) {
   return absl::OkStatus();
 }
 
-absl::Status State::LoadInstance(absl::string_view value) {
-  ASSIGN_OR_RETURN(Instance decoded, DecodeInstance(value));
+absl::Status State::LoadInstance(Instance decoded) {
+  if (decoded.ordinal > meta_.last_instance_ordinal() || instances_.contains(decoded.id)) {
+    return absl::DataLossError("the instance's number or id is not its own");
+  }
   if (FindCluster(decoded.cluster) == nullptr) return MissingRecord("cluster", decoded.cluster);
   decoded.connected = false;
   std::unique_ptr<Instance>& instance = instances_[decoded.id];
@@ -79,8 +79,7 @@ absl::Status State::LoadInstance(absl::string_view value) {
   return absl::OkStatus();
 }
 
-absl::Status State::LoadTask(absl::string_view value) {
-  ASSIGN_OR_RETURN(Task decoded, DecodeTask(value));
+absl::Status State::LoadTask(Task decoded) {
   if (FindCluster(decoded.cluster()) == nullptr) return MissingRecord("cluster", decoded.cluster());
   if (decoded.placement.has_value() == decoded.waiting() ||
       decoded.status == TaskStatus::kStopped) {
@@ -93,6 +92,9 @@ absl::Status State::LoadTask(absl::string_view value) {
     if (*decoded.placement->host == *instance->facts) decoded.placement->host = instance->facts;
   }
   std::unique_ptr<Task>& task = tasks_[decoded.id];
+  if (task != nullptr || decoded.ordinal > meta_.last_task_ordinal()) {
+    return absl::DataLossError("the task's number or id is not its own");
+  }
   task = std::make_unique<Task>(std::move(decoded));
   CountInTaskLists(*task, +1);
   CountStatus(*task, +1);
@@ -100,9 +102,9 @@ absl::Status State::LoadTask(absl::string_view value) {
   return absl::OkStatus();
 }
 
-absl::Status State::LoadService(absl::string_view value) {
+absl::Status State::LoadService(store::v1::Service record) {
   auto service = std::make_unique<Service>();
-  RETURN_IF_ERROR(ParseRecord(value, service->record));
+  service->record = std::move(record);
   if (FindCluster(service->cluster()) == nullptr)
     return MissingRecord("cluster", service->cluster());
   if (service->FindDeployment(service->record.primary()) == nullptr) {
@@ -114,21 +116,9 @@ absl::Status State::LoadService(absl::string_view value) {
   return absl::OkStatus();
 }
 
-absl::Status State::LoadScaling(Table table, absl::string_view value) {
-  if (table == Table::kProvider) {
-    Provider record;
-    RETURN_IF_ERROR(ParseRecord(value, record));
-    providers_[record.name()] = record;
-  } else if (table == Table::kGroup) {
-    store::v1::Group record;
-    RETURN_IF_ERROR(ParseRecord(value, record));
-    MutableGroup(record.name()).record = record;
-  } else {
-    Machine record;
-    RETURN_IF_ERROR(ParseRecord(value, record));
-    if (FindCluster(record.cluster()) == nullptr) return MissingRecord("cluster", record.cluster());
-    StoreMachine(std::move(record));
-  }
+absl::Status State::LoadMachine(Machine record) {
+  if (FindCluster(record.cluster()) == nullptr) return MissingRecord("cluster", record.cluster());
+  StoreMachine(std::move(record));
   return absl::OkStatus();
 }
 

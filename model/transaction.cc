@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/check.h"
-#include "model/encoding.h"
 #include "model/job_transaction.h"
+#include "model/state_tables.h"
 
 namespace berth {
 namespace {
@@ -20,16 +20,12 @@ TaskLifecycle LifecycleOf(const Task& task) {
   return {task.status, task.wanted(), task.stop_ordered()};
 }
 
-std::string SettingKey(const State::SettingName& name) {
-  return Key(Table::kSetting, Joined(name.first, name.second));
-}
-
-std::string ServiceKey(const Service& service) {
-  return Key(Table::kService, Joined(service.cluster(), service.name()));
-}
-
-Write LiveWrite(std::string key, const ChangedRecord& changed) {
-  return {std::move(key), changed.archived ? std::nullopt : std::optional(changed.encoded)};
+store::v1::Setting SettingRecord(const State::SettingName& name, const std::string& value) {
+  store::v1::Setting record;
+  record.set_name(name.first);
+  record.set_principal(name.second);
+  record.set_value(value);
+  return record;
 }
 
 }  // namespace
@@ -40,36 +36,45 @@ Transaction::Transaction(State& state)
 Transaction::~Transaction() = default;
 
 Commit Transaction::Finish() {
-  Commit commit{.batch = std::exchange(batch_, {})};
-  if (std::exchange(meta_changed_, false)) {
-    commit.batch.push_back({Key(Table::kMeta), state_.meta_.SerializeAsString()});
-  }
+  if (std::exchange(meta_changed_, false)) Put(kMetaTable, state_.meta_);
   for (Service* service : std::exchange(changed_services_, {})) {
     service->dirty = false;
-    commit.batch.push_back({ServiceKey(*service), service->record.SerializeAsString()});
+    Put(kServiceTable, service->record);
   }
-  jobs_->Finish(commit);
-  store::v1::Task scratch;
-  commit.tasks.reserve(changed_tasks_.size());
-  for (Task* task : std::exchange(changed_tasks_, {})) {
-    task->dirty = false;
-    const ChangedRecord& changed = commit.tasks.emplace_back(
-        ChangedRecord{task->cluster(), task->id.ToBytes(), EncodeTask(*task, scratch),
-                      task->status == TaskStatus::kStopped, task->stop_ordinal});
-    commit.batch.push_back(LiveWrite(Key(Table::kTask, task->ordinal), changed));
-    if (changed.archived) {
-      state_.CountInTaskLists(*task, -1);
-      state_.tasks_.erase(TaskId(task->id));
-    }
+  jobs_->Finish();
+  commit_.tasks.reserve(changed_tasks_.size());
+  for (Task* task : std::exchange(changed_tasks_, {})) FinishTask(*task);
+  for (Instance* instance : std::exchange(changed_instances_, {})) FinishInstance(*instance);
+  return std::exchange(commit_, {});
+}
+
+// The event is a copy of what has just been written, so that the task is encoded only once.
+void Transaction::FinishTask(Task& task) {
+  task.dirty = false;
+  if (task.status != TaskStatus::kStopped) {
+    Put(kTaskTable, task);
+    commit_.tasks.push_back({task.cluster(), *commit_.batch.back().value});
+    return;
   }
-  for (Instance* instance : std::exchange(changed_instances_, {})) {
-    instance->dirty = false;
-    const ChangedRecord& changed = commit.instances.emplace_back(ChangedRecord{
-        instance->cluster, instance->id.ToBytes(), EncodeInstance(*instance), !instance->active});
-    commit.batch.push_back(LiveWrite(Key(Table::kInstance, instance->ordinal), changed));
-    if (changed.archived) state_.instances_.erase(InstanceId(instance->id));
+  Erase(kTaskTable, task);
+  Archive(kStoppedTaskTable, task.id.ToBytes(), task);
+  commit_.archived.back().number = task.stop_ordinal;
+  commit_.tasks.push_back({task.cluster(), commit_.archived.back().encoded});
+  state_.CountInTaskLists(task, -1);
+  state_.tasks_.erase(TaskId(task.id));
+}
+
+void Transaction::FinishInstance(Instance& instance) {
+  instance.dirty = false;
+  if (instance.active) {
+    Put(kInstanceTable, instance);
+    commit_.instances.push_back({instance.cluster, *commit_.batch.back().value});
+    return;
   }
-  return commit;
+  Erase(kInstanceTable, instance);
+  Archive(kFormerInstanceTable, instance.id.ToBytes(), instance);
+  commit_.instances.push_back({instance.cluster, commit_.archived.back().encoded});
+  state_.instances_.erase(InstanceId(instance.id));
 }
 
 void Transaction::StartEpoch(const std::string& store_id) {
@@ -90,20 +95,20 @@ void Transaction::ResumeScheduling() {
 }
 
 void Transaction::PutCluster(store::v1::Cluster record) {
-  batch_.push_back({Key(Table::kCluster, record.name()), record.SerializeAsString()});
+  Put(kClusterTable, record);
   state_.StoreCluster(std::move(record));
   for (StateObserver* observer : observers_) observer->OnCapacityChanged();
 }
 
 void Transaction::PutProvider(Provider record) {
-  batch_.push_back({Key(Table::kProvider, record.name()), record.SerializeAsString()});
+  Put(kProviderTable, record);
   Provider& stored = state_.providers_[record.name()];
   stored = std::move(record);
   for (StateObserver* observer : observers_) observer->OnCapacityChanged();
 }
 
 void Transaction::PutGroup(store::v1::Group record) {
-  batch_.push_back({Key(Table::kGroup, record.name()), record.SerializeAsString()});
+  Put(kGroupTable, record);
   Group& group = state_.MutableGroup(record.name());
   group.record = std::move(record);
   for (StateObserver* observer : observers_) observer->OnCapacityChanged();
@@ -111,33 +116,29 @@ void Transaction::PutGroup(store::v1::Group record) {
 
 const Machine& Transaction::AddMachine(Machine record) {
   BERTH_CHECK(state_.FindMachine(record.id()) == nullptr);
-  batch_.push_back({Key(Table::kMachine, record.id()), record.SerializeAsString()});
+  Put(kMachineTable, record);
   return state_.StoreMachine(std::move(record));
 }
 
 void Transaction::UpdateMachine(const Machine& machine, absl::FunctionRef<void(Machine&)> change) {
   change(Writable(machine));
-  batch_.push_back({Key(Table::kMachine, machine.id()), machine.SerializeAsString()});
+  Put(kMachineTable, machine);
 }
 
 void Transaction::EraseMachine(const Machine& machine) {
   const std::string& id = machine.id();
-  batch_.push_back({Key(Table::kMachine, id), std::nullopt});
+  Erase(kMachineTable, machine);
   state_.MutableGroup(machine.group()).machines.erase(id);
   state_.machines_.erase(state_.machines_.find(id));
 }
 
 void Transaction::PutSetting(const State::SettingName& name, const std::string& value) {
-  store::v1::Setting record;
-  record.set_name(name.first);
-  record.set_principal(name.second);
-  record.set_value(value);
-  batch_.push_back({SettingKey(name), record.SerializeAsString()});
+  Put(kSettingTable, SettingRecord(name, value));
   state_.settings_[name] = value;
 }
 
 void Transaction::EraseSetting(const State::SettingName& name) {
-  if (state_.settings_.erase(name) > 0) batch_.push_back({SettingKey(name), std::nullopt});
+  if (state_.settings_.erase(name) > 0) Erase(kSettingTable, SettingRecord(name, ""));
 }
 
 const Definition& Transaction::AddDefinition(v1::TaskDefinition document, const Tags& tags) {
@@ -159,12 +160,9 @@ void Transaction::UpdateDefinition(const Definition& definition,
 }
 
 void Transaction::PutDefinition(const Definition& definition) {
-  const v1::TaskDefinition& document = *definition.document;
   store::v1::Definition record = definition.record;
-  *record.mutable_document() = document;
-  batch_.push_back(
-      {Key(Table::kDefinition, Joined(document.family(), BigEndian(document.revision()))),
-       record.SerializeAsString()});
+  *record.mutable_document() = *definition.document;
+  Put(kDefinitionTable, record);
 }
 
 const Instance& Transaction::AddInstance(Instance instance) {
@@ -254,7 +252,7 @@ void Transaction::AddServiceEvent(const Service& service, absl::string_view mess
 
 void Transaction::EraseService(const Service& service) {
   BERTH_CHECK(!service.dirty && service.record.status() == store::v1::Service::STATUS_INACTIVE);
-  batch_.push_back({ServiceKey(service), std::nullopt});
+  Erase(kServiceTable, service.record);
   state_.MutableCluster(service.cluster()).services.erase(std::string(service.name()));
 }
 

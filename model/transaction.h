@@ -6,8 +6,8 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
-#include "model/keys.h"
 #include "model/state.h"
+#include "model/table.h"
 
 namespace berth {
 
@@ -42,19 +42,22 @@ class StateObserver {
 // A task or an instance that has changed, encoded as it was at the end of the transaction.
 struct ChangedRecord {
   std::string cluster;
-  std::string id;  // As bytes.
   std::string encoded;
-  bool archived = false;      // It has moved from the live state to the archive.
-  uint64_t stop_ordinal = 0;  // Only a task has one.
+};
+
+// A record that has left the live state for an archived table.
+struct ArchivedRecord {
+  const AnyTable* table;
+  std::string name;
+  std::string encoded;
+  uint64_t number = 0;  // If this is 0, the record gets the table's next number.
 };
 
 struct Commit {
   Batch batch;  // The writes to the live tables.
+  std::vector<ArchivedRecord> archived;
   std::vector<ChangedRecord> instances;
   std::vector<ChangedRecord> tasks;
-  // Jobs and children of arrays that have left the state, with only `id` and `encoded`.
-  std::vector<ChangedRecord> jobs;
-  std::vector<ChangedRecord> children;
 };
 
 // The only way to change the state. Each call updates a record and every index at once, and Finish
@@ -82,9 +85,24 @@ class Transaction {
   // Ends the pause in scheduling that follows a restore.
   void ResumeScheduling();
 
-  // Adds a write to the commit, for a table that State does not hold. Its owner keeps it in memory,
-  // and reads it from the store at start.
-  void Stage(Write write) { batch_.push_back(std::move(write)); }
+  // These write a record of a live table with the next commit, or erase one. The table's owner
+  // updates its own copy in memory, as the members below do for the tables of State. A key is given
+  // only where the record does not contain it, or is not at hand.
+  template <typename Record>
+  void Put(const Table<Record>& table, const Record& record) {
+    Put(table, table.KeyOf(record), record);
+  }
+  template <typename Record>
+  void Put(const Table<Record>& table, absl::string_view key, const Record& record) {
+    commit_.batch.push_back({table.RowKey(key), Codec<Record>::Encode(record)});
+  }
+  template <typename Record>
+  void Erase(const Table<Record>& table, const Record& record) {
+    Erase(table, table.KeyOf(record));
+  }
+  void Erase(const AnyTable& table, absl::string_view key) {
+    commit_.batch.push_back({table.RowKey(key), std::nullopt});
+  }
 
   void PutCluster(store::v1::Cluster record);
   void PutSetting(const State::SettingName& name, const std::string& value);
@@ -145,6 +163,13 @@ class Transaction {
  private:
   friend class JobTransaction;
 
+  template <typename Record>
+  void Archive(const Table<Record>& table, std::string name, const Record& record) {
+    commit_.archived.push_back({&table, std::move(name), Codec<Record>::Encode(record)});
+  }
+
+  void FinishTask(Task& task);
+  void FinishInstance(Instance& instance);
   void PutDefinition(const Definition& definition);
   void Reserve(Task& task, Placement placement);
   uint64_t NextTaskOrdinal();
@@ -158,7 +183,7 @@ class Transaction {
   std::unique_ptr<JobTransaction> jobs_;
   std::vector<StateObserver*> observers_;
   absl::Time now_;
-  Batch batch_;
+  Commit commit_;
   bool meta_changed_ = false;
   std::vector<Service*> changed_services_;
   std::vector<Instance*> changed_instances_;

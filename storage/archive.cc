@@ -4,6 +4,8 @@
 
 #include "base/status.h"
 #include "berth/store/v1/archive.pb.h"
+#include "model/job_tables.h"
+#include "model/state_tables.h"
 
 namespace berth {
 namespace {
@@ -14,61 +16,66 @@ constexpr size_t kMaxBytesPerRun = size_t{64} * 1024;
 
 }  // namespace
 
-Archive::Archive(const StoreReader& store, const ArchiveLimits& limits)
-    : rows_(store),
-      stopped_tasks_(rows_, Table::kStoppedTask, Table::kStoppedTaskName, limits.history),
-      former_instances_(rows_, Table::kFormerInstance, Table::kFormerInstanceName,
-                        {limits.history.max_age, limits.history.max_bytes / 8}),
-      events_(rows_, Table::kEvents, std::nullopt,
-              {limits.history.max_age, limits.max_event_bytes}),
-      idempotency_records_(rows_, Table::kIdempotencyRecord, Table::kIdempotencyRecordName,
-                           {kIdempotencyRecordLife, limits.history.max_bytes / 4}),
-      finished_jobs_(rows_, Table::kFinishedJob, Table::kFinishedJobName, limits.history),
-      finished_children_(rows_, Table::kFinishedChild, Table::kFinishedChildName,
-                         {limits.history.max_age, limits.history.max_bytes / 2}),
-      log_tails_(rows_, Table::kLogTail, Table::kLogTailName,
-                 {limits.history.max_age, limits.max_tail_bytes}),
-      tail_bytes_per_container_(limits.tail_bytes_per_container) {}
+template <>
+absl::StatusOr<store::v1::Events> Codec<store::v1::Events>::Decode(const State& state,
+                                                                   absl::string_view bytes) {
+  store::v1::Events run;
+  RETURN_IF_ERROR(ParseRecord(bytes, run));
+  for (const store::v1::Event& event : run.events()) {
+    if (event.has_task()) RETURN_IF_ERROR(Codec<Task>::Decode(state, event.task()).status());
+    if (event.has_instance())
+      RETURN_IF_ERROR(Codec<Instance>::Decode(state, event.instance()).status());
+  }
+  return run;
+}
 
-absl::Status Archive::Load() {
-  for (ArchiveTable* table : tables_) RETURN_IF_ERROR(table->Load());
+void Archive::AddTables(const ArchiveLimits& limits, TableSet& tables) {
+  const auto [max_age, max_bytes] = limits.history;
+  tables.AddUnowned(kArchiveTotalsTable);  // Each ArchiveTable reads its own row.
+  tables.AddArchived(kStoppedTaskTable, {max_age, max_bytes});
+  tables.AddArchived(kFormerInstanceTable, {max_age, max_bytes / 8});
+  tables.AddArchived(kFinishedJobTable, {max_age, max_bytes});
+  tables.AddArchived(kFinishedChildTable, {max_age, max_bytes / 2});
+  tables.AddArchived(kEventTable, {max_age, limits.max_event_bytes});
+}
+
+absl::Status Archive::Load(const TableSet& tables) {
+  for (const auto& [table, load, retention] : tables.entries()) {
+    if (!table->archived) continue;
+    RETURN_IF_ERROR(tables_.try_emplace(table->id, rows_, *table, retention).first->second.Load());
+  }
   return absl::OkStatus();
 }
 
 absl::Time Archive::next_trim() const {
   absl::Time next = absl::InfiniteFuture();
-  for (const ArchiveTable* table : tables_) next = std::min(next, table->next_trim());
+  for (const auto& [id, table] : tables_) next = std::min(next, table.next_trim());
   return next;
 }
 
 absl::Status Archive::Trim(absl::Time now) {
-  for (ArchiveTable* table : tables_) RETURN_IF_ERROR(table->Trim(now));
+  for (auto& [id, table] : tables_) RETURN_IF_ERROR(table.Trim(now));
   return absl::OkStatus();
 }
 
 Batch Archive::Seal(Commit commit, absl::Time now, uint64_t sequence) {
-  for (const ChangedRecord& task : commit.tasks) {
-    if (task.archived) stopped_tasks_.Add({task.stop_ordinal, now, task.id, task.encoded});
+  for (ArchivedRecord& record : commit.archived) {
+    ArchiveTable& table = Of(*record.table);
+    table.Add({record.number != 0 ? record.number : table.last_number() + 1, now,
+               std::move(record.name), std::move(record.encoded)});
   }
-  const auto append = [&](ArchiveTable& table, const ChangedRecord& changed) {
-    table.Add({table.last_number() + 1, now, changed.id, changed.encoded});
-  };
-  for (const ChangedRecord& instance : commit.instances) {
-    if (instance.archived) append(former_instances_, instance);
-  }
-  for (const ChangedRecord& child : commit.children) append(finished_children_, child);
-  for (const ChangedRecord& job : commit.jobs) append(finished_jobs_, job);
   RecordEvents(commit, now);
-  for (ArchiveTable* table : tables_) table->WriteTotals();
+  for (auto& [id, table] : tables_) table.WriteTotals();
   if (rows_.has_open_writes()) rows_.Seal(sequence, commit.batch);
   return std::move(commit.batch);
 }
 
 void Archive::RecordEvents(Commit& commit, absl::Time now) {
+  ArchiveTable& events = Of(kEventTable);
   store::v1::Events run;
   size_t bytes = 0;
   const auto file_run = [&] {
-    events_.Add({events_.last_number() + run.events_size(), now, "", run.SerializeAsString()});
+    events.Add({events.last_number() + run.events_size(), now, "", run.SerializeAsString()});
     run.Clear();
     bytes = 0;
   };

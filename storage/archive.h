@@ -1,6 +1,7 @@
 #pragma once
 
-#include <array>
+#include <map>
+#include <optional>
 
 #include "berth/store/v1/archive.pb.h"
 #include "model/transaction.h"
@@ -16,31 +17,37 @@ struct ArchiveLimits {
   int32_t tail_bytes_per_container = 64 << 10;
 };
 
+template <>
+absl::StatusOr<store::v1::Events> Codec<store::v1::Events>::Decode(const State& state,
+                                                                   absl::string_view bytes);
+
+// A run of events is numbered by the last event in it.
+inline constexpr Table<store::v1::Events> kEventTable({.id = 'E',
+                                                       .name = "run of events",
+                                                       .archived = true});
+
 // The history that the server keeps on disk but not in memory. It belongs to the engine's thread,
 // and its writes go in the same batches as those of the live state.
 class Archive {
  public:
-  static constexpr absl::Duration kIdempotencyRecordLife = absl::Hours(24);
+  explicit Archive(const StoreReader& store) : rows_(store) {}
 
-  Archive(const StoreReader& store, const ArchiveLimits& limits);
+  // Adds the tables that commits are archived in.
+  static void AddTables(const ArchiveLimits& limits, TableSet& tables);
+  // Opens every archived table in the set. Call it once, before anything else.
+  absl::Status Load(const TableSet& tables);
 
-  absl::Status Load();
+  ArchiveTable& Of(const AnyTable& table) { return tables_.at(table.id); }
+  const ArchiveTable& Of(const AnyTable& table) const { return tables_.at(table.id); }
 
-  // store::v1::Task, numbered by stop ordinal and named by id.
-  const ArchiveTable& stopped_tasks() const { return stopped_tasks_; }
-  // store::v1::Instance, named by id.
-  const ArchiveTable& former_instances() const { return former_instances_; }
-  // store::v1::Events, numbered by the last of their events.
-  const ArchiveTable& events() const { return events_; }
-  // store::v1::FinishedJob, named by id.
-  const ArchiveTable& finished_jobs() const { return finished_jobs_; }
-  // store::v1::JobRun, named by the array's id and the child's index.
-  const ArchiveTable& finished_children() const { return finished_children_; }
-  // store::v1::Receipt, named by cluster and client token.
-  ArchiveTable& idempotency_records() { return idempotency_records_; }
-  // agent::v1::TaskTail, named by the task's id.
-  ArchiveTable& log_tails() { return log_tails_; }
-  int32_t tail_bytes_per_container() const { return tail_bytes_per_container_; }
+  // Returns the record with this name, or nothing if it was never added or has been dropped.
+  template <typename Record>
+  absl::StatusOr<std::optional<Record>> Find(const State& state, const Table<Record>& table,
+                                             absl::string_view name) const {
+    ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry, Of(table).Find(name));
+    if (!entry) return std::nullopt;
+    return Codec<Record>::Decode(state, entry->record);
+  }
 
   // Returns the time at which Trim next has something to do.
   absl::Time next_trim() const;
@@ -56,17 +63,7 @@ class Archive {
   void RecordEvents(Commit& commit, absl::Time now);
 
   Overlay rows_;
-  ArchiveTable stopped_tasks_;
-  ArchiveTable former_instances_;
-  ArchiveTable events_;
-  ArchiveTable idempotency_records_;
-  ArchiveTable finished_jobs_;
-  ArchiveTable finished_children_;
-  ArchiveTable log_tails_;
-  const int32_t tail_bytes_per_container_;
-  const std::array<ArchiveTable*, 7> tables_{
-      &stopped_tasks_, &former_instances_,  &events_,   &idempotency_records_,
-      &finished_jobs_, &finished_children_, &log_tails_};
+  std::map<char, ArchiveTable> tables_;  // By id.
 };
 
 }  // namespace berth

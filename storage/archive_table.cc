@@ -6,7 +6,6 @@
 
 #include "base/status.h"
 #include "berth/store/v1/archive.pb.h"
-#include "model/encoding.h"
 
 namespace berth {
 namespace {
@@ -33,7 +32,7 @@ absl::StatusOr<ArchiveEntry> DecodeEntry(uint64_t number, absl::string_view valu
 
 }  // namespace
 
-std::string ArchiveTable::TotalsKey() const { return Key(Table::kArchiveTotals, Key(records_)); }
+std::string ArchiveTable::TotalsKey() const { return kArchiveTotalsTable.RowKey(table_.RowKey()); }
 
 absl::Status ArchiveTable::Load() {
   ASSIGN_OR_RETURN(const std::optional<std::string> stored, rows_.Get(TotalsKey()));
@@ -50,25 +49,26 @@ void ArchiveTable::Add(ArchiveEntry entry) {
   totals_changed_ = true;
   lowest_ = std::min(lowest_, entry.number);
   next_expiry_ = std::min(next_expiry_, entry.at + retention_.max_age + kExpirySlack);
-  if (names_) rows_.Put(Key(*names_, entry.name), BigEndian(entry.number));
+  if (table_.index_id != 0) rows_.Put(RowKey(table_.index_id, entry.name), BigEndian(entry.number));
   store::v1::Archived stored;
   stored.set_at(absl::ToUnixMicros(entry.at));
   stored.set_name(std::move(entry.name));
   stored.set_record(std::move(entry.record));
-  rows_.Put(Key(records_, entry.number), stored.SerializeAsString());
+  rows_.Put(table_.RowKey(BigEndian(entry.number)), stored.SerializeAsString());
 }
 
 void ArchiveTable::Remove(const ArchiveEntry& entry) {
   totals_.set_bytes(totals_.bytes() - SizeOf(entry));
   totals_changed_ = true;
-  if (names_) rows_.Put(Key(*names_, entry.name), std::nullopt);
-  rows_.Put(Key(records_, entry.number), std::nullopt);
+  if (table_.index_id != 0) rows_.Put(RowKey(table_.index_id, entry.name), std::nullopt);
+  rows_.Put(table_.RowKey(BigEndian(entry.number)), std::nullopt);
 }
 
 absl::StatusOr<std::optional<ArchiveEntry>> ArchiveTable::Find(absl::string_view name) const {
-  ASSIGN_OR_RETURN(const std::optional<std::string> number, rows_.Get(Key(*names_, name)));
+  ASSIGN_OR_RETURN(const std::optional<std::string> number,
+                   rows_.Get(RowKey(table_.index_id, name)));
   if (!number) return std::nullopt;
-  ASSIGN_OR_RETURN(const std::optional<std::string> value, rows_.Get(Key(records_, *number)));
+  ASSIGN_OR_RETURN(const std::optional<std::string> value, rows_.Get(table_.RowKey(*number)));
   if (!value) return absl::DataLossError("an archived record is named, but missing");
   return DecodeEntry(ReadBigEndian(*number), *value);
 }
@@ -76,18 +76,19 @@ absl::StatusOr<std::optional<ArchiveEntry>> ArchiveTable::Find(absl::string_view
 absl::Status ArchiveTable::Scan(uint64_t number, Direction direction,
                                 absl::FunctionRef<bool(ArchiveEntry&)> visit) const {
   absl::Status decoding;
-  RETURN_IF_ERROR(rows_.Scan(
-      Key(records_, number), direction, [&](absl::string_view key, absl::string_view value) {
-        absl::StatusOr<ArchiveEntry> entry = DecodeEntry(ReadBigEndian(key.substr(1)), value);
-        decoding = entry.status();
-        return entry.ok() && visit(*entry);
-      }));
+  RETURN_IF_ERROR(rows_.Scan(table_.RowKey(BigEndian(number)), direction,
+                             [&](absl::string_view key, absl::string_view value) {
+                               absl::StatusOr<ArchiveEntry> entry =
+                                   DecodeEntry(ReadBigEndian(key.substr(1)), value);
+                               decoding = entry.status();
+                               return entry.ok() && visit(*entry);
+                             }));
   return decoding;
 }
 
 absl::Status ArchiveTable::ScanNames(absl::string_view name,
                                      absl::FunctionRef<bool(absl::string_view)> visit) const {
-  return rows_.Scan(Key(*names_, name), Direction::kForward,
+  return rows_.Scan(RowKey(table_.index_id, name), Direction::kForward,
                     [&](absl::string_view key, absl::string_view) { return visit(key.substr(1)); });
 }
 

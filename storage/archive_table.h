@@ -7,14 +7,14 @@
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
 #include "berth/store/v1/archive.pb.h"
+#include "model/table.h"
 #include "storage/overlay.h"
 
 namespace berth {
 
-struct Retention {
-  absl::Duration max_age;
-  int64_t max_bytes = 0;
-};
+// Holds the size and the last number of each archived table, under that table's id.
+inline constexpr Table<store::v1::ShelfTotals> kArchiveTotalsTable({.id = 'A',
+                                                                    .name = "archive total"});
 
 struct ArchiveEntry {
   uint64_t number = 0;
@@ -23,14 +23,13 @@ struct ArchiveEntry {
   std::string record;
 };
 
-// A table of numbered records that are kept only on disk, until they are too old or take too much
-// room. The lowest numbers are dropped first. A record can also be found by its name, which is
-// unique in the table.
+// The records of one archived Table. They are numbered, and kept only on disk until they are too
+// old or take too much room. The lowest numbers are dropped first. If the table has an index, a
+// record can also be found by its name, which is unique in the table.
 class ArchiveTable {
  public:
-  // Without `names`, which is the index from names to numbers, records cannot have names.
-  ArchiveTable(Overlay& rows, Table records, std::optional<Table> names, Retention retention)
-      : rows_(rows), records_(records), names_(names), retention_(retention) {}
+  ArchiveTable(Overlay& rows, const AnyTable& table, Retention retention)
+      : rows_(rows), table_(table), retention_(retention) {}
 
   absl::Status Load();
 
@@ -64,8 +63,7 @@ class ArchiveTable {
   std::string TotalsKey() const;
 
   Overlay& rows_;
-  const Table records_;
-  const std::optional<Table> names_;
+  const AnyTable& table_;
   const Retention retention_;
   store::v1::ShelfTotals totals_;
   bool totals_changed_ = false;

@@ -10,9 +10,8 @@
 #include "base/crypto.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "model/encoding.h"
+#include "model/state_tables.h"
 #include "storage/data_folder.h"
-#include "storage/tables.h"
 
 namespace berth {
 namespace {
@@ -113,7 +112,7 @@ class Reader {
 }  // namespace
 
 absl::StatusOr<std::string> BackupEncoder::Opening() {
-  ASSIGN_OR_RETURN(const std::optional<std::string> stored, snapshot_.Get(Key(Table::kMeta)));
+  ASSIGN_OR_RETURN(const std::optional<std::string> stored, snapshot_.Get(kMetaTable.RowKey()));
   store::v1::Meta meta;
   RETURN_IF_ERROR(ParseRecord(stored.value_or(""), meta));
   BackupFrame frame;
@@ -123,7 +122,7 @@ absl::StatusOr<std::string> BackupEncoder::Opening() {
   header.set_sequence(snapshot_.opening_sequence());
   header.set_taken_at(absl::ToUnixMicros(taken_at_));
   header.set_server_version(BERTH_VERSION);
-  next_key_ = std::string(1, kFirstTableByte);
+  next_key_ = std::string(1, kFirstTableId);
   return StrCat(kMagic, kFileVersion, "\n", Framed(frame));
 }
 
@@ -131,7 +130,7 @@ absl::StatusOr<std::string> BackupEncoder::Next() {
   if (next_key_.empty()) return Opening();
   BackupFrame frame;
   size_t bytes = 0;
-  while (bytes < kPartBytes && next_key_.front() <= kLastTableByte) {
+  while (bytes < kPartBytes && next_key_.front() <= kLastTableId) {
     std::string resume_at(1, static_cast<char>(next_key_.front() + 1));
     RETURN_IF_ERROR(snapshot_.Scan(next_key_, Direction::kForward,
                                    [&](absl::string_view key, absl::string_view value) {
@@ -170,8 +169,8 @@ absl::StatusOr<BackupSummary> ReadBackup(const std::string& path, const std::str
     ASSIGN_OR_RETURN(frame, reader.ReadFrame());
     if (!frame.has_rows()) break;
     for (const store::v1::BackupRow& row : frame.rows().rows()) {
-      if (row.key() <= last_key || row.key().front() < kFirstTableByte ||
-          row.key().front() > kLastTableByte) {
+      if (row.key() <= last_key || row.key().front() < kFirstTableId ||
+          row.key().front() > kLastTableId) {
         return reader.Damaged("has a key that is out of place");
       }
       last_key = row.key();

@@ -31,7 +31,7 @@ template <typename Iterator>
 absl::Status Overlay::Merge(Iterator row, Iterator end, absl::string_view from, Direction direction,
                             RowVisitor visit) const {
   bool going = true;
-  const auto more = [&] { return going && row != end && TableOf(row->first) == TableOf(from); };
+  const auto more = [&] { return going && row != end && row->first.front() == from.front(); };
   const auto take = [&] {
     if (row->second.value) going = visit(row->first, *row->second.value);
     ++row;

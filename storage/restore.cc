@@ -7,8 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "model/encoding.h"
 #include "model/instance_group.h"
+#include "model/state_tables.h"
 #include "storage/data_folder.h"
 #include "storage/rocks_store.h"
 
@@ -66,7 +66,8 @@ absl::StatusOr<BackupSummary> Inspect(const std::string& file, RestoreEditor& ed
 }
 
 absl::StatusOr<StoreReport> Build(const std::string& file, const fs::path& folder,
-                                  RestoreEditor& editor, const std::stop_token& stop) {
+                                  RestoreEditor& editor, ModuleTables module_tables,
+                                  const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const std::unique_ptr<RocksStore> store, RocksStore::Open(folder));
   const auto write = [&](const BackupHeader& header, BackupRows& rows) {
     Batch batch;
@@ -78,7 +79,7 @@ absl::StatusOr<StoreReport> Build(const std::string& file, const fs::path& folde
     return Interruption(stop);
   };
   RETURN_IF_ERROR(ReadBackup(file, file, write).status());
-  absl::StatusOr<StoreReport> report = VerifyStore(*store);
+  absl::StatusOr<StoreReport> report = VerifyStore(*store, module_tables);
   return report.ok() ? report : AsBackupError(file, report.status());
 }
 
@@ -96,7 +97,7 @@ fs::path FirstMissing(fs::path path) {
 }  // namespace
 
 absl::Status RestoreEditor::Inspect(const BackupRow& row) {
-  if (TableOf(row.key()) != Table::kMachine) return absl::OkStatus();
+  if (!kMachineTable.HasRow(row.key())) return absl::OkStatus();
   Machine machine;
   RETURN_IF_ERROR(ParseRecord(row.value(), machine));
   if (machine.phase() == Machine::PHASE_RETIRING) retiring_.insert(machine.id());
@@ -105,15 +106,15 @@ absl::Status RestoreEditor::Inspect(const BackupRow& row) {
 
 absl::Status RestoreEditor::Revise(const BackupHeader& header, BackupRow& row) {
   const absl::Time backup_at = absl::FromUnixMicros(header.taken_at());
-  switch (TableOf(row.key())) {
-    case Table::kMeta:
+  switch (row.key().front()) {
+    case kMetaTable.id:
       return Edit<store::v1::Meta>(row, [&](store::v1::Meta& meta) {
         ReviseMeta(backup_at, meta);
         if (!is_in_place_) meta.set_last_backup_at(header.taken_at());
       });
-    case Table::kInstance:
+    case kInstanceTable.id:
       return Edit<store::v1::Instance>(row, [&](auto& instance) { ReviseInstance(instance); });
-    case Table::kMachine:
+    case kMachineTable.id:
       // A machine that had not joined at the backup may be running tasks by now. Marking it adopted
       // means that if it is late, it is forgotten instead of terminated.
       return Edit<Machine>(row, [](Machine& machine) {
@@ -121,7 +122,7 @@ absl::Status RestoreEditor::Revise(const BackupHeader& header, BackupRow& row) {
           machine.set_adopted(true);
         }
       });
-    case Table::kTask:
+    case kTaskTable.id:
       // The task's protection may have been renewed since the backup, so it keeps the time that it
       // had left then.
       return Edit<store::v1::Task>(row, [&](store::v1::Task& task) {
@@ -145,8 +146,8 @@ absl::StatusOr<Batch> RestoreEditor::ReviseInPlace(const StoreReader& store) {
     row.set_value(value.data(), value.size());
     return true;
   };
-  for (const Table table : {Table::kMeta, Table::kInstance, Table::kMachine}) {
-    RETURN_IF_ERROR(store.Scan(Key(table), Direction::kForward, collect));
+  for (const char table : {kMetaTable.id, kInstanceTable.id, kMachineTable.id}) {
+    RETURN_IF_ERROR(store.Scan(RowKey(table), Direction::kForward, collect));
   }
   for (const BackupRow& row : rows) RETURN_IF_ERROR(Inspect(row));
   BackupHeader header;
@@ -189,7 +190,8 @@ void RestoreEditor::ReviseInstance(store::v1::Instance& instance) {
 // The store is built in a subfolder of `data_dir`, which is on the same disk, so that one rename
 // puts it in place.
 absl::StatusOr<Restored> Restore(const std::string& file, const std::string& data_dir,
-                                 RestoreEditor editor, const std::stop_token& stop) {
+                                 RestoreEditor editor, ModuleTables module_tables,
+                                 const std::stop_token& stop) {
   const fs::path path = fs::path(data_dir).lexically_normal();
   std::error_code error;
   if (fs::exists(path / "FORMAT", error) || fs::exists(path / "db", error)) {
@@ -213,7 +215,7 @@ absl::StatusOr<Restored> Restore(const std::string& file, const std::string& dat
     }
   };
   fs::remove_all(draft, error);
-  ASSIGN_OR_RETURN(restored.store, Build(file, draft, editor, stop));
+  ASSIGN_OR_RETURN(restored.store, Build(file, draft, editor, module_tables, stop));
   RETURN_IF_ERROR(Interruption(stop));
   fs::rename(draft / "db", folder->database(), error);
   if (error) return folder->Unusable(error.message());

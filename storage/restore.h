@@ -50,6 +50,7 @@ struct Restored {
 // anything is written, and the new store before it is moved into place. An error or a stop leaves
 // the folder as it was. Other files in it, such as keys, are not touched.
 absl::StatusOr<Restored> Restore(const std::string& file, const std::string& data_dir,
-                                 RestoreEditor editor, const std::stop_token& stop);
+                                 RestoreEditor editor, ModuleTables module_tables,
+                                 const std::stop_token& stop);
 
 }  // namespace berth

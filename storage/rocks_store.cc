@@ -40,17 +40,19 @@ constexpr absl::string_view kSequenceKey = "#sequence";
 // can move their files instead of merging them.
 enum ColumnFamily { kLive, kHistory, kEvents, kNames };
 
+// Which family a table is in is part of the store's format. A follower writes tables that it knows
+// nothing about, so the choice depends on the id alone, and every new table is in the default one.
 ColumnFamily ColumnFamilyOf(absl::string_view key) {
-  switch (TableOf(key)) {
-    case Table::kStoppedTask:
+  switch (key.front()) {
+    case 'H':  // Stopped tasks.
       return kHistory;
-    case Table::kEvents:
+    case 'E':
       return kEvents;
-    case Table::kStoppedTaskName:
-    case Table::kIdempotencyRecord:
-    case Table::kIdempotencyRecordName:
-    case Table::kFormerInstance:
-    case Table::kFormerInstanceName:
+    case 'I':  // The index of stopped tasks.
+    case 'K':  // Idempotency records, and their index.
+    case 'L':
+    case 'R':  // Former instances, and their index.
+    case 'S':
       return kNames;
     default:
       return kLive;
@@ -273,7 +275,7 @@ class Rocks final : public RocksStore {
 
   absl::Status ScanWith(rocksdb::ReadOptions options, absl::string_view from, Direction direction,
                         RowVisitor visit) const {
-    const std::string first = Key(TableOf(from));
+    const std::string first = RowKey(from.front());
     const std::string beyond(1, static_cast<char>(from.front() + 1));
     const rocksdb::Slice lower_bound = first;
     const rocksdb::Slice upper_bound = beyond;

@@ -3,38 +3,18 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "berth/agent/v1/messages.pb.h"
-#include "berth/store/v1/access.pb.h"
 #include "berth/store/v1/archive.pb.h"
-#include "berth/store/v1/trust.pb.h"
-#include "model/encoding.h"
-#include "model/job_state.h"
-#include "storage/tables.h"
+#include "model/state.h"
+#include "storage/archive.h"
+#include "storage/load_tables.h"
 
 namespace berth {
 namespace {
 
 using absl::StrCat;
-
-// The archive's shelves that have names: the table of records, and that of names.
-constexpr std::array<std::pair<Table, Table>, 6> kNamedArchiveTables{{
-    {Table::kStoppedTask, Table::kStoppedTaskName},
-    {Table::kFormerInstance, Table::kFormerInstanceName},
-    {Table::kIdempotencyRecord, Table::kIdempotencyRecordName},
-    {Table::kFinishedJob, Table::kFinishedJobName},
-    {Table::kFinishedChild, Table::kFinishedChildName},
-    {Table::kLogTail, Table::kLogTailName},
-}};
-
-template <typename Record>
-absl::Status Parses(absl::string_view bytes) {
-  Record record;
-  return ParseRecord(bytes, record);
-}
 
 absl::Status Require(bool holds, absl::string_view fault) {
   return holds ? absl::OkStatus() : absl::DataLossError(fault);
@@ -42,116 +22,69 @@ absl::Status Require(bool holds, absl::string_view fault) {
 
 class Verifier {
  public:
-  explicit Verifier(const StoreReader& store) : store_(store) {}
+  Verifier(const StoreReader& store, ModuleTables module_tables) : store_(store) {
+    state_.AddTables(tables_);
+    Archive::AddTables({}, tables_);
+    for (const AnyTable* table : module_tables) tables_.AddUnowned(*table);
+  }
 
   absl::StatusOr<StoreReport> Run() && {
-    std::vector<Table> live(kLiveTables.begin(), kLiveTables.end());
-    live.insert(live.end(), kJobTables.begin(), kJobTables.end());
-    for (const Table table : live) RETURN_IF_ERROR(Walk(table, &Verifier::LoadLive));
-    RETURN_IF_ERROR(Require(!state_.meta().store_id().empty(), "it has no record of its identity"));
-    for (char byte = kFirstTableByte; byte <= kLastTableByte; ++byte) {
-      const auto table = static_cast<Table>(byte);
-      if (std::ranges::count(live, table) == 0) RETURN_IF_ERROR(Walk(table, &Verifier::CheckOther));
+    for (const auto& [table, load, retention] : tables_.entries()) {
+      if (!table->archived) RETURN_IF_ERROR(Walk(table->id, table->name, load));
     }
-    RETURN_IF_ERROR(CheckNamesAreAllUsed());
+    RETURN_IF_ERROR(Require(!state_.meta().store_id().empty(), "it has no record of its identity"));
+    RETURN_IF_ERROR(archive_.Load(tables_));
+    for (const auto& [table, load, retention] : tables_.entries()) {
+      if (table->archived) RETURN_IF_ERROR(CheckArchived(*table));
+      report_.needs_key_files |= table->needs_key_files && RowsIn(table->id) > 0;
+    }
+    for (char id = kFirstTableId; id <= kLastTableId; ++id) {
+      if (tables_.contains(id)) continue;
+      RETURN_IF_ERROR(Walk(id, "row", [](absl::string_view, absl::string_view) {
+        return absl::DataLossError("the key is of no known table");
+      }));
+    }
     RETURN_IF_ERROR(CheckTasks());
     FindConflicts();
     return std::move(report_);
   }
 
  private:
-  using Check = absl::Status (Verifier::*)(absl::string_view key, absl::string_view value);
-
-  absl::Status Walk(Table table, Check check) {
-    absl::Status fault;
-    RETURN_IF_ERROR(store_.Scan(
-        Key(table), Direction::kForward, [&](absl::string_view key, absl::string_view value) {
-          ++report_.rows[table];
-          const absl::Status status = (this->*check)(key, value);
-          if (status.ok()) return true;
-          fault = absl::DataLossError(
-              StrCat("in the ", NameOf(table).empty() ? "row" : NameOf(table), " with key ",
-                     absl::BytesToHexString(key.substr(0, 40)), ", ", status.message()));
-          return false;
-        }));
-    return fault;
+  // Counts and checks each row of a table.
+  absl::Status Walk(char id, absl::string_view name, const TableSet::Loader& check) {
+    return ForEachRow(store_, id, name, [&](absl::string_view key, absl::string_view value) {
+      ++report_.rows[id];
+      const absl::Status status = check(key, value);
+      return Require(status.ok(), status.message());
+    });
   }
 
-  absl::Status LoadLive(absl::string_view key, absl::string_view value) {
-    RETURN_IF_ERROR(state_.Load(key, value));
-    const uint64_t number = ReadBigEndian(key.substr(1));
-    if (TableOf(key) == Table::kTask) {
-      ASSIGN_OR_RETURN(const Task task, state_.DecodeTask(value));
-      return Require(task.ordinal == number && number <= state_.meta().last_task_ordinal() &&
-                         std::ssize(state_.tasks()) == report_.rows[Table::kTask],
-                     "the task's number or id is not its own");
-    }
-    if (TableOf(key) != Table::kInstance) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const Instance instance, DecodeInstance(value));
-    return Require(instance.ordinal == number && number <= state_.meta().last_instance_ordinal() &&
-                       std::ssize(state_.instances()) == report_.rows[Table::kInstance],
-                   "the instance's number or id is not its own");
+  int64_t RowsIn(char id) const { return report_.rows.contains(id) ? report_.rows.at(id) : 0; }
+
+  // Each record's name must lead to it, so equal counts prove that the index has nothing else.
+  absl::Status CheckArchived(const AnyTable& table) {
+    RETURN_IF_ERROR(Walk(table.id, table.name, [&](absl::string_view key, absl::string_view value) {
+      return CheckEntry(table, key, value);
+    }));
+    if (table.index_id == 0) return absl::OkStatus();
+    RETURN_IF_ERROR(Walk(table.index_id, "index entry",
+                         [](absl::string_view, absl::string_view) { return absl::OkStatus(); }));
+    return Require(RowsIn(table.id) == RowsIn(table.index_id),
+                   StrCat("an archived ", table.name, " is named, but missing"));
   }
 
-  absl::Status CheckOther(absl::string_view key, absl::string_view value) {
-    const Table table = TableOf(key);
-    RETURN_IF_ERROR(Require(!NameOf(table).empty(), "the key is of no known table"));
-    if (table == Table::kAccessKey) return Parses<store::v1::AccessKeyRecord>(value);
-    if (table == Table::kFamilyOwner) return Parses<store::v1::FamilyOwner>(value);
-    if (table == Table::kHostCredential) return Parses<store::v1::HostRecord>(value);
-    if (table == Table::kJoinToken) return Parses<store::v1::JoinToken>(value);
-    if (table == Table::kSecret) return Parses<store::v1::Secret>(value);
-    if (table == Table::kArchiveTotals) {
-      // It sorts before every table.
-      return ParseRecord(value, totals_[static_cast<Table>(key.back())]);
-    }
-    // A name is checked with its record.
-    const bool is_name =
-        std::ranges::count(kNamedArchiveTables, table, &std::pair<Table, Table>::second) > 0;
-    return is_name ? absl::OkStatus() : CheckArchived(key, value);
-  }
-
-  absl::Status CheckArchived(absl::string_view key, absl::string_view value) {
-    const Table table = TableOf(key);
+  absl::Status CheckEntry(const AnyTable& table, absl::string_view key,
+                          absl::string_view value) const {
     store::v1::Archived entry;
     RETURN_IF_ERROR(ParseRecord(value, entry));
-    RETURN_IF_ERROR(Require(ReadBigEndian(key.substr(1)) <= totals_[table].last_number(),
-                            "its number is beyond its shelf's last"));
-    for (const auto& [records, names] : kNamedArchiveTables) {
-      if (records != table) continue;
+    RETURN_IF_ERROR(Require(ReadBigEndian(key) <= archive_.Of(table).last_number(),
+                            "its number is beyond its table's last"));
+    if (table.index_id != 0) {
       ASSIGN_OR_RETURN(const std::optional<std::string> number,
-                       store_.Get(Key(names, entry.name())));
-      RETURN_IF_ERROR(Require(number == key.substr(1), "its name does not lead to it"));
+                       store_.Get(RowKey(table.index_id, entry.name())));
+      RETURN_IF_ERROR(Require(number == key, "its name does not lead to it"));
     }
-    const std::string& record = entry.record();
-    if (table == Table::kStoppedTask) return state_.DecodeTask(record).status();
-    if (table == Table::kFormerInstance) return DecodeInstance(record).status();
-    if (table == Table::kIdempotencyRecord) return Parses<store::v1::Receipt>(record);
-    if (table == Table::kFinishedChild) return Parses<store::v1::JobRun>(record);
-    if (table == Table::kLogTail) return Parses<agent::v1::TaskTail>(record);
-    if (table == Table::kFinishedJob) {
-      store::v1::FinishedJob finished;
-      RETURN_IF_ERROR(ParseRecord(record, finished));
-      return state_.jobs().DecodeJob(*finished.mutable_job()).status();
-    }
-    store::v1::Events run;
-    RETURN_IF_ERROR(ParseRecord(record, run));
-    for (const store::v1::Event& event : run.events()) {
-      RETURN_IF_ERROR(event.has_task() ? state_.DecodeTask(event.task()).status()
-                                       : DecodeInstance(event.instance()).status());
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status CheckNamesAreAllUsed() const {
-    const auto count = [&](Table table) {
-      return report_.rows.contains(table) ? report_.rows.at(table) : 0;
-    };
-    for (const auto& [records, names] : kNamedArchiveTables) {
-      RETURN_IF_ERROR(Require(count(records) == count(names),
-                              StrCat("an archived ", NameOf(records), " is named, but missing")));
-    }
-    return absl::OkStatus();
+    return table.Check(state_, key, entry.record());
   }
 
   absl::Status CheckTasks() const {
@@ -201,12 +134,15 @@ class Verifier {
 
   const StoreReader& store_;
   State state_{Subnets()};
-  std::map<Table, store::v1::ShelfTotals> totals_;
+  TableSet tables_{state_};
+  Archive archive_{store_};
   StoreReport report_;
 };
 
 }  // namespace
 
-absl::StatusOr<StoreReport> VerifyStore(const StoreReader& store) { return Verifier(store).Run(); }
+absl::StatusOr<StoreReport> VerifyStore(const StoreReader& store, ModuleTables module_tables) {
+  return Verifier(store, module_tables).Run();
+}
 
 }  // namespace berth

@@ -2,18 +2,24 @@
 
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "model/table.h"
 #include "storage/store.h"
 
 namespace berth {
 
+// The tables that the server's modules have registered, beside those of State and Archive.
+using ModuleTables = std::span<const AnyTable* const>;
+
 struct StoreReport {
   static constexpr size_t kMaxConflicts = 100;
 
-  std::map<Table, int64_t> rows;  // Empty tables are left out.
+  std::map<char, int64_t> rows;  // By the id of the table. Empty tables are left out.
+  bool needs_key_files = false;  // Whether any record is useless without the server's key files.
   // Describes each resource that is reserved beyond its capacity. A server can start on such a
   // store.
   std::vector<std::string> conflicts;
@@ -22,6 +28,6 @@ struct StoreReport {
 // Reads every row, and returns DATA_LOSS naming the first that does not parse, has the wrong key,
 // or refers to a missing record. It needs as much memory as a server on this store, but not the
 // master key.
-absl::StatusOr<StoreReport> VerifyStore(const StoreReader& store);
+absl::StatusOr<StoreReport> VerifyStore(const StoreReader& store, ModuleTables module_tables);
 
 }  // namespace berth

@@ -20,6 +20,8 @@
 #include "cli/framework/signals.h"
 #include "cli/output/format.h"
 #include "cli/output/terminal.h"
+#include "server/engine/registry.h"
+#include "server/main/modules.h"
 #include "storage/replication/replica.h"
 #include "storage/restore.h"
 #include "storage/rocks_store.h"
@@ -113,12 +115,11 @@ CommandResult RestoreStore(const Arguments& arguments) {
   if (folder.empty()) return absl::InvalidArgumentError("--data-dir: \"\" is not a folder");
   const bool hold = arguments.Has("--hold");
   ASSIGN_OR_RETURN(const Restored restored,
-                   Restore(arguments.Text("FILE"), folder, {absl::Now(), hold}, StopOnSignal()));
+                   Restore(arguments.Text("FILE"), folder, {absl::Now(), hold},
+                           AllModules().tables(), StopOnSignal()));
   ShowBackup(arguments, "Restored into " + folder, restored.backup);
   PrintConflicts(restored.store);
-  using enum berth::Table;
-  const auto has = [&](berth::Table table) { return restored.store.rows.contains(table); };
-  if (has(kAccessKey) || has(kSecret) || has(kHostCredential)) {
+  if (restored.store.needs_key_files) {
     PrintNote("A backup has no key files. Put the server's back before you start it.");
   }
   PrintRestoreAdvice(restored.cordoned, hold);
@@ -137,7 +138,7 @@ CommandResult Verify(const Arguments& arguments) {
   // RocksDB's warnings during verification are noise. Real problems come back as errors.
   ConfigureLog(LogLevel::kError, LogFormat::kLogfmt);
   ASSIGN_OR_RETURN(const std::unique_ptr<RocksStore> store, RocksStore::Inspect(folder));
-  const absl::StatusOr<StoreReport> report = VerifyStore(*store);
+  const absl::StatusOr<StoreReport> report = VerifyStore(*store, AllModules().tables());
   if (!report.ok()) return store->AsStoreError(report.status());
   const auto mark = Replica::ReadMark(*store);
   if (!mark.ok()) return store->AsStoreError(mark.status());

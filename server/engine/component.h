@@ -6,17 +6,13 @@
 
 namespace berth {
 
-class StoreReader;
-
 // A part of a module that has state, and lives as long as its engine. The engine calls each of
 // these hooks on its own thread, on every component, in the order in which they were registered.
 class Component {
  public:
   virtual ~Component() = default;
 
-  // Reads the component's records. The state and the archive have been loaded by then.
-  virtual absl::Status Load(const StoreReader& /*store*/) { return absl::OkStatus(); }
-  // Runs in the engine's first turn, once every component has been loaded.
+  // Runs in the engine's first turn, once every table has been loaded.
   virtual absl::Status Start() { return absl::OkStatus(); }
 
   // These three end each turn. The first two may change records, and the last may only read them

@@ -7,6 +7,7 @@
 #include "server/engine/registry.h"
 #include "server/rpc/caller.h"
 #include "server/rpc/field_rules.h"
+#include "storage/load_tables.h"
 
 namespace berth {
 
@@ -17,7 +18,7 @@ Engine::Engine(const Registry& registry, Components outside, const Settings& set
       random_(random),
       arns_(settings.region, settings.account_id),
       state_(settings.subnets, settings.groups),
-      archive_(store, settings.archive),
+      archive_(store),
       scheduler_(transaction_, random_, settings.job_lost_grace),
       call_{Caller::Anyone(), Wire::kGrpc, state_, transaction_, archive_, scheduler_, arns_},
       components_(std::move(outside)),
@@ -52,23 +53,18 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const Registry& registry, C
   std::unique_ptr<Engine> engine(
       new Engine(registry, std::move(outside), settings, store, log, random));
   engine->BeginTurn(now);
-  RETURN_IF_ERROR(engine->Load(store));
+  RETURN_IF_ERROR(engine->Load(registry, store));
   RETURN_IF_ERROR(engine->EndTurn());
   return engine;
 }
 
-absl::Status Engine::Load(const StoreReader& store) {
-  std::vector<Table> tables(kLiveTables.begin(), kLiveTables.end());
-  tables.insert(tables.end(), kJobTables.begin(), kJobTables.end());
-  for (const Table table : tables) {
-    absl::Status loading;
-    RETURN_IF_ERROR(store.Scan(Key(table), Direction::kForward,
-                               [&](absl::string_view key, absl::string_view value) {
-                                 loading = state_.Load(key, value);
-                                 return loading.ok();
-                               }));
-    RETURN_IF_ERROR(loading);
-  }
+absl::Status Engine::Load(const Registry& registry, const StoreReader& store) {
+  TableSet tables(state_);
+  state_.AddTables(tables);
+  Archive::AddTables(settings_.archive, tables);
+  registry.OpenTables(components_, settings_, tables);
+  RETURN_IF_ERROR(archive_.Load(tables));
+  RETURN_IF_ERROR(LoadTables(store, tables));
   if (last_sequence_ == 0) {
     store::v1::Cluster cluster;
     cluster.set_name(std::string(kDefaultCluster));
@@ -77,8 +73,6 @@ absl::Status Engine::Load(const StoreReader& store) {
   } else if (state_.meta().store_id().empty()) {
     return absl::DataLossError("it has commits, but no record of its identity");
   }
-  RETURN_IF_ERROR(archive_.Load());
-  for (const auto& component : created_) RETURN_IF_ERROR(component->Load(store));
   transaction_.StartEpoch(Id<Engine>::Generate(random_).ToString());
   for (const auto& component : created_) RETURN_IF_ERROR(component->Start());
   return scheduler_.Start();

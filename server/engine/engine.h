@@ -79,7 +79,7 @@ class Engine {
   Engine(const Registry& registry, Components outside, const Settings& settings,
          const StoreReader& store, CommitLog& log, const Random& random);
 
-  absl::Status Load(const StoreReader& store);
+  absl::Status Load(const Registry& registry, const StoreReader& store);
   void Append(Batch batch);
 
   const Settings settings_;

@@ -6,11 +6,15 @@
 #include <vector>
 
 #include "berth/v1/options.pb.h"
+#include "model/table.h"
 #include "server/engine/component.h"
 #include "server/rpc/call.h"
 #include "server/rpc/components.h"
 
 namespace berth {
+
+struct Settings;
+
 namespace registry_internal {
 
 // Describes a handler or a check. Its parameters are at most one component, then the Call, the
@@ -101,6 +105,26 @@ class Registry {
     });
   }
 
+  // Adds a live table that belongs to the component `Owner`. At start, `load` is called with that
+  // component and each stored record, in the way that TableSet::Add describes.
+  template <typename Owner, typename Record, typename Load>
+  void AddTable(const Table<Record>& table, Load load) {
+    tables_.push_back(&table);
+    table_openers_.emplace_back(
+        [&table, load](const Components& components, const Settings&, TableSet& set) {
+          set.Add(table, std::bind_front(load, std::ref(components.Resolve<Owner&>())));
+        });
+  }
+
+  // Adds an archived table, which handlers then reach through the call's archive.
+  void AddArchivedTable(const AnyTable& table, Retention (*retention)(const Settings&)) {
+    tables_.push_back(&table);
+    table_openers_.emplace_back(
+        [&table, retention](const Components&, const Settings& settings, TableSet& set) {
+          set.AddArchived(table, retention(settings));
+        });
+  }
+
   // Serves the unary method that takes the handler's request. The handler either fills in a
   // response, or takes a `const Reply&` and answers in a later turn. If it returns an error, it
   // must not have used the reply.
@@ -130,6 +154,11 @@ class Registry {
 
   const MethodTable& methods() const { return methods_; }
   const std::vector<Factory>& factories() const { return factories_; }
+  const std::vector<const AnyTable*>& tables() const { return tables_; }
+  // Adds the modules' tables to the set of the engine that has these components.
+  void OpenTables(const Components& components, const Settings& settings, TableSet& set) const {
+    for (const auto& open : table_openers_) open(components, settings, set);
+  }
   // The components that handlers take. An engine checks at its start that it has them all.
   const std::vector<const std::type_info*>& required() const { return required_; }
 
@@ -141,6 +170,8 @@ class Registry {
 
   MethodTable methods_;
   std::vector<Factory> factories_;
+  std::vector<const AnyTable*> tables_;
+  std::vector<std::function<void(const Components&, const Settings&, TableSet&)>> table_openers_;
   std::vector<const std::type_info*> required_;
 };
 

@@ -4,7 +4,7 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "model/encoding.h"
+#include "model/state_tables.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/refusals.h"
 #include "storage/archive.h"
@@ -125,21 +125,18 @@ absl::StatusOr<std::optional<Instance>> FindFormerInstance(const Call& call, con
   if (const Instance* leaving = call.state.FindInstance(*id)) {
     instance = *leaving;
   } else {
-    ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry,
-                     call.archive.former_instances().Find(id->ToBytes()));
-    if (!entry) return std::nullopt;
-    ASSIGN_OR_RETURN(instance, DecodeInstance(entry->record));
+    ASSIGN_OR_RETURN(instance, call.archive.Find(call.state, kFormerInstanceTable, id->ToBytes()));
+    if (!instance) return std::nullopt;
   }
   return instance->cluster == cluster.name() ? instance : std::nullopt;
 }
 
 absl::StatusOr<TaskPtr> FindTask(const Call& call, TaskId id) {
   if (const Task* live = call.state.FindTask(id)) return TaskPtr(TaskPtr(), live);
-  ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry,
-                   call.archive.stopped_tasks().Find(id.ToBytes()));
-  if (!entry) return nullptr;
-  ASSIGN_OR_RETURN(Task stopped, call.state.DecodeTask(entry->record));
-  return std::make_shared<const Task>(std::move(stopped));
+  ASSIGN_OR_RETURN(std::optional<Task> stopped,
+                   call.archive.Find(call.state, kStoppedTaskTable, id.ToBytes()));
+  if (!stopped) return nullptr;
+  return std::make_shared<const Task>(*std::move(stopped));
 }
 
 absl::StatusOr<TaskPtr> FindTask(const Call& call, const Cluster& cluster,

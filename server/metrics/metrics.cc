@@ -14,6 +14,7 @@
 #include "absl/time/clock.h"
 #include "base/check.h"
 #include "base/mutex.h"
+#include "model/state_tables.h"
 #include "server/modules/batch/module.h"
 #include "server/modules/capacity/group_view.h"
 #include "server/modules/clusters/module.h"
@@ -288,7 +289,7 @@ class PrometheusMetrics final : public Metrics {
 
 Gauges Gauges::Take(Call& call, size_t backlog_bytes) {
   Gauges gauges{.backlog_bytes = backlog_bytes,
-                .history_bytes = call.archive.stopped_tasks().bytes()};
+                .history_bytes = call.archive.Of(kStoppedTaskTable).bytes()};
   gauges.last_backup_at = absl::FromUnixMicros(call.state.meta().last_backup_at());
   gauges.holding = call.state.scheduling_paused();
   for (const auto& [name, cluster] : call.state.clusters()) {

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "model/state_tables.h"
 #include "server/rpc/errors.h"
 #include "tests/engine/world/world.h"
 
@@ -62,12 +63,13 @@ TEST(Durability, ARestartKeepsEveryKindOfRecordAndRestartsNothing) {
 }
 
 TEST(Durability, AStoreThatLacksARecordIsAnErrorAndNotAnEmptyCluster) {
-  for (const Table table : {Table::kMeta, Table::kCluster, Table::kDefinition, Table::kInstance}) {
+  for (const char table :
+       {kMetaTable.id, kClusterTable.id, kDefinitionTable.id, kInstanceTable.id}) {
     World world;
     world.AddHost();
     world.Run(world.Define("web"));
     MemoryStore damaged = world.disk;
-    damaged.rows().erase(damaged.rows().lower_bound(Key(table)));
+    damaged.rows().erase(damaged.rows().lower_bound(RowKey(table)));
     EXPECT_EQ(OpenEngine({}, damaged, damaged, world.cloud, Random(), world.now()).status().code(),
               absl::StatusCode::kDataLoss);
   }
@@ -185,7 +187,7 @@ TEST(History, KeepsTheLatestTasksWithinItsCap) {
   size_t bytes = 0;
   for (const auto& [key, value] : world.disk.rows()) {
     const bool history =
-        TableOf(key) == Table::kStoppedTask || TableOf(key) == Table::kStoppedTaskName;
+        key.front() == kStoppedTaskTable.id || key.front() == kStoppedTaskTable.index_id;
     bytes += history ? key.size() + value.size() : 0;
   }
   EXPECT_LE(bytes, 1 << 20);

@@ -2,6 +2,8 @@
 
 #include "absl/strings/str_format.h"
 #include "berth/v1/join_token.pb.h"
+#include "model/state_tables.h"
+#include "server/modules/joining/host_records.h"
 #include "server/rpc/caller.h"
 #include "tests/engine/world/scaling.h"
 
@@ -173,14 +175,14 @@ TEST_F(Joining, ADeregisteredInstanceStaysOutAfterTheArchiveHasForgottenIt) {
   Deregister(host);
   world.Advance(absl::Hours(24 * 29));
   std::erase_if(world.disk.rows(),
-                [](const auto& row) { return TableOf(row.first) == Table::kFormerInstanceName; });
+                [](const auto& row) { return row.first.front() == kFormerInstanceTable.index_id; });
   world.Restart();
   EXPECT_THAT(Dial(host), HasSubstr("was deregistered"));
 
   world.Advance(absl::Hours(24 * 2));
   Deregister(Member(2));
-  EXPECT_EQ(std::ranges::count(world.disk.rows(), Table::kHostCredential,
-                               [](const auto& row) { return TableOf(row.first); }),
+  EXPECT_EQ(std::ranges::count(world.disk.rows(), joining::kHostCredentialTable.id,
+                               [](const auto& row) { return row.first.front(); }),
             1);
   EXPECT_THAT(Dial(host), HasSubstr("expired"));
 }

@@ -1,5 +1,8 @@
 #include "tests/engine/world/world.h"
 
+#include "model/state_tables.h"
+#include "server/modules/logs/stored_tails.h"
+
 namespace berth {
 namespace {
 
@@ -51,7 +54,8 @@ TEST(LogTail, IsDurableWithTheStopAndOutlivesTheHost) {
   const std::string task = world.Run(world.Define("job"))[0];
   world.always = [&] {
     Archive& archive = world.engine().call().archive;
-    EXPECT_EQ(archive.stopped_tasks().bytes() > 0, archive.log_tails().bytes() > 0);
+    EXPECT_EQ(archive.Of(kStoppedTaskTable).bytes() > 0,
+              archive.Of(logs::kLogTailTable).bytes() > 0);
   };
   StopWithTail(world, host, task, "out of memory\n");
   world.always = nullptr;
@@ -76,9 +80,9 @@ TEST(LogTail, IsInNoEventOrTaskRecord) {
     };
     return table.Scan(0, Direction::kForward, visit).ok() && found;
   };
-  EXPECT_TRUE(holds_marker(archive.log_tails()));
-  EXPECT_FALSE(holds_marker(archive.events()));
-  EXPECT_FALSE(holds_marker(archive.stopped_tasks()));
+  EXPECT_TRUE(holds_marker(archive.Of(logs::kLogTailTable)));
+  EXPECT_FALSE(holds_marker(archive.Of(kEventTable)));
+  EXPECT_FALSE(holds_marker(archive.Of(kStoppedTaskTable)));
 }
 
 TEST(LogTail, SaysThatItWasCutOnlyToAReaderWhoMissesSomething) {
@@ -140,7 +144,7 @@ TEST(LogTail, GivesWayToNewerOnes) {
   host.PowerOff();
   ASSERT_TRUE(
       world.Try("DeregisterContainerInstance", "containerInstance: '" + host.id() + "'").ok());
-  EXPECT_LE(world.engine().call().archive.log_tails().bytes(), 1 << 20);
+  EXPECT_LE(world.engine().call().archive.Of(logs::kLogTailTable).bytes(), 1 << 20);
   EXPECT_THAT(Transcript(OpenLogs(world, tasks.front())), HasSubstr("The server has none"));
   EXPECT_EQ(Transcript(OpenLogs(world, tasks.back())), output);
 }

@@ -5,6 +5,7 @@
 #include "server/modules/secrets/secret_hook.h"
 #include "server/modules/secrets/secret_reference.h"
 #include "server/modules/secrets/secret_resolver.h"
+#include "server/modules/secrets/secret_store.h"
 #include "tests/engine/world/batch.h"
 
 namespace berth {
@@ -181,8 +182,17 @@ TEST_F(Secrets, AreSealedOnDiskAndSentOnlyUntilTheTaskHasStarted) {
 
 TEST_F(Secrets, ARecordThatWasMovedToAnotherClusterDoesNotOpen) {
   ASSERT_TRUE(Put("db", "MARKER").ok());
-  std::string& row = world.disk.rows().at(Key(Table::kSecret, Joined("default", "db")));
+  const std::string key = secrets::kSecretTable.RowKey(Joined("default", "db"));
+  std::string& row = world.disk.rows().at(key);
   row.replace(row.find("default"), 7, "another");
+  MemoryStore under_old_key = world.disk;
+  EXPECT_THAT(OpenEngine(world.settings(), under_old_key, under_old_key, world.cloud, Random(1),
+                         world.now())
+                  .status()
+                  .message(),
+              HasSubstr("under a key that is not its own"));
+  world.disk.rows()[secrets::kSecretTable.RowKey(Joined("another", "db"))] = row;
+  world.disk.rows().erase(key);
   MemoryStore copy = world.disk;
   EXPECT_TRUE(absl::IsFailedPrecondition(
       OpenEngine(world.settings(), copy, copy, world.cloud, Random(1), world.now()).status()));

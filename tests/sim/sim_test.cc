@@ -9,6 +9,7 @@
 #include "berth/v1/service.pb.h"
 #include "berth/v1/task.pb.h"
 #include "model/state.h"
+#include "model/state_tables.h"
 #include "tests/sim/simulation.h"
 #include "tests/support/fake_cloud.h"
 #include "tests/support/memory_disk.h"
@@ -135,7 +136,7 @@ TEST(Check1, CatchesALeaderWhoseEntriesAreNeverCommitted) {
 TEST(Check2, CatchesADiskThatKeepsWhatWasErased) {
   const auto keep = [](Batch& batch) {
     std::erase_if(batch, [](const Write& write) {
-      return TableOf(write.key) == Table::kTask && !write.value;
+      return write.key.front() == kTaskTable.id && !write.value;
     });
   };
   ExpectCaught(Invariant::kBookings, {.write = keep}, "memory and disk differ");
@@ -220,7 +221,7 @@ TEST(Check5, CatchesWorkThatOnlyARestartFinds) {
   const auto inflate = [](Batch& batch) {
     for (Write& write : batch) {
       store::v1::Service service;
-      if (TableOf(write.key) != Table::kService ||
+      if (write.key.front() != kServiceTable.id ||
           !service.ParseFromString(write.value.value_or("")) ||
           service.document().desired_count() == 0) {
         continue;

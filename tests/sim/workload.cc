@@ -3,6 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "berth/v1/task.pb.h"
 #include "berth/v1/task_definition.pb.h"
+#include "model/state_tables.h"
 #include "tests/sim/host.h"
 #include "tests/sim/server.h"
 #include "tests/support/requests.h"
@@ -37,7 +38,7 @@ Client::Postcondition CreatedExactly(std::vector<TaskId> ids, const std::string&
 
 bool HasTask(const Call& call, TaskId id) {
   return call.state.FindTask(id) != nullptr ||
-         call.archive.stopped_tasks().Find(id.ToBytes()).value().has_value();
+         call.archive.Of(kStoppedTaskTable).Find(id.ToBytes()).value().has_value();
 }
 
 Workload::Workload(Context& context, Server& server, Client& client, Fleet& fleet)

@@ -1,5 +1,6 @@
 #include "storage/archive_table.h"
 
+#include "model/state_tables.h"
 #include "tests/storage/test_store.h"
 
 namespace berth {
@@ -22,7 +23,7 @@ class ShelfTest : public testing::Test {
       store_.Write(batch);
     }
     store_.Reopen();
-    table_.emplace(rows_.emplace(*store_), Table::kStoppedTask, Table::kStoppedTaskName, retention);
+    table_.emplace(rows_.emplace(*store_), kStoppedTaskTable, retention);
     ASSERT_EQ(table_->Load(), absl::OkStatus());
   }
 
@@ -84,7 +85,7 @@ TEST_F(ShelfTest, KeepsARecordForItsWholeAgeAndThenDropsItWithItsName) {
 
   Settle(kStart + 2 * kWeek);
   Restart({kWeek, kPlenty});
-  EXPECT_EQ(ScanOf(*store_, Key(Table::kStoppedTaskName)), Rows());
+  EXPECT_EQ(ScanOf(*store_, RowKey(kStoppedTaskTable.index_id)), Rows());
   EXPECT_EQ(table_->bytes(), 0);
   EXPECT_EQ(table_->last_number(), 2);
 }

@@ -1,11 +1,14 @@
 #include <gmock/gmock.h>
 
+#include <array>
 #include <fstream>
 
 #include "absl/strings/str_cat.h"
 #include "base/crypto.h"
 #include "base/files.h"
 #include "model/encoding.h"
+#include "model/state.h"
+#include "model/state_tables.h"
 #include "storage/restore.h"
 #include "tests/storage/test_store.h"
 
@@ -28,6 +31,13 @@ std::string Encode(const StoreReader& store, size_t* largest_part = nullptr) {
 }
 
 // A store with a cluster, a definition and an instance of 100 MiB.
+// A table that storage/ knows only by its declaration, like those of the server's modules.
+constexpr Table<store::v1::Group> kWidgetTable({.id = 'x',
+                                                .name = "widget",
+                                                .needs_key_files = true},
+                                               [](const auto& widget) { return widget.name(); });
+constexpr std::array<const AnyTable*, 1> kModuleTables{&kWidgetTable};
+
 class Backup : public testing::Test {
  protected:
   Backup() {
@@ -42,10 +52,10 @@ class Backup : public testing::Test {
     definition.mutable_document()->set_revision(1);
     const Instance instance{
         .ordinal = 1, .cluster = "default", .host_id = "host", .memory_mib = 100};
-    store_.Write({{Key(Table::kMeta), meta.SerializeAsString()},
-                  {Key(Table::kCluster, "default"), cluster.SerializeAsString()},
+    store_.Write({{kMetaTable.RowKey(), meta.SerializeAsString()},
+                  {kClusterTable.RowKey("default"), cluster.SerializeAsString()},
                   {definition_key_, definition.SerializeAsString()},
-                  {Key(Table::kInstance, 1), EncodeInstance(instance)}});
+                  {kInstanceTable.RowKey(BigEndian(1)), EncodeInstance(instance)}});
   }
 
   // A task of 60 MiB with port 80.
@@ -62,7 +72,7 @@ class Backup : public testing::Test {
     task.set_status(static_cast<int32_t>(TaskStatus::kRunning));
     task.set_launch(launch.SerializeAsString());
     task.mutable_placement()->set_instance(InstanceId().ToBytes());
-    store_.Write({{Key(Table::kTask, ordinal), task.SerializeAsString()}});
+    store_.Write({{kTaskTable.RowKey(BigEndian(ordinal)), task.SerializeAsString()}});
   }
 
   absl::Status Check(const std::string& bytes) {
@@ -72,30 +82,33 @@ class Backup : public testing::Test {
 
   absl::Status RestoreFrom(const std::string& bytes, const std::stop_token& stop = {}) {
     std::ofstream(file_, std::ios::binary) << bytes;
-    return Restore(file_, target_, {absl::FromUnixSeconds(2000), false}, stop).status();
+    return Restore(file_, target_, {absl::FromUnixSeconds(2000), false}, kModuleTables, stop)
+        .status();
   }
 
-  std::string Fault() { return std::string(VerifyStore(*store_).status().message()); }
+  std::string Fault() {
+    return std::string(VerifyStore(*store_, kModuleTables).status().message());
+  }
 
   TestStore store_;
-  const std::string definition_key_ = Key(Table::kDefinition, Joined("web", BigEndian(1)));
+  const std::string definition_key_ = kDefinitionTable.RowKey(Joined("web", BigEndian(1)));
   const fs::path file_ = store_.folder() / "copy";
   const fs::path target_ = store_.folder() / "new" / "data";
 };
 
 TEST_F(Backup, HasEveryRowOfItsSnapshotInBoundedPartsWhateverIsWrittenMeanwhile) {
   Rows expected;
-  for (const Table table :
-       {Table::kEvents, Table::kStoppedTask, Table::kIdempotencyRecord, Table::kSecret}) {
+  for (const char table : {'E', 'H', 'K', 'x'}) {
     Batch batch;
     for (uint64_t row = 0; row < 300; ++row) {
-      batch.push_back({Key(table, row), std::string(4000, static_cast<char>(row))});
+      batch.push_back({RowKey(table, BigEndian(row)), std::string(4000, static_cast<char>(row))});
       expected.emplace_back(batch.back().key, *batch.back().value);
     }
     store_.Write(batch);
   }
   const std::unique_ptr<StoreReader> snapshot = store_->Snapshot().value();
-  store_.Write({{Key(Table::kEvents, 5), std::nullopt}, {Key(Table::kSecret, 999), "later"}});
+  store_.Write(
+      {{RowKey('E', BigEndian(5)), std::nullopt}, {kWidgetTable.RowKey(BigEndian(999)), "later"}});
   size_t largest_part = 0;
   ASSERT_EQ(Check(Encode(*snapshot, &largest_part)), absl::OkStatus());
   EXPECT_LT(largest_part, BackupEncoder::kPartBytes + 10'000);
@@ -151,7 +164,7 @@ TEST_F(Backup, IsRestoredOnceAndBesideOtherFiles) {
   EXPECT_THAT(RestoreFrom(Encode(*store_)).message(), HasSubstr("already holds a store"));
   const std::unique_ptr<RocksStore> restored = RocksStore::Open(target_).value();
   EXPECT_EQ(restored->opening_sequence(), store_.sequence());
-  EXPECT_EQ(ScanOf(*restored, Key(Table::kTask)), ScanOf(*store_, Key(Table::kTask)));
+  EXPECT_EQ(ScanOf(*restored, kTaskTable.RowKey()), ScanOf(*store_, kTaskTable.RowKey()));
   EXPECT_EQ(ReadFile(target_ / "key").value(), "kept");
   EXPECT_FALSE(fs::exists(target_ / "db.restoring"));
 }
@@ -173,10 +186,37 @@ using Verify = Backup;
 
 TEST_F(Verify, FindsWhatIsBookedTwice) {
   AddTask(1);
-  EXPECT_THAT(VerifyStore(*store_)->conflicts, IsEmpty());
+  EXPECT_THAT(VerifyStore(*store_, kModuleTables)->conflicts, IsEmpty());
   AddTask(2);
-  EXPECT_THAT(VerifyStore(*store_)->conflicts,
+  EXPECT_THAT(VerifyStore(*store_, kModuleTables)->conflicts,
               ElementsAre(HasSubstr("more memory"), HasSubstr("port 80/tcp")));
+}
+
+TEST_F(Verify, ChecksAModulesTableFromItsDeclarationAlone) {
+  EXPECT_FALSE(VerifyStore(*store_, kModuleTables)->needs_key_files);
+  store::v1::Group widget;
+  widget.set_name("one");
+  store_.Write({{kWidgetTable.RowKey("one"), widget.SerializeAsString()}});
+  const StoreReport report = VerifyStore(*store_, kModuleTables).value();
+  EXPECT_EQ(report.rows.at(kWidgetTable.id), 1);
+  EXPECT_TRUE(report.needs_key_files);
+  EXPECT_THAT(VerifyStore(*store_, {}).status().message(), HasSubstr("no known table"));
+
+  store_.Write({{kWidgetTable.RowKey("two"), widget.SerializeAsString()}});
+  EXPECT_THAT(Fault(),
+              HasSubstr("in the widget with key 7874776f, the record is stored under a key"));
+}
+
+TEST(TableSetDeathTest, RefusesAnIdThatATableOrAnIndexAlreadyHas) {
+  static constexpr Table<store::v1::Group> kLikeTasks({.id = kTaskTable.id, .name = "widget"});
+  static constexpr Table<store::v1::Group> kLikeAnIndex(
+      {.id = kStoppedTaskTable.index_id, .name = "widget"});
+  State state{Subnets()};
+  TableSet tables(state);
+  state.AddTables(tables);
+  tables.AddArchived(kStoppedTaskTable, {});
+  EXPECT_DEATH(tables.AddUnowned(kLikeTasks), "no_other_table_has_the_id");
+  EXPECT_DEATH(tables.AddUnowned(kLikeAnIndex), "no_other_table_has_the_id");
 }
 
 TEST_F(Verify, NamesARowThatIsUnreadableMisplacedOrOrphaned) {
@@ -187,16 +227,17 @@ TEST_F(Verify, NamesARowThatIsUnreadableMisplacedOrOrphaned) {
     return fault;
   };
   AddTask(1);
-  const std::string task = store_->Get(Key(Table::kTask, 1)).value().value();
-  EXPECT_THAT(fault_with(Key(Table::kTask, 2), task), HasSubstr("not its own"));
-  EXPECT_THAT(fault_with(Key(Table::kSecret, "s"), "\xff"),
-              HasSubstr("in the secret with key 7873"));
+  const std::string task = store_->Get(kTaskTable.RowKey(BigEndian(1))).value().value();
+  EXPECT_THAT(fault_with(kTaskTable.RowKey(BigEndian(2)), task), HasSubstr("not its own"));
+  EXPECT_THAT(fault_with(kWidgetTable.RowKey("s"), "\xff"),
+              HasSubstr("in the widget with key 7873"));
   EXPECT_THAT(fault_with("Zebra", ""), HasSubstr("no known table"));
-  EXPECT_THAT(fault_with(Key(Table::kStoppedTaskName, "id"), BigEndian(1)),
+  EXPECT_THAT(fault_with(RowKey(kStoppedTaskTable.index_id, "id"), BigEndian(1)),
               HasSubstr("named, but missing"));
-  EXPECT_THAT(fault_with(Key(Table::kStoppedTask, 1), ""), HasSubstr("beyond its shelf's last"));
+  EXPECT_THAT(fault_with(kStoppedTaskTable.RowKey(BigEndian(1)), ""),
+              HasSubstr("beyond its table's last"));
   EXPECT_EQ(Fault(), "");
-  store_.Write({{Key(Table::kInstance, 1), std::nullopt}});
+  store_.Write({{kInstanceTable.RowKey(BigEndian(1)), std::nullopt}});
   EXPECT_THAT(Fault(), HasSubstr("refers to the instance"));
 }
 

@@ -1,6 +1,7 @@
 #include "storage/replication/detach.h"
 
 #include "berth/store/v1/records.pb.h"
+#include "model/state_tables.h"
 #include "tests/storage/log_fixture.h"
 
 namespace berth {
@@ -121,20 +122,20 @@ TEST_F(DetachTest, WithoutTheLogTheStoreCountsAsRestoredButNotAsBackedUp) {
   store::v1::Meta meta;
   meta.set_epoch(5);
   meta.set_last_backup_at(7);
-  Put(a_, Key(Table::kMeta), meta.SerializeAsString());
-  Put(a_, Key(Table::kInstance, 1), "");
+  Put(a_, kMetaTable.RowKey(), meta.SerializeAsString());
+  Put(a_, kInstanceTable.RowKey(BigEndian(1)), "");
   Crash(a_);
   const absl::Time now = absl::FromUnixSeconds(1'800'000'000);
   EXPECT_EQ(DetachWithoutLog(a_.disk(), now, /*manual_resume=*/true).value().commit, 5);
   EXPECT_FALSE(IsReplica(a_));
 
   const Records rows = a_.disk().contents().rows();
-  ASSERT_TRUE(meta.ParseFromString(rows.at(Key(Table::kMeta))));
+  ASSERT_TRUE(meta.ParseFromString(rows.at(kMetaTable.RowKey())));
   EXPECT_EQ(meta.epoch(), absl::ToUnixMillis(now));
   EXPECT_TRUE(meta.restore().holding() && meta.restore().manual());
   EXPECT_EQ(meta.last_backup_at(), 7);
   store::v1::Instance instance;
-  ASSERT_TRUE(instance.ParseFromString(rows.at(Key(Table::kInstance, 1))));
+  ASSERT_TRUE(instance.ParseFromString(rows.at(kInstanceTable.RowKey(BigEndian(1)))));
   EXPECT_TRUE(instance.unaccounted());
 
   EXPECT_FALSE(DetachWithoutLog(a_.disk(), now, /*manual_resume=*/false).value().was_replica);

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "model/state_tables.h"
 #include "tests/storage/test_store.h"
 
 namespace berth {
@@ -90,7 +91,7 @@ TEST_F(GroupCommitTest, WritesAndAcknowledgesNothingAfterAFailure) {
 }
 
 TEST_F(GroupCommitTest, GoesOnFromTheStoreAndAcknowledgesOnlyWhatItHas) {
-  store_.Write({{Key(Table::kTask, 1), "before"}});
+  store_.Write({{kTaskTable.RowKey(BigEndian(1)), "before"}});
   store_.Reopen();
   {
     GroupCommit::Callbacks callbacks = Recording();
@@ -100,7 +101,7 @@ TEST_F(GroupCommitTest, GoesOnFromTheStoreAndAcknowledgesOnlyWhatItHas) {
     };
     GroupCommit log(*store_, callbacks);
     for (uint64_t sequence = 2; sequence <= 500; ++sequence) {
-      log.Append(1, sequence, {{Key(Table::kTask, sequence), "x"}});
+      log.Append(1, sequence, {{kTaskTable.RowKey(BigEndian(sequence)), "x"}});
     }
   }
   ASSERT_FALSE(durable_.empty());

@@ -1,7 +1,9 @@
 // Random histories of three servers on one log, against a model.
 
 #include <algorithm>
+
 #include <array>
+#include "model/state_tables.h"
 
 #include "tests/storage/log_fixture.h"
 
@@ -108,7 +110,7 @@ class LogHistory {
 
   void Write(LogMember& member) {
     const bool led = Leads(member);
-    const std::string key = Key(Table::kTask, member.position().index() + 1);
+    const std::string key = kTaskTable.RowKey(BigEndian(member.position().index() + 1));
     const std::string number = absl::StrCat(batches_.size());
     Batch batch;
     if (!rng_.OneIn(5)) {
@@ -150,7 +152,7 @@ class LogHistory {
     Records found = members_[0].Records();
     MemoryDisk model;
     for (uint64_t index = 1; index <= entries; ++index) {
-      const auto batch = batches_.find(found[Key(Table::kTask, index)]);
+      const auto batch = batches_.find(found[kTaskTable.RowKey(BigEndian(index))]);
       ASSERT_TRUE(batch != batches_.end()) << "entry " << index << " is missing";
       ASSERT_EQ(model.WriteSynced({&batch->second, 1}, index), absl::OkStatus());
     }

@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "absl/strings/match.h"
+#include "model/state_tables.h"
 #include "tests/storage/test_store.h"
 
 namespace berth {
@@ -40,19 +41,20 @@ testing::AssertionResult Is(const absl::Status& status, absl::StatusCode code,
 TEST(RocksStore, KeepsWritesAndRemovalsOfEveryKindOfTableAcrossAReopen) {
   TestStore store;
   EXPECT_EQ(store->opening_sequence(), 0);
-  const std::array tables{Table::kTask, Table::kStoppedTask, Table::kEvents,
-                          Table::kIdempotencyRecordName};
-  for (const Table table : tables) {
-    store.Write({{Key(table, 1), "old"}, {Key(table, 2), "gone"}});
-    store.Write({{Key(table, 1), "new"}, {Key(table, 2), std::nullopt}});
+  // Each of these tables is in a column family of its own.
+  const std::array tables{'t', 'H', 'E', 'L'};
+  for (const char table : tables) {
+    store.Write({{RowKey(table, BigEndian(1)), "old"}, {RowKey(table, BigEndian(2)), "gone"}});
+    store.Write(
+        {{RowKey(table, BigEndian(1)), "new"}, {RowKey(table, BigEndian(2)), std::nullopt}});
   }
   // The first reads the write-ahead log, and the second the files made from it.
   for (int reopening = 0; reopening < 2; ++reopening) {
     store.Reopen();
     EXPECT_EQ(store->opening_sequence(), 8);
-    for (const Table table : tables) {
-      EXPECT_EQ(ScanOf(*store, Key(table)), (Rows{{Key(table, 1), "new"}}));
-      EXPECT_FALSE(store->Get(Key(table, 2))->has_value());
+    for (const char table : tables) {
+      EXPECT_EQ(ScanOf(*store, RowKey(table)), (Rows{{RowKey(table, BigEndian(1)), "new"}}));
+      EXPECT_FALSE(store->Get(RowKey(table, BigEndian(2)))->has_value());
     }
   }
 }
@@ -91,7 +93,7 @@ class ClosedStore : public testing::Test {
   void Commit() {
     std::string value(kValueBytes, '\0');
     for (char& byte : value) byte = static_cast<char>(random_());
-    store_.Write({{Key(Table::kTask, store_.sequence()), value}});
+    store_.Write({{kTaskTable.RowKey(BigEndian(store_.sequence())), value}});
   }
 
   void MoveLogIntoTables() {

@@ -7,6 +7,7 @@
 #include "berth/v1/job.pb.h"
 #include "model/job_state.h"
 #include "server/config/settings.h"
+#include "storage/load_tables.h"
 #include "tests/support/memory_store.h"
 
 namespace berth {
@@ -104,15 +105,6 @@ absl::Status CheckJobs(const JobState& live, const JobState& rebuilt) {
   return absl::OkStatus();
 }
 
-absl::Status Load(Table table, const MemoryStore& disk, State& state) {
-  const auto& rows = disk.rows();
-  for (auto row = rows.lower_bound(Key(table)); row != rows.end() && TableOf(row->first) == table;
-       ++row) {
-    RETURN_IF_ERROR(state.Load(row->first, row->second));
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::Status CheckBookings(const State& state) {
@@ -142,8 +134,9 @@ absl::Status CheckBookings(const State& state) {
 
 absl::Status CheckIndexes(const State& live, const Settings& settings, const MemoryStore& disk) {
   State rebuilt(settings.subnets);
-  for (const Table table : kLiveTables) RETURN_IF_ERROR(Load(table, disk, rebuilt));
-  for (const Table table : kJobTables) RETURN_IF_ERROR(Load(table, disk, rebuilt));
+  TableSet tables(rebuilt);
+  rebuilt.AddTables(tables);
+  RETURN_IF_ERROR(LoadTables(disk, tables));
   RETURN_IF_ERROR(CheckInstances(live, rebuilt));
   RETURN_IF_ERROR(CheckClusters(live, rebuilt));
   RETURN_IF_ERROR(CheckMachines(live, rebuilt));

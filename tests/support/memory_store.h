@@ -45,7 +45,7 @@ class MemoryStore final : public StoreReader, public CommitLog {
 
   absl::Status Scan(absl::string_view from, Direction direction, RowVisitor visit) const override {
     const auto walk = [&](auto row, auto end) {
-      while (row != end && TableOf(row->first) == TableOf(from) && visit(row->first, row->second)) {
+      while (row != end && row->first.front() == from.front() && visit(row->first, row->second)) {
         ++row;
       }
     };

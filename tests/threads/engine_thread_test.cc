@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "berth/v1/cluster.pb.h"
+#include "model/state_tables.h"
 #include "server/engine/request_queue.h"
 #include "server/metrics/metrics.h"
 #include "storage/group_commit.h"
@@ -180,7 +181,7 @@ TEST_F(EngineThreadTest, AStopAmongCallersAndAgentsAnswersEveryCallAndKeepsEvery
   warmed.wait();
   engine_.Stop();
   for (auto& worker : workers) EXPECT_EQ(worker.get().code(), absl::StatusCode::kUnavailable);
-  EXPECT_EQ(ScanOf(*store_, Key(Table::kCluster)).size(), created + 1);
+  EXPECT_EQ(ScanOf(*store_, kClusterTable.RowKey()).size(), created + 1);
 }
 
 }  // namespace

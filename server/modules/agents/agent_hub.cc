@@ -32,6 +32,7 @@ AgentHub::AgentHub(Transaction& transaction, const Archive& archive, Outbox& out
       arns_(arns),
       usual_heartbeat_(settings.agent_heartbeat),
       lost_after_(settings.agent_lost_after),
+      tail_bytes_(settings.archive.tail_bytes_per_container),
       host_authenticator_(host_authenticator) {
   transaction.AddObserver(*this);
 }
@@ -118,7 +119,7 @@ void AgentHub::Greet(const StreamPeerPtr& peer, const CallerPtr& caller,
   welcome.mutable_welcome()->set_heartbeat_millis(
       static_cast<int32_t>(absl::ToInt64Milliseconds(link.heartbeat)));
   welcome.mutable_welcome()->set_instance_arn(arns_.OfInstance(instance.cluster, instance.id));
-  welcome.mutable_welcome()->set_tail_bytes(archive_.tail_bytes_per_container());
+  welcome.mutable_welcome()->set_tail_bytes(tail_bytes_);
   Send(instance.id, std::move(welcome));
   RenewCredentialIfDue(link);
   for (AgentListener* listener : listeners_) listener->OnConnected(instance, hello);

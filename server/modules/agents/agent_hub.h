@@ -101,6 +101,7 @@ class AgentHub final : public Component, public StateObserver {
   const Arns& arns_;
   const absl::Duration usual_heartbeat_;
   const absl::Duration lost_after_;
+  const int32_t tail_bytes_;
   joining::HostAuthenticator& host_authenticator_;
   absl::flat_hash_map<agent::v1::AgentMessage::BodyCase, MessageHandler> handlers_;
   std::vector<AgentListener*> listeners_;

@@ -8,6 +8,7 @@
 #include "absl/strings/strip.h"
 #include "base/text.h"
 #include "model/encoding.h"
+#include "model/job_tables.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/refusals.h"
 #include "storage/archive.h"
@@ -198,9 +199,10 @@ absl::StatusOr<FoundJob> ChildOf(const Call& call, const FoundJob& array, int32_
     child.run = *run;
   } else if (HasEnded(array.job->StatusOf(index))) {
     // The archive may have dropped the child, in which case only its outcome is known.
-    ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry,
-                     call.archive.finished_children().Find(ArchiveNameOf(array.job->id, index)));
-    if (entry) RETURN_IF_ERROR(ParseRecord(entry->record, child.run));
+    ASSIGN_OR_RETURN(
+        std::optional<JobRun> archived,
+        call.archive.Find(call.state, kFinishedChildTable, ArchiveNameOf(array.job->id, index)));
+    if (archived) child.run = *std::move(archived);
   }
   return child;
 }
@@ -220,7 +222,7 @@ absl::StatusOr<std::optional<FoundJob>> FindJob(const Call& call, absl::string_v
     found = LiveJob(call, *live);
   } else {
     ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry,
-                     call.archive.finished_jobs().Find(ref->id.ToBytes()));
+                     call.archive.Of(kFinishedJobTable).Find(ref->id.ToBytes()));
     if (!entry) return std::nullopt;
     ASSIGN_OR_RETURN(found, FinishedJob(call, entry->record));
   }

@@ -3,6 +3,7 @@
 #include "absl/strings/numbers.h"
 #include "base/text.h"
 #include "model/job_spec.h"
+#include "model/job_tables.h"
 #include "scheduler/jobs/job_controller.h"
 #include "scheduler/scheduler.h"
 #include "server/modules/batch/job_view.h"
@@ -134,7 +135,7 @@ class JobLister {
   }
 
   absl::Status OfShelf(const JobQueue& queue) {
-    const ArchiveTable& table = call_.archive.finished_jobs();
+    const ArchiveTable& table = call_.archive.Of(kFinishedJobTable);
     const absl::Time since = absl::FromUnixMicros(queue.record.created_at());
     absl::Status decoding;
     const auto visit = [&](ArchiveEntry& entry) {

@@ -214,6 +214,7 @@ absl::Status DeletesInOwnFamilies(FamilyOwners& owners, Call& call,
 
 void Register(Registry& registry) {
   registry.AddComponent<FamilyOwners>();
+  registry.AddTable<FamilyOwners>(kFamilyOwnerTable, &FamilyOwners::Load);
   registry.AddMethod<RegisterTaskDefinition>(
       rules::kDeploy.WithScope(Checking<RegistersInOwnFamily>)
           .WithUnprivileged(Checking<RegistersUnprivileged>));

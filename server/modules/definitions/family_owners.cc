@@ -2,29 +2,17 @@
 
 #include <algorithm>
 
-#include "base/status.h"
-#include "model/encoding.h"
 #include "server/lookup/lookup.h"
 #include "server/rpc/refusals.h"
 
 namespace berth::definitions {
-
-absl::Status FamilyOwners::Load(const StoreReader& store) {
-  absl::Status loading;
-  RETURN_IF_ERROR(store.Scan(Key(Table::kFamilyOwner), Direction::kForward,
-                             [&](absl::string_view key, absl::string_view value) {
-                               loading = ParseRecord(value, owners_[key.substr(1)]);
-                               return loading.ok();
-                             }));
-  return loading;
-}
 
 void FamilyOwners::RecordRevision(Call& call, const Definition& definition) {
   if (definition.document->revision() != 1 || !call.caller->confined()) return;
   const std::string& family = definition.document->family();
   store::v1::FamilyOwner& owner = owners_[family];
   owner.mutable_clusters()->Assign(call.caller->clusters.begin(), call.caller->clusters.end());
-  call.transaction.Stage({Key(Table::kFamilyOwner, family), owner.SerializeAsString()});
+  call.transaction.Put(kFamilyOwnerTable, family, owner);
 }
 
 absl::Status FamilyOwners::CheckMayChange(const Call& call, absl::string_view family) const {

@@ -4,11 +4,15 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "berth/store/v1/access.pb.h"
+#include "model/table.h"
 #include "server/engine/component.h"
 #include "server/rpc/call.h"
-#include "storage/store.h"
 
 namespace berth::definitions {
+
+// An owner is keyed by the name of its family.
+inline constexpr Table<store::v1::FamilyOwner> kFamilyOwnerTable({.id = 'w',
+                                                                  .name = "family owner"});
 
 // Records who owns each family of definitions. Definitions belong to no cluster, and whoever can
 // add a revision to a family decides what its name runs. So a confined key may change a family only
@@ -16,7 +20,9 @@ namespace berth::definitions {
 // engine's thread.
 class FamilyOwners final : public Component {
  public:
-  absl::Status Load(const StoreReader& store) override;
+  void Load(absl::string_view family, const store::v1::FamilyOwner& owner) {
+    owners_[family] = owner;
+  }
 
   // Call this for each definition that is registered.
   void RecordRevision(Call& call, const Definition& definition);

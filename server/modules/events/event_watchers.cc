@@ -47,7 +47,7 @@ absl::Status EventWatchers::Open(const StreamPeerPtr& peer, const v1::WatchEvent
     return absl::ResourceExhaustedError(
         absl::StrCat("there are already ", kMaxWatchers, " watchers; close one first"));
   }
-  const uint64_t last = call_.archive.events().last_number();
+  const uint64_t last = call_.archive.Of(kEventTable).last_number();
   Watcher watcher{peer, cluster->name(), last};
   if (!request.cursor().empty()) {
     const std::pair<std::string, std::string> parts = absl::StrSplit(request.cursor(), '-');
@@ -66,7 +66,7 @@ absl::Status EventWatchers::Open(const StreamPeerPtr& peer, const v1::WatchEvent
 }
 
 bool EventWatchers::IsBehind(const Watcher& watcher) const {
-  return watcher.ready && watcher.seen < call_.archive.events().last_number();
+  return watcher.ready && watcher.seen < call_.archive.Of(kEventTable).last_number();
 }
 
 absl::Time EventWatchers::next_due() const {
@@ -85,7 +85,7 @@ void EventWatchers::AfterCommit() {
 }
 
 absl::Status EventWatchers::SendNext(Watcher& watcher, bool even_if_empty) {
-  const ArchiveTable& events = call_.archive.events();
+  const ArchiveTable& events = call_.archive.Of(kEventTable);
   if (watcher.seen < events.last_dropped()) {
     return Expired(Cursor(watcher.seen), "is older than the events that are kept");
   }

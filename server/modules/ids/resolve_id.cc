@@ -7,6 +7,8 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "berth/v1/explanation.pb.h"
+#include "model/job_tables.h"
+#include "model/state_tables.h"
 #include "server/engine/registry.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/batch/batch_lookup.h"
@@ -44,9 +46,10 @@ absl::Status MatchTasks(const Call& call, const Cluster& cluster, const std::str
   };
   const auto& live = call.state.tasks();
   for (auto it = live.lower_bound(*lowest); it != live.end() && offer(it->first);) ++it;
-  RETURN_IF_ERROR(call.archive.stopped_tasks().ScanNames(
-      lowest->ToBytes(),
-      [&](absl::string_view id) { return offer(TaskId::FromBytes(id).value_or(TaskId())); }));
+  RETURN_IF_ERROR(
+      call.archive.Of(kStoppedTaskTable).ScanNames(lowest->ToBytes(), [&](absl::string_view id) {
+        return offer(TaskId::FromBytes(id).value_or(TaskId()));
+      }));
   for (const TaskId id : candidates) {
     ASSIGN_OR_RETURN(const TaskPtr task, FindTask(call, id));
     if (task != nullptr && task->cluster() == cluster.name()) matches.insert(id.ToString());
@@ -86,9 +89,10 @@ absl::Status ResolveJobId(Call& call, const v1::ResolveIdRequest& request,
   if (const std::optional<JobId> lowest = LowestIdWithPrefix<JobId>(digits)) {
     const auto& live = call.state.jobs().jobs();
     for (auto job = live.lower_bound(*lowest); job != live.end() && offer(job->first);) ++job;
-    RETURN_IF_ERROR(call.archive.finished_jobs().ScanNames(
-        lowest->ToBytes(),
-        [&](absl::string_view id) { return offer(JobId::FromBytes(id).value_or(JobId())); }));
+    RETURN_IF_ERROR(
+        call.archive.Of(kFinishedJobTable).ScanNames(lowest->ToBytes(), [&](absl::string_view id) {
+          return offer(JobId::FromBytes(id).value_or(JobId()));
+        }));
   }
   std::vector<std::string> matches;
   for (auto id = candidates.begin(); id != candidates.end() && matches.size() < kMaxMatches; ++id) {

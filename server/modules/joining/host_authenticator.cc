@@ -61,11 +61,6 @@ HostAuthenticator::HostAuthenticator(Transaction& transaction, Scheduler& schedu
   transaction.AddObserver(hosts_);
 }
 
-absl::Status HostAuthenticator::Load(const StoreReader& store) {
-  RETURN_IF_ERROR(tokens_.Load(store));
-  return hosts_.Load(store);
-}
-
 void HostAuthenticator::RecordVerdict(const CallerPtr& caller, const agent::v1::Hello& hello,
                                       const JoinVerdict& verdict) {
   if (verdict.refusal) return security_.Audit(EntryFor(caller, hello, verdict));

@@ -47,8 +47,6 @@ class HostAuthenticator final : public Component {
   HostAuthenticator(Transaction& transaction, Scheduler& scheduler, SecurityContext& security,
                     const Settings& settings);
 
-  absl::Status Load(const StoreReader& store) override;
-
   // Checks a Hello. It stores nothing, and does not count as a use of a token.
   JoinVerdict Authenticate(const Caller& caller, const agent::v1::Hello& hello);
   // Records the outcome of a Hello: either that it was refused, or that its instance is registered.
@@ -66,6 +64,7 @@ class HostAuthenticator final : public Component {
   std::string OwnHostToken() const;
 
   JoinTokens& tokens() { return tokens_; }
+  HostRecords& hosts() { return hosts_; }
   const std::string& advertise_address() const { return advertise_address_; }
 
  private:

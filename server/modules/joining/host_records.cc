@@ -1,25 +1,18 @@
 #include "server/modules/joining/host_records.h"
 
-#include "storage/records.h"
-
 namespace berth::joining {
 namespace {
 
 // Each deregistration adds one record and removes up to this many, so a backlog shrinks.
 constexpr int kMaxForgottenAtOnce = 4;
 
-std::string KeyOf(InstanceId id) { return Key(Table::kHostCredential, id.ToBytes()); }
-
 }  // namespace
 
-absl::Status HostRecords::Load(const StoreReader& store) {
-  return ForEachRecord<Record>(
-      store, Table::kHostCredential, [&](absl::string_view key, Record record) {
-        const std::optional<InstanceId> id = InstanceId::FromBytes(key);
-        if (!id) return absl::DataLossError("the record of a host has no valid instance id");
-        Cache(*id, std::move(record));
-        return absl::OkStatus();
-      });
+absl::Status HostRecords::Load(absl::string_view key, Record record) {
+  const std::optional<InstanceId> id = InstanceId::FromBytes(key);
+  if (!id) return absl::DataLossError("the key is not an instance's id");
+  Cache(*id, std::move(record));
+  return absl::OkStatus();
 }
 
 const HostRecords::Record* HostRecords::Find(InstanceId id) const {
@@ -33,7 +26,7 @@ bool HostRecords::IsClaimedByOther(InstanceId id, const std::string& machine) co
 }
 
 void HostRecords::Put(InstanceId id, Record record) {
-  transaction_.Stage({KeyOf(id), record.SerializeAsString()});
+  transaction_.Put(kHostCredentialTable, id.ToBytes(), record);
   Cache(id, std::move(record));
 }
 
@@ -64,7 +57,7 @@ void HostRecords::PruneExpired() {
     if (time >= horizon) return;
     deregistered_.erase(deregistered_.begin());
     records_.erase(id);
-    transaction_.Stage({KeyOf(id)});
+    transaction_.Erase(kHostCredentialTable, id.ToBytes());
   }
 }
 

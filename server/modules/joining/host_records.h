@@ -7,10 +7,15 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
 #include "berth/store/v1/trust.pb.h"
+#include "model/table.h"
 #include "model/transaction.h"
-#include "storage/store.h"
 
 namespace berth::joining {
+
+// A host's record is keyed by the id of its instance.
+inline constexpr Table<store::v1::HostRecord> kHostCredentialTable({.id = 'l',
+                                                                    .name = "host credential",
+                                                                    .needs_key_files = true});
 
 // Records which host's key each instance is bound to. A signed credential cannot be revoked, so a
 // deregistered instance stays on record for as long as its credential could be valid. The object
@@ -22,7 +27,7 @@ class HostRecords final : public StateObserver {
   HostRecords(Transaction& transaction, absl::Duration credential_lifetime)
       : transaction_(transaction), credential_lifetime_(credential_lifetime) {}
 
-  absl::Status Load(const StoreReader& store);
+  absl::Status Load(absl::string_view key, Record record);
 
   const Record* Find(InstanceId id) const;
   // Whether a registered instance other than `id` has joined as this machine.

@@ -3,16 +3,8 @@
 #include <algorithm>
 
 #include "server/rpc/errors.h"
-#include "storage/records.h"
 
 namespace berth::joining {
-
-absl::Status JoinTokens::Load(const StoreReader& store) {
-  return ForEachRecord<Record>(store, Table::kJoinToken, [&](absl::string_view id, Record record) {
-    records_[std::string(id)] = std::move(record);
-    return absl::OkStatus();
-  });
-}
 
 absl::StatusOr<std::string> JoinTokens::Create(Record& record) {
   if (Of(record.cluster()).size() >= kMaxPerCluster) {
@@ -27,19 +19,20 @@ absl::StatusOr<std::string> JoinTokens::Create(Record& record) {
   const store::v1::Meta& meta = transaction_.state().meta();
   record.set_id(signer_.TokenId(
       absl::StrCat(meta.store_id(), " ", meta.epoch(), " ", record.created_at(), " ", ++created_)));
-  Store(records_[record.id()] = record);
+  records_[record.id()] = record;
+  transaction_.Put(kJoinTokenTable, record);
   return signer_.Token(record.id(), record.cluster());
 }
 
 void JoinTokens::Revoke(const Record& record) {
-  transaction_.Stage({Key(Table::kJoinToken, record.id())});
+  transaction_.Erase(kJoinTokenTable, record);
   records_.erase(records_.find(record.id()));
 }
 
 void JoinTokens::CountUse(const Record& record) {
   Record& used = records_.at(record.id());
   used.set_uses(used.uses() + 1);
-  Store(used);
+  transaction_.Put(kJoinTokenTable, used);
 }
 
 std::vector<const JoinTokens::Record*> JoinTokens::Of(const std::string& cluster) const {
@@ -70,10 +63,6 @@ absl::StatusOr<const JoinTokens::Record*> JoinTokens::Verify(const JoinToken& to
 
 bool JoinTokens::HasExpired(const Record& record) const {
   return record.expires_at() != 0 && record.expires_at() <= absl::ToUnixMicros(transaction_.now());
-}
-
-void JoinTokens::Store(const Record& record) {
-  transaction_.Stage({Key(Table::kJoinToken, record.id()), record.SerializeAsString()});
 }
 
 }  // namespace berth::joining

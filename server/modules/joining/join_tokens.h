@@ -4,11 +4,16 @@
 #include <string>
 
 #include "berth/store/v1/trust.pb.h"
+#include "model/table.h"
 #include "model/transaction.h"
 #include "server/modules/joining/signer.h"
-#include "storage/store.h"
 
 namespace berth::joining {
+
+inline constexpr Table<store::v1::JoinToken> kJoinTokenTable({.id = 'n', .name = "join token"},
+                                                             [](const auto& token) {
+                                                               return token.id();
+                                                             });
 
 // Holds the join tokens that operators have created. It belongs to the engine's thread.
 class JoinTokens {
@@ -20,7 +25,7 @@ class JoinTokens {
   JoinTokens(Transaction& transaction, TokenSigner& signer)
       : transaction_(transaction), signer_(signer) {}
 
-  absl::Status Load(const StoreReader& store);
+  void Load(const Record& record) { records_[record.id()] = record; }
 
   // Gives `record` its id and its time, and stores it. Returns the token itself.
   absl::StatusOr<std::string> Create(Record& record);
@@ -34,7 +39,6 @@ class JoinTokens {
 
  private:
   bool HasExpired(const Record& record) const;
-  void Store(const Record& record);
 
   Transaction& transaction_;
   TokenSigner& signer_;

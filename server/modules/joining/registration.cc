@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "model/agent_needs.h"
+#include "model/state_tables.h"
 #include "protocol/agent_features.h"
 
 namespace berth::joining {
@@ -183,7 +184,7 @@ absl::StatusOr<std::optional<Dismissal>> FindConflict(const State& state, const 
   const InstanceId id = *InstanceId::Parse(hello.instance_id());
   const Instance* instance = state.FindInstance(id);
   ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> former,
-                   archive.former_instances().Find(id.ToBytes()));
+                   archive.Of(kFormerInstanceTable).Find(id.ToBytes()));
   std::optional<Dismissal> conflict;
   if (former || (instance != nullptr && !instance->active)) {
     conflict = DeregisteredDismissal();

@@ -104,6 +104,15 @@ absl::Status RevokeJoinToken(HostAuthenticator& hosts, Call& call,
 void Register(Registry& registry) {
   registry.AddComponent<HostAuthenticator, Transaction&, Scheduler&, SecurityContext&,
                         const Settings&>();
+  registry.AddTable<HostAuthenticator>(
+      kJoinTokenTable, [](HostAuthenticator& owner, const JoinTokens::Record& token) {
+        owner.tokens().Load(token);
+      });
+  registry.AddTable<HostAuthenticator>(
+      kHostCredentialTable,
+      [](HostAuthenticator& owner, absl::string_view key, HostRecords::Record host) {
+        return owner.hosts().Load(key, std::move(host));
+      });
   registry.AddMethod<CreateJoinToken>(rules::kAdministerCluster);
   registry.AddMethod<RevokeJoinToken>(rules::kAdministerCluster);
   registry.AddMethod<ListJoinTokens>(rules::kInspectCluster);

@@ -21,7 +21,6 @@ class Authorizer final : public Component, public Interceptor {
         security_(security),
         keys_(call.transaction, security) {}
 
-  absl::Status Load(const StoreReader& store) override { return keys_.Load(store); }
   // Call this after all encrypted records have been loaded, because it may create the master key.
   absl::Status Start() override;
 

@@ -110,6 +110,10 @@ absl::Status RevokeAccessKey(Authorizer& authorizer, Call& /*call*/,
 
 void Register(Registry& registry) {
   registry.AddComponent<Authorizer, const Components&, const Call&, Outbox&, SecurityContext&>();
+  registry.AddTable<Authorizer>(kAccessKeyTable,
+                                [](Authorizer& owner, store::v1::AccessKeyRecord key) {
+                                  return owner.keys().Load(std::move(key));
+                                });
   registry.AddMethod<CreateAccessKey>(
       rules::kAdministerServer.WithUnprivileged(Checking<GrantsNoPrivilege>));
   registry.AddMethod<ListAccessKeys>(rules::kInspectServer);

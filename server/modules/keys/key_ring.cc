@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "base/crypto.h"
 #include "base/log.h"
 #include "base/status.h"
-#include "model/encoding.h"
 #include "server/rpc/timestamps.h"
+#include "storage/load_tables.h"
 
 namespace berth::keys {
 namespace {
@@ -25,29 +26,19 @@ AccessRole RoleNamed(absl::string_view name) {
 
 absl::string_view NameOf(AccessRole role) { return kRoleNames[static_cast<size_t>(role)]; }
 
-absl::Status KeyRing::Load(const StoreReader& store) {
-  absl::Status loading;
-  RETURN_IF_ERROR(store.Scan(Key(Table::kAccessKey), Direction::kForward,
-                             [&](absl::string_view key, absl::string_view value) {
-                               loading = LoadRecord(key, value);
-                               return loading.ok();
-                             }));
-  return loading;
-}
-
-absl::Status KeyRing::LoadRecord(absl::string_view key, absl::string_view value) {
-  Entry& entry = entries_[std::string(key.substr(1))];
-  RETURN_IF_ERROR(ParseRecord(value, entry.record));
+absl::Status KeyRing::Load(store::v1::AccessKeyRecord record) {
+  Entry& entry = entries_[record.key().id()];
+  entry.record = std::move(record);
+  const std::string& id = entry.record.key().id();
   if (!entry.active()) return absl::OkStatus();
   absl::StatusOr<std::string> secret =
-      security_.master_key.Unseal(key, entry.record.sealed_secret());
+      security_.master_key.Unseal(kAccessKeyTable.RowKey(id), entry.record.sealed_secret());
   if (!absl::IsFailedPrecondition(secret.status()) || !security_.discard_sealed) {
     ASSIGN_OR_RETURN(entry.secret, std::move(secret));
     return absl::OkStatus();
   }
   // The key in the admin key's file is spared, because AdoptAdminKey encrypts it again, so that its
   // holder can still get in.
-  const std::string& id = entry.record.key().id();
   if (!security_.admin_key || security_.admin_key->id != id) {
     RevokeAutomatically(id, "the master key does not open it");
   }
@@ -59,7 +50,9 @@ absl::StatusOr<std::shared_ptr<const KeySet>> KeyRing::SnapshotOf(const StoreRea
   State state(Subnets{});
   Transaction unused(state);
   KeyRing ring(unused, security);
-  RETURN_IF_ERROR(ring.Load(store));
+  TableSet tables(state);
+  tables.Add(kAccessKeyTable, std::bind_front(&KeyRing::Load, &ring));
+  RETURN_IF_ERROR(LoadTables(store, tables));
   return ring.Snapshot();
 }
 
@@ -105,13 +98,13 @@ absl::StatusOr<const v1::AccessKey*> KeyRing::Add(v1::AccessKey key, const KeyPa
 absl::StatusOr<KeyRing::Entry*> KeyRing::Put(store::v1::AccessKeyRecord record,
                                              const KeyPair& pair) {
   ASSIGN_OR_RETURN(*record.mutable_sealed_secret(),
-                   security_.master_key.Seal(Key(Table::kAccessKey, pair.id), pair.secret));
+                   security_.master_key.Seal(kAccessKeyTable.RowKey(pair.id), pair.secret));
   v1::AccessKey& key = *record.mutable_key();
   key.set_id(pair.id);
   if (!key.has_created_at()) SetTime(transaction_.now(), *key.mutable_created_at());
   ForgetOneIfFull();
   Entry& entry = entries_[pair.id] = {std::move(record), pair.secret};
-  Store(entry);
+  transaction_.Put(kAccessKeyTable, entry.record);
   return &entry;
 }
 
@@ -121,18 +114,13 @@ void KeyRing::Revoke(const std::string& id) {
   SetTime(transaction_.now(), *entry.record.mutable_key()->mutable_revoked_at());
   entry.record.clear_sealed_secret();
   entry.secret.clear();
-  Store(entry);
+  transaction_.Put(kAccessKeyTable, entry.record);
 }
 
 void KeyRing::RevokeAutomatically(const std::string& id, const char* why) {
   Revoke(id);
   Log(LogLevel::kWarning, "revoked an access key", {{"key", id}, {"why", why}});
   security_.Audit({.action = "RevokeAccessKey", .subjects = {{"key", id}, {"why", why}}});
-}
-
-void KeyRing::Store(const Entry& entry) {
-  transaction_.Stage(
-      {Key(Table::kAccessKey, entry.record.key().id()), entry.record.SerializeAsString()});
 }
 
 // A revoked key that came from a file is remembered for ever, because an old copy of that file
@@ -142,7 +130,7 @@ void KeyRing::ForgetOneIfFull() {
   for (const v1::AccessKey* key : List(/*with_revoked=*/true)) {
     const auto entry = entries_.find(key->id());
     if (entry->second.active() || entry->second.record.from_file()) continue;
-    transaction_.Stage({Key(Table::kAccessKey, entry->first), std::nullopt});
+    transaction_.Erase(kAccessKeyTable, entry->second.record);
     entries_.erase(entry);
     return;
   }

@@ -7,12 +7,17 @@
 
 #include "absl/status/status.h"
 #include "berth/store/v1/access.pb.h"
+#include "model/table.h"
 #include "model/transaction.h"
 #include "server/auth/key_snapshot.h"
 #include "server/auth/security_context.h"
 #include "storage/store.h"
 
 namespace berth::keys {
+
+inline constexpr Table<store::v1::AccessKeyRecord> kAccessKeyTable(
+    {.id = 'k', .name = "access key", .needs_key_files = true},
+    [](const auto& record) { return record.key().id(); });
 
 // Returns "viewer", "deployer" or "admin".
 absl::string_view NameOf(AccessRole role);
@@ -28,7 +33,7 @@ class KeyRing {
       : transaction_(transaction), security_(security) {}
 
   // Fails if the master key cannot decrypt an active key, unless such keys are to be discarded.
-  absl::Status Load(const StoreReader& store);
+  absl::Status Load(store::v1::AccessKeyRecord record);
 
   // Makes `pair` the admin's key, and revokes the key that the file held before. A revoked key
   // stays revoked. If this fails, nothing has changed.
@@ -58,9 +63,7 @@ class KeyRing {
     std::string secret;
   };
 
-  absl::Status LoadRecord(absl::string_view key, absl::string_view value);
   absl::StatusOr<Entry*> Put(store::v1::AccessKeyRecord record, const KeyPair& pair);
-  void Store(const Entry& entry);
   void RevokeAutomatically(const std::string& id, const char* why);
   void ForgetOneIfFull();
 

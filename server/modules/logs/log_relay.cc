@@ -12,8 +12,12 @@
 
 namespace berth::logs {
 
-LogRelay::LogRelay(const Call& call, agents::AgentHub& agents, Outbox& outbox)
-    : call_(call), agents_(agents), outbox_(outbox) {
+LogRelay::LogRelay(const Call& call, agents::AgentHub& agents, Outbox& outbox,
+                   const Settings& settings)
+    : call_(call),
+      agents_(agents),
+      outbox_(outbox),
+      tail_bytes_per_container_(settings.archive.tail_bytes_per_container) {
   agents.AddListener(*this);
   agents.OnMessage(agent::v1::AgentMessage::kLogData,
                    [this](const Instance& from, agent::v1::AgentMessage& message) {
@@ -23,7 +27,9 @@ LogRelay::LogRelay(const Call& call, agents::AgentHub& agents, Outbox& outbox)
 
 void LogRelay::OnReport(const Instance& instance, const agent::v1::Report& report,
                         std::span<const agent::v1::TaskStatus* const> /*unexpected*/) {
-  for (const agent::v1::TaskTail& tail : report.tails()) StoreTail(call_, instance.id, tail);
+  for (const agent::v1::TaskTail& tail : report.tails()) {
+    StoreTail(call_, instance.id, tail, tail_bytes_per_container_);
+  }
 }
 
 void LogRelay::Handle(StreamEvent event) {

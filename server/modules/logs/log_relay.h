@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "absl/container/btree_map.h"
+#include "server/config/settings.h"
 #include "server/modules/agents/agent_hub.h"
 #include "server/rpc/call.h"
 
@@ -15,7 +16,7 @@ class LogRelay final : public Component, private agents::AgentListener {
  public:
   static constexpr size_t kMaxStreams = 1024;
 
-  LogRelay(const Call& call, agents::AgentHub& agents, Outbox& outbox);
+  LogRelay(const Call& call, agents::AgentHub& agents, Outbox& outbox, const Settings& settings);
 
   void Handle(StreamEvent event);
 
@@ -48,6 +49,7 @@ class LogRelay final : public Component, private agents::AgentListener {
   const Call& call_;
   agents::AgentHub& agents_;
   Outbox& outbox_;
+  const size_t tail_bytes_per_container_;
   absl::btree_map<uint64_t, Stream> streams_;
   uint64_t last_id_ = 0;
 };

@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "model/encoding.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/agents/reports.h"
 #include "storage/archive.h"
@@ -65,9 +64,9 @@ void AddResponses(ContainerTail& tail, const v1::StreamLogsRequest& request, Res
   }
 }
 
-absl::Status TryStoreTail(const Call& call, InstanceId from, const agent::v1::TaskTail& tail) {
+absl::Status TryStoreTail(const Call& call, InstanceId from, const agent::v1::TaskTail& tail,
+                          size_t bytes_per_container) {
   const std::optional<TaskId> id = TaskId::Parse(tail.task_id());
-  const size_t bytes_per_container = call.archive.tail_bytes_per_container();
   if (!id || bytes_per_container == 0) return absl::OkStatus();
   ASSIGN_OR_RETURN(const TaskPtr task, FindTask(call, *id));
   if (task == nullptr || task->status != TaskStatus::kStopped || !task->placement ||
@@ -79,7 +78,7 @@ absl::Status TryStoreTail(const Call& call, InstanceId from, const agent::v1::Ta
                           task->task_template->definition->container_definitions_size()) {
     return absl::InvalidArgumentError("it is larger than the server asked for");
   }
-  ArchiveTable& table = call.archive.log_tails();
+  ArchiveTable& table = call.archive.Of(kLogTailTable);
   ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> earlier, table.Find(id->ToBytes()));
   if (!earlier) table.Add({table.last_number() + 1, call.now(), id->ToBytes(), std::move(record)});
   return absl::OkStatus();
@@ -87,8 +86,9 @@ absl::Status TryStoreTail(const Call& call, InstanceId from, const agent::v1::Ta
 
 }  // namespace
 
-void StoreTail(const Call& call, InstanceId from, const agent::v1::TaskTail& tail) {
-  if (const absl::Status kept = TryStoreTail(call, from, tail); !kept.ok()) {
+void StoreTail(const Call& call, InstanceId from, const agent::v1::TaskTail& tail,
+               size_t bytes_per_container) {
+  if (const absl::Status kept = TryStoreTail(call, from, tail, bytes_per_container); !kept.ok()) {
     Log(LogLevel::kWarning, "a task's last output was not kept",
         {{"task", tail.task_id()}, {"reason", kept.message()}});
   }
@@ -96,13 +96,11 @@ void StoreTail(const Call& call, InstanceId from, const agent::v1::TaskTail& tai
 
 absl::StatusOr<std::optional<Responses>> ReadStoredTail(const Call& call, TaskId task,
                                                         const v1::StreamLogsRequest& request) {
-  ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry,
-                   call.archive.log_tails().Find(task.ToBytes()));
-  if (!entry) return std::nullopt;
-  agent::v1::TaskTail tail;
-  RETURN_IF_ERROR(ParseRecord(entry->record, tail));
+  ASSIGN_OR_RETURN(std::optional<agent::v1::TaskTail> tail,
+                   call.archive.Find(call.state, kLogTailTable, task.ToBytes()));
+  if (!tail) return std::nullopt;
   Responses responses;
-  for (ContainerTail& container : *tail.mutable_containers()) {
+  for (ContainerTail& container : *tail->mutable_containers()) {
     if (PassesFilter(request.container(), container.name()))
       AddResponses(container, request, responses);
   }

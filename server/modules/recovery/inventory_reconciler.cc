@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "model/agent_needs.h"
 #include "model/restore.h"
+#include "model/state_tables.h"
 #include "protocol/agent_features.h"
 #include "scheduler/jobs/job_controller.h"
 #include "scheduler/scheduler.h"
@@ -102,12 +103,10 @@ InventoryReconciler::Record InventoryReconciler::RecordOf(TaskId id,
     return here ? Record::kStoppedHere : Record::kOther;
   };
   if (const Task* task = state_.FindTask(id)) return judge(*task);
-  const absl::StatusOr<std::optional<ArchiveEntry>> entry =
-      archive_.stopped_tasks().Find(id.ToBytes());
-  if (!entry.ok()) return Record::kOther;
-  if (!entry->has_value()) return Record::kNone;
-  const absl::StatusOr<Task> task = state_.DecodeTask((*entry)->record);
-  return task.ok() ? judge(*task) : Record::kOther;
+  const absl::StatusOr<std::optional<Task>> stopped =
+      archive_.Find(state_, kStoppedTaskTable, id.ToBytes());
+  if (!stopped.ok()) return Record::kOther;
+  return stopped->has_value() ? judge(**stopped) : Record::kNone;
 }
 
 void InventoryReconciler::OnReport(const Instance& instance, const agent::v1::Report& report,

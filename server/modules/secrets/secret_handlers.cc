@@ -101,6 +101,7 @@ absl::Status DeleteSecret(SecretStore& store, Call& call, const v1::DeleteSecret
 
 void Register(Registry& registry) {
   registry.AddComponent<SecretStore, Transaction&, SecurityContext&>();
+  registry.AddTable<SecretStore>(kSecretTable, &SecretStore::Load);
   registry.AddComponent<SecretResolver, const State&, const SecretStore&, SecretHook*, Outbox&,
                         agents::AssignmentSender&>();
   registry.AddMethod<PutSecret>(

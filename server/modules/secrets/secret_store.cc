@@ -5,29 +5,27 @@
 #include "base/text.h"
 #include "server/auth/security_context.h"
 #include "server/rpc/errors.h"
-#include "storage/records.h"
 
 namespace berth::secrets {
 namespace {
 
-std::string KeyOf(const SecretStore::Secret& secret) {
-  return Key(Table::kSecret, Joined(secret.cluster(), secret.name()));
+// A value is encrypted together with its row's key, so that it cannot be moved to another secret.
+std::string ContextOf(const SecretStore::Secret& secret) {
+  return kSecretTable.RowKey(kSecretTable.KeyOf(secret));
 }
 
 }  // namespace
 
-absl::Status SecretStore::Load(const StoreReader& store) {
-  return ForEachRecord<Secret>(store, Table::kSecret, [&](absl::string_view, Secret secret) {
-    absl::Status opening = Decrypt(secret).status();
-    if (security_.discard_sealed && absl::IsFailedPrecondition(opening)) {
-      Log(LogLevel::kWarning, "discarded a secret that the master key does not open",
-          {{"cluster", secret.cluster()}, {"name", secret.name()}});
-      transaction_.Stage({KeyOf(secret)});
-      return absl::OkStatus();
-    }
-    if (opening.ok()) Cache(std::move(secret));
-    return opening;
-  });
+absl::Status SecretStore::Load(Secret secret) {
+  absl::Status opening = Decrypt(secret).status();
+  if (security_.discard_sealed && absl::IsFailedPrecondition(opening)) {
+    Log(LogLevel::kWarning, "discarded a secret that the master key does not open",
+        {{"cluster", secret.cluster()}, {"name", secret.name()}});
+    transaction_.Erase(kSecretTable, secret);
+    return absl::OkStatus();
+  }
+  if (opening.ok()) Cache(std::move(secret));
+  return opening;
 }
 
 absl::StatusOr<const SecretStore::Secret*> SecretStore::Put(const std::string& cluster,
@@ -40,7 +38,7 @@ absl::StatusOr<const SecretStore::Secret*> SecretStore::Put(const std::string& c
   secret.set_updated_at(absl::ToUnixMicros(transaction_.now()));
   secret.set_created_at(earlier != nullptr ? earlier->created_at() : secret.updated_at());
   secret.set_version(earlier != nullptr ? earlier->version() + 1 : 1);
-  ASSIGN_OR_RETURN(*secret.mutable_sealed(), security_.master_key.Seal(KeyOf(secret), value));
+  ASSIGN_OR_RETURN(*secret.mutable_sealed(), security_.master_key.Seal(ContextOf(secret), value));
 
   const Scope& scope = scopes_[cluster];
   const size_t others = scope.bytes - (earlier != nullptr ? earlier->sealed().size() : 0);
@@ -50,7 +48,7 @@ absl::StatusOr<const SecretStore::Secret*> SecretStore::Put(const std::string& c
                             ", of ", kMaxBytesPerCluster >> 20,
                             " MiB in all; delete some, or serve them through a hook");
   }
-  transaction_.Stage({KeyOf(secret), secret.SerializeAsString()});
+  transaction_.Put(kSecretTable, secret);
   return &Cache(std::move(secret));
 }
 
@@ -62,7 +60,7 @@ const SecretStore::Secret& SecretStore::Cache(Secret secret) {
 }
 
 void SecretStore::Erase(const Secret& secret) {
-  transaction_.Stage({KeyOf(secret)});
+  transaction_.Erase(kSecretTable, secret);
   Scope& scope = scopes_.at(secret.cluster());
   scope.bytes -= secret.sealed().size();
   scope.secrets.erase(scope.secrets.find(secret.name()));
@@ -91,7 +89,7 @@ const SecretStore::Secret* SecretStore::Resolve(const std::string& cluster,
 }
 
 absl::StatusOr<std::string> SecretStore::Decrypt(const Secret& secret) const {
-  return security_.master_key.Unseal(KeyOf(secret), secret.sealed());
+  return security_.master_key.Unseal(ContextOf(secret), secret.sealed());
 }
 
 }  // namespace berth::secrets

@@ -4,16 +4,20 @@
 #include <string>
 
 #include "berth/store/v1/trust.pb.h"
+#include "model/table.h"
 #include "model/transaction.h"
 #include "server/engine/component.h"
 #include "server/modules/secrets/secret_reference.h"
-#include "storage/store.h"
 
 namespace berth {
 struct SecurityContext;
 }  // namespace berth
 
 namespace berth::secrets {
+
+inline constexpr Table<store::v1::Secret> kSecretTable(
+    {.id = 'x', .name = "secret", .needs_key_files = true},
+    [](const auto& secret) { return Joined(secret.cluster(), secret.name()); });
 
 // Holds the stored secrets, which stay encrypted in memory too. Each belongs to one cluster, or to
 // all clusters if its `cluster` is empty. The object belongs to the engine's thread.
@@ -28,8 +32,8 @@ class SecretStore final : public Component {
   SecretStore(Transaction& transaction, SecurityContext& security)
       : transaction_(transaction), security_(security) {}
 
-  // Fails if the master key cannot decrypt the secrets.
-  absl::Status Load(const StoreReader& store) override;
+  // Fails if the master key cannot decrypt the secret, unless such secrets are to be discarded.
+  absl::Status Load(Secret secret);
 
   // `name` must have passed SecretName, and `value` must have passed CheckSecretValue.
   absl::StatusOr<const Secret*> Put(const std::string& cluster, const std::string& name,

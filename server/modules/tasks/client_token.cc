@@ -47,7 +47,7 @@ absl::StatusOr<ClientToken> ClientToken::Find(const Call& call, const Cluster& c
   ClientToken token;
   token.name_ = Joined(cluster.name(), text);
   token.fingerprint_ = FingerprintOf(Normalized(request));
-  ASSIGN_OR_RETURN(token.stored_, call.archive.idempotency_records().Find(token.name_));
+  ASSIGN_OR_RETURN(token.stored_, call.archive.Of(kIdempotencyRecordTable).Find(token.name_));
   if (!token.stored_) return token;
   RETURN_IF_ERROR(ParseRecord(token.stored_->record, token.receipt_));
   if (token.receipt_.fingerprint() == token.fingerprint_) return token;
@@ -61,7 +61,7 @@ absl::StatusOr<ClientToken> ClientToken::Find(const Call& call, const Cluster& c
 }
 
 void ClientToken::Save(const Call& call, store::v1::Receipt receipt) {
-  ArchiveTable& table = call.archive.idempotency_records();
+  ArchiveTable& table = call.archive.Of(kIdempotencyRecordTable);
   // A rewritten record becomes the newest, so its old entry is removed if the archive still has it.
   if (stored_ && stored_->number > table.last_dropped()) table.Remove(*stored_);
   receipt_ = std::move(receipt);

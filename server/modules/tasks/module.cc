@@ -1,11 +1,16 @@
 #include "server/modules/tasks/module.h"
 
+#include "server/config/settings.h"
 #include "server/modules/definitions/privileges.h"
+#include "server/modules/tasks/client_token.h"
 
 namespace berth::tasks {
 
 void Register(Registry& registry) {
   registry.AddComponent<CallsInFlight>();
+  registry.AddArchivedTable(kIdempotencyRecordTable, [](const Settings& settings) {
+    return Retention{kIdempotencyRecordLife, settings.archive.history.max_bytes / 4};
+  });
   registry.AddMethod<RunTask>(
       rules::kDeploy.WithUnprivileged(Checking<definitions::RunsUnprivileged<v1::RunTaskRequest>>));
   registry.AddMethod<StartTask>(rules::kDeploy.WithUnprivileged(

@@ -1,4 +1,5 @@
 #include "base/status.h"
+#include "model/state_tables.h"
 #include "scheduler/scheduler.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/tasks/module.h"
@@ -59,14 +60,14 @@ class TaskLister {
     };
     absl::Status decoding;
     bool open = true;
-    RETURN_IF_ERROR(call_.archive.stopped_tasks().Scan(
-        before - 1, Direction::kBackward, [&](const ArchiveEntry& entry) {
-          const absl::StatusOr<Task> task = call_.state.DecodeTask(entry.record);
-          decoding = task.status();
-          open = task.ok() && offer_live_above(entry.number) &&
-                 Offer(entry.number, *task, kArchiveScanCost);
-          return open;
-        }));
+    RETURN_IF_ERROR(call_.archive.Of(kStoppedTaskTable)
+                        .Scan(before - 1, Direction::kBackward, [&](const ArchiveEntry& entry) {
+                          const absl::StatusOr<Task> task = call_.state.DecodeTask(entry.record);
+                          decoding = task.status();
+                          open = task.ok() && offer_live_above(entry.number) &&
+                                 Offer(entry.number, *task, kArchiveScanCost);
+                          return open;
+                        }));
     if (open) offer_live_above(0);
     return decoding;
   }
