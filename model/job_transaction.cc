@@ -28,22 +28,18 @@ store::v1::JobOutcomes OutcomesOf(const Job& job, int32_t first) {
 
 }  // namespace
 
-void JobTransaction::SetupChanged() {
-  for (JobObserver* observer : observers_) observer->OnSetupChanged();
-}
-
 void JobTransaction::PutEnvironment(ComputeEnvironment record) {
   const std::string name = record.document().compute_environment_name();
   transaction_.Put(kEnvironmentTable, record);
   jobs_.environments_[name] = std::move(record);
-  SetupChanged();
+  transaction_.changes().job_setup.Emit();
 }
 
 void JobTransaction::EraseEnvironment(const ComputeEnvironment& environment) {
   const std::string name = environment.document().compute_environment_name();
   transaction_.Erase(kEnvironmentTable, environment);
   jobs_.environments_.erase(name);
-  SetupChanged();
+  transaction_.changes().job_setup.Emit();
 }
 
 void JobTransaction::PutPolicy(SchedulingPolicy record) {
@@ -54,7 +50,7 @@ void JobTransaction::PutPolicy(SchedulingPolicy record) {
     if (queue.document().scheduling_policy_arn() != name) continue;
     queue.policy = &stored.document().fairshare_policy();
   }
-  SetupChanged();
+  transaction_.changes().job_setup.Emit();
 }
 
 void JobTransaction::ErasePolicy(const SchedulingPolicy& policy) {
@@ -66,7 +62,7 @@ void JobTransaction::ErasePolicy(const SchedulingPolicy& policy) {
 void JobTransaction::PutQueue(store::v1::JobQueue record) {
   transaction_.Put(kJobQueueTable, record);
   BERTH_CHECK(jobs_.LoadQueue(std::move(record)).ok());
-  SetupChanged();
+  transaction_.changes().job_setup.Emit();
 }
 
 void JobTransaction::EraseQueue(const JobQueue& queue) {
@@ -74,7 +70,7 @@ void JobTransaction::EraseQueue(const JobQueue& queue) {
   const std::string name = queue.name();
   transaction_.Erase(kJobQueueTable, queue.record);
   jobs_.queues_.erase(name);
-  SetupChanged();
+  transaction_.changes().job_setup.Emit();
 }
 
 void JobTransaction::EraseShare(const Share& share) {
@@ -105,7 +101,7 @@ const Job& JobTransaction::AddJob(store::v1::Job record) {
   const absl::StatusOr<Job*> job = jobs_.Insert(record);
   BERTH_CHECK(job.ok());
   ChangesOf(**job).record = true;
-  for (JobObserver* observer : observers_) observer->OnJobChanged(**job);
+  transaction_.changes().job.Emit(**job);
   return **job;
 }
 
@@ -114,7 +110,7 @@ void JobTransaction::UpdateJob(const Job& job, absl::FunctionRef<void(Job&)> cha
   Changes& changes = ChangesOf(job);
   changes.record = true;
   change(*changes.job);
-  for (JobObserver* observer : observers_) observer->OnJobChanged(job);
+  transaction_.changes().job.Emit(job);
 }
 
 void JobTransaction::UpdateRun(const Job& job, int32_t index,
@@ -147,7 +143,7 @@ void JobTransaction::SetStatus(const Job& job, int32_t index, JobStatus status, 
   if (status == before) return;
   if (IsPlaced(status) != IsPlaced(before)) UpdateShareAverages(job);
   jobs_.SetStatus(const_cast<Job&>(job), index, status, since);
-  for (JobObserver* observer : observers_) observer->OnStatusChanged(job, index, before);
+  transaction_.changes().job_status.Emit(job, index, before);
 }
 
 void JobTransaction::End(const Job& job, int32_t index, bool succeeded, absl::string_view reason) {

@@ -2,7 +2,6 @@
 
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
@@ -12,26 +11,11 @@
 
 namespace berth {
 
-// Hears of changes to jobs, under the same rules as a StateObserver.
-class JobObserver {
- public:
-  virtual ~JobObserver() = default;
-
-  // An environment, a queue or a policy was made, changed or erased.
-  virtual void OnSetupChanged() {}
-  // A job was submitted, or its record changed.
-  virtual void OnJobChanged(const Job& /*job*/) {}
-  // The status of one element changed from `before`.
-  virtual void OnStatusChanged(const Job& /*job*/, int32_t /*index*/, JobStatus /*before*/) {}
-};
-
 // The part of a Transaction that changes job queues.
 class JobTransaction {
  public:
   JobTransaction(Transaction& transaction, JobState& jobs)
       : transaction_(transaction), jobs_(jobs) {}
-
-  void AddObserver(JobObserver& observer) { observers_.push_back(&observer); }
 
   // What a record refers to must exist, and what is erased must not be referred to.
   void PutEnvironment(ComputeEnvironment record);
@@ -68,7 +52,6 @@ class JobTransaction {
     absl::btree_set<int32_t> outcomes;  // By their first index.
   };
 
-  void SetupChanged();
   Changes& ChangesOf(const Job& job);
   void UpdateShareAverages(const Job& job);
   void FinishRuns(const Changes& changes);
@@ -77,7 +60,6 @@ class JobTransaction {
 
   Transaction& transaction_;
   JobState& jobs_;
-  std::vector<JobObserver*> observers_;
   absl::btree_map<uint64_t, Changes> changes_;                           // By ordinal.
   absl::btree_set<std::pair<std::string, std::string>> changed_shares_;  // Queue and identifier.
 };

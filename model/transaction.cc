@@ -97,21 +97,21 @@ void Transaction::ResumeScheduling() {
 void Transaction::PutCluster(store::v1::Cluster record) {
   Put(kClusterTable, record);
   state_.StoreCluster(std::move(record));
-  for (StateObserver* observer : observers_) observer->OnCapacityChanged();
+  changes_.capacity.Emit();
 }
 
 void Transaction::PutProvider(Provider record) {
   Put(kProviderTable, record);
   Provider& stored = state_.providers_[record.name()];
   stored = std::move(record);
-  for (StateObserver* observer : observers_) observer->OnCapacityChanged();
+  changes_.capacity.Emit();
 }
 
 void Transaction::PutGroup(store::v1::Group record) {
   Put(kGroupTable, record);
   Group& group = state_.MutableGroup(record.name());
   group.record = std::move(record);
-  for (StateObserver* observer : observers_) observer->OnCapacityChanged();
+  changes_.capacity.Emit();
 }
 
 const Machine& Transaction::AddMachine(Machine record) {
@@ -213,13 +213,13 @@ void Transaction::AbandonInstance(const Instance& instance, StopCode code,
 void Transaction::Changed(Instance& instance) {
   ++instance.version;
   if (!std::exchange(instance.dirty, true)) changed_instances_.push_back(&instance);
-  for (StateObserver* observer : observers_) observer->OnInstanceChanged(instance);
+  changes_.instance.Emit(instance);
 }
 
 void Transaction::SetClaims(const Instance& instance, DaemonClaims claims) {
   if (claims == instance.claims) return;
   Writable(instance).claims = std::move(claims);
-  for (StateObserver* observer : observers_) observer->OnClaimsChanged(instance);
+  changes_.claims.Emit(instance);
 }
 
 const Service& Transaction::PutService(store::v1::Service record) {
@@ -268,7 +268,7 @@ void Transaction::Changed(Service& service) {
     meta_changed_ = true;
   }
   MarkDirty(service);
-  for (StateObserver* observer : observers_) observer->OnServiceChanged(service);
+  changes_.service.Emit(service);
 }
 
 void Transaction::MarkDirty(Service& service) {
@@ -300,7 +300,7 @@ void Transaction::MoveTask(const Task& task, std::shared_ptr<const TaskTemplate>
   BERTH_CHECK(task.waiting());
   const std::shared_ptr<const TaskTemplate> before =
       std::exchange(Writable(task).task_template, std::move(task_template));
-  for (StateObserver* observer : observers_) observer->OnTemplateChanged(task, *before);
+  changes_.task_template.Emit(task, *before);
   Changed(Writable(task), LifecycleOf(task));
 }
 
@@ -373,7 +373,7 @@ uint64_t Transaction::NextTaskOrdinal() {
 void Transaction::Changed(Task& task, std::optional<TaskLifecycle> before) {
   ++task.version;
   if (!std::exchange(task.dirty, true)) changed_tasks_.push_back(&task);
-  for (StateObserver* observer : observers_) observer->OnTaskChanged(task, before);
+  changes_.task.Emit(task, before);
 }
 
 }  // namespace berth

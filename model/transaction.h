@@ -7,37 +7,12 @@
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
 #include "model/state.h"
+#include "model/state_changes.h"
 #include "model/table.h"
 
 namespace berth {
 
 class JobTransaction;
-
-// The parts of a task that observers compare before and after a change.
-struct TaskLifecycle {
-  TaskStatus status;
-  bool wanted;
-  bool stop_ordered;
-};
-
-// Hears of each change as it is made. An observer only takes notes: it must not change the state.
-class StateObserver {
- public:
-  virtual ~StateObserver() = default;
-
-  // An instance was added, changed or deregistered. Its tasks' bookings do not count as a change.
-  virtual void OnInstanceChanged(const Instance& /*instance*/) {}
-  // What an instance's daemons claim has changed, and nothing else about it.
-  virtual void OnClaimsChanged(const Instance& /*instance*/) {}
-  // A service was created or changed; an event does not count as a change.
-  virtual void OnServiceChanged(const Service& /*service*/) {}
-  // A cluster, a capacity provider or what is known of an instance group has changed.
-  virtual void OnCapacityChanged() {}
-  // A waiting task had the launch `before`. OnTaskChanged follows.
-  virtual void OnTemplateChanged(const Task& /*task*/, const TaskTemplate& /*before*/) {}
-  // `before` is empty for a new task.
-  virtual void OnTaskChanged(const Task& /*task*/, std::optional<TaskLifecycle> /*before*/) {}
-};
 
 // A task or an instance that has changed, encoded as it was at the end of the transaction.
 struct ChangedRecord {
@@ -68,11 +43,10 @@ class Transaction {
   explicit Transaction(State& state);
   ~Transaction();
 
-  void AddObserver(StateObserver& observer) { observers_.push_back(&observer); }
-
   const State& state() const { return state_; }
   // The part that changes jobs and their queues: model/job_transaction.h.
   JobTransaction& jobs() { return *jobs_; }
+  StateChanges& changes() { return changes_; }
 
   // Sets the time of every change until the next commit.
   void Begin(absl::Time now) { now_ = now; }
@@ -123,7 +97,7 @@ class Transaction {
 
   void PutProvider(Provider record);
   void PutGroup(store::v1::Group record);
-  // Only the scaler changes machines, so observers are not told. `change` may not set the id or the
+  // Only the scaler changes machines, so no signal is emitted. `change` may not set the id or the
   // group.
   const Machine& AddMachine(Machine record);
   void UpdateMachine(const Machine& machine, absl::FunctionRef<void(Machine&)> change);
@@ -181,7 +155,7 @@ class Transaction {
 
   State& state_;
   std::unique_ptr<JobTransaction> jobs_;
-  std::vector<StateObserver*> observers_;
+  StateChanges changes_;
   absl::Time now_;
   Commit commit_;
   bool meta_changed_ = false;

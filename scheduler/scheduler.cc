@@ -11,12 +11,6 @@ Scheduler::Scheduler(Transaction& transaction, Random& random, absl::Duration jo
     : transaction_(transaction),
       placers_(transaction, random),
       scaler_(transaction, placers_, random) {
-  transaction.AddObserver(placers_);
-  transaction.AddObserver(admissions_);
-  transaction.AddObserver(deadlines_);
-  transaction.AddObserver(tracker_);
-  transaction.AddObserver(hosts_);
-  transaction.AddObserver(scaler_);
   jobs_ = std::make_unique<JobController>(transaction, placers_, scaler_, admissions_, random,
                                           job_lost_grace);
 }

@@ -25,10 +25,11 @@ void Include(Set& set, uint32_t ordinal, bool included) {
 
 HostController::HostController(Transaction& transaction, Placers& placers, ServiceTracker& tracker)
     : transaction_(transaction), state_(transaction.state()), placers_(placers), tracker_(tracker) {
-  tracker.on_daemon_task = [this](const Task& task) { Mark(task.placement->instance); };
-  tracker.on_daemon = [this](const Service& daemon) {
-    MarkAll(*state_.FindCluster(daemon.cluster()));
-  };
+  transaction.changes().instance.Connect(this, &HostController::OnInstanceChanged);
+  transaction.changes().task.Connect(this, &HostController::OnTaskChanged);
+  tracker.daemon_task_changed.Connect([this](const Task& task) { Mark(task.placement->instance); });
+  tracker.daemon_changed.Connect(
+      [this](const Service& daemon) { MarkAll(*state_.FindCluster(daemon.cluster())); });
 }
 
 void HostController::Start() {

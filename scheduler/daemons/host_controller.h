@@ -8,7 +8,7 @@ namespace berth {
 
 // Reconciles one instance at a time: it starts and stops the instance's daemons, admits other work
 // once the gating daemons are up, and completes a drain. A slow or stuck instance delays no other.
-class HostController final : public StateObserver {
+class HostController {
  public:
   HostController(Transaction& transaction, Placers& placers, ServiceTracker& tracker);
 
@@ -22,8 +22,8 @@ class HostController final : public StateObserver {
   // allows.
   void ResumeUpgrades(ServiceTasks& tasks);
 
-  void OnInstanceChanged(const Instance& instance) override;
-  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) override;
+  void OnInstanceChanged(const Instance& instance);
+  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before);
 
  private:
   void Mark(InstanceId id) { due_.Mark(id, transaction_.now()); }

@@ -13,14 +13,16 @@ namespace berth {
 
 // Runs the elements of jobs as tasks, follows those tasks, and decides whether their end means
 // success, failure or another attempt.
-class AttemptController final : public StateObserver {
+class AttemptController {
  public:
   // An attempt is given up `lost_grace` after one of its instances is declared lost.
   AttemptController(Transaction& transaction, Placers& placers, absl::Duration lost_grace)
       : transaction_(transaction),
         jobs_(transaction.state().jobs()),
         placers_(placers),
-        lost_grace_(lost_grace) {}
+        lost_grace_(lost_grace) {
+    transaction.changes().task.Connect(this, &AttemptController::OnTaskChanged);
+  }
 
   // No attempt on a lost instance is given up before `agents_back_at`.
   void Start(absl::Time agents_back_at) { agents_back_at_ = agents_back_at; }
@@ -44,7 +46,7 @@ class AttemptController final : public StateObserver {
   absl::Time next() const { return changed_.empty() ? lost_.next() : absl::InfinitePast(); }
   void GiveUpLost(int32_t& budget);
 
-  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) override;
+  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before);
 
  private:
   using ElementId = std::pair<JobId, int32_t>;

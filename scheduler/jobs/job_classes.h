@@ -58,7 +58,7 @@ struct JobClass {
 // Keeps one placement request for each job class in the wait list of each of its clusters. There
 // the request is ordered, parked and given reserved room just like a waiting task. The cost of
 // placement therefore grows with the number of classes, and not with the number of jobs.
-class JobClasses final : public JobObserver {
+class JobClasses {
  public:
   // An instance that gains room is checked against every waiting class, so their number is bounded.
   static constexpr size_t kMaxClasses = 20'000;
@@ -73,7 +73,11 @@ class JobClasses final : public JobObserver {
         placers_(placers),
         scaler_(scaler),
         attempts_(attempts),
-        random_(random) {}
+        random_(random) {
+    transaction.changes().job_setup.Connect(this, &JobClasses::OnSetupChanged);
+    transaction.changes().job.Connect(this, &JobClasses::OnJobChanged);
+    transaction.changes().job_status.Connect(this, &JobClasses::OnStatusChanged);
+  }
 
   // Fails only if a stored job's constraints are not valid.
   absl::Status Start();
@@ -91,9 +95,9 @@ class JobClasses final : public JobObserver {
   bool has_untried() const { return !untried_.empty(); }
   void RankAgain();
 
-  void OnSetupChanged() override;
-  void OnJobChanged(const Job& job) override;
-  void OnStatusChanged(const Job& job, int32_t index, JobStatus before) override;
+  void OnSetupChanged();
+  void OnJobChanged(const Job& job);
+  void OnStatusChanged(const Job& job, int32_t index, JobStatus before);
 
  private:
   static Key KeyOf(const JobNeeds& needs);

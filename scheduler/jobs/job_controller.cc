@@ -15,11 +15,6 @@ JobController::JobController(Transaction& transaction, Placers& placers, Scaler&
       random_(random),
       attempts_(transaction, placers, lost_grace),
       teardown_(transaction, readiness_, admissions) {
-  transaction.AddObserver(attempts_);
-  transaction.jobs().AddObserver(readiness_);
-  transaction.jobs().AddObserver(classes_);
-  transaction.jobs().AddObserver(limits_);
-  transaction.jobs().AddObserver(teardown_);
   scaler.AddSource(demand_);
 }
 

@@ -21,10 +21,13 @@ std::optional<BlockingDependency> BlockingDependencyOf(const Job& job, int32_t i
 // Updates the elements that are affected when a dependency ends or a job is stopped. One ending can
 // affect a million elements, so the work is done in bounded steps. The steps are not stored,
 // because a restart looks at every element again.
-class JobReadiness final : public JobObserver {
+class JobReadiness {
  public:
   JobReadiness(Transaction& transaction, AttemptController& attempts)
-      : transaction_(transaction), jobs_(transaction.state().jobs()), attempts_(attempts) {}
+      : transaction_(transaction), jobs_(transaction.state().jobs()), attempts_(attempts) {
+    transaction.changes().job.Connect(this, &JobReadiness::OnJobChanged);
+    transaction.changes().job_status.Connect(this, &JobReadiness::OnStatusChanged);
+  }
 
   void Start();
 
@@ -35,8 +38,8 @@ class JobReadiness final : public JobObserver {
   bool has_work() const { return !sweeps_.empty() || !completions_.empty(); }
   void Advance(int32_t& budget);
 
-  void OnJobChanged(const Job& job) override;
-  void OnStatusChanged(const Job& job, int32_t index, JobStatus before) override;
+  void OnJobChanged(const Job& job);
+  void OnStatusChanged(const Job& job, int32_t index, JobStatus before);
 
  private:
   // A range of one job's elements that remain to be reviewed.

@@ -7,7 +7,7 @@ namespace berth {
 
 // Finishes the deletion of queues and environments. A queue goes once its jobs have been
 // terminated, and an environment once the machines that it launched are gone.
-class JobTeardown final : public JobObserver {
+class JobTeardown {
  public:
   // No observer hears when a machine is gone, so an environment that waits for that polls this
   // often.
@@ -17,13 +17,16 @@ class JobTeardown final : public JobObserver {
       : transaction_(transaction),
         state_(transaction.state()),
         readiness_(readiness),
-        admissions_(admissions) {}
+        admissions_(admissions) {
+    transaction.changes().job_setup.Connect(this, &JobTeardown::OnSetupChanged);
+    transaction.changes().job_status.Connect(this, &JobTeardown::OnStatusChanged);
+  }
 
   absl::Time next() const { return next_; }
   void Advance(int32_t& budget);
 
-  void OnSetupChanged() override { next_ = absl::InfinitePast(); }
-  void OnStatusChanged(const Job& job, int32_t index, JobStatus before) override;
+  void OnSetupChanged() { next_ = absl::InfinitePast(); }
+  void OnStatusChanged(const Job& job, int32_t index, JobStatus before);
 
  private:
   void TerminateJobs(const JobQueue& queue, int32_t& budget);

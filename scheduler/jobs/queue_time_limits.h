@@ -11,7 +11,7 @@ namespace berth {
 // Enforces the jobStateTimeLimitActions of queues. A limit that names a reason code counts from
 // when the job's class was first seen blocked for that reason. It starts again whenever a job of
 // the class is placed.
-class QueueTimeLimits final : public JobObserver {
+class QueueTimeLimits {
  public:
   // How often the classes of a queue with limits are diagnosed.
   static constexpr absl::Duration kInterval = absl::Seconds(10);
@@ -21,7 +21,11 @@ class QueueTimeLimits final : public JobObserver {
         jobs_(transaction.state().jobs()),
         classes_(classes),
         placers_(placers),
-        scaler_(scaler) {}
+        scaler_(scaler) {
+    transaction.changes().job_setup.Connect(this, &QueueTimeLimits::OnSetupChanged);
+    transaction.changes().job.Connect(this, &QueueTimeLimits::OnJobChanged);
+    transaction.changes().job_status.Connect(this, &QueueTimeLimits::OnStatusChanged);
+  }
 
   // No job is cancelled before `agents_back_at`.
   void Start(absl::Time agents_back_at);
@@ -30,9 +34,9 @@ class QueueTimeLimits final : public JobObserver {
   // Call it when all that fits has been placed.
   void Enforce(int32_t& budget);
 
-  void OnSetupChanged() override;
-  void OnJobChanged(const Job& job) override;
-  void OnStatusChanged(const Job& job, int32_t index, JobStatus before) override;
+  void OnSetupChanged();
+  void OnJobChanged(const Job& job);
+  void OnStatusChanged(const Job& job, int32_t index, JobStatus before);
 
  private:
   struct Watch {

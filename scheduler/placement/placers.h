@@ -13,10 +13,15 @@ namespace berth {
 
 // Owns a ClusterPlacer for every cluster, and keeps each in step with the state. All tasks are
 // created through this class, whether for an API call or for a service.
-class Placers final : public StateObserver {
+class Placers {
  public:
   Placers(Transaction& transaction, Random& random)
-      : transaction_(transaction), state_(transaction.state()), random_(random) {}
+      : transaction_(transaction), state_(transaction.state()), random_(random) {
+    transaction.changes().task_template.Connect(this, &Placers::OnTemplateChanged);
+    transaction.changes().instance.Connect(this, &Placers::OnInstanceChanged);
+    transaction.changes().claims.Connect(this, &Placers::OnClaimsChanged);
+    transaction.changes().task.Connect(this, &Placers::OnTaskChanged);
+  }
 
   // Queues the waiting tasks of a loaded state, and learns from its GPU tasks.
   absl::Status Start();
@@ -62,10 +67,10 @@ class Placers final : public StateObserver {
   // Called when scaling has made a new plan for the cluster.
   void OnScalingPlanned(const std::string& cluster);
 
-  void OnTemplateChanged(const Task& task, const TaskTemplate& before) override;
-  void OnInstanceChanged(const Instance& instance) override;
-  void OnClaimsChanged(const Instance& instance) override { OnInstanceChanged(instance); }
-  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) override;
+  void OnTemplateChanged(const Task& task, const TaskTemplate& before);
+  void OnInstanceChanged(const Instance& instance);
+  void OnClaimsChanged(const Instance& instance) { OnInstanceChanged(instance); }
+  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before);
   // Wakes the queues that wait for an address. Callers need it only for an address that no task in
   // the state had.
   void OnAddressFreed(const Interface& interface);

@@ -71,7 +71,7 @@ void MachineLifecycle::Plan(const ProviderPool& pool, const Offering& offering, 
   record.set_type(offering.type->name);
   record.set_zone(offering.zone);
   *record.mutable_manifest() = std::move(manifest);
-  on_change(transaction_.AddMachine(std::move(record)));
+  machine_changed.Emit(transaction_.AddMachine(std::move(record)));
 }
 
 void MachineLifecycle::SetPhase(const Machine& machine, Machine::Phase phase) {
@@ -82,7 +82,7 @@ void MachineLifecycle::SetPhase(const Machine& machine, Machine::Phase phase) {
     if (phase >= Machine::PHASE_READY) record.clear_manifest();
     if (phase <= Machine::PHASE_READY) record.clear_reason();
   });
-  on_change(machine);
+  machine_changed.Emit(machine);
 }
 
 void MachineLifecycle::Identify(const Machine& launch, const ListedMachine& member, bool adopted) {
@@ -133,7 +133,7 @@ void MachineLifecycle::Join(const Machine& machine, const Instance& instance) {
     }
   });
   LearnFrom(transaction_, machine, instance);
-  on_change(machine);
+  machine_changed.Emit(machine);
   if (machine.phase() > Machine::PHASE_BOOTING) return;
   // A wrong zone fails the launch. Otherwise work that needs the zone would cause one useless
   // launch after another.
@@ -160,7 +160,7 @@ void MachineLifecycle::SetProvider(const Machine& machine, const std::string& pr
   if (const Instance* instance = state_.InstanceOf(machine)) {
     transaction_.UpdateInstance(*instance, [&](Instance& changed) { changed.provider = provider; });
   }
-  on_change(machine);
+  machine_changed.Emit(machine);
 }
 
 void MachineLifecycle::Retire(const Machine& machine, std::string reason, absl::Time deadline) {
@@ -266,7 +266,7 @@ void MachineLifecycle::ReleaseAsFailed(const Machine& machine, const std::string
 }
 
 void MachineLifecycle::Erase(const Machine& machine) {
-  on_change(machine);
+  machine_changed.Emit(machine);
   last_work_.erase(machine.id());
   transaction_.EraseMachine(machine);
 }

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/signal.h"
 #include "model/transaction.h"
 #include "scheduler/scaling/driver_call.h"
 #include "scheduler/scaling/launch_backoff.h"
@@ -63,8 +63,8 @@ class MachineLifecycle {
   // The result is never earlier than the server's start.
   absl::Time IdleSince(const Machine& machine) const;
 
-  // This is called for each machine that is added, changes its phase or is about to be erased.
-  std::function<void(const Machine&)> on_change;
+  // This is emitted for each machine that is added, changes its phase or is about to be erased.
+  Signal<const Machine&> machine_changed;
 
  private:
   Machine Record(const std::string& id, const Provider& provider, Machine::Phase phase) const;

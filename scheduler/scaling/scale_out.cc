@@ -180,7 +180,7 @@ class Planner {
     }
     transaction_.UpdateMachine(
         machine, [&](Machine& record) { *record.mutable_manifest() = ManifestOf(bin); });
-    lifecycle_.on_change(machine);
+    lifecycle_.machine_changed.Emit(machine);
   }
 
   // Returns the cheapest machines for all of the work, if the group may have that many. If it may

@@ -24,11 +24,15 @@ Scaler::Scaler(Transaction& transaction, Placers& placers, Random& random)
       state_(transaction.state()),
       placers_(placers),
       lifecycle_(transaction, random) {
+  transaction.changes().instance.Connect(this, &Scaler::OnInstanceChanged);
+  transaction.changes().service.Connect(this, &Scaler::OnServiceChanged);
+  transaction.changes().capacity.Connect(this, &Scaler::OnCapacityChanged);
+  transaction.changes().task.Connect(this, &Scaler::OnTaskChanged);
   placers.explain_scaling = [this](const TaskTemplate& task_template, const Shape& shape,
                                    int32_t ahead, Diagnosis& diagnosis) {
     ExplainScaling(task_template, shape, ahead, diagnosis);
   };
-  lifecycle_.on_change = [this](const Machine& machine) {
+  lifecycle_.machine_changed.Connect([this](const Machine& machine) {
     MarkGroup(machine.group());
     MarkDemand(machine.cluster());
     // Another cluster may be waiting for this machine's place in the group.
@@ -36,7 +40,7 @@ Scaler::Scaler(Transaction& transaction, Placers& placers, Random& random)
     for (const Provider* provider : ProvidersOf(state_, *state_.FindGroup(machine.group()))) {
       MarkDemand(state_.ClusterOf(*provider)->name());
     }
-  };
+  });
 }
 
 Scaler::~Scaler() = default;
@@ -98,7 +102,8 @@ void Scaler::OnServiceChanged(const Service& service) {
 void Scaler::OnInstanceChanged(const Instance& instance) {
   if (drivers_.empty()) return;
   if (instance.active) arrivals_.Mark(instance.id, transaction_.now());
-  if (const Machine* machine = state_.FindMachine(instance.machine)) lifecycle_.on_change(*machine);
+  if (const Machine* machine = state_.FindMachine(instance.machine))
+    lifecycle_.machine_changed.Emit(*machine);
 }
 
 void Scaler::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) {

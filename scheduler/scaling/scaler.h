@@ -18,13 +18,13 @@ class DriverController;
 // Runs managed scaling. A change marks its cluster for a plan, which decides what to launch, and
 // its group for a pass, which decides what to end and which driver calls to make. Both start from
 // the records alone.
-class Scaler final : public StateObserver {
+class Scaler {
  public:
   // A plan waits this long for the rest of a burst of calls, and longer if plans are large.
   static constexpr absl::Duration kPlanDelay = absl::Milliseconds(200);
 
   Scaler(Transaction& transaction, Placers& placers, Random& random);
-  ~Scaler() override;
+  ~Scaler();
 
   void AddSource(DemandSource& source) { sources_.push_back(&source); }
   void Start();
@@ -60,10 +60,10 @@ class Scaler final : public StateObserver {
   // Returns absl::Time() unless the machine is idle.
   absl::Time IdleSince(const Machine& machine) const;
 
-  void OnInstanceChanged(const Instance& instance) override;
-  void OnServiceChanged(const Service& service) override;
-  void OnCapacityChanged() override;
-  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) override;
+  void OnInstanceChanged(const Instance& instance);
+  void OnServiceChanged(const Service& service);
+  void OnCapacityChanged();
+  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before);
 
  private:
   struct PendingCall {

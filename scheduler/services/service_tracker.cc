@@ -76,7 +76,7 @@ ServiceTasks& ServiceTracker::Recategorize(const Task& task) {
   tasks_.Mark(task.id, tasks.Update(task, instance, transaction_.now()));
   services_.Mark(key, transaction_.now());
   if (UnneededWaitingTask(tasks) != nullptr) withdrawals_.Mark(key, transaction_.now());
-  if (task.task_template->daemon()) on_daemon_task(task);
+  if (task.task_template->daemon()) daemon_task_changed.Emit(task);
   return tasks;
 }
 
@@ -125,7 +125,7 @@ void ServiceTracker::OnServiceChanged(const Service& service) {
     tasks.hosts_awaiting_health.clear();
   }
   for (const Task* task : tasks.All()) Recategorize(*task);
-  if (service.daemon()) on_daemon(service);
+  if (service.daemon()) daemon_changed.Emit(service);
 }
 
 void ServiceTracker::OnClaimsChanged(const Instance& instance) {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <functional>
 #include <string>
 #include <utility>
 
 #include "absl/container/node_hash_map.h"
+#include "base/signal.h"
 #include "model/transaction.h"
 #include "scheduler/core/delay_queue.h"
 #include "scheduler/services/service_tasks.h"
@@ -20,7 +20,7 @@ inline std::string ScalingReason(const Service& service) {
 
 // Keeps the ServiceTasks of every service in step with the state, and queues the services that need
 // to be reconciled.
-class ServiceTracker final : public StateObserver {
+class ServiceTracker {
  public:
   // When most instances are away at once, the fault is probably in the network or the server. Their
   // tasks are not replaced during such a mass loss, nor for this long after it, so that the last
@@ -28,7 +28,12 @@ class ServiceTracker final : public StateObserver {
   static constexpr absl::Duration kMassLossGrace = absl::Minutes(2);
 
   explicit ServiceTracker(Transaction& transaction)
-      : transaction_(transaction), state_(transaction.state()) {}
+      : transaction_(transaction), state_(transaction.state()) {
+    transaction.changes().instance.Connect(this, &ServiceTracker::OnInstanceChanged);
+    transaction.changes().claims.Connect(this, &ServiceTracker::OnClaimsChanged);
+    transaction.changes().service.Connect(this, &ServiceTracker::OnServiceChanged);
+    transaction.changes().task.Connect(this, &ServiceTracker::OnTaskChanged);
+  }
 
   void Start();
 
@@ -53,15 +58,15 @@ class ServiceTracker final : public StateObserver {
   // true if it handled them all.
   bool StopUnneededWaitingTasks(int32_t& budget);
 
-  // These are called when a daemon's task has been categorized again, and when a daemon has changed
-  // in more than its progress.
-  std::function<void(const Task&)> on_daemon_task;
-  std::function<void(const Service&)> on_daemon;
+  // These are emitted when a daemon's task has been categorized again, and when a daemon has
+  // changed in more than its progress.
+  Signal<const Task&> daemon_task_changed;
+  Signal<const Service&> daemon_changed;
 
-  void OnInstanceChanged(const Instance& instance) override;
-  void OnClaimsChanged(const Instance& instance) override;
-  void OnServiceChanged(const Service& service) override;
-  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) override;
+  void OnInstanceChanged(const Instance& instance);
+  void OnClaimsChanged(const Instance& instance);
+  void OnServiceChanged(const Service& service);
+  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before);
 
  private:
   using Key = std::pair<std::string, std::string>;  // The cluster, then the name.

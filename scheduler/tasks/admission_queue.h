@@ -38,14 +38,16 @@ struct Admission {
 };
 
 // The queue of RunTask and StartTask calls whose tasks have not all been created or refused.
-class AdmissionQueue final : public StateObserver {
+class AdmissionQueue {
  public:
   // After the server starts, agents need a moment to reconnect. For this long, a call that finds no
   // room waits for the missing agents instead of failing.
   static constexpr absl::Duration kReconnectGrace = absl::Seconds(5);
 
   AdmissionQueue(Transaction& transaction, Placers& placers)
-      : transaction_(transaction), state_(transaction.state()), placers_(placers) {}
+      : transaction_(transaction), state_(transaction.state()), placers_(placers) {
+    transaction.changes().instance.Connect(this, &AdmissionQueue::OnInstanceChanged);
+  }
 
   void Start();
 
@@ -60,7 +62,7 @@ class AdmissionQueue final : public StateObserver {
   // Works on the first call in the queue. Returns false if there is none.
   bool AdmitNext(int32_t& budget);
 
-  void OnInstanceChanged(const Instance& instance) override;
+  void OnInstanceChanged(const Instance& instance);
 
  private:
   struct Pending {

@@ -9,16 +9,18 @@ namespace berth {
 // Enforces a task's three time limits: how long it may wait for room, how long it may run, and how
 // long it may finish requests before its stop signal. Each deadline is computed from the task's
 // record, so it survives a restart.
-class TaskDeadlines final : public StateObserver {
+class TaskDeadlines {
  public:
   TaskDeadlines(Transaction& transaction, Placers& placers)
-      : transaction_(transaction), placers_(placers) {}
+      : transaction_(transaction), placers_(placers) {
+    transaction.changes().task.Connect(this, &TaskDeadlines::OnTaskChanged);
+  }
 
   // A task whose wait ran out while the server was down gets `reconnect_grace` more, so that the
   // agents can come back first.
   void Start(absl::Duration reconnect_grace);
 
-  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) override;
+  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before);
 
   absl::Time next() const { return due_.next(); }
   void Enforce(int32_t& budget);

@@ -237,7 +237,11 @@ class PrometheusMetrics final : public Metrics {
     commits_.Observe(absl::ToDoubleSeconds(took));
   }
 
-  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) override {
+  void Follow(StateChanges& changes) override {
+    changes.task.Connect(this, &PrometheusMetrics::OnTaskChanged);
+  }
+
+  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) {
     if (task.status == TaskStatus::kStopped) {
       prometheus::Counter*& counter = stop_counters_[task.stop_code];
       if (counter == nullptr)

@@ -63,10 +63,12 @@ struct ReplicaGauges {
 };
 
 // Collects the series that /metrics serves. Any thread may use it.
-class Metrics : public RequestMetrics, public StateObserver {
+class Metrics : public RequestMetrics {
  public:
   static std::unique_ptr<Metrics> Create(const MethodTable& methods);
 
+  // Counts the changes to one engine's tasks from now on.
+  virtual void Follow(StateChanges& changes) = 0;
   virtual void ObserveCommit(absl::Duration took) = 0;
 
   static constexpr const char* kContentType = "text/plain; version=0.0.4; charset=utf-8";

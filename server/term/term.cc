@@ -147,7 +147,7 @@ class RunningTerm final : public Term {
          {"epoch", state.meta().epoch()},
          {"instances", state.instances().size()},
          {"tasks", state.tasks().size()}});
-    (*engine)->Get<Transaction>().AddObserver(metrics_);
+    metrics_.Follow((*engine)->Get<Transaction>().changes());
     endpoints_ = (*engine)->Get<discovery::EndpointDirectory>().snapshot();
     own_host_token_ = (*engine)->Get<joining::HostAuthenticator>().OwnHostToken();
     engine_.Start(*std::move(engine));

@@ -165,7 +165,7 @@ void ReservedRoom::Take(Owner& owner, size_t part, const Instance& instance, abs
     if (former != nullptr) Release(*former);
     // The owner may now start later, which lets more work backfill.
     if (owner.start_at) {
-      for (const Instance* reserved : owner.instances) on_relaxed(*reserved);
+      for (const Instance* reserved : owner.instances) instance_relaxed.Emit(*reserved);
     }
     owner.instances.push_back(&instance);
     owner.progress_at = now;
@@ -178,7 +178,7 @@ void ReservedRoom::Drop(Owner& owner, const Instance& instance) {
   std::erase(owner.instances, &instance);
   entries_.erase(&instance);
   owner.start_at.reset();
-  on_relaxed(instance);
+  instance_relaxed.Emit(instance);
 }
 
 void ReservedRoom::Release(const WaitQueue& queue) {
@@ -186,11 +186,11 @@ void ReservedRoom::Release(const WaitQueue& queue) {
   if (owner == owners_.end()) return;
   for (const Instance* instance : owner->instances) {
     entries_.erase(instance);
-    on_relaxed(*instance);
+    instance_relaxed.Emit(*instance);
   }
   WaitQueue& released = *owner->queue;
   owners_.erase(owner);
-  on_released(released);
+  queue_released.Emit(released);
 }
 
 void ReservedRoom::OnFirstLeaving(const WaitQueue& queue, const InstanceId* placed_on) {
@@ -224,7 +224,7 @@ void ReservedRoom::ResetPosition(const WaitQueue& queue) {
   Owner* owner = Find(queue);
   if (owner == nullptr) return;
   owner->former_position.reset();
-  for (const Instance* instance : owner->instances) on_relaxed(*instance);
+  for (const Instance* instance : owner->instances) instance_relaxed.Emit(*instance);
 }
 
 void ReservedRoom::OnInstanceChanged(const Instance& instance) {
@@ -244,7 +244,7 @@ void ReservedRoom::OnTasksChanged(const Instance& instance, bool freed, absl::Ti
   entry->second.room_at.reset();
   // A cached start means that work has asked to backfill, and the answer may now be different.
   if (!std::exchange(owner.start_at, std::nullopt)) return;
-  for (const Instance* reserved : owner.instances) on_relaxed(*reserved);
+  for (const Instance* reserved : owner.instances) instance_relaxed.Emit(*reserved);
 }
 
 }  // namespace berth

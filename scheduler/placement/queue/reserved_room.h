@@ -1,11 +1,11 @@
 #pragma once
 
-#include <functional>
 #include <list>
 #include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/signal.h"
 #include "scheduler/placement/queue/wait_queue.h"
 
 namespace berth {
@@ -59,10 +59,10 @@ class ReservedRoom {
   void OnInstanceChanged(const Instance& instance);
   void OnTasksChanged(const Instance& instance, bool freed, absl::Time now);
 
-  // This is called when work that was kept off the instance may now be allowed on it.
-  std::function<void(const Instance&)> on_relaxed;
-  // This is called when a queue has lost all of its reserved instances.
-  std::function<void(WaitQueue&)> on_released;
+  // This is emitted when work that was kept off the instance may now be allowed on it.
+  Signal<const Instance&> instance_relaxed;
+  // This is emitted when a queue has lost all of its reserved instances.
+  Signal<WaitQueue&> queue_released;
 
  private:
   struct Owner {

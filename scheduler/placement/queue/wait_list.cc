@@ -7,10 +7,9 @@ namespace berth {
 
 WaitList::WaitList(const Cluster& cluster, const Subnets& subnets)
     : cluster_(cluster), subnets_(subnets) {
-  reserved_room_.on_relaxed = [this](const Instance& instance) {
-    gained_room_.insert(instance.ordinal);
-  };
-  reserved_room_.on_released = [this](Queue& queue) { MarkForReserving(queue); };
+  reserved_room_.instance_relaxed.Connect(
+      [this](const Instance& instance) { gained_room_.insert(instance.ordinal); });
+  reserved_room_.queue_released.Connect([this](Queue& queue) { MarkForReserving(queue); });
 }
 
 void WaitList::Add(const Task& task, std::shared_ptr<const Shape> shape) {

@@ -34,7 +34,7 @@ AgentHub::AgentHub(Transaction& transaction, const Archive& archive, Outbox& out
       lost_after_(settings.agent_lost_after),
       tail_bytes_(settings.archive.tail_bytes_per_container),
       host_authenticator_(host_authenticator) {
-  transaction.AddObserver(*this);
+  transaction.changes().instance.Connect(this, &AgentHub::OnInstanceChanged);
 }
 
 void AgentHub::OnMessage(AgentMessage::BodyCase kind, MessageHandler handler) {
@@ -122,7 +122,7 @@ void AgentHub::Greet(const StreamPeerPtr& peer, const CallerPtr& caller,
   welcome.mutable_welcome()->set_tail_bytes(tail_bytes_);
   Send(instance.id, std::move(welcome));
   RenewCredentialIfDue(link);
-  for (AgentListener* listener : listeners_) listener->OnConnected(instance, hello);
+  changes_.connected.Emit(instance, hello);
 }
 
 void AgentHub::AnswerProbe(const StreamPeerPtr& peer, const CallerPtr& caller,
@@ -188,7 +188,7 @@ void AgentHub::ApplyReport(Link& link, const agent::v1::Report& report) {
   }
   const Instance& instance = *state_.FindInstance(link.instance);
   if (report.has_disk_shortage()) ApplyDiskShortage(transaction_, instance, report.disk_shortage());
-  for (AgentListener* listener : listeners_) listener->OnReport(instance, report, unexpected);
+  changes_.reported.Emit(instance, report, unexpected);
   if (report.has_interruption_seconds()) {
     ApplyInterruption(transaction_, instance, absl::Seconds(report.interruption_seconds()));
   }
@@ -261,7 +261,7 @@ void AgentHub::DeclareLost(const Instance& instance) {
 }
 
 void AgentHub::Detach(Link& link) {
-  for (AgentListener* listener : listeners_) listener->OnDisconnected(link.instance);
+  changes_.disconnected.Emit(link.instance);
   by_peer_.erase(link.peer.get());
   link.peer = nullptr;
   link.generation = 0;

@@ -9,6 +9,7 @@
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
+#include "base/signal.h"
 #include "berth/agent/v1/messages.pb.h"
 #include "model/transaction.h"
 #include "server/config/settings.h"
@@ -21,25 +22,22 @@
 
 namespace berth::agents {
 
-// Follows the agents' links for another module. All of it runs on the engine's thread.
-class AgentListener {
- public:
-  virtual ~AgentListener() = default;
-
+// The signals by which other modules follow the agents' links, on the engine's thread.
+struct LinkChanges {
   // The agent has been welcomed, so it can be sent messages.
-  virtual void OnConnected(const Instance& /*instance*/, const agent::v1::Hello& /*hello*/) {}
-  virtual void OnDisconnected(InstanceId /*instance*/) {}
-  // The hub has applied the report to the instance's tasks. `unexpected` are the entries for tasks
-  // that hold nothing on this instance, which the hub has left alone.
-  virtual void OnReport(const Instance& /*instance*/, const agent::v1::Report& /*report*/,
-                        std::span<const agent::v1::TaskStatus* const> /*unexpected*/) {}
+  Signal<const Instance&, const agent::v1::Hello&> connected;
+  Signal<InstanceId> disconnected;
+  // The hub has applied the report to the instance's tasks. The last argument has the entries for
+  // tasks that hold nothing on this instance, which the hub has left alone.
+  Signal<const Instance&, const agent::v1::Report&, std::span<const agent::v1::TaskStatus* const>>
+      reported;
 };
 
 // The server's end of every agent's link, on the engine's thread. It welcomes agents, applies what
 // they report, notices when they go silent, and passes their other messages to the modules that
 // asked for them. The store records only that an instance connected, left or was declared lost;
 // heartbeats stay in memory.
-class AgentHub final : public Component, public StateObserver {
+class AgentHub final : public Component {
  public:
   using MessageHandler = std::function<void(const Instance&, agent::v1::AgentMessage&)>;
 
@@ -48,7 +46,7 @@ class AgentHub final : public Component, public StateObserver {
 
   // Components call these two from their constructors. Each kind of message has one handler.
   void OnMessage(agent::v1::AgentMessage::BodyCase kind, MessageHandler handler);
-  void AddListener(AgentListener& listener) { listeners_.push_back(&listener); }
+  LinkChanges& changes() { return changes_; }
 
   void Handle(StreamEvent event);
 
@@ -66,7 +64,7 @@ class AgentHub final : public Component, public StateObserver {
   // Sends the message once this turn is durable. Requires that the instance's agent is connected.
   void Send(InstanceId id, agent::v1::ServerMessage message);
 
-  void OnInstanceChanged(const Instance& instance) override;
+  void OnInstanceChanged(const Instance& instance);
 
  private:
   // Each registered instance has one of these, whether or not its agent is connected.
@@ -104,7 +102,7 @@ class AgentHub final : public Component, public StateObserver {
   const int32_t tail_bytes_;
   joining::HostAuthenticator& host_authenticator_;
   absl::flat_hash_map<agent::v1::AgentMessage::BodyCase, MessageHandler> handlers_;
-  std::vector<AgentListener*> listeners_;
+  LinkChanges changes_;
 
   absl::node_hash_map<InstanceId, Link> links_;
   absl::flat_hash_map<const StreamPeer*, Link*> by_peer_;

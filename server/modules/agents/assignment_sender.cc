@@ -7,8 +7,9 @@ namespace berth::agents {
 AssignmentSender::AssignmentSender(Transaction& transaction, AgentHub& hub)
     : state_(transaction.state()), hub_(hub) {
   using agent::v1::AgentMessage;
-  transaction.AddObserver(*this);
-  hub.AddListener(*this);
+  transaction.changes().instance.Connect(this, &AssignmentSender::OnInstanceChanged);
+  transaction.changes().task.Connect(this, &AssignmentSender::OnTaskChanged);
+  hub.changes().connected.Connect(this, &AssignmentSender::OnConnected);
   hub.OnMessage(AgentMessage::kResync, [this](const Instance& from, AgentMessage& /*message*/) {
     Resend(from.id, std::nullopt);
   });

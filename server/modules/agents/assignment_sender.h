@@ -12,7 +12,7 @@ namespace berth::agents {
 
 // Tells each agent which tasks to run and to stop, on the engine's thread. An agent gets at most
 // one message a turn: all of its tasks after it connects or asks, and otherwise those that changed.
-class AssignmentSender final : public Component, public StateObserver, private AgentListener {
+class AssignmentSender final : public Component {
  public:
   // Adds another module's part, such as secrets, to a message on its way to an instance.
   using Decorator = std::function<void(InstanceId to, agent::v1::Assignments& assignments)>;
@@ -27,8 +27,8 @@ class AssignmentSender final : public Component, public StateObserver, private A
 
   void AfterScheduling() override;
 
-  void OnInstanceChanged(const Instance& instance) override;
-  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) override;
+  void OnInstanceChanged(const Instance& instance);
+  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before);
 
  private:
   struct Recipient {
@@ -37,7 +37,7 @@ class AssignmentSender final : public Component, public StateObserver, private A
     std::vector<TaskId> changed;
   };
 
-  void OnConnected(const Instance& instance, const agent::v1::Hello& hello) override;
+  void OnConnected(const Instance& instance, const agent::v1::Hello& hello);
   void Send(const Instance& instance, Recipient& recipient, bool full, std::vector<TaskId> tasks);
 
   const State& state_;

@@ -50,11 +50,13 @@ class EndpointJournal {
 
 // Keeps the endpoints of every service, on the engine's thread. A service's task is an endpoint
 // exactly while it is ready(). None of this is stored, and a turn costs only what it changed.
-class EndpointDirectory final : public Component, public StateObserver {
+class EndpointDirectory final : public Component {
  public:
   EndpointDirectory(Transaction& transaction, Outbox& outbox)
       : state_(transaction.state()), outbox_(outbox) {
-    transaction.AddObserver(*this);
+    transaction.changes().instance.Connect(this, &EndpointDirectory::OnInstanceChanged);
+    transaction.changes().service.Connect(this, &EndpointDirectory::OnServiceChanged);
+    transaction.changes().task.Connect(this, &EndpointDirectory::OnTaskChanged);
   }
 
   // Reads the endpoints from the state that was loaded.
@@ -67,9 +69,9 @@ class EndpointDirectory final : public Component, public StateObserver {
   const EndpointJournal& JournalOf(const Cluster& cluster) { return journals_[&cluster]; }
   std::shared_ptr<const EndpointSnapshot> snapshot() const { return snapshot_; }
 
-  void OnInstanceChanged(const Instance& instance) override;
-  void OnServiceChanged(const Service& service) override;
-  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) override;
+  void OnInstanceChanged(const Instance& instance);
+  void OnServiceChanged(const Service& service);
+  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before);
 
  private:
   void Mark(const Task& task);

@@ -57,9 +57,7 @@ HostAuthenticator::HostAuthenticator(Transaction& transaction, Scheduler& schedu
       security_(security),
       lifetime_(settings.host_credential_lifetime),
       advertise_address_(settings.advertise_address),
-      own_host_proof_(absl::BytesToHexString(RandomBytes(JoinToken::kProofDigits / 2))) {
-  transaction.AddObserver(hosts_);
-}
+      own_host_proof_(absl::BytesToHexString(RandomBytes(JoinToken::kProofDigits / 2))) {}
 
 void HostAuthenticator::RecordVerdict(const CallerPtr& caller, const agent::v1::Hello& hello,
                                       const JoinVerdict& verdict) {

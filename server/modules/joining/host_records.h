@@ -20,12 +20,14 @@ inline constexpr Table<store::v1::HostRecord> kHostCredentialTable({.id = 'l',
 // Records which host's key each instance is bound to. A signed credential cannot be revoked, so a
 // deregistered instance stays on record for as long as its credential could be valid. The object
 // belongs to the engine's thread.
-class HostRecords final : public StateObserver {
+class HostRecords {
  public:
   using Record = store::v1::HostRecord;
 
   HostRecords(Transaction& transaction, absl::Duration credential_lifetime)
-      : transaction_(transaction), credential_lifetime_(credential_lifetime) {}
+      : transaction_(transaction), credential_lifetime_(credential_lifetime) {
+    transaction.changes().instance.Connect(this, &HostRecords::OnInstanceChanged);
+  }
 
   absl::Status Load(absl::string_view key, Record record);
 
@@ -34,7 +36,7 @@ class HostRecords final : public StateObserver {
   bool IsClaimedByOther(InstanceId id, const std::string& machine) const;
   void Put(InstanceId id, Record record);
 
-  void OnInstanceChanged(const Instance& instance) override;
+  void OnInstanceChanged(const Instance& instance);
 
  private:
   void Cache(InstanceId id, Record record);

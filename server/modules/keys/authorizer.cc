@@ -7,13 +7,7 @@
 namespace berth::keys {
 
 absl::Status Authorizer::Start() {
-  if (security_.admin_key) return AdoptAdminKey(*security_.admin_key);
-  OnKeysChanged();
-  return absl::OkStatus();
-}
-
-absl::Status Authorizer::AdoptAdminKey(const KeyPair& admin_key) {
-  RETURN_IF_ERROR(keys_.AdoptAdminKey(admin_key));
+  if (security_.admin_key) RETURN_IF_ERROR(AdoptAdminKey(*security_.admin_key));
   OnKeysChanged();
   return absl::OkStatus();
 }

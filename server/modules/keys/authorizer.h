@@ -19,7 +19,9 @@ class Authorizer final : public Component, public Interceptor {
         call_(call),
         outbox_(outbox),
         security_(security),
-        keys_(call.transaction, security) {}
+        keys_(call.transaction, security) {
+    keys_.changed.Connect(this, &Authorizer::OnKeysChanged);
+  }
 
   // Call this after all encrypted records have been loaded, because it may create the master key.
   absl::Status Start() override;
@@ -37,12 +39,9 @@ class Authorizer final : public Component, public Interceptor {
   bool requires_credentials() const { return keys_.ever_had_a_key(); }
 
   // Call this when the admin key's file has changed.
-  absl::Status AdoptAdminKey(const KeyPair& admin_key);
+  absl::Status AdoptAdminKey(const KeyPair& admin_key) { return keys_.AdoptAdminKey(admin_key); }
 
-  // Whoever changes the keys must call OnKeysChanged. Once the change is durable, that publishes
-  // the keys to the Authenticator and closes the streams of callers who have lost access.
   KeyRing& keys() { return keys_; }
-  void OnKeysChanged();
 
  private:
   struct OpenStream {
@@ -53,6 +52,9 @@ class Authorizer final : public Component, public Interceptor {
 
   absl::Status CheckRule(const google::protobuf::MethodDescriptor& method, const AccessRule& rule,
                          Call& call, const google::protobuf::Message& request) const;
+  // Once the change is durable, this publishes the keys to the Authenticator and closes the streams
+  // of callers who have lost access.
+  void OnKeysChanged();
   absl::Status CheckStillKnown(const Caller& caller) const;
   // The bool says whether the stream is new.
   std::pair<OpenStream&, bool> Track(const StreamEvent& event);

@@ -78,7 +78,6 @@ absl::Status CreateAccessKey(Authorizer& authorizer, Call& call,
   key.set_created_by(call.caller->key_id);
   const KeyPair pair = KeyPair::Generate();
   ASSIGN_OR_RETURN(const v1::AccessKey* added, keys.Add(std::move(key), pair));
-  authorizer.OnKeysChanged();
   *response.mutable_key() = *added;
   response.set_secret(pair.secret);
   return absl::OkStatus();
@@ -103,7 +102,6 @@ absl::Status RevokeAccessKey(Authorizer& authorizer, Call& /*call*/,
                                             "; give an id or a name from `berth key list`"));
   }
   keys.Revoke(key->id());
-  authorizer.OnKeysChanged();
   *response.mutable_key() = *key;
   return absl::OkStatus();
 }

@@ -85,6 +85,7 @@ absl::Status KeyRing::AdoptAdminKey(const KeyPair& pair) {
       RevokeAutomatically(id, "another has replaced it in the admin key's file");
     }
   }
+  changed.Emit();
   return absl::OkStatus();
 }
 
@@ -92,6 +93,7 @@ absl::StatusOr<const v1::AccessKey*> KeyRing::Add(v1::AccessKey key, const KeyPa
   store::v1::AccessKeyRecord record;
   *record.mutable_key() = std::move(key);
   ASSIGN_OR_RETURN(const Entry* entry, Put(std::move(record), pair));
+  changed.Emit();
   return &entry->record.key();
 }
 
@@ -111,6 +113,11 @@ absl::StatusOr<KeyRing::Entry*> KeyRing::Put(store::v1::AccessKeyRecord record,
 void KeyRing::Revoke(const std::string& id) {
   Entry& entry = entries_.at(id);
   if (!entry.active()) return;
+  MarkRevoked(entry);
+  changed.Emit();
+}
+
+void KeyRing::MarkRevoked(Entry& entry) {
   SetTime(transaction_.now(), *entry.record.mutable_key()->mutable_revoked_at());
   entry.record.clear_sealed_secret();
   entry.secret.clear();
@@ -118,7 +125,7 @@ void KeyRing::Revoke(const std::string& id) {
 }
 
 void KeyRing::RevokeAutomatically(const std::string& id, const char* why) {
-  Revoke(id);
+  MarkRevoked(entries_.at(id));
   Log(LogLevel::kWarning, "revoked an access key", {{"key", id}, {"why", why}});
   security_.Audit({.action = "RevokeAccessKey", .subjects = {{"key", id}, {"why", why}}});
 }

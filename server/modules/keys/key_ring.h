@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "base/signal.h"
 #include "berth/store/v1/access.pb.h"
 #include "model/table.h"
 #include "model/transaction.h"
@@ -55,6 +56,9 @@ class KeyRing {
   static absl::StatusOr<std::shared_ptr<const KeySet>> SnapshotOf(const StoreReader& store,
                                                                   SecurityContext& security);
 
+  // This is emitted after Add, Revoke or AdoptAdminKey has changed the keys.
+  Signal<> changed;
+
  private:
   struct Entry {
     bool active() const { return !record.key().has_revoked_at(); }
@@ -64,6 +68,7 @@ class KeyRing {
   };
 
   absl::StatusOr<Entry*> Put(store::v1::AccessKeyRecord record, const KeyPair& pair);
+  void MarkRevoked(Entry& entry);
   void RevokeAutomatically(const std::string& id, const char* why);
   void ForgetOneIfFull();
 

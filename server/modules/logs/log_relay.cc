@@ -18,7 +18,7 @@ LogRelay::LogRelay(const Call& call, agents::AgentHub& agents, Outbox& outbox,
       agents_(agents),
       outbox_(outbox),
       tail_bytes_per_container_(settings.archive.tail_bytes_per_container) {
-  agents.AddListener(*this);
+  agents.changes().reported.Connect(this, &LogRelay::OnReport);
   agents.OnMessage(agent::v1::AgentMessage::kLogData,
                    [this](const Instance& from, agent::v1::AgentMessage& message) {
                      OnData(from.id, *message.mutable_log_data());

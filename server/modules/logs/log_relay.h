@@ -12,7 +12,7 @@ namespace berth::logs {
 // Serves StreamLogs from the task's host, over its agent's connection. The agent sends more only
 // when the reader has taken the last message, so a slow reader delays nobody else. If the host
 // cannot give the output, the reader gets the tail that is stored in the archive.
-class LogRelay final : public Component, private agents::AgentListener {
+class LogRelay final : public Component {
  public:
   static constexpr size_t kMaxStreams = 1024;
 
@@ -41,7 +41,7 @@ class LogRelay final : public Component, private agents::AgentListener {
   // That is `failure` if there is no stored tail, or if the reader already has some output.
   absl::Status SendStoredTail(const Stream& stream, const absl::Status& failure);
   void OnReport(const Instance& instance, const agent::v1::Report& report,
-                std::span<const agent::v1::TaskStatus* const> unexpected) override;
+                std::span<const agent::v1::TaskStatus* const> unexpected);
   void OnData(InstanceId from, agent::v1::LogData& data);
   void SendFlow(uint64_t id, const Stream& stream, bool cancel);
   void Close(const StreamPeerPtr& reader, absl::Status status);

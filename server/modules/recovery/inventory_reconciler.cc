@@ -59,7 +59,9 @@ InventoryReconciler::InventoryReconciler(Transaction& transaction, const Archive
       assignments_(assignments),
       longest_hold_(settings.agent_lost_after),
       jobs_(transaction, scheduler.jobs().attempts()) {
-  hub.AddListener(*this);
+  hub.changes().connected.Connect(this, &InventoryReconciler::OnConnected);
+  hub.changes().disconnected.Connect(this, &InventoryReconciler::OnDisconnected);
+  hub.changes().reported.Connect(this, &InventoryReconciler::OnReport);
   hub.OnMessage(agent::v1::AgentMessage::kInventory,
                 [this](const Instance& from, agent::v1::AgentMessage& message) {
                   OnInventory(from, *message.mutable_inventory());

@@ -20,7 +20,7 @@ namespace berth::recovery {
 // A task that the store does not know may be a three-day job, so only an operator stops it. What it
 // holds is booked on its instance. If its agent cannot say what that is, the instance takes no
 // work.
-class InventoryReconciler final : public Component, private agents::AgentListener {
+class InventoryReconciler final : public Component {
  public:
   static constexpr size_t kMaxUnknownTasks = 10'000;  // On one instance.
 
@@ -49,10 +49,10 @@ class InventoryReconciler final : public Component, private agents::AgentListene
   // What the store has under the id of a task that does not hold resources on the instance.
   enum class Record { kNone, kStoppedHere, kOther };
 
-  void OnConnected(const Instance& instance, const agent::v1::Hello& hello) override;
-  void OnDisconnected(InstanceId id) override { parts_.erase(id); }
+  void OnConnected(const Instance& instance, const agent::v1::Hello& hello);
+  void OnDisconnected(InstanceId id) { parts_.erase(id); }
   void OnReport(const Instance& instance, const agent::v1::Report& report,
-                std::span<const agent::v1::TaskStatus* const> unexpected) override;
+                std::span<const agent::v1::TaskStatus* const> unexpected);
   void OnInventory(const Instance& instance, agent::v1::Inventory& part);
   void AskForInventory(const Instance& instance);
 
