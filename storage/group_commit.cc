@@ -17,7 +17,7 @@ GroupCommit::GroupCommit(Store& store, Callbacks callbacks)
 
 void GroupCommit::Append(uint64_t /*epoch*/, uint64_t sequence, Batch batch) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     BERTH_CHECK(sequence == last_sequence_ + 1);
     last_sequence_ = sequence;
     waiting_.push_back(std::move(batch));
@@ -31,8 +31,11 @@ void GroupCommit::Run(const std::stop_token& stop) {
     std::vector<Batch> batches;
     uint64_t sequence = 0;
     {
-      std::unique_lock lock(mutex_);
-      if (!appended_.wait(lock, stop, [this] { return !waiting_.empty(); })) return;
+      MutexLock lock(mutex_);
+      if (!appended_.wait(lock, stop, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+            return !waiting_.empty();
+          }))
+        return;
       batches.swap(waiting_);
       sequence = last_sequence_;
     }

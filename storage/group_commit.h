@@ -2,11 +2,11 @@
 
 #include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include "absl/time/time.h"
+#include "base/mutex.h"
 #include "storage/store.h"
 
 namespace berth {
@@ -37,10 +37,10 @@ class GroupCommit final : public CommitLog {
 
   Store& store_;
   const Callbacks callbacks_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any appended_;
-  std::vector<Batch> waiting_;
-  uint64_t last_sequence_;
+  std::vector<Batch> waiting_ ABSL_GUARDED_BY(mutex_);
+  uint64_t last_sequence_ ABSL_GUARDED_BY(mutex_);
   std::jthread thread_;
 };
 

@@ -70,7 +70,7 @@ absl::Status Checkpoints::Fetch(const PeerDialInfo& source, Replica& replica,
   if (const absl::Status copied = Receive(*PeerStream::Dial(source, kMaxStall, stop), folder);
       !copied.ok())
     return failed(copied);
-  const std::lock_guard lock(store_mutex_);
+  const MutexLock lock(store_mutex_);
   const absl::Status exchanged = store_.ReplaceWithCheckpoint(folder);
   if (absl::IsFailedPrecondition(exchanged) && !DataFolder::IsFolderError(exchanged))
     return failed(exchanged);
@@ -81,7 +81,7 @@ absl::Status Checkpoints::Fetch(const PeerDialInfo& source, Replica& replica,
 }
 
 void Checkpoints::Send(const StreamPeerPtr& peer) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   transfers_.remove_if([](const Transfer& transfer) { return transfer.peer == nullptr; });
   if (transfers_.size() >= kMaxSent)
     return peer->Close(absl::UnavailableError("it is busy sending other checkpoints"));
@@ -92,13 +92,13 @@ void Checkpoints::Send(const StreamPeerPtr& peer) {
         const absl::Status sent = SendFolder(folder, transfer, stop);
         Discard(folder);
         transfer.peer->Close(sent);
-        const std::lock_guard ending(mutex_);
+        const MutexLock ending(mutex_);
         transfer.peer = nullptr;
       });
 }
 
 void Checkpoints::Deliver(const StreamEvent& event) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (Transfer& transfer : transfers_) {
     if (transfer.peer != event.peer) continue;
     if (event.type == StreamEvent::kDrained) transfer.drained = true;
@@ -111,7 +111,7 @@ absl::Status Checkpoints::SendFolder(const fs::path& folder, Transfer& transfer,
                                      const std::stop_token& stop) {
   RETURN_IF_ERROR(MakePrivateFolder(scratch_));
   {
-    const std::lock_guard lock(store_mutex_);
+    const MutexLock lock(store_mutex_);
     RETURN_IF_ERROR(store_.Checkpoint(folder));
   }
   std::error_code error;
@@ -133,13 +133,13 @@ absl::Status Checkpoints::SendFile(const fs::path& file, Transfer& transfer,
     const ssize_t size = source.ok() ? read(source.number(), data.data(), data.size()) : -1;
     if (size < 0) return FileFault("read", file);
     data.resize(size);
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (!drained_.wait_for(lock, stop, absl::ToChronoSeconds(kMaxStall),
                            [&] { return transfer.drained; })) {
       return absl::UnavailableError("the checkpoint was not taken in time");
     }
     transfer.drained = false;
-    lock.unlock();
+    lock.Unlock();
     transfer.peer->Send(response);
   } while (!data.empty());
   return absl::OkStatus();

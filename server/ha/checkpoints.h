@@ -3,9 +3,9 @@
 #include <condition_variable>
 #include <filesystem>
 #include <list>
-#include <mutex>
 #include <thread>
 
+#include "base/mutex.h"
 #include "server/ha/peer_stream.h"
 #include "server/rpc/stream.h"
 #include "storage/replication/replica.h"
@@ -47,12 +47,14 @@ class Checkpoints {
 
   RocksStore& store_;
   const std::filesystem::path scratch_;
-  std::mutex store_mutex_;  // A store cannot be copied while it is exchanged.
-  std::mutex mutex_;
+  // This guards no member. It keeps the store from being copied while it is being replaced.
+  Mutex store_mutex_;
+  // This also guards `drained` in each transfer, and every change to its `peer`.
+  Mutex mutex_;
   std::condition_variable_any drained_;
-  uint64_t last_number_ = 0;
+  uint64_t last_number_ ABSL_GUARDED_BY(mutex_) = 0;
   // This is declared last, so that its threads end before the other members are destroyed.
-  std::list<Transfer> transfers_;
+  std::list<Transfer> transfers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace berth

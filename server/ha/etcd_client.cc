@@ -7,13 +7,13 @@
 #include <grpcpp/impl/rpc_method.h>
 
 #include <algorithm>
-#include <mutex>
 #include <stop_token>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
+#include "base/mutex.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/waiting.h"
@@ -79,7 +79,7 @@ class GrpcEtcd final : public EtcdClient {
   }
 
   void Interrupt() override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     std::exchange(interruption_, std::stop_source()).request_stop();
   }
 
@@ -97,8 +97,8 @@ class GrpcEtcd final : public EtcdClient {
   struct Connection {
     std::string endpoint;
     std::shared_ptr<grpc::Channel> channel;
-    std::mutex login;
-    std::string token;
+    Mutex login;
+    std::string token ABSL_GUARDED_BY(login);
     // This cancels all calls once one has timed out. A compaction would otherwise wait for minutes.
     std::stop_source gone_silent;
   };
@@ -131,13 +131,13 @@ class GrpcEtcd final : public EtcdClient {
   // Stops calling etcd for a while after it has rejected the user. Every member would do the same,
   // and each login costs etcd a slow password hash.
   absl::Status BackOffAfter(const absl::Status& refusal) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     backoff_until_ = SinceBoot() + kBackoffAfterRefusal;
     return refusal_ = refusal;
   }
 
   std::stop_token NextInterruption() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return interruption_.get_token();
   }
 
@@ -159,7 +159,7 @@ class GrpcEtcd final : public EtcdClient {
   grpc::Status LogIn(Connection& connection, const std::stop_token& interrupted,
                      std::string& token) const {
     if (settings_.config.user().empty()) return grpc::Status::OK;
-    const std::lock_guard lock(connection.login);
+    const MutexLock lock(connection.login);
     if (connection.token.empty()) {
       const absl::StatusOr<std::string> password = settings_.ReadPassword();
       if (!password.ok()) return {grpc::UNAUTHENTICATED, std::string(password.status().message())};
@@ -180,7 +180,7 @@ class GrpcEtcd final : public EtcdClient {
   }
 
   absl::StatusOr<std::shared_ptr<Connection>> CurrentConnection() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (connection_ != nullptr) return connection_;
     if (SinceBoot() < backoff_until_) return refusal_;
     ASSIGN_OR_RETURN(const ChannelSecurity security, settings_.ReadSecurity());
@@ -190,10 +190,10 @@ class GrpcEtcd final : public EtcdClient {
     return connection_;
   }
 
-  // Requires `mutex_`. It skips a member that recently timed out: during etcd's own election the
-  // live members fail at once, and each retry on the silent one would cost a whole timeout.
-  const std::string& NextEndpoint() {
-    const auto next = [this]() -> const std::string& {
+  // Chooses the next member. It skips a member that recently timed out: during etcd's own election
+  // the live members fail at once, and each retry on the silent one would cost a whole timeout.
+  const std::string& NextEndpoint() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const auto next = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) -> const std::string& {
       return settings_.endpoints[connections_opened_++ % settings_.endpoints.size()];
     };
     const std::string& endpoint = next();
@@ -202,7 +202,7 @@ class GrpcEtcd final : public EtcdClient {
 
   void Abandon(const std::shared_ptr<Connection>& connection, bool silent) {
     if (silent) connection->gone_silent.request_stop();
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (connection_ != connection) return;
     connection_ = nullptr;
     if (!silent || SinceBoot() < avoid_until_) return;
@@ -211,15 +211,15 @@ class GrpcEtcd final : public EtcdClient {
   }
 
   const EtcdSettings settings_;
-  std::mutex mutex_;
-  std::stop_source interruption_;
-  std::shared_ptr<Connection> connection_;
-  size_t connections_opened_ = 0;
-  std::string silent_;
-  absl::Status refusal_;
+  Mutex mutex_;
+  std::stop_source interruption_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<Connection> connection_ ABSL_GUARDED_BY(mutex_);
+  size_t connections_opened_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::string silent_ ABSL_GUARDED_BY(mutex_);
+  absl::Status refusal_ ABSL_GUARDED_BY(mutex_);
   // These two are times on the SinceBoot clock.
-  absl::Duration avoid_until_;
-  absl::Duration backoff_until_;
+  absl::Duration avoid_until_ ABSL_GUARDED_BY(mutex_);
+  absl::Duration backoff_until_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

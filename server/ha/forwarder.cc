@@ -64,9 +64,10 @@ Forwarder::Forwarder(std::unique_ptr<PeerStream> link)
     : link_(std::move(link)), reader_(&Forwarder::ReadAnswers, this) {}
 
 void Forwarder::AwaitAnswers(absl::Duration longest) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   answered_.wait_for(lock, absl::ToChronoMilliseconds(longest),
-                     [this] { return unanswered_.empty(); });
+                     [this]()
+                         ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return unanswered_.empty(); });
 }
 
 void Forwarder::Close() {
@@ -78,10 +79,10 @@ void Forwarder::Dispatch(RoutedRequest routed) {
   peer::v1::Errand encoded = forwarding_codec::Encode(routed);
   const StreamEvent* event = std::get_if<StreamEvent>(&routed);
   const bool is_end = event != nullptr && event->type == StreamEvent::kClosed;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (const absl::Status room = CheckRoom(encoded.ByteSizeLong()); !room.ok() && !is_end) {
     if (event != nullptr && !ended_) refused_.insert(event->peer.get());
-    lock.unlock();
+    lock.Unlock();
     return Refuse(std::move(routed), room);
   }
   if (event == nullptr) {
@@ -92,7 +93,7 @@ void Forwarder::Dispatch(RoutedRequest routed) {
   }
   unsent_bytes_ += encoded.ByteSizeLong();
   unsent_.push_back(std::move(encoded));
-  lock.unlock();
+  lock.Unlock();
   queued_.notify_one();
 }
 
@@ -138,8 +139,11 @@ void Forwarder::SendRequests(const std::stop_token& stop) {
     if (const auto now = std::chrono::steady_clock::now(); now >= next_ping) {
       next_ping = now + kPingPeriod;
     } else {
-      std::unique_lock lock(mutex_);
-      if (!queued_.wait_until(lock, stop, next_ping, [this] { return !unsent_.empty(); })) continue;
+      MutexLock lock(mutex_);
+      if (!queued_.wait_until(
+              lock, stop, next_ping,
+              [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return !unsent_.empty(); }))
+        continue;
       for (size_t total = 0; !unsent_.empty(); unsent_.pop_front()) {
         const size_t bytes = unsent_.front().ByteSizeLong();
         total += bytes;
@@ -157,7 +161,7 @@ void Forwarder::ReadAnswers() {
   std::jthread writer(std::bind_front(&Forwarder::SendRequests, this));
   for (peer::v1::OpenResponse answer; link_->Read(answer);) OnAnswer(std::move(answer));
 
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   open_ = false;
   ended_ = true;
   auto unanswered = std::exchange(unanswered_, {});
@@ -166,25 +170,25 @@ void Forwarder::ReadAnswers() {
   for (const auto& [id, stream] : std::exchange(streams_, {})) stream.client->Close(lost);
   stream_ids_.clear();
   unsent_.clear();
-  lock.unlock();
+  lock.Unlock();
   for (auto& [id, routed] : unanswered) Refuse(std::move(routed), lost);
   writer = {};
   Log(LogLevel::kInfo, "the link to the leader has ended", {{"detail", link_->Finish().message()}});
 }
 
 void Forwarder::OnAnswer(peer::v1::OpenResponse answer) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (answer.closing()) open_ = false;
   if (auto asked = unanswered_.extract(answer.id())) {
     answered_.notify_all();
-    lock.unlock();
+    lock.Unlock();
     return Answer(std::move(asked.mapped()), std::move(answer));
   }
   const auto stream = streams_.find(answer.id());
   if (stream == streams_.end()) return;
   if (answer.has_message()) ++stream->second.received;
   const StreamPeerPtr client = stream->second.client;
-  lock.unlock();
+  lock.Unlock();
   if (answer.has_message()) client->Send(*AsOpaqueMessage(answer.message()));
   if (answer.has_ending()) client->Close(forwarding_codec::Decode(answer.ending()));
   for (int taken = 0; taken < answer.taken(); ++taken) client->OnTaken();

@@ -4,12 +4,12 @@
 #include <condition_variable>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <thread>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
+#include "base/mutex.h"
 #include "server/ha/peer_stream.h"
 #include "server/ha/routed_request.h"
 
@@ -48,9 +48,10 @@ class Forwarder final : public LeaderTarget {
     uint64_t received = 0;
   };
 
-  // Both require `mutex_`. Track returns whether the event must be sent to the leader.
-  bool Track(const StreamEvent& event, peer::v1::Errand& encoded);
-  absl::Status CheckRoom(size_t bytes) const;
+  // Returns whether the event must be sent to the leader.
+  bool Track(const StreamEvent& event, peer::v1::Errand& encoded)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status CheckRoom(size_t bytes) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   void SendRequests(const std::stop_token& stop);
   void ReadAnswers();
@@ -59,17 +60,17 @@ class Forwarder final : public LeaderTarget {
   const std::unique_ptr<PeerStream> link_;
   std::atomic<bool> open_ = true;
   std::atomic<bool> ended_ = false;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any queued_;
   std::condition_variable answered_;
-  std::deque<peer::v1::Errand> unsent_;
-  size_t unsent_bytes_ = 0;
-  uint64_t last_id_ = 0;
-  absl::flat_hash_map<uint64_t, RoutedRequest> unanswered_;
-  absl::flat_hash_map<uint64_t, Stream> streams_;
-  absl::flat_hash_map<const StreamPeer*, uint64_t> stream_ids_;
+  std::deque<peer::v1::Errand> unsent_ ABSL_GUARDED_BY(mutex_);
+  size_t unsent_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t last_id_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::flat_hash_map<uint64_t, RoutedRequest> unanswered_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<uint64_t, Stream> streams_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<const StreamPeer*, uint64_t> stream_ids_ ABSL_GUARDED_BY(mutex_);
   // These streams had an event refused. The leader must not receive the events that follow the gap.
-  absl::flat_hash_set<const StreamPeer*> refused_;
+  absl::flat_hash_set<const StreamPeer*> refused_ ABSL_GUARDED_BY(mutex_);
   std::thread reader_;
 };
 

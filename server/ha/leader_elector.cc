@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
-#include <mutex>
 #include <utility>
 
 #include "base/log.h"
+#include "base/mutex.h"
 #include "base/status.h"
 #include "base/waiting.h"
 #include "server/ha/leader_connection.h"
@@ -75,7 +75,7 @@ class EtcdLeaderElector final : public LeaderElector {
   StreamEndpoint& peers() override { return peers_; }
 
   std::shared_ptr<LeaderTarget> local_leader() const override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return leads() ? leadership_->target() : nullptr;
   }
 
@@ -86,13 +86,13 @@ class EtcdLeaderElector final : public LeaderElector {
                          .commits_behind = std::max(view_.Read()->head.index(), commit) - commit,
                          .leaderships = leaderships_,
                          .checkpoints = checkpoints_copied_};
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (leads()) gauges.leading = leadership_->Measure();
     return gauges;
   }
 
   void Adopt(KeyPair admin_key) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     admin_key_ = std::move(admin_key);
     if (leadership_ != nullptr) leadership_->Adopt(*admin_key_);
   }
@@ -237,7 +237,7 @@ class EtcdLeaderElector final : public LeaderElector {
 
   absl::Status Lead(Leadership& leadership, const std::stop_token& stop) {
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       if (admin_key_) access_.security()->admin_key = std::exchange(admin_key_, std::nullopt);
     }
     // This thread keeps polling while the engine starts. Loading takes seconds, and if the log is
@@ -264,13 +264,14 @@ class EtcdLeaderElector final : public LeaderElector {
   }
 
   void Publish(Leadership* leadership) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     leadership_ = leadership;
     if (leadership != nullptr && admin_key_) leadership->Adopt(*admin_key_);
   }
 
-  // Requires `mutex_`.
-  bool leads() const { return leadership_ != nullptr && leadership_->target()->open(); }
+  bool leads() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return leadership_ != nullptr && leadership_->target()->open();
+  }
 
   void ReportProblem(absl::string_view trouble) {
     router_.SetUnavailableReason(std::string(trouble));
@@ -317,10 +318,10 @@ class EtcdLeaderElector final : public LeaderElector {
   std::atomic<bool> etcd_reachable_ = false;
   std::atomic<uint64_t> leaderships_ = 0;
   std::atomic<uint64_t> checkpoints_copied_ = 0;
-  mutable std::mutex mutex_;
-  Leadership* leadership_ = nullptr;
+  mutable Mutex mutex_;
+  Leadership* leadership_ ABSL_GUARDED_BY(mutex_) = nullptr;
   // This is set if the key's file has changed since the last term began.
-  std::optional<KeyPair> admin_key_;
+  std::optional<KeyPair> admin_key_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -78,7 +78,7 @@ absl::Status Leadership::End() {
   trimmer_.request_stop();
   // A compaction has a timeout of minutes, so it is interrupted instead of awaited.
   while (trimming_ && Sleep(kLeaseCheckPeriod, {}) && trimming_) etcd_.Interrupt();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return failure_;
 }
 
@@ -89,7 +89,7 @@ ReplicaGauges::OfLeader Leadership::Measure() const {
 }
 
 void Leadership::OnFailure(const absl::Status& status) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   failure_.Update(status);
   lease_->Release();
 }

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <thread>
 
+#include "base/mutex.h"
 #include "server/ha/etcd_client.h"
 #include "server/ha/local_leader.h"
 #include "server/metrics/metrics.h"
@@ -58,8 +58,8 @@ class Leadership {
   const MembershipView& view_;
   const std::shared_ptr<Lease> lease_;
   const std::shared_ptr<FencedStore> store_;
-  std::mutex mutex_;
-  absl::Status failure_;
+  Mutex mutex_;
+  absl::Status failure_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<Term> term_;
   std::shared_ptr<LocalLeader> local_leader_;
   std::jthread disk_watcher_;

@@ -64,7 +64,7 @@ void LocalLeader::Serve(RoutedRequest routed) {
 }
 
 void LocalLeader::Close() {
-  const std::lock_guard lock(streams_mutex_);
+  const MutexLock lock(streams_mutex_);
   closed_ = true;
   for (const auto& [client, stream] : std::exchange(streams_, {}))
     stream.peer->Close(LeadershipEnded());
@@ -93,7 +93,7 @@ void LocalLeader::Submit(RoutedCall call) {
 }
 
 void LocalLeader::Deliver(StreamEvent event) {
-  std::unique_lock lock(streams_mutex_);
+  MutexLock lock(streams_mutex_);
   auto known = streams_.find(event.peer.get());
   if (known == streams_.end()) {
     if (event.type == StreamEvent::kClosed) return;
@@ -103,7 +103,7 @@ void LocalLeader::Deliver(StreamEvent event) {
   event.caller = known->second.caller;
   event.peer = known->second.peer;
   if (event.type == StreamEvent::kClosed) streams_.erase(known);
-  lock.unlock();
+  lock.Unlock();
   if (event.caller != nullptr) term_->streams().Deliver(std::move(event));
 }
 

@@ -2,9 +2,9 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/mutex.h"
 #include "server/auth/authenticator.h"
 #include "server/ha/lease.h"
 #include "server/ha/membership_view.h"
@@ -44,8 +44,8 @@ class LocalLeader final : public LeaderTarget {
   const Authenticator& authenticator_;
   const MembershipView& view_;
   std::atomic<bool> closed_ = false;
-  std::mutex streams_mutex_;
-  absl::flat_hash_map<const StreamPeer*, OpenStream> streams_;
+  Mutex streams_mutex_;
+  absl::flat_hash_map<const StreamPeer*, OpenStream> streams_ ABSL_GUARDED_BY(streams_mutex_);
   WorkerQueue http_;
   WorkerQueue dns_;
 };

@@ -21,12 +21,12 @@ std::set<std::string> ServersOf(const LogState& log_state) {
 
 void MembershipView::Update(LogState log_state) {
   auto posted = std::make_shared<const LogState>(std::move(log_state));
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   log_state_.swap(posted);
 }
 
 std::shared_ptr<const LogState> MembershipView::Read() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return log_state_;
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "berth/v1/cluster.pb.h"
 #include "storage/replication/etcd_log.h"
 
@@ -26,8 +26,8 @@ class MembershipView {
   std::string Addresses() const;
 
  private:
-  mutable std::mutex mutex_;
-  std::shared_ptr<const LogState> log_state_ = std::make_shared<LogState>();
+  mutable Mutex mutex_;
+  std::shared_ptr<const LogState> log_state_ ABSL_GUARDED_BY(mutex_) = std::make_shared<LogState>();
 };
 
 }  // namespace berth

@@ -6,7 +6,7 @@ namespace berth {
 
 void PeerService::Deliver(StreamEvent event) {
   if (event.type != StreamEvent::kMessage) parts_.checkpoints.Deliver(event);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (event.type == StreamEvent::kClosed) links_.erase(event.peer.get());
   if (event.type != StreamEvent::kMessage) return;
   event.peer->OnTaken();
@@ -22,13 +22,13 @@ void PeerService::Deliver(StreamEvent event) {
 }
 
 void PeerService::Lead(const std::shared_ptr<LeaderTarget>& local_leader) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   local_leader_ = local_leader;
   for (auto& [peer, link] : links_) link.session = nullptr;
 }
 
 void PeerService::StopForwarding() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   local_leader_.reset();
   for (auto& [peer, link] : links_) {
     if (link.session != nullptr) link.session->AnnounceClosing();

@@ -2,9 +2,9 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 
+#include "base/mutex.h"
 #include "server/auth/security_context.h"
 #include "server/ha/checkpoints.h"
 #include "server/ha/forwarding_session.h"
@@ -42,12 +42,12 @@ class PeerService final : public StreamEndpoint {
   };
 
   absl::Status HandleGreeting(const StreamEvent& event, const peer::v1::Greeting& greeting,
-                              Link& link);
+                              Link& link) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Parts parts_;
-  std::mutex mutex_;
-  std::weak_ptr<LeaderTarget> local_leader_;
-  std::map<const StreamPeer*, Link> links_;
+  Mutex mutex_;
+  std::weak_ptr<LeaderTarget> local_leader_ ABSL_GUARDED_BY(mutex_);
+  std::map<const StreamPeer*, Link> links_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace berth

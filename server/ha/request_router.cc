@@ -14,10 +14,10 @@ RequestRouter::RequestRouter(absl::Duration max_wait)
 
 void RequestRouter::Dispatch(RoutedRequest routed) {
   const StreamEvent* event = std::get_if<StreamEvent>(&routed);
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (HasTarget() || (event != nullptr && !connecting_ && streams_.contains(event->peer.get()))) {
     const std::shared_ptr<LeaderTarget> target = TargetFor(routed, target_);
-    lock.unlock();
+    lock.Unlock();
     if (target != nullptr) target->Dispatch(std::move(routed));
     return;
   }
@@ -35,22 +35,22 @@ void RequestRouter::Dispatch(RoutedRequest routed) {
     queued_.push_back(std::move(routed));
     return changed_.notify_all();
   }
-  lock.unlock();
+  lock.Unlock();
   Refuse(std::move(routed), refusal);
 }
 
 // New requests are queued until the old ones have been passed on, so that a stream's events stay in
 // order.
 void RequestRouter::Connect(const std::shared_ptr<LeaderTarget>& target) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const std::shared_ptr<LeaderTarget> former = std::move(target_);
   connecting_ = true;
   while (!queued_.empty()) {
     for (RoutedRequest& routed : TakeQueued()) {
       const std::shared_ptr<LeaderTarget> taker = TargetFor(routed, target);
-      lock.unlock();
+      lock.Unlock();
       if (taker != nullptr) taker->Dispatch(std::move(routed));
-      lock.lock();
+      lock.Lock();
     }
   }
   connecting_ = false;
@@ -58,26 +58,27 @@ void RequestRouter::Connect(const std::shared_ptr<LeaderTarget>& target) {
     target_ = target;
     why_ = "the last one has gone, and another has yet to take over";
   }
-  lock.unlock();
+  lock.Unlock();
 }
 
 void RequestRouter::SetUnavailableReason(std::string why) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!stopped_) why_ = std::move(why);
 }
 
 void RequestRouter::Stop() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   stopped_ = true;
   why_ = "it is stopping";
   const std::shared_ptr<LeaderTarget> former = std::move(target_);
   std::vector<RoutedRequest> queued = TakeQueued();
-  lock.unlock();
-  for (RoutedRequest& routed : queued) Refuse(std::move(routed), NoLeader(why_));
+  const absl::Status refusal = NoLeader(why_);
+  lock.Unlock();
+  for (RoutedRequest& routed : queued) Refuse(std::move(routed), refusal);
 }
 
 absl::Status RequestRouter::Check() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return HasTarget() ? absl::OkStatus() : NoLeader(why_);
 }
 
@@ -106,16 +107,18 @@ std::vector<RoutedRequest> RequestRouter::TakeQueued() {
 }
 
 void RequestRouter::RefuseOverdue(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, [this] { return !queued_.empty(); }) && !stop.stop_requested()) {
+  MutexLock lock(mutex_);
+  while (changed_.wait(lock, stop, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return !queued_.empty();
+  }) && !stop.stop_requested()) {
     const bool overdue = !connecting_ && SinceBoot() >= queue_until_;
     std::vector<RoutedRequest> refused = overdue ? TakeQueued() : std::vector<RoutedRequest>();
     const absl::Status why = NoLeader(why_);
-    lock.unlock();
+    lock.Unlock();
     for (RoutedRequest& routed : refused) Refuse(std::move(routed), why);
     refused.clear();
     Sleep(absl::Milliseconds(50), stop);
-    lock.lock();
+    lock.Lock();
   }
 }
 

@@ -2,13 +2,13 @@
 
 #include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
+#include "base/mutex.h"
 #include "server/ha/routed_request.h"
 
 namespace berth {
@@ -40,26 +40,27 @@ class RequestRouter {
   absl::Status Check();
 
  private:
-  // The next three members require `mutex_`.
-  bool HasTarget();
+  bool HasTarget() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Returns null if the request is an event of a stream whose target no longer exists.
   std::shared_ptr<LeaderTarget> TargetFor(const RoutedRequest& routed,
-                                          const std::shared_ptr<LeaderTarget>& current);
-  std::vector<RoutedRequest> TakeQueued();
+                                          const std::shared_ptr<LeaderTarget>& current)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::vector<RoutedRequest> TakeQueued() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   void RefuseOverdue(const std::stop_token& stop);
 
   const absl::Duration max_wait_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any changed_;
-  std::shared_ptr<LeaderTarget> target_;
-  bool connecting_ = false;
-  bool stopped_ = false;
-  absl::Duration queue_until_;  // On the SinceBoot clock.
-  std::string why_ = "it has only just started";
-  std::vector<RoutedRequest> queued_;
-  size_t queued_bytes_ = 0;
-  absl::flat_hash_map<const StreamPeer*, std::weak_ptr<LeaderTarget>> streams_;
+  std::shared_ptr<LeaderTarget> target_ ABSL_GUARDED_BY(mutex_);
+  bool connecting_ ABSL_GUARDED_BY(mutex_) = false;
+  bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
+  absl::Duration queue_until_ ABSL_GUARDED_BY(mutex_);  // On the SinceBoot clock.
+  std::string why_ ABSL_GUARDED_BY(mutex_) = "it has only just started";
+  std::vector<RoutedRequest> queued_ ABSL_GUARDED_BY(mutex_);
+  size_t queued_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::flat_hash_map<const StreamPeer*, std::weak_ptr<LeaderTarget>> streams_
+      ABSL_GUARDED_BY(mutex_);
   std::jthread timer_;
 };
 

@@ -13,26 +13,27 @@ WorkerQueue::WorkerQueue(const char* thread_name, std::function<void(RoutedReque
       }) {}
 
 void WorkerQueue::Dispatch(RoutedRequest routed) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (waiting_.size() >= kMaxWaiting || waiting_bytes_ >= kMaxWaitingBytes) {
-    lock.unlock();
+    lock.Unlock();
     return Refuse(std::move(routed), Overloaded());
   }
   waiting_bytes_ += BytesOf(routed);
   waiting_.push_back(std::move(routed));
-  lock.unlock();
+  lock.Unlock();
   arrived_.notify_one();
 }
 
 void WorkerQueue::Work(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (arrived_.wait(lock, stop, [this] { return !waiting_.empty(); })) {
+  MutexLock lock(mutex_);
+  while (arrived_.wait(
+      lock, stop, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return !waiting_.empty(); })) {
     RoutedRequest routed = std::move(waiting_.front());
     waiting_.pop_front();
     waiting_bytes_ -= BytesOf(routed);
-    lock.unlock();
+    lock.Unlock();
     serve_(std::move(routed));
-    lock.lock();
+    lock.Lock();
   }
 }
 

@@ -3,10 +3,10 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <thread>
 #include <utility>
 
+#include "base/mutex.h"
 #include "server/ha/routed_request.h"
 
 namespace berth {
@@ -29,10 +29,10 @@ class WorkerQueue {
   void Work(const std::stop_token& stop);
 
   const std::function<void(RoutedRequest)> serve_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any arrived_;
-  std::deque<RoutedRequest> waiting_;
-  size_t waiting_bytes_ = 0;
+  std::deque<RoutedRequest> waiting_ ABSL_GUARDED_BY(mutex_);
+  size_t waiting_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   std::jthread thread_;
 };
 

@@ -35,7 +35,7 @@ absl::Status Replica::EraseMark(Store& store, uint64_t sequence) {
 
 absl::Status Replica::Load() {
   ASSIGN_OR_RETURN(const std::optional<store::v1::ReplicaMark> mark, ReadMark(store_));
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   position_ = mark ? mark->position() : LogPosition();
   position_.set_index(store_.opening_sequence());
   log_id_ = mark ? std::optional(mark->log()) : std::nullopt;
@@ -130,7 +130,7 @@ absl::Status Replica::Apply(Batch writes, const LogPosition& reached) {
 }
 
 LogPosition Replica::position() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return position_;
 }
 
@@ -143,7 +143,7 @@ absl::Status Replica::Commit(Batch writes, const LogPosition& reached, bool boot
   writes.push_back({kMarkKey, mark.SerializeAsString()});
   RETURN_IF_ERROR(store_.WriteSynced({&writes, 1}, reached.index()));
   bootstrapping_ = bootstrapping;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   position_ = reached;
   return absl::OkStatus();
 }

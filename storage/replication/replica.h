@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/mutex.h"
 #include "storage/replication/etcd_log.h"
 #include "storage/replication/log_entry.h"
 #include "storage/store.h"
@@ -82,8 +82,8 @@ class Replica {
   EntryDecoder decoder_;
   // This is beyond `position_` while the decoder holds part of an entry.
   uint64_t read_to_ = 0;
-  mutable std::mutex mutex_;
-  LogPosition position_;
+  mutable Mutex mutex_;
+  LogPosition position_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace berth
