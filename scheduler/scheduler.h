@@ -50,7 +50,7 @@ class Scheduler {
   TaskDeadlines deadlines_{transaction_, placers_};
   ServiceTracker tracker_{transaction_};
   HostController hosts_{transaction_, placers_, tracker_};
-  ServiceController services_{transaction_, placers_, tracker_, hosts_};
+  ServiceController services_{transaction_, placers_, tracker_};
   Scaler scaler_;
   std::unique_ptr<JobController> jobs_;
   bool services_first_ = false;

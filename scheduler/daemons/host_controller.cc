@@ -28,6 +28,7 @@ HostController::HostController(Transaction& transaction, Placers& placers, Servi
   transaction.changes().instance.Connect(this, &HostController::OnInstanceChanged);
   transaction.changes().task.Connect(this, &HostController::OnTaskChanged);
   tracker.daemon_task_changed.Connect([this](const Task& task) { Mark(task.placement->instance); });
+  tracker.daemon_due.Connect(this, &HostController::ResumeUpgrades);
   tracker.daemon_changed.Connect(
       [this](const Service& daemon) { MarkAll(*state_.FindCluster(daemon.cluster())); });
 }

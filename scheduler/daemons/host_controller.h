@@ -18,16 +18,15 @@ class HostController {
   // Returns true if it handled every instance that was due.
   bool Reconcile(int32_t& budget);
 
-  // Marks as many of the hosts where the daemon's upgrade waits as minimumHealthyPercent now
-  // allows.
-  void ResumeUpgrades(ServiceTasks& tasks);
-
   void OnInstanceChanged(const Instance& instance);
   void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before);
 
  private:
   void Mark(InstanceId id) { due_.Mark(id, transaction_.now()); }
   void MarkAll(const Cluster& cluster);
+  // Marks as many of the hosts where the daemon's upgrade waits as minimumHealthyPercent now
+  // allows.
+  void ResumeUpgrades(ServiceTasks& tasks);
   void ReconcileHost(const Instance& instance);
   void EnforceDeadline(const Instance& instance);
   void ApplyPlan(const DaemonPlan& daemon, const Instance& instance);

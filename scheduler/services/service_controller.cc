@@ -23,7 +23,7 @@ bool ServiceController::ReconcileNext(int32_t& budget) {
   if (!tasks->service.active()) {
     FinishDeletion(*tasks, budget);
   } else if (tasks->service.daemon()) {
-    hosts_.ResumeUpgrades(*tasks);
+    tracker_.daemon_due.Emit(*tasks);
   } else {
     ReconcileReplicas(*tasks, budget);
   }

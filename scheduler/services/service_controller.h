@@ -1,7 +1,6 @@
 #pragma once
 
 #include "model/transaction.h"
-#include "scheduler/daemons/host_controller.h"
 #include "scheduler/placement/placers.h"
 #include "scheduler/services/service_tracker.h"
 
@@ -14,9 +13,8 @@ class ServiceController {
   // A deleted service can be described for this long.
   static constexpr absl::Duration kInactiveLife = absl::Hours(24);
 
-  ServiceController(Transaction& transaction, Placers& placers, ServiceTracker& tracker,
-                    HostController& hosts)
-      : transaction_(transaction), placers_(placers), tracker_(tracker), hosts_(hosts) {}
+  ServiceController(Transaction& transaction, Placers& placers, ServiceTracker& tracker)
+      : transaction_(transaction), placers_(placers), tracker_(tracker) {}
 
   // Returns false if no service is due.
   bool ReconcileNext(int32_t& budget);
@@ -31,7 +29,6 @@ class ServiceController {
   Transaction& transaction_;
   Placers& placers_;
   ServiceTracker& tracker_;
-  HostController& hosts_;
 };
 
 }  // namespace berth

@@ -62,6 +62,8 @@ class ServiceTracker {
   // changed in more than its progress.
   Signal<const Task&> daemon_task_changed;
   Signal<const Service&> daemon_changed;
+  // ServiceController emits this when it reconciles a daemon.
+  Signal<ServiceTasks&> daemon_due;
 
   void OnInstanceChanged(const Instance& instance);
   void OnClaimsChanged(const Instance& instance);
