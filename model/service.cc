@@ -111,6 +111,14 @@ Deployment* FindDeployment(store::v1::Service& record, uint64_t id) {
   return found == record.mutable_deployments()->end() ? nullptr : &*found;
 }
 
+const Deployment* RollbackTarget(const store::v1::Service& record) {
+  const auto& all = record.deployments();
+  const auto found = std::find_if(all.rbegin(), all.rend(), [](const Deployment& deployment) {
+    return deployment.outcome() == Deployment::OUTCOME_SUCCESSFUL;
+  });
+  return found == all.rend() ? nullptr : &*found;
+}
+
 void AbandonRollouts(store::v1::Service& record, absl::string_view reason, absl::Time now) {
   for (Deployment& deployment : *record.mutable_deployments()) {
     if (deployment.outcome() == Deployment::OUTCOME_IN_PROGRESS) {
@@ -131,13 +139,8 @@ void BeginDeployment(store::v1::Service& record, Deployment deployment, absl::Ti
                   absl::StrCat("It was overtaken by ", DeploymentName(deployment.id()), "."), now);
   auto& deployments = *record.mutable_deployments();
   if (deployments.size() == Service::kMaxDeployments) {
-    // The oldest goes, unless it is the only one that a rollback could return to.
-    const auto successful = [](const Deployment& one) {
-      return one.outcome() == Deployment::OUTCOME_SUCCESSFUL;
-    };
-    const bool needed =
-        successful(deployments[0]) && std::ranges::count_if(deployments, successful) == 1;
-    deployments.DeleteSubrange(needed ? 1 : 0, 1);
+    // The oldest is dropped, unless a rollback would return to it.
+    deployments.DeleteSubrange(RollbackTarget(record) == &deployments[0] ? 1 : 0, 1);
   }
   deployment.set_rollout(Deployment::ROLLOUT_IN_PROGRESS);
   deployment.set_outcome(Deployment::OUTCOME_IN_PROGRESS);

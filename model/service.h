@@ -81,6 +81,10 @@ struct Service {
 
 Deployment* FindDeployment(store::v1::Service& record, uint64_t id);
 
+// Returns the deployment that a rollback would return to, which is the latest that succeeded, or
+// null if none has.
+const Deployment* RollbackTarget(const store::v1::Service& record);
+
 // Makes a new deployment the primary one, and ends any rollout that is still under way.
 void BeginDeployment(store::v1::Service& record, Deployment deployment, absl::Time now);
 

@@ -57,11 +57,9 @@ void FailRollout(Record& record, const std::string& reason, absl::Time now) {
       !record.document().deployment_configuration().deployment_circuit_breaker().rollback()) {
     return;
   }
-  auto& deployments = *record.mutable_deployments();
-  const auto good = std::find_if(
-      deployments.rbegin(), deployments.rend(),
-      [](const Deployment& one) { return one.outcome() == Deployment::OUTCOME_SUCCESSFUL; });
-  if (good == deployments.rend()) return;
+  const Deployment* target = RollbackTarget(record);
+  if (target == nullptr) return;
+  Deployment* good = FindDeployment(record, target->id());
   failed.set_outcome(Deployment::OUTCOME_ROLLBACK_IN_PROGRESS);
   failed.set_rolled_back_to(good->id());
   failed.clear_finished_at();

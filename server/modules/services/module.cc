@@ -13,11 +13,7 @@ absl::Status UpdatesUnprivileged(Call& call, const v1::UpdateServiceRequest& upd
   const auto service = RequireService(call, update.cluster(), "", update.service());
   if (service.ok() && (*service)->active()) {
     RETURN_IF_ERROR(definitions::CheckUnprivileged(call, *(*service)->task_template->definition));
-    const auto& all = (*service)->record.deployments();
-    const auto good = std::find_if(all.rbegin(), all.rend(), [](const Deployment& one) {
-      return one.outcome() == Deployment::OUTCOME_SUCCESSFUL;
-    });
-    if (good != all.rend()) {
+    if (const Deployment* good = RollbackTarget((*service)->record)) {
       ASSIGN_OR_RETURN(const auto launch, call.state.InternTaskTemplate(good->launch()));
       RETURN_IF_ERROR(definitions::CheckUnprivileged(call, *launch->definition));
     }
