@@ -75,8 +75,7 @@ std::string EncodeTask(const Task& task, store::v1::Task& scratch) {
   record.set_version(task.version);
   if (task.placement) EncodePlacement(*task.placement, *record.mutable_placement());
   for (const auto& container : task.containers) *record.add_containers() = container;
-  record.set_stop_code(static_cast<int32_t>(task.stop_code));
-  record.set_stop_reason(task.stop_reason);
+  task.stop_cause.Encode(record);
   record.set_created_at(ToUnixMicros(task.created_at));
   record.set_placed_at(ToUnixMicros(task.placed_at));
   record.set_pull_started_at(ToUnixMicros(task.pull_started_at));
@@ -92,15 +91,15 @@ std::string EncodeTask(const Task& task, store::v1::Task& scratch) {
   return record.SerializeAsString();
 }
 
-absl::StatusOr<Task> TaskFromRecord(store::v1::Task& record) {
+absl::StatusOr<Task> TaskFromRecord(store::v1::Task& record,
+                                    std::shared_ptr<const TaskTemplate> task_template) {
   Task task{.ordinal = record.ordinal(),
             .stop_ordinal = record.stop_ordinal(),
+            .task_template = std::move(task_template),
             .status = static_cast<TaskStatus>(record.status()),
-            .stop_code = static_cast<StopCode>(record.stop_code()),
             .version = record.version(),
             .containers = {std::make_move_iterator(record.mutable_containers()->begin()),
                            std::make_move_iterator(record.mutable_containers()->end())},
-            .stop_reason = record.stop_reason(),
             .created_at = FromUnixMicros(record.created_at()),
             .placed_at = FromUnixMicros(record.placed_at()),
             .pull_started_at = FromUnixMicros(record.pull_started_at()),
@@ -113,6 +112,7 @@ absl::StatusOr<Task> TaskFromRecord(store::v1::Task& record) {
             .protected_until = FromUnixMicros(record.protected_until()),
             .deactivating_until = FromUnixMicros(record.deactivating_until()),
             .deactivating = record.deactivating()};
+  task.stop_cause = StopCause::Decode(record, task.stopping_at >= RunLimitOf(task));
   ASSIGN_OR_RETURN(task.id, DecodeId<TaskId>(record.id()));
   if (record.has_placement()) {
     ASSIGN_OR_RETURN(task.placement, DecodePlacement(record.placement()));

@@ -14,8 +14,9 @@ namespace berth {
 // `scratch` is only there to be reused between calls, which saves most of their allocations.
 std::string EncodeTask(const Task& task, store::v1::Task& scratch);
 
-// Decodes everything but the task's template, which State::DecodeTask adds.
-absl::StatusOr<Task> TaskFromRecord(store::v1::Task& record);
+// `task_template` is the decoded `launch` of the record.
+absl::StatusOr<Task> TaskFromRecord(store::v1::Task& record,
+                                    std::shared_ptr<const TaskTemplate> task_template);
 
 std::string EncodeInstance(const Instance& instance);
 

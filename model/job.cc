@@ -175,6 +175,30 @@ bool MatchesPattern(absl::string_view pattern, absl::string_view text) {
   return absl::ConsumeSuffix(&pattern, "*") ? absl::StartsWith(text, pattern) : text == pattern;
 }
 
+void ClassifyOldRun(JobRun& run, const JobArray* array) {
+  using store::v1::JobAttempt;
+  const auto is_stop_reason = [&](const std::string& reason) {
+    return (run.has_stop() && run.stop().reason() == reason) ||
+           (array != nullptr && array->stop && array->stop->reason() == reason);
+  };
+  for (JobAttempt& attempt : *run.mutable_attempts()) {
+    if (attempt.cause() != JobAttempt::CAUSE_UNSPECIFIED || attempt.reason().empty()) continue;
+    if (is_stop_reason(attempt.reason())) {
+      attempt.set_cause(JobAttempt::CAUSE_TERMINATED);
+    } else if (attempt.reason() == StopCause(StopCause::kOutcomeUnknown).Text()) {
+      attempt.set_cause(JobAttempt::CAUSE_OUTCOME_UNKNOWN);
+    } else {
+      attempt.set_cause(JobAttempt::CAUSE_TASK_STOPPED);
+    }
+  }
+  if (run.cause() != JobRun::CAUSE_UNSPECIFIED || run.stopped_at() == 0) return;
+  if (!run.attempts().empty() && run.attempts().rbegin()->reason() == run.reason()) {
+    run.set_cause(JobRun::CAUSE_ATTEMPT);
+  } else if (is_stop_reason(run.reason())) {
+    run.set_cause(JobRun::CAUSE_STOP_REQUEST);
+  }
+}
+
 const store::v1::JobAttempt* OpenAttempt(const JobRun& run) {
   if (run.attempts().empty() || run.attempts().rbegin()->stopped_at() != 0) return nullptr;
   return &*run.attempts().rbegin();

@@ -140,6 +140,10 @@ bool MatchesPattern(absl::string_view pattern, absl::string_view text);
 // Returns the attempt that has not ended yet, or null if there is none.
 const store::v1::JobAttempt* OpenAttempt(const JobRun& run);
 
+// Sets the causes that a run stored by Berth 0.1.0 lacks, from its sentences. `array` is null if
+// the job is not an array. Call it on every run that is read from the store.
+void ClassifyOldRun(JobRun& run, const JobArray* array);
+
 // Returns the name under which a finished child of an array is archived.
 inline std::string ArchiveNameOf(JobId id, int32_t index) {
   return id.ToBytes() + BigEndian(index);

@@ -210,6 +210,7 @@ absl::Status JobState::LoadRun(JobRun record) {
       return MissingRecord("main node of job", job->RefTo(record.index()).ToString());
     }
   }
+  ClassifyOldRun(record, job->array.get());
   const JobRun& run = runs_[{job->ordinal, record.index()}] = record;
   CountTasks(*job, run, +1);
   // The scheduler works out the rest as it starts.

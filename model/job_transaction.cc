@@ -146,11 +146,15 @@ void JobTransaction::SetStatus(const Job& job, int32_t index, JobStatus status, 
   transaction_.changes().job_status.Emit(job, index, before);
 }
 
-void JobTransaction::End(const Job& job, int32_t index, bool succeeded, absl::string_view reason) {
+void JobTransaction::End(const Job& job, int32_t index, JobRun::Cause cause,
+                         absl::string_view reason) {
+  bool succeeded = false;
   const absl::Time now = transaction_.now();
   UpdateRun(job, index, [&](JobRun& run) {
     BERTH_CHECK(OpenAttempt(run) == nullptr);
+    succeeded = cause == JobRun::CAUSE_ATTEMPT && run.attempts().rbegin()->succeeded();
     run.set_succeeded(succeeded);
+    run.set_cause(cause);
     run.set_reason(std::string(reason));
     run.set_stopped_at(absl::ToUnixMicros(now));
   });

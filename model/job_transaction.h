@@ -38,8 +38,9 @@ class JobTransaction {
   // Sets a status that is not final. Such statuses are derived, so nothing is written. `since` is
   // when the status began to be true.
   void SetStatus(const Job& job, int32_t index, JobStatus status, absl::Time since);
-  // Ends an element that has no open attempt. The job ends with its last element.
-  void End(const Job& job, int32_t index, bool succeeded, absl::string_view reason);
+  // Ends an element that has no open attempt. It succeeds only if the cause is an attempt that
+  // succeeded. The job ends with its last element.
+  void End(const Job& job, int32_t index, JobRun::Cause cause, absl::string_view reason);
 
   // Adds the changed records to the commit. Only Transaction::Finish calls it.
   void Finish();

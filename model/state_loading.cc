@@ -138,9 +138,8 @@ absl::Status State::IndexService(Service& service) {
 absl::StatusOr<Task> State::DecodeTask(absl::string_view encoded) const {
   store::v1::Task record;
   RETURN_IF_ERROR(ParseRecord(encoded, record));
-  ASSIGN_OR_RETURN(Task task, TaskFromRecord(record));
-  ASSIGN_OR_RETURN(task.task_template, InternTaskTemplate(record.launch()));
-  return task;
+  ASSIGN_OR_RETURN(auto task_template, InternTaskTemplate(record.launch()));
+  return TaskFromRecord(record, std::move(task_template));
 }
 
 absl::StatusOr<std::shared_ptr<const TaskTemplate>> State::InternTaskTemplate(

@@ -29,24 +29,6 @@ absl::string_view NameOf(TaskStatus status) {
   return "";
 }
 
-absl::string_view NameOf(StopCode code) {
-  switch (code) {
-    case StopCode::kFailedToStart:
-      return "TaskFailedToStart";
-    case StopCode::kEssentialContainerExited:
-      return "EssentialContainerExited";
-    case StopCode::kUserInitiated:
-      return "UserInitiated";
-    case StopCode::kInfrastructureHealth:
-      return "InfrastructureHealth";
-    case StopCode::kServiceSchedulerInitiated:
-      return "ServiceSchedulerInitiated";
-    case StopCode::kNone:
-      break;
-  }
-  return "";
-}
-
 bool Task::has_health_check() const {
   return std::ranges::any_of(task_template->definition->container_definitions(), IsChecked);
 }
@@ -66,6 +48,16 @@ agent::v1::Health Task::health() const {
 bool Task::ready() const {
   return wanted() && status == TaskStatus::kRunning && !unreachable() &&
          (!has_health_check() || health() == agent::v1::HEALTH_HEALTHY);
+}
+
+absl::Time RunLimitOf(const Task& task) {
+  // The clock starts when the images are pulled. A task stays PENDING while some of its containers
+  // wait for others, and those others could otherwise run for ever.
+  const absl::Time began =
+      HasHappened(task.pull_stopped_at) ? task.pull_stopped_at : task.started_at;
+  const int32_t seconds = task.task_template->record.max_run_seconds();
+  return HasHappened(began) && seconds > 0 ? began + absl::Seconds(seconds)
+                                           : absl::InfiniteFuture();
 }
 
 std::string Interface::MacAddress() const {

@@ -12,6 +12,7 @@
 #include "model/ids.h"
 #include "model/moment.h"
 #include "model/reservation.h"
+#include "model/stop_cause.h"
 #include "model/subnets.h"
 
 namespace berth {
@@ -41,7 +42,7 @@ struct TaskTemplate {
       0;  // A hash of `shape_key`. It is stored, so it is the same in every version.
 };
 
-// The numbers of TaskStatus and StopCode are stored. The gaps are left for ECS's other states.
+// The numbers are stored. The gaps are left for ECS's other states.
 enum class TaskStatus : int32_t {
   kProvisioning = 10,  // Waiting for an instance.
   kPending = 20,
@@ -50,18 +51,8 @@ enum class TaskStatus : int32_t {
   kStopped = 80,
 };
 
-enum class StopCode : int32_t {
-  kNone = 0,
-  kFailedToStart = 1,
-  kEssentialContainerExited = 2,
-  kUserInitiated = 3,
-  kInfrastructureHealth = 4,
-  kServiceSchedulerInitiated = 5,
-};
-
-// Returns ECS's spelling, such as "RUNNING" or "TaskFailedToStart".
+// Returns ECS's spelling, such as "RUNNING".
 absl::string_view NameOf(TaskStatus status);
-absl::string_view NameOf(StopCode code);
 
 struct GpuGrant {
   int32_t container = 0;
@@ -119,12 +110,11 @@ struct Task {
   uint64_t stop_ordinal = 0;  // Its place in the order of stops.
   std::shared_ptr<const TaskTemplate> task_template;
   TaskStatus status = TaskStatus::kProvisioning;
-  StopCode stop_code = StopCode::kNone;
   int64_t version = 0;
   std::optional<Placement> placement;
   // The containers, in the definition's order. It is empty until the agent has reported.
   std::vector<agent::v1::ContainerStatus> containers;
-  std::string stop_reason;
+  StopCause stop_cause;
   absl::Time created_at;
   absl::Time placed_at;
   absl::Time pull_started_at;
@@ -139,5 +129,9 @@ struct Task {
   bool deactivating = false;      // That delay is still running.
   bool dirty = false;             // Changed in the open transaction.
 };
+
+// Returns when the task reaches its run time limit, or absl::InfiniteFuture() if it has no limit or
+// has not begun.
+absl::Time RunLimitOf(const Task& task);
 
 }  // namespace berth

@@ -200,11 +200,10 @@ void Transaction::DeregisterInstance(const Instance& instance) {
   });
 }
 
-void Transaction::AbandonInstance(const Instance& instance, StopCode code,
-                                  absl::string_view reason) {
+void Transaction::AbandonInstance(const Instance& instance, const StopCause& cause) {
   while (!instance.tasks.empty()) {
     const Task& task = *instance.tasks.begin()->second;
-    StopTask(task, code, reason);
+    StopTask(task, cause);
     EndTask(task);
   }
   DeregisterInstance(instance);
@@ -321,7 +320,7 @@ void Transaction::UpdateTask(const Task& task, absl::FunctionRef<void(Task&)> ch
   Changed(Writable(task), before);
 }
 
-void Transaction::StopTask(const Task& task, StopCode code, absl::string_view reason) {
+void Transaction::StopTask(const Task& task, const StopCause& cause) {
   if (!task.wanted()) return;
   UpdateTask(task, [&](Task& stopping) {
     if (stopping.placement) state_.CountCohort(stopping, -1);
@@ -331,8 +330,7 @@ void Transaction::StopTask(const Task& task, StopCode code, absl::string_view re
       stopping.deactivating_until = now_ + delay;
     }
     stopping.stop_ordinal = NextTaskOrdinal();
-    stopping.stop_code = code;
-    stopping.stop_reason = std::string(reason);
+    stopping.stop_cause = cause;
     stopping.stopping_at = now_;
     state_.CountInTaskLists(stopping, +1);
   });

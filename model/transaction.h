@@ -93,7 +93,7 @@ class Transaction {
   // Requires that it has no tasks.
   void DeregisterInstance(const Instance& instance);
   // Marks the instance's tasks STOPPED without waiting for its agent, and deregisters it.
-  void AbandonInstance(const Instance& instance, StopCode code, absl::string_view reason);
+  void AbandonInstance(const Instance& instance, const StopCause& cause);
 
   void PutProvider(Provider record);
   void PutGroup(store::v1::Group record);
@@ -130,7 +130,7 @@ class Transaction {
   // Asks for the task to stop. If it is already stopping, the first reason is kept. A task that was
   // never placed is STOPPED at once. One that may be taking traffic first deactivates for its
   // service's deregistration delay.
-  void StopTask(const Task& task, StopCode code, absl::string_view reason);
+  void StopTask(const Task& task, const StopCause& cause);
   // Marks a task that is no longer wanted STOPPED, and frees what it holds.
   void EndTask(const Task& task);
 

@@ -118,9 +118,7 @@ void HostController::EnforceDeadline(const Instance& instance) {
     // The daemons stop after these tasks, in their usual order.
     for (const auto& [ordinal, task] : instance.tasks) {
       if (task->task_template->daemon()) continue;
-      transaction_.StopTask(
-          *task, StopCode::kServiceSchedulerInitiated,
-          StrCat("The drain of ", instance.host_id, " was forced at its deadline"));
+      transaction_.StopTask(*task, {StopCause::kDrainForced, instance.host_id});
     }
   } else {
     Log(LogLevel::kWarning, "drain abandoned at its deadline", {{"host", instance.host_id}});
@@ -146,7 +144,7 @@ void HostController::ApplyPlan(const DaemonPlan& daemon, const Instance& instanc
     due_.Mark(instance.id, transaction_.now() + kRetryForRoom);
   }
   if (daemon.stop != nullptr) {
-    transaction_.StopTask(*daemon.stop, StopCode::kServiceSchedulerInitiated, daemon.stop_reason);
+    transaction_.StopTask(*daemon.stop, daemon.stop_cause);
   }
   if (!daemon.start) return;
   // Another daemon may just have taken the room. If so, its new task has marked the instance again.

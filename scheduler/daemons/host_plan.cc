@@ -149,15 +149,15 @@ class HostPlanner {
     if (copies.wanted() == nullptr) return;
     if (copies.matches && HasFollowerLeft(daemon.service->name())) return;
     daemon.stop = copies.wanted();
-    daemon.stop_reason =
-        StrCat("Its instance, ", instance_.host_id, ", ",
-               copies.matches ? "is draining" : "no longer matches its constraints");
+    daemon.stop_cause = {
+        copies.matches ? StopCause::kInstanceDraining : StopCause::kConstraintsUnmet,
+        instance_.host_id};
   }
 
   void CheckCurrentCopy(DaemonPlan& daemon, const Task& copy) const {
     if (tracker_.Of(*daemon.service).CategoryOf(copy) == TaskCategory::kUnhealthy) {
       daemon.stop = &copy;
-      daemon.stop_reason = std::string(kUnhealthyReason);
+      daemon.stop_cause = StopCause::kUnhealthy;
     }
     if (copy.ready()) return;
     daemon.starting = !copy.unreachable();
@@ -236,7 +236,7 @@ class HostPlanner {
       return;
     }
     daemon.stop = &old;
-    daemon.stop_reason = ScalingReason(*daemon.service);
+    daemon.stop_cause = ScalingCause(*daemon.service);
   }
 
   const Cluster& cluster_;

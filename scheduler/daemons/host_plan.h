@@ -18,7 +18,7 @@ struct DaemonPlan {
   // A plan either starts a copy or stops one, and never both.
   bool start = false;
   const Task* stop = nullptr;
-  std::string stop_reason;
+  StopCause stop_cause;
 
   // Why the daemon has no ready copy of its primary deployment here, if it should have one.
   std::string blocker;

@@ -6,8 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "model/job_spec.h"
-#include "model/restore.h"
-#include "scheduler/core/run_limit.h"
 #include "scheduler/jobs/job_templates.h"
 
 namespace berth {
@@ -19,24 +17,33 @@ using store::v1::JobTask;
 
 TaskId IdOf(const JobTask& task) { return TaskId::FromBytes(task.id()).value_or(TaskId()); }
 
-bool TimedOut(const Task& task) {
-  return task.stop_code == StopCode::kUserInitiated && task.stopping_at >= RunLimitOf(task);
+bool TimedOut(const Task& task) { return task.stop_cause.kind == StopCause::kRunTimeLimit; }
+
+bool IsEnding(const JobAttempt& attempt) {
+  return attempt.cause() != JobAttempt::CAUSE_UNSPECIFIED;
 }
 
-std::string HostsFault(const Task& task, const std::string& reason) {
-  return StrCat("Host EC2 (instance ", task.placement->host->host_id, "): ", reason);
+// Only the first cause of an attempt's end counts.
+void BeginToEnd(JobAttempt& attempt, JobAttempt::Cause cause, const std::string& reason) {
+  if (IsEnding(attempt)) return;
+  attempt.set_cause(cause);
+  attempt.set_reason(reason);
+}
+
+std::string HostsFault(const Task& task, const StopCause& cause) {
+  return StrCat("Host EC2 (instance ", task.placement->host->host_id, "): ", cause.Text());
 }
 
 // Returns the reason in Batch's words, because users' retry rules match on them, most often on
 // "Host EC2*".
-std::string ReasonOf(const State& state, const Task& task) {
+std::string ReasonOf(const Task& task) {
   if (TimedOut(task)) return "Job attempt duration exceeded timeout";
-  if (task.stop_reason == kOutcomeUnknown) return task.stop_reason;
-  const Instance* instance = state.FindInstance(task.placement->instance);
-  const bool hosts_fault = task.stop_code == StopCode::kInfrastructureHealth ||
-                           task.stop_code == StopCode::kServiceSchedulerInitiated ||
-                           (task.stop_code == StopCode::kUserInitiated && !instance->active);
-  return hosts_fault ? HostsFault(task, task.stop_reason) : task.stop_reason;
+  const StopCause& cause = task.stop_cause;
+  if (cause.kind == StopCause::kOutcomeUnknown) return cause.Text();
+  const bool hosts_fault = cause.code() == StopCode::kInfrastructureHealth ||
+                           cause.code() == StopCode::kServiceSchedulerInitiated ||
+                           cause.kind == StopCause::kInstanceDeregistered;
+  return hosts_fault ? HostsFault(task, cause) : cause.Text();
 }
 
 bool Applies(const v1::EvaluateOnExit& rule, const JobAttempt& attempt) {
@@ -119,7 +126,7 @@ void AttemptController::FollowTask(ElementId element, int32_t node, JobAttempt& 
   if (task == nullptr) {
     record.set_stopped_at(absl::ToUnixMicros(now));
     record.set_reason("The store has no record of its task");
-    if (attempt.reason().empty()) attempt.set_reason(record.reason());
+    BeginToEnd(attempt, JobAttempt::CAUSE_TASK_STOPPED, record.reason());
     return;
   }
   bool over = task->status == TaskStatus::kStopped;
@@ -128,10 +135,10 @@ void AttemptController::FollowTask(ElementId element, int32_t node, JobAttempt& 
     const absl::Time limit = std::max(task->unreachable_at + lost_grace_, agents_back_at_);
     over = limit <= now;
     if (over) {
-      const std::string reason = StrCat("Its instance was lost for ", ShortDuration(lost_grace_));
-      transaction_.StopTask(*task, StopCode::kInfrastructureHealth, reason);
+      const StopCause lost(StopCause::kJobInstanceLost, ShortDuration(lost_grace_));
+      transaction_.StopTask(*task, lost);
       // The host may have died before the time ran out, so this does not count as a timeout.
-      if (attempt.timed_out()) attempt.set_reason(HostsFault(*task, reason));
+      if (attempt.timed_out()) attempt.set_reason(HostsFault(*task, lost));
       attempt.set_timed_out(false);
     } else {
       lost_.Mark(element, limit);
@@ -141,7 +148,7 @@ void AttemptController::FollowTask(ElementId element, int32_t node, JobAttempt& 
   if (task->wanted()) return;
   if (over) {
     record.set_stopped_at(absl::ToUnixMicros(now));
-    record.set_reason(ReasonOf(transaction_.state(), *task));
+    record.set_reason(ReasonOf(*task));
     for (const agent::v1::ContainerStatus& container : task->containers) {
       if (container.has_exit_code()) record.set_exit_code(container.exit_code());
       record.set_container_reason(container.reason());
@@ -149,10 +156,11 @@ void AttemptController::FollowTask(ElementId element, int32_t node, JobAttempt& 
   }
   // A node other than the main one may exit without ending the attempt. If it is stopped from
   // outside, the attempt ends, because the other nodes would wait for it for ever.
-  const bool exited = task->stop_code == StopCode::kEssentialContainerExited ||
-                      task->stop_reason == kOutcomeUnknown;
-  if (!attempt.reason().empty() || (exited && (node != attempt.main() || !over))) return;
-  attempt.set_reason(ReasonOf(transaction_.state(), *task));
+  const bool unknown = task->stop_cause.kind == StopCause::kOutcomeUnknown;
+  const bool exited = unknown || task->stop_cause.kind == StopCause::kEssentialContainerExited;
+  if (IsEnding(attempt) || (exited && (node != attempt.main() || !over))) return;
+  BeginToEnd(attempt, unknown ? JobAttempt::CAUSE_OUTCOME_UNKNOWN : JobAttempt::CAUSE_TASK_STOPPED,
+             ReasonOf(*task));
   attempt.set_timed_out(TimedOut(*task));
   attempt.set_succeeded(exited && record.has_exit_code() && record.exit_code() == 0);
 }
@@ -165,16 +173,16 @@ void AttemptController::Follow(const Job& job, int32_t index) {
   FollowTask(element, attempt.main(), attempt);
   for (int32_t node = 0; node < attempt.tasks_size(); ++node) FollowTask(element, node, attempt);
   const store::v1::JobStop* stop = jobs_.FindStop(job, index);
-  if (stop != nullptr && stop->terminate() && attempt.reason().empty()) {
-    attempt.set_reason(stop->reason());
+  if (stop != nullptr && stop->terminate()) {
+    BeginToEnd(attempt, JobAttempt::CAUSE_TERMINATED, stop->reason());
   }
   bool open = false;
   for (const JobTask& record : attempt.tasks()) {
     if (record.stopped_at() != 0) continue;
     open = true;
-    if (attempt.reason().empty()) continue;
-    transaction_.StopTask(*transaction_.state().FindTask(IdOf(record)), StopCode::kUserInitiated,
-                          StrCat("Its job is ending: ", attempt.reason()));
+    if (!IsEnding(attempt)) continue;
+    transaction_.StopTask(*transaction_.state().FindTask(IdOf(record)),
+                          {StopCause::kJobEnding, attempt.reason()});
   }
   changed_.erase(element);
   const absl::Time now = transaction_.now();
@@ -197,11 +205,11 @@ void AttemptController::Conclude(const Job& job, int32_t index, const JobAttempt
   // stays RUNNABLE only while scheduling is paused, in case a host reports a later attempt.
   const bool goes_on =
       !attempt.succeeded() && stop == nullptr &&
-      (attempt.reason() == kOutcomeUnknown
+      (attempt.cause() == JobAttempt::CAUSE_OUTCOME_UNKNOWN
            ? transaction_.state().scheduling_paused()
            : MayRetry(JobSpec::Of(jobs_, job).retry(), *jobs_.FindRun(job, index)));
   if (!goes_on) {
-    jobs.End(job, index, attempt.succeeded(), attempt.reason());
+    jobs.End(job, index, JobRun::CAUSE_ATTEMPT, attempt.reason());
   } else {
     jobs.SetStatus(job, index, JobStatus::kRunnable, transaction_.now());
   }

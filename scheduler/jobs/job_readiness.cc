@@ -144,7 +144,7 @@ bool JobReadiness::Review(const Job& job, int32_t index) {
     if (IsPlaced(status)) {
       attempts_.Follow(job, index);
     } else {
-      transaction_.jobs().End(job, index, /*succeeded=*/false, stop->reason());
+      transaction_.jobs().End(job, index, JobRun::CAUSE_STOP_REQUEST, stop->reason());
     }
     return true;
   }
@@ -152,7 +152,7 @@ bool JobReadiness::Review(const Job& job, int32_t index) {
   const std::optional<BlockingDependency> blocker = BlockingDependencyOf(job, index);
   if (!blocker) transaction_.jobs().SetStatus(job, index, JobStatus::kRunnable, transaction_.now());
   if (!blocker || blocker->status != JobStatus::kFailed) return false;
-  transaction_.jobs().End(job, index, /*succeeded=*/false,
+  transaction_.jobs().End(job, index, JobRun::CAUSE_DEPENDENCY_FAILED,
                           absl::StrCat("Dependent Job failed: ", blocker->job.ToString()));
   return true;
 }

@@ -85,7 +85,7 @@ absl::Time QueueTimeLimits::CancelOverdue(Watch& watch, int32_t& budget) {
       if (from + time < due) std::tie(due, allowed) = std::pair(from + time, time);
     }
     if (due > now || budget-- <= 0) return std::clamp(due, now, now + kInterval);
-    transaction_.jobs().End(job, job.FirstRunnable(), /*succeeded=*/false,
+    transaction_.jobs().End(job, job.FirstRunnable(), JobRun::CAUSE_TIME_LIMIT,
                             absl::StrCat("Canceled by JobStateTimeLimit action after ",
                                          ShortDuration(allowed), ": ", wait.StatusReason()));
   }

@@ -113,8 +113,7 @@ void MachineLifecycle::Join(const Machine& machine, const Instance& instance) {
   const Group& group = *state_.FindGroup(machine.group());
   // The machine's agent has lost its state, and come back as a new instance.
   if (const Instance* former = state_.InstanceOf(machine)) {
-    transaction_.AbandonInstance(*former, StopCode::kInfrastructureHealth,
-                                 "Its machine has come back as a new instance");
+    transaction_.AbandonInstance(*former, StopCause::kMachineRejoined);
   }
   transaction_.UpdateMachine(machine,
                              [&](Machine& record) { record.set_instance(instance.id.ToBytes()); });
@@ -216,8 +215,7 @@ void MachineLifecycle::Terminate(const Machine& machine, std::string reason) {
   }
   LogMachine(LogLevel::kInfo, "terminating machine", machine, reason);
   for (const Instance* duplicate : DuplicatesOn(state_, machine)) {
-    transaction_.AbandonInstance(*duplicate, StopCode::kInfrastructureHealth,
-                                 "Its machine has another instance");
+    transaction_.AbandonInstance(*duplicate, StopCause::kMachineHasOtherInstance);
   }
   if (const Instance* instance = state_.InstanceOf(machine)) {
     transaction_.UpdateInstance(*instance, [](Instance& closed) { closed.cordoned = true; });
@@ -230,17 +228,15 @@ void MachineLifecycle::OnVanished(const Machine& machine) {
   const std::string reason = "its agent is away, and the driver no longer lists it";
   LogMachine(LogLevel::kWarning, "machine vanished", machine, reason);
   if (const Instance* instance = state_.InstanceOf(machine)) {
-    transaction_.AbandonInstance(*instance, StopCode::kInfrastructureHealth,
-                                 StrCat("Its machine, ", machine.id(), ", has gone: ", reason));
+    transaction_.AbandonInstance(*instance, {StopCause::kMachineVanished, machine.id(), reason});
   }
   Terminate(machine, "it vanished");
 }
 
 void MachineLifecycle::EndInstance(const Machine& machine) {
   if (const Instance* instance = state_.InstanceOf(machine)) {
-    transaction_.AbandonInstance(
-        *instance, StopCode::kServiceSchedulerInitiated,
-        StrCat("Its machine, ", machine.id(), ", was terminated: ", machine.reason()));
+    transaction_.AbandonInstance(*instance,
+                                 {StopCause::kMachineTerminated, machine.id(), machine.reason()});
   }
 }
 

@@ -45,15 +45,14 @@ void ServiceController::ReconcileReplicas(ServiceTasks& tasks, int32_t& budget) 
       PlanReplicas(tasks, !failed && tasks.backoff.until() <= now, paused_until <= now);
   if (plan.scale_in > 0) {
     for (const Task* task : ChooseScaleIn(tasks, plan.scale_in)) {
-      Stop(*task, ScalingReason(service), budget);
+      Stop(*task, ScalingCause(service), budget);
     }
   }
   for (; plan.stop_lost > 0 && budget > 0; --plan.stop_lost) {
-    Stop(Oldest(tasks.unprotected(kLost)), "Its instance was lost, and the task was replaced",
-         budget);
+    Stop(Oldest(tasks.unprotected(kLost)), StopCause::kLostAndReplaced, budget);
   }
   for (; plan.stop_unhealthy > 0 && budget > 0; --plan.stop_unhealthy) {
-    Stop(Oldest(tasks.unprotected(kUnhealthy)), kUnhealthyReason, budget);
+    Stop(Oldest(tasks.unprotected(kUnhealthy)), StopCause::kUnhealthy, budget);
   }
   StopOutgoing(tasks, kOutgoingFresh, plan.stop_outgoing, budget);
   StopOutgoing(tasks, kOutgoingHealthy, plan.stop_outgoing, budget);
@@ -96,13 +95,13 @@ void ServiceController::StopOutgoing(ServiceTasks& tasks, TaskCategory category,
   for (; count > 0 && budget > 0 && !tasks.unprotected(category).empty(); --count) {
     const Task& task = Oldest(tasks.unprotected(category));
     if (task.task_template->record.deployment() != service.record.primary()) {
-      Stop(task, ScalingReason(service), budget);
+      Stop(task, ScalingCause(service), budget);
       continue;
     }
     const Instance& instance = *transaction_.state().FindInstance(task.placement->instance);
     Stop(task,
-         instance.drain ? StrCat("Its instance, ", instance.host_id, ", is draining")
-                        : StrCat("It was moved to make room for daemon ", instance.claims.room_for),
+         instance.drain ? StopCause(StopCause::kInstanceDraining, instance.host_id)
+                        : StopCause(StopCause::kMovedForDaemon, instance.claims.room_for),
          budget);
   }
 }
@@ -112,7 +111,7 @@ void ServiceController::FinishDeletion(ServiceTasks& tasks, int32_t& budget) {
   const absl::Time now = transaction_.now();
   if (service.record.status() == store::v1::Service::STATUS_DRAINING) {
     if (tasks.size() > tasks.Count({kStopping, kStranded})) {
-      for (const Task* task : tasks.All()) Stop(*task, "Its service was deleted", budget);
+      for (const Task* task : tasks.All()) Stop(*task, StopCause::kServiceDeleted, budget);
     }
     if (tasks.present() > 0) return;
     transaction_.UpdateService(service, [&](store::v1::Service& record) {
@@ -130,8 +129,8 @@ void ServiceController::FinishDeletion(ServiceTasks& tasks, int32_t& budget) {
   }
 }
 
-void ServiceController::Stop(const Task& task, absl::string_view reason, int32_t& budget) {
-  transaction_.StopTask(task, StopCode::kServiceSchedulerInitiated, reason);
+void ServiceController::Stop(const Task& task, const StopCause& cause, int32_t& budget) {
+  transaction_.StopTask(task, cause);
   --budget;
 }
 

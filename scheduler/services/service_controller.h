@@ -24,7 +24,7 @@ class ServiceController {
   void StartTasks(ServiceTasks& tasks, int32_t count, int32_t& budget);
   void StopOutgoing(ServiceTasks& tasks, TaskCategory category, int32_t& count, int32_t& budget);
   void FinishDeletion(ServiceTasks& tasks, int32_t& budget);
-  void Stop(const Task& task, absl::string_view reason, int32_t& budget);
+  void Stop(const Task& task, const StopCause& cause, int32_t& budget);
 
   Transaction& transaction_;
   Placers& placers_;

@@ -8,11 +8,10 @@ namespace {
 // A task that has run for longer than this before it ends is replaced at once.
 constexpr absl::Duration kShortLife = absl::Minutes(1);
 
-bool HasFailed(const Task& task) {
-  return task.stop_code == StopCode::kFailedToStart ||
-         task.stop_code == StopCode::kEssentialContainerExited ||
-         (task.stop_code == StopCode::kServiceSchedulerInitiated &&
-          task.stop_reason == kUnhealthyReason);
+// Whether the stop counts towards the circuit breaker and the backoff.
+bool HasFailed(const StopCause& cause) {
+  return cause.code() == StopCode::kFailedToStart ||
+         cause.kind == StopCause::kEssentialContainerExited || cause.kind == StopCause::kUnhealthy;
 }
 
 // Returns a waiting task that the service no longer needs, or null if it has none.
@@ -60,8 +59,7 @@ bool ServiceTracker::StopUnneededWaitingTasks(int32_t& budget) {
     if (!key) return true;
     const ServiceTasks& tasks = entries_.at(*key).tasks;
     if (const Task* task = UnneededWaitingTask(tasks)) {
-      transaction_.StopTask(*task, StopCode::kServiceSchedulerInitiated,
-                            ScalingReason(tasks.service));
+      transaction_.StopTask(*task, ScalingCause(tasks.service));
     }
   }
   return false;
@@ -86,8 +84,8 @@ void ServiceTracker::OnTaskChanged(const Task& task, std::optional<TaskLifecycle
   if (!task.placement) return;
   if (!before || before->status == TaskStatus::kProvisioning) tasks.started.Add(task.id);
   if (!before || !before->wanted || task.wanted()) return;
-  if (task.stop_code == StopCode::kServiceSchedulerInitiated) tasks.stopped.Add(task.id);
-  if (HasFailed(task)) NoteFailure(tasks, task);
+  if (task.stop_cause.code() == StopCode::kServiceSchedulerInitiated) tasks.stopped.Add(task.id);
+  if (HasFailed(task.stop_cause)) NoteFailure(tasks, task);
 }
 
 void ServiceTracker::NoteFailure(ServiceTasks& tasks, const Task& task) {
@@ -98,12 +96,12 @@ void ServiceTracker::NoteFailure(ServiceTasks& tasks, const Task& task) {
           ? tasks.host_backoffs[state_.FindInstance(task.placement->instance)->ordinal]
           : tasks.backoff;
   const absl::Time now = transaction_.now();
-  if (task.stop_code == StopCode::kEssentialContainerExited && HasHappened(task.started_at) &&
-      now - task.started_at >= kShortLife) {
+  if (task.stop_cause.kind == StopCause::kEssentialContainerExited &&
+      HasHappened(task.started_at) && now - task.started_at >= kShortLife) {
     backoff = {};
   }
   backoff.OnFailure(now, absl::StrCat("task ", task.id.Short(), " on ",
-                                      task.placement->host->host_id, ": ", task.stop_reason));
+                                      task.placement->host->host_id, ": ", task.stop_cause.Text()));
 }
 
 void ServiceTracker::OnServiceChanged(const Service& service) {

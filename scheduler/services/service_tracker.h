@@ -11,11 +11,9 @@
 
 namespace berth {
 
-// ECS's words for why a service stopped a task.
-inline constexpr absl::string_view kUnhealthyReason = "Task failed container health checks";
-inline std::string ScalingReason(const Service& service) {
-  return "Scaling activity initiated by (deployment " + DeploymentName(service.record.primary()) +
-         ")";
+// The cause of a stop for a scale-in or a new deployment.
+inline StopCause ScalingCause(const Service& service) {
+  return {StopCause::kScaling, DeploymentName(service.record.primary())};
 }
 
 // Keeps the ServiceTasks of every service in step with the state, and queues the services that need

@@ -1,9 +1,7 @@
 #include "scheduler/tasks/task_deadlines.h"
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/text.h"
-#include "scheduler/core/run_limit.h"
 
 namespace berth {
 namespace {
@@ -43,14 +41,11 @@ void TaskDeadlines::Enforce(int32_t& budget) {
     } else if (task.waiting()) {
       const Diagnosis& diagnosis = placers_.ExplainQueue(task);
       transaction_.StopTask(
-          task, StopCode::kFailedToStart,
-          absl::StrCat("TaskFailedToStart: ", absl::StripSuffix(diagnosis.EcsReason(), "."),
-                       " after waiting ", ShortDuration(absl::Seconds(launch.wait_seconds())), ". ",
-                       diagnosis.summary));
+          task, {StopCause::kWaitTimeLimit, absl::StripSuffix(diagnosis.EcsReason(), "."),
+                 ShortDuration(absl::Seconds(launch.wait_seconds())), diagnosis.summary});
     } else {
-      transaction_.StopTask(task, StopCode::kUserInitiated,
-                            absl::StrCat("Timeout: the task reached its run time limit of ",
-                                         ShortDuration(absl::Seconds(launch.max_run_seconds()))));
+      transaction_.StopTask(
+          task, {StopCause::kRunTimeLimit, ShortDuration(absl::Seconds(launch.max_run_seconds()))});
     }
   }
 }

@@ -243,9 +243,9 @@ class PrometheusMetrics final : public Metrics {
 
   void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) {
     if (task.status == TaskStatus::kStopped) {
-      prometheus::Counter*& counter = stop_counters_[task.stop_code];
+      prometheus::Counter*& counter = stop_counters_[task.stop_cause.code()];
       if (counter == nullptr)
-        counter = &stops_.Add({{"code", std::string(NameOf(task.stop_code))}});
+        counter = &stops_.Add({{"code", std::string(NameOf(task.stop_cause.code()))}});
       counter->Increment();
     } else if (task.placement && (!before || before->status == TaskStatus::kProvisioning)) {
       placements_.Observe(absl::ToDoubleSeconds(absl::Now() - task.created_at));

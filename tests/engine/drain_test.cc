@@ -230,7 +230,8 @@ TEST(DrainProperty, HealthIsKeptDaemonsAreFirstAndLastAndEverythingConverges) {
       EXPECT_GE(web.Ready(), least);
       EXPECT_LE(web.Present(), 9);
       for (const auto& [id, task] : world.state().tasks()) {
-        if (!task->task_template->daemon() || !task->stop_reason.ends_with("is draining")) continue;
+        if (!task->task_template->daemon() || task->stop_cause.kind != StopCause::kInstanceDraining)
+          continue;
         const Instance& instance = *world.state().FindInstance(task->placement->instance);
         EXPECT_EQ(instance.usage.TasksOfGroup("service:web"), 0)
             << "the daemon left before a replica";

@@ -65,7 +65,7 @@ void MachineCheck::Audit(Call& call) {
   for (const KilledTask& killed : std::exchange(killed_, {})) {
     const TaskPtr task = FindTask(call, killed.task).value();
     if (task == nullptr) continue;
-    const bool vanished = absl::StrContains(task->stop_reason, "has gone");
+    const bool vanished = task->stop_cause.kind == StopCause::kMachineVanished;
     if (killed.excused && !task->wanted() && task->stop_ordinal <= killed.last_ordinal &&
         (!vanished || sim_.cloud.omissions(killed.machine) >= kOmissionsOfTheVanished)) {
       context_.Cover(CoveragePoint::kLostWorkTerminated);

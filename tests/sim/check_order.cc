@@ -8,7 +8,7 @@ namespace {
 
 const std::string& ServiceOf(const Task& task) { return task.task_template->record.service(); }
 
-bool IsForced(const Task& task) { return absl::StrContains(task.stop_reason, "was forced"); }
+bool IsForced(const Task& task) { return task.stop_cause.kind == StopCause::kDrainForced; }
 
 }  // namespace
 
@@ -22,8 +22,9 @@ const ServiceSpec& OrderCheck::SpecOf(const std::string& service) const {
 
 // Returns whether the task was ready before the decisions of the current turn.
 bool OrderCheck::WasReady(const Task& task) const {
-  const bool was_wanted = task.wanted() || (task.stopping_at == now_ &&
-                                            task.stop_code == StopCode::kServiceSchedulerInitiated);
+  const bool was_wanted =
+      task.wanted() ||
+      (task.stopping_at == now_ && task.stop_cause.code() == StopCode::kServiceSchedulerInitiated);
   return was_wanted && task.status == TaskStatus::kRunning && !task.unreachable() &&
          (!task.has_health_check() || task.health() == agent::v1::HEALTH_HEALTHY);
 }
@@ -44,7 +45,8 @@ void OrderCheck::OnCommit(const State& state, absl::Time now, bool first) {
     WatchGate(cluster, *instance);
     for (const auto& [ordinal, task] : instance->tasks) {
       if (task->placed_at == now) CheckStart(cluster, *instance, *task);
-      if (task->stopping_at == now && task->stop_code == StopCode::kServiceSchedulerInitiated)
+      if (task->stopping_at == now &&
+          task->stop_cause.code() == StopCode::kServiceSchedulerInitiated)
         CheckStop(cluster, *instance, *task);
     }
   }
@@ -99,7 +101,7 @@ void OrderCheck::CheckStop(const Cluster& cluster, const Instance& instance, con
   if (!service.active() || task.health() == agent::v1::HEALTH_UNHEALTHY) return;
   if (task.protected_until > latest_ && !task.unreachable())
     context_.Fail(Invariant::kOrder, "Berth stopped the protected task ", task.id.Short());
-  if (service.daemon() && !absl::StartsWith(task.stop_reason, "Scaling activity"))
+  if (service.daemon() && task.stop_cause.kind != StopCause::kScaling)
     return CheckDaemonStop(instance, task);
   CheckHealth(cluster, service, task);
 }
@@ -143,7 +145,7 @@ void OrderCheck::CheckHealth(const Cluster& cluster, const Service& service, con
       has_copy |= task->placed_at != now_;
       // A drain may have stopped this task later in the same turn.
       const bool stays = task->wanted() || IsForced(*task) ||
-                         (spec.daemon && absl::EndsWith(task->stop_reason, "is draining"));
+                         (spec.daemon && task->stop_cause.kind == StopCause::kInstanceDraining);
       healthy += stays && was_healthy(*task, latest_) ? 1 : 0;
     }
     hosts += has_copy && !instance->lost() && !instance->drain ? 1 : 0;

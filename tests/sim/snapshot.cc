@@ -21,7 +21,8 @@ std::string Describe(const Task& task) {
   if (task.unreachable()) text += ", unreachable";
   if (HasHappened(task.protected_until)) text += ", protected";
   if (!task.wanted())
-    StrAppend(&text, task.deactivating ? ", deactivating: " : ", to stop: ", task.stop_reason);
+    StrAppend(&text,
+              task.deactivating ? ", deactivating: " : ", to stop: ", task.stop_cause.Text());
   return text;
 }
 
@@ -54,11 +55,11 @@ std::string Describe(const Job& job) {
 
 void CountTaskCoverage(const State& state, const Task& task, absl::Time now, Context& context) {
   if (task.stopping_at == now) {
-    if (StrContains(task.stop_reason, "was replaced"))
+    if (task.stop_cause.kind == StopCause::kLostAndReplaced)
       context.Cover(CoveragePoint::kLostTaskReplaced);
-    if (StrContains(task.stop_reason, "room for daemon"))
+    if (task.stop_cause.kind == StopCause::kMovedForDaemon)
       context.Cover(CoveragePoint::kMovedForDaemon);
-    if (StrContains(task.stop_reason, "was forced")) context.Cover(CoveragePoint::kDrainForced);
+    if (task.stop_cause.kind == StopCause::kDrainForced) context.Cover(CoveragePoint::kDrainForced);
   }
   const JobElement* element = task.placed_at == now ? state.jobs().FindElement(task.id) : nullptr;
   if (element == nullptr) return;

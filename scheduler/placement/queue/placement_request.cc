@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "absl/container/flat_hash_set.h"
-#include "scheduler/core/run_limit.h"
 
 namespace berth {
 namespace {

@@ -28,18 +28,22 @@ TaskStatus StatusFor(agent::v1::Phase phase) {
   }
 }
 
-StopCode CodeFor(agent::v1::StopCause cause) {
-  if (cause == agent::v1::STOP_CAUSE_FAILED_TO_START) return StopCode::kFailedToStart;
-  if (cause == agent::v1::STOP_CAUSE_ESSENTIAL_EXITED) return StopCode::kEssentialContainerExited;
-  return StopCode::kInfrastructureHealth;
-}
-
-std::string ReasonFor(const State& state, const Task& task, const agent::v1::TaskStatus& status) {
+// The agent's own words are only shown: its typed cause decides the kind.
+StopCause CauseOf(const State& state, const Task& task, const agent::v1::TaskStatus& status) {
   const bool no_trace =
       status.stop_cause() == agent::v1::STOP_CAUSE_HOST_FAILURE && status.pull_started_at() == 0;
-  if (no_trace && WasPlacedBeforeRestore(state, task)) return std::string(kOutcomeUnknown);
-  return status.stop_reason().empty() ? "The agent stopped the task"
-                                      : Excerpt(status.stop_reason(), kMaxReasonBytes);
+  if (no_trace && WasPlacedBeforeRestore(state, task)) return StopCause::kOutcomeUnknown;
+  const std::string words = status.stop_reason().empty()
+                                ? "The agent stopped the task"
+                                : Excerpt(status.stop_reason(), kMaxReasonBytes);
+  switch (status.stop_cause()) {
+    case agent::v1::STOP_CAUSE_FAILED_TO_START:
+      return {StopCause::kFailedToStart, words};
+    case agent::v1::STOP_CAUSE_ESSENTIAL_EXITED:
+      return {StopCause::kEssentialContainerExited, words};
+    default:
+      return {StopCause::kHostFailure, words};
+  }
 }
 
 using Containers = std::vector<agent::v1::ContainerStatus>;
@@ -116,8 +120,7 @@ void ApplyTaskStatus(Transaction& transaction, const Task& task,
   };
   const bool ends_itself = reported >= TaskStatus::kStopping && task.wanted();
   if (ends_itself) {
-    transaction.StopTask(task, CodeFor(status.stop_cause()),
-                         ReasonFor(transaction.state(), task, status));
+    transaction.StopTask(task, CauseOf(transaction.state(), task, status));
   }
   transaction.UpdateTask(task, [&](Task& changed) {
     changed.status = std::min(reported, TaskStatus::kStopping);
@@ -173,9 +176,7 @@ void ApplyGpuFault(Transaction& transaction, const Instance& instance,
   });
   for (const auto& [ordinal, task] : instance.tasks) {
     if (std::ranges::count(task->placement->gpus, fault.gpu_id(), &GpuGrant::gpu_id) == 0) continue;
-    transaction.StopTask(
-        *task, StopCode::kInfrastructureHealth,
-        absl::StrCat("GPU ", fault.gpu_id(), " on ", instance.host_id, " failed: ", reason));
+    transaction.StopTask(*task, {StopCause::kGpuFailed, fault.gpu_id(), instance.host_id, reason});
   }
 }
 

@@ -188,6 +188,7 @@ absl::StatusOr<FoundJob> FinishedJob(const Call& call, absl::string_view record)
   store::v1::FinishedJob finished;
   RETURN_IF_ERROR(ParseRecord(record, finished));
   ASSIGN_OR_RETURN(Job job, call.state.jobs().DecodeJob(*finished.mutable_job()));
+  ClassifyOldRun(*finished.mutable_run(), nullptr);
   const JobId id = job.id;
   return FoundJob{
       {id}, std::make_shared<const Job>(std::move(job)), std::move(*finished.mutable_run())};
@@ -203,6 +204,7 @@ absl::StatusOr<FoundJob> ChildOf(const Call& call, const FoundJob& array, int32_
         std::optional<JobRun> archived,
         call.archive.Find(call.state, kFinishedChildTable, ArchiveNameOf(array.job->id, index)));
     if (archived) child.run = *std::move(archived);
+    ClassifyOldRun(child.run, array.job->array.get());
   }
   return child;
 }

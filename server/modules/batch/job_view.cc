@@ -11,13 +11,18 @@ using store::v1::JobTask;
 
 int64_t Millis(int64_t micros) { return micros / 1000; }
 
+bool EndedByRequest(const JobRun& run) {
+  if (run.cause() != JobRun::CAUSE_ATTEMPT) return run.cause() == JobRun::CAUSE_STOP_REQUEST;
+  return run.attempts().rbegin()->cause() == JobAttempt::CAUSE_TERMINATED;
+}
+
 const store::v1::JobStop* StopOf(const FoundJob& found) {
   if (found.run.has_stop()) return &found.run.stop();
   const JobArray* array = found.job->array.get();
   if (array == nullptr || !array->stop || StatusOf(found) == JobStatus::kSucceeded) return nullptr;
   const JobStatus status = StatusOf(found);
-  const bool spared = HasEnded(status) ? found.run.reason() != array->stop->reason()
-                                       : IsPlaced(status) && !array->stop->terminate();
+  const bool spared =
+      HasEnded(status) ? !EndedByRequest(found.run) : IsPlaced(status) && !array->stop->terminate();
   return found.ref.child && spared ? nullptr : &*array->stop;
 }
 

@@ -31,7 +31,7 @@ void ShowTimeline(const Task& task, v1::Explanation& out) {
   add(task.started_at, "running");
   add(task.unreachable_at, "its instance was declared lost");
   add(task.execution_stopped_at, "its last container ended");
-  add(task.stopping_at, StrCat("stopping: ", task.stop_reason));
+  add(task.stopping_at, StrCat("stopping: ", task.stop_cause.Text()));
   if (!task.deactivating && task.deactivating_until <= task.stopped_at)
     add(task.deactivating_until, "its deregistration delay ended");
   add(task.stopped_at, "stopped");
@@ -104,7 +104,7 @@ void ShowProgress(const Call& call, const Task& task, v1::Explanation& out) {
   };
   if (task.status == TaskStatus::kStopped) {
     say("STOPPED",
-        StrCat("It stopped ", since(task.stopped_at), " ago: ", Sentence(task.stop_reason)));
+        StrCat("It stopped ", since(task.stopped_at), " ago: ", Sentence(task.stop_cause.Text())));
     return;
   }
   const std::string& host = task.placement->host->host_id;
@@ -116,10 +116,10 @@ void ShowProgress(const Call& call, const Task& task, v1::Explanation& out) {
   } else if (task.deactivating) {
     say("STOPPING", StrCat("It takes no new traffic, and is signalled in ",
                            ShortDuration(task.deactivating_until - call.now()), ": ",
-                           Sentence(task.stop_reason)));
+                           Sentence(task.stop_cause.Text())));
   } else if (!task.wanted()) {
     say("STOPPING", StrCat("It has been stopping on ", host, " for ", since(task.stopping_at), ": ",
-                           Sentence(task.stop_reason)));
+                           Sentence(task.stop_cause.Text())));
   } else if (task.status == TaskStatus::kRunning) {
     say("RUNNING", StrCat("It has been running on ", host, " for ", since(task.started_at), "."));
   } else {

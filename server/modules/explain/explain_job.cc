@@ -73,7 +73,7 @@ absl::Status ShowAttempt(Call& call, const batch::FoundJob& found,
   const TaskId id = TaskId::FromBytes(batch::TaskIn(attempt, found).id()).value_or(TaskId());
   ASSIGN_OR_RETURN(const TaskPtr task, FindTask(call, id));
   if (task != nullptr) ShowProgress(call, *task, out);
-  if (!attempt.reason().empty()) out.set_verdict("STOPPING");
+  if (attempt.cause() != store::v1::JobAttempt::CAUSE_UNSPECIFIED) out.set_verdict("STOPPING");
   out.set_summary(
       StrCat("Attempt ", found.run.attempts_size(), " is task ", id.Short(), ". ", out.summary()));
   return absl::OkStatus();
@@ -87,7 +87,7 @@ void ShowEnding(const Call& call, const batch::FoundJob& found, v1::Explanation&
               ShortDuration(call.now() - absl::FromUnixMicros(found.run.stopped_at())), " ago");
   }
   const store::v1::JobAttempt* attempt = batch::CurrentAttempt(found);
-  if (attempt != nullptr && (found.ref.node || attempt->reason() == found.run.reason())) {
+  if (attempt != nullptr && (found.ref.node || found.run.cause() == JobRun::CAUSE_ATTEMPT)) {
     StrAppend(&summary, ", on attempt ", found.run.attempts_size(), ": ",
               EndingOf(*attempt, found));
   } else if (!found.run.reason().empty()) {

@@ -90,9 +90,8 @@ absl::Status DeregisterContainerInstance(Call& call,
         absl::StrCat("containerInstance: ", instance->host_id, " still has ", Counted(work, "task"),
                      "; drain it first, or use force to give them up"));
   }
-  call.transaction.AbandonInstance(
-      *instance, StopCode::kUserInitiated,
-      absl::StrCat("Its instance, ", instance->host_id, ", was deregistered"));
+  call.transaction.AbandonInstance(*instance,
+                                   {StopCause::kInstanceDeregistered, instance->host_id});
   ShowInstance(call.arns, *instance, *response.mutable_container_instance());
   return absl::OkStatus();
 }

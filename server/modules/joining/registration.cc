@@ -160,9 +160,7 @@ void FailTasksBeyondAgent(Transaction& transaction, const Instance& instance) {
     const absl::string_view feature =
         FirstLacking(instance, task->task_template->record.shape().agent_features());
     if (feature.empty() || task->status != TaskStatus::kPending) continue;
-    transaction.StopTask(*task, StopCode::kFailedToStart,
-                         StrCat("It needs ", feature, ", and the agent on ", instance.host_id,
-                                " is too old for that; upgrade it"));
+    transaction.StopTask(*task, {StopCause::kAgentTooOld, feature, instance.host_id});
   }
 }
 

@@ -75,7 +75,7 @@ void JobAdoption::AdoptAll() {
     const auto& [latest, nodes] = *attempts.rbegin();
     if (latest <= (run != nullptr ? run->attempts_size() : 0) || Adopt(*job, index, nodes))
       continue;
-    transaction_.jobs().End(*job, index, /*succeeded=*/false,
+    transaction_.jobs().End(*job, index, JobRun::CAUSE_TASKS_MISSING,
                             "It began after the backup that the store was restored from, and not "
                             "all of its tasks were found. Those that still run are left alone");
   }
@@ -111,7 +111,7 @@ bool JobAdoption::Adopt(const Job& job, int32_t index, const Nodes& nodes) {
     const auto unknown = instance.unknown_tasks.find(id);
     const bool stop = unknown != instance.unknown_tasks.end() && unknown->second.stop();
     transaction_.UpdateInstance(instance, [&](Instance& host) { host.unknown_tasks.erase(id); });
-    if (stop) transaction_.StopTask(task, StopCode::kUserInitiated, "Task stopped by user");
+    if (stop) transaction_.StopTask(task, StopCause::ByUser(""));
     ApplyAdoptedStatus(transaction_, task, found_tasks_.at(id).status);
   }
   return true;
@@ -124,8 +124,9 @@ void FailJobsOfUnknownOutcome(Transaction& transaction) {
       if (!IsWaiting(job->StatusOf(index))) continue;
       const JobRun* run = jobs.FindRun(*job, index);
       if (run == nullptr || run->attempts().empty()) continue;
-      if (run->attempts().rbegin()->reason() != kOutcomeUnknown) continue;
-      transaction.jobs().End(*job, index, /*succeeded=*/false, kOutcomeUnknown);
+      const store::v1::JobAttempt& last = *run->attempts().rbegin();
+      if (last.cause() != store::v1::JobAttempt::CAUSE_OUTCOME_UNKNOWN) continue;
+      transaction.jobs().End(*job, index, JobRun::CAUSE_ATTEMPT, last.reason());
     }
   }
 }

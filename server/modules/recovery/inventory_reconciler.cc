@@ -146,10 +146,7 @@ void InventoryReconciler::OnReport(const Instance& instance, const agent::v1::Re
 void InventoryReconciler::StopWaitingTask(TaskId id, const Instance& instance) {
   const Task* task = state_.FindTask(id);
   if (!MayBeOn(state_, task, instance)) return;
-  transaction_.StopTask(
-      *task, StopCode::kInfrastructureHealth,
-      absl::StrCat("It was started on ", instance.host_id,
-                   " after the backup that the store was restored from, and is left alone there"));
+  transaction_.StopTask(*task, {StopCause::kStartedAfterBackup, instance.host_id});
 }
 
 void InventoryReconciler::OnInventory(const Instance& instance, agent::v1::Inventory& part) {
@@ -210,7 +207,7 @@ void InventoryReconciler::Reconcile(const Instance& instance, const Inventory& i
     }
   }
   for (const Task* task : gone) {
-    transaction_.StopTask(*task, StopCode::kInfrastructureHealth, kOutcomeUnknown);
+    transaction_.StopTask(*task, StopCause::kOutcomeUnknown);
     transaction_.EndTask(*task);
   }
   Store(instance, std::move(tasks), /*unaccounted=*/!complete);

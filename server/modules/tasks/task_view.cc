@@ -127,8 +127,8 @@ void ShowTask(const Arns& arns, const Task& task, bool with_tags, v1::Task& out)
   out.set_enable_execute_command(launch.enable_execute_command());
   out.set_version(task.version);
   if (!task.wanted()) {
-    out.set_stop_code(std::string(NameOf(task.stop_code)));
-    out.set_stopped_reason(task.stop_reason);
+    out.set_stop_code(std::string(NameOf(task.stop_cause.code())));
+    out.set_stopped_reason(task.stop_cause.Text());
   }
   if (with_tags) *out.mutable_tags() = launch.tags();
   ShowTimes(task, out);

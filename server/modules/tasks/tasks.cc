@@ -20,11 +20,6 @@ constexpr int kMaxExplanationsPerCall = 10;
 // Reading a task from the archive costs this many times as much as looking at a live one.
 constexpr int32_t kArchiveScanCost = 8;
 
-void Stop(Call& call, const Task& task, const std::string& reason) {
-  call.transaction.StopTask(task, StopCode::kUserInitiated,
-                            reason.empty() ? "Task stopped by user" : reason);
-}
-
 // Fills one page of ListTasks.
 class TaskLister {
  public:
@@ -105,7 +100,7 @@ absl::Status StopTask(Call& call, const v1::StopTaskRequest& request,
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
   RETURN_IF_ERROR(CheckLength("reason", request.reason(), kMaxReasonLength));
   ASSIGN_OR_RETURN(const TaskPtr task, RequireTask(call, *cluster, "task", request.task()));
-  Stop(call, *task, request.reason());
+  call.transaction.StopTask(*task, StopCause::ByUser(request.reason()));
   ShowTask(call.arns, *task, /*with_tags=*/false, *response.mutable_task());
   return absl::OkStatus();
 }
@@ -125,7 +120,8 @@ absl::Status StopTasks(Call& call, const v1::StopTasksRequest& request,
     response.add_task_ids(task->id.ToString());
     if (task->wanted()) tasks.push_back(std::move(task));
   }
-  for (const TaskPtr& task : tasks) Stop(call, *task, request.reason());
+  for (const TaskPtr& task : tasks)
+    call.transaction.StopTask(*task, StopCause::ByUser(request.reason()));
   return absl::OkStatus();
 }
 

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
+#include "berth/store/v1/records.pb.h"
+
+namespace berth {
+
+// ECS's stopCode, which sorts the causes into five groups. The numbers are stored.
+enum class StopCode : int32_t {
+  kNone = 0,
+  kFailedToStart = 1,
+  kEssentialContainerExited = 2,
+  kUserInitiated = 3,
+  kInfrastructureHealth = 4,
+  kServiceSchedulerInitiated = 5,
+};
+
+// Returns ECS's spelling, such as "TaskFailedToStart".
+absl::string_view NameOf(StopCode code);
+
+// Why a task stops. Decisions read only `kind` and code(). The arguments may be a user's or an
+// agent's own words, and serve only to fill in the sentence that Text() returns.
+struct StopCause {
+  // The numbers are stored. stop_cause.cc has the sentence of each kind, and so its arguments.
+  enum Kind : int32_t {
+    kNone = 0,
+    kUserRequest = 1,
+    kRunTimeLimit = 2,
+    kJobEnding = 3,
+    kInstanceDeregistered = 4,
+    kWaitTimeLimit = 5,
+    kAgentTooOld = 6,
+    kFailedToStart = 7,
+    kEssentialContainerExited = 8,
+    kOutcomeUnknown = 9,  // Its host ran it and forgot it after the backup that was restored.
+    kStartedAfterBackup = 10,
+    kGpuFailed = 11,
+    kJobInstanceLost = 12,
+    kMachineRejoined = 13,
+    kMachineHasOtherInstance = 14,
+    kMachineVanished = 15,
+    kHostFailure = 16,
+    kUnhealthy = 17,
+    kScaling = 18,
+    kInstanceDraining = 19,
+    kDrainForced = 20,
+    kConstraintsUnmet = 21,
+    kMovedForDaemon = 22,
+    kLostAndReplaced = 23,
+    kServiceDeleted = 24,
+    kMachineTerminated = 25,
+    kOtherSchedulerStop = 26,  // Only for a stored sentence that no other kind matches.
+  };
+
+  StopCause() = default;
+  template <typename... Arguments>
+  StopCause(Kind kind, const Arguments&... arguments)  // NOLINT(google-explicit-constructor)
+      : kind(kind), arguments{absl::StrCat(arguments)...} {}
+
+  // The cause of a StopTask call, whose `reason` may be empty.
+  static StopCause ByUser(absl::string_view reason) {
+    return {kUserRequest, reason.empty() ? "Task stopped by user" : reason};
+  }
+
+  // A record of Berth 0.1.0 has only a stop code and a sentence, and this classifies those. Any
+  // user can write the sentence of a timeout, so it is believed only if `past_run_limit`.
+  static StopCause Decode(const store::v1::Task& record, bool past_run_limit);
+  void Encode(store::v1::Task& record) const;
+
+  StopCode code() const;
+  // Returns the task's stoppedReason.
+  std::string Text() const;
+
+  Kind kind = kNone;
+  std::vector<std::string> arguments;
+};
+
+}  // namespace berth
