@@ -89,6 +89,9 @@ struct JobDependency {
 };
 
 struct JobArray {
+  // Returns the statusReason of an array that has failed.
+  std::string FailureReason() const { return stop ? stop->reason() : "Array Child Job failed"; }
+
   ByStatus<int32_t> counts;
   int32_t scan_from = 0;        // No child before this one is RUNNABLE.
   int32_t unfinished_from = 0;  // Every child before this one has ended.

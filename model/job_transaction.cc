@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/check.h"
+#include "model/job_event.h"
 #include "model/job_tables.h"
 
 namespace berth {
@@ -101,6 +102,7 @@ const Job& JobTransaction::AddJob(store::v1::Job record) {
   const absl::StatusOr<Job*> job = jobs_.Insert(record);
   BERTH_CHECK(job.ok());
   ChangesOf(**job).record = true;
+  AddJobEvent(transaction_, **job);
   transaction_.changes().job.Emit(**job);
   return **job;
 }
@@ -142,7 +144,9 @@ void JobTransaction::SetStatus(const Job& job, int32_t index, JobStatus status, 
   BERTH_CHECK(!HasEnded(before));
   if (status == before) return;
   if (IsPlaced(status) != IsPlaced(before)) UpdateShareAverages(job);
+  const JobStatus job_before = job.status();
   jobs_.SetStatus(const_cast<Job&>(job), index, status, since);
+  if (job.status() != job_before && (loaded_ || HasEnded(status))) AddJobEvent(transaction_, job);
   transaction_.changes().job_status.Emit(job, index, before);
 }
 

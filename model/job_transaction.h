@@ -42,6 +42,10 @@ class JobTransaction {
   // succeeded. The job ends with its last element.
   void End(const Job& job, int32_t index, JobRun::Cause cause, absl::string_view reason);
 
+  // A start works out again the statuses that are not stored, and those had their events before. So
+  // a change of status adds an event only if it is final, or comes after this call.
+  void FinishLoading() { loaded_ = true; }
+
   // Adds the changed records to the commit. Only Transaction::Finish calls it.
   void Finish();
 
@@ -61,6 +65,7 @@ class JobTransaction {
 
   Transaction& transaction_;
   JobState& jobs_;
+  bool loaded_ = false;
   absl::btree_map<uint64_t, Changes> changes_;                           // By ordinal.
   absl::btree_set<std::pair<std::string, std::string>> changed_shares_;  // Queue and identifier.
 };

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "base/check.h"
 #include "model/job_transaction.h"
 #include "model/state_tables.h"
@@ -237,16 +236,16 @@ void Transaction::UpdateService(const Service& service,
   Changed(Writable(service));
 }
 
-void Transaction::AddServiceEvent(const Service& service, absl::string_view message) {
+bool Transaction::AddServiceMessage(const Service& service, const std::string& message) {
   store::v1::Service& record = Writable(service).record;
-  std::string text = absl::StrCat("(service ", service.name(), ") ", message);
-  if (!record.events().empty() && record.events().rbegin()->message() == text) return;
+  if (!record.events().empty() && record.events().rbegin()->message() == message) return false;
   if (record.events_size() == Service::kMaxEvents) record.mutable_events()->DeleteSubrange(0, 1);
   store::v1::ServiceEvent& event = *record.add_events();
   event.set_at(absl::ToUnixMicros(now_));
-  event.set_message(std::move(text));
+  event.set_message(message);
   record.set_event_count(record.event_count() + 1);
   MarkDirty(Writable(service));
+  return true;
 }
 
 void Transaction::EraseService(const Service& service) {

@@ -28,11 +28,19 @@ struct ArchivedRecord {
   uint64_t number = 0;  // If this is 0, the record gets the table's next number.
 };
 
+// An event of any kind but those of tasks and instances, which follow from their ChangedRecords.
+struct NewEvent {
+  absl::string_view kind;
+  std::vector<std::string> clusters;
+  std::string encoded;
+};
+
 struct Commit {
   Batch batch;  // The writes to the live tables.
   std::vector<ArchivedRecord> archived;
   std::vector<ChangedRecord> instances;
   std::vector<ChangedRecord> tasks;
+  std::vector<NewEvent> events;
 };
 
 // The only way to change the state. Each call updates a record and every index at once, and Finish
@@ -78,6 +86,13 @@ class Transaction {
     commit_.batch.push_back({table.RowKey(key), std::nullopt});
   }
 
+  // Adds an event to the stream of each of `clusters`, with the next commit. A watcher gets it only
+  // if it may use them all. `kind` is the name of a registered EventKind, and must be a constant.
+  void AddEvent(absl::string_view kind, std::vector<std::string> clusters,
+                const google::protobuf::MessageLite& record) {
+    commit_.events.push_back({kind, std::move(clusters), record.SerializeAsString()});
+  }
+
   void PutCluster(store::v1::Cluster record);
   void PutSetting(const State::SettingName& name, const std::string& value);
   void EraseSetting(const State::SettingName& name);
@@ -111,8 +126,9 @@ class Transaction {
   // name in place, so pointers to it stay valid.
   const Service& PutService(store::v1::Service record);
   void UpdateService(const Service& service, absl::FunctionRef<void(store::v1::Service&)> change);
-  // `message` follows "(service NAME) ". It is dropped if it repeats the latest event.
-  void AddServiceEvent(const Service& service, absl::string_view message);
+  // Adds a message to the service's list of events, unless it repeats the latest. Returns whether
+  // it did. Only AddServiceEvent, in model/service_event.h, calls it.
+  bool AddServiceMessage(const Service& service, const std::string& message);
   // Requires an INACTIVE service that has not changed in this transaction.
   void EraseService(const Service& service);
   // Deployment ids have 19 digits, as in ECS, so that no id is a substring of another.

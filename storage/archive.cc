@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "berth/store/v1/archive.pb.h"
+#include "model/event_kinds.h"
 #include "model/job_tables.h"
 #include "model/state_tables.h"
 
@@ -27,6 +28,12 @@ absl::StatusOr<store::v1::Events> Codec<store::v1::Events>::Decode(const State& 
       RETURN_IF_ERROR(Codec<Instance>::Decode(state, event.instance()).status());
   }
   return run;
+}
+
+EventView ViewOf(const store::v1::Event& event) {
+  if (event.has_task()) return {kTaskEvent, event.task(), {event.cluster()}};
+  if (event.has_instance()) return {kInstanceEvent, event.instance(), {event.cluster()}};
+  return {event.kind(), event.record(), {event.clusters().begin(), event.clusters().end()}};
 }
 
 void Archive::AddTables(const ArchiveLimits& limits, TableSet& tables) {
@@ -79,17 +86,27 @@ void Archive::RecordEvents(Commit& commit, absl::Time now) {
     run.Clear();
     bytes = 0;
   };
-  const auto next_event = [&](ChangedRecord& changed) -> store::v1::Event& {
+  const auto next_event = [&](const std::string& record) -> store::v1::Event& {
     if (run.events_size() == kMaxEventsPerRun || bytes >= kMaxBytesPerRun) file_run();
-    bytes += changed.encoded.size();
-    store::v1::Event& event = *run.add_events();
-    event.set_cluster(changed.cluster);
-    return event;
+    bytes += record.size();
+    return *run.add_events();
   };
-  for (ChangedRecord& changed : commit.instances)
-    next_event(changed).mutable_instance()->swap(changed.encoded);
-  for (ChangedRecord& changed : commit.tasks)
-    next_event(changed).mutable_task()->swap(changed.encoded);
+  for (auto& [cluster, encoded] : commit.instances) {
+    store::v1::Event& event = next_event(encoded);
+    event.set_cluster(std::move(cluster));
+    event.set_instance(std::move(encoded));
+  }
+  for (auto& [cluster, encoded] : commit.tasks) {
+    store::v1::Event& event = next_event(encoded);
+    event.set_cluster(std::move(cluster));
+    event.set_task(std::move(encoded));
+  }
+  for (auto& [kind, clusters, encoded] : commit.events) {
+    store::v1::Event& event = next_event(encoded);
+    event.set_kind(std::string(kind));
+    event.mutable_clusters()->Add(clusters.begin(), clusters.end());
+    event.set_record(std::move(encoded));
+  }
   if (!run.events().empty()) file_run();
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 
+#include "absl/container/inlined_vector.h"
 #include "berth/store/v1/archive.pb.h"
 #include "model/transaction.h"
 #include "storage/archive_table.h"
@@ -25,6 +26,15 @@ absl::StatusOr<store::v1::Events> Codec<store::v1::Events>::Decode(const State& 
 inline constexpr Table<store::v1::Events> kEventTable({.id = 'E',
                                                        .name = "run of events",
                                                        .archived = true});
+
+// A stored event in the same form for every kind. It refers to the event's own strings.
+struct EventView {
+  absl::string_view kind;
+  absl::string_view record;
+  absl::InlinedVector<absl::string_view, 2> clusters;
+};
+
+EventView ViewOf(const store::v1::Event& event);
 
 // The history that the server keeps on disk but not in memory. It belongs to the engine's thread,
 // and its writes go in the same batches as those of the live state.

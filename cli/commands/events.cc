@@ -1,5 +1,6 @@
 // `berth events`.
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "berth/v1/streams.pb.h"
 #include "cli/client/api_client.h"
@@ -13,22 +14,45 @@
 namespace berth::cli {
 namespace {
 
+std::string JobDetail(const v1::JobStateChange& job) {
+  std::string detail = absl::StrCat(job.job_name(), " in ", NameFromArn(job.job_queue()));
+  if (job.array_size() > 0) absl::StrAppend(&detail, ", array of ", job.array_size());
+  if (job.has_exit_code()) absl::StrAppend(&detail, ", exit code ", job.exit_code());
+  if (!job.status_reason().empty()) absl::StrAppend(&detail, ": ", job.status_reason());
+  return detail;
+}
+
 std::string TextLine(const v1::Event& event) {
-  const auto line = [&](const char* kind, const std::string& arn, const std::string& state,
+  const auto line = [&](const char* kind, const std::string& id, const std::string& state,
                         const std::string& detail) {
-    return Printable(absl::StrFormat("%s  %-8s  %s  %-12s  %s", LocalTime(event.time()), kind,
-                                     ShortId(arn), state, detail));
+    return Printable(absl::StrFormat("%s  %-8s  %s  %-12s  %s", LocalTime(event.time()), kind, id,
+                                     state, detail));
   };
+  if (event.has_service()) {
+    const v1::ServiceAction& action = event.service();
+    return line("service", NameFromArn(action.service_arn()), action.event_name(), action.reason());
+  }
+  if (event.has_deployment()) {
+    const v1::DeploymentStateChange& change = event.deployment();
+    return line("deployment", NameFromArn(change.service_arn()), change.event_name(),
+                change.reason());
+  }
+  if (event.has_job()) {
+    const v1::JobStateChange& job = event.job();
+    return line("job", ShortId(job.job_arn()), job.status(), JobDetail(job));
+  }
   if (event.has_container_instance()) {
     const v1::ContainerInstance& instance = event.container_instance();
-    return line("instance", instance.container_instance_arn(), DisplayState(instance),
+    return line("instance", ShortId(instance.container_instance_arn()), DisplayState(instance),
                 instance.ec2_instance_id());
   }
+  // A newer server may have kinds that this program does not know.
+  if (!event.has_task()) return line("other", "-", "-", event.detail_type());
   const v1::Task& task = event.task();
   std::string detail = NameFromArn(task.task_definition_arn());
   if (!task.ec2_instance_id().empty()) detail += " on " + task.ec2_instance_id();
   if (const std::string end = FormatEnd(task); !end.empty()) detail += ", " + end;
-  return line("task", task.task_arn(), DisplayState(task), detail);
+  return line("task", ShortId(task.task_arn()), DisplayState(task), detail);
 }
 
 CommandResult WatchEvents(const Arguments& arguments) {
@@ -38,6 +62,9 @@ CommandResult WatchEvents(const Arguments& arguments) {
   v1::WatchEventsRequest request;
   request.set_cluster(client.cluster());
   request.set_cursor(arguments.Text("--cursor"));
+  for (const std::string& kind : arguments.List("--kind")) request.add_kinds(kind);
+  // A script that reads JSON may expect only tasks and instances, so it has to ask for more.
+  if (request.kinds().empty() && !as_json) request.add_kinds("all");
 
   v1::WatchEventsResponse response;
   OutageRetrier outage;
@@ -69,14 +96,22 @@ CommandResult WatchEvents(const Arguments& arguments) {
 
 Command EventsCommand() {
   return {.name = "events",
-          .summary = "Follow the changes of a cluster's tasks and instances",
+          .summary = "Follow the changes of a cluster's tasks, instances, services and jobs",
           .details =
               "It misses and repeats nothing when the server restarts. As JSON, each event is one "
-              "line, and has its cursor.",
-          .parameters = ClientParameters({{.name = "--cursor",
-                                           .value = "CURSOR",
-                                           .help = "Start after this event, instead of now"}}),
-          .examples = {"berth events", "berth events --output json | jq .task.lastStatus"},
+              "line, and has its cursor. Without --kind, text shows every kind, and JSON has only "
+              "tasks and instances.",
+          .parameters = ClientParameters(
+              {{.name = "--cursor",
+                .value = "CURSOR",
+                .help = "Start after this event, instead of now"},
+               {.name = "--kind",
+                .value = "KIND",
+                .help = "Show only events of this kind",
+                .choices = {"task", "instance", "service", "deployment", "job", "all"},
+                .repeated = true}}),
+          .examples = {"berth events", "berth events --kind deployment --kind job",
+                       "berth events --output json | jq .task.lastStatus"},
           .run = WatchEvents};
 }
 

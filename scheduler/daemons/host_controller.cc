@@ -1,12 +1,10 @@
 #include "scheduler/daemons/host_controller.h"
 
-#include "absl/strings/str_cat.h"
 #include "base/log.h"
+#include "model/service_event.h"
 
 namespace berth {
 namespace {
-
-using absl::StrCat;
 
 // A daemon that lacks a subnet address is retried this often, because it is not told when another
 // instance frees one.
@@ -158,18 +156,19 @@ void HostController::ApplyPlan(const DaemonPlan& daemon, const Instance& instanc
 
 // Each kind of problem gets one service event for each deployment, from the first host that has it.
 void HostController::ReportProblems(const DaemonPlan& daemon, const Instance& instance) {
-  const auto report_once = [&](const std::string& topic, const std::string& message) {
+  const auto report_once = [&](const std::string& topic, const ServiceEvent& event) {
     if (!tracker_.Of(*daemon.service).reported_problems.insert(topic).second) return;
-    transaction_.AddServiceEvent(*daemon.service, message);
+    AddServiceEvent(transaction_, *daemon.service, event);
   };
   for (const std::string& name : daemon.skipped) {
-    report_once("after " + name, StrCat("does not wait for daemon ", name, " on ", instance.host_id,
-                                        ": there is no such daemon, or it does not run there."));
+    report_once("after " + name, {.kind = ServiceEvent::kDaemonDependencySkipped,
+                                  .place = instance.host_id,
+                                  .subject = name});
   }
   if (daemon.verdict != Verdict::kHeld) {
-    report_once(std::string(NameOf(daemon.verdict)),
-                StrCat("was unable to place a task on ", instance.host_id, " because ",
-                       daemon.blocker, "."));
+    report_once(std::string(NameOf(daemon.verdict)), {.kind = ServiceEvent::kDaemonPlacementFailure,
+                                                      .place = instance.host_id,
+                                                      .detail = daemon.blocker});
   }
 }
 

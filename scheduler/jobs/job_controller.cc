@@ -24,6 +24,7 @@ absl::Status JobController::Start() {
   attempts_.Start(agents_back_at);
   limits_.Start(agents_back_at);
   readiness_.Start();
+  transaction_.jobs().FinishLoading();
   return absl::OkStatus();
 }
 

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "model/service_event.h"
 
 namespace berth {
 namespace {
@@ -25,12 +26,13 @@ void Announce(Transaction& transaction, const TaskTemplate& task_template, const
   Log(LogLevel::kInfo, "tasks moved to another capacity provider",
       {{"tasks", tasks}, {"from", from}, {"to", to}, {"reason", absl::StrCat("it ", reason)}});
   if (!task_template.in_service()) return;
-  transaction.AddServiceEvent(
-      *transaction.state()
-           .FindCluster(task_template.record.cluster())
-           ->FindService(task_template.record.service()),
-      absl::StrCat("has moved ", Counted(tasks, "task"), " to capacity provider ", to, ", because ",
-                   from, " ", reason, "."));
+  const Cluster& cluster = *transaction.state().FindCluster(task_template.record.cluster());
+  AddServiceEvent(transaction, *cluster.FindService(task_template.record.service()),
+                  {.kind = ServiceEvent::kTasksMoved,
+                   .count = tasks,
+                   .place = from,
+                   .subject = to,
+                   .detail = reason});
 }
 
 }  // namespace

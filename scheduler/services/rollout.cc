@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "model/service_event.h"
 
 namespace berth {
 namespace {
@@ -12,19 +13,10 @@ using Record = store::v1::Service;
 
 constexpr int32_t kRoundsBeforeEvent = 3;
 
-void ReportTasks(Transaction& transaction, const Service& service,
-                 ServiceTasks::UnreportedTasks& unreported, absl::string_view verb,
-                 absl::string_view noun) {
-  const ServiceTasks::UnreportedTasks told = std::exchange(unreported, {});
-  if (told.count == 0) return;
-  std::string message = StrCat(verb, " ", told.count, " ", noun, ":");
-  for (const TaskId id : told.some) absl::StrAppend(&message, " (task ", id.ToString(), ")");
-  transaction.AddServiceEvent(service,
-                              message + (told.count > std::ssize(told.some) ? " and more." : "."));
-}
-
-std::string AboutDeployment(const Deployment& deployment, absl::string_view message) {
-  return StrCat("(deployment ", DeploymentName(deployment.id()), ") ", message);
+void ReportTasks(Transaction& transaction, const Service& service, ServiceEvent::Kind kind,
+                 ServiceTasks::UnreportedTasks& unreported) {
+  auto [count, some] = std::exchange(unreported, {});
+  if (count > 0) AddServiceEvent(transaction, service, {kind, count, std::move(some)});
 }
 
 void SetOutcome(Deployment& deployment, Deployment::Outcome outcome, absl::Time now) {
@@ -82,9 +74,8 @@ void CountFailures(Transaction& transaction, ServiceTasks& tasks) {
   const int32_t failures = std::exchange(tasks.failures, 0);
   if (failures == 0) return;
   if (tasks.backoff.rounds() == kRoundsBeforeEvent) {
-    transaction.AddServiceEvent(
-        service, StrCat("is unable to consistently start tasks successfully. ", "The last was ",
-                        tasks.backoff.reason()));
+    AddServiceEvent(transaction, service,
+                    {.kind = ServiceEvent::kStartImpaired, .detail = tasks.backoff.reason()});
   }
   if (service.primary().rollout() != Deployment::ROLLOUT_IN_PROGRESS) return;
   transaction.UpdateService(service, [&](Record& record) {
@@ -99,22 +90,21 @@ void CountFailures(Transaction& transaction, ServiceTasks& tasks) {
   }
   const std::string reason = StrCat("ECS deployment circuit breaker: tasks failed to start. ",
                                     failed, " failed, among them ", LastFailure(tasks));
-  transaction.AddServiceEvent(
-      service, AboutDeployment(primary, "deployment failed: tasks failed to start."));
+  AddServiceEvent(transaction, service,
+                  {.kind = ServiceEvent::kDeploymentFailed, .detail = reason});
   const uint64_t failed_id = primary.id();
   transaction.UpdateService(
       service, [&](Record& record) { FailRollout(record, reason, transaction.now()); });
   if (service.record.primary() == failed_id) return;
-  transaction.AddServiceEvent(service, StrCat("rolling back to deployment ",
-                                              DeploymentName(service.record.primary()), "."));
+  AddServiceEvent(transaction, service, {ServiceEvent::kRollbackStarted});
 }
 
 }  // namespace
 
 void RecordProgress(Transaction& transaction, ServiceTasks& tasks) {
   const Service& service = tasks.service;
-  ReportTasks(transaction, service, tasks.started, "has started", "tasks");
-  ReportTasks(transaction, service, tasks.stopped, "has stopped", "running tasks");
+  ReportTasks(transaction, service, ServiceEvent::kTasksStarted, tasks.started);
+  ReportTasks(transaction, service, ServiceEvent::kTasksStopped, tasks.stopped);
   if (!service.active()) return;
   CountFailures(transaction, tasks);
 
@@ -124,15 +114,14 @@ void RecordProgress(Transaction& transaction, ServiceTasks& tasks) {
       healthy >= tasks.desired()) {
     transaction.UpdateService(service,
                               [&](Record& record) { CompleteRollout(record, transaction.now()); });
-    transaction.AddServiceEvent(service,
-                                AboutDeployment(service.primary(), "deployment completed."));
+    AddServiceEvent(transaction, service, {ServiceEvent::kDeploymentCompleted});
   }
   const bool steady = alone && healthy == tasks.desired() && healthy == tasks.present();
   if (steady == service.record.steady()) return;
   transaction.UpdateService(service, [&](Record& record) { record.set_steady(steady); });
   if (!steady) return;
   tasks.backoff = {};
-  transaction.AddServiceEvent(service, "has reached a steady state.");
+  AddServiceEvent(transaction, service, {ServiceEvent::kSteadyState});
 }
 
 }  // namespace berth

@@ -1,13 +1,12 @@
 #include "scheduler/services/service_controller.h"
 
-#include "absl/strings/str_cat.h"
+#include "model/service_event.h"
 #include "scheduler/services/replica_plan.h"
 #include "scheduler/services/rollout.h"
 
 namespace berth {
 namespace {
 
-using absl::StrCat;
 using enum TaskCategory;
 
 const Task& Oldest(const ServiceTasks::Members& members) { return *members.begin()->second; }
@@ -81,12 +80,11 @@ void ServiceController::StartTasks(ServiceTasks& tasks, int32_t count, int32_t& 
   }
   if (waiting == nullptr || had_waiting) return;
   const Diagnosis& why = placers_.ExplainQueue(*waiting);
-  transaction_.AddServiceEvent(service,
-                               StrCat(why.verdict == Verdict::kCapacityComing
-                                          ? "waits for a machine. "
-                                          : "was unable to place a task because no container "
-                                            "instance met all of its requirements. ",
-                                      why.summary));
+  const bool coming = why.verdict == Verdict::kCapacityComing;
+  AddServiceEvent(
+      transaction_, service,
+      {.kind = coming ? ServiceEvent::kWaitingForCapacity : ServiceEvent::kPlacementFailure,
+       .detail = why.summary});
 }
 
 void ServiceController::StopOutgoing(ServiceTasks& tasks, TaskCategory category, int32_t& count,

@@ -23,6 +23,7 @@ Engine::Engine(const Registry& registry, Components outside, const Settings& set
       call_{Caller::Anyone(), Wire::kGrpc, state_, transaction_, archive_, scheduler_, arns_},
       components_(std::move(outside)),
       last_sequence_(store.opening_sequence()) {
+  components_.Provide(registry);
   components_.Provide(settings_);
   components_.Provide(arns_);
   components_.Provide(state_);

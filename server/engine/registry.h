@@ -10,6 +10,7 @@
 #include "server/engine/component.h"
 #include "server/rpc/call.h"
 #include "server/rpc/components.h"
+#include "server/rpc/event_kind.h"
 
 namespace berth {
 
@@ -152,6 +153,10 @@ class Registry {
                               options, handle, rule});
   }
 
+  // Lets watchers of the event stream choose this kind.
+  void AddEventKind(const EventKind& kind) { event_kinds_.push_back(kind); }
+
+  const std::vector<EventKind>& event_kinds() const { return event_kinds_; }
   const MethodTable& methods() const { return methods_; }
   const std::vector<Factory>& factories() const { return factories_; }
   const std::vector<const AnyTable*>& tables() const { return tables_; }
@@ -169,6 +174,7 @@ class Registry {
   }
 
   MethodTable methods_;
+  std::vector<EventKind> event_kinds_;
   std::vector<Factory> factories_;
   std::vector<const AnyTable*> tables_;
   std::vector<std::function<void(const Components&, const Settings&, TableSet&)>> table_openers_;

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import IMAGE, job_definition, require_shared, wait_for
+from harness import BERTH, IMAGE, container, definition, job_definition, require_shared, wait_for
 
 
 @pytest.fixture
@@ -168,3 +168,25 @@ def test_a_refusal_is_a_client_exception_that_names_its_cause(batch, queue, serv
 def test_what_berth_lacks_is_named(aws):
     assert 'does not serve the Batch operation "listconsumableresources"' in aws(
         "batch", "list-consumable-resources", fails=True)
+
+
+def test_events_show_jobs_and_services_as_text_and_as_json_on_request(berth, batch, queue, spawn):
+    def watch(name, *flags):
+        watcher = spawn(BERTH, "events", *flags, name=name, env=berth.env)
+        watcher.wait_for_log("Watching")
+        return watcher
+
+    text, jobs = watch("text"), watch("jobs", "-o", "json", "--kind", "job")
+    berth.register(definition(container("sleep", "600")))
+    berth("service", "create", "web", "job", "--count", "0")
+    job = submit(batch)
+    batch.cancel_job(jobId=job, reason="enough")
+
+    wait_for(lambda: "one in main: enough" in text.output(), "the job's end as text")
+    assert "web  SERVICE_DEPLOYMENT_IN_PROGRESS" in text.output()
+    assert "(service web) has reached a steady state." in text.output()
+    wait_for(lambda: jobs.output().count("\n") == 2, "the job's end as JSON")
+    events = [json.loads(line) for line in jobs.output().splitlines()]
+    assert [(event["detailType"], event["job"]["jobId"], event["job"]["status"])
+            for event in events] == [("Batch Job State Change", job, "RUNNABLE"),
+                                     ("Batch Job State Change", job, "FAILED")]

@@ -40,7 +40,7 @@ std::string StatusReasonOf(JobReporter& reporter, const FoundJob& found) {
   }
   if (!found.whole_array()) return found.run.reason();
   if (status == JobStatus::kSucceeded) return "";
-  return StopOf(found) ? StopOf(found)->reason() : "Array Child Job failed";
+  return found.job->array->FailureReason();
 }
 
 void ShowArray(const FoundJob& found, v1::ArrayPropertiesDetail& out) {

@@ -1,5 +1,9 @@
 #include "server/modules/batch/module.h"
 
+#include "base/status.h"
+#include "berth/v1/streams.pb.h"
+#include "model/event_kinds.h"
+#include "model/table.h"
 #include "server/modules/batch/batch_lookup.h"
 #include "server/modules/batch/job_rules.h"
 #include "server/modules/definitions/privileges.h"
@@ -47,6 +51,16 @@ absl::Status DeregistersInOwnFamily(definitions::FamilyOwners& owners, Call& cal
   return CheckMayChangeJobDefinition(owners, call, request.job_definition());
 }
 
+absl::Status ShowJobEvent(const Call& call, const std::string& /*cluster*/,
+                          absl::string_view record, v1::Event& out) {
+  v1::JobStateChange& job = *out.mutable_job();
+  RETURN_IF_ERROR(ParseRecord(record, job));
+  job.set_job_arn(call.arns.OfBatch(kJobKind, job.job_id()));
+  job.set_job_queue(call.arns.OfBatch(kQueueKind, job.job_queue()));
+  job.set_job_definition(call.arns.OfBatch(kJobDefinitionKind, job.job_definition()));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 void Register(Registry& registry) {
@@ -74,6 +88,7 @@ void Register(Registry& registry) {
   registry.AddMethod<DescribeJobDefinitions>(rules::kView);
   registry.AddMethod<DescribeJobs>(rules::kView);
   registry.AddMethod<ListJobs>(rules::kView);
+  registry.AddEventKind({kJobEvent, "Batch Job State Change", ShowJobEvent});
 }
 
 }  // namespace berth::batch

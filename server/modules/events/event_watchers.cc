@@ -9,11 +9,9 @@
 #include "berth/store/v1/archive.pb.h"
 #include "model/encoding.h"
 #include "server/lookup/lookup.h"
-#include "server/modules/instances/instance_view.h"
-#include "server/modules/tasks/task_view.h"
+#include "server/rpc/caller.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/timestamps.h"
-#include "storage/archive.h"
 
 namespace berth::events {
 namespace {
@@ -27,13 +25,30 @@ absl::Status Expired(absl::string_view cursor, absl::string_view why) {
                                             "; watch without a cursor, then list again"));
 }
 
+absl::StatusOr<std::vector<EventKind>> ChooseKinds(std::vector<EventKind> kinds,
+                                                   const v1::WatchEventsRequest& request) {
+  const auto& names = request.kinds();
+  for (const std::string& name : names) {
+    if (name == "all" || std::ranges::count(kinds, name, &EventKind::name) > 0) continue;
+    std::string choices;
+    for (const EventKind& kind : kinds) absl::StrAppend(&choices, kind.name, ", ");
+    return InvalidParameter("kinds", Quote(name), " is not a kind of event; use ", choices,
+                            "or all");
+  }
+  if (std::ranges::count(names, "all") > 0) return kinds;
+  std::erase_if(kinds, [&](const EventKind& kind) {
+    return names.empty() ? !kind.by_default : std::ranges::count(names, kind.name) == 0;
+  });
+  return kinds;
+}
+
 }  // namespace
 
 void EventWatchers::Handle(StreamEvent event) {
   const auto watcher = std::ranges::find(watchers_, event.peer, &Watcher::peer);
   if (event.type == StreamEvent::kMessage) {
     const auto& request = static_cast<const v1::WatchEventsRequest&>(*event.message);
-    if (absl::Status status = Open(event.peer, request); !status.ok()) Fail(event.peer, status);
+    if (absl::Status status = Open(event, request); !status.ok()) Fail(event.peer, status);
   } else if (watcher != watchers_.end() && event.type == StreamEvent::kDrained) {
     watcher->ready = true;
   } else if (watcher != watchers_.end()) {
@@ -41,14 +56,15 @@ void EventWatchers::Handle(StreamEvent event) {
   }
 }
 
-absl::Status EventWatchers::Open(const StreamPeerPtr& peer, const v1::WatchEventsRequest& request) {
+absl::Status EventWatchers::Open(const StreamEvent& event, const v1::WatchEventsRequest& request) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call_, request.cluster()));
   if (watchers_.size() >= kMaxWatchers) {
     return absl::ResourceExhaustedError(
         absl::StrCat("there are already ", kMaxWatchers, " watchers; close one first"));
   }
   const uint64_t last = call_.archive.Of(kEventTable).last_number();
-  Watcher watcher{peer, cluster->name(), last};
+  ASSIGN_OR_RETURN(std::vector<EventKind> kinds, ChooseKinds(kinds_, request));
+  Watcher watcher{event.peer, event.caller, cluster->name(), std::move(kinds), last};
   if (!request.cursor().empty()) {
     const std::pair<std::string, std::string> parts = absl::StrSplit(request.cursor(), '-');
     if (!absl::SimpleAtoi(parts.second, &watcher.seen)) {
@@ -102,11 +118,14 @@ absl::Status EventWatchers::SendNext(Watcher& watcher, bool even_if_empty) {
           if (++number <= watcher.seen) continue;
           if (!status.ok() || number > stop_at || bytes >= kMaxBytesPerResponse) return false;
           watcher.seen = number;
-          if (stored.cluster() != watcher.cluster) continue;
+          const EventView view = ViewOf(stored);
+          const EventKind* kind = KindFor(watcher, view);
+          if (kind == nullptr) continue;
           v1::Event& event = *response.add_events();
           event.set_cursor(Cursor(number));
           SetTime(entry.at, *event.mutable_time());
-          status = Show(stored, event);
+          event.set_detail_type(std::string(kind->detail_type));
+          status = kind->show(call_, watcher.cluster, view.record, event);
           bytes += event.ByteSizeLong();
         }
         return status.ok();
@@ -119,17 +138,14 @@ absl::Status EventWatchers::SendNext(Watcher& watcher, bool even_if_empty) {
   return absl::OkStatus();
 }
 
-absl::Status EventWatchers::Show(const store::v1::Event& stored, v1::Event& out) const {
-  if (stored.has_task()) {
-    ASSIGN_OR_RETURN(const Task task, call_.state.DecodeTask(stored.task()));
-    out.set_detail_type("ECS Task State Change");
-    tasks::ShowTask(call_.arns, task, /*with_tags=*/false, *out.mutable_task());
-  } else {
-    ASSIGN_OR_RETURN(const Instance instance, DecodeInstance(stored.instance()));
-    out.set_detail_type("ECS Container Instance State Change");
-    instances::ShowInstanceRecord(call_.arns, instance, *out.mutable_container_instance());
+const EventKind* EventWatchers::KindFor(const Watcher& watcher, const EventView& event) {
+  const auto reaches = [&](absl::string_view cluster) { return watcher.caller->Reaches(cluster); };
+  if (std::ranges::count(event.clusters, watcher.cluster) == 0 ||
+      !std::ranges::all_of(event.clusters, reaches)) {
+    return nullptr;
   }
-  return absl::OkStatus();
+  const auto kind = std::ranges::find(watcher.kinds, event.kind, &EventKind::name);
+  return kind == watcher.kinds.end() ? nullptr : &*kind;
 }
 
 std::string EventWatchers::Cursor(uint64_t number) const {

@@ -4,12 +4,13 @@
 #include <string>
 #include <vector>
 
-#include "berth/store/v1/archive.pb.h"
 #include "berth/v1/streams.pb.h"
 #include "server/engine/component.h"
 #include "server/engine/outbox.h"
+#include "server/engine/registry.h"
 #include "server/rpc/call.h"
 #include "server/rpc/stream.h"
+#include "storage/archive.h"
 
 namespace berth::events {
 
@@ -19,7 +20,8 @@ class EventWatchers final : public Component {
  public:
   static constexpr size_t kMaxWatchers = 1024;
 
-  EventWatchers(const Call& call, Outbox& outbox) : call_(call), outbox_(outbox) {}
+  EventWatchers(const Registry& registry, const Call& call, Outbox& outbox)
+      : kinds_(registry.event_kinds()), call_(call), outbox_(outbox) {}
 
   void Handle(StreamEvent event);
 
@@ -31,18 +33,22 @@ class EventWatchers final : public Component {
  private:
   struct Watcher {
     StreamPeerPtr peer;
+    CallerPtr caller;
     std::string cluster;
+    std::vector<EventKind> kinds;
     uint64_t seen = 0;  // The number of the last event that was sent or skipped.
     bool ready = false;
   };
 
-  absl::Status Open(const StreamPeerPtr& peer, const v1::WatchEventsRequest& request);
+  absl::Status Open(const StreamEvent& event, const v1::WatchEventsRequest& request);
   bool IsBehind(const Watcher& watcher) const;
   absl::Status SendNext(Watcher& watcher, bool even_if_empty);
-  absl::Status Show(const store::v1::Event& stored, v1::Event& out) const;
+  // Returns the event's kind if the watcher wants the event and may see it, or else null.
+  static const EventKind* KindFor(const Watcher& watcher, const EventView& event);
   std::string Cursor(uint64_t number) const;
   void Fail(const StreamPeerPtr& peer, absl::Status status);
 
+  const std::vector<EventKind>& kinds_;
   const Call& call_;
   Outbox& outbox_;
   std::vector<Watcher> watchers_;

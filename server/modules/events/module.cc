@@ -14,7 +14,7 @@ absl::Status ReachesCluster(Call& call, const v1::WatchEventsRequest& request) {
 }  // namespace
 
 void Register(Registry& registry) {
-  registry.AddComponent<EventWatchers, const Call&, Outbox&>();
+  registry.AddComponent<EventWatchers, const Registry&, const Call&, Outbox&>();
   registry.AddStream<v1::WatchEventsRequest, &EventWatchers::Handle>(
       rules::kView.WithScope(Checking<ReachesCluster>));
 }

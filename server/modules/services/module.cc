@@ -1,6 +1,9 @@
 #include "server/modules/services/module.h"
 
 #include "base/status.h"
+#include "berth/v1/streams.pb.h"
+#include "model/event_kinds.h"
+#include "model/table.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/definitions/privileges.h"
 
@@ -21,6 +24,16 @@ absl::Status UpdatesUnprivileged(Call& call, const v1::UpdateServiceRequest& upd
   return definitions::RunsUnprivileged(call, update);
 }
 
+// `kDetail` is the member of v1::Event that returns the detail to fill in.
+template <auto kDetail>
+absl::Status ShowServiceEvent(const Call& call, const std::string& cluster,
+                              absl::string_view record, v1::Event& out) {
+  auto& detail = *(out.*kDetail)();
+  RETURN_IF_ERROR(ParseRecord(record, detail));
+  detail.set_service_arn(call.arns.Of("service", cluster, detail.service_arn()));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 void Register(Registry& registry) {
@@ -33,6 +46,10 @@ void Register(Registry& registry) {
   registry.AddMethod<ListServiceDeployments>(rules::kView);
   registry.AddMethod<DescribeServiceDeployments>(rules::kView);
   registry.AddMethod<DescribeServiceRevisions>(rules::kView);
+  registry.AddEventKind(
+      {kServiceEvent, "ECS Service Action", ShowServiceEvent<&v1::Event::mutable_service>});
+  registry.AddEventKind({kDeploymentEvent, "ECS Deployment State Change",
+                         ShowServiceEvent<&v1::Event::mutable_deployment>});
 }
 
 }  // namespace berth::services

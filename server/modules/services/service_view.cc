@@ -1,5 +1,6 @@
 #include "server/modules/services/service_view.h"
 
+#include "model/service_event.h"
 #include "scheduler/scheduler.h"
 #include "server/rpc/timestamps.h"
 
@@ -29,18 +30,6 @@ void ShowTemplate(const Call& call, const v1::CreateServiceRequest& revision, Me
   *out.mutable_capacity_provider_strategy() = revision.capacity_provider_strategy();
   if (revision.has_network_configuration())
     *out.mutable_network_configuration() = revision.network_configuration();
-}
-
-std::string RolloutReason(const Deployment& deployment) {
-  if (deployment.rollout() == Deployment::ROLLOUT_FAILED) return deployment.reason();
-  const std::string name = DeploymentName(deployment.id());
-  if (deployment.rollout() == Deployment::ROLLOUT_COMPLETED)
-    return StrCat("ECS deployment ", name, " completed.");
-  if (deployment.outcome() == Deployment::OUTCOME_SUCCESSFUL) {
-    return StrCat("ECS deployment circuit breaker: rolling back to deploymentId ", name, ".");
-  }
-  return deployment.reason().empty() ? StrCat("ECS deployment ", name, " in progress.")
-                                     : deployment.reason();
 }
 
 int32_t DesiredOf(const ServiceTasks& tasks, uint64_t deployment) {

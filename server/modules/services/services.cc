@@ -1,5 +1,6 @@
 #include "base/status.h"
 #include "base/text.h"
+#include "model/service_event.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/services/module.h"
 #include "server/modules/services/service_rules.h"
@@ -110,8 +111,9 @@ absl::Status CreateService(Call& call, const v1::CreateServiceRequest& request,
   record.set_status(ServiceRecord::STATUS_ACTIVE);
   record.set_created_at(absl::ToUnixMicros(call.now()));
   BeginDeployment(record, std::move(deployment), call.now());
-  ShowService(call, call.transaction.PutService(std::move(record)), /*with_tags=*/true,
-              *response.mutable_service());
+  const Service& service = call.transaction.PutService(std::move(record));
+  AddServiceEvent(call.transaction, service, {ServiceEvent::kDeploymentStarted});
+  ShowService(call, service, /*with_tags=*/true, *response.mutable_service());
   return absl::OkStatus();
 }
 
@@ -134,6 +136,7 @@ absl::Status UpdateService(Call& call, const v1::UpdateServiceRequest& request,
     *record.mutable_document() = std::move(document);
     if (deployment) BeginDeployment(record, *std::move(deployment), call.now());
   });
+  if (deployment) AddServiceEvent(call.transaction, *service, {ServiceEvent::kDeploymentStarted});
   ShowService(call, *service, /*with_tags=*/false, *response.mutable_service());
   return absl::OkStatus();
 }

@@ -1,10 +1,24 @@
 #include "server/modules/tasks/module.h"
 
+#include "base/status.h"
+#include "berth/v1/streams.pb.h"
+#include "model/event_kinds.h"
 #include "server/config/settings.h"
 #include "server/modules/definitions/privileges.h"
 #include "server/modules/tasks/client_token.h"
+#include "server/modules/tasks/task_view.h"
 
 namespace berth::tasks {
+namespace {
+
+absl::Status ShowTaskEvent(const Call& call, const std::string& /*cluster*/,
+                           absl::string_view record, v1::Event& out) {
+  ASSIGN_OR_RETURN(const Task task, call.state.DecodeTask(record));
+  ShowTask(call.arns, task, /*with_tags=*/false, *out.mutable_task());
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 void Register(Registry& registry) {
   registry.AddComponent<CallsInFlight>();
@@ -21,6 +35,7 @@ void Register(Registry& registry) {
   registry.AddMethod<DescribeTasks>(rules::kView);
   registry.AddMethod<ListTasks>(rules::kView);
   registry.AddMethod<GetTaskProtection>(rules::kView);
+  registry.AddEventKind({kTaskEvent, "ECS Task State Change", ShowTaskEvent, /*by_default=*/true});
 }
 
 }  // namespace berth::tasks
