@@ -41,24 +41,33 @@ std::string NameTasks(const ServiceTasks& tasks, std::initializer_list<TaskCateg
 
 }  // namespace
 
+absl::string_view StatusReport::VerdictName() const {
+  constexpr const char* kNames[] = {"IN_PROGRESS", "STEADY",     "FAILED",   "REPLACED",
+                                    "DELETED",     "ACTIVE",     "CORDONED", "DRAINING",
+                                    "DRAINED",     "UNREACHABLE"};
+  const Condition* condition = std::get_if<Condition>(&verdict);
+  return condition != nullptr ? kNames[*condition] : NameOf(std::get<Verdict>(verdict));
+}
+
 StatusReport StatusReporter::OnService(const Service& service) {
   const ServiceTasks& tasks = tracker_.Of(service);
   if (!service.active()) {
-    return {"DELETED",
+    return {StatusReport::kDeleted,
             StrCat("It was deleted, and has ", Counted(tasks.present(), "task"), " left.")};
   }
   const Deployment& primary = service.primary();
   const std::string name = DeploymentName(primary.id());
   const std::string tally = StrCat(WithCommas(tasks.Count({kHealthy})), " of ",
                                    Counted(tasks.desired(), "task"), " healthy");
-  StatusReport report{"IN_PROGRESS", StrCat("It has ", tally, ".")};
+  StatusReport report{StatusReport::kInProgress, StrCat("It has ", tally, ".")};
   if (primary.rollout() == Deployment::ROLLOUT_FAILED) {
-    return {"FAILED",
+    return {StatusReport::kFailed,
             StrCat("Its deployment ", name, " has failed, and starts no more tasks."),
             {primary.reason() + "."},
             {"Deploy a revision that works."}};
   }
-  if (service.record.steady() && tasks.hosts_too_small.empty()) return {"STEADY", report.headline};
+  if (service.record.steady() && tasks.hosts_too_small.empty())
+    return {StatusReport::kSteady, report.headline};
   if (primary.rollout() == Deployment::ROLLOUT_IN_PROGRESS) {
     const bool rollback = primary.outcome() != Deployment::OUTCOME_IN_PROGRESS;
     report.headline = StrCat(rollback ? "It is rolling back to " : "It is rolling out ", name,
@@ -81,8 +90,7 @@ void StatusReporter::AddReplicaBlockers(const ServiceTasks& tasks, StatusReport&
   const Service& service = tasks.service;
   if (!tasks.unprotected(kWaiting).empty()) {
     report.placement = placers_.Explain(*tasks.unprotected(kWaiting).begin()->second);
-    if (report.placement->verdict != Verdict::kFits)
-      report.verdict = NameOf(report.placement->verdict);
+    if (report.placement->verdict != Verdict::kFits) report.verdict = report.placement->verdict;
     report.blockers.push_back(
         StrCat("Without a place: ", NameTasks(tasks, {kWaiting}), ". ", report.placement->summary));
     if (report.placement->verdict == Verdict::kNeverFits && report.placement->groups.empty()) {
@@ -91,7 +99,7 @@ void StatusReporter::AddReplicaBlockers(const ServiceTasks& tasks, StatusReport&
     }
   }
   if (tasks.backoff.until() > now_) {
-    report.verdict = NameOf(Verdict::kHeld);
+    report.verdict = Verdict::kHeld;
     report.blockers.push_back(StrCat("Its tasks keep failing, so the next starts in ",
                                      ShortDuration(tasks.backoff.until() - now_), ". The last was ",
                                      tasks.backoff.reason(), "."));
@@ -101,7 +109,7 @@ void StatusReporter::AddReplicaBlockers(const ServiceTasks& tasks, StatusReport&
     report.blockers.push_back(StrCat("Unhealthy, and being replaced: ", names, "."));
   }
   if (tasks.Count({kLost}) > 0 && tracker_.ReplacementsPausedUntil(service.cluster()) > now_) {
-    report.verdict = NameOf(Verdict::kHeld);
+    report.verdict = Verdict::kHeld;
     report.blockers.push_back(
         StrCat("Unreachable, but not replaced while most instances are away, ",
                "or just back: ", NameTasks(tasks, {kLost}), "."));
@@ -118,7 +126,7 @@ void StatusReporter::AddOutgoingBlockers(const ServiceTasks& tasks, StatusReport
       NameTasks(tasks, {kOutgoingIdle, kOutgoingFresh, kOutgoingHealthy}, {true});
   if (tasks.staying() > desired) protected_tasks = NameTasks(tasks, {kStarting, kHealthy}, {true});
   if (!protected_tasks.empty()) {
-    if (report.verdict == "IN_PROGRESS") report.verdict = NameOf(Verdict::kHeld);
+    report.Block(Verdict::kHeld);
     report.blockers.push_back(StrCat("Protected from being stopped: ", protected_tasks, "."));
     report.remedies.emplace_back("Wait for the protection to end, or use `berth task unprotect`.");
   }
@@ -128,7 +136,7 @@ void StatusReporter::AddOutgoingBlockers(const ServiceTasks& tasks, StatusReport
   if (report.placement && report.placement->verdict >= Verdict::kNeverFits) return;
   const bool capped = tasks.staying() < desired && tasks.present() >= service.MaxTasks(desired);
   if (!capped && tasks.Count({kWaiting}) == 0) return;
-  if (report.verdict == "IN_PROGRESS") report.verdict = NameOf(Verdict::kHeld);
+  report.Block(Verdict::kHeld);
   report.blockers.push_back(StrCat(
       "Kept running, with all that it holds: ", outgoing, ", since minimumHealthyPercent ",
       service.limits().minimum_healthy_percent(), " needs ",
@@ -160,8 +168,7 @@ void StatusReporter::AddDaemonBlockers(const ServiceTasks& tasks, StatusReport& 
     const HostPlan plan = PlanHost(state_, instance, tracker_, placers_, now_);
     const DaemonPlan& daemon = *plan.Of(tasks.service);
     if (daemon.blocker.empty()) continue;
-    if (!daemon.starting && report.verdict == "IN_PROGRESS")
-      report.verdict = NameOf(daemon.verdict);
+    if (!daemon.starting) report.Block(daemon.verdict);
     report.blockers.push_back(StrCat("On ", instance.host_id, ", ", daemon.blocker, "."));
     if (daemon.verdict == Verdict::kFull) AddMovingReplicas(instance, report);
   }
@@ -172,10 +179,11 @@ StatusReport StatusReporter::OnDeployment(const Service& service, const Deployme
   const std::string now_at = StrCat("Service ", service.name(), " is now on ",
                                     DeploymentName(service.record.primary()), ".");
   if (deployment.rollout() != Deployment::ROLLOUT_FAILED) {
-    return {"REPLACED", StrCat(deployment.reason().empty() ? "It completed." : deployment.reason(),
-                               " ", now_at)};
+    return {
+        StatusReport::kReplaced,
+        StrCat(deployment.reason().empty() ? "It completed." : deployment.reason(), " ", now_at)};
   }
-  return {"FAILED",
+  return {StatusReport::kFailed,
           StrCat("It failed", deployment.rolled_back_to() != 0 ? ", and was rolled back. " : ". ",
                  now_at),
           {deployment.reason() + "."},
@@ -246,14 +254,16 @@ void StatusReporter::AddDrainBlockers(const Instance& instance, StatusReport& re
 
 StatusReport StatusReporter::OnInstance(const Instance& instance) {
   const auto since = [&](absl::Time time) { return ShortDuration(now_ - time); };
-  StatusReport report{"ACTIVE", StrCat("It takes work, and has ",
-                                       Counted(std::ssize(instance.tasks), "task"), ".")};
+  StatusReport report{
+      StatusReport::kActive,
+      StrCat("It takes work, and has ", Counted(std::ssize(instance.tasks), "task"), ".")};
   if (instance.drain && instance.drain->completed()) {
-    report = {"DRAINED", StrCat("Its drain completed ", since(instance.drain->completed_at),
-                                " ago, so it can be removed.")};
+    report = {StatusReport::kDrained,
+              StrCat("Its drain completed ", since(instance.drain->completed_at),
+                     " ago, so it can be removed.")};
   } else if (instance.drain) {
     const Drain& drain = *instance.drain;
-    report = {"DRAINING",
+    report = {StatusReport::kDraining,
               StrCat("It has been draining for ", since(drain.started_at),
                      drain.deadline > now_
                          ? StrCat(", and is ", drain.force ? "forced" : "made active again", " in ",
@@ -262,28 +272,28 @@ StatusReport StatusReporter::OnInstance(const Instance& instance) {
                      ".")};
     AddDrainBlockers(instance, report);
   } else if (!instance.connected) {
-    report = {"UNREACHABLE", "It takes no new work."};
+    report = {StatusReport::kUnreachable, "It takes no new work."};
   } else if (instance.unaccounted) {
-    report = {NameOf(Verdict::kHeld), "It takes no work until its agent has said what it runs."};
+    report = {Verdict::kHeld, "It takes no work until its agent has said what it runs."};
   } else if (!instance.IsAccountedFor()) {
-    report = {NameOf(Verdict::kHeld),
+    report = {Verdict::kHeld,
               StrCat("It runs ", Counted(std::ssize(instance.unknown_tasks), "task"),
                      " that the store does not know, and takes no work meanwhile."),
               {},
               {"Let them end, or use `berth instance stop-unknown`."}};
   } else if (instance.cordoned) {
-    report = {"CORDONED",
+    report = {StatusReport::kCordoned,
               "It takes no new work.",
               {},
               {"Lift the cordon with `berth instance uncordon`."}};
   } else if (instance.short_of_disk()) {
-    report = {NameOf(Verdict::kHeld),
+    report = {Verdict::kHeld,
               StrCat("It is short of disk, and takes no new work: ", instance.disk_shortage, "."),
               {},
               {"Free some space on the host. Its agent has removed the images and the containers "
                "that it may."}};
   } else if (instance.gated) {
-    report = {NameOf(Verdict::kHeld),
+    report = {Verdict::kHeld,
               StrCat("It takes no other work until daemon ", instance.claims.gate_for, " is up."),
               {},
               {"If it need not wait for a daemon, tag that berth:gate=false."}};

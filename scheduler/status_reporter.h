@@ -1,6 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "model/state.h"
@@ -12,7 +14,28 @@ namespace berth {
 // What `berth explain` says of a service, a deployment or an instance: its state, what blocks it,
 // and what the user can do.
 struct StatusReport {
-  absl::string_view verdict;
+  enum Condition {
+    kInProgress,
+    kSteady,
+    kFailed,
+    kReplaced,
+    kDeleted,
+    kActive,
+    kCordoned,
+    kDraining,
+    kDrained,
+    kUnreachable,
+  };
+
+  // Returns the verdict's name, such as "IN_PROGRESS".
+  absl::string_view VerdictName() const;
+  // Sets the verdict, unless an earlier blocker has.
+  void Block(Verdict blocker) {
+    if (std::holds_alternative<Condition>(verdict)) verdict = blocker;
+  }
+
+  // Placement's verdict takes the place of the condition when it says why there is no progress.
+  std::variant<Condition, Verdict> verdict;
   std::string headline;
   std::vector<std::string> blockers;
   std::vector<std::string> remedies;

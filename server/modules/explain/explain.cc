@@ -86,7 +86,7 @@ std::string Sentence(const std::string& text) { return text.ends_with('.') ? tex
 void ShowReport(const Call& call, const Cluster& cluster, const StatusReport& report,
                 v1::Explanation& out) {
   if (report.placement) tasks::ShowDiagnosis(call.arns, cluster.name(), *report.placement, out);
-  out.set_verdict(std::string(report.verdict));
+  out.set_verdict(std::string(report.VerdictName()));
   out.mutable_blockers()->Add(report.blockers.begin(), report.blockers.end());
   out.set_remedy(absl::StrJoin(report.remedies, " "));
   std::string summary = report.headline;
