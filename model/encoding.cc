@@ -132,9 +132,7 @@ std::string EncodeInstance(const Instance& instance) {
   record.set_version(instance.version);
   record.set_registered_at(ToUnixMicros(instance.registered_at));
   record.set_lost_at(ToUnixMicros(instance.lost_at));
-  record.set_cpu(instance.cpu);
-  record.set_memory_mib(instance.memory_mib);
-  record.set_enis(instance.enis);
+  WriteScalarResources(instance.capacity, record);
   for (const Gpu& gpu : instance.gpus) {
     store::v1::Gpu& stored = *record.add_gpus();
     stored.set_id(gpu.id);
@@ -183,9 +181,7 @@ absl::StatusOr<Instance> DecodeInstance(absl::string_view encoded) {
       .version = record.version(),
       .registered_at = FromUnixMicros(record.registered_at()),
       .lost_at = FromUnixMicros(record.lost_at()),
-      .cpu = record.cpu(),
-      .memory_mib = record.memory_mib(),
-      .enis = record.enis(),
+      .capacity = ReadScalarResources(record),
       .reserved_ports = {record.reserved_ports().begin(), record.reserved_ports().end()},
       .agent_attributes = DecodeAttributes(record.agent_attributes()),
       .custom_attributes = DecodeAttributes(record.custom_attributes()),

@@ -26,9 +26,7 @@ int32_t CountOf(const absl::btree_map<std::string, int32_t>& counts, absl::strin
 
 void AdjustAmounts(Usage& usage, const TaskTemplate& task_template, const Placement& placement,
                    int32_t sign) {
-  usage.cpu += sign * task_template.reservation.cpu;
-  usage.memory_mib += sign * task_template.reservation.memory_mib;
-  usage.enis += sign * task_template.reservation.enis;
+  usage.resources.Add(ResourcesTaken(task_template.reservation, placement), sign);
   for (const GpuGrant& grant : placement.gpus) {
     Adjust(usage.gpu_milli, grant.gpu_id, sign * grant.milli);
   }
@@ -58,6 +56,19 @@ std::optional<absl::string_view> AttributeClass::Find(absl::string_view name) co
   return found->second;
 }
 
+Resources ResourcesTaken(const Reservation& reservation, const Placement& placement) {
+  Resources taken = reservation.resources;
+  taken[Resource::kGpu] = 0;
+  for (const GpuGrant& grant : placement.gpus) taken[Resource::kGpu] += grant.milli;
+  return taken;
+}
+
+Resources ResourcesTaken(const UnknownTask& task) {
+  Resources taken = ReadScalarResources(task.reservation());
+  for (const store::v1::GpuGrant& grant : task.gpus()) taken[Resource::kGpu] += grant.milli();
+  return taken;
+}
+
 void Usage::Add(const TaskTemplate& task_template, const Placement& placement) {
   AdjustAmounts(*this, task_template, placement, +1);
   ports.insert(task_template.reservation.ports.begin(), task_template.reservation.ports.end());
@@ -71,9 +82,7 @@ void Usage::Remove(const TaskTemplate& task_template, const Placement& placement
 }
 
 void Usage::Count(const UnknownTask& task, int32_t sign) {
-  cpu += sign * task.reservation().cpu();
-  memory_mib += sign * task.reservation().memory_mib();
-  enis += sign * task.reservation().enis();
+  resources.Add(ResourcesTaken(task), sign);
   for (const store::v1::GpuGrant& grant : task.gpus()) {
     Adjust(gpu_milli, grant.gpu_id(), sign * grant.milli());
   }

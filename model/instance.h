@@ -11,6 +11,7 @@
 #include "absl/time/time.h"
 #include "berth/v1/common.pb.h"
 #include "model/ids.h"
+#include "model/resources.h"
 #include "model/task.h"
 
 namespace berth {
@@ -46,6 +47,11 @@ struct Gpu {
   bool missing = false;  // The agent no longer finds it.
 };
 
+// These return what a task takes on its instance. They count the GPUs that it was granted, which
+// for "ALL" can be more than its reservation says.
+Resources ResourcesTaken(const Reservation& reservation, const Placement& placement);
+Resources ResourcesTaken(const UnknownTask& task);
+
 // The total of what tasks take on one instance.
 struct Usage {
   void Add(const TaskTemplate& task_template, const Placement& placement);
@@ -57,9 +63,7 @@ struct Usage {
   int32_t TasksOfCohort(absl::string_view cohort) const;
   void CountInCohort(const TaskTemplate& task_template, int32_t sign);
 
-  int32_t cpu = 0;
-  int32_t memory_mib = 0;
-  int32_t enis = 0;
+  Resources resources;
   int32_t running_tasks = 0;
   absl::btree_map<std::string, int32_t> gpu_milli;  // By device id.
   absl::btree_map<std::string, int32_t> groups;     // Tasks by group.
@@ -118,9 +122,8 @@ struct Instance {
   int64_t version = 0;
   absl::Time registered_at;
   absl::Time lost_at;
-  int32_t cpu = 0;
-  int32_t memory_mib = 0;
-  int32_t enis = 0;
+  // What it offers to tasks. State derives the amount of GPU from the `gpus` that are in service.
+  Resources capacity;
   std::vector<Gpu> gpus;
   std::vector<HostPort> reserved_ports;  // Sorted.
   Attributes agent_attributes;

@@ -17,11 +17,10 @@ inline constexpr absl::string_view kInstanceTypeAttribute = "ecs.instance-type";
 
 // A kind of machine, with the amounts that its agent is expected to register.
 struct MachineType {
+  int32_t gpus() const { return capacity.Whole(Resource::kGpu); }
+
   std::string name;  // This is empty if the group declares a `shape` instead of types.
-  int32_t cpu = 0;
-  int32_t memory_mib = 0;
-  int32_t gpus = 0;
-  int32_t enis = 0;
+  Resources capacity;
   std::string gpu_model;
   std::string architecture = "x86_64";
   double price = 0;  // This is for one hour, and is 0 if it is not known.

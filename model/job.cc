@@ -74,8 +74,7 @@ absl::StatusOr<JobNeeds> JobNeeds::Decode(absl::string_view encoded) {
     store::v1::Launch launch;
     RETURN_IF_ERROR(ParseRecord(part.launch(), launch));
     const Reservation reservation = Reservation::FromRecord(launch.shape().reservation());
-    needs.cpu += int64_t{part.count()} * reservation.cpu;
-    needs.gpu_milli += int64_t{part.count()} * reservation.GpuMilli();
+    needs.resources.Add(reservation.resources, part.count());
   }
   return needs;
 }

@@ -12,6 +12,7 @@
 #include "berth/store/v1/jobs.pb.h"
 #include "model/ids.h"
 #include "model/moment.h"
+#include "model/resources.h"
 
 // A job is made of elements, each of which is placed, retried and ended by itself. The elements of
 // an array job are its children. Any other job has one element, with index 0.
@@ -66,8 +67,7 @@ struct JobNeeds {
 
   store::v1::JobNeeds record;
   std::string encoded;
-  int64_t cpu = 0;  // Summed over the tasks of one attempt.
-  int64_t gpu_milli = 0;
+  ResourceTotals resources;  // Summed over the tasks of one attempt.
 };
 
 struct Job;

@@ -10,8 +10,7 @@ void JobLoad::Count(const JobNeeds& needs, JobStatus status, int64_t change) {
   unfinished += change;
   elements[status] += change;
   if (!IsPlaced(status)) return;
-  cpu += change * needs.cpu;
-  gpu_milli += change * needs.gpu_milli;
+  resources.Add(needs.resources, change);
 }
 
 store::v1::Share Share::RecordAt(absl::Time now, const v1::FairsharePolicy& policy) const {
@@ -19,9 +18,9 @@ store::v1::Share Share::RecordAt(absl::Time now, const v1::FairsharePolicy& poli
       std::max(now - absl::FromUnixMicros(record.at()), absl::ZeroDuration());
   const double forgotten = 1 - std::exp(-absl::FDivDuration(elapsed, DecayOf(policy)));
   store::v1::Share later = record;
-  later.set_cpu(std::lerp(record.cpu(), static_cast<double>(load.cpu), forgotten));
+  later.set_cpu(std::lerp(record.cpu(), static_cast<double>(load.resources.cpu()), forgotten));
   later.set_gpu_milli(
-      std::lerp(record.gpu_milli(), static_cast<double>(load.gpu_milli), forgotten));
+      std::lerp(record.gpu_milli(), static_cast<double>(load.resources.gpu_milli()), forgotten));
   later.set_at(absl::ToUnixMicros(now));
   return later;
 }

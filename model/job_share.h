@@ -11,8 +11,7 @@ struct JobLoad {
 
   int64_t unfinished = 0;
   ByStatus<int64_t> elements;
-  int64_t cpu = 0;
-  int64_t gpu_milli = 0;
+  ResourceTotals resources;
 };
 
 // The jobs of a queue that have one share identifier.

@@ -115,10 +115,14 @@ std::span<const MachineType> KnownMachineTypes() {
   static const auto& types = *[] {
     auto* list = new std::vector<MachineType>;
     for (const CatalogEntry& entry : kCatalog) {
-      list->push_back({entry.name, entry.vcpus * 1024,
-                       static_cast<int32_t>(entry.nominal_memory_mib * kUsableMemoryPercent / 100),
-                       entry.gpus, entry.interfaces - 1, entry.gpu_model, entry.architecture,
-                       entry.usd_per_hour});
+      Resources capacity;
+      capacity[Resource::kCpu] = entry.vcpus * 1024;
+      capacity[Resource::kMemory] =
+          static_cast<int32_t>(entry.nominal_memory_mib * kUsableMemoryPercent / 100);
+      capacity[Resource::kGpu] = entry.gpus * kWholeGpu;
+      capacity[Resource::kEni] = entry.interfaces - 1;
+      list->push_back(
+          {entry.name, capacity, entry.gpu_model, entry.architecture, entry.usd_per_hour});
     }
     return list;
   }();

@@ -54,23 +54,16 @@ std::string PortName(HostPort port) {
 }
 
 Reservation Reservation::FromRecord(const store::v1::Reservation& record) {
-  Reservation reservation{.cpu = record.cpu(),
-                          .memory_mib = record.memory_mib(),
-                          .enis = record.enis(),
+  Reservation reservation{.resources = ReadScalarResources(record),
                           .ports = {record.ports().begin(), record.ports().end()}};
   for (const store::v1::GpuNeed& need : record.gpus()) {
     reservation.gpus.push_back(
         {need.container(), {need.devices(), need.share_milli(), need.all()}});
+    reservation.resources[Resource::kGpu] += MilliOf(reservation.gpus.back().request);
   }
   std::ranges::stable_sort(reservation.gpus, std::greater<>(),
                            [](const GpuNeed& need) { return MilliOf(need.request); });
   return reservation;
-}
-
-int32_t Reservation::GpuMilli() const {
-  int32_t milli = 0;
-  for (const GpuNeed& need : gpus) milli += MilliOf(need.request);
-  return milli;
 }
 
 bool Reservation::SharesPortWith(const Reservation& other) const {

@@ -7,6 +7,7 @@
 #include "berth/store/v1/records.pb.h"
 #include "berth/v1/task_definition.pb.h"
 #include "model/quantities.h"
+#include "model/resources.h"
 
 namespace berth {
 
@@ -34,14 +35,11 @@ struct Reservation {
 
   bool operator==(const Reservation&) const = default;
 
-  // Returns the thousandths of a GPU that all containers need. "ALL" counts as one device, which is
-  // the least that satisfies it.
-  int32_t GpuMilli() const;
   bool SharesPortWith(const Reservation& other) const;
 
-  int32_t cpu = 0;
-  int32_t memory_mib = 0;
-  int32_t enis = 0;
+  // For GPUs this is the sum of `gpus`, where "ALL" counts as one device, the least that satisfies
+  // it.
+  Resources resources;
   // These are sorted largest first, which is the order that they are assigned in.
   std::vector<GpuNeed> gpus;
   std::vector<HostPort> ports;  // Sorted.

@@ -149,10 +149,8 @@ void State::CountInstance(Instance& instance, int32_t sign) {
   totals.failed_gpus += sign * (static_cast<int32_t>(instance.gpus.size()) - gpus);
   if (instance.unaccounted) totals.unaccounted_instances += sign;
   CountUnknownTasks(instance, sign);
-  totals.registered.cpu += int64_t{sign} * instance.cpu;
-  totals.registered.memory_mib += int64_t{sign} * instance.memory_mib;
-  totals.registered.gpu_milli += int64_t{sign} * gpus * kWholeGpu;
-  totals.registered.enis += int64_t{sign} * instance.enis;
+  instance.capacity[Resource::kGpu] = gpus * kWholeGpu;
+  totals.registered.Add(instance.capacity, sign);
 }
 
 void State::CountUnknownTasks(Instance& instance, int32_t sign) {
@@ -163,10 +161,7 @@ void State::CountUnknownTasks(Instance& instance, int32_t sign) {
     }
     ClusterTotals& totals = MutableCluster(instance.cluster).totals;
     totals.unknown_tasks += sign;
-    totals.used.cpu += int64_t{sign} * task.reservation().cpu();
-    totals.used.memory_mib += int64_t{sign} * task.reservation().memory_mib();
-    totals.used.enis += int64_t{sign} * task.reservation().enis();
-    for (const auto& grant : task.gpus()) totals.used.gpu_milli += int64_t{sign} * grant.milli();
+    totals.used.Add(ResourcesTaken(task), sign);
   }
 }
 
@@ -217,11 +212,8 @@ void State::CountReservation(const Task& task, int32_t sign) {
 
   if (task.wanted()) CountCohort(task, sign);
 
-  Amounts& used = MutableCluster(task.cluster()).totals.used;
-  used.cpu += int64_t{sign} * task_template.reservation.cpu;
-  used.memory_mib += int64_t{sign} * task_template.reservation.memory_mib;
-  used.enis += int64_t{sign} * task_template.reservation.enis;
-  for (const GpuGrant& grant : placement.gpus) used.gpu_milli += int64_t{sign} * grant.milli;
+  ResourceTotals& used = MutableCluster(task.cluster()).totals.used;
+  used.Add(ResourcesTaken(task_template.reservation, placement), sign);
 }
 
 }  // namespace berth

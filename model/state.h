@@ -13,6 +13,7 @@
 #include "model/instance.h"
 #include "model/instance_group.h"
 #include "model/interner.h"
+#include "model/resources.h"
 #include "model/service.h"
 #include "model/task.h"
 
@@ -23,15 +24,6 @@ class TableSet;
 
 // A new store has this cluster, and a request that names none means it.
 inline constexpr absl::string_view kDefaultCluster = "default";
-
-struct Amounts {
-  bool operator==(const Amounts&) const = default;
-
-  int64_t cpu = 0;
-  int64_t memory_mib = 0;
-  int64_t gpu_milli = 0;
-  int64_t enis = 0;
-};
 
 // Totals that are updated with each change, so that a summary of the cluster needs no scan.
 struct ClusterTotals {
@@ -49,8 +41,8 @@ struct ClusterTotals {
   int32_t unreachable_tasks = 0;
   int32_t unknown_tasks = 0;
   int32_t unaccounted_instances = 0;
-  Amounts registered;
-  Amounts used;
+  ResourceTotals registered;
+  ResourceTotals used;
 };
 
 // A cluster's record and indexes. Its address never changes, even if it is deleted and made again.

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "scheduler/daemons/host_plan.h"
+#include "scheduler/placement/explain/wording.h"
 
 namespace berth {
 namespace {
@@ -91,8 +92,8 @@ void StatusReporter::AddReplicaBlockers(const ServiceTasks& tasks, StatusReport&
   if (!tasks.unprotected(kWaiting).empty()) {
     report.placement = placers_.Explain(*tasks.unprotected(kWaiting).begin()->second);
     if (report.placement->verdict != Verdict::kFits) report.verdict = report.placement->verdict;
-    report.blockers.push_back(
-        StrCat("Without a place: ", NameTasks(tasks, {kWaiting}), ". ", report.placement->summary));
+    report.blockers.push_back(StrCat("Without a place: ", NameTasks(tasks, {kWaiting}), ". ",
+                                     SummaryOf(*report.placement)));
     if (report.placement->verdict == Verdict::kNeverFits && report.placement->groups.empty()) {
       report.remedies.emplace_back(
           "Deploy a revision that fits, or add an instance that can hold this one.");

@@ -113,9 +113,10 @@ class Verifier {
     absl::flat_hash_map<std::pair<uint32_t, Ipv4>, int> addresses;  // Ordinal 0 is for shared ones.
     for (const auto& [id, host] : state_.instances()) {
       const Usage& usage = host->usage;
-      Conflict(usage.cpu > host->cpu, *host, "tasks hold more CPU than it has");
-      Conflict(usage.memory_mib > host->memory_mib, *host, "tasks hold more memory than it has");
-      Conflict(usage.enis > host->enis, *host, "tasks hold more ENI slots than it has");
+      for (const Resource resource : kScalarResources) {
+        Conflict(usage.resources[resource] > host->capacity[resource], *host,
+                 StrCat("tasks hold more ", InfoOf(resource).label, " than it has"));
+      }
       for (const auto& [gpu, milli] : usage.gpu_milli) {
         Conflict(milli > kWholeGpu, *host, StrCat("tasks hold more than all of GPU ", gpu));
       }

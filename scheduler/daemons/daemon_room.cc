@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
-#include "scheduler/placement/fit/diagnosis.h"
+#include "scheduler/placement/explain/wording.h"
 
 namespace berth {
 namespace {
@@ -15,10 +15,10 @@ Checks MissingRoom(const Shape& shape, const Site& site) {
 }
 
 bool Relieves(const Reservation& held, const Reservation& need, Checks lacks) {
-  return (lacks.Has(Check::kCpu) && held.cpu > 0) ||
-         (lacks.Has(Check::kMemory) && held.memory_mib > 0) ||
-         (lacks.Has(Check::kEni) && held.enis > 0) ||
-         (lacks.Has(Check::kGpu) && !held.gpus.empty()) ||
+  const auto frees = [&](Resource resource) {
+    return lacks.Has(CheckOf(resource)) && held.resources[resource] > 0;
+  };
+  return std::ranges::any_of(kAllResources, frees) ||
          (lacks.Has(Check::kPort) && held.SharesPortWith(need));
 }
 
@@ -56,19 +56,21 @@ DaemonRoom::Answer DaemonRoom::Claim(const TaskTemplate& task_template, const Sh
 }
 
 void DaemonRoom::Keep(const Reservation& need, const std::vector<const Task*>& copies) {
-  const auto keep = [&](int32_t Reservation::*amount) {
-    int64_t missing = need.*amount;
-    for (const Task* copy : copies) missing -= copy->task_template->reservation.*amount;
-    kept_.*amount = static_cast<int32_t>(
-        std::min<int64_t>(kept_.*amount + std::max<int64_t>(missing, 0), INT32_MAX));
-  };
-  keep(&Reservation::cpu);
-  keep(&Reservation::memory_mib);
-  keep(&Reservation::enis);
+  ResourceTotals missing;
+  missing.Add(need.resources);
+  for (const Task* copy : copies) missing.Add(copy->task_template->reservation.resources, -1);
+  missing.RaiseTo({});
+  for (const Resource resource : kScalarResources) {
+    int32_t& kept = kept_.resources[resource];
+    kept = static_cast<int32_t>(std::min<int64_t>(kept + missing[resource], INT32_MAX));
+  }
   const bool has_gpus = std::ranges::any_of(copies, [&](const Task* copy) {
-    return copy->task_template->reservation.GpuMilli() >= need.GpuMilli();
+    return copy->task_template->reservation.resources.gpu_milli() >= need.resources.gpu_milli();
   });
-  if (!has_gpus) kept_.gpus.insert(kept_.gpus.end(), need.gpus.begin(), need.gpus.end());
+  if (!has_gpus) {
+    kept_.gpus.insert(kept_.gpus.end(), need.gpus.begin(), need.gpus.end());
+    kept_.resources[Resource::kGpu] += need.resources.gpu_milli();
+  }
   kept_.ports.insert(kept_.ports.end(), need.ports.begin(), need.ports.end());
   std::ranges::sort(kept_.ports);
 }

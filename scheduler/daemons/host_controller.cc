@@ -138,7 +138,7 @@ void HostController::ApplyPlan(const DaemonPlan& daemon, const Instance& instanc
   if (tasks.hosts.size() != hosts || !tasks.hosts_awaiting_health.empty()) {
     tracker_.Mark(service, transaction_.now());
   }
-  if (daemon.verdict == Verdict::kFull && service.task_template->reservation.enis > 0) {
+  if (daemon.verdict == Verdict::kFull && service.task_template->reservation.resources.enis() > 0) {
     due_.Mark(instance.id, transaction_.now() + kRetryForRoom);
   }
   if (daemon.stop != nullptr) {

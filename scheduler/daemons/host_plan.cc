@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "scheduler/daemons/daemon_room.h"
+#include "scheduler/placement/explain/wording.h"
 
 namespace berth {
 namespace {

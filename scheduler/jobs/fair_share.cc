@@ -20,14 +20,13 @@ const ComputeEnvironment& EnvironmentIn(const JobState& jobs,
 
 // Returns the rate at which GPUs are compared with CPU, or nothing if the clusters have no GPU.
 std::optional<double> CpuPerGpuMilli(const State& state, const JobQueue& queue) {
-  Amounts total;
+  ResourceTotals total;
   for (const auto& entry : queue.document().compute_environment_order()) {
     const Cluster& cluster = *state.FindCluster(EnvironmentIn(state.jobs(), entry).cluster());
-    total.cpu += cluster.totals.registered.cpu;
-    total.gpu_milli += cluster.totals.registered.gpu_milli;
+    total.Add(cluster.totals.registered);
   }
-  if (total.gpu_milli == 0) return std::nullopt;
-  return static_cast<double>(total.cpu) / static_cast<double>(total.gpu_milli);
+  if (total.gpu_milli() == 0) return std::nullopt;
+  return static_cast<double>(total.cpu()) / static_cast<double>(total.gpu_milli());
 }
 
 }  // namespace
@@ -39,8 +38,9 @@ void FairShare::Score(const JobQueue& queue, const Share& share, absl::Time now)
     return;
   }
   const store::v1::Share recent = share.RecordAt(now, *queue.policy);
-  const double cpu = recent.cpu() + static_cast<double>(share.load.cpu);
-  const double gpu_milli = recent.gpu_milli() + static_cast<double>(share.load.gpu_milli);
+  const double cpu = recent.cpu() + static_cast<double>(share.load.resources.cpu());
+  const double gpu_milli =
+      recent.gpu_milli() + static_cast<double>(share.load.resources.gpu_milli());
   const double use = std::max(cpu, gpu_milli * cpu_per_gpu_milli_);
   scores_[identifier].score = std::llround(
       std::min(use * WeightOf(*queue.policy, identifier) * kScorePerCpuUnit, kMaxScore));
@@ -90,7 +90,8 @@ std::optional<int64_t> UnreservedCpu(const JobState& jobs, const JobQueue& queue
   const auto active = std::ranges::count_if(
       queue.shares, [](const auto& entry) { return entry.second.load.unfinished > 0; });
   const double reserved = std::pow(queue.policy->compute_reservation() / 100.0, active);
-  return std::llround(std::ceil(vcpus * kCpuUnitsPerVcpu * (1 - reserved))) - queue.load.cpu;
+  return std::llround(std::ceil(vcpus * kCpuUnitsPerVcpu * (1 - reserved))) -
+         queue.load.resources.cpu();
 }
 
 }  // namespace berth

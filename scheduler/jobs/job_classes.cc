@@ -107,7 +107,7 @@ bool JobClasses::CanRun(const std::string& queue, const std::string& share) {
 bool JobClasses::IsReserved(const JobClass& job_class) const {
   const store::v1::JobNeeds& needs = job_class.needs->record;
   return reserving_.contains(needs.queue()) &&
-         state_.jobs().FindQueue(needs.queue())->shares.at(needs.share()).load.cpu > 0;
+         state_.jobs().FindQueue(needs.queue())->shares.at(needs.share()).load.resources.cpu() > 0;
 }
 
 void JobClasses::Rebalance(const JobQueue& queue, const std::string& share) {
@@ -162,11 +162,12 @@ std::vector<TargetEnvironment::Settings> JobClasses::SettingsFor(const JobNeeds&
         *state_.jobs().FindEnvironment(entry->compute_environment());
     const v1::ComputeEnvironmentDetail& document = environment.document();
     const int64_t max_cpu = int64_t{document.compute_resources().maxv_cpus()} * kCpuUnitsPerVcpu;
-    settings.push_back({.environment = entry->compute_environment(),
-                        .cluster = environment.cluster(),
-                        .enabled = document.state() == "ENABLED" && !queue.record.deleting(),
-                        .too_small = document.has_compute_resources() && needs.cpu > max_cpu,
-                        .priority = queue.document().priority()});
+    settings.push_back(
+        {.environment = entry->compute_environment(),
+         .cluster = environment.cluster(),
+         .enabled = document.state() == "ENABLED" && !queue.record.deleting(),
+         .too_small = document.has_compute_resources() && needs.resources.cpu() > max_cpu,
+         .priority = queue.document().priority()});
   }
   return settings;
 }

@@ -57,8 +57,9 @@ int64_t JobDemand::ElementsFor(const JobClass& job_class, const TargetEnvironmen
   int64_t elements = job_class.elements;
   const JobQueue& queue = *state_.jobs().FindQueue(job_class.needs->record.queue());
   if (const std::optional<int64_t> cpu = UnreservedCpu(state_.jobs(), queue)) {
-    elements =
-        std::clamp<int64_t>((*cpu + job_class.needs->cpu - 1) / job_class.needs->cpu, 1, elements);
+    elements = std::clamp<int64_t>(
+        (*cpu + job_class.needs->resources.cpu() - 1) / job_class.needs->resources.cpu(), 1,
+        elements);
   }
   for (const TargetEnvironment* earlier = job_class.targets.data(); earlier != &target; ++earlier) {
     if (CanGrowFor(*earlier)) elements = std::min(elements, earlier->unserved);

@@ -1,12 +1,14 @@
 #include "scheduler/jobs/job_reporter.h"
 
 #include <algorithm>
+#include <variant>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "scheduler/jobs/job_demand.h"
 #include "scheduler/jobs/job_readiness.h"
+#include "scheduler/placement/explain/wording.h"
 
 namespace berth {
 namespace {
@@ -17,10 +19,8 @@ using absl::StrCat;
 constexpr int64_t kMaxCountedForVerdict = 1000;
 
 JobWait Held(std::string summary, std::string remedy = "") {
-  if (!remedy.empty()) absl::StrAppend(&summary, " ", remedy);
-  return {.diagnosis = {.verdict = Verdict::kHeld,
-                        .remedy = std::move(remedy),
-                        .summary = std::move(summary)}};
+  return {.diagnosis = {.verdict = Verdict::kHeld},
+          .obstacle = JobWait::Obstacle{std::move(summary), std::move(remedy)}};
 }
 
 std::string Vcpus(int64_t cpu) {
@@ -30,9 +30,10 @@ std::string Vcpus(int64_t cpu) {
 
 // Returns text such as "4 vCPUs, 8,192 MiB and 1 GPU".
 std::string SizeOf(const Reservation& reservation) {
-  const std::string memory = WithCommas(reservation.memory_mib) + " MiB";
-  if (reservation.gpus.empty()) return StrCat(Vcpus(reservation.cpu), " and ", memory);
-  return StrCat(Vcpus(reservation.cpu), ", ", memory, " and ", GpuAmount(reservation.GpuMilli()));
+  const std::string memory = WithCommas(reservation.resources.memory_mib()) + " MiB";
+  if (reservation.gpus.empty()) return StrCat(Vcpus(reservation.resources.cpu()), " and ", memory);
+  return StrCat(Vcpus(reservation.resources.cpu()), ", ", memory, " and ",
+                GpuAmount(reservation.resources.gpu_milli()));
 }
 
 // A job's wait is explained by the environment with the best outlook, which is the highest value.
@@ -51,8 +52,15 @@ int OutlookOf(const JobWait& wait) {
 
 }  // namespace
 
+std::string JobWait::Summary() const {
+  if (!obstacle) return preface + SummaryOf(diagnosis);
+  return StrCat(preface, obstacle->summary, obstacle->remedy.empty() ? "" : " ", obstacle->remedy);
+}
+
+std::string JobWait::Remedy() const { return obstacle ? obstacle->remedy : RemedyOf(diagnosis); }
+
 std::string JobWait::StatusReason() const {
-  return code.empty() ? diagnosis.summary : StrCat(code, " - ", diagnosis.summary);
+  return code.empty() ? Summary() : StrCat(code, " - ", Summary());
 }
 
 JobWait JobReporter::OnElement(const Job& job, int32_t index) {
@@ -78,14 +86,13 @@ JobWait JobReporter::OnClass(const JobClass& job_class, int64_t ahead) {
   for (const TargetEnvironment& target : job_class.targets) {
     JobWait wait = OnTarget(job_class, target, ahead);
     if (job_class.targets.size() > 1 && !wait.cluster.empty()) {
-      wait.diagnosis.summary.insert(0,
-                                    StrCat("In environment ", target.settings.environment, ": "));
+      wait.preface.insert(0, StrCat("In environment ", target.settings.environment, ": "));
     }
     if (!best || OutlookOf(wait) > OutlookOf(*best)) best = std::move(wait);
   }
   if (!job_class.reserved || best->diagnosis.verdict == Verdict::kNeverFits)
     return *std::move(best);
-  return Held(StrCat("Its queue's jobs hold ", Vcpus(queue.load.cpu),
+  return Held(StrCat("Its queue's jobs hold ", Vcpus(queue.load.resources.cpu()),
                      ", and the rest is reserved for shares that are not active."),
               StrCat("Lower the computeReservation of policy ",
                      queue.document().scheduling_policy_arn(), " to use more."));
@@ -122,9 +129,10 @@ JobWait JobReporter::OnTarget(const JobClass& job_class, const TargetEnvironment
   const std::string& name = target.settings.environment;
   if (target.settings.too_small) {
     const auto& resources = state_.jobs().FindEnvironment(name)->document().compute_resources();
-    JobWait wait = Held(StrCat("It needs ", Vcpus(job_class.needs->cpu), ", and the maxvCpus of ",
-                               "environment ", name, " is ", resources.maxv_cpus(), "."),
-                        "Raise maxvCpus, or ask for less.");
+    JobWait wait =
+        Held(StrCat("It needs ", Vcpus(job_class.needs->resources.cpu()), ", and the maxvCpus of ",
+                    "environment ", name, " is ", resources.maxv_cpus(), "."),
+             "Raise maxvCpus, or ask for less.");
     wait.code = kEnvironmentTooSmall;
     wait.diagnosis.verdict = Verdict::kNeverFits;
     return wait;
@@ -142,26 +150,24 @@ JobWait JobReporter::OnTarget(const JobClass& job_class, const TargetEnvironment
   // A cluster with no instances and no scaling gives no evidence that the job is too large.
   const bool bare = state_.FindCluster(wait.cluster)->instances.empty() &&
                     std::ranges::all_of(diagnosis.groups, [](const GroupFinding& group) {
-                      return group.cause == "NOT_SCALED";
+                      return std::holds_alternative<outlook::NotScaled>(group.reason);
                     });
   if (tasks > 1 && finding.most > 0 && finding.most < tasks) {
-    diagnosis = {.verdict = Verdict::kNeverFits,
-                 .remedy =
+    diagnosis = {.verdict = Verdict::kNeverFits};
+    wait.obstacle = {StrCat("It needs ", tasks, " instances at once, and at most ", finding.most,
+                            " could ever hold its nodes."),
                      "Add instances, raise a group's max or the environment's maxvCpus, or ask for "
                      "fewer nodes."};
-    diagnosis.summary = StrCat("It needs ", tasks, " instances at once, and at most ", finding.most,
-                               " could ever hold its nodes. ", diagnosis.remedy);
     wait.code = kEnvironmentTooSmall;
   } else if (diagnosis.verdict == Verdict::kNeverFits && (target.settings.enabled || !bare)) {
-    diagnosis.summary.insert(
-        0, StrCat(tasks > 1 ? "A node" : "It", " needs ", SizeOf(shape.reservation), ". "));
+    wait.preface = StrCat(tasks > 1 ? "A node" : "It", " needs ", SizeOf(shape.reservation), ". ");
     wait.code = bare ? kNoCapacity : kJobTooLarge;
   } else if (!target.settings.enabled) {
     return Held(StrCat("Environment ", name, " is DISABLED."), "Enable it.");
   } else {
     if (tasks > 1) {
-      diagnosis.summary.insert(0, StrCat("Its ", tasks, " nodes start together, and there is room ",
-                                         "for ", finding.placed, ". For the next: "));
+      wait.preface = StrCat("Its ", tasks, " nodes start together, and there is room ", "for ",
+                            finding.placed, ". For the next: ");
     }
     if (diagnosis.verdict == Verdict::kFull) wait.code = kNoCapacity;
   }

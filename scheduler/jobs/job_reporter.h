@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,11 +18,22 @@ inline constexpr absl::string_view kEnvironmentTooSmall =
 
 // Why an element that is not placed waits.
 struct JobWait {
+  struct Obstacle {
+    std::string summary;
+    std::string remedy;
+  };
+
+  std::string Summary() const;
+  std::string Remedy() const;
   std::string StatusReason() const;
 
   absl::string_view code;  // Empty if it is not blocked in any of those ways.
   std::string cluster;     // The cluster that `diagnosis` describes, if any.
   Diagnosis diagnosis;
+  // This is set if something other than placement is in the way. Only the diagnosis's verdict is
+  // then meaningful.
+  std::optional<Obstacle> obstacle;
+  std::string preface;  // The summary starts with this.
 };
 
 // Computes why jobs wait at this moment. No reason is stored. It caches what it learns about the

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "absl/container/flat_hash_set.h"
+#include "scheduler/placement/explain/wording.h"
 
 namespace berth {
 namespace {
@@ -226,7 +227,7 @@ std::vector<WaitingGroup> ClusterPlacer::SummarizeWaiting(absl::Time now) {
     }
     const Diagnosis* diagnosis = queue->answer ? &queue->answer->diagnosis : nullptr;
     const absl::string_view verdict = diagnosis ? NameOf(diagnosis->verdict) : "UNKNOWN";
-    const absl::string_view cause = diagnosis ? diagnosis->Cause() : "";
+    const absl::string_view cause = diagnosis ? CauseOf(*diagnosis) : "";
     WaitingGroup& group =
         groups.try_emplace({verdict, cause}, WaitingGroup{verdict, cause}).first->second;
     group.tasks += static_cast<int32_t>(queue->tasks.size());

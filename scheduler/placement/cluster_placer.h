@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "model/transaction.h"
-#include "scheduler/placement/fit/diagnosis.h"
+#include "scheduler/placement/explain/diagnosis.h"
 #include "scheduler/placement/index/instance_selector.h"
 #include "scheduler/placement/queue/wait_list.h"
 

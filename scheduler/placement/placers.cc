@@ -1,6 +1,5 @@
 #include "scheduler/placement/placers.h"
 
-#include "absl/strings/str_cat.h"
 #include "base/check.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -131,10 +130,7 @@ Diagnosis Placers::Explain(const Task& task) {
   Diagnosis diagnosis = cluster.Explain(*queue.shape, QueuePosition::Of(task));
   const auto ahead = std::distance(queue.tasks.begin(), queue.tasks.find(QueuePosition::Of(task)));
   explain_scaling(*task.task_template, *queue.shape, static_cast<int32_t>(ahead), diagnosis);
-  if (ahead > 0) {
-    absl::StrAppend(&diagnosis.summary, " It is behind ", Counted(ahead, "task"),
-                    " with the same needs.");
-  }
+  diagnosis.tasks_ahead = ahead;
   return diagnosis;
 }
 

@@ -14,8 +14,10 @@ constexpr absl::Duration kLongestDrain = absl::Minutes(30);
 constexpr absl::Duration kRestAfterFailure = absl::Hours(1);
 
 double LoadOf(const Instance& instance) {
-  return std::max(1.0 * instance.usage.cpu / std::max(instance.cpu, 1),
-                  1.0 * instance.usage.memory_mib / std::max(instance.memory_mib, 1));
+  const auto load = [&](Resource resource) {
+    return 1.0 * instance.usage.resources[resource] / std::max(instance.capacity[resource], 1);
+  };
+  return std::max(load(Resource::kCpu), load(Resource::kMemory));
 }
 
 bool CanMove(const Cluster& cluster, const Task& task, absl::Time now) {

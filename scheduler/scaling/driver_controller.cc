@@ -25,6 +25,9 @@ constexpr absl::Duration kTimeToDisappear = absl::Minutes(1);
 
 constexpr size_t kMaxProtectedPerCall = 50;
 
+// The names are in the order of DriverCall::Verb.
+constexpr std::array kVerbNames{"list", "launch", "terminate", "resize", "protect"};
+
 std::string FailureOf(const absl::Status& status) {
   return StrCat("the driver failed: ", DriverMessage(status.message()));
 }
@@ -73,7 +76,8 @@ void DriverController::MakeMachineCalls(absl::Time& next) {
       if (listing_.asked_at() >= absl::FromUnixMicros(machine->launched_at()) + discrepancy)
         Launch(*machine);
     } else if (machine->phase() == Machine::PHASE_TERMINATING &&
-               calls_[DriverCall::kTerminate] < kMaxCalls && IsDue(id, next)) {
+               calls_[DriverCall::kTerminate] < kMaxCalls &&
+               IsDue({DriverCall::kTerminate, id}, next)) {
       StartCall({.verb = DriverCall::kTerminate}, machine);
     }
   }
@@ -94,19 +98,22 @@ void DriverController::MakeSizeCalls(absl::Time& next) {
   for (const Machine* machine : MachinesOf(group_, Machine::PHASE_TERMINATING)) {
     // Terminating one that the group has given up already would lower its size a second time.
     const ListedMachine* member = listing_.Find(machine->id());
-    if (member == nullptr || member->leaving || !IsDue(machine->id(), next)) continue;
+    if (member == nullptr || member->leaving ||
+        !IsDue({DriverCall::kTerminate, machine->id()}, next))
+      continue;
     return StartCall({.verb = DriverCall::kTerminate}, machine);
   }
   const std::vector<const Provider*> providers = ProvidersOf(state_, group_);
   if (providers.empty()) return;
-  if (providers.front()->managed_scaling() && IsDue("resize", next)) {
+  if (providers.front()->managed_scaling() && IsDue({DriverCall::kResize, ""}, next)) {
     BeginLaunches();
     listing_.NameLaunches();
     if (const int32_t size = listing_.SizeToAskFor(); size != listing_.size()->desired) {
       return StartCall({.verb = DriverCall::kResize, .size = size});
     }
   }
-  if (!providers.front()->termination_protection() || !IsDue("protect", next)) return;
+  if (!providers.front()->termination_protection() || !IsDue({DriverCall::kProtect, ""}, next))
+    return;
   DriverCall protect{.verb = DriverCall::kProtect};
   for (const auto& [id, machine] : group_.machines) {
     const ListedMachine* member = listing_.Find(id);
@@ -119,7 +126,7 @@ void DriverController::MakeSizeCalls(absl::Time& next) {
   if (!protect.machines.empty()) StartCall(std::move(protect));
 }
 
-bool DriverController::IsDue(const std::string& subject, absl::Time& next) const {
+bool DriverController::IsDue(const Subject& subject, absl::Time& next) const {
   const auto retry = retries_.find(subject);
   if (retry == retries_.end() || retry->second.at <= transaction_.now()) return true;
   next = std::min(next, retry->second.at);
@@ -149,7 +156,7 @@ void DriverController::OnResult(const DriverCall& call, absl::Time asked_at,
                                 const DriverResult& result) {
   --calls_[call.verb];
   if (call.verb == DriverCall::kList) {
-    NoteOutcome("list", "list", result.status);
+    NoteOutcome({DriverCall::kList, ""}, result.status);
     if (result.status.ok()) {
       listing_.Apply(result, asked_at, in_call_);
     } else if (group_.spec->picks_machines && !listing_.size()) {
@@ -164,7 +171,7 @@ void DriverController::OnResult(const DriverCall& call, absl::Time asked_at,
   } else if (call.verb == DriverCall::kResize) {
     OnResized(call, result.status);
   } else if (call.verb == DriverCall::kProtect) {
-    NoteOutcome("protect", "protect", result.status);
+    NoteOutcome({DriverCall::kProtect, ""}, result.status);
     if (result.status.ok()) listing_.OnProtected(call.machines);
   } else {
     in_call_.erase(call.machines.front());
@@ -186,19 +193,20 @@ void DriverController::OnLaunched(const Machine& machine, const absl::Status& st
 }
 
 void DriverController::OnTerminated(const Machine& machine, const absl::Status& status) {
-  NoteOutcome(machine.id(), "terminate", status);
+  const Subject subject(DriverCall::kTerminate, machine.id());
+  NoteOutcome(subject, status);
   if (status.ok()) {
-    retries_[machine.id()].at = transaction_.now() + kTimeToDisappear;
+    retries_[subject].at = transaction_.now() + kTimeToDisappear;
     if (!group_.spec->picks_machines) ListWithin(absl::ZeroDuration());
     return listing_.OnTerminated(machine);
   }
   // The usual reason is that there is no such machine, which a listing will tell.
   listing_.OnTerminateFailed(machine.id());
-  if (retries_[machine.id()].failures == 1) ListWithin(kUrgentListing);
+  if (retries_[subject].failures == 1) ListWithin(kUrgentListing);
 }
 
 void DriverController::OnResized(const DriverCall& call, const absl::Status& status) {
-  NoteOutcome("resize", "resize", status);
+  NoteOutcome({DriverCall::kResize, ""}, status);
   status.ok() ? listing_.OnResized(call.size)
               : listing_.FailLaunches(FailureOf(status), absl::InfiniteFuture());
 }
@@ -209,8 +217,8 @@ void DriverController::BeginLaunches() {
   }
 }
 
-void DriverController::NoteOutcome(const std::string& subject, const char* verb,
-                                   const absl::Status& status) {
+void DriverController::NoteOutcome(const Subject& subject, const absl::Status& status) {
+  const DriverCall::Verb verb = subject.first;
   if (status.ok()) {
     retries_.erase(subject);
     failures_.erase(verb);
@@ -218,7 +226,7 @@ void DriverController::NoteOutcome(const std::string& subject, const char* verb,
   }
   Retry& retry = retries_[subject];
   retry.at = transaction_.now() + PauseAfter(++retry.failures);
-  std::string failure = StrCat(verb, " failed: ", DriverMessage(status.message()));
+  std::string failure = StrCat(kVerbNames[verb], " failed: ", DriverMessage(status.message()));
   if (failures_[verb] == failure) return;
   Log(LogLevel::kWarning, "driver failed", {{"group", group_.name()}, {"reason", failure}});
   failures_[verb] = std::move(failure);
@@ -228,9 +236,11 @@ GroupStatus DriverController::status() const {
   GroupStatus status{.listed_at = listing_.asked_at(), .strays = listing_.Strays()};
   const bool terminating = !MachinesOf(group_, Machine::PHASE_TERMINATING).empty();
   std::vector<std::string> troubles;
-  for (const auto& [verb, failure] : failures_) {
-    if (verb == "terminate" && !terminating) continue;
-    troubles.push_back(failure);
+  for (const DriverCall::Verb verb :
+       {DriverCall::kList, DriverCall::kProtect, DriverCall::kResize, DriverCall::kTerminate}) {
+    const auto failure = failures_.find(verb);
+    if (failure == failures_.end() || (verb == DriverCall::kTerminate && !terminating)) continue;
+    troubles.push_back(failure->second);
   }
   if (std::string discrepancy = listing_.DescribeDiscrepancy(kTimeToDisappear);
       !discrepancy.empty())

@@ -5,8 +5,8 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 
-#include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "scheduler/scaling/driver_call.h"
@@ -48,6 +48,9 @@ class DriverController {
   const ListingReconciler& listing() const { return listing_; }
 
  private:
+  // What is retried: a verb, and the machine if the call is a termination.
+  using Subject = std::pair<DriverCall::Verb, std::string>;
+
   struct Retry {
     int32_t failures = 0;
     absl::Time at = absl::InfinitePast();
@@ -58,14 +61,14 @@ class DriverController {
   void Launch(const Machine& machine);
   void MakeMachineCalls(absl::Time& next);
   void MakeSizeCalls(absl::Time& next);
-  bool IsDue(const std::string& subject, absl::Time& next) const;
+  bool IsDue(const Subject& subject, absl::Time& next) const;
   void StartCall(DriverCall call, const Machine* machine = nullptr);
   void OnLaunched(const Machine& machine, const absl::Status& status);
   void OnTerminated(const Machine& machine, const absl::Status& status);
   void OnResized(const DriverCall& call, const absl::Status& status);
   void BeginLaunches();
 
-  void NoteOutcome(const std::string& subject, const char* verb, const absl::Status& status);
+  void NoteOutcome(const Subject& subject, const absl::Status& status);
 
   Transaction& transaction_;
   const State& state_;
@@ -75,9 +78,9 @@ class DriverController {
   ListingReconciler listing_;
   // This counts the calls in flight, by verb.
   std::array<int32_t, DriverCall::kProtect + 1> calls_{};
-  absl::flat_hash_set<std::string> in_call_;            // These machines have a call in flight.
-  absl::flat_hash_map<std::string, Retry> retries_;     // By machine, or by verb.
-  absl::btree_map<std::string, std::string> failures_;  // By verb.
+  absl::flat_hash_set<std::string> in_call_;  // These machines have a call in flight.
+  absl::flat_hash_map<Subject, Retry> retries_;
+  absl::flat_hash_map<DriverCall::Verb, std::string> failures_;  // The last message of each.
   absl::Time last_asked_to_list_ = absl::InfinitePast();
   // If a listing is urgent, it is due this long after the last one was asked for.
   absl::Duration list_within_ = absl::InfiniteDuration();

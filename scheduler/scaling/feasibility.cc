@@ -15,7 +15,7 @@ int32_t MostMachines(const ProviderPool& pool, const std::vector<Offering>& offe
   int64_t most = 0;
   for (const Offering& offering : offerings) {
     if (CanHost(offering, shape, subnets))
-      most = std::max(most, (limit - 1) / offering.type->cpu + 1);
+      most = std::max(most, (limit - 1) / offering.type->capacity.cpu() + 1);
   }
   return static_cast<int32_t>(std::min<int64_t>(most, pool.max));
 }
@@ -27,14 +27,14 @@ std::vector<const Offering*> OpenOfferings(const ProviderPool& pool,
   std::vector<const Offering*> open;
   for (const Offering& offering : offerings) {
     const LaunchBackoff* backoff = BackoffOf(*pool.group, offering.type->name, offering.zone);
-    if (offering.obstacle.empty() && (backoff == nullptr || RetryTime(*backoff) <= now)) {
+    if (!offering.daemon_misfit && (backoff == nullptr || RetryTime(*backoff) <= now)) {
       open.push_back(&offering);
     }
   }
   if (open.empty() || !pool.spec().picks_machines) return open;
   return {*std::ranges::min_element(open, {}, [](const Offering* offering) {
     const Instance& instance = offering->instance;
-    return std::tuple(instance.gpus.size(), instance.cpu, instance.memory_mib, instance.enis);
+    return std::tuple(instance.gpus.size(), instance.capacity);
   })};
 }
 

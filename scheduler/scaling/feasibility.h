@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "scheduler/placement/fit/diagnosis.h"
+#include "scheduler/placement/explain/diagnosis.h"
 #include "scheduler/scaling/offerings.h"
 
 // This file decides what a capacity provider can do for work of one shape. Plans and explanations
@@ -50,7 +50,7 @@ class FeasibilityChecker {
   // Subtracts from `ahead` the tasks that the provider's machines are already planned for.
   GroupFinding FindingFor(const Provider& provider, const TaskTemplate& task_template,
                           const Shape& shape, int32_t& ahead);
-  void ExplainMisfit(const ProviderPool& pool, const Shape& shape, GroupFinding& finding);
+  outlook::Reason ExplainMisfit(const ProviderPool& pool, const Shape& shape);
   void ExplainDelay(const ProviderPool& pool, const Shape& shape, GroupFinding& finding);
 
   const Transaction& transaction_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <set>
-#include <tuple>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "scheduler/daemons/daemon_room.h"
@@ -14,8 +14,10 @@ using absl::StrCat;
 using store::v1::Correction;
 
 std::string Declaration(const GroupSpec& spec, const MachineType& type) {
-  std::string text = StrCat(type.cpu, " ", type.memory_mib, " ", type.gpus, " ", type.enis, " ",
-                            type.architecture, " ", type.gpu_model);
+  std::string text;
+  for (const Resource resource : kAllResources)
+    absl::StrAppend(&text, type.capacity.Whole(resource), " ");
+  absl::StrAppend(&text, type.architecture, " ", type.gpu_model);
   for (const auto& [name, value] : spec.attributes) absl::StrAppend(&text, "\n", name, "=", value);
   return text;
 }
@@ -26,7 +28,8 @@ double PriceOf(const GroupSpec& spec, const MachineType& type) {
   const bool priced =
       std::ranges::all_of(spec.types, [](const MachineType& each) { return each.price > 0; });
   return priced ? type.price
-                : 0.001 + type.cpu / 1024.0 + type.memory_mib / 8192.0 + 10 * type.gpus;
+                : 0.001 + type.capacity.cpu() / 1024.0 + type.capacity.memory_mib() / 8192.0 +
+                      10 * type.gpus();
 }
 
 Instance Opened(Instance instance) {
@@ -37,16 +40,16 @@ Instance Opened(Instance instance) {
   return instance;
 }
 
-void AddGpus(int32_t count, Instance& instance) {
-  for (int32_t index = 0; index < count; ++index) instance.gpus.push_back({StrCat(index)});
+void SetCapacity(const Resources& capacity, Instance& instance) {
+  instance.capacity = capacity;
+  for (int32_t index = 0; index < capacity.Whole(Resource::kGpu); ++index) {
+    instance.gpus.push_back({StrCat(index)});
+  }
 }
 
 void Declare(const GroupSpec& spec, const MachineType& type, Instance& instance) {
-  instance.cpu = type.cpu;
-  instance.memory_mib = type.memory_mib;
-  instance.enis = type.enis;
+  SetCapacity(type.capacity, instance);
   instance.agent_version = BERTH_VERSION;
-  AddGpus(type.gpus, instance);
   Attributes& attributes = instance.agent_attributes = PromisedAttributes(spec, type.name, "");
   attributes.insert({{"ecs.os-type", "linux"}, {"ecs.os-family", "LINUX"}});
   attributes.emplace(kArchitectureAttribute, type.architecture);
@@ -54,13 +57,10 @@ void Declare(const GroupSpec& spec, const MachineType& type, Instance& instance)
 }
 
 void Correct(const Correction& correction, Instance& instance) {
-  instance.cpu = correction.cpu();
-  instance.memory_mib = correction.memory_mib();
-  instance.enis = correction.enis();
+  SetCapacity(CapacityOf(correction), instance);
   instance.agent_version = correction.agent_version();
   instance.missing_features.assign(correction.missing_features().begin(),
                                    correction.missing_features().end());
-  AddGpus(correction.gpus(), instance);
   instance.reserved_ports.assign(correction.reserved_ports().begin(),
                                  correction.reserved_ports().end());
   for (const v1::KeyValuePair& pair : correction.attributes()) {
@@ -100,7 +100,7 @@ Offering Offerings::MakeOffering(const ProviderPool& pool, const MachineType& ty
   }
   if (!zone.empty()) instance.agent_attributes[kZoneAttribute] = zone;
   state_.ComputeAttributes(instance);
-  offering.obstacle = AddDaemons(instance);
+  offering.daemon_misfit = AddDaemons(instance);
   return offering;
 }
 
@@ -125,13 +125,11 @@ Instance Offerings::WhenEmpty(const Instance& instance) {
 const std::vector<Instance>& Offerings::DistinctInstancesIn(const ProviderPool& pool) {
   const auto [entry, is_new] = distinct_instances_.try_emplace(pool.provider->name());
   if (!is_new) return entry->second;
-  std::set<std::tuple<uint64_t, int32_t, int32_t, int32_t, int32_t>> seen;
+  std::set<std::pair<uint64_t, Resources>> seen;
   for (const MachineRole role : {MachineRole::kBusy, MachineRole::kIdle, MachineRole::kComing}) {
     for (const Machine* machine : pool.machines(role)) {
       const Instance* real = state_.InstanceOf(*machine);
-      if (real != nullptr && seen.emplace(real->attributes->id, real->cpu, real->memory_mib,
-                                          real->GpusInService(), real->enis)
-                                 .second) {
+      if (real != nullptr && seen.emplace(real->attributes->id, real->capacity).second) {
         entry->second.push_back(WhenEmpty(*real));
       }
     }
@@ -139,8 +137,8 @@ const std::vector<Instance>& Offerings::DistinctInstancesIn(const ProviderPool& 
   return entry->second;
 }
 
-std::string Offerings::AddDaemons(Instance& instance) {
-  std::string obstacle;
+std::optional<outlook::DaemonMisfit> Offerings::AddDaemons(Instance& instance) {
+  std::optional<outlook::DaemonMisfit> misfit;
   const Site site{instance, instance.usage, state_.subnets()};
   std::vector<const Service*> daemons;
   for (const auto& [name, daemon] : state_.FindCluster(instance.cluster)->daemons)
@@ -153,16 +151,15 @@ std::string Offerings::AddDaemons(Instance& instance) {
     if (failed.empty()) {
       instance.usage.Add(*daemon->task_template, Grant(*shape, site));
       ++instance.usage.running_tasks;
-    } else if ((failed & kMatchChecks).empty() && daemon->policy.gate && obstacle.empty()) {
-      obstacle = StrCat("daemon ", daemon->name(), ", which other work waits for, would fail for ",
-                        Describe(Shortfalls(*shape, site)));
+    } else if ((failed & kMatchChecks).empty() && daemon->policy.gate && !misfit) {
+      misfit = {daemon->name(), Shortfalls(*shape, site)};
     }
   }
-  return obstacle;
+  return misfit;
 }
 
 bool CanHost(const Offering& offering, const Shape& shape, const Subnets& subnets) {
-  return offering.obstacle.empty() &&
+  return !offering.daemon_misfit &&
          Fit(shape, {offering.instance, offering.instance.usage, subnets}).empty();
 }
 
@@ -190,6 +187,12 @@ const Correction* CorrectionOf(const Group& group, const MachineType& type) {
   return nullptr;
 }
 
+Resources CapacityOf(const Correction& correction) {
+  Resources capacity = ReadScalarResources(correction);
+  capacity[Resource::kGpu] = correction.gpus() * kWholeGpu;
+  return capacity;
+}
+
 void LearnFrom(Transaction& transaction, const Machine& machine, const Instance& instance) {
   const Group& group = *transaction.state().FindGroup(machine.group());
   const MachineType* type = group.spec ? group.spec->FindType(machine.type()) : nullptr;
@@ -197,10 +200,8 @@ void LearnFrom(Transaction& transaction, const Machine& machine, const Instance&
   Correction seen;
   seen.set_type(type->name);
   seen.set_declared(Declaration(*group.spec, *type));
-  seen.set_cpu(instance.cpu);
-  seen.set_memory_mib(instance.memory_mib);
+  WriteScalarResources(instance.capacity, seen);
   seen.set_gpus(static_cast<int32_t>(instance.gpus.size()));
-  seen.set_enis(instance.enis);
   seen.set_agent_version(instance.agent_version);
   for (const std::string& feature : instance.missing_features) seen.add_missing_features(feature);
   seen.mutable_reserved_ports()->Add(instance.reserved_ports.begin(),

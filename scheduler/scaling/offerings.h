@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
 #include "model/transaction.h"
+#include "scheduler/placement/explain/group_finding.h"
 #include "scheduler/placement/placers.h"
 #include "scheduler/scaling/provider_pool.h"
 
@@ -19,7 +21,9 @@ struct Offering {
   Instance instance;       // This is how it will register, with its daemons running.
   double price = 0;        // Prices can be compared only within a group.
   bool corrected = false;  // Its amounts are those that a real machine registered.
-  std::string obstacle;    // If this is not empty, it says why the machine would never take work.
+
+  // If this is set, the machine would never take work.
+  std::optional<outlook::DaemonMisfit> daemon_misfit;
 };
 
 class Offerings {
@@ -49,7 +53,7 @@ class Offerings {
  private:
   Offering MakeOffering(const ProviderPool& pool, const MachineType& type, const std::string& zone);
   // Returns why a daemon that other work waits for cannot start there, if one cannot.
-  std::string AddDaemons(Instance& instance);
+  std::optional<outlook::DaemonMisfit> AddDaemons(Instance& instance);
 
   const Transaction& transaction_;
   const State& state_;
@@ -73,6 +77,7 @@ Attributes PromisedAttributes(const GroupSpec& spec, absl::string_view type,
 // Returns what the last machine of this type registered. It is null if none has, or the config has
 // changed the type since.
 const store::v1::Correction* CorrectionOf(const Group& group, const MachineType& type);
+Resources CapacityOf(const store::v1::Correction& correction);
 
 // Stores what a machine has registered, to be used for its type in place of what the config says.
 void LearnFrom(Transaction& transaction, const Machine& machine, const Instance& instance);

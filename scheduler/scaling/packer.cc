@@ -12,7 +12,6 @@ namespace berth {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr size_t kGpu = 2;
 
 // In a group with more than twice this many types, only this many of the cheapest and this many of
 // the best value are tried for each machine.
@@ -22,9 +21,9 @@ constexpr size_t kTypesOfEachKind = 5;
 constexpr double kTolerance = 1e-6;
 
 // Returns the largest fraction of any one resource in `room` that `need` takes.
-double ShareOf(const std::array<double, 4>& need, const std::array<double, 4>& room) {
+double ShareOf(const BasicResources<double>& need, const BasicResources<double>& room) {
   double share = 0;
-  for (size_t resource = 0; resource < need.size(); ++resource) {
+  for (const Resource resource : kAllResources) {
     if (need[resource] > 0) share = std::max(share, need[resource] / room[resource]);
   }
   return share;
@@ -200,9 +199,7 @@ class Packer::Run {
 Packer::Packer(std::span<const Demand> demand, const Subnets& subnets) : demand_(demand) {
   bool needs_addresses = false;
   for (const Demand& each : demand) {
-    const Reservation& need = each.shape->reservation;
-    needs_.push_back(
-        {1.0 * need.cpu, 1.0 * need.memory_mib, 1.0 * need.GpuMilli(), 1.0 * need.enis});
+    needs_.emplace_back().Add(each.shape->reservation.resources);
     left_.push_back(each.count);
     needs_addresses |= !each.shape->subnets.empty();
   }
@@ -217,9 +214,10 @@ int64_t Packer::Left(const Indexes& demands) const {
 
 Packer::Amounts Packer::RoomOf(const Bin& bin) {
   const Instance& instance = *bin.instance;
-  return {1.0 * instance.cpu - bin.usage.cpu, 1.0 * instance.memory_mib - bin.usage.memory_mib,
-          instance.gpus.empty() ? 0.0 : FreeGpus(instance, bin.usage).total_milli(),
-          1.0 * instance.enis - bin.usage.enis};
+  Amounts room;
+  room.Add(instance.capacity).Add(bin.usage.resources, -1);
+  room[Resource::kGpu] = instance.gpus.empty() ? 0 : FreeGpus(instance, bin.usage).total_milli();
+  return room;
 }
 
 int32_t Packer::TryAssign(Bin& bin, Bin::Item item, bool take_addresses) {
@@ -259,20 +257,20 @@ void Packer::TryFill(Bin& bin, const Indexes& demands) {
   while (true) {
     const Amounts room = RoomOf(bin);
     std::erase_if(open, [&](const Bin::Item& item) {
-      const Amounts& need = needs_[item.demand];
-      return item.count <= 0 || need[0] > room[0] || need[1] > room[1] || need[2] > room[2] ||
-             need[3] > room[3];
+      return item.count <= 0 || !room.Covers(needs_[item.demand]);
     });
     if (open.empty()) return;
     Amounts weights{};
-    for (size_t resource = 0; resource < room.size(); ++resource) {
+    for (const Resource resource : kAllResources) {
       if (size[resource] > 0) weights[resource] = room[resource] / size[resource] / size[resource];
     }
     const auto appeal = [&](const Bin::Item& item) {
       const Amounts& need = needs_[item.demand];
-      return std::tuple(-demand_[item.demand].position.negated_priority, need[kGpu] > 0,
-                        need[0] * weights[0] + need[1] * weights[1] + need[2] * weights[2] +
-                            need[3] * weights[3]);
+      double match = 0;
+#pragma GCC unroll 8
+      for (const Resource resource : kAllResources) match += need[resource] * weights[resource];
+      return std::tuple(-demand_[item.demand].position.negated_priority, need.gpu_milli() > 0,
+                        match);
     };
     Bin::Item* best = nullptr;
     decltype(appeal(open[0])) most;
@@ -301,14 +299,10 @@ std::vector<Bin> Packer::Pack(const Indexes& demands, Order order) {
 
 int32_t Packer::LowerBound(const Indexes& demands,
                            std::span<const Offering* const> offerings) const {
-  Amounts total{};
-  Amounts most{};
-  for (size_t resource = 0; resource < total.size(); ++resource) {
-    for (const size_t demand : demands) total[resource] += needs_[demand][resource] * left_[demand];
-    for (const Offering* offering : offerings) {
-      most[resource] = std::max(most[resource], RoomOf(Bin(*offering))[resource]);
-    }
-  }
+  Amounts total;
+  for (const size_t demand : demands) total.Add(needs_[demand], left_[demand]);
+  Amounts most;
+  for (const Offering* offering : offerings) most.RaiseTo(RoomOf(Bin(*offering)));
   return static_cast<int32_t>(std::min(std::ceil(ShareOf(total, most) - kTolerance), 1e9));
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <span>
 #include <string>
 #include <vector>
@@ -67,7 +66,7 @@ class Packer {
   int32_t LowerBound(const Indexes& demands, std::span<const Offering* const> offerings) const;
 
  private:
-  using Amounts = std::array<double, 4>;  // CPU, memory, GPU and ENIs.
+  using Amounts = BasicResources<double>;
   class Run;
 
   static Amounts RoomOf(const Bin& bin);

@@ -12,7 +12,8 @@ int64_t CpuOfMachines(const State& state, const Cluster& cluster) {
   for (const auto& [id, machine] : state.machines()) {
     if (machine.cluster() != cluster.name()) continue;
     const std::optional<GroupSpec>& spec = state.FindGroup(machine.group())->spec;
-    if (const MachineType* type = spec ? spec->FindType(machine.type()) : nullptr) cpu += type->cpu;
+    if (const MachineType* type = spec ? spec->FindType(machine.type()) : nullptr)
+      cpu += type->capacity.cpu();
   }
   return cpu;
 }

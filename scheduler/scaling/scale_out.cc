@@ -249,7 +249,7 @@ class Planner {
         packer_.Unload(bin);
         continue;
       }
-      cpu -= bin.offering->type->cpu;
+      cpu -= bin.offering->type->capacity.cpu();
       lifecycle_.Plan(pool, *bin.offering, ManifestOf(bin));
       ++launched;
     }

@@ -117,7 +117,7 @@ void Scaler::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before
   if (on_machine && ended) lifecycle_.NoteWork(*instance);
   // A freed address can let a machine be launched.
   if (on_machine || (task.task_template->scales() && (waited || task.waiting())) ||
-      (ended && task.task_template->reservation.enis > 0)) {
+      (ended && task.task_template->reservation.resources.enis() > 0)) {
     MarkDemand(task.cluster());
   }
 }

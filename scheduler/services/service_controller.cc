@@ -1,6 +1,7 @@
 #include "scheduler/services/service_controller.h"
 
 #include "model/service_event.h"
+#include "scheduler/placement/explain/wording.h"
 #include "scheduler/services/replica_plan.h"
 #include "scheduler/services/rollout.h"
 
@@ -84,7 +85,7 @@ void ServiceController::StartTasks(ServiceTasks& tasks, int32_t count, int32_t& 
   AddServiceEvent(
       transaction_, service,
       {.kind = coming ? ServiceEvent::kWaitingForCapacity : ServiceEvent::kPlacementFailure,
-       .detail = why.summary});
+       .detail = SummaryOf(why)});
 }
 
 void ServiceController::StopOutgoing(ServiceTasks& tasks, TaskCategory category, int32_t& count,

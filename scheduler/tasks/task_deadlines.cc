@@ -2,6 +2,7 @@
 
 #include "absl/strings/strip.h"
 #include "base/text.h"
+#include "scheduler/placement/explain/wording.h"
 
 namespace berth {
 namespace {
@@ -41,8 +42,8 @@ void TaskDeadlines::Enforce(int32_t& budget) {
     } else if (task.waiting()) {
       const Diagnosis& diagnosis = placers_.ExplainQueue(task);
       transaction_.StopTask(
-          task, {StopCause::kWaitTimeLimit, absl::StripSuffix(diagnosis.EcsReason(), "."),
-                 ShortDuration(absl::Seconds(launch.wait_seconds())), diagnosis.summary});
+          task, {StopCause::kWaitTimeLimit, absl::StripSuffix(EcsReasonOf(diagnosis), "."),
+                 ShortDuration(absl::Seconds(launch.wait_seconds())), SummaryOf(diagnosis)});
     } else {
       transaction_.StopTask(
           task, {StopCause::kRunTimeLimit, ShortDuration(absl::Seconds(launch.max_run_seconds()))});

@@ -35,29 +35,42 @@ absl::Status CheckLabel(const std::string& field, const std::string& text) {
                           "with no space at either end");
 }
 
+// Returns a type with the amounts that a config may leave out.
+MachineType NewType(const std::string& name) {
+  MachineType type{name};
+  type.capacity[Resource::kEni] = kDefaultEnis;
+  return type;
+}
+
 // Overlays `type` with the fields that a Shape or an InstanceType gives.
 template <typename Declared>
 absl::Status ApplyShape(const std::string& field, const Declared& declared, MachineType& type) {
-  if (declared.has_cpu()) type.cpu = declared.cpu();
-  if (declared.has_memory()) type.memory_mib = declared.memory();
-  if (declared.has_gpus()) type.gpus = declared.gpus();
-  if (declared.has_enis()) type.enis = declared.enis();
   if (declared.has_gpu_model()) type.gpu_model = declared.gpu_model();
   if (declared.has_architecture()) type.architecture = declared.architecture();
 
-  if (type.cpu == 0 && !declared.has_cpu()) {
+  if (type.capacity.cpu() == 0 && !declared.has_cpu()) {
     return InvalidParameter(field + ".cpu", "is missing; give CPU units, 1024 for each vCPU");
   }
-  if (type.memory_mib == 0 && !declared.has_memory()) {
+  if (type.capacity.memory_mib() == 0 && !declared.has_memory()) {
     return InvalidParameter(field + ".memory", "is missing; give the MiB that tasks can use");
   }
-  RETURN_IF_ERROR(CheckRange(field + ".cpu", type.cpu, 1, kMaxAmount));
-  RETURN_IF_ERROR(CheckRange(field + ".memory", type.memory_mib, 1, kMaxAmount));
-  RETURN_IF_ERROR(CheckRange(field + ".gpus", type.gpus, 0, kMaxGpus));
-  RETURN_IF_ERROR(CheckRange(field + ".enis", type.enis, 0, kMaxAmount));
+  const auto apply = [&](Resource resource, const char* name, bool given, int32_t amount,
+                         int32_t min, int32_t max) -> absl::Status {
+    if (!given) return absl::OkStatus();
+    RETURN_IF_ERROR(CheckRange(field + name, amount, min, max));
+    type.capacity[resource] = amount * InfoOf(resource).scale;
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(apply(Resource::kCpu, ".cpu", declared.has_cpu(), declared.cpu(), 1, kMaxAmount));
+  RETURN_IF_ERROR(
+      apply(Resource::kMemory, ".memory", declared.has_memory(), declared.memory(), 1, kMaxAmount));
+  RETURN_IF_ERROR(
+      apply(Resource::kGpu, ".gpus", declared.has_gpus(), declared.gpus(), 0, kMaxGpus));
+  RETURN_IF_ERROR(
+      apply(Resource::kEni, ".enis", declared.has_enis(), declared.enis(), 0, kMaxAmount));
   if (declared.has_gpu_model()) {
     RETURN_IF_ERROR(CheckLabel(field + ".gpuModel", type.gpu_model));
-    if (type.gpus == 0) {
+    if (type.gpus() == 0) {
       return InvalidParameter(field + ".gpuModel", Quote(type.gpu_model),
                               " is given for a machine with no GPU; give gpus too");
     }
@@ -81,8 +94,7 @@ absl::StatusOr<Catalog> CatalogFrom(const config::v1::ServerConfig& config) {
     if (!seen.insert(name).second) {
       return InvalidParameter(field + ".name", Quote(name), " is used twice; rename one");
     }
-    MachineType& type =
-        catalog.try_emplace(name, MachineType{.name = name, .enis = kDefaultEnis}).first->second;
+    MachineType& type = catalog.try_emplace(name, NewType(name)).first->second;
     RETURN_IF_ERROR(ApplyShape(field, declared, type));
     if (!declared.has_price()) continue;
     if (!(declared.price() > 0 && declared.price() <= kMaxPrice)) {
@@ -116,7 +128,7 @@ absl::StatusOr<std::vector<MachineType>> TypesFrom(const std::string& field,
                             "such as shape: {cpu: 4096, memory: 15700}");
   }
   if (config.instance_types().empty()) {
-    MachineType type{.enis = kDefaultEnis};
+    MachineType type = NewType("");
     if (config.has_shape()) {
       RETURN_IF_ERROR(ApplyShape(field + ".shape", config.shape(), type));
     } else {

@@ -63,10 +63,9 @@ std::vector<std::string> EnvironmentFor(const DriverCall& call, const std::strin
   set(has_machine, "BERTH_JOIN_TOKEN", call.join_token);
   set(has_machine, "BERTH_INSTANCE_TYPE", call.type.name);
   const bool launches = call.verb == DriverCall::kLaunch;
-  set(launches, "BERTH_CPU", call.type.cpu);
-  set(launches, "BERTH_MEMORY", call.type.memory_mib);
-  set(launches, "BERTH_GPUS", call.type.gpus);
-  set(launches, "BERTH_ENIS", call.type.enis);
+  for (const Resource resource : kAllResources) {
+    set(launches, InfoOf(resource).variable, call.type.capacity.Whole(resource));
+  }
   set(launches, "BERTH_GPU_MODEL", call.type.gpu_model);
   set(launches, "BERTH_ARCHITECTURE", call.type.architecture);
   return environment;

@@ -43,13 +43,15 @@ TEST(GroupConfig, ReadsEveryKey) {
   EXPECT_EQ(group.join_timeout, absl::Minutes(1));
   EXPECT_EQ(group.idle_time, absl::ZeroDuration());
   const MachineType& type = group.types.at(0);
-  EXPECT_EQ(std::tie(type.cpu, type.memory_mib, type.gpus, type.enis),
+  EXPECT_EQ(std::tuple(type.capacity.cpu(), type.capacity.memory_mib(), type.gpus(),
+                       type.capacity.enis()),
             std::tuple(4096, 15700, 1, 0));
   EXPECT_EQ(type.gpu_model + " " + type.architecture, "NVIDIA T4 arm64");
 }
 
 TEST(GroupConfig, AShapeHasTheEnisOfAnAgentUnlessItSays) {
-  EXPECT_EQ(Read(Exec("shape: {cpu: 1, memory: 1}")).value()[0].types[0].enis, kDefaultEnis);
+  EXPECT_EQ(Read(Exec("shape: {cpu: 1, memory: 1}")).value()[0].types[0].capacity.enis(),
+            kDefaultEnis);
 }
 
 TEST(GroupConfig, ADeclaredTypeIsNewOrChangesTheFieldsThatItGives) {
@@ -58,8 +60,10 @@ TEST(GroupConfig, ADeclaredTypeIsNewOrChangesTheFieldsThatItGives) {
                                               "{name: rack, cpu: 8192, memory: 1000, price: 3}]")
                                              .value()[0]
                                              .types;
-  EXPECT_EQ(std::tie(types[0].cpu, types[0].gpus, types[0].price), std::tuple(4096, 1, 0.2));
-  EXPECT_EQ(std::tie(types[1].cpu, types[1].gpus, types[1].price), std::tuple(8192, 0, 3.0));
+  EXPECT_EQ(std::tuple(types[0].capacity.cpu(), types[0].gpus(), types[0].price),
+            std::tuple(4096, 1, 0.2));
+  EXPECT_EQ(std::tuple(types[1].capacity.cpu(), types[1].gpus(), types[1].price),
+            std::tuple(8192, 0, 3.0));
 }
 
 TEST(GroupConfig, NamesEachMistake) {

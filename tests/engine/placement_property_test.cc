@@ -233,9 +233,12 @@ TEST(PlacementProperty, NothingWaitsThatFitsUnlessItsRoomIsHeldForATaskAhead) {
 void AddWhatIsLacking(World& world, const Job& job, const Host& nearest,
                       const v1::NearestMiss& miss) {
   const Instance& like = *world.state().FindInstance(*InstanceId::Parse(nearest.id()));
-  HostSpec spec{
-      like.cpu,  like.memory_mib,  static_cast<int32_t>(like.gpus.size()),
-      like.enis, like.facts->zone, {{"rack", std::string(*like.attributes->Find("rack"))}}};
+  HostSpec spec{like.capacity.cpu(),
+                like.capacity.memory_mib(),
+                static_cast<int32_t>(like.gpus.size()),
+                like.capacity.enis(),
+                like.facts->zone,
+                {{"rack", std::string(*like.attributes->Find("rack"))}}};
   for (const v1::Shortfall& lack : miss.shortfalls()) {
     const auto needed = static_cast<int32_t>(std::ceil(lack.needed()));
     if (lack.check() == "CPU") spec.cpu = std::max(spec.cpu, needed);

@@ -149,7 +149,7 @@ TEST(ScaleOut, TakesTheCheapestMixAndEachMachineGetsTheWorkThatItWasLaunchedFor)
   Provide(world, "pool");
   // The GPU machine comes first, and the tasks that need no GPU are older.
   world.cloud.build = [&](const DriverCall& call, HostSpec&) {
-    world.cloud.boot_time = call.type.gpus > 0 ? Minutes(1) : Minutes(2);
+    world.cloud.boot_time = call.type.gpus() > 0 ? Minutes(1) : Minutes(2);
     return true;
   };
   const Ids web = world.Run(world.Define("web", "memory: 2048, cpu: 2048"), "count: 9");

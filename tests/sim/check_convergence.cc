@@ -22,9 +22,9 @@ Requirements RequirementsOf(const store::v1::Launch& launch) {
   const store::v1::Shape& shape = launch.shape();
   const Reservation need = Reservation::FromRecord(shape.reservation());
   const std::string rule = shape.member_of().empty() ? "" : shape.member_of(0);
-  return {.cpu = need.cpu,
-          .memory = need.memory_mib,
-          .gpu_milli = need.GpuMilli(),
+  return {.cpu = need.resources.cpu(),
+          .memory = need.resources.memory_mib(),
+          .gpu_milli = need.resources.gpu_milli(),
           .port = !need.ports.empty(),
           .distinct = shape.distinct_instance(),
           .subnet = shape.subnets().empty() ? "" : shape.subnets(0),

@@ -114,8 +114,8 @@ void Cloud::PowerOn(const DriverCall& call, const std::string& id) {
   const MachineType& type = call.type;
   Later(context_.rng.UpTo(kLongestBoot),
         [this, id,
-         hardware = Hardware{type.cpu, type.memory_mib, type.gpus, type.enis, call.zone, "r1",
-                             call.join_token}] {
+         hardware = Hardware{type.capacity.cpu(), type.capacity.memory_mib(), type.gpus(),
+                             type.capacity.enis(), call.zone, "r1", call.join_token}] {
           if (servers.contains(id) && fleet_.Find(id) == nullptr) fleet_.Add(id, hardware);
         });
 }

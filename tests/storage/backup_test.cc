@@ -51,7 +51,7 @@ class Backup : public testing::Test {
     definition.mutable_document()->set_family("web");
     definition.mutable_document()->set_revision(1);
     const Instance instance{
-        .ordinal = 1, .cluster = "default", .host_id = "host", .memory_mib = 100};
+        .ordinal = 1, .cluster = "default", .host_id = "host", .capacity = {{0, 100}}};
     store_.Write({{kMetaTable.RowKey(), meta.SerializeAsString()},
                   {kClusterTable.RowKey("default"), cluster.SerializeAsString()},
                   {definition_key_, definition.SerializeAsString()},

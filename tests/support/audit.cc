@@ -27,8 +27,8 @@ absl::Status CheckInstances(const State& live, const State& rebuilt) {
     RETURN_IF_ERROR(Same(twin != nullptr, "the instance", instance->host_id));
     const Usage& one = instance->usage;
     const Usage& other = twin->usage;
-    RETURN_IF_ERROR(Same(one.cpu == other.cpu && one.memory_mib == other.memory_mib &&
-                             one.enis == other.enis && one.running_tasks == other.running_tasks &&
+    RETURN_IF_ERROR(Same(one.resources == other.resources &&
+                             one.running_tasks == other.running_tasks &&
                              one.gpu_milli == other.gpu_milli && one.groups == other.groups &&
                              one.cohorts == other.cohorts && one.ports == other.ports &&
                              one.local_addresses.free() == other.local_addresses.free(),
@@ -89,8 +89,9 @@ absl::Status CheckLoad(const JobQueue& queue) {
         load.Count(*job->needs, job->StatusOf(index), 1);
     }
   }
-  return Same(load.elements.values == queue.load.elements.values && load.cpu == queue.load.cpu,
-              "the load of queue", queue.name());
+  return Same(
+      load.elements.values == queue.load.elements.values && load.resources == queue.load.resources,
+      "the load of queue", queue.name());
 }
 
 absl::Status CheckJobs(const JobState& live, const JobState& rebuilt) {
@@ -119,9 +120,10 @@ absl::Status CheckBookings(const State& state) {
     // A host that was rebuilt is two instances.
     const std::string name = StrCat(host.host_id, "/", host.ordinal);
     const Reservation& need = task->task_template->reservation;
-    book(name + " CPU", need.cpu, host.cpu);
-    book(name + " memory", need.memory_mib, host.memory_mib);
-    book(name + " ENIs", need.enis, host.enis);
+    for (const Resource resource : kScalarResources) {
+      book(StrCat(name, " ", InfoOf(resource).label), need.resources[resource],
+           host.capacity[resource]);
+    }
     for (const HostPort port : need.ports) book(name + " port " + PortName(port), 1, 1);
     for (const GpuGrant& gpu : task->placement->gpus)
       book(name + " " + gpu.gpu_id, gpu.milli, kWholeGpu);

@@ -7,9 +7,9 @@ namespace {
 
 // `host` as it would be with no tasks.
 HostCapacity Emptied(HostCapacity host) {
-  host.cpu = host.instance->cpu;
-  host.memory = host.instance->memory_mib;
-  host.enis = host.instance->enis;
+  host.cpu = host.instance->capacity.cpu();
+  host.memory = host.instance->capacity.memory_mib();
+  host.enis = host.instance->capacity.enis();
   host.port = false;
   host.group = host.wanted_in_group = 0;
   for (const Gpu& gpu : host.instance->gpus) {
@@ -33,14 +33,15 @@ PlacementOracle::PlacementOracle(const State& state, Requirements ask) : ask_(st
     if (!task->holds_resources()) continue;
     HostCapacity& host = hosts_.at(task->placement->instance.ToString());
     const Reservation& need = task->task_template->reservation;
-    host.cpu -= need.cpu;
-    host.memory -= need.memory_mib;
-    host.enis -= need.enis;
+    host.cpu -= need.resources.cpu();
+    host.memory -= need.resources.memory_mib();
+    host.enis -= need.resources.enis();
     host.port |= !need.ports.empty();
     for (const GpuGrant& grant : task->placement->gpus) {
       if (host.gpus.contains(grant.gpu_id)) host.gpus[grant.gpu_id] -= grant.milli;
     }
-    if (need.enis > 0 && task->placement->interface->subnet_id == ask_.subnet) --free_addresses_;
+    if (need.resources.enis() > 0 && task->placement->interface->subnet_id == ask_.subnet)
+      --free_addresses_;
     if (task->task_template->record.group() != ask_.group) continue;
     ++host.group;
     if (task->wanted()) ++host.wanted_in_group;

@@ -1,24 +1,20 @@
-// Each check is a pair of functions: whether it fails, and what to say when it does.
+// Each check is a pair of functions. One says whether it fails, and the other gathers the facts.
 
 #include "scheduler/placement/fit/fit.h"
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "base/check.h"
-#include "base/text.h"
 #include "model/agent_needs.h"
 #include "scheduler/placement/fit/free_gpus.h"
 
 namespace berth {
 namespace {
 
-using absl::StrCat;
-
-constexpr size_t kMaxExpressionBytes = 200;
+using misfit::Facts;
 
 bool IsAccountedFor(const Instance& instance) {
   return instance.connected && instance.IsAccountedFor();
@@ -26,39 +22,26 @@ bool IsAccountedFor(const Instance& instance) {
 
 bool AgentAway(const Shape&, const Site& site) { return !IsAccountedFor(site.instance); }
 
-void ExplainAgent(const Shape&, const Site& site, Shortfall& out) {
-  if (site.instance.connected && site.instance.unaccounted) {
-    out.detail = "its agent has yet to say what it runs";
-    out.wanted = StrCat("Wait for the agent on ", site.instance.host_id);
-    return;
-  }
-  if (site.instance.connected) {
-    out.detail = StrCat("it runs ", Counted(std::ssize(site.instance.unknown_tasks), "task"),
-                        " that the store does not know, and its agent cannot say what they hold");
-    out.wanted = StrCat("Let those tasks end, or use `berth instance stop-unknown ",
-                        site.instance.host_id, " --all`");
-    return;
-  }
-  out.detail = site.instance.lost() ? "its agent has been declared lost" : "its agent is away";
-  out.wanted = StrCat("Bring back the agent on ", site.instance.host_id);
+Facts ExplainAgent(const Shape&, const Site& site) {
+  const Instance& instance = site.instance;
+  if (!instance.connected)
+    return misfit::Agent{instance.lost() ? misfit::Agent::kLost : misfit::Agent::kAway};
+  if (instance.unaccounted) return misfit::Agent{misfit::Agent::kAwaitingInventory};
+  return misfit::Agent{misfit::Agent::kRunsUnknownTasks, std::ssize(instance.unknown_tasks)};
 }
 
 bool Cordoned(const Shape& shape, const Site& site) {
   return site.instance.closed() && !shape.daemon;
 }
 
-void ExplainCordon(const Shape&, const Site& site, Shortfall& out) {
-  out.detail = site.instance.drain ? "it is draining" : "it is cordoned";
-  out.wanted = StrCat("Make ", site.instance.host_id, " active again");
+Facts ExplainCordon(const Shape&, const Site& site) {
+  return misfit::Cordon{site.instance.drain.has_value()};
 }
 
 bool Gated(const Shape& shape, const Site& site) { return site.instance.gated && !shape.daemon; }
 
-void ExplainGate(const Shape&, const Site& site, Shortfall& out) {
-  const Instance& instance = site.instance;
-  out.detail = StrCat("it waits for daemon ", instance.claims.gate_for);
-  out.wanted = StrCat("Let daemon ", instance.claims.gate_for, " come up on ", instance.host_id,
-                      " (`berth explain ", instance.host_id, "` says why it has not)");
+Facts ExplainGate(const Shape&, const Site& site) {
+  return misfit::DaemonGate{site.instance.claims.gate_for};
 }
 
 // Daemons are still placed, since they watch the host and ship its logs away.
@@ -66,18 +49,16 @@ bool ShortOfDisk(const Shape& shape, const Site& site) {
   return site.instance.short_of_disk() && !shape.daemon;
 }
 
-void ExplainDisk(const Shape&, const Site& site, Shortfall& out) {
-  out.detail = site.instance.disk_shortage;
-  out.wanted = StrCat("Free some disk space on ", site.instance.host_id);
+Facts ExplainDisk(const Shape&, const Site& site) {
+  return misfit::Disk{site.instance.disk_shortage};
 }
 
 bool WrongProvider(const Shape& shape, const Site& site) {
   return !shape.provider.empty() && shape.provider != site.instance.provider;
 }
 
-void ExplainProvider(const Shape& shape, const Site&, Shortfall& out) {
-  out.detail = StrCat("it is not of capacity provider ", shape.provider);
-  out.wanted = StrCat("of capacity provider ", shape.provider);
+Facts ExplainProvider(const Shape& shape, const Site&) {
+  return misfit::CapacityProvider{shape.provider};
 }
 
 bool WrongPlatform(const Shape& shape, const Site& site) {
@@ -85,17 +66,10 @@ bool WrongPlatform(const Shape& shape, const Site& site) {
          !FirstLacking(site.instance, shape.agent_features).empty();
 }
 
-void ExplainPlatform(const Shape& shape, const Site& site, Shortfall& out) {
-  if (const absl::string_view feature = FirstLacking(site.instance, shape.agent_features);
-      !feature.empty()) {
-    out.detail = StrCat("needs ", feature, "; its agent is too old for that");
-    out.wanted = "with an agent as new as the server";
-    return;
-  }
-  const std::string& actual = site.instance.facts->architecture;
-  out.detail =
-      StrCat("needs ", shape.architecture, "; it is ", actual.empty() ? "unknown" : actual);
-  out.wanted = StrCat("with an ", shape.architecture, " CPU");
+Facts ExplainPlatform(const Shape& shape, const Site& site) {
+  const absl::string_view feature = FirstLacking(site.instance, shape.agent_features);
+  if (!feature.empty()) return misfit::AgentFeature{std::string(feature)};
+  return misfit::Architecture{shape.architecture, site.instance.facts->architecture};
 }
 
 // Returns the declared subnet that the instance can use and that has the most addresses left.
@@ -122,17 +96,13 @@ bool OutsideSubnets(const Shape& shape, const Site& site) {
   return !shape.subnets.empty() && AddressesFor(shape, site) == nullptr;
 }
 
-void ExplainSubnet(const Shape& shape, const Site& site, Shortfall& out) {
-  std::vector<std::string> places;
-  out.wanted = "in a subnet that the server's config declares";
+Facts ExplainSubnet(const Shape& shape, const Site& site) {
+  misfit::Zone facts{.actual = site.instance.facts->zone};
   for (const std::string& id : shape.subnets) {
     const Subnet* subnet = site.subnets.Find(id);
-    places.push_back(subnet ? StrCat(id, " is in zone ", subnet->zone) : id + " is not declared");
-    if (subnet != nullptr) out.wanted = StrCat("in zone ", subnet->zone);
+    facts.needed.push_back({id, subnet ? std::optional(subnet->zone) : std::nullopt});
   }
-  const std::string& zone = site.instance.facts->zone;
-  out.detail = StrCat(absl::StrJoin(places, ", "), "; the instance ",
-                      zone.empty() ? "has no zone" : StrCat("is in zone ", zone));
+  return facts;
 }
 
 bool BreaksConstraint(const Shape& shape, const Site& site) {
@@ -141,26 +111,20 @@ bool BreaksConstraint(const Shape& shape, const Site& site) {
   });
 }
 
-void ExplainConstraint(const Shape& shape, const Site& site, Shortfall& out) {
-  std::vector<std::string> broken;
+Facts ExplainConstraint(const Shape& shape, const Site& site) {
+  misfit::Constraints facts;
   for (const Constraint& constraint : shape.constraints) {
-    if (constraint.Matches(site.instance, site.usage)) continue;
-    broken.push_back(StrCat("`", Excerpt(constraint.query().text(), kMaxExpressionBytes), "`"));
+    if (!constraint.Matches(site.instance, site.usage)) facts.unmet.push_back(constraint.query());
   }
-  const std::string expressions = absl::StrJoin(broken, " and ");
-  out.detail = StrCat("it does not match ", expressions);
-  out.wanted = out.permanent ? StrCat("matching ", expressions)
-                             : StrCat("Start or stop tasks on ", site.instance.host_id,
-                                      " so that it matches ", expressions);
+  return facts;
 }
 
 bool SharesWithGroup(const Shape& shape, const Site& site) {
   return shape.distinct_instance && site.usage.TasksOfGroup(shape.group) > 0;
 }
 
-void ExplainDistinct(const Shape& shape, const Site&, Shortfall& out) {
-  out.detail = StrCat("it already has a task of group ", Quote(shape.group));
-  out.wanted = StrCat("its place in group ", Quote(shape.group));
+Facts ExplainDistinct(const Shape& shape, const Site&) {
+  return misfit::DistinctInstance{shape.group};
 }
 
 bool LacksGpus(const Shape& shape, const Site& site) {
@@ -168,64 +132,27 @@ bool LacksGpus(const Shape& shape, const Site& site) {
          !FreeGpus(site.instance, site.usage).Take(shape.reservation.gpus);
 }
 
-void ExplainGpus(const Shape& shape, const Site& site, Shortfall& out) {
+Facts ExplainGpus(const Shape& shape, const Site& site) {
   const GpuRequest& largest = shape.reservation.gpus.front().request;
-  const FreeGpus room(site.instance, site.usage);
+  const FreeGpus free(site.instance, site.usage);
   const int32_t in_service = site.instance.GpusInService();
-  const int32_t failed = static_cast<int32_t>(site.instance.gpus.size()) - in_service;
-  const int32_t needed =
-      largest.all ? std::max(in_service, 1) * kWholeGpu : shape.reservation.GpuMilli();
-  const bool shares_only = largest.share_milli > 0;
-  const int32_t free = shares_only ? room.largest_share_milli() : room.whole_devices() * kWholeGpu;
-  out.needed = static_cast<double>(needed) / kWholeGpu;
-  out.free = static_cast<double>(free) / kWholeGpu;
-  std::string has = StrCat(*out.free, " of ", in_service, " free");
-  if (shares_only) has = StrCat("at most ", *out.free, " free on one device");
-  if (out.permanent) has = in_service == 0 ? "it has none" : StrCat("it has only ", in_service);
-  out.detail = StrCat("needs ", *out.needed, "; ", has,
-                      failed > 0 ? StrCat(", with ", failed, " out of service") : "");
-  out.wanted = out.permanent ? StrCat("with ", GpuAmount(needed)) : GpuAmount(needed - free);
+  const bool share = largest.share_milli > 0;
+  return misfit::Gpus{
+      .needed_milli = largest.all ? std::max(in_service, 1) * kWholeGpu
+                                  : shape.reservation.resources.gpu_milli(),
+      .free_milli = share ? free.largest_share_milli() : free.whole_devices() * kWholeGpu,
+      .share = share,
+      .in_service = in_service,
+      .out_of_service = static_cast<int32_t>(site.instance.gpus.size()) - in_service};
 }
 
-// `unit` follows a number in the detail, and `noun` in the remedy.
-void ExplainAmount(int32_t needed, int32_t used, int32_t total, absl::string_view unit,
-                   absl::string_view noun, Shortfall& out) {
-  const int32_t free = std::max(total - used, 0);
-  out.needed = needed;
-  out.free = free;
-  out.detail = StrCat("needs ", WithCommas(needed), unit, "; ",
-                      !out.permanent ? StrCat(WithCommas(free), " of ", WithCommas(total), " free")
-                      : total == 0   ? "it has none"
-                                     : StrCat("it has only ", WithCommas(total)));
-  out.wanted = out.permanent ? StrCat("with ", WithCommas(needed), noun)
-                             : StrCat(WithCommas(int64_t{needed} + used - total), noun);
+bool LacksScalar(Resource resource, const Shape& shape, const Site& site) {
+  return shape.reservation.resources[resource] > site.Free(resource);
 }
 
-bool LacksCpu(const Shape& shape, const Site& site) {
-  return shape.reservation.cpu > site.free_cpu();
-}
-
-void ExplainCpu(const Shape& shape, const Site& site, Shortfall& out) {
-  ExplainAmount(shape.reservation.cpu, site.usage.cpu, site.instance.cpu, " units", " CPU units",
-                out);
-}
-
-bool LacksMemory(const Shape& shape, const Site& site) {
-  return shape.reservation.memory_mib > site.free_memory_mib();
-}
-
-void ExplainMemory(const Shape& shape, const Site& site, Shortfall& out) {
-  ExplainAmount(shape.reservation.memory_mib, site.usage.memory_mib, site.instance.memory_mib,
-                " MiB", " MiB of memory", out);
-}
-
-bool LacksEnis(const Shape& shape, const Site& site) {
-  return shape.reservation.enis > site.free_enis();
-}
-
-void ExplainEnis(const Shape& shape, const Site& site, Shortfall& out) {
-  ExplainAmount(shape.reservation.enis, site.usage.enis, site.instance.enis, " slot", " ENI slot",
-                out);
+Facts ExplainScalar(Resource resource, const Shape& shape, const Site& site) {
+  return misfit::Scalar{resource, shape.reservation.resources[resource],
+                        site.usage.resources[resource], site.instance.capacity[resource]};
 }
 
 bool LacksAddress(const Shape& shape, const Site& site) {
@@ -233,14 +160,9 @@ bool LacksAddress(const Shape& shape, const Site& site) {
   return addresses != nullptr && addresses->free() == 0;
 }
 
-void ExplainAddress(const Shape& shape, const Site& site, Shortfall& out) {
+Facts ExplainAddress(const Shape& shape, const Site& site) {
   const Subnet* subnet = BestSubnet(shape, site);
-  const std::string network = subnet ? subnet->id : "the host's own network";
-  out.needed = 1;
-  out.free = 0;
-  out.detail = StrCat("all ", WithCommas(AddressesFor(shape, site)->range().usable()),
-                      " addresses of ", network, " are taken");
-  out.wanted = StrCat("Free an address in ", network, ", or name a subnet that has room");
+  return misfit::Address{subnet ? subnet->id : "", AddressesFor(shape, site)->range().usable()};
 }
 
 bool IsReserved(HostPort port, const Site& site) {
@@ -253,50 +175,44 @@ bool PortTaken(const Shape& shape, const Site& site) {
   });
 }
 
-void ExplainPorts(const Shape& shape, const Site& site, Shortfall& out) {
-  constexpr size_t kMaxNamed = 5;
-  std::vector<std::string> names;
+Facts ExplainPorts(const Shape& shape, const Site& site) {
+  const auto reserved = [&](HostPort port) { return IsReserved(port, site); };
+  const bool permanent = std::ranges::any_of(shape.reservation.ports, reserved);
+  misfit::Ports facts;
   for (const HostPort port : shape.reservation.ports) {
-    if (out.permanent ? !IsReserved(port, site) : !site.usage.ports.contains(port)) continue;
-    if (names.size() <= kMaxNamed)
-      names.push_back(names.size() < kMaxNamed ? PortName(port) : "...");
+    if (permanent ? reserved(port) : site.usage.ports.contains(port)) facts.taken.push_back(port);
+    if (facts.taken.size() > misfit::Ports::kMaxNamed) break;
   }
-  const std::string ports =
-      StrCat(names.size() == 1 ? "port " : "ports ", absl::StrJoin(names, ", "));
-  out.detail = StrCat(out.permanent ? "the host reserves " : "another task holds ", ports);
-  out.wanted = out.permanent ? StrCat("that does not reserve ", ports) : ports;
+  return facts;
 }
 
 // A task may use an instance where room is reserved, as long as it leaves enough of each resource
-// that it takes. Returns ECS's reason for the first resource that would run short, or nothing.
-absl::string_view CrowdedResource(const Shape& shape, const Site& site,
+// that it takes. Returns the first check that it would make the room's owner fail, if there is one.
+std::optional<Check> CrowdedCheck(const Shape& shape, const Site& site,
                                   const Reservation& reserved) {
   const Reservation& mine = shape.reservation;
-  const auto crowds = [](int64_t need, int64_t owner_need, int64_t free) {
-    return need > 0 && need <= free && need + owner_need > free;
-  };
   if (!mine.gpus.empty()) {
-    FreeGpus room(site.instance, site.usage);
-    if (room.Take(mine.gpus) && !room.Take(reserved.gpus)) return "RESOURCE:GPU";
+    FreeGpus free(site.instance, site.usage);
+    if (free.Take(mine.gpus) && !free.Take(reserved.gpus)) return Check::kGpu;
   }
-  if (crowds(mine.cpu, reserved.cpu, site.free_cpu())) return "RESOURCE:CPU";
-  if (crowds(mine.memory_mib, reserved.memory_mib, site.free_memory_mib()))
-    return "RESOURCE:MEMORY";
-  if (crowds(mine.enis, reserved.enis, site.free_enis())) return "RESOURCE:ENI";
-  return mine.SharesPortWith(reserved) ? "RESOURCE:PORTS" : "";
+  for (const Resource resource : kScalarResources) {
+    const int64_t need = mine.resources[resource];
+    const int64_t free = site.Free(resource);
+    if (need > 0 && need <= free && need + reserved.resources[resource] > free)
+      return CheckOf(resource);
+  }
+  if (mine.SharesPortWith(reserved)) return Check::kPort;
+  return std::nullopt;
 }
 
 bool KeptForDaemon(const Shape& shape, const Site& site) {
   const DaemonClaims& claims = site.instance.claims;
   return !claims.room_for.empty() && !shape.daemon &&
-         !CrowdedResource(shape, site, claims.room).empty();
+         CrowdedCheck(shape, site, claims.room).has_value();
 }
 
-void ExplainDaemonRoom(const Shape& shape, const Site& site, Shortfall& out) {
-  const DaemonClaims& claims = site.instance.claims;
-  out.ecs_reason = CrowdedResource(shape, site, claims.room);
-  out.detail = StrCat("its free room is kept for daemon ", claims.room_for);
-  out.wanted = StrCat("the room that daemon ", claims.room_for, " needs");
+Facts ExplainDaemonRoom(const Shape&, const Site& site) {
+  return misfit::RoomForDaemons{site.instance.claims.room_for};
 }
 
 bool IsSampleTask(const Task& task) { return task.ordinal == 0; }
@@ -306,51 +222,55 @@ bool RoomIsReserved(const Shape& shape, const Site& site) {
   const TaskTemplate& owner = *site.reserved_for->task_template;
   const bool takes_its_place = IsSampleTask(*site.reserved_for) && shape.distinct_instance &&
                                shape.group == owner.record.shape().group();
-  return takes_its_place || !CrowdedResource(shape, site, owner.reservation).empty();
+  return takes_its_place || CrowdedCheck(shape, site, owner.reservation).has_value();
 }
 
-void ExplainReservedRoom(const Shape& shape, const Site& site, Shortfall& out) {
+Facts ExplainReservedRoom(const Shape&, const Site& site) {
   const Task& owner = *site.reserved_for;
-  const std::string name = StrCat(IsSampleTask(owner) ? "job " : "task ", owner.id.Short());
-  out.ecs_reason = CrowdedResource(shape, site, owner.task_template->reservation);
-  out.detail = StrCat("its free room is kept for ", name, ", which is ahead with priority ",
-                      owner.task_template->record.priority());
-  out.wanted = StrCat("the room that is kept for ", name);
+  return misfit::RoomForQueue{owner.id, IsSampleTask(owner),
+                              owner.task_template->record.priority()};
 }
 
 struct Rule {
-  const char* name;
-  const char* ecs_reason;
+  Check check;
   bool (*fails)(const Shape&, const Site&);
-  void (*explain)(const Shape&, const Site&, Shortfall&);
+  Facts (*explain)(const Shape&, const Site&);
 };
 
-// The rules are in the order of Check.
-constexpr std::array<Rule, kCheckCount> kRules{{
-    {"AGENT", "AGENT", AgentAway, ExplainAgent},
-    {"CORDON", "DRAINING", Cordoned, ExplainCordon},
-    {"DAEMON_GATE", "DAEMON", Gated, ExplainGate},
-    {"DISK", "RESOURCE:DISK", ShortOfDisk, ExplainDisk},
-    {"PROVIDER", "ATTRIBUTE", WrongProvider, ExplainProvider},
-    {"PLATFORM", "ATTRIBUTE", WrongPlatform, ExplainPlatform},
-    {"SUBNET", "ATTRIBUTE", OutsideSubnets, ExplainSubnet},
-    {"CONSTRAINT", "MemberOf placement constraint unsatisfied.", BreaksConstraint,
-     ExplainConstraint},
-    {"DISTINCT_INSTANCE", "DistinctInstance placement constraint unsatisfied.", SharesWithGroup,
-     ExplainDistinct},
-    {"GPU", "RESOURCE:GPU", LacksGpus, ExplainGpus},
-    {"CPU", "RESOURCE:CPU", LacksCpu, ExplainCpu},
-    {"MEMORY", "RESOURCE:MEMORY", LacksMemory, ExplainMemory},
-    {"ENI", "RESOURCE:ENI", LacksEnis, ExplainEnis},
-    {"ADDRESS", "RESOURCE:ENI", LacksAddress, ExplainAddress},
-    {"PORT", "RESOURCE:PORTS", PortTaken, ExplainPorts},
-    {"DAEMON_ROOM", "", KeptForDaemon, ExplainDaemonRoom},
-    {"HELD", "", RoomIsReserved, ExplainReservedRoom},
-}};
+// There is a rule for every check but those of the scalar resources.
+constexpr std::array kRules{
+    Rule{Check::kAgent, AgentAway, ExplainAgent},
+    Rule{Check::kCordon, Cordoned, ExplainCordon},
+    Rule{Check::kDaemonGate, Gated, ExplainGate},
+    Rule{Check::kDisk, ShortOfDisk, ExplainDisk},
+    Rule{Check::kProvider, WrongProvider, ExplainProvider},
+    Rule{Check::kPlatform, WrongPlatform, ExplainPlatform},
+    Rule{Check::kSubnet, OutsideSubnets, ExplainSubnet},
+    Rule{Check::kConstraint, BreaksConstraint, ExplainConstraint},
+    Rule{Check::kDistinctInstance, SharesWithGroup, ExplainDistinct},
+    Rule{Check::kGpu, LacksGpus, ExplainGpus},
+    Rule{Check::kAddress, LacksAddress, ExplainAddress},
+    Rule{Check::kPort, PortTaken, ExplainPorts},
+    Rule{Check::kDaemonRoom, KeptForDaemon, ExplainDaemonRoom},
+    Rule{Check::kReservedRoom, RoomIsReserved, ExplainReservedRoom},
+};
+static_assert(kRules.size() + kScalarResources.size() == kCheckCount);
+
+Shortfall ShortfallOf(Check check, const Shape& shape, const Site& site) {
+  const auto* rule = std::ranges::find(kRules, check, &Rule::check);
+  Shortfall shortfall{check, rule != kRules.end()
+                                 ? rule->explain(shape, site)
+                                 : ExplainScalar(ResourceOf(check).value(), shape, site)};
+  if (kReservedChecks.Has(check)) {
+    shortfall.crowded =
+        CrowdedCheck(shape, site,
+                     check == Check::kDaemonRoom ? site.instance.claims.room
+                                                 : site.reserved_for->task_template->reservation);
+  }
+  return shortfall;
+}
 
 }  // namespace
-
-absl::string_view NameOf(Check check) { return kRules[static_cast<size_t>(check)].name; }
 
 bool TakesWork(const Instance& instance) {
   return IsAccountedFor(instance) && !instance.closed() && !instance.gated &&
@@ -359,9 +279,15 @@ bool TakesWork(const Instance& instance) {
 
 Checks Fit(const Shape& shape, const Site& site) {
   Checks failed;
-#pragma GCC unroll 17
+// Unrolling turns the table into direct calls, which the compiler inlines.
+#pragma GCC unroll 32
   for (size_t index = 0; index < kRules.size(); ++index) {
-    if (kRules[index].fails(shape, site)) failed.Add(static_cast<Check>(index));
+    if (kRules[index].fails(shape, site)) failed.Add(kRules[index].check);
+  }
+#pragma GCC unroll 8
+  for (size_t index = 0; index < kScalarResources.size(); ++index) {
+    const Resource resource = kScalarResources[index];
+    if (LacksScalar(resource, shape, site)) failed.Add(CheckOf(resource));
   }
   return failed;
 }
@@ -400,18 +326,12 @@ std::vector<Shortfall> Shortfalls(const Shape& shape, const Site& site) {
   const Checks failed = Fit(shape, site);
   const Checks permanent = PermanentFailures(shape, site, failed);
   std::vector<Shortfall> shortfalls;
-  for (size_t index = 0; index < kRules.size(); ++index) {
+  for (int index = 0; index < kCheckCount; ++index) {
     const auto check = static_cast<Check>(index);
     if (!failed.Has(check)) continue;
-    shortfalls.push_back({check, permanent.Has(check), kRules[index].ecs_reason});
-    kRules[index].explain(shape, site, shortfalls.back());
+    shortfalls.emplace_back(ShortfallOf(check, shape, site)).permanent = permanent.Has(check);
   }
   return shortfalls;
-}
-
-std::string GpuAmount(int64_t milli) {
-  if (milli % kWholeGpu == 0) return Counted(milli / kWholeGpu, "GPU");
-  return StrCat(static_cast<double>(milli) / kWholeGpu, milli < kWholeGpu ? " of a GPU" : " GPUs");
 }
 
 }  // namespace berth

@@ -69,9 +69,7 @@ absl::Status CompileStrategies(const store::v1::Shape& record, Shape& shape) {
 
 std::string FilterKey(store::v1::Shape record, const std::string& order_key) {
   store::v1::Reservation& reservation = *record.mutable_reservation();
-  reservation.clear_cpu();
-  reservation.clear_memory_mib();
-  reservation.clear_enis();
+  WriteScalarResources(Resources(), reservation);
   reservation.clear_gpus();
   return absl::StrCat(order_key, "|", record.SerializeAsString());
 }

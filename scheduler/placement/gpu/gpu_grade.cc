@@ -7,7 +7,7 @@ namespace berth {
 
 GpuGrade GpuGrade::Of(const Site& site, const GpuMix& mix) {
   if (site.instance.gpus.empty()) return {kNoGpus};
-  const int32_t free_milli = FreeGpus(site.instance, site.usage).total_milli();
+  const int32_t free_milli = site.Free(Resource::kGpu);
   if (free_milli <= 0) return {kNoneFree};
   // Less than one free device counts as one. Otherwise the small remainders on full instances would
   // account for most of the grades.
@@ -15,8 +15,8 @@ GpuGrade GpuGrade::Of(const Site& site, const GpuMix& mix) {
     return static_cast<uint8_t>(
         std::bit_width(amount * kWholeGpu / std::max(free_milli, kWholeGpu)));
   };
-  return {kSomeFree, log2_per_gpu(site.free_cpu()), log2_per_gpu(site.free_memory_mib()),
-          mix.MetBy(site.instance)};
+  return {kSomeFree, log2_per_gpu(site.Free(Resource::kCpu)),
+          log2_per_gpu(site.Free(Resource::kMemory)), mix.MetBy(site.instance)};
 }
 
 }  // namespace berth

@@ -85,17 +85,17 @@ GpuMix::SampledShape GpuMix::SampleOf(const Request& request) const {
   const bool all = need.gpus.front().request.all;
   const int32_t piece_milli = LargestPieceMilli(need.gpus);
   // A task that asks for "ALL" takes every GPU, so CPU and memory need only suffice for one task.
-  const auto milli = static_cast<float>(all ? kEveryDevice : need.GpuMilli());
+  const auto milli = static_cast<float>(all ? kEveryDevice : need.resources.gpu_milli());
   const auto per = [&](int32_t amount) {
     return amount > 0 ? milli / static_cast<float>(amount) : static_cast<float>(kEveryDevice);
   };
   const auto devices = static_cast<float>(std::max(piece_milli / kWholeGpu, 1));
   return {.gpu_milli = all ? kEveryDevice : piece_milli,
           .required = RequiredBy(*request.shape),
-          .cpu = need.cpu,
-          .memory_mib = need.memory_mib,
-          .milli_per_cpu = per(need.cpu),
-          .milli_per_mib = per(need.memory_mib),
+          .cpu = need.resources.cpu(),
+          .memory_mib = need.resources.memory_mib(),
+          .milli_per_cpu = per(need.resources.cpu()),
+          .milli_per_mib = per(need.resources.memory_mib()),
           .weight = request.refused ? kRefusalWeight * devices : 1};
 }
 

@@ -10,11 +10,11 @@ namespace {
 constexpr float kLossStepMilli = 50;
 
 int32_t Loss(const Reservation& need, const Site& site, ConstraintBits met, const GpuMix& mix) {
-  FreeCapacity capacity{site.free_cpu(), site.free_memory_mib(),
+  FreeCapacity capacity{site.Free(Resource::kCpu), site.Free(Resource::kMemory),
                         FreeGpus(site.instance, site.usage), met};
   const float before = mix.Worth(capacity);
-  capacity.cpu -= need.cpu;
-  capacity.memory_mib -= need.memory_mib;
+  capacity.cpu -= need.resources.cpu();
+  capacity.memory_mib -= need.resources.memory_mib();
   capacity.gpus.Take(need.gpus);
   return static_cast<int32_t>(std::lround((before - mix.Worth(capacity)) / kLossStepMilli));
 }
@@ -23,7 +23,7 @@ int32_t Loss(const Reservation& need, const Site& site, ConstraintBits met, cons
 
 const Instance* ChooseByGpuPacking(const Shape& shape, const InstanceIndex& index,
                                    const GpuMix& mix, FitTest fits) {
-  const Room need = RoomNeeded(shape.reservation);
+  const Resources need = RoomNeeded(shape.reservation);
   const ConstraintBits required = mix.RequiredBy(shape);
   const Instance* best = nullptr;
   // The rank leaves out age, so the order in which instances joined does not choose between grades.

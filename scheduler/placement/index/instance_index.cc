@@ -5,13 +5,14 @@
 namespace berth {
 namespace {
 
-Room RoomAt(const Site& site) {
-  int32_t gpu = 0;
+// For GPUs, the room is the most that is free in one piece.
+Resources RoomAt(const Site& site) {
+  Resources room = site.FreeScalars();
   if (!site.instance.gpus.empty()) {
-    const FreeGpus room(site.instance, site.usage);
-    gpu = std::max(room.whole_devices() * kWholeGpu, room.largest_share_milli());
+    const FreeGpus gpus(site.instance, site.usage);
+    room[Resource::kGpu] = std::max(gpus.whole_devices() * kWholeGpu, gpus.largest_share_milli());
   }
-  return {site.free_cpu(), site.free_memory_mib(), gpu, site.free_enis()};
+  return room;
 }
 
 }  // namespace
@@ -21,11 +22,11 @@ int32_t AmountOf(Preference::Kind kind, const Shape& shape, const Site& site) {
     case Preference::kHasGpus:
       return site.instance.gpus.empty() ? 0 : 1;
     case Preference::kFreeGpu:
-      return FreeGpus(site.instance, site.usage).total_milli();
+      return site.Free(Resource::kGpu);
     case Preference::kFreeCpu:
-      return site.free_cpu();
+      return site.Free(Resource::kCpu);
     case Preference::kFreeMemory:
-      return site.free_memory_mib();
+      return site.Free(Resource::kMemory);
     case Preference::kCohortOnInstance:
       return site.usage.TasksOfCohort(shape.cohort);
     case Preference::kCohortOnAttribute:
@@ -34,9 +35,10 @@ int32_t AmountOf(Preference::Kind kind, const Shape& shape, const Site& site) {
   return 0;
 }
 
-Room RoomNeeded(const Reservation& reservation) {
-  return {reservation.cpu, reservation.memory_mib, LargestPieceMilli(reservation.gpus),
-          reservation.enis};
+Resources RoomNeeded(const Reservation& reservation) {
+  Resources need = reservation.resources;
+  need[Resource::kGpu] = LargestPieceMilli(reservation.gpus);
+  return need;
 }
 
 InstanceIndex::InstanceIndex(std::shared_ptr<const Shape> shape, bool filtered, size_t slots,
@@ -81,7 +83,7 @@ void InstanceIndex::RefreshSlot(Slot slot, const Instance* instance, const Subne
   }
   const Site site{*instance, instance->usage, subnets};
   const SortKey key = KeyOf(site);
-  const Room room = RoomAt(site);
+  const Resources room = RoomAt(site);
   const bool same_class = entry.attribute_class == instance->attributes->id;
   const GpuGrade grade = shape_->packed ? GpuGrade::Of(site, mix_) : GpuGrade();
   const bool same_bucket = same_class && entry.bucket.grade == grade;

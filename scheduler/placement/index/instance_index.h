@@ -17,7 +17,7 @@ int32_t AmountOf(Preference::Kind kind, const Shape& shape, const Site& site);
 
 // Returns the least room that the reservation can be placed in. Having it is necessary, but not
 // sufficient.
-Room RoomNeeded(const Reservation& reservation);
+Resources RoomNeeded(const Reservation& reservation);
 
 // The instances of a cluster that take work, sorted in the order that some shapes prefer them. The
 // index catches up with changes only when it is used.

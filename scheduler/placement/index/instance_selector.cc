@@ -128,7 +128,7 @@ class InstanceSelector::Search {
   const InstanceIndex& index_;
   const Shape& shape_;
   const ReservedForLookup reserved_for_;
-  const Room need_;
+  const Resources need_;
   Candidate best_;
   size_t steps_ = 0;
 };

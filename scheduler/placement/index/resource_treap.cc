@@ -1,7 +1,5 @@
 #include "scheduler/placement/index/resource_treap.h"
 
-#include <algorithm>
-
 namespace berth {
 namespace {
 
@@ -12,17 +10,9 @@ uint32_t PriorityOf(Slot slot) {
   return hash ^ hash >> 16;
 }
 
-bool Covers(const Room& room, const Room& need) {
-  return room[0] >= need[0] && room[1] >= need[1] && room[2] >= need[2] && room[3] >= need[3];
-}
-
-void Widen(Room& most, const Room& room) {
-  for (size_t i = 0; i < most.size(); ++i) most[i] = std::max(most[i], room[i]);
-}
-
 }  // namespace
 
-void ResourceTreap::Insert(Slot& root, Slot slot, const SortKey& key, const Room& room) {
+void ResourceTreap::Insert(Slot& root, Slot slot, const SortKey& key, const Resources& room) {
   if (slot >= nodes_.size()) nodes_.resize(slot + 1);
   nodes_[slot] = {key, room, room};
   Link(root, slot);
@@ -37,7 +27,7 @@ void ResourceTreap::Link(Slot& root, Slot slot) {
     return;
   }
   Node& parent = nodes_[root];
-  Widen(parent.most, node.room);
+  parent.most.RaiseTo(node.room);
   Link(node.key < parent.key ? parent.left : parent.right, slot);
 }
 
@@ -83,18 +73,18 @@ Slot ResourceTreap::Join(Slot before, Slot after) {
 void ResourceTreap::Summarize(Slot slot) {
   Node& node = nodes_[slot];
   node.most = node.room;
-  if (node.left != kNoSlot) Widen(node.most, nodes_[node.left].most);
-  if (node.right != kNoSlot) Widen(node.most, nodes_[node.right].most);
+  if (node.left != kNoSlot) node.most.RaiseTo(nodes_[node.left].most);
+  if (node.right != kNoSlot) node.most.RaiseTo(nodes_[node.right].most);
 }
 
-bool ResourceTreap::Walk(Slot root, const SortKey& from, const Room& need,
+bool ResourceTreap::Walk(Slot root, const SortKey& from, const Resources& need,
                          absl::FunctionRef<bool(Slot, const SortKey&)> visit) const {
-  for (Slot slot = root; slot != kNoSlot && Covers(nodes_[slot].most, need);
+  for (Slot slot = root; slot != kNoSlot && nodes_[slot].most.Covers(need);
        slot = nodes_[slot].right) {
     const Node& node = nodes_[slot];
     if (node.key < from) continue;
     if (!Walk(node.left, from, need, visit)) return false;
-    if (Covers(node.room, need) && !visit(slot, node.key)) return false;
+    if (node.room.Covers(need) && !visit(slot, node.key)) return false;
   }
   return true;
 }

@@ -6,15 +6,13 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "model/resources.h"
 
 namespace berth {
 
 // An instance's small, reusable number within its cluster's index.
 using Slot = uint32_t;
 inline constexpr Slot kNoSlot = std::numeric_limits<Slot>::max();
-
-// Free CPU, memory, GPU and ENI slots, or the least of each that a task could be placed in.
-using Room = std::array<int32_t, 4>;
 
 // What an instance is sorted by.
 struct SortKey {
@@ -32,23 +30,23 @@ struct SortKey {
 // the order of past changes. A slot is in at most one tree, and the caller keeps the roots.
 class ResourceTreap {
  public:
-  void Insert(Slot& root, Slot slot, const SortKey& key, const Room& room);
+  void Insert(Slot& root, Slot slot, const SortKey& key, const Resources& room);
   void Erase(Slot& root, Slot slot);
 
-  bool Unchanged(Slot slot, const SortKey& key, const Room& room) const {
+  bool Unchanged(Slot slot, const SortKey& key, const Resources& room) const {
     return nodes_[slot].key == key && nodes_[slot].room == room;
   }
 
   // Visits in order the instances from `from` on that have at least `need`, until `visit` returns
   // false. Returns whether it reached the end.
-  bool Walk(Slot root, const SortKey& from, const Room& need,
+  bool Walk(Slot root, const SortKey& from, const Resources& need,
             absl::FunctionRef<bool(Slot, const SortKey&)> visit) const;
 
  private:
   struct Node {
     SortKey key;
-    Room room{};
-    Room most{};
+    Resources room;
+    Resources most;
     Slot left = kNoSlot;
     Slot right = kNoSlot;
   };

@@ -8,8 +8,7 @@ namespace berth {
 namespace {
 
 // These are the failures that reserving room on an instance can cure.
-constexpr Checks kCuredByReserving{Check::kGpu, Check::kCpu, Check::kMemory, Check::kEni,
-                                   Check::kPort};
+constexpr Checks kCuredByReserving = kResourceChecks | Checks{Check::kPort};
 
 // Jobs and tasks with time limits are sure to end, so room beside them stays reserved for longer.
 constexpr absl::Duration kPatienceWithJobs = absl::Hours(1);

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/container/btree_map.h"
-#include "scheduler/placement/fit/diagnosis.h"
+#include "scheduler/placement/explain/diagnosis.h"
 #include "scheduler/placement/queue/placement_request.h"
 
 namespace berth {

@@ -106,7 +106,7 @@ void ShowEnvironment(const Call& call, const ComputeEnvironment& environment,
   v1::ComputeResource& resources = *out.mutable_compute_resources();
   resources.set_minv_cpus(resources.minv_cpus());
   if (!resources.has_desiredv_cpus()) {
-    const int64_t cpu = call.state.FindCluster(environment.cluster())->totals.registered.cpu;
+    const int64_t cpu = call.state.FindCluster(environment.cluster())->totals.registered.cpu();
     resources.set_desiredv_cpus(static_cast<int32_t>(cpu / kCpuUnitsPerVcpu));
   }
   for (std::string& group : GroupsOf(call.state, environment))

@@ -86,8 +86,8 @@ void ShowShare(const JobQueue& queue, const Share& share, absl::Time now, v1::Sh
   out.set_weight_factor(queue.policy ? WeightOf(*queue.policy, out.share_identifier()) : 1);
   out.set_runnable(load.elements[JobStatus::kRunnable]);
   out.set_running(load.elements[JobStatus::kStarting] + load.elements[JobStatus::kRunning]);
-  out.set_vcpus(static_cast<double>(load.cpu) / kCpuUnitsPerVcpu);
-  out.set_gpus(static_cast<double>(load.gpu_milli) / kWholeGpu);
+  out.set_vcpus(static_cast<double>(load.resources.cpu()) / kCpuUnitsPerVcpu);
+  out.set_gpus(static_cast<double>(load.resources.gpu_milli()) / kWholeGpu);
   if (queue.policy == nullptr) return;
   const store::v1::Share recent = share.RecordAt(now, *queue.policy);
   out.set_recent_vcpus(recent.cpu() / kCpuUnitsPerVcpu);

@@ -11,12 +11,9 @@ namespace {
 
 constexpr int kMaxStraysShown = 100;
 
-void ShowAmounts(int32_t cpu, int32_t memory_mib, int32_t gpus, int32_t enis,
-                 v1::MachineResources& out) {
-  out.set_cpu(cpu);
-  out.set_memory_mib(memory_mib);
-  out.set_gpus(gpus);
-  out.set_enis(enis);
+void ShowAmounts(const Resources& capacity, v1::MachineResources& out) {
+  WriteScalarResources(capacity, out);
+  out.set_gpus(capacity.Whole(Resource::kGpu));
 }
 
 void ShowSpec(const Group& group, v1::InstanceGroup& out) {
@@ -32,10 +29,9 @@ void ShowSpec(const Group& group, v1::InstanceGroup& out) {
     v1::MachineType& shown = *out.add_types();
     shown.set_name(type.name);
     shown.set_price(type.price);
-    ShowAmounts(type.cpu, type.memory_mib, type.gpus, type.enis, *shown.mutable_declared());
+    ShowAmounts(type.capacity, *shown.mutable_declared());
     if (const store::v1::Correction* real = CorrectionOf(group, type)) {
-      ShowAmounts(real->cpu(), real->memory_mib(), real->gpus(), real->enis(),
-                  *shown.mutable_registered());
+      ShowAmounts(CapacityOf(*real), *shown.mutable_registered());
     }
   }
 }

@@ -246,16 +246,13 @@ absl::Status SummarizeCluster(Call& call, const v1::SummarizeClusterRequest& req
   response.set_unknown_tasks(totals.unknown_tasks);
   response.set_unaccounted_instances(totals.unaccounted_instances);
   response.set_hold_reason(SchedulingPauseReason(call.state));
-  const auto add = [&](const char* name, int64_t Amounts::*amount, double unit) {
+  for (const Resource resource : kAllResources) {
+    const ResourceInfo& info = InfoOf(resource);
     v1::ResourceUse& use = *response.add_resources();
-    use.set_name(name);
-    use.set_registered(static_cast<double>(totals.registered.*amount) / unit);
-    use.set_used(static_cast<double>(totals.used.*amount) / unit);
-  };
-  add("CPU", &Amounts::cpu, 1);
-  add("MEMORY", &Amounts::memory_mib, 1);
-  add("GPU", &Amounts::gpu_milli, kWholeGpu);
-  add("ENI", &Amounts::enis, 1);
+    use.set_name(info.name);
+    use.set_registered(static_cast<double>(totals.registered[resource]) / info.scale);
+    use.set_used(static_cast<double>(totals.used[resource]) / info.scale);
+  }
   SummarizeServices(call, *cluster, response);
   for (const WaitingGroup& group :
        call.scheduler.placers().For(cluster->name()).SummarizeWaiting(call.now())) {

@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "model/restore.h"
+#include "scheduler/placement/explain/wording.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/status_reporter.h"
 #include "server/engine/registry.h"

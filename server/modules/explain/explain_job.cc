@@ -65,7 +65,8 @@ void ShowWait(Call& call, const batch::FoundJob& found, int32_t index, v1::Expla
   }
   if (const std::string place = reporter.DescribePosition(*found.job, index); !place.empty())
     StrAppend(&summary, place, " ");
-  out.set_summary(summary + wait.diagnosis.summary);
+  out.set_summary(summary + wait.Summary());
+  out.set_remedy(wait.Remedy());
 }
 
 absl::Status ShowAttempt(Call& call, const batch::FoundJob& found,

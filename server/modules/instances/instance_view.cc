@@ -50,8 +50,12 @@ void ShowResources(const Instance& instance, const Usage& usage, ResourceList& o
     resource.set_type(type);
     return resource;
   };
-  add("CPU", "INTEGER").set_integer_value(instance.cpu - usage.cpu);
-  add("MEMORY", "INTEGER").set_integer_value(instance.memory_mib - usage.memory_mib);
+  const auto add_scalar = [&](Resource resource) {
+    add(InfoOf(resource).name, "INTEGER")
+        .set_integer_value(instance.capacity[resource] - usage.resources[resource]);
+  };
+  add_scalar(Resource::kCpu);
+  add_scalar(Resource::kMemory);
   v1::Resource& tcp = add("PORTS", "STRINGSET");
   v1::Resource& udp = add("PORTS_UDP", "STRINGSET");
   absl::btree_set<HostPort> ports(usage.ports.begin(), usage.ports.end());
@@ -65,7 +69,9 @@ void ShowResources(const Instance& instance, const Usage& usage, ResourceList& o
       if (gpu.in_service() && usage.GpuMilli(gpu.id) == 0) gpus.add_string_set_value(gpu.id);
     }
   }
-  add("ENI", "INTEGER").set_integer_value(instance.enis - usage.enis);
+  for (const Resource resource : kScalarResources) {
+    if (resource > Resource::kGpu) add_scalar(resource);
+  }
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "absl/container/btree_set.h"
 #include "absl/strings/str_cat.h"
+#include "base/listing.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "model/agent_needs.h"
@@ -47,11 +48,12 @@ std::string ProblemInHello(const Hello& hello) {
   if (!hello.address().empty() && !Cidr::Parse(hello.address() + "/32")) {
     return StrCat("the address ", Quote(hello.address()), " is not an IPv4 address");
   }
-  for (const int32_t amount : {hello.cpu(), hello.memory_mib(), hello.enis()}) {
-    if (amount < 0 || amount > kMaxAmount) {
-      return StrCat("CPU, memory and ENI slots must each be from 0 to ", kMaxAmount, ", not ",
-                    amount);
-    }
+  for (const int32_t amount : ReadScalarResources(hello).amounts) {
+    if (amount >= 0 && amount <= kMaxAmount) continue;
+    std::vector<std::string> labels;
+    for (const Resource resource : kScalarResources) labels.emplace_back(InfoOf(resource).label);
+    return StrCat(Listed(labels, kResourceCount), " must each be from 0 to ", kMaxAmount, ", not ",
+                  amount);
   }
   if (hello.gpus_size() > kMaxGpus || hello.attributes_size() > kMaxAttributes ||
       hello.reserved_tcp_ports_size() + hello.reserved_udp_ports_size() > kMaxReservedPorts) {
@@ -141,9 +143,7 @@ void Apply(const Hello& hello, Instance& instance) {
       instance.missing_features.emplace_back(feature);
   }
   instance.lost_at = absl::Time();
-  instance.cpu = hello.cpu();
-  instance.memory_mib = hello.memory_mib();
-  instance.enis = hello.enis();
+  instance.capacity = ReadScalarResources(hello);
   instance.gpus = MergedGpus(instance, hello);
   instance.agent_attributes = Attributes(hello.attributes().begin(), hello.attributes().end());
   instance.agent_version = Excerpt(hello.agent_version(), kMaxTextBytes);

@@ -136,16 +136,15 @@ const char* ConditionOf(const Instance& instance) {
 }
 
 void AddToKind(const Instance& instance, v1::InstanceKind& kind) {
-  int32_t gpu_milli = 0;
-  for (const auto& [id, milli] : instance.usage.gpu_milli) gpu_milli += milli;
+  const Resources& used = instance.usage.resources;
   kind.add_ids(instance.id.ToString());
   kind.add_hosts(instance.host_id);
   kind.add_states(ConditionOf(instance));
   kind.add_tasks(static_cast<int32_t>(instance.tasks.size()));
-  kind.add_used_cpu(instance.usage.cpu);
-  kind.add_used_memory_mib(instance.usage.memory_mib);
-  kind.add_used_gpus(static_cast<double>(gpu_milli) / kWholeGpu);
-  kind.add_used_enis(instance.usage.enis);
+  kind.add_used_cpu(used.cpu());
+  kind.add_used_memory_mib(used.memory_mib());
+  kind.add_used_gpus(static_cast<double>(used.gpu_milli()) / kWholeGpu);
+  kind.add_used_enis(used.enis());
 }
 
 }  // namespace
@@ -165,25 +164,24 @@ absl::Status MapFleet(Call& call, const v1::MapFleetRequest& request,
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
   ASSIGN_OR_RETURN(Page page, Page::For("fleet-map", request));
   using Text = absl::string_view;
-  absl::flat_hash_map<std::tuple<Text, Text, Text, std::array<int32_t, 4>>, v1::InstanceKind*>
-      kinds;
+  absl::flat_hash_map<std::tuple<Text, Text, Text, Resources>, v1::InstanceKind*> kinds;
   const auto& instances = cluster->instances;
   for (auto it = instances.upper_bound(ReadBigEndian(page.after()));
        it != instances.end() && page.Admit(BigEndian(it->first), /*matches=*/true); ++it) {
     const Instance& instance = *it->second;
     const Text type = instance.attributes->Find("ecs.instance-type").value_or("");
     const auto gpus = static_cast<int32_t>(instance.gpus.size());
-    const std::array size{instance.cpu, instance.memory_mib, gpus, instance.enis};
+    // A failed GPU does not make its instance another kind.
+    Resources size = instance.capacity;
+    size[Resource::kGpu] = gpus * kWholeGpu;
     v1::InstanceKind*& kind = kinds[{instance.facts->zone, type, instance.provider, size}];
     if (kind == nullptr) {
       kind = response.add_kinds();
       kind->set_zone(instance.facts->zone);
       kind->set_type(std::string(type));
       kind->set_capacity_provider(instance.provider);
-      kind->set_cpu(instance.cpu);
-      kind->set_memory_mib(instance.memory_mib);
+      WriteScalarResources(size, *kind);
       kind->set_gpus(gpus);
-      kind->set_enis(instance.enis);
     }
     AddToKind(instance, *kind);
   }

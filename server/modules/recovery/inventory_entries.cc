@@ -78,9 +78,8 @@ UnknownTask ToUnknownTask(TaskId id, const HeldTask& held, const Instance& insta
   task.set_started_at(std::max<int64_t>(held.status().started_at(), 0));
   if (!IsValidOutline(held.outline(), budget.ports)) return task;
   store::v1::Reservation reservation = ReservationOf(held.outline());
-  budget.cpu -= reservation.cpu();
-  budget.memory_mib -= reservation.memory_mib();
-  if (budget.cpu < 0 || budget.memory_mib < 0) return task;
+  budget.claimed.Add(ReadScalarResources(reservation));
+  if (std::ranges::max(budget.claimed.amounts) > ClaimBudget::kMaxAmount) return task;
 
   task.set_family(Excerpt(held.outline().family(), kMaxFamilyBytes));
   task.set_revision(held.outline().revision());
@@ -114,7 +113,7 @@ bool IsValidPlacementFor(const Placement& placement, const TaskTemplate& task_te
                               &GpuNeed::container) > 0;
   };
   return std::ranges::all_of(placement.gpus, is_needed) &&
-         placement.interface.has_value() == (task_template.reservation.enis > 0);
+         placement.interface.has_value() == (task_template.reservation.resources.enis() > 0);
 }
 
 std::optional<JobAttemptRef> JobAttemptOf(const HeldTask& held) {

@@ -10,11 +10,11 @@
 // Reads the entries of an agent's inventory, which are treated as untrusted input.
 namespace berth::recovery {
 
-// The resources that the unknown tasks of one instance may still claim. It keeps their sums from
-// overflowing.
+// Limits what the unknown tasks of one instance may claim, to keep their sums from overflowing.
 struct ClaimBudget {
-  int64_t cpu = 1 << 30;
-  int64_t memory_mib = 1 << 30;
+  static constexpr int64_t kMaxAmount = 1 << 30;  // Of each resource.
+
+  ResourceTotals claimed;
   int64_t ports = 2 << 16;
 };
 

@@ -1,16 +1,21 @@
 #include "server/modules/tasks/task_view.h"
 
+#include <span>
+
+#include "scheduler/placement/explain/wording.h"
+
 namespace berth::tasks {
 namespace {
 
-void ShowShortfalls(const std::vector<Shortfall>& shortfalls,
+void ShowShortfalls(std::span<const Shortfall> shortfalls,
                     google::protobuf::RepeatedPtrField<v1::Shortfall>& out) {
   for (const Shortfall& shortfall : shortfalls) {
     v1::Shortfall& shown = *out.Add();
     shown.set_check(std::string(NameOf(shortfall.check)));
-    shown.set_detail(shortfall.detail);
-    if (shortfall.needed) shown.set_needed(*shortfall.needed);
-    if (shortfall.free) shown.set_free(*shortfall.free);
+    const ShortfallText text = Describe(shortfall);
+    shown.set_detail(text.detail);
+    if (text.needed) shown.set_needed(*text.needed);
+    if (text.free) shown.set_free(*text.free);
   }
 }
 
@@ -19,8 +24,8 @@ void ShowShortfalls(const std::vector<Shortfall>& shortfalls,
 void ShowDiagnosis(const Arns& arns, absl::string_view cluster, const Diagnosis& diagnosis,
                    v1::Explanation& out) {
   out.set_verdict(std::string(NameOf(diagnosis.verdict)));
-  out.set_summary(diagnosis.summary);
-  out.set_remedy(diagnosis.remedy);
+  out.set_summary(SummaryOf(diagnosis));
+  out.set_remedy(RemedyOf(diagnosis));
   out.set_instances(diagnosis.instances);
   for (int index = 0; index < kCheckCount; ++index) {
     if (diagnosis.failing[index] == 0) continue;
@@ -28,15 +33,16 @@ void ShowDiagnosis(const Arns& arns, absl::string_view cluster, const Diagnosis&
     failed.set_check(std::string(NameOf(static_cast<Check>(index))));
     failed.set_instances(diagnosis.failing[index]);
   }
-  for (const std::string& line : diagnosis.fragmentation) out.add_fragmentation(line);
+  for (const Fragmentation& each : diagnosis.fragmentation) out.add_fragmentation(Describe(each));
   for (const GroupFinding& finding : diagnosis.groups) {
     v1::GroupFinding& shown = *out.add_groups();
     shown.set_capacity_provider(finding.provider);
     shown.set_group(finding.group);
-    shown.set_state(finding.state);
-    shown.set_cause(std::string(finding.cause));
-    shown.set_detail(finding.detail);
-    ShowShortfalls(finding.shortfalls, *shown.mutable_shortfalls());
+    const GroupText text = Describe(finding);
+    shown.set_state(text.state);
+    shown.set_cause(std::string(CauseOf(finding)));
+    shown.set_detail(text.detail);
+    ShowShortfalls(finding.shortfalls(), *shown.mutable_shortfalls());
   }
   if (!diagnosis.nearest) return;
   v1::NearestMiss& nearest = *out.mutable_nearest_miss();

@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "berth/store/v1/archive.pb.h"
+#include "scheduler/placement/explain/wording.h"
 #include "scheduler/scheduler.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/tasks/client_token.h"
@@ -51,8 +52,8 @@ void ShowRefusal(const Call& call, const std::string& cluster, const AdmissionRe
   if (refusal.diagnosis.nearest) {
     out.set_arn(call.arns.OfInstance(cluster, refusal.diagnosis.nearest->instance));
   }
-  out.set_reason(std::string(refusal.diagnosis.EcsReason()));
-  out.set_detail(refusal.diagnosis.summary);
+  out.set_reason(EcsReasonOf(refusal.diagnosis));
+  out.set_detail(SummaryOf(refusal.diagnosis));
   out.set_count(refusal.count);
 }
 
@@ -137,7 +138,7 @@ struct PendingRunTask {
     if (response.ok() && outcome.waiting && call.wire != Wire::kGrpc) {
       for (v1::Task& shown : *(*response)->mutable_tasks()) {
         if (shown.last_status() != NameOf(TaskStatus::kProvisioning)) continue;
-        ShowWhyWaiting(outcome.waiting->summary, shown);
+        ShowWhyWaiting((*response)->explanation().summary(), shown);
       }
     }
     reply(std::move(response));

@@ -117,8 +117,8 @@ void ShowTask(const Arns& arns, const Task& task, bool with_tags, v1::Task& out)
   out.set_last_status(deactivating ? "DEACTIVATING" : std::string(NameOf(task.status)));
   out.set_desired_status(task.wanted() ? "RUNNING" : "STOPPED");
   out.set_health_status(HealthName(task.health()));
-  out.set_cpu(absl::StrCat(task.task_template->reservation.cpu));
-  out.set_memory(absl::StrCat(task.task_template->reservation.memory_mib));
+  out.set_cpu(absl::StrCat(task.task_template->reservation.resources.cpu()));
+  out.set_memory(absl::StrCat(task.task_template->reservation.resources.memory_mib()));
   out.set_group(launch.group());
   out.set_started_by(launch.started_by());
   out.set_launch_type(launch.launch_type());
@@ -133,7 +133,8 @@ void ShowTask(const Arns& arns, const Task& task, bool with_tags, v1::Task& out)
   if (with_tags) *out.mutable_tags() = launch.tags();
   ShowTimes(task, out);
   if (task.placement) ShowPlacement(arns, task, out);
-  if (task.task_template->reservation.enis > 0) ShowAttachment(task, *out.add_attachments());
+  if (task.task_template->reservation.resources.enis() > 0)
+    ShowAttachment(task, *out.add_attachments());
 
   v1::TaskOverride& overrides = *out.mutable_overrides() = launch.overrides();
   const bool names_only = overrides.container_overrides().empty();

@@ -3,7 +3,7 @@
 #include "berth/v1/explanation.pb.h"
 #include "berth/v1/task.pb.h"
 #include "model/task.h"
-#include "scheduler/placement/fit/diagnosis.h"
+#include "scheduler/placement/explain/diagnosis.h"
 #include "server/rpc/arns.h"
 
 // Turns tasks, and the reasons why they wait, into the messages of the API.

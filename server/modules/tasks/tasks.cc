@@ -1,5 +1,6 @@
 #include "base/status.h"
 #include "model/state_tables.h"
+#include "scheduler/placement/explain/wording.h"
 #include "scheduler/scheduler.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/tasks/module.h"
@@ -141,7 +142,7 @@ absl::Status DescribeTasks(Call& call, const v1::DescribeTasksRequest& request,
     ShowTask(call.arns, *task, with_tags, shown);
     if (!task->waiting() || call.wire == Wire::kGrpc) continue;
     ShowWhyWaiting(++explained <= kMaxExplanationsPerCall
-                       ? call.scheduler.placers().Explain(*task).summary
+                       ? SummaryOf(call.scheduler.placers().Explain(*task))
                        : "It waits for room. Describe it alone to see why.",
                    shown);
   }

@@ -17,7 +17,8 @@ void Cloud::Start(DriverCall call) {
 }
 
 void Cloud::PowerOn(const DriverCall& call, const std::string& id) {
-  HostSpec spec{call.type.cpu, call.type.memory_mib, call.type.gpus, call.type.enis};
+  HostSpec spec{call.type.capacity.cpu(), call.type.capacity.memory_mib(), call.type.gpus(),
+                call.type.capacity.enis()};
   if (!call.zone.empty()) spec.zone = call.zone;
   spec.cluster = call.cluster;
   if (build && !build(call, spec)) return;
