@@ -30,7 +30,7 @@ class Placers {
   absl::StatusOr<std::shared_ptr<const Shape>> Compile(const TaskTemplate& task_template) {
     return shapes_.Get(task_template);
   }
-  // The same as Compile, for a shape that has compiled before.
+  // Does the same for a template that has compiled before, and so cannot fail.
   std::shared_ptr<const Shape> ShapeOf(const TaskTemplate& task_template);
 
   ClusterPlacer& For(const std::string& cluster);
@@ -39,8 +39,8 @@ class Placers {
   std::optional<Placement> Place(const TaskTemplate& task_template,
                                  const std::shared_ptr<const Shape>& shape);
 
-  // Returns a copy for the capacity provider that is due the next task, judging by the wanted tasks
-  // of its group. IsSplit must be true, and the tasks must not belong to a service.
+  // Returns the template for the capacity provider that is due the next task, judging by the wanted
+  // tasks of its group. IsSplit must be true, and the tasks must not belong to a service.
   std::shared_ptr<const TaskTemplate> OnNextProvider(const TaskTemplate& task_template) const;
 
   // Creates a task. If it has no placement, it waits for one.

@@ -20,7 +20,7 @@ inline bool IsSplit(const TaskTemplate& task_template) {
 // true.
 const std::string& NextProvider(const TaskTemplate& task_template, const ProviderCounts& counts);
 
-// Returns a copy whose tasks go to another provider of the strategy.
+// Returns a copy of the template whose tasks go to another provider of the strategy.
 std::shared_ptr<const TaskTemplate> OnProvider(const State& state,
                                                const TaskTemplate& task_template,
                                                const std::string& provider);

@@ -209,7 +209,7 @@ Site InstanceSelector::SiteOf(const Instance& instance, ReservedForLookup reserv
 
 void InstanceSelector::CountWaste(const std::shared_ptr<const Shape>& shape, size_t steps) {
   if (wasted_steps_.size() >= kMaxWasteCounters) wasted_steps_.clear();
-  // Adding an instance to a index costs about as much as stepping over four.
+  // Adding an instance to an index costs about as much as stepping over four.
   if ((wasted_steps_[shape->filter_key] += steps) > 4 * slots_.size()) {
     wasted_steps_.erase(shape->filter_key);
     Build(shape->filter_key, shape, /*filtered=*/true);

@@ -48,7 +48,7 @@ struct GangPlacement {
 using InstanceCost = std::optional<std::array<double, 3>>;
 
 // Finds a different instance for as many tasks as it can, starting with the part that has the
-// fewest instances to capacity. It scans the fleet.
+// fewest instances to spare. It scans the fleet.
 GangPlacement PlaceGang(const Cluster& cluster, std::span<const RequestPart> parts,
                         absl::FunctionRef<InstanceCost(const Shape&, const Instance&)> cost_of);
 

@@ -31,7 +31,7 @@ class WaitList {
   WaitList& operator=(const WaitList&) = delete;
 
   void Add(const Task& task, std::shared_ptr<const Shape> shape);
-  // The second argument is the one that the task had when it was added.
+  // `task_template` is the one that the task had when it was added.
   void Remove(const Task& task, const TaskTemplate& task_template);
 
   // A request must not move in memory until it is removed, and only Requeue may change its
