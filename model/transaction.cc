@@ -35,7 +35,6 @@ Transaction::Transaction(State& state)
 Transaction::~Transaction() = default;
 
 Commit Transaction::Finish() {
-  if (std::exchange(meta_changed_, false)) Put(kMetaTable, state_.meta_);
   for (Service* service : std::exchange(changed_services_, {})) {
     service->dirty = false;
     Put(kServiceTable, service->record);
@@ -44,6 +43,10 @@ Commit Transaction::Finish() {
   commit_.tasks.reserve(changed_tasks_.size());
   for (Task* task : std::exchange(changed_tasks_, {})) FinishTask(*task);
   for (Instance* instance : std::exchange(changed_instances_, {})) FinishInstance(*instance);
+  if (std::exchange(meta_changed_, false) || !commit_.batch.empty() || !commit_.events.empty()) {
+    state_.meta_.set_written_at(absl::ToUnixMicros(now_));
+    Put(kMetaTable, state_.meta_);
+  }
   return std::exchange(commit_, {});
 }
 
@@ -91,6 +94,12 @@ void Transaction::NoteBackup(absl::Time taken_at) {
 void Transaction::ResumeScheduling() {
   state_.meta_.mutable_restore()->set_holding(false);
   meta_changed_ = true;
+}
+
+void Transaction::PutReservedRoom(store::v1::Cluster record) {
+  Put(kClusterTable, record);
+  Cluster& cluster = state_.MutableCluster(record.name());
+  cluster.record = std::move(record);
 }
 
 void Transaction::PutCluster(store::v1::Cluster record) {

@@ -57,8 +57,18 @@ class Transaction {
   StateChanges& changes() { return changes_; }
 
   // Sets the time of every change until the next commit.
-  void Begin(absl::Time now) { now_ = now; }
+  void Begin(absl::Time now, absl::Duration clock_offset = absl::ZeroDuration()) {
+    now_ = now;
+    clock_offset_ = clock_offset;
+  }
+  // Returns the engine's time, which never goes back. Records and timers use it.
   absl::Time now() const { return now_; }
+  // Returns how far that is ahead of the wall clock, which it is only after a step of the latter.
+  absl::Duration clock_offset() const { return clock_offset_; }
+  // Returns the time to compare with one that was read from a wall clock, here or elsewhere.
+  absl::Time wall_time() const { return now_ - clock_offset_; }
+  // Every commit stores its time. This makes a commit even if nothing else has changed.
+  void StoreTime() { meta_changed_ = true; }
   Commit Finish();
 
   // Claims the store for this server by raising its epoch. A new store gets `store_id`.
@@ -94,6 +104,8 @@ class Transaction {
   }
 
   void PutCluster(store::v1::Cluster record);
+  // Stores a record that differs only in its `reserved_room`, so no signal is emitted.
+  void PutReservedRoom(store::v1::Cluster record);
   void PutSetting(const State::SettingName& name, const std::string& value);
   void EraseSetting(const State::SettingName& name);
 
@@ -173,6 +185,7 @@ class Transaction {
   std::unique_ptr<JobTransaction> jobs_;
   StateChanges changes_;
   absl::Time now_;
+  absl::Duration clock_offset_;
   Commit commit_;
   bool meta_changed_ = false;
   std::vector<Service*> changed_services_;

@@ -24,14 +24,16 @@ absl::Status Scheduler::Start() {
   tracker_.Start();
   hosts_.Start();
   scaler_.Start();
-  return jobs_->Start();
+  RETURN_IF_ERROR(jobs_->Start());
+  placers_.RestoreReservedRoom();
+  return absl::OkStatus();
 }
 
 absl::Time Scheduler::next_work() const {
   if (transaction_.state().scheduling_paused()) return jobs_->next();
   if (placers_.has_work()) return absl::InfinitePast();
   return std::min({admissions_.next(), deadlines_.next(), tracker_.next(), hosts_.next(),
-                   scaler_.next(), jobs_->next()});
+                   scaler_.next(), jobs_->next(), placers_.next_save()});
 }
 
 void Scheduler::RunSlice() {
@@ -57,6 +59,7 @@ void Scheduler::Decide() {
   int32_t budget = kSliceBudget;
   jobs_->CatchUp(budget);
   if (transaction_.state().scheduling_paused()) return;
+  placers_.SaveReservedRoom(budget);
   const auto caught_up = [&] {
     return tracker_.CatchUp(budget) && hosts_.Reconcile(budget) &&
            tracker_.StopUnneededWaitingTasks(budget) && scaler_.ServeNewMachines(budget) &&

@@ -62,6 +62,8 @@ class Archive {
   // Returns the time at which Trim next has something to do.
   absl::Time next_trim() const;
   absl::Status Trim(absl::Time now);
+  // Returns whether anything has been added or dropped since the last Seal.
+  bool has_open_writes() const { return rows_.has_open_writes(); }
 
   // Archives the records that left the live state in `commit`, and records an event for each
   // change. It returns everything that must be written under `sequence`, which may be nothing.

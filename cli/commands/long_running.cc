@@ -59,6 +59,8 @@ Parameters ServerFlags() {
       {.name = "--insecure", .help = "Allow addresses beyond loopback without TLS and access keys"},
       {.name = "--discard-sealed",
        .help = "If the master key is lost, give up the access keys and secrets that it sealed"},
+      {.name = "--reset-clock",
+       .help = "If the server's time is far ahead of the system clock, set it back"},
       {.name = "--config", .value = "FILE", .help = "Settings, as YAML or JSON"}};
 }
 
@@ -72,7 +74,8 @@ absl::StatusOr<ServerOptions> ServerOptionsFor(const Arguments& arguments,
                         .http_address = arguments.Text("--http-addr"),
                         .dns_address = arguments.Text("--dns-addr"),
                         .insecure = arguments.Has("--insecure"),
-                        .discard_sealed = arguments.Has("--discard-sealed")};
+                        .discard_sealed = arguments.Has("--discard-sealed"),
+                        .reset_clock = arguments.Has("--reset-clock")};
   if (arguments.Has("--config")) {
     RETURN_IF_ERROR(ReadDocument(arguments.Text("--config"), options.config));
   }

@@ -136,12 +136,9 @@ class HostPlanner {
 
   bool OutlastsDrain(const Service& service) const {
     if (!instance_.drain) return true;
-    // A daemon that was created after the drain began does not start here. The times alone would
-    // mislead if the clock was stepped back, so an existing copy counts as proof that it is older.
-    if (absl::FromUnixMicros(service.record.created_at()) > instance_.drain->started_at &&
-        copies_.at(service.name()).wanted() == nullptr) {
+    // A daemon that was created after the drain began does not start here.
+    if (absl::FromUnixMicros(service.record.created_at()) > instance_.drain->started_at)
       return false;
-    }
     if (service.policy.drain == DrainMode::kWithTasks) return serving_replicas_ > 0;
     return service.policy.drain == DrainMode::kKeep || work_ > 0;
   }

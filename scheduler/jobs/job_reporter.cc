@@ -105,7 +105,7 @@ const JobReporter::Finding& JobReporter::Examine(const TargetEnvironment& target
   const PlacementRequest& request = target.request;
   const Cluster& cluster = *state_.FindCluster(target.settings.cluster);
   const ClusterPlacer& scheduler = placers_.For(cluster.name());
-  const absl::Time now = scheduler.JudgedAt(transaction_.now());
+  const absl::Time now = transaction_.now();
   GangPlacement gang_placement;
   finding.most = 1;
   if (TasksIn(request.parts) > 1) {

@@ -53,7 +53,7 @@ bool ClusterPlacer::ServeWaiting(Transaction& transaction, Random& random, int32
   const auto charge = [&](size_t checks) {
     budget -= static_cast<int32_t>(checks / kSitesPerPlacement);
   };
-  served_at_ = JudgedAt(transaction.now());
+
   while (waiting_.has_work() && budget > 0) {
     if (waiting_.has_instances_to_check()) {
       charge(waiting_.WakeNext(transaction.now()));

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -47,13 +46,14 @@ class ClusterPlacer {
                       absl::Time now);
   void OnScalingPlanned();
   WaitList& waiting() { return waiting_; }
+  // Returns whether any room is reserved, either now or according to the cluster's record.
+  bool has_room_to_save() const {
+    return !waiting_.reserved_room().empty() || !cluster_.record.reserved_room().empty();
+  }
 
   // Places waiting tasks and requests in queue order, and takes one from `budget` for each. Returns
   // whether it finished, in which case nothing that still waits fits.
   bool ServeWaiting(Transaction& transaction, Random& random, int32_t& budget);
-  // Returns the time to use when explaining a wait. It is never earlier than the last placement
-  // pass, so that an explanation allows no backfill which that pass refused.
-  absl::Time JudgedAt(absl::Time now) const { return std::max(now, served_at_); }
 
   // Returns the best placement for a task at this queue position. A task that will be gone by
   // `ends_by` may backfill reserved room.
@@ -102,7 +102,6 @@ class ClusterPlacer {
   InstanceSelector selector_;
   WaitList waiting_;
   uint64_t changes_ = 0;
-  absl::Time served_at_;
 };
 
 }  // namespace berth

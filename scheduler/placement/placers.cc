@@ -9,6 +9,13 @@ namespace {
 
 constexpr absl::Duration kAnswerLife = absl::Seconds(1);
 
+// Reserved room changes with every placement from a busy queue, so it is saved no more often than
+// this. A crash loses only the reservations that are too young to have collected much.
+constexpr absl::Duration kSaveDelay = absl::Seconds(5);
+
+// Restored room stays frozen until every agent of its cluster is back, but no longer than this.
+constexpr absl::Duration kLongestFreeze = absl::Seconds(30);
+
 bool TakesRoom(TaskStatus status) {
   return status != TaskStatus::kProvisioning && status != TaskStatus::kStopped;
 }
@@ -31,6 +38,41 @@ absl::Status Placers::Start() {
     RestoreGpuMix(name, *cluster);
   }
   return absl::OkStatus();
+}
+
+void Placers::RestoreReservedRoom() {
+  for (const auto& [name, cluster] : state_.clusters()) {
+    if (cluster->record.reserved_room().empty()) continue;
+    For(name).waiting().RestoreReservedRoom();
+    frozen_until_[name] = transaction_.now() + kLongestFreeze;
+    MarkToSave(name, For(name));
+  }
+}
+
+void Placers::MarkToSave(const std::string& name, ClusterPlacer& cluster) {
+  if (cluster.has_room_to_save()) to_save_.Mark(name, transaction_.now() + kSaveDelay);
+}
+
+void Placers::SaveReservedRoom(int32_t& budget) {
+  for (; budget > 0; --budget) {
+    const std::optional<std::string> name = to_save_.Take(transaction_.now());
+    if (!name) return;
+    const Cluster& cluster = *state_.FindCluster(*name);
+    ClusterPlacer& placer = For(*name);
+    store::v1::Cluster record = cluster.record;
+    placer.waiting().reserved_room().Save(record);
+    if (record.SerializeAsString() != cluster.record.SerializeAsString())
+      transaction_.PutReservedRoom(std::move(record));
+    const auto frozen = frozen_until_.find(*name);
+    if (frozen == frozen_until_.end()) continue;
+    if (cluster.totals.disconnected_instances == 0 || frozen->second <= transaction_.now()) {
+      frozen_until_.erase(frozen);
+      placer.waiting().UnfreezeReservedRoom();
+      NoteWork(*name, placer);
+    } else {
+      to_save_.Mark(*name, transaction_.now() + kSaveDelay);
+    }
+  }
 }
 
 // The GPU mix is not stored, so it is rebuilt from the newest placed tasks. Waiting tasks add
@@ -118,7 +160,9 @@ void Placers::SetScaled(const std::string& cluster, const PlacementRequest& requ
 bool Placers::ServeWaiting(int32_t& budget) {
   while (has_work()) {
     const auto [name, cluster] = *clusters_with_work_.begin();
-    if (!cluster->ServeWaiting(transaction_, random_, budget)) return false;
+    const bool finished = cluster->ServeWaiting(transaction_, random_, budget);
+    MarkToSave(name, *cluster);
+    if (!finished) return false;
     clusters_with_work_.erase(name);
   }
   return true;
@@ -140,6 +184,7 @@ const Diagnosis& Placers::ExplainQueue(const Task& task) {
 
 void Placers::NoteWork(const std::string& name, ClusterPlacer& cluster) {
   if (cluster.waiting().has_work()) clusters_with_work_.try_emplace(name, &cluster);
+  MarkToSave(name, cluster);
 }
 
 void Placers::OnScalingPlanned(const std::string& cluster) {

@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_map.h"
 #include "model/transaction.h"
+#include "scheduler/core/delay_queue.h"
 #include "scheduler/placement/cluster_placer.h"
 #include "scheduler/placement/provider_split.h"
 
@@ -25,6 +27,11 @@ class Placers {
 
   // Queues the waiting tasks of a loaded state, and learns from its GPU tasks.
   absl::Status Start();
+  // Restores the room that waiting work had reserved. Call it once the waiting jobs are queued too.
+  void RestoreReservedRoom();
+  // Saves the reserved room of the clusters that are due, and unfreezes what was restored.
+  void SaveReservedRoom(int32_t& budget);
+  absl::Time next_save() const { return to_save_.next(); }
 
   // Returns INVALID_ARGUMENT if the constraints or strategies are not valid.
   absl::StatusOr<std::shared_ptr<const Shape>> Compile(const TaskTemplate& task_template) {
@@ -77,6 +84,7 @@ class Placers {
 
  private:
   void RestoreGpuMix(const std::string& name, const Cluster& cluster);
+  void MarkToSave(const std::string& name, ClusterPlacer& cluster);
   void NoteWork(const std::string& name, ClusterPlacer& cluster);
   void CountInSplit(const TaskTemplate& task_template, int32_t sign);
 
@@ -86,6 +94,9 @@ class Placers {
   ShapeCache shapes_;
   absl::btree_map<std::string, std::unique_ptr<ClusterPlacer>> clusters_;
   absl::btree_map<std::string, ClusterPlacer*> clusters_with_work_;
+  DelayQueue<std::string> to_save_;  // The clusters whose reserved room may have changed.
+  // For each cluster whose restored room is still frozen, this is when it stops awaiting agents.
+  absl::flat_hash_map<std::string, absl::Time> frozen_until_;
   absl::flat_hash_map<std::string, ProviderCounts> splits_;  // By cluster and task group.
 };
 

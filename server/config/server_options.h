@@ -15,6 +15,7 @@ struct ServerOptions {
   std::string peer_address;     // With etcd, where other servers dial gRPC. Empty for its own.
   bool insecure = false;        // Allows addresses beyond loopback without TLS and keys.
   bool discard_sealed = false;  // Gives up what the master key does not open.
+  bool reset_clock = false;     // Lets the server's time go back to the system clock's.
   config::v1::ServerConfig config;
 };
 

@@ -24,6 +24,7 @@ struct Settings {
   absl::Duration agent_lost_after = absl::Seconds(120);
   absl::Duration job_lost_grace = absl::Seconds(300);
   ArchiveLimits archive;
+  bool reset_clock = false;  // The engine starts from the wall clock even if that is earlier.
   std::string advertise_address;
   absl::Duration host_credential_lifetime = absl::Hours(24) * 30;
 };

@@ -24,8 +24,8 @@ class Component {
   // When the component next needs a turn, if no command comes first.
   virtual absl::Time next_due() const { return absl::InfiniteFuture(); }
 
-  // The engine has not listened for `pause`, up to now, because its process was frozen or its clock
-  // was stepped.
+  // The engine has not listened for `pause`, up to now, because its process was frozen or its time
+  // has followed a step forward. The pause is always positive.
   virtual void OnPause(absl::Duration /*pause*/) {}
 };
 

@@ -1,9 +1,12 @@
 #include "server/engine/engine.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/check.h"
+#include "base/log.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "server/engine/registry.h"
 #include "server/rpc/caller.h"
 #include "server/rpc/field_rules.h"
@@ -11,11 +14,20 @@
 
 namespace berth {
 
+namespace {
+
+// A smaller difference from the wall clock is neither logged nor worth a commit of its own.
+constexpr absl::Duration kNotableClockOffset = absl::Minutes(1);
+
+}  // namespace
+
 Engine::Engine(const Registry& registry, Components outside, const Settings& settings,
-               const StoreReader& store, CommitLog& log, const Random& random)
+               const StoreReader& store, CommitLog& log, const Random& random,
+               const SystemTime& system)
     : settings_(settings),
       log_(log),
       random_(random),
+      clock_(system),
       arns_(settings.region, settings.account_id),
       state_(settings.subnets, settings.groups),
       archive_(store),
@@ -50,10 +62,11 @@ Engine::~Engine() {
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const Registry& registry, Components outside,
                                                      const Settings& settings,
                                                      const StoreReader& store, CommitLog& log,
-                                                     const Random& random, absl::Time now) {
+                                                     const Random& random,
+                                                     const SystemTime& system) {
   std::unique_ptr<Engine> engine(
-      new Engine(registry, std::move(outside), settings, store, log, random));
-  engine->BeginTurn(now);
+      new Engine(registry, std::move(outside), settings, store, log, random, system));
+  engine->BeginTurn(system);
   RETURN_IF_ERROR(engine->Load(registry, store));
   RETURN_IF_ERROR(engine->EndTurn());
   return engine;
@@ -66,6 +79,8 @@ absl::Status Engine::Load(const Registry& registry, const StoreReader& store) {
   registry.OpenTables(components_, settings_, tables);
   RETURN_IF_ERROR(archive_.Load(tables));
   RETURN_IF_ERROR(LoadTables(store, tables));
+  if (!settings_.reset_clock) clock_.StartAfter(absl::FromUnixMicros(state_.meta().written_at()));
+  transaction_.Begin(clock_.now(), clock_.offset());
   if (last_sequence_ == 0) {
     store::v1::Cluster cluster;
     cluster.set_name(std::string(kDefaultCluster));
@@ -77,6 +92,21 @@ absl::Status Engine::Load(const Registry& registry, const StoreReader& store) {
   transaction_.StartEpoch(Id<Engine>::Generate(random_).ToString());
   for (const auto& component : created_) RETURN_IF_ERROR(component->Start());
   return scheduler_.Start();
+}
+
+void Engine::BeginTurn(const SystemTime& system) {
+  clock_.Advance(system);
+  transaction_.Begin(clock_.now(), clock_.offset());
+  const absl::Duration distance = absl::AbsDuration(clock_.offset());
+  if (distance == absl::ZeroDuration() && std::exchange(clock_is_off_, false)) {
+    Log(LogLevel::kInfo, "the server's time agrees with the system clock again", {});
+  } else if (distance > kNotableClockOffset && !std::exchange(clock_is_off_, true)) {
+    Log(LogLevel::kWarning,
+        clock_.offset() > absl::ZeroDuration()
+            ? "the system clock has gone back; the server's time runs 10% slow until they agree"
+            : "the system clock has jumped ahead; the server's time follows it if the jump lasts",
+        {{"by", ShortDuration(distance)}});
+  }
 }
 
 void Engine::Submit(const Method& method, Wire wire, const google::protobuf::Message& request,
@@ -122,6 +152,7 @@ absl::Status Engine::EndTurn() {
   scheduler_.RunSlice();
   for (const auto& component : created_) component->AfterScheduling();
   RETURN_IF_ERROR(archive_.Trim(transaction_.now()));
+  if (archive_.has_open_writes() || NextTimeToStore() <= now()) transaction_.StoreTime();
   Batch batch = archive_.Seal(transaction_.Finish(), transaction_.now(), last_sequence_ + 1);
   const bool changed = !batch.empty();
   if (changed) Append(std::move(batch));
@@ -150,10 +181,20 @@ void Engine::OnDurable(uint64_t sequence) {
   archive_.OnDurable(sequence);
 }
 
-absl::Time Engine::next_turn() const {
-  absl::Time next = std::min(scheduler_.next_work(), archive_.next_trim());
+// While the wall clock is behind, the next engine would start from the last commit's time, and
+// every timer would be late by the time since. So an idle engine then stores its time now and then.
+absl::Time Engine::NextTimeToStore() const {
+  if (clock_.offset() <= kNotableClockOffset) return absl::InfiniteFuture();
+  return absl::FromUnixMicros(state_.meta().written_at()) + kNotableClockOffset;
+}
+
+absl::Duration Engine::TimeToNextTurn(const SystemTime& system) const {
+  absl::Time next = std::min(
+      {scheduler_.next_work(), archive_.next_trim(), clock_.follow_at(), NextTimeToStore()});
   for (const auto& component : created_) next = std::min(next, component->next_due());
-  return next;
+  EngineClock later = clock_;
+  later.Advance(system);
+  return next - later.now();
 }
 
 }  // namespace berth

@@ -10,6 +10,7 @@
 #include "scheduler/scheduler.h"
 #include "server/config/settings.h"
 #include "server/engine/component.h"
+#include "server/engine/engine_clock.h"
 #include "server/engine/outbox.h"
 #include "server/rpc/call.h"
 #include "server/rpc/components.h"
@@ -37,11 +38,14 @@ class Engine {
   static absl::StatusOr<std::unique_ptr<Engine>> Open(const Registry& registry, Components outside,
                                                       const Settings& settings,
                                                       const StoreReader& store, CommitLog& log,
-                                                      const Random& random, absl::Time now);
+                                                      const Random& random,
+                                                      const SystemTime& system);
 
   ~Engine();
 
-  void BeginTurn(absl::Time now) { transaction_.Begin(now); }
+  void BeginTurn(const SystemTime& system);
+  // Returns the time of the current or latest turn.
+  absl::Time now() const { return transaction_.now(); }
 
   // These are the commands, for use within a turn. A call without a caller is the server's own, and
   // may do anything.
@@ -66,8 +70,9 @@ class Engine {
   // Says that the log has made every batch up to `sequence` durable. Call it between turns.
   void OnDurable(uint64_t sequence);
 
-  // When the next turn is due, if no command comes first.
-  absl::Time next_turn() const;
+  // Returns how long it is from `system` until the next turn, if no command comes first. The result
+  // is zero or less if one is due. It is up to a tenth too short while the engine's time runs slow.
+  absl::Duration TimeToNextTurn(const SystemTime& system) const;
   bool backlogged() const { return backlog_bytes_ + held_reply_bytes_ >= kMaxBacklogBytes; }
   size_t backlog_bytes() const { return backlog_bytes_; }
   // Whether every call that the engine has taken has been answered.
@@ -77,14 +82,17 @@ class Engine {
 
  private:
   Engine(const Registry& registry, Components outside, const Settings& settings,
-         const StoreReader& store, CommitLog& log, const Random& random);
+         const StoreReader& store, CommitLog& log, const Random& random, const SystemTime& system);
 
   absl::Status Load(const Registry& registry, const StoreReader& store);
   void Append(Batch batch);
+  absl::Time NextTimeToStore() const;
 
   const Settings settings_;
   CommitLog& log_;
   Random random_;
+  EngineClock clock_;
+  bool clock_is_off_ = false;
   const Arns arns_;
   State state_;
   Transaction transaction_{state_};

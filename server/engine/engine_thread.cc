@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/time/clock.h"
-
 namespace berth {
 namespace {
 
@@ -18,9 +16,6 @@ constexpr absl::Duration kLongestSleep = absl::Seconds(1);
 // A lane's share of a turn ends at whichever of these comes first.
 constexpr auto kShareOfTurn = std::chrono::milliseconds(5);
 constexpr size_t kMaxCommandsPerShare = 256;
-
-// Records hold microseconds, so a time reads the same before and after a restart.
-absl::Time Now() { return absl::FromUnixMicros(absl::ToUnixMicros(absl::Now())); }
 
 bool MayRun(const Engine& engine, int lane) {
   return lane < EngineThread::kEvents || !engine.backlogged();
@@ -80,22 +75,23 @@ void EngineThread::Fail(const absl::Status& status) {
 }
 
 void EngineThread::Run(Engine& engine) {
-  absl::Time last_listened = Now();
+  absl::Time last_listened = engine.now();
   while (true) {
-    const absl::Time due = engine.backlogged() ? absl::InfiniteFuture() : engine.next_turn();
-    const absl::Duration sleep = std::clamp(due - Now(), absl::ZeroDuration(), kLongestSleep);
+    const SystemTime before = SystemTime::Now();
+    const absl::Duration rest =
+        engine.backlogged() ? absl::InfiniteDuration() : engine.TimeToNextTurn(before);
+    const absl::Duration sleep = std::clamp(rest, absl::ZeroDuration(), kLongestSleep);
     if (!Await(engine, sleep)) return;
-    const absl::Time now = Now();
-    engine.BeginTurn(now);
+    const SystemTime system = SystemTime::Now();
+    engine.BeginTurn(system);
     Serve(engine, kHeartbeats);
     Serve(engine, kMonitoring);
     if (engine.backlogged()) continue;
-    // Waking early is no step of the clock.
-    const absl::Duration passed = now - std::exchange(last_listened, now);
-    engine.OnPause(passed - std::clamp(passed, absl::ZeroDuration(), sleep));
+    const absl::Duration passed = engine.now() - std::exchange(last_listened, engine.now());
+    if (passed > sleep) engine.OnPause(passed - sleep);
     bool worked = false;
     for (const Lane lane : {kEvents, kHellos, kCalls}) worked |= Serve(engine, lane);
-    if (!worked && now < due) continue;
+    if (!worked && system.uptime - before.uptime < rest) continue;
     if (const absl::Status status = engine.EndTurn(); !status.ok()) Fail(status);
   }
 }

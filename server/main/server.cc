@@ -63,6 +63,7 @@ class RunningServer final : public Server {
   // Drivers and hooks belong to a term, but a fault in their config must not wait for a failover.
   absl::Status ReadConfig() {
     ASSIGN_OR_RETURN(context_.settings, Settings::FromConfig(options_.config));
+    context_.settings.reset_clock = options_.reset_clock;
     ASSIGN_OR_RETURN(context_.access, AccessManager::Open(options_));
     RETURN_IF_ERROR(
         DriverPool::Create(options_.config, context_.settings.region, nullptr).status());

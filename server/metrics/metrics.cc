@@ -191,6 +191,9 @@ void AddQueue(const v1::JobQueueSummary& queue, GaugeSet& set) {
 void AddState(const Gauges& gauges, GaugeSet& set) {
   set.Set("berth_commit_backlog_bytes", "Changes that are not yet on disk.", {},
           static_cast<double>(gauges.backlog_bytes));
+  set.Set("berth_clock_offset_seconds",
+          "How far the server's time is ahead of the system clock, after a step of that.", {},
+          absl::ToDoubleSeconds(gauges.clock_offset));
   set.Set("berth_history_bytes", "Stopped tasks on disk, before compression.", {},
           static_cast<double>(gauges.history_bytes));
   set.Set("berth_last_backup_timestamp_seconds",
@@ -237,18 +240,22 @@ class PrometheusMetrics final : public Metrics {
     commits_.Observe(absl::ToDoubleSeconds(took));
   }
 
-  void Follow(StateChanges& changes) override {
-    changes.task.Connect(this, &PrometheusMetrics::OnTaskChanged);
+  void Follow(Transaction& transaction) override {
+    transaction.changes().task.Connect(
+        [this, &transaction](const Task& task, std::optional<TaskLifecycle> before) {
+          OnTaskChanged(task, before, transaction.clock_offset());
+        });
   }
 
-  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) {
+  void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before,
+                     absl::Duration clock_offset) {
     if (task.status == TaskStatus::kStopped) {
       prometheus::Counter*& counter = stop_counters_[task.stop_cause.code()];
       if (counter == nullptr)
         counter = &stops_.Add({{"code", std::string(NameOf(task.stop_cause.code()))}});
       counter->Increment();
     } else if (task.placement && (!before || before->status == TaskStatus::kProvisioning)) {
-      placements_.Observe(absl::ToDoubleSeconds(absl::Now() - task.created_at));
+      placements_.Observe(absl::ToDoubleSeconds(absl::Now() + clock_offset - task.created_at));
     }
   }
 
@@ -295,6 +302,7 @@ Gauges Gauges::Take(Call& call, size_t backlog_bytes) {
   Gauges gauges{.backlog_bytes = backlog_bytes,
                 .history_bytes = call.archive.Of(kStoppedTaskTable).bytes()};
   gauges.last_backup_at = absl::FromUnixMicros(call.state.meta().last_backup_at());
+  gauges.clock_offset = call.transaction.clock_offset();
   gauges.holding = call.state.scheduling_paused();
   for (const auto& [name, cluster] : call.state.clusters()) {
     if (!cluster->record.active()) continue;

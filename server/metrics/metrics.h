@@ -38,6 +38,7 @@ struct Gauges {
   size_t backlog_bytes = 0;
   int64_t history_bytes = 0;
   absl::Time last_backup_at;
+  absl::Duration clock_offset;
   bool holding = false;
 };
 
@@ -68,7 +69,7 @@ class Metrics : public RequestMetrics {
   static std::unique_ptr<Metrics> Create(const MethodTable& methods);
 
   // Counts the changes to one engine's tasks from now on.
-  virtual void Follow(StateChanges& changes) = 0;
+  virtual void Follow(Transaction& transaction) = 0;
   virtual void ObserveCommit(absl::Duration took) = 0;
 
   static constexpr const char* kContentType = "text/plain; version=0.0.4; charset=utf-8";

@@ -4,7 +4,6 @@
 #include <random>
 
 #include "absl/strings/match.h"
-#include "absl/time/clock.h"
 #include "base/log.h"
 #include "base/mutex.h"
 #include "base/status.h"
@@ -139,7 +138,7 @@ class RunningTerm final : public Term {
     if (secret_hook_ != nullptr) outside.Provide<secrets::SecretHook>(*secret_hook_);
     absl::StatusOr<std::unique_ptr<Engine>> engine =
         Engine::Open(context_.modules, std::move(outside), context_.settings, options_.store, *log_,
-                     SeededByTheSystem(), absl::Now());
+                     SeededByTheSystem(), SystemTime::Now());
     if (!engine.ok()) return Explained(*context_.store, engine.status());
     const State& state = (*engine)->state();
     Log(LogLevel::kInfo, "store loaded",
@@ -147,7 +146,7 @@ class RunningTerm final : public Term {
          {"epoch", state.meta().epoch()},
          {"instances", state.instances().size()},
          {"tasks", state.tasks().size()}});
-    metrics_.Follow((*engine)->Get<Transaction>().changes());
+    metrics_.Follow((*engine)->Get<Transaction>());
     endpoints_ = (*engine)->Get<discovery::EndpointDirectory>().snapshot();
     own_host_token_ = (*engine)->Get<joining::HostAuthenticator>().OwnHostToken();
     engine_.Start(*std::move(engine));
@@ -240,7 +239,7 @@ absl::Status Term::DryRun(const ServerContext& context) {
   outside.Provide<InstanceDriver>(nowhere);
   const absl::Status status =
       Engine::Open(context.modules, std::move(outside), context.settings, *context.store, nowhere,
-                   SeededByTheSystem(), absl::Now())
+                   SeededByTheSystem(), SystemTime::Now())
           .status();
   return status.ok() ? status : Explained(*context.store, status);
 }

@@ -86,7 +86,7 @@ class SecuredEngine : private Endpoint, private InstanceDriver {
     disk.Crash();
     TestSettings settings;
     settings.security = security;
-    auto opened = OpenEngine(settings, disk, disk, *this, Random(++starts_), now_);
+    auto opened = OpenEngine(settings, disk, disk, *this, Random(++starts_), ClocksAt(now_));
     if (!opened.ok()) return opened.status();
     engine_ = *std::move(opened);
     Settle();
@@ -147,7 +147,7 @@ class SecuredEngine : private Endpoint, private InstanceDriver {
   }
 
   void Turn(const std::function<void()>& command) {
-    engine_->BeginTurn(now_ += absl::Milliseconds(1));
+    engine_->BeginTurn(ClocksAt(now_ += absl::Milliseconds(1)));
     command();
     EXPECT_EQ(engine_->EndTurn(), absl::OkStatus());
     Settle();
@@ -172,8 +172,8 @@ class SecuredEngine : private Endpoint, private InstanceDriver {
   void Settle() {
     while (disk_syncs) {
       engine_->OnDurable(disk.Sync());
-      if (engine_->next_turn() > now_) return;
-      engine_->BeginTurn(now_ += absl::Milliseconds(1));
+      if (engine_->TimeToNextTurn(ClocksAt(now_)) > absl::ZeroDuration()) return;
+      engine_->BeginTurn(ClocksAt(now_ += absl::Milliseconds(1)));
       ASSERT_EQ(engine_->EndTurn(), absl::OkStatus());
     }
   }

@@ -59,13 +59,5 @@ TEST(ChartHistory, ForgetsWhatIsGoneAndWhatIsBeyondItsBound) {
   EXPECT_EQ(history.Of("late").trends_size(), 0);
 }
 
-TEST(ChartHistory, StaysInOrderWhenTheClockIsSetBack) {
-  ChartHistory history;
-  for (const int second : {0, 10, 20, 5}) {
-    history.Add(kStart + absl::Seconds(second), {{"a", "", "running", second}});
-  }
-  EXPECT_THAT(history.Of("a").trends(0).values(), ElementsAre(0, 5));
-}
-
 }  // namespace
 }  // namespace berth

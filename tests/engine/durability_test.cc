@@ -70,8 +70,9 @@ TEST(Durability, AStoreThatLacksARecordIsAnErrorAndNotAnEmptyCluster) {
     world.Run(world.Define("web"));
     MemoryStore damaged = world.disk;
     damaged.rows().erase(damaged.rows().lower_bound(RowKey(table)));
-    EXPECT_EQ(OpenEngine({}, damaged, damaged, world.cloud, Random(), world.now()).status().code(),
-              absl::StatusCode::kDataLoss);
+    EXPECT_EQ(
+        OpenEngine({}, damaged, damaged, world.cloud, Random(), world.clocks()).status().code(),
+        absl::StatusCode::kDataLoss);
   }
 }
 

@@ -99,7 +99,7 @@ TEST(JobOrder, AClockThatStepsBackDoesNotMakeAJobThatCannotBackfillSeemToFit) {
   batch.Submit(Needs("GPU=8"), "jobQueue: urgent");
   world.Advance(absl::Minutes(4));
   const std::string too_long = batch.Submit(Needs("GPU=1"), TimeLimit(300));
-  world.StepClockBack(absl::Minutes(3));
+  world.StepClock(-absl::Minutes(3));
   EXPECT_THAT(world.Explain(too_long).summary(), HasSubstr("kept for job"));
 }
 
@@ -110,6 +110,28 @@ TEST(JobOrder, NothingBackfillsBesideJobsThatMayEndAtAnyMoment) {
   batch.Submit();
   batch.Submit("vcpus: 2");
   EXPECT_EQ(batch.StatusOf(batch.Submit("", TimeLimit(60))), "RUNNABLE");
+}
+
+TEST(JobOrder, AMultiNodeJobKeepsItsHostsWhileAgentsReturnOneByOne) {
+  World world;
+  Batches batch(world);
+  world.AddHost(kG1);
+  world.AddHost(kG1);
+  const std::string running = batch.Submit(Needs("GPU=1"));
+  batch.DefineNodes(2, Needs("GPU=1"));
+  const std::string gang = batch.Submit("", "jobDefinition: nodes");
+  const std::string behind = batch.Submit(Needs("GPU=1"));
+  world.Advance(absl::Seconds(10));
+  Host& busy = batch.HostOf(running);
+  Host& idle = world.hosts()[&busy == &world.hosts()[0] ? 1 : 0];
+
+  world.Restart(absl::Seconds(1), /*hosts_return=*/false);
+  idle.Connect();
+  world.Advance(absl::Seconds(20));
+  busy.Connect();
+  world.Advance(absl::Minutes(1));
+  batch.Exit(running, 0);
+  EXPECT_THAT(batch.StatusesOf({gang, behind}), ElementsAre("RUNNING", "RUNNABLE"));
 }
 
 TEST(JobOrder, MultiNodeJobsGetAllTheirHostsOrNoneAndFinishInTurn) {

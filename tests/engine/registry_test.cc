@@ -86,7 +86,7 @@ class KernelTest : public ::testing::Test {
     EXPECT_EQ(engine_->EndTurn(), absl::OkStatus());
   }
 
-  const absl::Time now_ = absl::FromUnixSeconds(1'800'000'000);
+  const SystemTime now_{absl::FromUnixSeconds(1'800'000'000)};
   Registry registry_;
   HookLog log_;
   MemoryStore disk_;
@@ -111,9 +111,9 @@ TEST_F(KernelTest, AnswersThroughTheModuleOnlyOnceTheStateIsDurable) {
 }
 
 TEST_F(KernelTest, TakesItsNextTurnWhenAComponentIsDue) {
-  EXPECT_GT(engine_->next_turn(), now_ + absl::Milliseconds(1));
-  engine_->Get<CallCounter>().due = now_ + absl::Milliseconds(1);
-  EXPECT_EQ(engine_->next_turn(), now_ + absl::Milliseconds(1));
+  EXPECT_GT(engine_->TimeToNextTurn(now_), absl::Milliseconds(1));
+  engine_->Get<CallCounter>().due = now_.wall + absl::Milliseconds(1);
+  EXPECT_EQ(engine_->TimeToNextTurn(now_), absl::Milliseconds(1));
 }
 
 }  // namespace

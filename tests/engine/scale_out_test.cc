@@ -230,6 +230,27 @@ TEST(ScaleOut, StopsAtTheMaximumAndGivesItToTheWorkThatGoesFirst) {
   EXPECT_EQ(status.target, 2);
 }
 
+TEST(ScaleOut, RoomThatWasReservedAtTheMaximumSurvivesARestart) {
+  World world(PoolOf(kShapeS, "max: 2"));
+  Provide(world, "pool");
+  world.Run(world.Define("most", "memory: 3500"));
+  const std::string in_the_way = world.Run(world.Define("some", "memory: 2000"))[0];
+  world.Advance(Minutes(2));
+  world.Run(world.Define("large", "memory: 4096"));
+  world.Advance(Seconds(10));
+  const std::string behind = world.Run("some")[0];
+  world.Advance(Seconds(10));
+  ASSERT_EQ(world.StatusOf(behind), "PROVISIONING");
+
+  Host& reserved = world.HostOf(in_the_way);
+  world.Restart(Seconds(1), /*hosts_return=*/false);
+  world.hosts()[&reserved == &world.hosts()[0] ? 1 : 0].Connect();
+  world.Advance(Seconds(2));
+  reserved.Connect();
+  world.Advance(Minutes(1));
+  EXPECT_EQ(world.StatusOf(behind), "PROVISIONING");
+}
+
 TEST(ScaleOut, KeepsToTheStepSizesUntilMachinesHaveWarmedUp) {
   World world(PoolOf(kShapeS));
   world.cloud.boot_time = Minutes(5);

@@ -37,7 +37,7 @@ class Secrets : public testing::Test, private secrets::SecretHook {
     request.set_value(value);
     cluster.empty() ? request.set_all_clusters(true) : request.set_cluster(cluster);
     absl::Status outcome;
-    world.engine().BeginTurn(world.now());
+    world.engine().BeginTurn(world.clocks());
     world.engine().Submit(*FindMethod("PutSecret"), Wire::kGrpc, request,
                           [&](absl::StatusOr<MessagePtr> result) { outcome = result.status(); });
     world.Turn();
@@ -187,7 +187,7 @@ TEST_F(Secrets, ARecordThatWasMovedToAnotherClusterDoesNotOpen) {
   row.replace(row.find("default"), 7, "another");
   MemoryStore under_old_key = world.disk;
   EXPECT_THAT(OpenEngine(world.settings(), under_old_key, under_old_key, world.cloud, Random(1),
-                         world.now())
+                         world.clocks())
                   .status()
                   .message(),
               HasSubstr("under a key that is not its own"));
@@ -195,7 +195,7 @@ TEST_F(Secrets, ARecordThatWasMovedToAnotherClusterDoesNotOpen) {
   world.disk.rows().erase(key);
   MemoryStore copy = world.disk;
   EXPECT_TRUE(absl::IsFailedPrecondition(
-      OpenEngine(world.settings(), copy, copy, world.cloud, Random(1), world.now()).status()));
+      OpenEngine(world.settings(), copy, copy, world.cloud, Random(1), world.clocks()).status()));
   world.settings().security = std::make_shared<SecurityContext>();
   world.settings().security->discard_sealed = true;
   world.Restart();

@@ -125,6 +125,72 @@ TEST(Waiting, AHoldLeavesAHostWhoseTaskNeverEnds) {
   EXPECT_EQ(world.StatusOf(behind.back()), "PROVISIONING");
 }
 
+// Each of two hosts has one task. `large` needs a whole host, and has reserved the second, whose
+// task is smaller. `behind` fits only beside that task.
+struct TwoBusyHosts {
+  TwoBusyHosts() {
+    world.Run(world.Define("most", "memory: 3500"));
+    in_the_way = world.Run(world.Define("some", "memory: 2000"))[0];
+    if (&world.HostOf(in_the_way) != reserved) std::swap(other, reserved);
+    large = world.Run(world.Define("large", "memory: 4096"), "wait: {}")[0];
+    behind = world.Run("some", "wait: {}")[0];
+    world.Advance(absl::Seconds(10));
+  }
+
+  World world;
+  Host* other = &world.AddHost();
+  Host* reserved = &world.AddHost();
+  std::string in_the_way;
+  std::string large;
+  std::string behind;
+};
+
+TEST(ReservedRoom, SurvivesARestartWhicheverAgentReturnsFirst) {
+  TwoBusyHosts hosts;
+  World& world = hosts.world;
+  world.Restart(absl::Seconds(1), /*hosts_return=*/false);
+  hosts.other->Connect();
+  world.Advance(absl::Seconds(20));
+  hosts.reserved->Connect();
+  world.Advance(absl::Minutes(5));
+  EXPECT_EQ(world.Explain(hosts.behind).verdict(), "HELD");
+  world.Stop(hosts.in_the_way);
+  EXPECT_EQ(world.StatusOf(hosts.large), "RUNNING");
+  world.Advance(absl::Seconds(10));
+  for (const auto& saved : world.state().FindCluster("default")->record.reserved_room())
+    EXPECT_EQ(saved.queue(),
+              world.state().FindTask(*TaskId::Parse(hosts.behind))->task_template->shape_key);
+}
+
+TEST(ReservedRoom, MovesOnIfItsAgentDoesNotReturnAfterARestart) {
+  TwoBusyHosts hosts;
+  World& world = hosts.world;
+  world.Restart(absl::Seconds(1), /*hosts_return=*/false);
+  hosts.other->Connect();
+  world.Advance(absl::Seconds(31));
+  EXPECT_THAT(world.Refused(world.Define("tiny", "memory: 64")).detail(),
+              HasSubstr(hosts.large.substr(0, 8)));
+}
+
+TEST(ReservedRoom, DoesNotMoveToAnInstanceThatHasOnlyChanged) {
+  TwoBusyHosts hosts;
+  World& world = hosts.world;
+  world.Advance(absl::Minutes(5));
+  EXPECT_EQ(
+      world.Try("PutAttributes", "attributes: [{name: a, targetId: '" + hosts.other->id() + "'}]"),
+      absl::OkStatus());
+  EXPECT_EQ(world.Explain(hosts.behind).verdict(), "HELD");
+}
+
+TEST(ReservedRoom, IsNotWrittenAgainWhileItStaysTheSame) {
+  TwoBusyHosts hosts;
+  World& world = hosts.world;
+  world.Stop(world.Run("large", "wait: {}")[0]);
+  const uint64_t commits = world.disk.Sync();
+  world.Advance(absl::Minutes(10));
+  EXPECT_EQ(world.disk.Sync(), commits);
+}
+
 TEST(Waiting, IsSummarisedByVerdictAndCause) {
   World world;
   world.AddHost();

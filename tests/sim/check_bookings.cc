@@ -45,8 +45,6 @@ void BookingCheck::Audit(Call& call) {
 }
 
 void BookingCheck::AuditServiceTasks(Call& call, const Service& service) {
-  // After a step back, a task that had settled is still taken to have.
-  if (context_.result.coverage.times(Fault::kClockBack) > 0) return;
   const ServiceTasks& kept = call.scheduler.service_tracker().Of(service);
   ServiceTasks rebuilt(service);
   for (const auto& [id, task] : call.state.tasks()) {

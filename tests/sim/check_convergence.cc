@@ -231,7 +231,7 @@ std::string UnsettledServices(SimCluster& sim, Call& call) {
 
 }  // namespace
 
-bool AuditWaits(SimCluster& sim, Call& call) {
+void AuditWaits(SimCluster& sim, Call& call) {
   bool held = false;
   for (const Waiter& waiter : Waiters(call.state)) {
     sim.context.Cover(CoveragePoint::kWaitExplained);
@@ -245,8 +245,7 @@ bool AuditWaits(SimCluster& sim, Call& call) {
     sim.context.Fail(Invariant::kConvergence, waiter.id, " waits, but ", error,
                      "; Berth says: ", why.summary());
   }
-  if (held) sim.context.Cover(CoveragePoint::kRoomHeld);
-  return held;
+  if (held) sim.context.Cover(CoveragePoint::kRoomReserved);
 }
 
 std::string Unsettled(SimCluster& sim, Call& call) {

@@ -37,7 +37,7 @@ bool OrderCheck::HasReadyCopy(const Instance& instance, const std::string& daemo
 
 void OrderCheck::OnCommit(const State& state, absl::Time now, bool first) {
   now_ = now;
-  latest_ = sim_.server.latest();
+
   const Cluster& cluster = *state.FindCluster("default");
   for (const auto& [id, instance] : state.instances()) {
     // A crash may have undone the commits that this check saw earlier.
@@ -99,7 +99,7 @@ void OrderCheck::CheckStop(const Cluster& cluster, const Instance& instance, con
     return context_.Fail(Invariant::kOrder, "Berth stopped the standalone task ", task.id.Short());
   const Service& service = *cluster.FindService(ServiceOf(task));
   if (!service.active() || task.health() == agent::v1::HEALTH_UNHEALTHY) return;
-  if (task.protected_until > latest_ && !task.unreachable())
+  if (task.protected_until > now_ && !task.unreachable())
     context_.Fail(Invariant::kOrder, "Berth stopped the protected task ", task.id.Short());
   if (service.daemon() && task.stop_cause.kind != StopCause::kScaling)
     return CheckDaemonStop(instance, task);
@@ -146,7 +146,7 @@ void OrderCheck::CheckHealth(const Cluster& cluster, const Service& service, con
       // A drain may have stopped this task later in the same turn.
       const bool stays = task->wanted() || IsForced(*task) ||
                          (spec.daemon && task->stop_cause.kind == StopCause::kInstanceDraining);
-      healthy += stays && was_healthy(*task, latest_) ? 1 : 0;
+      healthy += stays && was_healthy(*task, now_) ? 1 : 0;
     }
     hosts += has_copy && !instance->lost() && !instance->drain ? 1 : 0;
   }
@@ -159,8 +159,6 @@ void OrderCheck::CheckHealth(const Cluster& cluster, const Service& service, con
 }
 
 void OrderCheck::AuditJobs(Call& call) {
-  // The order is read from times of day.
-  if (context_.result.coverage.times(Fault::kClockBack) > 0) return;
   const auto describe = [&](const std::string& id) {
     v1::DescribeJobsRequest request;
     request.add_jobs(id);

@@ -51,7 +51,7 @@ class OrderCheck {
   SimCluster& sim_;
   Context& context_;
   absl::Time now_;
-  absl::Time latest_;  // The latest time that the server's clock has shown.
+
   // The instances whose daemons have been up since they joined or were last drained.
   std::set<InstanceId> open_;
 };
@@ -84,8 +84,7 @@ class MachineCheck {
 };
 
 // Checks the part of invariant 5 that holds at all times: all waiting work has a true explanation.
-// Returns whether any of that work fits only in room that is reserved for other work.
-bool AuditWaits(SimCluster& sim, Call& call);
+void AuditWaits(SimCluster& sim, Call& call);
 
 // Returns why the cluster has not converged (invariant 5), or an empty string if it has.
 std::string Unsettled(SimCluster& sim, Call& call);

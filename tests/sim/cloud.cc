@@ -116,7 +116,10 @@ void Cloud::PowerOn(const DriverCall& call, const std::string& id) {
         [this, id,
          hardware = Hardware{type.capacity.cpu(), type.capacity.memory_mib(), type.gpus(),
                              type.capacity.enis(), call.zone, "r1", call.join_token}] {
-          if (servers.contains(id) && fleet_.Find(id) == nullptr) fleet_.Add(id, hardware);
+          // A launch that takes effect late can make a machine again after its end.
+          const Host* earlier = fleet_.Find(id);
+          if (servers.contains(id) && (earlier == nullptr || earlier->gone()))
+            fleet_.Add(id, hardware);
         });
 }
 

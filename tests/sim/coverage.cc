@@ -11,6 +11,7 @@ constexpr std::array kFaultNames{
     "server freezes",
     "disk stalls",
     "server's clock steps forward",
+    "server's clock is wrong by a year, for a while",
     "server's clock steps back",
     "request is lost",
     "reply is lost",
@@ -49,11 +50,13 @@ constexpr std::array kCoveragePointNames{
     "full audit",
     "commit checked",
     "crash discards unsynced writes",
+    "server starts with a clock that is behind its store",
     "client retries a call",
     "client token is answered again",
     "container starts",
     "wait is explained, and checked",
-    "room is held from a task that fits it",
+    "room is reserved from a task that fits it",
+    "server starts with reserved room",
     "instance is declared lost",
     "lost task is replaced",
     "stop leaves a service at its minimum health",
@@ -85,7 +88,7 @@ constexpr std::array kCoveragePointNames{
     "limit: jobs that were submitted again outlast two hours",
     "limit: work that was given up dies with its machine",
     "limit: a stray is reported, and left running",
-    "limit: a restart gives held room to other work",
+
     "cluster converges",
 };
 

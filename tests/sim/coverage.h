@@ -17,6 +17,7 @@ enum class Fault {
   kServerFreeze,
   kDiskStall,
   kClockForward,
+  kClockWrong,
   kClockBack,
   kRequestLost,
   kReplyLost,
@@ -56,11 +57,13 @@ enum class CoveragePoint {
   kAudit,
   kCommit,
   kWritesDiscarded,
+  kStartedAheadOfClock,
   kCallRetried,
   kTokenAnsweredTwice,
   kContainerStarted,
   kWaitExplained,
-  kRoomHeld,
+  kRoomReserved,
+  kReservedRoomRestored,
   kInstanceLost,
   kLostTaskReplaced,
   kStoppedAtMinimumHealth,
@@ -92,7 +95,7 @@ enum class CoveragePoint {
   kRepeatedJobsOverrun,
   kLostWorkTerminated,
   kStrayLeft,
-  kRestartMovedHold,
+
   kConverged,
 };
 
@@ -115,7 +118,7 @@ class Coverage {
 
   void Count(Fault fault) { Count(rows_[static_cast<size_t>(fault)]); }
   void Count(CoveragePoint point) { Count(rows_[kFaults + static_cast<size_t>(point)]); }
-  int64_t times(Fault fault) const { return rows_[static_cast<size_t>(fault)].times; }
+
   // Adds the counts of other seeds.
   void Add(const Coverage& other);
 

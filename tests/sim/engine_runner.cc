@@ -15,7 +15,9 @@ constexpr absl::Duration kWaitForRoom = absl::Milliseconds(200);
 
 absl::Status Server::EngineRunner::Open() {
   ASSIGN_OR_RETURN(engine_, OpenEngine(server_.settings_, store_, *this, *this,
-                                       Random(context_.rng.Seed()), server_.now()));
+                                       Random(context_.rng.Seed()), server_.clocks()));
+  unsynced_times_.assign(unsynced_.size(), engine_->now());
+  CheckTime(server_.durable_time_);
   server_.on_commit(engine_->call(), /*first=*/true);
   Wake();
   return absl::OkStatus();
@@ -31,9 +33,10 @@ void Server::EngineRunner::Freeze(absl::Duration duration) {
   pause_ += duration;
 }
 
-void Server::EngineRunner::OnClockStep(absl::Duration by) {
-  pause_ += by;
-  Wake();
+void Server::EngineRunner::CheckTime(absl::Time earlier) {
+  if (engine_->now() >= earlier) return;
+  context_.Fail(Invariant::kOrder, "the engine's time went back by ",
+                absl::FormatDuration(earlier - engine_->now()));
 }
 
 size_t Server::EngineRunner::Interrupt() {
@@ -44,7 +47,10 @@ size_t Server::EngineRunner::Interrupt() {
 
 void Server::EngineRunner::Append(uint64_t /*epoch*/, uint64_t sequence, Batch batch) {
   BERTH_CHECK(sequence == synced_ + unsynced_.size() + 1);
-  const bool changes = !batch.empty();
+  // A commit that stores only the time has a single row, and decides nothing.
+  const bool changes = batch.size() > 1;
+  // A turn that only reads may append an empty batch, which stores no time.
+  unsynced_times_.push_back(engine_ && !batch.empty() ? engine_->now() : absl::InfinitePast());
   if (context_.options.planted_bugs.write) context_.options.planted_bugs.write(batch);
   unsynced_.push_back(std::move(batch));
   if (unsynced_.size() == 1) Sync();
@@ -61,6 +67,10 @@ absl::Status Server::EngineRunner::WriteFirst(size_t batches) {
   RETURN_IF_ERROR(store_.WriteSynced({unsynced_.data(), batches}, synced_ + batches));
   unsynced_.erase(unsynced_.begin(), unsynced_.begin() + static_cast<ptrdiff_t>(batches));
   synced_ += batches;
+  const auto written = unsynced_times_.begin() + static_cast<ptrdiff_t>(batches);
+  server_.durable_time_ =
+      std::max(server_.durable_time_, *std::max_element(unsynced_times_.begin(), written));
+  unsynced_times_.erase(unsynced_times_.begin(), written);
   return absl::OkStatus();
 }
 
@@ -89,26 +99,33 @@ void Server::EngineRunner::WakeIn(absl::Duration delay) {
 void Server::EngineRunner::Run() {
   wake_at_ = absl::InfiniteDuration();
   if (frozen_until_ > context_.elapsed()) return WakeIn(frozen_until_ - context_.elapsed());
-  const absl::Time now = server_.now();
+  const SystemTime system = server_.clocks();
+  const absl::Time before = engine_->now();
+  const auto rest = [&] { return engine_->TimeToNextTurn(system); };
+
   if (!silenced_) engine_->OnDurable(synced_);
-  engine_->BeginTurn(now);
+  engine_->BeginTurn(system);
+  CheckTime(before);
+  // What the engine's time has gained on the real time is a step forward that it has followed.
+  const absl::Duration passed = system.uptime - std::exchange(last_uptime_, system.uptime);
+  pause_ += std::max(engine_->now() - before - passed, absl::ZeroDuration());
   for (Command& heartbeat : heartbeats_) heartbeat(*engine_);
   heartbeats_.clear();
-  engine_->OnPause(std::exchange(pause_, {}));
+  if (pause_ > absl::ZeroDuration()) engine_->OnPause(std::exchange(pause_, {}));
+  const bool due = rest() <= absl::ZeroDuration();
   const auto may_inspect = [this] {
     return latest() && !server_.inspections_.empty() && unsynced_.empty();
   };
-  if (inbox_.empty() && engine_->next_turn() > now && may_inspect()) {
+  if (inbox_.empty() && !due && may_inspect()) {
     for (auto& inspection : std::exchange(server_.inspections_, {}))
       inbox_.emplace_back(
           [inspection = std::move(inspection)](Engine& engine) { inspection(engine.call()); });
   }
-  if (!inbox_.empty() || engine_->next_turn() <= now) Turn();
-  const absl::Duration rest = engine_->next_turn() - now;
-  turns_without_rest_ = rest > absl::ZeroDuration() ? 0 : turns_without_rest_ + 1;
+  if (!inbox_.empty() || due) Turn();
+  turns_without_rest_ = rest() > absl::ZeroDuration() ? 0 : turns_without_rest_ + 1;
   if (turns_without_rest_ > kMaxTurnsWithoutRest)
     return context_.Abandon(Invariant::kConvergence, "the engine never rests");
-  WakeIn(may_inspect() ? kTurnTime : std::max(rest, kTurnTime));
+  WakeIn(may_inspect() ? kTurnTime : std::max(rest(), kTurnTime));
 }
 
 void Server::EngineRunner::Turn() {

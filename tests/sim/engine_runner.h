@@ -21,7 +21,7 @@ class Server::EngineRunner final : private CommitLog, private InstanceDriver {
   void Post(Command command, bool heartbeat);
   void Wake() { WakeIn(kTurnTime); }
   void Freeze(absl::Duration duration);
-  void OnClockStep(absl::Duration by);
+
   void Silence() { silenced_ = true; }
   // Writes the first few of the batches that are not yet synced, and returns how many it did not.
   size_t Interrupt();
@@ -37,6 +37,7 @@ class Server::EngineRunner final : private CommitLog, private InstanceDriver {
   absl::Status WriteFirst(size_t batches);
   void Sync(absl::Duration delay = absl::ZeroDuration());
   void WakeIn(absl::Duration delay);
+  void CheckTime(absl::Time earlier);
   void Run();
   void Turn();
 
@@ -47,13 +48,15 @@ class Server::EngineRunner final : private CommitLog, private InstanceDriver {
   std::vector<Command> inbox_;
   std::vector<Command> heartbeats_;
   std::vector<Batch> unsynced_;
+  std::vector<absl::Time> unsynced_times_;  // The engine's time at each of those commits.
   uint64_t synced_ = store_.opening_sequence();
   std::unique_ptr<Engine> engine_;
   agent::Timer wake_{server_.clock_};
   agent::Timer sync_{server_.clock_};
   absl::Duration wake_at_ = absl::InfiniteDuration();
   absl::Duration frozen_until_;
-  absl::Duration pause_;  // How long the engine has not listened, according to its own clock.
+  absl::Duration pause_;  // How long the engine has been frozen since it last listened.
+  absl::Duration last_uptime_ = server_.clocks().uptime;
   int turns_without_rest_ = 0;
   bool changed_ = false;  // Whether the current turn has changed anything.
   bool silenced_ = false;

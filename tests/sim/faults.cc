@@ -17,7 +17,8 @@ absl::Duration ClockStep(SeededRandom& rng) {
 void InjectServerFault(SimCluster& sim, Fault fault) {
   Context& context = sim.context;
   Server& server = sim.server;
-  if (!server.up()) return;
+  // The clock can also be stepped while the server is down.
+  if (!server.up() && fault < Fault::kClockForward) return;
   if (fault == Fault::kServerCrash && !context.rng.OneIn(4))
     return server.CrashSoon(Outage(context.rng) / 4);
   context.Inject(fault, "server");
@@ -26,6 +27,9 @@ void InjectServerFault(SimCluster& sim, Fault fault) {
   if (fault == Fault::kDiskStall) server.StallDisk(Outage(context.rng) / 4);
   if (fault == Fault::kClockForward) server.StepClock(ClockStep(context.rng));
   if (fault == Fault::kClockBack) server.StepClock(-ClockStep(context.rng));
+  if (fault != Fault::kClockWrong) return;
+  const absl::Duration error = absl::Hours(24 * context.rng.OneOf({-365, 365}));
+  server.MakeClockWrong(error, Outage(context.rng));
 }
 
 void TakeAway(SimCluster& sim, Host& host) {
@@ -67,13 +71,13 @@ bool CanInject(SimCluster& sim, Host& host, Fault fault) {
 void InjectFault(SimCluster& sim) {
   using enum Fault;
   Context& context = sim.context;
-  std::vector<Fault> faults{kServerCrash,   kServerCrash,        kServerCrash,   kServerFreeze,
-                            kDiskStall,     kClockForward,       kClockBack,     kLinkCut,
-                            kPartition,     kPartition,          kAgentRestart,  kReboot,
-                            kHostRebuilt,   kHostLost,           kHostClockStep, kContainerCrash,
-                            kGpuFault,      kContainerUnhealthy, kInterruption,  kGroupEndsMachine,
-                            kLeaderDeposed, kLeaderDeposed,      kLeaderDeposed, kFollowerCrash,
-                            kFollowerCrash, kFollowerRebuilt,    kEtcdOutage};
+  std::vector<Fault> faults{kServerCrash,      kServerCrash,   kServerCrash,        kServerFreeze,
+                            kDiskStall,        kClockForward,  kClockBack,          kClockWrong,
+                            kLinkCut,          kPartition,     kPartition,          kAgentRestart,
+                            kReboot,           kHostRebuilt,   kHostLost,           kHostClockStep,
+                            kContainerCrash,   kGpuFault,      kContainerUnhealthy, kInterruption,
+                            kGroupEndsMachine, kLeaderDeposed, kLeaderDeposed,      kLeaderDeposed,
+                            kFollowerCrash,    kFollowerCrash, kFollowerRebuilt,    kEtcdOutage};
   std::erase_if(faults, [&](Fault fault) { return !context.Allows(fault); });
   if (faults.empty()) return;
   const Fault fault = context.rng.Among(faults);

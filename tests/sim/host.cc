@@ -1,5 +1,7 @@
 #include "tests/sim/host.h"
 
+#include <algorithm>
+
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 
@@ -160,10 +162,8 @@ Host& Fleet::Add(const std::string& name, const Hardware& hardware) {
 }
 
 Host* Fleet::Find(absl::string_view name) {
-  for (Host& host : hosts_) {
-    if (host.name() == name) return &host;
-  }
-  return nullptr;
+  const auto found = std::ranges::find(hosts_.rbegin(), hosts_.rend(), name, &Host::name);
+  return found == hosts_.rend() ? nullptr : &*found;
 }
 
 std::vector<Host*> Fleet::Present() {

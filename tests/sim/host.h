@@ -92,7 +92,7 @@ class Fleet {
   Fleet(Context& context, Server& server) : context_(context), server_(server) {}
 
   Host& Add(const std::string& name, const Hardware& hardware);
-  // Returns null if there has never been a host with this name.
+  // Returns the latest host with this name, or null if there has never been one.
   Host* Find(absl::string_view name);
   // Returns the hosts that are not gone.
   std::vector<Host*> Present();

@@ -3,8 +3,8 @@
 #include "base/check.h"
 #include "base/text.h"
 #include "codec/document.h"
-#include "tests/sim/replicas.h"
 #include "tests/sim/engine_runner.h"
+#include "tests/sim/replicas.h"
 
 namespace berth::sim {
 namespace {
@@ -47,6 +47,8 @@ void Server::Begin(Store& store, const MemoryDisk& disk) {
     context_.After(context_.rng.UpTo(kLongestStaleRoute),
                    [this, incarnation = incarnation_] { on_hang_up(incarnation); });
   }
+  // An engine that starts cannot tell a clock that is a year ahead from a year of downtime.
+  if (clock_error_ > absl::ZeroDuration()) CorrectClock();
   ++incarnation_;
   latest_disk_ = &disk;
   runners_[incarnation_] = std::make_unique<EngineRunner>(*this, incarnation_, store);
@@ -90,9 +92,19 @@ void Server::Freeze(absl::Duration duration) {
 
 void Server::StepClock(absl::Duration by) {
   context_.Note("server", "its clock moves by ", absl::ToInt64Seconds(by), "s");
-  before_step_ = latest();
+
   clock_.Step(by);
-  for (const auto& [incarnation, runner] : runners_) runner->OnClockStep(by);
+  for (const auto& [incarnation, runner] : runners_) runner->Wake();
+}
+
+void Server::MakeClockWrong(absl::Duration error, absl::Duration duration) {
+  CorrectClock();
+  StepClock(clock_error_ = error);
+  context_.After(duration, [this] { CorrectClock(); });
+}
+
+void Server::CorrectClock() {
+  if (clock_error_ != absl::ZeroDuration()) StepClock(-std::exchange(clock_error_, {}));
 }
 
 int Server::AnyIncarnation() {

@@ -34,6 +34,8 @@ class Server final {
   void Freeze(absl::Duration duration);
   void StallDisk(absl::Duration duration) { stalled_until_ = context_.elapsed() + duration; }
   void StepClock(absl::Duration by);
+  // Makes the wall clock wrong by `error`, and corrects it after `duration`.
+  void MakeClockWrong(absl::Duration error, absl::Duration duration);
 
   // Opens an engine on `store`, whose writes end up on `disk`. It becomes the latest incarnation.
   void Begin(Store& store, const MemoryDisk& disk);
@@ -61,9 +63,9 @@ class Server final {
   // Returns null for a single server.
   Replicas* replicas() const { return replicas_.get(); }
   const TestSettings& settings() const { return settings_; }
-  absl::Time now() const { return clock_.Now(); }
-  // Returns the latest time that the server's clock has shown.
-  absl::Time latest() const { return std::max(before_step_, now()); }
+  SystemTime clocks() const {
+    return {clock_.Now(), absl::Trunc(context_.elapsed(), absl::Microseconds(1))};
+  }
   absl::Duration last_commit() const { return last_commit_; }
 
   // Is called after each turn of the latest incarnation that changed something. `first` is true
@@ -77,6 +79,7 @@ class Server final {
 
   EngineRunner& runner() const { return *runners_.at(incarnation_); }
   void Restart();
+  void CorrectClock();
   void OnChange();
 
   Context& context_;
@@ -92,7 +95,8 @@ class Server final {
   std::vector<std::function<void(Call&)>> inspections_;
   absl::Duration stalled_until_;
   absl::Duration last_commit_;
-  absl::Time before_step_;
+  absl::Duration clock_error_;  // What MakeClockWrong has added, and is still to be corrected.
+  absl::Time durable_time_;     // The engine's time at the latest commit that is on disk.
   int writes_until_crash_ = 0;
   absl::Duration next_downtime_;
 };

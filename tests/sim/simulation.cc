@@ -79,15 +79,16 @@ class Run {
       if (server_.up() && std::exchange(jobs, Jobs()) > Jobs() && sim_.client.idle())
         deadline = context_.elapsed() + kMaxTimeToConverge;
       const bool overdue = context_.elapsed() > deadline;
-      // After a step back, timers are late until the clock has caught up.
-      const bool quiet = latest_ + kQuietTime <= server_.now() && sim_.client.idle() &&
-                         sim_.cloud.quiet() && (replicas_ == nullptr || replicas_->quiet()) &&
+      const bool quiet = sim_.client.idle() && sim_.cloud.quiet() &&
+                         (replicas_ == nullptr || replicas_->quiet()) &&
                          server_.last_commit() + kQuietTime <= context_.elapsed();
       if (!quiet && !overdue) continue;
       Inspect([&](Call& call) {
         const std::string leak = machines_.Leak(call, /*final=*/false);
         const std::string unsettled = Unsettled(sim_, call);
+        // A step forward that the engine has yet to follow would set timers off.
         converged = leak.empty() && unsettled.empty() &&
+                    call.transaction.clock_offset() >= absl::ZeroDuration() &&
                     server_.last_commit() + kQuietTime <= context_.elapsed();
         if (converged || !overdue) return;
         if (!unsettled.empty()) context_.Fail(Invariant::kConvergence, unsettled);
@@ -134,8 +135,7 @@ class Run {
     Inspect([&](Call& call) {
       const std::vector<std::string> changes = Changes(before, TakeSnapshot(call.state));
       if (changes.empty()) return;
-      // Holds are not stored, and are chosen afresh.
-      if (room_is_held_) return context_.Cover(CoveragePoint::kRestartMovedHold);
+
       context_.Fail(Invariant::kConvergence, how, " changed ", absl::StrJoin(changes, "; "));
     });
   }
@@ -162,11 +162,14 @@ class Run {
       traced_ = std::move(snapshot);
     }
     context_.Cover(CoveragePoint::kCommit);
-    latest_ = std::max(latest_, call.now());
+    if (first && call.transaction.clock_offset() > absl::ZeroDuration())
+      context_.Cover(CoveragePoint::kStartedAheadOfClock);
     CountCoverage(call.state, call.now(), context_);
     bookings_.OnCommit(call.state, call.now());
     order_.OnCommit(call.state, call.now(), first);
     machines_.OnCommit(call.state);
+    if (first && !call.state.FindCluster("default")->record.reserved_room().empty())
+      context_.Cover(CoveragePoint::kReservedRoomRestored);
   }
 
   void Audit(Call& call) {
@@ -176,7 +179,7 @@ class Run {
     if (replicas_ != nullptr) replicas_->Audit();
     bookings_.Audit(call);
     machines_.Audit(call);
-    room_is_held_ = AuditWaits(sim_, call);
+    AuditWaits(sim_, call);
   }
 
   SimCluster sim_;
@@ -187,9 +190,8 @@ class Run {
   OrderCheck order_{sim_};
   MachineCheck machines_{sim_};
   Snapshot traced_;
-  absl::Time latest_;  // The latest time of any commit.
+
   bool audit_due_ = false;
-  bool room_is_held_ = false;
 };
 
 }  // namespace

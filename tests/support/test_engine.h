@@ -17,10 +17,16 @@ struct TestSettings : Settings {
   secrets::SecretHook* secret_hook = nullptr;
 };
 
+// Returns what the clocks read at `now` on a machine whose wall clock has been stepped by `step`.
+inline SystemTime ClocksAt(absl::Time now, absl::Duration step = absl::ZeroDuration()) {
+  return {now + step, now - absl::UnixEpoch()};
+}
+
 inline absl::StatusOr<std::unique_ptr<Engine>> OpenEngine(const TestSettings& settings,
                                                           const StoreReader& store, CommitLog& log,
                                                           InstanceDriver& driver,
-                                                          const Random& random, absl::Time now) {
+                                                          const Random& random,
+                                                          const SystemTime& now) {
   Components outside;
   outside.Share(settings.security != nullptr ? settings.security
                                              : std::make_shared<SecurityContext>());

@@ -45,7 +45,7 @@ class FakeAgent final : public StreamPeer {
 class EngineThreadTest : public testing::Test {
  protected:
   EngineThreadTest() {
-    engine_.Start(OpenEngine({}, *store_, log_, driver_, Random(1), absl::Now()).value());
+    engine_.Start(OpenEngine({}, *store_, log_, driver_, Random(1), SystemTime::Now()).value());
   }
   ~EngineThreadTest() override { engine_.Stop(); }
 

@@ -1,6 +1,7 @@
 #include "scheduler/placement/queue/reserved_room.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/container/flat_hash_set.h"
 
@@ -87,6 +88,8 @@ bool ReservedRoom::CanReserve(const WaitQueue& queue, const Shape& shape,
   // Scaling will serve a single task elsewhere. A gang needs its first machines reserved while the
   // rest are launched.
   if (queue.scaled && !queue.gang()) return false;
+  const auto entry = entries_.find(&instance);
+  if (entry != entries_.end() && entry->second.owner->frozen) return false;
   const Site site = SiteFor(queue, instance);
   if (site.reserved_for != nullptr) return false;
   const Checks failed = Fit(shape, site);
@@ -125,15 +128,17 @@ void ReservedRoom::ReserveOn(WaitQueue& queue, const Instance& instance, absl::T
   if (owners_.size() > kMaxOwners) Release(*LastOwner().queue);
 }
 
-bool ReservedRoom::Reconsider(WaitQueue& queue, const Instance& instance, absl::Time now) {
+bool ReservedRoom::Reconsider(WaitQueue& queue, const Instance& instance, bool freed,
+                              absl::Time now) {
+  Owner* owner = Find(queue);
+  if (owner != nullptr && owner->frozen) return false;
   if (OwnerOf(instance) == &queue) {
     if (!CanReserve(queue, *queue.parts[entries_.at(&instance).part].shape, instance))
       Release(queue);
     return false;
   }
-  Owner* owner = Find(queue);
   const bool lacks_some = owner == nullptr || std::ssize(owner->instances) < TasksIn(queue.parts);
-  if (!lacks_some && now - owner->progress_at < owner->patience) return false;
+  if (!lacks_some && (!freed || now - owner->progress_at < owner->patience)) return false;
   for (size_t part = 0; part < queue.parts.size(); ++part) {
     if (!CanReserve(queue, *queue.parts[part].shape, instance)) continue;
     if (!lacks_some) Move(*owner, part, instance, now);
@@ -192,6 +197,67 @@ void ReservedRoom::Release(const WaitQueue& queue) {
   queue_released.Emit(released);
 }
 
+void ReservedRoom::Save(store::v1::Cluster& record) const {
+  record.clear_reserved_room();
+  for (const Owner& owner : owners_) {
+    store::v1::ReservedRoom& saved = *record.add_reserved_room();
+    saved.set_queue(owner.queue->key());
+    for (const Instance* instance : owner.instances) {
+      store::v1::ReservedRoom::Entry& entry = *saved.add_entries();
+      entry.set_instance(instance->ordinal);
+      entry.set_part(entries_.at(instance).part);
+    }
+    if (const std::optional<QueuePosition>& former = owner.former_position) {
+      saved.mutable_former_position()->set_priority(-former->negated_priority);
+      saved.mutable_former_position()->set_rank(former->rank);
+      saved.mutable_former_position()->set_ordinal(former->ordinal);
+    }
+    saved.set_has_progress(owner.has_progress);
+    saved.set_progress_at(absl::ToUnixMicros(owner.progress_at));
+    saved.set_patience_seconds(absl::ToInt64Seconds(owner.patience));
+  }
+}
+
+void ReservedRoom::Restore(WaitQueue& queue, const store::v1::ReservedRoom& saved) {
+  if (Has(queue)) return;
+  Owner& owner =
+      owners_.emplace_back(Owner{.queue = &queue,
+                                 .frozen = true,
+                                 .has_progress = saved.has_progress(),
+                                 .progress_at = absl::FromUnixMicros(saved.progress_at()),
+                                 .patience = absl::Seconds(saved.patience_seconds())});
+  if (saved.has_former_position()) {
+    const store::v1::ReservedRoom::Position& former = saved.former_position();
+    owner.former_position = {-former.priority(), former.ordinal(), former.rank()};
+  }
+  for (const store::v1::ReservedRoom::Entry& entry : saved.entries()) {
+    const auto found = cluster_.instances.find(entry.instance());
+    if (found != cluster_.instances.end() && entry.part() < queue.parts.size() &&
+        entries_.try_emplace(found->second, Entry{&owner, entry.part()}).second) {
+      owner.instances.push_back(found->second);
+    }
+  }
+  if (owner.instances.empty()) owners_.pop_back();
+}
+
+bool ReservedRoom::IsFrozen(const WaitQueue& queue) const {
+  const auto owner = std::ranges::find(owners_, &queue, &Owner::queue);
+  return owner != owners_.end() && owner->frozen;
+}
+
+void ReservedRoom::Unfreeze() {
+  std::vector<const Instance*> thawed;
+  for (Owner& owner : owners_) {
+    if (!std::exchange(owner.frozen, false)) continue;
+    thawed.insert(thawed.end(), owner.instances.begin(), owner.instances.end());
+  }
+  for (const Instance* instance : thawed) {
+    OnInstanceChanged(*instance);
+    // A queue that is ahead of the owner may have wanted the instance meanwhile.
+    instance_relaxed.Emit(*instance);
+  }
+}
+
 void ReservedRoom::OnFirstLeaving(const WaitQueue& queue, const InstanceId* placed_on) {
   const Owner* owner = Find(queue);
   if (owner == nullptr) return;
@@ -231,7 +297,7 @@ void ReservedRoom::OnInstanceChanged(const Instance& instance) {
   if (queue == nullptr) return;
   OnTasksChanged(instance, /*freed=*/false, {});
   if (!instance.active) return Release(*queue);
-  Reconsider(*queue, instance, {});
+  Reconsider(*queue, instance, /*freed=*/false, {});
 }
 
 void ReservedRoom::OnTasksChanged(const Instance& instance, bool freed, absl::Time now) {

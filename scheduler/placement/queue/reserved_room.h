@@ -19,6 +19,9 @@ namespace berth {
 //
 // The tasks on a reserved instance may never end. So if none ends for a while, the queue moves to
 // an instance where a task has ended, and waits twice as long there.
+//
+// The reservations are saved, and restored after a restart. No agent is connected then, so a
+// restored reservation is frozen: it neither moves nor is given up until Unfreeze is called.
 class ReservedRoom {
  public:
   static constexpr size_t kMaxOwners = 16;
@@ -39,13 +42,21 @@ class ReservedRoom {
 
   // Reserves the instances that are nearest to fitting the queue. It scans the fleet.
   void Reserve(WaitQueue& queue, absl::Time now);
-  // Called when an instance has changed or gained room, but not enough for the queue. Returns
-  // whether the queue lacks an instance and could reserve this one.
-  bool Reconsider(WaitQueue& queue, const Instance& instance, absl::Time now);
+  // Called when an instance has changed or gained room, but not enough for the queue. `freed` says
+  // whether a task has ended there. Returns whether the queue lacks an instance and could reserve
+  // this one.
+  bool Reconsider(WaitQueue& queue, const Instance& instance, bool freed, absl::Time now);
   // Reserves the instance that Reconsider has just approved, for a queue of single tasks that has
   // none.
   void ReserveOn(WaitQueue& queue, const Instance& instance, absl::Time now);
   void Release(const WaitQueue& queue);
+
+  bool empty() const { return owners_.empty(); }
+  void Save(store::v1::Cluster& record) const;
+  void Restore(WaitQueue& queue, const store::v1::ReservedRoom& saved);
+  bool IsFrozen(const WaitQueue& queue) const;
+  // Judges the restored reservations by the instances as they now are.
+  void Unfreeze();
 
   // Called before the queue's first task or request leaves. `placed_on` is null unless it was
   // placed.
@@ -73,6 +84,7 @@ class ReservedRoom {
     WaitQueue* queue = nullptr;
     std::vector<const Instance*> instances;
     std::optional<QueuePosition> former_position;
+    bool frozen = false;
     bool has_progress = false;  // A task has ended on one of its instances.
     // This is when an instance was last reserved, or a task last ended on one.
     absl::Time progress_at;

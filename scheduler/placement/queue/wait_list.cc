@@ -109,7 +109,8 @@ void WaitList::Fulfill(Queue& queue, std::vector<Placement> placements) {
 
 void WaitList::SetScaled(Queue& queue, bool scaled) {
   if (std::exchange(queue.scaled, scaled) == scaled) return;
-  if (!queue.gang()) reserved_room_.Release(queue);
+  // After a restart, scaling takes a while to find out again what it cannot serve.
+  if (!queue.gang() && !reserved_room_.IsFrozen(queue)) reserved_room_.Release(queue);
   Move(queue, queue.gang() ? Queue::kReady : queue.stage);
 }
 
@@ -149,6 +150,7 @@ void WaitList::OnTasksChanged(const Instance& instance, bool freed, absl::Time n
   reserved_room_.OnTasksChanged(instance, freed, now);
   if (!lines_[Queue::kParked].empty() && (freed || queues_reading_tasks_ > 0)) {
     gained_room_.insert(instance.ordinal);
+    if (freed) freed_.insert(instance.ordinal);
   }
 }
 
@@ -158,10 +160,26 @@ void WaitList::OnAddressFreed() {
   }
 }
 
+void WaitList::RestoreReservedRoom() {
+  for (const store::v1::ReservedRoom& saved : cluster_.record.reserved_room()) {
+    for (const auto* queues : {&queues_, &request_queues_}) {
+      const auto found = queues->find(saved.queue());
+      if (found != queues->end()) reserved_room_.Restore(*found->second, saved);
+    }
+  }
+}
+
+void WaitList::UnfreezeReservedRoom() {
+  reserved_room_.Unfreeze();
+  for (WaitQueue* gang : reserved_room_.Gangs()) MarkForReserving(*gang);
+}
+
 size_t WaitList::WakeNext(absl::Time now) {
   const Queue::Stage stage = changed_.empty() ? Queue::kParked : Queue::kInfeasible;
   absl::btree_set<uint32_t>& to_check = stage == Queue::kParked ? gained_room_ : changed_;
-  const auto found = cluster_.instances.find(to_check.extract(to_check.begin()).value());
+  const uint32_t ordinal = to_check.extract(to_check.begin()).value();
+  const bool freed = stage == Queue::kParked && freed_.erase(ordinal) > 0;
+  const auto found = cluster_.instances.find(ordinal);
   if (found == cluster_.instances.end()) return 0;
   const Instance& instance = *found->second;
   const size_t checked = lines_[stage].size();
@@ -169,7 +187,7 @@ size_t WaitList::WakeNext(absl::Time now) {
   for (const auto& [position, queue] : lines_[stage]) {
     if (Wakes(*queue, instance, now)) {
       woken.push_back(queue);
-    } else if (stage == Queue::kParked && reserved_room_.Reconsider(*queue, instance, now)) {
+    } else if (stage == Queue::kParked && reserved_room_.Reconsider(*queue, instance, freed, now)) {
       // A queue that has scanned the fleet in vain need not scan it again to find this instance.
       const bool scanned =
           !queue->gang() && !to_reserve_.contains(position) && reserved_room_.IsNearFront(position);
@@ -216,7 +234,9 @@ bool WaitList::HasRoomToReserve() const {
 bool WaitList::ReserveNext(absl::Time now) {
   if (!HasRoomToReserve()) return false;
   Queue& queue = *to_reserve_.begin()->second;
-  if (IsInfeasible(queue)) {
+  if (reserved_room_.IsFrozen(queue)) {
+    to_reserve_.erase(queue.position());
+  } else if (IsInfeasible(queue)) {
     Move(queue, Queue::kInfeasible);
     reserved_room_.Release(queue);
   } else {

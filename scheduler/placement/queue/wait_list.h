@@ -8,6 +8,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "scheduler/placement/queue/reserved_room.h"
 #include "scheduler/placement/queue/wait_queue.h"
 
@@ -69,6 +70,10 @@ class WaitList {
   }
   void Park(Queue& queue) { Move(queue, Queue::kParked); }
 
+  // Gives the queues the room that the cluster's record says they had reserved. It stays frozen
+  // until UnfreezeReservedRoom is called.
+  void RestoreReservedRoom();
+  void UnfreezeReservedRoom();
   const ReservedRoom& reserved_room() const { return reserved_room_; }
 
   // Returns the queues of tasks, but not of requests, in no order.
@@ -95,6 +100,7 @@ class WaitList {
   ReservedRoom reserved_room_{cluster_, subnets_};
   // These are the ordinals of the instances to check the parked queues against.
   absl::btree_set<uint32_t> gained_room_;
+  absl::flat_hash_set<uint32_t> freed_;  // These are the ones among them on which a task has ended.
   absl::btree_set<uint32_t> changed_;  // These are the ones to check the infeasible queues against.
   int32_t queues_reading_tasks_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/container/btree_map.h"
@@ -37,6 +38,10 @@ struct WaitQueue {
   }
   absl::Time EndsBy(absl::Time now) const {
     return requests.empty() ? absl::InfiniteFuture() : first_request()->EndsBy(now);
+  }
+  // Returns the key that all of the queue's tasks or requests share.
+  const std::string& key() const {
+    return requests.empty() ? first().task_template->shape_key : first_request()->key;
   }
   bool gang() const { return parts.size() > 1 || parts.front().count > 1; }
 

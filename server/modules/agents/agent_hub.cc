@@ -138,7 +138,7 @@ void AgentHub::AnswerProbe(const StreamPeerPtr& peer, const CallerPtr& caller,
   }
   ServerMessage message;
   agent::v1::ProbeAnswer& answer = *message.mutable_probe_answer();
-  answer.set_now(absl::ToUnixMicros(transaction_.now()));
+  answer.set_now(absl::ToUnixMicros(transaction_.wall_time()));
   answer.set_server_version(BERTH_VERSION);
   if (refusal->has_value()) *answer.mutable_dismissal() = **refusal;
   outbox_.Add([peer, message = std::move(message)] {
@@ -202,16 +202,8 @@ absl::Time AgentHub::next_due() const {
 }
 
 void AgentHub::OnPause(absl::Duration pause) {
-  if (absl::AbsDuration(pause) < HeartbeatPeriod()) return;
+  if (pause < HeartbeatPeriod()) return;
   listening_since_ = transaction_.now();
-  // After a step back, a silent host would go unnoticed until the clock had caught up.
-  if (pause < absl::ZeroDuration()) {
-    for (auto& [id, link] : links_) {
-      link.last_heard = std::min(link.last_heard, listening_since_);
-      if (link.check_at != absl::InfiniteFuture()) CheckAt(link, listening_since_);
-    }
-    return;
-  }
   Log(LogLevel::kWarning, "the server was held up; agents get their time again",
       {{"for", ShortDuration(pause)}});
 }

@@ -114,9 +114,11 @@ void ApplyTaskStatus(Transaction& transaction, const Task& task,
   // The host's clock may be wrong, but it cannot have done anything before the task was placed, or
   // after the report arrived.
   const absl::Time now = transaction.now();
+  // While the engine's time is ahead of the wall clock, it is probably as far ahead of the host's.
+  const absl::Duration lead = std::max(transaction.clock_offset(), absl::ZeroDuration());
   const auto note = [&](absl::Time& moment, int64_t micros) {
     if (HasHappened(moment) || micros == 0) return;
-    moment = std::min(std::max(absl::FromUnixMicros(micros), task.placed_at), now);
+    moment = std::min(std::max(absl::FromUnixMicros(micros) + lead, task.placed_at), now);
   };
   const bool ends_itself = reported >= TaskStatus::kStopping && task.wanted();
   if (ends_itself) {

@@ -13,7 +13,8 @@ namespace {
 absl::Status ConfirmBackup(Call& call, const v1::ConfirmBackupRequest& request,
                            v1::ConfirmBackupResponse& /*response*/) {
   const absl::Time taken_at = absl::FromUnixSeconds(request.taken_at().seconds());
-  if (!HasHappened(taken_at) || request.taken_at().seconds() < 0 || taken_at > call.now()) {
+  if (!HasHappened(taken_at) || request.taken_at().seconds() < 0 ||
+      taken_at > call.transaction.wall_time()) {
     return InvalidParameter("takenAt", request.taken_at().seconds(),
                             " is not in the past; give the time in the backup's header");
   }

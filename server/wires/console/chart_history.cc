@@ -5,10 +5,6 @@
 namespace berth {
 
 void ChartHistory::Trend::Add(Point point) {
-  // If the clock was set back, drop the points that now lie in the future.
-  for (std::deque<Point>* points : {&fine, &coarse}) {
-    while (!points->empty() && points->back().second >= point.second) points->pop_back();
-  }
   fine.push_back(point);
   const auto age = [&](const Point& earlier) {
     return absl::Seconds(point.second - earlier.second);

@@ -36,7 +36,7 @@ World::~World() {
 }
 
 void World::Open() {
-  engine_ = OpenEngine(settings_, disk, disk, cloud, Random(seeds_()), now_).value();
+  engine_ = OpenEngine(settings_, disk, disk, cloud, Random(seeds_()), clocks()).value();
   engine_->OnDurable(disk.Sync());
 }
 
@@ -46,7 +46,7 @@ void World::CheckInvariants() {
 }
 
 void World::Turn() {
-  engine_->BeginTurn(now_);
+  engine_->BeginTurn(clocks());
   for (auto& command : std::exchange(inbox_, {})) command();
   BERTH_CHECK(engine_->EndTurn().ok());
   if (always) always();
@@ -66,7 +66,7 @@ void World::Settle() {
     if (disk_syncs) engine_->OnDurable(disk.Sync());
     for (Host& host : hosts_) host.Poll();
     RunDueTimers();
-    if (inbox_.empty() && engine_->next_turn() > now_) return;
+    if (inbox_.empty() && engine_->TimeToNextTurn(clocks()) > absl::ZeroDuration()) return;
     Turn();
   }
 }
@@ -78,8 +78,14 @@ void World::After(absl::Duration delay, std::function<void()> action) {
 void World::Advance(absl::Duration duration) {
   const absl::Time end = now_ + duration;
   for (Settle(); now_ < end; Settle()) {
-    now_ = std::min({end, engine_->next_turn(), timers_.empty() ? end : timers_.begin()->first});
+    now_ = std::min({end, now_ + engine_->TimeToNextTurn(clocks()),
+                     timers_.empty() ? end : timers_.begin()->first});
   }
+}
+
+void World::StepClock(absl::Duration by) {
+  clock_step_ += by;
+  Turn();
 }
 
 void World::Restart(absl::Duration downtime, bool hosts_return) {

@@ -91,7 +91,9 @@ class World {
   absl::Time now() const { return now_; }
   void After(absl::Duration delay, std::function<void()> action);
   void Advance(absl::Duration duration);
-  void StepClockBack(absl::Duration by) { now_ -= by; }
+  // Steps the server's wall clock. now() stays the true time.
+  void StepClock(absl::Duration by);
+  SystemTime clocks() const { return ClocksAt(now_, clock_step_); }
   void Settle();
 
   // Kills the server, which loses what it had not synced, and starts it again after `downtime`.
@@ -131,6 +133,7 @@ class World {
   TestSettings settings_;
   Random seeds_;
   absl::Time now_ = absl::FromUnixSeconds(1'800'000'000);
+  absl::Duration clock_step_;
   std::unique_ptr<Engine> engine_;
   int epoch_ = 0;
   std::deque<Host> hosts_;
