@@ -4,16 +4,13 @@
 #include <functional>
 #include <map>
 #include <optional>
-#include <stop_token>
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "protocol/channel.h"
 
-// The two ways to run an agent. Each blocks until `stop` is requested or it cannot go on, and keeps
-// trying to reach a server that is away. An agent whose instance is deregistered returns OK.
+// The settings of an agent, as its command line gives them.
 namespace berth::agent {
 
 struct JoinOptions {
@@ -71,9 +68,6 @@ struct HostOptions {
   NetworkOptions network;
 };
 
-// Runs this host's containers. Stopping the agent leaves them running, to be adopted again.
-absl::Status RunHostAgent(const HostOptions& options, std::stop_token stop);
-
 struct FleetOptions {
   JoinOptions join;
   int32_t count = 1;
@@ -83,8 +77,5 @@ struct FleetOptions {
   int32_t enis = 0;
   std::string gpu_model = "simulated";
 };
-
-// Runs simulated instances: the real agent logic and protocol over a runtime that starts nothing.
-absl::Status RunFleet(const FleetOptions& options, std::stop_token stop);
 
 }  // namespace berth::agent

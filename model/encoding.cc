@@ -164,8 +164,6 @@ std::string EncodeInstance(const Instance& instance) {
   record.set_machine(instance.machine);
   record.set_unaccounted(instance.unaccounted);
   for (const auto& [id, task] : instance.unknown_tasks) *record.add_unknown_tasks() = task;
-  record.mutable_missing_features()->Add(instance.missing_features.begin(),
-                                         instance.missing_features.end());
   return record.SerializeAsString();
 }
 
@@ -205,8 +203,6 @@ absl::StatusOr<Instance> DecodeInstance(absl::string_view encoded) {
     ASSIGN_OR_RETURN(const TaskId id, DecodeId<TaskId>(task.id()));
     instance.unknown_tasks[id] = task;
   }
-  instance.missing_features.assign(record.missing_features().begin(),
-                                   record.missing_features().end());
   for (const store::v1::Gpu& gpu : record.gpus()) {
     instance.gpus.push_back({gpu.id(), gpu.model(), gpu.memory_mib(), gpu.fault(), gpu.missing()});
   }

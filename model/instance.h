@@ -142,7 +142,6 @@ struct Instance {
 
   bool unaccounted = false;  // Its host may run tasks that the store has not heard of.
   absl::btree_map<TaskId, UnknownTask> unknown_tasks;  // They count in `usage`.
-  std::vector<std::string> missing_features;           // Its agent is too old for these features.
 
   // The rest is derived, and kept up to date by State.
   // These are the agent's attributes, overlaid with the custom ones.

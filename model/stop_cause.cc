@@ -33,8 +33,6 @@ constexpr auto kWordings = std::to_array<Wording>({
 
     {StopCause::kWaitTimeLimit, StopCode::kFailedToStart,
      "TaskFailedToStart: {} after waiting {}. {}"},
-    {StopCause::kAgentTooOld, StopCode::kFailedToStart,
-     "It needs {}, and the agent on {} is too old for that; upgrade it"},
     {StopCause::kFailedToStart, StopCode::kFailedToStart, "{}"},
 
     {StopCause::kEssentialContainerExited, StopCode::kEssentialContainerExited, "{}"},

@@ -17,3 +17,8 @@ breaking:
   # removed, renamed, renumbered or retyped, but a message may move to another file.
   use:
     - PACKAGE
+    - FIELD_NO_DELETE_UNLESS_NAME_RESERVED
+    - FIELD_NO_DELETE_UNLESS_NUMBER_RESERVED
+  ignore_only:
+    # No client compiles the stored records, so a field may go if its name and number are reserved.
+    FIELD_NO_DELETE: [berth/store]

@@ -9,12 +9,13 @@
 #include "agent/core/tail_readers.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "protocol/agent_features.h"
 
 namespace berth::agent {
 namespace {
 
 constexpr size_t kMaxLogStreams = 64;
+// A server of release 0.1.0 withholds each of these from an agent that does not name it.
+constexpr const char* kFeatures[] = {"inventory", "secrets", "exec"};
 
 }  // namespace
 
@@ -98,7 +99,7 @@ void Agent::FillHello(v1::Hello& hello) {
   hello.set_host_key(instance_.host_key());
   hello.set_credential(instance_.credential());
   hello.set_has_leftovers(!leftovers_.empty());
-  for (const absl::string_view feature : kAgentFeatures) hello.add_features(std::string(feature));
+  for (const char* feature : kFeatures) hello.add_features(feature);
   if (tasks_.HasUnacknowledged()) {
     hello.set_store_id(instance_.store_id());
     hello.set_epoch(instance_.epoch());

@@ -4,7 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "agent/core/agent.h"
 #include "agent/host/interruption_notices.h"
-#include "agent/options.h"
+#include "agent/main/run.h"
 #include "agent/registration/hello.h"
 #include "agent/runtime/simulated/simulated_runtime.h"
 #include "agent/transport/event_loop.h"

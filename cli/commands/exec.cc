@@ -39,9 +39,6 @@ class RemoteCommand {
     // The remote program may have left the cursor anywhere, so start a new line.
     if (terminal_) Print("\r\n");
     RETURN_IF_ERROR(input_status);
-    if (absl::IsUnimplemented(ended)) {
-      return absl::FailedPreconditionError("the server is too old for exec; upgrade it");
-    }
     if (!has_started_ && !ended.ok()) return ended;
     return absl::AbortedError(
         absl::IsUnavailable(ended)

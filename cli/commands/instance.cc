@@ -129,7 +129,6 @@ std::string RenderInstance(const Instance& instance) {
   fields.AddField("Registered", LocalTime(instance.registered_at()));
   fields.AddField("Lost", LocalTime(instance.lost_at()));
   fields.AddField("Agent", instance.version_info().agent_version());
-  fields.AddField("Too old for", absl::StrJoin(instance.missing_features(), ", "));
   fields.AddField("Engine", instance.version_info().docker_version());
   fields.AddField("Tasks", absl::StrCat(instance.running_tasks_count(), " running, ",
                                         instance.pending_tasks_count(), " starting"));

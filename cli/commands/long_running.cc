@@ -6,7 +6,7 @@
 
 #include "absl/time/clock.h"
 #include "agent/host/interruption_notices.h"
-#include "agent/options.h"
+#include "agent/main/run.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "cli/commands/commands.h"

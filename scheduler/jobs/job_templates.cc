@@ -8,7 +8,6 @@
 #include "absl/strings/str_join.h"
 #include "base/check.h"
 #include "base/status.h"
-#include "model/agent_needs.h"
 #include "model/overrides.h"
 
 namespace berth {
@@ -64,7 +63,6 @@ store::v1::JobNeeds NeedsOf(const State& state, const JobSpec& spec) {
     *shape.mutable_reservation() =
         ReservationOf(ApplyOverrides(document, OverridesFor(range.container())));
     shape.set_architecture(absl::AsciiStrToLower(document.runtime_platform().cpu_architecture()));
-    AddAgentNeeds(document, shape);
     shape.set_any_provider(true);
     if (spec.multi_node()) {
       shape.set_distinct_instance(true);

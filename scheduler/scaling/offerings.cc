@@ -59,8 +59,6 @@ void Declare(const GroupSpec& spec, const MachineType& type, Instance& instance)
 void Correct(const Correction& correction, Instance& instance) {
   SetCapacity(CapacityOf(correction), instance);
   instance.agent_version = correction.agent_version();
-  instance.missing_features.assign(correction.missing_features().begin(),
-                                   correction.missing_features().end());
   instance.reserved_ports.assign(correction.reserved_ports().begin(),
                                  correction.reserved_ports().end());
   for (const v1::KeyValuePair& pair : correction.attributes()) {
@@ -203,7 +201,6 @@ void LearnFrom(Transaction& transaction, const Machine& machine, const Instance&
   WriteScalarResources(instance.capacity, seen);
   seen.set_gpus(static_cast<int32_t>(instance.gpus.size()));
   seen.set_agent_version(instance.agent_version);
-  for (const std::string& feature : instance.missing_features) seen.add_missing_features(feature);
   seen.mutable_reserved_ports()->Add(instance.reserved_ports.begin(),
                                      instance.reserved_ports.end());
   // What an operator has put on this one instance says nothing of the next.

@@ -29,7 +29,12 @@ TEST(NewerServer, IsObeyedDespiteFieldsAndMessagesThatTheAgentLacks) {
   AddFutureField(*definition.mutable_container_definitions(0));
   EXPECT_EQ(world.Run("a", definition).phase(), v1::PHASE_RUNNING);
   EXPECT_THAT(world.server.hellos, SizeIs(1));
-  EXPECT_THAT(world.server.hellos[0].features(), Contains("inventory"));
+}
+
+TEST(ReleasedServer, IsToldTheFeaturesThatItLooksFor) {
+  World world;
+  EXPECT_THAT(world.server.hellos.at(0).features(),
+              testing::IsSupersetOf({"inventory", "secrets", "exec"}));
 }
 
 TEST(NewerServer, IsTriedAgainAfterADismissalOfAKindThatTheAgentLacks) {

@@ -133,6 +133,7 @@ def test_a_checkout_without_the_released_commit_says_so_and_fails_only_in_ci(tmp
     ("string stop_reason = 10;", "string stop_reason = 99;"),
     ("int64 placed_at = 12;", "string placed_at = 12;"),
     ("uint64 epoch = 2;", ""),
+    ("uint64 epoch = 2;", "reserved 2;"),
 ])
 def test_the_lint_script_refuses_a_break_in_the_protos(tmp_path, before, after):
     def check():

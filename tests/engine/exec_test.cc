@@ -142,15 +142,6 @@ TEST_F(ExecTest, EndsAndIsAuditedWhenTheClientTheAgentOrTheServerGoes) {
   EXPECT_THAT(trail->lines.back(), HasSubstr("session=3 reason=the server stopped"));
 }
 
-TEST_F(ExecTest, SaysAtOnceThatAnAgentIsTooOld) {
-  host.Disconnect();
-  host.hello.clear_features();
-  host.Connect();
-  world.Settle();
-  EXPECT_THAT(WhyClosed(Open()), HasSubstr("host-1 is too old for exec"));
-  EXPECT_FALSE(host.heard.back().has_exec());
-}
-
 TEST_F(ExecTest, RefusesWhatCannotBeRun) {
   EXPECT_THAT(WhyClosed(Open({}, "db")), HasSubstr(R"(has no "db"; choose from app)"));
   EXPECT_THAT(WhyClosed(Open({std::string(5000, 'x')})), HasSubstr("the limit is 4,096"));

@@ -138,7 +138,7 @@ TEST_F(Joining, NeitherATokenNorACredentialOpensAnothersInstance) {
   twin.set_instance_id(absl::StrFormat("%032x", 4));
   EXPECT_THAT(Dial(twin), HasSubstr("was not signed"));
   twin.clear_host_key();
-  EXPECT_THAT(Dial(twin), HasSubstr("too old"));
+  EXPECT_THAT(Dial(twin), HasSubstr("the host key is not 32 bytes long"));
 }
 
 TEST_F(Joining, ACredentialIsRenewedForAsLongAsItsHostIsConnected) {

@@ -27,7 +27,6 @@ TEST(Restore, TakesAnEpochAboveAnyThatAHostHasSeen) {
     EXPECT_GT(world.state().meta().epoch(), seen);
     EXPECT_TRUE(host.connected());
     world.Advance(Seconds(1));
-    host.hello.clear_features();
     host.hello.clear_store_id();
   }
 }
@@ -264,7 +263,7 @@ TEST(Restore, TakesUpALaterAttemptOfAJob) {
   const std::string first = batch.TaskOf(job);
   batch.Exit(job, 1);
   const std::string second = batch.TaskOf(job);
-  std::vector<HeldTask> held = HeldBy(host);
+  std::vector<HeldTask> held = host.Inventory();
   std::erase_if(held, [&](const HeldTask& task) { return task.status().task_id() == first; });
   world.RestoreAlone();
   world.Dial(host);
@@ -290,22 +289,26 @@ TEST(Restore, FailsAJobRatherThanRunItBesideNodesThatCannotBeTakenUp) {
   EXPECT_TRUE(heard.Runs(world.Describe(heard).unknown_tasks(0).task_id()));
 }
 
-TEST(Restore, AnAgentTooOldForAnInventoryGetsNoWorkAndRunsNothingTwice) {
+TEST(Restore, AWaitingTaskThatIsFoundButCannotBeAdoptedDoesNotRunTwice) {
   RestoreWorld world;
   const std::string task = world.Run(world.Define("train"), BerthTags("wait=true"))[0];
   world.BackUp();
-  Host& old = world.AddHost();
+  Host& host = world.AddHost();
   Host& spare = world.AddHost();
+  std::vector<HeldTask> held = host.Inventory();
+  held.at(0).set_leftover(true);
+  held.at(0).clear_outline();
   world.RestoreAlone();
-  world.Dial(old, /*takes_inventory=*/false);
+  world.Dial(host);
+  world.Tell(host, held);
   world.Return(spare);
   world.Advance(Hours(1));
-  EXPECT_TRUE(old.Runs(task));
+  EXPECT_TRUE(host.Runs(task));
   EXPECT_EQ(spare.starts(), 0);
   EXPECT_THAT(world.Describe(task).stopped_reason(), HasSubstr("left alone"));
-  EXPECT_THAT(world.Describe(old).status_reason(), HasSubstr("takes no work"));
+  EXPECT_THAT(world.Describe(host).status_reason(), HasSubstr("takes no work"));
   world.Restart();
-  EXPECT_TRUE(old.Runs(task));
+  EXPECT_TRUE(host.Runs(task));
 }
 
 TEST(Restore, KeepsAMachineThatWasIdleEvenWhileItsAgentIsAway) {
@@ -376,7 +379,7 @@ TEST(Leftovers, AreCountedAndLeftAloneThoughTheStoreHasGivenThemUp) {
   RestoreWorld world;
   Host& before = world.AddHost();
   const std::string task = world.Run(world.Define("train", "memory: 3000"))[0];
-  std::vector<HeldTask> held = HeldBy(before);
+  std::vector<HeldTask> held = before.Inventory();
   held[0].set_leftover(true);
   before.PowerOff();
   world.Call<v1::DeregisterContainerInstanceResponse>("force: true, containerInstance: '" +

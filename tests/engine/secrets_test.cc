@@ -220,21 +220,6 @@ TEST_F(Secrets, AHostThatReportsAnothersTaskIsNotSentIt) {
   EXPECT_EQ(world.StatusOf(task), "PENDING");
 }
 
-TEST_F(Secrets, AnAgentThatIsTooOldIsNeverGivenTheTask) {
-  Host& host = AddHost();
-  ASSERT_TRUE(Put("db", "MARKER").ok());
-  host.GoSilent();
-  const std::string task = RunWith("db");
-  host.hello.clear_features();
-  host.Connect();
-  world.Settle();
-  EXPECT_THAT(world.Describe(task).stopped_reason(), HasSubstr("too old"));
-  EXPECT_EQ(world.StatusOf(task), "STOPPED");
-  world.Refused("app");
-  for (const auto& message : host.heard)
-    EXPECT_THAT(message.assignments().definitions(), IsEmpty());
-}
-
 TEST_F(Secrets, TasksShareOneRunOfTheHookAndLaterOnesAskAgain) {
   const Host& host = AddHost("hooked");
   const std::string reference = std::string(kManagerArn) + "db-AbCdEf:password:AWSPREVIOUS:";

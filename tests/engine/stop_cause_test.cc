@@ -22,7 +22,7 @@ std::vector<StoredStop> StoredStops() {
   using enum StopCause::Kind;
   return {
       {kWaitTimeLimit, 1, "TaskFailedToStart: RESOURCE:CPU after waiting 5m. It is full. Wait."},
-      {kAgentTooOld, 1, "It needs secrets, and the agent on h is too old for that; upgrade it"},
+      {kFailedToStart, 1, "It needs secrets, and the agent on h is too old for that; upgrade it"},
       {kFailedToStart, 1, "CannotPullContainerError: {} not found"},
       {kEssentialContainerExited, 2, "Essential container in task exited"},
       {kUserRequest, 3, "Task stopped by user"},

@@ -65,30 +65,5 @@ TEST(NewerAgent, EndsNoTaskWithAPhaseThatTheServerLacks) {
   EXPECT_EQ(world.Describe(task).stopped_reason(), "It was teleported");
 }
 
-TEST(OlderAgent, IsNotGivenATaskOrAJobThatNeedsWhatItLacks) {
-  World world;
-  Batches batch(world);
-  Host& old = world.hosts().emplace_back(world, kS, 1);
-  old.hello.clear_features();
-  old.Connect();
-  const std::string secrets = "secrets: [{name: A, valueFrom: db}]";
-  world.Define("db", "memory: 8, " + secrets);
-  EXPECT_THAT(world.Refused("db").detail(), HasSubstr("its agent is too old"));
-  world.Call<v1::RegisterJobDefinitionResponse>(
-      "jobDefinitionName: db, type: container, containerProperties: {image: busybox, vcpus: 1, "
-      "memory: 256, " +
-      secrets + "}");
-  const std::string job = batch.Submit("", "jobDefinition: db");
-  EXPECT_EQ(batch.StatusOf(job), "RUNNABLE");
-  EXPECT_EQ(old.starts(), 0);
-  EXPECT_THAT(world.Describe(old).missing_features(), testing::Contains("secrets"));
-
-  old.Disconnect();
-  old.hello.add_features("secrets");
-  old.Connect();
-  world.Settle();
-  EXPECT_EQ(old.starts(), 1);
-}
-
 }  // namespace
 }  // namespace berth::version_skew_test

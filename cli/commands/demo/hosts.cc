@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "absl/time/clock.h"
-#include "agent/options.h"
+#include "agent/main/run.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/status.h"

@@ -83,11 +83,6 @@ struct ShortfallWriter {
             StrCat("of capacity provider ", facts.needed)};
   }
 
-  ShortfallText operator()(const misfit::AgentFeature& facts) const {
-    return {StrCat("needs ", facts.needed, "; its agent is too old for that"),
-            "with an agent as new as the server"};
-  }
-
   ShortfallText operator()(const misfit::Architecture& facts) const {
     return {StrCat("needs ", facts.needed, "; ", subject, " is ",
                    facts.actual.empty() ? "unknown" : facts.actual),

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "base/check.h"
-#include "model/agent_needs.h"
 #include "scheduler/placement/fit/free_gpus.h"
 
 namespace berth {
@@ -62,13 +61,10 @@ Facts ExplainProvider(const Shape& shape, const Site&) {
 }
 
 bool WrongPlatform(const Shape& shape, const Site& site) {
-  return (!shape.architecture.empty() && shape.architecture != site.instance.facts->architecture) ||
-         !FirstLacking(site.instance, shape.agent_features).empty();
+  return !shape.architecture.empty() && shape.architecture != site.instance.facts->architecture;
 }
 
 Facts ExplainPlatform(const Shape& shape, const Site& site) {
-  const absl::string_view feature = FirstLacking(site.instance, shape.agent_features);
-  if (!feature.empty()) return misfit::AgentFeature{std::string(feature)};
   return misfit::Architecture{shape.architecture, site.instance.facts->architecture};
 }
 

@@ -87,7 +87,6 @@ bool Constraint::Matches(const Instance& instance, const Usage& usage) const {
 absl::StatusOr<Shape> Shape::Compile(const store::v1::Shape& record) {
   Shape shape{.reservation = Reservation::FromRecord(record.reservation()),
               .architecture = record.architecture(),
-              .agent_features = {record.agent_features().begin(), record.agent_features().end()},
               .subnets = {record.subnets().begin(), record.subnets().end()},
               .distinct_instance = record.distinct_instance(),
               .group = record.group(),

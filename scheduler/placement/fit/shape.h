@@ -57,7 +57,6 @@ struct Shape {
 
   Reservation reservation;
   std::string architecture;
-  std::vector<std::string> agent_features;
   std::vector<std::string> subnets;
   std::vector<Constraint> constraints;
   bool distinct_instance = false;

@@ -38,10 +38,6 @@ struct CapacityProvider {
   std::string needed;
 };
 
-struct AgentFeature {
-  std::string needed;
-};
-
 struct Architecture {
   std::string needed;
   std::string actual;
@@ -103,9 +99,9 @@ struct RoomForQueue {
   int32_t priority = 0;
 };
 
-using Facts = std::variant<Agent, Cordon, DaemonGate, Disk, CapacityProvider, AgentFeature,
-                           Architecture, Zone, Constraints, DistinctInstance, Gpus, Scalar, Address,
-                           Ports, RoomForDaemons, RoomForQueue>;
+using Facts =
+    std::variant<Agent, Cordon, DaemonGate, Disk, CapacityProvider, Architecture, Zone, Constraints,
+                 DistinctInstance, Gpus, Scalar, Address, Ports, RoomForDaemons, RoomForQueue>;
 
 }  // namespace berth::misfit
 

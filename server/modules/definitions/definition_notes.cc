@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/text.h"
-#include "model/agent_needs.h"
+#include "model/definition_secrets.h"
 #include "server/modules/definitions/definition_checks.h"
 #include "server/modules/secrets/secret_reference.h"
 

@@ -4,7 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "model/agent_needs.h"
+#include "model/definition_secrets.h"
 #include "server/lookup/lookup.h"
 #include "server/rpc/refusals.h"
 

@@ -5,8 +5,6 @@
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "model/agent_needs.h"
-#include "protocol/agent_features.h"
 #include "protocol/exec_limits.h"
 #include "server/modules/agents/reports.h"
 #include "server/modules/exec/exec_rules.h"
@@ -93,13 +91,9 @@ absl::Status ExecRelay::Route(Session& session) const {
   ASSIGN_OR_RETURN(const TaskPtr task, NormalizeExecStart(call_, session.start));
   session.instance = task->placement->instance;
   session.generation = agents_.GenerationOf(session.instance);
-  const std::string agent = absl::StrCat("the agent on ", task->placement->host->host_id);
   if (session.generation == 0) {
-    return absl::UnavailableError(agent + " is away; try again when it is back");
-  }
-  if (AgentLacks(*call_.state.FindInstance(session.instance), kExecFeature)) {
-    return absl::FailedPreconditionError(
-        agent + " is too old for exec; upgrade it, which leaves its tasks running");
+    return absl::UnavailableError(absl::StrCat("the agent on ", task->placement->host->host_id,
+                                               " is away; try again when it is back"));
   }
   if (sessions_.size() < kMaxSessions) return absl::OkStatus();
   return absl::ResourceExhaustedError(

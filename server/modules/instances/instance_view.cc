@@ -110,7 +110,6 @@ void ShowInstanceRecord(const Arns& arns, const Instance& instance, v1::Containe
   out.set_cordoned(instance.cordoned);
   for (const auto& [id, task] : instance.unknown_tasks)
     ShowUnknownTask(id, task, *out.add_unknown_tasks());
-  for (const std::string& feature : instance.missing_features) out.add_missing_features(feature);
   out.set_address(instance.address);
   if (instance.drain) ShowDrain(*instance.drain, *out.mutable_drain());
   out.set_agent_connected(instance.connected);

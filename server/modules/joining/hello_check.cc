@@ -62,15 +62,13 @@ class HostAuthenticator::HelloCheck {
   absl::Status OnOpenServer() {
     verdict_.renew_at = absl::InfiniteFuture();
     if (instance_ != nullptr || !IsLaunchedMachine()) return absl::OkStatus();
-    const std::string& stored = machine_->join_token();
-    if (!stored.empty() && EqualInConstantTime(stored, hello_.join_token()))
-      return absl::OkStatus();
     return CheckMachineToken();
   }
 
   absl::Status OnSecuredServer() {
     if (hello_.host_key().size() != kHostKeyBytes) {
-      return Refuse("this agent is too old to join a server that asks for credentials; upgrade it");
+      return Refuse("the host key is not ", kHostKeyBytes,
+                    " bytes long; give this agent an empty --state-dir");
     }
     verdict_.key_digest = Sha256(hello_.host_key());
     if (record_ != nullptr && !EqualInConstantTime(record_->key_digest(), verdict_.key_digest)) {

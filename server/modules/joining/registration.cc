@@ -7,9 +7,7 @@
 #include "base/listing.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "model/agent_needs.h"
 #include "model/state_tables.h"
-#include "protocol/agent_features.h"
 
 namespace berth::joining {
 namespace {
@@ -137,11 +135,6 @@ void Apply(const Hello& hello, Instance& instance) {
   instance.host_id = hello.host_id();
   instance.address = hello.address();
   instance.connected = true;
-  instance.missing_features.clear();
-  for (const absl::string_view feature : kAgentFeatures) {
-    if (std::ranges::count(hello.features(), feature) == 0)
-      instance.missing_features.emplace_back(feature);
-  }
   instance.lost_at = absl::Time();
   instance.capacity = ReadScalarResources(hello);
   instance.gpus = MergedGpus(instance, hello);
@@ -152,16 +145,6 @@ void Apply(const Hello& hello, Instance& instance) {
   for (const int32_t port : hello.reserved_tcp_ports()) ports.insert(PortNumber(port));
   for (const int32_t port : hello.reserved_udp_ports()) ports.insert(PortNumber(port) + kUdp);
   instance.reserved_ports.assign(ports.begin(), ports.end());
-}
-
-// Its agent may have been swapped for an older one between a task's placement and its delivery.
-void FailTasksBeyondAgent(Transaction& transaction, const Instance& instance) {
-  for (const auto& [ordinal, task] : instance.tasks) {
-    const absl::string_view feature =
-        FirstLacking(instance, task->task_template->record.shape().agent_features());
-    if (feature.empty() || task->status != TaskStatus::kPending) continue;
-    transaction.StopTask(*task, {StopCause::kAgentTooOld, feature, instance.host_id});
-  }
 }
 
 }  // namespace
@@ -215,7 +198,6 @@ absl::StatusOr<Registration> RegisterInstance(Transaction& transaction, const Ar
     if (!task->unreachable()) continue;
     transaction.UpdateTask(*task, [](Task& changed) { changed.unreachable_at = absl::Time(); });
   }
-  FailTasksBeyondAgent(transaction, *instance);
   return Registration{instance};
 }
 

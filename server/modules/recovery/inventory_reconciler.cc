@@ -5,10 +5,8 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
-#include "model/agent_needs.h"
 #include "model/restore.h"
 #include "model/state_tables.h"
-#include "protocol/agent_features.h"
 #include "scheduler/jobs/job_controller.h"
 #include "scheduler/scheduler.h"
 #include "server/modules/agents/reports.h"
@@ -19,13 +17,9 @@ namespace {
 using agent::v1::HeldTask;
 
 constexpr absl::Duration kCheckInterval = absl::Milliseconds(500);
-// A report with fewer tasks than this holds everything that its agent had to report.
-constexpr int kFullReport = 1000;
 // These limit one inventory, including its tasks that have ended.
 constexpr size_t kMaxHeldTasks = 3 * InventoryReconciler::kMaxUnknownTasks;
 constexpr size_t kMaxInventoryBytes = size_t{16} << 20;
-
-bool TakesInventory(const Instance& instance) { return !AgentLacks(instance, kInventoryFeature); }
 
 bool IsReportedStopped(const agent::v1::TaskStatus& status) {
   return status.phase() == agent::v1::PHASE_STOPPED;
@@ -88,14 +82,10 @@ void InventoryReconciler::OnConnected(const Instance& instance, const agent::v1:
   parts_.erase(instance.id);
   const bool is_new = instance.registered_at == transaction_.now();
   const bool has_tasks = !hello.store_id().empty();
-  const bool doubtful =
-      instance.unaccounted || scheduling_paused_ || hello.has_leftovers() || (is_new && has_tasks);
-  // An agent that is too old for an inventory reports whatever it runs, but nothing if it is idle.
-  const bool idle = !TakesInventory(instance) && !has_tasks;
-  if (idle ? instance.MayHaveUnknownWork() : doubtful != instance.unaccounted) {
-    Store(instance, idle ? UnknownTasks() : instance.unknown_tasks, doubtful && !idle);
-  }
-  if (TakesInventory(instance) && instance.MayHaveUnknownWork()) AskForInventory(instance);
+  const bool in_doubt = scheduling_paused_ || hello.has_leftovers() || (is_new && has_tasks);
+  if (in_doubt && !instance.unaccounted)
+    Store(instance, instance.unknown_tasks, /*unaccounted=*/true);
+  if (instance.MayHaveUnknownWork()) AskForInventory(instance);
 }
 
 InventoryReconciler::Record InventoryReconciler::RecordOf(TaskId id,
@@ -111,34 +101,30 @@ InventoryReconciler::Record InventoryReconciler::RecordOf(TaskId id,
   return stopped->has_value() ? judge(**stopped) : Record::kNone;
 }
 
-void InventoryReconciler::OnReport(const Instance& instance, const agent::v1::Report& report,
+void InventoryReconciler::OnReport(const Instance& instance, const agent::v1::Report& /*report*/,
                                    std::span<const agent::v1::TaskStatus* const> unexpected) {
-  const bool awaits_inventory = instance.unaccounted && TakesInventory(instance);
-  const bool unaccounted =
-      instance.unaccounted && (awaits_inventory || report.tasks_size() >= kFullReport);
-  if (unexpected.empty() && unaccounted == instance.unaccounted) return;
+  if (unexpected.empty()) return;
   UnknownTasks tasks = instance.unknown_tasks;
   bool added = false;
   for (const agent::v1::TaskStatus* status : unexpected) {
     const TaskId id = *TaskId::Parse(status->task_id());
     jobs_.Update(id, instance, *status);
-    if (!TakesInventory(instance)) StopWaitingTask(id, instance);
     if (IsReportedStopped(*status)) {
       tasks.erase(id);
     } else if (tasks.contains(id)) {
       continue;
     } else if (RecordOf(id, instance) == Record::kStoppedHere) {
       assignments_.Resend(instance.id, id);
-    } else if (!awaits_inventory && tasks.size() < kMaxUnknownTasks) {
+    } else if (!instance.unaccounted && tasks.size() < kMaxUnknownTasks) {
+      // The inventory that is asked for below says what the task holds.
       tasks[id].set_id(id.ToBytes());
       added = true;
     }
   }
-  if (added || tasks.size() != instance.unknown_tasks.size() ||
-      unaccounted != instance.unaccounted) {
-    Store(instance, std::move(tasks), unaccounted);
+  if (added || tasks.size() != instance.unknown_tasks.size()) {
+    Store(instance, std::move(tasks), instance.unaccounted);
   }
-  if (added && TakesInventory(instance)) AskForInventory(instance);
+  if (added) AskForInventory(instance);
 }
 
 // Stops the record of a waiting task that a host already runs, but that cannot be adopted there.

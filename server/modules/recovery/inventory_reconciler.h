@@ -17,9 +17,13 @@ namespace berth::recovery {
 // Reconciles what hosts run with what the store knows. The two can differ after a restore from a
 // backup, and on a host whose agent has lost its records. It runs on the engine's thread.
 //
-// A task that the store does not know may be a three-day job, so only an operator stops it. What it
-// holds is booked on its instance. If its agent cannot say what that is, the instance takes no
-// work.
+// Such a host is asked for an inventory, and takes no new work until it has sent one. A listed task
+// that the store has on that host gets its status updated. One that was waiting in the backup is
+// adopted where it runs. Any other running task is recorded on its instance as unknown. A task that
+// the backup had on the host, and that is not listed, is stopped with an unknown outcome.
+//
+// An unknown task may be a three-day job, so only an operator stops it. Its resources are reserved
+// on its instance. If its agent cannot say what they are, the instance takes no work.
 class InventoryReconciler final : public Component {
  public:
   static constexpr size_t kMaxUnknownTasks = 10'000;  // On one instance.

@@ -5,7 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
-#include "model/agent_needs.h"
+#include "model/definition_secrets.h"
 #include "server/modules/secrets/task_secrets.h"
 
 namespace berth::secrets {

@@ -10,7 +10,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "codec/tree.h"
-#include "model/agent_needs.h"
+#include "model/definition_secrets.h"
 
 namespace berth::secrets {
 namespace {

@@ -6,7 +6,6 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "model/agent_needs.h"
 #include "model/overrides.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/capacity/provider_rules.h"
@@ -86,7 +85,6 @@ absl::Status AddPlacement(const v1::TaskDefinition& definition, const v1::RunTas
   if (spreads) shape.set_cohort(group);
   if (shape.distinct_instance()) shape.set_group(group);
   shape.set_architecture(absl::AsciiStrToLower(definition.runtime_platform().cpu_architecture()));
-  AddAgentNeeds(definition, shape);
   return absl::OkStatus();
 }
 

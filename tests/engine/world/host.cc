@@ -1,7 +1,6 @@
 #include "tests/engine/world/host.h"
 
 #include "absl/strings/str_format.h"
-#include "protocol/agent_features.h"
 #include "tests/engine/world/world.h"
 
 namespace berth {
@@ -18,9 +17,6 @@ Host::Host(World& world, const HostSpec& spec, int number) : world_(world) {
   hello.set_memory_mib(spec.memory_mib);
   hello.set_enis(spec.enis);
   hello.add_reserved_tcp_ports(22);
-  for (const absl::string_view feature : kAgentFeatures) {
-    if (feature != kInventoryFeature) hello.add_features(std::string(feature));
-  }
   for (int gpu = 0; gpu < spec.gpus; ++gpu) hello.add_gpus()->set_id(absl::StrCat("GPU-", gpu));
   auto& attributes = *hello.mutable_attributes();
   attributes["ecs.availability-zone"] = spec.zone;
@@ -63,6 +59,7 @@ bool Host::Poll() {
     if (message.has_heartbeat()) continue;
     heard.push_back(message);
     if (message.has_assignments()) Assign(message.assignments());
+    if (message.has_inventory_request() && answers_inventory_requests) SendInventory(Inventory());
     if (!message.has_welcome()) continue;
     generation_ = message.generation();
     Heartbeat(peer_, absl::Milliseconds(message.welcome().heartbeat_millis()));
@@ -70,6 +67,40 @@ bool Host::Poll() {
   }
   if (peer_->closed) Disconnect();
   return true;
+}
+
+std::vector<agent::v1::HeldTask> Host::Inventory() const {
+  using agent::v1::HeldTask;
+  std::map<std::string, HeldTask> by_id;
+  for (const agent::v1::ServerMessage& message : heard) {
+    for (const agent::v1::Assignment& assignment : message.assignments().tasks()) {
+      if (assignment.stop()) continue;
+      HeldTask& held = by_id[assignment.task_id()];
+      *held.mutable_outline() = message.assignments().definitions(assignment.definition());
+      *held.mutable_gpus() = assignment.gpus();
+      *held.mutable_interface() = assignment.interface();
+    }
+  }
+  std::vector<HeldTask> all;
+  for (auto& [id, held] : by_id) {
+    agent::v1::TaskStatus& status = *held.mutable_status();
+    status.set_task_id(id);
+    status.set_phase(Runs(id) ? agent::v1::PHASE_RUNNING : agent::v1::PHASE_STOPPED);
+    status.add_containers()->set_phase(status.phase());
+    if (!Runs(id)) {
+      status.mutable_containers(0)->set_exit_code(0);
+      status.set_stop_cause(agent::v1::STOP_CAUSE_ESSENTIAL_EXITED);
+    }
+    all.push_back(held);
+  }
+  return all;
+}
+
+void Host::SendInventory(const std::vector<agent::v1::HeldTask>& tasks) {
+  agent::v1::AgentMessage message;
+  message.mutable_inventory()->mutable_tasks()->Add(tasks.begin(), tasks.end());
+  message.mutable_inventory()->set_last(true);
+  Send(message);
 }
 
 void Host::Heartbeat(const std::shared_ptr<RecordingPeer>& peer, absl::Duration interval) {

@@ -62,6 +62,9 @@ class Host {
   void SetHealth(const std::string& task, bool healthy);
   void FailGpu(int index, const std::string& reason);
   void Send(agent::v1::AgentMessage message);
+  // What its agent would list: every task that it was ever assigned.
+  std::vector<agent::v1::HeldTask> Inventory() const;
+  void SendInventory(const std::vector<agent::v1::HeldTask>& tasks);
 
   // Whether it has the task, and that has not stopped.
   bool Runs(const std::string& task) const;
@@ -73,6 +76,7 @@ class Host {
   bool Poll();
 
   agent::v1::Hello hello;
+  bool answers_inventory_requests = true;
   std::vector<agent::v1::ServerMessage> heard;
   // Variables that replace those of the definitions, for tasks on this host.
   std::map<std::string, std::string> environment;

@@ -1,39 +1,11 @@
 #pragma once
 
-#include "protocol/agent_features.h"
 #include "storage/restore.h"
 #include "tests/engine/world/world.h"
 
 namespace berth::restore_test {
 
 using agent::v1::HeldTask;
-
-// What the host's agent would list: all that it was ever assigned.
-inline std::vector<HeldTask> HeldBy(const Host& host) {
-  std::map<std::string, HeldTask> by_id;
-  for (const agent::v1::ServerMessage& message : host.heard) {
-    for (const agent::v1::Assignment& assignment : message.assignments().tasks()) {
-      if (assignment.stop()) continue;
-      HeldTask& held = by_id[assignment.task_id()];
-      *held.mutable_outline() = message.assignments().definitions(assignment.definition());
-      *held.mutable_gpus() = assignment.gpus();
-      *held.mutable_interface() = assignment.interface();
-    }
-  }
-  std::vector<HeldTask> all;
-  for (auto& [id, held] : by_id) {
-    agent::v1::TaskStatus& status = *held.mutable_status();
-    status.set_task_id(id);
-    status.set_phase(host.Runs(id) ? agent::v1::PHASE_RUNNING : agent::v1::PHASE_STOPPED);
-    status.add_containers()->set_phase(status.phase());
-    if (!host.Runs(id)) {
-      status.mutable_containers(0)->set_exit_code(0);
-      status.set_stop_cause(agent::v1::STOP_CAUSE_ESSENTIAL_EXITED);
-    }
-    all.push_back(held);
-  }
-  return all;
-}
 
 // A world whose server is backed up, and later restored.
 class RestoreWorld : public World {
@@ -65,8 +37,9 @@ class RestoreWorld : public World {
     Restart(absl::ZeroDuration(), /*hosts_return=*/false);
   }
 
-  void Dial(Host& host, bool takes_inventory = true) {
-    if (takes_inventory) host.hello.add_features(std::string(kInventoryFeature));
+  // The host connects, and from now on sends an inventory only through Tell.
+  void Dial(Host& host) {
+    host.answers_inventory_requests = false;
     host.hello.set_store_id(store_id_);
     host.hello.set_epoch(last_epoch_);
     host.Connect();
@@ -75,15 +48,12 @@ class RestoreWorld : public World {
 
   void Tell(Host& host, const std::vector<HeldTask>& tasks) {
     ASSERT_TRUE(std::ranges::any_of(host.heard, &agent::v1::ServerMessage::has_inventory_request));
-    agent::v1::AgentMessage message;
-    message.mutable_inventory()->mutable_tasks()->Add(tasks.begin(), tasks.end());
-    message.mutable_inventory()->set_last(true);
-    host.Send(message);
+    host.SendInventory(tasks);
     Settle();
   }
 
   void Return(Host& host) {
-    const std::vector<HeldTask> held = HeldBy(host);
+    const std::vector<HeldTask> held = host.Inventory();
     Dial(host);
     if (host.connected()) Tell(host, held);
   }

@@ -1,8 +1,9 @@
-#include "model/agent_needs.h"
+#include "model/definition_secrets.h"
 
-#include "protocol/agent_features.h"
+#include <algorithm>
 
 namespace berth {
+
 bool UsesOwnLogs(const v1::LogConfiguration& logs) {
   return logs.log_driver() == "awslogs" || logs.log_driver() == "awsfirelens";
 }
@@ -13,12 +14,6 @@ bool NeedsSecrets(const v1::TaskDefinition& definition) {
     return !container.secrets().empty() || container.has_repository_credentials() ||
            (!logs.secret_options().empty() && !UsesOwnLogs(logs));
   });
-}
-
-void AddAgentNeeds(const v1::TaskDefinition& definition, store::v1::Shape& shape) {
-  if (NeedsSecrets(definition)) {
-    shape.add_agent_features(std::string(kSecretsFeature));
-  }
 }
 
 }  // namespace berth
