@@ -50,7 +50,7 @@ struct DockerEvent {
 };
 
 // A client of Docker's HTTP API, with one method for each call. The methods block, and any thread
-// may call them. An error is either one of SendHttpRequest's, or has Docker's own message and the
+// may call them. An error is either one of SendHttp's, or has Docker's own message and the
 // code NOT_FOUND, ALREADY_EXISTS (for any conflict) or UNKNOWN. A label is given as NAME=VALUE.
 class DockerClient {
  public:

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/host_and_port.h"
 #include "base/status.h"
@@ -11,6 +10,7 @@
 #include "base/text_file.h"
 #include "server/auth/key_pair.h"
 #include "server/config/listen_address.h"
+#include "server/tls/pem.h"
 
 namespace berth::cli {
 namespace {
@@ -44,6 +44,14 @@ absl::StatusOr<std::string> BearerFromEnvironment() {
   return absl::StrCat(pair.id, ":", pair.secret);
 }
 
+// gRPC would report a damaged file only as a server that does not answer. The rest of a bundle is
+// not parsed, because that would slow every command.
+bool StartsWithCertificate(absl::string_view text) {
+  constexpr absl::string_view kEnd = "-----END CERTIFICATE-----";
+  const size_t end = text.find(kEnd);
+  return end != text.npos && pem::ParseCertificates(text.substr(0, end + kEnd.size()), "").ok();
+}
+
 }  // namespace
 
 absl::StatusOr<ChannelSecurity> SecurityFromEnvironment(std::span<const std::string> servers) {
@@ -52,9 +60,10 @@ absl::StatusOr<ChannelSecurity> SecurityFromEnvironment(std::span<const std::str
   if (const std::string file = ValueOf("BERTH_CA_FILE"); !file.empty()) {
     const absl::StatusOr<std::string> text = ReadTextFile(file);
     if (!text.ok()) return BadVariable("BERTH_CA_FILE", text.status().message());
-    if (!absl::StrContains(*text, "-----BEGIN CERTIFICATE-----")) {
-      return BadVariable("BERTH_CA_FILE",
-                         Quote(file) + " holds no certificate; name the server's ca.crt");
+    if (!StartsWithCertificate(*text)) {
+      return BadVariable(
+          "BERTH_CA_FILE",
+          Quote(file) + " holds no whole certificate in PEM; name the server's ca.crt");
     }
     security.ca_pem = *text;
   }

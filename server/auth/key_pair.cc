@@ -41,7 +41,8 @@ absl::StatusOr<KeyPair> KeyPair::Read(const std::filesystem::path& file) {
     if (!in_profile) continue;
     const std::pair<absl::string_view, absl::string_view> parts =
         absl::StrSplit(line, absl::MaxSplits('=', 1));
-    const absl::string_view name = absl::StripAsciiWhitespace(parts.first);
+    // AWS's tools take these names in either case.
+    const std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(parts.first));
     const std::string value(absl::StripAsciiWhitespace(parts.second));
     if (name == kIdName) pair.id = value;
     if (name == kSecretName) pair.secret = value;
@@ -68,7 +69,8 @@ absl::Status KeyPair::Check(absl::string_view source) const {
   return absl::InvalidArgumentError(absl::StrCat(
       source, " is not one of Berth's access keys: an id is ", kIdLength,
       " capitals and digits that begin with ", kIdPrefix, ", and a secret is ", kSecretLength,
-      " letters and digits. `berth init` and `berth key create` make them"));
+      " letters and digits, with no quotes or comment. `berth init` and `berth key create` make "
+      "them"));
 }
 
 bool IsKeyId(absl::string_view text) {

@@ -129,24 +129,24 @@ def test_requests_are_signed_with_the_credentials_that_the_file_has_now(
     url, requests = refuser
     file = tmp_path / "credentials"
 
-    def rotate(key):
+    def rotate(key, encoding):
         credentials = Credentials(key, f"secret/+{key}", key * 300 + "/+==")
         draft = tmp_path / "draft"
         draft.write_text(
             "# Renewed hourly\r\n[default]\r\naws_access_key_id = other\r\n\r\n[berth.prod]\r\n"
             f"aws_access_key_id = {key}\r\naws_secret_access_key={credentials.secret_key}\r\n"
-            f"aws_session_token = {credentials.token}\r\n")
+            f"aws_session_token = {credentials.token}\r\n", encoding=encoding)
         draft.replace(file)
         return credentials
 
-    first = rotate("FIRST")
+    first = rotate("FIRST", "utf-8-sig")
     server = start_server(group_at(url, region="eu-west-1", autoScalingGroup="a b&c"), env={
         "AWS_SHARED_CREDENTIALS_FILE": file, "AWS_PROFILE": "berth.prod"})
     attach_provider(server.boto3_client(), "pool")
     assert_signed_as_botocore_would(url, *requests.get(timeout=60), first)
     server.wait_for_log("driver failed.*ExpiredToken")
 
-    second = rotate("SECOND")
+    second = rotate("SECOND", "utf-16")
     assert_signed_as_botocore_would(url, *requests.get(timeout=60), second)
     assert "secret/" not in server.log()
 

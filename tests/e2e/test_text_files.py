@@ -53,3 +53,17 @@ def test_another_encoding_is_named(server, berth, tmp_path, encoding):
         path = save(tmp_path / name, (server.keys_dir / name).read_text(), encoding)
         said = berth("status", env={variable: path}, code=BAD_INPUT).stderr
         assert f"{path}: the file is binary, UTF-32, or UTF-16 without a byte-order mark" in said
+
+
+def test_a_damaged_ca_file_is_blamed_and_not_the_server(server, berth, tmp_path):
+    path = tmp_path / "ca.crt"
+    path.write_text(server.ca_file.read_text().replace("\n", " "))
+    assert "no whole certificate" in berth("status", env={"BERTH_CA_FILE": path},
+                                           code=BAD_INPUT).stderr
+
+
+def test_a_key_file_may_have_its_names_in_capitals(server, berth, tmp_path):
+    path = tmp_path / "credentials"
+    path.write_text(f"[default]\nAWS_ACCESS_KEY_ID={server.key.id}\n"
+                    f"AWS_SECRET_ACCESS_KEY={server.key.secret}\n")
+    assert "admin" in berth("key", "list", env={"BERTH_CREDENTIALS": path}).stdout
