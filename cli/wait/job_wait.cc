@@ -120,7 +120,7 @@ CommandResult WaitForJob(const Arguments& arguments, ApiClient& client, const st
   WaitReasonReporter reasons;
   AttemptOutput attempts(arguments);
   std::string shown;
-  absl::Duration poll = kShortestPoll;
+  absl::Duration poll = kPollBackoff.first;
   do {
     const absl::StatusOr<v1::JobDetail> job = DescribeJob(client, id, stop);
     if (outage.ShouldRetry(job.status(), stop)) continue;
@@ -131,7 +131,7 @@ CommandResult WaitForJob(const Arguments& arguments, ApiClient& client, const st
     attempts.ShowEnded(*job, stop);
     const std::string progress = JobProgress(*job);
     // An array's counts may change constantly, so a change in them does not speed up the polling.
-    poll = progress == shown || IsArray(*job) ? std::min(poll * 1.25, kLongestPoll) : kShortestPoll;
+    poll = progress == shown || IsArray(*job) ? kPollBackoff.After(poll) : kPollBackoff.first;
     if (progress != shown) PrintNote(progress);
     shown = progress;
     if (HasEnded(*job)) {

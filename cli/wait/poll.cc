@@ -4,6 +4,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "base/backoff.h"
 #include "base/waiting.h"
 #include "berth/v1/explanation.pb.h"
 #include "cli/client/outage_retrier.h"
@@ -15,8 +16,7 @@ namespace {
 
 constexpr absl::Duration kShortestCheckPause = absl::Milliseconds(100);
 // An explanation examines every instance, so the requests for one back off.
-constexpr absl::Duration kShortestStall = absl::Seconds(1);
-constexpr absl::Duration kLongestStall = absl::Seconds(30);
+constexpr Backoff kStallBackoff{.first = absl::Seconds(1), .longest = absl::Seconds(30)};
 constexpr size_t kMaxExplained = 10;
 
 // Prints what blocks progress. A blocker is printed once for as long as it lasts.
@@ -74,7 +74,7 @@ CommandResult PollUntilDone(
   BlockerReporter blockers;
   std::string shown;
   absl::Duration poll = kShortestCheckPause;
-  absl::Duration stall = kShortestStall;
+  absl::Duration stall = kStallBackoff.first;
   absl::Time explain_at = absl::InfiniteFuture();
   do {
     const absl::StatusOr<WaitProgress> progress = check(stop);
@@ -83,18 +83,18 @@ CommandResult PollUntilDone(
     RETURN_IF_ERROR(progress.status());
     outage.End();
 
-    poll = std::min(poll * 1.25, kLongestPoll);
+    poll = kPollBackoff.After(poll);
     if (progress->line != shown) {
       shown = progress->line;
       if (!shown.empty()) PrintNote(shown);
       poll = kShortestCheckPause;
-      stall = kShortestStall;
+      stall = kStallBackoff.first;
       explain_at = absl::Now() + stall;
     }
     if (progress->exit_code) return *progress->exit_code;
     if (absl::Now() >= explain_at) {
       blockers.Show(client, progress->to_explain, stop);
-      stall = std::min(stall * 2, kLongestStall);
+      stall = kStallBackoff.After(stall);
       explain_at = absl::Now() + stall;
     }
   } while (Sleep(poll, stop));

@@ -6,14 +6,15 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "base/backoff.h"
 #include "cli/client/api_client.h"
 
 namespace berth::cli {
 
 // The bounds of the polling interval. Waits poll because that costs the server less than streaming
 // every event of a busy cluster.
-inline constexpr absl::Duration kShortestPoll = absl::Milliseconds(20);
-inline constexpr absl::Duration kLongestPoll = absl::Seconds(1);
+inline constexpr Backoff kPollBackoff{
+    .first = absl::Milliseconds(20), .longest = absl::Seconds(1), .factor = 1.25};
 
 // The result of one poll.
 struct WaitProgress {

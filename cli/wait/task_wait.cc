@@ -101,7 +101,8 @@ CommandResult WaitForTasks(const Arguments& arguments, ApiClient& client,
   WaitReasonReporter reasons(already_shown);
   std::optional<OutputCopier> output;
   std::string shown;
-  const absl::Duration shortest_poll = ids.size() > kPageSize ? kLongestPoll : kShortestPoll;
+  const absl::Duration shortest_poll =
+      ids.size() > kPageSize ? kPollBackoff.longest : kPollBackoff.first;
   absl::Duration poll = shortest_poll;
   do {
     const auto response = DescribeThroughOutages(client, ids, stop);
@@ -111,7 +112,7 @@ CommandResult WaitForTasks(const Arguments& arguments, ApiClient& client,
     const bool finished = std::all_of(tasks.begin(), tasks.end(), HasStopped);
     const std::string progress = TaskProgress(tasks);
 
-    poll = progress == shown ? std::min(poll * 1.25, kLongestPoll) : shortest_poll;
+    poll = progress == shown ? kPollBackoff.After(poll) : shortest_poll;
     if (progress != shown && !finished) PrintNote(progress);
     shown = progress;
     if (!output && tasks.size() == 1 && MayHaveOutput(tasks[0]))

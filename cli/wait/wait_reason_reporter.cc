@@ -1,6 +1,7 @@
 #include "cli/wait/wait_reason_reporter.h"
 
 #include "absl/time/clock.h"
+#include "base/backoff.h"
 #include "cli/output/format.h"
 #include "cli/output/terminal.h"
 
@@ -8,8 +9,8 @@ namespace berth::cli {
 namespace {
 
 // An explanation examines every instance, so the requests for one back off.
-constexpr absl::Duration kShortestPause = absl::Milliseconds(250);
-constexpr absl::Duration kLongestPause = absl::Seconds(10);
+constexpr Backoff kExplainBackoff{
+    .first = absl::Milliseconds(250), .longest = absl::Seconds(10), .factor = 1.5};
 
 // Returns the verdict and causes without the text, whose times and counts change all the time.
 std::string ChangeKey(const v1::Explanation& explanation) {
@@ -28,12 +29,14 @@ bool IsWait(const std::string& verdict) {
 }  // namespace
 
 WaitReasonReporter::WaitReasonReporter(const v1::Explanation& already_shown)
-    : shown_key_(ChangeKey(already_shown)), pause_(kShortestPause), ask_at_(absl::Now() + pause_) {}
+    : shown_key_(ChangeKey(already_shown)),
+      pause_(kExplainBackoff.first),
+      ask_at_(absl::Now() + pause_) {}
 
 void WaitReasonReporter::Update(ApiClient& client, const std::string& id,
                                 const std::stop_token& stop) {
   if (absl::Now() < ask_at_) return;
-  pause_ = std::min(pause_ * 1.5, kLongestPause);
+  pause_ = kExplainBackoff.After(pause_);
   ask_at_ = absl::Now() + pause_;
   v1::ExplainRequest request;
   request.set_id(id);
