@@ -18,7 +18,7 @@ void AuditedEndpoint::Submit(const Method& method, Wire wire, CallerPtr caller, 
     next_.CountRefusal(&method, wire, refusal.code());
     return reply(refusal);
   }
-  AuditEntry entry{caller, method.descriptor->name()};
+  AuditEntry entry{caller, method.name};
   if (audited) AddRequestSubjects(*request, entry);
   next_.Submit(method, wire, std::move(caller), std::move(request),
                [&log = log_, audited, entry = std::move(entry),

@@ -5,7 +5,6 @@
 #include <typeinfo>
 #include <vector>
 
-#include "berth/v1/options.pb.h"
 #include "model/table.h"
 #include "server/engine/component.h"
 #include "server/rpc/call.h"
@@ -134,10 +133,8 @@ class Registry {
     using Parts = registry_internal::Signature<decltype(kHandler)>;
     using Request = typename Parts::Request;
     Require<typename Parts::Needs>();
-    const google::protobuf::MethodDescriptor* descriptor = MethodTaking(*Request::descriptor());
-    methods_.Add(Method{descriptor, &Request::default_instance(),
-                        !descriptor->options().GetExtension(v1::grpc_only) &&
-                            !descriptor->options().GetExtension(v1::batch),
+    methods_.Add(Method{MethodTaking(*Request::descriptor()), &Request::default_instance(),
+
                         registry_internal::Handle<kHandler>, rule});
   }
 

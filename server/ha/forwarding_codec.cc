@@ -40,7 +40,7 @@ void EncodeCaller(const Caller& caller, peer::v1::Errand& encoded) {
 
 void EncodeBody(const RoutedCall& call, peer::v1::Errand& encoded) {
   EncodeCaller(*call.caller, encoded);
-  encoded.mutable_call()->set_method(call.method->descriptor->name());
+  encoded.mutable_call()->set_method(call.method->name);
   encoded.mutable_call()->set_request(call.request->SerializeAsString());
 }
 

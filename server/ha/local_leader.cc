@@ -72,8 +72,8 @@ void LocalLeader::Close() {
 
 void LocalLeader::Submit(RoutedCall call) {
   const Method& method = *call.method;
-  absl::StatusOr<CallerPtr> caller = authenticator_.Verify(
-      call.caller->bearer, call.caller->address, method.descriptor->name(), method.rule);
+  absl::StatusOr<CallerPtr> caller =
+      authenticator_.Verify(call.caller->bearer, call.caller->address, method.name, method.rule);
   if (!caller.ok()) {
     term_->calls().CountRefusal(&method, Wire::kGrpc, caller.status().code());
     return call.reply(caller.status());

@@ -25,7 +25,7 @@ void Refuse(RoutedRequest routed, const absl::Status& why) {
                          [&](RoutedHttp& http) {
                            const HttpResponse page{.status = 503,
                                                    .body = absl::StrCat(why.message(), "\n")};
-                           http.respond(RefuseAwsCall(std::move(http.request), why).value_or(page));
+                           http.respond(RefuseAwsCall(http.request, why).value_or(page));
                          },
                          [](RoutedDns& dns) { dns.reply(""); }},
              routed);

@@ -7,7 +7,11 @@
 namespace berth {
 
 void MethodTable::Add(const Method& method) {
-  BERTH_CHECK(by_name_.emplace(method.descriptor->name(), &methods_.emplace_back(method)).second);
+  const google::protobuf::MethodDescriptor& rpc = *method.descriptor;
+  Method& added = methods_.emplace_back(method);
+  added.name =
+      rpc.file()->package() == "berth.v1" ? rpc.name() : rpc.service()->name() + "." + rpc.name();
+  BERTH_CHECK(by_name_.emplace(added.name, &added).second);
 }
 
 void MethodTable::Add(const StreamMethod& method) {

@@ -29,11 +29,13 @@ using Reply = std::function<void(absl::StatusOr<MessagePtr>)>;
 struct Method {
   const google::protobuf::MethodDescriptor* descriptor;
   const google::protobuf::Message* request_prototype;
-  bool on_aws_wire;
   // Runs on the engine's thread.
   void (*handle)(const Components& components, Call& call, const google::protobuf::Message& request,
                  Reply reply);
   AccessRule rule;
+  // The name in the audit log, the metrics and forwarded calls, which MethodTable sets. It is
+  // "RunTask" in package berth.v1, and elsewhere it includes the service, as in "Logs.TagResource".
+  std::string name;
 };
 
 // Decides which of the engine's lanes a stream's message waits in.

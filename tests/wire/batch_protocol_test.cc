@@ -1,11 +1,13 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include "absl/strings/str_cat.h"
 #include "berth/v1/common.pb.h"
 #include "berth/v1/job.pb.h"
 #include "server/rpc/errors.h"
-#include "server/wires/aws/wire_call.h"
+#include "server/wires/aws/protocols.h"
+#include "server/wires/aws/services.h"
 #include "tests/support/test_engine.h"
 
 namespace berth {
@@ -16,16 +18,25 @@ using testing::HasSubstr;
 constexpr char kTags[] = "/v1/tags/arn%3Aaws%3Abatch%3A%3A%3Ajob%2F1%232";
 constexpr char kArn[] = R"(resource_arn: "arn:aws:batch:::job/1#2")";
 
+const AwsService& BatchDescriptor() {
+  return *std::ranges::find(AwsServices(), "batch", &AwsService::signing_name);
+}
+
+AwsCall ReadBatchCall(const HttpRequest& request) {
+  return ReadRestCall(AwsRegistry(AwsServices(), AllMethods()), BatchDescriptor(), request);
+}
+
 // "METHOD INPUT", or the refusal.
 std::string Read(const HttpRequest& request) {
-  const WireCall call = ReadBatchCall(AllMethods(), request);
+  const AwsCall call = ReadBatchCall(request);
   if (!call.input.ok()) return std::string(call.input.status().message());
   return absl::StrCat(call.method->descriptor->name(), " ", (*call.input)->ShortDebugString());
 }
 
 // "STATUS EXCEPTION BODY".
 std::string Answer(const HttpRequest& request, const absl::StatusOr<MessagePtr>& outcome) {
-  const HttpResponse response = ReadBatchCall(AllMethods(), request).answer(outcome);
+  const HttpResponse response =
+      RestResponse(BatchDescriptor(), ReadBatchCall(request).route, outcome);
   return absl::StrCat(response.status, " ",
                       HttpRequest{.headers = response.headers}.Header("x-amzn-ErrorType"), " ",
                       response.body);
@@ -40,7 +51,8 @@ TEST(BatchProtocol, RoutesByPath) {
 }
 
 TEST(BatchProtocol, NamesAnOperationThatItLacksAndServesNoneOfEcs) {
-  for (const std::string operation : {"submitservicejob", "runtask", "summarizejobqueues", ""}) {
+  for (const std::string operation :
+       {"submitservicejob", "runtask", "summarizejobqueues", "tagresource", ""}) {
     EXPECT_THAT(Read({.method = "POST", .path = "/v1/" + operation}),
                 HasSubstr("does not serve the Batch operation \"" + operation + "\""));
   }

@@ -1,63 +1,105 @@
 #include "server/wires/aws/aws_wire.h"
 
 #include <random>
+#include <tuple>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "base/status.h"
 #include "base/text.h"
-#include "codec/json.h"
 #include "server/auth/authenticator.h"
-#include "server/wires/aws/sts.h"
-#include "server/wires/aws/wire_call.h"
+#include "server/wires/aws/protocols.h"
 
 namespace berth {
 namespace {
 
-constexpr char kRequestIdHeader[] = "x-amzn-RequestId";
-
 HttpResponse WithRequestId(HttpResponse response, std::string request_id) {
-  response.headers.emplace_back(kRequestIdHeader, std::move(request_id));
+  response.headers.emplace_back("x-amzn-RequestId", std::move(request_id));
   return response;
 }
 
-bool IsForBatch(const HttpRequest& request) { return absl::StartsWith(request.path, kBatchPrefix); }
-
-bool IsAwsCall(const HttpRequest& request) {
-  return IsForBatch(request) || !request.Header("X-Amz-Target").empty();
+template <typename Protocol>
+bool Speaks(const AwsService& service) {
+  return std::holds_alternative<Protocol>(service.protocol);
 }
 
-WireCall ReadAwsCall(const MethodTable& methods, const HttpRequest& request) {
-  return IsForBatch(request) ? ReadBatchCall(methods, request) : ReadEcsCall(methods, request);
+// Returns the service that a request is for, or null if it is in none of AWS's protocols.
+//
+// Several services may recognise one request, as two REST services recognise the same /tags/ path,
+// and every Query service recognises any Action. The signature's scope then decides, and otherwise
+// the order of the list. The scope is not verified yet, but it only chooses among operations, each
+// of which checks its caller. A JSON service also takes a target that is no service's, to refuse
+// it.
+const AwsService* ServiceFor(std::span<const AwsService> services, const HttpRequest& request) {
+  const absl::string_view target = request.Header("X-Amz-Target");
+  const auto recognises = [&](const AwsService& service) {
+    const auto* rest = std::get_if<RestJsonProtocol>(&service.protocol);
+    if (rest != nullptr) return OwnsPath(*rest, request.path);
+    if (Speaks<JsonProtocol>(service)) return !target.empty();
+    return target.empty() && QueryActionOf(request).has_value();
+  };
+  const auto rank = [&](const AwsService& service) {
+    const auto* json = std::get_if<JsonProtocol>(&service.protocol);
+    const bool is_foreign = json != nullptr && !absl::StartsWith(target, json->target_prefix);
+    const std::string scope = absl::StrCat("/", service.signing_name, "/aws4_request");
+    return std::tuple(service.protocol.index(), is_foreign,
+                      !absl::StrContains(request.Header("Authorization"), scope));
+  };
+  const AwsService* best = nullptr;
+  for (const AwsService& service : services) {
+    if (recognises(service) && (best == nullptr || rank(service) < rank(*best))) best = &service;
+  }
+  return best;
 }
 
-// Lives on the HTTP server's thread.
+AwsCall ReadCall(const AwsRegistry& registry, const AwsService& service,
+                 const HttpRequest& request) {
+  return (Speaks<JsonProtocol>(service) ? ReadJsonCall : ReadRestCall)(registry, service, request);
+}
+
+HttpResponse ResponseOf(const AwsService& service, const RestRoute* route,
+                        const absl::StatusOr<MessagePtr>& result) {
+  return Speaks<JsonProtocol>(service) ? JsonResponse(service, result)
+                                       : RestResponse(service, route, result);
+}
+
+HttpResponse NotAnAwsCall(const HttpRequest& request) {
+  return {.status = 404,
+          .body = absl::StrCat("Berth serves nothing at ", Quote(request.path),
+                               ". An ECS call is a POST with an X-Amz-Target header, and a Batch "
+                               "call is under /v1/; see also /healthz, /readyz and /metrics.\n")};
+}
+
+// Only the HTTP server's thread uses this.
 class AwsWire {
  public:
-  AwsWire(const MethodTable& methods, Endpoint& endpoint, const Authenticator& authenticator,
+  AwsWire(AwsRegistry registry, Endpoint& endpoint, const Authenticator& authenticator,
           std::string account_id)
-      : methods_(methods),
+      : registry_(std::move(registry)),
         endpoint_(endpoint),
         authenticator_(authenticator),
         account_id_(std::move(account_id)) {}
 
   void operator()(HttpRequest request, HttpResponder respond) {
     std::string id = NewRequestId();
-    if (!IsAwsCall(request)) {
-      return respond(WithRequestId(AnswerWithoutTarget(request, id), id));
+    const AwsService* service = ServiceFor(registry_.services(), request);
+    if (service == nullptr) return respond(WithRequestId(NotAnAwsCall(request), id));
+    if (Speaks<QueryProtocol>(*service)) {
+      return respond(WithRequestId(ServeQuery(*service, request, id), id));
     }
     absl::StatusOr<CallerPtr> caller = authenticator_.Identify(request);
-    // A stranger's request is read only for its method's name and its protocol's way to say no.
+    // An unidentified caller's body is not parsed. Only the operation's name is needed, for the
+    // log.
     if (!caller.ok()) request.body.clear();
-    WireCall call = ReadAwsCall(methods_, request);
+    AwsCall call = ReadCall(registry_, *service, request);
     if (!caller.ok()) {
       call.input = caller.status();
-      authenticator_.AuditRefusal(
-          call.method != nullptr ? call.method->descriptor->name() : "Unknown", caller.status(),
-          request.address);
+      authenticator_.AuditRefusal(call.method != nullptr ? call.method->name : "Unknown",
+                                  caller.status(), request.address);
     }
-    Reply reply = [answer = call.answer, respond = std::move(respond), id = std::move(id)](
-                      const auto& outcome) { respond(WithRequestId(answer(outcome), id)); };
+    Reply reply = [service, route = call.route, respond = std::move(respond),
+                   id = std::move(id)](const auto& result) {
+      respond(WithRequestId(ResponseOf(*service, route, result), id));
+    };
     if (!call.input.ok()) {
       endpoint_.CountRefusal(call.method, Wire::kAwsJson, call.input.status().code());
       return reply(call.input.status());
@@ -67,21 +109,16 @@ class AwsWire {
   }
 
  private:
-  HttpResponse AnswerWithoutTarget(const HttpRequest& request, absl::string_view id) const {
-    if (const std::optional<absl::string_view> action = QueryActionOf(request)) {
-      const absl::StatusOr<CallerPtr> caller = authenticator_.Identify(request);
-      if (caller.ok()) return AnswerQuery(*action, **caller, account_id_, id);
-      authenticator_.AuditRefusal(*action, caller.status(), request.address);
-      return RefuseQuery(caller.status(), id);
-    }
-    return {.status = 404,
-            .body = absl::StrCat("Berth serves nothing at ", Quote(request.path),
-                                 ". An ECS call is a POST with an X-Amz-Target header, and a Batch "
-                                 "call is under /v1/; see also "
-                                 "/healthz, /readyz and /metrics.\n")};
+  HttpResponse ServeQuery(const AwsService& service, const HttpRequest& request,
+                          absl::string_view id) const {
+    const absl::string_view action = QueryActionOf(request).value_or("");
+    const absl::StatusOr<CallerPtr> caller = authenticator_.Identify(request);
+    if (caller.ok()) return AnswerQuery(registry_, service, action, **caller, account_id_, id);
+    authenticator_.AuditRefusal(action, caller.status(), request.address);
+    return QueryErrorResponse(service, caller.status(), id);
   }
 
-  // A version 4 UUID.
+  // Returns a version 4 UUID.
   std::string NewRequestId() {
     const uint64_t high = random_();
     const uint64_t low = random_();
@@ -92,7 +129,7 @@ class AwsWire {
                         absl::Hex(low & 0xFFFF'FFFF'FFFF, absl::kZeroPad12));
   }
 
-  const MethodTable& methods_;
+  AwsRegistry registry_;
   Endpoint& endpoint_;
   const Authenticator& authenticator_;
   std::string account_id_;
@@ -101,25 +138,16 @@ class AwsWire {
 
 }  // namespace
 
-absl::StatusOr<MessagePtr> ReadPostedInput(const HttpRequest& request, const Method& method) {
-  if (request.method != "POST") {
-    return absl::InvalidArgumentError(
-        absl::StrCat("an operation takes POST, not ", Quote(request.method)));
-  }
-  MessagePtr input(method.request_prototype->New());
-  RETURN_IF_ERROR(FromAwsJson(request.body, *input));
-  return input;
-}
-
-std::optional<HttpResponse> RefuseAwsCall(HttpRequest request, const absl::Status& why) {
-  if (!IsAwsCall(request)) return std::nullopt;
-  request.body.clear();
-  return ReadAwsCall(MethodTable(), request).answer(why);
-}
-
 HttpHandler AwsWireHandler(const MethodTable& methods, Endpoint& endpoint,
-                           const Authenticator& authenticator, std::string account_id) {
-  return AwsWire(methods, endpoint, authenticator, std::move(account_id));
+                           const Authenticator& authenticator, std::string account_id,
+                           std::span<const AwsService> services) {
+  return AwsWire(AwsRegistry(services, methods), endpoint, authenticator, std::move(account_id));
+}
+
+std::optional<HttpResponse> RefuseAwsCall(const HttpRequest& request, const absl::Status& why) {
+  const AwsService* service = ServiceFor(AwsServices(), request);
+  if (service == nullptr || Speaks<QueryProtocol>(*service)) return std::nullopt;
+  return ResponseOf(*service, nullptr, why);
 }
 
 }  // namespace berth

@@ -3,19 +3,23 @@
 #include <optional>
 #include <string>
 
+#include <span>
 #include "base/http/http_server.h"
 #include "server/rpc/endpoint.h"
+#include "server/wires/aws/services.h"
 
 namespace berth {
 
 class Authenticator;
 
-// Serves ECS's and Batch's protocols from the method table, and the STS call that AWS tools make
-// first. The references must outlive the handler.
+// Returns a handler that serves `services` from the method table, each by its own protocol. The
+// references must outlive the handler, and `services` must also outlive its replies.
 HttpHandler AwsWireHandler(const MethodTable& methods, Endpoint& endpoint,
-                           const Authenticator& authenticator, std::string account_id);
+                           const Authenticator& authenticator, std::string account_id,
+                           std::span<const AwsService> services = AwsServices());
 
-// Refuses a request unread, as its protocol would. Nothing if it is neither ECS's nor Batch's.
-std::optional<HttpResponse> RefuseAwsCall(HttpRequest request, const absl::Status& why);
+// Refuses a request without reading its body, in the error shape of its service. It returns nothing
+// unless the request is for a service with a JSON protocol.
+std::optional<HttpResponse> RefuseAwsCall(const HttpRequest& request, const absl::Status& why);
 
 }  // namespace berth

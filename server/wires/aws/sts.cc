@@ -1,84 +1,41 @@
-#include "server/wires/aws/sts.h"
-
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "absl/strings/substitute.h"
-#include "base/text.h"
+#include "server/rpc/caller.h"
 #include "server/rpc/errors.h"
+#include "server/wires/aws/protocols.h"
+#include "server/wires/aws/services.h"
 
 namespace berth {
 namespace {
 
-constexpr absl::string_view kIdentity =
-    R"(<GetCallerIdentityResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/">
-  <GetCallerIdentityResult>
-    <Arn>arn:aws:iam::$0:$2</Arn>
-    <UserId>$3</UserId>
+// AWS's tools make this call before any other, to learn their account.
+std::string GetCallerIdentity(const Caller& caller, absl::string_view account_id) {
+  const bool has_key = caller.kind == Caller::kKey;
+  const std::string account = EscapeXml(account_id);
+  return absl::Substitute(R"(    <Arn>arn:aws:iam::$0:$1</Arn>
+    <UserId>$2</UserId>
     <Account>$0</Account>
-  </GetCallerIdentityResult>
-  <ResponseMetadata><RequestId>$1</RequestId></ResponseMetadata>
-</GetCallerIdentityResponse>
-)";
-
-constexpr absl::string_view kError =
-    R"(<ErrorResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/">
-  <Error>
-    <Type>Sender</Type>
-    <Code>$2</Code>
-    <Message>$0</Message>
-  </Error>
-  <RequestId>$1</RequestId>
-</ErrorResponse>
-)";
-
-std::optional<absl::string_view> ActionIn(absl::string_view form) {
-  for (absl::string_view pair : absl::StrSplit(form, '&')) {
-    if (absl::ConsumePrefix(&pair, "Action=")) return pair;
-  }
-  return std::nullopt;
+)",
+                          account, has_key ? "user/" + EscapeXml(caller.key_name) : "root",
+                          has_key ? caller.key_id : account);
 }
 
-std::string EscapeXml(absl::string_view text) {
-  return absl::StrReplaceAll(text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}});
-}
-
-HttpResponse Error(int status, absl::string_view code, absl::string_view message,
-                   absl::string_view request_id) {
-  return {.status = status,
-          .content_type = "text/xml",
-          .body = absl::Substitute(kError, EscapeXml(message), request_id, code)};
+AwsError StsError(const absl::Status& status) {
+  if (absl::IsUnimplemented(status)) return {400, "InvalidAction"};
+  const std::string standard = EcsExceptionName(status);
+  if (standard == "UnrecognizedClientException") return {403, "InvalidClientTokenId"};
+  if (standard == "InvalidSignatureException") return {403, "SignatureDoesNotMatch"};
+  return {403, std::string(absl::StripSuffix(standard, "Exception"))};
 }
 
 }  // namespace
 
-std::optional<absl::string_view> QueryActionOf(const HttpRequest& request) {
-  const std::optional<absl::string_view> action = ActionIn(request.query);
-  return action ? action : ActionIn(request.body);
-}
-
-HttpResponse AnswerQuery(absl::string_view action, const Caller& caller,
-                         absl::string_view account_id, absl::string_view request_id) {
-  if (action != "GetCallerIdentity") {
-    return Error(400, "InvalidAction",
-                 absl::StrCat("Berth does not serve ", Quote(action),
-                              "; beyond ECS and Batch it has only STS's GetCallerIdentity"),
-                 request_id);
-  }
-  const bool has_key = caller.kind == Caller::kKey;
-  const std::string account = EscapeXml(account_id);
-  return {.content_type = "text/xml",
-          .body = absl::Substitute(kIdentity, account, request_id,
-                                   has_key ? "user/" + EscapeXml(caller.key_name) : "root",
-                                   has_key ? caller.key_id : account)};
-}
-
-HttpResponse RefuseQuery(const absl::Status& why, absl::string_view request_id) {
-  const std::string in_json = EcsExceptionName(why);
-  absl::string_view code = absl::StripSuffix(in_json, "Exception");
-  if (code == "UnrecognizedClient") code = "InvalidClientTokenId";
-  if (code == "InvalidSignature") code = "SignatureDoesNotMatch";
-  return Error(403, code, why.message(), request_id);
+AwsService StsService() {
+  return {.name = "STS",
+          .signing_name = "sts",
+          .protocol = QueryProtocol{"https://sts.amazonaws.com/doc/2011-06-15/",
+                                    {{"GetCallerIdentity", GetCallerIdentity}}},
+          .error_of = StsError};
 }
 
 }  // namespace berth

@@ -24,18 +24,18 @@ std::string AddressOf(const grpc::ServerContext& context) {
   return peer;
 }
 
-absl::StatusOr<CallerPtr> CallAuthenticator::Identify(
-    const grpc::ServerContext& context, const google::protobuf::MethodDescriptor& method,
-    const AccessRule& rule) const {
+absl::StatusOr<CallerPtr> CallAuthenticator::Identify(const grpc::ServerContext& context,
+                                                      absl::string_view method,
+                                                      const AccessRule& rule) const {
   // With TLS a browser can speak HTTP/2 to this port. The port serves no pages, so any request with
   // an origin comes from a foreign site.
   if (const absl::string_view origin = Metadata(context, "origin"); !origin.empty()) {
-    authenticator.AuditRefusal(method.name(), ForeignOrigin(origin), AddressOf(context));
+    authenticator.AuditRefusal(method, ForeignOrigin(origin), AddressOf(context));
     return ForeignOrigin(origin);
   }
   const absl::string_view authorization = Metadata(context, "authorization");
   if (!verifies) return Unverified(std::string(authorization), AddressOf(context));
-  return authenticator.Verify(authorization, AddressOf(context), method.name(), rule);
+  return authenticator.Verify(authorization, AddressOf(context), method, rule);
 }
 
 }  // namespace berth

@@ -20,8 +20,7 @@ std::string AddressOf(const grpc::ServerContext& context);
 
 // Identifies the caller of a gRPC call from its metadata. Refusals are written to the audit log.
 struct CallAuthenticator {
-  absl::StatusOr<CallerPtr> Identify(const grpc::ServerContext& context,
-                                     const google::protobuf::MethodDescriptor& method,
+  absl::StatusOr<CallerPtr> Identify(const grpc::ServerContext& context, absl::string_view method,
                                      const AccessRule& rule) const;
 
   const Authenticator& authenticator;

@@ -142,7 +142,7 @@ class UnaryCall {
     }
     Await(route_, method_);
     absl::StatusOr<CallerPtr> caller =
-        route_.shared.authenticator.Identify(context_, *method_.descriptor, method_.rule);
+        route_.shared.authenticator.Identify(context_, method_.name, method_.rule);
     absl::StatusOr<MessagePtr> request =
         caller.ok() ? Parse(request_, *method_.request_prototype) : caller.status();
     if (!request.ok()) {
@@ -244,9 +244,9 @@ class Stream final : public StreamPeer {
     }
     Await(route_, method_, endpoint_);
     absl::StatusOr<CallerPtr> caller =
-        route_.is_public
-            ? Unverified("", AddressOf(context_))
-            : route_.shared.authenticator.Identify(context_, *method_.descriptor, method_.rule);
+        route_.is_public ? Unverified("", AddressOf(context_))
+                         : route_.shared.authenticator.Identify(
+                               context_, method_.descriptor->name(), method_.rule);
     if (!caller.ok()) return Close(caller.status());
     const std::lock_guard lock(mutex_);
     caller_ = *std::move(caller);

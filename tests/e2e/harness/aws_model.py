@@ -30,7 +30,7 @@ class Comparison:
             env=clean_environment(BUF_CACHE_DIR=scratch_folder), cwd=ROOT / "proto",
             stdout=subprocess.PIPE, check=True)
         files = json.loads(image.stdout)["file"]
-        is_batch = model["metadata"]["endpointPrefix"] == "batch"
+        signing_name = model["metadata"]["endpointPrefix"]
         self.shapes = model["shapes"]
         self.faults, self.absent, self.seen, self.messages = set(), set(), set(), {}
         self.extra, self.refused = set(), {}
@@ -38,9 +38,10 @@ class Comparison:
             self.index("." + file["package"], file.get("messageType", []))
         [service] = [service for file in files for service in file.get("service", [])
                      if service["name"] == "ControlPlane"]
+        default = option(service, "default_aws")
+        # A method that several services share has the messages of the first.
         self.methods = {method["name"]: method for method in service["method"]
-                        if not option(method, "grpc_only")
-                        and bool(option(method, "batch")) == is_batch}
+                        if (option(method, "aws") or default).split()[0] == signing_name}
         for name, method in self.methods.items():
             operation = model["operations"][name]
             self.compare_structure(method["inputType"], operation["input"]["shape"])

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include <span>
+#include "server/wires/aws/aws_service.h"
+
+// The AWS services that Berth serves. To add one, write its descriptor in a file of its own, and
+// name it here.
+
+namespace berth {
+
+AwsService EcsService();
+AwsService BatchService();
+AwsService StsService();
+
+inline std::span<const AwsService> AwsServices() {
+  static const auto& services = *new std::vector{EcsService(), BatchService(), StsService()};
+  return services;
+}
+
+}  // namespace berth
