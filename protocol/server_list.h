@@ -14,10 +14,6 @@
 // A client is given a list of servers, any of which can take its calls.
 namespace berth {
 
-// An UNAVAILABLE error starts with this text if the request reached no leader, and so had no
-// effect.
-inline constexpr absl::string_view kNoLeaderRefusal = "this server has no leader";
-
 // Parses one HOST:PORT or a comma-separated list, and returns the addresses in order without
 // repeats. An error is INVALID_ARGUMENT and names `field`.
 absl::StatusOr<std::vector<std::string>> ParseServerList(absl::string_view field,

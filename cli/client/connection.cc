@@ -15,6 +15,7 @@
 #include "base/status.h"
 #include "cli/client/credentials.h"
 #include "cli/client/keepalive_probe.h"
+#include "protocol/error_cause.h"
 
 namespace berth::cli {
 namespace {
@@ -136,7 +137,10 @@ class CallInProgress {
       return absl::UnauthenticatedError(
           absl::StrCat(status.message(), ". $BERTH_CREDENTIALS names the file of the key to use."));
     }
-    return status;
+    const auto& trailers = context_.GetServerTrailingMetadata();
+    const auto cause = trailers.find(kErrorCauseKey);
+    if (cause == trailers.end()) return status;
+    return WithErrorCause(status, {{cause->second.data(), cause->second.size()}});
   }
 
   const ServerRing& ring_;

@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "protocol/error_cause.h"
 
 namespace berth::cli {
 namespace {
@@ -54,7 +55,7 @@ absl::Status CallWithFailover(ServerRing& ring, bool is_idempotent,
       continue;
     }
     refusal = status;
-    if (absl::StartsWith(status.message(), kNoLeaderRefusal)) continue;
+    if (HasErrorCause(status, kNoLeaderCause)) continue;
     if (!is_idempotent) return UnknownOutcome(server, status);
     if (stage == CallAttempt::kTimedOut) return status;
     // The lost server may have been the leader that this one forwarded to, so every server gets one

@@ -2,7 +2,6 @@
 
 #include <random>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "cli/client/api_client.h"
 #include "cli/client/outage_retrier.h"
@@ -14,6 +13,7 @@
 #include "cli/output/format.h"
 #include "cli/output/terminal.h"
 #include "cli/wait/task_wait.h"
+#include "protocol/error_cause.h"
 
 namespace berth::cli {
 namespace {
@@ -94,12 +94,11 @@ absl::StatusOr<v1::RunTaskResponse> StartOnInstances(const Arguments& arguments,
 // failure, so that scripts get the same exit code as for a full cluster.
 absl::StatusOr<v1::RunTaskResponse> EmptyClusterAsFailure(
     const Arguments& arguments, absl::StatusOr<v1::RunTaskResponse> response) {
-  const absl::string_view message = response.status().message();
-  if (!absl::StartsWith(message, "No Container Instances")) return response;
+  if (!HasErrorCause(response.status(), kEmptyClusterCause)) return response;
   v1::RunTaskResponse none;
   v1::Failure& failure = *none.add_failures();
   failure.set_reason("NO ACTIVE INSTANCES");
-  failure.set_detail(std::string(message));
+  failure.set_detail(std::string(response.status().message()));
   failure.set_count(arguments.Integer("--count"));
   return none;
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "protocol/error_cause.h"
 #include "server/rpc/caller.h"
 
 namespace berth::forwarding_codec {
@@ -88,6 +89,7 @@ peer::v1::Ending Encode(const absl::Status& status) {
   peer::v1::Ending ending;
   ending.set_code(status.raw_code());
   ending.set_message(std::string(status.message()));
+  ending.set_cause(ErrorCauseName(status));
   return ending;
 }
 
@@ -106,7 +108,8 @@ HttpResponse Decode(peer::v1::HttpResponse response) {
 }
 
 absl::Status Decode(const peer::v1::Ending& ending) {
-  return {static_cast<absl::StatusCode>(ending.code()), ending.message()};
+  return WithErrorCause({static_cast<absl::StatusCode>(ending.code()), ending.message()},
+                        {ending.cause()});
 }
 
 // A stream cannot go on past an event that this version does not know.

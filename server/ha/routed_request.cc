@@ -1,7 +1,7 @@
 #include "server/ha/routed_request.h"
 
 #include "absl/strings/str_cat.h"
-#include "protocol/server_list.h"
+#include "protocol/error_cause.h"
 #include "server/wires/aws/aws_wire.h"
 
 namespace berth {
@@ -32,8 +32,10 @@ void Refuse(RoutedRequest routed, const absl::Status& why) {
 }
 
 absl::Status NoLeader(absl::string_view why) {
-  return absl::UnavailableError(absl::StrCat(
-      kNoLeaderRefusal, ": ", why, ". Nothing was done, and tasks keep running; try again"));
+  // Released CLIs recognise this error by its first words, so those must not change.
+  const std::string message = absl::StrCat("this server has no leader: ", why,
+                                           ". Nothing was done, and tasks keep running; try again");
+  return WithErrorCause(absl::UnavailableError(message), kNoLeaderCause);
 }
 
 }  // namespace berth

@@ -8,6 +8,7 @@
 #include "berth/v1/exec.pb.h"
 #include "berth/v1/streams.pb.h"
 #include "berth/v1/task.pb.h"
+#include "protocol/error_cause.h"
 #include "server/rpc/endpoint.h"
 #include "tests/support/test_engine.h"
 
@@ -18,7 +19,8 @@ using testing::HasSubstr;
 
 CallAttempt Down() { return {absl::UnavailableError("down"), CallAttempt::kNotSent}; }
 CallAttempt Leaderless() {
-  return {absl::UnavailableError("this server has no leader: etcd is away"), CallAttempt::kSent};
+  return {WithErrorCause(absl::UnavailableError("etcd is away"), kNoLeaderCause),
+          CallAttempt::kSent};
 }
 CallAttempt Lost(CallAttempt::Stage stage = CallAttempt::kSent) {
   return {absl::UnavailableError("Socket closed"), stage};
@@ -62,6 +64,14 @@ TEST(Failover, AChangeWhoseOutcomeIsUnknownIsNotRepeated) {
     EXPECT_EQ(servers.tried, "ab");
     EXPECT_EQ(servers.ring.current(), "c");
   }
+}
+
+TEST(Failover, AMessageAloneNeverProvesThatAChangeDidNothing) {
+  Servers servers;
+  const absl::Status status =
+      servers.Change({Answered(absl::UnavailableError("this server has no leader: etcd is away"))});
+  EXPECT_THAT(std::string(status.message()), HasSubstr("It may have taken effect"));
+  EXPECT_EQ(servers.tried, "a");
 }
 
 TEST(Failover, ALostReadComesBackToItsServerIfNoOtherIsLeft) {

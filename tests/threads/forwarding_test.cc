@@ -9,6 +9,7 @@
 
 #include "berth/v1/cluster.pb.h"
 #include "berth/v1/streams.pb.h"
+#include "protocol/error_cause.h"
 #include "server/auth/authenticator.h"
 #include "server/ha/forwarding_session.h"
 #include "server/ha/request_router.h"
@@ -211,13 +212,22 @@ TEST_F(Forwarding, ACallOnALinkThatEndsIsNotSaidToHaveDoneNothing) {
   leader_->Next<StreamEvent>();
   forwarder->Close();
 
-  EXPECT_THAT(std::string(replies_.Next().status().message()), HasSubstr("may or may not"));
+  const absl::Status lost = replies_.Next().status();
+  EXPECT_THAT(std::string(lost.message()), HasSubstr("may or may not"));
+  EXPECT_EQ(ErrorCauseName(lost), "");
   EXPECT_TRUE(absl::IsUnavailable(client_->endings.Next()));
   EXPECT_EQ(leader_->Next<StreamEvent>().type, StreamEvent::kClosed);
   EXPECT_FALSE(forwarder->open());
   forwarder->Dispatch(Ask("too late"));
   EXPECT_THAT(std::string(replies_.Next().status().message()),
               StartsWith("this server has no leader"));
+}
+
+TEST_F(Forwarding, TheCauseOfTheLeadersErrorReachesTheFollowersClient) {
+  const auto forwarder = Link();
+  forwarder->Dispatch(Ask("any"));
+  leader_->Next<RoutedCall>().reply(NoLeader("the leader has stepped down"));
+  EXPECT_TRUE(HasErrorCause(replies_.Next().status(), kNoLeaderCause));
 }
 
 TEST_F(Forwarding, ALeaderThatStepsDownGetsNoMoreAndStillAnswers) {

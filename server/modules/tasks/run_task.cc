@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "berth/store/v1/archive.pb.h"
+#include "protocol/error_cause.h"
 #include "scheduler/placement/explain/wording.h"
 #include "scheduler/scheduler.h"
 #include "server/lookup/lookup.h"
@@ -219,14 +220,16 @@ absl::Status RunTask(CallsInFlight& in_flight, Call& call, const v1::RunTaskRequ
   ASSIGN_OR_RETURN(run->task_template, MakeTaskTemplate(call, *cluster, request));
   if (request.dry_run()) return DryRun(call, *run->task_template, count, reply);
   if (cluster->instances.empty() && !run->task_template->record.waits()) {
-    return EcsError(absl::StatusCode::kFailedPrecondition, "InvalidParameterException",
-                    absl::StrCat("No Container Instances were found in your cluster. Start `berth ",
-                                 "agent --cluster ", cluster->name(),
-                                 "` on a host, or ask the task to wait for room.",
-                                 ProvidersOf(call.state, *cluster).empty()
-                                     ? ""
-                                     : " To have a machine launched, name a capacity provider, or "
-                                       "give the cluster a default strategy."));
+    const absl::Status error =
+        EcsError(absl::StatusCode::kFailedPrecondition, "InvalidParameterException",
+                 absl::StrCat("No Container Instances were found in your cluster. Start `berth ",
+                              "agent --cluster ", cluster->name(),
+                              "` on a host, or ask the task to wait for room.",
+                              ProvidersOf(call.state, *cluster).empty()
+                                  ? ""
+                                  : " To have a machine launched, name a capacity provider, or "
+                                    "give the cluster a default strategy."));
+    return WithErrorCause(error, kEmptyClusterCause);
   }
   return Admit(call, run);
 }

@@ -18,6 +18,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "berth/peer/v1/peer.pb.h"
+#include "protocol/error_cause.h"
 #include "server/auth/authenticator.h"
 #include "server/wires/grpc/call_authenticator.h"
 #include "server/wires/grpc/close_connections.h"
@@ -45,7 +46,11 @@ constexpr int kMaxUnprocessedMessages = 256;
 constexpr size_t kMaxErrorBytes = 2400;
 constexpr auto kShutdownGrace = std::chrono::milliseconds(100);
 
-grpc::Status ToGrpc(const absl::Status& status) {
+// Returns the status with which to end a call, and adds its cause to the call's trailing metadata.
+grpc::Status ToGrpc(const absl::Status& status, grpc::ServerContext& context) {
+  if (const std::string cause = ErrorCauseName(status); !cause.empty()) {
+    context.AddTrailingMetadata(kErrorCauseKey, cause);
+  }
   const absl::string_view message = status.message();
   return {static_cast<grpc::StatusCode>(status.code()), message.size() <= kMaxErrorBytes
                                                             ? std::string(message)
@@ -163,7 +168,7 @@ class UnaryCall {
     if (result.ok()) {
       writer_.Finish(reply, grpc::Status::OK, &finished_);
     } else {
-      writer_.FinishWithError(ToGrpc(result.status()), &finished_);
+      writer_.FinishWithError(ToGrpc(result.status(), context_), &finished_);
     }
   }
 
@@ -216,7 +221,7 @@ class Stream final : public StreamPeer {
   void Close(const absl::Status& status) override {
     const std::lock_guard lock(mutex_);
     if (closing_ || done_) return;
-    closing_ = ToGrpc(status);
+    closing_ = ToGrpc(status, context_);
     WriteNext();
   }
 
