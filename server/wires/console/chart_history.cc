@@ -20,7 +20,7 @@ void ChartHistory::Trend::Add(Point point) {
 }
 
 void ChartHistory::Add(absl::Time now, const std::vector<Sample>& samples) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::map<Key, Trend> kept;
   for (const Sample& reading : samples) {
     if (kept.size() == kMaxTrends) break;
@@ -32,7 +32,7 @@ void ChartHistory::Add(absl::Time now, const std::vector<Sample>& samples) {
 }
 
 console::v1::History ChartHistory::Of(const std::string& cluster) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   console::v1::History history;
   for (auto it = trends_.lower_bound({cluster, "", ""});
        it != trends_.end() && std::get<0>(it->first) == cluster; ++it) {

@@ -3,12 +3,12 @@
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <mutex>
 #include <string>
 #include <tuple>
 #include <vector>
 
 #include "absl/time/time.h"
+#include "base/mutex.h"
 #include "berth/console/v1/history.pb.h"
 
 namespace berth {
@@ -56,8 +56,8 @@ class ChartHistory {
 
   using Key = std::tuple<std::string, std::string, std::string>;  // Cluster, provider and name.
 
-  mutable std::mutex mutex_;
-  std::map<Key, Trend> trends_;
+  mutable Mutex mutex_;
+  std::map<Key, Trend> trends_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace berth

@@ -1,10 +1,10 @@
 #include "server/wires/console/log_tail_reader.h"
 
 #include <algorithm>
-#include <mutex>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/mutex.h"
 
 namespace berth {
 
@@ -21,7 +21,7 @@ class LogTailReader::Reader final : public StreamPeer, public std::enable_shared
   absl::Time deadline() const { return deadline_; }
 
   bool ended() const {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return done_ == nullptr;
   }
 
@@ -30,7 +30,7 @@ class LogTailReader::Reader final : public StreamPeer, public std::enable_shared
   }
 
   void Send(const google::protobuf::Message& message) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (done_ == nullptr) return;
     Keep(static_cast<const v1::StreamLogsResponse&>(message));
     if (read_bytes_ <= kMaxReadBytes) return Deliver(StreamEvent::kDrained);
@@ -39,12 +39,12 @@ class LogTailReader::Reader final : public StreamPeer, public std::enable_shared
   }
 
   void Close(const absl::Status& status) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (done_ != nullptr) End(status);
   }
 
  private:
-  void Keep(const v1::StreamLogsResponse& chunk) {
+  void Keep(const v1::StreamLogsResponse& chunk) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     chunks_.push_back(chunk);
     read_bytes_ += chunk.ByteSizeLong();
     kept_bytes_ += chunk.ByteSizeLong();
@@ -53,7 +53,7 @@ class LogTailReader::Reader final : public StreamPeer, public std::enable_shared
     }
   }
 
-  void End(const absl::Status& status) {
+  void End(const absl::Status& status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     Deliver(StreamEvent::kClosed);
     if (kept_bytes_ < read_bytes_)
       chunks_.emplace_front().set_notice("Earlier output is left out.");
@@ -65,11 +65,11 @@ class LogTailReader::Reader final : public StreamPeer, public std::enable_shared
   StreamEndpoint& streams_;
   const CallerPtr caller_;
   const absl::Time deadline_;
-  mutable std::mutex mutex_;
-  Done done_;
-  Chunks chunks_;
-  size_t read_bytes_ = 0;
-  size_t kept_bytes_ = 0;
+  mutable Mutex mutex_;
+  Done done_ ABSL_GUARDED_BY(mutex_);
+  Chunks chunks_ ABSL_GUARDED_BY(mutex_);
+  size_t read_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  size_t kept_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 LogTailReader::~LogTailReader() {

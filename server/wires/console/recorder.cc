@@ -1,7 +1,6 @@
 #include "server/wires/console/recorder.h"
 
-#include <condition_variable>
-
+#include "base/waiting.h"
 #include "model/job_state.h"
 #include "scheduler/scheduler.h"
 #include "server/rpc/call.h"
@@ -52,16 +51,11 @@ std::jthread RecordHistory(std::shared_ptr<ChartHistory> history, EngineExecutor
         // Each pending function holds a copy of this pointer. No new one is posted while a copy
         // exists, so they do not pile up when the engine is stalled.
         const auto ticket = std::make_shared<char>();
-        std::mutex mutex;
-        std::unique_lock lock(mutex);
-        std::condition_variable_any never;
-        while (!stop.stop_requested()) {
+        do {
           if (ticket.use_count() == 1) {
             visit([history, ticket](Call& call) { history->Add(call.now(), TakeSamples(call)); });
           }
-          never.wait_for(lock, stop, absl::ToChronoSeconds(ChartHistory::kPeriod),
-                         [] { return false; });
-        }
+        } while (Sleep(ChartHistory::kPeriod, stop));
       });
 }
 

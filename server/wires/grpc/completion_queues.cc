@@ -26,14 +26,19 @@ void RunCompletions(grpc::CompletionQueue* queue) {
 }  // namespace
 
 void CompletionQueues::Stop() {
+  // No call is left, so no thread that is joined here can need the lock.
+  const MutexLock lock(mutex_);
   for (const auto& queue : queues_) queue->Shutdown();
   for (std::thread& thread : threads_) thread.join();
 }
 
-void CompletionQueues::Start() { Serve(main_); }
+void CompletionQueues::Start() {
+  const MutexLock lock(mutex_);
+  Serve(main_);
+}
 
 std::shared_ptr<grpc::CompletionQueue> CompletionQueues::ForStream() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& queue : queues_) {
     if (queue.use_count() <= kStreamsPerQueue) return queue;
   }

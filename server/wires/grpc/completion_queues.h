@@ -4,9 +4,9 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <vector>
+#include "base/mutex.h"
 
 namespace berth {
 
@@ -37,12 +37,12 @@ class CompletionQueues {
   std::shared_ptr<grpc::CompletionQueue> ForStream();
 
  private:
-  void Serve(std::shared_ptr<grpc::CompletionQueue> queue);
+  void Serve(std::shared_ptr<grpc::CompletionQueue> queue) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::shared_ptr<grpc::ServerCompletionQueue> main_;
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<grpc::CompletionQueue>> queues_;
-  std::vector<std::thread> threads_;
+  Mutex mutex_;
+  std::vector<std::shared_ptr<grpc::CompletionQueue>> queues_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::thread> threads_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace berth

@@ -10,12 +10,12 @@
 #include <deque>
 #include <list>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
+#include "base/mutex.h"
 #include "base/text.h"
 #include "berth/peer/v1/peer.pb.h"
 #include "protocol/error_cause.h"
@@ -206,7 +206,7 @@ class Stream final : public StreamPeer {
 
   void Send(const Message& message) override {
     grpc::ByteBuffer buffer = Serialize(message);
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (closing_ || done_) return;
     if (unsent_bytes_ > method_.options.max_unsent_bytes) return context_.TryCancel();
     unsent_bytes_ += buffer.Length();
@@ -219,14 +219,14 @@ class Stream final : public StreamPeer {
   }
 
   void Close(const absl::Status& status) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (closing_ || done_) return;
     closing_ = ToGrpc(status, context_);
     WriteNext();
   }
 
   void OnTaken() override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (unprocessed_-- == kMaxUnprocessedMessages && !closing_ && !done_) Read();
   }
 
@@ -236,14 +236,14 @@ class Stream final : public StreamPeer {
     return [this, body](bool ok) {
       (this->*body)(ok);
       std::shared_ptr<Stream> last;
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       if (--operations_ == 0) last.swap(self_);
     };
   }
 
   void OnArrived(bool ok) {
     if (!ok) {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       --operations_;  // gRPC never signals the end of a call that did not begin.
       return;
     }
@@ -253,7 +253,7 @@ class Stream final : public StreamPeer {
                          : route_.shared.authenticator.Identify(
                                context_, method_.descriptor->name(), method_.rule);
     if (!caller.ok()) return Close(caller.status());
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     caller_ = *std::move(caller);
     Read();
   }
@@ -267,26 +267,26 @@ class Stream final : public StreamPeer {
     incoming_.Clear();
     if (!message.ok()) return Close(message.status());
     if (!done_) Report(StreamEvent::kMessage, *std::move(message));
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (++unprocessed_ == kMaxUnprocessedMessages) return;
     if (method_.descriptor->client_streaming() && !closing_ && !done_) Read();
   }
 
   void OnWoken(bool /*ok*/) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     writing_ = false;
     WriteNext();
   }
 
   void OnWritten(bool ok) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     writing_ = false;
     unsent_bytes_ -= unsent_.front().Length();
     unsent_.pop_front();
     if (!ok) return context_.TryCancel();
     WriteNext();
     const bool drained = !writing_ && !done_;
-    lock.unlock();
+    lock.Unlock();
     if (drained && method_.options.reports_drained) Report(StreamEvent::kDrained);
   }
 
@@ -294,20 +294,19 @@ class Stream final : public StreamPeer {
 
   void OnDone(bool /*ok*/) {
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       done_ = true;
       if (caller_ == nullptr) return;
     }
     Report(StreamEvent::kClosed);
   }
 
-  // Read and WriteNext require `mutex_`.
-  void Read() {
+  void Read() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     ++operations_;
     stream_.Read(&incoming_, &read_step_);
   }
 
-  void WriteNext() {
+  void WriteNext() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (writing_ || done_ || (unsent_.empty() && !closing_)) return;
     writing_ = true;
     ++operations_;
@@ -339,17 +338,18 @@ class Stream final : public StreamPeer {
   Completion finished_step_ = CompletionFor(&Stream::OnFinished);
   Completion done_step_ = CompletionFor(&Stream::OnDone);
 
-  std::mutex mutex_;
+  Mutex mutex_;
   // The first two operations are the call's arrival and its end, which may complete on different
   // threads.
-  int operations_ = 2;
+  int operations_ ABSL_GUARDED_BY(mutex_) = 2;
   // A list is used because even an empty deque allocates 512 bytes.
-  std::list<grpc::ByteBuffer> unsent_;
-  size_t unsent_bytes_ = 0;
-  int unprocessed_ = 0;
-  bool writing_ = false;
-  std::optional<grpc::Status> closing_;
-  // This is set once. While it is null, the endpoint is not told about the stream.
+  std::list<grpc::ByteBuffer> unsent_ ABSL_GUARDED_BY(mutex_);
+  size_t unsent_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  int unprocessed_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool writing_ ABSL_GUARDED_BY(mutex_) = false;
+  std::optional<grpc::Status> closing_ ABSL_GUARDED_BY(mutex_);
+  // This is set once, under the lock, before the first read. While it is null, the endpoint is not
+  // told about the stream.
   CallerPtr caller_;
   bool done_ = false;  // Written only by queue_'s thread, which may read it without the lock.
 };

@@ -4,6 +4,7 @@
 #include <grpc/grpc_security.h>
 #include <grpcpp/security/server_credentials.h>
 
+#include "base/mutex.h"
 #include "server/tls/certificates.h"
 
 namespace berth {
@@ -30,7 +31,7 @@ class ReloadingCredentials final : public grpc::ServerCredentials {
       void* argument, grpc_ssl_server_certificate_config** config) {
     auto& self = *static_cast<ReloadingCredentials*>(argument);
     const std::shared_ptr<const TlsIdentity> identity = self.certificates_.current();
-    const std::lock_guard lock(self.mutex_);
+    const MutexLock lock(self.mutex_);
     if (std::exchange(self.given_, identity) == identity) {
       return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
     }
@@ -41,8 +42,8 @@ class ReloadingCredentials final : public grpc::ServerCredentials {
   }
 
   const Certificates& certificates_;
-  std::mutex mutex_;
-  std::shared_ptr<const TlsIdentity> given_;
+  Mutex mutex_;
+  std::shared_ptr<const TlsIdentity> given_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

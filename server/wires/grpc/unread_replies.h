@@ -2,8 +2,8 @@
 
 #include <functional>
 #include <list>
-#include <mutex>
 #include <optional>
+#include "base/mutex.h"
 
 namespace berth {
 
@@ -30,7 +30,7 @@ class UnreadReplies {
   // must not use this object.
   void Add(Handle& handle, size_t bytes, std::function<void()> cancel) {
     bytes += kBytesPerCall;
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     while (!entries_.empty() && bytes_ + bytes > kMaxBytes) {
       entries_.front().cancel();
       Erase(*entries_.front().handle);
@@ -41,20 +41,20 @@ class UnreadReplies {
 
   // Once this has returned, the reply's `cancel` does not run.
   void Remove(Handle& handle) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (handle) Erase(handle);
   }
 
  private:
-  void Erase(Handle& handle) {
+  void Erase(Handle& handle) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     bytes_ -= (*handle)->bytes;
     entries_.erase(*handle);
     handle.reset();
   }
 
-  std::mutex mutex_;
-  std::list<Entry> entries_;
-  size_t bytes_ = 0;
+  Mutex mutex_;
+  std::list<Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  size_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace berth
