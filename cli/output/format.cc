@@ -32,17 +32,14 @@ int EndedTaskRank(const v1::Container& container) {
 // off, because it prints them as tables.
 std::string Headline(const v1::Explanation& explanation) {
   absl::string_view summary = explanation.summary();
-  if (summary != explanation.remedy()) absl::ConsumeSuffix(&summary, explanation.remedy());
   if (!explanation.blockers().empty()) {
     summary = summary.substr(0, summary.find(explanation.blockers(0)));
   }
-  if (!explanation.groups().empty()) {
-    summary = summary.substr(0, summary.find("Group " + explanation.groups(0).group() + " ("));
+  const std::string& details = explanation.summary_details();
+  if (const size_t at = summary.find(details); !details.empty() && at != absl::string_view::npos) {
+    return absl::StrCat(summary.substr(0, at), ".");
   }
-  const size_t details = std::min(summary.find(" (of "), summary.find(". The nearest, "));
-  if (explanation.has_nearest_miss() && details != absl::string_view::npos) {
-    return absl::StrCat(summary.substr(0, details), ".");
-  }
+  if (summary != explanation.remedy()) absl::ConsumeSuffix(&summary, explanation.remedy());
   return std::string(absl::StripTrailingAsciiWhitespace(summary));
 }
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "base/listing.h"
 #include "base/text.h"
 #include "scheduler/placement/explain/wording.h"
@@ -48,13 +49,25 @@ std::string RemedyOnInstance(const NearestMiss& nearest, Verdict verdict) {
                 " by stopping tasks or letting them end; or add an instance like it.");
 }
 
+// The two headlines have no full stop, since the details may continue the sentence.
+const char* InstancesHeadline(const Diagnosis& diagnosis, const NearestMiss& nearest) {
+  const bool permanent = std::ranges::any_of(nearest.shortfalls, &Shortfall::permanent);
+  return permanent ? "No instance could hold it, even when empty"
+         : diagnosis.verdict == Verdict::kHeld
+             ? "The instances that could hold it are not taking it now"
+             : "No instance has room for it now";
+}
+
+const char* GroupsHeadline(const Diagnosis& diagnosis) {
+  if (diagnosis.verdict == Verdict::kCapacityComing) return "Capacity is coming";
+  return VerdictOf(diagnosis.groups.front()) == Verdict::kNeverFits
+             ? "Nothing is launched for it"
+             : "No machine can be launched for it now";
+}
+
 // Describes why the existing instances do not fit, without the remedy.
 std::string DescribeInstances(const Diagnosis& diagnosis, const NearestMiss& nearest) {
-  const bool permanent = std::ranges::any_of(nearest.shortfalls, &Shortfall::permanent);
-  std::string summary = permanent ? "No instance could hold it, even when empty"
-                        : diagnosis.verdict == Verdict::kHeld
-                            ? "The instances that could hold it are not taking it now"
-                            : "No instance has room for it now";
+  std::string summary = InstancesHeadline(diagnosis, nearest);
   if (diagnosis.instances > 1) {
     std::vector<std::string> counts;
     for (int index = 0; index < kCheckCount; ++index) {
@@ -74,10 +87,7 @@ std::string DescribeInstances(const Diagnosis& diagnosis, const NearestMiss& nea
 
 // Describes what the instance groups will do, without the remedy.
 std::string DescribeGroups(const Diagnosis& diagnosis) {
-  std::string summary = diagnosis.verdict == Verdict::kCapacityComing ? "Capacity is coming. "
-                        : VerdictOf(diagnosis.groups.front()) == Verdict::kNeverFits
-                            ? "Nothing is launched for it. "
-                            : "No machine can be launched for it now. ";
+  std::string summary = StrCat(GroupsHeadline(diagnosis), ". ");
   for (const GroupFinding& finding : diagnosis.groups) {
     const GroupText text = Describe(finding);
     StrAppend(&summary, "Group ", finding.group, " (", text.state, "): ", text.detail, ". ");
@@ -124,6 +134,13 @@ std::string RemedyOf(const Diagnosis& diagnosis) {
   }
   return diagnosis.nearest ? RemedyOnInstance(*diagnosis.nearest, diagnosis.verdict)
                            : "Start `berth agent` on a host, with this cluster's name.";
+}
+
+absl::string_view DetailsIn(absl::string_view summary, const Diagnosis& diagnosis) {
+  if (diagnosis.verdict == Verdict::kFits) return "";
+  if (!diagnosis.groups.empty()) return absl::StripPrefix(summary, GroupsHeadline(diagnosis));
+  if (!diagnosis.nearest) return "";
+  return absl::StripPrefix(summary, InstancesHeadline(diagnosis, *diagnosis.nearest));
 }
 
 std::string SummaryOf(const Diagnosis& diagnosis) {

@@ -67,4 +67,8 @@ std::string RemedyOf(const Diagnosis& diagnosis);
 // Tells a person all that matters of a diagnosis, with the remedy.
 std::string SummaryOf(const Diagnosis& diagnosis);
 
+// Returns the part of the diagnosis's summary that follows its headline, or "" if there is no need
+// to cut it because the diagnosis names neither a group nor an instance.
+absl::string_view DetailsIn(absl::string_view summary, const Diagnosis& diagnosis);
+
 }  // namespace berth

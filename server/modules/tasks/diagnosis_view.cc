@@ -25,6 +25,7 @@ void ShowDiagnosis(const Arns& arns, absl::string_view cluster, const Diagnosis&
                    v1::Explanation& out) {
   out.set_verdict(std::string(NameOf(diagnosis.verdict)));
   out.set_summary(SummaryOf(diagnosis));
+  out.set_summary_details(std::string(DetailsIn(out.summary(), diagnosis)));
   out.set_remedy(RemedyOf(diagnosis));
   out.set_instances(diagnosis.instances);
   for (int index = 0; index < kCheckCount; ++index) {
