@@ -44,7 +44,7 @@ absl::Status Decode(const grpc::ByteBuffer& buffer, Message& message) {
       message.ParseFromArray(bytes.begin(), static_cast<int>(bytes.size()))) {
     return absl::OkStatus();
   }
-  return absl::InternalError("the reply is not Berth's; check --server");
+  return absl::InternalError("the reply did not come from a Berth server; check --server");
 }
 
 absl::StatusOr<grpc::ByteBuffer> Encode(const Message& request) {
@@ -74,10 +74,10 @@ absl::Status DialFailure(const ServerRing& ring, absl::string_view message) {
       !says("timed out") && (says("Socket closed") || says("reset by peer") || says("handshake") ||
                              says("Handshake") || says("peer certificate"));
   if (answered) {
-    return absl::UnavailableError(absl::StrCat(
-        "cannot talk to ", ring.current(), " (", LastClause(message),
-        "). Set $BERTH_CA_FILE to the server's CA if it has TLS, and only then; and dial a name "
-        "that its certificate bears."));
+    return absl::UnavailableError(
+        absl::StrCat("cannot talk to ", ring.current(), " (", LastClause(message),
+                     "). If the server uses TLS, set $BERTH_CA_FILE to its CA and use a name that "
+                     "is in its certificate. If it does not, unset $BERTH_CA_FILE."));
   }
   return absl::UnavailableError(
       absl::StrCat("no server answers at ", ring.current(), " (", LastClause(message), ")",

@@ -12,7 +12,8 @@ bool OutageRetrier::ShouldRetry(const absl::Status& status, const std::stop_toke
   if (!absl::IsUnavailable(status) && !absl::IsResourceExhausted(status)) return false;
   if (began_ == absl::InfiniteFuture()) {
     began_ = absl::Now();
-    PrintNote("berth: ", absl::IsUnavailable(status) ? "lost the server" : status.message(),
+    PrintNote("berth: ",
+              absl::IsUnavailable(status) ? "lost the connection to the server" : status.message(),
               "; trying again");
   }
   return Sleep(kRetryInterval, stop);

@@ -120,7 +120,8 @@ CommandResult RestoreStore(const Arguments& arguments) {
   ShowBackup(arguments, "Restored into " + folder, restored.backup);
   PrintConflicts(restored.store);
   if (restored.store.needs_key_files) {
-    PrintNote("A backup has no key files. Put the server's back before you start it.");
+    PrintNote(
+        "A backup has no key files. Copy the server's own key files back before you start it.");
   }
   PrintRestoreAdvice(restored.cordoned, hold);
   return kSuccess;
@@ -170,9 +171,9 @@ CommandResult ShowStore(const Arguments& arguments) {
                   store.has_last_backup_at() ? LocalTime(store.last_backup_at()) : "never");
   fields.AddField("Restored", LocalTime(store.restored_at()));
   fields.AddField("From a backup of", LocalTime(store.restored_backup_at()));
-  fields.AddField("Hold", store.hold_reason());
+  fields.AddField("Scheduling paused", store.hold_reason());
   fields.AddField("Unknown tasks", WithCommas(store.unknown_tasks()));
-  fields.AddField("Instances not heard", WithCommas(store.unaccounted_instances()));
+  fields.AddField("Unreported instances", WithCommas(store.unaccounted_instances()));
   Print(fields.RenderWrapped());
   return kSuccess;
 }
@@ -181,7 +182,7 @@ CommandResult Resume(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto response, ApiClient(arguments).Call<v1::ResumeSchedulingResponse>(
                                             v1::ResumeSchedulingRequest()));
   if (!PrintIfJson(arguments, response)) {
-    PrintLine(response.was_held() ? "Scheduling has resumed." : "Scheduling was not held.");
+    PrintLine(response.was_held() ? "Scheduling has resumed." : "Scheduling was not paused.");
   }
   return kSuccess;
 }
@@ -190,12 +191,12 @@ CommandResult Resume(const Arguments& arguments) {
 
 void PrintRestoreAdvice(int64_t cordoned, bool hold) {
   if (cordoned > 0) {
-    PrintNote("Unfinished drains are called off, which leaves ", Counted(cordoned, "instance"),
+    PrintNote("Unfinished drains were cancelled, which leaves ", Counted(cordoned, "instance"),
               " cordoned.");
   }
   PrintNote("Start the server on that folder. It schedules nothing until ",
-            hold ? "`berth store resume`" : "the hosts have said what they run",
-            ", and leaves running what the backup does not know.");
+            hold ? "`berth store resume`" : "the hosts have reported their running tasks",
+            ", and leaves alone the running tasks that the backup has no record of.");
 }
 
 Command BackupCommand() {
@@ -212,10 +213,10 @@ Command BackupCommand() {
 
 Command RestoreCommand() {
   return {.name = "restore",
-          .summary = "Make a data folder from a backup",
+          .summary = "Restore a backup into a new data folder",
           .details =
               "It checks the whole file first, and never overwrites a store. A server that starts "
-              "on the folder leaves running what the backup does not know.",
+              "on the folder leaves alone the running tasks that the backup has no record of.",
           .parameters = {{.name = "FILE", .help = "What `berth backup` wrote", .required = true},
                          {.name = "--data-dir",
                           .value = "DIR",
@@ -230,7 +231,7 @@ Command RestoreCommand() {
 
 Command StoreCommands() {
   return {.name = "store",
-          .summary = "Check a store or a backup, follow a restore, or take out a replica",
+          .summary = "Verify a store or a backup, check on a restore, or remove a replica",
           .subcommands = {
               {.name = "verify",
                .summary = "Check every record of a stopped server's store, and change nothing",
@@ -249,7 +250,7 @@ Command StoreCommands() {
                .examples = {"berth store status"},
                .run = ShowStore},
               {.name = "resume",
-               .summary = "End the hold on scheduling that follows a restore",
+               .summary = "Resume scheduling, which is paused after a restore",
                .parameters = ClientParameters(),
                .examples = {"berth store resume"},
                .run = Resume},

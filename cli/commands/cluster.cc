@@ -111,13 +111,14 @@ void AddServiceFields(const v1::SummarizeClusterResponse& summary, Table& fields
     fields.AddField("Daemons", Counted(summary.missing_daemons(), "task") + " missing");
   }
   if (summary.draining_instances() > 0) {
-    fields.AddField("Draining",
-                    absl::StrCat(Counted(summary.draining_instances(), "instance"), ", for up to ",
-                                 ShortDuration(absl::Seconds(summary.oldest_drain_seconds()))));
+    fields.AddField(
+        "Draining",
+        absl::StrCat(Counted(summary.draining_instances(), "instance"), ", the longest for ",
+                     ShortDuration(absl::Seconds(summary.oldest_drain_seconds()))));
   }
   if (summary.replacements_held()) {
     fields.AddField("Warning",
-                    "So many instances are away that their tasks are not being replaced.");
+                    "So many instances are disconnected that their tasks are not being replaced.");
   }
 }
 
@@ -146,17 +147,17 @@ CommandResult ShowStatus(const Arguments& arguments) {
                                          {summary.pending_tasks(), "starting"},
                                          {summary.provisioning_tasks(), "waiting"},
                                          {summary.stopping_tasks(), "stopping"},
-                                         {summary.unreachable_tasks(), "unreachable in all"}}));
+                                         {summary.unreachable_tasks(), "of these unreachable"}}));
   if (summary.unknown_tasks() > 0) {
     fields.AddField("Unknown",
                     Counted(summary.unknown_tasks(), "task") +
-                        " that the store does not know; `berth instance list` shows where");
+                        " that the server has no record of; `berth instance list` shows where");
   }
   if (summary.unaccounted_instances() > 0) {
-    fields.AddField("Not heard", Counted(summary.unaccounted_instances(), "instance") +
-                                     " that may run such tasks");
+    fields.AddField("Not reported", Counted(summary.unaccounted_instances(), "instance") +
+                                        " that may be running unknown tasks");
   }
-  fields.AddField("Hold", summary.hold_reason());
+  fields.AddField("Scheduling paused", summary.hold_reason());
   AddServiceFields(summary, fields);
   Print(fields.RenderWrapped());
   PrintServers(summary.servers());
@@ -171,7 +172,7 @@ CommandResult ShowStatus(const Arguments& arguments) {
     }
     Print("\n" + table.Render() + "\n");
     PrintLine("`berth explain ", ShortId(summary.waiting(0).oldest_task_id()),
-              "` says what would help.");
+              "` says why that task waits, and what to do.");
   }
   return kSuccess;
 }
@@ -180,34 +181,36 @@ CommandResult ShowStatus(const Arguments& arguments) {
 
 Command ClusterCommands() {
   const Parameter name{.name = "NAME", .help = "The cluster's name", .required = true};
-  return {.name = "cluster",
-          .summary = "Create, list and delete clusters",
-          .subcommands = {
-              {.name = "create",
-               .summary = "Create a cluster, unless it exists",
-               .parameters = ClientParameters({name, TagFlag("cluster")}),
-               .examples = {"berth cluster create gpu --tag team=ml"},
-               .run = CreateCluster},
-              {.name = "list",
-               .summary = "List the clusters",
-               .parameters = ClientParameters(),
-               .examples = {"berth cluster list"},
-               .run = ListClusters},
-              {.name = "describe",
-               .summary = "Show a cluster",
-               .parameters = ClientParameters({{.name = "NAME", .help = "In place of --cluster"}}),
-               .examples = {"berth cluster describe gpu"},
-               .run = ShowCluster},
-              {.name = "delete",
-               .summary = "Delete a cluster that has no instances, services or tasks",
-               .parameters = ClientParameters({name}),
-               .examples = {"berth cluster delete gpu"},
-               .run = DeleteCluster}}};
+  return {
+      .name = "cluster",
+      .summary = "Create, list and delete clusters",
+      .subcommands = {{.name = "create",
+                       .summary = "Create a cluster, unless it exists",
+                       .parameters = ClientParameters({name, TagFlag("cluster")}),
+                       .examples = {"berth cluster create gpu --tag team=ml"},
+                       .run = CreateCluster},
+                      {.name = "list",
+                       .summary = "List the clusters",
+                       .parameters = ClientParameters(),
+                       .examples = {"berth cluster list"},
+                       .run = ListClusters},
+                      {.name = "describe",
+                       .summary = "Show a cluster",
+                       .parameters = ClientParameters(
+                           {{.name = "NAME", .help = "The cluster, if --cluster is not given"}}),
+                       .examples = {"berth cluster describe gpu"},
+                       .run = ShowCluster},
+                      {.name = "delete",
+                       .summary = "Delete a cluster that has no instances, services or tasks",
+                       .parameters = ClientParameters({name}),
+                       .examples = {"berth cluster delete gpu"},
+                       .run = DeleteCluster}}};
 }
 
 Command StatusCommand() {
   return {.name = "status",
-          .summary = "Show a cluster at a glance: instances, tasks, services, room, and what waits",
+          .summary =
+              "Summarize a cluster: its instances, tasks, services, free capacity and waiting work",
           .parameters = ClientParameters(),
           .examples = {"berth status", "berth status --cluster gpu --output json"},
           .run = ShowStatus};

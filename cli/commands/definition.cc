@@ -182,7 +182,7 @@ Command DefinitionCommands() {
            .examples = {"berth definition describe web:3 --output json"},
            .run = ShowDefinition},
           {.name = "deregister",
-           .summary = "Start no more tasks from a revision; those that run go on",
+           .summary = "Stop new tasks from using a revision; running tasks continue",
            .parameters = ClientParameters({revision}),
            .examples = {"berth definition deregister web:3"},
            .run = DeregisterDefinition},

@@ -43,7 +43,7 @@ Command DoctorCommand() {
   parameters.push_back(OutputFlag());
   return {
       .name = "doctor",
-      .summary = "Check that this host can run an agent, and say how to fix what it cannot",
+      .summary = "Check that this host can run an agent, and say how to fix any problem",
       .details =
           "Give it the flags, the environment and the user of `berth agent`. It changes nothing, "
           "so the agent may be running, and a join token is not spent. It exits with 1 if a "

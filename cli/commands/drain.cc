@@ -108,7 +108,7 @@ CommandResult Drain(const Arguments& arguments) {
       const int code,
       PollUntilDone(
           client, [&](const std::stop_token& stop) { return drains.Check(client, stop); },
-          "No longer waiting, but the drain goes on. `berth instance activate` cancels it."));
+          "No longer waiting; the drain continues. `berth instance activate` cancels it."));
   if (code != kInterrupted) PrintIfJson(arguments, drains.ended());
   return code == kSuccess ? refused : code;
 }
@@ -146,7 +146,7 @@ Command DrainCommand() {
           "was abandoned or cancelled. Ctrl-C ends the wait, and not the drain.",
       .parameters = ClientParameters(
           {Instances(),
-           {.name = "--wait", .help = "Show progress and what blocks it, until it is over"},
+           {.name = "--wait", .help = "Show progress and what blocks it, until the drain ends"},
            {.name = "--deadline",
             .value = "TIME",
             .help = "How long it may take, such as 30m; for ever by default",
@@ -163,7 +163,7 @@ Command DrainCommand() {
 
 Command ActivateCommand() {
   return {.name = "activate",
-          .summary = "Put instances back to work, ending any drain or cordon",
+          .summary = "Let instances take tasks again, ending any drain or cordon",
           .parameters = ClientParameters({Instances()}),
           .examples = {"berth instance activate gpu-host-3"},
           .run = Activate};
@@ -171,7 +171,7 @@ Command ActivateCommand() {
 
 Command CordonCommand() {
   return {.name = "cordon",
-          .summary = "Keep new work off instances, and move nothing",
+          .summary = "Keep new tasks off instances, without moving those that run there",
           .parameters = ClientParameters({Instances()}),
           .examples = {"berth instance cordon gpu-host-3"},
           .run = Cordon<false>};
@@ -179,7 +179,7 @@ Command CordonCommand() {
 
 Command UncordonCommand() {
   return {.name = "uncordon",
-          .summary = "Lift a cordon; a drain goes on",
+          .summary = "Let cordoned instances take tasks again; a drain is not cancelled",
           .parameters = ClientParameters({Instances()}),
           .examples = {"berth instance uncordon gpu-host-3"},
           .run = Cordon<true>};

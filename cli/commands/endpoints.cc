@@ -78,7 +78,7 @@ CommandResult ListEndpoints(const Arguments& arguments) {
   all.set_begins_snapshot(true);
   if (PrintIfJson(arguments, all)) return kSuccess;
   if (all.ready().empty()) {
-    PrintNote("No endpoints: a task of a service is one while it is RUNNING and healthy.");
+    PrintNote("No endpoints. A service's task is listed while it is RUNNING and healthy.");
     return kSuccess;
   }
   Table table({"SERVICE", "TASK", "HOST", "ADDRESS", "PORTS", "TARGET-GROUPS", "DNS"});
@@ -166,14 +166,15 @@ CommandResult ShowEndpoints(const Arguments& arguments) {
 
 Command EndpointsCommand() {
   return {.name = "endpoints",
-          .summary = "Show where the ready tasks of services are reached",
+          .summary = "Show the addresses of services' healthy tasks",
           .details =
               "These are the tasks that load balancers and DNS are given. With --watch and as "
               "JSON, each line is a response of WatchEndpoints.",
           .parameters = ClientParameters(
               {{.name = "--service", .value = "NAME", .help = "Only this service's tasks"},
                {.name = "--target-group", .value = "NAME", .help = "Only this group's tasks"},
-               {.name = "--watch", .help = "Go on, and show each one that comes or goes"}}),
+               {.name = "--watch",
+                .help = "Keep running, and show each endpoint that is added or removed"}}),
           .examples = {"berth endpoints", "berth endpoints --service web --watch"},
           .run = ShowEndpoints};
 }

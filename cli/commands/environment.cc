@@ -104,7 +104,7 @@ Command EnvironmentCommands() {
                                  BatchFileFlag("create-compute-environment"),
                                  TagFlag("environment")});
   return {.name = "environment",
-          .summary = "Say where queues run their jobs, with Batch's compute environments",
+          .summary = "Manage compute environments, which say where a queue's jobs run",
           .subcommands = {
               {.name = "create",
                .summary = "Create an environment on the hosts of --cluster, or on instance groups",

@@ -88,7 +88,7 @@ CommandResult WatchEvents(const Arguments& arguments) {
     if (status.ok()) status = absl::UnavailableError("the server ended the stream");
   } while (watching && outage.ShouldRetry(status, stop));
   if (!stop.stop_requested()) return status;
-  if (watching) PrintNote("To go on from here: berth events --cursor ", request.cursor());
+  if (watching) PrintNote("To resume from here: berth events --cursor ", request.cursor());
   return kSuccess;
 }
 
@@ -98,7 +98,7 @@ Command EventsCommand() {
   return {.name = "events",
           .summary = "Follow the changes of a cluster's tasks, instances, services and jobs",
           .details =
-              "It misses and repeats nothing when the server restarts. As JSON, each event is one "
+              "No event is missed or repeated when the server restarts. As JSON, each event is one "
               "line, and has its cursor. Without --kind, text shows every kind, and JSON has only "
               "tasks and instances.",
           .parameters = ClientParameters(

@@ -42,7 +42,7 @@ class RemoteCommand {
     if (!has_started_ && !ended.ok()) return ended;
     return absl::AbortedError(
         absl::IsUnavailable(ended)
-            ? absl::StrCat("the way to the task's host was lost (", ended.message(), ")")
+            ? absl::StrCat("the connection to the task's host was lost (", ended.message(), ")")
             : absl::StrCat("the session ended early: ", ended.message()));
   }
 

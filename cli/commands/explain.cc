@@ -72,9 +72,9 @@ Command ExplainCommand() {
   return {
       .name = "explain",
       .summary =
-          "Say what a task, job, service, deployment or instance waits for, and what would help",
+          "Explain why a task, job, service, deployment or instance is waiting, and what to do",
       .details =
-          "A word is tried as a service, a task, an instance and a job, in that order. To choose, "
+          "SUBJECT is tried as a service, a task, an instance and a job, in that order. To choose, "
           "write service/NAME, task/ID, instance/NAME or job/ID.",
       .parameters =
           ClientParameters({{.name = "SUBJECT",

@@ -141,7 +141,7 @@ CommandResult Reset(const Arguments& arguments) {
                    ApiClient(arguments).Call<v1::ResetInstanceGroupResponse>(request));
   if (!PrintIfJson(arguments, response)) {
     PrintLine("Group ", request.group(),
-              " is planned from its config again, and may launch at once.");
+              " was reset to its configured sizes, and may launch machines at once.");
   }
   return kSuccess;
 }
@@ -150,25 +150,26 @@ CommandResult Reset(const Arguments& arguments) {
 
 Command GroupCommands() {
   const Parameter group{.name = "GROUP", .help = "An instance group's name", .required = true};
-  return {.name = "group",
-          .summary = "See the instance groups of the server's config, and their machines",
-          .subcommands = {
-              {.name = "list",
-               .summary = "List the groups, with their sizes",
-               .parameters = ClientParameters(),
-               .examples = {"berth group list"},
-               .run = ListGroups},
-              {.name = "describe",
-               .summary = "Show a group's types, machines and failures",
-               .parameters = ClientParameters({group}),
-               .examples = {"berth group describe gpu"},
-               .run = ShowGroup},
-              {.name = "reset",
-               .summary = "Forget a group's failed launches, and what its machines registered",
-               .details = "Use it after fixing the driver or the machines' image.",
-               .parameters = ClientParameters({group}),
-               .examples = {"berth group reset gpu"},
-               .run = Reset}}};
+  return {
+      .name = "group",
+      .summary = "See the instance groups of the server's config, and their machines",
+      .subcommands = {
+          {.name = "list",
+           .summary = "List the groups, with their sizes",
+           .parameters = ClientParameters(),
+           .examples = {"berth group list"},
+           .run = ListGroups},
+          {.name = "describe",
+           .summary = "Show a group's types, machines and failures",
+           .parameters = ClientParameters({group}),
+           .examples = {"berth group describe gpu"},
+           .run = ShowGroup},
+          {.name = "reset",
+           .summary = "Forget a group's failed launches, and the sizes that its machines reported",
+           .details = "Use it after fixing the driver or the machines' image.",
+           .parameters = ClientParameters({group}),
+           .examples = {"berth group reset gpu"},
+           .run = Reset}}};
 }
 
 }  // namespace berth::cli

@@ -231,15 +231,17 @@ CommandResult StopUnknown(const Arguments& arguments) {
 }
 
 Command StopUnknownCommand() {
-  return {.name = "stop-unknown",
-          .summary = "Stop tasks that a host runs and the store does not know, as after a restore",
-          .parameters = ClientParameters(
-              {InstanceOperand(),
-               {.name = "TASK", .help = "An id from `berth instance describe`", .repeated = true},
-               {.name = "--all", .help = "All of the instance's unknown tasks"}}),
-          .examples = {"berth instance stop-unknown gpu-host-3 7f3a91c2",
-                       "berth instance stop-unknown gpu-host-3 --all"},
-          .run = StopUnknown};
+  return {
+      .name = "stop-unknown",
+      .summary =
+          "Stop tasks that run on a host but that the server has no record of, as after a restore",
+      .parameters = ClientParameters(
+          {InstanceOperand(),
+           {.name = "TASK", .help = "An id from `berth instance describe`", .repeated = true},
+           {.name = "--all", .help = "All of the instance's unknown tasks"}}),
+      .examples = {"berth instance stop-unknown gpu-host-3 7f3a91c2",
+                   "berth instance stop-unknown gpu-host-3 --all"},
+      .run = StopUnknown};
 }
 
 }  // namespace
@@ -256,7 +258,7 @@ Command InstanceCommands() {
       .summary = "List and manage the hosts of a cluster",
       .subcommands = {
           {.name = "list",
-           .summary = "List instances, with what is used of what each has",
+           .summary = "List instances, with their used and total resources",
            .parameters = ClientParameters({{.name = "--filter",
                                             .value = "EXPRESSION",
                                             .help = "A test in the cluster query language"}}),

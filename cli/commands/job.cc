@@ -200,13 +200,13 @@ std::vector<Parameter> EndParameters(const char* reason) {
   return ClientParameters({JobOperand(/*repeated=*/true),
                            {.name = "--reason",
                             .value = "TEXT",
-                            .help = "Kept as the statusReason",
+                            .help = "Why; it is recorded as the jobs' statusReason",
                             .default_value = reason}});
 }
 
 Command ListCommand() {
   return {.name = "list",
-          .summary = "List each queue's unfinished jobs, and then the latest to end",
+          .summary = "List each queue's unfinished jobs, then the recently finished ones",
           .parameters = ClientParameters(
               {{.name = "--queue",
                 .value = "NAME",
@@ -247,12 +247,12 @@ Command JobCommands() {
                            .run = ShowJob},
                           JobLogsCommand(),
                           {.name = "cancel",
-                           .summary = "Fail jobs that have not started",
+                           .summary = "Cancel jobs that have not started; they end as FAILED",
                            .parameters = EndParameters("Cancelled by a user"),
                            .examples = {"berth job cancel 7f3a --reason 'wrong data set'"},
                            .run = EndJobs<v1::CancelJobRequest, v1::CancelJobResponse>},
                           {.name = "terminate",
-                           .summary = "Fail jobs, and stop any that run",
+                           .summary = "Stop jobs, even running ones; they end as FAILED",
                            .parameters = EndParameters("Terminated by a user"),
                            .examples = {"berth job terminate 7f3a 91c2"},
                            .run = EndJobs<v1::TerminateJobRequest, v1::TerminateJobResponse>},

@@ -92,15 +92,15 @@ Command CreateKeyCommand() {
           "It prints the key as a credentials file, for $BERTH_CREDENTIALS and "
           "$AWS_SHARED_CREDENTIALS_FILE. From its first key on, a server asks everyone for one.",
       .parameters = WithServer(
-          {{.name = "NAME", .help = "Whose it is", .required = true},
+          {{.name = "NAME", .help = "Who or what the key is for", .required = true},
            {.name = "--role",
             .value = "ROLE",
-            .help = "A viewer reads, a deployer also runs work, and an admin also keeps hosts",
+            .help = "A viewer reads, a deployer also runs work, and an admin also manages hosts",
             .choices = {"viewer", "deployer", "admin"},
             .required = true},
            {.name = "--cluster",
             .value = "NAME",
-            .help = "Confine it to this cluster; without any, it reaches all",
+            .help = "Confine the key to this cluster; by default it can use all",
             .repeated = true},
            {.name = "--privileged",
             .help = "Let it run containers that can take over a host, such as with a host mount"},

@@ -64,7 +64,7 @@ std::vector<Parameter> LogParameters(Parameter operand) {
   return ClientParameters(
       {std::move(operand),
        {.name = "--follow",
-        .help = "Go on as output comes, also from new tasks and attempts",
+        .help = "Keep printing new output, including that of new tasks and attempts",
         .short_name = "-f"},
        {.name = "--tail",
         .value = "N",
@@ -79,13 +79,13 @@ std::vector<Parameter> LogParameters(Parameter operand) {
         .excludes = {"--all"}},
        {.name = "--all",
         .help = "Also a job's earlier attempts, or a service's last stopped tasks"},
-       {.name = "--raw", .help = "Give a terminal control characters unescaped"}});
+       {.name = "--raw", .help = "Do not escape control characters, even on a terminal"}});
 }
 
 constexpr char kDetails[] =
-    "The output comes from each task's host or, once that cannot give it, from the last part that "
-    "the server has kept. Standard error stays standard error. With several tasks or containers, "
-    "each line starts with whose it is.";
+    "The output comes from each task's host or, once the host no longer has it, from the last part "
+    "that the server has kept. A container's standard error goes to standard error. With several "
+    "tasks or containers, each line starts with the name of its source.";
 
 }  // namespace
 

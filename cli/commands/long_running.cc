@@ -103,8 +103,8 @@ CommandResult RunAgent(const Arguments& arguments) {
 CommandResult InterruptAgent(const Arguments& arguments) {
   const absl::Duration left = absl::Seconds(arguments.Seconds("--in"));
   RETURN_IF_ERROR(agent::SendInterruptionNotice(arguments.Text("--state-dir"), absl::Now() + left));
-  Print(absl::StrCat("The agent has taken the notice: this host goes away in ", ShortDuration(left),
-                     ".\n"));
+  Print(absl::StrCat("The agent has received the notice: this host goes away in ",
+                     ShortDuration(left), ".\n"));
   return kSuccess;
 }
 
@@ -193,7 +193,7 @@ Command ServerCommand() {
                                .env_name = "BERTH_PEER_ADDR"};
   return {.name = "server",
           .summary = "Run the control plane",
-          .details = "SIGTERM or SIGINT stops it cleanly. Tasks keep running while it is away.",
+          .details = "SIGTERM or SIGINT stops it cleanly. Tasks keep running while it is down.",
           .parameters = WithLogFlags({{data_dir}, ServerFlags(), {peer_address}}),
           .examples = {"berth server --data-dir /var/lib/berth/server",
                        "berth server --data-dir data --config berth.yaml --log-format json"},
@@ -218,7 +218,9 @@ Command AgentCommand() {
       .run = InterruptAgent};
   return {.name = "agent",
           .summary = "Run a cluster's tasks on this host, with Docker",
-          .details = "Stopping the agent leaves its containers running, and it adopts them again.",
+          .details =
+              "Stopping the agent leaves its containers running. It takes them over again when it "
+              "restarts.",
           .parameters = AgentFlags(),
           .examples = {"berth agent --server 10.0.0.2:7400",
                        "berth agent --cluster gpu --zone a --attribute rack=12"},

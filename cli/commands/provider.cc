@@ -62,7 +62,7 @@ CommandResult CreateProvider(const Arguments& arguments) {
   if (!PrintIfJson(arguments, response)) {
     PrintLine("Created provider ", request.name(), " for group ",
               response.capacity_provider().pool().group(), ".");
-    PrintNote("`berth provider attach ", request.name(), " --default` puts it to work.");
+    PrintNote("`berth provider attach ", request.name(), " --default` lets a cluster use it.");
   }
   return kSuccess;
 }
@@ -256,17 +256,17 @@ std::vector<Parameter> WithProviderSettings(std::vector<Parameter> parameters) {
   };
   parameters.insert(
       parameters.end(),
-      {toggle("--scaling", "Whether Berth launches and terminates machines; at first on"),
-       number("--target", "The percentage of machines that should have work; at first 100", 100),
-       number("--min-step", "The fewest machines to launch at a time; at first 1", kMaxStep),
-       number("--max-step", "The most that may be warming up at once; at first 10,000", kMaxStep),
+      {toggle("--scaling", "Whether Berth launches and terminates machines; initially on"),
+       number("--target", "The percentage of machines that should have work; initially 100", 100),
+       number("--min-step", "The fewest machines to launch at a time; initially 1", kMaxStep),
+       number("--max-step", "The most that may be warming up at once; initially 10,000", kMaxStep),
        {.name = "--warmup",
         .value = "TIME",
-        .help = "The longest that a machine counts as warming up; at first 5m",
+        .help = "The longest that a machine counts as warming up; initially 5m",
         .kind = ValueKind::kDelay},
        toggle("--termination-protection",
-              "Shield machines from the group's own scale-in; at first the same as --scaling"),
-       toggle("--draining", "Drain a machine before it is terminated; at first on")});
+              "Shield machines from the group's own scale-in; initially the same as --scaling"),
+       toggle("--draining", "Drain a machine before it is terminated; initially on")});
   return ClientParameters(std::move(parameters));
 }
 
@@ -277,7 +277,8 @@ Command AttachCommand() {
           .summary = "Let a cluster's tasks use providers",
           .parameters = ClientParameters(
               {{.name = "PROVIDER", .help = kProviderForm, .required = true, .repeated = true},
-               {.name = "--default", .help = "Make them the strategy of tasks that name none"},
+               {.name = "--default",
+                .help = "Make them the default strategy, for tasks that name no provider"},
                ordered}),
           .examples = {"berth provider attach gpu --default",
                        "berth provider attach fixed:base=2 spot:weight=3 --default --cluster web",
@@ -318,7 +319,7 @@ Command ProviderCommands() {
            .run = UpdateProvider},
           AttachCommand(),
           {.name = "detach",
-           .summary = "Take providers from a cluster and its default strategy",
+           .summary = "Remove providers from a cluster and its default strategy",
            .details = "No service or task may name them. Their machines are terminated as they "
                       "become idle.",
            .parameters = ClientParameters({NameOperand(/*repeated=*/true)}),

@@ -200,7 +200,7 @@ std::vector<Parameter> WithQueueSettings(std::vector<Parameter> parameters) {
                       .repeated = true},
                      {.name = "--priority",
                       .value = "N",
-                      .help = "Of queues that share hosts, the higher goes first; at first 0",
+                      .help = "Of queues that share hosts, the higher goes first; initially 0",
                       .kind = ValueKind::kInteger},
                      {.name = "--policy",
                       .value = "NAME",

@@ -79,8 +79,8 @@ CommandResult DetachStore(const Arguments& arguments) {
     PrintRestoreAdvice(detached.cordoned, arguments.Has("--hold"));
   } else {
     PrintNote(
-        "It lacks no commit, and the log is gone from etcd. Start its server without `etcd` in ",
-        "the config, or with it to found a new log.");
+        "It has every commit, and the log is gone from etcd. Start its server without `etcd` in ",
+        "the config, or with it to start a new log.");
   }
   PrintNote("The other servers' stores must not be used again.");
   return kSuccess;
@@ -100,7 +100,7 @@ CommandResult ForgetReplica(const Arguments& arguments) {
 
 Command DetachCommand() {
   return {.name = "detach",
-          .summary = "Make a stopped replica's store a single server's",
+          .summary = "Convert a stopped replica's store for use by a single server",
           .details =
               "Stop every server first. It applies the commits that the store lacks, and removes "
               "the log from etcd. If it is interrupted, run it again.",

@@ -69,7 +69,7 @@ absl::StatusOr<v1::RunTaskResponse> RunTasks(const Arguments& arguments, ApiClie
     if (outage.length() < kRunTaskRetryLimit) continue;
     if (!request.dry_run()) {
       PrintNote(
-          "berth: the tasks may have been started. To be sure to get them once, run this again ",
+          "berth: the tasks may have been started. To avoid starting them twice, run this again ",
           "with --client-token ", request.client_token());
     }
     return response;
@@ -113,7 +113,7 @@ void ExplainShortfall(const v1::RunTaskResponse& response) {
               Counted(response.task_ids_size() + failed, "task"), ".");
   } else if (response.has_explanation()) {
     PrintNote(response.task_ids_size() == 1 ? "The task is queued."
-                                            : "Those that do not fit are queued.");
+                                            : "The tasks that do not fit are queued.");
   }
   if (response.has_explanation()) {
     PrintError(RenderExplanation(response.explanation()));
@@ -201,11 +201,11 @@ std::vector<Parameter> PlacementParameters() {
           StrategyFlag(),
           {.name = "--group",
            .value = "NAME",
-           .help = "The task group that spread and distinctInstance count"},
+           .help = "The task group within which spread and distinctInstance apply"},
           SubnetFlag(),
           {.name = "--instance",
            .value = "INSTANCE",
-           .help = "Start one task on this very instance",
+           .help = "Start one task on this instance, bypassing placement",
            .repeated = true,
            .excludes = {"--count", "--queue", "--constraint", "--strategy", "--max-run-time",
                         "--dry-run", "--client-token", "--provider", "--ordered"}}};

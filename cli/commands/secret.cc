@@ -98,7 +98,7 @@ Command SecretCommands() {
                       .help = "The secret is for the tasks of every cluster"};
   return {
       .name = "secret",
-      .summary = "Keep the values that definitions name in valueFrom",
+      .summary = "Store the secrets that task definitions refer to in valueFrom",
       .subcommands = {
           {.name = "put",
            .summary = "Create a secret or replace its value, from standard input or a file",
@@ -115,7 +115,7 @@ Command SecretCommands() {
            .examples = {"berth secret list --cluster shop"},
            .run = ListSecrets},
           {.name = "delete",
-           .summary = "Delete a secret; tasks that have started go on",
+           .summary = "Delete a secret; tasks that have already started keep its value",
            .parameters = ClientParameters({name, all}),
            .examples = {"berth secret delete shop/session-key"},
            .run = DeleteSecret}}};

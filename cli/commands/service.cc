@@ -228,18 +228,19 @@ Command DeployCommand() {
                      WaitFlag(),
                      ProviderFlag(),
                      OrderedFlag()});
-  return {.name = "deploy",
-          .summary = "Replace a service's tasks, within its limits",
-          .details =
-              "It always begins a new deployment, and the service keeps any limits and providers "
-              "that are "
-              "given. With --wait it exits with 0 only if this very deployment completes, and "
-              "with 1 if it fails, is rolled back or is overtaken by another. Ctrl-C ends the "
-              "wait, and not the deployment.",
-          .parameters = ClientParameters(std::move(parameters)),
-          .examples = {"berth service deploy web web:4 --circuit-breaker rollback --wait",
-                       "berth service deploy web"},
-          .run = Deploy};
+  return {
+      .name = "deploy",
+      .summary = "Roll out a revision, or replace a service's tasks with new ones",
+      .details =
+          "It always begins a new deployment, and the service keeps any limits and providers "
+          "that are "
+          "given. With --wait it exits with 0 only if this particular deployment completes, and "
+          "with 1 if it fails, is rolled back or is overtaken by another. Ctrl-C ends the "
+          "wait, and not the deployment.",
+      .parameters = ClientParameters(std::move(parameters)),
+      .examples = {"berth service deploy web web:4 --circuit-breaker rollback --wait",
+                   "berth service deploy web"},
+      .run = Deploy};
 }
 
 }  // namespace

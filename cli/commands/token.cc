@@ -97,7 +97,7 @@ Command CreateTokenCommand() {
 
 Command TokenCommands() {
   return {.name = "token",
-          .summary = "Let hosts join a secured server",
+          .summary = "Manage the tokens with which hosts join a secured server",
           .subcommands = {CreateTokenCommand(),
                           {.name = "list",
                            .summary = "List a cluster's tokens that have not expired",
@@ -105,7 +105,7 @@ Command TokenCommands() {
                            .examples = {"berth token list"},
                            .run = ListTokens},
                           {.name = "revoke",
-                           .summary = "End a token; hosts that have joined with it stay",
+                           .summary = "Revoke a token; hosts that have already joined with it stay",
                            .parameters = ClientParameters(
                                {{.name = "ID", .help = "The token's id", .required = true}}),
                            .examples = {"berth token revoke 5c1e09f27f3a"},

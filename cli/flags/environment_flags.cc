@@ -15,7 +15,7 @@ Parameter MaxVcpusFlag() {
   return {
       .name = "--max-vcpus",
       .value = "N",
-      .help = "Launch no machine once it has this many vCPUs; at first only the groups limit it",
+      .help = "Launch no machine once it has this many vCPUs; by default only the groups limit it",
       .kind = ValueKind::kInteger};
 }
 
@@ -27,7 +27,7 @@ std::vector<Parameter> ComputeResourceFlags() {
        .excludes = {"--cluster"}},
       {.name = "--instance-type",
        .value = "TYPE",
-       .help = "The same, from any group that has this type or family",
+       .help = "Launch machines from any group that has this type or family",
        .repeated = true,
        .excludes = {"--cluster"}},
       MaxVcpusFlag()};

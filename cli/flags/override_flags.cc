@@ -67,8 +67,8 @@ std::vector<Parameter> OverrideParameters() {
           {.name = "--gpus", .value = "N", .help = "Whole GPUs, ALL, or a share such as 0.25"},
           {.name = "--container",
            .value = "NAME",
-           .help = "Which container COMMAND, the four options above and the exit code are about, "
-                   "if not the essential one"}};
+           .help = "The container that COMMAND, the four options above and the exit code apply to; "
+                   "by default the essential one"}};
 }
 
 absl::StatusOr<v1::TaskOverride> OverridesFrom(const Arguments& arguments,

@@ -135,10 +135,13 @@ std::vector<Parameter> TrafficParameters() {
        .value = kPortForm,
        .help = "A load balancer's group for the ready tasks",
        .repeated = true},
-      {.name = "--registry", .value = kPortForm, .help = "A DNS name for them", .repeated = true},
+      {.name = "--registry",
+       .value = kPortForm,
+       .help = "A DNS name for the ready tasks",
+       .repeated = true},
       {.name = "--deregistration-delay",
        .value = "TIME",
-       .help = "From a task's leaving those to its stop signal; 15s by default",
+       .help = "How long a task runs on after it leaves its target groups and DNS; 15s by default",
        .kind = ValueKind::kDelay},
       {.name = "--settle-time",
        .value = "TIME",
@@ -155,18 +158,20 @@ std::vector<Parameter> TrafficParameters() {
 std::vector<Parameter> DeploymentLimitFlags() {
   return {{.name = "--min-healthy-percent",
            .value = "N",
-           .help = "The fewest healthy tasks; at first 100, and 0 for a daemon",
+           .help = "The fewest healthy tasks in a rollout, as a percentage of the count; initially "
+                   "100, and 0 for a daemon",
            .kind = ValueKind::kInteger,
            .max = 100},
           {.name = "--max-percent",
            .value = "N",
-           .help = "The most tasks; at first 200, and 100 for a daemon",
+           .help = "The most tasks in a rollout, as a percentage of the count; initially 200, and "
+                   "100 for a daemon",
            .kind = ValueKind::kInteger,
            .min = 100},
           {.name = "--circuit-breaker",
            .value = "MODE",
-           .help = "When tasks keep failing: go on, which is how a service begins, fail the "
-                   "deployment, or also roll it back",
+           .help = "If tasks keep failing, `on` fails the deployment and `rollback` also undoes "
+                   "it; initially off",
            .choices = {"off", "on", "rollback"}}};
 }
 

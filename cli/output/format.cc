@@ -91,7 +91,7 @@ std::string RenderChecks(const v1::Explanation& explanation) {
   if (!explanation.fragmentation().empty()) {
     Table fragments;
     for (const std::string& fragment : explanation.fragmentation()) fragments.Add({fragment});
-    absl::StrAppend(&text, "\n  fragmented\n", fragments.RenderWrapped(4));
+    absl::StrAppend(&text, "\n  free, but not on one instance\n", fragments.RenderWrapped(4));
   }
   return text;
 }

@@ -70,10 +70,9 @@ CommandResult WaitForDeployment(const Arguments& arguments, ApiClient& client,
     if (progress.exit_code) PrintIfJson(arguments, response);
     return progress;
   };
-  return PollUntilDone(
-      client, check,
-      absl::StrCat("No longer waiting, but the deployment goes on. `berth explain ", own.id(),
-                   "` says how it stands."));
+  return PollUntilDone(client, check,
+                       absl::StrCat("No longer waiting; the deployment continues. `berth explain ",
+                                    own.id(), "` shows its progress."));
 }
 
 }  // namespace berth::cli

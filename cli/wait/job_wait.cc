@@ -143,7 +143,7 @@ CommandResult WaitForJob(const Arguments& arguments, ApiClient& client, const st
     if (!attempts.following()) attempts.Follow(RunningTask(client, *job, stop));
     if (IsJobWaiting(*job)) reasons.Update(client, job->job_arn(), stop);
   } while (Sleep(poll, stop));
-  PrintNote("No longer waiting, but the job goes on. `berth job terminate ", ShortJobId(id),
+  PrintNote("No longer waiting; the job was not stopped. `berth job terminate ", ShortJobId(id),
             "` ends it.");
   return kInterrupted;
 }

@@ -128,10 +128,10 @@ CommandResult WaitForTasks(const Arguments& arguments, ApiClient& client,
   } while (Sleep(poll, stop));
 
   if (ids.size() == 1) {
-    PrintNote("No longer waiting, but the task goes on. `berth task stop ", ShortId(ids[0]),
+    PrintNote("No longer waiting; the task was not stopped. `berth task stop ", ShortId(ids[0]),
               "` stops it.");
   } else {
-    PrintNote("No longer waiting, but the tasks go on. `berth task stop` stops them.");
+    PrintNote("No longer waiting; the tasks were not stopped. `berth task stop` stops them.");
   }
   return kInterrupted;
 }

@@ -243,7 +243,7 @@ def test_wait_survives_a_crash_of_the_server(server, berth, job, spawn):
     waiter = spawn(BERTH, "run", job, "--queue", "--wait", "--", "false", env=berth.env)
     waiter.wait_for_log("is waiting for room")
     server.kill()
-    waiter.wait_for_log("lost the server")
+    waiter.wait_for_log("lost the connection to the server")
     server.start()
     berth("task", "stop", blocker)
     assert waiter.wait() == 1

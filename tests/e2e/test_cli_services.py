@@ -156,7 +156,7 @@ def test_deploy_wait_says_what_blocks_it_and_outlasts_a_restart(
     assert text.count(explanation["blockers"][0]) == 1
 
     server.kill()
-    waiter.wait_for_log("lost the server")
+    waiter.wait_for_log("lost the connection to the server")
     server.start()
     berth.wait_for_instances(2)
     start_fleet()

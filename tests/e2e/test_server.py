@@ -208,7 +208,7 @@ def test_the_remedy_for_a_lost_task_works_after_its_host_is_rebuilt(berth, start
     old.kill()
     wait_for(lambda: berth.json("explain", task_id)["verdict"] == "UNREACHABLE", "its loss")
     start_fleet(host_id="node")
-    assert "1 running, 1 unreachable in all" in berth("status").stdout
+    assert "1 running, 1 of these unreachable" in berth("status").stdout
 
     berth(*re.search("`berth (.*)`", berth.json("explain", task_id)["remedy"])[1].split())
     assert berth.task(task_id)["lastStatus"] == "STOPPED"
