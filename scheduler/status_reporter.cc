@@ -77,8 +77,8 @@ StatusReport StatusReporter::OnService(const Service& service) {
   service.daemon() ? AddDaemonBlockers(tasks, report) : AddReplicaBlockers(tasks, report);
   if (const std::string names = NameTasks(tasks, {kStarting}); !names.empty()) {
     report.blockers.push_back(StrCat("Not yet healthy: ", names,
-                                     ". A task is once its health check ",
-                                     "passes or, without one, after running for ",
+                                     ". A task counts as healthy once its health check passes or, "
+                                     "if it has none, after running for ",
                                      ShortDuration(service.policy.settle_time), "."));
   }
   if (const std::string names = NameTasks(tasks, {kStopping}); !names.empty()) {
@@ -112,8 +112,9 @@ void StatusReporter::AddReplicaBlockers(const ServiceTasks& tasks, StatusReport&
   if (tasks.Count({kLost}) > 0 && tracker_.ReplacementsPausedUntil(service.cluster()) > now_) {
     report.verdict = Verdict::kHeld;
     report.blockers.push_back(
-        StrCat("Unreachable, but not replaced while most instances are away, ",
-               "or just back: ", NameTasks(tasks, {kLost}), "."));
+        StrCat("Unreachable, but not replaced while most instances are disconnected or have only "
+               "just reconnected: ",
+               NameTasks(tasks, {kLost}), "."));
     report.remedies.emplace_back(
         "Restore the link to the hosts, or deregister those that are gone.");
   }
@@ -139,7 +140,7 @@ void StatusReporter::AddOutgoingBlockers(const ServiceTasks& tasks, StatusReport
   if (!capped && tasks.Count({kWaiting}) == 0) return;
   report.Block(Verdict::kHeld);
   report.blockers.push_back(StrCat(
-      "Kept running, with all that it holds: ", outgoing, ", since minimumHealthyPercent ",
+      "Kept running, and still using its resources: ", outgoing, ", since minimumHealthyPercent ",
       service.limits().minimum_healthy_percent(), " needs ",
       Counted(service.MinHealthy(desired), "healthy task"),
       capped
@@ -204,8 +205,8 @@ void StatusReporter::AddMovingReplicas(const Instance& instance, StatusReport& r
   }
   size_t named = 0;
   for (const auto& [name, tasks] : by_service) {
-    std::string line =
-        StrCat("Service ", name, " has yet to move ", NameTasks(*tasks.front(), tasks.size()), ".");
+    std::string line = StrCat("Service ", name, " has not yet moved ",
+                              NameTasks(*tasks.front(), tasks.size()), ".");
     if (named++ < kMaxNamed) {
       const StatusReport why = OnService(*state_.FindCluster(instance.cluster)->FindService(name));
       for (const std::string& blocker : why.blockers) absl::StrAppend(&line, " ", blocker);
@@ -228,15 +229,15 @@ void StatusReporter::AddDrainBlockers(const Instance& instance, StatusReport& re
     }
   }
   if (!standalone.empty()) {
-    report.blockers.push_back(
-        StrCat("Left to run to its end: ", NameTasks(*standalone.front(), standalone.size()), "."));
+    report.blockers.push_back(StrCat("Allowed to run until it finishes: ",
+                                     NameTasks(*standalone.front(), standalone.size()), "."));
     report.remedies.emplace_back(
         "Stop that task, or drain again with --deadline and --on-deadline force.");
   }
   if (!instance.unknown_tasks.empty()) {
     report.blockers.push_back(StrCat("It runs ",
                                      Counted(std::ssize(instance.unknown_tasks), "task"),
-                                     " that the store does not know."));
+                                     " that the server has no record of."));
     report.remedies.emplace_back("Let those end, or use `berth instance stop-unknown`.");
   }
   if (!stopping.empty()) {
@@ -247,9 +248,9 @@ void StatusReporter::AddDrainBlockers(const Instance& instance, StatusReport& re
     if (!task->wanted() || !task->task_template->daemon()) continue;
     const Service& daemon = *cluster.FindService(task->task_template->record.service());
     if (daemon.policy.drain == DrainMode::kKeep) continue;
-    report.blockers.push_back(
-        StrCat("Daemon ", daemon.name(),
-               " awaits its turn to stop (berth:drain=", NameOf(daemon.policy.drain), ")."));
+    report.blockers.push_back(StrCat(
+        "Daemon ", daemon.name(),
+        " is waiting for its turn to stop (berth:drain=", NameOf(daemon.policy.drain), ")."));
   }
 }
 
@@ -257,7 +258,7 @@ StatusReport StatusReporter::OnInstance(const Instance& instance) {
   const auto since = [&](absl::Time time) { return ShortDuration(now_ - time); };
   StatusReport report{
       StatusReport::kActive,
-      StrCat("It takes work, and has ", Counted(std::ssize(instance.tasks), "task"), ".")};
+      StrCat("It accepts new tasks, and has ", Counted(std::ssize(instance.tasks), "task"), ".")};
   if (instance.drain && instance.drain->completed()) {
     report = {StatusReport::kDrained,
               StrCat("Its drain completed ", since(instance.drain->completed_at),
@@ -273,31 +274,32 @@ StatusReport StatusReporter::OnInstance(const Instance& instance) {
                      ".")};
     AddDrainBlockers(instance, report);
   } else if (!instance.connected) {
-    report = {StatusReport::kUnreachable, "It takes no new work."};
+    report = {StatusReport::kUnreachable, "It takes no new tasks."};
   } else if (instance.unaccounted) {
-    report = {Verdict::kHeld, "It takes no work until its agent has said what it runs."};
+    report = {Verdict::kHeld,
+              "It takes no new tasks until its agent has reported the tasks that it runs."};
   } else if (!instance.IsAccountedFor()) {
     report = {Verdict::kHeld,
               StrCat("It runs ", Counted(std::ssize(instance.unknown_tasks), "task"),
-                     " that the store does not know, and takes no work meanwhile."),
+                     " that the server has no record of, and takes no new tasks until they end."),
               {},
               {"Let them end, or use `berth instance stop-unknown`."}};
   } else if (instance.cordoned) {
     report = {StatusReport::kCordoned,
-              "It takes no new work.",
+              "It takes no new tasks.",
               {},
               {"Lift the cordon with `berth instance uncordon`."}};
   } else if (instance.short_of_disk()) {
     report = {Verdict::kHeld,
-              StrCat("It is short of disk, and takes no new work: ", instance.disk_shortage, "."),
+              StrCat("It is short of disk, and takes no new tasks: ", instance.disk_shortage, "."),
               {},
-              {"Free some space on the host. Its agent has removed the images and the containers "
-               "that it may."}};
+              {"Free some space on the host. Its agent has already removed the unused images and "
+               "containers that it can."}};
   } else if (instance.gated) {
     report = {Verdict::kHeld,
-              StrCat("It takes no other work until daemon ", instance.claims.gate_for, " is up."),
+              StrCat("It takes no other tasks until daemon ", instance.claims.gate_for, " is up."),
               {},
-              {"If it need not wait for a daemon, tag that berth:gate=false."}};
+              {"If tasks need not wait for a daemon, give the daemon the tag berth:gate=false."}};
   }
   if (HasHappened(instance.drain_abandoned_at)) {
     absl::StrAppend(&report.headline, " Its last drain was abandoned at its deadline, ",
@@ -305,7 +307,7 @@ StatusReport StatusReporter::OnInstance(const Instance& instance) {
   }
   if (!instance.connected) {
     report.blockers.emplace_back(instance.lost() ? "Its agent has been declared lost."
-                                                 : "Its agent is away.");
+                                                 : "Its agent is disconnected.");
     report.remedies.emplace_back(
         "Bring the agent back, or use `berth instance deregister --force`.");
     return report;

@@ -45,12 +45,12 @@ DaemonRoom::Answer DaemonRoom::Claim(const TaskTemplate& task_template, const Sh
   Keep(shape.reservation, copies);
   const std::optional<size_t> moves = MakeRoom(task_template, shape, copies);
   if (lacks.empty() && moves == 0) return {true};
-  const std::string lack =
-      lacks.empty() ? "what is free is kept for other daemons" : Describe(Shortfalls(shape, site));
+  const std::string lack = lacks.empty() ? "its free capacity is reserved for other daemons"
+                                         : Describe(Shortfalls(shape, site));
   const std::string way_out =
-      !moves ? "moving replicas would not free that; stop other tasks there, or let them end"
+      !moves ? "moving replicas would not free enough; stop other tasks there, or let them end"
       : *moves == 0
-          ? "tasks that are stopping will free that"
+          ? "tasks that are stopping will free enough"
           : absl::StrCat(Counted(static_cast<int64_t>(*moves), "replica"), " must move first");
   return {true, absl::StrCat("it lacks room: ", lack, "; ", way_out)};
 }

@@ -57,7 +57,7 @@ class HostPlanner {
         continue;
       }
       if (copies.wanted() == nullptr && HasUnknownCopy(*service)) {
-        daemon.blocker = "the host runs a copy that the store does not know";
+        daemon.blocker = "the host runs a copy that the server has no record of";
         continue;
       }
       if (instance_.gated && service->policy.gate && !copies.ready())
@@ -170,7 +170,7 @@ class HostPlanner {
   std::string StartBlocker(DaemonPlan& daemon) {
     const Service& service = *daemon.service;
     if (!instance_.connected) return "the agent is away";
-    if (!instance_.IsAccountedFor()) return "it is not known what the host runs";
+    if (!instance_.IsAccountedFor()) return "the host has not reported its running tasks";
     if (service.primary().rollout() == Deployment::ROLLOUT_FAILED) {
       return "its deployment has failed; deploy a revision that works";
     }
@@ -202,7 +202,8 @@ class HostPlanner {
     if (!room.shortfall.empty()) {
       daemon.verdict = room.claimed ? Verdict::kFull : Verdict::kNeverFits;
       daemon.too_small = !room.claimed && copies.old == nullptr;
-      daemon.blocker = room.shortfall + (copies.old ? "; its old copy goes on meanwhile" : "");
+      daemon.blocker =
+          room.shortfall + (copies.old ? "; its old copy keeps running until then" : "");
       return;
     }
     daemon.blocker = StartBlocker(daemon);

@@ -205,7 +205,7 @@ std::string JobReporter::DescribePosition(const Job& job, int32_t index) {
   const std::string number = WithCommas(ahead + ChildrenAhead(job, index) + 1);
   return StrCat("It is number ", number, ahead >= kMaxCounted ? " or later" : "", " of ",
                 Counted(queue.load.elements[JobStatus::kRunnable], "RUNNABLE job"), " in queue ",
-                queue.name(), queue.policy ? ", as the shares stand now." : ".");
+                queue.name(), queue.policy ? ", given the shares' current usage." : ".");
 }
 
 }  // namespace berth

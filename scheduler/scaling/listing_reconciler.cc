@@ -340,7 +340,7 @@ std::string ListingReconciler::DescribeDiscrepancy(absl::Duration time_to_disapp
     const bool listed = Find(id) != nullptr;
     if (!listed && instance != nullptr && instance->lost() && HasHappened(asked_at_)) {
       return absl::StrCat("it no longer lists ", id,
-                          ", whose agent is lost; if that has gone, use ",
+                          ", whose agent is lost; if the machine is gone, use ",
                           "`berth instance deregister --force ", id, "`");
     }
     if (listed && WasTerminated(id) &&

@@ -45,7 +45,7 @@ absl::StatusOr<const KeySet::Key*> VerifyPair(absl::string_view credential, cons
   if (key == keys.by_id.end()) return UnknownKey(pair.first);
   if (EqualInConstantTime(pair.second, key->second.secret)) return &key->second;
   return EcsError(absl::StatusCode::kUnauthenticated, "InvalidSignatureException",
-                  absl::StrCat("the secret is not that of access key ", pair.first));
+                  absl::StrCat("the secret does not match access key ", pair.first));
 }
 
 // A browser adds a cached password to requests from any page, so this check is needed even when the

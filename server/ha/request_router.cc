@@ -56,7 +56,7 @@ void RequestRouter::Connect(const std::shared_ptr<LeaderTarget>& target) {
   connecting_ = false;
   if (!stopped_) {
     target_ = target;
-    why_ = "the last one has gone, and another has yet to take over";
+    why_ = "the last leader has gone, and no other server has taken over yet";
   }
   lock.Unlock();
 }

@@ -21,7 +21,7 @@ absl::Status OutOfScope(const Caller& caller, absl::string_view subject) {
       caller,
       absl::StrCat("is confined to ", caller.clusters.size() == 1 ? "cluster " : "clusters ",
                    Excerpt(absl::StrJoin(caller.clusters, ", "), kMaxListBytes), ", and ", subject,
-                   " is beyond that; use a key that reaches it"));
+                   " is outside that; use a key that has access to it"));
 }
 
 absl::Status CredentialsNeeded() {

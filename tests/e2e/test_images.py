@@ -218,7 +218,7 @@ def test_a_host_that_is_short_of_disk_cleans_up_and_waits_for_room(
     leave(10)
     server.wait_for_metrics({SHORT_OF_DISK: 1})
     wait_for(lambda: not host.containers_of(stopped), "the stopped task's container to go")
-    said = f"short of disk, and takes no new work: {filler.parent} has "
+    said = f"short of disk, and takes no new tasks: {filler.parent} has "
     assert said in berth.instances()[0]["statusReason"]
     assert said in words(berth("explain", host.name).stdout)
     queued = berth.start(definition(container("true")), "--queue")

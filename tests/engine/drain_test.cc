@@ -44,7 +44,7 @@ TEST(Drain, LetsAStandaloneTaskRunToItsEndWithItsDaemonRestartedIfNeedBe) {
   world.Restart();
   EXPECT_EQ(consul.Ready(), 1);
   EXPECT_THAT(world.Explain(host.id()).summary(),
-              HasSubstr("Left to run to its end: task " + job.substr(0, 8)));
+              HasSubstr("Allowed to run until it finishes: task " + job.substr(0, 8)));
   world.Advance(Minutes(1));
   EXPECT_EQ(world.Describe(job).stop_code(), "EssentialContainerExited");
   EXPECT_EQ(consul.Present(), 0);

@@ -222,7 +222,8 @@ TEST(PlacementProperty, NothingWaitsThatFitsUnlessItsRoomIsHeldForATaskAhead) {
             BruteForce(world.state(), *its_job).Best().empty())
           continue;
         ++held;
-        ASSERT_THAT(world.Explain(id).summary(), HasSubstr("its free room is kept for task"));
+        ASSERT_THAT(world.Explain(id).summary(),
+                    HasSubstr("its free capacity is reserved for task"));
       }
     }
   }

@@ -54,7 +54,7 @@ const char* InstancesHeadline(const Diagnosis& diagnosis, const NearestMiss& nea
   const bool permanent = std::ranges::any_of(nearest.shortfalls, &Shortfall::permanent);
   return permanent ? "No instance could hold it, even when empty"
          : diagnosis.verdict == Verdict::kHeld
-             ? "The instances that could hold it are not taking it now"
+             ? "The instances that could hold it are not taking new tasks now"
              : "No instance has room for it now";
 }
 

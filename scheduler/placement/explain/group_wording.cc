@@ -70,9 +70,9 @@ struct GroupWriter {
       case outlook::MachineComing::kPlanned:
         return Say(name + " is about to be launched");
       case outlook::MachineComing::kAwaitingDriver:
-        return Say(launched + "the driver has yet to confirm it");
+        return Say(launched + "the driver has not confirmed it yet");
       case outlook::MachineComing::kAwaitingAgent:
-        return Say(launched + "its agent has yet to join");
+        return Say(launched + "its agent has not joined yet");
       case outlook::MachineComing::kAwaitingDaemons:
         return Say(StrCat(launched, "waits for daemon ", machine.daemons));
       case outlook::MachineComing::kAgentAway:
@@ -92,7 +92,7 @@ struct GroupWriter {
     Say(failed.retry_in > absl::ZeroDuration()
             ? "it tries again in " + ShortDuration(failed.retry_in)
             : "it launches one machine at a time until one comes up",
-        StrCat("Mend the cause; `berth group reset ", finding.group, "` then retries at once."));
+        StrCat("Fix the cause; `berth group reset ", finding.group, "` then retries at once."));
   }
 
   void operator()(outlook::AtLimit limit) const {

@@ -51,15 +51,16 @@ const CheckNames& NamesOf(Check check) {
 struct ShortfallWriter {
   ShortfallText operator()(const misfit::Agent& facts) const {
     if (facts.state == misfit::Agent::kAwaitingInventory) {
-      return {"its agent has yet to say what it runs", StrCat("Wait for the agent on ", host)};
+      return {"its agent has not yet reported its running tasks",
+              StrCat("Wait for the agent on ", host)};
     }
     if (facts.state == misfit::Agent::kRunsUnknownTasks) {
       return {StrCat("it runs ", Counted(facts.unknown_tasks, "task"),
-                     " that the store does not know, and its agent cannot say what they hold"),
+                     " that the server has no record of, and its agent cannot report their sizes"),
               StrCat("Let those tasks end, or use `berth instance stop-unknown ", host, " --all`")};
     }
     return {facts.state == misfit::Agent::kLost ? "its agent has been declared lost"
-                                                : "its agent is away",
+                                                : "its agent is disconnected",
             StrCat("Bring back the agent on ", host)};
   }
 
@@ -79,7 +80,7 @@ struct ShortfallWriter {
   }
 
   ShortfallText operator()(const misfit::CapacityProvider& facts) const {
-    return {StrCat("it is not of capacity provider ", facts.needed),
+    return {StrCat("it does not belong to capacity provider ", facts.needed),
             StrCat("of capacity provider ", facts.needed)};
   }
 
@@ -166,13 +167,13 @@ struct ShortfallWriter {
   }
 
   ShortfallText operator()(const misfit::RoomForDaemons& facts) const {
-    return {StrCat("its free room is kept for daemon ", facts.daemons),
+    return {StrCat("its free capacity is reserved for daemon ", facts.daemons),
             StrCat("the room that daemon ", facts.daemons, " needs")};
   }
 
   ShortfallText operator()(const misfit::RoomForQueue& facts) const {
     const std::string name = StrCat(facts.is_job ? "job " : "task ", facts.owner.Short());
-    return {StrCat("its free room is kept for ", name, ", which is ahead with priority ",
+    return {StrCat("its free capacity is reserved for ", name, ", which is ahead with priority ",
                    facts.priority),
             StrCat("the room that is kept for ", name)};
   }

@@ -44,7 +44,7 @@ absl::Status CheckProviderStrategy(const State& state, const ProviderNames& atta
     }
   }
   if (std::ranges::count_if(strategy, &Item::base) > 1) {
-    return InvalidParameter(field, "several providers have a base; give only one of them one");
+    return InvalidParameter(field, "several providers have a base; set it on only one of them");
   }
   return absl::OkStatus();
 }

@@ -281,8 +281,8 @@ absl::Status CheckContainers(const v1::TaskDefinition& definition) {
                             }));
   if (any_essential) return absl::OkStatus();
   return InvalidParameter("containerDefinitions",
-                          "no container is essential; set essential to true on the one whose end "
-                          "is the task's end");
+                          "no container is essential; set essential to true on the container whose "
+                          "exit should stop the task");
 }
 
 }  // namespace berth::definitions

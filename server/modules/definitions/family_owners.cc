@@ -26,7 +26,7 @@ absl::Status FamilyOwners::CheckMayChange(const Call& call, absl::string_view fa
   }
   return Denied(*call.caller,
                 absl::StrCat("is confined, and family ", family,
-                             " was begun by a key with other clusters; use another name"));
+                             " was created by a key for other clusters; use another name"));
 }
 
 absl::Status FamilyOwners::CheckMayChangeRevision(const Call& call,

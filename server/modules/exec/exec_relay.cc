@@ -93,7 +93,7 @@ absl::Status ExecRelay::Route(Session& session) const {
   session.generation = agents_.GenerationOf(session.instance);
   if (session.generation == 0) {
     return absl::UnavailableError(absl::StrCat("the agent on ", task->placement->host->host_id,
-                                               " is away; try again when it is back"));
+                                               " is disconnected; try again when it is back"));
   }
   if (sessions_.size() < kMaxSessions) return absl::OkStatus();
   return absl::ResourceExhaustedError(

@@ -115,7 +115,7 @@ void ShowProgress(const Call& call, const Task& task, v1::Explanation& out) {
         StrCat("Its instance, ", host, ", was declared lost ", since(instance.lost_at),
                " ago. The task may still be running there, and keeps its resources."));
   } else if (task.deactivating) {
-    say("STOPPING", StrCat("It takes no new traffic, and is signalled in ",
+    say("STOPPING", StrCat("It takes no new traffic, and gets its stop signal in ",
                            ShortDuration(task.deactivating_until - call.now()), ": ",
                            Sentence(task.stop_cause.Text())));
   } else if (!task.wanted()) {
@@ -129,11 +129,12 @@ void ShowProgress(const Call& call, const Task& task, v1::Explanation& out) {
   }
   if (instance.connected) return;
   // The remedy uses the id, since a rebuilt host comes back as a second instance of the same name.
-  out.set_remedy(StrCat("Bring back the agent on ", host,
-                        "; or give the task up with `berth instance deregister --force ",
-                        instance.id.Short(), "`."));
+  out.set_remedy(
+      StrCat("Bring back the agent on ", host,
+             "; or, if the host is gone for good, run `berth instance deregister --force ",
+             instance.id.Short(), "`."));
   out.set_summary(
-      StrCat(out.summary(), instance.lost() ? " " : " Its agent is away. ", out.remedy()));
+      StrCat(out.summary(), instance.lost() ? " " : " Its agent is disconnected. ", out.remedy()));
 }
 
 namespace {

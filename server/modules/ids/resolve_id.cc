@@ -56,7 +56,7 @@ absl::Status MatchTasks(const Call& call, const Cluster& cluster, const std::str
     if (matches.size() == kMaxMatches) return absl::OkStatus();
   }
   if (candidates.size() < kMaxCandidates) return absl::OkStatus();
-  return InvalidParameter("prefix", Quote(prefix), " starts too many ids; give more digits");
+  return InvalidParameter("prefix", Quote(prefix), " matches too many ids; give more digits");
 }
 
 // A host's name takes precedence, since it can look like the start of an id.
@@ -100,7 +100,7 @@ absl::Status ResolveJobId(Call& call, const v1::ResolveIdRequest& request,
     if (found) matches.push_back(*id);
   }
   if (matches.size() <= 1 && candidates.size() >= limit) {
-    return InvalidParameter("prefix", Quote(given), " starts too many ids; give more digits");
+    return InvalidParameter("prefix", Quote(given), " matches too many ids; give more digits");
   }
   if (matches.empty())
     return absl::NotFoundError(

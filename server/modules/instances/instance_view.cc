@@ -20,18 +20,19 @@ std::string AgentProblem(const Instance& instance) {
 
 std::string StatusReason(const Instance& instance) {
   if (!instance.active || !instance.connected) return AgentProblem(instance);
-  if (instance.unaccounted) return "It takes no work until its agent has said what it runs.";
+  if (instance.unaccounted)
+    return "It takes no new tasks until its agent has reported the tasks that it runs.";
   if (!instance.IsAccountedFor())
-    return "It runs tasks that the store does not know, and takes no work until they end.";
+    return "It runs tasks that the server has no record of, and takes no new tasks until they end.";
   if (instance.drain)
     return instance.drain->completed() ? "Its drain has completed." : "It is draining.";
   if (instance.short_of_disk())
-    return absl::StrCat("It is short of disk, and takes no new work: ", instance.disk_shortage,
+    return absl::StrCat("It is short of disk, and takes no new tasks: ", instance.disk_shortage,
                         ".");
   if (HasHappened(instance.drain_abandoned_at))
     return "Its last drain was abandoned at its deadline.";
   if (instance.cordoned) return "It is cordoned.";
-  return instance.gated ? "It takes other work once its daemons are up." : "";
+  return instance.gated ? "It takes other tasks once its daemons are running." : "";
 }
 
 void ShowDrain(const Drain& drain, v1::Drain& out) {

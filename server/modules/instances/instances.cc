@@ -81,14 +81,15 @@ absl::Status DeregisterContainerInstance(Call& call,
   if (instance->unaccounted && !request.force()) {
     return EcsError(
         absl::StatusCode::kFailedPrecondition, "InvalidParameterException",
-        absl::StrCat("containerInstance: ", instance->host_id, " has not said what it runs ",
-                     "since the restore; wait for its agent, or use force to give it up"));
+        absl::StrCat(
+            "containerInstance: ", instance->host_id, " has not reported its running tasks ",
+            "since the restore; wait for its agent, or use force to deregister it anyway"));
   }
   if (work > 0 && !request.force()) {
     return EcsError(
         absl::StatusCode::kFailedPrecondition, "InvalidParameterException",
         absl::StrCat("containerInstance: ", instance->host_id, " still has ", Counted(work, "task"),
-                     "; drain it first, or use force to give them up"));
+                     "; drain it first, or use force to stop them"));
   }
   call.transaction.AbandonInstance(*instance,
                                    {StopCause::kInstanceDeregistered, instance->host_id});

@@ -63,7 +63,7 @@ absl::Status CreateAccessKey(Authorizer& authorizer, Call& call,
   if (!authorizer.requires_credentials() &&
       (request.role() != NameOf(AccessRole::kAdmin) || !clusters.empty())) {
     return absl::FailedPreconditionError(
-        "role: the first key closes the server to all who have none, so it must be able to make "
+        "role: once a key exists every caller needs one, so the first key must be able to create "
         "the others; make an admin key for all clusters first");
   }
   if (keys.List(/*with_revoked=*/false).size() >= KeyRing::kMaxActiveKeys) {

@@ -103,7 +103,8 @@ std::optional<absl::Status> LogRelay::Advance(uint64_t id, Stream& stream) {
                   where +
                   ", which has been deregistered. The server has none: the task wrote nothing, its "
                   "host went before it stopped, or newer output took its place")
-            : absl::UnavailableError(where + ", whose agent is away; try again when it is back"));
+            : absl::UnavailableError(where +
+                                     ", whose agent is disconnected; try again when it is back"));
   }
   agent::v1::ServerMessage message;
   message.mutable_log_open()->set_stream_id(id);

@@ -23,7 +23,7 @@ absl::StatusOr<TaskId> RequireUnknownTask(const Instance& instance, const std::s
   }
   if (found.size() == 1) return found.front();
   if (!found.empty()) {
-    return InvalidParameter("tasks", Quote(prefix), " begins the ids of ", found.size(),
+    return InvalidParameter("tasks", Quote(prefix), " matches the ids of ", found.size(),
                             " unknown tasks; give more digits");
   }
   return absl::NotFoundError(absl::StrCat("tasks: ", instance.host_id, " has no unknown task ",

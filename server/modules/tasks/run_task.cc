@@ -224,7 +224,8 @@ absl::Status RunTask(CallsInFlight& in_flight, Call& call, const v1::RunTaskRequ
         EcsError(absl::StatusCode::kFailedPrecondition, "InvalidParameterException",
                  absl::StrCat("No Container Instances were found in your cluster. Start `berth ",
                               "agent --cluster ", cluster->name(),
-                              "` on a host, or ask the task to wait for room.",
+                              "` on a host, or let the task wait for room (`berth run --queue`, or "
+                              "the tag berth:wait=true).",
                               ProvidersOf(call.state, *cluster).empty()
                                   ? ""
                                   : " To have a machine launched, name a capacity provider, or "

@@ -143,7 +143,7 @@ absl::Status DescribeTasks(Call& call, const v1::DescribeTasksRequest& request,
     if (!task->waiting() || call.wire == Wire::kGrpc) continue;
     ShowWhyWaiting(++explained <= kMaxExplanationsPerCall
                        ? SummaryOf(call.scheduler.placers().Explain(*task))
-                       : "It waits for room. Describe it alone to see why.",
+                       : "It is waiting for room. Describe this task by itself to see why.",
                    shown);
   }
   return absl::OkStatus();
