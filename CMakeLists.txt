@@ -4,7 +4,7 @@ project(Berth VERSION 0.1.0 LANGUAGES C CXX)
 option(BERTH_BUILD_TESTS "Build the tests and benchmarks" OFF)
 option(BERTH_FUZZ "Build the fuzzers, with clang++ and sanitizers" OFF)
 set(BERTH_SANITIZE "" CACHE STRING "address or thread; see scripts/sanitize")
-option(BERTH_UNITY "Compile the files of a folder in batches" ON)
+option(BERTH_UNITY "Compile the files of a library in batches" ON)
 option(BERTH_WERROR "Treat compiler warnings as errors" OFF)
 
 include(cmake/Toolchain.cmake)

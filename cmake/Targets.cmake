@@ -10,8 +10,9 @@ function(berth_warnings target)
 endfunction()
 
 # berth_batch(TARGET [ALONE FILE...] [PER_FILE NAME...]): compiles the target's sources a few at a
-# time, since nearly all of a file's cost is its headers. A batch holds files of one folder, whose
-# private names must therefore differ; each NAME is made to. Each FILE is left out.
+# time, since nearly all of a file's cost is its headers. Small folders share a batch, so private
+# names must differ throughout a target. Each NAME is renamed in each file so that it does, and each
+# FILE is compiled by itself.
 #
 # CMake's own UNITY_BUILD writes absolute paths, so checkouts would not share ccache's results.
 function(berth_batch target)
@@ -42,8 +43,26 @@ function(berth_batch target)
     endif()
   endforeach()
 
+  # Each folder joins the first earlier one that has room for all of its files.
   list(REMOVE_DUPLICATES folders)
+  set(groups "")
   foreach(folder ${folders})
+    set(joined FALSE)
+    foreach(group ${groups})
+      set(together ${in_${group}} ${in_${folder}})
+      list(LENGTH together files)
+      if(files LESS_EQUAL max_files)
+        set(in_${group} ${together})
+        set(joined TRUE)
+        break()
+      endif()
+    endforeach()
+    if(NOT joined)
+      list(APPEND groups ${folder})
+    endif()
+  endforeach()
+
+  foreach(folder ${groups})
     list(LENGTH in_${folder} files)
     math(EXPR batches "(${files} + ${max_files} - 1) / ${max_files}")
     foreach(batch RANGE 1 ${batches})

@@ -10,7 +10,7 @@ namespace berth::agent {
 namespace {
 
 constexpr int kMissesUntilLost = 2;
-constexpr size_t kMaxReasonBytes = 300;
+constexpr size_t kMaxFaultBytes = 300;
 
 struct HardwareXid {
   uint64_t code;
@@ -61,7 +61,7 @@ void WatchGpus(GpuDriver& driver, const std::stop_token& stop,
     misses[device] = kMissesUntilLost;
     v1::GpuFault fault;
     fault.set_gpu_id(driver.devices()[device].id());
-    fault.set_reason(Excerpt(reason, kMaxReasonBytes));
+    fault.set_reason(Excerpt(reason, kMaxFaultBytes));
     on_fault(std::move(fault));
   };
   while (!stop.stop_requested()) {

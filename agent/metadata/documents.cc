@@ -7,12 +7,11 @@
 #include "agent/host/json.h"
 #include "agent/network/host_routing.h"
 #include "agent/runtime/docker/container_config.h"
+#include "protocol/cpu_units.h"
 #include "protocol/part_id.h"
 
 namespace berth::agent {
 namespace {
-
-constexpr double kCpuUnitsPerCore = 1024;
 
 // An instance's ARN is arn:aws:ecs:REGION:ACCOUNT:container-instance/CLUSTER/ID.
 struct TaskArns {
@@ -189,7 +188,7 @@ Json TaskJson(const TaskSnapshot& task) {
                 {"KnownStatus", task.status.started_at() != 0 ? "RUNNING" : "NONE"},
                 {"LaunchType", "EC2"}};
   if (int32_t cpu = 0; absl::SimpleAtoi(definition.cpu(), &cpu) && cpu > 0) {
-    whole["Limits"]["CPU"] = cpu / kCpuUnitsPerCore;
+    whole["Limits"]["CPU"] = static_cast<double>(cpu) / kCpuUnitsPerCore;
   }
   if (int32_t memory_mib = 0;
       absl::SimpleAtoi(definition.memory(), &memory_mib) && memory_mib > 0) {

@@ -11,11 +11,10 @@
 #include "agent/registration/hello.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "protocol/cpu_units.h"
 
 namespace berth::agent {
 namespace {
-
-constexpr int32_t kCpuUnitsPerCore = 1024;
 
 absl::StatusOr<int32_t> LessReserve(int64_t total, int32_t reserve, absl::string_view flag) {
   if (reserve >= 0 && reserve < total) return static_cast<int32_t>(total - reserve);

@@ -143,7 +143,7 @@ ExitCode ExitCodeFor(const Command& command, absl::StatusCode code) {
   }
 }
 
-CommandResult Run(const Selection& selection) {
+CommandResult RunSelected(const Selection& selection) {
   if (selection.command->run == nullptr) {
     PrintError(HelpFor(*selection.command, selection.path));
     return kBadInput;
@@ -171,7 +171,7 @@ int Dispatch(const Command& root, std::vector<std::string> words) {
     return kSuccess;
   }
 
-  const CommandResult outcome = selected.ok() ? Run(selection) : selected;
+  const CommandResult outcome = selected.ok() ? RunSelected(selection) : selected;
   if (outcome.ok()) return *outcome;
   PrintNote("berth: ", outcome.status().message());
   // The switch is looked for in the raw words, so that it also applies when parsing has failed.

@@ -9,7 +9,7 @@
 namespace berth {
 namespace {
 
-constexpr int32_t kEffortPerPlacement = 10;
+constexpr int32_t kChecksPerPlacement = 10;
 
 bool IsCode(absl::string_view reason) {
   return absl::StartsWith(reason, "CAPACITY:") || absl::StartsWith(reason, "MISCONFIGURATION:") ||
@@ -63,7 +63,7 @@ absl::Time QueueTimeLimits::CancelOverdue(Watch& watch, int32_t& budget) {
   const absl::Time now = transaction_.now();
   JobReporter reporter(transaction_, classes_, placers_, scaler_);
   const JobWait wait = reporter.OnClass(*job_class, 0);
-  budget -= reporter.TakeEffort() / kEffortPerPlacement;
+  budget -= reporter.TakeEffort() / kChecksPerPlacement;
   // At the first diagnosis, a job that can never fit counts as blocked since it became RUNNABLE. A
   // lack of capacity counts only from now, since jobs may have been starting before a restart.
   const bool changed = watch.code ? *watch.code != wait.code : wait.code == kNoCapacity;

@@ -13,7 +13,7 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using Names = std::span<const absl::string_view>;
 
-constexpr int kMaxListed = 10;
+constexpr int kMaxListedSubjects = 10;
 constexpr size_t kMaxValueBytes = 300;
 
 // A listed field that holds messages is searched in turn for the same names.
@@ -81,7 +81,7 @@ void Collect(const Message& message, Names names, const std::string* subject, Au
     const bool list = field->is_repeated();
     const int count =
         list ? reflection.FieldSize(message, field) : (reflection.HasField(message, field) ? 1 : 0);
-    for (int index = 0; index < std::min(count, kMaxListed); ++index) {
+    for (int index = 0; index < std::min(count, kMaxListedSubjects); ++index) {
       if (field->message_type() == nullptr) {
         Append(name, ValueOf(message, *field, list ? index : -1), entry);
       } else {
@@ -90,7 +90,8 @@ void Collect(const Message& message, Names names, const std::string* subject, Au
                 names, subject, entry);
       }
     }
-    if (count > kMaxListed) Append(name, absl::StrCat("and ", count - kMaxListed, " more"), entry);
+    if (count > kMaxListedSubjects)
+      Append(name, absl::StrCat("and ", count - kMaxListedSubjects, " more"), entry);
     if (count > 0 && subject != nullptr) return;
   }
 }

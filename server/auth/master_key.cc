@@ -21,7 +21,7 @@ absl::Status MarkAsKeyError(absl::Status status) {
   return status;
 }
 
-absl::Status Unusable(const std::filesystem::path& file, absl::string_view problem) {
+absl::Status UnusableKey(const std::filesystem::path& file, absl::string_view problem) {
   return MarkAsKeyError(absl::FailedPreconditionError(absl::StrCat(
       "the store holds sealed keys or secrets, and the master key ", Printable(file.string()), " ",
       problem, ". Put back the file that this store was used with, or name it in ",
@@ -42,10 +42,10 @@ absl::StatusOr<std::string> MasterKey::Seal(absl::string_view context, absl::str
 
 absl::StatusOr<std::string> MasterKey::Unseal(absl::string_view context, absl::string_view sealed) {
   const absl::Status reading = Read();
-  if (absl::IsNotFound(reading)) return Unusable(file_, "is missing");
+  if (absl::IsNotFound(reading)) return UnusableKey(file_, "is missing");
   RETURN_IF_ERROR(MarkAsKeyError(reading));
   std::optional<std::string> plain = berth::Unseal(key_, context, sealed);
-  if (!plain) return Unusable(file_, "does not open them");
+  if (!plain) return UnusableKey(file_, "does not open them");
   return *std::move(plain);
 }
 

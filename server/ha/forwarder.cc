@@ -29,7 +29,7 @@ MessagePtr AsOpaqueMessage(const std::string& encoded) {
   return message;
 }
 
-void Answer(RoutedRequest routed, peer::v1::OpenResponse answer) {
+void AnswerClient(RoutedRequest routed, peer::v1::OpenResponse answer) {
   if (answer.has_ending())
     return Refuse(std::move(routed), forwarding_codec::Decode(answer.ending()));
   std::visit(
@@ -182,7 +182,7 @@ void Forwarder::OnAnswer(peer::v1::OpenResponse answer) {
   if (auto asked = unanswered_.extract(answer.id())) {
     answered_.notify_all();
     lock.Unlock();
-    return Answer(std::move(asked.mapped()), std::move(answer));
+    return AnswerClient(std::move(asked.mapped()), std::move(answer));
   }
   const auto stream = streams_.find(answer.id());
   if (stream == streams_.end()) return;

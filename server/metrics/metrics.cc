@@ -51,7 +51,7 @@ class GaugeSet {
   prometheus::Registry registry_;
 };
 
-void AddServices(const v1::SummarizeClusterResponse& summary, GaugeSet& set) {
+void AddServiceGauges(const v1::SummarizeClusterResponse& summary, GaugeSet& set) {
   const std::string& name = summary.cluster_name();
   for (const auto& [state, count] : {std::pair("steady", summary.steady_services()),
                                      std::pair("degraded", summary.degraded_services()),
@@ -105,7 +105,7 @@ void AddCluster(const Gauges::OfCluster& cluster, GaugeSet& set) {
     set.Set("berth_resource_free", "What registered instances have left" + units, labels,
             std::max(use.registered() - use.used(), 0.0));
   }
-  AddServices(summary, set);
+  AddServiceGauges(summary, set);
   double oldest_seconds = 0;
   for (const v1::WaitingTasks& waiting : summary.waiting()) {
     set.Set("berth_waiting_tasks", "Tasks that wait for room, by verdict and cause.",

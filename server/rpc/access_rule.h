@@ -39,12 +39,12 @@ struct AccessRule {
   }
 
   std::optional<AccessRole> role;  // The lowest role that may use it.
-  // PassesFilter a request whose subject needs no higher role. If this is null, all requests pass.
+  // Passes a request whose subject needs no higher role. If this is null, all requests pass.
   CheckFunction subject = nullptr;
-  // PassesFilter a request that stays within the clusters of a confined key. If this is null,
+  // Passes a request that stays within the clusters of a confined key. If this is null,
   // confined keys are refused.
   CheckFunction scope = nullptr;
-  // PassesFilter a request that a key without the privileged permission may make. If this is null,
+  // Passes a request that a key without the privileged permission may make. If this is null,
   // all requests pass.
   CheckFunction unprivileged = nullptr;
   // Whether each use goes to the audit log. Refusals always do.

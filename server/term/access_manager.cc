@@ -19,7 +19,7 @@ using std::filesystem::path;
 
 constexpr int32_t kDefaultAuditMib = 1024;
 constexpr int32_t kMaxAuditMib = 1 << 24;
-constexpr absl::Duration kWatchPeriod = absl::Seconds(1);
+constexpr absl::Duration kFileCheckPeriod = absl::Seconds(1);
 constexpr absl::Duration kExpiryNotice = absl::Hours(24 * 30);
 constexpr absl::Duration kExpiryReminder = absl::Hours(12);
 
@@ -148,7 +148,7 @@ void AccessManager::WatchFiles(const std::stop_token& stop, std::optional<KeyPai
                                const std::function<void(KeyPair)>& adopt) {
   absl::Status certificate_fault;
   absl::Status key_fault;
-  while (Sleep(kWatchPeriod, stop)) {
+  while (Sleep(kFileCheckPeriod, stop)) {
     if (certificates_ != nullptr) {
       Report(ReloadCertificates(), certificate_fault,
              "cannot reload the certificate; the last good one stays in use");

@@ -1,4 +1,4 @@
-"""Private names are unique within a folder, since any of its files may be compiled as one.
+"""Private names are unique within a library and namespace, whose files may be compiled as one.
 
 The compiler sees only today's batches, and would take two functions of one name for overloads.
 """
@@ -26,21 +26,22 @@ def private_declarations(source):
 
 def clashes(folder):
     declared = defaultdict(dict)
-    for source in sorted(folder.glob("*.cc")):
+    for source in sorted(folder.rglob("*.cc")):
+        namespace = re.findall(r"^namespace (berth[\w:]*) \{", source.read_text(), re.M)[-1:]
         for name, line in private_declarations(source).items():
-            declared[name][source.name] = line
+            declared[(*namespace, name)][source.relative_to(folder).as_posix()] = line
 
     def is_one_alias(lines):
         return len(set(lines)) == 1 and min(lines).startswith(("using ", "namespace "))
 
-    return [f"{name} is in {' and '.join(lines)}" for name, lines in declared.items()
+    return [f"{name[-1]} is in {' and '.join(lines)}" for name, lines in declared.items()
             if len(lines) > 1 and not is_one_alias(lines.values())]
 
 
-def test_no_folder_has_a_private_name_twice():
-    folders = {source.parent for library in ROOT.glob("*/CMakeLists.txt")
-               for source in library.parent.rglob("*.cc")}
-    assert ROOT / "server/rpc" in folders
+def test_no_library_has_a_private_name_twice():
+    folders = {target.parent for pattern in ("*/CMakeLists.txt", "tests/*/CMakeLists.txt")
+               for target in ROOT.glob(pattern)} - {ROOT / "tests"}
+    assert {ROOT / "server", ROOT / "tests/engine"} <= folders
     # Each fuzzer is a program of its own.
     found = {str(folder): clashes(folder) for folder in folders - {ROOT / "tests/fuzz"}}
     assert {folder: names for folder, names in found.items() if names} == {}

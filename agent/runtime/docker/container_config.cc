@@ -12,6 +12,7 @@
 #include "agent/runtime/docker/leftovers.h"
 #include "agent/runtime/docker/log_config.h"
 #include "agent/runtime/docker/pause_image.h"
+#include "protocol/cpu_units.h"
 
 namespace berth::agent {
 namespace {
@@ -23,7 +24,6 @@ constexpr char kTaskLabel[] = "berth.task";
 constexpr char kVisibleGpus[] = "NVIDIA_VISIBLE_DEVICES=";
 constexpr int64_t kMib = 1 << 20;
 constexpr int64_t kNanosPerSecond = 1'000'000'000;
-constexpr int64_t kCpuUnitsPerCore = 1024;
 constexpr int64_t kCpuPeriodMicros = 100'000;
 // These limits are the kernel's.
 constexpr int64_t kMinCpuQuotaMicros = 1000;

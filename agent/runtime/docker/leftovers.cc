@@ -10,7 +10,7 @@
 namespace berth::agent {
 namespace {
 
-constexpr absl::Duration kRetryInterval = absl::Milliseconds(250);
+constexpr absl::Duration kLeftoverRetryInterval = absl::Milliseconds(250);
 constexpr absl::Duration kLeftoverPollInterval = absl::Seconds(2);
 
 std::string LabelOf(const ContainerSummary& container, const std::string& name) {
@@ -64,7 +64,7 @@ void WatchLeftovers(DockerClient& engine, const std::string& instance_id,
     if (ids != last_ids) emit(std::move(leftovers));
     if (ids.empty()) return;
     last_ids = std::move(ids);
-  } while (Sleep(last_ids ? kLeftoverPollInterval : kRetryInterval, stop));
+  } while (Sleep(last_ids ? kLeftoverPollInterval : kLeftoverRetryInterval, stop));
 }
 
 }  // namespace berth::agent

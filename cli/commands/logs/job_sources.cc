@@ -15,11 +15,11 @@ constexpr absl::Duration kPollInterval = absl::Milliseconds(500);
 // A large array costs the server more to list, so it is asked less often.
 constexpr absl::Duration kPollIntervalPerChild = absl::Milliseconds(1);
 
-bool HasEnded(const std::string& status) { return status == "SUCCEEDED" || status == "FAILED"; }
+bool JobHasEnded(const std::string& status) { return status == "SUCCEEDED" || status == "FAILED"; }
 bool IsPlaced(const std::string& status) { return status == "STARTING" || status == "RUNNING"; }
 
 // Returns the task of each attempt, oldest first.
-std::vector<std::string> TasksOf(const v1::JobDetail& job) {
+std::vector<std::string> TasksOfJob(const v1::JobDetail& job) {
   std::vector<std::string> tasks;
   for (const auto& attempt : job.attempts()) tasks.push_back(attempt.container().task_arn());
   // A node can end before its attempt does, so its task may be missing from the attempts.
@@ -39,7 +39,7 @@ class JobLogSources {
   absl::Status AddAll() {
     RETURN_IF_ERROR(Poll());
     has_polled_ = true;
-    const bool follows = arguments_.Has("--follow") && !HasEnded(job_.status());
+    const bool follows = arguments_.Has("--follow") && !JobHasEnded(job_.status());
     if (most_attempts_ == 0) {
       PrintNote(Title(job_),
                 follows ? " has not started; waiting for it."
@@ -69,7 +69,7 @@ class JobLogSources {
   bool IsArray() const { return job_.array_properties().has_size(); }
   bool HasParts() const { return IsArray() || !MainNodeOf(job_).empty(); }
   bool IsOver() const {
-    return HasEnded(job_.status()) ||
+    return JobHasEnded(job_.status()) ||
            (OnlyAttempt() > 0 && !IsArray() && most_attempts_ >= OnlyAttempt());
   }
 
@@ -96,7 +96,7 @@ class JobLogSources {
     ASSIGN_OR_RETURN(const auto listed, ListJobs(client_, request, INT32_MAX));
     std::vector<std::string> ids;
     for (const v1::JobSummary& part : listed.job_summary_list()) {
-      const bool may_have_run = IsPlaced(part.status()) || HasEnded(part.status()) ||
+      const bool may_have_run = IsPlaced(part.status()) || JobHasEnded(part.status()) ||
                                 (part.status() == "RUNNABLE" && !has_polled_);
       if (may_have_run && !parts_[part.job_id()].has_ended) ids.push_back(part.job_id());
     }
@@ -104,12 +104,12 @@ class JobLogSources {
   }
 
   absl::Status AddAttempts(const v1::JobDetail& job) {
-    const std::vector<std::string> tasks = TasksOf(job);
+    const std::vector<std::string> tasks = TasksOfJob(job);
     const int count = static_cast<int>(tasks.size());
     const std::string id = ShortJobId(job.job_id());
     Part& part = parts_[job.job_id()];
     // Only a child ends for good. A node runs again when its job is retried.
-    part.has_ended = IsArray() && HasEnded(job.status());
+    part.has_ended = IsArray() && JobHasEnded(job.status());
     most_attempts_ = std::max(most_attempts_, count);
     for (int attempt = std::exchange(part.attempts, count) + 1; attempt <= count; ++attempt) {
       const bool is_one_of_many = has_polled_ || arguments_.Has("--all");

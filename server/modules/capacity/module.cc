@@ -9,7 +9,7 @@
 namespace berth::capacity {
 namespace {
 
-// PassesFilter the scaler's calls to the driver, once the records behind them are durable.
+// Passes the scaler's calls to the driver, once the records behind them are durable.
 class DriverDispatcher final : public Component {
  public:
   DriverDispatcher(Scheduler& scheduler, Outbox& outbox, InstanceDriver& driver,

@@ -57,29 +57,29 @@ HttpResponse Response(int status, std::string type, std::string body) {
 
 HttpResponse Json(std::string body) { return Response(200, "application/json", std::move(body)); }
 
-HttpResponse ErrorResponse(int status, absl::string_view message) {
+HttpResponse ConsoleError(int status, absl::string_view message) {
   return Response(status, "application/json", StrCat("{\"message\": ", JsonString(message), "}"));
 }
 
-HttpResponse ErrorResponse(const absl::Status& status) {
+HttpResponse ConsoleError(const absl::Status& status) {
   using enum absl::StatusCode;
   constexpr std::pair<absl::StatusCode, int> kStatuses[] = {
       {kInvalidArgument, 400},  {kFailedPrecondition, 400}, {kUnauthenticated, 401},
       {kPermissionDenied, 403}, {kNotFound, 404},           {kResourceExhausted, 429},
       {kUnavailable, 503}};
   for (const auto& [code, number] : kStatuses) {
-    if (code == status.code()) return ErrorResponse(number, status.message());
+    if (code == status.code()) return ConsoleError(number, status.message());
   }
-  return ErrorResponse(500, status.message());
+  return ConsoleError(500, status.message());
 }
 
-HttpResponse Answer(const absl::StatusOr<MessagePtr>& outcome) {
+HttpResponse AnswerWithJson(const absl::StatusOr<MessagePtr>& outcome) {
   return outcome.ok() ? Json(ToJson(**outcome, JsonDialect::kBerth))
-                      : ErrorResponse(outcome.status());
+                      : ConsoleError(outcome.status());
 }
 
 HttpResponse AnswerWithLogs(const absl::StatusOr<LogTailReader::Chunks>& chunks) {
-  if (!chunks.ok()) return ErrorResponse(chunks.status());
+  if (!chunks.ok()) return ConsoleError(chunks.status());
   const auto append = [](std::string* out, const v1::StreamLogsResponse& chunk) {
     out->append(ToJson(chunk, JsonDialect::kBerth));
   };
@@ -96,10 +96,10 @@ HttpResponse File(const HttpRequest& request) {
   const std::string path = request.path == "/" ? "index.html" : request.path.substr(kPrefix.size());
   for (const Asset& asset : ConsoleAssets()) {
     if (asset.path != path) continue;
-    if (request.method != "GET") return ErrorResponse(405, "the console's files take GET");
+    if (request.method != "GET") return ConsoleError(405, "the console's files take GET");
     return Response(200, TypeOf(path), std::string(asset.bytes));
   }
-  return ErrorResponse(404, StrCat("the console has no file ", Quote(path), "; its page is at /"));
+  return ConsoleError(404, StrCat("the console has no file ", Quote(path), "; its page is at /"));
 }
 
 absl::Status ReadInput(const HttpRequest& request, google::protobuf::Message& input) {
@@ -121,15 +121,16 @@ class WebConsole final : public Console {
     absl::string_view name = request.path;
     if (!absl::ConsumePrefix(&name, kApiPrefix)) return respond(File(request));
     if (request.method != "POST")
-      return respond(ErrorResponse(405, "the console's methods take POST"));
+      return respond(ConsoleError(405, "the console's methods take POST"));
     if (name == "ReadLogs") return ReadLogs(request, std::move(caller), std::move(respond));
     if (name == "ReadHistory") return ReadHistory(request, std::move(caller), std::move(respond));
     if (std::ranges::count(kReadMethods, name) == 0) {
-      return respond(ErrorResponse(
+      return respond(ConsoleError(
           404, StrCat("the console only reads, and has no method ", Quote(name), "; use gRPC")));
     }
-    Submit(name, request, std::move(caller),
-           [respond = std::move(respond)](const auto& outcome) { respond(Answer(outcome)); });
+    Submit(name, request, std::move(caller), [respond = std::move(respond)](const auto& outcome) {
+      respond(AnswerWithJson(outcome));
+    });
   }
 
  private:
@@ -148,7 +149,7 @@ class WebConsole final : public Console {
   void ReadHistory(const HttpRequest& request, CallerPtr caller, HttpResponder respond) {
     Submit("SummarizeCluster", request, std::move(caller),
            [history = history_, respond = std::move(respond)](const auto& outcome) {
-             if (!outcome.ok()) return respond(ErrorResponse(outcome.status()));
+             if (!outcome.ok()) return respond(ConsoleError(outcome.status()));
              const auto& summary = static_cast<const v1::SummarizeClusterResponse&>(**outcome);
              respond(Json(ToJson(history->Of(summary.cluster_name()), JsonDialect::kBerth)));
            });
@@ -157,7 +158,7 @@ class WebConsole final : public Console {
   void ReadLogs(const HttpRequest& request, CallerPtr caller, HttpResponder respond) {
     v1::StreamLogsRequest input;
     if (const absl::Status status = ReadInput(request, input); !status.ok()) {
-      return respond(ErrorResponse(status));
+      return respond(ConsoleError(status));
     }
     logs_.Start(
         std::move(caller), std::move(input), absl::Now(),

@@ -23,7 +23,7 @@ namespace {
 namespace asio = boost::asio;
 using asio::ip::tcp;
 using asio::ip::udp;
-using Error = boost::system::error_code;
+using SocketError = boost::system::error_code;
 
 // This is far more than a question with all the usual options takes.
 constexpr size_t kMaxQueryBytes = 4096;
@@ -43,15 +43,15 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void ReadLength() {
     deadline_.expires_after(std::chrono::seconds(DnsServer::kExchangeTimeoutSeconds));
-    deadline_.async_wait([weak = weak_from_this()](Error error) {
+    deadline_.async_wait([weak = weak_from_this()](SocketError error) {
       if (const auto self = weak.lock(); self && !error) self->socket_.close(error);
     });
     asio::async_read(socket_, asio::buffer(length_), Then(&Connection::ReadQuery));
   }
 
  private:
-  std::function<void(const Error&, size_t)> Then(void (Connection::*step)()) {
-    return [self = shared_from_this(), step](const Error& error, size_t) {
+  std::function<void(const SocketError&, size_t)> Then(void (Connection::*step)()) {
+    return [self = shared_from_this(), step](const SocketError& error, size_t) {
       if (!error) (*self.*step)();
     };
   }
@@ -104,7 +104,7 @@ class AsioDnsServer final : public DnsServer {
     const HostAndPort parsed = HostAndPort::Parse(address).value_or(HostAndPort());
     const std::string host = parsed.bare_host();
     const int port = parsed.port;
-    Error error;
+    SocketError error;
     const auto ip = asio::ip::make_address(host == "localhost" ? "127.0.0.1" : host, error);
     if (!error) error = Bind(ip, port);
     for (int attempt = 1;
@@ -129,8 +129,8 @@ class AsioDnsServer final : public DnsServer {
   int port() const override { return port_; }
 
  private:
-  Error Bind(const asio::ip::address& ip, uint16_t port) {
-    Error error;
+  SocketError Bind(const asio::ip::address& ip, uint16_t port) {
+    SocketError error;
     acceptor_.close(error);
     datagrams_.close(error);
     const tcp::endpoint stream(ip, port);
@@ -147,11 +147,11 @@ class AsioDnsServer final : public DnsServer {
   }
 
   void Accept() {
-    acceptor_.async_accept([this](const Error& error, tcp::socket socket) {
+    acceptor_.async_accept([this](const SocketError& error, tcp::socket socket) {
       if (error) {
         // Trying again at once would spin for as long as file descriptors are short.
         pause_.expires_after(kPauseAfterFailedAccept);
-        return pause_.async_wait([this](const Error&) { Accept(); });
+        return pause_.async_wait([this](const SocketError&) { Accept(); });
       }
       if (connections_ < kMaxConnections) {
         std::make_shared<Connection>(std::move(socket), resolver_, connections_)->ReadLength();
@@ -161,19 +161,20 @@ class AsioDnsServer final : public DnsServer {
   }
 
   void Receive() {
-    datagrams_.async_receive_from(asio::buffer(query_), client_, [this](Error error, size_t size) {
-      if (!error)
-        resolver_({query_.data(), size}, DnsTransport::kUdp,
-                  std::bind_front(&AsioDnsServer::Respond, this, client_));
-      Receive();
-    });
+    datagrams_.async_receive_from(
+        asio::buffer(query_), client_, [this](SocketError error, size_t size) {
+          if (!error)
+            resolver_({query_.data(), size}, DnsTransport::kUdp,
+                      std::bind_front(&AsioDnsServer::Respond, this, client_));
+          Receive();
+        });
   }
 
   // If the response cannot be sent now, it is dropped and the client asks again.
   void Respond(const udp::endpoint& client, std::string response) {
     if (response.empty()) return;
     asio::dispatch(io_, [this, client, response = std::move(response)] {
-      Error ignored;
+      SocketError ignored;
       datagrams_.send_to(asio::buffer(response), client, 0, ignored);
     });
   }
