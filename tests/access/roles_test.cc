@@ -331,7 +331,8 @@ TEST_F(TwoClusters, AFamilyBelongsToTheClustersOfTheKeyThatBeganIt) {
     SCOPED_TRACE(request);
     EXPECT_EQ(server.Try(ours, method, request), absl::OkStatus());
     ASSERT_EQ(server.Restart(), absl::OkStatus());
-    EXPECT_THAT(server.Try(theirs, method, request), IsDenied("was begun by"));
+    EXPECT_THAT(server.Try(theirs, method, request),
+                IsDenied("was created by a key for other clusters"));
     EXPECT_EQ(server.Try(server.admin, method, request), absl::OkStatus());
     EXPECT_EQ(server.Try(ours, method, request), absl::OkStatus());
   }

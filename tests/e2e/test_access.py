@@ -209,7 +209,7 @@ def test_the_cli_takes_a_key_from_a_file_or_the_environment(server, berth, start
     pair = {"BERTH_ACCESS_KEY_ID": server.key.id, "BERTH_SECRET_ACCESS_KEY": server.key.secret}
     bare("status", env=pair)
     wrong = bare("status", env={**pair, "BERTH_SECRET_ACCESS_KEY": "x" * 40}, code=FAILURE)
-    assert "secret is not that of" in wrong.stderr
+    assert "secret does not match" in wrong.stderr
     bare("status", env={**pair, "BERTH_SECRET_ACCESS_KEY": "a\nb"}, code=BAD_INPUT)
     bare("status", env={"BERTH_CREDENTIALS": tmp_path / "none"}, code=BAD_INPUT)
     berth("status", env={"BERTH_TLS_SERVER_NAME": "other.example"}, code=UNREACHABLE)

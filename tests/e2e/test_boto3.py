@@ -265,7 +265,7 @@ def test_a_waiting_task_says_why_until_it_is_placed(ecs, start_fleet):
     assert [why in reason for reason in reasons(started)] == [False] + 11 * [True]
     placed, *explained, last = reasons(ecs.describe_tasks(tasks=tasks))
     assert placed == "" and all(why in reason for reason in explained)
-    assert "Describe it alone" in last
+    assert "Describe this task by itself" in last
     assert why in reasons(ecs.describe_tasks(tasks=tasks[-1:]))[0]
 
     start_fleet(memory=16384)

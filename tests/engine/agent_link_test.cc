@@ -173,7 +173,8 @@ TEST(AgentLink, ARestoredStoreStopsNothingThatItHasNotHeardOf) {
   EXPECT_EQ(world.StatusOf(task), "");
   EXPECT_TRUE(host.Runs(task));
 
-  EXPECT_THAT(world.Refused("train").detail(), HasSubstr("1 task that the store does not know"));
+  EXPECT_THAT(world.Refused("train").detail(),
+              HasSubstr("1 task that the server has no record of"));
   host.Exit(task, 0);
   EXPECT_THAT(world.Run("train"), SizeIs(1));
 }

@@ -91,7 +91,7 @@ TEST(Daemon, SaysWhyWhereStandaloneTasksFillTheHostAndTakesTheFirstRoomFreed) {
   const Host& host = world.AddHost();
   const Ids jobs = world.Run(world.Define("job", "memory: 1024"), "count: 6, wait: {priority: 9}");
   const TestService logs = TestService::Daemon(world, "logs", "memory: 2048");
-  EXPECT_THAT(logs.Events(), HasSubstr("moving replicas would not free that"));
+  EXPECT_THAT(logs.Events(), HasSubstr("moving replicas would not free enough"));
   world.Stop(jobs[0]);
   world.Stop(jobs[1]);
   EXPECT_NE(logs.TaskOn(host), "");

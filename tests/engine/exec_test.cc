@@ -133,7 +133,7 @@ TEST_F(ExecTest, EndsAndIsAuditedWhenTheClientTheAgentOrTheServerGoes) {
   world.Settle();
   EXPECT_THAT(WhyClosed(client), HasSubstr("agent has disconnected"));
   EXPECT_THAT(trail->lines.back(), HasSubstr("session=2 reason=the task's agent"));
-  EXPECT_THAT(WhyClosed(Open()), HasSubstr("host-1 is away"));
+  EXPECT_THAT(WhyClosed(Open()), HasSubstr("host-1 is disconnected"));
 
   host.Connect();
   world.Settle();

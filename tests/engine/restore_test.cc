@@ -306,7 +306,7 @@ TEST(Restore, AWaitingTaskThatIsFoundButCannotBeAdoptedDoesNotRunTwice) {
   EXPECT_TRUE(host.Runs(task));
   EXPECT_EQ(spare.starts(), 0);
   EXPECT_THAT(world.Describe(task).stopped_reason(), HasSubstr("left alone"));
-  EXPECT_THAT(world.Describe(host).status_reason(), HasSubstr("takes no work"));
+  EXPECT_THAT(world.Describe(host).status_reason(), HasSubstr("takes no new tasks"));
   world.Restart();
   EXPECT_TRUE(host.Runs(task));
 }

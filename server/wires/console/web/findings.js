@@ -39,7 +39,7 @@ function hostFindings(summary, survey) {
       return { state, title: counted(count, noun), detail, href };
     });
   if (summary.unknownTasks > 0) {
-    const title = `${counted(summary.unknownTasks, "task")} that the store does not know`;
+    const title = `${counted(summary.unknownTasks, "task")} that the server has no record of`;
     findings.push({ state: "UNKNOWN", title, href: to(cluster, "fleet") });
   }
   if (holdReason) {
