@@ -139,7 +139,9 @@ absl::Status EventWatchers::SendNext(Watcher& watcher, bool even_if_empty) {
 }
 
 const EventKind* EventWatchers::KindFor(const Watcher& watcher, const EventView& event) {
-  const auto reaches = [&](absl::string_view cluster) { return watcher.caller->Reaches(cluster); };
+  const auto reaches = [&](absl::string_view cluster) {
+    return watcher.caller->CanAccess(cluster);
+  };
   if (std::ranges::count(event.clusters, watcher.cluster) == 0 ||
       !std::ranges::all_of(event.clusters, reaches)) {
     return nullptr;
