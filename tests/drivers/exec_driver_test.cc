@@ -104,7 +104,7 @@ TEST_F(ExecDriver, GivesALaunchItsVariablesAsTheyAre) {
            .machines = {"i-1"},
            .zone = "$(a) b",
            .join_token = "secret",
-           .type = {"g5.xlarge", 4096, 15000, 1, 3, "NVIDIA A10G"}});
+           .type = {"g5.xlarge", {{4096, 15000, kWholeGpu, 3}}, "NVIDIA A10G"}});
   EXPECT_EQ(result.status, absl::OkStatus());
   EXPECT_EQ(Contents("seen"),
             "launch\nBERTH_ARCHITECTURE=x86_64\nBERTH_CLUSTER=prod\nBERTH_CPU=4096\nBERTH_ENIS=3\n"

@@ -223,6 +223,23 @@ TEST(Machines, OnlyListedMachinesThatHaveJoinedAreAdopted) {
               ElementsAre("silent"));
 }
 
+TEST(Machines, FailedTerminationsBackOffEvenForAMachineNamedLikeAVerb) {
+  World world(Flaky());
+  world.cloud.admit = [](const DriverCall& call) {
+    return call.verb == DriverCall::kTerminate ? absl::UnavailableError("busy") : absl::OkStatus();
+  };
+  const DriverCall by_hand{
+      .group = "pool", .cluster = "default", .type = world.SpecOf("pool").types[0]};
+  world.cloud.Boot(by_hand, "list");
+  world.Advance(absl::Minutes(2));
+  Provide(world, "pool");
+  world.Advance(absl::Minutes(30));
+  // The pause doubles from 5 seconds to 5 minutes, however many listings succeed meanwhile.
+  const size_t attempts = world.cloud.Calls(DriverCall::kTerminate).size();
+  EXPECT_GE(attempts, 5);
+  EXPECT_LE(attempts, 13);
+}
+
 TEST(Machines, AnAgentWithAnotherMachinesTokenIsRefused) {
   World world(Flaky());
   world.cloud.on_join = [](Host& host) { host.hello.set_join_token("other"); };
