@@ -168,15 +168,22 @@ TEST(AgentLink, ARestoredStoreStopsNothingThatItHasNotHeardOf) {
   const MemoryStore yesterday = world.disk;
   const std::string task = world.Run("train")[0];
   world.disk = yesterday;
+  host.answers_inventory_requests = false;
   world.Restart();
   world.Advance(absl::Hours(1));
   EXPECT_EQ(world.StatusOf(task), "");
   EXPECT_TRUE(host.Runs(task));
 
+  // The host takes no work until its inventory has said what the task holds.
   EXPECT_THAT(world.Refused("train").detail(),
               HasSubstr("1 task that the server has no record of"));
-  host.Exit(task, 0);
+  host.SendInventory(host.Inventory());
+  world.Settle();
+  EXPECT_THAT(world.Describe(host).unknown_tasks(), SizeIs(1));
   EXPECT_THAT(world.Run("train"), SizeIs(1));
+  host.Exit(task, 0);
+  world.Settle();
+  EXPECT_THAT(world.Describe(host).unknown_tasks(), IsEmpty());
 }
 
 TEST(AgentLink, RefusesABadHelloWithTheReason) {
