@@ -1,6 +1,8 @@
 #include "server/engine/registry.h"
 
 #include "absl/strings/str_cat.h"
+#include "base/status.h"
+#include "storage/verify.h"
 #include "tests/engine/world/world.h"
 
 namespace berth {
@@ -114,6 +116,67 @@ TEST_F(KernelTest, TakesItsNextTurnWhenAComponentIsDue) {
   EXPECT_GT(engine_->TimeToNextTurn(now_), absl::Milliseconds(1));
   engine_->Get<CallCounter>().due = now_.wall + absl::Milliseconds(1);
   EXPECT_EQ(engine_->TimeToNextTurn(now_), absl::Milliseconds(1));
+}
+
+constexpr Table<store::v1::Group> kWidgetTable({.id = 'z', .name = "widget"},
+                                               [](const auto& widget) { return widget.name(); });
+
+struct WidgetOwner final : Component {
+  void Load(const store::v1::Group& widget) { loaded.push_back(widget.name()); }
+
+  std::vector<std::string> loaded;
+};
+
+class ModuleTableTest : public KernelTest {
+ protected:
+  ModuleTableTest() {
+    registry_.AddComponent<WidgetOwner>();
+    registry_.AddTable<WidgetOwner>(kWidgetTable, &WidgetOwner::Load);
+  }
+
+  absl::Status Restart() {
+    disk_.Sync();
+    engine_ = nullptr;
+    Components outside;
+    outside.Provide(log_);
+    ASSIGN_OR_RETURN(
+        engine_, Engine::Open(registry_, std::move(outside), {}, disk_, disk_, Random(1), now_));
+    return absl::OkStatus();
+  }
+};
+
+TEST_F(ModuleTableTest, IsLoadedInKeyOrderAndVerifiedWithNoOtherCode) {
+  ASSERT_EQ(Restart(), absl::OkStatus());
+  engine_->BeginTurn(now_);
+  Transaction& transaction = engine_->Get<Transaction>();
+  store::v1::Group widget;
+  for (const char* name : {"b", "a", "erased"}) {
+    widget.set_name(name);
+    transaction.Put(kWidgetTable, widget);
+  }
+  transaction.Erase(kWidgetTable, widget);
+  ASSERT_EQ(engine_->EndTurn(), absl::OkStatus());
+
+  ASSERT_EQ(Restart(), absl::OkStatus());
+  EXPECT_THAT(engine_->Get<WidgetOwner>().loaded, ElementsAre("a", "b"));
+  EXPECT_EQ(VerifyStore(disk_, registry_.tables()).value().rows.at(kWidgetTable.id), 2);
+}
+
+TEST_F(ModuleTableTest, StopsTheStartAtADamagedRowAndNamesIt) {
+  disk_.rows()[kWidgetTable.RowKey("a")] = "\xff";
+  const absl::Status status = Restart();
+  EXPECT_EQ(status.code(), absl::StatusCode::kDataLoss);
+  EXPECT_THAT(status.message(), HasSubstr("in the widget with key 7a61"));
+}
+
+TEST_F(KernelTest, TellsSubscribersOfAChangeAtOnceAndInTheirOrder) {
+  Transaction& transaction = engine_->Get<Transaction>();
+  std::vector<int> heard;
+  for (const int subscriber : {1, 2, 3}) {
+    transaction.changes().capacity.Connect([&heard, subscriber] { heard.push_back(subscriber); });
+  }
+  transaction.PutCluster(engine_->state().FindCluster("default")->record);
+  EXPECT_THAT(heard, ElementsAre(1, 2, 3));
 }
 
 }  // namespace
