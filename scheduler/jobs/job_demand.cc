@@ -102,9 +102,8 @@ int32_t JobDemand::PlaceOn(const Instance& instance, const Demand& demand, int32
       candidates.push_back(job_class.needs);
     }
   }
-  const Site site{instance, instance.usage, state_.subnets()};
   int32_t placed = 0;
-  for (; placed < count && Fit(*demand.shape, site).empty(); ++placed) {
+  for (; placed < count; ++placed) {
     const JobClass* first = nullptr;
     const TargetEnvironment* its_target = nullptr;
     for (const auto& needs : candidates) {
@@ -117,6 +116,8 @@ int32_t JobDemand::PlaceOn(const Instance& instance, const Demand& demand, int32
       std::tie(first, its_target) = std::pair(job_class, target);
     }
     if (first == nullptr) break;
+    const Site site = placers_.For(instance.cluster).SiteAt(instance, its_target->request.position);
+    if (!Fit(*demand.shape, site).empty()) break;
     classes_.Accept(*first, *its_target, {Grant(*demand.shape, site)});
   }
   return placed;

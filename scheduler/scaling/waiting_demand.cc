@@ -47,11 +47,13 @@ void WaitingDemand::AddDemand(const Cluster& cluster, std::vector<Demand>& deman
 }
 
 int32_t WaitingDemand::PlaceOn(const Instance& instance, const Demand& demand, int32_t count) {
-  const Site site{instance, instance.usage, transaction_.state().subnets()};
   int32_t placed = 0;
   for (; placed < count; ++placed) {
     const WaitList::Queue* queue = QueueOf(placers_, *demand.task_template);
-    if (queue == nullptr || !Fit(*demand.shape, site).empty()) break;
+    if (queue == nullptr) break;
+    // A machine whose agent was away is planned for too, and may have room reserved on it.
+    const Site site = placers_.For(instance.cluster).SiteAt(instance, queue->position());
+    if (!Fit(*demand.shape, site).empty()) break;
     transaction_.PlaceTask(queue->first(), Grant(*demand.shape, site));
   }
   return placed;

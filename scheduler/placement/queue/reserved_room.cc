@@ -220,6 +220,9 @@ void ReservedRoom::Save(store::v1::Cluster& record) const {
 
 void ReservedRoom::Restore(WaitQueue& queue, const store::v1::ReservedRoom& saved) {
   if (Has(queue)) return;
+  // A queue of single tasks reserves room only when scaling cannot serve it. That stands until
+  // scaling has made a new plan.
+  if (!queue.gang()) queue.scaled = false;
   Owner& owner =
       owners_.emplace_back(Owner{.queue = &queue,
                                  .frozen = true,
