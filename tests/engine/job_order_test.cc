@@ -85,7 +85,7 @@ TEST(JobOrder, ALargeJobGetsRoomHeldAndOnlyWhatEndsInTimeBackfills) {
   const std::string in_time = batch.Submit(Needs("GPU=1"), TimeLimit(180));
   EXPECT_THAT(batch.StatusesOf({unlimited, too_long, in_time}),
               ElementsAre("RUNNABLE", "RUNNABLE", "RUNNING"));
-  EXPECT_THAT(batch.ReasonOf(too_long), HasSubstr("kept for job " + large.substr(0, 8)));
+  EXPECT_THAT(batch.ReasonOf(too_long), HasSubstr("reserved for job " + large.substr(0, 8)));
 
   world.Advance(absl::Minutes(5));
   EXPECT_EQ(batch.StatusOf(large), "RUNNING");
@@ -100,7 +100,7 @@ TEST(JobOrder, AClockThatStepsBackDoesNotMakeAJobThatCannotBackfillSeemToFit) {
   world.Advance(absl::Minutes(4));
   const std::string too_long = batch.Submit(Needs("GPU=1"), TimeLimit(300));
   world.StepClock(-absl::Minutes(3));
-  EXPECT_THAT(world.Explain(too_long).summary(), HasSubstr("kept for job"));
+  EXPECT_THAT(world.Explain(too_long).summary(), HasSubstr("reserved for job"));
 }
 
 TEST(JobOrder, NothingBackfillsBesideJobsThatMayEndAtAnyMoment) {

@@ -85,7 +85,8 @@ TEST(Waiting, ALargeTaskIsNotStarvedByAStreamOfSmallOnes) {
 
   world.Advance(absl::Minutes(2));
   EXPECT_EQ(world.Explain(behind[0]).verdict(), "HELD");
-  EXPECT_THAT(world.Refused("small").detail(), HasSubstr("kept for task " + large.substr(0, 8)));
+  EXPECT_THAT(world.Refused("small").detail(),
+              HasSubstr("reserved for task " + large.substr(0, 8)));
   EXPECT_THAT(world.Run(world.Define("no-gpu")), SizeIs(1));
 
   world.Advance(absl::Minutes(8));
