@@ -238,7 +238,8 @@ TEST(LostHost, WhenAllGoSilentAtOnceNothingIsReplacedEvenAsTheyTrickleBack) {
   const Ids before = web.Tasks();
   for (Host& host : world.hosts()) host.GoSilent();
   world.Advance(Minutes(10));
-  EXPECT_THAT(web.Explain().summary(), HasSubstr("not replaced while most instances are away"));
+  EXPECT_THAT(web.Explain().summary(),
+              HasSubstr("not replaced while most instances are disconnected"));
   EXPECT_TRUE(world.Call<v1::SummarizeClusterResponse>().replacements_held());
   for (Host& host : world.hosts()) {
     host.Connect();
