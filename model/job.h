@@ -13,12 +13,11 @@
 #include "model/ids.h"
 #include "model/moment.h"
 #include "model/resources.h"
+#include "protocol/cpu_units.h"
 
 // A job is made of elements, each of which is placed, retried and ended by itself. The elements of
 // an array job are its children. Any other job has one element, with index 0.
 namespace berth {
-
-inline constexpr int32_t kCpuUnitsPerVcpu = 1024;
 
 using JobId = Id<struct JobKind>;
 using JobRun = store::v1::JobRun;

@@ -5,11 +5,11 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "protocol/cpu_units.h"
 
 namespace berth {
 namespace {
 
-constexpr int32_t kCpuUnitsPerVcpu = 1024;
 constexpr int32_t kMibPerGb = 1024;
 constexpr int32_t kMaxGpuDevices = 64;
 constexpr int32_t kMaxPort = 65535;

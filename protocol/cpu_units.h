@@ -4,7 +4,7 @@
 
 namespace berth {
 
-// ECS measures CPU in units, of which one core has this many.
-inline constexpr int32_t kCpuUnitsPerCore = 1024;
+// ECS measures CPU in units, of which one vCPU has this many.
+inline constexpr int32_t kCpuUnitsPerVcpu = 1024;
 
 }  // namespace berth

@@ -13,8 +13,8 @@
 namespace berth {
 
 // Holds the size and the last number of each archived table, under that table's id.
-inline constexpr Table<store::v1::ShelfTotals> kArchiveTotalsTable({.id = 'A',
-                                                                    .name = "archive total"});
+inline constexpr Table<store::v1::ArchiveTotals> kArchiveTotalsTable({.id = 'A',
+                                                                      .name = "archive total"});
 
 struct ArchiveEntry {
   uint64_t number = 0;
@@ -65,7 +65,7 @@ class ArchiveTable {
   Overlay& rows_;
   const AnyTable& table_;
   const Retention retention_;
-  store::v1::ShelfTotals totals_;
+  store::v1::ArchiveTotals totals_;
   bool totals_changed_ = false;
   // No record has a lower number. Trim starts here, past the tombstones of what it has dropped.
   uint64_t lowest_ = 0;

@@ -188,7 +188,7 @@ Json TaskJson(const TaskSnapshot& task) {
                 {"KnownStatus", task.status.started_at() != 0 ? "RUNNING" : "NONE"},
                 {"LaunchType", "EC2"}};
   if (int32_t cpu = 0; absl::SimpleAtoi(definition.cpu(), &cpu) && cpu > 0) {
-    whole["Limits"]["CPU"] = static_cast<double>(cpu) / kCpuUnitsPerCore;
+    whole["Limits"]["CPU"] = static_cast<double>(cpu) / kCpuUnitsPerVcpu;
   }
   if (int32_t memory_mib = 0;
       absl::SimpleAtoi(definition.memory(), &memory_mib) && memory_mib > 0) {

@@ -35,7 +35,7 @@ absl::StatusOr<v1::Hello> DescribeHost(const HostOptions& options, int32_t enis,
     return absl::ErrnoToStatus(errno, "cannot read the host's name and memory");
   }
   const auto total_mib = static_cast<int64_t>((uint64_t{system.totalram} * system.mem_unit) >> 20);
-  ASSIGN_OR_RETURN(const int32_t cpu, LessReserve(int64_t{get_nprocs()} * kCpuUnitsPerCore,
+  ASSIGN_OR_RETURN(const int32_t cpu, LessReserve(int64_t{get_nprocs()} * kCpuUnitsPerVcpu,
                                                   options.reserved_cpu, "--reserved-cpu"));
   ASSIGN_OR_RETURN(const int32_t memory_mib,
                    LessReserve(total_mib, options.reserved_memory_mib, "--reserved-memory"));

@@ -8,8 +8,8 @@ namespace berth {
 namespace {
 
 int IndexOf(const store::v1::Group& record, const Machine& machine, BackoffScope scope) {
-  for (int index = 0; index < record.setbacks_size(); ++index) {
-    const LaunchBackoff& backoff = record.setbacks(index);
+  for (int index = 0; index < record.launch_backoffs_size(); ++index) {
+    const LaunchBackoff& backoff = record.launch_backoffs(index);
     if (scope == BackoffScope::kGroup
             ? backoff.whole_group()
             : !backoff.whole_group() && backoff.type() == machine.type() &&
@@ -32,7 +32,7 @@ absl::Time RetryTime(const LaunchBackoff& backoff) {
 
 const LaunchBackoff* BackoffOf(const Group& group, absl::string_view type, absl::string_view zone) {
   const LaunchBackoff* longest = nullptr;
-  for (const LaunchBackoff& backoff : group.record.setbacks()) {
+  for (const LaunchBackoff& backoff : group.record.launch_backoffs()) {
     if (!backoff.whole_group() && (backoff.type() != type || backoff.zone() != zone)) continue;
     if (longest == nullptr || RetryTime(backoff) > RetryTime(*longest)) longest = &backoff;
   }
@@ -40,14 +40,15 @@ const LaunchBackoff* BackoffOf(const Group& group, absl::string_view type, absl:
 }
 
 bool LaunchesOneAtATime(const Group& group) {
-  return std::ranges::any_of(group.record.setbacks(), &LaunchBackoff::whole_group);
+  return std::ranges::any_of(group.record.launch_backoffs(), &LaunchBackoff::whole_group);
 }
 
 void RecordLaunchFailure(Transaction& transaction, const Machine& machine, BackoffScope scope,
                          std::string reason) {
   store::v1::Group record = transaction.state().FindGroup(machine.group())->record;
   const int index = IndexOf(record, machine, scope);
-  LaunchBackoff& backoff = index < 0 ? *record.add_setbacks() : *record.mutable_setbacks(index);
+  LaunchBackoff& backoff =
+      index < 0 ? *record.add_launch_backoffs() : *record.mutable_launch_backoffs(index);
   if (index >= 0 && machine.launched_at() <= backoff.at()) return;
   backoff.set_whole_group(scope == BackoffScope::kGroup);
   if (scope == BackoffScope::kOffering) {
@@ -63,9 +64,9 @@ void RecordLaunchFailure(Transaction& transaction, const Machine& machine, Backo
 void ClearBackoff(Transaction& transaction, const Machine& machine, BackoffScope scope) {
   const store::v1::Group& known = transaction.state().FindGroup(machine.group())->record;
   const int index = IndexOf(known, machine, scope);
-  if (index < 0 || machine.launched_at() <= known.setbacks(index).at()) return;
+  if (index < 0 || machine.launched_at() <= known.launch_backoffs(index).at()) return;
   store::v1::Group record = known;
-  record.mutable_setbacks()->DeleteSubrange(index, 1);
+  record.mutable_launch_backoffs()->DeleteSubrange(index, 1);
   transaction.PutGroup(std::move(record));
 }
 

@@ -9,7 +9,7 @@
 // the whole group, since trying ever dearer types would not mend a broken image.
 namespace berth {
 
-using LaunchBackoff = store::v1::Setback;
+using LaunchBackoff = store::v1::LaunchBackoff;
 
 enum class BackoffScope { kOffering, kGroup };
 

@@ -58,7 +58,7 @@ std::string DriverMessage(absl::string_view words) { return Excerpt(words, kMaxF
 ListingReconciler::ListingReconciler(Transaction& transaction, MachineLifecycle& lifecycle,
                                      const Group& group)
     : transaction_(transaction), state_(transaction.state()), lifecycle_(lifecycle), group_(group) {
-  for (const MachineTombstone& tombstone : group.record.graves()) {
+  for (const MachineTombstone& tombstone : group.record.tombstones()) {
     Notes& notes = notes_[tombstone.machine().id()];
     notes.tombstone = tombstone;
     if (tombstone.terminated()) notes.terminated_at = absl::FromUnixMicros(tombstone.at());
@@ -173,12 +173,12 @@ void ListingReconciler::SaveTombstones() {
     return std::pair(!notes->tombstone->terminated(), notes->tombstone->at());
   });
   store::v1::Group record = group_.record;
-  record.clear_graves();
+  record.clear_tombstones();
   for (size_t index = 0; index < removed.size(); ++index) {
     if (removed.size() - index > kMaxTombstones) {
       removed[index]->tombstone.reset();
     } else {
-      *record.add_graves() = *removed[index]->tombstone;
+      *record.add_tombstones() = *removed[index]->tombstone;
     }
   }
   transaction_.PutGroup(std::move(record));

@@ -12,7 +12,7 @@
 
 namespace berth {
 
-using MachineTombstone = store::v1::Grave;
+using MachineTombstone = store::v1::MachineTombstone;
 
 // Returns the group's machines, the oldest first.
 std::vector<const Machine*> MachinesOf(const Group& group,

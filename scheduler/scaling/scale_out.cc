@@ -261,7 +261,8 @@ class Planner {
     const auto await = [&](absl::Time time) {
       if (time > transaction_.now()) result_.next = std::min(result_.next, time);
     };
-    for (const LaunchBackoff& backoff : pool.group->record.setbacks()) await(RetryTime(backoff));
+    for (const LaunchBackoff& backoff : pool.group->record.launch_backoffs())
+      await(RetryTime(backoff));
     for (const Machine* machine : pool.machines(MachineRole::kComing)) await(pool.WarmAt(*machine));
   }
 

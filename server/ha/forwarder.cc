@@ -76,7 +76,7 @@ void Forwarder::Close() {
 }
 
 void Forwarder::Dispatch(RoutedRequest routed) {
-  peer::v1::Errand encoded = forwarding_codec::Encode(routed);
+  peer::v1::ForwardedRequest encoded = forwarding_codec::Encode(routed);
   const StreamEvent* event = std::get_if<StreamEvent>(&routed);
   const bool is_end = event != nullptr && event->type == StreamEvent::kClosed;
   MutexLock lock(mutex_);
@@ -107,7 +107,7 @@ absl::Status Forwarder::CheckRoom(size_t bytes) const {
   return unsent_bytes_ < kMaxUnsentBytes ? absl::OkStatus() : Overloaded();
 }
 
-bool Forwarder::Track(const StreamEvent& event, peer::v1::Errand& encoded) {
+bool Forwarder::Track(const StreamEvent& event, peer::v1::ForwardedRequest& encoded) {
   if (event.type == StreamEvent::kClosed) refused_.erase(event.peer.get());
   if (refused_.contains(event.peer.get())) return false;
   const auto known = stream_ids_.find(event.peer.get());
@@ -149,7 +149,7 @@ void Forwarder::SendRequests(const std::stop_token& stop) {
         total += bytes;
         if (total > kMaxBundleBytes && total > bytes) break;
         unsent_bytes_ -= bytes;
-        *bundle.add_errands() = std::move(unsent_.front());
+        *bundle.add_requests() = std::move(unsent_.front());
       }
     }
     if (!link_->Write(bundle)) return;

@@ -49,7 +49,7 @@ class Forwarder final : public LeaderTarget {
   };
 
   // Returns whether the event must be sent to the leader.
-  bool Track(const StreamEvent& event, peer::v1::Errand& encoded)
+  bool Track(const StreamEvent& event, peer::v1::ForwardedRequest& encoded)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status CheckRoom(size_t bytes) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
@@ -63,7 +63,7 @@ class Forwarder final : public LeaderTarget {
   Mutex mutex_;
   std::condition_variable_any queued_;
   std::condition_variable answered_;
-  std::deque<peer::v1::Errand> unsent_ ABSL_GUARDED_BY(mutex_);
+  std::deque<peer::v1::ForwardedRequest> unsent_ ABSL_GUARDED_BY(mutex_);
   size_t unsent_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t last_id_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::flat_hash_map<uint64_t, RoutedRequest> unanswered_ ABSL_GUARDED_BY(mutex_);

@@ -34,18 +34,18 @@ HttpHeaders DecodeHeaders(const WireHeaders& encoded) {
   return headers;
 }
 
-void EncodeCaller(const Caller& caller, peer::v1::Errand& encoded) {
+void EncodeCaller(const Caller& caller, peer::v1::ForwardedRequest& encoded) {
   encoded.set_address(caller.address);
   encoded.set_authorization(caller.bearer);
 }
 
-void EncodeBody(const RoutedCall& call, peer::v1::Errand& encoded) {
+void EncodeBody(const RoutedCall& call, peer::v1::ForwardedRequest& encoded) {
   EncodeCaller(*call.caller, encoded);
   encoded.mutable_call()->set_method(call.method->name);
   encoded.mutable_call()->set_request(call.request->SerializeAsString());
 }
 
-void EncodeBody(const StreamEvent& event, peer::v1::Errand& encoded) {
+void EncodeBody(const StreamEvent& event, peer::v1::ForwardedRequest& encoded) {
   EncodeCaller(*event.caller, encoded);
   peer::v1::StreamEvent& body = *encoded.mutable_stream();
   body.set_method(event.method->descriptor->full_name());
@@ -53,7 +53,7 @@ void EncodeBody(const StreamEvent& event, peer::v1::Errand& encoded) {
   if (event.message != nullptr) body.set_message(event.message->SerializeAsString());
 }
 
-void EncodeBody(const RoutedHttp& http, peer::v1::Errand& encoded) {
+void EncodeBody(const RoutedHttp& http, peer::v1::ForwardedRequest& encoded) {
   encoded.set_address(http.request.address);
   peer::v1::HttpRequest& body = *encoded.mutable_http();
   body.set_method(http.request.method);
@@ -63,15 +63,15 @@ void EncodeBody(const RoutedHttp& http, peer::v1::Errand& encoded) {
   body.set_body(http.request.body);
 }
 
-void EncodeBody(const RoutedDns& dns, peer::v1::Errand& encoded) {
+void EncodeBody(const RoutedDns& dns, peer::v1::ForwardedRequest& encoded) {
   encoded.mutable_dns()->set_message(dns.query);
   encoded.mutable_dns()->set_over_tcp(dns.transport == DnsTransport::kTcp);
 }
 
 }  // namespace
 
-peer::v1::Errand Encode(const RoutedRequest& routed) {
-  peer::v1::Errand encoded;
+peer::v1::ForwardedRequest Encode(const RoutedRequest& routed) {
+  peer::v1::ForwardedRequest encoded;
   std::visit([&](const auto& body) { EncodeBody(body, encoded); }, routed);
   return encoded;
 }

@@ -7,7 +7,7 @@
 namespace berth::forwarding_codec {
 
 // Sets every field but the id.
-peer::v1::Errand Encode(const RoutedRequest& routed);
+peer::v1::ForwardedRequest Encode(const RoutedRequest& routed);
 
 peer::v1::HttpResponse Encode(HttpResponse response);
 peer::v1::Ending Encode(const absl::Status& status);

@@ -112,11 +112,11 @@ ForwardingSession::~ForwardingSession() {
 }
 
 void ForwardingSession::OnRequest(peer::v1::OpenRequest& request) {
-  if (request.errands().empty()) {
+  if (request.requests().empty()) {
     if (!target_->open()) return AnnounceClosing();
     return link_->Send(peer::v1::OpenResponse());
   }
-  for (peer::v1::Errand& forwarded : *request.mutable_errands()) {
+  for (peer::v1::ForwardedRequest& forwarded : *request.mutable_requests()) {
     const ReturnPath path{link_, forwarded.id()};
     if (forwarded.has_call()) {
       OnCall(forwarded);
@@ -143,7 +143,7 @@ void ForwardingSession::AnnounceClosing() {
   link_->Send(notice);
 }
 
-void ForwardingSession::OnCall(const peer::v1::Errand& forwarded) {
+void ForwardingSession::OnCall(const peer::v1::ForwardedRequest& forwarded) {
   const ReturnPath path{link_, forwarded.id()};
   const Method* method = methods_.FindMethod(forwarded.call().method());
   MessagePtr request =
@@ -158,7 +158,7 @@ void ForwardingSession::OnCall(const peer::v1::Errand& forwarded) {
                                }});
 }
 
-void ForwardingSession::OnStreamEvent(const peer::v1::Errand& forwarded) {
+void ForwardingSession::OnStreamEvent(const peer::v1::ForwardedRequest& forwarded) {
   const ReturnPath path{link_, forwarded.id()};
   const peer::v1::StreamEvent& body = forwarded.stream();
   if (!body.method().empty()) {

@@ -26,8 +26,8 @@ class ForwardingSession {
  private:
   class Client;
 
-  void OnCall(const peer::v1::Errand& forwarded);
-  void OnStreamEvent(const peer::v1::Errand& forwarded);
+  void OnCall(const peer::v1::ForwardedRequest& forwarded);
+  void OnStreamEvent(const peer::v1::ForwardedRequest& forwarded);
 
   const MethodTable& methods_;
   const StreamPeerPtr link_;

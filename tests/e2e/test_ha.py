@@ -521,7 +521,7 @@ def test_only_a_server_of_the_cluster_is_served_as_a_peer(peers, spawn, secured)
     leader, [follower, _] = peers.leader(), peers.followers()
     flags = (["-cacert", leader.ca_file, "-H", f"authorization: {leader.key.basic}"] if secured
              else ["-plaintext"])
-    requests = [{"errands": [{"id": 1, "call": {"method": "ListClusters"}}]}]
+    requests = [{"requests": [{"id": 1, "call": {"method": "ListClusters"}}]}]
     requests += [{"greeting": {"purpose": f"PURPOSE_{purpose}", "server": name, "token": token}}
                  for purpose, name, token in [
                      ("RELAY", follower.grpc_address, "d3Jvbmc="),

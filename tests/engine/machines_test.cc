@@ -78,7 +78,7 @@ TEST(Machines, OneThatNeverJoinsIsReplacedAtTheMinimumWithBackoffWhileOtherGroup
   world.cloud.build = nullptr;
   world.Advance(absl::Minutes(10));
   EXPECT_EQ(world.StatusOf(stuck), "RUNNING");
-  EXPECT_THAT(world.state().FindGroup("pool")->record.setbacks(), IsEmpty());
+  EXPECT_THAT(world.state().FindGroup("pool")->record.launch_backoffs(), IsEmpty());
 }
 
 TEST(Machines, DaemonsThatNeverComeUpMakeAFailedLaunchAndTheNextAreTriedOneAtATime) {

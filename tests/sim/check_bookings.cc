@@ -59,7 +59,7 @@ void BookingCheck::AuditServiceTasks(Call& call, const Service& service) {
     same &= kept.unprotected(category) == rebuilt.unprotected(category) &&
             kept.protected_tasks(category) == rebuilt.protected_tasks(category);
   }
-  if (!same) context_.Fail(Invariant::kBookings, "the roster of ", service.name(), " is stale");
+  if (!same) context_.Fail(Invariant::kBookings, "the task list of ", service.name(), " is stale");
 }
 
 }  // namespace berth::sim

@@ -157,7 +157,7 @@ std::string UnsettledTasks(SimCluster& sim, const State& state, absl::Time now) 
 
 std::string UnsettledWaits(Call& call) {
   for (const auto& [name, group] : call.state.groups()) {
-    for (const LaunchBackoff& backoff : group.record.setbacks()) {
+    for (const LaunchBackoff& backoff : group.record.launch_backoffs()) {
       if (RetryTime(backoff) > call.now()) return "the launches of " + name + " keep failing";
     }
   }

@@ -11,10 +11,10 @@ using absl::StrCat;
 
 constexpr int kOmissionsOfTheVanished = 2;
 
-bool HasGrave(const Group& group, const std::string& id) {
-  return std::ranges::any_of(group.record.graves(), [&](const store::v1::Grave& grave) {
-    return grave.machine().id() == id;
-  });
+bool HasTombstone(const Group& group, const std::string& id) {
+  return std::ranges::any_of(
+      group.record.tombstones(),
+      [&](const store::v1::MachineTombstone& tombstone) { return tombstone.machine().id() == id; });
 }
 
 bool GangWaits(const State& state) {
@@ -76,7 +76,8 @@ void MachineCheck::Audit(Call& call) {
   }
   for (const auto& [id, server] : sim_.cloud.servers) {
     const Group& group = *call.state.FindGroup(server.group);
-    if (group.spec->picks_machines || group.machines.contains(id) || HasGrave(group, id)) continue;
+    if (group.spec->picks_machines || group.machines.contains(id) || HasTombstone(group, id))
+      continue;
     context_.Fail(Invariant::kMachines, "Berth launched ", id, ", and has no record of it");
   }
 }
@@ -87,7 +88,7 @@ std::string MachineCheck::Leak(Call& call, bool final) {
     if (state.FindMachine(id) != nullptr) continue;
     // Berth adopts a machine that a group made by itself only when the machine's agent joins.
     const Group& group = *state.FindGroup(server.group);
-    if (!group.spec->picks_machines || sim_.fleet.Find(id) != nullptr || HasGrave(group, id) ||
+    if (!group.spec->picks_machines || sim_.fleet.Find(id) != nullptr || HasTombstone(group, id) ||
         std::ranges::count(call.scheduler.scaler().StatusOf(group).strays, id) == 0) {
       return StrCat(id, " runs without a record");
     }

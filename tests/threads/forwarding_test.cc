@@ -267,7 +267,7 @@ TEST_F(Forwarding, DnsQueriesLeaveRoomForCalls) {
 TEST_F(Forwarding, ABusyWorkerHoldsUpNobodyAndRefusesWhatItHasNoRoomFor) {
   std::promise<void> go_on;
   std::optional<WorkerQueue> worker;
-  worker.emplace("clerk", [this, gate = go_on.get_future().share()](RoutedRequest routed) {
+  worker.emplace("worker", [this, gate = go_on.get_future().share()](RoutedRequest routed) {
     leader_->Dispatch(std::move(routed));
     gate.wait();
   });

@@ -139,7 +139,7 @@ void SetResources(const TaskSpec& spec, const ContainerDefinition& container, Js
   host["CpuShares"] = CpuShares(spec, container);
   if (const int64_t task_cpu = NumberIn(spec.definition->cpu()); task_cpu > 0) {
     host["CpuPeriod"] = kCpuPeriodMicros;
-    host["CpuQuota"] = std::max(task_cpu * kCpuPeriodMicros / kCpuUnitsPerCore, kMinCpuQuotaMicros);
+    host["CpuQuota"] = std::max(task_cpu * kCpuPeriodMicros / kCpuUnitsPerVcpu, kMinCpuQuotaMicros);
   }
   int64_t limit_mib = NumberIn(spec.definition->memory());
   if (container.memory() > 0 && (limit_mib == 0 || container.memory() < limit_mib)) {

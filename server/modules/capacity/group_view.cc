@@ -37,7 +37,7 @@ void ShowSpec(const Group& group, v1::InstanceGroup& out) {
 }
 
 void ShowGroupProblems(const Call& call, const Group& group, v1::InstanceGroup& out) {
-  for (const store::v1::Setback& backoff : group.record.setbacks()) {
+  for (const store::v1::LaunchBackoff& backoff : group.record.launch_backoffs()) {
     v1::LaunchFailure& failure = *out.add_launch_failures();
     failure.set_type(backoff.type());
     failure.set_zone(backoff.zone());

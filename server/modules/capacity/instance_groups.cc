@@ -47,7 +47,7 @@ absl::Status ResetInstanceGroup(Call& call, const v1::ResetInstanceGroupRequest&
   ASSIGN_OR_RETURN(const Group* group, RequireGroup(call, request.group()));
   store::v1::Group record = group->record;
   record.clear_corrections();
-  record.clear_setbacks();
+  record.clear_launch_backoffs();
   call.transaction.PutGroup(std::move(record));
   ShowGroup(call, *group, *response.mutable_group());
   return absl::OkStatus();

@@ -60,7 +60,7 @@ absl::StatusOr<ClientToken> ClientToken::Find(const Call& call, const Cluster& c
                   tasks);
 }
 
-void ClientToken::Save(const Call& call, store::v1::Receipt receipt) {
+void ClientToken::Save(const Call& call, store::v1::IdempotencyRecord receipt) {
   ArchiveTable& table = call.archive.Of(kIdempotencyRecordTable);
   // A rewritten record becomes the newest, so its old entry is removed if the archive still has it.
   if (stored_ && stored_->number > table.last_dropped()) table.Remove(*stored_);

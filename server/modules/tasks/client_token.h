@@ -13,7 +13,7 @@
 namespace berth::tasks {
 
 // A record is named by its cluster and client token.
-inline constexpr Table<store::v1::Receipt> kIdempotencyRecordTable(
+inline constexpr Table<store::v1::IdempotencyRecord> kIdempotencyRecordTable(
     {.id = 'K', .name = "idempotency record", .archived = true, .index_id = 'L'});
 inline constexpr absl::Duration kIdempotencyRecordLife = absl::Hours(24);
 
@@ -33,14 +33,14 @@ class ClientToken {
   // Returns a name for the token that is unique across all clusters.
   const std::string& name() const { return name_; }
   bool is_repeat() const { return stored_.has_value(); }
-  const store::v1::Receipt& receipt() const { return receipt_; }
+  const store::v1::IdempotencyRecord& receipt() const { return receipt_; }
 
-  void Save(const Call& call, store::v1::Receipt receipt);
+  void Save(const Call& call, store::v1::IdempotencyRecord receipt);
 
  private:
   std::string name_;
   std::string fingerprint_;
-  store::v1::Receipt receipt_;
+  store::v1::IdempotencyRecord receipt_;
   std::optional<ArchiveEntry> stored_;
 };
 

@@ -61,7 +61,7 @@ void ShowRefusal(const Call& call, const std::string& cluster, const AdmissionRe
 // Builds the reply from the tasks as they are now. A task that has left the archive has only its
 // id.
 absl::StatusOr<std::unique_ptr<v1::RunTaskResponse>> ShowReceipt(
-    const Call& call, int32_t count, const store::v1::Receipt& receipt) {
+    const Call& call, int32_t count, const store::v1::IdempotencyRecord& receipt) {
   auto response = std::make_unique<v1::RunTaskResponse>();
   *response->mutable_failures() = receipt.failures();
   bool showing = count <= kMaxTasksShown;
@@ -155,7 +155,7 @@ struct PendingRunTask {
   int32_t count = 0;
   std::shared_ptr<const TaskTemplate> task_template;
   std::optional<ClientToken> token;
-  store::v1::Receipt receipt;
+  store::v1::IdempotencyRecord receipt;
   size_t tasks_seen = 0;
 };
 
