@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
+#include "berth/agent/v1/messages.pb.h"
 #include "berth/v1/cluster.pb.h"
 #include "model/state_tables.h"
 #include "server/engine/request_queue.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "berth/v1/service.pb.h"
+#include "berth/v1/service_deployment.pb.h"
 #include "berth/v1/task.pb.h"
 #include "server/engine/registry.h"
 
