@@ -167,7 +167,9 @@ void RestoreEditor::ReviseMeta(absl::Time backup_at, store::v1::Meta& meta) cons
   meta.set_epoch(std::max(meta.epoch() + kEpochLeap, millis));
   store::v1::Restore& restore = *meta.mutable_restore();
   restore.set_at(absl::ToUnixMicros(now_));
-  restore.set_backup_at(absl::ToUnixMicros(backup_at));
+  // Records are compared with this time to tell whether the backup had them. They have the engine's
+  // time, which can be ahead of the wall clock that dated the backup.
+  restore.set_backup_at(std::max(absl::ToUnixMicros(backup_at), meta.written_at()));
   restore.set_epoch(meta.epoch());
   restore.set_holding(true);
   restore.set_manual(manual_resume_);

@@ -169,6 +169,18 @@ TEST_F(Backup, IsRestoredOnceAndBesideOtherFiles) {
   EXPECT_FALSE(fs::exists(target_ / "db.restoring"));
 }
 
+TEST_F(Backup, CountsAllItsRecordsAsEarlierThanItselfWhenTheEngineWasAheadOfTheClock) {
+  store::v1::Meta meta;
+  ASSERT_EQ(ParseRecord(*store_->Get(kMetaTable.RowKey()).value(), meta), absl::OkStatus());
+  const int64_t last_commit = absl::ToUnixMicros(absl::FromUnixSeconds(1000) + absl::Hours(1));
+  meta.set_written_at(last_commit);
+  store_.Write({{kMetaTable.RowKey(), meta.SerializeAsString()}});
+  ASSERT_EQ(RestoreFrom(Encode(*store_)), absl::OkStatus());
+  const std::unique_ptr<RocksStore> restored = RocksStore::Open(target_).value();
+  ASSERT_EQ(ParseRecord(*restored->Get(kMetaTable.RowKey()).value(), meta), absl::OkStatus());
+  EXPECT_EQ(meta.restore().backup_at(), last_commit);
+}
+
 TEST_F(Backup, OfAnUnsoundStoreOrAnInterruptedRestoreLeavesNothing) {
   AddTask(1);
   std::stop_source stop;
