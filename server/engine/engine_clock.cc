@@ -15,6 +15,9 @@ constexpr int kSlowdownDivisor = 10;
 // instant, so they always differ a little.
 constexpr absl::Duration kTrivialStep = absl::Seconds(1);
 
+// NTP has usually set the clock by the time that a machine has been up for this long.
+constexpr absl::Duration kTimeToSetClock = absl::Minutes(10);
+
 }  // namespace
 
 SystemTime SystemTime::Now() {
@@ -38,7 +41,7 @@ void EngineClock::Advance(const SystemTime& system) {
     doubted_step_ = step;
     follow_at_ = now_ + std::min(step, kLongestDoubt);
   }
-  if (step > kTrivialStep && now_ < follow_at_) return;
+  if (step > kTrivialStep && now_ < follow_at_ && system.uptime >= kTimeToSetClock) return;
   doubted_step_ = absl::ZeroDuration();
   follow_at_ = absl::InfiniteFuture();
   const int64_t slowdown = absl::ToInt64Microseconds(elapsed) / kSlowdownDivisor;

@@ -10,7 +10,7 @@ struct SystemTime {
   static SystemTime Now();
 
   absl::Time wall;        // The time of day, which an operator or NTP can step.
-  absl::Duration uptime;  // This only counts the time that passes, from any origin.
+  absl::Duration uptime;  // The time since the machine booted, which nobody can step.
 };
 
 // The engine's time. It is the wall clock's time while that behaves, and it never goes back, so
@@ -22,7 +22,8 @@ struct SystemTime {
 // A step forward cannot be undone once it has been followed, and it expires whatever has a
 // deadline. So the engine's time goes on at the real rate, and follows the step only after it has
 // lasted as long as it is large, or for kLongestDoubt. A clock that is a year ahead for a minute
-// changes nothing.
+// changes nothing. The exception is a step soon after the machine has booted, which is how NTP
+// corrects a clock that started behind. That one is followed at once.
 class EngineClock {
  public:
   static constexpr absl::Duration kLongestDoubt = absl::Hours(1);

@@ -61,6 +61,16 @@ TEST(EngineClock, FollowsAStepForwardOnceItHasLasted) {
   }
 }
 
+TEST(EngineClock, FollowsAStepForwardAtOnceWhileTheMachineHasJustBooted) {
+  const absl::Time yesterday = absl::FromUnixSeconds(1'800'000'000);
+  const absl::Time today = yesterday + absl::Hours(24);
+  EngineClock clock({yesterday, absl::Seconds(20)});
+  clock.Advance({today, absl::Seconds(25)});
+  EXPECT_EQ(clock.now(), today);
+  clock.Advance({today + kYear, absl::Seconds(25) + absl::Minutes(10)});
+  EXPECT_EQ(clock.now(), today + absl::Minutes(10));
+}
+
 TEST(EngineClock, DoubtsASecondStepForwardAfresh) {
   World world;
   world.StepClock(absl::Minutes(2));

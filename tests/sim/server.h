@@ -64,7 +64,8 @@ class Server final {
   Replicas* replicas() const { return replicas_.get(); }
   const TestSettings& settings() const { return settings_; }
   SystemTime clocks() const {
-    return {clock_.Now(), absl::Trunc(context_.elapsed(), absl::Microseconds(1))};
+    // The machine booted a day before the run began.
+    return {clock_.Now(), absl::Hours(24) + absl::Trunc(context_.elapsed(), absl::Microseconds(1))};
   }
   absl::Duration last_commit() const { return last_commit_; }
 
