@@ -225,6 +225,8 @@ class RunningTerm final : public Term {
 absl::StatusOr<std::unique_ptr<Term>> Term::Start(ServerContext& context, Options options) {
   auto term = std::make_unique<RunningTerm>(context, std::move(options));
   RETURN_IF_ERROR(term->Start());
+  // A later term of this process must go on from the time of the leader before it.
+  context.settings.reset_clock = false;
   return term;
 }
 
