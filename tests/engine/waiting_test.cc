@@ -95,7 +95,7 @@ TEST(Waiting, ALargeTaskIsNotStarvedByAStreamOfSmallOnes) {
   EXPECT_EQ(world.StatusOf(behind[7]), "RUNNING");
 }
 
-TEST(Waiting, AHoldYieldsToAHigherPriorityAndEndsWithItsTask) {
+TEST(Waiting, ReservedRoomYieldsToAHigherPriorityAndEndsWithItsTask) {
   World world;
   world.AddHost();
   world.Run(world.Define("small", "memory: 1024"));
@@ -107,7 +107,21 @@ TEST(Waiting, AHoldYieldsToAHigherPriorityAndEndsWithItsTask) {
   EXPECT_EQ(world.StatusOf(behind), "RUNNING");
 }
 
-TEST(Waiting, AHoldLeavesAHostWhoseTaskNeverEnds) {
+TEST(Waiting, ReservedRoomIsGivenUpWhenANewTaskRulesItsInstanceOutForTheOwner) {
+  World world;
+  world.AddHost();
+  world.Run(world.Define("small", "memory: 1024"));
+  const std::string large =
+      world.Run(world.Define("large", "memory: 4096"),
+                "group: g, placementConstraints: [{type: distinctInstance}], wait: {}")[0];
+  const std::string behind = world.Run("small", "wait: {}")[0];
+  EXPECT_EQ(world.StatusOf(behind), "PROVISIONING");
+  world.Run("small", "group: g, wait: {priority: 1}");
+  EXPECT_EQ(world.StatusOf(behind), "RUNNING");
+  EXPECT_EQ(world.StatusOf(large), "PROVISIONING");
+}
+
+TEST(Waiting, ReservedRoomLeavesAHostWhoseTaskNeverEnds) {
   World world;
   world.AddHost();
   world.Run(world.Define("forever", "memory: 64"));

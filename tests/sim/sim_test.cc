@@ -32,6 +32,7 @@ constexpr std::array kSeedsThatOnceFailed{
     2286,         // A machine that outlived its termination was forgotten, and given work.
     5602,  8281,  // A host that came back made a daemon's upgrade stop one copy too many.
     4849,  9750,  // A daemon was never called steady after a drain was called off.
+    7701,         // Room stayed reserved on an instance that its owner could no longer use.
     25039, 26391, 29257, 31493,  // A machine's record lost track of the agent that ran on it.
 };
 

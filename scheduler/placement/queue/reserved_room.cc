@@ -304,6 +304,17 @@ void ReservedRoom::OnInstanceChanged(const Instance& instance) {
 }
 
 void ReservedRoom::OnTasksChanged(const Instance& instance, bool freed, absl::Time now) {
+  // A new task can rule a reserved instance out for its owner, by joining the owner's group there
+  // or by taking the last address of its subnet anywhere. The owner is then made to reconsider it.
+  for (const Owner& owner : owners_) {
+    if (freed || owner.frozen) continue;
+    const bool needs_address = !owner.queue->shape->subnets.empty();
+    if (!needs_address && OwnerOf(instance) != owner.queue) continue;
+    const Instance& reserved =
+        OwnerOf(instance) == owner.queue ? instance : *owner.instances.front();
+    const Shape& shape = *owner.queue->parts[entries_.at(&reserved).part].shape;
+    if (!CanReserve(*owner.queue, shape, reserved)) instance_relaxed.Emit(reserved);
+  }
   const auto entry = entries_.find(&instance);
   if (entry == entries_.end()) return;
   Owner& owner = *entry->second.owner;
