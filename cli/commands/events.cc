@@ -25,7 +25,7 @@ std::string JobDetail(const v1::JobStateChange& job) {
 std::string TextLine(const v1::Event& event) {
   const auto line = [&](const char* kind, const std::string& id, const std::string& state,
                         const std::string& detail) {
-    return Printable(absl::StrFormat("%s  %-8s  %s  %-12s  %s", LocalTime(event.time()), kind, id,
+    return Printable(absl::StrFormat("%s  %-10s  %s  %-12s  %s", LocalTime(event.time()), kind, id,
                                      state, detail));
   };
   if (event.has_service()) {

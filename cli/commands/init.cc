@@ -128,8 +128,8 @@ absl::Status CreateFirstKeys(const Arguments& arguments, const KeyFolder& folder
 absl::Status Renew(const Arguments& arguments, const KeyFolder& folder) {
   ASSIGN_OR_RETURN(const Hosts hosts, ChooseHosts(arguments, folder));
   RETURN_IF_ERROR(IssueCertificate(folder, hosts).status());
-  PrintLine("Wrote ", folder.certificate.string(), ", for ", absl::StrJoin(hosts, ", "), " and ",
-            kCertificateDays, " days. A running server takes it within seconds.");
+  PrintLine("Wrote ", folder.certificate.string(), " for ", absl::StrJoin(hosts, ", "),
+            ". It lasts ", kCertificateDays, " days. A running server takes it within seconds.");
   return absl::OkStatus();
 }
 

@@ -12,11 +12,10 @@ constexpr int32_t kUnlimitedVcpus = 1'000'000;
 }  // namespace
 
 Parameter MaxVcpusFlag() {
-  return {
-      .name = "--max-vcpus",
-      .value = "N",
-      .help = "Launch no machine once it has this many vCPUs; by default only the groups limit it",
-      .kind = ValueKind::kInteger};
+  return {.name = "--max-vcpus",
+          .value = "N",
+          .help = "Stop launching at this many vCPUs in all; by default only the groups limit that",
+          .kind = ValueKind::kInteger};
 }
 
 std::vector<Parameter> ComputeResourceFlags() {

@@ -192,7 +192,7 @@ void AddState(const Gauges& gauges, GaugeSet& set) {
   set.Set("berth_commit_backlog_bytes", "Changes that are not yet on disk.", {},
           static_cast<double>(gauges.backlog_bytes));
   set.Set("berth_clock_offset_seconds",
-          "How far the server's time is ahead of the system clock, after a step of that.", {},
+          "How far the server's time is ahead of the system clock. It is negative when behind.", {},
           absl::ToDoubleSeconds(gauges.clock_offset));
   set.Set("berth_history_bytes", "Stopped tasks on disk, before compression.", {},
           static_cast<double>(gauges.history_bytes));

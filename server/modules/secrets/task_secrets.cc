@@ -113,7 +113,9 @@ absl::Status CheckSecretValue(absl::string_view value) {
   }
   if (absl::StrContains(value, '\0') || !google::protobuf::internal::IsStructurallyValidUTF8(
                                             value.data(), static_cast<int>(value.size()))) {
-    return Fault("is not UTF-8 text, or holds a NUL; encode binary data, as with base64");
+    return Fault(
+        "is not UTF-8 text, or holds a NUL; save text as UTF-8, and encode binary data, as with "
+        "base64");
   }
   return absl::OkStatus();
 }
