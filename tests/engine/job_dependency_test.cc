@@ -79,9 +79,13 @@ TEST(JobArray, OfAHundredThousandIsOneRecordAndFailsInBoundedSlices) {
   Batches batch(world);
   world.AddHost();
   const std::string first = batch.Submit();
-  const size_t rows = world.disk.rows().size();
+  const auto before = world.disk.rows();
   const std::string array = batch.Submit("", ArrayOf(100'000) + ", " + DependsOn(first));
-  EXPECT_EQ(world.disk.rows().size(), rows + 1);
+  std::string tables_of_new_rows;
+  for (const auto& [key, value] : world.disk.rows()) {
+    if (!before.contains(key)) tables_of_new_rows += key.front();
+  }
+  EXPECT_EQ(tables_of_new_rows, "Ej") << "one row of events, and one job";
   const std::string other = batch.Submit("vcpus: 2");
 
   batch.HostOf(first).Exit(batch.TaskOf(first), 1);
