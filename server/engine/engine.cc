@@ -140,7 +140,8 @@ void Engine::Deliver(StreamEvent event) {
   for (Interceptor* interceptor : interceptors_) {
     if (!interceptor->Authorize(event)) return;
   }
-  event.method->handle(components_, std::move(event));
+  const StreamMethod& method = *event.method;
+  method.handle(components_, std::move(event));
 }
 
 void Engine::OnPause(absl::Duration pause) {
