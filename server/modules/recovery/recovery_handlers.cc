@@ -10,6 +10,7 @@
 #include "server/engine/registry.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/instances/instance_view.h"
+#include "server/modules/recovery/address_conflicts.h"
 #include "server/modules/recovery/held_work_handlers.h"
 #include "server/modules/recovery/inventory_reconciler.h"
 #include "server/modules/recovery/old_copy_detector.h"
@@ -89,6 +90,7 @@ void Register(Registry& registry) {
   registry
       .AddComponent<OldCopyDetector, Transaction&, const StoreReader&, const CommitLog&,
                     const Settings&, agents::AgentHub&, InventoryReconciler&, RestoreController&>();
+  registry.AddComponent<AddressConflicts, Transaction&>();
   registry.AddComponent<RevocationKeeper, Transaction&, Outbox&, SecurityContext&,
                         keys::Authorizer&, joining::HostAuthenticator&, agents::AgentHub&>();
   registry.AddMethod<SettleHeldWork>(rules::kAdministerServer);
