@@ -32,8 +32,10 @@ bool IsOutgoing(const Task& task, const Service& service, const Instance* instan
   return instance->drain || std::ranges::count(instance->claims.evictions, task.id) > 0;
 }
 
+// Until a host has reported after a restore, its tasks are only what the backup remembers.
 bool IsAway(const Instance* instance) {
-  return instance != nullptr && (instance->silent || instance->in_outage);
+  return instance != nullptr && (instance->silent || instance->in_outage ||
+                                 (instance->unaccounted && instance->owes_outcomes));
 }
 
 bool IsHealthy(const Task& task, const Service& service, MomentTracker& time) {

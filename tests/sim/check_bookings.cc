@@ -9,13 +9,6 @@ void BookingCheck::OnCommit(const State& state, absl::Time now) {
                            [&](const auto& entry) { return entry.second->placed_at == now; })) {
     return;
   }
-  // A task of unknown outcome ended before the restore, and an adopted one may have taken its place
-  // since.
-  if (std::ranges::any_of(state.tasks(), [](const auto& entry) {
-        return entry.second->stop_cause.kind == StopCause::kOutcomeUnknown;
-      })) {
-    return;
-  }
   if (const absl::Status status = CheckBookings(state); !status.ok())
     context_.Fail(Invariant::kBookings, status.message());
 }

@@ -128,8 +128,9 @@ void OrderCheck::CheckStop(const Cluster& cluster, const Instance& instance, con
     context_.Fail(Invariant::kOrder, "Berth stopped the protected task ", task.id.Short());
   if (service.daemon() && task.stop_cause.kind != StopCause::kScaling)
     return CheckDaemonStop(instance, task);
-  // A task whose host is away does not count as healthy.
-  if (!instance.silent && !instance.in_outage) CheckHealth(cluster, service, task);
+  // A task whose host is away, or has not reported since a restore, does not count as healthy.
+  const bool unreported = instance.unaccounted && instance.owes_outcomes;
+  if (!instance.silent && !instance.in_outage && !unreported) CheckHealth(cluster, service, task);
 }
 
 void OrderCheck::CheckDoesNotAnswer(const Task& task) {

@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "berth/v1/job.pb.h"
 #include "model/job_state.h"
+#include "model/restore.h"
 #include "protocol/reasons.h"
 #include "scheduler/jobs/retry_rules.h"
 #include "server/config/settings.h"
@@ -119,7 +120,8 @@ absl::Status CheckBookings(const State& state) {
     if ((booked[what] += amount) > capacity) status = absl::InternalError(what + " is overbooked");
   };
   for (const auto& [id, task] : state.tasks()) {
-    if (!task->holds_resources()) continue;
+    // A task of unknown outcome ended before a restore, and an adopted one may have its place.
+    if (!task->holds_resources() || task->stop_cause.kind == StopCause::kOutcomeUnknown) continue;
     const Instance& host = *state.FindInstance(task->placement->instance);
     // A host that was rebuilt is two instances.
     const std::string name = StrCat(host.host_id, "/", host.ordinal);
@@ -131,6 +133,9 @@ absl::Status CheckBookings(const State& state) {
     for (const HostPort port : need.ports) book(name + " port " + PortName(port), 1, 1);
     for (const GpuGrant& gpu : task->placement->gpus)
       book(name + " " + gpu.gpu_id, gpu.milli, kWholeGpu);
+    // The task may have ended since the backup, and the lost server have given its address to a
+    // task of a host that has reported first.
+    if (host.unaccounted && WasPlacedBeforeRestore(state, *task)) continue;
     if (const std::optional<Interface>& eni = task->placement->interface) {
       book((eni->host_local ? name + " " : "") + FormatIpv4(eni->address), 1, 1);
     }

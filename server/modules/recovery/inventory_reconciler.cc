@@ -23,12 +23,6 @@ constexpr size_t kMaxInventoryBytes = size_t{16} << 20;
 constexpr size_t kMaxOutcomes = 250'000;
 constexpr int64_t kWholeLedger = 1;
 
-// Whether to believe a host that says that it has run this task, which the store has nowhere.
-bool MayHaveRun(const State& state, const Task& task, const Instance& instance) {
-  return instance.owes_outcomes && task.waiting() && task.cluster() == instance.cluster &&
-         task.ordinal <= state.meta().restore().last_task_ordinal();
-}
-
 }  // namespace
 
 InventoryReconciler::InventoryReconciler(Transaction& transaction, const Archive& archive,
@@ -50,6 +44,11 @@ InventoryReconciler::InventoryReconciler(Transaction& transaction, const Archive
                 [this](const Instance& from, agent::v1::AgentMessage& message) {
                   OnInventory(from, *message.mutable_inventory());
                 });
+}
+
+absl::Status InventoryReconciler::Start() {
+  opening_ordinal_ = state_.meta().last_task_ordinal();
+  return absl::OkStatus();
 }
 
 void InventoryReconciler::AskForInventory(const Instance& instance) {
@@ -148,6 +147,16 @@ void InventoryReconciler::TakePart(const Instance& instance, agent::v1::Inventor
   }
 }
 
+// Whether to believe a host that says that it has run this task, which the store has nowhere. An
+// agent that has lost its records cannot show that the data folder is an old copy, so its word also
+// counts without a restore, for a task that already waited when the folder was opened.
+bool InventoryReconciler::MayHaveRun(const Task& task, const Instance& instance) const {
+  const uint64_t restored =
+      instance.owes_outcomes ? state_.meta().restore().last_task_ordinal() : 0;
+  return task.waiting() && task.cluster() == instance.cluster &&
+         task.ordinal <= std::max(restored, opening_ordinal_);
+}
+
 // Returns whether the state now has the task on this instance.
 bool InventoryReconciler::MatchWithStore(TaskId id, const HeldTask& held,
                                          const Instance& instance) {
@@ -161,7 +170,7 @@ bool InventoryReconciler::MatchWithStore(TaskId id, const HeldTask& held,
     if (instance.owes_outcomes) jobs_.NoteAlive(*task);
     return true;
   }
-  if (!MayHaveRun(state_, *task, instance)) return false;
+  if (!MayHaveRun(*task, instance)) return false;
   if (AdoptWaitingTask(transaction_, *task, held, instance)) return true;
   // Otherwise the scheduler would start it a second time.
   transaction_.StopTask(*task, {StopCause::kStartedAfterBackup, instance.host_id});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -35,6 +36,8 @@ class InventoryReconciler final : public Component {
                       agents::AgentHub& hub, agents::AssignmentSender& assignments,
                       HostAccounts& accounts, JobAdoption& jobs);
 
+  absl::Status Start() override;
+
   // Requires that the instance's agent is connected.
   void AskForInventory(const Instance& instance);
 
@@ -61,6 +64,7 @@ class InventoryReconciler final : public Component {
   Record RecordOf(TaskId id, const Instance& instance) const;
   void TakePart(const Instance& instance, agent::v1::Inventory& part, Inventory& inventory);
   void Reconcile(const Instance& instance, const Inventory& inventory);
+  bool MayHaveRun(const Task& task, const Instance& instance) const;
   bool MatchWithStore(TaskId id, const agent::v1::HeldTask& held, const Instance& instance);
   void EndUnlisted(const Instance& instance, const absl::flat_hash_set<TaskId>& listed);
   void Store(const Instance& instance, UnknownTasks tasks, bool unaccounted);
@@ -73,6 +77,7 @@ class InventoryReconciler final : public Component {
   agents::AssignmentSender& assignments_;
   HostAccounts& accounts_;
   JobAdoption& jobs_;
+  uint64_t opening_ordinal_ = 0;  // The last task that the store had when this engine started.
   absl::flat_hash_map<InstanceId, Inventory> parts_;
   absl::flat_hash_set<InstanceId> asked_for_whole_ledger_;
 };

@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "absl/status/statusor.h"
 #include "base/log.h"
 #include "scheduler/placement/provider_split.h"
 #include "server/modules/agents/reports.h"
@@ -16,7 +17,8 @@ using agent::v1::HeldTask;
 
 // No definition that the server accepts is larger.
 constexpr size_t kMaxOutlineBytes = size_t{64} << 10;
-// This stands for the deployment of a task that a server of release 0.1.0 assigned.
+// This stands for the deployment of a task that a server of release 0.1.0 assigned, and for one
+// whose id has been given out again, or may yet be.
 constexpr uint64_t kUnnamedDeployment = 1;
 
 // The task joins only those target groups and DNS names that its service has, whatever its host
@@ -39,10 +41,37 @@ void TakePortsOf(const agent::v1::Membership& membership, store::v1::Launch& lau
   }
 }
 
+// A server on an old copy of its data folder gives out the lost server's deployment ids again until
+// it takes a new epoch. So an id alone does not show that the task is of the store's deployment.
+bool IsOfDeployment(const State& state, const HeldTask& held, const Deployment& deployment,
+                    const v1::TaskDefinition& definition) {
+  const v1::TaskDefinition& outline = held.outline();
+  const auto same_container = [](const auto& found, const auto& defined) {
+    // The labels of a container do not name its image.
+    return found.name() == defined.name() &&
+           (found.image().empty() || found.image() == defined.image());
+  };
+  return deployment.created_at() <= state.meta().restore().backup_at() &&
+         outline.family() == definition.family() && outline.revision() == definition.revision() &&
+         std::ranges::equal(outline.container_definitions(), definition.container_definitions(),
+                            same_container) &&
+         ReservationOf(outline).SerializeAsString() ==
+             ReservationOf(definition).SerializeAsString();
+}
+
+// Returns an id for the task's lost deployment that no deployment of the service has, or will get.
+uint64_t LostDeploymentId(const State& state, const Service& service, const HeldTask& held) {
+  const uint64_t id = held.membership().deployment();
+  const bool is_free =
+      id != 0 && id <= state.meta().last_deployment_id() && service.FindDeployment(id) == nullptr;
+  return is_free ? id : kUnnamedDeployment;
+}
+
 // The revision numbers of a restored store are given out again, so the task's own number names
 // nothing. Its launch refers to the service's present revision, and is described by its outline.
-store::v1::Launch LaunchOfLostDeployment(const Service& service, const HeldTask& held) {
-  const uint64_t deployment = std::max(held.membership().deployment(), kUnnamedDeployment);
+store::v1::Launch LaunchOfLostDeployment(const State& state, const Service& service,
+                                         const HeldTask& held) {
+  const uint64_t deployment = LostDeploymentId(state, service, held);
   store::v1::Launch launch = service.task_template->record;
   launch.clear_overrides();
   launch.set_deployment(deployment);
@@ -57,9 +86,12 @@ std::shared_ptr<const TaskTemplate> TemplateOfFoundTask(const State& state, cons
                                                         const HeldTask& held,
                                                         const Instance& instance) {
   const Deployment* deployment = service.FindDeployment(held.membership().deployment());
-  auto interned = state.InternTaskTemplate(
-      deployment != nullptr ? deployment->launch()
-                            : LaunchOfLostDeployment(service, held).SerializeAsString());
+  absl::StatusOr<std::shared_ptr<const TaskTemplate>> interned;
+  if (deployment != nullptr) interned = state.InternTaskTemplate(deployment->launch());
+  if (!interned.ok() || !IsOfDeployment(state, held, *deployment, *(*interned)->definition)) {
+    interned =
+        state.InternTaskTemplate(LaunchOfLostDeployment(state, service, held).SerializeAsString());
+  }
   if (!interned.ok()) return nullptr;
   const bool names_provider = IsSplit(**interned) && !instance.provider.empty();
   return names_provider ? OnProvider(state, **interned, instance.provider) : *std::move(interned);
