@@ -30,10 +30,14 @@ bool IsSilentAlone(SimCluster& sim, const Execution& execution) {
     return false;
   }
   // An outage outlasts the instances that went away in it, so every host that there has been
-  // counts.
+  // counts, and so does each instance that a host has left behind.
   const Instance* instance = sim.server.state().FindInstance(execution.instance);
   const auto is_away = [&](const Host& host) {
-    return &host != execution.host && !host.history.InTouchSince(before);
+    const auto was_left = [&](const Greeting& greeting) {
+      return greeting.instance != host.instance();
+    };
+    return &host != execution.host && (!host.history.InTouchSince(before) ||
+                                       std::ranges::any_of(host.history.greetings(), was_left));
   };
   if (instance != nullptr && instance->in_outage && std::ranges::any_of(sim.fleet.all(), is_away))
     return false;
@@ -70,9 +74,15 @@ void CheckEndpoints(SimCluster& sim) {
   auto& directory = sim.server.engine().Get<discovery::EndpointDirectory>();
   for (const auto& [version, entry] :
        directory.JournalOf(*state.FindCluster("default")).entries()) {
-    if (entry.removed && state.FindTask(entry.task) == nullptr) continue;
+    const Task* task = state.FindTask(entry.task);
+    if (entry.removed && task == nullptr) continue;
     for (const Execution* execution : sim.fleet.ExecutionsOf(entry.task)) {
-      if (execution->takes_traffic) CheckTask(sim, *execution, !entry.removed);
+      // A task that has also run elsewhere, which is check 6's concern, is an endpoint only on the
+      // host where the store has it.
+      const bool is_elsewhere = task != nullptr && task->placement &&
+                                task->placement->instance != execution->instance &&
+                                task->placement->host->host_id != execution->host->name();
+      if (execution->takes_traffic && !is_elsewhere) CheckTask(sim, *execution, !entry.removed);
     }
   }
 }

@@ -99,7 +99,9 @@ std::string MachineCheck::Leak(Call& call, bool final) {
   for (const auto& [id, server] : sim_.cloud.servers) {
     if (state.FindMachine(id) != nullptr) continue;
     const Group& group = *state.FindGroup(server.group);
-    if (!IsAdoptedOnJoining(sim_, group, id) || sim_.fleet.Find(id) != nullptr ||
+    // A host that is gone was an earlier machine of this name, which a restore has launched again.
+    const Host* host = sim_.fleet.Find(id);
+    if (!IsAdoptedOnJoining(sim_, group, id) || (host != nullptr && !host->gone()) ||
         HasTombstone(group, id) ||
         std::ranges::count(call.scheduler.scaler().StatusOf(group).strays, id) == 0) {
       return StrCat(id, " runs without a record");
