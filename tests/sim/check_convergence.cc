@@ -86,8 +86,11 @@ std::string ErrorInExplanation(SimCluster& sim, const State& state, const Waiter
   const PlacementOracle oracle(state, waiter.ask);
   // When a job has more nodes than there are instances, the explanation lists no other checks.
   const bool too_few = waiter.nodes > 1 && why.verdict() == "NEVER_FITS";
-  if (const std::map<std::string, int> truth = oracle.Failing(); told != truth && !too_few)
-    return "the checks that fail are " + absl::StrJoin(truth, ", ", absl::PairFormatter(" on "));
+  if (const std::map<std::string, int> truth = oracle.Failing(); told != truth && !too_few) {
+    const auto counts = absl::PairFormatter(" on ");
+    return StrCat("the checks that fail are ", absl::StrJoin(truth, ", ", counts), ", and not ",
+                  absl::StrJoin(told, ", ", counts));
+  }
   int fitting = 0;
   int lacking_daemons = 0;
   int could_hold = 0;
@@ -108,7 +111,10 @@ std::string ErrorInExplanation(SimCluster& sim, const State& state, const Waiter
 
 std::string UnsettledHosts(SimCluster& sim, const State& state, absl::Time now) {
   for (Host* host : sim.fleet.Present()) {
-    if (state.FindInstance(host->instance()) == nullptr) return host->name() + " has not joined";
+    // A copy of a state folder names an instance that is another host's.
+    const Instance* instance = state.FindInstance(host->instance());
+    if (instance == nullptr || instance->host_id != host->name())
+      return host->name() + " has not joined";
     for (const auto& [id, container] : host->Running()) {
       const Task* task = state.FindTask(id);
       if (container.finite || task == nullptr || !task->wanted())
