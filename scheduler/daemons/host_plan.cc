@@ -71,8 +71,9 @@ class HostPlanner {
       } else {
         PlanStart(daemon, copies);
       }
-      daemon.excused =
-          daemon.too_small || (copies.old == nullptr && !daemon.ready && IsBrokenFor(*service));
+      const bool has_no_working_copy = copies.old == nullptr && !daemon.ready;
+      daemon.excused = daemon.too_small || (has_no_working_copy &&
+                                            (instance_.impaired() || KeepsFailing(daemon, copies)));
     }
     plan_.claims.room = room_.kept();
     plan_.claims.evictions = room_.evictions();
@@ -91,13 +92,15 @@ class HostPlanner {
     return (Fit(*copies.shape, {instance_, others, site_.subnets}) & kMatchChecks).empty();
   }
 
-  // Whether the instance is set aside, or keeps failing to start a daemon that starts elsewhere.
-  bool IsBrokenFor(const Service& daemon) const {
-    const ServiceTasks& tasks = tracker_.Of(daemon);
+  // Whether the instance keeps failing to start a daemon that starts elsewhere. The failures are
+  // not stored, so they count only while the daemon is being retried, which would repeat them after
+  // a restart. A daemon that now waits for something else, such as room, is held up by that.
+  bool KeepsFailing(const DaemonPlan& daemon, const Copies& copies) const {
+    if (!daemon.start && !daemon.backs_off && copies.all.empty()) return false;
+    const ServiceTasks& tasks = tracker_.Of(*daemon.service);
     const auto backoff = tasks.host_backoffs.find(instance_.ordinal);
-    return instance_.impaired() ||
-           (tasks.blamed_instances.contains(instance_.id) && backoff != tasks.host_backoffs.end() &&
-            backoff->second.impaired() && tasks.Count({TaskCategory::kHealthy}) > 0);
+    return tasks.blamed_instances.contains(instance_.id) && backoff != tasks.host_backoffs.end() &&
+           backoff->second.impaired() && tasks.Count({TaskCategory::kHealthy}) > 0;
   }
 
   const UnknownTask* UnknownCopy(const Service& daemon) const {
