@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <vector>
 
 #include "scheduler/placement/health/task_outcome.h"
 #include "scheduler/scaling/consolidation.h"
@@ -18,6 +19,17 @@ constexpr absl::Duration kRestPerEffort = absl::Microseconds(5);
 constexpr int64_t kEffortPerPlacement = 10;
 
 constexpr absl::Duration kShortestConsolidationRest = absl::Seconds(5);
+
+// All clusters share the subnets, so an address that is freed anywhere can let any of these launch
+// a machine.
+std::vector<const Cluster*> ScaledClustersWithSubnets(const State& state) {
+  std::vector<const Cluster*> clusters;
+  if (state.subnets().all().empty()) return clusters;
+  for (const auto& [name, provider] : state.providers()) {
+    if (const Cluster* cluster = state.ClusterOf(provider)) clusters.push_back(cluster);
+  }
+  return clusters;
+}
 
 }  // namespace
 
@@ -120,6 +132,8 @@ void Scaler::OnInstanceChanged(const Instance& instance) {
   if (instance.active) arrivals_.Mark(instance.id, transaction_.now());
   if (const Machine* machine = state_.FindMachine(instance.machine))
     lifecycle_.machine_changed.Emit(*machine);
+  // The change may be the end of an unknown task, which had an address.
+  for (const Cluster* cluster : ScaledClustersWithSubnets(state_)) MarkDemand(cluster->name());
 }
 
 void Scaler::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) {
@@ -135,11 +149,10 @@ void Scaler::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before
       task.placement ? state_.FindInstance(task.placement->instance) : nullptr;
   const bool on_machine = instance != nullptr && !instance->machine.empty();
   if (on_machine && ended) lifecycle_.NoteWork(*instance);
-  // A freed address can let a machine be launched.
-  if (on_machine || (task.task_template->scales() && (waited || task.waiting())) ||
-      (ended && task.task_template->reservation.resources.enis() > 0)) {
+  if (on_machine || (task.task_template->scales() && (waited || task.waiting())))
     MarkDemand(task.cluster());
-  }
+  if (!ended || task.task_template->reservation.resources.enis() == 0) return;
+  for (const Cluster* cluster : ScaledClustersWithSubnets(state_)) MarkDemand(cluster->name());
 }
 
 std::vector<Demand> Scaler::DemandOf(const Cluster& cluster) {
