@@ -80,6 +80,8 @@ std::vector<std::string> PlacementOracle::Failures(const HostCapacity& host) con
       host.gpus, [&](const auto& gpu) { return gpu.second >= std::min(ask_.gpu_milli, 1000); });
   const Instance& instance = *host.instance;
   const bool vpc = !ask_.subnet.empty();
+  // Unknown tasks can overbook a host, but a task that asks for none of a resource lacks none.
+  const auto lacks = [](int64_t asked, int64_t free) { return asked > 0 && asked > free; };
   std::vector<std::string> failed;
   for (const auto& [check, fails] : {
            std::pair{"AGENT", !instance.connected || !instance.IsAccountedFor()},
@@ -87,8 +89,8 @@ std::vector<std::string> PlacementOracle::Failures(const HostCapacity& host) con
            {"DAEMON_GATE", !ask_.daemon && instance.gated},
            {"SET_ASIDE",
             !instance.engine_problem.empty() || (!ask_.daemon && IsSetAside(instance))},
-           {"CPU", ask_.cpu > host.cpu},
-           {"MEMORY", ask_.memory > host.memory},
+           {"CPU", lacks(ask_.cpu, host.cpu)},
+           {"MEMORY", lacks(ask_.memory, host.memory)},
            {"GPU", devices < (ask_.gpu_milli + 999) / 1000},
            {"PORT", ask_.port && host.port},
            {"ENI", vpc && host.enis < 1},
