@@ -37,6 +37,19 @@ TaskDefinition StandInDefinition(const FoundTask& found) {
   return definition;
 }
 
+FoundTask ContainersOf(const TaskSpec& spec, const v1::TaskStatus& status) {
+  using State = ContainerSnapshot::State;
+  FoundTask found{.id = spec.id(), .created_at = status.pull_started_at()};
+  for (int index = 0; index < spec.container_count(); ++index) {
+    const v1::ContainerStatus& container = status.containers(index);
+    if (container.runtime_id().empty()) continue;
+    found.containers.push_back(
+        {spec.container(index).name(), container.runtime_id(),
+         container.phase() == v1::PHASE_STOPPED ? State::kExited : State::kRunning});
+  }
+  return found;
+}
+
 v1::TaskProgress AdoptedProgress(const TaskSpec& spec, const FoundTask& found, bool may_start,
                                  const std::string& boot_id) {
   const std::string& created_in = found.owner.home().boot_id();

@@ -36,6 +36,10 @@ struct FoundTask {
 // containers that run, to stop them and to read their output, but not to create one.
 TaskDefinition StandInDefinition(const FoundTask& found);
 
+// Returns what a task with a stand-in definition knows of its containers, so that they can be
+// adopted again with the task's own.
+FoundTask ContainersOf(const TaskSpec& spec, const v1::TaskStatus& status);
+
 // Returns the progress with which a Task takes the containers over. With `may_start`, containers
 // that have not run yet are started as usual. Otherwise they are given up.
 v1::TaskProgress AdoptedProgress(const TaskSpec& spec, const FoundTask& found, bool may_start,

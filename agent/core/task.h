@@ -55,8 +55,9 @@ class Task final : private Sandbox::Observer {
   // Marks the status as unreported, so that it is sent again.
   void ReportAgain();
 
-  // Whether nothing refers to the task any more, so that it can be destroyed.
-  bool IsGone() const { return removed_ && !saving_ && !awake_; }
+  // Whether no save and no call of Advance is outstanding, so that the task can be destroyed.
+  bool IsAtRest() const { return !saving_ && !awake_; }
+  bool IsGone() const { return removed_ && IsAtRest(); }
   const TaskSpec& spec() const { return *spec_; }
   const v1::TaskProgress& progress() const { return progress_; }
   v1::Phase phase() const { return progress_.status().phase(); }
