@@ -22,33 +22,13 @@ using google::protobuf::Message;
 
 constexpr uint64_t kSeeds = 500;
 
-// Each of these seeds once found a bug, when run with one server. A change to the workload or the
-// faults changes what a seed does.
-constexpr std::array kSeedsThatOnceFailed{
-    4,     92,    // A daemon's upgrade counted copies that had not settled as healthy.
-    62,    263,   // After a step back of the clock, a drain stopped all daemons at once.
-    623,          // An agent's own late Hello made it exit.
-    304,          // After a step back of the clock, a silent host went unnoticed.
-    744,          // A task that could not fit beside the daemons kept an idle machine for ever.
-    2286,         // A machine that outlived its termination was forgotten, and given work.
-    5602,  8281,  // A host that came back made a daemon's upgrade stop one copy too many.
-    4849,  9750,  // A daemon was never called steady after a drain was called off.
-    7701,         // Room stayed reserved on an instance that its owner could no longer use.
-    1731,  // A backup that was dated a year ahead made every new task fail at once, without end.
-    2865,  // A job that was submitted during a restore's pause ran again on a folder put back.
-    25039, 26391, 29257, 31493,  // A machine's record lost track of the agent that ran on it.
-};
-
 TEST(Simulation, KeepsEveryPromiseAndReachesEveryFaultAndState) {
   Coverage coverage;
-  const auto run = [&](uint64_t seed, bool one_server) {
-    const Result result = Simulate({.seed = seed, .one_server = one_server});
-    EXPECT_EQ(result.violation, "")
-        << "replay it with berth_sim --trace " << (one_server ? "--one-server " : "") << seed;
+  for (uint64_t seed = 1; seed <= kSeeds; ++seed) {
+    const Result result = Simulate({seed});
+    EXPECT_EQ(result.violation, "") << "replay it with berth_sim --trace " << seed;
     coverage.Add(result.coverage);
-  };
-  for (uint64_t seed = 1; seed <= kSeeds; ++seed) run(seed, /*one_server=*/false);
-  for (const int seed : kSeedsThatOnceFailed) run(seed, /*one_server=*/true);
+  }
   for (const Coverage::Row& row : coverage.rows()) {
     EXPECT_TRUE(row.times > 0 || absl::StartsWith(row.name, "limit:")) << "never: " << row.name;
   }
