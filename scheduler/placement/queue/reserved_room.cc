@@ -22,6 +22,21 @@ bool WillEmpty(const Instance& instance) {
   });
 }
 
+// Daemons never end, so what they hold cannot be collected for anything else.
+bool FitsBesideDaemons(const Reservation& need, const Instance& instance) {
+  ResourceTotals taken;
+  taken.Add(need.resources);
+  for (const auto& [ordinal, task] : instance.tasks) {
+    if (!task->task_template->daemon() || !task->wanted()) continue;
+    const Reservation& held = task->task_template->reservation;
+    if (held.SharesPortWith(need)) return false;
+    taken.Add(held.resources);
+  }
+  return std::ranges::all_of(kAllResources, [&](Resource resource) {
+    return need.resources[resource] == 0 || taken[resource] <= instance.capacity[resource];
+  });
+}
+
 }  // namespace
 
 const Task* ReservedRoom::ReservedFor(const Instance& instance, QueuePosition position,
@@ -95,7 +110,9 @@ bool ReservedRoom::CanReserve(const WaitQueue& queue, const Shape& shape,
   const Checks failed = Fit(shape, site);
   const Checks incurable =
       failed - kCuredByReserving - (queue.gang() ? Checks{Check::kDistinctInstance} : Checks());
-  return incurable.empty() && PermanentFailures(shape, site, failed).empty();
+  if (!incurable.empty() || !PermanentFailures(shape, site, failed).empty()) return false;
+  return failed.empty() || cluster_.daemons.empty() ||
+         FitsBesideDaemons(shape.reservation, instance);
 }
 
 void ReservedRoom::Reserve(WaitQueue& queue, absl::Time now) {
