@@ -6,6 +6,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "base/stable_hash.h"
 #include "base/status.h"
 #include "model/consistency.h"
 #include "model/encoding.h"
@@ -16,13 +17,6 @@
 
 namespace berth {
 namespace {
-
-// FNV-1a.
-uint64_t StableHash(absl::string_view bytes) {
-  uint64_t hash = 0xCBF29CE484222325;
-  for (const char byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001B3;
-  return hash;
-}
 
 absl::Status CheckNumber(const store::v1::Meta& meta, uint64_t number, uint64_t last) {
   if (number <= last) return absl::OkStatus();
@@ -212,7 +206,7 @@ absl::StatusOr<std::shared_ptr<const TaskTemplate>> State::InternTaskTemplate(
   RETURN_IF_ERROR(CheckContainers(
       record, record.has_found_definition() ? record.found_definition() : *definition->document));
   task_template.shape_key = record.shape().SerializeAsString();
-  task_template.shape_id = StableHash(task_template.shape_key);
+  task_template.shape_id = StableHash<uint64_t>(task_template.shape_key);
   task_template.reservation = Reservation::FromRecord(record.shape().reservation());
   task_template.definition = definition->document;
   if (record.has_found_definition()) {

@@ -7,6 +7,7 @@
 
 #include "agent/core/inventory.h"
 #include "base/check.h"
+#include "base/stable_hash.h"
 #include "base/text.h"
 
 namespace berth::agent {
@@ -19,12 +20,8 @@ size_t HashOfId(absl::string_view id) {
   return std::hash<std::string_view>()({id.data(), id.size()});
 }
 
-// This is FNV-1a. Its value for no bytes is not 0, so a run of zeros is not taken for a record.
-uint32_t ChecksumOf(absl::string_view bytes) {
-  uint32_t sum = 2166136261U;
-  for (const char byte : bytes) sum = (sum ^ static_cast<uint8_t>(byte)) * 16777619U;
-  return sum;
-}
+// The checksum of no bytes is not 0, so a run of zeros is not taken for a record.
+uint32_t ChecksumOf(absl::string_view bytes) { return StableHash<uint32_t>(bytes); }
 
 void AppendWord(uint32_t word, std::string& bytes) {
   for (size_t at = 0; at < kWordBytes; ++at) bytes.push_back(static_cast<char>(word >> (8 * at)));
