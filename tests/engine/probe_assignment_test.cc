@@ -59,6 +59,7 @@ TEST(ProbeAssignment, ThePathIsForTheTargetGroupsOrElseForTheNames) {
   sidecar.add_port_mappings()->set_container_port(9000);
   v1::ContainerDefinition& app = *definition->add_container_definitions();
   app.set_name("app");
+  app.set_essential(true);
   app.add_port_mappings()->set_container_port(80);
   TaskTemplate web{.definition = definition};
   web.record.set_health_path("/ready");

@@ -9,10 +9,6 @@
 namespace berth::agents {
 namespace {
 
-bool IsEssentialContainer(const v1::ContainerDefinition& container) {
-  return !container.has_essential() || container.essential();
-}
-
 agent::v1::Probe ProbeAt(const v1::ContainerDefinition& container, int32_t port) {
   agent::v1::Probe probe;
   probe.set_container(container.name());
@@ -27,7 +23,7 @@ std::optional<agent::v1::Probe> FindTcpPort(const v1::TaskDefinition& definition
   const v1::ContainerDefinition* first = nullptr;
   bool is_mapped = false;
   for (const v1::ContainerDefinition& container : definition.container_definitions()) {
-    const bool matches = name.empty() ? IsEssentialContainer(container) : container.name() == name;
+    const bool matches = name.empty() ? container.essential() : container.name() == name;
     if (!matches || container.disable_networking()) continue;
     if (first == nullptr) first = &container;
     for (const v1::PortMapping& mapping : container.port_mappings()) {

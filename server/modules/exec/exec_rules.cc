@@ -49,8 +49,7 @@ absl::StatusOr<int> ChooseContainer(const v1::TaskDefinition& definition, const 
   std::vector<std::string> names;
   std::vector<int> matches;
   for (const v1::ContainerDefinition& container : definition.container_definitions()) {
-    const bool essential = !container.has_essential() || container.essential();
-    if (name.empty() ? essential : name == container.name()) {
+    if (name.empty() ? container.essential() : name == container.name()) {
       matches.push_back(static_cast<int>(names.size()));
     }
     names.push_back(container.name());
