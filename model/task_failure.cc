@@ -1,8 +1,11 @@
 #include "model/task_failure.h"
 
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "model/failing_check.h"
 #include "protocol/reasons.h"
 
 namespace berth {
@@ -43,24 +46,12 @@ std::string TrafficSourceOf(const store::v1::Launch& launch) {
 }
 
 StopCause UnhealthyCause(const Task& task) {
-  const bool fails_check = task.health() == agent::v1::HEALTH_UNHEALTHY;
-  for (int index = 0; index < std::ssize(task.containers); ++index) {
-    const agent::v1::ContainerStatus& container = task.containers[index];
-    const std::string& name = ContainerAt(task, index).name();
-    if (fails_check && container.health() == agent::v1::HEALTH_UNHEALTHY &&
-        ContainerAt(task, index).essential() && !container.health_output().empty()) {
-      return {StopCause::kUnhealthy, absl::StrCat(": the check of ", name, " printed \"",
-                                                  container.health_output(), "\"")};
-    }
-    const bool is_new = container.probe() == agent::v1::PROBE_STATE_WAITING;
-    if (!fails_check && (is_new || container.probe() == agent::v1::PROBE_STATE_FAILING)) {
-      return {
-          StopCause::kNotAnswering, TrafficSourceOf(task.task_template->record),
-          absl::StrCat(name, is_new ? " never answered" : " stopped answering",
-                       container.probe_failure().empty() ? "" : " on ", container.probe_failure())};
-    }
-  }
-  return StopCause::kUnhealthy;
+  const std::optional<FailingCheck> check =
+      FailingCheck::OfTask(*task.task_template->definition, task.containers);
+  const std::string detail = check ? check->StopDetail() : "";
+  if (detail.empty()) return StopCause::kUnhealthy;
+  if (!check->is_probe()) return {StopCause::kUnhealthy, ": " + detail};
+  return {StopCause::kNotAnswering, TrafficSourceOf(task.task_template->record), detail};
 }
 
 }  // namespace berth

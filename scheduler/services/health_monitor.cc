@@ -1,8 +1,10 @@
 #include "scheduler/services/health_monitor.h"
 
 #include <algorithm>
+#include <optional>
+#include <string>
 
-#include "absl/strings/str_cat.h"
+#include "model/failing_check.h"
 #include "model/task_failure.h"
 
 namespace berth {
@@ -11,12 +13,8 @@ namespace {
 // How long an agent that has come back may take to report what has changed.
 constexpr absl::Duration kTimeToReport = absl::Seconds(5);
 
-std::string CheckOutputOf(const Task& task) {
-  for (const agent::v1::ContainerStatus& container : task.containers) {
-    if (container.health() == agent::v1::HEALTH_UNHEALTHY && !container.health_output().empty())
-      return absl::StrCat("\"", container.health_output(), "\"");
-  }
-  return "";
+std::optional<FailingCheck> FailingCheckOf(const Task& task) {
+  return FailingCheck::OfTask(*task.task_template->definition, task.containers);
 }
 
 }  // namespace
@@ -38,42 +36,27 @@ absl::Time UnhealthyFrom(const Task& task, const Service& service) {
 
 std::string WhyNotReady(const Task& task) {
   if (task.status != TaskStatus::kRunning) return "is starting";
-  if (task.health() == agent::v1::HEALTH_UNHEALTHY) {
-    const std::string output = CheckOutputOf(task);
-    return absl::StrCat("fails its health check", output.empty() ? "" : ", which printed ", output);
-  }
-  const agent::v1::ProbeState probe = task.probe();
-  if (probe != agent::v1::PROBE_STATE_WAITING && probe != agent::v1::PROBE_STATE_FAILING)
-    return "has not passed its health check";
-  const std::string failure = ProbeFailureOf(task);
-  return absl::StrCat(
-      probe == agent::v1::PROBE_STATE_WAITING ? "has not answered yet" : "has stopped answering",
-      failure.empty() ? "" : " (" + failure + ")");
+  const std::optional<FailingCheck> check = FailingCheckOf(task);
+  return check ? check->Phrase() : "has not passed its health check";
 }
 
 std::string ProbeFailureOf(const Task& task) {
-  for (const agent::v1::ContainerStatus& container : task.containers) {
-    if (container.probe() != agent::v1::PROBE_STATE_ANSWERING && !container.probe_failure().empty())
-      return container.probe_failure();
-  }
-  return "";
+  const std::optional<FailingCheck> check = FailingCheckOf(task);
+  return check && check->is_probe() ? check->detail : "";
 }
 
 ServiceEvent UnhealthyEvent(const Task& task) {
-  if (task.health() == agent::v1::HEALTH_UNHEALTHY) {
-    const std::string output = CheckOutputOf(task);
-    return {.kind = ServiceEvent::kTaskFailedCheck,
-            .tasks = {task.id},
-            .detail = output.empty() ? "" : absl::StrCat("The check printed ", output, ".")};
-  }
+  const FailingCheck check = FailingCheckOf(task).value_or(FailingCheck());
+  if (!check.is_probe())
+    return {
+        .kind = ServiceEvent::kTaskFailedCheck, .tasks = {task.id}, .detail = check.EventDetail()};
   const store::v1::Launch& launch = task.task_template->record;
-  const std::string failure = ProbeFailureOf(task);
   return {.kind = ServiceEvent::kTaskNotAnswering,
           .tasks = {task.id},
           .place = task.placement->host->host_id,
           .port = launch.load_balancers_size() == 1 ? launch.load_balancers(0).container_port() : 0,
           .subject = TrafficSourceOf(launch),
-          .detail = absl::StrCat("Health checks failed", failure.empty() ? "" : ": ", failure)};
+          .detail = check.EventDetail()};
 }
 
 HealthMonitor::HealthMonitor(Transaction& transaction) : transaction_(transaction) {

@@ -1,5 +1,10 @@
 // The words and the detail of a stopped task's reason, on which clients match.
 
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/failing_check.h"
 #include "tests/engine/world/batch.h"
 #include "tests/engine/world/services.h"
 
@@ -36,6 +41,35 @@ TEST(StoppedReason, OfAnUnhealthyTaskHasTheChecksOutput) {
   world.Advance(absl::Minutes(1));
   EXPECT_EQ(world.Describe(task).stopped_reason(),
             "Task failed container health checks: the check of app printed \"db pool exhausted\"");
+}
+
+TEST(FailingCheck, OfATaskIsTheGravestThatKeepsItFromBeingReady) {
+  v1::TaskDefinition definition;
+  for (const char* name : {"logs", "proxy", "app"}) {
+    v1::ContainerDefinition& container = *definition.add_container_definitions();
+    container.set_name(name);
+    container.set_essential(true);
+    container.mutable_health_check();
+  }
+  definition.mutable_container_definitions(0)->set_essential(false);
+  std::vector<agent::v1::ContainerStatus> containers(3);
+  const auto phrase = [&] {
+    const std::optional<FailingCheck> check = FailingCheck::OfTask(definition, containers);
+    return check ? check->container + " " + check->Phrase() : "";
+  };
+  containers[0].set_health(agent::v1::HEALTH_UNHEALTHY);
+  containers[0].set_health_output("disk full");
+  EXPECT_EQ(phrase(), "");
+  containers[1].set_probe(agent::v1::PROBE_STATE_WAITING);
+  EXPECT_EQ(phrase(), "proxy has not answered yet");
+  containers[2].set_probe(agent::v1::PROBE_STATE_FAILING);
+  containers[2].set_probe_failure("port 80: timed out");
+  EXPECT_EQ(phrase(), "app has stopped answering (port 80: timed out)");
+  containers[1].set_health(agent::v1::HEALTH_UNHEALTHY);
+  EXPECT_EQ(phrase(), "proxy fails its health check");
+  containers[2].set_health(agent::v1::HEALTH_UNHEALTHY);
+  containers[2].set_health_output("no pool");
+  EXPECT_EQ(phrase(), "app fails its health check, which printed \"no pool\"");
 }
 
 TEST(StoppedReason, OfAnInterruptedTaskIsTheOneThatRetryRulesLookFor) {

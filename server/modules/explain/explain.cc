@@ -1,10 +1,12 @@
 #include "server/modules/explain/module.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "model/failing_check.h"
 #include "model/held_work.h"
 #include "model/restore.h"
 #include "scheduler/placement/explain/wording.h"
@@ -51,22 +53,18 @@ std::string ContainerProblems(const Task& task) {
   std::string news;
   for (int index = 0; index < std::ssize(task.containers); ++index) {
     const agent::v1::ContainerStatus& status = task.containers[index];
-    const std::string container =
-        StrCat(" Container ", task.task_template->definition->container_definitions(index).name());
+    const v1::ContainerDefinition& definition =
+        task.task_template->definition->container_definitions(index);
+    const std::string container = StrCat(" Container ", definition.name());
+    const std::optional<FailingCheck> check = FailingCheck::Of(definition, status);
     const std::string reason = status.reason().empty() ? "" : StrCat(" (", status.reason(), ")");
     if (status.has_exit_code()) {
       absl::StrAppend(&news, container, " exited with code ", status.exit_code(), reason, ".");
     } else if (!reason.empty()) {
       absl::StrAppend(&news, container, " failed", reason, ".");
-    } else if (status.health() == agent::v1::HEALTH_UNHEALTHY) {
-      absl::StrAppend(&news, container, " fails its health check",
-                      status.health_output().empty()
-                          ? ""
-                          : StrCat(", which printed \"", status.health_output(), "\""),
-                      ".");
-    } else if (!status.probe_failure().empty()) {
-      absl::StrAppend(&news, container, " does not answer on ", status.probe_failure(),
-                      ", so the task gets no traffic.");
+    } else if (check && (check->kind != FailingCheck::kNoAnswerYet || !check->detail.empty())) {
+      absl::StrAppend(&news, container, " ", check->Phrase(),
+                      check->is_probe() ? ", so the task gets no traffic." : ".");
     }
   }
   return news;
@@ -90,8 +88,6 @@ std::string StartingStep(const Task& task) {
   return waits.empty() ? "Its containers are being started." : absl::StrJoin(waits, " ");
 }
 
-std::string Sentence(const std::string& text) { return text.ends_with('.') ? text : text + "."; }
-
 void ShowReport(const Call& call, const Cluster& cluster, const StatusReport& report,
                 v1::Explanation& out) {
   if (report.placement) tasks::ShowDiagnosis(call.arns, cluster.name(), *report.placement, out);
@@ -104,6 +100,8 @@ void ShowReport(const Call& call, const Cluster& cluster, const StatusReport& re
 }
 
 }  // namespace
+
+std::string Sentence(const std::string& text) { return text.ends_with('.') ? text : text + "."; }
 
 void ShowProgress(const Call& call, const Task& task, v1::Explanation& out) {
   const auto since = [&](absl::Time time) { return ShortDuration(call.now() - time); };

@@ -18,4 +18,7 @@ bool NamesJob(absl::string_view id_or_arn);
 absl::Status ExplainJob(Call& call, const v1::ExplainRequest& request,
                         v1::ExplainResponse& response);
 
+// Returns `text` with a full stop at its end.
+std::string Sentence(const std::string& text);
+
 }  // namespace berth::explain
