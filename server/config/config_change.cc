@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -129,6 +130,25 @@ bool ManageSameMachines(const InstanceGroup& before, const InstanceGroup& after)
          before.aws().region() == after.aws().region();
 }
 
+absl::Status CheckProvidersKeepGroups(const State& state, const ServerConfig& before,
+                                      const ServerConfig& after) {
+  const auto has = [](const ServerConfig& config, const std::string& group) {
+    return std::ranges::count(config.instance_groups(), group, &InstanceGroup::name) > 0;
+  };
+  for (const auto& [name, provider] : state.providers()) {
+    if (!provider.active() || !has(before, provider.group()) || has(after, provider.group()))
+      continue;
+    const bool owned = !provider.owner().empty();
+    return absl::FailedPreconditionError(absl::StrCat(
+        "instanceGroups: group ", provider.group(), " is used by ",
+        owned ? "compute environment " + provider.owner() : "capacity provider " + name,
+        ", which could launch nothing from it if it were removed; first ",
+        owned ? "update the environment to choose other groups, or delete it"
+              : "detach and delete the provider"));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<ConfigChange> ConfigChange::Between(const ServerConfig& in_force,
@@ -154,6 +174,7 @@ absl::Status ConfigChange::CheckStrandsNothing(const State& state) const {
         removed ? "were removed" : "had another driver, Auto Scaling group or region",
         "; keep it as it is until it has none, which detaching its provider brings about"));
   }
+  RETURN_IF_ERROR(CheckProvidersKeepGroups(state, before, after));
   return CheckSubnetsKeepTasks(state, settings.subnets);
 }
 

@@ -16,8 +16,8 @@ struct ConfigChange {
   static absl::StatusOr<ConfigChange> Between(const config::v1::ServerConfig& in_force,
                                               const config::v1::ServerConfig& wanted);
 
-  // Fails, with the remedy, if the change would strand one of the state's tasks or machines. The
-  // state must have the subnets that are in force.
+  // Fails, with the remedy, if the change would strand one of the state's tasks, machines or
+  // capacity providers. The state must have the subnets that are in force.
   absl::Status CheckStrandsNothing(const State& state) const;
 
   config::v1::ServerConfig before;

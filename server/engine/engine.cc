@@ -21,6 +21,18 @@ namespace {
 // A smaller difference from the wall clock is neither logged nor worth a commit of its own.
 constexpr absl::Duration kNotableClockOffset = absl::Minutes(1);
 
+// A reload refuses to remove a group that is in use, but a config that was edited before a start
+// must not keep the server down.
+void WarnOfMissingGroups(const State& state) {
+  for (const auto& [name, provider] : state.providers()) {
+    const Group* group = state.FindGroup(provider.group());
+    if (!provider.active() || (group != nullptr && group->spec)) continue;
+    Log(LogLevel::kWarning,
+        "a capacity provider can launch nothing, because its group is not in the config",
+        {{"provider", name}, {"group", provider.group()}});
+  }
+}
+
 }  // namespace
 
 Engine::Engine(const Registry& registry, Components outside, const Settings& settings,
@@ -101,6 +113,7 @@ absl::Status Engine::Load(const StoreReader& store) {
     return absl::DataLossError("it has commits, but no record of its identity");
   }
   transaction_.StartEpoch(Id<Engine>::Generate(random_).ToString());
+  WarnOfMissingGroups(state_);
   for (const auto& component : created_) RETURN_IF_ERROR(component->Start());
   return scheduler_.Start();
 }

@@ -62,6 +62,16 @@ def test_a_server_takes_new_subnets_and_groups_and_keeps_its_agents(start_server
     assert server.stop() == 0
 
 
+def test_a_reload_keeps_a_providers_group_and_a_start_without_it_warns(start_server, groups):
+    server = start_server({"instanceGroups": [groups.simulated("cpu")]})
+    attach_provider(server.boto3_client(), "cpu")
+    assert "group cpu is used by capacity provider cpu" in reload(server, server.config_path, {})
+    assert group_names(server.cli()) == ["cpu"]
+    server.config = {}
+    server.restart()
+    assert 'its group is not in the config" provider=cpu group=cpu' in server.log()
+
+
 def test_each_of_several_servers_reloads_and_leads_with_the_new_config(start_peers, groups):
     peers = start_peers(leaseSeconds=2)
     leader = peers.leader()

@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "codec/document.h"
 #include "server/config/config_change.h"
+#include "tests/engine/world/batch.h"
 #include "tests/engine/world/scaling.h"
 
 namespace berth {
@@ -95,7 +96,7 @@ TEST(Reload, KeepsASubnetWhileATaskRunsInIt) {
   EXPECT_THAT(world.state().subnets().all(), IsEmpty());
 }
 
-TEST(Reload, AGroupIsAddedGrownAndRemovedOnceItHasNoMachines) {
+TEST(Reload, AGroupIsAddedGrownAndRemovedOnceNothingUsesIt) {
   ReloadedWorld world("");
   ASSERT_EQ(world.Reload(CpuGroupOf(1)), absl::OkStatus());
   Provide(world, "cpu");
@@ -111,10 +112,23 @@ TEST(Reload, AGroupIsAddedGrownAndRemovedOnceItHasNoMachines) {
 
   for (const std::string& task : tasks) world.Stop(task);
   world.Advance(absl::Minutes(20));
+  EXPECT_THAT(world.Reload("").message(), HasSubstr("group cpu is used by capacity provider cpu"));
+  world.Call<v1::PutClusterCapacityProvidersResponse>("cluster: default");
+  EXPECT_THAT(world.Reload("").message(), HasSubstr("delete the provider"));
+  world.Call<v1::DeleteCapacityProviderResponse>("capacityProvider: cpu");
   ASSERT_EQ(world.Reload(""), absl::OkStatus());
   const size_t listings = world.cloud.Calls(DriverCall::kList).size();
   world.Advance(absl::Hours(1));
   EXPECT_THAT(world.cloud.Calls(DriverCall::kList), SizeIs(listings));
+}
+
+TEST(Reload, KeepsTheGroupOfAManagedEnvironmentAndLetsAnotherGo) {
+  ReloadedWorld world(Groups({ExecGroup("cpu", StrCat("max: 1, ", kShapeS)),
+                              ExecGroup("spare", StrCat("max: 1, ", kShapeS))}));
+  Batches(world).Manage("cpu");
+  EXPECT_THAT(world.Reload("").message(),
+              HasSubstr("group cpu is used by compute environment cpu"));
+  EXPECT_EQ(world.Reload(CpuGroupOf(1)), absl::OkStatus());
 }
 
 TEST(Reload, ALargerShapeIsLaunchedForTheTaskThatWaited) {
