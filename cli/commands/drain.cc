@@ -125,8 +125,15 @@ CommandResult Cordon(const Arguments& arguments) {
   ApiClient client(arguments);
   v1::CordonContainerInstancesRequest request;
   request.set_lift(kLift);
-  return PrintInstanceStates(
-      arguments, UpdateInstances<v1::CordonContainerInstancesResponse>(arguments, client, request));
+  const auto response =
+      UpdateInstances<v1::CordonContainerInstancesResponse>(arguments, client, request);
+  ASSIGN_OR_RETURN(const int code, PrintInstanceStates(arguments, response));
+  for (const Instance& instance : response->container_instances()) {
+    if (!kLift || instance.status() != "DRAINING") continue;
+    PrintNote(instance.ec2_instance_id(), " takes no tasks until `berth instance activate ",
+              ShortId(instance.container_instance_arn()), "` ends its drain.");
+  }
+  return code;
 }
 
 Parameter Instances() {

@@ -223,6 +223,14 @@ def test_a_cordon_keeps_new_work_off_and_moves_nothing(berth, hosts):
     assert tasks_of(berth) == before
 
 
+def test_uncordon_says_what_ends_a_drain(berth, hosts):
+    berth("instance", "drain", hosts[0])
+    [note] = berth("instance", "uncordon", *hosts).stderr.splitlines()
+    assert note.startswith(f"{hosts[0]} takes no tasks until `berth instance activate ")
+    berth(*note.split("`")[1].split()[1:])
+    assert set(statuses(berth).values()) == {"ACTIVE"}
+
+
 def test_explain_says_when_nothing_has_the_name(berth):
     assert "no service, task or instance" in berth("explain", "nothing", code=3).stderr
     berth("explain", "ecs-svc/1", code=3)
