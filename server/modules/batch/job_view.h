@@ -20,9 +20,12 @@ const store::v1::JobAttempt* CurrentAttempt(const FoundJob& found);
 // waiting child.
 std::optional<int32_t> WaitingElement(const FoundJob& found);
 
-// Says that an array has held children, or else how many have failed, and why the first did.
-// Returns an empty string if neither is so.
+// Says that an array has held children, and goes on with FailuresInArray. Returns an empty string
+// if none is held and none has failed.
 std::string TroubleInArray(const Call& call, const FoundJob& array);
+
+// Says how many of an array's children have failed, and why the first did. It is empty if none has.
+std::string FailuresInArray(const Call& call, const FoundJob& array);
 
 void ShowJobSummary(const Call& call, JobReporter& reporter, const FoundJob& found,
                     v1::JobSummary& out);
