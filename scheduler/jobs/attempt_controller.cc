@@ -176,7 +176,10 @@ void AttemptController::Follow(const Job& job, int32_t index) {
   }
   changed_.erase(element);
   const absl::Time now = transaction_.now();
-  if (!open) attempt.set_stopped_at(absl::ToUnixMicros(now));
+  if (!open) {
+    attempt.set_stopped_at(
+        std::ranges::max_element(attempt.tasks(), {}, &JobTask::stopped_at)->stopped_at());
+  }
   if (attempt.SerializeAsString() != stored.SerializeAsString()) {
     transaction_.jobs().UpdateRun(
         job, index, [&](JobRun& run) { *run.mutable_attempts()->rbegin() = attempt; });
