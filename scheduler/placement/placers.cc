@@ -4,6 +4,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "model/held_work.h"
+#include "scheduler/placement/queue/services_first.h"
 
 namespace berth {
 namespace {
@@ -25,7 +26,7 @@ bool TakesRoom(TaskStatus status) {
 bool IsQueued(const State& state, const WaitList& waiting, const Task& task) {
   if (task.ordinal > state.meta().restore().last_task_ordinal()) return true;
   const auto queue = waiting.queues().find(task.task_template->shape_key);
-  return queue != waiting.queues().end() && queue->second->tasks.contains(QueuePosition::Of(task));
+  return queue != waiting.queues().end() && queue->second->tasks.contains(PositionOf(task));
 }
 
 const Diagnosis& HeldDiagnosis() {
@@ -121,7 +122,7 @@ ClusterPlacer& Placers::For(const std::string& cluster) {
 std::optional<Placement> Placers::Place(const TaskTemplate& task_template,
                                         const std::shared_ptr<const Shape>& shape) {
   return For(task_template.record.cluster())
-      .Place(shape, QueuePosition::Last(task_template.record.priority()),
+      .Place(shape, QueuePosition::Last(PriorityOf(task_template)),
              health_.AversionOf(task_template), transaction_.now(), random_);
 }
 
@@ -187,8 +188,8 @@ Diagnosis Placers::Explain(const Task& task) {
   ClusterPlacer& cluster = For(task.cluster());
   if (!IsQueued(state_, cluster.waiting(), task)) return HeldDiagnosis();
   const WaitList::Queue& queue = *cluster.waiting().queues().at(task.task_template->shape_key);
-  Diagnosis diagnosis = cluster.Explain(*queue.shape, QueuePosition::Of(task));
-  const auto ahead = std::distance(queue.tasks.begin(), queue.tasks.find(QueuePosition::Of(task)));
+  Diagnosis diagnosis = cluster.Explain(*queue.shape, PositionOf(task));
+  const auto ahead = std::distance(queue.tasks.begin(), queue.tasks.find(PositionOf(task)));
   explain_scaling(*task.task_template, *queue.shape, static_cast<int32_t>(ahead), diagnosis);
   diagnosis.tasks_ahead = ahead;
   return diagnosis;

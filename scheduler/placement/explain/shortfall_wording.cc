@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "scheduler/placement/explain/impairment_wording.h"
 #include "scheduler/placement/explain/wording.h"
+#include "scheduler/placement/queue/services_first.h"
 
 namespace berth {
 namespace {
@@ -169,6 +170,10 @@ struct ShortfallWriter {
   }
 
   ShortfallText operator()(const misfit::Ports& facts) const {
+    if (facts.taken.empty()) {
+      return {"a task that is starting may be given a port that it needs",
+              "the ports that a starting task may be given"};
+    }
     std::vector<std::string> names;
     for (const HostPort port : facts.taken) {
       names.push_back(names.size() < misfit::Ports::kMaxNamed ? PortName(port) : "...");
@@ -186,8 +191,10 @@ struct ShortfallWriter {
 
   ShortfallText operator()(const misfit::RoomForQueue& facts) const {
     const std::string name = StrCat(facts.is_job ? "job " : "task ", facts.owner.Short());
-    return {StrCat("its free capacity is reserved for ", name, ", which is ahead with priority ",
-                   facts.priority),
+    const std::string why = facts.priority == kServicePriority
+                                ? "because it belongs to a service"
+                                : StrCat("with priority ", facts.priority);
+    return {StrCat("its free capacity is reserved for ", name, ", which is ahead ", why),
             StrCat("the room that is kept for ", name)};
   }
 
