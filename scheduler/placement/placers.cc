@@ -224,6 +224,12 @@ void Placers::OnInstanceChanged(const Instance& instance) {
   ClusterPlacer& cluster = For(instance.cluster);
   cluster.OnInstanceChanged(instance);
   NoteWork(instance.cluster, cluster);
+  if (instance.active || state_.subnets().all().empty()) return;
+  // The addresses of its unknown tasks are free once it is deregistered.
+  for (auto& [name, each] : clusters_) {
+    each->waiting().OnAddressFreed();
+    NoteWork(name, *each);
+  }
 }
 
 void Placers::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) {
