@@ -195,12 +195,8 @@ void JobClasses::BuildTargets(JobClass& job_class) {
                       task_template->shape_key.size(), " ", task_template->shape_key);
       std::shared_ptr<const Shape> shape = placers_.ShapeOf(*task_template);
       // Jobs that wait for a sound host get a queue of their own, so that they hold up no others.
-      if (auto bars = placers_.host_health().BarsOf(*task_template)) {
-        absl::StrAppend(&request.key, " barred ", bars->id, " ");
-        Shape barred = *shape;
-        barred.barred = std::move(bars);
-        shape = std::make_shared<const Shape>(std::move(barred));
-      }
+      if (shape->barred != nullptr)
+        absl::StrAppend(&request.key, " barred ", shape->barred->id, " ");
       request.parts.push_back({std::move(shape), part.count()});
       request.sample_tasks.push_back({.task_template = std::move(task_template)});
     }

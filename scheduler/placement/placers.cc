@@ -107,7 +107,11 @@ void Placers::RestoreGpuMix(const std::string& name, const Cluster& cluster) {
 std::shared_ptr<const Shape> Placers::ShapeOf(const TaskTemplate& task_template) {
   absl::StatusOr<std::shared_ptr<const Shape>> shape = Compile(task_template);
   BERTH_CHECK(shape.ok());
-  return *std::move(shape);
+  std::shared_ptr<const BarredHosts> bars = health_.BarsOf(task_template);
+  if (bars == nullptr) return *std::move(shape);
+  auto barred = std::make_shared<Shape>(**shape);
+  barred->barred = std::move(bars);
+  return barred;
 }
 
 ClusterPlacer& Placers::For(const std::string& cluster) {

@@ -170,6 +170,32 @@ TEST_F(BadHost, AServiceReplacesATaskElsewhereWhetherItFailedToStartOrCrashed) {
   EXPECT_EQ(host(0).starts() + host(1).starts(), 2);
 }
 
+TEST_F(BadHost, AReplicaThatKeepsFailingWaitsInLineForAHostThatIsFull) {
+  AddHosts(3, 2);
+  const std::string filler = world.Run(world.Define("large", "memory: 4000"))[0];
+  Break(host(1));
+  Break(host(2));
+  const TestService web = TestService::Replicas(world, "web", 1, "memory: 3000");
+  world.Advance(Seconds(100));
+  const Task& replica = *world.state().FindCluster("default")->wanted_tasks.rbegin()->second;
+  EXPECT_TRUE(replica.waiting());
+  EXPECT_THAT(world.Explain(replica.id.ToString()).summary(), HasSubstr(kBrokenRuntime));
+  EXPECT_THAT(SetAside(), IsEmpty());
+  world.Stop(filler);
+  EXPECT_THAT(web.PerHost(), ElementsAre(1, 0, 0));
+}
+
+TEST_F(BadHost, AWaitingReplicaTriesTheHostAgainAfterAPause) {
+  AddHosts(2, 2);
+  world.Run(world.Define("large", "memory: 4000"));
+  Break(host(1));
+  const TestService web = TestService::Replicas(world, "web", 1, "memory: 3000");
+  world.Advance(Seconds(100));
+  host(1).environment.clear();
+  world.Advance(Minutes(1));
+  EXPECT_EQ(web.Ready(), 1);
+}
+
 TEST_F(BadHost, RunTaskPrefersAnotherHostUntilTheFailureIsForgotten) {
   AddHosts(2, 2);
   const std::string first = world.Run(world.Define("tool", "memory: 3000"))[0];

@@ -61,6 +61,48 @@ TEST(MachineReplacement, AReplicaThatFitsOnlyOnABrokenMachineGetsAnother) {
   EXPECT_EQ(world.cloud.launches(), 3);
 }
 
+TEST(MachineReplacement, AMachineThatBreaksUnderTheOnlyReplicaIsSetAsideAndReplaced) {
+  World world(GroupOfAtMost(3, 3600));
+  Provide(world, "pool");
+  TestService web = TestService::Replicas(world, "web", 1);
+  world.Advance(absl::Minutes(2));
+  Host& broken = world.HostOf(web.Tasks().at(0));
+  FailEveryStart(broken);
+  bool was_set_aside = false;
+  world.always = [&] { was_set_aside |= !world.state().FindCluster("default")->impaired.empty(); };
+  web.Update("desiredCount: 2");
+  world.Advance(absl::Minutes(15));
+  EXPECT_TRUE(was_set_aside);
+  EXPECT_FALSE(IsInCloud(world, broken));
+  EXPECT_EQ(web.Ready(), 2);
+  EXPECT_EQ(world.cloud.launches(), 2);
+}
+
+TEST(MachineReplacement, AReplicaThatStartsNowhereCausesOnlyOneMoreLaunch) {
+  World world(GroupOfAtMost(10, 3600));
+  Provide(world, "pool");
+  TestService::Replicas(world, "web", 1, "memory: 64, " + Behaves("FAIL=1"));
+  world.Advance(absl::Minutes(50));
+  EXPECT_EQ(world.cloud.launches(), 2);
+}
+
+TEST(MachineReplacement, AReplicaLeavesABrokenMachineForTheNextProviderOfAnOrderedStrategy) {
+  const std::string one = absl::StrCat(kShapeS, ", max: 1, min: 1");
+  World world(Groups({ExecGroup("first", one), ExecGroup("second", one)}));
+  Provide(world, "first");
+  Provide(world, "second");
+  world.Advance(absl::Minutes(2));
+  for (Host& host : world.hosts()) {
+    if (world.Describe(host).capacity_provider_name() == "first") FailEveryStart(host);
+  }
+  const TestService web = TestService::Replicas(
+      world, "web", 1, "memory: 64",
+      "tags: [{key: 'berth:strategy', value: ordered}], capacityProviderStrategy: "
+      "[{capacityProvider: first, weight: 1}, {capacityProvider: second, weight: 1}]");
+  world.Advance(absl::Minutes(2));
+  EXPECT_EQ(web.Ready(), 1);
+}
+
 TEST(MachineReplacement, AJobThatStartsNowhereCausesOnlyOneMoreLaunch) {
   World world(GroupOfAtMost(10, 10));
   Batches batch(world);

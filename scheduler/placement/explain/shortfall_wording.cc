@@ -89,7 +89,7 @@ struct ShortfallWriter {
   }
 
   ShortfallText operator()(const misfit::FailedStart& facts) const {
-    return {StrCat("the job has failed to start there: ", facts.reason),
+    return {StrCat("the same work has failed to start there: ", facts.reason),
             StrCat("Wait for room on another instance, or for ", host, " to be tried again")};
   }
 

@@ -1,6 +1,7 @@
 #include "scheduler/placement/health/host_health.h"
 
 #include <algorithm>
+#include <string>
 #include <utility>
 
 #include "model/job_state.h"
@@ -27,6 +28,18 @@ bool RunsOtherWork(const Instance& instance) {
   return std::ranges::any_of(instance.tasks, [](const auto& entry) {
     return entry.second->status == TaskStatus::kRunning && !entry.second->task_template->daemon();
   });
+}
+
+// A task that waits under an ordered strategy moves on to the strategy's other providers.
+bool CouldHold(const Shape& shape, const Site& site) {
+  const std::string& provider = site.instance.provider;
+  if (!shape.ordered || provider == shape.provider ||
+      std::ranges::count(shape.providers, provider) == 0) {
+    return FitsWhenEmpty(shape, site);
+  }
+  Shape moved = shape;
+  moved.provider = provider;
+  return FitsWhenEmpty(moved, site);
 }
 
 }  // namespace
@@ -143,17 +156,17 @@ void HostHealth::OnFailedStart(const Task& task) {
   // A replica that fits only on one machine starts nowhere else, so nothing would ever confirm its
   // failures. Its running siblings do, until it fails on the machine's replacement too.
   const FailureOnHost& failure = *work.history.FailureOn(instance.id);
-  if (task.task_template->in_service() && !task.task_template->daemon() &&
-      !instance.machine.empty() && work.history.has_started() && !failure.in_pull &&
-      !work.history.failed_on_several() &&
+  if (IsReplica(*task.task_template) && !instance.machine.empty() && work.history.has_started() &&
+      !failure.in_pull && !work.history.failed_on_several() &&
       !(work.history.depends_on_host_setup() && RunsOtherWork(instance)) &&
       set_aside_.OnConfirmed(instance, failure.at, 1, failure.reason)) {
     work.singled_out = instance.id;
   }
   MarkNow(work);
   const JobElement* element = state_.jobs().FindElement(task.id);
+  if (work.bars == nullptr && (element != nullptr || IsReplica(*task.task_template)))
+    work.bars = std::make_shared<BarredHosts>(BarredHosts{++last_bars_id_});
   if (element == nullptr) return;
-  if (work.bars == nullptr) work.bars = std::make_shared<BarredHosts>(BarredHosts{++last_bars_id_});
   size_t nodes = 0;
   for (const store::v1::JobPart& part : element->job->needs->record.parts()) nodes += part.count();
   if (std::exchange(work.hosts_needed, nodes) > nodes) work.searched_in_vain_at = 0;
@@ -242,7 +255,9 @@ void HostHealth::Review(Work& work) {
   // The count of hosts tried must outlive those hosts, or scaling would replace them for ever.
   const absl::Time forget_at = history.last_failed_at() + WorkHistory::kMemory;
   if (history.failures().empty() && forget_at <= transaction_.now()) return Erase(work);
-  if (work.bars != nullptr) SetBars(work, !history.FailsEverywhere() && HasAlternative(work));
+  // A job that fails everywhere is left to use up its attempts. A service never gives up.
+  const bool may_wait = IsReplica(history.task_template()) || !history.FailsEverywhere();
+  if (work.bars != nullptr) SetBars(work, may_wait && HasAlternative(work));
   due_.Mark(KeyOf(work), history.failures().empty() ? forget_at : next);
 }
 
@@ -283,7 +298,7 @@ bool HostHealth::HasAlternative(Work& work) {
   const auto will_do = [&](const Instance* instance) {
     return instance != nullptr && instance->active && !instance->lost() && !instance->closed() &&
            !instance->impaired() && !history.FailedToStartOn(instance->id) &&
-           FitsWhenEmpty(**shape, {*instance, instance->usage, state_.subnets()});
+           CouldHold(**shape, {*instance, instance->usage, state_.subnets()});
   };
   std::vector<InstanceId>& found = work.alternatives;
   std::erase_if(found, [&](InstanceId id) { return !will_do(state_.FindInstance(id)); });

@@ -34,4 +34,8 @@ inline bool IsJob(const TaskTemplate& task_template) {
   return task_template.record.shape().any_provider();
 }
 
+inline bool IsReplica(const TaskTemplate& task_template) {
+  return task_template.in_service() && !task_template.daemon();
+}
+
 }  // namespace berth

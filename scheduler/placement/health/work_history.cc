@@ -14,9 +14,16 @@ constexpr Backoff kPauseAfterFailedStart{.first = absl::Seconds(30), .longest = 
 
 // Work is at fault itself once it has failed to start on this many hosts, with no start between.
 constexpr int32_t kMaxHostsTried = 8;
-// Only jobs wait for another host. Other work returns to the one that has room, and is at fault
-// itself once it has failed there this many more times.
+// Only jobs wait for another host at once. Other work returns to the one that has room, and is at
+// fault itself once it has failed there this many more times.
 constexpr int32_t kMaxRepeatedFailures = 4;
+
+// A replica waits for another host only once its service has backed off for this long, so that a
+// bad revision still reaches the circuit breaker quickly.
+constexpr absl::Duration kBackoffBeforeReplicaWaits = absl::Seconds(15);
+// Its pause is this multiple of the last backoff. It must outlast the next one, which is twice as
+// long, because only then is there a task to wait in line.
+constexpr int32_t kBackoffsPerPause = 8;
 
 constexpr size_t kMaxFailureReasonBytes = 300;
 
@@ -67,6 +74,7 @@ FailureOnHost& WorkHistory::Record(const Task& task, absl::Time now, uint64_t ne
 void WorkHistory::OnFailedStart(const Task& task, absl::Time now, uint64_t newest_task) {
   const InstanceId instance = task.placement->instance;
   const bool is_new_round = !FailedToStartOn(instance) || FailureOn(instance)->Precedes(task);
+  const absl::Duration backoff = task.created_at - last_failed_at_;
   FailureOnHost& failure = Record(task, now, newest_task);
   if (std::exchange(failure.counted_at_start, starts_) != starts_) {
     ++hosts_failed_since_start_;
@@ -78,7 +86,15 @@ void WorkHistory::OnFailedStart(const Task& task, absl::Time now, uint64_t newes
   ++failure.unconfirmed;
   ++failure.awaited_retries;
   failure.in_pull = FailedToPull(task);
-  failure.paused_until = now + kPauseAfterFailedStart.Delay(failure.rounds - 1);
+  if (!IsReplica(*task_template_)) {
+    failure.paused_until = now + kPauseAfterFailedStart.Delay(failure.rounds - 1);
+  } else if (repeats_since_start_ >= kMaxRepeatedFailures &&
+             backoff >= kBackoffBeforeReplicaWaits) {
+    // The pauses end together, or the replica would only go from one broken host to the next.
+    const absl::Time until =
+        now + std::min(backoff * kBackoffsPerPause, kPauseAfterFailedStart.longest);
+    for (const auto& [id, each] : failures_) PauseOn(id, std::max(each.paused_until, until));
+  }
   failure.reason = Excerpt(task.stop_cause.Text(), kMaxFailureReasonBytes);
   awaits_retries_ = has_unconfirmed_ = true;
   started_on_.erase(instance);
