@@ -24,6 +24,14 @@ bool TimedOut(const Task& task) { return task.stop_cause.kind == StopCause::kRun
 // A task that the server stopped may have started without its report having arrived.
 bool NeverStarted(const Task& task) { return task.stop_cause.code() == StopCode::kFailedToStart; }
 
+// Only its agent's report of its end can show that a task ran no container.
+bool MayHaveRun(const Task& task) {
+  return HasHappened(task.started_at) || !HasHappened(task.execution_stopped_at) ||
+         std::ranges::any_of(task.containers, &agent::v1::ContainerStatus::has_exit_code);
+}
+
+bool HasRun(const JobTask& record) { return record.started_at() != 0 || record.has_exit_code(); }
+
 bool IsEnding(const JobAttempt& attempt) {
   return attempt.cause() != JobAttempt::CAUSE_UNSPECIFIED;
 }
@@ -44,6 +52,24 @@ std::string ReasonOf(const Task& task) {
   return StopCause(StopCause::kHostFailure, cause.Text())
       .OnHost(task.placement->host->host_id)
       .Text();
+}
+
+// Corrects the cause of an attempt's end, now that one of its tasks is over.
+void NoteEndedTask(const Task& task, int32_t node, const JobRun& run, JobAttempt& attempt) {
+  if (!NeverStarted(task) && MayHaveRun(task)) return attempt.set_never_started(false);
+  if (!attempt.timed_out()) return;
+  // The time was spent in waiting for this task to start, so the job has not had it.
+  const std::string& detail = attempt.tasks(node).container_reason();
+  attempt.set_reason(detail.empty() ? StrCat("Its task on ", task.placement->host->host_id,
+                                             " did not start before the timeout")
+                                    : detail);
+  attempt.set_timed_out(false);
+  const auto has_ended = [](const JobTask& record) { return record.stopped_at() != 0; };
+  attempt.set_never_started(std::ranges::count_if(attempt.tasks(), has_ended) == 1 &&
+                            std::ranges::none_of(attempt.tasks(), HasRun));
+  attempt.set_uncounted(
+      std::ranges::none_of(task.containers, &agent::v1::ContainerStatus::cannot_start_anywhere) &&
+      MayLeaveUncounted(run));
 }
 
 }  // namespace
@@ -110,6 +136,7 @@ void AttemptController::FollowTask(ElementId element, int32_t node, JobAttempt& 
     BeginToEnd(attempt, JobAttempt::CAUSE_TASK_STOPPED, record.reason());
     return;
   }
+  const JobRun& run = *jobs_.FindRun(*jobs_.FindJob(element.first), element.second);
   bool over = task->status == TaskStatus::kStopped;
   if (!over && task->unreachable()) {
     // The task itself keeps its resources, and is stopped if its host comes back.
@@ -119,8 +146,10 @@ void AttemptController::FollowTask(ElementId element, int32_t node, JobAttempt& 
       const StopCause lost(StopCause::kJobInstanceLost, ShortDuration(lost_grace_));
       transaction_.StopTask(*task, lost);
       // The host may have died before the time ran out, so this does not count as a timeout.
-      if (attempt.timed_out())
+      if (attempt.timed_out()) {
         attempt.set_reason(lost.OnHost(task->placement->host->host_id).Text());
+        attempt.set_uncounted(MayLeaveUncounted(run));
+      }
       attempt.set_timed_out(false);
     } else {
       lost_.Mark(element, limit);
@@ -143,16 +172,18 @@ void AttemptController::FollowTask(ElementId element, int32_t node, JobAttempt& 
   // outside, the attempt ends, because the other nodes would wait for it for ever.
   const bool unknown = task->stop_cause.kind == StopCause::kOutcomeUnknown;
   const bool exited = unknown || task->stop_cause.kind == StopCause::kEssentialContainerExited;
-  if (IsEnding(attempt) || (exited && (node != attempt.main() || !over))) return;
-  BeginToEnd(attempt, unknown ? JobAttempt::CAUSE_OUTCOME_UNKNOWN : JobAttempt::CAUSE_TASK_STOPPED,
-             ReasonOf(*task));
-  attempt.set_timed_out(TimedOut(*task));
-  attempt.set_never_started(NeverStarted(*task));
-  const bool hosts_fault =
-      task->stop_cause.is_hosts_doing() || placers_.host_health().MayBlameHost(*task);
-  attempt.set_uncounted(hosts_fault && MayLeaveUncounted(*jobs_.FindRun(
-                                           *jobs_.FindJob(element.first), element.second)));
-  attempt.set_succeeded(exited && record.has_exit_code() && record.exit_code() == 0);
+  if (!IsEnding(attempt) && (!exited || (node == attempt.main() && over))) {
+    BeginToEnd(attempt,
+               unknown ? JobAttempt::CAUSE_OUTCOME_UNKNOWN : JobAttempt::CAUSE_TASK_STOPPED,
+               ReasonOf(*task));
+    attempt.set_timed_out(TimedOut(*task));
+    attempt.set_never_started(NeverStarted(*task) && std::ranges::none_of(attempt.tasks(), HasRun));
+    const bool hosts_fault =
+        task->stop_cause.is_hosts_doing() || placers_.host_health().MayBlameHost(*task);
+    attempt.set_uncounted(hosts_fault && MayLeaveUncounted(run));
+    attempt.set_succeeded(exited && record.has_exit_code() && record.exit_code() == 0);
+  }
+  if (over) NoteEndedTask(*task, node, run, attempt);
 }
 
 void AttemptController::Follow(const Job& job, int32_t index) {

@@ -65,7 +65,10 @@ void Workload::SubmitJob() {
   const int size = kind == 0 ? 3 : 0;
   if (size > 0) fields.push_back(ArrayOf(size));
   if (kind == 1) {
-    fields.emplace_back("jobDefinition: nodes");
+    fields.push_back(
+        StrCat("jobDefinition: nodes, nodeOverrides: {nodePropertyOverrides: [{targetNodes: '0:', "
+               "containerOverrides: {environment: [{name: TRIES, value: '",
+               tries, "'}]}}]}"));
   } else {
     const char* amounts = rng_.OneOf({"VCPU=1", "VCPU=1", "VCPU=2", "VCPU=1 GPU=1"});
     fields.push_back(StrCat("jobDefinition: one, containerOverrides: {", Needs(amounts), ", ",

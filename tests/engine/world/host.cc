@@ -261,6 +261,8 @@ void Host::FailGpu(int index, const std::string& reason) {
 void Host::Advance(const std::string& task, agent::v1::Phase phase) {
   agent::v1::TaskStatus& status = tasks_.at(task).status;
   status.set_phase(phase);
+  if (phase == agent::v1::PHASE_STOPPED)
+    status.set_execution_stopped_at(absl::ToUnixMicros(world_.now()));
   if (phase != agent::v1::PHASE_STOPPING) {
     for (auto& container : *status.mutable_containers()) container.set_phase(phase);
   }
