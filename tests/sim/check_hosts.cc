@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "model/job_state.h"
+#include "scheduler/placement/provider_split.h"
 #include "tests/sim/checks.h"
 #include "tests/support/requests.h"
 
@@ -16,6 +17,22 @@ void GiveBack(const Task& task, HostCapacity& host) {
   for (const GpuGrant& grant : task.placement->gpus) {
     if (host.gpus.contains(grant.gpu_id)) host.gpus[grant.gpu_id] += grant.milli;
   }
+}
+
+TaskId TaskIn(const std::string& arn) { return TaskId::Parse(IdIn(arn)).value_or(TaskId()); }
+
+// Returns whether a multi-node job had to fail because of a node other than the one that did not
+// start: a user stopped it, or it may have run and the job has only one attempt.
+bool FailedForAnotherNode(Call& call, const v1::JobDetail& job, Fleet& fleet) {
+  for (int node = 0; node < job.node_properties().num_nodes(); ++node) {
+    const v1::JobDetail detail = DescribeJob(call, absl::StrCat(job.job_id(), "#", node));
+    const auto executions = fleet.ExecutionsOf(TaskIn(detail.container().task_arn()));
+    if (std::ranges::any_of(executions, &Execution::may_be_stopped)) return true;
+    const bool may_have_run =
+        executions.empty() || executions[0]->started() || executions[0]->out_of_reach;
+    if (may_have_run && job.retry_strategy().attempts() == 1) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -43,15 +60,19 @@ void HostCheck::CheckImpairment(const Instance& instance) {
 
 void HostCheck::FollowJobTasks(const State& state, absl::Time now) {
   for (const auto& [id, task] : state.tasks()) {
-    if (task->placed_at == now && state.jobs().FindElement(id) != nullptr)
-      job_tasks_[id] = RequirementsOf(task->task_template->record);
+    const JobElement* element = task->placed_at == now ? state.jobs().FindElement(id) : nullptr;
+    if (element == nullptr) continue;
+    int nodes = 0;
+    for (const store::v1::JobPart& part : element->job->needs->record.parts())
+      nodes += part.count();
+    job_tasks_[id] = {RequirementsOf(task->task_template->record), nodes};
   }
   std::erase_if(job_tasks_, [&](const auto& entry) {
-    const auto& [id, needs] = entry;
+    const auto& [id, task] = entry;
     if (state.FindTask(id) != nullptr) return false;
     for (const Execution* execution : sim_.fleet.ExecutionsOf(id)) {
       if (!execution->started() && !execution->given_up() && !execution->host->always_sound() &&
-          FitsASoundHost(state, needs, /*after_finite_work=*/true)) {
+          SoundHostsFor(state, task.needs, /*after_finite_work=*/true) >= task.nodes) {
         misplaced_.insert(id);
       }
     }
@@ -59,9 +80,10 @@ void HostCheck::FollowJobTasks(const State& state, absl::Time now) {
   });
 }
 
-bool HostCheck::FitsASoundHost(const State& state, const Requirements& needs,
-                               bool after_finite_work) {
+int HostCheck::SoundHostsFor(const State& state, const Requirements& needs,
+                             bool after_finite_work) {
   const PlacementOracle oracle(state, needs);
+  int hosts = 0;
   for (Host* host : sim_.fleet.Present()) {
     const auto found = oracle.hosts().find(host->instance().ToString());
     if (found == oracle.hosts().end() || !host->always_sound() || host->history.condemned() ||
@@ -74,31 +96,38 @@ bool HostCheck::FitsASoundHost(const State& state, const Requirements& needs,
       if (after_finite_work && container.finite && task != nullptr && task->placement)
         GiveBack(*task, room);
     }
-    if (oracle.Failures(room).empty()) return true;
+    // The nodes of jobs keep off each other's hosts, and all of them end.
+    if (after_finite_work) room.group = 0;
+    hosts += oracle.Failures(room).empty() ? 1 : 0;
   }
-  return false;
+  return hosts;
 }
 
 std::string HostCheck::HeldUpService(const State& state, const Service& service) {
   int32_t present = 0;
+  ProviderCounts by_provider;
   for (const auto& [id, task] : state.tasks()) {
     if (task->task_template->record.service() != service.name()) continue;
     // AuditWaits checks that a task waits only for room that is taken or reserved.
-    if (task->waiting() || std::ranges::any_of(sim_.fleet.ExecutionsOf(id), &Execution::started))
-      ++present;
+    if (!task->waiting() && std::ranges::none_of(sim_.fleet.ExecutionsOf(id), &Execution::started))
+      continue;
+    ++present;
+    ++by_provider[task->task_template->record.capacity_provider()];
   }
   const int32_t desired = service.record.document().desired_count();
-  if (present >= desired || !FitsASoundHost(state, RequirementsOf(service.task_template->record),
-                                            /*after_finite_work=*/false)) {
+  Requirements needs = RequirementsOf(service.task_template->record);
+  // The weights decide which provider the missing replica must run on.
+  if (IsSplit(*service.task_template))
+    needs.provider = NextProvider(*service.task_template, by_provider);
+  if (present >= desired || SoundHostsFor(state, needs, /*after_finite_work=*/false) == 0)
     return "";
-  }
   return absl::StrCat("service ", service.name(), " runs ", present, " of ", desired);
 }
 
 std::string HostCheck::HeldUpWork(const State& state) {
-  for (const auto& [id, needs] : job_tasks_) {
+  for (const auto& [id, task] : job_tasks_) {
     if (std::ranges::none_of(sim_.fleet.ExecutionsOf(id), &Execution::started) &&
-        FitsASoundHost(state, needs, /*after_finite_work=*/false)) {
+        SoundHostsFor(state, task.needs, /*after_finite_work=*/false) > 0) {
       return absl::StrCat("the job of task ", id.Short(), " does not start");
     }
   }
@@ -112,14 +141,14 @@ std::string HostCheck::HeldUpWork(const State& state) {
 void HostCheck::AuditJobs(Call& call) {
   if (misplaced_.empty()) return;
   const auto was_misplaced = [&](const v1::AttemptDetail& attempt) {
-    return misplaced_.contains(
-        TaskId::Parse(IdIn(attempt.container().task_arn())).value_or(TaskId()));
+    return misplaced_.contains(TaskIn(attempt.container().task_arn()));
   };
   for (const std::string& id : sim_.workload.JobsAndChildren()) {
     const v1::JobDetail job = DescribeJob(call, id);
     if (std::ranges::none_of(job.attempts(), was_misplaced) || sim_.workload.WasEnded(id)) continue;
     if (!sim_.fleet.ExecutionsOf(id).empty()) context_.Cover(CoveragePoint::kRanBesideBrokenHost);
     if (job.status() != "FAILED" || !was_misplaced(*job.attempts().rbegin())) continue;
+    if (FailedForAnotherNode(call, job, sim_.fleet)) continue;
     context_.Fail(
         Invariant::kHosts, "job ", id,
         " failed on a broken host, though a sound one could run it: ", job.status_reason());

@@ -115,15 +115,20 @@ class HostCheck {
   void AuditJobs(Call& call);
 
  private:
+  struct JobTask {
+    Requirements needs;
+    int nodes = 1;  // Its job needs this many hosts.
+  };
+
   void CheckImpairment(const Instance& instance);
   void FollowJobTasks(const State& state, absl::Time now);
-  bool FitsASoundHost(const State& state, const Requirements& needs, bool after_finite_work);
+  int SoundHostsFor(const State& state, const Requirements& needs, bool after_finite_work);
   std::string HeldUpService(const State& state, const Service& service);
 
   SimCluster& sim_;
   Context& context_;
   std::set<InstanceId> set_aside_;
-  std::map<TaskId, Requirements> job_tasks_;  // These are the live ones.
+  std::map<TaskId, JobTask> job_tasks_;  // These are the live ones.
   // The job tasks that a broken host did not start, while a sound host could have run them.
   std::set<TaskId> misplaced_;
 };
