@@ -50,8 +50,7 @@ Task::Task(const Context& context, std::shared_ptr<const TaskSpec> spec, v1::Tas
       sandbox_(context.runtime.Open(spec_, *this)),
       start_timeout_(context.clock),
       unreported_(!progress_.acknowledged()),
-      // Without a definition, the agent knows nothing of the task's past.
-      may_have_started_(spec_->assignment.started() || spec_->container_count() == 0) {
+      may_have_started_(spec_->assignment.started()) {
   if (progress_.boot_id() != context_.boot_id) {
     Stop(v1::STOP_CAUSE_HOST_FAILURE, "The host rebooted");
   } else if (phase() == v1::PHASE_PENDING && HasCircularDependency(*spec_)) {
