@@ -33,6 +33,11 @@ const store::v1::JobStop* StopOf(const FoundJob& found) {
   return found.ref.child && spared ? nullptr : &*array->stop;
 }
 
+std::string WithFailures(const std::string& text, const Call& call, const FoundJob& array) {
+  const std::string failures = FailuresInArray(call, array);
+  return failures.empty() ? text : absl::StrCat(text, " ", failures);
+}
+
 std::string StatusReasonOf(const Call& call, JobReporter& reporter, const FoundJob& found) {
   const JobStatus status = StatusOf(found);
   if (!HasEnded(status)) {
@@ -40,8 +45,9 @@ std::string StatusReasonOf(const Call& call, JobReporter& reporter, const FoundJ
       return (stop->terminate() ? "It is being stopped: " : "It was cancelled: ") + stop->reason();
     }
     const std::optional<int32_t> element = WaitingElement(found);
-    if (element) return reporter.OnElement(*found.job, *element).StatusReason();
-    return found.whole_array() ? TroubleInArray(call, found) : "";
+    if (!element) return found.whole_array() ? TroubleInArray(call, found) : "";
+    const std::string wait = reporter.OnElement(*found.job, *element).StatusReason();
+    return found.whole_array() ? WithFailures(wait, call, found) : wait;
   }
   if (const JobAttempt* attempt = CurrentAttempt(found); attempt && found.ref.node) {
     return TaskIn(*attempt, found).reason();
@@ -50,7 +56,7 @@ std::string StatusReasonOf(const Call& call, JobReporter& reporter, const FoundJ
   if (status == JobStatus::kSucceeded) return "";
   const JobArray& array = *found.job->array;
   return array.stop ? array.FailureReason()
-                    : absl::StrCat(array.FailureReason(), ": ", TroubleInArray(call, found));
+                    : absl::StrCat(array.FailureReason(), ": ", FailuresInArray(call, found));
 }
 
 void ShowArray(const FoundJob& found, v1::ArrayPropertiesDetail& out) {
@@ -185,11 +191,15 @@ std::optional<int32_t> WaitingElement(const FoundJob& found) {
 }
 
 std::string TroubleInArray(const Call& call, const FoundJob& array) {
+  const Cluster* cluster = ClusterHolding(call.state, *array.job);
+  if (cluster == nullptr || CountHeld(call.state, *array.job) == 0)
+    return FailuresInArray(call, array);
+  return WithFailures(absl::StrCat(HeldReason(call.state, *cluster), " ", kHeldWorkRemedy), call,
+                      array);
+}
+
+std::string FailuresInArray(const Call& call, const FoundJob& array) {
   const Job& job = *array.job;
-  if (const Cluster* cluster = ClusterHolding(call.state, job);
-      cluster && CountHeld(call.state, job) > 0) {
-    return absl::StrCat(HeldReason(call.state, *cluster), " ", kHeldWorkRemedy);
-  }
   if (job.Count(JobStatus::kFailed) == 0) return "";
   const size_t first = job.statuses.find(static_cast<char>(JobStatus::kFailed));
   std::string text = absl::StrCat(job.Count(JobStatus::kFailed), " of ", job.size(),
