@@ -1,9 +1,11 @@
 #include "scheduler/scheduler.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/status.h"
 #include "scheduler/jobs/job_controller.h"
+#include "scheduler/services/replica_starts.h"
 
 namespace berth {
 
@@ -53,21 +55,28 @@ void Scheduler::RunSlice() {
 //    updates the categories of services' tasks, lets daemons claim their room, stops waiting tasks
 //    that no service needs any more, gives each new machine the work that it was launched for, and
 //    then places the waiting tasks and jobs. Every later pass can free room or create work, so this
-//    runs again before each.
+//    runs again before each. The first time, services replace the tasks that have ended before the
+//    waiting work is given their room.
 // 3. Task deadlines and job time limits come next, so that nothing is failed for waiting when it
 //    could have been placed.
 // 4. The scaler plans after that, and so launches machines only for work that really does not fit.
-// 5. New work comes last: RunTask calls, and the tasks that services want. It can therefore never
-//    overtake work that was already waiting.
+// 5. RunTask calls come last, so that they can never overtake work that was already waiting. So do
+//    services, which stop a task to make room only for a replacement that really does not fit.
 void Scheduler::Decide() {
   int32_t budget = kSliceBudget;
   jobs_->CatchUp(budget);
   if (transaction_.state().scheduling_paused()) return;
   placers_.SaveReservedRoom(budget);
+  bool replaced = false;
+  const auto serve_waiting = [&] {
+    if (!std::exchange(replaced, true))
+      StartMissingReplicas(transaction_, placers_, tracker_, budget);
+    return placers_.ServeWaiting(budget);
+  };
   const auto caught_up = [&] {
     return placers_.host_health().Reconcile(budget) && tracker_.CatchUp(budget) &&
            hosts_.Reconcile(budget) && tracker_.StopUnneededWaitingTasks(budget) &&
-           scaler_.ServeNewMachines(budget) && placers_.ServeWaiting(budget) && budget > 0;
+           scaler_.ServeNewMachines(budget) && serve_waiting() && budget > 0;
   };
   if (caught_up()) deadlines_.Enforce(budget);
   while (caught_up() && jobs_->Reconcile(budget)) {

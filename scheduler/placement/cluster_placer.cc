@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "scheduler/placement/explain/wording.h"
+#include "scheduler/placement/queue/services_first.h"
 
 namespace berth {
 namespace {
@@ -225,7 +226,7 @@ const Diagnosis& ClusterPlacer::ExplainQueue(const Task& task, absl::Time now,
 
 DryRunResult ClusterPlacer::DryRun(const TaskTemplate& task_template, const Shape& shape,
                                    int32_t count) const {
-  const QueuePosition position = QueuePosition::Last(task_template.record.priority());
+  const QueuePosition position = QueuePosition::Last(PriorityOf(task_template));
   Subnets subnets = shape.subnets.empty() ? Subnets() : subnets_;
   std::deque<Usage> usages;
   std::vector<Site> sites;

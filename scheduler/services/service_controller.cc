@@ -2,6 +2,7 @@
 
 #include "model/task_failure.h"
 #include "scheduler/services/replica_plan.h"
+#include "scheduler/services/replica_starts.h"
 #include "scheduler/services/rollout.h"
 
 namespace berth {
@@ -54,27 +55,7 @@ void ServiceController::ReconcileReplicas(ServiceTasks& tasks, int32_t& budget) 
   StopOutgoing(tasks, kOutgoingAway, plan.stop_outgoing_away, budget);
   StopOutgoing(tasks, kOutgoingFresh, plan.stop_outgoing, budget);
   StopOutgoing(tasks, kOutgoingHealthy, plan.stop_outgoing, budget);
-  StartTasks(tasks, plan.start, budget);
-}
-
-// A task that finds no room is created anyway, and waits like any other. It then starts as soon as
-// there is room, and `berth explain` can say why it waits.
-void ServiceController::StartTasks(ServiceTasks& tasks, int32_t count, int32_t& budget) {
-  const Service& service = tasks.service;
-  const Task* waiting = nullptr;
-  for (; count > 0 && budget > 0; --count, --budget) {
-    std::shared_ptr<const TaskTemplate> task_template = service.task_template;
-    if (IsSplit(*task_template)) {
-      task_template = OnProvider(transaction_.state(), *task_template,
-                                 NextProvider(*task_template, tasks.by_provider()));
-    }
-    const bool full = waiting != nullptr && waiting->task_template == task_template;
-    const Task& task = placers_.Create(
-        task_template, transaction_.now(),
-        full ? std::nullopt : placers_.Place(*task_template, placers_.ShapeOf(*task_template)));
-    if (task.waiting()) waiting = &task;
-    tasks.backoff.OnLaunch();
-  }
+  StartReplicas(transaction_, placers_, tasks, plan.start, budget);
 }
 
 void ServiceController::StopOutgoing(ServiceTasks& tasks, TaskCategory category, int32_t& count,

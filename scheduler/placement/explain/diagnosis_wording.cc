@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <variant>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -8,12 +9,18 @@
 #include "base/listing.h"
 #include "base/text.h"
 #include "scheduler/placement/explain/wording.h"
+#include "scheduler/placement/queue/services_first.h"
 
 namespace berth {
 namespace {
 
 using absl::StrAppend;
 using absl::StrCat;
+
+bool IsKeptForService(const Shortfall& shortfall) {
+  const auto* room = std::get_if<misfit::RoomForQueue>(&shortfall.facts);
+  return room != nullptr && room->priority == kServicePriority;
+}
 
 std::string RemedyOnInstance(const NearestMiss& nearest, Verdict verdict) {
   const std::string& host = nearest.host_id;
@@ -42,6 +49,8 @@ std::string RemedyOnInstance(const NearestMiss& nearest, Verdict verdict) {
                : StrCat(actions, " Also free ", Listed(to_free, kCheckCount), " on ", host, ".");
   }
   if (verdict == Verdict::kHeld) {
+    if (std::ranges::any_of(nearest.shortfalls, IsKeptForService))
+      return StrCat("Wait for that task to start, or add an instance like ", host, ".");
     return StrCat("Wait for that task to start, queue this one with a higher priority, or add an ",
                   "instance like ", host, ".");
   }

@@ -9,6 +9,7 @@
 
 #include "base/check.h"
 #include "scheduler/placement/fit/free_gpus.h"
+#include "scheduler/placement/queue/services_first.h"
 
 namespace berth {
 namespace {
@@ -256,8 +257,7 @@ bool RoomIsReserved(const Shape& shape, const Site& site) {
 
 Facts ExplainReservedRoom(const Shape&, const Site& site) {
   const Task& owner = *site.reserved_for;
-  return misfit::RoomForQueue{owner.id, IsSampleTask(owner),
-                              owner.task_template->record.priority()};
+  return misfit::RoomForQueue{owner.id, IsSampleTask(owner), PriorityOf(*owner.task_template)};
 }
 
 struct Rule {

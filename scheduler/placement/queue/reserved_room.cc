@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "scheduler/placement/queue/services_first.h"
 
 namespace berth {
 namespace {
@@ -16,9 +17,7 @@ constexpr absl::Duration kPatienceWithJobs = absl::Hours(1);
 
 bool WillEmpty(const Instance& instance) {
   return std::ranges::all_of(instance.tasks, [](const auto& entry) {
-    const TaskTemplate& task_template = *entry.second->task_template;
-    return task_template.daemon() || task_template.record.shape().any_provider() ||
-           task_template.record.max_run_seconds() > 0;
+    return entry.second->task_template->daemon() || IsSureToEnd(*entry.second);
   });
 }
 
@@ -37,6 +36,17 @@ bool FitsBesideDaemons(const Reservation& need, const Instance& instance) {
   });
 }
 
+bool IsLedByService(const WaitQueue& queue) { return queue.first().task_template->in_service(); }
+
+// Returns whether the position is that of a job, or of a task that was given a higher priority.
+// Jobs and tasks draw their ordinals from one sequence.
+bool IsJobOrUrgent(const Cluster& cluster, QueuePosition position) {
+  if (position.negated_priority == -kServicePriority) return false;
+  return position.negated_priority < 0 ||
+         (position != QueuePosition::Last(-position.negated_priority) &&
+          !cluster.wanted_tasks.contains(position.ordinal));
+}
+
 }  // namespace
 
 const Task* ReservedRoom::ReservedFor(const Instance& instance, QueuePosition position,
@@ -47,6 +57,11 @@ const Task* ReservedRoom::ReservedFor(const Instance& instance, QueuePosition po
   Owner& owner = *entry->second.owner;
   if (position <= owner.position() || position == owner.queue->position()) return nullptr;
   if (ends_by != absl::InfiniteFuture() && ends_by <= StartOf(owner)) return nullptr;
+  // A service that may wait for ever keeps out only the plain tasks, like those that it waits for.
+  if (IsLedByService(*owner.queue) && IsJobOrUrgent(cluster_, position) &&
+      StartOf(owner) == absl::InfiniteFuture()) {
+    return nullptr;
+  }
   return &owner.queue->first(entry->second.part);
 }
 
@@ -56,8 +71,11 @@ absl::Time ReservedRoom::StartOf(Owner& owner) const {
   for (const Instance* instance : owner.instances) {
     Entry& entry = entries_.at(instance);
     if (!entry.room_at) {
-      entry.room_at = RoomExpectedAt(*owner.queue->parts[entry.part].shape,
-                                     {*instance, instance->usage, subnets_});
+      const Shape& shape = *owner.queue->parts[entry.part].shape;
+      const Site site{*instance, instance->usage, subnets_};
+      const bool is_open_ended =
+          IsLedByService(*owner.queue) && OutlookFor(shape, site) != RoomOutlook::kSurely;
+      entry.room_at = is_open_ended ? absl::InfiniteFuture() : RoomExpectedAt(shape, site);
     }
     owner.start_at = std::max(*owner.start_at, *entry.room_at);
   }
@@ -104,25 +122,33 @@ bool ReservedRoom::CanReserve(const WaitQueue& queue, const Shape& shape,
   // rest are launched.
   if (queue.scaled && !queue.gang()) return false;
   const auto entry = entries_.find(&instance);
-  if (entry != entries_.end() && entry->second.owner->frozen) return false;
+  if (entry != entries_.end()) {
+    const Owner& owner = *entry->second.owner;
+    if (owner.frozen || (owner.queue != &queue && owner.position() < queue.position()))
+      return false;
+  }
   const Site site = SiteFor(queue, instance);
-  if (site.reserved_for != nullptr) return false;
   const Checks failed = Fit(shape, site);
   const Checks incurable =
       failed - kCuredByReserving - (queue.gang() ? Checks{Check::kDistinctInstance} : Checks());
   if (!incurable.empty() || !PermanentFailures(shape, site, failed).empty()) return false;
+  if (IsLedByService(queue)) return OutlookFor(shape, site) != RoomOutlook::kNever;
   return failed.empty() || cluster_.daemons.empty() ||
          FitsBesideDaemons(shape.reservation, instance);
 }
 
 void ReservedRoom::Reserve(WaitQueue& queue, absl::Time now) {
+  InstanceCost best;
   const GangPlacement gang_placement = PlaceGang(
       cluster_, queue.parts, [&](const Shape& shape, const Instance& instance) -> InstanceCost {
-        if (!CanReserve(queue, shape, instance)) return std::nullopt;
         const Site site = SiteFor(queue, instance);
         const bool fits = queue.gang() && Fit(shape, site).empty();
-        return {{fits ? 0.0 : 1.0, OwnerOf(instance) == &queue ? 0.0 : 1.0,
-                 MissingFraction(shape, site)}};
+        const InstanceCost cost{{fits ? 0.0 : 1.0, OwnerOf(instance) == &queue ? 0.0 : 1.0,
+                                 MissingFraction(shape, site)}};
+        // One task needs only the best instance, and CanReserve can look at all of its tasks.
+        if (!queue.gang() && best && *best <= *cost) return std::nullopt;
+        if (!CanReserve(queue, shape, instance)) return std::nullopt;
+        return best = cost;
       });
   if (gang_placement.placed == 0) return Release(queue);
   Owner* owner = Find(queue);

@@ -1,5 +1,7 @@
 #include "scheduler/placement/queue/wait_list.h"
 
+#include "scheduler/placement/queue/services_first.h"
+
 #include <algorithm>
 #include <utility>
 
@@ -14,7 +16,7 @@ WaitList::WaitList(const Cluster& cluster, const Subnets& subnets)
 
 void WaitList::Add(const Task& task, std::shared_ptr<const Shape> shape) {
   std::unique_ptr<Queue>& queue = queues_[task.task_template->shape_key];
-  const QueuePosition position = QueuePosition::Of(task);
+  const QueuePosition position = PositionOf(task);
   if (queue == nullptr) {
     queues_reading_tasks_ += shape->ReadsTasks() ? 1 : 0;
     queue = std::make_unique<Queue>(
@@ -34,7 +36,7 @@ void WaitList::Add(const Task& task, std::shared_ptr<const Shape> shape) {
 void WaitList::Remove(const Task& task, const TaskTemplate& task_template) {
   const auto entry = queues_.find(task_template.shape_key);
   Queue& queue = *entry->second;
-  const QueuePosition position = QueuePosition::Of(task);
+  const QueuePosition position = PositionOf(task);
   if (position != queue.position()) {
     queue.tasks.erase(position);
     return;

@@ -1,0 +1,57 @@
+#include "scheduler/services/replica_starts.h"
+
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "scheduler/placement/provider_split.h"
+#include "scheduler/services/replica_plan.h"
+#include "scheduler/services/rollout.h"
+
+namespace berth {
+
+void StartReplicas(Transaction& transaction, Placers& placers, ServiceTasks& tasks, int32_t count,
+                   int32_t& budget) {
+  const Service& service = tasks.service;
+  const Task* waiting = nullptr;
+  for (; count > 0 && budget > 0; --count, --budget) {
+    std::shared_ptr<const TaskTemplate> task_template = service.task_template;
+    if (IsSplit(*task_template)) {
+      task_template = OnProvider(transaction.state(), *task_template,
+                                 NextProvider(*task_template, tasks.by_provider()));
+    }
+    const bool full = waiting != nullptr && waiting->task_template == task_template;
+    const Task& task = placers.Create(
+        task_template, transaction.now(),
+        full ? std::nullopt : placers.Place(*task_template, placers.ShapeOf(*task_template)));
+    if (task.waiting()) waiting = &task;
+    tasks.backoff.OnLaunch();
+  }
+}
+
+void StartMissingReplicas(Transaction& transaction, Placers& placers, ServiceTracker& tracker,
+                          int32_t& budget) {
+  if (!placers.has_work()) return;
+  const absl::Time now = transaction.now();
+  std::vector<ServiceTasks*> due;
+  while (std::ssize(due) < budget) {
+    ServiceTasks* tasks = tracker.TakeDue();
+    if (tasks == nullptr) break;
+    due.push_back(tasks);
+  }
+  for (ServiceTasks* tasks : due) {
+    const Service& service = tasks->service;
+    tracker.Mark(service, now);
+    if (!service.active() || service.daemon() ||
+        !placers.For(service.cluster()).waiting().has_work() ||
+        PlanReplicas(*tasks, now).start == 0) {
+      continue;
+    }
+    // The failure of the task that has ended may trip the circuit breaker, which changes the plan.
+    RecordProgress(transaction, *tasks);
+    StartReplicas(transaction, placers, *tasks, PlanReplicas(*tasks, now).start, budget);
+  }
+}
+
+}  // namespace berth
