@@ -34,6 +34,22 @@ TEST(JobArray, IsPendingUntilItsLastChildEndsAndFailsIfOneDid) {
   EXPECT_EQ(batch.StatusOf(array + ":3"), "");
 }
 
+TEST(JobArray, NamesItsFailedChildWhileTheOthersWait) {
+  World world;
+  Batches batch(world);
+  const Host& host = world.AddHost({.cpu = 1024});
+  const std::string array = batch.Submit("", ArrayOf(3));
+  world.Call<v1::CordonContainerInstancesResponse>("containerInstances: ['" + host.id() + "']");
+  batch.Exit(array + ":0", 7);
+  const std::string failure =
+      "1 of 3 failed, and the first is child 0: Essential container in task exited with code 7";
+  EXPECT_THAT(world.Explain(array).summary(),
+              testing::StartsWith("Of its 3 children: 2 RUNNABLE, 1 FAILED. " + failure +
+                                  ". Child 1 is next. "));
+  EXPECT_THAT(batch.ReasonOf(array), testing::EndsWith(". " + failure));
+  EXPECT_THAT(batch.ReasonOf(array + ":1"), Not(HasSubstr("child 0")));
+}
+
 TEST(JobArray, CancelledLetsItsRunningChildrenFinishAndTerminatedDoesNot) {
   World world;
   Batches batch(world);

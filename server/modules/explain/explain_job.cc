@@ -46,22 +46,26 @@ void ShowJobTimeline(const batch::FoundJob& found, v1::Explanation& out) {
       absl::AsciiStrToLower(NameOf(StatusOf(found))));
 }
 
-std::string CountsOf(const Job& array) {
+// Counts an array's children by status, and goes on with `trouble`, which may be empty.
+std::string DescribeChildren(const Job& array, const std::string& trouble) {
   std::vector<std::string> counts;
   for (const JobStatus status : kJobStatuses) {
     if (const int32_t count = array.Count(status); count > 0)
       counts.push_back(StrCat(WithCommas(count), " ", NameOf(status)));
   }
   return StrCat("Of its ", WithCommas(array.size()), " children: ", absl::StrJoin(counts, ", "),
-                ".");
+                ".", trouble.empty() ? "" : " " + Sentence(trouble));
 }
 
 void ShowWait(Call& call, const batch::FoundJob& found, int32_t index, v1::Explanation& out) {
   JobReporter reporter = call.scheduler.jobs().Reporter();
   const JobWait wait = reporter.OnElement(*found.job, index);
   tasks::ShowDiagnosis(call.arns, wait.cluster, wait.diagnosis, out);
-  std::string summary =
-      found.whole_array() ? StrCat(CountsOf(*found.job), " Child ", index, " is next. ") : "";
+  std::string summary;
+  if (found.whole_array()) {
+    summary = StrCat(DescribeChildren(*found.job, batch::FailuresInArray(call, found)), " Child ",
+                     index, " is next. ");
+  }
   if (const int attempts = found.run.attempts_size(); attempts > 0) {
     StrAppend(&summary, "Attempt ", attempts,
               " failed: ", EndingOf(found.run.attempts(attempts - 1), found), ". ");
@@ -97,7 +101,7 @@ void ShowEnding(const Call& call, const batch::FoundJob& found, v1::Explanation&
   } else if (!found.run.reason().empty()) {
     StrAppend(&summary, ": ", found.run.reason());
   }
-  out.set_summary(summary.ends_with('.') ? summary : summary + ".");
+  out.set_summary(Sentence(summary));
 }
 
 }  // namespace
@@ -118,8 +122,7 @@ absl::Status ExplainJob(Call& call, const v1::ExplainRequest& request,
     ShowWait(call, found, *element, out);
   } else if (found.whole_array()) {
     if (!HasEnded(status)) out.set_verdict("RUNNING");
-    const std::string trouble = batch::TroubleInArray(call, found);
-    out.set_summary(StrCat(CountsOf(*found.job), trouble.empty() ? "" : " ", trouble));
+    out.set_summary(DescribeChildren(*found.job, batch::TroubleInArray(call, found)));
   } else if (HasEnded(status)) {
     ShowEnding(call, found, out);
   } else {
