@@ -89,6 +89,30 @@ TEST_F(HostIdentity, ACopyIsSentAwayAndTheOriginalIsUndisturbed) {
   EXPECT_EQ(world.StatusOf(task), "RUNNING");
 }
 
+TEST_F(HostIdentity, ACopyThatIsFirstToReachANewServerDoesNotGetTheInstance) {
+  const std::string task = world.Run(world.Define("web"))[0];
+  world.Restart(absl::ZeroDuration(), /*hosts_return=*/false);
+  Host& copy = Twin("another host");
+  copy.Connect();
+  world.Advance(absl::Seconds(2));
+  EXPECT_EQ(Dial(original), kWelcomed);
+  world.Advance(absl::Seconds(1));
+  EXPECT_EQ(Dial(copy), Dismissal::REASON_NOT_ITS_INSTANCE);
+  EXPECT_EQ(copy.starts(), 0);
+  EXPECT_EQ(world.StatusOf(task), "RUNNING");
+}
+
+TEST_F(HostIdentity, AHostThatRebootedWithTheServerGetsInThreeSecondsAfterTheStart) {
+  original.PowerOff();
+  world.Restart();
+  Host& rebooted = Twin("second boot");
+  rebooted.Connect();
+  world.Advance(absl::Seconds(3));
+  EXPECT_TRUE(world.Describe(rebooted).agent_connected());
+  world.Restart();
+  EXPECT_TRUE(world.Describe(rebooted).agent_connected());
+}
+
 TEST_F(HostIdentity, ARestartedAgentGetsInAtOnce) {
   original.GoSilent();
   const absl::Time start = world.now();

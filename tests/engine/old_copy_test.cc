@@ -86,6 +86,37 @@ TEST_F(OldCopy, TakesNoHostFromALaterServerUntilAnOperatorSaysSo) {
   ExpectItRanOnce();
 }
 
+TEST_F(OldCopy, GivesNoWorkToAHostThatHasHeardNothingBeforeTheOthersAreBack) {
+  Host& cut_off = world.AddHost();
+  for (Host* each : {&host, &cut_off}) each->Disconnect();
+  job = batch.Submit(Behaves("RUN=1"));
+  world.BackUp();
+  world.Dial(host);
+  world.Advance(absl::Minutes(1));
+  world.PutBackByHand();
+  world.Dial(cut_off);
+  world.Advance(absl::Seconds(2));
+  world.Return(host);
+  ASSERT_EQ(cut_off.starts(), 0);
+  world.Account(cut_off);
+  world.Advance(absl::Minutes(1));
+  EXPECT_EQ(batch.StatusOf(job), "SUCCEEDED");
+  EXPECT_EQ(host.starts() + cut_off.starts(), 1);
+}
+
+TEST_F(OldCopy, CostsAnOrdinaryRestartNothingUnlessAHostIsMissingAndThenThreeSeconds) {
+  Host& other = world.AddHost();
+  batch.Submit();
+  world.Restart();
+  EXPECT_TRUE(world.Describe(host).agent_connected());
+  other.PowerOff();
+  world.Restart();
+  world.Advance(absl::Milliseconds(2999));
+  EXPECT_FALSE(world.Describe(host).agent_connected());
+  world.Advance(absl::Milliseconds(1));
+  EXPECT_TRUE(world.Describe(host).agent_connected());
+}
+
 TEST_F(OldCopy, IsNeverSuspectedOfAServerThatOnlyCrashed) {
   for (int round = 0; round < 3; ++round) {
     batch.Submit(Behaves("RUN=1"));

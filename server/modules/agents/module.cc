@@ -4,6 +4,7 @@
 #include "server/modules/agents/arrivals.h"
 #include "server/modules/agents/assignment_sender.h"
 #include "server/modules/agents/leftover_controller.h"
+#include "server/modules/agents/return_gate.h"
 #include "server/modules/agents/silence_watch.h"
 
 namespace berth::agents {
@@ -26,10 +27,16 @@ void Register(Registry& registry) {
   registry.AddComponent<SilenceWatch, Transaction&, const Settings&>();
   registry.AddComponent<AgentHub, Transaction&, const Archive&, Outbox&, const Arns&,
                         const Settings&, joining::HostAuthenticator&, SilenceWatch&>();
+  registry.AddComponent<ReturnGate, Transaction&, const CommitLog&, joining::HostAuthenticator&,
+                        AgentHub&>();
+  registry.AddTable<ReturnGate>(kSeatTable, [](ReturnGate& owner, absl::string_view key,
+                                               const google::protobuf::BytesValue& seat) {
+    return owner.LoadSeat(key, seat);
+  });
   registry.AddComponent<AssignmentSender, Transaction&, AgentHub&>();
   registry.AddComponent<Arrivals, Transaction&, AgentHub&>();
   registry.AddComponent<LeftoverController, Transaction&, const Archive&>();
-  registry.AddStream<agent::v1::AgentMessage, &AgentHub::Handle>(
+  registry.AddStream<agent::v1::AgentMessage, &ReturnGate::Handle>(
       kBeHost, {.reports_drained = false, .classify = Classify});
 }
 
