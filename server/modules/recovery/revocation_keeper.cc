@@ -6,6 +6,9 @@
 
 #include "base/log.h"
 #include "berth/store/v1/access.pb.h"
+#include "scheduler/tasks/admission_queue.h"
+#include "server/rpc/call.h"
+#include "server/rpc/method.h"
 
 namespace berth::recovery {
 namespace {
@@ -39,9 +42,42 @@ absl::Status RevocationKeeper::Start() {
     Log(LogLevel::kWarning, "the master key does not open the file of revocations; it is ignored");
   }
   has_started_ = true;
+  if (transaction_.state().scheduling_paused()) {
+    awaits_hosts_until_ = transaction_.now() + AdmissionQueue::kReconnectGrace;
+  }
   Enforce(List(list_));
   OnKeysChanged();
   return absl::OkStatus();
+}
+
+absl::Status RevocationKeeper::CheckListIsComplete(const Caller& caller) const {
+  if (caller.kind != Caller::kKey || transaction_.now() >= awaits_hosts_until_) {
+    return absl::OkStatus();
+  }
+  int64_t connected = 0;
+  for (const auto& [name, cluster] : transaction_.state().clusters()) {
+    connected += cluster->totals.connected_instances;
+  }
+  if (connected > 0 && connected == std::ssize(transaction_.state().instances())) {
+    return absl::OkStatus();
+  }
+  return absl::UnavailableError(
+      "the store was just restored, and its hosts have yet to say which keys were revoked since "
+      "the backup; try again in a few seconds");
+}
+
+absl::Status RevocationKeeper::Authorize(const Method& /*method*/, Call& call,
+                                         const google::protobuf::Message& /*request*/) {
+  return CheckListIsComplete(*call.caller);
+}
+
+bool RevocationKeeper::Authorize(const StreamEvent& event) {
+  if (event.type != StreamEvent::kMessage) return true;
+  // An agent that has joined may still send an access key, and it brings the list.
+  const absl::Status verdict =
+      event.method->rule.takes_bearer ? absl::OkStatus() : CheckListIsComplete(*event.caller);
+  if (!verdict.ok()) event.peer->Close(verdict);
+  return verdict.ok();
 }
 
 // Before Start has read the file, a new list would replace it.

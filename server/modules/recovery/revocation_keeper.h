@@ -5,11 +5,13 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
+#include "absl/time/time.h"
 #include "server/auth/security_context.h"
 #include "server/engine/outbox.h"
 #include "server/modules/agents/agent_hub.h"
 #include "server/modules/joining/host_authenticator.h"
 #include "server/modules/keys/authorizer.h"
+#include "server/rpc/caller.h"
 
 namespace berth::recovery {
 
@@ -19,7 +21,10 @@ namespace berth::recovery {
 // beside the key files, and by every agent, which returns it in its Hello. The server revokes
 // whatever any copy names, and hands out the union of all the copies. So a host can neither add to
 // the list, for want of the key, nor take from it by returning an old copy.
-class RevocationKeeper final : public Component {
+//
+// The file may be as old as the backup. So a restored server accepts no access key until its hosts
+// are back, or have had a few seconds to come.
+class RevocationKeeper final : public Component, public Interceptor {
  public:
   static constexpr size_t kMaxRevocations = 1000;  // The list has only the latest.
 
@@ -34,9 +39,14 @@ class RevocationKeeper final : public Component {
     return to_tell_.empty() ? absl::InfiniteFuture() : absl::InfinitePast();
   }
 
+  absl::Status Authorize(const Method& method, Call& call,
+                         const google::protobuf::Message& request) override;
+  bool Authorize(const StreamEvent& event) override;
+
  private:
   using List = absl::btree_map<std::string, int64_t>;  // When each id was revoked.
 
+  absl::Status CheckListIsComplete(const Caller& caller) const;
   void OnKeysChanged();
   void OnTokenRevoked(const std::string& id);
   void OnConnected(const Instance& instance, const agent::v1::Hello& hello);
@@ -51,6 +61,7 @@ class RevocationKeeper final : public Component {
   joining::JoinTokens& tokens_;
   agents::AgentHub& hub_;
   bool has_started_ = false;
+  absl::Time awaits_hosts_until_ = absl::InfinitePast();
   List list_;
   std::string sealed_;  // This is `list_`, or empty while that is.
   absl::btree_set<InstanceId> to_tell_;
