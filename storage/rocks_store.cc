@@ -18,6 +18,7 @@
 #include <cstring>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
 #include "base/log.h"
@@ -110,6 +111,8 @@ class RocksLog final : public rocksdb::Logger {
   void Logv(const char* format, va_list arguments) override {
     std::array<char, 1024> line{};
     std::vsnprintf(line.data(), line.size(), format, arguments);
+    // RocksDB's own check of the checksums opens each file without its id, and then warns of that.
+    if (absl::StrContains(line.data(), "opened without unique ID")) return;
     berth::Log(LogLevel::kWarning, "RocksDB", {{"detail", line.data()}});
   }
 

@@ -1,6 +1,8 @@
 """What a restore, or a data folder that is put back by hand, must not undo or repeat."""
 
+import os
 import shutil
+import signal
 
 import pytest
 
@@ -83,19 +85,24 @@ def test_a_revoked_key_stays_revoked_also_with_older_key_files(start_server, spa
     berth("backup", tmp_path / "backup")
     berth("key", "revoke", "leaked")
     token = berth("token", "create").stdout.strip()
-    berth.wait_for_instances(1, spawn(
+    fleet = spawn(
         BERTH, "fleet", "--count=1", "--cpu=1024", "--memory=1024",
-        env={"BERTH_SERVER": server.grpc_address, "BERTH_JOIN_TOKEN": token}))
+        env={"BERTH_SERVER": server.grpc_address, "BERTH_JOIN_TOKEN": token})
+    berth.wait_for_instances(1, fleet)
 
     server.restore(tmp_path / "backup")
     assert "revoked" in leaked("status", code=1).stderr
 
     server.kill()
     (server.keys_dir / "revocations").unlink()
+    os.kill(fleet.pid, signal.SIGSTOP)
     server.restore(tmp_path / "backup")
-    wait_for(lambda: berth.connected_instances() == 1, "the host to come back")
+    early = leaked("status", code=None)
+    os.kill(fleet.pid, signal.SIGCONT)
+    assert "have yet to say which keys were revoked" in early.stderr
+    wait_for((server.keys_dir / "revocations").exists, "the host to bring the list")
     assert "revoked" in leaked("status", code=1).stderr
-    assert (server.keys_dir / "revocations").exists()
+    assert berth.connected_instances() == 1
 
 
 def test_no_new_key_files_are_made_for_a_store_that_needs_its_own(start_server, tmp_path):
@@ -105,9 +112,12 @@ def test_no_new_key_files_are_made_for_a_store_that_needs_its_own(start_server, 
     folder = tmp_path / "new"
     berth("restore", tmp_path / "backup", "--data-dir", folder)
 
+    # A start moves the database's log into a file, whose checksums `init` then checks.
+    berth("server", "--data-dir", folder, "--grpc-addr", "127.0.0.1:0", code=1)
     # The server refuses to listen beyond loopback before it opens any port.
     for command in (["server", "--grpc-addr", "0.0.0.0:0"], ["init"]):
         refusal = berth(*command, "--data-dir", folder, code=1).stderr
+        assert "RocksDB" not in refusal
         assert all(f"{folder}/keys/{name}" in refusal for name in ("master.key", "ca.crt"))
     assert not (folder / "keys").exists()
 
