@@ -156,11 +156,13 @@ void JobTransaction::End(const Job& job, int32_t index, JobRun::Cause cause,
   const absl::Time now = transaction_.now();
   UpdateRun(job, index, [&](JobRun& run) {
     BERTH_CHECK(OpenAttempt(run) == nullptr);
-    succeeded = cause == JobRun::CAUSE_ATTEMPT && run.attempts().rbegin()->succeeded();
+    const bool by_attempt = cause == JobRun::CAUSE_ATTEMPT;
+    succeeded = by_attempt && run.attempts().rbegin()->succeeded();
     run.set_succeeded(succeeded);
     run.set_cause(cause);
     run.set_reason(std::string(reason));
-    run.set_stopped_at(absl::ToUnixMicros(now));
+    run.set_stopped_at(by_attempt ? run.attempts().rbegin()->stopped_at()
+                                  : absl::ToUnixMicros(now));
   });
   if (job.array) ChangesOf(job).outcomes.insert(index - index % kChunk);
   SetStatus(job, index, succeeded ? JobStatus::kSucceeded : JobStatus::kFailed, now);

@@ -12,10 +12,14 @@ using store::v1::JobTask;
 
 int64_t Millis(int64_t micros) { return micros / 1000; }
 
-// The server recorded the end of such a task's attempt only when it heard of it.
-bool EndedBeforeRestore(const Call& call, const JobTask& task) {
-  const store::v1::Restore& restore = call.state.meta().restore();
-  return task.stopped_at() > restore.backup_at() && task.stopped_at() < restore.at();
+bool HasHeldChild(const State& state, const Job& job) {
+  if (job.Count(JobStatus::kPending) == 0) return false;
+  constexpr char kPending = static_cast<char>(JobStatus::kPending);
+  for (size_t index = job.statuses.find(kPending, job.FirstUnfinished());
+       index != std::string::npos; index = job.statuses.find(kPending, index + 1)) {
+    if (IsHeld(state, job, static_cast<int32_t>(index))) return true;
+  }
+  return false;
 }
 
 bool EndedByRequest(const JobRun& run) {
@@ -86,7 +90,7 @@ void ShowCommon(const Call& call, JobReporter& reporter, const FoundJob& found, 
   if (const JobAttempt* attempt = CurrentAttempt(found)) {
     const JobTask& task = TaskIn(*attempt, found);
     if (task.started_at() != 0) out.set_started_at(Millis(task.started_at()));
-    if (found.ref.node || EndedBeforeRestore(call, task)) stopped_at = task.stopped_at();
+    if (found.ref.node) stopped_at = task.stopped_at();
   }
   if (stopped_at != 0) out.set_stopped_at(Millis(stopped_at));
   if (job.array) ShowArray(found, *out.mutable_array_properties());
@@ -124,8 +128,7 @@ void ShowAttempts(const Call& call, const FoundJob& found, const JobSpec& spec,
     v1::AttemptDetail& shown = *out.add_attempts();
     ShowTaskOf(call, found, spec, attempt, *shown.mutable_container());
     if (task.started_at() != 0) shown.set_started_at(Millis(task.started_at()));
-    shown.set_stopped_at(
-        Millis(EndedBeforeRestore(call, task) ? task.stopped_at() : attempt.stopped_at()));
+    shown.set_stopped_at(Millis(attempt.stopped_at()));
     shown.set_uncounted(attempt.uncounted());
     shown.set_status_reason(found.ref.node ? task.reason() : attempt.reason());
   }
@@ -192,7 +195,7 @@ std::optional<int32_t> WaitingElement(const FoundJob& found) {
 
 std::string TroubleInArray(const Call& call, const FoundJob& array) {
   const Cluster* cluster = ClusterHolding(call.state, *array.job);
-  if (cluster == nullptr || CountHeld(call.state, *array.job) == 0)
+  if (cluster == nullptr || !HasHeldChild(call.state, *array.job))
     return FailuresInArray(call, array);
   return WithFailures(absl::StrCat(HeldReason(call.state, *cluster), " ", kHeldWorkRemedy), call,
                       array);
