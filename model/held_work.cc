@@ -25,14 +25,11 @@ int64_t MissingHosts(const Recovery& recovery) {
   return static_cast<int64_t>(recovery.joined_since() - recovery.rejoined());
 }
 
-// A machine that has come and gone leaves no trace but the count that other hosts were told.
-bool MayHaveLaunchedUnseen(const State& state, const Cluster& cluster) {
-  const auto launches = [&](const std::string& name) {
+bool LaunchesMachines(const State& state, const Cluster& cluster) {
+  return std::ranges::any_of(cluster.record.capacity_providers(), [&](const std::string& name) {
     const Provider* provider = state.FindProvider(name);
     return provider != nullptr && provider->managed_scaling();
-  };
-  return !cluster.record.recovery().has_witness() &&
-         std::ranges::any_of(cluster.record.capacity_providers(), launches);
+  });
 }
 
 std::string WordsForGap(const Recovery& recovery) {
@@ -91,10 +88,11 @@ bool IsHeld(const State& state, const Job& job, int32_t index) {
          (ClusterHolding(state, job) != nullptr && !IsReleased(state, job, index));
 }
 
-bool HasUnaccountedHistory(const State& state, const Cluster& cluster) {
+// A host that has come and gone leaves no trace but the count that other hosts were told.
+bool HasUnaccountedHistory(const State& /*state*/, const Cluster& cluster) {
   const Recovery& recovery = cluster.record.recovery();
   return recovery.gap() != Recovery::GAP_UNSPECIFIED || MissingHosts(recovery) > 0 ||
-         MayHaveLaunchedUnseen(state, cluster);
+         !recovery.has_witness();
 }
 
 std::string DoubtAbout(const State& state, const Cluster& cluster) {
@@ -107,8 +105,10 @@ std::string DoubtAbout(const State& state, const Cluster& cluster) {
     return absl::StrCat("there is no report yet from ", Counted(missing, "host"),
                         " that joined after the backup");
   }
-  if (MayHaveLaunchedUnseen(state, cluster)) {
-    return "a machine may have been launched and terminated since the backup";
+  if (!recovery.has_witness()) {
+    return LaunchesMachines(state, cluster)
+               ? "a machine may have been launched and terminated since the backup"
+               : "no host has come back that could say whether others joined after the backup";
   }
   return recovery.held_through() == recovery.held_before()
              ? "it was already held in the backup, after an earlier restore"

@@ -154,6 +154,41 @@ TEST_F(AfterRestore, ALedgerMustReachBackToTheBackupWhateverItsClockSays) {
   EXPECT_EQ(Starts(), 5);
 }
 
+TEST_F(AfterRestore, AClockThatWasSetBackDoesNotMakeALedgerSeemLongEnough) {
+  Host& host = world.AddHost();
+  const std::string array = BackUpAndRunArray(4);
+  const absl::Time since = world.now() - absl::Minutes(10);
+  world.StepClock(-absl::Hours(1));
+  world.RestoreAlone();
+  world.Return(host, {.since = since});
+  world.Advance(absl::Minutes(1));
+  EXPECT_THAT(batch.ReasonOf(array), HasSubstr("does not reach back to the backup"));
+}
+
+TEST_F(AfterRestore, NorDoesAClockThatWasSetBackJustBeforeTheBackup) {
+  Host& host = world.AddHost();
+  world.StepClock(-absl::Minutes(15));
+  const std::string array = BackUpAndRunArray(4);
+  world.RestoreAlone();
+  world.Return(host, {.since = world.now() - absl::Minutes(10)});
+  world.Advance(absl::Minutes(1));
+  EXPECT_THAT(batch.ReasonOf(array), HasSubstr("does not reach back to the backup"));
+}
+
+TEST_F(AfterRestore, AClusterThatHadNoHostHoldsItsWorkUntilOneReturns) {
+  const std::string job = batch.Submit(Behaves("RUN=1"));
+  world.BackUp();
+  Host& late = world.AddHost();
+  world.Advance(absl::Minutes(1));
+  world.RestoreAlone();
+  world.Advance(absl::Minutes(5));
+  const Host& spare = world.AddHost();
+  EXPECT_THAT(batch.ReasonOf(job), HasSubstr("no host has come back"));
+  world.Return(late);
+  EXPECT_EQ(batch.StatusOf(job), "SUCCEEDED");
+  EXPECT_EQ(spare.starts(), 0);
+}
+
 TEST_F(AfterRestore, AHostThatJoinedAfterTheBackupIsExpected) {
   Host& known = world.AddHost();
   const std::string job = batch.Submit(Needs("GPU=1") + ", " + Behaves("RUN=1"));
@@ -195,7 +230,7 @@ TEST_F(AfterRestore, WorkStaysHeldIfItsHostIsDeregisteredOrSchedulingIsResumed) 
   const std::string job = batch.Submit(Needs("GPU=1"));
   world.BackUp();
   world.RestoreAlone(/*manual_resume=*/true);
-  EXPECT_EQ(world.Try("SettleHeldWork", "all: true").code(), absl::StatusCode::kUnavailable);
+  EXPECT_EQ(world.Try("SettleHeldWork", "all: true").code(), absl::StatusCode::kFailedPrecondition);
   world.Call<v1::DeregisterContainerInstanceResponse>("force: true, containerInstance: '" +
                                                       gone.id() + "'");
   world.Call<v1::ResumeSchedulingResponse>();

@@ -87,12 +87,15 @@ TEST(Restore, PlacesNothingUntilEveryHostHasSpokenOrIsLost) {
 TEST(Restore, AManualHoldOutlastsARestartAndLetsWorkBeCancelled) {
   RestoreWorld world;
   Batches batch(world);
+  Host& host = world.AddHost();
+  host.Disconnect();
   const std::string kept = batch.Submit();
   const std::string array = batch.Submit("", ArrayOf(3));
   world.BackUp();
   world.RestoreAlone(/*manual_resume=*/true);
-  const Host& host = world.AddHost();
+  world.Return(host);
   world.Restart();
+  world.Account(host);
   world.Advance(Hours(1));
   batch.Cancel(array);
   EXPECT_EQ(batch.StatusOf(array), "FAILED");

@@ -13,6 +13,8 @@ namespace {
 
 // A restored server waits at least this long for the hosts that its backup lacks.
 constexpr absl::Duration kShortestPause = absl::Seconds(5);
+// An agent that can reach a server dials it within this time of its start.
+constexpr absl::Duration kLongestRedial = absl::Seconds(2);
 
 // Returns the disk that `berth restore` builds from a backup of `original`.
 MemoryDisk RestoredDisk(const MemoryDisk& original, absl::Time taken_at, RestoreEditor editor) {
@@ -89,7 +91,10 @@ void Backups::OnCommit(const State& state) {
 }
 
 void Backups::NoteWhatWasForgotten(Call& call) {
-  for (const auto& [id, instance] : call.state.instances()) restores_.back().instances.insert(id);
+  for (const auto& [id, instance] : call.state.instances()) {
+    restores_.back().instances.insert(id);
+    if (!instance->lost()) restores_.back().awaited.insert(id);
+  }
   for (const auto& [id, server] : sim_.cloud.servers) {
     if (call.state.FindMachine(id) == nullptr) forgotten_machines_.insert(id);
   }
@@ -109,24 +114,30 @@ bool Backups::LeftNoTrace(const Execution& execution) const {
 }
 
 // There are three such cases. The server's clock makes the backup look younger than a ledger that
-// has lost outcomes. The first host to reach a folder that was put back by hand has heard
-// nothing since the copy. Or the backup lacks the execution's host, and no host that comes during
-// the pause has been told that it had joined.
+// has lost outcomes. The first host to reach a folder that was put back by hand has heard nothing
+// since the copy, and none of the copy's hosts that has heard more can reach it at its start. Or
+// the backup lacks the execution's host, and those that come during the pause were not told that it
+// had joined.
 bool Backups::LeftNoTrace(const Execution& execution, const PastRestore& restore) const {
   if (restore.clock_was_set_back && execution.host->may_drop_outcomes()) return true;
   const Greeting* first = nullptr;
+  bool shown_in_time = false;
   uint64_t hosts_joined = 0;
   for (const Host& host : sim_.fleet.all()) {
     for (const Greeting& greeting : host.history.greetings()) {
       if (greeting.at < restore.at) continue;
       if (first == nullptr || greeting.at < first->at) first = &greeting;
+      shown_in_time |= greeting.commit > restore.commit &&
+                       greeting.at <= restore.at + kLongestRedial &&
+                       restore.awaited.contains(greeting.instance);
       if (greeting.at <= restore.at + kShortestPause ||
           restore.instances.contains(greeting.instance))
         hosts_joined = std::max(hosts_joined, greeting.hosts_joined);
     }
   }
-  if (restore.by_hand && first != nullptr && first->commit <= restore.commit) return true;
-  return !restore.instances.contains(execution.instance) &&
+  if (restore.by_hand && !shown_in_time && (first == nullptr || first->commit <= restore.commit))
+    return true;
+  return hosts_joined > 0 && !restore.instances.contains(execution.instance) &&
          execution.host->history.JoinNumberOf(execution.instance) > hosts_joined;
 }
 

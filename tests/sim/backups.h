@@ -54,6 +54,7 @@ class Backups {
     uint64_t commit = 0;
     bool clock_was_set_back = false;
     std::set<InstanceId> instances;
+    std::set<InstanceId> awaited;  // Those of them that were not lost.
   };
 
   bool LeftNoTrace(const Execution& execution, const PastRestore& restore) const;

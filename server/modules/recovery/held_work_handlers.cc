@@ -124,7 +124,7 @@ absl::Status SettleHeldWork(RestoreController& restore, Call& call,
   }
   RETURN_IF_ERROR(CheckCount("ids", request.ids_size(), 0, kMaxChosen));
   if (restore.is_collecting()) {
-    return absl::UnavailableError(
+    return absl::FailedPreconditionError(
         "the hosts' reports are still being collected, and may show that the work has run; try "
         "again when they are in, or after `berth store resume`");
   }

@@ -92,8 +92,17 @@ int64_t HostAccounts::OutcomesSince() const {
 Recovery::Gap HostAccounts::GapIn(const agent::v1::Inventory& last_part) const {
   if (!last_part.has_complete_since()) return Recovery::GAP_NO_LEDGER;
   if (last_part.complete_since() == 0) return Recovery::GAP_UNSPECIFIED;
-  const absl::Duration backup_age =
-      transaction_.now() - absl::FromUnixMicros(state_.meta().restore().backup_at());
+  const store::v1::Restore& restore = state_.meta().restore();
+  // A clock that puts the restore before the backup has been set back, and gives no age.
+  if (std::min(restore.at(), absl::ToUnixMicros(transaction_.wall_time())) < restore.backup_at()) {
+    return Recovery::GAP_SHORT_LEDGER;
+  }
+  absl::Duration backup_age = transaction_.now() - absl::FromUnixMicros(restore.backup_at());
+  // That is too little if the engine's time was ahead of the wall clock at the backup.
+  if (const int64_t taken_at = state_.meta().last_backup_at();
+      taken_at != 0 && !restore.detected()) {
+    backup_age = std::max(backup_age, transaction_.wall_time() - absl::FromUnixMicros(taken_at));
+  }
   const absl::Duration ledger_age =
       absl::FromUnixMicros(last_part.now()) - absl::FromUnixMicros(last_part.complete_since());
   return ledger_age >= backup_age + backup_age / kDriftDivisor ? Recovery::GAP_UNSPECIFIED

@@ -26,13 +26,13 @@ class RestoreWorld : public World {
   void BackUp() {
     Settle();
     backup_ = disk;
-    header_.set_taken_at(absl::ToUnixMicros(now()));
+    header_.set_taken_at(absl::ToUnixMicros(clocks().wall));
     Advance(absl::Seconds(1));
   }
 
   // No host is connected afterwards.
   void RestoreAlone(bool manual_resume = false) {
-    RestoreEditor editor(now(), manual_resume);
+    RestoreEditor editor(clocks().wall, manual_resume);
     disk = backup_;
     for (const bool revises : {false, true}) {
       for (auto& [key, value] : disk.rows()) {
