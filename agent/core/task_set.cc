@@ -84,6 +84,11 @@ absl::Status TaskSet::Assign(v1::Assignments& assignments) {
       task->SupplyImagePins(assignment);
       // The server has lost what it once acknowledged, as after a restore from a backup.
       if (task->progress().acknowledged()) task->ReportAgain();
+      if (!assignment.stop() && !task->spec().assignment.has_definition()) {
+        auto definition = definitions[assignment.definition()];
+        late_orders_[task->spec().id()] = {std::move(assignment), std::move(definition)};
+        task->ReportAgain();
+      }
     } else {
       auto definition = assignment.stop() ? nullptr : definitions[assignment.definition()];
       Accept(std::move(assignment), std::move(definition));
@@ -140,8 +145,28 @@ void TaskSet::AdoptUnassigned() {
     assignment.set_task_id(found.id);
     *assignment.mutable_gpus() = found.outline.gpus();
     if (found.outline.has_interface()) *assignment.mutable_interface() = found.outline.interface();
+    assignment.set_service_name(found.outline.service_name());
+    if (found.outline.has_membership())
+      *assignment.mutable_membership() = found.outline.membership();
     Accept(std::move(assignment), nullptr);
   }
+}
+
+// A restored server learns of a task from the inventory, and only then assigns it. The stand-in has
+// no health check and no probes, so under it the task would never count as healthy.
+bool TaskSet::ReplaceStandIn(Task& task) {
+  if (late_orders_.empty() || !task.IsAtRest()) return false;
+  auto order = late_orders_.extract(task.spec().id());
+  if (!order || task.phase() >= v1::PHASE_STOPPING) return false;
+  const std::string& id = order.key();
+  unadopted_.emplace(id, ContainersOf(task.spec(), task.progress().status()));
+  owner_.OnForget(task);
+  unreported_.erase(id);
+  tasks_.erase(tasks_.find(id));
+  // A container that the stand-in has given up must not be started after all.
+  order.mapped().assignment.set_started(true);
+  Accept(std::move(order.mapped().assignment), std::move(order.mapped().definition));
+  return true;
 }
 
 Task& TaskSet::Add(std::shared_ptr<const TaskSpec> spec, v1::TaskProgress progress) {
@@ -174,6 +199,7 @@ void TaskSet::Advance() {
     batch.swap(awake_);
     for (Task* task : batch) {
       task->Advance();
+      if (ReplaceStandIn(*task)) continue;
       if (task->IsGone()) {
         Forget(*task);
       } else if (removing_all_) {

@@ -82,12 +82,20 @@ class TaskSet {
     absl::Time until;
   };
 
+  struct Order {
+    v1::Assignment assignment;
+    std::shared_ptr<const TaskDefinition> definition;
+  };
+
   using FoundTasks = absl::btree_map<std::string, FoundTask>;
 
   // `definition` is null if the server has sent none.
   void Accept(v1::Assignment assignment, std::shared_ptr<const TaskDefinition> definition);
   std::optional<FoundTask> TakeFound(const std::string& id);
   void AdoptUnassigned();
+  // Adopts the containers of a task with a stand-in definition again, if its own has arrived since.
+  // Returns whether it has, which destroys `task`.
+  bool ReplaceStandIn(Task& task);
   Task& Add(std::shared_ptr<const TaskSpec> spec, v1::TaskProgress progress);
   void Retain(Task& task);
   void RemoveExpired();
@@ -106,6 +114,8 @@ class TaskSet {
   // These have containers and no record. The first are this instance's, and the second another's.
   FoundTasks unadopted_;
   FoundTasks leftovers_;
+  // For tasks with a stand-in definition, by id. Each waits until its task is at rest.
+  absl::btree_map<std::string, Order> late_orders_;
   Timer expiry_;
   bool removing_all_ = false;
 };

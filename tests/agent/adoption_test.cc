@@ -169,6 +169,42 @@ TEST_F(Adoption, ATaskThatTheServerDoesNotListIsReportedAndLeftRunning) {
   EXPECT_EQ(world.StatusOf("a").containers(0).exit_code(), 143);
 }
 
+TEST_F(Adoption, ATaskThatIsAssignedOnlyAfterItsAdoptionGetsItsHealthCheckAndProbes) {
+  world.Deliver(R"(assignments { full: true version: 99 tasks { task_id: 'a' definition: 0 }
+                   definitions { container_definitions { name: 'main' } } })");
+  world.runtime.SetHealth("a/main", v1::HEALTH_HEALTHY);
+  Wipe();
+  StartAgent();
+  EXPECT_EQ(world.StatusOf("a").containers(0).health(), v1::HEALTH_UNSPECIFIED);
+
+  // The task is PENDING again until it has been probed, which a real server ignores.
+  world.server.statuses.clear();
+  const v1::TaskStatus& status = world.Run("a", OneContainer("health_check { command: 'ok' }"),
+                                           "probes { container: 'main' port: 80 }");
+  world.clock.Advance(absl::Seconds(5));
+  EXPECT_EQ(status.phase(), v1::PHASE_RUNNING);
+  EXPECT_EQ(status.containers(0).health(), v1::HEALTH_HEALTHY);
+  EXPECT_EQ(status.containers(0).probe(), v1::PROBE_STATE_ANSWERING);
+  EXPECT_THAT(world.runtime.history, IsEmpty());
+
+  world.KillAgent();
+  world.StartAgent();
+  world.runtime.SetHealth("a/main", v1::HEALTH_UNHEALTHY);
+  world.Settle();
+  EXPECT_EQ(status.containers(0).health(), v1::HEALTH_UNHEALTHY);
+}
+
+TEST_F(Adoption, ATaskThatTheServerDoesNotListKeepsItsServiceInTheInventory) {
+  world.Deliver(R"(assignments { full: true version: 99
+                   tasks { task_id: 'a' definition: 0 service_name: 'web' membership {} }
+                   definitions { container_definitions { name: 'main' } } })");
+  Wipe();
+  StartAgent();
+  world.Deliver("inventory_request {}");
+  EXPECT_EQ(world.server.inventories.back().tasks(0).service_name(), "web");
+  EXPECT_TRUE(world.server.inventories.back().tasks(0).has_membership());
+}
+
 TEST_F(Adoption, NothingIsTouchedUnlessTheServerAgrees) {
   world.Run("a", Containers({"name: 'main'", "name: 'side'"}));
   Wipe();
