@@ -25,6 +25,7 @@ bool NoteHost(ServiceTasks& tasks, const DaemonPlan& daemon, const Instance& ins
   Include(tasks.hosts_excused, host, daemon.excused);
   Include(tasks.hosts_awaiting_health, host, daemon.awaits_health);
   Include(tasks.hosts_awaiting_trial, host, daemon.awaits_trial);
+  if (daemon.ready) tasks.blamed_instances.erase(instance.id);
   if (daemon.restarts && !tasks.host_on_trial) tasks.host_on_trial = host;
   if (tasks.host_on_trial == host && (daemon.ready || !counts)) tasks.host_on_trial.reset();
   return changed || !tasks.hosts_awaiting_health.empty() || !tasks.hosts_awaiting_trial.empty();
@@ -69,6 +70,7 @@ void HostController::OnInstanceChanged(const Instance& instance) {
   }
   for (const auto& [name, daemon] : cluster.daemons) {
     tracker_.Of(*daemon).ForgetHost(instance.ordinal);
+    tracker_.Of(*daemon).blamed_instances.erase(instance.id);
     tracker_.Mark(*daemon, transaction_.now());
   }
 }
