@@ -16,6 +16,10 @@ JobController::JobController(Transaction& transaction, Placers& placers, Scaler&
       attempts_(transaction, placers, lost_grace),
       teardown_(transaction, readiness_, admissions) {
   scaler.AddSource(demand_);
+  // The scaler follows only its own machines, but any host can complete a multi-node job's set.
+  transaction.changes().instance.Connect([&scaler](const Instance& instance) {
+    if (instance.machine.empty()) scaler.MarkDemand(instance.cluster);
+  });
 }
 
 absl::Status JobController::Start() {

@@ -1,6 +1,8 @@
 #include "scheduler/jobs/job_demand.h"
 
 #include <algorithm>
+#include <optional>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "scheduler/scaling/provider_pool.h"
@@ -22,11 +24,19 @@ uint64_t ShapeIdOf(const PlacementRequest& request, size_t part) {
   return request.sample_tasks[part].task_template->shape_id;
 }
 
-}  // namespace
+// Returns whether the instance will take no work until something other than the scaler's demand
+// changes. A machine that is only being scaled in is kept if work wants it.
+bool IsOutOfUse(const State& state, const Instance& instance) {
+  if (instance.lost() || instance.impaired()) return true;
+  const Machine* machine = state.FindMachine(instance.machine);
+  if (machine == nullptr || machine->phase() != Machine::PHASE_RETIRING) return instance.closed();
+  return instance.drain && instance.drain->interrupted;
+}
 
-int32_t MaxPlaceableTasks(const Cluster& cluster, const PlacementRequest& request, Placers& placers,
-                          Scaler& scaler) {
-  const GangPlacement gang_placement = placers.For(cluster.name()).PlaceGangIfEmpty(request);
+// Returns how many of the request's tasks have a seat, or could get one on a new machine. For each
+// part, `unusable` machines take up a place in their group and offer no seat.
+int32_t SeatsWithLaunches(const GangPlacement& gang_placement, const PlacementRequest& request,
+                          const std::vector<int32_t>& unusable, Scaler& scaler) {
   int32_t machines = 0;  // The chosen instances that the scaler launched.
   int32_t more = 0;
   int32_t most = 0;
@@ -34,8 +44,10 @@ int32_t MaxPlaceableTasks(const Cluster& cluster, const PlacementRequest& reques
     const std::vector<const Instance*>& seats = gang_placement.instances[part];
     const auto launched = static_cast<int32_t>(
         std::ranges::count_if(seats, [](const Instance* seat) { return !seat->machine.empty(); }));
-    const int32_t limit = scaler.MostMachinesFor(*request.sample_tasks[part].task_template,
-                                                 *request.parts[part].shape);
+    const int32_t limit = std::max(scaler.MostMachinesFor(*request.sample_tasks[part].task_template,
+                                                          *request.parts[part].shape) -
+                                       unusable[part],
+                                   0);
     const int32_t missing = request.parts[part].count - static_cast<int32_t>(seats.size());
     more += std::clamp(limit - launched, 0, missing);
     machines += launched;
@@ -45,11 +57,41 @@ int32_t MaxPlaceableTasks(const Cluster& cluster, const PlacementRequest& reques
   return gang_placement.placed + std::clamp(most - machines, 0, more);
 }
 
+}  // namespace
+
+int32_t MaxPlaceableTasks(const Cluster& cluster, const PlacementRequest& request, Placers& placers,
+                          Scaler& scaler) {
+  return SeatsWithLaunches(placers.For(cluster.name()).PlaceGangIfEmpty(request), request,
+                           std::vector<int32_t>(request.parts.size()), scaler);
+}
+
+int32_t MaxPlaceableTasksNow(const State& state, const Cluster& cluster,
+                             const PlacementRequest& request, Scaler& scaler) {
+  const auto could_hold = [&](const Shape& shape, const Instance& instance) {
+    return FitsWhenEmpty(shape, {instance, instance.usage, state.subnets()});
+  };
+  std::vector<int32_t> unusable(request.parts.size());
+  for (const auto& [ordinal, instance] : cluster.instances) {
+    if (instance->machine.empty() || !IsOutOfUse(state, *instance)) continue;
+    for (size_t part = 0; part < request.parts.size(); ++part) {
+      if (could_hold(*request.parts[part].shape, *instance)) ++unusable[part];
+    }
+  }
+  const GangPlacement gang_placement = PlaceGang(
+      cluster, request.parts, [&](const Shape& shape, const Instance& instance) -> InstanceCost {
+        if (IsOutOfUse(state, instance) || !could_hold(shape, instance)) return std::nullopt;
+        return {{instance.machine.empty() ? 0.0 : 1.0}};
+      });
+  return SeatsWithLaunches(gang_placement, request, unusable, scaler);
+}
+
+// A machine for a job that cannot get all its nodes would stand idle, be ended, and be launched
+// again.
 bool JobDemand::CanGrowFor(const TargetEnvironment& target) {
   const Cluster& cluster = *state_.FindCluster(target.settings.cluster);
   const int32_t tasks = TasksIn(target.request.parts);
   return target.posted && !ProvidersOf(state_, cluster).empty() &&
-         (tasks == 1 || MaxPlaceableTasks(cluster, target.request, placers_, scaler_) == tasks);
+         (tasks == 1 || MaxPlaceableTasksNow(state_, cluster, target.request, scaler_) == tasks);
 }
 
 int64_t JobDemand::ElementsFor(const JobClass& job_class, const TargetEnvironment& target) {

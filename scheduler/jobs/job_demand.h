@@ -10,6 +10,11 @@ namespace berth {
 int32_t MaxPlaceableTasks(const Cluster& cluster, const PlacementRequest& request, Placers& placers,
                           Scaler& scaler);
 
+// Returns the same without the instances that are cordoned, draining, lost or set aside. Their
+// machines still count towards their groups' maximum.
+int32_t MaxPlaceableTasksNow(const State& state, const Cluster& cluster,
+                             const PlacementRequest& request, Scaler& scaler);
+
 // Presents RUNNABLE jobs to the scaler as demand. A job counts in its queue's first environment,
 // and in a later one only if the earlier ones can launch no machine for it.
 class JobDemand final : public DemandSource {

@@ -114,11 +114,12 @@ const JobReporter::Finding& JobReporter::Examine(const TargetEnvironment& target
   const ClusterPlacer& scheduler = placers_.For(cluster.name());
   const absl::Time now = transaction_.now();
   GangPlacement gang_placement;
-  finding.most = 1;
+  finding.most = finding.most_now = 1;
   if (TasksIn(request.parts) > 1) {
     gang_placement = scheduler.PlaceGangNow(request, now);
     finding.placed = gang_placement.placed;
     finding.most = MaxPlaceableTasks(cluster, request, placers_, scaler_);
+    finding.most_now = MaxPlaceableTasksNow(state_, cluster, request, scaler_);
     while (finding.part + 1 < request.parts.size() &&
            std::ssize(gang_placement.instances[finding.part]) ==
                request.parts[finding.part].count) {
@@ -171,6 +172,15 @@ JobWait JobReporter::OnTarget(const JobClass& job_class, const TargetEnvironment
     wait.code = bare ? kNoCapacity : kJobTooLarge;
   } else if (!target.settings.enabled) {
     return Held(StrCat("Environment ", name, " is DISABLED."), "Enable it.");
+  } else if (finding.most_now < tasks && diagnosis.verdict == Verdict::kCapacityComing) {
+    diagnosis.verdict = Verdict::kFull;
+    diagnosis.groups.clear();
+    wait.obstacle = {
+        StrCat("It needs ", tasks, " instances at once, and can have at most ", finding.most_now,
+               " while others are cordoned, draining, lost or set "
+               "aside. No machine is launched for it until it can have them all."),
+        "Bring back or deregister those instances, or raise a group's max."};
+    wait.code = kNoCapacity;
   } else {
     if (tasks > 1) {
       wait.preface = StrCat("Its ", tasks, " nodes start together, and there is room ", "for ",

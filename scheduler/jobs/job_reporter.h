@@ -62,10 +62,11 @@ class JobReporter {
 
  private:
   struct Finding {
-    Diagnosis diagnosis;  // It leaves out what the scaler will do.
-    size_t part = 0;      // The part of the job that `diagnosis` describes.
-    int32_t placed = 0;   // How many nodes of a multi-node job have room now.
-    int32_t most = 0;     // How many of them could ever have room.
+    Diagnosis diagnosis;   // It leaves out what the scaler will do.
+    size_t part = 0;       // The part of the job that `diagnosis` describes.
+    int32_t placed = 0;    // How many nodes of a multi-node job have room now.
+    int32_t most = 0;      // How many of them could ever have room.
+    int32_t most_now = 0;  // How many could without the instances that are out of use.
   };
 
   const Finding& Examine(const TargetEnvironment& target);

@@ -138,6 +138,27 @@ TEST(JobScaling, LaunchesNothingForMoreNodesThanAGroupCanHave) {
   EXPECT_THAT(batch.ReasonOf(job), HasSubstr("It needs 5 instances at once, and at most 4"));
 }
 
+TEST(JobScaling, LaunchesNothingForNodesThatNeedACordonedMachine) {
+  World world(kJobGroups);
+  Batches batch(world);
+  batch.Manage("gpu");
+  const std::string single = batch.Submit(Needs("GPU=1"), "jobQueue: gpu");
+  world.Advance(absl::Minutes(2));
+  const std::string kept =
+      "cluster: batch-gpu, containerInstances: ['" + world.hosts().back().id() + "']";
+  world.Call<v1::CordonContainerInstancesResponse>(kept);
+  batch.Exit(single, 0);
+  batch.DefineNodes(4, Needs("GPU=1"));
+  const std::string job = batch.Submit("", "jobQueue: gpu, jobDefinition: nodes");
+  world.Advance(absl::Minutes(20));
+  EXPECT_EQ(world.cloud.launches(), 1);
+  EXPECT_THAT(batch.ReasonOf(job), AllOf(StartsWith("CAPACITY:"), HasSubstr("can have at most 3")));
+
+  world.Call<v1::CordonContainerInstancesResponse>(kept + ", lift: true");
+  world.Advance(absl::Minutes(5));
+  EXPECT_EQ(batch.StatusOf(job), "RUNNING");
+}
+
 TEST(JobScaling, AManagedEnvironmentChoosesGroupsByTypeAndTakesItsMachinesWithIt) {
   World world(kJobGroups);
   Batches batch(world);
