@@ -73,6 +73,33 @@ TEST_F(Silence, OfOneOfTwoHostsWithdrawsItsEndpointsWithin15SecondsWheneverItBeg
   }
 }
 
+TEST_F(Silence, OfOneHostIsNoOutageThoughItHasLeftAnInstanceBehind) {
+  Serve(2);
+  host(0).PowerOff();
+  world.Advance(absl::Seconds(1));
+  Host& rebuilt = world.hosts().emplace_back(world, kS, 3);
+  rebuilt.hello.set_host_id(host(0).name());
+  rebuilt.Connect();
+  world.Advance(absl::Seconds(20));
+  Cut(1, 1);
+  world.Advance(absl::Seconds(14));
+  EXPECT_EQ(InOutage(), 0);
+  EXPECT_FALSE(IsPublished(1));
+}
+
+TEST_F(Silence, OfHostsThatShareAnIdIsStillAnOutage) {
+  for (int number = 1; number <= 3; ++number) {
+    Host& twin = world.hosts().emplace_back(world, kS, number);
+    twin.hello.set_host_id("localhost");
+    twin.Connect();
+    world.Advance(absl::Seconds(1));
+  }
+  world.Advance(absl::Minutes(1));
+  Cut(0, 2);
+  world.Advance(absl::Seconds(20));
+  EXPECT_EQ(InOutage(), 2);
+}
+
 TEST_F(Silence, EndsWithAHeartbeatOnTheSameLink) {
   Serve(2);
   host(0).Disconnect();

@@ -30,14 +30,10 @@ bool IsSilentAlone(SimCluster& sim, const Execution& execution) {
     return false;
   }
   // An outage outlasts the instances that went away in it, so every host that there has been
-  // counts, and so does each instance that a host has left behind.
+  // counts.
   const Instance* instance = sim.server.state().FindInstance(execution.instance);
   const auto is_away = [&](const Host& host) {
-    const auto was_left = [&](const Greeting& greeting) {
-      return greeting.instance != host.instance();
-    };
-    return &host != execution.host && (!host.history.InTouchSince(before) ||
-                                       std::ranges::any_of(host.history.greetings(), was_left));
+    return &host != execution.host && !host.history.InTouchSince(before);
   };
   if (instance != nullptr && instance->in_outage && std::ranges::any_of(sim.fleet.all(), is_away))
     return false;

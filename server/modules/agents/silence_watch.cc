@@ -5,7 +5,11 @@
 #include <optional>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "absl/strings/string_view.h"
 #include "base/log.h"
+#include "model/moment.h"
 
 namespace berth::agents {
 namespace {
@@ -13,6 +17,21 @@ namespace {
 constexpr int kMaxHostsPerTurn = 500;
 
 bool MostAreAway(int64_t away, int64_t present) { return away >= 2 && away > present; }
+
+// Counts the instances that are away because their host has lost its state and registered anew.
+// `away_since` returns when an instance was last heard, or InfiniteFuture unless it is known to be
+// away. Agents that merely share a host id are still heard after each other's registration.
+int32_t CountSuperseded(const Cluster& cluster,
+                        absl::FunctionRef<absl::Time(const Instance&)> away_since) {
+  absl::flat_hash_map<absl::string_view, const Instance*> newest;
+  for (const auto& [ordinal, instance] : cluster.instances) newest[instance->host_id] = instance;
+  return static_cast<int32_t>(std::ranges::count_if(cluster.instances, [&](const auto& entry) {
+    const Instance& instance = *entry.second;
+    const Instance& successor = *newest.at(instance.host_id);
+    return &successor != &instance && !instance.lost() &&
+           away_since(instance) <= successor.registered_at;
+  }));
+}
 
 }  // namespace
 
@@ -171,11 +190,21 @@ void SilenceWatch::Judge(Host& host) {
   const Cluster& cluster = *state_.FindCluster(state_.FindInstance(host.id)->cluster);
   const int32_t not_lost =
       cluster.totals.connected_instances + cluster.totals.disconnected_instances;
-  if (MostAreAway(not_lost - census.present, census.present)) {
+  int32_t away = not_lost - census.present;
+  // This reads the whole cluster, so it is done only when an outage is about to begin.
+  if (census.in_outage.empty() && MostAreAway(away, census.present)) {
+    away -= CountSuperseded(cluster, [&](const Instance& instance) {
+      const auto other = hosts_.find(instance.id);
+      const bool is_away = other != hosts_.end() && other->second.presence >= Presence::kOverdue &&
+                           (instance.silent || HasHappened(other->second.last_heard));
+      return is_away ? other->second.last_heard : absl::InfiniteFuture();
+    });
+  }
+  if (MostAreAway(away, census.present)) {
     if (census.in_outage.empty()) {
       Log(LogLevel::kWarning,
           "most hosts are away; their tasks keep their traffic and are not replaced",
-          {{"cluster", cluster.name()}, {"away", not_lost - census.present}, {"hosts", not_lost}});
+          {{"cluster", cluster.name()}, {"away", away}, {"hosts", not_lost}});
     }
     census.outage_ended_at = absl::InfiniteFuture();
     for (const InstanceId id : std::exchange(census.silent, {})) {
