@@ -29,6 +29,8 @@ absl::Duration TimeToAnswer(const agent::TaskSpec& spec) {
 void RecordStart(const agent::TaskSpec& spec, absl::Duration now, Execution& execution) {
   const absl::string_view job = TextOf(spec, "AWS_BATCH_JOB_ID");
   execution.started_at = now;
+  // After a restore, a host that has lost its state can start a task again.
+  execution.answers_until = absl::InfiniteDuration();
   execution.job = std::string(job.substr(0, job.find('#')));
   execution.attempt = Variable(spec, "AWS_BATCH_JOB_ATTEMPT").value_or(0);
   execution.node = Variable(spec, "AWS_BATCH_JOB_NODE_INDEX").value_or(0);
