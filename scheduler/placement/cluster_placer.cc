@@ -5,7 +5,8 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "scheduler/placement/explain/wording.h"
-#include "scheduler/placement/queue/services_first.h"
+#include "scheduler/placement/fit/service_priority.h"
+#include "scheduler/placement/fit/unreported_ports.h"
 
 namespace berth {
 namespace {
@@ -51,6 +52,9 @@ void ClusterPlacer::OnTasksChanged(const Instance& instance, const Task& task,
   ++changes_;
   selector_.OnTasksChanged(instance, task.task_template->cohort(), joined_cohort);
   waiting_.OnTasksChanged(instance, freed, now);
+  // Its ports are known now, so work that waits for a fixed port may fit.
+  if (task.status >= TaskStatus::kRunning && !freed && HasDynamicPorts(*task.task_template))
+    waiting_.OnInstanceChanged(instance);
 }
 
 void ClusterPlacer::OnScalingPlanned() {

@@ -4,6 +4,7 @@
 #include "agent/docker_api/image_name.h"
 #include "agent/host/json.h"
 #include "agent/runtime/docker/container_config.h"
+#include "agent/runtime/docker/dynamic_port_range.h"
 #include "agent/runtime/docker/log_config.h"
 #include "agent/runtime/docker/output_reader.h"
 #include "tests/agent/world.h"
@@ -36,6 +37,14 @@ void ExpectPart(const Json& actual, const Json& expected, const std::string& pat
 
 void ExpectHas(const std::string& config, const std::string& expected) {
   ExpectPart(Json::parse(config), Json::parse(expected), "");
+}
+
+TEST(DynamicPortRange, IsTheWidestPartOfTheHostsRangeThatIsNotBooked) {
+  EXPECT_EQ(DynamicPortRange("32768\t60999\n", {0, 80, 61000}), "");
+  EXPECT_EQ(DynamicPortRange("", {32768}), "32769-60999");
+  EXPECT_EQ(DynamicPortRange("32768\t60999\n", {60000, 40000, 40000, 65000}), "40001-59999");
+  EXPECT_EQ(DynamicPortRange("1024\t65535\n", {}), "32768-65535");
+  EXPECT_EQ(DynamicPortRange("10000\t20000\n", {}), "");
 }
 
 TEST(ContainerConfig, LeavesTheImagesDefaultsAloneAndRotatesLogs) {

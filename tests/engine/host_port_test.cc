@@ -28,6 +28,26 @@ TEST(DynamicPort, IsBookedUntilItsTaskHasStopped) {
   EXPECT_EQ(world.StatusOf(waiting), "RUNNING");
 }
 
+TEST(DynamicPort, ThatIsNotReportedYetKeepsOutEveryPortThatItMayBe) {
+  World world;
+  world.AddHost();
+  const auto fixed_at = [&](int port) {
+    return world.Define(
+        "fixed",
+        absl::StrCat("memory: 64, portMappings: [{containerPort: 80, hostPort: ", port, "}]"));
+  };
+  world.Run(world.Define("dynamic", absl::StrCat(kDynamicPort, ", ", Behaves("START=5"))));
+  const v1::Failure refusal = world.Refused(fixed_at(32768));
+  EXPECT_EQ(refusal.reason(), "RESOURCE:PORTS");
+  EXPECT_THAT(refusal.detail(), HasSubstr("a task that is starting may be given a port"));
+  EXPECT_EQ(world.StatusOf(world.Run(fixed_at(32767)).at(0)), "RUNNING");
+
+  const std::string waiting = world.Run(fixed_at(40000), "wait: {}").at(0);
+  EXPECT_EQ(world.Explain(waiting).verdict(), "FULL");
+  world.Advance(absl::Seconds(5));
+  EXPECT_EQ(world.StatusOf(waiting), "RUNNING");
+}
+
 TEST(DynamicPort, OfAReplicaIsGivenUpForADaemon) {
   World world;
   const Host& host = world.AddHost();

@@ -165,7 +165,7 @@ void SetNameService(const ContainerDefinition& container, Json& host) {
   }
 }
 
-void SetNetwork(const TaskSpec& spec, int index, Json& config) {
+void SetNetwork(const TaskSpec& spec, int index, const std::string& dynamic_ports, Json& config) {
   const ContainerDefinition& container = spec.container(index);
   Json& host = config["HostConfig"];
   if (HasOwnNetwork(spec) && !container.disable_networking()) {
@@ -189,7 +189,8 @@ void SetNetwork(const TaskSpec& spec, int index, Json& config) {
     const std::string port = absl::StrCat(binding.container_port(), "/", binding.protocol());
     config["ExposedPorts"][port] = Json::object();
     host["PortBindings"][port].push_back(
-        {{"HostPort", binding.host_port() == 0 ? "" : absl::StrCat(binding.host_port())}});
+        {{"HostPort",
+          binding.host_port() == 0 ? dynamic_ports : absl::StrCat(binding.host_port())}});
   }
 }
 
@@ -285,7 +286,8 @@ bool NeedsPause(const TaskSpec& spec) {
 bool HasOwnNetwork(const TaskSpec& spec) { return spec.definition->network_mode() == "awsvpc"; }
 
 std::string ContainerConfig(const TaskSpec& spec, int index, const HostSettings& host,
-                            const std::string& metadata_uri, const std::string& image) {
+                            const std::string& metadata_uri, const std::string& image,
+                            const std::string& dynamic_ports) {
   const ContainerDefinition& container = spec.container(index);
   Json config;
   Json& labels = config["Labels"] = WithOwnLabels(ObjectOf(container.docker_labels()), spec, host);
@@ -298,7 +300,7 @@ std::string ContainerConfig(const TaskSpec& spec, int index, const HostSettings&
   SetProcess(container, config);
   SetEnvironment(container, spec.SecretsOf(index), config);
   SetGpus(spec, container, config);
-  SetNetwork(spec, index, config);
+  SetNetwork(spec, index, dynamic_ports, config);
   if (!metadata_uri.empty() && config["HostConfig"]["NetworkMode"] != "none") {
     config["Env"].push_back("ECS_CONTAINER_METADATA_URI_V4=" + metadata_uri);
   }

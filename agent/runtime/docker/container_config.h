@@ -26,9 +26,11 @@ std::string PauseName(const TaskSpec& spec);
 bool NeedsPause(const TaskSpec& spec);
 bool HasOwnNetwork(const TaskSpec& spec);
 
-// `image` takes the place of the definition's, unless it is empty.
+// `image` takes the place of the definition's, unless it is empty. `dynamic_ports` is a result
+// of DynamicPortRange.
 std::string ContainerConfig(const TaskSpec& spec, int index, const HostSettings& host,
-                            const std::string& metadata_uri = "", const std::string& image = "");
+                            const std::string& metadata_uri = "", const std::string& image = "",
+                            const std::string& dynamic_ports = "");
 std::string PauseConfig(const TaskSpec& spec, const HostSettings& host);
 
 struct VolumeRequest {

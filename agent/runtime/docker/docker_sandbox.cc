@@ -1,5 +1,6 @@
 #include "agent/runtime/docker/docker_sandbox.h"
 
+#include <algorithm>
 #include <stop_token>
 #include <utility>
 
@@ -47,7 +48,7 @@ struct DockerSandbox::Container {
   bool was_told_to_stop = false;
   int64_t ended_run = 0;   // The latest run whose end has been reported.
   int64_t ended_at = 0;    // When that run ended. Docker dates a start after its first output.
-  int64_t probed_run = 0;  // The run that `probing` is for.
+  int64_t probed_run = 0;  // The run that `probing` is for, or 0 if none is under way.
   std::unique_ptr<Probing> probing;
 };
 
@@ -98,11 +99,28 @@ void DockerSandbox::Keep(int index, const std::string& image) {
   containers_[index].images.push_back(shared_.puller.AcquireLease(image));
 }
 
+// Returns the fixed ports that the engine could give to this container before their owners have
+// bound them. An owner that is restarted lets go of its port for a moment.
+std::vector<int32_t> DockerSandbox::PortsToAvoid(int index) const {
+  std::vector<int32_t> ports;
+  if (std::ranges::count(RequestedBindings(*spec_, index), 0, &NetworkBinding::host_port) == 0)
+    return ports;
+  for (const DockerSandbox* owner : shared_.sandboxes) {
+    if (owner->released_) continue;
+    for (int each = 0; each < owner->spec_->container_count(); ++each) {
+      const bool runs = owner->containers_[each].probed_run != 0;
+      if (runs && !owner->spec_->container(each).restart_policy().enabled()) continue;
+      for (const NetworkBinding& binding : RequestedBindings(*owner->spec_, each))
+        ports.push_back(binding.host_port());
+    }
+  }
+  return ports;
+}
+
 void DockerSandbox::Create(int index) {
-  Run(
-      [index, image = containers_[index].pinned_image](auto& docker, auto& spec, auto& stop) {
-        return EnsureCreated(docker, spec, index, image, stop);
-      },
+  Run([index, image = containers_[index].pinned_image, booked_ports = PortsToAvoid(index)](
+          auto& docker, auto& spec,
+          auto& stop) { return EnsureCreated(docker, spec, index, image, booked_ports, stop); },
       [this, index](const absl::StatusOr<std::string>& id) {
         if (!id.ok()) {
           return observer_.OnCreated(index, ClassifyStartFailure(id.status(), *spec_, index));

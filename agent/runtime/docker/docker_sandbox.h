@@ -67,6 +67,7 @@ class DockerSandbox final : public Sandbox {
   template <typename Step, typename Done>
   void Run(Step step, Done done);
   void Keep(int index, const std::string& image);
+  std::vector<int32_t> PortsToAvoid(int index) const;
   void Watch(int index, const std::string& id);
   void OnInspected(int index, ContainerInspection inspection);
   void FollowRun(int index, const ContainerInspection& inspection);

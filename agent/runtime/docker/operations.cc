@@ -4,7 +4,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "agent/runtime/docker/dynamic_port_range.h"
 #include "agent/runtime/docker/pause_image.h"
+#include "base/files.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/waiting.h"
@@ -71,13 +73,17 @@ absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec,
 }
 
 absl::StatusOr<std::string> EnsureCreated(DockerServices& docker, const TaskSpec& spec, int index,
-                                          const std::string& image, const std::stop_token& stop) {
+                                          const std::string& image,
+                                          const std::vector<int32_t>& booked_ports,
+                                          const std::stop_token& stop) {
   const std::string name = ContainerName(spec, index);
   const std::string metadata_uri = docker.metadata_uri(spec.id(), index, stop);
+  const std::string dynamic_ports =
+      DynamicPortRange(ReadFile(kEphemeralRangeFile).value_or(""), booked_ports);
   absl::StatusOr<std::string> id;
   RETURN_IF_ERROR(RetryWhileUnavailable(stop, [&] {
     id = docker.engine.CreateContainer(
-        name, ContainerConfig(spec, index, docker.host, metadata_uri, image), stop);
+        name, ContainerConfig(spec, index, docker.host, metadata_uri, image, dynamic_ports), stop);
     if (!absl::IsAlreadyExists(id.status())) return id.status();
     const absl::StatusOr<ContainerInspection> existing = docker.engine.InspectContainer(name, stop);
     if (existing.ok()) id = existing->id;

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "agent/docker_api/docker_client.h"
 #include "agent/network/task_network.h"
@@ -25,9 +27,12 @@ struct DockerServices {
 };
 
 absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop);
-// Returns the container's id. `image` takes the place of the definition's, unless it is empty.
+// Returns the container's id. `image` takes the place of the definition's, unless it is empty. None
+// of `booked_ports` is chosen for a dynamic port of the container.
 absl::StatusOr<std::string> EnsureCreated(DockerServices& docker, const TaskSpec& spec, int index,
-                                          const std::string& image, const std::stop_token& stop);
+                                          const std::string& image,
+                                          const std::vector<int32_t>& booked_ports,
+                                          const std::stop_token& stop);
 absl::Status EnsureStarted(DockerServices& docker, const std::string& id, int64_t last_started_at,
                            const std::stop_token& stop);
 

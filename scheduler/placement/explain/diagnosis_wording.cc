@@ -9,7 +9,7 @@
 #include "base/listing.h"
 #include "base/text.h"
 #include "scheduler/placement/explain/wording.h"
-#include "scheduler/placement/queue/services_first.h"
+#include "scheduler/placement/fit/service_priority.h"
 
 namespace berth {
 namespace {

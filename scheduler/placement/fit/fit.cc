@@ -9,7 +9,8 @@
 
 #include "base/check.h"
 #include "scheduler/placement/fit/free_gpus.h"
-#include "scheduler/placement/queue/services_first.h"
+#include "scheduler/placement/fit/service_priority.h"
+#include "scheduler/placement/fit/unreported_ports.h"
 
 namespace berth {
 namespace {
@@ -200,9 +201,14 @@ bool IsReserved(HostPort port, const Site& site) {
 }
 
 bool PortTaken(const Shape& shape, const Site& site) {
-  return std::ranges::any_of(shape.reservation.ports, [&](HostPort port) {
+  if (shape.reservation.ports.empty()) return false;
+  const auto is_taken = [&](HostPort port) {
     return site.usage.HasPort(port) || IsReserved(port, site);
-  });
+  };
+  // A plan, which supposes another usage, looks past the tasks that are starting now.
+  const bool is_present = &site.usage == &site.instance.usage;
+  return std::ranges::any_of(shape.reservation.ports, is_taken) ||
+         (is_present && MayLosePortOn(site.instance, shape.reservation));
 }
 
 Facts ExplainPorts(const Shape& shape, const Site& site) {

@@ -1,21 +1,13 @@
 #pragma once
 
-#include <cstdint>
-
 #include "model/task.h"
 #include "scheduler/placement/fit/fit.h"
+#include "scheduler/placement/fit/service_priority.h"
 #include "scheduler/placement/queue/queue_position.h"
 
 // A service's tasks wait ahead of all other work. A service asks for a bounded number of tasks and
 // is down without them, while a queue of jobs can be endless and is only delayed.
 namespace berth {
-
-// This is above every priority that a call or a job queue can ask for.
-inline constexpr int32_t kServicePriority = INT32_MAX;
-
-inline int32_t PriorityOf(const TaskTemplate& task_template) {
-  return task_template.in_service() ? kServicePriority : task_template.record.priority();
-}
 
 inline QueuePosition PositionOf(const Task& task) {
   return {-PriorityOf(*task.task_template), task.ordinal};
