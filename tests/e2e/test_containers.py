@@ -205,13 +205,30 @@ def test_a_dependency_that_takes_too_long_stops_the_task(host, berth):
     assert "start timeout of 2s" in task["stoppedReason"]
 
 
+def test_a_dynamic_port_is_never_one_that_a_starting_container_has_booked(host, berth):
+    def host_ports(*containers):
+        task = berth.wait_for_task(berth.start(definition(*containers)), "RUNNING")
+        return [one["networkBindings"][0]["hostPort"] for one in task["containers"]]
+
+    dynamic = container(portMappings=[{"containerPort": 80}])
+    dockers_next = host_ports(dynamic)[0] + 1
+    fixed = container(name="late", dependsOn=[{"containerName": "main", "condition": "START"}],
+                      portMappings=[{"containerPort": 81, "hostPort": dockers_next}])
+    assert host_ports(dynamic, fixed) == [dockers_next + 1, dockers_next]
+
+
 def test_logs_follow_a_running_task_to_its_end(host, berth, spawn):
     task_id = berth.start(definition(shell(
-        "echo first; until [ -e /tmp/go ]; do sleep 0.1; done; seq 200000; echo last >&2")))
+        "echo first; until [ -e /tmp/go ]; do sleep 0.1; done; seq 199000;"
+        "until [ -e /tmp/end ]; do sleep 0.1; done; seq 199001 200000; echo last >&2")))
+    name = f"berth-{task_id}-main"
     follower = spawn(BERTH, "logs", "-f", task_id, env=berth.env)
     wait_for(lambda: follower.output() == "first\n", "the first line")
     assert berth("logs", task_id).stdout == "first\n"
-    host.docker("exec", f"berth-{task_id}-main", "touch", "/tmp/go")
+    host.docker("exec", name, "touch", "/tmp/go")
+    # Docker drops what it has not stored a few seconds after the exit, so the exit waits for it.
+    wait_for(lambda: host.docker("logs", "--tail=1", name) == "199000", "Docker to store the bulk")
+    host.docker("exec", "--detach", name, "touch", "/tmp/end")
     assert follower.wait() == 0
     assert follower.output().split() == ["first", *map(str, range(1, 200001))]
     assert follower.log() == "last\n"
