@@ -1,8 +1,10 @@
-"""A real engine that fails every start, and one that hangs, each beside a sound one."""
+"""A real engine that fails every start, and ones that hang."""
 
 import json
 import os
 import signal
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -57,3 +59,25 @@ def test_a_host_whose_engine_hangs_gets_no_work_after_15_seconds(
     wait_for(lambda: berth.json("job", "describe", job)["jobs"][0]["status"] == "SUCCEEDED",
              "the job to succeed")
     assert states(berth)[hung.name] == "ACTIVE"
+
+
+def test_a_host_whose_containerd_hangs_gets_no_work(
+        server, berth, queue, start_docker_host, spawn, tmp_path, cleanup):
+    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="berth-", dir="/tmp")))
+    config = tmp_path / "containerd.toml"
+    config.write_text('version = 2\ndisabled_plugins = ["io.containerd.grpc.v1.cri"]\n')
+    containerd = spawn("containerd", "--config", config, "--root", folder / "root",
+                       "--state", folder / "state", "--address", folder / "socket")
+    wait_for((folder / "socket").exists, "containerd's socket")
+    hung = start_docker_host(f"--containerd={folder / 'socket'}")
+    hung.start_agent(server)
+    containerd.send_signal(signal.SIGSTOP)
+    try:
+        wait_for(lambda: states(berth)[hung.name] == "SET_ASIDE", "it to be set aside", timeout=60)
+        assert "the containerd of the Docker engine" in words(berth("status").stdout)
+        job = berth("job", "submit", "work").stdout.strip()
+        assert berth.json("job", "describe", job)["jobs"][0]["status"] == "RUNNABLE"
+    finally:
+        containerd.send_signal(signal.SIGCONT)
+    wait_for(lambda: berth.json("job", "describe", job)["jobs"][0]["status"] == "SUCCEEDED",
+             "the job to succeed")

@@ -15,6 +15,9 @@ namespace {
 constexpr absl::Duration kReconnectDelay = absl::Milliseconds(250);
 // Every container is inspected this often, because Docker drops events for a slow listener.
 constexpr absl::Duration kSweepInterval = absl::Minutes(1);
+// Docker starts a few programs to find out its version, so that is asked for less often than a
+// ping.
+constexpr absl::Duration kContainerdCheckInterval = absl::Seconds(5);
 
 // One of: Docker's version, when it becomes reachable; the error, when it stops being reachable; or
 // an event.
@@ -44,6 +47,14 @@ absl::Status KeepPinging(DockerClient& engine, const std::stop_token& stop) {
   return absl::CancelledError("");
 }
 
+// Docker answers a ping by itself, but asks containerd for a part of its version.
+void KeepAskingContainerd(DockerClient& engine, const std::stop_token& stop,
+                          const std::function<void(std::monostate)>& on_answer) {
+  do {
+    if (engine.Negotiate(stop).ok()) on_answer({});
+  } while (Sleep(kContainerdCheckInterval, stop));
+}
+
 }  // namespace
 
 DockerRuntime::DockerRuntime(WorkerPool& workers, DockerServices& docker, ImageServices& images,
@@ -53,25 +64,62 @@ DockerRuntime::DockerRuntime(WorkerPool& workers, DockerServices& docker, ImageS
               .puller = ImagePuller(workers, images),
               .host_address = [&observer] { return observer.HostAddress(); },
               .on_abandoned = [&observer] { observer.OnTaskAbandoned(); }},
-      engine_watch_(workers.loop(), WatchCallbacks(observer)),
+      engine_watch_(workers.loop(), EngineCallbacks(observer)),
+      containerd_watch_(workers.loop(), ContainerdCallbacks(observer)),
       sweep_(workers.loop()),
       background_(workers) {
   FollowEngine(observer);
   background_.Run(std::bind_front(KeepPinging, std::ref(docker.engine)),
                   [](const absl::Status&) {});
+  background_.RunStreaming<std::monostate>(
+      std::bind_front(KeepAskingContainerd, std::ref(docker.engine)),
+      [this](std::monostate) { ++containerd_answers_; });
 }
 
-EngineWatch::Callbacks DockerRuntime::WatchCallbacks(Observer& observer) {
-  const DockerClient& engine = shared_.docker.engine;
-  const std::string problem =
-      absl::StrCat("the Docker engine at ", Printable(engine.socket_path()), " does not answer");
-  return {.count_answers = [&engine] { return engine.answer_count(); },
-          .on_change = [&observer, problem](
-                           bool is_silent) { observer.OnEngineProblem(is_silent ? problem : ""); },
+EngineWatch::Callbacks DockerRuntime::EngineCallbacks(Observer& observer) {
+  return {.count_answers = [this] { return shared_.docker.engine.answer_count(); },
+          .on_change =
+              [this, &observer](bool is_silent) {
+                engine_is_silent_ = is_silent;
+                // Nothing could reach containerd meanwhile, so it is given its time again.
+                if (!is_silent) {
+                  containerd_hangs_ = false;
+                  ++containerd_answers_;
+                }
+                ReportProblem(observer);
+              },
+          .on_outage = [this] { NoteOutage(); }};
+}
+
+// Only one kind of request counts here, and a busy host is slow with it. So it takes an outage, and
+// not mere silence, to call containerd hung.
+EngineWatch::Callbacks DockerRuntime::ContainerdCallbacks(Observer& observer) {
+  return {.count_answers = [this] { return containerd_answers_; },
+          .on_change =
+              [this, &observer](bool is_silent) {
+                containerd_hangs_ &= is_silent;
+                ReportProblem(observer);
+              },
           .on_outage =
-              [this] {
-                for (DockerSandbox* sandbox : shared_.sandboxes) sandbox->NoteEngineOutage();
+              [this, &observer] {
+                if (engine_is_silent_) return;
+                containerd_hangs_ = true;
+                ReportProblem(observer);
+                NoteOutage();
               }};
+}
+
+void DockerRuntime::ReportProblem(Observer& observer) {
+  std::string problem;
+  if (engine_is_silent_ || containerd_hangs_) {
+    problem = absl::StrCat(engine_is_silent_ ? "" : "the containerd of ", "the Docker engine at ",
+                           Printable(shared_.docker.engine.socket_path()), " does not answer");
+  }
+  if (std::exchange(reported_problem_, problem) != problem) observer.OnEngineProblem(problem);
+}
+
+void DockerRuntime::NoteOutage() const {
+  for (DockerSandbox* sandbox : shared_.sandboxes) sandbox->NoteEngineOutage();
 }
 
 std::unique_ptr<Sandbox> DockerRuntime::Open(std::shared_ptr<const TaskSpec> spec,

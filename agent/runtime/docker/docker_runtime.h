@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 
@@ -22,8 +23,8 @@ class DockerRuntime final : public Runtime {
     // These two say whether Docker is reachable, once at the start and then at each change.
     virtual void OnEngineUp(const std::string& version) = 0;
     virtual void OnEngineDown(const absl::Status& why) = 0;
-    // Docker has answered nothing for kEngineSilenceLimit, because it hangs or is not reachable. An
-    // empty `problem` means that it answers again.
+    // Docker has answered nothing for kEngineSilenceLimit, because it hangs or is not reachable, or
+    // its containerd has hung for kEngineOutageLimit. An empty `problem` means that both answer.
     virtual void OnEngineProblem(const std::string& /*problem*/) {}
     // A task has ended without Docker, so that it can be run elsewhere.
     virtual void OnTaskAbandoned() {}
@@ -41,13 +42,21 @@ class DockerRuntime final : public Runtime {
                                 Sandbox::Observer& observer) override;
 
  private:
-  EngineWatch::Callbacks WatchCallbacks(Observer& observer);
+  EngineWatch::Callbacks EngineCallbacks(Observer& observer);
+  EngineWatch::Callbacks ContainerdCallbacks(Observer& observer);
+  void ReportProblem(Observer& observer);
+  void NoteOutage() const;
   void FollowEngine(Observer& observer);
   void OnEvent(const DockerEvent& event);
   void RefreshAll();
 
   DockerSandbox::Shared shared_;
+  bool engine_is_silent_ = false;
+  bool containerd_hangs_ = false;
+  std::string reported_problem_;
+  uint64_t containerd_answers_ = 0;
   EngineWatch engine_watch_;
+  EngineWatch containerd_watch_;
   Timer sweep_;
   BackgroundWork background_;
 };
