@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "scheduler/placement/explain/impairment_wording.h"
 #include "scheduler/placement/explain/wording.h"
-#include "scheduler/placement/queue/services_first.h"
+#include "scheduler/placement/fit/service_priority.h"
 
 namespace berth {
 namespace {
