@@ -1,6 +1,8 @@
 #include "tests/support/placement_oracle.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <set>
 
 namespace berth {
 namespace {
@@ -27,11 +29,25 @@ bool IsSetAside(const Instance& instance) {
          (instance.set_aside->trial_at() != 0 || std::ranges::any_of(instance.tasks, is_starting));
 }
 
+// After a restore two tasks can have one address, which is still only one.
+int64_t FreeAddressesIn(const Cidr& range, const State& state) {
+  std::set<Ipv4> taken;
+  for (const auto& [id, task] : state.tasks()) {
+    if (task->holds_resources() && task->placement->interface)
+      taken.insert(task->placement->interface->address);
+  }
+  for (const auto& [id, instance] : state.instances()) {
+    for (const auto& [task_id, task] : instance->unknown_tasks) taken.insert(task.address());
+  }
+  return range.usable() -
+         std::ranges::count_if(taken, [&](Ipv4 address) { return range.Contains(address); });
+}
+
 }  // namespace
 
 PlacementOracle::PlacementOracle(const State& state, Requirements ask) : ask_(std::move(ask)) {
   if (const Subnet* subnet = state.subnets().Find(ask_.subnet))
-    free_addresses_ = subnet->addresses.range().usable();
+    free_addresses_ = FreeAddressesIn(subnet->addresses.range(), state);
   for (const auto& [id, instance] : state.instances()) {
     const Attributes attributes = MergedAttributes(*instance);
     hosts_[id.ToString()] = Emptied({.instance = instance.get(),
@@ -49,8 +65,6 @@ PlacementOracle::PlacementOracle(const State& state, Requirements ask) : ask_(st
     for (const GpuGrant& grant : task->placement->gpus) {
       if (host.gpus.contains(grant.gpu_id)) host.gpus[grant.gpu_id] -= grant.milli;
     }
-    if (need.resources.enis() > 0 && task->placement->interface->subnet_id == ask_.subnet)
-      --free_addresses_;
     if (task->task_template->record.group() != ask_.group) continue;
     ++host.group;
     if (task->wanted()) ++host.wanted_in_group;
@@ -71,7 +85,6 @@ void PlacementOracle::TakeUnknownTasks(HostCapacity& host) {
     for (const store::v1::GpuGrant& grant : task.gpus()) {
       if (host.gpus.contains(grant.gpu_id())) host.gpus[grant.gpu_id()] -= grant.milli();
     }
-    if (task.address() != 0 && !task.host_local() && host.zone == ask_.subnet) --free_addresses_;
   }
 }
 
