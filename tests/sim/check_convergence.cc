@@ -3,8 +3,10 @@
 #include "berth/v1/explanation.pb.h"
 #include "model/held_work.h"
 #include "model/job_state.h"
+#include "scheduler/placement/queue/reserved_room.h"
 #include "scheduler/scaling/launch_backoff.h"
 #include "scheduler/scheduler.h"
+#include "scheduler/services/health_monitor.h"
 #include "tests/sim/checks.h"
 #include "tests/support/placement_oracle.h"
 
@@ -103,10 +105,28 @@ std::string ErrorInExplanation(SimCluster& sim, const State& state, const Waiter
     once_broken += sim.fleet.AlwaysSound(host.instance->id) ? 0 : 1;
     lacking_daemons += MissingDaemons(sim, state, *host.instance).empty() ? 0 : 1;
   }
+  if (state.scheduling_paused()) return "";
   held |= fitting >= waiter.nodes && for_work > 0;
   const int kept =
       for_work + std::min(for_daemons, lacking_daemons) + std::min(for_failures, once_broken);
   return fitting - kept >= waiter.nodes ? "it fits" : "";
+}
+
+// Room that is reserved for work which could never use it keeps all later work out for ever.
+void AuditReservedRoom(SimCluster& sim, Call& call) {
+  const ReservedRoom& room = call.scheduler.placers().For("default").waiting().reserved_room();
+  for (const auto& [id, instance] : call.state.instances()) {
+    const WaitQueue* owner = room.OwnerOf(*instance);
+    if (owner == nullptr || room.IsFrozen(*owner)) continue;
+    int64_t memory = owner->shape->reservation.resources.memory_mib();
+    for (const auto& [ordinal, task] : instance->tasks) {
+      if (task->task_template->daemon() && task->wanted())
+        memory += task->task_template->reservation.resources.memory_mib();
+    }
+    if (memory <= instance->capacity.memory_mib()) continue;
+    sim.context.Fail(Invariant::kConvergence, instance->host_id,
+                     " is reserved for work that cannot fit beside its daemons");
+  }
 }
 
 std::string UnsettledHosts(SimCluster& sim, const State& state, absl::Time now) {
@@ -140,7 +160,12 @@ std::string UnsettledTasks(SimCluster& sim, const State& state, absl::Time now) 
   for (const auto& [id, task] : state.tasks()) {
     if (IsHeld(state, *task)) return StrCat("task ", id.Short(), " stays held");
     const store::v1::Launch& launch = task->task_template->record;
+    // A service's task that is not ready is judged, and then kept for a time in case it recovers.
+    const bool may_be_replaced =
+        task->task_template->in_service() && !task->waiting() && !task->ready() &&
+        (!HasHappened(task->unhealthy_at) || task->unhealthy_at + kTimeToRecover >= now);
     const bool has_timer =
+        may_be_replaced ||
         (task->waiting() ? launch.wait_seconds() : launch.max_run_seconds()) > 0 ||
         (task->protected_until > now && task->protected_until < now + absl::Hours(1));
     const bool runs = task->status == TaskStatus::kRunning && task->wanted() &&
@@ -260,7 +285,7 @@ Requirements RequirementsOf(const store::v1::Launch& launch) {
 }
 
 void AuditWaits(SimCluster& sim, Call& call) {
-  if (call.state.scheduling_paused()) return;
+  if (!call.state.scheduling_paused()) AuditReservedRoom(sim, call);
   bool held = false;
   for (const Waiter& waiter : Waiters(call.state)) {
     sim.context.Cover(CoveragePoint::kWaitExplained);
