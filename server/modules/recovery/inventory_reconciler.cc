@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "base/log.h"
+#include "model/job_state.h"
 #include "model/restore.h"
 #include "model/state_tables.h"
 #include "scheduler/scheduler.h"
@@ -22,6 +23,12 @@ constexpr size_t kMaxInventoryBytes = size_t{16} << 20;
 // This is more than an agent's ledger holds.
 constexpr size_t kMaxOutcomes = 250'000;
 constexpr int64_t kWholeLedger = 1;
+
+absl::Time LedgerStart(const agent::v1::Inventory& last_part, absl::Time now) {
+  if (last_part.complete_since() == 0) return absl::InfinitePast();
+  return now -
+         (absl::FromUnixMicros(last_part.now()) - absl::FromUnixMicros(last_part.complete_since()));
+}
 
 }  // namespace
 
@@ -117,7 +124,7 @@ void InventoryReconciler::OnReport(const Instance& instance, const agent::v1::Re
 void InventoryReconciler::OnInventory(const Instance& instance, agent::v1::Inventory& part) {
   TakePart(instance, part, parts_[instance.id]);
   if (!part.last()) return;
-  const Inventory inventory = std::move(parts_.extract(instance.id).mapped());
+  Inventory inventory = std::move(parts_.extract(instance.id).mapped());
   if (!instance.owes_outcomes) return Reconcile(instance, inventory);
   const Recovery::Gap gap =
       inventory.outcomes > kMaxOutcomes ? Recovery::GAP_SHORT_LEDGER : accounts_.GapIn(part);
@@ -125,6 +132,8 @@ void InventoryReconciler::OnInventory(const Instance& instance, agent::v1::Inven
   if (gap == Recovery::GAP_SHORT_LEDGER && asked_for_whole_ledger_.insert(instance.id).second) {
     return SendRequest(instance, kWholeLedger);
   }
+  if (gap == Recovery::GAP_UNSPECIFIED)
+    inventory.covers_since = LedgerStart(part, transaction_.now());
   Reconcile(instance, inventory);
   if (!instance.unaccounted) accounts_.NoteReport(instance, gap);
 }
@@ -200,18 +209,27 @@ void InventoryReconciler::Reconcile(const Instance& instance, const Inventory& i
     if (may_adopt && AdoptServiceTask(transaction_, *id, held, instance)) continue;
     tasks[*id] = std::move(task);
   }
-  if (complete) EndUnlisted(instance, listed);
+  if (complete) EndUnlisted(instance, listed, inventory.covers_since);
   Store(instance, std::move(tasks), /*unaccounted=*/!complete);
 }
 
 void InventoryReconciler::EndUnlisted(const Instance& instance,
-                                      const absl::flat_hash_set<TaskId>& listed) {
+                                      const absl::flat_hash_set<TaskId>& listed,
+                                      absl::Time covers_since) {
   std::vector<const Task*> gone;
   for (const auto& [ordinal, task] : instance.tasks) {
     if (!listed.contains(task->id) && WasPlacedBeforeRestore(state_, *task)) gone.push_back(task);
   }
   for (const Task* task : gone) {
-    transaction_.StopTask(*task, StopCause::kOutcomeUnknown);
+    const bool never_arrived = task->status == TaskStatus::kPending &&
+                               !HasHappened(task->pull_started_at) &&
+                               covers_since <= task->placed_at;
+    // Its job is then retried as after any task that a host has given back unstarted.
+    transaction_.StopTask(
+        *task, never_arrived && state_.jobs().FindElement(task->id) != nullptr
+                   ? StopCause(StopCause::kEngineUnavailable,
+                               "Its host had not received it when the store was restored")
+                   : StopCause(StopCause::kOutcomeUnknown));
     transaction_.EndTask(*task);
   }
 }

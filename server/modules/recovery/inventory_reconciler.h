@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/time/time.h"
 #include "server/modules/agents/assignment_sender.h"
 #include "server/modules/recovery/host_accounts.h"
 #include "server/modules/recovery/job_adoption.h"
@@ -49,6 +50,8 @@ class InventoryReconciler final : public Component {
     size_t bytes = 0;
     size_t outcomes = 0;   // The entries from the ledger, which are not kept here.
     bool complete = true;  // Nothing was dropped for a limit.
+    // Every task that the host has accepted since this time, on the engine's clock, is listed.
+    absl::Time covers_since = absl::InfiniteFuture();
   };
 
   // What the store has under the id of a task that does not hold resources on the instance.
@@ -66,7 +69,8 @@ class InventoryReconciler final : public Component {
   void Reconcile(const Instance& instance, const Inventory& inventory);
   bool MayHaveRun(const Task& task, const Instance& instance) const;
   bool MatchWithStore(TaskId id, const agent::v1::HeldTask& held, const Instance& instance);
-  void EndUnlisted(const Instance& instance, const absl::flat_hash_set<TaskId>& listed);
+  void EndUnlisted(const Instance& instance, const absl::flat_hash_set<TaskId>& listed,
+                   absl::Time covers_since);
   void Store(const Instance& instance, UnknownTasks tasks, bool unaccounted);
 
   Transaction& transaction_;
