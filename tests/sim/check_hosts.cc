@@ -148,7 +148,11 @@ void HostCheck::AuditJobs(Call& call) {
     if (std::ranges::none_of(job.attempts(), was_misplaced) || sim_.workload.WasEnded(id)) continue;
     if (!sim_.fleet.ExecutionsOf(id).empty()) context_.Cover(CoveragePoint::kRanBesideBrokenHost);
     if (job.status() != "FAILED" || !was_misplaced(*job.attempts().rbegin())) continue;
-    if (FailedForAnotherNode(call, job, sim_.fleet)) continue;
+    // A restore can lose the record of a later attempt, which a host did start.
+    const bool ran_later = std::ranges::any_of(
+        sim_.fleet.ExecutionsOf(id),
+        [&](const Execution* run) { return run->attempt > job.attempts_size(); });
+    if (ran_later || FailedForAnotherNode(call, job, sim_.fleet)) continue;
     context_.Fail(
         Invariant::kHosts, "job ", id,
         " failed on a broken host, though a sound one could run it: ", job.status_reason());
