@@ -54,6 +54,15 @@ TEST(EngineOutage, AStopOrderNeedsNoEngineIfNothingWasStarted) {
   EXPECT_EQ(task.stop_cause(), v1::STOP_CAUSE_UNSPECIFIED);
 }
 
+// The host was out of reach when the task was placed, so the order is all that it hears of it.
+TEST(EngineOutage, AStopOrderNeedsNoEngineIfTheTaskNeverArrived) {
+  World world;
+  world.runtime.HangEngine();
+  world.Stop("a");
+  world.clock.Advance(kEngineOutageLimit);
+  EXPECT_EQ(world.StatusOf("a").phase(), v1::PHASE_STOPPED);
+}
+
 TEST(EngineOutage, WhatAnAbandonedTaskLeftIsRemovedWhenTheEngineIsBack) {
   World world;
   const v1::TaskStatus& task =
