@@ -77,6 +77,29 @@ TEST(RestoredBookings, AWaitingTaskThatAWipedHostRunsDoesNotWaitOnAnOldCopy) {
   EXPECT_EQ(after.starts() + spare.starts(), 0);
 }
 
+TEST(RestoredBookings, AHostFromBeforeAnEarlierRestoreDoesNotPassForAMissingOne) {
+  RestoreWorld world;
+  Host& witness = world.AddHost();
+  world.BackUp();
+  witness.Disconnect();
+  Host& straggler = world.AddHost(kG1);
+  world.RestoreAlone();
+  world.Return(witness);
+  world.Advance(absl::Seconds(6));
+  const std::string task =
+      world.Run(world.Define("big", "memory: 9999"), BerthTags("wait=true"))[0];
+  world.BackUp();
+  Host& missing = world.AddHost(kG1);
+  world.RestoreAlone();
+  world.Return(witness);
+  world.Return(straggler);
+  world.Advance(absl::Minutes(1));
+  EXPECT_EQ(straggler.starts(), 0);
+
+  world.Return(missing);
+  EXPECT_EQ(world.StatusOf(task), "RUNNING");
+}
+
 // The subnet has three addresses, and the first two stay in use.
 class RestoredAddress : public testing::Test {
  protected:

@@ -15,11 +15,21 @@ constexpr uint64_t kMaxHostsJoined = UINT32_MAX;
 void HostCensus::Start() {
   last_counted_ = state_.meta().last_instance_ordinal();
   for (const auto& [name, cluster] : state_.clusters()) {
+    restored_in_[name] = cluster->record.recovery().epoch();
     const uint64_t registered = cluster->instances.size();
     if (cluster->record.hosts_joined() >= registered) continue;
     transaction_.UpdateCluster(
         *cluster, [&](store::v1::Cluster& record) { record.set_hosts_joined(registered); });
   }
+}
+
+// A backup can itself come from a restored store. A host that has been away since before that
+// earlier restore is none of those that joined after the backup, and knows nothing of them.
+bool HostCensus::IsFromEarlierLoss(const Cluster& cluster,
+                                   const agent::v1::StorePosition& seen) const {
+  const auto earlier = restored_in_.find(cluster.name());
+  return earlier != restored_in_.end() && earlier->second != state_.meta().restore().epoch() &&
+         seen.store_id() == state_.meta().store_id() && seen.epoch() < earlier->second;
 }
 
 HostCensus::Arrival HostCensus::Count(const Instance& instance, const agent::v1::Hello& hello) {
@@ -33,7 +43,8 @@ HostCensus::Arrival HostCensus::Count(const Instance& instance, const agent::v1:
     last_counted_ = instance.ordinal;
     arrival = knows_store && meta.has_restore() ? Arrival::kRejoined : Arrival::kNew;
   }
-  if (arrival == Arrival::kNew) {
+  if (arrival == Arrival::kNew ||
+      (arrival == Arrival::kRejoined && IsFromEarlierLoss(cluster, seen))) {
     transaction_.UpdateCluster(cluster, [](store::v1::Cluster& record) {
       record.set_hosts_joined(record.hosts_joined() + 1);
     });

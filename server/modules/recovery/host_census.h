@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "model/transaction.h"
 #include "server/modules/agents/agent_hub.h"
@@ -22,7 +23,7 @@ class HostCensus {
   enum class Arrival {
     kKnown,
     kNew,
-    kRejoined,  // It joined after the backup that the store was restored from.
+    kRejoined,  // It has been here before, but the backup that was restored lacks it.
   };
 
   HostCensus(Transaction& transaction, agents::AgentHub& hub)
@@ -35,6 +36,7 @@ class HostCensus {
   void TellWitnesses();
 
  private:
+  bool IsFromEarlierLoss(const Cluster& cluster, const agent::v1::StorePosition& seen) const;
   void NoteTestimony(const Cluster& cluster, uint64_t hosts_joined, bool rejoined);
   void Tell(const Cluster& cluster, const Instance& instance);
 
@@ -43,6 +45,9 @@ class HostCensus {
   agents::AgentHub& hub_;
   uint32_t last_counted_ = 0;           // An instance's ordinal.
   absl::btree_set<std::string> grown_;  // The clusters whose count has changed in this turn.
+  // For each cluster, the epoch of the last restore that it had been through when the engine
+  // started.
+  absl::btree_map<std::string, uint64_t> restored_in_;
 };
 
 }  // namespace berth::recovery
