@@ -80,7 +80,9 @@ v1::HeldTask InventoryEntryOf(const FoundTask& found) {
   v1::HeldTask held = found.outline;
   v1::TaskStatus& status = *held.mutable_status();
   status.set_task_id(found.id);
-  status.set_phase(found.IsRunning() ? v1::PHASE_RUNNING : v1::PHASE_PENDING);
+  // Nothing has probed a service's task yet, and as RUNNING it would get traffic.
+  status.set_phase(found.IsRunning() && !held.has_membership() ? v1::PHASE_RUNNING
+                                                               : v1::PHASE_PENDING);
   if (found.IsRunning()) status.set_started_at(found.created_at);
   return held;
 }

@@ -139,8 +139,9 @@ void Task::ReportAgain() {
 
 // An agent that has lost its records adopts a task that the server knows as RUNNING. The server
 // ignores it while it is PENDING, so it stays so until it is probed, and keeps its traffic
-// meanwhile.
+// meanwhile. A service's task with a stand-in definition has yet to be told what to probe.
 bool Task::AwaitsVerdictAgain(int index) const {
+  if (spec_->assignment.has_membership() && !spec_->assignment.has_definition()) return true;
   const v1::ContainerStatus& container = progress_.status().containers(index);
   return spec_->assignment.started() && container.phase() == v1::PHASE_RUNNING &&
          container.probe() == v1::PROBE_STATE_WAITING && container.probe_failure().empty();
