@@ -144,6 +144,20 @@ TEST_F(OldCopy, ALyingHostCausesOneShortPauseAndNoNewEpoch) {
   EXPECT_EQ(batch.StatusOf(batch.Submit()), "RUNNING");
 }
 
+TEST_F(OldCopy, IsNoticedFromALaterEpochThoughATwinOfTheHostHasItsInstance) {
+  world.Restart();
+  Host& twin = world.hosts().emplace_back(world, kS, 100);
+  twin.hello = host.hello;
+  agent::v1::StorePosition& seen = *twin.hello.mutable_last_seen();
+  seen.set_store_id(world.state().meta().store_id());
+  seen.set_epoch(world.state().meta().epoch() + 50);
+  seen.set_commit(9999);
+  twin.Connect();
+  world.Settle();
+  EXPECT_TRUE(world.state().meta().restore().detected());
+  EXPECT_EQ(world.state().meta().restore().later_epoch(), seen.epoch());
+}
+
 TEST_F(OldCopy, IsNotBelievedLongAfterTheStart) {
   world.Advance(absl::Minutes(2));
   Claim(world.state().meta().epoch(), 9999);

@@ -64,7 +64,9 @@ bool OldCopyDetector::IsFromLostHistory(const agent::v1::Hello& hello) const {
     return false;
   }
   if (seen.epoch() < meta.opening().epoch()) return seen.commit() > meta.opening().commit();
-  // The other copy's server took the same epochs as this one, or later ones.
+  // This server has told nobody of a later epoch, not even a twin that has the host's instance.
+  if (seen.epoch() > meta.epoch()) return true;
+  // The other copy's server took the same epochs as this one.
   const std::optional<InstanceId> id = InstanceId::Parse(hello.instance_id());
   return id && !welcomed_.contains(*id);
 }
