@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "scheduler/jobs/job_templates.h"
+#include "scheduler/placement/queue/barred_key.h"
 
 namespace berth {
 
@@ -194,12 +195,11 @@ void JobClasses::BuildTargets(JobClass& job_class) {
       absl::StrAppend(&request.key, part.count(), " ", task_template->record.max_run_seconds(), " ",
                       task_template->shape_key.size(), " ", task_template->shape_key);
       std::shared_ptr<const Shape> shape = placers_.ShapeOf(*task_template);
-      // Jobs that wait for a sound host get a queue of their own, so that they hold up no others.
-      if (shape->barred != nullptr)
-        absl::StrAppend(&request.key, " barred ", shape->barred->id, " ");
       request.parts.push_back({std::move(shape), part.count()});
       request.sample_tasks.push_back({.task_template = std::move(task_template)});
     }
+    // Jobs that wait for a sound host get a queue of their own, so that they hold up no others.
+    request.key += KeySuffixForBars(request.parts);
     request.failed_on = [this, &job_class] { return FailedHostsOfNext(job_class); };
     request.accept = [this, &job_class, &target](std::vector<Placement> placements) {
       if (!YieldsToEarlier(job_class, target)) Accept(job_class, target, std::move(placements));

@@ -1,9 +1,12 @@
 #include "scheduler/placement/queue/reserved_room.h"
 
 #include <algorithm>
+#include <string>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/strip.h"
+#include "scheduler/placement/queue/barred_key.h"
 #include "scheduler/placement/queue/services_first.h"
 
 namespace berth {
@@ -244,7 +247,8 @@ void ReservedRoom::Save(store::v1::Cluster& record) const {
   record.clear_reserved_room();
   for (const Owner& owner : owners_) {
     store::v1::ReservedRoom& saved = *record.add_reserved_room();
-    saved.set_queue(owner.queue->key());
+    saved.set_queue(
+        std::string(absl::StripSuffix(owner.queue->key(), KeySuffixForBars(owner.queue->parts))));
     for (const Instance* instance : owner.instances) {
       store::v1::ReservedRoom::Entry& entry = *saved.add_entries();
       entry.set_instance(instance->ordinal);
