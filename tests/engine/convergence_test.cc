@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "tests/engine/world/batch.h"
 #include "tests/engine/world/restore_world.h"
 #include "tests/engine/world/scaling.h"
 #include "tests/engine/world/services.h"
@@ -55,6 +56,43 @@ TEST(Convergence, ReservedRoomIsGivenUpWhenANewDaemonLeavesTooLittle) {
   EXPECT_EQ(world.StatusOf(behind), "PROVISIONING");
   TestService::Daemon(world, "logs", "memory: 1024");
   EXPECT_EQ(world.StatusOf(behind), "RUNNING");
+}
+
+TEST(Convergence, RoomForAJobThatHasFailedToStartStaysReservedThroughARestart) {
+  World world;
+  Batches batch(world);
+  world.AddHost();
+  world.Run(world.Define("small", "memory: 512"));
+  world.AddHost().environment["FAIL"] = "1";
+  world.Call<v1::RegisterJobDefinitionResponse>(
+      "jobDefinitionName: large, type: container, "
+      "containerProperties: {image: busybox, vcpus: 1, memory: 4000}");
+  const std::string job = batch.Submit("", "jobDefinition: large");
+  world.Advance(absl::Seconds(10));
+  ASSERT_EQ(batch.Describe(job).attempts_size(), 1);
+  ASSERT_THAT(world.state().FindCluster("default")->record.reserved_room(), SizeIs(1));
+  world.Restart(absl::ZeroDuration(), /*hosts_return=*/false);
+  world.Advance(absl::Seconds(10));
+  EXPECT_THAT(world.state().FindCluster("default")->record.reserved_room(), SizeIs(1));
+}
+
+TEST(Convergence, AMultiNodeJobGetsAHostOnTrialWhoseTrialTaskWasStopped) {
+  World world;
+  Batches batch(world);
+  Host& suspect = world.AddHost({.cpu = 4096});
+  world.AddHost({.cpu = 4096});
+  suspect.environment["FAIL"] = "1";
+  batch.Submit(Behaves("RUN=1"), ArrayOf(4));
+  world.Advance(Minutes(1));
+  suspect.environment = {{"START", "100"}};
+  const Ids tasks = world.Run(world.Define("large", "memory: 4000"), "count: 2");
+  ASSERT_EQ(&world.HostOf(tasks.at(1)), &suspect);
+  world.Stop(tasks[0]);
+  batch.DefineNodes(2, Behaves("RUN=500"));
+  const std::string job = batch.Submit("", "jobDefinition: nodes");
+  EXPECT_EQ(batch.StatusOf(job), "RUNNABLE");
+  world.Stop(tasks[1]);
+  EXPECT_EQ(batch.StatusOf(job), "RUNNING");
 }
 
 // Leaves every address of the subnet to tasks on the host that the store does not know.

@@ -150,6 +150,9 @@ void WaitList::OnInstanceChanged(const Instance& instance) {
 
 void WaitList::OnTasksChanged(const Instance& instance, bool freed, absl::Time now) {
   reserved_room_.OnTasksChanged(instance, freed, now);
+  // An instance on trial takes work again once its trial task has gone, so a gang may count it.
+  if (freed && instance.set_aside && !lines_[Queue::kInfeasible].empty())
+    changed_.insert(instance.ordinal);
   if (!lines_[Queue::kParked].empty() && (freed || queues_reading_tasks_ > 0)) {
     gained_room_.insert(instance.ordinal);
     if (freed) freed_.insert(instance.ordinal);
