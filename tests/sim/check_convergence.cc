@@ -250,8 +250,9 @@ bool IsSteady(SimCluster& sim, const State& state, const Service& service) {
 std::string UnsettledServices(SimCluster& sim, Call& call) {
   for (const auto& [name, service] : call.state.FindCluster("default")->services) {
     if (service->record.status() == store::v1::Service::STATUS_INACTIVE) continue;
-    for (const auto& [host, backoff] :
-         call.scheduler.service_tracker().Of(*service).host_backoffs) {
+    const ServiceTasks& tasks = call.scheduler.service_tracker().Of(*service);
+    if (tasks.backoff.until() > call.now()) return StrCat("service ", name, " keeps backing off");
+    for (const auto& [host, backoff] : tasks.host_backoffs) {
       if (backoff.until() > call.now()) return StrCat("daemon ", name, " keeps backing off");
     }
     const v1::Explanation why = Explain(call, name);
