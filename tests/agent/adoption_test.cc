@@ -52,10 +52,6 @@ class Adoption : public testing::Test, private Agent::Observer {
     world.Settle();
   }
 
-  World world;
-  std::optional<absl::Status> finished;
-
- private:
   std::vector<FoundTask> Found() const {
     std::vector<FoundTask> found;
     for (const auto& [id, spec] : specs_) {
@@ -73,6 +69,10 @@ class Adoption : public testing::Test, private Agent::Observer {
     return found;
   }
 
+  World world;
+  std::optional<absl::Status> finished;
+
+ private:
   void OnWelcomed(const v1::Welcome&) override {}
   void OnDisconnected(const absl::Status&) override {}
   void OnReported(const v1::TaskStatus&) override {}
@@ -203,6 +203,24 @@ TEST_F(Adoption, ATaskThatTheServerDoesNotListKeepsItsServiceInTheInventory) {
   world.Deliver("inventory_request {}");
   EXPECT_EQ(world.server.inventories.back().tasks(0).service_name(), "web");
   EXPECT_TRUE(world.server.inventories.back().tasks(0).has_membership());
+}
+
+TEST_F(Adoption, AServicesTaskIsNotReportedAsRunningBeforeItIsProbed) {
+  world.Deliver(R"(assignments { full: true version: 99
+                   tasks { task_id: 'a' definition: 0 service_name: 'web' membership {} }
+                   definitions { container_definitions { name: 'main' } } })");
+  Wipe();
+  EXPECT_EQ(InventoryEntryOf(Found().at(0)).status().phase(), v1::PHASE_PENDING);
+  StartAgent();
+  world.Deliver("inventory_request {}");
+  EXPECT_EQ(world.server.inventories.back().tasks(0).status().phase(), v1::PHASE_PENDING);
+
+  world.Deliver(R"(assignments { full: true version: 99
+                   tasks { task_id: 'a' definition: 0 probes { container: 'main' port: 80 } }
+                   definitions { container_definitions { name: 'main' } } })");
+  EXPECT_EQ(world.StatusOf("a").phase(), v1::PHASE_RUNNING);
+  EXPECT_EQ(world.StatusOf("a").containers(0).probe(), v1::PROBE_STATE_ANSWERING);
+  EXPECT_THAT(world.runtime.history, IsEmpty());
 }
 
 TEST_F(Adoption, NothingIsTouchedUnlessTheServerAgrees) {
