@@ -100,6 +100,22 @@ TEST(RestoredBookings, AHostFromBeforeAnEarlierRestoreDoesNotPassForAMissingOne)
   EXPECT_EQ(world.StatusOf(task), "RUNNING");
 }
 
+TEST(RestoredBookings, ATaskOfWhichItsHostHasNoTraceHoldsNothing) {
+  RestoreWorld world;
+  Host& host = world.AddHost();
+  const std::string task =
+      world.Run(world.Define("big", "memory: 3000, " + Behaves("STOP=600")))[0];
+  world.BackUp();
+  Host& wiped = world.Forgetful(host);
+  world.RestoreAlone();
+  world.Dial(wiped);
+  std::vector<HeldTask> held(1);
+  held[0].mutable_status()->set_task_id(task);
+  held[0].mutable_status()->set_phase(agent::v1::PHASE_STOPPING);
+  world.Tell(wiped, held);
+  EXPECT_EQ(world.StatusOf(task), "STOPPED");
+}
+
 // The subnet has three addresses, and the first two stay in use.
 class RestoredAddress : public testing::Test {
  protected:

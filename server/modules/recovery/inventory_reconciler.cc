@@ -30,6 +30,12 @@ absl::Time LedgerStart(const agent::v1::Inventory& last_part, absl::Time now) {
          (absl::FromUnixMicros(last_part.now()) - absl::FromUnixMicros(last_part.complete_since()));
 }
 
+// An agent that is told of a task which it no longer has keeps a record only to stop it. That holds
+// nothing on the host, but it cannot reach STOPPED while the container engine hangs.
+bool HasLeftNoTrace(const agent::v1::TaskStatus& status) {
+  return status.phase() == agent::v1::PHASE_STOPPING && status.pull_started_at() == 0;
+}
+
 }  // namespace
 
 InventoryReconciler::InventoryReconciler(Transaction& transaction, const Archive& archive,
@@ -194,7 +200,9 @@ void InventoryReconciler::Reconcile(const Instance& instance, const Inventory& i
   for (const HeldTask& held : inventory.tasks) {
     const std::optional<TaskId> id = TaskId::Parse(held.status().task_id());
     if (!id || !listed.insert(*id).second) continue;
-    if (MatchWithStore(*id, held, instance) || IsReportedStopped(held.status())) continue;
+    const bool matched = MatchWithStore(*id, held, instance);
+    if (matched && HasLeftNoTrace(held.status())) listed.erase(*id);
+    if (matched || IsReportedStopped(held.status())) continue;
     const Record record = RecordOf(*id, instance);
     if (record == Record::kStoppedHere && !held.leftover()) continue;
     if (tasks.size() == kMaxUnknownTasks) {
