@@ -107,8 +107,10 @@ void Backups::NoteWhatWasForgotten(Call& call) {
   }
 }
 
+// A copy that has the execution may still lack its end, which the lost server acknowledged.
 bool Backups::LeftNoTrace(const Execution& execution) const {
-  return execution.forgotten && std::ranges::any_of(restores_, [&](const PastRestore& restore) {
+  return (execution.forgotten || execution.acknowledged) &&
+         std::ranges::any_of(restores_, [&](const PastRestore& restore) {
            return execution.assigned_at <= restore.at && LeftNoTrace(execution, restore);
          });
 }
@@ -119,7 +121,8 @@ bool Backups::LeftNoTrace(const Execution& execution) const {
 // the backup lacks the execution's host, and those that come during the pause were not told that it
 // had joined.
 bool Backups::LeftNoTrace(const Execution& execution, const PastRestore& restore) const {
-  if (restore.clock_was_set_back && execution.host->may_drop_outcomes()) return true;
+  if (execution.forgotten && restore.clock_was_set_back && execution.host->may_drop_outcomes())
+    return true;
   const Greeting* first = nullptr;
   bool shown_in_time = false;
   uint64_t hosts_joined = 0;
@@ -137,7 +140,8 @@ bool Backups::LeftNoTrace(const Execution& execution, const PastRestore& restore
   }
   if (restore.by_hand && !shown_in_time && (first == nullptr || first->commit <= restore.commit))
     return true;
-  return hosts_joined > 0 && !restore.instances.contains(execution.instance) &&
+  return execution.forgotten && hosts_joined > 0 &&
+         !restore.instances.contains(execution.instance) &&
          execution.host->history.JoinNumberOf(execution.instance) > hosts_joined;
 }
 

@@ -47,8 +47,9 @@ void Server::Begin(Store& store, const MemoryDisk& disk) {
     context_.After(context_.rng.UpTo(kLongestStaleRoute),
                    [this, incarnation = incarnation_] { on_hang_up(incarnation); });
   }
-  // An engine that starts cannot tell a clock that is a year ahead from a year of downtime.
-  if (clock_error_ > absl::ZeroDuration()) CorrectClock();
+  // An engine that starts cannot tell a clock that is a year ahead from a year of downtime. The
+  // first engine has only the clock to go by, so to it a correction is such a step.
+  if (clock_error_ > absl::ZeroDuration() || disk.sequence() == 0) CorrectClock();
   ++incarnation_;
   latest_disk_ = &disk;
   prompt_since_ = std::max(prompt_since_, context_.elapsed());
