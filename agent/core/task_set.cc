@@ -62,6 +62,11 @@ void TaskSet::NoteFound(std::vector<FoundTask> found, const std::string& instanc
   for (FoundTask& task : found) {
     if (Find(task.id) != nullptr) continue;
     const std::string id = task.id;
+    // A restored server would take a service's task up again, and book it beside its replacement.
+    if (!task.IsRunning()) {
+      task.outline.clear_service_name();
+      task.outline.clear_membership();
+    }
     (task.instance_id == instance_id ? unadopted_ : leftovers_).emplace(id, std::move(task));
   }
   // The state folder is older than the containers, so it may have missed other tasks altogether.

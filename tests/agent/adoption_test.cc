@@ -223,6 +223,17 @@ TEST_F(Adoption, AServicesTaskIsNotReportedAsRunningBeforeItIsProbed) {
   EXPECT_THAT(world.runtime.history, IsEmpty());
 }
 
+TEST_F(Adoption, ATaskThatHasEndedIsNotOfferedToItsServiceAgain) {
+  world.Deliver(R"(assignments { full: true version: 99
+                   tasks { task_id: 'a' definition: 0 service_name: 'web' membership {} }
+                   definitions { container_definitions { name: 'main' } } })");
+  Wipe();
+  world.runtime.Exit("a/main", 0);
+  StartAgent();
+  world.Deliver("inventory_request {}");
+  EXPECT_EQ(world.server.inventories.back().tasks(0).service_name(), "");
+}
+
 TEST_F(Adoption, NothingIsTouchedUnlessTheServerAgrees) {
   world.Run("a", Containers({"name: 'main'", "name: 'side'"}));
   Wipe();
