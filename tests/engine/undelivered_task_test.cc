@@ -21,6 +21,7 @@ std::string StatusAfterRestore(absl::Duration ledger_lead) {
   world.Advance(absl::Seconds(4));
   world.BackUp();
   Host& same = world.Forgetful(host);
+  same.heard = host.heard;
   world.RestoreAlone();
   world.Dial(same);
   // The real agent answers the request for an inventory before it reads its assignments.
