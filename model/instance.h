@@ -108,6 +108,10 @@ struct Instance {
   bool short_of_disk() const { return !disk_shortage.empty(); }
   // Returns whether Berth keeps new work off the instance because its host is broken.
   bool impaired() const { return set_aside || !engine_problem.empty(); }
+  // Returns whether the room that it has left counts as free in its cluster's summary.
+  bool available() const {
+    return connected && !silent && !unaccounted && !closed() && !impaired() && !short_of_disk();
+  }
 
   // Makes the instance ACTIVE again. Its daemons may have stopped, so it waits for them as a new
   // instance does.

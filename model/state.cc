@@ -28,6 +28,11 @@ void Count(Map& index, const Key& key, const Value* value, int32_t sign) {
   }
 }
 
+void CountUnavailableRoom(const Instance& instance, int32_t sign, ClusterTotals& totals) {
+  if (instance.available()) return;
+  totals.unavailable.Add(instance.capacity, sign).Add(instance.usage.resources, -sign);
+}
+
 }  // namespace
 
 const Service* Cluster::FindService(absl::string_view name) const {
@@ -161,14 +166,20 @@ void State::CountInstance(Instance& instance, int32_t sign) {
   (instance.connected ? totals.connected_instances
    : instance.lost()  ? totals.lost_instances
                       : totals.disconnected_instances) += sign;
+  if (instance.connected && instance.silent) totals.silent_instances += sign;
+  if (instance.cordoned && !instance.drain) totals.cordoned_instances += sign;
+  if (instance.drain && instance.drain->completed()) totals.drained_instances += sign;
   if (instance.in_outage) totals.instances_in_outage += sign;
   if (instance.short_of_disk()) totals.instances_short_of_disk += sign;
   const int32_t gpus = instance.GpusInService();
   totals.failed_gpus += sign * (static_cast<int32_t>(instance.gpus.size()) - gpus);
   if (instance.unaccounted) totals.unaccounted_instances += sign;
+  // The room is counted while the usage includes the unknown tasks.
+  if (sign < 0) CountUnavailableRoom(instance, sign, totals);
   CountUnknownTasks(instance, sign);
   instance.capacity[Resource::kGpu] = gpus * kWholeGpu;
   totals.registered.Add(instance.capacity, sign);
+  if (sign > 0) CountUnavailableRoom(instance, sign, totals);
 }
 
 void State::CountUnknownTasks(Instance& instance, int32_t sign) {
@@ -232,8 +243,10 @@ void State::CountReservation(const Task& task, int32_t sign) {
 
   if (task.wanted()) CountCohort(task, sign);
 
-  ResourceTotals& used = MutableCluster(task.cluster()).totals.used;
-  used.Add(ResourcesTaken(task_template.reservation, placement), sign);
+  ClusterTotals& totals = MutableCluster(task.cluster()).totals;
+  const Resources taken = ResourcesTaken(task_template.reservation, placement);
+  totals.used.Add(taken, sign);
+  if (!instance.available()) totals.unavailable.Add(taken, -sign);
 }
 
 }  // namespace berth

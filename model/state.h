@@ -30,8 +30,11 @@ struct ClusterTotals {
   bool operator==(const ClusterTotals&) const = default;
 
   int32_t connected_instances = 0;
+  int32_t silent_instances = 0;  // These count as connected too.
   int32_t disconnected_instances = 0;
   int32_t lost_instances = 0;
+  int32_t cordoned_instances = 0;  // Those that have a drain do not count.
+  int32_t drained_instances = 0;
   int32_t instances_in_outage = 0;
   int32_t instances_short_of_disk = 0;
   int32_t failed_gpus = 0;
@@ -44,6 +47,7 @@ struct ClusterTotals {
   int32_t unaccounted_instances = 0;
   ResourceTotals registered;
   ResourceTotals used;
+  ResourceTotals unavailable;  // What is left on the instances that are not available().
 };
 
 // A cluster's record and indexes. Its address never changes, even if it is deleted and made again.

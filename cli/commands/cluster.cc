@@ -2,7 +2,11 @@
 
 #include "berth/v1/cluster.pb.h"
 
+#include <algorithm>
 #include <cmath>
+#include <cstdint>
+#include <string>
+#include <vector>
 
 #include "absl/strings/str_join.h"
 #include "cli/client/api_client.h"
@@ -89,15 +93,23 @@ CommandResult DeleteCluster(const Arguments& arguments) {
 }
 
 void PrintResources(const Repeated<v1::ResourceUse>& resources) {
-  Table table({"RESOURCE", "USED", "FREE", "TOTAL", "USE"});
+  const bool any_unavailable = std::ranges::any_of(
+      resources, [](const v1::ResourceUse& use) { return use.unavailable() > 0; });
+  // The column of what is unavailable is left out while it would hold only zeros.
+  const auto row = [&](std::vector<std::string> cells) {
+    if (!any_unavailable) cells.erase(cells.begin() + 3);
+    return cells;
+  };
+  Table table(row({"RESOURCE", "USED", "FREE", "UNAVAILABLE", "TOTAL", "USE"}));
   bool any = false;
   for (const v1::ResourceUse& use : resources) {
     if (use.registered() <= 0) continue;
     any = true;
     const char* unit = use.name() == "CPU" ? " (units)" : use.name() == "MEMORY" ? " (MiB)" : "";
-    table.Add({use.name() + unit, FormatAmount(use.used()),
-               FormatAmount(use.registered() - use.used()), FormatAmount(use.registered()),
-               absl::StrCat(std::lround(100 * use.used() / use.registered()), "%")});
+    const double left = use.registered() - use.used() - use.unavailable();
+    table.Add(row({use.name() + unit, FormatAmount(use.used()), FormatAmount(std::max(left, 0.0)),
+                   FormatAmount(std::max(use.unavailable(), 0.0)), FormatAmount(use.registered()),
+                   absl::StrCat(std::lround(100 * use.used() / use.registered()), "%")}));
   }
   if (any) Print("\n" + table.Render());
 }
@@ -139,9 +151,13 @@ CommandResult ShowStatus(const Arguments& arguments) {
   if (PrintIfJson(arguments, summary)) return kSuccess;
   Table fields;
   fields.AddField("Cluster", summary.cluster_name());
-  fields.AddField("Instances", FormatCounts({{summary.connected_instances(), "connected"},
+  const int32_t heard = summary.connected_instances() - summary.silent_instances();
+  fields.AddField("Instances", FormatCounts({{heard, "connected"},
+                                             {summary.silent_instances(), "silent"},
                                              {summary.disconnected_instances(), "disconnected"},
                                              {summary.lost_instances(), "lost"},
+                                             {summary.cordoned_instances(), "cordoned"},
+                                             {summary.drained_instances(), "drained"},
                                              {summary.instances_short_of_disk(), "short of disk"},
                                              {summary.instances_set_aside(), "set aside"}}));
   for (const v1::SetAsideInstance& instance : summary.set_aside()) {

@@ -217,6 +217,9 @@ def test_a_cordon_keeps_new_work_off_and_moves_nothing(berth, hosts):
     before = tasks_of(berth)
     berth("instance", "cordon", *hosts)
     assert set(statuses(berth).values()) == {"CORDONED"}
+    fields, resources = berth("status").stdout.split("\n\n")
+    assert "2 connected, 2 cordoned" in fields
+    assert {row["FREE"] for row in rows(resources)} == {"0"} and "UNAVAILABLE" in resources
     berth("run", "web", code=5)
     berth("instance", "uncordon", hosts[1])
     assert berth.task(berth.start("web"))["ec2InstanceId"] == hosts[1]

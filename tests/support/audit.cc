@@ -42,6 +42,14 @@ absl::Status CheckInstances(const State& live, const State& rebuilt) {
   return absl::OkStatus();
 }
 
+ResourceTotals UnavailableRoomIn(const Cluster& cluster) {
+  ResourceTotals room;
+  for (const auto& [ordinal, instance] : cluster.instances) {
+    if (!instance->available()) room.Add(instance->capacity).Add(instance->usage.resources, -1);
+  }
+  return room;
+}
+
 absl::Status CheckClusters(const State& live, const State& rebuilt) {
   RETURN_IF_ERROR(Same(live.tasks().size() == rebuilt.tasks().size(), "the tasks"));
   for (const auto& [name, cluster] : live.clusters()) {
@@ -49,7 +57,11 @@ absl::Status CheckClusters(const State& live, const State& rebuilt) {
     // Connections are not stored.
     ClusterTotals totals = cluster->totals;
     totals.disconnected_instances += std::exchange(totals.connected_instances, 0);
+    totals.silent_instances = 0;
     totals.instances_short_of_disk = 0;
+    RETURN_IF_ERROR(Same(totals.unavailable == UnavailableRoomIn(*cluster),
+                         "the unavailable room of cluster", name));
+    totals.unavailable = ResourceTotals(totals.registered).Add(totals.used, -1);
     RETURN_IF_ERROR(Same(other != nullptr && totals == other->totals &&
                              cluster->cohorts == other->cohorts &&
                              cluster->wanted_tasks.size() == other->wanted_tasks.size() &&

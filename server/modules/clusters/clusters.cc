@@ -260,6 +260,9 @@ absl::Status SummarizeCluster(Call& call, const v1::SummarizeClusterRequest& req
   const ClusterTotals& totals = cluster->totals;
   response.set_cluster_name(cluster->name());
   response.set_connected_instances(totals.connected_instances);
+  response.set_silent_instances(totals.silent_instances);
+  response.set_cordoned_instances(totals.cordoned_instances);
+  response.set_drained_instances(totals.drained_instances);
   response.set_disconnected_instances(totals.disconnected_instances);
   response.set_lost_instances(totals.lost_instances);
   response.set_instances_short_of_disk(totals.instances_short_of_disk);
@@ -281,6 +284,7 @@ absl::Status SummarizeCluster(Call& call, const v1::SummarizeClusterRequest& req
     use.set_name(info.name);
     use.set_registered(static_cast<double>(totals.registered[resource]) / info.scale);
     use.set_used(static_cast<double>(totals.used[resource]) / info.scale);
+    use.set_unavailable(static_cast<double>(totals.unavailable[resource]) / info.scale);
   }
   SummarizeServices(call, *cluster, response);
   for (const WaitingGroup& group :
