@@ -163,6 +163,7 @@ void AttemptController::FollowTask(ElementId element, int32_t node, JobAttempt& 
     const bool is_old = ended_at != 0 && ended_at < transaction_.state().meta().restore().at();
     record.set_stopped_at(is_old ? ended_at : absl::ToUnixMicros(now));
     record.set_reason(ReasonOf(*task));
+    record.set_stop_cause(task->stop_cause.kind);
     for (const agent::v1::ContainerStatus& container : task->containers) {
       if (container.has_exit_code()) record.set_exit_code(container.exit_code());
       record.set_container_reason(container.reason());

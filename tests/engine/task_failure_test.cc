@@ -30,6 +30,25 @@ TEST(StoppedReason, OfAFailedJobHasItsExitCodeAndLastLine) {
             "printed \"CUDA out of memory\"");
 }
 
+TEST(JobEnding, GivesTheExitCodeOnceWhateverTheReasonSays) {
+  World world;
+  Batches batch(world);
+  Host& host = world.AddHost();
+  const std::string failed = batch.Submit();
+  batch.Exit(failed, 7);
+  EXPECT_THAT(world.Explain(failed).summary(),
+              testing::EndsWith(": Essential container in task exited with code 7."));
+
+  const std::string stopped = batch.Submit();
+  const std::string task = batch.TaskOf(stopped);
+  host.Disconnect();
+  world.Call<v1::TerminateJobResponse>("reason: 'code 7 again', jobId: '" + stopped + "'");
+  host.Exit(task, 7);
+  host.Connect();
+  world.Advance(absl::Minutes(1));
+  EXPECT_THAT(world.Explain(stopped).summary(), HasSubstr("code 7 again; exit code 7"));
+}
+
 TEST(StoppedReason, OfAnUnhealthyTaskHasTheChecksOutput) {
   World world;
   Host& host = world.AddHost();

@@ -2,6 +2,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "model/stop_cause.h"
 #include "scheduler/jobs/job_controller.h"
 #include "scheduler/scheduler.h"
 #include "server/modules/batch/job_view.h"
@@ -19,8 +20,11 @@ using absl::StrCat;
 std::string EndingOf(const store::v1::JobAttempt& attempt, const batch::FoundJob& found) {
   const store::v1::JobTask& task = batch::TaskIn(attempt, found);
   std::string text = found.ref.node ? task.reason() : attempt.reason();
-  const std::string code = StrCat("code ", task.exit_code());
-  if (task.has_exit_code() && !absl::StrContains(text, code)) StrAppend(&text, "; exit ", code);
+  // ExitCause gives the code of a failed container, but the attempt may have ended for another
+  // reason than its task did.
+  const bool gives_code = task.stop_cause() == StopCause::kEssentialContainerExited &&
+                          task.exit_code() != 0 && text == task.reason();
+  if (task.has_exit_code() && !gives_code) StrAppend(&text, "; exit code ", task.exit_code());
   if (!absl::StrContains(text, task.container_reason()))
     StrAppend(&text, " (", task.container_reason(), ")");
   if (attempt.uncounted()) StrAppend(&text, "; this was its host's fault, and uses up no attempt");
