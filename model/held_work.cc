@@ -122,9 +122,11 @@ std::string HeldReason(const State& state, const Cluster& cluster) {
 
 int32_t CountHeld(const State& state, const Job& job) {
   if (ClusterHolding(state, job) == nullptr) return 0;
-  int32_t count = 0;
-  for (int32_t index = 0; index < job.size(); ++index) {
-    count += int32_t{job.StatusOf(index) == JobStatus::kPending && !IsReleased(state, job, index)};
+  int32_t count = job.Count(JobStatus::kPending);
+  for (auto [entry, end] = state.jobs().RunsOf(job); entry != end; ++entry) {
+    const JobRun& run = entry->second;
+    count -= int32_t{job.StatusOf(run.index()) == JobStatus::kPending &&
+                     run.released_in() == state.meta().restore().epoch()};
   }
   return count;
 }

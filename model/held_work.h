@@ -50,7 +50,7 @@ struct HeldWork {
 };
 
 // Counts the cluster's held work. It costs nothing unless the cluster holds work, and otherwise a
-// step for each of its tasks and waiting jobs and children that the backup had.
+// step for each task and waiting job that the backup had, and for each child that has a run.
 HeldWork HeldWorkOf(const State& state, const Cluster& cluster);
 // Counts the held elements of one job.
 int32_t CountHeld(const State& state, const Job& job);

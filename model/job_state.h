@@ -82,6 +82,11 @@ class JobState {
   const JobDefinition* FindDefinition(absl::string_view name_and_revision) const;
   const Job* FindJob(JobId id) const;
   const JobRun* FindRun(const Job& job, int32_t index) const;
+  // Returns the two ends of the range of the job's runs. An element that has never been placed,
+  // stopped or released has none.
+  auto RunsOf(const Job& job) const {
+    return std::pair(runs_.lower_bound({job.ordinal, 0}), runs_.lower_bound({job.ordinal + 1, 0}));
+  }
   // Finds the request to stop the element, or else the one to stop its whole array.
   const store::v1::JobStop* FindStop(const Job& job, int32_t index) const;
   // Finds the element whose open attempt contains the task.

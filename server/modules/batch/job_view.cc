@@ -12,16 +12,6 @@ using store::v1::JobTask;
 
 int64_t Millis(int64_t micros) { return micros / 1000; }
 
-bool HasHeldChild(const State& state, const Job& job) {
-  if (job.Count(JobStatus::kPending) == 0) return false;
-  constexpr char kPending = static_cast<char>(JobStatus::kPending);
-  for (size_t index = job.statuses.find(kPending, job.FirstUnfinished());
-       index != std::string::npos; index = job.statuses.find(kPending, index + 1)) {
-    if (IsHeld(state, job, static_cast<int32_t>(index))) return true;
-  }
-  return false;
-}
-
 bool EndedByRequest(const JobRun& run) {
   if (run.cause() != JobRun::CAUSE_ATTEMPT) return run.cause() == JobRun::CAUSE_STOP_REQUEST;
   return run.attempts().rbegin()->cause() == JobAttempt::CAUSE_TERMINATED;
@@ -195,7 +185,7 @@ std::optional<int32_t> WaitingElement(const FoundJob& found) {
 
 std::string TroubleInArray(const Call& call, const FoundJob& array) {
   const Cluster* cluster = ClusterHolding(call.state, *array.job);
-  if (cluster == nullptr || !HasHeldChild(call.state, *array.job))
+  if (cluster == nullptr || CountHeld(call.state, *array.job) == 0)
     return FailuresInArray(call, array);
   return WithFailures(absl::StrCat(HeldReason(call.state, *cluster), " ", kHeldWorkRemedy), call,
                       array);
