@@ -25,7 +25,6 @@ class ServiceController {
 
  private:
   void ReconcileReplicas(ServiceTasks& tasks, int32_t& budget);
-  void StartTasks(ServiceTasks& tasks, int32_t count, int32_t& budget);
   void StopOutgoing(ServiceTasks& tasks, TaskCategory category, int32_t& count, int32_t& budget);
   void FinishDeletion(ServiceTasks& tasks, int32_t& budget);
   void Stop(const Task& task, const StopCause& cause, int32_t& budget);

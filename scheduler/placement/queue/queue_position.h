@@ -3,16 +3,11 @@
 #include <cstdint>
 #include <tuple>
 
-#include "model/task.h"
-
 namespace berth {
 
 // A position in the order of waiting work: by priority, then by rank, then by age. The lowest
 // position goes first.
 struct QueuePosition {
-  static QueuePosition Of(const Task& task) {
-    return {-task.task_template->record.priority(), task.ordinal};
-  }
   // Returns the position behind all work of this priority that already waits.
   static QueuePosition Last(int32_t priority) { return {-priority, UINT64_MAX, INT64_MAX}; }
 
