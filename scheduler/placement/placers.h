@@ -39,7 +39,8 @@ class Placers {
   absl::StatusOr<std::shared_ptr<const Shape>> Compile(const TaskTemplate& task_template) {
     return shapes_.Get(task_template);
   }
-  // Does the same for a template that has compiled before, and so cannot fail.
+  // Does the same for a template that has compiled before, and so cannot fail. The shape
+  // also has the instances that the work is barred from.
   std::shared_ptr<const Shape> ShapeOf(const TaskTemplate& task_template);
 
   ClusterPlacer& For(const std::string& cluster);

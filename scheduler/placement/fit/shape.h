@@ -47,7 +47,7 @@ class Constraint {
   mutable absl::flat_hash_map<uint64_t, bool> answers_;
 };
 
-// The instances that some jobs stay off for now, because their starts have failed there.
+// The instances that some work stays off for now, because its starts have failed there.
 struct BarredHosts {
   using Reasons = absl::btree_map<InstanceId, std::string>;
 
@@ -80,7 +80,7 @@ struct Shape {
   bool random = false;                  // The last ties are broken at random, and not by age.
   bool packed = false;  // It names no strategy, so GPU packing goes before the preferences.
 
-  // Only the copy of a shape that a job class has made for itself has these.
+  // Only the copy that Placers::ShapeOf makes for work that has failed to start has these.
   std::shared_ptr<const BarredHosts> barred;
 
   // Shapes with equal order keys sort instances alike, apart from their cohorts. Shapes with equal

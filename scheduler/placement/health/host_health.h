@@ -28,6 +28,7 @@ namespace berth {
 // 1. After any failure, the work prefers other instances. That is its Aversion.
 // 2. After a failed start, a job is barred from the instance for a while, if another could hold it.
 //    Otherwise it would return at once, since a host that starts nothing is always the emptiest.
+//    A replica is barred likewise, once it keeps failing.
 // 3. A failed start is confirmed when the same work then starts elsewhere. A few of those, with no
 //    start on the instance between them, set it aside for all work.
 //
@@ -52,7 +53,7 @@ class HostHealth {
   bool MayBlameHost(const Task& task);
 
   Aversion AversionOf(const TaskTemplate& task_template) const;
-  // Returns the instances that a job's tasks must stay off, or null if none has failed to start.
+  // Returns the instances that jobs or replicas must stay off, or null if no start has failed.
   // The set changes in place, and `changed` is emitted for each instance that joins or leaves it.
   std::shared_ptr<const BarredHosts> BarsOf(const TaskTemplate& task_template) const;
 
