@@ -168,6 +168,7 @@ std::string EncodeInstance(const Instance& instance) {
   record.set_drain_abandoned_at(ToUnixMicros(instance.drain_abandoned_at));
   record.set_abandoned_drain_blockers(instance.abandoned_drain_blockers);
   if (instance.set_aside) *record.mutable_set_aside() = *instance.set_aside;
+  record.set_seat(instance.seat);
   record.set_silent(instance.silent);
   record.set_in_outage(instance.in_outage);
   record.set_engine_problem(instance.engine_problem);
@@ -212,6 +213,7 @@ absl::StatusOr<Instance> DecodeInstance(absl::string_view encoded) {
   }
   ASSIGN_OR_RETURN(instance.id, DecodeId<InstanceId>(record.id()));
   if (record.has_set_aside()) instance.set_aside = record.set_aside();
+  instance.seat = record.seat();
   instance.silent = record.silent();
   instance.in_outage = record.in_outage();
   instance.engine_problem = record.engine_problem();

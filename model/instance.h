@@ -151,9 +151,11 @@ struct Instance {
   std::string agent_version;
   std::string runtime_version;
   std::string address;  // Its published ports are reached here. It may be empty.
+  // Names the boot of its host and the state folder from which its agent was last welcomed.
+  std::string seat;
   bool cordoned = false;
-  bool gated =
-      false;  // It is new or newly active, and takes no other work until its daemons are up.
+  // It is new or newly active, and takes no other work until its daemons are up.
+  bool gated = false;
   std::optional<Drain> drain;
   absl::Time drain_abandoned_at;
   std::string abandoned_drain_blockers;          // What blocked that drain, for a person to read.

@@ -115,7 +115,6 @@ void AgentHub::Greet(const StreamPeerPtr& peer, const CallerPtr& caller,
   const HeartbeatTimes times = Heartbeats();
   silence_watch_.OnConnected(instance, times);
   link.heartbeat = times.period;
-  link.seat = hello.seat();
   link.connected_at = link.last_heard = transaction_.now();
   by_peer_[peer.get()] = &link;
   CheckAt(link, link.last_heard + kMissedHeartbeats * link.heartbeat);
@@ -135,8 +134,7 @@ std::optional<joining::Incumbent> AgentHub::IncumbentOf(const agent::v1::Hello& 
   const auto found = links_.find(*InstanceId::Parse(hello.instance_id()));
   if (found == links_.end() || found->second.peer == nullptr) return std::nullopt;
   const Link& link = found->second;
-  return joining::Incumbent{.seat = link.seat,
-                            .connected_at = link.connected_at,
+  return joining::Incumbent{.connected_at = link.connected_at,
                             .last_heard = link.last_heard,
                             .silence_limit = kMissedHeartbeats * link.heartbeat};
 }

@@ -80,7 +80,6 @@ class AgentHub final : public Component {
     InstanceId instance;
     StreamPeerPtr peer;  // Null while the agent is away.
     uint64_t generation = 0;
-    std::string seat;  // As in the Hello.
     absl::Time connected_at;
     absl::Time last_heard;
     absl::Duration heartbeat;

@@ -29,10 +29,6 @@ void Register(Registry& registry) {
                         const Settings&, joining::HostAuthenticator&, SilenceWatch&>();
   registry.AddComponent<ReturnGate, Transaction&, const CommitLog&, joining::HostAuthenticator&,
                         AgentHub&>();
-  registry.AddTable<ReturnGate>(kSeatTable, [](ReturnGate& owner, absl::string_view key,
-                                               const google::protobuf::BytesValue& seat) {
-    return owner.LoadSeat(key, seat);
-  });
   registry.AddComponent<AssignmentSender, Transaction&, AgentHub&>();
   registry.AddComponent<Arrivals, Transaction&, AgentHub&>();
   registry.AddComponent<LeftoverController, Transaction&, const Archive&>();

@@ -1,7 +1,6 @@
 #include "server/modules/agents/return_gate.h"
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 #include "model/job_state.h"
@@ -25,15 +24,7 @@ ReturnGate::ReturnGate(Transaction& transaction, const CommitLog& log,
       host_authenticator_(host_authenticator),
       hub_(hub),
       is_replicated_(log.shared()) {
-  hub.changes().connected.Connect(this, &ReturnGate::OnConnected);
   transaction.changes().instance.Connect(this, &ReturnGate::OnInstanceChanged);
-}
-
-absl::Status ReturnGate::LoadSeat(absl::string_view key, const google::protobuf::BytesValue& seat) {
-  const std::optional<InstanceId> id = InstanceId::FromBytes(key);
-  if (!id) return absl::DataLossError("the key is not an instance's id");
-  seats_[*id] = seat.value();
-  return absl::OkStatus();
 }
 
 absl::Status ReturnGate::Start() {
@@ -64,7 +55,8 @@ std::deque<StreamPeerPtr>* ReturnGate::LineFor(const StreamEvent& event) {
   // What the host has seen counts at once, however long it then waits.
   hub_.changes().greeting.Emit(hello);
   const InstanceId id = *InstanceId::Parse(hello.instance_id());
-  if (const auto seat = seats_.find(id); seat != seats_.end() && seat->second != hello.seat()) {
+  const Instance* instance = state_.FindInstance(id);
+  if (instance != nullptr && !instance->seat.empty() && instance->seat != hello.seat()) {
     return &in_other_seat_;
   }
   awaited_.erase(id);
@@ -88,18 +80,8 @@ void ReturnGate::PassFirstOf(std::deque<StreamPeerPtr>& line) {
   if (hello) hub_.Handle(std::move(hello.mapped()));
 }
 
-void ReturnGate::OnConnected(const Instance& instance, const agent::v1::Hello& hello) {
-  const auto known = seats_.find(instance.id);
-  if (known == seats_.end() ? hello.seat().empty() : known->second == hello.seat()) return;
-  google::protobuf::BytesValue seat;
-  seat.set_value(seats_[instance.id] = hello.seat());
-  transaction_.Put(kSeatTable, instance.id.ToBytes(), seat);
-}
-
 void ReturnGate::OnInstanceChanged(const Instance& instance) {
-  if (instance.active) return;
-  awaited_.erase(instance.id);
-  if (seats_.erase(instance.id) > 0) transaction_.Erase(kSeatTable, instance.id.ToBytes());
+  if (!instance.active) awaited_.erase(instance.id);
 }
 
 }  // namespace berth::agents

@@ -1,15 +1,11 @@
 #pragma once
 
 #include <deque>
-#include <string>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
-#include "absl/strings/string_view.h"
 #include "absl/time/time.h"
-#include "google/protobuf/wrappers.pb.h"
-#include "model/table.h"
 #include "model/transaction.h"
 #include "server/engine/component.h"
 #include "server/modules/agents/agent_hub.h"
@@ -18,9 +14,6 @@
 #include "storage/store.h"
 
 namespace berth::agents {
-
-// The seat from which an instance's agent was last welcomed, keyed by the instance's id.
-inline constexpr Table<google::protobuf::BytesValue> kSeatTable({.id = 'b', .name = "seat"});
 
 // Stands before the hub just after the server has started, so that nothing depends on which agent
 // happens to dial first. It belongs to the engine's thread, and keeps two kinds of Hello waiting:
@@ -39,7 +32,6 @@ class ReturnGate final : public Component {
   ReturnGate(Transaction& transaction, const CommitLog& log,
              joining::HostAuthenticator& host_authenticator, AgentHub& hub);
 
-  absl::Status LoadSeat(absl::string_view key, const google::protobuf::BytesValue& seat);
   void Handle(StreamEvent event);
 
   absl::Status Start() override;
@@ -53,7 +45,6 @@ class ReturnGate final : public Component {
   // Returns the line in which the message has to wait, or null if it does not.
   std::deque<StreamPeerPtr>* LineFor(const StreamEvent& event);
   void PassFirstOf(std::deque<StreamPeerPtr>& line);
-  void OnConnected(const Instance& instance, const agent::v1::Hello& hello);
   void OnInstanceChanged(const Instance& instance);
 
   Transaction& transaction_;
@@ -62,7 +53,6 @@ class ReturnGate final : public Component {
   AgentHub& hub_;
   const bool is_replicated_;
   absl::Time opens_at_;
-  absl::flat_hash_map<InstanceId, std::string> seats_;
   absl::flat_hash_set<InstanceId> awaited_;
   // This has one Hello for each open stream that is in a line.
   absl::flat_hash_map<const StreamPeer*, StreamEvent> hellos_;

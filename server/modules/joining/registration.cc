@@ -155,6 +155,7 @@ std::vector<Gpu> MergedGpus(const Instance& instance, const Hello& hello) {
 void Apply(const Hello& hello, Instance& instance) {
   instance.host_id = hello.host_id();
   instance.address = hello.address();
+  instance.seat = hello.seat();
   instance.connected = true;
   instance.lost_at = absl::Time();
   instance.capacity = ReadScalarResources(hello);

@@ -9,7 +9,7 @@ std::optional<agent::v1::Dismissal> RefusalOfRival(const agent::v1::Hello& hello
                                                    const Incumbent& incumbent, absl::Time now) {
   using agent::v1::Dismissal;
   // A seat can be read from a label, so it does not excuse an agent that has lost its key.
-  if (hello.seat() == incumbent.seat && !hello.has_takeover()) return std::nullopt;
+  if (hello.seat() == instance.seat && !hello.has_takeover()) return std::nullopt;
   absl::Time contested_at = absl::FromUnixMicros(hello.contested_at());
   // A connection that began since then has to prove itself afresh. It may be a late Hello.
   if (contested_at < incumbent.connected_at || contested_at > now) contested_at = now;

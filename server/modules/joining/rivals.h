@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "absl/time/time.h"
 #include "berth/agent/v1/messages.pb.h"
@@ -19,7 +18,6 @@ namespace berth::joining {
 
 // The connection that an instance has.
 struct Incumbent {
-  std::string seat;
   absl::Time connected_at;
   absl::Time last_heard;
   absl::Duration silence_limit;  // It is dropped when it has been silent for this long.
