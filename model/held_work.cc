@@ -89,7 +89,7 @@ bool IsHeld(const State& state, const Job& job, int32_t index) {
 }
 
 // A host that has come and gone leaves no trace but the count that other hosts were told.
-bool HasUnaccountedHistory(const State& /*state*/, const Cluster& cluster) {
+bool HasUnaccountedHistory(const Cluster& cluster) {
   const Recovery& recovery = cluster.record.recovery();
   return recovery.gap() != Recovery::GAP_UNSPECIFIED || MissingHosts(recovery) > 0 ||
          !recovery.has_witness();

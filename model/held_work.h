@@ -34,7 +34,7 @@ bool IsHeld(const State& state, const Job& job, int32_t index);
 
 // Returns whether a host that the store has no instance for, or that cannot say what it ran, may
 // have run the cluster's work since the backup.
-bool HasUnaccountedHistory(const State& state, const Cluster& cluster);
+bool HasUnaccountedHistory(const Cluster& cluster);
 
 // Returns why the cluster's work may have run, as a clause without a full stop.
 std::string DoubtAbout(const State& state, const Cluster& cluster);

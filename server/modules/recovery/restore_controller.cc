@@ -175,7 +175,7 @@ void RestoreController::CheckGathering() {
 uint64_t RestoreController::HeldThrough(const Cluster& cluster) const {
   const Recovery& recovery = cluster.record.recovery();
   if (recovery.decision() == Recovery::DECISION_RELEASE) return 0;
-  if (accounts_.Awaits(cluster) || HasUnaccountedHistory(state_, cluster)) {
+  if (accounts_.Awaits(cluster) || HasUnaccountedHistory(cluster)) {
     return state_.meta().restore().last_task_ordinal();
   }
   // A job's attempts may have been found in another of its queue's clusters.
