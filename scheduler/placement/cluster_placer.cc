@@ -53,7 +53,8 @@ void ClusterPlacer::OnTasksChanged(const Instance& instance, const Task& task,
   selector_.OnTasksChanged(instance, task.task_template->cohort(), joined_cohort);
   waiting_.OnTasksChanged(instance, freed, now);
   // Its ports are known now, so work that waits for a fixed port may fit.
-  if (task.status >= TaskStatus::kRunning && !freed && HasDynamicPorts(*task.task_template))
+  if (task.status >= TaskStatus::kRunning && !freed &&
+      HasDynamicPorts(*task.task_template->definition))
     waiting_.OnInstanceChanged(instance);
 }
 

@@ -43,8 +43,8 @@ TEST(DynamicPortRange, IsTheWidestPartOfTheHostsRangeThatIsNotBooked) {
   EXPECT_EQ(DynamicPortRange("32768\t60999\n", {0, 80, 61000}), "");
   EXPECT_EQ(DynamicPortRange("", {32768}), "32769-60999");
   EXPECT_EQ(DynamicPortRange("32768\t60999\n", {60000, 40000, 40000, 65000}), "40001-59999");
-  EXPECT_EQ(DynamicPortRange("1024\t65535\n", {}), "32768-65535");
-  EXPECT_EQ(DynamicPortRange("10000\t20000\n", {}), "");
+  EXPECT_EQ(DynamicPortRange("1024\t65535\n", {}), "");
+  EXPECT_EQ(DynamicPortRange("10000\t20000\n", {10000}), "10001-20000");
 }
 
 TEST(ContainerConfig, LeavesTheImagesDefaultsAloneAndRotatesLogs) {

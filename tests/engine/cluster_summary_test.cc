@@ -37,7 +37,7 @@ TEST(ClusterSummary, CountsASilentHostUntilItIsHeardAgain) {
   Host& silent = world.AddHost({.memory_mib = 4096});
   world.AddHost();
   silent.GoSilent();
-  world.Advance(absl::Seconds(15));
+  world.Advance(absl::Seconds(14));  // The link itself is dropped a second later.
   EXPECT_EQ(world.Call<v1::SummarizeClusterResponse>().silent_instances(), 1);
   EXPECT_EQ(UnavailableMemory(world), 4096);
 

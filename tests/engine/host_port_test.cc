@@ -1,6 +1,9 @@
 // What a task still holds on its instance: a port that the engine chose, and its place in the
 // counts.
 
+#include <string>
+#include <vector>
+
 #include "tests/engine/world/services.h"
 
 namespace berth {
@@ -46,6 +49,23 @@ TEST(DynamicPort, ThatIsNotReportedYetKeepsOutEveryPortThatItMayBe) {
   EXPECT_EQ(world.Explain(waiting).verdict(), "FULL");
   world.Advance(absl::Seconds(5));
   EXPECT_EQ(world.StatusOf(waiting), "RUNNING");
+}
+
+TEST(DynamicPort, OfLaterTasksDoesNotKeepAFixedPortWaitingForEver) {
+  World world;
+  world.AddHost();
+  const std::string dynamic =
+      world.Define("dynamic", absl::StrCat(kDynamicPort, ", ", Behaves("START=5")));
+  world.Run(dynamic);
+  const TestService web = TestService::Replicas(
+      world, "web", 1, "memory: 64, portMappings: [{containerPort: 80, hostPort: 40000}]");
+  std::vector<std::string> later;
+  for (int count = 0; count < 10; ++count) {
+    world.Advance(absl::Seconds(3));
+    later.push_back(world.Run(dynamic, "wait: {}").at(0));
+  }
+  EXPECT_EQ(world.StatusOf(web.Tasks().at(0)), "RUNNING");
+  EXPECT_EQ(world.StatusOf(later.front()), "RUNNING");
 }
 
 TEST(DynamicPort, OfAReplicaIsGivenUpForADaemon) {

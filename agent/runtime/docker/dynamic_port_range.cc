@@ -6,7 +6,6 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "protocol/dynamic_ports.h"
 
 namespace berth::agent {
 namespace {
@@ -36,7 +35,7 @@ std::string DynamicPortRange(absl::string_view ephemeral_range, std::vector<int3
   booked.push_back(whole.last + 1);
   std::ranges::sort(booked);
   PortSpan widest;
-  int32_t first = std::max(whole.first, kLowestDynamicPort);
+  int32_t first = whole.first;
   for (const int32_t port : booked) {
     const PortSpan gap{first, std::min(port - 1, whole.last)};
     if (gap.size() > widest.size()) widest = gap;

@@ -238,6 +238,8 @@ std::optional<Check> CrowdedCheck(const Shape& shape, const Site& site,
       return CheckOf(resource);
   }
   if (mine.SharesPortWith(reserved)) return Check::kPort;
+  // The owner waits for every such start, so an endless series of them would keep it out for ever.
+  if (shape.dynamic_ports && HasPortToLose(reserved, site.usage)) return Check::kPort;
   return std::nullopt;
 }
 

@@ -86,6 +86,7 @@ bool Constraint::Matches(const Instance& instance, const Usage& usage) const {
 
 absl::StatusOr<Shape> Shape::Compile(const store::v1::Shape& record) {
   Shape shape{.reservation = Reservation::FromRecord(record.reservation()),
+              .dynamic_ports = record.dynamic_ports(),
               .architecture = record.architecture(),
               .subnets = {record.subnets().begin(), record.subnets().end()},
               .distinct_instance = record.distinct_instance(),

@@ -66,6 +66,7 @@ struct Shape {
   bool ReadsTasks() const;
 
   Reservation reservation;
+  bool dynamic_ports = false;
   std::string architecture;
   std::vector<std::string> subnets;
   std::vector<Constraint> constraints;

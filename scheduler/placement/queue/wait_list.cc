@@ -1,9 +1,9 @@
 #include "scheduler/placement/queue/wait_list.h"
 
-#include "scheduler/placement/queue/services_first.h"
-
 #include <algorithm>
 #include <utility>
+
+#include "scheduler/placement/queue/services_first.h"
 
 namespace berth {
 

@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "model/overrides.h"
+#include "scheduler/placement/fit/unreported_ports.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/capacity/provider_rules.h"
 #include "server/modules/definitions/definition_notes.h"
@@ -236,6 +237,7 @@ absl::StatusOr<std::shared_ptr<const TaskTemplate>> MakeTaskTemplate(
   } else {
     *shape.mutable_reservation() = ReservationOf(document);
   }
+  shape.set_dynamic_ports(HasDynamicPorts(document));
   RETURN_IF_ERROR(AddNetwork(call, document, request, shape));
   RETURN_IF_ERROR(AddPlacement(document, request, launch.group(), shape));
   RETURN_IF_ERROR(AddTags(*definition, request, launch));
