@@ -54,8 +54,8 @@ struct StopCause {
     kLostAndReplaced = 22,
     kServiceDeleted = 23,
     kMachineTerminated = 24,
-    kOtherSchedulerStop = 25,  // Only for a stored sentence that no other kind matches.
-    kEngineUnavailable = 26,   // It never started, because its host's container engine hung.
+    kOtherSchedulerStop = 25,  // A rare cause, which its sentence states in full.
+    kEngineUnavailable = 26,   // It never started: its engine hung, or its host never got it.
     kNotAnswering = 27,
     kInterrupted = 28,
   };

@@ -15,7 +15,6 @@ constexpr uint64_t kMaxHostsJoined = UINT32_MAX;
 void HostCensus::Start() {
   last_counted_ = state_.meta().last_instance_ordinal();
   for (const auto& [name, cluster] : state_.clusters()) {
-    restored_in_[name] = cluster->record.recovery().epoch();
     const uint64_t registered = cluster->instances.size();
     if (cluster->record.hosts_joined() >= registered) continue;
     transaction_.UpdateCluster(
@@ -27,9 +26,8 @@ void HostCensus::Start() {
 // earlier restore is none of those that joined after the backup, and knows nothing of them.
 bool HostCensus::IsFromEarlierLoss(const Cluster& cluster,
                                    const agent::v1::StorePosition& seen) const {
-  const auto earlier = restored_in_.find(cluster.name());
-  return earlier != restored_in_.end() && earlier->second != state_.meta().restore().epoch() &&
-         seen.store_id() == state_.meta().store_id() && seen.epoch() < earlier->second;
+  return seen.store_id() == state_.meta().store_id() &&
+         seen.epoch() < cluster.record.recovery().epoch_before();
 }
 
 HostCensus::Arrival HostCensus::Count(const Instance& instance, const agent::v1::Hello& hello) {

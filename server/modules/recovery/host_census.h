@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <string>
 
-#include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "model/transaction.h"
 #include "server/modules/agents/agent_hub.h"
@@ -45,9 +44,6 @@ class HostCensus {
   agents::AgentHub& hub_;
   uint32_t last_counted_ = 0;           // An instance's ordinal.
   absl::btree_set<std::string> grown_;  // The clusters whose count has changed in this turn.
-  // For each cluster, the epoch of the last restore that it had been through when the engine
-  // started.
-  absl::btree_map<std::string, uint64_t> restored_in_;
 };
 
 }  // namespace berth::recovery

@@ -91,6 +91,7 @@ void RestoreController::BeginRecoveries() {
     if (!IsRecovering(*cluster)) {
       begun.Clear();
       begun.set_epoch(restore.epoch());
+      begun.set_epoch_before(cluster->record.recovery().epoch());
       begun.set_held_before(cluster->record.recovery().held_through());
       begun.set_joined_before(cluster->record.hosts_joined());
     }
