@@ -58,6 +58,9 @@ class Host final : private agent::Agent::Observer {
   bool always_sound() const { return !was_broken_ && !was_hung_; }
   bool may_drop_outcomes() const { return ledger_size_ == 1 || folders_ > 0; }
   bool was_hung() const { return was_hung_; }
+  // Returns whether the engine hangs, and the agent has saved the id of the task's container, as it
+  // does just before it asks for the start.
+  bool IsHungWithContainerOf(TaskId task) const;
   // Returns the running containers by task, and forgets those that have ended.
   const std::map<TaskId, Container>& Running();
 
