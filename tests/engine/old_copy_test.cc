@@ -86,6 +86,21 @@ TEST_F(OldCopy, TakesNoHostFromALaterServerUntilAnOperatorSaysSo) {
   ExpectItRanOnce();
 }
 
+TEST_F(OldCopy, TakesOverAHostThatShowsALaterEpochLateWhenAnOperatorSaysSo) {
+  CopyAndRun(/*restarts=*/4);
+  world.AddHost();
+  world.Advance(absl::Minutes(2));
+  world.Return(host);
+  EXPECT_FALSE(host.connected());
+  EXPECT_FALSE(world.state().meta().has_restore());
+
+  EXPECT_TRUE(world.Call<v1::ResumeSchedulingResponse>().was_held());
+  EXPECT_THAT(HoldReason(), HasSubstr("the data folder is an old copy"));
+  world.Return(host);
+  EXPECT_TRUE(host.connected());
+  ExpectItRanOnce();
+}
+
 TEST_F(OldCopy, GivesNoWorkToAHostThatHasHeardNothingBeforeTheOthersAreBack) {
   Host& cut_off = world.AddHost();
   for (Host* each : {&host, &cut_off}) each->Disconnect();

@@ -61,6 +61,8 @@ class Host final : private agent::Agent::Observer {
   // Returns whether the engine hangs, and the agent has saved the id of the task's container, as it
   // does just before it asks for the start.
   bool IsHungWithContainerOf(TaskId task) const;
+  // Returns why the agent's latest connection ended, or "" if it has been welcomed since.
+  const std::string& complaint() const { return complaint_; }
   // Returns the running containers by task, and forgets those that have ended.
   const std::map<TaskId, Container>& Running();
 
@@ -87,7 +89,7 @@ class Host final : private agent::Agent::Observer {
   std::function<void(const Execution&, bool again)> on_start;
 
  private:
-  void OnWelcomed(const agent::v1::Welcome&) override {}
+  void OnWelcomed(const agent::v1::Welcome&) override { complaint_.clear(); }
   void OnDisconnected(const absl::Status& why) override;
   void OnReported(const agent::v1::TaskStatus&) override {}
   void OnFinished(const absl::Status& result) override;
@@ -113,6 +115,7 @@ class Host final : private agent::Agent::Observer {
   std::map<TaskId, Container> containers_;
   std::set<InstanceId> instances_;
   std::map<std::string, agent::FoundTask> labels_;  // Keyed by the container's name.
+  std::string complaint_;
   int boots_ = 0;
   int folders_ = 0;  // How many state folders the host has had before its present one.
   bool gone_ = false;

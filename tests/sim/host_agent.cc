@@ -142,6 +142,7 @@ void Host::WipeAgent(absl::Duration downtime) {
 }
 
 void Host::OnDisconnected(const absl::Status& why) {
+  complaint_ = std::string(why.message());
   if (absl::StartsWith(why.message(), "another agent connected"))
     context_.Cover(CoveragePoint::kLateHello);
 }

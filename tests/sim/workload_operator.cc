@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "model/held_work.h"
@@ -21,6 +22,10 @@ bool CanNeverServe(const v1::ContainerDefinition& container) {
          std::ranges::any_of(container.environment(), [](const v1::KeyValuePair& variable) {
            return variable.name() == "ANSWER" && variable.value() == "-1";
          });
+}
+
+bool AsksForTakeover(const Host* host) {
+  return absl::StrContains(host->complaint(), "`berth store resume`");
 }
 
 }  // namespace
@@ -73,8 +78,10 @@ void Workload::Deregister(const Instance& instance) {
 void Workload::FollowUpRestore() {
   if (!server_.up()) return;
   const State& state = server_.state();
-  if (IsOutranked(state) || (state.scheduling_paused() && state.meta().restore().manual()))
-    client_.Send({"resume", "ResumeScheduling", ""});
+  const bool is_asked = state.scheduling_paused()
+                            ? state.meta().restore().manual()
+                            : std::ranges::any_of(fleet_.Present(), AsksForTakeover);
+  if (IsOutranked(state) || is_asked) client_.Send({"resume", "ResumeScheduling", ""});
   if (state.scheduling_paused()) return;
   StopUnknownTasks();
   SettleHeldWork();

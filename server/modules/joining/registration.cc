@@ -93,7 +93,8 @@ std::string MismatchWith(const State& state, const Hello& hello) {
   if (seen_epoch > state.meta().epoch()) {
     return StrCat("this server's store is at epoch ", state.meta().epoch(), ", and the host has ",
                   "seen epoch ", seen_epoch, ": it is an old copy, so the host's tasks are left ",
-                  "alone; start the server on the current data folder, or use `berth restore`");
+                  "alone; start the server on the current data folder, or if that is gone use ",
+                  "`berth store resume` or `berth restore`");
   }
   const Cluster* cluster = state.FindCluster(hello.cluster());
   if (cluster == nullptr || !cluster->record.active()) {

@@ -1,5 +1,6 @@
 #include "server/modules/recovery/old_copy_detector.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -72,16 +73,40 @@ bool OldCopyDetector::IsFromLostHistory(const agent::v1::Hello& hello) const {
 }
 
 void OldCopyDetector::OnGreeting(const agent::v1::Hello& hello) {
-  if (is_replicated_ || transaction_.now() >= listens_until_ || !IsFromLostHistory(hello)) return;
-  const uint64_t seen_epoch = hello.last_seen().epoch();
-  const bool is_outranked = seen_epoch > state_.meta().epoch();
-  if (!std::exchange(has_detected_, true)) {
+  if (is_replicated_ || !IsFromLostHistory(hello)) return;
+  if (transaction_.now() >= listens_until_) return NoteLateClaim(hello);
+  if (!has_detected_) {
     Log(LogLevel::kWarning,
         "a host has seen commits that the store lacks, so the data folder is an old copy; it is "
         "treated as a restored backup",
         {{"host", Excerpt(hello.host_id(), kMaxHostIdBytes)},
-         {"epoch", seen_epoch},
+         {"epoch", hello.last_seen().epoch()},
          {"commit", hello.last_seen().commit()}});
+  }
+  Believe(hello.last_seen().epoch());
+}
+
+void OldCopyDetector::NoteLateClaim(const agent::v1::Hello& hello) {
+  const uint64_t seen_epoch = hello.last_seen().epoch();
+  if (seen_epoch <= std::max(late_epoch_, state_.meta().epoch())) return;
+  late_epoch_ = seen_epoch;
+  Log(LogLevel::kWarning,
+      "a host has seen a later server than this one, and is refused; if the data folder is an old "
+      "copy and that server is gone for good, `berth store resume` takes its hosts over",
+      {{"host", Excerpt(hello.host_id(), kMaxHostIdBytes)}, {"epoch", seen_epoch}});
+}
+
+bool OldCopyDetector::TakeOverIfOutranked() {
+  if (late_epoch_ > state_.meta().epoch()) Believe(late_epoch_);
+  if (!IsOutranked(state_)) return false;
+  transaction_.UpdateMeta([](store::v1::Meta& meta) { meta.mutable_restore()->clear_manual(); });
+  restore_.TakeNewEpoch();
+  return true;
+}
+
+void OldCopyDetector::Believe(uint64_t seen_epoch) {
+  const bool is_outranked = seen_epoch > state_.meta().epoch();
+  if (!std::exchange(has_detected_, true)) {
     TreatAsRestored();
     if (!is_outranked && !IsOutranked(state_)) restore_.TakeNewEpoch();
     for (const auto& [id, instance] : state_.instances()) {

@@ -20,8 +20,9 @@ namespace berth::recovery {
 // then pauses but keeps its epoch, so that it takes no host away, until an operator resumes it.
 //
 // A host's word cannot be checked. So it counts once in a term, and only while hosts are still
-// coming back; a lie then costs one short pause. With etcd the log decides who is current, and
-// nothing that a host says counts.
+// coming back; a lie then costs one short pause. A host that shows a later epoch after that time
+// changes nothing, and stays refused until an operator confirms its claim. With etcd the log
+// decides who is current, and nothing that a host says counts.
 class OldCopyDetector final : public Component {
  public:
   OldCopyDetector(Transaction& transaction, const StoreReader& store, const CommitLog& log,
@@ -30,10 +31,16 @@ class OldCopyDetector final : public Component {
 
   absl::Status Start() override;
 
+  // Call this when an operator says that no later server still runs. If a host has seen a later
+  // epoch, it takes a higher one, pauses scheduling while the hosts report, and returns true.
+  bool TakeOverIfOutranked();
+
  private:
   void OnGreeting(const agent::v1::Hello& hello);
   void OnConnected(const Instance& instance, const agent::v1::Hello& hello);
   bool IsFromLostHistory(const agent::v1::Hello& hello) const;
+  void NoteLateClaim(const agent::v1::Hello& hello);
+  void Believe(uint64_t seen_epoch);
   void TreatAsRestored();
   void DropStaleIntentions();
 
@@ -48,6 +55,9 @@ class OldCopyDetector final : public Component {
   absl::Time listens_until_ = absl::InfiniteFuture();
   absl::flat_hash_set<InstanceId> welcomed_;  // In this term, until `listens_until_`.
   bool has_detected_ = false;
+  // The highest epoch shown after `listens_until_`. It is not stored, because a host that is
+  // refused keeps dialling.
+  uint64_t late_epoch_ = 0;
 };
 
 }  // namespace berth::recovery

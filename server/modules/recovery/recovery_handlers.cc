@@ -5,7 +5,6 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "berth/v1/backup.pb.h"
-#include "model/restore.h"
 #include "scheduler/scheduler.h"
 #include "server/engine/registry.h"
 #include "server/lookup/lookup.h"
@@ -41,17 +40,12 @@ absl::StatusOr<TaskId> RequireUnknownTask(const Instance& instance, const std::s
 
 // Held work stays held. A server that the hosts refuse must hear from them before it schedules, so
 // it takes them over and resumes by itself.
-absl::Status ResumeScheduling(RestoreController& restore, Call& call,
+absl::Status ResumeScheduling(OldCopyDetector& detector, Call& call,
                               const v1::ResumeSchedulingRequest& /*request*/,
                               v1::ResumeSchedulingResponse& response) {
-  response.set_was_held(call.state.scheduling_paused() || IsOutranked(call.state));
-  if (IsOutranked(call.state)) {
-    call.transaction.UpdateMeta(
-        [](store::v1::Meta& meta) { meta.mutable_restore()->clear_manual(); });
-    restore.TakeNewEpoch();
-  } else if (response.was_held()) {
-    call.transaction.ResumeScheduling();
-  }
+  const bool takes_over = detector.TakeOverIfOutranked();
+  response.set_was_held(call.state.scheduling_paused());
+  if (response.was_held() && !takes_over) call.transaction.ResumeScheduling();
   return absl::OkStatus();
 }
 
