@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "model/job_state.h"
 #include "model/restore.h"
 #include "model/task_failure.h"
 #include "protocol/host_defaults.h"
@@ -52,12 +53,24 @@ Containers ContainersIn(const agent::v1::TaskStatus& status, const Task& task) {
   return containers;
 }
 
+// An agent says this of a task that it is told may have run, and of which it has no record.
+bool IsUntraced(const agent::v1::TaskStatus& status) {
+  return status.stop_cause() == agent::v1::STOP_CAUSE_HOST_FAILURE && status.pull_started_at() == 0;
+}
+
+// A job's task that was on its way to its host at the backup may never have arrived. Only the
+// host's inventory says whether its ledger would have the task otherwise.
+bool AwaitsInventory(const State& state, const Task& task) {
+  const Instance& host = *state.FindInstance(task.placement->instance);
+  return host.owes_outcomes && host.unaccounted && WasPlacedBeforeRestore(state, task) &&
+         task.status == TaskStatus::kPending && !HasHappened(task.pull_started_at) &&
+         state.jobs().FindElement(task.id) != nullptr;
+}
+
 // The agent's own words are only shown: its typed cause decides the kind.
 StopCause CauseOf(const State& state, const Task& task, const agent::v1::TaskStatus& status,
                   const Containers& containers) {
-  const bool no_trace =
-      status.stop_cause() == agent::v1::STOP_CAUSE_HOST_FAILURE && status.pull_started_at() == 0;
-  if (no_trace && WasPlacedBeforeRestore(state, task)) return StopCause::kOutcomeUnknown;
+  if (IsUntraced(status) && WasPlacedBeforeRestore(state, task)) return StopCause::kOutcomeUnknown;
   // A server ordered this stop, and a restore has lost why. A user may have ended the work.
   if (status.stop_cause() == agent::v1::STOP_CAUSE_UNSPECIFIED &&
       state.FindInstance(task.placement->instance)->owes_outcomes) {
@@ -120,6 +133,7 @@ void ApplyTaskStatus(Transaction& transaction, const Task& task,
                      const agent::v1::TaskStatus& status) {
   const TaskStatus reported = StatusFor(status.phase());
   if (reported < task.status) return;
+  if (IsUntraced(status) && AwaitsInventory(transaction.state(), task)) return;
   Containers containers = ContainersIn(status, task);
   if (reported == task.status && Same(containers, task.containers) &&
       HasHappened(task.pull_started_at) == (status.pull_started_at() != 0) &&

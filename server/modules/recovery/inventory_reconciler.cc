@@ -30,10 +30,10 @@ absl::Time LedgerStart(const agent::v1::Inventory& last_part, absl::Time now) {
          (absl::FromUnixMicros(last_part.now()) - absl::FromUnixMicros(last_part.complete_since()));
 }
 
-// An agent that is told of a task which it no longer has keeps a record only to stop it. That holds
-// nothing on the host, but it cannot reach STOPPED while the container engine hangs.
+// An agent that is told of a task which it does not have keeps a record only to stop it. That holds
+// nothing on the host, even while a hung engine keeps it from STOPPED, and says nothing of a run.
 bool HasLeftNoTrace(const agent::v1::TaskStatus& status) {
-  return status.phase() == agent::v1::PHASE_STOPPING && status.pull_started_at() == 0;
+  return status.phase() >= agent::v1::PHASE_STOPPING && status.pull_started_at() == 0;
 }
 
 }  // namespace
@@ -182,7 +182,7 @@ bool InventoryReconciler::MatchWithStore(TaskId id, const HeldTask& held,
   }
   if (task->holds_resources() && task->placement->instance == instance.id) {
     agents::ApplyTaskStatus(transaction_, *task, held.status());
-    if (instance.owes_outcomes) jobs_.NoteAlive(*task);
+    if (instance.owes_outcomes && !HasLeftNoTrace(held.status())) jobs_.NoteAlive(*task);
     return true;
   }
   if (!MayHaveRun(*task, instance)) return false;
