@@ -165,6 +165,7 @@ absl::Status Agent::OnWelcome(const v1::ServerMessage& message) {
   }
   assignments_version_.reset();
   outcomes_since_ = 0;
+  owes_inventory_ = false;
   report_in_flight_ = false;
   faults_in_flight_ = 0;
   if (const int32_t bytes = message.welcome().tail_bytes(); bytes > 0 && keeps_output_) {
@@ -275,6 +276,7 @@ void Agent::Work() {
   tasks_.Advance();
   work_is_due_ = false;
   if (session_.IsWelcomed()) {
+    if (owes_inventory_) SendInventory();
     SendReport();
     SendLogs();
     if (execs_ != nullptr) execs_->SendResponses();
@@ -286,6 +288,9 @@ void Agent::Work() {
 }
 
 void Agent::SendInventory() {
+  // A restored server would book a task that has ended beside the one that took its place.
+  owes_inventory_ = !tasks_.KnowsOutcomesOfFound();
+  if (owes_inventory_) return;
   std::vector<v1::HeldTask> held = tasks_.Inventory();
   held.insert(held.begin(), leftovers_.begin(), leftovers_.end());
   OutcomeLedger::Listing outcomes = ledger_.List(outcomes_since_);

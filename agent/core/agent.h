@@ -144,6 +144,7 @@ class Agent final : private ServerSession::Owner, private TaskSet::Owner {
   // Absent while the agent waits for a full set of assignments.
   std::optional<uint64_t> assignments_version_;
   int64_t outcomes_since_ = 0;  // As in the last InventoryRequest.
+  bool owes_inventory_ = false;
   uint64_t last_report_id_ = 0;
   bool report_in_flight_ = false;
   int faults_in_flight_ = 0;

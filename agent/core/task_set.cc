@@ -62,11 +62,7 @@ void TaskSet::NoteFound(std::vector<FoundTask> found, const std::string& instanc
   for (FoundTask& task : found) {
     if (Find(task.id) != nullptr) continue;
     const std::string id = task.id;
-    // A restored server would take a service's task up again, and book it beside its replacement.
-    if (!task.IsRunning()) {
-      task.outline.clear_service_name();
-      task.outline.clear_membership();
-    }
+    if (task.instance_id == instance_id && !task.IsRunning()) found_idle_.push_back(id);
     (task.instance_id == instance_id ? unadopted_ : leftovers_).emplace(id, std::move(task));
   }
   // The state folder is older than the containers, so it may have missed other tasks altogether.
@@ -265,6 +261,17 @@ std::vector<v1::HeldTask> TaskSet::Inventory() const {
   }
   for (const auto& [id, found] : unadopted_) inventory.push_back(InventoryEntryOf(found));
   return inventory;
+}
+
+bool TaskSet::KnowsOutcomesOfFound() {
+  std::erase_if(found_idle_, [this](const std::string& id) {
+    const Task* task = Find(id);
+    if (task == nullptr) return !unadopted_.contains(id);
+    return task->phase() == v1::PHASE_STOPPED ||
+           std::ranges::count(task->progress().status().containers(), v1::PHASE_RUNNING,
+                              &v1::ContainerStatus::phase) > 0;
+  });
+  return found_idle_.empty();
 }
 
 Task* TaskSet::Find(absl::string_view id) {

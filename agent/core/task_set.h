@@ -70,6 +70,9 @@ class TaskSet {
 
   // Lists every task, including those that have stopped and those that wait to be adopted.
   std::vector<v1::HeldTask> Inventory() const;
+  // Returns whether each task that was found with no record and no running container has since been
+  // seen to stop or to run. Until then the inventory lists it as live, though it may have ended.
+  bool KnowsOutcomesOfFound();
 
   Task* Find(absl::string_view id);
   bool empty() const { return tasks_.empty(); }
@@ -114,6 +117,7 @@ class TaskSet {
   // These have containers and no record. The first are this instance's, and the second another's.
   FoundTasks unadopted_;
   FoundTasks leftovers_;
+  std::vector<std::string> found_idle_;  // Those that KnowsOutcomesOfFound still waits for.
   // For tasks with a stand-in definition, by id. Each waits until its task is at rest.
   absl::btree_map<std::string, Order> late_orders_;
   Timer expiry_;

@@ -223,15 +223,22 @@ TEST_F(Adoption, AServicesTaskIsNotReportedAsRunningBeforeItIsProbed) {
   EXPECT_THAT(world.runtime.history, IsEmpty());
 }
 
-TEST_F(Adoption, ATaskThatHasEndedIsNotOfferedToItsServiceAgain) {
-  world.Deliver(R"(assignments { full: true version: 99
-                   tasks { task_id: 'a' definition: 0 service_name: 'web' membership {} }
-                   definitions { container_definitions { name: 'main' } } })");
+TEST_F(Adoption, TheInventoryWaitsForTheOutcomeOfATaskThatHasEnded) {
+  world.Run("a", OneContainer());
   Wipe();
-  world.runtime.Exit("a/main", 0);
+  world.runtime.Exit("a/main", 3);
+  world.runtime.HangEngine();
   StartAgent();
   world.Deliver("inventory_request {}");
-  EXPECT_EQ(world.server.inventories.back().tasks(0).service_name(), "");
+  world.clock.Advance(absl::Seconds(10));
+  EXPECT_THAT(world.server.inventories, IsEmpty());
+
+  world.runtime.ResumeEngine();
+  world.clock.Advance(absl::Seconds(1));
+  ASSERT_EQ(world.server.inventories.size(), 1U);
+  const v1::TaskStatus& status = world.server.inventories[0].tasks(0).status();
+  EXPECT_EQ(status.phase(), v1::PHASE_STOPPED);
+  EXPECT_EQ(status.containers(0).exit_code(), 3);
 }
 
 TEST_F(Adoption, NothingIsTouchedUnlessTheServerAgrees) {
