@@ -6,6 +6,7 @@
 #include "absl/time/clock.h"
 #include "agent/runtime/docker/dynamic_port_range.h"
 #include "agent/runtime/docker/pause_image.h"
+#include "agent/runtime/docker/start_failures.h"
 #include "base/files.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -60,6 +61,15 @@ absl::Status StartPause(DockerServices& docker, const TaskSpec& spec, const std:
   return docker.network.Attach(spec.id(), spec.assignment.interface(), pause.pid, stop);
 }
 
+// This lists containers, because an inspection waits for a start that is stuck.
+absl::StatusOr<bool> HasEverStarted(DockerClient& engine, const std::string& id,
+                                    const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(const std::vector<ContainerSummary> containers,
+                   engine.ListLabelled("berth.task", /*only_running=*/false, stop));
+  const auto found = std::ranges::find(containers, id, &ContainerSummary::id);
+  return found != containers.end() && found->state != ContainerSnapshot::State::kCreated;
+}
+
 }  // namespace
 
 absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec,
@@ -96,11 +106,15 @@ absl::StatusOr<std::string> EnsureCreated(DockerServices& docker, const TaskSpec
 // Docker would start an exited container again, so each attempt inspects the container first.
 absl::Status EnsureStarted(DockerServices& docker, const std::string& id, int64_t last_started_at,
                            const std::stop_token& stop) {
-  return RetryWhileUnavailable(stop, [&]() -> absl::Status {
+  absl::Status result = RetryWhileUnavailable(stop, [&]() -> absl::Status {
     ASSIGN_OR_RETURN(const ContainerInspection container, docker.engine.InspectContainer(id, stop));
     if (container.snapshot.started_at != last_started_at) return absl::OkStatus();
     return docker.engine.StartContainer(id, stop);
   });
+  // A job whose start has failed is run elsewhere, so a timeout alone must not count as a failure.
+  if (!absl::IsDeadlineExceeded(result) || last_started_at != 0) return result;
+  const auto has_started = [&] { return HasEverStarted(docker.engine, id, stop); };
+  return DidStartAfterAll(has_started, kLateRequestTime, stop) ? absl::OkStatus() : result;
 }
 
 ContainerInspection InspectWithRetries(DockerServices& docker, const std::string& id,

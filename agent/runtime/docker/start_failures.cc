@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "base/waiting.h"
 
 namespace berth::agent {
 namespace {
@@ -45,6 +46,17 @@ absl::Status ClassifyStartFailure(const absl::Status& result, const TaskSpec& sp
       std::ranges::any_of(kBadSettings, is_said) ||
       (std::ranges::any_of(kBadCommands, is_said) && !MountsFilesOfHost(spec, index));
   return holds_anywhere ? absl::InvalidArgumentError(result.message()) : result;
+}
+
+bool DidStartAfterAll(absl::FunctionRef<absl::StatusOr<bool>()> has_started,
+                      absl::Duration interval, const std::stop_token& stop) {
+  bool has_answered = false;
+  do {
+    const absl::StatusOr<bool> answer = has_started();
+    if (answer.ok() && (*answer || has_answered)) return *answer;
+    has_answered = answer.ok();
+  } while (Sleep(interval, stop));
+  return false;
 }
 
 }  // namespace berth::agent
