@@ -1,5 +1,6 @@
 // Work stays off the hosts where it fails, and hosts that fail everything are set aside.
 
+#include "absl/strings/str_cat.h"
 #include "tests/engine/world/batch.h"
 #include "tests/engine/world/services.h"
 
@@ -293,6 +294,23 @@ TEST_F(BadHost, AHostWhoseEngineHangsGetsNoWorkUntilItAnswers) {
   host(0).SetEngineProblem("");
   world.Settle();
   EXPECT_EQ(batch.Count(array, "RUNNING"), 4);
+}
+
+TEST_F(BadHost, AJobWhoseStartIsStuckNamesTheHungEngine) {
+  AddHosts(1, 1);
+  const std::string job = batch.Submit(Behaves("START=600"));
+  host(0).SetEngineProblem("Docker has not answered for 8s");
+  world.Advance(Minutes(1));
+  const std::string words = absl::StrCat(
+      "is set aside, because its container engine cannot be used: Docker has not answered for 8s. "
+      "Restart the container engine on ",
+      host(0).name(), ".");
+  EXPECT_EQ(batch.StatusOf(job), "STARTING");
+  EXPECT_EQ(batch.ReasonOf(job), absl::StrCat("Its host, ", host(0).name(), ", ", words));
+  EXPECT_THAT(world.Explain(job).summary(), HasSubstr(words));
+  host(0).SetEngineProblem("");
+  world.Settle();
+  EXPECT_EQ(batch.ReasonOf(job), "");
 }
 
 TEST_F(BadHost, WorkThatFailsEverywhereEndsAfterAFewHostsAndSetsNoneAside) {

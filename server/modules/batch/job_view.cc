@@ -1,8 +1,10 @@
 #include "server/modules/batch/job_view.h"
 
+#include "absl/strings/str_cat.h"
 #include "base/check.h"
 #include "model/held_work.h"
 #include "model/job_spec.h"
+#include "scheduler/placement/explain/impairment_wording.h"
 
 namespace berth::batch {
 namespace {
@@ -32,6 +34,21 @@ std::string WithFailures(const std::string& text, const Call& call, const FoundJ
   return failures.empty() ? text : absl::StrCat(text, " ", failures);
 }
 
+// A task can neither start nor be seen to end while its host's engine hangs.
+std::string WaitForEngine(const State& state, const FoundJob& found) {
+  const JobAttempt* attempt = CurrentAttempt(found);
+  if (attempt == nullptr) return "";
+  for (const JobTask& task : attempt->tasks()) {
+    if (task.stopped_at() != 0 || (found.ref.node && &task != &TaskIn(*attempt, found))) continue;
+    const Instance* host =
+        state.FindInstance(InstanceId::FromBytes(task.instance()).value_or(InstanceId()));
+    if (host == nullptr || host->engine_problem.empty()) continue;
+    return absl::StrCat("Its host, ", host->host_id, ", is set aside, because ",
+                        CauseOfImpairment(*host), ". ", RemedyOfImpairment(*host), ".");
+  }
+  return "";
+}
+
 std::string StatusReasonOf(const Call& call, JobReporter& reporter, const FoundJob& found) {
   const JobStatus status = StatusOf(found);
   if (!HasEnded(status)) {
@@ -39,7 +56,8 @@ std::string StatusReasonOf(const Call& call, JobReporter& reporter, const FoundJ
       return (stop->terminate() ? "It is being stopped: " : "It was cancelled: ") + stop->reason();
     }
     const std::optional<int32_t> element = WaitingElement(found);
-    if (!element) return found.whole_array() ? TroubleInArray(call, found) : "";
+    if (!element)
+      return found.whole_array() ? TroubleInArray(call, found) : WaitForEngine(call.state, found);
     const std::string wait = reporter.OnElement(*found.job, *element).StatusReason();
     return found.whole_array() ? WithFailures(wait, call, found) : wait;
   }

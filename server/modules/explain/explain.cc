@@ -9,6 +9,7 @@
 #include "model/failing_check.h"
 #include "model/held_work.h"
 #include "model/restore.h"
+#include "scheduler/placement/explain/impairment_wording.h"
 #include "scheduler/placement/explain/wording.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/status/status_reporter.h"
@@ -132,6 +133,11 @@ void ShowProgress(const Call& call, const Task& task, v1::Explanation& out) {
   } else {
     say("STARTING", StrCat("It was placed on ", host, " ", since(task.placed_at), " ago.",
                            instance.connected ? " " + StartingStep(task) : ""));
+  }
+  if (!instance.engine_problem.empty()) {
+    out.set_remedy(Sentence(RemedyOfImpairment(instance)));
+    out.set_summary(StrCat(out.summary(), " Its host is set aside, because ",
+                           Sentence(CauseOfImpairment(instance)), " ", out.remedy()));
   }
   if (instance.connected) return;
   // The remedy uses the id, since a rebuilt host comes back as a second instance of the same name.
