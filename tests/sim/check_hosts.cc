@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <string>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "model/job_state.h"
+#include "model/stop_cause.h"
 #include "scheduler/placement/provider_split.h"
 #include "tests/sim/checks.h"
 #include "tests/support/requests.h"
@@ -33,6 +35,26 @@ bool FailedForAnotherNode(Call& call, const v1::JobDetail& job, Fleet& fleet) {
     if (may_have_run && job.retry_strategy().attempts() == 1) return true;
   }
   return false;
+}
+
+// A host that has become another instance has lost the task's record, or never had it. Nothing can
+// then show that the task did not run, on a sound host as on a broken one.
+bool IsOfFormerInstance(const Execution& execution) {
+  return execution.instance != execution.host->instance();
+}
+
+// The same holds after a restore, for a host whose ledger does not go back to the task.
+bool MayBeForgotten(const v1::JobDetail& job, Fleet& fleet) {
+  const auto executions =
+      fleet.ExecutionsOf(TaskIn(job.attempts().rbegin()->container().task_arn()));
+  return job.status_reason() == StopCause(StopCause::kOutcomeUnknown).Text() &&
+         std::ranges::any_of(executions, &Host::may_drop_outcomes, &Execution::host);
+}
+
+// A hung engine may have carried out a start that it has not answered, or may yet do so. To run the
+// job elsewhere would break check 6.
+bool MayBeStarting(const Execution* execution) {
+  return execution->host->IsHungWithContainerOf(execution->task);
 }
 
 }  // namespace
@@ -72,6 +94,7 @@ void HostCheck::FollowJobTasks(const State& state, absl::Time now) {
     if (state.FindTask(id) != nullptr) return false;
     for (const Execution* execution : sim_.fleet.ExecutionsOf(id)) {
       if (!execution->started() && !execution->given_up() && !execution->host->always_sound() &&
+          !IsOfFormerInstance(*execution) &&
           SoundHostsFor(state, task.needs, /*after_finite_work=*/true) >= task.nodes) {
         misplaced_.insert(id);
       }
@@ -126,10 +149,14 @@ std::string HostCheck::HeldUpService(const State& state, const Service& service)
 
 std::string HostCheck::HeldUpWork(const State& state) {
   for (const auto& [id, task] : job_tasks_) {
-    if (std::ranges::none_of(sim_.fleet.ExecutionsOf(id), &Execution::started) &&
-        SoundHostsFor(state, task.needs, /*after_finite_work=*/false) > 0) {
-      return absl::StrCat("the job of task ", id.Short(), " does not start");
+    const auto executions = sim_.fleet.ExecutionsOf(id);
+    if (std::ranges::any_of(executions, &Execution::started) ||
+        SoundHostsFor(state, task.needs, /*after_finite_work=*/false) == 0) {
+      continue;
     }
+    if (std::ranges::none_of(executions, MayBeStarting))
+      return absl::StrCat("the job of task ", id.Short(), " does not start");
+    context_.Cover(CoveragePoint::kStartAwaitsEngine);
   }
   for (const auto& [name, service] : state.FindCluster("default")->services) {
     if (!service->active() || service->daemon()) continue;
@@ -152,7 +179,12 @@ void HostCheck::AuditJobs(Call& call) {
     const bool ran_later = std::ranges::any_of(
         sim_.fleet.ExecutionsOf(id),
         [&](const Execution* run) { return run->attempt > job.attempts_size(); });
-    if (ran_later || FailedForAnotherNode(call, job, sim_.fleet)) continue;
+    if (ran_later || MayBeForgotten(job, sim_.fleet) ||
+        FailedForAnotherNode(call, job, sim_.fleet)) {
+      continue;
+    }
+    // It can also lose the outcome of a dependency, and then no host may run the job.
+    if (absl::StartsWith(job.status_reason(), "Dependent Job failed")) continue;
     context_.Fail(
         Invariant::kHosts, "job ", id,
         " failed on a broken host, though a sound one could run it: ", job.status_reason());

@@ -120,6 +120,7 @@ constexpr std::array kCoveragePointNames{
     "limit: a copy takes the instance of an original that is away",
     "limit: work runs again, since no host could show that it had run",
     "limit: work that no host could show dies with its machine",
+    "limit: a job waits for an engine that hung in the middle of its start",
 
     "cluster converges",
 };

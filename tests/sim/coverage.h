@@ -127,6 +127,7 @@ enum class CoveragePoint {
   kCopyTookOver,
   kRunAgainUnseen,
   kUnseenWorkTerminated,
+  kStartAwaitsEngine,
 
   kConverged,
 };

@@ -115,6 +115,13 @@ const std::map<TaskId, Host::Container>& Host::Running() {
   return containers_;
 }
 
+bool Host::IsHungWithContainerOf(TaskId task) const {
+  const auto saved = store_.tasks.find(task.ToString());
+  if (!hung_ || saved == store_.tasks.end()) return false;
+  const auto& containers = saved->second.progress().status().containers();
+  return !containers.empty() && !containers[0].runtime_id().empty();
+}
+
 void Host::EndContainer(TaskId task, int code) {
   context_.Note(name_, "task ", task.Short(), " exits with ", code);
   Execution& execution = *history.Find(task);
