@@ -13,14 +13,18 @@
 namespace berth::cli {
 namespace {
 
-// A service is tried first, because its name must match exactly, while an id matches by prefix.
+// Names are tried first, because they must match exactly, while an id matches by prefix.
 absl::StatusOr<std::string> ResolveSubject(ApiClient& client, const std::string& subject) {
   if (subject.empty()) return absl::InvalidArgumentError("SUBJECT is empty");
   if (subject.starts_with("ecs-svc/")) return subject;
   if (absl::StrContains(subject, '/')) return ResolveResource(client, subject);
   absl::StatusOr<std::string> arn = ResolveService(client, subject);
-  if (absl::IsNotFound(arn.status())) arn = client.ResolveTask(subject);
-  if (absl::IsNotFound(arn.status())) arn = client.ResolveInstance(subject);
+  if (!absl::IsNotFound(arn.status())) return arn;
+  absl::StatusOr<std::string> instance = client.ResolveInstance(subject);
+  const bool names_host =
+      instance.ok() && !absl::StartsWithIgnoreCase(NameFromArn(*instance), subject);
+  if (!names_host) arn = client.ResolveTask(subject);
+  if (absl::IsNotFound(arn.status())) arn = std::move(instance);
   if (absl::IsNotFound(arn.status())) arn = ResolveJob(client, subject);
   if (!absl::IsNotFound(arn.status())) return arn;
   return absl::NotFoundError(
@@ -74,8 +78,9 @@ Command ExplainCommand() {
       .summary =
           "Explain why a task, job, service, deployment or instance is waiting, and what to do",
       .details =
-          "SUBJECT is tried as a service, a task, an instance and a job, in that order. To choose, "
-          "write service/NAME, task/ID, instance/NAME or job/ID.",
+          "SUBJECT is tried as the name of a service or a host, and then as the id of a task, an "
+          "instance and a job, in that order. To choose, write service/NAME, task/ID, "
+          "instance/NAME or job/ID.",
       .parameters =
           ClientParameters({{.name = "SUBJECT",
                              .help = "The start of a task's, a job's or an instance's id, a "
