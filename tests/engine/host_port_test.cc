@@ -47,6 +47,7 @@ TEST(DynamicPort, ThatIsNotReportedYetKeepsOutEveryPortThatItMayBe) {
 
   const std::string waiting = world.Run(fixed_at(40000), "wait: {}").at(0);
   EXPECT_EQ(world.Explain(waiting).verdict(), "FULL");
+  EXPECT_THAT(world.Explain(waiting).remedy(), HasSubstr("Wait until the tasks on"));
   world.Advance(absl::Seconds(5));
   EXPECT_EQ(world.StatusOf(waiting), "RUNNING");
 }

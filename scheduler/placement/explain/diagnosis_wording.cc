@@ -22,8 +22,15 @@ bool IsKeptForService(const Shortfall& shortfall) {
   return room != nullptr && room->priority == kServicePriority;
 }
 
+bool AwaitsDynamicPort(const Shortfall& shortfall) {
+  const auto* ports = std::get_if<misfit::Ports>(&shortfall.facts);
+  return ports != nullptr && ports->taken.empty();
+}
+
 std::string RemedyOnInstance(const NearestMiss& nearest, Verdict verdict) {
   const std::string& host = nearest.host_id;
+  if (nearest.shortfalls.size() == 1 && AwaitsDynamicPort(nearest.shortfalls.front()))
+    return StrCat("Wait until the tasks on ", host, " have started, or use a port below 32768.");
   std::vector<std::string> differences;
   std::vector<std::string> to_free;
   std::string actions;
