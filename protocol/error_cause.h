@@ -19,6 +19,11 @@ struct ErrorCause {
 
 // With UNAVAILABLE: the request reached no leader, so it had no effect and may be sent again.
 inline constexpr ErrorCause kNoLeaderCause{"NO_LEADER"};
+// With UNAVAILABLE: the server has just been restored, and accepts no key for a few seconds. The
+// request had no effect.
+inline constexpr ErrorCause kKeysUncheckedCause{"KEYS_UNCHECKED"};
+// With UNAVAILABLE from RunTask or StartTask: scheduling is paused after a restore.
+inline constexpr ErrorCause kPausedCause{"SCHEDULING_PAUSED"};
 // With FAILED_PRECONDITION from RunTask: the cluster has no instances.
 inline constexpr ErrorCause kEmptyClusterCause{"EMPTY_CLUSTER"};
 

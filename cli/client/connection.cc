@@ -12,9 +12,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "absl/time/clock.h"
 #include "base/status.h"
 #include "cli/client/credentials.h"
 #include "cli/client/keepalive_probe.h"
+#include "cli/client/outage_retrier.h"
+#include "cli/output/terminal.h"
 #include "protocol/error_cause.h"
 
 namespace berth::cli {
@@ -23,6 +26,8 @@ namespace {
 using google::protobuf::Message;
 
 constexpr std::chrono::seconds kCallTimeout{60};
+// A restored server checks its keys for half as long at most.
+constexpr absl::Duration kLongestKeyCheck = absl::Seconds(10);
 constexpr int kMaxResponseBytes = 256 << 20;
 // Keepalive pings detect a server that has vanished during an idle stream. gRPC servers allow at
 // most one ping every five minutes.
@@ -183,12 +188,19 @@ std::string Connection::servers() const { return absl::StrJoin(ring_->servers(),
 absl::Status Connection::WithFailover(const Message& request, AttemptFunction exchange) {
   RETURN_IF_ERROR(ring_.status());
   ASSIGN_OR_RETURN(const grpc::ByteBuffer buffer, Encode(request));
-  return CallWithFailover(*ring_, IsIdempotent(request), [&] {
+  const auto try_current_server = [&] {
     CallAttempt attempt{.status = channel_ == nullptr ? Dial() : absl::OkStatus()};
     if (attempt.status.ok()) attempt = exchange(buffer);
     if (absl::IsUnavailable(attempt.status)) channel_ = nullptr;
     return attempt;
-  });
+  };
+  for (int retries = 0;; ++retries) {
+    absl::Status status = CallWithFailover(*ring_, IsIdempotent(request), try_current_server);
+    if (!HasErrorCause(status, kKeysUncheckedCause) || retries * kRetryInterval > kLongestKeyCheck)
+      return status;
+    if (retries == 0) PrintNote("berth: ", status.message(), "; trying again");
+    absl::SleepFor(kRetryInterval);
+  }
 }
 
 absl::Status Connection::Dial() {

@@ -23,7 +23,8 @@ namespace berth::cli {
 // Given several servers, it stays with the first that answers, and retries a failed call on the
 // next one when CallWithFailover allows. UNAVAILABLE means that no server could be reached, that
 // the connection broke, or that the server asks for a retry; the next call then reconnects. A call
-// that `stop` ends returns CANCELLED.
+// that `stop` ends returns CANCELLED. Any call waits out the seconds in which a restored server
+// accepts no key.
 class Connection {
  public:
   // `servers` is the value of --server. If it is invalid, every call returns that error.

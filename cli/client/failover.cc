@@ -55,6 +55,7 @@ absl::Status CallWithFailover(ServerRing& ring, bool is_idempotent,
       continue;
     }
     refusal = status;
+    if (HasErrorCause(status, kKeysUncheckedCause)) return status;
     if (HasErrorCause(status, kNoLeaderCause)) continue;
     if (!is_idempotent) return UnknownOutcome(server, status);
     if (stage == CallAttempt::kTimedOut) return status;

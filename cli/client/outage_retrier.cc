@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "base/waiting.h"
 #include "cli/output/terminal.h"
+#include "protocol/error_cause.h"
 
 namespace berth::cli {
 
@@ -12,9 +14,11 @@ bool OutageRetrier::ShouldRetry(const absl::Status& status, const std::stop_toke
   if (!absl::IsUnavailable(status) && !absl::IsResourceExhausted(status)) return false;
   if (began_ == absl::InfiniteFuture()) {
     began_ = absl::Now();
-    PrintNote("berth: ",
-              absl::IsUnavailable(status) ? "lost the connection to the server" : status.message(),
-              "; trying again");
+    const bool is_lost = absl::IsUnavailable(status) && !HasErrorCause(status, kPausedCause);
+    PrintNote(
+        "berth: ",
+        is_lost ? "lost the connection to the server" : absl::StripSuffix(status.message(), "."),
+        "; trying again");
   }
   return Sleep(kRetryInterval, stop);
 }

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <map>
+#include <stop_token>
+#include <thread>
 #include <tuple>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "base/waiting.h"
 #include "berth/v1/endpoints.pb.h"
 #include "cli/client/api_client.h"
 #include "cli/client/outage_retrier.h"
@@ -18,6 +21,9 @@
 
 namespace berth::cli {
 namespace {
+
+constexpr absl::Duration kUsualListTime = absl::Seconds(2);
+constexpr absl::Duration kLongestListTime = absl::Minutes(1);
 
 using Endpoints = std::map<std::string, v1::Endpoint>;  // By task id.
 
@@ -54,19 +60,32 @@ std::vector<std::string> Row(const v1::Endpoint& endpoint) {
       Ports(endpoint),    absl::StrJoin(groups, ","),  absl::StrJoin(names, ",")};
 }
 
+// The server sends nothing while it withholds the list, and a stream has no deadline of its own.
+void LimitWaitForList(const std::stop_token& answered, std::stop_source give_up) {
+  if (!Sleep(kUsualListTime, answered)) return;
+  PrintNote("berth: waiting for the list. After a restore it is withheld until the hosts have ",
+            "reported; see `berth store status`.");
+  if (Sleep(kLongestListTime, answered)) give_up.request_stop();
+}
+
 CommandResult ListEndpoints(const Arguments& arguments) {
   ApiClient client(arguments);
+  const std::stop_source give_up;
+  std::jthread timer(LimitWaitForList, give_up);
   v1::WatchEndpointsResponse response;
   Endpoints endpoints;
   bool complete = false;
-  const absl::Status status =
-      client.connection().Stream(RequestFor(arguments, client), response,
-                                 [&] {
-                                   Apply(response, endpoints);
-                                   complete = !response.partial();
-                                   return complete ? absl::CancelledError() : absl::OkStatus();
-                                 },
-                                 {});
+  const absl::Status status = client.connection().Stream(
+      RequestFor(arguments, client), response,
+      [&] {
+        timer.request_stop();
+        Apply(response, endpoints);
+        complete = !response.partial();
+        return complete ? absl::CancelledError() : absl::OkStatus();
+      },
+      give_up.get_token());
+  if (!complete && give_up.stop_requested())
+    return absl::UnavailableError("the server has sent no list of endpoints in a minute");
   if (!complete)
     return status.ok() ? absl::UnavailableError("the server ended the stream") : status;
 

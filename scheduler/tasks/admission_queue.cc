@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "model/restore.h"
+#include "protocol/error_cause.h"
 
 namespace berth {
 namespace {
@@ -25,7 +26,7 @@ absl::Status AdmissionQueue::Submit(Admission admission) {
   // Scheduling is paused after a restore. A call is queued only if that pause should end soon.
   if (state_.scheduling_paused() &&
       (state_.meta().restore().manual() || transaction_.now() > grace_ends_)) {
-    return absl::UnavailableError(SchedulingPauseReason(state_));
+    return WithErrorCause(absl::UnavailableError(SchedulingPauseReason(state_)), kPausedCause);
   }
   ASSIGN_OR_RETURN(std::shared_ptr<const Shape> shape, placers_.Compile(*admission.task_template));
   queue_.push_back({std::move(admission), std::move(shape), transaction_.now()});

@@ -191,7 +191,6 @@ def test_a_host_that_joined_a_secured_server_since_gets_back_in(start_server, sp
     task = berth.start(definition())
     berth.wait_for_task(task, "RUNNING")
     server.restore(tmp_path / "copy")
-    wait_for(lambda: berth("status", code=None).returncode == 0, "keys to be accepted")
     wait_for(lambda: task in unknown_tasks(berth), "the host to come back")
 
 

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import BERTH, job_definition, wait_for, words
+from harness import BERTH, definition, job_definition, wait_for, words
 
 HELD = 'berth_held_work{cluster="default"}'
 
@@ -78,6 +78,17 @@ def test_work_that_may_have_run_waits_for_the_operator(server, berth, batch, sta
     assert len(finished_tasks(batch, array, 3)) == 3
 
 
+def test_commands_say_that_a_restore_delays_them(server, berth, start_fleet, spawn, tmp_path):
+    family = berth.register(definition())
+    start_fleet(count=1).kill()
+    berth("backup", tmp_path / "backup")
+    server.restore(tmp_path / "backup", "--hold")
+    spawn(BERTH, "endpoints", env=berth.env).wait_for_log("it is withheld until the hosts")
+    run = spawn(BERTH, "run", family, env=berth.env)
+    run.wait_for_log("trying again")
+    assert "with --hold" in run.log() and "lost the connection" not in run.log()
+
+
 def test_a_revoked_key_stays_revoked_also_with_older_key_files(start_server, spawn, tmp_path):
     server = start_server(secured=True)
     berth = server.cli()
@@ -97,9 +108,12 @@ def test_a_revoked_key_stays_revoked_also_with_older_key_files(start_server, spa
     (server.keys_dir / "revocations").unlink()
     os.kill(fleet.pid, signal.SIGSTOP)
     server.restore(tmp_path / "backup")
-    early = leaked("status", code=None)
+    early = spawn(BERTH, "status", env=leaked.env)
+    patient = spawn(BERTH, "status", env=berth.env)
+    for command in early, patient:
+        command.wait_for_log("have yet to say which keys were revoked")
     os.kill(fleet.pid, signal.SIGCONT)
-    assert "have yet to say which keys were revoked" in early.stderr
+    assert (early.wait(), early.output(), patient.wait()) == (1, "", 0)
     wait_for((server.keys_dir / "revocations").exists, "the host to bring the list")
     assert "revoked" in leaked("status", code=1).stderr
     assert berth.connected_instances() == 1

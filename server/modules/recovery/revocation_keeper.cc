@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "berth/store/v1/access.pb.h"
+#include "protocol/error_cause.h"
 #include "scheduler/tasks/admission_queue.h"
 #include "server/rpc/call.h"
 #include "server/rpc/method.h"
@@ -61,9 +62,10 @@ absl::Status RevocationKeeper::CheckListIsComplete(const Caller& caller) const {
   if (connected > 0 && connected == std::ssize(transaction_.state().instances())) {
     return absl::OkStatus();
   }
-  return absl::UnavailableError(
-      "the store was just restored, and its hosts have yet to say which keys were revoked since "
-      "the backup; try again in a few seconds");
+  return WithErrorCause(
+      absl::UnavailableError("the store was just restored, and its hosts have yet to say which "
+                             "keys were revoked since the backup, which takes a few seconds"),
+      kKeysUncheckedCause);
 }
 
 absl::Status RevocationKeeper::Authorize(const Method& /*method*/, Call& call,
