@@ -1,5 +1,7 @@
 #include "server/modules/batch/job_view.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "base/check.h"
 #include "model/held_work.h"
@@ -45,6 +47,21 @@ std::string WaitForEngine(const State& state, const FoundJob& found) {
     if (host == nullptr || host->engine_problem.empty()) continue;
     return absl::StrCat("Its host, ", host->host_id, ", is set aside, because ",
                         CauseOfImpairment(*host), ". ", RemedyOfImpairment(*host), ".");
+  }
+  return "";
+}
+
+// Children start in order, so one that is stuck soon becomes one of the first that are STARTING.
+std::string ChildAwaitingEngine(const Call& call, const FoundJob& array) {
+  constexpr int32_t kMaxChildrenChecked = 8;
+  const Job& job = *array.job;
+  size_t index = 0;
+  for (int32_t left = std::min(job.Count(JobStatus::kStarting), kMaxChildrenChecked); left > 0;
+       --left, ++index) {
+    index = job.statuses.find(static_cast<char>(JobStatus::kStarting), index);
+    const absl::StatusOr<FoundJob> child = ChildOf(call, array, static_cast<int32_t>(index));
+    const std::string wait = child.ok() ? WaitForEngine(call.state, *child) : "";
+    if (!wait.empty()) return absl::StrCat("Child ", index, " does not start. ", wait);
   }
   return "";
 }
@@ -203,8 +220,10 @@ std::optional<int32_t> WaitingElement(const FoundJob& found) {
 
 std::string TroubleInArray(const Call& call, const FoundJob& array) {
   const Cluster* cluster = ClusterHolding(call.state, *array.job);
-  if (cluster == nullptr || CountHeld(call.state, *array.job) == 0)
-    return FailuresInArray(call, array);
+  if (cluster == nullptr || CountHeld(call.state, *array.job) == 0) {
+    const std::string stuck = ChildAwaitingEngine(call, array);
+    return stuck.empty() ? FailuresInArray(call, array) : WithFailures(stuck, call, array);
+  }
   return WithFailures(absl::StrCat(HeldReason(call.state, *cluster), " ", kHeldWorkRemedy), call,
                       array);
 }
