@@ -20,6 +20,7 @@ absl::StatusOr<v1::DescribeContainerInstancesResponse> DescribeAllInstances(
     ApiClient& client, const std::vector<std::string>& arns) {
   v1::DescribeContainerInstancesRequest request;
   request.add_include("TAGS");
+  request.add_include("CONTAINER_INSTANCE_HEALTH");
   return client.CallForAll<v1::DescribeContainerInstancesResponse>(
       request, &v1::DescribeContainerInstancesRequest::mutable_container_instances, arns);
 }

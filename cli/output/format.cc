@@ -160,6 +160,9 @@ std::string DisplayState(const v1::Task& task) {
 std::string DisplayState(const v1::ContainerInstance& instance) {
   if (instance.status() == "INACTIVE") return instance.status();
   if (!instance.agent_connected()) return instance.has_lost_at() ? "LOST" : "DISCONNECTED";
+  for (const auto& check : instance.health_status().details()) {
+    if (check.type() == "AGENT_CONNECTIVITY" && check.status() == "IMPAIRED") return "SILENT";
+  }
   if (instance.drain().has_completed_at()) return "DRAINED";
   if (instance.status() != "ACTIVE") return instance.status();
   if (instance.cordoned()) return "CORDONED";

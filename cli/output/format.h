@@ -49,8 +49,8 @@ std::string Title(const v1::ContainerInstance& instance);
 // task is past DEACTIVATING, and UNREACHABLE while its host is lost.
 std::string DisplayState(const v1::Task& task);
 
-// Returns ACTIVE, CORDONED, DRAINING or DRAINED while the agent is connected, DISCONNECTED or LOST
-// while it is not, and INACTIVE once the instance is deregistered.
+// Returns ACTIVE, CORDONED, SET_ASIDE, DRAINING or DRAINED while the agent is heard, SILENT,
+// DISCONNECTED or LOST while it is not, and INACTIVE once the instance is deregistered.
 std::string DisplayState(const v1::ContainerInstance& instance);
 
 // Returns STEADY, DEGRADED, FLAPPING, DEPLOYING or FAILED, and after a deletion DELETING and then

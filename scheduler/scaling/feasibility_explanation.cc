@@ -36,7 +36,7 @@ outlook::MachineComing::Stage StageOf(const Machine& machine, const Instance* in
   if (machine.phase() == Machine::PHASE_PLANNED) return kPlanned;
   if (instance == nullptr)
     return machine.phase() == Machine::PHASE_LAUNCHING ? kAwaitingDriver : kAwaitingAgent;
-  if (!instance->connected) return kAgentAway;
+  if (!instance->connected || instance->silent) return kAgentAway;
   if (!instance->engine_problem.empty()) return kEngineHangs;
   return instance->short_of_disk() ? kShortOfDisk : kAwaitingDaemons;
 }

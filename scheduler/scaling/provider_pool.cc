@@ -31,7 +31,7 @@ MachineRole RoleOf(const State& state, const Machine& machine) {
       (ready && (instance->gated || instance->short_of_disk() || instance->impaired()))) {
     return MachineRole::kUnavailable;
   }
-  if (!ready || !instance->connected) return MachineRole::kComing;
+  if (!ready || !instance->connected || instance->silent) return MachineRole::kComing;
   return instance->HasWork() ? MachineRole::kBusy : MachineRole::kIdle;
 }
 

@@ -152,9 +152,11 @@ StatusReport StatusReporter::OnInstance(const Instance& instance) {
                     instance.abandoned_drain_blockers.empty() ? "" : " At that time: ",
                     instance.abandoned_drain_blockers);
   }
-  if (!instance.connected) {
+  if (!instance.connected || instance.silent) {
     report.blockers.emplace_back(instance.lost() ? "Its agent has been declared lost."
-                                                 : "Its agent is disconnected.");
+                                 : instance.connected
+                                     ? "Its agent is connected, but has gone silent."
+                                     : "Its agent is disconnected.");
     report.remedies.emplace_back(
         "Bring the agent back, or use `berth instance deregister --force`.");
     return report;

@@ -313,6 +313,35 @@ TEST_F(BadHost, AJobWhoseStartIsStuckNamesTheHungEngine) {
   EXPECT_EQ(batch.ReasonOf(job), "");
 }
 
+TEST_F(BadHost, AnArrayNamesTheHungEngineOfAChildThatDoesNotStart) {
+  AddHosts(1, 2);
+  const std::string array = batch.Submit(Behaves("START=600"), ArrayOf(2));
+  host(0).SetEngineProblem("Docker has not answered for 8s");
+  world.Advance(Minutes(1));
+  const std::string words = "Child 0 does not start. " + batch.ReasonOf(array + ":0");
+  EXPECT_EQ(batch.ReasonOf(array), words);
+  EXPECT_THAT(world.Explain(array).summary(), HasSubstr(words));
+}
+
+TEST_F(BadHost, ASilentHostGetsNoWorkUntilItIsHeardAgain) {
+  AddHosts(2, 1);
+  host(0).GoSilent();
+  const Instance& silent = *world.state().FindInstance(*InstanceId::Parse(host(0).id()));
+  for (int step = 0; step < 150 && !silent.silent; ++step) world.Advance(absl::Milliseconds(100));
+  ASSERT_TRUE(silent.silent && silent.connected);
+  const std::string array = batch.Submit("", ArrayOf(2));
+  EXPECT_EQ(batch.StatusOf(array + ":1"), "RUNNABLE");
+  EXPECT_THAT(world.Describe(host(0)).status_reason(), HasSubstr("has gone silent"));
+  EXPECT_THAT(world.Explain(host(0).id()).summary(), HasSubstr("has gone silent"));
+
+  host(0).EndSilence();
+  agent::v1::AgentMessage heartbeat;
+  heartbeat.mutable_heartbeat();
+  host(0).Send(heartbeat);
+  world.Advance(absl::Milliseconds(100));
+  EXPECT_EQ(batch.Count(array, "RUNNING"), 2);
+}
+
 TEST_F(BadHost, WorkThatFailsEverywhereEndsAfterAFewHostsAndSetsNoneAside) {
   AddHosts(40, 2);
   const std::string job = batch.Submit(Behaves("FAIL=1"));

@@ -97,7 +97,7 @@ std::vector<std::string> PlacementOracle::Failures(const HostCapacity& host) con
   const auto lacks = [](int64_t asked, int64_t free) { return asked > 0 && asked > free; };
   std::vector<std::string> failed;
   for (const auto& [check, fails] : {
-           std::pair{"AGENT", !instance.connected || !instance.IsAccountedFor()},
+           std::pair{"AGENT", !instance.connected || instance.silent || !instance.IsAccountedFor()},
            {"CORDON", !ask_.daemon && (instance.cordoned || instance.drain)},
            {"DAEMON_GATE", !ask_.daemon && instance.gated},
            {"SET_ASIDE",

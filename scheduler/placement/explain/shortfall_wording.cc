@@ -64,7 +64,7 @@ struct ShortfallWriter {
               StrCat("Let those tasks end, or use `berth instance stop-unknown ", host, " --all`")};
     }
     return {facts.state == misfit::Agent::kLost ? "its agent has been declared lost"
-                                                : "its agent is disconnected",
+                                                : "its agent is disconnected or silent",
             StrCat("Bring back the agent on ", host)};
   }
 

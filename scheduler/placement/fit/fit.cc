@@ -18,14 +18,14 @@ namespace {
 using misfit::Facts;
 
 bool IsAccountedFor(const Instance& instance) {
-  return instance.connected && instance.IsAccountedFor();
+  return instance.connected && !instance.silent && instance.IsAccountedFor();
 }
 
 bool AgentAway(const Shape&, const Site& site) { return !IsAccountedFor(site.instance); }
 
 Facts ExplainAgent(const Shape&, const Site& site) {
   const Instance& instance = site.instance;
-  if (!instance.connected)
+  if (!instance.connected || instance.silent)
     return misfit::Agent{instance.lost() ? misfit::Agent::kLost : misfit::Agent::kAway};
   if (instance.unaccounted) return misfit::Agent{misfit::Agent::kAwaitingInventory};
   return misfit::Agent{misfit::Agent::kRunsUnknownTasks, std::ssize(instance.unknown_tasks)};

@@ -14,13 +14,16 @@ std::string FaultOf(const Gpu& gpu) {
 }
 
 std::string AgentProblem(const Instance& instance) {
-  if (!instance.active || instance.connected) return "";
+  if (!instance.active) return "";
+  if (instance.connected)
+    return instance.silent ? "Its agent has gone silent, so it gets no new tasks and no traffic."
+                           : "";
   return instance.lost() ? "Its agent is lost. Its tasks stay until it returns or is deregistered."
                          : "Its agent is not connected.";
 }
 
 std::string StatusReason(const Instance& instance) {
-  if (!instance.active || !instance.connected) return AgentProblem(instance);
+  if (!instance.active || !instance.connected || instance.silent) return AgentProblem(instance);
   if (instance.unaccounted)
     return "It takes no new tasks until its agent has reported the tasks that it runs.";
   if (!instance.IsAccountedFor())

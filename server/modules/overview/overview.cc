@@ -122,7 +122,7 @@ void SurveyJobs(const Call& call, const Cluster& cluster, v1::SurveyClusterRespo
 }
 
 const char* ConditionOf(const Instance& instance) {
-  if (!instance.connected) return instance.lost() ? "LOST" : "AWAY";
+  if (!instance.connected || instance.silent) return instance.lost() ? "LOST" : "AWAY";
   if (instance.drain) return instance.drain->completed() ? "DRAINED" : "DRAINING";
   if (instance.cordoned) return "CORDONED";
   if (instance.impaired()) return "SET_ASIDE";
