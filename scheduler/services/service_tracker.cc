@@ -7,15 +7,32 @@
 namespace berth {
 namespace {
 
-// Returns a waiting task that the service no longer needs, or null if it has none.
-const Task* UnneededWaitingTask(const ServiceTasks& tasks) {
+// Whether the service pauses between launches because its tasks keep failing. After a failure that
+// is a host's, its waiting tasks keep their place in line for a sound host.
+bool PausesForItsOwnFailures(const ServiceTasks& tasks, absl::Time now) {
+  return tasks.backoff.impaired() && tasks.backoff.until() > now && tasks.blamed_instances.empty();
+}
+
+struct Withdrawal {
+  const Task* task = nullptr;
+  bool for_pause = false;
+};
+
+// Returns a waiting task that the service does not need now, if it has one.
+Withdrawal NextWithdrawal(const ServiceTasks& tasks, absl::Time now) {
   const ServiceTasks::Members& superseded = tasks.unprotected(TaskCategory::kSuperseded);
-  if (!superseded.empty()) return superseded.begin()->second;
+  if (!superseded.empty()) return {.task = superseded.begin()->second};
   const ServiceTasks::Members& waiting = tasks.unprotected(TaskCategory::kWaiting);
-  if (waiting.empty()) return nullptr;
+  if (waiting.empty()) return {};
   const bool unneeded =
       tasks.staying() > tasks.desired() || tasks.service.primary().stopped_by_user();
-  return unneeded ? waiting.rbegin()->second : nullptr;
+  if (!unneeded && !PausesForItsOwnFailures(tasks, now)) return {};
+  return {.task = waiting.rbegin()->second, .for_pause = !unneeded};
+}
+
+StopCause PauseCause() {
+  return {StopCause::kOtherSchedulerStop,
+          "Its service's tasks keep failing, so it waits for no room until its next launch"};
 }
 
 }  // namespace
@@ -58,9 +75,9 @@ bool ServiceTracker::StopUnneededWaitingTasks(int32_t& budget) {
     const std::optional<Key> key = withdrawals_.Take(transaction_.now());
     if (!key) return true;
     const ServiceTasks& tasks = entries_.at(*key).tasks;
-    if (const Task* task = UnneededWaitingTask(tasks)) {
-      transaction_.StopTask(*task, ScalingCause(tasks.service));
-    }
+    const auto [task, for_pause] = NextWithdrawal(tasks, transaction_.now());
+    if (task == nullptr) continue;
+    transaction_.StopTask(*task, for_pause ? PauseCause() : ScalingCause(tasks.service));
   }
   return false;
 }
@@ -73,7 +90,8 @@ ServiceTasks& ServiceTracker::Recategorize(const Task& task) {
   tasks_.Forget(task.id);
   tasks_.Mark(task.id, tasks.Update(task, instance, transaction_.now()));
   services_.Mark(key, transaction_.now());
-  if (UnneededWaitingTask(tasks) != nullptr) withdrawals_.Mark(key, transaction_.now());
+  if (NextWithdrawal(tasks, transaction_.now()).task != nullptr)
+    withdrawals_.Mark(key, transaction_.now());
   if (task.task_template->daemon()) daemon_task_changed.Emit(task);
   return tasks;
 }
@@ -84,8 +102,9 @@ void ServiceTracker::Judge(const Task& task) {
   const absl::Time now = transaction_.now();
   if (!HasHappened(task.unhealthy_at)) {
     transaction_.UpdateTask(task, [&](Task& unhealthy) { unhealthy.unhealthy_at = now; });
-    NoteUnhealthyTask(Recategorize(task), task, *state_.FindInstance(task.placement->instance),
-                      now);
+    ServiceTasks& tasks = Recategorize(task);
+    NoteUnhealthyTask(tasks, task, *state_.FindInstance(task.placement->instance), now);
+    if (PausesForItsOwnFailures(tasks, now)) withdrawals_.Mark(KeyOf(tasks.service), now);
   }
   if (task.probe() == agent::v1::PROBE_STATE_WAITING)
     transaction_.StopTask(task, UnhealthyCause(task));
@@ -107,6 +126,8 @@ void ServiceTracker::OnTaskChanged(const Task& task, std::optional<TaskLifecycle
                     task.stop_cause.kind == StopCause::kEssentialContainerExited)) {
     NoteEndedTask(tasks, task, *state_.FindInstance(task.placement->instance), is_hosts_fault(task),
                   transaction_.now());
+    if (PausesForItsOwnFailures(tasks, transaction_.now()))
+      withdrawals_.Mark(KeyOf(tasks.service), transaction_.now());
   }
 }
 
@@ -133,7 +154,7 @@ void ServiceTracker::OnServiceChanged(const Service& service) {
     }
   }
   Mark(service, now);
-  if (UnneededWaitingTask(tasks) != nullptr) withdrawals_.Mark(KeyOf(service), now);
+  if (NextWithdrawal(tasks, now).task != nullptr) withdrawals_.Mark(KeyOf(service), now);
   if (service.daemon() && (new_rollout || new_settings)) daemon_changed.Emit(service);
 }
 

@@ -47,6 +47,8 @@ void CountFailure(ServiceTasks& tasks, const Task& task, const Instance& instanc
   if (tasks.HasBeenReady(task) && !HasRunFor(task, kFlappingWindow, now)) ++failures.relapses;
   failures.last = FailureText(task, cause);
   BackoffOn(tasks, instance).OnFailure(now, failures.last);
+  // A replica that fails after it has started shows that hosts are not what holds its service up.
+  if (!tasks.service.daemon() && HasHappened(task.started_at)) tasks.blamed_instances.clear();
 }
 
 }  // namespace

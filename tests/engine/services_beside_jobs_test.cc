@@ -152,5 +152,23 @@ TEST(ServiceBesideJobs, LetsJobsRunWhileItKeepsCrashing) {
   EXPECT_EQ(batch.Count(array, "SUCCEEDED"), 40);
 }
 
+TEST(ServiceBesideJobs, LetsJobsRunWhileItKeepsCrashingWithMoreReplicasThanFit) {
+  World world;
+  Batches batch(world);
+  world.AddHost({.cpu = 4096});
+  const TestService crash =
+      TestService::Replicas(world, "crash", 20, OfCpu(4096) + ", " + Behaves("RUN=10"));
+  const std::string array = Flood(batch, 2);
+  world.Advance(absl::Seconds(180));
+  EXPECT_EQ(crash.Describe().pending_count(), 0);
+  EXPECT_EQ(batch.Count(array, "RUNNING"), 4);
+  EXPECT_EQ(batch.Count(array, "SUCCEEDED"), 200);
+
+  // The next launch comes when the pause of 64 seconds has ended.
+  world.Advance(absl::Seconds(30));
+  EXPECT_EQ(crash.Describe().pending_count(), 19);
+  EXPECT_EQ(crash.Ready(), 1);
+}
+
 }  // namespace
 }  // namespace berth
