@@ -294,6 +294,13 @@ def test_a_queued_task_explains_itself_and_starts_when_there_is_room(berth, job)
     berth.wait_for_task(task, "RUNNING")
 
 
+def test_explain_takes_a_hosts_name_before_a_tasks_id(berth, job, start_fleet):
+    name = berth.start(job)[:8]
+    start_fleet(count=1, host_id=name)
+    assert berth("explain", name).stdout.startswith("Instance ")
+    assert berth("explain", f"task/{name}").stdout.startswith("Task ")
+
+
 def test_tags_are_added_and_removed_on_every_kind_of_resource(berth, job):
     task = berth.task(berth.start(job))
     for resource in ("cluster/default", f"definition/{job}", f"instance/{task['ec2InstanceId']}",
