@@ -1,0 +1,12 @@
+#pragma once
+
+#include "absl/strings/string_view.h"
+
+// Names in a Hello's `features`. A task that depends on one is placed only where the agent has
+// named it, since an agent without it would run the task and enforce nothing.
+namespace berth {
+
+inline constexpr absl::string_view kSecurityGroupsFeature = "security-groups";
+inline constexpr absl::string_view kEphemeralStorageFeature = "ephemeral-storage";
+
+}  // namespace berth
