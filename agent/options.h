@@ -22,6 +22,9 @@ struct JoinOptions {
   std::string zone;
   std::map<std::string, std::string> attributes;
   std::string join_token;  // From the driver that launched the host, if one did.
+  // On EC2, the instance identity document and its decoded signature, which vouch for the host id.
+  std::string identity_document;
+  std::string identity_signature;
   // If set, it is polled from any thread, and returns each interruption notice once: the time at
   // which the host will be taken away.
   std::function<std::optional<absl::Time>()> take_notice;
@@ -59,6 +62,8 @@ struct HostOptions {
   int32_t reserved_cpu = 0;  // Reserved for the host itself.
   int32_t reserved_memory_mib = 256;
   std::optional<int32_t> enis;
+  std::optional<int32_t> max_task_processes;  // 0: no limit. Absent: derived from the kernel's.
+  bool allow_instance_metadata = false;       // Containers may reach the cloud's metadata address.
   std::string metadata_address;  // IP, IP:PORT or "off". Empty: on the engine's bridge.
   ImageOptions images;
   int32_t min_free_disk_mib = 2048;  // 0: the disk is not watched.

@@ -31,4 +31,8 @@ std::string Seal(absl::string_view key, absl::string_view context, absl::string_
 std::optional<std::string> Unseal(absl::string_view key, absl::string_view context,
                                   absl::string_view sealed);
 
+bool HasCertificate(absl::string_view pem);
+// Whether the key of any certificate in `pem` made `signature` of the SHA-256 of `bytes`.
+bool IsSignedByAny(absl::string_view pem, absl::string_view bytes, absl::string_view signature);
+
 }  // namespace berth

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 
 namespace berth {
 namespace {
@@ -62,6 +65,14 @@ std::string Excerpt(absl::string_view text, size_t max_bytes) {
 
 std::string Quote(absl::string_view text) {
   return absl::StrCat("\"", Excerpt(text, kMaxQuotedBytes), "\"");
+}
+
+std::string ShellWord(absl::string_view word) {
+  const bool is_plain = !word.empty() && std::ranges::all_of(word, [](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains("%+,-./:=@_", c);
+  });
+  return is_plain ? std::string(word)
+                  : absl::StrCat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
 }
 
 size_t CountCharacters(absl::string_view text) {

@@ -23,6 +23,9 @@ std::string Excerpt(absl::string_view text, size_t max_bytes);
 // Returns a short excerpt in double quotes, to name a value in a message.
 std::string Quote(absl::string_view text);
 
+// Returns `word` as a shell needs it typed, which is in single quotes unless it is plain.
+std::string ShellWord(absl::string_view word);
+
 // The number of characters in `text`, which is UTF-8.
 size_t CountCharacters(absl::string_view text);
 

@@ -91,8 +91,13 @@ class Writer {
 
   void WriteObject(const Message& message) {
     const Reflection& reflection = *message.GetReflection();
+    const std::span<const FieldLayout> fields = LayoutOf(*message.GetDescriptor());
+    if (fields.size() == 1 && fields[0].bare) {
+      return WriteList({message, reflection, fields[0]},
+                       reflection.FieldSize(message, fields[0].field));
+    }
     Open('{');
-    for (const FieldLayout& layout : LayoutOf(*message.GetDescriptor())) {
+    for (const FieldLayout& layout : fields) {
       if (!(aws_ && layout.berth_only)) WriteField({message, reflection, layout});
     }
     Close('}');
@@ -113,7 +118,10 @@ class Writer {
     const int size = item.reflection.FieldSize(item.message, layout.field);
     if (size == 0 && !layout.always) return;
     WriteName(layout.name);
-    if (layout.field->is_map()) return WriteMap(item, size);
+    layout.field->is_map() ? WriteMap(item, size) : WriteList(item, size);
+  }
+
+  void WriteList(FieldValue item, int size) {
     Open('[');
     for (item.index = 0; item.index < size; ++item.index) {
       StartItem();

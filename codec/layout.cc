@@ -18,7 +18,8 @@ std::span<const FieldLayout> LayoutOf(const google::protobuf::Descriptor& type) 
                              .type = field->cpp_type(),
                              .has_presence = field->has_presence(),
                              .berth_only = field->options().GetExtension(v1::berth_only),
-                             .always = field->options().GetExtension(v1::always)});
+                             .always = field->options().GetExtension(v1::always),
+                             .bare = field->options().GetExtension(v1::bare)});
   }
   return entry->second;
 }

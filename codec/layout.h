@@ -16,6 +16,7 @@ struct FieldLayout {
   bool has_presence;
   bool berth_only;
   bool always;
+  bool bare;
 };
 
 // Returns a type's fields in the order of declaration. The result is valid for the life of the

@@ -67,7 +67,7 @@ absl::Status CheckStoredTask(const State& state, const Task& task) {
                            "it is a service's, and names none"));
   }
   // Without its run, the job would start a second attempt beside this one.
-  if (task_template.record.shape().any_provider() && task.wanted() &&
+  if (IsOfJob(task_template.record) && task.wanted() &&
       state.jobs().FindElement(task.id) == nullptr) {
     return MissingRecord("run of job", task_template.record.started_by());
   }

@@ -154,6 +154,8 @@ std::string EncodeInstance(const Instance& instance) {
   *record.mutable_tags() = instance.tags;
   record.set_agent_version(instance.agent_version);
   record.set_runtime_version(instance.runtime_version);
+  record.mutable_features()->Add(instance.features.begin(), instance.features.end());
+  record.mutable_volumes()->Add(instance.volumes.begin(), instance.volumes.end());
   record.set_address(instance.address);
   record.set_cordoned(instance.cordoned);
   record.set_gated(instance.gated);
@@ -199,6 +201,8 @@ absl::StatusOr<Instance> DecodeInstance(absl::string_view encoded) {
       .tags = record.tags(),
       .agent_version = record.agent_version(),
       .runtime_version = record.runtime_version(),
+      .features = {record.features().begin(), record.features().end()},
+      .volumes = {record.volumes().begin(), record.volumes().end()},
       .address = record.address(),
       .cordoned = record.cordoned(),
       .gated = record.gated(),

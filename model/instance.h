@@ -9,6 +9,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "absl/time/time.h"
+#include "berth/agent/v1/volumes.pb.h"
 #include "berth/v1/common.pb.h"
 #include "model/ids.h"
 #include "model/resources.h"
@@ -150,6 +151,10 @@ struct Instance {
   Tags tags;
   std::string agent_version;
   std::string runtime_version;
+  std::vector<std::string> features;            // See protocol/agent_features.h.
+  std::vector<agent::v1::VolumeState> volumes;  // What its agent last said of each named volume.
+  // It is part of a plan, which counts on each named volume that the agent has said nothing of.
+  bool planned = false;
   std::string address;  // Its published ports are reached here. It may be empty.
   // Names the boot of its host and the state folder from which its agent was last welcomed.
   std::string seat;

@@ -46,6 +46,8 @@ struct GroupSpec {
   absl::Duration join_timeout = absl::Minutes(10);
   absl::Duration idle_time = absl::Minutes(5);
   bool consolidate = false;
+  // The PEM certificates that verify the identity documents of its machines. There may be none.
+  std::string identity_certificates;
 };
 
 using Provider = store::v1::Provider;

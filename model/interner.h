@@ -27,6 +27,14 @@ class Interner {
     return shared;
   }
 
+  // Visits the values that are in use, in no particular order.
+  template <typename Visit>
+  void ForEach(Visit visit) const {
+    for (const auto& [key, weak] : values_) {
+      if (const std::shared_ptr<const T> value = weak.lock()) visit(*value);
+    }
+  }
+
  private:
   static constexpr size_t kFirstSweep = 64;
 

@@ -73,6 +73,7 @@ class JobState {
   const auto& definitions() const { return definitions_; }  // Revision N is at N - 1.
   const auto& jobs() const { return jobs_; }
   const auto& dependents() const { return dependents_; }
+  const Interner<JobNeeds>& needs() const { return needs_; }  // Those of the jobs in memory.
 
   // Each returns null if there is none.
   const ComputeEnvironment* FindEnvironment(absl::string_view name) const;

@@ -39,8 +39,8 @@ const Service* Cluster::FindService(absl::string_view name) const {
   return FindOwned(services, name);
 }
 
-State::State(Subnets subnets, const std::vector<GroupSpec>& groups)
-    : jobs_(std::make_unique<JobState>(*this)) {
+State::State(Subnets subnets, const std::vector<GroupSpec>& groups, HostAccess host_access)
+    : host_access_(std::move(host_access)), jobs_(std::make_unique<JobState>(*this)) {
   Configure(std::move(subnets), groups);
 }
 
@@ -85,6 +85,10 @@ const Provider* State::FindProvider(absl::string_view name) const {
 const Group* State::FindGroup(absl::string_view name) const { return FindNamed(groups_, name); }
 
 const Machine* State::FindMachine(absl::string_view id) const { return FindNamed(machines_, id); }
+
+const SecurityGroup* State::FindSecurityGroup(absl::string_view id) const {
+  return FindNamed(security_groups_, id);
+}
 
 const Cluster* State::ClusterOf(const Provider& provider) const {
   const auto found = provider_clusters_.find(provider.name());

@@ -9,7 +9,9 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "berth/store/v1/network.pb.h"
 #include "berth/store/v1/records.pb.h"
+#include "model/host_access.h"
 #include "model/instance.h"
 #include "model/instance_group.h"
 #include "model/interner.h"
@@ -78,13 +80,16 @@ struct Definition {
 
 using Family = std::vector<Definition>;  // Revision N is at N - 1.
 
+using SecurityGroup = store::v1::SecurityGroup;
+
 // All live records, with their indexes. It belongs to the engine's thread. After loading, only a
 // Transaction changes it. A stopped task or a deregistered instance leaves it at the next commit.
 class State {
  public:
   using SettingName = std::pair<std::string, std::string>;  // The name, then the principal.
 
-  explicit State(Subnets subnets, const std::vector<GroupSpec>& groups = {});
+  explicit State(Subnets subnets, const std::vector<GroupSpec>& groups = {},
+                 HostAccess host_access = {});
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State();
@@ -97,6 +102,7 @@ class State {
   // know what the hosts are running.
   bool scheduling_paused() const { return meta_.restore().holding(); }
   const Subnets& subnets() const { return subnets_; }
+  const HostAccess& host_access() const { return host_access_; }
   const auto& clusters() const { return clusters_; }
   const auto& families() const { return families_; }
   const auto& settings() const { return settings_; }
@@ -106,6 +112,7 @@ class State {
   const auto& providers() const { return providers_; }
   const auto& groups() const { return groups_; }
   const auto& machines() const { return machines_; }
+  const auto& security_groups() const { return security_groups_; }
 
   // Each returns null if there is none.
   const Cluster* FindCluster(absl::string_view name) const;
@@ -115,6 +122,7 @@ class State {
   const Provider* FindProvider(absl::string_view name) const;  // Active or not.
   const Group* FindGroup(absl::string_view name) const;
   const Machine* FindMachine(absl::string_view id) const;
+  const SecurityGroup* FindSecurityGroup(absl::string_view id) const;
   // Returns the active cluster that lists the provider. Only Fargate's providers can be listed by
   // more than one.
   const Cluster* ClusterOf(const Provider& provider) const;
@@ -165,6 +173,7 @@ class State {
 
   store::v1::Meta meta_;
   Subnets subnets_;
+  HostAccess host_access_;
   absl::btree_map<std::string, std::unique_ptr<Cluster>> clusters_;
   absl::btree_map<std::string, Family> families_;
   absl::btree_map<SettingName, std::string> settings_;
@@ -174,6 +183,7 @@ class State {
   absl::flat_hash_map<std::string, const Cluster*> provider_clusters_;
   std::map<std::string, Group, std::less<>> groups_;
   std::map<std::string, Machine, std::less<>> machines_;
+  std::map<std::string, SecurityGroup, std::less<>> security_groups_;  // By id.
   std::unique_ptr<JobState> jobs_;
   mutable Interner<TaskTemplate> task_templates_;
   mutable Interner<AttributeClass> attribute_classes_;

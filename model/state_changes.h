@@ -32,8 +32,13 @@ struct StateChanges {
   Signal<const Service&> service;
   // A cluster, a capacity provider or what is known of an instance group has changed.
   Signal<> capacity;
-  // The subnets and the groups' specs were replaced by those of a new config. `capacity`,
-  // `job_setup` and `instance`, for every instance, are emitted next.
+  // The cluster of this name was deleted, or a deleted one was created again. What belonged to it
+  // must be gone before the next call, so a subscriber may erase records of its own tables at once.
+  Signal<const std::string&> cluster_ended;
+  // The security group with this id was created, changed or erased.
+  Signal<const std::string&> security_group;
+  // The subnets, the groups' specs and the HostAccess were replaced by those of a new config.
+  // `capacity`, `job_setup` and `instance`, for every instance, are emitted next.
   Signal<> config;
   // A waiting task has a new template, and had the given one before. `task` is emitted next.
   Signal<const Task&, const TaskTemplate&> task_template;

@@ -101,6 +101,8 @@ void State::AddTables(TableSet& tables) {
     MutableGroup(record.name()).record = record;
   });
   tables.Add(kMachineTable, std::bind_front(&State::LoadMachine, this));
+  tables.Add(kSecurityGroupTable,
+             [this](const SecurityGroup& record) { security_groups_[record.id()] = record; });
   jobs_->AddTables(tables);
 }
 

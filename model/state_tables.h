@@ -69,6 +69,11 @@ inline constexpr Table<store::v1::Group> kGroupTable({.id = 'g', .name = "instan
 inline constexpr Table<Machine> kMachineTable({.id = 'm', .name = "machine"},
                                               [](const auto& machine) { return machine.id(); });
 
+inline constexpr Table<SecurityGroup> kSecurityGroupTable({.id = 'b', .name = "security group"},
+                                                          [](const auto& group) {
+                                                            return group.id();
+                                                          });
+
 // A stopped task is numbered by its stop ordinal, and named by its id.
 inline constexpr Table<Task> kStoppedTaskTable(
     {.id = 'H', .name = "stopped task", .archived = true, .index_id = 'I'});

@@ -71,6 +71,7 @@ constexpr auto kWordings = std::to_array<Wording>({
      "Task failed ELB health checks in ({}): {}"},
     {StopCause::kInterrupted, StopCode::kTerminationNotice, "Its host had an interruption notice",
      "terminated"},
+    {StopCause::kStorageExceeded, StopCode::kEssentialContainerExited, "{}"},
 });
 static_assert(std::ranges::all_of(kWordings, [](const Wording& row) {
   return &row == &kWordings.at(row.kind);  // A kind's number is the index of its row.

@@ -58,6 +58,7 @@ struct StopCause {
     kEngineUnavailable = 26,   // It never started: its engine hung, or its host never got it.
     kNotAnswering = 27,
     kInterrupted = 28,
+    kStorageExceeded = 29,
   };
 
   StopCause() = default;

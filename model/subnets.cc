@@ -1,7 +1,5 @@
 #include "model/subnets.h"
 
-#include <arpa/inet.h>
-
 #include <algorithm>
 
 #include "absl/strings/numbers.h"
@@ -11,21 +9,15 @@
 
 namespace berth {
 
-std::string FormatIpv4(Ipv4 address) {
-  return absl::StrCat(address >> 24, ".", address >> 16 & 0xFF, ".", address >> 8 & 0xFF, ".",
-                      address & 0xFF);
-}
-
 std::optional<Cidr> Cidr::Parse(absl::string_view text) {
   const std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits('/', 1));
-  in_addr address{};
+  const std::optional<Ipv4> address = ParseIpv4(parts.first);
   int32_t length = 0;
-  if (inet_pton(AF_INET, parts.first.c_str(), &address) != 1 ||
-      !absl::SimpleAtoi(parts.second, &length) || length < 1 || length > 32) {
+  if (!address || !absl::SimpleAtoi(parts.second, &length) || length < 1 || length > 32) {
     return std::nullopt;
   }
-  const Cidr range = Around(ntohl(address.s_addr), length);
-  if (range.base != ntohl(address.s_addr)) return std::nullopt;
+  const Cidr range = Around(*address, length);
+  if (range.base != *address) return std::nullopt;
   return range;
 }
 

@@ -7,12 +7,9 @@
 
 #include "absl/container/btree_set.h"
 #include "absl/strings/string_view.h"
+#include "base/ipv4.h"
 
 namespace berth {
-
-using Ipv4 = uint32_t;
-
-std::string FormatIpv4(Ipv4 address);
 
 // An IPv4 range. As in a VPC, tasks never get its first four addresses or its last.
 struct Cidr {

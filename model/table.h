@@ -109,6 +109,9 @@ class Table final : public AnyTable {
 struct Retention {
   absl::Duration max_age;
   int64_t max_bytes = 0;
+  // If this is set, no record is dropped for its size. The table's owner then keeps to `max_bytes`
+  // by adding no more.
+  bool keeps_unexpired = false;
 };
 
 // The tables of one engine. They are loaded in the order in which they were added, so a table must

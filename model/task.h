@@ -143,4 +143,6 @@ struct Task {
 // has not begun.
 absl::Time RunLimitOf(const Task& task);
 
+inline bool IsOfJob(const store::v1::Launch& launch) { return launch.shape().any_provider(); }
+
 }  // namespace berth

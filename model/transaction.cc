@@ -114,12 +114,17 @@ void Transaction::PutReservedRoom(store::v1::Cluster record) {
 }
 
 void Transaction::PutCluster(store::v1::Cluster record) {
+  const Cluster* before = state_.FindCluster(record.name());
+  if (before != nullptr && before->record.active() != record.active())
+    changes_.cluster_ended.Emit(record.name());
   Put(kClusterTable, record);
   state_.StoreCluster(std::move(record));
   changes_.capacity.Emit();
 }
 
-void Transaction::Reconfigure(Subnets subnets, const std::vector<GroupSpec>& groups) {
+void Transaction::Reconfigure(Subnets subnets, const std::vector<GroupSpec>& groups,
+                              HostAccess host_access) {
+  state_.host_access_ = std::move(host_access);
   state_.Configure(std::move(subnets), groups);
   changes_.config.Emit();
   changes_.capacity.Emit();
@@ -127,6 +132,19 @@ void Transaction::Reconfigure(Subnets subnets, const std::vector<GroupSpec>& gro
   for (const auto& [id, instance] : state_.instances()) {
     if (instance->active) changes_.instance.Emit(*instance);
   }
+}
+
+void Transaction::PutSecurityGroup(SecurityGroup record) {
+  Put(kSecurityGroupTable, record);
+  SecurityGroup& stored = state_.security_groups_[record.id()];
+  stored = std::move(record);
+  changes_.security_group.Emit(stored.id());
+}
+
+void Transaction::EraseSecurityGroup(const SecurityGroup& group) {
+  Erase(kSecurityGroupTable, group);
+  const auto erased = state_.security_groups_.extract(group.id());
+  changes_.security_group.Emit(erased.key());
 }
 
 void Transaction::PutProvider(Provider record) {
@@ -170,11 +188,13 @@ void Transaction::EraseSetting(const State::SettingName& name) {
   if (state_.settings_.erase(name) > 0) Erase(kSettingTable, SettingRecord(name, ""));
 }
 
-const Definition& Transaction::AddDefinition(v1::TaskDefinition document, const Tags& tags) {
+const Definition& Transaction::AddDefinition(v1::TaskDefinition document, const Tags& tags,
+                                             store::v1::Ownership ownership) {
   document.set_revision(static_cast<int32_t>(state_.families_[document.family()].size()) + 1);
   store::v1::Definition record;
   *record.mutable_document() = std::move(document);
   *record.mutable_tags() = tags;
+  *record.mutable_ownership() = std::move(ownership);
   record.set_status(store::v1::Definition::STATUS_ACTIVE);
   record.set_registered_at(absl::ToUnixMicros(now_));
   const Definition& definition = state_.AppendDefinition(std::move(record));

@@ -81,7 +81,7 @@ class Transaction {
 
   // Replaces what the state has from the server's config, none of which is stored. No address of
   // `subnets` may be taken yet.
-  void Reconfigure(Subnets subnets, const std::vector<GroupSpec>& groups);
+  void Reconfigure(Subnets subnets, const std::vector<GroupSpec>& groups, HostAccess host_access);
 
   // These write a record of a live table with the next commit, or erase one. The table's owner
   // updates its own copy in memory, as the members below do for the tables of State. A key is given
@@ -118,7 +118,8 @@ class Transaction {
   void EraseSetting(const State::SettingName& name);
 
   // Stores the next revision of the document's family.
-  const Definition& AddDefinition(v1::TaskDefinition document, const Tags& tags);
+  const Definition& AddDefinition(v1::TaskDefinition document, const Tags& tags,
+                                  store::v1::Ownership ownership);
   void UpdateDefinition(const Definition& definition,
                         absl::FunctionRef<void(store::v1::Definition&)> change);
 
@@ -129,6 +130,9 @@ class Transaction {
   void DeregisterInstance(const Instance& instance);
   // Marks the instance's tasks STOPPED without waiting for its agent, and deregisters it.
   void AbandonInstance(const Instance& instance, const StopCause& cause);
+
+  void PutSecurityGroup(SecurityGroup record);
+  void EraseSecurityGroup(const SecurityGroup& group);
 
   void PutProvider(Provider record);
   void PutGroup(store::v1::Group record);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include "absl/strings/string_view.h"
 
 // Names in a Hello's `features`. A task that depends on one is placed only where the agent has
@@ -8,5 +9,6 @@ namespace berth {
 
 inline constexpr absl::string_view kSecurityGroupsFeature = "security-groups";
 inline constexpr absl::string_view kEphemeralStorageFeature = "ephemeral-storage";
+inline constexpr std::array kTaskFeatures{kSecurityGroupsFeature, kEphemeralStorageFeature};
 
 }  // namespace berth

@@ -37,7 +37,8 @@ EventView ViewOf(const store::v1::Event& event) {
 }
 
 void Archive::AddTables(const ArchiveLimits& limits, TableSet& tables) {
-  const auto [max_age, max_bytes] = limits.history;
+  const absl::Duration max_age = limits.history.max_age;
+  const int64_t max_bytes = limits.history.max_bytes;
   tables.AddUnowned(kArchiveTotalsTable);  // Each ArchiveTable reads its own row.
   tables.AddArchived(kStoppedTaskTable, {max_age, max_bytes});
   tables.AddArchived(kFormerInstanceTable, {max_age, max_bytes / 8});

@@ -151,9 +151,12 @@ absl::Status ArchiveTable::ScanNames(absl::string_view name,
                     [&](absl::string_view key, absl::string_view) { return visit(key.substr(1)); });
 }
 
+int64_t ArchiveTable::BytesOverLimit() const {
+  return retention_.keeps_unexpired ? 0 : std::max<int64_t>(bytes() - max_bytes(), 0);
+}
+
 absl::Time ArchiveTable::next_trim() const {
-  return sweep_from_ || totals_.bytes() > retention_.max_bytes ? absl::InfinitePast()
-                                                               : next_expiry_;
+  return sweep_from_ || BytesOverLimit() > 0 ? absl::InfinitePast() : next_expiry_;
 }
 
 absl::Status ArchiveTable::Trim(absl::Time now) {
@@ -163,7 +166,7 @@ absl::Status ArchiveTable::Trim(absl::Time now) {
 }
 
 absl::Status ArchiveTable::DropExpired(absl::Time now) {
-  const int64_t excess = totals_.bytes() - retention_.max_bytes;
+  const int64_t excess = BytesOverLimit();
   const int64_t to_free = excess > 0 ? excess + retention_.max_bytes / kSlackDivisor : 0;
   std::vector<ArchiveEntry> dropped;
   std::vector<std::pair<std::string, size_t>> damaged;  // Each row's key, and its value's size.

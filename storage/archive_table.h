@@ -50,6 +50,7 @@ class ArchiveTable {
   uint64_t last_number() const { return totals_.last_number(); }
   uint64_t last_dropped() const { return totals_.last_dropped(); }
   int64_t bytes() const { return totals_.bytes(); }
+  int64_t max_bytes() const { return retention_.max_bytes; }
   // Returns how many damaged records have been met since the table was loaded.
   int64_t damaged_records() const { return damaged_records_; }
   bool was_recounted() const { return was_recounted_; }
@@ -88,6 +89,7 @@ class ArchiveTable {
   ArchiveEntry Decode(absl::string_view key, absl::string_view value) const;
   void NoteDamage(uint64_t number, absl::string_view cause) const;
   void DropDamaged(const std::string& key, size_t value_bytes);
+  int64_t BytesOverLimit() const;
   absl::Status DropExpired(absl::Time now);
   absl::Status SweepIndex();
 

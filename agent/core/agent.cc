@@ -98,6 +98,13 @@ void Agent::SaveCommit() {
   if (instance_.commit() != saved_commit_) SaveInstance();
 }
 
+void Agent::WatchFirewall(const v1::FirewallWatch& watch) {
+  if (!session_.IsWelcomed()) return;
+  v1::AgentMessage message;
+  *message.mutable_firewall_watch() = watch;
+  session_.Send(message);
+}
+
 bool Agent::AskForTags(const std::string& task_id) {
   if (!session_.IsWelcomed()) return false;
   v1::AgentMessage message;
@@ -198,6 +205,8 @@ absl::Status Agent::OnMessage(v1::ServerMessage& message) {
     instance_.set_hosts_joined(message.hosts_joined());
     SaveInstance();
   }
+  if (message.has_firewall_update()) env_.observer.OnFirewallUpdate(message.firewall_update());
+  if (message.has_volume_list()) OnVolumeList(message.volume_list());
   if (message.has_log_open()) OnLogOpen(message.log_open());
   if (message.has_log_flow()) OnLogFlow(message.log_flow());
   if (message.has_exec()) {
@@ -264,6 +273,14 @@ void Agent::OnReportAck(const v1::ReportAck& ack) {
   if (tasks_.HasReportedStopped()) SaveCommit();
   tasks_.Acknowledge();
   OnWork();
+}
+
+void Agent::OnVolumeList(const v1::VolumeList& list) {
+  volume_watch_ = env_.runtime.WatchVolumes(list, [this](const v1::VolumeReport& report) {
+    v1::AgentMessage message;
+    *message.mutable_volume_report() = report;
+    session_.Send(message);
+  });
 }
 
 void Agent::OnWork() {

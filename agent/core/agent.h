@@ -37,6 +37,8 @@ class Agent final : private ServerSession::Owner, private TaskSet::Owner {
     virtual void OnFinished(const absl::Status& result) = 0;
     // The server has answered AskForTags.
     virtual void OnTags(const v1::TagsAnswer& /*answer*/) {}
+    // The server has answered WatchFirewall, or what was watched has changed.
+    virtual void OnFirewallUpdate(const v1::FirewallUpdate& /*update*/) {}
 
    protected:
     ~Observer() = default;
@@ -93,6 +95,8 @@ class Agent final : private ServerSession::Owner, private TaskSet::Owner {
   // Asks the server for a task's tags, and returns false if there is no connection. The answer
   // comes through OnTags, unless the connection ends first.
   bool AskForTags(const std::string& task_id);
+  // Does nothing if there is no connection. A watch lasts as long as its connection.
+  void WatchFirewall(const v1::FirewallWatch& watch);
 
  private:
   void FillHello(v1::Hello& hello) override;
@@ -106,6 +110,7 @@ class Agent final : private ServerSession::Owner, private TaskSet::Owner {
 
   absl::Status OnAssignments(v1::Assignments& assignments);
   void OnReportAck(const v1::ReportAck& ack);
+  void OnVolumeList(const v1::VolumeList& list);
   void SaveInstance();
   // Saves the highest commit number seen, if it has risen. Most messages only raise it in memory,
   // and those that change what the host runs or may forget also save it.
@@ -113,7 +118,7 @@ class Agent final : private ServerSession::Owner, private TaskSet::Owner {
   void OnLogOpen(const v1::LogOpen& open);
   void OnLogFlow(const v1::LogFlow& flow);
   void EndLogStream(uint64_t stream_id, std::string error);
-  // Drops the log streams, tail readers and exec sessions of a connection that has ended.
+  // Drops the log streams, tail readers, exec sessions and volume watch of an ended connection.
   void DropStreams();
 
   // Advances the tasks and sends what is waiting. It runs once for many events, so that their
@@ -154,6 +159,7 @@ class Agent final : private ServerSession::Owner, private TaskSet::Owner {
   absl::btree_map<uint64_t, std::unique_ptr<LogStream>> log_streams_;
   std::unique_ptr<TailReaders> tails_;  // Null if the server stores no output.
   std::unique_ptr<ExecSessions> execs_;
+  std::unique_ptr<VolumeWatch> volume_watch_;
 };
 
 }  // namespace berth::agent

@@ -90,6 +90,7 @@ void Agent::DropStreams() {
   log_streams_.clear();
   tails_ = nullptr;
   execs_ = nullptr;
+  volume_watch_ = nullptr;
 }
 
 }  // namespace berth::agent

@@ -123,6 +123,8 @@ class Sandbox {
     // The engine has not answered for kEngineOutageLimit. The call may be repeated while that
     // lasts.
     virtual void OnEngineOutage() = 0;
+    // The task holds more than its StorageLimitBytes. The call is repeated while that lasts.
+    virtual void OnStorageExceeded(int64_t used_bytes) = 0;
     virtual void OnReleased() = 0;
     virtual void OnRemoved() = 0;
 
@@ -132,8 +134,10 @@ class Sandbox {
 
   virtual ~Sandbox() = default;
 
-  // Creates what the containers share: volumes, namespaces and the network.
+  // Creates what the containers share: volumes, a cgroup, namespaces and the network.
   virtual void Prepare() = 0;
+  // Takes the place of Prepare for a task that an earlier agent prepared, and did not release.
+  virtual void Resume() {}
   // Gets the image that `pin` names, or resolves the tag if the pin is open or null. With a pin,
   // the container is created from that very image, even if the tag moves first.
   virtual void Pull(int index, const v1::ImagePin* pin) = 0;
@@ -165,6 +169,14 @@ class Sandbox {
   }
 };
 
+// Follows which of some named volumes the host has, until it is destroyed.
+class VolumeWatch {
+ public:
+  using OnReport = std::function<void(const v1::VolumeReport&)>;
+
+  virtual ~VolumeWatch() = default;
+};
+
 class Runtime {
  public:
   virtual ~Runtime() = default;
@@ -172,6 +184,10 @@ class Runtime {
   // Has no effect on the host until a method of the sandbox is called.
   virtual std::unique_ptr<Sandbox> Open(std::shared_ptr<const TaskSpec> spec,
                                         Sandbox::Observer& observer) = 0;
+  // Reports the states of the volumes as soon as they are known, and again at each change. By
+  // default the host has every volume, so nothing can change and the result is null.
+  virtual std::unique_ptr<VolumeWatch> WatchVolumes(const v1::VolumeList& list,
+                                                    const VolumeWatch::OnReport& on_report);
 };
 
 }  // namespace berth::agent

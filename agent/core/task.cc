@@ -23,6 +23,13 @@ bool HasHostFailedAContainer(const v1::TaskProgress& progress) {
   });
 }
 
+// A task that has passed its ephemeral storage gets no time, in which it would go on writing.
+absl::Duration GraceFor(const ContainerDefinition& container, v1::StopCause cause) {
+  if (cause == v1::STOP_CAUSE_STORAGE_EXCEEDED) return absl::ZeroDuration();
+  return container.has_stop_timeout() ? absl::Seconds(container.stop_timeout())
+                                      : kDefaultStopTimeout;
+}
+
 }  // namespace
 
 v1::TaskProgress Task::NewProgress(const TaskSpec& spec, const std::string& boot_id) {
@@ -57,6 +64,7 @@ Task::Task(const Context& context, std::shared_ptr<const TaskSpec> spec, v1::Tas
     FailAnywhere(
         "DependencyError: containers wait for each other through dependsOn, links or volumesFrom");
   }
+  if (progress_.prepared() && phase() != v1::PHASE_STOPPED) sandbox_->Resume();
   for (int index = 0; index < spec_->container_count(); ++index) {
     if (status(index).runtime_id().empty()) {
       ForgetPinnedPull(index);
@@ -258,10 +266,7 @@ void Task::StopContainer(int index) {
 
   const absl::Time now = context_.clock.Now();
   if (run(index).kill_at() == 0) {
-    const ContainerDefinition& container = spec_->container(index);
-    const absl::Duration timeout = container.has_stop_timeout()
-                                       ? absl::Seconds(container.stop_timeout())
-                                       : kDefaultStopTimeout;
+    const absl::Duration timeout = GraceFor(spec_->container(index), status().stop_cause());
     run(index).set_kill_at(absl::ToUnixMicros(now + timeout));
     unsaved_ = true;
   }

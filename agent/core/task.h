@@ -74,6 +74,7 @@ class Task final : private Sandbox::Observer {
   void OnSnapshot(int index, const ContainerSnapshot& snapshot) override;
   void OnProbed(int index, const ProbeVerdict& verdict) override;
   void OnEngineOutage() override;
+  void OnStorageExceeded(int64_t used_bytes) override;
   void OnReleased() override;
   void OnRemoved() override;
   void NoteRunning(int index, const ContainerSnapshot& snapshot);

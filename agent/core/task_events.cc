@@ -169,6 +169,15 @@ void Task::OnEngineOutage() {
   Wake();
 }
 
+void Task::OnStorageExceeded(int64_t used_bytes) {
+  constexpr int64_t kOneMib = 1 << 20;
+  Stop(v1::STOP_CAUSE_STORAGE_EXCEEDED,
+       absl::StrCat("EphemeralStorageError: the task used ",
+                    WithCommas((used_bytes + kOneMib - 1) / kOneMib), " MiB, and its limit is ",
+                    WithCommas(spec_->StorageLimitBytes() / kOneMib),
+                    " MiB; raise ephemeralStorage.sizeInGiB, or write to a named volume"));
+}
+
 void Task::OnReleased() {
   if (phase() == v1::PHASE_STOPPED) return;
   status().set_phase(v1::PHASE_STOPPED);

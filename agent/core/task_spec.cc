@@ -42,6 +42,13 @@ std::vector<v1::Probe> TaskSpec::ProbesOf(int index) const {
   return probes;
 }
 
+const v1::HostVolume* TaskSpec::NamedVolumeFor(absl::string_view volume_name) const {
+  for (const v1::VolumeMount& mount : assignment.volumes()) {
+    if (mount.volume() == volume_name) return &mount.source();
+  }
+  return nullptr;
+}
+
 bool IsValidTaskId(absl::string_view id) {
   return !id.empty() && id.size() <= kMaxTaskIdLength &&
          std::all_of(id.begin(), id.end(), [](char c) { return absl::ascii_isalnum(c); });

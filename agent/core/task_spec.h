@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -28,6 +30,12 @@ struct TaskSpec {
   std::optional<int> IndexOf(absl::string_view container_name) const;
   // Returns the ports of a container that must answer.
   std::vector<v1::Probe> ProbesOf(int index) const;
+  // Returns the named volume that a volume of the definition stands for, or null.
+  const v1::HostVolume* NamedVolumeFor(absl::string_view volume_name) const;
+  // Returns the task's `ephemeralStorage`, or 0 if it has no limit.
+  int64_t StorageLimitBytes() const {
+    return int64_t{std::max(definition->ephemeral_storage().size_in_gib(), 0)} << 30;
+  }
   // Returns a container's secrets, which may be empty. Only the work that Sandbox::Pull and
   // Sandbox::Create start may call it.
   const v1::ContainerSecrets& SecretsOf(int index) const {

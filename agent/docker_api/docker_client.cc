@@ -222,7 +222,8 @@ absl::StatusOr<DockerInfo> DockerClient::Describe(Stop stop) {
       .cgroup_version = TextOf(Member(info, "CgroupVersion")),
       .limits_memory = IsTrue(Member(info, "MemoryLimit")),
       .limits_cpu = IsTrue(Member(info, "CpuCfsQuota")) && IsTrue(Member(info, "CPUShares")),
-      .live_restore = IsTrue(Member(info, "LiveRestoreEnabled"))};
+      .live_restore = IsTrue(Member(info, "LiveRestoreEnabled")),
+      .is_rootless = absl::StrContains(ToText(Member(info, "SecurityOptions")), "name=rootless")};
 }
 
 absl::StatusOr<std::string> DockerClient::BridgeInterface(Stop stop) {

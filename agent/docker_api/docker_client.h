@@ -35,6 +35,7 @@ struct DockerInfo {
   bool limits_memory = false;
   bool limits_cpu = false;
   bool live_restore = false;
+  bool is_rootless = false;
 };
 
 struct ExecInfo {
@@ -47,6 +48,11 @@ struct ContainerSummary {
   ContainerSnapshot::State state = ContainerSnapshot::State::kRunning;
   int64_t created_at = 0;  // In microseconds.
   std::map<std::string, std::string> labels;
+};
+
+struct ContainerStorage {
+  int64_t layer_bytes = 0;                            // In its writable layer.
+  std::map<std::string, std::string> volume_folders;  // Of the Docker volumes it mounts, by name.
 };
 
 struct DockerEvent {
@@ -94,6 +100,8 @@ class DockerClient {
   // samples the CPU.
   absl::StatusOr<std::string> DescribeContainer(const std::string& id_or_name, Stop stop);
   absl::StatusOr<std::string> ContainerStats(const std::string& id, Stop stop);
+  // The engine walks the writable layer for this.
+  absl::StatusOr<ContainerStorage> MeasureContainer(const std::string& id_or_name, Stop stop);
   absl::Status StartContainer(const std::string& id, Stop stop);
   // Returns when the container has exited.
   absl::Status StopContainer(const std::string& id, absl::Duration grace, Stop stop);
@@ -120,6 +128,8 @@ class DockerClient {
   absl::Status FindVolume(const std::string& name, Stop stop);
   absl::Status RemoveVolume(const std::string& name, Stop stop);
   absl::StatusOr<std::vector<std::string>> ListVolumes(const std::string& label, Stop stop);
+  // Returns the bytes in each volume of the host, by name. The engine walks them all for this.
+  absl::StatusOr<std::map<std::string, int64_t>> MeasureVolumes(Stop stop);
 
   // Streams the events of the containers that have the label, and returns the error that ended the
   // stream. No event after the call of `on_open` is missed.

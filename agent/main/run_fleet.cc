@@ -12,6 +12,7 @@
 #include "base/crypto.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "protocol/agent_features.h"
 #include "protocol/join_token.h"
 
 namespace berth::agent {
@@ -40,6 +41,7 @@ v1::Hello SharedHello(const FleetOptions& options) {
   hello.set_cpu(options.cpu);
   hello.set_memory_mib(options.memory_mib);
   hello.set_enis(options.enis);
+  hello.add_features(std::string(kSecurityGroupsFeature));
   hello.set_runtime_version("simulated");
   return hello;
 }

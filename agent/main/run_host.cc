@@ -2,16 +2,20 @@
 #include <string>
 #include <vector>
 
+#include <variant>
 #include "absl/strings/str_cat.h"
 #include "agent/core/agent.h"
 #include "agent/gpu/gpu_watch.h"
 #include "agent/host/interruption_notices.h"
 #include "agent/host/state_folder.h"
 #include "agent/images/disk_monitor.h"
+#include "agent/limits/allowance.h"
+#include "agent/limits/cgroup_setup.h"
 #include "agent/main/run.h"
 #include "agent/main/startup.h"
 #include "agent/metadata/service.h"
 #include "agent/network/host_address.h"
+#include "agent/network/host_firewall.h"
 #include "agent/network/task_network.h"
 #include "agent/registration/hello.h"
 #include "agent/registration/host_description.h"
@@ -65,6 +69,7 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
     DockerServices& docker;
     ImageServices& images;
     MetadataListener& metadata;
+    FirewallSettings firewall;
   };
 
   HostAgent(const HostOptions& options, Parts parts, v1::Hello hello, SavedState saved,
@@ -75,7 +80,9 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
         instance_id_(saved.instance.instance_id()),
         boot_id_(saved.instance.home().boot_id()),
         link_(loop_.NewLink()),
-        runtime_(parts.workers, parts.docker, parts.images, *this),
+        firewall_work_(parts.workers),
+        firewall_(parts.firewall, FirewallDependencies(parts.firewall.table, parts.docker.network)),
+        runtime_(parts.workers, parts.docker, parts.images, firewall_, *this),
         agent_({loop_, *link_, runtime_, parts.folder, *this},
                {.describe_host = [this](v1::Hello& greeting) { greeting = CurrentHello(); },
                 .boot_id = boot_id_,
@@ -106,6 +113,18 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
   const absl::Status& result() const { return result_; }
 
  private:
+  Firewall::Dependencies FirewallDependencies(const std::string& table,
+                                              const TaskNetwork& network) {
+    return {.clock = loop_,
+            .send_watch = [this](const v1::FirewallWatch& watch) { agent_.WatchFirewall(watch); },
+            .run_script =
+                [this, table](FirewallRuleset::Script script, Firewall::Done done) {
+                  firewall_work_.Run(std::bind_front(RunFirewallScript, table, std::move(script)),
+                                     std::move(done));
+                },
+            .may_bypass_host = std::bind_front(&TaskNetwork::MayBypassHost, &network)};
+  }
+
   // The address is looked up for each connection, since the network may come up after the agent.
   const v1::Hello& CurrentHello() {
     if (options_.advertise_address.empty()) {
@@ -182,6 +201,7 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
   std::string HostAddress() override { return CurrentHello().address(); }
 
   void OnWelcomed(const v1::Welcome& welcome) override {
+    firewall_.OnWelcomed();
     next_warning_ = absl::InfinitePast();
     Log(LogLevel::kInfo, std::exchange(is_ready_, true) ? "connected again" : "agent ready",
         {{"instance", instance_id_},
@@ -218,6 +238,8 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
 
   void OnTags(const v1::TagsAnswer& answer) override { metadata_.OnTags(answer); }
 
+  void OnFirewallUpdate(const v1::FirewallUpdate& update) override { firewall_.OnUpdate(update); }
+
   void OnFinished(const absl::Status& result) override {
     if (result.ok()) Log(LogLevel::kInfo, "instance deregistered", {{"instance", instance_id_}});
     result_ = result;
@@ -230,6 +252,8 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
   const std::string instance_id_;
   const std::string boot_id_;
   const std::unique_ptr<Link> link_;
+  BackgroundWork firewall_work_;
+  Firewall firewall_;
   DockerRuntime runtime_;
   Agent agent_;
   Timer engine_timer_;
@@ -286,27 +310,41 @@ absl::Status RunInstance(const HostOptions& options, const std::stop_token& stop
   ASSIGN_OR_RETURN(
       v1::Hello hello,
       DescribeHost(options, enis, gpu_driver ? gpu_driver->devices() : std::vector<v1::Gpu>()));
-  const absl::StatusOr<std::vector<FoundTask>> found =
-      SettleIdentity(options, *folder, saved, stop);
-  if (!found.ok()) return stop.stop_requested() ? absl::OkStatus() : found.status();
-  DockerServices docker{.engine = DockerClient(options.docker_socket),
-                        .network = network,
-                        .host = {.instance_id = saved.instance.instance_id(),
-                                 .dns = options.network.dns_servers,
-                                 .owner = OwnerLabelValue(saved.instance)}};
+  const absl::StatusOr<Settled> settled = SettleIdentity(options, *folder, saved, stop);
+  if (!settled.ok()) return stop.stop_requested() ? absl::OkStatus() : settled.status();
+
+  DockerServices docker{
+      .engine = DockerClient(options.docker_socket),
+      .network = network,
+      .host = {.instance_id = saved.instance.instance_id(),
+               .dns = options.network.dns_servers,
+               .owner = OwnerLabelValue(saved.instance),
+               .cgroups = FindCgroups(settled->engine),
+               .max_task_processes = options.max_task_processes.value_or(DefaultMaxProcesses())}};
+  ASSIGN_OR_RETURN(const std::string guarded_bridge, GuardBridge(options, docker.engine, stop));
 
   ImageServices images{.engine = docker.engine, .ledger = *ledger, .options = options.images};
   if (!options.images.auth_file_may_be_missing) RETURN_IF_ERROR(images.logins.Helpers().status());
   MetadataListener metadata(*loop, docker.engine, options.metadata_address, key);
-  ReconnectTasks(*found, docker.engine, network, metadata, stop);
-  if (!options.metadata_address.empty()) RETURN_IF_ERROR(metadata.Open(stop));
+  ReconnectTasks(settled->tasks, docker.engine, network, metadata, stop);
+  const absl::Status listens = metadata.Open(stop);
+  if (!options.metadata_address.empty()) RETURN_IF_ERROR(listens);
   docker.metadata_uri = std::bind_front(&MetadataListener::UriFor, &metadata);
 
   // These are destroyed first, which ends the background work that uses the objects above.
   WorkerPool workers(*loop);
-  HostAgent host(options, {*loop, workers, *folder, docker, images, metadata}, std::move(hello),
-                 std::move(saved), *found);
+  HostAgent host(options,
+                 {*loop, workers, *folder, docker, images, metadata,
+                  FirewallSettingsFor(options, metadata.address())},
+                 std::move(hello), std::move(saved), settled->tasks);
   WatchForFaults(options, gpu_driver.get(), *loop, host);
+  if (!guarded_bridge.empty()) {
+    host.watches().RunStreaming<std::monostate>(
+        [guarded_bridge](const std::stop_token& ended, const auto&) {
+          KeepGuardingCloudMetadata(guarded_bridge, ended);
+        },
+        nullptr);
+  }
   bool is_deleted = false;
   folder->OnDeleted([&] {
     is_deleted = true;

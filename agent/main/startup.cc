@@ -4,12 +4,14 @@
 #include <string>
 #include <utility>
 
+#include <net/if.h>
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "agent/core/identity.h"
 #include "agent/host/home.h"
 #include "agent/host/json.h"
+#include "agent/network/host_firewall.h"
 #include "agent/registration/hello.h"
 #include "agent/runtime/docker/leftovers.h"
 #include "base/crypto.h"
@@ -26,10 +28,11 @@ namespace {
 constexpr absl::Duration kFirstDockerTimeout = absl::Seconds(5);
 constexpr absl::Duration kDockerPollInterval = absl::Milliseconds(250);
 
-absl::StatusOr<Surroundings> LookAround(const HostOptions& options, const std::stop_token& stop) {
+absl::StatusOr<Surroundings> LookAround(const HostOptions& options, DockerInfo& info,
+                                        const std::stop_token& stop) {
   DockerClient engine(options.docker_socket);
   RETURN_IF_ERROR(engine.Negotiate(stop).status());
-  ASSIGN_OR_RETURN(const DockerInfo info, engine.Describe(stop));
+  ASSIGN_OR_RETURN(info, engine.Describe(stop));
   ASSIGN_OR_RETURN(const std::vector<ContainerSummary> containers,
                    engine.ListLabelled("berth.task", /*only_running=*/false, stop));
   Surroundings here{.tasks = TasksAmong(containers)};
@@ -40,10 +43,10 @@ absl::StatusOr<Surroundings> LookAround(const HostOptions& options, const std::s
 }
 
 absl::StatusOr<Surroundings> WaitToLookAround(const HostOptions& options, bool has_joined,
-                                              const std::stop_token& stop) {
+                                              DockerInfo& info, const std::stop_token& stop) {
   const absl::Time give_up_at = absl::Now() + kFirstDockerTimeout;
   for (bool warned = false;;) {
-    absl::StatusOr<Surroundings> here = LookAround(options, stop);
+    absl::StatusOr<Surroundings> here = LookAround(options, info, stop);
     if (here.ok() || stop.stop_requested()) return here;
     if (!has_joined && absl::Now() >= give_up_at) {
       return absl::UnavailableError(
@@ -103,11 +106,11 @@ std::string MetadataUriOf(const std::string& runtime_id, DockerClient& engine,
 
 }  // namespace
 
-absl::StatusOr<std::vector<FoundTask>> SettleIdentity(const HostOptions& options,
-                                                      StateFolder& folder, SavedState& saved,
-                                                      const std::stop_token& stop) {
+absl::StatusOr<Settled> SettleIdentity(const HostOptions& options, StateFolder& folder,
+                                       SavedState& saved, const std::stop_token& stop) {
+  DockerInfo engine;
   ASSIGN_OR_RETURN(Surroundings here,
-                   WaitToLookAround(options, !saved.instance.store_id().empty(), stop));
+                   WaitToLookAround(options, !saved.instance.store_id().empty(), engine, stop));
   const std::string& former_path = saved.instance.home().path();
   here.former_path_is_in_use =
       !former_path.empty() && former_path != here.home.path() && StateFolder::IsInUse(former_path);
@@ -128,7 +131,7 @@ absl::StatusOr<std::vector<FoundTask>> SettleIdentity(const HostOptions& options
   // An agent that keeps its instance starts even on a full disk, since it has tasks to look after.
   const absl::Status written = folder.Flush();
   if (identity != Identity::kKept) RETURN_IF_ERROR(written);
-  return std::move(here.tasks);
+  return Settled{.engine = std::move(engine), .tasks = std::move(here.tasks)};
 }
 
 void ReconnectTasks(const std::vector<FoundTask>& tasks, DockerClient& engine, TaskNetwork& network,
@@ -145,6 +148,38 @@ void ReconnectTasks(const std::vector<FoundTask>& tasks, DockerClient& engine, T
     Log(LogLevel::kWarning, "a task's network may not be undone when the task stops",
         {{"task", task.id}, {"error", adopted.message()}});
   }
+}
+
+CgroupSetup FindCgroups(const DockerInfo& engine) {
+  CgroupSetup setup = FindCgroupSetup(engine, ThisCgroupHost());
+  if (!setup.can_make_cgroups()) {
+    Log(LogLevel::kInfo, "each container of a task gets a fixed part of the task's CPU and memory",
+        {{"reason", setup.obstacle}});
+  }
+  return setup;
+}
+
+absl::StatusOr<std::string> GuardBridge(const HostOptions& options, DockerClient& engine,
+                                        const std::stop_token& stop) {
+  const std::string bridge =
+      options.allow_instance_metadata ? "" : engine.BridgeInterface(stop).value_or("");
+  if (bridge.empty()) return "";
+  const absl::Status guarded =
+      if_nametoindex(bridge.c_str()) == 0
+          ? absl::FailedPreconditionError("the agent is not on the engine's network")
+          : GuardCloudMetadata(bridge, stop);
+  if (guarded.ok()) return bridge;
+  if (stop.stop_requested()) return "";
+  if (RunsOnEc2()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "containers could take this EC2 instance's role, because its metadata cannot be blocked: ",
+        guarded.message(),
+        ". Run the agent as root on the host's network with nftables installed, or give "
+        "--allow-instance-metadata"));
+  }
+  Log(LogLevel::kInfo, "containers are not kept from a cloud's metadata service",
+      {{"reason", guarded.message()}});
+  return "";
 }
 
 }  // namespace berth::agent

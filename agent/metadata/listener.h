@@ -47,6 +47,8 @@ class MetadataListener {
   // Also serves `uri` if it is one of this task's, although it may have been made with a key that
   // is lost. Call it before Open.
   void Admit(const std::string& task_id, absl::string_view uri);
+  // Returns the IP:PORT on which it listens, or an empty string.
+  std::string address();
   // The value of ECS_CONTAINER_METADATA_URI_V4; or empty, if there is no endpoint.
   std::string UriFor(const std::string& task_id, int index, const std::stop_token& stop);
 
@@ -55,7 +57,6 @@ class MetadataListener {
 
  private:
   void Handle(const HttpRequest& request, HttpResponder respond);
-  std::string address();
 
   EventLoop& loop_;
   DockerClient& engine_;

@@ -1,18 +1,16 @@
 #include "agent/network/host_routing.h"
 
-#include <arpa/inet.h>
-
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "agent/host/json.h"
 #include "agent/host/subprocess.h"
+#include "base/ipv4.h"
 #include "base/spawn.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -49,24 +47,13 @@ absl::Status EnsureRule(const char* table, const char* chain, const Words& rule,
   return run("-C").ok() ? absl::OkStatus() : run("-A");
 }
 
-std::optional<uint32_t> ParseAddress(const std::string& text) {
-  in_addr address{};
-  if (inet_pton(AF_INET, text.c_str(), &address) != 1) return std::nullopt;
-  return ntohl(address.s_addr);
-}
-
-std::string FormatAddress(uint32_t address) {
-  return absl::StrFormat("%d.%d.%d.%d", address >> 24, address >> 16 & 255, address >> 8 & 255,
-                         address & 255);
-}
-
 bool MayBeUplink(const std::string& name) {
   return !name.empty() && name != "lo" && name != "docker0";
 }
 
 // Asks about the address before the gateway's, which is neither a task's nor the host's own.
 std::string RoutedInterface(const Subnet& subnet, const std::stop_token& stop) {
-  const std::string neighbour = FormatAddress(ParseAddress(subnet.gateway).value_or(0) - 1);
+  const std::string neighbour = FormatIpv4(ParseIpv4(subnet.gateway).value_or(0) - 1);
   for (const Json& route :
        ParseJson(Run("ip", {"-json", "route", "get", neighbour}, stop).value_or(""))) {
     if (std::string name = TextOf(Member(route, "dev")); MayBeUplink(name)) return name;
@@ -78,8 +65,8 @@ std::string RoutedInterface(const Subnet& subnet, const std::stop_token& stop) {
 
 absl::StatusOr<Subnet> SubnetOf(const v1::Interface& interface) {
   const std::pair<std::string, std::string> parts = absl::StrSplit(interface.cidr(), '/');
-  const std::optional<uint32_t> base = ParseAddress(parts.first);
-  const std::optional<uint32_t> address = ParseAddress(interface.address());
+  const std::optional<uint32_t> base = ParseIpv4(parts.first);
+  const std::optional<uint32_t> address = ParseIpv4(interface.address());
   int length = 0;
   if (!base || !address || !absl::SimpleAtoi(parts.second, &length) || length < 1 ||
       length > kMaxPrefixLength || (*address & ~uint32_t{0} << (32 - length)) != *base) {
@@ -88,7 +75,7 @@ absl::StatusOr<Subnet> SubnetOf(const v1::Interface& interface) {
   }
   return Subnet{.cidr = absl::StrCat(parts.first, "/", length),
                 .task_address = absl::StrCat(interface.address(), "/", length),
-                .gateway = FormatAddress(*base + kGatewayOffset)};
+                .gateway = FormatIpv4(*base + kGatewayOffset)};
 }
 
 absl::StatusOr<Uplink> FindUplink(const std::string& wanted, const Subnet& subnet,

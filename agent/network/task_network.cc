@@ -30,7 +30,11 @@ Json BuiltInList(const Subnet& subnet, const Uplink& uplink) {
   ipam["routes"].push_back({{"dst", "0.0.0.0/0"}});
   Json list = {{"cniVersion", "0.4.0"}, {"name", "berth"}};
   list["plugins"].push_back({{"type", "ptp"}, {"mtu", uplink.mtu}, {"ipam", ipam}});
-  list["plugins"].push_back({{"type", "tuning"}, {"capabilities", {{"mac", true}}}});
+  Json tuning = {{"type", "tuning"}, {"capabilities", {{"mac", true}}}};
+  // Over a link-local IPv6 address, a task could reach its host whatever its security groups say.
+  if (access("/proc/sys/net/ipv6", F_OK) == 0)
+    tuning["sysctl"]["net.ipv6.conf.eth0.disable_ipv6"] = "1";
+  list["plugins"].push_back(tuning);
   return list;
 }
 
@@ -112,6 +116,7 @@ absl::Status CheckAddress(const Json& result, const std::string& address) {
 
 absl::Status TaskNetwork::CheckUsable() const {
   if (geteuid() != 0) return absl::FailedPreconditionError("the agent does not run as root");
+  if (!FindProgram("nft")) return absl::FailedPreconditionError("nft is missing; install nftables");
   if (!options_.cni_config_dir.empty()) {
     if (std::error_code error; std::filesystem::is_directory(options_.cni_config_dir, error)) {
       return absl::OkStatus();
@@ -150,6 +155,13 @@ absl::StatusOr<std::string> TaskNetwork::OperatorConfig(const v1::Interface& int
     if (!absl::IsNotFound(own.status())) return own;
   }
   return ReadTextFile(folder / "default.conflist");
+}
+
+bool TaskNetwork::MayBypassHost(const v1::Interface& interface) const {
+  const absl::StatusOr<std::string> own = OperatorConfig(interface);
+  if (!own.ok()) return false;
+  const absl::StatusOr<Json> plugins = PluginsOf(ParseJson(*own), Subnet(), "");
+  return plugins.ok() && TextOf(Member(plugins->front(), "type")) != "ptp";
 }
 
 struct TaskNetwork::Plan {

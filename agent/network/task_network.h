@@ -23,6 +23,8 @@ class TaskNetwork {
   absl::Status CheckUsable() const;
   // Whether each of the operator's configurations is valid, and has its plugins.
   absl::Status CheckOperatorConfigs() const;
+  // Whether the task's network is the operator's own, and may not be routed by the host.
+  bool MayBypassHost(const v1::Interface& interface) const;
 
   // Sets up the network namespace of the process `pid`. Detach has to follow, even after an error.
   absl::Status Attach(const std::string& task_id, const v1::Interface& interface, int pid,

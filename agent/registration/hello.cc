@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/text.h"
+#include "protocol/agent_features.h"
 
 namespace berth::agent {
 namespace {
@@ -46,6 +47,9 @@ v1::Hello BasicHello(const JoinOptions& join, const std::vector<v1::Gpu>& gpus) 
   hello.set_cluster(Printable(join.cluster));
   hello.set_join_token(Printable(join.join_token));
   hello.set_agent_version(BERTH_VERSION);
+  hello.set_identity_document(join.identity_document);
+  hello.set_identity_signature(join.identity_signature);
+  hello.add_features(std::string(kEphemeralStorageFeature));
   for (const int32_t port : kReservedTcpPorts) hello.add_reserved_tcp_ports(port);
   DescribeGpus(gpus, hello);
   auto& attributes = *hello.mutable_attributes();

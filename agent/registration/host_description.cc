@@ -11,6 +11,7 @@
 #include "agent/registration/hello.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "protocol/agent_features.h"
 #include "protocol/cpu_units.h"
 
 namespace berth::agent {
@@ -46,6 +47,7 @@ absl::StatusOr<v1::Hello> DescribeHost(const HostOptions& options, int32_t enis,
   hello.set_cpu(cpu);
   hello.set_memory_mib(memory_mib);
   hello.set_enis(enis);
+  if (enis > 0) hello.add_features(std::string(kSecurityGroupsFeature));
   return hello;
 }
 

@@ -79,6 +79,11 @@ std::string ClientHostOf(const Socket& socket) {
   return socket.remote_endpoint(ignored).address().to_string();
 }
 
+std::string TextOf(const tcp::endpoint& endpoint) {
+  const std::string host = endpoint.address().to_string();
+  return absl::StrCat(endpoint.address().is_v6() ? "[" + host + "]" : host, ":", endpoint.port());
+}
+
 // Serves one request at a time. Every phase has a deadline, which the server's tick enforces.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
@@ -88,8 +93,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     const tcp::endpoint client = socket_.remote_endpoint(ignored);
     host_ = client.address().to_string();
     ++server.counts[host_];
-    address_ =
-        absl::StrCat(client.address().is_v6() ? "[" + host_ + "]" : host_, ":", client.port());
+    address_ = TextOf(client);
+    server_address_ = TextOf(socket_.local_endpoint(ignored));
     if (server.tls == nullptr) return;
     tls_.emplace(socket_, *server.tls());
     // The first read then does the handshake.
@@ -210,6 +215,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     keep_alive_ = parser_.KeepsAlive();
     HttpRequest request = parser_.TakeRequest();
     request.address = address_;
+    request.server_address = server_address_;
     omit_body_ = request.method == "HEAD";
     server_.handler(std::move(request),
                     [mailbox = server_.mailbox, weak = weak_from_this()](HttpResponse response) {
@@ -271,6 +277,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::optional<asio::ssl::stream<Socket&>> tls_;
   std::string host_;
   std::string address_;
+  std::string server_address_;
   Phase phase_ = Phase::kIdle;
   Clock::time_point deadline_;
   bool reading_ = false;

@@ -24,7 +24,8 @@ struct HttpRequest {
   std::string query;  // The text after the "?", not decoded.
   HttpHeaders headers;
   std::string body;
-  std::string address;  // The client's IP:PORT.
+  std::string address;         // The client's IP:PORT.
+  std::string server_address;  // The IP:PORT that the client connected to.
 };
 
 struct HttpResponse {

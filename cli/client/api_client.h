@@ -128,6 +128,7 @@ class ApiClient {
   void set_cluster(std::string cluster) { cluster_ = std::move(cluster); }
   // Empty for the default cluster.
   const std::string& cluster() const { return cluster_; }
+  std::string cluster_or_default() const { return cluster_.empty() ? "default" : cluster_; }
   Connection& connection() { return connection_; }
 
  private:

@@ -39,8 +39,10 @@ absl::StatusOr<ServerRing> RingOf(absl::string_view servers) {
 }
 
 std::string MethodOf(const Message& request) {
-  return absl::StrCat("/berth.v1.ControlPlane/",
-                      absl::StripSuffix(request.GetDescriptor()->name(), "Request"));
+  const google::protobuf::FileDescriptor& file = *request.GetDescriptor()->file();
+  return absl::StrCat(
+      "/", file.service_count() > 0 ? file.service(0)->full_name() : "berth.v1.ControlPlane", "/",
+      absl::StripSuffix(request.GetDescriptor()->name(), "Request"));
 }
 
 absl::Status Decode(const grpc::ByteBuffer& buffer, Message& message) {

@@ -17,7 +17,7 @@ class Channel;
 
 namespace berth::cli {
 
-// A gRPC connection to berth.v1.ControlPlane. A request of type XRequest goes to the method X. Only
+// A gRPC connection to the server's API. A request of type XRequest goes to the method X. Only
 // one thread may use it.
 //
 // Given several servers, it stays with the first that answers, and retries a failed call on the

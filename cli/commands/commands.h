@@ -28,6 +28,7 @@ Command QueueCommands();
 Command EnvironmentCommands();
 Command PolicyCommands();
 Command SecretCommands();
+Command SecurityGroupCommands();
 Command TokenCommands();
 
 // Subcommands of `berth job`.

@@ -35,21 +35,25 @@ CommandResult CheckDefinition(const Arguments& arguments) {
   for (const v1::DefinitionNote& note : definitions::NotesOn(result.task_definition())) {
     *result.add_notes() = note;
   }
-  if (PrintIfJson(arguments, result)) return kSuccess;
+  const bool runnable = definitions::CheckRunnable(result.task_definition()).ok();
+  const int exit_code = runnable ? kSuccess : kFailure;
+  if (PrintIfJson(arguments, result)) return exit_code;
 
   if (result.notes().empty()) {
     PrintLine(request.family(), " is valid, and every field acts as it does in ECS.");
     return kSuccess;
   }
-  PrintLine(request.family(), " is valid, with ", Counted(result.notes_size(), "difference"),
-            " from ECS.");
-  if (!definitions::CheckRunnable(result.task_definition()).ok())
-    PrintLine("It can be registered, but not run until what is REFUSED is removed.");
+  if (runnable) {
+    PrintLine(request.family(), " is valid, with ", Counted(result.notes_size(), "difference"),
+              " from ECS.");
+  } else {
+    PrintLine(request.family(), " cannot run until what is REFUSED is removed.");
+  }
   for (const v1::DefinitionNote& note : result.notes()) {
     Print(absl::StrCat("\n  ", Printable(note.field()), " (", note.treatment(), ")\n    ",
                        Wrapped(Printable(note.effect()), 4), "\n"));
   }
-  return kSuccess;
+  return exit_code;
 }
 
 CommandResult ListDefinitions(const Arguments& arguments) {
@@ -162,9 +166,9 @@ Command DefinitionCommands() {
            .run = RegisterDefinition},
           {.name = "check",
            .summary = "Check a file without a server, and list what differs from ECS",
-           .details =
-               "A field is MAPPED to something self-hosted, stored with NO_EFFECT, or "
-               "REFUSED when the task is run. The exit code is 0 if the file would register.",
+           .details = "A field is MAPPED to something self-hosted, stored with NO_EFFECT, or "
+                      "REFUSED when the task is run. The exit code is 1 if the file has a mistake "
+                      "or a refused field.",
            .parameters = ClientParameters({file}),
            .examples = {"berth definition check web.json"},
            .run = CheckDefinition},

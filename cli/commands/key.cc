@@ -32,6 +32,7 @@ CommandResult CreateKey(const Arguments& arguments) {
   request.set_name(arguments.Text("NAME"));
   request.set_role(arguments.Text("--role"));
   request.set_privileged(arguments.Has("--privileged"));
+  request.set_reads_secrets(arguments.Has("--read-secrets"));
   for (const std::string& cluster : arguments.List("--cluster")) request.add_clusters(cluster);
   v1::CreateAccessKeyResponse response;
   RETURN_IF_ERROR(Connection(arguments.Text("--server")).Call(request, response));
@@ -58,11 +59,12 @@ CommandResult ListKeys(const Arguments& arguments) {
   v1::ListAccessKeysResponse response;
   RETURN_IF_ERROR(Connection(arguments.Text("--server")).Call(request, response));
   if (PrintIfJson(arguments, response)) return kSuccess;
-  Table table({"ID", "NAME", "ROLE", "PRIVILEGED", "STATE", "AGE", "CLUSTERS"});
+  Table table({"ID", "NAME", "ROLE", "PRIVILEGED", "STATE", "AGE", "CLUSTERS", "READS SECRETS"});
   for (const v1::AccessKey& key : response.keys()) {
     table.Add({key.id(), key.name(), key.role(), key.privileged() ? "yes" : "no",
                key.has_revoked_at() ? "REVOKED" : "ACTIVE", Age(key.created_at()),
-               key.clusters().empty() ? "*" : absl::StrJoin(key.clusters(), ",")});
+               key.clusters().empty() ? "*" : absl::StrJoin(key.clusters(), ","),
+               key.reads_secrets() ? "yes" : "no"});
   }
   Print(table.Render());
   return kSuccess;
@@ -104,6 +106,9 @@ Command CreateKeyCommand() {
             .repeated = true},
            {.name = "--privileged",
             .help = "Let it run containers that can take over a host, such as with a host mount"},
+           {.name = "--read-secrets",
+            .help =
+                "Let it read secrets' values through Secrets Manager and SSM, as Terraform does"},
            {.name = "--file",
             .value = "FILE",
             .help =

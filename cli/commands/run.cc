@@ -23,7 +23,8 @@ Request BaseTaskRequest(const Arguments& arguments, const v1::TaskOverride& over
   Request request;
   request.set_task_definition(arguments.Text("DEFINITION"));
   if (overrides.ByteSizeLong() > 0) *request.mutable_overrides() = overrides;
-  AddSubnets(arguments, request);
+  AddNetwork(arguments, request);
+  request.set_enable_execute_command(!arguments.Has("--no-exec"));
   request.set_group(arguments.Text("--group"));
   request.set_started_by(arguments.Text("--started-by"));
   AddTags(arguments, "--tag", *request.mutable_tags());
@@ -99,6 +100,7 @@ CommandResult Run(const Arguments& arguments) {
   ApiClient client(arguments);
   v1::DescribeTaskDefinitionRequest describe;
   describe.set_task_definition(arguments.Text("DEFINITION"));
+  describe.set_cluster(client.cluster_or_default());
   ASSIGN_OR_RETURN(const auto described, client.Call<v1::DescribeTaskDefinitionResponse>(describe));
   ASSIGN_OR_RETURN(const auto overrides, OverridesFrom(arguments, described.task_definition()));
   const auto launch = arguments.Has("--instance") ? StartOnInstances : RunTasks;
@@ -174,6 +176,8 @@ std::vector<Parameter> PlacementParameters() {
            .value = "NAME",
            .help = "The task group within which spread and distinctInstance apply"},
           SubnetFlag(),
+          SecurityGroupFlag(),
+          NoExecFlag(),
           {.name = "--instance",
            .value = "INSTANCE",
            .help = "Start one task on this instance, bypassing placement",

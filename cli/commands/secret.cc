@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "absl/strings/str_join.h"
 #include "base/files.h"
 #include "base/text_file.h"
 #include "berth/v1/secret.pb.h"
@@ -56,11 +57,16 @@ std::string SecretTitle(const v1::SecretSummary& secret) {
 CommandResult PutSecret(const Arguments& arguments) {
   v1::PutSecretRequest request;
   ASSIGN_OR_RETURN(*request.mutable_value(), ReadValue(arguments));
+  for (const std::string& arn : arguments.List("--arn")) request.add_arns(arn);
+  request.set_label(arguments.Text("--version"));
   ASSIGN_OR_RETURN(const auto response,
                    CallForSecret<v1::PutSecretResponse>(arguments, std::move(request)));
   if (PrintIfJson(arguments, response)) return kSuccess;
   if (response.secret().version() == 1) {
     PrintLine("Created ", SecretTitle(response.secret()), ".");
+  } else if (arguments.Has("--version") && arguments.Text("--version") != secrets::kCurrent) {
+    PrintLine("Added a version to ", SecretTitle(response.secret()),
+              ". Its current value is unchanged.");
   } else {
     PrintLine("Updated ", SecretTitle(response.secret()),
               ". Tasks that have started keep the old value.");
@@ -68,22 +74,35 @@ CommandResult PutSecret(const Arguments& arguments) {
   return kSuccess;
 }
 
+std::string ClusterColumn(const v1::SecretSummary& secret) {
+  if (!secret.cluster().empty()) return secret.cluster();
+  return secret.unshared() ? "(none)" : "(all)";
+}
+
+std::string NotesColumn(const v1::SecretSummary& secret) {
+  if (secret.has_purge_at())
+    return "deleted; can be restored until " + LocalTime(secret.purge_at());
+  return secret.arns().empty() ? "" : "also " + absl::StrJoin(secret.arns(), ", ");
+}
+
 CommandResult ListSecrets(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto all, ApiClient(arguments).AllPages<v1::ListSecretsResponse>(
                                        v1::ListSecretsRequest()));
   if (PrintIfJson(arguments, all)) return kSuccess;
-  Table table({"NAME", "CLUSTER", "VERSION", "UPDATED"});
+  Table table({"NAME", "CLUSTER", "VERSION", "UPDATED", "NOTES"});
   for (const v1::SecretSummary& secret : all.secrets()) {
-    table.Add({secret.name(), secret.cluster().empty() ? "(all)" : secret.cluster(),
-               absl::StrCat(secret.version()), LocalTime(secret.updated_at())});
+    table.Add({secret.name(), ClusterColumn(secret), absl::StrCat(secret.version()),
+               LocalTime(secret.updated_at()), NotesColumn(secret)});
   }
   Print(table.Render());
   return kSuccess;
 }
 
 CommandResult DeleteSecret(const Arguments& arguments) {
+  v1::DeleteSecretRequest request;
+  request.set_force(arguments.Has("--force"));
   ASSIGN_OR_RETURN(const auto response,
-                   CallForSecret<v1::DeleteSecretResponse>(arguments, v1::DeleteSecretRequest()));
+                   CallForSecret<v1::DeleteSecretResponse>(arguments, request));
   if (!PrintIfJson(arguments, response)) PrintLine("Deleted ", SecretTitle(response.secret()), ".");
   return kSuccess;
 }
@@ -92,7 +111,7 @@ CommandResult DeleteSecret(const Arguments& arguments) {
 
 Command SecretCommands() {
   const Parameter name{.name = "NAME",
-                       .help = "The secret's name, as its ARN has it, without the random suffix",
+                       .help = "The secret's name, or the ARN by which definitions name it",
                        .required = true};
   const Parameter all{.name = "--all-clusters",
                       .help = "The secret is for the tasks of every cluster"};
@@ -101,11 +120,21 @@ Command SecretCommands() {
       .summary = "Store the secrets that task definitions refer to in valueFrom",
       .subcommands = {
           {.name = "put",
-           .summary = "Create a secret or replace its value, from standard input or a file",
+           .summary = "Create a secret or give it a new version, from standard input or a file",
            .details = "Whoever may run a task in the cluster can use the secret. A value of one "
                       "line loses its line break. No command shows a value.",
            .parameters = ClientParameters(
-               {name, {.name = "--file", .value = "FILE", .help = "Where the value is"}, all}),
+               {name,
+                {.name = "--file", .value = "FILE", .help = "Where the value is"},
+                {.name = "--arn",
+                 .value = "ARN",
+                 .help = "An ARN of Secrets Manager or SSM that names the secret too",
+                 .repeated = true},
+                {.name = "--version",
+                 .value = "LABEL",
+                 .help = "Store the value under this stage, label, id or number, and keep the "
+                         "current one"},
+                all}),
            .examples = {"openssl rand -hex 32 | berth secret put shop/session-key",
                         "berth secret put registry --file login.json --all-clusters"},
            .run = PutSecret},
@@ -116,7 +145,10 @@ Command SecretCommands() {
            .run = ListSecrets},
           {.name = "delete",
            .summary = "Delete a secret; tasks that have already started keep its value",
-           .parameters = ClientParameters({name, all}),
+           .details = "A secret that services or jobs use is refused, with their names. Given an "
+                      "ARN from --arn, it removes only that ARN.",
+           .parameters = ClientParameters(
+               {name, all, {.name = "--force", .help = "Delete it even if it is in use"}}),
            .examples = {"berth secret delete shop/session-key"},
            .run = DeleteSecret}}};
 }

@@ -103,6 +103,20 @@ CommandResult RollBackService(const Arguments& arguments) {
   return kSuccess;
 }
 
+CommandResult SetServiceExec(const Arguments& arguments) {
+  v1::UpdateServiceRequest request;
+  request.set_service(arguments.Text("SERVICE"));
+  request.set_enable_execute_command(arguments.Text("STATE") == "on");
+  ApiClient client(arguments);
+  client.AdoptClusterOf(request.service());
+  ASSIGN_OR_RETURN(const auto response, client.Call<v1::UpdateServiceResponse>(request));
+  if (!PrintIfJson(arguments, response)) {
+    PrintLine("Exec is ", arguments.Text("STATE"), " for the tasks of ",
+              response.service().service_name(), ".");
+  }
+  return kSuccess;
+}
+
 CommandResult ScaleService(const Arguments& arguments) {
   ApiClient client(arguments);
   client.AdoptClusterOf(arguments.Text("SERVICE"));
@@ -335,6 +349,15 @@ Command ServiceCommands() {
            .run = ScaleService},
           DeployCommand(),
           RollbackCommand(),
+          {.name = "set-exec",
+           .summary = "Allow or forbid `berth exec` in a service's tasks, without replacing them",
+           .parameters = ClientParameters({ServiceOperand(),
+                                           {.name = "STATE",
+                                            .help = "Its enableExecuteCommand",
+                                            .choices = {"on", "off"},
+                                            .required = true}}),
+           .examples = {"berth service set-exec web on"},
+           .run = SetServiceExec},
           {.name = "delete",
            .summary = "Delete a service, and stop its tasks",
            .parameters = ClientParameters(

@@ -135,6 +135,13 @@ Parameters HostFlags() {
        .help = "Memory to reserve for the host itself",
        .kind = ValueKind::kInteger,
        .default_value = absl::StrCat(defaults.reserved_memory_mib)},
+      {.name = "--max-task-processes",
+       .value = "N",
+       .help = "Processes and threads of one task; by default a quarter of the kernel's limit, and "
+               "at most 65536; 0 for no limit",
+       .kind = ValueKind::kInteger},
+      {.name = "--allow-instance-metadata",
+       .help = "Let every container reach the cloud's instance metadata, and so the host's role"},
       {.name = "--pull",
        .value = "POLICY",
        .help = "When images are pulled; by default a failed pull falls back on the host's copy",
@@ -203,6 +210,10 @@ absl::StatusOr<agent::HostOptions> HostOptionsFrom(const Arguments& arguments,
   options.reserved_cpu = arguments.Integer("--reserved-cpu");
   options.reserved_memory_mib = arguments.Integer("--reserved-memory");
   if (arguments.Has("--enis")) options.enis = arguments.Integer("--enis");
+  if (arguments.Has("--max-task-processes")) {
+    options.max_task_processes = arguments.Integer("--max-task-processes");
+  }
+  options.allow_instance_metadata = arguments.Has("--allow-instance-metadata");
   options.metadata_address = arguments.Text("--metadata-address");
   options.images = ImageOptionsFrom(arguments);
   options.min_free_disk_mib = arguments.Integer("--min-free-disk");

@@ -3,8 +3,12 @@
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "base/text_file.h"
 #include "cli/client/credentials.h"
 #include "cli/flags/common_flags.h"
@@ -25,6 +29,25 @@ absl::StatusOr<std::string> JoinTokenOf(const Arguments& arguments) {
   return "";
 }
 
+// The document is taken byte for byte, because that is what was signed.
+absl::Status SetIdentity(const Arguments& arguments, agent::JoinOptions& join) {
+  if (arguments.Has("--identity-document") != arguments.Has("--identity-signature")) {
+    return absl::InvalidArgumentError(
+        "--identity-document and --identity-signature go together; give both or neither");
+  }
+  if (!arguments.Has("--identity-document")) return absl::OkStatus();
+  ASSIGN_OR_RETURN(join.identity_document, ReadFile(arguments.Text("--identity-document")));
+  const std::string file = arguments.Text("--identity-signature");
+  ASSIGN_OR_RETURN(std::string base64, ReadTextFile(file));
+  std::erase_if(base64, absl::ascii_isspace);
+  if (!base64.empty() && absl::Base64Unescape(base64, &join.identity_signature)) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat("--identity-signature: ", Quote(file),
+                   " does not hold base64; save EC2's instance-identity/signature there as it is"));
+}
+
 }  // namespace
 
 std::vector<Parameter> JoinFlags() {
@@ -32,7 +55,13 @@ std::vector<Parameter> JoinFlags() {
           ClusterFlag(),
           {.name = "--join-token-file",
            .value = "FILE",
-           .help = "The token from `berth token create`, in place of $BERTH_JOIN_TOKEN"}};
+           .help = "The token from `berth token create`, in place of $BERTH_JOIN_TOKEN"},
+          {.name = "--identity-document",
+           .value = "FILE",
+           .help = "On EC2, the instance identity document, which proves the host's id"},
+          {.name = "--identity-signature",
+           .value = "FILE",
+           .help = "That document's signature, in base64 as EC2 gives it"}};
 }
 
 absl::Status SetServerOptions(const Arguments& arguments, agent::JoinOptions& join) {
@@ -40,6 +69,7 @@ absl::Status SetServerOptions(const Arguments& arguments, agent::JoinOptions& jo
   if (arguments.Has("--cluster")) join.cluster = arguments.Text("--cluster");
   ASSIGN_OR_RETURN(join.join_token, JoinTokenOf(arguments));
   absl::StripAsciiWhitespace(&join.join_token);
+  RETURN_IF_ERROR(SetIdentity(arguments, join));
   ASSIGN_OR_RETURN(join.security, SecurityFromEnvironment(join.servers));
   // A machine that a driver launched may inherit the server's environment. It must present its join
   // token, and not the access key in that environment.

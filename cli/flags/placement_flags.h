@@ -30,6 +30,17 @@ inline Parameter SubnetFlag() {
           .repeated = true};
 }
 
+inline Parameter SecurityGroupFlag() {
+  return {.name = "--security-group",
+          .value = "GROUP",
+          .help = "In awsvpc mode, a security group whose rules apply",
+          .repeated = true};
+}
+
+inline Parameter NoExecFlag() {
+  return {.name = "--no-exec", .help = "Do not let `berth exec` enter the containers"};
+}
+
 // Adds --constraint and --strategy.
 template <typename Request>
 void AddPlacement(const Arguments& arguments, Request& request) {
@@ -47,7 +58,11 @@ void AddPlacement(const Arguments& arguments, Request& request) {
 }
 
 template <typename Request>
-void AddSubnets(const Arguments& arguments, Request& request) {
+void AddNetwork(const Arguments& arguments, Request& request) {
+  for (const std::string& group : arguments.List("--security-group")) {
+    request.mutable_network_configuration()->mutable_awsvpc_configuration()->add_security_groups(
+        group);
+  }
   for (const std::string& subnet : arguments.List("--subnet")) {
     request.mutable_network_configuration()->mutable_awsvpc_configuration()->add_subnets(subnet);
   }

@@ -57,6 +57,7 @@ absl::Status AddTraffic(const Arguments& arguments, ApiClient& client,
   if (!arguments.Has("--target-group") && !arguments.Has("--registry")) return absl::OkStatus();
   v1::DescribeTaskDefinitionRequest describe;
   describe.set_task_definition(request.task_definition());
+  describe.set_cluster(client.cluster_or_default());
   ASSIGN_OR_RETURN(const auto described, client.Call<v1::DescribeTaskDefinitionResponse>(describe));
   const std::vector<Port> ports = PortsOf(described.task_definition());
   for (const auto& [name, choice] : arguments.Pairs("--target-group")) {
@@ -215,6 +216,8 @@ std::vector<Parameter> ServiceParameters() {
       ConstraintFlag(),
       StrategyFlag(),
       SubnetFlag(),
+      SecurityGroupFlag(),
+      NoExecFlag(),
       TagFlag("service")};
   for (const auto& group :
        {DaemonServiceParameters(), DeploymentLimitFlags(), TrafficParameters()}) {
@@ -243,7 +246,10 @@ absl::StatusOr<v1::CreateServiceRequest> ServiceFrom(const Arguments& arguments,
   }
   SetDeploymentLimits(arguments, *request.mutable_deployment_configuration());
   AddPlacement(arguments, request);
-  AddSubnets(arguments, request);
+  AddNetwork(arguments, request);
+  // A file means what it would to ECS, where exec is off unless it is asked for.
+  if (arguments.Has("--no-exec") || !arguments.Has("--file"))
+    request.set_enable_execute_command(!arguments.Has("--no-exec"));
   RETURN_IF_ERROR(
       AddProviders(arguments, "--provider", *request.mutable_capacity_provider_strategy()));
   if (arguments.Has("--provider")) request.clear_launch_type();

@@ -39,7 +39,8 @@ void AddInstanceTypes(const v1::NodeRangeProperty& range, store::v1::Shape& shap
 
 }  // namespace
 
-store::v1::JobNeeds NeedsOf(const State& state, const JobSpec& spec) {
+store::v1::JobNeeds NeedsOf(const State& state, const JobSpec& spec,
+                            std::span<const std::string> clusters) {
   const JobDefinition& definition = spec.definition();
   const v1::NodeProperties nodes = spec.Nodes();
   const std::vector<int32_t> ranges = RangesOfNodes(nodes);
@@ -67,8 +68,12 @@ store::v1::JobNeeds NeedsOf(const State& state, const JobSpec& spec) {
     if (spec.multi_node()) {
       shape.set_distinct_instance(true);
       shape.set_group(task_template.group());
-      AddInstanceTypes(range, shape);
     }
+    AddInstanceTypes(range, shape);
+    AddHostNeeds(state.host_access(), document, clusters, task_template);
+    const v1::ContainerProperties& container = range.container();
+    task_template.set_job_refuses_exec(container.has_enable_execute_command() &&
+                                       !container.enable_execute_command());
     store::v1::JobPart& part = *needs.add_parts();
     part.set_launch(task_template.SerializeAsString());
     part.set_count(count);
@@ -77,9 +82,8 @@ store::v1::JobNeeds NeedsOf(const State& state, const JobSpec& spec) {
 }
 
 absl::Status CheckShapes(const State& state, Placers& placers, const store::v1::JobNeeds& needs) {
-  // Only multi-node jobs have constraints.
-  if (!needs.gang()) return absl::OkStatus();
   for (const store::v1::JobPart& part : needs.parts()) {
+    if (RecordIn(part, "").shape().member_of().empty()) continue;
     RETURN_IF_ERROR(placers.Compile(*SampleTemplate(state, part, "", 0)).status());
   }
   return absl::OkStatus();

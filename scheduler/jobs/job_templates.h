@@ -11,7 +11,8 @@
 namespace berth {
 
 // Computes a job's needs from its definition and its overrides, which must be valid.
-store::v1::JobNeeds NeedsOf(const State& state, const JobSpec& spec);
+store::v1::JobNeeds NeedsOf(const State& state, const JobSpec& spec,
+                            std::span<const std::string> clusters);
 
 // Returns INVALID_ARGUMENT if a part's constraints are not valid.
 absl::Status CheckShapes(const State& state, Placers& placers, const store::v1::JobNeeds& needs);

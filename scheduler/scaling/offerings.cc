@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "protocol/agent_features.h"
 #include "scheduler/daemons/daemon_room.h"
 
 namespace berth {
@@ -35,6 +36,7 @@ double PriceOf(const GroupSpec& spec, const MachineType& type) {
 Instance Opened(Instance instance) {
   instance.connected = true;
   instance.gated = false;
+  instance.planned = true;
   instance.drain.reset();
   instance.claims = {};
   return instance;
@@ -90,6 +92,16 @@ Offering Offerings::MakeOffering(const ProviderPool& pool, const MachineType& ty
   instance.provider = pool.provider->name();
   instance.connected = true;
   instance.registered_at = transaction_.now();
+  instance.planned = true;
+  for (const absl::string_view feature : kTaskFeatures) instance.features.emplace_back(feature);
+  // The group's machines are made alike, so a new one would lack what one of them lacks.
+  for (const MachineRole role : {MachineRole::kBusy, MachineRole::kIdle}) {
+    const auto& machines = pool.machines(role);
+    const Instance* real = machines.empty() ? nullptr : state_.InstanceOf(**machines.rbegin());
+    if (real == nullptr) continue;
+    instance.features = real->features;
+    instance.volumes = real->volumes;
+  }
   if (const Correction* correction = CorrectionOf(*pool.group, type)) {
     Correct(*correction, instance);
     offering.corrected = true;

@@ -123,7 +123,7 @@ void ServiceTracker::OnTaskChanged(const Task& task, std::optional<TaskLifecycle
   const bool has_ended =
       before->status < TaskStatus::kStopping && task.status == TaskStatus::kStopping;
   if (has_ended && (task.stop_cause.code() == StopCode::kFailedToStart ||
-                    task.stop_cause.kind == StopCause::kEssentialContainerExited)) {
+                    task.stop_cause.code() == StopCode::kEssentialContainerExited)) {
     NoteEndedTask(tasks, task, *state_.FindInstance(task.placement->instance), is_hosts_fault(task),
                   transaction_.now());
     if (PausesForItsOwnFailures(tasks, transaction_.now()))

@@ -73,7 +73,7 @@ void NoteEndedTask(ServiceTasks& tasks, const Task& task, const Instance& instan
   // An unhealthy task has been counted already.
   if (!IsOfPrimary(tasks, task) || HasHappened(task.unhealthy_at)) return;
   if (!host_at_fault && !DaemonStartsElsewhere(tasks, task, instance)) {
-    if (task.stop_cause.kind == StopCause::kEssentialContainerExited &&
+    if (task.stop_cause.code() == StopCode::kEssentialContainerExited &&
         HasRunFor(task, kShortLife, now)) {
       BackoffOn(tasks, instance) = {};
     }

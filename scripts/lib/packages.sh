@@ -14,12 +14,12 @@ BUILD_PACKAGES=(
 IMAGE_PACKAGES=(curl busybox-static)
 
 # For scripts/lib/private-engine.
-ENGINE_PACKAGES=(docker.io iproute2 iptables)
+ENGINE_PACKAGES=(docker.io iproute2 iptables nftables)
 
 TEST_PACKAGES=(
   libgtest-dev libgmock-dev libbenchmark-dev python3-pytest python3-boto3 python3-dnspython
   docker-registry containernetworking-plugins ca-certificates socat
-  etcd-server etcd-client nftables rocksdb-tools
+  etcd-server etcd-client rocksdb-tools
 )
 
 # For testing and checking the console, with what package.json lists. Building needs none of it.

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include <functional>
 #include "absl/status/status.h"
 #include "server/rpc/access_rule.h"
 
@@ -28,7 +29,17 @@ class AuditLog {
   // Any thread may call this. It does not block.
   virtual void Record(AuditEntry entry) = 0;
 
-  // Whether so many changes wait to be written that no more should be made.
+  // The same, but `done` is told from any thread once the entry is on disk, or why it is not. A
+  // refusal is not waited for.
+  virtual void RecordThen(AuditEntry entry, std::function<void(const absl::Status&)> done) {
+    Record(std::move(entry));
+    done(absl::OkStatus());
+  }
+  // Blocks until each change that was given to Record is on disk, or has failed to be written.
+  virtual void AwaitRecorded() {}
+  // The same for RecordThen, whose callbacks have then all returned.
+  virtual void AwaitAll() {}
+  // Whether changes cannot be written, so that no more should be made.
   virtual bool backlogged() const { return false; }
 };
 

@@ -15,9 +15,9 @@ namespace {
 
 using absl::StrAppend;
 
-// The writer polls, which spares the engine's thread a system call for each entry.
-constexpr absl::Duration kWritePeriod = absl::Milliseconds(20);
-constexpr int kWritesPerSync = 50;
+// Refusals are written this often, and a failed write is tried again.
+constexpr std::chrono::milliseconds kWritePeriod{20};
+constexpr absl::Duration kRefusalSyncPeriod = absl::Seconds(1);
 constexpr size_t kMaxUnwrittenRefusals = 10'000;
 constexpr size_t kMaxTextBytes = size_t{64} << 10;
 
@@ -57,11 +57,26 @@ AuditFiles::AuditFiles(const std::filesystem::path& folder, int64_t max_bytes)
 absl::Status AuditFiles::Start() {
   RETURN_IF_ERROR(changes_.file.Open());
   RETURN_IF_ERROR(refusals_.file.Open());
+  is_running_ = true;
   writer_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
   return absl::OkStatus();
 }
 
-void AuditFiles::Record(AuditEntry entry) {
+void AuditFiles::Record(AuditEntry entry) { Enqueue(std::move(entry), nullptr); }
+
+void AuditFiles::RecordThen(AuditEntry entry, Done done) {
+  if (MayHaveTakenEffect(entry.outcome) && is_running_)
+    return Enqueue(std::move(entry), std::move(done));
+  AuditLog::RecordThen(std::move(entry), std::move(done));
+}
+
+void AuditFiles::Await(uint64_t change) {
+  if (last_settled_ >= change || !is_running_) return;
+  MutexLock lock(mutex_);
+  settled_.wait(lock, [&] { return last_settled_ >= change; });
+}
+
+void AuditFiles::Enqueue(AuditEntry entry, Done done) {
   const absl::Time now = absl::Now();
   const bool is_change = MayHaveTakenEffect(entry.outcome);
   Journal& journal = is_change ? changes_ : refusals_;
@@ -77,6 +92,13 @@ void AuditFiles::Record(AuditEntry entry) {
   } else {
     ++journal.dropped;
   }
+  if (!is_change) return;
+  if (last_change_++ == last_settled_) has_changes_.notify_one();
+  if (done) {
+    waiting_.push_back(std::move(done));
+  } else {
+    last_recorded_ = last_change_.load();
+  }
 }
 
 bool AuditFiles::IsWithinRateLimit(absl::Time now, const AuditEntry& refusal) {
@@ -90,21 +112,42 @@ void AuditFiles::Run(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "berth-audit");
   absl::Status last;
   bool stopping = false;
-  for (int64_t round = 1; !stopping; ++round) {
-    stopping = !Sleep(kWritePeriod, stop);
-    absl::Status status;
-    for (Journal* journal : {&changes_, &refusals_}) {
-      status.Update(WriteQueued(*journal));
-      if (stopping || round % kWritesPerSync == 0) status.Update(journal->file.Sync());
+  absl::Time next_refusal_sync = absl::Now();
+  while (!stopping) {
+    MutexLock lock(mutex_);
+    has_changes_.wait_for(lock, stop, kWritePeriod,
+                          [this] { return last_change_ > last_settled_; });
+    lock.Unlock();
+    stopping = stop.stop_requested();
+    absl::Status status = WriteChanges();
+    status.Update(WriteQueued(refusals_));
+    if (const absl::Time now = absl::Now(); stopping || now >= next_refusal_sync) {
+      status.Update(refusals_.file.Sync());
+      next_refusal_sync = now + kRefusalSyncPeriod;
     }
     if (!status.ok() && (last.ok() || stopping)) {
-      Log(LogLevel::kError, "cannot write the audit log; changes are refused once too many wait",
+      Log(LogLevel::kError, "cannot write the audit log; no change is accepted that it cannot hold",
           {{"error", status.message()}, {"waiting", changes_.unwritten.load()}});
     } else if (status.ok() && !last.ok()) {
       Log(LogLevel::kInfo, "the audit log is being written again");
     }
     last = status;
   }
+}
+
+absl::Status AuditFiles::WriteChanges() {
+  MutexLock lock(mutex_);
+  const uint64_t last = last_change_;
+  const std::vector<Done> waiting = std::exchange(waiting_, {});
+  lock.Unlock();
+  absl::Status status = WriteQueued(changes_);
+  if (status.ok()) status = changes_.file.Sync();
+  is_failing_ = !status.ok();
+  for (const Done& done : waiting) done(status);
+  const MutexLock settling(mutex_);
+  last_settled_ = last;
+  settled_.notify_all();
+  return status;
 }
 
 absl::Status AuditFiles::WriteQueued(Journal& journal) {

@@ -5,6 +5,7 @@
 #include <thread>
 #include <vector>
 
+#include <condition_variable>
 #include "absl/time/time.h"
 #include "base/mutex.h"
 #include "server/audit/audit.h"
@@ -14,7 +15,8 @@ namespace berth {
 
 // Writes the audit log to disk, on a thread of its own. Actions that took effect, or may have, go
 // to changes.jsonl, and the rest to refusals.jsonl. Each file has its own queue and its own share
-// of the disk, so no number of refusals can displace a change.
+// of the disk, so no number of refusals can displace a change. Changes are synced at once, and all
+// that arrive during one sync share the next.
 class AuditFiles final : public AuditLog {
  public:
   static constexpr size_t kMaxUnwrittenChanges = 50'000;
@@ -30,7 +32,12 @@ class AuditFiles final : public AuditLog {
   absl::Status Start();
 
   void Record(AuditEntry entry) override;
-  bool backlogged() const override { return changes_.unwritten >= kMaxUnwrittenChanges; }
+  void RecordThen(AuditEntry entry, std::function<void(const absl::Status&)> done) override;
+  void AwaitRecorded() override { Await(last_recorded_); }
+  void AwaitAll() override { Await(last_change_); }
+  bool backlogged() const override {
+    return is_failing_ || changes_.unwritten >= kMaxUnwrittenChanges;
+  }
 
  private:
   struct TimedEntry {
@@ -48,9 +55,14 @@ class AuditFiles final : public AuditLog {
     size_t entries_in_lines = 0;
   };
 
+  using Done = std::function<void(const absl::Status&)>;
+
+  void Enqueue(AuditEntry entry, Done done);
   // Counts a refusal against this second's limit.
   bool IsWithinRateLimit(absl::Time now, const AuditEntry& refusal)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Await(uint64_t change);
+  absl::Status WriteChanges();
   void Run(const std::stop_token& stop);
   absl::Status WriteQueued(Journal& journal);
 
@@ -60,6 +72,15 @@ class AuditFiles final : public AuditLog {
   int64_t second_ ABSL_GUARDED_BY(mutex_) = 0;
   // The counts for callers without a key, and with one.
   std::array<size_t, 2> refusals_this_second_ ABSL_GUARDED_BY(mutex_) = {};
+  std::vector<Done> waiting_ ABSL_GUARDED_BY(mutex_);
+  // Changes are numbered. These are written under the lock.
+  std::atomic<uint64_t> last_change_ = 0;
+  std::atomic<uint64_t> last_recorded_ = 0;  // The last that nobody waits for with a callback.
+  std::atomic<uint64_t> last_settled_ = 0;
+  std::atomic<bool> is_running_ = false;
+  std::atomic<bool> is_failing_ = false;
+  std::condition_variable_any has_changes_;
+  std::condition_variable_any settled_;
   std::jthread writer_;
 };
 

@@ -5,7 +5,8 @@
 
 namespace berth {
 
-// Records every refusal, and the calls whose rules ask for it, as they are answered. While the log
+// Records every refusal, and the calls whose rules ask for it, and answers a change only once its
+// entry is on disk. While the log
 // is backlogged it refuses changes, so that none goes unrecorded.
 class AuditedEndpoint final : public Endpoint {
  public:

@@ -34,6 +34,7 @@ absl::Status RotatingFile::Open() {
     if (!WriteAll(file, "\n")) return Failure("write");
     ++size_;
   }
+  RETURN_IF_ERROR(SyncFolderOf(PathOf(0)));
   file_.emplace(std::move(file));
   return absl::OkStatus();
 }

@@ -84,6 +84,14 @@ absl::StatusOr<CallerPtr> Authenticator::Identify(absl::string_view authorizatio
   return At(std::move(address), std::move(caller));
 }
 
+absl::Status Authenticator::CheckConnection(const std::string& client, absl::string_view server,
+                                            absl::string_view action) const {
+  if (gate_ == nullptr || security_.keys->Read()->requires_credentials) return absl::OkStatus();
+  absl::Status verdict = gate_->Check(client, server);
+  if (!verdict.ok()) AuditRefusal(action, verdict, client);
+  return verdict;
+}
+
 absl::StatusOr<CallerPtr> Authenticator::Verify(absl::string_view authorization,
                                                 const std::string& address,
                                                 absl::string_view method,

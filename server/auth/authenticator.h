@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/http/http_server.h"
+#include "server/auth/owner_gate.h"
 #include "server/auth/security_context.h"
 
 namespace berth {
@@ -13,14 +14,22 @@ namespace berth {
 // Establishes who a caller is, before the request reaches the engine. Any thread may use it.
 //
 // A key arrives as a SigV4 signature, as "Bearer ID:SECRET", or as the name and password of basic
-// authentication. Until the server has had a key, it accepts anyone and ignores their credentials.
+// authentication. Until the server has had a key, it accepts whoever
+// passes CheckConnection, and ignores their credentials.
 class Authenticator {
  public:
   // `hosts` lists the names, besides loopback's, that the Host header of a request without
-  // credentials may have. If it is nullopt, every name is allowed.
+  // credentials may have. If it is nullopt, every name is allowed. Without a `gate`, so is every
+  // connection.
   explicit Authenticator(const SecurityContext& security,
-                         std::optional<std::vector<std::string>> hosts = std::nullopt)
-      : security_(security), hosts_(std::move(hosts)) {}
+                         std::optional<std::vector<std::string>> hosts = std::nullopt,
+                         const OwnerGate* gate = nullptr)
+      : security_(security), hosts_(std::move(hosts)), gate_(gate) {}
+
+  // While the server has no keys, refuses a connection that the gate does not let in, and audits
+  // that as `action`. Only the server that accepted the connection can check it.
+  absl::Status CheckConnection(const std::string& client, absl::string_view server,
+                               absl::string_view action) const;
 
   // Identifies a gRPC caller. The result can be a Caller::kBearer only if `takes_bearer` is set.
   absl::StatusOr<CallerPtr> Identify(absl::string_view authorization, std::string address,
@@ -43,6 +52,7 @@ class Authenticator {
 
   const SecurityContext& security_;
   const std::optional<std::vector<std::string>> hosts_;
+  const OwnerGate* const gate_;
 };
 
 // Returns a caller that may do nothing yet. Its `bearer` holds the whole authorization header, for

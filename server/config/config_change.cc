@@ -21,12 +21,13 @@ using google::protobuf::Message;
 using google::protobuf::RepeatedPtrField;
 using google::protobuf::util::MessageDifferencer;
 
-constexpr std::array kReloadedLists{ServerConfig::kSubnetsFieldNumber,
-                                    ServerConfig::kInstanceGroupsFieldNumber,
-                                    ServerConfig::kInstanceTypesFieldNumber};
-constexpr std::array kReloadedLimits{
+constexpr std::array kReloadedLists{
+    ServerConfig::kSubnetsFieldNumber, ServerConfig::kVolumesFieldNumber,
+    ServerConfig::kInstanceGroupsFieldNumber, ServerConfig::kInstanceTypesFieldNumber};
+constexpr std::array kReloadedValues{
     ServerConfig::kHistoryDaysFieldNumber, ServerConfig::kHistoryMaxMibFieldNumber,
-    ServerConfig::kEventsMaxMibFieldNumber, ServerConfig::kLogTailsMaxMibFieldNumber};
+    ServerConfig::kEventsMaxMibFieldNumber, ServerConfig::kLogTailsMaxMibFieldNumber,
+    ServerConfig::kLogAddressesFieldNumber};
 
 // Returns `in_force` with the wanted value of each setting that can be reloaded.
 ServerConfig WithReloadedSettings(ServerConfig in_force, ServerConfig wanted) {
@@ -34,7 +35,7 @@ ServerConfig WithReloadedSettings(ServerConfig in_force, ServerConfig wanted) {
   for (const int number : kReloadedLists) {
     fields.push_back(ServerConfig::descriptor()->FindFieldByNumber(number));
   }
-  for (const int number : kReloadedLimits) {
+  for (const int number : kReloadedValues) {
     fields.push_back(ServerConfig::descriptor()->FindFieldByNumber(number));
   }
   ServerConfig::GetReflection()->SwapFields(&in_force, &wanted, fields);
@@ -80,11 +81,13 @@ void CompareLists(absl::string_view noun, const RepeatedPtrField<Item>& before,
 std::vector<std::string> DescribeReloaded(const ServerConfig& before, const ServerConfig& after) {
   std::vector<std::string> changes;
   CompareLists("subnet", before.subnets(), after.subnets(), &config::v1::Subnet::id, changes);
+  CompareLists("volume", before.volumes(), after.volumes(), &config::v1::NamedVolume::name,
+               changes);
   CompareLists("group", before.instance_groups(), after.instance_groups(), &InstanceGroup::name,
                changes);
   CompareLists("instance type", before.instance_types(), after.instance_types(),
                &config::v1::InstanceType::name, changes);
-  for (const int number : kReloadedLimits) {
+  for (const int number : kReloadedValues) {
     const FieldDescriptor* field = ServerConfig::descriptor()->FindFieldByNumber(number);
     if (Differs(before, after, field)) changes.push_back(field->json_name() + " changed");
   }

@@ -4,8 +4,10 @@
 #include <map>
 #include <set>
 
+#include "base/crypto.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "codec/spelling.h"
 #include "protocol/host_defaults.h"
 #include "server/rpc/errors.h"
@@ -174,6 +176,18 @@ absl::Status CheckDriver(const std::string& field, const InstanceGroup& config) 
   return CheckRange(field + ".driverTimeoutSeconds", config.driver_timeout_seconds(), 1, 86'400);
 }
 
+absl::StatusOr<std::string> IdentityCertificatesFrom(const std::string& field,
+                                                     const InstanceGroup& config) {
+  const std::string& file = config.aws().identity_certificate_file();
+  if (file.empty()) return "";
+  absl::StatusOr<std::string> pem = ReadTextFile(file);
+  if (pem.ok() && HasCertificate(*pem)) return pem;
+  return InvalidParameter(
+      field + ".aws.identityCertificateFile",
+      pem.ok() ? Quote(file) + " holds no PEM certificate" : pem.status().message(),
+      "; save AWS's RSA certificate for the region there");
+}
+
 absl::Status ApplyZonesAndAttributes(const std::string& field, const InstanceGroup& config,
                                      GroupSpec& spec) {
   RETURN_IF_ERROR(CheckCount(field + ".zones", config.zones_size(), 0, kMaxZones));
@@ -216,6 +230,7 @@ absl::StatusOr<GroupSpec> GroupFrom(const std::string& field, const InstanceGrou
   }
   RETURN_IF_ERROR(CheckRange(field + ".max", spec.max, 0, kMaxMachines));
   RETURN_IF_ERROR(CheckRange(field + ".min", spec.min, 0, spec.max));
+  ASSIGN_OR_RETURN(spec.identity_certificates, IdentityCertificatesFrom(field, config));
   ASSIGN_OR_RETURN(spec.types, TypesFrom(field, config, catalog));
   RETURN_IF_ERROR(ApplyZonesAndAttributes(field, config, spec));
   if (config.has_join_timeout_seconds()) {

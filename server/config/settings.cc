@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "server/config/group_settings.h"
+#include "server/config/host_access_settings.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 
@@ -63,6 +64,7 @@ absl::StatusOr<Settings> Settings::FromConfig(const config::v1::ServerConfig& co
   }
   settings.subnets = Subnets(std::move(subnets));
   ASSIGN_OR_RETURN(settings.groups, GroupsFromConfig(config));
+  ASSIGN_OR_RETURN(settings.host_access, HostAccessFromConfig(config));
 
   if (config.has_agent_lost_seconds()) {
     RETURN_IF_ERROR(CheckRange("agentLostSeconds", config.agent_lost_seconds(), 1, 86'400));

@@ -6,6 +6,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "berth/config/v1/config.pb.h"
+#include "model/host_access.h"
 #include "model/instance_group.h"
 #include "model/subnets.h"
 #include "storage/archive.h"
@@ -20,6 +21,7 @@ struct Settings {
   std::string account_id = "000000000000";
   Subnets subnets;
   std::vector<GroupSpec> groups;
+  HostAccess host_access;
   absl::Duration agent_heartbeat = absl::Seconds(5);  // A large fleet beats less often.
   absl::Duration agent_lost_after = absl::Seconds(120);
   absl::Duration job_lost_grace = absl::Seconds(300);

@@ -43,7 +43,7 @@ Engine::Engine(const Registry& registry, Components outside, const Settings& set
       random_(random),
       clock_(system),
       arns_(settings.region, settings.account_id),
-      state_(settings.subnets, settings.groups),
+      state_(settings.subnets, settings.groups, settings.host_access),
       archive_(store),
       scheduler_(transaction_, random_, settings.job_lost_grace),
       call_{Caller::Anyone(), Wire::kGrpc, state_, transaction_, archive_, scheduler_, arns_},
@@ -54,6 +54,7 @@ Engine::Engine(const Registry& registry, Components outside, const Settings& set
   components_.Provide(store);
   components_.Provide(log);
   components_.Provide(arns_);
+  components_.Provide(random_);
   components_.Provide(state_);
   components_.Provide(transaction_);
   components_.Provide(archive_);
@@ -174,9 +175,10 @@ void Engine::Deliver(StreamEvent event) {
 void Engine::Reconfigure(const Settings& settings) {
   settings_.subnets = settings.subnets;
   settings_.groups = settings.groups;
+  settings_.host_access = settings.host_access;
   settings_.archive = settings.archive;
   archive_.SetRetention(AllTables());
-  transaction_.Reconfigure(settings_.subnets, settings_.groups);
+  transaction_.Reconfigure(settings_.subnets, settings_.groups, settings_.host_access);
 }
 
 void Engine::OnPause(absl::Duration pause) {

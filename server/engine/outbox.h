@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include <functional>
 #include "absl/functional/any_invocable.h"
 
 namespace berth {
@@ -27,8 +28,12 @@ class Outbox {
   // running, that includes the commit which it waited for.
   uint64_t durable_sequence() const { return durable_sequence_; }
 
+  // `wait` runs before effects are released, and may block until something else is durable too.
+  void BeforeRelease(std::function<void()> wait) { before_release_ = std::move(wait); }
+
   void Release(uint64_t durable_sequence) {
     durable_sequence_ = durable_sequence;
+    if (before_release_ && !sealed_.empty()) before_release_();
     for (; !sealed_.empty() && sealed_.front().sequence <= durable_sequence; sealed_.pop_front()) {
       for (Effect& effect : sealed_.front().effects) effect();
     }
@@ -43,6 +48,7 @@ class Outbox {
   std::vector<Effect> open_;
   std::deque<Sealed> sealed_;
   uint64_t durable_sequence_ = 0;
+  std::function<void()> before_release_;
 };
 
 }  // namespace berth

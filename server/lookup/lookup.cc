@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "model/state_tables.h"
+#include "server/lookup/audience.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/refusals.h"
 #include "storage/archive.h"
@@ -15,6 +16,32 @@ namespace {
 absl::Status NoSuchDefinition(absl::string_view reference, absl::string_view why) {
   return absl::NotFoundError(absl::StrCat("taskDefinition: unable to describe task definition ",
                                           Quote(reference), ": ", why));
+}
+
+absl::StatusOr<const Definition*> RequireLatest(const Call& call, absl::string_view reference,
+                                                absl::string_view name, const Cluster* cluster) {
+  std::span<const std::string> clusters;
+  if (cluster != nullptr) clusters = {&cluster->name(), 1};
+  bool has_inactive = false;
+  const auto match_of = [&](const Definition& definition) {
+    const Audience::Match match = Audience(definition).MatchFor(*call.caller, clusters);
+    if (definition.record.status() == store::v1::Definition::STATUS_ACTIVE) return match;
+    has_inactive |= match != Audience::Match::kNone;
+    return Audience::Match::kNone;
+  };
+  const auto family = call.state.families().find(name);
+  const bool exists = family != call.state.families().end();
+  if (const Definition* latest = exists ? LatestRevision(family->second, match_of) : nullptr)
+    return latest;
+  if (has_inactive)
+    return NoSuchDefinition(reference, "every revision is deregistered; register a new one");
+  if (exists && !call.caller->confined()) {
+    return NoSuchDefinition(reference,
+                            "its revisions belong to other clusters; register one, or name "
+                            "a revision from `berth definition list`");
+  }
+  return NoSuchDefinition(reference, "no such family is registered; see `berth definition list`" +
+                                         SharingHint(*call.caller));
 }
 
 absl::Status NotInCluster(absl::string_view field, absl::string_view noun, absl::string_view value,
@@ -60,33 +87,25 @@ absl::Status CheckReach(const Call& call, absl::string_view resource,
   return IsRefusal(lookup) ? lookup : absl::OkStatus();
 }
 
-bool IsVisible(const Definition& definition) {
-  return definition.record.status() != store::v1::Definition::STATUS_DELETED ||
-         definition.live_tasks > 0;
+bool IsVisible(const Call& call, const Definition& definition) {
+  return (definition.record.status() != store::v1::Definition::STATUS_DELETED ||
+          definition.live_tasks > 0) &&
+         Audience(definition).Includes(*call.caller);
 }
 
 absl::StatusOr<const Definition*> RequireDefinition(const Call& call, absl::string_view reference,
-                                                    Revision revision) {
+                                                    Revision revision, const Cluster* cluster) {
   if (reference.empty()) {
     return InvalidParameter("taskDefinition", "is empty; give FAMILY:REVISION or an ARN");
   }
   const absl::string_view name = NameIn(reference, "task-definition");
   const std::pair<absl::string_view, absl::string_view> parts =
       absl::StrSplit(name, absl::MaxSplits(':', 1));
-  const auto family = call.state.families().find(parts.first);
-  if (family == call.state.families().end()) {
-    return NoSuchDefinition(reference, "no such family is registered; see `berth definition list`");
-  }
   if (parts.first.size() == name.size()) {
-    if (revision == Revision::kRequired) {
-      return InvalidParameter("taskDefinition", Quote(reference),
-                              " has no revision; give one, as in ", family->first, ":",
-                              family->second.size());
-    }
-    for (auto latest = family->second.rbegin(); latest != family->second.rend(); ++latest) {
-      if (latest->record.status() == store::v1::Definition::STATUS_ACTIVE) return &*latest;
-    }
-    return NoSuchDefinition(reference, "every revision is deregistered; register a new one");
+    if (revision == Revision::kLatestByDefault)
+      return RequireLatest(call, reference, name, cluster);
+    return InvalidParameter("taskDefinition", Quote(reference),
+                            " has no revision; give FAMILY:REVISION, from `berth definition list`");
   }
   int32_t number = 0;
   if (!absl::SimpleAtoi(parts.second, &number)) {
@@ -94,11 +113,12 @@ absl::StatusOr<const Definition*> RequireDefinition(const Call& call, absl::stri
                             " is not a number; leave it out to get the latest");
   }
   const Definition* definition = call.state.FindDefinition(parts.first, number);
-  if (definition == nullptr) {
-    return NoSuchDefinition(reference,
-                            absl::StrCat("its revisions go from 1 to ", family->second.size()));
+  if (definition == nullptr || !Audience(*definition).Includes(*call.caller)) {
+    return NoSuchDefinition(
+        reference,
+        "no such revision is registered; see `berth definition list`" + SharingHint(*call.caller));
   }
-  if (!IsVisible(*definition)) return NoSuchDefinition(reference, "it was deleted");
+  if (!IsVisible(call, *definition)) return NoSuchDefinition(reference, "it was deleted");
   return definition;
 }
 

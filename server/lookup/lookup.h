@@ -29,13 +29,16 @@ absl::StatusOr<const Cluster*> RequireClusterOf(const Call& call, absl::string_v
 absl::Status CheckReach(const Call& call, absl::string_view resource,
                         absl::string_view name_or_arn);
 
-// A deleted revision disappears from the API once it has no live task.
-bool IsVisible(const Definition& definition);
+// A revision is hidden from a caller that is outside its Audience, and from all once it is deleted
+// and has no live task.
+bool IsVisible(const Call& call, const Definition& definition);
 
 enum class Revision { kRequired, kLatestByDefault };
 
+// `cluster` is the one in which the definition is to run, if the request says.
 absl::StatusOr<const Definition*> RequireDefinition(const Call& call, absl::string_view reference,
-                                                    Revision revision);
+                                                    Revision revision,
+                                                    const Cluster* cluster = nullptr);
 
 // Finds an instance that is still registered.
 const Instance* FindInstance(const Call& call, const Cluster& cluster, absl::string_view id_or_arn);

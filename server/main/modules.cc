@@ -20,12 +20,14 @@
 #include "server/modules/joining/module.h"
 #include "server/modules/keys/module.h"
 #include "server/modules/logs/module.h"
+#include "server/modules/networking/module.h"
 #include "server/modules/overview/module.h"
 #include "server/modules/recovery/module.h"
 #include "server/modules/secrets/module.h"
 #include "server/modules/services/module.h"
 #include "server/modules/tags/module.h"
 #include "server/modules/tasks/module.h"
+#include "server/modules/volumes/module.h"
 
 namespace berth {
 namespace {
@@ -41,6 +43,8 @@ constexpr std::array kModules{
     recovery::Register,
     secrets::Register,
     images::Register,
+    volumes::Register,
+    networking::Register,
     capacity::Register,
     clusters::Register,
     instances::Register,

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 
+#include "absl/strings/match.h"
 #include "base/log.h"
 #include "base/mutex.h"
 #include "base/status.h"
@@ -9,9 +10,11 @@
 #include "server/config/listen_address.h"
 #include "server/ha/replicated_backend.h"
 #include "server/main/modules.h"
+#include "server/modules/discovery/discovery_pages.h"
 #include "server/rpc/errors.h"
 #include "server/term/config_reload.h"
 #include "server/term/term.h"
+#include "server/wires/aws/aws_wire.h"
 #include "server/wires/dns/dns_server.h"
 #include "server/wires/grpc/grpc_server.h"
 #include "storage/replication/replica.h"
@@ -130,6 +133,15 @@ class RunningServer final : public Server {
 
   void Route(HttpRequest request, HttpResponder respond) {
     if (request.path == "/healthz") return respond({.body = "ok\n"});
+    // A local Prometheus or Traefik runs as a user of its own, and these pages change nothing.
+    const bool is_page = request.path == "/readyz" || request.path == "/metrics" ||
+                         absl::StartsWith(request.path, discovery::kDiscoveryPrefix);
+    const absl::Status allowed = is_page
+                                     ? absl::OkStatus()
+                                     : context_.access->authenticator().CheckConnection(
+                                           request.address, request.server_address, request.path);
+    if (!allowed.ok())
+      return respond(RefuseAwsCall(request, allowed).value_or(PageRefusal(allowed)));
     backend_->Serve(std::move(request), std::move(respond));
   }
 

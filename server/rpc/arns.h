@@ -13,7 +13,9 @@ namespace berth {
 class Arns {
  public:
   Arns(absl::string_view region, absl::string_view account_id)
-      : prefix_(absl::StrCat("arn:aws:ecs:", region, ":", account_id, ":")),
+      : region_(region),
+        account_id_(account_id),
+        prefix_(absl::StrCat("arn:aws:ecs:", region, ":", account_id, ":")),
         batch_prefix_(absl::StrCat("arn:aws:batch:", region, ":", account_id, ":")),
         root_(absl::StrCat("arn:aws:iam::", account_id, ":root")) {}
 
@@ -45,10 +47,19 @@ class Arns {
     return absl::StrCat(batch_prefix_, kind, "/", name);
   }
 
+  // `service` is "ssm", "ec2" and so on.
+  std::string OfService(absl::string_view service, absl::string_view resource) const {
+    return absl::StrCat("arn:aws:", service, ":", region_, ":", account_id_, ":", resource);
+  }
+
+  const std::string& region() const { return region_; }
+  const std::string& account_id() const { return account_id_; }
   // Returns the ARN of the account's root, which is the principal of every caller.
   const std::string& root() const { return root_; }
 
  private:
+  std::string region_;
+  std::string account_id_;
   std::string prefix_;
   std::string batch_prefix_;
   std::string root_;

@@ -20,7 +20,7 @@ struct Caller {
   };
 
   static Caller Unrestricted() {
-    return {.kind = kAnyone, .role = AccessRole::kAdmin, .privileged = true};
+    return {.kind = kAnyone, .role = AccessRole::kAdmin, .privileged = true, .reads_secrets = true};
   }
   // Returns a shared, unrestricted caller.
   static const CallerPtr& Anyone() {
@@ -38,6 +38,7 @@ struct Caller {
   std::string key_name;
   AccessRole role = AccessRole::kViewer;
   bool privileged = false;  // Whether it may run containers that can take over their host.
+  bool reads_secrets = false;
   // The clusters that it is confined to. If this is empty, it may use them all.
   std::vector<std::string> clusters;
   std::string address;  // IP:PORT.

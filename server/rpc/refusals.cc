@@ -35,4 +35,10 @@ absl::Status LacksPrivilege(const Caller& caller, absl::string_view what) {
                            " needs; do without it, or use a key that was made with --privileged"));
 }
 
+absl::Status CheckReadsSecrets(const Caller& caller, absl::string_view what) {
+  if (caller.reads_secrets) return absl::OkStatus();
+  return Denied(caller, absl::StrCat("lacks the permission to read secrets, which ", what,
+                                     " needs; use a key from `berth key create --read-secrets`"));
+}
+
 }  // namespace berth

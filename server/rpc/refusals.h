@@ -24,4 +24,7 @@ absl::Status CredentialsNeeded();
 // PERMISSION_DENIED, for a key that lacks the privileged permission, which `what` needs.
 absl::Status LacksPrivilege(const Caller& caller, absl::string_view what);
 
+// Refuses a key that lacks the permission to read secrets, which `what` needs.
+absl::Status CheckReadsSecrets(const Caller& caller, absl::string_view what);
+
 }  // namespace berth

@@ -93,7 +93,8 @@ absl::StatusOr<std::unique_ptr<AccessManager>> AccessManager::Open(const ServerO
   if (!security.has_tls && IsLoopback(HostOf(options.http_address)).value_or(false)) {
     hosts.emplace(config.allowed_hosts().begin(), config.allowed_hosts().end());
   }
-  access->authenticator_.emplace(security, std::move(hosts));
+  access->authenticator_.emplace(security, std::move(hosts),
+                                 options.insecure ? nullptr : &access->gate_);
   return access;
 }
 

@@ -60,6 +60,7 @@ class AccessManager {
   const std::shared_ptr<SecurityContext> security_ = std::make_shared<SecurityContext>();
   std::shared_ptr<AuditFiles> audit_;
   std::shared_ptr<Certificates> certificates_;
+  const OwnerGate gate_{OwnerGate::UsersOfThisProcess()};
   std::optional<Authenticator> authenticator_;
   std::filesystem::path master_key_file_;
   std::filesystem::path admin_key_file_;

@@ -119,6 +119,7 @@ class RunningTerm final : public Term {
   // The members that remain use neither the store nor a driver, so requests may go on arriving.
   void Stop() override {
     engine_.Stop();
+    access_.audit().AwaitAll();
     drivers_ = nullptr;
     secret_hook_ = nullptr;
     backups_ = nullptr;

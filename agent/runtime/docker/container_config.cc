@@ -3,16 +3,16 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "agent/host/json.h"
+#include "agent/limits/task_cgroup.h"
 #include "agent/runtime/docker/leftovers.h"
 #include "agent/runtime/docker/log_config.h"
 #include "agent/runtime/docker/pause_image.h"
-#include "protocol/cpu_units.h"
 
 namespace berth::agent {
 namespace {
@@ -22,21 +22,9 @@ using ::berth::v1::Volume;
 constexpr char kInstanceLabel[] = "berth.instance";
 constexpr char kTaskLabel[] = "berth.task";
 constexpr char kVisibleGpus[] = "NVIDIA_VISIBLE_DEVICES=";
-constexpr int64_t kMib = 1 << 20;
 constexpr int64_t kNanosPerSecond = 1'000'000'000;
-constexpr int64_t kCpuPeriodMicros = 100'000;
-// These limits are the kernel's.
-constexpr int64_t kMinCpuQuotaMicros = 1000;
-constexpr int64_t kMinCpuShares = 2;
-constexpr int64_t kMaxCpuShares = 262144;
-
 std::string NameOf(const TaskSpec& spec, absl::string_view part) {
   return absl::StrCat("berth-", spec.id(), "-", part);
-}
-
-int64_t NumberIn(const std::string& text) {
-  int32_t number = 0;
-  return absl::SimpleAtoi(text, &number) ? number : 0;
 }
 
 void Append(Json& object, const char* key, const auto& texts) {
@@ -53,6 +41,10 @@ Json WithOwnLabels(Json labels, const TaskSpec& spec, const HostSettings& host) 
   labels[kInstanceLabel] = host.instance_id;
   labels[kTaskLabel] = spec.id();
   return labels;
+}
+
+bool IsDockerVolume(const TaskSpec& spec, const Volume& volume) {
+  return volume.host().source_path().empty() && spec.NamedVolumeFor(volume.name()) == nullptr;
 }
 
 bool IsShared(const Volume& volume) {
@@ -119,38 +111,37 @@ void SetGpus(const TaskSpec& spec, const ContainerDefinition& container, Json& c
        {"Capabilities", Json::array({Json::array({"gpu"})})}});
 }
 
-// Containers that set no CPU share equally what the others leave of the task's CPU.
-int64_t CpuShares(const TaskSpec& spec, const ContainerDefinition& container) {
-  int64_t shares = container.cpu();
-  if (shares == 0) {
-    int64_t spare = NumberIn(spec.definition->cpu());
-    int64_t sharers = 0;
-    for (const ContainerDefinition& other : spec.definition->container_definitions()) {
-      spare -= other.cpu();
-      sharers += other.cpu() == 0 ? 1 : 0;
-    }
-    shares = spare / sharers;
+// Docker's default is as much swap again as memory, by which a task would pass its `memory`. So a
+// task that has one gets only the swap that its containers ask for.
+void SetSwap(const TaskSpec& spec, int index, const Allowance& allowance, Json& host) {
+  const auto& parameters = spec.container(index).linux_parameters();
+  if (allowance.memory_mib == 0 || !(parameters.has_max_swap() || HasTaskMemory(spec))) return;
+  host["MemorySwap"] = (allowance.memory_mib + allowance.swap_mib) * kBytesPerMib;
+  if (allowance.swap_mib == 0) {
+    host["MemorySwappiness"] = 0;  // This works even where the kernel does not account for swap.
+  } else if (parameters.has_swappiness()) {
+    host["MemorySwappiness"] = parameters.swappiness();
   }
-  return std::clamp(shares, kMinCpuShares, kMaxCpuShares);
 }
 
-void SetResources(const TaskSpec& spec, const ContainerDefinition& container, Json& host) {
-  host["CpuShares"] = CpuShares(spec, container);
-  if (const int64_t task_cpu = NumberIn(spec.definition->cpu()); task_cpu > 0) {
+void SetResources(const TaskSpec& spec, int index, const HostSettings& settings, Json& host) {
+  const ContainerDefinition& container = spec.container(index);
+  const Allowance allowance = settings.cgroups.can_make_cgroups()
+                                  ? AllowanceOfContainer(spec, index, settings.max_task_processes)
+                                  : DividedAllowance(spec, index, settings.max_task_processes);
+  host["CgroupParent"] = CgroupParentOf(settings.cgroups, spec);
+  host["CpuShares"] = allowance.cpu_shares;
+  if (allowance.cpu_quota_micros > 0) {
     host["CpuPeriod"] = kCpuPeriodMicros;
-    host["CpuQuota"] = std::max(task_cpu * kCpuPeriodMicros / kCpuUnitsPerVcpu, kMinCpuQuotaMicros);
+    host["CpuQuota"] = allowance.cpu_quota_micros;
   }
-  int64_t limit_mib = NumberIn(spec.definition->memory());
-  if (container.memory() > 0 && (limit_mib == 0 || container.memory() < limit_mib)) {
-    limit_mib = container.memory();
-  }
-  host["Memory"] = limit_mib * kMib;
-  host["MemoryReservation"] = container.memory_reservation() * kMib;
-  const auto& parameters = container.linux_parameters();
-  if (parameters.has_max_swap() && limit_mib > 0) {
-    host["MemorySwap"] = (limit_mib + parameters.max_swap()) * kMib;
-    if (parameters.has_swappiness()) host["MemorySwappiness"] = parameters.swappiness();
-  }
+  if (allowance.processes > 0) host["PidsLimit"] = allowance.processes;
+  // Docker refuses a reservation above the limit, which a divided limit can be less than.
+  int64_t reserved_mib = container.memory_reservation();
+  if (allowance.memory_mib > 0) reserved_mib = std::min(reserved_mib, allowance.memory_mib);
+  host["Memory"] = allowance.memory_mib * kBytesPerMib;
+  host["MemoryReservation"] = reserved_mib * kBytesPerMib;
+  SetSwap(spec, index, allowance, host);
   for (const auto& limit : container.ulimits()) {
     host["Ulimits"].push_back(
         {{"Name", limit.name()}, {"Soft", limit.soft_limit()}, {"Hard", limit.hard_limit()}});
@@ -196,6 +187,13 @@ void SetNetwork(const TaskSpec& spec, int index, const std::string& dynamic_port
 
 void AddMount(const TaskSpec& spec, const Volume& volume, const ::berth::v1::MountPoint& point,
               Json& host) {
+  if (const v1::HostVolume* named = spec.NamedVolumeFor(volume.name())) {
+    host["Mounts"].push_back({{"Type", "bind"},
+                              {"Source", named->host_path()},
+                              {"Target", point.container_path()},
+                              {"ReadOnly", point.read_only() || named->read_only()}});
+    return;
+  }
   const std::string& folder = volume.host().source_path();
   // Only "Binds" creates a missing folder, as ECS does, but its syntax cannot express a path that
   // contains a colon.
@@ -226,7 +224,7 @@ void SetStorage(const TaskSpec& spec, const ContainerDefinition& container, Json
     host["Tmpfs"][tmpfs.container_path()] = options;
   }
   host["ReadonlyRootfs"] = container.readonly_root_filesystem();
-  host["ShmSize"] = container.linux_parameters().shared_memory_size() * kMib;
+  host["ShmSize"] = container.linux_parameters().shared_memory_size() * kBytesPerMib;
 }
 
 // ECS's "label:value" and "apparmor:value" are a spelling that Docker has deprecated.
@@ -236,12 +234,26 @@ std::string SecurityOption(std::string option) {
   return option;
 }
 
+// With NET_RAW a container could read and forge its neighbours' packets, so it has that only if it
+// asks.
+void SetCapabilities(const ContainerDefinition& container, Json& host) {
+  const auto& capabilities = container.linux_parameters().capabilities();
+  Append(host, "CapAdd", capabilities.add());
+  Append(host, "CapDrop", capabilities.drop());
+  const auto covers_net_raw = [](absl::string_view name) {
+    return name == "ALL" || absl::StripPrefix(name, "CAP_") == "NET_RAW";
+  };
+  if (!container.privileged() && std::ranges::none_of(capabilities.add(), covers_net_raw) &&
+      std::ranges::none_of(capabilities.drop(), covers_net_raw)) {
+    host["CapDrop"].push_back("NET_RAW");
+  }
+}
+
 void SetPrivileges(const TaskSpec& spec, const ContainerDefinition& container, Json& host) {
   const auto& parameters = container.linux_parameters();
   host["Privileged"] = container.privileged();
   if (parameters.has_init_process_enabled()) host["Init"] = parameters.init_process_enabled();
-  Append(host, "CapAdd", parameters.capabilities().add());
-  Append(host, "CapDrop", parameters.capabilities().drop());
+  SetCapabilities(container, host);
   for (const std::string& option : container.docker_security_options()) {
     host["SecurityOpt"].push_back(SecurityOption(option));
   }
@@ -305,7 +317,7 @@ std::string ContainerConfig(const TaskSpec& spec, int index, const HostSettings&
     config["Env"].push_back("ECS_CONTAINER_METADATA_URI_V4=" + metadata_uri);
   }
   Json& host_config = config["HostConfig"];
-  SetResources(spec, container, host_config);
+  SetResources(spec, index, host, host_config);
   SetStorage(spec, container, host_config);
   SetPrivileges(spec, container, host_config);
   const LogConfig logs = LogConfigOf(spec, index);
@@ -335,7 +347,7 @@ std::string PauseConfig(const TaskSpec& spec, const HostSettings& host) {
     }
     if (HasOwnNetwork(spec)) SetNameService(container, host_config);
   }
-  host_config["ShmSize"] = shared_memory_mib * kMib;
+  host_config["ShmSize"] = shared_memory_mib * kBytesPerMib;
   if (HasOwnNetwork(spec)) {
     const std::string& address = spec.assignment.interface().address();
     const std::string host_name = "ip-" + absl::StrReplaceAll(address, {{".", "-"}});
@@ -349,7 +361,7 @@ std::string PauseConfig(const TaskSpec& spec, const HostSettings& host) {
 std::vector<VolumeRequest> VolumeRequests(const TaskSpec& spec, const HostSettings& host) {
   std::vector<VolumeRequest> requests;
   for (const Volume& volume : spec.definition->volumes()) {
-    if (!volume.host().source_path().empty()) continue;
+    if (!IsDockerVolume(spec, volume)) continue;
     const auto& docker = volume.docker_volume_configuration();
     const Json labels = ObjectOf(docker.labels());
     const Json config = {{"Name", VolumeName(spec, volume)},
@@ -361,6 +373,18 @@ std::vector<VolumeRequest> VolumeRequests(const TaskSpec& spec, const HostSettin
                         .may_create = !IsShared(volume) || docker.autoprovision()});
   }
   return requests;
+}
+
+std::set<std::string> ExternalVolumes(const TaskSpec& spec) {
+  std::set<std::string> names;
+  for (const Volume& volume : spec.definition->volumes()) {
+    const auto& docker = volume.docker_volume_configuration();
+    const bool is_local = docker.driver().empty() || docker.driver() == "local";
+    if (IsShared(volume) || !is_local || docker.driver_opts().contains("device")) {
+      names.insert(VolumeName(spec, volume));
+    }
+  }
+  return names;
 }
 
 }  // namespace berth::agent

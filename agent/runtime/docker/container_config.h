@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "agent/core/task_spec.h"
+#include "agent/limits/cgroup_setup.h"
 
 // Pure functions that translate a task definition into Docker's names, labels and JSON requests.
 namespace berth::agent {
@@ -12,6 +15,8 @@ struct HostSettings {
   std::string instance_id;
   std::vector<std::string> dns;  // DNS servers for awsvpc tasks that set none.
   std::string owner;             // The value of each container's kOwnerLabel.
+  CgroupSetup cgroups;
+  int64_t max_task_processes = 0;  // 0 means no limit.
 };
 
 // These return labels as NAME=VALUE. Every container and every task-scoped volume has both.
@@ -41,5 +46,8 @@ struct VolumeRequest {
 
 // Returns the Docker volumes that the task needs. A bind mount of a host folder needs none.
 std::vector<VolumeRequest> VolumeRequests(const TaskSpec& spec, const HostSettings& host);
+// Returns the names of those that are not ephemeral storage, because they outlive the task or are
+// not on the engine's disk.
+std::set<std::string> ExternalVolumes(const TaskSpec& spec);
 
 }  // namespace berth::agent

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "agent/volumes/folder_watch.h"
 #include "base/text.h"
 #include "base/waiting.h"
 
@@ -58,10 +59,12 @@ void KeepAskingContainerd(DockerClient& engine, const std::stop_token& stop,
 }  // namespace
 
 DockerRuntime::DockerRuntime(WorkerPool& workers, DockerServices& docker, ImageServices& images,
-                             Observer& observer)
+                             Firewall& firewall, Observer& observer)
     : shared_{.workers = workers,
               .docker = docker,
+              .firewall = firewall,
               .puller = ImagePuller(workers, images),
+              .storage = StorageMonitor(workers, docker.engine),
               .host_address = [&observer] { return observer.HostAddress(); },
               .on_abandoned = [&observer] { observer.OnTaskAbandoned(); }},
       engine_watch_(workers.loop(), EngineCallbacks(observer)),
@@ -125,6 +128,11 @@ void DockerRuntime::NoteOutage() const {
 std::unique_ptr<Sandbox> DockerRuntime::Open(std::shared_ptr<const TaskSpec> spec,
                                              Sandbox::Observer& observer) {
   return std::make_unique<DockerSandbox>(shared_, std::move(spec), observer);
+}
+
+std::unique_ptr<VolumeWatch> DockerRuntime::WatchVolumes(const v1::VolumeList& list,
+                                                         const VolumeWatch::OnReport& on_report) {
+  return WatchVolumeFolders(shared_.workers, shared_.docker.volumes, list, on_report);
 }
 
 void DockerRuntime::FollowEngine(Observer& observer) {

@@ -36,10 +36,12 @@ class DockerRuntime final : public Runtime {
   };
 
   DockerRuntime(WorkerPool& workers, DockerServices& docker, ImageServices& images,
-                Observer& observer);
+                Firewall& firewall, Observer& observer);
 
   std::unique_ptr<Sandbox> Open(std::shared_ptr<const TaskSpec> spec,
                                 Sandbox::Observer& observer) override;
+  std::unique_ptr<VolumeWatch> WatchVolumes(const v1::VolumeList& list,
+                                            const VolumeWatch::OnReport& on_report) override;
 
  private:
   EngineWatch::Callbacks EngineCallbacks(Observer& observer);

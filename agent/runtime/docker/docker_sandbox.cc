@@ -4,6 +4,7 @@
 #include <stop_token>
 #include <utility>
 
+#include "agent/limits/task_cgroup.h"
 #include "agent/probes/port_monitor.h"
 #include "agent/probes/port_probe.h"
 #include "agent/runtime/docker/exec_process.h"
@@ -67,6 +68,7 @@ DockerSandbox::DockerSandbox(Shared& shared, std::shared_ptr<const TaskSpec> spe
 
 DockerSandbox::~DockerSandbox() {
   shared_.sandboxes.erase(this);
+  shared_.storage.Remove(spec_->id());
   for (const Container& container : containers_) shared_.watched.erase(container.id);
 }
 
@@ -77,8 +79,23 @@ void DockerSandbox::Run(Step step, Done done) {
                    std::move(done));
 }
 
+// The pause container sends nothing, so the firewall is written while it starts.
 void DockerSandbox::Prepare() {
-  Run(PrepareTask, [this](const absl::Status& result) { observer_.OnPrepared(result); });
+  const auto on_done = std::bind_front(&DockerSandbox::OnPartPrepared, this);
+  const v1::Interface& interface = spec_->assignment.interface();
+  if (interface.filtered()) filter_ = shared_.firewall.Add(interface, on_done);
+  parts_to_prepare_ = interface.filtered() ? 2 : 1;
+  Run(PrepareTask, on_done);
+}
+
+void DockerSandbox::OnPartPrepared(const absl::Status& result) {
+  prepared_.Update(result);
+  if (--parts_to_prepare_ == 0) observer_.OnPrepared(prepared_);
+}
+
+void DockerSandbox::Resume() {
+  const v1::Interface& interface = spec_->assignment.interface();
+  if (interface.filtered()) filter_ = shared_.firewall.Add(interface, nullptr);
 }
 
 void DockerSandbox::Pull(int index, const v1::ImagePin* pin) {
@@ -157,7 +174,12 @@ void DockerSandbox::Stop(int index, absl::Duration grace) {
 
 void DockerSandbox::Release() {
   MarkReleased();
-  Run(ReleaseTask, [this](const absl::Status&) { observer_.OnReleased(); });
+  Run(ReleaseTask, [this](const absl::Status&) { OnNetworkGone(); });
+}
+
+void DockerSandbox::OnNetworkGone() {
+  filter_ = nullptr;
+  observer_.OnReleased();
 }
 
 // The task's address is given up first, because the server may hand it to a task on another host.
@@ -171,7 +193,7 @@ void DockerSandbox::Abandon() {
         return absl::OkStatus();
       },
       [this](const absl::Status&) {
-        observer_.OnReleased();
+        OnNetworkGone();
         shared_.on_abandoned();
         Run(RemoveAbandonedTask, [this](const absl::Status&) { may_have_late_requests_ = false; });
       });
@@ -179,6 +201,7 @@ void DockerSandbox::Abandon() {
 
 void DockerSandbox::MarkReleased() {
   released_ = true;
+  shared_.storage.Remove(spec_->id());
   for (Container& container : containers_) {
     container.pull = nullptr;
     container.probing = nullptr;
@@ -228,6 +251,19 @@ void DockerSandbox::NoteOutOfMemory(int index) { containers_[index].ran_out_of_m
 void DockerSandbox::Watch(int index, const std::string& id) {
   containers_[index].id = id;
   shared_.watched[id] = {.sandbox = this, .index = index};
+  if (spec_->StorageLimitBytes() > 0 && !released_) shared_.storage.Add(spec_->id(), *this);
+}
+
+TaskStorage DockerSandbox::Storage() const {
+  TaskStorage storage{.other_volumes = ExternalVolumes(*spec_)};
+  for (int index = 0; index < spec_->container_count(); ++index) {
+    storage.containers.push_back(ContainerName(*spec_, index));
+  }
+  return storage;
+}
+
+void DockerSandbox::OnMeasured(int64_t bytes) {
+  if (bytes > spec_->StorageLimitBytes()) observer_.OnStorageExceeded(bytes);
 }
 
 void DockerSandbox::OnInspected(int index, ContainerInspection inspection) {
@@ -241,6 +277,11 @@ void DockerSandbox::OnInspected(int index, ContainerInspection inspection) {
   if (container.is_stale) Refresh(index);
   if (released_ && snapshot.state == ContainerSnapshot::State::kRunning) return StopRevived(index);
   snapshot.out_of_memory |= container.ran_out_of_memory;
+  // With cgroup v1, all the containers of a task hear that it is out of memory, not just the
+  // victim.
+  if (container.was_told_to_stop && HasOwnCgroup(shared_.docker.host.cgroups, *spec_)) {
+    snapshot.out_of_memory = false;
+  }
   if (spec_->definition->network_mode() == "host") {
     snapshot.bindings = RequestedBindings(*spec_, index);
   }

@@ -11,12 +11,14 @@
 #include "agent/core/runtime.h"
 #include "agent/host/worker_pool.h"
 #include "agent/images/image_puller.h"
+#include "agent/limits/storage_monitor.h"
+#include "agent/network/firewall.h"
 #include "agent/runtime/docker/operations.h"
 
 namespace berth::agent {
 
 // One task's containers on Docker. Use it only on the agent's thread.
-class DockerSandbox final : public Sandbox {
+class DockerSandbox final : public Sandbox, private StorageMonitor::Subject {
  public:
   struct Watched {
     DockerSandbox* sandbox = nullptr;
@@ -27,7 +29,9 @@ class DockerSandbox final : public Sandbox {
   struct Shared {
     WorkerPool& workers;
     DockerServices& docker;
+    Firewall& firewall;
     ImagePuller puller;
+    StorageMonitor storage;
     std::function<std::string()> host_address;
     std::function<void()> on_abandoned;
     std::set<DockerSandbox*> sandboxes;
@@ -38,6 +42,7 @@ class DockerSandbox final : public Sandbox {
   ~DockerSandbox() override;
 
   void Prepare() override;
+  void Resume() override;
   void Pull(int index, const v1::ImagePin* pin) override;
   void Create(int index) override;
   void Adopt(int index, const std::string& runtime_id) override;
@@ -64,6 +69,9 @@ class DockerSandbox final : public Sandbox {
   class Probing;
   struct Container;
 
+  TaskStorage Storage() const override;
+  void OnMeasured(int64_t bytes) override;
+
   template <typename Step, typename Done>
   void Run(Step step, Done done);
   void Keep(int index, const std::string& image);
@@ -73,12 +81,17 @@ class DockerSandbox final : public Sandbox {
   void FollowRun(int index, const ContainerInspection& inspection);
   void StopRevived(int index);
   void MarkReleased();
+  void OnPartPrepared(const absl::Status& result);
+  void OnNetworkGone();
 
   Shared& shared_;
   const std::shared_ptr<const TaskSpec> spec_;
   Observer& observer_;
   std::vector<Container> containers_;
   bool released_ = false;
+  std::unique_ptr<Firewall::Entry> filter_;
+  int parts_to_prepare_ = 0;
+  absl::Status prepared_;
   bool may_have_late_requests_ = false;  // It was abandoned, and has not been cleaned up since.
   std::unique_ptr<BackgroundWork> background_;  // Replacing it cancels every pending call.
 };

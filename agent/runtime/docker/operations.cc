@@ -4,10 +4,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "agent/limits/task_cgroup.h"
 #include "agent/runtime/docker/dynamic_port_range.h"
 #include "agent/runtime/docker/pause_image.h"
 #include "agent/runtime/docker/start_failures.h"
 #include "base/files.h"
+#include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/waiting.h"
@@ -24,6 +26,35 @@ absl::Status EnsureVolume(DockerClient& engine, const VolumeRequest& volume,
   if (volume.may_create) return engine.CreateVolume(volume.config, stop);
   return absl::NotFoundError(absl::StrCat("the host has no Docker volume ", Quote(volume.name),
                                           "; create it there, or set autoprovision"));
+}
+
+// The server places a task by the host's last report, which may be out of date.
+absl::Status CheckNamedVolumes(VolumeChecker& checker, const TaskSpec& spec,
+                               const std::stop_token& stop) {
+  v1::VolumeList list;
+  for (const v1::VolumeMount& mount : spec.assignment.volumes()) {
+    if (mount.source().host_path().empty()) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("the volume ", Quote(mount.volume()),
+                       " is no longer among this cluster's `volumes` in the server's config"));
+    }
+    *list.add_volumes() = mount.source();
+  }
+  const v1::VolumeReport report = checker.Check(list, stop);
+  for (const v1::VolumeState& state : report.volumes()) {
+    if (state.problem().empty()) continue;
+    return absl::FailedPreconditionError(
+        absl::StrCat("the host lacks the volume ", Quote(state.name()), ": ", state.problem()));
+  }
+  return absl::OkStatus();
+}
+
+// A failure is only logged, since an empty cgroup holds nothing that another task could need.
+void RemoveCgroup(const HostSettings& host, const TaskSpec& spec, const std::stop_token& stop) {
+  const absl::Status removed = RemoveTaskCgroup(host.cgroups, spec.id(), stop);
+  if (removed.ok() || stop.stop_requested()) return;
+  Log(LogLevel::kWarning, "a task's cgroup was not removed",
+      {{"task", spec.id()}, {"error", removed.message()}});
 }
 
 absl::Status EnsurePauseImage(DockerServices& docker, const std::stop_token& stop) {
@@ -74,6 +105,11 @@ absl::StatusOr<bool> HasEverStarted(DockerClient& engine, const std::string& id,
 
 absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec,
                          const std::stop_token& stop) {
+  RETURN_IF_ERROR(CheckNamedVolumes(docker.volumes, spec, stop));
+  if (const HostSettings& host = docker.host; HasOwnCgroup(host.cgroups, spec)) {
+    RETURN_IF_ERROR(MakeTaskCgroup(host.cgroups, spec.id(),
+                                   AllowanceOfTask(spec, host.max_task_processes), stop));
+  }
   return RetryWhileUnavailable(stop, [&] {
     for (const VolumeRequest& volume : VolumeRequests(spec, docker.host)) {
       RETURN_IF_ERROR(EnsureVolume(docker.engine, volume, stop));
@@ -153,6 +189,7 @@ absl::Status ReleaseTask(DockerServices& docker, const TaskSpec& spec,
     for (const std::string& id : strays) {
       RETURN_IF_ERROR(IgnoreNotFound(docker.engine.StopContainer(id, absl::ZeroDuration(), stop)));
     }
+    RemoveCgroup(docker.host, spec, stop);
     return absl::OkStatus();
   });
 }
@@ -170,6 +207,8 @@ absl::Status RemoveTask(DockerServices& docker, const TaskSpec& spec, const std:
     for (const std::string& name : volumes) {
       RETURN_IF_ERROR(IgnoreNotFound(engine.RemoveVolume(name, stop)));
     }
+    // An abandoned task was never released, and a container that is revived makes the cgroup again.
+    RemoveCgroup(docker.host, spec, stop);
     return absl::OkStatus();
   });
 }

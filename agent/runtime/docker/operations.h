@@ -9,6 +9,7 @@
 #include "agent/docker_api/docker_client.h"
 #include "agent/network/task_network.h"
 #include "agent/runtime/docker/container_config.h"
+#include "agent/volumes/volume_checker.h"
 #include "base/mutex.h"
 
 // The Docker operations behind a Sandbox's calls. Each blocks, waits while Docker is unreachable,
@@ -24,6 +25,7 @@ struct DockerServices {
       metadata_uri;
   // Held while the pause image is checked for and imported, so that it is imported only once.
   Mutex pause_import;
+  VolumeChecker volumes{};
 };
 
 absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop);

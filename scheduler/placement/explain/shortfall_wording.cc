@@ -37,6 +37,8 @@ constexpr CheckNames kCheckNames[] = {
     {Check::kFailedStart, "FAILED_START", "AGENT"},
     {Check::kProvider, "PROVIDER", "ATTRIBUTE"},
     {Check::kPlatform, "PLATFORM", "ATTRIBUTE"},
+    {Check::kAgentFeature, "AGENT_FEATURE", "ATTRIBUTE"},
+    {Check::kVolume, "VOLUME", "ATTRIBUTE"},
     {Check::kSubnet, "SUBNET", "ATTRIBUTE"},
     {Check::kConstraint, "CONSTRAINT", "MemberOf placement constraint unsatisfied."},
     {Check::kDistinctInstance, "DISTINCT_INSTANCE",
@@ -102,6 +104,17 @@ struct ShortfallWriter {
     return {StrCat("needs ", facts.needed, "; ", subject, " is ",
                    facts.actual.empty() ? "unknown" : facts.actual),
             StrCat("with an ", facts.needed, " CPU")};
+  }
+
+  ShortfallText operator()(const misfit::AgentFeature& facts) const {
+    return {StrCat("its agent does not enforce ", facts.needed),
+            StrCat("with an agent that enforces ", facts.needed)};
+  }
+
+  ShortfallText operator()(const misfit::Volume& facts) const {
+    return {StrCat("needs the volume ", facts.needed, "; ",
+                   facts.problem.empty() ? "its agent has not reported it" : facts.problem),
+            StrCat("with the volume ", facts.needed, " mounted")};
   }
 
   ShortfallText operator()(const misfit::Zone& facts) const {

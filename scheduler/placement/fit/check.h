@@ -21,6 +21,8 @@ enum class Check : uint8_t {
   kFailedStart,
   kProvider,
   kPlatform,
+  kAgentFeature,
+  kVolume,
   kSubnet,
   kConstraint,
   kDistinctInstance,

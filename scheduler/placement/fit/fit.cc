@@ -103,6 +103,42 @@ Facts ExplainPlatform(const Shape& shape, const Site& site) {
   return misfit::Architecture{shape.architecture, site.instance.facts->architecture};
 }
 
+auto MissingFeature(const Shape& shape, const Instance& instance) {
+  return std::ranges::find_if(shape.features, [&](const std::string& feature) {
+    return std::ranges::count(instance.features, feature) == 0;
+  });
+}
+
+bool LacksFeature(const Shape& shape, const Site& site) {
+  return MissingFeature(shape, site.instance) != shape.features.end();
+}
+
+Facts ExplainFeature(const Shape& shape, const Site& site) {
+  return misfit::AgentFeature{*MissingFeature(shape, site.instance)};
+}
+
+const agent::v1::VolumeState* StateOfVolume(const Instance& instance, const std::string& name) {
+  const auto found = std::ranges::find(instance.volumes, name, &agent::v1::VolumeState::name);
+  return found == instance.volumes.end() ? nullptr : &*found;
+}
+
+auto MissingVolume(const Shape& shape, const Instance& instance) {
+  return std::ranges::find_if(shape.volumes, [&](const std::string& name) {
+    const agent::v1::VolumeState* state = StateOfVolume(instance, name);
+    return state == nullptr ? !instance.planned : !state->problem().empty();
+  });
+}
+
+bool LacksVolume(const Shape& shape, const Site& site) {
+  return MissingVolume(shape, site.instance) != shape.volumes.end();
+}
+
+Facts ExplainVolume(const Shape& shape, const Site& site) {
+  const std::string& name = *MissingVolume(shape, site.instance);
+  const agent::v1::VolumeState* state = StateOfVolume(site.instance, name);
+  return misfit::Volume{name, state == nullptr ? "" : state->problem()};
+}
+
 // Returns the declared subnet that the instance can use and that has the most addresses left.
 const Subnet* BestSubnet(const Shape& shape, const Site& site) {
   const Subnet* best = nullptr;
@@ -284,6 +320,8 @@ constexpr std::array kRules{
     Rule{Check::kFailedStart, IsBarred, ExplainBar},
     Rule{Check::kProvider, WrongProvider, ExplainProvider},
     Rule{Check::kPlatform, WrongPlatform, ExplainPlatform},
+    Rule{Check::kAgentFeature, LacksFeature, ExplainFeature},
+    Rule{Check::kVolume, LacksVolume, ExplainVolume},
     Rule{Check::kSubnet, OutsideSubnets, ExplainSubnet},
     Rule{Check::kConstraint, BreaksConstraint, ExplainConstraint},
     Rule{Check::kDistinctInstance, SharesWithGroup, ExplainDistinct},

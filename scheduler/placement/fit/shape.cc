@@ -89,6 +89,8 @@ absl::StatusOr<Shape> Shape::Compile(const store::v1::Shape& record) {
               .dynamic_ports = record.dynamic_ports(),
               .architecture = record.architecture(),
               .subnets = {record.subnets().begin(), record.subnets().end()},
+              .features = {record.features().begin(), record.features().end()},
+              .volumes = {record.volumes().begin(), record.volumes().end()},
               .distinct_instance = record.distinct_instance(),
               .group = record.group(),
               .cohort = record.cohort(),

@@ -69,6 +69,8 @@ struct Shape {
   bool dynamic_ports = false;
   std::string architecture;
   std::vector<std::string> subnets;
+  std::vector<std::string> features;
+  std::vector<std::string> volumes;
   std::vector<Constraint> constraints;
   bool distinct_instance = false;
   std::string group;

@@ -52,6 +52,15 @@ struct Architecture {
   std::string actual;
 };
 
+struct AgentFeature {
+  std::string needed;
+};
+
+struct Volume {
+  std::string needed;
+  std::string problem;  // This is empty if the agent has said nothing of the volume.
+};
+
 struct Zone {
   struct SubnetZone {
     std::string subnet;
@@ -109,8 +118,8 @@ struct RoomForQueue {
 };
 
 using Facts = std::variant<Agent, Cordon, DaemonGate, Disk, SetAside, FailedStart, CapacityProvider,
-                           Architecture, Zone, Constraints, DistinctInstance, Gpus, Scalar, Address,
-                           Ports, RoomForDaemons, RoomForQueue>;
+                           Architecture, AgentFeature, Volume, Zone, Constraints, DistinctInstance,
+                           Gpus, Scalar, Address, Ports, RoomForDaemons, RoomForQueue>;
 
 }  // namespace berth::misfit
 

@@ -31,7 +31,7 @@ bool ExitedWithError(const Task& task) {
 
 bool HasStarted(const Task& task) {
   return HasHappened(task.started_at) ||
-         task.stop_cause.kind == StopCause::kEssentialContainerExited;
+         task.stop_cause.code() == StopCode::kEssentialContainerExited;
 }
 
 bool FailedToStartOnHost(const Task& task) {

@@ -22,7 +22,7 @@ bool HasRoomWithout(const Shape& shape, const Site& site,
 
 bool IsSureToEnd(const Task& task) {
   const store::v1::Launch& launch = task.task_template->record;
-  return launch.shape().any_provider() || launch.max_run_seconds() > 0;
+  return IsOfJob(launch) || launch.max_run_seconds() > 0;
 }
 
 RoomOutlook OutlookFor(const Shape& shape, const Site& site) {

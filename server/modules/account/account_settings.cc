@@ -78,6 +78,11 @@ absl::Status Put(Call& call, const std::string& name, const std::string& value,
   if (std::ranges::count(values, value) == 0) {
     return InvalidParameter("value", Quote(value), " is not one of ", absl::StrJoin(values, ", "));
   }
+  if (name == "fargateFIPSMode" && value == "enabled") {
+    return InvalidParameter("value",
+                            "Berth cannot hold hosts to FIPS 140; leave fargateFIPSMode disabled, "
+                            "and set it on the hosts");
+  }
   const State::SettingName key = NameFor(call, *known, principal);
   if (call.state.settings().size() >= kMaxSettings && !call.state.settings().contains(key)) {
     return InvalidParameter("principalArn", "there are already ", WithCommas(kMaxSettings),

@@ -34,6 +34,8 @@ void AddDevices(const Task& task, agent::v1::Assignment& out) {
     shown.set_address(FormatIpv4(interface->address));
     shown.set_mac_address(interface->MacAddress());
     shown.set_host_local(interface->host_local);
+    shown.set_filtered(true);
+    *shown.mutable_security_groups() = task.task_template->record.security_groups();
   }
 }
 

@@ -84,6 +84,8 @@ StopCause CauseOf(const State& state, const Task& task, const agent::v1::TaskSta
       return {StopCause::kFailedToStart, words};
     case agent::v1::STOP_CAUSE_ENGINE_UNAVAILABLE:
       return {StopCause::kEngineUnavailable, words};
+    case agent::v1::STOP_CAUSE_STORAGE_EXCEEDED:
+      return {StopCause::kStorageExceeded, words};
     case agent::v1::STOP_CAUSE_ESSENTIAL_EXITED:
       return ExitCause(task, containers);
     default:

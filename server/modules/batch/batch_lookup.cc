@@ -41,6 +41,23 @@ absl::StatusOr<const Record*> RequireVisible(const Call& call, const Record* rec
   return OutOfScope(*call.caller, StrCat(noun, " ", Quote(given)));
 }
 
+// If no revision is active, it returns the latest that is not, so that the error can say so.
+const JobDefinition* LatestJobDefinition(const Call& call,
+                                         const std::vector<JobDefinition>& revisions,
+                                         const JobQueue* queue) {
+  const std::vector<std::string> clusters =
+      queue != nullptr ? ClustersOf(call, *queue) : std::vector<std::string>();
+  for (const absl::string_view status : {"ACTIVE", "INACTIVE"}) {
+    const JobDefinition* latest = LatestRevision(revisions, [&](const JobDefinition& definition) {
+      return definition.document().status() == status
+                 ? AudienceOf(call, definition).MatchFor(*call.caller, clusters)
+                 : Audience::Match::kNone;
+    });
+    if (latest != nullptr) return latest;
+  }
+  return nullptr;
+}
+
 // A job that is older than its queue belonged to an earlier queue of the same name.
 bool CallerCanSeeJob(const Call& call, const Job& job) {
   if (!call.caller->confined()) return true;
@@ -156,22 +173,39 @@ absl::StatusOr<const JobQueue*> RequireQueue(const Call& call, absl::string_view
                         field, "job queue", name_or_arn);
 }
 
+Audience AudienceOf(const Call& call, const JobDefinition& definition) {
+  const Definition& task =
+      *call.state.FindDefinition(definition.family(), definition.task_revisions(0));
+  return {task.record.ownership(), TagValue(definition.document().tags(), kClustersTag)};
+}
+
+std::vector<std::string> ClustersOf(const Call& call, const JobQueue& queue) {
+  std::vector<std::string> clusters;
+  for (const auto& entry : queue.document().compute_environment_order()) {
+    const auto* environment = call.state.jobs().FindEnvironment(entry.compute_environment());
+    if (environment != nullptr) clusters.push_back(environment->cluster());
+  }
+  return clusters;
+}
+
 absl::StatusOr<const JobDefinition*> RequireJobDefinition(const Call& call, absl::string_view field,
                                                           absl::string_view reference,
-                                                          Revision revision) {
+                                                          Revision revision,
+                                                          const JobQueue* queue) {
   const JobState& jobs = call.state.jobs();
   const absl::string_view name = BatchNameIn(reference, kJobDefinitionKind);
-  const auto revisions = jobs.definitions().find(std::string(name));
-  if (revisions == jobs.definitions().end()) {
-    return RequireFound(jobs.FindDefinition(name), field, "job definition", reference);
+  const JobDefinition* found = jobs.FindDefinition(name);
+  if (const auto revisions = jobs.definitions().find(std::string(name));
+      revisions != jobs.definitions().end()) {
+    found = LatestJobDefinition(call, revisions->second, queue);
+    if (found != nullptr && revision == Revision::kRequired) {
+      return InvalidParameter(field, Quote(reference), " has no revision; give NAME:REVISION");
+    }
   }
-  if (revision == Revision::kRequired) {
-    return InvalidParameter(field, Quote(reference), " has no revision; give NAME:REVISION");
-  }
-  for (auto each = revisions->second.rbegin(); each != revisions->second.rend(); ++each) {
-    if (each->document().status() == "ACTIVE") return &*each;
-  }
-  return &revisions->second.back();
+  if (found != nullptr && AudienceOf(call, *found).Includes(*call.caller)) return found;
+  const absl::Status missing =
+      RequireFound<JobDefinition>(nullptr, field, "job definition", reference).status();
+  return absl::Status(missing.code(), StrCat(missing.message(), SharingHint(*call.caller)));
 }
 
 std::string NameOf(const JobDefinition& definition) {
@@ -249,10 +283,11 @@ absl::StatusOr<FoundJob> RequireJob(const Call& call, absl::string_view field,
              "; give the whole id of one that is live or still in the history"));
 }
 
-absl::Status CheckMayChangeJobDefinition(const definitions::FamilyOwners& owners, const Call& call,
-                                         absl::string_view reference) {
+absl::Status CheckMayChangeJobDefinition(const Call& call, absl::string_view reference) {
   const auto definition = RequireJobDefinition(call, "", reference, Revision::kRequired);
-  return definition.ok() ? owners.CheckMayChange(call, (*definition)->family()) : absl::OkStatus();
+  if (!definition.ok()) return absl::OkStatus();
+  return AudienceOf(call, **definition)
+      .CheckMayChange(*call.caller, "job definition " + NameOf(**definition));
 }
 
 }  // namespace berth::batch

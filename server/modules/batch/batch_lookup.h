@@ -8,8 +8,8 @@
 #include "absl/status/statusor.h"
 #include "base/status.h"
 #include "model/job_transaction.h"
+#include "server/lookup/audience.h"
 #include "server/lookup/lookup.h"
-#include "server/modules/definitions/family_owners.h"
 #include "server/rpc/call.h"
 #include "server/rpc/field_rules.h"
 #include "server/rpc/page.h"
@@ -59,9 +59,17 @@ absl::StatusOr<const SchedulingPolicy*> RequirePolicy(const Call& call, absl::st
                                                       absl::string_view name_or_arn);
 absl::StatusOr<const JobQueue*> RequireQueue(const Call& call, absl::string_view field,
                                              absl::string_view name_or_arn);
+// `queue` is the one in which the definition is to run, if the request says.
 absl::StatusOr<const JobDefinition*> RequireJobDefinition(const Call& call, absl::string_view field,
                                                           absl::string_view reference,
-                                                          Revision revision);
+                                                          Revision revision,
+                                                          const JobQueue* queue = nullptr);
+
+// A job definition belongs to the owners of the task definitions that were made with it.
+Audience AudienceOf(const Call& call, const JobDefinition& definition);
+
+// Returns the clusters in which the queue's jobs can run.
+std::vector<std::string> ClustersOf(const Call& call, const JobQueue& queue);
 
 // A caller that is confined to some clusters sees an environment if it may use its cluster, a queue
 // if it sees all of its environments, and a job if it sees its queue. The look-ups in this file
@@ -73,10 +81,9 @@ inline bool CallerCanSee(const Call& /*call*/, const SchedulingPolicy& /*policy*
 // Without the prefix, a job definition would take over the latest revision of a user's family.
 inline std::string FamilyOfJobDefinition(const std::string& name) { return "batch-" + name; }
 
-// For a confined caller: checks that it owns the family of the job definition that `reference`
-// names, if there is such a definition.
-absl::Status CheckMayChangeJobDefinition(const definitions::FamilyOwners& owners, const Call& call,
-                                         absl::string_view reference);
+// Checks that the caller may change the revision that `reference` names, if it sees such a
+// revision.
+absl::Status CheckMayChangeJobDefinition(const Call& call, absl::string_view reference);
 
 // Returns "NAME:REVISION".
 std::string NameOf(const JobDefinition& definition);

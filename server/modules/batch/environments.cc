@@ -9,6 +9,21 @@
 namespace berth::batch {
 namespace {
 
+// These promise isolation or a limit, which only the instance group's own machines can give.
+template <typename Resources>
+absl::Status CheckEnforceable(const Resources& resources) {
+  if (!resources.security_group_ids().empty()) {
+    return InvalidParameter(
+        "computeResources.securityGroupIds",
+        "security groups filter awsvpc tasks, and jobs use their host's network; leave it out, "
+        "and filter the instance group's machines where they are launched");
+  }
+  if (resources.bid_percentage() == 0 || resources.bid_percentage() == 100) return absl::OkStatus();
+  return InvalidParameter("computeResources.bidPercentage", resources.bid_percentage(),
+                          " would not limit any price; leave it out, and set the price where the "
+                          "machines are launched");
+}
+
 using absl::StrCat;
 
 constexpr absl::string_view kClusterTag = "berth:cluster";
@@ -133,6 +148,7 @@ absl::Status CreateComputeEnvironment(Call& call,
   document.set_type(request.type());
   document.set_state(request.state().empty() ? "ENABLED" : request.state());
   if (request.has_unmanagedv_cpus()) document.set_unmanagedv_cpus(request.unmanagedv_cpus());
+  RETURN_IF_ERROR(CheckEnforceable(request.compute_resources()));
   if (request.has_compute_resources())
     *document.mutable_compute_resources() = request.compute_resources();
   document.set_service_role(request.service_role());
@@ -160,6 +176,7 @@ absl::Status UpdateComputeEnvironment(Call& call,
   if (!request.service_role().empty()) document.set_service_role(request.service_role());
   if (!request.context().empty()) document.set_context(request.context());
   if (request.has_update_policy()) *document.mutable_update_policy() = request.update_policy();
+  RETURN_IF_ERROR(CheckEnforceable(request.compute_resources()));
   if (request.compute_resources().ByteSizeLong() > 0) {
     ReplaceFields(request.compute_resources(), *document.mutable_compute_resources());
   }

@@ -77,6 +77,7 @@ void ListRevisions(const Call& call, const v1::DescribeJobDefinitionsRequest& re
     if (entry->first == resumed) next = std::min(next, ReadBigEndian(after));
     for (; next > 1; --next) {
       const JobDefinition& definition = entry->second[next - 2];
+      if (!AudienceOf(call, definition).Includes(*call.caller)) continue;
       const bool matches = PassesFilter(request.status(), definition.document().status());
       if (!page.Admit(BigEndian(next - 1) + entry->first, matches)) return;
       if (matches) ShowDefinition(call, definition, *response.add_job_definitions());
@@ -86,8 +87,7 @@ void ListRevisions(const Call& call, const v1::DescribeJobDefinitionsRequest& re
 
 }  // namespace
 
-absl::Status RegisterJobDefinition(definitions::FamilyOwners& owners, Call& call,
-                                   const v1::RegisterJobDefinitionRequest& request,
+absl::Status RegisterJobDefinition(Call& call, const v1::RegisterJobDefinitionRequest& request,
                                    v1::RegisterJobDefinitionResponse& response) {
   const std::string& name = request.job_definition_name();
   RETURN_IF_ERROR(CheckBatchName("jobDefinitionName", name));
@@ -96,7 +96,8 @@ absl::Status RegisterJobDefinition(definitions::FamilyOwners& owners, Call& call
       CheckRange("schedulingPriority", request.scheduling_priority(), 0, Job::kMaxPriority));
   RETURN_IF_ERROR(CheckRetryStrategy(request.retry_strategy()));
   RETURN_IF_ERROR(CheckJobTimeout(request.timeout()));
-  RETURN_IF_ERROR(CheckBatchTags("tags", request.tags()));
+  RETURN_IF_ERROR(CheckBatchTags("tags", request.tags(), {kClustersTag}));
+  RETURN_IF_ERROR(CheckSharing(*call.caller, TagValue(request.tags(), kClustersTag)));
   JobDefinition record;
   record.set_family(FamilyOfJobDefinition(name));
   ASSIGN_OR_RETURN(std::vector<v1::TaskDefinition> tasks,
@@ -105,8 +106,8 @@ absl::Status RegisterJobDefinition(definitions::FamilyOwners& owners, Call& call
   for (v1::TaskDefinition& task : tasks) {
     for (v1::DefinitionNote& note : definitions::NotesOn(task))
       *response.add_notes() = std::move(note);
-    const Definition& added = call.transaction.AddDefinition(std::move(task), {});
-    owners.RecordRevision(call, added);
+    const Definition& added =
+        call.transaction.AddDefinition(std::move(task), {}, OwnershipBy(*call.caller));
     record.add_task_revisions(added.document->revision());
   }
   const auto& all = call.state.jobs().definitions();

@@ -195,6 +195,8 @@ absl::StatusOr<v1::TaskDefinition> TaskDefinitionOf(const std::string& field,
   request.set_task_role_arn(container.job_role_arn());
   request.set_execution_role_arn(container.execution_role_arn());
   *request.mutable_volumes() = container.volumes();
+  if (container.has_ephemeral_storage())
+    *request.mutable_ephemeral_storage() = container.ephemeral_storage();
   if (container.has_runtime_platform())
     *request.mutable_runtime_platform() = container.runtime_platform();
   CopyContainer(container, *request.add_container_definitions());

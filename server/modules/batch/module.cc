@@ -12,43 +12,47 @@
 namespace berth::batch {
 namespace {
 
-constexpr char kNodesReason[] = "a multi-node job, whose nodes use their hosts' network,";
+absl::Status CheckUnprivilegedRange(const Call& call, const std::string& field,
+                                    const v1::NodeRangeProperty& range) {
+  if (!CheckJobContainer("", range).ok()) return absl::OkStatus();
+  // The nodes of a multi-node job use their hosts' network, which is Berth's choice and not the
+  // caller's.
+  const auto task = TaskDefinitionOf("", "job", /*multi_node=*/false, range.container());
+  const std::optional<std::string> privilege =
+      task.ok() ? definitions::FirstPrivilegeIn(call, *task) : std::nullopt;
+  if (!privilege) return absl::OkStatus();
+  return LacksPrivilege(*call.caller,
+                        WithJobFieldPath(field, absl::InvalidArgumentError(*privilege)).message());
+}
 
 absl::Status RegistersUnprivileged(Call& call, const v1::RegisterJobDefinitionRequest& job) {
-  if (job.has_node_properties()) return LacksPrivilege(*call.caller, kNodesReason);
-  v1::NodeRangeProperty range;
-  *range.mutable_container() = job.container_properties();
-  if (!CheckBatchBytes("", job).ok() || !CheckJobContainer("", range).ok()) return absl::OkStatus();
-  const auto task = TaskDefinitionOf("", FamilyOfJobDefinition(job.job_definition_name()),
-                                     /*multi_node=*/false, range.container());
-  const std::optional<std::string> field =
-      task.ok() ? definitions::FirstPrivilegeIn(*task) : std::nullopt;
-  if (!field) return absl::OkStatus();
-  return LacksPrivilege(
-      *call.caller,
-      WithJobFieldPath("containerProperties", absl::InvalidArgumentError(*field)).message());
+  if (!CheckBatchBytes("", job).ok()) return absl::OkStatus();
+  v1::NodeRangeProperty single;
+  *single.mutable_container() = job.container_properties();
+  RETURN_IF_ERROR(CheckUnprivilegedRange(call, "containerProperties", single));
+  return CheckEach("nodeProperties.nodeRangeProperties",
+                   job.node_properties().node_range_properties(),
+                   [&](const std::string& path, const v1::NodeRangeProperty& range) {
+                     return CheckUnprivilegedRange(call, path + ".container", range);
+                   });
 }
 
 absl::Status SubmitsUnprivileged(Call& call, const v1::SubmitJobRequest& job) {
+  const auto queue = RequireQueue(call, "", job.job_queue());
+  if (!queue.ok()) return absl::OkStatus();
   const auto found =
-      RequireJobDefinition(call, "", job.job_definition(), Revision::kLatestByDefault);
+      RequireJobDefinition(call, "", job.job_definition(), Revision::kLatestByDefault, *queue);
   if (!found.ok()) return absl::OkStatus();
-  const JobDefinition& definition = **found;
-  if (definition.document().has_node_properties())
-    return LacksPrivilege(*call.caller, kNodesReason);
-  return definitions::CheckUnprivileged(
-      call,
-      *call.state.FindDefinition(definition.family(), definition.task_revisions(0))->document);
+  for (const int32_t revision : (*found)->task_revisions()) {
+    const v1::TaskDefinition& task =
+        *call.state.FindDefinition((*found)->family(), revision)->document;
+    RETURN_IF_ERROR(definitions::CheckUnprivilegedJob(call, task, ClustersOf(call, **queue)));
+  }
+  return absl::OkStatus();
 }
 
-absl::Status RegistersInOwnFamily(definitions::FamilyOwners& owners, Call& call,
-                                  const v1::RegisterJobDefinitionRequest& request) {
-  return owners.CheckMayChange(call, FamilyOfJobDefinition(request.job_definition_name()));
-}
-
-absl::Status DeregistersInOwnFamily(definitions::FamilyOwners& owners, Call& call,
-                                    const v1::DeregisterJobDefinitionRequest& request) {
-  return CheckMayChangeJobDefinition(owners, call, request.job_definition());
+absl::Status DeregistersOwn(Call& call, const v1::DeregisterJobDefinitionRequest& request) {
+  return CheckMayChangeJobDefinition(call, request.job_definition());
 }
 
 absl::Status ShowJobEvent(const Call& call, const std::string& /*cluster*/,
@@ -79,10 +83,9 @@ void Register(Registry& registry) {
   registry.AddMethod<DeleteJobQueue>(rules::kAdministerServer);
   registry.AddMethod<DescribeJobQueues>(rules::kView);
   registry.AddMethod<SummarizeJobQueues>(rules::kView);
-  registry.AddMethod<RegisterJobDefinition>(rules::kDeploy.WithScope(Checking<RegistersInOwnFamily>)
-                                                .WithUnprivileged(Checking<RegistersUnprivileged>));
-  registry.AddMethod<DeregisterJobDefinition>(
-      rules::kDeploy.WithScope(Checking<DeregistersInOwnFamily>));
+  registry.AddMethod<RegisterJobDefinition>(
+      rules::kDeploy.WithUnprivileged(Checking<RegistersUnprivileged>));
+  registry.AddMethod<DeregisterJobDefinition>(rules::kDeploy.WithScope(Checking<DeregistersOwn>));
   registry.AddMethod<SubmitJob>(rules::kDeploy.WithUnprivileged(Checking<SubmitsUnprivileged>));
   registry.AddMethod<CancelJob>(rules::kDeploy);
   registry.AddMethod<TerminateJob>(rules::kDeploy);

@@ -4,7 +4,6 @@
 #include "berth/v1/job.pb.h"
 #include "berth/v1/job_queue.pb.h"
 #include "server/engine/registry.h"
-#include "server/modules/definitions/family_owners.h"
 
 // Batch's model: compute environments, scheduling policies, job queues, job definitions and jobs.
 namespace berth::batch {
@@ -33,9 +32,7 @@ BERTH_HANDLER(DescribeJobQueues);
 BERTH_HANDLER(SummarizeJobQueues);
 
 // job_definitions.cc
-absl::Status RegisterJobDefinition(definitions::FamilyOwners& owners, Call& call,
-                                   const v1::RegisterJobDefinitionRequest& request,
-                                   v1::RegisterJobDefinitionResponse& response);
+BERTH_HANDLER(RegisterJobDefinition);
 BERTH_HANDLER(DeregisterJobDefinition);
 BERTH_HANDLER(DescribeJobDefinitions);
 

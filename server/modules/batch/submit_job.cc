@@ -7,6 +7,7 @@
 #include "server/modules/batch/module.h"
 #include "server/modules/definitions/definition_notes.h"
 #include "server/modules/definitions/definition_rules.h"
+#include "server/modules/definitions/volume_rules.h"
 #include "server/rpc/errors.h"
 
 namespace berth::batch {
@@ -96,7 +97,8 @@ absl::Status CheckNodeOverrides(const JobSpec& spec, const v1::NodeProperties& n
   return absl::OkStatus();
 }
 
-absl::Status CheckContainers(const Call& call, const JobSpec& spec) {
+absl::Status CheckContainers(const Call& call, const JobSpec& spec,
+                             std::span<const std::string> clusters) {
   const v1::NodeProperties nodes = spec.Nodes();
   RETURN_IF_ERROR(CheckNodeOverrides(spec, nodes));
   const std::string field =
@@ -108,6 +110,9 @@ absl::Status CheckContainers(const Call& call, const JobSpec& spec) {
              .FindDefinition(spec.definition().family(), spec.definition().task_revisions(index))
              ->document;
     RETURN_IF_ERROR(definitions::CheckRunnable(task));
+    for (const std::string& cluster : clusters) {
+      RETURN_IF_ERROR(definitions::CheckNamedVolumes(call.state.host_access(), task, cluster));
+    }
     RETURN_IF_ERROR(CheckJobContainer(field, range));
     RETURN_IF_ERROR(WithJobFieldPath(
         field, definitions::NormalizeOverrides(task, OverridesFor(range.container())).status()));
@@ -191,7 +196,7 @@ absl::Status SubmitJob(Call& call, const v1::SubmitJobRequest& request,
   ASSIGN_OR_RETURN(const Share* forgotten, CheckShare(*queue, request.share_identifier()));
   ASSIGN_OR_RETURN(const JobDefinition* definition,
                    RequireJobDefinition(call, "jobDefinition", request.job_definition(),
-                                        Revision::kLatestByDefault));
+                                        Revision::kLatestByDefault, queue));
   if (definition->document().status() != "ACTIVE") {
     return absl::FailedPreconditionError(
         StrCat("jobDefinition: ", NameOf(*definition),
@@ -201,8 +206,9 @@ absl::Status SubmitJob(Call& call, const v1::SubmitJobRequest& request,
   stored.set_job_queue(queue->name());
   stored.set_job_definition(NameOf(*definition));
   const JobSpec spec(*definition, std::move(stored));
-  RETURN_IF_ERROR(CheckContainers(call, spec));
-  const store::v1::JobNeeds needs = NeedsOf(call.state, spec);
+  const std::vector<std::string> clusters = ClustersOf(call, *queue);
+  RETURN_IF_ERROR(CheckContainers(call, spec, clusters));
+  const store::v1::JobNeeds needs = NeedsOf(call.state, spec, clusters);
   RETURN_IF_ERROR(CheckShapes(call.state, call.scheduler.placers(), needs));
   store::v1::Job record;
   record.set_array_size(request.array_properties().size());

@@ -69,6 +69,13 @@ void ShowCluster(const Call& call, const Cluster& cluster, ClusterParts parts, v
   }
 }
 
+absl::Status CheckEnforceable(const v1::ClusterConfiguration& configuration) {
+  if (configuration.managed_storage_configuration().ByteSizeLong() == 0) return absl::OkStatus();
+  return InvalidParameter("configuration.managedStorageConfiguration",
+                          "Berth cannot encrypt tasks' storage with a KMS key; leave it out, and "
+                          "encrypt the hosts' disks");
+}
+
 absl::Status StoreCluster(Call& call, store::v1::Cluster record, v1::Cluster& out) {
   RETURN_IF_ERROR(CheckCount("settings", record.settings_size(), 0, 1));
   if (record.ByteSizeLong() > kMaxClusterBytes) {
@@ -145,6 +152,7 @@ absl::Status CreateCluster(Call& call, const v1::CreateClusterRequest& request,
   record.set_active(true);
   *record.mutable_tags() = request.tags();
   *record.mutable_settings() = request.settings();
+  RETURN_IF_ERROR(CheckEnforceable(request.configuration()));
   if (request.has_configuration()) *record.mutable_configuration() = request.configuration();
   record.set_service_connect_namespace(request.service_connect_defaults().namespace_());
   return StoreCluster(call, std::move(record), *response.mutable_cluster());
@@ -155,6 +163,7 @@ absl::Status UpdateCluster(Call& call, const v1::UpdateClusterRequest& request,
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
   store::v1::Cluster record = cluster->record;
   if (!request.settings().empty()) *record.mutable_settings() = request.settings();
+  RETURN_IF_ERROR(CheckEnforceable(request.configuration()));
   if (request.has_configuration()) *record.mutable_configuration() = request.configuration();
   if (request.has_service_connect_defaults()) {
     record.set_service_connect_namespace(request.service_connect_defaults().namespace_());

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "model/definition_secrets.h"
+#include "model/host_access.h"
 #include "server/modules/definitions/definition_checks.h"
 #include "server/modules/secrets/secret_reference.h"
 
@@ -74,8 +75,9 @@ class NoteCollector {
            "directly");
     NoteIf(!task.inference_accelerators().empty(), nullptr, "inferenceAccelerators", kRefused,
            kNoAccelerators);
-    NoteIf(task.has_ephemeral_storage(), nullptr, "ephemeralStorage", kNoEffect,
-           "the containers share the host's disk, with no space reserved and no limit");
+    NoteIf(task.has_ephemeral_storage() && task.ephemeral_storage().size_in_gib() < 1, nullptr,
+           "ephemeralStorage.sizeInGiB", kRefused,
+           "it leaves the task no space; give 1 or more, or leave it out");
     NoteIf(IsForWindows(task), nullptr, "runtimePlatform.operatingSystemFamily", kRefused,
            "Berth runs no Windows containers; use LINUX and images for it");
     NoteIf(task.enable_fault_injection(), nullptr, "enableFaultInjection", kNoEffect,
@@ -120,7 +122,7 @@ class NoteCollector {
   void OnSwap(const NoteLocation& place, const v1::LinuxParameters& parameters,
               bool has_memory_limit) {
     NoteIf(parameters.has_max_swap() && !has_memory_limit, &place, "linuxParameters.maxSwap",
-           kNoEffect,
+           kRefused,
            "swap is limited only along with memory; give the container or the task memory");
     NoteIf(parameters.has_swappiness() && !(parameters.has_max_swap() && has_memory_limit), &place,
            "linuxParameters.swappiness", kNoEffect, "it counts only along with maxSwap and memory");
@@ -151,19 +153,21 @@ class NoteCollector {
     const absl::StatusOr<secrets::SecretReference> reference =
         secrets::SecretReference::Parse(text);
     if (!reference.ok()) return NoteIf(true, &place, field, kRefused, reference.status().message());
-    const bool versioned = !reference->version_stage.empty() || !reference->version_id.empty();
-    NoteIf(true, &place, field, kMapped, "it means Berth's own secret ", reference->name,
-           versioned ? ", in its latest version unless a hook serves it" : "",
-           "; set it with `berth secret put`");
+    NoteIf(true, &place, field, kMapped,
+           "it means Berth's own secret; set it with `berth secret put ",
+           ShellWord(reference->id()), "`");
   }
 
   void OnVolume(const NoteLocation& place, const v1::Volume& volume) {
     const auto refuse_if = [&](bool present, absl::string_view field, absl::string_view storage) {
       NoteIf(present, &place, field, kRefused, "Berth cannot attach ", storage, " for volume \"",
-             volume.name(), "\"; mount the storage on the hosts and use host.sourcePath, or use a ",
-             "Docker volume");
+             volume.name(), "\"; mount the storage on the hosts, and declare it as a named volume");
     };
-    refuse_if(volume.has_efs_volume_configuration(), "efsVolumeConfiguration", "EFS");
+    if (volume.has_efs_volume_configuration()) {
+      NoteIf(true, &place, "efsVolumeConfiguration", kMapped, "it means the named volume ",
+             Quote(NameOfEfsVolume(volume.efs_volume_configuration())),
+             ", which the server's config must declare");
+    }
     refuse_if(volume.has_s3files_volume_configuration(), "s3filesVolumeConfiguration", "S3 Files");
     refuse_if(volume.has_fsx_windows_file_server_volume_configuration(),
               "fsxWindowsFileServerVolumeConfiguration", "FSx");

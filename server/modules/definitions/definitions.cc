@@ -2,12 +2,14 @@
 
 #include "absl/strings/match.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "server/engine/registry.h"
+#include "server/lookup/audience.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/definitions/definition_notes.h"
 #include "server/modules/definitions/definition_rules.h"
-#include "server/modules/definitions/family_owners.h"
 #include "server/modules/definitions/module.h"
+#include "server/modules/definitions/owner_migration.h"
 #include "server/modules/definitions/privileges.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
@@ -61,7 +63,9 @@ void ListRevisions(const Call& call, Iterator family, Iterator end, bool descend
     }
     for (; revision >= 1 && revision <= count; revision += step) {
       const Definition& definition = family->second[revision - 1];
-      const bool matches = IsVisible(definition) && DefinitionStatus(definition) == status;
+      // A page's token has the name of the last record that it admitted.
+      if (!Audience(definition).Includes(*call.caller)) continue;
+      const bool matches = IsVisible(call, definition) && DefinitionStatus(definition) == status;
       if (!page.Admit(BigEndian(revision) + family->first, matches)) return;
       if (matches) response.add_task_definition_arns(DefinitionArnOf(call, definition));
     }
@@ -70,13 +74,12 @@ void ListRevisions(const Call& call, Iterator family, Iterator end, bool descend
 
 }  // namespace
 
-absl::Status RegisterTaskDefinition(FamilyOwners& owners, Call& call,
-                                    const v1::RegisterTaskDefinitionRequest& request,
+absl::Status RegisterTaskDefinition(Call& call, const v1::RegisterTaskDefinitionRequest& request,
                                     v1::RegisterTaskDefinitionResponse& response) {
   ASSIGN_OR_RETURN(v1::TaskDefinition document, NormalizeDefinition(request));
-  const Definition& definition =
-      call.transaction.AddDefinition(std::move(document), request.tags());
-  owners.RecordRevision(call, definition);
+  RETURN_IF_ERROR(CheckSharing(*call.caller, SharedWith(request.tags())));
+  const Definition& definition = call.transaction.AddDefinition(std::move(document), request.tags(),
+                                                                OwnershipBy(*call.caller));
   ShowDefinition(call, definition, *response.mutable_task_definition());
   *response.mutable_tags() = request.tags();
   for (v1::DefinitionNote& note : NotesOn(*definition.document)) {
@@ -87,8 +90,11 @@ absl::Status RegisterTaskDefinition(FamilyOwners& owners, Call& call,
 
 absl::Status DescribeTaskDefinition(Call& call, const v1::DescribeTaskDefinitionRequest& request,
                                     v1::DescribeTaskDefinitionResponse& response) {
-  ASSIGN_OR_RETURN(const Definition* definition,
-                   RequireDefinition(call, request.task_definition(), Revision::kLatestByDefault));
+  const Cluster* cluster =
+      request.cluster().empty() ? nullptr : FindCluster(call, request.cluster());
+  ASSIGN_OR_RETURN(
+      const Definition* definition,
+      RequireDefinition(call, request.task_definition(), Revision::kLatestByDefault, cluster));
   ShowDefinition(call, *definition, *response.mutable_task_definition());
   if (Includes(request, "TAGS")) *response.mutable_tags() = definition->record.tags();
   return absl::OkStatus();
@@ -167,15 +173,16 @@ absl::Status ListTaskDefinitionFamilies(Call& call,
                                         v1::ListTaskDefinitionFamiliesResponse& response) {
   ASSIGN_OR_RETURN(Page page, Page::For("families", request));
   const auto& families = call.state.families();
+  const auto is_visible = [&](const Definition& definition) { return IsVisible(call, definition); };
   auto it = page.after().empty() ? families.lower_bound(request.family_prefix())
                                  : families.upper_bound(page.after());
   for (; it != families.end() && absl::StartsWith(it->first, request.family_prefix()); ++it) {
+    if (std::ranges::none_of(it->second, is_visible)) continue;
     const bool active =
-        std::any_of(it->second.rbegin(), it->second.rend(),
-                    [](const Definition& one) { return DefinitionStatus(one) == "ACTIVE"; });
-    const bool matches =
-        active ? request.status() != "INACTIVE"
-               : request.status() != "ACTIVE" && std::ranges::any_of(it->second, IsVisible);
+        std::any_of(it->second.rbegin(), it->second.rend(), [&](const Definition& one) {
+          return DefinitionStatus(one) == "ACTIVE" && is_visible(one);
+        });
+    const bool matches = request.status() != (active ? "INACTIVE" : "ACTIVE");
     if (!page.Admit(it->first, matches)) break;
     if (matches) response.add_families(it->first);
   }
@@ -186,42 +193,38 @@ absl::Status ListTaskDefinitionFamilies(Call& call,
 namespace {
 
 absl::Status RegistersUnprivileged(Call& call, const v1::RegisterTaskDefinitionRequest& request) {
-  const std::optional<std::string> field = FirstPrivilegeIn(request);
+  const std::optional<std::string> field = FirstPrivilegeIn(call, request);
   return field ? LacksPrivilege(*call.caller, *field) : absl::OkStatus();
 }
 
-absl::Status RegistersInOwnFamily(FamilyOwners& owners, Call& call,
-                                  const v1::RegisterTaskDefinitionRequest& request) {
-  return owners.CheckMayChange(call, request.family());
+absl::Status DeregistersOwn(Call& call, const v1::DeregisterTaskDefinitionRequest& request) {
+  return CheckMayChangeRevision(call, request.task_definition());
 }
 
-absl::Status DeregistersInOwnFamily(FamilyOwners& owners, Call& call,
-                                    const v1::DeregisterTaskDefinitionRequest& request) {
-  return owners.CheckMayChangeRevision(call, request.task_definition());
-}
-
-absl::Status DeletesInOwnFamilies(FamilyOwners& owners, Call& call,
-                                  const v1::DeleteTaskDefinitionsRequest& request) {
+absl::Status DeletesOwn(Call& call, const v1::DeleteTaskDefinitionsRequest& request) {
   RETURN_IF_ERROR(
       CheckCount("taskDefinitions", request.task_definitions_size(), 1, kMaxNamesPerCall));
   for (const std::string& reference : request.task_definitions()) {
-    RETURN_IF_ERROR(owners.CheckMayChangeRevision(call, reference));
+    RETURN_IF_ERROR(CheckMayChangeRevision(call, reference));
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
+absl::Status CheckMayChangeRevision(const Call& call, absl::string_view reference) {
+  const auto definition = RequireDefinition(call, reference, Revision::kRequired);
+  if (!definition.ok()) return absl::OkStatus();
+  return Audience(**definition).CheckMayChange(*call.caller, "task definition " + Quote(reference));
+}
+
 void Register(Registry& registry) {
-  registry.AddComponent<FamilyOwners>();
-  registry.AddTable<FamilyOwners>(kFamilyOwnerTable, &FamilyOwners::Load);
+  registry.AddComponent<OwnerMigration, Transaction&>();
+  registry.AddTable<OwnerMigration>(kFamilyOwnerTable, &OwnerMigration::Load);
   registry.AddMethod<RegisterTaskDefinition>(
-      rules::kDeploy.WithScope(Checking<RegistersInOwnFamily>)
-          .WithUnprivileged(Checking<RegistersUnprivileged>));
-  registry.AddMethod<DeregisterTaskDefinition>(
-      rules::kDeploy.WithScope(Checking<DeregistersInOwnFamily>));
-  registry.AddMethod<DeleteTaskDefinitions>(
-      rules::kDeploy.WithScope(Checking<DeletesInOwnFamilies>));
+      rules::kDeploy.WithUnprivileged(Checking<RegistersUnprivileged>));
+  registry.AddMethod<DeregisterTaskDefinition>(rules::kDeploy.WithScope(Checking<DeregistersOwn>));
+  registry.AddMethod<DeleteTaskDefinitions>(rules::kDeploy.WithScope(Checking<DeletesOwn>));
   registry.AddMethod<DescribeTaskDefinition>(rules::kView);
   registry.AddMethod<ListTaskDefinitions>(rules::kView);
   registry.AddMethod<ListTaskDefinitionFamilies>(rules::kView);

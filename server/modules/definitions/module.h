@@ -1,12 +1,20 @@
 #pragma once
 
-namespace berth {
-class Registry;
-}
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
 
-// Task definitions: the rules that they must obey, their revisions, and who may change them.
+namespace berth {
+struct Call;
+class Registry;
+}  // namespace berth
+
+// Task definitions.
 namespace berth::definitions {
 
 void Register(Registry& registry);
+
+// Checks that the caller may change the revision that `reference` names, if it sees such a
+// revision.
+absl::Status CheckMayChangeRevision(const Call& call, absl::string_view reference);
 
 }  // namespace berth::definitions

@@ -2,10 +2,8 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "protocol/exec_limits.h"
@@ -45,6 +43,33 @@ absl::Status CheckCommand(const v1::ExecStart& start) {
   return CheckSize("terminal", start.terminal());
 }
 
+// The tasks of a service follow its present setting, so that nobody has to replace them to get in.
+bool AllowsExec(const State& state, const store::v1::Launch& launch) {
+  if (IsOfJob(launch)) return !launch.job_refuses_exec();
+  const Cluster* cluster = launch.service().empty() ? nullptr : state.FindCluster(launch.cluster());
+  const Service* service = cluster == nullptr ? nullptr : cluster->FindService(launch.service());
+  return service == nullptr ? launch.enable_execute_command()
+                            : service->record.document().enable_execute_command();
+}
+
+absl::Status CheckEnabled(const State& state, const Cluster& cluster,
+                          const store::v1::Launch& launch) {
+  if (!AllowsExec(state, launch)) {
+    const std::string remedy =
+        IsOfJob(launch) ? "register its job definition with it set to true"
+        : launch.service().empty()
+            ? "run the task again with it set to true, as `berth run` does"
+            : absl::StrCat("turn it on with `berth service set-exec ", launch.service(), " on`");
+    return absl::FailedPreconditionError("the task's enableExecuteCommand is false; " + remedy);
+  }
+  const auto& wanted = cluster.record.configuration().execute_command_configuration();
+  if (wanted.logging() != "OVERRIDE" && wanted.kms_key_id().empty()) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the executeCommandConfiguration of cluster ", cluster.name(), " asks that sessions be ",
+      wanted.kms_key_id().empty() ? "recorded in AWS" : "encrypted with a KMS key",
+      ", which Berth cannot do; remove that with UpdateCluster"));
+}
+
 absl::StatusOr<int> ChooseContainer(const v1::TaskDefinition& definition, const std::string& name) {
   std::vector<std::string> names;
   std::vector<int> matches;
@@ -65,10 +90,7 @@ absl::StatusOr<int> ChooseContainer(const v1::TaskDefinition& definition, const 
 
 std::string CommandLine(const v1::ExecStart& start) {
   return absl::StrJoin(start.command(), " ", [](std::string* line, const std::string& word) {
-    const bool is_plain = !word.empty() && std::ranges::all_of(word, [](char c) {
-      return absl::ascii_isalnum(c) || absl::string_view("%+,-./:=@_").find(c) != std::string::npos;
-    });
-    *line += is_plain ? word : absl::StrCat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
+    *line += ShellWord(word);
   });
 }
 
@@ -76,6 +98,7 @@ absl::StatusOr<TaskPtr> NormalizeExecStart(const Call& call, v1::ExecStart& star
   RETURN_IF_ERROR(CheckCommand(start));
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireClusterOf(call, start.task(), start.cluster()));
   ASSIGN_OR_RETURN(TaskPtr task, RequireTask(call, *cluster, "task", start.task()));
+  RETURN_IF_ERROR(CheckEnabled(call.state, *cluster, task->task_template->record));
   const v1::TaskDefinition& definition = *task->task_template->definition;
   ASSIGN_OR_RETURN(const int index, ChooseContainer(definition, start.container()));
   start.set_cluster(cluster->name());

@@ -22,7 +22,7 @@ absl::Status EntersUnprivileged(Call& call, const v1::ExecRequest& request) {
   if (!cluster.ok()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const TaskPtr task, FindTask(call, **cluster, start.task()));
   return task == nullptr ? absl::OkStatus()
-                         : definitions::CheckUnprivileged(call, *task->task_template->definition);
+                         : definitions::CheckUnprivileged(call, *task->task_template);
 }
 
 }  // namespace

@@ -42,6 +42,12 @@ absl::StatusOr<std::optional<ArchiveEntry>> FindRecord(const Call& call, absl::s
                                                        store::v1::IdempotencyRecord& record) {
   const ArchiveTable& table = call.archive.Of(kIdempotencyRecordTable);
   absl::StatusOr<std::optional<ArchiveEntry>> found = table.FindEvenIfDamaged(name);
+  if (found.ok() && !found->has_value() && table.bytes() >= table.max_bytes()) {
+    return absl::ResourceExhaustedError(
+        "clientToken: the results of the last 24 hours' calls fill their share of the history, and "
+        "none may be "
+        "forgotten early; raise historyMaxMib and reload the config, or wait");
+  }
   if (!found.ok() || !found->has_value()) return found;
   const ArchiveEntry& entry = **found;
   if (!entry.damaged && table.IsSound(entry, ParseRecord(entry.record, record))) return found;

@@ -29,7 +29,8 @@ absl::Status CheckClientToken(absl::string_view token);
 std::string FingerprintOf(const google::protobuf::Message& request);
 
 // Returns the entry with this name, if there is one, and decodes it into `record`. A damaged entry
-// is an error, because to take it for none would do the call's work twice.
+// is an error, because to take it for none would do the call's work twice. So is a new name
+// while the table is full, since no entry may be dropped before its time.
 absl::StatusOr<std::optional<ArchiveEntry>> FindRecord(const Call& call, absl::string_view name,
                                                        store::v1::IdempotencyRecord& record);
 

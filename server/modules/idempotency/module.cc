@@ -10,7 +10,8 @@ namespace berth::idempotency {
 void Register(Registry& registry) {
   registry.AddComponent<CallDeduplicator, const Components&, SecurityContext&>();
   registry.AddArchivedTable(kIdempotencyRecordTable, [](const Settings& settings) {
-    return Retention{kIdempotencyRecordLife, settings.archive.history.max_bytes / 4};
+    return Retention{kIdempotencyRecordLife, settings.archive.history.max_bytes / 4,
+                     /*keeps_unexpired=*/true};
   });
 }
 

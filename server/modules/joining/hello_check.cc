@@ -4,6 +4,7 @@
 #include "base/crypto.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "codec/tree.h"
 #include "scheduler/scaling/scaler.h"
 #include "server/modules/joining/host_authenticator.h"
 #include "server/modules/joining/registration.h"
@@ -200,12 +201,40 @@ class HostAuthenticator::HelloCheck {
                     "; give that as --cluster");
     }
     const std::string& group = (*record)->group();
-    if (group.empty() || authenticator_.scaler_.IsListed(group, hello_.host_id()))
-      return absl::OkStatus();
+    if (group.empty()) return absl::OkStatus();
+    if (authenticator_.scaler_.IsListed(group, hello_.host_id()))
+      return CheckIdentityDocument(group);
     return absl::UnavailableError(StrCat(
         "the join token is for the members of group ", group, ", which does not list ",
         Quote(hello_.host_id()), " so far; --host-id must be the EC2 instance's id, and the ",
         "cluster needs a capacity provider for the group"));
+  }
+
+  // Every member of an Auto Scaling group has its token, so only AWS can say which one this is.
+  absl::Status CheckIdentityDocument(const std::string& group) const {
+    const std::optional<GroupSpec>& spec = state_.FindGroup(group)->spec;
+    if (spec && !spec->picks_machines) return absl::OkStatus();
+    if (!spec || spec->identity_certificates.empty()) {
+      return absl::UnavailableError(
+          StrCat("the server cannot verify the members of group ", group,
+                 "; give the group aws.identityCertificateFile in the server's config"));
+    }
+    if (hello_.identity_document().empty()) {
+      return Refuse("the join token of group ", group,
+                    " needs the instance's signed identity document; ",
+                    "give the agent --identity-document and --identity-signature");
+    }
+    if (!IsSignedByAny(spec->identity_certificates, hello_.identity_document(),
+                       hello_.identity_signature())) {
+      return Refuse(
+          "the identity document does not match its signature and the certificate of group ", group,
+          "; save both exactly as EC2 gives them");
+    }
+    Node document = ParseJson(hello_.identity_document(), JsonComments::kRefused).value_or(Node());
+    const Node* id = document.Find("instanceId");
+    if (id != nullptr && id->text == hello_.host_id()) return absl::OkStatus();
+    return Refuse("the identity document is not that of ", Quote(hello_.host_id()),
+                  "; --host-id must be the EC2 instance's own id");
   }
 
   absl::Status CheckMachineToken() const {

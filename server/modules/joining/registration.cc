@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "model/state_tables.h"
+#include "protocol/agent_features.h"
 
 namespace berth::joining {
 namespace {
@@ -164,6 +165,10 @@ void Apply(const Hello& hello, Instance& instance) {
   instance.agent_attributes = Attributes(hello.attributes().begin(), hello.attributes().end());
   instance.agent_version = Excerpt(hello.agent_version(), kMaxTextBytes);
   instance.runtime_version = Excerpt(hello.runtime_version(), kMaxTextBytes);
+  instance.features.clear();
+  for (const absl::string_view feature : kTaskFeatures) {
+    if (std::ranges::count(hello.features(), feature) > 0) instance.features.emplace_back(feature);
+  }
   absl::btree_set<HostPort> ports;
   for (const int32_t port : hello.reserved_tcp_ports()) ports.insert(PortNumber(port));
   for (const int32_t port : hello.reserved_udp_ports()) ports.insert(PortNumber(port) + kUdp);

@@ -7,6 +7,10 @@
 namespace berth::keys {
 
 absl::Status Authorizer::Start() {
+  // No host is welcomed, and no exec session begins, before its entry is on disk.
+  outbox_.BeforeRelease([this] {
+    if (security_.audit != nullptr) security_.audit->AwaitRecorded();
+  });
   if (security_.admin_key) RETURN_IF_ERROR(AdoptAdminKey(*security_.admin_key));
   OnKeysChanged();
   return absl::OkStatus();

@@ -40,6 +40,11 @@ absl::Status GrantsNoPrivilege(Call& call, const v1::CreateAccessKeyRequest& req
                               : absl::OkStatus();
 }
 
+absl::Status GrantsNoReading(Call& call, const v1::CreateAccessKeyRequest& request) {
+  return request.reads_secrets() ? CheckReadsSecrets(*call.caller, "making a key that has it")
+                                 : absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status CreateAccessKey(Authorizer& authorizer, Call& call,
@@ -75,6 +80,7 @@ absl::Status CreateAccessKey(Authorizer& authorizer, Call& call,
   key.set_role(request.role());
   key.mutable_clusters()->Assign(clusters.begin(), clusters.end());
   key.set_privileged(request.privileged());
+  key.set_reads_secrets(request.reads_secrets());
   key.set_created_by(call.caller->key_id);
   const KeyPair pair = KeyPair::Generate();
   ASSIGN_OR_RETURN(const v1::AccessKey* added, keys.Add(std::move(key), pair));
@@ -113,7 +119,8 @@ void Register(Registry& registry) {
                                   return owner.keys().Load(std::move(key));
                                 });
   registry.AddMethod<CreateAccessKey>(
-      rules::kAdministerServer.WithUnprivileged(Checking<GrantsNoPrivilege>));
+      rules::kAdministerServer.WithSubject(Checking<GrantsNoReading>)
+          .WithUnprivileged(Checking<GrantsNoPrivilege>));
   registry.AddMethod<ListAccessKeys>(rules::kInspectServer);
   registry.AddMethod<RevokeAccessKey>(rules::kAdministerServer);
 }

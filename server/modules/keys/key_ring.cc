@@ -30,6 +30,8 @@ absl::Status KeyRing::Load(store::v1::AccessKeyRecord record) {
   Entry& entry = entries_[record.key().id()];
   entry.record = std::move(record);
   const std::string& id = entry.record.key().id();
+  // Berth 0.1.0 did not have this permission, and some key must be able to grant it.
+  if (entry.record.from_file()) entry.record.mutable_key()->set_reads_secrets(true);
   if (!entry.active()) return absl::OkStatus();
   absl::StatusOr<std::string> secret =
       security_.master_key.Unseal(kAccessKeyTable.RowKey(id), entry.record.sealed_secret());
@@ -75,6 +77,7 @@ absl::Status KeyRing::AdoptAdminKey(const KeyPair& pair) {
     key.set_name(taken ? "admin-" + pair.id : "admin");
     key.set_role(std::string(NameOf(AccessRole::kAdmin)));
     key.set_privileged(true);
+    key.set_reads_secrets(true);
   }
   record.set_from_file(true);
   RETURN_IF_ERROR(Put(std::move(record), pair).status());
@@ -181,6 +184,7 @@ std::shared_ptr<const KeySet> KeyRing::Snapshot() const {
                         .key_name = key.name(),
                         .role = RoleNamed(key.role()),
                         .privileged = key.privileged(),
+                        .reads_secrets = key.reads_secrets(),
                         .clusters = {key.clusters().begin(), key.clusters().end()}}};
   }
   return keys;

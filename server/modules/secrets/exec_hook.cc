@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "server/drivers/program.h"
+#include "server/lookup/audience.h"
 #include "server/modules/secrets/task_secrets.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
@@ -17,13 +18,14 @@ constexpr int kMaxHooks = 16;
 constexpr size_t kMaxOutputBytes = 128 << 10;
 constexpr int32_t kDefaultTimeoutSeconds = 10;
 constexpr int32_t kMaxTimeoutSeconds = 300;
-constexpr absl::string_view kEveryCluster = "*";
 
 std::vector<std::string> EnvironmentFor(const SecretQuery& query) {
-  return {"BERTH_CLUSTER=" + query.cluster, "BERTH_SECRET_NAME=" + query.name,
+  return {"BERTH_CLUSTER=" + query.cluster,
+          "BERTH_SECRET_NAME=" + query.name,
           "BERTH_SECRET_SUFFIXED_NAME=" + query.suffixed_name,
           "BERTH_SECRET_VERSION_STAGE=" + query.version_stage,
-          "BERTH_SECRET_VERSION_ID=" + query.version_id};
+          "BERTH_SECRET_VERSION_ID=" + query.version_id,
+          "BERTH_SECRET_ARN=" + query.arn};
 }
 
 }  // namespace

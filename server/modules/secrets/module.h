@@ -9,4 +9,9 @@ namespace berth::secrets {
 
 void Register(Registry& registry);
 
+// The parts of Register that add each API's methods.
+void RegisterOwnCalls(Registry& registry);
+void RegisterSecretsManager(Registry& registry);
+void RegisterSsm(Registry& registry);
+
 }  // namespace berth::secrets

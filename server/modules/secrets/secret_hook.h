@@ -16,6 +16,7 @@ struct SecretQuery {
   std::string suffixed_name;
   std::string version_stage;
   std::string version_id;
+  std::string arn;
 };
 
 struct FetchedSecret {

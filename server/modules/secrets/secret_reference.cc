@@ -1,5 +1,7 @@
 #include "server/modules/secrets/secret_reference.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <vector>
 
@@ -16,7 +18,6 @@ namespace {
 
 constexpr size_t kMaxNameBytes = 512;
 constexpr size_t kMaxReferenceBytes = 2048;
-constexpr size_t kSuffixBytes = 7;
 // An ARN is arn:PARTITION:SERVICE:REGION:ACCOUNT:RESOURCE.
 constexpr size_t kArnParts = 6;
 
@@ -33,23 +34,17 @@ absl::Status Unknown(absl::string_view text) {
       Quote(text), " names no secret; give its name, or an ARN of Secrets Manager or of SSM"));
 }
 
-// Parses NAME[-SUFFIX][:JSON_KEY:VERSION_STAGE:VERSION_ID].
-absl::StatusOr<SecretReference> OfSecretsManager(Parts parts) {
+// Parses NAME[:JSON_KEY:VERSION_STAGE:VERSION_ID].
+absl::StatusOr<SecretReference> OfSecretsManager(absl::string_view text,
+                                                 absl::string_view resource) {
+  Parts parts = absl::StrSplit(resource, ':');
+  if (parts.size() > 4) return Unknown(text);
   parts.resize(4);
-  SecretReference reference{.json_key = std::string(parts[1]),
-                            .version_stage = std::string(parts[2] == "AWSCURRENT" ? "" : parts[2]),
-                            .version_id = std::string(parts[3])};
-  ASSIGN_OR_RETURN(reference.name, SecretName(parts[0]));
-  const absl::string_view name = reference.name;
-  if (name.size() <= kSuffixBytes) return reference;
-  const size_t hyphen = name.size() - kSuffixBytes;
-  if (name[hyphen] != '-' || !std::ranges::all_of(name.substr(hyphen + 1), absl::ascii_isalnum)) {
-    return reference;
-  }
-  if (absl::StatusOr<std::string> stem = SecretName(name.substr(0, hyphen)); stem.ok()) {
-    reference.suffixed_name = std::exchange(reference.name, *std::move(stem));
-  }
-  return reference;
+  ASSIGN_OR_RETURN(std::string name, SecretName(parts[0]));
+  return SecretReference{.name = std::move(name),
+                         .json_key = std::string(parts[1]),
+                         .version_stage = std::string(parts[2] == kCurrent ? "" : parts[2]),
+                         .version_id = std::string(parts[3])};
 }
 
 // Parses NAME[:VERSION_OR_LABEL].
@@ -78,13 +73,34 @@ absl::StatusOr<SecretReference> SecretReference::Parse(absl::string_view text) {
   if (!absl::StartsWith(text, "arn:")) return OfParameter(text);
   const Parts arn = absl::StrSplit(text, absl::MaxSplits(':', kArnParts - 1));
   if (arn.size() != kArnParts) return Unknown(text);
+  const bool is_parameter = arn[2] == "ssm";
+  const absl::string_view kind = is_parameter ? "parameter/" : "secret:";
   absl::string_view resource = arn.back();
-  if (arn[2] == "ssm" && absl::ConsumePrefix(&resource, "parameter/")) return OfParameter(resource);
-  if (arn[2] == "secretsmanager" && absl::ConsumePrefix(&resource, "secret:")) {
-    Parts parts = absl::StrSplit(resource, ':');
-    if (parts.size() <= 4) return OfSecretsManager(std::move(parts));
+  if ((!is_parameter && arn[2] != "secretsmanager") || !absl::ConsumePrefix(&resource, kind))
+    return Unknown(text);
+  ASSIGN_OR_RETURN(SecretReference reference,
+                   is_parameter ? OfParameter(resource) : OfSecretsManager(text, resource));
+  reference.arn = absl::StrCat(text.substr(0, text.size() - resource.size()), reference.name);
+  reference.service = std::string(arn[2]);
+  reference.region = std::string(arn[3]);
+  reference.account = std::string(arn[4]);
+  return reference;
+}
+
+std::optional<SecretReference::Split> SecretReference::SplitSuffix() const {
+  if (service != "secretsmanager" || name.size() <= kSuffixLength + 1) return std::nullopt;
+  const size_t hyphen = name.size() - kSuffixLength - 1;
+  Split split{name.substr(0, hyphen), name.substr(hyphen + 1)};
+  if (name[hyphen] != '-' || !std::ranges::all_of(split.suffix, absl::ascii_isalnum) ||
+      !SecretName(split.stem).ok()) {
+    return std::nullopt;
   }
-  return Unknown(text);
+  return split;
+}
+
+bool SecretReference::Split::LooksRandom() const {
+  static const auto& word = *new RE2("[A-Z]?[a-z]*[0-9]*");
+  return !RE2::FullMatch(suffix, word);
 }
 
 }  // namespace berth::secrets

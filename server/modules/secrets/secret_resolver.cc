@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "model/definition_secrets.h"
 #include "server/modules/secrets/task_secrets.h"
 
@@ -15,6 +16,39 @@ using absl::StrCat;
 
 // On ECS, the stop reason of a task that cannot get its secrets starts with this text.
 constexpr absl::string_view kFailure = "ResourceInitializationError: ";
+
+std::string CommandToStore(const std::string& name, const std::string& version,
+                           const std::string& scope) {
+  return StrCat("`berth secret put ", ShellWord(name),
+                version.empty() ? "" : " --version " + ShellWord(version),
+                scope.empty() ? " --all-clusters" : " --cluster " + scope, "`");
+}
+
+// Says why a stored secret has no value for the reference of a task in `cluster`.
+absl::Status LacksValue(const Secret& secret, const SecretReference& reference,
+                        const std::string& cluster) {
+  const std::string& version = reference.version();
+  // A current value that is put with --all-clusters would share an unshared secret with every team.
+  const std::string command = secret.unshared() && version.empty()
+                                  ? CommandToStore(reference.id(), "", cluster)
+                                  : CommandToStore(secret.name(), version, secret.cluster());
+  if (secret.deleted_at() != 0)
+    return absl::NotFoundError("was deleted; restore it, or store it again with " + command);
+  return absl::NotFoundError(StrCat("has no ",
+                                    version.empty() ? "current value" : "version " + Quote(version),
+                                    "; store it with ", command));
+}
+
+SecretQuery QueryFor(const std::string& cluster, const SecretReference& reference) {
+  const std::optional<SecretReference::Split> split = reference.SplitSuffix();
+  const bool has_suffix = split && split->LooksRandom();
+  return {.cluster = cluster,
+          .name = has_suffix ? split->stem : reference.name,
+          .suffixed_name = has_suffix ? reference.name : "",
+          .version_stage = reference.version_stage,
+          .version_id = reference.version_id,
+          .arn = reference.arn};
+}
 
 }  // namespace
 
@@ -52,19 +86,17 @@ void SecretResolver::AttachToTask(const Task& task, agent::v1::Assignment& assig
 
 absl::StatusOr<std::string> SecretResolver::ValueOf(const Task& task,
                                                     const SecretReference& reference) {
-  if (const SecretStore::Secret* secret = store_.Resolve(task.cluster(), reference)) {
-    return store_.Decrypt(*secret);
+  if (const Secret* secret = store_.Resolve(task.cluster(), *task.task_template, reference)) {
+    const SecretVersion* version = FindUsableVersion(*secret, reference);
+    if (version == nullptr) return LacksValue(*secret, reference, task.cluster());
+    return store_.Decrypt(*secret, *version);
   }
   if (hook_ == nullptr || !hook_->Serves(task.cluster())) {
-    // RDS's names have a "!", which a shell would expand.
-    const char* quote = absl::StrContains(reference.name, '!') ? "'" : "";
     return absl::NotFoundError(
-        StrCat("does not exist; create it with `berth secret put ", quote, reference.name, quote,
-               " --cluster ", task.cluster(), "`",
-               reference.suffixed_name.empty() ? "" : ", or as " + reference.suffixed_name));
+        StrCat("does not exist", reference.arn.empty() ? "" : " under its ARN", "; create it with ",
+               CommandToStore(reference.id(), reference.version(), task.cluster())));
   }
-  const Fetch& fetch = StartFetch(task.id, {task.cluster(), reference.name, reference.suffixed_name,
-                                            reference.version_stage, reference.version_id});
+  const Fetch& fetch = StartFetch(task.id, QueryFor(task.cluster(), reference));
   if (!fetch.value) return absl::UnavailableError("is on its way");
   const auto unavailable = [](absl::string_view why) {
     return absl::NotFoundError(StrCat("is not in the store, and the hook", why));

@@ -137,4 +137,14 @@ absl::StatusOr<agent::v1::TaskSecrets> ResolveSecrets(const v1::TaskDefinition& 
   return secrets;
 }
 
+std::vector<SecretReference> ReferencesIn(const v1::TaskDefinition& definition) {
+  std::vector<SecretReference> references;
+  if (!NeedsSecrets(definition)) return references;
+  ResolveSecrets(definition, [&](const SecretReference& reference) -> absl::StatusOr<std::string> {
+    references.push_back(reference);
+    return absl::CancelledError("");
+  }).IgnoreError();
+  return references;
+}
+
 }  // namespace berth::secrets

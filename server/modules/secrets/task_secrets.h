@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -22,6 +23,9 @@ absl::Status CheckSecretValue(absl::string_view value);
 // Removes the line break that `echo` and editors add to a single line. Text of several lines, such
 // as a PEM file, is left as it is.
 std::string WithoutLoneLineEnd(absl::string_view text);
+
+// Returns the valid references that a task of the definition resolves.
+std::vector<SecretReference> ReferencesIn(const v1::TaskDefinition& definition);
 
 // Returns a secret's whole value. An error's message continues `the secret "NAME"`.
 using SecretSource = absl::FunctionRef<absl::StatusOr<std::string>(const SecretReference&)>;

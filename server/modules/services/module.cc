@@ -14,14 +14,16 @@ namespace {
 absl::Status CheckUnprivilegedTasks(const Call& call, const Deployment* deployment) {
   if (deployment == nullptr) return absl::OkStatus();
   ASSIGN_OR_RETURN(const auto launch, call.state.InternTaskTemplate(deployment->launch()));
-  return definitions::CheckUnprivileged(call, *launch->definition);
+  return definitions::CheckUnprivileged(call, *launch);
 }
 
 // Even a change of count or placement puts the service's containers on other hosts.
 absl::Status UpdatesUnprivileged(Call& call, const v1::UpdateServiceRequest& update) {
   const auto service = RequireService(call, update.cluster(), "", update.service());
-  if (service.ok()) RETURN_IF_ERROR(CheckMayRedeploy(call, **service));
-  return definitions::RunsUnprivileged(call, update);
+  if (!service.ok()) return absl::OkStatus();
+  RETURN_IF_ERROR(CheckMayRedeploy(call, **service));
+  return definitions::CheckUnprivileged(call, update.task_definition(),
+                                        call.state.FindCluster((*service)->cluster()));
 }
 
 absl::Status RollsBackUnprivileged(Call& call, const v1::StopServiceDeploymentRequest& stop) {

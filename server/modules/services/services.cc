@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "model/rollback.h"
 #include "model/service_event.h"
+#include "server/lookup/audience.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/idempotency/idempotency_record.h"
 #include "server/modules/services/module.h"
@@ -54,11 +55,13 @@ void ApplyLimits(const v1::DeploymentConfiguration& given, v1::DeploymentConfigu
   limits.MergeFrom(given);
 }
 
-absl::Status ApplyUpdate(const Call& call, const v1::UpdateServiceRequest& update,
+absl::Status ApplyUpdate(const Call& call, const Cluster& cluster,
+                         const v1::UpdateServiceRequest& update,
                          v1::CreateServiceRequest& service) {
   if (!update.task_definition().empty()) {
-    ASSIGN_OR_RETURN(const Definition* definition,
-                     RequireDefinition(call, update.task_definition(), Revision::kLatestByDefault));
+    ASSIGN_OR_RETURN(
+        const Definition* definition,
+        RequireDefinition(call, update.task_definition(), Revision::kLatestByDefault, &cluster));
     service.set_task_definition(
         absl::StrCat(definition->document->family(), ":", definition->document->revision()));
   }
@@ -92,6 +95,11 @@ void ReportAbandonment(Call& call, const Service& service, const std::string& re
                   {.kind = ServiceEvent::kDeploymentAbandoned, .detail = reason});
 }
 
+void OnDeploymentBegun(Call& call, const Service& service) {
+  ShareWithService(call.transaction, service.task_template->record);
+  AddServiceEvent(call.transaction, service, {ServiceEvent::kDeploymentStarted});
+}
+
 // Stores the service's settings, and begins `deployment` if there is one.
 void StoreUpdate(Call& call, const Service& service, v1::CreateServiceRequest document,
                  std::optional<Deployment> deployment) {
@@ -100,7 +108,7 @@ void StoreUpdate(Call& call, const Service& service, v1::CreateServiceRequest do
     *record.mutable_document() = std::move(document);
     if (deployment) BeginDeployment(record, *std::move(deployment), call.now());
   });
-  if (deployment) AddServiceEvent(call.transaction, service, {ServiceEvent::kDeploymentStarted});
+  if (deployment) OnDeploymentBegun(call, service);
 }
 
 // A new path gets a deployment of its own, so that a wrong one cannot take down running tasks.
@@ -143,7 +151,7 @@ absl::Status CreateService(Call& call, const v1::CreateServiceRequest& request,
   record.set_created_at(absl::ToUnixMicros(call.now()));
   BeginDeployment(record, std::move(deployment), call.now());
   const Service& service = call.transaction.PutService(std::move(record));
-  AddServiceEvent(call.transaction, service, {ServiceEvent::kDeploymentStarted});
+  OnDeploymentBegun(call, service);
   ShowService(call, service, /*with_tags=*/true, *response.mutable_service());
   return absl::OkStatus();
 }
@@ -155,7 +163,7 @@ absl::Status UpdateService(Call& call, const v1::UpdateServiceRequest& request,
   if (!service->active()) return NotActive(*service);
   const Cluster& cluster = *call.state.FindCluster(service->cluster());
   v1::CreateServiceRequest document = FullServiceRequest(*service);
-  RETURN_IF_ERROR(ApplyUpdate(call, request, document));
+  RETURN_IF_ERROR(ApplyUpdate(call, cluster, request, document));
   RETURN_IF_ERROR(NormalizeService(cluster, document));
   v1::CreateServiceRequest revision = SplitOffRevision(document);
   std::optional<Deployment> deployment;

@@ -11,7 +11,7 @@ namespace {
 std::string SettingsIn(const Tags& tags) {
   absl::btree_set<std::string> settings;
   for (const v1::Tag& tag : tags) {
-    if (absl::StartsWith(tag.key(), "berth:"))
+    if (absl::StartsWith(tag.key(), "berth:") && tag.key() != kClustersTag)
       settings.insert(absl::StrCat(tag.key(), "=", tag.value()));
   }
   return absl::StrJoin(settings, "\n");

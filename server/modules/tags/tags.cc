@@ -5,15 +5,18 @@
 #include "base/text.h"
 #include "berth/v1/account.pb.h"
 #include "server/engine/registry.h"
+#include "server/lookup/audience.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/batch/batch_lookup.h"
 #include "server/modules/capacity/cluster_providers.h"
+#include "server/modules/definitions/module.h"
 #include "server/modules/services/module.h"
 #include "server/modules/tags/module.h"
 #include "server/modules/tags/tagged_resource.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 #include "server/rpc/refusals.h"
+#include "server/rpc/tag_lists.h"
 
 namespace berth::tags {
 namespace {
@@ -114,8 +117,6 @@ absl::StatusOr<TaggedResource> FindTagged(Call& call, absl::string_view arn) {
                           "provider, a task definition, a container instance, a service or a task");
 }
 
-bool IsManaged(const v1::Tag& tag) { return absl::StartsWith(tag.key(), "aws:"); }
-
 // Returns an empty text if `arn` is not an ARN at all.
 absl::string_view KindOf(absl::string_view arn) {
   const absl::string_view kind = BatchKindOf(arn);
@@ -132,12 +133,11 @@ absl::Status ReadsOwnTags(Call& call, const v1::ListTagsForResourceRequest& requ
 }
 
 template <typename Request>
-absl::Status ChangesOwnTags(definitions::FamilyOwners& owners, Call& call, const Request& request) {
+absl::Status ChangesOwnTags(Call& call, const Request& request) {
   const std::string& arn = request.resource_arn();
   const absl::string_view kind = KindOf(arn);
-  if (kind == "task-definition") return owners.CheckMayChangeRevision(call, arn);
-  if (kind == batch::kJobDefinitionKind)
-    return batch::CheckMayChangeJobDefinition(owners, call, arn);
+  if (kind == "task-definition") return definitions::CheckMayChangeRevision(call, arn);
+  if (kind == batch::kJobDefinitionKind) return batch::CheckMayChangeJobDefinition(call, arn);
   if (IsOneOf(kind, {"", "cluster", "container-instance", "service", "task", batch::kJobKind})) {
     return absl::OkStatus();
   }
@@ -154,6 +154,16 @@ absl::Status MayMakeTagged(Call& call, const Request& request) {
   }
   return Denied(*call.caller,
                 "has the role deployer, which tags only tasks, services, jobs and definitions");
+}
+
+absl::Status CheckSharingTag(const Call& call, const v1::TagResourceRequest& request) {
+  const absl::string_view clusters = SharedWith(request.tags());
+  if (clusters.empty() ||
+      IsOneOf(KindOf(request.resource_arn()), {"task-definition", batch::kJobDefinitionKind})) {
+    return CheckSharing(*call.caller, clusters);
+  }
+  return InvalidParameter("tags", kClustersTag,
+                          " shares only definitions and security groups; leave it out");
 }
 
 bool NamesHealthPath(const v1::TagResourceRequest& request) {
@@ -182,27 +192,17 @@ constexpr AccessRule kTag = rules::kDeploy.WithSubject(Checking<MayMakeTagged<Re
 
 absl::Status TagResource(Call& call, const v1::TagResourceRequest& request,
                          v1::TagResourceResponse& /*response*/) {
-  RETURN_IF_ERROR(CheckTags("tags", request.tags()));
+  RETURN_IF_ERROR(CheckSharingTag(call, request));
   ASSIGN_OR_RETURN(TaggedResource resource, FindTagged(call, request.resource_arn()));
-  Tags& tags = resource.tags;
-  for (const v1::Tag& tag : request.tags()) {
-    const auto same_key = std::ranges::find(tags, tag.key(), &v1::Tag::key);
-    (same_key != tags.end() ? *same_key : *tags.Add()) = tag;
-  }
-  RETURN_IF_ERROR(CheckCount("tags, with those that the resource has",
-                             tags.size() - std::ranges::count_if(tags, IsManaged), 0, kMaxTags));
-  return resource.store(tags);
+  RETURN_IF_ERROR(MergeTags("tags", request.tags(), resource.tags));
+  return resource.store(resource.tags);
 }
 
 absl::Status UntagResource(Call& call, const v1::UntagResourceRequest& request,
                            v1::UntagResourceResponse& /*response*/) {
-  RETURN_IF_ERROR(CheckCount("tagKeys", request.tag_keys_size(), 0, kMaxNamesPerCall));
-  ASSIGN_OR_RETURN(const TaggedResource resource, FindTagged(call, request.resource_arn()));
-  Tags kept;
-  for (const v1::Tag& tag : resource.tags) {
-    if (std::ranges::count(request.tag_keys(), tag.key()) == 0) *kept.Add() = tag;
-  }
-  return resource.store(kept);
+  ASSIGN_OR_RETURN(TaggedResource resource, FindTagged(call, request.resource_arn()));
+  RETURN_IF_ERROR(RemoveTags("tagKeys", request.tag_keys(), resource.tags));
+  return resource.store(resource.tags);
 }
 
 absl::Status ListTagsForResource(Call& call, const v1::ListTagsForResourceRequest& request,

@@ -1,6 +1,7 @@
 #include "server/modules/tasks/task_view.h"
 #include "absl/strings/str_cat.h"
 #include "protocol/part_id.h"
+#include "server/modules/networking/interfaces.h"
 #include "server/rpc/timestamps.h"
 
 namespace berth::tasks {
@@ -45,7 +46,7 @@ void ShowAttachment(const Task& task, v1::Attachment& out) {
   if (!task.placement || !task.placement->interface) return;
   const Interface& interface = *task.placement->interface;
   add("subnetId", interface.subnet_id);
-  add("networkInterfaceId", "eni-" + task.id.ToString().substr(0, 17));
+  add("networkInterfaceId", networking::InterfaceIdOf(task.id));
   add("macAddress", interface.MacAddress());
   add("privateIPv4Address", FormatIpv4(interface.address));
 }

@@ -8,10 +8,13 @@
 #include "base/text.h"
 #include "model/overrides.h"
 #include "scheduler/placement/fit/unreported_ports.h"
+#include "server/lookup/audience.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/capacity/provider_rules.h"
 #include "server/modules/definitions/definition_notes.h"
 #include "server/modules/definitions/definition_rules.h"
+#include "server/modules/definitions/volume_rules.h"
+#include "server/modules/networking/group_lookup.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 
@@ -23,7 +26,7 @@ constexpr int kMaxStrategies = 5;
 constexpr int32_t kMaxPriority = 1'000'000;
 
 absl::Status AddNetwork(const Call& call, const v1::TaskDefinition& definition,
-                        const v1::RunTaskRequest& request, store::v1::Shape& shape) {
+                        const v1::RunTaskRequest& request, store::v1::Launch& launch) {
   if (definition.network_mode() != "awsvpc") {
     if (!request.network_configuration().has_awsvpc_configuration()) return absl::OkStatus();
     return InvalidParameter(
@@ -53,8 +56,9 @@ absl::Status AddNetwork(const Call& call, const v1::TaskDefinition& definition,
                               "; give ", choices());
     }
   }
-  *shape.mutable_subnets() = vpc.subnets();
-  return absl::OkStatus();
+  *launch.mutable_shape()->mutable_subnets() = vpc.subnets();
+  return networking::AddSecurityGroups(call, field + "securityGroups", vpc.security_groups(),
+                                       launch);
 }
 
 // Expressions and strategies are checked by the scheduler, as it compiles the shape.
@@ -137,7 +141,8 @@ absl::Status AddTags(const Definition& definition, const v1::RunTaskRequest& req
   }
   if (request.propagate_tags() == "TASK_DEFINITION") {
     for (const v1::Tag& tag : definition.record.tags()) {
-      if (std::ranges::count(request.tags(), tag.key(), &v1::Tag::key) == 0)
+      if (tag.key() != kClustersTag &&
+          std::ranges::count(request.tags(), tag.key(), &v1::Tag::key) == 0)
         *launch.add_tags() = tag;
     }
     RETURN_IF_ERROR(CheckCount("tags, with the definition's", launch.tags_size(), 0, kMaxTags));
@@ -198,10 +203,11 @@ absl::Status AddWaitingAndLimits(const v1::RunTaskRequest& request, store::v1::L
   return CheckRange("maxRunSeconds", launch.max_run_seconds(), 0, kMaxDeadlineSeconds);
 }
 
-absl::StatusOr<const Definition*> RunnableDefinition(const Call& call,
+absl::StatusOr<const Definition*> RunnableDefinition(const Call& call, const Cluster& cluster,
                                                      const v1::RunTaskRequest& request) {
-  ASSIGN_OR_RETURN(const Definition* definition,
-                   RequireDefinition(call, request.task_definition(), Revision::kLatestByDefault));
+  ASSIGN_OR_RETURN(
+      const Definition* definition,
+      RequireDefinition(call, request.task_definition(), Revision::kLatestByDefault, &cluster));
   if (definition->record.status() != store::v1::Definition::STATUS_ACTIVE) {
     return EcsError(absl::StatusCode::kFailedPrecondition, "InvalidParameterException",
                     absl::StrCat("taskDefinition: ", Quote(request.task_definition()),
@@ -215,7 +221,7 @@ absl::StatusOr<const Definition*> RunnableDefinition(const Call& call,
 
 absl::StatusOr<std::shared_ptr<const TaskTemplate>> MakeTaskTemplate(
     const Call& call, const Cluster& cluster, const v1::RunTaskRequest& request) {
-  ASSIGN_OR_RETURN(const Definition* definition, RunnableDefinition(call, request));
+  ASSIGN_OR_RETURN(const Definition* definition, RunnableDefinition(call, cluster, request));
   const v1::TaskDefinition& document = *definition->document;
   RETURN_IF_ERROR(CheckLength("group", request.group(), 255));
   RETURN_IF_ERROR(CheckLength("startedBy", request.started_by(), 128));
@@ -231,6 +237,11 @@ absl::StatusOr<std::shared_ptr<const TaskTemplate>> MakeTaskTemplate(
   launch.set_enable_execute_command(request.enable_execute_command());
   store::v1::Shape& shape = *launch.mutable_shape();
   if (request.has_overrides()) {
+    if (request.overrides().has_ephemeral_storage()) {
+      RETURN_IF_ERROR(CheckRange("overrides.ephemeralStorage.sizeInGiB",
+                                 request.overrides().ephemeral_storage().size_in_gib(), 1,
+                                 INT32_MAX));
+    }
     ASSIGN_OR_RETURN(*launch.mutable_overrides(),
                      definitions::NormalizeOverrides(document, request.overrides()));
     *shape.mutable_reservation() = ReservationOf(ApplyOverrides(document, launch.overrides()));
@@ -238,7 +249,10 @@ absl::StatusOr<std::shared_ptr<const TaskTemplate>> MakeTaskTemplate(
     *shape.mutable_reservation() = ReservationOf(document);
   }
   shape.set_dynamic_ports(HasDynamicPorts(document));
-  RETURN_IF_ERROR(AddNetwork(call, document, request, shape));
+  RETURN_IF_ERROR(
+      definitions::CheckNamedVolumes(call.state.host_access(), document, cluster.name()));
+  AddHostNeeds(call.state.host_access(), document, {&cluster.name(), 1}, launch);
+  RETURN_IF_ERROR(AddNetwork(call, document, request, launch));
   RETURN_IF_ERROR(AddPlacement(document, request, launch.group(), shape));
   RETURN_IF_ERROR(AddTags(*definition, request, launch));
   RETURN_IF_ERROR(AddProviders(call, cluster, request, launch));

@@ -54,6 +54,11 @@ struct QueryProtocol {
   std::vector<QueryAction> actions;
 };
 
+// EC2's variant of the Query protocol, whose actions are methods.
+struct Ec2Protocol {
+  absl::string_view version;  // The Version parameter of its requests.
+};
+
 // A failure as one service reports it. The service's protocol lays this out in the response.
 struct AwsError {
   int http_status;
@@ -74,7 +79,7 @@ struct AwsService {
   absl::string_view name;          // What messages call it, such as "ECS".
   absl::string_view signing_name;  // Its name in a SigV4 credential scope, such as "ecs".
   // If services of several protocols recognise a request, the earliest in this list takes it.
-  std::variant<RestJsonProtocol, JsonProtocol, QueryProtocol> protocol;
+  std::variant<RestJsonProtocol, JsonProtocol, Ec2Protocol, QueryProtocol> protocol;
   AwsError (*error_of)(const absl::Status& status) = StandardAwsError;
   absl::string_view docs_page;  // The page that lists its operations.
   std::vector<RefusedOperation> refused;

@@ -37,6 +37,8 @@ const AwsService* ServiceFor(std::span<const AwsService> services, const HttpReq
     const auto* rest = std::get_if<RestJsonProtocol>(&service.protocol);
     if (rest != nullptr) return OwnsPath(*rest, request.path);
     if (Speaks<JsonProtocol>(service)) return !target.empty();
+    if (const auto* ec2 = std::get_if<Ec2Protocol>(&service.protocol))
+      return IsEc2Request(*ec2, request);
     return target.empty() && QueryActionOf(request).has_value();
   };
   const auto rank = [&](const AwsService& service) {
@@ -55,11 +57,13 @@ const AwsService* ServiceFor(std::span<const AwsService> services, const HttpReq
 
 AwsCall ReadCall(const AwsRegistry& registry, const AwsService& service,
                  const HttpRequest& request) {
+  if (Speaks<Ec2Protocol>(service)) return ReadEc2Call(registry, service, request);
   return (Speaks<JsonProtocol>(service) ? ReadJsonCall : ReadRestCall)(registry, service, request);
 }
 
 HttpResponse ResponseOf(const AwsService& service, const RestRoute* route,
-                        const absl::StatusOr<MessagePtr>& result) {
+                        const absl::StatusOr<MessagePtr>& result, absl::string_view request_id) {
+  if (Speaks<Ec2Protocol>(service)) return Ec2Response(service, result, request_id);
   return Speaks<JsonProtocol>(service) ? JsonResponse(service, result)
                                        : RestResponse(service, route, result);
 }
@@ -105,7 +109,10 @@ class AwsWire {
     absl::StatusOr<CallerPtr> caller = authenticator_.Identify(request);
     // An unidentified caller's body is not parsed. Only the operation's name is needed, for the
     // log.
-    if (!caller.ok()) request.body.clear();
+    if (!caller.ok())
+      request.body = Speaks<Ec2Protocol>(*service)
+                         ? absl::StrCat("Action=", QueryActionOf(request).value_or(""))
+                         : "";
     AwsCall call = ReadCall(registry_, *service, request);
     if (!caller.ok()) {
       call.input = caller.status();
@@ -114,7 +121,7 @@ class AwsWire {
     }
     Reply reply = [service, route = call.route, respond = std::move(respond),
                    id = std::move(id)](const auto& result) {
-      respond(WithRequestId(ResponseOf(*service, route, result), id));
+      respond(WithRequestId(ResponseOf(*service, route, result, id), id));
     };
     if (!call.input.ok()) {
       endpoint_.CountRefusal(call.method, Wire::kAwsJson, call.input.status().code());
@@ -163,8 +170,11 @@ HttpHandler AwsWireHandler(const MethodTable& methods, Endpoint& endpoint,
 
 std::optional<HttpResponse> RefuseAwsCall(const HttpRequest& request, const absl::Status& why) {
   const AwsService* service = ServiceFor(AwsServices(), request);
-  if (service == nullptr || Speaks<QueryProtocol>(*service)) return std::nullopt;
-  return ResponseOf(*service, nullptr, why);
+  if (service == nullptr) return std::nullopt;
+  if (Speaks<QueryProtocol>(*service))
+    return absl::IsPermissionDenied(why) ? std::optional(QueryErrorResponse(*service, why, ""))
+                                         : std::nullopt;
+  return ResponseOf(*service, nullptr, why, "");
 }
 
 }  // namespace berth

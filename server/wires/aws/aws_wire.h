@@ -19,7 +19,7 @@ HttpHandler AwsWireHandler(const MethodTable& methods, Endpoint& endpoint,
                            std::span<const AwsService> services = AwsServices());
 
 // Refuses a request without reading its body, in the error shape of its service. It returns nothing
-// unless the request is for a service with a JSON protocol.
+// if the request is for no service, or if that service has no error for `why`.
 std::optional<HttpResponse> RefuseAwsCall(const HttpRequest& request, const absl::Status& why);
 
 }  // namespace berth

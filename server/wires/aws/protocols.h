@@ -12,7 +12,7 @@
 
 namespace berth {
 
-// A request of one of the two JSON protocols, decoded into a call of a method.
+// A request, decoded into a call of a method.
 struct AwsCall {
   const Method* method;              // Null if the service has no such operation.
   absl::StatusOr<MessagePtr> input;  // An error if the wire itself refuses the request.
@@ -44,6 +44,12 @@ HttpResponse AnswerQuery(const AwsRegistry& registry, const AwsService& service,
                          absl::string_view account_id, absl::string_view request_id);
 HttpResponse QueryErrorResponse(const AwsService& service, const absl::Status& status,
                                 absl::string_view request_id);
-std::string EscapeXml(absl::string_view text);
+
+// EC2's own Query protocol. `service` must use it.
+bool IsEc2Request(const Ec2Protocol& protocol, const HttpRequest& request);
+AwsCall ReadEc2Call(const AwsRegistry& registry, const AwsService& service,
+                    const HttpRequest& request);
+HttpResponse Ec2Response(const AwsService& service, const absl::StatusOr<MessagePtr>& result,
+                         absl::string_view request_id);
 
 }  // namespace berth

@@ -1,12 +1,12 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "absl/strings/substitute.h"
 #include "base/listing.h"
 #include "base/text.h"
+#include "codec/ec2_query.h"
 #include "server/wires/aws/protocols.h"
 
 namespace berth {
@@ -54,10 +54,6 @@ absl::Status UnknownAction(const AwsRegistry& registry, absl::string_view action
 }
 
 }  // namespace
-
-std::string EscapeXml(absl::string_view text) {
-  return absl::StrReplaceAll(text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}});
-}
 
 std::optional<absl::string_view> QueryActionOf(const HttpRequest& request) {
   const std::optional<absl::string_view> action = ActionIn(request.query);

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <charconv>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -10,6 +9,7 @@
 #include "base/check.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "codec/ec2_query.h"
 #include "codec/json.h"
 #include "server/rpc/errors.h"
 #include "server/wires/aws/protocols.h"
@@ -41,23 +41,6 @@ struct RoutePattern {
   absl::string_view label;
   absl::string_view query;
 };
-
-absl::StatusOr<std::string> PercentDecoded(absl::string_view field, absl::string_view text) {
-  std::string decoded;
-  for (size_t at = 0; at < text.size(); ++at) {
-    auto byte = static_cast<unsigned char>(text[at]);
-    if (byte == '%') {
-      const absl::string_view digits = text.substr(at + 1, 2);
-      if (std::from_chars(digits.begin(), digits.end(), byte, 16).ptr - digits.begin() != 2) {
-        return InvalidParameter(field, Quote(text), " has a \"%\" without two hexadecimal digits; ",
-                                "write it as %25");
-      }
-      at += 2;
-    }
-    decoded += static_cast<char>(byte);
-  }
-  return decoded;
-}
 
 // Sets the field called `name` from a part of the URL, or appends to it if it is a list.
 absl::Status SetFromUrl(absl::string_view name, absl::string_view encoded, Message& input) {

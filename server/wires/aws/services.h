@@ -12,10 +12,15 @@ namespace berth {
 
 AwsService EcsService();
 AwsService BatchService();
+AwsService SecretsManagerService();
+AwsService SsmService();
+AwsService Ec2Service();
 AwsService StsService();
 
 inline std::span<const AwsService> AwsServices() {
-  static const auto& services = *new std::vector{EcsService(), BatchService(), StsService()};
+  static const auto& services =
+      *new std::vector{EcsService(), BatchService(), SecretsManagerService(),
+                       SsmService(), Ec2Service(),   StsService()};
   return services;
 }
 

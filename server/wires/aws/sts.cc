@@ -1,5 +1,6 @@
 #include "absl/strings/strip.h"
 #include "absl/strings/substitute.h"
+#include "codec/ec2_query.h"
 #include "server/rpc/caller.h"
 #include "server/rpc/errors.h"
 #include "server/wires/aws/protocols.h"

@@ -3,6 +3,7 @@
 #include <grpcpp/server_context.h>
 
 #include "absl/strings/str_replace.h"
+#include "base/status.h"
 #include "server/auth/authenticator.h"
 
 namespace berth {
@@ -34,8 +35,10 @@ absl::StatusOr<CallerPtr> CallAuthenticator::Identify(const grpc::ServerContext&
     return ForeignOrigin(origin);
   }
   const absl::string_view authorization = Metadata(context, "authorization");
-  if (!verifies) return Unverified(std::string(authorization), AddressOf(context));
-  return authenticator.Verify(authorization, AddressOf(context), method, rule);
+  const std::string address = AddressOf(context);
+  RETURN_IF_ERROR(authenticator.CheckConnection(address, server_address, method));
+  if (!verifies) return Unverified(std::string(authorization), address);
+  return authenticator.Verify(authorization, address, method, rule);
 }
 
 }  // namespace berth

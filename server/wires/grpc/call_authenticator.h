@@ -24,7 +24,8 @@ struct CallAuthenticator {
                                      const AccessRule& rule) const;
 
   const Authenticator& authenticator;
-  bool verifies;  // If false, the credentials are passed on for the leader to verify.
+  bool verifies;               // If false, the credentials are passed on for the leader to verify.
+  std::string server_address;  // The HOST:PORT that the server listens on.
 };
 
 }  // namespace berth

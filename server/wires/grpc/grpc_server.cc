@@ -20,6 +20,7 @@
 #include "berth/peer/v1/peer.pb.h"
 #include "protocol/error_cause.h"
 #include "server/auth/authenticator.h"
+#include "server/config/listen_address.h"
 #include "server/wires/grpc/call_authenticator.h"
 #include "server/wires/grpc/close_connections.h"
 #include "server/wires/grpc/completion_queues.h"
@@ -100,7 +101,7 @@ class RawService final : public grpc::Service {
 // when none is left.
 struct SharedState {
   Endpoint& calls;
-  const CallAuthenticator authenticator;
+  CallAuthenticator authenticator;
   std::optional<CompletionQueues> queues;
   std::atomic<int64_t> open_calls = 0;
   UnreadReplies unread;
@@ -411,6 +412,7 @@ class GrpcServerImpl final : public GrpcServer {
           absl::StrCat("cannot listen on ", Quote(address), " for gRPC; stop ",
                        "what uses the port, or give another --grpc-addr"));
     }
+    shared_.authenticator.server_address = WithPort(address, shared_.port);
     for (const std::function<void()>& start : starts) start();
     return absl::OkStatus();
   }

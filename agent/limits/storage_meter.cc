@@ -1,0 +1,31 @@
+#include "agent/limits/storage_meter.h"
+
+#include "agent/host/folder_size.h"
+
+namespace berth::agent {
+
+int64_t StorageMeter::BytesUsedBy(const TaskStorage& task) {
+  int64_t bytes = 0;
+  std::map<std::string, std::string> volumes;
+  for (const std::string& name : task.containers) {
+    ContainerStorage container = engine_.MeasureContainer(name, stop_).value_or(ContainerStorage());
+    bytes += container.layer_bytes;
+    volumes.merge(container.volume_folders);
+  }
+  for (const auto& [name, folder] : volumes) {
+    if (!task.other_volumes.contains(name)) bytes += BytesInVolume(name, folder);
+  }
+  return bytes;
+}
+
+// The engine can only measure all of the host's volumes at once. So it is asked only if the agent
+// cannot read the folder, as when the agent is not root or runs in a container.
+int64_t StorageMeter::BytesInVolume(const std::string& name, const std::string& folder) {
+  if (const std::optional<int64_t> bytes = FolderSize(folder, stop_)) return *bytes;
+  if (!sizes_from_engine_) {
+    sizes_from_engine_ = engine_.MeasureVolumes(stop_).value_or(std::map<std::string, int64_t>());
+  }
+  return (*sizes_from_engine_)[name];
+}
+
+}  // namespace berth::agent
