@@ -1,6 +1,7 @@
 #include "model/host_access.h"
 
 #include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "protocol/agent_features.h"

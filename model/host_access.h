@@ -1,9 +1,9 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
-#include <span>
 #include "absl/strings/string_view.h"
 #include "berth/store/v1/records.pb.h"
 

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "berth/store/v1/network.pb.h"
 #include "berth/store/v1/records.pb.h"
 #include "model/instance.h"
 #include "model/instance_group.h"
@@ -69,10 +70,8 @@ inline constexpr Table<store::v1::Group> kGroupTable({.id = 'g', .name = "instan
 inline constexpr Table<Machine> kMachineTable({.id = 'm', .name = "machine"},
                                               [](const auto& machine) { return machine.id(); });
 
-inline constexpr Table<SecurityGroup> kSecurityGroupTable({.id = 'b', .name = "security group"},
-                                                          [](const auto& group) {
-                                                            return group.id();
-                                                          });
+inline constexpr Table<store::v1::SecurityGroup> kSecurityGroupTable(
+    {.id = 'b', .name = "security group"}, [](const auto& group) { return group.id(); });
 
 // A stopped task is numbered by its stop ordinal, and named by its id.
 inline constexpr Table<Task> kStoppedTaskTable(

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+
 #include "absl/strings/string_view.h"
 
 // Names in a Hello's `features`. A task that depends on one is placed only where the agent has

@@ -1,8 +1,8 @@
 #include <set>
 #include <string>
+#include <variant>
 #include <vector>
 
-#include <variant>
 #include "absl/strings/str_cat.h"
 #include "agent/core/agent.h"
 #include "agent/gpu/gpu_watch.h"

@@ -1,10 +1,11 @@
 #include "agent/main/startup.h"
 
+#include <net/if.h>
+
 #include <algorithm>
 #include <string>
 #include <utility>
 
-#include <net/if.h>
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"

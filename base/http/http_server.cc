@@ -1,14 +1,14 @@
 #include "base/http/http_server.h"
 
 #include <sys/resource.h>
-
-#include <array>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/ssl/stream.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/write.hpp>
+
+#include <array>
 #include <thread>
 
 #include "absl/container/flat_hash_map.h"

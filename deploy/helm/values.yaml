@@ -53,15 +53,15 @@ etcd:
   passwordSecret: ""
 
 tls:
-  # A Secret with tls.crt, tls.key and ca.crt, as cert-manager writes. If empty, the chart makes a CA
+  # A Secret with tls.crt, tls.key and ca.crt, as cert-manager writes. If empty, a Job makes a CA
   # once, and a certificate at each upgrade.
   existingSecret: ""
   # Names and IP addresses that the chart's certificate bears, besides the Services' and localhost.
   extraHosts: []
 
 keys:
-  # A Secret with master.key and admin.credentials, as `berth init` writes them. If empty, the chart
-  # makes them once. A tool that only renders charts, such as Argo CD, needs both Secrets given.
+  # A Secret with master.key and admin.credentials, as `berth init` writes them. If empty, a Job
+  # makes them once, in the cluster.
   existingSecret: ""
 
 # Makes nodes that run a Docker engine into instances. Kubernetes does not count what Berth runs

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # User data for the launch template of a group with `driver: aws`. UNTRIED on EC2 itself.
 #
-# The image has cloud-init, Docker and /usr/local/bin/berth, and no agent has ever run in it. The
-# agent asks no metadata address, so it is told here what cloud-init has already learned. The server
+# The image has cloud-init, curl, nftables, Docker and /usr/local/bin/berth, and no agent has ever run
+# in it. The agent asks no metadata address, so it is told here what it needs to know. The server
 # counts it as one of the group's machines only if the Auto Scaling group has an instance of this id.
 set -euo pipefail
 
@@ -13,6 +13,14 @@ cluster=default
 token=berth1.REPLACE.THIS.TOKEN
 
 install -D --mode 600 /dev/stdin /etc/berth/join-token <<<"$token"
+
+# AWS signs this document, which shows the server that the host is the instance that it claims to be.
+metadata=http://169.254.169.254/latest
+session=$(curl -fsS -X PUT -H 'X-aws-ec2-metadata-token-ttl-seconds: 60' "$metadata/api/token")
+for part in document signature; do
+  curl -fsS -H "X-aws-ec2-metadata-token: $session" "$metadata/dynamic/instance-identity/$part" |
+    install --mode 600 /dev/stdin "/etc/berth/identity-$part"
+done
 
 instance_id=$(cloud-init query v1.instance_id)
 zone=$(cloud-init query v1.availability_zone)
@@ -27,7 +35,8 @@ After=docker.service network-online.target
 [Service]
 Environment=BERTH_SERVER=$server BERTH_CLUSTER=$cluster
 Environment=BERTH_INSTANCE_ID=$instance_id BERTH_ZONE=$zone BERTH_INSTANCE_TYPE=$instance_type
-ExecStart=/usr/local/bin/berth agent --join-token-file /etc/berth/join-token
+ExecStart=/usr/local/bin/berth agent --join-token-file /etc/berth/join-token \\
+  --identity-document /etc/berth/identity-document --identity-signature /etc/berth/identity-signature
 Restart=on-failure
 RestartSec=2
 

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <functional>
 #include "absl/status/status.h"
 #include "server/rpc/access_rule.h"
 

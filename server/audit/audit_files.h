@@ -2,10 +2,10 @@
 
 #include <array>
 #include <atomic>
+#include <condition_variable>
 #include <thread>
 #include <vector>
 
-#include <condition_variable>
 #include "absl/time/time.h"
 #include "base/mutex.h"
 #include "server/audit/audit.h"

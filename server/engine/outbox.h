@@ -2,10 +2,10 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <utility>
 #include <vector>
 
-#include <functional>
 #include "absl/functional/any_invocable.h"
 
 namespace berth {

@@ -1,5 +1,6 @@
 """The chart, with the real helm and kube-apiserver, and its pods in the real image."""
 
+import base64
 import contextlib
 import json
 import re
@@ -38,8 +39,11 @@ def host(shared_docker_host):
 
 
 def install(kubernetes, namespace, *settings, code=0):
-    return kubernetes.run("helm", "upgrade", "--install", "berth", CHART, "--namespace", namespace,
-                          "--create-namespace", *(f"--set={one}" for one in settings), code=code)
+    notes = kubernetes.run("helm", "upgrade", "--install", "berth", CHART, "--namespace", namespace,
+                           "--create-namespace", *(f"--set={one}" for one in settings), code=code)
+    if code == 0:
+        kubernetes.run_job(namespace)
+    return notes
 
 
 def agents_on(host):
@@ -92,6 +96,12 @@ def test_the_plain_manifests_are_current_and_apply(kubernetes):
     assert "statefulset.apps/berth created" in applied
 
 
+def test_rendering_the_chart_again_gives_the_same_manifests_and_no_key():
+    first, second = (output_of(require_tool("helm"), "template", CHART) for _ in range(2))
+    assert first == second
+    assert "Secret" not in [one["kind"] for one in yaml.safe_load_all(first)]
+
+
 def test_an_upgrade_keeps_the_keys_and_restarts_only_for_a_new_config(kubernetes):
     def state():
         names = ["secret/berth-keys", "secret/berth-ca"]
@@ -101,6 +111,9 @@ def test_an_upgrade_keeps_the_keys_and_restarts_only_for_a_new_config(kubernetes
     keys, template = state()
     install(kubernetes, "upgrade", "tls.extraHosts={berth.example.com,192.0.2.1}")
     assert state() == (keys, template)
+    certificate = base64.b64decode(kubernetes.get("upgrade", "secret/berth-tls")["data"]["tls.crt"])
+    assert "DNS:berth.example.com" in output_of(require_program("openssl"), "x509", "-noout",
+                                                "-text", stdin=certificate.decode())
     install(kubernetes, "upgrade", "server.config.historyDays=3")
     assert state()[0] == keys and state()[1] != template
     kubernetes.run("helm", "uninstall", "berth", "--namespace", "upgrade")
@@ -159,6 +172,8 @@ def test_servers_and_backups_pass_the_restricted_pod_security_standard(kubernete
                               stdin=json.dumps(pod), code=code)
     assert "created" in admit("statefulset/berth")
     assert "created" in admit("cronjob/berth-backup")
+    [job] = kubernetes.get(space, "jobs")["items"]
+    assert "created" in admit(f"job/{job['metadata']['name']}")
     assert "violates PodSecurity" in admit("daemonset/berth-agent", code=1)
 
 

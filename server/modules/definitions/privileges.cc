@@ -1,8 +1,8 @@
 #include "server/modules/definitions/privileges.h"
 
 #include <algorithm>
-
 #include <functional>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"

@@ -1,5 +1,3 @@
-#include "server/modules/keys/module.h"
-
 #include <algorithm>
 
 #include "absl/container/btree_set.h"
@@ -10,6 +8,7 @@
 #include "berth/v1/access_key.pb.h"
 #include "server/engine/registry.h"
 #include "server/modules/keys/authorizer.h"
+#include "server/modules/keys/module.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 #include "server/rpc/refusals.h"

@@ -1,4 +1,5 @@
 #include "server/modules/tasks/task_view.h"
+
 #include "absl/strings/str_cat.h"
 #include "protocol/part_id.h"
 #include "server/modules/networking/interfaces.h"

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 
-#include <span>
 #include "base/http/http_server.h"
 #include "server/rpc/endpoint.h"
 #include "server/wires/aws/services.h"

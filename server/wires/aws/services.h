@@ -1,8 +1,8 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
-#include <span>
 #include "server/wires/aws/aws_service.h"
 
 // The AWS services that Berth serves. To add one, write its descriptor in a file of its own, and

@@ -6,7 +6,7 @@ import os
 import secrets
 import subprocess
 
-from .machine import require_program, require_tool
+from .machine import BERTH, SYSTEM_PATH, require_program, require_tool
 from .process import Process
 from .shipping import free_ports, output_of
 from .waiting import wait_for
@@ -46,7 +46,8 @@ class Kubernetes:
                     f"--service-account-key-file={key}", "--allow-privileged",
                     f"--service-account-signing-key-file={key}",
                     "--service-cluster-ip-range=10.96.0.0/24",
-                    "--disable-admission-plugins=ServiceAccount")
+                    "--disable-admission-plugins=ServiceAccount", "--authorization-mode=RBAC")
+        self._api, self._certificate = f"https://{api}", certificate
         ready = [require_tool("kubectl"), "--kubeconfig", self._config, "get", "--raw", "/readyz"]
         wait_for(lambda: subprocess.run(ready, capture_output=True).returncode == 0,
                  "kube-apiserver", timeout=180)
@@ -67,6 +68,20 @@ class Kubernetes:
 
     def get(self, namespace, name):
         return json.loads(self.run("kubectl", "-n", namespace, "get", name, "-o", "json"))
+
+    def run_job(self, namespace):
+        """Runs the command of the namespace's one Job on this machine, under the Job's account."""
+        [job] = self.get(namespace, "jobs")["items"]
+        pod = job["spec"]["template"]["spec"]
+        [container] = pod["containers"]
+        account = self._folder / f"account-{namespace}"
+        account.mkdir(exist_ok=True)
+        (account / "ca.crt").write_bytes(self._certificate.read_bytes())
+        (account / "token").write_text(
+            self.run("kubectl", "-n", namespace, "create", "token", pod["serviceAccountName"]))
+        output_of(*container["command"], *container["args"], API_SERVER=self._api,
+                  ACCOUNT_FOLDER=account, PATH=f"{BERTH.parent}:{SYSTEM_PATH}",
+                  **{one["name"]: one.get("value", "") for one in container["env"]})
 
 
 class Node:
