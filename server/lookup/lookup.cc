@@ -105,7 +105,7 @@ absl::StatusOr<const Definition*> RequireDefinition(const Call& call, absl::stri
     if (revision == Revision::kLatestByDefault)
       return RequireLatest(call, reference, name, cluster);
     return InvalidParameter("taskDefinition", Quote(reference),
-                            " has no revision; give FAMILY:REVISION, from `berth definition list`");
+                            " has no revision; give one, as in ", Excerpt(name, 255), ":1");
   }
   int32_t number = 0;
   if (!absl::SimpleAtoi(parts.second, &number)) {
@@ -114,6 +114,11 @@ absl::StatusOr<const Definition*> RequireDefinition(const Call& call, absl::stri
   }
   const Definition* definition = call.state.FindDefinition(parts.first, number);
   if (definition == nullptr || !Audience(*definition).Includes(*call.caller)) {
+    const auto family = call.state.families().find(std::string(parts.first));
+    if (family != call.state.families().end() && !call.caller->confined()) {
+      return NoSuchDefinition(reference, absl::StrCat("its family has the revisions from 1 to ",
+                                                      family->second.size()));
+    }
     return NoSuchDefinition(
         reference,
         "no such revision is registered; see `berth definition list`" + SharingHint(*call.caller));

@@ -49,7 +49,8 @@ TEST(Audit, EveryMethodThatIsNotAReadIsAudited) {
   for (const Method& method : AllMethods().methods()) {
     const std::string& name = method.descriptor->name();
     const bool reads = method.rule.role == AccessRole::kViewer || name.starts_with("List");
-    EXPECT_EQ(method.rule.audited, !reads) << name;
+    const bool shows_secret = name == "GetSecretValue" || name.starts_with("GetParameter");
+    EXPECT_EQ(method.rule.audited, !reads || shows_secret) << name;
   }
 }
 

@@ -109,9 +109,10 @@ TEST(Privileges, JobsNeedItToo) {
       {"privileged", JobFields("work", "privileged: true")},
       {"host.sourcePath", JobFields("work", "volumes: [{name: v, host: {sourcePath: /}}]")},
       {"devices", JobFields("work", "linuxParameters: {devices: [{hostPath: /dev/sda}]}")},
-      {"multi-node",
+      {"privileged",
        "jobDefinitionName: work, type: multinode, nodeProperties: {numNodes: 2, mainNode: 0, "
-       "nodeRangeProperties: [{targetNodes: '0:', container: {image: a, vcpus: 1, memory: 64}}]}"}};
+       "nodeRangeProperties: [{targetNodes: '0:', container: {image: a, vcpus: 1, memory: 64, "
+       "privileged: true}}]}"}};
   SecuredEngine server;
   AddSite(server, "site");
   const CallerPtr plain = server.MakeKey("role: deployer");

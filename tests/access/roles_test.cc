@@ -22,6 +22,10 @@ enum Outside {
   kShared,  // The answer, since every cluster shares it.
 };
 
+const std::string kForThem = "[{key: 'berth:clusters', value: theirs}]";
+const std::string kTheirGroup = "groupId: sg-theirs";
+const std::string kTheirSecret = "secretId: theirs";
+
 struct Expected {
   AccessRole role;
   Outside outside;
@@ -48,12 +52,12 @@ const std::map<std::string, Expected> kExpectations{
     {"ListInstanceGroups", {kViewer, kRefused, ""}},
     {"DescribeInstanceGroup", {kViewer, kRefused, ""}},
     {"ResetInstanceGroup", {kAdmin, kRefused, ""}},
-    {"RegisterTaskDefinition", {kDeployer, kRefused, TaskFields("web")}},
-    {"DescribeTaskDefinition", {kViewer, kShared, "taskDefinition: web"}},
+    {"RegisterTaskDefinition", {kDeployer, kRefused, TaskFields("web", "", "tags: " + kForThem)}},
+    {"DescribeTaskDefinition", {kViewer, kHidden, "taskDefinition: theirs"}},
     {"DeregisterTaskDefinition", {kDeployer, kRefused, "taskDefinition: 'web:1'"}},
     {"DeleteTaskDefinitions", {kDeployer, kRefused, "taskDefinitions: ['none:1', 'web:1']"}},
-    {"ListTaskDefinitions", {kViewer, kShared, ""}},
-    {"ListTaskDefinitionFamilies", {kViewer, kShared, ""}},
+    {"ListTaskDefinitions", {kViewer, kHidden, ""}},
+    {"ListTaskDefinitionFamilies", {kViewer, kHidden, ""}},
     {"ListContainerInstances", {kViewer, kRefused}},
     {"DescribeContainerInstances", {kViewer, kRefused}},
     {"DeregisterContainerInstance", {kAdmin, kRefused}},
@@ -108,9 +112,10 @@ const std::map<std::string, Expected> kExpectations{
     {"DeleteJobQueue", {kAdmin, kRefused, ""}},
     {"DescribeJobQueues", {kViewer, kHidden, ""}},
     {"SummarizeJobQueues", {kViewer, kHidden, ""}},
-    {"RegisterJobDefinition", {kDeployer, kRefused, JobFields("work")}},
+    {"RegisterJobDefinition",
+     {kDeployer, kRefused, JobFields("work") + ", tags: {'berth:clusters': theirs}"}},
     {"DeregisterJobDefinition", {kDeployer, kRefused, "jobDefinition: 'work:1'"}},
-    {"DescribeJobDefinitions", {kViewer, kShared, ""}},
+    {"DescribeJobDefinitions", {kViewer, kHidden, ""}},
     {"SubmitJob", {kDeployer, kRefused, "jobName: a, jobQueue: theirs, jobDefinition: work"}},
     {"DescribeJobs", {kViewer, kHidden, "jobs: [$JOB]"}},
     {"ListJobs", {kViewer, kRefused, "jobQueue: theirs"}},
@@ -131,6 +136,50 @@ const std::map<std::string, Expected> kExpectations{
     {"WatchEndpoints", {kViewer, kRefused, "cluster: ours, service: $SERVICE"}},
     {"StreamLogs", {kViewer, kRefused, "cluster: ours, task: $TASK"}},
     {"Exec", {kDeployer, kRefused, "start: {cluster: ours, task: $TASK}"}},
+    {"SecretsManager.CreateSecret",
+     {kDeployer, kRefused, "name: a, secretString: a, tags: " + kForThem}},
+    {"SecretsManager.UpdateSecret", {kDeployer, kHidden, kTheirSecret}},
+    {"SecretsManager.PutSecretValue", {kDeployer, kHidden, kTheirSecret + ", secretString: a"}},
+    {"SecretsManager.DeleteSecret", {kDeployer, kHidden, kTheirSecret}},
+    {"SecretsManager.RestoreSecret", {kDeployer, kHidden, kTheirSecret}},
+    {"SecretsManager.TagResource", {kDeployer, kHidden, kTheirSecret}},
+    {"SecretsManager.UntagResource", {kDeployer, kHidden, kTheirSecret}},
+    {"SecretsManager.UpdateSecretVersionStage",
+     {kDeployer, kHidden, kTheirSecret + ", versionStage: a"}},
+    {"SecretsManager.GetSecretValue", {kViewer, kHidden, kTheirSecret}},
+    {"SecretsManager.DescribeSecret", {kViewer, kHidden, kTheirSecret}},
+    {"SecretsManager.ListSecretVersionIds", {kViewer, kHidden, kTheirSecret}},
+    {"SecretsManager.GetResourcePolicy", {kViewer, kHidden, kTheirSecret}},
+    {"SecretsManager.ListSecrets", {kViewer, kHidden, ""}},
+    {"Ssm.PutParameter",
+     {kDeployer, kRefused, "name: a, value: a, type: String, tags: " + kForThem}},
+    {"Ssm.GetParameter", {kViewer, kHidden, "name: theirs"}},
+    {"Ssm.GetParameters", {kViewer, kHidden, "names: [theirs]"}},
+    {"Ssm.GetParametersByPath", {kViewer, kHidden, "path: /"}},
+    {"Ssm.DescribeParameters", {kViewer, kHidden, ""}},
+    {"Ssm.DeleteParameter", {kDeployer, kHidden, "name: theirs"}},
+    {"Ssm.DeleteParameters", {kDeployer, kHidden, "names: [theirs]"}},
+    {"Ssm.AddTagsToResource", {kDeployer, kHidden, "resourceId: theirs"}},
+    {"Ssm.RemoveTagsFromResource", {kDeployer, kHidden, "resourceId: theirs"}},
+    {"Ssm.ListTagsForResource", {kViewer, kHidden, "resourceId: theirs"}},
+    {"Ec2.CreateSecurityGroup",
+     {kDeployer, kRefused, "groupName: a, tagSpecification: [{tag: " + kForThem + "}]"}},
+    {"Ec2.DeleteSecurityGroup", {kDeployer, kHidden, kTheirGroup}},
+    {"Ec2.AuthorizeSecurityGroupIngress", {kDeployer, kHidden, kTheirGroup}},
+    {"Ec2.AuthorizeSecurityGroupEgress", {kDeployer, kHidden, kTheirGroup}},
+    {"Ec2.RevokeSecurityGroupIngress", {kDeployer, kHidden, kTheirGroup}},
+    {"Ec2.RevokeSecurityGroupEgress", {kDeployer, kHidden, kTheirGroup}},
+    {"Ec2.ModifySecurityGroupRules", {kDeployer, kHidden, kTheirGroup}},
+    {"Ec2.UpdateSecurityGroupRuleDescriptionsIngress", {kDeployer, kHidden, kTheirGroup}},
+    {"Ec2.UpdateSecurityGroupRuleDescriptionsEgress", {kDeployer, kHidden, kTheirGroup}},
+    {"Ec2.CreateTags", {kDeployer, kHidden, "resourceId: [sg-theirs]"}},
+    {"Ec2.DeleteTags", {kDeployer, kHidden, "resourceId: [sg-theirs]"}},
+    {"Ec2.DescribeSecurityGroups", {kViewer, kHidden, ""}},
+    {"Ec2.DescribeSecurityGroupRules", {kViewer, kHidden, ""}},
+    {"Ec2.DescribeVpcs", {kViewer, kShared, ""}},
+    {"Ec2.DescribeVpcAttribute", {kViewer, kShared, ""}},
+    {"Ec2.DescribeSubnets", {kViewer, kShared, ""}},
+    {"Ec2.DescribeNetworkInterfaces", {kViewer, kShared, ""}},
     // The hub checks the cluster in the Hello.
     {"Connect", {kAdmin, kShared, ""}},
 };
@@ -144,8 +193,7 @@ struct Way {
 
 std::vector<Way> AllWays() {
   std::vector<Way> ways;
-  for (const Method& each : AllMethods().methods())
-    ways.push_back({each.descriptor->name(), each.rule});
+  for (const Method& each : AllMethods().methods()) ways.push_back({each.name, each.rule});
   for (const StreamMethod& each : AllMethods().streams()) {
     ways.push_back({each.descriptor->name(), each.rule, &each});
   }
@@ -162,8 +210,9 @@ SecuredEngine::Outcome Use(SecuredEngine& server, const CallerPtr& caller, const
 
 TEST(Roles, EveryMethodHasARuleAndEachRoleGetsItsOwn) {
   SecuredEngine server;
-  const CallerPtr callers[] = {server.MakeKey("role: viewer"), server.MakeKey("role: deployer"),
-                               server.MakeKey("role: admin")};
+  const CallerPtr callers[] = {server.MakeKey("role: viewer, readsSecrets: true"),
+                               server.MakeKey("role: deployer, readsSecrets: true"),
+                               server.MakeKey("role: admin, readsSecrets: true")};
   EXPECT_EQ(AllWays().size(), kExpectations.size());
   for (const Way& way : AllWays()) {
     SCOPED_TRACE(way.name);
@@ -202,8 +251,15 @@ class TwoClusters : public testing::Test {
   TwoClusters() {
     AddSite(server, "ours");
     AddSite(server, "theirs");
-    server.Must("RegisterTaskDefinition", TaskFields("web"));
-    server.Must("RegisterJobDefinition", JobFields("work"));
+    server.Must("RegisterTaskDefinition",
+                TaskFields("web", "", "tags: [{key: 'berth:clusters', value: '*'}]"));
+    server.Must("RegisterJobDefinition", JobFields("work") + ", tags: {'berth:clusters': '*'}");
+    server.Must("RegisterTaskDefinition", TaskFields("theirs", "", "tags: " + kForThem));
+    server.Must("RegisterJobDefinition",
+                JobFields("theirs") + ", tags: {'berth:clusters': theirs}");
+    server.Must("PutSecret", "cluster: theirs, name: theirs, value: YQ==");
+    server.Must("Ec2.CreateSecurityGroup",
+                "groupName: sg-theirs, tagSpecification: [{tag: " + kForThem + "}]");
     task = server.Must("RunTask", absl::StrCat("cluster: theirs, taskDefinition: web, ", kWaits))
                .Field("task_arn");
     job = server.Must("SubmitJob", "jobName: theirs, jobQueue: theirs, jobDefinition: work")
@@ -231,14 +287,16 @@ class TwoClusters : public testing::Test {
 std::string Shown(const SecuredEngine::Outcome& outcome) {
   if (outcome.response == nullptr) return "";
   google::protobuf::Message& response = *outcome.response;
-  if (const auto* failures = response.GetDescriptor()->FindFieldByName("failures")) {
-    response.GetReflection()->ClearField(&response, failures);
+  for (const char* name : {"failures", "invalid_parameters"}) {
+    const auto* failures = response.GetDescriptor()->FindFieldByName(name);
+    if (failures != nullptr) response.GetReflection()->ClearField(&response, failures);
   }
   return outcome.text();
 }
 
 TEST_F(TwoClusters, NoMethodShowsOrChangesAnotherCluster) {
-  const CallerPtr outsider = server.MakeKey("role: admin, privileged: true, clusters: [ours]");
+  const CallerPtr outsider =
+      server.MakeKey("role: admin, privileged: true, readsSecrets: true, clusters: [ours]");
   const auto before = server.disk.rows();
   for (const Way& way : AllWays()) {
     SCOPED_TRACE(way.name);
@@ -257,13 +315,13 @@ TEST_F(TwoClusters, NoMethodShowsOrChangesAnotherCluster) {
 }
 
 TEST_F(TwoClusters, WhatIsHiddenFromOneKeyIsShownToItsOwner) {
-  const CallerPtr owner = server.MakeKey("role: viewer, clusters: [theirs]");
+  const CallerPtr owner = server.MakeKey("role: viewer, readsSecrets: true, clusters: [theirs]");
   for (const auto& [name, expected] : kExpectations) {
     if (expected.outside != kHidden || expected.role != kViewer) continue;
     const SecuredEngine::Outcome outcome = server.Ask(
         owner, name, absl::StrReplaceAll(Filled(expected.request), {{": ours", ": theirs"}}));
     EXPECT_EQ(outcome.status, absl::OkStatus()) << name;
-    if (name == "ListTagsForResource") continue;
+    if (name.ends_with("ListTagsForResource")) continue;
     EXPECT_THAT(Shown(outcome), HasSubstr("theirs")) << name;
   }
 }
@@ -319,27 +377,6 @@ TEST_F(TwoClusters, AQueueNeedsEveryClusterThatItReaches) {
   EXPECT_EQ(server.Try(server.MakeKey("role: deployer, clusters: [ours, theirs]"), "SubmitJob",
                        job_fields),
             absl::OkStatus());
-}
-
-TEST_F(TwoClusters, AFamilyBelongsToTheClustersOfTheKeyThatBeganIt) {
-  const CallerPtr ours = server.MakeKey("role: deployer, clusters: [ours]");
-  const CallerPtr theirs = server.MakeKey("role: deployer, clusters: [theirs]");
-  const std::pair<std::string, std::string> changes[] = {
-      {"RegisterTaskDefinition", TaskFields("mine")},
-      {"RegisterJobDefinition", JobFields("mine")},
-      {"RegisterTaskDefinition", TaskFields("batch-mine")},
-      {"TagResource", "resourceArn: 'arn:aws:ecs:r:1:task-definition/mine:1', tags: [{key: a}]"},
-      {"TagResource", "resourceArn: 'arn:aws:batch:r:1:job-definition/mine:1', tags: [{key: a}]"},
-      {"DeregisterTaskDefinition", "taskDefinition: 'mine:1'"}};
-  for (const auto& [method, request] : changes) {
-    SCOPED_TRACE(request);
-    EXPECT_EQ(server.Try(ours, method, request), absl::OkStatus());
-    ASSERT_EQ(server.Restart(), absl::OkStatus());
-    EXPECT_THAT(server.Try(theirs, method, request),
-                IsDenied("was created by a key for other clusters"));
-    EXPECT_EQ(server.Try(server.admin, method, request), absl::OkStatus());
-    EXPECT_EQ(server.Try(ours, method, request), absl::OkStatus());
-  }
 }
 
 TEST_F(TwoClusters, TagsTakeTheRoleThatMakesTheResource) {

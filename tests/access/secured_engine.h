@@ -86,6 +86,7 @@ class SecuredEngine : private Endpoint, private InstanceDriver {
     disk.Crash();
     TestSettings settings;
     settings.security = security;
+    settings.host_access = host_access;
     auto opened = OpenEngine(settings, disk, disk, *this, Random(++starts_), ClocksAt(now_));
     if (!opened.ok()) return opened.status();
     engine_ = *std::move(opened);
@@ -156,6 +157,7 @@ class SecuredEngine : private Endpoint, private InstanceDriver {
   Engine& engine() { return *engine_; }
 
   MemoryStore disk;
+  HostAccess host_access;  // It takes effect at the next Restart.
   bool disk_syncs = true;
   const std::shared_ptr<RecordingAuditLog> audit = std::make_shared<RecordingAuditLog>();
   const std::shared_ptr<SecurityContext> security = std::make_shared<SecurityContext>();

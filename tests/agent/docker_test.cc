@@ -84,8 +84,9 @@ TEST(ContainerConfig, LimitsEachContainerToTheTasksSize) {
   ExpectHas(ContainerConfig(spec, 0, kHost), R"({"HostConfig": {"CpuShares": 512,
       "CpuQuota": 150000, "CpuPeriod": 100000, "Memory": 4294967296, "MemorySwap": 5368709120,
       "MemorySwappiness": 0, "MemoryReservation": 104857600}})");
-  ExpectHas(ContainerConfig(spec, 1, kHost),
-            R"({"HostConfig": {"CpuShares": 512, "Memory": 8589934592, "MemorySwap": null}})");
+  ExpectHas(
+      ContainerConfig(spec, 1, kHost),
+      R"({"HostConfig": {"CpuShares": 512, "Memory": 8589934592, "MemorySwap": 8589934592}})");
 }
 
 TEST(ContainerConfig, MapsPrivilegesAndLinuxParameters) {

@@ -115,9 +115,10 @@ TEST(Failover, ALoneServerIsTriedOnceAndItsErrorIsUnchanged) {
 }
 
 TEST(Failover, OnlyReadsAndRequestsWithATokenMayBeRepeated) {
-  // The server audits every change, and nothing else.
+  // The server audits every change. The only reads that it audits are a viewer's, of secrets.
   for (const Method& method : AllMethods().methods()) {
-    EXPECT_EQ(IsIdempotent(*method.request_prototype), !method.rule.audited)
+    EXPECT_EQ(IsIdempotent(*method.request_prototype),
+              !method.rule.audited || method.rule.role == AccessRole::kViewer)
         << method.descriptor->name();
   }
   EXPECT_TRUE(IsIdempotent(v1::WatchEventsRequest()));

@@ -1,6 +1,7 @@
 """AWS Batch's wire, through the stock aws CLI and boto3."""
 
 import json
+import re
 
 import pytest
 
@@ -81,6 +82,9 @@ def test_the_collected_files_are_accepted_by_both_command_lines(aws, server, ber
              ("jobdef-*", "register-job-definition", ["job", "definition", "register"])]
     for pattern, operation, command in kinds:
         [path] = folder.glob(pattern)
+        for group in re.findall(r'"(sg-\w+)"', path.read_text()):
+            assert f"security-group create {group}" in berth(*command, path, code=3).stderr
+            berth("security-group", "create", group)
         aws("batch", operation, "--cli-input-json", f"file://{path}")
         berth(*command, path)
 
@@ -88,6 +92,12 @@ def test_the_collected_files_are_accepted_by_both_command_lines(aws, server, ber
     berth("job", "submit", "wildlife-detection-job", "--queue", "HighPriority", "--wait",
           "--", "sleep", "0")
     assert [call.type for call in groups.calls("gpu", "launch")] == ["g4dn.xlarge"]
+
+    # A limit that no job would be held to is refused.
+    for group in berth.json("security-group", "list")["securityGroupInfo"]:
+        berth("security-group", "revoke", group["groupId"], "--to", "0.0.0.0/0")
+    assert "limit outbound traffic" in berth(
+        "job", "submit", "wildlife-detection-job", "--queue", "HighPriority", code=None).stderr
 
 
 def test_paginators_see_everything_once(batch, queue):

@@ -221,7 +221,8 @@ def test_the_region_and_the_account_are_settings(server, ecs):
     ({"capacityProviderStrategy": [{"capacityProvider": "FARGATE_SPOT", "weight": 1}]},
      {"capacityProviderName": "FARGATE_SPOT"}),
 ])
-def test_fargate_and_external_mean_any_instance(ecs, start_fleet, choice, echo):
+def test_fargate_and_external_mean_any_instance(ecs, berth, start_fleet, choice, echo):
+    berth("security-group", "create", "sg-1")
     start_fleet(enis=1)
     ecs.register_task_definition(**definition(
         networkMode="awsvpc", requiresCompatibilities=["FARGATE"], cpu="1 vCPU", memory="2GB"))

@@ -107,6 +107,9 @@ def test_collected_service_files_are_accepted_or_refused_by_name(berth):
                       for group in given.get("loadBalancers", [])]
         network = {"networkMode": "awsvpc"} if "networkConfiguration" in given else {}
         berth("cluster", "create", given.get("cluster", "default"))
+        vpc = given.get("networkConfiguration", {}).get("awsvpcConfiguration", {})
+        for group in vpc.get("securityGroups", []):
+            berth("security-group", "create", group)
         return given, berth("service", "create", given.get("serviceName", "part"),
                             berth.register(definition(*containers, **network)),
                             "--file", folder / name, "--output=json", code=code)

@@ -90,6 +90,15 @@ def test_a_torn_write_is_dropped_whole_and_was_never_acknowledged(server, berth,
     assert berth.register(large) == "job:3"
 
 
+def test_each_acknowledged_change_is_audited_after_a_kill(server):
+    for number in range(10):
+        call(server, "CreateCluster", clusterName=f"c{number}")
+        server.kill()
+        server.start()
+    assert [entry["about"]["clusterName"] for entry in server.audit("changes")] == [
+        f"c{number}" for number in range(10)]
+
+
 def test_a_call_for_10000_tasks_is_completed_by_its_retry(server, berth, start_fleet, spawn):
     start_fleet(count=50, cpu=8192, memory=16384)
     berth.register(definition())

@@ -50,8 +50,10 @@ def fill(disk):
 
 
 def test_a_full_disk_stops_the_server_and_loses_nothing_acknowledged(
-        small_disk, server, start_fleet, refused):
+        small_disk, server, start_fleet, refused, tmp_path):
     server.kill()
+    # An audit log on the same disk could fill first, and the server would then only refuse changes.
+    server.config = {**Ledger.CONFIG, "access": {"auditDir": str(tmp_path / "audit")}}
     server.data_dir = small_disk / "data"
     server.start()
     start_fleet(**Ledger.FLEET)
@@ -69,6 +71,19 @@ def test_a_full_disk_stops_the_server_and_loses_nothing_acknowledged(
         server.start()
         ledger.recover()
     ledger.audit()
+
+
+def test_no_change_is_acknowledged_that_a_full_audit_log_cannot_hold(small_disk, start_server):
+    server = start_server({"access": {"auditDir": str(small_disk / "audit")}})
+    berth = server.cli()
+    fill(small_disk)
+    assert "audit log cannot be written" in berth("cluster", "create", "a", code=None).stderr
+    assert "takes no changes" in berth("cluster", "create", "b", code=None).stderr
+
+    (small_disk / "ballast").unlink()
+    wait_for(lambda: berth("cluster", "create", "b", code=None).returncode == 0, "room")
+    entries = (small_disk / "audit/changes.jsonl").read_text()
+    assert '"clusterName":"a"' in entries and '"clusterName":"b"' in entries
 
 
 @pytest.mark.parametrize("free_pages", [0, 1, 2, 3, 7])

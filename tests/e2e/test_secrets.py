@@ -48,7 +48,8 @@ def test_values_reach_containers_and_appear_nowhere_else(server, berth, ecs, sha
     shared_docker_host.start_agent(server, "--log-level", "debug")
     events = spawn(BERTH, "events", "-o", "json", name="events", env=berth.env)
     awkward = f"{MARKER} 'é\"\n$(x)\\\n"
-    said = [berth("secret", "put", "shop/db", stdin=json.dumps({"password": awkward})),
+    said = [berth("secret", "put", "shop/db", "--arn", MANAGER + "shop/db-AbCdEf",
+                  stdin=json.dumps({"password": awkward})),
             berth("secret", "put", "/plain", stdin=MARKER + "\n")]
     server.restart()
 

@@ -50,6 +50,37 @@ def test_an_upgrade_keeps_all_data_and_restarts_no_container(released, order):
     released.check_that_old_work_ends()
 
 
+def test_a_service_that_named_a_group_and_an_arn_still_replaces_its_tasks(
+        old, start_server, shared_docker_host):
+    host, server = shared_docker_host, start_server(binary=old)
+    host.start_agent(server, "--pull=prefer-cached", binary=old)
+    berth = server.cli(binary=old)
+    berth("secret", "put", "shop/db", stdin="the password")
+    arn = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:shop/db-AbC123"
+    berth.register(definition(container("sh", "-c", "echo $KEY; exec sleep 600", stopTimeout=0,
+                                        secrets=[{"name": "KEY", "valueFrom": arn}]),
+                              networkMode="awsvpc"))
+    server.boto3_client().create_service(
+        serviceName="api", taskDefinition="job", desiredCount=1, networkConfiguration={
+            "awsvpcConfiguration": {"subnets": ["subnet-1"], "securityGroups": ["sg-0123"]}})
+
+    def running():
+        tasks = server.boto3_client().list_tasks(serviceName="api")["taskArns"]
+        return [task for task in tasks if berth.task(task)["lastStatus"] == "RUNNING"]
+    [before] = wait_for(running, "the task")
+    server.binary = BERTH
+    server.restart()
+    host.agent.kill()
+    host.start_agent(server, "--pull=prefer-cached")
+    berth = server.cli()
+    assert "pl-not-other-clusters" in berth("security-group", "describe", "sg-0123").stdout
+
+    for replace in (("task", "stop", before), ("service", "deploy", "api", "--wait")):
+        berth(*replace)
+        [before] = wait_for(lambda: [task for task in running() if task != before], "another")
+        wait_for(lambda: berth("logs", before).stdout == "the password\n", "its secret")
+
+
 @pytest.mark.parametrize("upgraded", ["server", "agent"])
 def test_the_releases_backup_is_restored_half_way_through_an_upgrade(released, upgraded, tmp_path):
     server, berth = released.server, released.berth

@@ -50,7 +50,7 @@ TEST(BadInput, GetsItsCodeAndTheFieldAndChangesNothing) {
       {"RunTask", "taskDefinition: nope", kNotFound, "\"nope\""},
       {"RunTask", "taskDefinition: 't:9'", kNotFound, "from 1 to 1"},
       {"RunTask", "taskDefinition: vpc", kInvalidArgument, "subnets: is empty"},
-      {"RunTask", "taskDefinition: efs", kFailedPrecondition, "efsVolumeConfiguration"},
+      {"RunTask", "taskDefinition: efs", kFailedPrecondition, "has no named volume \"fs-1\""},
       {"RunTask", run + "cluster: nope", kNotFound, "cluster: \"nope\""},
       {"RunTask", run + "cluster: empty", kFailedPrecondition, "No Container Instances"},
       {"RunTask", run + "count: 0", kInvalidArgument, "count"},

@@ -22,7 +22,7 @@ class ExecTest : public ::testing::Test {
 
   ExecTest() {
     world.engine().Get<SecurityContext>().audit = trail;
-    task = world.Run(world.Define("web"))[0];
+    task = world.Run(world.Define("web"), "enableExecuteCommand: true")[0];
   }
 
   void Send(const Client& client, const v1::ExecRequest& request) {
@@ -190,6 +190,31 @@ TEST(EnableExecuteCommand, IsGivenBackAndSurvivesOtherUpdates) {
   };
   EXPECT_TRUE(after("desiredCount: 2"));
   EXPECT_FALSE(after("enableExecuteCommand: false"));
+}
+
+TEST_F(ExecTest, IsRefusedWhereEnableExecuteCommandIsFalse) {
+  task = world.Run("web")[0];
+  EXPECT_THAT(WhyClosed(Open()), HasSubstr("enableExecuteCommand is false"));
+}
+
+TEST_F(ExecTest, FollowsAServicesPresentSetting) {
+  ASSERT_EQ(world.Try("CreateService", "serviceName: api, taskDefinition: web, desiredCount: 1"),
+            absl::OkStatus());
+  world.Advance(absl::Seconds(5));
+  task = world.List("serviceName: api").at(0);
+  EXPECT_THAT(WhyClosed(Open()), HasSubstr("`berth service set-exec api on`"));
+  ASSERT_EQ(world.Try("UpdateService", "service: api, enableExecuteCommand: true"),
+            absl::OkStatus());
+  EXPECT_EQ(WhyClosed(Open()), "open");
+}
+
+TEST_F(ExecTest, IsRefusedInAClusterThatAsksForSessionsToBeRecorded) {
+  ASSERT_EQ(
+      world.Try(
+          "UpdateCluster",
+          "cluster: default, configuration: {executeCommandConfiguration: {logging: OVERRIDE}}"),
+      absl::OkStatus());
+  EXPECT_THAT(WhyClosed(Open()), HasSubstr("asks that sessions be recorded"));
 }
 
 }  // namespace

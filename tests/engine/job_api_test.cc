@@ -182,5 +182,19 @@ TEST(BatchApi, TagsEveryKindOfResource) {
   EXPECT_EQ(world.Describe(batch.TaskOf(job)).tags(0).key(), "team");
 }
 
+TEST(JobApi, AnInstanceTypeKeepsAJobOffOtherHosts) {
+  World world;
+  Batches batches(world);
+  const Host& other = world.AddHost();
+  const std::string job = world
+                              .Call<v1::SubmitJobResponse>(
+                                  "jobName: a, jobQueue: main, jobDefinition: work, "
+                                  "containerOverrides: {instanceType: nosuch}")
+                              .job_id();
+  world.Advance(absl::Seconds(10));
+  EXPECT_EQ(other.starts(), 0);
+  EXPECT_THAT(world.Explain(job).DebugString(), HasSubstr("nosuch"));
+}
+
 }  // namespace
 }  // namespace berth

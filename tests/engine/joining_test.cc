@@ -6,6 +6,7 @@
 #include "model/state_tables.h"
 #include "server/modules/joining/host_records.h"
 #include "server/rpc/caller.h"
+#include "tests/engine/world/identity_documents.h"
 #include "tests/engine/world/restore_world.h"
 #include "tests/engine/world/scaling.h"
 
@@ -25,6 +26,7 @@ class Joining : public testing::Test {
     hello.set_cpu(2048);
     hello.set_memory_mib(4096);
     hello.set_join_token(token);
+    AddIdentityDocument(hello.host_id(), hello);
     return hello;
   }
 
@@ -82,10 +84,11 @@ class Joining : public testing::Test {
     return world.cloud.Calls(DriverCall::kLaunch).at(0);
   }
 
-  restore_test::RestoreWorld world{
-      "agentLostSeconds: 86400, " +
-      Groups({ExecGroup("pool", absl::StrCat(kShapeS, ", max: 1")),
-              "{name: asg, driver: aws, instanceType: m5.large, zones: [a], max: 4}"})};
+  restore_test::RestoreWorld world{"agentLostSeconds: 86400, " +
+                                   Groups({ExecGroup("pool", absl::StrCat(kShapeS, ", max: 1")),
+                                           "{name: asg, driver: aws, instanceType: m5.large, "
+                                           "zones: [a], max: 4, aws: {identityCertificateFile: " +
+                                               IdentityCertificateFile() + "}}"})};
   Caller caller;
   std::shared_ptr<RecordingPeer> peer;
   agent::v1::ServerMessage last;
@@ -361,6 +364,21 @@ TEST_F(Joining, AHostCannotTakeTheNameOfAnotherClustersMachine) {
   outsider.set_host_id(booting);
   EXPECT_THAT(Dial(outsider), HasSubstr("a machine of another cluster"));
   EXPECT_EQ(Dial(NewHost(2, Token("group: asg"), booting)), "welcome");
+}
+
+TEST_F(Joining, AGroupsTokenAdmitsOnlyTheMemberWhoseSignedDocumentItComesWith) {
+  world.cloud.build = [](const DriverCall&, HostSpec&) { return false; };
+  Provide(world, "asg");
+  world.cloud.Boot({.group = "asg"}, "i-new");
+  world.Advance(absl::Hours(2));
+  Hello thief = NewHost(1, Token("group: asg"), "i-new");
+  const std::string real_document = thief.identity_document();
+  AddIdentityDocument("i-thief", thief);
+  EXPECT_THAT(Dial(thief), HasSubstr("is not that of \"i-new\""));
+  thief.set_identity_document(real_document);
+  EXPECT_THAT(Dial(thief), HasSubstr("does not match its signature"));
+  thief.clear_identity_document();
+  EXPECT_THAT(Dial(thief), HasSubstr("--identity-document"));
 }
 
 TEST_F(Joining, AGroupsTokenIsForItsPresentMembersOnceEach) {

@@ -164,5 +164,23 @@ TEST(RepeatedCall, LeavesNoRecordIfItOnlyScales) {
   EXPECT_EQ(world.engine().call().archive.Of(idempotency::kIdempotencyRecordTable).bytes(), 0);
 }
 
+TEST(RepeatedCall, NewTokensAreRefusedBeforeAnOldOneIsForgotten) {
+  World world("historyMaxMib: 1");
+  const auto define = [&](int number) {
+    return AnswerTo(
+        world, "RegisterTaskDefinition",
+        StrCat("clientToken: t", number,
+               ", family: big, containerDefinitions: [{name: a, image: a, memory: 9, command: [",
+               std::string(60'000, 'x'), "]}]"));
+  };
+  const std::string first = define(0);
+  for (int number = 1; number < 10; ++number) define(number);
+  EXPECT_THAT(define(10), HasSubstr("raise historyMaxMib"));
+  world.Advance(absl::Hours(23));
+  EXPECT_TRUE(define(0) == first);
+  world.Advance(absl::Hours(2));
+  EXPECT_TRUE(define(10).starts_with("answer: "));
+}
+
 }  // namespace
 }  // namespace berth

@@ -11,7 +11,7 @@
 namespace berth {
 namespace {
 
-constexpr char kManagerArn[] = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:";
+constexpr char kManagerArn[] = "arn:aws:secretsmanager:us-east-1:000000000000:secret:";
 
 class Secrets : public testing::Test, private secrets::SecretHook {
  protected:
@@ -77,24 +77,48 @@ class Secrets : public testing::Test, private secrets::SecretHook {
   World world;
 };
 
-TEST_F(Secrets, EveryFormOfReferenceResolvesByName) {
+TEST_F(Secrets, EveryFormOfReferenceGetsTheValueThatItNames) {
   const Host& host = AddHost();
-  ASSERT_TRUE(Put("/shop/db", R"({"user": "me", "port": 5432, "User": "other"})").ok());
-  ASSERT_TRUE(Put("jwt-secret", "whole").ok());
-  ASSERT_TRUE(Put("jwt", "stem").ok());
   const std::string manager = kManagerArn;
+  const std::string foreign = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:shop/db-AbC123";
+  ASSERT_TRUE(Put("/shop/db", R"({"user": "me", "port": 5432, "User": "other"})").ok());
+  ASSERT_TRUE(Put(foreign, R"({"user": "from-aws"})").ok());
+  ASSERT_TRUE(Put("jwt-secret", "whole").ok());
+  ASSERT_TRUE(Put("jwt", "first").ok());
+  ASSERT_TRUE(Put("jwt", "second").ok());
+  world.Restart();
   for (const auto& [reference, value] : std::vector<std::pair<std::string, std::string>>{
-           {manager + "shop/db-AbC123:user::", "me"},
            {manager + "shop/db:port:AWSCURRENT:", "5432"},
-           {manager + "shop/db-AbC123:User::1234", "other"},
+           {manager + "shop/db:User::", "other"},
+           {foreign + ":user::", "from-aws"},
            {manager + "jwt-secret", "whole"},
-           {manager + "jwt-secret-AbCdEf", "whole"},
-           {manager + "jwt-AbCdEf:::", "stem"},
-           {"arn:aws-cn:ssm:cn-north-1:123456789012:parameter/jwt", "stem"},
-           {"/jwt:3", "stem"},
-           {"jwt", "stem"}}) {
-    EXPECT_EQ(Heard(host, RunWith(reference)), value) << reference;
+           {manager + "jwt::AWSPREVIOUS:", "first"},
+           {"arn:aws:ssm:us-east-1:000000000000:parameter/jwt", "second"},
+           {"/jwt:1", "first"},
+           {"jwt", "second"}}) {
+    EXPECT_EQ(Heard(host, RunWith(reference, "wait: {}")), value) << reference;
   }
+}
+
+TEST_F(Secrets, AReferenceToAnythingElseFailsWithTheCommandThatStoresIt) {
+  const Host& host = AddHost();
+  ASSERT_TRUE(Put("shop/db", "value").ok());
+  const std::string manager = kManagerArn;
+  for (const std::string& reference : std::vector<std::string>{
+           manager + "shop/db-reader", manager + "shop/db::AWSPREVIOUS:", "/shop/db:2",
+           "arn:aws:secretsmanager:us-east-1:123456789012:secret:shop/db"}) {
+    EXPECT_THAT(Heard(host, RunWith(reference)), HasSubstr("`berth secret put ")) << reference;
+  }
+}
+
+TEST_F(Secrets, OneThatAServiceUsesIsNotDeletedByAccident) {
+  ASSERT_TRUE(Put("db", "value").ok());
+  world.Define("app", "memory: 8, secrets: [{name: KEY, valueFrom: db}]");
+  ASSERT_EQ(world.Try("CreateService", "serviceName: api, taskDefinition: app, desiredCount: 0"),
+            absl::OkStatus());
+  EXPECT_THAT(std::string(world.Try("DeleteSecret", "name: db").message()),
+              HasSubstr("is used by service api"));
+  EXPECT_EQ(world.Try("DeleteSecret", "name: db, force: true"), absl::OkStatus());
 }
 
 TEST_F(Secrets, ANameCannotClimbOutOfAFolderOrPassForAFlag) {
@@ -225,7 +249,8 @@ TEST_F(Secrets, TasksShareOneRunOfTheHookAndLaterOnesAskAgain) {
   const std::string reference = std::string(kManagerArn) + "db-AbCdEf:password:AWSPREVIOUS:";
   const std::string one = RunWith(reference, "cluster: hooked");
   const std::string two = RunWith(reference, "cluster: hooked");
-  EXPECT_THAT(asked, ElementsAre(secrets::SecretQuery{"hooked", "db", "db-AbCdEf", "AWSPREVIOUS"}));
+  EXPECT_THAT(asked, ElementsAre(secrets::SecretQuery{"hooked", "db", "db-AbCdEf", "AWSPREVIOUS",
+                                                      "", std::string(kManagerArn) + "db-AbCdEf"}));
   EXPECT_EQ(Heard(host, one), "");
   Answer(R"({"password": "first"})");
   EXPECT_EQ(Heard(host, one), "first");
@@ -234,7 +259,9 @@ TEST_F(Secrets, TasksShareOneRunOfTheHookAndLaterOnesAskAgain) {
   const std::string three = RunWith(reference, "cluster: hooked");
   Answer(absl::UnknownError("exited with 2"));
   EXPECT_THAT(Heard(host, three), HasSubstr("the hook exited with 2"));
-  ASSERT_TRUE(Put("db", R"({"password": "stored"})", "hooked").ok());
+  for (const char* value : {R"({"password": "stored"})", "{}"}) {
+    ASSERT_TRUE(Put(std::string(kManagerArn) + "db-AbCdEf", value, "hooked").ok());
+  }
   EXPECT_EQ(Heard(host, RunWith(reference, "cluster: hooked")), "stored");
   EXPECT_THAT(asked, SizeIs(2));
 }

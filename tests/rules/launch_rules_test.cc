@@ -122,7 +122,6 @@ TEST(Notes, NameWhatIsMappedOrHasNoEffectAndLetTheTaskRun) {
                                "NO_EFFECT taskRoleArn",
                                "NO_EFFECT executionRoleArn",
                                "MAPPED requiresCompatibilities[1]",
-                               "NO_EFFECT ephemeralStorage",
                                "NO_EFFECT enableFaultInjection",
                            }));
   EXPECT_EQ(definitions::CheckRunnable(DefinitionFor(sketch)), absl::OkStatus());
@@ -134,7 +133,7 @@ TEST(Notes, NameSwapSettingsThatLackWhatTheyBuildOn) {
                    .task = R"(containerDefinitions: [{name: 'c', image: 'c', memoryReservation: 8,
                                                       linuxParameters: {maxSwap: 64}}])"}),
             (Lines{"NO_EFFECT containerDefinitions[1].linuxParameters.swappiness",
-                   "NO_EFFECT containerDefinitions[2].linuxParameters.maxSwap"}));
+                   "REFUSED containerDefinitions[2].linuxParameters.maxSwap"}));
 }
 
 TEST(Notes, RefuseByNameEachThingThatBerthCannotSupply) {
@@ -145,7 +144,7 @@ TEST(Notes, RefuseByNameEachThingThatBerthCannotSupply) {
                 dockerSecurityOptions: ['no-new-privileges', 'credentialspec:a'],
                 logConfiguration: {logDriver: 'splunk', secretOptions: [{name: 'a'}]},
                 resourceRequirements: [{type: 'NeuronDevice', value: 'ALL'}])",
-      .task = R"(volumes: [{name: 'a', efsVolumeConfiguration: {fileSystemId: 'fs-1'}},
+      .task = R"(volumes: [{name: 'a'},
                            {name: 'b', s3filesVolumeConfiguration: {}},
                            {name: 'c', fsxWindowsFileServerVolumeConfiguration: {}},
                            {name: 'd', configuredAtLaunch: true}],
@@ -163,7 +162,6 @@ TEST(Notes, RefuseByNameEachThingThatBerthCannotSupply) {
            "containerDefinitions[0].logConfiguration.secretOptions[0]",
            "containerDefinitions[0].resourceRequirements[0]",
            "containerDefinitions[0].credentialSpecs",
-           "volumes[0].efsVolumeConfiguration",
            "volumes[1].s3filesVolumeConfiguration",
            "volumes[2].fsxWindowsFileServerVolumeConfiguration",
            "volumes[3].configuredAtLaunch",

@@ -4,19 +4,19 @@
 #include "server/modules/batch/managed_groups.h"
 #include "server/modules/batch/module.h"
 #include "server/modules/clusters/cluster_limit.h"
+#include "server/modules/networking/group_lookup.h"
 #include "server/rpc/errors.h"
 
 namespace berth::batch {
 namespace {
 
-// These promise isolation or a limit, which only the instance group's own machines can give.
 template <typename Resources>
-absl::Status CheckEnforceable(const Resources& resources) {
-  if (!resources.security_group_ids().empty()) {
-    return InvalidParameter(
-        "computeResources.securityGroupIds",
-        "security groups filter awsvpc tasks, and jobs use their host's network; leave it out, "
-        "and filter the instance group's machines where they are launched");
+absl::Status CheckEnforceable(const Call& call, const Resources& resources) {
+  for (const std::string& id : resources.security_group_ids()) {
+    const std::string field = "computeResources.securityGroupIds";
+    ASSIGN_OR_RETURN(const SecurityGroup* group, networking::RequireGroup(call, field, id));
+    if (group->id() != id)
+      return InvalidParameter(field, Quote(id), " is a name; give its id, ", group->id());
   }
   if (resources.bid_percentage() == 0 || resources.bid_percentage() == 100) return absl::OkStatus();
   return InvalidParameter("computeResources.bidPercentage", resources.bid_percentage(),
@@ -148,7 +148,7 @@ absl::Status CreateComputeEnvironment(Call& call,
   document.set_type(request.type());
   document.set_state(request.state().empty() ? "ENABLED" : request.state());
   if (request.has_unmanagedv_cpus()) document.set_unmanagedv_cpus(request.unmanagedv_cpus());
-  RETURN_IF_ERROR(CheckEnforceable(request.compute_resources()));
+  RETURN_IF_ERROR(CheckEnforceable(call, request.compute_resources()));
   if (request.has_compute_resources())
     *document.mutable_compute_resources() = request.compute_resources();
   document.set_service_role(request.service_role());
@@ -176,7 +176,7 @@ absl::Status UpdateComputeEnvironment(Call& call,
   if (!request.service_role().empty()) document.set_service_role(request.service_role());
   if (!request.context().empty()) document.set_context(request.context());
   if (request.has_update_policy()) *document.mutable_update_policy() = request.update_policy();
-  RETURN_IF_ERROR(CheckEnforceable(request.compute_resources()));
+  RETURN_IF_ERROR(CheckEnforceable(call, request.compute_resources()));
   if (request.compute_resources().ByteSizeLong() > 0) {
     ReplaceFields(request.compute_resources(), *document.mutable_compute_resources());
   }

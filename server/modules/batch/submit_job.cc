@@ -8,6 +8,7 @@
 #include "server/modules/definitions/definition_notes.h"
 #include "server/modules/definitions/definition_rules.h"
 #include "server/modules/definitions/volume_rules.h"
+#include "server/modules/networking/group_lookup.h"
 #include "server/rpc/errors.h"
 
 namespace berth::batch {
@@ -121,6 +122,28 @@ absl::Status CheckContainers(const Call& call, const JobSpec& spec,
   return CheckCount("tags, with the definition's", std::ssize(spec.AllTags()), 0, kMaxTags);
 }
 
+// Nothing filters a job's traffic, so it may run only where the security groups allow all that it
+// can do. It can open any connection, and only the nodes of a multi-node job can be connected to.
+absl::Status CheckSecurityGroups(const Call& call, const JobQueue& queue, const JobSpec& spec) {
+  for (const auto& entry : queue.document().compute_environment_order()) {
+    const ComputeEnvironment* environment =
+        call.state.jobs().FindEnvironment(entry.compute_environment());
+    if (environment == nullptr) continue;
+    const auto& groups = environment->document().compute_resources().security_group_ids();
+    for (const bool egress : {true, false}) {
+      if ((!egress && !spec.multi_node()) || !networking::Restricts(call.state, groups, egress))
+        continue;
+      return absl::FailedPreconditionError(
+          StrCat("jobQueue: the securityGroupIds of environment ", entry.compute_environment(),
+                 " limit ", egress ? "outbound" : "inbound",
+                 " traffic, which Berth cannot enforce on this job; allow all of it with `berth "
+                 "security-group allow GROUP --",
+                 egress ? "to" : "from", " 0.0.0.0/0`, or run the work as an awsvpc task"));
+    }
+  }
+  return absl::OkStatus();
+}
+
 // A job can only name jobs that exist already, so the only cycle that it can ask for is with
 // itself.
 absl::StatusOr<FoundJob> RequireDependency(const Call& call, const std::string& field,
@@ -208,6 +231,7 @@ absl::Status SubmitJob(Call& call, const v1::SubmitJobRequest& request,
   const JobSpec spec(*definition, std::move(stored));
   const std::vector<std::string> clusters = ClustersOf(call, *queue);
   RETURN_IF_ERROR(CheckContainers(call, spec, clusters));
+  RETURN_IF_ERROR(CheckSecurityGroups(call, *queue, spec));
   const store::v1::JobNeeds needs = NeedsOf(call.state, spec, clusters);
   RETURN_IF_ERROR(CheckShapes(call.state, call.scheduler.placers(), needs));
   store::v1::Job record;

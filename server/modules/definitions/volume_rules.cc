@@ -1,5 +1,6 @@
 #include "server/modules/definitions/volume_rules.h"
 
+#include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
@@ -23,10 +24,11 @@ absl::Status CheckVolume(const HostAccess& access, absl::string_view cluster,
   const v1::EFSVolumeConfiguration& efs = volume.efs_volume_configuration();
   const std::string name = Quote(NameOfEfsVolume(efs));
   if (!is_served) {
-    return InvalidParameter(
-        field + ".efsVolumeConfiguration", "cluster ", cluster, " has no named volume ", name,
+    return absl::FailedPreconditionError(absl::StrCat(
+        field, ".efsVolumeConfiguration: volume ", Quote(volume.name()),
+        " cannot be mounted, since cluster ", cluster, " has no named volume ", name,
         "; mount the storage on the hosts, and add {name: ", name,
-        ", hostPath: FOLDER, clusters: [", cluster, "]} to `volumes` in the server's config");
+        ", hostPath: FOLDER, clusters: [", cluster, "]} to `volumes` in the server's config"));
   }
   if (efs.transit_encryption() != "ENABLED" || named->encrypted_in_transit) return absl::OkStatus();
   return InvalidParameter(

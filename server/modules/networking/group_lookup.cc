@@ -75,6 +75,21 @@ absl::Status AddSecurityGroups(const Call& call, absl::string_view field,
   return absl::OkStatus();
 }
 
+bool Restricts(const State& state, const Repeated<std::string>& ids, bool egress) {
+  const auto allows_all = [&](const store::v1::SecurityGroupRule& rule) {
+    return rule.filter().egress() == egress && rule.filter().protocol() < 0 &&
+           rule.filter().cidr() == "0.0.0.0/0";
+  };
+  bool has_group = false;
+  for (const std::string& id : ids) {
+    const SecurityGroup* group = state.FindSecurityGroup(id);
+    if (group == nullptr) continue;
+    if (std::ranges::any_of(group->rules(), allows_all)) return false;
+    has_group = true;
+  }
+  return has_group;
+}
+
 absl::Status EndIfDryRun(bool dry_run) {
   if (!dry_run) return absl::OkStatus();
   return EcsError(absl::StatusCode::kFailedPrecondition, "DryRunOperation",

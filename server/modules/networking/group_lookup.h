@@ -34,6 +34,9 @@ absl::StatusOr<const SecurityGroup*> RequireOwnGroup(const Call& call, const Req
 absl::Status AddSecurityGroups(const Call& call, absl::string_view field,
                                const Repeated<std::string>& references, store::v1::Launch& launch);
 
+// Whether any of these ids is a group's, and no such group allows all traffic in one direction.
+bool Restricts(const State& state, const Repeated<std::string>& ids, bool egress);
+
 // Returns the error with which EC2 answers a dry run that would have succeeded, or else OK.
 absl::Status EndIfDryRun(bool dry_run);
 
