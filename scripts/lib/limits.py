@@ -15,8 +15,8 @@ the error names it, unless the note says otherwise. Retention is set in the
 SIZES = {"TiB": 1 << 40, "GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10, "byte": 1}
 TIMES = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
 # A word in a constant's name, or in the type or function that makes it, gives its unit.
-UNITS = {"bytes": (SIZES, 1), "mib": (SIZES, 1 << 20), "seconds": (TIMES, 1),
-         "minutes": (TIMES, 60), "hours": (TIMES, 3600)}
+UNITS = {"bytes": (SIZES, 1), "kib": (SIZES, 1 << 10), "mib": (SIZES, 1 << 20),
+         "seconds": (TIMES, 1), "minutes": (TIMES, 60), "hours": (TIMES, 3600)}
 INITIALISER = re.compile(r"\b(\w+) (\w+)(?: =\s|(?=\{))([^;]*);")
 
 Constants = dict[str, list[tuple[str, str]]]

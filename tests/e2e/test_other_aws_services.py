@@ -33,8 +33,9 @@ def code_of(client, operation, **request):
 
 def test_a_group_comes_back_as_it_was_given(ec2):
     tags = [{"Key": "team", "Value": "<a> & 'b' é"}]
-    group = ec2.create_security_group(GroupName="db", Description="The database", TagSpecifications=[
-        {"ResourceType": "security-group", "Tags": tags}])["GroupId"]
+    group = ec2.create_security_group(
+        GroupName="db", Description="The database",
+        TagSpecifications=[{"ResourceType": "security-group", "Tags": tags}])["GroupId"]
     rule = {"IpProtocol": "tcp", "FromPort": 5432, "ToPort": 5432, "Ipv6Ranges": [],
             "IpRanges": [{"CidrIp": "10.0.0.0/8", "Description": "The office"}],
             "PrefixListIds": [], "UserIdGroupPairs": [{"GroupId": group, "UserId": "000000000000"}]}

@@ -10,6 +10,7 @@ from harness import BERTH, container, definition, job_definition, rows, wait_for
 
 MARKER = "MARKER-5f1c9d7e"
 MANAGER = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:"
+OWN = "arn:aws:secretsmanager:us-east-1:000000000000:secret:"
 # It prints a digest, since what a task prints itself is in its logs.
 PRINT_DIGEST = ("sh", "-c", 'printf %s "$A|$B" | sha256sum')
 HOOK = f"""
@@ -71,7 +72,7 @@ def test_values_reach_containers_and_appear_nowhere_else(server, berth, ecs, sha
         "logDriver": "json-file", "secretOptions": variables(mode="plain")})))
     assert "[secret]" in berth.wait_for_task(echoed, "STOPPED")["stoppedReason"]
 
-    keyless = berth.start(definition(container(secrets=variables(A=MANAGER + "plain:key::"))))
+    keyless = berth.start(definition(container(secrets=variables(A=OWN + "plain:key::"))))
     task = berth.wait_for_task(keyless, "STOPPED")
     assert task["stopCode"] == "TaskFailedToStart"
     assert 'the secret "plain"' in task["stoppedReason"]

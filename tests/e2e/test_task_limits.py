@@ -1,4 +1,4 @@
-"""What a task may use of a real host: its sizes, its storage, its capabilities and named volumes."""
+"""What a task may use of a real host: its sizes, storage, capabilities and named volumes."""
 
 import re
 

@@ -74,6 +74,9 @@ def test_a_service_that_named_a_group_and_an_arn_still_replaces_its_tasks(
     host.start_agent(server, "--pull=prefer-cached")
     berth = server.cli()
     assert "pl-not-other-clusters" in berth("security-group", "describe", "sg-0123").stdout
+    assert "set-exec api on" in berth("exec", before, "--", "true", code=125).stderr
+    berth("service", "set-exec", "api", "on")
+    berth("exec", before, "--", "true")
 
     for replace in (("task", "stop", before), ("service", "deploy", "api", "--wait")):
         berth(*replace)

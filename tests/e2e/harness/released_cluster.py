@@ -54,8 +54,10 @@ class ReleasedCluster:
         says = container(*SAYS_AND_WAITS, secrets=SECRET)
         ports = [{"containerPort": 80}]
         self._running = [
-            berth.start(definition({**says, "portMappings": ports}, family="bridged")),
-            berth.start(definition(says, family="own", networkMode="awsvpc"), "--subnet", "net")]
+            self._start_with_exec(definition({**says, "portMappings": ports}, family="bridged")),
+            self._start_with_exec(
+                definition(says, family="own", networkMode="awsvpc"),
+                networkConfiguration={"awsvpcConfiguration": {"subnets": ["net"]}})]
         for task in self._running:
             berth.wait_for_task(task, "RUNNING")
             wait_for(lambda: "said sesame" in berth("logs", task).stdout, "its output")
@@ -63,6 +65,13 @@ class ReleasedCluster:
         berth("service", "create", "web", web, "--count", "2", *AT_ONCE)
         berth("service", "create", "each", web, "--daemon", *AT_ONCE)
         self._waiting = berth.start(definition(container(memory=2**24), family="huge"), "--queue")
+
+    def _start_with_exec(self, document, **request):
+        """The release's CLI cannot set enableExecuteCommand, which later servers enforce."""
+        [task] = self.server.boto3_client().run_task(
+            taskDefinition=self.berth.register(document), enableExecuteCommand=True,
+            **request)["tasks"]
+        return task["taskArn"].rpartition("/")[2]
 
     def _add_jobs(self):
         berth = self.berth

@@ -12,9 +12,12 @@ variable "release" { default = "1" }
 provider "aws" {
   region = "us-east-1"
   endpoints {
-    ecs   = var.endpoint
-    batch = var.endpoint
-    sts   = var.endpoint
+    ecs            = var.endpoint
+    batch          = var.endpoint
+    sts            = var.endpoint
+    ec2            = var.endpoint
+    secretsmanager = var.endpoint
+    ssm            = var.endpoint
   }
   default_tags {
     tags = { (var.team) = "owner" }
