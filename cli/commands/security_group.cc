@@ -142,7 +142,8 @@ void AddPeerTo(const std::string& peer, const std::string& description,
 }
 
 template <typename Request, typename Response>
-CommandResult ChangeRules(const Arguments& arguments, const char* peer_flag, const char* done) {
+CommandResult ChangeRules(const Arguments& arguments, const char* peer_flag, const char* done,
+                          const std::string& description = "") {
   Request request;
   request.set_group_id(arguments.Text("GROUP"));
   ec2::IpPermission& permission = *request.add_ip_permissions();
@@ -151,8 +152,7 @@ CommandResult ChangeRules(const Arguments& arguments, const char* peer_flag, con
   if (peers.empty())
     return absl::InvalidArgumentError(
         "give --from for inbound traffic, or --to for outbound traffic");
-  for (const std::string& peer : peers)
-    AddPeerTo(peer, arguments.Text("--description"), permission);
+  for (const std::string& peer : peers) AddPeerTo(peer, description, permission);
   ASSIGN_OR_RETURN(const auto response, ApiClient(arguments).Call<Response>(request));
   if (!PrintIfJson(arguments, response))
     PrintLine(done, " ", Counted(std::ssize(peers), "rule"), ".");
@@ -160,12 +160,13 @@ CommandResult ChangeRules(const Arguments& arguments, const char* peer_flag, con
 }
 
 CommandResult AllowTraffic(const Arguments& arguments) {
-  return arguments.Has("--to")
-             ? ChangeRules<ec2::AuthorizeSecurityGroupEgressRequest,
-                           ec2::AuthorizeSecurityGroupEgressResponse>(arguments, "--to", "Added")
-             : ChangeRules<ec2::AuthorizeSecurityGroupIngressRequest,
-                           ec2::AuthorizeSecurityGroupIngressResponse>(arguments, "--from",
-                                                                       "Added");
+  const std::string description = arguments.Text("--description");
+  return arguments.Has("--to") ? ChangeRules<ec2::AuthorizeSecurityGroupEgressRequest,
+                                             ec2::AuthorizeSecurityGroupEgressResponse>(
+                                     arguments, "--to", "Added", description)
+                               : ChangeRules<ec2::AuthorizeSecurityGroupIngressRequest,
+                                             ec2::AuthorizeSecurityGroupIngressResponse>(
+                                     arguments, "--from", "Added", description);
 }
 
 CommandResult RevokeTraffic(const Arguments& arguments) {

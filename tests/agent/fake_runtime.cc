@@ -261,6 +261,14 @@ std::unique_ptr<Sandbox> FakeRuntime::Open(std::shared_ptr<const TaskSpec> spec,
   return std::make_unique<FakeSandbox>(*this, std::move(spec), observer);
 }
 
+std::unique_ptr<VolumeWatch> FakeRuntime::WatchVolumes(const v1::VolumeList& list,
+                                                       const VolumeWatch::OnReport& on_report) {
+  return Runtime::WatchVolumes(list, [&](v1::VolumeReport report) {
+    for (v1::VolumeState& volume : *report.mutable_volumes()) volume.set_problem(volume_problem);
+    on_report(report);
+  });
+}
+
 void FakeRuntime::Exit(const std::string& name, int code, bool out_of_memory) {
   if (!IsRunning(name)) return;
   Container& container = containers.at(name);

@@ -84,6 +84,8 @@ class FakeRuntime final : public Runtime {
 
   std::unique_ptr<Sandbox> Open(std::shared_ptr<const TaskSpec> spec,
                                 Sandbox::Observer& observer) override;
+  std::unique_ptr<VolumeWatch> WatchVolumes(const v1::VolumeList& list,
+                                            const VolumeWatch::OnReport& on_report) override;
 
   void Exit(const std::string& name, int code, bool out_of_memory = false);
   void SetHealth(const std::string& name, v1::Health health, const std::string& output = "");
@@ -108,6 +110,7 @@ class FakeRuntime final : public Runtime {
   std::map<std::string, std::string> tags;
   bool has_registry = true;      // Otherwise images are the host's own builds, which it keeps.
   std::set<std::string> images;  // The digests of those that it has.
+  std::string volume_problem;    // What is wrong with every named volume, if anything.
   absl::Status prepare_result;
   absl::Status start_failure;  // Unless this is OK, every start fails with it.
   // If set: hears of each container that starts, and says how long one takes to obey the signal.

@@ -9,14 +9,15 @@ import pytest
 
 from harness import BERTH, ROOT, attach_provider, container, definition, job_definition, wait_for
 
-NAME = "format-1"
+NAME = "format-1-teams"
 SUBNETS = [{"id": "net", "zone": "a", "cidr": "10.80.0.0/24"}]
 GROUP = {"name": "pool", "driver": "exec", "max": 1, "shape": {"cpu": 1024, "memory": 2048}}
+ARN = "arn:aws:ssm:eu-west-1:123456789012:parameter/db"
 EVERY_CALL = [
     "ListClusters", "ListTaskDefinitions", "ListContainerInstances", "ListTasks", "ListServices",
     "DescribeCapacityProviders", "DescribeComputeEnvironments", "DescribeJobQueues",
     "DescribeJobDefinitions", "ListSchedulingPolicies", "ListSecrets", "ListJoinTokens",
-    "ListAccessKeys", "ListAccountSettings"]
+    "ListAccessKeys", "ListAccountSettings", "Ec2.DescribeSecurityGroups"]
 
 
 @pytest.fixture
@@ -65,12 +66,16 @@ def add_jobs(batch):
 
 def add_tasks(berth, ecs, server):
     berth("secret", "put", "db", stdin="not a real password")
+    berth("secret", "put", "db", "--arn", ARN, stdin="nor is this")
+    berth("security-group", "create", "sg-train", "--tag", "berth:clusters=default")
+    berth("security-group", "allow", "sg-train", "--from", "sg-train", "--port", "29500")
     confined = server.cli(key=server.make_key("ci", "deployer", "--cluster", "default"))
     confined.register(definition(container(
         resourceRequirements=[{"type": "GPU", "value": "0.5"}],
-        secrets=[{"name": "PASSWORD", "valueFrom": "db"}]), family="train", networkMode="awsvpc"))
+        secrets=[{"name": "PASSWORD", "valueFrom": ARN}]), family="train", networkMode="awsvpc"))
     run = {"taskDefinition": "train", "clientToken": "once", "launchType": "EC2",
-           "networkConfiguration": {"awsvpcConfiguration": {"subnets": ["net"]}}}
+           "networkConfiguration": {
+               "awsvpcConfiguration": {"subnets": ["net"], "securityGroups": ["sg-train"]}}}
     # Debian's boto3 is older than client tokens.
     ecs.meta.events.register("before-call.ecs.RunTask",
                              lambda params, **_: params.update(body=json.dumps(run).encode()))

@@ -113,8 +113,9 @@ def test_clusters_are_apart_until_a_rule_says_otherwise(hosts, server):
     assert hosts[0].run("busybox", "wget", "-qO-", plain.address) == "hello\n"
     assert not client.reaches(plain) and not client.reaches(api)
     # A container on the bridge calls from its host's address.
-    bridged = two.start(definition(container("timeout", "2", "wget", "-qO-", plain.address)))
-    assert two.wait_for_task(bridged, "STOPPED")["containers"][0]["exitCode"] != 0
+    bridged = two.start(definition(container(
+        "sh", "-c", f"timeout 2 wget -qO- {plain.address} || exit 7")))
+    assert two.wait_for_task(bridged, "STOPPED")["containers"][0]["exitCode"] == 7
 
     one("security-group", "allow", "api", "--from", "client", "--port", "80")
     wait_for(lambda: client.reaches(api), "the rule")

@@ -149,7 +149,8 @@ TEST_F(ExecTest, RefusesWhatCannotBeRun) {
   EXPECT_THAT(WhyClosed(Open({""})), HasSubstr("name a program"));
   world.Stop(task);
   EXPECT_THAT(WhyClosed(Open()), HasSubstr("has stopped"));
-  task = world.Run(world.Define("huge", "memory: 99999"), "wait: {}")[0];
+  task =
+      world.Run(world.Define("huge", "memory: 99999"), "wait: {}, enableExecuteCommand: true")[0];
   EXPECT_THAT(WhyClosed(Open()), HasSubstr("has not started"));
 }
 

@@ -135,6 +135,8 @@ std::string UnsettledHosts(SimCluster& sim, const State& state, absl::Time now) 
     const Instance* instance = state.FindInstance(host->instance());
     if (instance == nullptr || instance->host_id != host->name())
       return host->name() + " has not joined";
+    if (const std::string wrong = host->firewall.DifferenceFrom(state); !wrong.empty())
+      return host->name() + " " + wrong;
     for (const auto& [id, container] : host->Running()) {
       const Task* task = state.FindTask(id);
       if (container.finite || task == nullptr || !task->wanted())
@@ -282,7 +284,8 @@ Requirements RequirementsOf(const store::v1::Launch& launch) {
           .rack = rule.substr(rule.rfind(' ') + 1),
           .group = launch.group(),
           .provider = shape.provider(),
-          .daemon = shape.daemon()};
+          .daemon = shape.daemon(),
+          .volume = !shape.volumes().empty()};
 }
 
 void AuditWaits(SimCluster& sim, Call& call) {

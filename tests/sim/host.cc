@@ -63,6 +63,7 @@ Host::Host(Context& context, Server& server, std::string name, Hardware hardware
     return absl::Seconds(Variable(spec, "STOP").value_or(0));
   };
   runtime_.time_to_answer = TimeToAnswer;
+  if (hardware_.rack != "r1") runtime_.volume_problem = "it is not mounted";
   runtime_.on_engine_problem = [this](const std::string& problem) {
     if (agent_) agent_->ReportEngineProblem(problem);
   };
@@ -94,6 +95,8 @@ void Host::OnStart(const agent::TaskSpec& spec, const std::string& container) {
   containers_[task] = {container, instance(), absl::StartsWith(spec.container(0).image(), "daemon"),
                        run.has_value()};
   context_.Note(name_, "starts task ", task.Short());
+  if (!spec.definition->volumes().empty() && !runtime_.volume_problem.empty())
+    context_.Fail(Invariant::kBookings, name_, " lacks the volume of task ", task.Short());
   Execution& execution = *history.Find(task);
   const bool again = execution.started();
   RecordStart(spec, context_.elapsed(), execution);

@@ -11,6 +11,7 @@
 #include "agent/core/identity.h"
 #include "model/ids.h"
 #include "tests/agent/fakes.h"
+#include "tests/sim/firewall_copy.h"
 #include "tests/sim/link.h"
 
 namespace berth::sim {
@@ -85,11 +86,15 @@ class Host final : private agent::Agent::Observer {
 
   WallClock clock;
   HostHistory history;
+  FirewallCopy firewall;
   Link link;
   std::function<void(const Execution&, bool again)> on_start;
 
  private:
-  void OnWelcomed(const agent::v1::Welcome&) override { complaint_.clear(); }
+  void OnWelcomed(const agent::v1::Welcome&) override;
+  void OnFirewallUpdate(const agent::v1::FirewallUpdate& update) override {
+    firewall.Apply(update);
+  }
   void OnDisconnected(const absl::Status& why) override;
   void OnReported(const agent::v1::TaskStatus&) override {}
   void OnFinished(const absl::Status& result) override;
@@ -125,6 +130,7 @@ class Host final : private agent::Agent::Observer {
   bool was_hung_ = false;
   agent::Timer supervisor_{clock};
   agent::Timer leftover_watch_{clock};
+  agent::Timer firewall_watch_{clock};
   std::optional<agent::Agent> agent_;
 };
 

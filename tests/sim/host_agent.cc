@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "agent/core/inventory.h"
+#include "protocol/agent_features.h"
 #include "tests/sim/host.h"
 
 namespace berth::sim {
@@ -105,6 +106,7 @@ void Host::Describe(agent::v1::Hello& hello) const {
   hello.set_cpu(hardware_.cpu);
   hello.set_memory_mib(hardware_.memory_mib);
   hello.set_enis(hardware_.enis);
+  hello.add_features(std::string(kSecurityGroupsFeature));
   hello.set_join_token(hardware_.join_token);
   for (int gpu = 0; gpu < hardware_.gpus; ++gpu)
     hello.add_gpus()->set_id(absl::StrCat("GPU-", gpu));
@@ -117,6 +119,7 @@ void Host::Describe(agent::v1::Hello& hello) const {
 void Host::KillAgent() {
   supervisor_.Cancel();
   leftover_watch_.Cancel();
+  firewall_watch_.Cancel();
   link.Close();
   LabelContainers();
   agent_.reset();
@@ -139,6 +142,12 @@ void Host::EraseStateFolder() {
 void Host::WipeAgent(absl::Duration downtime) {
   RestartAgent(downtime);
   EraseStateFolder();
+}
+
+void Host::OnWelcomed(const agent::v1::Welcome& /*welcome*/) {
+  complaint_.clear();
+  firewall_watch_.Set(absl::ZeroDuration(),
+                      [this] { agent_->WatchFirewall(FirewallCopy::Watch()); });
 }
 
 void Host::OnDisconnected(const absl::Status& why) {

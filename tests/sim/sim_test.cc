@@ -202,6 +202,22 @@ TEST(Check5, CatchesALinkThatSwallowsAssignments) {
   ExpectCaught(Invariant::kConvergence, {.link = swallow}, "stays PENDING");
 }
 
+TEST(Check5, CatchesALinkThatKeepsAStoppedTaskInItsSecurityGroup) {
+  const auto keep = Changing<agent::v1::ServerMessage>([](agent::v1::ServerMessage& message) {
+    if (!message.has_firewall_update()) return;
+    for (auto& change : *message.mutable_firewall_update()->mutable_sets()) change.clear_removed();
+  });
+  ExpectCaught(Invariant::kConvergence, {.link = keep}, "the wrong members");
+}
+
+TEST(Check2, CatchesALinkThatHidesAMissingVolume) {
+  const auto hide = Changing<agent::v1::AgentMessage>([](agent::v1::AgentMessage& message) {
+    if (!message.has_volume_report()) return;
+    for (auto& volume : *message.mutable_volume_report()->mutable_volumes()) volume.clear_problem();
+  });
+  ExpectCaught(Invariant::kBookings, {.link = hide}, "lacks the volume");
+}
+
 TEST(Check5, CatchesAChangeThatNoControllerWasMarkedFor) {
   std::set<InstanceId> closed;
   const auto close_gates = [&](const State& state) {

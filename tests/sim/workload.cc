@@ -4,6 +4,7 @@
 #include "berth/v1/task.pb.h"
 #include "berth/v1/task_definition.pb.h"
 #include "model/state_tables.h"
+#include "tests/sim/firewall_copy.h"
 #include "tests/sim/fleet.h"
 #include "tests/sim/server.h"
 #include "tests/support/requests.h"
@@ -19,6 +20,11 @@ std::vector<TaskId> TasksIn(const Message& response) {
   for (const std::string& id : static_cast<const v1::RunTaskResponse&>(response).task_ids())
     ids.push_back(TaskId::Parse(id).value());
   return ids;
+}
+
+std::string RuleFromGroup(const char* protocol) {
+  return StrCat("groupId: ", kSecurityGroup, ", ipPermissions: [{ipProtocol: ", protocol,
+                ", fromPort: 80, toPort: 80, groups: [{groupId: ", kSecurityGroup, "}]}]");
 }
 
 // Returns the postcondition that a call created these tasks and no others.
@@ -45,7 +51,8 @@ Workload::Workload(Context& context, Server& server, Client& client, Fleet& flee
 std::string Workload::Config(SeededRandom& rng) {
   std::string config = StrCat("agentLostSeconds: ", rng.OneOf({40, 60}),
                               ", jobLostGraceSeconds: 20, subnets: [{id: a, zone: a, cidr: "
-                              "10.0.0.0/29}, {id: b, zone: b, cidr: 10.1.0.0/24}]");
+                              "10.0.0.0/29}, {id: b, zone: b, cidr: 10.1.0.0/24}], "
+                              "volumes: [{name: data, hostPath: /data, clusters: [default]}]");
   const std::string common = "max: 3, joinTimeoutSeconds: 45, attributes: {rack: r1}, ";
   std::vector<std::string> groups;
   if (rng.OneIn(2)) {
@@ -69,6 +76,9 @@ void Workload::SetUp() {
   const bool jobs = rng_.OneIn(2);
   const bool daemons = rng_.OneIn(2);
   if (rng_.OneIn(2) || !(replicas || jobs)) {
+    SendUnchecked("Ec2.CreateSecurityGroup", StrCat("groupName: ", kSecurityGroup));
+    SendUnchecked("Ec2.AuthorizeSecurityGroupIngress", RuleFromGroup("udp"));
+    actions_.push_back(&Workload::ChangeRule);
     for (int kinds = 0; kinds < 3; ++kinds) DefineTask();
     actions_.insert(actions_.end(), 4, &Workload::RunTask);
     actions_.push_back(&Workload::RepeatRun);
@@ -162,12 +172,17 @@ void Workload::DefineTask() {
   std::string container = "image: work, " + Size();
   // A task that never ends stands for a job that takes days.
   absl::StrAppend(&container, ", ", Behaviour(/*finite=*/!rng_.OneIn(4)));
+  std::string task = rng_.OneIn(6) ? "volumes: [{name: data}], " : "";
   if (rng_.OneIn(4)) {
-    definition.network = InSubnets(rng_.OneOf({"a", "a", "b"})) + ", ";
+    task += "networkMode: awsvpc, ";
+    definition.network = StrCat("networkConfiguration: {awsvpcConfiguration: {subnets: [",
+                                rng_.OneOf({"a", "a", "b"}));
+    absl::StrAppend(&definition.network, "], securityGroups: [",
+                    rng_.OneIn(4) ? "" : kSecurityGroup, "]}}, ");
   } else if (rng_.OneIn(4)) {
     absl::StrAppend(&container, ", ", kPort80);
   }
-  Define(definition.family, container, definition.network.empty() ? "" : "networkMode: awsvpc, ");
+  Define(definition.family, container, task);
   definitions_.push_back(std::move(definition));
 }
 
@@ -206,6 +221,12 @@ void Workload::StopTask() {
            return task != nullptr ? !task->wanted() : HasTask(call, id);
          };
        }});
+}
+
+void Workload::ChangeRule() {
+  const char* const method =
+      rng_.OneOf({"Ec2.AuthorizeSecurityGroupIngress", "Ec2.RevokeSecurityGroupIngress"});
+  SendUnchecked(method, RuleFromGroup(rng_.OneOf({"tcp", "udp"})));
 }
 
 void Workload::ChangeInstance() {

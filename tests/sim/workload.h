@@ -76,6 +76,7 @@ class Workload {
   void RunTask();
   void RepeatRun();
   void StopTask();
+  void ChangeRule();
   void ChangeInstance();
 
   // These are defined in workload_operator.cc.

@@ -106,6 +106,8 @@ std::vector<std::string> PlacementOracle::Failures(const HostCapacity& host) con
            {"MEMORY", lacks(ask_.memory, host.memory)},
            {"GPU", devices < (ask_.gpu_milli + 999) / 1000},
            {"PORT", ask_.port && host.port},
+           {"VOLUME",
+            ask_.volume && (instance.volumes.empty() || !instance.volumes[0].problem().empty())},
            {"ENI", vpc && host.enis < 1},
            {"SUBNET", vpc && host.zone != ask_.subnet},
            {"ADDRESS", vpc && host.zone == ask_.subnet && free_addresses_ == 0},

@@ -22,6 +22,7 @@ struct Requirements {
   std::string group;
   std::string provider;
   bool daemon = false;
+  bool volume = false;  // There is only one.
 };
 
 // What an instance has free.
