@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 
 namespace berth {
@@ -16,6 +17,14 @@ std::optional<Ipv4> ParseIpv4(absl::string_view text) {
 std::string FormatIpv4(Ipv4 address) {
   return absl::StrCat(address >> 24, ".", address >> 16 & 255, ".", address >> 8 & 255, ".",
                       address & 255);
+}
+
+bool LooksLikeAddress(absl::string_view text) {
+  const auto has_only = [text](const char* characters) {
+    return text.find_first_not_of(characters) == text.npos;
+  };
+  return (absl::StrContains(text, '.') && has_only("0123456789./")) ||
+         (absl::StrContains(text, ':') && has_only("0123456789abcdefABCDEF.:/"));
 }
 
 }  // namespace berth

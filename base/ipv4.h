@@ -14,4 +14,7 @@ using Ipv4 = uint32_t;  // In the host's byte order.
 std::optional<Ipv4> ParseIpv4(absl::string_view text);
 std::string FormatIpv4(Ipv4 address);
 
+// Whether the text is meant as an address or a range of either version, even if it is not valid.
+bool LooksLikeAddress(absl::string_view text);
+
 }  // namespace berth

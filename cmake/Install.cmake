@@ -42,7 +42,8 @@ set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "ca-certificates, passwd")
 # Only a host that runs tasks needs these. Recommending an engine would start one on every server.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "containernetworking-plugins, curl, iproute2, iptables, nftables")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
+    "conntrack, containernetworking-plugins, curl, iproute2, iptables, nftables")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "docker.io | docker-ce, bash-completion")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${deploy}/debian/conffiles ${deploy}/debian/postinst

@@ -51,7 +51,7 @@ struct ContainerSummary {
 };
 
 struct ContainerStorage {
-  int64_t layer_bytes = 0;                            // In its writable layer.
+  std::string layer_folder;  // Its writable layer, if the engine says where that is.
   std::map<std::string, std::string> volume_folders;  // Of the Docker volumes it mounts, by name.
 };
 
@@ -100,8 +100,9 @@ class DockerClient {
   // samples the CPU.
   absl::StatusOr<std::string> DescribeContainer(const std::string& id_or_name, Stop stop);
   absl::StatusOr<std::string> ContainerStats(const std::string& id, Stop stop);
-  // The engine walks the writable layer for this.
-  absl::StatusOr<ContainerStorage> MeasureContainer(const std::string& id_or_name, Stop stop);
+  absl::StatusOr<ContainerStorage> LocateStorage(const std::string& id_or_name, Stop stop);
+  // The engine walks the writable layer for this, and may count the holes of a sparse file.
+  absl::StatusOr<int64_t> MeasureLayer(const std::string& id_or_name, Stop stop);
   absl::Status StartContainer(const std::string& id, Stop stop);
   // Returns when the container has exited.
   absl::Status StopContainer(const std::string& id, absl::Duration grace, Stop stop);

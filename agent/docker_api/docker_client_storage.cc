@@ -18,14 +18,22 @@ int64_t BytesOf(const Json& size) {
 
 }  // namespace
 
-absl::StatusOr<ContainerStorage> DockerClient::MeasureContainer(const std::string& id_or_name,
-                                                                Stop stop) {
+absl::StatusOr<int64_t> DockerClient::MeasureLayer(const std::string& id_or_name, Stop stop) {
   ASSIGN_OR_RETURN(const std::string body,
                    Call({.target = "/containers/" + UrlEscape(id_or_name) + "/json?size=1",
                          .answer_timeout = kMeasureTimeout},
                         stop));
   const Json container = ParseJson(body);
-  ContainerStorage storage{.layer_bytes = BytesOf(Member(container, "SizeRw"))};
+  return BytesOf(Member(container, "SizeRw"));
+}
+
+absl::StatusOr<ContainerStorage> DockerClient::LocateStorage(const std::string& id_or_name,
+                                                             Stop stop) {
+  ASSIGN_OR_RETURN(const std::string body,
+                   Call({.target = "/containers/" + UrlEscape(id_or_name) + "/json"}, stop));
+  const Json container = ParseJson(body);
+  ContainerStorage storage{
+      .layer_folder = TextOf(Member(Member(Member(container, "GraphDriver"), "Data"), "UpperDir"))};
   for (const Json& mount : Member(container, "Mounts")) {
     if (TextOf(Member(mount, "Type")) != "volume") continue;
     storage.volume_folders[TextOf(Member(mount, "Name"))] = TextOf(Member(mount, "Source"));

@@ -8,8 +8,9 @@ int64_t StorageMeter::BytesUsedBy(const TaskStorage& task) {
   int64_t bytes = 0;
   std::map<std::string, std::string> volumes;
   for (const std::string& name : task.containers) {
-    ContainerStorage container = engine_.MeasureContainer(name, stop_).value_or(ContainerStorage());
-    bytes += container.layer_bytes;
+    ContainerStorage container = engine_.LocateStorage(name, stop_).value_or(ContainerStorage());
+    const std::optional<int64_t> layer = FolderSize(container.layer_folder, stop_);
+    bytes += layer ? *layer : engine_.MeasureLayer(name, stop_).value_or(0);
     volumes.merge(container.volume_folders);
   }
   for (const auto& [name, folder] : volumes) {

@@ -140,6 +140,23 @@ void Firewall::OnWritten(const std::vector<uint64_t>& keys, bool was_everything,
   }
 }
 
+// Without the rules, the only safe table is one in which no group allows anything.
+void Firewall::CheckEarlierTable() {
+  const auto finish = [this](const absl::Status& /*result*/) {
+    is_writing_ = false;
+    WriteSoon();
+  };
+  is_writing_ = true;
+  dependencies_.run_script({.text = ruleset_.CheckScript()},
+                           [this, finish](const absl::Status& found) {
+                             if (found.ok() || knows_rules_) return finish(found);
+                             Log(LogLevel::kWarning,
+                                 "the tasks' firewall has gone; their security groups allow "
+                                 "nothing new until the server answers");
+                             dependencies_.run_script(ruleset_.TakeEverything(), finish);
+                           });
+}
+
 void Firewall::Check() {
   check_timer_.Set(kCheckInterval, [this] { Check(); });
   const absl::Time now = dependencies_.clock.Now();
@@ -153,6 +170,7 @@ void Firewall::Check() {
     WriteSoon();
   }
   if (tasks_.empty() || is_writing_) return;
+  if (!knows_rules_) return CheckEarlierTable();
   if (!has_table_) return WriteSoon();
   is_writing_ = true;
   dependencies_.run_script({.text = ruleset_.CheckScript()}, [this](const absl::Status& result) {

@@ -84,6 +84,7 @@ class Firewall {
   void Write();
   void OnWritten(const std::vector<uint64_t>& keys, bool was_everything,
                  const absl::Status& result);
+  void CheckEarlierTable();
   void Check();
 
   const Dependencies dependencies_;

@@ -127,4 +127,13 @@ absl::Status RemoveProxyArp(const std::string& address, const std::string& uplin
   return Run("ip", {"neighbour", "delete", "proxy", address, "dev", uplink}, stop).status();
 }
 
+absl::Status ForgetConnections(const std::string& address, const std::stop_token& stop) {
+  for (const char* end : {"--orig-src", "--reply-src"}) {
+    absl::Status status = Run("conntrack", {"--delete", end, address}, stop).status();
+    // It also fails if there was nothing to delete.
+    if (!status.ok() && !absl::StrContains(status.message(), " 0 flow entries")) return status;
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace berth::agent

@@ -42,4 +42,8 @@ absl::Status AddProxyArp(const Subnet& subnet, const std::string& address,
 absl::Status RemoveProxyArp(const std::string& address, const std::string& uplink,
                             const std::stop_token& stop);
 
+// Makes the kernel forget the connections to and from an address, which would otherwise pass the
+// security groups of the next task to have it.
+absl::Status ForgetConnections(const std::string& address, const std::stop_token& stop);
+
 }  // namespace berth::agent

@@ -17,8 +17,8 @@
 #include "base/text_file.h"
 
 // A task's record is a JSON object. "plugins" has the configuration that each plugin was given, and
-// "result" has the last plugin's answer. "address" and "uplink" are set if the host answers ARP for
-// the task.
+// "result" has the last plugin's answer. "tracked" is the address whose connections end with the
+// task. "address" and "uplink" are set if the host answers ARP for the task.
 namespace berth::agent {
 namespace {
 
@@ -117,6 +117,8 @@ absl::Status CheckAddress(const Json& result, const std::string& address) {
 absl::Status TaskNetwork::CheckUsable() const {
   if (geteuid() != 0) return absl::FailedPreconditionError("the agent does not run as root");
   if (!FindProgram("nft")) return absl::FailedPreconditionError("nft is missing; install nftables");
+  if (!FindProgram("conntrack"))
+    return absl::FailedPreconditionError("conntrack is missing; install conntrack");
   if (!options_.cni_config_dir.empty()) {
     if (std::error_code error; std::filesystem::is_directory(options_.cni_config_dir, error)) {
       return absl::OkStatus();
@@ -180,6 +182,7 @@ absl::StatusOr<TaskNetwork::Plan> TaskNetwork::PlanFor(const v1::Interface& inte
     ASSIGN_OR_RETURN(uplink, FindUplink(options_.uplink, subnet, stop));
   }
   Plan plan{.subnet = subnet, .is_built_in = !own.ok()};
+  plan.record["tracked"] = interface.address();
   ASSIGN_OR_RETURN(plan.record["plugins"],
                    PluginsOf(own.ok() ? ParseJson(*own) : BuiltInList(subnet, uplink), subnet,
                              interface.mac_address()));
@@ -233,6 +236,8 @@ void TaskNetwork::Detach(const std::string& task_id, int pid, const std::stop_to
   for (auto plugin = plugins.rbegin(); plugin != plugins.rend(); ++plugin) {
     failure.Update(Invoke(call, "DEL", *plugin, Member(record, "result")).status());
   }
+  if (const std::string address = TextOf(Member(record, "tracked")); !address.empty())
+    failure.Update(ForgetConnections(address, stop));
   if (stop.stop_requested()) return;
   failure.Update(RemoveFile(records_ / task_id));
   if (failure.ok()) return;

@@ -1,6 +1,7 @@
 #include "agent/volumes/volume_problem.h"
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -38,6 +39,16 @@ bool LooksLikeMountPoint(const v1::HostVolume& volume, const fs::path& resolved)
   return volume.read_only() || is_for_mounts(volume.host_path()) || is_for_mounts(resolved);
 }
 
+// Docker makes only the top of a bind mount read-only.
+std::optional<fs::path> WritableMountInside(const fs::path& folder, const fs::path& table) {
+  for (const Mount& mount : ReadMounts(table)) {
+    if (mount.folder != folder && IsWithin(mount.folder, folder) && mount.type != "autofs" &&
+        std::ranges::count(mount.options, "ro") == 0)
+      return mount.folder;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::string ProblemWithVolume(const v1::HostVolume& volume, const MountTables& tables) {
@@ -62,6 +73,11 @@ std::string ProblemWithVolume(const v1::HostVolume& volume, const MountTables& t
   if (error == std::errc::no_such_file_or_directory) return path + " does not exist";
   if (error == std::errc::not_a_directory) return path + " is not a folder";
   if (error) return absl::StrCat(path, " cannot be read: ", error.message());
+  if (const auto inner =
+          volume.read_only() ? WritableMountInside(resolved, tables.mounted) : std::nullopt) {
+    return inner->string() +
+           " is mounted inside it, and tasks could write there; mount that read-only";
+  }
   const bool is_on_root =
       std::ranges::none_of(mounted, [&](const fs::path& each) { return IsWithin(resolved, each); });
   if (is_empty && is_on_root && LooksLikeMountPoint(volume, resolved)) {

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
+
 #include "absl/strings/str_join.h"
 #include "base/files.h"
 #include "base/text_file.h"
@@ -103,7 +105,11 @@ CommandResult DeleteSecret(const Arguments& arguments) {
   request.set_force(arguments.Has("--force"));
   ASSIGN_OR_RETURN(const auto response,
                    CallForSecret<v1::DeleteSecretResponse>(arguments, request));
-  if (!PrintIfJson(arguments, response)) PrintLine("Deleted ", SecretTitle(response.secret()), ".");
+  if (PrintIfJson(arguments, response)) return kSuccess;
+  const v1::SecretSummary& secret = response.secret();
+  PrintLine("Deleted ", SecretTitle(secret), ".");
+  if (std::ranges::count(secret.arns(), secret.name()) > 0)
+    PrintNote("That ARN was a second name. The value stays under the secret's own name.");
   return kSuccess;
 }
 

@@ -101,11 +101,13 @@ CommandResult ShowSecurityGroup(const Arguments& arguments) {
 
 absl::Status SetTrafficFrom(const Arguments& arguments, ec2::IpPermission& permission) {
   const std::string ports = arguments.Text("--port");
-  const std::string protocol = arguments.Has("--protocol") ? arguments.Text("--protocol")
-                               : ports.empty()             ? "all"
-                                                           : "tcp";
+  const std::string protocol = arguments.Has("--protocol")
+                                   ? absl::AsciiStrToLower(arguments.Text("--protocol"))
+                               : ports.empty() ? "all"
+                                               : "tcp";
   permission.set_ip_protocol(protocol);
-  const bool has_ports = protocol == "tcp" || protocol == "udp";
+  const bool has_ports =
+      protocol == "tcp" || protocol == "udp" || protocol == "6" || protocol == "17";
   if (!arguments.Has("--port") && !has_ports) return absl::OkStatus();
   const std::pair<std::string, std::string> ends =
       absl::StrSplit(arguments.Has("--port") ? ports : "0-65535", absl::MaxSplits('-', 1));
@@ -132,13 +134,11 @@ void AddPeerTo(const std::string& peer, const std::string& description,
   };
   if (peer == networking::kNotOtherClusters)
     return described(permission.add_prefix_list_ids())->set_prefix_list_id(peer);
-  if (ParseIpv4(peer)) return described(permission.add_ip_ranges())->set_cidr_ip(peer + "/32");
-  const bool is_range = absl::StrContains(peer, '/') &&
-                        peer.find_first_not_of("0123456789abcdefABCDEF.:/") == peer.npos;
-  if (!is_range) return described(permission.add_groups())->set_group_id(peer);
+  if (!LooksLikeAddress(peer)) return described(permission.add_groups())->set_group_id(peer);
+  const bool is_range = absl::StrContains(peer, '/');
   if (absl::StrContains(peer, ':'))
-    return described(permission.add_ipv6_ranges())->set_cidr_ipv6(peer);
-  described(permission.add_ip_ranges())->set_cidr_ip(peer);
+    return described(permission.add_ipv6_ranges())->set_cidr_ipv6(is_range ? peer : peer + "/128");
+  described(permission.add_ip_ranges())->set_cidr_ip(is_range ? peer : peer + "/32");
 }
 
 template <typename Request, typename Response>

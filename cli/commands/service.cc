@@ -10,6 +10,7 @@
 #include "cli/client/resources.h"
 #include "cli/commands/commands.h"
 #include "cli/flags/common_flags.h"
+#include "cli/flags/placement_flags.h"
 #include "cli/flags/provider_flags.h"
 #include "cli/flags/service_flags.h"
 #include "cli/output/format.h"
@@ -52,6 +53,19 @@ absl::Status TagStrategy(ApiClient& client, const std::string& service, bool ord
   return client.Call<v1::TagResourceResponse>(request).status();
 }
 
+// UpdateService replaces the whole network configuration, so the subnets are read first.
+absl::Status ReplaceSecurityGroups(ApiClient& client, const std::vector<std::string>& groups,
+                                   v1::UpdateServiceRequest& request) {
+  v1::DescribeServicesRequest describe;
+  describe.add_services(request.service());
+  ASSIGN_OR_RETURN(const auto found, client.Call<v1::DescribeServicesResponse>(describe));
+  v1::NetworkConfiguration& network = *request.mutable_network_configuration();
+  if (!found.services().empty()) network = found.services(0).network_configuration();
+  network.mutable_awsvpc_configuration()->mutable_security_groups()->Assign(groups.begin(),
+                                                                            groups.end());
+  return absl::OkStatus();
+}
+
 CommandResult Deploy(const Arguments& arguments) {
   // An unset shell variable must not come to mean the old revision.
   if (arguments.Has("DEFINITION") && arguments.Text("DEFINITION").empty()) {
@@ -70,6 +84,8 @@ CommandResult Deploy(const Arguments& arguments) {
   if (arguments.Has("--ordered") || request.capacity_provider_strategy_size() > 1) {
     RETURN_IF_ERROR(TagStrategy(client, request.service(), arguments.Has("--ordered")));
   }
+  if (arguments.Has("--security-group"))
+    RETURN_IF_ERROR(ReplaceSecurityGroups(client, arguments.List("--security-group"), request));
   ASSIGN_OR_RETURN(const auto response, client.Call<v1::UpdateServiceResponse>(request));
   return ReportDeployment(arguments, client, response, "Deploying");
 }
@@ -283,12 +299,14 @@ Command DeployCommand() {
                      WaitFlag(),
                      ProviderFlag(),
                      OrderedFlag(),
-                     HealthPathFlag()});
+                     HealthPathFlag(),
+                     SecurityGroupFlag()});
   return {.name = "deploy",
           .summary = "Roll out a revision, or replace a service's tasks with new ones",
           .details =
-              "It always begins a new deployment, and the service keeps any limits, providers and "
-              "health path that are given. An empty PATH removes the health path. With --wait it "
+              "It always begins a new deployment, and the service keeps any limits, providers, "
+              "security groups and health path that are given. An empty PATH removes the health "
+              "path. With --wait it "
               "exits with 0 only if this particular deployment completes, and "
               "with 1 if it fails, is rolled back or is overtaken by another. Ctrl-C ends the "
               "wait, and not the deployment.",

@@ -19,7 +19,7 @@ COPY --from=package /berth.deb /tmp/
 RUN useradd --uid 7400 --user-group --home-dir /var/lib/berth/server berth \
  && apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-      /tmp/berth.deb containernetworking-plugins curl iproute2 iptables nftables \
+      /tmp/berth.deb conntrack containernetworking-plugins curl iproute2 iptables nftables \
  && rm -rf /tmp/berth.deb /var/lib/apt/lists/*
 USER 7400:7400
 EXPOSE 7400 7401

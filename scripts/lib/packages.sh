@@ -14,7 +14,7 @@ BUILD_PACKAGES=(
 IMAGE_PACKAGES=(curl busybox-static)
 
 # For scripts/lib/private-engine.
-ENGINE_PACKAGES=(docker.io iproute2 iptables nftables)
+ENGINE_PACKAGES=(conntrack docker.io iproute2 iptables nftables)
 
 TEST_PACKAGES=(
   libgtest-dev libgmock-dev libbenchmark-dev python3-pytest python3-boto3 python3-dnspython

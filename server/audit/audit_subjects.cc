@@ -22,14 +22,14 @@ constexpr absl::string_view kRequestFields[] = {
     "all_clusters", "arn", "capacity_provider", "capacity_providers", "cluster", "cluster_name",
     "clusters", "compute_environment", "compute_environment_name", "container",
     "container_instance", "container_instances", "count", "desired_count", "dry_run", "family",
-    "force", "gpu_id", "group", "group_id", "group_name", "id", "job_definition", "job_definition_name", "job_id", "job_name",
-    "job_queue", "job_queue_name", "lift", "name", "names", "privileged", "reads_secrets",
-    "resource_arn", "resource_id", "resource_ids", "role", "rule_id", "rule_ids", "secret_id", "service",
-    "service_name", "start", "state", "status", "task", "task_definition", "task_definitions",
-    "tasks"};
+    "force", "gpu_id", "group", "group_id", "group_name", "id", "job_definition",
+    "job_definition_name", "job_id", "job_name", "job_queue", "job_queue_name", "lift", "name",
+    "names", "privileged", "reads_secrets", "resource_arn", "resource_id", "resource_ids", "role",
+    "rule_id", "rule_ids", "secret_id", "service", "service_name", "start", "state", "status",
+    "task", "task_definition", "task_definitions", "tasks"};
 constexpr absl::string_view kResultFields[] = {
-    "group_id", "id", "job_definition_arn", "job_id", "join_token", "key", "rule_id", "rules",
-    "task_arn", "task_definition", "task_definition_arn", "tasks"};
+    "arn", "group_id", "id", "job_definition_arn", "job_id", "join_token", "key", "rule_id",
+    "rules", "task_arn", "task_definition", "task_definition_arn", "tasks"};
 // clang-format on
 
 // The result is cached, because the engine's thread needs it for each audited call.

@@ -109,7 +109,8 @@ Audience::Match Audience::MatchFor(const Caller& caller,
   if (!std::ranges::all_of(clusters, std::bind_front(&Audience::Reaches, this)))
     return Match::kNone;
   const std::span<const std::string> wanted = clusters.empty() ? caller.clusters : clusters;
-  return !wanted.empty() && names_all(wanted) ? Match::kOwn : Match::kFallback;
+  if (wanted.empty() || !names_all(wanted)) return Match::kFallback;
+  return caller.confined() ? Match::kOwn : Match::kTeams;
 }
 
 std::string SharingHint(const Caller& caller) {

@@ -40,8 +40,8 @@ void ShareWithService(Transaction& transaction, const store::v1::Launch& deploym
 // Who may see one record. It refers to the record, and must not outlive it.
 class Audience {
  public:
-  // How well a revision answers to its bare name.
-  enum class Match { kNone, kFallback, kOwn };
+  // How well a revision answers to its bare name. kTeams is a team's, for an unconfined caller.
+  enum class Match { kNone, kFallback, kTeams, kOwn };
 
   Audience(const store::v1::Ownership& ownership, absl::string_view shared_with)
       : ownership_(ownership), shared_with_(shared_with) {}
@@ -69,13 +69,16 @@ class Audience {
 // Returns the latest revision with the best match, or null if none matches.
 template <typename Record, typename MatchOf>
 const Record* LatestRevision(const std::vector<Record>& revisions, MatchOf match_of) {
-  const Record* fallback = nullptr;
-  for (auto revision = revisions.rbegin(); revision != revisions.rend(); ++revision) {
+  const Record* best = nullptr;
+  Audience::Match best_match = Audience::Match::kNone;
+  for (auto revision = revisions.rbegin();
+       revision != revisions.rend() && best_match != Audience::Match::kOwn; ++revision) {
     const Audience::Match match = match_of(*revision);
-    if (match == Audience::Match::kOwn) return &*revision;
-    if (match == Audience::Match::kFallback && fallback == nullptr) fallback = &*revision;
+    if (match <= best_match) continue;
+    best = &*revision;
+    best_match = match;
   }
-  return fallback;
+  return best;
 }
 
 // Returns words to add to a "not found" error for a confined caller, and nothing for any other.

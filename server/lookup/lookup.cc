@@ -1,5 +1,8 @@
 #include "server/lookup/lookup.h"
 
+#include <algorithm>
+#include <vector>
+
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
@@ -18,6 +21,21 @@ absl::Status NoSuchDefinition(absl::string_view reference, absl::string_view why
                                           Quote(reference), ": ", why));
 }
 
+// With no cluster to go by, an admin's call must not get the revision of whichever team was last.
+absl::Status CheckOneTeamHasIt(const std::vector<Definition>& family, const Definition& latest) {
+  const auto& owners = latest.record.ownership().owners();
+  for (const Definition& other : family) {
+    const auto& others = other.record.ownership().owners();
+    if (owners.empty() || others.empty() || std::ranges::equal(owners, others) ||
+        other.record.status() != store::v1::Definition::STATUS_ACTIVE)
+      continue;
+    return InvalidParameter("taskDefinition", "the teams of clusters ", owners[0], " and ",
+                            others[0], " each have a ", Quote(latest.document->family()),
+                            "; name a revision from `berth definition list`");
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<const Definition*> RequireLatest(const Call& call, absl::string_view reference,
                                                 absl::string_view name, const Cluster* cluster) {
   std::span<const std::string> clusters;
@@ -31,8 +49,11 @@ absl::StatusOr<const Definition*> RequireLatest(const Call& call, absl::string_v
   };
   const auto family = call.state.families().find(name);
   const bool exists = family != call.state.families().end();
-  if (const Definition* latest = exists ? LatestRevision(family->second, match_of) : nullptr)
+  if (const Definition* latest = exists ? LatestRevision(family->second, match_of) : nullptr) {
+    if (cluster == nullptr && !call.caller->confined())
+      RETURN_IF_ERROR(CheckOneTeamHasIt(family->second, *latest));
     return latest;
+  }
   if (has_inactive)
     return NoSuchDefinition(reference, "every revision is deregistered; register a new one");
   if (exists && !call.caller->confined()) {

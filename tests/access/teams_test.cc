@@ -93,8 +93,54 @@ TEST_F(Teams, NoTaskJoinsAnotherTeamsSecurityGroupButARuleMayNameIt) {
                        "groupName: db, ipPermissions: [{ipProtocol: '-1', groups: [{groupId: " +
                            theirs + "}]}]"),
             absl::OkStatus());
-  EXPECT_THAT(std::string(server.Try(a, "Ec2.DeleteSecurityGroup", "groupName: db").message()),
-              HasSubstr("a rule of another team's group"));
+  EXPECT_THAT(
+      std::string(
+          Run(server.admin, "b", "web",
+              "networkConfiguration: {awsvpcConfiguration: {subnets: [s], securityGroups: [" +
+                  theirs + "]}}")
+              .status.message()),
+      HasSubstr("the team of cluster a sets the rules"));
+
+  EXPECT_THAT(server.Ask(b, "Ec2.DescribeSecurityGroups").text(), HasSubstr(theirs));
+  EXPECT_EQ(server.Try(a, "Ec2.DeleteSecurityGroup", "groupName: db"), absl::OkStatus());
+  EXPECT_THAT(server.Ask(b, "Ec2.DescribeSecurityGroups").text(), Not(HasSubstr(theirs)));
+}
+
+TEST_F(Teams, NoTeamsRevisionTakesThePlaceOfAnAdminsOwn) {
+  ASSERT_EQ(server.Try(a, "RegisterTaskDefinition", Web("of-a")), absl::OkStatus());
+  ASSERT_EQ(server.Try(b, "RegisterTaskDefinition", Web("of-b")), absl::OkStatus());
+  EXPECT_THAT(
+      std::string(
+          server.Try(server.admin, "DescribeTaskDefinition", "taskDefinition: web").message()),
+      HasSubstr("each have a"));
+
+  ASSERT_EQ(server.Try(server.admin, "RegisterTaskDefinition", Web("of-admin")), absl::OkStatus());
+  ASSERT_EQ(server.Try(a, "RegisterTaskDefinition", Web("later-of-a")), absl::OkStatus());
+  EXPECT_EQ(Run(server.admin, "a", "web").Field("image"), "of-admin");
+  EXPECT_EQ(Run(a, "a", "web").Field("image"), "later-of-a");
+}
+
+TEST_F(Teams, AnAdminsValueNeverLandsInTheSecretOfATeamThatTookItsName) {
+  const CallerPtr reader = server.MakeKey("role: viewer, readsSecrets: true, clusters: [a]");
+  const auto value = [&] {
+    return server.Ask(reader, "SecretsManager.GetSecretValue", "secretId: db")
+        .Field("secret_string");
+  };
+  const std::string arn =
+      server.Ask(a, "SecretsManager.CreateSecret", "name: db, secretString: theirs").Field("arn");
+  EXPECT_TRUE(absl::IsNotFound(server.Try(server.admin, "SecretsManager.PutSecretValue",
+                                          "secretId: db, secretString: private")));
+  ASSERT_EQ(
+      server.Try(server.admin, "Ssm.PutParameter", "name: db, value: private, overwrite: true"),
+      absl::OkStatus());
+  EXPECT_EQ(value(), "theirs");
+
+  ASSERT_EQ(server.Try(b, "PutSecret", "cluster: b, name: mine, value: x, arns: ['" + arn + "']"),
+            absl::OkStatus());
+  ASSERT_EQ(server.Try(server.admin, "SecretsManager.PutSecretValue",
+                       "secretId: '" + arn + "', secretString: given"),
+            absl::OkStatus());
+  EXPECT_EQ(value(), "given");
 }
 
 TEST_F(Teams, ReadingASecretIsAPermissionOfItsOwn) {

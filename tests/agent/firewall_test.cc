@@ -61,6 +61,18 @@ TEST_F(FirewallTest, ATaskIsReadyOnlyOnceItsRulesAreInTheKernel) {
   EXPECT_EQ(results, std::vector{absl::OkStatus()});
 }
 
+TEST_F(FirewallTest, ATableThatGoesBeforeTheServerHasAnsweredComesBackClosed) {
+  const auto task = Add("10.80.0.4", "'db'");
+  clock.Advance(Firewall::kCheckInterval);
+  EXPECT_THAT(Written(), Not(HasSubstr("add table")));
+  failures = 1;
+  clock.Advance(Firewall::kCheckInterval);
+  EXPECT_THAT(Written(), HasSubstr("task_in_10_80_0_4 drop"));
+  EXPECT_TRUE(results.empty());
+  Answer(db);
+  EXPECT_THAT(Written(), HasSubstr("tcp dport 5432"));
+}
+
 TEST_F(FirewallTest, AChangeCostsOnlyWhatChanged) {
   const auto first = Add("10.80.0.4", "'db'");
   Answer(db + "sets { name: 'web' replace: true added: [1, 2, 3] }");

@@ -79,6 +79,13 @@ TEST_F(Limits, AShareThatIsNotMountedIsNoVolume) {
   EXPECT_EQ(ProblemWithVolume(volume, tables), share + " is in /etc/fstab, but is not mounted");
   ASSERT_EQ(WriteFile(tables.mounted, line), absl::OkStatus());
   EXPECT_EQ(ProblemWithVolume(volume, tables), "");
+
+  volume.set_read_only(true);
+  const std::string inner = line + "files:/more " + share + "/more nfs ";
+  ASSERT_EQ(WriteFile(tables.mounted, inner + "rw 0 0\n"), absl::OkStatus());
+  EXPECT_THAT(ProblemWithVolume(volume, tables), testing::HasSubstr("tasks could write there"));
+  ASSERT_EQ(WriteFile(tables.mounted, inner + "ro 0 0\n"), absl::OkStatus());
+  EXPECT_EQ(ProblemWithVolume(volume, tables), "");
 }
 
 }  // namespace

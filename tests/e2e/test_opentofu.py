@@ -80,7 +80,8 @@ def test_apply_plan_update_and_destroy(tofu, server, ecs, groups, start_fleet):
     assert web["mountPoints"] == []
 
     changes = ["-var=team=research", "-var=insights=enabled", "-var=release=2"]
-    assert "2 added, 8 changed, 2 destroyed" in tofu("apply", "-auto-approve", *changes)
+    # Six of the changes are the new tag on two groups, two rules, a secret and a parameter.
+    assert "2 added, 14 changed, 2 destroyed" in tofu("apply", "-auto-approve", *changes)
     assert rollouts() == [("web:2", "COMPLETED", 2), ("fluent:2", "COMPLETED", 3)]
     tofu("plan", "-detailed-exitcode", *changes, code=NO_CHANGES)
     [cluster] = ecs.describe_clusters(clusters=["prod"], include=["TAGS", "SETTINGS"])["clusters"]

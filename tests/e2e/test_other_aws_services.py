@@ -106,3 +106,19 @@ def test_parameters_are_the_same_secrets(server, berth, reader):
     assert len(ssm.get_parameters_by_path(Path="/shop")["Parameters"]) == 1
     ssm.delete_parameter(Name="/shop/key")
     assert code_of(ssm, "get_parameter", Name="/shop/key") == "ParameterNotFound"
+
+
+def test_the_cli_reads_peers_and_protocols_and_changes_a_services_groups(ec2, berth, ecs):
+    first, second = (berth("security-group", "create", name).stdout.strip() for name in "ab")
+    berth("security-group", "allow", "a", "--from=::1", "--from=10.0.0.1", "--protocol=6")
+    [rule] = ec2.describe_security_groups(GroupIds=[first])["SecurityGroups"][0]["IpPermissions"]
+    assert (rule["ToPort"], rule["Ipv6Ranges"]) == (65535, [{"CidrIpv6": "::1/128"}])
+    assert "make it" not in berth("security-group", "allow", "a", "--from=10.0.0", code=2).stderr
+    assert "addresses" in berth("security-group", "create", "10.0.0.1", code=2).stderr
+
+    berth("service", "create", "web", berth.register(definition(networkMode="awsvpc")),
+          "--subnet=subnet-a", "--security-group=a")
+    berth("service", "deploy", "web", f"--security-group={second}")
+    [service] = ecs.describe_services(services=["web"])["services"]
+    network = service["networkConfiguration"]["awsvpcConfiguration"]
+    assert (network["subnets"], network["securityGroups"]) == (["subnet-a"], [second])

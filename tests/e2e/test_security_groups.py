@@ -121,6 +121,16 @@ def test_clusters_are_apart_until_a_rule_says_otherwise(hosts, server):
     wait_for(lambda: client.reaches(api), "the rule")
 
 
+def test_a_task_leaves_no_connection_for_the_next_one_at_its_address(hosts, server, berth):
+    join(server, hosts[:1])
+    ending, other = Task(berth, hosts[0]), Task(berth, hosts[0])
+    wait_for(lambda: ending.reaches(other) and other.reaches(ending), "both directions")
+    assert f"={ending.address} " in hosts[0].run("conntrack", "--dump")
+    berth("task", "stop", ending.id)
+    berth.wait_for_task(ending.id, "STOPPED")
+    assert f"={ending.address} " not in hosts[0].run("conntrack", "--dump")
+
+
 def test_a_group_is_recognised_across_subnets(hosts, server, berth):
     join(server, hosts)
     create(berth, "db", "web")

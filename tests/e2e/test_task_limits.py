@@ -66,6 +66,12 @@ def test_a_task_that_passes_its_ephemeral_storage_is_stopped(host, berth):
     assert "EphemeralStorageError" in berth.wait_for_task(task, "STOPPED")["stoppedReason"]
 
 
+def test_the_holes_of_a_sparse_file_are_not_storage(host, berth):
+    task = berth.start(definition(container("sh", "-c", "truncate -s 5G /sparse && sleep 7"),
+                                  ephemeralStorage={"sizeInGiB": 1}))
+    assert berth.wait_for_task(task, "STOPPED")["containers"][0]["exitCode"] == 0
+
+
 @pytest.mark.parametrize("added, has_it", [([], False), (["NET_RAW"], True)])
 def test_a_container_has_net_raw_only_if_it_asks(host, berth, added, has_it):
     mask = output_of(berth, container("grep", "CapEff", "/proc/self/status",

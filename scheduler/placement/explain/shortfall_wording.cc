@@ -113,7 +113,9 @@ struct ShortfallWriter {
 
   ShortfallText operator()(const misfit::Volume& facts) const {
     return {StrCat("needs the volume ", facts.needed, "; ",
-                   facts.problem.empty() ? "its agent has not reported it" : facts.problem),
+                   facts.problem.empty()
+                       ? "its agent has not reported it, or the server's config no longer has it"
+                       : facts.problem),
             StrCat("with the volume ", facts.needed, " mounted")};
   }
 

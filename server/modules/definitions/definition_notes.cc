@@ -153,9 +153,10 @@ class NoteCollector {
     const absl::StatusOr<secrets::SecretReference> reference =
         secrets::SecretReference::Parse(text);
     if (!reference.ok()) return NoteIf(true, &place, field, kRefused, reference.status().message());
-    NoteIf(true, &place, field, kMapped,
-           "it means Berth's own secret; set it with `berth secret put ",
-           ShellWord(reference->id()), "`");
+    const std::string& version = reference->version();
+    NoteIf(
+        true, &place, field, kMapped, "it means Berth's own secret; set it with `berth secret put ",
+        ShellWord(reference->id()), version.empty() ? "" : " --version " + ShellWord(version), "`");
   }
 
   void OnVolume(const NoteLocation& place, const v1::Volume& volume) {

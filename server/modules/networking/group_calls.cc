@@ -1,9 +1,11 @@
 // EC2's calls that create, list, tag and delete security groups.
 
 #include <algorithm>
+#include <vector>
 
 #include "absl/container/btree_set.h"
 #include "absl/strings/match.h"
+#include "base/ipv4.h"
 #include "base/listing.h"
 #include "base/text.h"
 #include "model/work_in_use.h"
@@ -23,6 +25,7 @@ namespace {
 
 constexpr size_t kMaxSecurityGroups = 10'000;
 constexpr int kMaxTaggedResources = 20;
+constexpr size_t kTasksNamed = 3;
 
 std::string ArnOfGroup(const Call& call, const std::string& id) {
   return call.arns.OfService("ec2", "security-group/" + id);
@@ -34,9 +37,11 @@ absl::Status CheckNewGroup(const Call& call, const SecurityGroup& group) {
         other.name() == group.name() &&
         std::ranges::equal(other.ownership().owners(), group.ownership().owners());
     if (id != group.id() && !is_namesake) continue;
+    const char* const remedy =
+        CanSee(call, other) ? "; use it" : ", and is not your team's; ask an admin to share it";
     return EcsError(absl::StatusCode::kAlreadyExists, "InvalidGroup.Duplicate",
                     absl::StrCat("GroupName: the security group ", Quote(group.name()),
-                                 " already exists; use it, or choose another name"));
+                                 " already exists", remedy, ", or choose another name"));
   }
   if (call.state.security_groups().size() < kMaxSecurityGroups) return absl::OkStatus();
   return EcsError(absl::StatusCode::kFailedPrecondition, "SecurityGroupLimitExceeded",
@@ -51,6 +56,9 @@ absl::Status CreateSecurityGroup(Random& random, Call& call,
                                  ec2::CreateSecurityGroupResponse& response) {
   const std::string& name = request.group_name();
   if (name.empty()) return InvalidParameter("GroupName", "is missing; give the group a name");
+  if (name == kNotOtherClusters || LooksLikeAddress(name))
+    return InvalidParameter("GroupName", Quote(name),
+                            " would be read as addresses in a rule; choose another name");
   RETURN_IF_ERROR(CheckEc2Text("GroupName", name));
   RETURN_IF_ERROR(CheckEc2Text("GroupDescription", request.group_description()));
   RETURN_IF_ERROR(CheckEc2Text("VpcId", request.vpc_id()));
@@ -75,6 +83,26 @@ absl::Status CreateSecurityGroup(Random& random, Call& call,
   return absl::OkStatus();
 }
 
+bool HasRuleNaming(const SecurityGroup& group, const std::string& id) {
+  return std::ranges::any_of(group.rules(),
+                             [&](const GroupRule& rule) { return rule.filter().group() == id; });
+}
+
+// Another team's rule must not keep a group alive, nor let in whoever takes its id next.
+void RemoveRulesNaming(Call& call, const std::string& id) {
+  std::vector<SecurityGroup> changed;
+  for (const auto& [other_id, other] : call.state.security_groups()) {
+    if (HasRuleNaming(other, id)) changed.push_back(other);
+  }
+  for (SecurityGroup& group : changed) {
+    auto& rules = *group.mutable_rules();
+    rules.erase(std::remove_if(rules.begin(), rules.end(),
+                               [&](const GroupRule& rule) { return rule.filter().group() == id; }),
+                rules.end());
+    call.transaction.PutSecurityGroup(std::move(group));
+  }
+}
+
 // Returns the services, tasks and groups that need the group. Those that the caller may not see are
 // not named.
 absl::btree_set<std::string> UsersOf(const Call& call, const std::string& id) {
@@ -91,12 +119,11 @@ absl::btree_set<std::string> UsersOf(const Call& call, const std::string& id) {
   }
   for (const auto& [task_id, task] : call.state.tasks()) {
     if (task->status != TaskStatus::kStopped && uses(*task->task_template))
-      add(task->cluster(), "tasks");
+      add(task->cluster(), users.size() < kTasksNamed ? "task " + task_id.Short() : "other tasks");
   }
   for (const auto& [other_id, other] : call.state.security_groups()) {
-    const auto names_it = [&](const GroupRule& rule) { return rule.filter().group() == id; };
-    if (other_id == id || std::ranges::none_of(other.rules(), names_it)) continue;
-    users.insert(CanSee(call, other) ? "a rule of " + other_id : "a rule of another team's group");
+    if (other_id != id && CanSee(call, other) && HasRuleNaming(other, id))
+      users.insert("a rule of " + Quote(other.name()));
   }
   return users;
 }
@@ -114,6 +141,7 @@ absl::Status DeleteSecurityGroup(Call& call, const ec2::DeleteSecurityGroupReque
   response.set_succeeded(true);
   response.set_group_id(group->id());
   call.transaction.EraseSecurityGroup(*group);
+  RemoveRulesNaming(call, response.group_id());
   return absl::OkStatus();
 }
 

@@ -15,10 +15,12 @@ Audience AudienceOfGroup(const SecurityGroup& group) {
 }
 
 absl::Status NoSuchGroup(const Call& call, absl::string_view field, const std::string& reference) {
-  return EcsError(absl::StatusCode::kNotFound, "InvalidGroup.NotFound",
-                  absl::StrCat(field, ": there is no security group ", Quote(reference),
-                               "; make it with `berth security-group create ",
-                               ShellWord(Excerpt(reference, 255)), "`", SharingHint(*call.caller)));
+  return EcsError(
+      absl::StatusCode::kNotFound, "InvalidGroup.NotFound",
+      absl::StrCat(
+          field, ": there is no security group ", Quote(reference),
+          "; see `berth security-group list`, or make it with `berth security-group create ",
+          ShellWord(Excerpt(reference, 255)), "`", SharingHint(*call.caller)));
 }
 
 }  // namespace
@@ -33,10 +35,17 @@ absl::StatusOr<const SecurityGroup*> RequireGroup(const Call& call, absl::string
   if (reference.empty())
     return InvalidParameter(field, "is missing; give a security group's id or name");
   const SecurityGroup* by_id = call.state.FindSecurityGroup(reference);
-  if (by_id != nullptr && CanSee(call, *by_id)) return by_id;
 
   std::vector<std::string> clusters;
   if (!cluster.empty()) clusters.emplace_back(cluster);
+  if (by_id != nullptr && CanSee(call, *by_id)) {
+    if (AudienceOfGroup(*by_id).MatchFor(*call.caller, clusters) != Audience::Match::kNone)
+      return by_id;
+    return InvalidParameter(field, "the team of cluster ", by_id->ownership().owners(0),
+                            " sets the rules of ", Quote(reference),
+                            "; use another group, or share it with the tag ", kClustersTag, "=",
+                            cluster);
+  }
   std::vector<const SecurityGroup*> best;
   Audience::Match best_match = Audience::Match::kFallback;
   for (const auto& [id, group] : call.state.security_groups()) {
@@ -49,7 +58,7 @@ absl::StatusOr<const SecurityGroup*> RequireGroup(const Call& call, absl::string
   if (best.empty()) return NoSuchGroup(call, field, reference);
   if (best.size() == 1) return best.front();
   return InvalidParameter(field, "several security groups are named ", Quote(reference),
-                          "; give an id, such as ", best.front()->id());
+                          "; give an id from `berth security-group list`");
 }
 
 absl::StatusOr<const SecurityGroup*> RequireOwnGroup(const Call& call, absl::string_view field,

@@ -86,7 +86,7 @@ absl::Status PutOwnSecret(SecretStore& store, Call& call, const v1::PutSecretReq
                      ShellWord(reference.arn), "`"));
   }
   ASSIGN_OR_RETURN(Secret secret, earlier != nullptr ? absl::StatusOr<Secret>(*earlier)
-                                                     : store.New(scope, reference));
+                                                     : store.New(scope, reference, *call.caller));
   for (const std::string& arn : request.arns()) RETURN_IF_ERROR(AddArn(store, arn, secret));
   const std::span<const std::string> labels(&request.label(), request.label().empty() ? 0 : 1);
   RETURN_IF_ERROR(CheckLabels("label", secret, labels));

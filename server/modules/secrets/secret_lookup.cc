@@ -26,6 +26,12 @@ bool CallerSees(const Caller& caller, const Secret& secret) {
   return !secret.unshared() || !caller.confined();
 }
 
+// Whether the reference has the suffix that Berth gave the secret, which nobody can choose.
+bool IsIssuedArn(const SecretReference& reference, const Secret& secret) {
+  const auto split = reference.SplitSuffix();
+  return split && split->stem == secret.name() && split->suffix == secret.suffix();
+}
+
 absl::StatusOr<std::string> ScopeFor(const Call& call, absl::string_view tag) {
   const Caller& caller = *call.caller;
   if (tag == kEveryCluster || (tag.empty() && !caller.confined())) return std::string();
@@ -69,10 +75,18 @@ absl::StatusOr<const Secret*> RequireSecret(const SecretStore& store, const Call
   const Secret* found = store.Find("", reference);
   if (found != nullptr && !caller.confined()) return found;
   std::vector<std::string> clusters;
+  std::string remedy = "see `berth secret list`";
   for (const auto& [cluster, scope] : store.scopes()) {
     const Secret* secret =
         !cluster.empty() && caller.CanAccess(cluster) ? store.Find(cluster, reference) : nullptr;
     if (secret == nullptr) continue;
+    if (IsIssuedArn(reference, *secret)) return secret;
+    // A team that takes a name first must not get the value that an admin then puts under it.
+    if (secret->made_by_team() && !caller.confined()) {
+      remedy = absl::StrCat("to mean the one that the team of cluster ", cluster,
+                            " made, give the ARN that Secrets Manager lists for it");
+      continue;
+    }
     found = secret;
     clusters.push_back(cluster);
   }
@@ -82,8 +96,8 @@ absl::StatusOr<const Secret*> RequireSecret(const SecretStore& store, const Call
         "; give its ARN in Secrets Manager, or use a key that is confined to one of them");
   }
   if (found != nullptr && CallerSees(caller, *found)) return found;
-  return absl::NotFoundError(absl::StrCat(field, ": there is no secret ", Quote(reference.name),
-                                          "; see `berth secret list`"));
+  return absl::NotFoundError(
+      absl::StrCat(field, ": there is no secret ", Quote(reference.name), "; ", remedy));
 }
 
 absl::StatusOr<const Secret*> RequireSecret(const SecretStore& store, const Call& call,
@@ -133,7 +147,7 @@ absl::StatusOr<Secret> NewSecret(SecretStore& store, const Call& call, absl::str
         "Name: ", Quote(name),
         " already exists, as a secret or as a parameter; change that, or use another name"));
   }
-  ASSIGN_OR_RETURN(Secret secret, store.New(scope, reference));
+  ASSIGN_OR_RETURN(Secret secret, store.New(scope, reference, *call.caller));
   secret.set_unshared(unshared);
   *secret.mutable_tags() = tags;
   return secret;

@@ -26,7 +26,8 @@ absl::StatusOr<SecretReference> ReferenceIn(absl::string_view field, absl::strin
 absl::StatusOr<SecretReference> WholeSecretIn(absl::string_view field, absl::string_view text);
 
 // Each finds a secret, even in its recovery window. A name that several of the caller's clusters
-// have is refused. The last also checks that the caller may change the secret.
+// have is refused. An unconfined key finds a secret that a team made only by Berth's own ARN for
+// it. The last also checks that the caller may change the secret.
 absl::StatusOr<const Secret*> RequireSecret(const SecretStore& store, const Call& call,
                                             absl::string_view field,
                                             const SecretReference& reference);

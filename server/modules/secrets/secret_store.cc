@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "server/auth/security_context.h"
 #include "server/modules/secrets/task_secrets.h"
+#include "server/rpc/caller.h"
 #include "server/rpc/errors.h"
 
 namespace berth::secrets {
@@ -86,9 +87,10 @@ absl::StatusOr<std::string> SecretStore::Decrypt(const Secret& secret,
   return security_.master_key.Unseal(ContextOf(secret), SealedValueOf(secret, version));
 }
 
-absl::StatusOr<Secret> SecretStore::New(const std::string& scope,
-                                        const SecretReference& reference) {
+absl::StatusOr<Secret> SecretStore::New(const std::string& scope, const SecretReference& reference,
+                                        const Caller& maker) {
   Secret secret;
+  secret.set_made_by_team(maker.confined());
   secret.set_cluster(scope);
   secret.set_name(IsOwnArn(reference) ? reference.name : reference.id());
   secret.set_suffix(RandomText(kSuffixLength));

@@ -11,6 +11,7 @@
 #include "server/rpc/arns.h"
 
 namespace berth {
+struct Caller;
 struct SecurityContext;
 }  // namespace berth
 
@@ -57,7 +58,8 @@ class SecretStore final : public Component {
   absl::StatusOr<std::string> Decrypt(const Secret& secret, const SecretVersion& version) const;
 
   // Returns a record with no version, which is not stored yet.
-  absl::StatusOr<Secret> New(const std::string& scope, const SecretReference& reference);
+  absl::StatusOr<Secret> New(const std::string& scope, const SecretReference& reference,
+                             const Caller& maker);
   // Checks a value, and adds it to a record as a new version. `field` names the value in an error.
   absl::Status AddValue(Secret& secret, absl::string_view field, absl::string_view value,
                         const std::string& id = "", std::span<const std::string> labels = {});

@@ -153,8 +153,9 @@ absl::Status GetParameters(SecretStore& store, Call& call, const api::GetParamet
 
 // A parameter has only its name, so a list leaves out a secret whose name gives the caller another.
 bool IsListedAsParameter(const SecretStore& store, const Call& call, const Secret& secret) {
-  return FindUsableVersion(secret) != nullptr &&
-         RequireSecret(store, call, "", secret.name()).value_or(&secret) == &secret;
+  const absl::StatusOr<const Secret*> named = RequireSecret(store, call, "", secret.name());
+  return FindUsableVersion(secret) != nullptr && !absl::IsNotFound(named.status()) &&
+         named.value_or(&secret) == &secret;
 }
 
 bool IsUnder(const Secret& secret, absl::string_view path, bool recursive) {
