@@ -135,8 +135,9 @@ TEST_F(Teams, AnAdminsValueNeverLandsInTheSecretOfATeamThatTookItsName) {
       absl::OkStatus());
   EXPECT_EQ(value(), "theirs");
 
-  ASSERT_EQ(server.Try(b, "PutSecret", "cluster: b, name: mine, value: x, arns: ['" + arn + "']"),
-            absl::OkStatus());
+  ASSERT_EQ(
+      server.Try(b, "PutSecret", "cluster: b, name: mine, value: eA==, arns: ['" + arn + "']"),
+      absl::OkStatus());
   ASSERT_EQ(server.Try(server.admin, "SecretsManager.PutSecretValue",
                        "secretId: '" + arn + "', secretString: given"),
             absl::OkStatus());

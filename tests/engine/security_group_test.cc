@@ -109,7 +109,7 @@ TEST_F(SecurityGroups, AGroupInUseIsNotDeleted) {
                       "serviceName: api, taskDefinition: web, desiredCount: 0, " + In("sg-web")),
             absl::OkStatus());
   EXPECT_THAT(Refusal("DeleteSecurityGroup", "groupId: sg-web"),
-              HasSubstr("a rule of sg-db and service api of cluster default"));
+              HasSubstr(R"(a rule of "sg-db" and service api of cluster default)"));
   Must("DeleteSecurityGroup", "groupId: sg-db");
 }
 
