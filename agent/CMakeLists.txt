@@ -1,5 +1,5 @@
 berth_library(agent berth_protocol berth_proto ALONE runtime/docker/pause_image.cc)
-target_link_libraries(berth_agent PRIVATE gRPC::grpc++ nlohmann_json::nlohmann_json
+target_link_libraries(berth_agent PRIVATE gRPC::grpc++ nlohmann_json::nlohmann_json PkgConfig::RE2
                                           ${CMAKE_DL_LIBS})
 
 # The pause program runs in an image that holds nothing else, so it is static, and takes none of the

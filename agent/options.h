@@ -21,6 +21,9 @@ struct JoinOptions {
   std::string host_id;
   std::string zone;
   std::map<std::string, std::string> attributes;
+  // The ports that tasks may not have. By default they are those that ECS keeps from tasks.
+  std::vector<int32_t> reserved_tcp_ports = {22, 2375, 2376, 51678, 51679};
+  std::vector<int32_t> reserved_udp_ports;
   std::string join_token;  // From the driver that launched the host, if one did.
   // On EC2, the instance identity document and its decoded signature, which vouch for the host id.
   std::string identity_document;

@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "base/files.h"
 #include "base/status.h"
@@ -58,6 +59,11 @@ absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path) {
   if (text.ok()) return text;
   return absl::InvalidArgumentError(
       absl::StrCat(Printable(path.string()), ": ", text.status().message()));
+}
+
+absl::StatusOr<std::string> ReadCredentialsFile(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path));
+  return absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}, {"\u00a0", " "}});
 }
 
 }  // namespace berth

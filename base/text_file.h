@@ -17,4 +17,8 @@ absl::StatusOr<std::string> DecodeText(absl::string_view bytes);
 // Reads and decodes a file. An error names the file, and is NOT_FOUND if there is none.
 absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path);
 
+// The same for a file of AWS's credentials. As AWS's tools do, it takes a lone CR for a line's end,
+// and a no-break space for a space.
+absl::StatusOr<std::string> ReadCredentialsFile(const std::filesystem::path& path);
+
 }  // namespace berth

@@ -146,6 +146,7 @@ std::string EncodeInstance(const Instance& instance) {
     stored.set_memory_mib(gpu.memory_mib);
     stored.set_fault(gpu.fault);
     stored.set_missing(gpu.missing);
+    stored.set_obstacle(gpu.obstacle);
   }
   record.mutable_reserved_ports()->Add(instance.reserved_ports.begin(),
                                        instance.reserved_ports.end());
@@ -228,7 +229,8 @@ absl::StatusOr<Instance> DecodeInstance(absl::string_view encoded) {
     instance.unknown_tasks[id] = task;
   }
   for (const store::v1::Gpu& gpu : record.gpus()) {
-    instance.gpus.push_back({gpu.id(), gpu.model(), gpu.memory_mib(), gpu.fault(), gpu.missing()});
+    instance.gpus.push_back(
+        {gpu.id(), gpu.model(), gpu.memory_mib(), gpu.fault(), gpu.missing(), gpu.obstacle()});
   }
   return instance;
 }

@@ -39,13 +39,14 @@ struct AttributeClass {
 };
 
 struct Gpu {
-  bool in_service() const { return fault.empty() && !missing; }
+  bool in_service() const { return fault.empty() && !missing && obstacle.empty(); }
 
   std::string id;
   std::string model;
   int32_t memory_mib = 0;
   std::string fault;     // A fault stays until an operator clears it.
   bool missing = false;  // The agent no longer finds it.
+  std::string obstacle;  // Why its agent says that no task could use it.
 };
 
 // These return what a task takes on its instance. They count the GPUs that it was granted, which

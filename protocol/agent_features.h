@@ -10,6 +10,11 @@ namespace berth {
 
 inline constexpr absl::string_view kSecurityGroupsFeature = "security-groups";
 inline constexpr absl::string_view kEphemeralStorageFeature = "ephemeral-storage";
-inline constexpr std::array kTaskFeatures{kSecurityGroupsFeature, kEphemeralStorageFeature};
+
+// No task depends on this one. It says that the agent answers a Prefetch.
+inline constexpr absl::string_view kPrefetchFeature = "prefetch";
+
+inline constexpr std::array kAgentFeatures{kSecurityGroupsFeature, kEphemeralStorageFeature,
+                                           kPrefetchFeature};
 
 }  // namespace berth

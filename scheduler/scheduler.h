@@ -38,6 +38,7 @@ class Scheduler {
   Placers& placers() { return placers_; }
   AdmissionQueue& admissions() { return admissions_; }
   const AdmissionQueue& admissions() const { return admissions_; }
+  ServiceTracker& service_tracker() { return tracker_; }
   const ServiceTracker& service_tracker() const { return tracker_; }
   Scaler& scaler() { return scaler_; }
   JobController& jobs() { return *jobs_; }  // scheduler/jobs/job_controller.h

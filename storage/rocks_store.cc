@@ -65,6 +65,8 @@ absl::string_view ToView(const rocksdb::Slice& slice) { return {slice.data(), sl
 
 std::vector<rocksdb::ColumnFamilyDescriptor> ColumnFamilies() {
   rocksdb::BlockBasedTableOptions table;
+  // A later RocksDB would choose a format that builds with this one cannot read.
+  table.format_version = 5;
   table.block_cache = rocksdb::NewLRUCache(kBlockCacheBytes);
   table.block_size = size_t{16} * 1024;
   rocksdb::ColumnFamilyOptions ordered;

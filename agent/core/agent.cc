@@ -206,6 +206,7 @@ absl::Status Agent::OnMessage(v1::ServerMessage& message) {
     SaveInstance();
   }
   if (message.has_firewall_update()) env_.observer.OnFirewallUpdate(message.firewall_update());
+  if (message.has_prefetch()) OnPrefetch(message.prefetch());
   if (message.has_volume_list()) OnVolumeList(message.volume_list());
   if (message.has_log_open()) OnLogOpen(message.log_open());
   if (message.has_log_flow()) OnLogFlow(message.log_flow());
@@ -280,6 +281,14 @@ void Agent::OnVolumeList(const v1::VolumeList& list) {
     v1::AgentMessage message;
     *message.mutable_volume_report() = report;
     session_.Send(message);
+  });
+}
+
+void Agent::OnPrefetch(const v1::Prefetch& request) {
+  v1::AgentMessage answer;
+  *answer.mutable_prefetched() = request.subject();
+  env_.runtime.Prefetch(request, [this, answer]() mutable {
+    if (session_.IsWelcomed()) session_.Send(answer);
   });
 }
 

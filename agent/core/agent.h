@@ -110,6 +110,7 @@ class Agent final : private ServerSession::Owner, private TaskSet::Owner {
 
   absl::Status OnAssignments(v1::Assignments& assignments);
   void OnReportAck(const v1::ReportAck& ack);
+  void OnPrefetch(const v1::Prefetch& request);
   void OnVolumeList(const v1::VolumeList& list);
   void SaveInstance();
   // Saves the highest commit number seen, if it has risen. Most messages only raise it in memory,

@@ -188,6 +188,12 @@ class Runtime {
   // default the host has every volume, so nothing can change and the result is null.
   virtual std::unique_ptr<VolumeWatch> WatchVolumes(const v1::VolumeList& list,
                                                     const VolumeWatch::OnReport& on_report);
+
+  // Pulls images ahead of their tasks, and calls `done` once all the pulls have ended, unless a
+  // later request for the same service replaces this one.
+  virtual void Prefetch(const v1::Prefetch& /*request*/, const std::function<void()>& done) {
+    done();
+  }
 };
 
 }  // namespace berth::agent

@@ -161,6 +161,7 @@ absl::StatusOr<std::string> DockerClient::Exchange(const HttpClientRequest& requ
     message =
         absl::StrCat("HTTP ", response->code, " ", absl::StripAsciiWhitespace(response->body));
   }
+  if (response->code == 401 || response->code == 403) return absl::PermissionDeniedError(message);
   if (response->code == 404) return absl::NotFoundError(message);
   return response->code == 409 ? absl::AlreadyExistsError(message) : absl::UnknownError(message);
 }
@@ -223,7 +224,10 @@ absl::StatusOr<DockerInfo> DockerClient::Describe(Stop stop) {
       .limits_memory = IsTrue(Member(info, "MemoryLimit")),
       .limits_cpu = IsTrue(Member(info, "CpuCfsQuota")) && IsTrue(Member(info, "CPUShares")),
       .live_restore = IsTrue(Member(info, "LiveRestoreEnabled")),
-      .is_rootless = absl::StrContains(ToText(Member(info, "SecurityOptions")), "name=rootless")};
+      .is_rootless = absl::StrContains(ToText(Member(info, "SecurityOptions")), "name=rootless"),
+      .is_podman = info.contains("BuildahVersion"),
+      .keeps_images_in_containerd =
+          absl::StrContains(ToText(Member(info, "DriverStatus")), "io.containerd.snapshotter")};
 }
 
 absl::StatusOr<std::string> DockerClient::BridgeInterface(Stop stop) {

@@ -36,6 +36,8 @@ struct DockerInfo {
   bool limits_cpu = false;
   bool live_restore = false;
   bool is_rootless = false;
+  bool is_podman = false;
+  bool keeps_images_in_containerd = false;
 };
 
 struct ExecInfo {
@@ -62,7 +64,8 @@ struct DockerEvent {
 
 // A client of Docker's HTTP API, with one method for each call. The methods block, and any thread
 // may call them. An error is either one of SendHttp's, or has Docker's own message and the
-// code NOT_FOUND, ALREADY_EXISTS (for any conflict) or UNKNOWN. A label is given as NAME=VALUE.
+// code NOT_FOUND, PERMISSION_DENIED, ALREADY_EXISTS (for any conflict) or UNKNOWN. A label is given
+// as NAME=VALUE.
 class DockerClient {
  public:
   using Stop = const std::stop_token&;

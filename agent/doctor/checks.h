@@ -30,7 +30,8 @@ Finding CheckCgroups(const DockerInfo& engine);
 Finding CheckDisk(const HostOptions& options, const DockerInfo* engine);
 Finding CheckCni(const HostOptions& options);
 // `pci_devices` is the sysfs folder that lists PCI devices.
-Finding CheckGpus(const std::filesystem::path& pci_devices, const std::stop_token& stop);
+Finding CheckGpus(const std::filesystem::path& pci_devices, DockerClient& engine,
+                  const std::stop_token& stop);
 Finding CheckLogins(const ImageOptions& options);
 Finding CheckMetadata(const HostOptions& options, DockerClient& engine,
                       const std::stop_token& stop);

@@ -70,7 +70,7 @@ std::vector<Finding> RunChecks(const HostOptions& options, const std::stop_token
   add("registries", CheckLogins(options.images));
   add("cni", CheckCni(options));
   add("metadata", info ? CheckMetadata(options, engine, stop) : no_engine);
-  add("gpu", CheckGpus("/sys/bus/pci/devices", stop));
+  add("gpu", CheckGpus("/sys/bus/pci/devices", engine, stop));
   const Finding no_state = Skipped("it needs the state folder");
   const LinkFindings link =
       instance.ok() ? CheckLink(options, *instance, stop) : LinkFindings{no_state, no_state};

@@ -6,10 +6,13 @@
 #include "agent/doctor/checks.h"
 #include "agent/gpu/gpu_watch.h"
 #include "agent/host/disk_space.h"
+#include "agent/images/engine_folders.h"
 #include "agent/images/registry_logins.h"
 #include "agent/metadata/address.h"
 #include "agent/network/host_address.h"
+#include "agent/network/host_firewall.h"
 #include "agent/network/task_network.h"
+#include "agent/runtime/docker/gpu_check.h"
 #include "base/files.h"
 #include "base/host_and_port.h"
 #include "base/spawn.h"
@@ -20,9 +23,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using absl::StrCat;
-
-// The program that Docker runs to give a container NVIDIA's devices.
-constexpr char kGpuHook[] = "nvidia-container-runtime-hook";
 
 Finding Failed(std::string detail, std::string remedy) {
   return {.verdict = Finding::kFailed, .detail = std::move(detail), .remedy = std::move(remedy)};
@@ -98,7 +98,10 @@ Finding CheckCgroups(const DockerInfo& engine) {
 Finding CheckDisk(const HostOptions& options, const DockerInfo* engine) {
   if (options.min_free_disk_mib == 0) return Skipped("--min-free-disk is 0");
   std::vector<std::pair<std::string, int64_t>> needs;
-  if (engine != nullptr) needs.emplace_back(engine->data_folder, options.min_free_disk_mib);
+  if (engine != nullptr) {
+    for (const std::string& folder : EngineFolders(*engine))
+      needs.emplace_back(folder, options.min_free_disk_mib);
+  }
   needs.emplace_back(NearestExisting(options.state_dir),
                      StateFolderNeedMib(options.min_free_disk_mib));
   std::vector<std::string> room;
@@ -136,10 +139,16 @@ Finding CheckCni(const HostOptions& options) {
     return Warning("the host does not forward packets, so tasks reach nothing beyond it",
                    "set the sysctl net.ipv4.ip_forward to 1");
   }
+  if (const std::string table = FindForeignForwardFilter({}); !table.empty()) {
+    return Warning(StrCat("the nftables table ", table,
+                          " may drop tasks' traffic, whatever Berth's own rules accept"),
+                   "let it forward each task subnet; with firewalld, run `firewall-cmd --permanent "
+                   "--zone=trusted --add-source=CIDR`, and reload");
+  }
   return Passed("the plugins for awsvpc mode are installed");
 }
 
-Finding CheckGpus(const fs::path& pci_devices, const std::stop_token& stop) {
+Finding CheckGpus(const fs::path& pci_devices, DockerClient& engine, const std::stop_token& stop) {
   const int cards = CountNvidiaCards(pci_devices);
   const absl::StatusOr<std::unique_ptr<GpuDriver>> driver = OpenGpuDriver(stop);
   if (absl::IsNotFound(driver.status())) {
@@ -153,9 +162,14 @@ Finding CheckGpus(const fs::path& pci_devices, const std::stop_token& stop) {
     return Failed(StrCat("NVIDIA's driver does not answer: ", driver.status().message()),
                   kDriverRemedy);
   }
-  const std::vector<v1::Gpu>& devices = (*driver)->devices();
+  const std::vector<v1::Gpu> devices = CheckGpusWithEngine(engine, (*driver)->devices(), stop);
   if (devices.empty()) return Failed("NVIDIA's driver lists no device", kDriverRemedy);
   for (size_t index = 0; index < devices.size(); ++index) {
+    if (const std::string& obstacle = devices[index].obstacle(); !obstacle.empty()) {
+      return FindingOf(
+          absl::FailedPreconditionError(StrCat(devices[index].id(), " is not offered: ", obstacle)),
+          Finding::kFailed, kDriverRemedy);
+    }
     if (const absl::Status answer = (*driver)->Probe(index, stop); !answer.ok()) {
       return Failed(StrCat(devices[index].id(), " does not answer: ", answer.message()),
                     kDriverRemedy);
@@ -163,10 +177,6 @@ Finding CheckGpus(const fs::path& pci_devices, const std::stop_token& stop) {
   }
   const std::string found =
       StrCat(Counted(std::ssize(devices), "GPU"), " (", devices[0].model(), ")");
-  if (!FindProgram(kGpuHook)) {
-    return Failed(StrCat(found, ", but Docker cannot pass on any without ", kGpuHook),
-                  "install nvidia-container-toolkit, and restart Docker");
-  }
   if (std::ssize(devices) >= cards) return Passed(found);
   return Warning(StrCat(found, ", of ", cards, " on the PCI bus"), kDriverRemedy);
 }

@@ -27,11 +27,30 @@ constexpr HardwareXid kHardwareXids[] = {
     {74, "NVLink error"},
     {79, "the GPU has fallen off the bus"},
     {95, "uncontained memory error"},
+    {110, "security fault"},
     {119, "the GPU's system processor timed out"},
     {120, "error in the GPU's system processor"},
+    {136, "NVLink training failed"},
     {140, "unrecovered ECC error"},
     {143, "the GPU failed to initialise"},
+    {150, "error in NVLink's management engine"},
+    {151, "key rotation failed"},
+    {155, "an NVLink went down"},
+    {156, "a part of the GPU was retired"},
+    {158, "fatal timeout"},
 };
+
+// Returns why the Xid takes its device out of service, or an empty string. Whether one of NVLink
+// 5's (144 to 149) does depends on a status that the event lacks, and 154 only says that the
+// driver's advice has changed. So after any Xid that is not listed, the driver is asked.
+std::string FaultAfter(GpuDriver& driver, const Xid& xid) {
+  const auto* known = std::ranges::find(kHardwareXids, xid.code, &HardwareXid::code);
+  if (known != std::end(kHardwareXids)) return absl::StrCat("Xid ", xid.code, ": ", known->meaning);
+  const std::string needed = driver.NeededRecovery(xid.device);
+  return needed.empty()
+             ? ""
+             : absl::StrCat("Xid ", xid.code, ": the driver says that the GPU needs ", needed);
+}
 
 }  // namespace
 
@@ -66,12 +85,14 @@ void WatchGpus(GpuDriver& driver, const std::stop_token& stop,
   };
   while (!stop.stop_requested()) {
     if (const std::optional<Xid> xid = driver.AwaitXid(stop)) {
-      const auto* known = std::ranges::find(kHardwareXids, xid->code, &HardwareXid::code);
-      if (known != std::end(kHardwareXids)) {
-        report(xid->device, absl::StrCat("Xid ", xid->code, ": ", known->meaning));
-      }
+      Log(LogLevel::kWarning, "NVIDIA's driver has raised an Xid",
+          {{"gpu", driver.devices()[xid->device].id()}, {"xid", xid->code}});
+      if (const std::string fault = FaultAfter(driver, *xid); !fault.empty())
+        report(xid->device, fault);
     }
     for (size_t device = 0; device < misses.size(); ++device) {
+      if (!driver.devices()[device].obstacle().empty()) continue;
+
       const absl::Status answer = driver.Probe(device, stop);
       if (stop.stop_requested()) return;
       if (answer.ok()) {

@@ -20,15 +20,19 @@ std::vector<v1::Gpu> ParseDevices(const std::string& output) {
   std::vector<v1::Gpu> devices;
   for (const absl::string_view line : absl::StrSplit(output, '\n')) {
     const std::vector<absl::string_view> fields = absl::StrSplit(line, ", ");
+    if (fields.size() != 4 || !absl::StartsWith(fields[0], "GPU-")) continue;
+    const bool is_split = fields[3] == "Enabled";
     int32_t memory_mib = 0;
-    if (fields.size() != 3 || !absl::StartsWith(fields[0], "GPU-") ||
-        !absl::SimpleAtoi(fields[2], &memory_mib)) {
+    if (fields[2] == "[N/A]" || fields[2] == "[Not Supported]") {
+      memory_mib = HostMemoryMib();
+    } else if (!absl::SimpleAtoi(fields[2], &memory_mib) && !is_split) {
       continue;
     }
     v1::Gpu& gpu = devices.emplace_back();
     gpu.set_id(Printable(fields[0]));
     gpu.set_model(Printable(fields[1]));
     gpu.set_memory_mib(memory_mib);
+    if (is_split) gpu.set_obstacle(kInMigMode);
   }
   return devices;
 }
@@ -36,7 +40,7 @@ std::vector<v1::Gpu> ParseDevices(const std::string& output) {
 // Queries the device with this id, or all devices if `id` is empty.
 absl::StatusOr<std::vector<v1::Gpu>> Query(const std::string& program, const std::string& id,
                                            const std::stop_token& stop) {
-  Command command{.arguments = {program, "--query-gpu=uuid,name,memory.total",
+  Command command{.arguments = {program, "--query-gpu=uuid,name,memory.total,mig.mode.current",
                                 "--format=csv,noheader,nounits"}};
   if (!id.empty()) command.arguments.push_back("--id=" + id);
   ASSIGN_OR_RETURN(const CommandResult result, RunCommand(command, stop));

@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 
 #include "absl/strings/str_cat.h"
 #include "agent/gpu/gpu_driver.h"
@@ -16,6 +17,8 @@ namespace {
 
 constexpr char kLibrary[] = "libnvidia-ml.so.1";
 constexpr int kSuccess = 0;
+constexpr int kNotSupported = 3;
+constexpr unsigned kRecoveryActionField = 230;
 constexpr int kTimeout = 10;
 constexpr unsigned long long kXidEvents = 8;
 constexpr unsigned kMaxTextBytes = 96;
@@ -35,6 +38,16 @@ struct Event {
   unsigned long long data = 0;
   unsigned gpu_instance = 0;
   unsigned compute_instance = 0;
+};
+
+struct FieldValue {
+  unsigned field = 0;
+  unsigned scope = 0;
+  long long time = 0;
+  long long latency = 0;
+  int type = 0;
+  int result = -1;
+  unsigned long long value = 0;
 };
 
 class Nvml final : public GpuDriver {
@@ -70,8 +83,29 @@ class Nvml final : public GpuDriver {
   const std::vector<v1::Gpu>& devices() const override { return devices_; }
 
   absl::Status Probe(size_t device, const std::stop_token&) override {
-    Memory memory;
-    return Call("nvmlDeviceGetMemoryInfo", handles_[device], &memory);
+    return MemoryMibOf(handles_[device]).status();
+  }
+
+  std::vector<GpuNode> nodes() const override {
+    std::vector<GpuNode> nodes{
+        {"", "/dev/nvidiactl"}, {"", "/dev/nvidia-uvm"}, {"", "/dev/nvidia-uvm-tools"}};
+    for (size_t device = 0; device < handles_.size(); ++device) {
+      if (unsigned minor = 0; Call("nvmlDeviceGetMinorNumber", handles_[device], &minor).ok())
+        nodes.push_back({devices_[device].id(), absl::StrCat("/dev/nvidia", minor)});
+    }
+    return nodes;
+  }
+
+  std::string NeededRecovery(size_t device) override {
+    constexpr std::array kActions{"", "a reset", "a reboot of its host",
+                                  "its peer-to-peer traffic to be drained",
+                                  "to be drained and reset"};
+    FieldValue action{.field = kRecoveryActionField};
+    if (!Call("nvmlDeviceGetFieldValues", handles_[device], 1, &action).ok() ||
+        action.result != kSuccess)
+      return "";
+    const auto number = static_cast<unsigned>(action.value);
+    return number < kActions.size() ? kActions[number] : absl::StrCat("recovery action ", number);
   }
 
   std::optional<Xid> AwaitXid(const std::stop_token& stop) override {
@@ -104,23 +138,40 @@ class Nvml final : public GpuDriver {
     }
     const int result = function(arguments...);
     if (result == kSuccess) return absl::OkStatus();
-    return absl::UnknownError(absl::StrCat(name, ": ", explain(result)));
+    return {result == kNotSupported ? absl::StatusCode::kUnimplemented : absl::StatusCode::kUnknown,
+            absl::StrCat(name, ": ", explain(result))};
+  }
+
+  absl::StatusOr<int32_t> MemoryMibOf(Handle handle) const {
+    Memory memory;
+    const absl::Status read = Call("nvmlDeviceGetMemoryInfo", handle, &memory);
+    if (absl::IsUnimplemented(read)) return HostMemoryMib();
+    RETURN_IF_ERROR(read);
+    return static_cast<int32_t>(memory.total_bytes >> 20);
+  }
+
+  bool IsInMigMode(Handle handle) const {
+    unsigned now = 0;
+    unsigned after_reset = 0;
+    return Call("nvmlDeviceGetMigMode", handle, &now, &after_reset).ok() && now != 0;
   }
 
   absl::Status AddDevice(unsigned index) {
     Handle handle = nullptr;
     char id[kMaxTextBytes + 1] = {};
     char model[kMaxTextBytes + 1] = {};
-    Memory memory;
     RETURN_IF_ERROR(Call("nvmlDeviceGetHandleByIndex_v2", index, &handle));
     RETURN_IF_ERROR(Call("nvmlDeviceGetUUID", handle, id, kMaxTextBytes));
     RETURN_IF_ERROR(Call("nvmlDeviceGetName", handle, model, kMaxTextBytes));
-    RETURN_IF_ERROR(Call("nvmlDeviceGetMemoryInfo", handle, &memory));
+    const bool is_split = IsInMigMode(handle);
+    // Only root may ask for the memory of a device in MIG mode.
+    ASSIGN_OR_RETURN(const int32_t memory_mib, is_split ? 0 : MemoryMibOf(handle));
     handles_.push_back(handle);
     v1::Gpu& gpu = devices_.emplace_back();
     gpu.set_id(Printable(id));
     gpu.set_model(Printable(model));
-    gpu.set_memory_mib(static_cast<int32_t>(memory.total_bytes >> 20));
+    gpu.set_memory_mib(memory_mib);
+    if (is_split) gpu.set_obstacle(kInMigMode);
     return absl::OkStatus();
   }
 

@@ -1,9 +1,11 @@
 #include "agent/images/disk_monitor.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "agent/host/disk_space.h"
 #include "agent/images/cleanup.h"
+#include "agent/images/engine_folders.h"
 #include "base/log.h"
 #include "base/waiting.h"
 
@@ -24,7 +26,7 @@ class DiskMonitor {
       : options_(options), images_(images), stop_(stop), emit_(emit) {}
 
   void Run() {
-    RetryWhileUnavailable(stop_, [this] { return FindEngineFolder(); }).IgnoreError();
+    RetryWhileUnavailable(stop_, [this] { return FindEngineFolders(); }).IgnoreError();
     ReportShortage(Shortage());
     for (; Sleep(kDiskPollInterval, stop_);
          since_cleanup_ += kDiskPollInterval, since_report_ += kDiskPollInterval) {
@@ -44,12 +46,13 @@ class DiskMonitor {
  private:
   bool is_short() const { return !shortage_.empty(); }
 
-  absl::Status FindEngineFolder() {
+  absl::Status FindEngineFolders() {
     const absl::StatusOr<DockerInfo> engine = images_.engine.Describe(stop_);
     if (!engine.ok()) return engine.status();
-    if (engine->data_folder == engine_folder_) return absl::OkStatus();
-    engine_folder_ = engine->data_folder;
-    if (const absl::Status seen = MeasureDisk(engine_folder_).status(); !seen.ok()) {
+    std::vector<std::string> folders = EngineFolders(*engine);
+    if (folders == engine_folders_) return absl::OkStatus();
+    engine_folders_ = std::move(folders);
+    if (const absl::Status seen = MeasureDisk(engine->data_folder).status(); !seen.ok()) {
       Log(LogLevel::kWarning, "the engine's disk is not watched", {{"error", seen.message()}});
     }
     return absl::OkStatus();
@@ -61,7 +64,11 @@ class DiskMonitor {
   }
 
   std::string EngineShortage(bool recovering) const {
-    return ShortageIn(engine_folder_, options_.min_free_disk_mib, recovering);
+    for (const std::string& folder : engine_folders_) {
+      std::string shortage = ShortageIn(folder, options_.min_free_disk_mib, recovering);
+      if (!shortage.empty()) return shortage;
+    }
+    return "";
   }
 
   std::string Shortage() const {
@@ -75,7 +82,7 @@ class DiskMonitor {
   void CleanUp(bool is_low) {
     since_cleanup_ = absl::ZeroDuration();
     // The engine may have been restarted with another folder.
-    if (!FindEngineFolder().ok()) return;
+    if (!FindEngineFolders().ok()) return;
     const absl::Status result = RemoveUnusedImages(
         images_, [&] { return is_low && !EngineShortage(/*recovering=*/true).empty(); }, stop_);
     if (!result.ok() && result != last_failure_ && !stop_.stop_requested()) {
@@ -105,7 +112,7 @@ class DiskMonitor {
   ImageServices& images_;
   const std::stop_token& stop_;
   const std::function<void(DiskUpdate)>& emit_;
-  std::string engine_folder_;
+  std::vector<std::string> engine_folders_;
   std::string shortage_;  // The shortage that was last reported.
   absl::Duration since_cleanup_ = absl::InfiniteDuration();
   absl::Duration since_report_;

@@ -27,6 +27,9 @@ constexpr const char* kRefusals[] = {"unauthorized:",
                                      "403 forbidden",
                                      "access denied",
                                      "denied:",
+                                     "error from registry: denied",
+                                     "error from registry: unauthorized",
+                                     "authorization failed",
                                      "authentication required",
                                      "no basic auth credentials"};
 constexpr const char* kMissingImages[] = {"manifest unknown", "invalid reference format"};
@@ -187,7 +190,8 @@ std::vector<std::string> PinnedNames(const PullRequest& request) {
 }
 
 PullFailure Classify(const absl::Status& failure) {
-  if (SaysAnyOf(failure, kRefusals)) return PullFailure::kRefused;
+  if (absl::IsPermissionDenied(failure) || SaysAnyOf(failure, kRefusals))
+    return PullFailure::kRefused;
   const bool is_permanent = absl::IsNotFound(failure) || SaysAnyOf(failure, kMissingImages) ||
                             SaysAnyOf(failure, kWrongPlatforms);
   return is_permanent ? PullFailure::kPermanent : PullFailure::kTransient;

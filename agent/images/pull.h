@@ -45,7 +45,8 @@ enum class PullFailure {
   kPermanent,
 };
 
-// Classifies a failure by its text, because Docker passes on a registry's answer in no other form.
+// Classifies a failure by its status, or else by its text. Older engines, and any engine whose pull
+// has begun, pass on a registry's answer in no other form.
 PullFailure Classify(const absl::Status& failure);
 
 // Makes sure that the host has the image. The error is INVALID_ARGUMENT if no host could pull it.

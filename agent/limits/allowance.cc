@@ -1,5 +1,9 @@
 #include "agent/limits/allowance.h"
 
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <numeric>
 #include <string>
@@ -13,6 +17,7 @@ namespace berth::agent {
 namespace {
 
 constexpr int64_t kMaxDefaultProcesses = 65'536;
+constexpr int64_t kMaxOpenFiles = 1 << 20;
 // These limits are the kernel's.
 constexpr int64_t kMinCpuQuotaMicros = 1000;
 constexpr int64_t kMinCpuShares = 2;
@@ -107,6 +112,17 @@ int64_t DefaultMaxProcesses() {
     if (kernels > 0) most = std::min(most, kernels / 4);
   }
   return most;
+}
+
+int64_t MostOpenFiles(bool engine_is_rootless) {
+  const int64_t kernels = NumberIn(ReadFile("/proc/sys/fs/nr_open").value_or(""));
+  const int64_t wanted = kernels > 0 ? std::min(kernels, kMaxOpenFiles) : kMaxOpenFiles;
+  if (!engine_is_rootless && prctl(PR_CAPBSET_READ, CAP_SYS_RESOURCE) == 1) return wanted;
+  // Such an engine may be unable to raise its own limit, which is likely to be the agent's too.
+  rlimit own{};
+  return getrlimit(RLIMIT_NOFILE, &own) == 0
+             ? static_cast<int64_t>(std::min<rlim_t>(own.rlim_max, wanted))
+             : 0;
 }
 
 }  // namespace berth::agent

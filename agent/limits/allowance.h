@@ -34,4 +34,7 @@ bool HasTaskMemory(const TaskSpec& spec);
 // Returns a quarter of the processes and threads that the kernel allows, within a bound.
 int64_t DefaultMaxProcesses();
 
+// Returns the highest limit on open files that the engine can be relied on to give a container.
+int64_t MostOpenFiles(bool engine_is_rootless);
+
 }  // namespace berth::agent

@@ -20,6 +20,7 @@
 #include "agent/registration/hello.h"
 #include "agent/registration/host_description.h"
 #include "agent/runtime/docker/docker_runtime.h"
+#include "agent/runtime/docker/gpu_check.h"
 #include "agent/runtime/docker/leftovers.h"
 #include "agent/transport/server_trust.h"
 #include "base/log.h"
@@ -76,7 +77,9 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
             const std::vector<FoundTask>& found)
       : options_(options),
         loop_(parts.loop),
+        engine_(parts.docker.engine),
         hello_(std::move(hello)),
+        gpus_(hello_.gpus().begin(), hello_.gpus().end()),
         instance_id_(saved.instance.instance_id()),
         boot_id_(saved.instance.home().boot_id()),
         link_(loop_.NewLink()),
@@ -139,13 +142,31 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
     hello_.set_runtime_version(Printable(version));
     engine_timer_.Cancel();
     has_engine_ = true;
+    watches_.Run(std::bind_front(CheckGpusWithEngine, std::ref(engine_), gpus_),
+                 std::bind_front(&HostAgent::OnGpusChecked, this));
     GoOnlineIfReady();
   }
 
-  // The first Hello waits until the disk and the leftovers are known, so that the server never
-  // places tasks in room that the host lacks.
+  // The server learns of the devices only from a Hello, so a change needs a new connection.
+  void OnGpusChecked(const std::vector<v1::Gpu>& gpus) {
+    const bool has_changed =
+        !std::ranges::equal(gpus, hello_.gpus(), {}, &v1::Gpu::obstacle, &v1::Gpu::obstacle);
+    const bool is_first = !std::exchange(knows_gpus_, true);
+    if (!is_first && !has_changed) return;
+    for (const v1::Gpu& gpu : gpus) {
+      if (!gpu.obstacle().empty())
+        Log(LogLevel::kWarning, "a GPU is not offered",
+            {{"gpu", gpu.id()}, {"reason", gpu.obstacle()}});
+    }
+    hello_.mutable_gpus()->Assign(gpus.begin(), gpus.end());
+    if (!is_first) agent_.GoOffline();
+    GoOnlineIfReady();
+  }
+
+  // The first Hello waits until the disk, the GPUs and the leftovers are known, so that the server
+  // never places tasks in room that the host lacks.
   void GoOnlineIfReady() {
-    if (has_engine_ && knows_disk_ && knows_leftovers_) agent_.GoOnline();
+    if (has_engine_ && knows_disk_ && knows_gpus_ && knows_leftovers_) agent_.GoOnline();
   }
 
   void OnLeftovers(const std::vector<v1::HeldTask>& leftovers) {
@@ -248,7 +269,9 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
 
   const HostOptions& options_;
   EventLoop& loop_;
+  DockerClient& engine_;
   v1::Hello hello_;
+  const std::vector<v1::Gpu> gpus_;  // As the driver lists them.
   const std::string instance_id_;
   const std::string boot_id_;
   const std::unique_ptr<Link> link_;
@@ -261,6 +284,7 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
   BackgroundWork watches_;
   bool has_engine_ = false;
   bool knows_disk_ = false;
+  bool knows_gpus_ = false;
   bool knows_leftovers_ = false;
   bool is_ready_ = false;
   absl::Time next_warning_ = absl::InfinitePast();
@@ -320,7 +344,9 @@ absl::Status RunInstance(const HostOptions& options, const std::stop_token& stop
                .dns = options.network.dns_servers,
                .owner = OwnerLabelValue(saved.instance),
                .cgroups = FindCgroups(settled->engine),
-               .max_task_processes = options.max_task_processes.value_or(DefaultMaxProcesses())}};
+               .max_task_processes = options.max_task_processes.value_or(DefaultMaxProcesses()),
+               .max_open_files = MostOpenFiles(settled->engine.is_rootless),
+               .gpu_nodes = gpu_driver ? gpu_driver->nodes() : std::vector<GpuNode>()}};
   ASSIGN_OR_RETURN(const std::string guarded_bridge, GuardBridge(options, docker.engine, stop));
 
   ImageServices images{.engine = docker.engine, .ledger = *ledger, .options = options.images};
@@ -345,6 +371,9 @@ absl::Status RunInstance(const HostOptions& options, const std::stop_token& stop
         },
         nullptr);
   }
+  host.watches().RunStreaming<std::monostate>(
+      [&network](const std::stop_token& ended, const auto&) { network.KeepRepairing(ended); },
+      nullptr);
   bool is_deleted = false;
   folder->OnDeleted([&] {
     is_deleted = true;

@@ -90,6 +90,29 @@ void KeepGuardingCloudMetadata(const std::string& bridge, const std::stop_token&
   }
 }
 
+std::string FindForeignForwardFilter(const std::stop_token& stop) {
+  std::string table;
+  for (absl::string_view line : absl::StrSplit(Nft("list chains\n", stop).value_or(""), '\n')) {
+    if (absl::ConsumePrefix(&line, "table ")) table = std::string(absl::StripSuffix(line, " {"));
+    // firewalld's policy is to accept, and its last rule rejects.
+    const bool drops = absl::StrContains(line, "policy drop") || table == "inet firewalld";
+    if (absl::StrContains(line, "hook forward") && drops && table != "ip filter" &&
+        !absl::StartsWith(table, "ip6"))
+      return table;
+  }
+  return "";
+}
+
+absl::Status RemoveFirewall(const std::string& table, bool is_last_agent,
+                            const std::stop_token& stop) {
+  if (!FindProgram("nft")) return absl::OkStatus();
+  const auto removal = [](const std::string& name) {
+    return absl::StrCat("add table ", name, "\ndelete table ", name, "\n");
+  };
+  return Nft(removal("ip " + table) + (is_last_agent ? removal("inet berth_guard") : ""), stop)
+      .status();
+}
+
 bool RunsOnEc2() {
   return absl::StartsWith(ReadFile("/sys/class/dmi/id/sys_vendor").value_or(""), "Amazon EC2") ||
          absl::StartsWith(ReadFile("/sys/hypervisor/uuid").value_or(""), "ec2");

@@ -24,6 +24,15 @@ absl::Status GuardCloudMetadata(const std::string& bridge, const std::stop_token
 // Repeats GuardCloudMetadata whenever its table has gone, until `stop` is requested.
 void KeepGuardingCloudMetadata(const std::string& bridge, const std::stop_token& stop);
 
+// Returns a table, such as "inet firewalld", that drops forwarded packets unless it has a rule for
+// them, and is not the one to which Berth adds such rules. Returns an empty string if there is
+// none.
+std::string FindForeignForwardFilter(const std::stop_token& stop);
+
+// Deletes one agent's table. With `is_last_agent`, it also deletes the one that all agents share.
+absl::Status RemoveFirewall(const std::string& table, bool is_last_agent,
+                            const std::stop_token& stop);
+
 // Whether the firmware says that this is an EC2 instance.
 bool RunsOnEc2();
 

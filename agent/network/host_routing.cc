@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/substitute.h"
 #include "agent/host/json.h"
 #include "agent/host/subprocess.h"
 #include "base/ipv4.h"
@@ -26,11 +27,12 @@ constexpr int kMaxPrefixLength = 29;
 constexpr char kRouteMetric[] = "4096";
 
 absl::StatusOr<std::string> Run(const std::string& program, Words words,
-                                const std::stop_token& stop) {
+                                const std::stop_token& stop, std::string input = "") {
   const std::optional<std::string> path = FindProgram(program);
   if (!path) return absl::FailedPreconditionError(program + " is not installed");
   words.insert(words.begin(), *path);
-  ASSIGN_OR_RETURN(CommandResult result, RunCommand({.arguments = words}, stop));
+  ASSIGN_OR_RETURN(CommandResult result,
+                   RunCommand({.arguments = words, .input = std::move(input)}, stop));
   if (result.succeeded) return std::move(result.output);
   return absl::UnknownError(
       absl::StrCat(absl::StrJoin(words, " "), ": ", absl::StripAsciiWhitespace(result.errors)));
@@ -108,15 +110,15 @@ absl::Status AllowForwarding(const Subnet& subnet, bool host_local, const std::s
   return EnsureRule("nat", "POSTROUTING", {"-s", cidr, "!", "-d", cidr, "-j", "MASQUERADE"}, stop);
 }
 
-absl::Status AddProxyArp(const Subnet& subnet, const std::string& address,
+absl::Status AddProxyArp(const Subnet& subnet, const std::vector<std::string>& addresses,
                          const std::string& uplink, const std::stop_token& stop) {
-  const Words commands[] = {
-      {"route", "replace", subnet.cidr, "dev", uplink, "metric", kRouteMetric},
-      // The kernel would otherwise delay a proxy ARP reply by up to 0.8 s.
-      {"ntable", "change", "name", "arp_cache", "dev", uplink, "proxy_delay", "0"},
-      {"neighbour", "replace", "proxy", address, "dev", uplink}};
-  for (const Words& command : commands) RETURN_IF_ERROR(Run("ip", command, stop).status());
-  return absl::OkStatus();
+  // The kernel would otherwise delay a proxy ARP reply by up to 0.8 s.
+  std::string batch = absl::Substitute(
+      "route replace $0 dev $1 metric $2\nntable change name arp_cache dev $1 proxy_delay 0\n",
+      subnet.cidr, uplink, kRouteMetric);
+  for (const std::string& address : addresses)
+    absl::StrAppend(&batch, "neighbour replace proxy ", address, " dev ", uplink, "\n");
+  return Run("ip", {"-batch", "-"}, stop, std::move(batch)).status();
 }
 
 absl::Status RemoveProxyArp(const std::string& address, const std::string& uplink,
@@ -132,6 +134,24 @@ absl::Status ForgetConnections(const std::string& address, const std::stop_token
     absl::Status status = Run("conntrack", {"--delete", end, address}, stop).status();
     // It also fails if there was nothing to delete.
     if (!status.ok() && !absl::StrContains(status.message(), " 0 flow entries")) return status;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RemoveSubnets(const std::stop_token& stop) {
+  if (!FindProgram("iptables")) return absl::OkStatus();
+  for (const char* table : {"filter", "nat"}) {
+    ASSIGN_OR_RETURN(const std::string rules, Run("iptables", {"-w", "-t", table, "-S"}, stop));
+    for (absl::string_view rule : absl::StrSplit(rules, '\n')) {
+      if (!absl::StrContains(rule, " --comment berth ") || !absl::ConsumePrefix(&rule, "-A "))
+        continue;
+      const Words words = absl::StrSplit(absl::StrCat("-w -t ", table, " -D ", rule), ' ');
+      RETURN_IF_ERROR(Run("iptables", words, stop).status());
+      const auto source = std::ranges::find(words, "-s");
+      // A subnet that is local to the host has no route.
+      if (source != words.end())
+        Run("ip", {"route", "delete", source[1], "metric", kRouteMetric}, stop).IgnoreError();
+    }
   }
   return absl::OkStatus();
 }

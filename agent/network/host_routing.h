@@ -2,6 +2,7 @@
 
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "berth/agent/v1/messages.pb.h"
@@ -37,7 +38,7 @@ absl::StatusOr<Uplink> FindUplink(const std::string& wanted, const Subnet& subne
 absl::Status AllowForwarding(const Subnet& subnet, bool host_local, const std::stop_token& stop);
 
 // Makes `address` reachable from the uplink's network, and the rest of the subnet from this host.
-absl::Status AddProxyArp(const Subnet& subnet, const std::string& address,
+absl::Status AddProxyArp(const Subnet& subnet, const std::vector<std::string>& addresses,
                          const std::string& uplink, const std::stop_token& stop);
 absl::Status RemoveProxyArp(const std::string& address, const std::string& uplink,
                             const std::stop_token& stop);
@@ -45,5 +46,8 @@ absl::Status RemoveProxyArp(const std::string& address, const std::string& uplin
 // Makes the kernel forget the connections to and from an address, which would otherwise pass the
 // security groups of the next task to have it.
 absl::Status ForgetConnections(const std::string& address, const std::stop_token& stop);
+
+// Undoes AllowForwarding and AddProxyArp's route, for every subnet on the host.
+absl::Status RemoveSubnets(const std::stop_token& stop);
 
 }  // namespace berth::agent

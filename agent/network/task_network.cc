@@ -2,19 +2,25 @@
 
 #include <unistd.h>
 
+#include <map>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "agent/host/json.h"
 #include "agent/host/subprocess.h"
 #include "agent/network/host_routing.h"
 #include "base/files.h"
+#include "base/ipv4.h"
 #include "base/log.h"
 #include "base/spawn.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/text_file.h"
+#include "base/waiting.h"
 
 // A task's record is a JSON object. "plugins" has the configuration that each plugin was given, and
 // "result" has the last plugin's answer. "tracked" is the address whose connections end with the
@@ -22,6 +28,7 @@
 namespace berth::agent {
 namespace {
 
+constexpr absl::Duration kRepairInterval = absl::Seconds(3);
 constexpr const char* kBuiltInPlugins[] = {"ptp", "static", "tuning"};
 
 Json BuiltInList(const Subnet& subnet, const Uplink& uplink) {
@@ -110,6 +117,28 @@ absl::Status CheckAddress(const Json& result, const std::string& address) {
   return absl::FailedPreconditionError(absl::StrCat(
       "the CNI configuration did not give the task its address ", address,
       "; use the \"static\" IPAM plugin, with \"capabilities\": {\"ips\": true} on its parent"));
+}
+
+// Returns the interface that a record of the built-in network is for, with its subnet's range.
+std::optional<v1::Interface> BuiltInInterfaceOf(const Json& record) {
+  for (const Json& plugin : Member(record, "plugins")) {
+    if (TextOf(Member(plugin, "name")) != "berth" || TextOf(Member(plugin, "type")) != "ptp")
+      continue;
+    for (const Json& entry : Member(Member(plugin, "ipam"), "addresses")) {
+      const std::pair<std::string, std::string> parts =
+          absl::StrSplit(TextOf(Member(entry, "address")), '/');
+      const std::optional<Ipv4> address = ParseIpv4(parts.first);
+      int length = 0;
+      if (!address || !absl::SimpleAtoi(parts.second, &length) || length < 1 || length > 32)
+        continue;
+      v1::Interface interface;
+      interface.set_address(parts.first);
+      interface.set_cidr(
+          absl::StrCat(FormatIpv4(*address & ~Ipv4{0} << (32 - length)), "/", length));
+      return interface;
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -220,7 +249,7 @@ absl::Status TaskNetwork::Attach(const std::string& task_id, const v1::Interface
   RETURN_IF_ERROR(CheckAddress(result, interface.address()));
   const std::string uplink = TextOf(Member(record, "uplink"));
   return uplink.empty() ? absl::OkStatus()
-                        : AddProxyArp(plan.subnet, interface.address(), uplink, stop);
+                        : AddProxyArp(plan.subnet, {interface.address()}, uplink, stop);
 }
 
 void TaskNetwork::Detach(const std::string& task_id, int pid, const std::stop_token& stop) {
@@ -228,6 +257,7 @@ void TaskNetwork::Detach(const std::string& task_id, int pid, const std::stop_to
   if (absl::IsNotFound(text.status())) return;
   const Json record = ParseJson(text.value_or(""));
   absl::Status failure = text.status();
+  SetDetaching(task_id, true);
   if (const std::string uplink = TextOf(Member(record, "uplink")); !uplink.empty()) {
     failure.Update(RemoveProxyArp(TextOf(Member(record, "address")), uplink, stop));
   }
@@ -240,9 +270,56 @@ void TaskNetwork::Detach(const std::string& task_id, int pid, const std::stop_to
     failure.Update(ForgetConnections(address, stop));
   if (stop.stop_requested()) return;
   failure.Update(RemoveFile(records_ / task_id));
+  SetDetaching(task_id, false);
   if (failure.ok()) return;
   Log(LogLevel::kWarning, "could not undo all of a task's network",
       {{"task", task_id}, {"error", failure.message()}});
+}
+
+void TaskNetwork::SetDetaching(const std::string& task_id, bool is_detaching) {
+  const MutexLock lock(host_rules_);
+  if (is_detaching) {
+    detaching_.insert(task_id);
+  } else {
+    detaching_.erase(task_id);
+  }
+}
+
+absl::Status TaskNetwork::Repair(const std::stop_token& stop) {
+  struct Wanted {
+    Subnet subnet;
+    std::vector<std::string> addresses;
+  };
+  std::map<std::pair<std::string, std::string>, Wanted> by_range_and_uplink;
+  const MutexLock lock(host_rules_);
+  std::error_code error;
+  for (std::filesystem::directory_iterator file(records_, error), end; !error && file != end;
+       file.increment(error)) {
+    if (file->path().has_extension() || detaching_.contains(file->path().filename())) continue;
+    const Json record = ParseJson(ReadFile(file->path()).value_or(""));
+    const std::optional<v1::Interface> interface = BuiltInInterfaceOf(record);
+    if (!interface) continue;
+    Wanted& wanted = by_range_and_uplink[{interface->cidr(), TextOf(Member(record, "uplink"))}];
+    ASSIGN_OR_RETURN(wanted.subnet, SubnetOf(*interface));
+    wanted.addresses.push_back(interface->address());
+  }
+  absl::Status failure;
+  for (const auto& [key, wanted] : by_range_and_uplink) {
+    const std::string& uplink = key.second;
+    failure.Update(AllowForwarding(wanted.subnet, /*host_local=*/uplink.empty(), stop));
+    if (!uplink.empty()) failure.Update(AddProxyArp(wanted.subnet, wanted.addresses, uplink, stop));
+  }
+  return failure;
+}
+
+void TaskNetwork::KeepRepairing(const std::stop_token& stop) {
+  for (absl::Status last; Sleep(kRepairInterval, stop);) {
+    const absl::Status status = Repair(stop);
+    if (!status.ok() && status != last && !stop.stop_requested())
+      Log(LogLevel::kWarning, "the tasks' routes cannot be restored yet",
+          {{"error", status.message()}});
+    last = status;
+  }
 }
 
 }  // namespace berth::agent

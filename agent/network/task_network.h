@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <stop_token>
 #include <string>
 
@@ -37,8 +38,15 @@ class TaskNetwork {
   // is only logged, since the interface goes with its namespace in any case.
   void Detach(const std::string& task_id, int pid, const std::stop_token& stop);
 
+  // Keeps putting back the routes, proxy ARP entries and iptables rules of the attached tasks,
+  // until `stop` is requested. A restart of the host's network manager or firewall removes them.
+  void KeepRepairing(const std::stop_token& stop);
+
  private:
   struct Plan;
+
+  absl::Status Repair(const std::stop_token& stop);
+  void SetDetaching(const std::string& task_id, bool is_detaching);
 
   absl::StatusOr<Plan> PlanFor(const v1::Interface& interface, const std::stop_token& stop) const;
   // Returns the operator's CNI configuration, or NOT_FOUND if the built-in network applies.
@@ -48,6 +56,7 @@ class TaskNetwork {
   const std::filesystem::path records_;
   // Guards the host's iptables rules, because checking for a rule and adding it is not atomic.
   Mutex host_rules_;
+  std::set<std::string> detaching_ ABSL_GUARDED_BY(host_rules_);  // No repair is for these tasks.
 };
 
 }  // namespace berth::agent

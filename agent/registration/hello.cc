@@ -11,9 +11,6 @@
 namespace berth::agent {
 namespace {
 
-// The ports that ECS keeps from tasks.
-constexpr int32_t kReservedTcpPorts[] = {22, 2375, 2376, 51678, 51679};
-
 #if defined(__aarch64__)
 constexpr char kArchitecture[] = "arm64";
 #else
@@ -21,9 +18,10 @@ constexpr char kArchitecture[] = "x86_64";
 #endif
 
 // A task may get any of the devices, so an attribute says only what is true of them all.
-void DescribeGpus(const std::vector<v1::Gpu>& gpus, v1::Hello& hello) {
-  if (gpus.empty()) return;
+void DescribeGpus(std::vector<v1::Gpu> gpus, v1::Hello& hello) {
   hello.mutable_gpus()->Assign(gpus.begin(), gpus.end());
+  std::erase_if(gpus, [](const v1::Gpu& gpu) { return !gpu.obstacle().empty(); });
+  if (gpus.empty()) return;
   auto& attributes = *hello.mutable_attributes();
   attributes["berth.gpu-memory-mib"] =
       absl::StrCat(std::ranges::min_element(gpus, {}, &v1::Gpu::memory_mib)->memory_mib());
@@ -50,7 +48,8 @@ v1::Hello BasicHello(const JoinOptions& join, const std::vector<v1::Gpu>& gpus) 
   hello.set_identity_document(join.identity_document);
   hello.set_identity_signature(join.identity_signature);
   hello.add_features(std::string(kEphemeralStorageFeature));
-  for (const int32_t port : kReservedTcpPorts) hello.add_reserved_tcp_ports(port);
+  for (const int32_t port : join.reserved_tcp_ports) hello.add_reserved_tcp_ports(port);
+  for (const int32_t port : join.reserved_udp_ports) hello.add_reserved_udp_ports(port);
   DescribeGpus(gpus, hello);
   auto& attributes = *hello.mutable_attributes();
   attributes[std::string("ecs.os-type")] = "linux";

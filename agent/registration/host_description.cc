@@ -47,6 +47,7 @@ absl::StatusOr<v1::Hello> DescribeHost(const HostOptions& options, int32_t enis,
   hello.set_cpu(cpu);
   hello.set_memory_mib(memory_mib);
   hello.set_enis(enis);
+  hello.add_features(std::string(kPrefetchFeature));
   if (enis > 0) hello.add_features(std::string(kSecurityGroupsFeature));
   return hello;
 }

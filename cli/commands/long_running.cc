@@ -13,6 +13,7 @@
 #include "base/status.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/demo/demo.h"
+#include "cli/commands/install/install.h"
 #include "cli/flags/host_flags.h"
 #include "cli/flags/join_flags.h"
 #include "cli/framework/signals.h"
@@ -207,7 +208,7 @@ Parameter SizeFlag(std::string name, std::string value, std::string help, std::s
 
 }  // namespace
 
-Command ServerCommand() {
+Parameters AllServerFlags() {
   const Parameter data_dir{.name = "--data-dir",
                            .value = "DIR",
                            .help = "Where the state is kept; made if it is missing",
@@ -218,17 +219,22 @@ Command ServerCommand() {
                                    "With etcd, where the other servers reach this one's gRPC port; "
                                    "by default --grpc-addr, with this host's name for a wildcard",
                                .env_name = "BERTH_PEER_ADDR"};
-  return {
-      .name = "server",
-      .summary = "Run the control plane",
-      .details =
-          "SIGTERM or SIGINT stops it cleanly. Tasks keep running while it is down. "
-          "SIGHUP reloads the subnets, the instance groups and the history's limits from --config.",
-      .parameters = WithLogFlags({{data_dir}, ServerFlags(), {peer_address}}),
-      .examples = {"berth server --data-dir /var/lib/berth/server",
-                   "berth server --data-dir data --config berth.yaml --log-format json"},
-      .run = RunServer,
-      .is_long_running = true};
+  return WithLogFlags({{data_dir}, ServerFlags(), {peer_address}});
+}
+
+Command ServerCommand() {
+  return {.name = "server",
+          .summary = "Run the control plane",
+          .details =
+              "SIGTERM or SIGINT stops it cleanly. Tasks keep running while it is down. "
+              "SIGHUP reloads the subnets, the volumes, the instance groups and the history's "
+              "limits from --config.",
+          .parameters = AllServerFlags(),
+          .examples = {"berth server --data-dir /var/lib/berth/server",
+                       "berth server --data-dir data --config berth.yaml --log-format json"},
+          .run = RunServer,
+          .is_long_running = true,
+          .subcommands = {ServerInstallCommand(), ServerUninstallCommand()}};
 }
 
 Command AgentCommand() {
@@ -256,7 +262,7 @@ Command AgentCommand() {
                        "berth agent --cluster gpu --zone a --attribute rack=12"},
           .run = RunAgent,
           .is_long_running = true,
-          .subcommands = {interrupt}};
+          .subcommands = {interrupt, AgentInstallCommand(), AgentUninstallCommand()}};
 }
 
 Command FleetCommand() {

@@ -5,9 +5,13 @@
 #include <cstdlib>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
+#include "base/status.h"
 #include "base/text.h"
 #include "cli/flags/join_flags.h"
 #include "cli/framework/signals.h"
@@ -36,6 +40,23 @@ agent::ImageOptions ImageOptionsFrom(const Arguments& arguments) {
     images.auth_file_may_be_missing = true;
   }
   return images;
+}
+
+absl::Status SetReservedPorts(const std::string& list, agent::JoinOptions& join) {
+  join.reserved_tcp_ports.clear();
+  if (list == "none") return absl::OkStatus();
+  for (const absl::string_view entry : absl::StrSplit(list, ',')) {
+    absl::string_view number = absl::StripSuffix(entry, "/tcp");
+    const bool is_udp = absl::ConsumeSuffix(&number, "/udp");
+    int32_t port = 0;
+    if (!absl::SimpleAtoi(number, &port) || port < 1 || port > UINT16_MAX) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("--reserved-ports: ", Quote(entry),
+                       " is not a port; give a list such as 22,53/udp, or \"none\""));
+    }
+    (is_udp ? join.reserved_udp_ports : join.reserved_tcp_ports).push_back(port);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -135,6 +156,10 @@ Parameters HostFlags() {
        .help = "Memory to reserve for the host itself",
        .kind = ValueKind::kInteger,
        .default_value = absl::StrCat(defaults.reserved_memory_mib)},
+      {.name = "--reserved-ports",
+       .value = "LIST",
+       .help = "Host ports that tasks cannot have, such as 22,53/udp; or \"none\"",
+       .default_value = absl::StrJoin(defaults.join.reserved_tcp_ports, ",")},
       {.name = "--max-task-processes",
        .value = "N",
        .help = "Processes and threads of one task; by default a quarter of the kernel's limit, and "
@@ -204,6 +229,7 @@ absl::StatusOr<agent::HostOptions> HostOptionsFrom(const Arguments& arguments,
   }
   agent::HostOptions options;
   options.join = JoinOptionsFrom(arguments);
+  RETURN_IF_ERROR(SetReservedPorts(arguments.Text("--reserved-ports"), options.join));
   options.state_dir = std::move(state_dir);
   options.docker_socket = socket;
   options.advertise_address = arguments.Text("--advertise-address");

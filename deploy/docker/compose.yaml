@@ -23,8 +23,13 @@ services:
   agent:
     <<: *berth
     pull_policy: never
-    command: [agent, "--state-dir=${BERTH_STATE_DIR:-/var/lib/berth/agent}"]
-    environment: [BERTH_JOIN_TOKEN]
+    command:
+      - agent
+      - --state-dir=${BERTH_STATE_DIR:-/var/lib/berth/agent}
+      - --docker-socket=/host/run/docker.sock
+    # With BERTH_RUNTIME=nvidia, NVIDIA's toolkit gives it the library by which it finds the GPUs.
+    runtime: ${BERTH_RUNTIME:-runc}
+    environment: [BERTH_JOIN_TOKEN, NVIDIA_VISIBLE_DEVICES=all, NVIDIA_DRIVER_CAPABILITIES=utility]
     depends_on: [server]
     # So it comes back after a reboot. Stop it before you deregister its instance, or it joins again.
     restart: unless-stopped
@@ -33,7 +38,8 @@ services:
     privileged: ${BERTH_PRIVILEGED:-true}
     pid: host
     volumes:
-      - ${BERTH_DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock
+      # This is the socket's folder, because a mount of the socket would miss one that is made anew.
+      - ${BERTH_DOCKER_SOCKET_DIR:-/run}:/host/run
       # It watches how full the engine's disk is.
       - ${BERTH_DOCKER_ROOT:-/var/lib/docker}:${BERTH_DOCKER_ROOT:-/var/lib/docker}:ro
       # The engine mounts files from it into tasks, so it has the same path on the host.

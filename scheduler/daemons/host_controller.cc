@@ -38,6 +38,7 @@ HostController::HostController(Transaction& transaction, Placers& placers, Servi
   transaction.changes().instance.Connect(this, &HostController::OnInstanceChanged);
   transaction.changes().task.Connect(this, &HostController::OnTaskChanged);
   tracker.daemon_task_changed.Connect([this](const Task& task) { Mark(task.placement->instance); });
+  tracker.prefetched.Connect([this](const Instance& instance) { Mark(instance.id); });
   tracker.daemon_due.Connect(this, &HostController::ResumeWaitingHosts);
   tracker.daemon_changed.Connect(
       [this](const Service& daemon) { MarkAll(*state_.FindCluster(daemon.cluster())); });
@@ -147,6 +148,7 @@ void HostController::ApplyPlan(const DaemonPlan& daemon, const Instance& instanc
   if (daemon.verdict == Verdict::kFull && service.task_template->reservation.resources.enis() > 0) {
     due_.Mark(instance.id, transaction_.now() + kRetryForRoom);
   }
+  if (daemon.prefetches) due_.Mark(instance.id, tracker_.Prefetch(service, instance));
   if (daemon.stop != nullptr) {
     transaction_.StopTask(*daemon.stop, daemon.stop_cause);
   }

@@ -261,6 +261,11 @@ class HostPlanner {
   }
 
   void PlanUpgrade(DaemonPlan& daemon, const Task& old) const {
+    if (old.ready() && tracker_.PrefetchEnd(*daemon.service, instance_) > now_) {
+      daemon.prefetches = daemon.starting = true;
+      daemon.blocker = "its old copy runs until the host has pulled the new images";
+      return;
+    }
     const ServiceTasks& tasks = tracker_.Of(*daemon.service);
     // Old copies that have not settled can replace each other in the count, but not a healthy copy.
     const bool fresh = tasks.CategoryOf(old) == TaskCategory::kOutgoingFresh;

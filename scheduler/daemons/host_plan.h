@@ -27,6 +27,7 @@ struct DaemonPlan {
   bool excused = false;        // The instance is too small or broken, so no rollout waits for it.
   bool starting = false;       // Its copy only needs more time to become ready.
   bool awaits_health = false;  // Its upgrade here waits for healthy copies elsewhere.
+  bool prefetches = false;     // Its old copy is kept while the host pulls the new images.
   bool backs_off = false;      // Its copies keep failing here.
   bool ready = false;          // It has a ready copy of its primary deployment here.
   bool restarts = false;       // The copy in `stop` is stopped because it is unhealthy.

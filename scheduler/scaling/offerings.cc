@@ -93,7 +93,7 @@ Offering Offerings::MakeOffering(const ProviderPool& pool, const MachineType& ty
   instance.connected = true;
   instance.registered_at = transaction_.now();
   instance.planned = true;
-  for (const absl::string_view feature : kTaskFeatures) instance.features.emplace_back(feature);
+  for (const absl::string_view feature : kAgentFeatures) instance.features.emplace_back(feature);
   // The group's machines are made alike, so a new one would lack what one of them lacks.
   for (const MachineRole role : {MachineRole::kBusy, MachineRole::kIdle}) {
     const auto& machines = pool.machines(role);

@@ -1,5 +1,7 @@
 #include "scheduler/services/service_controller.h"
 
+#include <vector>
+
 #include "model/task_failure.h"
 #include "scheduler/services/replica_plan.h"
 #include "scheduler/services/replica_starts.h"
@@ -61,13 +63,26 @@ void ServiceController::ReconcileReplicas(ServiceTasks& tasks, int32_t& budget) 
 void ServiceController::StopOutgoing(ServiceTasks& tasks, TaskCategory category, int32_t& count,
                                      int32_t& budget) {
   const Service& service = tasks.service;
-  for (; count > 0 && budget > 0 && !tasks.unprotected(category).empty(); --count) {
-    const Task& task = Oldest(tasks.unprotected(category));
+  std::vector<const Task*> oldest;
+  for (const auto& [ordinal, task] : tasks.unprotected(category)) {
+    if (count <= 0 || std::ssize(oldest) >= budget) break;
+    oldest.push_back(task);
+    --count;
+  }
+  for (const Task* chosen : oldest) {
+    const Task& task = *chosen;
+    const Instance& instance = *transaction_.state().FindInstance(task.placement->instance);
     if (task.task_template->record.deployment() != service.record.primary()) {
-      Stop(task, ScalingCause(service), budget);
+      // A serving task that is not surplus stops to make way, so its replacement is likely to come
+      // here.
+      const bool makes_way =
+          category >= kOutgoingFresh && tasks.serving() <= tasks.desired() && !instance.closed();
+      const absl::Time pulled_by =
+          makes_way ? tracker_.Prefetch(service, instance) : absl::InfinitePast();
+      pulled_by > transaction_.now() ? tracker_.Mark(service, pulled_by)
+                                     : Stop(task, ScalingCause(service), budget);
       continue;
     }
-    const Instance& instance = *transaction_.state().FindInstance(task.placement->instance);
     Stop(task,
          instance.drain ? StopCause(StopCause::kInstanceDraining, service.name(), instance.host_id)
                         : StopCause(StopCause::kMovedForDaemon, instance.claims.room_for),

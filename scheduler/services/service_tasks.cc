@@ -1,9 +1,9 @@
 #include "scheduler/services/service_tasks.h"
 
-#include "scheduler/services/health_monitor.h"
-
 #include <algorithm>
 #include <utility>
+
+#include "scheduler/services/health_monitor.h"
 
 namespace berth {
 namespace {
@@ -140,6 +140,7 @@ ServiceTasks::Counts ServiceTasks::CountsOf(uint64_t deployment) const {
 }
 
 void ServiceTasks::BeginRollout(absl::Time now) {
+  prefetches.clear();
   progressed_at = now;
   failures = {};
   failure_reported_at = absl::InfinitePast();

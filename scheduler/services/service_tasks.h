@@ -154,6 +154,10 @@ class ServiceTasks {
   // For each instance that was blamed for a failed start, that task's stop ordinal.
   absl::flat_hash_map<InstanceId, uint64_t> blamed_instances;
 
+  // The instances that were asked to pull the primary deployment's images, each with the time until
+  // which its old task is kept for that.
+  absl::flat_hash_map<InstanceId, absl::Time> prefetches;
+
   // These are for a daemon, and hold instance ordinals: the hosts where it should run, where its
   // tasks keep failing, and where its upgrade waits for more healthy copies elsewhere.
   absl::btree_set<uint32_t> hosts;

@@ -1,7 +1,10 @@
 #include "scheduler/services/service_tracker.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "model/task_failure.h"
+#include "protocol/agent_features.h"
 #include "scheduler/services/task_failures.h"
 
 namespace berth {
@@ -168,6 +171,29 @@ void ServiceTracker::OnInstanceChanged(const Instance& instance) {
   for (const auto& [ordinal, task] : instance.tasks) {
     if (task->task_template->in_service()) Recategorize(*task);
   }
+}
+
+absl::Time ServiceTracker::PrefetchEnd(const Service& service, const Instance& instance) const {
+  if (!instance.connected || instance.impaired() ||
+      std::ranges::count(instance.features, kPrefetchFeature) == 0)
+    return absl::InfinitePast();
+  const auto& prefetches = Of(service).prefetches;
+  const auto asked = prefetches.find(instance.id);
+  return asked == prefetches.end() ? absl::InfiniteFuture() : asked->second;
+}
+
+absl::Time ServiceTracker::Prefetch(const Service& service, const Instance& instance) {
+  if (PrefetchEnd(service, instance) == absl::InfiniteFuture()) {
+    Of(service).prefetches[instance.id] = transaction_.now() + kMaxPrefetchWait;
+    prefetch_wanted.Emit(service, instance);
+  }
+  return PrefetchEnd(service, instance);
+}
+
+void ServiceTracker::OnPrefetched(const Service& service, const Instance& instance) {
+  Of(service).prefetches[instance.id] = absl::InfinitePast();
+  Mark(service, transaction_.now());
+  prefetched.Emit(instance);
 }
 
 }  // namespace berth

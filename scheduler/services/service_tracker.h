@@ -24,6 +24,8 @@ inline StopCause ScalingCause(const Service& service) {
 // to be reconciled.
 class ServiceTracker {
  public:
+  static constexpr absl::Duration kMaxPrefetchWait = absl::Minutes(15);
+
   explicit ServiceTracker(Transaction& transaction)
       : transaction_(transaction), state_(transaction.state()) {
     transaction.changes().instance.Connect(this, &ServiceTracker::OnInstanceChanged);
@@ -52,6 +54,13 @@ class ServiceTracker {
   // true if it handled them all.
   bool StopUnneededWaitingTasks(int32_t& budget);
 
+  // An old task that must stop before its replacement can start is kept while its host pulls the
+  // new images. The first returns until when, which is for ever if the host has yet to be asked.
+  // The second asks it if so, and then returns the same.
+  absl::Time PrefetchEnd(const Service& service, const Instance& instance) const;
+  absl::Time Prefetch(const Service& service, const Instance& instance);
+  void OnPrefetched(const Service& service, const Instance& instance);
+
   // Returns whether a task that has ended failed to start through its host's fault.
   std::function<bool(const Task&)> is_hosts_fault;
 
@@ -59,6 +68,8 @@ class ServiceTracker {
   // changed in more than its progress.
   Signal<const Task&> daemon_task_changed;
   Signal<const Service&> daemon_changed;
+  Signal<const Service&, const Instance&> prefetch_wanted;
+  Signal<const Instance&> prefetched;
   // ServiceController emits this when it reconciles a daemon.
   Signal<ServiceTasks&> daemon_due;
   // ServiceController emits this when it reconciles any service.

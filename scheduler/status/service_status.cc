@@ -196,6 +196,21 @@ void NoteStall(const ServiceTasks& tasks, absl::Time now, StatusReport& report) 
   }
 }
 
+void AddPrefetchBlocker(const State& state, const ServiceTasks& tasks, absl::Time now,
+                        StatusReport& report) {
+  std::vector<absl::string_view> hosts;
+  for (const auto& [id, until] : tasks.prefetches) {
+    const Instance* instance = state.FindInstance(id);
+    if (until > now && instance != nullptr && instance->connected)
+      hosts.push_back(instance->host_id);
+  }
+  if (hosts.empty()) return;
+  report.blockers.push_back(
+      StrCat("On ", std::ranges::min(hosts),
+             hosts.size() > 1 ? StrCat(" and ", WithCommas(std::ssize(hosts) - 1), " more") : "",
+             ", its old task runs until the host has pulled the new images."));
+}
+
 void NoteBlockedDrain(const ServiceTasks& tasks, StatusReport& report) {
   const bool failed = tasks.service.primary().rollout() == Deployment::ROLLOUT_FAILED;
   // A service that flaps still moves its tasks.
@@ -240,6 +255,7 @@ StatusReport StatusReporter::OnService(const Service& service) {
     AddProtectionBlocker(tasks, report);
     AddLimitsBlocker(tasks, report);
   }
+  AddPrefetchBlocker(state_, tasks, now_, report);
   AddPassingBlockers(tasks, report);
   NoteStall(tasks, now_, report);
   NoteBlockedDrain(tasks, report);

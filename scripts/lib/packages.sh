@@ -27,11 +27,23 @@ BROWSER_PACKAGES=(chromium)
 NODE_PACKAGES=(nodejs npm)
 
 # For scripts/package.
-PACKAGING_PACKAGES=(dpkg-dev file)
+PACKAGING_PACKAGES=(binutils patchelf)
 
 # For the tests of the package, the image, the chart, the alerts and the manual.
 SHIPPING_PACKAGES=(
-  debootstrap git openssl prometheus systemd python3-grpcio python3-protobuf python3-yaml
+  debootstrap debian-archive-keyring git openssl prometheus systemd
+  python3-grpcio python3-protobuf python3-yaml
+)
+
+# What the Debian package depends on and recommends, which the tests' minimal Debian 12 has.
+HOST_PACKAGES=(
+  ca-certificates passwd conntrack containernetworking-plugins curl iproute2 iptables nftables
+)
+
+# For scripts/test-vm, and for the Debian 13 in its virtual machine.
+VM_PACKAGES=(qemu-system-x86 e2fsprogs debootstrap debian-archive-keyring)
+GUEST_PACKAGES=(
+  "${HOST_PACKAGES[@]}" linux-image-cloud-amd64 systemd-sysv dbus udev docker.io docker-cli apparmor
 )
 
 LINT_PACKAGES=(git clang-format clang-tidy shellcheck flake8)

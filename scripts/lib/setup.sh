@@ -35,7 +35,7 @@ is_installed() {
 
 install_packages() {
   command -v dpkg-query >/dev/null ||
-    die "this script is for Debian 12. Elsewhere, see scripts/lib/packages.sh and CONTRIBUTING.md."
+    die "this script is for Debian and Ubuntu. Elsewhere, see scripts/lib/packages.sh and CONTRIBUTING.md."
   local package missing=()
   for package in "$@"; do is_installed "$package" || missing+=("$package"); done
   ((${#missing[@]} > 0)) || return 0
@@ -43,6 +43,10 @@ install_packages() {
   say "Installing from Debian: ${missing[*]}"
   local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
   as_root "${apt[@]}" update || echo "Going on with the package lists that are here." >&2
+  # Debian 13 has Docker's client in a package of its own.
+  if [[ " ${missing[*]} " == *" docker.io "* && -n $(apt-cache madison docker-cli) ]]; then
+    missing+=(docker-cli)
+  fi
   as_root "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null
   # Debian starts these, most on every interface. The tests start their own.
   for package in docker-registry etcd-server prometheus; do
@@ -101,9 +105,16 @@ build() {
 
 # Requires build/berth.
 make_package() {
-  say "Making the Debian package"
-  rm -f build/berth_*.deb
-  (cd build && cpack >/dev/null)
+  install_packages "libstdc++-$(g++ -dumpversion)-pic"
+  say "Making the archive and the Debian package"
+  scripts/lib/make-packages build
+}
+
+# make_root NAME SUITE PACKAGE...: makes build/NAME.tar, by way of the cache.
+make_root() {
+  mkdir -p "$BERTH_CACHE"
+  as_root scripts/lib/debian-root "$2" "$(IFS=, && echo "${*:3}")" "$BERTH_CACHE/$1.tar"
+  ln -sf "$BERTH_CACHE/$1.tar" build/
 }
 
 build_with_tests() { build all -DBERTH_BUILD_TESTS=ON; }

@@ -32,7 +32,7 @@ KeyPair KeyPair::Generate() {
 }
 
 absl::StatusOr<KeyPair> KeyPair::Read(const std::filesystem::path& file) {
-  ASSIGN_OR_RETURN(const std::string text, ReadTextFile(file));
+  ASSIGN_OR_RETURN(const std::string text, ReadCredentialsFile(file));
   KeyPair pair;
   bool in_profile = false;
   for (absl::string_view line : absl::StrSplit(text, '\n')) {

@@ -27,6 +27,7 @@ struct Settings {
   absl::Duration job_lost_grace = absl::Seconds(300);
   ArchiveLimits archive;
   bool reset_clock = false;  // The engine starts from the wall clock even if that is earlier.
+  bool is_frozen = false;    // The engine only answers reads, and runs no controller.
   std::string advertise_address;
   absl::Duration host_credential_lifetime = absl::Hours(24) * 30;
 };

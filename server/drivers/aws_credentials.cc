@@ -1,10 +1,10 @@
 #include "server/drivers/aws_credentials.h"
 
 #include <algorithm>
-#include <boost/property_tree/ini_parser.hpp>
 #include <cstdlib>
 #include <sstream>
 
+#include <boost/property_tree/ini_parser.hpp>
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
@@ -34,7 +34,7 @@ absl::StatusOr<AwsCredentials> Checked(AwsCredentials found, absl::string_view s
 }
 
 absl::StatusOr<AwsCredentials> ReadProfile(const std::string& path, const std::string& profile) {
-  const absl::StatusOr<std::string> text = ReadTextFile(path);
+  const absl::StatusOr<std::string> text = ReadCredentialsFile(path);
   if (absl::IsInvalidArgument(text.status())) return NoCredentials(text.status().message());
   if (!text.ok()) return NoCredentials(StrCat(Printable(path), " cannot be read"));
   std::istringstream file(*text);

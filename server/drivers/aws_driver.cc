@@ -33,6 +33,8 @@ struct GroupDescription {
   absl::flat_hash_set<std::string> counted;  // The members that make up the desired capacity.
   // The members that can be protected from scale-in. AWS refuses a whole call that names any other.
   absl::flat_hash_set<std::string> protectable;
+  // AWS may end members to even out the group's zones, whatever they run.
+  bool rebalances = false;
 };
 
 absl::Status Unusable(const std::string& group, absl::string_view why) {
@@ -65,6 +67,8 @@ absl::StatusOr<GroupDescription> ReadGroup(const std::string& name, pugi::xml_no
     if (state == "InService" || stands_by) found.protectable.insert(member.id);
     found.members.push_back(std::move(member));
   }
+  found.rebalances = group.select_nodes("AvailabilityZones/member").size() > 1 &&
+                     !group.select_node("SuspendedProcesses/member[ProcessName='AZRebalance']");
   if (weighted) {
     return Unusable(name, "does not count its capacity in machines; remove its instance weights");
   }
@@ -141,8 +145,23 @@ class AwsDriver final : public GroupDriver {
     return failure;
   }
 
+  absl::Status SuspendRebalancing(AwsClient& client) const {
+    const absl::Status status = client.Retry([&] {
+      return client
+          .Request("SuspendProcesses", {{"AutoScalingGroupName", target_.group},
+                                        {"ScalingProcesses.member.1", "AZRebalance"}})
+          .status();
+    });
+    if (status.ok()) return status;
+    return Unusable(target_.group,
+                    StrCat("spans several zones, so its process AZRebalance could end a busy "
+                           "machine; suspend that, or allow autoscaling:SuspendProcesses (",
+                           status.message(), ")"));
+  }
+
   absl::Status List(AwsClient& client, DriverResult& result) const {
     ASSIGN_OR_RETURN(GroupDescription group, Describe(client));
+    if (group.rebalances) RETURN_IF_ERROR(SuspendRebalancing(client));
     if (std::cmp_less(group.counted.size(), group.size.desired)) {
       result.launch_failure = LaunchFailure(client);
     }

@@ -186,9 +186,11 @@ void Engine::OnPause(absl::Duration pause) {
 }
 
 absl::Status Engine::EndTurn() {
-  for (const auto& component : created_) component->BeforeScheduling();
-  scheduler_.RunSlice();
-  for (const auto& component : created_) component->AfterScheduling();
+  if (!settings_.is_frozen) {
+    for (const auto& component : created_) component->BeforeScheduling();
+    scheduler_.RunSlice();
+    for (const auto& component : created_) component->AfterScheduling();
+  }
   RETURN_IF_ERROR(archive_.Trim(transaction_.now()));
   if (archive_.has_open_writes() || NextTimeToStore() <= now()) transaction_.StoreTime();
   Batch batch = archive_.Seal(transaction_.Finish(), transaction_.now(), last_sequence_ + 1);
@@ -227,6 +229,7 @@ absl::Time Engine::NextTimeToStore() const {
 }
 
 absl::Duration Engine::TimeToNextTurn(const SystemTime& system) const {
+  if (settings_.is_frozen) return absl::InfiniteDuration();
   absl::Time next = std::min(
       {scheduler_.next_work(), archive_.next_trim(), clock_.follow_at(), NextTimeToStore()});
   for (const auto& component : created_) next = std::min(next, component->next_due());

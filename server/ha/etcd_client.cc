@@ -7,6 +7,7 @@
 #include <grpcpp/impl/rpc_method.h>
 
 #include <algorithm>
+#include <atomic>
 #include <stop_token>
 #include <utility>
 
@@ -48,7 +49,7 @@ class GrpcEtcd final : public EtcdClient {
     request.set_physical(true);
     etcd::v1::TxnResponse ignored;
     return Invoke({"/etcdserverpb.KV/Compact", request, ignored, kCompactionTimeout,
-                   /*done_already=*/grpc::StatusCode::OUT_OF_RANGE});
+                   /*done_already=*/grpc::StatusCode::OUT_OF_RANGE, /*may_need_root=*/true});
   }
 
   absl::StatusOr<int64_t> Grant(absl::Duration length) override {
@@ -56,6 +57,7 @@ class GrpcEtcd final : public EtcdClient {
     request.set_seconds(absl::ToInt64Seconds(length));
     etcd::v1::LeaseResponse response;
     RETURN_IF_ERROR(Invoke({"/etcdserverpb.Lease/LeaseGrant", request, response, length / 2}));
+    is_full_ = false;
     return response.id();
   }
 
@@ -83,6 +85,8 @@ class GrpcEtcd final : public EtcdClient {
     std::exchange(interruption_, std::stop_source()).request_stop();
   }
 
+  bool is_full() const override { return is_full_; }
+
  private:
   struct Rpc {
     const char* method;
@@ -90,6 +94,7 @@ class GrpcEtcd final : public EtcdClient {
     MessageLite& response;
     absl::Duration timeout;
     grpc::StatusCode done_already = grpc::StatusCode::OK;
+    bool may_need_root = false;
   };
 
   // A connection to one member. It is replaced after any failure, because gRPC would otherwise back
@@ -117,6 +122,13 @@ class GrpcEtcd final : public EtcdClient {
       if (status.ok()) status = Send(**connection, token, rpc, interrupted);
       if (status.ok() || status.error_code() == rpc.done_already) return absl::OkStatus();
 
+      // Neither of these says anything about the member or the login, so the connection is kept.
+      if (rpc.may_need_root && status.error_code() == grpc::StatusCode::PERMISSION_DENIED)
+        return absl::PermissionDeniedError("etcd lets only its root user do that");
+      if (absl::StrContains(status.error_message(), "database space exceeded")) {
+        is_full_ = true;
+        return absl::UnavailableError(kEtcdIsFull);
+      }
       const bool silent = status.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED;
       failure = absl::UnavailableError(absl::StrCat(
           "etcd at ", (*connection)->endpoint, ": ",
@@ -211,6 +223,7 @@ class GrpcEtcd final : public EtcdClient {
   }
 
   const EtcdSettings settings_;
+  std::atomic<bool> is_full_ = false;
   Mutex mutex_;
   std::stop_source interruption_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<Connection> connection_ ABSL_GUARDED_BY(mutex_);

@@ -14,6 +14,7 @@
 #include "server/ha/membership.h"
 #include "server/ha/peer_service.h"
 #include "server/ha/random_id.h"
+#include "server/ha/read_only_service.h"
 #include "server/term/config_reload.h"
 
 namespace berth {
@@ -30,6 +31,7 @@ constexpr int kLeasesOfStall = 3;
 // that fails late, as on a disk that is too small, has been expensive for the peer.
 constexpr int kFailedCopyBackoffFactor = 4;
 constexpr absl::Duration kKeyReadPeriod = absl::Seconds(1);
+constexpr absl::Duration kRoomCheckPeriod = absl::Milliseconds(500);
 // A problem is logged only once it has lasted this long, because every failover causes a brief one.
 constexpr absl::Duration kTroubleNotice = absl::Seconds(1);
 constexpr absl::Duration kTroubleReminder = absl::Seconds(30);
@@ -119,6 +121,7 @@ class EtcdLeaderElector final : public LeaderElector {
     leader_connection_.CloseUnlessTo(log_state.leader);
     if (!log_state.identity) return Then(Bootstrap(), kContinue);
     RETURN_IF_ERROR(replica_.CheckBelongs(log_state));
+    if (etcd_->is_full() && log_state.leader.empty()) return WhileEtcdIsFull(log_state, stop);
     // After announcing itself, the server sleeps so that its peers can see the announcement. If
     // etcd names this server as the leader although it never learnt that it won, taking a new lease
     // ends the old one and frees the leader's key.
@@ -139,6 +142,32 @@ class EtcdLeaderElector final : public LeaderElector {
     if (log_state.leader.empty()) return Then(Campaign(log_state, stop), kSleep);
     if (routed.ok()) troubled_since_ = absl::InfiniteDuration();
     return Then(routed, kSleep);
+  }
+
+  // Nobody can lead, so each server answers reads from its own replica until etcd has room.
+  absl::StatusOr<NextStep> WhileEtcdIsFull(const LogState& log_state, const std::stop_token& stop) {
+    membership_.Resign();
+    if (EtcdHasRoom()) return kContinue;
+    ASSIGN_OR_RETURN(const bool has_key, key_.Verify(log_state.identity->master_key_check()));
+    ASSIGN_OR_RETURN(const Replica::Progress progress, replica_.Follow(log_state));
+    if (progress == Replica::kBehind) return kContinue;
+    if (!has_key || progress == Replica::kNeedsCheckpoint)
+      return absl::UnavailableError(kEtcdIsFull);
+
+    const auto reader = ReadOnlyService::Start(context_, replica_, view_);
+    if (!reader.ok()) return absl::UnavailableError(reader.status().message());
+    router_.Connect(*reader);
+    while ((*reader)->open() && Sleep(kRoomCheckPeriod, stop) && ReadState().ok() && !EtcdHasRoom())
+      ReportProblem(kEtcdIsFull);
+    (*reader)->Close();
+    return kContinue;
+  }
+
+  // A full etcd grants no lease.
+  bool EtcdHasRoom() {
+    const absl::StatusOr<int64_t> lease = etcd_->Grant(settings_.lease);
+    if (lease.ok()) etcd_->Revoke(*lease).IgnoreError();
+    return lease.ok();
   }
 
   static absl::StatusOr<NextStep> Then(const absl::Status& status, NextStep next) {
@@ -163,7 +192,9 @@ class EtcdLeaderElector final : public LeaderElector {
   }
 
   absl::Status Report() {
-    RETURN_IF_ERROR(membership_.Report(replica_.position()));
+    const absl::Status reported = membership_.Report(replica_.position());
+    // A leader that has not written since etcd filled up still serves reads through its followers.
+    if (!etcd_->is_full()) RETURN_IF_ERROR(reported);
     if (former_address_.empty()) return absl::OkStatus();
     // This store used to have another address. Unless etcd forgets that one, the store counts as
     // two servers, one of which never catches up.
@@ -272,7 +303,8 @@ class EtcdLeaderElector final : public LeaderElector {
 
   void PollAsLeader(const Leadership& leadership) {
     const absl::StatusOr<LogState> log_state = ReadState();
-    if (log_state.ok() && log_state->leader != address_) membership_.lease()->Release();
+    if (etcd_->is_full() || (log_state.ok() && log_state->leader != address_))
+      membership_.lease()->Release();
     const absl::Status reported = log_state.ok() ? Report() : log_state.status();
     if (!reported.ok()) return ReportProblem(reported.message());
     if (const absl::Status room = leadership.CheckRoom(); !room.ok())

@@ -41,8 +41,9 @@ Leadership::Leadership(ServerContext& context, Replica& replica, EtcdClient& etc
           replica, options.fence, options.log_state,
           FencedStore::Options{.term = RandomId(),
                                .max_log_bytes = options.max_log_bytes,
-                               .keep_trying = [lease = lease_, ending = options.stop] {
-                                 return Sleep(kAppendRetry, ending) && lease->held();
+                               .keep_trying = [lease = lease_, ending = options.stop, &etcd] {
+                                 return !etcd.is_full() && Sleep(kAppendRetry, ending) &&
+                                        lease->held();
                                }})) {}
 
 // The engine's first write waits while the log is full or the disk is stalled, so the threads that
@@ -57,8 +58,8 @@ absl::Status Leadership::Begin() {
                              .on_failure = std::bind_front(&Leadership::OnFailure, this),
                              .check_room = [store = store_] { return CheckLogRoom(*store); }}));
   RETURN_IF_ERROR(context_.access->CheckCredentialsRequired());
-  local_leader_ =
-      std::make_shared<LocalLeader>(term_, lease_, context_.access->authenticator(), view_);
+  local_leader_ = std::make_shared<LocalLeader>(
+      term_, [lease = lease_] { return lease->held(); }, context_.access->authenticator(), view_);
   term_->drivers().Open([this]() -> absl::StatusOr<std::string> {
     if (!lease_->held()) return LeaseLapsed();
     return view_.Addresses();
@@ -120,8 +121,16 @@ void Leadership::WatchLease(const std::stop_token& stop) {
 void Leadership::Trim(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "berth-trimmer");
   absl::Status last;
+  bool has_advised = false;
   do {
     const absl::Status status = store_->trimmer().Step();
+    if (absl::IsPermissionDenied(status)) {
+      if (std::exchange(has_advised, true)) continue;
+      Log(LogLevel::kWarning,
+          "etcd does not let this user compact; start etcd with --auto-compaction-retention=5m, or "
+          "it will fill its quota");
+      continue;
+    }
     if (!status.ok() && last.ok() && !stop.stop_requested()) {
       Log(LogLevel::kWarning, "cannot trim the log", {{"error", status.message()}});
     }

@@ -5,6 +5,7 @@
 
 #include "base/mutex.h"
 #include "server/ha/etcd_client.h"
+#include "server/ha/lease.h"
 #include "server/ha/local_leader.h"
 #include "server/metrics/metrics.h"
 #include "server/term/server_context.h"

@@ -15,29 +15,29 @@ absl::Status LeadershipEnded() {
 
 class LeasedPeer final : public StreamPeer {
  public:
-  LeasedPeer(StreamPeerPtr peer, std::shared_ptr<const Lease> lease)
-      : peer_(std::move(peer)), lease_(std::move(lease)) {}
+  LeasedPeer(StreamPeerPtr peer, LocalLeader::IsCurrent is_current)
+      : peer_(std::move(peer)), is_current_(std::move(is_current)) {}
 
   void Send(const google::protobuf::Message& message) override {
-    if (lease_->held()) return peer_->Send(message);
+    if (is_current_()) return peer_->Send(message);
     peer_->Close(LeadershipEnded());
   }
   void Close(const absl::Status& status) override {
-    peer_->Close(lease_->held() ? status : LeadershipEnded());
+    peer_->Close(is_current_() ? status : LeadershipEnded());
   }
   void OnTaken() override { peer_->OnTaken(); }
 
  private:
   const StreamPeerPtr peer_;
-  const std::shared_ptr<const Lease> lease_;
+  const LocalLeader::IsCurrent is_current_;
 };
 
 }  // namespace
 
-LocalLeader::LocalLeader(std::shared_ptr<Backend> term, std::shared_ptr<const Lease> lease,
+LocalLeader::LocalLeader(std::shared_ptr<Backend> term, IsCurrent is_current,
                          const Authenticator& authenticator, const MembershipView& view)
     : term_(std::move(term)),
-      lease_(std::move(lease)),
+      is_current_(std::move(is_current)),
       authenticator_(authenticator),
       view_(view),
       http_("berth-pages", std::bind_front(&LocalLeader::Serve, this)),
@@ -112,7 +112,7 @@ LocalLeader::OpenStream LocalLeader::Admit(const StreamEvent& first) const {
   const absl::StatusOr<CallerPtr> caller = authenticator_.Verify(
       first.caller->bearer, first.caller->address, method.descriptor->name(), method.rule);
   if (!caller.ok()) first.peer->Close(caller.status());
-  return {std::make_shared<LeasedPeer>(first.peer, lease_), caller.value_or(nullptr)};
+  return {std::make_shared<LeasedPeer>(first.peer, is_current_), caller.value_or(nullptr)};
 }
 
 }  // namespace berth

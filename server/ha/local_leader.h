@@ -1,12 +1,12 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 
 #include "absl/container/flat_hash_map.h"
 #include "base/mutex.h"
 #include "server/auth/authenticator.h"
-#include "server/ha/lease.h"
 #include "server/ha/membership_view.h"
 #include "server/ha/routed_request.h"
 #include "server/ha/worker_queue.h"
@@ -15,14 +15,17 @@
 namespace berth {
 
 // Hands requests to this server's engine while it leads, both from its own clients and from
-// followers. It authenticates each caller. Once the lease has lapsed it sends nothing on any
+// followers. It authenticates each caller. Once it is no longer current it sends nothing on any
 // stream, so a deposed leader cannot command an agent.
 class LocalLeader final : public LeaderTarget {
  public:
-  LocalLeader(std::shared_ptr<Backend> term, std::shared_ptr<const Lease> lease,
+  // Says whether the engine may still speak for the cluster. Any thread may call it.
+  using IsCurrent = std::function<bool()>;
+
+  LocalLeader(std::shared_ptr<Backend> term, IsCurrent is_current,
               const Authenticator& authenticator, const MembershipView& view);
 
-  bool open() const override { return !closed_ && lease_->held(); }
+  bool open() const override { return !closed_ && is_current_(); }
   void Dispatch(RoutedRequest routed) override;
 
   // Refuses all later requests, and ends every stream.
@@ -40,7 +43,7 @@ class LocalLeader final : public LeaderTarget {
   OpenStream Admit(const StreamEvent& first) const;
 
   const std::shared_ptr<Backend> term_;
-  const std::shared_ptr<const Lease> lease_;
+  const IsCurrent is_current_;
   const Authenticator& authenticator_;
   const MembershipView& view_;
   std::atomic<bool> closed_ = false;

@@ -143,8 +143,10 @@ class RunningTerm final : public Term {
     outside.Provide<InstanceDriver>(*drivers_);
     outside.Provide(*backups_);
     if (secret_hook_ != nullptr) outside.Provide<secrets::SecretHook>(*secret_hook_);
+    Settings settings = context_.settings;
+    settings.is_frozen = options_.is_frozen;
     absl::StatusOr<std::unique_ptr<Engine>> engine =
-        Engine::Open(context_.modules, std::move(outside), context_.settings, options_.store, *log_,
+        Engine::Open(context_.modules, std::move(outside), settings, options_.store, *log_,
                      SeededByTheSystem(), SystemTime::Now());
     if (!engine.ok()) return Explained(*context_.store, engine.status());
     const State& state = (*engine)->state();

@@ -22,6 +22,7 @@ class Term : public Backend {
     // While this returns an error, calls that would change something are refused. It runs on any
     // thread.
     std::function<absl::Status()> check_room;
+    bool is_frozen = false;  // See Settings::is_frozen.
   };
 
   // Returns when the engine's claim on the store is durable.

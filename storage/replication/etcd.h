@@ -17,7 +17,8 @@ class Etcd {
 
   virtual absl::StatusOr<etcd::v1::TxnResponse> Transact(const etcd::v1::TxnRequest& request) = 0;
 
-  // Discards etcd's history before `revision`, and returns once its space can be used again.
+  // Discards etcd's history before `revision`, and returns once its space can be used again. It
+  // returns PERMISSION_DENIED if the user may not.
   virtual absl::Status Compact(int64_t revision) = 0;
 
   // A lease lasts at least `length` from when its grant or last renewal was requested. Renewing a

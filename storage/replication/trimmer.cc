@@ -52,10 +52,11 @@ absl::Status Trimmer::Step() {
       revision < *compacted_revision_ + kMaxUncompactedRevisions) {
     return absl::OkStatus();
   }
-  RETURN_IF_ERROR(log_.etcd().Compact(revision));
+  absl::Status compacted = log_.etcd().Compact(revision);
+  if (!compacted.ok() && !absl::IsPermissionDenied(compacted)) return compacted;
   compacted_revision_ = revision;
   reclaimed_ = floor;
-  return absl::OkStatus();
+  return compacted;
 }
 
 }  // namespace berth

@@ -21,7 +21,8 @@ class Trimmer {
   Trimmer(const EtcdLog& log, Fence fence, const LogState& log_state, uint64_t max_bytes)
       : log_(log), fence_(fence), max_bytes_(max_bytes), reclaimed_(log_state.floor) {}
 
-  // Trims and compacts, if either is due. Compacting can take seconds.
+  // Trims and compacts, if either is due. Compacting can take seconds. PERMISSION_DENIED means that
+  // the log was trimmed, and that compacting is left to etcd itself.
   absl::Status Step();
 
   // Returns how many bytes the log takes in etcd. Trimmed parts still count until they have been

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "agent/docker_api/image_name.h"
 #include "agent/host/disk_space.h"
+#include "agent/images/engine_folders.h"
 #include "agent/images/pull.h"
 #include "base/files.h"
 
@@ -137,6 +138,8 @@ TEST(PullFailures, AreTriedAgainOnlyIfTheyMayPass) {
   EXPECT_EQ(of("toomanyrequests: You have reached your pull rate limit"), PullFailure::kTransient);
   EXPECT_EQ(of("Head \"https://r/v2/unauthorized/manifests/1\": EOF"), PullFailure::kTransient);
   EXPECT_EQ(of("unauthorized: authentication required"), PullFailure::kRefused);
+  EXPECT_EQ(of("error from registry: denied"), PullFailure::kRefused);
+  EXPECT_EQ(Classify(absl::PermissionDeniedError("in any words")), PullFailure::kRefused);
   EXPECT_EQ(of("no matching manifest for linux/amd64"), PullFailure::kPermanent);
   EXPECT_EQ(Classify(absl::NotFoundError("manifest for app:2 not found")), PullFailure::kPermanent);
 }
@@ -145,6 +148,22 @@ TEST(ImageNames, HaveOneFullSpelling) {
   EXPECT_EQ(FullImageName("docker.io/busybox"), "docker.io/library/busybox:latest");
   EXPECT_EQ(FullImageName("team/app:1"), "docker.io/team/app:1");
   EXPECT_EQ(FullImageName("localhost:5000/app:1@sha256:d"), "localhost:5000/app@sha256:d");
+}
+
+TEST(Disks, IncludeContainerdsWhenItKeepsTheImages) {
+  const std::filesystem::path folder =
+      std::filesystem::path(testing::TempDir()) / "containerd-root";
+  std::filesystem::create_directories(folder);
+  const std::filesystem::path config = folder / "config.toml";
+  ASSERT_TRUE(WriteFile(config, "#root = \"/\"\nversion = 2\n\nroot = \"" + folder.string() +
+                                    "\"\n[plugins]\n  root = \"/\"\n")
+                  .ok());
+  DockerInfo engine{.data_folder = "/docker"};
+  EXPECT_EQ(EngineFolders(engine, config), std::vector<std::string>{"/docker"});
+  engine.keeps_images_in_containerd = true;
+  EXPECT_EQ(EngineFolders(engine, config), (std::vector<std::string>{"/docker", folder}));
+  ASSERT_TRUE(WriteFile(config, "[plugins]\nroot = \"/\"\n").ok());
+  EXPECT_EQ(std::ranges::count(EngineFolders(engine, config), "/"), 0);
 }
 
 TEST(Disks, AreShortOfSpaceOrOfInodesAndNeedMoreToRecover) {

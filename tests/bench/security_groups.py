@@ -1,6 +1,7 @@
-"""What large security groups add to a real task's start: sudo /usr/bin/python3 THIS_FILE [ROUNDS].
+"""What large security groups add to a real task's start.
 
-Exits with 3 if a target is missed. docs/internals/performance.md gives the method.
+scripts/bench runs it as root. It exits with 3 if a target is missed.
+docs/internals/performance.md gives the method.
 """
 
 import contextlib

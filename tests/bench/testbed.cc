@@ -133,6 +133,11 @@ Testbed::Testbed(const Plan& plan, const std::string& config, bool secured)
 
   v1::RegisterTaskDefinitionRequest definition;
   definition.set_family(kFamily);
+  if (secured) {
+    v1::Tag& shared = *definition.add_tags();
+    shared.set_key("berth:clusters");
+    shared.set_value("default");
+  }
   v1::ContainerDefinition& container = *definition.add_container_definitions();
   container.set_name("main");
   container.set_image("busybox");

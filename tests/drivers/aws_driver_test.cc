@@ -60,6 +60,7 @@ class AwsDriver : public ::testing::Test {
   GroupSize size_{.max = 200};
   std::string name_ = "asg";
   std::string more_of_each_member_;
+  std::string more_of_the_group_;
   std::vector<std::string> activities_;
   // Replies that replace an action's next ones. The action is carried out only before a 500.
   std::map<std::string, std::deque<HttpResponse>> faults_;
@@ -106,7 +107,8 @@ class AwsDriver : public ::testing::Test {
                                      Tag("AvailabilityZone", "a") + more_of_each_member_);
     }
     return Tag("AutoScalingGroupName", name_) + Tag("DesiredCapacity", size_.desired) +
-           Tag("MinSize", size_.min) + Tag("MaxSize", size_.max) + Tag("Instances", instances);
+           Tag("MinSize", size_.min) + Tag("MaxSize", size_.max) + Tag("Instances", instances) +
+           more_of_the_group_;
   }
 };
 
@@ -132,6 +134,22 @@ TEST_F(AwsDriver, ListsMembersThroughPagesAndThrottling) {
   EXPECT_TRUE(result.members[1].leaving);
   EXPECT_EQ(std::tie(result.size->desired, result.size->max), std::tuple(1, 200));
   EXPECT_THAT(requests_[kDescribe], SizeIs(5));
+}
+
+TEST_F(AwsDriver, AGroupInSeveralZonesIsKeptFromRebalancingOrRefused) {
+  more_of_the_group_ = Tag("AvailabilityZones", Tag("member", "a"));
+  EXPECT_EQ(MessageOf(Run({})), "");
+  EXPECT_THAT(requests_["SuspendProcesses"], IsEmpty());
+
+  more_of_the_group_ = Tag("AvailabilityZones", Tag("member", "a") + Tag("member", "b"));
+  faults_["SuspendProcesses"] = {Refusal(403, "AccessDenied")};
+  EXPECT_THAT(MessageOf(Run({})), HasSubstr("AZRebalance could end a busy machine"));
+  EXPECT_EQ(MessageOf(Run({})), "");
+  EXPECT_EQ(requests_["SuspendProcesses"].back()["ScalingProcesses.member.1"], "AZRebalance");
+
+  more_of_the_group_ += Tag("SuspendedProcesses", Tag("member", Tag("ProcessName", "AZRebalance")));
+  EXPECT_EQ(MessageOf(Run({})), "");
+  EXPECT_THAT(requests_["SuspendProcesses"], SizeIs(2));
 }
 
 TEST_F(AwsDriver, GivesUpAfterFiveAttemptsAndDoesNotRepeatARefusal) {

@@ -80,7 +80,7 @@ def start_server(tmp_path, cleanup):
 
 @pytest.fixture
 def make_etcd(tmp_path, cleanup):
-    """make_etcd(hosts=None, flags=[], tls=False) gives an Etcd that has yet to be started."""
+    """make_etcd(hosts=, flags=, tls=, program=) gives an Etcd that has yet to be started."""
     numbers = itertools.count(1)
     return lambda **options: cleanup.enter_context(
         contextlib.closing(Etcd(tmp_path / f"etcd-{next(numbers)}", **options)))

@@ -1,12 +1,13 @@
 // Stands in for libnvidia-ml.so.1 on a host with four GPUs. In the folder $STAND_IN_DIR, a file
-// "xid" that holds "DEVICE CODE" is delivered as an event and removed, and "lost-DEVICE" loses a
-// device.
+// "xid" that holds "DEVICE CODE" is delivered as an event and removed. A file STATE-DEVICE gives a
+// device a state: "lost", "mig", "unified" for its memory, or "reset" if it needs one.
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { kSuccess = 0, kTimeout = 10, kGpuIsLost = 15, kXidEvent = 8 };
+enum { kSuccess = 0, kNotSupported = 3, kTimeout = 10, kGpuIsLost = 15, kXidEvent = 8 };
+enum { kRecoveryAction = 230 };
 
 static int devices[] = {0, 1, 2, 3};
 
@@ -14,6 +15,13 @@ struct Event {
   int* device;
   uint64_t type, data;
   unsigned gpu_instance, compute_instance;
+};
+
+struct FieldValue {
+  unsigned field, scope;
+  int64_t time, latency;
+  int type, result;
+  uint64_t value;
 };
 
 int nvmlInit_v2(void) { return kSuccess; }
@@ -47,12 +55,33 @@ int nvmlDeviceGetName(int* device, char* text, unsigned size) {
   return kSuccess;
 }
 
-int nvmlDeviceGetMemoryInfo(int* device, uint64_t total_free_used[3]) {
+static int Is(const char* state, const int* device) {
   char path[4096];
-  snprintf(path, sizeof(path), "%s/lost-%d", getenv("STAND_IN_DIR"), *device);
+  snprintf(path, sizeof(path), "%s/%s-%d", getenv("STAND_IN_DIR"), state, *device);
+  return access(path, F_OK) == 0;
+}
+
+int nvmlDeviceGetMinorNumber(int* device, unsigned* minor) {
+  *minor = *device;
+  return kSuccess;
+}
+
+int nvmlDeviceGetMigMode(int* device, unsigned* now, unsigned* after_reset) {
+  *now = *after_reset = Is("mig", device);
+  return kSuccess;
+}
+
+int nvmlDeviceGetFieldValues(int* device, int count, struct FieldValue* values) {
+  values->result = values->field == kRecoveryAction ? kSuccess : kNotSupported;
+  values->value = Is("reset", device);
+  return kSuccess;
+}
+
+int nvmlDeviceGetMemoryInfo(int* device, uint64_t total_free_used[3]) {
+  if (Is("unified", device)) return kNotSupported;
   total_free_used[0] = total_free_used[1] = UINT64_C(80) << 30;
   total_free_used[2] = 0;
-  return access(path, F_OK) == 0 ? kGpuIsLost : kSuccess;
+  return Is("lost", device) ? kGpuIsLost : kSuccess;
 }
 
 int nvmlEventSetWait_v2(void* set, struct Event* event, unsigned millis) {

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import sys
 
 import pytest
@@ -176,3 +177,31 @@ def test_a_host_without_plugins_has_no_slots_and_says_so(hosts, server, berth, t
              if resource["name"] == "ENI"}
     assert (slots[hosts[0].name], slots.get(hosts[1].name, 0)) == (64, 0)
     assert "install containernetworking-plugins" in hosts[1].agent.log()
+
+
+def test_routes_and_rules_are_put_back_when_the_host_loses_them(hosts, server, berth):
+    host = hosts[0]
+    join(host, server)
+    task = berth.wait_for_task(start_on(berth, host, shell(MIRROR)), "RUNNING")
+    join(hosts[1], server)
+
+    def setup():
+        return (host.run("ip", "neighbour", "show", "proxy"),
+                host.run("ip", "route", "show", "10.80.0.0/24"),
+                sorted(rule for table in ("filter", "nat")
+                       for rule in host.run("iptables", "-t", table, "-S").splitlines()
+                       if "10.80.0.0/24" in rule))
+    before = setup()
+    assert all(before)
+    host.agent.send_signal(signal.SIGSTOP)
+    host.run("ip", "neighbour", "flush", "proxy")
+    host.run("ip", "route", "delete", "10.80.0.0/24")
+    for table in ("filter", "nat"):
+        for rule in host.run("iptables", "-t", table, "-S").splitlines():
+            if "10.80.0.0/24" in rule:
+                host.run("iptables", "-t", table, "-D", *rule.split()[1:])
+    assert not any(setup())
+    host.agent.send_signal(signal.SIGCONT)
+
+    wait_for(lambda: setup() == before, setup)
+    output_on(berth, hosts[1], fetch(detail(task, "privateIPv4Address") + "/cgi-bin/who"))

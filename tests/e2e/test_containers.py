@@ -1,11 +1,13 @@
 """What a task definition does on a real Docker engine."""
 
 import os
+import resource
 
 import pytest
 
 from harness import BERTH, IMAGE, container, definition, wait_for
 from harness.relay import socket_in
+from harness.wire import call
 
 
 @pytest.fixture
@@ -250,3 +252,23 @@ def test_a_registry_that_hangs_holds_up_only_what_cannot_do_without_it(host, ber
     assert output_of(berth, container("echo", "ran", image="127.0.0.1:5001/cached")) == ["ran"]
     berth("task", "stop", stuck)
     assert berth.wait_for_task(stuck, "STOPPED")["stopCode"] == "UserInitiated"
+
+
+def test_a_container_gets_as_many_open_files_as_on_ecs(host, berth):
+    most = int(output_of(berth, shell("ulimit -Hn"))[0])
+    assert int(output_of(berth, shell("ulimit -Sn"))[0]) == min(65_536, most)
+    assert most >= min(65_536, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+
+
+def test_the_reserved_ports_are_the_ones_that_the_agent_is_given(shared_docker_host, server, berth):
+    shared_docker_host.start_agent(server, "--pull-attempts=1", "--reserved-ports=8080,53/udp")
+
+    def attempt(port, protocol):
+        mapping = {"containerPort": 80, "hostPort": port, "protocol": protocol}
+        name = berth.register(definition(container("true", portMappings=[mapping])))
+        failures = call(server, "RunTask", taskDefinition=name)["failures"]
+        return failures[0]["reason"] if failures else "placed"
+    assert [attempt(22, "tcp"), attempt(53, "tcp")] == ["placed"] * 2
+    assert [attempt(8080, "tcp"), attempt(53, "udp")] == ["RESOURCE:PORTS", "RESOURCE:PORTS_UDP"]
+    refusal = berth("doctor", "--reserved-ports=22,ssh", code=2).stderr
+    assert '--reserved-ports: "ssh" is not a port' in refusal

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from harness import BERTH, clean_environment, rows, wait_for, words
+from harness.gpus import install_toolkit
 from harness.machine import SYSTEM_PATH
 from harness.relay import Relay, socket_in
 
@@ -89,7 +90,7 @@ def test_each_fault_fails_its_own_check_with_a_remedy(host, doctor, tmp_path, cl
     assert "To fix: " in words(doctor({"cluster": "other"}, text=True))
 
 
-def test_a_gpu_needs_a_driver_that_answers_and_the_container_toolkit(doctor, tmp_path):
+def test_a_gpu_needs_a_driver_that_answers_and_the_container_toolkit(host, doctor, tmp_path):
     def install(name, script):
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o700)
@@ -99,9 +100,22 @@ def test_a_gpu_needs_a_driver_that_answers_and_the_container_toolkit(doctor, tmp
         pytest.skip("this machine has NVIDIA GPUs of its own")
     broken = install("nvidia-smi", "echo 'Driver/library version mismatch'; exit 18")
     assert broken["status"] == "failed" and "version mismatch" in broken["detail"]
-    bare = install("nvidia-smi", "echo 'GPU-0, Tesla T4, 15360'")
+    bare = install("nvidia-smi", "echo 'GPU-0, Tesla T4, 15360, Disabled'")
     assert bare["status"] == "failed" and "nvidia-container-toolkit" in bare["remedy"]
-    assert install("nvidia-container-runtime-hook", "true")["detail"] == "1 GPU (Tesla T4)"
+    install_toolkit(host)
+    host.stop_engine()
+    host.start_engine()
+    assert install("nvidia-smi", "echo 'GPU-0, NVIDIA GB10, [N/A], [N/A]'")["detail"] == (
+        "1 GPU (NVIDIA GB10)")
+    assert "MIG" in install("nvidia-smi", "echo 'GPU-0, NVIDIA A100, 40960, Enabled'")["detail"]
+
+
+def test_it_warns_of_a_firewall_that_berths_rules_cannot_open(host, doctor):
+    host.run("nft", "add table inet other { chain c { type filter hook forward priority 0; "
+             "policy drop; }; }")
+    finding = doctor()["cni"]
+    host.run("nft", "delete table inet other")
+    assert finding["status"] == "warning" and "inet other" in finding["detail"]
 
 
 @pytest.mark.parametrize("secured", [True])

@@ -1,12 +1,13 @@
 """GPUs, with a stand-in for NVIDIA's driver and a real engine."""
 
+import contextlib
 import ctypes.util
-import subprocess
-from pathlib import Path
+import os
 
 import pytest
 
-from harness import clean_environment, container, definition, require_program, wait_for
+from harness import DockerHost, container, definition, wait_for
+from harness.gpus import build_stand_in_nvml, install_toolkit
 from harness.machine import SYSTEM_PATH
 
 NVIDIA_SMI = """#!/bin/sh
@@ -14,7 +15,7 @@ for n in 0 1; do
   if [ -e "$STAND_IN_DIR/lost-$n" ]; then
     echo "Unable to determine the device handle for GPU0000:0$n:00.0: Unknown Error"
   else
-    echo "GPU-$n, Tesla T4, 15360"
+    echo "GPU-$n, Tesla T4, 15360, [N/A]"
   fi
 done
 """
@@ -22,11 +23,14 @@ done
 
 @pytest.fixture(scope="module")
 def library_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("nvml")
-    subprocess.run([require_program("gcc"), "-shared", "-fPIC", "-o", folder / "libnvidia-ml.so.1",
-                    Path(__file__).with_name("stand_in_nvml.c")],
-                   env=clean_environment(), check=True)
-    return folder
+    return build_stand_in_nvml(tmp_path_factory.mktemp("nvml")).parent
+
+
+@pytest.fixture(scope="module")
+def _module_docker_host(tmp_path_factory):
+    with contextlib.closing(DockerHost(tmp_path_factory.mktemp("host"))) as host:
+        install_toolkit(host)
+        yield host.start()
 
 
 @pytest.fixture
@@ -62,7 +66,6 @@ def test_devices_are_registered_with_their_model_and_memory(host, berth):
 
 @pytest.mark.parametrize("amount, devices", [("2", 2), ("0.25", 1)])
 def test_the_engine_is_asked_for_exactly_the_assigned_devices(host, berth, amount, devices):
-    # Without NVIDIA's toolkit the engine creates such a container, and then refuses to start it.
     task_id = berth.start(definition(needing(amount)))
     assigned = berth.wait_for_task(task_id, "STOPPED")["containers"][0]["gpuIds"]
     created = host.containers_of(task_id)["main"]
@@ -98,6 +101,37 @@ def test_a_failed_device_is_out_of_service_until_it_is_cleared(host, berth, tmp_
     (tmp_path / "lost-3").touch()
     assert list(wait_for(lambda: faults(berth), "another fault")) == ["GPU-3"]
     assert "GPU is lost" in faults(berth)["GPU-3"]
+
+
+def test_an_xid_that_may_be_harmless_counts_if_the_driver_asks_for_a_reset(host, berth, tmp_path):
+    raise_xid(tmp_path, 0, 145)
+    (tmp_path / "reset-1").touch()
+    raise_xid(tmp_path, 1, 154)
+    raise_xid(tmp_path, 2, 158)
+    wait_for(lambda: len(faults(berth)) == 2, "two faults")
+    assert faults(berth) == {"GPU-1": "Xid 154: the driver says that the GPU needs a reset",
+                             "GPU-2": "Xid 158: fatal timeout"}
+    assert "gpu=GPU-0 xid=145" in host.agent.log()
+
+
+def test_only_gpus_that_a_task_could_use_are_offered(
+        start_docker_host, server, berth, library_folder, tmp_path):
+    (tmp_path / "mig-0").touch()
+    (tmp_path / "unified-1").touch()
+    host = start_docker_host()
+    install_toolkit(host)
+    host.start_agent(server, env={"LD_LIBRARY_PATH": library_folder, "STAND_IN_DIR": tmp_path})
+    assert "restart Docker" in berth("instance", "describe", host.name).stdout
+    assert len(faults(berth)) == 4 and host.containers() == []
+    berth("run", berth.register(definition(needing("1"))), code=5)
+
+    host.stop_engine()
+    host.start_engine()
+    wait_for(lambda: list(faults(berth)) == ["GPU-0"], "the others to be offered")
+    assert "MIG mode" in faults(berth)["GPU-0"]
+    assert berth.instances()[0]["gpus"][1]["memoryMib"] == (
+        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") >> 20)
+    berth("run", berth.register(definition(needing("3"))), "--wait")
 
 
 def test_nvidia_smi_serves_without_the_library(shared_docker_host, server, berth, tmp_path):

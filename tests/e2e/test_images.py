@@ -9,6 +9,7 @@ import pytest
 from harness import IMAGE, DockerHost, container, definition, wait_for, words
 from harness.machine import SYSTEM_PATH
 from harness.registry import ADDRESS, PASSWORD, USER, Registry
+from harness.wire import list_tasks
 
 HELPER = f"""#!/bin/sh
 [ "$1 $(cat)" = "get {ADDRESS}" ] || {{ echo "credentials not found in native keychain"; exit 1; }}
@@ -230,3 +231,24 @@ def test_a_host_that_is_short_of_disk_cleans_up_and_waits_for_room(
     assert outcome(berth, queued) == "ran"
     server.wait_for_metrics({SHORT_OF_DISK: 0})
     assert berth.task(lasting)["lastStatus"] == "RUNNING"
+
+
+def test_a_daemon_runs_on_until_its_next_image_is_on_the_host(host, registry, server, berth):
+    restart_agent(host, server)
+    login = credentials(berth, "login", PASSWORD)
+    first, second = (
+        berth.register(definition(container(image=image, stopTimeout=0, **login), family="logs"))
+        for image in (registry.push("logs-1"), registry.push("logs-2")))
+    berth("service", "create", "logs", first, "--daemon", "--settle-time=0", "--wait")
+    [old] = list_tasks(server)
+
+    registry.send_signal(signal.SIGSTOP)
+    berth("service", "update", "logs", "--definition", second)
+    wait_for(lambda: "pulled the new images" in berth("explain", "logs").stdout, "the reason")
+    assert berth.task(old)["desiredStatus"] == "RUNNING"
+    registry.send_signal(signal.SIGCONT)
+
+    wait_for(lambda: berth.task(old)["desiredStatus"] == "STOPPED", "the old copy's turn")
+    assert has(host, f"{ADDRESS}/logs-2")
+    [new] = wait_for(lambda: list_tasks(server), "the new copy")
+    berth.wait_for_task(new, "RUNNING")

@@ -72,7 +72,7 @@ def compose(host):
     def run(*words, **env):
         return output_of(require_tool("docker-compose"), "--file",
                          ROOT / "deploy/docker/compose.yaml", *words, HOME=host.folder,
-                         DOCKER_HOST=f"unix://{host.socket}", BERTH_DOCKER_SOCKET=host.socket,
+                         DOCKER_HOST=f"unix://{host.socket}", BERTH_DOCKER_SOCKET_DIR=host.folder,
                          BERTH_STATE_DIR=host.state_dir, BERTH_DOCKER_ROOT=host.folder / "data",
                          BERTH_PRIVILEGED="false", **env)
     yield run
@@ -100,6 +100,18 @@ def test_compose_runs_a_task_and_keeps_its_store(host, compose):
     compose("up", "--detach", "--no-build", "server")
     wait_for(lambda: "hello" in host.docker("exec", "berth-server-1", "berth", "definition", "list",
                                             check=False), "the definition to be there again")
+
+
+def test_the_agent_in_compose_finds_a_socket_that_was_made_anew(host, compose):
+    host.stop_engine()
+    host.start_engine("--live-restore")
+    compose("up", "--detach", "--no-build")
+    run_hello(host, "berth-server-1")
+    agent = host.docker("inspect", "--format={{.State.Pid}}", "berth-agent-1")
+    host.stop_engine()
+    host.start_engine("--live-restore")
+    run_hello(host, "berth-server-1")
+    assert host.docker("inspect", "--format={{.State.Pid}}", "berth-agent-1") == agent
 
 
 def test_each_setting_of_the_default_config_is_one_that_the_server_takes(refused, tmp_path):

@@ -67,3 +67,12 @@ def test_a_key_file_may_have_its_names_in_capitals(server, berth, tmp_path):
     path.write_text(f"[default]\nAWS_ACCESS_KEY_ID={server.key.id}\n"
                     f"AWS_SECRET_ACCESS_KEY={server.key.secret}\n")
     assert "admin" in berth("key", "list", env={"BERTH_CREDENTIALS": path}).stdout
+
+
+@pytest.mark.parametrize("line_end", ["\r", "\N{NO-BREAK SPACE}\n"], ids=["cr", "no-break-space"])
+def test_a_key_file_reads_as_botocore_reads_it(server, berth, tmp_path, line_end):
+    path = tmp_path / "credentials"
+    lines = ["[default]", f"aws_access_key_id = {server.key.id}",
+             f"aws_secret_access_key = {server.key.secret}", ""]
+    path.write_bytes(line_end.join(lines).encode())
+    assert "admin" in berth("key", "list", env={"BERTH_CREDENTIALS": path}).stdout

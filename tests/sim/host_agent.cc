@@ -107,6 +107,7 @@ void Host::Describe(agent::v1::Hello& hello) const {
   hello.set_memory_mib(hardware_.memory_mib);
   hello.set_enis(hardware_.enis);
   hello.add_features(std::string(kSecurityGroupsFeature));
+  hello.add_features(std::string(kPrefetchFeature));
   hello.set_join_token(hardware_.join_token);
   for (int gpu = 0; gpu < hardware_.gpus; ++gpu)
     hello.add_gpus()->set_id(absl::StrCat("GPU-", gpu));

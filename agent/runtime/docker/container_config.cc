@@ -10,6 +10,7 @@
 #include "absl/strings/strip.h"
 #include "agent/host/json.h"
 #include "agent/limits/task_cgroup.h"
+#include "agent/runtime/docker/gpu_check.h"
 #include "agent/runtime/docker/leftovers.h"
 #include "agent/runtime/docker/log_config.h"
 #include "agent/runtime/docker/pause_image.h"
@@ -23,6 +24,8 @@ constexpr char kInstanceLabel[] = "berth.instance";
 constexpr char kTaskLabel[] = "berth.task";
 constexpr char kVisibleGpus[] = "NVIDIA_VISIBLE_DEVICES=";
 constexpr int64_t kNanosPerSecond = 1'000'000'000;
+// ECS's hosts give a container 32,768 or more, and a current engine only 1,024.
+constexpr int64_t kUsualOpenFiles = 65'536;
 std::string NameOf(const TaskSpec& spec, absl::string_view part) {
   return absl::StrCat("berth-", spec.id(), "-", part);
 }
@@ -97,7 +100,8 @@ void SetEnvironment(const ContainerDefinition& container, const v1::ContainerSec
 
 // NVIDIA_VISIBLE_DEVICES is always set, because CUDA images ask for every device, and a host whose
 // default runtime is NVIDIA's would grant that.
-void SetGpus(const TaskSpec& spec, const ContainerDefinition& container, Json& config) {
+void SetGpus(const TaskSpec& spec, const ContainerDefinition& container, const HostSettings& host,
+             Json& config) {
   std::vector<std::string> ids;
   for (const v1::GpuAssignment& gpus : spec.assignment.gpus()) {
     if (gpus.container() != container.name()) continue;
@@ -105,10 +109,14 @@ void SetGpus(const TaskSpec& spec, const ContainerDefinition& container, Json& c
   }
   config["Env"].push_back(kVisibleGpus + (ids.empty() ? "void" : absl::StrJoin(ids, ",")));
   if (ids.empty()) return;
-  config["HostConfig"]["DeviceRequests"].push_back(
-      {{"Driver", "nvidia"},
-       {"DeviceIDs", ids},
-       {"Capabilities", Json::array({Json::array({"gpu"})})}});
+  config["HostConfig"]["DeviceRequests"].push_back(GpuRequest(ids));
+  // NVIDIA's hook opens the devices behind systemd's back, which closes them again at its next
+  // reload. Those that the engine has been told of stay open.
+  for (const GpuNode& node : host.gpu_nodes) {
+    if (!node.gpu_id.empty() && std::ranges::count(ids, node.gpu_id) == 0) continue;
+    config["HostConfig"]["Devices"].push_back(
+        {{"PathOnHost", node.path}, {"PathInContainer", node.path}, {"CgroupPermissions", "rw"}});
+  }
 }
 
 // Docker's default is as much swap again as memory, by which a task would pass its `memory`. So a
@@ -145,6 +153,12 @@ void SetResources(const TaskSpec& spec, int index, const HostSettings& settings,
   for (const auto& limit : container.ulimits()) {
     host["Ulimits"].push_back(
         {{"Name", limit.name()}, {"Soft", limit.soft_limit()}, {"Hard", limit.hard_limit()}});
+  }
+  const int64_t most = settings.max_open_files;
+  if (most > 0 &&
+      std::ranges::count(container.ulimits(), "nofile", &::berth::v1::Ulimit::name) == 0) {
+    host["Ulimits"].push_back(
+        {{"Name", "nofile"}, {"Soft", std::min(kUsualOpenFiles, most)}, {"Hard", most}});
   }
 }
 
@@ -311,7 +325,7 @@ std::string ContainerConfig(const TaskSpec& spec, int index, const HostSettings&
   config["Image"] = image.empty() ? container.image() : image;
   SetProcess(container, config);
   SetEnvironment(container, spec.SecretsOf(index), config);
-  SetGpus(spec, container, config);
+  SetGpus(spec, container, host, config);
   SetNetwork(spec, index, dynamic_ports, config);
   if (!metadata_uri.empty() && config["HostConfig"]["NetworkMode"] != "none") {
     config["Env"].push_back("ECS_CONTAINER_METADATA_URI_V4=" + metadata_uri);

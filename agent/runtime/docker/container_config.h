@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "agent/core/task_spec.h"
+#include "agent/gpu/gpu_driver.h"
 #include "agent/limits/cgroup_setup.h"
 
 // Pure functions that translate a task definition into Docker's names, labels and JSON requests.
@@ -17,6 +18,9 @@ struct HostSettings {
   std::string owner;             // The value of each container's kOwnerLabel.
   CgroupSetup cgroups;
   int64_t max_task_processes = 0;  // 0 means no limit.
+  int64_t max_open_files =
+      0;  // The hard limit of a container that sets none. 0 leaves it to the engine.
+  std::vector<GpuNode> gpu_nodes;
 };
 
 // These return labels as NAME=VALUE. Every container and every task-scoped volume has both.

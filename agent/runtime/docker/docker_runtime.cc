@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "agent/images/registry_logins.h"
 #include "agent/volumes/folder_watch.h"
 #include "base/text.h"
 #include "base/waiting.h"
@@ -133,6 +134,25 @@ std::unique_ptr<Sandbox> DockerRuntime::Open(std::shared_ptr<const TaskSpec> spe
 std::unique_ptr<VolumeWatch> DockerRuntime::WatchVolumes(const v1::VolumeList& list,
                                                          const VolumeWatch::OnReport& on_report) {
   return WatchVolumeFolders(shared_.workers, shared_.docker.volumes, list, on_report);
+}
+
+void DockerRuntime::Prefetch(const v1::Prefetch& request, const std::function<void()>& done) {
+  if (request.images().empty()) return done();
+  const std::string& service = request.subject().service();
+  const auto left = std::make_shared<int>(request.images_size());
+  std::vector<ImagePuller::Ticket> tickets;
+  for (const v1::PrefetchImage& image : request.images()) {
+    PullRequest pull{.image = image.name()};
+    if (image.has_login())
+      pull.login = EncodeLogin(image.name(), image.login().username(), image.login().password());
+    // A failure is left for the task's own pull to report.
+    tickets.push_back(shared_.puller.Pull(pull, [this, service, left, done](const auto& /*image*/) {
+      if (--*left > 0) return;
+      done();
+      prefetches_.erase(service);
+    }));
+  }
+  prefetches_[service] = std::move(tickets);
 }
 
 void DockerRuntime::FollowEngine(Observer& observer) {

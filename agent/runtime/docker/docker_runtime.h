@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "agent/core/runtime.h"
 #include "agent/host/worker_pool.h"
@@ -42,6 +44,7 @@ class DockerRuntime final : public Runtime {
                                 Sandbox::Observer& observer) override;
   std::unique_ptr<VolumeWatch> WatchVolumes(const v1::VolumeList& list,
                                             const VolumeWatch::OnReport& on_report) override;
+  void Prefetch(const v1::Prefetch& request, const std::function<void()>& done) override;
 
  private:
   EngineWatch::Callbacks EngineCallbacks(Observer& observer);
@@ -53,6 +56,7 @@ class DockerRuntime final : public Runtime {
   void RefreshAll();
 
   DockerSandbox::Shared shared_;
+  std::map<std::string, std::vector<ImagePuller::Ticket>> prefetches_;  // By service.
   bool engine_is_silent_ = false;
   bool containerd_hangs_ = false;
   std::string reported_problem_;

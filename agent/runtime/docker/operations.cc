@@ -1,5 +1,7 @@
 #include "agent/runtime/docker/operations.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
@@ -57,13 +59,6 @@ void RemoveCgroup(const HostSettings& host, const TaskSpec& spec, const std::sto
       {{"task", spec.id()}, {"error", removed.message()}});
 }
 
-absl::Status EnsurePauseImage(DockerServices& docker, const std::stop_token& stop) {
-  const MutexLock lock(docker.pause_import);
-  absl::Status found = docker.engine.InspectImage(kPauseImage, stop).status();
-  if (!absl::IsNotFound(found)) return found;
-  return docker.engine.ImportImage(kPauseImage, PauseImageArchive(), stop);
-}
-
 // This does not read the task definition, because a task that is only being cleaned up has none.
 absl::Status RemovePause(DockerServices& docker, const TaskSpec& spec,
                          const std::stop_token& stop) {
@@ -79,7 +74,10 @@ absl::Status RemovePause(DockerServices& docker, const TaskSpec& spec,
 absl::Status StartPause(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop) {
   DockerClient& engine = docker.engine;
   RETURN_IF_ERROR(RemovePause(docker, spec, stop));
-  RETURN_IF_ERROR(EnsurePauseImage(docker, stop));
+  {
+    const MutexLock lock(docker.pause_import);
+    RETURN_IF_ERROR(EnsurePauseImage(engine, stop));
+  }
   ASSIGN_OR_RETURN(const std::string id,
                    engine.CreateContainer(PauseName(spec), PauseConfig(spec, docker.host), stop));
   RETURN_IF_ERROR(engine.StartContainer(id, stop));
@@ -102,6 +100,12 @@ absl::StatusOr<bool> HasEverStarted(DockerClient& engine, const std::string& id,
 }
 
 }  // namespace
+
+absl::Status EnsurePauseImage(DockerClient& engine, const std::stop_token& stop) {
+  absl::Status found = engine.InspectImage(kPauseImage, stop).status();
+  if (!absl::IsNotFound(found)) return found;
+  return engine.ImportImage(kPauseImage, PauseImageArchive(), stop);
+}
 
 absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec,
                          const std::stop_token& stop) {
@@ -126,10 +130,14 @@ absl::StatusOr<std::string> EnsureCreated(DockerServices& docker, const TaskSpec
   const std::string metadata_uri = docker.metadata_uri(spec.id(), index, stop);
   const std::string dynamic_ports =
       DynamicPortRange(ReadFile(kEphemeralRangeFile).value_or(""), booked_ports);
+  // Some of the driver's files appear only with its first use, and Docker refuses a missing one.
+  HostSettings host = docker.host;
+  std::erase_if(host.gpu_nodes,
+                [](const GpuNode& node) { return access(node.path.c_str(), F_OK) != 0; });
   absl::StatusOr<std::string> id;
   RETURN_IF_ERROR(RetryWhileUnavailable(stop, [&] {
     id = docker.engine.CreateContainer(
-        name, ContainerConfig(spec, index, docker.host, metadata_uri, image, dynamic_ports), stop);
+        name, ContainerConfig(spec, index, host, metadata_uri, image, dynamic_ports), stop);
     if (!absl::IsAlreadyExists(id.status())) return id.status();
     const absl::StatusOr<ContainerInspection> existing = docker.engine.InspectContainer(name, stop);
     if (existing.ok()) id = existing->id;

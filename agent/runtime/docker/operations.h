@@ -28,6 +28,9 @@ struct DockerServices {
   VolumeChecker volumes{};
 };
 
+// This one does not wait for Docker.
+absl::Status EnsurePauseImage(DockerClient& engine, const std::stop_token& stop);
+
 absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop);
 // Returns the container's id. `image` takes the place of the definition's, unless it is empty. None
 // of `booked_ports` is chosen for a dynamic port of the container.

@@ -32,22 +32,27 @@ spec:
             - --host-id=$(NODE_NAME)
             - --join-token-file=/etc/berth/join/token
             - --log-format=json
+            - --docker-socket=/host/run/{{ base $agent.dockerSocket }}
             {{- range $agent.extraArgs }}
             - {{ . | quote }}
             {{- end }}
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            # Where NVIDIA's runtime is the default, it then provides the library that finds the GPUs.
+            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
           resources:
             {{- toYaml $agent.resources | nindent 12 }}
           volumeMounts:
-            - {name: docker, mountPath: /var/run/docker.sock}
+            - {name: docker, mountPath: /host/run}
             - {name: state, mountPath: /var/lib/berth/agent}
             - {name: token, mountPath: /etc/berth/join, readOnly: true}
             - {name: docker-root, mountPath: {{ $agent.dockerRoot | quote }}, readOnly: true}
       volumes:
+        # This is the socket's folder, because a mount of the socket would miss one that is made anew.
         - name: docker
-          hostPath: {path: {{ $agent.dockerSocket | quote }}, type: Socket}
+          hostPath: {path: {{ dir $agent.dockerSocket | quote }}, type: Directory}
         # The engine mounts files from it into tasks, so it has the same path on the node.
         - name: state
           hostPath: {path: /var/lib/berth/agent, type: DirectoryOrCreate}

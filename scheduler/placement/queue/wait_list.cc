@@ -251,4 +251,16 @@ bool WaitList::ReserveNext(absl::Time now) {
   return true;
 }
 
+const TaskTemplate* WaitList::FirstOfShape(uint64_t shape_id) const {
+  for (const Line& line : lines_) {
+    for (const auto& [position, queue] : line) {
+      for (size_t part = 0; part < queue->parts.size(); ++part) {
+        const TaskTemplate& first = *queue->first(part).task_template;
+        if (first.shape_id == shape_id) return &first;
+      }
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace berth

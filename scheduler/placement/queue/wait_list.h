@@ -76,6 +76,8 @@ class WaitList {
   void UnfreezeReservedRoom();
   const ReservedRoom& reserved_room() const { return reserved_room_; }
 
+  // Returns the template of the first waiting work with this TaskTemplate::shape_id, or null.
+  const TaskTemplate* FirstOfShape(uint64_t shape_id) const;
   // Returns the queues of tasks, but not of requests, in no order.
   const auto& queues() const { return queues_; }
 

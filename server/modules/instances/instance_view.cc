@@ -1,4 +1,5 @@
 #include "server/modules/instances/instance_view.h"
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "scheduler/placement/explain/impairment_wording.h"
@@ -10,7 +11,8 @@ namespace {
 using ResourceList = google::protobuf::RepeatedPtrField<v1::Resource>;
 
 std::string FaultOf(const Gpu& gpu) {
-  return gpu.fault.empty() && gpu.missing ? "the agent no longer finds it" : gpu.fault;
+  if (!gpu.fault.empty()) return gpu.fault;
+  return gpu.missing ? "the agent no longer finds it" : gpu.obstacle;
 }
 
 std::string AgentProblem(const Instance& instance) {

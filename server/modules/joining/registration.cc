@@ -143,7 +143,8 @@ std::vector<Gpu> MergedGpus(const Instance& instance, const Hello& hello) {
   for (const agent::v1::Gpu& found : hello.gpus()) {
     const Gpu* known = instance.FindGpu(found.id());
     gpus.push_back({found.id(), Excerpt(found.model(), kMaxTextBytes), found.memory_mib(),
-                    known != nullptr ? known->fault : ""});
+                    known != nullptr ? known->fault : "", /*missing=*/false,
+                    Excerpt(found.obstacle(), kMaxTextBytes)});
   }
   for (const Gpu& known : instance.gpus) {
     if (std::ranges::count(gpus, known.id, &Gpu::id) > 0) continue;
@@ -166,7 +167,7 @@ void Apply(const Hello& hello, Instance& instance) {
   instance.agent_version = Excerpt(hello.agent_version(), kMaxTextBytes);
   instance.runtime_version = Excerpt(hello.runtime_version(), kMaxTextBytes);
   instance.features.clear();
-  for (const absl::string_view feature : kTaskFeatures) {
+  for (const absl::string_view feature : kAgentFeatures) {
     if (std::ranges::count(hello.features(), feature) > 0) instance.features.emplace_back(feature);
   }
   absl::btree_set<HostPort> ports;

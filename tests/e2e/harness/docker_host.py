@@ -52,8 +52,8 @@ class DockerHost:
         self.import_image(IMAGE)
         return self
 
-    def start_engine(self):
-        self._engine("start", *self._engine_flags)
+    def start_engine(self, *flags):
+        self._engine("start", *self._engine_flags, *flags)
 
     def stop_engine(self):
         """Stops the engine and its containers, as a shutdown of the host would."""

@@ -1,13 +1,15 @@
-"""Debian's etcd."""
+"""Debian's etcd, and a proxy that gives it the rules of later releases."""
 
 import base64
 import json
 import shutil
 import subprocess
+import tarfile
+from concurrent.futures import ThreadPoolExecutor
 
-from .machine import clean_environment, require_program
+from .machine import clean_environment, missing, require_program
 from .process import Process
-from .shipping import free_ports, output_of
+from .shipping import free_ports, output_of, require_debian
 from .waiting import wait_for
 
 # A lone member has nobody to mistake for dead, so it need not wait a second to elect itself.
@@ -24,13 +26,22 @@ def make_certificate(folder, name, ca=None, addresses=()):
               "-keyout", folder / f"{name}.key", "-out", folder / f"{name}.crt")
 
 
+def extract_etcd_35(folder):
+    """Returns Debian 13's program, which also runs on Debian 12."""
+    with tarfile.open(require_debian(13)) as root:
+        root.extract("./usr/bin/etcd", folder)
+    program = folder / "usr/bin/etcd"
+    assert "Version: 3.5." in output_of(program, "--version")
+    return program
+
+
 class Etcd:
     """A cluster whose `members` are Processes: one on loopback, or one on each of some lan.Hosts.
 
     With `tls` it wants a client certificate, and `folder` has ca.crt, client.crt and client.key.
     """
 
-    def __init__(self, folder, hosts=None, flags=(), tls=False):
+    def __init__(self, folder, hosts=None, flags=(), tls=False, program=None):
         folder.mkdir()
         self.folder = folder
         self.hosts = hosts
@@ -45,7 +56,8 @@ class Etcd:
         self.endpoints = [f"{'https' if tls else 'http'}://{place[0]}" for place in places]
         peers = ",".join(f"etcd-{n}=http://{place[1]}" for n, place in enumerate(places))
         self.members = [Process(
-            [*inside, require_program("etcd"), f"--name=etcd-{n}", f"--data-dir={folder}/{n}",
+            [*inside, program or require_program("etcd"), f"--name=etcd-{n}",
+             f"--data-dir={folder}/{n}",
              f"--listen-client-urls={url}", f"--advertise-client-urls={url}",
              f"--listen-peer-urls=http://{peer}", f"--initial-advertise-peer-urls=http://{peer}",
              f"--initial-cluster={peers}", "--pre-vote", "--logger=zap", *flags],
@@ -105,6 +117,9 @@ class Etcd:
         """In bytes, as the quota counts it. It never shrinks, so it is also the peak."""
         return max(status["dbSize"] for _, status in self._statuses())
 
+    def revision(self):
+        return max(status["header"]["revision"] for _, status in self._statuses())
+
     def _statuses(self):
         listing = self.control("endpoint", "status", "-w", "json", check=False)
         return [(one["Endpoint"], one["Status"]) for one in json.loads(listing or "null") or []]
@@ -117,3 +132,38 @@ class Etcd:
                               f"--key={self.folder}/client.key"]
         return ["--client-cert-auth", f"--trusted-ca-file={self.folder}/ca.crt",
                 f"--cert-file={self.folder}/member.crt", f"--key-file={self.folder}/member.key"]
+
+
+class RootOnlyCompaction:
+    """Stands before a lone member, and refuses compaction as etcd does to any user but root from
+    3.4.42, 3.5.28 and 3.6.9. Debian has none of those."""
+
+    def __init__(self, etcd):
+        try:
+            import grpc
+        except ImportError:
+            missing("needs python3-grpcio; run scripts/test")
+        self.refusals = 0
+        self._grpc = grpc
+        self._member = grpc.insecure_channel(etcd.endpoints[0].removeprefix("http://"),
+                                             [("grpc.enable_http_proxy", 0)])
+        self._server = grpc.server(ThreadPoolExecutor(16))
+        self._server.add_generic_rpc_handlers([self])
+        self.endpoints = [f"http://127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"]
+        self._server.start()
+
+    def service(self, call):
+        def forward(request, context):
+            if call.method == "/etcdserverpb.KV/Compact":
+                self.refusals += 1
+                context.abort(self._grpc.StatusCode.PERMISSION_DENIED,
+                              "etcdserver: permission denied")
+            try:
+                return self._member.unary_unary(call.method)(request)
+            except self._grpc.RpcError as error:
+                context.abort(error.code(), error.details())
+        return self._grpc.unary_unary_rpc_method_handler(forward)
+
+    def close(self):
+        self._server.stop(0).wait()
+        self._member.close()

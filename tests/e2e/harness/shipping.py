@@ -1,4 +1,4 @@
-"""The Debian package, and the image that the Dockerfile makes of it."""
+"""The archive, the Debian package, and the image that the Dockerfile makes of it."""
 
 import os
 import re
@@ -31,20 +31,34 @@ def free_ports(count):
     return ports
 
 
-def require_package():
-    packages = list(BERTH.parent.glob("berth_*.deb"))
-    if not packages or os.path.getmtime(packages[0]) < os.path.getmtime(BERTH):
+def _require_built(pattern):
+    if SANITIZED:
+        pytest.skip("a sanitizer's build is never packaged")
+    found = list(BERTH.parent.glob(pattern))
+    if not found or os.path.getmtime(found[0]) < os.path.getmtime(BERTH):
         missing("needs a package of this build; run scripts/package")
-    return packages[0]
+    return found[0]
+
+
+def require_package():
+    return _require_built("berth_*.deb")
+
+
+def require_archive():
+    return _require_built("berth-*-linux-*.tar.gz")
+
+
+def require_debian(version):
+    """The tar file of a minimal Debian. That of Debian 13 has etcd too."""
+    if SANITIZED:
+        pytest.skip("scripts/test makes no Debian for a sanitizer's build")
+    root = BERTH.parent / f"debian-{version}.tar"
+    return root if root.exists() else missing(f"needs {root}; run scripts/test")
 
 
 def build_image(host):
     """Gives a DockerHost BASE_IMAGE, BERTH_IMAGE, and the image that the examples name."""
-    if SANITIZED:
-        pytest.skip("a sanitizer's build is never packaged")
-    base = BERTH.parent / "base-image.tar"
-    if not base.exists():
-        missing("needs a base image; run scripts/test")
+    base = require_debian(12)
     context = host.folder / "context"
     context.mkdir()
     shutil.copy(require_package(), context)

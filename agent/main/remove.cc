@@ -1,0 +1,87 @@
+#include "agent/main/remove.h"
+
+#include <filesystem>
+#include <system_error>
+
+#include "agent/host/state_folder.h"
+#include "agent/images/cleanup.h"
+#include "agent/limits/task_cgroup.h"
+#include "agent/network/host_firewall.h"
+#include "agent/network/host_routing.h"
+#include "agent/runtime/docker/operations.h"
+#include "agent/runtime/docker/pause_image.h"
+#include "base/status.h"
+
+namespace berth::agent {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::StatusOr<std::string> LabelOfInstance(const HostOptions& options) {
+  ASSIGN_OR_RETURN(const v1::SavedInstance instance,
+                   StateFolder::PeekAtInstance(options.state_dir));
+  return InstanceLabel({.instance_id = instance.instance_id()});
+}
+
+absl::Status RemoveTasks(const HostOptions& options, const StateFolder& folder,
+                         DockerClient& engine) {
+  ASSIGN_OR_RETURN(const std::string label, LabelOfInstance(options));
+  ASSIGN_OR_RETURN(const auto containers, engine.ListContainers(label, /*only_running=*/false, {}));
+  for (const std::string& id : containers)
+    RETURN_IF_ERROR(IgnoreNotFound(engine.RemoveContainer(id, {})));
+  ASSIGN_OR_RETURN(const auto volumes, engine.ListVolumes(label, {}));
+  for (const std::string& name : volumes)
+    RETURN_IF_ERROR(IgnoreNotFound(engine.RemoveVolume(name, {})));
+
+  ASSIGN_OR_RETURN(const DockerInfo info, engine.Describe({}));
+  const CgroupSetup cgroups = FindCgroupSetup(info, ThisCgroupHost());
+  TaskNetwork network(options.network, folder.NetworksPath());
+  std::error_code error;
+  for (const fs::directory_entry& task :
+       fs::directory_iterator(fs::path(options.state_dir) / "tasks", error)) {
+    network.Detach(task.path().filename(), /*pid=*/0, {});
+    RETURN_IF_ERROR(RemoveTaskCgroup(cgroups, task.path().filename(), {}));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RemovePulledImages(const HostOptions& options, const StateFolder& folder,
+                                DockerClient& engine) {
+  ASSIGN_OR_RETURN(const std::string key, folder.LocalKey());
+  ASSIGN_OR_RETURN(const auto ledger, ImageLedger::Load(folder.ImagesPath(), key));
+  ImageServices images{.engine = engine, .ledger = *ledger, .options = options.images};
+  return RemoveUnusedImages(images, [] { return true; }, {});
+}
+
+}  // namespace
+
+absl::StatusOr<int> CountRunningContainers(const HostOptions& options) {
+  ASSIGN_OR_RETURN(const std::string label, LabelOfInstance(options));
+  DockerClient engine(options.docker_socket);
+  ASSIGN_OR_RETURN(const auto running, engine.ListContainers(label, /*only_running=*/true, {}));
+  return static_cast<int>(running.size());
+}
+
+absl::Status RemoveAgentFromHost(const HostOptions& options) {
+  // Whatever the folder is, it is deleted only if an agent has used it.
+  std::error_code error;
+  if (!fs::exists(fs::path(options.state_dir) / "format", error)) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::unique_ptr<StateFolder> folder,
+                   StateFolder::Open(options.state_dir, [](const auto& /*callback*/) {}));
+  DockerClient engine(options.docker_socket);
+  RETURN_IF_ERROR(RemoveTasks(options, *folder, engine));
+  RETURN_IF_ERROR(RemovePulledImages(options, *folder, engine));
+
+  ASSIGN_OR_RETURN(const auto of_others,
+                   engine.ListLabelled("berth.instance", /*only_running=*/false, {}));
+  RETURN_IF_ERROR(RemoveFirewall(FirewallSettingsFor(options, "").table, of_others.empty(), {}));
+  if (of_others.empty()) {
+    RETURN_IF_ERROR(RemoveSubnets({}));
+    RETURN_IF_ERROR(IgnoreNotFound(engine.RemoveImage(kPauseImage, {})));
+  }
+  fs::remove_all(options.state_dir, error);
+  return error ? absl::ErrnoToStatus(error.value(), "cannot delete " + options.state_dir)
+               : absl::OkStatus();
+}
+
+}  // namespace berth::agent
