@@ -125,10 +125,12 @@ void ServiceTracker::OnTaskChanged(const Task& task, std::optional<TaskLifecycle
   // Only now does the task have its containers' last report, which tells whose fault it was.
   const bool has_ended =
       before->status < TaskStatus::kStopping && task.status == TaskStatus::kStopping;
-  if (has_ended && (task.stop_cause.code() == StopCode::kFailedToStart ||
-                    task.stop_cause.code() == StopCode::kEssentialContainerExited)) {
-    NoteEndedTask(tasks, task, *state_.FindInstance(task.placement->instance), is_hosts_fault(task),
-                  transaction_.now());
+  if (!has_ended) return;
+  const bool was_dropped = WasDroppedAtOnce(task, transaction_.now());
+  if (was_dropped || task.stop_cause.code() == StopCode::kFailedToStart ||
+      task.stop_cause.code() == StopCode::kEssentialContainerExited) {
+    NoteEndedTask(tasks, task, *state_.FindInstance(task.placement->instance),
+                  was_dropped || is_hosts_fault(task), transaction_.now());
     if (PausesForItsOwnFailures(tasks, transaction_.now()))
       withdrawals_.Mark(KeyOf(tasks.service), transaction_.now());
   }

@@ -53,6 +53,10 @@ void CountFailure(ServiceTasks& tasks, const Task& task, const Instance& instanc
 
 }  // namespace
 
+bool WasDroppedAtOnce(const Task& task, absl::Time now) {
+  return task.stop_cause.kind == StopCause::kHostFailure && !HasRunFor(task, kShortLife, now);
+}
+
 void NoteUnhealthyTask(ServiceTasks& tasks, const Task& task, const Instance& instance,
                        absl::Time now) {
   if (!tasks.failures.event) tasks.failures.event = UnhealthyEvent(task);

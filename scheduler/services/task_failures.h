@@ -14,6 +14,10 @@ namespace berth {
 // a task.
 inline constexpr absl::Duration kFlappingWindow = absl::Minutes(10);
 
+// Returns whether the agent has ended a task soon after it was given it, without any fault of the
+// task's. A host that keeps doing so must not be given replacements without a pause.
+bool WasDroppedAtOnce(const Task& task, absl::Time now);
+
 // Notes a task that has just been judged unhealthy.
 void NoteUnhealthyTask(ServiceTasks& tasks, const Task& task, const Instance& instance,
                        absl::Time now);

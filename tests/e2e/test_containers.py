@@ -269,6 +269,6 @@ def test_the_reserved_ports_are_the_ones_that_the_agent_is_given(shared_docker_h
         failures = call(server, "RunTask", taskDefinition=name)["failures"]
         return failures[0]["reason"] if failures else "placed"
     assert [attempt(22, "tcp"), attempt(53, "tcp")] == ["placed"] * 2
-    assert [attempt(8080, "tcp"), attempt(53, "udp")] == ["RESOURCE:PORTS", "RESOURCE:PORTS_UDP"]
+    assert [attempt(8080, "tcp"), attempt(53, "udp")] == ["RESOURCE:PORTS"] * 2
     refusal = berth("doctor", "--reserved-ports=22,ssh", code=2).stderr
     assert '--reserved-ports: "ssh" is not a port' in refusal

@@ -243,7 +243,7 @@ def test_a_daemon_runs_on_until_its_next_image_is_on_the_host(host, registry, se
     [old] = list_tasks(server)
 
     registry.send_signal(signal.SIGSTOP)
-    berth("service", "update", "logs", "--definition", second)
+    berth("service", "deploy", "logs", second)
     wait_for(lambda: "pulled the new images" in berth("explain", "logs").stdout, "the reason")
     assert berth.task(old)["desiredStatus"] == "RUNNING"
     registry.send_signal(signal.SIGCONT)

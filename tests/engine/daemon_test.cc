@@ -32,6 +32,18 @@ TEST(Daemon, RunsOnceOnEachMatchingInstanceAndFollowsItsConstraints) {
   EXPECT_EQ(logs.Describe().status(), "INACTIVE");
 }
 
+TEST(Daemon, IsNotReplacedWithoutAPauseOnAHostThatKeepsDroppingIt) {
+  World world;
+  Host& host = world.AddHost();
+  const TestService logs = TestService::Daemon(world, "logs");
+  for (int second = 0; second < 60; ++second) {
+    if (const std::string task = logs.TaskOn(host); !task.empty()) host.Drop(task);
+    world.Advance(Seconds(1));
+  }
+  EXPECT_GE(host.starts(), 4);
+  EXPECT_LE(host.starts(), 8);
+}
+
 TEST(Daemon, GetsItsRoomOnANewHostBeforeWaitingReplicasAndGoesFirst) {
   World world;
   const TestService web = TestService::Replicas(world, "web", 10, "memory: 1024");

@@ -77,6 +77,8 @@ class Host {
   uint64_t last_commit() const { return last_commit_; }
 
   void Exit(const std::string& task, int32_t code, const std::string& reason = "");
+  // Reports that the task has stopped, with no cause.
+  void Drop(const std::string& task) { Advance(task, agent::v1::PHASE_STOPPED); }
   void SetHealth(const std::string& task, bool healthy);
   // Reports that the task's probed ports answer, or that they have stopped answering.
   void SetAnswering(const std::string& task, bool answering);
