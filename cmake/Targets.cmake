@@ -7,6 +7,10 @@ function(berth_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
                                            $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
                                            $<$<BOOL:${BERTH_WERROR}>:-Werror>)
+  # Debian 13's Abseil deprecates functions whose replacements Debian 12's lacks.
+  if(absl_VERSION VERSION_GREATER_EQUAL 20240000)
+    target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
+  endif()
 endfunction()
 
 # berth_batch(TARGET [ALONE FILE...] [PER_FILE NAME...]): compiles the target's sources a few at a

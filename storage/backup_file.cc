@@ -25,7 +25,7 @@ constexpr size_t kSizeBytes = 8;
 constexpr size_t kDigestBytes = 32;
 constexpr uint64_t kMaxFrameBytes = uint64_t{64} << 20;
 
-using File = std::unique_ptr<FILE, decltype(&std::fclose)>;
+using File = std::unique_ptr<FILE, int (*)(FILE*)>;
 
 File OpenToRead(const std::string& path) { return {std::fopen(path.c_str(), "rbe"), std::fclose}; }
 
