@@ -1,6 +1,6 @@
 # With CLI11, this one file takes as long as a batch.
 berth_library(cli berth_server berth_agent ALONE framework/dispatch.cc)
-target_link_libraries(berth_cli PRIVATE CLI11::CLI11 gRPC::grpc++)
+target_link_libraries(berth_cli PRIVATE CLI11::CLI11 gRPC::grpc++ PkgConfig::RE2)
 # Nothing here is hot, and CLI11 takes twice as long to compile at -O2.
 if(NOT BERTH_SANITIZE)
   target_compile_options(berth_cli PRIVATE -O1)

@@ -11,6 +11,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "agent/transport/server_trust.h"
 #include "base/crypto.h"
 #include "base/log.h"
@@ -25,6 +26,7 @@ namespace fs = std::filesystem;
 
 constexpr absl::string_view kFormat = "berth-agent 1";
 constexpr size_t kLocalKeyBytes = 32;
+constexpr size_t kTaskIdDigits = 32;
 
 absl::Status PathError(const fs::path& path, absl::string_view what) {
   return absl::FailedPreconditionError(absl::StrCat(Printable(path.string()), " ", what));
@@ -77,6 +79,19 @@ absl::StatusOr<v1::SavedTask> LoadTask(const fs::path& path) {
       "is damaged; remove the file, and the agent will rebuild it from the task's containers");
 }
 
+// Returns the files that are named for a task's id, whether or not they were finished.
+std::vector<fs::path> FilesOfTasks(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code ignored;
+  for (const fs::directory_entry& file : fs::directory_iterator(folder, ignored)) {
+    const std::string name = file.path().filename();
+    const absl::string_view id = absl::StripSuffix(name, kUnfinishedSuffix);
+    if (id.size() == kTaskIdDigits && std::ranges::all_of(id, absl::ascii_isxdigit))
+      files.push_back(file.path());
+  }
+  return files;
+}
+
 // A failed append is undone, since it would hide the records that follow it.
 absl::Status AppendDurably(const fs::path& path, absl::string_view bytes) {
   const FileDescriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
@@ -125,6 +140,32 @@ absl::StatusOr<v1::SavedInstance> StateFolder::PeekAtInstance(const fs::path& pa
   std::error_code error;
   const bool has_tasks = !fs::is_empty(path / "tasks", error) && !error;
   return LoadInstance(path / "instance", /*may_be_missing=*/!has_tasks);
+}
+
+bool StateFolder::IsAt(const fs::path& path) {
+  return absl::StartsWith(ReadFile(path / "format").value_or(""), "berth-agent ");
+}
+
+std::vector<std::string> StateFolder::TaskIdsIn(const fs::path& path) {
+  std::vector<std::string> ids;
+  for (const fs::path& file : FilesOfTasks(path / "tasks")) ids.push_back(file.stem());
+  return ids;
+}
+
+absl::Status StateFolder::Delete() const {
+  for (const fs::path& folder : {path_ / "tasks", NetworksPath()}) {
+    for (const fs::path& file : FilesOfTasks(folder)) RETURN_IF_ERROR(RemoveFile(file));
+    rmdir(folder.c_str());
+  }
+  for (const std::string name : {"instance", "server-ca.pem", "outcomes", "images", "local-key",
+                                 "interruption", "lock", "format"}) {
+    for (const fs::path& file : {path_ / name, path_ / absl::StrCat(name, kUnfinishedSuffix)}) {
+      if (std::error_code ignored; fs::is_regular_file(file, ignored))
+        RETURN_IF_ERROR(RemoveFile(file));
+    }
+  }
+  rmdir(path_.c_str());
+  return absl::OkStatus();
 }
 
 bool StateFolder::IsInUse(const fs::path& path) {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <thread>
+#include <vector>
 
 #include "agent/core/store.h"
 #include "base/files.h"
@@ -42,6 +43,10 @@ class StateFolder final : public Store {
   // Reads the instance without the lock, and changes nothing. It is empty if there is none yet.
   static absl::StatusOr<v1::SavedInstance> PeekAtInstance(const std::filesystem::path& path);
 
+  // Whether an agent has ever used the folder at `path`.
+  static bool IsAt(const std::filesystem::path& path);
+  static std::vector<std::string> TaskIdsIn(const std::filesystem::path& path);
+
   // Whether an agent runs on the folder at `path`.
   static bool IsInUse(const std::filesystem::path& path);
 
@@ -59,6 +64,9 @@ class StateFolder final : public Store {
   void RetireTask(const std::string& task_id, const std::string& outcome) override;
   void ReplaceLedger(const std::string& bytes) override;
   void EraseInstance() override;
+  // Deletes the files above, and then the folder unless it has others. Nothing may be saved after.
+  absl::Status Delete() const;
+
   // Waits for the writes so far, and returns the first failure since the last call.
   absl::Status Flush();
   // `callback` is posted whenever a write fails because the folder has been deleted.

@@ -17,7 +17,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// An agent whose first start failed has no instance. The label then matches nothing.
 absl::StatusOr<std::string> LabelOfInstance(const HostOptions& options) {
+  if (std::error_code ignored; !fs::exists(fs::path(options.state_dir) / "instance", ignored))
+    return InstanceLabel({.instance_id = "none"});
   ASSIGN_OR_RETURN(const v1::SavedInstance instance,
                    StateFolder::PeekAtInstance(options.state_dir));
   return InstanceLabel({.instance_id = instance.instance_id()});
@@ -36,11 +39,9 @@ absl::Status RemoveTasks(const HostOptions& options, const StateFolder& folder,
   ASSIGN_OR_RETURN(const DockerInfo info, engine.Describe({}));
   const CgroupSetup cgroups = FindCgroupSetup(info, ThisCgroupHost());
   TaskNetwork network(options.network, folder.NetworksPath());
-  std::error_code error;
-  for (const fs::directory_entry& task :
-       fs::directory_iterator(fs::path(options.state_dir) / "tasks", error)) {
-    network.Detach(task.path().filename(), /*pid=*/0, {});
-    RETURN_IF_ERROR(RemoveTaskCgroup(cgroups, task.path().filename(), {}));
+  for (const std::string& task_id : StateFolder::TaskIdsIn(options.state_dir)) {
+    network.Detach(task_id, /*pid=*/0, {});
+    RETURN_IF_ERROR(RemoveTaskCgroup(cgroups, task_id, {}));
   }
   return absl::OkStatus();
 }
@@ -63,9 +64,6 @@ absl::StatusOr<int> CountRunningContainers(const HostOptions& options) {
 }
 
 absl::Status RemoveAgentFromHost(const HostOptions& options) {
-  // Whatever the folder is, it is deleted only if an agent has used it.
-  std::error_code error;
-  if (!fs::exists(fs::path(options.state_dir) / "format", error)) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::unique_ptr<StateFolder> folder,
                    StateFolder::Open(options.state_dir, [](const auto& /*callback*/) {}));
   DockerClient engine(options.docker_socket);
@@ -79,9 +77,7 @@ absl::Status RemoveAgentFromHost(const HostOptions& options) {
     RETURN_IF_ERROR(RemoveSubnets({}));
     RETURN_IF_ERROR(IgnoreNotFound(engine.RemoveImage(kPauseImage, {})));
   }
-  fs::remove_all(options.state_dir, error);
-  return error ? absl::ErrnoToStatus(error.value(), "cannot delete " + options.state_dir)
-               : absl::OkStatus();
+  return folder->Delete();
 }
 
 }  // namespace berth::agent

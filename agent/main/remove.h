@@ -10,7 +10,8 @@ absl::StatusOr<int> CountRunningContainers(const HostOptions& options);
 
 // Removes all that an agent has left on its host: containers, volumes, the images that it pulled,
 // routes, firewall rules, cgroups and the state folder. What agents share is kept while another
-// agent has containers. The agent must have stopped. It is safe to repeat after a failure.
+// agent has containers. An agent must have used the folder, and stopped. It is safe to repeat after
+// a failure.
 absl::Status RemoveAgentFromHost(const HostOptions& options);
 
 }  // namespace berth::agent

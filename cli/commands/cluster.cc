@@ -1,7 +1,5 @@
 // `berth cluster` and `berth status`.
 
-#include "berth/v1/cluster.pb.h"
-
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
@@ -9,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "berth/v1/cluster.pb.h"
 #include "cli/client/api_client.h"
 #include "cli/commands/commands.h"
 #include "cli/flags/common_flags.h"
@@ -143,6 +142,11 @@ void PrintServers(const Repeated<v1::ServerStanding>& servers) {
                WithCommas(server.commits_behind()), server.version()});
   }
   Print("\n" + table.Render());
+  if (std::ranges::count(servers, "LEADER", &v1::ServerStanding::role) == 0) {
+    PrintLine(
+        "\nNo server leads, so nothing can be changed or placed, and no agent is heard. Check "
+        "whether etcd is full, with `etcdctl alarm list`.");
+  }
 }
 
 CommandResult ShowStatus(const Arguments& arguments) {

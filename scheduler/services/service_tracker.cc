@@ -176,8 +176,7 @@ void ServiceTracker::OnInstanceChanged(const Instance& instance) {
 }
 
 absl::Time ServiceTracker::PrefetchEnd(const Service& service, const Instance& instance) const {
-  if (!instance.connected || instance.impaired() ||
-      std::ranges::count(instance.features, kPrefetchFeature) == 0)
+  if (instance.impaired() || std::ranges::count(instance.features, kPrefetchFeature) == 0)
     return absl::InfinitePast();
   const auto& prefetches = Of(service).prefetches;
   const auto asked = prefetches.find(instance.id);

@@ -201,8 +201,7 @@ void AddPrefetchBlocker(const State& state, const ServiceTasks& tasks, absl::Tim
   std::vector<absl::string_view> hosts;
   for (const auto& [id, until] : tasks.prefetches) {
     const Instance* instance = state.FindInstance(id);
-    if (until > now && instance != nullptr && instance->connected)
-      hosts.push_back(instance->host_id);
+    if (until > now && instance != nullptr && instance->active) hosts.push_back(instance->host_id);
   }
   if (hosts.empty()) return;
   report.blockers.push_back(

@@ -8,7 +8,8 @@
 namespace berth {
 
 inline constexpr char kEtcdIsFull[] =
-    "etcd has reached its quota (NOSPACE), so nothing can be changed; run `etcdctl compact`, "
+    "etcd has reached its quota (NOSPACE), so nothing can be changed; run `etcdctl compact "
+    "REVISION`, "
     "`etcdctl defrag --cluster` and `etcdctl alarm disarm`, or raise --quota-backend-bytes and "
     "disarm the alarm";
 

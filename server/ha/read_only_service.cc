@@ -37,9 +37,10 @@ class FrozenStore final : public Store {
   const Replica& replica_;
 };
 
-// The other streams would carry orders, or events that will never be in the log.
+// The other streams need an agent, or would carry events that will never be in the log.
 bool OnlyReadsTheStore(const StreamMethod& method) {
-  return method.descriptor->name() == "StreamLogs" || method.descriptor->name() == "StreamBackup";
+  return method.descriptor->name() == "WatchEndpoints" ||
+         method.descriptor->name() == "StreamBackup";
 }
 
 class ReplicaReader final : public ReadOnlyService {

@@ -179,16 +179,28 @@ def test_the_archive_installs_itself_and_leaves_nothing_when_it_is_uninstalled(g
     assert traces() == []
 
     guest.run(f"""tar -xf /root/berth-*.tar.gz -C /usr/local
-                  berth init --data-dir /var/lib/berth/server
+                  echo 127.0.0.1 berth.example.com >>/etc/hosts
+                  berth init --data-dir /var/lib/berth/server --host berth.example.com
                   install -D /dev/stdin /etc/berth/server.yaml <<<'{SUBNETS}'
-                  berth server install""")
-    guest.run(f"BERTH_JOIN_TOKEN={make_token(guest)} berth agent install --pull prefer-cached "
-              "--attribute 'odd=100% $HOME \"a\\b\"'")
-    wait_for_agent(guest)
+                  mkdir -p '/srv/100% mine/photos'
+                  touch '/srv/100% mine/photos/notes' /var/lib/berth/server/notes""")
+    assert '"notes", which is not the server' in guest.run("berth server install", check=False)
+    guest.run("mv /var/lib/berth/server/notes /root; berth server install")
+    # The guest's name server never answers.
+    install = ("berth agent install --server berth.example.com:7400 --pull prefer-cached "
+               "--state-dir '/srv/100% mine' --attribute 'odd=100% $HOME \"a\\b\"'")
+    token = make_token(guest)
+    guest.run("berth token revoke $(berth token list | awk 'NR == 2 { print $1 }')")
+    assert "cannot join yet" in guest.run(f"BERTH_JOIN_TOKEN={token} {install}", check=False)
+    guest.run(f"BERTH_JOIN_TOKEN={make_token(guest)} {install}")
+wait_for_agent(guest)
     assert '100% $HOME "a\\b"' in guest.run("berth instance describe guest")
     start_server_task(guest)
     assert "still runs 2 containers" in guest.run("berth agent uninstall", check=False)
     assert "--keep-data" in guest.run("berth server uninstall", check=False)
+    assert "leave the flag out" in guest.run(
+        "berth server uninstall --delete-data --data-dir /var/lib/berth/typo", check=False)
     assert len(traces()) > 5
     guest.run("berth agent uninstall --force; berth server uninstall --delete-data")
     assert traces() == []
+    assert guest.run("cd /srv/100*; find . -mindepth 1").split() == ["./photos", "./photos/notes"]

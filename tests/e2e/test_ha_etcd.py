@@ -86,6 +86,9 @@ def test_a_full_etcd_leaves_reads_working_and_says_how_to_make_room(server, etcd
         assert list_tasks(peer) == [task]
         assert peer.cli().json("status")["runningTasks"] == 1
         assert "NOSPACE" in peer.cli()("task", "stop", task, code=1).stderr
+    assert "whether etcd is full" in berth("status").stdout
+    assert "NOSPACE" in berth("logs", task, code=4).stderr
+    assert not berth.json("endpoints").get("ready")
 
     etcd.control("del", "--prefix", "/other/")
     etcd.control("compact", "--physical", str(etcd.revision()))

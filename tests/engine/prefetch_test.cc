@@ -110,6 +110,11 @@ TEST(Prefetch, AReplicaThatMustStopFirstServesUntilItsHostHasTheNewImage) {
   web.Deploy("memory: 128");
   world.Advance(Minutes(5));
   ASSERT_THAT(RequestsTo(host), SizeIs(1));
+  host.Disconnect();
+  world.Advance(Seconds(2));
+  host.Connect();
+  world.Restart(Seconds(2));
+  world.Advance(Minutes(1));
   EXPECT_TRUE(host.Runs(old));
   EXPECT_THAT(web.Explain().summary(), HasSubstr("until the host has pulled the new images"));
   Answer(world, host, RequestsTo(host)[0]);

@@ -2,6 +2,7 @@
 
 #include <pwd.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <system_error>
@@ -9,6 +10,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "agent/doctor/doctor.h"
+#include "agent/host/state_folder.h"
 #include "agent/main/remove.h"
 #include "base/files.h"
 #include "base/status.h"
@@ -31,6 +34,9 @@ constexpr char kServerUser[] = "berth";
 constexpr char kUsualDataFolder[] = "/var/lib/berth/server";
 constexpr mode_t kReadableFolder = 0755;
 constexpr mode_t kReadableFile = 0644;
+// All that a server keeps in its data folder.
+constexpr const char* kServerFiles[] = {"db",   "db.restoring", "checkpoints", "audit", "SEQUENCE",
+                                        "LOCK", "FORMAT.new",   "FORMAT",      "keys"};
 
 std::vector<std::string> CommandLine(const std::string& command,
                                      const std::vector<std::string>& flags) {
@@ -66,6 +72,32 @@ absl::Status SaveAgentVariables(const std::string& token) {
   return WriteFile(file, text);
 }
 
+// Returns what the unit was installed with, unless the flag is given. Those two must agree.
+absl::StatusOr<std::string> InstalledValue(const char* unit, const std::string& flag,
+                                           const Arguments& arguments) {
+  const std::string installed = FlagInUnit(unit, flag);
+  const std::string given = arguments.Text(flag);
+  if (installed.empty()) return given;
+  if (std::error_code ignored;
+      !arguments.Given(flag) || given == installed || fs::equivalent(given, installed, ignored))
+    return installed;
+  return absl::InvalidArgumentError(absl::StrCat(flag, ": ", Quote(given), " is not the ",
+                                                 Quote(installed), " of ", unit,
+                                                 "; leave the flag out"));
+}
+
+absl::Status CheckCanJoin(const agent::HostOptions& options) {
+  for (const agent::Finding& finding : agent::RunChecks(options, {})) {
+    if (finding.verdict != agent::Finding::kFailed ||
+        (finding.check != "server" && finding.check != "admission"))
+      continue;
+    return absl::FailedPreconditionError(absl::StrCat(
+        kAgentUnitName, " is installed, but the host cannot join yet: ", finding.detail, "; ",
+        finding.remedy));
+  }
+  return absl::OkStatus();
+}
+
 CommandResult InstallAgent(const Arguments& arguments) {
   ASSIGN_OR_RETURN(agent::HostOptions options,
                    HostOptionsFrom(arguments, arguments.Text("--state-dir")));
@@ -74,9 +106,13 @@ CommandResult InstallAgent(const Arguments& arguments) {
   RETURN_IF_ERROR(SaveAgentVariables(options.join.join_token));
   Parameters kept = AgentFlags();
   std::erase_if(kept, [](const Parameter& flag) { return flag.name == "--join-token-file"; });
-  RETURN_IF_ERROR(InstallUnit(
+  // The unit is installed in any case, since a server that is away may return.
+  const absl::Status can_join = CheckCanJoin(options);
+  const absl::Status installed = InstallUnit(
       kAgentUnitName, UnitThatRuns(kAgentUnit, CommandLine("agent", FlagsToKeep(kept, arguments)),
-                                   "BERTH_AGENT_FLAGS")));
+                                   "BERTH_AGENT_FLAGS"));
+  if (HasUnit(kAgentUnitName)) RETURN_IF_ERROR(can_join);
+  RETURN_IF_ERROR(installed);
   PrintLine("The agent runs as ", kAgentUnitName,
             ", also after a reboot. `journalctl -u berth-agent` shows its log.");
   return kSuccess;
@@ -85,11 +121,17 @@ CommandResult InstallAgent(const Arguments& arguments) {
 CommandResult UninstallAgent(const Arguments& arguments) {
   RETURN_IF_ERROR(CheckCanInstall());
   agent::HostOptions options;
-  options.state_dir = arguments.Text("--state-dir");
-  options.docker_socket =
-      std::string(absl::StripPrefix(arguments.Text("--docker-socket"), "unix://"));
+  ASSIGN_OR_RETURN(options.state_dir, InstalledValue(kAgentUnitName, "--state-dir", arguments));
+  ASSIGN_OR_RETURN(const std::string socket,
+                   InstalledValue(kAgentUnitName, "--docker-socket", arguments));
+  options.docker_socket = std::string(absl::StripPrefix(socket, "unix://"));
+  const bool has_state = agent::StateFolder::IsAt(options.state_dir);
+  if (!has_state && !HasUnit(kAgentUnitName)) {
+    PrintLine("No agent is installed, and none has used ", options.state_dir, ".");
+    return kSuccess;
+  }
   const bool keeps_data = arguments.Has("--keep-data");
-  if (!keeps_data && !arguments.Has("--force")) {
+  if (has_state && !keeps_data && !arguments.Has("--force")) {
     ASSIGN_OR_RETURN(const int running, agent::CountRunningContainers(options));
     if (running > 0) {
       return absl::FailedPreconditionError(absl::StrCat(
@@ -102,8 +144,13 @@ CommandResult UninstallAgent(const Arguments& arguments) {
     PrintLine("The agent is uninstalled. Its containers and its state are kept.");
     return kSuccess;
   }
-  RETURN_IF_ERROR(agent::RemoveAgentFromHost(options));
+  if (has_state) RETURN_IF_ERROR(agent::RemoveAgentFromHost(options));
   RETURN_IF_ERROR(RemoveSettings({"agent.env"}));
+  if (!has_state) {
+    PrintLine("The agent's unit is uninstalled. No agent has used ", options.state_dir,
+              ", so if it had another folder, run this again with --state-dir.");
+    return kSuccess;
+  }
   PrintLine(
       "The agent is uninstalled. If its instance is still listed, run `berth instance "
       "deregister`.");
@@ -136,17 +183,33 @@ absl::Status CheckServerSees(const std::vector<std::string>& words) {
   return absl::OkStatus();
 }
 
-// A folder that is given to the server's user, or deleted, must not be one with other contents.
-absl::Status CheckIsDataFolder(const fs::path& folder) {
-  std::error_code error;
-  if (!fs::exists(folder, error) || fs::is_empty(folder, error) ||
-      fs::exists(folder / "FORMAT", error) ||
-      fs::exists(folder / "keys/admin.credentials", error)) {
-    return absl::OkStatus();
+// The folder is given to the server's user, so it must not have anybody else's files.
+absl::Status CheckHasOnlyServerFiles(const fs::path& folder) {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename();
+    if (name == "lost+found" || std::ranges::count(kServerFiles, name) > 0) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat("--data-dir: ", Quote(folder.string()), " has ", Quote(name),
+                     ", which is not the server's; move that, or give a folder of its own"));
   }
-  return absl::InvalidArgumentError(
-      absl::StrCat("--data-dir: ", Quote(folder.string()),
-                   " has other files than a server's; give a folder of its own"));
+  return absl::OkStatus();
+}
+
+bool HasKeys(const fs::path& folder) {
+  std::error_code ignored;
+  return fs::exists(folder / "keys/admin.credentials", ignored);
+}
+
+absl::Status DeleteServerFiles(const fs::path& folder) {
+  for (const char* name : kServerFiles) {
+    std::error_code error;
+    fs::remove_all(folder / name, error);
+    if (error)
+      return absl::ErrnoToStatus(error.value(), "cannot delete " + (folder / name).string());
+  }
+  rmdir(folder.c_str());
+  return absl::OkStatus();
 }
 
 CommandResult InstallServer(const Arguments& arguments) {
@@ -158,7 +221,7 @@ CommandResult InstallServer(const Arguments& arguments) {
       CommandLine("server", FlagsToKeep(ServerFlagsWithUsualFolder(), arguments));
   if (!arguments.Given("--data-dir")) words.push_back("--data-dir=" + folder);
   RETURN_IF_ERROR(CheckServerSees(words));
-  RETURN_IF_ERROR(CheckIsDataFolder(folder));
+  RETURN_IF_ERROR(CheckHasOnlyServerFiles(folder));
   if (!arguments.Has("--config")) {
     const fs::path config = SettingsFile("server.yaml");
     if (absl::IsNotFound(ReadFile(config).status())) {
@@ -179,27 +242,35 @@ CommandResult InstallServer(const Arguments& arguments) {
       InstallUnit(kServerUnitName, UnitThatRuns(kServerUnit, words, "BERTH_SERVER_FLAGS")));
   PrintLine("The server runs as ", kServerUnitName,
             ", also after a reboot. `journalctl -u berth-server` shows its log.");
+  if (!HasKeys(folder))
+    PrintLine("For other hosts and users, run `berth init` on ", folder, ", and install it again.");
   return kSuccess;
 }
 
 CommandResult UninstallServer(const Arguments& arguments) {
-  const std::string folder = arguments.Text("--data-dir");
-  if (!arguments.Has("--keep-data") && !arguments.Has("--delete-data")) {
+  ASSIGN_OR_RETURN(const std::string folder,
+                   InstalledValue(kServerUnitName, "--data-dir", arguments));
+  const bool keeps_data = arguments.Has("--keep-data");
+  if (!keeps_data && !arguments.Has("--delete-data")) {
     return absl::InvalidArgumentError(absl::StrCat(
         "give --keep-data, or --delete-data to delete the store and the keys in ", folder));
   }
   RETURN_IF_ERROR(CheckCanInstall());
-  if (arguments.Has("--delete-data")) RETURN_IF_ERROR(CheckIsDataFolder(folder));
-  RETURN_IF_ERROR(UninstallUnit(kServerUnitName));
-  if (arguments.Has("--keep-data")) {
-    PrintLine("The server is uninstalled. Its config and ", folder, " are kept.");
+  std::error_code ignored;
+  const bool has_data = HasKeys(folder) || fs::exists(fs::path(folder) / "FORMAT", ignored);
+  if (!has_data && !HasUnit(kServerUnitName)) {
+    PrintLine("No server is installed, and none has used ", folder, ".");
     return kSuccess;
   }
-  std::error_code error;
-  fs::remove_all(folder, error);
-  if (error) return absl::ErrnoToStatus(error.value(), "cannot delete " + folder);
+  RETURN_IF_ERROR(UninstallUnit(kServerUnitName));
+  if (keeps_data || !has_data) {
+    PrintLine("The server is uninstalled. Its config is kept, and ", folder,
+              has_data ? " is too." : " has no server's data.");
+    return kSuccess;
+  }
+  RETURN_IF_ERROR(DeleteServerFiles(folder));
   // systemd makes this one for the unit, even if the data is elsewhere.
-  fs::remove(kUsualDataFolder, error);
+  rmdir(kUsualDataFolder);
   RETURN_IF_ERROR(RemoveSettings({"server.yaml", "server.env"}));
   PrintLine("The server is uninstalled, and its data is deleted.");
   return kSuccess;

@@ -1,10 +1,12 @@
 #include "cli/commands/install/systemd_unit.h"
 
+#include <re2/re2.h>
 #include <unistd.h>
 
 #include <system_error>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -105,10 +107,22 @@ absl::Status InstallUnit(const std::string& name, const std::string& text) {
       absl::StrCat(name, " is installed, but does not stay up; see `journalctl -u ", name, "`"));
 }
 
+bool HasUnit(const std::string& name) {
+  return access(PathOfUnit(name).c_str(), F_OK) == 0 ||
+         access(("/lib/systemd/system/" + name).c_str(), F_OK) == 0;
+}
+
+std::string FlagInUnit(const std::string& name, const std::string& flag) {
+  std::string escaped;
+  std::string value;
+  RE2::PartialMatch(ReadFile(PathOfUnit(name)).value_or(""),
+                    absl::StrCat("(?m)^ExecStart=.* \"", flag, R"(=((?:[^"\\]|\\.)*))"), &escaped);
+  absl::CUnescape(absl::StrReplaceAll(escaped, {{"%%", "%"}, {"$$", "$"}}), &value);
+  return value;
+}
+
 absl::Status UninstallUnit(const std::string& name) {
-  const bool is_ours = access(PathOfUnit(name).c_str(), F_OK) == 0;
-  if (!is_ours && access(("/lib/systemd/system/" + name).c_str(), F_OK) != 0)
-    return absl::OkStatus();
+  if (!HasUnit(name)) return absl::OkStatus();
   RETURN_IF_ERROR(RunSystemProgram({"systemctl", "disable", "--now", name}));
   RETURN_IF_ERROR(RemoveFile(PathOfUnit(name)));
   return RunSystemProgram({"systemctl", "daemon-reload"});

@@ -32,6 +32,12 @@ std::string UnitThatRuns(absl::string_view packaged, const std::vector<std::stri
 // Writes the unit, enables it and starts or restarts it. It fails if the program exits at once.
 absl::Status InstallUnit(const std::string& name, const std::string& text);
 
+// Whether InstallUnit or the Debian package has put the unit here.
+bool HasUnit(const std::string& name);
+
+// Returns the value of a flag in the unit that InstallUnit wrote, or an empty string.
+std::string FlagInUnit(const std::string& name, const std::string& flag);
+
 // Stops and disables the unit, and removes it unless it is the Debian package's.
 absl::Status UninstallUnit(const std::string& name);
 
