@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <iterator>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -40,6 +42,23 @@ agent::ImageOptions ImageOptionsFrom(const Arguments& arguments) {
     images.auth_file_may_be_missing = true;
   }
   return images;
+}
+
+Parameters TaskNetworkFlags() {
+  return {{.name = "--cni-plugin-dir",
+           .value = "DIR",
+           .help = "Where the CNI plugins are, if not in one of the usual places",
+           .repeated = true},
+          {.name = "--cni-config-dir",
+           .value = "DIR",
+           .help = "SUBNET_ID.conflist or default.conflist there replaces the built-in network"},
+          {.name = "--uplink",
+           .value = "INTERFACE",
+           .help = "How tasks in awsvpc mode reach other hosts, if not by the routing table"},
+          {.name = "--task-dns",
+           .value = "ADDRESS",
+           .help = "A DNS server for tasks in awsvpc mode, in place of the engine's",
+           .repeated = true}};
 }
 
 absl::Status SetReservedPorts(const std::string& list, agent::JoinOptions& join) {
@@ -134,7 +153,7 @@ agent::JoinOptions JoinOptionsFrom(const Arguments& arguments) {
 
 Parameters HostFlags() {
   const agent::HostOptions defaults;
-  return {
+  Parameters flags{
       {.name = "--docker-socket",
        .value = "PATH",
        .help = "The Docker engine's Unix socket",
@@ -201,21 +220,9 @@ Parameters HostFlags() {
        .value = "N",
        .help = "How many stopped tasks may keep their containers",
        .kind = ValueKind::kInteger,
-       .default_value = absl::StrCat(defaults.keep_stopped_tasks)},
-      {.name = "--cni-plugin-dir",
-       .value = "DIR",
-       .help = "Where the CNI plugins are, if not in one of the usual places",
-       .repeated = true},
-      {.name = "--cni-config-dir",
-       .value = "DIR",
-       .help = "SUBNET_ID.conflist or default.conflist there replaces the built-in network"},
-      {.name = "--uplink",
-       .value = "INTERFACE",
-       .help = "How tasks in awsvpc mode reach other hosts, if not by the routing table"},
-      {.name = "--task-dns",
-       .value = "ADDRESS",
-       .help = "A DNS server for tasks in awsvpc mode, in place of the engine's",
-       .repeated = true}};
+       .default_value = absl::StrCat(defaults.keep_stopped_tasks)}};
+  std::ranges::move(TaskNetworkFlags(), std::back_inserter(flags));
+  return flags;
 }
 
 absl::StatusOr<agent::HostOptions> HostOptionsFrom(const Arguments& arguments,

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <set>
 
 #include "absl/strings/match.h"
 #include "agent/gpu/gpu_watch.h"
@@ -43,6 +44,21 @@ class InAFolder : public testing::Test {
 };
 
 using StateFolderTest = InAFolder;
+
+TEST_F(StateFolderTest, DeletingItLeavesWhatIsNotTheAgents) {
+  const auto folder = Open().value();
+  ASSERT_TRUE(folder->Load("first").ok());
+  ASSERT_TRUE(WriteFile(path_ / "tasks" / std::string(32, 'a'), "").ok());
+  ASSERT_TRUE(WriteFile(path_ / "tasks/notes", "").ok());
+  fs::create_directory(path_ / "images");
+  EXPECT_TRUE(StateFolder::IsAt(path_));
+  ASSERT_TRUE(folder->Delete().ok());
+  std::set<std::string> left;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path_))
+    left.insert(entry.path().lexically_relative(path_));
+  EXPECT_EQ(left, (std::set<std::string>{"images", "tasks", "tasks/notes"}));
+  EXPECT_FALSE(StateFolder::IsAt(path_));
+}
 
 bool Says(const absl::Status& status, absl::string_view words) {
   return absl::StrContains(status.message(), words);

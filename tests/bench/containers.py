@@ -17,7 +17,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from harness import IMAGE, DockerHost, Server, container, definition, wait_for  # noqa: E402
-from harness.wire import call, list_tasks, run_tasks  # noqa: E402
+from harness.wire import call  # noqa: E402
 
 TASKS = 48
 AT_ONCE = 8
@@ -31,18 +31,17 @@ class Berth:
         server.cli().register(definition(container("echo", "here", cpu=cpu)))
 
     def run(self, count):
-        """Runs containers to their ends, AT_ONCE at a time. Returns what names them."""
-        tasks = run_tasks(self._server, count=count, wait={})
-        while self._unfinished(tasks[-AT_ONCE:]) or list_tasks(self._server):
-            time.sleep(0.02)
-        return tasks
+        """Runs containers, AT_ONCE at a time. Returns what names them, and when the last ended."""
+        ids = self._server.cli()("run", "job", "--queue", "--count", count).stdout.split()
+        # Frequent polling would take from the cores that are being measured.
+        while True:
+            time.sleep(0.5)
+            tasks = call(self._server, "DescribeTasks", tasks=ids)["tasks"]
+            if all(task["lastStatus"] == "STOPPED" for task in tasks):
+                return ids, max(task["stoppedAt"] for task in tasks)
 
     def container_of(self, task):
         return self._host.containers_of(task)["main"]["Id"]
-
-    def _unfinished(self, tasks):
-        found = call(self._server, "DescribeTasks", tasks=tasks)["tasks"]
-        return any(task["lastStatus"] != "STOPPED" for task in found)
 
 
 class DockerRun:
@@ -53,7 +52,7 @@ class DockerRun:
         names = [f"plain-{time.time_ns()}-{number}" for number in range(count)]
         with ThreadPoolExecutor(AT_ONCE) as pool:
             list(pool.map(self._run_one, names))
-        return names
+        return names, time.time()
 
     def container_of(self, name):
         return name
@@ -64,18 +63,17 @@ class DockerRun:
 
 def milliseconds_to_first_output(runner, host):
     asked = time.time()
-    [name] = runner.run(1)
+    [name], _ = runner.run(1)
     stamp = host.docker("logs", "--timestamps", runner.container_of(name)).split()[0]
     return 1000 * (datetime.fromisoformat(stamp).timestamp() - asked)
 
 
 def tasks_a_second(runner, host):
-    began = time.monotonic()
-    runner.run(TASKS)
-    elapsed = time.monotonic() - began
+    began = time.time()
+    _, ended = runner.run(TASKS)
     states = [one["State"] for one in host.containers()]
     assert [(state["Status"], state["ExitCode"]) for state in states] == [("exited", 0)] * TASKS
-    return TASKS / elapsed
+    return TASKS / (ended - began)
 
 
 def remove_containers(host):

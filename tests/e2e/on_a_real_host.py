@@ -193,7 +193,7 @@ def test_the_archive_installs_itself_and_leaves_nothing_when_it_is_uninstalled(g
     guest.run("berth token revoke $(berth token list | awk 'NR == 2 { print $1 }')")
     assert "cannot join yet" in guest.run(f"BERTH_JOIN_TOKEN={token} {install}", check=False)
     guest.run(f"BERTH_JOIN_TOKEN={make_token(guest)} {install}")
-wait_for_agent(guest)
+    wait_for_agent(guest)
     assert '100% $HOME "a\\b"' in guest.run("berth instance describe guest")
     start_server_task(guest)
     assert "still runs 2 containers" in guest.run("berth agent uninstall", check=False)
