@@ -69,7 +69,8 @@ def test_a_queued_job_launches_one_machine_runs_and_leaves_none(aws, server, ber
     assert len(groups.calls("micro", "launch")) == 1 and groups.machines("micro") == []
 
 
-def test_the_collected_files_are_accepted_by_both_command_lines(aws, server, berth, groups):
+def test_the_collected_files_are_accepted_by_both_command_lines(aws, server, berth, groups,
+                                                                tmp_path):
     folder = require_shared("data/definitions")
     server.config = {"instanceGroups": [
         groups.simulated("gpu", instanceTypes=["g4dn.xlarge", "g4dn.2xlarge"], idleSeconds=1)]}
@@ -85,6 +86,12 @@ def test_the_collected_files_are_accepted_by_both_command_lines(aws, server, ber
         for group in re.findall(r'"(sg-\w+)"', path.read_text()):
             assert f"security-group create {group}" in berth(*command, path, code=3).stderr
             berth("security-group", "create", group)
+        # Berth could not keep to a limit on the price, so it refuses one.
+        fields = json.loads(path.read_text())
+        if fields.get("computeResources", {}).pop("bidPercentage", None):
+            assert "bidPercentage: 70 would not limit" in berth(*command, path, code=2).stderr
+            path = tmp_path / path.name
+            path.write_text(json.dumps(fields))
         aws("batch", operation, "--cli-input-json", f"file://{path}")
         berth(*command, path)
 

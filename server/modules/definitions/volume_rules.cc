@@ -8,8 +8,8 @@
 namespace berth::definitions {
 namespace {
 
-absl::Status CheckVolume(const HostAccess& access, absl::string_view cluster,
-                         const std::string& field, const v1::Volume& volume) {
+absl::Status CheckVolumeAccess(const HostAccess& access, absl::string_view cluster,
+                               const std::string& field, const v1::Volume& volume) {
   const NamedVolume* named = access.VolumeAskedFor(volume);
   const bool is_served = named != nullptr && named->Serves(cluster);
   if (!volume.has_efs_volume_configuration()) {
@@ -42,7 +42,7 @@ absl::Status CheckNamedVolumes(const HostAccess& access, const v1::TaskDefinitio
                                absl::string_view cluster) {
   return CheckEach("volumes", definition.volumes(),
                    [&](const std::string& field, const v1::Volume& volume) {
-                     return CheckVolume(access, cluster, field, volume);
+                     return CheckVolumeAccess(access, cluster, field, volume);
                    });
 }
 
