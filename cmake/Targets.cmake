@@ -7,6 +7,10 @@ function(berth_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
                                            $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
                                            $<$<BOOL:${BERTH_WERROR}>:-Werror>)
+  # From GCC 13 this is raised falsely for any call that takes a temporary and returns a reference.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    target_compile_options(${target} PRIVATE -Wno-dangling-reference)
+  endif()
   # Debian 13's Abseil deprecates functions whose replacements Debian 12's lacks.
   if(absl_VERSION VERSION_GREATER_EQUAL 20240000)
     target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)

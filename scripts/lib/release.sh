@@ -21,7 +21,8 @@ build_release() {
   rm -rf "$source"
   mkdir -p "$source"
   git archive "$RELEASED_COMMIT" | tar -x -C "$source"
-  (cd "$source" && BERTH_BUILD_FOLDER=build build berth)
+  # A newer compiler's warnings about the release cannot be mended, so they are not errors.
+  (cd "$source" && CI='' BERTH_BUILD_FOLDER=build build berth)
   mv "$source/build/berth" "$RELEASED_BINARY"
   rm -rf "$source"
 }
