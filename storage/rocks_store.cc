@@ -318,7 +318,9 @@ class Rocks final : public RocksStore {
 
   absl::Status AsStoreError(const rocksdb::Status& status) const {
     if (status.ok()) return absl::OkStatus();
-    if (status.IsNoSpace()) return folder_->Full(status.ToString());
+    // RocksDB 9 keeps only the text of a failure to write its options.
+    if (status.IsNoSpace() || absl::StrContains(status.ToString(), std::strerror(ENOSPC)))
+      return folder_->Full(status.ToString());
     if (status.IsIOError() && !status.IsPathNotFound()) return folder_->Unusable(status.ToString());
     return folder_->Damaged(status.ToString());
   }

@@ -122,7 +122,7 @@ class Transfer {
     std::ranges::for_each(request_.headers, add_header);
     curl_easy_setopt(easy_, CURLOPT_HTTPHEADER, headers_);
     // Newer releases of curl refuse to sign a path that they may not normalise.
-    if (origin_.aws.key_id.empty()) curl_easy_setopt(easy_, CURLOPT_PATH_AS_IS, 1L);
+    if (origin_.aws.scope.empty()) curl_easy_setopt(easy_, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(easy_, CURLOPT_TIMEOUT_MS, CurlMillis(request_.total_timeout));
     curl_easy_setopt(easy_, CURLOPT_CUSTOMREQUEST, request_.method);
     if (absl::string_view(request_.method) != "POST") return;

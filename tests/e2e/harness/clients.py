@@ -114,7 +114,9 @@ class Clients:
     def insist(self, request, servers=None, dice=random):
         """Repeats a request on any server until it is answered, and gives that Call."""
         def attempt():
-            made = self.begin(request, dice.choice(servers or self._servers), PATIENCE_SECONDS)()
+            # An unanswered write may have taken effect, and no two writes may have one value.
+            sent = self.write(request.key) if request.kind == "write" else request
+            made = self.begin(sent, dice.choice(servers or self._servers), PATIENCE_SECONDS)()
             return made.end != NEVER and made
         return wait_for(attempt, f"an answer to {request}")
 
