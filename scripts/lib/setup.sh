@@ -43,9 +43,9 @@ install_packages() {
   say "Installing from Debian: ${missing[*]}"
   local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
   as_root "${apt[@]}" update || echo "Going on with the package lists that are here." >&2
-  # Debian 13 has Docker's client in a package of its own.
+  # Debian 13 has Docker's client and its builder in packages of their own.
   if [[ " ${missing[*]} " == *" docker.io "* && -n $(apt-cache madison docker-cli) ]]; then
-    missing+=(docker-cli)
+    missing+=(docker-cli docker-buildx)
   fi
   as_root "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null
   # Debian starts these, most on every interface. The tests start their own.

@@ -7,7 +7,8 @@ import pytest
 
 from harness import require_program, wait_for
 from harness.gpus import build_stand_in_nvml
-from harness.shipping import output_of, require_archive, require_debian, require_package
+from harness.shipping import (built_on_debian_12, output_of, require_archive, require_debian,
+                              require_package)
 
 # Each host has these, from glibc or with it. RHEL 9 has the oldest of the versions that matter.
 OF_THE_HOST = {"libc.so.6", "libm.so.6", "libresolv.so.2", "libpthread.so.0", "libgcc_s.so.1",
@@ -21,11 +22,6 @@ def unpacked(tmp_path_factory):
     with tarfile.open(require_archive()) as archive:
         archive.extractall(folder)
     return folder
-
-
-def built_on_debian_12():
-    with open("/etc/os-release") as release:
-        return "VERSION_CODENAME=bookworm" in release.read()
 
 
 def test_it_is_small_and_brings_every_library_but_the_hosts_own(unpacked):

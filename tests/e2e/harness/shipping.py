@@ -48,6 +48,11 @@ def require_archive():
     return _require_built("berth-*-linux-*.tar.gz")
 
 
+def built_on_debian_12():
+    with open("/etc/os-release") as release:
+        return "VERSION_CODENAME=bookworm" in release.read()
+
+
 def require_debian(version):
     """The tar file of a minimal Debian. That of Debian 13 has etcd too."""
     if SANITIZED:
@@ -58,7 +63,7 @@ def require_debian(version):
 
 def build_image(host):
     """Gives a DockerHost BASE_IMAGE, BERTH_IMAGE, and the image that the examples name."""
-    base = require_debian(12)
+    base = require_debian(12 if built_on_debian_12() else 13)
     context = host.folder / "context"
     context.mkdir()
     shutil.copy(require_package(), context)
