@@ -115,6 +115,8 @@ class RocksLog final : public rocksdb::Logger {
     std::vsnprintf(line.data(), line.size(), format, arguments);
     // RocksDB's own check of the checksums opens each file without its id, and then warns of that.
     if (absl::StrContains(line.data(), "opened without unique ID")) return;
+    // RocksDB 9 warns of how much it reads ahead from each file that it opens.
+    if (absl::StrContains(line.data(), "Tail prefetch size")) return;
     berth::Log(LogLevel::kWarning, "RocksDB", {{"detail", line.data()}});
   }
 
