@@ -124,8 +124,10 @@ int32_t Usage::TasksOfGroup(absl::string_view group) const { return CountOf(grou
 
 int32_t Usage::TasksOfCohort(absl::string_view cohort) const { return CountOf(cohorts, cohort); }
 
-void Usage::CountInCohort(const TaskTemplate& task_template, int32_t sign) {
+void Usage::CountWanted(const TaskTemplate& task_template, int32_t sign) {
   Adjust(cohorts, task_template.cohort(), sign);
+  if (task_template.in_service()) of_services.Add(task_template.reservation.resources, sign);
+  if (task_template.daemon()) of_daemons.Add(task_template.reservation.resources, sign);
 }
 
 const Gpu* Instance::FindGpu(absl::string_view gpu_id) const {

@@ -69,9 +69,13 @@ struct Usage {
   int32_t GpuMilli(absl::string_view gpu_id) const;
   int32_t TasksOfGroup(absl::string_view group) const;
   int32_t TasksOfCohort(absl::string_view cohort) const;
-  void CountInCohort(const TaskTemplate& task_template, int32_t sign);
+  void CountWanted(const TaskTemplate& task_template, int32_t sign);
 
   Resources resources;
+  // What the wanted tasks of services reserve, which no waiting will free. The first has the
+  // second.
+  Resources of_services;
+  Resources of_daemons;
   int32_t running_tasks = 0;
   absl::btree_map<std::string, int32_t> gpu_milli;  // By device id.
   absl::btree_map<std::string, int32_t> groups;     // Tasks by group.

@@ -87,6 +87,13 @@ struct BasicResources {
     }
   }
 
+  // Lowers each amount that is more than `other`'s, but not below zero.
+  void LowerTo(const BasicResources& other) {
+    for (size_t at = 0; at < kResourceCount; ++at) {
+      amounts[at] = std::clamp<Amount>(other.amounts[at], 0, amounts[at]);
+    }
+  }
+
   // Returns whether there is at least `need` of every resource.
   bool Covers(const BasicResources& need) const {
 #pragma GCC unroll 8

@@ -218,13 +218,14 @@ void State::CountInTaskLists(const Task& task, int32_t sign) {
   Cluster& cluster = MutableCluster(task.cluster());
   Count(task.wanted() ? cluster.wanted_tasks : cluster.stopping_tasks,
         task.wanted() ? task.ordinal : task.stop_ordinal, &task, sign);
+  if (task.wanted()) cluster.wanted_by_label.Count(task, sign);
   const store::v1::Launch& task_template = task.task_template->record;
   families_.at(task_template.family())[task_template.revision() - 1].live_tasks += sign;
 }
 
 void State::CountCohort(const Task& task, int32_t sign) {
   Instance& instance = MutableInstance(task.placement->instance);
-  instance.usage.CountInCohort(*task.task_template, sign);
+  instance.usage.CountWanted(*task.task_template, sign);
   auto& cohorts = MutableCluster(task.cluster()).cohorts;
   auto& cohort = cohorts[task.task_template->cohort()];
   if ((cohort[instance.ordinal] += sign) == 0) cohort.erase(instance.ordinal);

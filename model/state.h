@@ -18,6 +18,7 @@
 #include "model/resources.h"
 #include "model/service.h"
 #include "model/task.h"
+#include "model/task_labels.h"
 
 namespace berth {
 
@@ -59,9 +60,10 @@ struct Cluster {
   const Service* FindService(absl::string_view name) const;
 
   store::v1::Cluster record;
-  absl::btree_map<uint32_t, const Instance*> instances;   // By ordinal.
-  absl::btree_map<uint64_t, const Task*> wanted_tasks;    // By ordinal.
-  absl::btree_map<uint64_t, const Task*> stopping_tasks;  // The others, by stop ordinal.
+  absl::btree_map<uint32_t, const Instance*> instances;  // By ordinal.
+  TasksByOrdinal wanted_tasks;
+  TasksByOrdinal stopping_tasks;  // The others, by stop ordinal.
+  TaskLabelIndex wanted_by_label;
   // For each cohort, how many of its wanted tasks are on the instance with each ordinal.
   absl::flat_hash_map<std::string, absl::btree_map<uint32_t, int32_t>> cohorts;
   absl::btree_map<std::string, std::unique_ptr<Service>> services;

@@ -1,8 +1,12 @@
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <memory>
+#include <string>
 
 #include "model/transaction.h"
+#include "scheduler/core/cluster_rotation.h"
 #include "scheduler/daemons/host_controller.h"
 #include "scheduler/placement/placers.h"
 #include "scheduler/scaling/scaler.h"
@@ -21,7 +25,7 @@ class JobController;
 // slice, so the cost of a slice depends on what has changed and not on the size of the cluster.
 class Scheduler {
  public:
-  // The work of one slice, counted in placements. It takes a few milliseconds.
+  // The work of one slice, in the units of scheduler/core/budget.h. It takes a few milliseconds.
   static constexpr int32_t kSliceBudget = 500;
 
   Scheduler(Transaction& transaction, Random& random, absl::Duration job_lost_grace);
@@ -30,7 +34,9 @@ class Scheduler {
   // Builds the indexes from the loaded state, and marks every key as due.
   absl::Status Start();
 
-  void RunSlice();
+  // While `disk_is_behind`, clusters that have much to do wait, since whatever they wrote would
+  // delay the replies of all.
+  void RunSlice(bool disk_is_behind);
 
   // Returns when RunSlice will next have work, if nothing changes before then.
   absl::Time next_work() const;
@@ -44,19 +50,21 @@ class Scheduler {
   JobController& jobs() { return *jobs_; }  // scheduler/jobs/job_controller.h
 
  private:
-  void Decide();
+  // Returns when the cluster next has work.
+  absl::Time Serve(const std::string& cluster, int32_t& budget);
 
   Transaction& transaction_;
+  ClusterRotation rotation_;
   Placers placers_;
-  AdmissionQueue admissions_{transaction_, placers_};
-  TaskDeadlines deadlines_{transaction_, placers_};
-  ServiceTracker tracker_{transaction_};
-  HostController hosts_{transaction_, placers_, tracker_};
+  AdmissionQueue admissions_{transaction_, rotation_, placers_};
+  TaskDeadlines deadlines_{transaction_, rotation_, placers_};
+  ServiceTracker tracker_{transaction_, rotation_};
+  HostController hosts_{transaction_, rotation_, placers_, tracker_};
   ServiceController services_{transaction_, placers_, tracker_};
   ObstacleAnnouncer announcer_{transaction_, placers_, tracker_, hosts_};
   Scaler scaler_;
   std::unique_ptr<JobController> jobs_;
-  bool services_first_ = false;
+  absl::flat_hash_set<std::string> services_first_;  // The clusters whose services last went first.
 };
 
 }  // namespace berth

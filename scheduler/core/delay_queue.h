@@ -32,6 +32,11 @@ class DelayQueue {
 
   absl::Time next() const { return due_.empty() ? absl::InfiniteFuture() : due_.begin()->first; }
 
+  absl::Time TimeOf(const Key& key) const {
+    const auto entry = times_.find(key);
+    return entry == times_.end() ? absl::InfiniteFuture() : entry->second;
+  }
+
   // Removes and returns the key that has been due longest, if any is due.
   std::optional<Key> Take(absl::Time now) {
     if (next() > now) return std::nullopt;

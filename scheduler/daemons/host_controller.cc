@@ -9,6 +9,9 @@ namespace {
 // A daemon that lacks a subnet address is retried this often, because it is not told when another
 // instance frees one.
 constexpr absl::Duration kRetryForRoom = absl::Seconds(30);
+// Planning a host looks at this many of its tasks for one unit of the budget. A drain may stop
+// them.
+constexpr size_t kTasksPerUnit = 20;
 
 // Returns whether the set has changed.
 bool Include(absl::btree_set<uint32_t>& set, uint32_t ordinal, bool included) {
@@ -33,29 +36,49 @@ bool NoteHost(ServiceTasks& tasks, const DaemonPlan& daemon, const Instance& ins
 
 }  // namespace
 
-HostController::HostController(Transaction& transaction, Placers& placers, ServiceTracker& tracker)
-    : transaction_(transaction), state_(transaction.state()), placers_(placers), tracker_(tracker) {
+HostController::HostController(Transaction& transaction, ClusterRotation& rotation,
+                               Placers& placers, ServiceTracker& tracker)
+    : transaction_(transaction),
+      state_(transaction.state()),
+      rotation_(rotation),
+      placers_(placers),
+      tracker_(tracker) {
   transaction.changes().instance.Connect(this, &HostController::OnInstanceChanged);
   transaction.changes().task.Connect(this, &HostController::OnTaskChanged);
-  tracker.daemon_task_changed.Connect([this](const Task& task) { Mark(task.placement->instance); });
-  tracker.prefetched.Connect([this](const Instance& instance) { Mark(instance.id); });
+  tracker.daemon_task_changed.Connect([this](const Task& task) {
+    due_.Mark(task.cluster(), task.placement->instance, transaction_.now());
+  });
+  tracker.prefetched.Connect([this](const Instance& instance) { Mark(instance); });
   tracker.daemon_due.Connect(this, &HostController::ResumeWaitingHosts);
-  tracker.daemon_changed.Connect(
-      [this](const Service& daemon) { MarkAll(*state_.FindCluster(daemon.cluster())); });
+  tracker.daemon_changed.Connect([this](const Service& daemon) { MarkAll(daemon.cluster()); });
 }
 
 void HostController::Start() {
   for (const auto& [id, instance] : state_.instances()) OnInstanceChanged(*instance);
 }
 
-void HostController::MarkAll(const Cluster& cluster) {
-  for (const auto& [ordinal, instance] : cluster.instances) Mark(instance->id);
+void HostController::MarkAll(const std::string& cluster) {
+  sweeps_[cluster] = 0;
+  rotation_.Mark(cluster, transaction_.now());
+}
+
+const Instance* HostController::ContinueSweep(const std::string& cluster) {
+  const auto sweep = sweeps_.find(cluster);
+  if (sweep == sweeps_.end()) return nullptr;
+  const auto& instances = state_.FindCluster(cluster)->instances;
+  const auto next = instances.lower_bound(sweep->second);
+  if (next == instances.end()) {
+    sweeps_.erase(sweep);
+    return nullptr;
+  }
+  sweep->second = next->first + 1;
+  return next->second;
 }
 
 void HostController::OnInstanceChanged(const Instance& instance) {
   const Cluster& cluster = *state_.FindCluster(instance.cluster);
   if (instance.active) {
-    if (instance.drain || instance.gated || !cluster.daemons.empty()) Mark(instance.id);
+    if (instance.drain || instance.gated || !cluster.daemons.empty()) Mark(instance);
     if (instance.lost() || instance.drain || cluster.daemons.empty()) return;
     // When a host comes back, its copies count as healthy at once. The host must therefore be
     // counted before any host is planned, or an upgrade would treat those copies as spare.
@@ -82,16 +105,22 @@ void HostController::OnTaskChanged(const Task& task, std::optional<TaskLifecycle
   if (!task.placement) return;
   const Instance& instance = *state_.FindInstance(task.placement->instance);
   if (instance.drain || !instance.claims.room_for.empty() || instance.claims.follows_tasks) {
-    Mark(instance.id);
+    Mark(instance);
   }
 }
 
-bool HostController::Reconcile(int32_t& budget) {
+bool HostController::Reconcile(const std::string& cluster, int32_t& budget) {
   for (; budget > 0; --budget) {
-    const std::optional<InstanceId> id = due_.Take(transaction_.now());
-    if (!id) return true;
-    const Instance* instance = state_.FindInstance(*id);
-    if (instance != nullptr && instance->active) ReconcileHost(*instance);
+    const Instance* instance = ContinueSweep(cluster);
+    if (instance == nullptr) {
+      const std::optional<InstanceId> id = due_.Take(cluster, transaction_.now());
+      if (!id) return true;
+      instance = state_.FindInstance(*id);
+    }
+    if (instance == nullptr || !instance->active) continue;
+    budget -= static_cast<int32_t>(state_.FindCluster(cluster)->daemons.size() +
+                                   instance->tasks.size() / (instance->drain ? 2 : kTasksPerUnit));
+    ReconcileHost(*instance);
   }
   return false;
 }
@@ -100,7 +129,7 @@ void HostController::ReconcileHost(const Instance& instance) {
   const absl::Time now = transaction_.now();
   EnforceDeadline(instance);
   HostPlan plan = PlanHost(state_, instance, tracker_, placers_, now);
-  due_.Mark(instance.id, plan.next);
+  MarkAt(instance, plan.next);
   for (const DaemonPlan& daemon : plan.daemons) {
     ApplyPlan(daemon, instance);
     ReportProblems(daemon, instance);
@@ -121,7 +150,7 @@ void HostController::EnforceDeadline(const Instance& instance) {
     return;
   const absl::Time now = transaction_.now();
   if (now < instance.drain->deadline) {
-    due_.Mark(instance.id, instance.drain->deadline);
+    MarkAt(instance, instance.drain->deadline);
   } else if (instance.drain->force) {
     // The daemons stop after these tasks, in their usual order.
     for (const auto& [ordinal, task] : instance.tasks) {
@@ -146,9 +175,9 @@ void HostController::ApplyPlan(const DaemonPlan& daemon, const Instance& instanc
   ServiceTasks& tasks = tracker_.Of(service);
   if (NoteHost(tasks, daemon, instance)) tracker_.Mark(service, transaction_.now());
   if (daemon.verdict == Verdict::kFull && service.task_template->reservation.resources.enis() > 0) {
-    due_.Mark(instance.id, transaction_.now() + kRetryForRoom);
+    MarkAt(instance, transaction_.now() + kRetryForRoom);
   }
-  if (daemon.prefetches) due_.Mark(instance.id, tracker_.Prefetch(service, instance));
+  if (daemon.prefetches) MarkAt(instance, tracker_.Prefetch(service, instance));
   if (daemon.stop != nullptr) {
     transaction_.StopTask(*daemon.stop, daemon.stop_cause);
   }
@@ -185,11 +214,11 @@ void HostController::ResumeWaitingHosts(ServiceTasks& tasks) {
   const Cluster& cluster = *state_.FindCluster(tasks.service.cluster());
   auto& hosts = tasks.hosts_awaiting_health;
   for (int32_t spare = SpareCopies(tasks); spare > 0 && !hosts.empty(); --spare) {
-    Mark(cluster.instances.at(hosts.extract(hosts.begin()).value())->id);
+    Mark(*cluster.instances.at(hosts.extract(hosts.begin()).value()));
   }
   auto& unhealthy = tasks.hosts_awaiting_trial;
   if (!tasks.host_on_trial && !unhealthy.empty())
-    Mark(cluster.instances.at(unhealthy.extract(unhealthy.begin()).value())->id);
+    Mark(*cluster.instances.at(unhealthy.extract(unhealthy.begin()).value()));
 }
 
 }  // namespace berth

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "model/transaction.h"
-#include "scheduler/core/delay_queue.h"
+#include "scheduler/core/cluster_rotation.h"
 #include "scheduler/daemons/host_plan.h"
 
 namespace berth {
@@ -14,13 +14,16 @@ namespace berth {
 // once the gating daemons are up, and completes a drain. A slow or stuck instance delays no other.
 class HostController {
  public:
-  HostController(Transaction& transaction, Placers& placers, ServiceTracker& tracker);
+  HostController(Transaction& transaction, ClusterRotation& rotation, Placers& placers,
+                 ServiceTracker& tracker);
 
   void Start();
 
-  absl::Time next() const { return due_.next(); }
-  // Returns true if it handled every instance that was due.
-  bool Reconcile(int32_t& budget);
+  absl::Time next(const std::string& cluster) const {
+    return sweeps_.contains(cluster) ? transaction_.now() : due_.next(cluster);
+  }
+  // Returns true if it handled every instance of the cluster that was due.
+  bool Reconcile(const std::string& cluster, int32_t& budget);
 
   void OnInstanceChanged(const Instance& instance);
   void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before);
@@ -29,8 +32,13 @@ class HostController {
   std::function<std::string(const Instance&)> explain_drain;
 
  private:
-  void Mark(InstanceId id) { due_.Mark(id, transaction_.now()); }
-  void MarkAll(const Cluster& cluster);
+  void Mark(const Instance& instance) { MarkAt(instance, transaction_.now()); }
+  void MarkAt(const Instance& instance, absl::Time time) {
+    due_.Mark(instance.cluster, instance.id, time);
+  }
+  void MarkAll(const std::string& cluster);
+  // Returns the next instance that MarkAll has marked, or null if none is left.
+  const Instance* ContinueSweep(const std::string& cluster);
   // Marks as many of the hosts where the daemon's upgrade waits as minimumHealthyPercent now
   // allows, and the next host whose unhealthy copy may be restarted.
   void ResumeWaitingHosts(ServiceTasks& tasks);
@@ -41,9 +49,12 @@ class HostController {
 
   Transaction& transaction_;
   const State& state_;
+  ClusterRotation& rotation_;
   Placers& placers_;
   ServiceTracker& tracker_;
-  DelayQueue<InstanceId> due_;
+  ClusterQueues<InstanceId> due_{rotation_};
+  // For each cluster whose instances are all due, the ordinal from which they remain to be seen.
+  absl::flat_hash_map<std::string, uint32_t> sweeps_;
 };
 
 }  // namespace berth

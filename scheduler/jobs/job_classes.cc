@@ -136,9 +136,24 @@ void JobClasses::Rebalance(const JobQueue& queue, const std::string& share) {
   }
 }
 
-void JobClasses::RankAgain() {
-  const JobQueue* queue = state_.jobs().FindQueue(untried_.extract(untried_.begin()).value());
-  if (queue != nullptr && !queue->shares.empty()) Rebalance(*queue, queue->shares.begin()->first);
+bool JobClasses::AwaitsPlacement(const JobQueue& queue) const {
+  return std::ranges::any_of(queue.document().compute_environment_order(), [&](const auto& entry) {
+    return placers_.HasWorkIn(
+        state_.jobs().FindEnvironment(entry.compute_environment())->cluster());
+  });
+}
+
+void JobClasses::RankAgain(int32_t& budget) {
+  for (auto name = untried_.begin(); name != untried_.end() && budget > 0;) {
+    const JobQueue* queue = state_.jobs().FindQueue(*name);
+    if (queue != nullptr && AwaitsPlacement(*queue)) {
+      ++name;
+      continue;
+    }
+    name = untried_.erase(name);
+    if (queue != nullptr && !queue->shares.empty()) Rebalance(*queue, queue->shares.begin()->first);
+    --budget;
+  }
 }
 
 void JobClasses::OnSetupChanged() {

@@ -91,9 +91,11 @@ class JobClasses {
               std::vector<Placement> placements);
 
   // The order of shares depends on whether a new class can run at all, which is known only after
-  // placement has tried it. So call RankAgain once all that fits has been placed.
+  // placement has tried it. RankAgain ranks the shares of the queues for which that is so.
   bool has_untried() const { return !untried_.empty(); }
-  void RankAgain();
+  void RankAgain(int32_t& budget);
+  // Returns whether any of the queue's clusters has yet to try work that may fit.
+  bool AwaitsPlacement(const JobQueue& queue) const;
 
   void OnSetupChanged();
   void OnJobChanged(const Job& job);

@@ -58,15 +58,9 @@ void JobController::CatchUp(int32_t& budget) {
   budget -= allowance - left;
 }
 
-bool JobController::Reconcile(int32_t& budget) {
-  if (classes_.has_untried()) {
-    --budget;
-    classes_.RankAgain();
-    return true;
-  }
-  if (limits_.next() > transaction_.now()) return false;
+void JobController::Reconcile(int32_t& budget) {
+  classes_.RankAgain(budget);
   limits_.Enforce(budget);
-  return true;
 }
 
 }  // namespace berth

@@ -22,8 +22,8 @@ class JobController {
   absl::Time next() const;
   // Call it before anything is placed, so that freed room goes to the job that is next in order.
   void CatchUp(int32_t& budget);
-  // Call it when all that fits has been placed. Returns whether it found work.
-  bool Reconcile(int32_t& budget);
+  // Ranks shares and enforces time limits, for the queues whose clusters have placed all that fits.
+  void Reconcile(int32_t& budget);
   // Call it last before each commit.
   void FollowTaskChanges() { attempts_.FollowChanges(); }
 

@@ -111,7 +111,7 @@ const JobReporter::Finding& JobReporter::Examine(const TargetEnvironment& target
   if (!is_new) return finding;
   const PlacementRequest& request = target.request;
   const Cluster& cluster = *state_.FindCluster(target.settings.cluster);
-  const ClusterPlacer& scheduler = placers_.For(cluster.name());
+  ClusterPlacer& scheduler = placers_.For(cluster.name());
   const absl::Time now = transaction_.now();
   GangPlacement gang_placement;
   finding.most = finding.most_now = 1;
@@ -128,7 +128,7 @@ const JobReporter::Finding& JobReporter::Examine(const TargetEnvironment& target
     if (gang_placement.placed == TasksIn(request.parts)) gang_placement = {};
   }
   finding.diagnosis = scheduler.Explain(request, finding.part, gang_placement, now);
-  effort_ += std::ssize(cluster.instances) / 4;
+  effort_ += static_cast<int64_t>(scheduler.TakeChecks() / 4);
   return finding;
 }
 

@@ -1,6 +1,7 @@
 #include "scheduler/jobs/queue_time_limits.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -45,14 +46,22 @@ void QueueTimeLimits::OnStatusChanged(const Job& job, int32_t index, JobStatus /
   if (watch != watches_.end()) watch->second.since = watch->second.moved_at = transaction_.now();
 }
 
+// No job is cancelled for waiting while placement has yet to try it.
 void QueueTimeLimits::Enforce(int32_t& budget) {
+  std::vector<std::string> postponed;
   for (; budget > 0; --budget) {
     const std::optional<std::string> key = due_.Take(transaction_.now());
-    if (!key) return;
+    if (!key) break;
+    const JobQueue* queue = jobs_.FindQueue(watches_.at(*key).needs->record.queue());
+    if (queue != nullptr && classes_.AwaitsPlacement(*queue)) {
+      postponed.push_back(*key);
+      continue;
+    }
     const absl::Time next = CancelOverdue(watches_.at(*key), budget);
     if (next == absl::InfiniteFuture()) watches_.erase(*key);
     due_.Mark(*key, next);
   }
+  for (const std::string& key : postponed) due_.Mark(key, transaction_.now());
 }
 
 absl::Time QueueTimeLimits::CancelOverdue(Watch& watch, int32_t& budget) {

@@ -31,7 +31,6 @@ class QueueTimeLimits {
   void Start(absl::Time agents_back_at);
 
   absl::Time next() const { return due_.next(); }
-  // Call it when all that fits has been placed.
   void Enforce(int32_t& budget);
 
   void OnSetupChanged();

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "absl/container/flat_hash_set.h"
+#include "scheduler/core/budget.h"
 #include "scheduler/placement/explain/wording.h"
 #include "scheduler/placement/fit/service_priority.h"
 #include "scheduler/placement/fit/unreported_ports.h"
@@ -11,12 +12,10 @@
 namespace berth {
 namespace {
 
-// Checking this many sites takes about 10 ms.
-constexpr size_t kMaxSitesPerSummary = 100'000;
-
-// Scanning this many instances takes about as long as placing one task.
-constexpr size_t kSitesPerPlacement = 50;
-
+// This many checks take about 2 ms.
+constexpr size_t kMaxChecksPerSummary = 20'000;
+// One step in waking queues costs this many, beside the queues that it looks at.
+constexpr size_t kChecksPerStep = 5;
 // A task is checked against no more than this many of the instances that are on trial.
 constexpr int32_t kMaxTrialsOffered = 16;
 
@@ -27,14 +26,16 @@ bool Concerns(const Shape& shape, const Instance& instance) {
 
 }  // namespace
 
-ClusterPlacer::ClusterPlacer(const Cluster& cluster, const Subnets& subnets,
-                             const HostHealth& health, const ScalingExplainer& explain_scaling)
-    : cluster_(cluster),
-      subnets_(subnets),
+ClusterPlacer::ClusterPlacer(const State& state, const Cluster& cluster, const HostHealth& health,
+                             const ScalingExplainer& explain_scaling)
+    : state_(state),
+      cluster_(cluster),
+      subnets_(state.subnets()),
       health_(health),
       explain_scaling_(explain_scaling),
-      selector_(cluster, subnets),
-      waiting_(cluster, subnets) {}
+      selector_(cluster, subnets_),
+      census_(cluster),
+      waiting_(cluster, subnets_, selector_, census_) {}
 
 void ClusterPlacer::OnInstanceChanged(const Instance& instance) {
   ++changes_;
@@ -44,6 +45,7 @@ void ClusterPlacer::OnInstanceChanged(const Instance& instance) {
     on_trial_.erase(instance.ordinal);
   }
   selector_.OnInstanceChanged(instance);
+  census_.MarkStale(instance);
   waiting_.OnInstanceChanged(instance);
 }
 
@@ -51,6 +53,7 @@ void ClusterPlacer::OnTasksChanged(const Instance& instance, const Task& task,
                                    int32_t joined_cohort, bool freed, absl::Time now) {
   ++changes_;
   selector_.OnTasksChanged(instance, task.task_template->cohort(), joined_cohort);
+  census_.MarkStale(instance);
   waiting_.OnTasksChanged(instance, freed, now);
   // Its ports are known now, so work that waits for a fixed port may fit.
   if (task.status >= TaskStatus::kRunning && !freed &&
@@ -64,25 +67,29 @@ void ClusterPlacer::OnScalingPlanned() {
   }
 }
 
-bool ClusterPlacer::ServeWaiting(Transaction& transaction, Random& random, int32_t& budget) {
-  const auto charge = [&](size_t checks) {
-    budget -= static_cast<int32_t>(checks / kSitesPerPlacement);
-  };
+size_t ClusterPlacer::TakeChecks() {
+  return std::exchange(checks_, 0) + selector_.TakeChecks() + waiting_.TakeChecks();
+}
 
-  while (waiting_.has_work() && budget > 0) {
-    if (waiting_.has_instances_to_check()) {
-      charge(waiting_.WakeNext(transaction.now()));
-      continue;
-    }
-    --budget;
-    if (waiting_.ReserveNext(transaction.now())) {
+void ClusterPlacer::Charge(int32_t& budget) {
+  const size_t checks = TakeChecks();
+  budget -= static_cast<int32_t>(std::min<size_t>(checks / kChecksPerUnit, INT32_MAX / 2));
+  checks_ = checks % kChecksPerUnit;
+}
+
+bool ClusterPlacer::ServeWaiting(Transaction& transaction, Random& random, int32_t& budget) {
+  const absl::Time now = transaction.now();
+  for (; waiting_.has_work() && budget > 0; Charge(budget)) {
+    if (waiting_.WakeNext(now)) {
+      checks_ += kChecksPerStep;
+    } else if (waiting_.ReserveNext(now)) {
       ++changes_;
-      charge(cluster_.instances.size());
-      continue;
+      --budget;
+    } else {
+      WaitList::Queue& queue = *waiting_.NextReady();
+      budget -= CostOfChanging(*queue.first().task_template) * TasksIn(queue.parts);
+      if (!ServeFirst(queue, transaction, random)) waiting_.Park(queue);
     }
-    WaitList::Queue& queue = *waiting_.NextReady();
-    if (queue.gang()) charge(cluster_.instances.size());
-    if (!ServeFirst(queue, transaction, random)) waiting_.Park(queue);
   }
   return !waiting_.has_work();
 }
@@ -118,6 +125,7 @@ bool ClusterPlacer::ServeFirst(WaitList::Queue& queue, Transaction& transaction,
 // A gang is placed by a scan. The index finds one instance at a time, and would have to step over
 // every instance that the gang had already taken.
 GangPlacement ClusterPlacer::PlaceGangNow(const PlacementRequest& request, absl::Time now) const {
+  checks_ += cluster_.instances.size() * request.parts.size();
   std::vector<Aversion> aversions;
   aversions.reserve(request.sample_tasks.size());
   for (const Task& sample : request.sample_tasks) {
@@ -184,25 +192,38 @@ Site ClusterPlacer::SiteAt(const Instance& instance, QueuePosition position,
           waiting_.reserved_room().ReservedFor(instance, position, ends_by)};
 }
 
-Diagnosis ClusterPlacer::Explain(const Shape& shape, QueuePosition position) const {
-  std::vector<Site> sites;
-  sites.reserve(cluster_.instances.size());
-  for (const auto& [ordinal, instance] : cluster_.instances) {
-    if (Concerns(shape, *instance)) sites.push_back(SiteAt(*instance, position));
+std::vector<Census::Group> ClusterPlacer::GroupsFor(const Shape& shape, Census::Instances apart) {
+  for (const Instance* reserved : waiting_.reserved_room().Instances()) apart.insert(reserved);
+  if (shape.barred != nullptr) {
+    for (const auto& [id, reason] : shape.barred->reasons) {
+      const Instance* instance = state_.FindInstance(id);
+      if (instance != nullptr && instance->active) apart.insert(instance);
+    }
+  }
+  std::vector<Census::Group> groups = census_.GroupsFor(shape, apart);
+  checks_ += kChecksPerUnit + 2 * groups.size();
+  return groups;
+}
+
+Diagnosis ClusterPlacer::Explain(const Shape& shape, QueuePosition position) {
+  std::vector<AlikeSites> sites;
+  for (const auto [instance, count] : GroupsFor(shape, {})) {
+    if (Concerns(shape, *instance)) sites.push_back({SiteAt(*instance, position), count});
   }
   return Diagnose(shape, sites);
 }
 
 Diagnosis ClusterPlacer::Explain(const PlacementRequest& request, size_t part,
-                                 const GangPlacement& placed, absl::Time now) const {
-  absl::flat_hash_set<const Instance*> taken;
+                                 const GangPlacement& placed, absl::Time now) {
+  const Shape& shape = *request.parts[part].shape;
+  Census::Instances taken;
   for (const auto& instances : placed.instances) taken.insert(instances.begin(), instances.end());
-  std::vector<Site> sites;
-  for (const auto& [ordinal, instance] : cluster_.instances) {
+  std::vector<AlikeSites> sites;
+  for (const auto [instance, count] : GroupsFor(shape, taken)) {
     if (!taken.contains(instance))
-      sites.push_back(SiteAt(*instance, request.position, request.EndsBy(now)));
+      sites.push_back({SiteAt(*instance, request.position, request.EndsBy(now)), count});
   }
-  return Diagnose(*request.parts[part].shape, sites);
+  return Diagnose(shape, sites);
 }
 
 bool ClusterPlacer::IsCurrent(const WaitList::Queue& queue, absl::Time now) const {
@@ -234,15 +255,15 @@ DryRunResult ClusterPlacer::DryRun(const TaskTemplate& task_template, const Shap
   const QueuePosition position = QueuePosition::Last(PriorityOf(task_template));
   Subnets subnets = shape.subnets.empty() ? Subnets() : subnets_;
   std::deque<Usage> usages;
-  std::vector<Site> sites;
+  std::vector<AlikeSites> sites;
   DryRunResult dry_run;
   for (const auto& [ordinal, instance] : cluster_.instances) {
     if (!Concerns(shape, *instance)) continue;
     const Task* reserved_for = waiting_.reserved_room().ReservedFor(*instance, position);
     const bool fits = Fit(shape, {*instance, instance->usage, subnets, reserved_for}).empty();
-    const Site& site = sites.emplace_back(
-        Site{*instance, fits ? usages.emplace_back(instance->usage) : instance->usage, subnets,
-             reserved_for});
+    const Site site{*instance, fits ? usages.emplace_back(instance->usage) : instance->usage,
+                    subnets, reserved_for};
+    sites.push_back({site});
     while (fits && Fit(shape, site).empty()) {
       if (++dry_run.fitting == count) return dry_run;
       const Placement placement = Grant(shape, site);
@@ -261,13 +282,11 @@ std::vector<WaitingGroup> ClusterPlacer::SummarizeWaiting(absl::Time now) {
   std::ranges::sort(queues, {}, [](const WaitList::Queue* queue) {
     return std::pair(queue->answer ? queue->answer->at : absl::InfinitePast(), queue->position());
   });
-  size_t sites = 0;
+  const size_t checks_before = checks_;
   absl::btree_map<std::pair<absl::string_view, absl::string_view>, WaitingGroup> groups;
   for (WaitList::Queue* queue : queues) {
-    if (!IsCurrent(*queue, now) && sites < kMaxSitesPerSummary) {
+    if (checks_ - checks_before < kMaxChecksPerSummary && !IsCurrent(*queue, now))
       Refresh(*queue, now);
-      sites += cluster_.instances.size() + kSitesPerPlacement;
-    }
     const Diagnosis* diagnosis = queue->answer ? &queue->answer->diagnosis : nullptr;
     const absl::string_view verdict = diagnosis ? NameOf(diagnosis->verdict) : "UNKNOWN";
     const absl::string_view cause = diagnosis ? CauseOf(*diagnosis) : "";

@@ -38,7 +38,7 @@ using ScalingExplainer =
 // why tasks wait.
 class ClusterPlacer {
  public:
-  ClusterPlacer(const Cluster& cluster, const Subnets& subnets, const HostHealth& health,
+  ClusterPlacer(const State& state, const Cluster& cluster, const HostHealth& health,
                 const ScalingExplainer& explain_scaling);
 
   void OnInstanceChanged(const Instance& instance);
@@ -53,8 +53,13 @@ class ClusterPlacer {
     return !waiting_.reserved_room().empty() || !cluster_.record.reserved_room().empty();
   }
 
-  // Places waiting tasks and requests in queue order, and takes one from `budget` for each. Returns
-  // whether it finished, in which case nothing that still waits fits.
+  // Returns the instances and queues that have been checked since the last call.
+  size_t TakeChecks();
+  // Takes the cost of those checks from the budget.
+  void Charge(int32_t& budget);
+
+  // Places waiting tasks and requests in queue order. Returns whether it finished, in which case
+  // nothing that still waits fits.
   bool ServeWaiting(Transaction& transaction, Random& random, int32_t& budget);
 
   // Returns the best placement for a task at this queue position. A task that will be gone by
@@ -76,12 +81,12 @@ class ClusterPlacer {
   Site SiteAt(const Instance& instance, QueuePosition position,
               absl::Time ends_by = absl::InfiniteFuture()) const;
 
-  // Explains why a task at this queue position fits on no existing instance. It scans the fleet.
-  Diagnosis Explain(const Shape& shape, QueuePosition position) const;
+  // Explains why a task at this queue position fits on no existing instance.
+  Diagnosis Explain(const Shape& shape, QueuePosition position);
 
   // Explains why one more task of a request's part does not fit beside those that were placed.
   Diagnosis Explain(const PlacementRequest& request, size_t part, const GangPlacement& placed,
-                    absl::Time now) const;
+                    absl::Time now);
 
   // Explains why the first task in `task`'s queue does not fit. The last answer is reused if the
   // fleet has not changed since, or if it is younger than `max_age`.
@@ -97,18 +102,22 @@ class ClusterPlacer {
  private:
   const Instance* FindTrialFor(const Shape& shape, QueuePosition position, const Aversion& aversion,
                                absl::Time now, absl::Time ends_by) const;
+  std::vector<Census::Group> GroupsFor(const Shape& shape, Census::Instances apart);
   bool ServeFirst(WaitList::Queue& queue, Transaction& transaction, Random& random);
   const Diagnosis& Refresh(WaitList::Queue& queue, absl::Time now);
   bool IsCurrent(const WaitList::Queue& queue, absl::Time now) const;
 
+  const State& state_;
   const Cluster& cluster_;
   const Subnets& subnets_;
   const HostHealth& health_;
   const ScalingExplainer& explain_scaling_;
   InstanceSelector selector_;
+  Census census_;
   WaitList waiting_;
   absl::btree_map<uint32_t, const Instance*> on_trial_;  // By ordinal.
   uint64_t changes_ = 0;
+  mutable size_t checks_ = 0;
 };
 
 }  // namespace berth

@@ -117,17 +117,21 @@ std::shared_ptr<const Shape> Placers::ShapeOf(const TaskTemplate& task_template)
 ClusterPlacer& Placers::For(const std::string& cluster) {
   std::unique_ptr<ClusterPlacer>& scheduler = clusters_[cluster];
   if (scheduler == nullptr) {
-    scheduler = std::make_unique<ClusterPlacer>(*state_.FindCluster(cluster), state_.subnets(),
-                                                health_, explain_scaling);
+    scheduler = std::make_unique<ClusterPlacer>(state_, *state_.FindCluster(cluster), health_,
+                                                explain_scaling);
   }
   return *scheduler;
 }
 
 std::optional<Placement> Placers::Place(const TaskTemplate& task_template,
-                                        const std::shared_ptr<const Shape>& shape) {
-  return For(task_template.record.cluster())
-      .Place(shape, QueuePosition::Last(PriorityOf(task_template)),
-             health_.AversionOf(task_template), transaction_.now(), random_);
+                                        const std::shared_ptr<const Shape>& shape,
+                                        int32_t& budget) {
+  ClusterPlacer& cluster = For(task_template.record.cluster());
+  std::optional<Placement> placement =
+      cluster.Place(shape, QueuePosition::Last(PriorityOf(task_template)),
+                    health_.AversionOf(task_template), transaction_.now(), random_);
+  cluster.Charge(budget);
+  return placement;
 }
 
 std::shared_ptr<const TaskTemplate> Placers::OnNextProvider(
@@ -177,15 +181,17 @@ void Placers::SetScaled(const std::string& cluster, const PlacementRequest& requ
   NoteWork(cluster, For(cluster));
 }
 
-bool Placers::ServeWaiting(int32_t& budget) {
-  while (has_work()) {
-    const auto [name, cluster] = *clusters_with_work_.begin();
-    const bool finished = cluster->ServeWaiting(transaction_, random_, budget);
-    MarkToSave(name, *cluster);
-    if (!finished) return false;
-    clusters_with_work_.erase(name);
-  }
-  return true;
+bool Placers::HasWorkIn(const std::string& cluster) const {
+  const auto placer = clusters_.find(cluster);
+  return placer != clusters_.end() && placer->second->waiting().has_work();
+}
+
+bool Placers::ServeWaiting(const std::string& cluster, int32_t& budget) {
+  if (!HasWorkIn(cluster)) return true;
+  ClusterPlacer& placer = For(cluster);
+  const bool finished = placer.ServeWaiting(transaction_, random_, budget);
+  MarkToSave(cluster, placer);
+  return finished;
 }
 
 Diagnosis Placers::Explain(const Task& task) {
@@ -206,7 +212,9 @@ const Diagnosis& Placers::ExplainQueue(const Task& task) {
 }
 
 void Placers::NoteWork(const std::string& name, ClusterPlacer& cluster) {
-  if (cluster.waiting().has_work()) clusters_with_work_.try_emplace(name, &cluster);
+  // Marked for the past, the cluster goes before one whose RunTask could take a freed address.
+  if (cluster.waiting().has_work()) rotation_.Mark(name, absl::InfinitePast());
+  if (cluster.waiting().needs_addresses()) awaiting_addresses_.insert(name);
   MarkToSave(name, cluster);
 }
 
@@ -228,12 +236,9 @@ void Placers::OnInstanceChanged(const Instance& instance) {
   ClusterPlacer& cluster = For(instance.cluster);
   cluster.OnInstanceChanged(instance);
   NoteWork(instance.cluster, cluster);
-  if (instance.active || state_.subnets().all().empty()) return;
+  if (instance.active) return;
   // The addresses of its unknown tasks are free once it is deregistered.
-  for (auto& [name, each] : clusters_) {
-    each->waiting().OnAddressFreed();
-    NoteWork(name, *each);
-  }
+  for (const Subnet& subnet : state_.subnets().all()) OfferAddresses(subnet.id);
 }
 
 void Placers::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before) {
@@ -266,10 +271,15 @@ void Placers::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> befor
 // An address is the only resource whose release gives room on other instances, in any cluster.
 void Placers::OnAddressFreed(const Interface& interface) {
   const Subnet* subnet = state_.subnets().Holding(interface.address);
-  if (subnet == nullptr || subnet->addresses.free() != 1) return;
-  for (auto& [name, cluster] : clusters_) {
-    cluster->waiting().OnAddressFreed();
-    NoteWork(name, *cluster);
+  if (subnet != nullptr && subnet->addresses.free() == 1) OfferAddresses(subnet->id);
+}
+
+void Placers::OfferAddresses(const std::string& subnet) {
+  absl::erase_if(awaiting_addresses_,
+                 [&](const std::string& name) { return !For(name).waiting().needs_addresses(); });
+  for (const std::string& name : awaiting_addresses_) {
+    For(name).waiting().OnAddressFreed(subnet);
+    rotation_.Mark(name, absl::InfinitePast());
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/btree_set.h>
+
 #include <memory>
 #include <string>
 #include <vector>
@@ -7,6 +9,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
 #include "model/transaction.h"
+#include "scheduler/core/cluster_rotation.h"
 #include "scheduler/core/delay_queue.h"
 #include "scheduler/placement/cluster_placer.h"
 #include "scheduler/placement/health/host_health.h"
@@ -18,8 +21,11 @@ namespace berth {
 // created through this class, whether for an API call or for a service.
 class Placers {
  public:
-  Placers(Transaction& transaction, Random& random)
-      : transaction_(transaction), state_(transaction.state()), random_(random) {
+  Placers(Transaction& transaction, ClusterRotation& rotation, Random& random)
+      : transaction_(transaction),
+        state_(transaction.state()),
+        rotation_(rotation),
+        random_(random) {
     transaction.changes().task_template.Connect(this, &Placers::OnTemplateChanged);
     transaction.changes().instance.Connect(this, &Placers::OnInstanceChanged);
     transaction.changes().claims.Connect(this, &Placers::OnClaimsChanged);
@@ -48,8 +54,9 @@ class Placers {
   const HostHealth& host_health() const { return health_; }
 
   // Returns the best placement for a new task, which goes behind the waiting tasks of its priority.
+  // It takes the cost of a long search from the budget.
   std::optional<Placement> Place(const TaskTemplate& task_template,
-                                 const std::shared_ptr<const Shape>& shape);
+                                 const std::shared_ptr<const Shape>& shape, int32_t& budget);
 
   // Returns the template for the capacity provider that is due the next task, judging by the wanted
   // tasks of its group. IsSplit must be true, and the tasks must not belong to a service.
@@ -65,11 +72,12 @@ class Placers {
   void RemoveRequest(const std::string& cluster, const PlacementRequest& request);
   void SetScaled(const std::string& cluster, const PlacementRequest& request, bool scaled);
 
-  bool has_work() const { return !clusters_with_work_.empty(); }
-  // Calls ClusterPlacer::ServeWaiting for every cluster that has work.
-  bool ServeWaiting(int32_t& budget);
+  // Returns whether the cluster has waiting work that may fit, or may reserve room.
+  bool HasWorkIn(const std::string& cluster) const;
+  // See ClusterPlacer::ServeWaiting.
+  bool ServeWaiting(const std::string& cluster, int32_t& budget);
 
-  // Explains why a waiting task waits now. It scans the fleet.
+  // Explains why a waiting task waits now.
   Diagnosis Explain(const Task& task);
   // Explains why the task's queue waits. The answer may be a second old, so that a flood of tasks
   // shares one scan.
@@ -88,6 +96,7 @@ class Placers {
   void OnAddressFreed(const Interface& interface);
 
  private:
+  void OfferAddresses(const std::string& subnet);
   void RestoreGpuMix(const std::string& name, const Cluster& cluster);
   void MarkToSave(const std::string& name, ClusterPlacer& cluster);
   void NoteWork(const std::string& name, ClusterPlacer& cluster);
@@ -95,11 +104,13 @@ class Placers {
 
   Transaction& transaction_;
   const State& state_;
+  ClusterRotation& rotation_;
   Random& random_;
   ShapeCache shapes_;
   HostHealth health_{transaction_, shapes_};
-  absl::btree_map<std::string, std::unique_ptr<ClusterPlacer>> clusters_;
-  absl::btree_map<std::string, ClusterPlacer*> clusters_with_work_;
+  absl::flat_hash_map<std::string, std::unique_ptr<ClusterPlacer>> clusters_;
+  // This has every cluster in which work that needs an address waits, and may have others.
+  absl::btree_set<std::string> awaiting_addresses_;
   DelayQueue<std::string> to_save_;  // The clusters whose reserved room may have changed.
   // For each cluster whose restored room is still frozen, this is when it stops awaiting agents.
   absl::flat_hash_map<std::string, absl::Time> frozen_until_;

@@ -22,6 +22,29 @@ const std::string& NextProvider(const TaskTemplate& task_template, const Provide
       ->capacity_provider();
 }
 
+ProviderCounts SplitOf(const TaskTemplate& task_template, int32_t tasks) {
+  const auto& strategy = task_template.record.strategy();
+  ProviderCounts counts;
+  int64_t weights = 0;
+  for (const v1::CapacityProviderStrategyItem& item : strategy) {
+    tasks -= counts[item.capacity_provider()] = std::min(item.base(), tasks);
+    weights += item.weight();
+  }
+  if (task_template.record.shape().ordered() || weights == 0) {
+    counts[strategy[0].capacity_provider()] += tasks;
+    return counts;
+  }
+  // Rounding can move only the last few tasks, so all the others are handed out in proportion.
+  const int64_t settled = std::max(tasks - 2 * strategy.size(), 0);
+  for (const v1::CapacityProviderStrategyItem& item : strategy) {
+    const auto share = static_cast<int32_t>(settled * item.weight() / weights);
+    counts[item.capacity_provider()] += share;
+    tasks -= share;
+  }
+  for (; tasks > 0; --tasks) ++counts[NextProvider(task_template, counts)];
+  return counts;
+}
+
 std::shared_ptr<const TaskTemplate> OnProvider(const State& state,
                                                const TaskTemplate& task_template,
                                                const std::string& provider) {

@@ -25,4 +25,7 @@ std::shared_ptr<const TaskTemplate> OnProvider(const State& state,
                                                const TaskTemplate& task_template,
                                                const std::string& provider);
 
+// Returns the counts that NextProvider would reach with this many tasks.
+ProviderCounts SplitOf(const TaskTemplate& task_template, int32_t tasks);
+
 }  // namespace berth

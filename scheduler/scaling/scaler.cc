@@ -17,6 +17,8 @@ constexpr absl::Duration kRestPerEffort = absl::Microseconds(5);
 
 // Looking at this many tasks or machines takes about as long as one placement.
 constexpr int64_t kEffortPerPlacement = 10;
+// No more passes begin in a slice once they have looked at this many machines.
+constexpr int64_t kMaxEffortOfPasses = 2000;
 
 constexpr absl::Duration kShortestConsolidationRest = absl::Seconds(5);
 
@@ -33,9 +35,11 @@ std::vector<const Cluster*> ScaledClustersWithSubnets(const State& state) {
 
 }  // namespace
 
-Scaler::Scaler(Transaction& transaction, Placers& placers, Random& random)
+Scaler::Scaler(Transaction& transaction, ClusterRotation& rotation, Placers& placers,
+               Random& random)
     : transaction_(transaction),
       state_(transaction.state()),
+      rotation_(rotation),
       placers_(placers),
       lifecycle_(transaction, random) {
   transaction.changes().instance.Connect(this, &Scaler::OnInstanceChanged);
@@ -87,13 +91,14 @@ void Scaler::OnConfigChanged() {
   }
 }
 
-absl::Time Scaler::next() const {
-  return std::min({arrivals_.next(), plans_.next(), passes_.next()});
+void Scaler::MarkPlan(const std::string& cluster, absl::Time time) {
+  plans_.Mark(cluster, time);
+  rotation_.Mark(cluster, time);
 }
 
 void Scaler::MarkDemand(const std::string& cluster) {
   if (state_.providers().empty()) return;
-  plans_.Mark(cluster, std::max(transaction_.now() + kPlanDelay, next_plan_at_[cluster]));
+  MarkPlan(cluster, std::max(transaction_.now() + kPlanDelay, next_plan_at_[cluster]));
 }
 
 void Scaler::MarkGroup(const std::string& name) {
@@ -129,7 +134,7 @@ void Scaler::OnServiceChanged(const Service& service) {
 
 void Scaler::OnInstanceChanged(const Instance& instance) {
   if (drivers_.empty()) return;
-  if (instance.active) arrivals_.Mark(instance.id, transaction_.now());
+  if (instance.active) arrivals_.Mark(instance.cluster, instance.id, transaction_.now());
   if (const Machine* machine = state_.FindMachine(instance.machine))
     lifecycle_.machine_changed.Emit(*machine);
   // The change may be the end of an unknown task, which had an address.
@@ -174,10 +179,10 @@ std::vector<Demand> Scaler::DemandOf(const Cluster& cluster) {
   return merged;
 }
 
-bool Scaler::ServeNewMachines(int32_t& budget) {
-  absl::btree_map<std::string, std::vector<Demand>> demand;  // By cluster.
+bool Scaler::ServeNewMachines(const std::string& cluster, int32_t& budget) {
+  std::optional<std::vector<Demand>> demand;
   for (; budget > 0; --budget) {
-    const std::optional<InstanceId> id = arrivals_.Take(transaction_.now());
+    const std::optional<InstanceId> id = arrivals_.Take(cluster, transaction_.now());
     if (!id) return true;
     const Instance* instance = state_.FindInstance(*id);
     if (instance == nullptr || !instance->active || !instance->connected) continue;
@@ -186,9 +191,8 @@ bool Scaler::ServeNewMachines(int32_t& budget) {
     if (machine == nullptr || machine->phase() > Machine::PHASE_READY || !TakesWork(*instance))
       continue;
     if (!machine->manifest().empty()) {
-      const auto [known, is_new] = demand.try_emplace(instance->cluster);
-      if (is_new) known->second = DemandOf(*state_.FindCluster(instance->cluster));
-      budget -= PlaceManifest(*machine, *instance, known->second);
+      if (!demand) demand = DemandOf(*state_.FindCluster(cluster));
+      budget -= PlaceManifest(*machine, *instance, *demand);
       transaction_.UpdateMachine(*machine, [](Machine& record) { record.clear_manifest(); });
     }
     if (machine->phase() == Machine::PHASE_BOOTING) lifecycle_.BecomeReady(*machine);
@@ -243,17 +247,30 @@ int32_t Scaler::PlaceManifest(const Machine& machine, const Instance& instance,
   return placed;
 }
 
-void Scaler::Reconcile(int32_t& budget) {
-  int64_t effort = 0;
+void Scaler::PlanIfDue(const std::string& cluster, int32_t& budget) {
+  if (plans_.TimeOf(cluster) > transaction_.now()) return;
+  budget -= static_cast<int32_t>(Plan(*state_.FindCluster(cluster)) / kEffortPerPlacement);
+}
+
+void Scaler::RunPasses() {
   const absl::Time now = transaction_.now();
-  if (const std::optional<std::string> cluster = plans_.Take(now))
-    effort = Plan(*state_.FindCluster(*cluster));
-  while (const std::optional<std::string> name = passes_.Take(now)) {
+  const auto is_unsettled = [&](const Provider* provider) {
+    const std::string& cluster = state_.ClusterOf(*provider)->name();
+    return placers_.HasWorkIn(cluster) || next(cluster) <= now;
+  };
+  std::vector<std::string> postponed;
+  for (int64_t effort = 0; effort < kMaxEffortOfPasses;) {
+    const std::optional<std::string> name = passes_.Take(now);
+    if (!name) break;
     const Group& group = *state_.FindGroup(*name);
+    if (std::ranges::any_of(ProvidersOf(state_, group), is_unsettled)) {
+      postponed.push_back(*name);
+      continue;
+    }
     ReconcileGroup(group);
-    effort += std::ssize(group.machines);
+    effort += kEffortPerPlacement + std::ssize(group.machines);
   }
-  budget -= static_cast<int32_t>(effort / kEffortPerPlacement);
+  for (const std::string& name : postponed) passes_.Mark(name, now);
 }
 
 int64_t Scaler::Plan(const Cluster& cluster) {
@@ -268,8 +285,7 @@ int64_t Scaler::Plan(const Cluster& cluster) {
       now + result.effort * kRestPerEffort;
   // What the plan itself has changed is no reason for another.
   plans_.Forget(cluster.name());
-  plans_.Mark(cluster.name(),
-              std::max({moved ? now : result.next, next_plan_at, now + kPlanDelay}));
+  MarkPlan(cluster.name(), std::max({moved ? now : result.next, next_plan_at, now + kPlanDelay}));
   for (const Provider* provider : ProvidersOf(state_, cluster)) MarkGroup(provider->group());
   for (const auto& [name, group] : state_.groups()) {
     if (!group.machines.empty() && ProvidersOf(state_, group).empty()) MarkGroup(name);

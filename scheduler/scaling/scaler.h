@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "scheduler/core/cluster_rotation.h"
 #include "scheduler/core/delay_queue.h"
 #include "scheduler/scaling/driver_call.h"
 #include "scheduler/scaling/machine_lifecycle.h"
@@ -23,18 +25,24 @@ class Scaler {
   // A plan waits this long for the rest of a burst of calls, and longer if plans are large.
   static constexpr absl::Duration kPlanDelay = absl::Milliseconds(200);
 
-  Scaler(Transaction& transaction, Placers& placers, Random& random);
+  Scaler(Transaction& transaction, ClusterRotation& rotation, Placers& placers, Random& random);
   ~Scaler();
 
   void AddSource(DemandSource& source) { sources_.push_back(&source); }
   void Start();
 
-  absl::Time next() const;
+  absl::Time next(const std::string& cluster) const {
+    return std::min(arrivals_.next(cluster), plans_.TimeOf(cluster));
+  }
+  absl::Time next_pass() const { return passes_.next(); }
   // Matches new agents to their machines, and gives each machine that has come up the work that it
   // was launched for. Call it before other work is placed. Returns whether it finished.
-  bool ServeNewMachines(int32_t& budget);
-  // Makes one plan or pass, if one is due. Call it when all that fits has been placed.
-  void Reconcile(int32_t& budget);
+  bool ServeNewMachines(const std::string& cluster, int32_t& budget);
+  // Call it when all that fits in the cluster has been placed.
+  void PlanIfDue(const std::string& cluster, int32_t& budget);
+  // Makes a slice's worth of the passes that are due. A group's pass waits while any of its
+  // clusters has work to place, which could use a machine that looks idle.
+  void RunPasses();
 
   void MarkDemand(const std::string& cluster);
 
@@ -73,6 +81,7 @@ class Scaler {
     absl::Time at;
   };
 
+  void MarkPlan(const std::string& cluster, absl::Time time);
   void MarkGroup(const std::string& name);
   std::vector<Demand> DemandOf(const Cluster& cluster);
   void MatchToMachine(const Instance& instance);
@@ -83,6 +92,7 @@ class Scaler {
 
   Transaction& transaction_;
   const State& state_;
+  ClusterRotation& rotation_;
   Placers& placers_;
   Offerings offerings_{transaction_, placers_};
   FeasibilityChecker checker_{transaction_, placers_, offerings_};
@@ -92,7 +102,7 @@ class Scaler {
   // There is one for each group in the config.
   std::map<std::string, std::unique_ptr<DriverController>> drivers_;
   Backlogs backlogs_;
-  DelayQueue<InstanceId> arrivals_;
+  ClusterQueues<InstanceId> arrivals_{rotation_};
   DelayQueue<std::string> plans_;                                // By cluster.
   DelayQueue<std::string> passes_;                               // By group.
   absl::flat_hash_map<std::string, absl::Time> next_plan_at_;    // By cluster.

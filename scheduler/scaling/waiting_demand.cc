@@ -10,7 +10,7 @@
 namespace berth {
 namespace {
 
-constexpr int32_t kMaxMovesPerPlan = 10'000;
+constexpr int32_t kMaxMovesPerPlan = 1000;
 
 WaitList::Queue* QueueOf(Placers& placers, const TaskTemplate& task_template) {
   const auto& queues = placers.For(task_template.record.cluster()).waiting().queues();
@@ -102,7 +102,7 @@ bool WaitingDemand::Move(const Demand& demand, const Unserved& unserved, int32_t
       for (; !tasks.empty() && budget > 0; tasks.pop_front(), --budget, ++moved) {
         const Task& task = *tasks.front();
         std::shared_ptr<const TaskTemplate> there = OnProvider(state, *task.task_template, name);
-        std::optional<Placement> placement = placers_.Place(*there, shape);
+        std::optional<Placement> placement = placers_.Place(*there, shape, budget);
         if (!placement && !better) break;
         if (moved == 0) task_template = task.task_template;
         transaction_.MoveTask(task, std::move(there));

@@ -59,14 +59,15 @@ ServiceEvent UnhealthyEvent(const Task& task) {
           .detail = check.EventDetail()};
 }
 
-HealthMonitor::HealthMonitor(Transaction& transaction) : transaction_(transaction) {
+HealthMonitor::HealthMonitor(Transaction& transaction, ClusterRotation& rotation)
+    : transaction_(transaction), due_(rotation) {
   transaction.changes().task.Connect(this, &HealthMonitor::OnTaskChanged);
   transaction.changes().instance.Connect(this, &HealthMonitor::OnInstanceChanged);
 }
 
 void HealthMonitor::Watch(const Task& task) {
   if (!task.task_template->in_service()) return;
-  due_.Forget(task.id);
+  due_.Forget(task.cluster(), task.id);
   if (task.status != TaskStatus::kRunning || task.ready()) return;
   // A task that never answered is stopped when it is judged, so it is watched until then.
   if (HasHappened(task.unhealthy_at) && task.probe() != agent::v1::PROBE_STATE_WAITING) return;
@@ -75,11 +76,11 @@ void HealthMonitor::Watch(const Task& task) {
   const Service& service = *transaction_.state()
                                 .FindCluster(task.cluster())
                                 ->FindService(task.task_template->record.service());
-  due_.Mark(task.id, std::max(UnhealthyFrom(task, service), fresh_from->second));
+  due_.Mark(task.cluster(), task.id, std::max(UnhealthyFrom(task, service), fresh_from->second));
 }
 
-const Task* HealthMonitor::TakeUnhealthy() {
-  const std::optional<TaskId> id = due_.Take(transaction_.now());
+const Task* HealthMonitor::TakeUnhealthy(const std::string& cluster) {
+  const std::optional<TaskId> id = due_.Take(cluster, transaction_.now());
   return id ? transaction_.state().FindTask(*id) : nullptr;
 }
 

@@ -8,7 +8,7 @@
 #include "model/service.h"
 #include "model/service_event.h"
 #include "model/transaction.h"
-#include "scheduler/core/delay_queue.h"
+#include "scheduler/core/cluster_rotation.h"
 
 namespace berth {
 
@@ -37,21 +37,21 @@ ServiceEvent UnhealthyEvent(const Task& task);
 // reports: while its agent is away, or the server is down, it may well have begun to answer.
 class HealthMonitor {
  public:
-  explicit HealthMonitor(Transaction& transaction);
+  HealthMonitor(Transaction& transaction, ClusterRotation& rotation);
 
   // Call this for each task of a service whose grace period has changed.
   void Watch(const Task& task);
 
-  absl::Time next() const { return due_.next(); }
+  absl::Time next(const std::string& cluster) const { return due_.next(cluster); }
   // Returns a task that is unhealthy and whose `unhealthy_at` does not say so, or null.
-  const Task* TakeUnhealthy();
+  const Task* TakeUnhealthy(const std::string& cluster);
 
  private:
   void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before);
   void OnInstanceChanged(const Instance& instance);
 
   Transaction& transaction_;
-  DelayQueue<TaskId> due_;
+  ClusterQueues<TaskId> due_;
   // For each instance whose agent is heard, the time from which its reports are up to date.
   absl::flat_hash_map<InstanceId, absl::Time> fresh_from_;
 };

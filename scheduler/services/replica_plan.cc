@@ -1,9 +1,9 @@
 #include "scheduler/services/replica_plan.h"
 
-#include "scheduler/services/health_monitor.h"
-
 #include <algorithm>
 #include <tuple>
+
+#include "scheduler/services/health_monitor.h"
 
 namespace berth {
 namespace {
@@ -14,79 +14,6 @@ int32_t CountUnprotected(const ServiceTasks& tasks, TaskCategory category) {
   return static_cast<int32_t>(tasks.unprotected(category).size());
 }
 
-// Groups the staying tasks by zone and host, and hands them out in the order of scale-in.
-class ScaleInOrder {
- public:
-  explicit ScaleInOrder(const ServiceTasks& tasks) {
-    const auto& strategies = tasks.service.task_template->record.shape().strategies();
-    packs_ = !strategies.empty() && strategies[0].type() == "binpack";
-    // Candidates are taken from the back, so a host's youngest starting task goes first.
-    for (const TaskCategory category : {kHealthy, kStarting}) {
-      for (const auto& [ordinal, task] : tasks.protected_tasks(category)) HostOf(*task);
-      for (const auto& [ordinal, task] : tasks.unprotected(category))
-        HostOf(*task).candidates.push_back(task);
-    }
-    for (auto& [name, zone] : zones_) {
-      for (auto& [id, host] : zone.hosts) Requeue(zone, id, host);
-    }
-  }
-
-  // Returns the next candidate that `accept` agrees to, or null if none is left. A rejected
-  // candidate still counts towards its host and zone.
-  const Task* Take(absl::FunctionRef<bool(const Task&)> accept) {
-    while (Zone* zone = FullestZone()) {
-      const InstanceId id = zone->line.extract(zone->line.begin()).value().second;
-      Host& host = zone->hosts.at(id);
-      const Task* task = host.candidates.back();
-      host.candidates.pop_back();
-      const bool taken = accept(*task);
-      host.tasks -= taken ? 1 : 0;
-      zone->tasks -= taken ? 1 : 0;
-      Requeue(*zone, id, host);
-      if (taken) return task;
-    }
-    return nullptr;
-  }
-
- private:
-  struct Host {
-    int32_t tasks = 0;
-    std::vector<const Task*> candidates;
-  };
-
-  struct Zone {
-    int32_t tasks = 0;
-    absl::btree_map<InstanceId, Host> hosts;
-    absl::btree_set<std::pair<int32_t, InstanceId>> line;  // Hosts that have candidates.
-  };
-
-  Host& HostOf(const Task& task) {
-    Zone& zone = zones_[packs_ ? "" : task.placement->host->zone];
-    Host& host = zone.hosts[task.placement->instance];
-    ++zone.tasks;
-    ++host.tasks;
-    return host;
-  }
-
-  void Requeue(Zone& zone, InstanceId id, const Host& host) const {
-    if (!host.candidates.empty()) zone.line.insert({packs_ ? host.tasks : -host.tasks, id});
-  }
-
-  Zone* FullestZone() {
-    Zone* fullest = nullptr;
-    const auto crowding = [](const Zone& zone) {
-      return std::pair(zone.tasks, -zone.line.begin()->first);
-    };
-    for (auto& [name, zone] : zones_) {
-      if (!zone.line.empty() && (!fullest || crowding(zone) > crowding(*fullest))) fullest = &zone;
-    }
-    return fullest;
-  }
-
-  bool packs_ = false;
-  absl::btree_map<std::string, Zone> zones_;
-};
-
 // Returns how many more tasks each capacity provider has than the strategy gives it. The result is
 // empty if there is one provider, or if protected tasks may make the split impossible.
 ProviderCounts SurplusOf(const ServiceTasks& tasks) {
@@ -94,8 +21,7 @@ ProviderCounts SurplusOf(const ServiceTasks& tasks) {
   if (!IsSplit(task_template) || !tasks.protected_tasks(kStarting).empty() ||
       !tasks.protected_tasks(kAway).empty() || !tasks.protected_tasks(kHealthy).empty())
     return {};
-  ProviderCounts due;
-  for (int32_t task = 0; task < tasks.desired(); ++task) ++due[NextProvider(task_template, due)];
+  ProviderCounts due = SplitOf(task_template, tasks.desired());
   ProviderCounts surplus = tasks.by_provider();
   for (auto& [provider, count] : surplus) count -= due[provider];
   return surplus;
@@ -177,30 +103,15 @@ ReplicaPlan PlanReplicas(const ServiceTasks& tasks, absl::Time now) {
   return plan;
 }
 
-std::vector<const Task*> ChooseScaleIn(const ServiceTasks& tasks, int32_t count) {
-  std::vector<const Task*> chosen;
-  ProviderCounts surplus = SurplusOf(tasks);
-  for (const auto& [ordinal, task] : tasks.unprotected(kAway)) {
-    if (std::ssize(chosen) == count) return chosen;
-    chosen.push_back(task);
-    const auto over = surplus.find(task->task_template->record.capacity_provider());
-    if (over != surplus.end()) --over->second;
-  }
-  ScaleInOrder crowding(tasks);
+const Task* NextToScaleIn(const ServiceTasks& tasks) {
+  if (const auto& away = tasks.unprotected(kAway); !away.empty()) return away.begin()->second;
+  const ProviderCounts surplus = SurplusOf(tasks);
   // A healthy task is never given up for one that has yet to prove itself.
-  int32_t spare = tasks.Count({kHealthy, kOutgoingHealthy}) - tasks.desired();
-  while (std::ssize(chosen) < count) {
-    const Task* task = crowding.Take([&](const Task& candidate) {
-      const auto over = surplus.find(candidate.task_template->record.capacity_provider());
-      if (over != surplus.end() && over->second <= 0) return false;
-      if (tasks.CategoryOf(candidate) == kHealthy && spare-- <= 0) return false;
-      if (over != surplus.end()) --over->second;
-      return true;
-    });
-    if (task == nullptr) break;
-    chosen.push_back(task);
-  }
-  return chosen;
+  const bool has_spare = tasks.Count({kHealthy, kOutgoingHealthy}) > tasks.desired();
+  return tasks.scale_in_order().First([&](const ScaleInOrder::Kind& kind) {
+    const auto over = surplus.find(kind.provider);
+    return (over == surplus.end() || over->second > 0) && (kind.is_starting || has_spare);
+  });
 }
 
 }  // namespace berth

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "absl/time/time.h"
 #include "scheduler/services/service_tasks.h"
@@ -22,9 +21,9 @@ struct ReplicaPlan {
 // Decides how many tasks to start and to stop. replica_plan.cc explains the arithmetic.
 ReplicaPlan PlanReplicas(const ServiceTasks& tasks, absl::Time now);
 
-// Chooses up to `count` placed tasks of the primary deployment to stop. It takes those that are
-// away, and then others from the fullest host of the fullest zone (under binpack, from the emptiest
-// host), and from the capacity providers that have more than their share.
-std::vector<const Task*> ChooseScaleIn(const ServiceTasks& tasks, int32_t count);
+// Returns the placed task of the primary deployment that a scale-in stops next, or null if it may
+// stop none. Those that are away go first. The others go in the ScaleInOrder, from the capacity
+// providers that have more than their share.
+const Task* NextToScaleIn(const ServiceTasks& tasks);
 
 }  // namespace berth

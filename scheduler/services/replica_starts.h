@@ -14,11 +14,11 @@ namespace berth {
 void StartReplicas(Transaction& transaction, Placers& placers, ServiceTasks& tasks, int32_t count,
                    int32_t& budget);
 
-// Starts the replicas that the due services lack, in clusters where waiting work is about to be
+// Starts the replicas that the cluster's due services lack, if waiting work there is about to be
 // served. The room of a task that has just ended would otherwise be gone before its replacement
 // exists. The services stay due: what they stop depends on which of their waiting tasks get a
 // place.
 void StartMissingReplicas(Transaction& transaction, Placers& placers, ServiceTracker& tracker,
-                          int32_t& budget);
+                          const std::string& cluster, int32_t& budget);
 
 }  // namespace berth

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "model/task_failure.h"
+#include "scheduler/core/budget.h"
 #include "scheduler/services/replica_plan.h"
 #include "scheduler/services/replica_starts.h"
 #include "scheduler/services/rollout.h"
@@ -18,10 +19,12 @@ const Task& Oldest(const ServiceTasks::Members& members) { return *members.begin
 
 // Every task that starts or stops marks its service again. A service that runs out of budget, or
 // that needs several steps, is therefore reconciled again soon.
-bool ServiceController::ReconcileNext(int32_t& budget) {
-  ServiceTasks* tasks = tracker_.TakeDue();
+bool ServiceController::ReconcileNext(const std::string& cluster, int32_t& budget) {
+  ServiceTasks* tasks = tracker_.TakeDue(cluster);
   if (tasks == nullptr) return false;
   RecordProgress(transaction_, *tasks);
+  // A rollback may just have begun. Categorizing the tasks marks the service again.
+  if (tracker_.IsBehind(tasks->service)) return true;
   if (tasks->service.active()) tracker_.Mark(tasks->service, FlappingEnd(tasks->service));
   tracker_.reconciling.Emit(*tasks);
   if (!tasks->service.active()) {
@@ -41,10 +44,10 @@ void ServiceController::ReconcileReplicas(ServiceTasks& tasks, int32_t& budget) 
   StopOutgoing(tasks, kOutgoingIdle, idle, budget);
   ReplicaPlan plan = PlanReplicas(tasks, transaction_.now());
   tracker_.Mark(service, plan.next);
-  if (plan.scale_in > 0) {
-    for (const Task* task : ChooseScaleIn(tasks, plan.scale_in)) {
-      Stop(*task, ScalingCause(service), budget);
-    }
+  for (; plan.scale_in > 0 && budget > 0; --plan.scale_in) {
+    const Task* task = NextToScaleIn(tasks);
+    if (task == nullptr) break;
+    Stop(*task, ScalingCause(service), budget);
   }
   for (; plan.stop_lost > 0 && budget > 0; --plan.stop_lost) {
     const TaskCategory category = tasks.Count({kLost}) > 0 ? kLost : kLostInOutage;
@@ -65,7 +68,7 @@ void ServiceController::StopOutgoing(ServiceTasks& tasks, TaskCategory category,
   const Service& service = tasks.service;
   std::vector<const Task*> oldest;
   for (const auto& [ordinal, task] : tasks.unprotected(category)) {
-    if (count <= 0 || std::ssize(oldest) >= budget) break;
+    if (count <= 0 || std::ssize(oldest) * CostOfChanging(*task->task_template) >= budget) break;
     oldest.push_back(task);
     --count;
   }
@@ -79,8 +82,11 @@ void ServiceController::StopOutgoing(ServiceTasks& tasks, TaskCategory category,
           category >= kOutgoingFresh && tasks.serving() <= tasks.desired() && !instance.closed();
       const absl::Time pulled_by =
           makes_way ? tracker_.Prefetch(service, instance) : absl::InfinitePast();
-      pulled_by > transaction_.now() ? tracker_.Mark(service, pulled_by)
-                                     : Stop(task, ScalingCause(service), budget);
+      if (pulled_by > transaction_.now()) {
+        tracker_.Mark(service, pulled_by);
+      } else {
+        Stop(task, ScalingCause(service), budget);
+      }
       continue;
     }
     Stop(task,
@@ -94,10 +100,9 @@ void ServiceController::FinishDeletion(ServiceTasks& tasks, int32_t& budget) {
   const Service& service = tasks.service;
   const absl::Time now = transaction_.now();
   if (service.record.status() == store::v1::Service::STATUS_DRAINING) {
-    if (tasks.size() > tasks.Count({kStopping, kStranded})) {
-      for (const Task* task : tasks.All()) Stop(*task, StopCause::kServiceDeleted, budget);
-    }
-    if (tasks.present() > 0) return;
+    while (budget > 0 && tasks.AnyWanted() != nullptr)
+      Stop(*tasks.AnyWanted(), StopCause::kServiceDeleted, budget);
+    if (tasks.present() > 0 || tasks.AnyWanted() != nullptr) return;
     transaction_.UpdateService(service, [&](store::v1::Service& record) {
       record.set_status(store::v1::Service::STATUS_INACTIVE);
       record.set_inactive_at(absl::ToUnixMicros(now));
@@ -115,7 +120,7 @@ void ServiceController::FinishDeletion(ServiceTasks& tasks, int32_t& budget) {
 
 void ServiceController::Stop(const Task& task, const StopCause& cause, int32_t& budget) {
   transaction_.StopTask(task, cause);
-  --budget;
+  budget -= CostOfChanging(*task.task_template);
 }
 
 }  // namespace berth

@@ -21,7 +21,7 @@ class ServiceController {
   }
 
   // Returns false if no service is due.
-  bool ReconcileNext(int32_t& budget);
+  bool ReconcileNext(const std::string& cluster, int32_t& budget);
 
  private:
   void ReconcileReplicas(ServiceTasks& tasks, int32_t& budget);

@@ -78,24 +78,36 @@ void ServiceTasks::UnreportedTasks::Add(TaskId id) {
 absl::Time ServiceTasks::Update(const Task& task, const Instance* instance, absl::Time now) {
   const auto old = entries_.extract(task.ordinal);
   if (old) AdjustCounts(task, old.mapped(), -1);
-  if (task.status == TaskStatus::kStopped) return absl::InfiniteFuture();
+  const auto reorder = [&](std::optional<ScaleInOrder::Membership> after) {
+    const auto before = old ? old.mapped().for_scale_in : std::nullopt;
+    if (before == after) return;
+    if (before) scale_in_order_.Count(task, *before, -1);
+    if (after) scale_in_order_.Count(task, *after, +1);
+  };
+  if (task.status == TaskStatus::kStopped) {
+    reorder(std::nullopt);
+    return absl::InfiniteFuture();
+  }
   MomentTracker time(now);
   const TaskCategory category = Categorize(task, service, instance, time);
   const bool in_use = task.wanted() && !task.unreachable();
   const bool running = task.status == TaskStatus::kRunning;
   // Protection prevents scale-in and moves. It does not prevent the replacement of a failed task.
-  const Entry entry{
-      .category = category,
-      .is_protected = task.placement && category < TaskCategory::kUnhealthy &&
-                      !time.Passed(task.protected_until),
-      .ready = task.ready() && !IsAway(instance),
-      .has_been_ready = task.ready() || (old && old.mapped().has_been_ready),
-      .draining = in_use && instance != nullptr && instance->drain && !service.daemon(),
-      .deployment = task.task_template->record.deployment(),
-      .counts = {in_use && !running, in_use && running, !task.unreachable()},
-      .of_provider = IsSplit(*task.task_template) && category <= TaskCategory::kHealthy
-                         ? &by_provider_[task.task_template->record.capacity_provider()]
-                         : nullptr};
+  Entry entry{.category = category,
+              .is_protected = task.placement && category < TaskCategory::kUnhealthy &&
+                              !time.Passed(task.protected_until),
+              .ready = task.ready() && !IsAway(instance),
+              .has_been_ready = task.ready() || (old && old.mapped().has_been_ready),
+              .draining = in_use && instance != nullptr && instance->drain && !service.daemon(),
+              .deployment = task.task_template->record.deployment(),
+              .counts = {in_use && !running, in_use && running, !task.unreachable()},
+              .of_provider = IsSplit(*task.task_template) && category <= TaskCategory::kHealthy
+                                 ? &by_provider_[task.task_template->record.capacity_provider()]
+                                 : nullptr};
+  const bool is_starting = category == TaskCategory::kStarting;
+  if (!service.daemon() && (is_starting || category == TaskCategory::kHealthy))
+    entry.for_scale_in = {is_starting, entry.is_protected, IsPacked(service)};
+  reorder(entry.for_scale_in);
   AdjustCounts(task, entries_[task.ordinal] = entry, +1);
   return time.next();
 }
@@ -119,12 +131,11 @@ void ServiceTasks::AdjustCounts(const Task& task, const Entry& entry, int32_t si
   if (counts.present == 0) deployments_.erase(entry.deployment);
 }
 
-std::vector<const Task*> ServiceTasks::All() const {
-  std::vector<const Task*> tasks;
-  for (const Members& members : members_) {
-    for (const auto& [ordinal, task] : members) tasks.push_back(task);
+const Task* ServiceTasks::AnyWanted() const {
+  for (size_t index = 0; index < Index(TaskCategory::kStopping, false); ++index) {
+    if (!members_[index].empty()) return members_[index].begin()->second;
   }
-  return tasks;
+  return nullptr;
 }
 
 int32_t ServiceTasks::Count(std::initializer_list<TaskCategory> categories) const {

@@ -13,6 +13,7 @@
 #include "model/service.h"
 #include "model/service_event.h"
 #include "scheduler/placement/provider_split.h"
+#include "scheduler/services/scale_in_order.h"
 
 namespace berth {
 
@@ -106,7 +107,9 @@ class ServiceTasks {
   const Members& protected_tasks(TaskCategory category) const {
     return members_[Index(category, true)];
   }
-  std::vector<const Task*> All() const;
+  // Returns a task that has not been told to stop, or null if there is none.
+  const Task* AnyWanted() const;
+  const ScaleInOrder& scale_in_order() const { return scale_in_order_; }
   // The wanted replicas that are on draining instances.
   const Members& on_draining_instances() const { return on_draining_instances_; }
 
@@ -186,6 +189,7 @@ class ServiceTasks {
     uint64_t deployment;
     Counts counts;
     int32_t* of_provider = nullptr;  // In by_provider_.
+    std::optional<ScaleInOrder::Membership> for_scale_in;
   };
 
   static size_t Index(TaskCategory category, bool is_protected) {
@@ -198,6 +202,7 @@ class ServiceTasks {
   std::array<Members, 2 * kCategories> members_;
   absl::btree_map<uint64_t, Counts> deployments_;
   Members on_draining_instances_;
+  ScaleInOrder scale_in_order_;
   int32_t ready_ = 0;
   int32_t starting_unready_ = 0;
   ProviderCounts by_provider_;

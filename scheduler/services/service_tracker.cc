@@ -10,6 +10,10 @@
 namespace berth {
 namespace {
 
+// A change to a service categorizes this many of its tasks at once, so that the reply to the call
+// is up to date for all but the largest services. Later slices do the rest.
+constexpr int32_t kTasksSweptAtOnce = 200;
+
 // Whether the service pauses between launches because its tasks keep failing. After a failure that
 // is a host's, its waiting tasks keep their place in line for a sound host.
 bool PausesForItsOwnFailures(const ServiceTasks& tasks, absl::Time now) {
@@ -47,24 +51,28 @@ void ServiceTracker::Start() {
   for (const auto& [id, task] : state_.tasks()) {
     if (task->task_template->in_service()) Recategorize(*task);
   }
+  for (auto& [key, entry] : entries_) entry.sweep_from.reset();
 }
 
 void ServiceTracker::Erase(const Service& service) {
-  services_.Forget(KeyOf(service));
-  withdrawals_.Forget(KeyOf(service));
+  for (auto* queues : {&services_, &withdrawals_, &sweeps_})
+    queues->Forget(service.cluster(), service.name());
   entries_.erase(KeyOf(service));
 }
 
-ServiceTasks* ServiceTracker::TakeDue() {
-  const std::optional<Key> key = services_.Take(transaction_.now());
-  return key ? &entries_.at(*key).tasks : nullptr;
+ServiceTasks* ServiceTracker::TakeDue(const std::string& cluster) {
+  const std::optional<std::string> name = services_.Take(cluster, transaction_.now());
+  return name ? &entries_.at({cluster, *name}).tasks : nullptr;
 }
 
-bool ServiceTracker::CatchUp(int32_t& budget) {
+bool ServiceTracker::CatchUp(const std::string& cluster, int32_t& budget) {
+  const absl::Time now = transaction_.now();
   for (; budget > 0; --budget) {
-    if (const Task* unhealthy = health_.TakeUnhealthy()) {
+    if (const std::optional<std::string> name = sweeps_.Take(cluster, now)) {
+      Sweep(entries_.at({cluster, *name}), budget);
+    } else if (const Task* unhealthy = health_.TakeUnhealthy(cluster)) {
       Judge(*unhealthy);
-    } else if (const std::optional<TaskId> id = tasks_.Take(transaction_.now())) {
+    } else if (const std::optional<TaskId> id = tasks_.Take(cluster, now)) {
       Recategorize(*state_.FindTask(*id));
     } else {
       return true;
@@ -73,11 +81,32 @@ bool ServiceTracker::CatchUp(int32_t& budget) {
   return false;
 }
 
-bool ServiceTracker::StopUnneededWaitingTasks(int32_t& budget) {
+// The category of a task that is not wanted does not depend on its service.
+void ServiceTracker::Sweep(Entry& entry, int32_t& budget) {
+  const std::optional<uint64_t> from = std::exchange(entry.sweep_from, std::nullopt);
+  if (!from) return;
+  const Service& service = entry.tasks.service;
+  const TasksByOrdinal& tasks = state_.FindCluster(service.cluster())
+                                    ->wanted_by_label.With(TaskLabel::kService, service.name());
+  auto task = tasks.lower_bound(*from);
+  for (; task != tasks.end() && budget > 0; ++task, --budget) {
+    Recategorize(*task->second);
+    health_.Watch(*task->second);
+  }
+  if (task == tasks.end()) return;
+  entry.sweep_from = task->first;
+  sweeps_.Mark(service.cluster(), service.name(), transaction_.now());
+}
+
+void ServiceTracker::MarkWithdrawal(const Service& service) {
+  withdrawals_.Mark(service.cluster(), service.name(), transaction_.now());
+}
+
+bool ServiceTracker::StopUnneededWaitingTasks(const std::string& cluster, int32_t& budget) {
   for (; budget > 0; --budget) {
-    const std::optional<Key> key = withdrawals_.Take(transaction_.now());
-    if (!key) return true;
-    const ServiceTasks& tasks = entries_.at(*key).tasks;
+    const std::optional<std::string> name = withdrawals_.Take(cluster, transaction_.now());
+    if (!name) return true;
+    const ServiceTasks& tasks = entries_.at({cluster, *name}).tasks;
     const auto [task, for_pause] = NextWithdrawal(tasks, transaction_.now());
     if (task == nullptr) continue;
     transaction_.StopTask(*task, for_pause ? PauseCause() : ScalingCause(tasks.service));
@@ -90,11 +119,10 @@ ServiceTasks& ServiceTracker::Recategorize(const Task& task) {
   ServiceTasks& tasks = entries_.at(key).tasks;
   const Instance* instance =
       task.placement ? state_.FindInstance(task.placement->instance) : nullptr;
-  tasks_.Forget(task.id);
-  tasks_.Mark(task.id, tasks.Update(task, instance, transaction_.now()));
-  services_.Mark(key, transaction_.now());
-  if (NextWithdrawal(tasks, transaction_.now()).task != nullptr)
-    withdrawals_.Mark(key, transaction_.now());
+  tasks_.Forget(task.cluster(), task.id);
+  tasks_.Mark(task.cluster(), task.id, tasks.Update(task, instance, transaction_.now()));
+  Mark(tasks.service, transaction_.now());
+  if (NextWithdrawal(tasks, transaction_.now()).task != nullptr) MarkWithdrawal(tasks.service);
   if (task.task_template->daemon()) daemon_task_changed.Emit(task);
   return tasks;
 }
@@ -107,7 +135,7 @@ void ServiceTracker::Judge(const Task& task) {
     transaction_.UpdateTask(task, [&](Task& unhealthy) { unhealthy.unhealthy_at = now; });
     ServiceTasks& tasks = Recategorize(task);
     NoteUnhealthyTask(tasks, task, *state_.FindInstance(task.placement->instance), now);
-    if (PausesForItsOwnFailures(tasks, now)) withdrawals_.Mark(KeyOf(tasks.service), now);
+    if (PausesForItsOwnFailures(tasks, now)) MarkWithdrawal(tasks.service);
   }
   if (task.probe() == agent::v1::PROBE_STATE_WAITING)
     transaction_.StopTask(task, UnhealthyCause(task));
@@ -131,8 +159,7 @@ void ServiceTracker::OnTaskChanged(const Task& task, std::optional<TaskLifecycle
       task.stop_cause.code() == StopCode::kEssentialContainerExited) {
     NoteEndedTask(tasks, task, *state_.FindInstance(task.placement->instance),
                   was_dropped || is_hosts_fault(task), transaction_.now());
-    if (PausesForItsOwnFailures(tasks, transaction_.now()))
-      withdrawals_.Mark(KeyOf(tasks.service), transaction_.now());
+    if (PausesForItsOwnFailures(tasks, transaction_.now())) MarkWithdrawal(tasks.service);
   }
 }
 
@@ -149,17 +176,17 @@ void ServiceTracker::OnServiceChanged(const Service& service) {
                                   service.primary().rollout() == Deployment::ROLLOUT_FAILED));
   const bool new_timing =
       changes(entry.timing, absl::StrCat(absl::ToInt64Seconds(service.grace_period()), " ",
-                                         absl::ToInt64Seconds(service.policy.settle_time)));
+                                         absl::ToInt64Seconds(service.policy.settle_time), " ",
+                                         IsPacked(service)));
   const bool new_settings = changes(entry.document, service.record.document().SerializeAsString());
   if (new_rollout) tasks.BeginRollout(now);
   if (new_rollout || new_timing) {
-    for (const Task* task : tasks.All()) {
-      Recategorize(*task);
-      health_.Watch(*task);
-    }
+    entry.sweep_from = 0;
+    int32_t budget = kTasksSweptAtOnce;
+    Sweep(entry, budget);
   }
   Mark(service, now);
-  if (NextWithdrawal(tasks, now).task != nullptr) withdrawals_.Mark(KeyOf(service), now);
+  if (NextWithdrawal(tasks, now).task != nullptr) MarkWithdrawal(service);
   if (service.daemon() && (new_rollout || new_settings)) daemon_changed.Emit(service);
 }
 

@@ -9,7 +9,7 @@
 #include "absl/container/node_hash_map.h"
 #include "base/signal.h"
 #include "model/transaction.h"
-#include "scheduler/core/delay_queue.h"
+#include "scheduler/core/cluster_rotation.h"
 #include "scheduler/services/health_monitor.h"
 #include "scheduler/services/service_tasks.h"
 
@@ -26,8 +26,14 @@ class ServiceTracker {
  public:
   static constexpr absl::Duration kMaxPrefetchWait = absl::Minutes(15);
 
-  explicit ServiceTracker(Transaction& transaction)
-      : transaction_(transaction), state_(transaction.state()) {
+  ServiceTracker(Transaction& transaction, ClusterRotation& rotation)
+      : transaction_(transaction),
+        state_(transaction.state()),
+        health_(transaction, rotation),
+        services_(rotation),
+        withdrawals_(rotation),
+        sweeps_(rotation),
+        tasks_(rotation) {
     transaction.changes().instance.Connect(this, &ServiceTracker::OnInstanceChanged);
     transaction.changes().claims.Connect(this, &ServiceTracker::OnClaimsChanged);
     transaction.changes().service.Connect(this, &ServiceTracker::OnServiceChanged);
@@ -40,19 +46,29 @@ class ServiceTracker {
   const ServiceTasks& Of(const Service& service) const { return entries_.at(KeyOf(service)).tasks; }
   void Erase(const Service& service);
 
-  void Mark(const Service& service, absl::Time time) { services_.Mark(KeyOf(service), time); }
-  // Removes a due service from the queue, and returns its tasks. Returns null if none is due.
-  ServiceTasks* TakeDue();
-
-  absl::Time next() const {
-    return std::min({services_.next(), withdrawals_.next(), tasks_.next(), health_.next()});
+  void Mark(const Service& service, absl::Time time) {
+    services_.Mark(service.cluster(), service.name(), time);
   }
+  // Removes a due service from the queue, and returns its tasks. Returns null if none is due.
+  ServiceTasks* TakeDue(const std::string& cluster);
+
+  absl::Time next(const std::string& cluster) const {
+    return std::min({services_.next(cluster), withdrawals_.next(cluster), sweeps_.next(cluster),
+                     tasks_.next(cluster), health_.next(cluster)});
+  }
+
+  // Returns whether some of the service's tasks are still in the categories that they had before it
+  // last changed. Nothing may be decided for it until CatchUp has finished.
+  bool IsBehind(const Service& service) const {
+    return entries_.at(KeyOf(service)).sweep_from.has_value();
+  }
+
   // Judges the tasks that have become unhealthy, and updates those whose category has changed
-  // through the passing of time. Returns true if it handled them all.
-  bool CatchUp(int32_t& budget);
+  // through the passing of time or a change to their service. Returns true if it handled them all.
+  bool CatchUp(const std::string& cluster, int32_t& budget);
   // Stops the waiting tasks that their service no longer needs, before they can be placed. Returns
   // true if it handled them all.
-  bool StopUnneededWaitingTasks(int32_t& budget);
+  bool StopUnneededWaitingTasks(const std::string& cluster, int32_t& budget);
 
   // An old task that must stop before its replacement can start is kept while its host pulls the
   // new images. The first returns until when, which is for ever if the host has yet to be asked.
@@ -91,20 +107,26 @@ class ServiceTracker {
     std::string rollout;   // Its primary deployment, and whether that may start tasks.
     std::string timing;    // The settings that its tasks' categories depend on.
     std::string document;  // All of its settings.
+    // The wanted tasks from this ordinal on have yet to be categorized again.
+    std::optional<uint64_t> sweep_from;
   };
 
   static Key KeyOf(const Service& service) { return {service.cluster(), service.name()}; }
 
   ServiceTasks& Recategorize(const Task& task);
+  void Sweep(Entry& entry, int32_t& budget);
+  void MarkWithdrawal(const Service& service);
   void Judge(const Task& task);
 
   Transaction& transaction_;
   const State& state_;
-  HealthMonitor health_{transaction_};
+  HealthMonitor health_;
   absl::node_hash_map<Key, Entry> entries_;
-  DelayQueue<Key> services_;
-  DelayQueue<Key> withdrawals_;
-  DelayQueue<TaskId> tasks_;
+  // These three hold the names of services.
+  ClusterQueues<std::string> services_;
+  ClusterQueues<std::string> withdrawals_;
+  ClusterQueues<std::string> sweeps_;
+  ClusterQueues<TaskId> tasks_;
 };
 
 }  // namespace berth

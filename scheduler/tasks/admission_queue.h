@@ -1,7 +1,9 @@
 #pragma once
 
-#include <deque>
+#include <absl/container/node_hash_map.h>
+
 #include <functional>
+#include <list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,6 +11,7 @@
 
 #include "absl/container/btree_set.h"
 #include "model/transaction.h"
+#include "scheduler/core/cluster_rotation.h"
 #include "scheduler/placement/placers.h"
 
 namespace berth {
@@ -44,8 +47,11 @@ class AdmissionQueue {
   // room waits for the missing agents instead of failing.
   static constexpr absl::Duration kReconnectGrace = absl::Seconds(5);
 
-  AdmissionQueue(Transaction& transaction, Placers& placers)
-      : transaction_(transaction), state_(transaction.state()), placers_(placers) {
+  AdmissionQueue(Transaction& transaction, ClusterRotation& rotation, Placers& placers)
+      : transaction_(transaction),
+        state_(transaction.state()),
+        rotation_(rotation),
+        placers_(placers) {
     transaction.changes().instance.Connect(this, &AdmissionQueue::OnInstanceChanged);
   }
 
@@ -54,13 +60,13 @@ class AdmissionQueue {
   // Fails if the template's constraints or strategies are not valid, or if scheduling is paused
   // after a restore.
   absl::Status Submit(Admission admission);
-  size_t size() const { return queue_.size() + deferred_.size(); }
+  size_t size() const { return size_; }
   bool Any(absl::FunctionRef<bool(const TaskTemplate&)> test) const;
-  bool AnyFor(absl::string_view cluster) const;
+  bool AnyFor(absl::string_view cluster) const { return calls_.contains(cluster); }
 
-  absl::Time next() const;
-  // Works on the first call in the queue. Returns false if there is none.
-  bool AdmitNext(int32_t& budget);
+  absl::Time next(const std::string& cluster) const;
+  // Works on the cluster's first call. Returns false if there is none.
+  bool AdmitNext(const std::string& cluster, int32_t& budget);
 
   void OnInstanceChanged(const Instance& instance);
 
@@ -74,20 +80,27 @@ class AdmissionQueue {
     AdmissionResult outcome;
   };
 
+  // The calls of one cluster.
+  struct Calls {
+    void Resume() { queue.splice(queue.begin(), deferred); }
+
+    std::list<Pending> queue;
+    std::list<Pending> deferred;  // These wait for agents to reconnect.
+  };
   enum class Progress { kDone, kMore, kDeferred };
 
   Progress Admit(Pending& pending, int32_t& budget);
   Progress AdmitSplit(Pending& pending, int32_t& budget);
   Progress AdmitToTargets(Pending& pending, int32_t& budget);
   bool AwaitsAgents(const Pending& pending) const;
-  const Task& Create(Pending& pending, std::optional<Placement> placement);
-  void Resume();
+  const Task& Create(Pending& pending, std::optional<Placement> placement, int32_t& budget);
 
   Transaction& transaction_;
   const State& state_;
+  ClusterRotation& rotation_;
   Placers& placers_;
-  std::deque<Pending> queue_;
-  std::deque<Pending> deferred_;               // Calls that wait for agents to reconnect.
+  absl::node_hash_map<std::string, Calls> calls_;  // By cluster. None is empty.
+  size_t size_ = 0;
   absl::btree_set<std::string> reconnecting_;  // Clusters whose agents are not all back yet.
   absl::Time grace_ends_;
 };

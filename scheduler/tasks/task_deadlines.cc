@@ -3,6 +3,7 @@
 #include "absl/strings/strip.h"
 #include "base/text.h"
 #include "model/held_work.h"
+#include "scheduler/core/budget.h"
 #include "scheduler/placement/explain/wording.h"
 
 namespace berth {
@@ -23,27 +24,29 @@ void TaskDeadlines::Start(absl::Duration reconnect_grace) {
   for (const auto& [id, task] : transaction_.state().tasks()) {
     const absl::Time earliest =
         task->waiting() ? transaction_.now() + reconnect_grace : absl::InfinitePast();
-    due_.Mark(id, std::max(DeadlineOf(*task), earliest));
+    due_.Mark(task->cluster(), id, std::max(DeadlineOf(*task), earliest));
   }
 }
 
 void TaskDeadlines::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> /*before*/) {
-  due_.Forget(task.id);
-  due_.Mark(task.id, DeadlineOf(task));
+  due_.Forget(task.cluster(), task.id);
+  due_.Mark(task.cluster(), task.id, DeadlineOf(task));
 }
 
-void TaskDeadlines::Enforce(int32_t& budget) {
-  for (; budget > 0; --budget) {
-    const std::optional<TaskId> id = due_.Take(transaction_.now());
+void TaskDeadlines::Enforce(const std::string& cluster, int32_t& budget) {
+  while (budget > 0) {
+    const std::optional<TaskId> id = due_.Take(cluster, transaction_.now());
     if (!id) return;
     const Task& task = *transaction_.state().FindTask(*id);
     const store::v1::Launch& launch = task.task_template->record;
+    budget -= CostOfChanging(*task.task_template);
     if (task.deactivating) {
       transaction_.UpdateTask(task, [](Task& drained) { drained.deactivating = false; });
     } else if (task.waiting()) {
       // A held task is marked again when it is released.
       if (IsHeld(transaction_.state(), task)) continue;
       const Diagnosis& diagnosis = placers_.ExplainQueue(task);
+      placers_.For(cluster).Charge(budget);
       transaction_.StopTask(
           task, {StopCause::kWaitTimeLimit, absl::StripSuffix(EcsReasonOf(diagnosis), "."),
                  ShortDuration(absl::Seconds(launch.wait_seconds())), SummaryOf(diagnosis)});

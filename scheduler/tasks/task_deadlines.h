@@ -1,7 +1,9 @@
 #pragma once
 
+#include <string>
+
 #include "model/transaction.h"
-#include "scheduler/core/delay_queue.h"
+#include "scheduler/core/cluster_rotation.h"
 #include "scheduler/placement/placers.h"
 
 namespace berth {
@@ -11,8 +13,8 @@ namespace berth {
 // record, so it survives a restart.
 class TaskDeadlines {
  public:
-  TaskDeadlines(Transaction& transaction, Placers& placers)
-      : transaction_(transaction), placers_(placers) {
+  TaskDeadlines(Transaction& transaction, ClusterRotation& rotation, Placers& placers)
+      : transaction_(transaction), placers_(placers), due_(rotation) {
     transaction.changes().task.Connect(this, &TaskDeadlines::OnTaskChanged);
   }
 
@@ -22,13 +24,13 @@ class TaskDeadlines {
 
   void OnTaskChanged(const Task& task, std::optional<TaskLifecycle> before);
 
-  absl::Time next() const { return due_.next(); }
-  void Enforce(int32_t& budget);
+  absl::Time next(const std::string& cluster) const { return due_.next(cluster); }
+  void Enforce(const std::string& cluster, int32_t& budget);
 
  private:
   Transaction& transaction_;
   Placers& placers_;
-  DelayQueue<TaskId> due_;
+  ClusterQueues<TaskId> due_;
 };
 
 }  // namespace berth

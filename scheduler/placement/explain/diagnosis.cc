@@ -18,6 +18,7 @@ struct Distance {
   bool lacks_room = false;
   int failures = 0;
   double missing_fraction = 0;
+  uint32_t ordinal = 0;
 };
 
 Verdict VerdictAt(const Distance& distance) {
@@ -41,10 +42,10 @@ class FragmentationFinder {
       : need_(need.resources),
         one_share_(need.gpus.size() == 1 && need.gpus[0].request.share_milli > 0) {}
 
-  void Add(const Site& site, const std::optional<FreeGpus>& gpus) {
+  void Add(const Site& site, const std::optional<FreeGpus>& gpus, int32_t count) {
     Resources free = FreeAt(site, gpus);
     if (gpus && !one_share_) free[Resource::kGpu] = gpus->whole_devices() * kWholeGpu;
-    total_.Add(free);
+    total_.Add(free, count);
     if (gpus && one_share_) free[Resource::kGpu] = gpus->largest_share_milli();
     most_.RaiseTo(free);
   }
@@ -120,28 +121,31 @@ double MissingFraction(const Shape& shape, const Site& site) {
   return MissingFractionWith(GpusFor(shape, site), shape, site);
 }
 
-Diagnosis Diagnose(const Shape& shape, std::span<const Site> sites) {
-  Diagnosis diagnosis{.instances = static_cast<int32_t>(sites.size())};
+Diagnosis Diagnose(const Shape& shape, std::span<const AlikeSites> sites) {
+  Diagnosis diagnosis;
   FragmentationFinder fragmentation(shape.reservation);
   const Site* nearest = nullptr;
   Distance least;
-  for (const Site& site : sites) {
+  for (const AlikeSites& alike : sites) {
+    const Site& site = alike.site;
+    diagnosis.instances += alike.count;
     const Checks failed = Fit(shape, site);
     for (int index = 0; index < kCheckCount; ++index) {
-      diagnosis.failing[index] += failed.Has(static_cast<Check>(index)) ? 1 : 0;
+      diagnosis.failing[index] += failed.Has(static_cast<Check>(index)) ? alike.count : 0;
     }
 
     Distance distance{
         .closed = failed.Has(Check::kCordon),
         .agent_away = failed.Has(Check::kAgent),
         .lacks_room = !(failed - kClosedChecks - Checks{Check::kReservedRoom}).empty(),
-        .failures = failed.size()};
+        .failures = failed.size(),
+        .ordinal = site.instance.ordinal};
     // The costly terms only add to the distance, so most sites are ruled out without them.
     const auto could_be_nearest = [&] { return nearest == nullptr || distance < least; };
     const bool lacks_only_room = (failed - kRoomChecks).empty();
     if (!lacks_only_room && !could_be_nearest()) continue;
     const std::optional<FreeGpus> gpus = GpusFor(shape, site);
-    if (lacks_only_room) fragmentation.Add(site, gpus);
+    if (lacks_only_room) fragmentation.Add(site, gpus, alike.count);
     distance.missing_fraction = MissingFractionWith(gpus, shape, site);
     if (!could_be_nearest()) continue;
     distance.permanent_failures = PermanentFailures(shape, site, failed).size();

@@ -53,8 +53,14 @@ struct Diagnosis {
   int64_t tasks_ahead = 0;           // In its own queue.
 };
 
-// Calls Fit for every site, so it costs a scan of the fleet.
-Diagnosis Diagnose(const Shape& shape, std::span<const Site> sites);
+// A site, and how many instances it stands for.
+struct AlikeSites {
+  Site site;
+  int32_t count = 1;
+};
+
+// Calls Fit for every site. The result does not depend on their order.
+Diagnosis Diagnose(const Shape& shape, std::span<const AlikeSites> sites);
 
 // Measures how far a site is from having room, as the sum of the fractions of the needed CPU,
 // memory and GPU that it lacks.

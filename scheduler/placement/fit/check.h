@@ -99,6 +99,9 @@ inline constexpr Checks kMatchChecks{Check::kPlatform, Check::kSubnet, Check::kC
 // The checks that fail because free room is reserved for other work.
 inline constexpr Checks kReservedChecks{Check::kDaemonRoom, Check::kReservedRoom};
 
+// The checks whose outcome can differ between two shapes with the same Shape::match_key.
+inline constexpr Checks kOwnChecks =
+    kResourceChecks | kReservedChecks | Checks{Check::kDistinctInstance};
 // The checks that another type of machine could pass.
 inline constexpr Checks kMachineTypeChecks = kResourceChecks | Checks{Check::kPlatform};
 

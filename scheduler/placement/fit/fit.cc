@@ -2,6 +2,9 @@
 
 #include "scheduler/placement/fit/fit.h"
 
+#include <absl/container/inlined_vector.h>
+#include <absl/hash/hash.h>
+
 #include <algorithm>
 #include <array>
 #include <optional>
@@ -382,6 +385,53 @@ Checks PermanentFailures(const Shape& shape, const Site& site, Checks failed) {
     permanent = permanent - Checks{Check::kConstraint};
   }
   return permanent;
+}
+
+Resources UnreservedRoom(const Site& site) {
+  Resources kept;
+  if (!site.instance.claims.room_for.empty()) kept = site.instance.claims.room.resources;
+  if (site.reserved_for != nullptr)
+    kept.RaiseTo(site.reserved_for->task_template->reservation.resources);
+  Resources room = site.FreeScalars();
+  room[Resource::kGpu] = site.Free(Resource::kGpu);
+  return room.Add(kept, -1);
+}
+
+std::optional<FitInputs> FitInputs::Of(const Shape& shape) {
+  for (const Constraint& constraint : shape.constraints) {
+    if (!constraint.query().ReadsOnlyAttributes()) return std::nullopt;
+  }
+  return FitInputs{.attributes = !shape.constraints.empty(),
+                   .tasks = shape.distinct_instance || !shape.reservation.ports.empty()};
+}
+
+size_t FitInputs::HashOf(const Instance& instance) const {
+  const auto has_dynamic_ports = [](const auto& entry) {
+    return HasDynamicPorts(*entry.second->task_template->definition);
+  };
+  // These are rare, or differ on every instance, so such an instance is like no other.
+  if (instance.set_aside || !instance.unknown_tasks.empty() || !instance.claims.room_for.empty() ||
+      (tasks && std::ranges::any_of(instance.tasks, has_dynamic_ports))) {
+    return absl::HashOf(instance.ordinal);
+  }
+
+  const Usage& usage = instance.usage;
+  absl::InlinedVector<int32_t, 16> gpus;
+  for (const Gpu& gpu : instance.gpus)
+    gpus.push_back(gpu.in_service() ? usage.GpuMilli(gpu.id) : -1);
+  std::ranges::sort(gpus);
+  size_t hash =
+      absl::HashOf(IsAccountedFor(instance), instance.closed(), instance.gated,
+                   instance.short_of_disk(), IsKeptFromWork(instance), instance.provider,
+                   instance.facts->zone, instance.facts->architecture, instance.features,
+                   instance.capacity, usage.resources, usage.of_services, usage.of_daemons, gpus,
+                   usage.local_addresses.free() == 0, attributes ? instance.attributes->id : 0);
+  for (const agent::v1::VolumeState& volume : instance.volumes)
+    hash = absl::HashOf(hash, volume.name(), volume.problem().empty());
+  if (!tasks) return hash;
+  for (const auto& [group, count] : usage.groups) hash = absl::HashOf(hash, group);
+  for (const HostPort port : usage.ports) hash = absl::HashOf(hash, port);
+  return absl::HashOf(hash, instance.reserved_ports);
 }
 
 Placement Grant(const Shape& shape, const Site& site) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "model/instance.h"
@@ -57,6 +58,24 @@ Checks PermanentFailures(const Shape& shape, const Site& site, Checks failed);
 inline bool FitsWhenEmpty(const Shape& shape, const Site& site) {
   return PermanentFailures(shape, site, Fit(shape, site)).empty();
 }
+
+// Returns at least the most of each resource that a task could take without crowding out the
+// daemons and the waiting task that have room reserved at the site. An amount may be negative.
+Resources UnreservedRoom(const Site& site);
+
+// What Fit reads of an instance for some shape, beyond what it reads for all. Two instances for
+// which HashOf is equal fail the same checks by the same amounts, unless either has room reserved
+// or bars the shape. A new rule must add what it reads to HashOf, and a property test holds it to
+// that.
+struct FitInputs {
+  // Returns nothing if the shape can tell any two instances apart.
+  static std::optional<FitInputs> Of(const Shape& shape);
+  auto operator<=>(const FitInputs&) const = default;
+  size_t HashOf(const Instance& instance) const;
+
+  bool attributes = false;
+  bool tasks = false;  // Their groups and ports.
+};
 
 // Chooses the GPU devices and the address that a task gets. The shape must fit the site.
 Placement Grant(const Shape& shape, const Site& site);

@@ -67,11 +67,16 @@ absl::Status CompileStrategies(const store::v1::Shape& record, Shape& shape) {
   return absl::OkStatus();
 }
 
-std::string FilterKey(store::v1::Shape record, const std::string& order_key) {
+void SetKeys(store::v1::Shape record, Shape& shape) {
   store::v1::Reservation& reservation = *record.mutable_reservation();
   WriteScalarResources(Resources(), reservation);
   reservation.clear_gpus();
-  return absl::StrCat(order_key, "|", record.SerializeAsString());
+  shape.filter_key = absl::StrCat(shape.order_key, "|", record.SerializeAsString());
+  record.clear_strategies();
+  record.clear_cohort();
+  record.clear_distinct_instance();
+  record.clear_group();
+  shape.match_key = record.SerializeAsString();
 }
 
 }  // namespace
@@ -107,7 +112,7 @@ absl::StatusOr<Shape> Shape::Compile(const store::v1::Shape& record) {
     shape.constraints.emplace_back(*std::move(query));
   }
   RETURN_IF_ERROR(CompileStrategies(record, shape));
-  shape.filter_key = FilterKey(record, shape.order_key);
+  SetKeys(record, shape);
   return shape;
 }
 

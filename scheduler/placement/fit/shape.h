@@ -90,6 +90,8 @@ struct Shape {
   // filter keys also have the same cohort, and accept the same instances apart from size.
   std::string order_key;
   std::string filter_key;
+  // Shapes with equal match keys fail the same checks everywhere, apart from kOwnChecks and bars.
+  std::string match_key;
 };
 
 // Keeps recent shapes, since compiling one parses its expressions.

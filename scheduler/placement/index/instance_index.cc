@@ -3,9 +3,7 @@
 #include "scheduler/placement/fit/free_gpus.h"
 
 namespace berth {
-namespace {
 
-// For GPUs, the room is the most that is free in one piece.
 Resources RoomAt(const Site& site) {
   Resources room = site.FreeScalars();
   if (!site.instance.gpus.empty()) {
@@ -14,8 +12,6 @@ Resources RoomAt(const Site& site) {
   }
   return room;
 }
-
-}  // namespace
 
 int32_t AmountOf(Preference::Kind kind, const Shape& shape, const Site& site) {
   switch (kind) {
@@ -63,9 +59,11 @@ void InstanceIndex::MarkStale(Slot slot) {
   if (!std::exchange(entries_[slot].stale, true)) stale_.push_back(slot);
 }
 
-void InstanceIndex::Refresh(std::span<const Instance* const> instances, const Subnets& subnets) {
+size_t InstanceIndex::Refresh(std::span<const Instance* const> instances, const Subnets& subnets) {
   for (const Slot slot : stale_) RefreshSlot(slot, instances[slot], subnets);
+  const size_t refreshed = stale_.size();
   stale_.clear();
+  return refreshed;
 }
 
 void InstanceIndex::RefreshSlot(Slot slot, const Instance* instance, const Subnets& subnets) {

@@ -1,16 +1,25 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/container/btree_map.h"
+#include "scheduler/core/resource_treap.h"
 #include "scheduler/placement/fit/fit.h"
 #include "scheduler/placement/gpu/gpu_grade.h"
-#include "scheduler/placement/index/resource_treap.h"
 
 namespace berth {
+
+// What an instance is sorted by.
+struct SortKey {
+  auto operator<=>(const SortKey&) const = default;
+
+  std::array<int32_t, 4> terms{};
+  uint32_t tie = 0;  // This is unique within a tree.
+};
 
 // Returns an instance's value for a preference that depends on that instance alone.
 int32_t AmountOf(Preference::Kind kind, const Shape& shape, const Site& site);
@@ -18,6 +27,9 @@ int32_t AmountOf(Preference::Kind kind, const Shape& shape, const Site& site);
 // Returns the least room that the reservation can be placed in. Having it is necessary, but not
 // sufficient.
 Resources RoomNeeded(const Reservation& reservation);
+
+// Returns what is free at the site. For GPUs, that is the most that is free in one piece.
+Resources RoomAt(const Site& site);
 
 // The instances of a cluster that take work, sorted in the order that some shapes prefer them. The
 // index catches up with changes only when it is used.
@@ -42,15 +54,15 @@ class InstanceIndex {
 
   bool filtered() const { return filtered_; }
   const Buckets& buckets() const { return buckets_; }
-  const ResourceTreap& treap() const { return treap_; }
+  const ResourceTreap<SortKey>& treap() const { return treap_; }
 
   void MarkStale(Slot slot);
   // Marks the instances whose grade has changed because the GPU mix now tracks other constraints.
   void Regrade(std::span<const Instance* const> instances);
 
   // Catches up with the stale slots. `instances` is indexed by slot, and is null where a slot is
-  // free.
-  void Refresh(std::span<const Instance* const> instances, const Subnets& subnets);
+  // free. Returns how many there were.
+  size_t Refresh(std::span<const Instance* const> instances, const Subnets& subnets);
 
   uint64_t last_used = 0;
 
@@ -70,7 +82,7 @@ class InstanceIndex {
   const bool filtered_;
   const GpuMix& mix_;
   Buckets buckets_;
-  ResourceTreap treap_;
+  ResourceTreap<SortKey> treap_;
   std::vector<Entry> entries_;
   std::vector<Slot> stale_;
 };

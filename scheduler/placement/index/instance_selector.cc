@@ -14,6 +14,8 @@ constexpr size_t kMaxIndexEntries = 2'000'000;
 constexpr size_t kFewestIndexes = 8;
 constexpr size_t kMostIndexes = 128;
 constexpr size_t kMaxWasteCounters = 4096;
+// Adding an instance to an index costs about as much as stepping over this many.
+constexpr size_t kChecksPerEntry = 4;
 
 }  // namespace
 
@@ -197,7 +199,8 @@ const Instance* InstanceSelector::ChooseAmong(const std::shared_ptr<const Shape>
                                               FitTest fits, Random& random) {
   InstanceIndex& index = IndexFor(shape);
   index.last_used = ++searches_;
-  index.Refresh(instances_, subnets_);
+  // Refreshing one entry is part of every placement.
+  checks_ += kChecksPerEntry * (std::max<size_t>(index.Refresh(instances_, subnets_), 1) - 1);
   const Instance* instance = nullptr;
   size_t wasted_steps = 0;
   if (shape->packed) {
@@ -211,8 +214,21 @@ const Instance* InstanceSelector::ChooseAmong(const std::shared_ptr<const Shape>
     instance = search.Run(random);
     wasted_steps = search.wasted_steps();
   }
+  checks_ += wasted_steps;
   if (!index.filtered() && wasted_steps > 0) CountWaste(shape, wasted_steps);
   return instance;
+}
+
+Resources InstanceSelector::MostRoom() {
+  Resources most;
+  for (const auto& [key, index] : indexes_) {
+    if (index->filtered()) continue;
+    checks_ += kChecksPerEntry * index->Refresh(instances_, subnets_);
+    for (const auto& [bucket, root] : index->buckets()) most.RaiseTo(index->treap().MostIn(root));
+    return most;
+  }
+  most.amounts.fill(INT32_MAX);
+  return most;
 }
 
 void InstanceSelector::LearnGpuRequest(const std::shared_ptr<const Shape>& shape) {
@@ -227,8 +243,7 @@ void InstanceSelector::TrackConstraints(const Shape& shape) {
 
 void InstanceSelector::CountWaste(const std::shared_ptr<const Shape>& shape, size_t steps) {
   if (wasted_steps_.size() >= kMaxWasteCounters) wasted_steps_.clear();
-  // Adding an instance to an index costs about as much as stepping over four.
-  if ((wasted_steps_[shape->filter_key] += steps) > 4 * slots_.size()) {
+  if ((wasted_steps_[shape->filter_key] += steps) > kChecksPerEntry * slots_.size()) {
     wasted_steps_.erase(shape->filter_key);
     Build(shape->filter_key, shape, /*filtered=*/true);
   }

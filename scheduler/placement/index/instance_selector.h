@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/btree_map.h"
@@ -43,6 +44,12 @@ class InstanceSelector {
   // Tells the GPU mix of a task that was placed before the server started.
   void LearnGpuRequest(const std::shared_ptr<const Shape>& shape);
 
+  // Returns, for each resource, at least the most that any instance which takes work has free.
+  Resources MostRoom();
+
+  // Returns the work done since the last call, counted in checks of an instance.
+  size_t TakeChecks() { return std::exchange(checks_, 0); }
+
  private:
   class Search;
 
@@ -64,6 +71,7 @@ class InstanceSelector {
   absl::flat_hash_map<std::string, size_t> wasted_steps_;  // By filter key.
   SpreadCounts spread_counts_;
   uint64_t searches_ = 0;
+  size_t checks_ = 0;
 };
 
 }  // namespace berth

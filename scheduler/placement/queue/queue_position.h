@@ -11,6 +11,10 @@ struct QueuePosition {
   // Returns the position behind all work of this priority that already waits.
   static QueuePosition Last(int32_t priority) { return {-priority, UINT64_MAX, INT64_MAX}; }
 
+  // These two lie before and behind all work.
+  static constexpr QueuePosition Front() { return {INT32_MIN, 0, INT64_MIN}; }
+  static constexpr QueuePosition Back() { return {INT32_MAX, UINT64_MAX, INT64_MAX}; }
+
   bool operator==(const QueuePosition&) const = default;
   auto operator<=>(const QueuePosition& other) const {
     return std::tie(negated_priority, rank, ordinal) <=>

@@ -52,6 +52,21 @@ bool IsJobOrUrgent(const Cluster& cluster, QueuePosition position) {
 
 }  // namespace
 
+Checks IncurableFailures(const WaitQueue& queue, const Shape& shape, const Site& site) {
+  const Checks failed = Fit(shape, site);
+  const Checks incurable =
+      failed - kCuredByReserving - (queue.gang() ? Checks{Check::kDistinctInstance} : Checks());
+  return incurable.empty() ? PermanentFailures(shape, site, failed) : incurable;
+}
+
+Resources MostToCollect(const WaitQueue& queue, const Instance& instance) {
+  const Usage& usage = instance.usage;
+  Resources room = instance.capacity;
+  room.LowerTo(
+      Resources(room).Add(IsLedByService(queue) ? usage.of_services : usage.of_daemons, -1));
+  return room;
+}
+
 const Task* ReservedRoom::ReservedFor(const Instance& instance, QueuePosition position,
                                       absl::Time ends_by) const {
   if (entries_.empty()) return nullptr;
@@ -94,12 +109,17 @@ bool ReservedRoom::Has(const WaitQueue& queue) const {
   return std::ranges::count(owners_, &queue, &Owner::queue) > 0;
 }
 
-std::vector<WaitQueue*> ReservedRoom::Gangs() const {
-  std::vector<WaitQueue*> gangs;
-  for (const Owner& owner : owners_) {
-    if (owner.queue->gang()) gangs.push_back(owner.queue);
-  }
-  return gangs;
+std::vector<WaitQueue*> ReservedRoom::Owners() const {
+  std::vector<WaitQueue*> queues;
+  for (const Owner& owner : owners_) queues.push_back(owner.queue);
+  return queues;
+}
+
+std::vector<const Instance*> ReservedRoom::Instances() const {
+  std::vector<const Instance*> instances;
+  instances.reserve(entries_.size());
+  for (const auto& [instance, entry] : entries_) instances.push_back(instance);
+  return instances;
 }
 
 ReservedRoom::Owner* ReservedRoom::Find(const WaitQueue& queue) {
@@ -130,13 +150,11 @@ bool ReservedRoom::CanReserve(const WaitQueue& queue, const Shape& shape,
     if (owner.frozen || (owner.queue != &queue && owner.position() < queue.position()))
       return false;
   }
+  if (!MostToCollect(queue, instance).Covers(shape.reservation.resources)) return false;
   const Site site = SiteFor(queue, instance);
-  const Checks failed = Fit(shape, site);
-  const Checks incurable =
-      failed - kCuredByReserving - (queue.gang() ? Checks{Check::kDistinctInstance} : Checks());
-  if (!incurable.empty() || !PermanentFailures(shape, site, failed).empty()) return false;
+  if (!IncurableFailures(queue, shape, site).empty()) return false;
   if (IsLedByService(queue)) return OutlookFor(shape, site) != RoomOutlook::kNever;
-  return failed.empty() || cluster_.daemons.empty() ||
+  return cluster_.daemons.empty() || Fit(shape, site).empty() ||
          FitsBesideDaemons(shape.reservation, instance);
 }
 

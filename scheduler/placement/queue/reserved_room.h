@@ -10,6 +10,13 @@
 
 namespace berth {
 
+// Returns the failed checks that reserving room on the instance would not cure, for one of the
+// queue's shapes.
+Checks IncurableFailures(const WaitQueue& queue, const Shape& shape, const Site& site);
+
+// Returns at least the most room that the instance can collect for the queue, as tasks end.
+Resources MostToCollect(const WaitQueue& queue, const Instance& instance);
+
 // The room that one cluster reserves for its first few waiting queues, so that a stream of small
 // tasks cannot starve a large one.
 //
@@ -36,7 +43,9 @@ class ReservedRoom {
                           absl::Time ends_by = absl::InfiniteFuture()) const;
   WaitQueue* OwnerOf(const Instance& instance) const;
   bool Has(const WaitQueue& queue) const;
-  std::vector<WaitQueue*> Gangs() const;
+  std::vector<WaitQueue*> Owners() const;
+  std::vector<const Instance*> Instances() const;  // In no order.
+  bool CanReserve(const WaitQueue& queue, const Shape& shape, const Instance& instance) const;
   // Returns whether a queue at this position is near enough to the front to reserve room.
   bool IsNearFront(QueuePosition position) const;
 
@@ -99,7 +108,6 @@ class ReservedRoom {
   };
 
   Site SiteFor(const WaitQueue& queue, const Instance& instance) const;
-  bool CanReserve(const WaitQueue& queue, const Shape& shape, const Instance& instance) const;
   absl::Time StartOf(Owner& owner) const;
   Owner* Find(const WaitQueue& queue);
   const Owner& LastOwner() const;

@@ -7,10 +7,12 @@
 
 namespace berth {
 
-WaitList::WaitList(const Cluster& cluster, const Subnets& subnets)
-    : cluster_(cluster), subnets_(subnets) {
-  reserved_room_.instance_relaxed.Connect(
-      [this](const Instance& instance) { gained_room_.insert(instance.ordinal); });
+WaitList::WaitList(const Cluster& cluster, const Subnets& subnets, InstanceSelector& selector,
+                   Census& census)
+    : cluster_(cluster), subnets_(subnets), selector_(selector), census_(census) {
+  reserved_room_.instance_relaxed.Connect([this](const Instance& instance) {
+    PutOffer(instance.ordinal, QueuePosition::Front(), /*freed=*/false);
+  });
   reserved_room_.queue_released.Connect([this](Queue& queue) { MarkForReserving(queue); });
 }
 
@@ -18,9 +20,9 @@ void WaitList::Add(const Task& task, std::shared_ptr<const Shape> shape) {
   std::unique_ptr<Queue>& queue = queues_[task.task_template->shape_key];
   const QueuePosition position = PositionOf(task);
   if (queue == nullptr) {
-    queues_reading_tasks_ += shape->ReadsTasks() ? 1 : 0;
     queue = std::make_unique<Queue>(
         Queue{.shape = shape, .parts = {{shape}}, .scaled = task.task_template->scales()});
+    CountNeeds(*queue, +1);
   } else if (queue->position() < position) {
     queue->tasks.emplace_hint(queue->tasks.end(), position, &task);
     return;
@@ -49,7 +51,7 @@ void WaitList::Remove(const Task& task, const TaskTemplate& task_template) {
     Enter(queue);
     return;
   }
-  queues_reading_tasks_ -= queue.shape->ReadsTasks() ? 1 : 0;
+  CountNeeds(queue, -1);
   queues_.erase(entry);
 }
 
@@ -58,6 +60,7 @@ void WaitList::AddRequest(const PlacementRequest& request) {
   if (queue == nullptr) {
     queue = std::make_unique<Queue>(
         Queue{.shape = request.parts.front().shape, .parts = request.parts});
+    CountNeeds(*queue, +1);
   } else if (queue->position() < request.position) {
     queue->requests.emplace(request.position, &request);
     return;
@@ -93,6 +96,7 @@ void WaitList::RemoveRequest(const PlacementRequest& request) {
   Leave(queue);
   queue.requests.erase(request.position);
   if (queue.empty()) {
+    CountNeeds(queue, -1);
     request_queues_.erase(request.key);
   } else {
     Enter(queue);
@@ -116,15 +120,24 @@ void WaitList::SetScaled(Queue& queue, bool scaled) {
   Move(queue, queue.gang() ? Queue::kReady : queue.stage);
 }
 
+void WaitList::CountNeeds(const Queue& queue, int32_t sign) {
+  if (queue.shape->ReadsTasks()) queues_reading_tasks_ += sign;
+  if (!queue.shape->subnets.empty()) queues_needing_addresses_ += sign;
+}
+
 void WaitList::Enter(Queue& queue) {
   lines_[queue.stage].emplace(queue.position(), &queue);
+  if (queue.stage == Queue::kParked) parked_.Insert(queue);
+  if (queue.stage == Queue::kInfeasible) infeasible_.Insert(queue);
   // An instance that has woken a gang may be better than one that the gang has reserved.
   if (queue.gang() || !reserved_room_.Has(queue)) MarkForReserving(queue);
 }
 
 void WaitList::Leave(Queue& queue) {
   lines_[queue.stage].erase(queue.position());
+  if (queue.stage == Queue::kReady) return;
   to_reserve_.erase(queue.position());
+  for (QueueIndex* index : {&parked_, &infeasible_, &unreserved_}) index->Erase(queue);
 }
 
 void WaitList::Move(Queue& queue, Queue::Stage stage) {
@@ -136,33 +149,30 @@ void WaitList::Move(Queue& queue, Queue::Stage stage) {
 void WaitList::MarkForReserving(Queue& queue) {
   if (queue.stage == Queue::kParked && (queue.gang() || !queue.scaled)) {
     to_reserve_.emplace(queue.position(), &queue);
+    unreserved_.Erase(queue);
+  }
+}
+
+void WaitList::MarkGangsForReserving() {
+  for (Queue* owner : reserved_room_.Owners()) {
+    if (owner->gang()) MarkForReserving(*owner);
   }
 }
 
 void WaitList::OnInstanceChanged(const Instance& instance) {
   reserved_room_.OnInstanceChanged(instance);
-  if (!lines_[Queue::kParked].empty()) gained_room_.insert(instance.ordinal);
-  if (!lines_[Queue::kInfeasible].empty()) changed_.insert(instance.ordinal);
+  if (!parked_.empty()) PutOffer(instance.ordinal, QueuePosition::Front(), /*freed=*/false);
+  if (!infeasible_.empty()) changed_.insert(instance.ordinal);
   // A gang that can no longer be placed must release its other instances.
-  if (instance.active && TakesWork(instance)) return;
-  for (WaitQueue* gang : reserved_room_.Gangs()) MarkForReserving(*gang);
+  if (!instance.active || !TakesWork(instance)) MarkGangsForReserving();
 }
 
 void WaitList::OnTasksChanged(const Instance& instance, bool freed, absl::Time now) {
   reserved_room_.OnTasksChanged(instance, freed, now);
   // An instance on trial takes work again once its trial task has gone, so a gang may count it.
-  if (freed && instance.set_aside && !lines_[Queue::kInfeasible].empty())
-    changed_.insert(instance.ordinal);
-  if (!lines_[Queue::kParked].empty() && (freed || queues_reading_tasks_ > 0)) {
-    gained_room_.insert(instance.ordinal);
-    if (freed) freed_.insert(instance.ordinal);
-  }
-}
-
-void WaitList::OnAddressFreed() {
-  for (const auto& [position, queue] : Line(lines_[Queue::kParked])) {
-    if (!queue->shape->subnets.empty()) Move(*queue, Queue::kReady);
-  }
+  if (freed && instance.set_aside && !infeasible_.empty()) changed_.insert(instance.ordinal);
+  if (!parked_.empty() && (freed || queues_reading_tasks_ > 0))
+    PutOffer(instance.ordinal, QueuePosition::Front(), freed);
 }
 
 void WaitList::RestoreReservedRoom() {
@@ -176,79 +186,12 @@ void WaitList::RestoreReservedRoom() {
 
 void WaitList::UnfreezeReservedRoom() {
   reserved_room_.Unfreeze();
-  for (WaitQueue* gang : reserved_room_.Gangs()) MarkForReserving(*gang);
+  MarkGangsForReserving();
 }
 
-size_t WaitList::WakeNext(absl::Time now) {
-  const Queue::Stage stage = changed_.empty() ? Queue::kParked : Queue::kInfeasible;
-  absl::btree_set<uint32_t>& to_check = stage == Queue::kParked ? gained_room_ : changed_;
-  const uint32_t ordinal = to_check.extract(to_check.begin()).value();
-  const bool freed = stage == Queue::kParked && freed_.erase(ordinal) > 0;
-  const auto found = cluster_.instances.find(ordinal);
-  if (found == cluster_.instances.end()) return 0;
-  const Instance& instance = *found->second;
-  const size_t checked = lines_[stage].size();
-  std::vector<Queue*> woken;
-  for (const auto& [position, queue] : lines_[stage]) {
-    if (Wakes(*queue, instance, now)) {
-      woken.push_back(queue);
-    } else if (stage == Queue::kParked && reserved_room_.Reconsider(*queue, instance, freed, now)) {
-      // A queue that has scanned the fleet in vain need not scan it again to find this instance.
-      const bool scanned =
-          !queue->gang() && !to_reserve_.contains(position) && reserved_room_.IsNearFront(position);
-      scanned ? reserved_room_.ReserveOn(*queue, instance, now) : MarkForReserving(*queue);
-    }
-  }
-  for (Queue* queue : woken) Move(*queue, Queue::kReady);
-  return checked;
-}
-
-bool WaitList::Wakes(const Queue& queue, const Instance& instance, absl::Time now) const {
-  return std::ranges::any_of(queue.parts, [&](const RequestPart& part) {
-    if (queue.stage == Queue::kInfeasible) return CouldEverTake(*part.shape, instance);
-    const Task* reserved_for =
-        reserved_room_.ReservedFor(instance, queue.position(), queue.EndsBy(now));
-    return Fit(*part.shape, {instance, instance.usage, subnets_, reserved_for}).empty();
-  });
-}
-
-bool WaitList::CouldEverTake(const Shape& shape, const Instance& instance) const {
-  return FitsWhenEmpty(shape, {instance, instance.usage, subnets_});
-}
-
-// A gang counts only the instances that take work. Otherwise the room reserved for it would stand
-// idle while an instance that it needs is away.
-bool WaitList::IsInfeasible(const Queue& queue) const {
-  if (!queue.gang()) {
-    return std::ranges::none_of(cluster_.instances, [&](const auto& entry) {
-      return CouldEverTake(*queue.shape, *entry.second);
-    });
-  }
-  const auto usable = [&](const Shape& shape, const Instance& instance) {
-    return TakesWork(instance) && CouldEverTake(shape, instance) ? InstanceCost(std::in_place)
-                                                                 : std::nullopt;
-  };
-  return !queue.scaled && PlaceGang(cluster_, queue.parts, usable).placed < TasksIn(queue.parts);
-}
-
-bool WaitList::HasRoomToReserve() const {
-  return !to_reserve_.empty() && (reserved_room_.IsNearFront(to_reserve_.begin()->first) ||
-                                  reserved_room_.Has(*to_reserve_.begin()->second));
-}
-
-bool WaitList::ReserveNext(absl::Time now) {
-  if (!HasRoomToReserve()) return false;
-  Queue& queue = *to_reserve_.begin()->second;
-  if (reserved_room_.IsFrozen(queue)) {
-    to_reserve_.erase(queue.position());
-  } else if (IsInfeasible(queue)) {
-    Move(queue, Queue::kInfeasible);
-    reserved_room_.Release(queue);
-  } else {
-    reserved_room_.Reserve(queue, now);
-    to_reserve_.erase(queue.position());
-  }
-  return true;
+size_t WaitList::TakeChecks() {
+  return std::exchange(checks_, 0) + parked_.TakeChecks() + infeasible_.TakeChecks() +
+         unreserved_.TakeChecks();
 }
 
 const TaskTemplate* WaitList::FirstOfShape(uint64_t shape_id) const {

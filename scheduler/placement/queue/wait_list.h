@@ -3,12 +3,16 @@
 #include <array>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "scheduler/placement/index/census.h"
+#include "scheduler/placement/index/instance_selector.h"
+#include "scheduler/placement/queue/queue_index.h"
 #include "scheduler/placement/queue/reserved_room.h"
 #include "scheduler/placement/queue/wait_queue.h"
 
@@ -17,17 +21,23 @@ namespace berth {
 // One cluster's waiting tasks and placement requests, in a queue for each shape.
 //
 // A queue is ready until its first entry fails to fit. It is then parked, and costs nothing until
-// an instance gains room or changes, when it is checked against that instance alone. A queue that
-// would not fit even on empty instances is infeasible, and is checked only when an instance
-// changes.
+// an instance gains room or a subnet gains an address. A queue that would not fit even on empty
+// instances is infeasible, and is checked only when an instance changes.
+//
+// What has been gained is offered to the parked queues in their order. An offer wakes only the
+// first queue that can use it, and waits at that position until the queue has been tried. By then
+// the room is usually gone, so a freed slot costs the same however many queues wait.
 //
 // Small tasks would take each bit of room before a large one could use it. So the first few parked
 // queues have room reserved for them, unless scaling is going to serve them.
+//
+// wait_list.cc has the queues, and wait_list_offers.cc the waking and the reserving.
 class WaitList {
  public:
   using Queue = WaitQueue;
 
-  WaitList(const Cluster& cluster, const Subnets& subnets);
+  WaitList(const Cluster& cluster, const Subnets& subnets, InstanceSelector& selector,
+           Census& census);
   WaitList(const WaitList&) = delete;
   WaitList& operator=(const WaitList&) = delete;
 
@@ -49,20 +59,23 @@ class WaitList {
   void OnInstanceChanged(const Instance& instance);
   // `freed` says whether a task on the instance has given back its resources.
   void OnTasksChanged(const Instance& instance, bool freed, absl::Time now);
-  void OnAddressFreed();
+  void OnAddressFreed(const std::string& subnet) {
+    subnet_offers_[subnet] = QueuePosition::Front();
+  }
+  bool needs_addresses() const { return queues_needing_addresses_ > 0; }
 
   bool has_work() const {
-    return !lines_[Queue::kReady].empty() || has_instances_to_check() || HasRoomToReserve();
+    return !lines_[Queue::kReady].empty() || !changed_.empty() || !offers_.empty() ||
+           !subnet_offers_.empty() || HasRoomToReserve();
   }
-  bool has_instances_to_check() const { return !gained_room_.empty() || !changed_.empty(); }
 
-  // Takes one instance that has changed or gained room, and makes the queues that now fit on it
-  // ready. Returns how many queues it checked.
-  size_t WakeNext(absl::Time now);
-
-  // Reserves room for the next queue that is due some, which scans the fleet. Returns whether a
-  // queue was due.
+  // Call these two before each NextReady, until both return false. The first takes one step in
+  // waking the queues that are ahead of the ready ones. The second reserves room for the next queue
+  // that is due some, which may scan the fleet.
+  bool WakeNext(absl::Time now);
   bool ReserveNext(absl::Time now);
+  // Returns the work done since the last call, counted in checks of an instance.
+  size_t TakeChecks();
 
   // Returns the ready queue that goes first, or null if none is ready.
   Queue* NextReady() const {
@@ -84,27 +97,49 @@ class WaitList {
  private:
   using Line = absl::btree_map<QueuePosition, Queue*>;
 
+  // Room that an instance has gained. It has been offered to the queues up to `reached`.
+  struct Offer {
+    QueuePosition reached;
+    bool freed = false;  // A task has ended there.
+  };
+
+  void CountNeeds(const Queue& queue, int32_t sign);
   void Enter(Queue& queue);
   void Leave(Queue& queue);
   void Move(Queue& queue, Queue::Stage stage);
   void MarkForReserving(Queue& queue);
-  bool CouldEverTake(const Shape& shape, const Instance& instance) const;
-  bool Wakes(const Queue& queue, const Instance& instance, absl::Time now) const;
-  bool IsInfeasible(const Queue& queue) const;
+  void MarkGangsForReserving();
+  void PutOffer(uint32_t ordinal, QueuePosition reached, bool freed);
+  void WakeInfeasible(const Instance& instance);
+  void ContinueOffer(const Instance& instance, Offer offer, absl::Time now);
+  void ContinueOffer(const std::string& subnet, QueuePosition reached);
+  Queue* FirstThatFits(const Instance& instance, QueuePosition after, absl::Time now);
+  Queue* FirstToReserve(const Instance& instance, QueuePosition after, QueuePosition before);
+  bool Fits(const Queue& queue, const Instance& instance, absl::Time now) const;
+  bool IsInfeasible(const Queue& queue);
+  bool MayReserveAnywhere(const Queue& queue);
   bool HasRoomToReserve() const;
 
   const Cluster& cluster_;
   const Subnets& subnets_;
+  InstanceSelector& selector_;
+  Census& census_;
   absl::flat_hash_map<std::string, std::unique_ptr<Queue>> queues_;          // By shape key.
   absl::flat_hash_map<std::string, std::unique_ptr<Queue>> request_queues_;  // By request key.
   std::array<Line, 3> lines_;                                                // By stage.
-  Line to_reserve_;  // These parked queues may be able to reserve room.
+  QueueIndex parked_;
+  QueueIndex infeasible_;
+  Line to_reserve_;        // These parked queues may be able to reserve room.
+  QueueIndex unreserved_;  // These have searched the fleet for room to reserve, and found none.
   ReservedRoom reserved_room_{cluster_, subnets_};
-  // These are the ordinals of the instances to check the parked queues against.
-  absl::btree_set<uint32_t> gained_room_;
-  absl::flat_hash_set<uint32_t> freed_;  // These are the ones among them on which a task has ended.
-  absl::btree_set<uint32_t> changed_;  // These are the ones to check the infeasible queues against.
+
+  absl::flat_hash_map<uint32_t, Offer> offers_;  // By the instance's ordinal.
+  absl::btree_set<std::pair<QueuePosition, uint32_t>> offer_order_;
+  absl::btree_map<std::string, QueuePosition> subnet_offers_;  // How far each has reached.
+  absl::btree_set<uint32_t> changed_;  // The instances to check the infeasible queues against.
   int32_t queues_reading_tasks_ = 0;
+  int32_t queues_needing_addresses_ = 0;
+  size_t checks_ = 0;
 };
 
 }  // namespace berth
