@@ -80,6 +80,7 @@ absl::Status CheckJobContainer(const State& state, const std::string& family, in
   const std::string name = StrCat(family, ":", revision);
   const Definition* definition = state.FindDefinition(family, revision);
   if (definition == nullptr) return MissingRecord("task definition", name);
+  if (definition->freed()) return absl::OkStatus();
   const auto& containers = definition->document->container_definitions();
   if (containers.size() == 1 && containers[0].name() == kJobContainer) return absl::OkStatus();
   return MissingRecord("container", StrCat(name, "/", kJobContainer));

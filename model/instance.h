@@ -36,6 +36,7 @@ struct AttributeClass {
 
   uint64_t id = 0;  // An id is never reused while the server runs.
   Attributes values;
+  std::string encoded;  // The values, as one string.
 };
 
 struct Gpu {

@@ -11,6 +11,7 @@
 #include "absl/time/time.h"
 #include "berth/agent/v1/status.pb.h"
 #include "berth/store/v1/jobs.pb.h"
+#include "berth/v1/task_definition.pb.h"
 #include "model/ids.h"
 #include "model/moment.h"
 #include "model/resources.h"
@@ -68,6 +69,8 @@ struct JobNeeds {
   store::v1::JobNeeds record;
   std::string encoded;
   ResourceTotals resources;  // Summed over the tasks of one attempt.
+  // The parts launch from these, so they are not freed even if they are deleted.
+  std::vector<std::shared_ptr<const v1::TaskDefinition>> definitions;
 };
 
 struct Job;

@@ -1,5 +1,7 @@
 #include "model/job_state.h"
 
+#include <absl/hash/hash.h>
+
 #include <algorithm>
 #include <functional>
 
@@ -9,6 +11,7 @@
 #include "base/status.h"
 #include "berth/v1/job.pb.h"
 #include "model/consistency.h"
+#include "model/job_labels.h"
 #include "model/job_tables.h"
 
 namespace berth {
@@ -37,6 +40,13 @@ const Job* JobQueue::JobAfter(uint64_t ordinal) const {
     if (next != index.end() && (!nearest || next->first < nearest->ordinal)) nearest = next->second;
   }
   return nearest;
+}
+
+const Job* JobQueue::LabelledJobBefore(uint64_t ordinal, absl::string_view label) const {
+  const size_t hash = absl::HashOf(label);
+  auto next = labelled.lower_bound({hash, ordinal});
+  if (next == labelled.begin() || (--next)->first != hash) return nullptr;
+  return JobBefore(next->second + 1, std::nullopt);
 }
 
 const Job* JobQueue::JobBefore(uint64_t ordinal, std::optional<JobStatus> status) const {
@@ -110,9 +120,10 @@ absl::StatusOr<Job> JobState::DecodeJob(store::v1::Job& record) const {
   if (job.needs == nullptr) {
     ASSIGN_OR_RETURN(JobNeeds needs, JobNeeds::Decode(record.needs()));
     for (const store::v1::JobPart& part : needs.record.parts()) {
-      RETURN_IF_ERROR(state_.InternTaskTemplate(part.launch()).status());
+      ASSIGN_OR_RETURN(const auto task_template, state_.InternTaskTemplate(part.launch()));
+      needs.definitions.push_back(task_template->definition);
     }
-    job.needs = needs_.Add(record.needs(), std::move(needs));
+    job.needs = needs_.Add(std::move(needs));
   }
   return job;
 }
@@ -247,6 +258,9 @@ absl::StatusOr<Job*> JobState::Insert(store::v1::Job& record) {
   }
   JobQueue& queue = MutableQueue(job);
   queue.jobs[job.status()].emplace_hint(queue.jobs[job.status()].end(), job.ordinal, &job);
+  for (const absl::string_view label : LabelsOf(job))
+    queue.labelled.emplace(absl::HashOf(label), job.ordinal);
+  ++queue.kinds[job.needs.get()];
   for (JobLoad* load : {&queue.load, &MutableShare(job).load}) {
     load->Count(*job.needs, job.StatusOf(0), job.size());
   }

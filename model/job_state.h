@@ -27,6 +27,7 @@ using ByName = std::map<std::string, T, std::less<>>;
 
 struct JobQueue {
   static constexpr size_t kMaxShares = 500;
+  static constexpr size_t kMaxKinds = 20'000;
 
   const v1::JobQueueDetail& document() const { return record.document(); }
   const std::string& name() const { return document().job_queue_name(); }
@@ -36,11 +37,16 @@ struct JobQueue {
   // Each returns the queue's job with the nearest ordinal in that direction, or null.
   const Job* JobAfter(uint64_t ordinal) const;
   const Job* JobBefore(uint64_t ordinal, std::optional<JobStatus> status) const;
+  // It may also return a job that lacks the label, so the caller must check.
+  const Job* LabelledJobBefore(uint64_t ordinal, absl::string_view label) const;
 
   store::v1::JobQueue record;
   const v1::FairsharePolicy* policy = nullptr;
   ByStatus<absl::btree_map<uint64_t, const Job*>> jobs;       // By ordinal.
   absl::btree_set<std::pair<absl::Time, uint64_t>> runnable;  // Each runnable_at and ordinal.
+  absl::btree_set<std::pair<size_t, uint64_t>> labelled;      // Each label's hash, and an ordinal.
+  // How many of its jobs have each of the distinct needs. Each of those can become a job class.
+  absl::flat_hash_map<const JobNeeds*, int32_t> kinds;
   JobLoad load;
   ByName<Share> shares;
 };

@@ -49,9 +49,9 @@ inline constexpr Table<store::v1::JobOutcomes> kJobOutcomesTable({.id = 'o',
                                                                   .name = "run of outcomes"});
 inline constexpr Table<store::v1::JobRun> kJobRunTable({.id = 'r', .name = "job run"});
 
-// A finished job is named by its id.
+// A finished job is named by its id. model/job_labels.h has its labels.
 inline constexpr Table<store::v1::FinishedJob> kFinishedJobTable(
-    {.id = 'J', .name = "finished job", .archived = true, .index_id = 'N'});
+    {.id = 'J', .name = "finished job", .archived = true, .index_id = 'N', .labels_id = 'G'});
 
 // A finished child of an array is named by the array's id and the child's index.
 inline constexpr Table<store::v1::JobRun> kFinishedChildTable(

@@ -1,10 +1,13 @@
 #include "model/job_transaction.h"
 
+#include <absl/hash/hash.h>
+
 #include <algorithm>
 #include <limits>
 
 #include "base/check.h"
 #include "model/job_event.h"
+#include "model/job_labels.h"
 #include "model/job_tables.h"
 
 namespace berth {
@@ -234,9 +237,18 @@ void JobTransaction::Archive(Job& job) {
     *finished.mutable_run() = std::move(jobs_.runs_.extract({job.ordinal, 0}).mapped());
   }
   transaction_.Archive(kFinishedJobTable, job.id.ToBytes(), finished);
-  // Its queue may have been erased as it ended.
-  const auto queue = jobs_.queues_.find(job.needs->record.queue());
-  if (queue != jobs_.queues_.end()) queue->second.jobs[job.status()].erase(job.ordinal);
+  std::vector<std::string>& labels = transaction_.commit_.archived.back().labels = LabelsOf(job);
+  const std::string& name = job.needs->record.queue();
+  // Its queue may have been erased as it ended, and even made again.
+  const auto entry = jobs_.queues_.find(name);
+  if (entry != jobs_.queues_.end() && entry->second.jobs[job.status()].erase(job.ordinal) > 0) {
+    JobQueue& queue = entry->second;
+    for (const absl::string_view label : labels)
+      queue.labelled.erase({absl::HashOf(label), job.ordinal});
+    if (--queue.kinds.at(job.needs.get()) == 0) queue.kinds.erase(job.needs.get());
+  }
+  labels.push_back(ArchiveLabel(name, JobLabel::kStatus, NameOf(job.status())));
+  labels.push_back(ArchiveLabel(name, JobLabel::kQueue, ""));
 }
 
 }  // namespace berth

@@ -86,7 +86,12 @@ struct Service {
   // The rest is derived, and kept up to date by State.
   ServicePolicy policy;
   std::shared_ptr<const TaskTemplate> task_template;  // Of the primary deployment.
-  bool dirty = false;                                 // Changed in the open transaction.
+  // Its deployments may launch from these again, so they are not freed even if they are deleted.
+  std::vector<std::shared_ptr<const v1::TaskDefinition>> definitions;
+  int32_t counted_replicas = 0;       // Its part of ClusterTotals::promised_tasks.
+  std::vector<uint64_t> event_rows;   // The numbers of its events that have rows, in order.
+  bool has_events_in_record = false;  // Berth 0.1.0 wrote its record, with the events in it.
+  bool dirty = false;                 // Changed in the open transaction.
 };
 
 Deployment* FindDeployment(store::v1::Service& record, uint64_t id);

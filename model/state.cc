@@ -151,7 +151,8 @@ void State::ComputeAttributes(Instance& instance) const {
   for (const auto& [name, value] : values) absl::StrAppend(&key, name, "\n", value, "\n");
   instance.attributes = attribute_classes_.Find(key);
   if (instance.attributes == nullptr) {
-    instance.attributes = attribute_classes_.Add(key, {++last_attribute_class_, std::move(values)});
+    instance.attributes =
+        attribute_classes_.Add({++last_attribute_class_, std::move(values), std::move(key)});
   }
   instance.facts = std::make_shared<const HostFacts>(HostFacts{
       instance.host_id, std::string(instance.attributes->Find(kZoneAttribute).value_or("")),
@@ -221,6 +222,9 @@ void State::CountInTaskLists(const Task& task, int32_t sign) {
   if (task.wanted()) cluster.wanted_by_label.Count(task, sign);
   const store::v1::Launch& task_template = task.task_template->record;
   families_.at(task_template.family())[task_template.revision() - 1].live_tasks += sign;
+  if (task.task_template->in_service()) return;
+  cluster.totals.promised_tasks += sign;
+  promised_tasks_ += sign;
 }
 
 void State::CountCohort(const Task& task, int32_t sign) {

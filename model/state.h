@@ -46,6 +46,8 @@ struct ClusterTotals {
   int32_t running_tasks = 0;
   int32_t stopping_tasks = 0;
   int32_t unreachable_tasks = 0;
+  // The desired counts of its services, and its live tasks that belong to no service.
+  int32_t promised_tasks = 0;
   int32_t unknown_tasks = 0;
   int32_t unaccounted_instances = 0;
   ResourceTotals registered;
@@ -75,7 +77,10 @@ struct Cluster {
 };
 
 struct Definition {
+  bool freed() const { return !record.outline().empty(); }
+
   store::v1::Definition record;  // The document is moved out of it, to `document`.
+  // Whatever may still launch a task from it holds a copy of this pointer.
   std::shared_ptr<const v1::TaskDefinition> document;
   int64_t live_tasks = 0;
 };
@@ -89,6 +94,10 @@ using SecurityGroup = store::v1::SecurityGroup;
 class State {
  public:
   using SettingName = std::pair<std::string, std::string>;  // The name, then the principal.
+
+  // The most tasks that may be live, or promised to services. No cluster may take them all.
+  static constexpr int32_t kMaxTasks = 5'000'000;
+  static constexpr int32_t kMaxTasksOfCluster = 4'000'000;
 
   explicit State(Subnets subnets, const std::vector<GroupSpec>& groups = {},
                  HostAccess host_access = {});
@@ -110,6 +119,8 @@ class State {
   const auto& settings() const { return settings_; }
   const auto& instances() const { return instances_; }
   const auto& tasks() const { return tasks_; }
+  // The sum of ClusterTotals::promised_tasks.
+  int32_t promised_tasks() const { return promised_tasks_; }
   const JobState& jobs() const { return *jobs_; }  // model/job_state.h
   const auto& providers() const { return providers_; }
   const auto& groups() const { return groups_; }
@@ -149,6 +160,7 @@ class State {
   absl::Status LoadInstance(Instance decoded);
   absl::Status LoadTask(Task decoded);
   absl::Status LoadService(store::v1::Service record);
+  void LoadServiceEvent(store::v1::StoredServiceEvent row);
   absl::Status LoadMachine(Machine record);
 
   // Sets the subnets and the groups' specs, and takes the addresses that tasks hold.
@@ -186,6 +198,7 @@ class State {
   std::map<std::string, Group, std::less<>> groups_;
   std::map<std::string, Machine, std::less<>> machines_;
   std::map<std::string, SecurityGroup, std::less<>> security_groups_;  // By id.
+  int32_t promised_tasks_ = 0;
   std::unique_ptr<JobState> jobs_;
   mutable Interner<TaskTemplate> task_templates_;
   mutable Interner<AttributeClass> attribute_classes_;

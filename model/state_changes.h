@@ -10,6 +10,7 @@
 
 namespace berth {
 
+struct Definition;
 struct Job;
 enum class JobStatus : char;
 
@@ -30,6 +31,8 @@ struct StateChanges {
   Signal<const Instance&> claims;
   // A service was created or changed. A new event does not count.
   Signal<const Service&> service;
+  // A task definition was marked as deleted, or a deleted one was changed.
+  Signal<const Definition&> definition_deleted;
   // A cluster, a capacity provider or what is known of an instance group has changed.
   Signal<> capacity;
   // The cluster of this name was deleted, or a deleted one was created again. What belonged to it

@@ -1,6 +1,9 @@
 // The members of State that read stored records. They do not trust the store: a record that is
 // unreadable or refers to a missing one is an error, and never an abort.
 
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+
 #include <algorithm>
 #include <functional>
 
@@ -11,7 +14,6 @@
 #include "model/consistency.h"
 #include "model/encoding.h"
 #include "model/job_state.h"
-#include "model/overrides.h"
 #include "model/state.h"
 #include "model/state_tables.h"
 
@@ -95,6 +97,7 @@ void State::AddTables(TableSet& tables) {
     return status.ok() ? status : InRecord("task", id.ToString(), status);
   });
   tables.Add(kServiceTable, std::bind_front(&State::LoadService, this));
+  tables.Add(kServiceEventTable, std::bind_front(&State::LoadServiceEvent, this));
   tables.Add(kProviderTable,
              [this](const Provider& record) { providers_[record.name()] = record; });
   tables.Add(kGroupTable, [this](const store::v1::Group& record) {
@@ -154,6 +157,7 @@ absl::Status State::LoadTask(Task decoded) {
 absl::Status State::LoadService(store::v1::Service record) {
   auto service = std::make_unique<Service>();
   service->record = std::move(record);
+  service->has_events_in_record = !service->record.events().empty();
   if (FindCluster(service->cluster()) == nullptr)
     return MissingRecord("cluster", service->cluster());
   if (service->FindDeployment(service->record.primary()) == nullptr) {
@@ -163,6 +167,20 @@ absl::Status State::LoadService(store::v1::Service record) {
   std::unique_ptr<Service>& stored = MutableCluster(service->cluster()).services[service->name()];
   stored = std::move(service);
   return absl::OkStatus();
+}
+
+// A server of release 0.1.0 that leads after a newer one leaves these rows as they are. So they may
+// have no service, or be older than the events in the service's own record.
+void State::LoadServiceEvent(store::v1::StoredServiceEvent row) {
+  const Cluster* cluster = FindCluster(row.cluster());
+  if (cluster == nullptr || cluster->FindService(row.service()) == nullptr) return;
+  Service& service = *MutableCluster(row.cluster()).services.at(row.service());
+  service.event_rows.push_back(row.number());
+  if (service.has_events_in_record) return;
+  auto& events = *service.record.mutable_events();
+  if (events.size() == Service::kMaxEvents) events.DeleteSubrange(0, 1);
+  *events.Add() = std::move(*row.mutable_event());
+  service.record.set_event_count(row.number());
 }
 
 absl::Status State::LoadMachine(Machine record) {
@@ -175,6 +193,22 @@ absl::Status State::IndexService(Service& service) {
   ASSIGN_OR_RETURN(service.policy,
                    ServicePolicy::FromTags(service.record.document().tags(), service.daemon()));
   ASSIGN_OR_RETURN(service.task_template, InternTaskTemplate(service.primary().launch()));
+  service.definitions.clear();
+  for (const Deployment& deployment : service.record.deployments()) {
+    if (service.record.status() == store::v1::Service::STATUS_INACTIVE) break;
+    const std::pair<absl::string_view, absl::string_view> name =
+        absl::StrSplit(deployment.document().task_definition(), ':');
+    int32_t revision = 0;
+    if (!absl::SimpleAtoi(name.second, &revision)) continue;
+    if (const Definition* definition = FindDefinition(name.first, revision))
+      service.definitions.push_back(definition->document);
+  }
+
+  const int32_t desired = service.active() ? service.record.document().desired_count() : 0;
+  const int32_t change = desired - std::exchange(service.counted_replicas, desired);
+  MutableCluster(service.cluster()).totals.promised_tasks += change;
+  promised_tasks_ += change;
+
   auto& daemons = MutableCluster(service.cluster()).daemons;
   if (service.daemon() && service.active()) {
     daemons[service.name()] = &service;
@@ -205,20 +239,24 @@ absl::StatusOr<std::shared_ptr<const TaskTemplate>> State::InternTaskTemplate(
   if (definition == nullptr) {
     return MissingRecord("task definition", absl::StrCat(record.family(), ":", record.revision()));
   }
-  RETURN_IF_ERROR(CheckContainers(
-      record, record.has_found_definition() ? record.found_definition() : *definition->document));
-  task_template.shape_key = record.shape().SerializeAsString();
-  task_template.shape_id = StableHash<uint64_t>(task_template.shape_key);
-  task_template.reservation = Reservation::FromRecord(record.shape().reservation());
   task_template.definition = definition->document;
   if (record.has_found_definition()) {
     task_template.definition =
         std::make_shared<const v1::TaskDefinition>(record.found_definition());
-  } else if (record.has_overrides()) {
-    task_template.definition = std::make_shared<const v1::TaskDefinition>(
-        ApplyOverrides(*definition->document, record.overrides()));
+  } else if (definition->freed()) {
+    auto outline = std::make_shared<v1::TaskDefinition>();
+    RETURN_IF_ERROR(ParseRecord(definition->record.outline(), *outline));
+    task_template.definition = std::move(outline);
+    task_template.is_outline = true;
   }
-  return task_templates_.Add(encoded, std::move(task_template));
+  RETURN_IF_ERROR(CheckContainers(record, *task_template.definition));
+
+  task_template.shape_key = record.shape().SerializeAsString();
+  task_template.shape_id = StableHash<uint64_t>(task_template.shape_key);
+  task_template.reservation = Reservation::FromRecord(record.shape().reservation());
+  task_template.has_overrides = record.has_overrides();
+  task_template.record.clear_overrides();
+  return task_templates_.Add(std::move(task_template));
 }
 
 }  // namespace berth

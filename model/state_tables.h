@@ -57,6 +57,13 @@ inline constexpr Table<store::v1::Service> kServiceTable(
       return Joined(record.document().cluster(), record.document().service_name());
     });
 
+inline std::string ServiceEventKey(absl::string_view cluster, absl::string_view service,
+                                   uint64_t number) {
+  return Joined(Joined(cluster, service), BigEndian(number));
+}
+inline constexpr Table<store::v1::StoredServiceEvent> kServiceEventTable(
+    {.id = 'y', .name = "service event"},
+    [](const auto& row) { return ServiceEventKey(row.cluster(), row.service(), row.number()); });
 inline constexpr Table<Provider> kProviderTable({.id = 'p', .name = "capacity provider"},
                                                 [](const auto& provider) {
                                                   return provider.name();
@@ -73,9 +80,9 @@ inline constexpr Table<Machine> kMachineTable({.id = 'm', .name = "machine"},
 inline constexpr Table<store::v1::SecurityGroup> kSecurityGroupTable(
     {.id = 'b', .name = "security group"}, [](const auto& group) { return group.id(); });
 
-// A stopped task is numbered by its stop ordinal, and named by its id.
+// A stopped task is numbered by its stop ordinal, named by its id, and labelled by ArchiveLabelsOf.
 inline constexpr Table<Task> kStoppedTaskTable(
-    {.id = 'H', .name = "stopped task", .archived = true, .index_id = 'I'});
+    {.id = 'H', .name = "stopped task", .archived = true, .index_id = 'I', .labels_id = 'F'});
 
 // A deregistered instance is named by its id.
 inline constexpr Table<Instance> kFormerInstanceTable(

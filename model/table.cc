@@ -28,7 +28,7 @@ void TableSet::AddUnowned(const AnyTable& table) {
 void TableSet::Insert(Entry entry) {
   const AnyTable& table = *entry.table;
   BERTH_CHECK(table.archived == (entry.load == nullptr));
-  for (const char id : {table.id, table.index_id}) {
+  for (const char id : {table.id, table.index_id, table.labels_id}) {
     if (id == 0) continue;
     BERTH_CHECK(id >= kFirstTableId && id <= kLastTableId);
     const bool no_other_table_has_the_id = !contains(id);

@@ -58,6 +58,8 @@ struct TableSpec {
   bool archived = false;
   // If an archived table's records can be found by name, this is the id of that index.
   char index_id = 0;
+  // If they can be listed by label, this is the id of that index.
+  char labels_id = 0;
   // Whether the records are useless without the server's key files, which no backup holds.
   bool needs_key_files = false;
 };

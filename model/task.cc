@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "base/check.h"
 
 namespace berth {
 namespace {
@@ -12,6 +13,12 @@ bool IsChecked(const v1::ContainerDefinition& container) {
 }
 
 }  // namespace
+
+store::v1::Launch TaskTemplate::Decode() const {
+  store::v1::Launch launch;
+  BERTH_CHECK(launch.ParseFromString(encoded));
+  return launch;
+}
 
 absl::string_view NameOf(TaskStatus status) {
   switch (status) {

@@ -33,10 +33,18 @@ struct TaskTemplate {
   // tasks, and otherwise the task group.
   const std::string& cohort() const { return in_service() ? record.started_by() : record.group(); }
 
+  // Returns the whole record, with the overrides that `record` lacks.
+  store::v1::Launch Decode() const;
+
+  // Tasks that differ only in their overrides each have a template, so those are kept just once, in
+  // `encoded`. Neither `record` nor `definition` has them.
   store::v1::Launch record;
-  std::string encoded;                                   // `record`, as tasks store it.
-  std::string shape_key;                                 // `record.shape()`, encoded.
-  std::shared_ptr<const v1::TaskDefinition> definition;  // With the overrides applied.
+  std::string encoded;    // The whole record, as tasks store it.
+  std::string shape_key;  // `record.shape()`, encoded.
+  std::shared_ptr<const v1::TaskDefinition> definition;
+  bool has_overrides = false;
+  // The definition was deleted and freed, and only describes a task that has stopped.
+  bool is_outline = false;
   Reservation reservation;
   uint64_t shape_id =
       0;  // A hash of `shape_key`. It is stored, so it is the same in every version.

@@ -37,8 +37,16 @@ Transaction::~Transaction() = default;
 Commit Transaction::Finish() {
   for (Service* service : std::exchange(changed_services_, {})) {
     service->dirty = false;
+    if (std::exchange(service->has_events_in_record, false)) {
+      EraseEventRows(*service);
+      services_with_events_.push_back(service);
+    }
+    google::protobuf::RepeatedPtrField<store::v1::ServiceEvent> events;
+    events.Swap(service->record.mutable_events());
     Put(kServiceTable, service->record);
+    events.Swap(service->record.mutable_events());
   }
+  for (Service* service : std::exchange(services_with_events_, {})) PutEvents(*service);
   jobs_->Finish();
   commit_.tasks.reserve(changed_tasks_.size());
   for (Task* task : std::exchange(changed_tasks_, {})) FinishTask(*task);
@@ -48,6 +56,30 @@ Commit Transaction::Finish() {
     Put(kMetaTable, state_.meta_);
   }
   return std::exchange(commit_, {});
+}
+
+void Transaction::PutEvents(Service& service) {
+  const store::v1::Service& record = service.record;
+  const uint64_t first = record.event_count() + 1 - record.events_size();
+  const uint64_t stored = service.event_rows.empty() ? 0 : service.event_rows.back();
+  EraseEventRows(service, first);
+  for (uint64_t number = std::max(first, stored + 1); number <= record.event_count(); ++number) {
+    store::v1::StoredServiceEvent row;
+    row.set_cluster(service.cluster());
+    row.set_service(service.name());
+    row.set_number(number);
+    *row.mutable_event() = record.events(static_cast<int>(number - first));
+    Put(kServiceEventTable, row);
+    service.event_rows.push_back(number);
+  }
+}
+
+void Transaction::EraseEventRows(Service& service, uint64_t end) {
+  std::erase_if(service.event_rows, [&](uint64_t number) {
+    if (number >= end) return false;
+    Erase(kServiceEventTable, ServiceEventKey(service.cluster(), service.name(), number));
+    return true;
+  });
 }
 
 // The event is a copy of what has just been written, so that the task is encoded only once.
@@ -61,6 +93,7 @@ void Transaction::FinishTask(Task& task) {
   Erase(kTaskTable, task);
   Archive(kStoppedTaskTable, task.id.ToBytes(), task);
   commit_.archived.back().number = task.stop_ordinal;
+  commit_.archived.back().labels = ArchiveLabelsOf(task);
   commit_.tasks.push_back({task.cluster(), commit_.archived.back().encoded});
   state_.CountInTaskLists(task, -1);
   state_.tasks_.erase(TaskId(task.id));
@@ -206,6 +239,40 @@ void Transaction::UpdateDefinition(const Definition& definition,
                                    absl::FunctionRef<void(store::v1::Definition&)> change) {
   change(Writable(definition).record);
   PutDefinition(definition);
+  if (definition.record.status() == store::v1::Definition::STATUS_DELETED)
+    changes_.definition_deleted.Emit(definition);
+}
+
+void Transaction::FreeDefinition(const Definition& definition) {
+  const v1::TaskDefinition& document = *definition.document;
+  v1::TaskDefinition name;
+  name.set_family(document.family());
+  name.set_revision(document.revision());
+  v1::TaskDefinition outline = name;
+  outline.set_network_mode(document.network_mode());
+  for (const v1::ContainerDefinition& container : document.container_definitions()) {
+    v1::ContainerDefinition& kept = *outline.add_container_definitions();
+    kept.set_name(container.name());
+    kept.set_image(container.image());
+    kept.set_essential(container.essential());
+    kept.set_cpu(container.cpu());
+    if (container.has_memory()) kept.set_memory(container.memory());
+    if (container.has_memory_reservation())
+      kept.set_memory_reservation(container.memory_reservation());
+    if (container.has_health_check()) kept.mutable_health_check();
+  }
+
+  store::v1::Definition record = definition.record;
+  record.set_outline(outline.SerializeAsString());
+  // Berth's own tags say who may see it.
+  Tags tags;
+  for (const v1::Tag& tag : record.tags()) {
+    if (tag.key().starts_with("berth:")) *tags.Add() = tag;
+  }
+  record.mutable_tags()->Swap(&tags);
+  Writable(definition).record.Swap(&record);
+  Writable(definition).document = std::make_shared<const v1::TaskDefinition>(std::move(name));
+  PutDefinition(definition);
 }
 
 void Transaction::PutDefinition(const Definition& definition) {
@@ -277,6 +344,7 @@ const Service& Transaction::PutService(store::v1::Service record) {
   std::unique_ptr<Service>& service =
       state_.MutableCluster(document.cluster()).services[document.service_name()];
   if (service == nullptr) service = std::make_unique<Service>();
+  EraseEventRows(*service);
   service->record = std::move(record);
   Changed(*service);
   return *service;
@@ -296,12 +364,15 @@ void Transaction::AddServiceMessage(const Service& service, const std::string& m
   event.set_at(absl::ToUnixMicros(at));
   event.set_message(message);
   record.set_event_count(record.event_count() + 1);
-  MarkDirty(Writable(service));
+  services_with_events_.push_back(&Writable(service));
+  if (service.has_events_in_record) MarkDirty(Writable(service));
 }
 
 void Transaction::EraseService(const Service& service) {
   BERTH_CHECK(!service.dirty && service.record.status() == store::v1::Service::STATUS_INACTIVE);
   Erase(kServiceTable, service.record);
+  std::erase(services_with_events_, &service);
+  EraseEventRows(Writable(service));
   state_.MutableCluster(service.cluster()).services.erase(std::string(service.name()));
 }
 

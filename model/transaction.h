@@ -26,6 +26,7 @@ struct ArchivedRecord {
   std::string name;
   std::string encoded;
   uint64_t number = 0;  // If this is 0, the record gets the table's next number.
+  std::vector<std::string> labels;
 };
 
 // An event of any kind but those of tasks and instances, which follow from their ChangedRecords.
@@ -122,6 +123,8 @@ class Transaction {
                                   store::v1::Ownership ownership);
   void UpdateDefinition(const Definition& definition,
                         absl::FunctionRef<void(store::v1::Definition&)> change);
+  // Keeps only an outline of a deleted revision. Nothing may be able to launch a task from it.
+  void FreeDefinition(const Definition& definition);
 
   const Instance& AddInstance(Instance instance);
   // `change` may set any stored member but the id, the ordinal, the cluster and `active`.
@@ -182,6 +185,9 @@ class Transaction {
     commit_.archived.push_back({&table, std::move(name), Codec<Record>::Encode(record)});
   }
 
+  void PutEvents(Service& service);
+  // Erases the rows of the service's events that are numbered below `end`.
+  void EraseEventRows(Service& service, uint64_t end = UINT64_MAX);
   void FinishTask(Task& task);
   void FinishInstance(Instance& instance);
   void PutDefinition(const Definition& definition);
@@ -201,6 +207,7 @@ class Transaction {
   Commit commit_;
   bool meta_changed_ = false;
   std::vector<Service*> changed_services_;
+  std::vector<Service*> services_with_events_;  // One may be here several times.
   std::vector<Instance*> changed_instances_;
   std::vector<Task*> changed_tasks_;
 };

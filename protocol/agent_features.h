@@ -14,6 +14,11 @@ inline constexpr absl::string_view kEphemeralStorageFeature = "ephemeral-storage
 // No task depends on this one. It says that the agent answers a Prefetch.
 inline constexpr absl::string_view kPrefetchFeature = "prefetch";
 
+// The agent applies an assignment's overrides, and takes assignments in pieces. Every task could
+// depend on that, so an agent that does not name it is refused.
+inline constexpr absl::string_view kOverridesFeature = "overrides";
+
+// The features that an instance's record keeps.
 inline constexpr std::array kAgentFeatures{kSecurityGroupsFeature, kEphemeralStorageFeature,
                                            kPrefetchFeature};
 

@@ -1,5 +1,7 @@
 #include "storage/archive.h"
 
+#include <absl/container/btree_set.h>
+
 #include <algorithm>
 
 #include "base/status.h"
@@ -52,6 +54,7 @@ absl::Status Archive::Load(const TableSet& tables) {
     if (!table->archived) continue;
     RETURN_IF_ERROR(tables_.try_emplace(table->id, rows_, *table, retention).first->second.Load());
   }
+  last_event_at_load_ = Of(kEventTable).last_number();
   return absl::OkStatus();
 }
 
@@ -59,6 +62,11 @@ void Archive::SetRetention(const TableSet& tables) {
   for (const auto& [table, load, retention] : tables.entries()) {
     if (table->archived) Of(*table).SetRetention(retention);
   }
+}
+
+uint64_t Archive::LastEventIn(absl::string_view cluster) const {
+  const auto last = last_events_.find(cluster);
+  return last == last_events_.end() ? last_event_at_load_ : last->second;
 }
 
 int64_t Archive::damaged_records() const {
@@ -79,11 +87,14 @@ absl::Status Archive::Trim(absl::Time now) {
 }
 
 Batch Archive::Seal(Commit commit, absl::Time now, uint64_t sequence) {
+  std::map<char, std::vector<ArchiveEntry>> added;  // By table.
   for (ArchivedRecord& record : commit.archived) {
-    ArchiveTable& table = Of(*record.table);
-    table.Add({record.number != 0 ? record.number : table.last_number() + 1, now,
-               std::move(record.name), std::move(record.encoded)});
+    std::vector<ArchiveEntry>& entries = added[record.table->id];
+    const uint64_t next = Of(*record.table).last_number() + entries.size() + 1;
+    entries.push_back({record.number != 0 ? record.number : next, now, std::move(record.name),
+                       std::move(record.encoded), std::move(record.labels)});
   }
+  for (auto& [id, entries] : added) tables_.at(id).AddAll(std::move(entries));
   RecordEvents(commit, now);
   for (auto& [id, table] : tables_) table.WriteTotals();
   if (rows_.has_open_writes()) rows_.Seal(sequence, commit.batch);
@@ -95,7 +106,21 @@ void Archive::RecordEvents(Commit& commit, absl::Time now) {
   store::v1::Events run;
   size_t bytes = 0;
   const auto file_run = [&] {
-    events.Add({events.last_number() + run.events_size(), now, "", run.SerializeAsString()});
+    const uint64_t number = events.last_number() + run.events_size();
+    absl::btree_set<std::pair<absl::string_view, absl::string_view>> subjects;
+    for (const store::v1::Event& event : run.events()) {
+      const EventView view = ViewOf(event);
+      for (const absl::string_view cluster : view.clusters) {
+        if (subjects.emplace(cluster, view.kind).second) subjects.emplace(cluster, "");
+      }
+    }
+    std::vector<ArchiveEntry> entry{{number, now, ""}};
+    entry[0].record = run.SerializeAsString();
+    for (const auto& [cluster, kind] : subjects) {
+      entry[0].labels.push_back(EventLabel(cluster, kind));
+      if (kind.empty()) last_events_[cluster] = number;
+    }
+    events.AddAll(std::move(entry));
     run.Clear();
     bytes = 0;
   };

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <map>
 #include <optional>
 #include <utility>
@@ -23,10 +25,15 @@ template <>
 absl::StatusOr<store::v1::Events> Codec<store::v1::Events>::Decode(const State& state,
                                                                    absl::string_view bytes);
 
+// Returns the label of the runs that have an event of this cluster, and of this kind if one is
+// given.
+inline std::string EventLabel(absl::string_view cluster, absl::string_view kind = "") {
+  return Joined(cluster, kind);
+}
+
 // A run of events is numbered by the last event in it.
-inline constexpr Table<store::v1::Events> kEventTable({.id = 'E',
-                                                       .name = "run of events",
-                                                       .archived = true});
+inline constexpr Table<store::v1::Events> kEventTable(
+    {.id = 'E', .name = "run of events", .archived = true, .labels_id = 'B'});
 
 // A stored event in the same form for every kind. It refers to the event's own strings.
 struct EventView {
@@ -64,6 +71,12 @@ class Archive {
     return *std::move(record);
   }
 
+  // Returns a number that none of the cluster's events is above.
+  uint64_t LastEventIn(absl::string_view cluster) const;
+
+  // The rows of all tables, which can be made to read only what is cached.
+  Overlay& rows() { return rows_; }
+
   // Returns how many damaged records all the tables have met since they were loaded.
   int64_t damaged_records() const;
 
@@ -84,6 +97,8 @@ class Archive {
 
   Overlay rows_;
   std::map<char, ArchiveTable> tables_;  // By id.
+  uint64_t last_event_at_load_ = 0;
+  absl::flat_hash_map<std::string, uint64_t> last_events_;  // By cluster, since the load.
 };
 
 }  // namespace berth

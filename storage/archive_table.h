@@ -3,12 +3,14 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
 #include "berth/store/v1/archive.pb.h"
 #include "model/table.h"
+#include "storage/label_index.h"
 #include "storage/overlay.h"
 
 namespace berth {
@@ -29,12 +31,16 @@ struct ArchiveEntry {
   absl::Time at;
   std::string name;
   std::string record;
+  // An entry that is added has all of its labels here. One that is read has only those whose rows
+  // in the index it takes with it when it is dropped.
+  std::vector<std::string> labels;
   bool damaged = false;  // The row cannot be read, so only its number is known.
 };
 
 // The records of one archived Table. They are numbered, and kept only on disk until they are too
 // old or take too much room. The lowest numbers are dropped first. If the table has an index, a
-// record can also be found by its name, which is unique in the table.
+// record can also be found by its name, which is unique in the table. If it has labels, the records
+// with one label can be listed.
 //
 // No decision needs the history, so a damaged record never stops the server. Readers do not see it,
 // it is logged and counted once, and it is dropped when it has become the oldest.
@@ -56,11 +62,14 @@ class ArchiveTable {
   bool was_recounted() const { return was_recounted_; }
 
   // Requires that the table has no record with the same number or name.
+  // The second keeps the index of labels, and so is the one for a table that has them.
   void Add(ArchiveEntry entry);
+  void AddAll(std::vector<ArchiveEntry> entries);
   // Requires an entry that is in the table, exactly as it was added or found.
   void Remove(const ArchiveEntry& entry);
 
   absl::StatusOr<std::optional<ArchiveEntry>> Find(absl::string_view name) const;
+  absl::StatusOr<std::optional<ArchiveEntry>> Read(uint64_t number) const;
   // This is for a caller to whom a damaged record is not the same as none.
   absl::StatusOr<std::optional<ArchiveEntry>> FindEvenIfDamaged(absl::string_view name) const;
 
@@ -73,6 +82,13 @@ class ArchiveTable {
                     absl::FunctionRef<bool(ArchiveEntry&)> visit) const;
   absl::Status ScanNames(absl::string_view name,
                          absl::FunctionRef<bool(absl::string_view)> visit) const;
+
+  // These work as Scan does, but skip records that lack the label. They do visit all records from
+  // before the index was kept, so the caller must still check each.
+  absl::Status ScanNumbers(absl::string_view label, uint64_t number, Direction direction,
+                           absl::FunctionRef<bool(uint64_t)> visit) const;
+  absl::Status ScanLabel(absl::string_view label, uint64_t number, Direction direction,
+                         absl::FunctionRef<bool(ArchiveEntry&)> visit) const;
 
   // Returns the time at which Trim next has something to do.
   absl::Time next_trim() const;
@@ -95,6 +111,7 @@ class ArchiveTable {
 
   Overlay& rows_;
   const AnyTable& table_;
+  LabelIndex labels_{rows_, table_.labels_id};
   Retention retention_;
   store::v1::ArchiveTotals totals_;
   bool totals_changed_ = false;

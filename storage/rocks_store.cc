@@ -30,7 +30,7 @@ namespace {
 
 constexpr size_t kMebibyte = size_t{1} << 20;
 constexpr size_t kWriteBufferBytes = 8 * kMebibyte;
-constexpr size_t kBlockCacheBytes = 16 * kMebibyte;
+constexpr size_t kBlockCacheBytes = 32 * kMebibyte;
 // This bounds the write-ahead log, which a starting server replays twice.
 constexpr size_t kMaxWalBytes = 48 * kMebibyte;
 
@@ -200,6 +200,13 @@ class Rocks final : public RocksStore {
     return ScanWith({}, from, direction, visit);
   }
 
+  absl::Status ScanBetween(absl::string_view from, absl::string_view to,
+                           RowVisitor visit) const override {
+    return ScanWith({}, from, to, visit);
+  }
+
+  const StoreReader& cached() const override { return cached_; }
+
   absl::StatusOr<std::unique_ptr<StoreReader>> Snapshot() const override {
     auto frozen = std::make_unique<SnapshotReader>(*this);
     ASSIGN_OR_RETURN(const std::optional<std::string> sequence, frozen->Get(kSequenceKey));
@@ -249,14 +256,11 @@ class Rocks final : public RocksStore {
   }
 
  private:
-  struct SnapshotReader final : StoreReader {
-    explicit SnapshotReader(const Rocks& live) : store(live), snapshot(live.db_.get()) {
-      options.snapshot = snapshot.snapshot();
-      // A scan of the whole store must not evict the blocks that the engine reads from the cache.
-      options.fill_cache = false;
-    }
+  // Reads the store with other options than the usual ones.
+  struct View : StoreReader {
+    View(const Rocks& live, rocksdb::ReadTier tier) : store(live) { options.read_tier = tier; }
 
-    uint64_t opening_sequence() const override { return sequence; }
+    uint64_t opening_sequence() const override { return store.opening_sequence(); }
     absl::StatusOr<std::optional<std::string>> Get(absl::string_view key) const override {
       return store.GetWith(options, key);
     }
@@ -264,10 +268,26 @@ class Rocks final : public RocksStore {
                       RowVisitor visit) const override {
       return store.ScanWith(options, from, direction, visit);
     }
+    absl::Status ScanBetween(absl::string_view from, absl::string_view to,
+                             RowVisitor visit) const override {
+      return store.ScanWith(options, from, to, visit);
+    }
 
     const Rocks& store;
-    rocksdb::ManagedSnapshot snapshot;
     rocksdb::ReadOptions options;
+  };
+
+  struct SnapshotReader final : View {
+    explicit SnapshotReader(const Rocks& live)
+        : View(live, rocksdb::kReadAllTier), snapshot(live.db_.get()) {
+      options.snapshot = snapshot.snapshot();
+      // A scan of the whole store must not evict the blocks that the engine reads from the cache.
+      options.fill_cache = false;
+    }
+
+    uint64_t opening_sequence() const override { return sequence; }
+
+    rocksdb::ManagedSnapshot snapshot;
     uint64_t sequence = 0;
   };
 
@@ -280,10 +300,22 @@ class Rocks final : public RocksStore {
     return value;
   }
 
-  absl::Status ScanWith(rocksdb::ReadOptions options, absl::string_view from, Direction direction,
-                        RowVisitor visit) const {
-    const std::string first = RowKey(from.front());
+  absl::Status ScanWith(const rocksdb::ReadOptions& options, absl::string_view from,
+                        Direction direction, RowVisitor visit) const {
     const std::string beyond(1, static_cast<char>(from.front() + 1));
+    return Iterate(options, RowKey(from.front()), beyond, from, direction, visit);
+  }
+
+  absl::Status ScanWith(const rocksdb::ReadOptions& options, absl::string_view from,
+                        absl::string_view to, RowVisitor visit) const {
+    return Iterate(options, std::string(std::min(from, to)), std::string(std::max(from, to)) + '\0',
+                   from, from <= to ? Direction::kForward : Direction::kBackward, visit);
+  }
+
+  // The bounds keep the iterator from stepping over the erased rows that lie beyond them.
+  absl::Status Iterate(rocksdb::ReadOptions options, const std::string& first,
+                       const std::string& beyond, absl::string_view from, Direction direction,
+                       RowVisitor visit) const {
     const rocksdb::Slice lower_bound = first;
     const rocksdb::Slice upper_bound = beyond;
     options.iterate_lower_bound = &lower_bound;
@@ -320,6 +352,7 @@ class Rocks final : public RocksStore {
 
   absl::Status AsStoreError(const rocksdb::Status& status) const {
     if (status.ok()) return absl::OkStatus();
+    if (status.IsIncomplete()) return ColdRead();
     // RocksDB 9 keeps only the text of a failure to write its options.
     if (status.IsNoSpace() || absl::StrContains(status.ToString(), std::strerror(ENOSPC)))
       return folder_->Full(status.ToString());
@@ -331,6 +364,7 @@ class Rocks final : public RocksStore {
   std::unique_ptr<rocksdb::DB> db_;
   Handles handles_;
   uint64_t opening_sequence_ = 0;
+  const View cached_{*this, rocksdb::kBlockCacheTier};
 };
 
 }  // namespace

@@ -34,6 +34,10 @@ enum class Direction { kForward, kBackward };
 // Returns whether the scan should continue. The views are valid only during the call.
 using RowVisitor = absl::FunctionRef<bool(absl::string_view key, absl::string_view value)>;
 
+// No other error of a store has this code.
+inline absl::Status ColdRead() { return absl::DeadlineExceededError("the history is being read"); }
+inline bool IsColdRead(const absl::Status& status) { return absl::IsDeadlineExceeded(status); }
+
 // Reads what is durable.
 class StoreReader {
  public:
@@ -48,6 +52,20 @@ class StoreReader {
   // Visits the rows of one table, from the key `from` (included) to the table's end or start.
   virtual absl::Status Scan(absl::string_view from, Direction direction,
                             RowVisitor visit) const = 0;
+
+  // Visits the rows from `from` to `to`, both included, which are keys of one table. It goes
+  // backward if `to` is the lower.
+  virtual absl::Status ScanBetween(absl::string_view from, absl::string_view to,
+                                   RowVisitor visit) const {
+    const bool forward = from <= to;
+    return Scan(from, forward ? Direction::kForward : Direction::kBackward,
+                [&](absl::string_view key, absl::string_view value) {
+                  return (forward ? key <= to : key >= to) && visit(key, value);
+                });
+  }
+
+  // Returns a view that never waits for the disk. A read that would have to fails with ColdRead.
+  virtual const StoreReader& cached() const { return *this; }
 };
 
 // One thread may write while others read.

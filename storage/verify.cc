@@ -84,6 +84,13 @@ class Verifier {
     if (archive_.Of(table).was_recounted()) {
       NoteDamage(StrCat("the totals of the table that holds each ", table.name, " are wrong"));
     }
+    if (table.labels_id != 0) {
+      RETURN_IF_ERROR(WalkHistory(table.labels_id, StrCat("label of a ", table.name),
+                                  [](absl::string_view /*key*/, absl::string_view value) {
+                                    store::v1::LabelledRecords row;
+                                    return ParseRecord(value, row);
+                                  }));
+    }
     if (table.index_id == 0) return absl::OkStatus();
     return WalkHistory(table.index_id, StrCat("name of a ", table.name),
                        std::bind_front(&Verifier::CheckName, this, std::cref(table)));

@@ -11,6 +11,7 @@
 #include "base/crypto.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "protocol/agent_features.h"
 
 namespace berth::agent {
 namespace {
@@ -140,6 +141,7 @@ void Agent::FillHello(v1::Hello& hello) {
   }
   hello.set_has_leftovers(!leftovers_.empty());
   for (const char* feature : kFeatures) hello.add_features(feature);
+  hello.add_features(std::string(kOverridesFeature));
   if (tasks_.HasUnacknowledged()) {
     hello.set_store_id(instance_.store_id());
     hello.set_epoch(instance_.epoch());
@@ -257,6 +259,11 @@ absl::Status Agent::OnAssignments(v1::Assignments& assignments) {
   if (!assignments.tasks().empty()) SaveCommit();
   RETURN_IF_ERROR(tasks_.Assign(assignments));
   assignments_version_ = assignments.version();
+  if (assignments.more()) {
+    v1::AgentMessage message;
+    message.mutable_more_assignments();
+    session_.Send(message);
+  }
   return absl::OkStatus();
 }
 

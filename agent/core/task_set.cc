@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "agent/core/inventory.h"
 #include "base/text.h"
+#include "protocol/overrides.h"
 
 namespace berth::agent {
 namespace {
@@ -17,7 +18,9 @@ absl::Status CheckAssignments(const v1::Assignments& assignments) {
   for (const v1::Assignment& assignment : assignments.tasks()) {
     const bool has_definition =
         assignment.has_definition() &&
-        assignment.definition() < static_cast<uint32_t>(assignments.definitions_size());
+        assignment.definition() < static_cast<uint32_t>(assignments.definitions_size()) &&
+        OverridesApplyTo(assignments.definitions(static_cast<int>(assignment.definition())),
+                         assignment.overrides());
     if (!IsValidTaskId(assignment.task_id()) || !(assignment.stop() || has_definition)) {
       return absl::InternalError(
           absl::StrCat("the assignment of task ", Quote(assignment.task_id()), " is malformed"));
@@ -76,6 +79,13 @@ absl::Status TaskSet::Assign(v1::Assignments& assignments) {
   for (TaskDefinition& definition : *assignments.mutable_definitions()) {
     definitions.push_back(std::make_shared<TaskDefinition>(std::move(definition)));
   }
+  const auto definition_of = [&](v1::Assignment& assignment) {
+    const auto& common = definitions[assignment.definition()];
+    const std::unique_ptr<berth::v1::TaskOverride> overrides(assignment.release_overrides());
+    return overrides == nullptr
+               ? common
+               : std::make_shared<const TaskDefinition>(ApplyOverrides(*common, *overrides));
+  };
   for (v1::Assignment& assignment : *assignments.mutable_tasks()) {
     // Take the secrets out first, because the assignment is saved to disk.
     const std::unique_ptr<v1::TaskSecrets> secrets(assignment.release_secrets());
@@ -86,17 +96,18 @@ absl::Status TaskSet::Assign(v1::Assignments& assignments) {
       // The server has lost what it once acknowledged, as after a restore from a backup.
       if (task->progress().acknowledged()) task->ReportAgain();
       if (!assignment.stop() && !task->spec().assignment.has_definition()) {
-        auto definition = definitions[assignment.definition()];
+        auto definition = definition_of(assignment);
         late_orders_[task->spec().id()] = {std::move(assignment), std::move(definition)};
         task->ReportAgain();
       }
     } else {
-      auto definition = assignment.stop() ? nullptr : definitions[assignment.definition()];
+      auto definition = assignment.stop() ? nullptr : definition_of(assignment);
       Accept(std::move(assignment), std::move(definition));
     }
     if (secrets != nullptr) Find(secrets_for)->SupplySecrets(std::move(*secrets));
   }
-  if (assignments.full()) AdoptUnassigned();
+  amid_full_set_ |= assignments.full();
+  if (!assignments.more() && std::exchange(amid_full_set_, false)) AdoptUnassigned();
   return absl::OkStatus();
 }
 

@@ -122,6 +122,7 @@ class TaskSet {
   absl::btree_map<std::string, Order> late_orders_;
   Timer expiry_;
   bool removing_all_ = false;
+  bool amid_full_set_ = false;  // Some pieces of a full set of assignments have yet to come.
 };
 
 }  // namespace berth::agent

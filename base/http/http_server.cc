@@ -1,20 +1,21 @@
 #include "base/http/http_server.h"
 
 #include <sys/resource.h>
+
+#include <array>
+#include <thread>
+
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/ssl/stream.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/write.hpp>
-
-#include <array>
-#include <thread>
-
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "base/descriptors.h"
 #include "base/host_and_port.h"
 #include "base/http/request_parser.h"
 #include "base/http/response_head.h"
@@ -383,6 +384,7 @@ class Server final : public HttpServer {
   }
 
   void Admit(Socket socket) {
+    if (!MayKeepConnection(socket.native_handle(), ConnectionKind::kOperator)) return;
     const size_t limit = server_.limits.max_connections;
     const size_t others = server_.connections.size();
     const bool has_room = others < limit || MakeRoomFor(ClientHostOf(socket));

@@ -66,19 +66,35 @@ class ApiClient {
     return response;
   }
 
-  // Returns the `items` of every page of a List call, up to `limit` of them.
+  // Gives `visit` the `items` of each page of a List call, up to `limit` of them in all.
+  template <typename Response, typename Request>
+  absl::Status ForEachPage(Request request, const Repeated<std::string>& (Response::*items)() const,
+                           absl::FunctionRef<absl::Status(std::vector<std::string>)> visit,
+                           size_t limit = std::numeric_limits<size_t>::max()) {
+    do {
+      request.set_max_results(static_cast<int>(std::min<size_t>(limit, kPageSize)));
+      ASSIGN_OR_RETURN(const Response page, Call<Response>(request));
+      RETURN_IF_ERROR(visit({(page.*items)().begin(), (page.*items)().end()}));
+      limit -= std::min<size_t>(limit, (page.*items)().size());
+      request.set_next_token(page.next_token());
+    } while (!request.next_token().empty() && limit > 0);
+    return absl::OkStatus();
+  }
+
+  // Returns those items.
   template <typename Response, typename Request>
   absl::StatusOr<std::vector<std::string>> List(Request request,
                                                 const Repeated<std::string>& (Response::*items)()
                                                     const,
                                                 size_t limit = std::numeric_limits<size_t>::max()) {
     std::vector<std::string> all;
-    do {
-      request.set_max_results(static_cast<int>(std::min<size_t>(limit - all.size(), kPageSize)));
-      ASSIGN_OR_RETURN(const Response page, Call<Response>(request));
-      all.insert(all.end(), (page.*items)().begin(), (page.*items)().end());
-      request.set_next_token(page.next_token());
-    } while (!request.next_token().empty() && all.size() < limit);
+    RETURN_IF_ERROR(ForEachPage(
+        std::move(request), items,
+        [&](std::vector<std::string> page) {
+          std::ranges::move(page, std::back_inserter(all));
+          return absl::OkStatus();
+        },
+        limit));
     return all;
   }
 

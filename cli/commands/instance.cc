@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "berth/v1/backup.pb.h"
 #include "cli/client/api_client.h"
+#include "cli/client/list_printer.h"
 #include "cli/client/resources.h"
 #include "cli/commands/commands.h"
 #include "cli/flags/common_flags.h"
@@ -86,24 +87,31 @@ CommandResult ListInstances(const Arguments& arguments) {
   ApiClient client(arguments);
   v1::ListContainerInstancesRequest request;
   request.set_filter(arguments.Text("--filter"));
-  ASSIGN_OR_RETURN(
-      const auto arns,
-      client.List(request, &v1::ListContainerInstancesResponse::container_instance_arns));
-  ASSIGN_OR_RETURN(const auto response, DescribeAllInstances(client, arns));
-  if (PrintIfJson(arguments, response)) return kSuccess;
-  Table table({"ID", "HOST", "STATUS", "ZONE", "TASKS", "CPU", "MEMORY", "GPUS", "ENIS", "AGE"});
-  for (const Instance& instance : response.container_instances()) {
-    table.Add({ShortId(instance.container_instance_arn()), instance.ec2_instance_id(),
-               DisplayState(instance), ZoneOf(instance), TasksOf(instance), UseOf(instance, "CPU"),
-               UseOf(instance, "MEMORY"), GpuUseOf(instance), UseOf(instance, "ENI"),
-               Age(instance.registered_at())});
-  }
-  Print(table.Render());
-  for (const Instance& instance : response.container_instances()) {
-    if (instance.set_aside())
-      PrintNote(instance.ec2_instance_id() + ": " + instance.status_reason());
-  }
-  if (arns.empty() && !arguments.Has("--filter")) {
+  ListPrinter printer(
+      arguments, v1::DescribeContainerInstancesResponse(),
+      {"ID", "HOST", "STATUS", "ZONE", "TASKS", "CPU", "MEMORY", "GPUS", "ENIS", "AGE"});
+  bool has_any = false;
+  std::vector<std::string> notes;
+  const auto print = [&](const std::vector<std::string>& arns) -> absl::Status {
+    ASSIGN_OR_RETURN(const auto page, DescribeAllInstances(client, arns));
+    for (const Instance& instance : page.container_instances()) {
+      printer.AddRow({ShortId(instance.container_instance_arn()), instance.ec2_instance_id(),
+                      DisplayState(instance), ZoneOf(instance), TasksOf(instance),
+                      UseOf(instance, "CPU"), UseOf(instance, "MEMORY"), GpuUseOf(instance),
+                      UseOf(instance, "ENI"), Age(instance.registered_at())});
+      if (instance.set_aside())
+        notes.push_back(instance.ec2_instance_id() + ": " + instance.status_reason());
+      has_any = true;
+    }
+    printer.AddPage(page);
+    return OutputStatus();
+  };
+  RETURN_IF_ERROR(client.ForEachPage(
+      request, &v1::ListContainerInstancesResponse::container_instance_arns, print));
+  printer.Finish();
+  if (arguments.Text("--output") == "json") return kSuccess;
+  for (const std::string& note : notes) PrintNote(note);
+  if (!has_any && !arguments.Has("--filter")) {
     PrintNote("No instances. `berth agent` adds a host, and `berth fleet` simulates some.");
   }
   return kSuccess;

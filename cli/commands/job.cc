@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "cli/client/batch_resources.h"
+#include "cli/client/list_printer.h"
 #include "cli/commands/commands.h"
 #include "cli/flags/common_flags.h"
 #include "cli/output/format.h"
@@ -53,20 +54,26 @@ std::string ReasonColumn(const v1::JobSummary& job) {
 CommandResult ShowJobs(const Arguments& arguments) {
   ApiClient client(arguments);
   ASSIGN_OR_RETURN(const auto listings, Listings(arguments, client));
-  v1::ListJobsResponse all;
-  Table table({"ID", "NAME", "QUEUE", "STATUS", "SHARE", "AGE", "REASON"});
+  ListPrinter printer(arguments, v1::ListJobsResponse(),
+                      {"ID", "NAME", "QUEUE", "STATUS", "SHARE", "AGE", "REASON"});
   bool more = false;
-  for (const v1::ListJobsRequest& listing : listings) {
-    ASSIGN_OR_RETURN(const auto jobs, ListJobs(client, listing, arguments.Integer("--limit")));
-    more |= !jobs.next_token().empty();
-    all.mutable_job_summary_list()->MergeFrom(jobs.job_summary_list());
-    for (const v1::JobSummary& job : jobs.job_summary_list()) {
-      table.Add({ShortJobId(job.job_id()), job.job_name(), NameFromArn(listing.job_queue()),
-                 job.status(), job.share_identifier(), Age(FromMillis(job.created_at())),
-                 ReasonColumn(job)});
-    }
+  for (v1::ListJobsRequest listing : listings) {
+    int32_t room = arguments.Integer("--limit");
+    do {
+      listing.set_max_results(std::min(room, kPageSize));
+      ASSIGN_OR_RETURN(auto page, client.Call<v1::ListJobsResponse>(listing));
+      listing.set_next_token(std::exchange(*page.mutable_next_token(), ""));
+      room -= page.job_summary_list_size();
+      for (const v1::JobSummary& job : page.job_summary_list()) {
+        printer.AddRow({ShortJobId(job.job_id()), job.job_name(), NameFromArn(listing.job_queue()),
+                        job.status(), job.share_identifier(), Age(FromMillis(job.created_at())),
+                        ReasonColumn(job)});
+      }
+      printer.AddPage(page);
+    } while (!listing.next_token().empty() && room > 0);
+    more |= !listing.next_token().empty();
   }
-  if (!PrintIfJson(arguments, all)) Print(table.Render());
+  printer.Finish();
   if (more) PrintNote("There may be more; raise --limit, or choose a --status.");
   return kSuccess;
 }

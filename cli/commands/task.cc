@@ -1,11 +1,14 @@
 // `berth task`.
 
+#include <absl/hash/hash.h>
+
 #include <array>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "berth/v1/service_deployment.pb.h"
 #include "cli/client/api_client.h"
+#include "cli/client/list_printer.h"
 #include "cli/commands/commands.h"
 #include "cli/flags/common_flags.h"
 #include "cli/output/format.h"
@@ -56,31 +59,6 @@ absl::StatusOr<v1::DescribeTasksResponse> DescribeAllTasks(ApiClient& client,
       request, &v1::DescribeTasksRequest::mutable_tasks, arns);
 }
 
-// Returns the active tasks, oldest first, followed by the most recently stopped ones.
-absl::StatusOr<std::vector<std::string>> ListArns(const Arguments& arguments, ApiClient& client) {
-  ASSIGN_OR_RETURN(v1::ListTasksRequest request, Filter(arguments, client));
-  const std::string status = arguments.Text("--status");
-  std::vector<std::string> arns;
-  if (status != "stopped") {
-    ASSIGN_OR_RETURN(arns, client.List(request, &v1::ListTasksResponse::task_arns));
-  }
-  if (status == "active") return arns;
-
-  request.set_desired_status("STOPPED");
-  const auto last = static_cast<size_t>(arguments.Integer("--last"));
-  ASSIGN_OR_RETURN(auto stopped, client.List(request, &v1::ListTasksResponse::task_arns, last + 1));
-  if (stopped.size() > last) {
-    stopped.resize(last);
-    PrintNote("Showing the last ", Counted(arguments.Integer("--last"), "task"),
-              " to stop; --last N shows more.");
-  }
-  // A task that stopped between the two calls is in both lists.
-  const absl::flat_hash_set<std::string> seen(stopped.begin(), stopped.end());
-  std::erase_if(arns, [&](const std::string& arn) { return seen.contains(arn); });
-  arns.insert(arns.end(), stopped.begin(), stopped.end());
-  return arns;
-}
-
 std::string DetailOf(const v1::Task& task) {
   if (task.desired_status() == "STOPPED") return Excerpt(FormatEnd(task), kMaxDetailBytes);
   if (task.container_instance_arn().empty()) {
@@ -89,17 +67,49 @@ std::string DetailOf(const v1::Task& task) {
   return task.health_status() == "UNKNOWN" ? "" : task.health_status();
 }
 
+// Prints the active tasks, oldest first, followed by the most recently stopped ones.
 CommandResult ListTasks(const Arguments& arguments) {
   ApiClient client(arguments);
-  ASSIGN_OR_RETURN(const auto arns, ListArns(arguments, client));
-  ASSIGN_OR_RETURN(const auto response, DescribeAllTasks(client, arns));
-  if (PrintIfJson(arguments, response)) return kSuccess;
-  Table table({"ID", "DEFINITION", "STATUS", "HOST", "AGE", "DETAIL"});
-  for (const v1::Task& task : response.tasks()) {
-    table.Add({ShortId(task.task_arn()), NameFromArn(task.task_definition_arn()),
-               DisplayState(task), task.ec2_instance_id(), Age(task.created_at()), DetailOf(task)});
+  ASSIGN_OR_RETURN(v1::ListTasksRequest request, Filter(arguments, client));
+  ListPrinter printer(arguments, v1::DescribeTasksResponse(),
+                      {"ID", "DEFINITION", "STATUS", "HOST", "AGE", "DETAIL"});
+  // A task that stops meanwhile is in both lists.
+  absl::flat_hash_set<size_t> printed;
+  const auto print = [&](std::vector<std::string> arns) -> absl::Status {
+    std::erase_if(
+        arns, [&](const std::string& arn) { return !printed.insert(absl::HashOf(arn)).second; });
+    if (arns.empty()) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const auto page, DescribeAllTasks(client, arns));
+    for (const v1::Task& task : page.tasks()) {
+      printer.AddRow({ShortId(task.task_arn()), NameFromArn(task.task_definition_arn()),
+                      DisplayState(task), task.ec2_instance_id(), Age(task.created_at()),
+                      DetailOf(task)});
+    }
+    printer.AddPage(page);
+    return OutputStatus();
+  };
+
+  const std::string status = arguments.Text("--status");
+  if (status != "stopped")
+    RETURN_IF_ERROR(client.ForEachPage(request, &v1::ListTasksResponse::task_arns, print));
+  auto room = static_cast<size_t>(arguments.Integer("--last"));
+  bool has_more = false;
+  const auto print_stopped = [&](std::vector<std::string> arns) {
+    has_more = arns.size() > room;
+    arns.resize(std::min(arns.size(), room));
+    room -= arns.size();
+    return print(std::move(arns));
+  };
+  request.set_desired_status("STOPPED");
+  if (status != "active") {
+    RETURN_IF_ERROR(
+        client.ForEachPage(request, &v1::ListTasksResponse::task_arns, print_stopped, room + 1));
   }
-  Print(table.Render());
+  printer.Finish();
+  if (has_more) {
+    PrintNote("Showing the last ", Counted(arguments.Integer("--last"), "task"),
+              " to stop; --last N shows more.");
+  }
   return kSuccess;
 }
 

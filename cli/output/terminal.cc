@@ -71,12 +71,24 @@ void Table::AddField(std::string name, std::string value) {
   if (!value.empty()) Add({std::move(name), std::move(value)});
 }
 
-std::string Table::Render(size_t indent, bool wrap) const {
-  std::vector<size_t> widths;
+std::vector<size_t> Table::Widths() const {
+  std::vector<size_t> widths = least_widths_;
   for (const auto& row : rows_) {
     widths.resize(std::max(widths.size(), row.size()));
     for (size_t i = 0; i + 1 < row.size(); ++i) widths[i] = std::max(widths[i], Width(row[i]));
   }
+  return widths;
+}
+
+std::string Table::Take() {
+  least_widths_ = Widths();
+  std::string text = Render();
+  rows_.clear();
+  return text;
+}
+
+std::string Table::Render(size_t indent, bool wrap) const {
+  const std::vector<size_t> widths = Widths();
   std::string text;
   for (const auto& row : rows_) {
     std::string line(indent, ' ');

@@ -49,11 +49,15 @@ class Table {
   std::string Render(size_t indent = 0) const { return Render(indent, false); }
   // Works like Render, but wraps a long last cell within its column.
   std::string RenderWrapped(size_t indent = 0) const { return Render(indent, true); }
+  // Renders the rows and drops them. Later rows get columns that are at least as wide.
+  std::string Take();
 
  private:
+  std::vector<size_t> Widths() const;
   std::string Render(size_t indent, bool wrap) const;
 
   std::vector<std::vector<std::string>> rows_;
+  std::vector<size_t> least_widths_;
 };
 
 }  // namespace berth::cli

@@ -60,9 +60,6 @@ struct JobClass {
 // placement therefore grows with the number of classes, and not with the number of jobs.
 class JobClasses {
  public:
-  // An instance that gains room is checked against every waiting class, so their number is bounded.
-  static constexpr size_t kMaxClasses = 20'000;
-
   // The queue, the share and the encoded needs.
   using Key = std::tuple<absl::string_view, absl::string_view, absl::string_view>;
 

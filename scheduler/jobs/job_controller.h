@@ -27,10 +27,6 @@ class JobController {
   // Call it last before each commit.
   void FollowTaskChanges() { attempts_.FollowChanges(); }
 
-  // Whether a job with these needs can be accepted without exceeding JobClasses::kMaxClasses.
-  bool HasClassFor(const JobNeeds& needs) {
-    return classes_.all().size() < JobClasses::kMaxClasses || classes_.Find(needs) != nullptr;
-  }
   // Returns a random id that is a valid version 4 UUID, since some clients check that.
   JobId NewId();
   // See JobReadiness::Stop.

@@ -8,7 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "base/check.h"
 #include "base/status.h"
-#include "model/overrides.h"
+#include "protocol/overrides.h"
 
 namespace berth {
 namespace {

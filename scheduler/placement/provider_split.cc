@@ -48,7 +48,7 @@ ProviderCounts SplitOf(const TaskTemplate& task_template, int32_t tasks) {
 std::shared_ptr<const TaskTemplate> OnProvider(const State& state,
                                                const TaskTemplate& task_template,
                                                const std::string& provider) {
-  store::v1::Launch record = task_template.record;
+  store::v1::Launch record = task_template.Decode();
   record.set_capacity_provider(provider);
   record.mutable_shape()->set_provider(provider);
   absl::StatusOr<std::shared_ptr<const TaskTemplate>> moved =

@@ -16,7 +16,7 @@ void StartReplicas(Transaction& transaction, Placers& placers, ServiceTasks& tas
                    int32_t& budget) {
   const Service& service = tasks.service;
   const Task* waiting = nullptr;
-  for (; count > 0 && budget > 0; --count) {
+  for (; count > 0 && budget > 0 && !IsAtTaskLimit(transaction.state()); --count) {
     std::shared_ptr<const TaskTemplate> task_template = service.task_template;
     if (IsSplit(*task_template)) {
       task_template = OnProvider(transaction.state(), *task_template,

@@ -8,6 +8,10 @@
 
 namespace berth {
 
+// Desired counts stay within the limit on live tasks, but deployments and stopping tasks come on
+// top.
+inline bool IsAtTaskLimit(const State& state) { return state.tasks().size() >= State::kMaxTasks; }
+
 // Creates `count` tasks of the service's primary deployment, or as many as the budget allows. A
 // task that finds no room is created anyway, and waits. It then starts as soon as there is room,
 // and `berth explain` can say why it waits.

@@ -13,6 +13,8 @@ namespace {
 
 using enum TaskCategory;
 
+constexpr absl::Duration kRetryAtTaskLimit = absl::Seconds(5);
+
 const Task& Oldest(const ServiceTasks::Members& members) { return *members.begin()->second; }
 
 }  // namespace
@@ -61,6 +63,8 @@ void ServiceController::ReconcileReplicas(ServiceTasks& tasks, int32_t& budget) 
   StopOutgoing(tasks, kOutgoingFresh, plan.stop_outgoing, budget);
   StopOutgoing(tasks, kOutgoingHealthy, plan.stop_outgoing, budget);
   StartReplicas(transaction_, placers_, tasks, plan.start, budget);
+  if (plan.start > 0 && IsAtTaskLimit(transaction_.state()))
+    tracker_.Mark(service, transaction_.now() + kRetryAtTaskLimit);
 }
 
 void ServiceController::StopOutgoing(ServiceTasks& tasks, TaskCategory category, int32_t& count,

@@ -25,6 +25,8 @@ struct Settings {
   absl::Duration agent_heartbeat = absl::Seconds(5);  // A large fleet beats less often.
   absl::Duration agent_lost_after = absl::Seconds(120);
   absl::Duration job_lost_grace = absl::Seconds(300);
+  // How long a busy cluster's assignments are gathered for. See AssignmentSender.
+  absl::Duration assignment_delay = absl::Milliseconds(100);
   ArchiveLimits archive;
   bool reset_clock = false;  // The engine starts from the wall clock even if that is earlier.
   bool is_frozen = false;    // The engine only answers reads, and runs no controller.

@@ -21,6 +21,18 @@ namespace {
 // A smaller difference from the wall clock is neither logged nor worth a commit of its own.
 constexpr absl::Duration kNotableClockOffset = absl::Minutes(1);
 
+// Work that the disk holds back is looked at again this soon, if no commit ends first.
+constexpr absl::Duration kWaitForDisk = absl::Milliseconds(1);
+
+// Returns the token of a list's page that has nothing else in it, or else an empty string.
+std::string TokenOfEmptyPage(const Method& method, const google::protobuf::Message& response) {
+  if (method.response_token == nullptr) return "";
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  response.GetReflection()->ListFields(response, &fields);
+  return fields.size() == 1 ? response.GetReflection()->GetString(response, method.response_token)
+                            : "";
+}
+
 // A reload refuses to remove a group that is in use, but a config that was edited before a start
 // must not keep the server down.
 void WarnOfMissingGroups(const State& state) {
@@ -46,8 +58,9 @@ Engine::Engine(const Registry& registry, Components outside, const Settings& set
       state_(settings.subnets, settings.groups, settings.host_access),
       archive_(store),
       scheduler_(transaction_, random_, settings.job_lost_grace),
-      call_{Caller::Anyone(), Wire::kGrpc, state_, transaction_, archive_, scheduler_, arns_},
       components_(std::move(outside)),
+      call_{Caller::Anyone(), Wire::kGrpc, state_, transaction_,
+            archive_,         scheduler_,  arns_,  steps_},
       last_sequence_(store.opening_sequence()) {
   components_.Provide(registry);
   components_.Provide(settings_);
@@ -140,27 +153,71 @@ void Engine::Submit(const Method& method, Wire wire, const google::protobuf::Mes
     reply(std::move(status));
     return;
   }
-  Call call = call_;
-  call.wire = wire;
-  if (caller != nullptr) call.caller = caller;
-  for (Interceptor* interceptor : interceptors_) {
-    if (absl::Status refusal = interceptor->Authorize(method, call, request); !refusal.ok()) {
-      outbox_.Add([reply = std::move(reply), refusal = std::move(refusal)] { reply(refusal); });
-      return;
-    }
-  }
-  Reply reply_when_durable = [this, reply = std::move(reply)](absl::StatusOr<MessagePtr> result) {
-    const size_t bytes = result.ok() ? (*result)->ByteSizeLong() : 0;
-    held_reply_bytes_ += bytes;
-    outbox_.Add([this, bytes, reply, result = std::move(result)]() mutable {
-      held_reply_bytes_ -= bytes;
-      reply(std::move(result));
-    });
+  Submission submission{method, call_, std::move(reply)};
+  submission.call.wire = wire;
+  if (caller != nullptr) submission.call.caller = caller;
+  const auto later = [&]() -> Steps::Step {
+    MessagePtr copy(request.New());
+    copy->CopyFrom(request);
+    return [this, submission = std::move(submission), copy = std::move(copy)]() mutable {
+      if (!submission.next_token.empty()) {
+        copy->GetReflection()->SetString(copy.get(), submission.method.request_token,
+                                         submission.next_token);
+      }
+      return Attempt(submission, *copy);
+    };
   };
+  steps_.Start([&] { return Attempt(submission, request); }, later);
+}
+
+// A handler reads all that it needs before it changes anything. So one that has failed for want of
+// a cached row can simply run again, and so can one that changes nothing at all.
+Steps::Progress Engine::Attempt(Submission& submission, const google::protobuf::Message& request) {
+  const Method& method = submission.method;
+  Call call = submission.call;
+  Overlay& history = archive_.rows();
+  absl::Status refusal;
   for (Interceptor* interceptor : interceptors_) {
-    if (interceptor->Handle(method, call, request, reply_when_durable)) return;
+    if (refusal.ok()) refusal = interceptor->Authorize(method, call, request);
   }
-  method.handle(components_, call, request, std::move(reply_when_durable));
+  // A check passes what it cannot look up, so it must see the real record.
+  if (history.has_missed()) return Steps::kMore;
+  if (!refusal.ok()) {
+    Answer(std::move(submission.reply), std::move(refusal));
+    return Steps::kDone;
+  }
+
+  const bool only_reads = method.rule.role == AccessRole::kViewer && !method.rule.audited;
+  if (only_reads) history.GatherMisses();
+  running_attempt_ = ++last_attempt_;
+  Reply reply = [this, attempt = running_attempt_,
+                 reply = submission.reply](absl::StatusOr<MessagePtr> result) {
+    if (attempt != running_attempt_) return Answer(reply, std::move(result));
+    answer_ = std::move(result);
+  };
+  if (std::ranges::none_of(interceptors_, [&](Interceptor* interceptor) {
+        return interceptor->Handle(method, call, request, reply);
+      })) {
+    method.handle(components_, call, request, std::move(reply));
+  }
+  running_attempt_ = 0;
+  if (!answer_) return Steps::kDone;
+
+  absl::StatusOr<MessagePtr> result = *std::exchange(answer_, std::nullopt);
+  if (history.has_missed() && (only_reads || !result.ok())) return Steps::kMore;
+  submission.next_token = only_reads && result.ok() ? TokenOfEmptyPage(method, **result) : "";
+  if (!submission.next_token.empty()) return Steps::kMore;
+  Answer(std::move(submission.reply), std::move(result));
+  return Steps::kDone;
+}
+
+void Engine::Answer(Reply reply, absl::StatusOr<MessagePtr> result) {
+  const size_t bytes = result.ok() ? (*result)->ByteSizeLong() : 0;
+  held_reply_bytes_ += bytes;
+  outbox_.Add([this, bytes, reply = std::move(reply), result = std::move(result)]() mutable {
+    held_reply_bytes_ -= bytes;
+    reply(std::move(result));
+  });
 }
 
 void Engine::Deliver(StreamEvent event) {
@@ -185,13 +242,26 @@ void Engine::OnPause(absl::Duration pause) {
   for (const auto& component : created_) component->OnPause(pause);
 }
 
+Steps::Progress Engine::Trim() {
+  const absl::Status status = archive_.Trim(transaction_.now());
+  trim_awaits_disk_ = IsColdRead(status);
+  if (trim_awaits_disk_) return Steps::kMore;
+  trim_status_.Update(status);
+  return Steps::kDone;
+}
+
 absl::Status Engine::EndTurn() {
+  if (!disk_is_behind()) steps_.RunNext();
   if (!settings_.is_frozen) {
     for (const auto& component : created_) component->BeforeScheduling();
-    scheduler_.RunSlice();
+    scheduler_.RunSlice(disk_is_behind());
     for (const auto& component : created_) component->AfterScheduling();
   }
-  RETURN_IF_ERROR(archive_.Trim(transaction_.now()));
+  if (!trim_awaits_disk_) {
+    const auto trim = [this] { return Trim(); };
+    steps_.Start(trim, [&]() -> Steps::Step { return trim; });
+  }
+  RETURN_IF_ERROR(trim_status_);
   if (archive_.has_open_writes() || NextTimeToStore() <= now()) transaction_.StoreTime();
   Batch batch = archive_.Seal(transaction_.Finish(), transaction_.now(), last_sequence_ + 1);
   const bool changed = !batch.empty();
@@ -229,9 +299,13 @@ absl::Time Engine::NextTimeToStore() const {
 }
 
 absl::Duration Engine::TimeToNextTurn(const SystemTime& system) const {
-  if (settings_.is_frozen) return absl::InfiniteDuration();
-  absl::Time next = std::min(
-      {scheduler_.next_work(), archive_.next_trim(), clock_.follow_at(), NextTimeToStore()});
+  absl::Time next = steps_.has_ready()    ? absl::InfinitePast()
+                    : settings_.is_frozen ? absl::InfiniteFuture()
+                                          : scheduler_.next_work();
+  if (disk_is_behind()) next = std::max(next, now() + kWaitForDisk);
+  if (settings_.is_frozen) return next - now();
+  if (!trim_awaits_disk_) next = std::min(next, archive_.next_trim());
+  next = std::min({next, clock_.follow_at(), NextTimeToStore()});
   for (const auto& component : created_) next = std::min(next, component->next_due());
   EngineClock later = clock_;
   later.Advance(system);

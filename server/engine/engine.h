@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -14,6 +15,7 @@
 #include "server/engine/outbox.h"
 #include "server/rpc/call.h"
 #include "server/rpc/components.h"
+#include "server/rpc/steps.h"
 #include "storage/archive.h"
 #include "storage/store.h"
 
@@ -32,6 +34,9 @@ class Engine {
  public:
   // No new turn may begin while this many bytes of changes and replies wait for the disk.
   static constexpr size_t kMaxBacklogBytes = size_t{32} << 20;
+  // Bulk work already waits while this many do. Commits are written in order, so this is about the
+  // most that it can put in front of another caller's.
+  static constexpr size_t kMaxBulkBacklogBytes = size_t{1} << 20;
 
   // Loads the state, and runs a first turn that claims the store. `outside` holds what modules need
   // from the process, such as the instance driver.
@@ -79,16 +84,30 @@ class Engine {
   bool backlogged() const { return backlog_bytes_ + held_reply_bytes_ >= kMaxBacklogBytes; }
   size_t backlog_bytes() const { return backlog_bytes_; }
   // Whether every call that the engine has taken has been answered.
-  bool settled() const { return backlog_.empty() && scheduler_.admissions().size() == 0; }
+  bool settled() const {
+    return backlog_.empty() && steps_.empty() && scheduler_.admissions().size() == 0;
+  }
 
   const State& state() const { return state_; }
 
  private:
+  // A call whose handler may have to run again.
+  struct Submission {
+    const Method& method;
+    Call call;
+    Reply reply;
+    std::string next_token;  // If this is set, the list has found nothing before it.
+  };
+
   Engine(const Registry& registry, Components outside, const Settings& settings,
          const StoreReader& store, CommitLog& log, const Random& random, const SystemTime& system);
 
   TableSet AllTables();
   absl::Status Load(const StoreReader& store);
+  Steps::Progress Attempt(Submission& submission, const google::protobuf::Message& request);
+  void Answer(Reply reply, absl::StatusOr<MessagePtr> result);
+  Steps::Progress Trim();
+  bool disk_is_behind() const { return backlog_bytes_ >= kMaxBulkBacklogBytes; }
   void Append(Batch batch);
   absl::Time NextTimeToStore() const;
 
@@ -103,10 +122,18 @@ class Engine {
   Archive archive_;
   Outbox outbox_;
   Scheduler scheduler_;
-  Call call_;
   Components components_;
+  Steps steps_{archive_.rows(), components_.Resolve<HistoryLoader*>()};
+  Call call_;
   std::vector<std::unique_ptr<Component>> created_;  // In the order of their registration.
   std::vector<Interceptor*> interceptors_;
+  // The attempt whose handler is running, or 0, and what that has answered.
+  uint64_t running_attempt_ = 0;
+  uint64_t last_attempt_ = 0;
+  std::optional<absl::StatusOr<MessagePtr>> answer_;
+  bool trim_awaits_disk_ = false;
+  absl::Status trim_status_;
+
   uint64_t last_sequence_;
   std::deque<size_t> backlog_;  // The sizes of the batches that are not yet durable.
   size_t backlog_bytes_ = 0;

@@ -14,7 +14,7 @@ using Steady = std::chrono::steady_clock;
 constexpr absl::Duration kLongestSleep = absl::Seconds(1);
 
 // A lane's share of a turn ends at whichever of these comes first.
-constexpr auto kShareOfTurn = std::chrono::milliseconds(5);
+constexpr auto kShareOfTurn = std::chrono::milliseconds(2);
 constexpr size_t kMaxCommandsPerShare = 256;
 
 bool MayRun(const Engine& engine, int lane) {
@@ -43,18 +43,19 @@ void EngineThread::Stop() {
   if (thread_.joinable()) thread_.join();
 }
 
-void EngineThread::Post(Command command, Lane lane) {
+void EngineThread::Post(Command command, Lane lane, size_t flow) {
   {
     const MutexLock lock(mutex_);
     if (stopping_) return;
-    inbox_[lane].push_back({std::move(command), Steady::now()});
+    inbox_[lane].Push(flow, {std::move(command), Steady::now()});
   }
   wake_.notify_one();
 }
 
-bool EngineThread::Overloaded(Lane lane) const {
+bool EngineThread::Overloaded(Lane lane, size_t flow) const {
   const MutexLock lock(mutex_);
-  return !inbox_[lane].empty() && Steady::now() - inbox_[lane].front().at >= kMaxWait;
+  const Posted* first = inbox_[lane].FirstOf(flow);
+  return first != nullptr && Steady::now() - first->at >= kMaxWait;
 }
 
 void EngineThread::OnDurable(uint64_t sequence) {
@@ -81,7 +82,10 @@ void EngineThread::Run(Engine& engine) {
     const absl::Duration rest =
         engine.backlogged() ? absl::InfiniteDuration() : engine.TimeToNextTurn(before);
     const absl::Duration sleep = std::clamp(rest, absl::ZeroDuration(), kLongestSleep);
-    if (!Await(engine, sleep)) return;
+    const std::optional<uint64_t> durable = Await(engine, sleep);
+    if (!durable) return;
+    const Steady::time_point start = Steady::now();
+    engine.OnDurable(*durable);
     const SystemTime system = SystemTime::Now();
     engine.BeginTurn(system);
     Serve(engine, kHeartbeats);
@@ -93,10 +97,11 @@ void EngineThread::Run(Engine& engine) {
     for (const Lane lane : {kEvents, kHellos, kCalls}) worked |= Serve(engine, lane);
     if (!worked && system.uptime - before.uptime < rest) continue;
     if (const absl::Status status = engine.EndTurn(); !status.ok()) Fail(status);
+    if (on_turn_) on_turn_(absl::FromChrono(Steady::now() - start));
   }
 }
 
-bool EngineThread::Await(Engine& engine, absl::Duration longest) {
+std::optional<uint64_t> EngineThread::Await(const Engine& engine, absl::Duration longest) {
   const auto has_commands = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     for (int lane = 0; lane < kLaneCount; ++lane) {
       if (!inbox_[lane].empty() && MayRun(engine, lane)) return true;
@@ -113,11 +118,8 @@ bool EngineThread::Await(Engine& engine, absl::Duration longest) {
                      return finished() || durable_sequence_ != told_sequence_ || has_commands();
                    });
   }
-  if (finished()) return false;
-  const uint64_t durable = told_sequence_ = durable_sequence_;
-  lock.Unlock();
-  engine.OnDurable(durable);
-  return true;
+  if (finished()) return std::nullopt;
+  return told_sequence_ = durable_sequence_;
 }
 
 bool EngineThread::Serve(Engine& engine, Lane lane) {
@@ -128,8 +130,7 @@ bool EngineThread::Serve(Engine& engine, Lane lane) {
   while (served < most && MayRun(engine, lane)) {
     MutexLock lock(mutex_);
     if (inbox_[lane].empty()) break;
-    Command command = std::move(inbox_[lane].front().command);
-    inbox_[lane].pop_front();
+    Command command = inbox_[lane].Pop().command;
     lock.Unlock();
     command(engine);
     ++served;

@@ -1,5 +1,7 @@
 #include "server/engine/request_queue.h"
 
+#include <absl/hash/hash.h>
+
 #include <chrono>
 #include <utility>
 
@@ -15,6 +17,15 @@ size_t MemoryOf(const google::protobuf::Message& request) {
   constexpr size_t kSmall = 1024;
   const size_t encoded = request.ByteSizeLong();
   return encoded <= kSmall ? encoded : request.SpaceUsedLong();
+}
+
+// Calls take turns by the cluster or queue that they name, and the others by their method.
+size_t FlowOf(const Method& method, const google::protobuf::Message& request) {
+  if (method.owner == nullptr) return absl::HashOf(&method);
+  std::string scratch;
+  const absl::string_view owner =
+      request.GetReflection()->GetStringReference(request, method.owner, &scratch);
+  return absl::HashOf(owner.empty() ? kDefaultCluster : owner.substr(owner.rfind('/') + 1));
 }
 
 // Only a stream's first message may be in kHellos or kCalls.
@@ -80,9 +91,10 @@ class RequestQueue::OpenCall {
 
 void RequestQueue::Submit(const Method& method, Wire wire, CallerPtr caller, MessagePtr request,
                           Reply reply) {
+  const size_t flow = FlowOf(method, *request);
   // The new call is not counted here, so that even the largest request is taken by an idle server.
   const bool full = open_calls_ >= kMaxOpenCalls || open_call_bytes_ >= kMaxOpenCallBytes ||
-                    engine_.Overloaded(EngineThread::kCalls);
+                    engine_.Overloaded(EngineThread::kCalls, flow);
   auto call = std::make_shared<OpenCall>(*this, method, wire, full ? 0 : MemoryOf(*request),
                                          std::move(reply));
   if (full) return call->Answer(Overloaded());
@@ -93,7 +105,7 @@ void RequestQueue::Submit(const Method& method, Wire wire, CallerPtr caller, Mes
             method, wire, *request,
             [call](absl::StatusOr<MessagePtr> result) { call->Answer(std::move(result)); }, caller);
       },
-      EngineThread::kCalls);
+      EngineThread::kCalls, flow);
 }
 
 void RequestQueue::CountRefusal(const Method* method, Wire wire, absl::StatusCode code) {

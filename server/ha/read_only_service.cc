@@ -32,6 +32,7 @@ class FrozenStore final : public Store {
   absl::Status Scan(absl::string_view from, Direction direction, RowVisitor visit) const override {
     return replica_.store().Scan(from, direction, visit);
   }
+  const StoreReader& cached() const override { return replica_.store().cached(); }
 
  private:
   const Replica& replica_;

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <condition_variable>
-#include <deque>
+#include <atomic>
 #include <functional>
-#include <thread>
 #include <utility>
 
-#include "base/mutex.h"
+#include "base/worker.h"
 #include "server/ha/routed_request.h"
 
 namespace berth {
@@ -19,21 +17,18 @@ class WorkerQueue {
   static constexpr size_t kMaxWaiting = 10'000;
   static constexpr size_t kMaxWaitingBytes = size_t{256} << 20;
 
-  WorkerQueue(const char* thread_name, std::function<void(RoutedRequest)> serve);
+  WorkerQueue(const char* thread_name, std::function<void(RoutedRequest)> serve)
+      : serve_(std::move(serve)), worker_(thread_name) {}
   // Serves the requests that are still queued before it returns.
   ~WorkerQueue() = default;
 
   void Dispatch(RoutedRequest routed);
 
  private:
-  void Work(const std::stop_token& stop);
-
   const std::function<void(RoutedRequest)> serve_;
-  Mutex mutex_;
-  std::condition_variable_any arrived_;
-  std::deque<RoutedRequest> waiting_ ABSL_GUARDED_BY(mutex_);
-  size_t waiting_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
-  std::jthread thread_;
+  std::atomic<size_t> waiting_ = 0;
+  std::atomic<size_t> waiting_bytes_ = 0;
+  Worker worker_;
 };
 
 }  // namespace berth

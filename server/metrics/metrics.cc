@@ -250,6 +250,8 @@ class PrometheusMetrics final : public Metrics {
     commits_.Observe(absl::ToDoubleSeconds(took));
   }
 
+  void ObserveTurn(absl::Duration took) override { turns_.Observe(absl::ToDoubleSeconds(took)); }
+
   void Follow(Transaction& transaction) override {
     transaction.changes().task.Connect(
         [this, &transaction](const Task& task, std::optional<TaskLifecycle> before) {
@@ -294,6 +296,9 @@ class PrometheusMetrics final : public Metrics {
   prometheus::Histogram& commits_ =
       Histograms("berth_commit_duration_seconds", "One synced write to the store.")
           .Add({}, Buckets());
+  prometheus::Histogram& turns_ = Histograms("berth_turn_duration_seconds",
+                                             "One turn of the engine, for which every call waits.")
+                                      .Add({}, Buckets());
   prometheus::Histogram& placements_ =
       Histograms("berth_placement_duration_seconds",
                  "From a task's acceptance to its placement, with any wait for room.")
@@ -308,30 +313,39 @@ class PrometheusMetrics final : public Metrics {
 
 }  // namespace
 
-Gauges Gauges::Take(Call& call, size_t backlog_bytes) {
-  Gauges gauges{.backlog_bytes = backlog_bytes,
-                .history_bytes = call.archive.Of(kStoppedTaskTable).bytes(),
-                .damaged_history_records = call.archive.damaged_records()};
-  gauges.last_backup_at = absl::FromUnixMicros(call.state.meta().last_backup_at());
-  gauges.clock_offset = call.transaction.clock_offset();
-  gauges.holding = call.state.scheduling_paused();
-  for (const auto& [name, cluster] : call.state.clusters()) {
-    if (!cluster->record.active()) continue;
-    if (gauges.clusters.size() == kMaxClusters) {
-      ++gauges.clusters_left_out;
+bool Gauges::TakeNext(Call& call, size_t backlog) {
+  const State& state = call.state;
+  for (auto next = state.clusters().upper_bound(last_cluster); next != state.clusters().end();
+       ++next) {
+    const Cluster& cluster = *next->second;
+    last_cluster = cluster.name();
+    if (!cluster.record.active()) continue;
+    if (clusters.size() == kMaxClusters) {
+      ++clusters_left_out;
       continue;
     }
     v1::SummarizeClusterRequest request;
-    request.set_cluster(name);
-    OfCluster& figures = gauges.clusters.emplace_back();
-    figures.failed_gpus = cluster->totals.failed_gpus;
+    request.set_cluster(cluster.name());
+    OfCluster& figures = clusters.emplace_back();
+    figures.failed_gpus = cluster.totals.failed_gpus;
     BERTH_CHECK(clusters::SummarizeCluster(call, request, figures.summary).ok());
+    return true;
   }
-  for (const auto& [name, group] : call.state.groups()) {
-    if (capacity::IsVisible(group)) capacity::ShowGroup(call, group, gauges.groups.emplace_back());
+  if (const auto next = state.groups().upper_bound(last_group); next != state.groups().end()) {
+    last_group = next->first;
+    if (capacity::IsVisible(next->second))
+      capacity::ShowGroup(call, next->second, groups.emplace_back());
+    return true;
   }
-  BERTH_CHECK(batch::SummarizeJobQueues(call, {}, gauges.queues).ok());
-  return gauges;
+
+  BERTH_CHECK(batch::SummarizeJobQueues(call, {}, queues).ok());
+  backlog_bytes = backlog;
+  history_bytes = call.archive.Of(kStoppedTaskTable).bytes();
+  damaged_history_records = call.archive.damaged_records();
+  last_backup_at = absl::FromUnixMicros(state.meta().last_backup_at());
+  clock_offset = call.transaction.clock_offset();
+  holding = state.scheduling_paused();
+  return false;
 }
 
 std::string ReplicaGauges::Render() const {

@@ -29,7 +29,9 @@ struct Gauges {
     int32_t failed_gpus = 0;
   };
 
-  static Gauges Take(Call& call, size_t backlog_bytes);
+  // A scrape is taken in parts, so that other work can run between them. Call this until it returns
+  // false.
+  bool TakeNext(Call& call, size_t backlog);
 
   std::vector<OfCluster> clusters;
   std::vector<v1::InstanceGroup> groups;
@@ -41,6 +43,10 @@ struct Gauges {
   absl::Time last_backup_at;
   absl::Duration clock_offset;
   bool holding = false;
+
+  // How far TakeNext has got: the last cluster and the last group that it has taken.
+  std::string last_cluster;
+  std::string last_group;
 };
 
 // The figures of a server that is one of several.
@@ -72,6 +78,7 @@ class Metrics : public RequestMetrics {
   // Counts the changes to one engine's tasks from now on.
   virtual void Follow(Transaction& transaction) = 0;
   virtual void ObserveCommit(absl::Duration took) = 0;
+  virtual void ObserveTurn(absl::Duration took) = 0;
 
   static constexpr const char* kContentType = "text/plain; version=0.0.4; charset=utf-8";
   // Returns all series in Prometheus's text format. A server without an engine has no gauges.

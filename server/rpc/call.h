@@ -8,12 +8,14 @@ namespace berth {
 
 class Archive;
 class Scheduler;
+class Steps;
 
 // The context of one request, on the engine's thread: who made it, over which wire, and the records
 // that it reads and changes. It holds nothing of any module.
 //
 // A handler checks the whole request before it changes anything, because a transaction cannot be
-// rolled back. A handler that answers in a later turn may keep a copy of its Call.
+// rolled back. That includes reading the history: a handler that returns such a read's error
+// may be run again. A handler that answers in a later turn may keep a copy of its Call.
 struct Call {
   absl::Time now() const { return transaction.now(); }
 
@@ -24,6 +26,7 @@ struct Call {
   Archive& archive;
   Scheduler& scheduler;
   const Arns& arns;
+  Steps& steps;
 };
 
 }  // namespace berth

@@ -5,6 +5,17 @@
 #include "berth/v1/control_plane.pb.h"
 
 namespace berth {
+namespace {
+
+const google::protobuf::FieldDescriptor* FindText(const google::protobuf::Descriptor& message,
+                                                  const std::string& name) {
+  const google::protobuf::FieldDescriptor* field = message.FindFieldByName(name);
+  const bool is_text = field != nullptr && !field->is_repeated() &&
+                       field->type() == google::protobuf::FieldDescriptor::TYPE_STRING;
+  return is_text ? field : nullptr;
+}
+
+}  // namespace
 
 void MethodTable::Add(const Method& method) {
   const google::protobuf::MethodDescriptor& rpc = *method.descriptor;
@@ -12,6 +23,11 @@ void MethodTable::Add(const Method& method) {
   added.name =
       rpc.file()->package() == "berth.v1" ? rpc.name() : rpc.service()->name() + "." + rpc.name();
   added.client_token = rpc.input_type()->FindFieldByName("client_token");
+  added.owner = FindText(*rpc.input_type(), "cluster");
+  if (added.owner == nullptr) added.owner = FindText(*rpc.input_type(), "job_queue");
+  added.request_token = FindText(*rpc.input_type(), "next_token");
+  if (added.request_token != nullptr)
+    added.response_token = FindText(*rpc.output_type(), "next_token");
   BERTH_CHECK(by_name_.emplace(added.name, &added).second);
 }
 

@@ -38,6 +38,11 @@ struct Method {
   std::string name;
   // The request's field client_token, which MethodTable sets. It is null if there is none.
   const google::protobuf::FieldDescriptor* client_token = nullptr;
+  // MethodTable also sets these. The first is the request's cluster or job queue, by which calls
+  // take turns. The others are the fields next_token of a list.
+  const google::protobuf::FieldDescriptor* owner = nullptr;
+  const google::protobuf::FieldDescriptor* request_token = nullptr;
+  const google::protobuf::FieldDescriptor* response_token = nullptr;
 };
 
 // Decides which of the engine's lanes a stream's message waits in.

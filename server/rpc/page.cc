@@ -25,12 +25,12 @@ absl::StatusOr<Page> Page::Open(absl::string_view listing, absl::string_view tok
 }
 
 bool Page::Admit(absl::string_view position, bool matches, int32_t scan_cost) {
-  if ((matches && room_ == 0) || scan_cost_ >= kMaxScanCost) {
+  if ((matches && room_ == 0) || scan_cost_ >= kMaxScanCost || cost_of_items_ >= kMaxCostOfItems) {
     more_ = true;
     return false;
   }
   room_ -= matches ? 1 : 0;
-  scan_cost_ += scan_cost;
+  (matches ? cost_of_items_ : scan_cost_) += scan_cost;
   last_.assign(position.data(), position.size());
   return true;
 }

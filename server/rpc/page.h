@@ -16,9 +16,11 @@ class Page {
   static constexpr int32_t kDefaultSize = 100;
   static constexpr int32_t kMaxSize = 1000;
 
-  // A filter that matches little must not hold up the engine, so a page also ends after this much
-  // work, in records looked at.
-  static constexpr int32_t kMaxScanCost = 20'000;
+  // A filter that matches little must not hold up the engine, so a page also ends after passing
+  // over this many records. If it is still empty then, the engine goes on with it in a later turn.
+  static constexpr int32_t kMaxScanCost = 4000;
+  // Those that it returns may cost this much.
+  static constexpr int32_t kMaxCostOfItems = 10'000;
 
   // `listing` names what is listed, so that another listing's token is refused.
   template <typename Request>
@@ -46,6 +48,7 @@ class Page {
   std::string last_;
   int32_t room_ = 0;
   int32_t scan_cost_ = 0;
+  int32_t cost_of_items_ = 0;
   bool more_ = false;
 };
 

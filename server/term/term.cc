@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/mutex.h"
 #include "base/status.h"
+#include "base/worker.h"
 #include "server/audit/audited_endpoint.h"
 #include "server/engine/engine_thread.h"
 #include "server/engine/request_queue.h"
@@ -39,7 +40,17 @@ absl::Status Explained(const RocksStore& store, const absl::Status& status) {
                                                                   : store.AsStoreError(status);
 }
 
-class RunningTerm final : public Term {
+// Is sent when the last copy of the pointer goes. It is a 503 unless it has been replaced by then.
+using PendingResponse = std::shared_ptr<HttpResponse>;
+
+PendingResponse Pending(HttpResponder respond) {
+  return {new HttpResponse{.status = 503, .body = "the server is overloaded or stopping\n"},
+          [respond = std::move(respond)](HttpResponse* last) {
+            respond(std::move(*std::unique_ptr<HttpResponse>(last)));
+          }};
+}
+
+class RunningTerm final : public Term, private HistoryLoader {
  public:
   RunningTerm(ServerContext& context, Options options)
       : context_(context), options_(std::move(options)) {}
@@ -57,6 +68,7 @@ class RunningTerm final : public Term {
         secrets::ExecHook::Create(config, std::bind_front(&RunningTerm::OnSecretFetched, this)));
     RETURN_IF_ERROR(StartEngine());
     zone_.emplace(endpoints_, SeededByTheSystem());
+    discovery_pages_.emplace(endpoints_);
     aws_wire_ = AwsWireHandler(methods, calls_, access_.authenticator(), settings.account_id);
     console_ =
         Console::Create(methods, calls_, requests_, [this](std::function<void(Call&)> visit) {
@@ -72,21 +84,22 @@ class RunningTerm final : public Term {
 
   void Serve(HttpRequest request, HttpResponder respond) override {
     if (request.path == "/readyz") {
-      AskEngine(EngineThread::kCalls, std::move(respond),
-                [](Engine&) { return HttpResponse{.body = "ready\n"}; });
+      const PendingResponse response = Pending(std::move(respond));
+      if (engine_.Overloaded(EngineThread::kCalls)) return;
+      engine_.Post([response](Engine&) { *response = {.body = "ready\n"}; }, EngineThread::kCalls);
     } else if (request.path == "/metrics") {
       if (auto refusal = access_.RefusePage(request, pages_.open_metrics(), std::nullopt)) {
         return respond(*std::move(refusal));
       }
-      AskEngine(EngineThread::kMonitoring, std::move(respond), [this](Engine& engine) {
-        return HttpResponse{
-            .content_type = Metrics::kContentType,
-            .body = metrics_.Render(Gauges::Take(engine.call(), engine.backlog_bytes()))};
-      });
+      const PendingResponse response = Pending(std::move(respond));
+      if (!engine_.Overloaded(EngineThread::kMonitoring)) Scrape({}, response);
     } else if (absl::StartsWith(request.path, discovery::kDiscoveryPrefix)) {
       auto refusal = access_.RefusePage(request, pages_.open_discovery(),
                                         discovery::DiscoveredCluster(request));
-      respond(refusal ? *std::move(refusal) : discovery::DiscoveryPage(*endpoints_, request));
+      if (refusal) return respond(*std::move(refusal));
+      page_writer_.Post([this, request = std::move(request), respond = std::move(respond)] {
+        respond(discovery_pages_->Answer(request));
+      });
     } else if (Console::Serves(request)) {
       const absl::StatusOr<CallerPtr> caller = access_.authenticator().Identify(request);
       if (caller.ok()) return console_->Handle(request, *caller, std::move(respond));
@@ -119,6 +132,7 @@ class RunningTerm final : public Term {
   // The members that remain use neither the store nor a driver, so requests may go on arriving.
   void Stop() override {
     engine_.Stop();
+    history_reader_.reset();
     access_.audit().AwaitAll();
     drivers_ = nullptr;
     secret_hook_ = nullptr;
@@ -142,6 +156,7 @@ class RunningTerm final : public Term {
     outside.Share(access_.security());
     outside.Provide<InstanceDriver>(*drivers_);
     outside.Provide(*backups_);
+    outside.Provide<HistoryLoader>(*this);
     if (secret_hook_ != nullptr) outside.Provide<secrets::SecretHook>(*secret_hook_);
     Settings settings = context_.settings;
     settings.is_frozen = options_.is_frozen;
@@ -209,18 +224,25 @@ class RunningTerm final : public Term {
     });
   }
 
-  // Answers from the engine's thread, or with 503 if that is overloaded or stopping.
-  void AskEngine(EngineThread::Lane lane, HttpResponder respond,
-                 std::function<HttpResponse(Engine&)> answer) {
-    const std::shared_ptr<HttpResponse> response(
-        new HttpResponse{.status = 503, .body = "the server is overloaded or stopping\n"},
-        [respond = std::move(respond)](HttpResponse* last) {
-          respond(std::move(*std::unique_ptr<HttpResponse>(last)));
-        });
-    if (engine_.Overloaded(lane)) return;
+  // The calls that wait for a load limit how many can be queued.
+  void Load(MissedReads reads, absl::AnyInvocable<void(bool)> then) override {
+    history_reader_->Post([this, reads = std::move(reads), then = std::move(then)]() mutable {
+      const bool loaded = LoadIntoCache(options_.store, reads).ok();
+      engine_.Post([loaded, then = std::move(then)](Engine&) mutable { then(loaded); });
+    });
+  }
+
+  // Each part is a command of its own, and the text is written off the engine's thread.
+  void Scrape(Gauges gauges, PendingResponse response) {
     engine_.Post(
-        [response, answer = std::move(answer)](Engine& engine) { *response = answer(engine); },
-        lane);
+        [this, gauges = std::move(gauges), response = std::move(response)](Engine& engine) mutable {
+          if (gauges.TakeNext(engine.call(), engine.backlog_bytes()))
+            return Scrape(std::move(gauges), std::move(response));
+          metrics_writer_.Post([this, gauges = std::move(gauges), response = std::move(response)] {
+            *response = {.content_type = Metrics::kContentType, .body = metrics_.Render(gauges)};
+          });
+        },
+        EngineThread::kMonitoring);
   }
 
   ServerContext& context_;
@@ -235,9 +257,10 @@ class RunningTerm final : public Term {
 
   std::unique_ptr<backup::BackupStreams> backups_;
   EngineThread engine_{[this](const absl::Status& status) {
-    options_.on_failure(Explained(*context_.store, status));
-    EndClaim(Explained(*context_.store, status));
-  }};
+                         options_.on_failure(Explained(*context_.store, status));
+                         EndClaim(Explained(*context_.store, status));
+                       },
+                       [this](absl::Duration took) { metrics_.ObserveTurn(took); }};
   std::unique_ptr<GroupCommit> log_;
   std::unique_ptr<DriverPool> drivers_;
   std::unique_ptr<secrets::ExecHook> secret_hook_;
@@ -250,7 +273,12 @@ class RunningTerm final : public Term {
   std::unique_ptr<Console> console_;
   std::shared_ptr<const discovery::EndpointSnapshot> endpoints_;
   std::optional<DnsZone> zone_;
+  std::optional<discovery::DiscoveryPages> discovery_pages_;
   std::string own_host_token_;
+
+  std::optional<Worker> history_reader_{std::in_place, "berth-history"};
+  Worker metrics_writer_{"berth-metrics"};
+  Worker page_writer_{"berth-discovery"};
 };
 
 }  // namespace

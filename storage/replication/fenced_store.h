@@ -50,6 +50,7 @@ class FencedStore final : public Store {
   absl::Status Scan(absl::string_view from, Direction direction, RowVisitor visit) const override {
     return replica_.store().Scan(from, direction, visit);
   }
+  const StoreReader& cached() const override { return replica_.store().cached(); }
 
  private:
   absl::Status RetryWhileLeader(absl::FunctionRef<absl::Status()> attempt) const;

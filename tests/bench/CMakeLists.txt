@@ -2,7 +2,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(berth_bench ${sources})
 target_link_libraries(berth_bench PRIVATE PkgConfig::JEMALLOC berth_codec berth_protocol berth_packing gRPC::grpc++
                                           OpenSSL::SSL)
-target_compile_definitions(berth_bench PRIVATE BERTH_PEER_DRIVERS="${CMAKE_CURRENT_SOURCE_DIR}/peers")
+target_compile_definitions(berth_bench PRIVATE BERTH_PEER_DRIVERS="${CMAKE_CURRENT_SOURCE_DIR}/peers"
+                                               BERTH_OPERATIONS="${CMAKE_CURRENT_SOURCE_DIR}/operations.txt")
 berth_batch(berth_bench)
 berth_warnings(berth_bench)
 add_dependencies(berth_bench berth)

@@ -1,11 +1,18 @@
+#include <absl/strings/match.h>
 #include <grpcpp/channel.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/support/channel_arguments.h>
 
+#include <array>
 #include <deque>
 #include <optional>
 
 #include "base/files.h"
+#include "berth/ec2/v1/ec2.pb.h"
+#include "berth/secretsmanager/v1/secrets_manager.pb.h"
+#include "berth/ssm/v1/ssm.pb.h"
+#include "berth/v1/control_plane.pb.h"
+#include "berth/v1/overview.pb.h"
 #include "protocol/channel.h"
 #include "tests/bench/client.h"
 #include "tests/bench/require.h"
@@ -52,12 +59,13 @@ class GrpcClient final : public Client {
     return absl::ToChronoTime(absl::Now() + kPatience);
   }
 
-  std::string Encode(const std::string& /*method*/, const Message& request) const override {
+  std::string Encode(const Method& /*method*/, const Message& request) const override {
     return request.SerializeAsString();
   }
 
-  void Exchange(const std::string& method, std::span<std::string> bodies) override {
-    const std::string path = "/berth.v1.ControlPlane/" + method;
+  void Exchange(const Method& called, std::span<std::string> bodies) override {
+    const std::string& method = called.name();
+    const std::string path = absl::StrCat("/", called.service()->full_name(), "/", method);
     const absl::Time give_up = absl::Now() + kPatience;
     size_t sent = 0;
     const auto send_next = [&](Connection& connection) {
@@ -104,6 +112,23 @@ class GrpcClient final : public Client {
 };
 
 }  // namespace
+
+const Method& MethodNamed(absl::string_view name) {
+  // The linker keeps a file's descriptors only if something refers to them.
+  static const std::array kFiles{
+      descriptor_table_berth_2fv1_2fcontrol_5fplane_2eproto.filename,
+      ec2::v1::CreateSecurityGroupRequest::descriptor()->name().c_str(),
+      secretsmanager::v1::CreateSecretRequest::descriptor()->name().c_str(),
+      ssm::v1::PutParameterRequest::descriptor()->name().c_str(),
+      v1::MapFleetRequest::descriptor()->name().c_str()};
+  const auto& pool = *google::protobuf::DescriptorPool::generated_pool();
+  const Method* method =
+      absl::StrContains(name, '.')
+          ? pool.FindMethodByName(std::string(name))
+          : pool.FindFileByName(kFiles[0])->service(0)->FindMethodByName(std::string(name));
+  Require(method != nullptr, "there is no method ", name);
+  return *method;
+}
 
 std::unique_ptr<Client> Client::OverGrpc(const std::string& address, int connections,
                                          const Credentials& credentials) {

@@ -7,36 +7,13 @@
 #include "berth/v1/job.pb.h"
 #include "berth/v1/job_queue.pb.h"
 #include "tests/bench/require.h"
+#include "tests/bench/scene.h"
 #include "tests/bench/slowdown.h"
 
 namespace berth::bench {
 namespace {
 
 constexpr int kJobShapes = 100;
-
-void AddQueue(Client& client) {
-  v1::CreateComputeEnvironmentRequest environment;
-  environment.set_compute_environment_name("site");
-  environment.set_type("UNMANAGED");
-  (*environment.mutable_tags())["berth:cluster"] = "default";
-  client.Call<v1::CreateComputeEnvironmentResponse>(environment);
-
-  v1::CreateJobQueueRequest queue;
-  queue.set_job_queue_name("main");
-  queue.add_compute_environment_order()->set_compute_environment("site");
-  client.Call<v1::CreateJobQueueResponse>(queue);
-
-  v1::RegisterJobDefinitionRequest definition;
-  definition.set_job_definition_name("work");
-  definition.set_type("container");
-  v1::ContainerProperties& container = *definition.mutable_container_properties();
-  container.set_image("busybox");
-  container.set_vcpus(1);
-  container.set_memory(2048);
-  container.add_command("process");
-  container.add_command("Ref::Input");
-  client.Call<v1::RegisterJobDefinitionResponse>(definition);
-}
 
 // Each has a name and a parameter of its own, so the server can share nothing between them.
 std::vector<v1::SubmitJobRequest> Jobs(int first, int count, int memory_mib, int shapes) {
@@ -129,7 +106,7 @@ void MeasureJobs(const Plan& plan, Report& report) {
   Testbed crowded(plan);
   empty.AddInstances(plan.instances);
   crowded.AddInstances(plan.instances);
-  AddQueue(crowded.client());
+  AddJobQueue(crowded.client());
   const std::vector<std::string> oldest = MeasureSubmissions(plan, crowded, report);
   AddSlowdown(plan, empty, crowded, "Queued jobs slow bulk placement by", 1,
               Testbed::InBulk(plan.tasks), report);

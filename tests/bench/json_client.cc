@@ -1,3 +1,4 @@
+#include <absl/strings/ascii.h>
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <openssl/ssl.h>
@@ -10,6 +11,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
 #include "base/crypto.h"
+#include "berth/v1/options.pb.h"
 #include "codec/json.h"
 #include "tests/bench/client.h"
 #include "tests/bench/require.h"
@@ -62,6 +64,23 @@ std::string Signature(const Credentials& credentials, const std::string& host,
                       ", Signature=", absl::BytesToHexString(signature));
 }
 
+// Returns the first of the AWS services that have the method, or "none".
+std::string AwsServiceOf(const Method& method) {
+  const std::string& own = method.options().GetExtension(v1::aws);
+  if (own.empty()) return method.service()->options().GetExtension(v1::default_aws);
+  return own.substr(0, own.find(' '));
+}
+
+// Batch has no target. It names the operation in the path.
+std::string TargetOf(const Method& method) {
+  const std::string service = AwsServiceOf(method);
+  if (service == "batch") return "";
+  const char* prefix = service == "ssm"              ? "AmazonSSM"
+                       : service == "secretsmanager" ? "secretsmanager"
+                                                     : "AmazonEC2ContainerServiceV20141113";
+  return absl::StrCat(prefix, ".", method.name());
+}
+
 // Speaks ECS's JSON protocol over HTTP/1.1 connections that stay open, as the SDKs do.
 class JsonClient final : public Client {
  public:
@@ -86,17 +105,19 @@ class JsonClient final : public Client {
   }
 
  private:
-  std::string Encode(const std::string& method, const Message& request) const override {
+  std::string Encode(const Method& method, const Message& request) const override {
     const std::string body = ToJson(request, JsonDialect::kAws);
-    const std::string target = "AmazonEC2ContainerServiceV20141113." + method;
-    return absl::StrCat("POST / HTTP/1.1\r\nHost: ", address_,
+    const std::string target = TargetOf(method);
+    const std::string path = target.empty() ? "/v1/" + absl::AsciiStrToLower(method.name()) : "/";
+    return absl::StrCat("POST ", path, " HTTP/1.1\r\nHost: ", address_,
                         "\r\nContent-Type: application/x-amz-json-1.1",
-                        "\r\nX-Amz-Target: ", target,
+                        target.empty() ? "" : "\r\nX-Amz-Target: ", target,
                         sessions_.empty() ? "" : Signature(credentials_, address_, target, body),
                         "\r\nContent-Length: ", body.size(), "\r\n\r\n", body);
   }
 
-  void Exchange(const std::string& method, std::span<std::string> bodies) override {
+  void Exchange(const Method& called, std::span<std::string> bodies) override {
+    const std::string& method = called.name();
     std::vector<std::string*> awaited(sockets_.size());
     size_t sent = 0;
     const auto send_next = [&](size_t index) {
@@ -145,6 +166,25 @@ class JsonClient final : public Client {
 };
 
 }  // namespace
+
+void FetchPage(const std::string& address, const std::string& path) {
+  const int socket = Connect(address);
+  std::string text = absl::StrCat("GET ", path, " HTTP/1.1\r\nHost: ", address, "\r\n\r\n");
+  Require(send(socket, text.data(), text.size(), MSG_NOSIGNAL) == std::ssize(text),
+          "cannot ask for ", path);
+  text.clear();
+  std::array<char, 65536> buffer;
+  while (!TakeBody(text)) {
+    const ssize_t size = read(socket, buffer.data(), buffer.size());
+    Require(size > 0, "the server closed a connection during ", path);
+    text.append(buffer.data(), size);
+  }
+  close(socket);
+}
+
+bool IsServedAsJson(const Method& method) {
+  return AwsServiceOf(method) != "none" && AwsServiceOf(method) != "ec2";
+}
 
 std::unique_ptr<Client> Client::OverJson(const std::string& address, int connections,
                                          const Credentials& credentials) {

@@ -59,6 +59,8 @@ int Run(std::vector<std::string> words) {
                                 {"service", MeasureServiceSize},
                                 {"jobs", MeasureJobs},
                                 {"failover", MeasureFailover},
+                                {"operations", MeasureOperations},
+                                {"costs", MeasureCosts},
                                 {"gpu-trace", MeasureTracePacking},
                                 {"gpu-generated", MeasureGeneratedPacking}};
   const bool smoke = std::erase(words, "--smoke") > 0;
@@ -73,6 +75,7 @@ int Run(std::vector<std::string> words) {
             .replacements = 10,
             .waiting_shapes = 4,
             .waiting_per_shape = 5,
+            .waiting_kinds = 40,
             .jobs = 200,
             .huge_instances = 20,
             .sustained = absl::Seconds(1),

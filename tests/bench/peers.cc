@@ -78,7 +78,7 @@ void MeasurePeers(const Plan& plan, Report& report) {
   report.CompareIdle(idle);
   report.Add("Peak memory after bulk: Nomad", {nomad.memory_mib}, "MiB");
   report.Add("  Berth", memory, "MiB");
-  report.Add("  against Nomad", Over(memory, nomad.memory_mib), "x", AtMost(0.2));
+  report.Add("  against Nomad", Over(memory, nomad.memory_mib), "x", AtMost(0.15));
 }
 
 }  // namespace berth::bench

@@ -20,6 +20,7 @@ struct Plan {
   int replacements = 100;  // In each round.
   int waiting_shapes = 200;
   int waiting_per_shape = 500;
+  int waiting_kinds = 20'000;
   int jobs = 1'000'000;  // A multiple of `tasks`.
   int huge_instances = 100'000;
   absl::Duration sustained = absl::Minutes(5);
@@ -41,6 +42,8 @@ void MeasureWaiting(const Plan& plan, Report& report);
 void MeasureExplain(const Plan& plan, Report& report);
 void MeasureJobs(const Plan& plan, Report& report);
 void MeasureFailover(const Plan& plan, Report& report);
+void MeasureOperations(const Plan& plan, Report& report);
+void MeasureCosts(const Plan& plan, Report& report);
 void MeasureDaemon(const Plan& plan, Report& report);
 void MeasureServiceSize(const Plan& plan, Report& report);
 void MeasureTracePacking(const Plan& plan, Report& report);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -43,6 +44,7 @@ Process::Process(std::vector<std::string> arguments, std::string log_path,
   if (pid_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     dup2(log, STDERR_FILENO);
+    dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
     execve(words[0], words.data(), variables.data());
     _exit(127);
   }
@@ -66,11 +68,18 @@ std::string Process::AwaitLog(absl::string_view marker) const {
 }
 
 std::string Process::AwaitLastWords(absl::string_view marker) {
-  int status = 0;
-  waitpid(std::exchange(pid_, 0), &status, 0);
+  AwaitEnd();
   const std::optional<std::string> rest = RestOfLine(log_path_, marker);
-  Require(status == 0 && rest.has_value(), "a program has failed; see ", log_path_);
+  Require(rest.has_value(), "a program has not said ", marker, "; see ", log_path_);
   return *rest;
+}
+
+double Process::AwaitEnd() {
+  int status = 0;
+  rusage usage{};
+  wait4(std::exchange(pid_, 0), &status, 0, &usage);
+  Require(status == 0, "a program has failed; see ", log_path_);
+  return static_cast<double>(usage.ru_maxrss) / 1024;
 }
 
 void Process::Signal(int signal) const { kill(pid_, signal); }

@@ -157,19 +157,27 @@ void Testbed::AddInstances(int count, const std::string& zone) {
   }
 }
 
-void Testbed::AddFleet(int count, std::vector<std::string> options) {
-  const int expected = Summary().connected_instances() + count;
+void Testbed::AddFleet(int count, std::vector<std::string> options, const std::string& cluster) {
+  const int expected = Summary(cluster).connected_instances() + count;
   std::string servers = grpc_address_;
   for (const std::string& other : other_servers) absl::StrAppend(&servers, ",", other);
-  options.insert(options.begin(),
-                 {berth_, "fleet", "--server=" + servers, absl::StrCat("--count=", count)});
+  options.insert(options.begin(), {berth_, "fleet", "--server=" + servers, "--cluster=" + cluster,
+                                   absl::StrCat("--count=", count)});
   const std::string log_path = absl::StrCat(folder_.path, "/fleet-", fleets_.size(), ".log");
   fleets_.emplace_back(std::move(options), log_path, fleet_environment_).AwaitLog("fleet ready");
-  Await("instances to connect", [&] { return Summary().connected_instances() == expected; });
+  Await("instances to connect", [&] { return Summary(cluster).connected_instances() == expected; });
 }
 
-v1::SummarizeClusterResponse Testbed::Summary() {
-  return client_->Call<v1::SummarizeClusterResponse>(v1::SummarizeClusterRequest());
+double Testbed::RunCli(std::vector<std::string> words) const {
+  words.insert(words.begin(), berth_);
+  return Process(std::move(words), folder_.path + "/cli.log", {"BERTH_SERVER=" + grpc_address_})
+      .AwaitEnd();
+}
+
+v1::SummarizeClusterResponse Testbed::Summary(const std::string& cluster) {
+  v1::SummarizeClusterRequest request;
+  request.set_cluster(cluster);
+  return client_->Call<v1::SummarizeClusterResponse>(request);
 }
 
 absl::Duration Testbed::fleet_cpu_time() const {

@@ -70,7 +70,13 @@ class Testbed {
   // Returns when all have connected.
   void AddInstances(int count, const std::string& zone = "a");
   // The same for instances that these options of `berth fleet` describe.
-  void AddFleet(int count, std::vector<std::string> options);
+  void AddFleet(int count, std::vector<std::string> options,
+                const std::string& cluster = "default");
+  // Kills the fleet that was added last.
+  void KillLastFleet() { fleets_.pop_back(); }
+  // Runs the CLI against the server until it ends, and returns its peak memory in MiB.
+  double RunCli(std::vector<std::string> words) const;
+  const std::string& folder() const { return folder_.path; }
 
   const Process& server() const { return *server_; }
   absl::Duration fleet_cpu_time() const;
@@ -80,10 +86,11 @@ class Testbed {
   // One gRPC connection.
   Client& client() { return *client_; }
 
-  v1::SummarizeClusterResponse Summary();
+  v1::SummarizeClusterResponse Summary(const std::string& cluster = "default");
 
   // Those that are placed, and have not been told to stop or ended.
   int64_t LiveTasks();
+  v1::Cluster DescribeCluster();
 
   // The milliseconds of each call, with a pause before it. It checks and stops their tasks.
   Samples IdleCalls(const std::vector<v1::RunTaskRequest>& requests);
@@ -106,7 +113,6 @@ class Testbed {
  private:
   void StartServer(const std::string& grpc_address, const std::string& http_address);
   void Secure();
-  v1::Cluster DescribeCluster();
 
   const std::string berth_;
   const Folder folder_;

@@ -94,9 +94,7 @@ TEST(Endpoints, AreWithheldFromEveryReaderAfterARestoreUntilTheHostsHaveReported
       Expose(world, "web", world.Define("web", kListensOn80), 1,
              absl::StrCat(kInFrontGroup, ", serviceRegistries: [{registryArn: web}]"));
   const auto page_status = [&] {
-    return discovery::DiscoveryPage(*world.endpoints(),
-                                    {.method = "GET", .path = "/discovery/traefik"})
-        .status;
+    return world.discovery_pages().Answer({.method = "GET", .path = "/discovery/traefik"}).status;
   };
   const auto dns_code = [&] {
     // This asks for the A records of web.default.berth.

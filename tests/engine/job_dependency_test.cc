@@ -106,7 +106,7 @@ TEST(JobArray, OfAHundredThousandIsOneRecordAndFailsInBoundedSlices) {
   for (const auto& [key, value] : world.disk.rows()) {
     if (!before.contains(key)) tables_of_new_rows += key.front();
   }
-  EXPECT_EQ(tables_of_new_rows, "Ej") << "one row of events, and one job";
+  EXPECT_EQ(tables_of_new_rows, "BBEj") << "one row of events with its two labels, and one job";
   const std::string other = batch.Submit("vcpus: 2");
 
   batch.HostOf(first).Exit(batch.TaskOf(first), 1);

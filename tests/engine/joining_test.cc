@@ -4,6 +4,7 @@
 #include "base/crypto.h"
 #include "berth/v1/join_token.pb.h"
 #include "model/state_tables.h"
+#include "protocol/agent_features.h"
 #include "server/modules/joining/host_records.h"
 #include "server/rpc/caller.h"
 #include "tests/engine/world/identity_documents.h"
@@ -21,6 +22,7 @@ class Joining : public testing::Test {
     Hello hello;
     hello.set_cluster("default");
     hello.set_instance_id(absl::StrFormat("%032x", number));
+    hello.add_features(std::string(kOverridesFeature));
     hello.set_host_id(name.empty() ? absl::StrCat("host-", number) : name);
     hello.set_host_key(absl::StrFormat("%032d", number));
     hello.set_cpu(2048);

@@ -96,6 +96,7 @@ TEST_F(SecurityGroups, AGroupThatDoesNotExistIsRefusedWithTheCommandThatMakesIt)
 
 TEST_F(SecurityGroups, NoTaskOfAGroupGoesToAnAgentThatWouldNotFilterIt) {
   host.hello.clear_features();
+  host.hello.add_features(std::string(kOverridesFeature));
   host.Disconnect();
   host.Connect();
   world.Settle();

@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 MAY_INCLUDE = {
     "base": set(),
-    "protocol": {"base"},
+    "protocol": {"base", "proto"},
     "codec": {"base", "proto"},
     "model": {"base", "protocol", "proto"},
     "scheduler": {"base", "protocol", "proto", "model"},

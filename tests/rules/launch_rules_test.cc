@@ -1,6 +1,6 @@
 // What a launch does with a registered definition: overrides, notes and refusals.
 
-#include "model/overrides.h"
+#include "protocol/overrides.h"
 #include "server/modules/definitions/definition_checks.h"
 #include "server/modules/definitions/definition_notes.h"
 #include "server/modules/definitions/definition_rules.h"

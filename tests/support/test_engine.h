@@ -15,6 +15,7 @@ namespace berth {
 struct TestSettings : Settings {
   std::shared_ptr<SecurityContext> security;  // If this is null, each engine gets a new one.
   secrets::SecretHook* secret_hook = nullptr;
+  HistoryLoader* history_loader = nullptr;
 };
 
 // Returns what the clocks read at `now` on a machine whose wall clock has been stepped by `step`.
@@ -32,6 +33,7 @@ inline absl::StatusOr<std::unique_ptr<Engine>> OpenEngine(const TestSettings& se
                                              : std::make_shared<SecurityContext>());
   outside.Provide(driver);
   if (settings.secret_hook != nullptr) outside.Provide(*settings.secret_hook);
+  if (settings.history_loader != nullptr) outside.Provide(*settings.history_loader);
   return Engine::Open(AllModules(), std::move(outside), settings, store, log, random, now);
 }
 

@@ -10,6 +10,7 @@
 #include "berth/agent/v1/messages.pb.h"
 #include "berth/v1/cluster.pb.h"
 #include "model/state_tables.h"
+#include "protocol/agent_features.h"
 #include "server/engine/request_queue.h"
 #include "server/metrics/metrics.h"
 #include "storage/group_commit.h"
@@ -88,6 +89,7 @@ class EngineThreadTest : public testing::Test {
     agent::v1::Hello& hello = *message->mutable_hello();
     hello.set_cluster("default");
     hello.set_instance_id(absl::StrFormat("%032x", number + 1));
+    hello.add_features(std::string(kOverridesFeature));
     hello.set_host_id(absl::StrFormat("host-%d", number));
     auto peer = std::make_shared<FakeAgent>();
     requests_.Deliver({FindStream("Connect"), StreamEvent::kMessage, peer, std::move(message)});
@@ -166,8 +168,14 @@ TEST_F(EngineThreadTest, AStopAmongCallersAndAgentsAnswersEveryCallAndKeepsEvery
     for (int round = 0;; ++round) {
       if (round == kRoundsBeforeTheStop) warmed.count_down();
       const std::shared_ptr<FakeAgent> agent = Dial(round * kThreads + thread);
-      engine_.Post([this](Engine& engine) { metrics_->Render(Gauges::Take(engine.call(), 0)); },
-                   EngineThread::kMonitoring);
+      engine_.Post(
+          [this](Engine& engine) {
+            Gauges gauges;
+            while (gauges.TakeNext(engine.call(), 0)) {
+            }
+            metrics_->Render(gauges);
+          },
+          EngineThread::kMonitoring);
       const Answer answer = CreateCluster(absl::StrFormat("c-%d-%d", thread, round)).get();
       Beat(agent, round);
       HangUp(agent);

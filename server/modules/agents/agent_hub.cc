@@ -5,6 +5,7 @@
 #include "base/check.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "protocol/agent_features.h"
 #include "server/modules/agents/reports.h"
 #include "server/modules/joining/registration.h"
 
@@ -17,6 +18,21 @@ using agent::v1::ServerMessage;
 
 constexpr size_t kMaxLoggedBytes = 512;
 constexpr int kMaxChecksPerTurn = 500;
+
+bool IsTooOld(const agent::v1::Hello& hello) {
+  return std::ranges::count(hello.features(), kOverridesFeature) == 0;
+}
+
+// Given this reason, an agent leaves its containers alone and tries again.
+Dismissal TooOldDismissal(const agent::v1::Hello& hello) {
+  Dismissal dismissal;
+  dismissal.set_reason(Dismissal::REASON_WRONG_SERVER);
+  dismissal.set_message(absl::StrCat(
+      "the agent, of version ", Excerpt(hello.agent_version(), kMaxLoggedBytes),
+      ", is too old for this server, because it lacks the feature ", Quote(kOverridesFeature),
+      "; upgrade the agent, whose containers keep running meanwhile"));
+  return dismissal;
+}
 
 }  // namespace
 
@@ -76,6 +92,7 @@ void AgentHub::Handle(StreamEvent event) {
 void AgentHub::Greet(const StreamPeerPtr& peer, const CallerPtr& caller,
                      const agent::v1::Hello& hello) {
   const joining::JoinVerdict verdict = host_authenticator_.Authenticate(*caller, hello);
+  if (!verdict.refusal && IsTooOld(hello)) return RefuseAsTooOld(peer, hello);
   if (!verdict.refusal) changes_.greeting.Emit(hello);
   absl::StatusOr<joining::Registration> registration =
       verdict.refusal
@@ -128,6 +145,17 @@ void AgentHub::Greet(const StreamPeerPtr& peer, const CallerPtr& caller,
   Send(instance.id, std::move(welcome));
   RenewCredentialIfDue(link);
   changes_.connected.Emit(instance, hello);
+}
+
+// The host is alive and its tasks run, so it is not declared lost for as long as it keeps trying.
+void AgentHub::RefuseAsTooOld(const StreamPeerPtr& peer, const agent::v1::Hello& hello) {
+  Dismissal dismissal = TooOldDismissal(hello);
+  Log(LogLevel::kWarning, "agent refused",
+      {{"host", Excerpt(hello.host_id(), kMaxLoggedBytes)}, {"reason", dismissal.message()}});
+  const auto link = links_.find(*InstanceId::Parse(hello.instance_id()));
+  if (link != links_.end() && link->second.peer == nullptr)
+    link->second.last_heard = transaction_.now();
+  Dismiss(peer, 0, std::move(dismissal));
 }
 
 std::optional<joining::Incumbent> AgentHub::IncumbentOf(const agent::v1::Hello& hello) const {
@@ -227,7 +255,7 @@ void AgentHub::OnPause(absl::Duration pause) {
 void AgentHub::BeforeScheduling() {
   const absl::Time now = transaction_.now();
   const auto has_due = [&] { return !checks_.empty() && checks_.begin()->first <= now; };
-  for (int checked = 0; checked < kMaxChecksPerTurn && has_due(); ++checked) {
+  for (int64_t checked = 0; checked < kMaxChecksPerTurn && has_due(); ++checked) {
     Link& link = links_.at(checks_.begin()->second);
     const absl::Time due =
         std::max(link.last_heard, listening_since_) +
@@ -235,7 +263,11 @@ void AgentHub::BeforeScheduling() {
     if (due > now) {
       if (link.peer != nullptr) RenewCredentialIfDue(link);
       CheckAt(link, due);
-    } else if (link.peer != nullptr) {
+      continue;
+    }
+    // What follows changes the instance and each of its tasks.
+    checked += 1 + std::ssize(state_.FindInstance(link.instance)->tasks);
+    if (link.peer != nullptr) {
       link.peer->Close(absl::UnavailableError("the server heard no heartbeat"));
       Disconnect(link);
     } else {

@@ -88,6 +88,7 @@ class AgentHub final : public Component {
   };
 
   void Greet(const StreamPeerPtr& peer, const CallerPtr& caller, const agent::v1::Hello& hello);
+  void RefuseAsTooOld(const StreamPeerPtr& peer, const agent::v1::Hello& hello);
   // Returns the connection that the instance in a valid Hello has, if it has one.
   std::optional<joining::Incumbent> IncumbentOf(const agent::v1::Hello& hello) const;
   void RenewCredentialIfDue(Link& link);

@@ -58,6 +58,8 @@ void AddAssignments(const State& state, std::span<const TaskId> tasks,
     const auto [index, is_new] = indexes.try_emplace(&definition, out.definitions_size());
     if (is_new) *out.add_definitions() = definition;
     assignment.set_definition(index->second);
+    if (task->task_template->has_overrides)
+      assignment.mutable_overrides()->Swap(task->task_template->Decode().mutable_overrides());
     assignment.set_service_name(task->task_template->record.service());
     AddMembership(task->task_template->record, assignment);
     AddDevices(*task, assignment);

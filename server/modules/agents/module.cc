@@ -29,7 +29,7 @@ void Register(Registry& registry) {
                         const Settings&, joining::HostAuthenticator&, SilenceWatch&>();
   registry.AddComponent<ReturnGate, Transaction&, const CommitLog&, joining::HostAuthenticator&,
                         AgentHub&>();
-  registry.AddComponent<AssignmentSender, Transaction&, AgentHub&>();
+  registry.AddComponent<AssignmentSender, Transaction&, const Settings&, AgentHub&>();
   registry.AddComponent<Arrivals, Transaction&, AgentHub&>();
   registry.AddComponent<LeftoverController, Transaction&, const Archive&>();
   registry.AddStream<agent::v1::AgentMessage, &ReturnGate::Handle>(

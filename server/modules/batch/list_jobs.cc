@@ -2,6 +2,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "base/text.h"
+#include "model/job_labels.h"
 #include "model/job_spec.h"
 #include "model/job_tables.h"
 #include "scheduler/jobs/job_controller.h"
@@ -17,8 +18,9 @@ namespace {
 constexpr int kMaxFilters = 5;
 constexpr int kMaxFilterValues = 20;
 
-// The cost of reading a finished job, in the units of Page::kMaxScanCost.
-constexpr int32_t kFinishedJobScanCost = 5;
+// The cost of reading a job, in the units of Page::kMaxScanCost.
+constexpr int32_t kLiveJobScanCost = 2;
+constexpr int32_t kFinishedJobScanCost = 8;
 
 // A position in the listing is one of these letters, followed by a number.
 constexpr char kLive = 'L';      // The number is a job's ordinal, or the index of a child or node.
@@ -58,6 +60,41 @@ bool Matches(const Job& job, const JobSpec& spec, const std::string& filter,
          (filter == "AFTER_CREATED_AT" ? created > millis : created < millis);
 }
 
+// Returns the label that every matching job has, if a filter names one exact value.
+std::optional<std::string> LabelFor(const JobQueue& queue, const v1::ListJobsRequest& request) {
+  for (const auto& [name, label] :
+       {std::pair("JOB_NAME", JobLabel::kName), std::pair("SHARE_IDENTIFIER", JobLabel::kShare),
+        std::pair("JOB_DEFINITION", JobLabel::kDefinition)}) {
+    for (const v1::KeyValuesPair& filter : request.filters()) {
+      std::string value = filter.values(0);
+      if (filter.name() != name || filter.values_size() > 1 || value.empty() ||
+          value.ends_with('*'))
+        continue;
+      if (label == JobLabel::kName) absl::AsciiStrToLower(&value);
+      if (label == JobLabel::kDefinition) {
+        const absl::string_view definition = BatchNameIn(value, kJobDefinitionKind);
+        value = std::string(definition.substr(0, definition.find(':')));
+      }
+      return ArchiveLabel(queue.name(), label, value);
+    }
+  }
+  return std::nullopt;
+}
+
+// Returns a time that no matching job was created before. Jobs are listed newest first, so the
+// listing can end there.
+absl::Time EarliestMatch(const JobQueue& queue, const v1::ListJobsRequest& request) {
+  absl::Time earliest = absl::FromUnixMicros(queue.record.created_at());
+  for (const v1::KeyValuesPair& filter : request.filters()) {
+    int64_t millis = 0;
+    if (filter.name() == "AFTER_CREATED_AT" && filter.values_size() == 1 &&
+        absl::SimpleAtoi(filter.values(0), &millis)) {
+      earliest = std::max(earliest, absl::FromUnixMillis(millis));
+    }
+  }
+  return earliest;
+}
+
 class JobLister {
  public:
   JobLister(Call& call, const v1::ListJobsRequest& request, Page& page,
@@ -76,14 +113,24 @@ class JobLister {
 
   absl::Status OfQueue(const JobQueue& queue) {
     if (!any_status_ && !status_) return absl::OkStatus();
+    const std::optional<std::string> label = LabelFor(queue, request_);
+    const absl::Time earliest = EarliestMatch(queue, request_);
+    const auto before = [&](uint64_t ordinal) {
+      return label ? queue.LabelledJobBefore(ordinal, *label) : queue.JobBefore(ordinal, status_);
+    };
     if (!absl::StartsWith(page_.after(), std::string(1, kFinished))) {
-      for (const Job* job = queue.JobBefore(After(kLive).value_or(UINT64_MAX), status_);
-           job != nullptr; job = queue.JobBefore(job->ordinal, status_)) {
-        if (!Offer(kLive, job->ordinal, LiveJob(call_, *job), /*in_scope=*/true, 1))
+      for (const Job* job = before(After(kLive).value_or(UINT64_MAX));
+           job != nullptr && job->created_at >= earliest; job = before(job->ordinal)) {
+        if (!Offer(kLive, job->ordinal, LiveJob(call_, *job), /*in_scope=*/true, kLiveJobScanCost))
           return absl::OkStatus();
       }
     }
-    return status_ && !HasEnded(*status_) ? absl::OkStatus() : OfShelf(queue);
+    if (status_ && !HasEnded(*status_)) return absl::OkStatus();
+    return OfArchive(
+        queue,
+        label.value_or(status_ ? ArchiveLabel(queue.name(), JobLabel::kStatus, NameOf(*status_))
+                               : ArchiveLabel(queue.name(), JobLabel::kQueue, "")),
+        earliest);
   }
 
   absl::Status OfArray(const FoundJob& array) {
@@ -134,20 +181,20 @@ class JobLister {
     return true;
   }
 
-  absl::Status OfShelf(const JobQueue& queue) {
+  absl::Status OfArchive(const JobQueue& queue, const std::string& label, absl::Time earliest) {
     const ArchiveTable& table = call_.archive.Of(kFinishedJobTable);
     const absl::Time since = absl::FromUnixMicros(queue.record.created_at());
     const auto visit = [&](ArchiveEntry& entry) {
       const absl::StatusOr<FoundJob> found = FinishedJob(call_, entry.record);
       if (!table.IsSound(entry, found.status())) return true;
-      if (entry.at < since) return false;
+      if (entry.at < earliest) return false;
       const Job& job = *found->job;
       return Offer(kFinished, entry.number, *found,
                    job.needs->record.queue() == queue.name() && job.created_at >= since,
                    kFinishedJobScanCost + job.size() / 1000);
     };
-    return table.Scan(After(kFinished).value_or(table.last_number() + 1) - 1, Direction::kBackward,
-                      visit);
+    return table.ScanLabel(label, After(kFinished).value_or(table.last_number() + 1) - 1,
+                           Direction::kBackward, visit);
   }
 
   Call& call_;

@@ -16,6 +16,7 @@ namespace {
 
 using absl::StrCat;
 
+constexpr size_t kMaxKindsOfJob = 100'000;
 constexpr absl::string_view kContinueTag = "berth:continue-on-failure";
 constexpr int kMaxDependencies = 20;
 constexpr size_t kMaxLiveJobs = 10'000'000;
@@ -206,6 +207,20 @@ absl::Status AddDependencies(const Call& call, const v1::SubmitJobRequest& reque
   return InvalidParameter("continueOnFailure", "is only for an array with a SEQUENTIAL dependency");
 }
 
+// Jobs that still wait for a dependency count too, since they all become RUNNABLE unasked.
+absl::Status CheckRoomForKind(const JobState& jobs, const JobQueue& queue,
+                              const std::string& needs) {
+  if (queue.kinds.contains(jobs.needs().Find(needs).get())) return absl::OkStatus();
+  size_t kinds = 0;
+  for (const auto& [name, each] : jobs.queues()) kinds += each.kinds.size();
+  const bool is_own = queue.kinds.size() >= JobQueue::kMaxKinds;
+  if (!is_own && kinds < kMaxKindsOfJob) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      StrCat(is_own ? "queue " + queue.name() : "the server", " has unfinished jobs of ",
+             WithCommas(is_own ? JobQueue::kMaxKinds : kMaxKindsOfJob),
+             " kinds, which is the limit; wait, or give jobs fewer distinct sizes and timeouts"));
+}
+
 }  // namespace
 
 absl::Status SubmitJob(Call& call, const v1::SubmitJobRequest& request,
@@ -243,11 +258,7 @@ absl::Status SubmitJob(Call& call, const v1::SubmitJobRequest& request,
                " unfinished jobs, which is the limit; wait for some to end"));
   }
   record.set_needs(needs.SerializeAsString());
-  if (!call.scheduler.jobs().HasClassFor({needs, record.needs()})) {
-    return absl::ResourceExhaustedError(StrCat("jobs of ", WithCommas(JobClasses::kMaxClasses),
-                                               " kinds are RUNNABLE, which is the limit; wait, or "
-                                               "give jobs fewer distinct sizes and timeouts"));
-  }
+  RETURN_IF_ERROR(CheckRoomForKind(call.state.jobs(), *queue, record.needs()));
 
   if (forgotten != nullptr) call.transaction.jobs().EraseShare(*forgotten);
   const JobId id = call.scheduler.jobs().NewId();

@@ -6,7 +6,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "base/text.h"
-#include "model/overrides.h"
+#include "protocol/overrides.h"
 #include "scheduler/placement/query/query.h"
 #include "server/modules/definitions/definition_checks.h"
 #include "server/rpc/errors.h"

@@ -7,6 +7,7 @@
 #include "server/lookup/audience.h"
 #include "server/lookup/lookup.h"
 #include "server/modules/definitions/definition_notes.h"
+#include "server/modules/definitions/definition_reaper.h"
 #include "server/modules/definitions/definition_rules.h"
 #include "server/modules/definitions/module.h"
 #include "server/modules/definitions/owner_migration.h"
@@ -220,6 +221,7 @@ absl::Status CheckMayChangeRevision(const Call& call, absl::string_view referenc
 
 void Register(Registry& registry) {
   registry.AddComponent<OwnerMigration, Transaction&>();
+  registry.AddComponent<DefinitionReaper, Transaction&>();
   registry.AddTable<OwnerMigration>(kFamilyOwnerTable, &OwnerMigration::Load);
   registry.AddMethod<RegisterTaskDefinition>(
       rules::kDeploy.WithUnprivileged(Checking<RegistersUnprivileged>));

@@ -23,6 +23,9 @@ namespace {
 using absl::StrCat;
 
 constexpr size_t kMaxValueBytes = 255;
+// The pages that are kept are all dropped when they have grown past this.
+constexpr size_t kMaxWrittenBytes = size_t{128} << 20;
+constexpr size_t kOverheadOfPage = 4096;
 
 struct PageQuery {
   std::string cluster;
@@ -140,7 +143,7 @@ std::string DiscoveredCluster(const HttpRequest& request) {
   return std::string(cluster);
 }
 
-HttpResponse DiscoveryPage(const EndpointSnapshot& snapshot, const HttpRequest& request) {
+HttpResponse DiscoveryPages::Answer(const HttpRequest& request) {
   const PageFormat* page = std::ranges::find(
       kPages, absl::StripPrefix(request.path, kDiscoveryPrefix), &PageFormat::name);
   if (page == std::end(kPages)) {
@@ -152,7 +155,15 @@ HttpResponse DiscoveryPage(const EndpointSnapshot& snapshot, const HttpRequest& 
   }
   const absl::StatusOr<PageQuery> query = ParseQuery(page->name, request);
   if (!query.ok()) return ErrorPage(400, query.status().message());
-  const std::optional<EndpointSnapshot::ClusterEndpoints> listing = snapshot.List(query->cluster);
+  const std::string address = StrCat(request.path, "?", request.query);
+  if (const auto kept = written_.find(address); kept != written_.end()) {
+    if (kept->second.version == snapshot_->VersionOf(query->cluster))
+      return {.content_type = "application/json", .body = kept->second.body};
+    written_bytes_ -= kept->second.body.size() + kOverheadOfPage;
+    written_.erase(kept);
+  }
+
+  const std::optional<EndpointSnapshot::ClusterEndpoints> listing = snapshot_->List(query->cluster);
   if (!listing) {
     return ErrorPage(404, "cluster: there is no cluster ", Quote(query->cluster),
                      "; see `berth cluster list`");
@@ -162,7 +173,14 @@ HttpResponse DiscoveryPage(const EndpointSnapshot& snapshot, const HttpRequest& 
             .headers = {{"Retry-After", "1"}},
             .body = "the store was restored, and the hosts have yet to report what they run\n"};
   }
-  return {.content_type = "application/json", .body = page->render(*listing, *query) + "\n"};
+  if (written_bytes_ > kMaxWrittenBytes) {
+    written_.clear();
+    written_bytes_ = 0;
+  }
+  const Written& kept =
+      written_[address] = {listing->version, page->render(*listing, *query) + "\n"};
+  written_bytes_ += kept.body.size() + kOverheadOfPage;
+  return {.content_type = "application/json", .body = kept.body};
 }
 
 }  // namespace berth::discovery

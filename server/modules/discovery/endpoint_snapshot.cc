@@ -12,23 +12,22 @@ namespace berth::discovery {
 void EndpointSnapshot::Apply(Changes changes) {
   const MutexLock lock(mutex_);
   for (const ClusterChange& change : changes.clusters) {
-    clusters_.try_emplace(change.cluster);
-    if (change.withheld) {
-      withheld_clusters_.insert(change.cluster);
-    } else {
-      withheld_clusters_.erase(change.cluster);
-    }
+    ClusterEntry& cluster = clusters_[change.cluster];
+    const bool changed = change.withheld ? withheld_clusters_.insert(change.cluster).second
+                                         : withheld_clusters_.erase(change.cluster) > 0;
+    if (changed) ++cluster.version;
   }
   for (ServiceChange& change : changes.services) {
-    auto& target_groups = clusters_[change.cluster].target_groups;
-    if (change.target_groups.empty()) {
-      target_groups.erase(change.service);
-    } else {
-      target_groups[change.service] = std::move(change.target_groups);
-    }
+    ClusterEntry& cluster = clusters_[change.cluster];
+    std::vector<std::string>& groups = cluster.target_groups[change.service];
+    if (groups != change.target_groups) ++cluster.version;
+    groups = std::move(change.target_groups);
+    if (groups.empty()) cluster.target_groups.erase(change.service);
   }
   for (const TaskChange& change : changes.tasks) {
-    Endpoints& endpoints = clusters_[change.cluster].endpoints;
+    ClusterEntry& cluster = clusters_[change.cluster];
+    ++cluster.version;
+    Endpoints& endpoints = cluster.endpoints;
     Remove(endpoints, change.task);
     if (change.endpoint == nullptr || change.endpoint->address().empty()) continue;
     endpoints[change.task] = change.endpoint;
@@ -54,7 +53,8 @@ std::optional<EndpointSnapshot::ClusterEndpoints> EndpointSnapshot::List(
   const MutexLock lock(mutex_);
   const auto found = clusters_.find(cluster);
   if (found == clusters_.end()) return std::nullopt;
-  ClusterEndpoints listing{.withheld = withheld_clusters_.contains(cluster)};
+  ClusterEndpoints listing{.withheld = withheld_clusters_.contains(cluster),
+                           .version = found->second.version};
   listing.endpoints.reserve(found->second.endpoints.size());
   for (const auto& [task, endpoint] : found->second.endpoints) {
     listing.endpoints.push_back(endpoint);
@@ -63,6 +63,12 @@ std::optional<EndpointSnapshot::ClusterEndpoints> EndpointSnapshot::List(
     listing.target_groups.insert(names.begin(), names.end());
   }
   return listing;
+}
+
+uint64_t EndpointSnapshot::VersionOf(absl::string_view cluster) const {
+  const MutexLock lock(mutex_);
+  const auto found = clusters_.find(cluster);
+  return found == clusters_.end() ? 0 : found->second.version;
 }
 
 std::vector<EndpointPtr> EndpointSnapshot::Named(absl::string_view dns_name, TaskId first,

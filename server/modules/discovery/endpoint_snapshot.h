@@ -51,6 +51,7 @@ class EndpointSnapshot {
     absl::btree_set<std::string> target_groups;  // All that services name, even empty ones.
     // The list is from a backup and may be wrong, so a reader does better to keep the one it has.
     bool withheld = false;
+    uint64_t version = 0;
   };
 
   // Applies the changes atomically, so that readers see all of them or none.
@@ -58,6 +59,8 @@ class EndpointSnapshot {
 
   // Returns nothing if there has never been such a cluster.
   std::optional<ClusterEndpoints> List(absl::string_view cluster) const;
+  // Returns a number that rises whenever what List returns for the cluster changes.
+  uint64_t VersionOf(absl::string_view cluster) const;
 
   // Returns at most `limit` of the endpoints with this DNS name, starting at the task `first` and
   // wrapping round to the lowest id.
@@ -70,6 +73,7 @@ class EndpointSnapshot {
   using Endpoints = absl::btree_map<TaskId, EndpointPtr>;
 
   struct ClusterEntry {
+    uint64_t version = 0;
     Endpoints endpoints;
     absl::btree_map<std::string, std::vector<std::string>> target_groups;  // Keyed by service.
   };

@@ -7,12 +7,10 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "berth/store/v1/archive.pb.h"
 #include "model/encoding.h"
 #include "server/lookup/lookup.h"
 #include "server/rpc/caller.h"
 #include "server/rpc/errors.h"
-#include "server/rpc/timestamps.h"
 
 namespace berth::events {
 namespace {
@@ -20,6 +18,11 @@ namespace {
 // A response ends when it reaches either of these limits.
 constexpr uint64_t kMaxEventsPerResponse = 256;
 constexpr size_t kMaxBytesPerResponse = size_t{1} << 20;
+
+// A turn's work for all watchers together, counted in events that are shown for the first time.
+// Sending this many bytes, or one response, costs about as much as showing one.
+constexpr int32_t kBudgetOfTurn = 500;
+constexpr size_t kBytesPerUnit = 8192;
 
 absl::Status Expired(absl::string_view cursor, absl::string_view why) {
   return absl::OutOfRangeError(absl::StrCat("cursor: ", Quote(cursor), " ", why,
@@ -54,6 +57,7 @@ void EventWatchers::Handle(StreamEvent event) {
     watcher->ready = true;
   } else if (watcher != watchers_.end()) {
     watchers_.erase(watcher);
+    if (watchers_.empty()) cache_.Clear();
   }
 }
 
@@ -72,18 +76,18 @@ absl::Status EventWatchers::Open(const StreamEvent& event, const v1::WatchEvents
       return InvalidParameter("cursor", Quote(request.cursor()),
                               " is not a cursor; give one from an earlier response, or none");
     }
-    if (request.cursor() != Cursor(watcher.seen) || watcher.seen > last) {
+    if (request.cursor() != CursorOf(call_.state, watcher.seen) || watcher.seen > last) {
       return Expired(request.cursor(),
                      "is not from this server's store, or is from before its restore");
     }
   }
-  RETURN_IF_ERROR(SendNext(watcher, /*even_if_empty=*/true));
   watchers_.push_back(std::move(watcher));
   return absl::OkStatus();
 }
 
 bool EventWatchers::IsBehind(const Watcher& watcher) const {
-  return watcher.ready && watcher.seen < call_.archive.Of(kEventTable).last_number();
+  return watcher.ready &&
+         (!watcher.greeted || watcher.seen < call_.archive.LastEventIn(watcher.cluster));
 }
 
 absl::Time EventWatchers::next_due() const {
@@ -93,74 +97,93 @@ absl::Time EventWatchers::next_due() const {
 }
 
 void EventWatchers::AfterCommit() {
-  std::erase_if(watchers_, [&](Watcher& watcher) {
-    const absl::Status status =
-        IsBehind(watcher) ? SendNext(watcher, /*even_if_empty=*/false) : absl::OkStatus();
-    if (!status.ok()) Fail(watcher.peer, status);
-    return !status.ok();
-  });
+  const uint64_t last = call_.archive.Of(kEventTable).last_number();
+  budget_ = kBudgetOfTurn;
+  for (size_t first = next_, visited = 0; visited < watchers_.size(); ++visited) {
+    const size_t index = (first + visited) % watchers_.size();
+    Watcher& watcher = watchers_[index];
+    // Other clusters' events are passed over unread, so that their expiry does not end the stream.
+    if (watcher.seen >= call_.archive.LastEventIn(watcher.cluster)) watcher.seen = last;
+    if (budget_ <= 0 || !IsBehind(watcher)) continue;
+    next_ = index + 1;
+    const auto later = [&]() -> Steps::Step {
+      return [this, peer = watcher.peer] {
+        const auto found = std::ranges::find(watchers_, peer, &Watcher::peer);
+        return found == watchers_.end() ? Steps::kDone : Serve(*found);
+      };
+    };
+    call_.steps.Start([&] { return Serve(watcher); }, later);
+  }
 }
 
-absl::Status EventWatchers::SendNext(Watcher& watcher, bool even_if_empty) {
-  const ArchiveTable& events = call_.archive.Of(kEventTable);
-  if (watcher.seen < events.last_dropped()) {
-    return Expired(Cursor(watcher.seen), "is older than the events that are kept");
+Steps::Progress EventWatchers::Serve(Watcher& watcher) {
+  watcher.ready = false;
+  const absl::Status status = SendNext(watcher);
+  budget_ -= 1 + cache_.TakeEffort();
+  if (IsColdRead(status)) return Steps::kMore;
+  // The watcher stays in the list, never ready again, until its stream has closed.
+  if (!status.ok()) Fail(watcher.peer, status);
+  return Steps::kDone;
+}
+
+absl::Status EventWatchers::SendNext(Watcher& watcher) {
+  const ArchiveTable& table = call_.archive.Of(kEventTable);
+  if (watcher.seen < table.last_dropped()) {
+    return Expired(CursorOf(call_.state, watcher.seen), "is older than the events that are kept");
   }
-  v1::WatchEventsResponse response;
+
+  // The events are already encoded, so they go into the response's field as bytes.
+  auto response = std::make_unique<v1::WatchEventsResponse>();
+  auto& encoded = *response->GetReflection()->MutableUnknownFields(response.get());
+  uint64_t seen = watcher.seen;
   uint64_t looked_at = 0;
   size_t bytes = 0;
-  bool full = false;
-  RETURN_IF_ERROR(
-      events.Scan(watcher.seen + 1, Direction::kForward, [&](const ArchiveEntry& entry) {
-        store::v1::Events run;
-        if (!events.IsSound(entry, ParseRecord(entry.record, run))) return true;
-        uint64_t number = entry.number - run.events_size();
-        for (const store::v1::Event& stored : run.events()) {
-          if (++number <= watcher.seen) continue;
-          full = ++looked_at > kMaxEventsPerResponse || bytes >= kMaxBytesPerResponse;
-          if (full) return false;
-          watcher.seen = number;
-          const EventView view = ViewOf(stored);
-          const EventKind* kind = KindFor(watcher, view);
-          if (kind == nullptr) continue;
-          v1::Event event;
-          if (!events.IsSound(entry, kind->show(call_, watcher.cluster, view.record, event))) {
-            continue;
-          }
-          event.set_cursor(Cursor(number));
-          SetTime(entry.at, *event.mutable_time());
-          event.set_detail_type(std::string(kind->detail_type));
-          bytes += event.ByteSizeLong();
-          *response.add_events() = std::move(event);
-        }
-        return true;
-      }));
-  // The last events may be in a damaged run, which the watcher must not wait for.
-  if (!full) watcher.seen = events.last_number();
-  if (response.events().empty() && !even_if_empty) return absl::OkStatus();
-  response.set_cursor(Cursor(watcher.seen));
-  watcher.ready = false;
-  outbox_.Add([peer = watcher.peer, response = std::move(response)] { peer->Send(response); });
+  const auto is_full = [&] {
+    return looked_at >= kMaxEventsPerResponse || bytes >= kMaxBytesPerResponse;
+  };
+  absl::Status failure;
+  const auto add_run = [&](uint64_t number) {
+    const absl::StatusOr<EventCache::Run*> run = cache_.Find(watcher.cluster, number);
+    failure = run.status();
+    if (!run.ok()) return false;
+    if ((*run)->events.empty()) ++looked_at;
+    for (EventCache::Event& event : (*run)->events) {
+      if (event.number <= seen) continue;
+      if (is_full()) return false;
+      ++looked_at;
+      seen = event.number;
+      const EventKind* kind = KindFor(watcher, event);
+      if (kind == nullptr || cache_.Show(**run, event, *kind).empty()) continue;
+      encoded.AddLengthDelimited(v1::WatchEventsResponse::kEventsFieldNumber, *event.shown);
+      bytes += event.shown->size();
+    }
+    seen = number;
+    return !is_full();
+  };
+  const std::string label =
+      EventLabel(watcher.cluster, watcher.kinds.size() == 1 ? watcher.kinds[0].name : "");
+  const absl::Status scanned = table.ScanNumbers(label, seen + 1, Direction::kForward, add_run);
+  failure.Update(scanned);
+  // What has been read so far is sent, and only a response that could not begin waits for the disk.
+  if (!IsColdRead(failure) || seen == watcher.seen) RETURN_IF_ERROR(failure);
+  watcher.seen = failure.ok() && !is_full() ? table.last_number() : seen;
+  budget_ -= static_cast<int32_t>(bytes / kBytesPerUnit);
+
+  watcher.ready = encoded.empty() && watcher.greeted;
+  if (watcher.ready) return absl::OkStatus();
+  watcher.greeted = true;
+  response->set_cursor(CursorOf(call_.state, watcher.seen));
+  outbox_.Add([peer = watcher.peer, response = std::move(response)] { peer->Send(*response); });
   return absl::OkStatus();
 }
 
-const EventKind* EventWatchers::KindFor(const Watcher& watcher, const EventView& event) {
-  const auto reaches = [&](absl::string_view cluster) {
+const EventKind* EventWatchers::KindFor(const Watcher& watcher, const EventCache::Event& event) {
+  const auto reaches = [&](const std::string& cluster) {
     return watcher.caller->CanAccess(cluster);
   };
-  if (std::ranges::count(event.clusters, watcher.cluster) == 0 ||
-      !std::ranges::all_of(event.clusters, reaches)) {
-    return nullptr;
-  }
+  if (!std::ranges::all_of(event.clusters, reaches)) return nullptr;
   const auto kind = std::ranges::find(watcher.kinds, event.kind, &EventKind::name);
   return kind == watcher.kinds.end() ? nullptr : &*kind;
-}
-
-std::string EventWatchers::Cursor(uint64_t number) const {
-  // A restored store reuses event numbers, so it must refuse cursors from before the restore.
-  const store::v1::Meta& meta = call_.state.meta();
-  const std::string restore = meta.has_restore() ? absl::StrCat(".", meta.restore().epoch()) : "";
-  return absl::StrCat(meta.store_id().substr(0, 8), restore, "-", number);
 }
 
 void EventWatchers::Fail(const StreamPeerPtr& peer, absl::Status status) {

@@ -73,7 +73,7 @@ void GroupMigration::EnsureGroup(const std::string& id) {
 
 void GroupMigration::MigrateTask(const Task& task) {
   const State& state = transaction_.state();
-  store::v1::Launch record = task.task_template->record;
+  store::v1::Launch record = task.task_template->Decode();
   const Service* service = state.FindCluster(record.cluster())->FindService(record.service());
   const store::v1::Deployment* deployment =
       service == nullptr ? nullptr : service->FindDeployment(record.deployment());

@@ -13,6 +13,7 @@
 #include "server/modules/services/module.h"
 #include "server/modules/services/service_rules.h"
 #include "server/modules/services/service_view.h"
+#include "server/modules/tasks/template_rules.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 #include "server/rpc/page.h"
@@ -144,6 +145,8 @@ absl::Status CreateService(Call& call, const v1::CreateServiceRequest& request,
     return InvalidParameter("serviceName", "the cluster already has ", WithCommas(kMaxServices),
                             " services, which is the limit; delete some first");
   }
+  RETURN_IF_ERROR(
+      tasks::CheckRoomForTasks(call, cluster->name(), "desiredCount", document.desired_count()));
   v1::CreateServiceRequest revision = SplitOffRevision(document);
   ASSIGN_OR_RETURN(Deployment deployment,
                    MakeDeployment(call, *cluster, document, std::move(revision)));
@@ -165,6 +168,8 @@ absl::Status UpdateService(Call& call, const v1::UpdateServiceRequest& request,
   v1::CreateServiceRequest document = FullServiceRequest(*service);
   RETURN_IF_ERROR(ApplyUpdate(call, cluster, request, document));
   RETURN_IF_ERROR(NormalizeService(cluster, document));
+  RETURN_IF_ERROR(tasks::CheckRoomForTasks(call, cluster.name(), "desiredCount",
+                                           document.desired_count() - service->counted_replicas));
   v1::CreateServiceRequest revision = SplitOffRevision(document);
   std::optional<Deployment> deployment;
   if (request.force_new_deployment() || ChangesHealthPath(*service, document.tags()) ||

@@ -78,7 +78,7 @@ absl::Status Retag(Call& call, const Task& task, const Tags& tags) {
     }
     return text;
   };
-  store::v1::Launch record = task.task_template->record;
+  store::v1::Launch record = task.task_template->Decode();
   if (settings(tags) != settings(record.tags())) {
     return InvalidParameter("tags", "a task's berth: tags take effect when it is run, and cannot ",
                             "be changed afterwards; run a new task");

@@ -22,7 +22,7 @@ absl::Status StartTask(Call& call, const v1::StartTaskRequest& request, const Re
 
 // tasks.cc
 BERTH_HANDLER(StopTask);
-BERTH_HANDLER(StopTasks);
+absl::Status StopTasks(Call& call, const v1::StopTasksRequest& request, const Reply& reply);
 BERTH_HANDLER(DescribeTasks);
 BERTH_HANDLER(ListTasks);
 

@@ -28,7 +28,6 @@ constexpr size_t kMaxBytesShown = size_t{3} << 20;
 constexpr size_t kMaxTemplateBytesPerCall = size_t{64} << 20;
 
 constexpr size_t kMaxAdmissions = 10'000;
-constexpr size_t kMaxLiveTasks = 5'000'000;
 
 absl::Status CheckLoad(const Call& call, const TaskTemplate& task_template, int32_t count) {
   if (task_template.encoded.size() * count > kMaxTemplateBytesPerCall) {
@@ -40,12 +39,7 @@ absl::Status CheckLoad(const Call& call, const TaskTemplate& task_template, int3
   if (call.scheduler.admissions().size() >= kMaxAdmissions) {
     return absl::ResourceExhaustedError("too many calls are being placed; try again shortly");
   }
-  if (call.state.tasks().size() + count > kMaxLiveTasks) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("count: the server would have more than ", WithCommas(kMaxLiveTasks),
-                     " live tasks; try again when some have stopped"));
-  }
-  return absl::OkStatus();
+  return CheckRoomForTasks(call, task_template.record.cluster(), "count", count);
 }
 
 void ShowRefusal(const Call& call, const std::string& cluster, const AdmissionRefusal& refusal,
@@ -213,6 +207,10 @@ absl::Status RunTask(CallsInFlight& in_flight, Call& call, const v1::RunTaskRequ
       }
       ASSIGN_OR_RETURN(run->task_template,
                        call.state.InternTaskTemplate(run->receipt.unfinished_launch()));
+      if (run->task_template->is_outline) {
+        return InvalidParameter("taskDefinition", Quote(request.task_definition()),
+                                " was deleted before the call could finish; use another");
+      }
       return Admit(call, run);
     }
   }

@@ -52,7 +52,8 @@ void ShowAttachment(const Task& task, v1::Attachment& out) {
   add("privateIPv4Address", FormatIpv4(interface.address));
 }
 
-void ShowContainer(const Task& task, int index, v1::Container& out) {
+void ShowContainer(const Task& task, int index, const v1::TaskOverride& overrides,
+                   v1::Container& out) {
   const v1::ContainerDefinition& definition =
       task.task_template->definition->container_definitions(index);
   out.set_name(definition.name());
@@ -62,6 +63,14 @@ void ShowContainer(const Task& task, int index, v1::Container& out) {
   if (definition.has_memory()) out.set_memory(absl::StrCat(definition.memory()));
   if (definition.has_memory_reservation()) {
     out.set_memory_reservation(absl::StrCat(definition.memory_reservation()));
+  }
+
+  for (const v1::ContainerOverride& changes : overrides.container_overrides()) {
+    if (changes.name() != definition.name()) continue;
+    if (changes.has_cpu()) out.set_cpu(absl::StrCat(changes.cpu()));
+    if (changes.has_memory()) out.set_memory(absl::StrCat(changes.memory()));
+    if (changes.has_memory_reservation())
+      out.set_memory_reservation(absl::StrCat(changes.memory_reservation()));
   }
 
   const ContainerStatus& status = ContainerStatusOf(task, index);
@@ -152,7 +161,9 @@ void ShowTask(const Arns& arns, const Task& task, bool with_tags, v1::Task& out)
   if (task.task_template->reservation.resources.enis() > 0)
     ShowAttachment(task, *out.add_attachments());
 
-  v1::TaskOverride& overrides = *out.mutable_overrides() = launch.overrides();
+  v1::TaskOverride& overrides = *out.mutable_overrides();
+  if (task.task_template->has_overrides)
+    overrides.Swap(task.task_template->Decode().mutable_overrides());
   const bool names_only = overrides.container_overrides().empty();
   for (int index = 0; index < task.task_template->definition->container_definitions_size();
        ++index) {
@@ -160,7 +171,7 @@ void ShowTask(const Arns& arns, const Task& task, bool with_tags, v1::Task& out)
     container.set_task_arn(out.task_arn());
     container.set_container_arn(
         arns.Of("container", launch.cluster(), absl::StrCat(id, "/", PartId(id, index + 1))));
-    ShowContainer(task, index, container);
+    ShowContainer(task, index, overrides, container);
     // ECS lists each container here even if nothing was overridden.
     if (names_only) overrides.add_container_overrides()->set_name(container.name());
   }

@@ -1,5 +1,7 @@
 #include "base/status.h"
 #include "model/state_tables.h"
+#include "model/task_labels.h"
+#include "scheduler/core/budget.h"
 #include "scheduler/placement/explain/wording.h"
 #include "scheduler/scheduler.h"
 #include "server/lookup/lookup.h"
@@ -8,14 +10,16 @@
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 #include "server/rpc/page.h"
+#include "server/rpc/steps.h"
 #include "storage/archive.h"
 
 namespace berth::tasks {
 namespace {
 
 constexpr int kMaxStopsPerCall = 10'000;
+constexpr int32_t kStopsPerStep = 250;
 constexpr size_t kMaxReasonLength = 1024;
-// Explaining a wait looks at every instance, so one call explains only a few tasks.
+// Explaining a wait can look at every instance, so one call explains only a few tasks.
 constexpr int kMaxExplanationsPerCall = 10;
 
 // Reading a task from the archive costs this many times as much as looking at a live one.
@@ -31,13 +35,26 @@ class TaskLister {
         request_(request),
         instance_(instance),
         page_(page),
-        response_(response) {}
+        response_(response),
+        filters_{{TaskLabel::kStartedBy, request.started_by()},
+                 {TaskLabel::kService, std::string(NameIn(request.service_name(), "service"))},
+                 {TaskLabel::kInstance, instance ? instance->ToBytes() : ""},
+                 {TaskLabel::kFamily, request.family()},
+                 {TaskLabel::kLaunchType, request.launch_type()}} {
+    std::erase_if(filters_, [](const auto& filter) { return filter.second.empty(); });
+  }
 
   void ListWanted() {
     const Instance* instance = instance_ ? call_.state.FindInstance(*instance_) : nullptr;
     if (instance_ && instance == nullptr) return;
-    const auto& tasks = instance != nullptr ? instance->tasks : cluster_.wanted_tasks;
-    for (auto it = tasks.upper_bound(ReadBigEndian(page_.after())); it != tasks.end(); ++it) {
+    // Any one filter's tasks include all that match, so the shortest list is the one to go through.
+    const TasksByOrdinal* tasks = instance != nullptr ? &instance->tasks : &cluster_.wanted_tasks;
+    for (const auto& [label, value] : filters_) {
+      if (label == TaskLabel::kInstance) continue;
+      const TasksByOrdinal& labelled = cluster_.wanted_by_label.With(label, value);
+      if (labelled.size() < tasks->size()) tasks = &labelled;
+    }
+    for (auto it = tasks->upper_bound(ReadBigEndian(page_.after())); it != tasks->end(); ++it) {
       if (it->second->wanted() && !Offer(it->first, *it->second, 1)) return;
     }
   }
@@ -56,12 +73,16 @@ class TaskLister {
     };
     const ArchiveTable& stopped = call_.archive.Of(kStoppedTaskTable);
     bool open = true;
-    RETURN_IF_ERROR(stopped.Scan(before - 1, Direction::kBackward, [&](const ArchiveEntry& entry) {
+    const auto visit = [&](const ArchiveEntry& entry) {
       const absl::StatusOr<Task> task = call_.state.DecodeTask(entry.record);
       if (!stopped.IsSound(entry, task.status())) return true;
       open = offer_live_above(entry.number) && Offer(entry.number, *task, kArchiveScanCost);
       return open;
-    }));
+    };
+    const std::string label =
+        filters_.empty() ? ArchiveLabel(cluster_.name(), TaskLabel::kCluster, "")
+                         : ArchiveLabel(cluster_.name(), filters_[0].first, filters_[0].second);
+    RETURN_IF_ERROR(stopped.ScanLabel(label, before - 1, Direction::kBackward, visit));
     if (open) offer_live_above(0);
     return absl::OkStatus();
   }
@@ -90,6 +111,41 @@ class TaskLister {
   const std::optional<InstanceId> instance_;
   Page& page_;
   v1::ListTasksResponse& response_;
+  // The one that usually matches the fewest tasks comes first.
+  std::vector<std::pair<TaskLabel, std::string>> filters_;
+};
+
+// A StopTasks call, which stops a bounded number of tasks in each step.
+struct BulkStop {
+  Steps::Progress operator()() {
+    for (int32_t budget = kStopsPerStep; next < request.tasks_size(); ++next) {
+      if (budget <= 0) return Steps::kMore;
+      const std::string& reference = request.tasks(next);
+      const absl::StatusOr<TaskPtr> task = FindTask(call, cluster, reference);
+      if (IsColdRead(task.status())) return Steps::kMore;
+      if (!task.ok()) {
+        reply(task.status());
+        return Steps::kDone;
+      }
+      if (*task == nullptr) {
+        SetMissing(call, cluster, "task", reference, *response->add_failures());
+        --budget;
+        continue;
+      }
+      response->add_task_ids((*task)->id.ToString());
+      call.transaction.StopTask(**task, StopCause::ByUser(request.reason()));
+      budget -= CostOfChanging(*(*task)->task_template);
+    }
+    reply(std::move(response));
+    return Steps::kDone;
+  }
+
+  Call call;
+  const Cluster& cluster;
+  v1::StopTasksRequest request;
+  Reply reply;
+  std::unique_ptr<v1::StopTasksResponse> response = std::make_unique<v1::StopTasksResponse>();
+  int next = 0;
 };
 
 }  // namespace
@@ -104,23 +160,11 @@ absl::Status StopTask(Call& call, const v1::StopTaskRequest& request,
   return absl::OkStatus();
 }
 
-absl::Status StopTasks(Call& call, const v1::StopTasksRequest& request,
-                       v1::StopTasksResponse& response) {
+absl::Status StopTasks(Call& call, const v1::StopTasksRequest& request, const Reply& reply) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
   RETURN_IF_ERROR(CheckCount("tasks", request.tasks_size(), 1, kMaxStopsPerCall));
   RETURN_IF_ERROR(CheckLength("reason", request.reason(), kMaxReasonLength));
-  std::vector<TaskPtr> tasks;
-  for (const std::string& reference : request.tasks()) {
-    ASSIGN_OR_RETURN(TaskPtr task, FindTask(call, *cluster, reference));
-    if (task == nullptr) {
-      SetMissing(call, *cluster, "task", reference, *response.add_failures());
-      continue;
-    }
-    response.add_task_ids(task->id.ToString());
-    if (task->wanted()) tasks.push_back(std::move(task));
-  }
-  for (const TaskPtr& task : tasks)
-    call.transaction.StopTask(*task, StopCause::ByUser(request.reason()));
+  call.steps.Add(BulkStop{call, *cluster, request, reply});
   return absl::OkStatus();
 }
 

@@ -6,7 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "model/overrides.h"
+#include "protocol/overrides.h"
 #include "scheduler/placement/fit/unreported_ports.h"
 #include "server/lookup/audience.h"
 #include "server/lookup/lookup.h"
@@ -258,6 +258,19 @@ absl::StatusOr<std::shared_ptr<const TaskTemplate>> MakeTaskTemplate(
   RETURN_IF_ERROR(AddProviders(call, cluster, request, launch));
   RETURN_IF_ERROR(AddWaitingAndLimits(request, launch));
   return call.state.InternTaskTemplate(launch.SerializeAsString());
+}
+
+absl::Status CheckRoomForTasks(const Call& call, const std::string& cluster,
+                               absl::string_view field, int32_t more) {
+  const State& state = call.state;
+  const bool is_own =
+      state.FindCluster(cluster)->totals.promised_tasks + more > State::kMaxTasksOfCluster;
+  const int64_t all = std::max<int64_t>(state.promised_tasks(), std::ssize(state.tasks()));
+  if (more <= 0 || (!is_own && all + more <= State::kMaxTasks)) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      field, ": ", is_own ? "cluster " + cluster : "the server", " would have more than ",
+      WithCommas(is_own ? State::kMaxTasksOfCluster : State::kMaxTasks),
+      " live tasks, with those that services ask for; stop some, or scale a service in"));
 }
 
 }  // namespace berth::tasks

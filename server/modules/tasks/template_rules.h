@@ -12,4 +12,9 @@ namespace berth::tasks {
 absl::StatusOr<std::shared_ptr<const TaskTemplate>> MakeTaskTemplate(
     const Call& call, const Cluster& cluster, const v1::RunTaskRequest& request);
 
+// Fails if `more` tasks would take the cluster or the server past its limit. What services ask for
+// counts as soon as they do, so that no route leads past the limit later.
+absl::Status CheckRoomForTasks(const Call& call, const std::string& cluster,
+                               absl::string_view field, int32_t more);
+
 }  // namespace berth::tasks

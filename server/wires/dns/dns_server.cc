@@ -3,6 +3,8 @@
 #include <pthread.h>
 
 #include <array>
+#include <thread>
+
 #include <boost/asio/dispatch.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
@@ -10,9 +12,8 @@
 #include <boost/asio/read.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/write.hpp>
-#include <thread>
-
 #include "absl/strings/str_cat.h"
+#include "base/descriptors.h"
 #include "base/host_and_port.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -153,7 +154,8 @@ class AsioDnsServer final : public DnsServer {
         pause_.expires_after(kPauseAfterFailedAccept);
         return pause_.async_wait([this](const SocketError&) { Accept(); });
       }
-      if (connections_ < kMaxConnections) {
+      if (connections_ < kMaxConnections &&
+          MayKeepConnection(socket.native_handle(), ConnectionKind::kAgentOrClient)) {
         std::make_shared<Connection>(std::move(socket), resolver_, connections_)->ReadLength();
       }
       Accept();

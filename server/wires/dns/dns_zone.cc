@@ -26,6 +26,8 @@ constexpr size_t kPlainUdpBytes = 512;
 // With EDNS, this is the most that crosses any usual network path without being fragmented.
 constexpr size_t kMaxUdpBytes = 1232;
 constexpr size_t kMaxTcpBytes = 65535;
+// A record's fixed fields, and a target that is a task's id and a pointer.
+constexpr size_t kLeastSrvBytes = 18 + 1 + TaskId::kDigits + 2;
 constexpr uint8_t kBadVersionUpperBits = 1;
 
 template <auto kFree>
@@ -78,9 +80,11 @@ void AddAddresses(const std::string& name, const std::vector<discovery::Endpoint
   }
 }
 
+// It stops as soon as the records are sure to overflow a response of `limit` bytes.
 void AddServices(const std::string& name, const std::vector<discovery::EndpointPtr>& tasks,
-                 DnsAnswer& reply) {
+                 size_t limit, DnsAnswer& reply) {
   for (const discovery::EndpointPtr& task : tasks) {
+    if (reply.answers.size() * kLeastSrvBytes > limit) return;
     const auto own = std::ranges::find(task->dns_names(), name, &v1::EndpointName::name);
     if (own == task->dns_names().end() || own->port() == 0) continue;
     const std::string target = StrCat(task->task_id(), ".", name);
@@ -104,7 +108,7 @@ std::vector<discovery::EndpointPtr> TasksNamed(const std::string& name,
   return tasks;
 }
 
-DnsAnswer Resolve(const ldns_pkt& query, const discovery::EndpointSnapshot& snapshot,
+DnsAnswer Resolve(const ldns_pkt& query, const discovery::EndpointSnapshot& snapshot, size_t limit,
                   Random& random) {
   if (ldns_pkt_get_opcode(&query) != LDNS_PACKET_QUERY) return {.code = LDNS_RCODE_NOTIMPL};
   if (ldns_rr_list_rr_count(ldns_pkt_question(&query)) != 1) return {.code = LDNS_RCODE_FORMERR};
@@ -121,7 +125,7 @@ DnsAnswer Resolve(const ldns_pkt& query, const discovery::EndpointSnapshot& snap
   DnsAnswer reply{.authoritative = true};
   const std::vector<discovery::EndpointPtr> tasks = TasksNamed(name, snapshot, random);
   if (type == LDNS_RR_TYPE_A || type == LDNS_RR_TYPE_ANY) AddAddresses(name, tasks, reply);
-  if (type == LDNS_RR_TYPE_SRV) AddServices(name, tasks, reply);
+  if (type == LDNS_RR_TYPE_SRV) AddServices(name, tasks, limit, reply);
   if (type == LDNS_RR_TYPE_SOA && name == discovery::kDnsZone) AddStartOfAuthority(reply.answers);
   if (reply.answers.empty()) AddStartOfAuthority(reply.authority);
   // NXDOMAIN for CLUSTER.berth would tell a resolver that there is nothing below it either.
@@ -182,7 +186,7 @@ std::string DnsZone::Answer(absl::string_view message, DnsTransport transport) {
       transport == DnsTransport::kTcp
           ? kMaxTcpBytes
           : std::clamp<size_t>(ldns_pkt_edns_udp_size(query.get()), kPlainUdpBytes, kMaxUdpBytes);
-  DnsAnswer reply = Resolve(*query, *snapshot_, random_);
+  DnsAnswer reply = Resolve(*query, *snapshot_, limit, random_);
   std::string response = Encode(*query, reply);
   if (response.size() > limit && !reply.additional.empty()) {
     reply.additional.clear();

@@ -16,6 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/mutex.h"
+#include "base/status.h"
 #include "base/text.h"
 #include "berth/peer/v1/peer.pb.h"
 #include "protocol/error_cause.h"
@@ -25,6 +26,7 @@
 #include "server/wires/grpc/close_connections.h"
 #include "server/wires/grpc/completion_queues.h"
 #include "server/wires/grpc/health.h"
+#include "server/wires/grpc/listener.h"
 #include "server/wires/grpc/tls_credentials.h"
 #include "server/wires/grpc/unread_replies.h"
 
@@ -362,22 +364,24 @@ class GrpcServerImpl final : public GrpcServer {
         endpoints_(endpoints) {}
 
   ~GrpcServerImpl() override {
+    listener_ = nullptr;
     if (server_ != nullptr) {
       const std::jthread closer = CloseConnectionsAfter(5 * kShutdownGrace, shared_.port);
       server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
     }
     while (const int64_t open = shared_.open_calls) shared_.open_calls.wait(open);
-    shared_.queues->Stop();
+    if (shared_.queues) shared_.queues->Stop();
   }
 
   absl::Status Start(const std::string& address, const Certificates* certificates) {
+    ASSIGN_OR_RETURN(listener_, GrpcListener::Bind(address));
+    shared_.port = listener_->port();
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     credentials_ =
         certificates != nullptr ? TlsCredentials(*certificates) : grpc::InsecureServerCredentials();
-    builder.AddListeningPort(address, credentials_, &shared_.port);
-    // Otherwise a second server could silently share the port.
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials_);
     // Nothing reads channelz's counters.
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
@@ -407,13 +411,14 @@ class GrpcServerImpl final : public GrpcServer {
     for (auto& [name, service] : services_) builder.RegisterService(&service);
     server_ = builder.BuildAndStart();
     shared_.queues->Start();
-    if (server_ == nullptr) {
-      return absl::FailedPreconditionError(
-          absl::StrCat("cannot listen on ", Quote(address), " for gRPC; stop ",
-                       "what uses the port, or give another --grpc-addr"));
-    }
+    if (server_ == nullptr) return absl::InternalError("gRPC did not start");
     shared_.authenticator.server_address = WithPort(address, shared_.port);
     for (const std::function<void()>& start : starts) start();
+    listener_->Start([this](int descriptor) {
+      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+      connection.fd = descriptor;
+      acceptor_->HandleNewConnection(&connection);
+    });
     return absl::OkStatus();
   }
 
@@ -435,6 +440,8 @@ class GrpcServerImpl final : public GrpcServer {
   std::map<std::string, RawService> services_;
   std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
+  std::unique_ptr<GrpcListener> listener_;
 };
 
 }  // namespace

@@ -129,9 +129,7 @@ void Batches::Exit(const std::string& job, int code, const std::string& reason) 
 }
 
 v1::ContainerDefinition Batches::ContainerOf(const std::string& job) {
-  return world_.state()
-      .FindTask(TaskId::Parse(TaskOf(job)).value())
-      ->task_template->definition->container_definitions(0);
+  return HostOf(job).DefinitionOf(TaskOf(job)).container_definitions(0);
 }
 
 std::map<std::string, std::string> Batches::VariablesOf(const std::string& job) {

@@ -41,8 +41,8 @@ Ids Published(const World& world) {
 }
 
 std::string TraefikPage(const World& world, const std::string& query) {
-  return discovery::DiscoveryPage(*world.endpoints(),
-                                  {.method = "GET", .path = "/discovery/traefik", .query = query})
+  return world.discovery_pages()
+      .Answer({.method = "GET", .path = "/discovery/traefik", .query = query})
       .body;
 }
 

@@ -2,6 +2,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "protocol/agent_features.h"
+#include "protocol/overrides.h"
 #include "tests/engine/world/world.h"
 
 namespace berth {
@@ -18,6 +20,7 @@ Host::Host(World& world, const HostSpec& spec, int number) : world_(world) {
   hello.set_memory_mib(spec.memory_mib);
   hello.set_enis(spec.enis);
   hello.add_reserved_tcp_ports(22);
+  hello.add_features(std::string(kOverridesFeature));
   for (int gpu = 0; gpu < spec.gpus; ++gpu) hello.add_gpus()->set_id(absl::StrCat("GPU-", gpu));
   auto& attributes = *hello.mutable_attributes();
   attributes["ecs.availability-zone"] = spec.zone;
@@ -111,7 +114,8 @@ void Host::Assign(const agent::v1::Assignments& assignments) {
     const std::string& id = assignment.task_id();
     if (!assignment.stop()) {
       if (!tasks_.contains(id))
-        Accept(assignment, assignments.definitions(assignment.definition()));
+        Accept(assignment, ApplyOverrides(assignments.definitions(assignment.definition()),
+                                          assignment.overrides()));
       continue;
     }
     Running& task = tasks_[id];
@@ -122,6 +126,10 @@ void Host::Assign(const agent::v1::Assignments& assignments) {
     Advance(id, agent::v1::PHASE_STOPPING);
     After(id, "STOP", [this, id] { Advance(id, agent::v1::PHASE_STOPPED); });
   }
+  if (!assignments.more() || !asks_for_more) return;
+  agent::v1::AgentMessage message;
+  message.mutable_more_assignments();
+  Send(message);
 }
 
 void Host::Accept(const agent::v1::Assignment& assignment, const v1::TaskDefinition& definition) {

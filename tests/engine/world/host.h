@@ -105,8 +105,9 @@ class Host {
 
   agent::v1::Hello hello;
   bool answers_inventory_requests = true;
-  bool has_devices = true;  // Without them, a task that maps a device fails to start.
-  bool runs_probes = true;  // An agent of release 0.1.0 does not.
+  bool asks_for_more = true;  // Whether it asks for the next piece of its assignments.
+  bool has_devices = true;    // Without them, a task that maps a device fails to start.
+  bool runs_probes = true;    // An agent of release 0.1.0 does not.
   // The digest that each image name has here. An image that is named by its digest reports that.
   std::map<std::string, std::string> digests;
   // If this is set, it gets each message but a heartbeat before the host acts on it.

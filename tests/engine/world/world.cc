@@ -25,6 +25,8 @@ World::World(const std::string& config, uint64_t seed) : seeds_(seed) {
   config::v1::ServerConfig parsed;
   ParseYaml(config, parsed);
   settings_ = {Settings::FromConfig(parsed).value()};
+  // Most tests do many things at one instant, and expect the hosts to hear of each at once.
+  settings_.assignment_delay = absl::ZeroDuration();
   Open();
 }
 
@@ -36,13 +38,23 @@ World::~World() {
 }
 
 void World::Open() {
-  engine_ = OpenEngine(settings_, disk, disk, cloud, Random(seeds_()), clocks()).value();
+  loads_.clear();
+  TestSettings settings = settings_;
+  settings.history_loader = this;
+  engine_ = OpenEngine(settings, disk, disk, cloud, Random(seeds_()), clocks()).value();
+  discovery_pages_.emplace(endpoints());
   engine_->OnDurable(disk.Sync());
 }
 
 void World::CheckInvariants() {
   EXPECT_EQ(CheckBookings(state()), absl::OkStatus());
   EXPECT_EQ(CheckIndexes(state(), settings_, disk), absl::OkStatus());
+}
+
+void World::Load(MissedReads reads, absl::AnyInvocable<void(bool)> then) {
+  loads_.emplace_back([this, reads = std::move(reads), then = std::move(then)]() mutable {
+    then(LoadIntoCache(disk, reads).ok());
+  });
 }
 
 void World::Turn() {
@@ -65,6 +77,9 @@ void World::Settle() {
     BERTH_CHECK(turns < kMaxTurnsWithoutTime);
     if (disk_syncs) engine_->OnDurable(disk.Sync());
     for (Host& host : hosts_) host.Poll();
+    if (disk_reads) {
+      for (auto& load : std::exchange(loads_, {})) inbox_.push_back(std::move(load));
+    }
     RunDueTimers();
     if (inbox_.empty() && engine_->TimeToNextTurn(clocks()) > absl::ZeroDuration()) return;
     Turn();

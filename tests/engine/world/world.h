@@ -27,6 +27,7 @@
 #include "berth/v1/task.pb.h"
 #include "berth/v1/task_definition.pb.h"
 #include "server/engine/engine.h"
+#include "server/modules/discovery/discovery_pages.h"
 #include "server/modules/discovery/endpoint_directory.h"
 #include "tests/engine/world/cloud.h"
 #include "tests/engine/world/host.h"
@@ -49,12 +50,12 @@ using Ids = std::vector<std::string>;
 // The real engine on a fake clock and a fake disk, with scripted hosts. Requests are written as the
 // inside of a YAML map. Each action runs until nothing more can happen without time passing. When
 // the world ends, it checks that nothing is booked twice and that the indexes match the records.
-class World {
+class World : private HistoryLoader {
  public:
   using Answer = std::optional<absl::StatusOr<MessagePtr>>;
 
   explicit World(const std::string& config = "", uint64_t seed = 1);
-  ~World();
+  ~World() override;
 
   // Fails the test if the call does.
   template <typename Response>
@@ -121,13 +122,17 @@ class World {
     return engine_->Get<discovery::EndpointDirectory>().snapshot();
   }
 
+  discovery::DiscoveryPages& discovery_pages() const { return *discovery_pages_; }
+
   MemoryStore disk;
   Cloud cloud{*this};
   bool disk_syncs = true;
+  bool disk_reads = true;  // While it is false, the history that is not cached stays unread.
   // Runs after every turn, for a test to check what must always hold.
   std::function<void()> always;
 
  private:
+  void Load(MissedReads reads, absl::AnyInvocable<void(bool)> then) override;
   void Open();
   void CallInto(const std::string& request, google::protobuf::Message& response);
   bool RunDueTimers();
@@ -137,10 +142,12 @@ class World {
   absl::Time now_ = absl::FromUnixSeconds(1'800'000'000);
   absl::Duration clock_step_;
   std::unique_ptr<Engine> engine_;
+  mutable std::optional<discovery::DiscoveryPages> discovery_pages_;
   int epoch_ = 0;
   std::deque<Host> hosts_;
   std::vector<Host*> dialling_;
   std::vector<absl::AnyInvocable<void()>> inbox_;
+  std::vector<absl::AnyInvocable<void()>> loads_;
   std::multimap<absl::Time, std::function<void()>> timers_;
 };
 

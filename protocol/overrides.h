@@ -9,4 +9,7 @@ namespace berth {
 v1::TaskDefinition ApplyOverrides(const v1::TaskDefinition& definition,
                                   const v1::TaskOverride& overrides);
 
+// Returns whether each override names one of the definition's containers.
+bool OverridesApplyTo(const v1::TaskDefinition& definition, const v1::TaskOverride& overrides);
+
 }  // namespace berth

@@ -1,4 +1,4 @@
-#include "model/overrides.h"
+#include "protocol/overrides.h"
 
 #include <algorithm>
 
@@ -69,6 +69,13 @@ v1::TaskDefinition ApplyOverrides(const v1::TaskDefinition& definition,
     Apply(changes, *container);
   }
   return result;
+}
+
+bool OverridesApplyTo(const v1::TaskDefinition& definition, const v1::TaskOverride& overrides) {
+  return std::ranges::all_of(overrides.container_overrides(), [&](const auto& changes) {
+    return std::ranges::count(definition.container_definitions(), changes.name(),
+                              &v1::ContainerDefinition::name) > 0;
+  });
 }
 
 }  // namespace berth

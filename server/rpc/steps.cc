@@ -1,0 +1,45 @@
+#include "server/rpc/steps.h"
+
+#include <utility>
+
+namespace berth {
+namespace {
+
+// After this many loads in a row, or one that fails, a step reads from the disk by itself. So it
+// ends even if the cache keeps losing its rows, and it meets a damaged file's own error.
+constexpr int kMaxLoads = 32;
+
+}  // namespace
+
+Steps::Progress Steps::Run(absl::FunctionRef<Progress()> step, MissedReads* missed) {
+  history_.ReadOnlyCached(loader_ == nullptr ? nullptr : missed);
+  const Progress progress = step();
+  history_.ReadOnlyCached(nullptr);
+  return progress;
+}
+
+void Steps::Start(absl::FunctionRef<Progress()> first, absl::FunctionRef<Step()> rest) {
+  MissedReads missed;
+  if (Run(first, &missed) == kMore) Continue({rest()}, std::move(missed));
+}
+
+void Steps::RunNext() {
+  if (ready_.empty()) return;
+  Work work = std::move(ready_.front());
+  ready_.pop_front();
+  MissedReads missed;
+  if (Run([&] { return work.step(); }, work.loads < kMaxLoads ? &missed : nullptr) == kMore)
+    Continue(std::move(work), std::move(missed));
+}
+
+void Steps::Continue(Work work, MissedReads missed) {
+  if (missed.empty()) return Add(std::move(work.step));
+  ++loading_;
+  loader_->Load(std::move(missed), [this, work = std::move(work)](bool loaded) mutable {
+    --loading_;
+    work.loads = loaded ? work.loads + 1 : kMaxLoads;
+    ready_.push_back(std::move(work));
+  });
+}
+
+}  // namespace berth
