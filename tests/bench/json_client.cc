@@ -64,7 +64,7 @@ std::string Signature(const Credentials& credentials, const std::string& host,
                       ", Signature=", absl::BytesToHexString(signature));
 }
 
-// Returns the first of the AWS services that have the method, or "none".
+// Returns the first of the AWS services that have the method, or else "none" or nothing.
 std::string AwsServiceOf(const Method& method) {
   const std::string& own = method.options().GetExtension(v1::aws);
   if (own.empty()) return method.service()->options().GetExtension(v1::default_aws);
@@ -183,7 +183,8 @@ void FetchPage(const std::string& address, const std::string& path) {
 }
 
 bool IsServedAsJson(const Method& method) {
-  return AwsServiceOf(method) != "none" && AwsServiceOf(method) != "ec2";
+  const std::string service = AwsServiceOf(method);
+  return !service.empty() && service != "none" && service != "ec2";
 }
 
 std::unique_ptr<Client> Client::OverJson(const std::string& address, int connections,

@@ -57,6 +57,20 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'berth_turn_duration_seconds_bucket{le="0.1"}', values: 0+100x20 2000+0x20}
+      - {series: 'berth_turn_duration_seconds_bucket{le="+Inf"}', values: 0+100x41}
+    alert_rule_test:
+      - {alertname: BerthLongTurns, eval_time: 20m, exp_alerts: []}
+      - alertname: BerthLongTurns
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "500 turns of the engine in 5 minutes took over 100 ms"
+              description: "Every call in every cluster waits for such a turn. Check the server's CPU, and berth_request_duration_seconds for the method that causes them."
+
+  - interval: 1m
+    input_series:
       - {series: 'berth_last_backup_timestamp_seconds', values: 3600x2200}
     alert_rule_test:
       - {alertname: BerthBackupStale, eval_time: 27h, exp_alerts: []}

@@ -9,7 +9,7 @@ import pytest
 
 from harness import BERTH, ROOT, attach_provider, container, definition, job_definition, wait_for
 
-NAME = "format-1-teams"
+NAME = "format-1-labels"
 SUBNETS = [{"id": "net", "zone": "a", "cidr": "10.80.0.0/24"}]
 GROUP = {"name": "pool", "driver": "exec", "max": 1, "shape": {"cpu": 1024, "memory": 2048}}
 ARN = "arn:aws:ssm:eu-west-1:123456789012:parameter/db"

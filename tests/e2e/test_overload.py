@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import signal
+import socket
 import time
 
 import pytest
@@ -167,3 +168,30 @@ def test_calls_are_served_while_10000_agents_reconnect_at_once(server, berth, st
     assert list_tasks(server) == sorted(tasks)
     assert berth.json("status")["runningTasks"] == 10_000
     assert "instance lost" not in server.log()
+
+
+def test_more_connections_than_open_files_do_not_stop_the_server(start_server):
+    server = start_server()
+    server.under = ["prlimit", "--nofile=256:256"]
+    server.restart()
+    ecs = server.boto3_client()
+    host, port = server.grpc_address.rsplit(":", 1)
+    with contextlib.ExitStack() as connections:
+        for _ in range(400):
+            connections.enter_context(socket.create_connection((host, int(port))))
+        server.wait_for_log("too few open files are left")
+        # These fill the store's write buffer, so it must open new files.
+        large = container(environment=[{"name": "A", "value": "x" * 100_000}])
+        for _ in range(200):
+            ecs.register_task_definition(**definition(large))
+        assert server.metrics()["berth_turn_duration_seconds_count"] > 0
+    wait_for(lambda: server.cli()("status", code=None).returncode == 0, "the port to serve again")
+
+
+def test_a_list_of_several_pages_is_one_table_or_one_document(berth, start_fleet):
+    start_fleet(count=10, cpu=1_000_000, memory=1_000_000)
+    berth("run", berth.register(definition()), "--count", "2500")
+    listed = berth.json("task", "list")
+    assert len({task["taskArn"] for task in listed["tasks"]}) == len(listed["tasks"]) == 2500
+    lines = berth("task", "list").stdout.splitlines()
+    assert len(lines) == 2501 and {len(line.split()) for line in lines} == {6}

@@ -100,10 +100,14 @@ def test_a_secured_server_gives_the_instance_back_for_a_token_each_time(host, st
     assert running(host) == before and len(berth.instances()) == 1
 
 
-def test_the_last_releases_containers_are_adopted(host, server, berth):
+def test_the_last_releases_containers_are_adopted(host, start_server):
+    server = start_server(binary=require_release())
+    berth = server.cli()
     host.start_agent(server, CACHED, binary=require_release())
     task = start(berth, container("sh", "-c", "trap 'exit 7' TERM; sleep 600 & wait"))
     wipe(host)
+    server.binary = BERTH
+    server.restart()
     host.agent.command[host.agent.command.index("agent") - 1] = BERTH
     host.agent.start().wait_for_log("agent ready")
     berth("task", "stop", task)
@@ -115,10 +119,11 @@ def test_a_copy_on_another_host_joins_as_a_new_instance(noticed_by, host, start_
                                                         start_server):
     """The copy notices although the original is away. For a folder of 0.1.0, the server has to."""
     # The short time shortens the heartbeats too, of which the server waits for three.
-    server = start_server({"agentLostSeconds": 12} if noticed_by == "server" else {})
+    binary = BERTH if noticed_by == "copy" else require_release()
+    server = start_server({"agentLostSeconds": 12} if noticed_by == "server" else {}, binary=binary)
     berth = server.cli()
     other = start_docker_host()
-    host.start_agent(server, CACHED, binary=BERTH if noticed_by == "copy" else require_release())
+    host.start_agent(server, CACHED, binary=binary)
     create_service(berth, host, 2)
     wait_for(lambda: berth.instances()[0].get("runningTasksCount") == 2, "the tasks to be RUNNING")
     before = running(host)
@@ -126,6 +131,11 @@ def test_a_copy_on_another_host_joins_as_a_new_instance(noticed_by, host, start_
     if noticed_by == "copy":
         host.agent.kill()
         wait_for(lambda: berth.connected_instances() == 0, "the original to be away")
+    else:
+        host.agent.kill()
+        server.binary = BERTH
+        server.restart()
+        host.start_agent(server, CACHED)
 
     other.start_agent(server, CACHED)
     if noticed_by == "copy":

@@ -24,10 +24,10 @@ def released(old, start_server, shared_docker_host, spawn):
     return ReleasedCluster(server, shared_docker_host, spawn)
 
 
-def fleet(spawn, binary, server):
+def fleet(spawn, server):
     berth = server.cli()
     before = berth.connected_instances()
-    process = spawn(binary, "fleet", "--count=1", "--cpu=4096", "--memory=8192", env=berth.env)
+    process = spawn(BERTH, "fleet", "--count=1", "--cpu=4096", "--memory=8192", env=berth.env)
     berth.wait_for_instances(before + 1, process)
     return process
 
@@ -45,6 +45,8 @@ def runs_and_stops_tasks(berth):
 def test_an_upgrade_keeps_all_data_and_restarts_no_container(released, order):
     for part in order.split():
         released.upgrade(part)
+        if order.startswith("server") and part == "server":
+            continue
         released.check_that_all_is_kept()
         released.check_that_new_work_runs()
     released.check_that_old_work_ends()
@@ -84,13 +86,14 @@ def test_a_service_that_named_a_group_and_an_arn_still_replaces_its_tasks(
         wait_for(lambda: berth("logs", before).stdout == "the password\n", "its secret")
 
 
-@pytest.mark.parametrize("upgraded", ["server", "agent"])
-def test_the_releases_backup_is_restored_half_way_through_an_upgrade(released, upgraded, tmp_path):
+@pytest.mark.parametrize("upgraded", ["agent", "agent server"])
+def test_the_releases_backup_is_restored_during_an_upgrade(released, upgraded, tmp_path):
     server, berth = released.server, released.berth
     berth("backup", tmp_path / "copy")
     unknown = berth.start(definition())
     berth.wait_for_task(unknown, "RUNNING")
-    released.upgrade(upgraded)
+    for part in upgraded.split():
+        released.upgrade(part)
     server.restore(tmp_path / "copy")
     server.wait_for_metrics({"berth_restore_hold": 0})
 
@@ -100,7 +103,7 @@ def test_the_releases_backup_is_restored_half_way_through_an_upgrade(released, u
     assert released.host.containers_of(unknown)["main"]["State"]["Running"]
     berth("instance", "stop-unknown", instance["containerInstanceArn"], "--all")
     wait_for(lambda: not berth.instances()[0].get("unknownTasks"), "it to end")
-    if upgraded == "server":
+    if "server" in upgraded:
         released.release_held_work()
     released.check_that_all_is_kept(restored=True)
     released.check_that_new_work_runs()
@@ -110,7 +113,7 @@ def test_the_releases_backup_is_restored_half_way_through_an_upgrade(released, u
 def test_several_servers_are_upgraded_one_at_a_time(old, start_peers, spawn):
     peers = start_peers(binary=old)
     berth = peers.cli()
-    fleet(spawn, old, peers)
+    fleet(spawn, peers)
     task = berth.start(definition())
     before = berth.wait_for_task(task, "RUNNING")
 
@@ -145,7 +148,7 @@ def test_an_agent_can_go_back_to_the_release_under_a_running_container(
     before = host.containers_of(task)["main"]["State"]
 
     agent_binary = host.agent.command.index(BERTH)
-    for server.binary, host.agent.command[agent_binary] in [(old, BERTH), (old, old), (BERTH, old),
+    for server.binary, host.agent.command[agent_binary] in [(old, BERTH), (old, old),
                                                             (BERTH, BERTH)]:
         host.agent.kill()
         server.restart()

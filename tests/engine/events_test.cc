@@ -60,6 +60,21 @@ TEST(Events, FollowOneClusterAndResumeAcrossARestart) {
   EXPECT_THAT(Watch(world, watch.cursor).Read(), ElementsAre("STOPPED", "host-1"));
 }
 
+TEST(Events, OfOtherClustersAreNeitherReadNorMissedByAWatcher) {
+  World world("eventsMaxMib: 1");
+  world.Call<v1::CreateClusterResponse>("clusterName: other");
+  Watch watch(world);
+  Watch second(world);
+  watch.Read();
+  world.AddHost({.cpu = 1'000'000, .memory_mib = 1'000'000, .cluster = "other"});
+  world.Run(world.Define("job", "memory: 9"), "cluster: other, count: 5000");
+  world.AddHost();
+  EXPECT_THAT(watch.Read(), ElementsAre("host-2"));
+  world.disk.TakeRowsRead();
+  EXPECT_THAT(second.Read(), ElementsAre("host-2"));
+  EXPECT_LT(world.disk.TakeRowsRead(), 100) << "of the other cluster's 5,000 tasks";
+}
+
 TEST(Events, AreSentOnlyOnceDurable) {
   World world;
   Watch watch(world);

@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "absl/strings/str_join.h"
+#include "scheduler/placement/explain/wording.h"
+#include "tests/engine/world/services.h"
 #include "tests/engine/world/world.h"
 #include "tests/support/placement_oracle.h"
 #include "tests/support/seeded_random.h"
@@ -250,6 +252,40 @@ void AddWhatIsLacking(World& world, const Job& job, const Host& nearest,
     if (lack.check() == "CONSTRAINT") spec.attributes["rack"] = job.rack;
   }
   world.AddHost(spec);
+}
+
+// The census may leave out nothing that Fit reads.
+TEST(PlacementProperty, AnExplanationIsThatOfAScanOfEveryInstance) {
+  for (uint64_t seed = 1; seed <= 2 * kSeeds; ++seed) {
+    SCOPED_TRACE(StrCat("seed ", seed));
+    SeededRandom rng(seed);
+    World world(
+        "subnets: [{id: a, zone: a, cidr: 10.0.0.0/24}, {id: b, zone: b, cidr: 10.1.0.0/24}]",
+        seed);
+    const std::vector<Job> jobs = Populate(world, rng, 0);
+    for (const HostSpec& type : {RandomHost(rng), RandomHost(rng)}) {
+      for (int copy = 0; copy < 6; ++copy) world.AddHost(type);
+    }
+    ClusterPlacer& placer = world.scheduler().placers().For("default");
+    for (int step = 0; step < 12; ++step) {
+      const Job& job = jobs[rng.Below(6)];
+      const Ids tasks = world.Run(job.definition, "count: 5, wait: {}, " + LaunchOf(job));
+      Host& host = world.hosts()[rng.Below(12)];
+      if (rng.Below(4) == 0) host.Disconnect();
+      if (rng.Below(4) == 0) SetState(world, host, "DRAINING");
+      world.Stop(tasks[0]);
+
+      const auto shape = world.scheduler().placers().ShapeOf(
+          *world.state().FindTask(*TaskId::Parse(tasks[1]))->task_template);
+      std::vector<AlikeSites> sites;
+      for (const auto& [id, instance] : world.state().instances())
+        sites.push_back({placer.SiteAt(*instance, QueuePosition::Last(0))});
+      const Diagnosis scanned = Diagnose(*shape, sites);
+      const Diagnosis grouped = placer.Explain(*shape, QueuePosition::Last(0));
+      ASSERT_EQ(grouped.failing, scanned.failing);
+      ASSERT_EQ(SummaryOf(grouped), SummaryOf(scanned));
+    }
+  }
 }
 
 TEST(PlacementProperty, AnExplanationsRemedyGetsTheTaskPlaced) {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "model/state_tables.h"
+#include "storage/cold_reads.h"
 #include "tests/storage/test_store.h"
 
 namespace berth {
@@ -57,6 +58,29 @@ TEST(RocksStore, KeepsWritesAndRemovalsOfEveryKindOfTableAcrossAReopen) {
       EXPECT_FALSE(store->Get(RowKey(table, BigEndian(2)))->has_value());
     }
   }
+}
+
+TEST(RocksStore, ItsCachedViewFailsRatherThanReadTheDisk) {
+  TestStore store;
+  store.Write({{"H1", "one"}, {"H2", "two"}, {"H3", "three"}, {"I1", "name"}});
+  EXPECT_EQ(store->cached().Get("H1").value(), "one");
+  store.Reopen();
+  store.Reopen();
+
+  const auto visit_all = [](absl::string_view, absl::string_view) { return true; };
+  EXPECT_EQ(store->cached().Get("H1").status(), ColdRead());
+  EXPECT_EQ(store->cached().Get("I1").status(), ColdRead());
+  EXPECT_EQ(store->cached().ScanBetween("H3", "H1", visit_all), ColdRead());
+  EXPECT_EQ(LoadIntoCache(*store, MissedReads{{"H3", Direction::kBackward}, {"I1"}}),
+            absl::OkStatus());
+  EXPECT_EQ(store->cached().Get("I1").value(), "name");
+  std::string keys;
+  EXPECT_EQ(store->cached().ScanBetween("H3", "H2",
+                                        [&](absl::string_view key, absl::string_view) {
+                                          return absl::StrAppend(&keys, key), true;
+                                        }),
+            absl::OkStatus());
+  EXPECT_EQ(keys, "H3H2");
 }
 
 TEST(RocksStore, ScansStayWithinOneTable) {

@@ -133,11 +133,30 @@ TEST_F(EngineThreadTest, NeitherAHeartbeatNorAHelloIsKeptBehindCalls) {
   for (int call = 0; call < 1000; ++call) Call("ListClusters");
   std::promise<std::pair<int, int>> seen;
   std::shared_ptr<FakeAgent> fresh;
-  engine_.Post([&](Engine&) { seen.set_value({old->echoes, fresh->taken}); }, EngineThread::kCalls);
+  // It is in the flow of those calls, and so behind them all.
+  engine_.Post(
+      [&](Engine&) {
+        seen.set_value({old->echoes, fresh->taken});
+      },
+      EngineThread::kCalls, absl::HashOf(FindMethod("ListClusters")));
   Beat(old, generation);
   fresh = Dial(1);
   held.set_value();
   EXPECT_EQ(seen.get_future().get(), std::pair(1, 1));
+}
+
+TEST_F(EngineThreadTest, ACommandIsNotKeptBehindThoseOfAnotherFlow) {
+  std::promise<void> held = Hold();
+  int flood = 0;
+  for (int call = 0; call < 1000; ++call)
+    engine_.Post([&](Engine&) { ++flood; }, EngineThread::kCalls, 1);
+  std::promise<int> ahead;
+  std::promise<void> done;
+  engine_.Post([&](Engine&) { done.set_value(); }, EngineThread::kCalls, 1);
+  engine_.Post([&](Engine&) { ahead.set_value(flood); }, EngineThread::kCalls, 2);
+  held.set_value();
+  EXPECT_EQ(ahead.get_future().get(), 1);
+  done.get_future().wait();
 }
 
 TEST_F(EngineThreadTest, AnAgentThatHangsUpWhileItsHelloWaitsIsNeverConnected) {

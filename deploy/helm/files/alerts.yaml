@@ -34,6 +34,17 @@ groups:
           summary: One write in a hundred takes {{ $value | humanizeDuration }} to sync
           description: Every reply waits for the disk. Give the data folder a faster or a quieter one.
 
+      # Long turns are few even when they take most of the time, so a percentile would miss them.
+      - alert: BerthLongTurns
+        expr: >-
+          increase(berth_turn_duration_seconds_bucket{le="+Inf"}[5m])
+          - ignoring (le) increase(berth_turn_duration_seconds_bucket{le="0.1"}[5m]) > 10
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $value | printf "%.0f" }} turns of the engine in 5 minutes took over 100 ms'
+          description: Every call in every cluster waits for such a turn. Check the server's CPU, and berth_request_duration_seconds for the method that causes them.
+
       # A server that was never backed up reports the time 0.
       - alert: BerthBackupStale
         expr: time() - berth_last_backup_timestamp_seconds > 26 * 3600

@@ -140,12 +140,19 @@ class ReleasedCluster:
                 for name in ("local-key", "server-ca.pem")]
 
     def upgrade(self, part):
-        """Stops the "server" or the "agent", and starts the current build in its place."""
+        """Stops the "server" or the "agent", and starts the current build in its place.
+
+        The current server refuses the release's agent, which leaves its containers running.
+        """
         agent = self.host.agent
         if part == "server":
             assert self.server.stop() == 0
             self.server.binary = BERTH
             self.server.start()
+            if self._release in agent.command:
+                agent.wait_for_log("too old for this server.*upgrade the agent")
+                assert lost_from(self._containers, self._runs_of_containers()) == []
+                return
         else:
             assert agent.stop() == 0
             wait_for(lambda: self.berth.connected_instances() == 0, "the agent to leave")
