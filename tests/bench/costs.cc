@@ -124,12 +124,11 @@ void MeasureWatchers(const Plan& plan, Report& report) {
 void MeasureOverrides(const Plan& plan, Report& report) {
   Testbed testbed(plan);
   testbed.AddInstances(plan.instances);
-  Call(
-      testbed.client(), "RegisterTaskDefinition",
-      StrCat(
-          "family: large, containerDefinitions: [{name: main, image: busybox, memory: 8, cpu: 200, "
-          "environment: [{name: SETTINGS, value: ",
-          std::string(8192, 'x'), "}]}]"));
+  // The tasks nearly fill the fleet.
+  Call(testbed.client(), "RegisterTaskDefinition",
+       StrCat("family: large, containerDefinitions: [{name: main, image: busybox, memory: 8, cpu: ",
+              kInstanceCpu * plan.instances / (16 * plan.tasks),
+              ", environment: [{name: SETTINGS, value: ", std::string(8192, 'x'), "}]}]"));
   int tasks = 0;
   const auto add = [&](int count) {
     CallEach<v1::RunTaskResponse, v1::RunTaskRequest>(testbed, count, [&](int number) {
