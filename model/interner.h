@@ -1,6 +1,6 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
+#include <absl/container/btree_map.h>
 #include <absl/container/inlined_vector.h>
 #include <absl/hash/hash.h>
 #include <absl/strings/string_view.h>
@@ -27,12 +27,7 @@ class Interner {
   }
 
   std::shared_ptr<const T> Add(T value) {
-    if (values_.size() >= sweep_at_) {
-      absl::erase_if(values_, [](const auto& entry) {
-        return std::ranges::all_of(entry.second, &std::weak_ptr<const T>::expired);
-      });
-      sweep_at_ = 2 * values_.size() + kFirstSweep;
-    }
+    Sweep();
     auto shared = std::make_shared<const T>(std::move(value));
     Alike& alike = values_[absl::HashOf(absl::string_view(shared->encoded))];
     const auto unused = std::ranges::find_if(alike, &std::weak_ptr<const T>::expired);
@@ -53,10 +48,19 @@ class Interner {
  private:
   using Alike = absl::InlinedVector<std::weak_ptr<const T>, 1>;
 
-  static constexpr size_t kFirstSweep = 64;
+  // Drops unused entries, a few for each new one, so that no call has to look at them all.
+  void Sweep() {
+    auto next = values_.upper_bound(swept_);
+    for (int step = 0; step < 2 && next != values_.end(); ++step) {
+      swept_ = next->first;
+      const bool unused = std::ranges::all_of(next->second, &std::weak_ptr<const T>::expired);
+      next = unused ? values_.erase(next) : std::next(next);
+    }
+    if (next == values_.end()) swept_ = 0;
+  }
 
-  absl::flat_hash_map<size_t, Alike> values_;
-  size_t sweep_at_ = kFirstSweep;
+  absl::btree_map<size_t, Alike> values_;
+  size_t swept_ = 0;  // The hash that the sweep has reached.
 };
 
 }  // namespace berth

@@ -25,8 +25,9 @@ class JobController;
 // slice, so the cost of a slice depends on what has changed and not on the size of the cluster.
 class Scheduler {
  public:
-  // The work of one slice, in the units of scheduler/core/budget.h. It takes a few milliseconds.
-  static constexpr int32_t kSliceBudget = 500;
+  // The work of one slice, in the units of scheduler/core/budget.h. It takes up to 3 ms.
+  // A call waits for about three turns: one to be taken, its own, and one to be answered.
+  static constexpr int32_t kSliceBudget = 128;
 
   Scheduler(Transaction& transaction, Random& random, absl::Duration job_lost_grace);
   ~Scheduler();

@@ -6,7 +6,7 @@
 #include "model/task.h"
 
 // The scheduler has no clock, so a slice's budget counts work, in units of one plain placement.
-// That is about 10 microseconds. Whoever does more than that in one step takes more than one unit.
+// That is 10 to 20 microseconds. Whoever does more than that in one step takes more than one unit.
 namespace berth {
 
 // Checking a shape against this many instances, or this many shapes against one, costs one unit.

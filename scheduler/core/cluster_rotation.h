@@ -23,7 +23,7 @@ namespace berth {
 class ClusterRotation {
  public:
   // No cluster's share is smaller, and the busy ones get this much even if nothing is left.
-  static constexpr int32_t kLeastShare = 50;
+  static constexpr int32_t kLeastShare = 32;
 
   // Works in a cluster until it has nothing due or the share is spent. Returns when the cluster
   // next has work.

@@ -94,6 +94,29 @@ void JobClasses::ForEachClass(const std::string& queue, const std::string* share
   }
 }
 
+TargetEnvironment* JobClass::PostedIn(const std::string& cluster) {
+  for (TargetEnvironment& target : targets) {
+    if (target.posted && target.settings.cluster == cluster) return &target;
+  }
+  return nullptr;
+}
+
+void JobClasses::ForEachPostedIn(const std::string& cluster,
+                                 absl::FunctionRef<void(JobClass&, TargetEnvironment&)> visit) {
+  // The classes of a queue have the same targets, so the first tells whether any can wait there.
+  for (auto first = classes_.begin(); first != classes_.end();) {
+    const std::string queue(std::get<0>(first->first));
+    if (std::ranges::any_of(first->second.targets, [&](const TargetEnvironment& target) {
+          return target.settings.cluster == cluster;
+        })) {
+      ForEachClass(queue, nullptr, [&](JobClass& job_class) {
+        if (TargetEnvironment* target = job_class.PostedIn(cluster)) visit(job_class, *target);
+      });
+    }
+    first = classes_.lower_bound({queue + '\0', "", ""});
+  }
+}
+
 bool JobClasses::CanRun(const std::string& queue, const std::string& share) {
   bool can = false;
   ForEachClass(queue, &share, [&](const JobClass& job_class) {

@@ -46,6 +46,8 @@ struct JobClass {
   const Job& first() const { return *jobs.begin()->second.job; }
   QueuePosition PositionOf(const Job& job) const;
 
+  TargetEnvironment* PostedIn(const std::string& cluster);
+
   std::shared_ptr<const JobNeeds> needs;
   absl::btree_map<std::pair<int32_t, uint64_t>, Entry> jobs;  // By negated priority and ordinal.
   int64_t elements = 0;
@@ -80,6 +82,12 @@ class JobClasses {
   absl::Status Start();
 
   auto& all() { return classes_; }
+  // Visits the classes of a queue, or of one of its shares.
+  void ForEachClass(const std::string& queue, const std::string* share,
+                    absl::FunctionRef<void(JobClass&)> visit);
+  // Visits the classes that wait for room in the cluster.
+  void ForEachPostedIn(const std::string& cluster,
+                       absl::FunctionRef<void(JobClass&, TargetEnvironment&)> visit);
   // Returns null if no job with these needs is RUNNABLE.
   JobClass* Find(const JobNeeds& needs);
 
@@ -110,8 +118,6 @@ class JobClasses {
   void Refresh(JobClass& job_class);
   bool YieldsToEarlier(const JobClass& job_class, const TargetEnvironment& target);
   bool CanRun(const std::string& queue, const std::string& share);
-  void ForEachClass(const std::string& queue, const std::string* share,
-                    absl::FunctionRef<void(JobClass&)> visit);
   bool IsReserved(const JobClass& job_class) const;
   void Post(JobClass& job_class);
   void Withdraw(JobClass& job_class);

@@ -13,13 +13,6 @@ namespace {
 // This is more than any plan launches machines for. It keeps the sums of counts from overflowing.
 constexpr int64_t kMaxDemandPerShape = 1'000'000;
 
-TargetEnvironment* PostedIn(JobClass& job_class, const std::string& cluster) {
-  for (TargetEnvironment& target : job_class.targets) {
-    if (target.posted && target.settings.cluster == cluster) return &target;
-  }
-  return nullptr;
-}
-
 uint64_t ShapeIdOf(const PlacementRequest& request, size_t part) {
   return request.sample_tasks[part].task_template->shape_id;
 }
@@ -111,11 +104,10 @@ int64_t JobDemand::ElementsFor(const JobClass& job_class, const TargetEnvironmen
 
 void JobDemand::AddDemand(const Cluster& cluster, std::vector<Demand>& demand) {
   absl::flat_hash_map<uint64_t, int64_t> totals;  // By shape.
-  for (auto& [key, job_class] : classes_.all()) {
-    const TargetEnvironment* target = PostedIn(job_class, cluster.name());
-    const int64_t elements = target ? ElementsFor(job_class, *target) : 0;
-    if (elements <= 0) continue;
-    const PlacementRequest& request = target->request;
+  classes_.ForEachPostedIn(cluster.name(), [&](JobClass& job_class, TargetEnvironment& target) {
+    const int64_t elements = ElementsFor(job_class, target);
+    if (elements <= 0) return;
+    const PlacementRequest& request = target.request;
     GangPlacement gang_placement;
     if (TasksIn(request.parts) > 1)
       gang_placement = placers_.For(cluster.name()).PlaceGangNow(request, transaction_.now());
@@ -130,28 +122,26 @@ void JobDemand::AddDemand(const Cluster& cluster, std::vector<Demand>& demand) {
       demand.push_back({request.sample_tasks[part].task_template, request.parts[part].shape,
                         static_cast<int32_t>(count), request.position});
     }
-  }
+  });
 }
 
 // Places single-task jobs only. The nodes of a multi-node job must start together, so the new
 // machine is reserved for that job instead.
 int32_t JobDemand::PlaceOn(const Instance& instance, const Demand& demand, int32_t count) {
   std::vector<std::shared_ptr<const JobNeeds>> candidates;
-  for (auto& [key, job_class] : classes_.all()) {
-    const TargetEnvironment* target = PostedIn(job_class, instance.cluster);
-    if (target && TasksIn(target->request.parts) == 1 &&
-        ShapeIdOf(target->request, 0) == demand.task_template->shape_id) {
+  classes_.ForEachPostedIn(instance.cluster, [&](JobClass& job_class, TargetEnvironment& target) {
+    if (TasksIn(target.request.parts) == 1 &&
+        ShapeIdOf(target.request, 0) == demand.task_template->shape_id) {
       candidates.push_back(job_class.needs);
     }
-  }
+  });
   int32_t placed = 0;
   for (; placed < count; ++placed) {
     const JobClass* first = nullptr;
     const TargetEnvironment* its_target = nullptr;
     for (const auto& needs : candidates) {
       JobClass* job_class = classes_.Find(*needs);
-      const TargetEnvironment* target =
-          job_class ? PostedIn(*job_class, instance.cluster) : nullptr;
+      const TargetEnvironment* target = job_class ? job_class->PostedIn(instance.cluster) : nullptr;
       if (target == nullptr ||
           (first != nullptr && its_target->request.position < target->request.position))
         continue;
@@ -181,11 +171,9 @@ void JobDemand::OnPlanned(const Cluster& cluster, const std::vector<Demand>& dem
   // Classes whose requests have the same key share a queue in the wait list, and some of them may
   // have asked for nothing in this cluster.
   absl::btree_map<absl::string_view, std::pair<const PlacementRequest*, bool>> scaled;
-  for (auto& [key, job_class] : classes_.all()) {
-    TargetEnvironment* target = PostedIn(job_class, cluster.name());
-    if (target == nullptr) continue;
-    const PlacementRequest& request = target->request;
-    const int64_t asked = ElementsFor(job_class, *target);
+  classes_.ForEachPostedIn(cluster.name(), [&](JobClass& job_class, TargetEnvironment& target) {
+    const PlacementRequest& request = target.request;
+    const int64_t asked = ElementsFor(job_class, target);
     int64_t elements = 0;
     bool all_served = asked > 0;
     bool some_served = false;
@@ -200,11 +188,11 @@ void JobDemand::OnPlanned(const Cluster& cluster, const std::vector<Demand>& dem
     }
     bool& verdict = scaled.try_emplace(request.key, &request, false).first->second.second;
     verdict = verdict || (TasksIn(request.parts) > 1 ? some_served : all_served);
-    if (std::exchange(target->unserved, elements) == elements) continue;
+    if (std::exchange(target.unserved, elements) == elements) return;
     for (const TargetEnvironment& other : job_class.targets) {
-      if (&other > target) scaler_.MarkDemand(other.settings.cluster);
+      if (&other > &target) scaler_.MarkDemand(other.settings.cluster);
     }
-  }
+  });
   for (const auto& [key, entry] : scaled)
     placers_.SetScaled(cluster.name(), *entry.first, entry.second);
 }

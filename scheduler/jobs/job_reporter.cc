@@ -215,10 +215,9 @@ std::string JobReporter::DescribePosition(const Job& job, int32_t index) {
   if (job.StatusOf(index) != JobStatus::kRunnable || state_.jobs().FindStop(job, index)) return "";
   const JobQueue& queue = state_.jobs().QueueOf(job);
   int64_t ahead = 0;
-  for (const auto& [key, job_class] : classes_.all()) {
-    if (std::get<0>(key) != queue.name()) continue;
+  classes_.ForEachClass(queue.name(), nullptr, [&](const JobClass& job_class) {
     ahead += CountAhead(job_class, own->PositionOf(job), kMaxCounted - ahead);
-  }
+  });
   const std::string number = WithCommas(ahead + ChildrenAhead(job, index) + 1);
   return StrCat("It is number ", number, ahead >= kMaxCounted ? " or later" : "", " of ",
                 Counted(queue.load.elements[JobStatus::kRunnable], "RUNNABLE job"), " in queue ",

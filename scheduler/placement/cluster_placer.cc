@@ -277,14 +277,16 @@ DryRunResult ClusterPlacer::DryRun(const TaskTemplate& task_template, const Shap
 }
 
 std::vector<WaitingGroup> ClusterPlacer::SummarizeWaiting(absl::Time now) {
-  std::vector<WaitList::Queue*> queues;
-  for (const auto& [key, queue] : waiting_.queues()) queues.push_back(queue.get());
-  std::ranges::sort(queues, {}, [](const WaitList::Queue* queue) {
-    return std::pair(queue->answer ? queue->answer->at : absl::InfinitePast(), queue->position());
-  });
+  // The oldest answers are refreshed first.
+  std::vector<std::tuple<absl::Time, QueuePosition, WaitList::Queue*>> queues;
+  for (const auto& [key, queue] : waiting_.queues()) {
+    queues.emplace_back(queue->answer ? queue->answer->at : absl::InfinitePast(), queue->position(),
+                        queue.get());
+  }
+  std::ranges::sort(queues);
   const size_t checks_before = checks_;
   absl::btree_map<std::pair<absl::string_view, absl::string_view>, WaitingGroup> groups;
-  for (WaitList::Queue* queue : queues) {
+  for (const auto& [answered_at, position, queue] : queues) {
     if (checks_ - checks_before < kMaxChecksPerSummary && !IsCurrent(*queue, now))
       Refresh(*queue, now);
     const Diagnosis* diagnosis = queue->answer ? &queue->answer->diagnosis : nullptr;

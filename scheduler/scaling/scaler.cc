@@ -274,6 +274,16 @@ void Scaler::RunPasses() {
 }
 
 int64_t Scaler::Plan(const Cluster& cluster) {
+  for (const auto& [name, group] : state_.groups()) {
+    if (!group.machines.empty() && ProvidersOf(state_, group).empty()) MarkGroup(name);
+  }
+  // A cluster without providers needs one more plan, which gives up what the last one promised.
+  if (!ProvidersOf(state_, cluster).empty()) {
+    scaled_clusters_.insert(cluster.name());
+  } else if (scaled_clusters_.erase(cluster.name()) == 0) {
+    plans_.Forget(cluster.name());
+    return 0;
+  }
   const absl::Time now = transaction_.now();
   offerings_.Forget();
   const std::vector<Demand> demand = DemandOf(cluster);
@@ -287,9 +297,6 @@ int64_t Scaler::Plan(const Cluster& cluster) {
   plans_.Forget(cluster.name());
   MarkPlan(cluster.name(), std::max({moved ? now : result.next, next_plan_at, now + kPlanDelay}));
   for (const Provider* provider : ProvidersOf(state_, cluster)) MarkGroup(provider->group());
-  for (const auto& [name, group] : state_.groups()) {
-    if (!group.machines.empty() && ProvidersOf(state_, group).empty()) MarkGroup(name);
-  }
   return result.effort;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 #include <map>
 #include <memory>
@@ -103,8 +105,10 @@ class Scaler {
   std::map<std::string, std::unique_ptr<DriverController>> drivers_;
   Backlogs backlogs_;
   ClusterQueues<InstanceId> arrivals_{rotation_};
-  DelayQueue<std::string> plans_;                                // By cluster.
-  DelayQueue<std::string> passes_;                               // By group.
+  DelayQueue<std::string> plans_;   // By cluster.
+  DelayQueue<std::string> passes_;  // By group.
+  absl::flat_hash_set<std::string>
+      scaled_clusters_;  // Those that had providers at their last plan.
   absl::flat_hash_map<std::string, absl::Time> next_plan_at_;    // By cluster.
   absl::flat_hash_map<std::string, absl::Time> consolidate_at_;  // By provider.
   std::vector<DriverCall> calls_;

@@ -13,6 +13,8 @@ namespace {
 // A change to a service categorizes this many of its tasks at once, so that the reply to the call
 // is up to date for all but the largest services. Later slices do the rest.
 constexpr int32_t kTasksSweptAtOnce = 200;
+// Categorizing this many tasks costs one unit of a slice's budget.
+constexpr size_t kTasksPerUnit = 4;
 
 // Whether the service pauses between launches because its tasks keep failing. After a failure that
 // is a host's, its waiting tasks keep their place in line for a sound host.
@@ -68,7 +70,9 @@ ServiceTasks* ServiceTracker::TakeDue(const std::string& cluster) {
 bool ServiceTracker::CatchUp(const std::string& cluster, int32_t& budget) {
   const absl::Time now = transaction_.now();
   for (; budget > 0; --budget) {
-    if (const std::optional<std::string> name = sweeps_.Take(cluster, now)) {
+    if (const std::optional<InstanceId> instance = instances_.Take(cluster, now)) {
+      RecategorizeTasksOn(*instance, budget);
+    } else if (const std::optional<std::string> name = sweeps_.Take(cluster, now)) {
       Sweep(entries_.at({cluster, *name}), budget);
     } else if (const Task* unhealthy = health_.TakeUnhealthy(cluster)) {
       Judge(*unhealthy);
@@ -197,9 +201,16 @@ void ServiceTracker::OnClaimsChanged(const Instance& instance) {
 }
 
 void ServiceTracker::OnInstanceChanged(const Instance& instance) {
-  for (const auto& [ordinal, task] : instance.tasks) {
+  if (!instance.tasks.empty()) instances_.Mark(instance.cluster, instance.id, transaction_.now());
+}
+
+void ServiceTracker::RecategorizeTasksOn(InstanceId id, int32_t& budget) {
+  const Instance* instance = state_.FindInstance(id);
+  if (instance == nullptr) return;
+  for (const auto& [ordinal, task] : instance->tasks) {
     if (task->task_template->in_service()) Recategorize(*task);
   }
+  budget -= static_cast<int32_t>(instance->tasks.size() / kTasksPerUnit);
 }
 
 absl::Time ServiceTracker::PrefetchEnd(const Service& service, const Instance& instance) const {

@@ -33,7 +33,8 @@ class ServiceTracker {
         services_(rotation),
         withdrawals_(rotation),
         sweeps_(rotation),
-        tasks_(rotation) {
+        tasks_(rotation),
+        instances_(rotation) {
     transaction.changes().instance.Connect(this, &ServiceTracker::OnInstanceChanged);
     transaction.changes().claims.Connect(this, &ServiceTracker::OnClaimsChanged);
     transaction.changes().service.Connect(this, &ServiceTracker::OnServiceChanged);
@@ -54,7 +55,7 @@ class ServiceTracker {
 
   absl::Time next(const std::string& cluster) const {
     return std::min({services_.next(cluster), withdrawals_.next(cluster), sweeps_.next(cluster),
-                     tasks_.next(cluster), health_.next(cluster)});
+                     tasks_.next(cluster), instances_.next(cluster), health_.next(cluster)});
   }
 
   // Returns whether some of the service's tasks are still in the categories that they had before it
@@ -114,6 +115,7 @@ class ServiceTracker {
   static Key KeyOf(const Service& service) { return {service.cluster(), service.name()}; }
 
   ServiceTasks& Recategorize(const Task& task);
+  void RecategorizeTasksOn(InstanceId id, int32_t& budget);
   void Sweep(Entry& entry, int32_t& budget);
   void MarkWithdrawal(const Service& service);
   void Judge(const Task& task);
@@ -127,6 +129,7 @@ class ServiceTracker {
   ClusterQueues<std::string> withdrawals_;
   ClusterQueues<std::string> sweeps_;
   ClusterQueues<TaskId> tasks_;
+  ClusterQueues<InstanceId> instances_;
 };
 
 }  // namespace berth

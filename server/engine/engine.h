@@ -36,7 +36,7 @@ class Engine {
   static constexpr size_t kMaxBacklogBytes = size_t{32} << 20;
   // Bulk work already waits while this many do. Commits are written in order, so this is about the
   // most that it can put in front of another caller's.
-  static constexpr size_t kMaxBulkBacklogBytes = size_t{1} << 20;
+  static constexpr size_t kMaxBulkBacklogBytes = size_t{384} << 10;
 
   // Loads the state, and runs a first turn that claims the store. `outside` holds what modules need
   // from the process, such as the instance driver.

@@ -14,7 +14,7 @@ using Steady = std::chrono::steady_clock;
 constexpr absl::Duration kLongestSleep = absl::Seconds(1);
 
 // A lane's share of a turn ends at whichever of these comes first.
-constexpr auto kShareOfTurn = std::chrono::milliseconds(2);
+constexpr auto kShareOfTurn = std::chrono::milliseconds(1);
 constexpr size_t kMaxCommandsPerShare = 256;
 
 bool MayRun(const Engine& engine, int lane) {

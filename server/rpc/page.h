@@ -18,7 +18,7 @@ class Page {
 
   // A filter that matches little must not hold up the engine, so a page also ends after passing
   // over this many records. If it is still empty then, the engine goes on with it in a later turn.
-  static constexpr int32_t kMaxScanCost = 4000;
+  static constexpr int32_t kMaxScanCost = 1000;
   // Those that it returns may cost this much.
   static constexpr int32_t kMaxCostOfItems = 10'000;
 

@@ -18,7 +18,7 @@ constexpr size_t kCostOfTask = size_t{1} << 10;
 // A task's secrets are added later, so it is not known yet how large they are.
 constexpr size_t kCostOfSecrets = size_t{16} << 10;
 constexpr size_t kMaxCostOfPiece = size_t{512} << 10;
-constexpr size_t kMaxCostOfTurn = size_t{2} << 20;
+constexpr size_t kMaxCostOfTurn = size_t{1} << 20;
 
 // Returns how many of the tasks make one piece, and adds their cost to `cost`.
 size_t FillPiece(const State& state, std::span<const TaskId> tasks, size_t& cost) {

@@ -8,6 +8,9 @@
 namespace berth::discovery {
 namespace {
 
+// When many instances change at once, about this many of their tasks are looked at in each turn.
+constexpr size_t kMaxTasksPerTurn = 300;
+
 bool Same(const EndpointPtr& one, const EndpointPtr& other) {
   if (one == nullptr || other == nullptr) return one == other;
   return one->SerializeAsString() == other->SerializeAsString();
@@ -59,7 +62,24 @@ absl::Status EndpointDirectory::Start() {
 
 void EndpointDirectory::OnInstanceChanged(const Instance& instance) {
   // The instance's address may have changed, or whether it is silent.
-  for (const auto& [ordinal, task] : instance.tasks) Mark(*task);
+  changed_instances_.insert(instance.id);
+}
+
+absl::Time EndpointDirectory::next_due() const {
+  return changed_instances_.empty() ? absl::InfiniteFuture() : absl::InfinitePast();
+}
+
+// Readers who were told nothing after a restore must be told everything at once, so nothing is left
+// over from a turn that may have ended that wait.
+void EndpointDirectory::MarkTasksOfChangedInstances() {
+  size_t tasks = 0;
+  while (!changed_instances_.empty() && (tasks < kMaxTasksPerTurn || clusters_changed_)) {
+    const Instance* instance =
+        state_.FindInstance(changed_instances_.extract(changed_instances_.begin()).value());
+    if (instance == nullptr) continue;
+    for (const auto& [ordinal, task] : instance->tasks) Mark(*task);
+    tasks += 1 + instance->tasks.size();
+  }
 }
 
 void EndpointDirectory::OnServiceChanged(const Service& service) {
@@ -91,6 +111,7 @@ void EndpointDirectory::NoteClusters() {
 }
 
 void EndpointDirectory::AfterCommit() {
+  MarkTasksOfChangedInstances();
   if (std::exchange(clusters_changed_, false)) NoteClusters();
   for (const auto& [id, cluster] : std::exchange(marked_, {})) {
     const Task* task = state_.FindTask(id);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/btree_set.h>
+
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -70,6 +72,7 @@ class EndpointDirectory final : public Component {
 
   // Publishes the turn's changes: to the journals at once, and to the snapshot once durable.
   void AfterCommit() override;
+  absl::Time next_due() const override;
 
   // The reference stays valid for as long as the directory exists.
   const EndpointJournal& JournalOf(const Cluster& cluster) { return journals_[&cluster]; }
@@ -81,12 +84,14 @@ class EndpointDirectory final : public Component {
 
  private:
   void Mark(const Task& task);
+  void MarkTasksOfChangedInstances();
   void NoteClusters();
 
   const State& state_;
   Outbox& outbox_;
   const std::shared_ptr<EndpointSnapshot> snapshot_ = std::make_shared<EndpointSnapshot>();
   absl::node_hash_map<const Cluster*, EndpointJournal> journals_;
+  absl::btree_set<InstanceId> changed_instances_;
   absl::btree_map<TaskId, const Cluster*> marked_;
   EndpointSnapshot::Changes changes_;
   bool clusters_changed_ = true;

@@ -16,7 +16,9 @@ namespace {
 
 constexpr absl::string_view kSealingContext = "revocations";
 constexpr size_t kMaxSealedBytes = size_t{256} << 10;
+// One thread writes to all sockets, and a message to every host at once would hold up replies.
 constexpr int kMaxToldPerTurn = 100;
+constexpr absl::Duration kRestAfterTelling = absl::Milliseconds(10);
 
 }  // namespace
 
@@ -162,6 +164,8 @@ void RevocationKeeper::Merge(const List& other) {
 }
 
 void RevocationKeeper::AfterScheduling() {
+  if (next_due() > transaction_.now()) return;
+  tell_at_ = transaction_.now() + kRestAfterTelling;
   for (int told = 0; told < kMaxToldPerTurn && !to_tell_.empty(); ++told) {
     const InstanceId id = to_tell_.extract(to_tell_.begin()).value();
     if (hub_.GenerationOf(id) == 0) continue;

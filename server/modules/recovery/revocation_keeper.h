@@ -36,7 +36,7 @@ class RevocationKeeper final : public Component, public Interceptor {
   // Sends the list to some of the agents that lack it.
   void AfterScheduling() override;
   absl::Time next_due() const override {
-    return to_tell_.empty() ? absl::InfiniteFuture() : absl::InfinitePast();
+    return to_tell_.empty() ? absl::InfiniteFuture() : tell_at_;
   }
 
   absl::Status Authorize(const Method& method, Call& call,
@@ -65,6 +65,7 @@ class RevocationKeeper final : public Component, public Interceptor {
   List list_;
   std::string sealed_;  // This is `list_`, or empty while that is.
   absl::btree_set<InstanceId> to_tell_;
+  absl::Time tell_at_ = absl::InfinitePast();
 };
 
 }  // namespace berth::recovery

@@ -17,7 +17,7 @@ namespace berth::tasks {
 namespace {
 
 constexpr int kMaxStopsPerCall = 10'000;
-constexpr int32_t kStopsPerStep = 250;
+constexpr int32_t kStopsPerStep = 128;
 constexpr size_t kMaxReasonLength = 1024;
 // Explaining a wait can look at every instance, so one call explains only a few tasks.
 constexpr int kMaxExplanationsPerCall = 10;
