@@ -5,8 +5,7 @@
 namespace berth {
 namespace {
 
-// A scan is read ahead by this much, which is about what one call or one trim goes through.
-constexpr size_t kRowsAhead = 2000;
+// No scan is read ahead by more than this, however few rows that is.
 constexpr size_t kBytesAhead = size_t{1} << 20;
 
 }  // namespace
@@ -21,7 +20,7 @@ absl::Status LoadIntoCache(const StoreReader& store, std::span<const MissedRead>
     size_t bytes = 0;
     RETURN_IF_ERROR(
         store.Scan(read.key, *read.scan, [&](absl::string_view, absl::string_view value) {
-          return ++rows < kRowsAhead && (bytes += value.size()) < kBytesAhead;
+          return ++rows < read.rows && (bytes += value.size()) < kBytesAhead;
         }));
   }
   return absl::OkStatus();

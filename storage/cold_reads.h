@@ -19,6 +19,7 @@ namespace berth {
 struct MissedRead {
   std::string key;
   std::optional<Direction> scan;  // A scan has this, and `key` is where it had got to.
+  size_t rows = 0;                // How far to read ahead for a scan.
 };
 using MissedReads = std::vector<MissedRead>;
 

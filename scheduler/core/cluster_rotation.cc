@@ -30,7 +30,9 @@ int32_t ClusterRotation::ServeFirst(std::deque<std::string>& line, absl::Time no
   std::string cluster = std::move(line.front());
   line.pop_front();
   int32_t left = share;
+  is_serving_ = true;
   const absl::Time next = serve(cluster, left);
+  is_serving_ = false;
   if (next <= now && left <= 0) {
     busy_.push_back(std::move(cluster));
   } else {

@@ -37,6 +37,8 @@ class ClusterRotation {
   // Serves each cluster at most once. With `hold_busy`, the busy clusters wait, and the others get
   // the least share.
   void RunSlice(absl::Time now, int32_t budget, bool hold_busy, Serve serve);
+  // Returns whether a cluster is having its turn.
+  bool is_serving() const { return is_serving_; }
 
  private:
   // Serves the first cluster of the line, and returns what that cost.
@@ -46,6 +48,7 @@ class ClusterRotation {
   std::deque<std::string> fresh_;
   std::deque<std::string> busy_;
   absl::flat_hash_set<std::string> in_line_;  // The clusters in either line.
+  bool is_serving_ = false;
 };
 
 // A controller's DelayQueue for each cluster. Marking a key marks its cluster in the rotation.

@@ -70,8 +70,11 @@ ServiceTasks* ServiceTracker::TakeDue(const std::string& cluster) {
 bool ServiceTracker::CatchUp(const std::string& cluster, int32_t& budget) {
   const absl::Time now = transaction_.now();
   for (; budget > 0; --budget) {
-    if (const std::optional<InstanceId> instance = instances_.Take(cluster, now)) {
-      RecategorizeTasksOn(*instance, budget);
+    if (const std::optional<InstanceId> changed = instances_.Take(cluster, now)) {
+      const Instance* instance = state_.FindInstance(*changed);
+      if (instance == nullptr) continue;
+      RecategorizeTasksOn(*instance);
+      budget -= static_cast<int32_t>(instance->tasks.size() / kTasksPerUnit);
     } else if (const std::optional<std::string> name = sweeps_.Take(cluster, now)) {
       Sweep(entries_.at({cluster, *name}), budget);
     } else if (const Task* unhealthy = health_.TakeUnhealthy(cluster)) {
@@ -200,17 +203,20 @@ void ServiceTracker::OnClaimsChanged(const Instance& instance) {
   }
 }
 
+// One call can change a thousand instances, so their tasks are left to CatchUp. A change by the
+// scheduler itself has been charged to its budget, and its next decision may depend on it.
 void ServiceTracker::OnInstanceChanged(const Instance& instance) {
-  if (!instance.tasks.empty()) instances_.Mark(instance.cluster, instance.id, transaction_.now());
+  if (rotation_.is_serving()) {
+    RecategorizeTasksOn(instance);
+  } else if (!instance.tasks.empty()) {
+    instances_.Mark(instance.cluster, instance.id, transaction_.now());
+  }
 }
 
-void ServiceTracker::RecategorizeTasksOn(InstanceId id, int32_t& budget) {
-  const Instance* instance = state_.FindInstance(id);
-  if (instance == nullptr) return;
-  for (const auto& [ordinal, task] : instance->tasks) {
+void ServiceTracker::RecategorizeTasksOn(const Instance& instance) {
+  for (const auto& [ordinal, task] : instance.tasks) {
     if (task->task_template->in_service()) Recategorize(*task);
   }
-  budget -= static_cast<int32_t>(instance->tasks.size() / kTasksPerUnit);
 }
 
 absl::Time ServiceTracker::PrefetchEnd(const Service& service, const Instance& instance) const {

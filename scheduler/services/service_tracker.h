@@ -29,6 +29,7 @@ class ServiceTracker {
   ServiceTracker(Transaction& transaction, ClusterRotation& rotation)
       : transaction_(transaction),
         state_(transaction.state()),
+        rotation_(rotation),
         health_(transaction, rotation),
         services_(rotation),
         withdrawals_(rotation),
@@ -115,13 +116,14 @@ class ServiceTracker {
   static Key KeyOf(const Service& service) { return {service.cluster(), service.name()}; }
 
   ServiceTasks& Recategorize(const Task& task);
-  void RecategorizeTasksOn(InstanceId id, int32_t& budget);
+  void RecategorizeTasksOn(const Instance& instance);
   void Sweep(Entry& entry, int32_t& budget);
   void MarkWithdrawal(const Service& service);
   void Judge(const Task& task);
 
   Transaction& transaction_;
   const State& state_;
+  const ClusterRotation& rotation_;
   HealthMonitor health_;
   absl::node_hash_map<Key, Entry> entries_;
   // These three hold the names of services.

@@ -1,5 +1,6 @@
 #include "server/rpc/steps.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace berth {
@@ -8,6 +9,10 @@ namespace {
 // After this many loads in a row, or one that fails, a step reads from the disk by itself. So it
 // ends even if the cache keeps losing its rows, and it meets a damaged file's own error.
 constexpr int kMaxLoads = 32;
+
+// A scan is first read ahead by a few rows, and by twice as many each time that they are too few.
+constexpr size_t kFirstRowsAhead = 128;
+constexpr int kMaxDoublings = 4;
 
 }  // namespace
 
@@ -34,6 +39,8 @@ void Steps::RunNext() {
 
 void Steps::Continue(Work work, MissedReads missed) {
   if (missed.empty()) return Add(std::move(work.step));
+  for (MissedRead& read : missed)
+    read.rows = kFirstRowsAhead << std::min(work.loads, kMaxDoublings);
   ++loading_;
   loader_->Load(std::move(missed), [this, work = std::move(work)](bool loaded) mutable {
     --loading_;

@@ -172,6 +172,9 @@ TEST_F(Turns, ServicesCannotAskForMoreTasksThanMayLive) {
                 HasSubstr("cluster default would have more than 4,000,000 live tasks"));
   }
   EXPECT_TRUE(answers[answers.size() - 3]->value().ok());
+  // Otherwise the world would end by starting them all.
+  for (size_t service = 0; service < answers.size() - 2; ++service)
+    world.Submit("DeleteService", StrCat("force: true, service: s", service));
 }
 
 TEST_F(Turns, JobsBehindADependencyCountAsKindsOfTheirOwnQueue) {

@@ -59,8 +59,8 @@ void HostAccounts::RemoveDebtor(const std::string& cluster, InstanceId id) {
   changed_ = true;
 }
 
-// An idle agent of release 0.1.0 does not say that it has been here before, so while scheduling is
-// paused every host that registers must account for the time.
+// A host that has lost its state folder cannot say that it has been here before, so while
+// scheduling is paused every host that registers must account for the time.
 void HostAccounts::OnConnected(const Instance& instance, const agent::v1::Hello& hello) {
   const HostCensus::Arrival arrival = census_.Count(instance, hello);
   if (arrival == HostCensus::Arrival::kRejoined ||

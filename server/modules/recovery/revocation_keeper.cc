@@ -165,7 +165,7 @@ void RevocationKeeper::Merge(const List& other) {
 
 void RevocationKeeper::AfterScheduling() {
   if (next_due() > transaction_.now()) return;
-  tell_at_ = transaction_.now() + kRestAfterTelling;
+  if (to_tell_.size() > kMaxToldPerTurn) tell_at_ = transaction_.now() + kRestAfterTelling;
   for (int told = 0; told < kMaxToldPerTurn && !to_tell_.empty(); ++told) {
     const InstanceId id = to_tell_.extract(to_tell_.begin()).value();
     if (hub_.GenerationOf(id) == 0) continue;
