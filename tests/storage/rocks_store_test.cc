@@ -71,7 +71,7 @@ TEST(RocksStore, ItsCachedViewFailsRatherThanReadTheDisk) {
   EXPECT_EQ(store->cached().Get("H1").status(), ColdRead());
   EXPECT_EQ(store->cached().Get("I1").status(), ColdRead());
   EXPECT_EQ(store->cached().ScanBetween("H3", "H1", visit_all), ColdRead());
-  EXPECT_EQ(LoadIntoCache(*store, MissedReads{{"H3", Direction::kBackward}, {"I1"}}),
+  EXPECT_EQ(LoadIntoCache(*store, MissedReads{{"H3", Direction::kBackward, 10}, {"I1"}}),
             absl::OkStatus());
   EXPECT_EQ(store->cached().Get("I1").value(), "name");
   std::string keys;
