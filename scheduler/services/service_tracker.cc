@@ -14,7 +14,7 @@ namespace {
 // is up to date for all but the largest services. Later slices do the rest.
 constexpr int32_t kTasksSweptAtOnce = 200;
 // Categorizing this many tasks costs one unit of a slice's budget.
-constexpr size_t kTasksPerUnit = 4;
+constexpr size_t kCategorizedPerUnit = 4;
 
 // Whether the service pauses between launches because its tasks keep failing. After a failure that
 // is a host's, its waiting tasks keep their place in line for a sound host.
@@ -74,7 +74,7 @@ bool ServiceTracker::CatchUp(const std::string& cluster, int32_t& budget) {
       const Instance* instance = state_.FindInstance(*changed);
       if (instance == nullptr) continue;
       RecategorizeTasksOn(*instance);
-      budget -= static_cast<int32_t>(instance->tasks.size() / kTasksPerUnit);
+      budget -= static_cast<int32_t>(instance->tasks.size() / kCategorizedPerUnit);
     } else if (const std::optional<std::string> name = sweeps_.Take(cluster, now)) {
       Sweep(entries_.at({cluster, *name}), budget);
     } else if (const Task* unhealthy = health_.TakeUnhealthy(cluster)) {

@@ -1,6 +1,7 @@
 // Lists cost what they return, the history is read off the engine's thread, and what is deleted is
 // freed.
 
+#include "absl/strings/match.h"
 #include "model/state_tables.h"
 #include "storage/archive_table.h"
 #include "tests/engine/world/batch.h"
