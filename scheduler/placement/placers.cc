@@ -211,9 +211,14 @@ const Diagnosis& Placers::ExplainQueue(const Task& task) {
   return cluster.ExplainQueue(task, transaction_.now(), kAnswerLife);
 }
 
+// Marked for the distant past, the cluster goes before one whose RunTask could take a freed
+// address. Among those in which work waits, the one that last got an address goes last.
+void Placers::MarkAhead(const std::string& cluster) {
+  rotation_.Mark(cluster, absl::UnixEpoch() + absl::Nanoseconds(last_address_of_[cluster]));
+}
+
 void Placers::NoteWork(const std::string& name, ClusterPlacer& cluster) {
-  // Marked for the past, the cluster goes before one whose RunTask could take a freed address.
-  if (cluster.waiting().has_work()) rotation_.Mark(name, absl::InfinitePast());
+  if (cluster.waiting().has_work()) MarkAhead(name);
   if (cluster.waiting().needs_addresses()) awaiting_addresses_.insert(name);
   MarkToSave(name, cluster);
 }
@@ -263,6 +268,7 @@ void Placers::OnTaskChanged(const Task& task, std::optional<TaskLifecycle> befor
     const int32_t joined_cohort = int32_t{task.wanted()} - int32_t{held && before->wanted};
     cluster.OnTasksChanged(*state_.FindInstance(task.placement->instance), task, joined_cohort,
                            freed, transaction_.now());
+    if (!held && task.placement->interface) last_address_of_[task.cluster()] = ++addresses_taken_;
     if (freed && task.placement->interface) OnAddressFreed(*task.placement->interface);
   }
   NoteWork(task.cluster(), cluster);
@@ -279,7 +285,7 @@ void Placers::OfferAddresses(const std::string& subnet) {
                  [&](const std::string& name) { return !For(name).waiting().needs_addresses(); });
   for (const std::string& name : awaiting_addresses_) {
     For(name).waiting().OnAddressFreed(subnet);
-    rotation_.Mark(name, absl::InfinitePast());
+    MarkAhead(name);
   }
 }
 

@@ -99,6 +99,7 @@ class Placers {
   void OfferAddresses(const std::string& subnet);
   void RestoreGpuMix(const std::string& name, const Cluster& cluster);
   void MarkToSave(const std::string& name, ClusterPlacer& cluster);
+  void MarkAhead(const std::string& cluster);
   void NoteWork(const std::string& name, ClusterPlacer& cluster);
   void CountInSplit(const TaskTemplate& task_template, int32_t sign);
 
@@ -111,6 +112,8 @@ class Placers {
   absl::flat_hash_map<std::string, std::unique_ptr<ClusterPlacer>> clusters_;
   // This has every cluster in which work that needs an address waits, and may have others.
   absl::btree_set<std::string> awaiting_addresses_;
+  int64_t addresses_taken_ = 0;
+  absl::flat_hash_map<std::string, int64_t> last_address_of_;  // By cluster, in that count.
   DelayQueue<std::string> to_save_;  // The clusters whose reserved room may have changed.
   // For each cluster whose restored room is still frozen, this is when it stops awaiting agents.
   absl::flat_hash_map<std::string, absl::Time> frozen_until_;

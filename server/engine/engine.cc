@@ -12,6 +12,7 @@
 #include "server/engine/registry.h"
 #include "server/rpc/caller.h"
 #include "server/rpc/field_rules.h"
+#include "server/rpc/page.h"
 #include "storage/load_tables.h"
 
 namespace berth {
@@ -24,13 +25,8 @@ constexpr absl::Duration kNotableClockOffset = absl::Minutes(1);
 // Work that the disk holds back is looked at again this soon, if no commit ends first.
 constexpr absl::Duration kWaitForDisk = absl::Milliseconds(1);
 
-// Returns the token of a list's page that has nothing else in it, or else an empty string.
-std::string TokenOfEmptyPage(const Method& method, const google::protobuf::Message& response) {
-  if (method.response_token == nullptr) return "";
-  std::vector<const google::protobuf::FieldDescriptor*> fields;
-  response.GetReflection()->ListFields(response, &fields);
-  return fields.size() == 1 ? response.GetReflection()->GetString(response, method.response_token)
-                            : "";
+std::string NextTokenOf(const Method& method, const google::protobuf::Message& response) {
+  return response.GetReflection()->GetString(response, method.response_token);
 }
 
 // A reload refuses to remove a group that is in use, but a config that was edited before a start
@@ -160,9 +156,9 @@ void Engine::Submit(const Method& method, Wire wire, const google::protobuf::Mes
     MessagePtr copy(request.New());
     copy->CopyFrom(request);
     return [this, submission = std::move(submission), copy = std::move(copy)]() mutable {
-      if (!submission.next_token.empty()) {
+      if (submission.page != nullptr) {
         copy->GetReflection()->SetString(copy.get(), submission.method.request_token,
-                                         submission.next_token);
+                                         NextTokenOf(submission.method, *submission.page));
       }
       return Attempt(submission, *copy);
     };
@@ -205,10 +201,27 @@ Steps::Progress Engine::Attempt(Submission& submission, const google::protobuf::
 
   absl::StatusOr<MessagePtr> result = *std::exchange(answer_, std::nullopt);
   if (history.has_missed() && (only_reads || !result.ok())) return Steps::kMore;
-  submission.next_token = only_reads && result.ok() ? TokenOfEmptyPage(method, **result) : "";
-  if (!submission.next_token.empty()) return Steps::kMore;
+  if (result.ok() && ContinuesPage(submission, *result, only_reads)) return Steps::kMore;
   Answer(std::move(submission.reply), std::move(result));
   return Steps::kDone;
+}
+
+// Joins a list's response to what earlier steps found. Returns true if the page is still
+// unfinished, in which case the submission keeps it. An audited call runs only once, so its page
+// may come short.
+bool Engine::ContinuesPage(Submission& submission, MessagePtr& response, bool may_continue) {
+  const Method& method = submission.method;
+  if (method.response_token == nullptr) return false;
+  const std::string token = NextTokenOf(method, *response);
+  if (submission.page != nullptr) {
+    submission.page->MergeFrom(*response);
+    response = std::move(submission.page);
+  }
+  const bool continues = may_continue && Page::IsUnfinished(token);
+  response->GetReflection()->SetString(response.get(), method.response_token,
+                                       continues ? token : Page::Finished(token));
+  if (continues) submission.page = std::move(response);
+  return continues;
 }
 
 void Engine::Answer(Reply reply, absl::StatusOr<MessagePtr> result) {

@@ -96,7 +96,7 @@ class Engine {
     const Method& method;
     Call call;
     Reply reply;
-    std::string next_token;  // If this is set, the list has found nothing before it.
+    MessagePtr page;  // What a list has found in earlier steps, with the token from which to go on.
   };
 
   Engine(const Registry& registry, Components outside, const Settings& settings,
@@ -104,6 +104,7 @@ class Engine {
 
   TableSet AllTables();
   absl::Status Load(const StoreReader& store);
+  static bool ContinuesPage(Submission& submission, MessagePtr& response, bool may_continue);
   Steps::Progress Attempt(Submission& submission, const google::protobuf::Message& request);
   void Answer(Reply reply, absl::StatusOr<MessagePtr> result);
   Steps::Progress Trim();

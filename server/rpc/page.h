@@ -16,11 +16,15 @@ class Page {
   static constexpr int32_t kDefaultSize = 100;
   static constexpr int32_t kMaxSize = 1000;
 
-  // A filter that matches little must not hold up the engine, so a page also ends after passing
-  // over this many records. If it is still empty then, the engine goes on with it in a later turn.
+  // A page must not hold up the engine, so one turn looks at records that cost this much. The page
+  // is then unfinished, and the engine goes on with it in a later turn.
   static constexpr int32_t kMaxScanCost = 1000;
-  // Those that it returns may cost this much.
-  static constexpr int32_t kMaxCostOfItems = 10'000;
+
+  // Returns whether a token of NextToken is that of an unfinished page. With it, the same request
+  // gives the rest of that page.
+  static bool IsUnfinished(absl::string_view token);
+  // Returns the token that begins a new page at the same position.
+  static std::string Finished(absl::string_view token);
 
   // `listing` names what is listed, so that another listing's token is refused.
   template <typename Request>
@@ -33,7 +37,7 @@ class Page {
   const std::string& after() const { return after_; }
 
   // Call this for each candidate in order, with whether it matches the filters. It returns false if
-  // the page is full, in which case the candidate belongs to the next page.
+  // the page is full or unfinished, in which case the candidate is left for later.
   bool Admit(absl::string_view position, bool matches, int32_t scan_cost = 1);
 
   // Returns the token of the next page, or an empty string if Admit refused no candidate.
@@ -46,10 +50,10 @@ class Page {
   std::string listing_;
   std::string after_;
   std::string last_;
-  int32_t room_ = 0;
+  int32_t size_ = 0;
+  int32_t items_ = 0;  // With those of earlier turns.
   int32_t scan_cost_ = 0;
-  int32_t cost_of_items_ = 0;
-  bool more_ = false;
+  enum { kOpen, kFull, kUnfinished } state_ = kOpen;
 };
 
 }  // namespace berth

@@ -37,7 +37,7 @@ TEST(TaskList, ReadsOnlyTheStoppedTasksThatItReturns) {
     EXPECT_THAT(TasksIn(page), ElementsAre(few[1], few[0])) << filter;
     EXPECT_EQ(page.next_token(), "");
     // The loader reads a little ahead in the index.
-    EXPECT_LT(world.disk.TakeRowsRead(), 300) << filter;
+    EXPECT_LT(world.disk.TakeRowsRead(), 500) << filter << ", beside 3,000 other tasks";
   }
 }
 
@@ -46,10 +46,26 @@ TEST(TaskList, HasNoEmptyPageWhenTwoFiltersShareFewTasks) {
   world.AddHost(kHuge);
   world.Define("one", "memory: 4");
   world.Define("two", "memory: 4");
-  world.Run("one", "count: 5000, startedBy: you");
-  world.Run("two", "count: 5000, startedBy: me");
-  const Ids both = world.Run("one", "startedBy: me");
-  EXPECT_EQ(TasksIn(world.Call<v1::ListTasksResponse>("family: one, startedBy: me")), both);
+  world.Run("one", "count: 2000, startedBy: you");
+  world.Run("two", "count: 2000, startedBy: me");
+  Ids both = world.Run("one", "startedBy: me");
+  world.Run("one", "count: 2000, startedBy: you");
+  world.Run("two", "count: 2000, startedBy: me");
+  both.push_back(world.Run("one", "startedBy: me")[0]);
+  world.Run("one", "count: 2000, startedBy: you");
+  world.Run("two", "count: 2000, startedBy: me");
+  const std::string request = "family: one, startedBy: me, maxResults: ";
+  for (const int size : {2, 100}) {
+    const auto page = world.Call<v1::ListTasksResponse>(StrCat(request, size));
+    EXPECT_EQ(TasksIn(page), both);
+    EXPECT_EQ(page.next_token(), "");
+  }
+  const auto first = world.Call<v1::ListTasksResponse>(request + "1");
+  const auto second = world.Call<v1::ListTasksResponse>(
+      StrCat(request, "1, nextToken: '", first.next_token(), "'"));
+  EXPECT_THAT(TasksIn(first), ElementsAre(both[0]));
+  EXPECT_THAT(TasksIn(second), ElementsAre(both[1]));
+  EXPECT_EQ(second.next_token(), "");
 }
 
 TEST(TaskList, PagesThroughTasksThatEndedInAnotherOrderThanTheyWereStopped) {

@@ -149,6 +149,26 @@ TEST_F(Turns, WhatIsFreedWakesOneOfManyKinds) {
   EXPECT_EQ(world.state().FindCluster("default")->totals.provisioning_tasks, 2 * kMany);
 }
 
+TEST_F(Turns, ClustersThatWaitForOneSubnetGetItsAddressesInTurn) {
+  Host& host = world.AddHost(kHuge);
+  world.Call<v1::CreateClusterResponse>("clusterName: other");
+  HostSpec elsewhere = kHuge;
+  elsewhere.cluster = "other";
+  world.AddHost(elsewhere);
+  world.Define("vpc", "memory: 4", "networkMode: awsvpc");
+  const std::string vpc =
+      "networkConfiguration: {awsvpcConfiguration: {subnets: [small]}}, wait: {}, count: 11";
+  const Ids holders = world.Run("vpc", vpc);
+  world.Run("vpc", vpc);
+  world.Run("vpc", vpc + ", cluster: other");
+  for (int freed = 1; freed <= 6; ++freed) {
+    host.Exit(holders[freed], 0);
+    world.Settle();
+    EXPECT_EQ(world.state().FindCluster("other")->totals.provisioning_tasks, 11 - (freed + 1) / 2);
+    EXPECT_EQ(world.state().FindCluster("default")->totals.provisioning_tasks, 11 - freed / 2);
+  }
+}
+
 TEST_F(Turns, ARefusalLooksAtEachKindOfHostOnce) {
   constexpr int kHosts = 300;
   for (int host = 0; host < kHosts; ++host) world.AddHost(host % 2 == 0 ? kS : kG1);

@@ -150,11 +150,13 @@ void AgentHub::Greet(const StreamPeerPtr& peer, const CallerPtr& caller,
 // The host is alive and its tasks run, so it is not declared lost for as long as it keeps trying.
 void AgentHub::RefuseAsTooOld(const StreamPeerPtr& peer, const agent::v1::Hello& hello) {
   Dismissal dismissal = TooOldDismissal(hello);
-  Log(LogLevel::kWarning, "agent refused",
-      {{"host", Excerpt(hello.host_id(), kMaxLoggedBytes)}, {"reason", dismissal.message()}});
   const auto link = links_.find(*InstanceId::Parse(hello.instance_id()));
-  if (link != links_.end() && link->second.peer == nullptr)
-    link->second.last_heard = transaction_.now();
+  const bool is_known = link != links_.end() && link->second.peer == nullptr;
+  if (is_known) link->second.last_heard = transaction_.now();
+  if (!is_known || !std::exchange(link->second.was_too_old, true)) {
+    Log(LogLevel::kWarning, "agent refused",
+        {{"host", Excerpt(hello.host_id(), kMaxLoggedBytes)}, {"reason", dismissal.message()}});
+  }
   Dismiss(peer, 0, std::move(dismissal));
 }
 

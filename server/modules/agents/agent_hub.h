@@ -85,6 +85,7 @@ class AgentHub final : public Component {
     absl::Duration heartbeat;
     absl::Time check_at = absl::InfiniteFuture();
     absl::Time renew_credential_at = absl::InfiniteFuture();
+    bool was_too_old = false;  // The log says so only once.
   };
 
   void Greet(const StreamPeerPtr& peer, const CallerPtr& caller, const agent::v1::Hello& hello);

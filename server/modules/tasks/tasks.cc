@@ -22,8 +22,9 @@ constexpr size_t kMaxReasonLength = 1024;
 // Explaining a wait can look at every instance, so one call explains only a few tasks.
 constexpr int kMaxExplanationsPerCall = 10;
 
-// Reading a task from the archive costs this many times as much as looking at a live one.
-constexpr int32_t kArchiveScanCost = 8;
+// Reading a task from the archive costs this many times as much as looking at a live one, and
+// once more for each of its KiB.
+constexpr int32_t kArchiveScanCost = 4;
 
 // Fills one page of ListTasks.
 class TaskLister {
@@ -76,7 +77,8 @@ class TaskLister {
     const auto visit = [&](const ArchiveEntry& entry) {
       const absl::StatusOr<Task> task = call_.state.DecodeTask(entry.record);
       if (!stopped.IsSound(entry, task.status())) return true;
-      open = offer_live_above(entry.number) && Offer(entry.number, *task, kArchiveScanCost);
+      const int32_t cost = kArchiveScanCost + static_cast<int32_t>(entry.record.size() / 1024);
+      open = offer_live_above(entry.number) && Offer(entry.number, *task, cost);
       return open;
     };
     const std::string label =
