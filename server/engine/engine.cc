@@ -163,7 +163,8 @@ void Engine::Submit(const Method& method, Wire wire, const google::protobuf::Mes
       return Attempt(submission, *copy);
     };
   };
-  steps_.Start([&] { return Attempt(submission, request); }, later);
+  steps_.Start(
+      FlowOf(method, request), [&] { return Attempt(submission, request); }, later);
 }
 
 // A handler reads all that it needs before it changes anything. So one that has failed for want of
@@ -272,7 +273,7 @@ absl::Status Engine::EndTurn() {
   }
   if (!trim_awaits_disk_) {
     const auto trim = [this] { return Trim(); };
-    steps_.Start(trim, [&]() -> Steps::Step { return trim; });
+    steps_.Start(Steps::kOwnFlow, trim, [&]() -> Steps::Step { return trim; });
   }
   RETURN_IF_ERROR(trim_status_);
   if (archive_.has_open_writes() || NextTimeToStore() <= now()) transaction_.StoreTime();

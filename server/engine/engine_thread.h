@@ -11,7 +11,7 @@
 #include "absl/functional/any_invocable.h"
 #include "base/mutex.h"
 #include "server/engine/engine.h"
-#include "server/engine/fair_queue.h"
+#include "server/rpc/fair_queue.h"
 
 namespace berth {
 

@@ -1,7 +1,5 @@
 #include "server/engine/request_queue.h"
 
-#include <absl/hash/hash.h>
-
 #include <chrono>
 #include <utility>
 
@@ -17,15 +15,6 @@ size_t MemoryOf(const google::protobuf::Message& request) {
   constexpr size_t kSmall = 1024;
   const size_t encoded = request.ByteSizeLong();
   return encoded <= kSmall ? encoded : request.SpaceUsedLong();
-}
-
-// Calls take turns by the cluster or queue that they name, and the others by their method.
-size_t FlowOf(const Method& method, const google::protobuf::Message& request) {
-  if (method.owner == nullptr) return absl::HashOf(&method);
-  std::string scratch;
-  const absl::string_view owner =
-      request.GetReflection()->GetStringReference(request, method.owner, &scratch);
-  return absl::HashOf(owner.empty() ? kDefaultCluster : owner.substr(owner.rfind('/') + 1));
 }
 
 // Only a stream's first message may be in kHellos or kCalls.
@@ -58,8 +47,15 @@ absl::Status Unanswered(absl::string_view why) {
 // A call that awaits its answer. If it is destroyed without one, it tells its caller to try again.
 class RequestQueue::OpenCall {
  public:
-  OpenCall(RequestQueue& requests, const Method& method, Wire wire, size_t bytes, Reply reply)
-      : requests_(requests), method_(method), wire_(wire), bytes_(bytes), reply_(std::move(reply)) {
+  OpenCall(RequestQueue& requests, const Method& method, Wire wire, size_t bytes,
+           std::atomic<size_t>& of_flow, Reply reply)
+      : requests_(requests),
+        method_(method),
+        wire_(wire),
+        bytes_(bytes),
+        of_flow_(of_flow),
+        reply_(std::move(reply)) {
+    ++of_flow_;
     ++requests_.open_calls_;
     requests_.open_call_bytes_ += bytes_;
   }
@@ -73,6 +69,7 @@ class RequestQueue::OpenCall {
   }
 
   void Answer(absl::StatusOr<MessagePtr> result) {
+    --of_flow_;
     --requests_.open_calls_;
     requests_.open_call_bytes_ -= bytes_;
     requests_.metrics_.CountRequest(&method_, wire_, result.status().code());
@@ -85,6 +82,7 @@ class RequestQueue::OpenCall {
   const Method& method_;
   const Wire wire_;
   const size_t bytes_;
+  std::atomic<size_t>& of_flow_;
   Reply reply_;
   const Steady::time_point start_ = Steady::now();
 };
@@ -92,11 +90,13 @@ class RequestQueue::OpenCall {
 void RequestQueue::Submit(const Method& method, Wire wire, CallerPtr caller, MessagePtr request,
                           Reply reply) {
   const size_t flow = FlowOf(method, *request);
+  std::atomic<size_t>& of_flow = open_calls_by_flow_[flow % open_calls_by_flow_.size()];
   // The new call is not counted here, so that even the largest request is taken by an idle server.
-  const bool full = open_calls_ >= kMaxOpenCalls || open_call_bytes_ >= kMaxOpenCallBytes ||
+  const bool full = (open_calls_ >= kMaxOpenCalls && of_flow >= kOpenCallsOfQuietFlow) ||
+                    open_call_bytes_ >= kMaxOpenCallBytes ||
                     engine_.Overloaded(EngineThread::kCalls, flow);
   auto call = std::make_shared<OpenCall>(*this, method, wire, full ? 0 : MemoryOf(*request),
-                                         std::move(reply));
+                                         of_flow, std::move(reply));
   if (full) return call->Answer(Overloaded());
   engine_.Post(
       [&method, wire, caller = std::move(caller), request = std::move(request),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 
 #include "absl/container/flat_hash_set.h"
@@ -21,6 +22,8 @@ class RequestQueue final : public Endpoint, public StreamEndpoint {
   // These limit the calls that have been taken and not yet answered.
   static constexpr size_t kMaxOpenCalls = 10'000;
   static constexpr size_t kMaxOpenCallBytes = size_t{64} << 20;
+  // A cluster may have this many even then, so that a flood in one gets no other refused.
+  static constexpr size_t kOpenCallsOfQuietFlow = 16;
 
   static constexpr const char* kStopping = "the server is stopping";
 
@@ -44,6 +47,7 @@ class RequestQueue final : public Endpoint, public StreamEndpoint {
   RequestMetrics& metrics_;
   const char* const ending_;
   std::atomic<size_t> open_calls_ = 0;
+  std::array<std::atomic<size_t>, 1024> open_calls_by_flow_{};  // Flows rarely share an entry.
   std::atomic<size_t> open_call_bytes_ = 0;
   Mutex mutex_;
   // The streams whose first message still waits in the inbox. If one of them closes meanwhile, the

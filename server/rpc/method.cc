@@ -1,8 +1,10 @@
 #include "server/rpc/method.h"
 
+#include "absl/hash/hash.h"
 #include "base/check.h"
 #include "berth/agent/v1/agent_link.pb.h"
 #include "berth/v1/control_plane.pb.h"
+#include "model/state.h"
 
 namespace berth {
 namespace {
@@ -65,6 +67,16 @@ const google::protobuf::MethodDescriptor* MethodTaking(
   }
   BERTH_CHECK(found != nullptr);
   return found;
+}
+
+size_t FlowOf(const Method& method, const google::protobuf::Message& request) {
+  if (method.owner == nullptr) return absl::HashOf(&method);
+  std::string scratch;
+  return FlowOf(request.GetReflection()->GetStringReference(request, method.owner, &scratch));
+}
+
+size_t FlowOf(absl::string_view owner) {
+  return absl::HashOf(owner.empty() ? kDefaultCluster : owner.substr(owner.rfind('/') + 1));
 }
 
 }  // namespace berth

@@ -45,6 +45,12 @@ struct Method {
   const google::protobuf::FieldDescriptor* response_token = nullptr;
 };
 
+// Returns the flow in which a call takes turns: that of the cluster or queue that it names, or else
+// that of its method.
+size_t FlowOf(const Method& method, const google::protobuf::Message& request);
+// Returns the flow of a cluster or a queue, by its name or ARN.
+size_t FlowOf(absl::string_view owner);
+
 // Decides which of the engine's lanes a stream's message waits in.
 enum class MessageClass {
   kOrdinary,

@@ -23,29 +23,30 @@ Steps::Progress Steps::Run(absl::FunctionRef<Progress()> step, MissedReads* miss
   return progress;
 }
 
-void Steps::Start(absl::FunctionRef<Progress()> first, absl::FunctionRef<Step()> rest) {
+void Steps::Start(size_t flow, absl::FunctionRef<Progress()> first,
+                  absl::FunctionRef<Step()> rest) {
   MissedReads missed;
-  if (Run(first, &missed) == kMore) Continue({rest()}, std::move(missed));
+  if (Run(first, &missed) == kMore) Continue({flow, rest()}, std::move(missed));
 }
 
 void Steps::RunNext() {
   if (ready_.empty()) return;
-  Work work = std::move(ready_.front());
-  ready_.pop_front();
+  Work work = ready_.Pop();
   MissedReads missed;
   if (Run([&] { return work.step(); }, work.loads < kMaxLoads ? &missed : nullptr) == kMore)
     Continue(std::move(work), std::move(missed));
 }
 
 void Steps::Continue(Work work, MissedReads missed) {
-  if (missed.empty()) return Add(std::move(work.step));
+  if (missed.empty()) return Add(work.flow, std::move(work.step));
   for (MissedRead& read : missed)
     read.rows = kFirstRowsAhead << std::min(work.loads, kMaxDoublings);
   ++loading_;
   loader_->Load(std::move(missed), [this, work = std::move(work)](bool loaded) mutable {
     --loading_;
     work.loads = loaded ? work.loads + 1 : kMaxLoads;
-    ready_.push_back(std::move(work));
+    const size_t flow = work.flow;
+    ready_.Push(flow, std::move(work));
   });
 }
 

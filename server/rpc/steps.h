@@ -4,8 +4,8 @@
 #include <absl/functional/function_ref.h>
 
 #include <cstddef>
-#include <deque>
 
+#include "server/rpc/fair_queue.h"
 #include "storage/cold_reads.h"
 #include "storage/overlay.h"
 
@@ -21,7 +21,7 @@ class HistoryLoader {
 };
 
 // Work that one turn cannot finish, because it is too much or needs history that is not cached. The
-// engine takes one step in each turn, and the pieces of work take turns.
+// engine takes one step in each turn, and the flows of work take turns.
 class Steps {
  public:
   enum Progress { kDone, kMore };
@@ -32,9 +32,12 @@ class Steps {
   // Without a loader, every read waits for the disk.
   Steps(Overlay& history, HistoryLoader* loader) : history_(history), loader_(loader) {}
 
-  void Add(Step step) { ready_.push_back({std::move(step)}); }
+  // The flow of work that no caller has asked for.
+  static constexpr size_t kOwnFlow = 0;
+
+  void Add(size_t flow, Step step) { ready_.Push(flow, {flow, std::move(step)}); }
   // Takes a first step at once. Only if that leaves more to do is `rest` asked for the later steps.
-  void Start(absl::FunctionRef<Progress()> first, absl::FunctionRef<Step()> rest);
+  void Start(size_t flow, absl::FunctionRef<Progress()> first, absl::FunctionRef<Step()> rest);
 
   void RunNext();
   bool has_ready() const { return !ready_.empty(); }
@@ -42,6 +45,7 @@ class Steps {
 
  private:
   struct Work {
+    size_t flow = kOwnFlow;
     Step step;
     int loads = 0;  // In a row.
   };
@@ -51,7 +55,7 @@ class Steps {
 
   Overlay& history_;
   HistoryLoader* const loader_;
-  std::deque<Work> ready_;
+  FairQueue<Work> ready_;
   size_t loading_ = 0;
 };
 

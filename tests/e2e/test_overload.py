@@ -84,9 +84,10 @@ def test_a_stalled_disk_gets_calls_refused_and_heartbeats_answered(server, berth
 def test_a_flood_of_calls_is_refused_in_part_and_heartbeats_get_through(server, berth, start_fleet,
                                                                         cleanup):
     fleet = start_fleet(count=20, cpu=1 << 14, memory=1 << 15)
-    berth("run", berth.register(definition()), "--count", 3000)
-    # Each reads every task of the cluster, and finds none.
-    search = b"\x22\x06nobody"
+    berth("run", berth.register(definition()), "--count", 1500)
+    berth("run", berth.register(definition(family="other")), "--count", 1500, "--started-by", "me")
+    # Each goes through half of the tasks for a family and a startedBy that none has both of.
+    search = b"\x1a\x03job\x22\x02me"
     clients = [cleanup.enter_context(contextlib.closing(RawClient(server, deaf=False)))
                for _ in range(6)]
 

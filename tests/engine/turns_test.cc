@@ -97,6 +97,18 @@ TEST_F(Turns, ManyTasksAreStoppedInStepsAndTheCallIsAnsweredAtTheEnd) {
   EXPECT_EQ(response.failures_size(), 1);
 }
 
+TEST_F(Turns, AStepIsNotKeptBehindThoseOfAnotherCluster) {
+  world.AddHost(kHuge);
+  const std::string stop = StrCat("tasks: ['", world.Run("brief")[0], "']");
+  for (int call = 0; call < 100; ++call) world.Submit("StopTasks", stop);
+  const auto quiet = world.Submit("StopTasks", "cluster: quiet, " + stop);
+  for (int turn = 0; turn < 4; ++turn) {
+    world.Turn();
+    world.engine().OnDurable(world.disk.Sync());
+  }
+  EXPECT_TRUE(quiet->has_value());
+}
+
 TEST_F(Turns, TasksWithLargeOverridesCountForTheirSize) {
   world.AddHost(kHuge);
   world.Submit("RunTask", StrCat("taskDefinition: brief, count: 300, overrides: "

@@ -173,7 +173,10 @@ TEST_F(EngineThreadTest, CallsPastTheLimitAreRefusedUntilOthersAreAnswered) {
   std::future<Answer> last;
   for (size_t call = 0; call < RequestQueue::kMaxOpenCalls; ++call) last = Call("ListClusters");
   EXPECT_EQ(Call("ListClusters").get().status().code(), absl::StatusCode::kResourceExhausted);
+  // One of these may share its count with the flood by chance.
+  std::array others{Call("ListTasks"), Call("ListTaskDefinitions")};
   held.set_value();
+  EXPECT_TRUE(std::ranges::any_of(others, [](auto& other) { return other.get().ok(); }));
   EXPECT_EQ(last.get().status(), absl::OkStatus());
   EXPECT_EQ(Call("ListClusters").get().status(), absl::OkStatus());
 }

@@ -112,7 +112,8 @@ void EventWatchers::AfterCommit() {
         return found == watchers_.end() ? Steps::kDone : Serve(*found);
       };
     };
-    call_.steps.Start([&] { return Serve(watcher); }, later);
+    call_.steps.Start(
+        Steps::kOwnFlow, [&] { return Serve(watcher); }, later);
   }
 }
 

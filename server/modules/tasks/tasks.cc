@@ -166,7 +166,7 @@ absl::Status StopTasks(Call& call, const v1::StopTasksRequest& request, const Re
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
   RETURN_IF_ERROR(CheckCount("tasks", request.tasks_size(), 1, kMaxStopsPerCall));
   RETURN_IF_ERROR(CheckLength("reason", request.reason(), kMaxReasonLength));
-  call.steps.Add(BulkStop{call, *cluster, request, reply});
+  call.steps.Add(FlowOf(cluster->name()), BulkStop{call, *cluster, request, reply});
   return absl::OkStatus();
 }
 
