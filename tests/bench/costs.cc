@@ -151,8 +151,6 @@ void MeasureOverrides(const Plan& plan, Report& report) {
   absl::SleepFor(plan.sustained / 100);
   report.Add("  peak in a restart, against the running size",
              {testbed.server().peak_memory_mib() / running}, "x", AtMost(1.25));
-  report.Add("  memory of `berth task list` for all of them",
-             {testbed.RunCli({"task", "list", "--output", "json"})}, "MiB");
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -74,12 +73,10 @@ std::string Process::AwaitLastWords(absl::string_view marker) {
   return *rest;
 }
 
-double Process::AwaitEnd() {
+void Process::AwaitEnd() {
   int status = 0;
-  rusage usage{};
-  wait4(std::exchange(pid_, 0), &status, 0, &usage);
+  waitpid(std::exchange(pid_, 0), &status, 0);
   Require(status == 0, "a program has failed; see ", log_path_);
-  return static_cast<double>(usage.ru_maxrss) / 1024;
 }
 
 void Process::Signal(int signal) const { kill(pid_, signal); }

@@ -24,8 +24,8 @@ class Process {
 
   // The same for a program that ends after that line, and must succeed.
   std::string AwaitLastWords(absl::string_view marker);
-  // Waits for a program that must succeed, and returns its peak memory in MiB.
-  double AwaitEnd();
+  // Waits for a program that must succeed.
+  void AwaitEnd();
 
   void Signal(int signal) const;
 

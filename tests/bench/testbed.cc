@@ -168,9 +168,9 @@ void Testbed::AddFleet(int count, std::vector<std::string> options, const std::s
   Await("instances to connect", [&] { return Summary(cluster).connected_instances() == expected; });
 }
 
-double Testbed::RunCli(std::vector<std::string> words) const {
+void Testbed::RunCli(std::vector<std::string> words) const {
   words.insert(words.begin(), berth_);
-  return Process(std::move(words), folder_.path + "/cli.log", {"BERTH_SERVER=" + grpc_address_})
+  Process(std::move(words), folder_.path + "/cli.log", {"BERTH_SERVER=" + grpc_address_})
       .AwaitEnd();
 }
 

@@ -74,8 +74,8 @@ class Testbed {
                 const std::string& cluster = "default");
   // Kills the fleet that was added last.
   void KillLastFleet() { fleets_.pop_back(); }
-  // Runs the CLI against the server until it ends, and returns its peak memory in MiB.
-  double RunCli(std::vector<std::string> words) const;
+  // Runs the CLI against the server until it ends.
+  void RunCli(std::vector<std::string> words) const;
   const std::string& folder() const { return folder_.path; }
 
   const Process& server() const { return *server_; }

@@ -192,6 +192,33 @@ TEST_F(Turns, ARefusalLooksAtEachKindOfHostOnce) {
   EXPECT_LT(TakeChecks(), kHosts / 2);
 }
 
+TEST_F(Turns, ManyWaitingJobsAreDescribedInSteps) {
+  for (int host = 0; host < 200; ++host) world.AddHost({.memory_mib = 1000 + host});
+  Batches batch(world);
+  Ids jobs{batch.Submit()};
+  batch.Terminate(jobs[0]);
+  for (int kind = 1; kind < 100; ++kind) {
+    jobs.push_back(
+        world
+            .Call<v1::SubmitJobResponse>(StrCat(
+                "jobName: j, jobDefinition: work, jobQueue: main, containerOverrides: {memory: ",
+                5000 + kind, "}"))
+            .job_id());
+  }
+  std::ranges::reverse(jobs);
+  world.AddHost({.memory_mib = 999});
+  const auto answer =
+      world.Submit("DescribeJobs", StrCat("jobs: ['", absl::StrJoin(jobs, "', '"), "']"));
+  EXPECT_TRUE(ServesTheQuietClusterAtOnce());
+  EXPECT_FALSE(answer->has_value());
+  world.Settle();
+  Ids described;
+  for (const v1::JobDetail& job :
+       static_cast<const v1::DescribeJobsResponse&>(*answer->value().value()).jobs())
+    described.push_back(job.job_id());
+  EXPECT_EQ(described, jobs);
+}
+
 TEST_F(Turns, ServicesCannotAskForMoreTasksThanMayLive) {
   const std::string largest = "taskDefinition: brief, desiredCount: 100000, serviceName: s";
   std::vector<std::shared_ptr<World::Answer>> answers;

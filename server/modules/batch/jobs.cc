@@ -4,6 +4,9 @@
 #include "server/modules/batch/job_view.h"
 #include "server/modules/batch/module.h"
 #include "server/rpc/errors.h"
+#include "server/rpc/page.h"
+#include "server/rpc/steps.h"
+#include "storage/archive.h"
 
 namespace berth::batch {
 namespace {
@@ -27,16 +30,48 @@ absl::Status Stop(Call& call, const std::string& id, const std::string& reason, 
   return absl::OkStatus();
 }
 
+// A DescribeJobs call. Saying why a job waits can take a look at every instance, so a call that
+// names many such jobs takes several steps.
+struct JobDescriber {
+  Steps::Progress operator()() {
+    Overlay& history = call.archive.rows();
+    history.GatherMisses();
+    JobReporter reporter = call.scheduler.jobs().Reporter();
+    v1::DescribeJobsResponse part;
+    int end = next;
+    absl::Status status;
+    for (int32_t effort = 0;
+         status.ok() && end < request.jobs_size() && effort < Page::kMaxScanCost; ++end) {
+      const absl::StatusOr<std::optional<FoundJob>> found = FindJob(call, request.jobs(end));
+      status = found.status();
+      if (found.ok() && *found) ShowJob(call, reporter, **found, *part.add_jobs());
+      effort += reporter.TakeEffort();
+    }
+    if (history.has_missed()) return Steps::kMore;
+    if (!status.ok()) {
+      reply(std::move(status));
+      return Steps::kDone;
+    }
+    for (v1::JobDetail& job : *part.mutable_jobs()) *response->add_jobs() = std::move(job);
+    next = end;
+    if (next < request.jobs_size()) return Steps::kMore;
+    reply(std::move(response));
+    return Steps::kDone;
+  }
+
+  Call call;
+  v1::DescribeJobsRequest request;
+  Reply reply;
+  std::unique_ptr<v1::DescribeJobsResponse> response = std::make_unique<v1::DescribeJobsResponse>();
+  int next = 0;
+};
+
 }  // namespace
 
-absl::Status DescribeJobs(Call& call, const v1::DescribeJobsRequest& request,
-                          v1::DescribeJobsResponse& response) {
+absl::Status DescribeJobs(Call& call, const v1::DescribeJobsRequest& request, const Reply& reply) {
   RETURN_IF_ERROR(CheckCount("jobs", request.jobs_size(), 0, kMaxJobsPerCall));
-  JobReporter reporter = call.scheduler.jobs().Reporter();
-  for (const std::string& id : request.jobs()) {
-    ASSIGN_OR_RETURN(const std::optional<FoundJob> found, FindJob(call, id));
-    if (found) ShowJob(call, reporter, *found, *response.add_jobs());
-  }
+  JobDescriber describer{call, request, reply};
+  if (describer() == Steps::kMore) call.steps.Add(FlowOf(kJobKind), std::move(describer));
   return absl::OkStatus();
 }
 

@@ -40,7 +40,7 @@ BERTH_HANDLER(DescribeJobDefinitions);
 BERTH_HANDLER(SubmitJob);
 
 // jobs.cc
-BERTH_HANDLER(DescribeJobs);
+absl::Status DescribeJobs(Call& call, const v1::DescribeJobsRequest& request, const Reply& reply);
 BERTH_HANDLER(CancelJob);
 BERTH_HANDLER(TerminateJob);
 
