@@ -28,8 +28,8 @@ Request Make(const Pieces&... yaml) {
   return request;
 }
 
-// Calls a method with such a request, and returns the response.
-std::unique_ptr<Message> Call(Client& client, absl::string_view method, const std::string& yaml);
+// Calls the named method with such a request, and returns the response.
+std::unique_ptr<Message> Call(Client& client, absl::string_view name, const std::string& yaml);
 
 // Makes `count` calls, several at a time and in order. `yaml` gives the request for each number.
 template <typename Response, typename Request>
