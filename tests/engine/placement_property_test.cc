@@ -16,6 +16,8 @@ namespace {
 using absl::StrCat;
 
 constexpr int kSeeds = 25;
+constexpr char kSubnetInEachZone[] =
+    "subnets: [{id: a, zone: a, cidr: 10.0.0.0/24}, {id: b, zone: b, cidr: 10.1.0.0/24}]";
 constexpr const char* kSubnetConfig =
     "subnets: [{id: a, zone: a, cidr: 10.0.0.0/28}, {id: b, zone: b, cidr: 10.1.0.0/24}]";
 
@@ -259,9 +261,7 @@ TEST(PlacementProperty, AnExplanationIsThatOfAScanOfEveryInstance) {
   for (uint64_t seed = 1; seed <= 2 * kSeeds; ++seed) {
     SCOPED_TRACE(StrCat("seed ", seed));
     SeededRandom rng(seed);
-    World world(
-        "subnets: [{id: a, zone: a, cidr: 10.0.0.0/24}, {id: b, zone: b, cidr: 10.1.0.0/24}]",
-        seed);
+    World world(kSubnetInEachZone, seed);
     const std::vector<Job> jobs = Populate(world, rng, 0);
     for (const HostSpec& type : {RandomHost(rng), RandomHost(rng)}) {
       for (int copy = 0; copy < 6; ++copy) world.AddHost(type);
@@ -293,9 +293,7 @@ TEST(PlacementProperty, AnExplanationsRemedyGetsTheTaskPlaced) {
   for (uint64_t seed = 1; seed <= 8 * kSeeds; ++seed) {
     SCOPED_TRACE(StrCat("seed ", seed));
     SeededRandom rng(seed);
-    World world(
-        "subnets: [{id: a, zone: a, cidr: 10.0.0.0/24}, {id: b, zone: b, cidr: 10.1.0.0/24}]",
-        seed);
+    World world(kSubnetInEachZone, seed);
     const std::vector<Job> jobs = Populate(world, rng, 1 + rng.Below(5));
     for (const Job& job : jobs) world.Run(job.definition, "count: 12, " + LaunchOf(job));
     if (rng.Below(3) == 0) world.hosts()[0].Disconnect();
