@@ -1,19 +1,27 @@
 #include "protocol/channel.h"
 
+#include <grpc/grpc.h>
 #include <grpcpp/client_context.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 
 #include <algorithm>
 
+#include "absl/base/call_once.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 
 namespace berth {
 
+void KeepGrpcUntilExit() {
+  static absl::once_flag once;
+  absl::call_once(once, grpc_init);
+}
+
 std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address,
                                            const ChannelSecurity& security,
                                            grpc::ChannelArguments& arguments) {
+  KeepGrpcUntilExit();
   if (!security.tls) {
     return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
   }

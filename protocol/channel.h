@@ -27,6 +27,10 @@ struct ChannelSecurity {
   std::string key_pem;
 };
 
+// Keeps gRPC from shutting itself down when its last object goes. After a write to a full socket,
+// that shutdown can wait ten seconds for a poller that has nothing left to do.
+void KeepGrpcUntilExit();
+
 std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address,
                                            const ChannelSecurity& security,
                                            grpc::ChannelArguments& arguments);

@@ -19,6 +19,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "berth/peer/v1/peer.pb.h"
+#include "protocol/channel.h"
 #include "protocol/error_cause.h"
 #include "server/auth/authenticator.h"
 #include "server/config/listen_address.h"
@@ -450,6 +451,7 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const std::string&
                                                               const Endpoints& endpoints,
                                                               const Authenticator& authenticator,
                                                               const Certificates* certificates) {
+  KeepGrpcUntilExit();
   gpr_set_log_function([](gpr_log_func_args* entry) {
     Log(LogLevel::kDebug, "gRPC", {{"detail", entry->message}});
   });
