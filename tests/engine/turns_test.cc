@@ -97,6 +97,21 @@ TEST_F(Turns, ManyTasksAreStoppedInStepsAndTheCallIsAnsweredAtTheEnd) {
   EXPECT_EQ(response.failures_size(), 1);
 }
 
+TEST_F(Turns, DescribingManyTasksTakesManyTurnsAndKeepsTheirOrder) {
+  world.AddHost(kHuge);
+  const Ids tasks = world.Run("brief", "count: 999");
+  const auto answer = world.Submit("DescribeTasks",
+                                   StrCat("tasks: ['", absl::StrJoin(tasks, "', '"), "', nosuch]"));
+  EXPECT_TRUE(ServesTheQuietClusterAtOnce());
+  EXPECT_FALSE(answer->has_value());
+  world.Settle();
+  const auto& response = static_cast<const v1::DescribeTasksResponse&>(*answer->value().value());
+  ASSERT_EQ(response.tasks_size(), 999);
+  for (int index = 0; index < 999; ++index)
+    EXPECT_TRUE(response.tasks(index).task_arn().ends_with(tasks[index]));
+  EXPECT_EQ(response.failures_size(), 1);
+}
+
 TEST_F(Turns, AStepIsNotKeptBehindThoseOfAnotherCluster) {
   world.AddHost(kHuge);
   const std::string stop = StrCat("tasks: ['", world.Run("brief")[0], "']");

@@ -3,10 +3,9 @@
 #include "scheduler/scheduler.h"
 #include "server/modules/batch/job_view.h"
 #include "server/modules/batch/module.h"
+#include "server/rpc/answer_in_steps.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/page.h"
-#include "server/rpc/steps.h"
-#include "storage/archive.h"
 
 namespace berth::batch {
 namespace {
@@ -30,48 +29,23 @@ absl::Status Stop(Call& call, const std::string& id, const std::string& reason, 
   return absl::OkStatus();
 }
 
-// A DescribeJobs call. Saying why a job waits can take a look at every instance, so a call that
-// names many such jobs takes several steps.
-struct JobDescriber {
-  Steps::Progress operator()() {
-    Overlay& history = call.archive.rows();
-    history.GatherMisses();
-    JobReporter reporter = call.scheduler.jobs().Reporter();
-    v1::DescribeJobsResponse part;
-    int end = next;
-    absl::Status status;
-    for (int32_t effort = 0;
-         status.ok() && end < request.jobs_size() && effort < Page::kMaxScanCost; ++end) {
-      const absl::StatusOr<std::optional<FoundJob>> found = FindJob(call, request.jobs(end));
-      status = found.status();
-      if (found.ok() && *found) ShowJob(call, reporter, **found, *part.add_jobs());
-      effort += reporter.TakeEffort();
-    }
-    if (history.has_missed()) return Steps::kMore;
-    if (!status.ok()) {
-      reply(std::move(status));
-      return Steps::kDone;
-    }
-    for (v1::JobDetail& job : *part.mutable_jobs()) *response->add_jobs() = std::move(job);
-    next = end;
-    if (next < request.jobs_size()) return Steps::kMore;
-    reply(std::move(response));
-    return Steps::kDone;
-  }
-
-  Call call;
-  v1::DescribeJobsRequest request;
-  Reply reply;
-  std::unique_ptr<v1::DescribeJobsResponse> response = std::make_unique<v1::DescribeJobsResponse>();
-  int next = 0;
-};
-
 }  // namespace
 
 absl::Status DescribeJobs(Call& call, const v1::DescribeJobsRequest& request, const Reply& reply) {
   RETURN_IF_ERROR(CheckCount("jobs", request.jobs_size(), 0, kMaxJobsPerCall));
-  JobDescriber describer{call, request, reply};
-  if (describer() == Steps::kMore) call.steps.Add(FlowOf(kJobKind), std::move(describer));
+  const auto describe = [request](Call& call, StepItems& items,
+                                  v1::DescribeJobsResponse& response) -> absl::Status {
+    JobReporter reporter = call.scheduler.jobs().Reporter();
+    while (const std::optional<int> index = items.Take()) {
+      ASSIGN_OR_RETURN(const std::optional<FoundJob> found, FindJob(call, request.jobs(*index)));
+      if (found) ShowJob(call, reporter, *found, *response.add_jobs());
+      // Saying why a job waits can take a look at every instance.
+      items.Charge(reporter.TakeEffort() * StepItems::kBudget / Page::kMaxScanCost);
+    }
+    return absl::OkStatus();
+  };
+  AnswerInSteps<v1::DescribeJobsResponse>(call, FlowOf(kJobKind), request.jobs_size(), reply,
+                                          describe);
   return absl::OkStatus();
 }
 

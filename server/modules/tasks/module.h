@@ -23,7 +23,7 @@ absl::Status StartTask(Call& call, const v1::StartTaskRequest& request, const Re
 // tasks.cc
 BERTH_HANDLER(StopTask);
 absl::Status StopTasks(Call& call, const v1::StopTasksRequest& request, const Reply& reply);
-BERTH_HANDLER(DescribeTasks);
+absl::Status DescribeTasks(Call& call, const v1::DescribeTasksRequest& request, const Reply& reply);
 BERTH_HANDLER(ListTasks);
 
 // task_protection.cc

@@ -1,3 +1,4 @@
+#include "absl/container/flat_hash_set.h"
 #include "base/status.h"
 #include "model/state_tables.h"
 #include "model/task_labels.h"
@@ -7,20 +8,19 @@
 #include "server/lookup/lookup.h"
 #include "server/modules/tasks/module.h"
 #include "server/modules/tasks/task_view.h"
+#include "server/rpc/answer_in_steps.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/field_rules.h"
 #include "server/rpc/page.h"
-#include "server/rpc/steps.h"
 #include "storage/archive.h"
 
 namespace berth::tasks {
 namespace {
 
 constexpr int kMaxStopsPerCall = 10'000;
-constexpr int32_t kStopsPerStep = 128;
 constexpr size_t kMaxReasonLength = 1024;
 // Explaining a wait can look at every instance, so one call explains only a few tasks.
-constexpr int kMaxExplanationsPerCall = 10;
+constexpr size_t kMaxExplanationsPerCall = 10;
 
 // Reading a task from the archive costs this many times as much as looking at a live one, and
 // once more for each of its KiB.
@@ -117,38 +117,23 @@ class TaskLister {
   std::vector<std::pair<TaskLabel, std::string>> filters_;
 };
 
-// A StopTasks call, which stops a bounded number of tasks in each step.
-struct BulkStop {
-  Steps::Progress operator()() {
-    for (int32_t budget = kStopsPerStep; next < request.tasks_size(); ++next) {
-      if (budget <= 0) return Steps::kMore;
-      const std::string& reference = request.tasks(next);
-      const absl::StatusOr<TaskPtr> task = FindTask(call, cluster, reference);
-      if (IsColdRead(task.status())) return Steps::kMore;
-      if (!task.ok()) {
-        reply(task.status());
-        return Steps::kDone;
-      }
-      if (*task == nullptr) {
-        SetMissing(call, cluster, "task", reference, *response->add_failures());
-        --budget;
-        continue;
-      }
-      response->add_task_ids((*task)->id.ToString());
-      call.transaction.StopTask(**task, StopCause::ByUser(request.reason()));
-      budget -= CostOfChanging(*(*task)->task_template);
+// Visits the tasks of one step, and adds a failure for each reference that names none.
+absl::Status ForEachTask(Call& call, const Cluster& cluster,
+                         const google::protobuf::RepeatedPtrField<std::string>& references,
+                         StepItems& items,
+                         google::protobuf::RepeatedPtrField<v1::Failure>& failures,
+                         absl::FunctionRef<void(int index, const Task&)> visit) {
+  while (const std::optional<int> index = items.Take()) {
+    ASSIGN_OR_RETURN(const TaskPtr task, FindTask(call, cluster, references[*index]));
+    if (task == nullptr) {
+      SetMissing(call, cluster, "task", references[*index], *failures.Add());
+      continue;
     }
-    reply(std::move(response));
-    return Steps::kDone;
+    visit(*index, *task);
+    items.Charge(CostOfChanging(*task->task_template) - 1);
   }
-
-  Call call;
-  const Cluster& cluster;
-  v1::StopTasksRequest request;
-  Reply reply;
-  std::unique_ptr<v1::StopTasksResponse> response = std::make_unique<v1::StopTasksResponse>();
-  int next = 0;
-};
+  return absl::OkStatus();
+}
 
 }  // namespace
 
@@ -166,30 +151,39 @@ absl::Status StopTasks(Call& call, const v1::StopTasksRequest& request, const Re
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
   RETURN_IF_ERROR(CheckCount("tasks", request.tasks_size(), 1, kMaxStopsPerCall));
   RETURN_IF_ERROR(CheckLength("reason", request.reason(), kMaxReasonLength));
-  call.steps.Add(FlowOf(cluster->name()), BulkStop{call, *cluster, request, reply});
+  const auto stop = [cluster, request](Call& call, StepItems& items,
+                                       v1::StopTasksResponse& response) {
+    return ForEachTask(call, *cluster, request.tasks(), items, *response.mutable_failures(),
+                       [&](int /*index*/, const Task& task) {
+                         response.add_task_ids(task.id.ToString());
+                         call.transaction.StopTask(task, StopCause::ByUser(request.reason()));
+                       });
+  };
+  AnswerInSteps<v1::StopTasksResponse>(call, FlowOf(cluster->name()), request.tasks_size(), reply,
+                                       stop);
   return absl::OkStatus();
 }
 
 absl::Status DescribeTasks(Call& call, const v1::DescribeTasksRequest& request,
-                           v1::DescribeTasksResponse& response) {
+                           const Reply& reply) {
   ASSIGN_OR_RETURN(const Cluster* cluster, RequireCluster(call, request.cluster()));
   RETURN_IF_ERROR(CheckCount("tasks", request.tasks_size(), 1, kMaxNamesPerCall));
-  const bool with_tags = Includes(request, "TAGS");
-  int explained = 0;
-  for (const std::string& reference : request.tasks()) {
-    ASSIGN_OR_RETURN(const TaskPtr task, FindTask(call, *cluster, reference));
-    if (task == nullptr) {
-      SetMissing(call, *cluster, "task", reference, *response.add_failures());
-      continue;
-    }
-    v1::Task& shown = *response.add_tasks();
-    ShowTask(call.arns, *task, with_tags, shown);
-    if (!task->waiting() || call.wire == Wire::kGrpc) continue;
-    ShowWhyWaiting(++explained <= kMaxExplanationsPerCall
-                       ? SummaryOf(call.scheduler.placers().Explain(*task))
-                       : "It is waiting for room. Describe this task by itself to see why.",
-                   shown);
-  }
+  auto describe = [cluster, request, explained = absl::flat_hash_set<int>()](
+                      Call& call, StepItems& items, v1::DescribeTasksResponse& response) mutable {
+    const auto show = [&](int index, const Task& task) {
+      v1::Task& shown = *response.add_tasks();
+      ShowTask(call.arns, task, Includes(request, "TAGS"), shown);
+      if (!task.waiting() || call.wire == Wire::kGrpc) return;
+      if (explained.size() < kMaxExplanationsPerCall) explained.insert(index);
+      ShowWhyWaiting(explained.contains(index)
+                         ? SummaryOf(call.scheduler.placers().Explain(task))
+                         : "It is waiting for room. Describe this task by itself to see why.",
+                     shown);
+    };
+    return ForEachTask(call, *cluster, request.tasks(), items, *response.mutable_failures(), show);
+  };
+  AnswerInSteps<v1::DescribeTasksResponse>(call, FlowOf(cluster->name()), request.tasks_size(),
+                                           reply, std::move(describe));
   return absl::OkStatus();
 }
 
