@@ -9,7 +9,6 @@
 
 #include "server/rpc/call.h"
 #include "server/rpc/steps.h"
-#include "storage/archive.h"
 
 namespace berth {
 
@@ -34,16 +33,16 @@ class StepItems {
   int32_t budget_ = kBudget;
 };
 
-// Answers a call that names `count` items, and handles only a step's worth of them in each turn.
+// Returns the step that answers a call which names `count` items, a step's worth of them at a time.
 //
 // In each step, `handle` is called with the Call, the StepItems and a response, to whose lists it
 // adds. It must be safe to repeat: if the history that a step needs is not cached, what the step
 // has added is thrown away, and its items are handled again.
 template <typename Response, typename Handle>
-void AnswerInSteps(Call& call, size_t flow, int count, Reply reply, Handle handle) {
-  auto step = [call, count, reply = std::move(reply), handle = std::move(handle),
-               response = std::unique_ptr<Response>(), next = 0]() mutable {
-    Overlay& history = call.archive.rows();
+Steps::Step AnswerInSteps(Call& call, int count, Reply reply, Handle handle) {
+  return [call, count, reply = std::move(reply), handle = std::move(handle),
+          response = std::unique_ptr<Response>(), next = 0]() mutable {
+    Overlay& history = call.steps.history();
     history.GatherMisses();
     auto part = std::make_unique<Response>();
     StepItems items(next, count);
@@ -63,7 +62,6 @@ void AnswerInSteps(Call& call, size_t flow, int count, Reply reply, Handle handl
     reply(std::move(response));
     return Steps::kDone;
   };
-  if (step() == Steps::kMore) call.steps.Add(flow, std::move(step));
 }
 
 }  // namespace berth

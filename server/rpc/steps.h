@@ -36,10 +36,15 @@ class Steps {
   static constexpr size_t kOwnFlow = 0;
 
   void Add(size_t flow, Step step) { ready_.Push(flow, {flow, std::move(step)}); }
+  // For a handler that only reads, and usually needs just one step. It takes the first at once.
+  void AddUnlessDone(size_t flow, Step step) {
+    if (step() == kMore) Add(flow, std::move(step));
+  }
   // Takes a first step at once. Only if that leaves more to do is `rest` asked for the later steps.
   void Start(size_t flow, absl::FunctionRef<Progress()> first, absl::FunctionRef<Step()> rest);
 
   void RunNext();
+  Overlay& history() { return history_; }
   bool has_ready() const { return !ready_.empty(); }
   bool empty() const { return ready_.empty() && loading_ == 0; }
 

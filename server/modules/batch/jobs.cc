@@ -44,8 +44,8 @@ absl::Status DescribeJobs(Call& call, const v1::DescribeJobsRequest& request, co
     }
     return absl::OkStatus();
   };
-  AnswerInSteps<v1::DescribeJobsResponse>(call, FlowOf(kJobKind), request.jobs_size(), reply,
-                                          describe);
+  call.steps.AddUnlessDone(FlowOf(kJobKind), AnswerInSteps<v1::DescribeJobsResponse>(
+                                                 call, request.jobs_size(), reply, describe));
   return absl::OkStatus();
 }
 

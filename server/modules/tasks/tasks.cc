@@ -159,8 +159,8 @@ absl::Status StopTasks(Call& call, const v1::StopTasksRequest& request, const Re
                          call.transaction.StopTask(task, StopCause::ByUser(request.reason()));
                        });
   };
-  AnswerInSteps<v1::StopTasksResponse>(call, FlowOf(cluster->name()), request.tasks_size(), reply,
-                                       stop);
+  call.steps.Add(FlowOf(cluster->name()),
+                 AnswerInSteps<v1::StopTasksResponse>(call, request.tasks_size(), reply, stop));
   return absl::OkStatus();
 }
 
@@ -182,8 +182,9 @@ absl::Status DescribeTasks(Call& call, const v1::DescribeTasksRequest& request,
     };
     return ForEachTask(call, *cluster, request.tasks(), items, *response.mutable_failures(), show);
   };
-  AnswerInSteps<v1::DescribeTasksResponse>(call, FlowOf(cluster->name()), request.tasks_size(),
-                                           reply, std::move(describe));
+  call.steps.AddUnlessDone(FlowOf(cluster->name()),
+                           AnswerInSteps<v1::DescribeTasksResponse>(call, request.tasks_size(),
+                                                                    reply, std::move(describe)));
   return absl::OkStatus();
 }
 
