@@ -118,11 +118,11 @@ class TaskLister {
 };
 
 // Visits the tasks of one step, and adds a failure for each reference that names none.
-absl::Status ForEachTask(Call& call, const Cluster& cluster,
-                         const google::protobuf::RepeatedPtrField<std::string>& references,
-                         StepItems& items,
-                         google::protobuf::RepeatedPtrField<v1::Failure>& failures,
-                         absl::FunctionRef<void(int index, const Task&)> visit) {
+absl::Status VisitTasksOfStep(Call& call, const Cluster& cluster,
+                              const google::protobuf::RepeatedPtrField<std::string>& references,
+                              StepItems& items,
+                              google::protobuf::RepeatedPtrField<v1::Failure>& failures,
+                              absl::FunctionRef<void(int index, const Task&)> visit) {
   while (const std::optional<int> index = items.Take()) {
     ASSIGN_OR_RETURN(const TaskPtr task, FindTask(call, cluster, references[*index]));
     if (task == nullptr) {
@@ -153,11 +153,11 @@ absl::Status StopTasks(Call& call, const v1::StopTasksRequest& request, const Re
   RETURN_IF_ERROR(CheckLength("reason", request.reason(), kMaxReasonLength));
   const auto stop = [cluster, request](Call& call, StepItems& items,
                                        v1::StopTasksResponse& response) {
-    return ForEachTask(call, *cluster, request.tasks(), items, *response.mutable_failures(),
-                       [&](int /*index*/, const Task& task) {
-                         response.add_task_ids(task.id.ToString());
-                         call.transaction.StopTask(task, StopCause::ByUser(request.reason()));
-                       });
+    return VisitTasksOfStep(call, *cluster, request.tasks(), items, *response.mutable_failures(),
+                            [&](int /*index*/, const Task& task) {
+                              response.add_task_ids(task.id.ToString());
+                              call.transaction.StopTask(task, StopCause::ByUser(request.reason()));
+                            });
   };
   call.steps.Add(FlowOf(cluster->name()),
                  AnswerInSteps<v1::StopTasksResponse>(call, request.tasks_size(), reply, stop));
@@ -180,7 +180,8 @@ absl::Status DescribeTasks(Call& call, const v1::DescribeTasksRequest& request,
                          : "It is waiting for room. Describe this task by itself to see why.",
                      shown);
     };
-    return ForEachTask(call, *cluster, request.tasks(), items, *response.mutable_failures(), show);
+    return VisitTasksOfStep(call, *cluster, request.tasks(), items, *response.mutable_failures(),
+                            show);
   };
   call.steps.AddUnlessDone(FlowOf(cluster->name()),
                            AnswerInSteps<v1::DescribeTasksResponse>(call, request.tasks_size(),
