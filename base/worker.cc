@@ -6,11 +6,14 @@
 
 namespace berth {
 
-Worker::Worker(const char* thread_name)
-    : thread_([this, thread_name](const std::stop_token& stop) {
-        pthread_setname_np(pthread_self(), thread_name);
-        Run(stop);
-      }) {}
+Worker::Worker(const char* thread_name, int threads) {
+  for (int count = 0; count < threads; ++count) {
+    threads_.emplace_back([this, thread_name](const std::stop_token& stop) {
+      pthread_setname_np(pthread_self(), thread_name);
+      Run(stop);
+    });
+  }
+}
 
 void Worker::Post(absl::AnyInvocable<void()> work) {
   {

@@ -6,16 +6,17 @@
 #include <deque>
 #include <stop_token>
 #include <thread>
+#include <vector>
 
 #include "base/mutex.h"
 
 namespace berth {
 
-// Runs functions in order, on a thread of its own. Any thread may post one. Its owner must limit
+// Starts functions in order, on threads of its own. Any thread may post one. Its owner must limit
 // how many wait.
 class Worker {
  public:
-  explicit Worker(const char* thread_name);
+  explicit Worker(const char* thread_name, int threads = 1);
   // Runs the functions that are still queued before it returns.
   ~Worker() = default;
 
@@ -27,7 +28,7 @@ class Worker {
   Mutex mutex_;
   std::condition_variable_any posted_;
   std::deque<absl::AnyInvocable<void()>> waiting_ ABSL_GUARDED_BY(mutex_);
-  std::jthread thread_;
+  std::vector<std::jthread> threads_;
 };
 
 }  // namespace berth

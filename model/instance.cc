@@ -140,9 +140,9 @@ int32_t Instance::GpusInService() const {
 }
 
 bool Instance::HasWork() const {
-  return MayHaveUnknownWork() || std::ranges::any_of(tasks, [](const auto& entry) {
-           return !entry.second->task_template->daemon();
-         });
+  return MayHaveUnknownWork() || has_unstored_output ||
+         std::ranges::any_of(
+             tasks, [](const auto& entry) { return !entry.second->task_template->daemon(); });
 }
 
 bool Instance::IsAccountedFor() const {

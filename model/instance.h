@@ -128,7 +128,8 @@ struct Instance {
   }
   const Gpu* FindGpu(absl::string_view gpu_id) const;
   int32_t GpusInService() const;
-  // Returns whether it runs a task that is not a daemon's, or may run unknown tasks.
+  // Returns whether it runs a task that is not a daemon's, may run unknown tasks, or has output
+  // that would be lost with it.
   bool HasWork() const;
   bool MayHaveUnknownWork() const { return unaccounted || !unknown_tasks.empty(); }
   // Returns whether `usage` counts everything that the host runs.
@@ -188,6 +189,8 @@ struct Instance {
   absl::btree_map<uint64_t, const Task*> tasks;
   // This is the agent's description of a shortage, or empty if there is none. It is not stored.
   std::string disk_shortage;
+  // Its agent says that a stopped task's output has yet to reach the log store. It is not stored.
+  bool has_unstored_output = false;
   // This says why its agent cannot use the container engine, or is empty. Loading clears it.
   std::string engine_problem;
   bool dirty = false;  // It has changed in the open transaction.

@@ -170,6 +170,14 @@ absl::btree_map<std::string, std::string> JobSpec::AllTags() const {
   return Overlaid(definition_.document().tags(), request_.tags());
 }
 
+const v1::LogConfiguration& JobSpec::LogsOf(std::optional<int32_t> node) const {
+  const auto& document = definition_.document();
+  if (!multi_node()) return document.container_properties().log_configuration();
+  const int32_t range =
+      RangesOfNodes(Nodes()).at(node.value_or(document.node_properties().main_node()));
+  return document.node_properties().node_range_properties(range).container().log_configuration();
+}
+
 v1::NodeProperties JobSpec::Nodes() const {
   v1::NodeProperties nodes = definition_.document().node_properties();
   if (!multi_node()) {

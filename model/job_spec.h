@@ -14,6 +14,8 @@ namespace berth {
 
 // The name of the one container of a job's task, as in Batch.
 inline constexpr absl::string_view kJobContainer = "default";
+// The family of a job definition's task definitions is its name after this.
+inline constexpr absl::string_view kJobFamilyPrefix = "batch-";
 
 // Every node of every multi-node job is in this task group. Nodes use their host's network, so no
 // two tasks of the group share a host.
@@ -60,6 +62,9 @@ class JobSpec {
   absl::btree_map<std::string, std::string> Parameters() const;
   // Returns the definition's tags, overlaid with the job's.
   absl::btree_map<std::string, std::string> AllTags() const;
+
+  // Returns where the output of the job, or of one of its nodes, goes.
+  const v1::LogConfiguration& LogsOf(std::optional<int32_t> node) const;
 
   // Returns the nodes with overrides and parameters applied. A job that is not multi-node has one
   // node, in one range.

@@ -2,7 +2,7 @@
 berth_library(server berth_codec berth_scheduler berth_storage ALONE wires/dns/dns_zone.cc)
 target_link_libraries(berth_server PRIVATE gRPC::grpc++ gRPC::grpc++_reflection
                                            prometheus-cpp::core Boost::headers OpenSSL::SSL
-                                           PkgConfig::LDNS pugixml::pugixml)
+                                           PkgConfig::LDNS PkgConfig::RE2 pugixml::pugixml)
 
 # The console's files are served as they are, so the build needs no Node.js.
 set(web ${CMAKE_CURRENT_SOURCE_DIR}/wires/console/web)

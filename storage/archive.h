@@ -18,7 +18,6 @@ struct ArchiveLimits {
   Retention history{absl::Hours(7 * 24), int64_t{1024} << 20};
   int64_t max_event_bytes = int64_t{64} << 20;
   int64_t max_tail_bytes = int64_t{512} << 20;
-  int32_t tail_bytes_per_container = 64 << 10;
 };
 
 template <>

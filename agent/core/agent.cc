@@ -7,7 +7,6 @@
 #include "agent/core/exec_sessions.h"
 #include "agent/core/identity.h"
 #include "agent/core/inventory.h"
-#include "agent/core/tail_readers.h"
 #include "base/crypto.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -31,13 +30,13 @@ int64_t StartOfNewLedger(const v1::SavedInstance& instance, const Agent::Setting
 Agent::Agent(Environment env, Settings settings, SavedState saved)
     : env_(env),
       describe_host_(std::move(settings.describe_host)),
-      keeps_output_(settings.keeps_output),
       instance_(std::move(saved.instance)),
       work_timer_(env.clock),
       ledger_(env.store, std::move(saved.ledger), settings.retention.outcomes,
               StartOfNewLedger(instance_, settings, env.clock.NowMicros()), env.clock.NowMicros()),
       tasks_(*this, env.clock, env.runtime, env.store, ledger_, std::move(settings.boot_id),
              settings.retention),
+      logs_(env.clock, [this] { OnWork(); }),
       session_(*this, env.clock, env.link, settings.seed) {
   // If the time of an interruption notice has passed and the host is still here, the host was
   // either restarted or spared, so the notice no longer applies.
@@ -123,6 +122,7 @@ void Agent::FillHello(v1::Hello& hello) {
   describe_host_(hello);
   hello.set_disk_shortage(disk_shortage_sent_ = disk_shortage_);
   hello.set_engine_problem(engine_problem_sent_ = engine_problem_);
+  hello.set_has_unstored_output(unstored_output_sent_ = logs_.HasUnstoredOutput());
   hello.set_instance_id(instance_.instance_id());
   hello.set_host_key(instance_.host_key());
   hello.set_credential(instance_.credential());
@@ -177,9 +177,7 @@ absl::Status Agent::OnWelcome(const v1::ServerMessage& message) {
   owes_inventory_ = false;
   report_in_flight_ = false;
   faults_in_flight_ = 0;
-  if (const int32_t bytes = message.welcome().tail_bytes(); bytes > 0 && keeps_output_) {
-    tails_ = std::make_unique<TailReaders>(env_.clock, bytes, [this] { OnWork(); });
-  }
+  logs_.OnWelcome(message.welcome());
   tasks_.ReportUnacknowledgedAgain();
   OnWork();
   env_.observer.OnWelcomed(message.welcome());
@@ -210,8 +208,8 @@ absl::Status Agent::OnMessage(v1::ServerMessage& message) {
   if (message.has_firewall_update()) env_.observer.OnFirewallUpdate(message.firewall_update());
   if (message.has_prefetch()) OnPrefetch(message.prefetch());
   if (message.has_volume_list()) OnVolumeList(message.volume_list());
-  if (message.has_log_open()) OnLogOpen(message.log_open());
-  if (message.has_log_flow()) OnLogFlow(message.log_flow());
+  if (message.has_log_ack()) logs_.OnAck(message.log_ack());
+  if (message.has_log_open()) RefuseLogOpen(message.log_open());
   if (message.has_exec()) {
     if (execs_ == nullptr)
       execs_ = std::make_unique<ExecSessions>(tasks_, session_, [this] { OnWork(); });
@@ -299,6 +297,26 @@ void Agent::OnPrefetch(const v1::Prefetch& request) {
   });
 }
 
+// Without an answer, the server's client would wait for ever.
+void Agent::RefuseLogOpen(const v1::LogOpen& open) {
+  v1::AgentMessage message;
+  v1::LogData& data = *message.mutable_log_data();
+  data.set_stream_id(open.stream_id());
+  data.set_end(true);
+  data.set_error("the host keeps the output until the server has been upgraded, and then sends it");
+  session_.Send(message);
+}
+
+void Agent::OnForget(const Task& task) {
+  logs_.Forget(task);
+  if (execs_ != nullptr) execs_->Forget(task);
+}
+
+void Agent::DropStreams() {
+  execs_ = nullptr;
+  volume_watch_ = nullptr;
+}
+
 void Agent::OnWork() {
   if (std::exchange(work_is_due_, true)) return;
   work_timer_.Set(absl::ZeroDuration(), [this] { Work(); });
@@ -308,6 +326,7 @@ void Agent::Work() {
   if (lifecycle_ == Lifecycle::kFinished) return;
   tasks_.Advance();
   work_is_due_ = false;
+  if (logs_.Advance()) tasks_.RemoveExpired();
   if (session_.IsWelcomed()) {
     if (owes_inventory_) SendInventory();
     SendReport();
@@ -340,6 +359,14 @@ void Agent::SendInventory() {
   }
 }
 
+void Agent::SendLogs() {
+  std::optional<v1::LogBatch> batch = logs_.TakeBatch();
+  if (!batch) return;
+  v1::AgentMessage message;
+  *message.mutable_log_batch() = *std::move(batch);
+  session_.Send(message);
+}
+
 void Agent::SendReport() {
   if (report_in_flight_) return;
   v1::AgentMessage message;
@@ -352,6 +379,8 @@ void Agent::SendReport() {
   if (engine_problem_ != engine_problem_sent_) {
     report.set_engine_problem(engine_problem_sent_ = engine_problem_);
   }
+  if (logs_.HasUnstoredOutput() != unstored_output_sent_)
+    report.set_has_unstored_output(unstored_output_sent_ = !unstored_output_sent_);
   interruption_in_flight_ = instance_.interrupt_at();
   if (interruption_in_flight_ != 0) {
     // Send the time left and not the deadline, because the server's clock may differ from ours.
@@ -359,7 +388,7 @@ void Agent::SendReport() {
     report.set_interruption_seconds(
         static_cast<int32_t>(std::clamp<int64_t>(absl::ToInt64Seconds(left), 0, INT32_MAX)));
   } else if (report.tasks().empty() && report.gpu_faults().empty() && !report.has_disk_shortage() &&
-             !report.has_engine_problem()) {
+             !report.has_engine_problem() && !report.has_has_unstored_output()) {
     return;
   }
   report.set_id(++last_report_id_);

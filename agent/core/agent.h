@@ -7,9 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/btree_map.h"
 #include "agent/core/found_task.h"
-#include "agent/core/log_stream.h"
+#include "agent/core/log_shipper.h"
 #include "agent/core/outcome_ledger.h"
 #include "agent/core/server_session.h"
 #include "agent/core/task_set.h"
@@ -17,7 +16,6 @@
 namespace berth::agent {
 
 class ExecSessions;
-class TailReaders;
 
 // Keeps one host's tasks in step with the server. It has no thread, socket or file of its own, and
 // it is deterministic: the same calls in the same order have the same effects.
@@ -59,8 +57,6 @@ class Agent final : private ServerSession::Owner, private TaskSet::Owner {
     std::function<void(v1::Hello&)> describe_host;
     std::string boot_id;  // Changes when the host reboots.
     Retention retention;
-    // False for simulated hosts, where missing task output is not an error.
-    bool keeps_output = true;
     uint64_t seed = 1;
     // The tasks that have containers on the host. Those that have no record are adopted.
     std::vector<FoundTask> found;
@@ -105,7 +101,9 @@ class Agent final : private ServerSession::Owner, private TaskSet::Owner {
   void OnDisconnected(const absl::Status& why) override;
   void OnDismissed(const v1::Dismissal& dismissal) override;
   void OnWork() override;
-  std::optional<v1::TaskTail> TakeTail(Task& task) override;
+  void OnAdvanced(Task& task) override { logs_.Follow(task); }
+  bool DelaysReport(const Task& task) const override { return logs_.DelaysReport(task); }
+  bool DelaysRemoval(const Task& task) const override { return logs_.DelaysRemoval(task); }
   void OnForget(const Task& task) override;
 
   absl::Status OnAssignments(v1::Assignments& assignments);
@@ -116,10 +114,8 @@ class Agent final : private ServerSession::Owner, private TaskSet::Owner {
   // Saves the highest commit number seen, if it has risen. Most messages only raise it in memory,
   // and those that change what the host runs or may forget also save it.
   void SaveCommit();
-  void OnLogOpen(const v1::LogOpen& open);
-  void OnLogFlow(const v1::LogFlow& flow);
-  void EndLogStream(uint64_t stream_id, std::string error);
-  // Drops the log streams, tail readers, exec sessions and volume watch of an ended connection.
+  void RefuseLogOpen(const v1::LogOpen& open);
+  // Drops the exec sessions and the volume watch of an ended connection.
   void DropStreams();
 
   // Advances the tasks and sends what is waiting. It runs once for many events, so that their
@@ -133,7 +129,6 @@ class Agent final : private ServerSession::Owner, private TaskSet::Owner {
 
   const Environment env_;
   const std::function<void(v1::Hello&)> describe_host_;
-  const bool keeps_output_;
   v1::SavedInstance instance_;
   uint64_t saved_commit_ = instance_.commit();
   Lifecycle lifecycle_ = Lifecycle::kActive;
@@ -141,6 +136,7 @@ class Agent final : private ServerSession::Owner, private TaskSet::Owner {
   bool work_is_due_ = false;
   OutcomeLedger ledger_;
   TaskSet tasks_;
+  LogShipper logs_;
   std::vector<v1::HeldTask> leftovers_;
   ServerSession session_;
   std::string disk_shortage_;
@@ -156,9 +152,8 @@ class Agent final : private ServerSession::Owner, private TaskSet::Owner {
   int faults_in_flight_ = 0;
   std::string disk_shortage_sent_;
   std::string engine_problem_sent_;
+  bool unstored_output_sent_ = false;
   int64_t interruption_in_flight_ = 0;  // The `interrupt_at` in the unacknowledged report.
-  absl::btree_map<uint64_t, std::unique_ptr<LogStream>> log_streams_;
-  std::unique_ptr<TailReaders> tails_;  // Null if the server stores no output.
   std::unique_ptr<ExecSessions> execs_;
   std::unique_ptr<VolumeWatch> volume_watch_;
 };

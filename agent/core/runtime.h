@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "agent/core/task_spec.h"
+#include "protocol/log_lines.h"
 
 // The interface to whatever runs containers. It is used only on the agent's thread and never blocks
 // that thread: a result arrives later, or from inside the call. A runtime reports only definite
@@ -65,27 +66,26 @@ struct ProbeVerdict {
 
 struct OutputRequest {
   bool follow = false;  // Keep reading until the container's current run ends.
-  std::optional<int32_t> tail_lines;
-  int64_t since = 0;  // In microseconds.
+  std::string cursor;  // Go on after the batch that had this one. If it is empty, start at the top.
+  int64_t last_time = 0;  // That of the last line before the cursor.
 };
 
-// Reads a container's output. It buffers only a bounded amount.
+// Reads a container's output. It buffers about one full batch, and then waits.
 class OutputReader {
  public:
-  static constexpr size_t kMaxBatchBytes = size_t{128} * 1024;
+  enum class State { kEmpty, kHasLines, kFullOrEnded };
 
-  struct Chunk {
-    bool is_stderr = false;
-    std::string data;
-  };
   struct Batch {
-    std::vector<Chunk> chunks;
-    std::optional<absl::Status> end;
+    LogLines lines;
+    std::string cursor;
+    bool has_gap = false;             // One of the lines is a notice that output has been lost.
+    std::optional<absl::Status> end;  // It is UNAVAILABLE if the engine could not be reached.
   };
 
   virtual ~OutputReader() = default;
 
-  // Returns what has arrived since the last call, which may be nothing.
+  virtual State state() const = 0;
+  // Returns what has arrived since the last call.
   virtual Batch Take() = 0;
 };
 
@@ -157,7 +157,9 @@ class Sandbox {
   virtual void Abandon() = 0;
   // Deletes the containers, their output and the task's own volumes.
   virtual void Remove() = 0;
-  // `on_ready` is called when there may be something new to take, and never from inside a call.
+  // Returns false if the container is known to write nothing, so that it needs no log stream.
+  virtual bool HasOutput(int /*index*/) const { return true; }
+  // `on_ready` is called when the reader's state may have changed, and never from inside a call.
   virtual std::unique_ptr<OutputReader> ReadOutput(int index, const std::string& runtime_id,
                                                    const OutputRequest& request,
                                                    std::function<void()> on_ready) = 0;

@@ -184,6 +184,7 @@ bool TaskSet::ReplaceStandIn(Task& task) {
 Task& TaskSet::Add(std::shared_ptr<const TaskSpec> spec, v1::TaskProgress progress) {
   const absl::string_view id = spec->id();
   auto task = std::make_unique<Task>(context_, std::move(spec), std::move(progress));
+  owner_.OnAdvanced(*task);
   return *tasks_.emplace(id, std::move(task)).first->second;
 }
 
@@ -199,11 +200,6 @@ void TaskSet::StopAndRemoveAll() {
   RemoveExpired();
 }
 
-size_t TaskSet::RemoveRetained() {
-  for (const Retained& retained : retained_) retained.task->Remove();
-  return std::exchange(retained_, {}).size();
-}
-
 void TaskSet::Advance() {
   std::vector<Task*> batch;
   while (!awake_.empty()) {
@@ -212,6 +208,7 @@ void TaskSet::Advance() {
     for (Task* task : batch) {
       task->Advance();
       if (ReplaceStandIn(*task)) continue;
+      owner_.OnAdvanced(*task);
       if (task->IsGone()) {
         Forget(*task);
       } else if (removing_all_) {
@@ -232,14 +229,11 @@ void TaskSet::FillReport(v1::Report& report) {
          bytes < kMaxReportBytes) {
     Task& task = *next->second;
     if (task.HasUnreportedStatus() && task.phase() == v1::PHASE_STOPPED) {
-      // Send the output in the same report, because STOPPED may let the host be terminated.
-      std::optional<v1::TaskTail> tail = owner_.TakeTail(task);
-      if (!tail) {
+      // A client that sees STOPPED expects to find all of the output.
+      if (owner_.DelaysReport(task)) {
         ++next;
         continue;
       }
-      if (!tail->containers().empty())
-        bytes += (*report.add_tails() = *std::move(tail)).ByteSizeLong();
       if (!task.progress().acknowledged()) reported_stopped_.push_back(&task);
     }
     // A task that has changed again is skipped here, and returns to the set once it is saved.
@@ -300,14 +294,21 @@ void TaskSet::Retain(Task& task) {
   retained_.push_back({.task = &task, .until = stopped + retention_.time});
 }
 
-void TaskSet::RemoveExpired() {
+size_t TaskSet::RemoveOldest(size_t count) {
   const absl::Time now = context_.clock.Now();
-  while (!retained_.empty() &&
-         (retained_.size() > retention_.tasks || retained_.front().until <= now)) {
-    retained_.front().task->Remove();
-    retained_.pop_front();
+  size_t removed = 0;
+  auto next = retained_.begin();
+  for (size_t seen = 0; next != retained_.end() && (seen < count || next->until <= now); ++seen) {
+    if (!removing_all_ && owner_.DelaysRemoval(*next->task)) {
+      ++next;
+      continue;
+    }
+    next->task->Remove();
+    next = retained_.erase(next);
+    ++removed;
   }
-  if (!retained_.empty()) expiry_.Set(retained_.front().until - now, [this] { RemoveExpired(); });
+  if (next != retained_.end()) expiry_.Set(next->until - now, [this] { RemoveExpired(); });
+  return removed;
 }
 
 void TaskSet::Forget(Task& task) {

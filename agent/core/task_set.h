@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <list>
@@ -31,9 +32,11 @@ class TaskSet {
    public:
     // Asks the owner to call Advance after the current call has returned.
     virtual void OnWork() = 0;
-    // Returns the last output of a STOPPED task, to be reported with it, or nothing while that is
-    // still being read.
-    virtual std::optional<v1::TaskTail> TakeTail(Task& task) = 0;
+    // The task is new, or may have changed.
+    virtual void OnAdvanced(Task& task) = 0;
+    // Whether a STOPPED task's report, or the removal of its containers, must wait for its output.
+    virtual bool DelaysReport(const Task& task) const = 0;
+    virtual bool DelaysRemoval(const Task& task) const = 0;
     // The task is about to be destroyed.
     virtual void OnForget(const Task& task) = 0;
 
@@ -55,7 +58,12 @@ class TaskSet {
   void StopAndRemoveAll();
   // Removes the stopped tasks that the server has acknowledged, without waiting for their retention
   // time. Returns how many there were.
-  size_t RemoveRetained();
+  size_t RemoveRetained() { return RemoveOldest(retained_.size()); }
+  // Removes the stopped tasks that the retention does not keep. The owner calls it when a removal
+  // that it has delayed may go ahead.
+  void RemoveExpired() {
+    RemoveOldest(retained_.size() - std::min(retained_.size(), retention_.tasks));
+  }
   // Runs the tasks that have something to do, until none has.
   void Advance();
 
@@ -101,7 +109,9 @@ class TaskSet {
   bool ReplaceStandIn(Task& task);
   Task& Add(std::shared_ptr<const TaskSpec> spec, v1::TaskProgress progress);
   void Retain(Task& task);
-  void RemoveExpired();
+  // Returns how many it has removed of the oldest `count` retained tasks, and of those past their
+  // time.
+  size_t RemoveOldest(size_t count);
   void Forget(Task& task);
 
   Owner& owner_;

@@ -371,11 +371,12 @@ absl::StatusOr<std::vector<ContainerSummary>> DockerClient::ListLabelled(
   return containers;
 }
 
-absl::Status DockerClient::ReadLogs(const std::string& id, const OutputRequest& request,
+absl::Status DockerClient::ReadLogs(const std::string& id, const LogsQuery& request,
                                     std::function<bool(absl::string_view)> on_bytes, Stop stop,
                                     absl::Duration timeout) {
   std::string target = ContainerPath(id) + "/logs?stdout=1&stderr=1";
   if (request.follow) target += "&follow=1";
+  if (request.timestamps) target += "&timestamps=1";
   if (request.tail_lines) absl::StrAppend(&target, "&tail=", *request.tail_lines);
   if (request.since != 0) absl::StrAppend(&target, "&since=", UnixTime(request.since));
   return Call({.target = std::move(target),

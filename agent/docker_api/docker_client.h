@@ -57,6 +57,13 @@ struct ContainerStorage {
   std::map<std::string, std::string> volume_folders;  // Of the Docker volumes it mounts, by name.
 };
 
+struct LogsQuery {
+  bool follow = false;
+  bool timestamps = false;
+  std::optional<int32_t> tail_lines;
+  int64_t since = 0;  // In microseconds.
+};
+
 struct DockerEvent {
   std::string container_id;
   bool out_of_memory = false;
@@ -117,7 +124,7 @@ class DockerClient {
                                                              bool only_running, Stop stop);
   // Passes the output to `on_bytes` as it arrives. It is framed unless the container has a
   // terminal.
-  absl::Status ReadLogs(const std::string& id, const OutputRequest& request,
+  absl::Status ReadLogs(const std::string& id, const LogsQuery& request,
                         std::function<bool(absl::string_view)> on_bytes, Stop stop,
                         absl::Duration timeout = absl::InfiniteDuration());
 

@@ -84,7 +84,6 @@ class Fleet {
           agent_({*fleet.loop_, *link_, fleet.runtime_, fleet.store_, *this},
                  {.describe_host = [&fleet, number](auto& hello) { fleet.Describe(number, hello); },
                   .retention = RetentionFor(fleet.count_),
-                  .keeps_output = false,
                   .seed = std::hash<std::string>()(id)},
                  NewState(id)) {
       agent_.GoOnline();

@@ -125,7 +125,7 @@ class Transfer {
     if (origin_.aws.scope.empty()) curl_easy_setopt(easy_, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(easy_, CURLOPT_TIMEOUT_MS, CurlMillis(request_.total_timeout));
     curl_easy_setopt(easy_, CURLOPT_CUSTOMREQUEST, request_.method);
-    if (absl::string_view(request_.method) != "POST") return;
+    if (absl::string_view(request_.method) != "POST" && request_.body.empty()) return;
     curl_easy_setopt(easy_, CURLOPT_POSTFIELDSIZE, static_cast<long>(request_.body.size()));
     curl_easy_setopt(easy_, CURLOPT_POSTFIELDS, request_.body.data());
   }

@@ -15,14 +15,13 @@ struct OutputOptions {
   bool label_lines = false;  // Start each line with its container's name.
   bool all_to_stderr = false;
   bool raw = false;  // Do not escape control characters, even for a terminal.
-  // Called with the error whenever the server or the agent is unavailable. If it is null, nothing
-  // is retried.
+  // Called with the error whenever the server or its log store is unavailable. If it is null,
+  // nothing is retried.
   std::function<bool(const absl::Status&)> should_retry;
 };
 
 // Copies a task's standard output and error to this process's, through an OutputFormatter. After a
-// retry it resumes where it left off. If it cannot find that place, it warns the user and resumes
-// from the latest lines.
+// retry it resumes at the line where it left off.
 absl::Status CopyTaskOutput(Connection& connection, v1::StreamLogsRequest request,
                             const OutputOptions& options, const std::stop_token& stop);
 

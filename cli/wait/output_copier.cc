@@ -7,7 +7,7 @@
 namespace berth::cli {
 namespace {
 
-// How long to wait for a stopped task's output while its agent is disconnected.
+// How long to wait for a stopped task's output while the server or its log store is unavailable.
 constexpr absl::Duration kOutputTimeout = absl::Seconds(15);
 
 }  // namespace

@@ -5,7 +5,7 @@ BUILD_PACKAGES=(
   g++ cmake ninja-build pkg-config ccache mold
   libabsl-dev libboost-dev libcli11-dev libcurl4-openssl-dev libre2-dev librocksdb-dev
   libjemalloc-dev libldns-dev libpugixml-dev libspdlog-dev libssl-dev libyaml-dev nlohmann-json3-dev
-  liblz4-dev libprotobuf-dev protobuf-compiler libgrpc++-dev prometheus-cpp-dev
+  liblz4-dev libzstd-dev libprotobuf-dev protobuf-compiler libgrpc++-dev prometheus-cpp-dev
   # Berth uses none of these, but the CMake files of gRPC and prometheus-cpp stop without them.
   protobuf-compiler-grpc libc-ares-dev libcivetweb-dev civetweb zlib1g-dev
 )
@@ -51,7 +51,7 @@ LINT_PACKAGES=(git clang-format clang-tidy shellcheck flake8)
 # From conda-forge, through micromamba, since Debian 12 lacks them or has them too old.
 CONDA_PACKAGES=(
   awscli opentofu terraform-provider-aws grpcurl buf traefik moto
-  kubernetes-helm kubernetes-server kubernetes-client etcd docker-compose
+  kubernetes-helm kubernetes-server kubernetes-client etcd docker-compose seaweedfs torchx
 )
 
 # What scripts/bench compares Berth with.

@@ -25,9 +25,9 @@ constexpr std::array kReloadedLists{
     ServerConfig::kSubnetsFieldNumber, ServerConfig::kVolumesFieldNumber,
     ServerConfig::kInstanceGroupsFieldNumber, ServerConfig::kInstanceTypesFieldNumber};
 constexpr std::array kReloadedValues{
-    ServerConfig::kHistoryDaysFieldNumber, ServerConfig::kHistoryMaxMibFieldNumber,
+    ServerConfig::kHistoryDaysFieldNumber,  ServerConfig::kHistoryMaxMibFieldNumber,
     ServerConfig::kEventsMaxMibFieldNumber, ServerConfig::kLogTailsMaxMibFieldNumber,
-    ServerConfig::kLogAddressesFieldNumber};
+    ServerConfig::kLogAddressesFieldNumber, ServerConfig::kLogsFieldNumber};
 
 // Returns `in_force` with the wanted value of each setting that can be reloaded.
 ServerConfig WithReloadedSettings(ServerConfig in_force, ServerConfig wanted) {
@@ -37,6 +37,13 @@ ServerConfig WithReloadedSettings(ServerConfig in_force, ServerConfig wanted) {
   }
   for (const int number : kReloadedValues) {
     fields.push_back(ServerConfig::descriptor()->FindFieldByNumber(number));
+  }
+  // The limits of the log store are reloaded, but not where it is.
+  if (in_force.has_logs() || wanted.has_logs()) {
+    config::v1::Logs& logs = *wanted.mutable_logs();
+    logs.set_folder(in_force.logs().folder());
+    logs.clear_bucket();
+    if (in_force.logs().has_bucket()) *logs.mutable_bucket() = in_force.logs().bucket();
   }
   ServerConfig::GetReflection()->SwapFields(&in_force, &wanted, fields);
   return in_force;

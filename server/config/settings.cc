@@ -14,7 +14,6 @@ namespace berth {
 namespace {
 
 constexpr int kMaxSubnets = 256;
-constexpr int kMaxLogTailKib = 256;
 constexpr int64_t kMaxMebibytes = int64_t{1} << 24;
 
 absl::StatusOr<Subnet> SubnetFrom(const std::string& field, const config::v1::Subnet& config,
@@ -96,10 +95,7 @@ absl::StatusOr<Settings> Settings::FromConfig(const config::v1::ServerConfig& co
     RETURN_IF_ERROR(CheckRange("eventsMaxMib", config.events_max_mib(), 1, kMaxMebibytes));
     settings.archive.max_event_bytes = int64_t{config.events_max_mib()} << 20;
   }
-  if (config.has_log_tail_kib()) {
-    RETURN_IF_ERROR(CheckRange("logTailKib", config.log_tail_kib(), 0, kMaxLogTailKib));
-    settings.archive.tail_bytes_per_container = config.log_tail_kib() << 10;
-  }
+  ASSIGN_OR_RETURN(settings.logs, LogLimits::FromConfig(config));
   if (config.has_log_tails_max_mib()) {
     RETURN_IF_ERROR(CheckRange("logTailsMaxMib", config.log_tails_max_mib(), 1, kMaxMebibytes));
     settings.archive.max_tail_bytes = int64_t{config.log_tails_max_mib()} << 20;

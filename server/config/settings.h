@@ -9,6 +9,7 @@
 #include "model/host_access.h"
 #include "model/instance_group.h"
 #include "model/subnets.h"
+#include "server/config/log_settings.h"
 #include "storage/archive.h"
 
 namespace berth {
@@ -28,6 +29,7 @@ struct Settings {
   // How long a busy cluster's assignments are gathered for. See AssignmentSender.
   absl::Duration assignment_delay = absl::Milliseconds(100);
   ArchiveLimits archive;
+  LogLimits logs;
   bool reset_clock = false;  // The engine starts from the wall clock even if that is earlier.
   bool is_frozen = false;    // The engine only answers reads, and runs no controller.
   std::string advertise_address;

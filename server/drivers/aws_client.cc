@@ -16,7 +16,6 @@ using absl::StrCat;
 
 constexpr size_t kMaxMessageBytes = 400;
 constexpr int kMaxPages = 1000;
-constexpr absl::Duration kConnectTimeout = absl::Seconds(10);
 constexpr absl::Duration kRequestTimeout = absl::Seconds(30);
 
 // These are the AWS SDKs' values, except that the SDKs make three attempts. More are affordable
@@ -55,20 +54,11 @@ absl::Status WithAction(absl::string_view action, const absl::Status& failure) {
 
 absl::StatusOr<HttpClientResponse> AwsClient::Post(std::string form) const {
   ASSIGN_OR_RETURN(const AwsCredentials credentials, FindAwsCredentials());
-  const HttpOrigin origin{
-      .url = endpoint_,
-      .use_proxy = true,
-      .ca_file = GetEnvOr("AWS_CA_BUNDLE", ""),
-      .user_agent = "berth/" BERTH_VERSION,
-      .aws = {region_ + ":autoscaling", credentials.access_key_id, credentials.secret_access_key},
-      .connect_timeout = kConnectTimeout};
   HttpClientRequest request{.method = "POST",
                             .body = std::move(form),
                             .content_type = "application/x-www-form-urlencoded; charset=utf-8",
                             .total_timeout = std::min(kRequestTimeout, deadline_.left())};
-  if (!credentials.session_token.empty()) {
-    request.headers.push_back("X-Amz-Security-Token: " + credentials.session_token);
-  }
+  const HttpOrigin origin = AwsOrigin(endpoint_, region_ + ":autoscaling", credentials, request);
   absl::StatusOr<HttpClientResponse> response = SendHttp(origin, request, deadline_.stop());
   if (!absl::IsUnavailable(response.status())) return response;
   return absl::UnavailableError(

@@ -70,4 +70,17 @@ absl::StatusOr<AwsCredentials> FindAwsCredentials() {
       GetEnvOr("AWS_PROFILE", "default"));
 }
 
+HttpOrigin AwsOrigin(std::string url, std::string scope, const AwsCredentials& credentials,
+                     HttpClientRequest& request) {
+  constexpr absl::Duration kConnectTimeout = absl::Seconds(10);
+  if (!credentials.session_token.empty())
+    request.headers.push_back("X-Amz-Security-Token: " + credentials.session_token);
+  return {.url = std::move(url),
+          .use_proxy = true,
+          .ca_file = GetEnvOr("AWS_CA_BUNDLE", ""),
+          .user_agent = "berth/" BERTH_VERSION,
+          .aws = {std::move(scope), credentials.access_key_id, credentials.secret_access_key},
+          .connect_timeout = kConnectTimeout};
+}
+
 }  // namespace berth

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/http/http_client.h"
 
 namespace berth {
 
@@ -16,6 +17,11 @@ struct AwsCredentials {
 // on every call so that it can be rotated. It never asks a metadata address. An error's message
 // contains no secret.
 absl::StatusOr<AwsCredentials> FindAwsCredentials();
+
+// Returns the origin that signs requests for `url`, and adds any session token to `request`.
+// `scope` is REGION:SERVICE.
+HttpOrigin AwsOrigin(std::string url, std::string scope, const AwsCredentials& credentials,
+                     HttpClientRequest& request);
 
 // Returns the value of an environment variable, or `fallback` if it is unset or empty.
 std::string GetEnvOr(const char* name, const std::string& fallback);

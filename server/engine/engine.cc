@@ -172,6 +172,7 @@ void Engine::Submit(const Method& method, Wire wire, const google::protobuf::Mes
 Steps::Progress Engine::Attempt(Submission& submission, const google::protobuf::Message& request) {
   const Method& method = submission.method;
   Call call = submission.call;
+  call.wire_reply = &submission.reply;
   Overlay& history = archive_.rows();
   absl::Status refusal;
   for (Interceptor* interceptor : interceptors_) {
@@ -248,6 +249,7 @@ void Engine::Reconfigure(const Settings& settings) {
   settings_.groups = settings.groups;
   settings_.host_access = settings.host_access;
   settings_.archive = settings.archive;
+  settings_.logs = settings.logs;
   archive_.SetRetention(AllTables());
   transaction_.Reconfigure(settings_.subnets, settings_.groups, settings_.host_access);
 }
@@ -271,10 +273,7 @@ absl::Status Engine::EndTurn() {
     scheduler_.RunSlice(disk_is_behind());
     for (const auto& component : created_) component->AfterScheduling();
   }
-  if (!trim_awaits_disk_) {
-    const auto trim = [this] { return Trim(); };
-    steps_.Start(Steps::kOwnFlow, trim, [&]() -> Steps::Step { return trim; });
-  }
+  if (!trim_awaits_disk_) steps_.Start(Steps::kOwnFlow, [this] { return Trim(); });
   RETURN_IF_ERROR(trim_status_);
   if (archive_.has_open_writes() || NextTimeToStore() <= now()) transaction_.StoreTime();
   Batch batch = archive_.Seal(transaction_.Finish(), transaction_.now(), last_sequence_ + 1);

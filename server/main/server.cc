@@ -103,6 +103,12 @@ class RunningServer final : public Server {
           "and start that one without etcd");
     }
     ASSIGN_OR_RETURN(context_.store, RocksStore::Open(options_.data_dir));
+    if (!options_.config.logs().has_bucket() && options_.config.logs().folder().empty()) {
+      Log(LogLevel::kWarning,
+          "each server keeps its own log store, so after a failover only the output that hosts "
+          "still "
+          "have can be read; give the config a logs.bucket");
+    }
     auto created = std::make_unique<ReplicatedBackend>(context_, std::move(etcd), on_failure_);
     ReplicatedBackend& member = *created;
     backend_ = std::move(created);

@@ -15,6 +15,7 @@
 #include "base/check.h"
 #include "base/mutex.h"
 #include "model/state_tables.h"
+#include "server/logs/log_service.h"
 #include "server/modules/batch/module.h"
 #include "server/modules/capacity/group_view.h"
 #include "server/modules/clusters/module.h"
@@ -195,6 +196,19 @@ void AddQueue(const v1::JobQueueSummary& queue, GaugeSet& set) {
     AddShare(name, queue.shares(i), set);
 }
 
+void AddLogs(const Gauges& gauges, GaugeSet& set) {
+  set.Set("berth_log_stored_bytes", "Containers' output in the log store, after compression.", {},
+          static_cast<double>(gauges.logs.stored_bytes));
+  set.Set("berth_log_store_failing", "1 while the log store cannot be opened, written or trimmed.",
+          {}, gauges.logs.is_failing ? 1 : 0);
+  set.Count("berth_log_received_bytes_total", "Output that has been stored, before compression.",
+            gauges.logs.received_bytes);
+  set.Count("berth_log_evicted_bytes_total",
+            "Output that a size cap has removed, after compression.", gauges.logs.evicted_bytes);
+  set.Count("berth_log_gaps_total", "Places where a host has lost output before it was stored.",
+            gauges.logs.gaps);
+}
+
 void AddState(const Gauges& gauges, GaugeSet& set) {
   set.Set("berth_commit_backlog_bytes", "Changes that are not yet on disk.", {},
           static_cast<double>(gauges.backlog_bytes));
@@ -213,6 +227,7 @@ void AddState(const Gauges& gauges, GaugeSet& set) {
           gauges.holding ? 1 : 0);
   set.Set("berth_clusters_without_metrics", "Clusters beyond the limit of those with series.", {},
           static_cast<double>(gauges.clusters_left_out));
+  AddLogs(gauges, set);
   for (const Gauges::OfCluster& cluster : gauges.clusters) AddCluster(cluster, set);
   for (const v1::InstanceGroup& group : gauges.groups) AddGroup(group, set);
   for (int i = 0; i < std::min(gauges.queues.job_queues_size(), Gauges::kMaxQueues); ++i) {
@@ -346,6 +361,12 @@ bool Gauges::TakeNext(Call& call, size_t backlog) {
   clock_offset = call.transaction.clock_offset();
   holding = state.scheduling_paused();
   return false;
+}
+
+void Gauges::TakeLogs(const LogService& service) {
+  const LogStore::Figures& figures = service.figures();
+  logs = {figures.stored_bytes, figures.received_bytes, figures.evicted_bytes, figures.gaps,
+          service.is_failing()};
 }
 
 std::string ReplicaGauges::Render() const {

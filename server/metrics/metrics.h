@@ -16,6 +16,8 @@
 
 namespace berth {
 
+class LogService;
+
 // The figures that come from the state. They are taken on the engine's thread at each scrape.
 struct Gauges {
   // To bound the number of series, only this many clusters have them: the first ones by name.
@@ -32,6 +34,7 @@ struct Gauges {
   // A scrape is taken in parts, so that other work can run between them. Call this until it returns
   // false.
   bool TakeNext(Call& call, size_t backlog);
+  void TakeLogs(const LogService& service);
 
   std::vector<OfCluster> clusters;
   std::vector<v1::InstanceGroup> groups;
@@ -43,6 +46,13 @@ struct Gauges {
   absl::Time last_backup_at;
   absl::Duration clock_offset;
   bool holding = false;
+  struct {
+    int64_t stored_bytes = 0;
+    int64_t received_bytes = 0;
+    int64_t evicted_bytes = 0;
+    int64_t gaps = 0;
+    bool is_failing = false;
+  } logs;
 
   // How far TakeNext has got: the last cluster and the last group that it has taken.
   std::string last_cluster;

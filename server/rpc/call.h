@@ -27,6 +27,9 @@ struct Call {
   Scheduler& scheduler;
   const Arns& arns;
   Steps& steps;
+  // While the handler runs, this is the wire's own reply, which any thread may call. It is for a
+  // handler that passes its work to another thread, so that the result goes round the engine too.
+  const Reply* wire_reply = nullptr;
 };
 
 }  // namespace berth

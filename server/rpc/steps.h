@@ -42,6 +42,10 @@ class Steps {
   }
   // Takes a first step at once. Only if that leaves more to do is `rest` asked for the later steps.
   void Start(size_t flow, absl::FunctionRef<Progress()> first, absl::FunctionRef<Step()> rest);
+  void Start(size_t flow, Step step) {
+    Start(
+        flow, [&] { return step(); }, [&] { return std::move(step); });
+  }
 
   void RunNext();
   Overlay& history() { return history_; }

@@ -1,6 +1,7 @@
 #include "server/term/term.h"
 
 #include <condition_variable>
+#include <filesystem>
 #include <future>
 #include <random>
 
@@ -12,6 +13,7 @@
 #include "server/audit/audited_endpoint.h"
 #include "server/engine/engine_thread.h"
 #include "server/engine/request_queue.h"
+#include "server/logs/log_service.h"
 #include "server/modules/backup/backup_streams.h"
 #include "server/modules/discovery/discovery_pages.h"
 #include "server/modules/discovery/endpoint_directory.h"
@@ -38,6 +40,19 @@ Random SeededByTheSystem() {
 absl::Status Explained(const RocksStore& store, const absl::Status& status) {
   return MasterKey::IsKeyError(status) || absl::IsAborted(status) ? status
                                                                   : store.AsStoreError(status);
+}
+
+std::unique_ptr<ObjectStore> LogObjects(const ServerContext& context, std::stop_token stop) {
+  const config::v1::Logs& logs = context.options.config.logs();
+  if (!logs.has_bucket()) {
+    return ObjectsInFolder(logs.folder().empty()
+                               ? std::filesystem::path(context.options.data_dir) / "logs"
+                               : std::filesystem::path(logs.folder()));
+  }
+  config::v1::LogBucket bucket = logs.bucket();
+  if (bucket.prefix().empty()) bucket.set_prefix("berth-logs/");
+  if (bucket.region().empty()) bucket.set_region(context.settings.region);
+  return ObjectsInBucket(bucket, std::move(stop));
 }
 
 // Is sent when the last copy of the pointer goes. It is a 503 unless it has been replaced by then.
@@ -133,6 +148,7 @@ class RunningTerm final : public Term, private HistoryLoader {
   void Stop() override {
     engine_.Stop();
     history_reader_.reset();
+    logs_ = nullptr;
     access_.audit().AwaitAll();
     drivers_ = nullptr;
     secret_hook_ = nullptr;
@@ -156,6 +172,9 @@ class RunningTerm final : public Term, private HistoryLoader {
     outside.Share(access_.security());
     outside.Provide<InstanceDriver>(*drivers_);
     outside.Provide(*backups_);
+    logs_ = std::make_unique<LogService>(std::bind_front(LogObjects, std::cref(context_)),
+                                         options_.is_frozen ? nullptr : &options_.store);
+    outside.Provide(*logs_);
     outside.Provide<HistoryLoader>(*this);
     if (secret_hook_ != nullptr) outside.Provide<secrets::SecretHook>(*secret_hook_);
     Settings settings = context_.settings;
@@ -179,6 +198,8 @@ class RunningTerm final : public Term, private HistoryLoader {
     MutexLock lock(mutex_);
     claim_ended_.wait(
         lock, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return claim_.has_value(); });
+    // Only now is it certain that this server leads, and so may change the log store.
+    if (claim_->ok()) logs_->Start();
     return *claim_;
   }
 
@@ -238,6 +259,7 @@ class RunningTerm final : public Term, private HistoryLoader {
         [this, gauges = std::move(gauges), response = std::move(response)](Engine& engine) mutable {
           if (gauges.TakeNext(engine.call(), engine.backlog_bytes()))
             return Scrape(std::move(gauges), std::move(response));
+          gauges.TakeLogs(*logs_);
           metrics_writer_.Post([this, gauges = std::move(gauges), response = std::move(response)] {
             *response = {.content_type = Metrics::kContentType, .body = metrics_.Render(gauges)};
           });
@@ -269,6 +291,7 @@ class RunningTerm final : public Term, private HistoryLoader {
                              ? "the leader has stopped, or has lost its lease in etcd"
                              : RequestQueue::kStopping};
   AuditedEndpoint calls_{requests_, access_.audit(), options_.check_room};
+  std::unique_ptr<LogService> logs_;
   HttpHandler aws_wire_;
   std::unique_ptr<Console> console_;
   std::shared_ptr<const discovery::EndpointSnapshot> endpoints_;

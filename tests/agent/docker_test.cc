@@ -6,6 +6,7 @@
 #include "agent/runtime/docker/container_config.h"
 #include "agent/runtime/docker/dynamic_port_range.h"
 #include "agent/runtime/docker/log_config.h"
+#include "agent/runtime/docker/log_decoder.h"
 #include "agent/runtime/docker/output_reader.h"
 #include "tests/agent/world.h"
 
@@ -230,7 +231,7 @@ TEST(LogDecoder, GivesTheSameWhereverTheStreamIsCut) {
       "\1\0\0\0\0\0\0\2ab\1\0\0\0\0\0\0\0\1\0\0\0\0\0\0\1c\2\0\0\0\0\0\1\54"s + line;
   for (size_t size = 1; size <= stream.size(); ++size) {
     LogDecoder decoder(/*has_terminal=*/false);
-    std::vector<OutputReader::Chunk> chunks;
+    std::vector<OutputChunk> chunks;
     for (size_t at = 0; at < stream.size(); at += size) {
       decoder.Decode(stream.substr(at, size), chunks);
     }

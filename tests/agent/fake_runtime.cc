@@ -115,50 +115,59 @@ class FakeRuntime::FakeSandbox final : public Sandbox {
     });
   }
 
+  bool HasOutput(int) const override { return host_.has_output; }
+
   std::unique_ptr<OutputReader> ReadOutput(int index, const std::string&,
                                            const OutputRequest& request,
                                            std::function<void()> on_ready) override {
-    if (!host_.containers.contains(Name(index))) return std::make_unique<MissingOutput>();
-    Container& container = host_.containers.at(Name(index));
-    container.on_output = std::move(on_ready);
-    if (request.tail_lines)
-      container.unread_output = LastLines(container.output, *request.tail_lines);
-    return std::make_unique<Reader>(container, request.follow);
+    if (host_.containers.contains(Name(index)))
+      host_.containers.at(Name(index)).on_output = std::move(on_ready);
+    return std::make_unique<Reader>(host_, Name(index), request);
   }
 
  private:
-  class MissingOutput final : public OutputReader {
-   public:
-    Batch Take() override { return {.end = absl::NotFoundError("no such container")}; }
-  };
-
+  // Its cursor is an offset in the container's output.
   class Reader final : public OutputReader {
    public:
-    Reader(Container& container, bool follow)
-        : container_(container), follow_(follow), run_(container.starts) {}
+    Reader(FakeRuntime& host, std::string name, const OutputRequest& request)
+        : host_(host),
+          name_(std::move(name)),
+          follow_(request.follow),
+          last_time_(request.last_time) {
+      if (!request.cursor.empty()) offset_ = std::stoul(request.cursor);
+    }
+
+    State state() const override {
+      if (container() != nullptr && container()->output_hangs) return State::kEmpty;
+      if (HasEnded()) return State::kFullOrEnded;
+      return offset_ < container()->output.size() ? State::kHasLines : State::kEmpty;
+    }
 
     Batch Take() override {
-      if (container_.output_hangs) return {};
-      if (container_.starts != run_) return {.end = absl::OkStatus()};
-      Batch batch;
-      if (!container_.unread_output.empty()) {
-        batch.chunks.push_back({.data = std::exchange(container_.unread_output, "")});
+      Batch batch{LogLines(last_time_)};
+      if (container() != nullptr) {
+        batch.lines.AddText(LineKind::kStdout, host_.clock_.NowMicros(),
+                            container()->output.substr(offset_));
+        offset_ = container()->output.size();
       }
-      if (!follow_ || container_.snapshot.state != State::kRunning) batch.end = absl::OkStatus();
+      batch.cursor = std::to_string(offset_);
+      if (HasEnded())
+        batch.end = container() ? absl::OkStatus() : absl::NotFoundError("no such container");
       return batch;
     }
 
    private:
-    Container& container_;
-    const bool follow_;
-    const int run_;
-  };
+    const Container* container() const {
+      return host_.containers.contains(name_) ? &host_.containers.at(name_) : nullptr;
+    }
+    bool HasEnded() const { return !follow_ || !host_.IsRunning(name_); }
 
-  static std::string LastLines(const std::string& text, int count) {
-    size_t start = text.size();
-    for (; count > 0 && start > 0; --count) start = start < 2 ? 0 : text.rfind('\n', start - 2) + 1;
-    return text.substr(start);
-  }
+    FakeRuntime& host_;
+    const std::string name_;
+    const bool follow_;
+    const int64_t last_time_;
+    size_t offset_ = 0;
+  };
 
   std::string Name(int index) const { return spec_->id() + "/" + spec_->container(index).name(); }
   bool IsMine(const std::string& name) const { return absl::StartsWith(name, spec_->id() + "/"); }
@@ -298,7 +307,6 @@ void FakeRuntime::SetAnswering(const std::string& name, bool answers) {
 void FakeRuntime::Print(const std::string& name, const std::string& text) {
   Container& container = containers.at(name);
   container.output += text;
-  container.unread_output += text;
   if (container.on_output) container.on_output();
 }
 

@@ -112,7 +112,7 @@ void FakeServer::Receive(const v1::AgentMessage& message) {
     ++generation_;
     welcomed_ = true;
     answer.mutable_welcome()->set_heartbeat_millis(5000);
-    answer.mutable_welcome()->set_tail_bytes(tail_bytes);
+    answer.mutable_welcome()->set_takes_logs(on_logs != nullptr);
     Deliver(answer);
     SendAssignments("");
   } else if (message.has_resync()) {
@@ -125,6 +125,9 @@ void FakeServer::Receive(const v1::AgentMessage& message) {
     Record(message.report());
     answer.mutable_report_ack()->set_id(message.report().id());
     if (acknowledges) Deliver(answer);
+  } else if (message.has_log_batch()) {
+    *answer.mutable_log_ack() = on_logs(message.log_batch());
+    Deliver(answer);
   } else if (message.has_inventory()) {
     inventories.push_back(message.inventory());
   } else {

@@ -72,7 +72,6 @@ class FakeRuntime final : public Runtime {
     std::string image;  // The digest of the image that it was created from.
     int starts = 0;
     std::string output;
-    std::string unread_output;
     bool output_hangs = false;
     bool answers = false;
     std::function<void()> on_change;
@@ -108,6 +107,7 @@ class FakeRuntime final : public Runtime {
   std::set<std::string> prepared;    // Tasks that have not been released.
   // What the image with each name is now. By default, that is the letters and digits of its name.
   std::map<std::string, std::string> tags;
+  bool has_output = false;       // Whether the agent reads what containers print.
   bool has_registry = true;      // Otherwise images are the host's own builds, which it keeps.
   std::set<std::string> images;  // The digests of those that it has.
   std::string volume_problem;    // What is wrong with every named volume, if anything.
@@ -160,7 +160,8 @@ class FakeServer final : public Link {
   bool is_up = true;
   bool is_silent = false;
   bool acknowledges = true;
-  int32_t tail_bytes = 0;
+  // If set, the server has a log store, and this answers each batch.
+  std::function<v1::LogAck(const v1::LogBatch&)> on_logs;
   std::string store_id = "store";
   uint64_t epoch = 1;
   uint64_t version = 0;

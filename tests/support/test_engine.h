@@ -5,6 +5,7 @@
 #include "server/auth/security_context.h"
 #include "server/drivers/instance_driver.h"
 #include "server/engine/engine.h"
+#include "server/logs/log_service.h"
 #include "server/main/modules.h"
 #include "server/modules/secrets/secret_hook.h"
 
@@ -16,6 +17,7 @@ struct TestSettings : Settings {
   std::shared_ptr<SecurityContext> security;  // If this is null, each engine gets a new one.
   secrets::SecretHook* secret_hook = nullptr;
   HistoryLoader* history_loader = nullptr;
+  LogService* log_service = nullptr;
 };
 
 // Returns what the clocks read at `now` on a machine whose wall clock has been stepped by `step`.
@@ -34,6 +36,7 @@ inline absl::StatusOr<std::unique_ptr<Engine>> OpenEngine(const TestSettings& se
   outside.Provide(driver);
   if (settings.secret_hook != nullptr) outside.Provide(*settings.secret_hook);
   if (settings.history_loader != nullptr) outside.Provide(*settings.history_loader);
+  if (settings.log_service != nullptr) outside.Provide(*settings.log_service);
   return Engine::Open(AllModules(), std::move(outside), settings, store, log, random, now);
 }
 

@@ -37,7 +37,7 @@ void ExecMailbox::CountInputTaken() {
   ++inputs_taken_;
 }
 
-void ExecMailbox::PutOutput(const OutputReader::Chunk& chunk) {
+void ExecMailbox::PutOutput(const OutputChunk& chunk) {
   const MutexLock lock(mutex_);
   // Flow control counts messages, so append to a waiting message until it is full.
   if (!responses_.empty() && responses_.back().ok() &&

@@ -6,6 +6,7 @@
 #include <stop_token>
 
 #include "agent/core/runtime.h"
+#include "agent/runtime/docker/log_decoder.h"
 #include "base/mutex.h"
 
 namespace berth::agent {
@@ -22,7 +23,7 @@ class ExecMailbox {
   Input AwaitInput(const std::stop_token& stop);
   void CountInputTaken();
 
-  void PutOutput(const OutputReader::Chunk& chunk);
+  void PutOutput(const OutputChunk& chunk);
   // Queues the command's start, its exit code or an error, in order with the output.
   void PutResponse(Response response);
   // Waits until fewer than `max_bytes` are queued. Returns false after `timeout`, or at a stop.

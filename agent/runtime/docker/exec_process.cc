@@ -12,7 +12,6 @@
 #include "absl/strings/str_cat.h"
 #include "agent/docker_api/http_upgrade.h"
 #include "agent/runtime/docker/exec_mailbox.h"
-#include "agent/runtime/docker/output_reader.h"
 #include "base/status.h"
 #include "base/waiting.h"
 #include "protocol/exec_limits.h"
@@ -86,7 +85,7 @@ class RunningCommand {
 
   // Docker sends the reason as if it were the command's output.
   absl::Status WhyNotStarted(const FileDescriptor& socket) const {
-    std::vector<OutputReader::Chunk> chunks;
+    std::vector<OutputChunk> chunks;
     LogDecoder(start_.has_terminal()).Decode(ReceiveSome(socket, kMaxExecDataBytes), chunks);
     return absl::FailedPreconditionError(absl::StrCat(
         "the command could not be started: ",
@@ -129,9 +128,9 @@ class RunningCommand {
       }
       const std::string bytes = ReceiveSome(socket, kMaxExecDataBytes);
       if (bytes.empty()) return;
-      std::vector<OutputReader::Chunk> chunks;
+      std::vector<OutputChunk> chunks;
       decoder.Decode(bytes, chunks);
-      for (const OutputReader::Chunk& chunk : chunks) mailbox_.PutOutput(chunk);
+      for (const OutputChunk& chunk : chunks) mailbox_.PutOutput(chunk);
       notify_();
     }
   }

@@ -13,21 +13,6 @@
 
 namespace berth::agent {
 
-// Decodes Docker's log stream, which may be split at any byte. Without a terminal, each frame has a
-// header of eight bytes: the stream, three zeros, and the big-endian length.
-class LogDecoder {
- public:
-  explicit LogDecoder(bool has_terminal) : has_terminal_(has_terminal) {}
-
-  void Decode(absl::string_view bytes, std::vector<OutputReader::Chunk>& chunks);
-
- private:
-  const bool has_terminal_;
-  std::string header_;
-  size_t frame_left_ = 0;
-  bool is_stderr_ = false;
-};
-
 // Implements Sandbox::ReadOutput for a Docker container. Call it on the agent's thread.
 std::unique_ptr<OutputReader> ReadContainerOutput(WorkerPool& workers, DockerClient& engine,
                                                   const std::string& id, bool has_terminal,

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "agent/runtime/simulated/simulated_output.h"
 
 namespace berth::agent {
 namespace {
@@ -54,19 +55,10 @@ v1::Health HealthOf(const ContainerDefinition& container) {
   return check == "false" || check == "exit 1" ? v1::HEALTH_UNHEALTHY : v1::HEALTH_HEALTHY;
 }
 
-class FixedOutput final : public OutputReader {
- public:
-  explicit FixedOutput(std::string text) : text_(std::move(text)) {}
-
-  Batch Take() override {
-    Batch batch{.end = absl::OkStatus()};
-    if (!text_.empty()) batch.chunks.push_back({.data = std::exchange(text_, "")});
-    return batch;
-  }
-
- private:
-  std::string text_;
-};
+uint64_t OutputLinesOf(const ContainerDefinition& container) {
+  uint64_t lines = 0;
+  return absl::SimpleAtoi(VariableOf(container, "BERTH_SIM_OUTPUT_LINES"), &lines) ? lines : 0;
+}
 
 class SimulatedSandbox final : public Sandbox {
  public:
@@ -81,7 +73,9 @@ class SimulatedSandbox final : public Sandbox {
 
   void Prepare() override { observer_.OnPrepared(absl::OkStatus()); }
   void Pull(int index, const v1::ImagePin*) override { observer_.OnPulled(index, PulledImage()); }
-  void Create(int index) override { observer_.OnCreated(index, absl::StrCat("simulated-", index)); }
+  void Create(int index) override {
+    observer_.OnCreated(index, absl::StrCat(kSimulatedContainerPrefix, index));
+  }
   void Adopt(int index, const std::string&) override {
     observer_.OnSnapshot(index, {.state = State::kGone});
   }
@@ -120,9 +114,15 @@ class SimulatedSandbox final : public Sandbox {
   void Abandon() override { observer_.OnReleased(); }
   void Remove() override { observer_.OnRemoved(); }
 
-  std::unique_ptr<OutputReader> ReadOutput(int index, const std::string&, const OutputRequest&,
+  bool HasOutput(int index) const override {
+    return !OutputOf(spec_->container(index)).empty() || OutputLinesOf(spec_->container(index)) > 0;
+  }
+
+  std::unique_ptr<OutputReader> ReadOutput(int index, const std::string&,
+                                           const OutputRequest& request,
                                            std::function<void()>) override {
-    return std::make_unique<FixedOutput>(OutputOf(spec_->container(index)));
+    const ContainerDefinition& container = spec_->container(index);
+    return ReadSimulatedOutput(clock_, OutputOf(container), OutputLinesOf(container), request);
   }
 
  private:

@@ -112,7 +112,7 @@ class JobLogSources {
     part.has_ended = IsArray() && JobHasEnded(job.status());
     most_attempts_ = std::max(most_attempts_, count);
     for (int attempt = std::exchange(part.attempts, count) + 1; attempt <= count; ++attempt) {
-      const bool is_one_of_many = has_polled_ || arguments_.Has("--all");
+      const bool is_one_of_many = has_polled_ || reader_.wants_all();
       if (OnlyAttempt() > 0 ? attempt != OnlyAttempt() : attempt < count && !is_one_of_many)
         continue;
       LogSource source{

@@ -6,22 +6,6 @@
 #include "cli/output/terminal.h"
 
 namespace berth::cli {
-namespace {
-
-// Whether the task has stopped, or was given up when its host was lost. It is false while the
-// server is unreachable.
-bool IsOver(ApiClient& client, const std::string& task_arn, const std::stop_token& stop) {
-  client.AdoptClusterOf(task_arn);
-  v1::DescribeTasksRequest request;
-  request.add_tasks(task_arn);
-  const auto response = client.Call<v1::DescribeTasksResponse>(request, stop);
-  if (!response.ok() || response->tasks().empty()) return false;
-  const v1::Task& task = response->tasks(0);
-  return task.last_status() == "STOPPED" ||
-         (task.desired_status() == "STOPPED" && DisplayState(task) == "UNREACHABLE");
-}
-
-}  // namespace
 
 absl::Status LogReader::Add(LogSource source) {
   const MutexLock lock(mutex_);
@@ -81,24 +65,16 @@ void LogReader::RunWorker(const std::stop_token& stop) {
 
 absl::Status LogReader::Copy(ApiClient& client, const LogSource& source,
                              const std::stop_token& stop) const {
-  v1::StreamLogsRequest request;
+  v1::StreamLogsRequest request = request_;
   request.set_task(source.task_arn);
-  request.set_container(arguments_.Text("--container"));
-  request.set_follow(arguments_.Has("--follow"));
-  if (arguments_.Has("--tail") && !source.is_new) request.set_tail(arguments_.Integer("--tail"));
+  if (source.is_new) request.clear_tail();
   OutputOptions options{.task_label = source.label,
                         .label_lines = source.has_several_containers && request.container().empty(),
                         .raw = arguments_.Has("--raw")};
   bool warned = false;
-  bool was_over = false;
   if (request.follow()) {
     options.should_retry = [&](const absl::Status& why) {
-      // Try once more after the task is over, since its last output may have reached the server
-      // together with the report of its end.
-      if (std::exchange(was_over, IsOver(client, source.task_arn, stop))) return false;
-      if (!was_over && !std::exchange(warned, true)) {
-        PrintNote("berth: ", why.message(), "; trying again");
-      }
+      if (!std::exchange(warned, true)) PrintNote("berth: ", why.message(), "; trying again");
       return true;
     };
   }

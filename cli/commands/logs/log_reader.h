@@ -5,9 +5,11 @@
 #include <set>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "base/mutex.h"
+#include "berth/v1/streams.pb.h"
 #include "cli/client/api_client.h"
 
 namespace berth::cli {
@@ -26,12 +28,21 @@ struct LogSource {
 // one thread may call its methods.
 class LogReader {
  public:
-  // This matches the number of log streams that one host serves at once.
+  // Each takes a thread and a connection.
   static constexpr size_t kMaxFollowed = 64;
   // This is enough for every attempt of the largest array job.
   static constexpr size_t kMaxWaiting = 100'000;
 
-  explicit LogReader(const Arguments& arguments) : arguments_(arguments) {}
+  // `request` says what to read of each task.
+  LogReader(const Arguments& arguments, v1::StreamLogsRequest request)
+      : arguments_(arguments), request_(std::move(request)) {}
+
+  const v1::StreamLogsRequest& request() const { return request_; }
+  // Whether the flags ask about the past, and so about every task that there has ever been.
+  bool wants_all() const {
+    return arguments_.Has("--all") || request_.has_since() || request_.has_until() ||
+           !request_.grep().empty();
+  }
 
   absl::Status Add(LogSource source);
   // Waits until every source has been shown. If a labelled source fails, its error is printed and
@@ -43,6 +54,7 @@ class LogReader {
   absl::Status Copy(ApiClient& client, const LogSource& source, const std::stop_token& stop) const;
 
   const Arguments& arguments_;
+  const v1::StreamLogsRequest request_;
   Mutex mutex_;
   std::condition_variable_any changed_;
   std::list<LogSource> waiting_ ABSL_GUARDED_BY(mutex_);

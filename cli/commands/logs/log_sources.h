@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "cli/commands/logs/log_reader.h"
 
@@ -14,5 +15,11 @@ absl::Status AddServiceSources(const Arguments& arguments, ApiClient& client,
                                const std::string& arn, LogReader& reader);
 absl::Status AddJobSources(const Arguments& arguments, ApiClient& client, const std::string& arn,
                            LogReader& reader);
+
+// Returns the tasks that the log store has for the request's service, job or task, within the
+// reader's times.
+absl::StatusOr<std::vector<v1::LoggedTask>> ListLoggedTasks(ApiClient& client,
+                                                            v1::ListLoggedTasksRequest request,
+                                                            const LogReader& reader);
 
 }  // namespace berth::cli

@@ -8,8 +8,6 @@
 namespace berth::cli {
 namespace {
 
-constexpr size_t kMaxStoppedTasks = 10;
-
 absl::StatusOr<v1::DescribeTasksResponse> Describe(ApiClient& client,
                                                    const std::vector<std::string>& arns) {
   return client.CallForAll<v1::DescribeTasksResponse>(
@@ -18,23 +16,28 @@ absl::StatusOr<v1::DescribeTasksResponse> Describe(ApiClient& client,
 
 class ServiceLogSources {
  public:
-  ServiceLogSources(const Arguments& arguments, ApiClient& client, std::string name,
-                    LogReader& reader)
-      : arguments_(arguments), client_(client), name_(std::move(name)), reader_(reader) {}
+  ServiceLogSources(ApiClient& client, std::string name, LogReader& reader)
+      : client_(client), name_(std::move(name)), reader_(reader) {}
 
   absl::Status AddPresent() {
-    std::vector<std::string> arns;
-    if (arguments_.Has("--all")) {
-      ASSIGN_OR_RETURN(arns, List("STOPPED", kMaxStoppedTasks));
-      std::ranges::reverse(arns);
+    if (reader_.wants_all()) {
+      v1::ListLoggedTasksRequest request;
+      request.set_service(name_);
+      ASSIGN_OR_RETURN(const std::vector<v1::LoggedTask> logged,
+                       ListLoggedTasks(client_, request, reader_));
+      for (const v1::LoggedTask& task : logged)
+        RETURN_IF_ERROR(Add(task.task_arn(), task.containers_size(), /*is_new=*/false));
     }
-    ASSIGN_OR_RETURN(const auto running, List("RUNNING", LogReader::kMaxWaiting - arns.size()));
-    arns.insert(arns.end(), running.begin(), running.end());
+    v1::ListTasksRequest request;
+    request.set_service_name(name_);
+    ASSIGN_OR_RETURN(const auto arns, client_.List(request, &v1::ListTasksResponse::task_arns,
+                                                   LogReader::kMaxWaiting));
     ASSIGN_OR_RETURN(const auto described, Describe(client_, arns));
     for (const v1::Task& task : described.tasks()) RETURN_IF_ERROR(Add(task, /*is_new=*/false));
     if (added_.empty()) {
-      PrintNote("Service ", name_, " has no task on a host",
-                arguments_.Has("--all") ? "." : "; --all shows those that have stopped.");
+      PrintNote(
+          "Service ", name_, " has no task on a host",
+          reader_.wants_all() ? ", and no such output." : "; --all shows those that have stopped.");
     }
     return absl::OkStatus();
   }
@@ -61,13 +64,6 @@ class ServiceLogSources {
   }
 
  private:
-  absl::StatusOr<std::vector<std::string>> List(const char* desired_status, size_t limit) {
-    v1::ListTasksRequest request;
-    request.set_service_name(name_);
-    request.set_desired_status(desired_status);
-    return client_.List(request, &v1::ListTasksResponse::task_arns, limit);
-  }
-
   absl::Status OnChange(const v1::Task& task) {
     if (task.group() != "service:" + name_) return absl::OkStatus();
     // A task that was already stopping when the command began is not added.
@@ -77,16 +73,18 @@ class ServiceLogSources {
   }
 
   absl::Status Add(const v1::Task& task, bool is_new) {
-    if (task.container_instance_arn().empty() || !added_.insert(task.task_arn()).second) {
-      return absl::OkStatus();
-    }
-    return reader_.Add({.task_arn = task.task_arn(),
-                        .label = ShortId(task.task_arn()),
-                        .has_several_containers = task.containers_size() > 1,
+    if (task.container_instance_arn().empty()) return absl::OkStatus();
+    return Add(task.task_arn(), task.containers_size(), is_new);
+  }
+
+  absl::Status Add(const std::string& arn, int containers, bool is_new) {
+    if (!added_.insert(arn).second) return absl::OkStatus();
+    return reader_.Add({.task_arn = arn,
+                        .label = ShortId(arn),
+                        .has_several_containers = containers > 1,
                         .is_new = is_new});
   }
 
-  const Arguments& arguments_;
   ApiClient& client_;
   const std::string name_;
   LogReader& reader_;
@@ -94,6 +92,15 @@ class ServiceLogSources {
 };
 
 }  // namespace
+
+absl::StatusOr<std::vector<v1::LoggedTask>> ListLoggedTasks(ApiClient& client,
+                                                            v1::ListLoggedTasksRequest request,
+                                                            const LogReader& reader) {
+  if (reader.request().has_since()) *request.mutable_since() = reader.request().since();
+  if (reader.request().has_until()) *request.mutable_until() = reader.request().until();
+  ASSIGN_OR_RETURN(const auto listed, client.AllPages<v1::ListLoggedTasksResponse>(request));
+  return std::vector(listed.tasks().begin(), listed.tasks().end());
+}
 
 absl::Status AddTaskSources(const Arguments& /*arguments*/, ApiClient& client,
                             const std::string& arn, LogReader& reader) {
@@ -112,7 +119,7 @@ absl::Status AddTaskSources(const Arguments& /*arguments*/, ApiClient& client,
 
 absl::Status AddServiceSources(const Arguments& arguments, ApiClient& client,
                                const std::string& arn, LogReader& reader) {
-  ServiceLogSources tasks(arguments, client, NameFromArn(arn), reader);
+  ServiceLogSources tasks(client, NameFromArn(arn), reader);
   return arguments.Has("--follow") ? tasks.Follow() : tasks.AddPresent();
 }
 

@@ -46,7 +46,6 @@ AgentHub::AgentHub(Transaction& transaction, const Archive& archive, Outbox& out
       arns_(arns),
       settings_(settings),
       lost_after_(settings.agent_lost_after),
-      tail_bytes_(settings.archive.tail_bytes_per_container),
       host_authenticator_(host_authenticator),
       silence_watch_(silence_watch) {
   transaction.changes().instance.Connect(this, &AgentHub::OnInstanceChanged);
@@ -115,6 +114,7 @@ void AgentHub::Greet(const StreamPeerPtr& peer, const CallerPtr& caller,
   const Instance& instance = *registration->instance;
   ApplyDiskShortage(transaction_, instance, hello.disk_shortage());
   ApplyEngineProblem(transaction_, instance, hello.engine_problem());
+  ApplyUnstoredOutput(transaction_, instance, hello.has_unstored_output());
   Link& link = links_[instance.id];
   if (link.peer != nullptr) {
     Dismissal superseded;
@@ -141,7 +141,7 @@ void AgentHub::Greet(const StreamPeerPtr& peer, const CallerPtr& caller,
   welcome.mutable_welcome()->set_heartbeat_millis(
       static_cast<int32_t>(absl::ToInt64Milliseconds(link.heartbeat)));
   welcome.mutable_welcome()->set_instance_arn(arns_.OfInstance(instance.cluster, instance.id));
-  welcome.mutable_welcome()->set_tail_bytes(tail_bytes_);
+  welcome.mutable_welcome()->set_takes_logs(handlers_.contains(AgentMessage::kLogBatch));
   Send(instance.id, std::move(welcome));
   RenewCredentialIfDue(link);
   changes_.connected.Emit(instance, hello);
@@ -219,6 +219,10 @@ void AgentHub::ApplyReport(Link& link, const agent::v1::Report& report) {
   for (const agent::v1::GpuFault& fault : report.gpu_faults()) {
     ApplyGpuFault(transaction_, *state_.FindInstance(link.instance), fault);
   }
+  // This goes before the tasks too, so that the host never looks idle in between.
+  if (report.has_has_unstored_output())
+    ApplyUnstoredOutput(transaction_, *state_.FindInstance(link.instance),
+                        report.has_unstored_output());
   std::vector<const agent::v1::TaskStatus*> unexpected;
   for (const agent::v1::TaskStatus& status : report.tasks()) {
     const std::optional<TaskId> id = TaskId::Parse(status.task_id());
@@ -288,6 +292,7 @@ void AgentHub::Disconnect(Link& link) {
     changed.connected = false;
     changed.disk_shortage.clear();
     changed.engine_problem.clear();
+    changed.has_unstored_output = false;
   });
 }
 
@@ -333,6 +338,16 @@ void AgentHub::Send(InstanceId id, ServerMessage message) {
   outbox_.Add([this, peer = link.peer, message = std::move(message)]() mutable {
     SendNow(*peer, message);
   });
+}
+
+std::function<void(ServerMessage)> AgentHub::SenderTo(InstanceId id) const {
+  const Link& link = links_.at(id);
+  ServerMessage stamp;
+  Stamp(stamp, link.generation);
+  return [peer = link.peer, stamp = std::move(stamp)](ServerMessage message) {
+    message.MergeFrom(stamp);
+    peer->Send(message);
+  };
 }
 
 void AgentHub::Dismiss(const StreamPeerPtr& peer, uint64_t generation, Dismissal dismissal) {

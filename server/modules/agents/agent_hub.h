@@ -71,6 +71,9 @@ class AgentHub final : public Component {
   uint64_t GenerationOf(InstanceId id) const;
   // Sends the message once this turn is durable. Requires that the instance's agent is connected.
   void Send(InstanceId id, agent::v1::ServerMessage message);
+  // Returns a function that sends at once on the agent's present connection, from any thread. It is
+  // for messages that reveal nothing of the state.
+  std::function<void(agent::v1::ServerMessage)> SenderTo(InstanceId id) const;
 
   void OnInstanceChanged(const Instance& instance);
 
@@ -113,7 +116,6 @@ class AgentHub final : public Component {
   const Arns& arns_;
   const Settings& settings_;
   const absl::Duration lost_after_;
-  const int32_t tail_bytes_;
   joining::HostAuthenticator& host_authenticator_;
   SilenceWatch& silence_watch_;
   absl::flat_hash_map<agent::v1::AgentMessage::BodyCase, MessageHandler> handlers_;

@@ -212,6 +212,12 @@ void ApplyEngineProblem(Transaction& transaction, const Instance& instance,
   transaction.UpdateInstance(instance, [&](Instance& changed) { changed.engine_problem = words; });
 }
 
+void ApplyUnstoredOutput(Transaction& transaction, const Instance& instance, bool has_some) {
+  if (has_some == instance.has_unstored_output) return;
+  transaction.UpdateInstance(instance,
+                             [&](Instance& changed) { changed.has_unstored_output = has_some; });
+}
+
 void ApplyGpuFault(Transaction& transaction, const Instance& instance,
                    const agent::v1::GpuFault& fault) {
   const Gpu* gpu = instance.FindGpu(fault.gpu_id());

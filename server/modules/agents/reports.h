@@ -30,4 +30,6 @@ void ApplyDiskShortage(Transaction& transaction, const Instance& instance,
 void ApplyEngineProblem(Transaction& transaction, const Instance& instance,
                         absl::string_view problem);
 
+void ApplyUnstoredOutput(Transaction& transaction, const Instance& instance, bool has_some);
+
 }  // namespace berth::agents

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/status.h"
+#include "model/job_spec.h"
 #include "model/job_transaction.h"
 #include "server/lookup/audience.h"
 #include "server/lookup/lookup.h"
@@ -79,7 +80,9 @@ bool CallerCanSee(const Call& call, const JobQueue& queue);
 inline bool CallerCanSee(const Call& /*call*/, const SchedulingPolicy& /*policy*/) { return true; }
 
 // Without the prefix, a job definition would take over the latest revision of a user's family.
-inline std::string FamilyOfJobDefinition(const std::string& name) { return "batch-" + name; }
+inline std::string FamilyOfJobDefinition(const std::string& name) {
+  return absl::StrCat(kJobFamilyPrefix, name);
+}
 
 // Checks that the caller may change the revision that `reference` names, if it sees such a
 // revision.

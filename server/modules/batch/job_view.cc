@@ -7,6 +7,7 @@
 #include "model/held_work.h"
 #include "model/job_spec.h"
 #include "scheduler/placement/explain/impairment_wording.h"
+#include "server/logs/log_names.h"
 
 namespace berth::batch {
 namespace {
@@ -139,8 +140,9 @@ void ShowTaskOf(const Call& call, const FoundJob& found, const JobSpec& spec,
   out.set_task_arn(call.arns.OfTask(attempt.cluster(), id));
   out.set_container_instance_arn(call.arns.OfInstance(
       attempt.cluster(), InstanceId::FromBytes(task.instance()).value_or(InstanceId())));
-  out.set_log_stream_name(absl::StrCat(spec.definition().document().job_definition_name(), "/",
-                                       kJobContainer, "/", id.ToString()));
+  out.set_log_stream_name(LogStreamName(spec.LogsOf(found.ref.node),
+                                        spec.definition().document().job_definition_name(),
+                                        kJobContainer, id));
   if (!task.address().empty())
     out.add_network_interfaces()->set_private_ipv4_address(task.address());
 }

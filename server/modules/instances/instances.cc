@@ -93,6 +93,12 @@ absl::Status DeregisterContainerInstance(Call& call,
             "containerInstance: ", instance->host_id, " has not reported its running tasks ",
             "since the restore; wait for its agent, or use force to deregister it anyway"));
   }
+  if (instance->has_unstored_output && !request.force()) {
+    return EcsError(
+        absl::StatusCode::kFailedPrecondition, "InvalidParameterException",
+        absl::StrCat("containerInstance: ", instance->host_id, " has output that the log store ",
+                     "has yet to take; wait for that, or use force to lose it"));
+  }
   if (work > 0 && !request.force()) {
     return EcsError(
         absl::StatusCode::kFailedPrecondition, "InvalidParameterException",

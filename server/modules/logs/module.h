@@ -4,9 +4,11 @@ namespace berth {
 class Registry;
 }
 
-// Streams tasks' output from their hosts, and keeps the end of it after a task has stopped.
+// Log groups, and the engine's part in storing and reading containers' output. The log store itself
+// is in server/logs.
 namespace berth::logs {
 
 void Register(Registry& registry);
+void RegisterGroupCalls(Registry& registry);
 
 }  // namespace berth::logs

@@ -14,13 +14,14 @@ AwsService EcsService();
 AwsService BatchService();
 AwsService SecretsManagerService();
 AwsService SsmService();
+AwsService LogsService();
 AwsService Ec2Service();
 AwsService StsService();
 
 inline std::span<const AwsService> AwsServices() {
-  static const auto& services =
-      *new std::vector{EcsService(), BatchService(), SecretsManagerService(),
-                       SsmService(), Ec2Service(),   StsService()};
+  static const auto& services = *new std::vector{
+      EcsService(), BatchService(), SecretsManagerService(), SsmService(), LogsService(),
+      Ec2Service(), StsService()};
   return services;
 }
 

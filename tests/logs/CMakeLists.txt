@@ -1,0 +1,1 @@
+berth_test(logs berth_server)
