@@ -4,9 +4,7 @@
 
 namespace berth {
 
-bool UsesOwnLogs(const v1::LogConfiguration& logs) {
-  return logs.log_driver() == "awslogs" || logs.log_driver() == "awsfirelens";
-}
+bool UsesOwnLogs(const v1::LogConfiguration& logs) { return logs.log_driver() == "awslogs"; }
 
 bool NeedsSecrets(const v1::TaskDefinition& definition) {
   return std::ranges::any_of(definition.container_definitions(), [](const auto& container) {

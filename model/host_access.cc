@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "protocol/agent_features.h"
+#include "protocol/firelens.h"
 
 namespace berth {
 
@@ -48,6 +49,7 @@ void AddHostNeeds(const HostAccess& access, const v1::TaskDefinition& definition
   if (definition.has_ephemeral_storage() || launch.overrides().has_ephemeral_storage()) {
     shape.add_features(std::string(kEphemeralStorageFeature));
   }
+  if (firelens::RouterOf(definition)) shape.add_features(std::string(kFirelensFeature));
   for (const v1::Volume& volume : definition.volumes()) {
     const NamedVolume* named = access.VolumeAskedFor(volume);
     if (named == nullptr || !named->ServesAll(clusters)) continue;

@@ -10,6 +10,7 @@ namespace berth {
 
 inline constexpr absl::string_view kSecurityGroupsFeature = "security-groups";
 inline constexpr absl::string_view kEphemeralStorageFeature = "ephemeral-storage";
+inline constexpr absl::string_view kFirelensFeature = "firelens";
 
 // No task depends on this one. It says that the agent answers a Prefetch.
 inline constexpr absl::string_view kPrefetchFeature = "prefetch";
@@ -20,6 +21,6 @@ inline constexpr absl::string_view kOverridesFeature = "overrides";
 
 // The features that an instance's record keeps.
 inline constexpr std::array kAgentFeatures{kSecurityGroupsFeature, kEphemeralStorageFeature,
-                                           kPrefetchFeature};
+                                           kFirelensFeature, kPrefetchFeature};
 
 }  // namespace berth

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "base/text.h"
+#include "protocol/firelens.h"
 
 namespace berth::agent {
 namespace {
@@ -15,14 +16,16 @@ using Verdict = Readiness::Verdict;
 // How long an UNHEALTHY container without a startTimeout has to recover, counted from its start.
 constexpr absl::Duration kDefaultHealthyTimeout = absl::Minutes(3);
 
-enum class Condition { kCreated, kStarted, kLinked, kComplete, kSuccess, kHealthy };
+// kAddressed is a start that must come before the dependant is even created.
+enum class Condition { kCreated, kStarted, kLinked, kAddressed, kComplete, kSuccess, kHealthy };
 
 struct Dependency {
   int on = 0;
   Condition condition = Condition::kStarted;
 
   bool PrecedesCreate() const {
-    return condition == Condition::kCreated || condition == Condition::kLinked;
+    return condition == Condition::kCreated || condition == Condition::kLinked ||
+           condition == Condition::kAddressed;
   }
   bool PrecedesStart() const { return condition != Condition::kCreated; }
 };
@@ -33,7 +36,7 @@ Condition ConditionNamed(absl::string_view name) {
   return name == "HEALTHY" ? Condition::kHealthy : Condition::kStarted;
 }
 
-std::vector<Dependency> DependenciesOf(const TaskSpec& spec, int index) {
+std::vector<Dependency> DeclaredDependenciesOf(const TaskSpec& spec, int index) {
   std::vector<Dependency> dependencies;
   const auto add = [&](absl::string_view name, Condition condition) {
     if (const std::optional<int> on = spec.IndexOf(name)) dependencies.push_back({*on, condition});
@@ -51,6 +54,40 @@ std::vector<Dependency> DependenciesOf(const TaskSpec& spec, int index) {
   return dependencies;
 }
 
+// Whether a chain of declared dependencies, each of which `counts`, leads from `from` to `to`.
+bool WaitsFor(const TaskSpec& spec, int from, int to, bool (*counts)(const Dependency&)) {
+  std::vector<bool> reached(spec.container_count());
+  for (std::vector<int> open = {from}; !open.empty();) {
+    const int index = open.back();
+    open.pop_back();
+    for (const Dependency& dependency : DeclaredDependenciesOf(spec, index)) {
+      if (!counts(dependency) || reached[dependency.on]) continue;
+      reached[dependency.on] = true;
+      open.push_back(dependency.on);
+    }
+  }
+  return reached[to];
+}
+
+// A container that logs to a router waits for it, as far as that closes no circle with the order
+// that the definition declares. A router may well need the container's volumes, or its result.
+std::optional<Dependency> DependencyOnRouter(const TaskSpec& spec, int index) {
+  if (!firelens::SendsToRouter(spec.container(index).log_configuration())) return std::nullopt;
+  const std::optional<int> router = firelens::RouterOf(*spec.definition);
+  if (!router || *router == index ||
+      WaitsFor(spec, *router, index, [](const Dependency& d) { return d.PrecedesStart(); })) {
+    return std::nullopt;
+  }
+  const bool must_exist = WaitsFor(spec, *router, index, [](const Dependency&) { return true; });
+  return Dependency{*router, must_exist ? Condition::kStarted : Condition::kAddressed};
+}
+
+std::vector<Dependency> DependenciesOf(const TaskSpec& spec, int index) {
+  std::vector<Dependency> dependencies = DeclaredDependenciesOf(spec, index);
+  if (const auto on_router = DependencyOnRouter(spec, index)) dependencies.push_back(*on_router);
+  return dependencies;
+}
+
 bool IsMet(Condition condition, const v1::ContainerStatus& status, bool has_started) {
   const bool has_exited = status.phase() == v1::PHASE_STOPPED && status.has_exit_code();
   switch (condition) {
@@ -58,6 +95,7 @@ bool IsMet(Condition condition, const v1::ContainerStatus& status, bool has_star
       return !status.runtime_id().empty();
     case Condition::kStarted:
     case Condition::kLinked:
+    case Condition::kAddressed:
       return has_started;
     case Condition::kComplete:
       return has_exited;
@@ -123,6 +161,9 @@ bool HasOrder(const TaskSpec& spec, bool (Dependency::*waits)() const) {
 
 bool MayCreate(const TaskSpec& spec, const v1::TaskProgress& progress, int index) {
   return std::ranges::none_of(DependenciesOf(spec, index), [&](const Dependency& dependency) {
+    if (dependency.condition == Condition::kAddressed) {
+      return progress.containers(dependency.on).started_at() == 0;
+    }
     return dependency.PrecedesCreate() &&
            progress.status().containers(dependency.on).runtime_id().empty();
   });

@@ -7,7 +7,8 @@
 #include "agent/core/task_spec.h"
 #include "berth/agent/v1/state.pb.h"
 
-// Pure functions that order a task's containers by dependsOn, links and volumesFrom.
+// Pure functions that order a task's containers by dependsOn, links and volumesFrom, and put a
+// FireLens router before the containers that log to it.
 namespace berth::agent {
 
 struct Readiness {
@@ -19,7 +20,8 @@ struct Readiness {
   std::string reason;               // Set for kNever and kTimedOut.
 };
 
-// Whether the containers that this one names in links and volumesFrom exist yet.
+// Whether the containers that this one names in links and volumesFrom exist yet, and the router
+// whose address it is to be given has started.
 bool MayCreate(const TaskSpec& spec, const v1::TaskProgress& progress, int index);
 
 Readiness ReadinessToStart(const TaskSpec& spec, const v1::TaskProgress& progress, int index,

@@ -1,12 +1,16 @@
 #include "agent/core/task.h"
 
 #include <algorithm>
+#include <optional>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "agent/core/dependencies.h"
 #include "agent/core/redaction.h"
 #include "base/text.h"
+#include "protocol/firelens.h"
 #include "protocol/host_defaults.h"
 
 // This file has a task's decisions. task_images.cc has those about its images, and task_events.cc
@@ -28,6 +32,20 @@ absl::Duration GraceFor(const ContainerDefinition& container, v1::StopCause caus
   if (cause == v1::STOP_CAUSE_STORAGE_EXCEEDED) return absl::ZeroDuration();
   return container.has_stop_timeout() ? absl::Seconds(container.stop_timeout())
                                       : kDefaultStopTimeout;
+}
+
+// Returns why the definition cannot run on any host. A server refuses such definitions, but an
+// older one may have admitted the task or its service.
+std::optional<std::string> FlawIn(const TaskSpec& spec) {
+  if (HasCircularDependency(spec)) {
+    return "DependencyError: containers wait for each other through dependsOn, links or "
+           "volumesFrom";
+  }
+  const std::vector<firelens::Problem> problems = firelens::ProblemsIn(*spec.definition);
+  if (problems.empty()) return std::nullopt;
+  const firelens::Problem& first = problems.front();
+  return absl::StrCat("ResourceInitializationError: ", first.field, " of container ",
+                      Quote(spec.container(first.container).name()), ": ", first.text);
 }
 
 }  // namespace
@@ -60,9 +78,8 @@ Task::Task(const Context& context, std::shared_ptr<const TaskSpec> spec, v1::Tas
       may_have_started_(spec_->assignment.started()) {
   if (progress_.boot_id() != context_.boot_id) {
     Stop(v1::STOP_CAUSE_HOST_FAILURE, "The host rebooted");
-  } else if (phase() == v1::PHASE_PENDING && HasCircularDependency(*spec_)) {
-    FailAnywhere(
-        "DependencyError: containers wait for each other through dependsOn, links or volumesFrom");
+  } else if (phase() == v1::PHASE_PENDING) {
+    if (const std::optional<std::string> flaw = FlawIn(*spec_)) FailAnywhere(*flaw);
   }
   if (progress_.prepared() && phase() != v1::PHASE_STOPPED) sandbox_->Resume();
   for (int index = 0; index < spec_->container_count(); ++index) {

@@ -152,6 +152,11 @@ std::vector<std::string> StateFolder::TaskIdsIn(const fs::path& path) {
   return ids;
 }
 
+fs::path StateFolder::RoutersPath() const {
+  std::error_code ignored;  // Only a working folder that is gone could fail this.
+  return fs::absolute(path_ / "firelens", ignored).lexically_normal();
+}
+
 absl::Status StateFolder::Delete() const {
   for (const fs::path& folder : {path_ / "tasks", NetworksPath()}) {
     for (const fs::path& file : FilesOfTasks(folder)) RETURN_IF_ERROR(RemoveFile(file));
@@ -164,6 +169,7 @@ absl::Status StateFolder::Delete() const {
         RETURN_IF_ERROR(RemoveFile(file));
     }
   }
+  rmdir(RoutersPath().c_str());
   rmdir(path_.c_str());
   return absl::OkStatus();
 }

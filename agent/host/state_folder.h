@@ -24,6 +24,7 @@ namespace berth::agent {
 //   tasks/ID    a SavedTask
 //   outcomes    the OutcomeLedger
 //   networks/   the task network's own records
+//   firelens/ID the files of a task's log router; see router_folder.h
 //   images      a SavedImages
 //   local-key   random bytes that never leave the host
 //   interruption  a notice on its way in; see interruption_notices.h
@@ -54,6 +55,8 @@ class StateFolder final : public Store {
   absl::StatusOr<SavedState> Load(const std::string& new_instance_id);
   std::filesystem::path NetworksPath() const { return path_ / "networks"; }
   std::filesystem::path ImagesPath() const { return path_ / "images"; }
+  // This one is absolute, because the engine is given paths below it.
+  std::filesystem::path RoutersPath() const;
   // Returns the host's local secret key. The first call creates it durably.
   absl::StatusOr<std::string> LocalKey() const;
 

@@ -16,6 +16,7 @@ int64_t StorageMeter::BytesUsedBy(const TaskStorage& task) {
   for (const auto& [name, folder] : volumes) {
     if (!task.other_volumes.contains(name)) bytes += BytesInVolume(name, folder);
   }
+  for (const std::string& folder : task.folders) bytes += FolderSize(folder, stop_).value_or(0);
   return bytes;
 }
 

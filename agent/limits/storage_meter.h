@@ -12,11 +12,12 @@
 
 namespace berth::agent {
 
-// Where a task's ephemeral storage is: in its containers' writable layers, and in all the Docker
-// volumes that they mount except `other_volumes`.
+// Where a task's ephemeral storage is: in its containers' writable layers, in all the Docker
+// volumes that they mount except `other_volumes`, and in the agent's `folders` that they write to.
 struct TaskStorage {
   std::vector<std::string> containers;  // Their names. Some may not exist yet.
   std::set<std::string> other_volumes;
+  std::vector<std::string> folders;
 };
 
 // Takes one round of measurements. It blocks.

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <system_error>
 
+#include "agent/firelens/router_folder.h"
 #include "agent/host/state_folder.h"
 #include "agent/images/cleanup.h"
 #include "agent/limits/task_cgroup.h"
@@ -42,6 +43,7 @@ absl::Status RemoveTasks(const HostOptions& options, const StateFolder& folder,
   for (const std::string& task_id : StateFolder::TaskIdsIn(options.state_dir)) {
     network.Detach(task_id, /*pid=*/0, {});
     RETURN_IF_ERROR(RemoveTaskCgroup(cgroups, task_id, {}));
+    RETURN_IF_ERROR(RouterFolder(folder.RoutersPath(), task_id).Remove());
   }
   return absl::OkStatus();
 }

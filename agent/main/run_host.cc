@@ -220,6 +220,7 @@ class HostAgent final : private Agent::Observer, private DockerRuntime::Observer
   }
 
   std::string HostAddress() override { return CurrentHello().address(); }
+  std::string InstanceArn() override { return agent_.instance_arn(); }
 
   void OnWelcomed(const v1::Welcome& welcome) override {
     firewall_.OnWelcomed();
@@ -346,7 +347,9 @@ absl::Status RunInstance(const HostOptions& options, const std::stop_token& stop
                .cgroups = FindCgroups(settled->engine),
                .max_task_processes = options.max_task_processes.value_or(DefaultMaxProcesses()),
                .max_open_files = MostOpenFiles(settled->engine.is_rootless),
-               .gpu_nodes = gpu_driver ? gpu_driver->nodes() : std::vector<GpuNode>()}};
+               .gpu_nodes = gpu_driver ? gpu_driver->nodes() : std::vector<GpuNode>(),
+               .host_id = hello.host_id(),
+               .routers_folder = folder->RoutersPath()}};
   ASSIGN_OR_RETURN(const std::string guarded_bridge, GuardBridge(options, docker.engine, stop));
 
   ImageServices images{.engine = docker.engine, .ledger = *ledger, .options = options.images};

@@ -2,37 +2,19 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "absl/time/time.h"
+#include "agent/core/task_arns.h"
 #include "agent/host/json.h"
 #include "agent/network/host_routing.h"
 #include "agent/runtime/docker/container_config.h"
 #include "agent/runtime/docker/leftovers.h"
+#include "agent/runtime/docker/work_labels.h"
 #include "protocol/cpu_units.h"
-#include "protocol/part_id.h"
 
 namespace berth::agent {
 namespace {
 
-// An instance's ARN is arn:aws:ecs:REGION:ACCOUNT:container-instance/CLUSTER/ID.
-struct TaskArns {
-  explicit TaskArns(const TaskSnapshot& task) : task_id(task.spec.id()) {
-    const absl::string_view arn = task.instance_arn;
-    prefix = std::string(arn.substr(0, arn.rfind(':') + 1));
-    const std::vector<std::string> path = absl::StrSplit(arn.substr(prefix.size()), '/');
-    if (path.size() == 3) cluster = path[1];
-  }
-
-  std::string TaskArn() const { return absl::StrCat(prefix, "task/", cluster, "/", task_id); }
-  std::string ContainerArn(int index) const {
-    return absl::StrCat(prefix, "container/", cluster, "/", task_id, "/",
-                        PartId(task_id, index + 1));
-  }
-
-  std::string task_id;
-  std::string prefix;
-  std::string cluster;
-};
+TaskArns ArnsOf(const TaskSnapshot& task) { return {task.instance_arn, task.spec.id()}; }
 
 // ECS leaves out what is empty.
 void SetIfAny(Json& object, const char* key, const Json& value) {
@@ -65,16 +47,11 @@ const char* KnownStatus(const v1::ContainerStatus& status, const Json& state) {
 }
 
 Json Labels(const TaskSnapshot& task, int index, const Json& inspection) {
-  const TaskArns names(task);
   const Json& own = Member(Member(inspection, "Config"), "Labels");
   Json labels = own.is_object() ? own : Json::object();
   labels.erase(kOwnerLabel);
-  labels["com.amazonaws.ecs.cluster"] = names.cluster;
-  labels["com.amazonaws.ecs.container-name"] = task.spec.container(index).name();
-  labels["com.amazonaws.ecs.task-arn"] = names.TaskArn();
-  labels["com.amazonaws.ecs.task-definition-family"] = task.spec.definition->family();
-  labels["com.amazonaws.ecs.task-definition-version"] =
-      absl::StrCat(task.spec.definition->revision());
+  // A container that has yet to be created is shown with the labels that it will have.
+  labels.update(Json(WorkLabels(task.spec, task.spec.container(index).name(), task.instance_arn)));
   return labels;
 }
 
@@ -158,7 +135,7 @@ Json Container(const TaskSnapshot& task, int index) {
                     {"KnownStatus", KnownStatus(status, state)},
                     {"Limits", {{"CPU", definition.cpu()}, {"Memory", definition.memory()}}},
                     {"Type", "NORMAL"},
-                    {"ContainerARN", TaskArns(task).ContainerArn(index)}};
+                    {"ContainerARN", ArnsOf(task).ContainerArn(index)}};
   CopyTime(container, "CreatedAt", Member(inspection, "Created"));
   CopyTime(container, "StartedAt", Member(state, "StartedAt"));
   if (status.has_exit_code()) {
@@ -180,9 +157,9 @@ Json Container(const TaskSnapshot& task, int index) {
 
 Json TaskJson(const TaskSnapshot& task) {
   const TaskDefinition& definition = *task.spec.definition;
-  const TaskArns names(task);
+  const TaskArns names = ArnsOf(task);
   // A task that is being stopped is still RUNNING to ECS's agent, and one that is starting is NONE.
-  Json whole = {{"Cluster", names.cluster},
+  Json whole = {{"Cluster", names.cluster()},
                 {"TaskARN", names.TaskArn()},
                 {"Family", definition.family()},
                 {"Revision", absl::StrCat(definition.revision())},
@@ -227,7 +204,7 @@ std::string TaskDocumentWithTags(const TaskSnapshot& task, const v1::TagsAnswer&
                                {"ResourceARN", arn}});
   };
   add("ContainerInstanceTags", tags.instance_tags(), task.instance_arn);
-  add("TaskTags", tags.task_tags(), TaskArns(task).TaskArn());
+  add("TaskTags", tags.task_tags(), ArnsOf(task).TaskArn());
   return ToText(whole);
 }
 

@@ -48,6 +48,7 @@ v1::Hello BasicHello(const JoinOptions& join, const std::vector<v1::Gpu>& gpus) 
   hello.set_identity_document(join.identity_document);
   hello.set_identity_signature(join.identity_signature);
   hello.add_features(std::string(kEphemeralStorageFeature));
+  hello.add_features(std::string(kFirelensFeature));
   for (const int32_t port : join.reserved_tcp_ports) hello.add_reserved_tcp_ports(port);
   for (const int32_t port : join.reserved_udp_ports) hello.add_reserved_udp_ports(port);
   DescribeGpus(gpus, hello);

@@ -141,6 +141,18 @@ TEST(Privileges, WhatStaysInsideAContainerNeedsNone) {
             absl::OkStatus());
 }
 
+TEST(Privileges, FirelensNeedsNoneBecauseItsOptionsGoToTheRouterAndNotToDocker) {
+  SecuredEngine server;
+  const CallerPtr plain = server.MakeKey("role: deployer");
+  const std::string definition =
+      TaskFields("routed",
+                 "firelensConfiguration: {type: fluentbit}, logConfiguration: {logDriver: "
+                 "awsfirelens, options: {Name: http, URI: /logs, labels-regex: a}}");
+  EXPECT_EQ(server.Try(plain, "RegisterTaskDefinition", definition), absl::OkStatus());
+  EXPECT_EQ(server.Try(plain, "RunTask", absl::StrCat("taskDefinition: routed, ", kWaits)),
+            absl::OkStatus());
+}
+
 TEST(Privileges, NobodyGrantsWhatTheyLack) {
   SecuredEngine server;
   const CallerPtr plain = server.MakeKey("role: admin");

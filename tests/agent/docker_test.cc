@@ -13,7 +13,8 @@
 namespace berth::agent {
 namespace {
 
-const HostSettings kHost = {.instance_id = "host", .dns = {"10.0.0.53"}};
+const HostSettings kHost = {
+    .instance_id = "host", .dns = {"10.0.0.53"}, .routers_folder = "/state dir"};
 
 TaskSpec Spec(const std::string& definition, const std::string& assignment = "") {
   return {.assignment = Parse<v1::Assignment>("task_id: 't' " + assignment),
@@ -180,6 +181,46 @@ TEST(ContainerConfig, ShowsAContainerExactlyItsGpusWhateverItAsksFor) {
         {"Driver": "nvidia", "DeviceIDs": ["GPU-a", "GPU-c"], "Capabilities": [["gpu"]]}]}})");
   ExpectHas(ContainerConfig(spec, 1, kHost),
             R"({"Env": ["NVIDIA_VISIBLE_DEVICES=void"], "HostConfig": {"DeviceRequests": null}})");
+}
+
+TEST(ContainerConfig, LabelsAContainerWithItsWorkWhateverItsOwnLabelsSay) {
+  const std::string forged = R"(docker_labels { key: 'com.amazonaws.ecs.cluster' value: 'prod' }
+                                docker_labels { key: 'berth.service' value: 'other' }
+                                docker_labels { key: 'berth.queue' value: 'other' })";
+  const std::string arn = "arn:aws:ecs:r:1:container-instance/lab/i";
+  const TaskSpec service =
+      Spec("family: 'web' revision: 7 container_definitions { name: 'c' " + forged + " }",
+           "service_name: 'shop'");
+  ExpectHas(ContainerConfig(service, 0, kHost, {.instance_arn = arn}), R"({"Labels": {
+      "com.amazonaws.ecs.cluster": "lab", "com.amazonaws.ecs.container-name": "c",
+      "com.amazonaws.ecs.task-arn": "arn:aws:ecs:r:1:task/lab/t",
+      "com.amazonaws.ecs.task-definition-family": "web",
+      "com.amazonaws.ecs.task-definition-version": "7",
+      "berth.service": "shop", "berth.job": "", "berth.queue": ""}})");
+  ExpectHas(PauseConfig(service, kHost, arn), R"({"Labels": {"berth.service": "shop",
+      "com.amazonaws.ecs.container-name": "~internal~ecs~pause", "berth.container": null}})");
+  ExpectHas(ConfigOf(forged + R"(environment { name: 'AWS_BATCH_JOB_ID' value: 'j:3' }
+                                 environment { name: 'AWS_BATCH_JQ_NAME' value: 'main' })"),
+            R"({"Labels": {"berth.service": "", "berth.job": "j:3", "berth.queue": "main"}})");
+}
+
+TEST(ContainerConfig, GivesARouterItsFilesAndDockerNoOptionButTheBuffersLimit) {
+  const TaskSpec spec = Spec(R"(
+      container_definitions { name: 'router' firelens_configuration { type: 'fluentbit' } }
+      container_definitions { name: 'app' environment { name: 'FLUENT_HOST' value: 'stale' }
+        log_configuration { log_driver: 'awsfirelens'
+          options { key: 'fluentd-address' value: 'elsewhere' }
+          options { key: 'labels' value: 'berth.owner' }
+          options { key: 'log-driver-buffer-limit' value: '9' } } })");
+  ExpectHas(ContainerConfig(spec, 0, kHost), R"({"HostConfig": {"Mounts": [
+      {"Type": "bind", "Source": "/state dir/t/config",
+       "Target": "/fluent-bit/etc/fluent-bit.conf", "ReadOnly": true},
+      {"Type": "bind", "Source": "/state dir/t/run", "Target": "/var/run", "ReadOnly": false}]}})");
+  ExpectHas(ContainerConfig(spec, 1, kHost, {.router_address = "172.17.0.2"}), R"({
+      "Env": ["FLUENT_HOST=172.17.0.2", "FLUENT_PORT=24224", "NVIDIA_VISIBLE_DEVICES=void"],
+      "HostConfig": {"Mounts": null, "LogConfig": {"Type": "fluentd", "Config": {
+        "fluentd-address": "unix:///state%20dir/t/socket", "tag": "app-firelens-t",
+        "fluentd-buffer-limit": "9", "fluentd-async": "true", "labels": null}}}})");
 }
 
 TEST(DockerClient, SpeaksAVersionThatTheEngineAccepts) {

@@ -60,8 +60,9 @@ def test_the_page_gives_each_definition_field_the_treatment_that_it_gets(berth):
             dockerSecurityOptions=["credentialspec:file://a.json"], versionConsistency="enabled",
             resourceRequirements=[{"type": "InferenceAccelerator", "value": "a"}],
             credentialSpecs=["credentialspec:arn:aws:s3:::bucket/a.json"]),
-        container(name="router", firelensConfiguration={"type": "fluentbit"},
-                  memory=None, memoryReservation=32,
+        container(name="router", memory=None, memoryReservation=32,
+                  firelensConfiguration={"type": "fluentbit", "options": {
+                      "config-file-type": "s3", "config-file-value": "arn:aws:s3:::bucket/a"}},
                   linuxParameters={"maxSwap": 64, "swappiness": 10},
                   logConfiguration={"logDriver": "splunk", "secretOptions": secrets}),
         taskRoleArn="arn", executionRoleArn="arn", requiresCompatibilities=["EXTERNAL"],

@@ -1,5 +1,6 @@
 // The server's side of a link to an agent of another version. tests/agent has the other side.
 
+#include "protocol/agent_features.h"
 #include "tests/engine/world/batch.h"
 
 namespace berth::version_skew_test {
@@ -10,6 +11,20 @@ constexpr int kFutureValue = 99;
 
 void AddFutureField(google::protobuf::Message& message) {
   message.GetReflection()->MutableUnknownFields(&message)->AddLengthDelimited(kFutureField, "new");
+}
+
+TEST(OlderAgent, GetsNoTaskWithALogRouter) {
+  World world;
+  Host& host = world.AddHost();
+  const std::string routed =
+      world.Define("web", "memory: 512, firelensConfiguration: {type: fluentbit}");
+  EXPECT_THAT(world.Refused(routed).detail(), testing::HasSubstr("does not enforce firelens"));
+
+  host.Disconnect();
+  host.hello.add_features(std::string(kFirelensFeature));
+  host.Connect();
+  world.Settle();
+  EXPECT_EQ(world.Run(routed).size(), 1U);
 }
 
 TEST(NewerAgent, IsServedDespiteFieldsFeaturesAndMessagesThatTheServerLacks) {

@@ -106,7 +106,7 @@ TEST(Notes, NameWhatIsMappedOrHasNoEffectAndLetTheTaskRun) {
   const Sketch sketch = {
       .app = R"(portMappings: [{containerPort: 80, name: 'web', appProtocol: 'http'}],
                 versionConsistency: 'enabled',
-                logConfiguration: {logDriver: 'awsfirelens', options: {Name: 'a'},
+                logConfiguration: {logDriver: 'awslogs', options: {Name: 'a'},
                                    secretOptions: [{name: 'a', valueFrom: 'b'}]})",
       .side = "logConfiguration: {logDriver: 'awslogs'}, firelensConfiguration: {type: 'fluentd'}",
       .task = R"(taskRoleArn: 'a', executionRoleArn: 'b', ephemeralStorage: {sizeInGiB: 30},
@@ -118,7 +118,6 @@ TEST(Notes, NameWhatIsMappedOrHasNoEffectAndLetTheTaskRun) {
                                "NO_EFFECT containerDefinitions[0].logConfiguration.options",
                                "NO_EFFECT containerDefinitions[0].logConfiguration.secretOptions",
                                "MAPPED containerDefinitions[1].logConfiguration.logDriver",
-                               "NO_EFFECT containerDefinitions[1].firelensConfiguration",
                                "NO_EFFECT taskRoleArn",
                                "NO_EFFECT executionRoleArn",
                                "MAPPED requiresCompatibilities[1]",

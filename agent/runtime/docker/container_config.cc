@@ -1,6 +1,7 @@
 #include "agent/runtime/docker/container_config.h"
 
 #include <algorithm>
+#include <map>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -8,12 +9,16 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "agent/firelens/router_config.h"
+#include "agent/firelens/router_folder.h"
 #include "agent/host/json.h"
 #include "agent/limits/task_cgroup.h"
 #include "agent/runtime/docker/gpu_check.h"
 #include "agent/runtime/docker/leftovers.h"
 #include "agent/runtime/docker/log_config.h"
 #include "agent/runtime/docker/pause_image.h"
+#include "agent/runtime/docker/work_labels.h"
+#include "protocol/firelens.h"
 
 namespace berth::agent {
 namespace {
@@ -22,6 +27,8 @@ using ::berth::v1::Volume;
 
 constexpr char kInstanceLabel[] = "berth.instance";
 constexpr char kTaskLabel[] = "berth.task";
+// The name by which other agents know that a container is not one of the definition's.
+constexpr char kEcsPauseName[] = "~internal~ecs~pause";
 constexpr char kVisibleGpus[] = "NVIDIA_VISIBLE_DEVICES=";
 constexpr int64_t kNanosPerSecond = 1'000'000'000;
 // ECS's hosts give a container 32,768 or more, and a current engine only 1,024.
@@ -81,12 +88,13 @@ void SetProcess(const ContainerDefinition& container, Json& config) {
   health["StartPeriod"] = check.start_period() * kNanosPerSecond;
 }
 
-// A secret takes precedence over an environment variable of the same name.
+// Of variables with one name, FireLens's takes precedence, and after it a secret.
 void SetEnvironment(const ContainerDefinition& container, const v1::ContainerSecrets& secrets,
-                    Json& config) {
+                    const std::map<std::string, std::string>& from_firelens, Json& config) {
   const auto add = [&](const auto& variable) {
     const std::string entry = absl::StrCat(variable.name(), "=", variable.value());
-    if (!variable.name().empty() && !absl::StartsWith(entry, kVisibleGpus)) {
+    if (!variable.name().empty() && !absl::StartsWith(entry, kVisibleGpus) &&
+        !from_firelens.contains(variable.name())) {
       config["Env"].push_back(entry);
     }
   };
@@ -96,6 +104,9 @@ void SetEnvironment(const ContainerDefinition& container, const v1::ContainerSec
     }
   }
   for (const v1::SecretValue& variable : secrets.environment()) add(variable);
+  for (const auto& [name, value] : from_firelens) {
+    config["Env"].push_back(absl::StrCat(name, "=", value));
+  }
 }
 
 // NVIDIA_VISIBLE_DEVICES is always set, because CUDA images ask for every device, and a host whose
@@ -241,6 +252,18 @@ void SetStorage(const TaskSpec& spec, const ContainerDefinition& container, Json
   host["ShmSize"] = container.linux_parameters().shared_memory_size() * kBytesPerMib;
 }
 
+void SetLogging(const TaskSpec& spec, int index, const RouterFolder& router, Json& host) {
+  const LogConfig logs = LogConfigOf(spec, index, router.socket_path());
+  host["LogConfig"] = {{"Type", logs.driver}, {"Config", logs.options}};
+  if (firelens::RouterOf(*spec.definition) != index) return;
+  const auto mount = [&](const std::string& source, const char* target, bool read_only) {
+    host["Mounts"].push_back(
+        {{"Type", "bind"}, {"Source", source}, {"Target", target}, {"ReadOnly", read_only}});
+  };
+  mount(router.config_path(), RouterConfigPath(spec), /*read_only=*/true);
+  mount(router.run_path(), kRouterRunFolder, /*read_only=*/false);
+}
+
 // ECS's "label:value" and "apparmor:value" are a spelling that Docker has deprecated.
 std::string SecurityOption(std::string option) {
   const size_t mark = option.find_first_of(":=");
@@ -312,39 +335,40 @@ bool NeedsPause(const TaskSpec& spec) {
 bool HasOwnNetwork(const TaskSpec& spec) { return spec.definition->network_mode() == "awsvpc"; }
 
 std::string ContainerConfig(const TaskSpec& spec, int index, const HostSettings& host,
-                            const std::string& metadata_uri, const std::string& image,
-                            const std::string& dynamic_ports) {
+                            const CreationFacts& facts) {
   const ContainerDefinition& container = spec.container(index);
   Json config;
   Json& labels = config["Labels"] = WithOwnLabels(ObjectOf(container.docker_labels()), spec, host);
+  labels.update(Json(WorkLabels(spec, container.name(), facts.instance_arn)));
   labels["berth.container"] = container.name();
   labels[kOutlineLabel] = OutlineLabelValue(spec);
   labels[kOwnerLabel] = host.owner;
   labels["berth.definition"] =
       absl::StrCat(spec.definition->family(), ":", spec.definition->revision());
-  config["Image"] = image.empty() ? container.image() : image;
+  config["Image"] = facts.image.empty() ? container.image() : facts.image;
   SetProcess(container, config);
-  SetEnvironment(container, spec.SecretsOf(index), config);
+  SetEnvironment(container, spec.SecretsOf(index),
+                 FirelensVariables(spec, index, facts.router_address), config);
   SetGpus(spec, container, host, config);
-  SetNetwork(spec, index, dynamic_ports, config);
-  if (!metadata_uri.empty() && config["HostConfig"]["NetworkMode"] != "none") {
-    config["Env"].push_back("ECS_CONTAINER_METADATA_URI_V4=" + metadata_uri);
+  SetNetwork(spec, index, facts.dynamic_ports, config);
+  if (!facts.metadata_uri.empty() && config["HostConfig"]["NetworkMode"] != "none") {
+    config["Env"].push_back("ECS_CONTAINER_METADATA_URI_V4=" + facts.metadata_uri);
   }
   Json& host_config = config["HostConfig"];
   SetResources(spec, index, host, host_config);
   SetStorage(spec, container, host_config);
   SetPrivileges(spec, container, host_config);
-  const LogConfig logs = LogConfigOf(spec, index);
-  host_config["LogConfig"] = {{"Type", logs.driver}, {"Config", logs.options}};
+  SetLogging(spec, index, RouterFolder(host.routers_folder, spec.id()), host_config);
   return ToText(config);
 }
 
-std::string PauseConfig(const TaskSpec& spec, const HostSettings& host) {
+std::string PauseConfig(const TaskSpec& spec, const HostSettings& host,
+                        const std::string& instance_arn) {
   Json config;
   config["Image"] = kPauseImage;
   config["Entrypoint"].push_back(kPauseProgram);
   config["User"] = "65535:65535";
-  config["Labels"] = WithOwnLabels(Json::object(), spec, host);
+  config["Labels"] = WithOwnLabels(WorkLabels(spec, kEcsPauseName, instance_arn), spec, host);
   Json& host_config = config["HostConfig"];
   host_config["NetworkMode"] = "none";
   host_config["IpcMode"] = "shareable";

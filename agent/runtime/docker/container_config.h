@@ -21,6 +21,17 @@ struct HostSettings {
   int64_t max_open_files =
       0;  // The hard limit of a container that sets none. 0 leaves it to the engine.
   std::vector<GpuNode> gpu_nodes;
+  std::string host_id;
+  std::string routers_folder;  // The parent of each task's RouterFolder.
+};
+
+// What a container's config needs that is known only when the container is about to be created.
+struct CreationFacts {
+  std::string instance_arn;
+  std::string image;  // It takes the place of the definition's, unless it is empty.
+  std::string metadata_uri;
+  std::string dynamic_ports;   // A result of DynamicPortRange.
+  std::string router_address;  // Of the task's FireLens router on the bridge, if it has one there.
 };
 
 // These return labels as NAME=VALUE. Every container and every task-scoped volume has both.
@@ -35,12 +46,10 @@ std::string PauseName(const TaskSpec& spec);
 bool NeedsPause(const TaskSpec& spec);
 bool HasOwnNetwork(const TaskSpec& spec);
 
-// `image` takes the place of the definition's, unless it is empty. `dynamic_ports` is a result
-// of DynamicPortRange.
 std::string ContainerConfig(const TaskSpec& spec, int index, const HostSettings& host,
-                            const std::string& metadata_uri = "", const std::string& image = "",
-                            const std::string& dynamic_ports = "");
-std::string PauseConfig(const TaskSpec& spec, const HostSettings& host);
+                            const CreationFacts& facts = {});
+std::string PauseConfig(const TaskSpec& spec, const HostSettings& host,
+                        const std::string& instance_arn = "");
 
 struct VolumeRequest {
   std::string name;

@@ -67,6 +67,7 @@ DockerRuntime::DockerRuntime(WorkerPool& workers, DockerServices& docker, ImageS
               .puller = ImagePuller(workers, images),
               .storage = StorageMonitor(workers, docker.engine),
               .host_address = [&observer] { return observer.HostAddress(); },
+              .instance_arn = [&observer] { return observer.InstanceArn(); },
               .on_abandoned = [&observer] { observer.OnTaskAbandoned(); }},
       engine_watch_(workers.loop(), EngineCallbacks(observer)),
       containerd_watch_(workers.loop(), ContainerdCallbacks(observer)),

@@ -32,6 +32,8 @@ class DockerRuntime final : public Runtime {
     virtual void OnTaskAbandoned() {}
     // Returns the address that the host advertises, or an empty string.
     virtual std::string HostAddress() { return ""; }
+    // Returns the ARN of the host's instance, which is known before any task is assigned.
+    virtual std::string InstanceArn() = 0;
 
    protected:
     ~Observer() = default;

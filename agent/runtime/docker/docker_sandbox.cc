@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stop_token>
 #include <utility>
+#include <variant>
 
 #include "agent/limits/task_cgroup.h"
 #include "agent/probes/port_monitor.h"
@@ -11,6 +12,8 @@
 #include "agent/runtime/docker/output_reader.h"
 #include "agent/runtime/docker/start_failures.h"
 #include "base/log.h"
+#include "base/status.h"
+#include "protocol/firelens.h"
 
 namespace berth::agent {
 
@@ -85,7 +88,9 @@ void DockerSandbox::Prepare() {
   const v1::Interface& interface = spec_->assignment.interface();
   if (interface.filtered()) filter_ = shared_.firewall.Add(interface, on_done);
   parts_to_prepare_ = interface.filtered() ? 2 : 1;
-  Run(PrepareTask, on_done);
+  Run([arn = shared_.instance_arn()](auto& docker, auto& spec,
+                                     auto& stop) { return PrepareTask(docker, spec, arn, stop); },
+      on_done);
 }
 
 void DockerSandbox::OnPartPrepared(const absl::Status& result) {
@@ -135,9 +140,12 @@ std::vector<int32_t> DockerSandbox::PortsToAvoid(int index) const {
 }
 
 void DockerSandbox::Create(int index) {
-  Run([index, image = containers_[index].pinned_image, booked_ports = PortsToAvoid(index)](
-          auto& docker, auto& spec,
-          auto& stop) { return EnsureCreated(docker, spec, index, image, booked_ports, stop); },
+  const CreationFacts facts{.instance_arn = shared_.instance_arn(),
+                            .image = containers_[index].pinned_image};
+  Run(
+      [index, facts, booked_ports = PortsToAvoid(index)](auto& docker, auto& spec, auto& stop) {
+        return EnsureCreated(docker, spec, index, facts, booked_ports, stop);
+      },
       [this, index](const absl::StatusOr<std::string>& id) {
         if (!id.ok()) {
           return observer_.OnCreated(index, ClassifyStartFailure(id.status(), *spec_, index));
@@ -155,7 +163,9 @@ void DockerSandbox::Adopt(int index, const std::string& runtime_id) {
 void DockerSandbox::Start(int index, int64_t last_started_at) {
   containers_[index].ran_out_of_memory = false;
   Run(
-      [id = containers_[index].id, last_started_at](auto& docker, auto&, auto& stop) {
+      [index, id = containers_[index].id, last_started_at](auto& docker, auto& spec,
+                                                           auto& stop) -> absl::Status {
+        RETURN_IF_ERROR(AwaitRouter(docker, spec, index, stop));
         return EnsureStarted(docker, id, last_started_at, stop);
       },
       [this, index](const absl::Status& result) {
@@ -201,6 +211,7 @@ void DockerSandbox::Abandon() {
 
 void DockerSandbox::MarkReleased() {
   released_ = true;
+  router_link_ = nullptr;
   shared_.storage.Remove(spec_->id());
   for (Container& container : containers_) {
     container.pull = nullptr;
@@ -251,7 +262,19 @@ void DockerSandbox::NoteOutOfMemory(int index) { containers_[index].ran_out_of_m
 void DockerSandbox::Watch(int index, const std::string& id) {
   containers_[index].id = id;
   shared_.watched[id] = {.sandbox = this, .index = index};
-  if (spec_->StorageLimitBytes() > 0 && !released_) shared_.storage.Add(spec_->id(), *this);
+  if (released_) return;
+  if (spec_->StorageLimitBytes() > 0) shared_.storage.Add(spec_->id(), *this);
+  if (firelens::RouterOf(*spec_->definition) != index) return;
+  router_link_ = std::make_unique<BackgroundWork>(shared_.workers);
+  router_link_->RunStreaming<std::monostate>(
+      [folder = FolderOfRouter()](const std::stop_token& stop, const auto& /*emit*/) {
+        folder.KeepSocketLinked(stop);
+      },
+      nullptr);
+}
+
+RouterFolder DockerSandbox::FolderOfRouter() const {
+  return {shared_.docker.host.routers_folder, spec_->id()};
 }
 
 TaskStorage DockerSandbox::Storage() const {
@@ -259,6 +282,8 @@ TaskStorage DockerSandbox::Storage() const {
   for (int index = 0; index < spec_->container_count(); ++index) {
     storage.containers.push_back(ContainerName(*spec_, index));
   }
+  if (firelens::RouterOf(*spec_->definition))
+    storage.folders.push_back(FolderOfRouter().run_path());
   return storage;
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "agent/core/runtime.h"
+#include "agent/firelens/router_folder.h"
 #include "agent/host/worker_pool.h"
 #include "agent/images/image_puller.h"
 #include "agent/limits/storage_monitor.h"
@@ -33,6 +34,7 @@ class DockerSandbox final : public Sandbox, private StorageMonitor::Subject {
     ImagePuller puller;
     StorageMonitor storage;
     std::function<std::string()> host_address;
+    std::function<std::string()> instance_arn;
     std::function<void()> on_abandoned;
     std::set<DockerSandbox*> sandboxes;
     std::map<std::string, Watched> watched;  // By container id, until the task is removed.
@@ -77,6 +79,7 @@ class DockerSandbox final : public Sandbox, private StorageMonitor::Subject {
   void Keep(int index, const std::string& image);
   std::vector<int32_t> PortsToAvoid(int index) const;
   void Watch(int index, const std::string& id);
+  RouterFolder FolderOfRouter() const;
   void OnInspected(int index, ContainerInspection inspection);
   void FollowRun(int index, const ContainerInspection& inspection);
   void StopRevived(int index);
@@ -93,7 +96,8 @@ class DockerSandbox final : public Sandbox, private StorageMonitor::Subject {
   int parts_to_prepare_ = 0;
   absl::Status prepared_;
   bool may_have_late_requests_ = false;  // It was abandoned, and has not been cleaned up since.
-  std::unique_ptr<BackgroundWork> background_;  // Replacing it cancels every pending call.
+  std::unique_ptr<BackgroundWork> router_link_;  // Follows the FireLens router's socket.
+  std::unique_ptr<BackgroundWork> background_;   // Replacing it cancels every pending call.
 };
 
 }  // namespace berth::agent

@@ -1,11 +1,37 @@
 #include "agent/runtime/docker/log_config.h"
 
-namespace berth::agent {
+#include "agent/firelens/router_config.h"
+#include "base/http/http_client.h"
+#include "protocol/firelens.h"
 
-LogConfig LogConfigOf(const TaskSpec& spec, int index) {
+namespace berth::agent {
+namespace {
+
+// Of the definition's options, only the buffer's limit is Docker's. The rest are the router's.
+LogConfig LogConfigForRouter(const TaskSpec& spec, int index, const std::string& router_socket) {
+  LogConfig config{.driver = "fluentd",
+                   .options = {{"fluentd-address", "unix://" + UrlEscape(router_socket, "/")},
+                               {"tag", RecordTag(spec, index)},
+                               // A router that is slow or restarts must not hold up the container.
+                               {"fluentd-async", "true"},
+                               {"fluentd-sub-second-precision", "true"},
+                               // The agent reads Docker's local copy, which by default drops lines
+                               // in a burst, and which the engine's own config may switch off.
+                               {"mode", "blocking"},
+                               {"cache-disabled", "false"}}};
+  const auto& asked = spec.container(index).log_configuration().options();
+  const auto limit = asked.find(std::string(firelens::kBufferLimitOption));
+  if (limit != asked.end()) config.options["fluentd-buffer-limit"] = limit->second;
+  return config;
+}
+
+}  // namespace
+
+LogConfig LogConfigOf(const TaskSpec& spec, int index, const std::string& router_socket) {
   const auto& asked = spec.container(index).log_configuration();
+  if (firelens::SendsToRouter(asked)) return LogConfigForRouter(spec, index, router_socket);
   LogConfig config{.driver = asked.log_driver()};
-  if (config.driver.empty() || config.driver == "awslogs" || config.driver == "awsfirelens") {
+  if (config.driver.empty() || config.driver == "awslogs") {
     config.driver = "json-file";
   } else {
     config.options.insert(asked.options().begin(), asked.options().end());

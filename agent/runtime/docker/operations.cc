@@ -3,9 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "agent/firelens/router_config.h"
+#include "agent/firelens/router_folder.h"
 #include "agent/limits/task_cgroup.h"
 #include "agent/runtime/docker/dynamic_port_range.h"
 #include "agent/runtime/docker/pause_image.h"
@@ -15,11 +18,15 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/waiting.h"
+#include "protocol/firelens.h"
 
 namespace berth::agent {
 namespace {
 
 constexpr absl::Duration kLateRequestTime = absl::Seconds(5);
+// How long after its start a FireLens router is waited for, and how often it is looked at.
+constexpr absl::Duration kRouterListenTime = absl::Seconds(20);
+constexpr absl::Duration kRouterPollInterval = absl::Milliseconds(100);
 
 absl::Status EnsureVolume(DockerClient& engine, const VolumeRequest& volume,
                           const std::stop_token& stop) {
@@ -59,6 +66,30 @@ void RemoveCgroup(const HostSettings& host, const TaskSpec& spec, const std::sto
       {{"task", spec.id()}, {"error", removed.message()}});
 }
 
+// A failure is only logged, so that files which cannot be deleted do not keep a task for ever.
+void RemoveRouterFolder(const HostSettings& host, const TaskSpec& spec) {
+  const absl::Status removed = RouterFolder(host.routers_folder, spec.id()).Remove();
+  if (removed.ok()) return;
+  Log(LogLevel::kWarning, "the files of a task's log router were not removed",
+      {{"task", spec.id()}, {"error", removed.message()}});
+}
+
+// Makes the files that a FireLens router mounts, or finds its address for a container that logs to
+// it.
+absl::Status PrepareLogRouting(DockerServices& docker, const TaskSpec& spec, int index,
+                               CreationFacts& facts, const std::stop_token& stop) {
+  const std::optional<int> router = firelens::RouterOf(*spec.definition);
+  if (router == index) {
+    RETURN_IF_ERROR(CheckRouterSecrets(spec));
+    return RouterFolder(docker.host.routers_folder, spec.id())
+        .Create(RouterConfig(spec, facts.instance_arn, docker.host.host_id));
+  }
+  if (router && firelens::SendsToRouter(spec.container(index).log_configuration())) {
+    facts.router_address = InspectWithRetries(docker, ContainerName(spec, *router), stop).address;
+  }
+  return absl::OkStatus();
+}
+
 // This does not read the task definition, because a task that is only being cleaned up has none.
 absl::Status RemovePause(DockerServices& docker, const TaskSpec& spec,
                          const std::stop_token& stop) {
@@ -71,15 +102,17 @@ absl::Status RemovePause(DockerServices& docker, const TaskSpec& spec,
 }
 
 // No container of the task exists yet, so what an interrupted attempt has left is simply replaced.
-absl::Status StartPause(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop) {
+absl::Status StartPause(DockerServices& docker, const TaskSpec& spec,
+                        const std::string& instance_arn, const std::stop_token& stop) {
   DockerClient& engine = docker.engine;
   RETURN_IF_ERROR(RemovePause(docker, spec, stop));
   {
     const MutexLock lock(docker.pause_import);
     RETURN_IF_ERROR(EnsurePauseImage(engine, stop));
   }
-  ASSIGN_OR_RETURN(const std::string id,
-                   engine.CreateContainer(PauseName(spec), PauseConfig(spec, docker.host), stop));
+  ASSIGN_OR_RETURN(
+      const std::string id,
+      engine.CreateContainer(PauseName(spec), PauseConfig(spec, docker.host, instance_arn), stop));
   RETURN_IF_ERROR(engine.StartContainer(id, stop));
   ASSIGN_OR_RETURN(const ContainerInspection pause, engine.InspectContainer(id, stop));
   if (pause.pid == 0) {
@@ -108,7 +141,7 @@ absl::Status EnsurePauseImage(DockerClient& engine, const std::stop_token& stop)
 }
 
 absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec,
-                         const std::stop_token& stop) {
+                         const std::string& instance_arn, const std::stop_token& stop) {
   RETURN_IF_ERROR(CheckNamedVolumes(docker.volumes, spec, stop));
   if (const HostSettings& host = docker.host; HasOwnCgroup(host.cgroups, spec)) {
     RETURN_IF_ERROR(MakeTaskCgroup(host.cgroups, spec.id(),
@@ -118,26 +151,25 @@ absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec,
     for (const VolumeRequest& volume : VolumeRequests(spec, docker.host)) {
       RETURN_IF_ERROR(EnsureVolume(docker.engine, volume, stop));
     }
-    return NeedsPause(spec) ? StartPause(docker, spec, stop) : absl::OkStatus();
+    return NeedsPause(spec) ? StartPause(docker, spec, instance_arn, stop) : absl::OkStatus();
   });
 }
 
 absl::StatusOr<std::string> EnsureCreated(DockerServices& docker, const TaskSpec& spec, int index,
-                                          const std::string& image,
+                                          CreationFacts facts,
                                           const std::vector<int32_t>& booked_ports,
                                           const std::stop_token& stop) {
   const std::string name = ContainerName(spec, index);
-  const std::string metadata_uri = docker.metadata_uri(spec.id(), index, stop);
-  const std::string dynamic_ports =
-      DynamicPortRange(ReadFile(kEphemeralRangeFile).value_or(""), booked_ports);
+  facts.metadata_uri = docker.metadata_uri(spec.id(), index, stop);
+  facts.dynamic_ports = DynamicPortRange(ReadFile(kEphemeralRangeFile).value_or(""), booked_ports);
+  RETURN_IF_ERROR(PrepareLogRouting(docker, spec, index, facts, stop));
   // Some of the driver's files appear only with its first use, and Docker refuses a missing one.
   HostSettings host = docker.host;
   std::erase_if(host.gpu_nodes,
                 [](const GpuNode& node) { return access(node.path.c_str(), F_OK) != 0; });
   absl::StatusOr<std::string> id;
   RETURN_IF_ERROR(RetryWhileUnavailable(stop, [&] {
-    id = docker.engine.CreateContainer(
-        name, ContainerConfig(spec, index, host, metadata_uri, image, dynamic_ports), stop);
+    id = docker.engine.CreateContainer(name, ContainerConfig(spec, index, host, facts), stop);
     if (!absl::IsAlreadyExists(id.status())) return id.status();
     const absl::StatusOr<ContainerInspection> existing = docker.engine.InspectContainer(name, stop);
     if (existing.ok()) id = existing->id;
@@ -145,6 +177,30 @@ absl::StatusOr<std::string> EnsureCreated(DockerServices& docker, const TaskSpec
     return absl::IsNotFound(existing.status()) ? absl::UnavailableError("") : existing.status();
   }));
   return id;
+}
+
+// Docker keeps a container's output for a router that does not listen yet, but only until the
+// container exits. A router with a config of its own may never listen, so the wait has an end.
+absl::Status AwaitRouter(DockerServices& docker, const TaskSpec& spec, int index,
+                         const std::stop_token& stop) {
+  const std::optional<int> router = firelens::RouterOf(*spec.definition);
+  if (!router || !firelens::SendsToRouter(spec.container(index).log_configuration())) {
+    return absl::OkStatus();
+  }
+  const RouterFolder folder(docker.host.routers_folder, spec.id());
+  do {
+    ASSIGN_OR_RETURN(const bool listens, folder.LinkSocket());
+    if (listens) return absl::OkStatus();
+    const ContainerSnapshot run =
+        InspectWithRetries(docker, ContainerName(spec, *router), stop).snapshot;
+    if (run.state != ContainerSnapshot::State::kRunning) return absl::OkStatus();
+    if (absl::Now() > absl::FromUnixMicros(run.started_at) + kRouterListenTime) {
+      Log(LogLevel::kWarning, "a task's log router has made no socket; starting without it",
+          {{"task", spec.id()}, {"container", spec.container(index).name()}});
+      return absl::OkStatus();
+    }
+  } while (Sleep(kRouterPollInterval, stop));
+  return absl::CancelledError("");
 }
 
 // Docker would start an exited container again, so each attempt inspects the container first.
@@ -215,6 +271,7 @@ absl::Status RemoveTask(DockerServices& docker, const TaskSpec& spec, const std:
     for (const std::string& name : volumes) {
       RETURN_IF_ERROR(IgnoreNotFound(engine.RemoveVolume(name, stop)));
     }
+    RemoveRouterFolder(docker.host, spec);
     // An abandoned task was never released, and a container that is revived makes the cgroup again.
     RemoveCgroup(docker.host, spec, stop);
     return absl::OkStatus();

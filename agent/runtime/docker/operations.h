@@ -31,13 +31,17 @@ struct DockerServices {
 // This one does not wait for Docker.
 absl::Status EnsurePauseImage(DockerClient& engine, const std::stop_token& stop);
 
-absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec, const std::stop_token& stop);
-// Returns the container's id. `image` takes the place of the definition's, unless it is empty. None
+absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec,
+                         const std::string& instance_arn, const std::stop_token& stop);
+// Returns the container's id. The caller gives the `instance_arn` and the `image` of `facts`. None
 // of `booked_ports` is chosen for a dynamic port of the container.
 absl::StatusOr<std::string> EnsureCreated(DockerServices& docker, const TaskSpec& spec, int index,
-                                          const std::string& image,
+                                          CreationFacts facts,
                                           const std::vector<int32_t>& booked_ports,
                                           const std::stop_token& stop);
+// If the container logs to a FireLens router that has just started, waits until that listens.
+absl::Status AwaitRouter(DockerServices& docker, const TaskSpec& spec, int index,
+                         const std::stop_token& stop);
 absl::Status EnsureStarted(DockerServices& docker, const std::string& id, int64_t last_started_at,
                            const std::stop_token& stop);
 

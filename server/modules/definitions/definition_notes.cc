@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "model/definition_secrets.h"
 #include "model/host_access.h"
+#include "protocol/firelens.h"
 #include "server/modules/definitions/definition_checks.h"
 #include "server/modules/secrets/secret_reference.h"
 
@@ -55,6 +56,10 @@ class NoteCollector {
     for (int i = 0; i < task.container_definitions_size(); ++i) {
       OnContainer({.list = "containerDefinitions", .index = i}, task.container_definitions(i),
                   task);
+    }
+    for (const firelens::Problem& problem : firelens::ProblemsIn(task)) {
+      const NoteLocation place{.list = "containerDefinitions", .index = problem.container};
+      Add(&place, problem.field, kRefused, problem.text);
     }
     NoteIf(!task.task_role_arn().empty(), nullptr, "taskRoleArn", kNoEffect,
            "the containers get no AWS credentials for it; if they call AWS, give them keys through "
@@ -112,9 +117,6 @@ class NoteCollector {
       NoteIf(container.resource_requirements(i).type() != "GPU", &device, "", kRefused,
              kNoAccelerators);
     }
-    NoteIf(container.has_firelens_configuration(), &place, "firelensConfiguration", kNoEffect,
-           "the router runs as an ordinary container, with no logs and no generated config; remove "
-           "it");
     NoteIf(!container.credential_specs().empty(), &place, "credentialSpecs", kRefused,
            kNoActiveDirectory);
   }
@@ -132,9 +134,7 @@ class NoteCollector {
     const bool mapped = UsesOwnLogs(logs);
     NoteIf(mapped, &place, "logConfiguration.logDriver", kMapped, logs.log_driver(),
            " means the host's own rotated logs; read them with `berth logs`. Nothing is sent to ",
-           logs.log_driver() == "awslogs"
-               ? "CloudWatch"
-               : "the FireLens router; to ship them, use the fluentd driver");
+           "CloudWatch");
     NoteIf(mapped && !logs.options().empty(), &place, "logConfiguration.options", kNoEffect,
            "the host's own logs do not use the options of ", logs.log_driver());
     NoteIf(mapped && !logs.secret_options().empty(), &place, "logConfiguration.secretOptions",

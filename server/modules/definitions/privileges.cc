@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "model/definition_secrets.h"
+#include "protocol/firelens.h"
 #include "server/lookup/lookup.h"
 #include "server/rpc/refusals.h"
 
@@ -66,9 +67,10 @@ bool MayLogOwnerLabel(absl::string_view name, absl::string_view value) {
 }
 
 // Docker runs as root on the host's network. It would write the container's output to any address
-// or socket that an option names, and read any such file.
+// or socket that an option names, and read any such file. FireLens's options are not Docker's: they
+// go to the router, which is a container like any other.
 bool ReachesHost(const v1::LogConfiguration& logs, const HostAccess& access) {
-  if (UsesOwnLogs(logs)) return false;
+  if (UsesOwnLogs(logs) || firelens::SendsToRouter(logs)) return false;
   const auto could_reach = [](const v1::Secret& option) {
     return NamesFile(option.name()) || NamesAddress(option.name()) || option.name() == "tag" ||
            absl::StartsWith(option.name(), "labels");
