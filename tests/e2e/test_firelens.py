@@ -79,6 +79,16 @@ def test_output_reaches_the_router_and_berth_logs(host, server, berth, kind, plu
                 if path.is_file() and SECRET.encode() in path.read_bytes()]
 
 
+def test_in_awsvpc_mode_the_routers_port_is_on_the_tasks_loopback(host, server, berth):
+    join(host, server)
+    task_id = berth.start(
+        definition(router(), sender(f"echo $FLUENT_HOST; {SEND_DIRECTLY}; sleep 600"),
+                   networkMode="awsvpc"), "--subnet", "subnet-a")
+    berth.wait_for_task(task_id, "RUNNING")
+    assert {record["log"] for *_, record in wait_for_messages(berth, task_id, 2)} == {
+        "127.0.0.1", "hello"}
+
+
 def test_a_short_task_waits_for_a_slow_router_which_outlasts_it(host, server, berth):
     join(host, server)
     task_id = berth.start(definition(sender("echo first; sleep 1; echo last >&2; sleep 1; exit 3"),
@@ -99,14 +109,14 @@ def test_a_burst_just_before_an_exit_is_whole_in_berth_logs(host, server, berth)
 
 
 def test_routing_outlasts_the_agent_and_its_files_go_with_the_task(host, server, berth):
-    join(host, server, "--keep-stopped=0s")
+    join(host, server, "--keep-stopped=1s")
     task_id = start(berth, router(), sender(COUNT))
     host.agent.kill()
     routers_id = host.containers_of(task_id)["router"]["Id"]
     before = len(messages_in(host.docker("logs", routers_id)))
     wait_for(lambda: len(messages_in(host.docker("logs", routers_id))) > before + 10, "more lines")
 
-    join(host, server, "--keep-stopped=0s")
+    join(host, server, "--keep-stopped=1s")
     lines = [record["log"] for *_, record in wait_for_messages(berth, task_id, before + 20)]
     assert lines == [str(number + 1) for number in range(len(lines))]
     assert [path.name for path in (host.state_dir / "firelens").iterdir()] == [task_id]

@@ -282,8 +282,9 @@ TaskStorage DockerSandbox::Storage() const {
   for (int index = 0; index < spec_->container_count(); ++index) {
     storage.containers.push_back(ContainerName(*spec_, index));
   }
-  if (firelens::RouterOf(*spec_->definition))
+  if (firelens::RouterOf(*spec_->definition)) {
     storage.folders.push_back(FolderOfRouter().run_path());
+  }
   return storage;
 }
 

@@ -74,8 +74,7 @@ void RemoveRouterFolder(const HostSettings& host, const TaskSpec& spec) {
       {{"task", spec.id()}, {"error", removed.message()}});
 }
 
-// Makes the files that a FireLens router mounts, or finds its address for a container that logs to
-// it.
+// Makes the files that a FireLens router mounts, or finds its address for a container that uses it.
 absl::Status PrepareLogRouting(DockerServices& docker, const TaskSpec& spec, int index,
                                CreationFacts& facts, const std::stop_token& stop) {
   const std::optional<int> router = firelens::RouterOf(*spec.definition);
