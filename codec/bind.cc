@@ -1,5 +1,6 @@
 #include "codec/bind.h"
 
+#include <google/protobuf/struct.pb.h>
 #include <google/protobuf/timestamp.pb.h>
 
 #include <algorithm>
@@ -24,6 +25,7 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using google::protobuf::Reflection;
+using google::protobuf::Struct;
 using google::protobuf::Timestamp;
 
 constexpr double kLastSecondOfYear9999 = 253'402'300'799;
@@ -113,6 +115,34 @@ absl::Status BindTime(const Node& node, const FieldPath& where, Timestamp& times
   const int64_t millis = std::llround(*seconds * 1000);
   timestamp.set_seconds(millis / 1000);
   timestamp.set_nanos(static_cast<int32_t>(millis % 1000 * 1'000'000));
+  return absl::OkStatus();
+}
+
+// No field gives these values a type, so each has the one that its spelling has in JSON. Any other
+// word, as YAML allows it, is a string.
+google::protobuf::Value UntypedValue(const Node& node) {
+  google::protobuf::Value value;
+  if (node.kind == Node::Kind::kObject) {
+    auto& members = *value.mutable_struct_value()->mutable_fields();
+    for (const Node& member : node.children) members[member.key] = UntypedValue(member);
+  } else if (node.kind == Node::Kind::kList) {
+    auto& items = *value.mutable_list_value();
+    for (const Node& item : node.children) *items.add_values() = UntypedValue(item);
+  } else if (node.kind == Node::Kind::kNull) {
+    value.set_null_value(google::protobuf::NULL_VALUE);
+  } else if (const std::optional<double> number = node.number()) {
+    value.set_number_value(*number);
+  } else if (!node.quoted && (node.text == "true" || node.text == "false")) {
+    value.set_bool_value(node.text == "true");
+  } else {
+    value.set_string_value(node.text);
+  }
+  return value;
+}
+
+absl::Status BindStruct(const Node& node, const FieldPath& where, Struct& object) {
+  if (node.kind != Node::Kind::kObject) return Mismatch(node, where, "an object");
+  object = UntypedValue(node).struct_value();
   return absl::OkStatus();
 }
 
@@ -274,6 +304,8 @@ class Binder {
     const Reflection& reflection = *message.GetReflection();
     Message& child = field.is_repeated() ? *reflection.AddMessage(&message, &field)
                                          : *reflection.MutableMessage(&message, &field);
+    if (field.message_type() == Struct::descriptor())
+      return BindStruct(node, where, static_cast<Struct&>(child));
     if (field.message_type() != Timestamp::descriptor()) return BindObject(node, where, child);
     return BindTime(node, where, static_cast<Timestamp&>(child));
   }

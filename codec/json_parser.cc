@@ -1,5 +1,4 @@
 #include <nlohmann/json.hpp>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -40,7 +39,9 @@ class SaxHandler {
   bool number_integer(int64_t value) { return Scalar(absl::StrCat(value)); }
   bool number_unsigned(uint64_t value) { return Scalar(absl::StrCat(value)); }
   bool number_float(double /*value*/, const std::string& text) { return Scalar(text); }
-  bool string(std::string& text) { return Scalar(text); }
+  bool string(std::string& text) {
+    return Keep(builder_.Add(Node::Kind::kScalar, text, /*quoted=*/true));
+  }
   bool binary(Json::binary_t& /*only in binary formats*/) { return false; }
   bool start_object(size_t /*size*/) { return Keep(builder_.Add(Node::Kind::kObject)); }
   bool end_object() { return Keep(builder_.Close()); }

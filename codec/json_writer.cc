@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "codec/json.h"
 #include "codec/layout.h"
+#include "codec/tree.h"
 
 namespace berth {
 namespace {
@@ -81,6 +82,23 @@ void AppendString(absl::string_view text, std::string& out) {
     if (!text.empty()) text.remove_prefix(AppendEscaped(text, out));
   }
   out += '"';
+}
+
+void AppendTree(const Node& node, std::string& out) {
+  if (node.kind == Node::Kind::kScalar && node.quoted) return AppendString(node.text, out);
+  if (node.kind == Node::Kind::kScalar) return absl::StrAppend(&out, node.text);
+  if (node.kind == Node::Kind::kNull) return absl::StrAppend(&out, "null");
+  const bool is_object = node.kind == Node::Kind::kObject;
+  out += is_object ? '{' : '[';
+  for (const Node& child : node.children) {
+    if (&child != &node.children.front()) out += ',';
+    if (is_object) {
+      AppendString(child.key, out);
+      out += ':';
+    }
+    AppendTree(child, out);
+  }
+  out += is_object ? '}' : ']';
 }
 
 class Writer {
@@ -246,6 +264,12 @@ class Writer {
 std::string JsonString(absl::string_view text) {
   std::string out;
   AppendString(text, out);
+  return out;
+}
+
+std::string CompactJson(const Node& tree) {
+  std::string out;
+  AppendTree(tree, out);
   return out;
 }
 

@@ -1,9 +1,13 @@
 #include "codec/tree.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "base/text.h"
 
 namespace berth {
@@ -43,6 +47,16 @@ absl::Status TreeBuilder::Refuse(const Pieces&... problem) const {
   return absl::InvalidArgumentError(absl::StrCat(path, path.empty() ? "" : ": ", problem...));
 }
 
+std::optional<double> Node::number() const {
+  const absl::string_view digits = absl::StripPrefix(text, "-");
+  if (kind != Kind::kScalar || quoted || digits.empty() || !absl::ascii_isdigit(digits[0]))
+    return std::nullopt;
+  const bool padded = digits.size() > 1 && digits[0] == '0' && absl::ascii_isalnum(digits[1]);
+  double value = 0;
+  if (padded || !absl::SimpleAtod(text, &value) || !std::isfinite(value)) return std::nullopt;
+  return value;
+}
+
 bool TreeBuilder::ExpectsKey() const {
   return !open_.empty() && open_.back().kind == Node::Kind::kObject && !has_key_;
 }
@@ -52,8 +66,9 @@ void TreeBuilder::Key(std::string key) {
   has_key_ = true;
 }
 
-absl::Status TreeBuilder::Add(Node::Kind kind, std::string text) {
-  Node node{.kind = kind, .key = std::exchange(key_, {}), .text = std::move(text)};
+absl::Status TreeBuilder::Add(Node::Kind kind, std::string text, bool quoted) {
+  Node node{
+      .kind = kind, .key = std::exchange(key_, {}), .text = std::move(text), .quoted = quoted};
   has_key_ = false;
   text_bytes_ += node.key.size() + node.text.size();
   if (++values_ > kMaxTreeValues) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,11 +24,14 @@ struct Node {
 
   // Returns the object's member that has this key, ignoring case, or null.
   Node* Find(absl::string_view name);
+  // Returns the value of a scalar that is written as JSON writes a number, and so without quotes.
+  std::optional<double> number() const;
 
   Kind kind = Kind::kNull;
   std::string key;  // Only a member of an object has a key.
   std::string text;
   std::vector<Node> children;
+  bool quoted = false;  // The scalar was in quotes. This matters only where no field has a type.
 };
 
 // Assembles a tree from a parser's events, within the limits above and without repeated keys.
@@ -38,7 +42,7 @@ class TreeBuilder {
   void Key(std::string key);
 
   // Adds a value. A list or an object takes the values that follow, until Close.
-  absl::Status Add(Node::Kind kind, std::string text = {});
+  absl::Status Add(Node::Kind kind, std::string text = {}, bool quoted = false);
   absl::Status Close();
 
   Node Finish() && { return std::move(root_); }
@@ -65,6 +69,9 @@ absl::Status SyntaxError(absl::string_view text, size_t offset, absl::string_vie
 enum class JsonComments { kRefused, kSkipped };
 
 absl::StatusOr<Node> ParseJson(absl::string_view text, JsonComments comments);
+
+// Writes a tree as JSON without spaces. Each scalar that is not quoted must be valid JSON.
+std::string CompactJson(const Node& tree);
 
 // Parses a single YAML document, and resolves its aliases and merge keys.
 absl::StatusOr<Node> ParseYaml(absl::string_view text);

@@ -64,7 +64,8 @@ class Composer {
         std::string text(reinterpret_cast<const char*>(scalar.value), scalar.length);
         const bool null = scalar.plain_implicit != 0 && IsNull(text);
         RETURN_IF_ERROR(CheckTag(View(scalar.tag)));
-        RETURN_IF_ERROR(Feed({null ? Node::Kind::kNull : Node::Kind::kScalar, std::move(text)}));
+        RETURN_IF_ERROR(Feed({null ? Node::Kind::kNull : Node::Kind::kScalar, std::move(text),
+                              /*quoted=*/scalar.style != YAML_PLAIN_SCALAR_STYLE}));
         NameAnchor(View(scalar.anchor), steps_.size() - 1);
         return absl::OkStatus();
       }
@@ -93,6 +94,7 @@ class Composer {
   struct Step {
     std::optional<Node::Kind> kind;  // A step without a kind closes a list or an object.
     std::string text;
+    bool quoted = false;
   };
   struct OpenCollection {
     std::string anchor;
@@ -137,7 +139,7 @@ class Composer {
   absl::Status Feed(Step step) {
     const Step& kept = steps_.emplace_back(std::move(step));
     if (!kept.kind) return builder_.Close();
-    if (!builder_.ExpectsKey()) return builder_.Add(*kept.kind, kept.text);
+    if (!builder_.ExpectsKey()) return builder_.Add(*kept.kind, kept.text, kept.quoted);
     if (kept.kind == Node::Kind::kList || kept.kind == Node::Kind::kObject) {
       return absl::InvalidArgumentError("a key must be text; is this an unfilled {{ template }}?");
     }

@@ -12,5 +12,6 @@ inline constexpr absl::string_view kInstanceEvent = "instance";      // store::v
 inline constexpr absl::string_view kServiceEvent = "service";        // v1::ServiceAction
 inline constexpr absl::string_view kDeploymentEvent = "deployment";  // v1::DeploymentStateChange
 inline constexpr absl::string_view kJobEvent = "job";                // v1::JobStateChange
+inline constexpr absl::string_view kScalingEvent = "scaling";        // v1::ScalingActivity
 
 }  // namespace berth

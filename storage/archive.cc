@@ -69,6 +69,11 @@ uint64_t Archive::LastEventIn(absl::string_view cluster) const {
   return last == last_events_.end() ? last_event_at_load_ : last->second;
 }
 
+uint64_t Archive::LastEventOf(absl::string_view kind) const {
+  const auto last = last_of_kinds_.find(kind);
+  return last == last_of_kinds_.end() ? last_event_at_load_ : last->second;
+}
+
 int64_t Archive::damaged_records() const {
   int64_t damaged = 0;
   for (const auto& [id, table] : tables_) damaged += table.damaged_records();
@@ -108,8 +113,10 @@ void Archive::RecordEvents(Commit& commit, absl::Time now) {
   const auto file_run = [&] {
     const uint64_t number = events.last_number() + run.events_size();
     absl::btree_set<std::pair<absl::string_view, absl::string_view>> subjects;
+    absl::string_view previous_kind;
     for (const store::v1::Event& event : run.events()) {
       const EventView view = ViewOf(event);
+      if (std::exchange(previous_kind, view.kind) != view.kind) last_of_kinds_[view.kind] = number;
       for (const absl::string_view cluster : view.clusters) {
         if (subjects.emplace(cluster, view.kind).second) subjects.emplace(cluster, "");
       }

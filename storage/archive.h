@@ -72,6 +72,8 @@ class Archive {
 
   // Returns a number that none of the cluster's events is above.
   uint64_t LastEventIn(absl::string_view cluster) const;
+  // Returns a number that no event of this kind is above, in any cluster.
+  uint64_t LastEventOf(absl::string_view kind) const;
 
   // The rows of all tables, which can be made to read only what is cached.
   Overlay& rows() { return rows_; }
@@ -97,7 +99,8 @@ class Archive {
   Overlay rows_;
   std::map<char, ArchiveTable> tables_;  // By id.
   uint64_t last_event_at_load_ = 0;
-  absl::flat_hash_map<std::string, uint64_t> last_events_;  // By cluster, since the load.
+  absl::flat_hash_map<std::string, uint64_t> last_events_;    // By cluster, since the load.
+  absl::flat_hash_map<std::string, uint64_t> last_of_kinds_;  // By kind, since the load.
 };
 
 }  // namespace berth

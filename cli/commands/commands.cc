@@ -38,10 +38,10 @@ Command RootCommand() {
               ServiceCommands(),     DefinitionCommands(),    InstanceCommands(), ClusterCommands(),
               ProviderCommands(),    GroupCommands(),         JobCommands(),      QueueCommands(),
               EnvironmentCommands(), PolicyCommands(),        TagCommands(),      KeyCommands(),
-              SecretCommands(),      SecurityGroupCommands(), TokenCommands(),    InitCommand(),
-              BackupCommand(),       RestoreCommand(),        StoreCommands(),    DevCommand(),
-              ServerCommand(),       AgentCommand(),          DoctorCommand(),    FleetCommand(),
-              CompletionCommand(),   VersionCommand()}};
+              SecretCommands(),      SecurityGroupCommands(), TokenCommands(),    WebhookCommands(),
+              InitCommand(),         BackupCommand(),         RestoreCommand(),   StoreCommands(),
+              DevCommand(),          ServerCommand(),         AgentCommand(),     DoctorCommand(),
+              FleetCommand(),        CompletionCommand(),     VersionCommand()}};
 }
 
 }  // namespace berth::cli

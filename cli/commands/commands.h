@@ -30,6 +30,7 @@ Command PolicyCommands();
 Command SecretCommands();
 Command SecurityGroupCommands();
 Command TokenCommands();
+Command WebhookCommands();
 
 // Subcommands of `berth job`.
 Command SubmitCommand();

@@ -22,6 +22,14 @@ std::string JobDetail(const v1::JobStateChange& job) {
   return detail;
 }
 
+std::string MachineDetail(const v1::ScalingActivity& activity) {
+  std::string detail = activity.machine().empty() ? "a machine" : activity.machine();
+  if (!activity.instance_type().empty())
+    absl::StrAppend(&detail, " (", activity.instance_type(), ")");
+  if (!activity.reason().empty()) absl::StrAppend(&detail, ": ", activity.reason());
+  return detail;
+}
+
 std::string TextLine(const v1::Event& event) {
   const auto line = [&](const char* kind, const std::string& id, const std::string& state,
                         const std::string& detail) {
@@ -40,6 +48,10 @@ std::string TextLine(const v1::Event& event) {
   if (event.has_job()) {
     const v1::JobStateChange& job = event.job();
     return line("job", ShortId(job.job_arn()), job.status(), JobDetail(job));
+  }
+  if (event.has_scaling()) {
+    const v1::ScalingActivity& activity = event.scaling();
+    return line("scaling", activity.group(), activity.event_name(), MachineDetail(activity));
   }
   if (event.has_container_instance()) {
     const v1::ContainerInstance& instance = event.container_instance();
@@ -95,24 +107,25 @@ CommandResult WatchEvents(const Arguments& arguments) {
 }  // namespace
 
 Command EventsCommand() {
-  return {.name = "events",
-          .summary = "Follow the changes of a cluster's tasks, instances, services and jobs",
-          .details =
-              "No event is missed or repeated when the server restarts. As JSON, each event is one "
-              "line, and has its cursor. Without --kind, text shows every kind, and JSON has only "
-              "tasks and instances.",
-          .parameters = ClientParameters(
-              {{.name = "--cursor",
-                .value = "CURSOR",
-                .help = "Start after this event, instead of now"},
-               {.name = "--kind",
-                .value = "KIND",
-                .help = "Show only events of this kind",
-                .choices = {"task", "instance", "service", "deployment", "job", "all"},
-                .repeated = true}}),
-          .examples = {"berth events", "berth events --kind deployment --kind job",
-                       "berth events --output json | jq .task.lastStatus"},
-          .run = WatchEvents};
+  return {
+      .name = "events",
+      .summary = "Follow the changes of a cluster's tasks, instances, services, jobs and machines",
+      .details =
+          "No event is missed or repeated when the server restarts. As JSON, each event is one "
+          "line, and has its cursor. Without --kind, text shows every kind, and JSON has only "
+          "tasks and instances.",
+      .parameters = ClientParameters(
+          {{.name = "--cursor",
+            .value = "CURSOR",
+            .help = "Start after this event, instead of now"},
+           {.name = "--kind",
+            .value = "KIND",
+            .help = "Show only events of this kind",
+            .choices = {"task", "instance", "service", "deployment", "job", "scaling", "all"},
+            .repeated = true}}),
+      .examples = {"berth events", "berth events --kind deployment --kind job",
+                   "berth events --output json | jq .task.lastStatus"},
+      .run = WatchEvents};
 }
 
 }  // namespace berth::cli

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
+#include "scheduler/scaling/scaling_event.h"
 
 namespace berth {
 namespace {
@@ -18,6 +19,12 @@ std::string NewMachineId(Random& random) {
 void LogMachine(LogLevel level, const char* what, const Machine& machine,
                 const std::string& reason) {
   Log(level, what, {{"group", machine.group()}, {"machine", machine.id()}, {"reason", reason}});
+}
+
+void AnnounceFailedLaunch(Transaction& transaction, const Machine& machine,
+                          const std::string& reason) {
+  LogMachine(LogLevel::kWarning, "launch failed", machine, reason);
+  AddScalingEvent(transaction, machine, kMachineLaunchFailedEvent, reason);
 }
 
 // Returns the other instances that have the machine's host id. An agent that loses its state leaves
@@ -111,6 +118,7 @@ void MachineLifecycle::Adopt(const Provider& provider, const Instance& instance,
 
 void MachineLifecycle::Join(const Machine& machine, const Instance& instance) {
   const Group& group = *state_.FindGroup(machine.group());
+  const bool is_first_join = machine.instance().empty();
   // The machine's agent has lost its state, and come back as a new instance.
   if (const Instance* former = state_.InstanceOf(machine)) {
     transaction_.AbandonInstance(*former, StopCause::kMachineRejoined);
@@ -138,12 +146,12 @@ void MachineLifecycle::Join(const Machine& machine, const Instance& instance) {
   // A wrong zone fails the launch. Otherwise work that needs the zone would cause one useless
   // launch after another.
   if (!machine.zone().empty() && instance.facts->zone != machine.zone() && !instance.HasWork()) {
-    FailLaunch(machine, BackoffScope::kGroup,
-               StrCat("machine ", machine.id(), " was launched in zone ", machine.zone(),
-                      ", but its agent says ", instance.facts->zone));
-  } else if (machine.phase() != Machine::PHASE_BOOTING) {
-    SetPhase(machine, Machine::PHASE_BOOTING);
+    return FailLaunch(machine, BackoffScope::kGroup,
+                      StrCat("machine ", machine.id(), " was launched in zone ", machine.zone(),
+                             ", but its agent says ", instance.facts->zone));
   }
+  if (machine.phase() != Machine::PHASE_BOOTING) SetPhase(machine, Machine::PHASE_BOOTING);
+  if (is_first_join) AddScalingEvent(transaction_, machine, kMachineLaunchedEvent);
 }
 
 void MachineLifecycle::BecomeReady(const Machine& machine) {
@@ -201,7 +209,7 @@ void MachineLifecycle::CancelRetirement(const Machine& machine) {
 
 void MachineLifecycle::FailLaunch(const Machine& machine, BackoffScope scope,
                                   const std::string& reason) {
-  LogMachine(LogLevel::kWarning, "launch failed", machine, reason);
+  AnnounceFailedLaunch(transaction_, machine, reason);
   RecordLaunchFailure(transaction_, machine, scope, reason);
   Terminate(machine, "its launch failed");
 }
@@ -245,6 +253,9 @@ void MachineLifecycle::EndInstance(const Machine& machine) {
 }
 
 void MachineLifecycle::Remove(const Machine& machine) {
+  // A machine that never joined may never have existed, and its launch's failure has had an event.
+  if (!machine.instance().empty())
+    AddScalingEvent(transaction_, machine, kMachineTerminatedEvent, machine.reason());
   EndInstance(machine);
   Erase(machine);
 }
@@ -260,7 +271,7 @@ void MachineLifecycle::Release(const Machine& machine) {
 }
 
 void MachineLifecycle::ReleaseAsFailed(const Machine& machine, const std::string& reason) {
-  LogMachine(LogLevel::kWarning, "launch failed", machine, reason);
+  AnnounceFailedLaunch(transaction_, machine, reason);
   RecordLaunchFailure(transaction_, machine, BackoffScope::kGroup, reason);
   Release(machine);
 }
@@ -286,7 +297,7 @@ void MachineLifecycle::JudgeLaunch(const Machine& machine,
   if (proven_.erase(machine.id()) > 0) ClearBackoff(transaction_, machine, BackoffScope::kGroup);
   if (!fault || unproven_.erase(machine.id()) == 0) return;
   const std::string reason = StrCat("machine ", machine.id(), " came up, but ", *fault);
-  LogMachine(LogLevel::kWarning, "launch failed", machine, reason);
+  AnnounceFailedLaunch(transaction_, machine, reason);
   RecordBrokenMachine(transaction_, machine, reason);
 }
 

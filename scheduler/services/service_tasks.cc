@@ -176,6 +176,10 @@ void ServiceTasks::ForgetHost(uint32_t ordinal) {
   if (host_on_trial == ordinal) host_on_trial.reset();
 }
 
+bool ServiceTasks::crash_looping() const {
+  return backoff.impaired() && Count({TaskCategory::kHealthy}) < desired();
+}
+
 int32_t ServiceTasks::desired() const {
   if (!service.active()) return 0;
   return service.daemon() ? static_cast<int32_t>(hosts.size())

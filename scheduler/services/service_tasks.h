@@ -136,6 +136,8 @@ class ServiceTasks {
 
   // How many tasks the service should have.
   int32_t desired() const;
+  // Whether it lacks healthy replicas, and those that it launches keep failing.
+  bool crash_looping() const;
 
   // Forgets the failures and problems of the deployment that was primary until now.
   void BeginRollout(absl::Time now);

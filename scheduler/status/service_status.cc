@@ -70,7 +70,7 @@ void AddFailureBlocker(const ServiceTasks& tasks, absl::Time now, StatusReport& 
   const Deployment& primary = tasks.service.primary();
   const CrashLoopBackoff& backoff = tasks.backoff;
   const int32_t failed = primary.failed_tasks() - primary.earlier_failures();
-  if (backoff.impaired() && tasks.Count({kHealthy}) < tasks.desired())
+  if (tasks.crash_looping())
     report.obstacles.push_back({.kind = ServiceEvent::kStartImpaired, .detail = backoff.reason()});
   if (tasks.service.flapping()) {
     const absl::Time since = absl::FromUnixMicros(primary.flapping().counted_since());

@@ -61,6 +61,8 @@ def type_of(field: FieldDescriptorProto, owner: DescriptorProto) -> str:
     name: str = field.type_name.rsplit(".", 1)[-1]
     if any(nested.name == name and nested.options.map_entry for nested in owner.nested_type):
         return "map"
+    if name == "Struct":
+        return "object"
     one = (f"[{name}](#{name.lower()})" if name
            else str(FieldDescriptorProto.Type.Name(field.type)).removeprefix("TYPE_").lower())
     return f"list of {one}" if field.label == FieldDescriptorProto.LABEL_REPEATED else one

@@ -23,7 +23,8 @@ using google::protobuf::util::MessageDifferencer;
 
 constexpr std::array kReloadedLists{
     ServerConfig::kSubnetsFieldNumber, ServerConfig::kVolumesFieldNumber,
-    ServerConfig::kInstanceGroupsFieldNumber, ServerConfig::kInstanceTypesFieldNumber};
+    ServerConfig::kInstanceGroupsFieldNumber, ServerConfig::kInstanceTypesFieldNumber,
+    ServerConfig::kWebhooksFieldNumber};
 constexpr std::array kReloadedValues{
     ServerConfig::kHistoryDaysFieldNumber,  ServerConfig::kHistoryMaxMibFieldNumber,
     ServerConfig::kEventsMaxMibFieldNumber, ServerConfig::kLogTailsMaxMibFieldNumber,
@@ -94,6 +95,7 @@ std::vector<std::string> DescribeReloaded(const ServerConfig& before, const Serv
                changes);
   CompareLists("instance type", before.instance_types(), after.instance_types(),
                &config::v1::InstanceType::name, changes);
+  CompareLists("webhook", before.webhooks(), after.webhooks(), &config::v1::Webhook::name, changes);
   for (const int number : kReloadedValues) {
     const FieldDescriptor* field = ServerConfig::descriptor()->FindFieldByNumber(number);
     if (Differs(before, after, field)) changes.push_back(field->json_name() + " changed");

@@ -64,6 +64,7 @@ absl::StatusOr<Settings> Settings::FromConfig(const config::v1::ServerConfig& co
   settings.subnets = Subnets(std::move(subnets));
   ASSIGN_OR_RETURN(settings.groups, GroupsFromConfig(config));
   ASSIGN_OR_RETURN(settings.host_access, HostAccessFromConfig(config));
+  ASSIGN_OR_RETURN(settings.webhooks, WebhooksFromConfig(config));
 
   if (config.has_agent_lost_seconds()) {
     RETURN_IF_ERROR(CheckRange("agentLostSeconds", config.agent_lost_seconds(), 1, 86'400));

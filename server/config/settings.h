@@ -10,6 +10,7 @@
 #include "model/instance_group.h"
 #include "model/subnets.h"
 #include "server/config/log_settings.h"
+#include "server/config/webhook_settings.h"
 #include "storage/archive.h"
 
 namespace berth {
@@ -23,6 +24,7 @@ struct Settings {
   Subnets subnets;
   std::vector<GroupSpec> groups;
   HostAccess host_access;
+  std::vector<WebhookSpec> webhooks;
   absl::Duration agent_heartbeat = absl::Seconds(5);  // A large fleet beats less often.
   absl::Duration agent_lost_after = absl::Seconds(120);
   absl::Duration job_lost_grace = absl::Seconds(300);

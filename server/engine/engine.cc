@@ -248,6 +248,7 @@ void Engine::Reconfigure(const Settings& settings) {
   settings_.subnets = settings.subnets;
   settings_.groups = settings.groups;
   settings_.host_access = settings.host_access;
+  settings_.webhooks = settings.webhooks;
   settings_.archive = settings.archive;
   settings_.logs = settings.logs;
   archive_.SetRetention(AllTables());

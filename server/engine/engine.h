@@ -57,8 +57,8 @@ class Engine {
   void Submit(const Method& method, Wire wire, const google::protobuf::Message& request,
               Reply reply, const CallerPtr& caller = nullptr);
   void Deliver(StreamEvent event);
-  // Takes up the subnets, the groups and the history's limits of new settings. It changes nothing
-  // stored.
+  // Takes up the subnets, the groups, the webhooks and the history's limits of new settings. It
+  // changes nothing stored.
   void Reconfigure(const Settings& settings);
   // Tells each component that the engine has not listened for this long.
   void OnPause(absl::Duration pause);

@@ -28,6 +28,7 @@
 #include "server/modules/tags/module.h"
 #include "server/modules/tasks/module.h"
 #include "server/modules/volumes/module.h"
+#include "server/modules/webhooks/module.h"
 
 namespace berth {
 namespace {
@@ -55,6 +56,7 @@ constexpr std::array kModules{
     logs::Register,
     exec::Register,
     events::Register,
+    webhooks::Register,
     discovery::Register,
     tags::Register,
     explain::Register,

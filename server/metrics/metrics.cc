@@ -1,7 +1,6 @@
 #include "server/metrics/metrics.h"
 
 #include <prometheus/counter.h>
-#include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
@@ -16,6 +15,7 @@
 #include "base/mutex.h"
 #include "model/state_tables.h"
 #include "server/logs/log_service.h"
+#include "server/metrics/gauge_set.h"
 #include "server/modules/batch/module.h"
 #include "server/modules/capacity/group_view.h"
 #include "server/modules/clusters/module.h"
@@ -32,25 +32,6 @@ const prometheus::Histogram::BucketBoundaries& Buckets() {
       0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 10, 60, 600};
   return seconds;
 }
-
-// Gauges are made anew for each scrape, so a series disappears with its cluster or its cause.
-class GaugeSet {
- public:
-  void Set(const std::string& name, const std::string& help, const Labels& labels, double value) {
-    prometheus::BuildGauge().Name(name).Help(help).Register(registry_).Add(labels).Set(value);
-  }
-
-  // Adds a counter whose total is kept elsewhere.
-  void Count(const std::string& name, const std::string& help, uint64_t total) {
-    prometheus::BuildCounter().Name(name).Help(help).Register(registry_).Add({}).Increment(
-        static_cast<double>(total));
-  }
-
-  std::vector<prometheus::MetricFamily> Collect() const { return registry_.Collect(); }
-
- private:
-  prometheus::Registry registry_;
-};
 
 void AddServiceGauges(const v1::SummarizeClusterResponse& summary, GaugeSet& set) {
   const std::string& name = summary.cluster_name();
@@ -228,6 +209,7 @@ void AddState(const Gauges& gauges, GaugeSet& set) {
   set.Set("berth_clusters_without_metrics", "Clusters beyond the limit of those with series.", {},
           static_cast<double>(gauges.clusters_left_out));
   AddLogs(gauges, set);
+  gauges.health.AddTo(set);
   for (const Gauges::OfCluster& cluster : gauges.clusters) AddCluster(cluster, set);
   for (const v1::InstanceGroup& group : gauges.groups) AddGroup(group, set);
   for (int i = 0; i < std::min(gauges.queues.job_queues_size(), Gauges::kMaxQueues); ++i) {
@@ -343,6 +325,7 @@ bool Gauges::TakeNext(Call& call, size_t backlog) {
     request.set_cluster(cluster.name());
     OfCluster& figures = clusters.emplace_back();
     figures.failed_gpus = cluster.totals.failed_gpus;
+    health.TakeServices(call, cluster);
     BERTH_CHECK(clusters::SummarizeCluster(call, request, figures.summary).ok());
     return true;
   }

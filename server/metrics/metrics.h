@@ -11,6 +11,7 @@
 #include "berth/v1/instance_group.pb.h"
 #include "berth/v1/job_queue.pb.h"
 #include "model/transaction.h"
+#include "server/metrics/health_gauges.h"
 #include "server/rpc/call.h"
 #include "server/rpc/endpoint.h"
 
@@ -39,6 +40,7 @@ struct Gauges {
   std::vector<OfCluster> clusters;
   std::vector<v1::InstanceGroup> groups;
   v1::SummarizeJobQueuesResponse queues;
+  HealthGauges health;
   size_t clusters_left_out = 0;
   size_t backlog_bytes = 0;
   int64_t history_bytes = 0;

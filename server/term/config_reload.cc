@@ -7,12 +7,14 @@
 #include "base/status.h"
 #include "server/drivers/driver_pool.h"
 #include "server/modules/secrets/exec_hook.h"
+#include "server/modules/webhooks/http_sender.h"
 #include "storage/load_tables.h"
 
 namespace berth {
 
 absl::Status CheckPrograms(const config::v1::ServerConfig& config, const Settings& settings) {
   RETURN_IF_ERROR(DriverPool::Create(config, settings.region, nullptr).status());
+  RETURN_IF_ERROR(webhooks::CheckFiles(settings.webhooks));
   return secrets::ExecHook::Create(config, nullptr).status();
 }
 

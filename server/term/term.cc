@@ -15,12 +15,15 @@
 #include "server/engine/request_queue.h"
 #include "server/logs/log_service.h"
 #include "server/modules/backup/backup_streams.h"
+#include "server/modules/batch/job_outcome_counts.h"
 #include "server/modules/discovery/discovery_pages.h"
 #include "server/modules/discovery/endpoint_directory.h"
 #include "server/modules/joining/host_authenticator.h"
 #include "server/modules/keys/authorizer.h"
 #include "server/modules/secrets/exec_hook.h"
 #include "server/modules/secrets/secret_resolver.h"
+#include "server/modules/webhooks/dispatcher.h"
+#include "server/modules/webhooks/http_sender.h"
 #include "server/term/config_reload.h"
 #include "server/wires/aws/aws_wire.h"
 #include "server/wires/console/console.h"
@@ -152,6 +155,7 @@ class RunningTerm final : public Term, private HistoryLoader {
     access_.audit().AwaitAll();
     drivers_ = nullptr;
     secret_hook_ = nullptr;
+    webhook_sender_.reset();
     backups_ = nullptr;
     log_ = nullptr;
   }
@@ -176,6 +180,7 @@ class RunningTerm final : public Term, private HistoryLoader {
                                          options_.is_frozen ? nullptr : &options_.store);
     outside.Provide(*logs_);
     outside.Provide<HistoryLoader>(*this);
+    outside.Provide<webhooks::Sender>(*webhook_sender_);
     if (secret_hook_ != nullptr) outside.Provide<secrets::SecretHook>(*secret_hook_);
     Settings settings = context_.settings;
     settings.is_frozen = options_.is_frozen;
@@ -245,6 +250,12 @@ class RunningTerm final : public Term, private HistoryLoader {
     });
   }
 
+  void OnWebhookAttempt(webhooks::Attempt attempt) {
+    engine_.Post([attempt = std::move(attempt)](Engine& engine) {
+      engine.Get<webhooks::Dispatcher>().OnAttempt(attempt);
+    });
+  }
+
   // The calls that wait for a load limit how many can be queued.
   void Load(MissedReads reads, absl::AnyInvocable<void(bool)> then) override {
     history_reader_->Post([this, reads = std::move(reads), then = std::move(then)]() mutable {
@@ -260,6 +271,8 @@ class RunningTerm final : public Term, private HistoryLoader {
           if (gauges.TakeNext(engine.call(), engine.backlog_bytes()))
             return Scrape(std::move(gauges), std::move(response));
           gauges.TakeLogs(*logs_);
+          gauges.health.TakeCounts(engine.Get<batch::JobOutcomeCounts>(),
+                                   engine.Get<webhooks::Dispatcher>());
           metrics_writer_.Post([this, gauges = std::move(gauges), response = std::move(response)] {
             *response = {.content_type = Metrics::kContentType, .body = metrics_.Render(gauges)};
           });
@@ -286,6 +299,8 @@ class RunningTerm final : public Term, private HistoryLoader {
   std::unique_ptr<GroupCommit> log_;
   std::unique_ptr<DriverPool> drivers_;
   std::unique_ptr<secrets::ExecHook> secret_hook_;
+  std::optional<webhooks::HttpSender> webhook_sender_{
+      std::in_place, std::bind_front(&RunningTerm::OnWebhookAttempt, this)};
   RequestQueue requests_{engine_, metrics_,
                          options_.store.shared()
                              ? "the leader has stopped, or has lost its lease in etcd"

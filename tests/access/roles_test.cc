@@ -127,6 +127,8 @@ const std::map<std::string, Expected> kExpectations{
     {"CreateJoinToken", {kAdmin, kRefused}},
     {"ListJoinTokens", {kAdmin, kRefused}},
     {"RevokeJoinToken", {kAdmin, kRefused}},
+    {"ListWebhooks", {kViewer, kRefused, ""}},
+    {"GetWebhookSecret", {kAdmin, kRefused, ""}},
     {"DescribeStore", {kViewer, kRefused, ""}},
     {"ConfirmBackup", {kAdmin, kRefused, ""}},
     {"ResumeScheduling", {kAdmin, kRefused, ""}},

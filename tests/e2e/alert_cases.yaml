@@ -359,3 +359,125 @@ tests:
             exp_annotations:
               summary: "Lost hosts in cluster web: 1"
               description: "`berth instance list` names them. Bring their agents back, or deregister them."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_service_missing_tasks{cluster="gpu", service="web"}', values: 3x5 0 2x20}
+    alert_rule_test:
+      - {alertname: BerthServiceBelowDesired, eval_time: 12m, exp_alerts: []}
+      - alertname: BerthServiceBelowDesired
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: gpu, service: web}
+            exp_annotations:
+              summary: "Ready tasks that service web of cluster gpu lacks: 2"
+              description: "`berth explain web --cluster gpu` says what it waits for."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_service_crash_looping{cluster="gpu", service="web"}', values: 1 0x5 1x10}
+    alert_rule_test:
+      - {alertname: BerthServiceCrashLooping, eval_time: 8m, exp_alerts: []}
+      - alertname: BerthServiceCrashLooping
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: gpu, service: web}
+            exp_annotations:
+              summary: "The tasks of service web of cluster gpu keep failing"
+              description: "`berth explain web --cluster gpu` gives the last failure."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_service_deployment_failed{cluster="gpu", service="web"}', values: 0x5 1x5}
+    alert_rule_test:
+      - {alertname: BerthDeploymentFailed, eval_time: 5m, exp_alerts: []}
+      - alertname: BerthDeploymentFailed
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: gpu, service: web}
+            exp_annotations:
+              summary: "A deployment of service web of cluster gpu has failed"
+              description: "`berth service describe web --cluster gpu` gives the cause, and says whether it was rolled back."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_queue_jobs_ended_total{queue="main", outcome="failed"}', values: 0+1x80}
+      - {series: 'berth_queue_jobs_ended_total{queue="main", outcome="succeeded"}', values: 0+4x40 160x39}
+      - {series: 'berth_queue_jobs_ended_total{queue="quiet", outcome="failed"}', values: 0x60 2x19}
+      - {series: 'berth_queue_jobs_ended_total{queue="quiet", outcome="succeeded"}', values: 0x80}
+    alert_rule_test:
+      - {alertname: BerthJobsFailing, eval_time: 40m, exp_alerts: []}
+      - alertname: BerthJobsFailing
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: main}
+            exp_annotations:
+              summary: "Over a quarter of the jobs in queue main are failing"
+              description: "`berth job list --queue main --status FAILED` names them, and `berth job describe` gives each cause."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_log_dropped_bytes_total{reason="lost"}', values: 0x10 4096x10}
+      - {series: 'berth_log_dropped_bytes_total{reason="size_cap"}', values: 0+100x21}
+    alert_rule_test:
+      - {alertname: BerthLogsLost, eval_time: 10m, exp_alerts: []}
+      - alertname: BerthLogsLost
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: lost}
+            exp_annotations:
+              summary: "Some output of containers never reached the log store"
+              description: "`berth logs` marks each gap. The server's log and the agents' logs give the cause."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_log_dropped_bytes_total{reason="size_cap"}', values: 0x10 4096x10}
+      - {series: 'berth_log_dropped_bytes_total{reason="lost"}', values: 0+100x21}
+    alert_rule_test:
+      - {alertname: BerthLogsEvictedEarly, eval_time: 10m, exp_alerts: []}
+      - alertname: BerthLogsEvictedEarly
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: info, reason: size_cap}
+            exp_annotations:
+              summary: "Stored output is being dropped before its retention has ended"
+              description: "It has reached a size cap. Raise the cap, or find the container that writes so much."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_log_store_failing', values: 1 0x5 1x10}
+    alert_rule_test:
+      - {alertname: BerthLogStoreFailing, eval_time: 8m, exp_alerts: []}
+      - alertname: BerthLogStoreFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "The log store cannot be written"
+              description: "Output will be lost if this lasts. The server's log has the error."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_webhook_oldest_event_seconds{webhook="pager"}', values: 0+60x20}
+    alert_rule_test:
+      - {alertname: BerthWebhookFailing, eval_time: 6m, exp_alerts: []}
+      - alertname: BerthWebhookFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, webhook: pager}
+            exp_annotations:
+              summary: "An event has waited 10m 0s for webhook pager"
+              description: "Its receiver is failing, or is too slow. `berth webhook list` gives the latest failure."
+
+  - interval: 1m
+    input_series:
+      - {series: 'berth_webhook_dropped_events_total{webhook="pager", reason="expired"}', values: 0x10 128x10}
+    alert_rule_test:
+      - {alertname: BerthWebhookDroppedEvents, eval_time: 10m, exp_alerts: []}
+      - alertname: BerthWebhookDroppedEvents
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, webhook: pager, reason: expired}
+            exp_annotations:
+              summary: "Webhook pager has dropped events as expired"
+              description: "Its receiver will never get them. The server's log says which, or how many."

@@ -15,6 +15,7 @@ from harness import (BERTH, ROOT, DockerHost, Groups, Process, Server,  # noqa: 
 from harness.disk import FaultyDisk  # noqa: E402
 from harness.etcd import Etcd  # noqa: E402
 from harness.peers import Peers  # noqa: E402
+from harness.receiver import Receiver  # noqa: E402
 
 SHOWN_LOG_LINES = 40
 ALL_SKIPPED = 77  # CMakeLists.txt gives this to ctest.
@@ -186,6 +187,12 @@ def start_fleet(server, spawn):
         berth.wait_for_instances(before + count, fleet)
         return fleet
     return start
+
+
+@pytest.fixture
+def receiver(cleanup):
+    """A webhook's receiver on loopback."""
+    return cleanup.enter_context(contextlib.closing(Receiver())).start()
 
 
 @pytest.fixture

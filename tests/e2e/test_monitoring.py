@@ -9,7 +9,7 @@ import urllib.request
 import pytest
 import yaml
 
-from harness import ROOT, definition, job_definition, require_program, wait_for
+from harness import ROOT, container, definition, job_definition, require_program, wait_for
 from harness.etcd import Etcd
 from harness.peers import Peers
 from harness.shipping import output_of
@@ -18,12 +18,14 @@ FOLDER = ROOT / "deploy/monitoring"
 RULES = yaml.safe_load((FOLDER / "alerts.yaml").read_text())["groups"][0]["rules"]
 PANELS = json.loads((FOLDER / "dashboard.json").read_text())["panels"]
 ON_ETCD_ONLY = "berth_ha_"
-OF_THE_CLUSTER = {"BerthTaskCanNeverFit", "BerthBackupStale"}  # What busy_server raises.
+# What busy_server raises.
+OF_THE_CLUSTER = {"BerthTaskCanNeverFit", "BerthServiceBelowDesired", "BerthBackupStale"}
 
 
 @pytest.fixture
-def server_config(groups):
-    return {"instanceGroups": [groups.simulated("spare", max=1)]}
+def server_config(groups, receiver):
+    return {"instanceGroups": [groups.simulated("spare", max=1)],
+            "webhooks": [{"name": "pager", "url": receiver.url}]}
 
 
 @pytest.fixture(params=[1, 3], ids=["alone", "on etcd"])
@@ -53,6 +55,8 @@ def busy_server(server, berth, start_fleet):
     berth("task", "stop", task)
     berth.wait_for_task(task, "STOPPED")
     berth.start("job", "--gpus", 2, "--queue")
+    too_large = definition(container(), family="web", memory="1000000")
+    berth("service", "create", "web", berth.register(too_large))
     berth("queue", "create", "main")
     berth("job", "definition", "register", "-", stdin=json.dumps(job_definition()))
     berth("job", "submit", "work")

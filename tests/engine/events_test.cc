@@ -115,7 +115,7 @@ TEST(Events, AWatcherThatChoosesNoKindsGetsOnlyTasksAndInstances) {
   EXPECT_EQ(all.events.at(2).detail_type(), "ECS Service Action");
   EXPECT_EQ(all.events.at(3).detail_type(), "Batch Job State Change");
   EXPECT_THAT(std::string(Watch(world, "", {"pod"}).peer->closed.value().message()),
-              HasSubstr("deployment, job, or all"));
+              HasSubstr("scaling, instance, task, service, deployment, job, or all"));
 }
 
 TEST(Events, TellOfAFailedDeploymentAndItsRollback) {

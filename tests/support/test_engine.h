@@ -8,6 +8,7 @@
 #include "server/logs/log_service.h"
 #include "server/main/modules.h"
 #include "server/modules/secrets/secret_hook.h"
+#include "server/modules/webhooks/sender.h"
 
 // Opens the real engine, with every module, on whatever disk and driver a test gives it.
 namespace berth {
@@ -16,6 +17,7 @@ namespace berth {
 struct TestSettings : Settings {
   std::shared_ptr<SecurityContext> security;  // If this is null, each engine gets a new one.
   secrets::SecretHook* secret_hook = nullptr;
+  webhooks::Sender* webhook_sender = nullptr;
   HistoryLoader* history_loader = nullptr;
   LogService* log_service = nullptr;
 };
@@ -35,6 +37,7 @@ inline absl::StatusOr<std::unique_ptr<Engine>> OpenEngine(const TestSettings& se
                                              : std::make_shared<SecurityContext>());
   outside.Provide(driver);
   if (settings.secret_hook != nullptr) outside.Provide(*settings.secret_hook);
+  if (settings.webhook_sender != nullptr) outside.Provide(*settings.webhook_sender);
   if (settings.history_loader != nullptr) outside.Provide(*settings.history_loader);
   if (settings.log_service != nullptr) outside.Provide(*settings.log_service);
   return Engine::Open(AllModules(), std::move(outside), settings, store, log, random, now);

@@ -94,6 +94,29 @@ groups:
           summary: "GPUs out of service in cluster {{ $labels.cluster }}: {{ $value }}"
           description: "`berth instance describe` gives each device's fault."
 
+      - alert: BerthServiceBelowDesired
+        expr: berth_service_missing_tasks > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Ready tasks that service {{ $labels.service }} of cluster {{ $labels.cluster }} lacks: {{ $value }}"
+          description: "`berth explain {{ $labels.service }} --cluster {{ $labels.cluster }}` says what it waits for."
+
+      - alert: BerthServiceCrashLooping
+        expr: berth_service_crash_looping == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The tasks of service {{ $labels.service }} of cluster {{ $labels.cluster }} keep failing
+          description: "`berth explain {{ $labels.service }} --cluster {{ $labels.cluster }}` gives the last failure."
+
+      - alert: BerthDeploymentFailed
+        expr: berth_service_deployment_failed == 1
+        labels: {severity: warning}
+        annotations:
+          summary: A deployment of service {{ $labels.service }} of cluster {{ $labels.cluster }} has failed
+          description: "`berth service describe {{ $labels.service }} --cluster {{ $labels.cluster }}` gives the cause, and says whether it was rolled back."
+
       - alert: BerthServiceFlapping
         expr: berth_services{state="flapping"} > 0
         for: 1m
@@ -142,6 +165,16 @@ groups:
           summary: A job in queue {{ $labels.queue }} has waited {{ $value | humanizeDuration }}
           description: "`berth explain JOB` says what it waits for."
 
+      # At least three jobs have failed in half an hour, and more than one for every three successes.
+      - alert: BerthJobsFailing
+        expr: >-
+          (increase(berth_queue_jobs_ended_total{outcome="failed"}[30m]) >= 3)
+          > ignoring (outcome) increase(berth_queue_jobs_ended_total{outcome="succeeded"}[30m]) / 3
+        labels: {severity: warning}
+        annotations:
+          summary: Over a quarter of the jobs in queue {{ $labels.queue }} are failing
+          description: "`berth job list --queue {{ $labels.queue }} --status FAILED` names them, and `berth job describe` gives each cause."
+
       - alert: BerthLaunchesFailing
         expr: berth_group_failing_launches >= 2 or berth_group_driver_failing == 1
         for: 5m
@@ -149,6 +182,43 @@ groups:
         annotations:
           summary: The driver of group {{ $labels.group }} keeps failing
           description: "`berth group describe {{ $labels.group }}` has its own words."
+
+      - alert: BerthLogsLost
+        expr: increase(berth_log_dropped_bytes_total{reason="lost"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Some output of containers never reached the log store
+          description: "`berth logs` marks each gap. The server's log and the agents' logs give the cause."
+
+      - alert: BerthLogsEvictedEarly
+        expr: increase(berth_log_dropped_bytes_total{reason="size_cap"}[1h]) > 0
+        labels: {severity: info}
+        annotations:
+          summary: Stored output is being dropped before its retention has ended
+          description: It has reached a size cap. Raise the cap, or find the container that writes so much.
+
+      - alert: BerthLogStoreFailing
+        expr: berth_log_store_failing == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The log store cannot be written
+          description: Output will be lost if this lasts. The server's log has the error.
+
+      - alert: BerthWebhookFailing
+        expr: berth_webhook_oldest_event_seconds > 300
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: An event has waited {{ $value | humanizeDuration }} for webhook {{ $labels.webhook }}
+          description: Its receiver is failing, or is too slow. `berth webhook list` gives the latest failure.
+
+      - alert: BerthWebhookDroppedEvents
+        expr: increase(berth_webhook_dropped_events_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Webhook {{ $labels.webhook }} has dropped events as {{ $labels.reason }}
+          description: Its receiver will never get them. The server's log says which, or how many.
 
       # The rest are for servers on etcd. Under Kubernetes, `namespace` tells installations apart.
       - alert: BerthNoLeader

@@ -5,6 +5,7 @@
 #include "model/event_kinds.h"
 #include "model/table.h"
 #include "server/modules/batch/batch_lookup.h"
+#include "server/modules/batch/job_outcome_counts.h"
 #include "server/modules/batch/job_rules.h"
 #include "server/modules/definitions/privileges.h"
 #include "server/rpc/refusals.h"
@@ -92,7 +93,11 @@ void Register(Registry& registry) {
   registry.AddMethod<DescribeJobDefinitions>(rules::kView);
   registry.AddMethod<DescribeJobs>(rules::kView);
   registry.AddMethod<ListJobs>(rules::kView);
-  registry.AddEventKind({kJobEvent, "Batch Job State Change", ShowJobEvent});
+  registry.AddEventKind({.name = kJobEvent,
+                         .detail_type = "Batch Job State Change",
+                         .show = ShowJobEvent,
+                         .source = "aws.batch"});
+  registry.AddComponent<JobOutcomeCounts, Transaction&>();
 }
 
 }  // namespace berth::batch

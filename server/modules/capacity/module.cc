@@ -1,5 +1,12 @@
 #include "server/modules/capacity/module.h"
 
+#include <array>
+
+#include "base/status.h"
+#include "berth/v1/streams.pb.h"
+#include "model/event_kinds.h"
+#include "model/table.h"
+#include "scheduler/scaling/scaling_event.h"
 #include "scheduler/scheduler.h"
 #include "server/drivers/instance_driver.h"
 #include "server/engine/outbox.h"
@@ -38,6 +45,21 @@ absl::Status NamesCluster(Call& call, const v1::DescribeCapacityProvidersRequest
                 "is confined, so it sees only its clusters' providers; name a cluster");
 }
 
+// These are the names that EC2 Auto Scaling gives its events.
+constexpr absl::string_view kLaunchSuccessful = "EC2 Instance Launch Successful";
+constexpr absl::string_view kLaunchUnsuccessful = "EC2 Instance Launch Unsuccessful";
+constexpr absl::string_view kTerminateSuccessful = "EC2 Instance Terminate Successful";
+constexpr std::array kOtherScalingTypes{kLaunchUnsuccessful, kTerminateSuccessful};
+
+absl::Status ShowScalingEvent(const Call& /*call*/, const std::string& /*cluster*/,
+                              absl::string_view record, v1::Event& out) {
+  RETURN_IF_ERROR(ParseRecord(record, *out.mutable_scaling()));
+  const std::string& name = out.scaling().event_name();
+  if (name == kMachineLaunchFailedEvent) out.set_detail_type(std::string(kLaunchUnsuccessful));
+  if (name == kMachineTerminatedEvent) out.set_detail_type(std::string(kTerminateSuccessful));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 void Register(Registry& registry) {
@@ -50,6 +72,11 @@ void Register(Registry& registry) {
   registry.AddMethod<ListInstanceGroups>(rules::kViewServer);
   registry.AddMethod<DescribeInstanceGroup>(rules::kViewServer);
   registry.AddMethod<ResetInstanceGroup>(rules::kAdministerServer);
+  registry.AddEventKind({.name = kScalingEvent,
+                         .detail_type = kLaunchSuccessful,
+                         .show = ShowScalingEvent,
+                         .source = "aws.autoscaling",
+                         .other_detail_types = kOtherScalingTypes});
 }
 
 }  // namespace berth::capacity

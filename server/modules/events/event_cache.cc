@@ -60,12 +60,12 @@ const std::string& EventCache::Show(Run& run, Event& event, const EventKind& kin
   if (event.shown) return *event.shown;
   ++effort_;
   v1::Event shown;
+  shown.set_detail_type(std::string(kind.detail_type));
   const absl::Status status = kind.show(call_, run.cluster, event.record, shown);
   if (!call_.archive.Of(kEventTable).IsSound({.number = run.number}, status))
     return event.shown.emplace();
   shown.set_cursor(CursorOf(call_.state, event.number));
   SetTime(run.at, *shown.mutable_time());
-  shown.set_detail_type(std::string(kind.detail_type));
   event.shown = shown.SerializeAsString();
   run.bytes += event.shown->size();
   bytes_ += event.shown->size();

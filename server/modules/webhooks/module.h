@@ -1,0 +1,12 @@
+#pragma once
+
+namespace berth {
+class Registry;
+}
+
+// Posts events to the webhooks of the config.
+namespace berth::webhooks {
+
+void Register(Registry& registry);
+
+}  // namespace berth::webhooks
