@@ -66,6 +66,9 @@ absl::Status Mismatch(const Node& node, const FieldPath& where, absl::string_vie
     return where.Refuse("CloudFormation's ", Quote(node.children[0].key),
                         " is not evaluated; write the value itself");
   }
+  // A webhook's URL may hold a secret, and the error may be logged.
+  if (absl::StrContains(node.text, "://"))
+    return where.Refuse("expected ", expected, ", found a URL");
   const std::string found = node.kind == Node::Kind::kScalar   ? Quote(node.text)
                             : node.kind == Node::Kind::kList   ? "a list"
                             : node.kind == Node::Kind::kObject ? "an object"

@@ -413,7 +413,7 @@ tests:
           - exp_labels: {severity: warning, queue: main}
             exp_annotations:
               summary: "Over a quarter of the jobs in queue main are failing"
-              description: "`berth job list --queue main --status FAILED` names them, and `berth job describe` gives each cause."
+              description: "`berth job list --queue main --status failed` names them, and `berth job describe` gives each cause."
 
   - interval: 1m
     input_series:

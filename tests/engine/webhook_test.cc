@@ -278,6 +278,7 @@ TEST(Webhooks, WaitForHistoryThatIsNotCachedWithoutHoldingUpCalls) {
   world.Deploy("web");
   world.Deploy("api");  // A start reads the newest events, and so brings them into the cache.
   world.AnswerAll(200);
+  world.disk.TakeRowsRead();
   world.disk_reads = false;
   world.Restart();
   EXPECT_EQ(world.Figures().delivered_events(), 0);

@@ -160,6 +160,7 @@ TEST(WebhookConfig, RefusesABadUrlWithoutShowingIt) {
     EXPECT_THAT(refusal, HasSubstr("webhooks[0].url: is not valid"));
     EXPECT_THAT(refusal, Not(HasSubstr("hush")));
   }
+  EXPECT_EQ(RefusalOfWebhooks("'https://hush'"), "webhooks[0]: expected an object, found a URL");
   EXPECT_EQ(ReadWebhooks("{name: a, url: 'http://me:pw@[::1]:80/x@y'}")->at(0).target.host,
             "[::1]");
 }

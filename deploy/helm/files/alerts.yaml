@@ -173,7 +173,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Over a quarter of the jobs in queue {{ $labels.queue }} are failing
-          description: "`berth job list --queue {{ $labels.queue }} --status FAILED` names them, and `berth job describe` gives each cause."
+          description: "`berth job list --queue {{ $labels.queue }} --status failed` names them, and `berth job describe` gives each cause."
 
       - alert: BerthLaunchesFailing
         expr: berth_group_failing_launches >= 2 or berth_group_driver_failing == 1
