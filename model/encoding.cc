@@ -77,6 +77,7 @@ std::string EncodeTask(const Task& task, store::v1::Task& scratch) {
   if (task.placement) EncodePlacement(*task.placement, *record.mutable_placement());
   for (const auto& container : task.containers) *record.add_containers() = container;
   task.stop_cause.Encode(record);
+  if (task.usage != nullptr) *record.mutable_usage() = *task.usage;
   record.set_created_at(ToUnixMicros(task.created_at));
   record.set_placed_at(ToUnixMicros(task.placed_at));
   record.set_pull_started_at(ToUnixMicros(task.pull_started_at));
@@ -123,6 +124,7 @@ absl::StatusOr<Task> TaskFromRecord(store::v1::Task& record,
   if (record.has_placement()) {
     ASSIGN_OR_RETURN(task.placement, DecodePlacement(record.placement()));
   }
+  if (record.has_usage()) task.usage = std::make_shared<const v1::UsageSummary>(record.usage());
   if (NameOf(task.status).empty()) return absl::DataLossError("a stored task has no known status");
   return task;
 }

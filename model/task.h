@@ -9,6 +9,7 @@
 #include "absl/time/time.h"
 #include "berth/agent/v1/status.pb.h"
 #include "berth/store/v1/records.pb.h"
+#include "berth/v1/usage.pb.h"
 #include "model/ids.h"
 #include "model/moment.h"
 #include "model/reservation.h"
@@ -130,6 +131,8 @@ struct Task {
   // The containers, in the definition's order. It is empty until the agent has reported.
   std::vector<agent::v1::ContainerStatus> containers;
   StopCause stop_cause;
+  // What it used over its run. It is null until it has stopped, and if it was not measured.
+  std::shared_ptr<const v1::UsageSummary> usage;
   absl::Time created_at;
   absl::Time placed_at;
   absl::Time pull_started_at;

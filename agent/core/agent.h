@@ -96,6 +96,7 @@ class Agent final : private ServerSession::Owner, private TaskSet::Owner {
 
  private:
   void FillHello(v1::Hello& hello) override;
+  void FillHeartbeat(v1::Heartbeat& heartbeat) override { tasks_.FillHeartbeat(heartbeat); }
   absl::Status OnWelcome(const v1::ServerMessage& message) override;
   absl::Status OnMessage(v1::ServerMessage& message) override;
   void OnDisconnected(const absl::Status& why) override;

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "agent/core/task_spec.h"
+#include "agent/core/usage_reading.h"
 #include "protocol/log_lines.h"
 
 // The interface to whatever runs containers. It is used only on the agent's thread and never blocks
@@ -125,6 +126,9 @@ class Sandbox {
     virtual void OnEngineOutage() = 0;
     // The task holds more than its StorageLimitBytes. The call is repeated while that lasts.
     virtual void OnStorageExceeded(int64_t used_bytes) = 0;
+    // A runtime that measures calls this each kUsageInterval while the task runs, and once more
+    // before OnReleased if the counters have outlasted the containers.
+    virtual void OnUsage(UsageReading reading) = 0;
     virtual void OnReleased() = 0;
     virtual void OnRemoved() = 0;
 
@@ -190,6 +194,9 @@ class Runtime {
   // default the host has every volume, so nothing can change and the result is null.
   virtual std::unique_ptr<VolumeWatch> WatchVolumes(const v1::VolumeList& list,
                                                     const VolumeWatch::OnReport& on_report);
+
+  // Returns the current reading of each of the host's GPUs, whether or not a task holds it.
+  virtual std::vector<GpuReading> GpuReadings() const { return {}; }
 
   // Pulls images ahead of their tasks, and calls `done` once all the pulls have ended, unless a
   // later request for the same service replaces this one.

@@ -117,7 +117,7 @@ void ServerSession::SendHeartbeat() {
   if (heartbeats_ < kNewConnectionHeartbeats && ++heartbeats_ == kNewConnectionHeartbeats)
     ignored_dismissals_ = 0;
   v1::AgentMessage message;
-  message.mutable_heartbeat();
+  owner_.FillHeartbeat(*message.mutable_heartbeat());
   Send(message);
   timer_.Set(heartbeat_period_, [this] { SendHeartbeat(); });
 }

@@ -17,6 +17,7 @@ class ServerSession final : private Link::Observer {
   class Owner {
    public:
     virtual void FillHello(v1::Hello& hello) = 0;
+    virtual void FillHeartbeat(v1::Heartbeat& heartbeat) = 0;
     // Returning an error rejects this server.
     virtual absl::Status OnWelcome(const v1::ServerMessage& message) = 0;
     // Returning an error drops the connection.

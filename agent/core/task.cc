@@ -162,6 +162,10 @@ void Task::ReportAgain() {
   Wake();
 }
 
+void Task::AddSampleTo(v1::UsageSamples& samples) const {
+  if (meter_ != nullptr) meter_->AddSampleTo(spec_->id(), context_.clock.Now(), samples);
+}
+
 // An agent that has lost its records adopts a task that the server knows as RUNNING. The server
 // ignores it while it is PENDING, so it stays so until it is probed, and keeps its traffic
 // meanwhile. A service's task with a stand-in definition has yet to be told what to probe.

@@ -7,6 +7,7 @@
 #include "agent/core/clock.h"
 #include "agent/core/runtime.h"
 #include "agent/core/store.h"
+#include "agent/core/usage_meter.h"
 
 namespace berth::agent {
 
@@ -54,6 +55,8 @@ class Task final : private Sandbox::Observer {
   const v1::TaskStatus& TakeStatusForReport();
   // Marks the status as unreported, so that it is sent again.
   void ReportAgain();
+  // Adds what the task uses now, if that is known.
+  void AddSampleTo(v1::UsageSamples& samples) const;
 
   // Whether no save and no call of Advance is outstanding, so that the task can be destroyed.
   bool IsAtRest() const { return !saving_ && !awake_; }
@@ -75,6 +78,7 @@ class Task final : private Sandbox::Observer {
   void OnProbed(int index, const ProbeVerdict& verdict) override;
   void OnEngineOutage() override;
   void OnStorageExceeded(int64_t used_bytes) override;
+  void OnUsage(UsageReading reading) override;
   void OnReleased() override;
   void OnRemoved() override;
   void NoteRunning(int index, const ContainerSnapshot& snapshot);
@@ -115,6 +119,7 @@ class Task final : private Sandbox::Observer {
   std::vector<bool> pulled_by_pin_;  // Whether each container's latest pull had a settled pin.
   const std::unique_ptr<Sandbox> sandbox_;
   Timer start_timeout_;
+  std::unique_ptr<UsageMeter> meter_;  // Null before the first reading, and once it has stopped.
   absl::Status last_save_;
   bool awake_ = false;
   bool unsaved_ = false;

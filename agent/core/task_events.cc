@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <memory>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "agent/core/last_line.h"
@@ -178,8 +180,20 @@ void Task::OnStorageExceeded(int64_t used_bytes) {
                     " MiB; raise ephemeralStorage.sizeInGiB, or write to a named volume"));
 }
 
+void Task::OnUsage(UsageReading reading) {
+  if (phase() == v1::PHASE_STOPPED) return;
+  if (meter_ == nullptr) meter_ = std::make_unique<UsageMeter>();
+  if (!meter_->Record(std::move(reading), context_.clock.Now(), progress_)) return;
+  unsaved_ = true;
+  Wake();
+}
+
 void Task::OnReleased() {
   if (phase() == v1::PHASE_STOPPED) return;
+  if (progress_.has_usage()) {
+    *status().mutable_usage() = SummaryOf(progress_.usage(), status().execution_stopped_at());
+  }
+  meter_ = nullptr;
   status().set_phase(v1::PHASE_STOPPED);
   Changed();
 }

@@ -259,6 +259,16 @@ void TaskSet::ReportUnacknowledgedAgain() {
   }
 }
 
+void TaskSet::FillHeartbeat(v1::Heartbeat& heartbeat) const {
+  v1::UsageSamples samples;
+  for (const auto& [id, task] : tasks_) task->AddSampleTo(samples);
+  for (const GpuReading& gpu : context_.runtime.GpuReadings()) {
+    AddGpuSample(gpu, /*idle=*/absl::ZeroDuration(), samples);
+  }
+  if (samples.tasks().empty() && samples.gpus().empty()) return;
+  *heartbeat.mutable_usage() = std::move(samples);
+}
+
 std::vector<v1::HeldTask> TaskSet::Inventory() const {
   std::vector<v1::HeldTask> inventory;
   for (const auto& [id, task] : tasks_) {

@@ -75,6 +75,8 @@ class TaskSet {
   void Acknowledge();
   // Marks every unacknowledged status as unreported, for a new connection.
   void ReportUnacknowledgedAgain();
+  // Adds what the tasks and the GPUs use now, if any is measured.
+  void FillHeartbeat(v1::Heartbeat& heartbeat) const;
 
   // Lists every task, including those that have stopped and those that wait to be adopted.
   std::vector<v1::HeldTask> Inventory() const;

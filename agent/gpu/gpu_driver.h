@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "agent/core/usage_reading.h"
 #include "berth/agent/v1/messages.pb.h"
 
 namespace berth::agent {
@@ -25,8 +26,8 @@ struct GpuNode {
   std::string path;
 };
 
-// The host's GPUs. Calls block, and come from one thread at a time. Devices are known by their
-// index.
+// The host's GPUs. Calls block, and all but Measure come from one thread at a time. Devices are
+// known by their index.
 class GpuDriver {
  public:
   virtual ~GpuDriver() = default;
@@ -35,6 +36,8 @@ class GpuDriver {
   virtual const std::vector<v1::Gpu>& devices() const = 0;
   // Returns the files of the devices, or none if the driver does not say which is whose.
   virtual std::vector<GpuNode> nodes() const { return {}; }
+  // Returns how busy each device is, and leaves out those that do not say. Any thread may call it.
+  virtual std::vector<GpuReading> Measure(const std::stop_token& /*stop*/) const { return {}; }
 
   // Whether the device still answers.
   virtual absl::Status Probe(size_t device, const std::stop_token& stop) = 0;

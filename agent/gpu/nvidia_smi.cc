@@ -37,6 +37,19 @@ std::vector<v1::Gpu> ParseDevices(const std::string& output) {
   return devices;
 }
 
+std::vector<GpuReading> ParseGpuReadings(const std::string& output) {
+  std::vector<GpuReading> readings;
+  for (const absl::string_view line : absl::StrSplit(output, '\n')) {
+    const std::vector<absl::string_view> fields = absl::StrSplit(line, ", ");
+    GpuReading gpu{.id = Printable(fields[0])};
+    if (fields.size() != 3 || !absl::SimpleAtoi(fields[1], &gpu.percent)) continue;
+    // A device with unified memory has none of its own, and gives "[N/A]".
+    if (!absl::SimpleAtoi(fields[2], &gpu.memory_mib)) gpu.memory_mib = 0;
+    readings.push_back(std::move(gpu));
+  }
+  return readings;
+}
+
 // Queries the device with this id, or all devices if `id` is empty.
 absl::StatusOr<std::vector<v1::Gpu>> Query(const std::string& program, const std::string& id,
                                            const std::stop_token& stop) {
@@ -57,6 +70,14 @@ class NvidiaSmi final : public GpuDriver {
       : program_(std::move(program)), devices_(std::move(devices)) {}
 
   const std::vector<v1::Gpu>& devices() const override { return devices_; }
+
+  std::vector<GpuReading> Measure(const std::stop_token& stop) const override {
+    const absl::StatusOr<CommandResult> result =
+        RunCommand({.arguments = {program_, "--query-gpu=uuid,utilization.gpu,memory.used",
+                                  "--format=csv,noheader,nounits"}},
+                   stop);
+    return ParseGpuReadings(result.ok() ? result->output : "");
+  }
 
   // Devices are probed one by one, because a query of all can fail as a whole when one is gone.
   absl::Status Probe(size_t device, const std::stop_token& stop) override {

@@ -32,6 +32,11 @@ struct Memory {
   unsigned long long used_bytes = 0;
 };
 
+struct Utilization {
+  unsigned gpu_percent = 0;
+  unsigned memory_percent = 0;
+};
+
 struct Event {
   Handle device = nullptr;
   unsigned long long type = 0;
@@ -94,6 +99,21 @@ class Nvml final : public GpuDriver {
         nodes.push_back({devices_[device].id(), absl::StrCat("/dev/nvidia", minor)});
     }
     return nodes;
+  }
+
+  std::vector<GpuReading> Measure(const std::stop_token&) const override {
+    std::vector<GpuReading> readings;
+    for (size_t device = 0; device < handles_.size(); ++device) {
+      Utilization busy;
+      if (!Call("nvmlDeviceGetUtilizationRates", handles_[device], &busy).ok()) continue;
+      // A device with unified memory has none of its own, so none is in use.
+      Memory memory;
+      Call("nvmlDeviceGetMemoryInfo", handles_[device], &memory).IgnoreError();
+      readings.push_back({.id = devices_[device].id(),
+                          .percent = static_cast<int32_t>(busy.gpu_percent),
+                          .memory_mib = static_cast<int32_t>(memory.used_bytes >> 20)});
+    }
+    return readings;
   }
 
   std::string NeededRecovery(size_t device) override {

@@ -62,6 +62,7 @@ CgroupSetup FindCgroupSetup(const DockerInfo& engine, const CgroupHost& host) {
     const std::set<std::string> controllers = ControllersOf(mount);
     if (setup.cpu.empty() && controllers.contains("cpu")) setup.cpu = mount.folder;
     if (setup.pids.empty() && controllers.contains("pids")) setup.pids = mount.folder;
+    if (setup.cpuacct.empty() && controllers.contains("cpuacct")) setup.cpuacct = mount.folder;
     if (setup.memory.empty() && controllers.contains("memory")) {
       setup.memory = mount.folder;
       setup.is_v2 = mount.type == "cgroup2";

@@ -17,10 +17,11 @@ struct CgroupSetup {
   std::string obstacle;
   bool uses_systemd = false;  // The engine's driver is systemd, and not cgroupfs.
   bool is_v2 = false;
-  // Where the three controllers are mounted. With cgroup v2 that is one folder.
+  // Where the controllers are mounted. With cgroup v2 that is one folder.
   std::filesystem::path cpu;
   std::filesystem::path memory;
   std::filesystem::path pids;
+  std::filesystem::path cpuacct;  // Only cgroup v1 has this controller, which counts CPU time.
   std::vector<std::filesystem::path> hierarchies;  // Those, and all the others.
   std::string systemctl;                           // The program's path.
   // Where systemd keeps what `systemctl set-property --runtime` has set.

@@ -29,12 +29,6 @@ std::string SliceOf(const std::string& task_id) {
   return absl::StrCat(kTaskCgroupPrefix, "-", task_id, ".slice");
 }
 
-fs::path CgroupFolder(const CgroupSetup& setup, const fs::path& hierarchy,
-                      const std::string& task_id) {
-  if (setup.uses_systemd) return hierarchy / CommonSlice() / SliceOf(task_id);
-  return hierarchy / std::string(kTaskCgroupPrefix) / task_id;
-}
-
 // This is runc's conversion, so that a task weighs as much as a container with the same shares.
 int64_t CpuWeight(int64_t shares) { return 1 + (shares - 2) * 9999 / 262142; }
 
@@ -72,9 +66,9 @@ absl::Status MakeV1Cgroup(const CgroupSetup& setup, const std::string& task_id,
     RETURN_IF_ERROR(SetControl(cpu / "cpu.cfs_quota_us", allowance.cpu_quota_micros));
   }
   if (allowance.processes > 0) RETURN_IF_ERROR(SetControl(pids / "pids.max", allowance.processes));
-  if (allowance.memory_mib == 0) return absl::OkStatus();
-  // Before Linux 5.11, a limit did not cover the children by default.
+  // Before Linux 5.11, neither a limit nor a counter covered the children by default.
   RETURN_IF_ERROR(SetControl(memory / "memory.use_hierarchy", 1));
+  if (allowance.memory_mib == 0) return absl::OkStatus();
   RETURN_IF_ERROR(
       SetControl(memory / "memory.limit_in_bytes", allowance.memory_mib * kBytesPerMib));
   return SetSwapControl(memory / "memory.memsw.limit_in_bytes",
@@ -163,12 +157,18 @@ absl::Status RemoveCgroupFolder(const fs::path& folder) {
 
 }  // namespace
 
-bool HasOwnCgroup(const CgroupSetup& setup, const TaskSpec& spec) {
+bool CapsContainersTogether(const CgroupSetup& setup, const TaskSpec& spec) {
   return setup.can_make_cgroups() && spec.container_count() > 1;
 }
 
+fs::path CgroupFolder(const CgroupSetup& setup, const fs::path& hierarchy,
+                      const std::string& task_id) {
+  if (setup.uses_systemd) return hierarchy / CommonSlice() / SliceOf(task_id);
+  return hierarchy / std::string(kTaskCgroupPrefix) / task_id;
+}
+
 std::string CgroupParentOf(const CgroupSetup& setup, const TaskSpec& spec) {
-  const bool has_own = HasOwnCgroup(setup, spec);
+  const bool has_own = setup.can_make_cgroups();
   if (setup.uses_systemd) return has_own ? SliceOf(spec.id()) : CommonSlice();
   const fs::path own = CgroupFolder(setup, "/", spec.id());
   return has_own ? own : own.parent_path();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <stop_token>
 #include <string>
 
@@ -7,14 +8,19 @@
 #include "agent/limits/allowance.h"
 #include "agent/limits/cgroup_setup.h"
 
-// The cgroup that caps a task's containers together.
+// A task's own cgroup, which caps its containers together and counts what they use.
 //
-// Every container runs under one cgroup, kTaskCgroupPrefix. A task with several containers has a
-// cgroup of its own in between, and one with a single container needs none. So each task is one
-// child of the common cgroup, and its CPU shares weigh against those of every other task.
+// Every container runs under one cgroup, kTaskCgroupPrefix, and its task's cgroup is in between. So
+// each task is one child of the common cgroup, and its CPU shares weigh against those of every
+// other task. The engine removes a container's cgroup as the container exits, but the task's stays
+// until the task is released, and so has the counters of even the shortest run.
 namespace berth::agent {
 
-bool HasOwnCgroup(const CgroupSetup& setup, const TaskSpec& spec);
+// Whether the task's cgroup has limits. A task's only container has them itself.
+bool CapsContainersTogether(const CgroupSetup& setup, const TaskSpec& spec);
+// Returns where the task's cgroup is in a hierarchy, if the task has one.
+std::filesystem::path CgroupFolder(const CgroupSetup& setup, const std::filesystem::path& hierarchy,
+                                   const std::string& task_id);
 // Returns the CgroupParent of the task's containers, as the engine's driver spells it.
 std::string CgroupParentOf(const CgroupSetup& setup, const TaskSpec& spec);
 

@@ -1,23 +1,14 @@
 #include "agent/metadata/stats.h"
 
 #include <chrono>
-#include <vector>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
+#include "agent/host/interface_counters.h"
 #include "agent/host/json.h"
-#include "base/files.h"
 #include "base/status.h"
 
 namespace berth::agent {
 namespace {
-
-// The engine's names for the columns of /proc/PID/net/dev.
-constexpr std::pair<const char*, size_t> kCounters[] = {
-    {"rx_bytes", 1}, {"rx_packets", 2},  {"rx_errors", 3},  {"rx_dropped", 4},
-    {"tx_bytes", 9}, {"tx_packets", 10}, {"tx_errors", 11}, {"tx_dropped", 12}};
-constexpr size_t kColumns = 17;
 
 struct Traffic {
   double Total(const char* counter) const {
@@ -30,18 +21,14 @@ struct Traffic {
   std::chrono::steady_clock::time_point at = std::chrono::steady_clock::now();
 };
 
-// Reads the counters from the kernel, because Docker does not know a CNI plugin's interfaces.
+// The counters get the names that the engine gives them.
 Traffic ReadTraffic(int pid) {
   Traffic traffic;
-  const std::string table = ReadFile(absl::StrCat("/proc/", pid, "/net/dev")).value_or("");
-  for (const absl::string_view line : absl::StrSplit(table, '\n')) {
-    const std::vector<std::string> columns =
-        absl::StrSplit(line, absl::ByAnyChar(" :"), absl::SkipEmpty());
-    if (columns.size() != kColumns || !columns[0].starts_with("eth")) continue;
-    for (const auto& [name, column] : kCounters) {
-      uint64_t count = 0;
-      traffic.interfaces[columns[0]][name] = absl::SimpleAtoi(columns[column], &count) ? count : 0;
-    }
+  for (const auto& [name, received, sent] : ReadInterfaceCounters(absl::StrCat("/proc/", pid))) {
+    traffic.interfaces[name] = {{"rx_bytes", received.bytes},   {"rx_packets", received.packets},
+                                {"rx_errors", received.errors}, {"rx_dropped", received.dropped},
+                                {"tx_bytes", sent.bytes},       {"tx_packets", sent.packets},
+                                {"tx_errors", sent.errors},     {"tx_dropped", sent.dropped}};
   }
   return traffic;
 }

@@ -33,15 +33,15 @@ Command RootCommand() {
           .examples = {"berth dev", "berth definition register examples/hello.json",
                        "berth run hello --wait"},
           .subcommands = {
-              RunCommand(),          LogsCommand(),           ExecCommand(),      ExplainCommand(),
-              StatusCommand(),       EventsCommand(),         EndpointsCommand(), TaskCommands(),
-              ServiceCommands(),     DefinitionCommands(),    InstanceCommands(), ClusterCommands(),
-              ProviderCommands(),    GroupCommands(),         JobCommands(),      QueueCommands(),
-              EnvironmentCommands(), PolicyCommands(),        TagCommands(),      KeyCommands(),
-              SecretCommands(),      SecurityGroupCommands(), TokenCommands(),    WebhookCommands(),
-              InitCommand(),         BackupCommand(),         RestoreCommand(),   StoreCommands(),
-              DevCommand(),          ServerCommand(),         AgentCommand(),     DoctorCommand(),
-              FleetCommand(),        CompletionCommand(),     VersionCommand()}};
+              RunCommand(),      LogsCommand(),         ExecCommand(),           ExplainCommand(),
+              StatusCommand(),   TopCommand(),          EventsCommand(),         EndpointsCommand(),
+              TaskCommands(),    ServiceCommands(),     DefinitionCommands(),    InstanceCommands(),
+              ClusterCommands(), ProviderCommands(),    GroupCommands(),         JobCommands(),
+              QueueCommands(),   EnvironmentCommands(), PolicyCommands(),        TagCommands(),
+              KeyCommands(),     SecretCommands(),      SecurityGroupCommands(), TokenCommands(),
+              WebhookCommands(), InitCommand(),         BackupCommand(),         RestoreCommand(),
+              StoreCommands(),   DevCommand(),          ServerCommand(),         AgentCommand(),
+              DoctorCommand(),   FleetCommand(),        CompletionCommand(),     VersionCommand()}};
 }
 
 }  // namespace berth::cli

@@ -12,6 +12,7 @@ Command LogsCommand();
 Command ExecCommand();
 Command ExplainCommand();
 Command StatusCommand();
+Command TopCommand();
 Command EventsCommand();
 Command EndpointsCommand();
 

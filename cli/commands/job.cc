@@ -11,6 +11,7 @@
 #include "cli/output/format.h"
 #include "cli/output/job_format.h"
 #include "cli/output/terminal.h"
+#include "cli/output/usage_format.h"
 
 namespace berth::cli {
 namespace {
@@ -105,6 +106,19 @@ std::string RenderAttempts(const v1::JobDetail& job) {
   return job.attempts().empty() ? "" : "\n" + table.RenderWrapped();
 }
 
+std::string RenderUsageOfAttempts(const v1::JobDetail& job) {
+  Table table({"ATTEMPT", "CPU", "MEMORY", "GPU"});
+  bool has_any = false;
+  for (int i = 0; i < job.attempts_size(); ++i) {
+    if (!job.attempts(i).has_usage()) continue;
+    const v1::UsageSummary& usage = job.attempts(i).usage();
+    table.Add(
+        {absl::StrCat(i + 1), FormatCpuUsed(usage), FormatMemoryUsed(usage), FormatGpuUsed(usage)});
+    has_any = true;
+  }
+  return has_any ? "\n" + table.Render() : "";
+}
+
 std::string RenderJob(const v1::JobDetail& job) {
   const v1::ContainerDetail& container = job.container();
   Table fields;
@@ -132,7 +146,7 @@ std::string RenderJob(const v1::JobDetail& job) {
   fields.AddField("Started", LocalTime(FromMillis(job.started_at())));
   fields.AddField("Ended", LocalTime(FromMillis(job.stopped_at())));
   fields.AddField("Tags", FormatPairs(job.tags()));
-  return fields.RenderWrapped() + RenderAttempts(job);
+  return fields.RenderWrapped() + RenderAttempts(job) + RenderUsageOfAttempts(job);
 }
 
 CommandResult ShowJob(const Arguments& arguments) {

@@ -298,7 +298,9 @@ Command FleetCommand() {
               "`sleep N` exits 0 after N seconds, `false` exits 1, and any other runs until it is "
               "stopped. BERTH_SIM_STOP_SECONDS in its environment slows its stop, "
               "BERTH_SIM_ANSWER_SECONDS delays its answer to probes, and "
-              "BERTH_SIM_OUTPUT is what it prints. SIGUSR1 gives "
+              "BERTH_SIM_OUTPUT is what it prints. BERTH_SIM_CPU_UNITS, BERTH_SIM_MEMORY_MIB, "
+              "BERTH_SIM_NETWORK_BYTES, BERTH_SIM_GPU_PERCENT and BERTH_SIM_GPU_MEMORY_MIB are "
+              "what it uses. SIGUSR1 gives "
               "every instance an interruption notice of two minutes.",
           .parameters = WithLogFlags({sizes, JoinFlags(), IdentityFlags("BERTH_ENIS")}),
           .examples = {"berth fleet --count 1000 --cpu 4096 --memory 16384",

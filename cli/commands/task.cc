@@ -13,6 +13,7 @@
 #include "cli/flags/common_flags.h"
 #include "cli/output/format.h"
 #include "cli/output/terminal.h"
+#include "cli/output/usage_format.h"
 
 namespace berth::cli {
 namespace {
@@ -153,6 +154,11 @@ std::string RenderTask(const v1::Task& task) {
   }
   fields.AddField("CPU", task.cpu().empty() ? "" : task.cpu() + " units");
   fields.AddField("Memory", task.memory().empty() ? "" : task.memory() + " MiB");
+  if (task.has_usage()) {
+    fields.AddField("CPU used", FormatCpuUsed(task.usage()));
+    fields.AddField("Memory used", FormatMemoryUsed(task.usage()));
+    fields.AddField("GPU used", FormatGpuUsed(task.usage()));
+  }
   fields.AddField("Group", task.group());
   fields.AddField("Started by", task.started_by());
   fields.AddField("Created", LocalTime(task.created_at()));

@@ -164,6 +164,7 @@ void AttemptController::FollowTask(ElementId element, int32_t node, JobAttempt& 
     record.set_stopped_at(is_old ? ended_at : absl::ToUnixMicros(now));
     record.set_reason(ReasonOf(*task));
     record.set_stop_cause(task->stop_cause.kind);
+    if (task->usage != nullptr) *record.mutable_usage() = *task->usage;
     for (const agent::v1::ContainerStatus& container : task->containers) {
       if (container.has_exit_code()) record.set_exit_code(container.exit_code());
       record.set_container_reason(container.reason());

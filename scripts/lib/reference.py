@@ -97,7 +97,8 @@ def metrics() -> list[str]:
     """Wherever the server names a metric, its help follows."""
     sources = "".join(path.read_text() for path in sorted((ROOT / "server").rglob("*.cc")))
     found = re.findall(r'(\w+)\(\s*"(berth_\w+)",((?:\s*"[^"]*")+)', sources)
-    kinds = {"Set": "gauge", "Count": "counter", "Counters": "counter", "Histograms": "histogram"}
+    kinds = {"Set": "gauge", "Gauge": "gauge", "Count": "counter", "Counters": "counter",
+             "Histograms": "histogram"}
     return table(["Metric", "Type", "Meaning"], (
         [f"`{name}`", kinds[maker], "".join(re.findall(r'"([^"]*)"', pieces))]
         for maker, name, pieces in sorted(found, key=lambda one: one[1])))

@@ -27,6 +27,7 @@
 #include "server/modules/services/module.h"
 #include "server/modules/tags/module.h"
 #include "server/modules/tasks/module.h"
+#include "server/modules/usage/module.h"
 #include "server/modules/volumes/module.h"
 #include "server/modules/webhooks/module.h"
 
@@ -62,6 +63,7 @@ constexpr std::array kModules{
     explain::Register,
     ids::Register,
     overview::Register,
+    usage::Register,
     account::Register,
     backup::Register,
     // clang-format on

@@ -16,6 +16,7 @@
 #include "model/state_tables.h"
 #include "server/logs/log_service.h"
 #include "server/metrics/gauge_set.h"
+#include "server/metrics/usage_metrics.h"
 #include "server/modules/batch/module.h"
 #include "server/modules/capacity/group_view.h"
 #include "server/modules/clusters/module.h"
@@ -212,6 +213,7 @@ void AddState(const Gauges& gauges, GaugeSet& set) {
   gauges.health.AddTo(set);
   for (const Gauges::OfCluster& cluster : gauges.clusters) AddCluster(cluster, set);
   for (const v1::InstanceGroup& group : gauges.groups) AddGroup(group, set);
+  AddUsageGauges(gauges.usage, set);
   for (int i = 0; i < std::min(gauges.queues.job_queues_size(), Gauges::kMaxQueues); ++i) {
     AddQueue(gauges.queues.job_queues(i), set);
   }

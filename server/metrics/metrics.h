@@ -12,6 +12,7 @@
 #include "berth/v1/job_queue.pb.h"
 #include "model/transaction.h"
 #include "server/metrics/health_gauges.h"
+#include "server/modules/usage/usage_gauges.h"
 #include "server/rpc/call.h"
 #include "server/rpc/endpoint.h"
 
@@ -41,6 +42,7 @@ struct Gauges {
   std::vector<v1::InstanceGroup> groups;
   v1::SummarizeJobQueuesResponse queues;
   HealthGauges health;
+  usage::UsageGauges usage;  // It is taken by its own TakeNext.
   size_t clusters_left_out = 0;
   size_t backlog_bytes = 0;
   int64_t history_bytes = 0;

@@ -22,6 +22,7 @@
 #include "server/modules/keys/authorizer.h"
 #include "server/modules/secrets/exec_hook.h"
 #include "server/modules/secrets/secret_resolver.h"
+#include "server/modules/usage/live_usage.h"
 #include "server/modules/webhooks/dispatcher.h"
 #include "server/modules/webhooks/http_sender.h"
 #include "server/term/config_reload.h"
@@ -268,7 +269,8 @@ class RunningTerm final : public Term, private HistoryLoader {
   void Scrape(Gauges gauges, PendingResponse response) {
     engine_.Post(
         [this, gauges = std::move(gauges), response = std::move(response)](Engine& engine) mutable {
-          if (gauges.TakeNext(engine.call(), engine.backlog_bytes()))
+          if (gauges.usage.TakeNext(engine.state(), engine.Get<usage::LiveUsage>()) ||
+              gauges.TakeNext(engine.call(), engine.backlog_bytes()))
             return Scrape(std::move(gauges), std::move(response));
           gauges.TakeLogs(*logs_);
           gauges.health.TakeCounts(engine.Get<batch::JobOutcomeCounts>(),

@@ -43,6 +43,7 @@ const std::map<std::string, Expected> kExpectations{
     {"SummarizeCluster", {kViewer, kRefused}},
     {"SurveyCluster", {kViewer, kRefused}},
     {"MapFleet", {kViewer, kRefused}},
+    {"DescribeUsage", {kViewer, kRefused, "cluster: ours, service: $SERVICE"}},
     {"PutClusterCapacityProviders", {kAdmin, kRefused, "cluster: ours"}},
     {"ChangeClusterCapacityProviders", {kAdmin, kRefused, "cluster: ours"}},
     {"CreateCapacityProvider", {kAdmin, kRefused, ""}},

@@ -25,6 +25,7 @@ class FakeRuntime::FakeSandbox final : public Sandbox {
   }
 
   void OnOutage() { observer_.OnEngineOutage(); }
+  void OnReading(const UsageReading& reading) { observer_.OnUsage(reading); }
   void OnResumed() {
     for (const auto& call : std::exchange(waiting_calls_, {})) call();
   }
@@ -96,7 +97,10 @@ class FakeRuntime::FakeSandbox final : public Sandbox {
         if (IsMine(name)) host_.Exit(name, 137);
       }
       host_.prepared.erase(spec_->id());
-      answers_.Do([this] { observer_.OnReleased(); });
+      answers_.Do([this] {
+        if (auto last = host_.last_readings.extract(spec_->id())) OnReading(last.mapped());
+        observer_.OnReleased();
+      });
     });
   }
 
@@ -308,6 +312,10 @@ void FakeRuntime::Print(const std::string& name, const std::string& text) {
   Container& container = containers.at(name);
   container.output += text;
   if (container.on_output) container.on_output();
+}
+
+void FakeRuntime::Measure(const std::string& task_id, const UsageReading& reading) {
+  sandboxes_.at(task_id)->OnReading(reading);
 }
 
 void FakeRuntime::Delete(const std::string& name) {

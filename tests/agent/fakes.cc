@@ -119,6 +119,7 @@ void FakeServer::Receive(const v1::AgentMessage& message) {
     ++resyncs;
     SendAssignments("");
   } else if (message.has_heartbeat()) {
+    last_heartbeat = message.heartbeat();
     answer.mutable_heartbeat();
     Deliver(answer);
   } else if (message.has_report()) {

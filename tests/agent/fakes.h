@@ -92,6 +92,8 @@ class FakeRuntime final : public Runtime {
   void SetAnswering(const std::string& name, bool answers);
   void Print(const std::string& name, const std::string& text);
   void Delete(const std::string& name);
+  // Gives the agent a reading of a task.
+  void Measure(const std::string& task_id, const UsageReading& reading);
   bool IsRunning(const std::string& name) const;
   bool IsAnswering(const std::string& name) const;
 
@@ -112,6 +114,7 @@ class FakeRuntime final : public Runtime {
   std::set<std::string> images;  // The digests of those that it has.
   std::string volume_problem;    // What is wrong with every named volume, if anything.
   absl::Status prepare_result;
+  std::map<std::string, UsageReading> last_readings;  // By task, what its release finds.
   absl::Status start_failure;  // Unless this is OK, every start fails with it.
   // If set: hears of each container that starts, and says how long one takes to obey the signal.
   std::function<void(const TaskSpec&, const std::string& name)> on_start;
@@ -171,6 +174,7 @@ class FakeServer final : public Link {
   std::vector<v1::Report> reports;
   std::vector<v1::LogData> log_data;
   std::vector<v1::Inventory> inventories;
+  v1::Heartbeat last_heartbeat;
   int resyncs = 0;
   std::map<std::string, v1::TaskStatus> statuses;
 

@@ -61,6 +61,7 @@ int Run(std::vector<std::string> words) {
                                 {"failover", MeasureFailover},
                                 {"operations", MeasureOperations},
                                 {"costs", MeasureCosts},
+                                {"usage", MeasureUsage},
                                 {"gpu-trace", MeasureTracePacking},
                                 {"gpu-generated", MeasureGeneratedPacking}};
   const bool smoke = std::erase(words, "--smoke") > 0;
@@ -79,6 +80,7 @@ int Run(std::vector<std::string> words) {
             .jobs = 200,
             .huge_instances = 20,
             .sustained = absl::Seconds(1),
+            .at_rest = absl::Milliseconds(100),
             .packing_seeds = 1,
             .generated_instances = 6,
             .trace_stride = 100};

@@ -24,6 +24,7 @@ struct Plan {
   int jobs = 1'000'000;  // A multiple of `tasks`.
   int huge_instances = 100'000;
   absl::Duration sustained = absl::Minutes(5);
+  absl::Duration at_rest = absl::Seconds(10);  // Each round of watching a server without calls.
   int packing_seeds = 10;
   int generated_instances = 400;
   int trace_stride = 1;  // Every so many of the trace's hosts and pods are used.
@@ -44,6 +45,7 @@ void MeasureJobs(const Plan& plan, Report& report);
 void MeasureFailover(const Plan& plan, Report& report);
 void MeasureOperations(const Plan& plan, Report& report);
 void MeasureCosts(const Plan& plan, Report& report);
+void MeasureUsage(const Plan& plan, Report& report);
 void MeasureDaemon(const Plan& plan, Report& report);
 void MeasureServiceSize(const Plan& plan, Report& report);
 void MeasureTracePacking(const Plan& plan, Report& report);

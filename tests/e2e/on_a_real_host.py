@@ -107,7 +107,8 @@ def test_a_tasks_limits_cap_its_containers_together(guest):
     assert any("OutOfMemory" in one.get("reason", "") for one in task["containers"]), task
 
     task = start(guest, *(container(name=name, **sized) for name in "ab"), cpu="512", memory="64")
-    limits = "cat /sys/fs/cgroup/berth_tasks.slice/*.slice/{cpu.max,memory.max}"
+    own = f"berth_tasks-{task['taskArn'].rpartition('/')[2]}.slice"
+    limits = f"cat /sys/fs/cgroup/berth_tasks.slice/{own}/{{cpu.max,memory.max}}"
     assert guest.run(f"systemctl daemon-reload; {limits}").split() == [
         "50000", "100000", str(64 << 20)]
     guest.run(f"berth task stop {task['taskArn']}")

@@ -1,6 +1,6 @@
 // Stands in for libnvidia-ml.so.1 on a host with four GPUs. In the folder $STAND_IN_DIR, a file
 // "xid" that holds "DEVICE CODE" is delivered as an event and removed. A file STATE-DEVICE gives a
-// device a state: "lost", "mig", "unified" for its memory, or "reset" if it needs one.
+// device a state: "lost", "mig", "unified" for its memory, "reset" if it needs one, or "busy".
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,8 +79,15 @@ int nvmlDeviceGetFieldValues(int* device, int count, struct FieldValue* values) 
 
 int nvmlDeviceGetMemoryInfo(int* device, uint64_t total_free_used[3]) {
   if (Is("unified", device)) return kNotSupported;
-  total_free_used[0] = total_free_used[1] = UINT64_C(80) << 30;
-  total_free_used[2] = 0;
+  total_free_used[0] = UINT64_C(80) << 30;
+  total_free_used[2] = Is("busy", device) ? UINT64_C(30) << 30 : 0;
+  total_free_used[1] = total_free_used[0] - total_free_used[2];
+  return Is("lost", device) ? kGpuIsLost : kSuccess;
+}
+
+int nvmlDeviceGetUtilizationRates(int* device, unsigned gpu_and_memory[2]) {
+  gpu_and_memory[0] = Is("busy", device) ? 90 : 0;
+  gpu_and_memory[1] = Is("busy", device) ? 40 : 0;
   return Is("lost", device) ? kGpuIsLost : kSuccess;
 }
 

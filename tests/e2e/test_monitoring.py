@@ -116,7 +116,12 @@ def test_every_rule_has_a_case_and_passes_it():
     assert {check["alertname"] for check in checks if not check["exp_alerts"]} == names
 
 
-def test_the_metrics_are_clean_and_are_those_of_the_reference(busy_server, servers):
+def test_the_metrics_are_clean_and_are_those_of_the_reference(busy_server, servers, berth):
+    using = [{"name": "BERTH_SIM_CPU_UNITS", "value": "10"}]
+    berth.register(definition(container(environment=using), family="web"))
+    berth("service", "create", "web", "web")
+    berth("job", "submit", "work", "--env", "BERTH_SIM_CPU_UNITS=10")
+    wait_for(lambda: berth.json("top")["total"]["measuredTasks"] == 2, "their samples")
     text = busy_server.get("/metrics")
     assert output_of(require_program("promtool"), "check", "metrics", stdin=text) == ""
     reference = (ROOT / "docs/reference/metrics.md").read_text()

@@ -66,6 +66,7 @@ DockerRuntime::DockerRuntime(WorkerPool& workers, DockerServices& docker, ImageS
               .firewall = firewall,
               .puller = ImagePuller(workers, images),
               .storage = StorageMonitor(workers, docker.engine),
+              .usage = UsageMonitor(workers, docker.host.cgroups, docker.gpu_driver),
               .host_address = [&observer] { return observer.HostAddress(); },
               .instance_arn = [&observer] { return observer.InstanceArn(); },
               .on_abandoned = [&observer] { observer.OnTaskAbandoned(); }},

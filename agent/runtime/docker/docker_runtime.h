@@ -46,6 +46,7 @@ class DockerRuntime final : public Runtime {
                                 Sandbox::Observer& observer) override;
   std::unique_ptr<VolumeWatch> WatchVolumes(const v1::VolumeList& list,
                                             const VolumeWatch::OnReport& on_report) override;
+  std::vector<GpuReading> GpuReadings() const override { return shared_.usage.gpus(); }
   void Prefetch(const v1::Prefetch& request, const std::function<void()>& done) override;
 
  private:

@@ -1,6 +1,7 @@
 #include "agent/runtime/docker/docker_sandbox.h"
 
 #include <algorithm>
+#include <optional>
 #include <stop_token>
 #include <utility>
 #include <variant>
@@ -43,6 +44,7 @@ class DockerSandbox::Probing {
 
 struct DockerSandbox::Container {
   std::string id;
+  int pid = 0;  // Of the run that is under way, or 0.
   std::vector<ImageLedger::Lease> images;
   ImagePuller::Ticket pull;
   std::string pinned_image;  // The digest or the id to create it from, if its image is pinned.
@@ -72,6 +74,7 @@ DockerSandbox::DockerSandbox(Shared& shared, std::shared_ptr<const TaskSpec> spe
 DockerSandbox::~DockerSandbox() {
   shared_.sandboxes.erase(this);
   shared_.storage.Remove(spec_->id());
+  shared_.usage.Remove(spec_->id());
   for (const Container& container : containers_) shared_.watched.erase(container.id);
 }
 
@@ -182,9 +185,15 @@ void DockerSandbox::Stop(int index, absl::Duration grace) {
       [this, index](const absl::Status&) { Refresh(index); });
 }
 
+// The last reading comes first, because the release removes the task's cgroup.
 void DockerSandbox::Release() {
   MarkReleased();
-  Run(ReleaseTask, [this](const absl::Status&) { OnNetworkGone(); });
+  Run([task = ToMeasure()](auto& docker, auto&,
+                           auto&) { return ReadTaskCounters(docker.host.cgroups, task); },
+      [this](const std::optional<UsageReading>& last) {
+        if (last) observer_.OnUsage(*last);
+        Run(ReleaseTask, [this](const absl::Status&) { OnNetworkGone(); });
+      });
 }
 
 void DockerSandbox::OnNetworkGone() {
@@ -213,6 +222,7 @@ void DockerSandbox::MarkReleased() {
   released_ = true;
   router_link_ = nullptr;
   shared_.storage.Remove(spec_->id());
+  shared_.usage.Remove(spec_->id());
   for (Container& container : containers_) {
     container.pull = nullptr;
     container.probing = nullptr;
@@ -292,6 +302,21 @@ void DockerSandbox::OnMeasured(int64_t bytes) {
   if (bytes > spec_->StorageLimitBytes()) observer_.OnStorageExceeded(bytes);
 }
 
+MeasuredTask DockerSandbox::ToMeasure() const {
+  MeasuredTask task{.id = spec_->id()};
+  if (HasOwnNetwork(*spec_)) task.network = MeasuredTask::Network::kShared;
+  if (spec_->definition->network_mode() == "host") task.network = MeasuredTask::Network::kOfHost;
+  for (const Container& container : containers_) {
+    if (container.pid != 0) task.running.push_back({container.id, container.pid});
+  }
+  for (const v1::GpuAssignment& held : spec_->assignment.gpus()) {
+    task.gpu_ids.insert(task.gpu_ids.end(), held.gpu_ids().begin(), held.gpu_ids().end());
+  }
+  return task;
+}
+
+void DockerSandbox::OnReading(UsageReading reading) { observer_.OnUsage(std::move(reading)); }
+
 void DockerSandbox::OnInspected(int index, ContainerInspection inspection) {
   Container& container = containers_[index];
   ContainerSnapshot& snapshot = inspection.snapshot;
@@ -302,10 +327,12 @@ void DockerSandbox::OnInspected(int index, ContainerInspection inspection) {
   }
   if (container.is_stale) Refresh(index);
   if (released_ && snapshot.state == ContainerSnapshot::State::kRunning) return StopRevived(index);
+  container.pid = inspection.pid;
+  if (container.pid != 0 && !released_) shared_.usage.Add(spec_->id(), *this);
   snapshot.out_of_memory |= container.ran_out_of_memory;
   // With cgroup v1, all the containers of a task hear that it is out of memory, not just the
   // victim.
-  if (container.was_told_to_stop && HasOwnCgroup(shared_.docker.host.cgroups, *spec_)) {
+  if (container.was_told_to_stop && CapsContainersTogether(shared_.docker.host.cgroups, *spec_)) {
     snapshot.out_of_memory = false;
   }
   if (spec_->definition->network_mode() == "host") {

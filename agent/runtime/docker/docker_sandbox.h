@@ -15,11 +15,14 @@
 #include "agent/limits/storage_monitor.h"
 #include "agent/network/firewall.h"
 #include "agent/runtime/docker/operations.h"
+#include "agent/usage/usage_monitor.h"
 
 namespace berth::agent {
 
 // One task's containers on Docker. Use it only on the agent's thread.
-class DockerSandbox final : public Sandbox, private StorageMonitor::Subject {
+class DockerSandbox final : public Sandbox,
+                            private StorageMonitor::Subject,
+                            private UsageMonitor::Subject {
  public:
   struct Watched {
     DockerSandbox* sandbox = nullptr;
@@ -33,6 +36,7 @@ class DockerSandbox final : public Sandbox, private StorageMonitor::Subject {
     Firewall& firewall;
     ImagePuller puller;
     StorageMonitor storage;
+    UsageMonitor usage;
     std::function<std::string()> host_address;
     std::function<std::string()> instance_arn;
     std::function<void()> on_abandoned;
@@ -73,6 +77,8 @@ class DockerSandbox final : public Sandbox, private StorageMonitor::Subject {
 
   TaskStorage Storage() const override;
   void OnMeasured(int64_t bytes) override;
+  MeasuredTask ToMeasure() const override;
+  void OnReading(UsageReading reading) override;
 
   template <typename Step, typename Done>
   void Run(Step step, Done done);

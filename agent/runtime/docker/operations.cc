@@ -58,6 +58,24 @@ absl::Status CheckNamedVolumes(VolumeChecker& checker, const TaskSpec& spec,
   return absl::OkStatus();
 }
 
+// The cgroup of a task with one container only weighs and counts. The engine would make it too,
+// with a default weight, so such a task runs even if this fails.
+absl::Status MakeCgroup(const HostSettings& host, const TaskSpec& spec,
+                        const std::stop_token& stop) {
+  if (!host.cgroups.can_make_cgroups()) return absl::OkStatus();
+  const Allowance whole = AllowanceOfTask(spec, host.max_task_processes);
+  if (CapsContainersTogether(host.cgroups, spec)) {
+    return MakeTaskCgroup(host.cgroups, spec.id(), whole, stop);
+  }
+  const absl::Status made =
+      MakeTaskCgroup(host.cgroups, spec.id(), {.cpu_shares = whole.cpu_shares}, stop);
+  if (!made.ok() && !stop.stop_requested()) {
+    Log(LogLevel::kWarning, "a task's CPU weight was not set",
+        {{"task", spec.id()}, {"error", made.message()}});
+  }
+  return absl::OkStatus();
+}
+
 // A failure is only logged, since an empty cgroup holds nothing that another task could need.
 void RemoveCgroup(const HostSettings& host, const TaskSpec& spec, const std::stop_token& stop) {
   const absl::Status removed = RemoveTaskCgroup(host.cgroups, spec.id(), stop);
@@ -142,10 +160,7 @@ absl::Status EnsurePauseImage(DockerClient& engine, const std::stop_token& stop)
 absl::Status PrepareTask(DockerServices& docker, const TaskSpec& spec,
                          const std::string& instance_arn, const std::stop_token& stop) {
   RETURN_IF_ERROR(CheckNamedVolumes(docker.volumes, spec, stop));
-  if (const HostSettings& host = docker.host; HasOwnCgroup(host.cgroups, spec)) {
-    RETURN_IF_ERROR(MakeTaskCgroup(host.cgroups, spec.id(),
-                                   AllowanceOfTask(spec, host.max_task_processes), stop));
-  }
+  RETURN_IF_ERROR(MakeCgroup(docker.host, spec, stop));
   return RetryWhileUnavailable(stop, [&] {
     for (const VolumeRequest& volume : VolumeRequests(spec, docker.host)) {
       RETURN_IF_ERROR(EnsureVolume(docker.engine, volume, stop));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "agent/docker_api/docker_client.h"
+#include "agent/gpu/gpu_driver.h"
 #include "agent/network/task_network.h"
 #include "agent/runtime/docker/container_config.h"
 #include "agent/volumes/volume_checker.h"
@@ -20,6 +21,7 @@ struct DockerServices {
   DockerClient engine;
   TaskNetwork& network;
   const HostSettings host;
+  const GpuDriver* gpu_driver = nullptr;  // Null if the host has none.
   // Returns a container's ECS_CONTAINER_METADATA_URI_V4, or an empty string. It can block.
   std::function<std::string(const std::string& task_id, int index, const std::stop_token&)>
       metadata_uri;

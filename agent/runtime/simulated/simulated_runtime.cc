@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "agent/runtime/simulated/simulated_output.h"
+#include "agent/runtime/simulated/simulated_usage.h"
 
 namespace berth::agent {
 namespace {
@@ -64,7 +65,13 @@ class SimulatedSandbox final : public Sandbox {
  public:
   SimulatedSandbox(Clock& clock, uint32_t& ports_chosen, std::shared_ptr<const TaskSpec> spec,
                    Observer& observer)
-      : clock_(clock), ports_chosen_(ports_chosen), spec_(std::move(spec)), observer_(observer) {
+      : clock_(clock),
+        ports_chosen_(ports_chosen),
+        spec_(std::move(spec)),
+        observer_(observer),
+        usage_(SimulatedUsage::For(*spec_, clock, [this](UsageReading reading) {
+          observer_.OnUsage(std::move(reading));
+        })) {
     runs_.reserve(spec_->container_count());
     for (int index = 0; index < spec_->container_count(); ++index) {
       runs_.push_back({.exit = Timer(clock), .answer = Timer(clock)});
@@ -83,6 +90,7 @@ class SimulatedSandbox final : public Sandbox {
   void Start(int index, int64_t) override {
     const ContainerDefinition& container = spec_->container(index);
     runs_[index].started_at = clock_.NowMicros();
+    if (usage_ != nullptr) usage_->OnStarted(index);
     ContainerSnapshot snapshot{.state = State::kRunning,
                                .started_at = runs_[index].started_at,
                                .health = HealthOf(container),
@@ -110,7 +118,11 @@ class SimulatedSandbox final : public Sandbox {
     ExitAfter(std::min(needed, grace), index, needed > grace ? kExitOnSigkill : kExitOnSigterm);
   }
 
-  void Release() override { observer_.OnReleased(); }
+  void Release() override {
+    if (usage_ != nullptr) usage_->Finish();
+    observer_.OnReleased();
+  }
+
   void Abandon() override { observer_.OnReleased(); }
   void Remove() override { observer_.OnRemoved(); }
 
@@ -152,6 +164,7 @@ class SimulatedSandbox final : public Sandbox {
     }
     runs_[index].exit.Cancel();
     runs_[index].answer.Cancel();
+    if (usage_ != nullptr) usage_->OnExited(index);
     observer_.OnSnapshot(index, {.state = State::kExited,
                                  .started_at = runs_[index].started_at,
                                  .finished_at = clock_.NowMicros(),
@@ -163,6 +176,7 @@ class SimulatedSandbox final : public Sandbox {
   uint32_t& ports_chosen_;
   const std::shared_ptr<const TaskSpec> spec_;
   Observer& observer_;
+  const std::unique_ptr<SimulatedUsage> usage_;
   std::vector<Run> runs_;
 };
 

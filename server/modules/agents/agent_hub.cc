@@ -209,6 +209,7 @@ void AgentHub::Receive(Link& link, AgentMessage& message) {
     echo.mutable_heartbeat();
     Stamp(echo, link.generation);
     SendNow(*link.peer, echo);
+    changes_.heartbeat.Emit(link.instance, message.heartbeat(), link.heartbeat);
   } else if (const auto handler = handlers_.find(message.body_case()); handler != handlers_.end()) {
     handler->second(*state_.FindInstance(link.instance), message);
   }

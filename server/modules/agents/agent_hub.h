@@ -34,6 +34,9 @@ struct LinkChanges {
   // The agent has been welcomed, so it can be sent messages.
   Signal<const Instance&, const agent::v1::Hello&> connected;
   Signal<InstanceId> disconnected;
+  // The agent has sent a heartbeat, and sends one in each such period. This happens outside any
+  // turn, so a subscriber may neither change a record nor send anything.
+  Signal<InstanceId, const agent::v1::Heartbeat&, absl::Duration> heartbeat;
   // The hub has applied the report to the instance's tasks. The last argument has the entries for
   // tasks that hold nothing on this instance, which the hub has left alone.
   Signal<const Instance&, const agent::v1::Report&, std::span<const agent::v1::TaskStatus* const>>

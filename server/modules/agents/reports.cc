@@ -1,6 +1,7 @@
 #include "server/modules/agents/reports.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
@@ -169,6 +170,9 @@ void ApplyTaskStatus(Transaction& transaction, const Task& task,
     note(changed.started_at, status.started_at());
     note(changed.execution_stopped_at, status.execution_stopped_at());
     if (reported == TaskStatus::kRunning) note(changed.started_at, absl::ToUnixMicros(now));
+    if (reported == TaskStatus::kStopped && status.has_usage()) {
+      changed.usage = std::make_shared<const v1::UsageSummary>(status.usage());
+    }
   });
   if (reported == TaskStatus::kStopped) transaction.EndTask(task);
 }

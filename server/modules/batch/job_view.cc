@@ -157,6 +157,7 @@ void ShowAttempts(const Call& call, const FoundJob& found, const JobSpec& spec,
     if (task.started_at() != 0) shown.set_started_at(Millis(task.started_at()));
     shown.set_stopped_at(Millis(attempt.stopped_at()));
     shown.set_uncounted(attempt.uncounted());
+    if (task.has_usage()) *shown.mutable_usage() = task.usage();
     shown.set_status_reason(found.ref.node ? task.reason() : attempt.reason());
   }
 }

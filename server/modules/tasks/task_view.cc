@@ -157,6 +157,7 @@ void ShowTask(const Arns& arns, const Task& task, bool with_tags, v1::Task& out)
   }
   if (with_tags) *out.mutable_tags() = launch.tags();
   ShowTimes(task, out);
+  if (task.usage != nullptr) *out.mutable_usage() = *task.usage;
   if (task.placement) ShowPlacement(arns, task, out);
   if (task.task_template->reservation.resources.enis() > 0)
     ShowAttachment(task, *out.add_attachments());

@@ -1,5 +1,6 @@
 """A host with real containers."""
 
+import contextlib
 import functools
 import json
 import secrets
@@ -103,9 +104,21 @@ class DockerHost:
         """Leaves only the engine and its images, for the next test."""
         self._stop_agent()
         self._log_folder = log_folder
-        shutil.rmtree(self.state_dir, ignore_errors=True)
-        if ids := self.docker("ps", "--all", "--quiet").split():
-            self.docker("rm", "--force", *ids)
+        with self._removing_task_cgroups():
+            shutil.rmtree(self.state_dir, ignore_errors=True)
+            if ids := self.docker("ps", "--all", "--quiet").split():
+                self.docker("rm", "--force", *ids)
+
+    @contextlib.contextmanager
+    def _removing_task_cgroups(self):
+        """An agent that is killed leaves its tasks' cgroups, which outlast the namespace."""
+        tasks = [record.name for record in self.state_dir.glob("tasks/*")]
+        yield
+        for task in tasks:
+            for hierarchy in ("", "*/"):
+                for cgroup in Path("/sys/fs/cgroup").glob(f"{hierarchy}berth_tasks/{task}"):
+                    with contextlib.suppress(OSError):
+                        cgroup.rmdir()
 
     def _stop_agent(self):
         if self.agent:
@@ -116,7 +129,8 @@ class DockerHost:
 
     def close(self):
         self._stop_agent()
-        self._engine("remove")
+        with self._removing_task_cgroups():
+            self._engine("remove")
 
     def _engine(self, action, *flags):
         _run(ROOT / "scripts/lib/private-engine", action, self.folder, *flags, timeout=180)

@@ -103,7 +103,7 @@ void Host::Heartbeat(const std::shared_ptr<RecordingPeer>& peer, absl::Duration 
   world_.After(interval, [this, peer, interval] {
     if (peer != peer_) return;
     agent::v1::AgentMessage message;
-    message.mutable_heartbeat();
+    *message.mutable_heartbeat() = heartbeat;
     Send(message);
     Heartbeat(peer, interval);
   });
@@ -271,6 +271,7 @@ void Host::Advance(const std::string& task, agent::v1::Phase phase) {
   status.set_phase(phase);
   if (phase == agent::v1::PHASE_STOPPED)
     status.set_execution_stopped_at(absl::ToUnixMicros(world_.now()));
+  if (phase == agent::v1::PHASE_STOPPED && usage) *status.mutable_usage() = *usage;
   if (phase != agent::v1::PHASE_STOPPING) {
     for (auto& container : *status.mutable_containers()) container.set_phase(phase);
   }

@@ -104,6 +104,8 @@ class Host {
   bool Poll();
 
   agent::v1::Hello hello;
+  agent::v1::Heartbeat heartbeat;         // What each of its heartbeats carries.
+  std::optional<v1::UsageSummary> usage;  // What each task that stops here has used.
   bool answers_inventory_requests = true;
   bool asks_for_more = true;  // Whether it asks for the next piece of its assignments.
   bool has_devices = true;    // Without them, a task that maps a device fails to start.
