@@ -111,8 +111,8 @@ std::optional<UsageReading> SumOfContainers(const std::vector<ContainerProcess>&
   return sum;
 }
 
-std::optional<TrafficCounters> TrafficOf(const std::vector<ContainerProcess>& processes,
-                                         MeasuredTask::Network network) {
+std::optional<TrafficCounters> ReadTaskTraffic(const std::vector<ContainerProcess>& processes,
+                                               MeasuredTask::Network network) {
   if (processes.empty() || network == MeasuredTask::Network::kOfHost) return std::nullopt;
   TrafficCounters traffic;
   for (const ContainerProcess& process : processes) {
@@ -142,7 +142,7 @@ std::optional<UsageReading> ReadTaskCounters(const CgroupSetup& setup, const Mea
   if (!reading) reading = SumOfContainers(processes, setup.is_v2);
   if (!reading) return std::nullopt;
   reading->at = SinceBoot();
-  reading->traffic = TrafficOf(processes, task.network);
+  reading->traffic = ReadTaskTraffic(processes, task.network);
   return reading;
 }
 

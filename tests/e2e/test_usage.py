@@ -103,7 +103,7 @@ def test_each_gpu_is_read_from_the_driver(shared_docker_host, server, berth, tmp
         (0, 0), (0, 0), (90, 30720), (0, 0)]
 
 
-def test_without_nvml_the_gpus_are_read_with_nvidia_smi(shared_docker_host, server, berth, tmp_path):
+def test_without_nvml_gpus_are_read_with_nvidia_smi(shared_docker_host, server, berth, tmp_path):
     (tmp_path / "nvidia-smi").write_text(NVIDIA_SMI)
     (tmp_path / "nvidia-smi").chmod(0o755)
     shared_docker_host.start_agent(server, env={"PATH": f"{tmp_path}:{SYSTEM_PATH}"})

@@ -252,8 +252,9 @@ TEST_F(LiveUse, ASharedGpuCountsOnce) {
 TEST_F(LiveUse, ALargeClusterIsRankedOverSeveralTurnsWhileTasksEnd) {
   for (int host = 0; host < 6; ++host) world.AddHost({.memory_mib = 250 * 8});
   const Ids tasks = world.Run(world.Define("work", "memory: 8"), "count: 1500");
-  const std::string first = world.hosts().front().heard.back().assignments().tasks(0).task_id();
-  const std::string last = world.hosts().back().heard.back().assignments().tasks(0).task_id();
+  const std::string first =
+      world.List("containerInstance: '" + world.hosts().front().id() + "'")[0];
+  const std::string last = world.List("containerInstance: '" + world.hosts().back().id() + "'")[0];
   Use(first, {.cpu = 900});
   Use(last, {.cpu = 500});
   Beat();

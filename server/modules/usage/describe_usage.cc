@@ -166,13 +166,14 @@ class Ranking {
       ShowFigures(row.sum, *shown.mutable_figures());
     } else if (kind_ == RowKind::kTask) {
       const Task* task = call_.state.FindTask(*TaskId::FromBytes(row.key));
-      if (task != nullptr) ShowTaskRow(live_, *task, row.sum, *out.add_rows());
+      if (task == nullptr || !task->holds_resources()) return;
+      ShowTaskRow(live_, *task, row.sum, *out.add_rows());
     } else if (kind_ == RowKind::kJob) {
       const Job* job = jobs().FindJob(*JobId::FromBytes(row.key));
       if (job != nullptr && !job->ended()) ShowJobRow(jobs(), *job, row.sum, *out.add_rows());
     } else {
       const Instance* host = call_.state.FindInstance(*InstanceId::FromBytes(row.key));
-      if (host != nullptr) ShowHostRow(live_, *host, row.sum, *out.add_rows());
+      if (host != nullptr && host->active) ShowHostRow(live_, *host, row.sum, *out.add_rows());
     }
   }
 
