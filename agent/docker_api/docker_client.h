@@ -87,6 +87,8 @@ class DockerClient {
   // How many requests the engine has answered, if only with an error.
   uint64_t answer_count() const { return answer_count_; }
   const std::string& socket_path() const { return socket_path_; }
+  // Before Docker 23, the driver `local` gives a line of over 16 KiB back without its newline.
+  bool drops_long_lines_ends() const { return api_minor_ < 42; }
 
   absl::StatusOr<DockerInfo> Describe(Stop stop);
   // Returns the name of the host's interface for bridge mode, or NOT_FOUND if there is none.

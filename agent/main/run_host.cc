@@ -349,7 +349,8 @@ absl::Status RunInstance(const HostOptions& options, const std::stop_token& stop
                .max_open_files = MostOpenFiles(settled->engine.is_rootless),
                .gpu_nodes = gpu_driver ? gpu_driver->nodes() : std::vector<GpuNode>(),
                .host_id = hello.host_id(),
-               .routers_folder = folder->RoutersPath()},
+               .routers_folder = folder->RoutersPath(),
+               .is_podman = settled->engine.is_podman},
       .gpu_driver = gpu_driver.get()};
   ASSIGN_OR_RETURN(const std::string guarded_bridge, GuardBridge(options, docker.engine, stop));
 

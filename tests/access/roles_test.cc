@@ -18,8 +18,9 @@ constexpr AccessRole kAdmin = AccessRole::kAdmin;
 // What a key that is confined to another cluster gets for a request about "theirs".
 enum Outside {
   kRefused,
-  kHidden,  // An answer as if there were no such thing.
-  kShared,  // The answer, since every cluster shares it.
+  kHidden,        // An answer as if there were no such thing.
+  kHiddenOutput,  // The same. Its owner's call goes on to the log store, which this engine lacks.
+  kShared,        // The answer, since every cluster shares it.
 };
 
 const std::string kForThem = "[{key: 'berth:clusters', value: theirs}]";
@@ -138,6 +139,19 @@ const std::map<std::string, Expected> kExpectations{
     {"WatchEvents", {kViewer, kRefused}},
     {"WatchEndpoints", {kViewer, kRefused, "cluster: ours, service: $SERVICE"}},
     {"StreamLogs", {kViewer, kRefused, "cluster: ours, task: $TASK"}},
+    {"ListLoggedTasks", {kViewer, kRefused, "cluster: ours, service: $SERVICE"}},
+    {"Logs.CreateLogGroup", {kDeployer, kShared, "logGroupName: theirs"}},
+    {"Logs.DeleteLogGroup", {kDeployer, kHidden, "logGroupName: theirs"}},
+    {"Logs.PutLogGroupDeletionProtection", {kDeployer, kHidden, "logGroupIdentifier: theirs"}},
+    {"Logs.PutRetentionPolicy", {kDeployer, kHidden, "logGroupName: theirs, retentionInDays: 1"}},
+    {"Logs.DeleteRetentionPolicy", {kDeployer, kHidden, "logGroupName: theirs"}},
+    {"Logs.TagResource", {kDeployer, kHidden, "resourceArn: theirs"}},
+    {"Logs.UntagResource", {kDeployer, kHidden, "resourceArn: theirs"}},
+    {"Logs.ListTagsForResource", {kViewer, kHidden, "resourceArn: theirs"}},
+    {"Logs.DescribeLogGroups", {kViewer, kHidden, ""}},
+    {"Logs.DescribeLogStreams", {kViewer, kHiddenOutput, "logGroupName: theirs"}},
+    {"Logs.GetLogEvents", {kViewer, kHiddenOutput, "logGroupName: theirs, logStreamName: a"}},
+    {"Logs.FilterLogEvents", {kViewer, kHiddenOutput, "logGroupName: theirs"}},
     {"Exec", {kDeployer, kRefused, "start: {cluster: ours, task: $TASK}"}},
     {"SecretsManager.CreateSecret",
      {kDeployer, kRefused, "name: a, secretString: a, tags: " + kForThem}},
@@ -260,6 +274,9 @@ class TwoClusters : public testing::Test {
     server.Must("RegisterTaskDefinition", TaskFields("theirs", "", "tags: " + kForThem));
     server.Must("RegisterJobDefinition",
                 JobFields("theirs") + ", tags: {'berth:clusters': theirs}");
+    EXPECT_EQ(server.Try(server.MakeKey("role: deployer, clusters: [theirs]"),
+                         "Logs.CreateLogGroup", "logGroupName: theirs"),
+              absl::OkStatus());
     server.Must("PutSecret", "cluster: theirs, name: theirs, value: YQ==");
     server.Must("Ec2.CreateSecurityGroup",
                 "groupName: sg-theirs, tagSpecification: [{tag: " + kForThem + "}]");
@@ -307,7 +324,7 @@ TEST_F(TwoClusters, NoMethodShowsOrChangesAnotherCluster) {
     const SecuredEngine::Outcome outcome = Use(server, outsider, way, Filled(expected.request));
     if (expected.outside == kRefused) {
       EXPECT_TRUE(absl::IsPermissionDenied(outcome.status)) << outcome.status;
-    } else if (expected.outside == kHidden) {
+    } else if (expected.outside == kHidden || expected.outside == kHiddenOutput) {
       EXPECT_TRUE(outcome.status.ok() || absl::IsNotFound(outcome.status)) << outcome.status;
     } else {
       EXPECT_FALSE(IsRefusal(outcome.status)) << outcome.status;
@@ -320,6 +337,9 @@ TEST_F(TwoClusters, NoMethodShowsOrChangesAnotherCluster) {
 TEST_F(TwoClusters, WhatIsHiddenFromOneKeyIsShownToItsOwner) {
   const CallerPtr owner = server.MakeKey("role: viewer, readsSecrets: true, clusters: [theirs]");
   for (const auto& [name, expected] : kExpectations) {
+    if (expected.outside == kHiddenOutput) {
+      EXPECT_TRUE(absl::IsUnimplemented(server.Try(owner, name, expected.request))) << name;
+    }
     if (expected.outside != kHidden || expected.role != kViewer) continue;
     const SecuredEngine::Outcome outcome = server.Ask(
         owner, name, absl::StrReplaceAll(Filled(expected.request), {{": ours", ": theirs"}}));
@@ -327,6 +347,16 @@ TEST_F(TwoClusters, WhatIsHiddenFromOneKeyIsShownToItsOwner) {
     if (name.ends_with("ListTagsForResource")) continue;
     EXPECT_THAT(Shown(outcome), HasSubstr("theirs")) << name;
   }
+}
+
+TEST_F(TwoClusters, AConfinedKeyChangesOnlyALogGroupThatIsAllItsOwn) {
+  const CallerPtr ours = server.MakeKey("role: deployer, clusters: [ours]");
+  const CallerPtr both = server.MakeKey("role: deployer, clusters: [ours, theirs]");
+  EXPECT_EQ(server.Try(ours, "Logs.CreateLogGroup", "logGroupName: own"), absl::OkStatus());
+  EXPECT_EQ(server.Try(both, "Logs.CreateLogGroup", "logGroupName: joint"), absl::OkStatus());
+  EXPECT_EQ(server.Try(ours, "Logs.DeleteLogGroup", "logGroupName: own"), absl::OkStatus());
+  EXPECT_THAT(server.Try(ours, "Logs.DeleteLogGroup", "logGroupName: joint"), IsDenied("alone"));
+  EXPECT_EQ(server.Try(both, "Logs.DeleteLogGroup", "logGroupName: joint"), absl::OkStatus());
 }
 
 TEST_F(TwoClusters, AConfinedDeployerWorksInItsOwn) {

@@ -57,8 +57,8 @@ TEST(ContainerConfig, LeavesTheImagesDefaultsAloneAndRotatesLogs) {
       "Image": "app", "Cmd": null, "Entrypoint": null, "Healthcheck": null,
       "HostConfig": {"NetworkMode": "bridge", "Memory": 0, "CpuShares": 2, "CpuQuota": null,
         "RestartPolicy": null, "Init": null,
-        "LogConfig": {"Type": "json-file",
-                      "Config": {"max-size": "20m", "max-file": "5", "awslogs-group": null}}}})");
+        "LogConfig": {"Type": "local", "Config": {"max-size": "20m", "max-file": "5",
+                                                  "mode": "blocking", "awslogs-group": null}}}})");
   }
 }
 
@@ -199,8 +199,12 @@ TEST(ContainerConfig, LabelsAContainerWithItsWorkWhateverItsOwnLabelsSay) {
       "berth.service": "shop", "berth.job": "", "berth.queue": ""}})");
   ExpectHas(PauseConfig(service, kHost, arn), R"({"Labels": {"berth.service": "shop",
       "com.amazonaws.ecs.container-name": "~internal~ecs~pause", "berth.container": null}})");
-  ExpectHas(ConfigOf(forged + R"(environment { name: 'AWS_BATCH_JOB_ID' value: 'j:3' }
-                                 environment { name: 'AWS_BATCH_JQ_NAME' value: 'main' })"),
+  TaskSpec job = Spec("container_definitions { name: 'c' " + forged + R"(
+      environment { name: 'AWS_BATCH_JOB_ID' value: 'j:3' }
+      environment { name: 'AWS_BATCH_JQ_NAME' value: 'main' } })");
+  ExpectHas(ContainerConfig(job, 0, kHost), R"({"Labels": {"berth.job": "", "berth.queue": ""}})");
+  job.assignment.set_is_job(true);
+  ExpectHas(ContainerConfig(job, 0, kHost),
             R"({"Labels": {"berth.service": "", "berth.job": "j:3", "berth.queue": "main"}})");
 }
 

@@ -105,6 +105,19 @@ TEST(LogRecordDecoder, GivesTheSameWhereverTheStreamIsCut) {
   }
 }
 
+TEST(LogRecordDecoder, GivesALongLineTheNewlineThatAnOldEngineDrops) {
+  using std::string_literals::operator""s;
+  const std::string time = "1970-01-01T00:00:00.000000007Z ";
+  const std::string full = "\1\0\0\0\0\0\100\37"s + time + std::string(16384, 'x');
+  std::string text;
+  const auto add = [&](const LogRecord& record) { absl::StrAppend(&text, record.text); };
+  EXPECT_EQ(
+      LogRecordDecoder(false, /*ends_long_lines=*/true)
+          .Decode(full + "\1\0\0\0\0\0\0\37"s + time + "\1\0\0\0\0\0\0\40"s + time + "y", add),
+      absl::OkStatus());
+  EXPECT_EQ(text, std::string(16384, 'x') + "\ny");
+}
+
 TEST(LogRecordDecoder, FailsWithTheEnginesOwnError) {
   using std::string_literals::operator""s;
   EXPECT_EQ(LogRecordDecoder(false).Decode("\3\0\0\0\0\0\0\11Error bad"s, [](const LogRecord&) {}),

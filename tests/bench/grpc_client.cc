@@ -9,6 +9,7 @@
 
 #include "base/files.h"
 #include "berth/ec2/v1/ec2.pb.h"
+#include "berth/logs/v1/logs.pb.h"
 #include "berth/secretsmanager/v1/secrets_manager.pb.h"
 #include "berth/ssm/v1/ssm.pb.h"
 #include "berth/v1/control_plane.pb.h"
@@ -118,6 +119,7 @@ const Method& MethodNamed(absl::string_view name) {
   static const std::array kFiles{
       descriptor_table_berth_2fv1_2fcontrol_5fplane_2eproto.filename,
       ec2::v1::CreateSecurityGroupRequest::descriptor()->name().c_str(),
+      logs::v1::CreateLogGroupRequest::descriptor()->name().c_str(),
       secretsmanager::v1::CreateSecretRequest::descriptor()->name().c_str(),
       ssm::v1::PutParameterRequest::descriptor()->name().c_str(),
       v1::MapFleetRequest::descriptor()->name().c_str()};

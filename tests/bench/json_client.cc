@@ -76,6 +76,7 @@ std::string TargetOf(const Method& method) {
   const std::string service = AwsServiceOf(method);
   if (service == "batch") return "";
   const char* prefix = service == "ssm"              ? "AmazonSSM"
+                       : service == "logs"           ? "Logs_20140328"
                        : service == "secretsmanager" ? "secretsmanager"
                                                      : "AmazonEC2ContainerServiceV20141113";
   return absl::StrCat(prefix, ".", method.name());

@@ -62,6 +62,7 @@ int Run(std::vector<std::string> words) {
                                 {"operations", MeasureOperations},
                                 {"costs", MeasureCosts},
                                 {"usage", MeasureUsage},
+                                {"logs", MeasureLogs},
                                 {"gpu-trace", MeasureTracePacking},
                                 {"gpu-generated", MeasureGeneratedPacking}};
   const bool smoke = std::erase(words, "--smoke") > 0;
@@ -79,6 +80,7 @@ int Run(std::vector<std::string> words) {
             .waiting_kinds = 40,
             .jobs = 200,
             .huge_instances = 20,
+            .log_lines = 20'000,
             .sustained = absl::Seconds(1),
             .at_rest = absl::Milliseconds(100),
             .packing_seeds = 1,

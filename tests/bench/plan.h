@@ -23,6 +23,7 @@ struct Plan {
   int waiting_kinds = 20'000;
   int jobs = 1'000'000;  // A multiple of `tasks`.
   int huge_instances = 100'000;
+  int log_lines = 10'000'000;  // Of 100 bytes, in each stream.
   absl::Duration sustained = absl::Minutes(5);
   absl::Duration at_rest = absl::Seconds(10);  // Each round of watching a server without calls.
   int packing_seeds = 10;
@@ -46,6 +47,7 @@ void MeasureFailover(const Plan& plan, Report& report);
 void MeasureOperations(const Plan& plan, Report& report);
 void MeasureCosts(const Plan& plan, Report& report);
 void MeasureUsage(const Plan& plan, Report& report);
+void MeasureLogs(const Plan& plan, Report& report);
 void MeasureDaemon(const Plan& plan, Report& report);
 void MeasureServiceSize(const Plan& plan, Report& report);
 void MeasureTracePacking(const Plan& plan, Report& report);

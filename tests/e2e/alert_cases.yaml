@@ -417,28 +417,28 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'berth_log_dropped_bytes_total{reason="lost"}', values: 0x10 4096x10}
-      - {series: 'berth_log_dropped_bytes_total{reason="size_cap"}', values: 0+100x21}
+      - {series: berth_log_gaps_total, values: 0x10 4096x10}
+      - {series: berth_log_evicted_bytes_total, values: 0+100x21}
     alert_rule_test:
       - {alertname: BerthLogsLost, eval_time: 10m, exp_alerts: []}
       - alertname: BerthLogsLost
         eval_time: 12m
         exp_alerts:
-          - exp_labels: {severity: warning, reason: lost}
+          - exp_labels: {severity: warning}
             exp_annotations:
               summary: "Some output of containers never reached the log store"
               description: "`berth logs` marks each gap. The server's log and the agents' logs give the cause."
 
   - interval: 1m
     input_series:
-      - {series: 'berth_log_dropped_bytes_total{reason="size_cap"}', values: 0x10 4096x10}
-      - {series: 'berth_log_dropped_bytes_total{reason="lost"}', values: 0+100x21}
+      - {series: berth_log_evicted_bytes_total, values: 0x10 4096x10}
+      - {series: berth_log_gaps_total, values: 0+100x21}
     alert_rule_test:
       - {alertname: BerthLogsEvictedEarly, eval_time: 10m, exp_alerts: []}
       - alertname: BerthLogsEvictedEarly
         eval_time: 12m
         exp_alerts:
-          - exp_labels: {severity: info, reason: size_cap}
+          - exp_labels: {severity: info}
             exp_annotations:
               summary: "Stored output is being dropped before its retention has ended"
               description: "It has reached a size cap. Raise the cap, or find the container that writes so much."

@@ -5,6 +5,7 @@ import itertools
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +15,7 @@ from harness import (BERTH, ROOT, DockerHost, Groups, Process, Server,  # noqa: 
                      aws_environment, require_program, require_tool, wait_for)
 from harness.disk import FaultyDisk  # noqa: E402
 from harness.etcd import Etcd  # noqa: E402
+from harness.machine import require_root  # noqa: E402
 from harness.peers import Peers  # noqa: E402
 from harness.receiver import Receiver  # noqa: E402
 
@@ -129,6 +131,18 @@ def _disk_shim(tmp_path_factory):
 def disk(_disk_shim, tmp_path):
     """A FaultyDisk, for a server that is started with its `env`."""
     return FaultyDisk(_disk_shim, tmp_path / "shim")
+
+
+@pytest.fixture
+def small_disk(spawn, tmp_path):
+    """A tmpfs that is mounted only in a namespace of its own, and reached through /proc."""
+    require_root()
+    (tmp_path / "disk").mkdir()
+    holder = spawn(require_program("unshare"), "--mount", "sh", "-c",
+                   'mount -t tmpfs -o size=16m tmpfs "$0" && echo ready >&2 && exec sleep 900',
+                   tmp_path / "disk", name="disk")
+    holder.wait_for_log("ready")
+    return Path(f"/proc/{holder.pid}/root{tmp_path}/disk")
 
 
 @pytest.fixture

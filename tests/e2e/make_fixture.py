@@ -9,7 +9,7 @@ import pytest
 
 from harness import BERTH, ROOT, attach_provider, container, definition, job_definition, wait_for
 
-NAME = "format-1-labels"
+NAME = "format-1-logs"
 SUBNETS = [{"id": "net", "zone": "a", "cidr": "10.80.0.0/24"}]
 GROUP = {"name": "pool", "driver": "exec", "max": 1, "shape": {"cpu": 1024, "memory": 2048}}
 ARN = "arn:aws:ssm:eu-west-1:123456789012:parameter/db"
@@ -17,13 +17,15 @@ EVERY_CALL = [
     "ListClusters", "ListTaskDefinitions", "ListContainerInstances", "ListTasks", "ListServices",
     "DescribeCapacityProviders", "DescribeComputeEnvironments", "DescribeJobQueues",
     "DescribeJobDefinitions", "ListSchedulingPolicies", "ListSecrets", "ListJoinTokens",
-    "ListAccessKeys", "ListAccountSettings", "Ec2.DescribeSecurityGroups"]
+    "ListAccessKeys", "ListAccountSettings", "Ec2.DescribeSecurityGroups",
+    "Logs.DescribeLogGroups"]
+WEBHOOKS = [{"name": "dead", "url": "http://127.0.0.1:1/"}]
 
 
 @pytest.fixture
 def server(start_server, groups):
-    return start_server({"subnets": SUBNETS, "instanceGroups": [groups.simulated("pool", max=1)]},
-                        secured=True)
+    return start_server({"subnets": SUBNETS, "instanceGroups": [groups.simulated("pool", max=1)],
+                         "webhooks": WEBHOOKS, "logs": {"clusterMaxMib": 1}}, secured=True)
 
 
 def add_history(berth, host, server, token):
@@ -36,6 +38,17 @@ def add_history(berth, host, server, token):
     return [("DescribeTasks", {"tasks": [task]}), ("StreamLogs", {"task": task}),
             ("DescribeContainerInstances",
              {"containerInstances": [instance["containerInstanceArn"]]})]
+
+
+def add_sealed_output(berth, server):
+    """Enough output for a seal, so that the log store has an index and a segment."""
+    lines = [{"name": "BERTH_SIM_OUTPUT_LINES", "value": "30000"}]
+    task = berth.start(definition(container("sleep", "0", environment=lines), family="chatty"))
+    berth.wait_for_task(task, "STOPPED")
+    wait_for(lambda: list(server.data_dir.glob("logs/index/*[0-9]")), "a seal")
+    server.boto3_client("logs").put_retention_policy(logGroupName="/berth/default",
+                                                     retentionInDays=3653)
+    return [("StreamLogs", {"task": task, "grep": "step=0+(1|30000) ", "timestamps": True})]
 
 
 def add_jobs(batch):
@@ -100,6 +113,7 @@ def test_make_fixture(server, berth, ecs, start_fleet, start_docker_host):
     token = berth("token", "create", "--expires", "24h").stdout.strip()
     questions += add_history(berth, start_docker_host(), server, token)
     start_fleet(count=1, gpus=1, enis=2, zone="a")
+    questions += add_sealed_output(berth, server)
     ecs.put_account_setting_default(name="containerInsights", value="enabled")
     # What came before is then in the database's tables, and what follows in its log.
     server.restart()
@@ -115,7 +129,8 @@ def test_make_fixture(server, berth, ecs, start_fleet, start_docker_host):
     shutil.copytree(server.data_dir, folder / "data",
                     ignore=shutil.ignore_patterns("keys", "audit", "LOCK", "OPTIONS-*"))
     shutil.copy(server.keys_dir / "master.key", folder)
-    config = {"subnets": SUBNETS, "instanceGroups": [{**GROUP, "command": ["/bin/true"]}]}
+    config = {"subnets": SUBNETS, "instanceGroups": [{**GROUP, "command": ["/bin/true"]}],
+              "webhooks": WEBHOOKS}
     (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
     lines = [f"{method} {json.dumps(request)}\n" for method, request in questions]
     (folder / "questions").write_text(f"{int(time.time()) + 1}\n" + "".join(lines))

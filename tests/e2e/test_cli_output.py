@@ -76,10 +76,11 @@ def test_output_goes_on_where_it_left_off_after_a_crash(server, berth, docker_ho
 def test_a_gap_left_by_rotation_is_admitted_and_the_end_is_shown(server, berth, docker_host, spawn):
     small_log = {"logDriver": "json-file", "options": {"max-size": "32k", "max-file": "2"}}
     waiter = start_counting(berth, spawn, logConfiguration=small_log)
-    server.kill()
+    docker_host.agent.kill()
     count_on(docker_host)
-    server.start()
+    docker_host.agent.start()
 
     assert waiter.wait() == 3
-    assert "lines may be missing" in waiter.log()
+    assert "output is missing here" in waiter.log()
+    assert server.metrics()["berth_log_gaps_total"] == 1
     assert waiter.output().endswith("2999\n3000\n")

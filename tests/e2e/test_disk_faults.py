@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BERTH, Process, container, definition, require_program, require_root, wait_for
+from harness import BERTH, Process, container, definition, wait_for
 from harness.ledger import Ledger
 from harness.wire import call
 
@@ -29,18 +29,6 @@ def write_until_it_stops(server):
 
 
 # A full disk
-
-@pytest.fixture
-def small_disk(spawn, tmp_path):
-    """A tmpfs that is mounted only in a namespace of its own, and reached through /proc."""
-    require_root()
-    (tmp_path / "disk").mkdir()
-    holder = spawn(require_program("unshare"), "--mount", "sh", "-c",
-                   'mount -t tmpfs -o size=16m tmpfs "$0" && echo ready >&2 && exec sleep 900',
-                   tmp_path / "disk", name="disk")
-    holder.wait_for_log("ready")
-    return Path(f"/proc/{holder.pid}/root{tmp_path}/disk")
-
 
 def fill(disk):
     with open(disk / "ballast", "ab", buffering=0) as ballast:

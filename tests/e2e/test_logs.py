@@ -1,12 +1,15 @@
-"""`berth logs` by service and job, from the server's kept tail, and through Docker's drivers."""
+"""`berth logs` by service and job, from the log store, and through Docker's drivers."""
 
+import datetime
 import json
 import os
 import socket
+import subprocess
 
 import pytest
 
 from harness import BERTH, IMAGE, container, definition, job_definition, wait_for
+from harness.machine import clean_environment
 from harness.terminal import Terminal
 
 
@@ -26,7 +29,7 @@ def define_job(berth, job):
 
 
 def test_a_failed_job_can_be_read_after_its_machine_has_gone(server, berth, host):
-    # Both write more than is kept: the first after its error, and the second as one line.
+    # The second attempt writes one line of half a megabyte, which it never ends.
     script = ("echo 'CUDA out of memory' >&2; sleep 0.2;"
               "if [ $AWS_BATCH_JOB_ATTEMPT = 1 ]; then seq 30000;"
               "else seq 90000 | tr '\\n' '\\r'; fi; exit 1")
@@ -40,11 +43,10 @@ def test_a_failed_job_can_be_read_after_its_machine_has_gone(server, berth, host
     server.restart()
 
     first = berth("logs", f"job/{job}", "--attempt=1")
-    assert whole.stdout.endswith("\n" + first.stdout) and 64000 < len(first.stdout) <= 65536
-    assert "earlier output was cut" in first.stderr
-    assert first.stderr.endswith("CUDA out of memory\n")
+    assert (first.stdout, first.stderr) == (whole.stdout, whole.stderr)
+    assert first.stdout.split() == [str(number) for number in range(1, 30001)]
     second = berth("job", "logs", "-f", job)
-    assert second.stdout.split()[-2:] == ["89999", "90000"] and "was cut" in second.stderr
+    assert second.stdout.split() == [str(number) for number in range(1, 90001)]
     last = berth("logs", job, "--attempt=1", "--tail=2")
     assert (last.stdout, last.stderr) == ("29999\n30000\n", "")
 
@@ -77,6 +79,44 @@ def test_following_a_service_takes_in_its_replacements(server, berth, host, spaw
     assert sorted(berth("logs", "web", "--all").stdout.splitlines()) == lines_of(first | second)
     assert "no attempts" in berth("logs", "web", "--attempt=1", code=2).stderr
     assert "no service, task or job" in berth("logs", "wep", code=3).stderr
+
+
+def test_a_search_covers_every_task_that_a_service_ever_had(server, berth, host):
+    script = "echo started $HOSTNAME; echo fine; exec sleep 600"
+    web = berth.register(definition(shell(script, stopTimeout=0), family="web"))
+    berth("service", "create", "web", web, "--settle-time=0", "--wait")
+    wait_for(lambda: "fine" in berth("logs", "web").stdout, "the first task's output")
+    between = datetime.datetime.now(datetime.timezone.utc).isoformat()
+    [first] = berth.json("task", "list", "--service=web")["tasks"]
+    berth("task", "stop", first["taskArn"])
+    wait_for(lambda: berth("logs", "web", "--all").stdout.count("fine") == 2, "a replacement")
+    berth("service", "delete", "web", "--force")
+
+    both = berth("logs", "web", "--grep", "^START|(?i)^Started").stdout.splitlines()
+    assert [line.split()[1] for line in both] == ["started", "started"]
+    assert both[0].startswith(f"[{first['taskArn'].split('/')[-1][:8]}]")
+    assert berth("logs", "web", "--grep=started", "--until", between).stdout == both[0] + "\n"
+    assert berth("logs", "web", "--grep=started", "--since", between).stdout == both[1] + "\n"
+    assert berth("logs", "web", "--since=1h").stdout.count("\n") == 4
+    stamp, line = berth("logs", first["taskArn"], "--timestamps", "--tail=1").stdout.split()
+    assert line == "fine" and stamp[:16] <= between[:16] and stamp.endswith("Z")
+    assert "is not a time" in berth("logs", "web", "--since=lately", code=2).stderr
+    assert "not a regular expression" in berth("logs", "web", "--grep=(", code=2).stderr
+
+
+def test_bytes_that_are_not_text_come_back_as_they_were(berth, host):
+    script = r"printf '\377\376\000\n'; head -c 600000 /dev/zero | tr '\000' '\377'; echo; echo x"
+    task = berth.start(definition(shell(script)))
+    berth.wait_for_task(task, "STOPPED")
+    output = subprocess.run([BERTH, "logs", task], env=clean_environment(**berth.env), check=True,
+                            capture_output=True)
+    assert (output.stdout, output.stderr) == (b"\xff\xfe\0\n" + b"\xff" * 600000 + b"\nx\n", b"")
+
+
+def test_a_container_with_a_terminal_has_its_long_lines_whole(berth, host):
+    task = berth.start(definition(shell("seq -s , 9000; printf end", pseudoTerminal=True)))
+    berth.wait_for_task(task, "STOPPED")
+    assert berth("logs", task).stdout.split() == [",".join(map(str, range(1, 9001))), "end"]
 
 
 def test_following_an_array_shows_every_attempt_of_every_child(berth, shared_docker_host, server,

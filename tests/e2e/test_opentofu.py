@@ -80,8 +80,8 @@ def test_apply_plan_update_and_destroy(tofu, server, ecs, groups, start_fleet):
     assert web["mountPoints"] == []
 
     changes = ["-var=team=research", "-var=insights=enabled", "-var=release=2"]
-    # Six of the changes are the new tag on two groups, two rules, a secret and a parameter.
-    assert "2 added, 14 changed, 2 destroyed" in tofu("apply", "-auto-approve", *changes)
+    # Seven of the changes are the new tag on three groups, two rules, a secret and a parameter.
+    assert "2 added, 15 changed, 2 destroyed" in tofu("apply", "-auto-approve", *changes)
     assert rollouts() == [("web:2", "COMPLETED", 2), ("fluent:2", "COMPLETED", 3)]
     tofu("plan", "-detailed-exitcode", *changes, code=NO_CHANGES)
     [cluster] = ecs.describe_clusters(clusters=["prod"], include=["TAGS", "SETTINGS"])["clusters"]
@@ -97,3 +97,4 @@ def test_apply_plan_update_and_destroy(tofu, server, ecs, groups, start_fleet):
     batch = server.boto3_client("batch")
     assert batch.describe_compute_environments()["computeEnvironments"] == []
     assert batch.describe_job_queues()["jobQueues"] == []
+    assert server.boto3_client("logs").describe_log_groups()["logGroups"] == []

@@ -252,8 +252,9 @@ void SetStorage(const TaskSpec& spec, const ContainerDefinition& container, Json
   host["ShmSize"] = container.linux_parameters().shared_memory_size() * kBytesPerMib;
 }
 
-void SetLogging(const TaskSpec& spec, int index, const RouterFolder& router, Json& host) {
-  const LogConfig logs = LogConfigOf(spec, index, router.socket_path());
+void SetLogging(const TaskSpec& spec, int index, const HostSettings& settings, Json& host) {
+  const RouterFolder router(settings.routers_folder, spec.id());
+  const LogConfig logs = LogConfigOf(spec, index, router.socket_path(), settings.is_podman);
   host["LogConfig"] = {{"Type", logs.driver}, {"Config", logs.options}};
   if (firelens::RouterOf(*spec.definition) != index) return;
   const auto mount = [&](const std::string& source, const char* target, bool read_only) {
@@ -358,7 +359,7 @@ std::string ContainerConfig(const TaskSpec& spec, int index, const HostSettings&
   SetResources(spec, index, host, host_config);
   SetStorage(spec, container, host_config);
   SetPrivileges(spec, container, host_config);
-  SetLogging(spec, index, RouterFolder(host.routers_folder, spec.id()), host_config);
+  SetLogging(spec, index, host, host_config);
   return ToText(config);
 }
 

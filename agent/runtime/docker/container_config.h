@@ -23,6 +23,7 @@ struct HostSettings {
   std::vector<GpuNode> gpu_nodes;
   std::string host_id;
   std::string routers_folder;  // The parent of each task's RouterFolder.
+  bool is_podman = false;
 };
 
 // What a container's config needs that is known only when the container is about to be created.

@@ -27,11 +27,19 @@ LogConfig LogConfigForRouter(const TaskSpec& spec, int index, const std::string&
 
 }  // namespace
 
-LogConfig LogConfigOf(const TaskSpec& spec, int index, const std::string& router_socket) {
+LogConfig LogConfigOf(const TaskSpec& spec, int index, const std::string& router_socket,
+                      bool is_podman) {
   const auto& asked = spec.container(index).log_configuration();
   if (firelens::SendsToRouter(asked)) return LogConfigForRouter(spec, index, router_socket);
   LogConfig config{.driver = asked.log_driver()};
   if (config.driver.empty() || config.driver == "awslogs") {
+    // Unlike json-file, this driver keeps bytes that are not UTF-8. Podman lacks it. A terminal's
+    // records have no frames, so they need the newlines that older engines drop with it.
+    if (!is_podman && !spec.container(index).pseudo_terminal()) {
+      return {
+          "local",
+          {{"max-size", "20m"}, {"max-file", "5"}, {"compress", "false"}, {"mode", "blocking"}}};
+    }
     config.driver = "json-file";
   } else {
     config.options.insert(asked.options().begin(), asked.options().end());

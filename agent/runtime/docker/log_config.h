@@ -15,6 +15,7 @@ struct LogConfig {
 // Returns the log driver and its options for a container. The task's secrets must have arrived.
 // `router_socket` is the path on the host at which the task's FireLens router is reached, if it has
 // one.
-LogConfig LogConfigOf(const TaskSpec& spec, int index, const std::string& router_socket = "");
+LogConfig LogConfigOf(const TaskSpec& spec, int index, const std::string& router_socket = "",
+                      bool is_podman = false);
 
 }  // namespace berth::agent

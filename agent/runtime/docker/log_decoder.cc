@@ -1,7 +1,10 @@
 #include "agent/runtime/docker/log_decoder.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/time/time.h>
+
+#include <utility>
 
 #include "base/status.h"
 
@@ -30,17 +33,6 @@ size_t SizeOfTerminalRecord(absl::string_view bytes) {
   return bytes.size() >= longest ? longest : 0;
 }
 
-absl::Status PassLogRecord(bool is_stderr, absl::string_view bytes,
-                           LogRecordDecoder::OnRecord on_record) {
-  const size_t space = bytes.find(' ');
-  absl::Time time;
-  if (space == absl::string_view::npos ||
-      !absl::ParseTime(absl::RFC3339_full, bytes.substr(0, space), &time, nullptr))
-    return absl::UnknownError(bytes);
-  on_record({is_stderr, absl::ToUnixNanos(time), bytes.substr(space + 1)});
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 void LogDecoder::Decode(absl::string_view bytes, std::vector<OutputChunk>& chunks) {
@@ -63,6 +55,25 @@ void LogDecoder::Decode(absl::string_view bytes, std::vector<OutputChunk>& chunk
   }
 }
 
+absl::Status LogRecordDecoder::Pass(bool is_stderr, absl::string_view bytes, OnRecord on_record) {
+  const size_t space = bytes.find(' ');
+  absl::Time time;
+  if (space == absl::string_view::npos ||
+      !absl::ParseTime(absl::RFC3339_full, bytes.substr(0, space), &time, nullptr))
+    return absl::UnknownError(bytes);
+  const absl::string_view text = bytes.substr(space + 1);
+  const bool is_ended = absl::EndsWith(text, "\n");
+  const bool goes_on = !is_ended && text.size() == kLogRecordBytes;
+  const bool is_last_piece =
+      std::exchange(is_in_long_line_[is_stderr ? 1 : 0], goes_on) && !goes_on;
+  if (is_last_piece && !is_ended && ends_long_lines_) {
+    on_record({is_stderr, absl::ToUnixNanos(time), absl::StrCat(text, "\n")});
+  } else {
+    on_record({is_stderr, absl::ToUnixNanos(time), text});
+  }
+  return absl::OkStatus();
+}
+
 absl::Status LogRecordDecoder::Decode(absl::string_view bytes, OnRecord on_record) {
   absl::StrAppend(&unread_, bytes);
   absl::string_view rest = unread_;
@@ -71,8 +82,8 @@ absl::Status LogRecordDecoder::Decode(absl::string_view bytes, OnRecord on_recor
     const size_t size = has_terminal_ ? SizeOfTerminalRecord(rest) : header + LengthInHeader(rest);
     if (size == 0 || size > rest.size()) break;
     if (size > header) {
-      RETURN_IF_ERROR(PassLogRecord(!has_terminal_ && rest[0] != kStdoutStream,
-                                    rest.substr(header, size - header), on_record));
+      RETURN_IF_ERROR(Pass(!has_terminal_ && rest[0] != kStdoutStream,
+                           rest.substr(header, size - header), on_record));
     }
     rest.remove_prefix(size);
   }
@@ -81,7 +92,7 @@ absl::Status LogRecordDecoder::Decode(absl::string_view bytes, OnRecord on_recor
 }
 
 absl::Status LogRecordDecoder::Finish(OnRecord on_record) {
-  return has_terminal_ && !unread_.empty() ? PassLogRecord(/*is_stderr=*/false, unread_, on_record)
+  return has_terminal_ && !unread_.empty() ? Pass(/*is_stderr=*/false, unread_, on_record)
                                            : absl::OkStatus();
 }
 

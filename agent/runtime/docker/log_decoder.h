@@ -4,6 +4,7 @@
 #include <absl/status/status.h>
 #include <absl/strings/string_view.h>
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -43,7 +44,9 @@ class LogRecordDecoder {
  public:
   using OnRecord = absl::FunctionRef<void(const LogRecord&)>;
 
-  explicit LogRecordDecoder(bool has_terminal) : has_terminal_(has_terminal) {}
+  // With `ends_long_lines`, the last piece of a long line gets a newline if it has none.
+  explicit LogRecordDecoder(bool has_terminal, bool ends_long_lines = false)
+      : has_terminal_(has_terminal), ends_long_lines_(ends_long_lines) {}
 
   // Both fail with the engine's own words, if it has written an error in place of a record.
   absl::Status Decode(absl::string_view bytes, OnRecord on_record);
@@ -51,8 +54,12 @@ class LogRecordDecoder {
   absl::Status Finish(OnRecord on_record);
 
  private:
+  absl::Status Pass(bool is_stderr, absl::string_view bytes, OnRecord on_record);
+
   const bool has_terminal_;
+  const bool ends_long_lines_;
   std::string unread_;
+  std::array<bool, 2> is_in_long_line_{};  // For standard output and error.
 };
 
 }  // namespace berth::agent

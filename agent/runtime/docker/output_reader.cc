@@ -103,7 +103,8 @@ struct OutputPump {
 
   absl::Status ReadOnce(const std::stop_token& stop,
                         const std::function<void(std::monostate)>& notify) const {
-    LogRecordDecoder decoder(has_terminal);
+    // The engine's version is known once it has answered.
+    std::optional<LogRecordDecoder> decoder;
     absl::Time now;
     const auto put = [&](const LogRecord& record) {
       if (buffer->Put(record, now)) notify({});
@@ -111,13 +112,14 @@ struct OutputPump {
     absl::Status decoding;
     const auto on_bytes = [&](absl::string_view bytes) {
       now = absl::Now();
-      decoding = decoder.Decode(bytes, put);
+      if (!decoder) decoder.emplace(has_terminal, engine.drops_long_lines_ends());
+      decoding = decoder->Decode(bytes, put);
       return decoding.ok() && buffer->AwaitRoom(stop);
     };
     const absl::Status result = engine.ReadLogs(
         id, {.follow = follow, .timestamps = true, .since = buffer->BeginRead()}, on_bytes, stop);
     RETURN_IF_ERROR(decoding);
-    return result.ok() ? decoder.Finish(put) : result;
+    return result.ok() && decoder ? decoder->Finish(put) : result;
   }
 
   DockerClient& engine;

@@ -11,6 +11,7 @@ namespace {
 // The server names a job in the variables of its first container. Of two with one name, the later
 // takes effect.
 std::string JobVariable(const TaskSpec& spec, absl::string_view name) {
+  if (!spec.assignment.is_job()) return "";
   std::string value;
   for (const auto& variable : spec.container(0).environment()) {
     if (variable.name() == name) value = variable.value();

@@ -9,15 +9,21 @@ namespace berth::agent {
 namespace {
 
 // The cursor is the number of pieces that have been read, of which the text is the first.
-class SimulatedOutput final : public OutputReader {
+class SimulatedReader final : public OutputReader {
  public:
-  SimulatedOutput(const Clock& clock, std::string text, uint64_t lines,
-                  const OutputRequest& request)
-      : clock_(clock), text_(std::move(text)), pieces_(1 + lines), last_time_(request.last_time) {
+  SimulatedReader(Clock& clock, SimulatedOutput output, const OutputRequest& request,
+                  std::function<void()> on_ready)
+      : clock_(clock),
+        text_(std::move(output.text)),
+        pieces_(1 + output.lines),
+        lines_per_second_(request.follow ? output.lines_per_second : 0),
+        on_ready_(std::move(on_ready)),
+        last_time_(request.last_time),
+        pause_(clock) {
     if (!absl::SimpleAtoi(request.cursor, &next_)) next_ = 0;
   }
 
-  State state() const override { return State::kFullOrEnded; }
+  State state() const override { return is_paused_ ? State::kEmpty : State::kFullOrEnded; }
 
   Batch Take() override {
     Batch batch{LogLines(last_time_)};
@@ -35,22 +41,36 @@ class SimulatedOutput final : public OutputReader {
     last_time_ = batch.lines.last_time();
     batch.cursor = absl::StrCat(next_);
     if (next_ >= pieces_) batch.end = absl::OkStatus();
+    if (lines_per_second_ > 0) {
+      next_batch_at_ += absl::Seconds(batch.lines.size()) / lines_per_second_;
+      pause_.Set(next_batch_at_ - clock_.Now(), [this] {
+        is_paused_ = false;
+        on_ready_();
+      });
+      is_paused_ = next_batch_at_ > clock_.Now();
+    }
     return batch;
   }
 
  private:
-  const Clock& clock_;
+  Clock& clock_;
   const std::string text_;
   const uint64_t pieces_;
+  const uint64_t lines_per_second_;
+  const std::function<void()> on_ready_;
   uint64_t next_ = 0;
   int64_t last_time_;
+  absl::Time next_batch_at_ = clock_.Now();
+  bool is_paused_ = false;
+  Timer pause_;
 };
 
 }  // namespace
 
-std::unique_ptr<OutputReader> ReadSimulatedOutput(const Clock& clock, std::string text,
-                                                  uint64_t lines, const OutputRequest& request) {
-  return std::make_unique<SimulatedOutput>(clock, std::move(text), lines, request);
+std::unique_ptr<OutputReader> ReadSimulatedOutput(Clock& clock, SimulatedOutput output,
+                                                  const OutputRequest& request,
+                                                  std::function<void()> on_ready) {
+  return std::make_unique<SimulatedReader>(clock, std::move(output), request, std::move(on_ready));
 }
 
 }  // namespace berth::agent

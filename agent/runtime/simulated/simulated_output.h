@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -9,9 +10,16 @@
 
 namespace berth::agent {
 
-// Reads the output of a simulated container, which is `text` and then `lines` lines of 100 bytes.
-// Those look like a training job's, and compress about as well.
-std::unique_ptr<OutputReader> ReadSimulatedOutput(const Clock& clock, std::string text,
-                                                  uint64_t lines, const OutputRequest& request);
+// What a simulated container writes: its text, and then made-up lines of 100 bytes, which look like
+// a training job's and compress about as well.
+struct SimulatedOutput {
+  std::string text;
+  uint64_t lines = 0;
+  uint64_t lines_per_second = 0;  // If this is 0, they are all there at once.
+};
+
+std::unique_ptr<OutputReader> ReadSimulatedOutput(Clock& clock, SimulatedOutput output,
+                                                  const OutputRequest& request,
+                                                  std::function<void()> on_ready);
 
 }  // namespace berth::agent

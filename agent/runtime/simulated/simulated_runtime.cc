@@ -56,9 +56,14 @@ v1::Health HealthOf(const ContainerDefinition& container) {
   return check == "false" || check == "exit 1" ? v1::HEALTH_UNHEALTHY : v1::HEALTH_HEALTHY;
 }
 
-uint64_t OutputLinesOf(const ContainerDefinition& container) {
-  uint64_t lines = 0;
-  return absl::SimpleAtoi(VariableOf(container, "BERTH_SIM_OUTPUT_LINES"), &lines) ? lines : 0;
+uint64_t CountIn(const ContainerDefinition& container, absl::string_view variable) {
+  uint64_t count = 0;
+  return absl::SimpleAtoi(VariableOf(container, variable), &count) ? count : 0;
+}
+
+SimulatedOutput AllOutputOf(const ContainerDefinition& container) {
+  return {OutputOf(container), CountIn(container, "BERTH_SIM_OUTPUT_LINES"),
+          CountIn(container, "BERTH_SIM_LINES_PER_SECOND")};
 }
 
 class SimulatedSandbox final : public Sandbox {
@@ -127,14 +132,15 @@ class SimulatedSandbox final : public Sandbox {
   void Remove() override { observer_.OnRemoved(); }
 
   bool HasOutput(int index) const override {
-    return !OutputOf(spec_->container(index)).empty() || OutputLinesOf(spec_->container(index)) > 0;
+    const SimulatedOutput output = AllOutputOf(spec_->container(index));
+    return !output.text.empty() || output.lines > 0;
   }
 
   std::unique_ptr<OutputReader> ReadOutput(int index, const std::string&,
                                            const OutputRequest& request,
-                                           std::function<void()>) override {
-    const ContainerDefinition& container = spec_->container(index);
-    return ReadSimulatedOutput(clock_, OutputOf(container), OutputLinesOf(container), request);
+                                           std::function<void()> on_ready) override {
+    return ReadSimulatedOutput(clock_, AllOutputOf(spec_->container(index)), request,
+                               std::move(on_ready));
   }
 
  private:

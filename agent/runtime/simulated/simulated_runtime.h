@@ -12,9 +12,9 @@ namespace berth::agent {
 // with 0 after N seconds, `false` exits with 1, and any other runs until it is stopped, which takes
 // the BERTH_SIM_STOP_SECONDS of its environment. A health check passes unless it is `false` or
 // `exit 1`. Its ports answer after BERTH_SIM_ANSWER_SECONDS, which may be "never", and its output
-// is BERTH_SIM_OUTPUT, and then BERTH_SIM_OUTPUT_LINES made-up lines. simulated_usage.h has the
-// variables that say what it uses. Containers last only as long as their agent. One runtime can
-// serve many agents on one thread.
+// is BERTH_SIM_OUTPUT, and then BERTH_SIM_OUTPUT_LINES made-up lines, at
+// BERTH_SIM_LINES_PER_SECOND. simulated_usage.h has the variables that say what it uses. Containers
+// last only as long as their agent. One runtime can serve many agents on one thread.
 class SimulatedRuntime final : public Runtime {
  public:
   explicit SimulatedRuntime(Clock& clock) : clock_(clock) {}

@@ -184,14 +184,14 @@ groups:
           description: "`berth group describe {{ $labels.group }}` has its own words."
 
       - alert: BerthLogsLost
-        expr: increase(berth_log_dropped_bytes_total{reason="lost"}[15m]) > 0
+        expr: increase(berth_log_gaps_total[15m]) > 0
         labels: {severity: warning}
         annotations:
           summary: Some output of containers never reached the log store
           description: "`berth logs` marks each gap. The server's log and the agents' logs give the cause."
 
       - alert: BerthLogsEvictedEarly
-        expr: increase(berth_log_dropped_bytes_total{reason="size_cap"}[1h]) > 0
+        expr: increase(berth_log_evicted_bytes_total[1h]) > 0
         labels: {severity: info}
         annotations:
           summary: Stored output is being dropped before its retention has ended

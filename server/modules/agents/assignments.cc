@@ -61,6 +61,7 @@ void AddAssignments(const State& state, std::span<const TaskId> tasks,
     if (task->task_template->has_overrides)
       assignment.mutable_overrides()->Swap(task->task_template->Decode().mutable_overrides());
     assignment.set_service_name(task->task_template->record.service());
+    assignment.set_is_job(IsOfJob(task->task_template->record));
     AddMembership(task->task_template->record, assignment);
     AddDevices(*task, assignment);
     AddProbes(*task->task_template, assignment);

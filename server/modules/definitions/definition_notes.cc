@@ -8,6 +8,7 @@
 #include "model/definition_secrets.h"
 #include "model/host_access.h"
 #include "protocol/firelens.h"
+#include "server/logs/log_names.h"
 #include "server/modules/definitions/definition_checks.h"
 #include "server/modules/secrets/secret_reference.h"
 
@@ -131,15 +132,23 @@ class NoteCollector {
   }
 
   void OnLogs(const NoteLocation& place, const v1::LogConfiguration& logs) {
-    const bool mapped = UsesOwnLogs(logs);
-    NoteIf(mapped, &place, "logConfiguration.logDriver", kMapped, logs.log_driver(),
-           " means the host's own rotated logs; read them with `berth logs`. Nothing is sent to ",
-           "CloudWatch");
-    NoteIf(mapped && !logs.options().empty(), &place, "logConfiguration.options", kNoEffect,
-           "the host's own logs do not use the options of ", logs.log_driver());
-    NoteIf(mapped && !logs.secret_options().empty(), &place, "logConfiguration.secretOptions",
-           kNoEffect, "the host's own logs need no secrets, so these are not fetched");
-    if (!mapped) OnSecrets(place, "logConfiguration.secretOptions", logs.secret_options());
+    if (!UsesOwnLogs(logs))
+      return OnSecrets(place, "logConfiguration.secretOptions", logs.secret_options());
+    NoteIf(true, &place, "logConfiguration.logDriver", kMapped,
+           "awslogs means Berth's own log store; read it with `berth logs`, or with CloudWatch's ",
+           "clients at Berth's endpoint");
+    NoteIf(!logs.secret_options().empty(), &place, "logConfiguration.secretOptions", kNoEffect,
+           "the log store needs no secrets, so these are not fetched");
+    const auto& options = logs.options();
+    const auto group = options.find("awslogs-group");
+    NoteIf(group != options.end() && !IsLogGroupName(group->second), &place,
+           "logConfiguration.options.awslogs-group", kNoEffect,
+           "it is not the name of a log group, so the output goes to the usual one; ",
+           kLogGroupNameRule);
+    for (const char* name : {"awslogs-datetime-format", "awslogs-multiline-pattern"}) {
+      NoteIf(options.contains(name), &place, absl::StrCat("logConfiguration.options.", name),
+             kNoEffect, "each line is an event of its own");
+    }
   }
 
   void OnSecrets(const NoteLocation& place, absl::string_view list,

@@ -42,7 +42,6 @@ absl::Status NoLogStore() { return absl::UnimplementedError("this engine has no 
 
 template <typename Response, typename Read>
 absl::Status LogQueries::Pass(const Call& call, Read read) {
-  if (service_ == nullptr) return NoLogStore();
   LogQuery query = [read = std::move(read),
                     reply = *call.wire_reply](const absl::StatusOr<const LogStore*>& store) {
     auto response = std::make_unique<Response>();
@@ -50,7 +49,7 @@ absl::Status LogQueries::Pass(const Call& call, Read read) {
     reply(std::move(response));
   };
   outbox_.Add([service = service_, query = std::move(query)]() mutable {
-    service->Query(std::move(query));
+    service != nullptr ? service->Query(std::move(query)) : query(NoLogStore());
   });
   return absl::OkStatus();
 }

@@ -65,7 +65,7 @@ class Peers(list):
     """
 
     def __init__(self, folder, etcd, config=None, flags=(), secured=False, binary=BERTH,
-                 **etcd_config):
+                 env=None, **etcd_config):
         folder.mkdir()
         self.etcd = etcd
         self.config = {**(config or {}), "etcd": {"endpoints": etcd.endpoints, **etcd_config}}
@@ -73,12 +73,14 @@ class Peers(list):
         self._flags = list(flags)
         self._secured = secured
         self._binary = binary
+        self._env = env
         self._all = []
 
     def make(self, host=None):
         """A server with an empty store, on loopback or a lan.Host, that is not yet in the list."""
         peer = Peer(next(self._folders), {**self.config, "etcd": dict(self.config["etcd"])},
-                    self._flags, secured=self._secured and not self._all, binary=self._binary)
+                    self._flags, self._env, secured=self._secured and not self._all,
+                    binary=self._binary)
         if self._secured and self._all:
             peer.data_dir.mkdir(mode=0o700)
             shutil.copytree(self._all[0].keys_dir, peer.keys_dir)

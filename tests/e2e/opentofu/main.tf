@@ -16,6 +16,7 @@ provider "aws" {
     batch          = var.endpoint
     sts            = var.endpoint
     ec2            = var.endpoint
+    logs           = var.endpoint
     secretsmanager = var.endpoint
     ssm            = var.endpoint
   }
@@ -209,4 +210,9 @@ resource "aws_batch_compute_environment" "burst" {
     subnets       = ["subnet-a"]
     instance_role = "arn:aws:iam::012345678901:instance-profile/host"
   }
+}
+
+resource "aws_cloudwatch_log_group" "web" {
+  name              = "/ecs/web"
+  retention_in_days = 14
 }
