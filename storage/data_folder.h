@@ -19,6 +19,7 @@ inline constexpr int kFormatVersion = 1;
 //   SEQUENCE   A sequence number that has been synced. A store that opens with less has lost data.
 //   LOCK       Keeps a second server out.
 //   db/        RocksDB.
+//   logs/      Containers' output, unless the config puts it elsewhere. See server/logs.
 class DataFolder {
  public:
   // Creates the folder if need be. Refuses one that is in use, or that has a newer format.

@@ -32,7 +32,7 @@ server:
   tolerations: []
   # On etcd, servers prefer to be on different nodes and zones, unless this has a podAntiAffinity.
   affinity: {}
-  # For drivers and secret hooks.
+  # For drivers, secret hooks and the log store's bucket.
   extraEnv: []
   extraVolumes: []
   extraVolumeMounts: []

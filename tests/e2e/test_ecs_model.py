@@ -56,7 +56,9 @@ def test_the_page_gives_each_definition_field_the_treatment_that_it_gets(berth):
             repositoryCredentials={"credentialsParameter": "arn"}, secrets=secrets,
             portMappings=[{"containerPort": 80, "name": "web", "appProtocol": "http"}],
             environmentFiles=[{"type": "s3", "value": "arn:aws:s3:::bucket/a.env"}],
-            logConfiguration={"logDriver": "awslogs", "options": {"awslogs-group": "a"}},
+            logConfiguration={"logDriver": "awslogs", "options": {
+                "awslogs-group": "${GROUP}", "awslogs-datetime-format": "%Y",
+                "awslogs-multiline-pattern": "^INFO"}},
             dockerSecurityOptions=["credentialspec:file://a.json"], versionConsistency="enabled",
             resourceRequirements=[{"type": "InferenceAccelerator", "value": "a"}],
             credentialSpecs=["credentialspec:arn:aws:s3:::bucket/a.json"]),
