@@ -32,6 +32,29 @@ TEST(ScaleIn, DrainsAMachineWithOnlyDaemonsInOrderOnceItHasBeenIdle) {
   EXPECT_THAT(world.state().machines(), IsEmpty());
 }
 
+TEST(ScaleIn, WaitsForAMachinesOutputToBeStored) {
+  World world(SmallPool());
+  Provide(world, "pool");
+  const std::string task = world.Run(world.Define("web"))[0];
+  world.Advance(absl::Minutes(2));
+  Host& host = world.HostOf(task);
+  agent::v1::AgentMessage message;
+  message.mutable_report()->set_has_unstored_output(true);
+  host.Send(message);
+  ASSERT_TRUE(world.Try("StopTask", "task: '" + task + "'").ok());
+  world.Advance(absl::Minutes(10));
+  EXPECT_EQ(world.StatusOf(task), "STOPPED");
+  EXPECT_EQ(world.cloud.size(), 1);
+  EXPECT_THAT(
+      world.Try("DeregisterContainerInstance", "containerInstance: '" + host.id() + "'").ToString(),
+      HasSubstr("has output that the log store has yet to take"));
+
+  message.mutable_report()->set_has_unstored_output(false);
+  host.Send(message);
+  world.Advance(absl::Minutes(2));
+  EXPECT_EQ(world.cloud.size(), 0);
+}
+
 TEST(ScaleIn, AMachineWhoseDaemonsAreStartingIsNeitherIdleNorReplaced) {
   World world(SmallPool());
   Provide(world, "pool");
