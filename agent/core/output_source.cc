@@ -41,19 +41,12 @@ void OutputSource::Pause(absl::Duration delay) {
   });
 }
 
-// An engine can end a following read early, or never. So once the container has stopped, one more
-// read goes to the end without following.
+// A following read can end early. So once the container has stopped, one more read goes to the end
+// without following.
 OutputReader::State OutputSource::Poll() {
   const v1::ContainerStatus& status = task_.progress().status().containers(index_);
   const bool awaits_last_read = status.phase() == v1::PHASE_STOPPED && !is_last_read_;
-  if (reader_ != nullptr && awaits_last_read && !is_paused_ &&
-      reader_->state() == OutputReader::State::kEmpty) {
-    if (std::exchange(has_waited_for_end_, true)) {
-      reader_ = nullptr;
-    } else {
-      Pause(kReaderPause);
-    }
-  }
+  if (reader_ != nullptr && awaits_last_read) reader_->StopFollowing();
   if (reader_ == nullptr && may_read_ && (!is_paused_ || awaits_last_read)) {
     is_last_read_ = status.phase() == v1::PHASE_STOPPED;
     reader_ =
@@ -65,7 +58,6 @@ OutputReader::State OutputSource::Poll() {
 
 void OutputSource::Cut() {
   OutputReader::Batch batch = reader_->Take();
-  has_waited_for_end_ = false;
   v1::LogChunk chunk;
   chunk.set_has_gap(batch.has_gap);
   if (batch.end) {

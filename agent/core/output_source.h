@@ -63,7 +63,6 @@ class OutputSource {
   bool may_read_;              // `next_` is known, and the last chunk has not been cut.
   bool is_last_read_ = false;  // The reader was started after the container had stopped.
   bool is_paused_ = false;
-  bool has_waited_for_end_ = false;  // The container has stopped, and its reader has given nothing.
   Timer pause_;
   Timer refusal_;
 

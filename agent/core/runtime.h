@@ -88,6 +88,8 @@ class OutputReader {
   virtual State state() const = 0;
   // Returns what has arrived since the last call.
   virtual Batch Take() = 0;
+  // Makes a following reader end soon, perhaps before the end of the output.
+  virtual void StopFollowing() = 0;
 };
 
 // A command that runs inside a container. Destroying this object sends the command SIGHUP.

@@ -57,7 +57,8 @@ absl::StatusOr<v1::StreamLogsRequest> LogsRequestOf(const Arguments& arguments) 
     RETURN_IF_ERROR(SetMoment(arguments, "--since", *request.mutable_since()));
   if (arguments.Has("--until"))
     RETURN_IF_ERROR(SetMoment(arguments, "--until", *request.mutable_until()));
-  if (request.has_until() && MicrosOf(request.until()) <= MicrosOf(request.since()))
+  if (request.has_since() && request.has_until() &&
+      MicrosOf(request.until()) <= MicrosOf(request.since()))
     return absl::InvalidArgumentError("--until: is not after --since; swap them");
   return request;
 }
@@ -92,6 +93,9 @@ absl::Status AddForgottenSources(ApiClient& client, const Kind& kind, absl::stri
 
 absl::Status AddSources(const Arguments& arguments, ApiClient& client, const std::string& target,
                         LogReader& reader) {
+  if (absl::EndsWith(target, "/"))
+    return absl::InvalidArgumentError(
+        absl::StrCat(Quote(target), " lacks a name or an id; add one"));
   const bool has_kind = absl::StrContains(target, '/');
   std::vector<Kind> kinds;
   std::ranges::copy_if(kKinds, std::back_inserter(kinds), [&](const Kind& kind) {

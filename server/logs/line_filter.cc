@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 #include <re2/re2.h>
 
@@ -24,7 +25,7 @@ absl::StatusOr<std::shared_ptr<const RE2>> CompileForLines(absl::string_view fie
   auto expression = std::make_shared<const RE2>("(?m)" + pattern, options);
   if (expression->ok()) return expression;
   return InvalidParameter(field, Quote(pattern), " is not a regular expression: ",
-                          Printable(absl::StripPrefix(expression->error(), "(?m)")),
+                          Printable(absl::StrReplaceAll(expression->error(), {{"(?m)", ""}})),
                           "; put a backslash before a character that stands for itself");
 }
 

@@ -24,6 +24,14 @@ int64_t UnsealedBytesOf(const LogStream& stream) {
 
 }  // namespace
 
+LogPolicy::OfGroup LogPolicy::Of(const std::string& group, const std::string& cluster) const {
+  const auto found = groups.find(group);
+  if (found == groups.end()) return {};
+  const OfGroup& own = found->second;
+  if (own.only_for.empty() || std::ranges::count(own.only_for, cluster) > 0) return own;
+  return {.cleared_at = own.cleared_at};
+}
+
 std::string LogSegmentName(absl::string_view index_name, uint32_t number) {
   return absl::StrCat("segments/", absl::StripPrefix(index_name, "index/"), ".", number);
 }
@@ -206,17 +214,18 @@ LogCatalog::Removal LogCatalog::Trim(const LogPolicy& policy, int64_t capacity, 
   Removal removal;
   std::vector<std::shared_ptr<LogStream>> deleted;
   for (const auto& [key, stream] : unsealed_) {
-    if (stream->origin.group_cleared_at() < policy.Of(stream->origin.group()).cleared_at)
+    if (stream->origin.group_cleared_at() <
+        policy.Of(stream->origin.group(), stream->origin.cluster()).cleared_at)
       deleted.push_back(stream);
   }
   for (const std::shared_ptr<LogStream>& stream : deleted) Forget(*stream);
   removal.has_unsealed = !deleted.empty();
 
   std::vector<Segments*> all;
-  absl::btree_map<std::string, std::vector<Segments*>> by_group;
+  absl::btree_map<std::pair<std::string, std::string>, std::vector<Segments*>> by_group;
   absl::btree_map<std::string, std::vector<Segments*>> by_cluster;
   for (auto& [partition, segments] : partitions_) {
-    const LogPolicy::OfGroup group = policy.Of(partition.group);
+    const LogPolicy::OfGroup group = policy.Of(partition.group, partition.cluster);
     const absl::Time kept_since =
         partition.group_cleared_at < group.cleared_at
             ? absl::InfiniteFuture()
@@ -226,11 +235,12 @@ LogCatalog::Removal LogCatalog::Trim(const LogPolicy& policy, int64_t capacity, 
       RemoveOldest(segments, removal);
     }
     all.push_back(&segments);
-    by_group[partition.group].push_back(&segments);
+    by_group[{partition.group, partition.cluster}].push_back(&segments);
     by_cluster[partition.cluster].push_back(&segments);
   }
-  for (const auto& [group, partitions] : by_group)
-    Shrink(partitions, policy.Of(group).max_bytes, removal);
+  for (const auto& [group_and_cluster, partitions] : by_group)
+    Shrink(partitions, policy.Of(group_and_cluster.first, group_and_cluster.second).max_bytes,
+           removal);
   for (const auto& [cluster, partitions] : by_cluster)
     Shrink(partitions, policy.clusters.Of(cluster).max_bytes, removal);
   Shrink(all, capacity, removal);

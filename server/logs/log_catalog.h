@@ -23,14 +23,14 @@ namespace berth {
 struct LogPolicy {
   struct OfGroup {
     std::optional<absl::Duration> retention;  // It takes the place of each cluster's.
-    int64_t max_bytes = INT64_MAX;
-    int64_t cleared_at = 0;  // As in the group's record.
+    int64_t max_bytes = INT64_MAX;            // For each cluster's output.
+    int64_t cleared_at = 0;                   // As in the group's record.
+    // If there are any, only these clusters have that retention and cap.
+    std::vector<std::string> only_for;
   };
 
-  OfGroup Of(const std::string& group) const {
-    const auto own = groups.find(group);
-    return own == groups.end() ? OfGroup() : own->second;
-  }
+  // Returns what holds for one cluster's output in a group.
+  OfGroup Of(const std::string& group, const std::string& cluster) const;
 
   LogLimits clusters;
   absl::btree_map<std::string, OfGroup> groups;

@@ -44,11 +44,11 @@ LogOrigin LogOriginOf(TaskId task, const store::v1::Launch& launch,
   if (IsOfJob(launch)) {
     absl::ConsumePrefix(&family, kJobFamilyPrefix);
     origin.set_owner(LogOwnerOfJob(launch.started_by()));
-    origin.set_group("/aws/batch/job");
+    origin.set_group(std::string(kJobLogGroup));
   } else {
     if (!launch.service().empty())
       origin.set_owner(LogOwnerOfService(launch.cluster(), launch.service()));
-    origin.set_group("/berth/" + launch.cluster());
+    origin.set_group(absl::StrCat(kClusterLogGroupPrefix, launch.cluster()));
   }
   const absl::string_view group = AwslogsOption(container.log_configuration(), "awslogs-group");
   if (IsLogGroupName(group)) origin.set_group(std::string(group));

@@ -15,6 +15,10 @@ namespace berth {
 
 inline constexpr size_t kMaxLogNameCharacters = 512;
 
+// The groups of containers that name none. The first is followed by a cluster's name.
+inline constexpr absl::string_view kClusterLogGroupPrefix = "/berth/";
+inline constexpr absl::string_view kJobLogGroup = "/aws/batch/job";
+
 inline constexpr absl::string_view kLogGroupNameRule =
     "use up to 512 letters, digits and any of . _ - / #";
 bool IsLogGroupName(absl::string_view name);

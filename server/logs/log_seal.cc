@@ -106,7 +106,7 @@ absl::StatusOr<LogIndex> WriteSegments(const std::vector<LogStream>& streams,
   LogIndex index;
   uint32_t segment = 0;
   for (auto& [partition, pieces] : PiecesOf(streams, index)) {
-    const int64_t cap = std::min(policy.Of(partition.group).max_bytes,
+    const int64_t cap = std::min(policy.Of(partition.group, partition.cluster).max_bytes,
                                  policy.clusters.Of(partition.cluster).max_bytes);
     const int64_t full_weight = std::min(cap / kSegmentsPerCap, kLargestSegmentBytes);
     std::ranges::stable_sort(pieces, {},

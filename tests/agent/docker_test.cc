@@ -57,7 +57,7 @@ TEST(ContainerConfig, LeavesTheImagesDefaultsAloneAndRotatesLogs) {
       "Image": "app", "Cmd": null, "Entrypoint": null, "Healthcheck": null,
       "HostConfig": {"NetworkMode": "bridge", "Memory": 0, "CpuShares": 2, "CpuQuota": null,
         "RestartPolicy": null, "Init": null,
-        "LogConfig": {"Type": "local", "Config": {"max-size": "20m", "max-file": "5",
+        "LogConfig": {"Type": "local", "Config": {"max-size": "50m", "max-file": "10",
                                                   "mode": "blocking", "awslogs-group": null}}}})");
   }
 }
@@ -262,7 +262,7 @@ TEST(LogConfig, PassesOnOptionsAndSecretsAndNeverLeavesAFileUnrotated) {
   using Options = std::map<std::string, std::string>;
   EXPECT_EQ(options_of("log_driver: 'splunk' options { key: 'splunk-url' value: 'u' }",
                        "log_options { name: 'splunk-token' value: 't' }"),
-            (Options{{"splunk-url", "u"}, {"splunk-token", "t"}}));
+            (Options{{"splunk-url", "u"}, {"splunk-token", "t"}, {"mode", "blocking"}}));
   EXPECT_EQ(options_of("log_driver: 'json-file'"),
             (Options{{"max-size", "20m"}, {"max-file", "5"}}));
   EXPECT_EQ(options_of("log_driver: 'json-file' options { key: 'max-size' value: '1g' }"),

@@ -160,6 +160,8 @@ class FakeRuntime::FakeSandbox final : public Sandbox {
       return batch;
     }
 
+    void StopFollowing() override { follow_ = false; }
+
    private:
     const Container* container() const {
       return host_.containers.contains(name_) ? &host_.containers.at(name_) : nullptr;
@@ -168,7 +170,7 @@ class FakeRuntime::FakeSandbox final : public Sandbox {
 
     FakeRuntime& host_;
     const std::string name_;
-    const bool follow_;
+    bool follow_;
     const int64_t last_time_;
     size_t offset_ = 0;
   };

@@ -2,6 +2,11 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <optional>
+#include <random>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,70 +16,74 @@
 namespace berth::agent {
 namespace {
 
-constexpr int64_t kSecondInNanos = 1'000'000'000;
-
-// Reads `log` as Docker would give it, and returns what is taken. A gap is shown as "<gap>".
-std::string ReadFrom(std::string& cursor, std::span<const LogRecord> log) {
-  LogCursor reader(cursor);
-  const absl::Time now = absl::FromUnixSeconds(1000);
-  const int64_t since = reader.BeginRead(now) * 1000;
+// Reads `log` as Docker would give it, until `most` records are taken, and returns those. A gap is
+// shown as "<gap>". It adds the number of records that it was given to `cost`.
+std::string ReadFrom(LogCursor& cursor, std::span<const LogRecord> log, size_t most = SIZE_MAX,
+                     size_t* cost = nullptr) {
   std::string taken;
-  for (const LogRecord& record : log) {
-    if (record.time < since) continue;
-    const LogCursor::Verdict verdict = reader.Judge(record, now);
-    if (verdict == LogCursor::Verdict::kTakeAfterGap) taken += "<gap>";
-    if (verdict != LogCursor::Verdict::kSkip) absl::StrAppend(&taken, record.text);
-  }
-  cursor = reader.Encode();
+  do {
+    const size_t window = std::min<size_t>(cursor.BeginRead().value_or(INT32_MAX), log.size());
+    for (const LogRecord& record : log.last(window)) {
+      if (cost != nullptr) ++*cost;
+      const LogCursor::Verdict verdict = cursor.Judge(record);
+      if (verdict == LogCursor::Verdict::kGiveUp) break;
+      if (verdict == LogCursor::Verdict::kSkip) continue;
+      absl::StrAppend(&taken, verdict == LogCursor::Verdict::kTake ? "" : "<gap>", record.text);
+      if (--most == 0) return taken;
+    }
+  } while (!cursor.EndRead());
   return taken;
 }
 
-TEST(LogCursor, GoesOnExactlyWhereverTheLastReadEnded) {
-  const int64_t start = 100 * kSecondInNanos;
-  // The streams are out of order with each other, some times repeat, and a long line of standard
-  // error keeps its first time for a minute.
-  const std::vector<LogRecord> log{{false, start + 5, "a\n"},
-                                   {true, start + 2, "B\n"},
-                                   {false, start + 5, "c\n"},
-                                   {true, start + 7, "D"},
-                                   {false, start + 60 * kSecondInNanos, "e\n"},
-                                   {true, start + 7, "F"},
-                                   {true, start + 7, "G\n"},
-                                   {false, start + 61 * kSecondInNanos, "h\n"}};
-  for (size_t first = 0; first <= log.size(); ++first) {
-    for (size_t second = first; second <= log.size(); ++second) {
-      std::string cursor;
-      std::string taken = ReadFrom(cursor, std::span(log).first(first));
-      taken += ReadFrom(cursor, std::span(log).first(second));
-      taken += ReadFrom(cursor, log);
-      EXPECT_EQ(taken, "a\nB\nc\nDe\nFG\nh\n") << first << " " << second;
+// The streams are out of order with each other, a long line's pieces share their time and have the
+// other stream's records among them, and the clock steps back.
+TEST(LogCursor, TakesEachRecordOnceWhereverReadsEndAndRestart) {
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    std::mt19937 random(seed);
+    std::deque<std::string> texts;
+    std::vector<LogRecord> log;
+    std::array<std::optional<int64_t>, 2> long_line_time;
+    std::string written;
+    std::string taken;
+    LogCursor cursor("");
+    for (int round = 0; round < 30; ++round) {
+      for (size_t count = random() % (round % 5 == 0 ? 200 : 12); count > 0; --count) {
+        const size_t stream = random() % 4 == 0 ? 1 : 0;
+        const int64_t now = (round < 15 ? 90'000 : 10'000) + 2 * std::ssize(log) + stream * 7;
+        const int64_t time = long_line_time[stream].value_or(now);
+        const bool goes_on = random() % 10 < (long_line_time[stream] ? 8 : 1);
+        long_line_time[stream] = goes_on ? std::optional(time) : std::nullopt;
+        written += texts.emplace_back(absl::StrCat(log.size(), goes_on ? "," : "\n"));
+        log.push_back({stream == 1, time, texts.back()});
+      }
+      const bool restarts = random() % 3 == 0;
+      taken += ReadFrom(cursor, log, restarts ? 1 + random() % 20 : SIZE_MAX);
+      if (restarts) cursor = LogCursor(cursor.Encode());
     }
+    ASSERT_EQ(taken + ReadFrom(cursor, log), written) << "seed " << seed;
   }
+}
+
+TEST(LogCursor, AReadCostsWhatIsNewAndNotWhatTheLogHas) {
+  std::vector<LogRecord> log;
+  for (int64_t time = 1; time <= 100'100; ++time) log.push_back({false, time, "\n"});
+  LogCursor first("");
+  ReadFrom(first, std::span(log).first(100'000));
+  LogCursor cursor(first.Encode());
+  size_t cost = 0;
+  EXPECT_EQ(ReadFrom(cursor, log, SIZE_MAX, &cost), std::string(100, '\n'));
+  EXPECT_LT(cost, 400);
 }
 
 TEST(LogCursor, SaysSoIfItsLastRecordWasRotatedAway) {
   const std::vector<LogRecord> log{{false, 1, "a\n"}, {false, 2, "b\n"}, {false, 3, "c\n"}};
-  std::string cursor;
+  LogCursor cursor("");
   ReadFrom(cursor, std::span(log).first(1));
+  EXPECT_EQ(ReadFrom(cursor, {}), "");
+  EXPECT_EQ(ReadFrom(cursor, std::span(log).first(1)), "");
   EXPECT_EQ(ReadFrom(cursor, std::span(log).last(1)), "<gap>c\n");
-}
-
-TEST(LogCursor, LosesNothingWhenTheClockStepsBack) {
-  const std::vector<LogRecord> log{{false, 50, "a\n"}, {false, 20, "b\n"}};
-  std::string cursor;
-  ReadFrom(cursor, std::span(log).first(1));
-  EXPECT_EQ(ReadFrom(cursor, log), "b\n");
-}
-
-TEST(LogCursor, ReadsAgainOnlyAfterAJumpThatItWasTooSlowToSee) {
-  const auto verdict_if_read_at = [](int64_t seconds) {
-    LogCursor cursor("");
-    cursor.BeginRead(absl::FromUnixSeconds(10));
-    cursor.Judge({false, 11 * kSecondInNanos, "a\n"}, absl::FromUnixSeconds(seconds));
-    return cursor.Judge({false, 20 * kSecondInNanos, "b\n"}, absl::FromUnixSeconds(30));
-  };
-  EXPECT_EQ(verdict_if_read_at(12), LogCursor::Verdict::kTake);
-  EXPECT_EQ(verdict_if_read_at(25), LogCursor::Verdict::kReadAgain);
+  const std::vector<LogRecord> after_a_step_back{{false, 2, "d\n"}};
+  EXPECT_EQ(ReadFrom(cursor, after_a_step_back), "<gap>d\n");
 }
 
 std::string RecordsIn(bool has_terminal, const std::string& stream, size_t piece) {

@@ -162,3 +162,30 @@ def test_a_key_reads_only_its_own_clusters_streams_of_a_shared_group(server, sta
     with pytest.raises(logs.exceptions.ClientError, match="its clusters alone"):
         logs.delete_log_group(logGroupName="shared")
     assert server.cli("ours", key)("logs", tasks["theirs"], code=3).stdout == ""
+
+
+@pytest.mark.parametrize("secured", [True])
+def test_a_keys_limits_and_floods_cost_another_cluster_nothing(server, start_fleet):
+    def write(cluster, lines):
+        berth = server.cli(cluster)
+        task = berth.start(definition(container(
+            "sleep", "0", environment=[{"name": "BERTH_SIM_OUTPUT_LINES", "value": str(lines)}],
+            logConfiguration={"logDriver": "awslogs", "options": {"awslogs-group": "taken"}})))
+        berth.wait_for_task(task, "STOPPED")
+        return lambda: berth("logs", task).stdout.count("\n")
+
+    for cluster in ("ours", "theirs"):
+        server.cli(cluster)("cluster", "create", cluster)
+        start_fleet(cluster=cluster)
+    logs = server.boto3_client("logs", server.make_key("team", "deployer", "--cluster", "ours"))
+    for usual in ("/berth/theirs", "/aws/batch/job"):
+        with pytest.raises(logs.exceptions.ClientError, match="its clusters alone"):
+            logs.create_log_group(logGroupName=usual)
+    logs.create_log_group(logGroupName="taken", tags={"berth:max-mib": "1"})
+
+    theirs, ours = write("theirs", 200_000), write("ours", 200_000)
+    wait_for(lambda: ours() < 200_000, "the cap")
+    assert theirs() == 200_000
+    logs.put_retention_policy(logGroupName="taken", retentionInDays=1)
+    with pytest.raises(logs.exceptions.ClientError, match="its clusters alone"):
+        logs.delete_log_group(logGroupName="taken")

@@ -36,7 +36,7 @@ def bucket(tmp_path_factory):
 
 
 def test_every_line_comes_once_through_crashes_rotation_and_an_outage(server, berth, docker_host):
-    # Each round writes 45 MB, so Docker rotates its log twice, and its first files go.
+    # Each round writes 45 MB, so Docker rotates its log in the second and in the third.
     script = ("pad=$(printf %0990d 0); for round in 1 2 3; do"
               "  until [ -e /tmp/$round ]; do sleep 0.1; done;"
               "  seq $((round * 100000)) $((round * 100000 + 44999)) | sed s/$/\\ $pad/;"
@@ -65,6 +65,40 @@ def test_every_line_comes_once_through_crashes_rotation_and_an_outage(server, be
     assert result.stderr == "round 1\nround 2\nround 3\n"
     assert [int(line[:6]) for line in result.stdout.splitlines()] == [
         number for round in (1, 2, 3) for number in range(round * 100000, round * 100000 + 45000)]
+
+
+@pytest.mark.parametrize("script, options", [
+    ("pad=$(printf %0990d 0); seq 80000 | sed s/$/\\ $pad/", None),
+    ("for n in $(seq 0 799); do seq $((n * 100 + 1)) $((n * 100 + 100)); usleep 2000; done",
+     {"max-size": "64k", "max-file": "200"})], ids=["flood", "steady"])
+def test_a_log_that_is_rotated_while_it_is_read_comes_once(berth, docker_host, script, options):
+    logs = {"logConfiguration": {"logDriver": "json-file", "options": options}} if options else {}
+    task = berth.start(definition(container("sh", "-c", "sleep 1; " + script, **logs)))
+    berth.wait_for_task(task, "STOPPED")
+    berth("logs", task, "--follow", "--tail=0")
+    result = berth("logs", task)
+    assert result.stderr == ""
+    assert [int(line.split()[0]) for line in result.stdout.splitlines()] == list(range(1, 80001))
+
+
+def test_each_run_of_lines_that_rotation_took_has_a_notice(server, berth, docker_host):
+    tiny = {"logDriver": "json-file", "options": {"max-size": "20k", "max-file": "2"}}
+    task = berth.start(definition(container(
+        "sh", "-c", "echo 0; sleep 1; seq 10000; sleep 1; seq 10001 20000", logConfiguration=tiny)))
+    berth.wait_for_task(task, "STOPPED")
+    berth("logs", task, "--follow", "--tail=0")
+    result = berth("logs", task)
+    numbers = [int(line) for line in result.stdout.splitlines()]
+    assert numbers == sorted(set(numbers)) and numbers[-1] == 20000
+    gaps = sum(after != before + 1 for before, after in zip([-1] + numbers, numbers))
+    assert result.stderr.count("output is missing here") >= gaps > 0
+
+
+def test_a_long_line_is_searched_whole(berth, docker_host):
+    task = run_to_end(berth, definition(container("sh", "-c", """
+        for n in 1 2 3 4; do printf START; head -c 200000 /dev/zero | tr '\\0' y; echo END; done
+        printf START; head -c 20000 /dev/zero | tr '\\0' y; sleep 0.3; echo END""")))
+    assert berth("logs", task, "--grep=^STARTy+END$").stdout.count("\n") == 5
 
 
 def test_what_a_task_wrote_outlives_a_host_that_dies(server, berth, docker_host):

@@ -34,11 +34,13 @@ LogConfig LogConfigOf(const TaskSpec& spec, int index, const std::string& router
   LogConfig config{.driver = asked.log_driver()};
   if (config.driver.empty() || config.driver == "awslogs") {
     // Unlike json-file, this driver keeps bytes that are not UTF-8. Podman lacks it. A terminal's
-    // records have no frames, so they need the newlines that older engines drop with it.
+    // records have no frames, so they need the newlines that older engines drop with it. The files
+    // must hold a whole burst, since the engine writes lines two or three times as fast as it gives
+    // them.
     if (!is_podman && !spec.container(index).pseudo_terminal()) {
       return {
           "local",
-          {{"max-size", "20m"}, {"max-file", "5"}, {"compress", "false"}, {"mode", "blocking"}}};
+          {{"max-size", "50m"}, {"max-file", "10"}, {"compress", "false"}, {"mode", "blocking"}}};
     }
     config.driver = "json-file";
   } else {
@@ -46,6 +48,8 @@ LogConfig LogConfigOf(const TaskSpec& spec, int index, const std::string& router
     for (const auto& secret : spec.SecretsOf(index).log_options()) {
       config.options[secret.name()] = secret.value();
     }
+    // This is the driver's default, but only if it is named does the local copy drop nothing.
+    if (!is_podman && config.driver != "json-file") config.options.emplace("mode", "blocking");
   }
   // With Docker's default of no limit, one container's output could fill the disk.
   if (config.driver == "json-file" && config.options.emplace("max-size", "20m").second) {

@@ -2,53 +2,77 @@
 
 #include <absl/strings/match.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace berth::agent {
 namespace {
 
-// The two streams' records can be this far out of order.
-constexpr int64_t kStreamSkewNanos = 1'000'000'000;
-// Docker takes longer than this to fill a whole file of its log.
-constexpr int64_t kSuspectJumpNanos = 100'000'000;
+// The engine finds the start of its log sooner than it counts back this many records.
+constexpr uint64_t kLargestWindow = 1'000'000;
 
 }  // namespace
 
-int64_t LogCursor::BeginRead(absl::Time now) {
-  begun_at_ = absl::ToUnixNanos(now);
-  last_read_at_ = 0;
-  is_first_ = true;
-  left_to_skip_ = {marks_.out().count(), marks_.err().count()};
-  int64_t since = newest();
-  // The rest of a line that is not ended has the time of its first piece.
-  for (const v1::DockerLogMark* mark : {&marks_.out(), &marks_.err()}) {
-    if (mark->is_partial()) since = std::min(since, mark->time());
+std::optional<int32_t> LogCursor::BeginRead() {
+  is_whole_ = is_anchor_gone_ || window_ >= marks_.records() || window_ > kLargestWindow;
+  has_run_start_ = is_whole_;
+  left_to_skip_ = is_anchor_gone_ ? 0 : anchor().count();
+  has_skipped_ = false;
+  taken_ = 0;
+  return is_whole_ ? std::nullopt : std::optional(static_cast<int32_t>(window_));
+}
+
+int64_t LogCursor::OldestNeeded() const {
+  const v1::DockerLogMark& other = marks_.ends_with_err() ? marks_.out() : marks_.err();
+  return std::min(
+      {anchor().time_before(), anchor().time(), other.is_partial() ? other.time() : INT64_MAX});
+}
+
+LogCursor::Verdict LogCursor::Seek(const LogRecord& record) {
+  has_skipped_ = true;
+  if (IsAnchor(record)) {
+    if (!has_run_start_) return Verdict::kGiveUp;
+    --left_to_skip_;
+    return Verdict::kSkip;
   }
-  return std::max<int64_t>(since - kStreamSkewNanos, 0) / 1000;
+  // The other stream's records can come between the pieces of a long line.
+  has_run_start_ |= record.is_stderr == marks_.ends_with_err() ||
+                    (anchor().count() == 1 && !anchor().is_partial());
+  return Verdict::kSkip;
 }
 
-// Once a mark has been passed, times no longer count, so a clock that steps back loses nothing.
-bool LogCursor::IsTaken(const LogRecord& record, const v1::DockerLogMark& mark) {
-  uint64_t& left = left_to_skip_[record.is_stderr ? 1 : 0];
-  if (record.time > mark.time()) left = 0;
-  if (left == 0) return false;
-  if (record.time == mark.time()) --left;
-  return true;
-}
-
-LogCursor::Verdict LogCursor::Judge(const LogRecord& record, absl::Time now) {
+LogCursor::Verdict LogCursor::Judge(const LogRecord& record) {
+  if (left_to_skip_ > 0) {
+    if (record.time <= marks_.latest_time()) return Seek(record);
+    // This record is surely new, so the read has begun after the anchor.
+    if (!is_whole_) return Verdict::kGiveUp;
+    left_to_skip_ = 0;
+    is_anchor_gone_ = true;
+  }
   v1::DockerLogMark& mark = record.is_stderr ? *marks_.mutable_err() : *marks_.mutable_out();
-  const bool is_first = std::exchange(is_first_, false);
-  const int64_t previous_read_at = std::exchange(last_read_at_, absl::ToUnixNanos(now));
-  if (IsTaken(record, mark)) return Verdict::kSkip;
-  if (record.time > begun_at_ && record.time < previous_read_at &&
-      record.time - newest() >= kSuspectJumpNanos)
-    return Verdict::kReadAgain;
-  const bool follows_gap = is_first && newest() != 0;
-  mark.set_count(record.time == mark.time() ? mark.count() + 1 : 1);
+  mark.set_count(record.time == mark.time() && !is_anchor_gone_ ? mark.count() + 1 : 1);
+  if (mark.count() == 1) mark.set_time_before(mark.time());
   mark.set_time(record.time);
   mark.set_is_partial(!absl::EndsWith(record.text, "\n"));
-  return follows_gap ? Verdict::kTakeAfterGap : Verdict::kTake;
+  marks_.set_ends_with_err(record.is_stderr);
+  marks_.set_records(marks_.records() + 1);
+  marks_.set_latest_time(std::max(marks_.latest_time(), record.time));
+  ++taken_;
+  return std::exchange(is_anchor_gone_, false) ? Verdict::kTakeAfterGap : Verdict::kTake;
+}
+
+bool LogCursor::EndRead() {
+  if (left_to_skip_ == 0) {
+    window_ = kLeastWindow + taken_ + taken_ / 2;
+    return true;
+  }
+  if (is_whole_) {
+    // An engine can show an empty log for a moment, which proves nothing.
+    is_anchor_gone_ = has_skipped_;
+    return !is_anchor_gone_;
+  }
+  window_ *= 4;
+  return false;
 }
 
 }  // namespace berth::agent

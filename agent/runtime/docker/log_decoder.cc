@@ -69,7 +69,7 @@ absl::Status LogRecordDecoder::Pass(bool is_stderr, absl::string_view bytes, OnR
   if (is_last_piece && !is_ended && ends_long_lines_) {
     on_record({is_stderr, absl::ToUnixNanos(time), absl::StrCat(text, "\n")});
   } else {
-    on_record({is_stderr, absl::ToUnixNanos(time), text});
+    on_record({is_stderr, absl::ToUnixNanos(time), text, goes_on});
   }
   return absl::OkStatus();
 }

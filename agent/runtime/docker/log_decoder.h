@@ -37,6 +37,7 @@ struct LogRecord {
   bool is_stderr = false;
   int64_t time = 0;  // In nanoseconds since 1970.
   absl::string_view text;
+  bool goes_on = false;  // It is a piece of a long line, and not the last.
 };
 
 // Gives whole records, from a log that was asked for with timestamps.

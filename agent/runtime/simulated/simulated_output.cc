@@ -3,6 +3,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace berth::agent {
@@ -29,7 +30,9 @@ class SimulatedReader final : public OutputReader {
     Batch batch{LogLines(last_time_)};
     const int64_t now = clock_.NowMicros();
     std::string line;
-    for (; next_ < pieces_ && !batch.lines.full(); ++next_) {
+    const uint64_t end =
+        lines_per_second_ > 0 ? std::min(pieces_, next_ + lines_per_second_) : pieces_;
+    for (; next_ < end && !batch.lines.full(); ++next_) {
       const uint64_t noise = next_ * 0x9E3779B97F4A7C15;
       line.clear();
       absl::StrAppend(&line, "level=info step=", absl::Dec(next_, absl::kZeroPad12), " loss=0.",
@@ -52,11 +55,16 @@ class SimulatedReader final : public OutputReader {
     return batch;
   }
 
+  void StopFollowing() override {
+    lines_per_second_ = 0;
+    is_paused_ = false;
+  }
+
  private:
   Clock& clock_;
   const std::string text_;
   const uint64_t pieces_;
-  const uint64_t lines_per_second_;
+  uint64_t lines_per_second_;
   const std::function<void()> on_ready_;
   uint64_t next_ = 0;
   int64_t last_time_;

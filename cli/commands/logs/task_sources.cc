@@ -110,7 +110,11 @@ absl::Status AddTaskSources(const Arguments& /*arguments*/, ApiClient& client,
                                "; see `berth task list`");
   }
   const v1::Task& task = described.tasks(0);
-  if (task.container_instance_arn().empty()) {
+  if (task.last_status() == "STOPPED" &&
+      std::ranges::none_of(task.containers(), &v1::Container::has_exit_code) &&
+      !task.has_started_at()) {
+    PrintNote(Title(task), " stopped before it was running: ", Printable(task.stopped_reason()));
+  } else if (task.container_instance_arn().empty()) {
     PrintNote(Title(task), " has not been placed, so it has no output. `berth explain ",
               ShortId(arn), "` says why.");
   }

@@ -31,18 +31,22 @@ absl::Status TagGroup(const TagMap& tags, LogGroup& group) {
   return MaxBytesOf(group).status();
 }
 
-// A change can remove output, so a confined key may make one only to a group that is all its own.
+// `clusters` is one of the group's lists.
+absl::Status RequireAllOf(const Repeated<std::string>& clusters, const LogGroup& group,
+                          const Caller& caller) {
+  const auto is_own = [&](const std::string& cluster) { return caller.CanAccess(cluster); };
+  if (!caller.confined() || (!clusters.empty() && std::ranges::all_of(clusters, is_own)))
+    return absl::OkStatus();
+  return Denied(caller, absl::StrCat("may not do that to the log group ", group.name(),
+                                     ", which does not belong to its clusters alone"));
+}
+
 absl::Status ChangeLogGroup(LogGroups& groups, const Call& call, absl::string_view name_or_arn,
                             absl::FunctionRef<absl::Status(LogGroup&)> change) {
-  const Caller& caller = *call.caller;
-  ASSIGN_OR_RETURN(const LogGroup* known, groups.Require(caller, name_or_arn));
-  const auto is_own = [&](const std::string& cluster) { return caller.CanAccess(cluster); };
-  if (caller.confined() &&
-      (known->is_shared() || !std::ranges::all_of(known->clusters(), is_own))) {
-    return Denied(caller, absl::StrCat("may not change the log group ", known->name(),
-                                       ", which does not belong to its clusters alone"));
-  }
+  ASSIGN_OR_RETURN(const LogGroup* known, groups.Require(*call.caller, name_or_arn));
+  RETURN_IF_ERROR(RequireAllOf(known->owners(), *known, *call.caller));
   LogGroup group = *known;
+  group.set_limits_only_owners(call.caller->confined());
   RETURN_IF_ERROR(change(group));
   groups.Put(std::move(group));
   return absl::OkStatus();
@@ -63,10 +67,11 @@ absl::Status CreateLogGroup(LogGroups& groups, Call& call, const v1::CreateLogGr
                             " does not exist in Berth; use STANDARD");
   if (groups.Find(name) != nullptr)
     return absl::AlreadyExistsError("The specified log group already exists: " + name);
-  ASSIGN_OR_RETURN(LogGroup group, groups.New(name));
+  ASSIGN_OR_RETURN(LogGroup group,
+                   groups.New(name, {call.caller->clusters.begin(), call.caller->clusters.end()}));
+  RETURN_IF_ERROR(RequireAllOf(group.owners(), group, *call.caller));
   RETURN_IF_ERROR(TagGroup(request.tags(), group));
-  group.mutable_clusters()->Assign(call.caller->clusters.begin(), call.caller->clusters.end());
-  group.set_is_shared(!call.caller->confined());
+  group.set_limits_only_owners(call.caller->confined());
   group.set_is_protected(request.deletion_protection_enabled());
   groups.Put(std::move(group));
   return absl::OkStatus();
@@ -74,18 +79,20 @@ absl::Status CreateLogGroup(LogGroups& groups, Call& call, const v1::CreateLogGr
 
 absl::Status DeleteLogGroup(LogGroups& groups, Call& call, const v1::DeleteLogGroupRequest& request,
                             v1::DeleteLogGroupResponse& /*response*/) {
-  return ChangeLogGroup(groups, call, request.log_group_name(), [&](LogGroup& group) {
-    if (group.is_protected()) {
-      return InvalidParameter("logGroupName", group.name(),
-                              " has deletion protection; turn that off ",
-                              "with PutLogGroupDeletionProtection");
-    }
-    LogGroup deleted;
-    deleted.set_name(group.name());
-    deleted.set_cleared_at(std::max(absl::ToUnixMicros(call.now()), group.cleared_at() + 1));
-    group = std::move(deleted);
-    return absl::OkStatus();
-  });
+  return ChangeLogGroup(
+      groups, call, request.log_group_name(), [&](LogGroup& group) -> absl::Status {
+        RETURN_IF_ERROR(RequireAllOf(group.clusters(), group, *call.caller));
+        if (group.is_protected()) {
+          return InvalidParameter("logGroupName", group.name(),
+                                  " has deletion protection; turn that off ",
+                                  "with PutLogGroupDeletionProtection");
+        }
+        LogGroup deleted;
+        deleted.set_name(group.name());
+        deleted.set_cleared_at(std::max(absl::ToUnixMicros(call.now()), group.cleared_at() + 1));
+        group = std::move(deleted);
+        return absl::OkStatus();
+      });
 }
 
 absl::Status PutLogGroupDeletionProtection(

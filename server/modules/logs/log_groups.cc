@@ -8,6 +8,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "server/logs/log_names.h"
 #include "server/rpc/caller.h"
 #include "server/rpc/errors.h"
 
@@ -21,6 +22,8 @@ LogPolicy::OfGroup PolicyOfGroup(const LogGroup& group) {
   LogPolicy::OfGroup policy{.max_bytes = MaxBytesOf(group).value_or(INT64_MAX),
                             .cleared_at = group.cleared_at()};
   if (group.retention_days() > 0) policy.retention = absl::Hours(24) * group.retention_days();
+  if (group.limits_only_owners())
+    policy.only_for.assign(group.owners().begin(), group.owners().end());
   return policy;
 }
 
@@ -87,7 +90,8 @@ absl::StatusOr<const LogGroup*> LogGroups::Require(const Caller& caller,
                    "; one is created when a container first writes to it"));
 }
 
-absl::StatusOr<LogGroup> LogGroups::New(const std::string& name) {
+absl::StatusOr<LogGroup> LogGroups::New(const std::string& name,
+                                        std::vector<std::string> clusters) {
   const absl::Time now = transaction_.now();
   if (groups_.size() >= kMaxGroups) {
     absl::erase_if(groups_, [&](const auto& entry) {
@@ -107,6 +111,11 @@ absl::StatusOr<LogGroup> LogGroups::New(const std::string& name) {
   group.set_name(name);
   group.set_created_at(absl::ToUnixMicros(now));
   group.set_cleared_at(ClearedAt(name));
+  // Nobody comes to own another's usual group by being the first to name it.
+  if (absl::string_view cluster = name; absl::ConsumePrefix(&cluster, kClusterLogGroupPrefix))
+    clusters = {std::string(cluster.substr(0, cluster.find('/')))};
+  group.mutable_clusters()->Assign(clusters.begin(), clusters.end());
+  if (name != kJobLogGroup) *group.mutable_owners() = group.clusters();
   return group;
 }
 
@@ -124,8 +133,8 @@ absl::Status LogGroups::Use(const std::string& name, const std::string& cluster)
   const LogGroup* known = Find(name);
   if (known != nullptr && std::ranges::count(known->clusters(), cluster) > 0)
     return absl::OkStatus();
-  ASSIGN_OR_RETURN(LogGroup group, known != nullptr ? *known : New(name));
-  group.add_clusters(cluster);
+  ASSIGN_OR_RETURN(LogGroup group, known != nullptr ? *known : New(name, {cluster}));
+  if (std::ranges::count(group.clusters(), cluster) == 0) group.add_clusters(cluster);
   Put(std::move(group));
   return absl::OkStatus();
 }

@@ -3,6 +3,7 @@
 #include <absl/container/btree_map.h>
 
 #include <string>
+#include <vector>
 
 #include "berth/store/v1/output.pb.h"
 #include "model/table.h"
@@ -19,7 +20,7 @@ using store::v1::LogGroup;
 inline constexpr Table<LogGroup> kLogGroupTable({.id = 'z', .name = "log group"},
                                                 [](const LogGroup& group) { return group.name(); });
 
-// Its value is the most that a group's output may take, in MiB.
+// Its value is the most that each cluster's output in the group may take, in MiB.
 inline constexpr absl::string_view kMaxMibTag = "berth:max-mib";
 
 // The records of the log groups, which it keeps the log store's policy in step with. A deleted
@@ -46,7 +47,8 @@ class LogGroups final : public Component {
                                           absl::string_view name_or_arn) const;
 
   // Returns the record for a group that does not exist, or an error if there are too many.
-  absl::StatusOr<LogGroup> New(const std::string& name);
+  // `clusters` are those of the task or the confined key that creates it.
+  absl::StatusOr<LogGroup> New(const std::string& name, std::vector<std::string> clusters);
   void Put(LogGroup group);
   // Notes that a task of the cluster writes to the group, which is created if need be.
   absl::Status Use(const std::string& name, const std::string& cluster);
