@@ -46,8 +46,9 @@ def add_sealed_output(berth, server):
     task = berth.start(definition(container("sleep", "0", environment=lines), family="chatty"))
     berth.wait_for_task(task, "STOPPED")
     wait_for(lambda: list(server.data_dir.glob("logs/index/*[0-9]")), "a seal")
-    server.boto3_client("logs").put_retention_policy(logGroupName="/berth/default",
-                                                     retentionInDays=3653)
+    logs = server.boto3_client("logs")
+    logs.create_log_group(logGroupName="empty", tags={"berth:max-mib": "5"})
+    logs.put_retention_policy(logGroupName="empty", retentionInDays=7)
     return [("StreamLogs", {"task": task, "grep": "step=0+(1|30000) ", "timestamps": True})]
 
 
