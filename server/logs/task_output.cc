@@ -42,6 +42,11 @@ absl::StatusOr<TaskOutput> TaskOutput::For(const v1::StreamLogsRequest& request)
   return output;
 }
 
+bool TaskOutput::follows() const {
+  const auto chosen = containers_.find(request_.container());
+  return request_.follow() && (chosen == containers_.end() || !chosen->second.has_end);
+}
+
 void TaskOutput::FindContainers(const LogStore& store, Part& part) {
   // A container that starts later is shown from its first line.
   const bool has_tail = request_.has_tail() && !std::exchange(has_begun_, true);
@@ -140,9 +145,10 @@ absl::StatusOr<TaskOutput::Part> TaskOutput::Read(const LogStore& store) {
 
 absl::StatusOr<TaskOutput::Part> TaskOutput::Finish(const TaskOutlook& outlook) const {
   if (!outlook.is_known && containers_.empty()) {
-    return InvalidParameter("task", "neither the history nor the log store of cluster ",
-                            request_.cluster(), " has the task ", task_id(),
-                            "; check its id and its cluster");
+    return EcsError(
+        absl::StatusCode::kNotFound, "InvalidParameterException",
+        absl::StrCat("task: neither the history nor the log store of cluster ", request_.cluster(),
+                     " has the task ", task_id(), "; check its id and its cluster"));
   }
   Part part;
   const auto remark = [&](const std::string& container, const auto&... words) {

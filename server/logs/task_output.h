@@ -34,7 +34,8 @@ class TaskOutput {
   static absl::StatusOr<TaskOutput> For(const v1::StreamLogsRequest& request);
 
   const std::string& task_id() const { return request_.task(); }
-  bool follows() const { return request_.follow(); }
+  // Whether to wait for more. A read of one container does not once that has ended.
+  bool follows() const;
 
   absl::StatusOr<Part> Read(const LogStore& store);
   // Returns notices about output that the store lacks, or an error if it knows nothing of the task.

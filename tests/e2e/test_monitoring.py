@@ -118,8 +118,8 @@ def test_every_rule_has_a_case_and_passes_it():
 
 def test_the_metrics_are_clean_and_are_those_of_the_reference(busy_server, servers, berth):
     using = [{"name": "BERTH_SIM_CPU_UNITS", "value": "10"}]
-    berth.register(definition(container(environment=using), family="web"))
-    berth("service", "create", "web", "web")
+    berth.register(definition(container(environment=using), family="used"))
+    berth("service", "create", "used", "used")
     berth("job", "submit", "work", "--env", "BERTH_SIM_CPU_UNITS=10")
     wait_for(lambda: berth.json("top")["total"]["measuredTasks"] == 2, "their samples")
     text = busy_server.get("/metrics")

@@ -143,6 +143,7 @@ struct OutputPump {
   }
 
   absl::Status Pump(const std::stop_token& stop, absl::FunctionRef<void()> on_change) const {
+    bool has_awaited = false;
     for (std::optional<ReadStart> previous;;) {
       const ReadStart start;
       const bool is_last = following.stop_requested();
@@ -158,8 +159,9 @@ struct OutputPump {
       // An engine that is slow to answer is asked less often.
       const absl::Duration pause =
           std::clamp(start.Elapsed() * 4, kLeastReadPause, kLongestReadPause);
-      const bool goes_on =
-          new_bytes > 0 || awaits_rest ? Sleep(pause, following.get_token()) : AwaitRecord(start);
+      // A pause follows each wait for a record, so that false news cannot make this spin.
+      has_awaited = new_bytes == 0 && !awaits_rest && !has_awaited;
+      const bool goes_on = has_awaited ? AwaitRecord(start) : Sleep(pause, following.get_token());
       if (!goes_on && !awaits_rest) return absl::OkStatus();
     }
   }
