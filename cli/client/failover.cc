@@ -15,8 +15,8 @@
 namespace berth::cli {
 namespace {
 
-constexpr std::array<absl::string_view, 10> kReadOnlyVerbs{
-    "Describe", "Explain", "Get",       "List",   "Map",
+constexpr std::array<absl::string_view, 11> kReadOnlyVerbs{
+    "Describe", "Explain", "Filter",    "Get",    "List", "Map",
     "Resolve",  "Stream",  "Summarize", "Survey", "Watch"};
 
 absl::Status UnknownOutcome(const std::string& server, const absl::Status& why) {

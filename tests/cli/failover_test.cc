@@ -115,10 +115,11 @@ TEST(Failover, ALoneServerIsTriedOnceAndItsErrorIsUnchanged) {
 }
 
 TEST(Failover, OnlyReadsAndRequestsWithATokenMayBeRepeated) {
-  // The server audits every change. The only reads that it audits are a viewer's, of secrets.
+  // The server audits every change. The only reads that it audits are those of secrets.
   for (const Method& method : AllMethods().methods()) {
     EXPECT_EQ(IsIdempotent(*method.request_prototype),
-              !method.rule.audited || method.rule.role == AccessRole::kViewer)
+              !method.rule.audited || method.rule.role == AccessRole::kViewer ||
+                  method.descriptor->name() == "GetWebhookSecret")
         << method.descriptor->name();
   }
   EXPECT_TRUE(IsIdempotent(v1::WatchEventsRequest()));

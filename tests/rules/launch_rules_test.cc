@@ -106,23 +106,24 @@ TEST(Notes, NameWhatIsMappedOrHasNoEffectAndLetTheTaskRun) {
   const Sketch sketch = {
       .app = R"(portMappings: [{containerPort: 80, name: 'web', appProtocol: 'http'}],
                 versionConsistency: 'enabled',
-                logConfiguration: {logDriver: 'awslogs', options: {Name: 'a'},
+                logConfiguration: {logDriver: 'awslogs', options: {'awslogs-group': 'not valid'},
                                    secretOptions: [{name: 'a', valueFrom: 'b'}]})",
       .side = "logConfiguration: {logDriver: 'awslogs'}, firelensConfiguration: {type: 'fluentd'}",
       .task = R"(taskRoleArn: 'a', executionRoleArn: 'b', ephemeralStorage: {sizeInGiB: 30},
                  requiresCompatibilities: ['EC2', 'FARGATE'], enableFaultInjection: true)"};
-  EXPECT_EQ(Notes(sketch), (Lines{
-                               "NO_EFFECT containerDefinitions[0].portMappings[0].name",
-                               "NO_EFFECT containerDefinitions[0].portMappings[0].appProtocol",
-                               "MAPPED containerDefinitions[0].logConfiguration.logDriver",
-                               "NO_EFFECT containerDefinitions[0].logConfiguration.options",
-                               "NO_EFFECT containerDefinitions[0].logConfiguration.secretOptions",
-                               "MAPPED containerDefinitions[1].logConfiguration.logDriver",
-                               "NO_EFFECT taskRoleArn",
-                               "NO_EFFECT executionRoleArn",
-                               "MAPPED requiresCompatibilities[1]",
-                               "NO_EFFECT enableFaultInjection",
-                           }));
+  EXPECT_EQ(Notes(sketch),
+            (Lines{
+                "NO_EFFECT containerDefinitions[0].portMappings[0].name",
+                "NO_EFFECT containerDefinitions[0].portMappings[0].appProtocol",
+                "MAPPED containerDefinitions[0].logConfiguration.logDriver",
+                "NO_EFFECT containerDefinitions[0].logConfiguration.secretOptions",
+                "NO_EFFECT containerDefinitions[0].logConfiguration.options.awslogs-group",
+                "MAPPED containerDefinitions[1].logConfiguration.logDriver",
+                "NO_EFFECT taskRoleArn",
+                "NO_EFFECT executionRoleArn",
+                "MAPPED requiresCompatibilities[1]",
+                "NO_EFFECT enableFaultInjection",
+            }));
   EXPECT_EQ(definitions::CheckRunnable(DefinitionFor(sketch)), absl::OkStatus());
 }
 

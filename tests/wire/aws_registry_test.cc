@@ -132,7 +132,7 @@ TEST_F(MadeUpServices, AServiceServesNoOtherServicesOperationsAndHasItsOwnErrors
   EXPECT_THAT(Target("Pets_2027.listthings"), HasSubstr("pets.md lists what it does"));
   EXPECT_THAT(Target("AmazonEC2ContainerServiceV20141113.ListThings"),
               testing::StartsWith(R"(400 {"__type":"UnsupportedFeatureException")"));
-  EXPECT_THAT(Target("Cats.ListThings"), HasSubstr(R"(AmazonSSM.\" or \"Pets_2027.\")"));
+  EXPECT_THAT(Target("Cats.ListThings"), HasSubstr(R"(Logs_20140328.\" or \"Pets_2027.\")"));
 }
 
 TEST_F(MadeUpServices, TheSigningNameChoosesBetweenServicesThatShareAPath) {

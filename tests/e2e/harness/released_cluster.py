@@ -31,6 +31,7 @@ class ReleasedCluster:
     def __init__(self, server, host, spawn):
         self.server, self.host, self._spawn = server, host, spawn
         self._release = server.binary
+        self._run_meanwhile = []  # Tasks of the new agent under the release's server.
         self.berth = berth = server.cli(binary=self._release)
         self._deployer = server.cli(key=server.make_key("ci", "deployer"))
         self._spare_token = berth("token", "create", "--uses", "1").stdout.strip()
@@ -110,7 +111,6 @@ class ReleasedCluster:
             "definitions": [berth.json("definition", "describe", family)
                             for family in ("hello", "bridged", "own", "web", "huge")],
             "tasks": [berth.task(task) for task in [self._stopped, *self._running, self._waiting]],
-            "output": [berth("logs", task).stdout for task in [self._stopped, *self._running]],
             "services": [berth.json("service", "describe", name) for name in ("web", "each")],
             "jobs": self._describe_jobs(berth),
             **{kind: berth.json(*kind.split(), "list")
@@ -162,10 +162,21 @@ class ReleasedCluster:
             agent.start()
         self.berth.wait_for_instances(1, agent)
 
+    def _check_output(self, berth):
+        """The release's server cannot read from a new agent, which sends all after the upgrade."""
+        if self.server.binary != self._release:
+            assert "kept output" in berth("logs", self._stopped).stdout
+        for task in [*self._running, *self._run_meanwhile]:
+            if self.server.binary == self._release:
+                assert "until the server has been upgraded" in berth("logs", task, code=1).stderr
+            else:
+                wait_for(lambda: berth("logs", task).stdout == "said sesame\n", "its output")
+
     def check_that_all_is_kept(self, restored=False):
         """A server that was `restored` refuses the cursors of earlier events, by design."""
         for berth in (self.berth, self.server.cli()):
             assert lost_from(self._answers, self._ask(berth)) == []
+            self._check_output(berth)
         if not restored:
             assert lost_from(self._events, self._read_events(until=self._marker)) == []
         assert lost_from(self._containers, self._runs_of_containers()) == []
@@ -192,7 +203,12 @@ class ReleasedCluster:
     def check_that_new_work_runs(self):
         says = definition(container("sh", "-c", 'echo "said $WORD"', secrets=SECRET))
         name = self._deployer.register(says)
-        assert "said sesame" in self._deployer("run", name, "--wait").stdout
+        if self.server.binary != self._release:
+            assert "said sesame" in self._deployer("run", name, "--wait").stdout
+            return
+        task = self._deployer.start(name)
+        assert self._deployer.wait_for_task(task, "STOPPED")["containers"][0]["exitCode"] == 0
+        self._run_meanwhile.append(task)
 
     def check_that_old_work_ends(self):
         """What the release started ends in the usual ways, and its spare join token works."""
