@@ -90,7 +90,7 @@ def test_a_tasks_stream_is_whole_when_it_has_stopped_and_goes_with_its_group(ber
     wait_for(lambda: "no output" in berth("logs", task).stderr, "the output to go")
     # The host still has the container, and offers its output again.
     host.agent.restart()
-    berth.wait_for_task(berth.start(definition(container("echo", "later"))), "STOPPED")
+    berth.wait_for_task(berth.start(definition(container("echo", "later")), "--queue"), "STOPPED")
     assert [group["logGroupName"] for group in logs.describe_log_groups()["logGroups"]] == [
         "/berth/default"]
     assert berth("logs", task).stdout == ""

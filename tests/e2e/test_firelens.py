@@ -67,8 +67,11 @@ def test_output_reaches_the_router_and_berth_logs(host, server, berth, kind, plu
     assert {(tag, record.get("source"), record["log"]) for tag, _, record in messages} == {
         (tag, "stdout", "out"), (tag, "stderr", "err"), ("direct", None, "hello")}
     assert all(abs(when - time.time()) < 600 for its_tag, when, _ in messages if its_tag == tag)
-    logs = berth("logs", task_id, "--container", "main")
-    assert (logs.stdout, logs.stderr) == ("out\n", "err\n")
+
+    def output():
+        logs = berth("logs", task_id, "--container", "main")
+        return logs.stdout, logs.stderr
+    wait_for(lambda: output() == ("out\n", "err\n"), lambda: f"both lines, not {output()}")
 
     engines = host.containers_of(task_id)
     config = host.docker("exec", engines["router"]["Id"], "cat", config_path)

@@ -95,7 +95,7 @@ def test_outbound_rules_hold_from_the_first_packet(hosts, server, berth):
     closed = Task(berth, hosts[0], "closed",
                   script=f"timeout 2 wget -qO- {target.address} || echo blocked; {SERVE}")
     wait_for(lambda: target.reaches(closed), "replies, which no rule is needed for")
-    assert berth("logs", closed.id).stdout.split() == ["blocked"]
+    assert wait_for(lambda: berth("logs", closed.id).stdout, "its output").split() == ["blocked"]
     assert "TaskARN" in closed.fetch("$ECS_CONTAINER_METADATA_URI_V4/task")
 
     berth("security-group", "allow", "closed", "--to", target.address, "--port", "81")

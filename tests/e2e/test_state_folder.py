@@ -71,7 +71,7 @@ def test_a_wiped_agent_adopts_its_containers(host, server, berth):
     assert berth.task(ended)["stopCode"] == "EssentialContainerExited"
     assert running(host) == before and len(berth.instances()) == 1
     assert "takes its instance back" in server.log()
-    assert berth("logs", lasting).stdout == "up\n"
+    assert wait_for(lambda: berth("logs", lasting).stdout, "its output") == "up\n"
     metadata = json.loads(host.docker("exec", f"berth-{lasting}-main", "sh", "-c",
                                       "wget -qO- $ECS_CONTAINER_METADATA_URI_V4"))
     assert metadata["Labels"]["berth.task"] == lasting and "berth.owner" not in metadata["Labels"]
